@@ -1,0 +1,3 @@
+//! The custom resources as users write them, and their schemas.
+//!
+//! Internal to Pintle: this crate is not a stable API.

@@ -1,0 +1,3 @@
+//! Every call to Kubernetes.
+//!
+//! Internal to Pintle: this crate is not a stable API.

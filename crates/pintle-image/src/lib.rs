@@ -1,0 +1,3 @@
+//! Registries and signatures.
+//!
+//! Internal to Pintle: this crate is not a stable API.

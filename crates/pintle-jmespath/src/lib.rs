@@ -1,0 +1,3 @@
+//! JMESPath with Kyverno's functions.
+//!
+//! Internal to Pintle: this crate is not a stable API.

@@ -1,0 +1,3 @@
+//! Checks and compiles every policy kind.
+//!
+//! Internal to Pintle: this crate is not a stable API.

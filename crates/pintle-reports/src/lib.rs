@@ -1,0 +1,3 @@
+//! Scans and policy reports.
+//!
+//! Internal to Pintle: this crate is not a stable API.

@@ -1,0 +1,3 @@
+//! A Kubernetes policy engine that runs Kyverno's policies unchanged.
+
+fn main() {}
