@@ -1,3 +1,25 @@
 //! The value type, JSON and YAML, patches, and Kubernetes' scalar formats.
 //!
 //! Internal to Pintle: this crate is not a stable API.
+
+mod array;
+mod convert;
+mod deserializer;
+pub mod json;
+mod object;
+pub mod patch;
+mod path;
+mod resource;
+mod value;
+mod wildcard;
+
+pub use array::Array;
+pub use object::Object;
+pub use path::{Path, Step};
+pub use resource::{Gvk, Gvr};
+/// A string that is cloned in constant time, and needs no allocation up to 23 bytes.
+pub use smol_str::SmolStr as Str;
+/// Like `format!`, giving a [`Str`].
+pub use smol_str::format_smolstr as format_str;
+pub use value::Value;
+pub use wildcard::Wildcard;

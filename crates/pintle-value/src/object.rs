@@ -1,0 +1,191 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Str, Value};
+
+/// Up to this many keys, a scan is faster than hashing.
+const SCAN_LIMIT: usize = 32;
+
+/// A shared map that keeps its keys in the order of insertion. An empty one allocates nothing.
+#[derive(Clone, Default)]
+pub struct Object(Option<Arc<Entries>>);
+
+#[derive(Clone, Default)]
+struct Entries {
+    list: Vec<(Str, Value)>,
+    /// Positions in `list`; present only past `SCAN_LIMIT`, so that large maps are not quadratic to build.
+    #[expect(clippy::box_collection, reason = "keeps the many small objects small")]
+    index: Option<Box<HashMap<Str, usize, foldhash::fast::RandomState>>>,
+}
+
+impl Entries {
+    #[inline]
+    fn position(&self, key: &str) -> Option<usize> {
+        match &self.index {
+            None => self.list.iter().position(|(candidate, _)| candidate == key),
+            Some(index) => index.get(key).copied(),
+        }
+    }
+
+    fn insert(&mut self, key: Str, value: Value) -> Option<Value> {
+        if let Some((_, slot)) = self.position(&key).and_then(|position| self.list.get_mut(position)) {
+            return Some(std::mem::replace(slot, value));
+        }
+        if let Some(index) = &mut self.index {
+            index.insert(key.clone(), self.list.len());
+        }
+        self.list.push((key, value));
+        if self.index.is_none() && self.list.len() > SCAN_LIMIT {
+            self.reindex();
+        }
+        None
+    }
+
+    fn reindex(&mut self) {
+        let positions = self.list.iter().enumerate().map(|(position, (key, _))| (key.clone(), position));
+        self.index = (self.list.len() > SCAN_LIMIT).then(|| Box::new(positions.collect()));
+    }
+}
+
+impl Object {
+    /// An empty object that can be borrowed for any lifetime.
+    pub const EMPTY: &'static Object = &Object::new();
+
+    pub const fn new() -> Self {
+        Self(None)
+    }
+
+    /// The entries in order, for access by position.
+    #[inline]
+    pub fn as_slice(&self) -> &[(Str, Value)] {
+        self.0.as_ref().map_or(&[], |entries| &entries.list)
+    }
+
+    pub fn len(&self) -> usize {
+        self.as_slice().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.as_slice().is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        let entries = self.0.as_ref()?;
+        entries.list.get(entries.position(key)?).map(|(_, value)| value)
+    }
+
+    pub fn contains_key(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Str, &Value)> + ExactSizeIterator + Clone {
+        self.into_iter()
+    }
+
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &Str> + ExactSizeIterator + Clone {
+        self.iter().map(|(key, _)| key)
+    }
+
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = &Value> + ExactSizeIterator + Clone {
+        self.iter().map(|(_, value)| value)
+    }
+
+    /// Copies one level if the object is shared, as every write does.
+    fn make_mut(&mut self) -> &mut Entries {
+        Arc::make_mut(self.0.get_or_insert_default())
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
+        let position = self.0.as_ref()?.position(key)?;
+        self.make_mut().list.get_mut(position).map(|(_, value)| value)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Str, &mut Value)> {
+        self.make_mut().list.iter_mut().map(|(key, value)| (&*key, value))
+    }
+
+    /// Sets a member and gives the value that it replaced. A key that is already there keeps its place.
+    pub fn insert(&mut self, key: impl Into<Str>, value: impl Into<Value>) -> Option<Value> {
+        self.make_mut().insert(key.into(), value.into())
+    }
+
+    /// Removes a member and keeps the order of the rest, in linear time.
+    pub fn remove(&mut self, key: &str) -> Option<Value> {
+        let position = self.0.as_ref()?.position(key)?;
+        let entries = self.make_mut();
+        let (_, value) = entries.list.remove(position);
+        entries.reindex();
+        Some(value)
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&Str, &Value) -> bool) {
+        let entries = self.make_mut();
+        entries.list.retain(|(key, value)| keep(key, value));
+        entries.reindex();
+    }
+
+    /// Whether both share their storage, which proves them equal in constant time.
+    pub fn ptr_eq(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+}
+
+/// Of two equal keys, the last value wins.
+impl FromIterator<(Str, Value)> for Object {
+    fn from_iter<I: IntoIterator<Item = (Str, Value)>>(pairs: I) -> Self {
+        let pairs = pairs.into_iter();
+        let mut entries = Entries { list: Vec::with_capacity(pairs.size_hint().0), index: None };
+        for (key, value) in pairs {
+            entries.insert(key, value);
+        }
+        Self((!entries.list.is_empty()).then(|| Arc::new(entries)))
+    }
+}
+
+impl Extend<(Str, Value)> for Object {
+    fn extend<I: IntoIterator<Item = (Str, Value)>>(&mut self, pairs: I) {
+        for (key, value) in pairs {
+            self.insert(key, value);
+        }
+    }
+}
+
+impl<'a> IntoIterator for &'a Object {
+    type Item = (&'a Str, &'a Value);
+    type IntoIter = std::iter::Map<std::slice::Iter<'a, (Str, Value)>, fn(&'a (Str, Value)) -> Self::Item>;
+
+    #[inline]
+    fn into_iter(self) -> Self::IntoIter {
+        self.as_slice().iter().map(|(key, value)| (key, value))
+    }
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.ptr_eq(other)
+            || (self.len() == other.len() && self.iter().all(|(key, value)| other.get(key) == Some(value)))
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_object_finds_its_keys_after_a_removal() {
+        let mut object: Object = (0..100).map(|n| (Str::from(n.to_string()), Value::Int(n))).collect();
+        let shared = object.clone();
+        assert_eq!(object.remove("3"), Some(Value::Int(3)));
+        assert_eq!(object.insert("70", 7), Some(Value::Int(70)));
+        assert_eq!((object.get("3"), object.get("99")), (None, Some(&Value::Int(99))));
+        assert_eq!((shared.len(), shared.get("70")), (100, Some(&Value::Int(70))));
+    }
+}
