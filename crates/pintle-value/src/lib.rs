@@ -12,6 +12,7 @@ mod path;
 mod resource;
 mod value;
 mod wildcard;
+pub mod yaml;
 
 pub use array::Array;
 pub use object::Object;
