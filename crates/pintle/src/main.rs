@@ -1,3 +1,22 @@
 //! A Kubernetes policy engine that runs Kyverno's policies unchanged.
 
-fn main() {}
+mod commands;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match commands::Cli::try_parse() {
+        Ok(cli) => cli.run().unwrap_or_else(|error| output::fail(&error)),
+        Err(usage) => {
+            _ = usage.print();
+            // Scripts written for Kyverno expect 1 from every error, where clap would give 2.
+            ExitCode::from(u8::from(usage.use_stderr()))
+        }
+    }
+}
