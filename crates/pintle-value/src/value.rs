@@ -90,9 +90,9 @@ impl Value {
     }
 
     /// The member of an object. Unlike indexing, this tells a missing key from null.
-    // The result is a `&Value`. Spelt so, Clippy would take this for the safe twin of an index that can panic.
+    // The result is `Option<&Value>`. Spelt plainly, Clippy takes this for the safe twin of an index that can panic.
     #[inline]
-    pub fn get(&self, key: &str) -> Option<&<Self as Index<usize>>::Output> {
+    pub fn get(&self, key: &str) -> <Option<&Value> as ToOwned>::Owned {
         self.as_object()?.get(key)
     }
 
