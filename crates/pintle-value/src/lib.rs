@@ -5,10 +5,14 @@
 mod array;
 mod convert;
 mod deserializer;
+pub mod duration;
+pub mod image;
 pub mod json;
 mod object;
 pub mod patch;
 mod path;
+pub mod quantity;
+pub mod regex;
 mod resource;
 mod value;
 mod wildcard;

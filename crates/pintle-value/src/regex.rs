@@ -1,0 +1,131 @@
+//! Regular expressions in Go's (RE2) syntax. Matching takes time linear in the text.
+
+mod translate;
+
+use std::borrow::Cow;
+
+use regex_syntax::hir::Hir;
+
+const MAX_PATTERN_BYTES: usize = 64 << 10;
+const MAX_COMPILED_BYTES: usize = 10 << 20;
+
+/// A compiled expression. Compiling costs tens of microseconds or more, so keep it.
+#[derive(Clone, Debug)]
+pub struct Regex {
+    source: crate::Str,
+    compiled: regex::Regex,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("error parsing regexp: {reason}: `{pattern}`")]
+    Syntax { pattern: String, reason: String },
+    #[error("error parsing regexp: expression too large")]
+    TooLarge,
+}
+
+/// The syntax tree of `pattern`, for uses other than matching.
+pub fn parse(pattern: &str) -> Result<Hir, Error> {
+    regex_syntax::parse(&to_rust(pattern)?).map_err(|error| {
+        let reason = match error {
+            regex_syntax::Error::Parse(error) => error.kind().to_string(),
+            regex_syntax::Error::Translate(error) => error.kind().to_string(),
+            other => other.to_string(),
+        };
+        Error::Syntax { pattern: pattern.into(), reason }
+    })
+}
+
+fn to_rust(pattern: &str) -> Result<String, Error> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(Error::TooLarge);
+    }
+    translate::pattern(pattern).map_err(|reason| Error::Syntax { pattern: pattern.into(), reason: reason.into() })
+}
+
+impl Regex {
+    pub fn new(pattern: &str) -> Result<Self, Error> {
+        match regex::RegexBuilder::new(&to_rust(pattern)?).size_limit(MAX_COMPILED_BYTES).build() {
+            Ok(compiled) => Ok(Self { source: pattern.into(), compiled }),
+            // The builder's message quotes the translated pattern, which the user never wrote.
+            Err(_) => Err(parse(pattern).err().unwrap_or(Error::TooLarge)),
+        }
+    }
+
+    /// The pattern as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    /// Whether the expression matches anywhere in `text`.
+    pub fn is_match(&self, text: &str) -> bool {
+        self.compiled.is_match(text)
+    }
+
+    /// Replaces every match by `template`, in which `$1`, `${1}` and `${name}` stand for groups and `$$` for `$`.
+    ///
+    /// The result can be as long as the text times the template: see [`Self::replacement_bound`].
+    pub fn replace_all<'t>(&self, text: &'t str, template: &str) -> Cow<'t, str> {
+        self.compiled.replace_all(text, translate::template(template))
+    }
+
+    pub fn replace_all_literal<'t>(&self, text: &'t str, replacement: &str) -> Cow<'t, str> {
+        self.compiled.replace_all(text, regex::NoExpand(replacement))
+    }
+
+    /// A length in bytes that neither kind of replacement exceeds. Costs one search of `text`.
+    pub fn replacement_bound(&self, text: &str, template: &str) -> usize {
+        let literal = self.compiled.find_iter(text).count().saturating_mul(template.len());
+        literal.saturating_add(text.len().saturating_mul(1 + template.matches('$').count()))
+    }
+
+    /// The compiled form, for finding, capturing and splitting.
+    pub fn inner(&self) -> &regex::Regex {
+        &self.compiled
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_as_go_does() {
+        for (pattern, hit, miss) in [
+            (r"^\d\w\s$", "1a ", "١é "),
+            (r"^\D\W\S$", "١é\u{b}", "1a "),
+            (r"\bx", "éx", "ax"),
+            (r"^[\w-.]+$", "a-.", "a/"),
+            (r"^[^\d\s]$", "١", "1"),
+            (r"^[[a]+$", "[a", "b"),
+            (r"^[]a&&b~~-]+$", "]&~-", "c"),
+            (r"^[+--]$", ",", "."),
+            (r"^[[:alpha:]_]+$", "a_", "1"),
+            (r"^{{ a{,2} }}$", "{{ a{,2} }}", "{{ aa }}"),
+            (r"^a{2,3}$", "aaa", "a"),
+            (r"^\Q.*\E+$", ".**", "ab"),
+            (r"^\<\/\101\x42\x{43}\>$", "</ABC>", "/ABC"),
+            (r"^\pL\p{^Greek}$", "αa", "αα"),
+            (r"(?i)^(?P<n>a)\z", "A", "A\n"),
+        ] {
+            let regex = Regex::new(pattern).unwrap();
+            assert!(regex.is_match(hit) && !regex.is_match(miss), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn errors_quote_the_pattern_as_written() {
+        let message = |pattern| Regex::new(pattern).unwrap_err().to_string();
+        assert_eq!(message(r"(\d"), r"error parsing regexp: unclosed group: `(\d`");
+        assert_eq!(message(r"(a)\1"), r"error parsing regexp: invalid escape sequence: `(a)\1`");
+        assert_eq!(message("a{1001}"), "error parsing regexp: invalid repeat count: `a{1001}`");
+        assert_eq!(message("((a{1000}){1000}){1000}"), "error parsing regexp: expression too large");
+    }
+
+    #[test]
+    fn expands_templates_as_go_does() {
+        let regex = Regex::new(r"(?P<first>\d)(\d)").unwrap();
+        assert_eq!(regex.replace_all("a42", "${1}0 $2 $first $1x $$1 ${a-b} $"), "a40 2 4  $1 ${a-b} $");
+        assert_eq!(regex.replace_all_literal("a42", "$1"), "a$1");
+    }
+}
