@@ -1,3 +1,22 @@
 //! Evaluates compiled policies against a request.
 //!
+//! The webhook, background work, scans and the CLI all call [`evaluate`]. It is synchronous and does no I/O of its
+//! own: whatever a policy reads from outside comes through [`World`].
+//!
 //! Internal to Pintle: this crate is not a stable API.
+
+mod cel;
+mod classic;
+mod context;
+mod exemption;
+mod matching;
+mod outcome;
+mod pipeline;
+mod request;
+pub mod world;
+
+pub use matching::matches;
+pub use outcome::{Effect, Generated, Outcome, Status, Target, Verdict, Violation};
+pub use pipeline::{Evaluation, evaluate, probe};
+pub use request::{Origin, Request, ReviewError};
+pub use world::World;

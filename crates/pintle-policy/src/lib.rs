@@ -1,3 +1,23 @@
 //! Checks and compiles every policy kind.
 //!
+//! Two front ends, [`classic`] and [`cel`], turn documents into the same [`Policy`] and [`Exception`]. Only a rule's
+//! [`Program`] is particular to its front end: what it matches and what kind of work it does are not.
+//!
 //! Internal to Pintle: this crate is not a stable API.
+
+mod action;
+pub mod cel;
+pub mod classic;
+mod exception;
+mod kind;
+pub mod matcher;
+mod policy;
+mod schedule;
+mod set;
+
+pub use action::{Action, Actions, Deletion, Enforcement, Generation, Phase, Retrofit, Source};
+pub use exception::{Exception, Exempted, Guard};
+pub use kind::{Family, Kind};
+pub use policy::{FailurePolicy, Id, Policy, Program, Reads, Rule, Settings};
+pub use schedule::Schedule;
+pub use set::{Entry, PolicySet};

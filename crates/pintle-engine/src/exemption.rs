@@ -1,0 +1,47 @@
+//! The one gate through which exceptions take effect.
+
+use std::sync::Arc;
+
+use pintle_policy::{Exception, Guard};
+
+use crate::context::Context;
+use crate::{Origin, Status, Verdict, matching};
+
+/// The exceptions that hold for a rule and a request, highest priority first.
+#[derive(Default)]
+pub(crate) struct Exemption(pub(crate) Vec<Arc<Exception>>);
+
+impl Exemption {
+    /// A front end calls this at the point where its language looks at exceptions. `holds` evaluates a guard in the
+    /// rule's own scope. An error is the rule's verdict: an exception that cannot be judged exempts nothing.
+    pub(crate) fn find(cx: Context<'_>, mut holds: impl FnMut(&Guard) -> Result<bool, String>) -> Result<Self, String> {
+        let mut found = Vec::new();
+        for exception in &cx.entry.exceptions {
+            let in_force = (exception.background || cx.request.origin != Origin::Existing)
+                && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
+            if let Some(guard) = &exception.guard
+                && in_force
+                && matching::matches(&exception.matcher, cx.request, cx.outside.world())
+                    .map_err(|error| error.to_string())?
+                && holds(guard)?
+            {
+                found.push(Arc::clone(exception));
+            }
+        }
+        found.sort_by_key(|exception| std::cmp::Reverse(exception.priority));
+        Ok(Self(found))
+    }
+
+    /// The verdict, if the rule is not to run at all. `word` is given its status and the exceptions' keys.
+    pub(crate) fn verdict(&self, word: impl FnOnce(Status, &str) -> String) -> Option<Verdict> {
+        let decisive = self.0.iter().find(|exception| !exception.partial)?;
+        let status = if decisive.reports_pass { Status::Pass } else { Status::Skip };
+        let keys = self.0.iter().map(|exception| exception.key()).collect::<Vec<_>>().join(", ");
+        Some(Verdict { exceptions: self.0.clone(), ..Verdict::new(status, word(status, &keys)) })
+    }
+
+    /// What the exceptions relax, for a rule that still runs.
+    pub(crate) fn guards(&self) -> impl Iterator<Item = &Guard> {
+        self.0.iter().filter_map(|exception| exception.guard.as_ref())
+    }
+}

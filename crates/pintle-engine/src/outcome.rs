@@ -1,0 +1,164 @@
+use std::fmt;
+use std::sync::Arc;
+
+use pintle_policy::matcher::ApiType;
+use pintle_policy::{Actions, Exception, Policy, Rule};
+use pintle_value::{Path, Str, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Status {
+    Pass,
+    Fail,
+    /// A failure of a policy that is not scored. Only [`Outcome::reported`] gives it.
+    Warn,
+    /// The rule could not be evaluated, which says nothing about the object.
+    Error,
+    Skip,
+}
+
+impl Status {
+    pub const ALL: [Self; 5] = [Self::Pass, Self::Fail, Self::Warn, Self::Error, Self::Skip];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|status| status.as_str() == name)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Warn => "warn",
+            Self::Error => "error",
+            Self::Skip => "skip",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// What one rule said about one request, or about one target.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub policy: Arc<Policy>,
+    pub rule: Arc<Rule>,
+    /// What a failure leads to for this request, after overrides. Empty for rules that do not check.
+    pub actions: Actions,
+    pub verdict: Verdict,
+}
+
+impl Outcome {
+    pub fn status(&self) -> Status {
+        self.verdict.status
+    }
+
+    /// The name under which users see the rule.
+    pub fn rule_name(&self) -> &str {
+        self.verdict.label.unwrap_or(&self.rule.name)
+    }
+
+    /// Whether the policy's failures count as such in reports.
+    pub fn is_scored(&self) -> bool {
+        self.policy.source.annotations()["policies.kyverno.io/scored"] != "false"
+    }
+
+    /// The status as reports give it.
+    pub fn reported(&self) -> Status {
+        if self.status() == Status::Fail && !self.is_scored() { Status::Warn } else { self.status() }
+    }
+}
+
+/// The part of an outcome that a rule's program decides.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub status: Status,
+    /// In Kyverno's wording. Messages of passes are built when the policy is compiled.
+    pub message: Str,
+    /// Stands in for the rule's name in kinds that have none, such as `exception`.
+    pub label: Option<&'static str>,
+    pub violation: Option<Box<Violation>>,
+    /// Further facts for reports and audit annotations.
+    pub properties: Vec<(Str, Str)>,
+    /// The exceptions that skipped or relaxed the rule.
+    pub exceptions: Vec<Arc<Exception>>,
+    pub effect: Effect,
+}
+
+impl Verdict {
+    pub fn new(status: Status, message: impl Into<Str>) -> Self {
+        Self {
+            status,
+            message: message.into(),
+            label: None,
+            violation: None,
+            properties: Vec::new(),
+            exceptions: Vec::new(),
+            effect: Effect::None,
+        }
+    }
+
+    pub fn pass(message: impl Into<Str>) -> Self {
+        Self::new(Status::Pass, message)
+    }
+
+    pub fn fail(message: impl Into<Str>) -> Self {
+        Self::new(Status::Fail, message)
+    }
+
+    pub fn error(cause: impl fmt::Display) -> Self {
+        Self::new(Status::Error, cause.to_string())
+    }
+
+    pub fn skip(message: impl Into<Str>) -> Self {
+        Self::new(Status::Skip, message)
+    }
+
+    #[must_use]
+    pub fn with_effect(self, effect: Effect) -> Self {
+        Self { effect, ..self }
+    }
+}
+
+/// Where and how an object failed a check.
+#[derive(Clone, Debug, Default)]
+pub struct Violation {
+    /// The place in the object, if the check names one.
+    pub path: Path,
+    pub expected: Value,
+    pub actual: Value,
+    /// The `Status` reason that the policy asks for in a denial, such as `Forbidden`.
+    pub reason: Option<Str>,
+}
+
+/// What a rule wants done. The engine only describes it; the caller does it.
+#[derive(Clone, Debug, Default)]
+pub enum Effect {
+    #[default]
+    None,
+    /// The request's object, after this rule.
+    Patched(Value),
+    /// Every object that should exist for this rule and trigger. It is complete only if the status is `pass`.
+    Generated(Vec<Generated>),
+    /// The verdict is about this stored object. A rule gives one verdict for each of its targets.
+    Target(Box<Target>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Generated {
+    /// With its type, name and namespace, but without the labels that record its origin.
+    pub object: Value,
+    /// The stored object that it is a copy of.
+    pub source: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// Where to write it, which may be a subresource.
+    pub api: ApiType,
+    pub before: Value,
+    /// Equal to `before` unless the status is `pass`.
+    pub after: Value,
+}

@@ -1,0 +1,92 @@
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use pintle_policy::{Actions, Entry, Policy, Program};
+use pintle_value::Value;
+use smallvec::smallvec;
+
+use crate::context::{Context, Verdicts};
+use crate::world::{Error, Memory, Outside, World};
+use crate::{Effect, Outcome, Request, Status, Verdict, cel, classic, matches};
+
+/// What a run of rules came to.
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    /// The request's object after all mutations.
+    pub object: Value,
+    /// In the order of the rules. A rule that does not match has none.
+    pub outcomes: Vec<Outcome>,
+}
+
+/// Runs rules against a request, in order, each seeing the mutations of those before it.
+///
+/// The caller chooses the rules, usually from [`Request::candidates`], and so decides which policies run at admission
+/// and which in scans. This blocks if `world` does, which it may for a rule that has
+/// [`Reads::OUTSIDE`](pintle_policy::Reads::OUTSIDE).
+pub fn evaluate<'a>(rules: impl IntoIterator<Item = &'a Entry>, request: &Request, world: &dyn World) -> Evaluation {
+    run(&mut rules.into_iter(), request, world, false)
+}
+
+/// Like [`evaluate`], but only finds out which rules apply: one that matches, meets its conditions and is not exempted
+/// gives `pass`, with no effect.
+pub fn probe<'a>(rules: impl IntoIterator<Item = &'a Entry>, request: &Request, world: &dyn World) -> Vec<Outcome> {
+    run(&mut rules.into_iter(), request, world, true).outcomes
+}
+
+fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn World, probing: bool) -> Evaluation {
+    let memory = Memory::default();
+    let mut request = Cow::Borrowed(request);
+    let mut outcomes = Vec::with_capacity(rules.size_hint().1.unwrap_or_default().min(64));
+    let mut finished: Option<&Arc<Policy>> = None;
+    for entry in rules {
+        if finished.is_some_and(|policy| Arc::ptr_eq(policy, &entry.policy)) {
+            continue;
+        }
+        let outside = Outside::new(world, &memory, &entry.policy.id.namespace);
+        let (actions, verdicts) = run_rule(Context { entry, request: &request, outside, probing });
+        for verdict in verdicts {
+            if entry.policy.settings.first_rule_only && matches!(verdict.status, Status::Pass | Status::Fail) {
+                finished = Some(&entry.policy);
+            }
+            if let Effect::Patched(object) = &verdict.effect {
+                request = Cow::Owned(request.into_owned().with_object(object.clone()));
+            }
+            outcomes.push(Outcome {
+                policy: Arc::clone(&entry.policy),
+                rule: Arc::clone(&entry.rule),
+                actions,
+                verdict,
+            });
+        }
+    }
+    Evaluation { object: request.object().clone(), outcomes }
+}
+
+fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
+    let declared = cx.entry.rule.action.enforcement().map(|enforcement| enforcement.actions).unwrap_or_default();
+    match select(cx, declared) {
+        Ok(None) => (declared, Verdicts::new()),
+        Ok(Some(actions)) => match &cx.entry.rule.program {
+            Program::Classic(program) => (actions, classic::run(program, cx)),
+            Program::Cel(program) => (actions, cel::run(program, cx)),
+            Program::Broken(cause) => (actions, smallvec![Verdict::error(cause)]),
+        },
+        Err(error) => (declared, smallvec![Verdict::error(error)]),
+    }
+}
+
+/// If the rule matches, what its failure would lead to.
+fn select(cx: Context<'_>, declared: Actions) -> Result<Option<Actions>, Error> {
+    let (Entry { policy, rule, .. }, world) = (cx.entry, cx.outside.world());
+    let at_home = policy.id.namespace.is_empty() || policy.id.namespace == cx.request.namespace();
+    if !at_home || !matches(&rule.matcher, cx.request, world)? {
+        return Ok(None);
+    }
+    world.check_deadline()?;
+    for (matcher, actions) in rule.action.enforcement().iter().flat_map(|enforcement| &enforcement.overrides) {
+        if matches(matcher, cx.request, world)? {
+            return Ok(Some(*actions));
+        }
+    }
+    Ok(Some(declared))
+}

@@ -1,0 +1,170 @@
+//! Everything that a policy can read besides the request.
+
+mod api_path;
+mod outside;
+
+pub use api_path::ApiPath;
+use jiff::Timestamp;
+pub(crate) use outside::{Memory, Outside};
+use pintle_policy::Entry;
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_value::{Gvk, Str, Value};
+
+/// The outside world, live or offline. Whatever an implementation leaves out is [`Error::Unavailable`].
+///
+/// Policies never hold one directly: the engine confines namespaced policies, and remembers answers for the length
+/// of an evaluation. `types`, `namespace`, `roles` and `global_context` should answer from memory, since rules that
+/// need nothing else run on async threads. The others may block.
+pub trait World {
+    fn now(&self) -> Timestamp;
+
+    /// A new seed at each call.
+    fn random_seed(&self) -> u64;
+
+    fn options(&self) -> &Options;
+
+    /// Fails with [`Error::Deadline`] once the evaluation has run out of time.
+    fn check_deadline(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Variables that the user has fixed for a rule, as an object. They win over the rule's own context entries.
+    fn preset(&self, _entry: &Entry) -> Option<Value> {
+        None
+    }
+
+    /// The served types that match, the preferred version of each alone. No match is not an error.
+    fn types(&self, _pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
+        Err(Error::Unavailable("API discovery"))
+    }
+
+    /// The `openAPIV3Schema` of a custom resource; `None` for a built-in kind or an unknown one.
+    fn schema(&self, _kind: &Gvk) -> Result<Option<Value>, Error> {
+        Ok(None)
+    }
+
+    /// A Namespace; null if there is none of that name.
+    fn namespace(&self, _name: &str) -> Result<Value, Error> {
+        Ok(Value::Null)
+    }
+
+    /// The roles that are bound to Kubernetes' `UserInfo`.
+    fn roles(&self, _user: &Value) -> Result<Roles, Error> {
+        Ok(Roles::default())
+    }
+
+    /// A stored object or its subresource. `None` only if the server says that it does not exist.
+    fn get(&self, _api: &ApiType, _namespace: &str, _name: &str) -> Result<Option<Value>, Error> {
+        Err(Error::Unavailable("the Kubernetes API"))
+    }
+
+    /// The stored objects that match, each with its `apiVersion` and `kind`. An empty namespace stands for all.
+    fn list(&self, _api: &ApiType, _namespace: &str, _selector: &Selector) -> Result<Vec<Value>, Error> {
+        Err(Error::Unavailable("the Kubernetes API"))
+    }
+
+    /// A GET of any path of the API server, or with a body a POST.
+    fn call(&self, _path: &ApiPath, _body: Option<&Value>) -> Result<Value, Error> {
+        Err(Error::Unavailable("the Kubernetes API"))
+    }
+
+    /// The status of a SubjectAccessReview with this spec.
+    fn authorize(&self, _spec: &Value) -> Result<Value, Error> {
+        Err(Error::Unavailable("authorization"))
+    }
+
+    /// An answer with any status is a success here.
+    fn http(&self, _call: &HttpCall) -> Result<HttpAnswer, Error> {
+        Err(Error::Unavailable("HTTP"))
+    }
+
+    /// The data of a GlobalContextEntry, or of one of its projections if that is not empty.
+    fn global_context(&self, _name: &str, _projection: &str) -> Result<Value, Error> {
+        Err(Error::Unavailable("global context"))
+    }
+
+    /// What the registry holds about an image. `credentials` is the policy's own setting, or null.
+    fn image(&self, _reference: &str, _credentials: &Value) -> Result<Value, Error> {
+        Err(Error::Unavailable("image data"))
+    }
+}
+
+/// The installation's settings that bear on evaluation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// The registry of an image that names none.
+    pub default_registry: Str,
+    /// Whether that registry is written into the `images` variable.
+    pub default_registry_mutation: bool,
+    /// The most bytes that a rule's context entries may hold together; 0 for no limit.
+    pub max_context_size: usize,
+    /// Whether a context entry is loaded only when it is used.
+    pub deferred_loading: bool,
+    pub http_in_namespaced_policies: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            default_registry: Str::new_inline("docker.io"),
+            default_registry_mutation: true,
+            max_context_size: 2 << 20,
+            deferred_loading: true,
+            http_in_namespaced_policies: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Roles {
+    /// As `namespace:name`.
+    pub roles: Vec<Str>,
+    pub cluster_roles: Vec<Str>,
+}
+
+impl Roles {
+    pub fn is_empty(&self) -> bool {
+        self.roles.is_empty() && self.cluster_roles.is_empty()
+    }
+}
+
+/// A GET, or with a body a POST of JSON.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HttpCall {
+    pub url: String,
+    pub headers: Vec<(Str, Str)>,
+    pub body: Option<Value>,
+    /// Certificates in PEM to trust in place of the system's.
+    pub ca_bundle: Option<Str>,
+    /// Whether to send the audience-scoped token, if `headers` has no `Authorization`.
+    pub send_token: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HttpAnswer {
+    pub status: u16,
+    /// Parsed if it is JSON, and a string otherwise.
+    pub body: Value,
+}
+
+/// Why something could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0} is not available here")]
+    Unavailable(&'static str),
+    #[error("{0}")]
+    NotFound(String),
+    /// Says which right is missing.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("the cluster does not serve {0}")]
+    UnknownType(String),
+    #[error("a policy in namespace {namespace} may not reach {what}")]
+    Confined { namespace: Str, what: String },
+    #[error("{path:?} is not a valid API path: {cause}")]
+    Path { path: String, cause: &'static str },
+    #[error("the evaluation ran out of time")]
+    Deadline,
+    #[error("{0}")]
+    Failed(String),
+}

@@ -1,0 +1,79 @@
+use jiff::Timestamp;
+use pintle_api::Problems;
+use pintle_value::{Str, Value, Wildcard, format_str};
+
+use crate::matcher::Matcher;
+use crate::{Family, Reads, cel, classic};
+
+/// A compiled `PolicyException` of either API group.
+#[derive(Debug)]
+pub struct Exception {
+    /// The document that it was compiled from.
+    pub source: Value,
+    pub exempted: Vec<Exempted>,
+    pub matcher: Matcher,
+    /// `None` if it did not compile, in which case it exempts nothing.
+    pub guard: Option<Guard>,
+    pub reads: Reads,
+    /// Whether it also holds in scans.
+    pub background: bool,
+    /// Whether it only relaxes a rule, which then still runs, instead of skipping it.
+    pub partial: bool,
+    pub expires: Option<Timestamp>,
+    /// Of several exceptions that hold, the one with the highest priority says how the rule is reported.
+    pub priority: i64,
+    /// Whether an exempted rule is reported as `pass` and not as `skip`.
+    pub reports_pass: bool,
+    pub problems: Problems,
+}
+
+/// The rules that an exception is for.
+#[derive(Clone, Debug)]
+pub struct Exempted {
+    pub family: Family,
+    /// As [`Id::key`](crate::Id::key) gives it.
+    pub policy: Str,
+    pub rules: Vec<Wildcard>,
+}
+
+/// An exception's conditions, and what it relaxes, in the language of its front end.
+#[derive(Debug)]
+pub enum Guard {
+    Classic(classic::Guard),
+    Cel(cel::Guard),
+}
+
+impl Exception {
+    /// Checks and compiles a document, or gives `None` if it is not an exception.
+    pub fn compile(document: &Value) -> Option<Self> {
+        let gvk = document.gvk();
+        let front_end = match (gvk.group.as_str(), gvk.kind.as_str()) {
+            ("kyverno.io", "PolicyException") => classic::compile_exception,
+            ("policies.kyverno.io", "PolicyException") => cel::compile_exception,
+            _ => return None,
+        };
+        let mut exception = Self {
+            source: document.clone(),
+            exempted: Vec::new(),
+            matcher: Matcher::EVERYTHING,
+            guard: None,
+            reads: Reads::empty(),
+            background: true,
+            partial: false,
+            expires: None,
+            priority: 0,
+            reports_pass: false,
+            problems: Problems::default(),
+        };
+        front_end(&mut exception);
+        Some(exception)
+    }
+
+    /// `namespace/name`, or the name alone if the document has no namespace.
+    pub fn key(&self) -> Str {
+        match self.source.namespace() {
+            "" => self.source.name().into(),
+            namespace => format_str!("{namespace}/{}", self.source.name()),
+        }
+    }
+}

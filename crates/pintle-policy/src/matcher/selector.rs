@@ -1,0 +1,131 @@
+use pintle_value::{Str, Value, Wildcard};
+
+/// A label selector. In `matchLabels`, keys and values may hold wildcards. An empty one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector {
+    labels: Vec<(Wildcard, Wildcard)>,
+    expressions: Vec<Expression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Expression {
+    key: Str,
+    /// Empty for `Exists` and `DoesNotExist`.
+    values: Vec<Str>,
+    negated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SelectorError {
+    #[error("{0:?} is not a valid label selector operator: use In, NotIn, Exists or DoesNotExist")]
+    Operator(Str),
+    #[error("operator {0} needs at least one value")]
+    MissingValues(Str),
+    #[error("operator {0} takes no values")]
+    NeedlessValues(Str),
+}
+
+impl Selector {
+    /// Reads `{matchLabels, matchExpressions}`. Null is the empty selector.
+    pub fn parse(selector: &Value) -> Result<Self, SelectorError> {
+        let expressions =
+            selector["matchExpressions"].items().iter().map(Expression::parse).collect::<Result<_, _>>()?;
+        Ok(Self { expressions, ..Self::labels(&selector["matchLabels"]) })
+    }
+
+    /// The selector that asks for each of an object's keys and values.
+    pub fn labels(labels: &Value) -> Self {
+        let labels = labels.entries().map(|(key, value)| (Wildcard::new(key.clone()), Wildcard::new(text(value))));
+        Self { labels: labels.collect(), expressions: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.expressions.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Value) -> bool {
+        self.labels.iter().all(|(key, value)| Self::has(labels, key, value))
+            && self.expressions.iter().all(|expression| expression.matches(labels))
+    }
+
+    /// Whether a map of labels or annotations has an entry that matches both patterns.
+    pub fn has(map: &Value, key: &Wildcard, value: &Wildcard) -> bool {
+        match key.literal() {
+            Some(key) => map.get(key).is_some_and(|found| value.matches(&text(found))),
+            None => map.entries().any(|(name, found)| key.matches(name) && value.matches(&text(found))),
+        }
+    }
+
+    /// A `labelSelector` parameter for the API server. It knows no wildcards, so it may return more than matches.
+    pub fn query(&self) -> String {
+        let labels = self.labels.iter().filter_map(|(key, value)| {
+            key.literal().map(|key| value.literal().map_or_else(|| key.to_string(), |value| format!("{key}={value}")))
+        });
+        labels.chain(self.expressions.iter().map(Expression::query)).collect::<Vec<_>>().join(",")
+    }
+}
+
+impl Expression {
+    fn parse(expression: &Value) -> Result<Self, SelectorError> {
+        let operator = text(&expression["operator"]);
+        let values: Vec<_> = expression["values"].items().iter().map(text).collect();
+        match operator.as_str() {
+            "In" | "NotIn" if values.is_empty() => Err(SelectorError::MissingValues(operator)),
+            "Exists" | "DoesNotExist" if !values.is_empty() => Err(SelectorError::NeedlessValues(operator)),
+            "In" | "Exists" => Ok(Self { key: text(&expression["key"]), values, negated: false }),
+            "NotIn" | "DoesNotExist" => Ok(Self { key: text(&expression["key"]), values, negated: true }),
+            _ => Err(SelectorError::Operator(operator)),
+        }
+    }
+
+    fn matches(&self, labels: &Value) -> bool {
+        let found =
+            labels.get(&self.key).is_some_and(|value| self.values.is_empty() || self.values.contains(&text(value)));
+        found != self.negated
+    }
+
+    fn query(&self) -> String {
+        match (self.values.is_empty(), self.negated) {
+            (true, false) => self.key.to_string(),
+            (true, true) => format!("!{}", self.key),
+            (false, false) => format!("{} in ({})", self.key, self.values.join(",")),
+            (false, true) => format!("{} notin ({})", self.key, self.values.join(",")),
+        }
+    }
+}
+
+/// A label's text. In a file that no API server has checked, `enabled: true` is a boolean.
+fn text(value: &Value) -> Str {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => Str::default(),
+        other => other.to_string().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_value::json;
+
+    use super::*;
+
+    #[test]
+    fn matches_wildcards_and_asks_the_server_for_the_rest() {
+        let selector = Selector::parse(&json!({
+            "matchLabels": {"app": "shop-*", "*/team": "a", "tier": "web"},
+            "matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["dev", "test"]}],
+        }))
+        .unwrap();
+        let mut labels = json!({"app": "shop-1", "corp/team": "a", "tier": "web"});
+        assert!(selector.matches(&labels));
+        labels.set(&["env"], "dev");
+        assert!(!selector.matches(&labels));
+        assert_eq!(selector.query(), "app,tier=web,env notin (dev,test)");
+    }
+
+    #[test]
+    fn refuses_an_operator_without_its_values() {
+        let error = Selector::parse(&json!({"matchExpressions": [{"key": "env", "operator": "In"}]})).unwrap_err();
+        assert_eq!(error.to_string(), "operator In needs at least one value");
+    }
+}

@@ -1,0 +1,162 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_api::Problems;
+use pintle_value::{Str, Value, format_str};
+
+use crate::matcher::Matcher;
+use crate::{Action, Family, Kind, cel, classic};
+
+/// Names a policy. Policies run in the order of their ids.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id {
+    pub kind: Kind,
+    /// Empty for a cluster-wide policy.
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl Id {
+    /// The id of a document, if it is a policy. A namespaced one that names no namespace is in `default`.
+    pub fn of(document: &Value) -> Option<Self> {
+        let kind = Kind::of(document)?;
+        let namespace = match document.namespace() {
+            _ if !kind.namespaced => "",
+            "" => "default",
+            namespace => namespace,
+        };
+        Some(Self { kind, namespace: namespace.into(), name: document.name().into() })
+    }
+
+    /// `name` or `namespace/name`, as reports, exceptions and UpdateRequests refer to a policy.
+    pub fn key(&self) -> Str {
+        if self.namespace.is_empty() { self.name.clone() } else { format_str!("{}/{}", self.namespace, self.name) }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key())
+    }
+}
+
+/// A compiled policy of any kind.
+#[derive(Debug)]
+pub struct Policy {
+    pub id: Id,
+    /// The document that it was compiled from.
+    pub source: Value,
+    pub settings: Settings,
+    /// The author's rules, and those that autogen derived from them.
+    pub rules: Vec<Arc<Rule>>,
+    /// What `status.autogen` shows.
+    pub autogen: Value,
+    /// With an error here the policy is refused at admission; if it is already stored, it is not Ready.
+    pub problems: Problems,
+}
+
+impl Policy {
+    /// Checks and compiles a document, or gives `None` if it is not a policy.
+    pub fn compile(document: &Value) -> Option<Self> {
+        Self::compile_bound(document, &[])
+    }
+
+    /// Like [`Policy::compile`], with the bindings that Kubernetes' own admission policies may have. Bindings of
+    /// other policies are ignored.
+    pub fn compile_bound(document: &Value, bindings: &[Value]) -> Option<Self> {
+        let mut policy = Self {
+            id: Id::of(document)?,
+            source: document.clone(),
+            settings: Settings::default(),
+            rules: Vec::new(),
+            autogen: Value::Null,
+            problems: Problems::default(),
+        };
+        match policy.id.kind.family {
+            Family::Classic | Family::Cleanup => classic::compile(&mut policy),
+            _ => cel::compile(&mut policy, bindings),
+        }
+        Some(policy)
+    }
+}
+
+/// What holds for all rules of a policy.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Whether it runs on admission requests.
+    pub admission: bool,
+    /// Whether scans run it on existing objects.
+    pub background: bool,
+    pub failure_policy: FailurePolicy,
+    pub timeout: Option<Duration>,
+    /// Conditions for the API server to evaluate, as `{name, expression}`, before it calls the policy's webhook.
+    pub webhook_conditions: Vec<Value>,
+    /// Whether the policy ends with its first rule that passes or fails (`applyRules: One`).
+    pub first_rule_only: bool,
+    /// Whether audited failures and mutations are also told to the client as warnings.
+    pub emit_warning: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            admission: true,
+            background: true,
+            failure_policy: FailurePolicy::Fail,
+            timeout: None,
+            webhook_conditions: Vec::new(),
+            first_rule_only: false,
+            emit_warning: false,
+        }
+    }
+}
+
+/// What an `error` outcome, or an unreachable webhook, does to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum FailurePolicy {
+    Fail,
+    Ignore,
+}
+
+/// One unit of work: what it applies to, what kind of work it is, and how to do it.
+#[derive(Debug)]
+pub struct Rule {
+    /// Empty for the kinds that have no named rules.
+    pub name: Str,
+    /// Whether autogen derived it.
+    pub derived: bool,
+    pub matcher: Matcher,
+    pub action: Action,
+    pub reads: Reads,
+    pub program: Program,
+}
+
+/// The part of a rule that only its front end understands.
+#[derive(Debug)]
+pub enum Program {
+    Classic(Box<classic::Program>),
+    Cel(Box<cel::Program>),
+    /// The rule did not compile, and gives `error` with this message for whatever it matches.
+    Broken(Str),
+}
+
+bitflags::bitflags! {
+    /// What a rule depends on besides the object. Too many flags only cost time; too few give wrong results.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Reads: u8 {
+        /// Anything that may wait for the network, so that the rule must not run on an async thread.
+        const OUTSIDE = 1;
+        /// Data that is held in memory and changes by itself, such as a global context entry.
+        const CACHES = 1 << 1;
+        /// The clock, or randomness.
+        const VOLATILE = 1 << 2;
+        /// The object's Namespace.
+        const NAMESPACE = 1 << 3;
+        const USER = 1 << 4;
+        /// The roles that are bound to the user.
+        const ROLES = 1 << 5;
+        const OPERATION = 1 << 6;
+        const OLD_OBJECT = 1 << 7;
+    }
+}

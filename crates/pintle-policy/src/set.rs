@@ -1,0 +1,111 @@
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
+use pintle_value::Str;
+
+use crate::matcher::Coverage;
+use crate::{Exception, Family, Id, Phase, Policy, Reads, Rule};
+
+/// A rule, with all that is needed to run it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub policy: Arc<Policy>,
+    pub rule: Arc<Rule>,
+    /// The exceptions that name the rule.
+    pub exceptions: Vec<Arc<Exception>>,
+    /// The types and operations that the rule can match.
+    pub coverage: Vec<Coverage>,
+    /// What the rule, its matcher and its exceptions read.
+    pub reads: Reads,
+}
+
+/// An immutable snapshot of policies and exceptions, indexed so that rules for other kinds cost a request nothing.
+#[derive(Debug, Default)]
+pub struct PolicySet {
+    policies: Vec<Arc<Policy>>,
+    exceptions: Vec<Arc<Exception>>,
+    entries: Vec<Entry>,
+    /// Positions in `entries`, by the kind or the plural that they name.
+    by_type: HashMap<Str, Vec<usize>>,
+    /// Positions of the entries that name types by wildcard.
+    any_type: Vec<usize>,
+}
+
+impl PolicySet {
+    /// Indexes what is already compiled. Rules run in the order of their policies here.
+    pub fn new(policies: Vec<Arc<Policy>>, exceptions: Vec<Arc<Exception>>) -> Self {
+        let entries = entries(&policies, &exceptions);
+        let mut set = Self { policies, exceptions, entries, ..Self::default() };
+        for (position, entry) in set.entries.iter().enumerate() {
+            for coverage in &entry.coverage {
+                let positions = match coverage.types.name.pattern().literal() {
+                    Some(name) => set.by_type.entry(name.clone()).or_default(),
+                    None => &mut set.any_type,
+                };
+                if positions.last() != Some(&position) {
+                    positions.push(position);
+                }
+            }
+        }
+        set
+    }
+
+    pub fn policies(&self) -> &[Arc<Policy>] {
+        &self.policies
+    }
+
+    pub fn exceptions(&self) -> &[Arc<Exception>] {
+        &self.exceptions
+    }
+
+    /// Every rule, in the order in which they run.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// Takes time linear in the number of policies.
+    pub fn policy(&self, id: &Id) -> Option<&Arc<Policy>> {
+        self.policies.iter().find(|policy| policy.id == *id)
+    }
+
+    /// The rules of a phase that may match objects of this kind, whose plural is `resource`, in order.
+    pub fn candidates<'a>(
+        &'a self,
+        phase: Phase,
+        kind: &str,
+        resource: &str,
+    ) -> impl Iterator<Item = &'a Entry> + Clone + use<'a> {
+        let named = [kind, resource].into_iter().filter_map(|name| self.by_type.get(name)).flatten();
+        let mut positions: Vec<usize> = named.chain(&self.any_type).copied().collect();
+        positions.sort_unstable();
+        positions.dedup();
+        let entries = positions.into_iter().filter_map(|position| self.entries.get(position));
+        entries.filter(move |entry| entry.rule.action.phase() == phase)
+    }
+}
+
+fn entries(policies: &[Arc<Policy>], exceptions: &[Arc<Exception>]) -> Vec<Entry> {
+    let mut by_policy: HashMap<(Family, Str), Vec<_>> = HashMap::new();
+    for exception in exceptions.iter().filter(|exception| exception.guard.is_some()) {
+        for exempted in &exception.exempted {
+            by_policy.entry((exempted.family, exempted.policy.clone())).or_default().push((exception, &exempted.rules));
+        }
+    }
+    let mut entries = Vec::new();
+    for policy in policies {
+        let named = by_policy.get(&(policy.id.kind.family, policy.id.key())).map(Vec::as_slice).unwrap_or_default();
+        for rule in &policy.rules {
+            let for_rule = named.iter().filter(|(_, rules)| rules.iter().any(|name| name.matches(&rule.name)));
+            let mut exceptions: Vec<_> = for_rule.map(|(exception, _)| Arc::clone(exception)).collect();
+            exceptions.dedup_by(|left, right| Arc::ptr_eq(left, right));
+            let overrides = rule.action.enforcement().into_iter().flat_map(|enforcement| &enforcement.overrides);
+            let reads = (exceptions.iter().map(|exception| exception.reads | exception.matcher.reads()))
+                .chain(overrides.map(|(matcher, _)| matcher.reads()))
+                .chain([rule.reads, rule.matcher.reads()])
+                .collect();
+            let coverage = rule.matcher.coverage();
+            entries.push(Entry { policy: Arc::clone(policy), rule: Arc::clone(rule), exceptions, coverage, reads });
+        }
+    }
+    entries
+}
