@@ -1,3 +1,26 @@
 //! Every call to Kubernetes.
 //!
+//! Objects are [`Value`](pintle_value::Value)s from the moment that they are read, and types are
+//! [`ApiType`](pintle_policy::matcher::ApiType)s; `kube` supplies only the authenticated transport.
+//!
 //! Internal to Pintle: this crate is not a stable API.
+
+mod bindings;
+pub mod client;
+mod cluster;
+pub mod config;
+pub mod discovery;
+pub mod lease;
+mod live;
+mod mirror;
+mod policies;
+pub mod types;
+pub mod watch;
+
+pub use client::{Client, Error, Query};
+pub use cluster::{Cluster, Options};
+pub use config::Config;
+pub use discovery::Discovery;
+pub use live::Live;
+pub use mirror::Mirror;
+pub use policies::Policies;

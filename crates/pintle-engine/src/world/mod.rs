@@ -58,6 +58,11 @@ pub trait World {
         Err(Error::Unavailable("the Kubernetes API"))
     }
 
+    /// As [`World::get`], except that the answer may come from a cache.
+    fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        self.get(&config_maps(), namespace, name)
+    }
+
     /// The stored objects that match, each with its `apiVersion` and `kind`. An empty namespace stands for all.
     fn list(&self, _api: &ApiType, _namespace: &str, _selector: &Selector) -> Result<Vec<Value>, Error> {
         Err(Error::Unavailable("the Kubernetes API"))
@@ -87,6 +92,10 @@ pub trait World {
     fn image(&self, _reference: &str, _credentials: &Value) -> Result<Value, Error> {
         Err(Error::Unavailable("image data"))
     }
+}
+
+fn config_maps() -> ApiType {
+    ApiType::new("v1", "ConfigMap", "configmaps", true)
 }
 
 /// The installation's settings that bear on evaluation.

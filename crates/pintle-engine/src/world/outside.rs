@@ -58,14 +58,21 @@ impl<'a> Outside<'a> {
 
     pub(crate) fn get(self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let namespace = self.confine(api, namespace)?;
-        let question = format!("get {api} {namespace:?} {name:?}");
-        let found =
-            self.recall(&self.memory.values, question, || self.world.get(api, namespace, name).map(Value::from))?;
-        Ok((!found.is_null()).then_some(found))
+        self.recall_object(format!("get {api} {namespace:?} {name:?}"), || self.world.get(api, namespace, name))
     }
 
     pub(crate) fn config_map(self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        self.get(&ApiType::new("v1", "ConfigMap", "configmaps", true), namespace, name)
+        let namespace = self.confine(&super::config_maps(), namespace)?;
+        self.recall_object(format!("configMap {namespace:?} {name:?}"), || self.world.config_map(namespace, name))
+    }
+
+    fn recall_object(
+        self,
+        question: String,
+        ask: impl FnOnce() -> Result<Option<Value>, Error>,
+    ) -> Result<Option<Value>, Error> {
+        let found = self.recall(&self.memory.values, question, || ask().map(Value::from))?;
+        Ok((!found.is_null()).then_some(found))
     }
 
     /// Gives an array.

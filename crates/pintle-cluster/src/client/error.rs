@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use pintle_engine::world;
+use pintle_value::{Str, Value};
+
+/// Why a call to the API server failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The server answered with a `Status`.
+    #[error("{message}")]
+    Refused { code: u16, reason: Str, message: String, retry_after: Option<Duration> },
+    #[error("cannot reach the API server: {0}")]
+    Transport(String),
+    #[error("the API server's answer is not JSON that Pintle can read: {0}")]
+    Decode(String),
+    #[error("the API server's answer is larger than the limit of {0} bytes")]
+    TooLarge(usize),
+    #[error("cannot load the cluster's configuration: {0}")]
+    Configuration(String),
+    #[error(transparent)]
+    Request(#[from] world::Error),
+}
+
+impl Error {
+    /// From the body of a failed call, or of a watch's `ERROR` event.
+    pub fn from_status(code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
+        let message =
+            status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), String::from);
+        Self::Refused { code, reason: status["reason"].text().into(), message, retry_after }
+    }
+
+    /// Keeps the causes, which say more than a transport error's own message.
+    pub(crate) fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
+        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self::Transport(root.to_string())
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// The object, its namespace or its whole type is not there.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// A right is missing, or admission refused the write.
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    /// A precondition or the resourceVersion no longer holds.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409) && !self.is_already_exists()
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        matches!(self, Self::Refused { reason, .. } if reason == "AlreadyExists")
+    }
+
+    /// Whether the same call may well succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Transport(_) | Self::Refused { code: 429 | 500.., .. })
+    }
+
+    /// How long the server asked us to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
+    }
+}
+
+impl From<Error> for world::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Request(error) => error,
+            error if error.is_not_found() => Self::NotFound(error.to_string()),
+            error if error.is_forbidden() => Self::Forbidden(error.to_string()),
+            error => Self::Failed(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Calls about one object. Writes take its namespace and name from the object itself.
+
+use http::Method;
+use pintle_engine::world::{self, ApiPath};
+use pintle_policy::matcher::ApiType;
+use pintle_value::{Str, Value, json};
+
+use super::{Call, Client, Error};
+use crate::types;
+
+/// The conditions and manner of a deletion.
+#[derive(Clone, Debug, Default)]
+pub struct Deletion {
+    pub uid: Option<Str>,
+    pub resource_version: Option<Str>,
+    /// `Foreground`, `Background` or `Orphan`.
+    pub propagation: Option<Str>,
+}
+
+impl Deletion {
+    /// Deletes this very object, and not another that has taken its name.
+    pub fn of(object: &Value) -> Self {
+        Self { uid: Some(object.uid().into()), ..Self::default() }
+    }
+}
+
+impl Client {
+    /// `None` if the server says that it does not exist.
+    pub async fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        found(self.fetch(Call::get(named(api, namespace, name)?)).await)
+    }
+
+    pub async fn create(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
+        let name = if api.subresource.is_empty() { "" } else { object.name() };
+        self.fetch(Call::write(Method::POST, ApiPath::of(api, object.namespace(), name)?, object)).await
+    }
+
+    /// A PUT, which is conditional if the object has a resourceVersion.
+    pub async fn replace(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
+        self.fetch(Call::write(Method::PUT, named(api, object.namespace(), object.name())?, object)).await
+    }
+
+    /// A JSON merge patch.
+    pub async fn merge(&self, api: &ApiType, namespace: &str, name: &str, patch: &Value) -> Result<Value, Error> {
+        let call = Call::write(Method::PATCH, named(api, namespace, name)?, patch);
+        self.fetch(Call { content_type: "application/merge-patch+json", ..call }).await
+    }
+
+    /// A server-side apply that takes over fields which others manage.
+    pub async fn apply(&self, api: &ApiType, object: &Value, manager: &str) -> Result<Value, Error> {
+        let path = named(api, object.namespace(), object.name())?.with("fieldManager", manager).with("force", "true");
+        self.fetch(Call { content_type: "application/apply-patch+yaml", ..Call::write(Method::PATCH, path, object) })
+            .await
+    }
+
+    /// Gives whether there was anything to delete. A precondition that does not hold is a conflict.
+    pub async fn delete(&self, api: &ApiType, namespace: &str, name: &str, deletion: &Deletion) -> Result<bool, Error> {
+        let options = json!({
+            "preconditions": {"uid": deletion.uid, "resourceVersion": deletion.resource_version},
+            "propagationPolicy": deletion.propagation,
+        });
+        Ok(found(self.fetch(Call::write(Method::DELETE, named(api, namespace, name)?, &options)).await)?.is_some())
+    }
+
+    /// Whether this client's own identity has a right. An empty namespace or name asks about all of them.
+    pub async fn can(&self, verb: &str, api: &ApiType, namespace: &str, name: &str) -> Result<bool, Error> {
+        let review = json!({"spec": {"resourceAttributes": {
+            "verb": verb,
+            "group": api.group,
+            "resource": api.plural,
+            "subresource": api.subresource,
+            "namespace": namespace,
+            "name": name,
+        }}});
+        Ok(self.create(&types::own_access_reviews(), &review).await?["status"]["allowed"] == Value::Bool(true))
+    }
+}
+
+/// An empty name would address the whole collection, and a DELETE would then empty it.
+fn named(api: &ApiType, namespace: &str, name: &str) -> Result<ApiPath, Error> {
+    let path = ApiPath::of(api, namespace, name)?;
+    let cause = match (name, namespace) {
+        ("", _) => "the object has no name",
+        (_, "") if api.namespaced => "the object has no namespace",
+        _ => return Ok(path),
+    };
+    Err(world::Error::Path { path: path.to_string(), cause }.into())
+}
+
+fn found(answer: Result<Value, Error>) -> Result<Option<Value>, Error> {
+    match answer {
+        Err(error) if error.is_not_found() => Ok(None),
+        answer => answer.map(Some),
+    }
+}

@@ -1,0 +1,217 @@
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use pintle_engine::world;
+use pintle_policy::{Kind, PolicySet, Reads};
+use pintle_value::{Str, Value};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::bindings::Bindings;
+use crate::policies::Loader;
+use crate::{Client, Config, Discovery, Live, Mirror, Policies, Query, types};
+
+/// How long a policy that reads roles waits for them before it takes effect regardless.
+const BINDINGS_WAIT: Duration = Duration::from_secs(5);
+
+/// What a process reads from the cluster, and the settings that flags give.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The namespace that Pintle is installed in.
+    pub namespace: Str,
+    /// The name of the main ConfigMap there.
+    pub config_map: Str,
+    pub kinds: Vec<Kind>,
+    /// The namespace whose exceptions count, which is empty for all; `None` if exceptions are off.
+    pub exceptions: Option<Str>,
+    /// Whether ConfigMaps labelled `cache.kyverno.io/enabled` are read from memory.
+    pub cache_config_maps: bool,
+    /// The most bytes in the answer to a policy's call.
+    pub max_response: usize,
+    /// The longest that one call by a policy may take.
+    pub call_timeout: Duration,
+    pub engine: world::Options,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            namespace: "kyverno".into(),
+            config_map: "kyverno".into(),
+            kinds: Kind::ALL.into_iter().filter(|kind| !kind.is_native()).collect(),
+            exceptions: None,
+            cache_config_maps: true,
+            max_response: 2_000_000,
+            call_timeout: Duration::from_secs(30),
+            engine: world::Options::default(),
+        }
+    }
+}
+
+/// One role's view of the cluster: its own client, and the caches that all roles of the process share.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    pub(crate) shared: Arc<Shared>,
+    _tasks: Arc<[AbortOnDropHandle<()>]>,
+}
+
+pub(crate) struct Shared {
+    /// The process's own identity, which fills the caches.
+    client: Client,
+    pub(crate) options: Options,
+    discovery: Discovery,
+    policies: Policies,
+    config: watch::Sender<Arc<Config>>,
+    ready: watch::Sender<bool>,
+    /// These start when they are first needed.
+    namespaces: OnceLock<Mirror>,
+    bindings: OnceLock<Bindings>,
+    config_maps: OnceLock<Mirror>,
+    pub(crate) runtime: tokio::runtime::Handle,
+}
+
+impl Cluster {
+    /// Starts following the cluster, until the last clone is dropped. Nothing is known before [`Cluster::ready`].
+    /// Needs a multi-threaded runtime.
+    pub fn start(client: Client, options: Options) -> Self {
+        let shared = Self::detached(client.clone(), options).shared;
+        let tasks = [tokio::spawn(shared.discovery.clone().follow()), tokio::spawn(follow(Arc::clone(&shared)))];
+        Self { client, shared, _tasks: tasks.map(AbortOnDropHandle::new).into() }
+    }
+
+    /// A view that follows no policies or configuration, and is never ready: for a command that brings its own.
+    pub fn detached(client: Client, options: Options) -> Self {
+        let shared = Shared {
+            discovery: Discovery::new(&client),
+            policies: Policies::new(&client),
+            config: watch::Sender::new(Arc::new(Config::parse(Value::NULL, &options.engine, &Config::default()).0)),
+            ready: watch::Sender::new(false),
+            namespaces: OnceLock::new(),
+            bindings: OnceLock::new(),
+            config_maps: OnceLock::new(),
+            runtime: tokio::runtime::Handle::current(),
+            client: client.unthrottled(),
+            options,
+        };
+        Self { client, shared: Arc::new(shared), _tasks: Arc::new([]) }
+    }
+
+    /// The view of a role that has another identity or rate limit.
+    #[must_use]
+    pub fn with_client(&self, client: Client) -> Self {
+        Self { client, ..self.clone() }
+    }
+
+    /// Waits until every policy, exception and namespace and the configuration have been read.
+    pub async fn ready(&self) {
+        let _ = self.shared.ready.subscribe().wait_for(|ready| *ready).await;
+    }
+
+    pub fn is_ready(&self) -> bool {
+        *self.shared.ready.borrow()
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The namespace that Pintle is installed in.
+    pub fn namespace(&self) -> &str {
+        &self.shared.options.namespace
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.shared.options
+    }
+
+    pub fn discovery(&self) -> &Discovery {
+        &self.shared.discovery
+    }
+
+    pub fn policies(&self) -> &Policies {
+        &self.shared.policies
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.shared.config.borrow())
+    }
+
+    pub fn subscribe_config(&self) -> watch::Receiver<Arc<Config>> {
+        self.shared.config.subscribe()
+    }
+
+    pub fn namespaces(&self) -> &Mirror {
+        self.shared.namespaces()
+    }
+
+    /// The world for one evaluation, which reads with this role's rights and runs out of time after `timeout`.
+    pub fn world(&self, timeout: Duration) -> Live {
+        Live::new(self.clone(), timeout)
+    }
+}
+
+impl Shared {
+    pub(crate) fn namespaces(&self) -> &Mirror {
+        self.lazily(&self.namespaces, |client| Mirror::start(client, &types::namespaces(), "", Query::default()))
+    }
+
+    pub(crate) fn bindings(&self) -> &Bindings {
+        self.lazily(&self.bindings, Bindings::start)
+    }
+
+    pub(crate) fn config_maps(&self) -> &Mirror {
+        let query = || Query::labelled("cache.kyverno.io/enabled");
+        self.lazily(&self.config_maps, |client| Mirror::start(client, &types::config_maps(), "", query()))
+    }
+
+    fn lazily<'a, T>(&self, cache: &'a OnceLock<T>, start: impl FnOnce(&Client) -> T) -> &'a T {
+        cache.get_or_init(|| {
+            let _runtime = self.runtime.enter();
+            start(&self.client)
+        })
+    }
+
+    /// Loads the roles ahead of the policies that read them, so that those need not wait on an async thread.
+    async fn prepare(&self, set: &PolicySet) {
+        if self.bindings.get().is_none() && set.entries().iter().any(|entry| entry.reads.contains(Reads::ROLES)) {
+            let _ = tokio::time::timeout(BINDINGS_WAIT, self.bindings().synced()).await;
+        }
+    }
+
+    fn configure(&self, config_map: &Mirror) {
+        let stored = config_map.get(&self.options.namespace, &self.options.config_map).unwrap_or_default();
+        let before = Arc::clone(&self.config.borrow());
+        if before.data != stored["data"] {
+            let (config, faults) = Config::parse(&stored["data"], &self.options.engine, &before);
+            for fault in faults {
+                tracing::error!(config_map = %self.options.config_map, "a key keeps its earlier value: {fault}");
+            }
+            self.config.send_replace(Arc::new(config));
+        }
+    }
+}
+
+/// Keeps the configuration and the policies current. Never returns.
+async fn follow(shared: Arc<Shared>) {
+    let Options { namespace, config_map, .. } = &shared.options;
+    let config_map = Mirror::start(&shared.client, &types::config_maps(), namespace, Query::named(config_map));
+    let mut config_changes = config_map.subscribe();
+    let namespaces = shared.namespaces();
+    let _ = shared.discovery.subscribe().wait_for(|served| !served.is_empty()).await;
+    let mut loader = Loader::start(&shared.client, &shared.discovery, &shared.options);
+    tokio::join!(loader.synced(), config_map.synced(), namespaces.synced());
+    loop {
+        shared.configure(&config_map);
+        let update = tokio::task::block_in_place(|| loader.load(&shared.policies.current()));
+        if let Some(set) = &update.set {
+            shared.prepare(set).await;
+        }
+        shared.policies.publish(update);
+        shared.ready.send_replace(true);
+        tokio::select! {
+            () = loader.changed() => {}
+            _ = config_changes.changed() => {}
+        }
+    }
+}

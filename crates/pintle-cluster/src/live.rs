@@ -1,0 +1,120 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pintle_engine::World;
+use pintle_engine::world::{ApiPath, Error, Options, Roles};
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_value::{Gvk, Value};
+use tokio::time::Instant;
+
+use crate::{Cluster, Config, Query, types};
+
+/// The cluster as one evaluation sees it. What is not in memory is waited for on the calling thread, up to a deadline.
+#[derive(Clone)]
+pub struct Live {
+    cluster: Cluster,
+    config: Arc<Config>,
+    deadline: Instant,
+}
+
+impl Live {
+    pub(crate) fn new(cluster: Cluster, timeout: Duration) -> Self {
+        Self { config: cluster.config(), cluster, deadline: Instant::now() + timeout }
+    }
+
+    /// The configuration as it was when the evaluation began.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// On an async thread, which a miss in a cache can bring here, its other tasks are first moved away.
+    pub(crate) fn wait<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+        let shared = &self.cluster.shared;
+        let deadline = self.deadline.min(Instant::now() + shared.options.call_timeout);
+        let call = async { tokio::time::timeout_at(deadline, call).await };
+        tokio::task::block_in_place(|| shared.runtime.block_on(call)).map_err(|_| Error::Deadline)?.map_err(Into::into)
+    }
+}
+
+impl World for Live {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn random_seed(&self) -> u64 {
+        rand::random()
+    }
+
+    fn options(&self) -> &Options {
+        &self.config.options
+    }
+
+    fn check_deadline(&self) -> Result<(), Error> {
+        if Instant::now() < self.deadline { Ok(()) } else { Err(Error::Deadline) }
+    }
+
+    fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
+        let known = self.cluster.discovery().types(pattern);
+        if known.is_empty() { self.wait(self.cluster.discovery().resolve(pattern)) } else { Ok(known) }
+    }
+
+    fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
+        // A CRD's group always has a dot.
+        if !kind.group.contains('.') {
+            return Ok(None);
+        }
+        let Some(api) = self.types(&TypePattern::kind(&kind.api_version(), &kind.kind))?.pop() else { return Ok(None) };
+        self.wait(self.cluster.discovery().schema(&api))
+    }
+
+    fn namespace(&self, name: &str) -> Result<Value, Error> {
+        match self.cluster.namespaces().get("", name) {
+            Some(namespace) => Ok(namespace),
+            // It may have been made a moment ago.
+            None => self.get(&types::namespaces(), "", name).map(Value::from),
+        }
+    }
+
+    fn roles(&self, user: &Value) -> Result<Roles, Error> {
+        if user.entries().len() == 0 {
+            return Ok(Roles::default());
+        }
+        let bindings = self.cluster.shared.bindings();
+        if !bindings.is_synced() {
+            self.wait(async {
+                bindings.synced().await;
+                Ok::<_, Error>(())
+            })?;
+        }
+        Ok(bindings.roles(user))
+    }
+
+    fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        self.wait(self.cluster.client().get(api, namespace, name))
+    }
+
+    fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        let shared = &self.cluster.shared;
+        match shared.options.cache_config_maps.then(|| shared.config_maps().get(namespace, name)).flatten() {
+            Some(cached) => Ok(Some(cached)),
+            None => self.get(&types::config_maps(), namespace, name),
+        }
+    }
+
+    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
+        let mut objects = self.wait(self.cluster.client().list(api, namespace, &Query::labelled(selector.query())))?;
+        objects.retain(|object| selector.matches(object.labels()));
+        Ok(objects)
+    }
+
+    fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
+        self.wait(self.cluster.client().call(path, body, self.cluster.options().max_response))
+    }
+
+    fn authorize(&self, spec: &Value) -> Result<Value, Error> {
+        let review =
+            self.wait(self.cluster.client().create(&types::access_reviews(), &Value::object([("spec", spec)])))?;
+        Ok(review["status"].clone())
+    }
+}

@@ -1,0 +1,129 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use parking_lot::RwLock;
+use pintle_policy::matcher::ApiType;
+use pintle_value::{Str, Value};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::watch::Event;
+use crate::{Client, Query};
+
+type Key = (Str, Str);
+
+/// A copy of a collection in memory, kept current until the last clone is dropped.
+///
+/// A type that the cluster does not serve is an empty collection. One that we may not read never becomes synced.
+pub struct Mirror<T = Value> {
+    objects: Arc<RwLock<BTreeMap<Key, T>>>,
+    /// Whether the first list is done; marked as changed whenever the content changes.
+    state: watch::Receiver<bool>,
+    _task: Arc<AbortOnDropHandle<()>>,
+}
+
+impl<T> Clone for Mirror<T> {
+    fn clone(&self) -> Self {
+        Self { objects: Arc::clone(&self.objects), state: self.state.clone(), _task: Arc::clone(&self._task) }
+    }
+}
+
+impl Mirror {
+    /// Keeps whole objects, less their `managedFields`.
+    pub fn start(client: &Client, api: &ApiType, namespace: &str, query: Query) -> Self {
+        Self::converting(client, api, namespace, query, |object, _| object)
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> Mirror<T> {
+    /// Keeps what `convert` makes of each object as it arrives. It is also given what it made of the version before.
+    pub fn converting(
+        client: &Client,
+        api: &ApiType,
+        namespace: &str,
+        query: Query,
+        convert: impl Fn(Value, Option<T>) -> T + Send + 'static,
+    ) -> Self {
+        let (objects, (sender, state)) = (Arc::default(), watch::channel(false));
+        let events = crate::watch::watch(client, api, namespace, query);
+        let task = tokio::spawn(keep(api.clone(), events, Arc::clone(&objects), sender, convert));
+        Self { objects, state, _task: Arc::new(AbortOnDropHandle::new(task)) }
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<T> {
+        self.objects.read().get(&(namespace.into(), name.into())).cloned()
+    }
+
+    /// By namespace and name.
+    pub fn all(&self) -> Vec<T> {
+        self.objects.read().values().cloned().collect()
+    }
+
+    /// Looks at each object without copying the collection. Changes wait meanwhile.
+    pub fn for_each(&self, visit: impl FnMut(&T)) {
+        self.objects.read().values().for_each(visit);
+    }
+
+    pub fn is_synced(&self) -> bool {
+        *self.state.borrow()
+    }
+
+    /// Waits for the first list.
+    pub async fn synced(&self) {
+        // The sender lives as long as the task, which `self` keeps running.
+        let _ = self.state.clone().wait_for(|synced| *synced).await;
+    }
+
+    /// Tells of every later change. The value is [`Mirror::is_synced`].
+    pub fn subscribe(&self) -> watch::Receiver<bool> {
+        let mut state = self.state.clone();
+        state.mark_unchanged();
+        state
+    }
+}
+
+async fn keep<T: Clone>(
+    api: ApiType,
+    mut events: BoxStream<'static, Event>,
+    objects: Arc<RwLock<BTreeMap<Key, T>>>,
+    state: watch::Sender<bool>,
+    convert: impl Fn(Value, Option<T>) -> T,
+) {
+    let key = |object: &Value| -> Key { (object.namespace().into(), object.name().into()) };
+    let shared = Arc::clone(&objects);
+    let store = move |mut object: Value| {
+        object.unset(&["metadata", "managedFields"]);
+        let key = key(&object);
+        let before = shared.read().get(&key).cloned();
+        let converted = convert(object, before);
+        shared.write().insert(key, converted);
+    };
+    let mut unlisted = BTreeSet::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Event::Listing => {
+                unlisted = objects.read().keys().cloned().collect();
+                continue;
+            }
+            Event::Listed(object) => {
+                unlisted.remove(&key(&object));
+                store(object);
+                continue;
+            }
+            Event::Synced => objects.write().retain(|key, _| !unlisted.remove(key)),
+            Event::Applied(object) => store(object),
+            Event::Deleted(object) => drop(objects.write().remove(&key(&object))),
+            // What we already hold stays: a server that is starting up may not serve a type for a moment.
+            Event::Failed(error) if error.is_not_found() && !*state.borrow() => {}
+            Event::Failed(error) => {
+                if !error.is_not_found() {
+                    tracing::warn!(%api, %error, "cannot watch; trying again");
+                }
+                continue;
+            }
+        }
+        state.send_replace(true);
+    }
+}
