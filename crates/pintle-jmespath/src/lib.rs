@@ -1,3 +1,35 @@
-//! JMESPath with Kyverno's functions.
+//! JMESPath as Kyverno's policies use it: the standard language, more functions, and an error for a missing key.
 //!
 //! Internal to Pintle: this crate is not a stable API.
+
+pub mod ast;
+mod budget;
+mod error;
+mod expression;
+mod functions;
+mod interpreter;
+mod lexer;
+mod parser;
+mod paths;
+mod reference;
+mod scope;
+mod tree;
+
+pub use error::{Error, SyntaxError, SyntaxErrorKind};
+pub use expression::Expression;
+pub use functions::{Function, functions};
+pub use paths::RootPath;
+pub use reference::reference;
+pub use scope::{Environment, FixedEnvironment, LoadError, Scope};
+
+/// A range of bytes in an expression's source.
+pub type Span = std::ops::Range<usize>;
+
+/// The two variants of the language that policies are written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Dialect {
+    /// In `{{ }}` and `jmesPath` fields. A missing key is an error unless something around it forgives it.
+    Variable,
+    /// In assertion trees. A missing key is null, and there are `$names`, `let`, arithmetic and a few more functions.
+    Assertion,
+}
