@@ -13,9 +13,11 @@ mod kind;
 pub mod matcher;
 mod policy;
 mod schedule;
+pub mod schema;
 mod set;
 
 pub use action::{Action, Actions, Deletion, Enforcement, Generation, Phase, Retrofit, Source};
+pub use classic::check_update;
 pub use exception::{Exception, Exempted, Guard};
 pub use kind::{Family, Kind};
 pub use policy::{FailurePolicy, Id, Policy, Program, Reads, Rule, Settings};

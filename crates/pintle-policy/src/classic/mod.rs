@@ -1,21 +1,40 @@
-//! The classic front end.
+//! The front end for the kinds of the `kyverno.io` group: ClusterPolicy and Policy, cleanup policies, and their
+//! exceptions. The public modules are the compiled forms that the engine runs.
 
-use pintle_value::Path;
+mod anchor;
+mod autogen;
+mod braces;
+mod cleanup;
+mod compiler;
+pub mod condition;
+pub mod context;
+mod exception;
+pub mod generate;
+pub mod images;
+mod json_patch;
+mod matching;
+pub mod mutate;
+pub mod overlay;
+pub mod pattern;
+mod policy;
+mod reference;
+mod rule;
+pub mod scalar;
+pub mod template;
+mod update;
+pub mod validate;
 
-use crate::{Exception, Policy};
+pub use exception::Guard;
+pub(crate) use exception::compile as compile_exception;
+pub use rule::{Body, Program};
+pub use update::check_update;
 
-#[derive(Debug)]
-pub enum Program {}
-
-#[derive(Debug)]
-pub enum Guard {}
+use crate::{Family, Policy};
 
 /// Fills in a policy's settings, rules, autogen status and problems from its source.
 pub(crate) fn compile(policy: &mut Policy) {
-    policy.problems.error(&Path::root().key("kind"), "this kind is not supported");
-}
-
-/// Fills in an exception from its source.
-pub(crate) fn compile_exception(exception: &mut Exception) {
-    exception.problems.error(&Path::root().key("kind"), "this kind is not supported");
+    match policy.id.kind.family {
+        Family::Cleanup => cleanup::compile(policy),
+        _ => policy::compile(policy),
+    }
 }

@@ -1,0 +1,103 @@
+//! Conditions, preconditions and the lists of `foreach`.
+
+use pintle_policy::classic::condition::{Condition, Conditions};
+use pintle_policy::classic::context::{ForEach, Gate};
+use pintle_policy::classic::template::Template;
+use pintle_value::{Array, Value};
+use smallvec::SmallVec;
+
+use super::error::Error;
+use super::operator;
+use super::scope::Scope;
+
+pub(super) struct Decision<'c> {
+    pub(super) holds: bool,
+    /// The messages of the conditions that made it so.
+    pub(super) reasons: SmallVec<[&'c Template; 2]>,
+}
+
+/// What came of a body that stands behind a gate.
+pub(super) enum Passage<'c, T> {
+    Through(T),
+    Stopped(Decision<'c>),
+}
+
+impl<T> Passage<'_, T> {
+    pub(super) fn through(self) -> Option<T> {
+        if let Self::Through(result) = self { Some(result) } else { None }
+    }
+}
+
+impl Scope<'_> {
+    /// Stops at the first condition of `any` that holds, and at the first of `all` that does not.
+    pub(super) fn decide(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
+        let mut reasons = [SmallVec::new(), SmallVec::new()];
+        let mut some_gives = |list, wanted| -> Result<bool, Error> {
+            for condition in <&[Condition]>::into_iter(list) {
+                let key = self
+                    .document(&condition.key)
+                    .map_err(Error::during("failed to substitute variables in condition key"))?;
+                let value = self
+                    .document(&condition.value)
+                    .map_err(Error::during("failed to substitute variables in condition value"))?;
+                let holds = operator::holds(&key, condition.operator, &value);
+                let [against, in_favour] = &mut reasons;
+                if !condition.message.is_empty() {
+                    if holds { in_favour } else { against }.push(&condition.message);
+                }
+                if holds == wanted {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        let any = some_gives(&conditions.any, true)? || conditions.any.is_empty();
+        let holds = !some_gives(&conditions.all, false)? && any;
+        let [against, in_favour] = reasons;
+        Ok(Decision { holds, reasons: if holds { in_favour } else { against } })
+    }
+
+    /// Joins a message and a decision's reasons. A part whose variables cannot be resolved is left out.
+    pub(super) fn explain(self, opening: &str, decision: &Decision<'_>) -> String {
+        let reasons = decision.reasons.iter().filter_map(|reason| self.text(reason).ok());
+        reasons.fold(
+            opening.to_owned(),
+            |joined, reason| if joined.is_empty() { reason.into() } else { format!("{joined}; {reason}") },
+        )
+    }
+
+    /// Defines a gate's variables, and runs the body with them if its preconditions hold.
+    pub(super) fn enter<T>(
+        self,
+        gate: &Gate,
+        body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
+    ) -> Result<Passage<'_, T>, Error> {
+        self.with_context(&gate.context, |scope| {
+            let decision =
+                scope.decide(&gate.preconditions).map_err(Error::during("failed to evaluate preconditions"))?;
+            Ok(if decision.holds { Passage::Through(body(scope)?) } else { Passage::Stopped(decision) })
+        })
+    }
+
+    /// The elements of a loop. A value that is not a list is its only element.
+    pub(super) fn elements<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
+        Ok(match self.query(&each.list).map_err(Error::during("failed to evaluate list"))? {
+            Value::Array(items) => items,
+            Value::Null => Array::new(),
+            single => vec![single].into(),
+        })
+    }
+
+    /// Runs a loop's body for one element, unless that is null or fails the loop's preconditions.
+    pub(super) fn visit<T, R>(
+        self,
+        each: &ForEach<T>,
+        (index, element): (usize, &Value),
+        body: impl FnOnce(Scope<'_>) -> Result<R, Error>,
+    ) -> Result<Option<R>, Error> {
+        if element.is_null() {
+            return Ok(None);
+        }
+        self.with_element(element, index, |scope| Ok(scope.enter(&each.gate, body)?.through()))
+    }
+}

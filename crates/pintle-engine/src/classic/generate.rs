@@ -1,0 +1,118 @@
+//! Works out the objects that a `generate` rule asks for.
+
+use pintle_policy::classic::generate::{Generation, Product, listed_type};
+use pintle_policy::classic::mutate::Address;
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_value::{Str, Value};
+
+use super::error::Error;
+use super::scope::Scope;
+use crate::world;
+use crate::{Effect, Generated, Verdict};
+
+pub(super) fn run(generation: &Generation, scope: Scope<'_>) -> Result<Verdict, Error> {
+    let mut made = Vec::new();
+    match generation {
+        Generation::Once(product) => make(product, scope, &mut made)?,
+        Generation::ForEach(loops) => {
+            for each in loops {
+                for element in scope.elements(each)?.iter().enumerate() {
+                    scope.visit(each, element, |scope| make(&each.body, scope, &mut made))?;
+                }
+            }
+        }
+    }
+    Ok(Verdict::pass("").with_effect(Effect::Generated(made)))
+}
+
+fn make(product: &Product, scope: Scope<'_>, made: &mut Vec<Generated>) -> Result<(), Error> {
+    let outside = scope.run.cx.outside;
+    match product {
+        Product::Data { address, data } => {
+            let (api, namespace, name) = locate(address, scope)?;
+            let data = match scope.document(data)?.into_owned() {
+                data @ (Value::Null | Value::Object(_)) => data,
+                other => return Err(Error::Type { expected: "a map for generate.data", found: other.type_name() }),
+            };
+            made.push(Generated { object: placed(data, &api, &namespace, &name), source: None });
+        }
+        Product::Clone { address, namespace: from, name: original } => {
+            let (api, namespace, name) = locate(address, scope)?;
+            let (from, original) = (scope.text(from)?, scope.text(original)?);
+            let missing =
+                || world::Error::NotFound(format!("source resource {} {from}/{original} not found", api.kind));
+            made.extend(copy(outside.get(&api, &from, &original)?.ok_or_else(missing)?, &api, &namespace, &name));
+        }
+        Product::CloneList { into, from, kinds, selector } => {
+            let (into, from) = (scope.text(into)?, scope.text(from)?);
+            let selector = Selector::parse(&*scope.document(selector)?).map_err(Error::invalid)?;
+            for kind in kinds {
+                let kind = scope.text(kind)?;
+                let api =
+                    outside.resolve(&listed_type(&kind).ok_or_else(|| world::Error::UnknownType(kind.into()))?)?;
+                let into = outside.confine(&api, &into)?;
+                let sources = outside.list(&api, &from, &selector)?;
+                made.extend(
+                    sources.items().iter().filter_map(|source| copy(source.clone(), &api, into, source.name())),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The type, namespace and name of what is to be made, confined to what the policy may write.
+fn locate(address: &Address, scope: Scope<'_>) -> Result<(ApiType, Str, Str), Error> {
+    let (outside, namespace) = (scope.run.cx.outside, scope.text(&address.namespace)?);
+    let (api_version, kind) = (scope.text(&address.api_version)?, scope.text(&address.kind)?);
+    let api = match outside.resolve(&TypePattern::kind(&api_version, &kind)) {
+        // An object can be described before its kind is served, and offline. Whoever writes it looks again.
+        Err(world::Error::UnknownType(_) | world::Error::Unavailable(_)) => {
+            ApiType::new(&api_version, &kind, "", !namespace.is_empty())
+        }
+        resolved => resolved?,
+    };
+    let namespace = outside.confine(&api, &namespace)?.into();
+    Ok((api, namespace, scope.text(&address.name)?))
+}
+
+/// `None` if the copy would be the source itself.
+fn copy(source: Value, api: &ApiType, namespace: &str, name: &str) -> Option<Generated> {
+    let is_beside = source.namespace() == namespace;
+    if is_beside && source.name() == name {
+        return None;
+    }
+    let mut object = source.clone();
+    let of_the_server = [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "selfLink",
+        "managedFields",
+        "creationTimestamp",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+    ];
+    // An owner in another namespace counts as gone, and the garbage collector would delete the copy.
+    for key in of_the_server.into_iter().chain((!is_beside).then_some("ownerReferences")) {
+        object.unset(&["metadata", key]);
+    }
+    Some(Generated { object: placed(object, api, namespace, name), source: Some(source) })
+}
+
+fn placed(content: Value, api: &ApiType, namespace: &str, name: &str) -> Value {
+    let mut object = Value::object([("apiVersion", api.api_version()), ("kind", api.kind.clone())]);
+    object.set(&["metadata"], &content["metadata"]);
+    object.set(&["metadata", "name"], name);
+    if namespace.is_empty() {
+        object.unset(&["metadata", "namespace"]);
+    } else {
+        object.set(&["metadata", "namespace"], namespace);
+    }
+    for (key, member) in
+        content.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
+    {
+        object.set(&[key], member);
+    }
+    object
+}

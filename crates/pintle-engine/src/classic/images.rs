@@ -1,0 +1,104 @@
+//! Finds the images of a resource.
+
+use pintle_policy::classic::images::Extractor;
+use pintle_value::image::Reference;
+use pintle_value::{Str, Value, patch};
+
+use super::error::Error;
+use super::scope::Run;
+
+/// One image, and where it was found.
+pub(super) struct Image {
+    /// `containers`, `initContainers`, `ephemeralContainers`, or an extractor's name.
+    pub(super) group: Str,
+    pub(super) key: Str,
+    /// A JSON Pointer.
+    pub(super) pointer: String,
+    pub(super) reference: Reference,
+}
+
+/// The `images` variable, which does not exist for a resource without images.
+pub(super) fn variable(extractors: &[Extractor], run: &Run<'_>) -> Result<Option<Value>, Error> {
+    let mut groups = None::<Value>;
+    for Image { group, key, pointer, reference } in extract(extractors, run)? {
+        let fields = [
+            ("registry", reference.registry.clone()),
+            ("name", reference.name().to_owned()),
+            ("path", reference.path.clone()),
+            ("tag", reference.tag.clone().unwrap_or_default()),
+            ("digest", reference.digest.clone().unwrap_or_default()),
+            ("reference", reference.to_string()),
+            ("referenceWithTag", reference.with_tag()),
+            ("jsonPointer", pointer),
+        ];
+        groups
+            .get_or_insert_default()
+            .set(&[&group, &key], Value::object(fields.into_iter().filter(|(_, text)| !text.is_empty())));
+    }
+    Ok(groups)
+}
+
+/// The images of the request's object, by the rule's extractors for its kind or else by the built-in ones.
+pub(super) fn extract(extractors: &[Extractor], run: &Run<'_>) -> Result<Vec<Image>, Error> {
+    let (resource, options) = (run.cx.request.subject(), run.cx.outside.world().options());
+    let registry = if options.default_registry_mutation { options.default_registry.as_str() } else { "" };
+    let mut chosen: Vec<_> = extractors.iter().filter(|extractor| extractor.kind == resource.kind()).cloned().collect();
+    if chosen.is_empty() {
+        chosen = built_in(resource.kind());
+    }
+    let mut images = Vec::new();
+    for extractor in chosen {
+        for (place, holder) in holders(resource, &extractor.path) {
+            let written = &holder[extractor.field.as_str()];
+            if written.text().trim().is_empty() {
+                continue;
+            }
+            let text = extractor
+                .projection
+                .iter()
+                .try_fold(written.clone(), |text, query| run.scope().project(query, &text))?;
+            let text = text.as_str().ok_or(Error::Type { expected: "an image", found: text.type_name() })?;
+            let pointer = format!("{place}/{}", patch::escape(&extractor.field));
+            let key = extractor.key.as_ref().and_then(|key| holder[key.as_str()].as_str()).unwrap_or(&pointer).into();
+            let reference = Reference::parse(text, registry).map_err(Error::invalid)?;
+            images.push(Image { group: extractor.group.clone(), key, pointer, reference });
+        }
+    }
+    Ok(images)
+}
+
+fn built_in(kind: &str) -> Vec<Extractor> {
+    let pod = match kind {
+        "Pod" => "spec",
+        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
+            "spec/template/spec"
+        }
+        "CronJob" => "spec/jobTemplate/spec/template/spec",
+        _ => return Vec::new(),
+    };
+    let extractor = |group: &'static str| Extractor {
+        kind: kind.into(),
+        group: group.into(),
+        path: pod.split('/').chain([group, "*"]).map(Str::new_static).collect(),
+        key: Some("name".into()),
+        field: "image".into(),
+        projection: None,
+    };
+    ["initContainers", "containers", "ephemeralContainers"].map(extractor).into()
+}
+
+/// The values that a path leads to, each with its JSON Pointer.
+fn holders<'a>(resource: &'a Value, path: &[Str]) -> Vec<(String, &'a Value)> {
+    path.iter().fold(vec![(String::new(), resource)], |found, step| {
+        let children = found.into_iter().flat_map(|(place, value)| {
+            let items = value.items().iter().enumerate().map(|(index, item)| (index.to_string(), item));
+            let members = value
+                .entries()
+                .filter(|(key, _)| step == "*" || *key == step)
+                .map(|(key, member)| (patch::escape(key), member));
+            let named = items.filter(|(index, _)| step == "*" || *step == *index).chain(members);
+            named.map(move |(token, child)| (format!("{place}/{token}"), child))
+        });
+        children.collect()
+    })
+}

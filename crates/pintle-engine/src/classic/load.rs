@@ -1,0 +1,91 @@
+//! Loads one context entry.
+
+use pintle_policy::classic::context::{Entry, Source};
+use pintle_policy::classic::template::Document;
+use pintle_value::Value;
+
+use super::error::Error;
+use super::scope::Scope;
+use crate::world::{self, ApiPath, HttpCall};
+
+/// The entry's value, or `None` if its source is switched off, as it may be for the CLI.
+pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Error> {
+    let is_variable = matches!(entry.source, Source::Value(_) | Source::Query(_));
+    let loaded = fetch(&entry.source, scope).and_then(|value| {
+        let value = entry.projection.iter().try_fold(value, |value, query| scope.project(query, &value))?;
+        match value {
+            Value::Null if is_variable => Err(Error::Null),
+            value if is_variable => Ok(value),
+            value => charge(&value, scope).map(|()| value),
+        }
+    });
+
+    match loaded {
+        Ok(value) => Ok(Some(value)),
+        Err(Error::World(world::Error::Unavailable(_))) => Ok(None),
+        Err(error @ (Error::Limit(..) | Error::World(world::Error::Confined { .. } | world::Error::Deadline))) => {
+            Err(error)
+        }
+        Err(error) if is_variable && error.is_outage() => Err(error),
+        Err(error) => Ok(Some(scope.document(entry.default.as_ref().ok_or(error)?)?.into_owned())),
+    }
+}
+
+fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
+    let outside = scope.run.cx.outside;
+    let body = |body: &Option<Document>| {
+        body.as_ref().map(|body| scope.document(body).map(|body| body.into_owned())).transpose()
+    };
+    Ok(match source {
+        Source::Value(document) => scope.document(document)?.into_owned(),
+        Source::Query(query) => scope.query(query)?,
+        Source::ConfigMap { namespace, name } => {
+            let (namespace, name) = (scope.text(namespace)?, scope.text(name)?);
+            let namespace = if namespace.is_empty() { "default" } else { &namespace };
+            let missing =
+                || world::Error::NotFound(format!("configmaps {name:?} not found in namespace {namespace:?}"));
+            let map = outside.config_map(namespace, &name)?.ok_or_else(missing)?;
+            Value::object(["data", "metadata"].map(|key| (key, &map[key])))
+        }
+        Source::Api { path, body: data } => outside.call(&ApiPath::parse(&scope.text(path)?)?, body(data)?.as_ref())?,
+        Source::Service { url, body: data, headers, ca_bundle } => {
+            let headers = headers.iter().map(|(key, value)| Ok((scope.text(key)?, scope.text(value)?)));
+            let call = HttpCall {
+                url: scope.text(url)?.into(),
+                headers: headers.collect::<Result<_, Error>>()?,
+                body: body(data)?,
+                ca_bundle: Some(scope.text(ca_bundle)?).filter(|bundle| !bundle.is_empty()),
+                send_token: true,
+            };
+            let answer = outside.http(&call)?;
+            if !(200..300).contains(&answer.status) {
+                return Err(world::Error::Failed(format!("HTTP {}: {}", answer.status, answer.body)).into());
+            }
+            answer.body
+        }
+        Source::Image { reference, credentials } => outside.image(&scope.text(reference)?, credentials)?,
+        Source::Global(name) => {
+            let name = scope.text(name)?;
+            let (entry, projection) = name.split_once('.').unwrap_or((&name, ""));
+            outside.global_context(entry, projection)?
+        }
+    })
+}
+
+/// Counts a value against the installation's limit on the size of a rule's context.
+fn charge(value: &Value, scope: Scope<'_>) -> Result<(), Error> {
+    let limit = scope.run.cx.outside.world().options().max_context_size;
+    if limit > 0 {
+        scope.run.loaded_bytes.update(|bytes| bytes + size(value));
+        if scope.run.loaded_bytes.get() > limit {
+            return Err(Error::Limit(limit, "bytes of context (maxContextSize)"));
+        }
+    }
+    Ok(())
+}
+
+/// About the length of the value as JSON.
+fn size(value: &Value) -> usize {
+    let members = value.entries().map(|(key, member)| key.len() + 3 + size(member));
+    3 + value.text().len() + value.items().iter().map(size).chain(members).sum::<usize>()
+}

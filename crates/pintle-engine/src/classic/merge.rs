@@ -1,0 +1,204 @@
+//! Merges an overlay into a resource, in the order that Kyverno gives.
+
+use pintle_policy::classic::overlay::{Directive, Guard, ListOverlay, MapOverlay, Overlay};
+use pintle_policy::schema::{Field, Merge, Schema};
+use pintle_value::{Object, Value};
+
+use super::pattern;
+
+/// What an overlay does to one field.
+enum Edit {
+    /// The overlay has nothing to write here.
+    Keep,
+    Write(Value),
+    Remove,
+}
+
+/// A guard that does not hold.
+enum Unmet {
+    /// Drops the nearest list entry of the overlay, or else the whole overlay.
+    Condition,
+    /// Drops the whole overlay, unless another entry of the resource's list meets it.
+    Global,
+}
+
+/// The resource with the overlay merged in. It is unchanged if the overlay's guards do not hold.
+pub(super) fn apply(overlay: &Overlay, resource: &Value) -> Value {
+    let root =
+        Field { apply: Merge::Plain, patch: Merge::Plain, schema: Schema::of(resource.api_version(), resource.kind()) };
+    match edit(overlay, Some(resource), "", root) {
+        Ok(Edit::Write(merged @ Value::Object(_))) => merged,
+        _ => resource.clone(),
+    }
+}
+
+fn edit(overlay: &Overlay, current: Option<&Value>, name: &str, field: Field) -> Result<Edit, Unmet> {
+    match overlay {
+        Overlay::Remove => Ok(Edit::Remove),
+        Overlay::Scalar(value) => Ok(Edit::Write(value.clone())),
+        Overlay::Map(map) => edit_map(map, current, field.schema),
+        Overlay::List(list) => edit_list(list, current.map_or(&[], Value::items), name, field),
+    }
+}
+
+fn edit_map(overlay: &MapOverlay, current: Option<&Value>, schema: &Schema) -> Result<Edit, Unmet> {
+    let current = current.and_then(Value::as_object).unwrap_or(Object::EMPTY);
+    if let Some(guard) = overlay.guards.iter().find(|guard| !holds(guard, current)) {
+        return Err(if guard.is_global { Unmet::Global } else { Unmet::Condition });
+    }
+    let base = if overlay.directive == Directive::Replace { Object::EMPTY } else { current };
+    let mut merged = (overlay.directive == Directive::Replace).then(Object::new);
+    for field in overlay.fields.iter().filter(|field| !(field.only_if_absent && current.contains_key(&field.key))) {
+        match edit(&field.value, base.get(&field.key), &field.key, schema.field(&field.key))? {
+            Edit::Keep => {}
+            Edit::Write(value) => drop(merged.get_or_insert_with(|| base.clone()).insert(field.key.clone(), value)),
+            Edit::Remove => drop(merged.get_or_insert_with(|| base.clone()).remove(&field.key)),
+        }
+    }
+    Ok(match merged {
+        _ if overlay.directive == Directive::Delete => Edit::Remove,
+        Some(merged) => Edit::Write(merged.into()),
+        None => Edit::Keep,
+    })
+}
+
+fn holds(guard: &Guard, object: &Object) -> bool {
+    let matches = |value| guard.pattern.iter().all(|wanted| pattern::check(wanted, value).is_ok());
+    object.get(&guard.key).is_some_and(matches)
+}
+
+/// An entry of the merged list, with its position in the resource's list if it was there.
+type Entry = (Option<usize>, Value);
+
+fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field) -> Result<Edit, Unmet> {
+    for required in &overlay.required {
+        check_required(required, current, field.schema)?;
+    }
+    if overlay.directive == Directive::Delete {
+        return Ok(Edit::Remove);
+    }
+    let is_keyed = field.patch != Merge::Plain && overlay.directive == Directive::Merge;
+    let has_anchors = !(overlay.anchored.is_empty() && overlay.required.is_empty());
+    let mut list =
+        List { untouched: current.iter().cloned().map(Some).collect(), touched: Vec::new(), is_edited: !has_anchors };
+    if !is_keyed && (!has_anchors || !overlay.plain.is_empty()) && overlay.anchored.is_empty() {
+        list.untouched.clear();
+    }
+    for (source, entry) in &overlay.plain {
+        let place = list.find(|existing| if is_keyed { same_entry(source, existing, field.patch) } else { false });
+        let existing = place.and_then(|place| list.get(place));
+        let edited = edit(entry, existing, "", Field { patch: Merge::Plain, ..field })?;
+        list.record(place, edited);
+    }
+    for entry in &overlay.anchored {
+        // Kyverno can address only entries that have a name.
+        for index in (0..current.len()).filter(|index| current.get(*index).is_some_and(|item| !item["name"].is_null()))
+        {
+            let Some((place, existing)) = list.locate(index).and_then(|place| Some((place, list.get(place)?))) else {
+                continue;
+            };
+            let name = existing["name"].clone();
+            match edit_map(entry, Some(existing), field.schema) {
+                Ok(Edit::Write(mut merged)) => {
+                    merged.set(&["name"], name);
+                    list.record(Some(place), Edit::Write(merged));
+                }
+                edited => list.record(Some(place), edited.unwrap_or(Edit::Keep)),
+            }
+        }
+    }
+    // Init containers run in order, and the order of a list without a merge key may matter as well.
+    Ok(list.finish(name == "initContainers" || !is_keyed))
+}
+
+/// Some entry must meet the global anchors. Entries that fail only an ordinary condition do not count either way.
+fn check_required(required: &MapOverlay, current: &[Value], schema: &Schema) -> Result<(), Unmet> {
+    let mut is_unmet = false;
+    for entry in current.iter().map(Some).chain(current.is_empty().then_some(None)) {
+        match edit_map(required, entry, schema) {
+            Ok(_) => return Ok(()),
+            Err(unmet) => is_unmet |= matches!(unmet, Unmet::Global),
+        }
+    }
+    if is_unmet { Err(Unmet::Global) } else { Ok(()) }
+}
+
+/// Keys past the first, such as a port's `protocol`, count only if both entries have them.
+fn same_entry(wanted: &Value, existing: &Value, merge: Merge) -> bool {
+    let Merge::Keyed([first, others @ ..]) = merge else { return wanted == existing };
+    wanted.get(first).is_some_and(|key| *key == existing[*first])
+        && others.iter().all(|key| wanted.get(key).zip(existing.get(key)).is_none_or(|(left, right)| left == right))
+}
+
+/// A list in the making. Entries that the overlay touches come first, in the order in which it touches them.
+struct List {
+    touched: Vec<Entry>,
+    /// The resource's entries, by their position. `None` once touched or removed.
+    untouched: Vec<Option<Value>>,
+    is_edited: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Touched(usize),
+    Untouched(usize),
+}
+
+impl List {
+    fn find(&self, wanted: impl Fn(&Value) -> bool) -> Option<Place> {
+        let untouched = || self.untouched.iter().position(|entry| entry.as_ref().is_some_and(&wanted));
+        let touched = self.touched.iter().position(|(_, entry)| wanted(entry));
+        touched.map(Place::Touched).or_else(|| untouched().map(Place::Untouched))
+    }
+
+    /// Where the resource's entry of this position is now.
+    fn locate(&self, index: usize) -> Option<Place> {
+        match self.untouched.get(index)? {
+            Some(_) => Some(Place::Untouched(index)),
+            None => self.touched.iter().position(|(origin, _)| *origin == Some(index)).map(Place::Touched),
+        }
+    }
+
+    fn get(&self, place: Place) -> Option<&Value> {
+        match place {
+            Place::Touched(index) => self.touched.get(index).map(|(_, entry)| entry),
+            Place::Untouched(index) => self.untouched.get(index)?.as_ref(),
+        }
+    }
+
+    fn record(&mut self, place: Option<Place>, edit: Edit) {
+        let value = match edit {
+            Edit::Keep => return,
+            Edit::Write(value) => Some(value),
+            Edit::Remove => None,
+        };
+        self.is_edited = true;
+        match (place, value) {
+            (Some(Place::Touched(index)), None) => drop(self.touched.remove(index)),
+            (Some(Place::Touched(index)), Some(value)) => {
+                self.touched.get_mut(index).into_iter().for_each(|entry| entry.1 = value.clone())
+            }
+            (Some(Place::Untouched(index)), value) => {
+                self.untouched.get_mut(index).and_then(Option::take);
+                self.touched.extend(value.map(|value| (Some(index), value)));
+            }
+            (None, value) => self.touched.extend(value.map(|value| (None, value))),
+        }
+    }
+
+    /// With `keep_order`, the resource's entries keep their order among themselves.
+    fn finish(self, keep_order: bool) -> Edit {
+        if !self.is_edited {
+            return Edit::Keep;
+        }
+        let rest = self.untouched.into_iter().enumerate().filter_map(|(index, entry)| Some((Some(index), entry?)));
+        let mut entries: Vec<Entry> = self.touched.into_iter().chain(rest).collect();
+        if keep_order {
+            let mut existing: Vec<_> = entries.iter().filter(|(origin, _)| origin.is_some()).cloned().collect();
+            existing.sort_by_key(|(origin, _)| *origin);
+            let slots = entries.iter_mut().filter(|(origin, _)| origin.is_some());
+            slots.zip(existing).for_each(|(slot, entry)| *slot = entry);
+        }
+        Edit::Write(Value::array(entries.into_iter().map(|(_, entry)| entry)))
+    }
+}

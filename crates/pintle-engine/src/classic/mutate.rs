@@ -1,0 +1,148 @@
+//! Runs `mutate` rules, on the object of a request and on stored targets.
+
+use pintle_policy::classic::context::ForEach;
+use pintle_policy::classic::mutate::{ElementMutation, Mutation, Target};
+use pintle_policy::classic::overlay::Overlay;
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_value::patch::{self, Mode};
+use pintle_value::{Value, Wildcard, json};
+
+use super::error::Error;
+use super::gate::Passage;
+use super::merge;
+use super::scope::Scope;
+use crate::context::Verdicts;
+use crate::world;
+use crate::{Effect, Verdict};
+
+const UNCHANGED: &str = "no patches applied";
+
+/// `None` for a delete, which has no object.
+pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
+    let before = scope.run.cx.request.object();
+    if before.is_null() {
+        return Ok(None);
+    }
+    let after = apply(mutation, before, scope)?;
+    Ok(Some(if after == *before {
+        Verdict::skip(UNCHANGED)
+    } else {
+        mutated(&after).with_effect(Effect::Patched(after))
+    }))
+}
+
+/// One verdict for each object, and one for each entry of `targets` whose objects could not be read.
+pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Scope<'_>) -> Verdicts {
+    let mut verdicts = Verdicts::new();
+    for target in targets {
+        match find(target, scope) {
+            Ok(found) => {
+                verdicts.extend(found.into_iter().map(|(api, before)| retrofit(target, mutation, api, before, scope)))
+            }
+            Err(error) => verdicts.push(Verdict::error(Error::during("failed to load targets")(error))),
+        }
+    }
+    verdicts
+}
+
+fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, scope: Scope<'_>) -> Verdict {
+    let passage =
+        scope.with("target", &before, |scope| scope.enter(&target.gate, |scope| apply(mutation, &before, scope)));
+    let (verdict, after) = match passage {
+        Ok(Passage::Through(after)) if after != before => (mutated(&after), after),
+        Ok(Passage::Through(_)) => (Verdict::skip(UNCHANGED), before.clone()),
+        Ok(Passage::Stopped(decision)) => (Verdict::skip(scope.explain(super::UNMET, &decision)), before.clone()),
+        Err(error) => (Verdict::error(error), before.clone()),
+    };
+    verdict.with_effect(Effect::Target(Box::new(crate::Target { api, before, after })))
+}
+
+fn mutated(object: &Value) -> Verdict {
+    let (kind, name) = (object.kind(), object.name());
+    Verdict::pass(match object.namespace() {
+        "" => format!("mutated {kind}/{name}"),
+        namespace => format!("mutated {kind}/{name} in namespace {namespace}"),
+    })
+}
+
+fn apply(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value, Error> {
+    match mutation {
+        Mutation::Merge(overlay) => {
+            Ok(merge::apply(&*scope.prepare(overlay, |source| Ok(Overlay::new(source)))?, object))
+        }
+        Mutation::Patch(patch) => {
+            let operations = scope.prepare(patch, |source| json::from_value(source).map_err(Error::invalid))?;
+            match patch::apply(object, &operations, Mode::Lenient) {
+                Ok(patched @ Value::Object(_)) => Ok(patched),
+                Ok(other) => Err(Error::Type { expected: "the patch to leave an object", found: other.type_name() }),
+                Err(error) => Err(Error::during("failed to patch resource")(error.into())),
+            }
+        }
+        Mutation::ForEach(loops) => loops.iter().enumerate().try_fold(object.clone(), |object, (position, each)| {
+            if position == 0 {
+                apply_loop(each, object, scope)
+            } else {
+                seeing(&object, scope, |scope| apply_loop(each, object.clone(), scope))
+            }
+        }),
+    }
+}
+
+/// Each loop of a list sees what the loops before it have done.
+fn seeing(
+    object: &Value,
+    scope: Scope<'_>,
+    body: impl FnOnce(Scope<'_>) -> Result<Value, Error>,
+) -> Result<Value, Error> {
+    if scope.run.cx.entry.rule.action.phase() == pintle_policy::Phase::MutateExisting {
+        return scope.with("target", object, body);
+    }
+    let mut request = scope.variable("request")?.unwrap_or_default().into_owned();
+    request.set(&["object"], object);
+    scope.with("request", &request, body)
+}
+
+fn apply_loop(each: &ForEach<ElementMutation>, object: Value, scope: Scope<'_>) -> Result<Value, Error> {
+    let elements = scope.elements(each)?;
+    let step = |object: Value, element| {
+        Ok(scope.visit(each, element, |scope| apply(&each.body.mutation, &object, scope))?.unwrap_or(object))
+    };
+    let mut elements = elements.iter().enumerate();
+    if each.body.descending { elements.try_rfold(object, step) } else { elements.try_fold(object, step) }
+}
+
+/// Reads a named object by itself, since a role often grants `get` without `list`.
+fn find(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Error> {
+    let (outside, address) = (scope.run.cx.outside, &target.address);
+    let types = TypePattern::kind(&scope.text(&address.api_version)?, &scope.text(&address.kind)?);
+    let selector = Selector::parse(&*scope.document(&target.selector)?).map_err(Error::invalid)?;
+    let pattern =
+        |template| scope.text(template).map(|text| if text.is_empty() { Wildcard::any() } else { Wildcard::new(text) });
+    let (namespaces, names) = (pattern(&address.namespace)?, pattern(&address.name)?);
+    let served = outside.world().types(&types)?;
+    if served.is_empty() {
+        return Err(world::Error::UnknownType(types.to_string()).into());
+    }
+    let mut found = Vec::new();
+    for api in served {
+        let namespace = outside.confine(&api, namespaces.literal().map_or("", |namespace| namespace))?;
+        let parent = api.with_subresource("");
+        let get = |api: &ApiType, namespace: &str, name: &str| {
+            let missing = || world::Error::NotFound(format!("{} {name:?} not found", api.plural));
+            outside.get(api, namespace, name)?.ok_or_else(missing)
+        };
+        if let Some(name) = names.literal().filter(|_| !(api.namespaced && namespace.is_empty()) && selector.is_empty())
+        {
+            found.push((api.clone(), get(&api, namespace, name)?));
+            continue;
+        }
+        let listed = outside.list(&parent, namespace, &selector)?;
+        for object in listed.items().iter().filter(|object| names.matches(object.name())) {
+            if !api.namespaced || namespaces.matches(object.namespace()) {
+                let object = if api == parent { object.clone() } else { get(&api, object.namespace(), object.name())? };
+                found.push((api.clone(), object));
+            }
+        }
+    }
+    Ok(found)
+}

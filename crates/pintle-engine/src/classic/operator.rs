@@ -1,0 +1,116 @@
+//! The operators of conditions. Sides of types that an operator cannot compare make it false, never an error.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use pintle_policy::classic::condition::Operator;
+use pintle_policy::classic::scalar::Range;
+use pintle_value::duration::Duration;
+use pintle_value::quantity::Quantity;
+use pintle_value::{Array, Value, Wildcard, json};
+
+use super::scalar;
+
+pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
+    let keys = match key {
+        Value::Array(items) => Some(&**items),
+        Value::Null | Value::Object(_) => None,
+        scalar => Some(std::slice::from_ref(scalar)),
+    };
+    let sides = || keys.zip(Set::of(value));
+    match operator {
+        Operator::Equals => equal(key, value),
+        Operator::NotEquals => !equal(key, value),
+        Operator::AnyIn => sides().is_some_and(|(keys, set)| keys.iter().any(|key| set.has(key))),
+        Operator::AllIn => sides().is_some_and(|(keys, set)| keys.iter().all(|key| set.has(key))),
+        Operator::AnyNotIn => sides().is_some_and(|(keys, set)| keys.iter().any(|key| !set.has(key))),
+        Operator::AllNotIn => sides().is_some_and(|(keys, set)| keys.iter().all(|key| !set.has(key))),
+        Operator::Order(relation) => order(key, value).is_some_and(|order| relation.holds(order)),
+        Operator::Duration(relation) => {
+            duration(key).zip(duration(value)).is_some_and(|(key, value)| relation.holds(key.cmp(&value)))
+        }
+    }
+}
+
+fn equal(key: &Value, value: &Value) -> bool {
+    match (key, value) {
+        (Value::Null, _) => false,
+        _ if key == value => true,
+        (Value::Int(_) | Value::Float(_), Value::String(_)) => number(key) == number(value),
+        (Value::String(text), _) => order_durations(key, value)
+            .or_else(|| order_as::<Quantity>(key, value))
+            .map_or_else(|| value.as_str().is_some_and(|pattern| Wildcard::test(pattern, text)), Ordering::is_eq),
+        _ => false,
+    }
+}
+
+fn order(key: &Value, value: &Value) -> Option<Ordering> {
+    if let (Value::Int(key), Value::Int(value)) = (key, value) {
+        return Some(key.cmp(value));
+    }
+    order_durations(key, value)
+        .or_else(|| order_as::<Quantity>(key, value))
+        .or_else(|| number(key)?.partial_cmp(&number(value)?))
+        .or_else(|| {
+            let version = |side: &Value| side.as_str()?.parse::<semver::Version>().ok();
+            Some(version(key)?.cmp_precedence(&version(value)?))
+        })
+}
+
+fn order_as<T: std::str::FromStr + Ord>(key: &Value, value: &Value) -> Option<Ordering> {
+    Some(key.as_str()?.parse::<T>().ok()?.cmp(&value.as_str()?.parse().ok()?))
+}
+
+/// Compares as durations if one side is text with a unit. `"0"` has none, and is left to be a number.
+fn order_durations(key: &Value, value: &Value) -> Option<Ordering> {
+    let has_text = key.as_str().or(value.as_str()).is_some();
+    if !has_text || *key == "0" || *value == "0" {
+        return None;
+    }
+    Some(duration(key)?.cmp(&duration(value)?))
+}
+
+fn duration(value: &Value) -> Option<Duration> {
+    value.as_str().map_or_else(|| Duration::from_secs_f64(value.as_f64()?), |text| text.parse().ok())
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// The right-hand side of a set operator.
+enum Set<'a> {
+    Items(&'a [Value]),
+    /// A string that holds a JSON list, as a ConfigMap's value does.
+    Decoded(Array),
+    Range(Box<Range>, &'a Value),
+}
+
+impl<'a> Set<'a> {
+    fn of(value: &'a Value) -> Option<Self> {
+        let text = value.text();
+        if text.trim_start().starts_with('[')
+            && let Ok(Value::Array(items)) = json::parse(text)
+        {
+            return Some(Self::Decoded(items));
+        }
+        match (value, Range::parse(text).filter(|range| !range.outside)) {
+            (Value::Null | Value::Object(_), _) => None,
+            (Value::Array(items), _) => Some(Self::Items(items)),
+            (_, Some(range)) => Some(Self::Range(Box::new(range), value)),
+            (scalar, None) => Some(Self::Items(std::slice::from_ref(scalar))),
+        }
+    }
+
+    fn has(&self, key: &Value) -> bool {
+        let items = match self {
+            Self::Items(items) => *items,
+            Self::Decoded(items) => items,
+            Self::Range(range, written) => return key == *written || scalar::is_in(range, key),
+        };
+        let text = scalar::text(key);
+        // Either side may hold the wildcards.
+        let alike = |(key, item): (&str, Cow<'_, str>)| Wildcard::test(&item, key) || Wildcard::test(key, &item);
+        items.iter().any(|item| key == item || text.as_deref().zip(scalar::text(item)).is_some_and(alike))
+    }
+}

@@ -1,0 +1,119 @@
+//! Fills in variables. What a variable gives is data: it is never searched for more variables.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use pintle_jmespath::Expression;
+use pintle_policy::classic::template::{Document, Part, Prepared, Query, Template};
+use pintle_value::{Str, Value, yaml};
+
+use super::error::Error;
+use super::scope::Scope;
+
+/// The longest string that variables may be filled into.
+const MAX_TEXT: usize = 10 << 20;
+
+impl Scope<'_> {
+    pub(super) fn query(self, query: &Query) -> Result<Value, Error> {
+        self.with_expression(query, |expression| expression.evaluate(&self))
+    }
+
+    /// Evaluates a query on a document, and not on the variables.
+    pub(super) fn project(self, query: &Query, document: &Value) -> Result<Value, Error> {
+        self.with_expression(query, |expression| expression.search(document, &self))
+    }
+
+    fn with_expression(
+        self,
+        query: &Query,
+        run: impl Fn(&Expression) -> Result<Value, pintle_jmespath::Error>,
+    ) -> Result<Value, Error> {
+        let run =
+            |expression: &Expression| run(expression).map_err(|cause| Error::evaluation(expression.source(), cause));
+        match query {
+            Query::Fixed(expression) => run(expression),
+            Query::Assembled(template) => {
+                let source = self.text(template)?;
+                run(&Expression::compile(&source).map_err(|cause| Error::syntax(&source, &cause))?)
+            }
+            Query::Field(path) => {
+                let object = match self.variable("target")? {
+                    Some(target) => target.into_owned(),
+                    None => self.variable("request")?.unwrap_or_default()["object"].clone(),
+                };
+                let missing =
+                    || Error::Expression { expression: "@".into(), cause: format!("the resource has no {path}") };
+                path.find(&object).cloned().ok_or_else(missing)
+            }
+        }
+    }
+
+    /// Fills in a template as a string, in which a value that is not one is written as JSON.
+    pub(super) fn text(self, template: &Template) -> Result<Str, Error> {
+        if let [Part::Text(text)] = &*template.parts {
+            return Ok(text.clone());
+        }
+        let mut filled = Bounded(String::new());
+        for part in &template.parts {
+            let written = match part {
+                Part::Text(text) => filled.write_str(text),
+                Part::Variable(query) => match self.in_braces().query(query)? {
+                    Value::String(text) => filled.write_str(&text),
+                    Value::Float(number) => write!(filled, "{number}"),
+                    other => write!(filled, "{other}"),
+                },
+            };
+            written.map_err(|fmt::Error| Error::Limit(MAX_TEXT, "bytes in one string"))?;
+        }
+        Ok(filled.0.into())
+    }
+
+    fn value(self, template: &Template) -> Result<Value, Error> {
+        match &*template.parts {
+            [Part::Variable(query)] => self.in_braces().query(query),
+            _ => self.text(template).map(Value::String),
+        }
+    }
+
+    pub(super) fn document<'d>(self, document: &'d Document) -> Result<Cow<'d, Value>, Error> {
+        let owned = |document| self.document(document).map(Cow::into_owned);
+        Ok(Cow::Owned(match document {
+            Document::Fixed(value) => return Ok(Cow::Borrowed(value)),
+            Document::Text(template) => self.value(template)?,
+            Document::Yaml(template) => {
+                let value = self.value(template)?;
+                value
+                    .as_str()
+                    .and_then(|text| yaml::parse(text).ok())
+                    .filter(|parsed| !parsed.is_null())
+                    .unwrap_or(value)
+            }
+            Document::List(items) => Value::Array(items.iter().map(owned).collect::<Result<_, _>>()?),
+            Document::Map(members) => {
+                let members = members.iter().map(|(key, member)| Ok((self.text(key)?, owned(member)?)));
+                Value::Object(members.collect::<Result<_, Error>>()?)
+            }
+        }))
+    }
+
+    pub(super) fn prepare<'p, T: Clone>(
+        self,
+        prepared: &'p Prepared<T>,
+        build: impl FnOnce(&Value) -> Result<T, Error>,
+    ) -> Result<Cow<'p, T>, Error> {
+        match prepared {
+            Prepared::Ready(ready) => Ok(Cow::Borrowed(ready)),
+            Prepared::Pending(document) => {
+                build(&*self.document(document).map_err(Error::during("variable substitution failed"))?).map(Cow::Owned)
+            }
+        }
+    }
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > MAX_TEXT { Err(fmt::Error) } else { self.0.write_str(text) }
+    }
+}

@@ -1,0 +1,271 @@
+//! The variables that a rule sees. Each `context`, element and target adds a layer on the stack, and takes it away.
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
+
+use jiff::Timestamp;
+use pintle_jmespath::{Environment, LoadError};
+use pintle_policy::Reads;
+use pintle_policy::classic::context::Entry;
+use pintle_policy::classic::{Body, Program};
+use pintle_policy::matcher::Operation;
+use pintle_value::{Object, Str, Value};
+
+use super::error::Error;
+use super::{images, load};
+use crate::Origin;
+use crate::context::Context;
+
+/// How many context entries may wait for one another.
+const MAX_LOADING: usize = 32;
+/// How many elements the loops of one rule may visit together.
+const MAX_ELEMENTS: usize = 1_000_000;
+
+/// What holds for one run of one rule.
+pub(super) struct Run<'a> {
+    pub(super) cx: Context<'a>,
+    program: &'a Program,
+    /// What the user has fixed; null in a cluster.
+    preset: Value,
+    request: OnceCell<Result<Value, Error>>,
+    images: OnceCell<Result<Option<Value>, Error>>,
+    loading: Cell<usize>,
+    elements: Cell<usize>,
+    /// The size of what context entries have read from outside.
+    pub(super) loaded_bytes: Cell<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'a> {
+    pub(super) run: &'a Run<'a>,
+    layer: Option<&'a Layer<'a>>,
+    /// Whether the expression stands in braces, where the object of a delete is its old object.
+    in_braces: bool,
+}
+
+pub(super) struct Layer<'a> {
+    outer: Scope<'a>,
+    names: Names<'a>,
+}
+
+enum Names<'a> {
+    One(&'static str, &'a Value),
+    /// `element` and `elementIndex`, also with the loop's depth after them.
+    Element {
+        value: &'a Value,
+        index: usize,
+        depth: usize,
+    },
+    Context(&'a [Entry], &'a [Slot]),
+}
+
+/// A context entry's value once it is loaded; `None` if its source is switched off.
+type Slot = OnceCell<Result<Option<Value>, Error>>;
+
+impl<'a> Run<'a> {
+    pub(super) fn new(program: &'a Program, cx: Context<'a>) -> Self {
+        Self {
+            cx,
+            program,
+            preset: cx.outside.world().preset(cx.entry).unwrap_or_default(),
+            request: OnceCell::new(),
+            images: OnceCell::new(),
+            loading: Cell::new(0),
+            elements: Cell::new(0),
+            loaded_bytes: Cell::new(0),
+        }
+    }
+
+    pub(super) fn scope(&'a self) -> Scope<'a> {
+        Scope { run: self, layer: None, in_braces: false }
+    }
+
+    fn predefined(&self, name: &str) -> Result<Option<Cow<'_, Value>>, Error> {
+        let account = || self.cx.request.username().strip_prefix("system:serviceaccount:")?.split_once(':');
+        let own = match name {
+            "request" => {
+                return Ok(Some(Cow::Borrowed(
+                    self.request.get_or_init(|| self.request()).as_ref().map_err(Error::clone)?,
+                )));
+            }
+            "images" => self.images.get_or_init(|| images::variable(&self.program.extractors, self)).clone()?,
+            "serviceAccountName" => Some(account().unwrap_or_default().1.into()),
+            "serviceAccountNamespace" => Some(account().unwrap_or_default().0.into()),
+            _ => None,
+        };
+        Ok(match (own, self.preset.get(name)) {
+            (own, Some(preset)) => Some(Cow::Owned(overlaid(own.unwrap_or_default(), preset))),
+            (own, None) => own.map(Cow::Owned),
+        })
+    }
+
+    fn request(&self) -> Result<Value, Error> {
+        let Context { entry, request, outside, .. } = self.cx;
+        let mut review = request.review().clone();
+        if entry.reads.contains(Reads::ROLES) {
+            let roles = outside.world().roles(request.user())?;
+            review.set(&["roles"], Value::array(roles.roles));
+            review.set(&["clusterRoles"], Value::array(roles.cluster_roles));
+        }
+        // Policies tell work on existing triggers by `request.operation || 'BACKGROUND'`.
+        if request.origin == Origin::Existing
+            && matches!(self.program.body, Body::Generate(_) | Body::MutateExisting(..))
+        {
+            review.set(&["operation"], "");
+        }
+        Ok(self.preset.get("request").into_iter().fold(review, overlaid))
+    }
+}
+
+fn overlaid(mut base: Value, preset: &Value) -> Value {
+    if base.as_object().is_none() || preset.as_object().is_none() {
+        return preset.clone();
+    }
+    for (key, member) in preset.entries() {
+        let merged = overlaid(base[key.as_str()].clone(), member);
+        base.set(&[key], merged);
+    }
+    base
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn in_braces(self) -> Self {
+        Self { in_braces: true, ..self }
+    }
+
+    fn within<T>(self, names: Names<'_>, body: impl FnOnce(Scope<'_>) -> T) -> T {
+        body(Scope { layer: Some(&Layer { outer: self, names }), ..self })
+    }
+
+    pub(super) fn with<T>(self, name: &'static str, value: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
+        self.within(Names::One(name, value), body)
+    }
+
+    pub(super) fn with_element<T>(
+        self,
+        value: &Value,
+        index: usize,
+        body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let visited = self.run.elements.get() + 1;
+        self.run.elements.set(visited);
+        if visited > MAX_ELEMENTS {
+            return Err(Error::Limit(MAX_ELEMENTS, "foreach elements"));
+        } else if visited.is_multiple_of(256) {
+            self.run.cx.outside.world().check_deadline()?;
+        }
+        let depth = self.layers().filter(|layer| matches!(layer.names, Names::Element { .. })).count();
+        self.within(Names::Element { value, index, depth }, body)
+    }
+
+    pub(super) fn with_context<T>(
+        self,
+        entries: &[Entry],
+        body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if entries.is_empty() {
+            return body(self);
+        }
+        let slots = vec![Slot::new(); entries.len()];
+        if !self.run.cx.outside.world().options().deferred_loading {
+            (0..entries.len()).try_for_each(|index| self.entry(entries, &slots, index).map(drop))?;
+        }
+        self.within(Names::Context(entries, &slots), body)
+    }
+
+    fn layers(self) -> impl Iterator<Item = &'a Layer<'a>> {
+        std::iter::successors(self.layer, |layer| layer.outer.layer)
+    }
+
+    /// Loads an entry of a context that stands on this scope. It sees only the entries before it.
+    fn entry<'s>(self, entries: &[Entry], slots: &'s [Slot], index: usize) -> Result<Option<&'s Value>, Error> {
+        let (Some((entry, earlier)), Some(slot)) =
+            (entries.get(..=index).and_then(<[_]>::split_last), slots.get(index))
+        else {
+            return Ok(None);
+        };
+        let loaded = slot.get_or_init(|| {
+            let waiting = self.run.loading.get();
+            if waiting >= MAX_LOADING {
+                return Err(Error::Limit(MAX_LOADING, "context entries that depend on one another"));
+            }
+            self.run.loading.set(waiting + 1);
+            let loaded = self.within(Names::Context(earlier, slots), |scope| load::entry(entry, scope));
+            self.run.loading.set(waiting);
+            loaded.map_err(|cause| Error::Entry(entry.name.clone(), Box::new(cause)))
+        });
+        loaded.as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
+
+    pub(super) fn variable(self, name: &str) -> Result<Option<Cow<'a, Value>>, Error> {
+        let found = self.look_up(name)?;
+        let request = self.run.cx.request;
+        if self.in_braces && request.operation() == Operation::Delete && name == "request" {
+            let mut review = found.unwrap_or_default().into_owned();
+            review.set(&["object"], request.old_object());
+            return Ok(Some(Cow::Owned(review)));
+        }
+        Ok(found)
+    }
+
+    fn look_up(self, name: &str) -> Result<Option<Cow<'a, Value>>, Error> {
+        for Layer { outer, names } in self.layers() {
+            match *names {
+                Names::One(own, value) if own == name => return Ok(Some(Cow::Borrowed(value))),
+                Names::One(..) => {}
+                Names::Element { value, index, depth } => {
+                    let is = |stem: &str| {
+                        name.strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.parse() == Ok(depth))
+                    };
+                    if is("element") {
+                        return Ok(Some(Cow::Borrowed(value)));
+                    } else if is("elementIndex") {
+                        return Ok(Some(Cow::Owned(index.into())));
+                    }
+                }
+                Names::Context(entries, slots) => {
+                    if let Some(index) = entries.iter().rposition(|entry| entry.name == name)
+                        && let Some(value) = outer.entry(entries, slots, index)?
+                    {
+                        return Ok(Some(Cow::Borrowed(value)));
+                    }
+                }
+            }
+        }
+        self.run.predefined(name)
+    }
+}
+
+impl Environment for Scope<'_> {
+    fn now(&self) -> Timestamp {
+        self.run.cx.outside.world().now()
+    }
+
+    fn random_seed(&self) -> u64 {
+        self.run.cx.outside.world().random_seed()
+    }
+
+    fn default_registry(&self) -> &str {
+        &self.run.cx.outside.world().options().default_registry
+    }
+}
+
+impl pintle_jmespath::Scope for Scope<'_> {
+    fn get(&self, name: &str) -> Result<Option<Cow<'_, Value>>, LoadError> {
+        Ok(self.variable(name)?)
+    }
+
+    fn root(&self) -> Result<Value, LoadError> {
+        let fixed =
+            ["request", "images", "serviceAccountName", "serviceAccountNamespace", "element", "elementIndex", "target"];
+        let entries = self.layers().flat_map(|layer| match layer.names {
+            Names::Context(entries, _) => entries,
+            _ => &[],
+        });
+        let mut root = Object::new();
+        for name in fixed.map(Str::new_static).into_iter().chain(entries.map(|entry| entry.name.clone())) {
+            root.extend(self.variable(&name)?.map(|value| (name, value.into_owned())));
+        }
+        Ok(root.into())
+    }
+}

@@ -1,0 +1,152 @@
+//! Runs `validate` rules.
+
+use pintle_policy::classic::context::ForEach;
+use pintle_policy::classic::pattern::Pattern;
+use pintle_policy::classic::template::Prepared;
+use pintle_policy::classic::validate::{Check, ElementCheck, Validation};
+use pintle_value::{Str, Value, format_str};
+use smallvec::SmallVec;
+
+use super::error::Error;
+use super::pattern::{self, Mismatch};
+use super::scope::Scope;
+use crate::{Status, Verdict, Violation};
+
+/// `None` if there was nothing to check: no element in any loop, or no object for a pattern.
+pub(super) fn run(rule: &Validation, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
+    Checker { rule, scope, subject: scope.run.cx.request.object() }.check(&rule.check)
+}
+
+#[derive(Clone, Copy)]
+struct Checker<'a> {
+    rule: &'a Validation,
+    scope: Scope<'a>,
+    /// What patterns apply to.
+    subject: &'a Value,
+}
+
+impl Checker<'_> {
+    fn check(self, check: &Check) -> Result<Option<Verdict>, Error> {
+        Ok(match check {
+            Check::Pattern(_) | Check::AnyPattern(_) if self.subject.is_null() => None,
+            Check::Pattern(pattern) => Some(self.pattern(pattern)?),
+            Check::AnyPattern(patterns) => Some(self.any_pattern(patterns)?),
+            Check::Deny(conditions) => {
+                let decision =
+                    self.scope.decide(conditions).map_err(Error::during("failed to check deny conditions"))?;
+                if !decision.holds {
+                    return Ok(Some(Verdict::pass(self.rule.passed.clone())));
+                }
+                Some(match self.scope.explain(&self.message(), &decision) {
+                    message if message.is_empty() => {
+                        Verdict::fail(format_str!("validation error: rule {} failed", self.name()))
+                    }
+                    message => Verdict::fail(message),
+                })
+            }
+            Check::ForEach(loops) => self.loops(loops)?,
+        })
+    }
+
+    fn pattern(self, pattern: &Prepared<Pattern>) -> Result<Verdict, Error> {
+        let pattern = self.scope.prepare(pattern, |source| Ok(Pattern::new(source)))?;
+        Ok(match pattern::check(&pattern, self.subject) {
+            Ok(()) => Verdict::pass(self.rule.passed.clone()),
+            Err(mismatch) if mismatch.waiver.is_some() => Verdict::skip(mismatch.to_string()),
+            Err(mismatch) => {
+                self.failure(&format!("rule {} failed at path {}", self.name(), mismatch.path()), &mismatch)
+            }
+        })
+    }
+
+    fn any_pattern(self, patterns: &[(Prepared<Pattern>, Str)]) -> Result<Verdict, Error> {
+        let prepared =
+            patterns.iter().map(|(pattern, _)| self.scope.prepare(pattern, |source| Ok(Pattern::new(source))));
+        let prepared = prepared.collect::<Result<SmallVec<[_; 2]>, _>>()?;
+        let mut mismatches = SmallVec::<[_; 2]>::new();
+        for (pattern, (_, passed)) in prepared.iter().zip(patterns) {
+            match pattern::check(pattern, self.subject) {
+                Ok(()) => return Ok(Verdict::pass(passed.clone())),
+                Err(mismatch) => mismatches.push(mismatch),
+            }
+        }
+        let failed = mismatches.iter().find(|mismatch| mismatch.waiver.is_none());
+        let told = mismatches.iter().enumerate().filter_map(|(index, mismatch)| match mismatch.waiver {
+            None => Some(format!("rule {}[{index}] failed at path {}", self.name(), mismatch.path())),
+            Some(_) => failed.is_none().then(|| format!("rule {}[{index}] skipped: {mismatch}", self.name())),
+        });
+        let told = told.collect::<Vec<_>>().join(" ");
+        Ok(failed.map_or_else(|| Verdict::skip(&told), |mismatch| self.failure(&told, mismatch)))
+    }
+
+    fn loops(self, loops: &[ForEach<ElementCheck>]) -> Result<Option<Verdict>, Error> {
+        let mut any_passed = false;
+        for each in loops {
+            // As in Kyverno, a list that the resource does not have is empty, and an element that cannot be evaluated
+            // is passed over unless it is the last.
+            let elements = match self.scope.elements(each) {
+                Err(error) if !error.is_outage() => continue,
+                elements => elements?,
+            };
+            for (index, element) in elements.iter().enumerate() {
+                match self.scope.visit(each, (index, element), |scope| self.element(&each.body, element, scope)) {
+                    Ok(Some(Some(verdict))) if verdict.status == Status::Fail => {
+                        return Ok(Some(Verdict {
+                            message: format_str!("validation failure: {}", verdict.message),
+                            ..verdict
+                        }));
+                    }
+                    Ok(verdict) => {
+                        any_passed |= verdict.flatten().is_some_and(|verdict| verdict.status == Status::Pass)
+                    }
+                    Err(error) if error.is_outage() || index + 1 == elements.len() => {
+                        return Err(Error::during("validation failure")(error));
+                    }
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok(any_passed.then(|| Verdict::pass("rule passed")))
+    }
+
+    fn element(self, body: &ElementCheck, element: &Value, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
+        let subject = match (body.on_element, element) {
+            (Some(true) | None, Value::Object(_)) => element,
+            (Some(true), other) => {
+                return Err(Error::Type { expected: "a map for elementScope", found: other.type_name() });
+            }
+            _ => self.subject,
+        };
+        Checker { rule: self.rule, scope, subject }.check(&body.check)
+    }
+
+    fn name(&self) -> &str {
+        &self.scope.run.cx.entry.rule.name
+    }
+
+    /// A message that cannot be filled in must not hide the failure that it is about.
+    fn message(self) -> Str {
+        self.scope.text(&self.rule.message).unwrap_or_else(|_| self.rule.raw_message.clone())
+    }
+
+    fn failure(self, detail: &str, mismatch: &Mismatch<'_>) -> Verdict {
+        let message = self.message();
+        let stop = if message.is_empty() {
+            ""
+        } else if message.ends_with('.') {
+            " "
+        } else {
+            ". "
+        };
+        let violation = Violation {
+            path: mismatch.steps(),
+            expected: mismatch.expected.cloned().unwrap_or_default(),
+            actual: mismatch.actual.clone(),
+            reason: None,
+        };
+        Verdict {
+            violation: Some(Box::new(violation)),
+            ..Verdict::fail(format!("validation error: {message}{stop}{detail}"))
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! CleanupPolicy and ClusterCleanupPolicy, each compiled to one rule that deletes.
+
+use std::sync::Arc;
+
+use pintle_api::classic::CleanupSpec;
+use pintle_api::parse;
+use pintle_value::{Path, Str};
+
+use super::compiler::Compiler;
+use super::context::Gate;
+use super::{Body, Program, matching};
+use crate::{Action, Deletion, Policy, Rule};
+
+pub(super) fn compile(policy: &mut Policy) {
+    let (path, problems) = (Path::root().key("spec"), &mut policy.problems);
+    policy.settings.admission = false;
+    policy.settings.background = false;
+    super::policy::check_name(&policy.id.name, &Path::root().key("metadata").key("name"), problems);
+    let Some(spec) = parse::<CleanupSpec>(&policy.source["spec"], &path, problems) else { return };
+    for (index, entry) in spec.context.iter().enumerate() {
+        let sources = [("configMap", entry.config_map.is_some()), ("imageRegistry", entry.image_registry.is_some())];
+        for (key, _) in sources.into_iter().filter(|(_, is_given)| *is_given) {
+            problems.error(&path.key("context").index(index).key(key), "this is not allowed in a cleanup policy");
+        }
+    }
+    for (key, block) in [("match", Some(&spec.r#match)), ("exclude", spec.exclude.as_ref())] {
+        for (filter, path) in block.into_iter().flat_map(|block| matching::filters(block, &path.key(key))) {
+            if !(filter.subjects.is_empty() && filter.roles.is_empty() && filter.cluster_roles.is_empty()) {
+                problems.error(&path, "a cleanup policy runs without a user, so it cannot select subjects or roles");
+            }
+        }
+    }
+    let mut compiler = Compiler::new(problems, &policy.id.namespace, false);
+    compiler.define("target");
+    let matcher = compiler.matcher(&spec.r#match, spec.exclude.as_ref(), &path);
+    let context = compiler.context(&spec.context, &path.key("context"));
+    let gate = Gate { context, preconditions: compiler.conditions(spec.conditions.as_ref(), &path.key("conditions")) };
+    let reads = compiler.reads;
+    let schedule = match spec.schedule.parse() {
+        Ok(schedule) => schedule,
+        Err(error) => {
+            problems.error(&path.key("schedule"), format_args!("not in proper cron format: {error}"));
+            return;
+        }
+    };
+    let propagation = policy.source["spec"]["deletionPropagationPolicy"].as_str().map(Str::new);
+    let program = if problems.has_errors() {
+        crate::Program::Broken(problems.summary().into())
+    } else {
+        crate::Program::Classic(Box::new(Program {
+            gate,
+            extractors: Box::new([]),
+            properties: Box::new([]),
+            body: Body::Delete,
+        }))
+    };
+    let action = Action::Delete(Box::new(Deletion { schedule, propagation }));
+    policy.rules.push(Arc::new(Rule { name: Str::default(), derived: false, matcher, action, reads, program }));
+}

@@ -1,0 +1,132 @@
+//! The state of compiling one rule: which variables exist, and what the rule reads.
+
+use pintle_api::{Problems, near_miss};
+use pintle_jmespath::Expression;
+use pintle_value::{Path, Str};
+
+use crate::Reads;
+
+/// The variables that every rule has.
+pub(super) const PREDEFINED: [&str; 4] = ["request", "images", "serviceAccountName", "serviceAccountNamespace"];
+
+/// The advice for a rule that needs a request.
+pub(super) const ATTENDED_ONLY: &str = "set spec.background to false";
+
+pub(super) struct Compiler<'a> {
+    pub(super) problems: &'a mut Problems,
+    /// The policy's namespace; empty for a cluster-wide one.
+    pub(super) home: &'a str,
+    /// Whether the rule also runs when no user makes a request.
+    pub(super) unattended: bool,
+    /// Whether there may be variables other than those defined here.
+    pub(super) is_open: bool,
+    pub(super) reads: Reads,
+    /// The variables that are defined at the place being compiled.
+    names: Vec<Str>,
+    /// Those that were defined in parts that have ended.
+    ended: Vec<Str>,
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn new(problems: &'a mut Problems, home: &'a str, unattended: bool) -> Self {
+        Self {
+            problems,
+            home,
+            unattended,
+            is_open: false,
+            reads: Reads::empty(),
+            names: PREDEFINED.map(Str::new_static).into(),
+            ended: Vec::new(),
+        }
+    }
+
+    pub(super) fn define(&mut self, name: impl Into<Str>) {
+        self.names.push(name.into());
+    }
+
+    /// Compiles a part of the rule whose definitions end with it.
+    pub(super) fn scoped<T>(&mut self, compile: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.names.len();
+        let compiled = compile(self);
+        self.ended.extend(self.names.drain(outer..));
+        compiled
+    }
+
+    /// Compiles text that is filled in inside the parts compiled so far, and so sees what they defined.
+    pub(super) fn with_inner_names<T>(&mut self, compile: impl FnOnce(&mut Self) -> T) -> T {
+        self.scoped(|this| {
+            this.names.append(&mut this.ended);
+            compile(this)
+        })
+    }
+
+    /// The name of the only field that is given, of several that exclude one another.
+    pub(super) fn exactly_one(&mut self, fields: &[(&'static str, bool)], path: &Path) -> Option<&'static str> {
+        let given: Vec<_> = fields.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| *name).collect();
+        let all = || fields.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+        match *given {
+            [only] => return Some(only),
+            [] => self.problems.error(path, format_args!("one of {} is required", all())),
+            _ => self.problems.error(path, format_args!("only one of {} is allowed", given.join(", "))),
+        };
+        None
+    }
+
+    pub(super) fn note_reads(&mut self, expression: &Expression) {
+        self.reads |= reads(expression, true);
+    }
+
+    /// Checks what a `{{ variable }}` refers to. It is `written` at `start` in the string at `path`.
+    pub(super) fn check_variable(&mut self, expression: &Expression, written: &str, start: usize, path: &Path) {
+        let span = start..start + written.len();
+        if self.unattended && reads(expression, false).contains(Reads::USER) {
+            self.problems
+                .error(
+                    path,
+                    format_args!("variable {written} is not allowed in background mode, where no user is known"),
+                )
+                .hint(ATTENDED_ONLY)
+                .span(span.clone());
+        }
+        let paths = expression.root_paths();
+        let roots: Vec<_> = paths.iter().filter_map(|path| path.segments.first()).map(|(name, _)| name).collect();
+        // A name that another variable supplies is masked as underscores.
+        let is_known = |name: &&Str| self.is_open || self.names.contains(name) || name.contains("_____");
+        let Some(unknown) = roots.iter().find(|name| !is_known(name)) else { return };
+        // Kyverno accepts any expression that calls a function or mentions a variable that exists.
+        let is_tolerated = written.contains(['(', '@']) || roots.iter().any(is_known);
+        let hint = match unknown.as_str() {
+            "target" => {
+                Some("`target` exists only in a target's own context and preconditions, and in the patch".into())
+            }
+            "element" | "elementIndex" => Some(format!("`{unknown}` exists only inside `foreach`")),
+            _ => near_miss(unknown, self.names.iter().map(Str::as_str)).map(|name| format!("did you mean {name:?}?")),
+        };
+        let message = format!("variable {written} refers to `{unknown}`, which is not defined here");
+        let problem =
+            if is_tolerated { self.problems.warning(path, message) } else { self.problems.error(path, message) };
+        problem.span(span).hint = hint;
+    }
+}
+
+/// What an expression reads. With `broadly`, one that takes all of `request` counts as reading each part of it.
+fn reads(expression: &Expression, broadly: bool) -> Reads {
+    let everything = Reads::USER | Reads::ROLES | Reads::OPERATION | Reads::OLD_OBJECT;
+    let paths = expression.root_paths();
+    let of_paths = paths.iter().map(|path| {
+        let mut names = path.segments.iter().map(|(name, _)| name.as_str());
+        match (names.next(), names.next()) {
+            (Some("request"), Some("userInfo")) | (Some("serviceAccountName" | "serviceAccountNamespace"), _) => {
+                Reads::USER
+            }
+            (Some("request"), Some("roles" | "clusterRoles")) => Reads::USER | Reads::ROLES,
+            (Some("request"), Some("operation")) => Reads::OPERATION,
+            (Some("request"), Some("oldObject")) => Reads::OLD_OBJECT,
+            (Some("request") | None, None) if broadly => everything,
+            (Some("request"), Some(masked)) if broadly && masked.contains("_____") => everything,
+            _ => Reads::empty(),
+        }
+    });
+    let is_volatile = ["random", "time_now", "time_since"].iter().any(|name| expression.source().contains(name));
+    of_paths.chain(is_volatile.then_some(Reads::VOLATILE)).collect()
+}

@@ -1,0 +1,148 @@
+//! Preconditions and `deny` conditions.
+
+use pintle_api::near_miss;
+use pintle_value::{Path, Value};
+
+use super::compiler::Compiler;
+use super::scalar::Relation;
+use super::template::{Document, Template};
+
+/// Holds if one of `any` does, or there is none, and all of `all` do.
+#[derive(Clone, Debug, Default)]
+pub struct Conditions {
+    pub any: Box<[Condition]>,
+    pub all: Box<[Condition]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub key: Document,
+    pub operator: Operator,
+    pub value: Document,
+    pub message: Template,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Equals,
+    NotEquals,
+    AnyIn,
+    AllIn,
+    AnyNotIn,
+    AllNotIn,
+    /// Compares numbers, durations, quantities or versions.
+    Order(Relation),
+    /// Compares durations, reading a number as seconds.
+    Duration(Relation),
+}
+
+const OPERATORS: [(&str, Operator); 14] = [
+    ("Equals", Operator::Equals),
+    ("NotEquals", Operator::NotEquals),
+    ("AnyIn", Operator::AnyIn),
+    ("AllIn", Operator::AllIn),
+    ("AnyNotIn", Operator::AnyNotIn),
+    ("AllNotIn", Operator::AllNotIn),
+    ("GreaterThan", Operator::Order(Relation::Greater)),
+    ("GreaterThanOrEquals", Operator::Order(Relation::GreaterOrEqual)),
+    ("LessThan", Operator::Order(Relation::Less)),
+    ("LessThanOrEquals", Operator::Order(Relation::LessOrEqual)),
+    ("DurationGreaterThan", Operator::Duration(Relation::Greater)),
+    ("DurationGreaterThanOrEquals", Operator::Duration(Relation::GreaterOrEqual)),
+    ("DurationLessThan", Operator::Duration(Relation::Less)),
+    ("DurationLessThanOrEquals", Operator::Duration(Relation::LessOrEqual)),
+];
+
+/// Older names, with the ones that mean the same today.
+const RENAMED: [(&str, &str); 4] =
+    [("Equal", "Equals"), ("NotEqual", "NotEquals"), ("In", "AllIn"), ("NotIn", "AnyNotIn")];
+
+const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
+
+impl Compiler<'_> {
+    /// Compiles a map of `any` and `all`, or the older bare list that means `all`.
+    pub(super) fn conditions(&mut self, source: Option<&Value>, path: &Path) -> Conditions {
+        match source.unwrap_or(Value::NULL) {
+            Value::Null => Conditions::default(),
+            list @ Value::Array(items) => {
+                if !items.is_empty() {
+                    self.problems.warning(path, "a bare list of conditions is deprecated").hint("put it under `all`");
+                }
+                Conditions { all: self.condition_list(list, path), ..Conditions::default() }
+            }
+            map @ Value::Object(_) => {
+                self.check_keys(map, &["any", "all"], path);
+                let [any, all] = ["any", "all"].map(|key| self.condition_list(&map[key], &path.key(key)));
+                Conditions { any, all }
+            }
+            other => {
+                self.problems.error(path, format_args!("expected `any` or `all`, found a {}", other.type_name()));
+                Conditions::default()
+            }
+        }
+    }
+
+    fn condition_list(&mut self, list: &Value, path: &Path) -> Box<[Condition]> {
+        if !list.is_null() && list.as_array().is_none() {
+            self.problems.error(path, format_args!("expected a list of conditions, found a {}", list.type_name()));
+        }
+        list.items().iter().enumerate().map(|(index, source)| self.condition(source, &path.index(index))).collect()
+    }
+
+    fn condition(&mut self, source: &Value, path: &Path) -> Condition {
+        self.check_keys(source, &["key", "operator", "value", "message"], path);
+        for key in ["key", "value"].into_iter().filter(|key| source.get(key).is_none()) {
+            self.problems.error(path, format_args!("the condition has no `{key}`"));
+        }
+        let value = self.document(&source["value"], &path.key("value"));
+        if source["key"].text().replace(' ', "") == "{{request.operation}}" {
+            self.check_operations_named(value.fixed().unwrap_or(Value::NULL), &path.key("value"));
+        }
+        Condition {
+            key: self.document(&source["key"], &path.key("key")),
+            operator: self.operator(source["operator"].text(), &path.key("operator")),
+            value,
+            message: self.template(source["message"].text(), &path.key("message")),
+        }
+    }
+
+    fn operator(&mut self, written: &str, path: &Path) -> Operator {
+        let name = RENAMED.iter().find(|(old, _)| old.eq_ignore_ascii_case(written)).map_or(written, |(_, new)| new);
+        let Some((name, operator)) = OPERATORS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
+            let problem =
+                self.problems.error(path, format_args!("entered value of `operator` is invalid: {written:?}"));
+            problem.hint(suggest(written, OPERATORS.iter().map(|(name, _)| *name)));
+            return Operator::Equals;
+        };
+        if *name != written {
+            self.problems
+                .warning(path, format_args!("Operator {written} has been deprecated"))
+                .hint(format!("use {name}"));
+        }
+        *operator
+    }
+
+    /// Kyverno ignores unknown keys here, so they are no error, though one that is misspelt switches a check off.
+    fn check_keys(&mut self, map: &Value, known: &[&str], path: &Path) {
+        for (key, _) in map.entries().filter(|(key, _)| !known.contains(&key.as_str())) {
+            let problem = self.problems.warning(&path.key(key.clone()), "unknown field");
+            problem.hint(suggest(key, known.iter().copied()));
+        }
+    }
+
+    fn check_operations_named(&mut self, value: &Value, path: &Path) {
+        let names = value.items().iter().chain([value]).filter_map(Value::as_str);
+        for name in names.filter(|name| !OPERATIONS.contains(name)) {
+            let problem = self.problems.error(path, format_args!("unknown value '{name}' for request.operation"));
+            problem.hint(suggest(name, OPERATIONS.into_iter()));
+        }
+    }
+}
+
+/// Names the known word that is nearest to the written one, or all of them if none is near.
+fn suggest<'a>(written: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    match near_miss(written, known.clone()) {
+        Some(word) => format!("did you mean {word:?}?"),
+        None => format!("expected one of {}", known.collect::<Vec<_>>().join(", ")),
+    }
+}

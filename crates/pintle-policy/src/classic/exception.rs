@@ -1,0 +1,38 @@
+//! The `kyverno.io` PolicyException.
+
+use pintle_api::classic::ExceptionSpec;
+use pintle_api::parse;
+use pintle_value::{Path, Wildcard};
+
+use super::compiler::Compiler;
+use super::condition::Conditions;
+use crate::{Exception, Exempted, Family};
+
+/// What must hold, besides the exception's `match`, for it to apply.
+#[derive(Debug)]
+pub struct Guard {
+    /// Evaluated with the variables of the rule.
+    pub conditions: Conditions,
+}
+
+/// Fills in an exception from its source.
+pub(crate) fn compile(exception: &mut Exception) {
+    let (path, problems) = (Path::root().key("spec"), &mut exception.problems);
+    let Some(spec) = parse::<ExceptionSpec>(&exception.source["spec"], &path, problems) else { return };
+    exception.background = spec.background.unwrap_or(true);
+    for (index, named) in spec.exceptions.iter().enumerate() {
+        if named.policy_name.is_empty() {
+            problems.error(&path.key("exceptions").index(index).key("policyName"), "this field is required");
+        }
+        let rules = named.rule_names.iter().cloned().map(Wildcard::new).collect();
+        exception.exempted.push(Exempted { family: Family::Classic, policy: named.policy_name.clone(), rules });
+    }
+    let mut compiler = Compiler::new(problems, "", exception.background);
+    exception.matcher = compiler.matcher(&spec.r#match, None, &path);
+    // The conditions may read the context entries of whatever rule they are evaluated for.
+    compiler.unattended = false;
+    compiler.is_open = true;
+    let conditions = compiler.conditions(spec.conditions.as_ref(), &path.key("conditions"));
+    exception.reads = compiler.reads;
+    exception.guard = (!problems.has_errors()).then_some(crate::Guard::Classic(Guard { conditions }));
+}

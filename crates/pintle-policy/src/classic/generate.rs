@@ -1,0 +1,164 @@
+//! `generate` rules.
+
+use pintle_api::classic::{self as api, CloneFrom, CloneList, ForEachGeneration};
+use pintle_value::{Path, Str, Value};
+
+use super::compiler::Compiler;
+use super::context::{ForEach, Loop};
+use super::mutate::Address;
+use super::template::{Document, Template};
+use crate::matcher::{Selector, TypePattern};
+use crate::{Reads, Source};
+
+#[derive(Clone, Debug)]
+pub enum Generation {
+    Once(Box<Product>),
+    ForEach(Box<[ForEach<Product>]>),
+}
+
+/// What to make.
+#[derive(Clone, Debug)]
+pub enum Product {
+    Data {
+        address: Address,
+        data: Document,
+    },
+    /// A copy of the object of the same type that has this namespace and name.
+    Clone {
+        address: Address,
+        namespace: Template,
+        name: Template,
+    },
+    /// Copies, in the namespace `into`, of the objects of these kinds in `from` that the selector matches.
+    CloneList {
+        into: Template,
+        from: Template,
+        kinds: Box<[Template]>,
+        selector: Document,
+    },
+}
+
+/// The fields that a rule and a `foreach` have in common.
+struct Written<'a> {
+    address: [&'a str; 4],
+    data: Option<&'a Value>,
+    clone: Option<&'a CloneFrom>,
+    clone_list: Option<&'a CloneList>,
+}
+
+macro_rules! written {
+    ($source:expr) => {
+        Written {
+            address: [&$source.api_version, &$source.kind, &$source.namespace, &$source.name],
+            data: $source.data.as_ref(),
+            // Older versions of Kyverno stored an empty map for each of these.
+            clone: $source.clone.as_ref().filter(|clone| **clone != CloneFrom::default()),
+            clone_list: $source.clone_list.as_ref().filter(|list| **list != CloneList::default()),
+        }
+    };
+}
+
+impl Compiler<'_> {
+    pub(super) fn generation(&mut self, source: &api::Generation, path: &Path) -> Option<Generation> {
+        let written = written!(source);
+        if source.foreach.is_empty() {
+            return Some(Generation::Once(Box::new(self.product(&written, path)?)));
+        }
+        self.exactly_one(&[&written.fields()[..], &[("foreach", true)]].concat(), path)?;
+        let loops = source.foreach.iter().enumerate().map(|(index, source)| {
+            let (path, ForEachGeneration { list, context, preconditions, .. }) =
+                (path.key("foreach").index(index), source);
+            let each = Loop { list, context, preconditions: preconditions.as_ref() };
+            self.for_each(&each, &path, |this| this.product(&written!(source), &path))
+        });
+        Some(Generation::ForEach(loops.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?))
+    }
+
+    fn product(&mut self, written: &Written<'_>, path: &Path) -> Option<Product> {
+        if written.fields().iter().any(|(_, is_given)| *is_given) {
+            self.exactly_one(&written.fields(), path)?;
+        }
+        let [api_version, kind, namespace, name] = written.address;
+        self.check_at_home(namespace, &path.key("namespace"));
+        if let Some(list) = written.clone_list {
+            for (key, _) in [("kind", kind), ("name", name)].into_iter().filter(|(_, text)| !text.is_empty()) {
+                self.problems.error(&path.key(key), "this field cannot be used together with cloneList");
+            }
+            let into = self.template(namespace, &path.key("namespace"));
+            return Some(self.clone_list(into, list, &path.key("cloneList")));
+        }
+        for (key, _) in [("apiVersion", api_version), ("name", name)].into_iter().filter(|(_, text)| text.is_empty()) {
+            self.problems.error(&path.key(key), "this field is required");
+        }
+        let address = self.address(written.address, path);
+        let Some(source) = written.clone else {
+            let data = self.document(written.data.unwrap_or(Value::NULL), &path.key("data"));
+            return Some(Product::Data { address, data });
+        };
+        self.reads |= Reads::OUTSIDE;
+        let path = path.key("clone");
+        self.check_at_home(&source.namespace, &path.key("namespace"));
+        let namespace = self.template(&source.namespace, &path.key("namespace"));
+        Some(Product::Clone { address, namespace, name: self.required(&source.name, &path.key("name")) })
+    }
+
+    fn clone_list(&mut self, into: Template, list: &CloneList, path: &Path) -> Product {
+        self.reads |= Reads::OUTSIDE;
+        self.check_at_home(&list.namespace, &path.key("namespace"));
+        if list.kinds.is_empty() {
+            self.problems.error(&path.key("kinds"), "this field is required");
+        }
+        let kinds =
+            list.kinds.iter().enumerate().map(|(index, kind)| self.required(kind, &path.key("kinds").index(index)));
+        Product::CloneList {
+            kinds: kinds.collect(),
+            from: self.template(&list.namespace, &path.key("namespace")),
+            selector: self.selector_template(list.selector.as_ref(), &path.key("selector")),
+            into,
+        }
+    }
+}
+
+impl Written<'_> {
+    fn fields(&self) -> [(&'static str, bool); 3] {
+        [("data", self.data.is_some()), ("clone", self.clone.is_some()), ("cloneList", self.clone_list.is_some())]
+    }
+}
+
+impl Generation {
+    /// The types that it makes and the objects that it clones, as far as they are known before evaluation.
+    pub(super) fn reach(&self) -> (Vec<TypePattern>, Vec<Source>) {
+        let products = match self {
+            Self::Once(product) => vec![&**product],
+            Self::ForEach(loops) => loops.iter().map(|each| &each.body).collect(),
+        };
+        let known = |template: &Template| template.literal().map(Str::new);
+        let (mut targets, mut sources) = (Vec::new(), Vec::new());
+        for product in products {
+            match product {
+                Product::Data { address, .. } => targets.extend(address.types()),
+                Product::Clone { address, namespace, name } => {
+                    let source =
+                        |types| Source { types, namespace: known(namespace), name: known(name), selector: None };
+                    sources.extend(address.types().map(source));
+                }
+                Product::CloneList { from, kinds, selector, .. } => {
+                    let selector = selector.fixed().and_then(|selector| Selector::parse(selector).ok());
+                    let source =
+                        |types| Source { types, namespace: known(from), name: None, selector: selector.clone() };
+                    sources.extend(kinds.iter().filter_map(|kind| listed_type(kind.literal()?)).map(source));
+                }
+            }
+        }
+        targets.extend(sources.iter().map(|source| source.types.clone()));
+        targets.sort();
+        targets.dedup();
+        (targets, sources)
+    }
+}
+
+/// Reads an entry of `cloneList.kinds`, in which `v1/Secret` means the core group.
+pub fn listed_type(text: &str) -> Option<TypePattern> {
+    let (api_version, kind) = text.rsplit_once('/').unwrap_or(("", text));
+    (!kind.is_empty()).then(|| TypePattern::kind(api_version, kind))
+}

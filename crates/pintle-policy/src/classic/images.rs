@@ -1,0 +1,47 @@
+//! `imageExtractors`: where a kind other than a Pod or its controllers keeps its images.
+
+use std::collections::BTreeMap;
+
+use pintle_api::classic::ImageExtractor;
+use pintle_value::{Path, Str};
+
+use super::compiler::Compiler;
+use super::template::Query;
+
+#[derive(Clone, Debug)]
+pub struct Extractor {
+    pub kind: Str,
+    /// The member of the `images` variable that it fills.
+    pub group: Str,
+    /// Leads to the maps that hold the images; `*` stands for every entry of a list or a map.
+    pub path: Box<[Str]>,
+    /// The field of such a map that names its image. Without one, the image's JSON Pointer does.
+    pub key: Option<Str>,
+    /// The field that holds the image.
+    pub field: Str,
+    pub projection: Option<Query>,
+}
+
+impl Compiler<'_> {
+    pub(super) fn extractors(&mut self, source: &BTreeMap<Str, Vec<ImageExtractor>>, path: &Path) -> Box<[Extractor]> {
+        let all = source.iter().flat_map(|(kind, list)| list.iter().enumerate().map(move |entry| (kind, entry)));
+        let compiled = all.filter_map(|(kind, (index, extractor))| {
+            let path = path.key(kind.clone()).index(index);
+            let given = |text: &Str| Some(text.clone()).filter(|text| !text.is_empty());
+            let mut steps: Vec<_> = extractor.path.split('/').filter_map(|step| given(&step.trim().into())).collect();
+            let Some(field) = given(&extractor.value).or_else(|| steps.pop()) else {
+                self.problems.error(&path.key("path"), "the path names no field");
+                return None;
+            };
+            Some(Extractor {
+                kind: kind.clone(),
+                group: given(&extractor.name).unwrap_or(Str::new_static("custom")),
+                path: steps.into(),
+                key: given(&extractor.key),
+                field,
+                projection: self.projection(&extractor.jmes_path, &path.key("jmesPath")),
+            })
+        });
+        compiled.collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! `match` and `exclude`, checked and compiled to a [`Matcher`].
+
+use pintle_api::classic::{self as api, Filter, Match, ResourceDescription, Subject};
+use pintle_api::meta::LabelSelector;
+use pintle_value::{Path, Str, Wildcard, format_str, json};
+
+use super::compiler::{ATTENDED_ONLY, Compiler};
+use super::{braces, reference};
+use crate::matcher::{Identity, Matcher, Operations, Selector, TypePattern};
+
+/// Whether a block selects or excludes, which decides what it does when something is not known or not said.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Match,
+    Exclude,
+}
+
+/// The filters of a block with their paths: those under `any` or `all`, or else the block's own older fields.
+pub(super) fn filters(block: &Match, path: &Path) -> Vec<(Filter, Path)> {
+    let listed = [("any", &block.any), ("all", &block.all)].into_iter().flat_map(|(key, filters)| {
+        filters.iter().enumerate().map(move |(index, filter)| (filter.clone(), path.key(key).index(index)))
+    });
+    let listed: Vec<_> = listed.collect();
+    if listed.is_empty() { vec![(own_filter(block), path.clone())] } else { listed }
+}
+
+fn own_filter(block: &Match) -> Filter {
+    let Match { resources, subjects, roles, cluster_roles, .. } = block.clone();
+    Filter { resources, subjects, roles, cluster_roles }
+}
+
+impl Compiler<'_> {
+    /// Compiles the `match` and `exclude` of the object at `path`.
+    pub(super) fn matcher(&mut self, included: &Match, excluded: Option<&Match>, path: &Path) -> Matcher {
+        let selected = self.block(included, Side::Match, &path.key("match"));
+        let Some(excluded) = excluded.filter(|excluded| **excluded != Match::default()) else { return selected };
+        if excluded == included {
+            self.problems
+                .error(&path.key("exclude"), "the rule is matching an empty set: it excludes all that it matches");
+        }
+        Matcher::All(vec![selected, Matcher::Not(Box::new(self.block(excluded, Side::Exclude, &path.key("exclude"))))])
+    }
+
+    fn block(&mut self, block: &Match, side: Side, path: &Path) -> Matcher {
+        reference::map_strings(&json::to_value(block).unwrap_or_default(), path, &mut |text, path| {
+            if braces::has_variables(text) {
+                self.problems.error(path, "variables are not allowed in match and exclude").hint("use preconditions");
+            }
+            None
+        });
+        let is_listed = !(block.any.is_empty() && block.all.is_empty());
+        if !block.any.is_empty() && !block.all.is_empty() {
+            self.problems.error(path, "can't specify any and all together");
+        } else if is_listed && block.resources != ResourceDescription::default() {
+            self.problems.error(&path.key("resources"), "can't specify any/all together with resources");
+        } else if !is_listed && own_filter(block) != Filter::default() {
+            self.problems
+                .warning(path, "a filter directly under match or exclude is deprecated")
+                .hint("put it under `any`");
+        }
+        let mut clauses: Vec<_> =
+            filters(block, path).iter().map(|(filter, path)| self.filter(filter, side, path)).collect();
+        match (clauses.len(), block.all.is_empty()) {
+            (1, _) => clauses.swap_remove(0),
+            (_, true) => Matcher::Any(clauses),
+            (_, false) => Matcher::All(clauses),
+        }
+    }
+
+    fn filter(&mut self, filter: &Filter, side: Side, path: &Path) -> Matcher {
+        let mut clauses = self.resources(&filter.resources, side, &path.key("resources"));
+        let identities = [
+            ("subjects", (!filter.subjects.is_empty()).then(|| self.subjects(&filter.subjects, &path.key("subjects")))),
+            ("roles", (!filter.roles.is_empty()).then(|| Identity::Roles(filter.roles.clone()))),
+            (
+                "clusterRoles",
+                (!filter.cluster_roles.is_empty()).then(|| Identity::ClusterRoles(filter.cluster_roles.clone())),
+            ),
+        ];
+        for (key, identity) in identities.into_iter().filter_map(|(key, identity)| Some((key, identity?))) {
+            if self.unattended {
+                let message = "invalid variable used: no user is known in background mode";
+                self.problems.error(&path.key(key), message).hint(ATTENDED_ONLY);
+            }
+            clauses.push(Matcher::User { identity, otherwise: side == Side::Match });
+        }
+        for (index, role) in filter.roles.iter().enumerate().filter(|(_, role)| role.split(':').count() < 2) {
+            self.problems
+                .error(&path.key("roles").index(index), format_args!("{role:?} is not in the form namespace:name"));
+        }
+        if clauses.is_empty() { Matcher::NOTHING } else { Matcher::All(clauses) }
+    }
+
+    fn resources(&mut self, source: &ResourceDescription, side: Side, path: &Path) -> Vec<Matcher> {
+        let wildcards = |texts: &[Str]| texts.iter().cloned().map(Wildcard::new).collect::<Vec<_>>();
+        let mut clauses = Vec::new();
+        if !source.kinds.is_empty() {
+            clauses.push(Matcher::Types(self.kinds(&source.kinds, &path.key("kinds"))));
+        }
+        if !source.operations.is_empty() {
+            clauses.push(Matcher::Operations(source.operations.iter().copied().map(operation).collect()));
+        }
+        if !source.name.is_empty() {
+            if source.names.is_empty() {
+                self.problems.warning(&path.key("name"), "this field is deprecated").hint("use `names`");
+            } else {
+                self.problems.error(&path.key("name"), "both name and names can not be specified together");
+            }
+            clauses.push(Matcher::Names(vec![Wildcard::new(source.name.clone())]));
+        }
+        if !source.names.is_empty() {
+            clauses.push(Matcher::Names(wildcards(&source.names)));
+        }
+        if !source.namespaces.is_empty() {
+            if !self.home.is_empty() && side == Side::Match {
+                self.problems
+                    .error(&path.key("namespaces"), "filtering namespaces is not allowed in a namespaced policy");
+            }
+            clauses.push(Matcher::Namespaces(wildcards(&source.namespaces)));
+        }
+        if !source.annotations.is_empty() {
+            let wanted = source
+                .annotations
+                .iter()
+                .map(|(key, value)| (Wildcard::new(key.clone()), Wildcard::new(value.clone())));
+            clauses.push(Matcher::Annotations(wanted.collect()));
+        }
+        clauses.extend(self.selector(source.selector.as_ref(), &path.key("selector")).map(Matcher::Labels));
+        clauses.extend(self.namespace_selector(source.namespace_selector.as_ref(), path));
+        clauses
+    }
+
+    fn kinds(&mut self, kinds: &[Str], path: &Path) -> Vec<TypePattern> {
+        let mut types = Vec::new();
+        for (index, kind) in kinds.iter().enumerate() {
+            let Some(pattern) = TypePattern::parse(kind) else {
+                let message = format!("{kind:?} is not in the form [[group/]version/]Kind[/subresource]");
+                self.problems.error(&path.index(index), message);
+                continue;
+            };
+            // An ephemeral container is added through a subresource, and must not escape the rules for Pods.
+            let is_pod = pattern.name.pattern().as_str() == "Pod" && pattern.subresource.as_str().is_empty();
+            let ephemeral = TypePattern { subresource: Wildcard::new("ephemeralcontainers"), ..pattern.clone() };
+            types.extend([pattern].into_iter().chain(is_pod.then_some(ephemeral)));
+        }
+        types
+    }
+
+    fn subjects(&mut self, subjects: &[Subject], path: &Path) -> Identity {
+        let (mut users, mut groups) = (Vec::new(), Vec::new());
+        for (index, Subject { kind, name, namespace, .. }) in subjects.iter().enumerate() {
+            let path = path.index(index);
+            match kind.as_str() {
+                _ if name.is_empty() => {
+                    self.problems.error(&path.key("name"), "this field is required");
+                }
+                "User" => users.push(Wildcard::new(name.clone())),
+                "Group" => groups.push(Wildcard::new(name.clone())),
+                "ServiceAccount" if namespace.is_empty() => {
+                    self.problems
+                        .error(&path.key("namespace"), "a namespace is required when the kind is ServiceAccount");
+                }
+                "ServiceAccount" => users.push(Wildcard::new(format_str!("system:serviceaccount:{namespace}:{name}"))),
+                _ => {
+                    self.problems
+                        .error(&path.key("kind"), format_args!("{kind:?} is not one of User, Group, ServiceAccount"));
+                }
+            }
+        }
+        Identity::Subjects { users, groups }
+    }
+
+    pub(super) fn selector(&mut self, source: Option<&LabelSelector>, path: &Path) -> Option<Selector> {
+        let parsed = Selector::parse(&json::to_value(source?).unwrap_or_default());
+        parsed.map_err(|error| self.problems.error(path, error)).ok()
+    }
+
+    /// Compiles the `namespaceSelector` of the object at `path`.
+    pub(super) fn namespace_selector(&mut self, source: Option<&LabelSelector>, path: &Path) -> Option<Matcher> {
+        let selector = self.selector(source, &path.key("namespaceSelector"))?;
+        Some(Matcher::NamespaceLabels { selector, cluster_scoped: false })
+    }
+}
+
+fn operation(source: api::Operation) -> Operations {
+    match source {
+        api::Operation::Create => Operations::CREATE,
+        api::Operation::Update => Operations::UPDATE,
+        api::Operation::Delete => Operations::DELETE,
+        api::Operation::Connect => Operations::CONNECT,
+    }
+}

@@ -1,0 +1,141 @@
+//! `mutate` rules, for the object of a request and for stored targets.
+
+use pintle_api::classic::{self as api, ForEachMutation, Order};
+use pintle_value::patch::Operation;
+use pintle_value::{Path, Value, json};
+
+use super::compiler::Compiler;
+use super::context::{ForEach, Gate, Loop};
+use super::overlay::Overlay;
+use super::template::{Document, Prepared, Template};
+use crate::Reads;
+use crate::matcher::TypePattern;
+
+#[derive(Clone, Debug)]
+pub enum Mutation {
+    Merge(Prepared<Overlay>),
+    Patch(Prepared<Vec<Operation>>),
+    ForEach(Box<[ForEach<ElementMutation>]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct ElementMutation {
+    pub mutation: Mutation,
+    /// Whether the last element goes first.
+    pub descending: bool,
+}
+
+/// Names stored objects. Each part may hold variables.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub api_version: Template,
+    /// `Kind` or `Kind/subresource`.
+    pub kind: Template,
+    pub namespace: Template,
+    pub name: Template,
+}
+
+/// Stored objects to mutate. An empty namespace or name stands for all, and both may hold wildcards.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub address: Address,
+    pub selector: Document,
+    /// Evaluated for each object, as `target`.
+    pub gate: Gate,
+}
+
+impl Address {
+    /// The types that it may name, if that is known before evaluation.
+    pub(super) fn types(&self) -> Option<TypePattern> {
+        Some(TypePattern::kind(self.api_version.literal().unwrap_or_default(), self.kind.literal()?))
+    }
+}
+
+impl Compiler<'_> {
+    pub(super) fn mutation(&mut self, source: &api::Mutation, path: &Path) -> Option<Mutation> {
+        self.patch(source.patch_strategic_merge.as_ref(), &source.patches_json6902, &source.foreach, path)
+    }
+
+    fn patch(
+        &mut self,
+        overlay: Option<&Value>,
+        patch: &str,
+        foreach: &[ForEachMutation],
+        path: &Path,
+    ) -> Option<Mutation> {
+        let fields = [
+            ("patchStrategicMerge", overlay.is_some()),
+            ("patchesJson6902", !patch.is_empty()),
+            ("foreach", !foreach.is_empty()),
+        ];
+        let path = path.key(self.exactly_one(&fields, path)?);
+        if let Some(overlay) = overlay {
+            self.check_metadata_is_text(overlay, &path);
+            return Some(Mutation::Merge(self.prepared(overlay, &path, Overlay::new)));
+        }
+        if !patch.is_empty() {
+            return Some(Mutation::Patch(self.json_patch(patch, &path)));
+        }
+        let loops: Vec<_> = foreach
+            .iter()
+            .enumerate()
+            .map(|(index, source)| self.element_mutation(source, &path.index(index)))
+            .collect();
+        Some(Mutation::ForEach(loops.into_iter().collect::<Option<_>>()?))
+    }
+
+    fn element_mutation(&mut self, source: &ForEachMutation, path: &Path) -> Option<ForEach<ElementMutation>> {
+        let ForEachMutation { list, context, preconditions, patch_strategic_merge: overlay, .. } = source;
+        // A merge puts the entry that it touches first, so going backwards keeps the list's order.
+        let descending = source.order.map_or(overlay.is_some(), |order| order == Order::Descending);
+        self.for_each(&Loop { list, context, preconditions: preconditions.as_ref() }, path, |this| {
+            let mutation = this.patch(overlay.as_ref(), &source.patches_json6902, &source.foreach, path)?;
+            Some(ElementMutation { mutation, descending })
+        })
+    }
+
+    pub(super) fn targets(&mut self, targets: &[api::Target], path: &Path) -> Box<[Target]> {
+        self.reads |= Reads::OUTSIDE;
+        let compiled = targets.iter().enumerate().map(|(index, target)| {
+            let path = path.index(index);
+            let address = self.address([&target.api_version, &target.kind, &target.namespace, &target.name], &path);
+            if address.namespace.literal().is_some_and(|text| !text.is_empty() && !text.contains(['*', '?'])) {
+                self.check_at_home(&target.namespace, &path.key("namespace"));
+            }
+            let selector = self.selector_template(target.selector.as_ref(), &path.key("selector"));
+            let gate = self.scoped(|this| {
+                this.define("target");
+                this.gate(&target.context, target.preconditions.as_ref(), &path)
+            });
+            Target { address, selector, gate }
+        });
+        compiled.collect()
+    }
+
+    pub(super) fn address(&mut self, [api_version, kind, namespace, name]: [&str; 4], path: &Path) -> Address {
+        Address {
+            api_version: self.template(api_version, &path.key("apiVersion")),
+            kind: self.required(kind, &path.key("kind")),
+            namespace: self.template(namespace, &path.key("namespace")),
+            name: self.template(name, &path.key("name")),
+        }
+    }
+
+    pub(super) fn selector_template(
+        &mut self,
+        source: Option<&pintle_api::meta::LabelSelector>,
+        path: &Path,
+    ) -> Document {
+        self.selector(source, path);
+        self.document(&json::to_value(&source).unwrap_or_default(), path)
+    }
+
+    /// A namespaced policy may name no namespace but its own.
+    pub(super) fn check_at_home(&mut self, namespace: &str, path: &Path) {
+        if !self.home.is_empty() && namespace != self.home {
+            let message =
+                format!("a namespaced policy may reach only its own namespace {:?}, not {namespace:?}", self.home);
+            self.problems.error(path, message);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! `validate` rules.
+
+use pintle_api::classic::{self as api, FailureAction, FailureActionOverride, ForEachValidation};
+use pintle_value::{Path, Str, Value, Wildcard, format_str};
+
+use super::compiler::Compiler;
+use super::condition::Conditions;
+use super::context::{ForEach, Loop};
+use super::pattern::Pattern;
+use super::template::{Prepared, Template};
+use crate::matcher::Matcher;
+use crate::{Actions, Enforcement};
+
+#[derive(Clone, Debug)]
+pub struct Validation {
+    pub check: Check,
+    pub message: Template,
+    /// The message as it was written, for when its variables cannot be resolved.
+    pub raw_message: Str,
+    /// The message of a pass.
+    pub passed: Str,
+    /// Whether an update that fails is let through if the old object failed as well.
+    pub allows_existing: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Check {
+    Pattern(Prepared<Pattern>),
+    /// Each pattern with the message of its pass.
+    AnyPattern(Box<[(Prepared<Pattern>, Str)]>),
+    Deny(Conditions),
+    ForEach(Box<[ForEach<ElementCheck>]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct ElementCheck {
+    pub check: Check,
+    /// Whether a pattern applies to the element and not to the resource. If not said, it does when that is a map.
+    pub on_element: Option<bool>,
+}
+
+/// The checks that a rule and a `foreach` have in common.
+struct Written<'a> {
+    pattern: Option<&'a Value>,
+    any_pattern: Option<&'a Value>,
+    deny: Option<&'a api::Deny>,
+    foreach: &'a [ForEachValidation],
+}
+
+impl Compiler<'_> {
+    pub(super) fn validation(
+        &mut self,
+        source: &api::Validation,
+        rule: &str,
+        spec: &api::Spec,
+        path: &Path,
+    ) -> Option<Validation> {
+        let api::Validation { pattern, any_pattern, deny, foreach, .. } = source;
+        let written =
+            Written { pattern: pattern.as_ref(), any_pattern: any_pattern.as_ref(), deny: deny.as_ref(), foreach };
+        let others = [
+            ("assert", source.assert.is_some()),
+            ("cel", source.cel.is_some()),
+            ("podSecurity", source.pod_security.is_some()),
+            ("manifests", source.manifests.is_some()),
+        ];
+        let check = match self.exactly_one(&[&written.fields()[..], &others].concat(), path)? {
+            "pattern" | "anyPattern" | "deny" | "foreach" => self.check(&written, rule, path)?,
+            other => {
+                self.problems.error(&path.key(other), "this kind of validation is not supported");
+                return None;
+            }
+        };
+        let action = source.failure_action.unwrap_or(spec.validation_failure_action());
+        Some(Validation {
+            // A message may speak of the element that failed, and of what was defined for it.
+            message: self.with_inner_names(|this| this.template(&source.message, &path.key("message"))),
+            raw_message: source.message.clone(),
+            passed: format_str!("validation rule '{rule}' passed."),
+            allows_existing: source.allow_existing_violations() && action == FailureAction::Enforce,
+            check,
+        })
+    }
+
+    fn check(&mut self, written: &Written<'_>, rule: &str, path: &Path) -> Option<Check> {
+        let field = self.exactly_one(&written.fields(), path)?;
+        let path = path.key(field);
+        Some(match written {
+            Written { pattern: Some(pattern), .. } => Check::Pattern(self.pattern(pattern, &path)),
+            Written { any_pattern: Some(patterns), .. } => {
+                if patterns.items().is_empty() {
+                    self.problems.error(&path, "expected a list of at least one pattern");
+                }
+                let compiled = patterns.items().iter().enumerate().map(|(index, pattern)| {
+                    let passed = format_str!("validation rule '{rule}' anyPattern[{index}] passed.");
+                    (self.pattern(pattern, &path.index(index)), passed)
+                });
+                Check::AnyPattern(compiled.collect())
+            }
+            Written { deny: Some(deny), .. } => {
+                Check::Deny(self.conditions(deny.conditions.as_ref(), &path.key("conditions")))
+            }
+            Written { foreach, .. } => {
+                let loops = foreach
+                    .iter()
+                    .enumerate()
+                    .map(|(index, source)| self.element_check(source, rule, &path.index(index)));
+                Check::ForEach(loops.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?)
+            }
+        })
+    }
+
+    fn element_check(&mut self, source: &ForEachValidation, rule: &str, path: &Path) -> Option<ForEach<ElementCheck>> {
+        let ForEachValidation { list, context, preconditions, pattern, any_pattern, deny, foreach, element_scope } =
+            source;
+        let written =
+            Written { pattern: pattern.as_ref(), any_pattern: any_pattern.as_ref(), deny: deny.as_ref(), foreach };
+        let source = Loop { list, context, preconditions: preconditions.as_ref() };
+        self.for_each(&source, path, |this| {
+            Some(ElementCheck { check: this.check(&written, rule, path)?, on_element: *element_scope })
+        })
+    }
+
+    /// A rule's own action and overrides, or else the older ones of its policy.
+    pub(super) fn enforcement(&mut self, source: &api::Validation, spec: &api::Spec, path: &Path) -> Enforcement {
+        let mut overrides = self.overrides(&source.failure_action_overrides, &path.key("failureActionOverrides"));
+        if source.failure_action.is_none() {
+            let path = Path::root().key("spec").key("validationFailureActionOverrides");
+            // The policy reports the faults of these once, and not for each rule.
+            let mut ignored = pintle_api::Problems::default();
+            overrides.extend(
+                Compiler::new(&mut ignored, self.home, false)
+                    .overrides(&spec.validation_failure_action_overrides, &path),
+            );
+        }
+        Enforcement { actions: actions(source.failure_action.unwrap_or(spec.validation_failure_action())), overrides }
+    }
+
+    pub(super) fn overrides(&mut self, source: &[FailureActionOverride], path: &Path) -> Vec<(Matcher, Actions)> {
+        if !source.is_empty() && !self.home.is_empty() {
+            self.problems.error(path, "overrides are supported only in a ClusterPolicy");
+        }
+        let compiled = source.iter().enumerate().filter_map(|(index, entry)| {
+            let path = path.index(index);
+            let Some(action) = entry.action else {
+                self.problems.error(&path.key("action"), "this field is required");
+                return None;
+            };
+            let opposed = source
+                .iter()
+                .take(index)
+                .filter(|other| other.action != entry.action)
+                .flat_map(|other| &other.namespaces);
+            let overlaps = |other: &&Str| {
+                entry.namespaces.iter().any(|own| Wildcard::test(own, other) || Wildcard::test(other, own))
+            };
+            if let Some(other) = opposed.into_iter().find(overlaps) {
+                self.problems.error(
+                    &path.key("namespaces"),
+                    format_args!("conflicting namespaces: an earlier override gives {other:?} the other action"),
+                );
+            }
+            let names = (!entry.namespaces.is_empty())
+                .then(|| Matcher::Namespaces(entry.namespaces.iter().cloned().map(Wildcard::new).collect()));
+            let clauses: Vec<_> =
+                names.into_iter().chain(self.namespace_selector(entry.namespace_selector.as_ref(), &path)).collect();
+            (!clauses.is_empty()).then(|| (Matcher::All(clauses), actions(action)))
+        });
+        compiled.collect()
+    }
+}
+
+impl Written<'_> {
+    fn fields(&self) -> [(&'static str, bool); 4] {
+        [
+            ("pattern", self.pattern.is_some()),
+            ("anyPattern", self.any_pattern.is_some()),
+            ("deny", self.deny.is_some()),
+            ("foreach", !self.foreach.is_empty()),
+        ]
+    }
+}
+
+pub(super) fn actions(action: FailureAction) -> Actions {
+    match action {
+        FailureAction::Audit => Actions::AUDIT,
+        FailureAction::Enforce => Actions::DENY,
+    }
+}
