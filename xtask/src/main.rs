@@ -1,3 +1,26 @@
-//! Development tasks.
+//! Development tasks: `cargo xtask --help`.
 
-fn main() {}
+mod crds;
+mod generate;
+mod values;
+
+use std::path::Path;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Task {
+    /// Writes the files that are derived from others: the chart's CRDs and values schema, and install.yaml
+    Generate {
+        /// Fail if one is stale, and write nothing
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    match Task::parse() {
+        Task::Generate { check } => generate::run(&root, check),
+    }
+}

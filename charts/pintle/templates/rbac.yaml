@@ -1,0 +1,59 @@
+{{- define "pintle.binding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+{{ include "pintle.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .to | default .name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ include "kyverno.namespace" .root | quote }}}
+{{- end }}
+
+{{- $namespace := include "kyverno.namespace" . }}
+{{- range $role := include "pintle.roles" . | splitList " " }}
+{{- $this := list $ $role }}
+{{- $rbac := (get $.Values (printf "%sController" $role)).rbac }}
+{{- if $rbac.create }}
+{{- $name := include "pintle.roleName" $this }}
+{{- $account := include "pintle.accountName" $this }}
+{{- $component := printf "%s-controller" $role }}
+{{- $object := dict "root" $ "component" $component "name" $name "account" $account }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "pintle.metadata" (merge (dict "name" $account "namespace" $namespace "annotations" $rbac.serviceAccount.annotations) $object) }}
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "pintle.metadata" $object }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        rbac.kyverno.io/aggregate-to-{{ $component }}: "true"
+    - matchLabels: {{- include "pintle.selector" (list $ $component) | nindent 8 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "pintle.metadata" (merge (dict "name" (printf "%s:core" $name)) $object) }}
+rules:
+  {{- include "pintle.clusterRights" $this | nindent 2 }}
+  {{- with $rbac.coreClusterRole.extraResources }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- with $rbac.clusterRole.extraResources }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "pintle.metadata" (merge (dict "name" (printf "%s:additional" $name)) $object) }}
+rules: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- include "pintle.binding" (merge (dict "kind" "ClusterRole") $object) }}
+{{- if $rbac.createViewRoleBinding }}
+{{- include "pintle.binding" (merge (dict "kind" "ClusterRole" "name" (printf "%s:view" $name) "to" $rbac.viewRoleName) $object) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "pintle.metadata" (merge (dict "namespace" $namespace) $object) }}
+rules: {{- include "pintle.namespaceRights" $this | nindent 2 }}
+{{- include "pintle.binding" (merge (dict "kind" "Role" "namespace" $namespace) $object) }}
+{{- end }}
+{{- end }}
