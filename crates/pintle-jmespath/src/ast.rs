@@ -15,6 +15,28 @@ pub struct Node {
     pub(crate) height: usize,
 }
 
+/// Two operands.
+#[derive(Debug)]
+pub struct Pair(pub Box<[Node; 2]>);
+
+impl Pair {
+    pub fn left(&self) -> &Node {
+        let [left, _] = &*self.0;
+        left
+    }
+
+    pub fn right(&self) -> &Node {
+        let [_, right] = &*self.0;
+        right
+    }
+}
+
+impl From<[Node; 2]> for Pair {
+    fn from(nodes: [Node; 2]) -> Self {
+        Self(nodes.into())
+    }
+}
+
 #[derive(Debug)]
 pub enum Kind {
     /// `@`.
@@ -26,17 +48,17 @@ pub enum Kind {
     Slice(Slice),
     Literal(Value),
     /// `left.right` or `left[0]`.
-    Child(Box<[Node; 2]>),
-    Pipe(Box<[Node; 2]>),
-    Or(Box<[Node; 2]>),
-    And(Box<[Node; 2]>),
+    Child(Pair),
+    Pipe(Pair),
+    Or(Pair),
+    And(Pair),
     Not(Box<Node>),
-    Compare(Comparator, Box<[Node; 2]>),
+    Compare(Comparator, Pair),
     Flatten(Box<Node>),
     /// `array[*].each`.
-    Projection(Box<[Node; 2]>),
+    Projection(Pair),
     /// `object.*.each`.
-    ValueProjection(Box<[Node; 2]>),
+    ValueProjection(Pair),
     /// `array[?condition].each`, in the order array, each, condition.
     Filter(Box<[Node; 3]>),
     List(Vec<Node>),
@@ -51,7 +73,7 @@ pub enum Kind {
     /// `let $name = value in body`, in assertions: a value for each name, then the body.
     Let(Vec<Str>, Vec<Node>),
     /// `left + right` and the like, in assertions.
-    Arithmetic(Operator, Box<[Node; 2]>),
+    Arithmetic(Operator, Pair),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,9 +119,9 @@ impl Kind {
             Self::Current | Self::Identity | Self::Root | Self::Variable(_) => &[],
             Self::Field(_) | Self::Index(_) | Self::Slice(_) | Self::Literal(_) => &[],
             Self::Not(node) | Self::Flatten(node) | Self::Reference(node) => std::slice::from_ref(node),
-            Self::Child(pair) | Self::Pipe(pair) | Self::Or(pair) | Self::And(pair) => &**pair,
-            Self::Compare(_, pair) | Self::Arithmetic(_, pair) => &**pair,
-            Self::Projection(pair) | Self::ValueProjection(pair) => &**pair,
+            Self::Child(pair) | Self::Pipe(pair) | Self::Or(pair) | Self::And(pair) => &*pair.0,
+            Self::Compare(_, pair) | Self::Arithmetic(_, pair) => &*pair.0,
+            Self::Projection(pair) | Self::ValueProjection(pair) => &*pair.0,
             Self::Filter(nodes) => &**nodes,
             Self::List(nodes) | Self::Hash(_, nodes) | Self::Let(_, nodes) => nodes,
             Self::Call(call) => &call.arguments,

@@ -24,8 +24,8 @@ pub enum SyntaxErrorKind {
     Incomplete(&'static str),
     #[error("SyntaxError: the step of a slice cannot be 0")]
     ZeroStep,
-    #[error("SyntaxError: the expression is nested more than {} levels deep", crate::parser::MAX_DEPTH)]
-    TooDeep,
+    #[error("SyntaxError: the expression is nested more than {0} levels deep")]
+    TooDeep(usize),
     #[error("unknown function: {name}")]
     UnknownFunction { name: Str, nearest: Option<&'static str> },
     #[error("incorrect number of arguments for {}: found {found}", function.name)]

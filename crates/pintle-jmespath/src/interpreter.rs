@@ -40,22 +40,22 @@ impl<'s> Interpreter<'s> {
         self.budget.step(1)?;
         match &node.kind {
             Kind::Field(key) => self.field(key, input),
-            Kind::Child(pair) | Kind::Pipe(pair) if matches!(pair[0].kind, Kind::Current) => {
-                self.evaluate(&pair[1], input)
+            Kind::Child(pair) | Kind::Pipe(pair) if matches!(pair.left().kind, Kind::Current) => {
+                self.evaluate(pair.right(), input)
             }
-            Kind::Child(pair) => self.then(self.evaluate(&pair[0], input)?, &pair[1]),
-            Kind::Pipe(pair) => forgive(self.then(self.or_null(&pair[0], input)?, &pair[1])),
+            Kind::Child(pair) => self.then(self.evaluate(pair.left(), input)?, pair.right()),
+            Kind::Pipe(pair) => forgive(self.then(self.or_null(pair.left(), input)?, pair.right())),
             Kind::Current | Kind::Identity => self.whole(input),
             Kind::Literal(value) => self.repeated(Cow::Borrowed(value)),
             Kind::Index(index) => {
                 Ok(item(input.map(Value::items).unwrap_or_default(), *index).map_or(NULL, Cow::Borrowed))
             }
-            Kind::Or(pair) => match self.or_null(&pair[0], input)? {
+            Kind::Or(pair) => match self.or_null(pair.left(), input)? {
                 left if is_true(&left) => Ok(left),
-                _ => self.or_null(&pair[1], input),
+                _ => self.or_null(pair.right(), input),
             },
-            Kind::And(pair) => match self.or_null(&pair[0], input)? {
-                left if is_true(&left) => self.evaluate(&pair[1], input),
+            Kind::And(pair) => match self.or_null(pair.left(), input)? {
+                left if is_true(&left) => self.evaluate(pair.right(), input),
                 left => Ok(left),
             },
             Kind::Root => self.repeated(self.whole(self.root)?),
@@ -68,10 +68,12 @@ impl<'s> Interpreter<'s> {
     fn compute(&self, kind: &Kind, input: Input) -> Result<Value, Error> {
         match kind {
             Kind::Not(operand) => Ok((!is_true(&*self.or_null(operand, input)?)).into()),
-            Kind::Compare(comparator, pair) => self.compare(*comparator, pair, input),
-            Kind::Arithmetic(operator, pair) => {
-                functions::calculate(*operator, &*self.or_null(&pair[0], input)?, &*self.or_null(&pair[1], input)?)
-            }
+            Kind::Compare(comparator, pair) => self.compare(*comparator, &pair.0, input),
+            Kind::Arithmetic(operator, pair) => functions::calculate(
+                *operator,
+                &*self.or_null(pair.left(), input)?,
+                &*self.or_null(pair.right(), input)?,
+            ),
             Kind::Slice(slice) => match input {
                 Some(Value::Array(items)) => self.array(slice.positions(items.len()).filter_map(|at| items.get(at))),
                 _ => Ok(Value::Null),
@@ -83,18 +85,15 @@ impl<'s> Interpreter<'s> {
                 })),
                 _ => Ok(Value::Null),
             },
-            Kind::Projection(pair) => match &*self.or_null(&pair[0], input)? {
-                Value::Array(items) => self.project(items.iter(), None, &pair[1]),
+            Kind::Projection(pair) => match &*self.or_null(pair.left(), input)? {
+                Value::Array(items) => self.project(items.iter(), None, pair.right()),
                 _ => Ok(Value::Null),
             },
-            Kind::ValueProjection(pair) => match &*self.or_nothing(&pair[0], input)? {
-                Value::Object(entries) => self.project(entries.values(), None, &pair[1]),
+            Kind::ValueProjection(pair) => match &*self.or_nothing(pair.left(), input)? {
+                Value::Object(entries) => self.project(entries.values(), None, pair.right()),
                 _ => Ok(Value::Null),
             },
-            Kind::Filter(nodes) => match &*self.or_nothing(&nodes[0], input)? {
-                Value::Array(items) => self.project(items.iter(), Some(&nodes[2]), &nodes[1]),
-                _ => Ok(Value::Null),
-            },
+            Kind::Filter(nodes) => self.filter(nodes, input),
             Kind::List(_) | Kind::Hash(..) if input.is_some_and(Value::is_null) => Ok(Value::Null),
             Kind::List(nodes) => self.members(nodes, input).map(Value::from),
             Kind::Hash(keys, nodes) => Ok(Value::object(keys.iter().cloned().zip(self.members(nodes, input)?))),
@@ -203,6 +202,13 @@ impl<'s> Interpreter<'s> {
             }
         }
         Ok(results.into())
+    }
+
+    fn filter(&self, [array, each, condition]: &[Node; 3], input: Input) -> Result<Value, Error> {
+        match &*self.or_nothing(array, input)? {
+            Value::Array(items) => self.project(items.iter(), Some(condition), each),
+            _ => Ok(Value::Null),
+        }
     }
 
     fn members(&self, nodes: &[Node], input: Input) -> Result<Vec<Value>, Error> {

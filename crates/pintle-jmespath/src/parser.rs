@@ -6,8 +6,10 @@ use crate::ast::{Kind, Node, Operator, Slice};
 use crate::lexer::{Lexer, Token};
 use crate::{Dialect, Span, SyntaxError, SyntaxErrorKind, functions};
 
-/// Bounds both the parser's recursion and the height of the tree.
-pub(crate) const MAX_DEPTH: usize = 200;
+/// Bounds the parser's recursion: brackets, calls and projections within each other.
+const MAX_DEPTH: usize = 64;
+/// Bounds the height of the tree, which also grows with each link of `a.b.c` or `a || b || c`.
+const MAX_HEIGHT: usize = 200;
 /// A token that binds less tightly than this ends a projection.
 const PROJECTS: u8 = 10;
 const SIGN: u8 = 8;
@@ -58,7 +60,7 @@ impl Parser<'_> {
     fn expression(&mut self, floor: u8) -> Parsed {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(SyntaxError { kind: SyntaxErrorKind::TooDeep, span: self.span.clone() });
+            return Err(SyntaxError { kind: SyntaxErrorKind::TooDeep(MAX_DEPTH), span: self.span.clone() });
         }
         let mut left = self.prefix()?;
         while self.power() > floor {
@@ -173,10 +175,10 @@ impl Parser<'_> {
         }
         let slice =
             Slice { start: first, stop: self.number()?, step: if self.eat(':')? { self.number()? } else { None } };
+        self.expect(']')?;
         if slice.step == Some(0) {
             return Err(SyntaxError { kind: SyntaxErrorKind::ZeroStep, span: inside..self.consumed });
         }
-        self.expect(']')?;
         let sliced = self.node(Kind::Child([left, self.node(Kind::Slice(slice), inside)?].into()), start)?;
         Ok(Kind::Projection([sliced, self.projected(STAR)?].into()))
     }
@@ -254,8 +256,8 @@ impl Parser<'_> {
     fn node(&self, kind: Kind, start: usize) -> Parsed {
         let height = 1 + kind.children().iter().map(|child| child.height).max().unwrap_or(0);
         let span = start..self.consumed;
-        if height > MAX_DEPTH {
-            Err(SyntaxError { kind: SyntaxErrorKind::TooDeep, span })
+        if height > MAX_HEIGHT {
+            Err(SyntaxError { kind: SyntaxErrorKind::TooDeep(MAX_HEIGHT), span })
         } else {
             Ok(Node { kind, span, height })
         }

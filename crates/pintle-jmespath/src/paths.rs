@@ -42,10 +42,10 @@ fn follow(node: &Node, mut path: RootPath, found: &mut Vec<RootPath>) -> Option<
             path.segments.push((key.clone(), node.span.clone()));
             return Some(path);
         }
-        Kind::Pipe(pair) if !matches!(pair[0].kind, Kind::Current) => collect(&pair[0], path, found),
-        Kind::Child(pair) | Kind::Pipe(pair) => return follow(&pair[1], follow(&pair[0], path, found)?, found),
-        Kind::Projection(pair) | Kind::ValueProjection(pair) => collect(&pair[0], path, found),
-        Kind::Filter(nodes) => collect(&nodes[0], path, found),
+        Kind::Pipe(pair) if !matches!(pair.left().kind, Kind::Current) => collect(pair.left(), path, found),
+        Kind::Child(pair) | Kind::Pipe(pair) => return follow(pair.right(), follow(pair.left(), path, found)?, found),
+        Kind::Projection(pair) | Kind::ValueProjection(pair) => collect(pair.left(), path, found),
+        Kind::Filter(nodes) => collect(nodes.first()?, path, found),
         Kind::Flatten(array) => collect(array, path, found),
         _ if !path.segments.is_empty() => found.push(path),
         // A function applies a reference to its items, never to the root.

@@ -46,7 +46,7 @@ fn label(kind: &Kind) -> (&'static str, Option<String>) {
             ("Slice", Some(parts.join(":")))
         }
         Kind::Literal(value) => ("Literal", Some(value.to_string())),
-        Kind::Child(pair) if matches!(pair[1].kind, Kind::Index(_) | Kind::Slice(_)) => ("IndexExpression", None),
+        Kind::Child(pair) if matches!(pair.right().kind, Kind::Index(_) | Kind::Slice(_)) => ("IndexExpression", None),
         Kind::Child(_) => ("Subexpression", None),
         Kind::Pipe(_) => ("Pipe", None),
         Kind::Or(_) => ("OrExpression", None),

@@ -14,18 +14,19 @@ fn deep_expressions_are_refused() {
         [("(", ")"), ("[", "]"), ("!", ""), ("abs(", ")"), ("", ".a"), ("", "[*]"), ("", "[]"), ("a.{a:", "}")]
     {
         let nested = |depth| show(&format!("{}a{}", open.repeat(depth), close.repeat(depth)), &json!({"a": 1}));
-        assert_eq!(nested(100_000), "SyntaxError: the expression is nested more than 200 levels deep", "{open}{close}");
-        assert!(!nested(95).starts_with("SyntaxError"), "{open}{close}");
+        assert!(nested(100_000).contains("nested more than"), "{open}{close}");
+        let deepest = (1..).take_while(|depth| !nested(*depth).contains("nested more than")).count();
+        assert!(deepest >= 60, "{open}{close}");
     }
 }
 
 #[test]
 fn growth_is_cut_short() {
     let document = json!("x".repeat(100_000));
-    let deep = format!(" | {}@{}", "[".repeat(100), "]".repeat(100));
+    let deep = format!(" | {}@{}", "[".repeat(60), "]".repeat(60));
     for (source, limit) in [
         (format!("@{}", " | [@, @]".repeat(60)), "50 million steps"),
-        (format!("@{}", deep.repeat(3)), "256 levels of nesting in a result"),
+        (format!("@{}", deep.repeat(5)), "256 levels of nesting in a result"),
         ("replace_all(@, '', @)".into(), "128 MiB of results"),
         ("regex_replace_all('x', @, @)".into(), "128 MiB of results"),
         ("join(@, split(@, ''))".into(), "128 MiB of results"),
