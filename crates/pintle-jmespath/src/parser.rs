@@ -7,7 +7,7 @@ use crate::lexer::{Lexer, Token};
 use crate::{Dialect, Span, SyntaxError, SyntaxErrorKind, functions};
 
 /// Bounds the parser's recursion: brackets, calls and projections within each other.
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 110;
 /// Bounds the height of the tree, which also grows with each link of `a.b.c` or `a || b || c`.
 const MAX_HEIGHT: usize = 200;
 /// A token that binds less tightly than this ends a projection.
