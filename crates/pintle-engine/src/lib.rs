@@ -5,6 +5,7 @@
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+pub mod assert;
 mod cel;
 mod classic;
 mod context;
@@ -12,6 +13,7 @@ mod exemption;
 mod matching;
 mod outcome;
 mod pipeline;
+mod pod_security;
 mod request;
 pub mod world;
 

@@ -2,7 +2,7 @@
 
 use pintle_value::{Str, Value};
 
-use crate::ast::{Kind, Node, Operator, Slice};
+use crate::ast::{Kind, Node, Operator, Pair, Slice};
 use crate::lexer::{Lexer, Token};
 use crate::{Dialect, Span, SyntaxError, SyntaxErrorKind, functions};
 
@@ -70,6 +70,7 @@ impl Parser<'_> {
         Ok(left)
     }
 
+    // This and `suffix` only dispatch, which keeps the frames of a deep recursion small even when unoptimized.
     fn prefix(&mut self) -> Parsed {
         let (start, power) = (self.span.start, self.power());
         let is_list = self.token == Token::Symbol('[') && !self.opens_index();
@@ -78,63 +79,79 @@ impl Parser<'_> {
         }
         let error = self.unexpected("an expression");
         let kind = match self.advance()? {
-            Token::Name(name) if self.token == Token::Symbol('(') => self.call(&name, start)?,
-            Token::Name(name) if name == "let" && matches!(self.token, Token::Variable(_)) => self.bindings()?,
-            Token::Name(name) | Token::QuotedName(name) => Kind::Field(name),
-            Token::Literal(value) => Kind::Literal(value),
-            Token::Variable(name) if name.is_empty() => Kind::Root,
-            Token::Variable(name) => Kind::Variable(name),
-            Token::Symbol('@') => Kind::Current,
-            Token::Symbol('*') => Kind::ValueProjection([self.identity(), self.projected(STAR)?].into()),
-            Token::Symbol('!') => Kind::Not(self.expression(power)?.into()),
-            Token::Symbol('&') => Kind::Reference(self.expression(0)?.into()),
-            Token::Symbol('[') => self.list()?,
-            Token::Symbol('{') => self.hash()?,
+            Token::Name(name) if self.token == Token::Symbol('(') => self.call(&name, start),
+            Token::Name(name) if name == "let" && matches!(self.token, Token::Variable(_)) => self.bindings(),
+            Token::Name(name) | Token::QuotedName(name) => Ok(Kind::Field(name)),
+            Token::Literal(value) => Ok(Kind::Literal(value)),
+            Token::Variable(name) => Ok(if name.is_empty() { Kind::Root } else { Kind::Variable(name) }),
+            Token::Symbol('@') => Ok(Kind::Current),
+            Token::Symbol('*') => self.projection(Kind::ValueProjection, self.identity(), STAR),
+            Token::Symbol('!') => self.expression(power).map(|operand| Kind::Not(operand.into())),
+            Token::Symbol('&') => self.expression(0).map(|operand| Kind::Reference(operand.into())),
+            Token::Symbol('[') => self.list(),
+            Token::Symbol('{') => self.hash(),
             Token::Symbol('(') => return self.enclosed(')'),
             Token::Arithmetic(sign @ (Operator::Add | Operator::Subtract)) => {
-                let zero = self.node(Kind::Literal(Value::Int(0)), start)?;
-                Kind::Arithmetic(sign, [zero, self.expression(SIGN)?].into())
+                let zero = Node { kind: Kind::Literal(Value::Int(0)), ..self.identity() };
+                self.binary(|pair| Kind::Arithmetic(sign, pair), zero, SIGN)
             }
-            _ => return Err(error),
+            _ => Err(error),
         };
-        self.node(kind, start)
+        self.node(kind?, start)
     }
 
     fn suffix(&mut self, left: Node) -> Parsed {
         let (start, power) = (left.span.start, self.power());
         let error = self.unexpected("an operator");
         let kind = match self.advance()? {
-            Token::Symbol('.') if self.eat('*')? => Kind::ValueProjection([left, self.projected(power)?].into()),
-            Token::Symbol('.') => Kind::Child([left, self.member(power)?].into()),
-            Token::Symbol('[') => self.index(left)?,
-            Token::Symbol('|') => Kind::Pipe([left, self.expression(power)?].into()),
-            Token::Symbol('*') => Kind::Arithmetic(Operator::Multiply, [left, self.expression(power)?].into()),
-            Token::Arithmetic(operator) => Kind::Arithmetic(operator, [left, self.expression(power)?].into()),
-            Token::Or => Kind::Or([left, self.expression(power)?].into()),
-            Token::And => Kind::And([left, self.expression(power)?].into()),
-            Token::Compare(comparator) => Kind::Compare(comparator, [left, self.expression(power)?].into()),
-            Token::Flatten => {
-                Kind::Projection([self.node(Kind::Flatten(left.into()), start)?, self.projected(power)?].into())
+            Token::Symbol('.') if self.eat('*')? => self.projection(Kind::ValueProjection, left, power),
+            Token::Symbol('.') => self.member(power).map(|right| Kind::Child([left, right].into())),
+            Token::Symbol('[') if self.eat('*')? => {
+                self.expect(']').and_then(|()| self.projection(Kind::Projection, left, STAR))
             }
-            Token::Filter => {
-                let condition = self.enclosed(']')?;
-                Kind::Filter([left, self.projected(power)?, condition].into())
-            }
-            _ => return Err(error),
+            Token::Symbol('[') => self.index(left),
+            Token::Symbol('|') => self.binary(Kind::Pipe, left, power),
+            Token::Symbol('*') => self.binary(|pair| Kind::Arithmetic(Operator::Multiply, pair), left, power),
+            Token::Arithmetic(operator) => self.binary(|pair| Kind::Arithmetic(operator, pair), left, power),
+            Token::Or => self.binary(Kind::Or, left, power),
+            Token::And => self.binary(Kind::And, left, power),
+            Token::Compare(comparator) => self.binary(|pair| Kind::Compare(comparator, pair), left, power),
+            Token::Flatten => self.flatten(left, power),
+            Token::Filter => self.filter(left, power),
+            _ => Err(error),
         };
-        self.node(kind, start)
+        self.node(kind?, start)
+    }
+
+    fn binary(&mut self, kind: impl FnOnce(Pair) -> Kind, left: Node, floor: u8) -> Parsed<Kind> {
+        self.expression(floor).map(|right| kind([left, right].into()))
+    }
+
+    fn projection(&mut self, kind: fn(Pair) -> Kind, left: Node, floor: u8) -> Parsed<Kind> {
+        self.projected(floor).map(|each| kind([left, each].into()))
+    }
+
+    fn flatten(&mut self, left: Node, floor: u8) -> Parsed<Kind> {
+        let start = left.span.start;
+        self.projection(Kind::Projection, self.node(Kind::Flatten(left.into()), start)?, floor)
+    }
+
+    fn filter(&mut self, left: Node, floor: u8) -> Parsed<Kind> {
+        let condition = self.enclosed(']')?;
+        self.projected(floor).map(|each| Kind::Filter([left, each, condition].into()))
     }
 
     /// What follows a dot.
     fn member(&mut self, floor: u8) -> Parsed {
         let start = self.span.start;
-        let kind = match self.token {
+        let select = match self.token {
             Token::Name(_) | Token::QuotedName(_) | Token::Symbol('*') => return self.expression(floor),
-            Token::Symbol('[') => self.advance().and_then(|_| self.list())?,
-            Token::Symbol('{') => self.advance().and_then(|_| self.hash())?,
+            Token::Symbol('[') => Self::list,
+            Token::Symbol('{') => Self::hash,
             _ => return Err(self.unexpected("a key, `*`, `[` or `{`")),
         };
-        self.node(kind, start)
+        self.advance()?;
+        select(self).and_then(|kind| self.node(kind, start))
     }
 
     /// What a projection applies to each item.
@@ -160,27 +177,27 @@ impl Parser<'_> {
         }
     }
 
-    /// What follows the `[` of `left[0]`, `left[1:2]` or `left[*]`.
+    /// What follows the `[` of `left[0]` or `left[1:2]`.
     fn index(&mut self, left: Node) -> Parsed<Kind> {
-        let (start, inside) = (left.span.start, self.span.start);
-        if self.eat('*')? {
-            self.expect(']')?;
-            return Ok(Kind::Projection([left, self.projected(STAR)?].into()));
-        }
-        let first = self.number()?;
-        if !self.eat(':')? {
-            let index = first.ok_or_else(|| self.unexpected("an index, a slice or `*`"))?;
-            self.expect(']')?;
-            return Ok(Kind::Child([left, self.node(Kind::Index(index), inside)?].into()));
-        }
-        let slice =
-            Slice { start: first, stop: self.number()?, step: if self.eat(':')? { self.number()? } else { None } };
+        let (start, subscript) = (left.span.start, self.subscript()?);
+        let is_slice = matches!(subscript.kind, Kind::Slice(_));
+        let kind = Kind::Child([left, subscript].into());
+        if is_slice { self.projection(Kind::Projection, self.node(kind, start)?, STAR) } else { Ok(kind) }
+    }
+
+    fn subscript(&mut self) -> Parsed {
+        let (start, first) = (self.span.start, self.number()?);
+        let kind = if self.eat(':')? {
+            let stop = self.number()?;
+            Kind::Slice(Slice { start: first, stop, step: if self.eat(':')? { self.number()? } else { None } })
+        } else {
+            Kind::Index(first.ok_or_else(|| self.unexpected("an index, a slice or `*`"))?)
+        };
         self.expect(']')?;
-        if slice.step == Some(0) {
-            return Err(SyntaxError { kind: SyntaxErrorKind::ZeroStep, span: inside..self.consumed });
+        if let Kind::Slice(Slice { step: Some(0), .. }) = kind {
+            return Err(SyntaxError { kind: SyntaxErrorKind::ZeroStep, span: start..self.consumed });
         }
-        let sliced = self.node(Kind::Child([left, self.node(Kind::Slice(slice), inside)?].into()), start)?;
-        Ok(Kind::Projection([sliced, self.projected(STAR)?].into()))
+        self.node(kind, start)
     }
 
     fn list(&mut self) -> Parsed<Kind> {

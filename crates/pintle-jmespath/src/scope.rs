@@ -53,3 +53,14 @@ impl Environment for FixedEnvironment {
         pintle_value::image::DEFAULT_REGISTRY
     }
 }
+
+/// It has no names.
+impl Scope for FixedEnvironment {
+    fn get(&self, _name: &str) -> Result<Option<Cow<'_, Value>>, LoadError> {
+        Ok(None)
+    }
+
+    fn root(&self) -> Result<Value, LoadError> {
+        Ok(pintle_value::Object::new().into())
+    }
+}

@@ -6,11 +6,13 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 mod action;
+pub mod assert;
 pub mod cel;
 pub mod classic;
 mod exception;
 mod kind;
 pub mod matcher;
+pub mod pod_security;
 mod policy;
 mod schedule;
 pub mod schema;

@@ -12,6 +12,7 @@ mod pattern;
 mod render;
 mod scalar;
 mod scope;
+mod standards;
 mod validate;
 
 use pintle_policy::Guard;
@@ -94,7 +95,7 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
     }
     let verdict = match &program.body {
         _ if cx.probing => Some(Verdict::pass("")),
-        Body::Validate(rule) => validate::run(rule, scope)?,
+        Body::Validate(rule) => validate::run(rule, &exemption, scope)?,
         Body::Mutate(mutation) => mutate::run(mutation, scope)?,
         Body::MutateExisting(targets, mutation) => return Ok(mutate::run_on_targets(targets, mutation, scope)),
         Body::Generate(generation) => Some(generate::run(generation, scope)?),

@@ -248,6 +248,10 @@ impl Environment for Scope<'_> {
     fn default_registry(&self) -> &str {
         &self.run.cx.outside.world().options().default_registry
     }
+
+    fn resolve_host(&self, host: &str) -> Result<Vec<std::net::IpAddr>, LoadError> {
+        Ok(self.run.cx.outside.world().addresses(host)?)
+    }
 }
 
 impl pintle_jmespath::Scope for Scope<'_> {

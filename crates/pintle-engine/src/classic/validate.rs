@@ -10,16 +10,19 @@ use smallvec::SmallVec;
 use super::error::Error;
 use super::pattern::{self, Mismatch};
 use super::scope::Scope;
+use super::standards;
+use crate::exemption::Exemption;
 use crate::{Status, Verdict, Violation};
 
 /// `None` if there was nothing to check: no element in any loop, or no object for a pattern.
-pub(super) fn run(rule: &Validation, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
-    Checker { rule, scope, subject: scope.run.cx.request.object() }.check(&rule.check)
+pub(super) fn run(rule: &Validation, exemption: &Exemption, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
+    Checker { rule, exemption, scope, subject: scope.run.cx.request.object() }.check(&rule.check)
 }
 
 #[derive(Clone, Copy)]
 struct Checker<'a> {
     rule: &'a Validation,
+    exemption: &'a Exemption,
     scope: Scope<'a>,
     /// What patterns apply to.
     subject: &'a Value,
@@ -28,7 +31,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn check(self, check: &Check) -> Result<Option<Verdict>, Error> {
         Ok(match check {
-            Check::Pattern(_) | Check::AnyPattern(_) if self.subject.is_null() => None,
+            Check::Pattern(_) | Check::AnyPattern(_) | Check::PodSecurity(_) if self.subject.is_null() => None,
             Check::Pattern(pattern) => Some(self.pattern(pattern)?),
             Check::AnyPattern(patterns) => Some(self.any_pattern(patterns)?),
             Check::Deny(conditions) => {
@@ -44,6 +47,8 @@ impl Checker<'_> {
                     message => Verdict::fail(message),
                 })
             }
+            Check::PodSecurity(rule) => Some(standards::pod_security(rule, self.exemption, self.scope)?),
+            Check::Assert(tree) => Some(standards::assert(tree, self.scope)?),
             Check::ForEach(loops) => self.loops(loops)?,
         })
     }
@@ -117,7 +122,7 @@ impl Checker<'_> {
             }
             _ => self.subject,
         };
-        Checker { rule: self.rule, scope, subject }.check(&body.check)
+        Checker { rule: self.rule, exemption: self.exemption, scope, subject }.check(&body.check)
     }
 
     fn name(&self) -> &str {

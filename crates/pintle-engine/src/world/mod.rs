@@ -83,6 +83,11 @@ pub trait World {
         Err(Error::Unavailable("HTTP"))
     }
 
+    /// What DNS gives for a host name.
+    fn addresses(&self, _host: &str) -> Result<Vec<std::net::IpAddr>, Error> {
+        Err(Error::Unavailable("DNS"))
+    }
+
     /// The data of a GlobalContextEntry, or of one of its projections if that is not empty.
     fn global_context(&self, _name: &str, _projection: &str) -> Result<Value, Error> {
         Err(Error::Unavailable("global context"))

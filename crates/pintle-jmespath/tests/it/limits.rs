@@ -10,9 +10,19 @@ use crate::{environment, show};
 
 #[test]
 fn deep_expressions_are_refused() {
-    for (open, close) in
-        [("(", ")"), ("[", "]"), ("!", ""), ("abs(", ")"), ("", ".a"), ("", "[*]"), ("", "[]"), ("a.{a:", "}")]
-    {
+    for (open, close) in [
+        ("(", ")"),
+        ("[", "]"),
+        ("!", ""),
+        ("abs(", ")"),
+        ("", ".a"),
+        ("", "[*]"),
+        ("", "[]"),
+        ("", "[:]"),
+        ("", "[*].a"),
+        ("a[?", "]"),
+        ("a.{a:", "}"),
+    ] {
         let nested = |depth| show(&format!("{}a{}", open.repeat(depth), close.repeat(depth)), &json!({"a": 1}));
         assert!(nested(100_000).contains("nested more than"), "{open}{close}");
         let deepest = (1..).take_while(|depth| !nested(*depth).contains("nested more than")).count();

@@ -127,6 +127,12 @@ fn reads(expression: &Expression, broadly: bool) -> Reads {
             _ => Reads::empty(),
         }
     });
-    let is_volatile = ["random", "time_now", "time_since"].iter().any(|name| expression.source().contains(name));
-    of_paths.chain(is_volatile.then_some(Reads::VOLATILE)).collect()
+    of_paths.collect::<Reads>() | reads_of_calls(expression.source())
+}
+
+/// What the functions that `source` may call read.
+pub(super) fn reads_of_calls(source: &str) -> Reads {
+    let volatile = ["random", "time_now", "time_since"].map(|name| (name, Reads::VOLATILE));
+    let functions = volatile.into_iter().chain([("is_external_url", Reads::OUTSIDE)]);
+    functions.filter(|(name, _)| source.contains(name)).map(|(_, reads)| reads).collect()
 }

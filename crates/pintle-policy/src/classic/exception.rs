@@ -6,6 +6,7 @@ use pintle_value::{Path, Wildcard};
 
 use super::compiler::Compiler;
 use super::condition::Conditions;
+use crate::pod_security::{Exclusion, Level};
 use crate::{Exception, Exempted, Family};
 
 /// What must hold, besides the exception's `match`, for it to apply.
@@ -13,6 +14,8 @@ use crate::{Exception, Exempted, Family};
 pub struct Guard {
     /// Evaluated with the variables of the rule.
     pub conditions: Conditions,
+    /// If there are any, a `podSecurity` rule still runs, less these.
+    pub pod_security: Vec<Exclusion>,
 }
 
 /// Fills in an exception from its source.
@@ -34,5 +37,7 @@ pub(crate) fn compile(exception: &mut Exception) {
     compiler.is_open = true;
     let conditions = compiler.conditions(spec.conditions.as_ref(), &path.key("conditions"));
     exception.reads = compiler.reads;
-    exception.guard = (!problems.has_errors()).then_some(crate::Guard::Classic(Guard { conditions }));
+    let pod_security = Exclusion::compile(&spec.pod_security, Level::Restricted, &path.key("podSecurity"), problems);
+    exception.partial = !pod_security.is_empty();
+    exception.guard = (!problems.has_errors()).then_some(crate::Guard::Classic(Guard { conditions, pod_security }));
 }

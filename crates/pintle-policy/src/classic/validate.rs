@@ -8,8 +8,10 @@ use super::condition::Conditions;
 use super::context::{ForEach, Loop};
 use super::pattern::Pattern;
 use super::template::{Prepared, Template};
+use crate::assert::Tree;
 use crate::matcher::Matcher;
-use crate::{Actions, Enforcement};
+use crate::pod_security::PodSecurity;
+use crate::{Actions, Enforcement, Reads};
 
 #[derive(Clone, Debug)]
 pub struct Validation {
@@ -30,6 +32,8 @@ pub enum Check {
     AnyPattern(Box<[(Prepared<Pattern>, Str)]>),
     Deny(Conditions),
     ForEach(Box<[ForEach<ElementCheck>]>),
+    PodSecurity(PodSecurity),
+    Assert(Tree),
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +70,10 @@ impl Compiler<'_> {
         ];
         let check = match self.exactly_one(&[&written.fields()[..], &others].concat(), path)? {
             "pattern" | "anyPattern" | "deny" | "foreach" => self.check(&written, rule, path)?,
+            "podSecurity" => {
+                Check::PodSecurity(PodSecurity::compile(source.pod_security.as_ref()?, rule, path, self.problems))
+            }
+            "assert" => Check::Assert(self.assertion(source.assert.as_ref()?, &path.key("assert"))),
             other => {
                 self.problems.error(&path.key(other), "this kind of validation is not supported");
                 return None;
@@ -80,6 +88,23 @@ impl Compiler<'_> {
             allows_existing: source.allow_existing_violations() && action == FailureAction::Enforce,
             check,
         })
+    }
+
+    fn assertion(&mut self, source: &Value, path: &Path) -> Tree {
+        self.problems
+            .warning(path, "Kyverno ignores `assert` since 1.19, and Pintle enforces it")
+            .hint("remove it, or write the check as `pattern` or `deny`");
+        // Any expression can reach any part of the request, but only by naming it.
+        let text = source.to_string();
+        let parts = [
+            ("oldObject", Reads::OLD_OBJECT),
+            ("operation", Reads::OPERATION),
+            ("admissionInfo", Reads::USER | Reads::ROLES),
+            ("namespaceLabels", Reads::NAMESPACE),
+        ];
+        self.reads |= parts.into_iter().filter(|(name, _)| text.contains(name)).map(|(_, reads)| reads).collect();
+        self.reads |= super::compiler::reads_of_calls(&text);
+        Tree::compile(source, path, self.problems)
     }
 
     fn check(&mut self, written: &Written<'_>, rule: &str, path: &Path) -> Option<Check> {
