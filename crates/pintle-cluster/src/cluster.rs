@@ -4,15 +4,19 @@ use std::time::Duration;
 use pintle_engine::world;
 use pintle_policy::{Kind, PolicySet, Reads};
 use pintle_value::{Str, Value};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::bindings::Bindings;
+use crate::global_context::GlobalContext;
+use crate::outbound::Outbound;
 use crate::policies::Loader;
-use crate::{Client, Config, Discovery, Live, Mirror, Policies, Query, types};
+use crate::{Client, Config, Discovery, Events, Live, Metrics, Mirror, Policies, Query, types};
 
 /// How long a policy that reads roles waits for them before it takes effect regardless.
 const BINDINGS_WAIT: Duration = Duration::from_secs(5);
+/// The most evaluations of one role that wait for the network at once. Each holds a thread.
+const MAX_WAITING: usize = 200;
 
 /// What a process reads from the cluster, and the settings that flags give.
 #[derive(Clone, Debug)]
@@ -30,7 +34,12 @@ pub struct Options {
     pub max_response: usize,
     /// The longest that one call by a policy may take.
     pub call_timeout: Duration,
+    /// The most GlobalContextEntries that are filled.
+    pub max_context_entries: Option<usize>,
     pub engine: world::Options,
+    pub outbound: Arc<Outbound>,
+    pub events: Events,
+    pub metrics: Metrics,
 }
 
 impl Default for Options {
@@ -43,7 +52,11 @@ impl Default for Options {
             cache_config_maps: true,
             max_response: 2_000_000,
             call_timeout: Duration::from_secs(30),
+            max_context_entries: None,
             engine: world::Options::default(),
+            outbound: Arc::default(),
+            events: Events::new(1, Metrics::DISABLED).0,
+            metrics: Metrics::DISABLED,
         }
     }
 }
@@ -52,6 +65,7 @@ impl Default for Options {
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
+    pub(crate) waiting: Arc<Semaphore>,
     pub(crate) shared: Arc<Shared>,
     _tasks: Arc<[AbortOnDropHandle<()>]>,
 }
@@ -68,6 +82,7 @@ pub(crate) struct Shared {
     namespaces: OnceLock<Mirror>,
     bindings: OnceLock<Bindings>,
     config_maps: OnceLock<Mirror>,
+    global_context: OnceLock<GlobalContext>,
     pub(crate) runtime: tokio::runtime::Handle,
 }
 
@@ -75,9 +90,9 @@ impl Cluster {
     /// Starts following the cluster, until the last clone is dropped. Nothing is known before [`Cluster::ready`].
     /// Needs a multi-threaded runtime.
     pub fn start(client: Client, options: Options) -> Self {
-        let shared = Self::detached(client.clone(), options).shared;
+        let Self { waiting, shared, .. } = Self::detached(client.clone(), options);
         let tasks = [tokio::spawn(shared.discovery.clone().follow()), tokio::spawn(follow(Arc::clone(&shared)))];
-        Self { client, shared, _tasks: tasks.map(AbortOnDropHandle::new).into() }
+        Self { client, waiting, shared, _tasks: tasks.map(AbortOnDropHandle::new).into() }
     }
 
     /// A view that follows no policies or configuration, and is never ready: for a command that brings its own.
@@ -90,17 +105,18 @@ impl Cluster {
             namespaces: OnceLock::new(),
             bindings: OnceLock::new(),
             config_maps: OnceLock::new(),
+            global_context: OnceLock::new(),
             runtime: tokio::runtime::Handle::current(),
             client: client.unthrottled(),
             options,
         };
-        Self { client, shared: Arc::new(shared), _tasks: Arc::new([]) }
+        Self { client, waiting: Semaphore::new(MAX_WAITING).into(), shared: Arc::new(shared), _tasks: Arc::new([]) }
     }
 
     /// The view of a role that has another identity or rate limit.
     #[must_use]
     pub fn with_client(&self, client: Client) -> Self {
-        Self { client, ..self.clone() }
+        Self { client, waiting: Semaphore::new(MAX_WAITING).into(), ..self.clone() }
     }
 
     /// Waits until every policy, exception and namespace and the configuration have been read.
@@ -145,6 +161,20 @@ impl Cluster {
         self.shared.namespaces()
     }
 
+    pub fn events(&self) -> &Events {
+        &self.shared.options.events
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.shared.options.metrics
+    }
+
+    /// Entries are filled, with the process's own rights, from the first call on.
+    pub fn global_context(&self) -> &GlobalContext {
+        let shared = &self.shared;
+        shared.lazily(&shared.global_context, |client| GlobalContext::start(client, &shared.discovery, &shared.options))
+    }
+
     /// The world for one evaluation, which reads with this role's rights and runs out of time after `timeout`.
     pub fn world(&self, timeout: Duration) -> Live {
         Live::new(self.clone(), timeout)
@@ -187,6 +217,7 @@ impl Shared {
             for fault in faults {
                 tracing::error!(config_map = %self.options.config_map, "a key keeps its earlier value: {fault}");
             }
+            self.options.events.configure(&config.data);
             self.config.send_replace(Arc::new(config));
         }
     }
@@ -206,6 +237,7 @@ async fn follow(shared: Arc<Shared>) {
         let update = tokio::task::block_in_place(|| loader.load(&shared.policies.current()));
         if let Some(set) = &update.set {
             shared.prepare(set).await;
+            shared.options.metrics.policies_changed(&shared.policies.current(), set);
         }
         shared.policies.publish(update);
         shared.ready.send_replace(true);

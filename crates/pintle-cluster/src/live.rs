@@ -1,9 +1,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use pintle_engine::World;
-use pintle_engine::world::{ApiPath, Error, Options, Roles};
+use pintle_engine::world::{ApiPath, Error, HttpAnswer, HttpCall, Options, Roles};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_value::{Gvk, Value};
 use tokio::time::Instant;
@@ -31,6 +32,8 @@ impl Live {
     /// On an async thread, which a miss in a cache can bring here, its other tasks are first moved away.
     pub(crate) fn wait<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
         let shared = &self.cluster.shared;
+        let crowded = |_| Error::Failed("too many evaluations are waiting for look-ups".into());
+        let _place = self.cluster.waiting.try_acquire().map_err(crowded)?;
         let deadline = self.deadline.min(Instant::now() + shared.options.call_timeout);
         let call = async { tokio::time::timeout_at(deadline, call).await };
         tokio::task::block_in_place(|| shared.runtime.block_on(call)).map_err(|_| Error::Deadline)?.map_err(Into::into)
@@ -110,6 +113,15 @@ impl World for Live {
 
     fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
         self.wait(self.cluster.client().call(path, body, self.cluster.options().max_response))
+    }
+
+    fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
+        self.wait(self.cluster.options().outbound.call(call))
+    }
+
+    fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
+        let read = || self.cluster.global_context().get(name, projection);
+        read().now_or_never().unwrap_or_else(|| self.wait(read()))
     }
 
     fn authorize(&self, spec: &Value) -> Result<Value, Error> {

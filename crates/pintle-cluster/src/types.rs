@@ -43,3 +43,11 @@ pub fn exceptions() -> [ApiType; 2] {
     ["kyverno.io/v2", "policies.kyverno.io/v1beta1"]
         .map(|api| ApiType::new(api, "PolicyException", "policyexceptions", true))
 }
+
+pub fn context_entries() -> ApiType {
+    ApiType::new("kyverno.io/v2", "GlobalContextEntry", "globalcontextentries", false)
+}
+
+pub fn events() -> ApiType {
+    ApiType::new("events.k8s.io/v1", "Event", "events", true)
+}

@@ -80,6 +80,7 @@ struct RawList<'a> {
 impl Client {
     /// One page. `token` is empty for the first, and [`Page::next`] after that. An empty namespace stands for all.
     pub async fn page(&self, api: &ApiType, namespace: &str, query: &Query, token: &str) -> Result<Page, Error> {
+        self.count("list", api, namespace);
         let path = query.path(api, namespace)?.with("limit", PAGE_SIZE).with("continue", token);
         let call = Call { accept: if query.metadata_only { METADATA_LIST } else { JSON }, ..Call::get(path) };
         let body = read(self.open(&call).await?, call.limit).await?;
@@ -122,6 +123,7 @@ impl Client {
         query: &Query,
         resource_version: &str,
     ) -> Result<BoxStream<'static, Result<Change, Error>>, Error> {
+        self.count("watch", api, namespace);
         let seconds = WATCH_SECONDS - fastrand::u64(..60);
         let path = (query.path(api, namespace)?.with("watch", "true").with("allowWatchBookmarks", "true"))
             .with("resourceVersion", resource_version)

@@ -18,8 +18,11 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lists::{Change, Page, Query};
 pub use objects::Deletion;
 use pintle_engine::world::ApiPath;
+use pintle_policy::matcher::ApiType;
 use pintle_value::{Value, json};
 use throttle::Throttle;
+
+use crate::metrics::{Metrics, names};
 
 const JSON: &str = "application/json";
 /// The API server ends any call but a watch after 60 s, so silence for longer means that the connection is dead.
@@ -47,6 +50,7 @@ pub struct Connection {
 pub struct Client {
     transport: kube::Client,
     throttle: Option<Arc<Throttle>>,
+    metrics: Metrics,
 }
 
 /// One call, which can be sent again.
@@ -92,13 +96,32 @@ impl Client {
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("pintle/", env!("CARGO_PKG_VERSION")))));
         config.default_retry = false;
         let transport = kube::Client::try_from(config).map_err(|error| failed(&error))?;
-        Ok(Self { transport, throttle: Throttle::new(connection.qps, connection.burst).map(Arc::new) })
+        Ok(Self {
+            transport,
+            throttle: Throttle::new(connection.qps, connection.burst).map(Arc::new),
+            metrics: Metrics::DISABLED,
+        })
     }
 
     /// The same identity with no rate limit, for calls that must not queue behind bulk work.
     #[must_use]
     pub fn unthrottled(&self) -> Self {
         Self { throttle: None, ..self.clone() }
+    }
+
+    /// The same client, counting its calls.
+    #[must_use]
+    pub fn counted(self, metrics: &Metrics) -> Self {
+        Self { metrics: metrics.clone(), ..self }
+    }
+
+    fn count(&self, operation: &str, api: &ApiType, namespace: &str) {
+        let about = [("resource_kind", api.kind.as_str()), ("resource_namespace", namespace)];
+        self.metrics.add(
+            &names::CLIENT_QUERIES,
+            &[[("client_type", "dynamic"), ("operation", operation)], about].concat(),
+            1,
+        );
     }
 
     /// The namespace of the kubeconfig's context, or of the Pod.

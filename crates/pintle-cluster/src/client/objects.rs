@@ -27,27 +27,32 @@ impl Deletion {
 impl Client {
     /// `None` if the server says that it does not exist.
     pub async fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        self.count("get", api, namespace);
         found(self.fetch(Call::get(named(api, namespace, name)?)).await)
     }
 
     pub async fn create(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
+        self.count("create", api, object.namespace());
         let name = if api.subresource.is_empty() { "" } else { object.name() };
         self.fetch(Call::write(Method::POST, ApiPath::of(api, object.namespace(), name)?, object)).await
     }
 
     /// A PUT, which is conditional if the object has a resourceVersion.
     pub async fn replace(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
+        self.count("update", api, object.namespace());
         self.fetch(Call::write(Method::PUT, named(api, object.namespace(), object.name())?, object)).await
     }
 
     /// A JSON merge patch.
     pub async fn merge(&self, api: &ApiType, namespace: &str, name: &str, patch: &Value) -> Result<Value, Error> {
+        self.count("patch", api, namespace);
         let call = Call::write(Method::PATCH, named(api, namespace, name)?, patch);
         self.fetch(Call { content_type: "application/merge-patch+json", ..call }).await
     }
 
     /// A server-side apply that takes over fields which others manage.
     pub async fn apply(&self, api: &ApiType, object: &Value, manager: &str) -> Result<Value, Error> {
+        self.count("patch", api, object.namespace());
         let path = named(api, object.namespace(), object.name())?.with("fieldManager", manager).with("force", "true");
         self.fetch(Call { content_type: "application/apply-patch+yaml", ..Call::write(Method::PATCH, path, object) })
             .await
@@ -55,6 +60,7 @@ impl Client {
 
     /// Gives whether there was anything to delete. A precondition that does not hold is a conflict.
     pub async fn delete(&self, api: &ApiType, namespace: &str, name: &str, deletion: &Deletion) -> Result<bool, Error> {
+        self.count("delete", api, namespace);
         let options = json!({
             "preconditions": {"uid": deletion.uid, "resourceVersion": deletion.resource_version},
             "propagationPolicy": deletion.propagation,
