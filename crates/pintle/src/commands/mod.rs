@@ -1,6 +1,7 @@
 //! The command line: one module for each subcommand. Each starts the runtime or the threads that it needs.
 
 mod completion;
+mod serve;
 mod version;
 
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ pub(crate) struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Completion(completion::Args),
+    Serve(serve::Args),
     Version(version::Args),
 }
 
@@ -23,6 +25,7 @@ impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Completion(args) => completion::run(args),
+            Command::Serve(args) => serve::run(args),
             Command::Version(args) => version::run(args),
         }
     }

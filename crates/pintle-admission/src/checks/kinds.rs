@@ -1,0 +1,186 @@
+//! What only the cluster knows about the kinds in a `kyverno.io` policy: whether they exist, their scope, and the
+//! rights that acting on them takes.
+
+use pintle_api::Problems;
+use pintle_policy::matcher::{ApiType, TypePattern};
+use pintle_policy::{Family, Policy};
+use pintle_value::{Path, Value};
+
+use crate::rights::Right;
+
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) problems: Problems,
+    /// What the role that carries the policy out must be allowed, with the place that calls for it.
+    pub(super) rights: Vec<(Path, Right)>,
+    /// Whether a kind was not found, which fresher discovery might change.
+    pub(super) unknown: bool,
+}
+
+pub(super) fn examine(policy: &Policy, served: &[ApiType]) -> Findings {
+    let mut examiner = Examiner { policy, served, findings: Findings::default() };
+    let spec = Place { value: &policy.source["spec"], path: Path::root().key("spec") };
+    match policy.id.kind.family {
+        Family::Classic => spec.key("rules").items().for_each(|rule| examiner.rule(&rule)),
+        Family::Cleanup => examiner.cleanup(&spec),
+        _ => {}
+    }
+    examiner.findings
+}
+
+/// A part of the policy's document.
+#[derive(Clone)]
+struct Place<'a> {
+    value: &'a Value,
+    path: Path,
+}
+
+impl<'a> Place<'a> {
+    fn key(&self, key: &str) -> Self {
+        Self { value: &self.value[key], path: self.path.key(key) }
+    }
+
+    fn items(self) -> impl Iterator<Item = Self> {
+        self.value.items().iter().enumerate().map(move |(index, value)| Self { value, path: self.path.index(index) })
+    }
+
+    /// The text, or nothing if it depends on the request or stands for many.
+    fn literal(&self) -> &'a str {
+        Some(self.value.text()).filter(|text| !text.contains(['{', '*', '?'])).unwrap_or_default()
+    }
+
+    /// The `resources` blocks of a `match`.
+    fn filters(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let listed = self.key("any").items().chain(self.key("all").items());
+        listed.chain([self.clone()]).map(|filter| filter.key("resources"))
+    }
+}
+
+struct Examiner<'a> {
+    policy: &'a Policy,
+    served: &'a [ApiType],
+    findings: Findings,
+}
+
+impl<'a> Examiner<'a> {
+    fn rule(&mut self, rule: &Place) {
+        let scans = self.policy.settings.background && rule.value["validate"].entries().any(|(_, it)| !it.is_null());
+        for (kind, _, api) in self.matched(&rule.key("match")) {
+            if scans && !api.subresource.is_empty() {
+                let message = format!("a background scan cannot read the subresource {api}");
+                self.findings.problems.error(&kind.path, message).hint("set spec.background to false");
+                break;
+            }
+        }
+        for target in rule.key("mutate").key("targets").items() {
+            if let Some(api) = self.target(&target) {
+                self.needs(&target, &["get", "update"], api, target.key("name").literal());
+            }
+        }
+        let generate = rule.key("generate");
+        let synchronize = generate.value["synchronize"].as_bool().unwrap_or_default();
+        let verbs = if synchronize { &["get", "create", "update", "delete"][..] } else { &["get", "create"] };
+        for output in generate.key("foreach").items().chain([generate.clone()]) {
+            self.output(&output, verbs);
+        }
+    }
+
+    fn cleanup(&mut self, spec: &Place) {
+        for (kind, filter, api) in self.matched(&spec.key("match")) {
+            let names: Vec<_> = filter.key("names").items().map(|name| name.literal()).collect();
+            for name in if names.is_empty() { vec![""] } else { names } {
+                if !kind.literal().is_empty() {
+                    self.needs(&kind, &["list", "delete"], api, name);
+                }
+            }
+        }
+    }
+
+    /// The served types that a `match` names, each with its kind's place and `resources` block. A kind may be unknown,
+    /// since its CRD may come later, but a rule that can match nothing is taken for a mistake.
+    fn matched<'p>(&mut self, matching: &Place<'p>) -> Vec<(Place<'p>, Place<'p>, &'a ApiType)> {
+        let (mut found, mut unknown) = (Vec::new(), Vec::new());
+        for filter in matching.filters() {
+            for kind in filter.key("kinds").items() {
+                let Some(pattern) = TypePattern::parse(kind.value.text()) else { continue };
+                let types: Vec<_> = self.served.iter().filter(|api| pattern.matches(api)).collect();
+                if types.is_empty() {
+                    unknown.push(kind.clone());
+                } else if self.policy.id.kind.namespaced && types.iter().all(|api| !api.namespaced) {
+                    self.refuse_cluster_scope(&kind);
+                }
+                found.extend(types.into_iter().map(|api| (kind.clone(), filter.clone(), api)));
+            }
+        }
+        unknown.iter().for_each(|kind| self.report_unknown(kind, found.is_empty()));
+        found
+    }
+
+    /// The type of an `{apiVersion, kind}`, if it is known before evaluation.
+    fn target(&mut self, target: &Place) -> Option<&'a ApiType> {
+        let kind = target.key("kind");
+        if kind.literal().is_empty() || target.value["apiVersion"].text().contains('{') {
+            return None;
+        }
+        self.resolve(&kind, &TypePattern::kind(target.key("apiVersion").literal(), kind.literal()))
+    }
+
+    fn resolve(&mut self, kind: &Place, pattern: &TypePattern) -> Option<&'a ApiType> {
+        let Some(api) = self.served.iter().find(|api| pattern.matches(api)) else {
+            self.report_unknown(kind, false);
+            return None;
+        };
+        if self.policy.id.kind.namespaced && !api.namespaced {
+            self.refuse_cluster_scope(kind);
+        }
+        Some(api)
+    }
+
+    fn output(&mut self, output: &Place, verbs: &[&'static str]) {
+        let list = output.key("cloneList");
+        for kind in list.key("kinds").items() {
+            let pattern = TypePattern::parse(kind.literal());
+            if let Some(api) = pattern.and_then(|pattern| self.resolve(&kind, &pattern)) {
+                self.check_scope(&list.key("namespace"), api);
+                self.needs(output, verbs, api, "");
+            }
+        }
+        if let Some(api) = self.target(output) {
+            self.check_scope(&output.key("namespace"), api);
+            self.needs(output, verbs, &api.with_subresource(""), "");
+        }
+    }
+
+    fn check_scope(&mut self, namespace: &Place, api: &ApiType) {
+        let fault = match (api.namespaced, namespace.value.text().is_empty()) {
+            (true, true) => "is namespaced, so a namespace is required",
+            (false, false) => "is cluster-scoped, so it cannot have a namespace",
+            _ => return,
+        };
+        self.findings.problems.error(&namespace.path, format_args!("{} {fault}", api.kind));
+    }
+
+    /// Notes rights in the policy's own namespace, the one that `place` names, or else in all of them.
+    fn needs(&mut self, place: &Place, verbs: &[&'static str], api: &ApiType, name: &str) {
+        let namespace =
+            if self.policy.id.kind.namespaced { &self.policy.id.namespace } else { place.key("namespace").literal() };
+        let namespace = if api.namespaced { namespace } else { "" };
+        let right = |verb| (place.path.clone(), Right::new(verb, api, namespace, name));
+        self.findings.rights.extend(verbs.iter().copied().map(right));
+    }
+
+    fn refuse_cluster_scope(&mut self, kind: &Place) {
+        let message = format!("{} is cluster-scoped, and a {} cannot reach it", kind.value, self.policy.id.kind);
+        self.findings.problems.error(&kind.path, message);
+    }
+
+    fn report_unknown(&mut self, kind: &Place, refuse: bool) {
+        self.findings.unknown = true;
+        let (problems, message) =
+            (&mut self.findings.problems, format!("the cluster does not serve the kind {}", kind.value));
+        let problem = if refuse { problems.error(&kind.path, message) } else { problems.warning(&kind.path, message) };
+        if let Some(near) = pintle_api::near_miss(kind.value.text(), self.served.iter().map(|api| api.kind.as_str())) {
+            problem.hint(format!("did you mean {near}?"));
+        }
+    }
+}

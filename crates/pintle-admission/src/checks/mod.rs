@@ -1,0 +1,119 @@
+//! Admission of Pintle's own kinds: policies, exceptions and context entries, and of TTL labels.
+
+mod kinds;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pintle_api::Problems;
+use pintle_cluster::global_context::Definition;
+use pintle_cluster::{Cluster, Error};
+use pintle_engine::Request;
+use pintle_policy::{Exception, Family, Policy};
+use pintle_value::{Path, Value};
+
+use crate::answer::{Answer, Denial};
+use crate::rights::{self, Right};
+use crate::route::Check;
+use crate::{Options, webhooks};
+
+/// Says what is wrong with the value of a TTL label, if anything is.
+pub type CheckTtl = fn(&str) -> Option<String>;
+
+pub(crate) struct Checker<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) options: &'a Options,
+    pub(crate) ttl: CheckTtl,
+}
+
+impl Checker<'_> {
+    pub(crate) async fn answer(&self, check: Check, request: &Request) -> Result<Answer, Error> {
+        let (document, old) = (request.object(), request.old_object());
+        let mut problems = Problems::default();
+        match check {
+            Check::PolicyDefaults | Check::Monitor => {}
+            Check::TtlLabel => {
+                let fault = document.labels()["cleanup.kyverno.io/ttl"].as_str().and_then(self.ttl);
+                return Ok(Answer { warnings: fault.into_iter().collect(), ..Answer::default() });
+            }
+            // A stored document that would now be refused can still lose its finalizers, and so be deleted.
+            _ if document["spec"] == old["spec"] && document.annotations() == old.annotations() => {}
+            Check::Policy | Check::CleanupPolicy => problems = self.policy(document, old).await?,
+            Check::Exception | Check::CelException => problems = self.exception(document),
+            Check::ContextEntry => _ = Definition::compile(document, &mut problems),
+        }
+        // Kyverno repeats the errors of the CEL kinds as warnings.
+        let repeats = check == Check::Policy && document.gvk().group == "policies.kyverno.io";
+        let warnings = problems.iter().filter(|it| repeats || !it.is_error()).map(ToString::to_string).collect();
+        let errors: Vec<_> = problems.errors().map(ToString::to_string).collect();
+        let denial = match errors.as_slice() {
+            [] => None,
+            [only] => Some(Denial::new(only)),
+            all => Some(Denial::new(format!("[{}]", all.join(", ")))),
+        };
+        Ok(Answer { denial, warnings, ..Answer::default() })
+    }
+
+    async fn policy(&self, document: &Value, old: &Value) -> Result<Problems, Error> {
+        let Some(policy) = Policy::compile(document) else { return Ok(Problems::default()) };
+        let mut problems = policy.problems.clone();
+        if !old.is_null() {
+            problems.extend(pintle_policy::check_update(old, document));
+        }
+        if problems.has_errors() {
+            return Ok(problems);
+        }
+        let mut findings = kinds::examine(&policy, &webhooks::served(self.cluster));
+        if findings.unknown {
+            self.cluster.discovery().refresh().await?;
+            findings = kinds::examine(&policy, &webhooks::served(self.cluster));
+        }
+        problems.extend(findings.problems);
+        if !problems.has_errors() {
+            self.rights(&policy, &findings.rights, &mut problems).await?;
+        }
+        if policy.id.kind.family == Family::Classic
+            && !policy.settings.webhook_conditions.is_empty()
+            && let Some(objection) = webhooks::objection(self.cluster, self.options, &policy, true).await?
+        {
+            problems.error(&Path::root().key("spec").key("webhookConfiguration").key("matchConditions"), objection);
+        }
+        Ok(problems)
+    }
+
+    async fn rights(&self, policy: &Policy, needed: &[(Path, Right)], problems: &mut Problems) -> Result<(), Error> {
+        let (role, user) = match policy.id.kind.family {
+            Family::Cleanup => ("cleanup", &self.options.accounts.cleanup),
+            _ => ("background", &self.options.accounts.background),
+        };
+        let Some(user) = user else { return Ok(()) };
+        let distinct: BTreeSet<_> = needed.iter().map(|(_, right)| right.clone()).collect();
+        let mut by_resource: BTreeMap<_, (&Path, BTreeSet<_>)> = BTreeMap::new();
+        let missing =
+            rights::missing(&self.cluster.client().unthrottled(), user, distinct.into_iter().collect()).await?;
+        for (path, right) in needed.iter().filter(|(_, right)| missing.contains(right)) {
+            let resource = (&right.group, right.qualified_resource());
+            by_resource.entry(resource).or_insert((path, BTreeSet::new())).1.insert(right.verb);
+        }
+        for ((group, resource), (path, verbs)) in by_resource {
+            let verbs = Vec::from_iter(verbs).join(", ");
+            problems.error(path, format_args!("{user} requires permissions {verbs} for resource {resource}")).hint(format!(
+                "add a ClusterRole with the label rbac.kyverno.io/aggregate-to-{role}-controller: \"true\" and the rule \
+                 {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn exception(&self, document: &Value) -> Problems {
+        let mut problems = Exception::compile(document).map(|exception| exception.problems).unwrap_or_default();
+        let idle = match self.cluster.options().exceptions.as_deref() {
+            None => "PolicyException resources would not be processed until it is enabled.",
+            Some(namespace) if !namespace.is_empty() && namespace != document.namespace() => {
+                "PolicyException resource namespace must match the defined namespace."
+            }
+            Some(_) => return problems,
+        };
+        problems.warning(&Path::root(), idle);
+        problems
+    }
+}

@@ -1,0 +1,196 @@
+//! What the two ports serve: reviews and probes on one, metrics on the other.
+
+mod observe;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, StatusCode, Uri, header};
+use hyper::body::Incoming;
+use observe::Exchange;
+use pintle_cluster::metrics::names;
+use pintle_cluster::otlp::Tracer;
+use pintle_cluster::{Cluster, Metrics};
+use pintle_engine::{Request, ReviewError, world};
+use pintle_value::{Value, duration, json};
+use tokio::net::TcpListener;
+use tokio::time::{Instant, timeout_at};
+
+use crate::answer::{Answer, Denial};
+use crate::certificates::Resolver;
+use crate::checks::{CheckTtl, Checker};
+use crate::resources::Resources;
+use crate::route::Check;
+use crate::server::{self, Budget, Handler, ReadError, Reply};
+use crate::{Certificates, Options, Record, Report, Shutdown};
+
+/// The longest that the API server can be made to wait.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Why a request got no verdict. The API server applies the webhook's failure policy.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("the body is not JSON that Pintle can read: {0}")]
+    Json(#[from] json::Error),
+    #[error("the body is not an AdmissionReview: {0}")]
+    Review(#[from] ReviewError),
+    #[error("no webhook has this path")]
+    Path,
+    #[error("this replica has not read its policies yet")]
+    Unready,
+    #[error("the request cannot be decided: {0}")]
+    Cluster(#[from] world::Error),
+}
+
+impl Fault {
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::Read(error) => error.status(),
+            Self::Json(_) | Self::Review(_) => StatusCode::BAD_REQUEST,
+            Self::Path => StatusCode::NOT_FOUND,
+            Self::Unready | Self::Cluster(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+/// The webhooks and probes of one replica.
+pub struct Webhooks {
+    pub cluster: Cluster,
+    pub options: Arc<Options>,
+    /// Of each Service that leads here. A client that names none of them gets the first.
+    pub certificates: Vec<Arc<Certificates>>,
+    pub record: Option<Record>,
+    pub report: Option<Report>,
+    pub check_ttl: CheckTtl,
+    pub tracer: Option<Tracer>,
+    pub shutdown: Shutdown,
+}
+
+impl Webhooks {
+    /// The future serves until the shutdown is closing and the requests in progress are answered.
+    pub fn serve(self, listener: TcpListener) -> Result<impl Future<Output = ()>, rustls::Error> {
+        let Self { cluster, options, certificates, record, report, check_ttl, tracer, shutdown } = self;
+        let resolver = Arc::new(Resolver(certificates));
+        let endpoints = Endpoints {
+            resources: Resources::new(cluster.clone(), options.clone(), record, report).into(),
+            resolver: resolver.clone(),
+            shutdown: shutdown.clone(),
+            budget: Budget::default(),
+            cluster,
+            options,
+            check_ttl,
+            tracer,
+        };
+        Ok(server::run(listener, Some(server::tls(resolver)?), Arc::new(endpoints), shutdown))
+    }
+}
+
+struct Endpoints {
+    cluster: Cluster,
+    options: Arc<Options>,
+    resolver: Arc<Resolver>,
+    resources: Arc<Resources>,
+    check_ttl: CheckTtl,
+    tracer: Option<Tracer>,
+    shutdown: Shutdown,
+    budget: Budget,
+}
+
+impl Handler for Endpoints {
+    async fn handle(&self, request: http::Request<Incoming>) -> Reply {
+        match (request.method(), request.uri().path()) {
+            (&Method::POST, _) => self.review(request).await.unwrap_or_else(|fault| self.refuse(&fault)),
+            (_, "/health/liveness") => reply(StatusCode::OK, "text/plain", "ok"),
+            (_, "/health/readiness") if self.is_ready() => reply(StatusCode::OK, "text/plain", "ok"),
+            (_, "/health/readiness") => reply(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "not ready"),
+            _ => self.refuse(&Fault::Path),
+        }
+    }
+}
+
+impl Endpoints {
+    fn is_ready(&self) -> bool {
+        self.cluster.is_ready()
+            && self.resolver.0.iter().all(|certificates| certificates.is_loaded())
+            && !self.shutdown.announced.is_cancelled()
+    }
+
+    async fn review(&self, request: http::Request<Incoming>) -> Result<Reply, Fault> {
+        let (arrived, (head, body)) = (Instant::now(), request.into_parts());
+        let patience = patience(&head.uri).unwrap_or(self.options.timeout);
+        // Rules are stopped a little early, so that their errors reach the API server while it still listens.
+        let [rules_end, answer_due] =
+            [5, 20].map(|part| arrived + patience - (patience / part).min(Duration::from_secs(1)));
+        let (bytes, _share) = self.budget.read(body).await?;
+        let review = json::parse(&bytes)?.unset(&["request"]).unwrap_or(Value::Null);
+        drop(bytes);
+        let (request, started) = (Request::from_review(review)?, Instant::now());
+        if !self.cluster.is_ready() {
+            timeout_at(rules_end, self.cluster.ready()).await.map_err(|_| Fault::Unready)?;
+        }
+        let (path, selection) = (head.uri.path(), &mut None);
+        let deciding = async {
+            if let Some(check) = Check::ALL.into_iter().find(|check| check.path() == path) {
+                let checker = Checker { cluster: &self.cluster, options: &self.options, ttl: self.check_ttl };
+                let answer = Box::pin(checker.answer(check, &request)).await.map_err(world::Error::from)?;
+                return Ok::<_, Fault>((check.stage(), path, answer, Vec::new()));
+            }
+            let selection = &**selection.insert(self.resources.select(path, &request).await?.ok_or(Fault::Path)?);
+            let left = rules_end.saturating_duration_since(started);
+            let (answer, outcomes) = self.resources.answer(selection, request.clone(), left).await?;
+            Ok((selection.stage, selection.label.as_str(), answer, outcomes))
+        };
+        let (stage, label, answer, outcomes) =
+            timeout_at(answer_due, deciding).await.map_err(|_| world::Error::Deadline)??;
+        let encoded = answer.encode(request.uid())?;
+        let exchange = Exchange { head: &head, label, stage, request: &request, answer: &answer, outcomes: &outcomes };
+        exchange.count(self.cluster.metrics(), arrived, started);
+        exchange.log(&self.options);
+        if let Some(tracer) = &self.tracer {
+            tracer.record(exchange.span(arrived));
+        }
+        Ok(reply(StatusCode::OK, "application/json", encoded))
+    }
+
+    fn refuse(&self, fault: &Fault) -> Reply {
+        if matches!(fault, Fault::Read(ReadError::Overloaded)) {
+            self.cluster.metrics().add(&names::BREAKER_DROPS, &[("circuit_name", "admission requests")], 1);
+        } else {
+            tracing::info!("refusing a request: {fault}");
+        }
+        let answer = Answer::from(Denial::new(fault.to_string()).with_code(fault.status().as_u16()));
+        reply(fault.status(), "application/json", answer.encode("").unwrap_or_default())
+    }
+}
+
+/// How long the API server says that it will wait.
+fn patience(uri: &Uri) -> Option<Duration> {
+    let text = uri.query()?.split('&').find_map(|parameter| parameter.strip_prefix("timeout="))?;
+    Some(text.parse::<duration::Duration>().ok()?.to_std()?.min(LONGEST_TIMEOUT))
+}
+
+fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Reply::new(body.into().into());
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}
+
+/// Serves `/metrics` for Prometheus until the shutdown is closing.
+pub async fn serve_metrics(listener: TcpListener, metrics: Metrics, shutdown: Shutdown) {
+    server::run(listener, None, Arc::new(metrics), shutdown).await;
+}
+
+impl Handler for Metrics {
+    async fn handle(&self, request: http::Request<Incoming>) -> Reply {
+        match request.uri().path() {
+            "/metrics" => {
+                reply(StatusCode::OK, "text/plain; version=0.0.4", tokio::task::block_in_place(|| self.render()))
+            }
+            _ => reply(StatusCode::NOT_FOUND, "text/plain", "not found"),
+        }
+    }
+}

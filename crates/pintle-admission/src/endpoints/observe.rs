@@ -1,0 +1,133 @@
+//! Metrics, logs and traces of one review.
+
+use http::request::Parts;
+use pintle_cluster::Metrics;
+use pintle_cluster::metrics::names;
+use pintle_cluster::otlp::Span;
+use pintle_engine::{Outcome, Request};
+use pintle_policy::matcher::Operation;
+use pintle_value::Value;
+use tokio::time::Instant;
+
+use crate::Options;
+use crate::answer::Answer;
+use crate::route::Stage;
+
+const HIDDEN: &str = "**REDACTED**";
+
+pub(super) struct Exchange<'a> {
+    pub(super) head: &'a Parts,
+    /// The path, less any names of policies.
+    pub(super) label: &'a str,
+    pub(super) stage: Stage,
+    pub(super) request: &'a Request,
+    pub(super) answer: &'a Answer,
+    pub(super) outcomes: &'a [Outcome],
+}
+
+impl Exchange<'_> {
+    fn kind(&self) -> &str {
+        self.request.review()["kind"]["kind"].text()
+    }
+
+    fn allowed(&self) -> &'static str {
+        if self.answer.denial.is_none() { "true" } else { "false" }
+    }
+
+    /// The call `arrived`, and its review was `started` once it had been read.
+    pub(super) fn count(&self, metrics: &Metrics, arrived: Instant, started: Instant) {
+        let operation = match self.request.operation() {
+            Operation::Create => "create",
+            Operation::Update => "update",
+            Operation::Delete => "delete",
+            Operation::Connect => "connect",
+        };
+        let review = [
+            ("request_allowed", self.allowed()),
+            ("request_webhook", self.stage.configuration_kind()),
+            ("resource_kind", self.kind()),
+            ("resource_namespace", self.request.namespace()),
+            ("resource_request_operation", operation),
+        ];
+        let whole = self.head.uri.path_and_query().filter(|url| url.path() == self.label);
+        let (call, now) =
+            ([("http_method", "POST"), ("http_url", whole.map_or(self.label, |url| url.as_str()))], Instant::now());
+        metrics.add(&names::ADMISSION_REQUESTS, &review, 1);
+        metrics.observe(&names::ADMISSION_DURATION, &review, now - started);
+        metrics.add(&names::HTTP_REQUESTS, &call, 1);
+        metrics.observe(&names::HTTP_DURATION, &call, now - arrived);
+    }
+
+    pub(super) fn log(&self, options: &Options) {
+        let request = self.request;
+        macro_rules! log {
+            ($level:ident, $($rest:tt)*) => {
+                tracing::$level!(
+                    webhook = self.label, operation = %request.operation(), kind = self.kind(),
+                    namespace = request.namespace(), name = request.name(), user = request.username(), $($rest)*
+                )
+            };
+        }
+        if self.answer.denial.is_some() {
+            let blocking = self.outcomes.iter().filter(|outcome| crate::answer::blocks(outcome, self.stage, options));
+            let rules: Vec<_> = blocking.map(|it| format!("{}/{}", it.policy.id.key(), it.rule_name())).collect();
+            log!(info, rules = rules.join(" "), "denied");
+        } else {
+            log!(debug, "admitted");
+        }
+        if options.dump_payload {
+            log!(info, request = %without_secrets(request.review()), allowed = self.allowed(), "review");
+        }
+        if options.dump_patches && !self.answer.patch.is_empty() && self.kind() != "Secret" {
+            log!(info, patch = serde_json::to_string(&self.answer.patch).unwrap_or_default(), "patch");
+        }
+    }
+
+    pub(super) fn span(&self, arrived: Instant) -> Span {
+        let request = self.request;
+        let attributes = [
+            ("admission.request.uid", request.uid()),
+            ("admission.request.operation", request.operation().as_str()),
+            ("admission.request.kind.kind", self.kind()),
+            ("admission.request.namespace", request.namespace()),
+            ("admission.request.name", request.name()),
+            ("admission.request.user.name", request.username()),
+            ("admission.response.allowed", self.allowed()),
+        ];
+        let parent = self.head.headers.get("traceparent").and_then(|value| value.to_str().ok());
+        let mut span = Span::new(format!("POST {}", self.label), arrived.elapsed(), parent, &attributes);
+        for outcome in self.outcomes {
+            let (policy, rule) = (outcome.policy.id.key(), outcome.rule_name());
+            span.event(outcome.status().as_str(), &[("kyverno.policy.name", &policy), ("kyverno.rule.name", rule)]);
+        }
+        span
+    }
+}
+
+/// Annotations go too, since `kubectl apply` keeps a copy of the data in one.
+fn without_secrets(review: &Value) -> Value {
+    let mut review = review.clone();
+    for object in ["object", "oldObject"] {
+        for field in [&[object, "data"][..], &[object, "stringData"], &[object, "metadata", "annotations"]] {
+            if review[object].kind() == "Secret" && review.at(field).is_some() {
+                review.set(field, HIDDEN);
+            }
+        }
+    }
+    review
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_value::json;
+
+    use super::*;
+
+    #[test]
+    fn a_dumped_review_holds_no_secret() {
+        let object =
+            |kind| json!({ "kind": kind, "data": { "a": "s3" }, "metadata": { "annotations": { "b": "s3" } } });
+        let dumped = |kind| without_secrets(&json!({ "object": object(kind), "oldObject": object(kind) })).to_string();
+        assert_eq!([dumped("Secret"), dumped("ConfigMap")].map(|text| text.matches("s3").count()), [0, 4]);
+    }
+}

@@ -1,0 +1,145 @@
+//! What one replica does for all: certificates, webhook configurations and status.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::select_all;
+use pintle_cluster::Cluster;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use crate::webhooks::{Keeper, Registered};
+use crate::{Certificates, Options, certificates, leftovers, status};
+
+/// Nothing is left to chance for longer than this, such as a certificate growing old.
+const RESYNC_PERIOD: Duration = Duration::from_secs(60);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// Spaces out the repairs, should another controller insist on its own change.
+const REPAIR_DELAY: Duration = Duration::from_millis(500);
+/// How long an authority that has left its Secret stays trusted, while replicas still serve what it signed.
+const RETIREMENT: Duration = Duration::from_secs(60);
+
+/// The two roles that have webhooks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    Admission,
+    Cleanup,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Certificates(#[from] certificates::Error),
+    #[error("cannot register the webhooks: {0}")]
+    Webhooks(#[from] pintle_cluster::Error),
+}
+
+/// Registers the webhooks of one role.
+#[derive(Clone)]
+pub struct Registrar {
+    /// With the role's own client.
+    pub cluster: Cluster,
+    pub options: Arc<Options>,
+    pub duty: Duty,
+    pub certificates: Arc<Certificates>,
+    /// False if the certificates are another role's.
+    pub renews: bool,
+}
+
+impl Registrar {
+    /// Runs until it is dropped. Hold the role's Lease meanwhile.
+    pub async fn lead(&self) {
+        self.cluster.ready().await;
+        let (sender, registered) = watch::channel(Registered::default());
+        let admission = async {
+            if self.duty == Duty::Admission {
+                tokio::join!(
+                    status::keep_policies(&self.cluster, &self.options, registered),
+                    status::keep_context_entries(&self.cluster),
+                    leftovers::clear(self.cluster.client()),
+                );
+            }
+        };
+        tokio::join!(self.register(sender), admission);
+    }
+
+    async fn register(&self, registered: watch::Sender<Registered>) {
+        let mut keeper = Keeper::new(&self.cluster, &self.options, &self.certificates.service, self.duty);
+        let (mut policies, mut config) = (self.cluster.policies().subscribe(), self.cluster.subscribe_config());
+        let (mut discovery, mut secrets) = (self.cluster.discovery().subscribe(), self.certificates.subscribe());
+        let mut stored: Vec<_> = keeper.subscribe().collect();
+        let mut trust = Trust::default();
+        loop {
+            let result = self.reconcile(&mut keeper, &mut trust, &registered).await;
+            self.cluster.metrics().reconciled("webhook-controller", result.is_ok());
+            let failed = result.inspect_err(|error| tracing::warn!("{error}; trying again")).is_err();
+            let tampered = select_all(stored.iter_mut().map(|stored| stored.changed().boxed()));
+            tokio::select! {
+                _ = policies.changed() => {}
+                _ = config.changed() => {}
+                _ = discovery.changed() => {}
+                _ = select_all(secrets.iter_mut().map(|secret| secret.changed().boxed())) => {}
+                () = tampered.then(|_| sleep(REPAIR_DELAY)) => {}
+                () = sleep(if failed { RETRY_DELAY } else { RESYNC_PERIOD }) => {}
+            }
+        }
+    }
+
+    /// A new authority is published before anything is signed with it.
+    async fn reconcile(
+        &self,
+        keeper: &mut Keeper<'_>,
+        trust: &mut Trust,
+        registered: &watch::Sender<Registered>,
+    ) -> Result<(), Error> {
+        let renewal = if self.renews { self.certificates.renew_authority().await } else { Ok(()) };
+        let authority = self.certificates.authority().await;
+        if self.renews && !self.certificates.is_loaded() {
+            // Nothing is being served yet, and a webhook without a certificate would only refuse requests.
+            self.certificates.renew_serving(&authority).await?;
+        }
+        let bundle = trust.bundle(&authority, Instant::now());
+        if !bundle.is_empty() {
+            registered.send_replace(keeper.reconcile(&bundle).await?);
+        }
+        if self.renews && self.certificates.is_loaded() {
+            self.certificates.renew_serving(&authority).await?;
+        }
+        Ok(renewal?)
+    }
+}
+
+/// The authorities that the API server is told to trust.
+#[derive(Default)]
+struct Trust {
+    current: Vec<u8>,
+    retired: Option<(Vec<u8>, Instant)>,
+}
+
+impl Trust {
+    fn bundle(&mut self, authority: &[u8], now: Instant) -> Vec<u8> {
+        if !authority.is_empty() && authority != self.current {
+            let replaced = std::mem::replace(&mut self.current, authority.into());
+            self.retired = Some((replaced, now + RETIREMENT)).filter(|(replaced, _)| !authority.starts_with(replaced));
+        }
+        match &self.retired {
+            Some((retired, until)) if now < *until => [&self.current[..], retired].join(&b'\n'),
+            _ => self.current.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replaced_authority_stays_trusted_for_a_while() {
+        let (mut trust, now) = (Trust::default(), Instant::now());
+        assert_eq!(trust.bundle(b"old", now), b"old");
+        assert_eq!(trust.bundle(b"", now), b"old");
+        assert_eq!(trust.bundle(b"new", now), b"new\nold");
+        assert_eq!(trust.bundle(b"new", now + RETIREMENT), b"new");
+    }
+}

@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use pintle_policy::{FailurePolicy, Policy};
+
+use crate::certificates::KeyAlgorithm;
+
+/// The settings that are fixed while the process runs.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The namespace that Pintle runs in.
+    pub namespace: String,
+    pub service_port: u16,
+    /// `HOST:PORT` at which the API server reaches this process, in place of any Service.
+    pub address: Option<String>,
+    /// How long the API server waits for a webhook, unless a policy asks for another time.
+    pub timeout: Duration,
+    /// If not, the resource webhooks are created to match everything, and then left to the user.
+    pub auto_update_webhooks: bool,
+    pub force_failure_policy_ignore: bool,
+    pub exclude_bootstrap_resources: bool,
+    pub protect_managed_resources: bool,
+    pub dump_payload: bool,
+    pub dump_patches: bool,
+    /// How to issue certificates; `None` if they are always supplied.
+    pub issuing: Option<Issuing>,
+    pub accounts: Accounts,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Issuing {
+    pub algorithm: KeyAlgorithm,
+    pub renew_before: Duration,
+}
+
+/// The user names of the other roles, whose rights policies are checked against. `None` for a role that is not run.
+#[derive(Clone, Debug, Default)]
+pub struct Accounts {
+    pub background: Option<String>,
+    pub reports: Option<String>,
+    pub cleanup: Option<String>,
+}
+
+/// A Service through which the API server calls webhooks, and the Secrets of its certificates.
+#[derive(Clone, Debug)]
+pub struct Service {
+    pub name: String,
+    pub authority_secret: String,
+    pub serving_secret: String,
+}
+
+impl Options {
+    pub(crate) fn failure_policy(&self, policy: &Policy) -> FailurePolicy {
+        if self.force_failure_policy_ignore { FailurePolicy::Ignore } else { policy.settings.failure_policy }
+    }
+
+    /// The name by which the API server knows a Service.
+    pub(crate) fn host(&self, service: &Service) -> String {
+        format!("{}.{}.svc", service.name, self.namespace)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn example() -> Self {
+        Self {
+            namespace: "kyverno".into(),
+            service_port: 443,
+            address: None,
+            timeout: Duration::from_secs(10),
+            auto_update_webhooks: true,
+            force_failure_policy_ignore: false,
+            exclude_bootstrap_resources: false,
+            protect_managed_resources: false,
+            dump_payload: false,
+            dump_patches: false,
+            issuing: None,
+            accounts: Accounts::default(),
+        }
+    }
+}

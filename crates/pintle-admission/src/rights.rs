@@ -1,0 +1,57 @@
+//! Asking whether another role may do what a policy calls for.
+
+use std::fmt;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use pintle_cluster::{Client, Error, types};
+use pintle_policy::matcher::ApiType;
+use pintle_value::{Str, Value, json};
+use serde::Serialize;
+
+const REVIEWS_AT_ONCE: usize = 8;
+
+/// Kubernetes' `ResourceAttributes`. An empty namespace or name stands for all.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Right {
+    pub(crate) group: Str,
+    pub(crate) version: Str,
+    pub(crate) resource: Str,
+    subresource: Str,
+    namespace: Str,
+    name: Str,
+    pub(crate) verb: &'static str,
+}
+
+impl Right {
+    pub(crate) fn new(verb: &'static str, api: &ApiType, namespace: &str, name: &str) -> Self {
+        let ApiType { group, version, plural: resource, subresource, .. } = api.clone();
+        Self { group, version, resource, subresource, namespace: namespace.into(), name: name.into(), verb }
+    }
+
+    /// The resource as a role's rule names it.
+    pub(crate) fn qualified_resource(&self) -> String {
+        let separator = if self.subresource.is_empty() { "" } else { "/" };
+        format!("{}{separator}{}", self.resource, self.subresource)
+    }
+}
+
+/// In Kyverno's wording, which ends with the authorizer's reason: RBAC gives none.
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}, Resource={}: ", self.verb, self.group, self.version, self.resource)
+    }
+}
+
+/// Those of the rights that `user` does not have, in order.
+pub(crate) async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
+    let mut groups = vec!["system:authenticated".to_owned()];
+    if let Some((namespace, _)) = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
+        groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
+    }
+    let (api, groups) = (&types::access_reviews(), &groups);
+    let reviews = stream::iter(rights).map(|right| async move {
+        let review = json!({ "spec": { "user": user, "groups": groups, "resourceAttributes": right } });
+        Ok((client.create(api, &review).await?["status"]["allowed"] != Value::Bool(true)).then_some(right))
+    });
+    reviews.buffered(REVIEWS_AT_ONCE).try_filter_map(|right| std::future::ready(Ok(right))).try_collect().await
+}

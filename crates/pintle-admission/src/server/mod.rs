@@ -1,0 +1,157 @@
+//! The HTTPS server: connections, their limits, and draining.
+//!
+//! It speaks HTTP/1.1 alone, as the API server does to a Service so that its calls spread over the replicas.
+
+mod body;
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::server::ResolvesServerCert;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use body::{Budget, ReadError};
+
+const MAX_CONNECTIONS: usize = 2048;
+/// Connections that have sent no request yet. The oldest makes way for a new one, so that clients that connect and
+/// stall cannot keep the API server out.
+const MAX_SILENT_CONNECTIONS: usize = 256;
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the API server's own 90 s: it does not repeat a call that met a connection as we closed it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Room for a path that names a few thousand policies.
+const MAX_HEAD_BYTES: usize = 256 << 10;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+pub(crate) type Reply = Response<Full<Bytes>>;
+
+pub(crate) trait Handler: Send + Sync + 'static {
+    fn handle(&self, request: Request<Incoming>) -> impl Future<Output = Reply> + Send;
+}
+
+/// The two steps of a clean stop.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// The replica turns unready and asks clients to reconnect, but answers as before.
+    pub announced: CancellationToken,
+    /// No connection is accepted any more, and the open ones end after their current request.
+    pub closing: CancellationToken,
+}
+
+/// TLS 1.2 and 1.3.
+pub(crate) fn tls(certificates: Arc<dyn ResolvesServerCert>) -> Result<TlsAcceptor, rustls::Error> {
+    let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let mut tls = builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(certificates);
+    tls.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(tls).into())
+}
+
+/// Serves, in clear if there is no acceptor, until `shutdown.closing`, then waits for the requests in progress.
+pub(crate) async fn run(
+    listener: TcpListener,
+    acceptor: Option<TlsAcceptor>,
+    handler: Arc<impl Handler>,
+    shutdown: Shutdown,
+) {
+    let mut connections = JoinSet::new();
+    let mut silent = Silent::default();
+    loop {
+        tokio::select! {
+            () = shutdown.closing.cancelled() => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, _)) => {
+                    let spoke = Arc::new(AtomicBool::new(false));
+                    let serving = serve(stream, acceptor.clone(), handler.clone(), shutdown.clone(), spoke.clone());
+                    silent.admit(spoke, connections.spawn(serving));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_RETRY).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    if timeout(DRAIN_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await.is_err() {
+        tracing::warn!(connections = connections.len(), "stopping with requests unanswered");
+    }
+}
+
+#[derive(Default)]
+struct Silent(VecDeque<(Arc<AtomicBool>, AbortHandle)>);
+
+impl Silent {
+    fn admit(&mut self, spoke: Arc<AtomicBool>, connection: AbortHandle) {
+        self.0.retain(|(spoke, connection)| !spoke.load(Ordering::Relaxed) && !connection.is_finished());
+        if self.0.len() >= MAX_SILENT_CONNECTIONS
+            && let Some((_, oldest)) = self.0.pop_front()
+        {
+            oldest.abort();
+        }
+        self.0.push_back((spoke, connection));
+    }
+}
+
+async fn serve(
+    stream: TcpStream,
+    acceptor: Option<TlsAcceptor>,
+    handler: Arc<impl Handler>,
+    shutdown: Shutdown,
+    spoke: Arc<AtomicBool>,
+) {
+    let (announced, closing) = (shutdown.announced.child_token(), shutdown.closing.child_token());
+    let conversation = async {
+        stream.set_nodelay(true)?;
+        let stream = match acceptor {
+            Some(acceptor) => Either::Left(acceptor.accept(stream).await?),
+            None => Either::Right(stream),
+        };
+        let service = service_fn(|request| async {
+            spoke.store(true, Ordering::Relaxed);
+            let mut reply = handler.handle(request).await;
+            if announced.is_cancelled() {
+                reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(reply)
+        });
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .auto_date_header(false)
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::pin!(connection);
+        tokio::select! {
+            biased;
+            ended = connection.as_mut() => return ended.map_err(std::io::Error::other),
+            () = closing.cancelled() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await.map_err(std::io::Error::other)
+    };
+    tokio::pin!(conversation);
+    let ended = match timeout(FIRST_REQUEST_TIMEOUT, conversation.as_mut()).await {
+        Ok(ended) => ended,
+        Err(_) if spoke.load(Ordering::Relaxed) => conversation.await,
+        Err(stalled) => Err(stalled.into()),
+    };
+    if let Err(error) = ended {
+        tracing::debug!(%error, "a connection ended badly");
+    }
+}

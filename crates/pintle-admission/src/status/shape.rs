@@ -1,0 +1,90 @@
+//! A policy's status, in Kyverno's shapes.
+
+use jiff::Timestamp;
+use pintle_policy::{Family, Phase, Policy};
+use pintle_value::{Value, json};
+
+/// A condition's message may have 32 KiB.
+const MAX_MESSAGE_CHARS: usize = 8000;
+
+/// All that a status depends on besides the policy.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Standing {
+    /// Why the policy is not enforced.
+    pub(super) fault: Option<String>,
+    /// What scans may not do with the resources that it matches.
+    pub(super) missing_rights: Vec<String>,
+}
+
+/// `stored` with the members that admission owns brought up to date. Those of other controllers stay as they are.
+pub(super) fn status(policy: &Policy, standing: &Standing, stored: &Value, now: Timestamp) -> Value {
+    let mut status = stored.clone();
+    let mut keep_or = |key, default| status.set(&[key], stored.get(key).cloned().unwrap_or(default));
+    match policy.id.kind.family {
+        Family::Classic => keep_or("validatingadmissionpolicy", json!({ "generated": false, "message": "" })),
+        Family::Validating | Family::Mutating => keep_or("generated", false.into()),
+        _ => {}
+    }
+    if policy.id.kind.family != Family::Generating {
+        status.set(&["autogen"], if policy.autogen.is_null() { json!({}) } else { policy.autogen.clone() });
+    }
+    let condition = |before, kind, verdict| condition(&policy.source, before, kind, verdict, now);
+    let enforced = |message| standing.fault.as_deref().map_or(Ok(message), Err);
+    if policy.id.kind.family == Family::Classic {
+        status.set(&["conditions"], vec![condition(stored, "Ready", enforced("Ready"))]);
+        status.set(&["rulecount"], rule_count(policy));
+        return status;
+    }
+    let before = &stored["conditionStatus"];
+    let missing =
+        format!("Policy is not ready for reporting, missing permissions: {}.", standing.missing_rights.join("; "));
+    let reported =
+        if standing.missing_rights.is_empty() { Ok("Policy is ready for reporting.") } else { Err(&*missing) };
+    let webhook = (policy.settings.admission || standing.fault.is_some())
+        .then(|| condition(before, "WebhookConfigured", enforced("Webhook configured.")));
+    let conditions = webhook.into_iter().chain([condition(before, "RBACPermissionsGranted", reported)]);
+    status.set(&["conditionStatus", "conditions"], Value::array(conditions));
+    status.set(&["conditionStatus", "ready"], standing.fault.is_none() && reported.is_ok());
+    status.set(&["conditionStatus", "message"], before["message"].text());
+    status
+}
+
+/// A GlobalContextEntry's status, given when a call last refreshed it or why it has no data.
+pub(super) fn entry_status(
+    entry: &Value,
+    state: &Result<Option<Timestamp>, String>,
+    stored: &Value,
+    now: Timestamp,
+) -> Value {
+    let (mut status, verdict) = (stored.clone(), state.as_ref().map(|_| "Ready").map_err(String::as_str));
+    status.set(&["conditions"], vec![condition(entry, stored, "Ready", verdict, now)]);
+    if let Ok(Some(refreshed)) = state {
+        status.set(&["lastRefreshTime"], format!("{refreshed:.0}"));
+    }
+    status
+}
+
+/// A condition of `object`. It keeps its time from the conditions `before` unless its truth has changed.
+fn condition(object: &Value, before: &Value, kind: &str, verdict: Result<&str, &str>, now: Timestamp) -> Value {
+    let (holds, reason) = if verdict.is_ok() { ("True", "Succeeded") } else { ("False", "Failed") };
+    let same = before["conditions"].items().iter().find(|it| it["type"] == kind && it["status"] == holds);
+    let since = same.map_or_else(|| format!("{now:.0}").into(), |it| it["lastTransitionTime"].clone());
+    let (Ok(message) | Err(message)) = verdict;
+    let message: String = message.chars().take(MAX_MESSAGE_CHARS).collect();
+    json!({
+        "type": kind, "status": holds, "reason": reason, "message": message,
+        "lastTransitionTime": since, "observedGeneration": object.generation(),
+    })
+}
+
+fn rule_count(policy: &Policy) -> Value {
+    let count = |phases: &[Phase]| {
+        policy.rules.iter().filter(|rule| !rule.derived && phases.contains(&rule.action.phase())).count()
+    };
+    json!({
+        "validate": count(&[Phase::Validate]),
+        "mutate": count(&[Phase::Mutate, Phase::MutateExisting]),
+        "generate": count(&[Phase::Generate]),
+        "verifyimages": count(&[Phase::VerifyImages]),
+    })
+}

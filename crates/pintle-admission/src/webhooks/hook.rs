@@ -1,0 +1,147 @@
+//! Webhook configurations, and their form on the API server.
+
+use std::time::Duration;
+
+use base64::Engine;
+use pintle_api::meta::{LabelSelector, StrMap};
+use pintle_policy::FailurePolicy;
+use pintle_value::{Str, Value, json};
+use serde::Serialize;
+
+use crate::Options;
+use crate::route::Stage;
+
+pub(crate) const MANAGED_BY: &str = "webhook.kyverno.io/managed-by";
+
+/// Kubernetes' `RuleWithOperations`, with every list sorted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Rule {
+    api_groups: Vec<Str>,
+    api_versions: Vec<Str>,
+    resources: Vec<Str>,
+    operations: Vec<Str>,
+    scope: Str,
+}
+
+impl Rule {
+    pub(super) fn new(
+        groups: &[&str],
+        versions: &[&str],
+        resources: &[&str],
+        operations: &[&str],
+        scope: &str,
+    ) -> Self {
+        let [api_groups, api_versions, resources, operations] = [groups, versions, resources, operations].map(|list| {
+            let mut list: Vec<Str> = list.iter().map(Str::new).collect();
+            list.sort();
+            list.dedup();
+            list
+        });
+        Self { api_groups, api_versions, resources, operations, scope: scope.into() }
+    }
+
+    /// Kyverno's order, in which a shorter list comes first.
+    fn order(&self) -> impl Ord {
+        let lists = [&self.api_groups, &self.api_versions, &self.resources, &self.operations];
+        (lists.map(|list| (list.len(), list)), &self.scope)
+    }
+}
+
+/// All that a webhook says besides its name, its path and its rules. Policies can share one if they agree on this.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Terms {
+    pub(super) failure_policy: FailurePolicy,
+    pub(super) timeout: Duration,
+    pub(super) namespace_selector: LabelSelector,
+    pub(super) object_selector: LabelSelector,
+    /// Each a `{name, expression}`.
+    pub(super) conditions: Vec<Value>,
+    pub(super) exact: bool,
+    pub(super) reinvoke: bool,
+    pub(super) side_effects: bool,
+}
+
+impl Terms {
+    pub(super) fn new(failure_policy: FailurePolicy, timeout: Duration) -> Self {
+        Self {
+            failure_policy,
+            timeout,
+            namespace_selector: LabelSelector::default(),
+            object_selector: LabelSelector::default(),
+            conditions: Vec::new(),
+            exact: false,
+            reinvoke: true,
+            side_effects: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Hook {
+    pub(super) name: String,
+    pub(super) path: String,
+    pub(super) rules: Vec<Rule>,
+    pub(super) terms: Terms,
+}
+
+/// How the API server reaches a Service's webhooks, and how their configurations are marked.
+pub(super) struct Endpoint<'a> {
+    pub(super) options: &'a Options,
+    pub(super) service: &'a str,
+    /// The certificates to trust, in PEM.
+    pub(super) authority: &'a [u8],
+    pub(super) labels: &'a StrMap,
+    pub(super) annotations: &'a StrMap,
+}
+
+impl Endpoint<'_> {
+    /// A configuration with every default filled in, so that it equals the stored one if nothing differs.
+    pub(super) fn configuration(&self, name: &str, stage: Stage, hooks: &[Hook]) -> Value {
+        let mut configuration = json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": stage.configuration_kind(),
+            "metadata": { "name": name, "labels": self.labels, "annotations": self.annotations },
+        });
+        configuration.set(&["metadata", "labels", MANAGED_BY], "kyverno");
+        configuration.set(&["webhooks"], Value::array(hooks.iter().map(|hook| self.webhook(stage, hook))));
+        configuration
+    }
+
+    pub(super) fn bundle(&self) -> Value {
+        base64::prelude::BASE64_STANDARD.encode(self.authority).into()
+    }
+
+    fn webhook(&self, stage: Stage, Hook { name, path, rules, terms }: &Hook) -> Value {
+        let mut rules: Vec<_> = rules.iter().collect();
+        rules.sort_by(|left, right| left.order().cmp(&right.order()));
+        rules.dedup();
+        let Options { namespace, service_port, address, .. } = self.options;
+        let mut client = match address {
+            Some(address) => json!({ "url": format!("https://{address}{path}") }),
+            None => json!({
+                "service": { "namespace": namespace, "name": self.service, "path": path, "port": service_port },
+            }),
+        };
+        client.set(&["caBundle"], self.bundle());
+        let mut webhook = json!({
+            "name": name,
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": client,
+            "rules": rules,
+            "failurePolicy": if terms.failure_policy == FailurePolicy::Fail { "Fail" } else { "Ignore" },
+            "matchPolicy": if terms.exact { "Exact" } else { "Equivalent" },
+            "namespaceSelector": terms.namespace_selector,
+            "objectSelector": terms.object_selector,
+            "sideEffects": if terms.side_effects { "NoneOnDryRun" } else { "None" },
+            "timeoutSeconds": terms.timeout.as_secs().clamp(1, 30),
+        });
+        if !terms.conditions.is_empty() {
+            webhook.set(&["matchConditions"], terms.conditions.clone());
+        }
+        if stage == Stage::Mutate {
+            webhook.set(&["reinvocationPolicy"], if terms.reinvoke { "IfNeeded" } else { "Never" });
+        }
+        webhook
+    }
+}

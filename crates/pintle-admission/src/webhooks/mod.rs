@@ -1,0 +1,220 @@
+//! Webhook configurations that cover what the policies match, written only when they differ.
+
+mod checks;
+mod hook;
+mod resources;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hook::Endpoint;
+pub(crate) use hook::MANAGED_BY;
+use pintle_api::meta::StrMap;
+use pintle_cluster::{Client, Cluster, Config, Error, Mirror, Query};
+use pintle_engine::world::ApiPath;
+use pintle_policy::matcher::ApiType;
+use pintle_policy::{Family, Id, Policy, PolicySet};
+use pintle_value::{Value, json};
+use resources::{Exclusions, Planner};
+pub(crate) use rules::resource_rules;
+use tokio::sync::watch;
+
+use crate::route::{Check, Stage};
+use crate::{Duty, Options, Service};
+
+pub(crate) fn api(stage: Stage) -> ApiType {
+    let kind = stage.configuration_kind();
+    ApiType::new("admissionregistration.k8s.io/v1", kind, &format!("{}s", kind.to_lowercase()), false)
+}
+
+fn configuration_name(subject: &str, stage: Stage) -> String {
+    format!("kyverno-{subject}-{}-webhook-cfg", if stage == Stage::Mutate { "mutating" } else { "validating" })
+}
+
+/// Whether either role keeps a configuration of this name.
+pub(crate) fn is_ours(name: &str, stage: Stage) -> bool {
+    let checks = Check::ALL.into_iter().filter(|check| check.stage() == stage).map(checks::subject);
+    checks.chain(["resource"]).any(|subject| configuration_name(subject, stage) == name)
+}
+
+pub(crate) fn served(cluster: &Cluster) -> Vec<ApiType> {
+    cluster.discovery().served().iter().map(|served| served.api.clone()).collect()
+}
+
+/// Why the API server would refuse the webhooks of a policy, with or without its conditions. Writes nothing.
+pub(crate) async fn objection(
+    cluster: &Cluster,
+    options: &Options,
+    policy: &Policy,
+    conditions: bool,
+) -> Result<Option<String>, Error> {
+    let unconditional = (!conditions).then(|| policy.id.clone()).into_iter().collect();
+    let (exclusions, served, none) = (Exclusions::default(), served(cluster), StrMap::new());
+    let planner = Planner { options, exclusions: &exclusions, served: &served, unconditional: &unconditional };
+    let endpoint = Endpoint { options, service: "trial", authority: &[], labels: &none, annotations: &none };
+    for stage in Stage::ALL {
+        let trial = endpoint.configuration("pintle-trial", stage, &planner.hooks(&[policy], stage));
+        let path = ApiPath::of(&api(stage), "", "")?.with("dryRun", "All");
+        match cluster.client().unthrottled().call(&path, Some(&trial), usize::MAX).await {
+            Err(error) if error.code() == Some(422) => {
+                let message = error.to_string();
+                return Ok(Some(message.split_once(" is invalid: ").map_or(&*message, |(_, cause)| cause).into()));
+            }
+            other => drop(other?),
+        }
+    }
+    Ok(None)
+}
+
+/// The policies that the API server now sends us requests for.
+#[derive(Clone, Default)]
+pub(crate) struct Registered {
+    pub(crate) set: Arc<PolicySet>,
+    /// Those among them that it does not, and why.
+    pub(crate) refused: BTreeMap<Id, String>,
+}
+
+/// Keeps the configurations of one role.
+pub(crate) struct Keeper<'a> {
+    cluster: &'a Cluster,
+    client: Client,
+    options: &'a Options,
+    service: &'a Service,
+    duty: Duty,
+    stored: BTreeMap<Stage, Mirror>,
+    /// What was last wanted under each name, which tells our labels and annotations from others'.
+    wanted: BTreeMap<String, Value>,
+    /// The policies that spoil a configuration: those that are in it without their conditions have no message.
+    spoilers: Vec<(Arc<Policy>, Option<String>)>,
+}
+
+impl<'a> Keeper<'a> {
+    pub(crate) fn new(cluster: &'a Cluster, options: &'a Options, service: &'a Service, duty: Duty) -> Self {
+        let client = cluster.client().unthrottled();
+        let stages = Stage::ALL.into_iter().filter(|stage| duty == Duty::Admission || *stage == Stage::Validate);
+        let ours = || Query::labelled(format!("{MANAGED_BY}=kyverno"));
+        let stored = stages.map(|stage| (stage, Mirror::start(&client, &api(stage), "", ours()))).collect();
+        Self { cluster, client, options, service, duty, stored, wanted: BTreeMap::new(), spoilers: Vec::new() }
+    }
+
+    pub(crate) fn subscribe(&self) -> impl Iterator<Item = watch::Receiver<bool>> + use<> {
+        self.stored.values().map(Mirror::subscribe).collect::<Vec<_>>().into_iter()
+    }
+
+    /// Brings every configuration in line with the policies, the ConfigMap and the certificates in `authority`.
+    pub(crate) async fn reconcile(&mut self, authority: &[u8]) -> Result<Registered, Error> {
+        let (config, set) = (self.cluster.config(), self.cluster.policies().current());
+        let [labels, annotations] =
+            [&config.webhook_labels, &config.webhook_annotations].map(|map| json::from_value(map).unwrap_or_default());
+        let (options, service) = (self.options, self.service);
+        let endpoint =
+            Endpoint { options, service: &service.name, authority, labels: &labels, annotations: &annotations };
+        self.spoilers.retain(|(spoiler, _)| set.policies().iter().any(|policy| Arc::ptr_eq(policy, spoiler)));
+        let mut covered = Ok(());
+        if self.duty == Duty::Admission {
+            covered = self.cover(&set, &config, &endpoint).await;
+            if covered.as_ref().is_err_and(|error| error.code() == Some(422)) {
+                self.find_spoilers(&set).await?;
+                covered = self.cover(&set, &config, &endpoint).await;
+            }
+        }
+        for check in Check::ALL {
+            if matches!(check, Check::CleanupPolicy | Check::TtlLabel) == (self.duty == Duty::Cleanup) {
+                let name = configuration_name(checks::subject(check), check.stage());
+                let wanted = endpoint.configuration(&name, check.stage(), &[checks::hook(check, options, service)]);
+                self.apply(check.stage(), wanted, None).await?;
+            }
+        }
+        let refused =
+            self.spoilers.iter().filter_map(|(policy, why)| Some((policy.id.clone(), why.clone()?))).collect();
+        covered.map(|()| Registered { set, refused })
+    }
+
+    async fn cover(&mut self, set: &PolicySet, config: &Config, endpoint: &Endpoint<'_>) -> Result<(), Error> {
+        let selector = |key: &str| json::from_value(&config.webhook_selectors[key]).unwrap_or_default();
+        let exclusions = Exclusions {
+            namespace_selector: selector("namespaceSelector"),
+            object_selector: selector("objectSelector"),
+            conditions: config.match_conditions.items().to_vec(),
+        };
+        let unconditional: BTreeSet<_> = self.spoilers.iter().map(|(policy, _)| policy.id.clone()).collect();
+        let left_out = |policy: &Policy| self.spoilers.iter().any(|(it, why)| it.id == policy.id && why.is_some());
+        let policies: Vec<&Policy> =
+            set.policies().iter().map(Arc::as_ref).filter(|policy| !left_out(policy)).collect();
+        let (options, served) = (self.options, served(self.cluster));
+        let planner = Planner { options, exclusions: &exclusions, served: &served, unconditional: &unconditional };
+        for stage in Stage::ALL {
+            let hooks =
+                if options.auto_update_webhooks { planner.hooks(&policies, stage) } else { planner.catch_all(stage) };
+            let wanted = endpoint.configuration(&configuration_name("resource", stage), stage, &hooks);
+            self.apply(stage, wanted, (!options.auto_update_webhooks).then(|| endpoint.bundle())).await?;
+        }
+        Ok(())
+    }
+
+    /// One policy's webhook that the API server refuses must not hold up all the others.
+    async fn find_spoilers(&mut self, set: &PolicySet) -> Result<(), Error> {
+        self.spoilers.clear();
+        for policy in set.policies() {
+            let Some(objection) = objection(self.cluster, self.options, policy, true).await? else { continue };
+            tracing::warn!(policy = %policy.id, objection, "the API server refuses a policy's webhook");
+            let evaluates_conditions = policy.id.kind.family != Family::Classic;
+            let mended =
+                evaluates_conditions && self::objection(self.cluster, self.options, policy, false).await?.is_none();
+            let why = (!mended).then(|| format!("the API server refuses the policy's webhook: {objection}"));
+            self.spoilers.push((policy.clone(), why));
+        }
+        Ok(())
+    }
+
+    /// With `only_bundle`, a configuration that exists is the user's, and gets nothing but those certificates.
+    async fn apply(&mut self, stage: Stage, wanted: Value, only_bundle: Option<Value>) -> Result<(), Error> {
+        let (api, name) = (api(stage), wanted.name());
+        let earlier = self.wanted.get(name).unwrap_or(Value::NULL);
+        let update = |stored: &Value| {
+            let updated =
+                only_bundle.as_ref().map_or_else(|| updated(stored, &wanted, earlier), |it| trusting(stored, it));
+            (updated != *stored).then_some(updated)
+        };
+        // The copy in memory may not show our own last write yet.
+        let copy = self.stored.get(&stage).and_then(|stored| stored.get("", name)).filter(|_| *earlier == wanted);
+        if copy.is_none_or(|copy| update(&copy).is_some()) {
+            let written = match self.client.get(&api, "", name).await?.as_ref().map(update) {
+                None => Some(self.client.create(&api, &wanted).await?),
+                Some(Some(updated)) => Some(self.client.replace(&api, &updated).await?),
+                Some(None) => None,
+            };
+            written.inspect(|_| tracing::info!(name, "wrote a webhook configuration"));
+        }
+        self.wanted.insert(name.into(), wanted.clone());
+        Ok(())
+    }
+}
+
+/// `stored` with the webhooks that are wanted. Labels and annotations that were never ours stay.
+fn updated(stored: &Value, wanted: &Value, earlier: &Value) -> Value {
+    let mut updated = stored.clone();
+    if stored["webhooks"].items() != wanted["webhooks"].items() {
+        updated.set(&["webhooks"], &wanted["webhooks"]);
+    }
+    for map in ["labels", "annotations"] {
+        for (key, _) in earlier["metadata"][map].entries() {
+            updated.unset(&["metadata", map, key]);
+        }
+        for (key, value) in wanted["metadata"][map].entries() {
+            updated.set(&["metadata", map, key], value);
+        }
+    }
+    updated
+}
+
+fn trusting(stored: &Value, bundle: &Value) -> Value {
+    let mut updated = stored.clone();
+    if let Some(Value::Array(webhooks)) = updated.get_mut("webhooks") {
+        webhooks.make_mut().iter_mut().for_each(|webhook| webhook.set(&["clientConfig", "caBundle"], bundle));
+    }
+    updated
+}

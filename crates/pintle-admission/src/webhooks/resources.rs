@@ -1,0 +1,174 @@
+//! Sharing policies out among the resource webhooks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pintle_api::meta::{LabelRequirement, LabelSelector};
+use pintle_policy::matcher::{ApiType, Operation};
+use pintle_policy::{Action, FailurePolicy, Family, Id, Policy};
+use pintle_value::{Value, json};
+
+use super::hook::{Hook, Rule, Terms};
+use super::rules;
+use crate::Options;
+use crate::route::{Stage, spell, stem};
+
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+const MAX_NAME_BYTES: usize = 253;
+const NOT_BOOTSTRAP: &str = "!([request.resource.group, request.resource.resource] in \
+    [['', 'nodes'], ['certificates.k8s.io', 'certificatesigningrequests']])";
+
+/// What the ConfigMap keeps from every resource webhook.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Exclusions {
+    pub(super) namespace_selector: LabelSelector,
+    pub(super) object_selector: LabelSelector,
+    pub(super) conditions: Vec<Value>,
+}
+
+pub(super) struct Planner<'a> {
+    pub(super) options: &'a Options,
+    pub(super) exclusions: &'a Exclusions,
+    pub(super) served: &'a [ApiType],
+    /// Policies whose conditions the API server cannot evaluate, and which evaluate them for themselves.
+    pub(super) unconditional: &'a BTreeSet<Id>,
+}
+
+/// The policies of one webhook.
+struct Group<'a> {
+    terms: Terms,
+    policies: Vec<&'a Policy>,
+}
+
+impl Planner<'_> {
+    /// The webhooks of a stage, by name. The same policies always give the same result.
+    pub(super) fn hooks(&self, policies: &[&Policy], stage: Stage) -> Vec<Hook> {
+        let mut by_name: BTreeMap<(String, String), Vec<Group>> = BTreeMap::new();
+        for policy in policies.iter().filter(|policy| takes_part(policy, stage)) {
+            let Some((path, name)) = stem(policy.id.kind, stage) else { continue };
+            let terms = self.terms(policy, stage);
+            let groups = by_name.entry(address(policy, &terms, path, &name)).or_default();
+            let agrees = |group: &&mut Group| policy.id.kind.family == Family::Classic || group.terms == terms;
+            match groups.iter_mut().find(agrees) {
+                Some(group) => {
+                    group.terms.timeout = group.terms.timeout.max(terms.timeout);
+                    group.policies.push(policy);
+                }
+                None => groups.push(Group { terms, policies: vec![policy] }),
+            }
+        }
+        let mut hooks: BTreeMap<String, Hook> = BTreeMap::new();
+        for ((name, path), mut groups) in by_name {
+            groups.sort_by_key(|group| selects(&group.terms));
+            for Group { terms, policies } in groups {
+                let named = policies.iter().filter(|policy| policy.id.kind.family != Family::Classic);
+                let names: BTreeSet<_> = named.map(|policy| policy.id.name.as_str()).collect();
+                let is_free = name.len() <= MAX_NAME_BYTES && !hooks.contains_key(&name);
+                let name = if is_free { name.clone() } else { distinct(&name, &path, &terms) };
+                let path = names.into_iter().fold(path.clone(), |path, name| path + "/" + name);
+                let rules = rules::covering(&policies, stage, self.served);
+                if !rules.is_empty() {
+                    hooks.insert(name.clone(), Hook { name, path, rules, terms: self.excluding(terms) });
+                }
+            }
+        }
+        hooks.into_values().collect()
+    }
+
+    /// The webhooks that match everything, for a user who keeps them by hand.
+    pub(super) fn catch_all(&self, stage: Stage) -> Vec<Hook> {
+        let operations = Operation::ALL.map(Operation::as_str);
+        let hook = |failure_policy| Hook {
+            name: format!("{}.kyverno.svc-{}", stage.verb(), spell(failure_policy)),
+            path: format!("/{}/{}", stage.verb(), spell(failure_policy)),
+            rules: vec![Rule::new(&["*"], &["*"], &["*/*"], &operations, "*")],
+            terms: self.excluding(Terms::new(failure_policy, self.options.timeout)),
+        };
+        let closed = (!self.options.force_failure_policy_ignore).then_some(FailurePolicy::Fail);
+        closed.into_iter().chain([FailurePolicy::Ignore]).map(hook).collect()
+    }
+
+    fn terms(&self, policy: &Policy, stage: Stage) -> Terms {
+        let mut terms = Terms::new(self.options.failure_policy(policy), self.options.timeout);
+        terms.conditions.clone_from(&policy.settings.webhook_conditions);
+        if policy.id.kind.family == Family::Classic {
+            terms.timeout = terms.timeout.max(policy.settings.timeout.unwrap_or_default());
+            return terms;
+        }
+        let constraints = &policy.source["spec"]["matchConstraints"];
+        let selector = |key: &str| json::from_value::<LabelSelector>(&constraints[key]).unwrap_or_default();
+        (terms.namespace_selector, terms.object_selector) = (selector("namespaceSelector"), selector("objectSelector"));
+        terms.timeout = policy.settings.timeout.unwrap_or(terms.timeout);
+        terms.exact = is_exact(policy) && (stage, policy.id.kind.family) != (Stage::Mutate, Family::ImageValidating);
+        terms.reinvoke = policy.rules.iter().any(|rule| matches!(rule.action, Action::Mutate { reinvoke: true }));
+        if policy.id.kind.namespaced {
+            terms.namespace_selector.match_labels.insert(NAMESPACE_NAME.into(), policy.id.namespace.clone());
+        }
+        // Sync must also see the trigger that has ceased to meet the conditions.
+        let syncs = policy.rules.iter().any(|rule| matches!(&rule.action, Action::Generate(it) if it.synchronize));
+        if syncs || self.unconditional.contains(&policy.id) {
+            terms.conditions.clear();
+        }
+        if stage == Stage::Validate && matches!(policy.id.kind.family, Family::Generating | Family::Mutating) {
+            terms.failure_policy = FailurePolicy::Ignore;
+        }
+        terms
+    }
+
+    fn excluding(&self, mut terms: Terms) -> Terms {
+        narrow(&mut terms.namespace_selector, &self.exclusions.namespace_selector);
+        narrow(&mut terms.object_selector, &self.exclusions.object_selector);
+        let bootstrap = (self.options.exclude_bootstrap_resources && terms.failure_policy == FailurePolicy::Fail)
+            .then(|| json!({ "name": "kyverno-exclude-bootstrap-resources", "expression": NOT_BOOTSTRAP }));
+        for condition in self.exclusions.conditions.iter().chain(&bootstrap) {
+            if !terms.conditions.iter().any(|own| own["name"] == condition["name"]) {
+                terms.conditions.push(condition.clone());
+            }
+        }
+        terms
+    }
+}
+
+fn takes_part(policy: &Policy, stage: Stage) -> bool {
+    policy.settings.admission && policy.rules.iter().any(|rule| stage.runs(rule.action.phase()))
+}
+
+/// The name and the path of a policy's webhook; a CEL policy's path goes on with the names of all that share it.
+fn address(policy: &Policy, terms: &Terms, path: String, name: &str) -> (String, String) {
+    let (failure, key) = (spell(terms.failure_policy), policy.id.key());
+    let (shared, own) = (format!("{name}.kyverno.svc-{failure}"), format!("-finegrained-{}", key.replace('/', "-")));
+    match (policy.id.kind.family, terms.conditions.is_empty()) {
+        (Family::Classic, true) => (shared, format!("{path}/{failure}")),
+        (Family::Classic, false) => (shared + &own, format!("{path}/{failure}/finegrained/{key}")),
+        (_, true) if !is_exact(policy) && policy.settings.timeout.is_none() => (shared, path),
+        _ => (shared + &own, path),
+    }
+}
+
+fn is_exact(policy: &Policy) -> bool {
+    policy.source["spec"]["matchConstraints"]["matchPolicy"] == "Exact"
+}
+
+fn selects(terms: &Terms) -> bool {
+    terms.namespace_selector != LabelSelector::default() || terms.object_selector != LabelSelector::default()
+}
+
+/// The name with a suffix that depends on the webhook's terms, and not on which policies share it.
+fn distinct(name: &str, path: &str, terms: &Terms) -> String {
+    let Terms { namespace_selector, object_selector, reinvoke, .. } = terms;
+    let identity = json!([name, path, namespace_selector, object_selector, reinvoke]).to_string();
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, identity.as_bytes());
+    let suffix: String = digest.as_ref().iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    let stem: String = name.chars().take(MAX_NAME_BYTES - suffix.len() - 1).collect();
+    format!("{}-{suffix}", stem.trim_end_matches('.'))
+}
+
+/// Makes `selector` ask for all that `also` does.
+fn narrow(selector: &mut LabelSelector, also: &LabelSelector) {
+    selector.match_expressions.extend(also.match_expressions.iter().cloned());
+    for (key, value) in &also.match_labels {
+        if selector.match_labels.entry(key.clone()).or_insert_with(|| value.clone()) != value {
+            let requirement = LabelRequirement { key: key.clone(), operator: "In".into(), values: vec![value.clone()] };
+            selector.match_expressions.push(requirement);
+        }
+    }
+}

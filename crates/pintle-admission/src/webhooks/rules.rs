@@ -1,0 +1,149 @@
+//! The rules that bring a webhook the requests that its policies match.
+
+use std::collections::BTreeMap;
+
+use pintle_policy::matcher::{ApiType, Matcher, Operation, Operations, TypePattern};
+use pintle_policy::{Action, Family, Policy};
+use pintle_value::{Str, Value, Wildcard, format_str};
+
+use super::hook::Rule;
+use crate::route::Stage;
+
+const WRITES: Operations = Operations::CREATE.union(Operations::UPDATE);
+const CHANGES: Operations = Operations::UPDATE.union(Operations::DELETE);
+
+/// The rules for policies of one family. `served` is every type of the cluster, subresources included.
+pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -> Vec<Rule> {
+    let (mut written, mut by_kind) = (Vec::new(), ByKind::default());
+    for policy in policies {
+        if policy.id.kind.family != Family::Classic {
+            written.extend(as_written(policy));
+            continue;
+        }
+        for rule in policy.rules.iter().filter(|rule| stage.runs(rule.action.phase())) {
+            for (types, operations) in needs(rule) {
+                by_kind.add(&types, operations, policy.id.kind.namespaced, served);
+            }
+        }
+    }
+    written.extend(by_kind.rules());
+    written
+}
+
+/// The `resourceRules` of a CEL policy and of what autogen derived from it.
+pub(crate) fn resource_rules(policy: &Policy) -> impl Iterator<Item = &Value> {
+    let derived = policy.autogen["configs"].entries().map(|(_, config)| config);
+    [&policy.source].into_iter().chain(derived).flat_map(|it| it["spec"]["matchConstraints"]["resourceRules"].items())
+}
+
+fn as_written(policy: &Policy) -> impl Iterator<Item = Rule> {
+    resource_rules(policy).map(|rule| {
+        let [groups, versions, resources, mut operations] = ["apiGroups", "apiVersions", "resources", "operations"]
+            .map(|key| rule[key].items().iter().map(Value::text).collect::<Vec<_>>());
+        if policy.id.kind.family == Family::Generating {
+            operations = Operation::ALL.map(Operation::as_str).into();
+        }
+        Rule::new(&groups, &versions, &resources, &operations, rule["scope"].as_str().unwrap_or("*"))
+    })
+}
+
+/// What a rule must see: its triggers, and to keep copies in sync, changes to the kinds that it makes.
+fn needs(rule: &pintle_policy::Rule) -> Vec<(TypePattern, Operations)> {
+    let (mut by_default, mut always, mut needs) = (Operations::all(), Operations::empty(), Vec::new());
+    match &rule.action {
+        Action::Mutate { .. } | Action::VerifyImages(_) => by_default = WRITES,
+        Action::Generate(generation) if generation.synchronize => {
+            always = WRITES | CHANGES;
+            let sources = generation.sources.iter().map(|source| &source.types);
+            let named =
+                generation.targets.iter().chain(sources).filter(|types| types.name.pattern().literal().is_some());
+            needs.extend(named.map(|types| (types.clone(), CHANGES)));
+        }
+        _ => {}
+    }
+    let possible = accepted(&rule.matcher, true);
+    let triggers = rule.matcher.coverage().into_iter();
+    needs.extend(triggers.map(|it| (it.types, it.operations.unwrap_or(by_default) & possible | always)));
+    needs
+}
+
+/// The operations that a matcher accepts if every clause about something else gives `otherwise`.
+fn accepted(matcher: &Matcher, otherwise: bool) -> Operations {
+    match matcher {
+        Matcher::Operations(operations) => *operations,
+        Matcher::Not(clause) => !accepted(clause, !otherwise),
+        Matcher::Any(clauses) => clauses.iter().map(|clause| accepted(clause, otherwise)).collect(),
+        Matcher::All(clauses) => {
+            clauses.iter().fold(Operations::all(), |all, clause| all & accepted(clause, otherwise))
+        }
+        _ if otherwise => Operations::all(),
+        _ => Operations::empty(),
+    }
+}
+
+/// Operations by group, version, resource and scope.
+#[derive(Default)]
+struct ByKind(BTreeMap<(Str, Str, Str, &'static str), Operations>);
+
+impl ByKind {
+    fn add(&mut self, types: &TypePattern, operations: Operations, namespaced: bool, served: &[ApiType]) {
+        let mut note = |group: &str, version: &str, plural: &str, subresource: &str, only_namespaced: bool| {
+            let scope = if only_namespaced { "Namespaced" } else { "*" };
+            let own = if subresource.is_empty() { plural.into() } else { format_str!("{plural}/{subresource}") };
+            // An ephemeral container is added to a Pod through a subresource alone.
+            let holds_pods = matches!((group, own.as_str()), ("", "pods") | ("*", "*"));
+            for resource in [own].into_iter().chain(holds_pods.then(|| "pods/ephemeralcontainers".into())) {
+                *self.0.entry((group.into(), version.into(), resource, scope)).or_default() |= operations;
+            }
+        };
+        let [group, version, subresource] = [&types.group, &types.version, &types.subresource].map(or_any);
+        if [&types.group, &types.version, types.name.pattern()].iter().all(|part| part.as_str() == "*") {
+            return note(group, version, "*", subresource, namespaced);
+        }
+        let mut known = false;
+        for api in served.iter().filter(|api| types.matches(api)) {
+            known = true;
+            if api.namespaced || !namespaced {
+                note(&api.group, &api.version, &api.plural, &api.subresource, api.namespaced);
+            }
+        }
+        if !known && let Some(kind) = types.name.pattern().literal() {
+            note(group, version, &usual_plural(kind), subresource, namespaced);
+        }
+    }
+
+    fn rules(&self) -> Vec<Rule> {
+        let mut resources: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+        for ((group, version, resource, scope), operations) in &self.0 {
+            let wider = self.0.get(&(group.clone(), version.clone(), resource.clone(), "*")).filter(|_| *scope != "*");
+            if !wider.copied().unwrap_or_default().contains(*operations) {
+                // The API server refuses a list in which one entry takes in another, so a wildcard shares a rule only
+                // with those of its own shape.
+                let shape = (resource.starts_with("*/") || resource.ends_with("/*")).then_some(resource.as_str());
+                let guessed = group == "*" && !matches!(resource.as_str(), "*" | "pods/ephemeralcontainers");
+                resources.entry((group, version, *scope, *operations, shape, guessed)).or_default().push(resource);
+            }
+        }
+        let rule =
+            |((group, version, scope, operations, ..), resources): ((&Str, &Str, _, Operations, _, _), Vec<_>)| {
+                let operations: Vec<_> = operations.members().map(Operation::as_str).collect();
+                Rule::new(&[group], &[version], &resources, &operations, scope)
+            };
+        resources.into_iter().map(rule).collect()
+    }
+}
+
+/// A webhook's rule has no pattern but `*`.
+fn or_any(part: &Wildcard) -> &str {
+    part.literal().map_or("*", Str::as_str)
+}
+
+/// The name that a kind will most likely be served under, so that it is covered from the moment its CRD arrives.
+fn usual_plural(kind: &str) -> String {
+    let singular = kind.to_ascii_lowercase();
+    match singular.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o']) => format!("{stem}ies"),
+        _ if singular.ends_with(['s', 'x']) || singular.ends_with("ch") || singular.ends_with("sh") => singular + "es",
+        _ => singular + "s",
+    }
+}

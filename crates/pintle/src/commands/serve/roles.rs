@@ -1,0 +1,93 @@
+//! Starting the roles: what every replica does, and what only the holder of a role's Lease does.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use pintle_admission::{Certificates, Duty, Registrar, Shutdown, Webhooks};
+use pintle_cluster::otlp::Tracer;
+use pintle_cluster::{Client, Cluster, lease};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::flags::{Flags, Role};
+
+struct Roles<'a> {
+    flags: &'a Flags,
+    cluster: &'a Cluster,
+    shutdown: &'a Shutdown,
+    tasks: JoinSet<()>,
+}
+
+/// The tasks end after the shutdown.
+pub(super) async fn start(
+    flags: &Flags,
+    cluster: &Cluster,
+    tracer: Option<Tracer>,
+    shutdown: &Shutdown,
+) -> anyhow::Result<JoinSet<()>> {
+    let mut roles = Roles { flags, cluster, shutdown, tasks: JoinSet::new() };
+    let options = Arc::new(flags.admission());
+    let mut certificates: Vec<Arc<Certificates>> = Vec::new();
+    for (role, duty) in [(Role::Admission, Duty::Admission), (Role::Cleanup, Duty::Cleanup)] {
+        let Some(cluster) = roles.view(role).await? else { continue };
+        // A client that calls an address names no Service, so one certificate must do for both.
+        let shared = certificates.first().filter(|_| options.address.is_some()).cloned();
+        let renews = shared.is_none();
+        let own = shared.unwrap_or_else(|| Certificates::start(&cluster, options.clone(), flags.service(role)).into());
+        certificates.push(own.clone());
+        let registrar =
+            Registrar { cluster: cluster.clone(), options: options.clone(), duty, certificates: own, renews };
+        roles.lead(role, &cluster, move |term| {
+            let registrar = registrar.clone();
+            async move { _ = term.run_until_cancelled(registrar.lead()).await }
+        });
+    }
+    if !certificates.is_empty() {
+        let listener = super::listen(flags.bind_address, flags.admission.webhook_server_port).await?;
+        let (cluster, shutdown) = (cluster.clone(), shutdown.clone());
+        let webhooks = Webhooks {
+            cluster,
+            options,
+            certificates,
+            record: None,
+            report: None,
+            check_ttl: |_| None,
+            tracer,
+            shutdown,
+        };
+        roles.tasks.spawn(webhooks.serve(listener)?);
+    }
+    Ok(roles.tasks)
+}
+
+/// Waits for every task. One that crashes ends the process, so that a healthy replica takes over its work.
+pub(super) async fn finish(mut tasks: JoinSet<()>) -> anyhow::Result<()> {
+    while let Some(ended) = tasks.join_next().await {
+        ended.context("a controller crashed")?;
+    }
+    Ok(())
+}
+
+impl Roles<'_> {
+    /// The cluster as a role sees it, if the role runs in this process.
+    async fn view(&self, role: Role) -> anyhow::Result<Option<Cluster>> {
+        if !self.flags.runs(role) {
+            return Ok(None);
+        }
+        let client = Client::connect(&self.flags.connection(Some(role))).await?;
+        Ok(Some(self.cluster.with_client(client.counted(self.cluster.metrics()))))
+    }
+
+    /// Runs `work` whenever this replica is ready and holds the role's Lease, which it gives up once it is told to stop.
+    fn lead<F>(&mut self, role: Role, cluster: &Cluster, work: impl FnMut(CancellationToken) -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (cluster, identity, stop) =
+            (cluster.clone(), self.flags.install.pod_name.clone(), self.shutdown.announced.clone());
+        self.tasks.spawn(async move {
+            stop.run_until_cancelled(cluster.ready()).await;
+            lease::lead(cluster.client(), cluster.namespace(), role.lease(), &identity, &stop, work).await;
+        });
+    }
+}

@@ -1,0 +1,151 @@
+//! The settings of each part, from the flags.
+
+use std::time::Duration;
+
+use pintle_admission::{Accounts, Issuing, Service};
+use pintle_cluster::client::Connection;
+use pintle_cluster::outbound::{self, Guard, Outbound};
+use pintle_cluster::{Events, Metrics};
+use pintle_engine::world;
+
+use super::flags::{Flags, KeyAlgorithm, Role};
+
+/// Stands in for no limit on the length of a call.
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Role {
+    /// The name of the role's Lease, and by default of its ServiceAccount, which are Kyverno's.
+    pub(super) fn lease(self) -> &'static str {
+        match self {
+            Self::Admission => "kyverno",
+            Self::Background => "kyverno-background-controller",
+            Self::Reports => "kyverno-reports-controller",
+            Self::Cleanup => "kyverno-cleanup-controller",
+        }
+    }
+}
+
+impl Flags {
+    pub(super) fn runs(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    fn user(&self, account: &str) -> String {
+        format!("system:serviceaccount:{}:{account}", self.install.namespace)
+    }
+
+    /// The user that a role acts as, if the role is known to be installed, in this process or another.
+    pub(super) fn account(&self, role: Role) -> Option<String> {
+        let given = match role {
+            Role::Admission => return Some(self.user(&self.install.service_account_name)),
+            Role::Background => &self.install.background_service_account_name,
+            Role::Reports => &self.install.reports_service_account_name,
+            Role::Cleanup => &self.install.cleanup_service_account_name,
+        };
+        given.clone().filter(|user| !user.is_empty()).or_else(|| self.runs(role).then(|| self.user(role.lease())))
+    }
+
+    /// The connection of a role, or of the process itself.
+    pub(super) fn connection(&self, role: Option<Role>) -> Connection {
+        let own = self.user(&self.install.service_account_name);
+        Connection {
+            kubeconfig: self.client.kubeconfig.clone(),
+            context: None,
+            impersonate: role.and_then(|role| self.account(role)).filter(|user| *user != own),
+            qps: self.client.client_rate_limit_qps,
+            burst: self.client.client_rate_limit_burst,
+        }
+    }
+
+    pub(super) fn events_connection(&self) -> Connection {
+        let (qps, burst) = (self.monitoring.events_rate_limit_qps, self.monitoring.events_rate_limit_burst);
+        Connection { qps, burst, ..self.connection(None) }
+    }
+
+    pub(super) fn cluster(&self, events: Events, metrics: Metrics) -> anyhow::Result<pintle_cluster::Options> {
+        let engine = &self.engine;
+        let limit = |limit: usize| (limit > 0).then_some(limit);
+        let outbound = Outbound::new(outbound::Options {
+            guard: Guard::new(&engine.http_blocklist, &engine.http_allowlist)?.into(),
+            token: Some(engine.scoped_token_path.clone()),
+            max_answer_bytes: limit(engine.max_api_call_response_length),
+        });
+        let exceptions = match engine.exception_namespace.as_str() {
+            _ if !engine.enable_policy_exception => None,
+            "" => {
+                tracing::warn!("no exception counts until --exceptionNamespace names a namespace, or * for all");
+                None
+            }
+            "*" => Some("".into()),
+            namespace => Some(namespace.into()),
+        };
+        let mut options = pintle_cluster::Options {
+            namespace: self.install.namespace.as_str().into(),
+            config_map: self.install.config_map.as_str().into(),
+            exceptions,
+            cache_config_maps: engine.enable_config_map_caching,
+            max_response: limit(engine.max_api_call_response_length).unwrap_or(usize::MAX),
+            call_timeout: if engine.api_call_timeout.is_zero() { DAY } else { engine.api_call_timeout },
+            max_context_entries: limit(engine.max_global_context_entries),
+            outbound: outbound.into(),
+            events,
+            metrics,
+            ..Default::default()
+        };
+        options.engine = world::Options {
+            deferred_loading: engine.enable_deferred_loading,
+            http_in_namespaced_policies: engine.allow_http_in_namespaced_policies,
+            ..options.engine
+        };
+        options.kinds.retain(|kind| self.reads(kind.family));
+        Ok(options)
+    }
+
+    /// Only cleanup may read the kinds that delete, and it may read no others.
+    fn reads(&self, family: pintle_policy::Family) -> bool {
+        let deletes = matches!(family, pintle_policy::Family::Cleanup | pintle_policy::Family::Deleting);
+        self.roles.iter().any(|role| (*role == Role::Cleanup) == deletes)
+    }
+
+    pub(super) fn admission(&self) -> pintle_admission::Options {
+        let admission = &self.admission;
+        let algorithm = match admission.tls_key_algorithm {
+            KeyAlgorithm::Rsa => pintle_admission::KeyAlgorithm::Rsa,
+            KeyAlgorithm::Ecdsa => pintle_admission::KeyAlgorithm::Ecdsa,
+            KeyAlgorithm::Ed25519 => pintle_admission::KeyAlgorithm::Ed25519,
+        };
+        let issuing = Issuing { algorithm, renew_before: admission.renew_before };
+        let [background, reports, cleanup] =
+            [Role::Background, Role::Reports, Role::Cleanup].map(|it| self.account(it));
+        pintle_admission::Options {
+            namespace: self.install.namespace.clone(),
+            service_port: admission.service_port,
+            address: admission.server_ip.clone().filter(|address| !address.is_empty()),
+            timeout: Duration::from_secs(admission.webhook_timeout.into()),
+            auto_update_webhooks: admission.auto_update_webhooks,
+            force_failure_policy_ignore: admission.force_failure_policy_ignore,
+            exclude_bootstrap_resources: admission.exclude_bootstrap_resources,
+            protect_managed_resources: admission.protect_managed_resources,
+            dump_payload: admission.dump_payload,
+            dump_patches: admission.dump_patches,
+            issuing: (!admission.disable_cert_manager_controller).then_some(issuing),
+            accounts: Accounts { background, reports, cleanup },
+        }
+    }
+
+    /// The Service of admission or of cleanup. The flags name the Secrets of the first of them that runs here.
+    pub(super) fn service(&self, role: Role) -> Service {
+        let name =
+            if role == Role::Admission { &self.install.service_name } else { &self.install.cleanup_service_name };
+        let first = role == Role::Admission || !self.runs(Role::Admission);
+        let secret = |given: &Option<String>, suffix| {
+            let default = || format!("{name}.{}.svc.kyverno-tls-{suffix}", self.install.namespace);
+            given.clone().filter(|_| first).unwrap_or_else(default)
+        };
+        Service {
+            name: name.clone(),
+            authority_secret: secret(&self.admission.ca_secret_name, "ca"),
+            serving_secret: secret(&self.admission.tls_secret_name, "pair"),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Starting the exporters of metrics and traces.
+
+use anyhow::Context;
+use base64::Engine;
+use pintle_admission::Shutdown;
+use pintle_cluster::metrics::names;
+use pintle_cluster::otlp::{Collector, Tracer, export_metrics};
+use pintle_cluster::{Cluster, Mirror, Query, types};
+use tokio::task::JoinSet;
+
+use super::flags::{Exporter, Flags};
+
+/// The exporters run until the tasks are dropped.
+pub(super) async fn start(
+    flags: &Flags,
+    cluster: &Cluster,
+    shutdown: &Shutdown,
+) -> anyhow::Result<(JoinSet<()>, Option<Tracer>)> {
+    let (monitoring, metrics, mut tasks) = (&flags.monitoring, cluster.metrics().clone(), JoinSet::new());
+    if !monitoring.disable_metrics {
+        metrics.set(&names::INFO, &[("version", concat!("v", env!("CARGO_PKG_VERSION")))], 1.0);
+        tasks.spawn(follow_settings(cluster.clone(), flags.install.metrics_config_map.clone()));
+        match monitoring.otel_config {
+            Exporter::Prometheus => {
+                let listener = super::listen(flags.bind_address, monitoring.metrics_port).await?;
+                tasks.spawn(pintle_admission::serve_metrics(listener, metrics, shutdown.clone()));
+            }
+            Exporter::Grpc => {
+                let (host, port) = (&monitoring.otel_collector, monitoring.metrics_port);
+                tasks
+                    .spawn(export_metrics(metrics, collector(cluster, host, port, &monitoring.transport_creds).await?));
+            }
+        }
+    }
+    if !monitoring.enable_tracing {
+        return Ok((tasks, None));
+    }
+    let collector = collector(cluster, &monitoring.tracing_address, monitoring.tracing_port, &monitoring.tracing_creds);
+    Ok((tasks, Some(Tracer::start(collector.await?))))
+}
+
+async fn follow_settings(cluster: Cluster, name: String) {
+    let stored = Mirror::start(cluster.client(), &types::config_maps(), cluster.namespace(), Query::named(&name));
+    let mut changes = stored.subscribe();
+    while changes.changed().await.is_ok() {
+        cluster.metrics().configure(&stored.all().pop().unwrap_or_default()["data"]);
+    }
+}
+
+async fn collector(cluster: &Cluster, host: &str, port: u16, secret: &Option<String>) -> anyhow::Result<Collector> {
+    let address = format!("{host}:{port}");
+    let Some(name) = secret.as_ref().filter(|name| !name.is_empty()) else {
+        return Ok(Collector::new(&address, None)?);
+    };
+    let secret = cluster.client().get(&types::secrets(), cluster.namespace(), name).await?.unwrap_or_default();
+    let encoded = secret["data"]["ca.pem"].as_str().with_context(|| format!("no Secret {name} with the key ca.pem"))?;
+    Ok(Collector::new(&address, Some(&base64::prelude::BASE64_STANDARD.decode(encoded)?))?)
+}
