@@ -19,7 +19,7 @@ pub mod schema;
 mod set;
 
 pub use action::{Action, Actions, Deletion, Enforcement, Generation, Phase, Retrofit, Source};
-pub use classic::check_update;
+pub use classic::check_write;
 pub use exception::{Exception, Exempted, Guard};
 pub use kind::{Family, Kind};
 pub use policy::{FailurePolicy, Id, Policy, Program, Reads, Rule, Settings};

@@ -23,9 +23,8 @@ enum Unmet {
 }
 
 /// The resource with the overlay merged in. It is unchanged if the overlay's guards do not hold.
-pub(super) fn apply(overlay: &Overlay, resource: &Value) -> Value {
-    let root =
-        Field { apply: Merge::Plain, patch: Merge::Plain, schema: Schema::of(resource.api_version(), resource.kind()) };
+pub(super) fn apply(overlay: &Overlay, resource: &Value, schema: &'static Schema) -> Value {
+    let root = Field { apply: Merge::Plain, patch: Merge::Plain, schema };
     match edit(overlay, Some(resource), "", root) {
         Ok(Edit::Write(merged @ Value::Object(_))) => merged,
         _ => resource.clone(),

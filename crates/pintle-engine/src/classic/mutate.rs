@@ -4,6 +4,7 @@ use pintle_policy::classic::context::ForEach;
 use pintle_policy::classic::mutate::{ElementMutation, Mutation, Target};
 use pintle_policy::classic::overlay::Overlay;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::schema::Schema;
 use pintle_value::patch::{self, Mode};
 use pintle_value::{Value, Wildcard, json};
 

@@ -3,7 +3,7 @@
 use pintle_value::{Object, Path, Step, Value};
 
 use super::braces::{self, Piece};
-use super::reference;
+use super::{admission, reference};
 use crate::matcher::TypePattern;
 
 /// Starts the name of every derived rule.
@@ -80,9 +80,7 @@ fn permits_autogen(rule: &Value) -> bool {
             && resources["annotations"].is_null()
             && (kinds.len() <= 1 || !kinds.iter().any(is_pod))
     };
-    let generates = ["kind", "foreach"].iter().any(|key| !rule["generate"][*key].is_null())
-        || !rule["generate"]["cloneList"]["kinds"].is_null();
-    !generates
+    !admission::generates(rule)
         && !has_json_patch(&rule["mutate"])
         && descriptions(&rule["match"]).chain(descriptions(&rule["exclude"])).all(is_general)
 }

@@ -1,7 +1,7 @@
 //! The state of compiling one rule: which variables exist, and what the rule reads.
 
 use pintle_api::{Problems, near_miss};
-use pintle_jmespath::Expression;
+use pintle_jmespath::{Expression, Span};
 use pintle_value::{Path, Str};
 
 use crate::Reads;
@@ -89,7 +89,12 @@ impl<'a> Compiler<'a> {
                 .span(span.clone());
         }
         let paths = expression.root_paths();
-        let roots: Vec<_> = paths.iter().filter_map(|path| path.segments.first()).map(|(name, _)| name).collect();
+        // `|| ""` and `== null` name keys that are never there, and are how policies commonly write null.
+        let is_meant = |(name, span): &&(Str, Span)| {
+            name.len() == span.len() && !["null", "true", "false"].contains(&name.as_str())
+        };
+        let roots: Vec<_> =
+            paths.iter().filter_map(|path| path.segments.first().filter(is_meant)).map(|(name, _)| name).collect();
         // A name that another variable supplies is masked as underscores.
         let is_known = |name: &&Str| self.is_open || self.names.contains(name) || name.contains("_____");
         let Some(unknown) = roots.iter().find(|name| !is_known(name)) else { return };

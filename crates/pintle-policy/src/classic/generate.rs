@@ -87,8 +87,11 @@ impl Compiler<'_> {
             let into = self.template(namespace, &path.key("namespace"));
             return Some(self.clone_list(into, list, &path.key("cloneList")));
         }
-        for (key, _) in [("apiVersion", api_version), ("name", name)].into_iter().filter(|(_, text)| text.is_empty()) {
-            self.problems.error(&path.key(key), "this field is required");
+        if name.is_empty() {
+            self.problems.error(&path.key("name"), "this field is required");
+        }
+        if api_version.is_empty() {
+            self.problems.warning(path, "a kind without an apiVersion is deprecated").hint("add `apiVersion`");
         }
         let address = self.address(written.address, path);
         let Some(source) = written.clone else {

@@ -1,6 +1,7 @@
 //! The front end for the kinds of the `kyverno.io` group: ClusterPolicy and Policy, cleanup policies, and their
 //! exceptions. The public modules are the compiled forms that the engine runs.
 
+mod admission;
 mod anchor;
 mod autogen;
 mod braces;
@@ -21,13 +22,13 @@ mod reference;
 mod rule;
 pub mod scalar;
 pub mod template;
-mod update;
+
 pub mod validate;
 
+pub use admission::check_write;
 pub use exception::Guard;
 pub(crate) use exception::compile as compile_exception;
 pub use rule::{Body, Program};
-pub use update::check_update;
 
 use crate::{Family, Policy};
 

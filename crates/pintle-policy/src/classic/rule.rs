@@ -161,13 +161,22 @@ impl Compiler<'_> {
         let on_policy_update = source.mutate_existing_on_policy_update.unwrap_or(spec.mutate_existing_on_policy_update);
         if source.targets.is_empty() {
             if on_policy_update {
-                self.problems
-                    .error(&path.key("targets"), "targets are required when mutateExistingOnPolicyUpdate is set");
+                self.problems.warning(path, "mutateExistingOnPolicyUpdate does nothing for a rule without targets");
             }
             return Some((Action::Mutate { reinvoke: true }, Body::Mutate(self.mutation(source, path)?)));
         }
         let targets = self.targets(&source.targets, &path.key("targets"));
-        let mutation = self.with_inner_names(|this| this.mutation(source, path))?;
+        let mutation = if *source
+            == (api::Mutation {
+                targets: source.targets.clone(),
+                mutate_existing_on_policy_update: source.mutate_existing_on_policy_update,
+                ..Default::default()
+            }) {
+            self.problems.warning(path, "the rule has targets but no patch, and so does nothing");
+            Mutation::ForEach(Box::new([]))
+        } else {
+            self.with_inner_names(|this| this.mutation(source, path))?
+        };
         let action = Action::MutateExisting(Retrofit {
             on_policy_update,
             skip_own_requests: rule.skip_background_requests(),

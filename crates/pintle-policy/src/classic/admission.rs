@@ -1,4 +1,4 @@
-//! Which edits of a policy its generate rules allow.
+//! What is checked when a policy is written to a cluster, but not when one is loaded.
 
 use pintle_api::Problems;
 use pintle_value::{Object, Path, Value};
@@ -8,23 +8,48 @@ use crate::{Family, Kind};
 /// The parts of `generate` that say how an object is filled and kept, and not which object it is.
 const ADJUSTABLE: [&str; 5] = ["data", "foreach", "synchronize", "generateExisting", "orphanDownstreamOnPolicyDelete"];
 
-/// Checks an edit of a policy, beyond what compiling the new version does.
-///
+/// Checks the creation or an edit of a policy, beyond what compiling it does. `old` is null for a creation.
+pub fn check_write(old: &Value, new: &Value) -> Problems {
+    match Kind::of(new) {
+        Some(kind) if kind.family == Family::Classic && old.is_null() => check_creation(new),
+        Some(kind) if kind.family == Family::Classic => check_edit(old, new),
+        _ => Problems::default(),
+    }
+}
+
+/// Refuses the older spellings that Kyverno refuses. A policy that is already stored with them keeps working.
+fn check_creation(policy: &Value) -> Problems {
+    let (mut problems, spec, path) = (Problems::default(), &policy["spec"], Path::root().key("spec"));
+    let (rules, retired) = (spec["rules"].items(), "generateExistingOnPolicyUpdate");
+    if spec.get(retired).is_some() && rules.iter().any(generates) {
+        problems
+            .error(&path.key(retired), "a new policy may not use this deprecated field")
+            .hint("use `generate.generateExisting` in each rule");
+    }
+    for (index, mutate) in
+        rules.iter().map(|rule| &rule["mutate"]).enumerate().filter(|(_, mutate)| mutate.entries().len() > 0)
+    {
+        let switch = [mutate, spec].into_iter().find_map(|holder| holder["mutateExistingOnPolicyUpdate"].as_bool());
+        if switch == Some(true) && mutate["targets"].items().is_empty() {
+            let path = path.key("rules").index(index).key("mutate").key("targets");
+            problems.error(&path, "targets has to be specified when mutateExistingOnPolicyUpdate is set");
+        }
+    }
+    problems
+}
+
+pub(super) fn generates(rule: &Value) -> bool {
+    !pruned(&rule["generate"]).is_null()
+}
+
 /// What a generate rule made is tied to its name and triggers, so these may not change while it makes the same objects.
 /// A rule that now makes other objects, or is gone, gets a warning.
-pub fn check_update(old: &Value, new: &Value) -> Problems {
+fn check_edit(old: &Value, new: &Value) -> Problems {
     let mut problems = Problems::default();
-    if Kind::of(new).is_none_or(|kind| kind.family != Family::Classic) {
-        return problems;
-    }
     let path = Path::root().key("spec").key("rules");
     let (old, new) = (old["spec"]["rules"].items(), new["spec"]["rules"].items());
-    let generating =
-        old.iter().filter(|rule| product(rule).entries().len() > 0 || !rule["generate"]["foreach"].is_null());
-    if generating
-        .clone()
-        .any(|before| new.iter().all(|after| after["generate"].is_null() || product(after) != product(before)))
-    {
+    let generating = old.iter().filter(|rule| generates(rule));
+    if generating.clone().any(|before| new.iter().all(|after| !generates(after) || product(after) != product(before))) {
         let message = "no synchronization will be performed to the old target resource upon policy updates: \
                        changes in the generate rule pattern could result in stale targets";
         problems.warning(&Path::root(), message);
