@@ -2,9 +2,10 @@
 
 mod crds;
 mod generate;
+mod schema;
 mod values;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Parser;
 
@@ -16,11 +17,17 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Writes the table of merge keys
+    Schema {
+        /// What `kubectl get --raw /openapi/v2` prints for a cluster with the beta APIs on and no CRDs
+        document: PathBuf,
+    },
 }
 
 fn main() -> anyhow::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     match Task::parse() {
         Task::Generate { check } => generate::run(&root, check),
+        Task::Schema { document } => schema::write(&root, &document),
     }
 }

@@ -7,17 +7,17 @@ use std::path::Path;
 use anyhow::Context;
 use serde_json::{Map, Value};
 
-const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/pintle-policy/src/schema/table.rs");
+const TABLE: &str = "crates/pintle-policy/src/schema/table.rs";
 
 type Definitions = Map<String, Value>;
 
 /// Rewrites the table from the OpenAPI document in this file.
-pub(crate) fn write(document: &Path) -> anyhow::Result<()> {
+pub(crate) fn write(root: &Path, document: &Path) -> anyhow::Result<()> {
     let text = std::fs::read(document).with_context(|| format!("cannot read {}", document.display()))?;
     let document: Value = serde_json::from_slice(&text).context("the OpenAPI document is not JSON")?;
     let definitions = document.get("definitions").and_then(Value::as_object).context("no `definitions` in it")?;
     let version = document.pointer("/info/version").and_then(Value::as_str).context("no `info.version` in it")?;
-    std::fs::write(TABLE, render(definitions, version)?).with_context(|| format!("cannot write {TABLE}"))
+    std::fs::write(root.join(TABLE), render(definitions, version)?).with_context(|| format!("cannot write {TABLE}"))
 }
 
 fn render(definitions: &Definitions, version: &str) -> anyhow::Result<String> {
@@ -89,7 +89,8 @@ fn referent(property: &Value) -> Option<&str> {
 /// How server-side apply and a strategic merge patch treat a property, as Rust source.
 fn merges(definitions: &Definitions, property: &Value) -> (String, String) {
     let extension = |of: &Value, name: &str| of.get(format!("x-kubernetes-{name}")).cloned().unwrap_or_default();
-    let own_type = referent(property).filter(|_| property.get("items").is_none()).and_then(|name| definitions.get(name));
+    let own_type =
+        referent(property).filter(|_| property.get("items").is_none()).and_then(|name| definitions.get(name));
     let apply = match extension(property, "list-type").as_str() {
         Some("map") => format!("Keyed(&{})", extension(property, "list-map-keys")),
         Some("set") => "Set".to_owned(),
@@ -111,7 +112,8 @@ fn merges(definitions: &Definitions, property: &Value) -> (String, String) {
 /// The API versions and kinds that a type serves, less the lists of objects.
 fn kinds(definition: &Value) -> impl Iterator<Item = (String, String)> {
     let listed = definition.get("x-kubernetes-group-version-kind").and_then(Value::as_array);
-    let is_object = definition.pointer("/properties/metadata").and_then(referent).is_some_and(|name| name.ends_with("ObjectMeta"));
+    let is_object =
+        definition.pointer("/properties/metadata").and_then(referent).is_some_and(|name| name.ends_with("ObjectMeta"));
     listed.filter(|_| is_object).into_iter().flatten().filter_map(|entry| {
         let [group, version, kind] = ["group", "version", "kind"].map(|key| entry.get(key).and_then(Value::as_str));
         Some((format!("{}/{}", group?, version?).trim_start_matches('/').to_owned(), kind?.to_owned()))

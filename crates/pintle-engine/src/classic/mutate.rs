@@ -69,7 +69,13 @@ fn mutated(object: &Value) -> Verdict {
 fn apply(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value, Error> {
     match mutation {
         Mutation::Merge(overlay) => {
-            Ok(merge::apply(&*scope.prepare(overlay, |source| Ok(Overlay::new(source)))?, object))
+            // A custom controller that autogen was asked to cover keeps its Pod template where a Deployment does.
+            let schema = if scope.run.cx.entry.rule.derived && object.kind() != "CronJob" {
+                Schema::of("apps/v1", "Deployment")
+            } else {
+                Schema::of(object.api_version(), object.kind())
+            };
+            Ok(merge::apply(&*scope.prepare(overlay, |source| Ok(Overlay::new(source)))?, object, schema))
         }
         Mutation::Patch(patch) => {
             let operations = scope.prepare(patch, |source| json::from_value(source).map_err(Error::invalid))?;
