@@ -56,9 +56,7 @@ impl Checker<'_> {
     async fn policy(&self, document: &Value, old: &Value) -> Result<Problems, Error> {
         let Some(policy) = Policy::compile(document) else { return Ok(Problems::default()) };
         let mut problems = policy.problems.clone();
-        if !old.is_null() {
-            problems.extend(pintle_policy::check_update(old, document));
-        }
+        problems.extend(pintle_policy::check_write(old, document));
         if problems.has_errors() {
             return Ok(problems);
         }
