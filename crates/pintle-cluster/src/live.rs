@@ -71,6 +71,14 @@ impl World for Live {
         self.wait(self.cluster.discovery().schema(&api))
     }
 
+    fn addresses(&self, host: &str) -> Result<Vec<std::net::IpAddr>, Error> {
+        self.wait(async {
+            let found = tokio::net::lookup_host((host, 0)).await;
+            let found = found.map_err(|cause| Error::Failed(format!("lookup {host}: {cause}")))?;
+            Ok::<_, Error>(found.map(|address| address.ip()).collect())
+        })
+    }
+
     fn namespace(&self, name: &str) -> Result<Value, Error> {
         match self.cluster.namespaces().get("", name) {
             Some(namespace) => Ok(namespace),
