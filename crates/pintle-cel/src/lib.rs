@@ -1,3 +1,28 @@
 //! The Common Expression Language with Kubernetes' and Kyverno's libraries.
 //!
+//! An [`Env`] names the variables and libraries that expressions may use, and compiles text to a [`Program`]: parsed,
+//! checked, folded, with every name resolved. An [`Activation`] runs programs against borrowed values. Selecting a
+//! field copies nothing; whatever an expression builds goes into an [`Arena`] that is freed at once.
+//!
 //! Internal to Pintle: this crate is not a stable API.
+
+mod compile;
+mod env;
+mod error;
+mod eval;
+mod host;
+mod library;
+pub mod limits;
+mod program;
+pub mod syntax;
+mod types;
+mod val;
+
+pub use env::{Env, Libraries, Slot};
+pub use error::{CompileError, Error};
+pub use eval::{Activation, Arena};
+pub use host::{Call, Host, Offline, Reads};
+pub use library::{examples, reference};
+pub use program::Program;
+pub use syntax::Span;
+pub use types::Type;

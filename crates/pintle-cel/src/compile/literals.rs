@@ -1,0 +1,108 @@
+//! Literals: scalars, lists, maps, and the objects that patches are made of.
+
+use pintle_value::{Str, Value};
+
+use super::access::unescape;
+use super::names::undefined_field;
+use super::{Checked, Compiler, Typed, error, mismatch};
+use crate::program::{Element, Node};
+use crate::syntax::{Expr, Field, Item, Literal};
+use crate::val::{Constant, Val};
+use crate::{Libraries, Type};
+
+pub(super) fn scalar(literal: &Literal) -> Typed {
+    let (constant, ty) = match literal {
+        Literal::Null => (Constant::Plain(Val::Null), Type::Null),
+        Literal::Bool(value) => (Constant::Plain(Val::Bool(*value)), Type::Bool),
+        Literal::Int(number) => (Constant::Plain(Val::Int(*number)), Type::Int),
+        Literal::Uint(number) => (Constant::Plain(Val::Uint(*number)), Type::Uint),
+        Literal::Double(number) => (Constant::Plain(Val::Double(*number)), Type::Double),
+        Literal::String(text) => (Constant::Document(Value::String(text.clone())), Type::String),
+        Literal::Bytes(bytes) => (Constant::Bytes(bytes.as_slice().into()), Type::Bytes),
+    };
+    Typed::constant(constant, ty)
+}
+
+/// The one type of a literal's members so far.
+struct Common {
+    ty: Type,
+    mixed: bool,
+}
+
+impl Common {
+    fn new(mixed: bool) -> Self {
+        Self { ty: Type::Unknown, mixed }
+    }
+
+    fn add(&mut self, expr: &Expr, ty: &Type) -> Checked<()> {
+        self.ty = self.ty.join(ty).or(self.mixed.then_some(Type::Dyn)).ok_or_else(|| mismatch(expr, &self.ty, ty))?;
+        Ok(())
+    }
+}
+
+impl Compiler<'_> {
+    fn element(&mut self, expr: &Expr, optional: bool) -> Checked<(Element, Type)> {
+        let Typed { node, ty } = self.expr(expr)?;
+        let ty = match ty {
+            Type::Optional(inner) if optional => Type::clone(&inner),
+            ty if optional && !ty.is_dynamic() => return Err(mismatch(expr, &Type::optional(ty.clone()), &ty)),
+            ty => ty,
+        };
+        Ok((Element { value: node, optional }, ty))
+    }
+
+    pub(super) fn list(&mut self, items: &[Item], mixed: bool) -> Checked {
+        let mut common = Common::new(mixed);
+        let mut elements = Vec::with_capacity(items.len());
+        for item in items {
+            let (element, ty) = self.element(&item.value, item.optional)?;
+            common.add(&item.value, &ty)?;
+            elements.push(element);
+        }
+        Ok(Typed { node: Node::List(elements), ty: Type::list(common.ty) })
+    }
+
+    pub(super) fn map(&mut self, pairs: &[(Expr, Item)]) -> Checked {
+        let mixed = self.has(Libraries::MIXED_LITERALS);
+        let (mut keys, mut values) = (Common::new(mixed), Common::new(mixed));
+        let mut entries = Vec::with_capacity(pairs.len());
+        for (key, item) in pairs {
+            let Typed { node, ty } = self.expr(key)?;
+            keys.add(key, &ty)?;
+            let (element, ty) = self.element(&item.value, item.optional)?;
+            values.add(&item.value, &ty)?;
+            entries.push((node, element));
+        }
+        let node = Node::Map { entries, strict: self.has(Libraries::SPECIFICATION) };
+        Ok(Typed { node, ty: Type::map(keys.ty, values.ty) })
+    }
+
+    /// At run time such an object is a map.
+    pub(super) fn message(&mut self, expr: &Expr, name: &Str, fields: &[Field]) -> Checked {
+        let ty = match name.split('.').next().filter(|_| self.has(Libraries::PATCH)) {
+            Some("Object") => Type::Object(name.clone(), None),
+            Some(_) if name == "JSONPatch" => Type::json_patch(),
+            _ => return Err(self.undeclared(expr, name).suggesting(name, ["Object", "JSONPatch"].into_iter()).into()),
+        };
+        let mut entries = Vec::with_capacity(fields.len());
+        for field in fields {
+            let (element, given) = self.element(&field.value, field.optional)?;
+            if let Type::Object(_, Some(declared)) = &ty {
+                check_field(declared, field, &given)?;
+            }
+            let key = unescape(&field.name).map_or_else(|| field.name.clone(), Str::from);
+            entries.push((Node::Constant(Constant::Document(Value::String(key))), element));
+        }
+        Ok(Typed { node: Node::Map { entries, strict: false }, ty })
+    }
+}
+
+fn check_field(declared: &[(Str, Type)], Field { name, value, .. }: &Field, given: &Type) -> Checked<()> {
+    match declared.iter().find(|(known, _)| known == name) {
+        None => Err(undefined_field(value, name, declared.iter().map(|(known, _)| known.as_str()))),
+        Some((_, expected)) if expected.join(given).is_none() => {
+            Err(error(value, format!("expected type of field '{name}' is '{expected}' but provided type is '{given}'")))
+        }
+        Some(_) => Ok(()),
+    }
+}

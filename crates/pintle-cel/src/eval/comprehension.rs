@@ -1,0 +1,122 @@
+//! The macros that loop over a list or map.
+
+use super::{Activation, NO_SUCH_OVERLOAD, Outcome, Scope, decide};
+use crate::Error;
+use crate::library::sort_by_key;
+use crate::program::{Loop, LoopKind};
+use crate::val::Val;
+
+/// An index and an item, or a key and a value.
+type Turn<'a> = (Val<'a>, Val<'a>);
+
+impl<'a> Activation<'a> {
+    #[inline(never)]
+    pub(super) fn comprehension(&self, plan: &'a Loop, scope: &Scope<'_, 'a>) -> Outcome<'a> {
+        let range = self.value(&plan.range, scope)?;
+        if let Some(list) = range.as_list() {
+            let turns = list.iter().enumerate().map(|(index, item)| (Val::count(index), item));
+            return self.repeat(plan, list.len(), turns, scope);
+        }
+        match range.as_map() {
+            // With one variable, it is the key.
+            Some(map) => {
+                self.repeat(plan, map.len(), map.iter().map(|(k, v)| (k, if plan.pairs { v } else { k })), scope)
+            }
+            None => Err(self.not_iterable(range)),
+        }
+    }
+
+    #[cold]
+    fn not_iterable(&self, range: Val<'a>) -> &'a Error {
+        self.fail(Error::Invalid(format!("got '{}', expected iterable type", range.type_name())))
+    }
+
+    #[inline]
+    fn repeat(
+        &self,
+        plan: &'a Loop,
+        length: usize,
+        mut turns: impl Iterator<Item = Turn<'a>>,
+        scope: &Scope<'_, 'a>,
+    ) -> Outcome<'a> {
+        let test = |turn| self.turn(plan, turn, scope, |scope| self.truth(&plan.body, scope));
+        match plan.kind {
+            LoopKind::All | LoopKind::Exists => decide(plan.kind == LoopKind::Exists, turns.map(test)).map(Val::Bool),
+            LoopKind::ExistsOne => {
+                turns.try_fold(0, |count, turn| Ok(count + usize::from(test(turn)?))).map(|count| Val::Bool(count == 1))
+            }
+            LoopKind::List => self.transform_list(plan, length, &mut turns, scope),
+            LoopKind::Map | LoopKind::Entries | LoopKind::SortBy => {
+                self.transform_pairs(plan, length, &mut turns, scope)
+            }
+        }
+    }
+
+    /// Charges for one turn, and runs `work` with its variables in scope.
+    #[inline]
+    fn turn<T>(
+        &self,
+        plan: &Loop,
+        (first, second): Turn<'a>,
+        scope: &Scope<'_, 'a>,
+        work: impl FnOnce(&Scope<'_, 'a>) -> Outcome<'a, T>,
+    ) -> Outcome<'a, T> {
+        self.checked(self.spend(plan.cost))?;
+        if plan.pairs { work(&scope.with(Ok(first)).with(Ok(second))) } else { work(&scope.with(Ok(second))) }
+    }
+
+    /// The body's value, unless the filter refuses the turn.
+    fn transformed(&self, plan: &'a Loop, turn: Turn<'a>, scope: &Scope<'_, 'a>) -> Outcome<'a, Option<Val<'a>>> {
+        self.turn(plan, turn, scope, |scope| match &plan.filter {
+            Some(filter) if !self.truth(filter, scope)? => Ok(None),
+            _ => self.branch(&plan.body, scope).map(Some),
+        })
+    }
+
+    #[inline(never)]
+    fn transform_list(
+        &self,
+        plan: &'a Loop,
+        length: usize,
+        turns: &mut dyn Iterator<Item = Turn<'a>>,
+        scope: &Scope<'_, 'a>,
+    ) -> Outcome<'a> {
+        let mut items = self.checked(self.vec(length))?;
+        for turn in turns {
+            items.extend(self.transformed(plan, turn, scope)?);
+        }
+        Ok(Val::Items(items.into_bump_slice()))
+    }
+
+    #[inline(never)]
+    fn transform_pairs(
+        &self,
+        plan: &'a Loop,
+        length: usize,
+        turns: &mut dyn Iterator<Item = Turn<'a>>,
+        scope: &Scope<'_, 'a>,
+    ) -> Outcome<'a> {
+        let mut pairs = self.checked(self.vec(length))?;
+        for turn in turns {
+            match (self.transformed(plan, turn, scope)?, plan.kind) {
+                (None, _) => {}
+                (Some(key), LoopKind::SortBy) => pairs.push((key, turn.1)),
+                (Some(entries), LoopKind::Entries) => self.merge(&mut pairs, entries)?,
+                (Some(value), _) => pairs.push((turn.0, value)),
+            }
+        }
+        match plan.kind {
+            LoopKind::SortBy => self.checked(sort_by_key(self, &mut pairs)),
+            _ => Ok(Val::Pairs(pairs.into_bump_slice())),
+        }
+    }
+
+    fn merge(&self, pairs: &mut bumpalo::collections::Vec<'a, Turn<'a>>, entries: Val<'a>) -> Outcome<'a, ()> {
+        for (key, value) in entries.as_map().ok_or(&NO_SUCH_OVERLOAD)?.iter() {
+            if self.checked(self.insert(pairs, key, value))? {
+                return Err(self.repeated(key));
+            }
+        }
+        Ok(())
+    }
+}
