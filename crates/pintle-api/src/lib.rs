@@ -17,5 +17,5 @@ mod problem;
 pub mod report;
 pub mod update_request;
 
-pub use parse::{near_miss, parse};
+pub use parse::{near_miss, parse, parse_strict};
 pub use problem::{Problem, Problems, Severity};

@@ -10,7 +10,16 @@ use crate::Problems;
 /// Reads `value`, which stands at `at` in its document. A null field is absent, and an unknown one is a warning.
 /// Gives `None` after reporting the first field that has the wrong type or is missing.
 pub fn parse<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
-    let mut place = Place { steps: at.steps().to_vec(), problems };
+    read(value, Place { steps: at.steps().to_vec(), problems, strict: false })
+}
+
+/// Like [`parse`], in the way that Kyverno's CLI reads its own files: a field's name may be in any case, and an
+/// unknown one is an error.
+pub fn parse_strict<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
+    read(value, Place { steps: at.steps().to_vec(), problems, strict: true })
+}
+
+fn read<T: DeserializeOwned>(value: &Value, mut place: Place<'_>) -> Option<T> {
     T::deserialize(Reader { value, place: &mut place }).map_err(|mismatch| place.report(mismatch)).ok()
 }
 
@@ -57,6 +66,7 @@ impl de::Error for Mismatch {
 struct Place<'p> {
     steps: Vec<Step>,
     problems: &'p mut Problems,
+    strict: bool,
 }
 
 impl Place<'_> {
@@ -85,7 +95,8 @@ impl Place<'_> {
     fn warn_of_unknown(&mut self, object: &Value, fields: &'static [&'static str]) {
         for (key, _) in object.entries().filter(|(key, _)| !fields.contains(&key.as_str())) {
             let path = self.path().key(key.clone());
-            let warning = self.problems.warning(&path, "unknown field");
+            let report = if self.strict { Problems::error } else { Problems::warning };
+            let warning = report(self.problems, &path, "unknown field");
             if let Some(field) = near_miss(key, fields.iter().copied()) {
                 warning.hint(format!("did you mean {field:?}?"));
             }
@@ -175,6 +186,14 @@ impl<'de> de::Deserializer<'de> for Reader<'_, '_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
+        if self.place.strict && self.value.as_object().is_some() {
+            let spelled = |key: &Str| {
+                fields.iter().find(|field| field.eq_ignore_ascii_case(key)).map_or_else(|| key.clone(), Str::new)
+            };
+            let value = &Value::object(self.value.entries().map(|(key, value)| (spelled(key), value)));
+            self.place.warn_of_unknown(value, fields);
+            return Reader { value, place: self.place }.deserialize_map(visitor);
+        }
         self.place.warn_of_unknown(self.value, fields);
         self.deserialize_map(visitor)
     }

@@ -17,7 +17,7 @@ use tokio_util::io::StreamReader;
 use super::{Call, Client, Error, JSON, read};
 
 /// Objects in one page of a list. It bounds the memory that listing takes.
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: u32 = 250;
 /// A watch is asked to end after about this long, and is given up on a little later if it has not.
 const WATCH_SECONDS: u64 = 290;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -29,6 +29,8 @@ pub struct Query {
     pub labels: String,
     pub fields: String,
     pub metadata_only: bool,
+    /// How many objects to ask for at a time, if not the usual number.
+    pub page_size: Option<u32>,
 }
 
 impl Query {
@@ -81,7 +83,8 @@ impl Client {
     /// One page. `token` is empty for the first, and [`Page::next`] after that. An empty namespace stands for all.
     pub async fn page(&self, api: &ApiType, namespace: &str, query: &Query, token: &str) -> Result<Page, Error> {
         self.count("list", api, namespace);
-        let path = query.path(api, namespace)?.with("limit", PAGE_SIZE).with("continue", token);
+        let limit = query.page_size.unwrap_or(PAGE_SIZE).to_string();
+        let path = query.path(api, namespace)?.with("limit", &limit).with("continue", token);
         let call = Call { accept: if query.metadata_only { METADATA_LIST } else { JSON }, ..Call::get(path) };
         let body = read(self.open(&call).await?, call.limit).await?;
         let list: RawList<'_> = serde_json::from_slice(&body).map_err(|error| Error::Decode(error.to_string()))?;

@@ -1,7 +1,15 @@
 //! The command line: one module for each subcommand. Each starts the runtime or the threads that it needs.
 
+mod apply;
 mod completion;
+mod create;
+mod docs;
+mod fix;
+mod flags;
+mod jp;
+mod migrate;
 mod serve;
+mod test;
 mod version;
 
 use std::process::ExitCode;
@@ -16,6 +24,13 @@ pub(crate) struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Apply(Box<apply::Args>),
+    Test(test::Args),
+    Jp(jp::Args),
+    Create(create::Args),
+    Fix(fix::Args),
+    Migrate(migrate::Args),
+    Docs(docs::Args),
     Completion(completion::Args),
     Serve(serve::Args),
     Version(version::Args),
@@ -24,6 +39,13 @@ enum Command {
 impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
+            Command::Apply(args) => apply::run(*args),
+            Command::Test(args) => test::run(args),
+            Command::Jp(args) => jp::run(args),
+            Command::Create(args) => create::run(args),
+            Command::Fix(args) => fix::run(args),
+            Command::Migrate(args) => migrate::run(args),
+            Command::Docs(args) => docs::run(args),
             Command::Completion(args) => completion::run(args),
             Command::Serve(args) => serve::run(args),
             Command::Version(args) => version::run(args),

@@ -1,9 +1,20 @@
 //! Everything that the user sees. Results go to standard output, and diagnostics and progress to standard error.
 
+pub(crate) mod diagnostics;
+pub(crate) mod diff;
+mod progress;
+mod spool;
+pub(crate) mod style;
+pub(crate) mod table;
+
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstream::AutoStream;
+use pintle_value::{Value, yaml};
+pub(crate) use progress::progress;
+pub(crate) use spool::Spool;
 
 /// The status of a process that SIGPIPE ended, which is what shells expect of a writer whose reader has left.
 const CLOSED_PIPE: u8 = 141;
@@ -22,4 +33,40 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
     }
     _ = writeln!(anstream::stderr(), "Error: {error:#}");
     ExitCode::FAILURE
+}
+
+/// Turns colour off for the rest of the run, on both streams.
+pub(crate) fn remove_color() {
+    anstream::ColorChoice::Never.write_global();
+}
+
+/// Text from a user's file or a cluster, made safe for a terminal: control characters are shown, not obeyed.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// An object as Kyverno prints it: YAML with the keys in order.
+pub(crate) fn sorted_yaml(value: &Value) -> String {
+    yaml::to_string(&sorted(value))
+}
+
+pub(crate) fn sorted(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => Value::array(items.iter().map(sorted)),
+        Value::Object(object) => {
+            let mut entries: Vec<_> = object.iter().map(|(key, value)| (key.clone(), sorted(value))).collect();
+            entries.sort_by(|(left, _), (right, _)| left.cmp(right));
+            Value::object(entries)
+        }
+        scalar => scalar.clone(),
+    }
+}
+
+/// A number and its noun: `1 policy`, `2 policies`.
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }

@@ -1,0 +1,189 @@
+//! The flags of `pintle apply`.
+
+use std::path::PathBuf;
+
+use pintle_value::duration::Duration;
+
+use crate::commands::flags::{Connection, Logging, pair};
+use crate::input::GitOptions;
+
+const EXAMPLES: &str = "Examples:
+  pintle apply policies/ --resource deployment.yaml
+  helm template chart/ | pintle apply policies/ --resource -
+  pintle apply policy.yaml --cluster --namespace shop --policy-report";
+
+/// Run policies on resources in files or in a cluster, without changing anything
+///
+/// Exits with 1 if a rule fails or cannot be evaluated, or if an input has an error.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Files, folders, URLs or Git repositories that hold policies; `-` for standard input
+    #[arg(required = true, value_name = "POLICIES")]
+    pub(super) policies: Vec<String>,
+    #[command(flatten)]
+    pub(super) subjects: Subjects,
+    #[command(flatten)]
+    pub(super) context: Context,
+    #[command(flatten)]
+    pub(super) exceptions: Exceptions,
+    #[command(flatten)]
+    pub(super) cluster: Cluster,
+    #[command(flatten)]
+    pub(super) git: GitOptions,
+    #[command(flatten)]
+    pub(super) output: Output,
+    #[command(flatten)]
+    pub(super) outcome: Outcome,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Inputs")]
+pub(super) struct Subjects {
+    /// Files, folders or URLs that hold resources; `-` for standard input. With --cluster, names of resources
+    #[arg(short, long, visible_alias = "resources", value_delimiter = ',', value_name = "PATH")]
+    pub(super) resource: Vec<String>,
+    /// JSON or YAML documents for policies in JSON mode
+    #[arg(long, value_delimiter = ',', value_name = "PATH", conflicts_with = "resource")]
+    pub(super) json: Vec<String>,
+    /// Check requests for policies in HTTP mode
+    #[arg(long, value_delimiter = ',', value_name = "PATH")]
+    pub(super) http_payload: Vec<String>,
+    /// Check requests for policies in Envoy mode
+    #[arg(long, value_delimiter = ',', value_name = "PATH")]
+    pub(super) envoy_payload: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Context")]
+pub(super) struct Context {
+    /// Existing resources, for rules that mutate targets
+    #[arg(long, visible_alias = "target-resources", value_delimiter = ',', value_name = "PATH")]
+    pub(super) target_resource: Vec<String>,
+    /// Parameters of Kubernetes' admission policies
+    #[arg(long, value_delimiter = ',', value_name = "PATH")]
+    pub(super) parameter_resource: Vec<String>,
+    /// CustomResourceDefinitions, which give custom kinds their scope, plural and schema
+    #[arg(long, alias = "crd-path", value_delimiter = ',', value_name = "PATH")]
+    pub(super) crd_paths: Vec<String>,
+    /// Variables, such as `request.operation=UPDATE`
+    #[arg(short, long, value_delimiter = ',', value_name = "NAME=VALUE", value_parser = pair)]
+    #[arg(conflicts_with = "values_file")]
+    pub(super) set: Vec<(String, String)>,
+    /// A Values file: variables, namespaces and subresources
+    #[arg(short = 'f', long, value_name = "FILE")]
+    pub(super) values_file: Option<String>,
+    /// A UserInfo file: who makes the requests
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) userinfo: Option<String>,
+    /// A Context file: resources and images for policies to look up
+    #[arg(long, value_name = "FILE")]
+    pub(super) context_file: Option<String>,
+    /// Let policies read image registries, with Docker's credentials
+    #[arg(long)]
+    pub(super) registry: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Exceptions")]
+pub(super) struct Exceptions {
+    /// Files or folders that hold policy exceptions
+    #[arg(short, long, visible_alias = "exceptions", value_delimiter = ',', value_name = "PATH")]
+    pub(super) exception: Vec<String>,
+    /// Also use the exceptions that are among the resources
+    #[arg(long, visible_alias = "exceptions-with-resources")]
+    pub(super) exceptions_within_resources: bool,
+    /// Also use the exceptions that are among the policies
+    #[arg(long)]
+    pub(super) exceptions_within_policies: bool,
+    /// Print an exception for each failure
+    #[arg(long)]
+    pub(super) generate_exceptions: bool,
+    /// How long a generated exception lives; 0 for no end
+    #[arg(long, default_value = "720h", value_name = "DURATION")]
+    pub(super) generated_exception_ttl: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct Cluster {
+    /// Take the resources, and whatever policies look up, from a cluster
+    #[arg(id = "cluster", short = 'c', long = "cluster")]
+    pub(super) enabled: bool,
+    /// Only the resources in this namespace
+    #[arg(short, long)]
+    pub(super) namespace: Option<String>,
+    /// Only cluster-scoped resources
+    #[arg(long)]
+    pub(super) cluster_wide_resources: bool,
+    #[command(flatten)]
+    pub(super) connection: Connection,
+    /// How many resources to ask for at a time
+    #[arg(long, default_value_t = 100, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) batch_size: u32,
+    /// Accepted for compatibility: kinds are listed in turn, and evaluation uses every core
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    concurrent: u32,
+    /// Print how long the run took, on standard error
+    #[arg(long)]
+    pub(super) show_performance: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Output {
+    /// Write mutated and generated resources to this `.yaml` file, or else into this folder
+    #[arg(id = "output", short = 'o', long = "output", value_name = "PATH")]
+    pub(super) path: Option<PathBuf>,
+    /// Print the results as policy reports
+    #[arg(short, long)]
+    pub(super) policy_report: bool,
+    /// How to write reports and exceptions, or the results themselves for `sarif` and `github`
+    #[arg(long, default_value = "yaml", value_name = "FORMAT")]
+    pub(super) output_format: Format,
+    /// Print the results as a table
+    #[arg(short, long)]
+    pub(super) table: bool,
+    /// Add messages to the table
+    #[arg(long)]
+    pub(super) detailed_results: bool,
+    /// Print no colour; so does setting NO_COLOR
+    #[arg(long)]
+    pub(super) remove_color: bool,
+    /// Print only resources, for a pipe to kubectl; the results go to standard error
+    #[arg(short = 'i', long)]
+    pub(super) stdin: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Format {
+    Yaml,
+    Json,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Outcome")]
+pub(super) struct Outcome {
+    /// Count the failures of rules that only audit as warnings
+    #[arg(long)]
+    pub(super) audit_warn: bool,
+    /// The exit code when there are warnings but no failures or errors
+    #[arg(long, default_value_t = 0, value_name = "CODE")]
+    pub(super) warn_exit_code: u8,
+    /// Also exit with --warn-exit-code when nothing passed
+    #[arg(long)]
+    pub(super) warn_no_pass: bool,
+    /// Accepted for compatibility: a rule's error never stops the run
+    #[arg(long)]
+    continue_on_fail: bool,
+    /// Go on past a resource that cannot be read; the exit code is 1 either way
+    #[arg(long, default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub(super) continue_on_error: bool,
+}

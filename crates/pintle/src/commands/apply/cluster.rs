@@ -1,0 +1,71 @@
+//! `--cluster`: lists what the policies can match, and lets them look things up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::StreamExt;
+use pintle_cluster::{Cluster, Options, Query};
+use pintle_policy::PolicySet;
+use pintle_policy::matcher::ApiType;
+use tokio::runtime::Runtime;
+
+use super::args;
+use super::subjects::Pending;
+use crate::dry_run::Scene;
+use crate::input::Diagnostic;
+
+/// The run as a whole has no deadline. Each of its calls has.
+const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(super) struct Connected {
+    cluster: Cluster,
+    runtime: Runtime,
+}
+
+pub(super) fn connect(args: &args::Cluster, scene: &mut Scene) -> anyhow::Result<Connected> {
+    let (runtime, client) = args.connection.open()?;
+    let options = Options { cache_config_maps: false, ..Options::default() };
+    let cluster = runtime.block_on(async { Cluster::detached(client, options) });
+    runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
+    let served = cluster.discovery().served();
+    scene.types.add(served.iter().map(|served| served.api.clone()).filter(|api| api.subresource.is_empty()));
+    scene.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
+    Ok(Connected { cluster, runtime })
+}
+
+impl Connected {
+    /// Every object of each type that some rule can match, a page at a time. With `names`, only those so named.
+    pub(super) fn list<'a>(
+        &'a self,
+        policies: &PolicySet,
+        args: &'a args::Cluster,
+        names: &'a [String],
+    ) -> impl Iterator<Item = Pending> + use<'a> {
+        let patterns = policies.entries().iter().flat_map(|entry| &entry.coverage);
+        let served = patterns.flat_map(|coverage| self.cluster.discovery().matching(&coverage.types));
+        let listable = served.filter(|served| served.api.subresource.is_empty() && served.supports("list"));
+        // Every version of a type holds the same objects.
+        let types: BTreeMap<_, _> = listable.map(|it| ((it.api.group.clone(), it.api.kind.clone()), it.api)).collect();
+        let wanted = |api: &ApiType| {
+            if api.namespaced {
+                !args.cluster_wide_resources
+            } else {
+                args.cluster_wide_resources || args.namespace.is_none()
+            }
+        };
+        types.into_values().filter(wanted).flat_map(move |api| {
+            let namespace = args.namespace.as_deref().filter(|_| api.namespaced).unwrap_or_default();
+            let query = Query { page_size: Some(args.batch_size), ..Query::default() };
+            let mut objects = self.cluster.client().stream(&api, namespace, &query);
+            std::iter::from_fn(move || self.runtime.block_on(objects.next())).filter_map(move |object| match object {
+                Ok(object) => (names.is_empty() || names.iter().any(|name| name == object.name()))
+                    .then_some(Pending::Stored(object)),
+                Err(error) => Some(Pending::Unreadable(Box::new(Diagnostic::error(
+                    api.to_string(),
+                    format!("cannot list them: {error}"),
+                )))),
+            })
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Writes the objects that a run leaves behind, for `--output` and `--stdin`.
+
+use std::collections::HashSet;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use pintle_engine::{Effect, Status};
+use pintle_policy::Phase;
+use pintle_value::Value;
+
+use super::args;
+use super::subjects::Subject;
+use crate::input::Policies;
+use crate::output::{Spool, sorted_yaml};
+
+pub(super) struct Manifests {
+    /// Whether any policy mutates. If so every resource is written, changed or not, so that the output is complete.
+    mutating: bool,
+    place: Place,
+}
+
+enum Place {
+    /// A file, or else standard output. It is written at the end, so the file may also be an input.
+    Stream(Option<PathBuf>, Spool),
+    /// With the files that this run has started.
+    Folder(PathBuf, HashSet<PathBuf>),
+}
+
+impl Manifests {
+    pub(super) fn new(args: &args::Output, policies: &Policies) -> anyhow::Result<Option<Self>> {
+        let place = match &args.path {
+            None if !args.stdin => return Ok(None),
+            Some(folder) if folder.extension().is_none_or(|extension| extension != "yaml" && extension != "yml") => {
+                fs::create_dir_all(folder).with_context(|| cannot_write(folder))?;
+                Place::Folder(folder.clone(), HashSet::new())
+            }
+            file => Place::Stream(file.clone(), Spool::default()),
+        };
+        let mutating =
+            args.stdin || policies.set.entries().iter().any(|entry| entry.rule.action.phase() == Phase::Mutate);
+        Ok(Some(Self { mutating, place }))
+    }
+
+    pub(super) fn add(&mut self, subject: &Subject) -> anyhow::Result<()> {
+        let name = subject.resource.name();
+        if self.mutating {
+            self.write(name, "mutated", &subject.judgement.object)?;
+        }
+        subject.judgement.outcomes().try_for_each(|outcome| match &outcome.verdict.effect {
+            Effect::Target(target) if outcome.status() == Status::Pass => self.write(name, "mutated", &target.after),
+            Effect::Generated(all) => {
+                all.iter().try_for_each(|it| self.write(&outcome.policy.id.name, "generated", &it.object))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn write(&mut self, name: &str, suffix: &str, object: &Value) -> anyhow::Result<()> {
+        let document = format!("{}\n---\n\n", sorted_yaml(object));
+        match &mut self.place {
+            Place::Stream(_, spool) => Ok(spool.write_all(document.as_bytes())?),
+            Place::Folder(folder, started) => {
+                // A name is the user's text, and must not lead out of the folder.
+                let path = folder.join(format!("{}-{suffix}.yaml", name.replace(['/', '\\', '\0'], "_")));
+                let is_first = started.insert(path.clone());
+                let file = private_file().truncate(is_first).append(!is_first).open(&path);
+                file.and_then(|mut file| file.write_all(document.as_bytes())).with_context(|| cannot_write(&path))
+            }
+        }
+    }
+
+    pub(super) fn finish(self) -> anyhow::Result<()> {
+        match self.place {
+            Place::Stream(None, mut spool) => Ok(spool.drain_into(&mut io::stdout())?),
+            Place::Stream(Some(path), mut spool) => {
+                let file = path
+                    .parent()
+                    .map_or(Ok(()), fs::create_dir_all)
+                    .and_then(|()| private_file().truncate(true).open(&path));
+                file.and_then(|mut file| spool.drain_into(&mut file)).with_context(|| cannot_write(&path))
+            }
+            Place::Folder(..) => Ok(()),
+        }
+    }
+}
+
+/// The objects may be Secrets.
+fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    options.create(true).write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}

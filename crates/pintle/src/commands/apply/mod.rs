@@ -1,0 +1,135 @@
+//! `pintle apply`
+
+mod args;
+mod cluster;
+mod manifests;
+mod render;
+mod subjects;
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::ensure;
+pub(crate) use args::Args;
+use manifests::Manifests;
+use pintle_engine::Status;
+use pintle_value::Value;
+use render::Totals;
+use subjects::Subject;
+
+use crate::dry_run::{Api, Inputs, Scene, Variables};
+use crate::input::files::{Context, Values};
+use crate::input::{Diagnostics, Finder, Manifest, Policies, Source};
+use crate::output::{self, diagnostics};
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    check(&args)?;
+    if args.output.remove_color {
+        output::remove_color();
+    }
+    let started = Instant::now();
+    let finder = Finder::new(args.git.clone());
+    let mut found = Diagnostics::default();
+    let resources = if args.cluster.enabled { Vec::new() } else { finder.files(&args.subjects.resource, &mut found) };
+    let payloads = subjects::payloads(&args.subjects, &finder, &mut found);
+    let mut scene = scene(&args.context, &finder, &resources, &mut found);
+    // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
+    diagnostics::check(&std::mem::take(&mut found))?;
+    let policies = policies(&args, &finder, &resources, &mut found);
+    diagnostics::print(&found)?;
+    if policies.set.policies().is_empty() {
+        diagnostics::refuse(found.errors())?;
+        anyhow::bail!("there is no policy in {}", args.policies.join(", "));
+    }
+    let cluster = args.cluster.enabled.then(|| cluster::connect(&args.cluster, &mut scene)).transpose()?;
+
+    let mut totals = Totals::new(&policies, args.outcome.audit_warn, found.errors());
+    let mut renderer = render::choose(&args, &policies);
+    let mut manifests = Manifests::new(&args.output, &policies)?;
+    let listed = cluster.iter().flat_map(|cluster| cluster.list(&policies.set, &args.cluster, &args.subjects.resource));
+    let pending = subjects::documents(&resources).chain(listed).chain(payloads);
+    let progress = output::progress("resources");
+    subjects::judge_all(pending, &scene, &policies.set, |subjects: Vec<Subject>, found| {
+        progress.advance(subjects.len());
+        if found.iter().next().is_some() {
+            progress.suspend(|| diagnostics::print(&found))?;
+            totals.input_errors += found.errors();
+            diagnostics::refuse(if args.outcome.continue_on_error { 0 } else { found.errors() })?;
+        }
+        subjects.iter().try_for_each(|subject| {
+            totals.add(subject);
+            manifests.iter_mut().try_for_each(|manifests| manifests.add(subject))?;
+            Ok(renderer.add(subject)?)
+        })
+    })?;
+    drop(progress);
+
+    manifests.map(Manifests::finish).transpose()?;
+    let mut out: BufWriter<Box<dyn Write>> =
+        BufWriter::new(if args.output.stdin { Box::new(anstream::stderr()) } else { Box::new(output::stdout()) });
+    renderer.finish(&totals, &mut out)?;
+    out.flush()?;
+    if args.cluster.show_performance {
+        let resources = output::counted(totals.resources, "resource", "resources");
+        writeln!(anstream::stderr(), "Read and evaluated {resources} in {:.2?}", started.elapsed())?;
+    }
+    exit_code(&args.outcome, &totals)
+}
+
+fn check(Args { policies, subjects, cluster, .. }: &Args) -> anyhow::Result<()> {
+    let inputs = [&subjects.resource, &subjects.json, &subjects.http_payload, &subjects.envoy_payload];
+    ensure!(
+        cluster.enabled || inputs.iter().any(|paths| !paths.is_empty()),
+        "resource file(s) or cluster required: pass --resource, --json or --cluster"
+    );
+    let pipes = inputs.into_iter().flatten().chain(policies).filter(|path| *path == "-");
+    ensure!(pipes.count() <= 1, "a stdin pipe can be used for either policies or resources, not both");
+    Ok(())
+}
+
+fn policies(args: &Args, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Policies {
+    let documents = finder.objects(&args.policies, found);
+    let mut exceptions = finder.objects(&args.exceptions.exception, found);
+    if args.exceptions.exceptions_within_policies {
+        exceptions.extend(documents.iter().cloned());
+    }
+    if args.exceptions.exceptions_within_resources {
+        exceptions.extend(resources.iter().flat_map(|source| source.objects_of_kind("PolicyException")));
+    }
+    Policies::compile(&documents, &exceptions, found)
+}
+
+fn scene(args: &args::Context, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Scene {
+    let mut scene = Scene { api: Api::Partial, inputs: Inputs::new(resources.to_vec()), ..Scene::default() };
+    let set = || Values { global_values: Value::object(args.set.iter().cloned()), ..Values::default() };
+    let values = finder.read(args.values_file.as_slice(), found).pop().unwrap_or_else(set);
+    scene.variables = Variables::new(&values);
+    scene.user = finder.read(args.userinfo.as_slice(), found).pop().unwrap_or_default();
+    scene.types.define(finder.objects(&args.crd_paths, found).iter().map(|definition| &definition.value));
+    scene.types.define_subresources(&values.subresources);
+    for paths in [&args.target_resource, &args.parameter_resource] {
+        scene.store(finder.objects(paths, found).into_iter().map(|Manifest { value, .. }| value));
+    }
+    finder
+        .read::<Context>(args.context_file.as_slice(), found)
+        .into_iter()
+        .for_each(|context| scene.add_context(context));
+    scene
+}
+
+fn exit_code(args: &args::Outcome, totals: &Totals) -> anyhow::Result<ExitCode> {
+    diagnostics::refuse(totals.input_errors)?;
+    if totals.count(Status::Fail) + totals.count(Status::Error) > 0 {
+        return Ok(ExitCode::FAILURE);
+    }
+    let reason = if totals.count(Status::Warn) > 0 && args.warn_exit_code != 0 {
+        format!("warnExitCode is {}", args.warn_exit_code)
+    } else if totals.count(Status::Pass) == 0 && args.warn_no_pass {
+        "no objects satisfied policy".to_owned()
+    } else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    writeln!(anstream::stderr(), "exit as {reason}")?;
+    Ok(ExitCode::from(args.warn_exit_code))
+}

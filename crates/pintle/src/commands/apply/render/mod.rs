@@ -1,0 +1,112 @@
+//! The ways in which `apply` shows its results.
+
+mod annotations;
+mod exceptions;
+mod report;
+mod table;
+mod text;
+
+use std::io::{self, Write};
+
+use pintle_engine::{Outcome, Status};
+use pintle_policy::Actions;
+use pintle_value::Value;
+
+use super::args::{Args, Format};
+use super::subjects::Subject;
+use crate::input::Policies;
+use crate::output::{sorted, sorted_yaml};
+
+/// Is shown each subject in order, and writes nothing until the totals are known.
+pub(super) trait Renderer {
+    fn add(&mut self, subject: &Subject) -> io::Result<()>;
+    fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()>;
+}
+
+pub(super) fn choose<'a>(args: &Args, policies: &'a Policies) -> Box<dyn Renderer + 'a> {
+    let (output, grading) = (&args.output, Grading { audit_warn: args.outcome.audit_warn });
+    let json = output.output_format == Format::Json;
+    match output.output_format {
+        Format::Sarif => Box::new(annotations::Sarif::new(grading, policies)),
+        Format::Github => Box::new(annotations::Github::new(grading, policies)),
+        _ if output.policy_report => Box::new(report::Reports::new(grading, json)),
+        _ if args.exceptions.generate_exceptions => {
+            Box::new(exceptions::Exceptions::new(grading, json, args.exceptions.generated_exception_ttl))
+        }
+        _ if output.table => Box::new(table::Rows::new(grading, output.detailed_results)),
+        _ => Box::new(text::Text::new(grading, output.path.is_none() && !output.stdin)),
+    }
+}
+
+/// Decides what an outcome counts as.
+#[derive(Clone, Copy)]
+struct Grading {
+    audit_warn: bool,
+}
+
+impl Grading {
+    fn status(self, outcome: &Outcome) -> Status {
+        let only_audits = !outcome.actions.is_empty() && !outcome.actions.contains(Actions::DENY);
+        match outcome.reported() {
+            Status::Fail if self.audit_warn && only_audits => Status::Warn,
+            status => status,
+        }
+    }
+}
+
+/// How many outcomes have each status.
+#[derive(Clone, Copy, Default)]
+struct Counts([usize; Status::ALL.len()]);
+
+impl Counts {
+    fn add(&mut self, status: Status) {
+        self.0.get_mut(status as usize).into_iter().for_each(|count| *count += 1);
+    }
+
+    fn iter(self) -> impl Iterator<Item = (Status, usize)> {
+        Status::ALL.into_iter().zip(self.0)
+    }
+}
+
+pub(super) struct Totals {
+    grading: Grading,
+    counts: Counts,
+    rules: usize,
+    exceptions: usize,
+    pub(super) resources: usize,
+    pub(super) input_errors: usize,
+}
+
+impl Totals {
+    pub(super) fn new(policies: &Policies, audit_warn: bool, input_errors: usize) -> Self {
+        let (rules, exceptions) = (policies.rule_count(), policies.set.exceptions().len());
+        let mut counts = Counts::default();
+        policies.invalid.iter().for_each(|_| counts.add(Status::Error));
+        Self { grading: Grading { audit_warn }, counts, rules, exceptions, resources: 0, input_errors }
+    }
+
+    pub(super) fn add(&mut self, subject: &Subject) {
+        self.resources += 1;
+        subject.judgement.outcomes().for_each(|outcome| self.counts.add(self.grading.status(outcome)));
+    }
+
+    pub(super) fn count(&self, status: Status) -> usize {
+        self.counts.0.get(status as usize).copied().unwrap_or_default()
+    }
+
+    fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
+        let exceptions =
+            if self.exceptions > 0 { format!(" with {} exception(s)", self.exceptions) } else { String::new() };
+        writeln!(out, "\nApplying {} policy rule(s) to {} resource(s){exceptions}...", self.rules, self.resources)
+    }
+
+    fn write_summary(&self, out: &mut dyn Write) -> io::Result<()> {
+        let counts: Vec<_> = self.counts.iter().map(|(status, count)| format!("{status}: {count}")).collect();
+        writeln!(out, "\n{} ", counts.join(", "))
+    }
+}
+
+/// One line of JSON, or YAML, with the keys in order.
+fn document(value: &Value, json: bool) -> String {
+    if json { sorted(value).to_string() } else { sorted_yaml(value) }
+}

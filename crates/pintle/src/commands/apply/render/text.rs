@@ -1,0 +1,111 @@
+//! The default output, in Kyverno's words: the objects that policies made, then the failures, then a summary.
+
+use std::io::{self, Write};
+
+use pintle_engine::{Effect, Outcome, Status};
+use pintle_policy::{Family, Phase};
+
+use super::{Grading, Renderer, Subject, Totals};
+use crate::dry_run::Response;
+use crate::output::style::{BAD, DOUBTFUL, NAME};
+use crate::output::{Spool, printable, sorted_yaml};
+
+pub(super) struct Text {
+    grading: Grading,
+    /// `None` when the objects are written elsewhere.
+    objects: Option<Spool>,
+    findings: Spool,
+}
+
+impl Text {
+    pub(super) fn new(grading: Grading, with_objects: bool) -> Self {
+        Self { grading, objects: with_objects.then(Spool::default), findings: Spool::default() }
+    }
+
+    fn write_findings(&mut self, response: &Response, subject: &Subject) -> io::Result<()> {
+        let (out, grading) = (&mut self.findings, self.grading);
+        let label = subject.label();
+        let place =
+            format!("policy {NAME}{}{NAME:#} -> resource {}", printable(&response.policy.id.name), printable(&label));
+        let work = match response.phase {
+            Phase::Mutate | Phase::MutateExisting => "mutate ",
+            Phase::Generate => "generate ",
+            _ => "",
+        };
+        for outcome in &response.outcomes {
+            match outcome.status() {
+                Status::Skip if work == "mutate " => writeln!(out, "\nskipped {work}{place}")?,
+                Status::Error => {
+                    let message = printable(&outcome.verdict.message);
+                    writeln!(out, "\n{BAD}error while applying{BAD:#} {work}{place} \nerror:  {message}")?;
+                }
+                _ => {}
+            }
+        }
+        let failed: Vec<_> = response.outcomes.iter().filter(|outcome| outcome.status() == Status::Fail).collect();
+        if failed.iter().any(|outcome| grading.status(outcome) == Status::Fail) {
+            writeln!(out, "{place} {BAD}failed:{BAD:#}")?;
+        } else if !failed.is_empty() {
+            let manner = if grading.audit_warn { " as audit warning" } else { "" };
+            writeln!(out, "{place} {DOUBTFUL}failed{manner}:{DOUBTFUL:#}")?;
+        }
+        failed.iter().zip(1..).try_for_each(|(outcome, number)| {
+            let message =
+                Some(outcome.verdict.message.as_str()).filter(|it| !it.is_empty()).unwrap_or("validation failed");
+            writeln!(out, "{number} - {} {}", printable(rule_name(outcome)), printable(message))
+        })
+    }
+}
+
+impl Renderer for Text {
+    fn add(&mut self, subject: &Subject) -> io::Result<()> {
+        for response in &subject.judgement.responses {
+            self.objects.iter_mut().try_for_each(|out| write_objects(out, response, subject))?;
+            if response.outcomes.iter().any(|outcome| outcome.status() != Status::Pass) {
+                self.write_findings(response, subject)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
+        totals.write_heading(out)?;
+        self.objects.iter_mut().chain([&mut self.findings]).try_for_each(|spool| spool.drain_into(out))?;
+        totals.write_summary(out)
+    }
+}
+
+fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io::Result<()> {
+    let mut passed = response.outcomes.iter().filter(|outcome| outcome.status() == Status::Pass).peekable();
+    let write = |out: &mut Spool, object| {
+        let heading = format!("policy {} applied to {}:", response.policy.id.name, subject.label());
+        writeln!(out, "\n{}\n{}\n---", printable(&heading), sorted_yaml(object))
+    };
+    match response.phase {
+        Phase::Mutate | Phase::MutateExisting if passed.peek().is_some() => {
+            write(out, &response.object)?;
+            if response.phase == Phase::MutateExisting {
+                writeln!(out, "patched targets: ")?;
+            }
+            for outcome in passed {
+                if let Effect::Target(target) = &outcome.verdict.effect {
+                    writeln!(out, "\n{}\n---", sorted_yaml(&target.after))?;
+                }
+            }
+            writeln!(out, "\n\nMutation:\nMutation has been applied successfully.")
+        }
+        Phase::Generate => passed.flat_map(crate::dry_run::generated).try_for_each(|object| {
+            write(out, object)?;
+            writeln!(out, "\n\nGenerate:\nGeneration completed successfully.")
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Two of the kinds without named rules go by their policy's name here.
+fn rule_name(outcome: &Outcome) -> &str {
+    match (outcome.rule_name(), outcome.policy.id.kind.family) {
+        ("", Family::ValidatingAdmission | Family::ImageValidating) => &outcome.policy.id.name,
+        (name, _) => name,
+    }
+}

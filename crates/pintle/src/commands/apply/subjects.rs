@@ -1,0 +1,113 @@
+//! Streams what is to be judged through all cores, a batch at a time, keeping its order.
+
+use pintle_policy::PolicySet;
+use pintle_policy::matcher::Payload;
+use pintle_value::Value;
+use rayon::prelude::*;
+
+use super::args;
+use crate::dry_run::{Judgement, Scene};
+use crate::input::{Diagnostic, Diagnostics, Finder, Manifest, Origin, Source, Unparsed};
+
+/// A batch ends at either bound. Together they set how much memory a run takes, however long its input.
+const BATCH_ITEMS: usize = 256;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// Something that has yet to be parsed or evaluated.
+pub(super) enum Pending {
+    Document(Unparsed),
+    Stored(Value),
+    Payload(Payload, Manifest),
+    Unreadable(Box<Diagnostic>),
+}
+
+/// An object or a payload, with what the policies made of it.
+pub(super) struct Subject {
+    /// As it was given; null for a payload.
+    pub(super) resource: Value,
+    /// `None` for what came from a cluster.
+    pub(super) origin: Option<Origin>,
+    pub(super) judgement: Judgement,
+}
+
+impl Subject {
+    /// `namespace/Kind/name`.
+    pub(super) fn label(&self) -> String {
+        let resource = &self.resource;
+        if resource.is_null() {
+            return "JSON payload".into();
+        }
+        format!("{}/{}/{}", resource.namespace(), resource.kind(), resource.name())
+    }
+}
+
+pub(super) fn documents(sources: &[Source]) -> impl Iterator<Item = Pending> {
+    sources
+        .iter()
+        .flat_map(Source::documents)
+        .map(|document| document.map_or_else(Pending::Unreadable, Pending::Document))
+}
+
+pub(super) fn payloads(args: &args::Subjects, finder: &Finder, found: &mut Diagnostics) -> Vec<Pending> {
+    let forms =
+        [(Payload::Json, &args.json), (Payload::Http, &args.http_payload), (Payload::Envoy, &args.envoy_payload)];
+    let mut payloads = Vec::new();
+    for (form, paths) in forms {
+        for source in finder.files(paths, found) {
+            payloads.extend(source.values(found).into_iter().map(|document| Pending::Payload(form, document)));
+        }
+    }
+    payloads
+}
+
+/// Calls `take` in the order of the input, with the subjects of each item and what was wrong with it.
+pub(super) fn judge_all(
+    pending: impl Iterator<Item = Pending>,
+    scene: &Scene,
+    policies: &PolicySet,
+    mut take: impl FnMut(Vec<Subject>, Diagnostics) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut pending = pending.fuse();
+    loop {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while batch.len() < BATCH_ITEMS
+            && bytes < BATCH_BYTES
+            && let Some(item) = pending.next()
+        {
+            bytes += if let Pending::Document(document) = &item { document.text().len() } else { 0 };
+            batch.push(item);
+        }
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let judged: Vec<_> = batch.into_par_iter().map(|item| judge(item, scene, policies)).collect();
+        judged.into_iter().try_for_each(|(subjects, found)| take(subjects, found))?;
+    }
+}
+
+fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, Diagnostics) {
+    let mut found = Diagnostics::default();
+    let resource = |value, origin| {
+        let resource = scene.types.place(value);
+        Subject { judgement: scene.judge(policies, &resource, None), resource, origin }
+    };
+    let subjects = match item {
+        Pending::Document(document) => {
+            let objects = found.keep(document.parse()).map(|it| it.into_objects(&mut found)).unwrap_or_default();
+            objects.into_par_iter().map(|object| resource(object.value, Some(object.origin))).collect()
+        }
+        Pending::Stored(object) => vec![resource(object, None)],
+        Pending::Payload(form, Manifest { value, origin }) => {
+            vec![Subject {
+                judgement: scene.judge_payload(policies, form, &value),
+                resource: Value::Null,
+                origin: Some(origin),
+            }]
+        }
+        Pending::Unreadable(diagnostic) => {
+            found.push(*diagnostic);
+            Vec::new()
+        }
+    };
+    (subjects, found)
+}

@@ -1,0 +1,43 @@
+//! Flags and forms of value that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use pintle_cluster::{Client, client};
+use tokio::runtime::Runtime;
+
+#[derive(clap::Args)]
+pub(super) struct Connection {
+    /// The kubeconfig file; by default $KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context; by default its current one
+    #[arg(id = "kube_context", long = "context", value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Connection {
+    /// Starts the runtime on which the client must be used.
+    pub(super) fn open(&self) -> anyhow::Result<(Runtime, Client)> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.clone());
+        let connection = client::Connection { kubeconfig, context, ..client::Connection::default() };
+        let client = runtime.block_on(Client::connect(&connection)).context("cannot connect to the cluster")?;
+        Ok((runtime, client.unthrottled()))
+    }
+}
+
+/// Kyverno's logging flags, which scripts pass. These commands keep no log.
+#[derive(clap::Args)]
+pub(super) struct Logging {
+    #[arg(short, long, hide = true)]
+    v: Option<u8>,
+    #[arg(long, hide = true, aliases = ["alsologtostderr", "skip_headers"], num_args = 0..=1, require_equals = true)]
+    logtostderr: Option<Option<bool>>,
+}
+
+/// Reads `NAME=VALUE`.
+pub(super) fn pair(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or_else(|| format!("expected NAME=VALUE, found {text:?}"))?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

@@ -1,0 +1,51 @@
+//! Compares an object with the one that a test expects.
+
+use pintle_value::Value;
+
+use crate::output::{diff, sorted_yaml};
+
+pub(super) enum Comparison {
+    Equal,
+    /// With a unified diff.
+    Different(String),
+    /// None of the expected objects has this kind and name.
+    Absent,
+}
+
+pub(super) fn compare(actual: &Value, expected: &[Value]) -> Comparison {
+    // Kyverno's CLI once gave `default` to cluster-scoped objects too, and files written for it may still say so.
+    let is_default = |object: &Value| matches!(object.namespace(), "" | "default");
+    let same_namespace = |it: &Value| it.namespace() == actual.namespace() || (is_default(it) && is_default(actual));
+    let same = |it: &&Value| it.gvk() == actual.gvk() && it.name() == actual.name() && same_namespace(it);
+    let Some(expected) = expected.iter().find(same) else { return Comparison::Absent };
+    let [actual, expected] = [actual, expected].map(essentials);
+    if actual == expected {
+        return Comparison::Equal;
+    }
+    Comparison::Different(diff::unified(("expected", &sorted_yaml(&expected)), ("actual", &sorted_yaml(&actual))))
+}
+
+/// Leaves out the labels that record where a generated object came from, and whatever is null or empty.
+fn essentials(object: &Value) -> Value {
+    let is_bookkeeping = |key: &str, value: &Value| {
+        key.starts_with("generate.kyverno.io/") || (key == "app.kubernetes.io/managed-by" && *value == "kyverno")
+    };
+    let labels = object.labels().entries().filter(|(key, value)| !is_bookkeeping(key, value));
+    let labels = labels.map(|(key, value)| (key.clone(), value));
+    let mut essentials = object.clone();
+    essentials.set(&["metadata", "labels"], Value::object(labels));
+    essentials.unset(&["metadata", "namespace"]);
+    tidy(&essentials).unwrap_or_default()
+}
+
+fn tidy(value: &Value) -> Option<Value> {
+    match value {
+        Value::Null => None,
+        Value::Array(items) => Some(Value::array(items.iter().filter_map(tidy))).filter(|it| !it.items().is_empty()),
+        Value::Object(object) => {
+            let entries = object.iter().filter_map(|(key, value)| Some((key.clone(), tidy(value)?)));
+            Some(Value::object(entries)).filter(|it| it.entries().len() > 0)
+        }
+        scalar => Some(scalar.clone()),
+    }
+}

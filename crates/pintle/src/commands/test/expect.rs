@@ -1,0 +1,295 @@
+//! Checks a test's `results`, giving the rows that Kyverno gives, since users' scripts count them.
+//!
+//! Kyverno passes several kinds of expectation that nothing answered. Each is a doubt here: a warning, or with
+//! `--strict` a failure.
+
+use pintle_api::near_miss;
+use pintle_engine::{Effect, Outcome, Status};
+use pintle_policy::matcher::Operation;
+use pintle_policy::{Id, Phase, Policy};
+use pintle_value::{Path, Str, Value, json};
+
+use super::case::{Case, Subject};
+use super::compare::{Comparison, compare};
+use super::{Report, Row};
+use crate::dry_run::{Judgement, Response, generated, is_classic};
+use crate::input::files::{Expectation, ResourceSpec};
+
+pub(super) fn check(case: &Case, strict: bool, report: &mut Report) {
+    for (at, expectation) in &case.expectations {
+        let mut load = |paths: Vec<&Str>| {
+            let objects = case.finder.objects(&paths, &mut report.diagnostics).into_iter();
+            (!paths.is_empty()).then(|| objects.map(|object| case.scene.types.place(object.value)).collect())
+        };
+        let patched = load(expectation.patched_resources.iter().collect());
+        let generated = load(expectation.generated_resource.iter().chain(&expectation.generated_resources).collect());
+        let wanted =
+            json::to_value(&expectation.result).ok().and_then(|it| Status::named(it.text())).unwrap_or(Status::Pass);
+        Checker { case, expectation, at, wanted, patched, generated, strict, report }.run();
+    }
+}
+
+struct Checker<'a> {
+    case: &'a Case,
+    expectation: &'a Expectation,
+    at: &'a Path,
+    wanted: Status,
+    patched: Option<Vec<Value>>,
+    generated: Option<Vec<Value>>,
+    strict: bool,
+    report: &'a mut Report,
+}
+
+/// What an expectation can be about.
+#[derive(Clone, Copy)]
+enum Item<'a> {
+    Subject(&'a Subject, &'a Judgement),
+    Target(&'a Value),
+}
+
+impl<'a> Item<'a> {
+    /// Null for a payload.
+    fn object(self) -> &'a Value {
+        match self {
+            Self::Subject(Subject::Resource(object), _) | Self::Target(object) => object,
+            Self::Subject(Subject::Payload(..), _) => Value::NULL,
+        }
+    }
+
+    fn label(self) -> String {
+        match self {
+            Self::Subject(Subject::Payload(_, path, _), _) => path.to_string(),
+            _ => label(self.object()),
+        }
+    }
+
+    /// Names alone decide: an expectation's `kind` is only a remark.
+    fn is_named(self, wanted: &str) -> bool {
+        match (self, self.object()) {
+            (Self::Subject(Subject::Payload(_, path, _), _), _) => {
+                std::path::Path::new(path).ends_with(wanted.trim_start_matches("./"))
+            }
+            (_, object) => match wanted.split_once('/') {
+                Some((namespace, name)) => object.name() == name && object.namespace() == namespace,
+                None => object.name() == wanted,
+            },
+        }
+    }
+
+    fn fits(self, spec: &ResourceSpec) -> bool {
+        let (object, gvk) = (self.object(), self.object().gvk());
+        (&gvk.group, &gvk.version, object.namespace(), object.name())
+            == (&spec.group, &spec.version, &*spec.namespace, &*spec.name)
+            && (spec.kind.is_empty() || spec.kind == gvk.kind)
+    }
+}
+
+pub(super) fn label(object: &Value) -> String {
+    format!("{}/{}/{}/{}", object.api_version(), object.kind(), object.namespace(), object.name())
+}
+
+impl<'a> Checker<'a> {
+    fn run(&mut self) {
+        let (case, expectation) = (self.case, self.expectation);
+        let judgements = case.judgements(Operation::named(&expectation.operation));
+        let subjects =
+            case.subjects.iter().zip(judgements).map(|(subject, judgement)| Item::Subject(subject, judgement));
+        let all: Vec<_> = case.targets.iter().map(Item::Target).chain(subjects).collect();
+        let mut items = Vec::new();
+        for (index, name) in expectation.resources.iter().enumerate() {
+            let before = items.len();
+            items.extend(all.iter().filter(|item| item.is_named(name)));
+            if items.len() == before {
+                let meant = near_miss(name, all.iter().map(|item| item.object().name()));
+                self.doubt(&self.at.key("resources").index(index), &format!("the test has no resource {name}"), meant);
+            }
+        }
+        items.extend(expectation.resource_specs.iter().flat_map(|spec| all.iter().filter(|item| item.fits(spec))));
+        if items.is_empty() {
+            items = all;
+        }
+        if items.is_empty() {
+            self.row("", false, "Not found", "the test has no resources");
+        }
+        let policy = case.policies.set.policies().iter().find(|policy| self.names(&policy.id));
+        for item in items {
+            match (policy, item) {
+                (None, _) => self.without_policy(item),
+                (Some(policy), Item::Subject(_, judgement)) => self.subject(policy, item, judgement),
+                (Some(_), Item::Target(target)) => self.target(target, judgements),
+            }
+        }
+    }
+
+    fn names(&self, id: &Id) -> bool {
+        self.expectation.policy.rsplit('/').next() == Some(id.name.as_str())
+            && (id.namespace.is_empty()
+                || !self.expectation.policy.contains('/')
+                || id.key() == self.expectation.policy)
+    }
+
+    /// Autogen's rules answer for the rule that they come from.
+    fn is_about(&self, policy: &Policy, rule: &str) -> bool {
+        let wanted = self.expectation.rule.as_str();
+        let names = [Some(rule), rule.strip_prefix("autogen-"), rule.strip_prefix("autogen-cronjob-")];
+        self.names(&policy.id) && (wanted.is_empty() || !is_classic(policy) || names.contains(&Some(wanted)))
+    }
+
+    fn without_policy(&mut self, item: Item<'_>) {
+        if self.case.policies.invalid.iter().any(|id| self.names(id)) {
+            return self.row(&item.label(), false, "Invalid Policy", "the policy has errors");
+        }
+        let names = self.case.policies.set.policies().iter().map(|policy| policy.id.name.as_str());
+        let hint = near_miss(&self.expectation.policy, names).map(|name| format!("; did you mean {name:?}?"));
+        self.row(
+            &item.label(),
+            false,
+            "Not found",
+            &format!("the test has no such policy{}", hint.unwrap_or_default()),
+        );
+    }
+
+    fn subject(&mut self, policy: &Policy, item: Item<'_>, judgement: &Judgement) {
+        // The CEL kinds answer for a target under the target's name alone.
+        let for_trigger = |it: &&Response| it.phase != Phase::MutateExisting || is_classic(&it.policy);
+        let responses = judgement.responses.iter().filter(for_trigger);
+        let outcomes = responses.flat_map(|response| response.outcomes.iter().map(move |outcome| (response, outcome)));
+        let answers: Vec<_> = outcomes.filter(|(_, it)| self.is_about(&it.policy, &it.rule.name)).collect();
+        let Some((first, _)) = answers.first() else { return self.unanswered(policy, item) };
+        if follows_another_pass(first) {
+            self.row(&item.label(), true, "Excluded", "");
+        }
+        for (response, outcome) in answers {
+            if response.phase == Phase::Generate {
+                self.generation(item, outcome);
+            } else {
+                let object = if is_classic(&response.policy) { &response.object } else { &judgement.object };
+                self.answer(&item.label(), outcome, object);
+            }
+        }
+    }
+
+    fn target(&mut self, target: &Value, judgements: &[Judgement]) {
+        let before = self.report.rows.len();
+        for outcome in judgements.iter().flat_map(Judgement::outcomes) {
+            if let Effect::Target(changed) = &outcome.verdict.effect
+                && label(&changed.before) == label(target)
+                && self.is_about(&outcome.policy, &outcome.rule.name)
+            {
+                self.answer(&label(target), outcome, &changed.after);
+            }
+        }
+        let is_subject =
+            |subject: &Subject| matches!(subject, Subject::Resource(object) if label(object) == label(target));
+        let is_named = self.expectation.resources.iter().any(|name| Item::Target(target).is_named(name));
+        if self.report.rows.len() == before && is_named && !self.case.subjects.iter().any(is_subject) {
+            let passed = self.wanted == Status::Skip;
+            self.row(
+                &label(target),
+                passed,
+                if passed { "Excluded" } else { "Not found" },
+                "no rule mutated this target",
+            );
+        }
+    }
+
+    fn answer(&mut self, resource: &str, outcome: &Outcome, object: &Value) {
+        match self.patched.as_deref().map(|expected| compare(object, expected)) {
+            Some(Comparison::Absent) => {
+                self.doubt(
+                    &self.at.key("patchedResources"),
+                    &format!("{resource} is not in this file, so it is not checked"),
+                    None,
+                );
+            }
+            Some(Comparison::Different(diff)) => self.mismatch(resource, "Resource diff", &diff),
+            Some(Comparison::Equal) | None => self.status(resource, outcome),
+        }
+    }
+
+    /// A row for each object that the rule made.
+    fn generation(&mut self, item: Item<'_>, outcome: &Outcome) {
+        if generated(outcome).next().is_none() {
+            if outcome.reported() == self.wanted {
+                return self.status(&item.label(), outcome);
+            }
+            let message = format!("nothing was generated for {}: {}", item.label(), outcome.verdict.message);
+            return self.excluded(item, &self.at.key("result"), &message, None);
+        }
+        for object in generated(outcome) {
+            match self.generated.as_deref().map(|expected| compare(object, expected)) {
+                Some(Comparison::Absent) => {
+                    self.mismatch(object.name(), "Resource error", &format!("{} is not expected", label(object)))
+                }
+                Some(Comparison::Different(diff)) => self.mismatch(object.name(), "Resource diff", &diff),
+                Some(Comparison::Equal) | None => self.status(object.name(), outcome),
+            }
+        }
+    }
+
+    fn status(&mut self, resource: &str, outcome: &Outcome) {
+        self.report.coverage.record(outcome);
+        let (wanted, got) = (self.wanted, outcome.reported());
+        let reason = if wanted == got { "Ok".into() } else { format!("Want {wanted}, got {got}") };
+        self.row(resource, wanted == got, &reason, &outcome.verdict.message);
+    }
+
+    /// A mutation or a generation never fails, so `result: fail` says that the object is not the one in the file.
+    fn mismatch(&mut self, resource: &str, reason: &str, message: &str) {
+        self.row(resource, self.wanted == Status::Fail, reason, message);
+    }
+
+    fn unanswered(&mut self, policy: &Policy, item: Item<'_>) {
+        let (kind, rule) = (&self.expectation.kind, &self.expectation.rule);
+        let is_bystander = !kind.is_empty() && item.object().kind() != kind.as_str();
+        if !policy.rules.iter().any(|it| self.is_about(policy, &it.name)) {
+            let meant = near_miss(rule, policy.rules.iter().map(|it| it.name.as_str()));
+            self.excluded(item, &self.at.key("rule"), &format!("{} has no rule {rule}", policy.id), meant);
+        } else if self.wanted == Status::Skip || is_bystander {
+            self.row(&item.label(), true, "Excluded", "");
+        } else {
+            let message = format!("no rule applied to {}, so `{}` is not checked", item.label(), self.wanted);
+            self.excluded(item, &self.at.key("result"), &message, None);
+        }
+    }
+
+    fn excluded(&mut self, item: Item<'_>, at: &Path, message: &str, meant: Option<&str>) {
+        self.warn(at, message, meant);
+        self.row(&item.label(), !self.strict, "Excluded", message);
+    }
+
+    /// Like [`Checker::excluded`], where Kyverno has no row.
+    fn doubt(&mut self, at: &Path, message: &str, meant: Option<&str>) {
+        self.warn(at, message, meant);
+        if self.strict {
+            self.row("", false, "Not found", message);
+        }
+    }
+
+    fn warn(&mut self, at: &Path, message: &str, meant: Option<&str>) {
+        let hint = meant
+            .map(|name| format!("did you mean {name:?}?"))
+            .or((!self.strict).then(|| "--strict fails this".into()));
+        self.report.diagnostics.push(self.case.origin.error(at, message).into_warning().hint(hint));
+    }
+
+    fn row(&mut self, resource: &str, passed: bool, reason: &str, message: &str) {
+        let (policy, rule) = (self.expectation.policy.clone(), self.expectation.rule.clone());
+        self.report.rows.push(Row {
+            policy,
+            rule,
+            resource: resource.into(),
+            passed,
+            reason: reason.into(),
+            message: message.into(),
+        });
+    }
+}
+
+/// Kyverno goes over a ClusterPolicy once to mutate, once to verify images, once to validate (which takes in
+/// `verifyImages` again) and once to generate. A first pass without the rule leaves an `Excluded` row.
+fn follows_another_pass(response: &Response) -> bool {
+    let pass = |phase| if phase == Phase::MutateExisting { Phase::Mutate } else { phase };
+    let earlier = response.policy.rules.iter().any(|rule| pass(rule.action.phase()) < pass(response.phase));
+    is_classic(&response.policy) && (earlier || response.phase == Phase::VerifyImages)
+}

@@ -1,0 +1,162 @@
+//! `pintle test`
+
+mod case;
+mod checks;
+mod compare;
+mod coverage;
+mod expect;
+mod render;
+mod selector;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use case::Case;
+use coverage::Coverage;
+use rayon::prelude::*;
+use render::{Format, Row};
+use selector::Selector;
+
+use super::flags::Logging;
+use crate::input::{Diagnostics, Finder, GitOptions, Manifest};
+use crate::output::{self, diagnostics};
+
+/// How many tests run between two printings of their results.
+const BATCH: usize = 32;
+
+const EXAMPLES: &str = "Examples:
+  pintle test .
+  pintle test . --strict --test-case-selector policy=require-labels
+  pintle test https://github.com/kyverno/policies/pod-security --git-branch main";
+
+/// Run the tests in folders or Git repositories, and compare the results with those that they expect
+///
+/// Exits with 1 if a test fails or has an error.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Folders or Git repositories to search for test files, or the files themselves
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<String>,
+    /// The name of the test files
+    #[arg(short, long, default_value = "kyverno-test.yaml", value_name = "NAME")]
+    file_name: String,
+    /// Check only the expectations that match; each part may hold wildcards
+    #[arg(short, long, default_value = "policy=*,rule=*,resource=*", value_name = "SELECTOR")]
+    test_case_selector: Selector,
+    /// Print the results of all tests as one document, and everything else on standard error
+    #[arg(short, long, value_name = "FORMAT")]
+    output_format: Option<Format>,
+    /// Show only the expectations that failed
+    #[arg(long)]
+    fail_only: bool,
+    /// Add messages and differences to the results
+    #[arg(long)]
+    detailed_results: bool,
+    /// Fail an expectation that no rule answered, which otherwise passes with a warning
+    #[arg(long)]
+    strict: bool,
+    /// Fail if there are no tests
+    #[arg(long)]
+    require_tests: bool,
+    /// Also show, for each rule, which results the tests have checked
+    #[arg(long)]
+    coverage: bool,
+    /// Let policies read image registries, with Docker's credentials
+    #[arg(long)]
+    registry: bool,
+    /// Print no colour; so does setting NO_COLOR
+    #[arg(long)]
+    remove_color: bool,
+    #[command(flatten)]
+    git: GitOptions,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+/// All that running one test came to.
+#[derive(Default)]
+struct Report {
+    /// What was loaded, in Kyverno's words. Empty if the test did not run.
+    log: String,
+    rows: Vec<Row>,
+    diagnostics: Diagnostics,
+    coverage: Coverage,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.remove_color {
+        output::remove_color();
+    }
+    let mut found = Diagnostics::default();
+    let files = Finder::new(args.git.clone()).files_named(&args.paths, &args.file_name, &mut found);
+    let tests: Vec<_> = files.iter().flat_map(|file| file.values(&mut found)).collect();
+    diagnostics::print(&found)?;
+    let mut notes: Box<dyn Write> =
+        if args.output_format.is_some() { Box::new(anstream::stderr()) } else { Box::new(output::stdout()) };
+    if tests.is_empty() {
+        diagnostics::refuse(found.errors())?;
+        writeln!(notes, "\nNo test yamls available")?;
+        ensure!(!args.require_tests, "no tests found");
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let (mut rows, mut coverage, mut errors) = (Vec::new(), Coverage::default(), found.errors());
+    let progress = output::progress("tests");
+    for batch in tests.chunks(BATCH) {
+        let reports: Vec<_> =
+            batch.par_iter().map(|test| run_one(test, &args)).inspect(|_| progress.advance(1)).collect();
+        for report in reports {
+            progress.suspend(|| print(&report, &args, &mut notes))?;
+            errors += report.diagnostics.errors();
+            coverage.merge(report.coverage);
+            rows.extend(report.rows);
+        }
+    }
+    drop(progress);
+
+    let (total, failed) = (rows.len(), rows.iter().filter(|row| !row.passed).count());
+    if args.coverage {
+        coverage.write(&mut notes)?;
+    }
+    if args.fail_only {
+        rows.retain(|row| !row.passed);
+        writeln!(notes, "\nTest Summary: {failed} out of {total} tests failed\n")?;
+    } else {
+        writeln!(notes, "\nTest Summary: {} tests passed and {failed} tests failed\n", total - failed)?;
+    }
+    match args.output_format {
+        Some(format) => format.write(&rows, args.detailed_results, &mut std::io::stdout().lock())?,
+        None if args.fail_only && failed > 0 => {
+            writeln!(notes, "Aggregated Failed Test Cases : ")?;
+            render::table(&rows, args.detailed_results).write(&mut notes)?;
+        }
+        None => {}
+    }
+    ensure!(failed == 0, "{failed} tests failed");
+    diagnostics::refuse(errors)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_one(test: &Manifest, args: &Args) -> Report {
+    let mut report = Report::default();
+    if let Some(case) = Case::load(test, &args.test_case_selector, &mut report.diagnostics) {
+        report.log = case.log();
+        report.coverage = Coverage::of(&case.policies);
+        expect::check(&case, args.strict, &mut report);
+        checks::check(&case, &mut report);
+    }
+    report
+}
+
+fn print(report: &Report, args: &Args, notes: &mut dyn Write) -> std::io::Result<()> {
+    let mut text = output::printable(&report.log).into_owned().into_bytes();
+    if args.output_format.is_none() && !args.fail_only && !report.rows.is_empty() {
+        writeln!(text)?;
+        render::table(&report.rows, args.detailed_results).write(&mut text)?;
+        writeln!(text)?;
+    }
+    notes.write_all(&text)?;
+    diagnostics::print(&report.diagnostics)
+}

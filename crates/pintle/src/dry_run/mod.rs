@@ -1,0 +1,154 @@
+//! Runs an object through every phase of the engine, as a cluster would, without writing anything.
+
+mod api;
+mod global_context;
+mod inputs;
+mod network;
+mod types;
+mod variables;
+mod world;
+
+use std::sync::Arc;
+
+pub(crate) use global_context::project;
+pub(crate) use inputs::Inputs;
+use pintle_engine::{Effect, Outcome, Request, World, evaluate};
+use pintle_policy::matcher::{Operation, Payload};
+use pintle_policy::{Entry, Family, Phase, Policy, PolicySet};
+use pintle_value::{Str, Value};
+pub(crate) use types::Types;
+pub(crate) use variables::Variables;
+use world::View;
+
+use crate::input::files::{Context, MockCall, UserInfo};
+
+const PHASES: [Phase; 6] =
+    [Phase::Mutate, Phase::VerifyImages, Phase::Validate, Phase::MutateExisting, Phase::Generate, Phase::Delete];
+
+/// All that the user has said about the world around the objects.
+#[derive(Default)]
+pub(crate) struct Scene {
+    pub(crate) variables: Variables,
+    pub(crate) user: UserInfo,
+    pub(crate) types: Types,
+    /// Objects that are stored for policies to find: targets, parameters, and those of Context and ClusterResource.
+    pub(crate) stored: Vec<Value>,
+    /// Objects that are stored for the policy of this name alone.
+    pub(crate) clone_sources: Vec<(Str, Value)>,
+    /// The objects under evaluation, which a ClusterPolicy can find too.
+    pub(crate) inputs: Inputs,
+    pub(crate) api: Api,
+    pub(crate) images: Vec<Value>,
+    pub(crate) calls: Vec<MockCall>,
+    /// The data of each mocked GlobalContextEntry.
+    pub(crate) global_context: Vec<(Str, Value)>,
+    /// Answers whatever the rest does not.
+    pub(crate) cluster: Option<Box<dyn World + Send + Sync>>,
+}
+
+/// How far the files stand in for an API server.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Api {
+    /// There is none, so context entries that would call it are passed over.
+    #[default]
+    Absent,
+    /// It answers from the files, which may lack what a policy asks for.
+    Partial,
+    /// The files are a whole cluster: what they lack does not exist.
+    Complete,
+}
+
+/// What one policy said of an object in one phase.
+#[derive(Clone, Debug)]
+pub(crate) struct Response {
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) phase: Phase,
+    /// Never empty.
+    pub(crate) outcomes: Vec<Outcome>,
+    /// With the mutations of this policy and of those before it.
+    pub(crate) object: Value,
+}
+
+/// What all policies made of an object.
+#[derive(Clone, Debug)]
+pub(crate) struct Judgement {
+    /// After all mutations.
+    pub(crate) object: Value,
+    pub(crate) responses: Vec<Response>,
+}
+
+impl Judgement {
+    pub(crate) fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.responses.iter().flat_map(|response| &response.outcomes)
+    }
+}
+
+impl Scene {
+    /// Stores objects, and learns the types that any of them define.
+    pub(crate) fn store(&mut self, objects: impl IntoIterator<Item = Value>) {
+        let objects: Vec<_> = objects.into_iter().collect();
+        self.types.define(&objects);
+        self.stored.extend(objects.into_iter().map(|object| self.types.place(object)));
+    }
+
+    pub(crate) fn add_context(&mut self, context: Context) {
+        self.store(context.spec.resources);
+        self.images.extend(context.spec.images);
+    }
+
+    /// Evaluates a Kubernetes object that has been through [`Types::place`]. Without an operation, the values' is
+    /// used, or else `CREATE`.
+    pub(crate) fn judge(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> Judgement {
+        let api = self.types.of(&object.gvk());
+        let mut request = Request::new(Operation::Create, api, object.clone());
+        if !self.user.user_info.is_null() {
+            request = request.with_user(self.user.user_info.clone());
+        }
+        let mut judgement = self.run(policies, request, operation);
+        if policies.policies().iter().any(|policy| policy.source["spec"]["evaluation"]["mode"] == "JSON") {
+            judgement.responses.extend(self.judge_payload(policies, Payload::Json, &judgement.object).responses);
+        }
+        judgement
+    }
+
+    /// Evaluates a document that is not a Kubernetes object.
+    pub(crate) fn judge_payload(&self, policies: &PolicySet, form: Payload, document: &Value) -> Judgement {
+        self.run(policies, Request::payload(form, document.clone()), Some(Operation::Create))
+    }
+
+    /// Policies run one at a time, because each may have values of its own. `create` carries the object between them.
+    fn run(&self, policies: &PolicySet, mut create: Request, operation: Option<Operation>) -> Judgement {
+        let mut responses = Vec::new();
+        for phase in PHASES {
+            let entries: Vec<&Entry> = create.candidates(policies, phase).collect();
+            for rules in entries.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
+                let Some(Entry { policy, .. }) = rules.first() else { continue };
+                let values = self.variables.for_object(policy, create.name());
+                let request = variables::shape(&create, &values, operation.filter(|_| phase != Phase::Delete));
+                let evaluation =
+                    evaluate(rules.iter().copied(), &request, &View { scene: self, policy, values: &values });
+                if evaluation.outcomes.is_empty() {
+                    continue;
+                }
+                let mutated = |outcome: &Outcome| matches!(outcome.verdict.effect, Effect::Patched(_));
+                if evaluation.outcomes.iter().any(mutated) {
+                    create = create.with_object(evaluation.object);
+                }
+                let (policy, object) = (Arc::clone(policy), create.object().clone());
+                responses.push(Response { policy, phase, outcomes: evaluation.outcomes, object });
+            }
+        }
+        Judgement { object: create.object().clone(), responses }
+    }
+}
+
+/// Whether a policy is of the kinds that have named rules and `{{ }}` variables.
+pub(crate) fn is_classic(policy: &Policy) -> bool {
+    matches!(policy.id.kind.family, Family::Classic | Family::Cleanup)
+}
+
+/// The objects that an outcome would create.
+pub(crate) fn generated(outcome: &Outcome) -> impl Iterator<Item = &Value> {
+    let all = if let Effect::Generated(all) = &outcome.verdict.effect { all.as_slice() } else { &[] };
+    all.iter().map(|generated| &generated.object)
+}

@@ -1,0 +1,206 @@
+//! The files of `cli.kyverno.io/v1alpha1`: Test, Values, UserInfo, Context and ClusterResource.
+//!
+//! Each accepts `apiVersion`, `kind` and `metadata` without checking them, as files from before Kyverno 1.11 have none.
+
+use pintle_api::report::Verdict;
+use pintle_value::{Str, Value};
+use serde::Deserialize;
+
+/// Declares structs whose fields are spelled in camel case and may all be absent. A field that starts with an
+/// underscore is accepted and has no effect.
+macro_rules! files {
+    ($($(#[$meta:meta])* struct $name:ident { $($(#[$attr:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub(crate) struct $name { $($(#[$attr])* pub(crate) $field: $type,)* }
+    )*};
+}
+
+files! {
+    /// Paths are relative to the test's own file.
+    struct Test {
+        _api_version: Str,
+        _kind: Str,
+        metadata: Value,
+        /// The old place of `metadata.name`.
+        name: Str,
+        policies: Vec<Str>,
+        exceptions: Vec<Str>,
+        resources: Vec<Str>,
+        target_resources: Vec<Str>,
+        param_resources: Vec<Str>,
+        cluster_resources: Vec<Str>,
+        json_payload: Option<Str>,
+        json_payloads: Vec<Str>,
+        http_payloads: Vec<Str>,
+        envoy_payloads: Vec<Str>,
+        variables: Option<Str>,
+        values: Option<Values>,
+        userinfo: Option<Str>,
+        context: Option<Str>,
+        api_call_responses: Vec<MockCall>,
+        global_context_entries: Vec<MockEntry>,
+        results: Vec<Expectation>,
+        checks: Vec<Check>,
+    }
+
+    struct Expectation {
+        /// `name` or `namespace/name`.
+        policy: Str,
+        rule: Str,
+        kind: Str,
+        /// Each `name` or `namespace/name`, or the path of a payload.
+        resources: Vec<Str>,
+        resource_specs: Vec<ResourceSpec>,
+        operation: Str,
+        result: Option<Verdict>,
+        patched_resources: Option<Str>,
+        generated_resource: Option<Str>,
+        generated_resources: Vec<Str>,
+        clone_source_resource: Option<Str>,
+        /// The old spelling of `result`.
+        status: Option<Verdict>,
+        /// The old spelling of `resources`, with `namespace`.
+        resource: Option<Str>,
+        namespace: Option<Str>,
+        /// The old spelling of `patchedResources`.
+        patched_resource: Option<Str>,
+        _is_validating_admission_policy: bool,
+        _is_mutating_admission_policy: bool,
+        _is_validating_policy: bool,
+        _is_mutating_policy: bool,
+        _is_generating_policy: bool,
+        _is_deleting_policy: bool,
+        _is_image_validating_policy: bool,
+        _is_cleanup_policy: bool,
+    }
+
+    struct ResourceSpec {
+        group: Str,
+        version: Str,
+        kind: Str,
+        namespace: Str,
+        name: Str,
+        _subresource: Str,
+    }
+
+    /// Assertion trees over the outcomes that `match` selects.
+    struct Check {
+        r#match: CheckMatch,
+        assert: Value,
+        error: Value,
+    }
+
+    struct CheckMatch {
+        resource: Value,
+        policy: Value,
+        rule: Value,
+    }
+
+    struct MockCall {
+        url: Str,
+        url_path: Str,
+        /// Empty for any.
+        method: Str,
+        response: MockResponse,
+    }
+
+    struct MockResponse {
+        status_code: Option<u16>,
+        body: Value,
+    }
+
+    /// Stands in for a GlobalContextEntry.
+    struct MockEntry {
+        name: Str,
+        data: Value,
+        resources: Vec<Value>,
+        resource_files: Vec<Str>,
+        field_path: Str,
+        projections: Vec<MockProjection>,
+    }
+
+    struct MockProjection {
+        name: Str,
+        path: Str,
+    }
+
+    /// In every map of values, a key is a dotted path such as `request.operation`.
+    struct Values {
+        _api_version: Str,
+        _kind: Str,
+        _metadata: Value,
+        global_values: Value,
+        policies: Vec<PolicyValues>,
+        namespace_selector: Vec<NamespaceLabels>,
+        namespaces: Vec<Value>,
+        subresources: Vec<Subresource>,
+    }
+
+    struct PolicyValues {
+        name: Str,
+        resources: Vec<ResourceValues>,
+        rules: Vec<RuleValues>,
+    }
+
+    struct ResourceValues {
+        name: Str,
+        values: Value,
+    }
+
+    struct RuleValues {
+        name: Str,
+        values: Value,
+        /// Each value is a list, of which only the first item is used, as in Kyverno.
+        foreach_values: Value,
+    }
+
+    struct NamespaceLabels {
+        name: Str,
+        labels: Value,
+    }
+
+    /// Both are Kubernetes' `APIResource`.
+    struct Subresource {
+        subresource: Value,
+        parent_resource: Value,
+    }
+
+    struct UserInfo {
+        _api_version: Str,
+        _kind: Str,
+        _metadata: Value,
+        _synchronize: bool,
+        _dry_run: bool,
+        roles: Vec<Str>,
+        cluster_roles: Vec<Str>,
+        /// Kubernetes' `UserInfo`.
+        user_info: Value,
+    }
+
+    struct Context {
+        _api_version: Str,
+        _kind: Str,
+        _metadata: Value,
+        spec: ContextSpec,
+    }
+
+    struct ContextSpec {
+        resources: Vec<Value>,
+        images: Vec<Value>,
+    }
+
+    struct ClusterResource {
+        _api_version: Str,
+        _kind: Str,
+        _metadata: Value,
+        spec: ClusterResourceSpec,
+    }
+
+    struct ClusterResourceSpec {
+        /// Paths, relative to the test.
+        crds: Vec<Str>,
+        resources: Vec<Value>,
+    }
+}
