@@ -209,9 +209,10 @@ impl Parser<'_> {
         Ok(Kind::List(items))
     }
 
+    /// As between arguments, a comma may be missing.
     fn hash(&mut self) -> Parsed<Kind> {
         let (mut keys, mut values) = (Vec::new(), Vec::new());
-        while keys.is_empty() || self.eat(',')? {
+        while keys.is_empty() || self.eat(',')? || matches!(self.token, Token::Name(_) | Token::QuotedName(_)) {
             let error = self.unexpected("a key");
             let (Token::Name(key) | Token::QuotedName(key)) = self.advance()? else { return Err(error) };
             self.expect(':')?;

@@ -21,7 +21,8 @@ pub(super) struct Check {
     pub(super) run: fn(Pod) -> Findings,
 }
 
-const fn baseline(
+/// A check of the baseline level.
+const fn check(
     id: &'static str,
     control: Control,
     since: u32,
@@ -31,47 +32,45 @@ const fn baseline(
     Check { id, control, level: Level::Baseline, since, reason, run }
 }
 
-const fn restricted(
-    id: &'static str,
-    control: Control,
-    since: u32,
-    reason: &'static str,
-    run: fn(Pod) -> Findings,
-) -> Check {
-    Check { level: Level::Restricted, ..baseline(id, control, since, reason, run) }
+const fn restricted(check: Check) -> Check {
+    Check { level: Level::Restricted, ..check }
 }
 
 /// In the order of Kyverno's messages.
 pub(super) static CHECKS: [Check; 19] = [
-    restricted("allowPrivilegeEscalation", Control::ESCALATION, 8, "allowPrivilegeEscalation != false", escalation),
-    baseline("appArmorProfile", Control::APP_ARMOR, 0, "forbidden AppArmor profile", app_armor),
-    baseline("capabilities_baseline", Control::CAPABILITIES, 0, "non-default capabilities", |pod| {
+    restricted(check(
+        "allowPrivilegeEscalation",
+        Control::ESCALATION,
+        8,
+        "allowPrivilegeEscalation != false",
+        escalation,
+    )),
+    check("appArmorProfile", Control::APP_ARMOR, 0, "forbidden AppArmor profile", app_armor),
+    check("capabilities_baseline", Control::CAPABILITIES, 0, "non-default capabilities", |pod| {
         added(pod, &DEFAULT_CAPABILITIES)
     }),
-    restricted("capabilities_restricted", Control::CAPABILITIES, 22, "unrestricted capabilities", capabilities),
-    baseline("hostNamespaces", Control::HOST_NAMESPACES, 0, "host namespaces", host_namespaces),
-    baseline("hostPathVolumes", Control::HOST_PATH, 0, "hostPath volumes", host_paths),
-    baseline("hostPorts", Control::HOST_PORTS, 0, "hostPort", host_ports),
-    baseline("hostProbesAndHostLifecycle", Control::HOST_PROBES, 34, "probe or lifecycle host", host_probes),
-    baseline("privileged", Control::PRIVILEGED, 0, "privileged", |pod| {
+    restricted(check("capabilities_restricted", Control::CAPABILITIES, 22, "unrestricted capabilities", capabilities)),
+    check("hostNamespaces", Control::HOST_NAMESPACES, 0, "host namespaces", host_namespaces),
+    check("hostPathVolumes", Control::HOST_PATH, 0, "hostPath volumes", host_paths),
+    check("hostPorts", Control::HOST_PORTS, 0, "hostPort", host_ports),
+    check("hostProbesAndHostLifecycle", Control::HOST_PROBES, 34, "probe or lifecycle host", host_probes),
+    check("privileged", Control::PRIVILEGED, 0, "privileged", |pod| {
         pod.settings(Place::Containers, &["privileged"], is_false)
     }),
-    baseline("procMount", Control::PROC_MOUNT, 0, "procMount", |pod| {
-        unless(pod.has_user_namespace(), || proc_mount(pod))
-    }),
-    restricted("procMount_restricted", Control::PROC_MOUNT, 35, "procMount", |pod| {
+    check("procMount", Control::PROC_MOUNT, 0, "procMount", |pod| unless(pod.has_user_namespace(), || proc_mount(pod))),
+    restricted(check("procMount_restricted", Control::PROC_MOUNT, 35, "procMount", |pod| {
         unless(!pod.has_user_namespace(), || proc_mount(pod))
-    }),
-    restricted("restrictedVolumes", Control::VOLUME_TYPES, 0, "restricted volume types", volume_types),
-    restricted("runAsNonRoot", Control::NON_ROOT, 0, "runAsNonRoot != true", non_root),
-    restricted("runAsUser", Control::NON_ROOT_USER, 23, "runAsUser=0", non_root_user),
-    baseline("seLinuxOptions", Control::SE_LINUX, 0, "seLinuxOptions", se_linux),
-    baseline("seccompProfile_baseline", Control::SECCOMP, 0, "seccompProfile", seccomp),
-    restricted("seccompProfile_restricted", Control::SECCOMP, 19, "seccompProfile", |pod| {
+    })),
+    restricted(check("restrictedVolumes", Control::VOLUME_TYPES, 0, "restricted volume types", volume_types)),
+    restricted(check("runAsNonRoot", Control::NON_ROOT, 0, "runAsNonRoot != true", non_root)),
+    restricted(check("runAsUser", Control::NON_ROOT_USER, 23, "runAsUser=0", non_root_user)),
+    check("seLinuxOptions", Control::SE_LINUX, 0, "seLinuxOptions", se_linux),
+    check("seccompProfile_baseline", Control::SECCOMP, 0, "seccompProfile", seccomp),
+    restricted(check("seccompProfile_restricted", Control::SECCOMP, 19, "seccompProfile", |pod| {
         unless(pod.is_windows(), || inherited(pod, SECCOMP, is_confined))
-    }),
-    baseline("sysctls", Control::SYSCTLS, 0, "forbidden sysctls", sysctls),
-    baseline("windowsHostProcess", Control::HOST_PROCESS, 0, "hostProcess", |pod| {
+    })),
+    check("sysctls", Control::SYSCTLS, 0, "forbidden sysctls", sysctls),
+    check("windowsHostProcess", Control::HOST_PROCESS, 0, "hostProcess", |pod| {
         pod.settings(Place::Both, &["windowsOptions", "hostProcess"], is_false)
     }),
 ];
@@ -258,11 +257,9 @@ fn volume_types(pod: Pod) -> Findings {
     let faults = pod.spec().value["volumes"].items().iter().enumerate().filter_map(|(index, volume)| {
         let mut sources =
             volume.entries().filter(|(key, source)| *key != "name" && !source.is_null()).map(|(key, _)| key.as_str());
-        let is_safe = sources.clone().any(|source| SAFE_VOLUMES.contains(&source));
-        (!is_safe).then(|| {
-            pod.spec()
-                .finding(format_args!("volumes[{index}].{}", sources.next().unwrap_or("unknown")), Fault::Forbidden)
-        })
+        // A volume without a source is an emptyDir.
+        let source = sources.find(|source| !SAFE_VOLUMES.contains(source))?;
+        Some(pod.spec().finding(format_args!("volumes[{index}].{source}"), Fault::Forbidden))
     });
     faults.collect()
 }

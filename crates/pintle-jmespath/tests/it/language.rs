@@ -118,3 +118,8 @@ fn the_tree_is_drawn() {
     let expected = "ASTNotExpression {\n  children: {\n    ASTField {\n      value: \"a\"\n    }\n}\n";
     assert_eq!(Expression::compile("!a").unwrap().ast().to_string(), expected);
 }
+
+#[test]
+fn commas_may_be_missing_in_hashes_and_calls() {
+    assert_eq!(show("{a: trim('xax' 'x',) b: `1`}", &json!({})), r#"{"a":"a","b":1}"#);
+}

@@ -1,6 +1,7 @@
 //! The classic kinds, from document to outcome.
 
 mod laws;
+mod pod_security;
 mod story;
 mod suites;
 
