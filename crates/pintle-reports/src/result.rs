@@ -1,0 +1,125 @@
+//! An outcome as an entry of a report.
+
+use std::collections::BTreeMap;
+
+use pintle_engine::{Effect, Outcome, Status};
+use pintle_policy::{Family, Policy, Rule};
+use pintle_value::{Object, Str, Value, format_str};
+
+/// The most bytes of a message or a property that a report keeps.
+const MAX_TEXT: usize = 8 << 10;
+const CLASSIC_SOURCE: &str = "kyverno";
+const SEVERITIES: [&str; 5] = ["critical", "high", "medium", "low", "info"];
+
+/// What a result is about. A writer replaces all results of a key at once. Keys sort as a report's results do.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key {
+    policy: Str,
+    /// Empty for the kinds that have no named rules, whatever their results show.
+    rule: Str,
+    source: Str,
+}
+
+/// Results by key. A key without results stands for a rule that was evaluated and had nothing to say.
+pub(crate) type Results = BTreeMap<Key, Vec<Value>>;
+
+impl Key {
+    pub(crate) fn of(policy: &Policy, rule: &Rule) -> Self {
+        Self::new(source(policy.id.kind.family), policy.id.key(), &rule.name)
+    }
+
+    fn new(source: &str, policy: Str, rule: &str) -> Self {
+        Self { policy, rule: if source == CLASSIC_SOURCE { rule } else { "" }.into(), source: source.into() }
+    }
+}
+
+/// The results of a stored report.
+pub(crate) fn stored(report: &Value) -> Results {
+    let mut results = Results::new();
+    for result in report["results"].items() {
+        let key = Key::new(result["source"].text(), result["policy"].text().into(), result["rule"].text());
+        results.entry(key).or_default().push(result.clone());
+    }
+    results
+}
+
+/// A result without its timestamp, as text that is equal for equal results in whatever order their fields are.
+pub(crate) fn content(result: &Value) -> String {
+    let properties = result["properties"].entries().map(|(key, value)| (key, value.text())).collect::<BTreeMap<_, _>>();
+    let fields = ["rule", "result", "message", "category", "severity"].map(|field| result[field].text());
+    format!("{fields:?} {} {properties:?}", result["scored"] == Value::Bool(true))
+}
+
+fn source(family: Family) -> &'static str {
+    match family {
+        Family::Classic | Family::Cleanup => CLASSIC_SOURCE,
+        Family::Validating => "KyvernoValidatingPolicy",
+        Family::Mutating => "KyvernoMutatingPolicy",
+        Family::Generating => "KyvernoGeneratingPolicy",
+        Family::Deleting => "KyvernoDeletingPolicy",
+        Family::ImageValidating => "KyvernoImageValidatingPolicy",
+        Family::ValidatingAdmission => "ValidatingAdmissionPolicy",
+        Family::MutatingAdmission => "MutatingAdmissionPolicy",
+    }
+}
+
+/// One entry of a report's `results`, without its timestamp.
+pub fn render(outcome: &Outcome) -> Value {
+    let (policy, family) = (&outcome.policy, outcome.policy.id.kind.family);
+    let annotation = |name| policy.source.annotations()[name].text();
+    let severity = Some(annotation("policies.kyverno.io/severity")).filter(|severity| SEVERITIES.contains(severity));
+    let rule = match outcome.rule_name() {
+        "" if matches!(family, Family::Generating | Family::MutatingAdmission) => &policy.id.name,
+        name => name,
+    };
+    let texts = [
+        ("source", source(family).into()),
+        ("policy", policy.id.key()),
+        ("rule", rule.into()),
+        ("result", outcome.reported().as_str().into()),
+        ("message", cut(&outcome.verdict.message)),
+        ("category", annotation("policies.kyverno.io/category").into()),
+        ("severity", severity.unwrap_or_default().into()),
+    ];
+    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(field, text)| (field, Value::from(text)));
+    let scored = outcome.is_scored().then_some(("scored", Value::Bool(true)));
+    Value::object(texts.chain(scored).chain([("properties", properties(outcome).into())]))
+}
+
+fn properties(outcome: &Outcome) -> Object {
+    let Outcome { policy, verdict, .. } = outcome;
+    let in_scans = policy.settings.background && policy.id.kind.family != Family::Generating;
+    let mut properties: Object = verdict.properties.iter().map(|(key, text)| (key.clone(), cut(text).into())).collect();
+    let mut list = |key: &str, separator: &str, items: Vec<Str>| {
+        if !items.is_empty() {
+            properties.insert(key, cut(&items.join(separator).into()));
+        }
+    };
+    list("exceptions", ",", verdict.exceptions.iter().map(|exception| exception.source.name().into()).collect());
+    match &verdict.effect {
+        Effect::Generated(all) => list("generated-resources", "; ", all.iter().map(|it| describe(&it.object)).collect()),
+        Effect::Target(target) => list("patched-target", "", vec![describe(&target.before)]),
+        Effect::None | Effect::Patched(_) => {}
+    }
+    properties.insert("process", if in_scans { "background scan" } else { "admission review" });
+    properties
+}
+
+fn describe(object: &Value) -> Str {
+    let (gvk, name) = (object.gvk(), object.name());
+    let named = format_str!("{}/{}, Kind={} Name={name}", gvk.group, gvk.version, gvk.kind);
+    if object.namespace().is_empty() { named } else { format_str!("{named} Namespace={}", object.namespace()) }
+}
+
+fn cut(text: &Str) -> Str {
+    match text.split_at_checked(text.floor_char_boundary(MAX_TEXT)) {
+        Some((kept, rest)) if !rest.is_empty() => format_str!("{kept}... ({} more bytes)", rest.len()),
+        _ => text.clone(),
+    }
+}
+
+/// A report's `summary` of these results.
+pub fn summary(results: &[Value]) -> Value {
+    let count = |status: &str| results.iter().filter(|result| result["result"] == status).count();
+    Value::object(Status::ALL.map(|status| (status.as_str(), count(status.as_str()))))
+}
