@@ -15,6 +15,7 @@ mod outcome;
 mod pipeline;
 mod pod_security;
 mod request;
+mod secrecy;
 pub mod world;
 
 pub use matching::matches;

@@ -7,7 +7,7 @@ use smallvec::smallvec;
 
 use crate::context::{Context, Verdicts};
 use crate::world::{Error, Memory, Outside, World};
-use crate::{Effect, Outcome, Request, Status, Verdict, cel, classic, matches};
+use crate::{Effect, Outcome, Request, Status, Verdict, cel, classic, matches, secrecy};
 
 /// What a run of rules came to.
 #[derive(Clone, Debug)]
@@ -58,6 +58,9 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
                 verdict,
             });
         }
+    }
+    if world.options().mask_secrets {
+        secrecy::mask(&mut outcomes, [request.object(), request.old_object()].into_iter().chain(&memory.into_values()));
     }
     Evaluation { object: request.object().clone(), outcomes }
 }

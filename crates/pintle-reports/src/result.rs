@@ -66,7 +66,7 @@ fn source(family: Family) -> &'static str {
 /// One entry of a report's `results`, without its timestamp.
 pub fn render(outcome: &Outcome) -> Value {
     let (policy, family) = (&outcome.policy, outcome.policy.id.kind.family);
-    let annotation = |name| policy.source.annotations()[name].text();
+    let annotation = |name: &str| policy.source.annotations()[name].text();
     let severity = Some(annotation("policies.kyverno.io/severity")).filter(|severity| SEVERITIES.contains(severity));
     let rule = match outcome.rule_name() {
         "" if matches!(family, Family::Generating | Family::MutatingAdmission) => &policy.id.name,

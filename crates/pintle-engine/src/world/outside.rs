@@ -14,6 +14,13 @@ pub(crate) struct Memory {
     http: Answers<HttpAnswer>,
 }
 
+impl Memory {
+    /// Everything that was read from the cluster.
+    pub(crate) fn into_values(self) -> Vec<Value> {
+        self.values.into_inner().into_values().flatten().collect()
+    }
+}
+
 type Answers<T> = RefCell<BTreeMap<String, Result<T, Error>>>;
 
 /// One policy's handle on the world. Every read that could leave a namespaced policy's namespace is checked here, and

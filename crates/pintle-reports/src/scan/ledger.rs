@@ -57,8 +57,8 @@ impl Ledger {
     /// The keys for which the report says something else.
     pub(super) fn differing(&self, uid: &str, results: &Results) -> HashSet<Key> {
         let line = self.reports.get(uid);
-        let stored = |key| line.and_then(|line| line.digests.get(line.keys.binary_search(key).ok()?).copied());
-        let differs = |(key, results): &(&Key, &Vec<Value>)| stored(*key) != (!results.is_empty()).then(|| digest(results));
+        let stored = |key: &Key| line.and_then(|line| line.digests.get(line.keys.binary_search(key).ok()?).copied());
+        let differs = |(key, results): &(&Key, &Vec<Value>)| stored(key) != (!results.is_empty()).then(|| digest(results));
         results.iter().filter(differs).map(|(key, _)| key.clone()).collect()
     }
 

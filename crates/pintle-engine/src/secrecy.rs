@@ -1,0 +1,59 @@
+//! Keeps Secrets' data out of messages, which go on to events, reports and logs.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use pintle_value::{Str, Value};
+
+use crate::{Effect, Outcome};
+
+const MASK: &str = "**REDACTED**";
+/// Shorter values occur in any text by chance, and masking them there would spell them out.
+const SHORTEST: usize = 4;
+
+/// Masks the data of every Secret among `objects` and the outcomes' own targets and sources.
+pub(crate) fn mask<'a>(outcomes: &mut [Outcome], objects: impl Iterator<Item = &'a Value>) {
+    let mut secrets = Vec::new();
+    objects.for_each(|object| gather(object, &mut secrets));
+    for outcome in &*outcomes {
+        match &outcome.verdict.effect {
+            Effect::Target(target) => gather(&target.before, &mut secrets),
+            Effect::Generated(all) => all.iter().flat_map(|it| &it.source).for_each(|source| gather(source, &mut secrets)),
+            Effect::None | Effect::Patched(_) => {}
+        }
+    }
+    if secrets.is_empty() {
+        return;
+    }
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    for Outcome { policy, verdict, .. } in outcomes {
+        for text in std::iter::once(&mut verdict.message).chain(verdict.properties.iter_mut().map(|(_, text)| text)) {
+            // What the policy itself spells out is no secret.
+            for secret in &secrets {
+                if text.contains(secret.as_str()) && !policy.source.to_string().contains(secret.as_str()) {
+                    *text = text.replace(secret.as_str(), MASK).into();
+                }
+            }
+        }
+    }
+}
+
+/// Takes the values of a Secret, or of a list of them, both as stored and decoded.
+fn gather(object: &Value, secrets: &mut Vec<Str>) {
+    let all = match object.kind() {
+        "Secret" => std::slice::from_ref(object),
+        "SecretList" => object["items"].items(),
+        _ if object[0].kind() == "Secret" => object.items(),
+        _ => &[],
+    };
+    for secret in all {
+        for (_, stored) in secret["data"].entries().chain(secret["stringData"].entries()) {
+            let decoded = BASE64_STANDARD.decode(stored.text()).unwrap_or_default();
+            let decoded = String::from_utf8_lossy(&decoded);
+            // A message may quote a value as JSON, or show a part of one that has several lines.
+            let quoted = Value::from(&*decoded).to_string();
+            let forms = [stored.text(), decoded.trim(), quoted.trim_matches('"')].into_iter().chain(decoded.lines());
+            let is_secret = |form: &&str| form.len() >= SHORTEST && ![secret.name(), secret.namespace()].contains(form);
+            secrets.extend(forms.filter(is_secret).map(Str::new));
+        }
+    }
+}
