@@ -17,7 +17,9 @@ pub(crate) fn mask<'a>(outcomes: &mut [Outcome], objects: impl Iterator<Item = &
     for outcome in &*outcomes {
         match &outcome.verdict.effect {
             Effect::Target(target) => gather(&target.before, &mut secrets),
-            Effect::Generated(all) => all.iter().flat_map(|it| &it.source).for_each(|source| gather(source, &mut secrets)),
+            Effect::Generated(all) => {
+                all.iter().flat_map(|it| &it.source).for_each(|source| gather(source, &mut secrets))
+            }
             Effect::None | Effect::Patched(_) => {}
         }
     }

@@ -88,7 +88,11 @@ mod tests {
         let (queue, done) = (Queue::new(4), Arc::new(Mutex::new(Vec::new())));
         let offer = |key, weight, seconds| {
             let done = Arc::clone(&done);
-            queue.offer(key, weight, tokio::time::sleep(Duration::from_secs(seconds)).map(move |()| done.lock().push(seconds)).boxed())
+            queue.offer(
+                key,
+                weight,
+                tokio::time::sleep(Duration::from_secs(seconds)).map(move |()| done.lock().push(seconds)).boxed(),
+            )
         };
         assert_eq!([offer("a", 1, 9), offer("a", 1, 1), offer("b", 2, 5), offer("c", 1, 2)], [true, true, true, false]);
         assert!(queue.is_busy(&"a"));

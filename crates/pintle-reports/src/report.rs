@@ -32,8 +32,10 @@ impl Subject {
 
     /// `None` for a report that is not named after the one object that it is about.
     pub(crate) fn of_report(report: &Value) -> Option<Self> {
-        let [api_version, kind, name, uid] = ["apiVersion", "kind", "name", "uid"].map(|key| report["scope"][key].text().into());
-        Some(Self { api_version, kind, namespace: report.namespace().into(), name, uid }).filter(|it| it.uid == report.name())
+        let [api_version, kind, name, uid] =
+            ["apiVersion", "kind", "name", "uid"].map(|key| report["scope"][key].text().into());
+        Some(Self { api_version, kind, namespace: report.namespace().into(), name, uid })
+            .filter(|it| it.uid == report.name())
     }
 
     pub(crate) fn is(&self, api: &ApiType) -> bool {
@@ -69,7 +71,13 @@ pub(crate) enum Write {
 
 /// Puts `fresh` in place of the stored results with the same keys. A result that says what it said before keeps its
 /// timestamp, so time alone never causes a write.
-pub(crate) fn revise(stored: Option<&Value>, subject: &Subject, fresh: &Results, format: Format, now: Timestamp) -> Write {
+pub(crate) fn revise(
+    stored: Option<&Value>,
+    subject: &Subject,
+    fresh: &Results,
+    format: Format,
+    now: Timestamp,
+) -> Write {
     let mut merged = stored.map(result::stored).unwrap_or_default();
     let is_whole = merged.keys().all(|key| fresh.contains_key(key));
     for (key, results) in fresh {
@@ -158,8 +166,11 @@ mod tests {
     #[test]
     fn only_the_evaluated_keys_are_replaced() {
         let report = created(vec![result("b", "pass", "fine"), result("a", "pass", "fine")]);
-        let Write::Replace(report) = revised(Some(&report), &keyed(vec![result("b", "fail", "bad")]), 2) else { panic!() };
-        let row = |it: &Value| format!("{} {} {}", it["policy"].text(), it["result"].text(), it["timestamp"]["seconds"]);
+        let Write::Replace(report) = revised(Some(&report), &keyed(vec![result("b", "fail", "bad")]), 2) else {
+            panic!()
+        };
+        let row =
+            |it: &Value| format!("{} {} {}", it["policy"].text(), it["result"].text(), it["timestamp"]["seconds"]);
         assert_eq!(report["results"].items().iter().map(row).collect::<Vec<_>>(), ["a pass 1", "b fail 2"]);
         assert_eq!(report["summary"], json!({"pass": 1, "fail": 1, "warn": 0, "error": 0, "skip": 0}));
     }

@@ -23,6 +23,7 @@ use crate::writer::{Writer, weight};
 const CONFIRMATION_TIME: Duration = Duration::from_secs(35);
 /// How long a result is kept while the API server does not answer.
 const PATIENCE: Duration = Duration::from_secs(300);
+const FLUSH_TIME: Duration = Duration::from_secs(2);
 /// How far the API server's clock may be behind ours.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 
@@ -44,7 +45,7 @@ impl Reporter {
 
     /// Reports on a request that was allowed, once it is seen to have been stored. `evaluated` are the rules that were
     /// tried: one that no longer matches loses its earlier result.
-    pub fn admitted<'a>(&self, request: &Request, evaluated: impl IntoIterator<Item = &'a Entry>, outcomes: &[Outcome]) {
+    pub fn admitted(&self, request: &Request, evaluated: &[&Entry], outcomes: &[Outcome]) {
         if !self.options.admission || !has_report(request) {
             return;
         }
@@ -73,13 +74,16 @@ impl Reporter {
             policy.id.kind.family != Family::Classic && policy.rules.iter().any(|rule| self.options.scans(policy, rule))
         };
         let mut results = Results::new();
-        self.collect(outcomes.iter().filter(|it| self.options.reports(&it.policy, &it.rule) && !is_scanned(it)), &mut results);
+        self.collect(
+            outcomes.iter().filter(|it| self.options.reports(&it.policy, &it.rule) && !is_scanned(it)),
+            &mut results,
+        );
         self.submit(request, results, Landing::Stored);
     }
 
-    /// Waits until what is queued has been written.
+    /// Waits until what is queued has been written, but only briefly: some of it is about writes that never landed.
     pub async fn flush(&self) {
-        self.queue.drained().await;
+        let _ = tokio::time::timeout(FLUSH_TIME, self.queue.drained()).await;
     }
 
     fn collect<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>, results: &mut Results) {
@@ -155,7 +159,13 @@ impl Landing {
 }
 
 /// The subject as stored, or `None` if the write did not land or we may not look.
-async fn confirm(writer: &Writer, api: &ApiType, subject: Subject, landing: &Landing, deadline: Instant) -> Option<Subject> {
+async fn confirm(
+    writer: &Writer,
+    api: &ApiType,
+    subject: Subject,
+    landing: &Landing,
+    deadline: Instant,
+) -> Option<Subject> {
     if matches!(landing, Landing::Stored) {
         return Some(subject);
     }
@@ -183,10 +193,14 @@ mod tests {
 
     #[test]
     fn a_refused_create_is_not_taken_for_the_object_that_has_its_name() {
-        let old = json!({"metadata": {"uid": "1", "resourceVersion": "7", "creationTimestamp": "2026-01-01T00:00:00Z"}});
+        let old =
+            json!({"metadata": {"uid": "1", "resourceVersion": "7", "creationTimestamp": "2026-01-01T00:00:00Z"}});
         let since = |time: &str| Landing::CreatedSince(time.parse().unwrap());
         assert!(!Landing::Created.is_seen_in(&old, "2") && !since("2026-01-02T00:00:00Z").is_seen_in(&old, ""));
         assert!(!Landing::UpdatedFrom("7".into()).is_seen_in(&old, "1"));
-        assert!(since("2025-12-31T23:59:59Z").is_seen_in(&old, "") && Landing::UpdatedFrom("6".into()).is_seen_in(&old, "1"));
+        assert!(
+            since("2025-12-31T23:59:59Z").is_seen_in(&old, "")
+                && Landing::UpdatedFrom("6".into()).is_seen_in(&old, "1")
+        );
     }
 }

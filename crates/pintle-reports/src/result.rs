@@ -97,7 +97,9 @@ fn properties(outcome: &Outcome) -> Object {
     };
     list("exceptions", ",", verdict.exceptions.iter().map(|exception| exception.source.name().into()).collect());
     match &verdict.effect {
-        Effect::Generated(all) => list("generated-resources", "; ", all.iter().map(|it| describe(&it.object)).collect()),
+        Effect::Generated(all) => {
+            list("generated-resources", "; ", all.iter().map(|it| describe(&it.object)).collect())
+        }
         Effect::Target(target) => list("patched-target", "", vec![describe(&target.before)]),
         Effect::None | Effect::Patched(_) => {}
     }

@@ -42,7 +42,12 @@ impl Writer {
 
     /// Tries until the results are in the report or are refused for good, and gives the report as it then is.
     /// `expect_none` saves a read when there is probably no report yet.
-    pub(crate) async fn write(&self, subject: &Subject, results: &Results, mut expect_none: bool) -> Result<Option<Value>, Error> {
+    pub(crate) async fn write(
+        &self,
+        subject: &Subject,
+        results: &Results,
+        mut expect_none: bool,
+    ) -> Result<Option<Value>, Error> {
         let mut delay = Duration::from_millis(20);
         loop {
             match self.paced(self.attempt(subject, results, std::mem::take(&mut expect_none))).await {
@@ -51,7 +56,9 @@ impl Writer {
                     delay = LONGEST_DELAY.min(delay * 2);
                 }
                 // The namespace is going or gone, and its reports with it.
-                Err(error) if error.is_not_found() || error.to_string().contains("is being terminated") => return Err(error),
+                Err(error) if error.is_not_found() || error.to_string().contains("is being terminated") => {
+                    return Err(error);
+                }
                 Err(error) => {
                     tracing::warn!(kind = %subject.kind, namespace = %subject.namespace, name = %subject.name, %error, "cannot write the report");
                     self.dropped("refused", results);
@@ -75,7 +82,9 @@ impl Writer {
             Write::Replace(report) => ("update", Some(self.client.replace(&api, &report).await?)),
             Write::Delete => {
                 let resource_version = stored.map(|stored| stored.resource_version().into());
-                self.client.delete(&api, namespace, &subject.uid, &Deletion { resource_version, ..Deletion::default() }).await?;
+                self.client
+                    .delete(&api, namespace, &subject.uid, &Deletion { resource_version, ..Deletion::default() })
+                    .await?;
                 ("delete", None)
             }
         };

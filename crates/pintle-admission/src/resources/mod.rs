@@ -39,8 +39,9 @@ const COLLECTORS: [&str; 2] = [
 /// Records the background work that an admitted request triggers under these policies, and may give a warning.
 pub type Record = Box<dyn for<'a> Fn(&'a PolicySet, &'a Request) -> BoxFuture<'a, Option<String>> + Send + Sync>;
 
-/// Takes the results of a request that was admitted and is not a dry run. It must not block.
-pub type Report = Box<dyn Fn(&Request, &[Outcome]) + Send + Sync>;
+/// Takes the rules that were tried on a request that was admitted and is not a dry run, and their results. It must not
+/// block.
+pub type Report = Box<dyn Fn(&Request, &[&Entry], &[Outcome]) + Send + Sync>;
 
 pub(crate) struct Resources {
     cluster: Cluster,
@@ -81,16 +82,12 @@ impl Resources {
         }
         let (stage, started) = (selection.stage, Instant::now());
         let candidates = selection.phases.iter().flat_map(|phase| request.candidates(&selection.policies, *phase));
-        let mut afterwards = Vec::new();
-        let deciding = candidates.filter(|entry| {
-            let waits = stage == Stage::Validate && only_audits(entry);
-            afterwards.extend(waits.then(|| Entry::clone(entry)));
-            !waits
-        });
-        let evaluation = evaluate(deciding, &request, &world);
+        let (afterwards, deciding): (Vec<_>, Vec<_>) =
+            candidates.partition(|entry| stage == Stage::Validate && only_audits(entry));
+        let evaluation = evaluate(deciding.iter().copied(), &request, &world);
         self.cluster.metrics().outcomes(Cause::AdmissionRequest, &request, &evaluation.outcomes, started.elapsed());
         let mut answer = Answer::of(&evaluation.outcomes, &request, stage, &self.options);
-        self.tell(&request, &evaluation.outcomes, stage, answer.denial.is_some());
+        self.tell(&request, deciding, &evaluation.outcomes, stage, answer.denial.is_some());
         if answer.denial.is_none() {
             if stage == Stage::Mutate && !request.object().is_null() {
                 answer.patch = patch::diff(request.object(), &evaluation.object);
@@ -99,15 +96,15 @@ impl Resources {
                 answer.warnings.extend(record(&selection.policies, &request).await);
             }
             if !afterwards.is_empty() && !request.is_dry_run() {
-                self.audit(afterwards, request);
+                self.audit(afterwards.into_iter().cloned().collect(), request);
             }
         }
         Ok((answer, evaluation.outcomes))
     }
 
     /// Hands results on to events and reports. Of a refused request, only the reasons for that are told.
-    fn tell(&self, request: &Request, outcomes: &[Outcome], stage: Stage, blocked: bool) {
-        if request.is_dry_run() || outcomes.is_empty() {
+    fn tell(&self, request: &Request, mut rules: Vec<&Entry>, outcomes: &[Outcome], stage: Stage, blocked: bool) {
+        if request.is_dry_run() {
             return;
         }
         // Images are verified in both stages, and told of in the last.
@@ -124,7 +121,8 @@ impl Resources {
         };
         self.cluster.events().outcomes(Source::Admission, request.subject(), outcomes, blocked);
         if let Some(report) = self.report.as_ref().filter(|_| !blocked) {
-            report(request, outcomes);
+            rules.retain(|entry| stage == Stage::Validate || entry.rule.action.phase() == Phase::Mutate);
+            report(request, &rules, outcomes);
         }
     }
 
@@ -139,7 +137,7 @@ impl Resources {
             let started = Instant::now();
             let outcomes = evaluate(&rules, &request, &this.cluster.world(AUDIT_TIMEOUT)).outcomes;
             this.cluster.metrics().outcomes(Cause::AdmissionRequest, &request, &outcomes, started.elapsed());
-            this.tell(&request, &outcomes, Stage::Validate, false);
+            this.tell(&request, rules.iter().collect(), &outcomes, Stage::Validate, false);
         });
     }
 

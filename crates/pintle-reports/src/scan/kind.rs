@@ -95,7 +95,9 @@ impl Scan {
         for event in events {
             match event {
                 watch::Event::Listing => self.contents.clear(),
-                watch::Event::Listed(object) | watch::Event::Applied(object) => work.push((self.rules_for(&object), object)),
+                watch::Event::Listed(object) | watch::Event::Applied(object) => {
+                    work.push((self.rules_for(&object), object))
+                }
                 watch::Event::Deleted(object) => drop(self.contents.remove(&digest(object.uid()))),
                 watch::Event::Synced => self.failing = false,
                 watch::Event::Failed(error) => self.tell(&error),
@@ -131,7 +133,12 @@ impl Scan {
         }
     }
 
-    async fn revisit(&self, fresh: &Arc<[Entry]>, namespaces: BTreeSet<Str>, objects: BTreeSet<(Str, Str)>) -> Result<(), Error> {
+    async fn revisit(
+        &self,
+        fresh: &Arc<[Entry]>,
+        namespaces: BTreeSet<Str>,
+        objects: BTreeSet<(Str, Str)>,
+    ) -> Result<(), Error> {
         self.pass(fresh, "").await?;
         if self.api.namespaced {
             let affected = whole_policies(&self.rules, |entry| entry.reads.contains(Reads::NAMESPACE)).into();
@@ -159,8 +166,10 @@ impl Scan {
     /// An object on its way out is left alone: its report is being collected with it.
     async fn scan(&self, mut work: Vec<(Arc<[Entry]>, Value)>) {
         work.retain(|(rules, object)| !rules.is_empty() && !object.is_terminating() && !object.uid().is_empty());
-        let evaluations: Vec<_> =
-            work.into_iter().map(|(rules, object)| Arc::clone(&self.scanner).evaluate(self.api.clone(), rules, object)).collect();
+        let evaluations: Vec<_> = work
+            .into_iter()
+            .map(|(rules, object)| Arc::clone(&self.scanner).evaluate(self.api.clone(), rules, object))
+            .collect();
         let mut scanned = stream::iter(evaluations).buffered(self.scanner.options.scan_workers.max(1));
         while let Some(Some(scanned)) = scanned.next().await {
             self.scanner.record(scanned).await;
@@ -189,12 +198,17 @@ impl Scan {
 
 fn local(rules: &[Entry]) -> Arc<[Entry]> {
     let policies = rules.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy));
-    policies.filter(|rules| rules.iter().all(|entry| !entry.reads.contains(Reads::OUTSIDE))).flatten().cloned().collect()
+    policies
+        .filter(|rules| rules.iter().all(|entry| !entry.reads.contains(Reads::OUTSIDE)))
+        .flatten()
+        .cloned()
+        .collect()
 }
 
 /// A digest of what an object's author has written.
 fn content(object: &Value) -> u64 {
-    let written = object.entries().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status")).map(|(_, value)| value);
+    let written =
+        object.entries().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status")).map(|(_, value)| value);
     digest(&Value::array(written.chain([object.labels(), object.annotations()])).to_string())
 }
 

@@ -47,7 +47,11 @@ impl Ledger {
 
     /// The UIDs of the reports about namespaced objects, or about the others.
     pub(super) fn uids(&self, namespaced: bool) -> HashSet<Str> {
-        self.reports.iter().filter(|(_, line)| line.subject.namespace.is_empty() != namespaced).map(|(uid, _)| uid.clone()).collect()
+        self.reports
+            .iter()
+            .filter(|(_, line)| line.subject.namespace.is_empty() != namespaced)
+            .map(|(uid, _)| uid.clone())
+            .collect()
     }
 
     pub(super) fn has(&self, uid: &str) -> bool {
@@ -58,13 +62,18 @@ impl Ledger {
     pub(super) fn differing(&self, uid: &str, results: &Results) -> HashSet<Key> {
         let line = self.reports.get(uid);
         let stored = |key: &Key| line.and_then(|line| line.digests.get(line.keys.binary_search(key).ok()?).copied());
-        let differs = |(key, results): &(&Key, &Vec<Value>)| stored(key) != (!results.is_empty()).then(|| digest(results));
+        let differs =
+            |(key, results): &(&Key, &Vec<Value>)| stored(key) != (!results.is_empty()).then(|| digest(results));
         results.iter().filter(differs).map(|(key, _)| key.clone()).collect()
     }
 
     /// The removals that would rid one report of its stale results.
     pub(super) fn removals(&self, uid: &str, is_stale: impl Fn(&Key, &Subject) -> bool) -> Results {
-        let stale = self.reports.get(uid).into_iter().flat_map(|line| line.keys.iter().filter(|key| is_stale(key, &line.subject)));
+        let stale = self
+            .reports
+            .get(uid)
+            .into_iter()
+            .flat_map(|line| line.keys.iter().filter(|key| is_stale(key, &line.subject)));
         stale.map(|key| (key.clone(), Vec::new())).collect()
     }
 

@@ -2,6 +2,7 @@
 
 mod kind;
 mod ledger;
+mod leftovers;
 mod plan;
 mod scanner;
 
@@ -39,14 +40,21 @@ pub async fn run(cluster: Cluster, options: Options, term: CancellationToken) {
     let replanned = Notify::new();
     let work = async {
         let ledgers = [true, false].map(|namespaced| keep_ledger(&scanner, namespaced, notices.clone()));
-        tokio::join!(futures::future::join_all(ledgers), direct(&scanner, inbox, &replanned), sweep(&scanner, &replanned))
+        tokio::join!(
+            futures::future::join_all(ledgers),
+            direct(&scanner, inbox, &replanned),
+            sweep(&scanner, &replanned),
+            leftovers::clear(scanner.cluster.client())
+        )
     };
     term.run_until_cancelled(work).await;
 }
 
 enum Notice {
     /// The stored reports of one scope have been read.
-    Listed { namespaced: bool },
+    Listed {
+        namespaced: bool,
+    },
     ReportDeleted(Subject),
 }
 
@@ -119,7 +127,8 @@ async fn direct(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<Notice>, repla
 /// Waits for the end of a burst of changes.
 async fn settle<T>(changes: &mut tokio::sync::watch::Receiver<T>) {
     let latest = Instant::now() + LONGEST_WAIT;
-    while Instant::now() < latest && matches!(timeout_at(Instant::now() + QUIET, changes.changed()).await, Ok(Ok(()))) {}
+    while Instant::now() < latest && matches!(timeout_at(Instant::now() + QUIET, changes.changed()).await, Ok(Ok(()))) {
+    }
 }
 
 async fn sweep(scanner: &Arc<Scanner>, replanned: &Notify) {
@@ -157,12 +166,22 @@ impl Scans<'_> {
 
     fn follow_namespaces(&mut self) {
         let before = std::mem::take(&mut self.namespaces);
-        if self.scanner.plan.read().types.values().flat_map(|rules| rules.iter()).any(|it| it.reads.contains(Reads::NAMESPACE)) {
+        if self
+            .scanner
+            .plan
+            .read()
+            .types
+            .values()
+            .flat_map(|rules| rules.iter())
+            .any(|it| it.reads.contains(Reads::NAMESPACE))
+        {
             self.scanner.cluster.namespaces().for_each(|namespace| {
-                self.namespaces.insert(namespace.name().into(), [namespace.labels(), namespace.annotations()].map(Value::clone));
+                self.namespaces
+                    .insert(namespace.name().into(), [namespace.labels(), namespace.annotations()].map(Value::clone));
             });
         }
-        let changed = self.namespaces.iter().filter(|(name, now)| before.get(*name).is_some_and(|before| before != *now));
+        let changed =
+            self.namespaces.iter().filter(|(name, now)| before.get(*name).is_some_and(|before| before != *now));
         for (name, _) in changed {
             self.kinds.values().for_each(|kind| kind.ask(|wanted| wanted.namespaces.extend([name.clone()])));
         }

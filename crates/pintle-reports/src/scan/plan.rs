@@ -27,19 +27,28 @@ impl Plan {
     /// `served` has each group's preferred version first.
     pub(super) fn new(set: &PolicySet, served: &[Served], options: &Options) -> Self {
         let mut plan = Self::default();
-        for entry @ Entry { policy, rule, .. } in set.entries().iter().filter(|it| options.reports(&it.policy, &it.rule)) {
-            let always_on_create = entry.coverage.iter().all(|it| it.operations.is_none_or(|it| it.has(Operation::Create)));
-            let keys = if options.scans(policy, rule) && always_on_create { &mut plan.scanned } else { &mut plan.recorded };
+        for entry @ Entry { policy, rule, .. } in
+            set.entries().iter().filter(|it| options.reports(&it.policy, &it.rule))
+        {
+            let always_on_create =
+                entry.coverage.iter().all(|it| it.operations.is_none_or(|it| it.has(Operation::Create)));
+            let keys =
+                if options.scans(policy, rule) && always_on_create { &mut plan.scanned } else { &mut plan.recorded };
             keys.insert(Key::of(policy, rule));
         }
         let scanned: Vec<_> = set.entries().iter().filter(|entry| options.scans(&entry.policy, &entry.rule)).collect();
         let mut taken = HashSet::new();
-        for Served { api, .. } in served.iter().filter(|it| is_reportable(&it.api) && it.supports("list") && it.supports("watch")) {
+        for Served { api, .. } in
+            served.iter().filter(|it| is_reportable(&it.api) && it.supports("list") && it.supports("watch"))
+        {
             // A rule that names only another version of the type gets a scan of its own, in that version.
-            let first = |entry: &&&Entry| covers(entry, api, Operation::Create) && taken.insert((&api.group, &api.kind, Arc::as_ptr(&entry.rule)));
+            let first = |entry: &&&Entry| {
+                covers(entry, api, Operation::Create) && taken.insert((&api.group, &api.kind, Arc::as_ptr(&entry.rule)))
+            };
             let entries: Arc<[Entry]> = scanned.iter().filter(first).map(|entry| (*entry).clone()).collect();
             if !entries.is_empty() {
-                plan.scanned_by_type.push((api.clone(), entries.iter().map(|it| Key::of(&it.policy, &it.rule)).collect()));
+                plan.scanned_by_type
+                    .push((api.clone(), entries.iter().map(|it| Key::of(&it.policy, &it.rule)).collect()));
                 plan.types.insert(api.clone(), entries);
             }
         }
@@ -55,7 +64,8 @@ impl Plan {
 
 /// The rules of the policies that are new or changed, or whose exceptions have changed.
 pub(super) fn changed(before: &[Entry], after: &[Entry]) -> Vec<Entry> {
-    let identity = |entry: &Entry| (Arc::as_ptr(&entry.rule), entry.exceptions.iter().map(Arc::as_ptr).collect::<Vec<_>>());
+    let identity =
+        |entry: &Entry| (Arc::as_ptr(&entry.rule), entry.exceptions.iter().map(Arc::as_ptr).collect::<Vec<_>>());
     let known: HashSet<_> = before.iter().map(identity).collect();
     whole_policies(after, |entry| !known.contains(&identity(entry)))
 }

@@ -68,13 +68,16 @@ impl Scanner {
 
     fn evaluate_here(&self, api: ApiType, rules: &[Entry], object: Value) -> Scanned {
         let (subject, world, began) = (Subject::of(&api, &object), self.cluster.world(TIMEOUT), Instant::now());
-        let mut results: Results = rules.iter().map(|entry| (Key::of(&entry.policy, &entry.rule), Vec::new())).collect();
+        let mut results: Results =
+            rules.iter().map(|entry| (Key::of(&entry.policy, &entry.rule), Vec::new())).collect();
         let mut outcomes = Vec::new();
         if !(self.options.scan_filters && world.config().filters(&api, &subject.namespace, &subject.name)) {
             let request = Request::existing(api, object.clone());
             // Each policy that may change the object sees it as it is stored, and not as another would have it.
-            let together = |left: &Entry, right: &Entry| [left, right].iter().all(|it| it.rule.action.phase() == Phase::Validate);
-            for rules in rules.chunk_by(|left, right| together(left, right) || Arc::ptr_eq(&left.policy, &right.policy)) {
+            let together =
+                |left: &Entry, right: &Entry| [left, right].iter().all(|it| it.rule.action.phase() == Phase::Validate);
+            for rules in rules.chunk_by(|left, right| together(left, right) || Arc::ptr_eq(&left.policy, &right.policy))
+            {
                 outcomes.extend(evaluate(rules, &request, &world).outcomes.into_iter().map(|it| as_check(it, &object)));
             }
             self.cluster.metrics().outcomes(Cause::BackgroundScan, &request, &outcomes, began.elapsed());

@@ -14,13 +14,10 @@ const INERT: &str = "\
     skip_headers skip_log_headers stderrthreshold vmodule loggingtsFormat disableLogColor \
     profile profileAddress profilePort controllerRuntimeMetricsAddress automaxprocs autoMemLimit autoMemLimitRatio \
     resyncPeriod crdWatcher leaderElectionRetryPeriod autogenV2 enableGlobalContext autoDeleteWebhooks \
-    webhookRegistrationTimeout maxAuditWorkers maxAuditCapacity maxAdmissionReports maxBackgroundReports \
+    webhookRegistrationTimeout maxAuditWorkers maxAuditCapacity maxBackgroundReports \
     aggregationWorkers reportsChunkSize reportsCRDsSanityChecks \
     metricsTLSKeyAlgorithm metricsCASecretName metricsTLSSecretName metricsRenewBefore \
     generateValidatingAdmissionPolicy generateMutatingAdmissionPolicy genWorkers ttlReconciliationInterval \
-    enableReporting allowedResults openreportsEnabled admissionReports aggregateReports policyReports backgroundScan \
-    backgroundScanInterval backgroundScanWorkers skipResourceFilters validatingAdmissionPolicyReports \
-    mutatingAdmissionPolicyReports \
     imagePullSecrets allowInsecureRegistry registryCredentialHelpers imageVerifyCacheEnabled imageVerifyCacheMaxSize \
     imageVerifyCacheTTLDuration enableTuf tufMirror tufRoot tufRootRaw";
 

@@ -3,6 +3,7 @@
 mod flags;
 mod go_flags;
 mod logs;
+mod reporting;
 mod roles;
 mod settings;
 mod telemetry;

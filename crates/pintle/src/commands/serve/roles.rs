@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use pintle_admission::{Certificates, Duty, Registrar, Shutdown, Webhooks};
+use pintle_admission::{Certificates, Duty, Registrar, Report, Shutdown, Webhooks};
 use pintle_cluster::otlp::Tracer;
 use pintle_cluster::{Client, Cluster, lease};
+use pintle_reports::Reporter;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +28,7 @@ pub(super) async fn start(
 ) -> anyhow::Result<JoinSet<()>> {
     let mut roles = Roles { flags, cluster, shutdown, tasks: JoinSet::new() };
     let options = Arc::new(flags.admission());
+    let reporter = roles.start_reports().await?;
     let mut certificates: Vec<Arc<Certificates>> = Vec::new();
     for (role, duty) in [(Role::Admission, Duty::Admission), (Role::Cleanup, Duty::Cleanup)] {
         let Some(cluster) = roles.view(role).await? else { continue };
@@ -50,7 +52,9 @@ pub(super) async fn start(
             options,
             certificates,
             record: None,
-            report: None,
+            report: reporter.map(|reporter| -> Report {
+                Box::new(move |request, rules, outcomes| reporter.admitted(request, rules, outcomes))
+            }),
             check_ttl: |_| None,
             tracer,
             shutdown,
@@ -69,6 +73,24 @@ pub(super) async fn finish(mut tasks: JoinSet<()>) -> anyhow::Result<()> {
 }
 
 impl Roles<'_> {
+    /// Gives the reporter for the other roles' results, unless reports are off.
+    async fn start_reports(&mut self) -> anyhow::Result<Option<Reporter>> {
+        let Some(options) = self.flags.reporting.options() else { return Ok(None) };
+        let view = self.view(Role::Reports).await?;
+        let reporter = Reporter::new(view.as_ref().unwrap_or(self.cluster), options.clone());
+        if let Some(cluster) = view {
+            self.lead(Role::Reports, &cluster.clone(), move |term| {
+                pintle_reports::run(cluster.clone(), options.clone(), term)
+            });
+        }
+        let (queued, stop) = (reporter.clone(), self.shutdown.closing.clone());
+        self.tasks.spawn(async move {
+            stop.cancelled().await;
+            queued.flush().await;
+        });
+        Ok(Some(reporter))
+    }
+
     /// The cluster as a role sees it, if the role runs in this process.
     async fn view(&self, role: Role) -> anyhow::Result<Option<Cluster>> {
         if !self.flags.runs(role) {

@@ -98,6 +98,9 @@ impl Flags {
             ..options.engine
         };
         options.kinds.retain(|kind| self.reads(kind.family));
+        if self.runs(Role::Reports) {
+            options.kinds.extend(self.reporting.native_kinds());
+        }
         Ok(options)
     }
 
