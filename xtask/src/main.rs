@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod command;
 mod crds;
 mod generate;
 mod schema;

@@ -1,0 +1,85 @@
+//! The stories in `examples/`, played on a sandbox in which a replica runs. Each fails if its cluster does not follow.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::time::Instant;
+
+use anstyle::{AnsiColor, Style};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pintle_value::Value;
+
+use crate::load::text;
+use crate::{Result, Sandbox};
+
+const HEADING: Style = Style::new().bold();
+const COMMAND: Style = AnsiColor::Cyan.on_default();
+const EFFECT: Style = AnsiColor::Green.on_default();
+
+/// A Secret changes, and the Deployment that reads it rolls out.
+pub fn restart(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
+    let mut story = Story::begin(sandbox, out, "Restart what reads a Secret when it changes")?;
+    story.load("restart/workloads.yaml", include_str!("../../../examples/restart/workloads.yaml"))?;
+    story.load("restart/policy.yaml", include_str!("../../../examples/restart/policy.yaml"))?;
+
+    story.kubectl(&["-n", "shop", "patch", "secret", "database", "-p", r#"{"stringData":{"password":"second"}}"#])?;
+    let deployment = |name| format!("/apis/apps/v1/namespaces/shop/deployments/{name}");
+    let revision = |object: &Value| text(object.annotations(), &["deployment.kubernetes.io/revision"]).to_owned();
+    sandbox.wait_for(&deployment("checkout"), |checkout| revision(checkout) == "2")?;
+    story.landed("deployment/checkout reads the Secret, and rolls out revision 2")?;
+    let other = revision(&sandbox.call("GET", &deployment("storefront"), None)?);
+    Ok(writeln!(story.out, "    deployment/storefront does not, and is at revision {other}")?)
+}
+
+/// A Secret is copied to a new namespace, and the copy is kept equal to it.
+pub fn clone(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
+    let mut story = Story::begin(sandbox, out, "Keep copies of a Secret in step")?;
+    story.load("clone/source.yaml", include_str!("../../../examples/clone/source.yaml"))?;
+    story.load("clone/policy.yaml", include_str!("../../../examples/clone/policy.yaml"))?;
+
+    let patch = |namespace, patch| ["-n", namespace, "patch", "secret", "registry", "-p", patch];
+    let steps: [(&[&str], _, _); 4] = [
+        (&["create", "namespace", "team-a"], "first", "is copied"),
+        (&patch("team-a", r#"{"stringData":{"token":"edited"}}"#), "first", "is restored"),
+        (&["-n", "team-a", "delete", "secret", "registry", "--wait=false"], "first", "is back"),
+        (&patch("platform", r#"{"stringData":{"token":"second"}}"#), "second", "follows its source"),
+    ];
+    for (command, token, effect) in steps {
+        story.kubectl(command)?;
+        let encoded = BASE64_STANDARD.encode(token);
+        sandbox
+            .wait_for("/api/v1/namespaces/team-a/secrets/registry", |copy| text(copy, &["data", "token"]) == encoded)?;
+        story.landed(format_args!("secret/registry in team-a {effect}: token={token}"))?;
+    }
+    Ok(())
+}
+
+struct Story<'a> {
+    sandbox: &'a Sandbox,
+    out: &'a mut dyn Write,
+    /// When the last command returned.
+    since: Instant,
+}
+
+impl<'a> Story<'a> {
+    fn begin(sandbox: &'a Sandbox, out: &'a mut dyn Write, title: &str) -> Result<Self> {
+        writeln!(out, "\n{HEADING}{title}{HEADING:#}")?;
+        Ok(Self { sandbox, out, since: Instant::now() })
+    }
+
+    fn load(&mut self, file: &str, manifests: &str) -> Result<()> {
+        writeln!(self.out, "  {COMMAND}$ kubectl apply -f examples/{file}{COMMAND:#}")?;
+        self.sandbox.load(manifests)?.lines().try_for_each(|line| Ok(writeln!(self.out, "    {line}")?))
+    }
+
+    fn kubectl(&mut self, args: &[&str]) -> Result<()> {
+        let quoted = args.iter().map(|arg| if arg.contains('"') { format!(" '{arg}'") } else { format!(" {arg}") });
+        writeln!(self.out, "  {COMMAND}$ kubectl{}{COMMAND:#}", quoted.collect::<String>())?;
+        self.sandbox.kubectl(args)?;
+        self.since = Instant::now();
+        Ok(())
+    }
+
+    fn landed(&mut self, effect: impl Display) -> Result<()> {
+        Ok(writeln!(self.out, "    {EFFECT}{effect}{EFFECT:#} (seen after {} ms)", self.since.elapsed().as_millis())?)
+    }
+}

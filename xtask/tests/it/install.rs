@@ -1,0 +1,55 @@
+//! What a real API server makes of the chart.
+
+use std::collections::BTreeSet;
+
+use pintle_sandbox::{ControlPlane, Program};
+use pintle_value::Value;
+
+use crate::render::EVERYTHING;
+use crate::{CHART, files_in, helm, render, shared};
+
+/// Groups that other operators serve.
+const ABSENT: [&str; 3] = ["cert-manager.io", "monitoring.coreos.com", "grafana.integreatly.org"];
+
+#[test]
+fn the_api_server_accepts_what_any_values_render() {
+    let plane = ControlPlane::start().unwrap();
+    let field = shared("suites/field/values").map(|folder| files_in(&folder)).unwrap_or_default();
+    let field = field.iter().map(|file| format!("--values={}", file.display()));
+    let mut namespaces = BTreeSet::new();
+    for values in field.chain([EVERYTHING.to_owned()]) {
+        for split in ["--set=pintle.split=false", "--set=pintle.split=true"] {
+            let mut objects = render(&[&values, split, "--set=crds.install=false"]);
+            objects.retain(|object| !ABSENT.contains(&object.gvk().group.as_str()));
+            for namespace in objects.iter().map(Value::namespace).filter(|namespace| !namespace.is_empty()) {
+                if namespaces.insert(namespace.to_owned()) {
+                    plane.kubectl(&["create", "namespace", namespace]).unwrap();
+                }
+            }
+            let manifests: String = objects.iter().map(|object| format!("{object}\n")).collect();
+            let created = plane.run("kubectl", &["create", "--dry-run=server", "--filename=-"], &manifests);
+            assert!(created.is_ok(), "{values} {split}: {created:?}");
+        }
+    }
+}
+
+#[test]
+fn the_package_installs_far_below_helms_limit_with_restricted_pods() {
+    let plane = ControlPlane::start().unwrap();
+    plane.kubectl(&["create", "namespace", "policy"]).unwrap();
+    let levels = ["pod-security.kubernetes.io/enforce=restricted", "pod-security.kubernetes.io/warn=restricted"];
+    plane.kubectl(&[&["label", "namespace", "policy"], &levels[..]].concat()).unwrap();
+    let folder = plane.folder().display();
+    helm(Program::Helm, &["package", CHART, &format!("--destination={folder}")]).unwrap();
+    let package = format!("{folder}/pintle-{}.tgz", env!("CARGO_PKG_VERSION"));
+    let install = ["install", "guard", &package, "--namespace=policy", "--set=pintle.split=true"];
+    plane.run(Program::Helm.locate().unwrap(), &install, "").unwrap();
+
+    plane.wait_for("/api/v1/namespaces/policy/pods", |pods| pods["items"].items().len() == 4).unwrap();
+    let hooks = ["template", "guard", CHART, "--namespace=policy", "--show-only=templates/hooks.yaml"];
+    let create = ["create", "--dry-run=server", "--warnings-as-errors", "--filename=-"];
+    plane.run("kubectl", &create, &helm(Program::Helm, &hooks).unwrap()).unwrap();
+
+    let release = plane.get("/api/v1/namespaces/policy/secrets/sh.helm.release.v1.guard.v1").unwrap().unwrap();
+    assert!(release["data"]["release"].text().len() * 3 / 4 < 300 << 10);
+}

@@ -1,0 +1,114 @@
+//! What the chart renders.
+
+use std::fs;
+
+use pintle_sandbox::Program;
+use pintle_value::{Value, yaml};
+
+use crate::{CHART, helm, render, shared};
+
+pub(crate) const EVERYTHING: &str = concat!("--values=", env!("CARGO_MANIFEST_DIR"), "/tests/it/everything.yaml");
+
+fn render_without_crds(args: &[&str]) -> Vec<Value> {
+    render(&[&["--set=crds.install=false"], args].concat())
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    let found = objects.iter().find(|object| object.kind() == kind && object.name() == name);
+    assert!(found.is_some(), "no {kind} {name}");
+    found.unwrap()
+}
+
+fn names<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a str> {
+    objects.iter().filter(|object| object.kind() == kind).map(Value::name).collect()
+}
+
+fn flags(deployment: &Value) -> Vec<&str> {
+    deployment["spec"]["template"]["spec"]["containers"][0]["args"].items().iter().map(Value::text).collect()
+}
+
+#[test]
+fn helm_3_and_4_lint_it_and_render_it_alike_every_time() {
+    let mut renderings = Vec::new();
+    for program in [Program::Helm3, Program::Helm, Program::Helm] {
+        helm(program, &["lint", "--strict", CHART, EVERYTHING]).unwrap();
+        let text = helm(program, &["template", "kyverno", CHART, EVERYTHING, "--kube-version=1.34.0"]).unwrap();
+        renderings.push(yaml::parse_all(&text).unwrap());
+    }
+    assert!(renderings.iter().all(|rendering| *rendering == renderings[0]));
+}
+
+#[test]
+fn split_it_has_the_names_selectors_and_filters_of_kyvernos_release() {
+    let Some(file) = shared("reference/recorded/release.yaml") else { return };
+    let ours = render_without_crds(&["--set=pintle.split=true"]);
+    for theirs in yaml::parse_all(&fs::read_to_string(file).unwrap()).unwrap().iter().filter(|it| !it.is_null()) {
+        let ours = find(&ours, theirs.kind(), theirs.name());
+        assert_eq!(ours["spec"]["selector"], theirs["spec"]["selector"], "{}", theirs.name());
+        for field in ["aggregationRule", "roleRef", "subjects"] {
+            assert_eq!(ours[field], theirs[field], "{}", theirs.name());
+        }
+        let filters = |map: &Value| {
+            let mut filters: Vec<_> =
+                map["data"]["resourceFilters"].text().split_whitespace().map(str::to_owned).collect();
+            filters.sort();
+            filters
+        };
+        assert_eq!(filters(ours), filters(theirs));
+    }
+}
+
+#[test]
+fn one_deployment_takes_the_settings_of_all_that_it_hosts() {
+    let objects = render_without_crds(&[EVERYTHING]);
+    assert_eq!(names(&objects, "Deployment"), ["kyverno-admission-controller"]);
+    assert_eq!(names(&objects, "ServiceMonitor"), ["kyverno-admission-controller"]);
+    let deployment = find(&objects, "Deployment", "kyverno-admission-controller");
+    let flags = flags(deployment);
+    for flag in ["--clientRateLimitQPS=2000000", "--genWorkers=4", "--backgroundScan=false", "--imagePullSecrets=a,b"] {
+        assert!(flags.contains(&flag), "{flag} is not in {flags:?}");
+    }
+    for service in objects.iter().filter(|object| object.kind() == "Service") {
+        assert_eq!(service["spec"]["selector"], deployment["spec"]["selector"]["matchLabels"], "{}", service.name());
+    }
+}
+
+#[test]
+fn a_disabled_controller_leaves_nothing() {
+    let objects = render_without_crds(&["--set=reportsController.enabled=false"]);
+    assert!(objects.iter().all(|object| !object.name().contains("reports-controller")));
+    let deployment = find(&objects, "Deployment", "kyverno-admission-controller");
+    assert!(flags(deployment).contains(&"--roles=admission,background,cleanup"));
+}
+
+#[test]
+fn names_follow_the_release_and_the_overrides() {
+    let text =
+        helm(Program::Helm, &["template", "policy", CHART, "--set=crds.install=false,nameOverride=guard"]).unwrap();
+    let objects = yaml::parse_all(&text).unwrap();
+    find(&objects, "Deployment", "guard-admission-controller");
+    find(&objects, "Service", "policy-guard-svc");
+    find(&objects, "ClusterRole", "policy-guard:background-controller");
+}
+
+#[test]
+fn filters_can_be_added_and_taken_away() {
+    let objects = render_without_crds(&[EVERYTHING]);
+    let filters = find(&objects, "ConfigMap", "kyverno")["data"]["resourceFilters"].text();
+    assert!(filters.contains("[Lease,kyverno,*]") && filters.contains("[*/*,ci,*]"), "{filters}");
+    assert!(!filters.contains("[Node,*,*]") && !filters.contains("kube-public"), "{filters}");
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_refused_by_name() {
+    let refusal = helm(Program::Helm, &["template", CHART, "--set-string=features.policyExceptions.enabled=false"]);
+    assert!(refusal.unwrap_err().contains("policyExceptions"));
+}
+
+#[test]
+fn the_notes_name_the_values_that_have_no_effect() {
+    let args = ["install", "kyverno", CHART, "--dry-run=client", "--set=crds.install=false", EVERYTHING];
+    let output = helm(Program::Helm, &args).unwrap();
+    let (_, stale) = output.split_once("have no effect, and can be removed:").unwrap();
+    assert_eq!(stale.split_whitespace().collect::<Vec<_>>(), ["admissionController.container.image", "cleanupJobs"]);
+}
