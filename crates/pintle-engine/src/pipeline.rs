@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use pintle_policy::{Actions, Entry, Policy, Program};
+use pintle_policy::{Actions, Entry, Phase, Policy, Program};
 use pintle_value::Value;
 use smallvec::smallvec;
 
@@ -45,7 +45,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         let outside = Outside::new(world, &memory, &entry.policy.id.namespace);
         let (actions, verdicts) = run_rule(Context { entry, request: &request, outside, probing });
         for verdict in verdicts {
-            if entry.policy.settings.first_rule_only && matches!(verdict.status, Status::Pass | Status::Fail) {
+            if ends_policy(entry, verdict.status) {
                 finished = Some(&entry.policy);
             }
             if let Effect::Patched(object) = &verdict.effect {
@@ -63,6 +63,16 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         secrecy::mask(&mut outcomes, [request.object(), request.old_object()].into_iter().chain(&memory.into_values()));
     }
     Evaluation { object: request.object().clone(), outcomes }
+}
+
+/// Whether the policy's later rules are not to run. A mutation may build on those before it, so none follows one that
+/// could not be made.
+fn ends_policy(entry: &Entry, status: Status) -> bool {
+    match status {
+        Status::Pass | Status::Fail => entry.policy.settings.first_rule_only,
+        Status::Error => entry.rule.action.phase() == Phase::Mutate,
+        Status::Warn | Status::Skip => false,
+    }
 }
 
 fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {

@@ -14,11 +14,12 @@ use super::scalar;
 pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
     let keys = match key {
         Value::Array(items) => Some(&**items),
-        Value::Null | Value::Object(_) => None,
+        Value::Object(_) => None,
         scalar => Some(std::slice::from_ref(scalar)),
     };
     let sides = || keys.zip(Set::of(value));
     match operator {
+        _ if key.is_null() => false,
         Operator::Equals => equal(key, value),
         Operator::NotEquals => !equal(key, value),
         Operator::AnyIn => sides().is_some_and(|(keys, set)| keys.iter().any(|key| set.has(key))),
@@ -34,7 +35,6 @@ pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
 
 fn equal(key: &Value, value: &Value) -> bool {
     match (key, value) {
-        (Value::Null, _) => false,
         _ if key == value => true,
         (Value::Int(_) | Value::Float(_), Value::String(_)) => number(key) == number(value),
         (Value::String(text), _) => order_durations(key, value)

@@ -81,8 +81,10 @@ fn check_member<'a>(member: &'a Member, object: &'a Object) -> Checked<'a> {
         Key::Exact(key) => return check_field(&member.check, key, object.get(key)),
         Key::Like(wildcard) => wildcard,
     };
-    let found = object.iter().filter(|(key, _)| wildcard.matches(key));
-    let mut checks = found.map(|(key, value)| check_field(&member.check, key, Some(value)));
+    let mut found: SmallVec<[_; 4]> = object.iter().filter(|(key, _)| wildcard.matches(key)).collect();
+    // The order in which the API server gives them, so that a file and a stored object fail at the same key.
+    found.sort_unstable_by_key(|(key, _)| *key);
+    let mut checks = found.into_iter().map(|(key, value)| check_field(&member.check, key, Some(value)));
     match checks.next() {
         None => check_field(&member.check, wildcard.as_str(), None),
         // What forbids must hold for every key that the wildcard covers, and what requires for one of them.

@@ -89,6 +89,7 @@ impl<'a> Run<'a> {
                 )));
             }
             "images" => self.images.get_or_init(|| images::variable(&self.program.extractors, self)).clone()?,
+            _ if self.cx.request.username().is_empty() => None,
             "serviceAccountName" => Some(account().unwrap_or_default().1.into()),
             "serviceAccountNamespace" => Some(account().unwrap_or_default().0.into()),
             _ => None,
@@ -102,6 +103,9 @@ impl<'a> Run<'a> {
     fn request(&self) -> Result<Value, Error> {
         let Context { entry, request, outside, .. } = self.cx;
         let mut review = request.review().clone();
+        if entry.reads.contains(Reads::USER) && request.user().entries().len() == 0 {
+            review.unset(&["userInfo"]);
+        }
         if entry.reads.contains(Reads::ROLES) {
             let roles = outside.world().roles(request.user())?;
             review.set(&["roles"], Value::array(roles.roles));
