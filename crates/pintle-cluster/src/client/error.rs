@@ -3,6 +3,8 @@ use std::time::Duration;
 use pintle_engine::world;
 use pintle_value::{Str, Value};
 
+const NAMESPACE_TERMINATING: &str = "NamespaceTerminating";
+
 /// Why a call to the API server failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -26,7 +28,9 @@ impl Error {
     pub fn from_status(code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
         let message =
             status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), String::from);
-        Self::Refused { code, reason: status["reason"].text().into(), message, retry_after }
+        let mut causes = status["details"]["causes"].items().iter().map(|cause| &cause["reason"]);
+        let reason = causes.find(|reason| **reason == NAMESPACE_TERMINATING).unwrap_or(&status["reason"]);
+        Self::Refused { code, reason: reason.text().into(), message, retry_after }
     }
 
     /// Keeps the causes, which say more than a transport error's own message.
@@ -56,6 +60,11 @@ impl Error {
 
     pub fn is_already_exists(&self) -> bool {
         matches!(self, Self::Refused { reason, .. } if reason == "AlreadyExists")
+    }
+
+    /// Nothing can be created in the namespace, since it is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        matches!(self, Self::Refused { reason, .. } if reason == NAMESPACE_TERMINATING)
     }
 
     /// Whether the same call may well succeed later.

@@ -51,6 +51,7 @@ pub struct Client {
     transport: kube::Client,
     throttle: Option<Arc<Throttle>>,
     metrics: Metrics,
+    dry_run: bool,
 }
 
 /// One call, which can be sent again.
@@ -100,6 +101,7 @@ impl Client {
             transport,
             throttle: Throttle::new(connection.qps, connection.burst).map(Arc::new),
             metrics: Metrics::DISABLED,
+            dry_run: false,
         })
     }
 
@@ -107,6 +109,12 @@ impl Client {
     #[must_use]
     pub fn unthrottled(&self) -> Self {
         Self { throttle: None, ..self.clone() }
+    }
+
+    /// With `true`, a client whose creates, replacements and patches are answered but not stored.
+    #[must_use]
+    pub fn dry_run(&self, dry_run: bool) -> Self {
+        Self { dry_run, ..self.clone() }
     }
 
     /// The same client, counting its calls.
@@ -163,7 +171,7 @@ impl Client {
         }
         let request = http::Request::builder()
             .method(&call.method)
-            .uri(call.path.to_string())
+            .uri(if self.dry_run { call.path.clone().with("dryRun", "All").to_string() } else { call.path.to_string() })
             .header(ACCEPT, call.accept)
             .header(CONTENT_TYPE, call.content_type)
             .body(call.body.as_ref().map_or_else(Body::empty, |body| Body::from(body.to_string().into_bytes())))

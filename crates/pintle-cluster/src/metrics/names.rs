@@ -51,6 +51,11 @@ pub static DROPS: Metric = Metric::counter("kyverno_controller_drop_total", "Wor
 pub static EVENTS_DROPPED: Metric = Metric::counter("kyverno_events_dropped_total", "Events that were not written.");
 
 pub static UPDATE_REQUESTS: Metric = Metric::gauge("kyverno_updaterequest_total", "UpdateRequests in the cluster.");
+pub static UNRECORDED: Metric =
+    Metric::counter("kyverno_updaterequest_unrecorded_total", "Requests admitted before their work was recorded.");
+pub static QUEUE_DEPTH: Metric = Metric::gauge("kyverno_background_queue_depth", "A policy's triggers that have work.");
+pub static QUEUE_AGE: Metric =
+    Metric::gauge("kyverno_background_queue_age_seconds", "How long a policy's oldest work has waited.");
 pub static CLEANUP_DELETED: Metric =
     Metric::counter("kyverno_cleanup_controller_deletedobjects_total", "Objects deleted by cleanup policies.");
 pub static CLEANUP_ERRORS: Metric =

@@ -37,6 +37,8 @@ pub(super) struct Flags {
     pub(super) admission: Admission,
     #[command(flatten, next_help_heading = "Reports")]
     pub(super) reporting: super::reporting::Reporting,
+    #[command(flatten, next_help_heading = "Background work")]
+    pub(super) background: super::background::Background,
     #[command(flatten, next_help_heading = "Monitoring")]
     pub(super) monitoring: Monitoring,
 }
@@ -90,8 +92,8 @@ pub(super) struct Client {
     /// A kubeconfig file, for running outside the cluster
     #[arg(long, value_name = "FILE")]
     pub(super) kubeconfig: Option<PathBuf>,
-    /// Calls a second that each role may make
-    #[arg(long = "clientRateLimitQPS", default_value_t = 100.0)]
+    /// Calls a second that each role may make; 0 leaves the pace to the API server's flow control
+    #[arg(long = "clientRateLimitQPS", default_value_t = 0.0)]
     pub(super) client_rate_limit_qps: f64,
     /// Calls that each role may make at once
     #[arg(long, default_value_t = 200)]

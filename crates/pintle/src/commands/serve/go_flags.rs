@@ -13,11 +13,11 @@ const INERT: &str = "\
     add_dir_header alsologtostderr log_backtrace_at log_dir log_file log_file_max_size logtostderr one_output \
     skip_headers skip_log_headers stderrthreshold vmodule loggingtsFormat disableLogColor \
     profile profileAddress profilePort controllerRuntimeMetricsAddress automaxprocs autoMemLimit autoMemLimitRatio \
-    resyncPeriod crdWatcher leaderElectionRetryPeriod autogenV2 enableGlobalContext autoDeleteWebhooks \
+    crdWatcher leaderElectionRetryPeriod autogenV2 enableGlobalContext autoDeleteWebhooks \
     webhookRegistrationTimeout maxAuditWorkers maxAuditCapacity maxBackgroundReports \
     aggregationWorkers reportsChunkSize reportsCRDsSanityChecks \
     metricsTLSKeyAlgorithm metricsCASecretName metricsTLSSecretName metricsRenewBefore \
-    generateValidatingAdmissionPolicy generateMutatingAdmissionPolicy genWorkers ttlReconciliationInterval \
+    generateValidatingAdmissionPolicy generateMutatingAdmissionPolicy \
     imagePullSecrets allowInsecureRegistry registryCredentialHelpers imageVerifyCacheEnabled imageVerifyCacheMaxSize \
     imageVerifyCacheTTLDuration enableTuf tufMirror tufRoot tufRootRaw";
 

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures::future::OptionFuture;
 use pintle_admission::{Certificates, Duty, Registrar, Report, Shutdown, Webhooks};
+use pintle_background::{Handover, Live, run_background, run_cleanup};
 use pintle_cluster::otlp::Tracer;
 use pintle_cluster::{Client, Cluster, lease};
 use pintle_reports::Reporter;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::background;
 use super::flags::{Flags, Role};
 
 struct Roles<'a> {
@@ -39,23 +42,29 @@ pub(super) async fn start(
         certificates.push(own.clone());
         let registrar =
             Registrar { cluster: cluster.clone(), options: options.clone(), duty, certificates: own, renews };
+        let (store, settings) = (Live::shared(cluster.clone(), "cleanup", None), flags.background());
         roles.lead(role, &cluster, move |term| {
-            let registrar = registrar.clone();
-            async move { _ = term.run_until_cancelled(registrar.lead()).await }
+            let (registrar, policies) = (registrar.clone(), registrar.cluster.policies().subscribe());
+            let cleanup = (role == Role::Cleanup).then(|| run_cleanup(store.clone(), policies, settings.clone()));
+            let work = async move { futures::join!(registrar.lead(), OptionFuture::from(cleanup)) };
+            async move { _ = term.run_until_cancelled(work).await }
         });
     }
+    let handover = Handover::default();
+    roles.background(&handover, reporter.clone()).await?;
     if !certificates.is_empty() {
+        let record = flags.runs(Role::Admission).then(|| background::record(cluster, flags.background(), handover));
         let listener = super::listen(flags.bind_address, flags.admission.webhook_server_port).await?;
         let (cluster, shutdown) = (cluster.clone(), shutdown.clone());
         let webhooks = Webhooks {
             cluster,
             options,
             certificates,
-            record: None,
             report: reporter.map(|reporter| -> Report {
                 Box::new(move |request, rules, outcomes| reporter.admitted(request, rules, outcomes))
             }),
-            check_ttl: |_| None,
+            record,
+            check_ttl: background::check_ttl,
             tracer,
             shutdown,
         };
@@ -98,6 +107,20 @@ impl Roles<'_> {
         }
         let client = Client::connect(&self.flags.connection(Some(role))).await?;
         Ok(Some(self.cluster.with_client(client.counted(self.cluster.metrics()))))
+    }
+
+    async fn background(&mut self, handover: &Handover, reporter: Option<Reporter>) -> anyhow::Result<()> {
+        let Some(cluster) = self.view(Role::Background).await? else { return Ok(()) };
+        let report = reporter.map(|reporter| -> pintle_background::Report {
+            Box::new(move |request, outcomes| reporter.processed(request, outcomes))
+        });
+        let (store, policies) = (Live::shared(cluster.clone(), "background", report), cluster.policies().subscribe());
+        let (options, handover) = (self.flags.background(), handover.clone());
+        self.lead(Role::Background, &cluster, move |term| {
+            let work = run_background(store.clone(), policies.clone(), options.clone(), handover.clone());
+            async move { _ = term.run_until_cancelled(work).await }
+        });
+        Ok(())
     }
 
     /// Runs `work` whenever this replica is ready and holds the role's Lease, which it gives up once it is told to stop.

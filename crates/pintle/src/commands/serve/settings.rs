@@ -30,7 +30,7 @@ impl Flags {
         self.roles.contains(&role)
     }
 
-    fn user(&self, account: &str) -> String {
+    pub(super) fn user(&self, account: &str) -> String {
         format!("system:serviceaccount:{}:{account}", self.install.namespace)
     }
 

@@ -1,0 +1,99 @@
+//! The name of an object.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use pintle_value::{Gvk, Str, Value};
+use serde::{Deserialize, Serialize};
+
+/// Where an object is. The namespace of a cluster-scoped one is empty. Ids that differ only in the version of their
+/// API name the same object, and are equal.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Id {
+    pub api_version: Str,
+    pub kind: Str,
+    #[serde(skip_serializing_if = "Str::is_empty")]
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl Id {
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(object: &Value) -> Self {
+        Self::new(object.api_version(), object.kind(), object.namespace(), object.name())
+    }
+
+    pub fn gvk(&self) -> Gvk {
+        Gvk::new(&self.api_version, &self.kind)
+    }
+
+    /// An object that has this name and nothing else.
+    pub(crate) fn object(&self) -> Value {
+        let mut object = Value::object([("apiVersion", &self.api_version), ("kind", &self.kind)]);
+        object.set(&["metadata", "name"], &self.name);
+        if !self.namespace.is_empty() {
+            object.set(&["metadata", "namespace"], &self.namespace);
+        }
+        object
+    }
+
+    fn key(&self) -> [&str; 4] {
+        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
+        [&self.namespace, &self.name, &self.kind, group]
+    }
+}
+
+impl Ord for Id {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key().cmp(&other.key())
+    }
+}
+
+impl PartialOrd for Id {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Id {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Id {}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+/// An object's `resourceVersion`, which orders the states of one resource. Zero if it is not a number.
+pub(crate) fn version(object: &Value) -> u64 {
+    object.resource_version().parse().unwrap_or_default()
+}
+
+/// What tells one object from another, and one state of it from the next, without any of its content.
+pub(crate) fn stub(object: &Value) -> Value {
+    let mut stub = Id::of(object).object();
+    for key in ["uid", "resourceVersion"] {
+        if let Some(value) = object["metadata"].get(key) {
+            stub.set(&["metadata", key], value);
+        }
+    }
+    stub
+}
+
+/// The object without its `managedFields`, which are large, and which a write that leaves them out keeps as they are.
+pub(crate) fn slim(mut object: Value) -> Value {
+    object.unset(&["metadata", "managedFields"]);
+    object
+}

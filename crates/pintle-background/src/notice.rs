@@ -1,0 +1,38 @@
+//! What background work has to tell: the stuff of events, metrics and reports.
+
+use std::time::Duration;
+
+use pintle_engine::{Outcome, Request};
+use pintle_policy::{Entry, Phase, Policy};
+use pintle_value::{Gvr, Value};
+
+use crate::store::Error;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Notice<'a> {
+    /// A rule was run on a trigger. Where a write failed, its outcome is an error.
+    Ran { request: &'a Request, outcomes: &'a [Outcome], elapsed: Duration },
+    /// A rule created or changed an object.
+    Wrote { entry: &'a Entry, object: &'a Value },
+    /// A policy's work failed, for this trigger if there is one.
+    Failed { policy: &'a Policy, phase: Phase, trigger: Option<&'a Value>, error: &'a Error },
+    /// An object was due for deletion, by a policy or else by its TTL label.
+    Deleted { policy: Option<&'a Policy>, object: &'a Value, propagation: Option<&'a str>, error: Option<&'a Error> },
+    /// A resource is, or is no longer, searched for the TTL label.
+    Expiring { resource: &'a Gvr, searched: bool },
+    /// A piece of work had its turn.
+    Turn(Turn),
+    /// How much work of a policy waits, and how long the oldest has.
+    Backlog { policy: &'a pintle_policy::Id, depth: usize, age: Duration },
+    /// The number of stored UpdateRequests.
+    Requests(usize),
+    /// A request was admitted before it could be recorded. It is `lost` if it will not be recorded later either.
+    Unrecorded { lost: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    Done,
+    Requeued,
+    Dropped,
+}

@@ -1,0 +1,144 @@
+//! Turns notices into events, metrics and reports.
+
+use pintle_cluster::Cluster;
+use pintle_cluster::events::{Action, Event, Reason, Reference, Source};
+use pintle_cluster::metrics::{Cause, names};
+use pintle_engine::Origin;
+use pintle_policy::{Entry, Family, Phase, Policy};
+use pintle_value::Value;
+
+use crate::live::Report;
+use crate::notice::{Notice, Turn};
+use crate::store::Error;
+use crate::{Id, ttl};
+
+const CONTROLLER: &str = "background";
+
+pub(crate) fn notice(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
+    let metrics = cluster.metrics();
+    match notice {
+        Notice::Ran { request, outcomes, elapsed } => {
+            metrics.outcomes(Cause::BackgroundScan, request, outcomes, elapsed);
+            // A report for each copy would double the writes of a fan-out, whose results are in the policy's status.
+            let generates = outcomes.iter().any(|outcome| outcome.rule.action.phase() == Phase::Generate);
+            report
+                .filter(|_| !generates || request.origin != Origin::Existing)
+                .inspect(|report| report(request, outcomes));
+        }
+        Notice::Wrote { entry, object } => wrote(cluster, entry, object),
+        Notice::Failed { policy, phase, trigger, error } => failed(cluster, policy, phase, trigger, error),
+        Notice::Deleted { policy, object, propagation, error } => deleted(cluster, policy, object, propagation, error),
+        Notice::Expiring { resource, searched } => {
+            let labels = [
+                ("resource_group", &*resource.group),
+                ("resource_version", &resource.version),
+                ("resource_resource", &resource.resource),
+            ];
+            metrics.set(&names::TTL_INFO, &labels, f64::from(searched));
+        }
+        Notice::Turn(turn) => {
+            metrics.reconciled(CONTROLLER, turn != Turn::Requeued);
+            metrics.add(&names::DROPS, &[("controller_name", CONTROLLER)], u64::from(turn == Turn::Dropped));
+        }
+        Notice::Backlog { policy, depth, age } => {
+            let labels = [
+                ("policy_kind", policy.kind.name),
+                ("policy_namespace", &policy.namespace),
+                ("policy_name", &policy.name),
+            ];
+            metrics.set(&names::QUEUE_DEPTH, &labels, depth as f64);
+            metrics.set(&names::QUEUE_AGE, &labels, age.as_secs_f64());
+        }
+        Notice::Requests(count) => {
+            metrics.set(&names::UPDATE_REQUESTS, &[("resource_namespace", cluster.namespace())], count as f64);
+        }
+        Notice::Unrecorded { lost } => {
+            metrics.add(&names::UNRECORDED, &[("outcome", if lost { "lost" } else { "delayed" })], 1);
+        }
+    }
+}
+
+fn source(phase: Phase) -> Source {
+    match phase {
+        Phase::Generate => Source::Generate,
+        Phase::Delete => Source::Cleanup,
+        _ => Source::MutateExisting,
+    }
+}
+
+fn wrote(cluster: &Cluster, entry: &Entry, object: &Value) {
+    let (source, policy, object) = (source(entry.rule.action.phase()), &entry.policy, Reference::of(object));
+    let emit = |action, regarding, related, message| {
+        cluster.events().emit(Event { source, reason: Reason::PolicyApplied, action, regarding, related, message });
+    };
+    if source == Source::Generate {
+        emit(Action::Generated, Reference::of(&policy.source), Some(object.clone()), "resource generated".into());
+    }
+    let action = if source == Source::Generate { Action::None } else { Action::Mutated };
+    emit(
+        action,
+        object,
+        Some(Reference::of(&policy.source)),
+        format!("policy {}/{} applied", policy.id.name, entry.rule.name),
+    );
+}
+
+fn failed(cluster: &Cluster, policy: &Policy, phase: Phase, trigger: Option<&Value>, error: &Error) {
+    let subject = trigger.map(|trigger| format!(" for {}", Id::of(trigger))).unwrap_or_default();
+    cluster.events().emit(Event {
+        source: source(phase),
+        reason: Reason::PolicyError,
+        action: Action::None,
+        regarding: Reference::of(&policy.source),
+        related: trigger.map(Reference::of),
+        message: format!("policy {} failed{subject}: {error}", policy.id.key()),
+    });
+}
+
+fn deleted(
+    cluster: &Cluster,
+    policy: Option<&Policy>,
+    object: &Value,
+    propagation: Option<&str>,
+    error: Option<&Error>,
+) {
+    let (gvk, propagation) = (object.gvk(), propagation.unwrap_or_default());
+    let mut labels = vec![
+        ("resource_kind", object.kind()),
+        ("resource_namespace", object.namespace()),
+        ("deletion_policy", propagation),
+    ];
+    labels.extend(match policy {
+        Some(Policy { id, .. }) => {
+            vec![("policy_type", id.kind.name), ("policy_namespace", &id.namespace), ("policy_name", &id.name)]
+        }
+        None => vec![("resource_group", &*gvk.group), ("resource_version", &gvk.version)],
+    });
+    let (done, errors) = match policy.map(|policy| policy.id.kind.family) {
+        Some(Family::Cleanup) => (&names::CLEANUP_DELETED, &names::CLEANUP_ERRORS),
+        Some(_) => (&names::DELETING_DELETED, &names::DELETING_ERRORS),
+        None => (&names::TTL_DELETED, &names::TTL_ERRORS),
+    };
+    cluster.metrics().add(if error.is_some() { errors } else { done }, &labels, 1);
+    let target = format!("{}/{}/{}", object.kind(), object.namespace(), object.name());
+    let (reason, message) = match (error, policy) {
+        (None, None) => return,
+        (None, Some(_)) => (Reason::PolicyApplied, format!("successfully cleaned up the target resource {target}")),
+        (Some(error), Some(_)) => {
+            (Reason::PolicyError, format!("failed to clean up the target resource {target}: {error}"))
+        }
+        (Some(error), None) => {
+            (Reason::PolicyError, format!("{} has run out, but deletion failed: {error}", ttl::LABEL))
+        }
+    };
+    let regarding = Reference::of(policy.map_or(object, |policy| &policy.source));
+    let related = policy.map(|_| Reference::of(object));
+    cluster.events().emit(Event {
+        source: Source::Cleanup,
+        reason,
+        action: Action::CleanedUp,
+        regarding,
+        related,
+        message,
+    });
+}

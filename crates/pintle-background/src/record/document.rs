@@ -1,0 +1,197 @@
+//! The UpdateRequest, as Pintle writes it and as either Pintle or Kyverno wrote it.
+
+use pintle_engine::Request;
+use pintle_policy::matcher::Operation;
+use pintle_policy::{Family, Kind, Phase};
+use pintle_value::{Gvk, Str, Value, json};
+
+use crate::copies::labels;
+use crate::id::{Id, slim, stub};
+use crate::keys::Keys;
+use crate::store::Query;
+
+const API_VERSION: &str = "kyverno.io/v2";
+const KIND: &str = "UpdateRequest";
+const OCCASION: &str = "updaterequest.kyverno.io/occasion";
+const SEALED: &str = "sealed";
+/// Together they stay below etcd's limit of 1.5 MiB.
+const LARGEST_OBJECT: usize = 700 << 10;
+
+const TYPES: [(&str, Family, Phase); 4] = [
+    ("mutate", Family::Classic, Phase::MutateExisting),
+    ("generate", Family::Classic, Phase::Generate),
+    ("cel-mutate", Family::Mutating, Phase::MutateExisting),
+    ("cel-generate", Family::Generating, Phase::Generate),
+];
+
+/// What an admitted request means to a policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    Trigger,
+    /// A trigger is written back as it was.
+    Unchanged,
+    /// One of the policy's copies is edited or deleted.
+    Copy,
+}
+
+/// One policy's work of one phase, for one object.
+#[derive(Clone, Debug)]
+pub(crate) struct Record {
+    /// The same however often the API server repeats the request.
+    pub(crate) name: Str,
+    pub(crate) policy: pintle_policy::Id,
+    pub(crate) phase: Phase,
+    pub(crate) occasion: Occasion,
+    /// The rules that it triggers. The copies that the trigger already has are brought up to date in any case.
+    pub(crate) rules: Vec<Str>,
+    pub(crate) subject: Id,
+    /// Empty if the request does not show it.
+    pub(crate) uid: Str,
+    /// With its objects as they are stored: sealed, or cut down. Null if Kyverno asks for a run on an existing object.
+    pub(crate) review: Value,
+}
+
+impl Occasion {
+    const ALL: [Self; 3] = [Self::Trigger, Self::Unchanged, Self::Copy];
+
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Trigger => "trigger",
+            Self::Unchanged => "unchanged",
+            Self::Copy => "copy",
+        }
+    }
+}
+
+pub(crate) fn query(home: &str) -> Query {
+    Query::new(Gvk::new(API_VERSION, KIND), home)
+}
+
+impl Record {
+    pub(super) fn document(&self, home: &str) -> Value {
+        let kind = TYPES.iter().find(|(_, family, phase)| (*family, *phase) == (self.policy.kind.family, self.phase));
+        let mut resource = json!(self.subject);
+        resource.set(&["uid"], &self.uid);
+        let rule = |rule| json!({"rule": rule, "trigger": resource, "deleteDownstream": false});
+        let mut spec = json!({
+            "requestType": kind.map(|(name, ..)| name),
+            "policy": self.policy.key(),
+            "rule": self.rules.first().filter(|_| self.phase == Phase::MutateExisting).map_or("", Str::as_str),
+            "resource": resource,
+            "ruleContext": self.rules.iter().map(rule).collect::<Vec<_>>(),
+            "deleteDownstream": false,
+            "context": {"userInfo": {"userInfo": self.review["userInfo"]}},
+        });
+        let admitted = Value::object([("operation", &self.review["operation"]), ("admissionRequest", &self.review)]);
+        spec.set(&["context", "admissionRequestInfo"], admitted);
+        let mut document = Id::new(API_VERSION, KIND, home, &self.name).object();
+        document.set(&["metadata", "labels"], self.labels());
+        if self.occasion != Occasion::Trigger {
+            document.set(&["metadata", "annotations", OCCASION], self.occasion.as_str());
+        }
+        document.set(&["spec"], spec);
+        document
+    }
+
+    fn labels(&self) -> Value {
+        if self.phase == Phase::Generate {
+            return Value::object([(labels::POLICY_NAME, labels::value(&self.policy.name))]);
+        }
+        let Id { api_version, kind, namespace, name } = &self.subject;
+        let parts = [
+            ("policy-name", &self.policy.name),
+            ("trigger-name", name),
+            ("trigger-namespace", namespace),
+            ("trigger-kind", kind),
+            ("trigger-apiversion", api_version),
+        ];
+        Value::object(parts.map(|(key, text)| (format!("mutate.updaterequest.kyverno.io/{key}"), labels::value(text))))
+    }
+
+    /// One record for each trigger that the document names. None if there is nothing left to do.
+    pub(crate) fn read(document: &Value) -> Vec<Self> {
+        let Some(shared) = Self::read_shared(document) else { return Vec::new() };
+        let spec = &document["spec"];
+        let listed = spec["ruleContext"].items().iter().map(|entry| (&entry["trigger"], entry));
+        let mut records = std::collections::BTreeMap::new();
+        for (trigger, entry) in listed.chain([(&spec["resource"], spec)]) {
+            let Some(subject) = json::from_value::<Id>(trigger).ok().filter(|id| !id.name.is_empty()) else { continue };
+            let record = records.entry(subject.clone()).or_insert_with(|| shared.about(subject, trigger["uid"].text()));
+            let rule = Str::new(entry["rule"].text());
+            if !rule.is_empty() && entry["deleteDownstream"] != Value::Bool(true) && !record.rules.contains(&rule) {
+                record.rules.push(rule);
+            }
+        }
+        records.into_values().collect()
+    }
+
+    fn read_shared(document: &Value) -> Option<Self> {
+        let spec = &document["spec"];
+        let (_, family, phase) = TYPES.into_iter().find(|(name, ..)| spec["requestType"] == *name)?;
+        let (namespace, name) = spec["policy"].text().rsplit_once('/').unwrap_or(("", spec["policy"].text()));
+        let kind = Kind::ALL.into_iter().find(|it| it.family == family && it.namespaced != namespace.is_empty())?;
+        let occasion = Occasion::ALL.into_iter().find(|it| document.annotations()[OCCASION] == it.as_str());
+        (!matches!(document["status"]["state"].text(), "Completed" | "Skip")).then(|| Self {
+            name: document.name().into(),
+            policy: pintle_policy::Id { kind, namespace: namespace.into(), name: name.into() },
+            phase,
+            occasion: occasion.unwrap_or(Occasion::Trigger),
+            rules: Vec::new(),
+            subject: Id::default(),
+            uid: Str::default(),
+            review: spec["context"]["admissionRequestInfo"]["admissionRequest"].clone(),
+        })
+    }
+
+    /// Kyverno also records requests about a source or a copy under the name of their trigger.
+    fn about(&self, subject: Id, uid: &str) -> Self {
+        let review = &self.review;
+        let named = review["name"] == &*subject.name || review["object"].name() == subject.name;
+        let typed = review["kind"]["kind"] == &*subject.kind || !review["subResource"].text().is_empty();
+        let placed = subject.namespace.is_empty() || review["namespace"] == &*subject.namespace;
+        let review = if named && typed && placed { review.clone() } else { Value::Null };
+        Self { subject, uid: uid.into(), review, ..self.clone() }
+    }
+
+    /// An object whose seal this key does not open is left as the little that is stored in clear.
+    pub(crate) fn request(&self, keys: &Keys) -> Option<Request> {
+        let mut review = self.review.clone();
+        for key in ["object", "oldObject"] {
+            if let Some(opened) = review[key][SEALED].as_str().and_then(|sealed| keys.open(sealed)) {
+                review.set(&[key], opened);
+            }
+        }
+        Some(Request::from_review(review).ok()?.with_parent_kind(self.subject.kind.clone()))
+    }
+
+    pub(crate) fn is_update(&self) -> bool {
+        self.review["operation"] == Operation::Update.as_str() && self.review["subResource"].text().is_empty()
+    }
+}
+
+/// The review as it is stored. Of the old object, unless it is `needed`, only enough is kept to confirm the write.
+pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: bool, keys: &Keys) -> Value {
+    let mut review = request.review().clone();
+    for (key, needed) in [("object", true), ("oldObject", old_needed || request.operation() == Operation::Delete)] {
+        let Some(object) = review.unset(&[key]).filter(|object| !object.is_null()).map(slim) else { continue };
+        let mut cut = stub(&object);
+        let kept = match occasion {
+            Occasion::Copy => {
+                for map in ["labels", "annotations"] {
+                    let reserved = object["metadata"][map].entries().filter(|(key, _)| labels::is_reserved(key));
+                    cut.set(&["metadata", map], Value::object(reserved.map(|(key, value)| (key.clone(), value))));
+                }
+                None
+            }
+            _ if !needed => None,
+            _ if object.kind() == "Secret" => keys.seal(&object).map(|sealed| {
+                let mut kept = cut.clone();
+                kept.set(&[SEALED], sealed);
+                kept
+            }),
+            _ => Some(object),
+        };
+        review.set(&[key], kept.filter(|kept| kept.to_string().len() <= LARGEST_OBJECT).unwrap_or(cut));
+    }
+    review
+}

@@ -1,0 +1,136 @@
+//! Decides at admission which policies have work to do for a request.
+
+use pintle_engine::{Request, World};
+use pintle_policy::matcher::Operation;
+use pintle_policy::{Action, Entry, Phase, PolicySet, Reads};
+use pintle_value::Str;
+
+use super::document::{Occasion, Record, stored_review};
+use crate::copies::labels;
+use crate::evaluate::may_apply;
+use crate::id::{Id, slim};
+use crate::keys::Keys;
+
+/// A record that has yet to be named and sealed.
+#[derive(Clone, Debug)]
+pub(super) struct Draft {
+    policy: pintle_policy::Id,
+    policy_uid: Str,
+    phase: Phase,
+    occasion: Occasion,
+    rules: Vec<Str>,
+    reads_old: bool,
+}
+
+/// `own` says that the background role itself makes the request.
+pub(super) fn drafts(policies: &PolicySet, request: &Request, own: bool, world: &dyn World) -> Vec<Draft> {
+    let mut drafts: Vec<Draft> = Vec::new();
+    let entries = [Phase::MutateExisting, Phase::Generate].into_iter().flat_map(|it| request.candidates(policies, it));
+    for entry in entries.filter(|entry| entry.policy.settings.admission && !(own && skips_own(entry))) {
+        let (phase, unchanged) = (entry.rule.action.phase(), changes_nothing(request));
+        let fires = !(unchanged && phase == Phase::Generate) && fires(entry, request, world);
+        if !fires && (unchanged || !may_have_copies(entry, request, world)) {
+            continue;
+        }
+        if drafts.last().is_none_or(|last| last.policy != entry.policy.id || last.phase != phase) {
+            drafts.push(Draft::new(entry, if unchanged { Occasion::Unchanged } else { Occasion::Trigger }));
+        }
+        if let Some(draft) = drafts.last_mut().filter(|_| fires) {
+            let name = if entry.rule.name.is_empty() { &entry.policy.id.name } else { &entry.rule.name };
+            draft.rules.push(name.clone());
+            draft.reads_old |= entry.reads.contains(Reads::OLD_OBJECT);
+        }
+    }
+    if !own && labels::is_generated(request.old_object()) && disturbs_copy(request, world) {
+        let owns = |entry: &&Entry| synchronizes(entry) && labels::name_policy(request.old_object(), &entry.policy.id);
+        drafts.extend(policies.entries().iter().find(owns).map(|entry| Draft::new(entry, Occasion::Copy)));
+    }
+    drafts
+}
+
+fn skips_own(entry: &Entry) -> bool {
+    match &entry.rule.action {
+        Action::Generate(generation) => generation.skip_own_requests,
+        Action::MutateExisting(retrofit) => retrofit.skip_own_requests,
+        _ => true,
+    }
+}
+
+fn synchronizes(entry: &Entry) -> bool {
+    matches!(&entry.rule.action, Action::Generate(generation) if generation.synchronize)
+}
+
+/// A deletion triggers only a rule that names it, and the updates that finish off an object trigger none.
+fn fires(entry: &Entry, request: &Request, world: &dyn World) -> bool {
+    let mut covering = entry.coverage.iter().filter(|coverage| coverage.types.matches(request.api()));
+    let eligible = match request.operation() {
+        Operation::Delete => covering.any(|it| it.operations.is_some_and(|named| named.has(Operation::Delete))),
+        _ => !request.object().is_terminating(),
+    };
+    eligible && may_apply(entry, request, world)
+}
+
+/// Whether the object that is being changed or deleted may have been a trigger. Who wrote it then is not known.
+fn may_have_copies(entry: &Entry, request: &Request, world: &dyn World) -> bool {
+    let old = request.old_object();
+    let was = |operation| may_apply(entry, &Request::new(operation, request.api().clone(), old.clone()), world);
+    synchronizes(entry)
+        && request.api().subresource.is_empty()
+        && !old.is_null()
+        && entry.coverage.iter().any(|coverage| coverage.types.matches(request.api()))
+        && (entry.reads.intersects(Reads::USER | Reads::OLD_OBJECT) || was(Operation::Create) || was(Operation::Update))
+}
+
+/// What goes with its namespace is not to be restored.
+fn disturbs_copy(request: &Request, world: &dyn World) -> bool {
+    let doomed = || world.namespace(request.namespace()).is_ok_and(|namespace| namespace.is_terminating());
+    request.api().subresource.is_empty() && !changes_nothing(request) && (request.namespace().is_empty() || !doomed())
+}
+
+fn changes_nothing(request: &Request) -> bool {
+    request.operation() == Operation::Update && slim(request.object().clone()) == slim(request.old_object().clone())
+}
+
+pub(super) fn subject(request: &Request) -> Id {
+    Id::new(&request.api().api_version(), &request.api().kind, request.namespace(), request.name())
+}
+
+impl Draft {
+    fn new(entry: &Entry, occasion: Occasion) -> Self {
+        let (policy, policy_uid) = (entry.policy.id.clone(), entry.policy.source.uid().into());
+        Self { policy, policy_uid, phase: entry.rule.action.phase(), occasion, rules: Vec::new(), reads_old: false }
+    }
+
+    /// Whether the work would be lost with the leader if it were not stored. An edited copy is found again by its
+    /// labels, provided that it keeps them.
+    pub(super) fn must_last(&self, request: &Request) -> bool {
+        match self.occasion {
+            Occasion::Trigger => true,
+            Occasion::Unchanged => false,
+            Occasion::Copy => request.object().labels() != request.old_object().labels(),
+        }
+    }
+
+    pub(super) fn finish(&self, request: &Request, keys: &Keys) -> Record {
+        let Self { policy, phase, occasion, rules, .. } = self.clone();
+        let (uid, subresource) = (request.subject().uid(), request.api().subresource.as_str());
+        let attempt = match request.operation() {
+            Operation::Update => {
+                format!("{} {}", request.old_object().resource_version(), slim(request.object().clone()))
+            }
+            Operation::Create | Operation::Delete if subresource.is_empty() => String::new(),
+            _ => request.uid().into(),
+        };
+        let work = format!("{phase:?} {} {} {subresource}", occasion.as_str(), request.operation());
+        Record {
+            name: format!("ur-{}", keys.sign(&["request", &self.policy_uid, &work, uid, &attempt])).into(),
+            subject: subject(request),
+            uid: uid.into(),
+            review: stored_review(request, occasion, self.reads_old, keys),
+            policy,
+            phase,
+            occasion,
+            rules,
+        }
+    }
+}

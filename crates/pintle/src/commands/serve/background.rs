@@ -1,0 +1,61 @@
+//! The background and cleanup roles, and their part in admission.
+
+use std::time::Duration;
+
+use clap::Args;
+use pintle_background::{Handover, Live, Options, Recorder, ttl};
+use pintle_cluster::Cluster;
+
+use super::flags::{Flags, Role};
+use super::go_flags::duration;
+
+/// How long the choice of the rules that a request triggers may wait for a cache.
+const SELECTION_TIMEOUT: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Args)]
+#[command(rename_all = "camelCase")]
+pub(super) struct Background {
+    /// How many existing triggers one policy works on at once
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    gen_workers: u16,
+    /// The time between two checks of all synchronized copies
+    #[arg(long, value_parser = duration, default_value = "15m")]
+    resync_period: Duration,
+    /// The time between two runs of mutate-existing rules on all their triggers
+    #[arg(long, env = "BACKGROUND_SCAN_INTERVAL", value_parser = duration, default_value = "1h")]
+    mutate_existing_interval: Duration,
+    /// The time between two checks of which resources may be deleted by their TTL label
+    #[arg(long, value_parser = duration, default_value = "1m")]
+    ttl_reconciliation_interval: Duration,
+}
+
+impl Flags {
+    pub(super) fn background(&self) -> Options {
+        // Zero turns a periodic task off.
+        let period = |given: Duration| if given.is_zero() { Duration::MAX } else { given.max(SHORTEST_INTERVAL) };
+        Options {
+            namespace: self.install.namespace.as_str().into(),
+            username: self.account(Role::Background).unwrap_or_else(|| self.user(Role::Background.lease())).into(),
+            workers: self.background.gen_workers.into(),
+            resync_period: period(self.background.resync_period),
+            rerun_interval: period(self.background.mutate_existing_interval),
+            ttl_interval: self.background.ttl_reconciliation_interval.max(SHORTEST_INTERVAL),
+        }
+    }
+}
+
+/// `cluster` is the admission role's. Records do not wait for its rate limit, since a request waits for them.
+pub(super) fn record(cluster: &Cluster, options: Options, handover: Handover) -> pintle_admission::Record {
+    let cluster = cluster.with_client(cluster.client().unthrottled());
+    let recorder = Recorder::new(Live::shared(cluster.clone(), "admission", None), options, handover);
+    Box::new(move |policies, request| {
+        let (work, recorder) =
+            (recorder.select(policies, request, &cluster.world(SELECTION_TIMEOUT)), recorder.clone());
+        Box::pin(async move { recorder.record(work?).await })
+    })
+}
+
+pub(super) fn check_ttl(value: &str) -> Option<String> {
+    value.parse::<ttl::Ttl>().err().map(|error| error.to_string())
+}
