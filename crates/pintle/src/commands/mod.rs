@@ -8,9 +8,11 @@ mod fix;
 mod flags;
 mod jp;
 mod migrate;
+mod report;
 mod serve;
 mod test;
 mod version;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -26,6 +28,7 @@ pub(crate) struct Cli {
 enum Command {
     Apply(Box<apply::Args>),
     Test(test::Args),
+    Report(report::Args),
     Jp(jp::Args),
     Create(create::Args),
     Fix(fix::Args),
@@ -41,6 +44,7 @@ impl Cli {
         match self.command {
             Command::Apply(args) => apply::run(*args),
             Command::Test(args) => test::run(args),
+            Command::Report(args) => report::run(args),
             Command::Jp(args) => jp::run(args),
             Command::Create(args) => create::run(args),
             Command::Fix(args) => fix::run(args),

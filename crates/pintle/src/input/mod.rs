@@ -4,13 +4,17 @@
 
 mod diagnostic;
 pub(crate) mod files;
+mod finder;
 mod git;
 mod manifest;
 mod policies;
 mod source;
+mod watch;
 
 pub(crate) use diagnostic::{Diagnostic, Diagnostics, Excerpt};
+pub(crate) use finder::Finder;
 pub(crate) use git::GitOptions;
 pub(crate) use manifest::{Manifest, Origin, Unparsed};
 pub(crate) use policies::Policies;
-pub(crate) use source::{Finder, Source};
+pub(crate) use source::Source;
+pub(crate) use watch::Watched;

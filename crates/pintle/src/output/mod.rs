@@ -1,8 +1,12 @@
 //! Everything that the user sees. Results go to standard output, and diagnostics and progress to standard error.
 
+mod counts;
 pub(crate) mod diagnostics;
 pub(crate) mod diff;
+mod finding;
+pub(crate) mod junit;
 mod progress;
+pub(crate) mod sarif;
 mod spool;
 pub(crate) mod style;
 pub(crate) mod table;
@@ -12,6 +16,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstream::AutoStream;
+pub(crate) use counts::Counts;
+pub(crate) use finding::Finding;
 use pintle_value::{Value, yaml};
 pub(crate) use progress::progress;
 pub(crate) use spool::Spool;
@@ -27,12 +33,15 @@ pub(crate) fn stdout() -> AutoStream<io::Stdout> {
 
 /// Reports the error that ended a command, and gives the exit code.
 pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
-    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
-    if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+    if is_closed_pipe(error) {
         return ExitCode::from(CLOSED_PIPE);
     }
     _ = writeln!(anstream::stderr(), "Error: {error:#}");
     ExitCode::FAILURE
+}
+
+pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|it| it.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Turns colour off for the rest of the run, on both streams.

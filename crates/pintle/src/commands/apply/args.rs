@@ -155,6 +155,9 @@ pub(super) struct Output {
     /// Print only resources, for a pipe to kubectl; the results go to standard error
     #[arg(short = 'i', long)]
     pub(super) stdin: bool,
+    /// Run again whenever an input file changes
+    #[arg(short, long, conflicts_with = "output")]
+    pub(super) watch: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

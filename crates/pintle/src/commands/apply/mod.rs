@@ -28,15 +28,18 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.output.remove_color {
         output::remove_color();
     }
+    super::watch::run(args.output.watch, &args.git, |finder| apply(&args, finder))
+}
+
+fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
-    let finder = Finder::new(args.git.clone());
     let mut found = Diagnostics::default();
     let resources = if args.cluster.enabled { Vec::new() } else { finder.files(&args.subjects.resource, &mut found) };
-    let payloads = subjects::payloads(&args.subjects, &finder, &mut found);
-    let mut scene = scene(&args.context, &finder, &resources, &mut found);
+    let payloads = subjects::payloads(&args.subjects, finder, &mut found);
+    let mut scene = scene(&args.context, finder, &resources, &mut found);
     // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
     diagnostics::check(&std::mem::take(&mut found))?;
-    let policies = policies(&args, &finder, &resources, &mut found);
+    let policies = policies(args, finder, &resources, &mut found);
     diagnostics::print(&found)?;
     if policies.set.policies().is_empty() {
         diagnostics::refuse(found.errors())?;
@@ -45,7 +48,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = args.cluster.enabled.then(|| cluster::connect(&args.cluster, &mut scene)).transpose()?;
 
     let mut totals = Totals::new(&policies, args.outcome.audit_warn, found.errors());
-    let mut renderer = render::choose(&args, &policies);
+    let mut renderer = render::choose(args, &policies);
     let mut manifests = Manifests::new(&args.output, &policies)?;
     let listed = cluster.iter().flat_map(|cluster| cluster.list(&policies.set, &args.cluster, &args.subjects.resource));
     let pending = subjects::documents(&resources).chain(listed).chain(payloads);
@@ -77,14 +80,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     exit_code(&args.outcome, &totals)
 }
 
-fn check(Args { policies, subjects, cluster, .. }: &Args) -> anyhow::Result<()> {
+fn check(Args { policies, subjects, cluster, output, .. }: &Args) -> anyhow::Result<()> {
     let inputs = [&subjects.resource, &subjects.json, &subjects.http_payload, &subjects.envoy_payload];
     ensure!(
         cluster.enabled || inputs.iter().any(|paths| !paths.is_empty()),
         "resource file(s) or cluster required: pass --resource, --json or --cluster"
     );
-    let pipes = inputs.into_iter().flatten().chain(policies).filter(|path| *path == "-");
-    ensure!(pipes.count() <= 1, "a stdin pipe can be used for either policies or resources, not both");
+    let pipes = inputs.into_iter().flatten().chain(policies).filter(|path| *path == "-").count();
+    ensure!(pipes <= 1, "a stdin pipe can be used for either policies or resources, not both");
+    ensure!(pipes == 0 || !output.watch, "--watch cannot read standard input again");
     Ok(())
 }
 
@@ -120,12 +124,12 @@ fn scene(args: &args::Context, finder: &Finder, resources: &[Source], found: &mu
 
 fn exit_code(args: &args::Outcome, totals: &Totals) -> anyhow::Result<ExitCode> {
     diagnostics::refuse(totals.input_errors)?;
-    if totals.count(Status::Fail) + totals.count(Status::Error) > 0 {
+    if totals.counts.has_faults() {
         return Ok(ExitCode::FAILURE);
     }
-    let reason = if totals.count(Status::Warn) > 0 && args.warn_exit_code != 0 {
+    let reason = if totals.counts.of(Status::Warn) > 0 && args.warn_exit_code != 0 {
         format!("warnExitCode is {}", args.warn_exit_code)
-    } else if totals.count(Status::Pass) == 0 && args.warn_no_pass {
+    } else if totals.counts.of(Status::Pass) == 0 && args.warn_no_pass {
         "no objects satisfied policy".to_owned()
     } else {
         return Ok(ExitCode::SUCCESS);

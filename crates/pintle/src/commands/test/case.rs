@@ -37,9 +37,14 @@ pub(super) enum Subject {
 
 impl Case {
     /// Gives `None` if the selector leaves nothing to check, or if a file other than a policy has an error.
-    pub(super) fn load(manifest: &Manifest, selector: &Selector, found: &mut Diagnostics) -> Option<Self> {
+    pub(super) fn load(
+        manifest: &Manifest,
+        finder: &Finder,
+        selector: &Selector,
+        found: &mut Diagnostics,
+    ) -> Option<Self> {
         let test: Test = manifest.read(found)?;
-        let (origin, finder) = (manifest.origin.clone(), Finder::beside(&manifest.origin.source));
+        let (origin, finder) = (manifest.origin.clone(), finder.beside(&manifest.origin.source));
         let numbered =
             test.results.iter().enumerate().map(|(index, it)| (Path::root().key("results").index(index), it));
         let expectations: Vec<_> = numbered

@@ -63,6 +63,9 @@ pub(crate) struct Args {
     /// Also show, for each rule, which results the tests have checked
     #[arg(long)]
     coverage: bool,
+    /// Run again whenever a file of a test changes
+    #[arg(short, long)]
+    watch: bool,
     /// Let policies read image registries, with Docker's credentials
     #[arg(long)]
     registry: bool,
@@ -89,8 +92,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.remove_color {
         output::remove_color();
     }
+    super::watch::run(args.watch, &args.git, |finder| run_all(&args, finder))
+}
+
+fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let mut found = Diagnostics::default();
-    let files = Finder::new(args.git.clone()).files_named(&args.paths, &args.file_name, &mut found);
+    let files = finder.files_named(&args.paths, &args.file_name, &mut found);
     let tests: Vec<_> = files.iter().flat_map(|file| file.values(&mut found)).collect();
     diagnostics::print(&found)?;
     let mut notes: Box<dyn Write> =
@@ -106,9 +113,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let progress = output::progress("tests");
     for batch in tests.chunks(BATCH) {
         let reports: Vec<_> =
-            batch.par_iter().map(|test| run_one(test, &args)).inspect(|_| progress.advance(1)).collect();
+            batch.par_iter().map(|test| run_one(test, args, finder)).inspect(|_| progress.advance(1)).collect();
         for report in reports {
-            progress.suspend(|| print(&report, &args, &mut notes))?;
+            progress.suspend(|| print(&report, args, &mut notes))?;
             errors += report.diagnostics.errors();
             coverage.merge(report.coverage);
             rows.extend(report.rows);
@@ -139,9 +146,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn run_one(test: &Manifest, args: &Args) -> Report {
+fn run_one(test: &Manifest, args: &Args, finder: &Finder) -> Report {
     let mut report = Report::default();
-    if let Some(case) = Case::load(test, &args.test_case_selector, &mut report.diagnostics) {
+    if let Some(case) = Case::load(test, finder, &args.test_case_selector, &mut report.diagnostics) {
         report.log = case.log();
         report.coverage = Coverage::of(&case.policies);
         expect::check(&case, args.strict, &mut report);

@@ -1,13 +1,13 @@
 //! The results of tests as a table, JSON, YAML, Markdown or JUnit.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use pintle_engine::Status;
 use pintle_value::{Str, Value, json};
 
 use crate::output::style::{BAD, GOOD, NAME, PLAIN};
 use crate::output::table::Table;
-use crate::output::{printable, sorted, sorted_yaml};
+use crate::output::{junit, sorted, sorted_yaml};
 
 /// One expectation about one resource.
 pub(super) struct Row {
@@ -20,6 +20,18 @@ pub(super) struct Row {
 }
 
 impl Row {
+    fn case(&self) -> junit::Case<'_> {
+        let Self { policy, rule, resource, reason, message, .. } = self;
+        junit::Case {
+            policy,
+            rule,
+            resource,
+            status: if self.passed { Status::Pass } else { Status::Fail },
+            reason,
+            message,
+        }
+    }
+
     fn result(&self) -> &'static str {
         if self.passed { "Pass" } else { "Fail" }
     }
@@ -40,7 +52,7 @@ impl Format {
             Self::Json => writeln!(out, "{:#}", sorted(&records(rows, with_messages)))?,
             Self::Yaml => write!(out, "{}", sorted_yaml(&records(rows, with_messages)))?,
             Self::Markdown => table(rows, with_messages).write_markdown(&mut out)?,
-            Self::Junit => write_junit(rows, &mut out)?,
+            Self::Junit => junit::write(rows.iter().map(Row::case), &mut out)?,
         }
         out.flush()
     }
@@ -71,34 +83,4 @@ fn records(rows: &[Row], with_messages: bool) -> Value {
         }
         record
     }))
-}
-
-/// A suite for each policy.
-fn write_junit(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
-    let totals = |rows: &[&Row]| {
-        format!(r#"tests="{}" failures="{}""#, rows.len(), rows.iter().filter(|row| !row.passed).count())
-    };
-    let mut suites: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
-    rows.iter().for_each(|row| suites.entry(&row.policy).or_default().push(row));
-    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    writeln!(out, "<testsuites {}>", totals(&Vec::from_iter(rows)))?;
-    for (policy, rows) in suites {
-        writeln!(out, r#" <testsuite name="{}" {}>"#, xml(policy), totals(&rows))?;
-        for row in rows {
-            let class = if row.rule.is_empty() { policy } else { &row.rule };
-            writeln!(out, r#"  <testcase classname="{}" name="{}">"#, xml(class), xml(&row.resource))?;
-            let (reason, message) = (xml(&row.reason), xml(&row.message));
-            match row.passed {
-                true => writeln!(out, "   <system-out>{reason}\n{message}</system-out>")?,
-                false => writeln!(out, r#"   <failure message="{reason}">{message}</failure>"#)?,
-            }
-            writeln!(out, "  </testcase>")?;
-        }
-        writeln!(out, " </testsuite>")?;
-    }
-    writeln!(out, "</testsuites>")
-}
-
-fn xml(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

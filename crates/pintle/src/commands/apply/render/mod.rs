@@ -8,6 +8,7 @@ mod text;
 
 use std::io::{self, Write};
 
+use annotations::{Annotations, Sink};
 use pintle_engine::{Outcome, Status};
 use pintle_policy::Actions;
 use pintle_value::Value;
@@ -15,7 +16,7 @@ use pintle_value::Value;
 use super::args::{Args, Format};
 use super::subjects::Subject;
 use crate::input::Policies;
-use crate::output::{sorted, sorted_yaml};
+use crate::output::{Counts, sorted, sorted_yaml};
 
 /// Is shown each subject in order, and writes nothing until the totals are known.
 pub(super) trait Renderer {
@@ -27,8 +28,8 @@ pub(super) fn choose<'a>(args: &Args, policies: &'a Policies) -> Box<dyn Rendere
     let (output, grading) = (&args.output, Grading { audit_warn: args.outcome.audit_warn });
     let json = output.output_format == Format::Json;
     match output.output_format {
-        Format::Sarif => Box::new(annotations::Sarif::new(grading, policies)),
-        Format::Github => Box::new(annotations::Github::new(grading, policies)),
+        Format::Sarif => Box::new(Annotations { grading, policies, sink: Sink::Sarif(Default::default()) }),
+        Format::Github => Box::new(Annotations { grading, policies, sink: Sink::Github(Default::default()) }),
         _ if output.policy_report => Box::new(report::Reports::new(grading, json)),
         _ if args.exceptions.generate_exceptions => {
             Box::new(exceptions::Exceptions::new(grading, json, args.exceptions.generated_exception_ttl))
@@ -54,23 +55,9 @@ impl Grading {
     }
 }
 
-/// How many outcomes have each status.
-#[derive(Clone, Copy, Default)]
-struct Counts([usize; Status::ALL.len()]);
-
-impl Counts {
-    fn add(&mut self, status: Status) {
-        self.0.get_mut(status as usize).into_iter().for_each(|count| *count += 1);
-    }
-
-    fn iter(self) -> impl Iterator<Item = (Status, usize)> {
-        Status::ALL.into_iter().zip(self.0)
-    }
-}
-
 pub(super) struct Totals {
     grading: Grading,
-    counts: Counts,
+    pub(super) counts: Counts,
     rules: usize,
     exceptions: usize,
     pub(super) resources: usize,
@@ -90,10 +77,6 @@ impl Totals {
         subject.judgement.outcomes().for_each(|outcome| self.counts.add(self.grading.status(outcome)));
     }
 
-    pub(super) fn count(&self, status: Status) -> usize {
-        self.counts.0.get(status as usize).copied().unwrap_or_default()
-    }
-
     fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
         let exceptions =
             if self.exceptions > 0 { format!(" with {} exception(s)", self.exceptions) } else { String::new() };
@@ -101,8 +84,7 @@ impl Totals {
     }
 
     fn write_summary(&self, out: &mut dyn Write) -> io::Result<()> {
-        let counts: Vec<_> = self.counts.iter().map(|(status, count)| format!("{status}: {count}")).collect();
-        writeln!(out, "\n{} ", counts.join(", "))
+        writeln!(out, "\n{} ", self.counts)
     }
 }
 

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use pintle_engine::{Outcome, Status};
-use pintle_policy::Family;
+
 use pintle_value::{Str, Value, json};
 
-use super::{Counts, Grading, Renderer, Subject, Totals, document};
-use crate::output::Spool;
+use super::{Grading, Renderer, Subject, Totals, document};
+use crate::output::{Counts, Spool};
 
 const API_VERSION: &str = "openreports.io/v1alpha1";
 
@@ -42,7 +42,7 @@ impl Renderer for Reports {
             let report = self.reports.entry((id.namespace.clone(), name)).or_default();
             let result = result(outcome, status, &subject.resource, self.now);
             if self.json {
-                let comma = if report.counts.iter().any(|(_, count)| count > 0) { "," } else { "" };
+                let comma = if report.counts.total() > 0 { "," } else { "" };
                 write!(report.results, "{comma}{}", document(&result, true))?;
             } else {
                 report.results.write_all(document(&Value::array([result]), false).as_bytes())?;
@@ -58,7 +58,7 @@ impl Renderer for Reports {
                 "" => ("ClusterReport", json!({ "name": name })),
                 _ => ("Report", json!({ "name": name, "namespace": namespace })),
             };
-            let summary = Value::object(counts.iter().map(|(status, count)| (status.as_str(), count)));
+            let summary = counts.summary();
             if self.json {
                 write!(out, r#"{{"kind":"{kind}","apiVersion":"{API_VERSION}","metadata":{metadata},"source":"","#)?;
                 write!(out, r#""summary":{summary},"results":["#)?;
@@ -76,39 +76,16 @@ impl Renderer for Reports {
 }
 
 fn result(outcome: &Outcome, status: Status, resource: &Value, now: Timestamp) -> Value {
-    let (policy, verdict) = (&outcome.policy, &outcome.verdict);
-    let annotation = |name: &str| policy.source.annotations()[name].text();
-    let source = match policy.id.kind.family {
-        Family::Classic | Family::Cleanup => "kyverno".to_owned(),
-        Family::ValidatingAdmission | Family::MutatingAdmission => policy.id.kind.name.to_owned(),
-        _ => format!("Kyverno{}", policy.id.kind.name.trim_start_matches("Namespaced")),
-    };
-    let mut result = without_empty([
-        ("source", source.as_str()),
-        ("policy", &policy.id.key()),
-        ("rule", outcome.rule_name()),
-        ("result", status.as_str()),
-        ("message", &verdict.message),
-        ("category", annotation("policies.kyverno.io/category")),
-        ("severity", annotation("policies.kyverno.io/severity")),
-    ]);
-    let reference = without_empty([
+    let reference = [
         ("apiVersion", resource.api_version()),
         ("kind", resource.kind()),
         ("namespace", resource.namespace()),
         ("name", resource.name()),
         ("uid", resource.uid()),
-    ]);
-    let exceptions: Vec<_> = verdict.exceptions.iter().map(|exception| exception.source.name()).collect();
-    let mut properties = without_empty([("process", "background scan"), ("exceptions", &exceptions.join(","))]);
-    verdict.properties.iter().for_each(|(name, value)| properties.set(&[name], value));
-    result.set(&["properties"], properties);
-    result.set(&["resources"], Value::array([reference]));
-    result.set(&["scored"], outcome.is_scored());
+    ];
+    let mut result = pintle_reports::result::render(outcome);
+    result.set(&["result"], status.as_str());
+    result.set(&["resources"], Value::array([Value::object(reference.into_iter().filter(|(_, it)| !it.is_empty()))]));
     result.set(&["timestamp"], Value::object([("seconds", now.as_second()), ("nanos", 0)]));
     result
-}
-
-fn without_empty<const N: usize>(fields: [(&str, &str); N]) -> Value {
-    Value::object(fields.into_iter().filter(|(_, text)| !text.is_empty()))
 }
