@@ -1,16 +1,18 @@
 //! What one replica does for all: certificates, webhook configurations and status.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::select_all;
 use pintle_cluster::Cluster;
+use pintle_policy::Id;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::webhooks::{Keeper, Registered};
-use crate::{Certificates, Options, certificates, leftovers, status};
+use crate::{Certificates, Options, certificates, delegation, leftovers, status};
 
 /// Nothing is left to chance for longer than this, such as a certificate growing old.
 const RESYNC_PERIOD: Duration = Duration::from_secs(60);
@@ -52,31 +54,35 @@ impl Registrar {
     pub async fn lead(&self) {
         self.cluster.ready().await;
         let (sender, registered) = watch::channel(Registered::default());
+        let (delegate, delegated) = watch::channel(BTreeSet::new());
         let admission = async {
             if self.duty == Duty::Admission {
                 tokio::join!(
                     status::keep_policies(&self.cluster, &self.options, registered),
                     status::keep_context_entries(&self.cluster),
+                    delegation::keep(&self.cluster, &self.options, delegate),
                     leftovers::clear(self.cluster.client()),
                 );
             }
         };
-        tokio::join!(self.register(sender), admission);
+        tokio::join!(self.register(sender, delegated), admission);
     }
 
-    async fn register(&self, registered: watch::Sender<Registered>) {
+    async fn register(&self, registered: watch::Sender<Registered>, mut delegated: watch::Receiver<BTreeSet<Id>>) {
         let mut keeper = Keeper::new(&self.cluster, &self.options, &self.certificates.service, self.duty);
         let (mut policies, mut config) = (self.cluster.policies().subscribe(), self.cluster.subscribe_config());
         let (mut discovery, mut secrets) = (self.cluster.discovery().subscribe(), self.certificates.subscribe());
         let mut stored: Vec<_> = keeper.subscribe().collect();
         let mut trust = Trust::default();
         loop {
+            keeper.delegated.clone_from(&delegated.borrow_and_update());
             let result = self.reconcile(&mut keeper, &mut trust, &registered).await;
             self.cluster.metrics().reconciled("webhook-controller", result.is_ok());
             let failed = result.inspect_err(|error| tracing::warn!("{error}; trying again")).is_err();
             let tampered = select_all(stored.iter_mut().map(|stored| stored.changed().boxed()));
             tokio::select! {
                 _ = policies.changed() => {}
+                Ok(()) = delegated.changed() => {}
                 _ = config.changed() => {}
                 _ = discovery.changed() => {}
                 _ = select_all(secrets.iter_mut().map(|secret| secret.changed().boxed())) => {}

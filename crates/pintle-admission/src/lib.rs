@@ -8,6 +8,7 @@
 mod answer;
 mod certificates;
 mod checks;
+mod delegation;
 mod endpoints;
 mod leader;
 mod leftovers;

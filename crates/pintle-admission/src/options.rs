@@ -19,6 +19,8 @@ pub struct Options {
     pub force_failure_policy_ignore: bool,
     pub exclude_bootstrap_resources: bool,
     pub protect_managed_resources: bool,
+    pub generate_validating_admission_policy: bool,
+    pub generate_mutating_admission_policy: bool,
     pub dump_payload: bool,
     pub dump_patches: bool,
     /// How to issue certificates; `None` if they are always supplied.

@@ -83,9 +83,22 @@ pub enum Error {
     CostLimit,
     #[error("a value is nested deeper than the limit of {} levels", limits::VALUE_DEPTH)]
     DepthLimit,
+    /// The member of a group, such as `variables.name`, gave no value.
+    #[error("{cause}")]
+    Member { name: Str, cause: Box<Error> },
 }
 
 impl Error {
+    /// The message with the variables that the error came through, as the API server gives it.
+    pub fn composited(&self) -> String {
+        match self {
+            Self::Member { name, cause } => {
+                format!("composited variable {name:?} fails to evaluate: {}", cause.composited())
+            }
+            _ => self.to_string(),
+        }
+    }
+
     pub(crate) fn invalid(cause: impl Display) -> Self {
         Self::Invalid(cause.to_string())
     }

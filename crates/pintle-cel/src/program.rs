@@ -64,7 +64,7 @@ pub(crate) enum Node {
     Constant(Constant),
     Input(Slot, Str),
     /// A group's member.
-    Lazy(Program),
+    Lazy(Str, Program),
     /// A macro's variable, counted from the innermost.
     Local(usize),
     Access(Box<Access>),

@@ -14,7 +14,10 @@ pub(crate) struct Exemption(pub(crate) Vec<Arc<Exception>>);
 impl Exemption {
     /// A front end calls this at the point where its language looks at exceptions. `holds` evaluates a guard in the
     /// rule's own scope. An error is the rule's verdict: an exception that cannot be judged exempts nothing.
-    pub(crate) fn find(cx: Context<'_>, mut holds: impl FnMut(&Guard) -> Result<bool, String>) -> Result<Self, String> {
+    pub(crate) fn find<'a>(
+        cx: Context<'a>,
+        mut holds: impl FnMut(&'a Guard) -> Result<bool, String>,
+    ) -> Result<Self, String> {
         let mut found = Vec::new();
         for exception in &cx.entry.exceptions {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)

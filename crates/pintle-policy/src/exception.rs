@@ -31,7 +31,7 @@ pub struct Exception {
 #[derive(Clone, Debug)]
 pub struct Exempted {
     pub family: Family,
-    /// As [`Id::key`](crate::Id::key) gives it.
+    /// As [`Id::key`](crate::Id::key) gives it. The namespace `*` stands for any.
     pub policy: Str,
     pub rules: Vec<Wildcard>,
 }

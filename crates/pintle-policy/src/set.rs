@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
-use pintle_value::Str;
+use pintle_value::{Str, format_str};
 
 use crate::matcher::Coverage;
 use crate::{Exception, Family, Id, Phase, Policy, Reads, Rule};
@@ -93,7 +93,9 @@ fn entries(policies: &[Arc<Policy>], exceptions: &[Arc<Exception>]) -> Vec<Entry
     }
     let mut entries = Vec::new();
     for policy in policies {
-        let named = by_policy.get(&(policy.id.kind.family, policy.id.key())).map(Vec::as_slice).unwrap_or_default();
+        let in_any_namespace = policy.id.kind.namespaced.then(|| format_str!("*/{}", policy.id.name));
+        let keys = in_any_namespace.into_iter().chain([policy.id.key()]);
+        let named: Vec<_> = keys.filter_map(|key| by_policy.get(&(policy.id.kind.family, key))).flatten().collect();
         for rule in &policy.rules {
             let for_rule = named.iter().filter(|(_, rules)| rules.iter().any(|name| name.matches(&rule.name)));
             let mut exceptions: Vec<_> = for_rule.map(|(exception, _)| Arc::clone(exception)).collect();

@@ -136,7 +136,12 @@ pub(crate) async fn keep_context_entries(cluster: &Cluster) {
 }
 
 /// Replaces a status with what `status` makes of the stored one, unless the object has moved on from `source`.
-async fn write(client: &Client, api: &ApiType, source: &Value, status: impl Fn(&Value) -> Value) -> Result<(), Error> {
+pub(crate) async fn write(
+    client: &Client,
+    api: &ApiType,
+    source: &Value,
+    status: impl Fn(&Value) -> Value,
+) -> Result<(), Error> {
     let current = |stored: &Value| stored.uid() == source.uid() && stored.generation() == source.generation();
     while let Some(mut stored) = client.get(api, source.namespace(), source.name()).await?.filter(current) {
         let wanted = status(&stored["status"]);

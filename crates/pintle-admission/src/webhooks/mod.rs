@@ -89,6 +89,8 @@ pub(crate) struct Keeper<'a> {
     wanted: BTreeMap<String, Value>,
     /// The policies that spoil a configuration: those that are in it without their conditions have no message.
     spoilers: Vec<(Arc<Policy>, Option<String>)>,
+    /// The policies that the API server enforces by itself.
+    pub(crate) delegated: BTreeSet<Id>,
 }
 
 impl<'a> Keeper<'a> {
@@ -97,7 +99,17 @@ impl<'a> Keeper<'a> {
         let stages = Stage::ALL.into_iter().filter(|stage| duty == Duty::Admission || *stage == Stage::Validate);
         let ours = || Query::labelled(format!("{MANAGED_BY}=kyverno"));
         let stored = stages.map(|stage| (stage, Mirror::start(&client, &api(stage), "", ours()))).collect();
-        Self { cluster, client, options, service, duty, stored, wanted: BTreeMap::new(), spoilers: Vec::new() }
+        Self {
+            cluster,
+            client,
+            options,
+            service,
+            duty,
+            stored,
+            wanted: BTreeMap::new(),
+            spoilers: Vec::new(),
+            delegated: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn subscribe(&self) -> impl Iterator<Item = watch::Receiver<bool>> + use<> {
@@ -141,7 +153,10 @@ impl<'a> Keeper<'a> {
             conditions: config.match_conditions.items().to_vec(),
         };
         let unconditional: BTreeSet<_> = self.spoilers.iter().map(|(policy, _)| policy.id.clone()).collect();
-        let left_out = |policy: &Policy| self.spoilers.iter().any(|(it, why)| it.id == policy.id && why.is_some());
+        let left_out = |policy: &Policy| {
+            self.delegated.contains(&policy.id)
+                || self.spoilers.iter().any(|(it, why)| it.id == policy.id && why.is_some())
+        };
         let policies: Vec<&Policy> =
             set.policies().iter().map(Arc::as_ref).filter(|policy| !left_out(policy)).collect();
         let (options, served) = (self.options, served(self.cluster));

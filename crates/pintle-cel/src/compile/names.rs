@@ -105,7 +105,7 @@ impl<'e> Compiler<'e> {
         let Some((_, program)) = members.iter().find(|(known, _)| known == name) else {
             return Err(undefined_field(expr, name, members.iter().map(|(known, _)| known.as_str())));
         };
-        let (node, ty) = (self.member(expr, program)?, program.result_type().clone());
+        let (node, ty) = (self.member(expr, name, program)?, program.result_type().clone());
         Ok(if optional {
             Typed { node: Node::Present(node.into()), ty: Type::optional(ty) }
         } else {
@@ -113,7 +113,7 @@ impl<'e> Compiler<'e> {
         })
     }
 
-    fn member(&mut self, expr: &Expr, program: &Program) -> Checked<Node> {
+    fn member(&mut self, expr: &Expr, name: &str, program: &Program) -> Checked<Node> {
         let needs = &program.0.needs;
         self.needs.depth = self.needs.depth.max(self.depth + needs.depth);
         if self.needs.depth > limits::DEPTH_WITH_VARIABLES {
@@ -126,14 +126,14 @@ impl<'e> Compiler<'e> {
         self.unknowns += 1;
         self.needs.reads |= needs.reads;
         self.needs.inputs.extend(needs.inputs.iter().cloned());
-        Ok(Node::Lazy(program.clone()))
+        Ok(Node::Lazy(name.into(), program.clone()))
     }
 
     fn whole_group(&mut self, expr: &Expr, members: &[(Str, Program)]) -> Checked {
         let mut entries = Vec::new();
         for (name, program) in members {
             let key = Node::Constant(Constant::Document(Value::String(name.clone())));
-            entries.push((key, Element { value: self.member(expr, program)?, optional: false }));
+            entries.push((key, Element { value: self.member(expr, name, program)?, optional: false }));
         }
         Ok(Typed { node: Node::Map { entries, strict: false }, ty: Type::map(Type::String, Type::Dyn) })
     }

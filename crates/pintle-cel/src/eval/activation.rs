@@ -57,6 +57,11 @@ impl<'a> Activation<'a> {
         let _ = self.inputs.set(self.arena, slot.0, Ok(value.into()));
     }
 
+    /// Like [`Activation::bind`], for a value that the activation is to keep.
+    pub fn set(&mut self, slot: Slot, value: Value) {
+        self.bind(slot, self.keep(value));
+    }
+
     /// The result as JSON has it: an empty optional is null, bytes are base64, and times and the libraries' own
     /// types are strings.
     pub fn eval(&self, program: &'a Program) -> Result<Value, Error> {
@@ -89,9 +94,11 @@ impl<'a> Activation<'a> {
     }
 
     /// The program is borrowed for as long as the activation lives, so its address identifies it.
-    pub(super) fn member(&self, program: &'a Program) -> Outcome<'a> {
+    pub(super) fn member(&self, name: &str, program: &'a Program) -> Outcome<'a> {
         let key = Arc::as_ptr(&program.0).addr();
-        let evaluate = || self.members.set(self.arena, key, self.value(&program.0.root, &Scope::OUTERMOST));
+        let blame = |cause: &Error| self.fail(Error::Member { name: name.into(), cause: Box::new(cause.clone()) });
+        let evaluate =
+            || self.members.set(self.arena, key, self.value(&program.0.root, &Scope::OUTERMOST).map_err(blame));
         self.members.get(key).unwrap_or_else(evaluate)
     }
 

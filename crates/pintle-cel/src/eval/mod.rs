@@ -57,7 +57,7 @@ impl<'a> Activation<'a> {
             Node::Local(depth) => scope.get(*depth),
             Node::Constant(constant) => Ok(constant.get()),
             Node::Input(slot, name) => self.input(*slot, name),
-            Node::Lazy(program) => self.member(program),
+            Node::Lazy(name, program) => self.member(name, program),
             Node::Access(_) | Node::Present(_) | Node::Or(_) | Node::AndThen(_) => self.wrapped(node, scope),
             Node::OrValue(parts) => self.or_value(parts, scope),
             Node::HasValue(_) | Node::Not(_) | Node::Logic { .. } | Node::Equals(_) => {

@@ -69,6 +69,7 @@ fn calling(call: &ApiCall, path: &Path, problems: &mut Problems) -> Option<Origi
     };
     let target = match (&call.service, call.url_path.as_str()) {
         (Some(service), "") => Target::Service(HttpCall {
+            put: false,
             url: service.url.to_string(),
             headers: service.headers.iter().map(|header| (header.key.clone(), header.value.clone())).collect(),
             body,

@@ -90,7 +90,11 @@ impl Outbound {
         let authorized = !url.username().is_empty()
             || call.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
         let client = self.client(&call.ca_bundle)?;
-        let request = if call.body.is_some() { client.post(url) } else { client.get(url) };
+        let request = match call.body {
+            Some(_) if call.put => client.put(url),
+            Some(_) => client.post(url),
+            None => client.get(url),
+        };
         let mut request = call.headers.iter().fold(request, |request, (name, value)| request.header(&**name, &**value));
         if let Some(body) = &call.body {
             request = request.json(body);

@@ -1,9 +1,80 @@
-//! Runs the programs of the cel front end.
+//! Runs the programs of the CEL front end: exceptions, then conditions, then the body.
 
-use pintle_policy::cel::Program;
+mod generate;
+mod host;
+mod merge;
+mod mutate;
+mod params;
+mod scope;
+mod targets;
+mod validate;
+mod wording;
 
+use pintle_policy::cel::{Body, Program, SLOTS};
+use pintle_value::Value;
+use smallvec::smallvec;
+
+use self::host::Host;
+use self::scope::Scope;
+use self::wording::Wording;
 use crate::context::{Context, Verdicts};
+use crate::{Effect, Request, Status, Verdict};
 
-pub(crate) fn run(program: &Program, _cx: Context<'_>) -> Verdicts {
-    match *program {}
+pub(crate) fn run(program: &Program, cx: Context<'_>) -> Verdicts {
+    match &program.body {
+        Body::MutateExisting(mutations, targets) => targets::run(program, mutations, targets, cx),
+        _ => smallvec![judge(program, cx)],
+    }
+}
+
+/// Runs a program that is about the request's own object.
+pub(crate) fn judge(program: &Program, cx: Context<'_>) -> Verdict {
+    let mut verdict = match &program.params {
+        None => once(program, cx, None),
+        Some(params) => match params::find(params, cx) {
+            Ok(found) => for_each(program, cx, &found),
+            Err(error) => Verdict::error(format_args!("error in parameterized resource: {error}")),
+        },
+    };
+    verdict.properties.extend_from_slice(&program.properties);
+    verdict
+}
+
+/// The first failure decides. Each run sees the mutations of those before it.
+fn for_each(program: &Program, cx: Context<'_>, params: &[Value]) -> Verdict {
+    let mut decided: Option<Verdict> = None;
+    let mut patched: Option<Request> = None;
+    for params in params {
+        let request = patched.as_ref().unwrap_or(cx.request);
+        let verdict = once(program, Context { request, ..cx }, Some(params));
+        match (verdict.status, &verdict.effect) {
+            (Status::Fail | Status::Error, _) => return verdict,
+            (_, Effect::Patched(object)) => patched = Some(cx.request.clone().with_object(object.clone())),
+            (Status::Skip, _) if decided.is_some() => continue,
+            _ if patched.is_some() => continue,
+            _ => {}
+        }
+        decided = Some(verdict);
+    }
+    decided.unwrap_or_else(|| Wording::of(cx).passed())
+}
+
+fn once(program: &Program, cx: Context<'_>, params: Option<&Value>) -> Verdict {
+    let host = Host::new(cx, cx.request);
+    let mut scope = Scope::new(&host);
+    if let Some(params) = params {
+        scope.activation.bind(SLOTS.params, params);
+    }
+    if let Some(stopped) = scope.exemption().or_else(|| scope.unmet(&program.conditions)) {
+        return stopped;
+    }
+    let verdict = match &program.body {
+        _ if cx.probing => return scope.wording().passed(),
+        Body::Validate(validations) => validate::check(validations, &scope),
+        Body::Respond(expressions) => validate::respond(expressions, &scope),
+        Body::Mutate(mutations) | Body::MutateExisting(mutations, _) => mutate::run(mutations, &mut scope),
+        Body::Generate(generators) => generate::run(generators, &scope),
+        Body::Delete => scope.wording().passed(),
+    };
+    scope.annotate(program, verdict)
 }

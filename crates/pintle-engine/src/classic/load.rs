@@ -51,6 +51,7 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
         Source::Service { url, body: data, headers, ca_bundle } => {
             let headers = headers.iter().map(|(key, value)| Ok((scope.text(key)?, scope.text(value)?)));
             let call = HttpCall {
+                put: false,
                 url: scope.text(url)?.into(),
                 headers: headers.collect::<Result<_, Error>>()?,
                 body: body(data)?,

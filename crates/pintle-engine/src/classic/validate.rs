@@ -12,7 +12,7 @@ use super::pattern::{self, Mismatch};
 use super::scope::Scope;
 use super::standards;
 use crate::exemption::Exemption;
-use crate::{Status, Verdict, Violation};
+use crate::{Status, Verdict, Violation, cel};
 
 /// `None` if there was nothing to check: no element in any loop, or no object for a pattern.
 pub(super) fn run(rule: &Validation, exemption: &Exemption, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
@@ -48,6 +48,7 @@ impl Checker<'_> {
                 })
             }
             Check::PodSecurity(rule) => Some(standards::pod_security(rule, self.exemption, self.scope)?),
+            Check::Cel(program) => Some(cel::judge(program, self.scope.run.cx)),
             Check::Assert(tree) => Some(standards::assert(tree, self.scope)?),
             Check::ForEach(loops) => self.loops(loops)?,
         })

@@ -151,6 +151,8 @@ pub struct HttpCall {
     pub url: String,
     pub headers: Vec<(Str, Str)>,
     pub body: Option<Value>,
+    /// Whether a body is sent with PUT, and not with POST.
+    pub put: bool,
     /// Certificates in PEM to trust in place of the system's.
     pub ca_bundle: Option<Str>,
     /// Whether to send the audience-scoped token, if `headers` has no `Authorization`.

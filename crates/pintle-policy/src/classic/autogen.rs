@@ -4,6 +4,7 @@ use pintle_value::{Object, Path, Step, Value};
 
 use super::braces::{self, Piece};
 use super::{admission, reference};
+use crate::cel;
 use crate::matcher::TypePattern;
 
 /// Starts the name of every derived rule.
@@ -111,6 +112,7 @@ impl Group<'_> {
         for key in ["match", "exclude"] {
             derived.get_mut(key).into_iter().for_each(|block| self.retarget(block));
         }
+        cel::relocate_embedded(&mut derived, self.template);
         derived.get_mut("mutate").into_iter().for_each(|body| self.nest_shapes(body, true));
         if let Some(body) = derived.get_mut("validate") {
             self.nest_shapes(body, true);

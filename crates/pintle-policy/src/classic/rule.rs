@@ -124,7 +124,7 @@ impl Compiler<'_> {
         let (action, body) = match (validate, mutate, generate) {
             (Some(source), ..) => {
                 let action = Action::Validate(self.enforcement(source, spec, &path));
-                (action, Body::Validate(self.validation(source, &rule.name, spec, &path)?))
+                (action, Body::Validate(self.validation(source, rule, spec, &path)?))
             }
             (_, Some(source), _) => self.mutate_body(source, rule, spec, &path)?,
             (.., Some(source)) => {

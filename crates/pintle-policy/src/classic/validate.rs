@@ -9,6 +9,7 @@ use super::context::{ForEach, Loop};
 use super::pattern::Pattern;
 use super::template::{Prepared, Template};
 use crate::assert::Tree;
+use crate::cel;
 use crate::matcher::Matcher;
 use crate::pod_security::PodSecurity;
 use crate::{Actions, Enforcement, Reads};
@@ -31,6 +32,7 @@ pub enum Check {
     /// Each pattern with the message of its pass.
     AnyPattern(Box<[(Prepared<Pattern>, Str)]>),
     Deny(Conditions),
+    Cel(Box<cel::Program>),
     ForEach(Box<[ForEach<ElementCheck>]>),
     PodSecurity(PodSecurity),
     Assert(Tree),
@@ -55,10 +57,11 @@ impl Compiler<'_> {
     pub(super) fn validation(
         &mut self,
         source: &api::Validation,
-        rule: &str,
+        whole: &api::Rule,
         spec: &api::Spec,
         path: &Path,
     ) -> Option<Validation> {
+        let rule = whole.name.as_str();
         let api::Validation { pattern, any_pattern, deny, foreach, .. } = source;
         let written =
             Written { pattern: pattern.as_ref(), any_pattern: any_pattern.as_ref(), deny: deny.as_ref(), foreach };
@@ -72,6 +75,12 @@ impl Compiler<'_> {
             "pattern" | "anyPattern" | "deny" | "foreach" => self.check(&written, rule, path)?,
             "podSecurity" => {
                 Check::PodSecurity(PodSecurity::compile(source.pod_security.as_ref()?, rule, path, self.problems))
+            }
+            "cel" => {
+                let (cel, preconditions) = (source.cel.as_ref()?, &whole.cel_preconditions);
+                let (program, reads) = cel::compile_embedded(cel, preconditions, &source.message, path, self.problems);
+                self.reads |= reads;
+                Check::Cel(Box::new(program))
             }
             "assert" => Check::Assert(self.assertion(source.assert.as_ref()?, &path.key("assert"))),
             other => {

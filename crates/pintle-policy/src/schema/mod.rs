@@ -53,6 +53,11 @@ impl Schema {
         found.ok().and_then(|index| table::KINDS.get(index)).map_or(&CUSTOM, |(_, schema)| schema)
     }
 
+    /// Whether an API group is one of Kubernetes' own, so that the table describes its kinds.
+    pub fn knows_group(group: &str) -> bool {
+        table::KINDS.iter().any(|((api_version, _), _)| api_version.rsplit_once('/').map_or("", |it| it.0) == group)
+    }
+
     /// The behaviour of a field, which is the default one if the field is unknown.
     pub fn field(&self, name: &str) -> Field {
         let found = self.fields.binary_search_by_key(&name, |(name, _)| name);

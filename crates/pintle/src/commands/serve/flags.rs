@@ -162,6 +162,12 @@ pub(super) struct Admission {
     /// Refuse other users' changes to objects that Pintle manages
     #[arg(long, env = "FLAG_PROTECT_MANAGED_RESOURCES")]
     pub(super) protect_managed_resources: bool,
+    /// Write ValidatingAdmissionPolicies for the policies that ask for one
+    #[arg(long, env = "FLAG_GENERATE_VALIDATING_ADMISSION_POLICY", default_value_t = true)]
+    pub(super) generate_validating_admission_policy: bool,
+    /// Write MutatingAdmissionPolicies for the policies that ask for one
+    #[arg(long, env = "FLAG_GENERATE_MUTATING_ADMISSION_POLICY")]
+    pub(super) generate_mutating_admission_policy: bool,
     /// Keep Nodes and CertificateSigningRequests from webhooks that fail closed
     #[arg(long)]
     pub(super) exclude_bootstrap_resources: bool,

@@ -17,7 +17,6 @@ const INERT: &str = "\
     webhookRegistrationTimeout maxAuditWorkers maxAuditCapacity maxBackgroundReports \
     aggregationWorkers reportsChunkSize reportsCRDsSanityChecks \
     metricsTLSKeyAlgorithm metricsCASecretName metricsTLSSecretName metricsRenewBefore \
-    generateValidatingAdmissionPolicy generateMutatingAdmissionPolicy \
     imagePullSecrets allowInsecureRegistry registryCredentialHelpers imageVerifyCacheEnabled imageVerifyCacheMaxSize \
     imageVerifyCacheTTLDuration enableTuf tufMirror tufRoot tufRootRaw";
 

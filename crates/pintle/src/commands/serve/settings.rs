@@ -129,6 +129,8 @@ impl Flags {
             force_failure_policy_ignore: admission.force_failure_policy_ignore,
             exclude_bootstrap_resources: admission.exclude_bootstrap_resources,
             protect_managed_resources: admission.protect_managed_resources,
+            generate_validating_admission_policy: admission.generate_validating_admission_policy,
+            generate_mutating_admission_policy: admission.generate_mutating_admission_policy,
             dump_payload: admission.dump_payload,
             dump_patches: admission.dump_patches,
             issuing: (!admission.disable_cert_manager_controller).then_some(issuing),

@@ -1,0 +1,104 @@
+//! Works out the objects that a GeneratingPolicy wants for one trigger.
+
+use pintle_policy::cel::{Generator, Piece, Template};
+use pintle_policy::matcher::TypePattern;
+use pintle_value::Value;
+
+use super::scope::Scope;
+use crate::world::{self, Outside};
+use crate::{Effect, Generated, Verdict};
+
+/// What the API server keeps about an object, and a copy must not inherit.
+const STORED_METADATA: [&str; 7] =
+    ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "managedFields", "selfLink"];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error(transparent)]
+    Expression(#[from] pintle_cel::Error),
+    #[error(transparent)]
+    World(#[from] world::Error),
+    #[error("failed to evaluate placeholder {0:?}: {1}")]
+    Placeholder(String, pintle_cel::Error),
+    #[error("placeholder {0:?} embedded in a string must evaluate to a scalar, got {1}")]
+    NotAScalar(String, &'static str),
+    #[error("a generated resource must have {0}")]
+    Incomplete(&'static str),
+}
+
+pub(super) fn run<'a>(generators: &'a [Generator], scope: &Scope<'a>) -> Verdict {
+    let generate = |generator: &'a Generator| match generator {
+        Generator::Expression(expression) => Ok(scope.value(expression).map(drop)?),
+        Generator::Documents(documents) => documents.iter().try_for_each(|document| {
+            let object = render(document, scope)?;
+            scope.host.generate(object.namespace(), &object)
+        }),
+    };
+    match generators.iter().try_for_each(generate) {
+        Ok(()) => scope.wording().passed().with_effect(Effect::Generated(scope.host.take_generated())),
+        Err(error) => scope.wording().not_evaluated(error),
+    }
+}
+
+/// The objects in one object, a list object, or an array of either.
+pub(super) fn objects(value: &Value) -> impl Iterator<Item = &Value> {
+    let outer = value.as_array().map_or(std::slice::from_ref(value), |items| items);
+    let inner = outer.iter().flat_map(|value| match value["items"].as_array() {
+        Some(items) if value.name().is_empty() => items,
+        _ => std::slice::from_ref(value),
+    });
+    inner.filter(|object| !object.is_null())
+}
+
+/// Places an object in a namespace. One that was read from the cluster is a clone, and keeps its source.
+pub(super) fn place(given: &Value, namespace: &str, outside: Outside<'_>) -> Result<Generated, Error> {
+    let name = [given.name(), given["metadata"]["generateName"].text()].concat();
+    let parts = [("an apiVersion", given.api_version()), ("a kind", given.kind()), ("a name", &name)];
+    if let Some((part, _)) = parts.into_iter().find(|(_, value)| value.is_empty()) {
+        return Err(Error::Incomplete(part));
+    }
+    let api = outside.resolve(&TypePattern::kind(given.api_version(), given.kind()))?;
+    let source = (!given.resource_version().is_empty()).then(|| given.clone());
+    let mut object = given.clone();
+    for field in STORED_METADATA {
+        object.unset(&["metadata", field]);
+    }
+    if source.is_some() {
+        object.unset(&["status"]);
+        // Owners are looked for in the copy's own namespace, and it would be collected as garbage.
+        object.unset(&["metadata", "ownerReferences"]);
+    }
+    match outside.confine(&api, namespace)? {
+        "" => drop(object.unset(&["metadata", "namespace"])),
+        namespace => object.set(&["metadata", "namespace"], namespace),
+    }
+    Ok(Generated { object, source })
+}
+
+fn render<'a>(template: &'a Template, scope: &Scope<'a>) -> Result<Value, Error> {
+    let source = |expression: &pintle_cel::Program| expression.source().trim().to_owned();
+    let evaluate = |expression| scope.value(expression).map_err(|error| Error::Placeholder(source(expression), error));
+    Ok(match template {
+        Template::Fixed(value) => value.clone(),
+        Template::Splice(expression) => evaluate(expression)?,
+        Template::Text(pieces) => {
+            let mut text = String::new();
+            for piece in pieces {
+                match piece {
+                    Piece::Literal(literal) => text.push_str(literal),
+                    Piece::Placeholder(expression) => match evaluate(expression)? {
+                        Value::String(part) => text.push_str(&part),
+                        scalar @ (Value::Bool(_) | Value::Int(_) | Value::Float(_)) => text += &scalar.to_string(),
+                        other => return Err(Error::NotAScalar(source(expression), other.type_name())),
+                    },
+                }
+            }
+            text.into()
+        }
+        Template::Array(items) => items.iter().map(|item| render(item, scope)).collect::<Result<Vec<_>, _>>()?.into(),
+        Template::Object(entries) => {
+            let entries = entries.iter().map(|(key, value)| Ok((key.clone(), render(value, scope)?)));
+            Value::Object(entries.collect::<Result<_, Error>>()?)
+        }
+    })
+}

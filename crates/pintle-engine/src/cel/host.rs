@@ -1,0 +1,155 @@
+//! Answers what expressions ask of the outside, through the policy's confined handle on the world.
+
+use std::cell::{OnceCell, RefCell};
+
+use pintle_cel::{Arena, Call};
+use pintle_policy::Guard;
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_value::{Str, Value, json};
+
+use super::generate;
+use crate::context::Context;
+use crate::exemption::Exemption;
+use crate::world::{ApiPath, Error, HttpAnswer, HttpCall};
+use crate::{Generated, Request};
+
+pub(super) struct Host<'a> {
+    pub(super) cx: Context<'a>,
+    /// Whose objects and Namespace the expressions see. Only for a stored target is it not the request of `cx`.
+    pub(super) subject: &'a Request,
+    pub(super) arena: Arena,
+    relaxed: OnceCell<Exemption>,
+    generated: RefCell<Vec<Generated>>,
+}
+
+impl<'a> Host<'a> {
+    pub(super) fn new(cx: Context<'a>, subject: &'a Request) -> Self {
+        Self { cx, subject, arena: Arena::new(), relaxed: OnceCell::new(), generated: RefCell::default() }
+    }
+
+    /// Sets what `exceptions` holds. It must not have been read yet.
+    pub(super) fn relax(&self, exemption: Exemption) {
+        self.relaxed.get_or_init(|| exemption);
+    }
+
+    pub(super) fn generate(&self, namespace: &str, resources: &Value) -> Result<(), generate::Error> {
+        for object in generate::objects(resources) {
+            let placed = generate::place(object, namespace, self.cx.outside)?;
+            self.generated.borrow_mut().push(placed);
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_generated(&self) -> Vec<Generated> {
+        self.generated.take()
+    }
+
+    fn allowances(&self) -> Value {
+        let (mut images, mut values) = (Vec::new(), Vec::new());
+        for guard in self.relaxed.get().into_iter().flat_map(Exemption::guards) {
+            if let Guard::Cel(guard) = guard {
+                images.extend(&guard.images);
+                values.extend(&guard.values);
+            }
+        }
+        Value::object([("allowedImages", Value::array(images)), ("allowedValues", Value::array(values))])
+    }
+
+    /// `resource` may have a subresource after a slash.
+    fn resolve(&self, api_version: &str, resource: &str) -> Result<ApiType, Error> {
+        let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        Ok(self.cx.outside.resolve(&TypePattern::plural(api_version, plural))?.with_subresource(subresource))
+    }
+
+    fn answer(&self, call: Call<'_>) -> Result<Value, Error> {
+        let outside = self.cx.outside;
+        match call {
+            Call::GetResource { api_version, resource, namespace, name } => {
+                let found = outside.get(&self.resolve(api_version, resource)?, namespace, name)?;
+                found.ok_or_else(|| Error::NotFound(format!("failed to get resource: {resource} {name:?} not found")))
+            }
+            Call::ListResources { api_version, resource, namespace, labels } => {
+                let api = self.resolve(api_version, resource)?;
+                let items = outside.list(&api, namespace, &Selector::labels(&labels.unwrap_or_default()))?;
+                let kind = format!("{}List", api.kind);
+                Ok(Value::object([("apiVersion", api_version.into()), ("kind", kind.into()), ("items", items)]))
+            }
+            Call::PostResource { api_version, resource, namespace, body } => {
+                let api = self.resolve(api_version, resource)?;
+                let name = if api.subresource.is_empty() { "" } else { body.name() };
+                outside.call(&ApiPath::of(&api, outside.confine(&api, namespace)?, name)?, Some(&body))
+            }
+            Call::ResourceName { api_version, kind } => {
+                Ok(outside.resolve(&TypePattern::kind(api_version, kind))?.plural.into())
+            }
+            Call::Http { method, url, body, headers, ca_bundle } => {
+                let headers = headers.unwrap_or_default();
+                let headers = headers.entries().map(|(name, value)| (name.clone(), value.text().into())).collect();
+                let ca_bundle = ca_bundle.map(Str::new);
+                let call =
+                    HttpCall { url: url.into(), put: method == "PUT", headers, body, ca_bundle, send_token: false };
+                outside.http(&call).map(with_status)
+            }
+            Call::GlobalContext { name, projection } => match outside.global_context(name, projection) {
+                Err(Error::NotFound(_)) => Ok(Value::Null),
+                answer => answer,
+            },
+            Call::ImageMetadata { image } => outside.image(image, Value::NULL),
+            Call::Authorize { service_account, check } => outside.authorize(&self.review(service_account, check)),
+            Call::Generate { namespace, resources } => {
+                self.generate(namespace, &resources).map(|()| Value::Null).map_err(|it| Error::Failed(it.to_string()))
+            }
+            Call::Random { pattern } => pintle_builtins::random::matching(pattern, outside.world().random_seed())
+                .map(Value::from)
+                .map_err(|error| Error::Failed(error.to_string())),
+            Call::VerifyImageSignatures { .. }
+            | Call::VerifyAttestationSignatures { .. }
+            | Call::ExtractPayload { .. } => Err(Error::Unavailable("image verification")),
+        }
+    }
+
+    /// Completes a SubjectAccessReview's spec with its subject.
+    fn review(&self, service_account: Option<(&str, &str)>, mut spec: Value) -> Value {
+        let user = service_account.map_or_else(
+            || self.cx.request.user().clone(),
+            |(namespace, name)| {
+                let groups = ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")];
+                json!({"username": format!("system:serviceaccount:{namespace}:{name}"), "groups": groups})
+            },
+        );
+        for (field, value) in user.entries() {
+            spec.set(&[if field == "username" { "user" } else { field }], value);
+        }
+        spec
+    }
+}
+
+/// An object gains `statusCode`; any other body is put beside it under `body`.
+fn with_status(HttpAnswer { status, body }: HttpAnswer) -> Value {
+    let mut answer = if body.as_object().is_some() { body } else { Value::object([("body", body)]) };
+    answer.set(&["statusCode"], i64::from(status));
+    answer
+}
+
+impl pintle_cel::Host for Host<'_> {
+    fn call(&self, call: Call<'_>) -> Result<Value, String> {
+        self.answer(call).map_err(|error| error.to_string())
+    }
+
+    /// Only `object` is bound beforehand, so an input that no expression reads costs nothing.
+    fn variable(&self, name: &str) -> Result<Value, String> {
+        match (name, self.subject.namespace()) {
+            ("oldObject", _) => Ok(self.subject.old_object().clone()),
+            ("request", _) => Ok(self.cx.request.review().clone()),
+            ("exceptions", _) => Ok(self.allowances()),
+            ("namespaceObject", namespace) if !namespace.is_empty() => {
+                self.cx.outside.world().namespace(namespace).map_err(|error| error.to_string())
+            }
+            _ => Ok(Value::Null),
+        }
+    }
+
+    fn now(&self) -> jiff::Timestamp {
+        self.cx.outside.world().now()
+    }
+}

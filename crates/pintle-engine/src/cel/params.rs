@@ -1,0 +1,34 @@
+//! Finds the objects that are bound to `params`.
+
+use pintle_policy::cel::Params;
+use pintle_value::Value;
+
+use crate::context::Context;
+use crate::world;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error(transparent)]
+    World(#[from] world::Error),
+    #[error("can't use namespaced paramRef to match cluster-scoped resources")]
+    NoNamespace,
+    #[error("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")]
+    NeedlessNamespace,
+    #[error("no params found")]
+    NotFound,
+}
+
+pub(super) fn find(params: &Params, cx: Context<'_>) -> Result<Vec<Value>, Error> {
+    let api = cx.outside.resolve(&params.types)?;
+    let namespace = match (api.namespaced, params.namespace.as_str(), cx.request.namespace()) {
+        (true, "", "") => return Err(Error::NoNamespace),
+        (true, "", namespace) | (true, namespace, _) => namespace,
+        (false, "", _) => "",
+        (false, ..) => return Err(Error::NeedlessNamespace),
+    };
+    let found = match params.name.as_str() {
+        "" => cx.outside.list(&api, namespace, &params.selector)?.items().to_vec(),
+        name => cx.outside.get(&api, namespace, name)?.into_iter().collect(),
+    };
+    if found.is_empty() && params.required { Err(Error::NotFound) } else { Ok(found) }
+}

@@ -1,0 +1,106 @@
+//! One run of a program: its inputs, its cached variables and its cost budget.
+
+use pintle_cel::{Activation, Error, Program as Expression};
+use pintle_policy::cel::{Program, SLOTS};
+use pintle_policy::{FailurePolicy, Family, Guard};
+use pintle_value::{Str, Value};
+
+use super::host::Host;
+use super::wording::Wording;
+use crate::exemption::Exemption;
+use crate::{Status, Verdict};
+
+pub(super) struct Scope<'a> {
+    pub(super) activation: Activation<'a>,
+    pub(super) host: &'a Host<'a>,
+}
+
+/// An expression that gave no value.
+pub(super) struct Fault<'a> {
+    pub(super) expression: &'a Expression,
+    pub(super) error: Error,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(host: &'a Host<'a>) -> Self {
+        let mut activation = Activation::new(&host.arena, host);
+        activation.bind(SLOTS.object, host.subject.object());
+        Self { activation, host }
+    }
+
+    pub(super) fn wording(&self) -> Wording<'a> {
+        Wording::of(self.host.cx)
+    }
+
+    pub(super) fn value(&self, expression: &'a Expression) -> Result<Value, Error> {
+        self.activation.eval(expression)
+    }
+
+    /// Whether all conditions hold. One that is false settles it, even if another gave an error.
+    fn all(&self, conditions: &'a [Expression]) -> Result<bool, Fault<'a>> {
+        let mut fault = None;
+        for expression in conditions {
+            match self.activation.eval_bool(expression) {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(error) => fault = fault.or(Some(Fault { expression, error })),
+            }
+        }
+        fault.map_or(Ok(true), Err)
+    }
+
+    /// The verdict, if conditions keep the body from running.
+    pub(super) fn unmet(&self, conditions: &'a [Expression]) -> Option<Verdict> {
+        let wording = self.wording();
+        let ignored = self.host.cx.entry.policy.settings.failure_policy == FailurePolicy::Ignore;
+        match self.all(conditions) {
+            Ok(true) => None,
+            Err(fault) if !(ignored && wording.skips_ignored_conditions()) => Some(wording.condition_fault(&fault)),
+            _ => Some(wording.unmet()),
+        }
+    }
+
+    /// The verdict, if exceptions keep the body from running. Those that only relax it go into `exceptions`.
+    pub(super) fn exemption(&self) -> Option<Verdict> {
+        let cx = self.host.cx;
+        // A classic rule has been through the gate already, with its own kind of exception.
+        if cx.entry.exceptions.is_empty() || cx.entry.policy.id.kind.family == Family::Classic {
+            return None;
+        }
+        let found = Exemption::find(cx, |guard| match guard {
+            Guard::Cel(guard) => self.all(&guard.conditions).map_err(|fault| fault.error.to_string()),
+            Guard::Classic(_) => Ok(false),
+        });
+        match found {
+            Ok(exemption) => self.wording().exempted(&exemption).or_else(|| {
+                self.host.relax(exemption);
+                None
+            }),
+            Err(cause) => Some(self.wording().not_evaluated(cause)),
+        }
+    }
+
+    /// Adds audit annotations. An error in one spoils a pass, but never hides a failure.
+    pub(super) fn annotate(&self, program: &'a Program, mut verdict: Verdict) -> Verdict {
+        if !matches!(verdict.status, Status::Pass | Status::Fail) {
+            return verdict;
+        }
+        for (key, expression) in &program.audit_annotations {
+            let value = self.value(expression).map_err(|error| error.to_string()).and_then(|value| match value {
+                Value::String(text) => Ok(text),
+                Value::Null => Ok(Str::default()),
+                other => Err(format!("expected a string or null, found {}", other.type_name())),
+            });
+            match value {
+                Ok(text) if !text.is_empty() => verdict.properties.push((key.clone(), text)),
+                Err(cause) if verdict.status == Status::Pass => {
+                    return self
+                        .wording()
+                        .not_evaluated(format!("failed to evaluate auditAnnotation '{key}': {cause}"));
+                }
+                _ => {}
+            }
+        }
+        verdict
+    }
+}

@@ -1,0 +1,73 @@
+//! Validations, and the responses that stand in their place for HTTP and Envoy requests.
+
+use pintle_cel::Program as Expression;
+use pintle_policy::cel::Validation;
+use pintle_value::{Str, Value, format_str};
+
+use super::scope::{Fault, Scope};
+use crate::{Verdict, Violation};
+
+/// The most bytes that the API server takes from a `messageExpression`.
+const MAX_MESSAGE: usize = 5 * 1024;
+
+/// The first validation that is not true decides.
+pub(super) fn check<'a>(validations: &'a [Validation], scope: &Scope<'a>) -> Verdict {
+    for (index, validation) in validations.iter().enumerate() {
+        let expression = &validation.expression;
+        match scope.activation.eval_bool(expression) {
+            Ok(true) => {}
+            Ok(false) => {
+                let message = match scope.wording().is_kubernetes() {
+                    true => kubernetes_message(validation, scope),
+                    false => kyverno_message(validation, index, scope),
+                };
+                let violation = Violation { reason: validation.reason.clone(), ..Violation::default() };
+                return Verdict { violation: Some(Box::new(violation)), ..Verdict::fail(message) };
+            }
+            Err(error) => return scope.wording().validation_fault(&Fault { expression, error }),
+        }
+    }
+    scope.wording().passed()
+}
+
+/// A computed message counts only if it is one line of text.
+fn kubernetes_message<'a>(validation: &'a Validation, scope: &Scope<'a>) -> Str {
+    let computed = validation.message_expression.as_ref().and_then(|expression| scope.value(expression).ok());
+    let computed = computed.as_ref().map(|message| message.text().trim());
+    let usable = computed.filter(|message| message.len() <= MAX_MESSAGE && !message.contains('\n'));
+    let given = usable.into_iter().chain([validation.message.trim()]).find(|message| !message.is_empty());
+    given.map_or_else(|| format_str!("failed expression: {}", validation.expression.source().trim()), Str::new)
+}
+
+fn kyverno_message<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) -> Str {
+    match validation.message_expression.as_ref().map(|expression| scope.value(expression)) {
+        Some(Err(error)) => format_str!("failed to evaluate message expression: {error}"),
+        Some(Ok(Value::String(message))) if !message.is_empty() => message,
+        _ if !validation.message.is_empty() => validation.message.clone(),
+        _ => format_str!("CEL expression validation failed at index {index}"),
+    }
+}
+
+/// The first response that is not null decides. With none, the policy has no opinion.
+pub(super) fn respond<'a>(expressions: &'a [Expression], scope: &Scope<'a>) -> Verdict {
+    for expression in expressions {
+        match scope.value(expression) {
+            Ok(Value::Null) => {}
+            Ok(response) => return decision(&response),
+            Err(error) => return scope.wording().validation_fault(&Fault { expression, error }),
+        }
+    }
+    scope.wording().unmet()
+}
+
+fn decision(response: &Value) -> Verdict {
+    let (denied, status) = (&response["denied"], &response["status"]);
+    let reasons = [&denied["reason"], &status["message"], &response["denied_response"]["body"]];
+    let reason = reasons.into_iter().map(Value::text).find(|reason| !reason.is_empty());
+    match status["code"].as_i64() {
+        Some(0) => Verdict::pass("request allowed"),
+        None if !response["ok"].is_null() => Verdict::pass("request allowed"),
+        None if denied.is_null() => Verdict::error(format_args!("expected a response or null, found {response}")),
+        _ => Verdict::fail(reason.unwrap_or("request denied")),
+    }
+}

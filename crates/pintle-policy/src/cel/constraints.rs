@@ -1,0 +1,97 @@
+//! Turns Kubernetes' `MatchResources` into the shared [`Matcher`].
+
+use pintle_api::Problems;
+use pintle_value::{Path, Str, Value, Wildcard};
+
+use crate::matcher::{Matcher, Operations, Scope, Selector, TypeName, TypePattern};
+
+/// What is being matched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Subject {
+    Request,
+    /// An object at rest, to which `operations` and subresources mean nothing.
+    Stored,
+}
+
+/// Constraints without `resourceRules` match every type.
+pub(super) fn compile(constraints: &Value, subject: Subject, at: &Path, problems: &mut Problems) -> Matcher {
+    let mut clauses = Vec::new();
+    for (field, excluded) in [("resourceRules", false), ("excludeResourceRules", true)] {
+        let rules = constraints[field].items().iter().enumerate();
+        let rules = rules.map(|(index, entry)| rule(entry, subject, &at.key(field).index(index), problems));
+        match (rules.collect::<Vec<_>>(), excluded) {
+            (rules, _) if rules.is_empty() => {}
+            (rules, false) => clauses.push(joined(rules, Matcher::Any)),
+            (rules, true) => clauses.push(Matcher::Not(Box::new(Matcher::Any(rules)))),
+        }
+    }
+    let mut selector = |field: &str| {
+        let parsed = Selector::parse(&constraints[field]).map_err(|error| problems.error(&at.key(field), error));
+        parsed.ok().filter(|selector| !selector.is_empty())
+    };
+    clauses.extend(selector("objectSelector").map(Matcher::EitherLabels));
+    let namespaces = selector("namespaceSelector");
+    clauses.extend(namespaces.map(|selector| Matcher::NamespaceLabels { selector, cluster_scoped: true }));
+    joined(clauses, Matcher::All)
+}
+
+/// Like [`compile`], for a policy's own `matchConstraints`, which must name what they match.
+pub(super) fn required(spec: &Value, subject: Subject, problems: &mut Problems) -> Matcher {
+    let (constraints, at) = (&spec["matchConstraints"], super::spec_path().key("matchConstraints"));
+    if constraints["resourceRules"].items().is_empty() {
+        problems.error(&at, "Required value: a matchConstraints with at least one resource rule is required");
+        return Matcher::NOTHING;
+    }
+    compile(constraints, subject, &at, problems)
+}
+
+fn joined(clauses: Vec<Matcher>, join: fn(Vec<Matcher>) -> Matcher) -> Matcher {
+    <[Matcher; 1]>::try_from(clauses).map_or_else(join, |[only]| only)
+}
+
+fn rule(rule: &Value, subject: Subject, at: &Path, problems: &mut Problems) -> Matcher {
+    if !matches!(rule["scope"].text(), "" | "*" | "Cluster" | "Namespaced") {
+        problems.error(&at.key("scope"), format!("{} is not one of Cluster, Namespaced, *", rule["scope"]));
+    }
+    let mut types = types(rule);
+    let mut operations = Operations::empty();
+    for (index, name) in rule["operations"].items().iter().enumerate() {
+        operations |= Operations::named(name.text()).unwrap_or_else(|| {
+            let message = format!("{name} is not one of CREATE, UPDATE, DELETE, CONNECT, *");
+            problems.error(&at.key("operations").index(index), message);
+            Operations::all()
+        });
+    }
+    if subject == Subject::Stored {
+        operations = Operations::empty();
+        types.iter_mut().for_each(|types| types.subresource = Wildcard::new(""));
+    }
+    let names: Vec<_> = names(rule).into_iter().map(Wildcard::new).collect();
+    let mut clauses = vec![Matcher::Types(types)];
+    clauses.extend((!operations.is_empty()).then_some(Matcher::Operations(operations)));
+    clauses.extend((!names.is_empty()).then_some(Matcher::Names(names)));
+    joined(clauses, Matcher::All)
+}
+
+/// Every combination of a rule's groups, versions and resources.
+pub(super) fn types(rule: &Value) -> Vec<TypePattern> {
+    let scope = match rule["scope"].text() {
+        "Cluster" => Scope::Cluster,
+        "Namespaced" => Scope::Namespaced,
+        _ => Scope::Any,
+    };
+    let texts = |field: &str| rule[field].items().iter().map(Value::text);
+    let mut types = Vec::new();
+    for (group, version) in texts("apiGroups").flat_map(|group| texts("apiVersions").map(move |it| (group, it))) {
+        types.extend(texts("resources").map(|resource| {
+            let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+            let name = TypeName::Plural(Wildcard::new(plural));
+            TypePattern { scope, ..TypePattern::new(group, version, name, subresource) }
+        }));
+    }
+    types
+}
+
+pub(super) fn names(rule: &Value) -> Vec<Str> {
+    rule["resourceNames"].items().iter().map(|name| name.text().into()).collect()
+}

@@ -1,0 +1,59 @@
+//! The PolicyException of the CEL kinds.
+
+use pintle_api::cel::{ExceptionSpec, ExemptResult, PolicyRef};
+use pintle_cel::Program as Expression;
+use pintle_value::{Path, Str, Wildcard, format_str};
+
+use super::compiler::Compiler;
+use super::{environment, spec_path};
+use crate::{Exception, Exempted, Kind};
+
+/// When an exception holds, and what it gives the policy in `exceptions`.
+#[derive(Debug)]
+pub struct Guard {
+    pub conditions: Vec<Expression>,
+    pub images: Vec<Str>,
+    pub values: Vec<Str>,
+}
+
+/// Fills in an exception from its source.
+pub(crate) fn compile(exception: &mut Exception) {
+    let (at, problems) = (spec_path(), &mut exception.problems);
+    let Some(spec) = pintle_api::parse::<ExceptionSpec>(&exception.source["spec"], &at, problems) else { return };
+    if spec.policy_refs.is_empty() {
+        problems.error(&at.key("policyRefs"), "Required value: must specify at least one policy");
+    }
+    if !spec.expires_at.is_empty() {
+        let expiry = spec.expires_at.parse().map_err(|error| problems.error(&at.key("expiresAt"), error));
+        exception.expires = expiry.ok();
+    }
+    let mut compiler = Compiler::new(environment::exception(), at, problems);
+    exception.exempted = compiler.each("policyRefs", &spec.policy_refs, exempted);
+    let conditions = compiler.conditions("matchConditions", &spec.match_conditions);
+    exception.reads = compiler.reads;
+    exception.partial = !spec.images.is_empty() || !spec.allowed_values.is_empty();
+    exception.reports_pass = spec.report_result() == ExemptResult::Pass;
+    exception.priority = exception.source.labels()["polex.kyverno.io/priority"].text().parse().unwrap_or_default();
+    let guard = Guard { conditions, images: spec.images, values: spec.allowed_values };
+    exception.guard = (!exception.problems.has_errors()).then_some(crate::Guard::Cel(guard));
+}
+
+fn exempted(compiler: &mut Compiler<'_>, path: &Path, reference: &PolicyRef) -> Option<Exempted> {
+    for (field, value) in [("name", &reference.name), ("kind", &reference.kind)] {
+        if value.is_empty() {
+            compiler.problems.error(&path.key(field), format!("Required value: must specify policy {field}"));
+            return None;
+        }
+    }
+    let kinds = Kind::ALL.into_iter().filter(|kind| kind.gvk().group == "policies.kyverno.io");
+    let Some(kind) = kinds.clone().find(|kind| kind.name == reference.kind) else {
+        let message = format!("this exception cannot exempt from a policy of kind {:?}", reference.kind);
+        compiler.problems.warning(&path.key("kind"), message).hint =
+            pintle_api::near_miss(&reference.kind, kinds.map(|kind| kind.name))
+                .map(|name| format!("did you mean {name:?}?"));
+        return None;
+    };
+    let name = &reference.name;
+    let policy = if kind.namespaced && !name.contains('/') { format_str!("*/{name}") } else { name.clone() };
+    Some(Exempted { family: kind.family, policy, rules: vec![Wildcard::any()] })
+}

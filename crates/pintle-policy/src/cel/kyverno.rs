@@ -1,0 +1,129 @@
+//! What Kyverno's CEL kinds share: settings, matching, and variants for Pod controllers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_api::Problems;
+use pintle_value::{Str, Value};
+use serde::de::DeserializeOwned;
+
+use super::autogen::{self, Moved};
+use super::compiler::Compiler;
+use super::constraints::{self, Subject};
+use super::{Program, environment, spec_path, webhook};
+use crate::matcher::{Matcher, Payload};
+use crate::{Action, FailurePolicy, Family, Id, Policy, Reads, Rule, Settings};
+
+/// The part of compiling that is particular to one kind.
+pub(super) trait Spec: DeserializeOwned + Default {
+    const SUBJECT: Subject = Subject::Request;
+
+    /// The rules' work. The actions must be right even if expressions have faults.
+    fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)>;
+
+    /// How the policy is extended to Pod controllers, if it can be.
+    fn autogen(&self) -> Option<Extension> {
+        None
+    }
+}
+
+/// Which expressions of a spec follow a Pod into its controller's template.
+pub(super) struct Extension {
+    pub(super) moved: Moved,
+    /// Paths from the spec to strings, through lists.
+    pub(super) expressions: Vec<&'static [&'static str]>,
+}
+
+pub(super) fn compile<S: Spec>(policy: &mut Policy) {
+    let source = policy.source["spec"].clone();
+    policy.settings = settings(&source, &mut policy.problems);
+    let Some(spec) = pintle_api::parse::<S>(&source, &spec_path(), &mut policy.problems) else {
+        let rules = rules(&policy.id, &S::default(), &source, &mut Problems::default());
+        return finish(policy, rules);
+    };
+    let mut all = rules(&policy.id, &spec, &source, &mut policy.problems);
+    let extension = spec.autogen();
+    let variants = extension.as_ref().map(|how| autogen::variants(&source, how, &mut policy.problems));
+    for variant in variants.iter().flatten() {
+        // A variant has the faults of its original, which have been reported.
+        let mut repeated = Problems::default();
+        let spec = pintle_api::parse::<S>(&variant.spec, &spec_path(), &mut repeated).unwrap_or_default();
+        let derived = rules(&policy.id, &spec, &variant.spec, &mut repeated);
+        all.extend(derived.into_iter().map(|rule| Rule { derived: true, ..rule }));
+        if !policy.problems.has_errors() {
+            policy.problems.extend(repeated.into_iter().filter(pintle_api::Problem::is_error));
+        }
+    }
+    if matches!(policy.id.kind.family, Family::Validating | Family::Mutating | Family::ImageValidating) {
+        policy.autogen = autogen::status(variants.as_deref().unwrap_or_default());
+    }
+    policy.settings.webhook_conditions = webhook::conditions(&source, variants.as_deref().unwrap_or_default());
+    finish(policy, all);
+}
+
+/// Gives a policy its rules. If it has errors, they keep what they match and give `error` for it.
+pub(super) fn finish(policy: &mut Policy, rules: Vec<Rule>) {
+    let cause = policy.problems.has_errors().then(|| Str::from(policy.problems.summary()));
+    let finished = rules.into_iter().map(|rule| match &cause {
+        Some(cause) => Rule { program: crate::Program::Broken(cause.clone()), reads: Reads::empty(), ..rule },
+        None => rule,
+    });
+    policy.rules = finished.map(Arc::new).collect();
+}
+
+fn rules<S: Spec>(id: &Id, spec: &S, source: &Value, problems: &mut Problems) -> Vec<Rule> {
+    let payload = payload(source);
+    let matcher = match payload {
+        Some(form) => Matcher::Payload(form),
+        None => constraints::required(source, S::SUBJECT, problems),
+    };
+    let mut compiler = Compiler::new(environment::kyverno(id.kind, payload), spec_path(), problems);
+    let work = spec.compile(source, &mut compiler);
+    let name = if id.kind.family == Family::Generating { id.name.clone() } else { Str::default() };
+    let rule = |(action, program): (Action, Program)| Rule {
+        name: name.clone(),
+        derived: false,
+        reads: compiler.reads | program.body.reads(&matcher),
+        matcher: matcher.clone(),
+        action,
+        program: crate::Program::Cel(Box::new(program)),
+    };
+    work.into_iter().map(rule).collect()
+}
+
+/// The form of the policy's input, unless that is Kubernetes objects.
+pub(super) fn payload(spec: &Value) -> Option<Payload> {
+    match spec["evaluation"]["mode"].text() {
+        "JSON" => Some(Payload::Json),
+        "HTTP" => Some(Payload::Http),
+        "Envoy" => Some(Payload::Envoy),
+        _ => None,
+    }
+}
+
+fn settings(spec: &Value, problems: &mut Problems) -> Settings {
+    let evaluation = &spec["evaluation"];
+    let in_cluster = payload(spec).is_none();
+    if in_cluster && !matches!(evaluation["mode"].text(), "" | "Kubernetes") {
+        let message = format!("{} is not one of Kubernetes, JSON, HTTP, Envoy", evaluation["mode"]);
+        problems.error(&spec_path().key("evaluation").key("mode"), message);
+    }
+    let seconds = spec["webhookConfiguration"]["timeoutSeconds"].as_i64();
+    let timeout = seconds.filter(|seconds| (1..=30).contains(seconds));
+    if timeout != seconds {
+        let path = spec_path().key("webhookConfiguration").key("timeoutSeconds");
+        problems.error(&path, "the timeout value must be between 1 and 30 seconds");
+    }
+    let enabled = |stage: &str| in_cluster && evaluation[stage]["enabled"].as_bool().unwrap_or(true);
+    Settings {
+        admission: enabled("admission"),
+        background: enabled("background"),
+        failure_policy: failure_policy(spec),
+        timeout: timeout.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
+        ..Settings::default()
+    }
+}
+
+pub(super) fn failure_policy(spec: &Value) -> FailurePolicy {
+    if spec["failurePolicy"] == "Ignore" { FailurePolicy::Ignore } else { FailurePolicy::Fail }
+}

@@ -1,0 +1,94 @@
+//! MutatingPolicy.
+
+use pintle_api::Problems;
+use pintle_api::cel::MutatingSpec;
+use pintle_cel::{Program as Expression, Type};
+use pintle_value::{Value, Wildcard};
+
+use super::compiler::{Compiler, present};
+use super::constraints::{self, Subject};
+use super::kyverno::{Extension, Spec};
+use super::{Body, Moved, Mutations, Program, TargetRule, Targets};
+use crate::matcher::{Selector, TypePattern};
+use crate::{Action, Retrofit};
+
+impl Spec for MutatingSpec {
+    fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
+        let evaluation = &self.evaluation;
+        let existing = evaluation.mutate_existing.enabled();
+        if !existing && !evaluation.admission.enabled() {
+            let message = "Forbidden: at least one of admission and mutateExisting must be enabled";
+            compiler.problems.error(&compiler.at.key("evaluation"), message);
+        } else if !existing && names_targets(self) {
+            let problem = compiler.problems.warning(&compiler.at.key("targetMatchConstraints"), "no target is changed");
+            problem.hint("set evaluation.mutateExisting.enabled");
+        }
+        compiler.variables(&self.variables);
+        let conditions = compiler.conditions("matchConditions", &self.match_conditions);
+        let mutations =
+            Mutations { steps: compiler.mutations(&self.mutations), replace_atomic: evaluation.use_server_side_apply };
+        let targets = targets(self, source, &conditions, compiler);
+        let program = compiler.program(conditions, Body::Mutate(mutations.clone()), &self.audit_annotations);
+
+        let mut work = Vec::new();
+        if targets.implicit {
+            work.push((Action::Mutate { reinvoke: self.reinvocation_policy == "IfNeeded" }, program.clone()));
+        }
+        if existing {
+            let retrofit = Retrofit {
+                on_policy_update: evaluation.background.enabled(),
+                skip_own_requests: evaluation.skip_background_requests(),
+                targets: targets.rules.iter().map(written).collect(),
+            };
+            let body = Body::MutateExisting(mutations, Box::new(targets));
+            work.push((Action::MutateExisting(retrofit), Program { body, ..program }));
+        }
+        work
+    }
+
+    fn autogen(&self) -> Option<Extension> {
+        let mut expressions: Vec<&[&str]> = vec![
+            &["matchConditions", "expression"],
+            &["mutations", "applyConfiguration", "expression"],
+            &["auditAnnotations", "valueExpression"],
+        ];
+        // The paths of a JSON Patch are computed text and cannot be moved, so what feeds them stays where it is too.
+        if self.mutations.iter().all(|mutation| mutation.json_patch.is_none()) {
+            expressions.push(&["variables", "expression"]);
+        }
+        (!names_targets(self)).then_some(Extension { moved: Moved::LabelsAndAnnotations, expressions })
+    }
+}
+
+fn names_targets(spec: &MutatingSpec) -> bool {
+    let targets = spec.target_match_constraints.as_ref();
+    targets.is_some_and(|targets| !targets.resource_rules.is_empty() || !targets.expression.is_empty())
+}
+
+fn targets(spec: &MutatingSpec, source: &Value, conditions: &[Expression], compiler: &mut Compiler<'_>) -> Targets {
+    let implicit = !names_targets(spec);
+    let field = if implicit { "matchConstraints" } else { "targetMatchConstraints" };
+    let (constraints, at) = (&source[field], compiler.at.key(field));
+    let mut repeated = Problems::default();
+    let problems = if implicit { &mut repeated } else { &mut *compiler.problems };
+    let matcher = constraints::compile(constraints, Subject::Stored, &at, problems);
+    let expression = (spec.target_match_constraints.as_ref().and_then(|targets| present(&targets.expression)))
+        .and_then(|source| compiler.expression(&at.key("expression"), &source, &[Type::Dyn]));
+    let mut conditions = if implicit { conditions.to_vec() } else { Vec::new() };
+    conditions.extend(compiler.conditions("targetMatchConditions", &spec.target_match_conditions));
+    let rules = constraints["resourceRules"].items().iter().flat_map(target_rules).collect();
+    let selector = Selector::parse(&constraints["objectSelector"]).unwrap_or_default();
+    Targets { implicit, expression, rules, selector, matcher, conditions }
+}
+
+fn target_rules(rule: &Value) -> impl Iterator<Item = TargetRule> {
+    constraints::types(rule).into_iter().map(|types| TargetRule {
+        subresource: types.subresource.literal().cloned().unwrap_or_default(),
+        types: TypePattern { subresource: Wildcard::new(""), ..types },
+        names: constraints::names(rule),
+    })
+}
+
+fn written(rule: &TargetRule) -> TypePattern {
+    TypePattern { subresource: Wildcard::new(rule.subresource.clone()), ..rule.types.clone() }
+}

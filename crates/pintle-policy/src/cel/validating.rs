@@ -1,0 +1,50 @@
+//! ValidatingPolicy.
+
+use pintle_api::admission_policy::ValidationAction;
+use pintle_api::cel::ValidatingSpec;
+use pintle_cel::Type;
+use pintle_value::Value;
+
+use super::compiler::Compiler;
+use super::kyverno::{self, Extension, Spec};
+use super::{Body, Moved, Program};
+use crate::matcher::Payload;
+use crate::{Action, Actions, Enforcement};
+
+impl Spec for ValidatingSpec {
+    fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
+        compiler.variables(&self.variables);
+        let conditions = compiler.conditions("matchConditions", &self.match_conditions);
+        let body = match kyverno::payload(source) {
+            Some(Payload::Http | Payload::Envoy) => {
+                Body::Respond(compiler.each("validations", &self.validations, |compiler, path, validation| {
+                    compiler.expression(&path.key("expression"), &validation.expression, &[Type::Dyn])
+                }))
+            }
+            Some(Payload::Json) | None => Body::Validate(compiler.validations("validations", &self.validations)),
+        };
+        vec![(action(&self.validation_actions), compiler.program(conditions, body, &self.audit_annotations))]
+    }
+
+    fn autogen(&self) -> Option<Extension> {
+        let expressions: Vec<&[&str]> = vec![
+            &["matchConditions", "expression"],
+            &["variables", "expression"],
+            &["validations", "expression"],
+            &["validations", "messageExpression"],
+            &["auditAnnotations", "valueExpression"],
+        ];
+        Some(Extension { moved: Moved::Metadata, expressions })
+    }
+}
+
+/// A policy that names no action denies.
+pub(super) fn action(named: &[ValidationAction]) -> Action {
+    let flag = |action: &ValidationAction| match action {
+        ValidationAction::Deny => Actions::DENY,
+        ValidationAction::Audit => Actions::AUDIT,
+        ValidationAction::Warn => Actions::WARN,
+    };
+    let actions = if named.is_empty() { Actions::DENY } else { named.iter().map(flag).collect() };
+    Action::Validate(Enforcement { actions, overrides: Vec::new() })
+}

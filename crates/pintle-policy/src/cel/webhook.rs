@@ -1,0 +1,49 @@
+//! The match conditions that the API server can evaluate itself, sparing it a call.
+
+use pintle_cel::Type;
+use pintle_value::Value;
+
+use super::autogen::Variant;
+use super::{SLOTS, environment};
+use crate::Family;
+
+/// With variants, each condition is asked only of the kinds that it was written or rewritten for.
+pub(super) fn conditions(spec: &Value, variants: &[Variant]) -> Vec<Value> {
+    if variants.is_empty() {
+        return portable(spec).cloned().collect();
+    }
+    let mut conditions: Vec<_> = guarded(spec, "autogen", &is_kind("v1", "Pod")).collect();
+    for variant in variants {
+        let kinds = variant.controllers.iter().map(|it| is_kind(&format!("{}/v1", it.group), it.kind));
+        let kinds = kinds.collect::<Vec<_>>().join(" || ");
+        conditions.extend(guarded(&variant.spec, &format!("autogen-{}", variant.name), &kinds));
+    }
+    conditions
+}
+
+/// The conditions that use neither Kyverno's libraries, nor variables, nor the Namespace, which webhooks are not given.
+fn portable(spec: &Value) -> impl Iterator<Item = &Value> {
+    let env = environment::kubernetes(Family::ValidatingAdmission, false);
+    spec["matchConditions"].items().iter().filter(move |condition| {
+        let compiled = env.compile_as(condition["expression"].text(), &[Type::Bool]);
+        compiled.is_ok_and(|expression| !expression.uses(SLOTS.namespace))
+    })
+}
+
+fn guarded(spec: &Value, prefix: &str, kinds: &str) -> impl Iterator<Item = Value> {
+    portable(spec).map(move |condition| {
+        let name = format!("{prefix}-{}", condition["name"].text());
+        let expression = format!("!({kinds}) || {}", parenthesized(condition["expression"].text()));
+        Value::object([("name", name), ("expression", expression)])
+    })
+}
+
+fn is_kind(api_version: &str, kind: &str) -> String {
+    format!("(object.apiVersion == '{api_version}' && object.kind =='{kind}')")
+}
+
+/// Wraps an expression, minding that its last line may end in a comment.
+pub(super) fn parenthesized(source: &str) -> String {
+    let commented = source.rsplit('\n').next().is_some_and(|line| line.contains("//"));
+    format!("({source}{})", if commented { "\n" } else { "" })
+}
