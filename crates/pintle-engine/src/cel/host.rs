@@ -124,9 +124,20 @@ impl<'a> Host<'a> {
     }
 }
 
-/// An object gains `statusCode`; any other body is put beside it under `body`.
+/// The API server leaves an empty name or namespace out, so scans and the CLI must too for their results to agree.
+fn as_sent(review: &Value) -> Value {
+    let mut sent = review.clone();
+    for field in ["name", "namespace"].into_iter().filter(|field| review[*field] == "") {
+        sent.unset(&[field]);
+    }
+    sent
+}
+
+/// Gives `statusCode` and `body`. The members of a body that is an object can also be selected directly, and win over
+/// the name `body`.
 fn with_status(HttpAnswer { status, body }: HttpAnswer) -> Value {
-    let mut answer = if body.as_object().is_some() { body } else { Value::object([("body", body)]) };
+    let members = body.entries().map(|(name, member)| (name.clone(), member.clone()));
+    let mut answer = Value::object([(Str::new_inline("body"), body.clone())].into_iter().chain(members));
     answer.set(&["statusCode"], i64::from(status));
     answer
 }
@@ -140,7 +151,7 @@ impl pintle_cel::Host for Host<'_> {
     fn variable(&self, name: &str) -> Result<Value, String> {
         match (name, self.subject.namespace()) {
             ("oldObject", _) => Ok(self.subject.old_object().clone()),
-            ("request", _) => Ok(self.cx.request.review().clone()),
+            ("request", _) => Ok(as_sent(self.cx.request.review())),
             ("exceptions", _) => Ok(self.allowances()),
             ("namespaceObject", namespace) if !namespace.is_empty() => {
                 self.cx.outside.world().namespace(namespace).map_err(|error| error.to_string())

@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::story::{Cluster, request};
+use crate::story::{Cluster, request};
 
 fn run(body: Value, pod: &Value) -> Evaluation {
     let mut rule = body;

@@ -7,7 +7,7 @@ use pintle_engine::{Status, Verdict, evaluate};
 use pintle_policy::{Phase, Policy, PolicySet};
 use pintle_value::{Value, json, yaml};
 
-use super::story::{Cluster, request};
+use crate::story::{Cluster, request};
 
 fn verdict(level: &str, version: &str, pod: Value) -> Verdict {
     let policy = json!({

@@ -1,8 +1,10 @@
 //! Runs a stream of YAML documents, and writes down what happens. A document is one of:
 //!
 //! - a policy or an exception, whose problems are listed; a second one of the same name is checked as an update;
-//! - `stored`, a list of the cluster's objects, and `answers`, what each API path, URL, image and global entry gives;
-//! - `object`, with `oldObject`, `operation` and `user` if wanted: a request, run through every phase.
+//! - a binding of one of Kubernetes' admission policies;
+//! - `stored`, a list of the cluster's objects, and `answers`, what each API path, URL, image and global entry gives,
+//!   and each custom kind's schema;
+//! - `object`, with `oldObject`, `operation`, `user` or `payload` if wanted: a request, run through every phase.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -10,27 +12,40 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use pintle_engine::world::{ApiPath, Error, HttpAnswer, HttpCall, Options, Roles};
 use pintle_engine::{Effect, Outcome, Request, World, evaluate};
-use pintle_policy::matcher::{ApiType, Operation, Selector, TypePattern};
+use pintle_policy::matcher::{ApiType, Operation, Payload, Selector, TypePattern};
 use pintle_policy::{Exception, Phase, Policy, PolicySet, check_write};
-use pintle_value::{Value, json, patch, yaml};
+use pintle_value::{Gvk, Value, json, patch, yaml};
 
 const PHASES: [Phase; 5] = [Phase::Mutate, Phase::Validate, Phase::MutateExisting, Phase::Generate, Phase::Delete];
 
-pub(super) fn tell(text: &str) -> String {
+/// Each file in a family's `fixtures` has the snapshot of the same name.
+pub(super) fn check_fixtures(family: &str) {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it").join(family);
+    for file in std::fs::read_dir(folder.join("fixtures")).unwrap().map(|entry| entry.unwrap().path()) {
+        let told = tell(&std::fs::read_to_string(&file).unwrap());
+        let snapshots = folder.join("snapshots");
+        insta::with_settings!({ snapshot_path => snapshots, prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(file.file_stem().unwrap().to_str().unwrap(), told);
+        });
+    }
+}
+
+fn tell(text: &str) -> String {
     let (mut policies, mut exceptions) = (Vec::<Arc<Policy>>::new(), Vec::new());
     let (mut told, mut cluster) = (String::new(), Cluster::default());
-    for document in yaml::parse_all(text).unwrap() {
+    let documents = yaml::parse_all(text).unwrap();
+    for document in documents.iter().filter(|document| !document.kind().ends_with("Binding")) {
         let mut problems = Vec::new();
-        if let Some(policy) = Policy::compile(&document) {
+        if let Some(policy) = Policy::compile_bound(document, &documents) {
             problems.extend(policy.problems.clone());
             let old = policies.iter().find(|old| old.id == policy.id).map_or(Value::NULL, |old| &old.source);
-            problems.extend(check_write(old, &document));
+            problems.extend(check_write(old, document));
             policies.push(Arc::new(policy));
-        } else if let Some(exception) = Exception::compile(&document) {
+        } else if let Some(exception) = Exception::compile(document) {
             problems.extend(exception.problems.clone());
             exceptions.push(Arc::new(exception));
         } else if document.get("object").is_some() {
-            admit(&document, &PolicySet::new(policies.clone(), exceptions.clone()), &cluster, &mut told);
+            admit(document, &PolicySet::new(policies.clone(), exceptions.clone()), &cluster, &mut told);
         } else {
             cluster.data = document.clone();
         }
@@ -42,6 +57,10 @@ pub(super) fn tell(text: &str) -> String {
 }
 
 pub(super) fn request(source: &Value) -> Request {
+    let forms = [("JSON", Payload::Json), ("HTTP", Payload::Http), ("Envoy", Payload::Envoy)];
+    if let Some((_, form)) = forms.into_iter().find(|(name, _)| source["payload"] == *name) {
+        return Request::payload(form, source["object"].clone());
+    }
     let old = &source["oldObject"];
     let usual = if old.is_null() { Operation::Create } else { Operation::Update };
     let operation = Operation::named(source["operation"].text()).unwrap_or(usual);
@@ -148,6 +167,15 @@ impl World for Cluster {
 
     fn call(&self, path: &ApiPath, _body: Option<&Value>) -> Result<Value, Error> {
         self.answer(&path.to_string())
+    }
+
+    fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
+        Ok(self.answer(&kind.kind).ok())
+    }
+
+    /// Gives the question as the reason.
+    fn authorize(&self, spec: &Value) -> Result<Value, Error> {
+        Ok(json!({"allowed": true, "reason": spec.to_string()}))
     }
 
     /// Echoes the body of a POST.
