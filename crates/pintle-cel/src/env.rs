@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const UNCHECKED = 1 << 12;
         /// Follows the language's specification where Kubernetes departs from it.
         const SPECIFICATION = 1 << 13;
+        /// `jwt.Decode`.
+        const TOKENS = 1 << 14;
     }
 }
 

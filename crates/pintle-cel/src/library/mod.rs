@@ -53,6 +53,7 @@ mod responses;
 mod signature;
 mod strings;
 mod times;
+mod tokens;
 mod urls;
 mod versions;
 
@@ -125,6 +126,7 @@ static LIBRARIES: &[&Library] = &[
     &data::USERS,
     &responses::ENVOY,
     &responses::HTTP,
+    &tokens::TOKENS,
 ];
 
 /// One signature of a function.

@@ -30,7 +30,8 @@ pub(super) enum Shape<'a> {
 
 impl<'a> Shape<'a> {
     pub(super) fn built_in(object: &Value) -> Option<Self> {
-        Schema::knows_group(&object.gvk().group).then(|| Self::of(Schema::of(object.api_version(), object.kind())))
+        let known = !object.api_version().is_empty() && Schema::knows_group(&object.gvk().group);
+        known.then(|| Self::of(Schema::of(object.api_version(), object.kind())))
     }
 
     fn of(schema: &'static Schema) -> Self {

@@ -62,8 +62,8 @@ pub(super) fn kyverno(kind: Kind, payload: Option<Payload>) -> Env {
     let mut libraries = match (kind.family, payload) {
         (Family::Mutating, _) => MUTATION,
         (Family::Generating, _) => Libraries::GENERATOR | Libraries::MIXED_LITERALS,
-        (_, Some(Payload::Envoy)) => Libraries::ENVOY,
-        (_, Some(Payload::Http)) => Libraries::HTTP_AUTHORIZATION,
+        (_, Some(Payload::Envoy)) => Libraries::ENVOY | Libraries::TOKENS,
+        (_, Some(Payload::Http)) => Libraries::HTTP_AUTHORIZATION | Libraries::TOKENS,
         _ => Libraries::empty(),
     };
     libraries.set(Libraries::NAMESPACED, kind.namespaced);
