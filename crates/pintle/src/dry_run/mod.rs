@@ -21,6 +21,7 @@ pub(crate) use variables::Variables;
 use world::View;
 
 use crate::input::files::{Context, MockCall, UserInfo};
+use crate::input::{Diagnostics, Finder};
 
 const PHASES: [Phase; 6] =
     [Phase::Mutate, Phase::VerifyImages, Phase::Validate, Phase::MutateExisting, Phase::Generate, Phase::Delete];
@@ -84,6 +85,11 @@ impl Judgement {
 }
 
 impl Scene {
+    /// The objects in the files that the arguments name, each in its namespace.
+    pub(crate) fn read(&self, arguments: &[impl AsRef<str>], finder: &Finder, found: &mut Diagnostics) -> Vec<Value> {
+        finder.objects(arguments, found).into_iter().map(|object| self.types.place(object.value)).collect()
+    }
+
     /// Stores objects, and learns the types that any of them define.
     pub(crate) fn store(&mut self, objects: impl IntoIterator<Item = Value>) {
         let objects: Vec<_> = objects.into_iter().collect();

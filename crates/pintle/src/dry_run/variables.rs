@@ -61,7 +61,8 @@ impl Variables {
         let own = rules.and_then(|rules| names.into_iter().flatten().find_map(|name| rules.get(name)));
         let mut values = merged(for_object, own.unwrap_or(Value::NULL));
         // The request itself carries these, and keeps its object up to date as rules change it.
-        for field in ["object", "oldObject", "operation"] {
+        let is_operation = Operation::named(for_object["request"]["operation"].text()).is_some();
+        for field in ["object", "oldObject"].into_iter().chain(is_operation.then_some("operation")) {
             if own.is_none_or(|own| own.at(&["request", field]).is_none()) {
                 values.unset(&["request", field]);
             }

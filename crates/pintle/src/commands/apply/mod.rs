@@ -20,7 +20,7 @@ use subjects::Subject;
 
 use crate::dry_run::{Api, Inputs, Scene, Variables};
 use crate::input::files::{Context, Values};
-use crate::input::{Diagnostics, Finder, Manifest, Policies, Source};
+use crate::input::{Diagnostics, Finder, Policies, Source};
 use crate::output::{self, diagnostics};
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -113,7 +113,7 @@ fn scene(args: &args::Context, finder: &Finder, resources: &[Source], found: &mu
     scene.types.define(finder.objects(&args.crd_paths, found).iter().map(|definition| &definition.value));
     scene.types.define_subresources(&values.subresources);
     for paths in [&args.target_resource, &args.parameter_resource] {
-        scene.store(finder.objects(paths, found).into_iter().map(|Manifest { value, .. }| value));
+        scene.store(scene.read(paths, finder, found));
     }
     finder
         .read::<Context>(args.context_file.as_slice(), found)

@@ -8,9 +8,9 @@ use pintle_policy::matcher::{Operation, Payload};
 use pintle_value::{Path, Str, Value};
 use rayon::prelude::*;
 
-use super::Selector;
-use crate::dry_run::{Api, Inputs, Judgement, Scene, Variables, project};
-use crate::input::files::{Check, ClusterResource, Context, Expectation, MockEntry, Test};
+use super::{Selector, scene};
+use crate::dry_run::{Inputs, Judgement, Scene};
+use crate::input::files::{Check, Expectation, Test};
 use crate::input::{Diagnostics, Finder, Manifest, Origin, Policies};
 use crate::output::counted;
 
@@ -56,8 +56,8 @@ impl Case {
             );
             return None;
         }
-        let mut scene = scene(&test, &finder, &origin, found);
-        let targets = objects(&test.target_resources, &finder, &scene, found);
+        let mut scene = scene::load(&test, &finder, &origin, found);
+        let targets = scene.read(&test.target_resources, &finder, found);
         scene.store(targets.iter().cloned());
         let subjects = subjects(&test, &finder, &mut scene, found);
         let documents = finder.objects(&test.policies, found);
@@ -133,61 +133,13 @@ fn modernize(mut expectation: Expectation, at: &Path, origin: &Origin, found: &m
     expectation
 }
 
-fn objects(paths: &[Str], finder: &Finder, scene: &Scene, found: &mut Diagnostics) -> Vec<Value> {
-    finder.objects(paths, found).into_iter().map(|object| scene.types.place(object.value)).collect()
-}
-
-fn scene(test: &Test, finder: &Finder, origin: &Origin, found: &mut Diagnostics) -> Scene {
-    let api = if test.cluster_resources.is_empty() { Api::Absent } else { Api::Complete };
-    let mut scene = Scene { api, calls: test.api_call_responses.clone(), ..Scene::default() };
-    let values =
-        test.values.clone().or_else(|| finder.read(test.variables.as_slice(), found).pop()).unwrap_or_default();
-    scene.variables = Variables::new(&values);
-    scene.user = finder.read(test.userinfo.as_slice(), found).pop().unwrap_or_default();
-    for ClusterResource { spec, .. } in finder.read(&test.cluster_resources, found) {
-        scene.store(objects(&spec.crds, finder, &scene, found));
-        scene.store(spec.resources);
-    }
-    scene.types.define_subresources(&values.subresources);
-    finder.read::<Context>(test.context.as_slice(), found).into_iter().for_each(|context| scene.add_context(context));
-    scene.store(objects(&test.param_resources, finder, &scene, found));
-    for expectation in &test.results {
-        let policy = Str::new(expectation.policy.rsplit('/').next().unwrap_or_default());
-        let sources = objects(expectation.clone_source_resource.as_slice(), finder, &scene, found);
-        scene.clone_sources.extend(sources.into_iter().map(|source| (policy.clone(), source)));
-    }
-    for (index, entry) in test.global_context_entries.iter().enumerate() {
-        match mocked_data(entry, objects(&entry.resource_files, finder, &scene, found)) {
-            Ok(data) => scene.global_context.push((entry.name.clone(), data)),
-            Err(error) => found.push(origin.error(&Path::root().key("globalContextEntries").index(index), error)),
-        }
-    }
-    scene
-}
-
-/// With projections, the data is an object of their results.
-fn mocked_data(entry: &MockEntry, from_files: Vec<Value>) -> anyhow::Result<Value> {
-    let mut data = match &entry.data {
-        Value::Null => Value::array(entry.resources.iter().cloned().chain(from_files)),
-        data => data.clone(),
-    };
-    if !entry.field_path.is_empty() {
-        data = project(&entry.field_path, &data)?;
-    }
-    if entry.projections.is_empty() {
-        return Ok(data);
-    }
-    let projections = entry.projections.iter().map(|it| Ok((it.name.clone(), project(&it.path, &data)?)));
-    Ok(Value::object(projections.collect::<anyhow::Result<Vec<_>>>()?))
-}
-
 /// Of two resources with one identity, the first is tested.
 fn subjects(test: &Test, finder: &Finder, scene: &mut Scene, found: &mut Diagnostics) -> Vec<Subject> {
     let (mut subjects, mut seen) = (Vec::new(), HashSet::new());
     let sources = finder.files(&test.resources, found);
     for Manifest { value, origin } in sources.iter().flat_map(|source| source.objects(found)).collect::<Vec<_>>() {
         let object = scene.types.place(value);
-        if seen.insert((object.gvk(), Str::new(object.namespace()), Str::new(object.name()))) {
+        if seen.insert([&object.gvk().group, object.kind(), object.namespace(), object.name()].map(Str::new)) {
             subjects.push(Subject::Resource(object));
         } else {
             let warning =

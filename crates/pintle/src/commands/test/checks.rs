@@ -5,7 +5,7 @@ use pintle_policy::Phase;
 use pintle_value::{Path, Value, json};
 
 use super::case::{Case, Subject};
-use super::expect::label;
+use super::item::label;
 use super::{Report, Row};
 use crate::input::files::Check;
 

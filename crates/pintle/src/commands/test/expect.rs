@@ -4,28 +4,33 @@
 //! `--strict` a failure.
 
 use pintle_api::near_miss;
+use pintle_api::report::Verdict;
 use pintle_engine::{Effect, Outcome, Status};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Id, Phase, Policy};
-use pintle_value::{Path, Str, Value, json};
+use pintle_value::{Path, Value};
 
 use super::case::{Case, Subject};
 use super::compare::{Comparison, compare};
+use super::item::{Item, label};
 use super::{Report, Row};
 use crate::dry_run::{Judgement, Response, generated, is_classic};
-use crate::input::files::{Expectation, ResourceSpec};
+use crate::input::files::Expectation;
 
 pub(super) fn check(case: &Case, strict: bool, report: &mut Report) {
     for (at, expectation) in &case.expectations {
-        let mut load = |paths: Vec<&Str>| {
-            let objects = case.finder.objects(&paths, &mut report.diagnostics).into_iter();
-            (!paths.is_empty()).then(|| objects.map(|object| case.scene.types.place(object.value)).collect())
-        };
-        let patched = load(expectation.patched_resources.iter().collect());
-        let generated = load(expectation.generated_resource.iter().chain(&expectation.generated_resources).collect());
-        let wanted =
-            json::to_value(&expectation.result).ok().and_then(|it| Status::named(it.text())).unwrap_or(Status::Pass);
-        Checker { case, expectation, at, wanted, patched, generated, strict, report }.run();
+        let Some(wanted) = expectation.result.map(status) else { continue };
+        Checker { case, expectation, at, wanted, objects: [None, None], strict, report }.run();
+    }
+}
+
+fn status(result: Verdict) -> Status {
+    match result {
+        Verdict::Pass => Status::Pass,
+        Verdict::Fail => Status::Fail,
+        Verdict::Warn => Status::Warn,
+        Verdict::Error => Status::Error,
+        Verdict::Skip => Status::Skip,
     }
 }
 
@@ -34,58 +39,10 @@ struct Checker<'a> {
     expectation: &'a Expectation,
     at: &'a Path,
     wanted: Status,
-    patched: Option<Vec<Value>>,
-    generated: Option<Vec<Value>>,
+    /// The patched and the generated objects that are expected, each read when it is first needed.
+    objects: [Option<Vec<Value>>; 2],
     strict: bool,
     report: &'a mut Report,
-}
-
-/// What an expectation can be about.
-#[derive(Clone, Copy)]
-enum Item<'a> {
-    Subject(&'a Subject, &'a Judgement),
-    Target(&'a Value),
-}
-
-impl<'a> Item<'a> {
-    /// Null for a payload.
-    fn object(self) -> &'a Value {
-        match self {
-            Self::Subject(Subject::Resource(object), _) | Self::Target(object) => object,
-            Self::Subject(Subject::Payload(..), _) => Value::NULL,
-        }
-    }
-
-    fn label(self) -> String {
-        match self {
-            Self::Subject(Subject::Payload(_, path, _), _) => path.to_string(),
-            _ => label(self.object()),
-        }
-    }
-
-    /// Names alone decide: an expectation's `kind` is only a remark.
-    fn is_named(self, wanted: &str) -> bool {
-        match (self, self.object()) {
-            (Self::Subject(Subject::Payload(_, path, _), _), _) => {
-                std::path::Path::new(path).ends_with(wanted.trim_start_matches("./"))
-            }
-            (_, object) => match wanted.split_once('/') {
-                Some((namespace, name)) => object.name() == name && object.namespace() == namespace,
-                None => object.name() == wanted,
-            },
-        }
-    }
-
-    fn fits(self, spec: &ResourceSpec) -> bool {
-        let (object, gvk) = (self.object(), self.object().gvk());
-        (&gvk.group, &gvk.version, object.namespace(), object.name())
-            == (&spec.group, &spec.version, &*spec.namespace, &*spec.name)
-            && (spec.kind.is_empty() || spec.kind == gvk.kind)
-    }
-}
-
-pub(super) fn label(object: &Value) -> String {
-    format!("{}/{}/{}/{}", object.api_version(), object.kind(), object.namespace(), object.name())
 }
 
 impl<'a> Checker<'a> {
@@ -132,7 +89,7 @@ impl<'a> Checker<'a> {
     fn is_about(&self, policy: &Policy, rule: &str) -> bool {
         let wanted = self.expectation.rule.as_str();
         let names = [Some(rule), rule.strip_prefix("autogen-"), rule.strip_prefix("autogen-cronjob-")];
-        self.names(&policy.id) && (wanted.is_empty() || !is_classic(policy) || names.contains(&Some(wanted)))
+        self.names(&policy.id) && (wanted.is_empty() || rule.is_empty() || names.contains(&Some(wanted)))
     }
 
     fn without_policy(&mut self, item: Item<'_>) {
@@ -194,7 +151,7 @@ impl<'a> Checker<'a> {
     }
 
     fn answer(&mut self, resource: &str, outcome: &Outcome, object: &Value) {
-        match self.patched.as_deref().map(|expected| compare(object, expected)) {
+        match self.compare(object, Phase::Mutate) {
             Some(Comparison::Absent) => {
                 self.doubt(
                     &self.at.key("patchedResources"),
@@ -207,6 +164,20 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// `None` if the expectation names no file for what this phase makes.
+    fn compare(&mut self, actual: &Value, phase: Phase) -> Option<Comparison> {
+        let (case, expectation, [patched, generated]) = (self.case, self.expectation, &mut self.objects);
+        let (paths, objects): (Vec<_>, _) = match phase {
+            Phase::Generate => {
+                (expectation.generated_resource.iter().chain(&expectation.generated_resources).collect(), generated)
+            }
+            _ => (expectation.patched_resources.iter().collect(), patched),
+        };
+        let expected =
+            objects.get_or_insert_with(|| case.scene.read(&paths, &case.finder, &mut self.report.diagnostics));
+        (!paths.is_empty()).then(|| compare(actual, expected))
+    }
+
     /// A row for each object that the rule made.
     fn generation(&mut self, item: Item<'_>, outcome: &Outcome) {
         if generated(outcome).next().is_none() {
@@ -217,7 +188,7 @@ impl<'a> Checker<'a> {
             return self.excluded(item, &self.at.key("result"), &message, None);
         }
         for object in generated(outcome) {
-            match self.generated.as_deref().map(|expected| compare(object, expected)) {
+            match self.compare(object, Phase::Generate) {
                 Some(Comparison::Absent) => {
                     self.mismatch(object.name(), "Resource error", &format!("{} is not expected", label(object)))
                 }

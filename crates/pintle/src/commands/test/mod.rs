@@ -5,7 +5,9 @@ mod checks;
 mod compare;
 mod coverage;
 mod expect;
+mod item;
 mod render;
+mod scene;
 mod selector;
 
 use std::io::Write;

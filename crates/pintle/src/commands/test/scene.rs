@@ -1,0 +1,51 @@
+//! Builds the world that a test describes around its resources.
+
+use pintle_value::{Path, Str, Value};
+
+use crate::dry_run::{Api, Scene, Variables, project};
+use crate::input::files::{ClusterResource, Context, MockEntry, Test};
+use crate::input::{Diagnostics, Finder, Origin};
+
+pub(super) fn load(test: &Test, finder: &Finder, origin: &Origin, found: &mut Diagnostics) -> Scene {
+    let api = if test.cluster_resources.is_empty() { Api::Absent } else { Api::Complete };
+    let mut scene = Scene { api, calls: test.api_call_responses.clone(), ..Scene::default() };
+    let values =
+        test.values.clone().or_else(|| finder.read(test.variables.as_slice(), found).pop()).unwrap_or_default();
+    scene.variables = Variables::new(&values);
+    scene.user = finder.read(test.userinfo.as_slice(), found).pop().unwrap_or_default();
+    for ClusterResource { spec, .. } in finder.read(&test.cluster_resources, found) {
+        scene.store(scene.read(&spec.crds, finder, found));
+        scene.store(spec.resources);
+    }
+    scene.types.define_subresources(&values.subresources);
+    finder.read::<Context>(test.context.as_slice(), found).into_iter().for_each(|context| scene.add_context(context));
+    scene.store(scene.read(&test.param_resources, finder, found));
+    for expectation in &test.results {
+        let policy = Str::new(expectation.policy.rsplit('/').next().unwrap_or_default());
+        let sources = scene.read(expectation.clone_source_resource.as_slice(), finder, found);
+        scene.clone_sources.extend(sources.into_iter().map(|source| (policy.clone(), source)));
+    }
+    for (index, entry) in test.global_context_entries.iter().enumerate() {
+        match mocked_data(entry, scene.read(&entry.resource_files, finder, found)) {
+            Ok(data) => scene.global_context.push((entry.name.clone(), data)),
+            Err(error) => found.push(origin.error(&Path::root().key("globalContextEntries").index(index), error)),
+        }
+    }
+    scene
+}
+
+/// With projections, the data is an object of their results.
+fn mocked_data(entry: &MockEntry, from_files: Vec<Value>) -> anyhow::Result<Value> {
+    let mut data = match &entry.data {
+        Value::Null => Value::array(entry.resources.iter().cloned().chain(from_files)),
+        data => data.clone(),
+    };
+    if !entry.field_path.is_empty() {
+        data = project(&entry.field_path, &data)?;
+    }
+    if entry.projections.is_empty() {
+        return Ok(data);
+    }
+    let projections = entry.projections.iter().map(|it| Ok((it.name.clone(), project(&it.path, &data)?)));
+    Ok(Value::object(projections.collect::<anyhow::Result<Vec<_>>>()?))
+}

@@ -1,0 +1,76 @@
+use super::{Workspace, transcripts};
+
+transcripts! {
+    apply_validates_mutates_and_generates: "
+        pintle apply policies --resource resources.yaml
+        pintle apply policies -r resources.yaml --table --detailed-results
+    ";
+    apply_runs_cel_policies_on_resources_and_payloads: r#"
+        pintle apply replicas.yaml -r resources.yaml
+        echo '{"bucket": {"encrypted": false}}' | pintle apply replicas.yaml --json -
+    "#;
+    apply_writes_reports: "
+        pintle apply policies/pin-image.yaml -r resources.yaml -p | sed 's/seconds: .*/seconds: 0/'
+        pintle apply policies/pin-image.yaml -r resources.yaml -p --output-format json | sed 's/\"seconds\":[0-9]*/\"seconds\":0/g'
+    ";
+    apply_points_reviewers_at_the_line: "
+        pintle apply policies -r resources.yaml --output-format github
+        pintle apply policies -r resources.yaml --output-format sarif | pintle jp query 'runs[0].[tool.driver.rules, results]'
+    ";
+    apply_writes_each_object_once: "
+        pintle apply policies/defaults.yaml -r resources.yaml --stdin 2>/dev/null | grep '^kind'
+        pintle apply policies/defaults.yaml -r resources.yaml -o out >/dev/null; ls out; cat out/web-mutated.yaml
+        pintle apply policies/defaults.yaml -r resources.yaml -o resources.yaml >/dev/null; grep '^kind\\|team' resources.yaml
+    ";
+    apply_has_exit_codes_for_warnings: "
+        pintle apply policies/pin-image.yaml -r resources.yaml --audit-warn
+        pintle apply policies/pin-image.yaml -r resources.yaml --audit-warn --warn-exit-code 3 >/dev/null
+        pintle apply policies/pin-image.yaml -r old/policy.yaml --warn-no-pass --warn-exit-code 4
+    ";
+    generated_exceptions_exempt_their_failures: "
+        pintle apply policies/pin-image.yaml replicas.yaml -r resources.yaml --generate-exceptions | tee exceptions.yaml
+        pintle apply policies/pin-image.yaml replicas.yaml -r resources.yaml -e exceptions.yaml
+        pintle apply policies/pin-image.yaml -r resources.yaml,exceptions.yaml --exceptions-within-resources
+        pintle apply policies/pin-image.yaml exceptions.yaml -r resources.yaml --exceptions-within-policies
+    ";
+    apply_takes_variables_and_looks_in_its_inputs: "
+        pintle apply lookups.yaml -r resources.yaml --set settings.data.tier=gold,request.operation=UPDATE -u tests/context/user.yaml
+        pintle apply lookups.yaml -r resources.yaml --context-file tests/context/cluster.yaml
+    ";
+    apply_refuses_flags_that_make_no_sense: "
+        pintle apply policies
+        pintle apply - -r -
+        pintle apply policies -r resources.yaml --set tier
+        pintle apply policies --resorce resources.yaml
+        pintle apply policies --cluster --kubeconfig absent
+    ";
+}
+
+/// Long enough for several batches and for the output to leave memory.
+const MANY_PODS: &str = r#"seq 12000 | sed 's/.*/{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p&"},"spec":{"containers":[{"image":"a:latest"}]}}/'"#;
+
+#[test]
+fn results_keep_the_order_of_a_long_input() {
+    let output = Workspace::new().run(&format!("{MANY_PODS} | pintle apply policies/pin-image.yaml -r -"));
+    let names =
+        output.lines().filter_map(|line| line.strip_suffix(" failed:")?.rsplit("/p").next()?.parse::<u32>().ok());
+    assert!(names.eq(1..=12_000));
+}
+
+#[test]
+fn a_closed_pipe_ends_the_run_quietly() {
+    let output = Workspace::new().run(&format!("{MANY_PODS} | pintle apply policies/pin-image.yaml -r - | head -2"));
+    assert_eq!(output, "\nApplying 3 policy rule(s) to 12000 resource(s)...\n");
+}
+
+#[test]
+fn colour_is_for_terminals_and_can_be_turned_off() {
+    let workspace = Workspace::new();
+    let coloured = |before, after| {
+        workspace.run(&format!("{before} pintle apply policies -r resources.yaml {after}")).contains('\x1b')
+    };
+    assert!(coloured("CLICOLOR_FORCE=1", ""));
+    assert!(!coloured("", ""));
+    assert!(!coloured("CLICOLOR_FORCE=1 NO_COLOR=1", ""));
+    assert!(!coloured("CLICOLOR_FORCE=1", "--remove-color"));
+}

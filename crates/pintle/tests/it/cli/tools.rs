@@ -1,0 +1,67 @@
+use super::{Workspace, transcripts};
+
+transcripts! {
+    jp_evaluates_parses_and_describes: r#"
+        pintle jp query -i policies/pin-image.yaml 'spec.rules[].name' 'to_upper(kind)' -c
+        echo '{"a": "b"}' | pintle jp query -u a
+        echo 'a.b[0]' | pintle jp parse
+        pintle jp function trim
+    "#;
+    jp_reports_bad_input: "
+        echo '{}' | pintle jp query 'to_uper(a)'
+        echo '{}' | pintle jp query a.b
+        echo '{' | pintle jp query a
+        pintle jp query
+        pintle jp function trym
+    ";
+    create_writes_objects: "
+        pintle create cluster-role secrets -g '' --resources secrets --verbs all
+        pintle create metrics-config -e kube-system
+        pintle create exception tools --namespace ci --policy-rules 'pin-image,*' --any 'kind=Deployment,name=tool*' | tee e.yaml
+        pintle apply policies/pin-image.yaml -r resources.yaml -e e.yaml
+    ";
+    create_writes_files_that_test_reads: "
+        pintle create user-info -u 'no: one' -g dev -c admin
+        pintle create values -g request.operation=UPDATE -n shop,env=on --rule lookups,describe,pods=1,settings.data.tier=a | tee v.yaml
+        pintle create test -p lookups.yaml -r resources.yaml -f v.yaml --fail lookups,describe,web,shop,Pod -o t.yaml; cat t.yaml
+        pintle test t.yaml --strict -o markdown --detailed-results 2>/dev/null
+    ";
+    create_reports_bad_input: "
+        pintle create test --pass a,b
+        pintle create exception a --policy-rules p --any kind=Pod
+        pintle create exception a --policy-rules p,r --any sort=Pod
+        pintle create values --rule p,r
+    ";
+    fix_updates_a_policy: "
+        pintle apply old -r resources.yaml
+        pintle fix policy old --save
+        pintle fix policy old
+        pintle apply old -r resources.yaml
+    ";
+    fix_updates_a_test_but_keeps_comments: "
+        pintle test tests/old 2>&1 | grep '^warning\\|Summary'
+        echo '# Mind this.' >> tests/old/kyverno-test.yaml; pintle fix test tests/old --save
+        pintle fix test tests/old --save --force --compress
+        pintle test tests/old 2>&1 | grep '^warning\\|Summary'
+    ";
+    commands_that_need_a_cluster_say_so: "
+        pintle migrate --resource policies.kyverno.io --kubeconfig absent
+        pintle report --kubeconfig absent
+        pintle report --result failed
+    ";
+    docs_and_completion_describe_the_commands: "
+        pintle docs -o pages --website --noDate --autogenTag=false; cat pages/pintle_migrate.md
+        pintle docs -o resources.yaml
+        kyverno completion bash | grep -m1 'complete -F'
+        pintle completion tcsh
+    ";
+}
+
+#[test]
+fn the_name_of_the_binary_changes_nothing() {
+    let workspace = Workspace::new();
+    let outputs = ["pintle", "kyverno", "kubectl-kyverno"]
+        .map(|name| workspace.run(&format!("{name} version; {name} test tests/passing")));
+    assert!(outputs[0].starts_with(concat!("Version: ", env!("CARGO_PKG_VERSION"), "\n")), "{}", outputs[0]);
+    assert!(outputs.iter().all(|output| *output == outputs[0]));
+}

@@ -1,0 +1,5 @@
+//! Tests of the binary, as its users run it.
+
+#![expect(clippy::unwrap_used, reason = "tests")]
+
+mod cli;
