@@ -7,6 +7,7 @@ mod docs;
 mod fix;
 mod flags;
 mod jp;
+mod lint;
 mod migrate;
 mod report;
 mod serve;
@@ -28,6 +29,7 @@ pub(crate) struct Cli {
 enum Command {
     Apply(Box<apply::Args>),
     Test(test::Args),
+    Lint(lint::Args),
     Report(report::Args),
     Jp(jp::Args),
     Create(create::Args),
@@ -45,6 +47,7 @@ impl Cli {
             Command::Apply(args) => apply::run(*args),
             Command::Test(args) => test::run(args),
             Command::Report(args) => report::run(args),
+            Command::Lint(args) => lint::run(args),
             Command::Jp(args) => jp::run(args),
             Command::Create(args) => create::run(args),
             Command::Fix(args) => fix::run(args),

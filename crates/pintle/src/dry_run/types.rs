@@ -2,11 +2,13 @@
 
 use std::sync::LazyLock;
 
+use pintle_api::near_miss;
 use pintle_policy::Kind;
 use pintle_policy::matcher::{ApiType, TypeName, TypePattern};
-use pintle_value::{Gvk, Str, Value, format_str};
+use pintle_value::{Gvk, Path, Str, Value, format_str};
 
 use crate::input::files::Subresource;
+use crate::input::{Diagnostic, Manifest};
 
 /// Kubernetes' own kinds, by their preferred version: the namespaced ones, then the cluster-scoped ones.
 const BUILT_IN: [(&str, &str, &str); 20] = [
@@ -126,6 +128,21 @@ impl Types {
         object
     }
 
+    /// A warning if the object's kind looks like a slip of a known one, since no policy for that one will match it.
+    pub(crate) fn check_spelling(&self, Manifest { value, origin }: &Manifest) -> Option<Diagnostic> {
+        let Gvk { group, kind, .. } = value.gvk();
+        let known = || self.all().filter(|api| api.group == group).map(|api| api.kind.as_str());
+        if known().any(|known| known == kind) {
+            return None;
+        }
+        let meant = near_miss(&kind, known());
+        (meant.is_some() || !kind.is_ascii()).then(|| {
+            let warning =
+                origin.error(&Path::root().key("kind"), format!("{} has no kind {kind}", value.api_version()));
+            warning.into_warning().hint(meant.map(|kind| format!("did you mean {kind:?}?")))
+        })
+    }
+
     pub(super) fn schema(&self, kind: &Gvk) -> Option<Value> {
         self.schemas.iter().find(|(gvk, _)| gvk == kind).map(|(_, schema)| schema.clone())
     }
@@ -165,7 +182,8 @@ impl Types {
         found
     }
 
-    fn all(&self) -> impl Iterator<Item = &ApiType> {
+    /// Every type that is known, and not guessed.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &ApiType> {
         self.added.iter().chain(KNOWN.iter())
     }
 }

@@ -9,7 +9,7 @@ use pintle_value::yaml::{self, Document, ErrorKind, Position};
 use pintle_value::{Path, Value};
 use serde::de::DeserializeOwned;
 
-use super::{Diagnostic, Diagnostics, Source};
+use super::{Diagnostic, Diagnostics, Source, typography};
 
 /// A document that was cut from its file and is cheap to send to the thread that will parse it.
 pub(crate) struct Unparsed(Origin);
@@ -32,10 +32,16 @@ impl Unparsed {
     }
 
     pub(crate) fn parse(self) -> Result<Manifest, Box<Diagnostic>> {
-        match self.0.document.parse() {
-            Ok(value) => Ok(Manifest { value, origin: self.0 }),
-            Err(error) => Err(Box::new(self.0.error_in(error.span, &error.kind).hint(error.kind.advice()))),
-        }
+        let error = match self.0.document.parse() {
+            Ok(value) => return Ok(Manifest { value, origin: self.0 }),
+            Err(error) => error,
+        };
+        let culprit =
+            typography::culprit(self.text(), error.span.start).filter(|_| matches!(error.kind, ErrorKind::Syntax(_)));
+        Err(Box::new(match culprit {
+            Some((span, what, remedy)) => self.0.error_in(span, format!("invalid YAML: {what}")).hint(Some(remedy)),
+            None => self.0.error_in(error.span, &error.kind).hint(error.kind.advice()),
+        }))
     }
 }
 

@@ -9,6 +9,7 @@ mod git;
 mod manifest;
 mod policies;
 mod source;
+mod typography;
 mod watch;
 
 pub(crate) use diagnostic::{Diagnostic, Diagnostics, Excerpt};

@@ -6,6 +6,30 @@ use pintle_api::Severity;
 use pintle_engine::Status;
 use pintle_value::yaml::Position;
 
+use super::{Spool, sarif};
+
+/// Findings in a form that a code host shows beside their lines.
+pub(crate) enum Annotations {
+    Sarif(sarif::Log),
+    Github(Spool),
+}
+
+impl Annotations {
+    pub(crate) fn add(&mut self, finding: &Finding) -> io::Result<()> {
+        match self {
+            Self::Sarif(log) => log.add(finding),
+            Self::Github(commands) => finding.write_annotation(commands),
+        }
+    }
+
+    pub(crate) fn write(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Sarif(log) => log.write(out),
+            Self::Github(commands) => commands.drain_into(out),
+        }
+    }
+}
+
 pub(crate) struct Finding {
     /// The same for all findings of one cause.
     pub(crate) rule: String,
@@ -38,7 +62,7 @@ impl Finding {
     }
 
     /// Writes a workflow command of GitHub Actions.
-    pub(crate) fn write_annotation(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write_annotation(&self, out: &mut dyn Write) -> io::Result<()> {
         // Unescaped, a message could end its line and start a command of its own.
         let text = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
         let [file, title] = [&self.file, &self.rule].map(|value| text(value).replace(':', "%3A").replace(',', "%2C"));

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use anstream::AutoStream;
 pub(crate) use counts::Counts;
-pub(crate) use finding::Finding;
+pub(crate) use finding::{Annotations, Finding};
 use pintle_value::{Value, yaml};
 pub(crate) use progress::progress;
 pub(crate) use spool::Spool;

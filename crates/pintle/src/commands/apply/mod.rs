@@ -20,7 +20,7 @@ use subjects::Subject;
 
 use crate::dry_run::{Api, Inputs, Scene, Variables};
 use crate::input::files::{Context, Values};
-use crate::input::{Diagnostics, Finder, Policies, Source};
+use crate::input::{Diagnostic, Diagnostics, Finder, Policies, Source};
 use crate::output::{self, diagnostics};
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -68,7 +68,15 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     })?;
     drop(progress);
 
-    manifests.map(Manifests::finish).transpose()?;
+    if let Some(source) = resources.first().filter(|_| totals.resources + totals.input_errors == 0) {
+        diagnostics::print(
+            &[Diagnostic::error(source.name.clone(), "there are no resources here").into_warning()]
+                .into_iter()
+                .collect(),
+        )?;
+    }
+    // Written without the documents that could not be read, the objects would pass for all of them.
+    manifests.filter(|_| totals.input_errors == 0).map(Manifests::finish).transpose()?;
     let mut out: BufWriter<Box<dyn Write>> =
         BufWriter::new(if args.output.stdin { Box::new(anstream::stderr()) } else { Box::new(output::stdout()) });
     renderer.finish(&totals, &mut out)?;

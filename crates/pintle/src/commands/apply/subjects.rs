@@ -94,6 +94,7 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
     let subjects = match item {
         Pending::Document(document) => {
             let objects = found.keep(document.parse()).map(|it| it.into_objects(&mut found)).unwrap_or_default();
+            found.extend(objects.iter().filter_map(|object| scene.types.check_spelling(object)));
             objects.into_par_iter().map(|object| resource(object.value, Some(object.origin))).collect()
         }
         Pending::Stored(object) => vec![resource(object, None)],

@@ -137,8 +137,9 @@ fn modernize(mut expectation: Expectation, at: &Path, origin: &Origin, found: &m
 fn subjects(test: &Test, finder: &Finder, scene: &mut Scene, found: &mut Diagnostics) -> Vec<Subject> {
     let (mut subjects, mut seen) = (Vec::new(), HashSet::new());
     let sources = finder.files(&test.resources, found);
-    for Manifest { value, origin } in sources.iter().flat_map(|source| source.objects(found)).collect::<Vec<_>>() {
-        let object = scene.types.place(value);
+    for manifest in sources.iter().flat_map(|source| source.objects(found)).collect::<Vec<_>>() {
+        found.extend(scene.types.check_spelling(&manifest));
+        let (object, origin) = (scene.types.place(manifest.value), manifest.origin);
         if seen.insert([&object.gvk().group, object.kind(), object.namespace(), object.name()].map(Str::new)) {
             subjects.push(Subject::Resource(object));
         } else {

@@ -125,6 +125,7 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     }
     drop(progress);
 
+    diagnostics::refuse(if rows.is_empty() { errors } else { 0 })?;
     let (total, failed) = (rows.len(), rows.iter().filter(|row| !row.passed).count());
     if args.coverage {
         coverage.write(&mut notes)?;

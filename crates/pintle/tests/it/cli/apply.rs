@@ -20,6 +20,7 @@ transcripts! {
     apply_writes_each_object_once: "
         pintle apply policies/defaults.yaml -r resources.yaml --stdin 2>/dev/null | grep '^kind'
         pintle apply policies/defaults.yaml -r resources.yaml -o out >/dev/null; ls out; cat out/web-mutated.yaml
+        pintle apply policies/defaults.yaml -r bad/resources.yaml -o bad/resources.yaml >said 2>&1; grep -c tabbed bad/resources.yaml
         pintle apply policies/defaults.yaml -r resources.yaml -o resources.yaml >/dev/null; grep '^kind\\|team' resources.yaml
     ";
     apply_has_exit_codes_for_warnings: "

@@ -12,6 +12,12 @@ transcripts! {
     a_bad_policy_does_not_hide_the_others: "
         pintle apply bad/policies.yaml policies/pin-image.yaml -r resources.yaml
     ";
+    slips_that_are_hard_to_see_are_named: r"
+        printf 'apiVersion:\302\240v1\nkind: Pod\n' | pintle jp query kind
+        printf 'a: 1\r---\rb: 2\r' | pintle jp query a
+        sed 's/kind: Pod/kind: POD/' resources.yaml | pintle apply policies/defaults.yaml -r - >/dev/null
+        pintle apply policies -r /dev/null
+    ";
     missing_inputs_are_named: "
         pintle apply policies -r absent.yaml
         pintle apply resources.yaml -r resources.yaml

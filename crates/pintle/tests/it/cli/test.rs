@@ -1,27 +1,27 @@
 use super::transcripts;
 
 transcripts! {
-    test_passes_what_it_expects: "
+    passes_what_it_expects: "
         pintle test tests/passing --strict --coverage
         pintle test tests/passing -t 'policy=pin-*,resource=web' --coverage | tail -10
     ";
-    test_says_why_an_expectation_failed: "
+    says_why_an_expectation_failed: "
         pintle test tests/failing --fail-only --detailed-results
     ";
-    test_writes_one_document_for_machines: "
+    writes_one_document_for_machines: "
         pintle test tests/failing tests/passing --fail-only -o json 2>/dev/null
         pintle test tests/failing --fail-only -o yaml -t policy=pin-image 2>/dev/null
         pintle test tests/failing -o markdown --detailed-results 2>/dev/null
         pintle test tests/failing -o junit 2>/dev/null
     ";
-    test_doubts_what_no_rule_answered: "
+    doubts_what_no_rule_answered: "
         pintle test tests/doubtful
         pintle test tests/doubtful --strict --fail-only 2>/dev/null
     ";
-    test_stands_in_for_a_cluster: "
-        pintle test tests/context --detailed-results
+    stands_in_for_a_cluster: "
+        pintle test tests/context tests/stored --strict --detailed-results -o markdown 2>/dev/null
     ";
-    test_reports_its_own_faults: "
+    reports_its_own_faults: "
         pintle test bad
         pintle test policies
         pintle test policies --require-tests

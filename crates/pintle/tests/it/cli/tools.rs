@@ -44,6 +44,12 @@ transcripts! {
         pintle fix test tests/old --save --force --compress
         pintle test tests/old 2>&1 | grep '^warning\\|Summary'
     ";
+    lint_finds_rules_that_will_not_work: "
+        pintle lint policies replicas.yaml -r resources.yaml --strict
+        pintle lint lint.yaml policies/pin-image.yaml policies -r resources.yaml
+        pintle lint lint.yaml bad/policies.yaml -o github
+        pintle lint old --strict >said 2>&1; tail -1 said; pintle lint old --strict -o sarif 2>/dev/null >said
+    ";
     commands_that_need_a_cluster_say_so: "
         pintle migrate --resource policies.kyverno.io --kubeconfig absent
         pintle report --kubeconfig absent

@@ -7,20 +7,15 @@ use pintle_value::Path;
 
 use super::{Grading, Renderer, Subject, Totals};
 use crate::input::Policies;
-use crate::output::{Finding, Spool, sarif};
+use crate::output::{Annotations, Finding};
 
-pub(super) struct Annotations<'a> {
+pub(super) struct Findings<'a> {
     pub(super) grading: Grading,
     pub(super) policies: &'a Policies,
-    pub(super) sink: Sink,
+    pub(super) annotations: Annotations,
 }
 
-pub(super) enum Sink {
-    Sarif(sarif::Log),
-    Github(Spool),
-}
-
-impl Annotations<'_> {
+impl Findings<'_> {
     /// Points at the field at fault, or as near as the rule says. For a cluster's object it points at the policy.
     fn finding(&self, subject: &Subject, outcome: &Outcome) -> Option<Finding> {
         let severity = Finding::severity_of(self.grading.status(outcome))?;
@@ -43,19 +38,15 @@ impl Annotations<'_> {
     }
 }
 
-impl Renderer for Annotations<'_> {
+impl Renderer for Findings<'_> {
     fn add(&mut self, subject: &Subject) -> io::Result<()> {
-        subject.judgement.outcomes().try_for_each(|outcome| match (self.finding(subject, outcome), &mut self.sink) {
-            (None, _) => Ok(()),
-            (Some(finding), Sink::Sarif(log)) => log.add(&finding),
-            (Some(finding), Sink::Github(commands)) => finding.write_annotation(commands),
-        })
+        let findings: Vec<_> =
+            subject.judgement.outcomes().filter_map(|outcome| self.finding(subject, outcome)).collect();
+        findings.iter().try_for_each(|finding| self.annotations.add(finding))
     }
 
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
-        match &mut self.sink {
-            Sink::Sarif(log) => log.write(out),
-            Sink::Github(commands) => commands.drain_into(out).and_then(|()| totals.write_summary(out)),
-        }
+        self.annotations.write(out)?;
+        if matches!(self.annotations, Annotations::Github(_)) { totals.write_summary(out) } else { Ok(()) }
     }
 }

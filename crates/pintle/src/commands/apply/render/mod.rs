@@ -8,7 +8,7 @@ mod text;
 
 use std::io::{self, Write};
 
-use annotations::{Annotations, Sink};
+use annotations::Findings;
 use pintle_engine::{Outcome, Status};
 use pintle_policy::Actions;
 use pintle_value::Value;
@@ -16,7 +16,7 @@ use pintle_value::Value;
 use super::args::{Args, Format};
 use super::subjects::Subject;
 use crate::input::Policies;
-use crate::output::{Counts, sorted, sorted_yaml};
+use crate::output::{Annotations, Counts, sorted, sorted_yaml};
 
 /// Is shown each subject in order, and writes nothing until the totals are known.
 pub(super) trait Renderer {
@@ -28,8 +28,10 @@ pub(super) fn choose<'a>(args: &Args, policies: &'a Policies) -> Box<dyn Rendere
     let (output, grading) = (&args.output, Grading { audit_warn: args.outcome.audit_warn });
     let json = output.output_format == Format::Json;
     match output.output_format {
-        Format::Sarif => Box::new(Annotations { grading, policies, sink: Sink::Sarif(Default::default()) }),
-        Format::Github => Box::new(Annotations { grading, policies, sink: Sink::Github(Default::default()) }),
+        Format::Sarif => Box::new(Findings { grading, policies, annotations: Annotations::Sarif(Default::default()) }),
+        Format::Github => {
+            Box::new(Findings { grading, policies, annotations: Annotations::Github(Default::default()) })
+        }
         _ if output.policy_report => Box::new(report::Reports::new(grading, json)),
         _ if args.exceptions.generate_exceptions => {
             Box::new(exceptions::Exceptions::new(grading, json, args.exceptions.generated_exception_ttl))

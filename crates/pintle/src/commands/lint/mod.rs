@@ -1,0 +1,106 @@
+//! `pintle lint`
+
+mod mutations;
+mod references;
+mod rules;
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use pintle_api::Severity;
+
+use crate::dry_run::{Api, Inputs, Scene};
+use crate::input::{Diagnostic, Diagnostics, Finder, GitOptions, Policies};
+use crate::output::{self, Annotations, Finding, counted, diagnostics};
+
+const EXAMPLES: &str = "Examples:
+  pintle lint policies/
+  pintle lint policies/ --resource manifests/ --strict --output-format github";
+
+/// Find mistakes in policies and exceptions before a cluster does
+///
+/// Exits with 1 if there is an error, or with --strict a warning.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Files, folders, URLs or Git repositories that hold policies and exceptions; `-` for standard input
+    #[arg(required = true, value_name = "POLICIES")]
+    paths: Vec<String>,
+    /// Resources on which to try the mutations, to see that they settle
+    #[arg(short, long, value_delimiter = ',', value_name = "PATH")]
+    resource: Vec<String>,
+    /// How to print the findings
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output_format: Format,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Run again whenever an input file changes
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    git: GitOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Sarif,
+    Github,
+}
+
+/// A finding, with the name of the check that made it.
+type Lint = (&'static str, Diagnostic);
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    super::watch::run(args.watch, &args.git, |finder| {
+        let (checked, lints) = lint(&args, finder);
+        let errors = lints.iter().filter(|(_, lint)| lint.severity == Severity::Error).count();
+        let warnings = lints.len() - errors;
+        print(lints, args.output_format)?;
+        let [checked, found, warned] = [
+            counted(checked, "policy", "policies"),
+            counted(errors, "error", "errors"),
+            counted(warnings, "warning", "warnings"),
+        ];
+        writeln!(anstream::stderr(), "Checked {checked}: {found}, {warned}")?;
+        Ok(if errors > 0 || (args.strict && warnings > 0) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    })
+}
+
+/// Gives the number of policies, and the findings in the order of their places.
+fn lint(args: &Args, finder: &Finder) -> (usize, Vec<Lint>) {
+    let mut found = Diagnostics::default();
+    let documents = finder.objects(&args.paths, &mut found);
+    let policies = Policies::compile(&documents, &documents, &mut found);
+    let sources = finder.files(&args.resource, &mut found);
+    let mut scene = Scene { api: Api::Partial, inputs: Inputs::new(sources.clone()), ..Scene::default() };
+    scene.types.define(documents.iter().map(|document| &document.value));
+    let resources: Vec<_> =
+        sources.iter().flat_map(|source| source.objects(&mut found)).map(|it| scene.types.place(it.value)).collect();
+    let count = policies.set.policies().len() + policies.invalid.len();
+    if count == 0 && policies.set.exceptions().is_empty() && found.errors() == 0 {
+        found.push(Diagnostic::error(args.paths.join(", "), "there is no policy here"));
+    }
+    let mut lints: Vec<_> = found.into_iter().map(|diagnostic| ("document", diagnostic)).collect();
+    lints.extend(rules::check(&policies, &scene.types));
+    lints.extend(references::check(&policies, &documents));
+    lints.extend(mutations::check(&policies, &scene, &resources));
+    lints.sort_by_key(|(_, lint)| (lint.file.clone(), lint.position.map(|it| (it.line, it.column))));
+    (count, lints)
+}
+
+fn print(lints: Vec<Lint>, format: Format) -> std::io::Result<()> {
+    let mut annotations = match format {
+        Format::Text => return diagnostics::print(&lints.into_iter().map(|(_, diagnostic)| diagnostic).collect()),
+        Format::Sarif => Annotations::Sarif(Default::default()),
+        Format::Github => Annotations::Github(Default::default()),
+    };
+    for (check, Diagnostic { severity, message, hint, file, position, .. }) in lints {
+        let message = hint.map_or_else(|| message.clone(), |hint| format!("{message} ({hint})"));
+        let (rule, file) = (check.to_owned(), file.to_string());
+        annotations.add(&Finding { rule, title: None, description: None, severity, message, file, position })?;
+    }
+    let mut out = BufWriter::new(output::stdout());
+    annotations.write(&mut out).and_then(|()| out.flush())
+}
