@@ -132,6 +132,14 @@ pub struct Rule {
     pub program: Program,
 }
 
+impl Rule {
+    /// The name that its author gave it, or the rule that autogen derived it from.
+    pub fn written_name(&self) -> &str {
+        let original = self.name.strip_prefix("autogen-cronjob-").or_else(|| self.name.strip_prefix("autogen-"));
+        original.filter(|_| self.derived).unwrap_or(&self.name)
+    }
+}
+
 /// The part of a rule that only its front end understands.
 #[derive(Debug)]
 pub enum Program {

@@ -55,10 +55,9 @@ impl Variables {
 
     /// Adds a rule's own variables to those of [`Variables::for_object`]. Autogen's rules share their source's.
     pub(super) fn for_rule(&self, entry: &Entry, for_object: &Value) -> Option<Value> {
-        let name = entry.rule.name.as_str();
-        let names = [Some(name), name.strip_prefix("autogen-cronjob-"), name.strip_prefix("autogen-")];
+        let names = [entry.rule.name.as_str(), entry.rule.written_name()];
         let rules = self.by_rule.get(&entry.policy.id.name);
-        let own = rules.and_then(|rules| names.into_iter().flatten().find_map(|name| rules.get(name)));
+        let own = rules.and_then(|rules| names.into_iter().find_map(|name| rules.get(name)));
         let mut values = merged(for_object, own.unwrap_or(Value::NULL));
         // The request itself carries these, and keeps its object up to date as rules change it.
         let is_operation = Operation::named(for_object["request"]["operation"].text()).is_some();

@@ -33,8 +33,7 @@ pub(super) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> 
             if std::mem::replace(&mut before, after) == after || outcome.rule.reads.contains(Reads::VOLATILE) {
                 continue;
             }
-            let (Some(origin), at) = (policies.origin(&outcome.policy), place(&outcome.policy, &outcome.rule.name))
-            else {
+            let (Some(origin), at) = (policies.origin(&outcome.policy), place(&outcome.policy, &outcome.rule)) else {
                 continue;
             };
             let name = format!("{}/{}", once.kind(), once.name());

@@ -39,7 +39,9 @@ fn dangling(exempted: &Exempted, policies: &Policies) -> Option<(String, Option<
     let of_family = || policies.set.policies().iter().filter(|policy| policy.id.kind.family == exempted.family);
     let Some(policy) = of_family().find(|policy: &&Arc<Policy>| policy.id.key() == exempted.policy) else {
         let names: Vec<_> = of_family().map(|policy| policy.id.key()).collect();
-        let meant = near_miss(&exempted.policy, names.iter().map(|name| name.as_str()))?;
+        let meant = near_miss(&exempted.policy, names.iter().map(|name| name.as_str()));
+        // Policies often differ by one word, such as a suffix.
+        let meant = meant.filter(|meant| strsim::osa_distance(meant, &exempted.policy) <= 2)?;
         let is_invalid = policies.invalid.iter().any(|id| id.key() == exempted.policy);
         return (!is_invalid).then(|| (format!("there is no policy {}", exempted.policy), Some(meant.to_owned())));
     };

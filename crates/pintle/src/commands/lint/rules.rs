@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pintle_policy::matcher::{TypeName, TypePattern};
-use pintle_policy::{Action, Entry, Policy};
+use pintle_policy::{Action, Entry, Policy, Rule};
 use pintle_value::{Path, Value};
 
 use super::Lint;
@@ -14,7 +14,7 @@ pub(super) fn check(policies: &Policies, types: &Types) -> Vec<Lint> {
     let mut lints = Vec::new();
     for entry in policies.set.entries().iter().filter(|entry| !entry.rule.derived) {
         let Some(origin) = policies.origin(&entry.policy) else { continue };
-        let at = place(&entry.policy, &entry.rule.name);
+        let at = place(&entry.policy, &entry.rule);
         lints.extend(unknown_kinds(entry, &at, origin, types));
         lints.extend(unbounded_targets(&entry.policy, &at, origin));
         lints.extend(triggers_itself(entry, &at, origin));
@@ -27,10 +27,9 @@ pub(super) fn check(policies: &Policies, types: &Types) -> Vec<Lint> {
 }
 
 /// Where a rule is written: the whole `spec`, for the kinds that have no named rules.
-pub(super) fn place(policy: &Policy, rule: &str) -> Path {
+pub(super) fn place(policy: &Policy, rule: &Rule) -> Path {
     let (spec, rules) = (Path::root().key("spec"), policy.source["spec"]["rules"].items());
-    let written = rule.strip_prefix("autogen-cronjob-").or_else(|| rule.strip_prefix("autogen-")).unwrap_or(rule);
-    let index = rules.iter().position(|it| it["name"] == rule || it["name"] == written);
+    let index = rules.iter().position(|it| it["name"] == rule.written_name());
     index.map_or_else(|| spec.clone(), |index| spec.key("rules").index(index))
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
-use pintle_policy::{Id, Rule};
+use pintle_policy::Id;
 use pintle_value::Str;
 
 use crate::input::Policies;
@@ -26,13 +26,13 @@ impl Coverage {
     pub(super) fn of(policies: &Policies) -> Self {
         let rules = policies.set.entries().iter().map(|entry| {
             let seen = Seen { can_fail: entry.rule.action.enforcement().is_some(), statuses: BTreeSet::new() };
-            ((entry.policy.id.clone(), written_name(&entry.rule)), seen)
+            ((entry.policy.id.clone(), entry.rule.written_name().into()), seen)
         });
         Self(rules.collect())
     }
 
     pub(super) fn record(&mut self, outcome: &Outcome) {
-        let seen = self.0.entry((outcome.policy.id.clone(), written_name(&outcome.rule))).or_default();
+        let seen = self.0.entry((outcome.policy.id.clone(), outcome.rule.written_name().into())).or_default();
         seen.statuses.insert(outcome.status());
     }
 
@@ -63,9 +63,4 @@ impl Coverage {
         table.write(out)?;
         writeln!(out, "\nRule Coverage: {covered} out of {} rules", self.0.len())
     }
-}
-
-fn written_name(rule: &Rule) -> Str {
-    let original = rule.name.strip_prefix("autogen-cronjob-").or_else(|| rule.name.strip_prefix("autogen-"));
-    original.filter(|_| rule.derived).map_or_else(|| rule.name.clone(), Str::new)
 }

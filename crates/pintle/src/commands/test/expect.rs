@@ -7,7 +7,7 @@ use pintle_api::near_miss;
 use pintle_api::report::Verdict;
 use pintle_engine::{Effect, Outcome, Status};
 use pintle_policy::matcher::Operation;
-use pintle_policy::{Id, Phase, Policy};
+use pintle_policy::{Family, Id, Phase, Policy, Rule};
 use pintle_value::{Path, Value};
 
 use super::case::{Case, Subject};
@@ -86,10 +86,10 @@ impl<'a> Checker<'a> {
     }
 
     /// Autogen's rules answer for the rule that they come from.
-    fn is_about(&self, policy: &Policy, rule: &str) -> bool {
+    fn is_about(&self, policy: &Policy, rule: &Rule) -> bool {
         let wanted = self.expectation.rule.as_str();
-        let names = [Some(rule), rule.strip_prefix("autogen-"), rule.strip_prefix("autogen-cronjob-")];
-        self.names(&policy.id) && (wanted.is_empty() || rule.is_empty() || names.contains(&Some(wanted)))
+        let is_ruleless = policy.id.kind.family != Family::Classic;
+        self.names(&policy.id) && (is_ruleless || ["", &rule.name, rule.written_name()].contains(&wanted))
     }
 
     fn without_policy(&mut self, item: Item<'_>) {
@@ -111,7 +111,7 @@ impl<'a> Checker<'a> {
         let for_trigger = |it: &&Response| it.phase != Phase::MutateExisting || is_classic(&it.policy);
         let responses = judgement.responses.iter().filter(for_trigger);
         let outcomes = responses.flat_map(|response| response.outcomes.iter().map(move |outcome| (response, outcome)));
-        let answers: Vec<_> = outcomes.filter(|(_, it)| self.is_about(&it.policy, &it.rule.name)).collect();
+        let answers: Vec<_> = outcomes.filter(|(_, it)| self.is_about(&it.policy, &it.rule)).collect();
         let Some((first, _)) = answers.first() else { return self.unanswered(policy, item) };
         if follows_another_pass(first) {
             self.row(&item.label(), true, "Excluded", "");
@@ -131,7 +131,7 @@ impl<'a> Checker<'a> {
         for outcome in judgements.iter().flat_map(Judgement::outcomes) {
             if let Effect::Target(changed) = &outcome.verdict.effect
                 && label(&changed.before) == label(target)
-                && self.is_about(&outcome.policy, &outcome.rule.name)
+                && self.is_about(&outcome.policy, &outcome.rule)
             {
                 self.answer(&label(target), outcome, &changed.after);
             }
@@ -213,7 +213,7 @@ impl<'a> Checker<'a> {
     fn unanswered(&mut self, policy: &Policy, item: Item<'_>) {
         let (kind, rule) = (&self.expectation.kind, &self.expectation.rule);
         let is_bystander = !kind.is_empty() && item.object().kind() != kind.as_str();
-        if !policy.rules.iter().any(|it| self.is_about(policy, &it.name)) {
+        if !policy.rules.iter().any(|it| self.is_about(policy, it)) {
             let meant = near_miss(rule, policy.rules.iter().map(|it| it.name.as_str()));
             self.excluded(item, &self.at.key("rule"), &format!("{} has no rule {rule}", policy.id), meant);
         } else if self.wanted == Status::Skip || is_bystander {

@@ -66,7 +66,7 @@ fn classic_spec(outcome: &Outcome, resource: &Value) -> Value {
     let (rule, name) = (outcome.rule_name(), resource.name());
     let (mut kinds, mut names, mut rules) = (vec![resource.kind()], vec![name.to_owned()], vec![rule.to_owned()]);
     if outcome.rule.derived {
-        let original = rule.strip_prefix("autogen-cronjob-").or_else(|| rule.strip_prefix("autogen-")).unwrap_or(rule);
+        let original = outcome.rule.written_name();
         match resource.kind() {
             "CronJob" => {
                 kinds.push("Job");
