@@ -1,4 +1,4 @@
-//! Runs the engine in a world that notes what a rule reads, and whose randomness repeats.
+//! Runs the engine in a world that notes what a rule reads, and whose randomness and clock can be repeated.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -29,6 +29,14 @@ pub(crate) enum Reach {
     Targets(Arc<Follows>),
 }
 
+/// What would otherwise differ between two evaluations. With the same, work that is done twice writes nothing new.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Chance {
+    pub(crate) seed: u128,
+    /// The real time if absent.
+    pub(crate) clock: Option<Timestamp>,
+}
+
 /// What a rule came to, and on what grounds.
 #[derive(Debug, Default)]
 pub(crate) struct Evaluated {
@@ -40,6 +48,8 @@ pub(crate) struct Evaluated {
     pub(crate) trouble: Option<String>,
     pub(crate) elapsed: Duration,
     pub(crate) seed: u128,
+    /// The time that it was told, if it asked.
+    pub(crate) clock: Option<Timestamp>,
 }
 
 impl Evaluated {
@@ -69,29 +79,28 @@ impl Evaluated {
     }
 }
 
-/// Evaluates one rule. The same `seed` gives the same random values, so that work done twice writes nothing new.
 pub(crate) async fn evaluate(
     api: &Api,
     entry: &Arc<Entry>,
     request: &Request,
     reach: Reach,
-    seed: u128,
+    chance: Chance,
 ) -> Result<Evaluated, Error> {
     let (entry, request, started) = (Arc::clone(entry), request.clone(), Instant::now());
     let (sender, receiver) = tokio::sync::oneshot::channel();
     api.evaluate(Box::new(move |world| {
-        let observed = Observed::new(world, &entry, reach, seed);
+        let observed = Observed::new(world, &entry, reach, chance);
         let outcomes = pintle_engine::evaluate([&*entry], &request, &observed).outcomes;
         let _ = sender.send(Evaluated { outcomes, ..observed.seen.into_inner() });
     }))
     .await;
     let evaluated = receiver.await.map_err(|_| Error::new(Reason::Unavailable, "the evaluation was cut short"))?;
-    Ok(Evaluated { elapsed: started.elapsed(), seed, ..evaluated })
+    Ok(Evaluated { elapsed: started.elapsed(), seed: chance.seed, ..evaluated })
 }
 
 /// Whether a rule may have work to do for a request, as far as can be told without waiting for anything.
 pub(crate) fn may_apply(entry: &Entry, request: &Request, world: &dyn World) -> bool {
-    let observed = Observed::new(world, entry, Reach::Memory, 0);
+    let observed = Observed::new(world, entry, Reach::Memory, Chance::default());
     let outcomes = pintle_engine::probe([entry], request, &observed);
     let reported = |outcome: &Outcome| outcome.status() != Status::Skip || !outcome.verdict.exceptions.is_empty();
     outcomes.iter().any(reported) || observed.seen.borrow().outside
@@ -101,15 +110,15 @@ struct Observed<'a> {
     world: &'a dyn World,
     role: &'static str,
     reach: Reach,
-    seed: u128,
+    chance: Chance,
     draws: Cell<u64>,
     seen: RefCell<Evaluated>,
 }
 
 impl<'a> Observed<'a> {
-    fn new(world: &'a dyn World, entry: &Entry, reach: Reach, seed: u128) -> Self {
+    fn new(world: &'a dyn World, entry: &Entry, reach: Reach, chance: Chance) -> Self {
         let role = if entry.rule.action.phase() == Phase::Delete { "cleanup" } else { "background" };
-        Self { world, role, reach, seed, draws: Cell::new(0), seen: RefCell::default() }
+        Self { world, role, reach, chance, draws: Cell::new(0), seen: RefCell::default() }
     }
 
     fn note<T>(&self, answer: Result<T, world::Error>) -> Result<T, world::Error> {
@@ -157,12 +166,12 @@ type Answer<T> = Result<T, world::Error>;
 
 impl World for Observed<'_> {
     fn now(&self) -> Timestamp {
-        self.world.now()
+        *self.seen.borrow_mut().clock.get_or_insert_with(|| self.chance.clock.unwrap_or_else(|| self.world.now()))
     }
 
     fn random_seed(&self) -> u64 {
         let draw = self.draws.replace(self.draws.get() + 1);
-        let input = [self.seed.to_be_bytes().as_slice(), &draw.to_be_bytes()].concat();
+        let input = [self.chance.seed.to_be_bytes().as_slice(), &draw.to_be_bytes()].concat();
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &input);
         digest.as_ref().first_chunk().copied().map(u64::from_be_bytes).unwrap_or_default()
     }

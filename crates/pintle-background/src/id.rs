@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use pintle_engine::Request;
 use pintle_value::{Gvk, Str, Value};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,11 @@ impl Id {
 
     pub fn of(object: &Value) -> Self {
         Self::new(object.api_version(), object.kind(), object.namespace(), object.name())
+    }
+
+    /// What a request is about; for a subresource, its parent.
+    pub(crate) fn subject(request: &Request) -> Self {
+        Self::new(&request.api().api_version(), &request.api().kind, request.namespace(), request.name())
     }
 
     pub fn gvk(&self) -> Gvk {

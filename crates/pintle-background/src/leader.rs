@@ -118,7 +118,8 @@ pub async fn run_background(
         }
     };
     let (query, hurry) = (record::query(home), Notify::new());
-    let requests = feed::run(api, &query, &hurry, Requests { leader: &leader, listing: Instant::now() });
+    let requests =
+        feed::run(api, &query, &hurry, Requests { leader: &leader, listing: Instant::now(), listed: Vec::new() });
     futures::join!(replan, recall, tick, requests);
 }
 
@@ -181,16 +182,20 @@ impl Leader {
 struct Requests<'a> {
     leader: &'a Arc<Leader>,
     listing: Instant,
+    listed: Vec<Value>,
 }
 
 impl Consumer for Requests<'_> {
     fn take(&mut self, change: Change) {
         let gone = Sighting { at: Instant::now(), present: false };
         match change {
-            Change::Listing => self.listing = Instant::now(),
-            Change::Listed(document) | Change::Applied(document) => self.leader.found(&document),
+            Change::Listing => (self.listing, self.listed) = (Instant::now(), Vec::new()),
+            Change::Listed(document) => self.listed.push(document),
+            Change::Applied(document) => self.leader.found(&document),
             Change::Deleted(document) => drop(self.leader.requests.lock().insert(document.uid().into(), gone)),
             Change::Complete => {
+                self.listed.sort_by_cached_key(record::sequence);
+                std::mem::take(&mut self.listed).iter().for_each(|document| self.leader.found(document));
                 let mut requests = self.leader.requests.lock();
                 let unlisted = requests.values_mut().filter(|sighting| sighting.present && sighting.at < self.listing);
                 unlisted.for_each(|sighting| *sighting = Sighting { ..gone });

@@ -52,6 +52,8 @@ pub struct Options {
     pub rerun_interval: Duration,
     /// The time between two checks of which resources may be deleted by their TTL label.
     pub ttl_interval: Duration,
+    /// Whether cleanup leaves alone the objects that are labelled as managed by us.
+    pub spare_managed: bool,
 }
 
 impl Default for Options {
@@ -63,6 +65,7 @@ impl Default for Options {
             resync_period: Duration::from_secs(15 * 60),
             rerun_interval: Duration::from_secs(3600),
             ttl_interval: Duration::from_secs(60),
+            spare_managed: false,
         }
     }
 }

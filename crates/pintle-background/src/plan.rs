@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use pintle_policy::matcher::Operation;
-use pintle_policy::{Action, Entry, Family, Generation, Phase, Policy, PolicySet, Program};
+use pintle_policy::{Action, Entry, Family, Generation, Phase, Policy, PolicySet, Program, Reads};
 use pintle_value::{Str, Value};
 
 use crate::Id;
@@ -78,6 +78,11 @@ impl Rule {
 
     pub(crate) fn is_synchronized(&self) -> bool {
         self.generation().is_some_and(|generation| generation.synchronize)
+    }
+
+    /// Whether the rule itself reads this, whatever its exceptions do.
+    pub(crate) fn reads(&self, what: Reads) -> bool {
+        (self.entry.rule.reads | self.entry.rule.matcher.reads()).contains(what)
     }
 
     pub(crate) fn is_classic(&self) -> bool {

@@ -29,7 +29,14 @@ pub async fn run_cleanup(store: Arc<dyn Store>, mut policies: watch::Receiver<Ar
             for (id, plan) in plans {
                 let start = || {
                     let (sender, receiver) = watch::channel(plan.clone());
-                    (sender, AbortOnDropHandle::new(tokio::spawn(schedule::run(api.clone(), receiver))))
+                    (
+                        sender,
+                        AbortOnDropHandle::new(tokio::spawn(schedule::run(
+                            api.clone(),
+                            receiver,
+                            options.spare_managed,
+                        ))),
+                    )
                 };
                 running.entry(id).or_insert_with(start).0.send_replace(plan);
             }

@@ -11,7 +11,8 @@ use tokio::sync::watch;
 use crate::Notice;
 use crate::api::{Api, log, persist};
 use crate::backoff::Backoff;
-use crate::evaluate::{Reach, evaluate};
+use crate::copies::labels;
+use crate::evaluate::{Chance, Reach, evaluate};
 use crate::id::{Id, stub};
 use crate::plan::{self, Plan, Rule};
 use crate::store::{Error, Query, Reason};
@@ -21,7 +22,7 @@ const CONCURRENT_DELETES: usize = 8;
 const ATTEMPTS: usize = 5;
 
 /// However many times were missed since the last run, one run makes up for them.
-pub(super) async fn run(api: Api, plan: watch::Receiver<Plan>) {
+pub(super) async fn run(api: Api, plan: watch::Receiver<Plan>, spare_managed: bool) {
     let Some(entry) = plan.borrow().rules.first().map(|rule| rule.entry.clone()) else { return };
     let (Action::Delete(deletion), policy) = (&entry.rule.action, &entry.policy) else { return };
     let id = plan::locate(&policy.id);
@@ -31,7 +32,7 @@ pub(super) async fn run(api: Api, plan: watch::Receiver<Plan>) {
     while let Some(due) = deletion.schedule.after(last) {
         super::sleep_until(&api, due).await;
         last = api.now();
-        let (run, mut backoff) = (Run { api: &api, plan: &plan, deletion }, Backoff::RETRY);
+        let (run, mut backoff) = (Run { api: &api, plan: &plan, deletion, spare_managed }, Backoff::RETRY);
         for attempt in 1..=ATTEMPTS {
             let Err(error) = run.all().await else { break };
             if attempt == ATTEMPTS
@@ -52,6 +53,7 @@ struct Run<'a> {
     api: &'a Api,
     plan: &'a watch::Receiver<Plan>,
     deletion: &'a Deletion,
+    spare_managed: bool,
 }
 
 impl Run<'_> {
@@ -84,11 +86,16 @@ impl Run<'_> {
         let (id, propagation) = (Id::of(&object), self.deletion.propagation.as_deref());
         for _ in 0..ATTEMPTS {
             let Some(Rule { entry, .. }) = self.rule() else { break };
-            if object.is_terminating() || self.api.is_filtered(api, &object) {
+            if object.is_terminating()
+                || (self.spare_managed && labels::is_managed(&object))
+                || self.api.is_filtered(api, &object)
+            {
                 break;
             }
             let (request, seed) = (Request::existing(api.clone(), object.clone()), self.api.now().as_nanosecond());
-            let evaluated = evaluate(self.api, &entry, &request, Reach::Server, seed.unsigned_abs()).await?;
+            let evaluated =
+                evaluate(self.api, &entry, &request, Reach::Server, Chance { seed: seed.unsigned_abs(), clock: None })
+                    .await?;
             let unsound = evaluated.trouble.as_ref().map(|trouble| Error::new(Reason::Unavailable, trouble));
             if let Some(error) = unsound.or_else(|| evaluated.error()) {
                 return Err(error.about("judge", &id));

@@ -79,6 +79,10 @@ fn old_trigger(trigger: &Id) -> [&Str; 3] {
     [&trigger.kind, &trigger.namespace, &trigger.name]
 }
 
+pub(crate) fn is_managed(object: &Value) -> bool {
+    object.labels()[MANAGED_BY] == "kyverno"
+}
+
 /// Whether the labels say that some policy generated the object.
 pub(crate) fn is_generated(object: &Value) -> bool {
     [POLICY_NAME, OLD_POLICY_NAME].iter().any(|key| object.labels().get(key).is_some())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use pintle_engine::Request;
 use pintle_policy::Reads;
 use pintle_policy::matcher::{ApiType, Operation};
@@ -49,6 +50,9 @@ pub(crate) struct Cause {
     /// Only if the rule reads it.
     #[serde(skip_serializing_if = "Value::is_null")]
     user: Value,
+    /// Only if the rule read the clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) time: Option<Timestamp>,
 }
 
 /// What an object's annotations say.
@@ -91,8 +95,17 @@ impl Cause {
         if request.origin == pintle_engine::Origin::Existing {
             return Self::default();
         }
-        let user = if rule.entry.reads.contains(Reads::USER) { request.user().clone() } else { Value::Null };
-        Self { operation: request.operation().as_str().into(), subresource: request.api().subresource.clone(), user }
+        let user = if rule.reads(Reads::USER) { request.user().clone() } else { Value::Null };
+        Self {
+            operation: request.operation().as_str().into(),
+            subresource: request.api().subresource.clone(),
+            user,
+            time: None,
+        }
+    }
+
+    pub(crate) fn at(self, time: Option<Timestamp>) -> Self {
+        Self { time, ..self }
     }
 
     /// What may have caused a copy that does not say.
@@ -110,9 +123,14 @@ impl Cause {
         let Some(operation) = Operation::named(&self.operation) else {
             return Some(Request::existing(api.clone(), trigger.clone()));
         };
-        let request = Request::new(operation, api.clone(), trigger.clone());
+        let mut review = Request::new(operation, api.clone(), trigger.clone()).review().clone();
+        if api.is_namespace() {
+            // As the API server has it.
+            review.set(&["namespace"], trigger.name());
+        }
+        let request = Request::from_review(review).ok()?;
         match &self.user {
-            Value::Null => (!rule.entry.reads.contains(Reads::USER)).then_some(request),
+            Value::Null => (!rule.reads(Reads::USER)).then_some(request),
             user => Some(request.with_user(user.clone())),
         }
     }

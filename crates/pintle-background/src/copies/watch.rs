@@ -120,8 +120,9 @@ impl Consumer for Watcher {
             Change::Complete => {
                 for known in copies.table.lock().of_kind(&self.kind).filter(|known| known.unlisted) {
                     // One that only has Kyverno 1.9's labels is never listed.
-                    if std::mem::take(&mut known.fed) || known.settled.as_ref().is_none_or(|settled| settled.labelled) {
-                        known.doubts += 1;
+                    let (fed, trusted) = (std::mem::take(&mut known.fed), known.undisturbed().map(|it| it.labelled));
+                    known.doubts += u32::from(fed || trusted != Some(false));
+                    if fed || trusted == Some(true) {
                         (copies.wake)(&known.trigger_uid);
                     }
                 }

@@ -6,7 +6,7 @@ use pintle_policy::{Family, Kind, Phase};
 use pintle_value::{Gvk, Str, Value, json};
 
 use crate::copies::labels;
-use crate::id::{Id, slim, stub};
+use crate::id::{Id, slim, stub, version};
 use crate::keys::Keys;
 use crate::store::Query;
 
@@ -67,6 +67,11 @@ pub(crate) fn query(home: &str) -> Query {
     Query::new(Gvk::new(API_VERSION, KIND), home)
 }
 
+/// Sorts the documents about one trigger into the order of their writes.
+pub(crate) fn sequence(document: &Value) -> u64 {
+    version(&document["spec"]["context"]["admissionRequestInfo"]["admissionRequest"]["oldObject"])
+}
+
 impl Record {
     pub(super) fn document(&self, home: &str) -> Value {
         let kind = TYPES.iter().find(|(_, family, phase)| (*family, *phase) == (self.policy.kind.family, self.phase));
@@ -121,6 +126,12 @@ impl Record {
             if !rule.is_empty() && entry["deleteDownstream"] != Value::Bool(true) && !record.rules.contains(&rule) {
                 record.rules.push(rule);
             }
+        }
+        // Kyverno's requests for a MutatingPolicy name no rule, and their trigger only in the review.
+        if shared.policy.kind.family == Family::Mutating {
+            let request = Request::from_review(shared.review.clone()).ok().filter(|_| records.is_empty());
+            records.extend(request.map(|it| (Id::subject(&it), shared.about(Id::subject(&it), it.subject().uid()))));
+            records.values_mut().for_each(|record| record.rules = vec![shared.policy.name.clone()]);
         }
         records.into_values().collect()
     }

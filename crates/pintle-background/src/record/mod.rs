@@ -6,7 +6,7 @@ mod select;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use document::{Occasion, Record, query};
+pub(crate) use document::{Occasion, Record, query, sequence};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use pintle_engine::{Request, World};
@@ -61,7 +61,7 @@ impl Recorder {
         }
         let own = request.username() == self.0.options.username;
         if !own {
-            self.0.handover.expect(|| select::subject(request));
+            self.0.handover.expect(|| Id::subject(request));
         }
         let drafts = select::drafts(policies, request, own, world);
         (!drafts.is_empty()).then(|| Work { request: request.clone(), drafts })
@@ -78,7 +78,7 @@ impl Recorder {
                 Err(_) => "the API server is slow to answer".into(),
             };
             let fate = if self.retry(draft, request.clone()) { "is delayed" } else { "was dropped" };
-            tracing::warn!(object = %select::subject(&request), cause, "background work {fate}");
+            tracing::warn!(object = %Id::subject(&request), cause, "background work {fate}");
             warning = Some(format!("background work for this request {fate}: {cause}"));
         }
         warning

@@ -91,10 +91,6 @@ fn changes_nothing(request: &Request) -> bool {
     request.operation() == Operation::Update && slim(request.object().clone()) == slim(request.old_object().clone())
 }
 
-pub(super) fn subject(request: &Request) -> Id {
-    Id::new(&request.api().api_version(), &request.api().kind, request.namespace(), request.name())
-}
-
 impl Draft {
     fn new(entry: &Entry, occasion: Occasion) -> Self {
         let (policy, policy_uid) = (entry.policy.id.clone(), entry.policy.source.uid().into());
@@ -124,7 +120,7 @@ impl Draft {
         let work = format!("{phase:?} {} {} {subresource}", occasion.as_str(), request.operation());
         Record {
             name: format!("ur-{}", keys.sign(&["request", &self.policy_uid, &work, uid, &attempt])).into(),
-            subject: subject(request),
+            subject: Id::subject(request),
             uid: uid.into(),
             review: stored_review(request, occasion, self.reads_old, keys),
             policy,

@@ -172,7 +172,10 @@ impl Admitted {
         if ours.clone().next().is_none() {
             return Ok(Next::Done);
         }
-        if *phase == Phase::Generate && job.plan.synchronized().next().is_some() && !*job.cx.acquainted.borrow() {
+        if *phase == Phase::Generate
+            && job.plan.synchronized().next().is_some()
+            && !job.cx.acquainted.load(Ordering::Acquire)
+        {
             return Ok(Next::After(self.pace.delay()));
         }
         let request = self.record.request(&job.cx.keys);
@@ -244,7 +247,7 @@ impl Admitted {
                 (Some(sight), request, true)
             }
             Confirmation::Gone => (None, request.filter(|_| deleted), true),
-            Confirmation::Trusted | Confirmation::NotYet => (None, request, false),
+            Confirmation::Trusted | Confirmation::NotYet => (None, request.map(|it| latest(job, it)), false),
         };
         job.trigger.gone |= tends && sight.is_none();
         let live = sight.as_ref().map(|sight| &sight.object);
@@ -277,6 +280,19 @@ impl Admitted {
             result = Error::worse(result, applied.map(drop));
         }
         result.map(|()| next)
+    }
+}
+
+/// Keeps a request that is tried again from undoing a later one, when the trigger itself cannot be read.
+fn latest(job: &mut Job<'_>, request: Request) -> Request {
+    let replaces = version(request.old_object());
+    match &job.trigger.recorded {
+        _ if request.object().is_null() || !request.api().subresource.is_empty() => request,
+        Some((later, object)) if *later > replaces => request.with_object(object.clone()),
+        _ => {
+            job.trigger.recorded = Some((replaces, request.object().clone()));
+            request
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use super::mutate::Doubt;
 use super::sync::{Binding, Prompt};
 use super::{Next, Resync};
 use crate::Notice;
-use crate::evaluate::Evaluated;
+use crate::evaluate::{Chance, Evaluated};
 use crate::id::{Id, stub, version};
 use crate::plan::{Plan, Rule};
 use crate::store::Error;
@@ -33,6 +33,8 @@ pub(crate) struct Trigger {
     pub(super) bindings: Vec<Binding>,
     /// Whether it is known to have been deleted.
     pub(super) gone: bool,
+    /// If the role may not read it, its latest recorded state, with the resource version that this replaced.
+    pub(super) recorded: Option<(u64, Value)>,
     /// The last repair of a copy, and how many came in quick succession.
     repairs: Option<(Instant, u32)>,
 }
@@ -166,8 +168,9 @@ impl<'a> Job<'a> {
         if self.seen.name().is_empty() { self.trigger.id.as_ref().map(Id::object) } else { Some(stub(&self.seen)) }
     }
 
-    pub(super) fn seed(&self, rule: &Rule, occasion: &str) -> u128 {
-        self.cx.keys.hash(&["random", &self.cx.policy.to_string(), rule.name(), self.uid, occasion])
+    pub(super) fn chance(&self, rule: &Rule, occasion: &str) -> Chance {
+        let seed = self.cx.keys.hash(&["random", &self.cx.policy.to_string(), rule.name(), self.uid, occasion]);
+        Chance { seed, clock: None }
     }
 
     /// Passes a rule's outcomes on to reports and metrics, as an error if they could not be carried out.

@@ -1,6 +1,7 @@
 //! The work that is done for one trigger, and what happens when it fails.
 
 mod admitted;
+mod findings;
 mod generate;
 mod job;
 mod mutate;
@@ -85,6 +86,10 @@ pub(crate) async fn run(cx: &Context, Batch { uid, mut trigger, items, requested
         if (item.due.is_some() && !item.is_due()) || item.turn(cx, &uid, &mut trigger, &mut kept).await {
             kept.push(item);
         }
+    }
+    // A later item may have ended the wait, so that no source will wake the trigger.
+    for item in kept.iter_mut().filter(|_| !trigger.is_enrolled()) {
+        item.due.get_or_insert_with(Instant::now);
     }
     Batch { uid, trigger, items: kept, requested }
 }

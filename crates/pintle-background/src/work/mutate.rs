@@ -21,17 +21,20 @@ pub(super) struct Doubt {
 
 impl Job<'_> {
     pub(super) async fn mutate(&mut self, rule: &Rule, firing: &Firing<'_>, ran: &mut Ran) -> Result<bool, Error> {
-        let (cx, seed) = (self.cx, self.seed(rule, firing.occasion));
+        let (cx, chance) = (self.cx, self.chance(rule, firing.occasion));
         let mut reach = if firing.version == u64::MAX { Reach::Server } else { Reach::Targets(cx.follows.clone()) };
         let (mut alone, mut rounds) = (None, 0);
         let (evaluated, written) = loop {
             rounds += 1;
-            let evaluated = evaluate(cx.api(), &rule.entry, firing.request, reach.clone(), seed).await?;
+            let evaluated = evaluate(cx.api(), &rule.entry, firing.request, reach.clone(), chance).await?;
             self.remember(&evaluated, firing, ran);
             let targets = changes(&evaluated, rule.name(), firing.gentle, ran);
             if targets.len() > 1 && firing.request.origin == Origin::Existing && alone.is_none() {
-                alone = Some(cx.bulk_writer.lock().await);
-                continue;
+                alone = cx.bulk_writer.try_lock().ok();
+                if alone.is_none() {
+                    alone = Some(cx.bulk_writer.lock().await);
+                    continue;
+                }
             }
             let mut written = Ok(());
             let mut conflict = false;
@@ -67,7 +70,9 @@ impl Job<'_> {
     async fn write(&self, rule: &Rule, target: &Target, ran: &mut Ran) -> Result<(), Error> {
         let (cx, id) = (self.cx, place(target));
         let mut object = target.after.clone();
-        object.set(&["metadata", "resourceVersion"], target.before.resource_version());
+        for key in ["namespace", "name", "resourceVersion"] {
+            object.set(&["metadata", key], &target.before["metadata"][key]);
+        }
         cx.role.chains.writing(&id, self.depth);
         let subresource = &target.api.subresource;
         match cx.api().call(Call::Replace { id: &id, subresource, object: &object, dry_run: false }).await {
@@ -107,7 +112,6 @@ fn body(object: &Value) -> Value {
     Value::object(object.entries().filter(|(key, _)| *key != "metadata").map(|(key, value)| (key.clone(), value)))
 }
 
-/// A mutation cannot move its target.
 fn place(Target { api, before, .. }: &Target) -> Id {
     Id::new(&api.api_version(), &api.kind, before.namespace(), before.name())
 }

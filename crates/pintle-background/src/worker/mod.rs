@@ -5,6 +5,7 @@ mod queue;
 
 use std::collections::BTreeSet;
 use std::future::pending;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use pintle_policy::Phase;
 use pintle_value::{Str, Value};
 use queue::Queue;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::{OwnedSemaphorePermit, RwLock, watch};
+use tokio::sync::{OwnedSemaphorePermit, RwLock};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -41,8 +42,6 @@ pub(crate) enum Message {
     Resync(Str, Resync),
     /// Asks for a resync of every trigger that has copies or waits for a source, other than these.
     ResyncRest(BTreeSet<Str>),
-    /// What the policy no longer asks for has been cleared up.
-    Swept,
 }
 
 pub(crate) struct Inbox {
@@ -68,7 +67,7 @@ pub(crate) struct Context {
     /// Held by an existing trigger's job while it writes many targets, which the next trigger may well share.
     pub(crate) bulk_writer: tokio::sync::Mutex<()>,
     /// Whether the policy's copies have been listed since the worker began.
-    pub(crate) acquainted: watch::Sender<bool>,
+    pub(crate) acquainted: AtomicBool,
     plan: Mutex<Arc<Plan>>,
     sender: UnboundedSender<Message>,
 }
@@ -130,14 +129,12 @@ pub(crate) fn spawn(
             follows,
             jobs: RwLock::default(),
             bulk_writer: tokio::sync::Mutex::default(),
-            acquainted: watch::Sender::new(false),
+            acquainted: AtomicBool::new(false),
             plan: Mutex::new(Arc::new(plan)),
             sender,
         });
         let passes = pass::spawn(&cx);
-        Worker { cx, queue: Queue::default(), jobs: JoinSet::new(), passes, swept: false, backlog: 0 }
-            .run(receiver, leader)
-            .await;
+        Worker { cx, queue: Queue::default(), jobs: JoinSet::new(), passes, backlog: 0 }.run(receiver, leader).await;
     });
     (inbox, AbortOnDropHandle::new(task))
 }
@@ -148,7 +145,6 @@ struct Worker {
     jobs: JoinSet<Batch>,
     /// All that is done for the current version of the policy as a whole.
     passes: AbortOnDropHandle<()>,
-    swept: bool,
     /// The depth last told.
     backlog: usize,
 }
@@ -178,7 +174,8 @@ impl Worker {
                 tick = Instant::now() + TICK;
                 self.tidy();
             }
-            if self.swept && self.backlog == 0 && self.queue.is_idle() && self.cx.plan().rules.is_empty() {
+            if self.passes.is_finished() && self.backlog == 0 && self.queue.is_idle() && self.cx.plan().rules.is_empty()
+            {
                 leader.upgrade().inspect(|leader| leader.dismiss(&self.cx.policy, || inbox.is_empty()));
             }
         }
@@ -196,7 +193,7 @@ impl Worker {
             Message::Plan(plan) => {
                 let before = std::mem::replace(&mut *self.cx.plan.lock(), Arc::new(plan));
                 if before.edition() != self.cx.plan().edition() {
-                    (self.passes, self.swept) = (pass::spawn(&self.cx), false);
+                    self.passes = pass::spawn(&self.cx);
                     self.queue.hasten();
                 }
             }
@@ -209,7 +206,6 @@ impl Worker {
                     self.queue.push(uid.clone(), Work::Resync(Resync::Trigger));
                 }
             }
-            Message::Swept => self.swept = true,
         }
     }
 

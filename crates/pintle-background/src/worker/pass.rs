@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use pintle_policy::Phase;
@@ -35,10 +36,9 @@ pub(super) fn spawn(cx: &Arc<Context>) -> AbortOnDropHandle<()> {
         let follow = async {
             persist(|| cx.copies.take_up(plan), failed).await;
             cx.copies.listed().await;
-            cx.acquainted.send_replace(true);
+            cx.acquainted.store(true, Ordering::Release);
             taken_up.cancel();
             persist(|| cx.copies.sweep(plan, cx.ensure_current(plan)), failed).await;
-            cx.send(Message::Swept);
         };
         let resync = async {
             futures::join!(taken_up.cancelled(), started.cancelled());

@@ -41,6 +41,7 @@ impl Flags {
             resync_period: period(self.background.resync_period),
             rerun_interval: period(self.background.mutate_existing_interval),
             ttl_interval: self.background.ttl_reconciliation_interval.max(SHORTEST_INTERVAL),
+            spare_managed: self.admission.protect_managed_resources,
         }
     }
 }

@@ -1,0 +1,161 @@
+//! Generate and sync: adoption, users, rivals, fairness and cost.
+
+use std::time::Duration;
+
+use pintle_value::{Value, json};
+
+use crate::cluster::{BACKGROUND, Cluster, id, object, pass};
+
+fn policy(name: &str, trigger: &str, generate: &str) -> String {
+    format!(
+        "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: {name}}}, spec: {{background: false, rules: [{{name: make,
+          match: {{any: [{{resources: {{kinds: [{trigger}]}}}}]}},
+          generate: {{synchronize: true, apiVersion: v1, kind: Secret, namespace: '{{{{ request.namespace }}}}', {generate}}}}}]}}}}"
+    )
+}
+
+const CLONE: &str = "name: copy, clone: {namespace: default, name: source}";
+
+async fn set(cluster: &Cluster, kind: &str, path: &str, value: &str) {
+    cluster.apply(&object(kind, path, json!({"data": {"key": value}}))).await;
+}
+
+fn own_writes(cluster: &Cluster, kind: &str) -> usize {
+    cluster.server.lock().log.iter().filter(|write| write.user == BACKGROUND && write.id.kind == kind).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn copies_that_kyverno_made_are_adopted_without_a_write() {
+    let cluster = Cluster::with("").await;
+    set(&cluster, "Secret", "default/source", "one").await;
+    for namespace in ["new", "old", "none"] {
+        set(&cluster, "ConfigMap", &format!("{namespace}/trigger"), "").await;
+    }
+    let new = json!({
+        "generate.kyverno.io/policy-name": "copy", "generate.kyverno.io/policy-namespace": "",
+        "generate.kyverno.io/rule-name": "make",
+        "generate.kyverno.io/trigger-uid": cluster.read("ConfigMap", "new/trigger").uid(),
+    });
+    let old = json!({
+        "policy.kyverno.io/policy-name": "copy", "kyverno.io/generated-by-kind": "ConfigMap",
+        "kyverno.io/generated-by-namespace": "old", "kyverno.io/generated-by-name": "trigger",
+    });
+    for (path, labels) in [("new/copy", &new), ("old/copy", &old), ("new/renamed", &new)] {
+        cluster.apply(&object("Secret", path, json!({"metadata": {"labels": labels}, "data": {"key": "one"}}))).await;
+    }
+    cluster.load(&policy("copy", "ConfigMap", CLONE)).await;
+    assert_eq!(own_writes(&cluster, "Secret"), 0);
+
+    set(&cluster, "Secret", "default/source", "two").await;
+    pass(5).await;
+    let keys = ["new/copy", "old/copy", "none/copy", "new/renamed"]
+        .map(|path| cluster.read("Secret", path)["data"]["key"].clone());
+    assert_eq!(Value::array(keys), json!(["two", "two", null, "one"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_names_its_creator_outlives_other_users_and_restarts() {
+    let cluster = Cluster::with(&policy(
+        "grant",
+        "ConfigMap",
+        "name: '{{ request.userInfo.username }}', data: {data: {key: granted}}",
+    ))
+    .await;
+    let trigger = id("ConfigMap", "shop/trigger");
+    cluster.edit("nancy", &trigger, |_| Some(object("ConfigMap", "shop/trigger", json!({})))).await;
+    pass(1).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "edited").await;
+    pass(1).await;
+    cluster.kill_leader();
+    set(&cluster, "Secret", "shop/nancy", "tampered").await;
+    cluster.start_leader();
+    pass(5).await;
+    assert_eq!(cluster.read("Secret", "shop/nancy")["data"]["key"], "granted");
+    assert_eq!(cluster.read("Secret", "shop/user")["data"]["key"], "granted");
+
+    cluster.delete(&trigger).await;
+    pass(5).await;
+    assert!(cluster.all("Secret").iter().all(|secret| secret.namespace() != "shop"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn random_content_stays_as_it_was_first_made() {
+    let cluster = Cluster::with(&policy(
+        "password",
+        "ConfigMap",
+        "name: copy, data: {data: {key: \"{{ random('[a-z]{12}') }}\"}}",
+    ))
+    .await;
+    set(&cluster, "ConfigMap", "shop/trigger", "one").await;
+    set(&cluster, "ConfigMap", "bank/trigger", "one").await;
+    pass(1).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "two").await;
+    cluster.start_leader();
+    pass(2000).await;
+    assert_eq!(own_writes(&cluster, "Secret"), 2);
+    assert_ne!(cluster.read("Secret", "shop/copy")["data"], cluster.read("Secret", "bank/copy")["data"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_policies_that_want_one_object_do_not_fight() {
+    let rivals =
+        ["red", "blue"].map(|name| policy(name, "ConfigMap", &format!("name: copy, data: {{data: {{key: {name}}}}}")));
+    let cluster = Cluster::with(&rivals.join("\n---\n")).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "").await;
+    pass(2000).await;
+    assert_eq!(own_writes(&cluster, "Secret"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn repairs_slow_down_when_a_controller_undoes_each() {
+    let cluster = Cluster::with(&policy("data", "ConfigMap", "name: copy, data: {data: {key: ours}}")).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "").await;
+    pass(1).await;
+    for _ in 0..600 {
+        set(&cluster, "Secret", "shop/copy", "theirs").await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    assert!(own_writes(&cluster, "Secret") < 15, "{}", own_writes(&cluster, "Secret"));
+    pass(65).await;
+    assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "ours");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_that_does_not_compile_deletes_nothing() {
+    let working = policy("data", "ConfigMap", "name: copy, data: {data: {key: ours}}");
+    let cluster = Cluster::with(&working).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "").await;
+    cluster.load("").await;
+    cluster.load(&working.replace("name: make", "name: 7, matsh: {}")).await;
+    cluster.start_leader();
+    pass(2000).await;
+    assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "ours");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
+    const TRIGGERS: usize = 500;
+    let cluster = Cluster::with(&policy("single", "ConfigMap", "name: single, data: {}")).await;
+    set(&cluster, "Secret", "default/source", "one").await;
+    for team in 0..TRIGGERS {
+        set(&cluster, "Board", &format!("team-{team}/trigger"), "").await;
+    }
+    cluster.weather.lock().longest_latency_ms = 100;
+    cluster.load(&policy("wide", "Board", &format!("generateExisting: true, {CLONE}"))).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "").await;
+    pass(2).await;
+    assert!(!cluster.read("Secret", "shop/single").is_null());
+    let status = cluster.read("ClusterPolicy", "wide")["status"]["background"].clone();
+    assert!(
+        status["state"] == "Running" && (1..TRIGGERS as i64).contains(&status["done"].as_i64().unwrap()),
+        "{status}"
+    );
+
+    pass(120).await;
+    set(&cluster, "Secret", "default/source", "two").await;
+    pass(120).await;
+    assert_eq!(cluster.all("Secret").iter().filter(|secret| secret["data"]["key"] == "two").count(), TRIGGERS + 1);
+    assert_eq!((cluster.calls("create", "Secret"), cluster.calls("update", "Secret")), (TRIGGERS + 1, TRIGGERS));
+    assert_eq!(cluster.calls("create", "UpdateRequest"), 1);
+    assert!(cluster.calls("get", "Secret") < 50, "{}", cluster.calls("get", "Secret"));
+}

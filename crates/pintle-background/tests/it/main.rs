@@ -1,0 +1,10 @@
+//! The real recorder and reconcilers, on a paused clock against a cluster in memory.
+
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "tests")]
+
+mod cleanup;
+mod cluster;
+mod generate;
+mod mutate;
+mod requests;
+mod simulation;

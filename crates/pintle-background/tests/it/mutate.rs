@@ -1,0 +1,90 @@
+//! Mutate-existing: loops, cached targets, and runs on the triggers that exist.
+
+use std::time::Duration;
+
+use pintle_value::json;
+
+use crate::cluster::{Cluster, object, pass};
+
+/// Adds a mark to each board in the trigger's namespace.
+fn tally(trigger: &str, settings: &str) -> String {
+    format!(
+        r#"
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {{name: tally}}
+spec:
+  rules:
+    - name: tally
+      match: {{any: [{{resources: {{kinds: [{trigger}]}}}}]}}
+      mutate:
+        targets: [{{apiVersion: example.com/v1, kind: Board, namespace: shop}}]
+        patchStrategicMerge: {{data: {{marks: "{{{{ target.data.marks }}}}x"}}}}
+      {settings}
+"#
+    )
+}
+
+async fn add_board(cluster: &Cluster, name: &str) {
+    cluster.apply(&object("Board", &format!("shop/{name}"), json!({"data": {"marks": "-"}}))).await;
+}
+
+async fn ring(cluster: &Cluster, time: usize) {
+    cluster.apply(&object("ConfigMap", "shop/bell", json!({"data": {"rung": time.to_string()}}))).await;
+}
+
+fn marks(cluster: &Cluster, name: &str) -> usize {
+    cluster.read("Board", &format!("shop/{name}"))["data"]["marks"].text().len() - 1
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_triggers_itself_runs_once_or_up_to_the_cap() {
+    for (settings, expected) in [("", 1), ("skipBackgroundRequests: false", 11)] {
+        let cluster = Cluster::with(&tally("Board", settings)).await;
+        add_board(&cluster, "own").await;
+        pass(120).await;
+        assert_eq!(marks(&cluster, "own"), expected);
+        assert_eq!(
+            cluster.failures.lock().iter().any(|failure| failure.contains("each triggered the next")),
+            expected > 1
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn targets_come_from_a_watch_and_none_is_missed_while_it_lags() {
+    let cluster = Cluster::with(&tally("ConfigMap", "")).await;
+    add_board(&cluster, "old").await;
+    for time in 0..10 {
+        ring(&cluster, time).await;
+        pass(2).await;
+    }
+    assert_eq!((marks(&cluster, "old"), cluster.calls("list", "Board")), (10, 2));
+
+    cluster.weather.lock().watch_lag = Duration::from_millis(300);
+    add_board(&cluster, "new").await;
+    ring(&cluster, 10).await;
+    pass(5).await;
+    assert_eq!((marks(&cluster, "old"), marks(&cluster, "new")), (11, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_run_on_existing_triggers_is_repeated_only_by_the_period() {
+    let cluster = Cluster::with("").await;
+    add_board(&cluster, "board").await;
+    ring(&cluster, 0).await;
+    cluster
+        .load(
+            &tally("ConfigMap", "mutateExistingOnPolicyUpdate")
+                .replace("      mutateExistingOnPolicyUpdate", "  mutateExistingOnPolicyUpdate: true"),
+        )
+        .await;
+    let status = cluster.read("ClusterPolicy", "tally")["status"]["background"].clone();
+    assert_eq!((status["state"].text(), &status["done"], marks(&cluster, "board")), ("Completed", &json!(1), 1));
+
+    cluster.start_leader();
+    pass(3500).await;
+    assert_eq!(marks(&cluster, "board"), 1);
+    pass(200).await;
+    assert_eq!(marks(&cluster, "board"), 2);
+}
