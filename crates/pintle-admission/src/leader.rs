@@ -15,7 +15,7 @@ use crate::webhooks::{Keeper, Registered};
 use crate::{Certificates, Options, certificates, delegation, leftovers, status};
 
 /// Nothing is left to chance for longer than this, such as a certificate growing old.
-const RESYNC_PERIOD: Duration = Duration::from_secs(60);
+pub(crate) const RESYNC_PERIOD: Duration = Duration::from_secs(60);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// Spaces out the repairs, should another controller insist on its own change.
 const REPAIR_DELAY: Duration = Duration::from_millis(500);

@@ -2,6 +2,7 @@
 
 mod issue;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,6 +89,22 @@ impl Certificates {
         match tokio::task::block_in_place(|| profile.renew_serving(&authority, &read(&serving)))? {
             Some(renewed) => self.store(&self.service.serving_secret, &serving, &renewed).await,
             None => Ok(()),
+        }
+    }
+
+    /// Renews certificates whose authority nobody has to be told of. Any number of replicas may do so at once.
+    pub(crate) async fn keep_renewed(&self) -> Infallible {
+        let [mut authority, mut serving] = self.subscribe();
+        loop {
+            let renewal = async { self.renew_authority().await.and(self.renew_serving(&self.authority().await).await) };
+            if let Err(error) = renewal.await {
+                tracing::warn!("{error}; trying again");
+            }
+            tokio::select! {
+                _ = authority.changed() => {}
+                _ = serving.changed() => {}
+                () = tokio::time::sleep(crate::leader::RESYNC_PERIOD) => {}
+            }
         }
     }
 

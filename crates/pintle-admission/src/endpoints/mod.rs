@@ -1,5 +1,6 @@
 //! What the two ports serve: reviews and probes on one, metrics on the other.
 
+mod metrics;
 mod observe;
 
 use std::sync::Arc;
@@ -8,10 +9,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, Uri, header};
 use hyper::body::Incoming;
+pub use metrics::serve_metrics;
 use observe::Exchange;
+use pintle_cluster::Cluster;
 use pintle_cluster::metrics::names;
 use pintle_cluster::otlp::Tracer;
-use pintle_cluster::{Cluster, Metrics};
 use pintle_engine::{Request, ReviewError, world};
 use pintle_value::{Value, duration, json};
 use tokio::net::TcpListener;
@@ -177,20 +179,4 @@ fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>)
     *reply.status_mut() = status;
     reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply
-}
-
-/// Serves `/metrics` for Prometheus until the shutdown is closing.
-pub async fn serve_metrics(listener: TcpListener, metrics: Metrics, shutdown: Shutdown) {
-    server::run(listener, None, Arc::new(metrics), shutdown).await;
-}
-
-impl Handler for Metrics {
-    async fn handle(&self, request: http::Request<Incoming>) -> Reply {
-        match request.uri().path() {
-            "/metrics" => {
-                reply(StatusCode::OK, "text/plain; version=0.0.4", tokio::task::block_in_place(|| self.render()))
-            }
-            _ => reply(StatusCode::NOT_FOUND, "text/plain", "not found"),
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 use pintle_cluster::{Cluster, Error};
 use pintle_policy::{Phase, PolicySet};
@@ -56,8 +56,8 @@ impl Selections {
             snapshot.policies().iter().filter(|it| wanted.includes(it, options)).cloned().collect();
         let (ids, mut complete) = (wanted.ids(), true);
         // The leader may have registered a policy that this replica's watch has yet to bring.
-        for id in ids.iter().filter(|id| id.kind.namespaced != id.namespace.is_empty() && snapshot.policy(id).is_none())
-        {
+        let known: HashSet<_> = snapshot.policies().iter().map(|policy| &policy.id).collect();
+        for id in ids.iter().filter(|id| id.kind.namespaced != id.namespace.is_empty() && !known.contains(id)) {
             let found = cluster.policies().look_up(id).await?;
             policies.extend(found.policies().iter().filter(|policy| wanted.includes(policy, options)).cloned());
             complete = false;

@@ -14,7 +14,7 @@ const CHANGES: Operations = Operations::UPDATE.union(Operations::DELETE);
 
 /// The rules for policies of one family. `served` is every type of the cluster, subresources included.
 pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -> Vec<Rule> {
-    let (mut written, mut by_kind) = (Vec::new(), ByKind::default());
+    let (mut written, mut named) = (Vec::new(), BTreeMap::<_, Operations>::new());
     for policy in policies {
         if policy.id.kind.family != Family::Classic {
             written.extend(as_written(policy));
@@ -22,10 +22,12 @@ pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -
         }
         for rule in policy.rules.iter().filter(|rule| stage.runs(rule.action.phase())) {
             for (types, operations) in needs(rule) {
-                by_kind.add(&types, operations, policy.id.kind.namespaced, served);
+                *named.entry((types, policy.id.kind.namespaced)).or_default() |= operations;
             }
         }
     }
+    let mut by_kind = ByKind::default();
+    named.into_iter().for_each(|((types, namespaced), operations)| by_kind.add(&types, operations, namespaced, served));
     written.extend(by_kind.rules());
     written
 }

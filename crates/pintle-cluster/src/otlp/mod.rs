@@ -1,6 +1,8 @@
 //! Sending metrics and traces to an OpenTelemetry collector, over gRPC.
 
 mod metrics;
+#[cfg(test)]
+mod tests;
 mod traces;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

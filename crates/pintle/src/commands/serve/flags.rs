@@ -60,8 +60,9 @@ pub(super) struct Install {
     /// The Pod's ServiceAccount
     #[arg(long, env = "KYVERNO_SERVICEACCOUNT_NAME", default_value = "kyverno-admission-controller")]
     pub(super) service_account_name: String,
-    /// This replica's name in Leases and events
-    #[arg(long, env = "KYVERNO_POD_NAME", default_value = "pintle")]
+    /// This replica's name in Leases and events [default: a random one]
+    #[arg(long, env = "KYVERNO_POD_NAME", hide_default_value = true)]
+    #[arg(default_value = format!("pintle-{:08x}", fastrand::u32(..)))]
     pub(super) pod_name: String,
     /// The Service of the admission webhooks
     #[arg(long, env = "KYVERNO_SVC", default_value = "kyverno-svc")]
@@ -234,6 +235,12 @@ pub(super) struct Monitoring {
     /// The port that serves metrics, or the collector's
     #[arg(long, default_value_t = 8000)]
     pub(super) metrics_port: u16,
+    /// Serve metrics over TLS, with the certificate authority in this Secret
+    #[arg(long = "metricsCASecretName", value_name = "SECRET", requires = "metrics_tls_secret_name")]
+    pub(super) metrics_ca_secret_name: Option<String>,
+    /// The Secret that holds the certificate for serving metrics
+    #[arg(long = "metricsTLSSecretName", value_name = "SECRET", requires = "metrics_ca_secret_name")]
+    pub(super) metrics_tls_secret_name: Option<String>,
     /// The host of the collector of metrics
     #[arg(long, default_value = "opentelemetrycollector.kyverno.svc.cluster.local")]
     pub(super) otel_collector: String,

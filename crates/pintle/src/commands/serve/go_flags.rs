@@ -16,7 +16,7 @@ const INERT: &str = "\
     crdWatcher leaderElectionRetryPeriod autogenV2 enableGlobalContext autoDeleteWebhooks \
     webhookRegistrationTimeout maxAuditWorkers maxAuditCapacity maxBackgroundReports \
     aggregationWorkers reportsChunkSize reportsCRDsSanityChecks \
-    metricsTLSKeyAlgorithm metricsCASecretName metricsTLSSecretName metricsRenewBefore \
+    metricsTLSKeyAlgorithm metricsRenewBefore \
     imagePullSecrets allowInsecureRegistry registryCredentialHelpers imageVerifyCacheEnabled imageVerifyCacheMaxSize \
     imageVerifyCacheTTLDuration enableTuf tufMirror tufRoot tufRootRaw";
 
@@ -63,13 +63,13 @@ mod tests {
     #[test]
     fn flags_are_read_as_go_reads_them() {
         let line = "-v=4 -dumpPayload --autoUpdateWebhooks=false -webhookTimeout 5 --roles=reports --roles=cleanup \
-            --servicePort=1 --servicePort=2 --resyncPeriod=15m -logtostderr --renewBefore=1h30m --omitEvents=";
+            --servicePort=1 --servicePort=2 --profilePort=1 -logtostderr --renewBefore=1h30m --omitEvents=";
         let (flags, inert) = read(line).unwrap();
         let admission = flags.admission;
         assert_eq!((flags.monitoring.verbosity, flags.roles), (4, vec![Role::Cleanup]));
         assert!(admission.dump_payload && !admission.auto_update_webhooks && !admission.exclude_bootstrap_resources);
         assert_eq!((admission.webhook_timeout, admission.service_port, admission.renew_before.as_secs()), (5, 2, 5400));
-        assert_eq!(inert, ["logtostderr", "resyncPeriod"]);
+        assert_eq!(inert, ["logtostderr", "profilePort"]);
     }
 
     #[test]

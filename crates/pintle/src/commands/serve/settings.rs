@@ -104,7 +104,7 @@ impl Flags {
         Ok(options)
     }
 
-    /// Only cleanup may read the kinds that delete, and it may read no others.
+    /// Cleanup alone needs the kinds that delete, and it needs no others.
     fn reads(&self, family: pintle_policy::Family) -> bool {
         let deletes = matches!(family, pintle_policy::Family::Cleanup | pintle_policy::Family::Deleting);
         self.roles.iter().any(|role| (*role == Role::Cleanup) == deletes)
@@ -136,6 +136,15 @@ impl Flags {
             issuing: (!admission.disable_cert_manager_controller).then_some(issuing),
             accounts: Accounts { background, reports, cleanup },
         }
+    }
+
+    /// The Service of metrics, if they are to be served over TLS.
+    pub(super) fn metrics_service(&self) -> Option<Service> {
+        Some(Service {
+            name: format!("{}-metrics", self.install.service_name),
+            authority_secret: self.monitoring.metrics_ca_secret_name.clone()?,
+            serving_secret: self.monitoring.metrics_tls_secret_name.clone()?,
+        })
     }
 
     /// The Service of admission or of cleanup. The flags name the Secrets of the first of them that runs here.

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use base64::Engine;
-use pintle_admission::Shutdown;
+use pintle_admission::{Certificates, Shutdown};
 use pintle_cluster::metrics::names;
 use pintle_cluster::otlp::{Collector, Tracer, export_metrics};
 use pintle_cluster::{Cluster, Mirror, Query, types};
@@ -23,7 +23,9 @@ pub(super) async fn start(
         match monitoring.otel_config {
             Exporter::Prometheus => {
                 let listener = super::listen(flags.bind_address, monitoring.metrics_port).await?;
-                tasks.spawn(pintle_admission::serve_metrics(listener, metrics, shutdown.clone()));
+                let start = |service| Certificates::start(cluster, flags.admission().into(), service);
+                let certificates = flags.metrics_service().map(start);
+                tasks.spawn(pintle_admission::serve_metrics(listener, metrics, certificates, shutdown.clone())?);
             }
             Exporter::Grpc => {
                 let (host, port) = (&monitoring.otel_collector, monitoring.metrics_port);

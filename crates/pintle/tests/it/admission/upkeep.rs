@@ -1,0 +1,98 @@
+//! What a replica does while all is well.
+
+use pintle_sandbox::{Error, Replica, Result, Sandbox};
+use pintle_value::{Value, json};
+
+use super::{
+    CONFIG_MAPS, PINTLE, POLICIES, WEBHOOKS, allows, config_map, enforce, forbidding, metric, refusal,
+    wait_for_refusal, with_rule,
+};
+
+const SETTINGS: &str = "/api/v1/namespaces/kyverno/configmaps/kyverno";
+
+pub(super) fn a_denial_is_told_counted_and_recorded(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
+    let failures = || metric(sandbox, replica, "kyverno_policy_results_total", &["\"banned\"", "dry_run=\"false\"", "\"fail\""]);
+    let Err(Error::Status { message, .. }) = sandbox.call("POST", CONFIG_MAPS, Some(&config_map("banned-1"))) else {
+        panic!("admitted");
+    };
+    let expected = "admission webhook \"validate.kyverno.svc-fail\" denied the request: \n\n\
+        resource ConfigMap/default/banned-1 was blocked due to the following policies \n\nbanned:\n  forbid: not this one\n";
+    assert_eq!((message.as_str(), failures()?), (expected, 1.0));
+    let about_policy = "/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=banned";
+    let events = sandbox.wait_for(about_policy, |events| !events["items"].items().is_empty())?;
+    let messages: Vec<_> = events["items"].items().iter().map(|event| event["message"].text()).collect();
+    assert_eq!(messages, ["ConfigMap default/banned-1: [forbid] fail (blocked); not this one"], "dry runs give none");
+    Ok(())
+}
+
+pub(super) fn bad_policies_are_refused_with_their_cause(sandbox: &Sandbox) -> Result<()> {
+    let misspelt = with_rule(forbidding("a"), &["match", "any"], json!([{ "resources": { "kinds": ["Deploymnet"] } }]));
+    let output = json!({ "apiVersion": "v1", "kind": "Secret", "namespace": "default", "name": "a", "data": {} });
+    let generating = with_rule(with_rule(forbidding("a"), &["validate"], Value::Null), &["generate"], output);
+    for (policy, cause) in [
+        (misspelt, "kinds[0]: the cluster does not serve the kind \"Deploymnet\" (did you mean Deployment?)"),
+        (generating, "-background-controller: \"true\" and the rule {apiGroups: [\"\"], resources: [secrets], verbs: [create, get]})"),
+    ] {
+        let message = refusal(sandbox, POLICIES, &policy)?.unwrap();
+        assert!(message.ends_with(cause), "{message}");
+    }
+    Ok(())
+}
+
+pub(super) fn webhooks_are_repaired_and_otherwise_left_alone(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
+    let path = format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg");
+    let wanted = sandbox.call("GET", &path, None)?["webhooks"].clone();
+    sandbox.call("PATCH", &path, Some(&json!({ "webhooks": [], "metadata": { "annotations": { "theirs": "kept" } } })))?;
+    let repaired = sandbox.wait_for(&path, |stored| stored["webhooks"] == wanted)?;
+    assert_eq!(repaired.annotations()["theirs"], "kept");
+    let writes = || metric(sandbox, replica, "kyverno_client_queries_total", &["\"update\"", "WebhookConfiguration\""]);
+    let before = writes()?;
+    enforce(sandbox, &forbidding("same-kind"))?;
+    assert_eq!(writes()?, before);
+    Ok(())
+}
+
+pub(super) fn the_config_map_applies_at_once(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
+    let path = format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg");
+    let configure = |data| sandbox.call("PATCH", SETTINGS, Some(&json!({ "data": data })));
+    configure(json!({ "excludeUsernames": "ada", "webhookLabels": r#"{"team": "a"}"# }))?;
+    sandbox.wait_for(&path, |stored| stored.labels()["team"] == "a")?;
+    assert!(allows(sandbox, replica, "banned")?);
+    configure(json!({ "excludeUsernames": null, "webhookLabels": null }))?;
+    sandbox.wait_for(&path, |stored| stored.labels()["team"].is_null())?;
+    assert!(!allows(sandbox, replica, "banned")?);
+    Ok(())
+}
+
+pub(super) fn managed_objects_are_protected(sandbox: &Sandbox) -> Result<()> {
+    let mut managed = config_map("managed");
+    managed.set(&["metadata", "labels", "app.kubernetes.io/managed-by"], "kyverno");
+    assert!(refusal(sandbox, CONFIG_MAPS, &managed)?.unwrap().ends_with("can only be modified by kyverno"));
+    Ok(())
+}
+
+pub(super) fn a_context_entry_follows_the_cluster(sandbox: &Sandbox) -> Result<()> {
+    let entries = "/apis/kyverno.io/v2/globalcontextentries";
+    let entry = json!({
+        "apiVersion": "kyverno.io/v2", "kind": "GlobalContextEntry", "metadata": { "name": "maps" },
+        "spec": {
+            "kubernetesResource": { "version": "v1", "resource": "configmaps", "namespace": "default" },
+            "projections": [{ "name": "frozen", "jmesPath": "contains([].metadata.name, 'freeze')" }],
+        },
+    });
+    sandbox.call("POST", entries, Some(&entry))?;
+    sandbox.wait_for(&format!("{entries}/maps"), |entry| entry["status"]["conditions"][0]["status"] == "True")?;
+    let context = json!([{ "name": "frozen", "globalReference": { "name": "maps.frozen" } }]);
+    let deny = json!({ "conditions": { "all": [{ "key": "{{ frozen }}", "operator": "Equals", "value": true }] } });
+    enforce(sandbox, &with_rule(with_rule(forbidding("release"), &["context"], context), &["validate", "deny"], deny))?;
+    assert_eq!(refusal(sandbox, CONFIG_MAPS, &config_map("release"))?, None);
+    sandbox.call("POST", CONFIG_MAPS, Some(&config_map("freeze")))?;
+    wait_for_refusal(sandbox, "release", "not this one")
+}
+
+pub(super) fn removing_the_webhooks_leaves_none(sandbox: &Sandbox) -> Result<()> {
+    let kubeconfig = sandbox.kubeconfig_of("kyverno", "kyverno-admission-controller", "hook")?;
+    sandbox.run(PINTLE, &["serve", "--removeWebhooks", &format!("--kubeconfig={}", kubeconfig.display())], "")?;
+    assert_eq!(sandbox.kubectl(&["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-o=name"])?, "");
+    Ok(())
+}
