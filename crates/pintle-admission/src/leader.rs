@@ -9,7 +9,7 @@ use futures::future::select_all;
 use pintle_cluster::Cluster;
 use pintle_policy::Id;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, interval, sleep};
 
 use crate::webhooks::{Keeper, Registered};
 use crate::{Certificates, Options, certificates, delegation, leftovers, status};
@@ -73,35 +73,39 @@ impl Registrar {
         let (mut policies, mut config) = (self.cluster.policies().subscribe(), self.cluster.subscribe_config());
         let (mut discovery, mut secrets) = (self.cluster.discovery().subscribe(), self.certificates.subscribe());
         let mut stored: Vec<_> = keeper.subscribe().collect();
-        let mut trust = Trust::default();
+        let (mut trust, mut resync, mut renew) = (Trust::default(), interval(RESYNC_PERIOD), true);
         loop {
             keeper.delegated.clone_from(&delegated.borrow_and_update());
-            let result = self.reconcile(&mut keeper, &mut trust, &registered).await;
+            let result = self.reconcile(&mut keeper, &mut trust, renew && self.renews, &registered).await;
             self.cluster.metrics().reconciled("webhook-controller", result.is_ok());
             let failed = result.inspect_err(|error| tracing::warn!("{error}; trying again")).is_err();
+            renew &= failed;
             let tampered = select_all(stored.iter_mut().map(|stored| stored.changed().boxed()));
             tokio::select! {
                 _ = policies.changed() => {}
                 Ok(()) = delegated.changed() => {}
                 _ = config.changed() => {}
                 _ = discovery.changed() => {}
-                _ = select_all(secrets.iter_mut().map(|secret| secret.changed().boxed())) => {}
+                _ = select_all(secrets.iter_mut().map(|secret| secret.changed().boxed())) => renew = true,
                 () = tampered.then(|_| sleep(REPAIR_DELAY)) => {}
-                () = sleep(if failed { RETRY_DELAY } else { RESYNC_PERIOD }) => {}
+                () = sleep(RETRY_DELAY), if failed => {}
+                _ = resync.tick() => renew = true,
             }
         }
     }
 
-    /// A new authority is published before anything is signed with it.
+    /// With `renew` it also looks at the certificates. A new authority is published before anything is signed with it.
     async fn reconcile(
         &self,
         keeper: &mut Keeper<'_>,
         trust: &mut Trust,
+        renew: bool,
         registered: &watch::Sender<Registered>,
     ) -> Result<(), Error> {
-        let renewal = if self.renews { self.certificates.renew_authority().await } else { Ok(()) };
+        let renewal = if renew { self.certificates.renew_authority().await } else { Ok(()) };
         let authority = self.certificates.authority().await;
-        if self.renews && !self.certificates.is_loaded() {
+        let serving = self.certificates.is_loaded();
+        if renew && !serving {
             // Nothing is being served yet, and a webhook without a certificate would only refuse requests.
             self.certificates.renew_serving(&authority).await?;
         }
@@ -109,7 +113,7 @@ impl Registrar {
         if !bundle.is_empty() {
             registered.send_replace(keeper.reconcile(&bundle).await?);
         }
-        if self.renews && self.certificates.is_loaded() {
+        if renew && serving {
             self.certificates.renew_serving(&authority).await?;
         }
         Ok(renewal?)

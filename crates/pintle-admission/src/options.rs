@@ -71,6 +71,8 @@ impl Options {
             force_failure_policy_ignore: false,
             exclude_bootstrap_resources: false,
             protect_managed_resources: false,
+            generate_validating_admission_policy: false,
+            generate_mutating_admission_policy: false,
             dump_payload: false,
             dump_patches: false,
             issuing: None,

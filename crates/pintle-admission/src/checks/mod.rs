@@ -3,6 +3,7 @@
 mod kinds;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use pintle_api::Problems;
 use pintle_cluster::global_context::Definition;
@@ -15,6 +16,10 @@ use crate::answer::{Answer, Denial};
 use crate::rights::{self, Right};
 use crate::route::Check;
 use crate::{Options, webhooks};
+
+/// Milliseconds between further looks at a missing right: its role often comes just before the policy, in the same
+/// file, and takes a moment to be aggregated.
+const AGGREGATION_DELAYS: [u64; 3] = [100, 300, 600];
 
 /// Says what is wrong with the value of a TTL label, if anything is.
 pub type CheckTtl = fn(&str) -> Option<String>;
@@ -57,6 +62,11 @@ impl Checker<'_> {
         let Some(policy) = Policy::compile(document) else { return Ok(Problems::default()) };
         let mut problems = policy.problems.clone();
         problems.extend(pintle_policy::check_write(old, document));
+        let may_call = !policy.id.kind.namespaced || self.cluster.options().engine.http_in_namespaced_policies;
+        if !may_call && pintle_policy::cel::calls_http(&policy) {
+            let cause = "http.* is not allowed in namespaced policies; set --allowHTTPInNamespacedPolicies to enable";
+            problems.error(&Path::root().key("spec"), format_args!("Forbidden: {cause}"));
+        }
         if problems.has_errors() {
             return Ok(problems);
         }
@@ -86,8 +96,14 @@ impl Checker<'_> {
         let Some(user) = user else { return Ok(()) };
         let distinct: BTreeSet<_> = needed.iter().map(|(_, right)| right.clone()).collect();
         let mut by_resource: BTreeMap<_, (&Path, BTreeSet<_>)> = BTreeMap::new();
-        let missing =
-            rights::missing(&self.cluster.client().unthrottled(), user, distinct.into_iter().collect()).await?;
+        let client = self.cluster.client().unthrottled();
+        let mut missing = rights::missing(&client, user, distinct.into_iter().collect()).await?;
+        for delay in AGGREGATION_DELAYS.map(Duration::from_millis) {
+            if !missing.is_empty() {
+                tokio::time::sleep(delay).await;
+                missing = rights::missing(&client, user, missing).await?;
+            }
+        }
         for (path, right) in needed.iter().filter(|(_, right)| missing.contains(right)) {
             let resource = (&right.group, right.qualified_resource());
             by_resource.entry(resource).or_insert((path, BTreeSet::new())).1.insert(right.verb);

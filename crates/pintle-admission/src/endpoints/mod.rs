@@ -141,7 +141,7 @@ impl Endpoints {
                 return Ok::<_, Fault>((check.stage(), path, answer, Vec::new()));
             }
             let selection = &**selection.insert(self.resources.select(path, &request).await?.ok_or(Fault::Path)?);
-            let left = rules_end.saturating_duration_since(started);
+            let left = rules_end.saturating_duration_since(Instant::now());
             let (answer, outcomes) = self.resources.answer(selection, request.clone(), left).await?;
             Ok((selection.stage, selection.label.as_str(), answer, outcomes))
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 use pintle_cluster::{Cluster, Error};
-use pintle_policy::{Phase, PolicySet};
+use pintle_policy::{Phase, PolicySet, Reads};
 
 use crate::Options;
 use crate::route::{Stage, Wanted};
@@ -63,6 +63,10 @@ impl Selections {
             complete = false;
         }
         policies.sort_by(|left, right| left.id.cmp(&right.id));
+        if stage == Stage::Validate {
+            // A look-up that uses up the request's time must not keep the policies that need none from their verdict.
+            policies.sort_by_key(|policy| policy.rules.iter().any(|rule| rule.reads.contains(Reads::OUTSIDE)));
+        }
         let policies = PolicySet::new(policies, snapshot.exceptions().to_vec());
         let has =
             |phase| stage.runs(phase) && policies.entries().iter().any(|entry| entry.rule.action.phase() == phase);

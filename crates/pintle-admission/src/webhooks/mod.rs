@@ -89,6 +89,8 @@ pub(crate) struct Keeper<'a> {
     wanted: BTreeMap<String, Value>,
     /// The policies that spoil a configuration: those that are in it without their conditions have no message.
     spoilers: Vec<(Arc<Policy>, Option<String>)>,
+    /// The snapshot that was last searched for them. If none was to blame, it is the ConfigMap.
+    searched: Arc<PolicySet>,
     /// The policies that the API server enforces by itself.
     pub(crate) delegated: BTreeSet<Id>,
 }
@@ -108,6 +110,7 @@ impl<'a> Keeper<'a> {
             stored,
             wanted: BTreeMap::new(),
             spoilers: Vec::new(),
+            searched: Arc::default(),
             delegated: BTreeSet::new(),
         }
     }
@@ -128,8 +131,9 @@ impl<'a> Keeper<'a> {
         let mut covered = Ok(());
         if self.duty == Duty::Admission {
             covered = self.cover(&set, &config, &endpoint).await;
-            if covered.as_ref().is_err_and(|error| error.code() == Some(422)) {
+            if covered.as_ref().is_err_and(|error| error.code() == Some(422)) && !Arc::ptr_eq(&self.searched, &set) {
                 self.find_spoilers(&set).await?;
+                self.searched = set.clone();
                 covered = self.cover(&set, &config, &endpoint).await;
             }
         }
@@ -194,17 +198,30 @@ impl<'a> Keeper<'a> {
                 only_bundle.as_ref().map_or_else(|| updated(stored, &wanted, earlier), |it| trusting(stored, it));
             (updated != *stored).then_some(updated)
         };
-        // The copy in memory may not show our own last write yet.
-        let copy = self.stored.get(&stage).and_then(|stored| stored.get("", name)).filter(|_| *earlier == wanted);
-        if copy.is_none_or(|copy| update(&copy).is_some()) {
-            let written = match self.client.get(&api, "", name).await?.as_ref().map(update) {
-                None => Some(self.client.create(&api, &wanted).await?),
-                Some(Some(updated)) => Some(self.client.replace(&api, &updated).await?),
-                Some(None) => None,
-            };
-            written.inspect(|_| tracing::info!(name, "wrote a webhook configuration"));
+        // The copy in memory saves a call, but it may not show our own last write yet.
+        let settled = match self.stored.get(&stage).and_then(|stored| stored.get("", name)).as_ref().map(update) {
+            Some(Some(updated)) => match self.write(&api, &updated).await {
+                Err(error) if error.is_conflict() || error.is_not_found() => false,
+                written => written.map(|()| true)?,
+            },
+            Some(None) => *earlier == wanted,
+            None => false,
+        };
+        if !settled
+            && let Some(due) = self.client.get(&api, "", name).await?.as_ref().map_or(Some(wanted.clone()), update)
+        {
+            self.write(&api, &due).await?;
         }
         self.wanted.insert(name.into(), wanted.clone());
+        Ok(())
+    }
+
+    async fn write(&self, api: &ApiType, configuration: &Value) -> Result<(), Error> {
+        match configuration.resource_version() {
+            "" => self.client.create(api, configuration).await?,
+            _ => self.client.replace(api, configuration).await?,
+        };
+        tracing::info!(name = configuration.name(), "wrote a webhook configuration");
         Ok(())
     }
 }

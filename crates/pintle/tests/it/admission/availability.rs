@@ -21,7 +21,8 @@ fn under_load(sandbox: &Sandbox, upheaval: impl FnOnce() -> Result<()> + Send) -
         });
         let mut failures = Vec::new();
         while !upheaval.is_finished() {
-            let message = refusal(sandbox, CONFIG_MAPS, &config_map("banned"))?.expect("a violation was admitted");
+            let message = refusal(sandbox, CONFIG_MAPS, &config_map("banned"))?.unwrap_or_default();
+            assert!(!message.is_empty(), "a violation was admitted");
             failures.extend((!message.contains("not this one")).then_some(message));
             attempts.fetch_add(1, Ordering::Relaxed);
         }
@@ -31,7 +32,8 @@ fn under_load(sandbox: &Sandbox, upheaval: impl FnOnce() -> Result<()> + Send) -
 
 /// Takes the leader out of `replicas`, once one of them leads.
 fn take_leader(sandbox: &Sandbox, replicas: &mut Vec<Replica>) -> Result<Replica> {
-    let position = |lease: &pintle_value::Value| replicas.iter().position(|it| lease["spec"]["holderIdentity"] == it.name());
+    let position =
+        |lease: &pintle_value::Value| replicas.iter().position(|it| lease["spec"]["holderIdentity"] == it.name());
     let leader = position(&sandbox.wait_for(LEASE, |lease| position(lease).is_some())?).unwrap();
     Ok(replicas.remove(leader))
 }

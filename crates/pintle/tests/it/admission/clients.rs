@@ -17,15 +17,20 @@ type Stream = StreamOwned<ClientConnection, TcpStream>;
 
 /// Sends the head of a POST that announces `length` bytes, checking the certificate as the API server would.
 fn begin(sandbox: &Sandbox, replica: &Replica, length: usize) -> Result<Stream> {
-    let secret = sandbox.call("GET", "/api/v1/namespaces/kyverno/secrets/kyverno-svc.kyverno.svc.kyverno-tls-ca", None)?;
+    let secret =
+        sandbox.call("GET", "/api/v1/namespaces/kyverno/secrets/kyverno-svc.kyverno.svc.kyverno-tls-ca", None)?;
     let pem = base64::prelude::BASE64_STANDARD.decode(secret["data"]["tls.crt"].text()).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(&pem).unwrap()).unwrap();
     let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    let config =
+        builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
     let connection = ClientConnection::new(Arc::new(config), "kyverno-svc.kyverno.svc".try_into().unwrap()).unwrap();
     let mut stream = StreamOwned::new(connection, TcpStream::connect(replica.webhook_port().address())?);
-    write!(stream, "POST /validate/fail HTTP/1.1\r\nHost: pintle\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n")?;
+    write!(
+        stream,
+        "POST /validate/fail HTTP/1.1\r\nHost: pintle\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
+    )?;
     stream.flush()?;
     Ok(stream)
 }
@@ -51,7 +56,10 @@ pub(super) fn malformed_reviews_get_well_formed_errors(sandbox: &Sandbox, replic
         (finish(begin(sandbox, replica, (8 << 20) + 1)?), 413, "larger than the limit of 8 MiB"),
     ] {
         let review = json::parse(&body).unwrap();
-        assert_eq!((status, review.kind(), &review["response"]["allowed"]), (expected_status, "AdmissionReview", &false.into()));
+        assert_eq!(
+            (status, review.kind(), review["response"]["allowed"].as_bool()),
+            (expected_status, "AdmissionReview", Some(false))
+        );
         assert!(review["response"]["status"]["message"].text().contains(cause), "{body}");
     }
     assert!(allows(sandbox, replica, "fine")?);
@@ -60,7 +68,8 @@ pub(super) fn malformed_reviews_get_well_formed_errors(sandbox: &Sandbox, replic
 
 pub(super) fn stalled_clients_keep_nobody_out(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
     let no_body = begin(sandbox, replica, 8 << 20)?;
-    let silent: Vec<_> = (0..300).map(|_| TcpStream::connect(replica.webhook_port().address())).collect::<Result<_, _>>()?;
+    let silent: Vec<_> =
+        (0..300).map(|_| TcpStream::connect(replica.webhook_port().address())).collect::<Result<_, _>>()?;
     let (mut fresh, body) = (begin(sandbox, replica, review("banned").len())?, review("banned"));
     fresh.write_all(body.as_bytes())?;
     assert!(finish(fresh).1.contains("not this one"));
@@ -80,7 +89,9 @@ pub(super) fn overload_is_shed(sandbox: &Sandbox, replica: &Replica) -> Result<(
         Ok(metric(sandbox, replica, "kyverno_breaker_drops_total", &["admission requests"])? > 0.0)
     })?;
     drop(unfinished);
-    sandbox.wait("room for a review", || Ok(replica.request(sandbox, "/validate/fail", Some(&review("fine")))?.0 == 200))?;
+    sandbox.wait("room for a review", || {
+        Ok(replica.request(sandbox, "/validate/fail", Some(&review("fine")))?.0 == 200)
+    })?;
     assert!(!allows(sandbox, replica, "banned")?);
     Ok(())
 }

@@ -34,26 +34,42 @@ pub(super) fn broken_policies_fail_alone(sandbox: &Sandbox) -> Result<()> {
 pub(super) fn a_hanging_look_up_holds_up_only_its_own_request(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
     let mute = TcpListener::bind("127.0.0.1:0")?;
     let calling = |name| {
-        let context = json!([{ "name": "reply", "apiCall": { "service": { "url": format!("http://{}", mute.local_addr()?) } } }]);
+        let context =
+            json!([{ "name": "reply", "apiCall": { "service": { "url": format!("http://{}", mute.local_addr()?) } } }]);
         let deny = json!({ "conditions": { "all": [{ "key": "{{ reply }}", "operator": "Equals", "value": "no" }] } });
         std::io::Result::Ok(with_rule(with_rule(forbidding(name), &["context"], context), &["validate", "deny"], deny))
     };
     enforce(sandbox, &calling("slow")?)?;
     enforce(sandbox, &with_rule(calling("audited")?, &["validate", "failureAction"], "Audit".into()))?;
+    enforce(
+        sandbox,
+        &with_rule(
+            forbidding("unrelated"),
+            &["match", "any"],
+            forbidding("slow")["spec"]["rules"][0]["match"]["any"].clone(),
+        ),
+    )?;
     thread::scope(|scope| {
-        let hanging: Vec<_> = (0..16).map(|_| scope.spawn(|| answer(sandbox, replica, "/validate/fail?timeout=30s", "slow"))).collect();
+        let hanging: Vec<_> =
+            (0..16).map(|_| scope.spawn(|| answer(sandbox, replica, "/validate/fail?timeout=30s", "slow"))).collect();
         let calls: Vec<_> = mute.incoming().take(hanging.len()).collect();
         assert!(allows(sandbox, replica, "fine")? && !allows(sandbox, replica, "banned")?);
         sandbox.call("POST", CONFIG_MAPS, Some(&config_map("audited")))?;
         assert!(hanging.iter().all(|request| !request.is_finished()));
         drop(calls);
-        hanging.into_iter().try_for_each(|request| request.join().unwrap().map(|it| assert_eq!(it["allowed"], false.into())))
+        hanging
+            .into_iter()
+            .try_for_each(|request| request.join().unwrap().map(|it| assert_eq!(it["allowed"].as_bool(), Some(false))))
     })?;
     let late = answer(sandbox, replica, "/validate/fail?timeout=1s", "slow")?;
-    assert!(late["status"]["message"].text().contains("ran out of time"), "{late}");
+    let message = late["status"]["message"].text();
+    assert!(message.contains("ran out of time") && message.contains("unrelated:\n  forbid: not this one"), "{message}");
     drop(mute);
-    let about_audited = "/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind=ConfigMap,involvedObject.name=audited";
-    sandbox.wait_for(about_audited, |events| events["items"][0]["message"].text().starts_with("policy audited/forbid error"))?;
+    let about_audited =
+        "/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind=ConfigMap,involvedObject.name=audited";
+    sandbox.wait_for(about_audited, |events| {
+        events["items"][0]["message"].text().starts_with("policy audited/forbid error")
+    })?;
     Ok(())
 }
 
@@ -66,7 +82,8 @@ pub(super) fn an_aggregated_api_that_is_down_blocks_no_policy(sandbox: &Sandbox)
     sandbox.call("POST", services, Some(&json!({ "metadata": { "name": "v1.down.example.com" }, "spec": spec })))?;
     let service = format!("{services}/v1.down.example.com");
     sandbox.wait_for(&service, |service| service["status"]["conditions"][0]["status"] == "False")?;
-    let filters = json!([{ "resources": { "kinds": ["ConfigMap", "down.example.com/v1/Widget"], "names": ["beside"] } }]);
+    let filters =
+        json!([{ "resources": { "kinds": ["ConfigMap", "down.example.com/v1/Widget"], "names": ["beside"] } }]);
     enforce(sandbox, &with_rule(forbidding("beside"), &["match", "any"], filters))?;
     wait_for_refusal(sandbox, "beside", "not this one")?;
     sandbox.call("DELETE", &service, None).map(drop)
@@ -86,8 +103,11 @@ pub(super) fn enforcement_goes_on_while_the_api_server_is_away(sandbox: &mut San
 
 /// An API server that has restarted answers 410 to a watch from before the last change.
 pub(super) fn a_watch_that_is_too_old_is_listed_again(sandbox: &mut Sandbox, replica: &Replica) -> Result<()> {
-    let lists = |sandbox: &Sandbox| metric(sandbox, replica, "kyverno_client_queries_total", &["\"list\"", "\"ClusterPolicy\""]);
-    let signal = |sandbox: &Sandbox, name| sandbox.run("sh", &["-c", &format!("kill -{name} {}", replica.process_id())], "");
+    let lists = |sandbox: &Sandbox| {
+        metric(sandbox, replica, "kyverno_client_queries_total", &["\"list\"", "\"ClusterPolicy\""])
+    };
+    let signal =
+        |sandbox: &Sandbox, name| sandbox.run("sh", &["-c", &format!("kill -{name} {}", replica.process_id())], "");
     let lists_before = lists(sandbox)?;
     signal(sandbox, "STOP")?;
     sandbox.stop_api_server();

@@ -43,7 +43,8 @@ fn enforce(sandbox: &Sandbox, policy: &Value) -> Result<()> {
 
 /// Waits until a policy's Ready condition has a status, and gives its message.
 fn readiness(sandbox: &Sandbox, name: &str, status: &str) -> Result<String> {
-    let policy = sandbox.wait_for(&format!("{POLICIES}/{name}"), |it| it["status"]["conditions"][0]["status"] == status)?;
+    let policy =
+        sandbox.wait_for(&format!("{POLICIES}/{name}"), |it| it["status"]["conditions"][0]["status"] == status)?;
     Ok(policy["status"]["conditions"][0]["message"].text().into())
 }
 
@@ -61,7 +62,8 @@ fn refusal(sandbox: &Sandbox, collection: &str, object: &Value) -> Result<Option
 
 /// Waits until the API server refuses a ConfigMap with a message that holds `cause`.
 fn wait_for_refusal(sandbox: &Sandbox, name: &str, cause: &str) -> Result<()> {
-    let refused = || Ok(refusal(sandbox, CONFIG_MAPS, &config_map(name))?.is_some_and(|message| message.contains(cause)));
+    let refused =
+        || Ok(refusal(sandbox, CONFIG_MAPS, &config_map(name))?.is_some_and(|message| message.contains(cause)));
     sandbox.wait(&format!("{name} to be refused with {cause:?}"), refused)
 }
 
@@ -90,7 +92,8 @@ fn allows(sandbox: &Sandbox, replica: &Replica, name: &str) -> Result<bool> {
 /// The sum of a metric's series that have all these labels.
 fn metric(sandbox: &Sandbox, replica: &Replica, name: &str, labels: &[&str]) -> Result<f64> {
     let text = replica.metrics(sandbox)?;
-    let rows = text.lines().filter(|row| row.starts_with(&format!("{name}{{")) && labels.iter().all(|it| row.contains(it)));
+    let rows =
+        text.lines().filter(|row| row.starts_with(&format!("{name}{{")) && labels.iter().all(|it| row.contains(it)));
     Ok(rows.map(|row| row.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum())
 }
 
@@ -98,7 +101,8 @@ fn metric(sandbox: &Sandbox, replica: &Replica, name: &str, labels: &[&str]) -> 
 fn one_replica_keeps_its_webhooks_and_outlasts_faults() -> Result<()> {
     let mut sandbox = Sandbox::start()?;
     faults::store_broken_policies(&sandbox)?;
-    let flags = ["--roles=admission,cleanup", "--httpBlocklist=", "--protectManagedResources", "--tlsKeyAlgorithm=Ed25519"];
+    let flags =
+        ["--roles=admission,cleanup", "--httpBlocklist=", "--protectManagedResources", "--tlsKeyAlgorithm=Ed25519"];
     let replica = sandbox.replica(PINTLE, &flags)?;
     enforce(&sandbox, &forbidding("banned"))?;
     wait_for_refusal(&sandbox, "banned", "not this one")?;

@@ -1,6 +1,6 @@
 //! What a replica does while all is well.
 
-use pintle_sandbox::{Error, Replica, Result, Sandbox};
+use pintle_sandbox::{Replica, Result, Sandbox};
 use pintle_value::{Value, json};
 
 use super::{
@@ -11,13 +11,13 @@ use super::{
 const SETTINGS: &str = "/api/v1/namespaces/kyverno/configmaps/kyverno";
 
 pub(super) fn a_denial_is_told_counted_and_recorded(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
-    let failures = || metric(sandbox, replica, "kyverno_policy_results_total", &["\"banned\"", "dry_run=\"false\"", "\"fail\""]);
-    let Err(Error::Status { message, .. }) = sandbox.call("POST", CONFIG_MAPS, Some(&config_map("banned-1"))) else {
-        panic!("admitted");
-    };
+    let failures =
+        || metric(sandbox, replica, "kyverno_policy_results_total", &["\"banned\"", "dry_run=\"false\"", "\"fail\""]);
+    let message = sandbox.call("POST", CONFIG_MAPS, Some(&config_map("banned-1"))).unwrap_err().to_string();
     let expected = "admission webhook \"validate.kyverno.svc-fail\" denied the request: \n\n\
         resource ConfigMap/default/banned-1 was blocked due to the following policies \n\nbanned:\n  forbid: not this one\n";
-    assert_eq!((message.as_str(), failures()?), (expected, 1.0));
+    assert!(message.ends_with(expected), "{message}");
+    assert_eq!(failures()?, 1.0);
     let about_policy = "/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=banned";
     let events = sandbox.wait_for(about_policy, |events| !events["items"].items().is_empty())?;
     let messages: Vec<_> = events["items"].items().iter().map(|event| event["message"].text()).collect();
@@ -31,7 +31,10 @@ pub(super) fn bad_policies_are_refused_with_their_cause(sandbox: &Sandbox) -> Re
     let generating = with_rule(with_rule(forbidding("a"), &["validate"], Value::Null), &["generate"], output);
     for (policy, cause) in [
         (misspelt, "kinds[0]: the cluster does not serve the kind \"Deploymnet\" (did you mean Deployment?)"),
-        (generating, "-background-controller: \"true\" and the rule {apiGroups: [\"\"], resources: [secrets], verbs: [create, get]})"),
+        (
+            generating,
+            "-background-controller: \"true\" and the rule {apiGroups: [\"\"], resources: [secrets], verbs: [create, get]})",
+        ),
     ] {
         let message = refusal(sandbox, POLICIES, &policy)?.unwrap();
         assert!(message.ends_with(cause), "{message}");
@@ -42,7 +45,11 @@ pub(super) fn bad_policies_are_refused_with_their_cause(sandbox: &Sandbox) -> Re
 pub(super) fn webhooks_are_repaired_and_otherwise_left_alone(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
     let path = format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg");
     let wanted = sandbox.call("GET", &path, None)?["webhooks"].clone();
-    sandbox.call("PATCH", &path, Some(&json!({ "webhooks": [], "metadata": { "annotations": { "theirs": "kept" } } })))?;
+    sandbox.call(
+        "PATCH",
+        &path,
+        Some(&json!({ "webhooks": [], "metadata": { "annotations": { "theirs": "kept" } } })),
+    )?;
     let repaired = sandbox.wait_for(&path, |stored| stored["webhooks"] == wanted)?;
     assert_eq!(repaired.annotations()["theirs"], "kept");
     let writes = || metric(sandbox, replica, "kyverno_client_queries_total", &["\"update\"", "WebhookConfiguration\""]);
@@ -93,6 +100,9 @@ pub(super) fn a_context_entry_follows_the_cluster(sandbox: &Sandbox) -> Result<(
 pub(super) fn removing_the_webhooks_leaves_none(sandbox: &Sandbox) -> Result<()> {
     let kubeconfig = sandbox.kubeconfig_of("kyverno", "kyverno-admission-controller", "hook")?;
     sandbox.run(PINTLE, &["serve", "--removeWebhooks", &format!("--kubeconfig={}", kubeconfig.display())], "")?;
-    assert_eq!(sandbox.kubectl(&["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-o=name"])?, "");
+    assert_eq!(
+        sandbox.kubectl(&["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-o=name"])?,
+        ""
+    );
     Ok(())
 }
