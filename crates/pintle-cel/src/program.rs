@@ -73,11 +73,11 @@ pub(crate) enum Node {
     /// `x.hasValue()`, and `has(x.y)` as `x.?y.hasValue()`.
     HasValue(Box<Node>),
     /// `x.or(y)`.
-    Or(Box<[Node; 2]>),
+    Or(Box<(Node, Node)>),
     /// `x.orValue(y)`.
-    OrValue(Box<[Node; 2]>),
+    OrValue(Box<(Node, Node)>),
     /// `x.optFlatMap(v, y)`.
-    AndThen(Box<[Node; 2]>),
+    AndThen(Box<(Node, Node)>),
     /// `cel.bind(v, x, y)`.
     Bind(Box<[Node; 2]>),
     Not(Box<Node>),
@@ -114,7 +114,7 @@ pub(crate) struct Step {
 pub(crate) enum Key {
     Field(Box<str>),
     /// A field such as `x__dash__y`, and the name that it stands for.
-    Escaped(Box<[String; 2]>),
+    Escaped(Box<(String, String)>),
     Computed(Box<Node>),
 }
 

@@ -31,7 +31,7 @@ impl Compiler<'_> {
             other => return Err(error(expr, format!("type '{other}' does not support field selection"))),
         };
         let key =
-            unescaped.map_or_else(|| Key::Field(field.into()), |name| Key::Escaped([field.to_owned(), name].into()));
+            unescaped.map_or_else(|| Key::Field(field.into()), |name| Key::Escaped((field.to_owned(), name).into()));
         Ok(self.extend(operand, Step { key, optional }, ty))
     }
 

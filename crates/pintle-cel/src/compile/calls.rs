@@ -12,8 +12,10 @@ use crate::{Reads, Type};
 impl Compiler<'_> {
     pub(super) fn call(&mut self, expr: &Expr, target: Option<&Expr>, name: &str, args: &[Expr]) -> Checked {
         let name = name.trim_start_matches('.');
-        let qualified =
-            target.and_then(Expr::qualified_name).map(|prefix| format!("{}.{name}", prefix.trim_start_matches('.')));
+        let qualified = match target.map(|target| &target.kind) {
+            Some(Kind::Ident(prefix)) => Some([prefix.trim_start_matches('.'), name].join(".")),
+            _ => None,
+        };
         let (target, name) = match &qualified {
             Some(qualified) if qualified == "cel.bind" || self.overloads(qualified).next().is_some() => {
                 (None, qualified.as_str())

@@ -137,7 +137,7 @@ impl Compiler<'_> {
         let first = content(&target.ty).map(|ty| if name == "or" { Type::optional(ty) } else { ty });
         let ty = first.and_then(|ty| ty.join(&fallback.ty));
         let ty = ty.ok_or_else(|| no_overload(expr, name, true, [&target.ty, &fallback.ty]))?;
-        let parts = [target.node, fallback.node].into();
+        let parts = (target.node, fallback.node).into();
         Ok(Typed { node: if name == "or" { Node::Or(parts) } else { Node::OrValue(parts) }, ty })
     }
 
@@ -150,7 +150,7 @@ impl Compiler<'_> {
             (node, ty) = (Node::Present(node.into()), Type::optional(ty));
         }
         content(&ty).ok_or_else(|| mismatch(body, &Type::optional(ty.clone()), &ty))?;
-        Ok(Typed { node: Node::AndThen([target.node, node].into()), ty })
+        Ok(Typed { node: Node::AndThen((target.node, node).into()), ty })
     }
 
     fn comprehension(&mut self, expr: &Expr, range_expr: &Expr, written: &Written<'_>) -> Checked {

@@ -10,6 +10,8 @@ use crate::syntax::{Expr, Kind};
 use crate::val::{Constant, Opaque, TYPE_NAMES, Val};
 use crate::{CompileError, Libraries, Program, Type, limits};
 
+const REQUEST_RESOURCE: &str = "authorizer.requestResource";
+
 impl<'e> Compiler<'e> {
     pub(super) fn identifier(&mut self, expr: &Expr, name: &str) -> Checked {
         if let Some(depth) = self.local(name)
@@ -35,11 +37,20 @@ impl<'e> Compiler<'e> {
 
     /// What a selection means if it is really a name with dots in it, such as `net.IP`.
     pub(super) fn dotted(&mut self, expr: &Expr) -> Checked<Option<Typed>> {
-        match expr.qualified_name() {
-            Some(name) if name.split('.').next().and_then(|root| self.local(root)).is_none() => {
-                self.global(expr, &name)
-            }
-            _ => Ok(None),
+        let mut root = expr;
+        while let Kind::Select { operand, .. } = &root.kind {
+            root = operand;
+        }
+        let Kind::Ident(root) = &root.kind else { return Ok(None) };
+        // Nearly every selection is ruled out here, without building its name.
+        let declared = self.env.declarations.iter().map(|(name, _)| name.as_str());
+        let mut names = declared.chain(TYPE_NAMES).chain([REQUEST_RESOURCE]);
+        let plausible = !self.env.container.is_empty()
+            || names
+                .any(|name| name.strip_prefix(root.trim_start_matches('.')).is_some_and(|rest| rest.starts_with('.')));
+        match (plausible && self.local(root).is_none()).then(|| expr.qualified_name()).flatten() {
+            Some(name) => self.global(expr, &name),
+            None => Ok(None),
         }
     }
 
@@ -76,7 +87,7 @@ impl<'e> Compiler<'e> {
                 let constant = Constant::Own(Opaque::Check(Check::default()).into());
                 Some(Typed::constant(constant, Type::Opaque("authorization.Authorizer")))
             }
-            "authorizer.requestResource" if authorizer => self.declared(expr, "request")?.map(|request| {
+            REQUEST_RESOURCE if authorizer => self.declared(expr, "request")?.map(|request| {
                 let call = Invocation {
                     name: "authorizer",
                     candidates: vec![library::request_check],

@@ -47,12 +47,12 @@ impl<'a> Activation<'a> {
     fn find_other(&self, node: &'a Node, scope: &Scope<'_, 'a>) -> Outcome<'a, Found<'a>> {
         match node {
             Node::Present(value) => self.branch(value, scope).map(Found::Present),
-            Node::Or(parts) => match self.find(&parts[0], scope)? {
-                Found::Absent => self.find(&parts[1], scope),
+            Node::Or(parts) => match self.find(&parts.0, scope)? {
+                Found::Absent => self.find(&parts.1, scope),
                 found => Ok(found),
             },
-            Node::AndThen(parts) => match self.find(&parts[0], scope)?.optional()? {
-                Some(value) => self.find(&parts[1], &scope.with(Ok(value))),
+            Node::AndThen(parts) => match self.find(&parts.0, scope)?.optional()? {
+                Some(value) => self.find(&parts.1, &scope.with(Ok(value))),
                 None => Ok(Found::Absent),
             },
             _ => self.branch(node, scope).map(Found::of),
@@ -69,7 +69,7 @@ impl<'a> Activation<'a> {
 
     /// A value that is not optional is its own answer. Many published policies rely on that.
     #[inline]
-    pub(super) fn or_value(&self, [value, fallback]: &'a [Node; 2], scope: &Scope<'_, 'a>) -> Outcome<'a> {
+    pub(super) fn or_value(&self, (value, fallback): &'a (Node, Node), scope: &Scope<'_, 'a>) -> Outcome<'a> {
         match self.find(value, scope)? {
             Found::Plain(value) | Found::Present(value) => Ok(value),
             Found::Absent => self.value(fallback, scope),
@@ -117,7 +117,7 @@ impl<'a> Activation<'a> {
     ) -> Outcome<'a, Option<Val<'a>>> {
         let (key, other_spelling) = match key {
             Key::Field(name) => (Val::Str(name), None),
-            Key::Escaped(names) => (Val::Str(&names[0]), Some(Val::Str(&names[1]))),
+            Key::Escaped(names) => (Val::Str(&names.0), Some(Val::Str(&names.1))),
             Key::Computed(node) => (self.value(node, scope)?, None),
         };
         if let Some(list) = operand.as_list() {

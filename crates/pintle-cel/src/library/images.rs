@@ -25,7 +25,7 @@ library! {
     /// Whether the string spells an image reference.
     #[example = "isImage('nginx:1.27') && !isImage('not an image')"]
     "isImage(string) -> bool" {
-        [Str(text)] => Bool(Reference::parse_exact(text).is_ok()),
+        [Str(text)] => Bool(reference(text).is_ok()),
     }
 
     /// The registry. Docker Hub is `index.docker.io`.
@@ -108,6 +108,13 @@ library! {
     }
 }
 
+/// Here, unlike in Docker, a capital letter does not make the first segment a registry.
+fn reference(text: &str) -> Result<Reference, Error> {
+    let is_host = |registry: &str| registry == "localhost" || registry.contains(['.', ':']);
+    let parsed = Reference::parse(text, DEFAULT_REGISTRY).ok().filter(|parsed| is_host(&parsed.registry));
+    parsed.ok_or_else(|| Error::Invalid(format!("could not parse reference: {text}")))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Image<'a> {
     registry: &'a str,
@@ -118,8 +125,7 @@ pub(crate) struct Image<'a> {
 
 impl<'a> Image<'a> {
     fn parse(cx: &Activation<'a>, text: &str) -> Result<Self, Error> {
-        let Reference { registry, mut path, tag, digest } =
-            Reference::parse(text, DEFAULT_REGISTRY).map_err(Error::invalid)?;
+        let Reference { registry, mut path, tag, digest } = reference(text)?;
         let registry = if registry == DEFAULT_REGISTRY { DOCKER_HUB } else { cx.text(&registry)? };
         if registry == DOCKER_HUB && !path.contains('/') {
             path.insert_str(0, "library/");

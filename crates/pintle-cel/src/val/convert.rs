@@ -62,7 +62,7 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// The value as JSON has it. Parts of documents are shared, and the rest is charged for.
+    /// The value as JSON has it. Parts of documents are shared but charged in full, since the caller may write them out.
     pub(crate) fn to_value(self, cx: &Activation<'a>) -> Result<Value, Error> {
         self.to_value_within(cx, limits::VALUE_DEPTH)
     }
@@ -79,7 +79,19 @@ impl<'a> Val<'a> {
             Val::Items(items) => items.iter().map(convert).collect::<Result<_, _>>().map(Value::Array),
             Val::Pairs(pairs) => pairs.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
             Val::Optional(Some(value)) => convert(value),
-            _ => self.leaf_value(),
+            _ => self.weigh(cx, depth).and_then(|()| self.leaf_value()),
+        }
+    }
+
+    fn weigh(self, cx: &Activation<'a>, depth: usize) -> Result<(), Error> {
+        let part = |key: &str, value: &'a Value| {
+            cx.reserve(8 + key.len() + value.text().len())?;
+            Val::from(value).weigh(cx, depth.checked_sub(1).ok_or(Error::DepthLimit)?)
+        };
+        match self {
+            Val::Array(items) => items.iter().try_for_each(|item| part("", item)),
+            Val::Object(entries) => entries.iter().try_for_each(|(key, value)| part(key, value)),
+            _ => Ok(()),
         }
     }
 

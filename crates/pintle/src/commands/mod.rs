@@ -1,6 +1,7 @@
 //! The command line: one module for each subcommand. Each starts the runtime or the threads that it needs.
 
 mod apply;
+mod cel;
 mod completion;
 mod create;
 mod docs;
@@ -10,6 +11,7 @@ mod jp;
 mod lint;
 mod migrate;
 mod report;
+mod query;
 mod serve;
 mod test;
 mod version;
@@ -32,6 +34,7 @@ enum Command {
     Lint(lint::Args),
     Report(report::Args),
     Jp(jp::Args),
+    Cel(cel::Args),
     Create(create::Args),
     Fix(fix::Args),
     Migrate(migrate::Args),
@@ -49,6 +52,7 @@ impl Cli {
             Command::Report(args) => report::run(args),
             Command::Lint(args) => lint::run(args),
             Command::Jp(args) => jp::run(args),
+            Command::Cel(args) => cel::run(args),
             Command::Create(args) => create::run(args),
             Command::Fix(args) => fix::run(args),
             Command::Migrate(args) => migrate::run(args),
