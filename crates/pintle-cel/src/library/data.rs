@@ -11,7 +11,8 @@ use super::conversions::utf8;
 use crate::val::Val::{self, Bytes, Double, Int, Str};
 use crate::{Activation, Error, Libraries, limits};
 
-const BASE64: GeneralPurpose = GeneralPurpose::new(
+/// As lenient as Go's decoder, and takes text without padding too.
+pub(super) const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
     GeneralPurposeConfig::new()
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)

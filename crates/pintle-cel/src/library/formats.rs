@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
 use regex::Regex;
 
 use super::Url;
+use super::data::BASE64;
 use crate::val::Val::{self, Own, Str};
 use crate::val::{Opaque, Timestamp};
 use crate::{Activation, Libraries};
@@ -130,7 +131,10 @@ impl Format {
             Self::QualifiedName => qualified_name(text),
             Self::Uri => Url::parse(text).err().into_iter().collect(),
             Self::Uuid => unless(fits(&UUID, text), "does not match the UUID format"),
-            Self::Byte => unless(!text.is_empty() && BASE64_STANDARD.decode(text).is_ok(), "invalid base64"),
+            Self::Byte => unless(
+                !text.is_empty() && text.len().is_multiple_of(4) && BASE64.decode(text).is_ok(),
+                "invalid base64",
+            ),
             Self::Date => {
                 unless(text.len() == 10 && Timestamp::parse(&format!("{text}T00:00:00Z")).is_ok(), "invalid date")
             }

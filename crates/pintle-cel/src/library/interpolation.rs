@@ -15,8 +15,9 @@ library! {
     /// as in `%.2f`, `%x` and `%X` an integer or string in hexadecimal, `%o` octal and `%b` binary. `%%` is `%`.
     #[example = "'%s has %d replicas'.format(['web', 3]) == 'web has 3 replicas'"]
     #[example = r#"'%s'.format([['a', 'b']]) == '["a", "b"]'"#]
+    #[example = "'%.1f %.0f'.format([-123456.78, 999.9]) == '-123,456.8 1,000'"]
     "<string>.format(list(dyn)) -> string" {
-        [Str(template), arguments] => Formatter { cx, literals: true }.format(template, arguments)?,
+        [Str(template), arguments] => Formatter { cx, kubernetes: true }.format(template, arguments)?,
     }
 }
 
@@ -27,14 +28,14 @@ library! {
     /// Fills in one argument for each clause.
     #[example = "'%s'.format([['a', 'b']]) == '[a, b]'"]
     "<string>.format(list(dyn)) -> string" {
-        [Str(template), arguments] => Formatter { cx, literals: false }.format(template, arguments)?,
+        [Str(template), arguments] => Formatter { cx, kubernetes: false }.format(template, arguments)?,
     }
 }
 
 struct Formatter<'c, 'a> {
     cx: &'c Activation<'a>,
-    /// Whether the members of lists and maps are printed as literals.
-    literals: bool,
+    /// Whether the members of lists and maps are printed as literals, and `%f` groups thousands.
+    kubernetes: bool,
 }
 
 impl<'a> Formatter<'_, 'a> {
@@ -68,6 +69,7 @@ impl<'a> Formatter<'_, 'a> {
             ('s', ..) => self.text(value, limits::VALUE_DEPTH)?,
             ('d' | 'f' | 'e', Double(number), ..) if !number.is_finite() => unbounded(number).to_owned(),
             ('d', _, Some(_), _) => value.to_string(),
+            ('f', .., Some(number)) if self.kubernetes => grouped(&format!("{number:.precision$}")),
             ('f', .., Some(number)) => format!("{number:.precision$}"),
             ('e', .., Some(number)) => scientific(number, precision),
             ('b', Bool(value), ..) => u8::from(value).to_string(),
@@ -87,7 +89,7 @@ impl<'a> Formatter<'_, 'a> {
             let items = list.iter().map(|item| self.member(item, depth)).collect::<Result<Vec<_>, _>>()?;
             format!("[{}]", items.join(", "))
         } else if let Some(map) = value.as_map() {
-            let colon = if self.literals { ":" } else { ": " };
+            let colon = if self.kubernetes { ":" } else { ": " };
             let entries = map.iter().map(|(key, value)| Ok([self.member(key, depth)?, self.member(value, depth)?]));
             let mut entries = entries.collect::<Result<Vec<_>, Error>>()?;
             entries.sort();
@@ -100,8 +102,8 @@ impl<'a> Formatter<'_, 'a> {
 
     fn scalar(&self, value: Val<'a>) -> Result<String, Error> {
         Ok(match value {
-            Double(number) if !self.literals && !number.is_finite() => unbounded(number).to_owned(),
-            Double(number) if !self.literals => number.to_string(),
+            Double(number) if !self.kubernetes && !number.is_finite() => unbounded(number).to_owned(),
+            Double(number) if !self.kubernetes => number.to_string(),
             Bytes(bytes) => utf8(bytes)?.to_owned(),
             Val::Optional(_) | Val::Own(_) => return Err(refusal('s', value)),
             _ => value.to_string(),
@@ -111,7 +113,7 @@ impl<'a> Formatter<'_, 'a> {
     fn member(&self, value: Val<'a>, depth: usize) -> Result<String, Error> {
         let text = self.text(value, depth)?;
         Ok(match value {
-            _ if !self.literals => text,
+            _ if !self.kubernetes => text,
             Str(_) => quote(&text),
             Bytes(_) => format!("b{}", quote(&text)),
             Time(_) => format!("timestamp(\"{text}\")"),
@@ -149,6 +151,16 @@ fn unbounded(number: f64) -> &'static str {
         f64::NEG_INFINITY => "-Infinity",
         _ => "NaN",
     }
+}
+
+/// Puts a comma between the thousands of a number that is written out.
+fn grouped(number: &str) -> String {
+    let (mut text, sign) = (number.to_owned(), usize::from(number.starts_with('-')));
+    let point = number.find('.').unwrap_or(number.len());
+    for position in (sign + 1..=point).rev().step_by(3).skip(1) {
+        text.insert(position, ',');
+    }
+    text
 }
 
 fn scientific(number: f64, precision: usize) -> String {
