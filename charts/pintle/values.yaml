@@ -305,6 +305,8 @@ backgroundController:
       # prometheus, or grpc to push to the collector.
       config: prometheus
       port: 8000
+      # Serve metrics over TLS, with a certificate that Pintle issues to itself.
+      secure: false
       collector: ""
       creds: ""
     tracing:

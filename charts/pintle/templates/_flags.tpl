@@ -41,6 +41,10 @@ otelConfig: {{ toJson .config }}
 metricsPort: {{ toJson .port }}
 otelCollector: {{ toJson .collector }}
 transportCreds: {{ toJson .creds }}
+{{- if .secure }}
+metricsCASecretName: {{ include "pintle.serviceHost" $ | trimSuffix ".svc" }}.metering.kyverno-tls-ca
+metricsTLSSecretName: {{ include "pintle.serviceHost" $ | trimSuffix ".svc" }}.metering.kyverno-tls-pair
+{{- end }}
 {{- end }}
 {{- with $settings.tracing }}{{ if .enabled }}
 enableTracing: true

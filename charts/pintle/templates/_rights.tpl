@@ -114,18 +114,25 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, update, patch, delete]
-{{- if eq $role "cleanup" }}
+{{- if ne $role "cleanup" }}
+{{- /* Registry credentials, and keys. */}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+{{- end }}
+{{- $purposes := ternary (list "svc") list (has $role (list "admission" "cleanup")) }}
+{{- if (get $root.Values (printf "%sController" $role)).metering.secure }}{{ $purposes = append $purposes "metering" }}{{ end }}
+{{- if or $purposes (eq $role "background") }}
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create]
+{{- end }}
+{{- range $purposes }}
+{{- $stem := printf "%s.%s.kyverno-tls" (include "pintle.serviceHost" $ | trimSuffix ".svc") . }}
 - apiGroups: [""]
   resources: [secrets]
-  resourceNames: [{{ include "pintle.serviceHost" . }}.kyverno-tls-ca, {{ include "pintle.serviceHost" . }}.kyverno-tls-pair]
+  resourceNames: [{{ $stem }}-ca, {{ $stem }}-pair]
   verbs: [get, list, watch, update, delete]
-{{- else }}
-- apiGroups: [""]
-  resources: [secrets]
-  verbs: [get, list, watch{{ if ne $role "reports" }}, create{{ end }}{{ if eq $role "admission" }}, update, patch, delete{{ end }}]
 {{- end }}
 {{- if eq $role "background" }}
 - apiGroups: [""]

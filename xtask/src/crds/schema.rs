@@ -10,7 +10,7 @@ type Schema = Map<String, Value>;
 pub(super) fn of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.into_generator().subschema_for::<T>().to_value();
-    visit(&mut schema, &forbid_null);
+    visit(&mut schema, &make_structural);
     schema
 }
 
@@ -58,7 +58,7 @@ pub(super) fn without_old_spellings(mut schema: Value) -> Value {
     schema
 }
 
-fn forbid_null(schema: &mut Schema) {
+fn make_structural(schema: &mut Schema) {
     // An Option of a schema that has its own alternatives comes as `anyOf: [T, null]`.
     if let Some(Value::Array(alternatives)) = schema.shift_remove("anyOf")
         && let Some(Value::Object(present)) = alternatives.into_iter().next()
@@ -66,6 +66,10 @@ fn forbid_null(schema: &mut Schema) {
         for (keyword, value) in present {
             schema.entry(keyword).or_insert(value);
         }
+    }
+    // A count that is always written needs no default.
+    if schema.get("default").is_some_and(|default| default == 0) {
+        schema.shift_remove("default");
     }
     if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
         schema.insert("type".into(), kind);

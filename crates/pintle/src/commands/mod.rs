@@ -12,6 +12,8 @@ mod lint;
 mod migrate;
 mod query;
 mod report;
+#[cfg(all(unix, feature = "sandbox"))]
+mod sandbox;
 mod serve;
 mod test;
 mod version;
@@ -40,6 +42,8 @@ enum Command {
     Migrate(migrate::Args),
     Docs(docs::Args),
     Completion(completion::Args),
+    #[cfg(all(unix, feature = "sandbox"))]
+    Sandbox(sandbox::Args),
     Serve(serve::Args),
     Version(version::Args),
 }
@@ -58,6 +62,8 @@ impl Cli {
             Command::Migrate(args) => migrate::run(args),
             Command::Docs(args) => docs::run(args),
             Command::Completion(args) => completion::run(args),
+            #[cfg(all(unix, feature = "sandbox"))]
+            Command::Sandbox(args) => sandbox::run(args),
             Command::Serve(args) => serve::run(args),
             Command::Version(args) => version::run(args),
         }
