@@ -1,8 +1,11 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod archive;
 mod command;
 mod crds;
+mod dist;
 mod generate;
+mod image;
 mod schema;
 mod values;
 
@@ -18,6 +21,10 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Builds the container image, without Docker
+    Image(image::Args),
+    /// Builds the archive of the command line
+    Archive(archive::Args),
     /// Writes the table of merge keys
     Schema {
         /// What `kubectl get --raw /openapi/v2` prints for a cluster with the beta APIs on and no CRDs
@@ -29,6 +36,8 @@ fn main() -> anyhow::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     match Task::parse() {
         Task::Generate { check } => generate::run(&root, check),
+        Task::Image(args) => image::run(&root, args),
+        Task::Archive(args) => archive::run(&root, args),
         Task::Schema { document } => schema::write(&root, &document),
     }
 }

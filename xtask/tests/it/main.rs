@@ -4,6 +4,7 @@
 
 mod crds;
 mod install;
+mod release;
 mod render;
 
 use std::path::{Path, PathBuf};

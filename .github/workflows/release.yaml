@@ -1,0 +1,95 @@
+# On a tag such as v0.1.0: the image and the chart go to the repository's registry, and the rest to its release.
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  RUSTUP_TOOLCHAIN: "1.95"
+
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile default
+      - name: The tag is the version
+        run: |
+          grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
+          grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" charts/pintle/Chart.yaml
+      - run: .ci/run
+
+  build:
+    strategy:
+      matrix:
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo xtask archive --out dist
+      - if: runner.os == 'Linux'
+        run: cargo xtask image --out "dist/image-$RUNNER_ARCH"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.os }}
+          path: dist
+
+  # xtask does not run on Windows, so this binary is packed when it is published.
+  build-windows:
+    runs-on: windows-2025
+    env:
+      AWS_LC_SYS_PREBUILT_NASM: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo build --release --locked
+      - uses: actions/upload-artifact@v4
+        with:
+          name: windows
+          path: target/release/pintle.exe
+
+  publish:
+    needs: [check, build, build-windows]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - uses: imjasonh/setup-crane@v0.4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo xtask archive --binary dist/pintle.exe --target x86_64-pc-windows-msvc --out dist
+      - name: Push the image and the chart
+        run: |
+          registry="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}"
+          image="$registry/pintle:${GITHUB_REF_NAME#v}"
+          crane auth login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          crane push dist/image-X64 "$image-amd64"
+          crane push dist/image-ARM64 "$image-arm64"
+          crane index append --manifest "$image-amd64" --manifest "$image-arm64" --tag "$image"
+          sed -i "s|^    registry: \"\"$|    registry: $registry|" charts/pintle/values.yaml
+          cargo xtask generate
+          helm package charts/pintle --destination dist
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm push dist/pintle-*.tgz "oci://$registry/charts"
+      - name: Make the release
+        working-directory: dist
+        run: |
+          cp ../install.yaml .
+          sha256sum ./*.tar.gz ./*.tgz install.yaml >checksums.txt
+          gh release create "$GITHUB_REF_NAME" --generate-notes ./*.tar.gz ./*.tgz install.yaml checksums.txt
