@@ -17,11 +17,9 @@ pintle:
     # Before an upgrade, check that every stored policy compiles and that no CRD would be deleted.
     enabled: true
   shadow:
-    # Run beside Kyverno: admit everything, change nothing, and record where the verdicts differ.
+    # Run beside Kyverno: admit everything, change nothing, and record where the verdicts differ. Everything is then
+    # named `pintle-shadow`, whatever the overrides say, so that Kyverno's own values can be given.
     enabled: false
-    # Where Kyverno is installed, and the name of its ConfigMap.
-    kyvernoNamespace: kyverno
-    kyvernoConfigMap: kyverno
 
 global:
   image:

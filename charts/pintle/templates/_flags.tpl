@@ -56,10 +56,9 @@ tracingCreds: {{ toJson .creds }}
 imagePullSecrets: {{ uniq . | sortAlpha | toJson }}
 {{- end }}
 openreportsEnabled: {{ toJson $root.Values.openreports.enabled }}
-{{- with $root.Values.pintle.shadow }}{{ if .enabled }}
+{{- if $root.Values.pintle.shadow.enabled }}
 shadow: true
-shadowConfig: {{ .kyvernoNamespace }}/{{ .kyvernoConfigMap }}
-{{- end }}{{ end }}
+{{- end }}
 {{- end }}
 
 {{/* Takes the merged `features`. */}}

@@ -4,28 +4,39 @@ Templates named pintle.* that concern one controller take (list $ ROLE), where R
 or reports. Those named kyverno.* take $, and may be called from users' values.
 */}}
 
+{{/* A name that the user chose, unless we run beside the Kyverno that it was chosen for. Takes (list $ NAME). */}}
+{{- define "pintle.override" -}}
+{{ if not (first .).Values.pintle.shadow.enabled }}{{ last . | default "" }}{{ end }}
+{{- end }}
+
 {{- define "kyverno.name" -}}
-{{ .Values.nameOverride | default (ternary "pintle-shadow" "kyverno" .Values.pintle.shadow.enabled) | trunc 63 | trimSuffix "-" }}
+{{ include "pintle.override" (list . .Values.nameOverride) | default (ternary "pintle-shadow" "kyverno" .Values.pintle.shadow.enabled) | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "kyverno.fullname" -}}
 {{- $name := include "kyverno.name" . -}}
 {{- $derived := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
-{{ .Values.fullnameOverride | default $derived | trunc 63 | trimSuffix "-" }}
+{{ ternary $name (.Values.fullnameOverride | default $derived) .Values.pintle.shadow.enabled | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "kyverno.namespace" -}}
-{{ .Values.namespaceOverride | default .Release.Namespace }}
+{{ include "pintle.override" (list . .Values.namespaceOverride) | default .Release.Namespace }}
 {{- end }}
 
 {{- define "kyverno.config.configMapName" -}}
-{{- if not .Values.config.create }}{{ $_ := required "config.name is needed when config.create is false" .Values.config.name }}{{ end -}}
-{{ .Values.config.name | default (include "kyverno.fullname" .) }}
+{{- if .Values.config.create -}}
+{{ include "pintle.override" (list . .Values.config.name) | default (include "kyverno.fullname" .) }}
+{{- else -}}
+{{ required "config.name is needed when config.create is false" .Values.config.name }}
+{{- end -}}
 {{- end }}
 
 {{- define "kyverno.config.metricsConfigMapName" -}}
-{{- if not .Values.metricsConfig.create }}{{ $_ := required "metricsConfig.name is needed when metricsConfig.create is false" .Values.metricsConfig.name }}{{ end -}}
-{{ .Values.metricsConfig.name | default (printf "%s-metrics" (include "kyverno.fullname" .)) }}
+{{- if .Values.metricsConfig.create -}}
+{{ include "pintle.override" (list . .Values.metricsConfig.name) | default (printf "%s-metrics" (include "kyverno.fullname" .)) }}
+{{- else -}}
+{{ required "metricsConfig.name is needed when metricsConfig.create is false" .Values.metricsConfig.name }}
+{{- end -}}
 {{- end }}
 
 {{- define "pintle.controllerName" -}}
@@ -39,8 +50,11 @@ or reports. Those named kyverno.* take $, and may be called from users' values.
 {{- define "pintle.accountName" -}}
 {{- $key := printf "%sController" (last .) -}}
 {{- $rbac := (get (first .).Values $key).rbac -}}
-{{- if not $rbac.create }}{{ $_ := required (printf "%s.rbac.serviceAccount.name is needed when rbac.create is false" $key) $rbac.serviceAccount.name }}{{ end -}}
-{{ $rbac.serviceAccount.name | default (include "pintle.controllerName" .) }}
+{{- if $rbac.create -}}
+{{ include "pintle.override" (list (first .) $rbac.serviceAccount.name) | default (include "pintle.controllerName" .) }}
+{{- else -}}
+{{ required (printf "%s.rbac.serviceAccount.name is needed when rbac.create is false" $key) $rbac.serviceAccount.name }}
+{{- end -}}
 {{- end }}
 
 {{- define "pintle.serviceName" -}}

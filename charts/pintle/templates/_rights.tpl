@@ -27,6 +27,18 @@
   resources: [roles, clusterroles, rolebindings, clusterrolebindings]
   verbs: [get, list, watch]
 {{- end }}
+{{- if (first .).Values.pintle.shadow.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  verbs: [get, list, watch, create]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  resourceNames: [a-pintle-shadow-validate, a-pintle-shadow-mutate]
+  verbs: [update]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- else }}
 {{- if has $role (list "admission" "cleanup") }}
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
@@ -35,7 +47,6 @@
   resources: [validatingwebhookconfigurations{{ if eq $role "admission" }}, mutatingwebhookconfigurations{{ end }}]
   verbs: [get, list, watch, create, update, patch, delete]
 {{- end }}
-{{- if not (first .).Values.pintle.shadow.enabled }}
 - apiGroups: ["", events.k8s.io]
   resources: [events]
   verbs: [create, update, patch]

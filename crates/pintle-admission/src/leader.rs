@@ -56,7 +56,7 @@ impl Registrar {
         let (sender, registered) = watch::channel(Registered::default());
         let (delegate, delegated) = watch::channel(BTreeSet::new());
         let admission = async {
-            if self.duty == Duty::Admission {
+            if self.duty == Duty::Admission && !self.options.shadow {
                 tokio::join!(
                     status::keep_policies(&self.cluster, &self.options, registered),
                     status::keep_context_entries(&self.cluster),

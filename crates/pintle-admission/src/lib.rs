@@ -17,6 +17,7 @@ mod resources;
 mod rights;
 mod route;
 mod server;
+mod shadow;
 mod status;
 mod webhooks;
 
@@ -24,7 +25,8 @@ pub use certificates::{Certificates, KeyAlgorithm};
 pub use checks::CheckTtl;
 pub use endpoints::{Webhooks, serve_metrics};
 pub use leader::{Duty, Registrar};
-pub use leftovers::remove_webhooks;
+pub use leftovers::{remove_webhooks, stored_webhooks};
 pub use options::{Accounts, Issuing, Options, Service};
 pub use resources::{Record, Report};
 pub use server::Shutdown;
+pub use webhooks::Owner;

@@ -21,6 +21,8 @@ pub struct Options {
     pub protect_managed_resources: bool,
     pub generate_validating_admission_policy: bool,
     pub generate_mutating_admission_policy: bool,
+    /// Whether to admit everything, and compare verdicts with those of a Kyverno that runs beside us.
+    pub shadow: bool,
     pub dump_payload: bool,
     pub dump_patches: bool,
     /// How to issue certificates; `None` if they are always supplied.
@@ -73,6 +75,7 @@ impl Options {
             protect_managed_resources: false,
             generate_validating_admission_policy: false,
             generate_mutating_admission_policy: false,
+            shadow: false,
             dump_payload: false,
             dump_patches: false,
             issuing: None,

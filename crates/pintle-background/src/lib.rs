@@ -12,6 +12,7 @@ mod backoff;
 mod chain;
 mod cleanup;
 mod copies;
+mod drain;
 mod evaluate;
 mod feed;
 mod follow;
@@ -30,6 +31,7 @@ mod worker;
 use std::time::Duration;
 
 pub use cleanup::{run_cleanup, ttl};
+pub use drain::drained;
 pub use id::Id;
 pub use leader::{Handover, run_background};
 pub use live::{Live, Report};

@@ -14,6 +14,14 @@ pub fn secrets() -> ApiType {
     ApiType::new("v1", "Secret", "secrets", true)
 }
 
+pub fn pods() -> ApiType {
+    ApiType::new("v1", "Pod", "pods", true)
+}
+
+pub fn deployments() -> ApiType {
+    ApiType::new("apps/v1", "Deployment", "deployments", true)
+}
+
 pub fn leases() -> ApiType {
     ApiType::new("coordination.k8s.io/v1", "Lease", "leases", true)
 }

@@ -1,9 +1,10 @@
 //! One `pintle serve`.
 
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 
 use crate::process::Process;
-use crate::service::Endpoints;
+use crate::service::Service;
 use crate::{Port, Result, Sandbox};
 
 /// Dropping it is a SIGKILL. If that happens in a panic, the end of its log is printed.
@@ -12,13 +13,14 @@ pub struct Replica {
     process: Process,
     webhooks: Port,
     metrics: Port,
-    endpoints: Endpoints,
+    pub(crate) service: Arc<Service>,
 }
 
 impl Replica {
     pub(crate) fn start(
         sandbox: &Sandbox,
         name: String,
+        service: Arc<Service>,
         mut command: Command,
         change: impl FnOnce(&mut Command),
     ) -> Result<Self> {
@@ -27,12 +29,12 @@ impl Replica {
         command.arg(format!("--metricsPort={}", metrics.number()));
         change(&mut command);
         let process = sandbox.group.spawn(&name, &mut command)?;
-        let replica = Self { name, process, webhooks, metrics, endpoints: sandbox.service.endpoints.clone() };
+        let replica = Self { name, process, webhooks, metrics, service };
         sandbox.wait(&format!("{} to be ready", replica.name), || {
             replica.ensure_running()?;
             Ok(matches!(replica.request(sandbox, "/health/readiness", None), Ok((200, _))))
         })?;
-        replica.endpoints.add(replica.webhooks.address());
+        replica.service.endpoints.add(replica.webhooks.address());
         Ok(replica)
     }
 
@@ -76,7 +78,7 @@ impl Replica {
 
     /// Takes it out of the Service, sends SIGTERM, and waits for it to exit.
     pub fn stop(self, sandbox: &Sandbox) -> Result<ExitStatus> {
-        self.endpoints.remove(self.webhooks.address());
+        self.service.endpoints.remove(self.webhooks.address());
         self.process.terminate()?;
         sandbox.poll(&format!("{} to exit", self.name), || self.process.exit_status())
     }
@@ -87,7 +89,7 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
-        self.endpoints.remove(self.webhooks.address());
+        self.service.endpoints.remove(self.webhooks.address());
         if std::thread::panicking() {
             eprintln!("The log of {} ends:\n{}", self.name, self.process.log_tail());
         }

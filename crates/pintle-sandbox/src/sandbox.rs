@@ -1,9 +1,11 @@
 //! A control plane that holds the chart's objects.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pintle_value::Value;
 
@@ -13,9 +15,10 @@ use crate::{ControlPlane, Replica, Result};
 
 const MANIFEST: &str = include_str!("../../../install.yaml");
 
-/// Stands in for the kubelet and kube-proxy of one Deployment. It has all of a [`ControlPlane`]'s methods.
+/// Stands in for the kubelet and kube-proxy of our Deployments. It has all of a [`ControlPlane`]'s methods.
 pub struct Sandbox {
-    pub(crate) service: Service,
+    /// By the name of the Deployment that each leads to.
+    services: Mutex<BTreeMap<String, Arc<Service>>>,
     replicas: AtomicUsize,
     plane: ControlPlane,
 }
@@ -28,12 +31,19 @@ impl Sandbox {
 
     pub fn install(plane: ControlPlane) -> Result<Self> {
         plane.run(&plane.kubectl, &["create", "--validate=false", "--filename=-"], MANIFEST)?;
-        Self::adopt(plane)
+        Ok(Self::adopt(plane))
     }
 
     /// For a control plane on which the caller installs the chart, as the release `kyverno` in that namespace.
-    pub fn adopt(plane: ControlPlane) -> Result<Self> {
-        Ok(Self { service: Service::start()?, replicas: AtomicUsize::new(0), plane })
+    pub fn adopt(plane: ControlPlane) -> Self {
+        Self { services: Mutex::default(), replicas: AtomicUsize::new(0), plane }
+    }
+
+    fn service(&self, deployment: &str) -> Result<Arc<Service>> {
+        Ok(match self.services.lock().unwrap_or_else(PoisonError::into_inner).entry(deployment.to_owned()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Service::start()?.into()).clone(),
+        })
     }
 
     /// Starts `binary` as one more Pod of the Deployment, with more flags, and waits until its webhooks are registered.
@@ -45,7 +55,7 @@ impl Sandbox {
     pub fn replica_with(&self, binary: impl AsRef<Path>, change: impl FnOnce(&mut Command)) -> Result<Replica> {
         let replica = self.replica_of("kyverno", "kyverno-admission-controller", binary.as_ref(), change)?;
         let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
-        let ours = format!("https://{}/", self.service.port.address());
+        let ours = format!("https://{}/", replica.service.port.address());
         self.wait("Pintle's webhooks", || {
             replica.ensure_running()?;
             let configuration = self.get(&format!("{webhooks}/kyverno-policy-validating-webhook-cfg"))?;
@@ -66,6 +76,7 @@ impl Sandbox {
         let served = |crds: &Value| items(crds, &["items"]).iter().all(is_in_effect);
         self.wait_for("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", served)?;
         self.wait_for_roles()?;
+        let service = self.service(deployment)?;
         let name = format!("pintle-{}", self.replicas.fetch_add(1, Ordering::Relaxed));
         let deployment =
             self.call("GET", &format!("/apis/apps/v1/namespaces/{namespace}/deployments/{deployment}"), None)?;
@@ -79,9 +90,9 @@ impl Sandbox {
         command.env("TUF_ROOT", self.folder().join("sigstore"));
         let kubeconfig = self.kubeconfig_of(namespace, text(pod, &["serviceAccountName"]), &name)?;
         command.arg(format!("--kubeconfig={}", kubeconfig.display()));
-        command.arg(format!("--serverIP={}", self.service.port.address()));
+        command.arg(format!("--serverIP={}", service.port.address()));
         command.args(["--bindAddress=127.0.0.1", "--shutdownDelay=0s"]);
-        Replica::start(self, name, command, change)
+        Replica::start(self, name, service, command, change)
     }
 }
 

@@ -25,6 +25,7 @@ use crate::checks::{CheckTtl, Checker};
 use crate::resources::Resources;
 use crate::route::Check;
 use crate::server::{self, Budget, Handler, ReadError, Reply};
+use crate::shadow::Shadow;
 use crate::{Certificates, Options, Record, Report, Shutdown};
 
 /// The longest that the API server can be made to wait.
@@ -76,8 +77,10 @@ impl Webhooks {
     pub fn serve(self, listener: TcpListener) -> Result<impl Future<Output = ()>, rustls::Error> {
         let Self { cluster, options, certificates, record, report, check_ttl, tracer, shutdown } = self;
         let resolver = Arc::new(Resolver(certificates));
+        let resources = Arc::new(Resources::new(cluster.clone(), options.clone(), record, report));
         let endpoints = Endpoints {
-            resources: Resources::new(cluster.clone(), options.clone(), record, report).into(),
+            shadow: options.shadow.then(|| Shadow::start(cluster.clone(), resources.clone())),
+            resources,
             resolver: resolver.clone(),
             shutdown: shutdown.clone(),
             budget: Budget::default(),
@@ -95,6 +98,7 @@ struct Endpoints {
     options: Arc<Options>,
     resolver: Arc<Resolver>,
     resources: Arc<Resources>,
+    shadow: Option<Arc<Shadow>>,
     check_ttl: CheckTtl,
     tracer: Option<Tracer>,
     shutdown: Shutdown,
@@ -132,6 +136,10 @@ impl Endpoints {
         let (request, started) = (Request::from_review(review)?, Instant::now());
         if !self.cluster.is_ready() {
             timeout_at(rules_end, self.cluster.ready()).await.map_err(|_| Fault::Unready)?;
+        }
+        if let Some(shadow) = &self.shadow {
+            shadow.observe(head.uri.path(), &request);
+            return Ok(reply(StatusCode::OK, "application/json", Answer::default().encode(request.uid())?));
         }
         let (path, selection) = (head.uri.path(), &mut None);
         let deciding = async {

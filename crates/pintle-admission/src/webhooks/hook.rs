@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use pintle_api::meta::{LabelSelector, StrMap};
+use pintle_cluster::Query;
 use pintle_policy::FailurePolicy;
 use pintle_value::{Str, Value, json};
 use serde::Serialize;
@@ -12,6 +13,27 @@ use crate::Options;
 use crate::route::Stage;
 
 pub(crate) const MANAGED_BY: &str = "webhook.kyverno.io/managed-by";
+
+/// Whose webhook configurations they are.
+#[derive(Clone, Copy, Debug)]
+pub enum Owner {
+    /// Pintle, or the Kyverno that it replaces.
+    Engine,
+    Shadow,
+}
+
+impl Owner {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Engine => "kyverno",
+            Self::Shadow => "pintle-shadow",
+        }
+    }
+
+    pub(crate) fn query(self) -> Query {
+        Query::labelled(format!("{MANAGED_BY}={}", self.label()))
+    }
+}
 
 /// Kubernetes' `RuleWithOperations`, with every list sorted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -103,7 +125,7 @@ impl Endpoint<'_> {
             "kind": stage.configuration_kind(),
             "metadata": { "name": name, "labels": self.labels, "annotations": self.annotations },
         });
-        configuration.set(&["metadata", "labels", MANAGED_BY], "kyverno");
+        configuration.set(&["metadata", "labels", MANAGED_BY], Owner::Engine.label());
         configuration.set(&["webhooks"], Value::array(hooks.iter().map(|hook| self.webhook(stage, hook))));
         configuration
     }
@@ -112,10 +134,8 @@ impl Endpoint<'_> {
         base64::prelude::BASE64_STANDARD.encode(self.authority).into()
     }
 
-    fn webhook(&self, stage: Stage, Hook { name, path, rules, terms }: &Hook) -> Value {
-        let mut rules: Vec<_> = rules.iter().collect();
-        rules.sort_by(|left, right| left.order().cmp(&right.order()));
-        rules.dedup();
+    /// The `clientConfig` of the webhook at a path.
+    pub(super) fn client(&self, path: &str) -> Value {
         let Options { namespace, service_port, address, .. } = self.options;
         let mut client = match address {
             Some(address) => json!({ "url": format!("https://{address}{path}") }),
@@ -124,10 +144,17 @@ impl Endpoint<'_> {
             }),
         };
         client.set(&["caBundle"], self.bundle());
+        client
+    }
+
+    fn webhook(&self, stage: Stage, Hook { name, path, rules, terms }: &Hook) -> Value {
+        let mut rules: Vec<_> = rules.iter().collect();
+        rules.sort_by(|left, right| left.order().cmp(&right.order()));
+        rules.dedup();
         let mut webhook = json!({
             "name": name,
             "admissionReviewVersions": ["v1"],
-            "clientConfig": client,
+            "clientConfig": self.client(path),
             "rules": rules,
             "failurePolicy": if terms.failure_policy == FailurePolicy::Fail { "Fail" } else { "Ignore" },
             "matchPolicy": if terms.exact { "Exact" } else { "Equivalent" },

@@ -12,8 +12,9 @@ use std::sync::Arc;
 
 use hook::Endpoint;
 pub(crate) use hook::MANAGED_BY;
+pub use hook::Owner;
 use pintle_api::meta::StrMap;
-use pintle_cluster::{Client, Cluster, Config, Error, Mirror, Query};
+use pintle_cluster::{Client, Cluster, Config, Error, Mirror};
 use pintle_engine::world::ApiPath;
 use pintle_policy::matcher::ApiType;
 use pintle_policy::{Family, Id, Policy, PolicySet};
@@ -23,7 +24,7 @@ pub(crate) use rules::resource_rules;
 use tokio::sync::watch;
 
 use crate::route::{Check, Stage};
-use crate::{Duty, Options, Service};
+use crate::{Duty, Options, Service, shadow};
 
 pub(crate) fn api(stage: Stage) -> ApiType {
     let kind = stage.configuration_kind();
@@ -32,6 +33,10 @@ pub(crate) fn api(stage: Stage) -> ApiType {
 
 fn configuration_name(subject: &str, stage: Stage) -> String {
     format!("kyverno-{subject}-{}-webhook-cfg", if stage == Stage::Mutate { "mutating" } else { "validating" })
+}
+
+pub(crate) fn resource_configuration(stage: Stage) -> String {
+    configuration_name("resource", stage)
 }
 
 /// Whether either role keeps a configuration of this name.
@@ -99,8 +104,8 @@ impl<'a> Keeper<'a> {
     pub(crate) fn new(cluster: &'a Cluster, options: &'a Options, service: &'a Service, duty: Duty) -> Self {
         let client = cluster.client().unthrottled();
         let stages = Stage::ALL.into_iter().filter(|stage| duty == Duty::Admission || *stage == Stage::Validate);
-        let ours = || Query::labelled(format!("{MANAGED_BY}=kyverno"));
-        let stored = stages.map(|stage| (stage, Mirror::start(&client, &api(stage), "", ours()))).collect();
+        let stored =
+            stages.map(|stage| (stage, Mirror::start(&client, &api(stage), "", Owner::Engine.query()))).collect();
         Self {
             cluster,
             client,
@@ -127,6 +132,9 @@ impl<'a> Keeper<'a> {
         let (options, service) = (self.options, self.service);
         let endpoint =
             Endpoint { options, service: &service.name, authority, labels: &labels, annotations: &annotations };
+        if options.shadow {
+            return self.shadow(&endpoint).await.map(|()| Registered::default());
+        }
         self.spoilers.retain(|(spoiler, _)| set.policies().iter().any(|policy| Arc::ptr_eq(policy, spoiler)));
         let mut covered = Ok(());
         if self.duty == Duty::Admission {
@@ -149,6 +157,16 @@ impl<'a> Keeper<'a> {
         covered.map(|()| Registered { set, refused })
     }
 
+    /// The stored configurations are Kyverno's then, and ours are copies.
+    async fn shadow(&mut self, endpoint: &Endpoint<'_>) -> Result<(), Error> {
+        for stage in Stage::ALL {
+            let original = self.stored.get(&stage).and_then(|stored| stored.get("", &resource_configuration(stage)));
+            let copy = shadow::configuration(stage, &original.unwrap_or_default(), |path| endpoint.client(path));
+            self.apply(stage, copy, None).await?;
+        }
+        Ok(())
+    }
+
     async fn cover(&mut self, set: &PolicySet, config: &Config, endpoint: &Endpoint<'_>) -> Result<(), Error> {
         let selector = |key: &str| json::from_value(&config.webhook_selectors[key]).unwrap_or_default();
         let exclusions = Exclusions {
@@ -168,7 +186,7 @@ impl<'a> Keeper<'a> {
         for stage in Stage::ALL {
             let hooks =
                 if options.auto_update_webhooks { planner.hooks(&policies, stage) } else { planner.catch_all(stage) };
-            let wanted = endpoint.configuration(&configuration_name("resource", stage), stage, &hooks);
+            let wanted = endpoint.configuration(&resource_configuration(stage), stage, &hooks);
             self.apply(stage, wanted, (!options.auto_update_webhooks).then(|| endpoint.bundle())).await?;
         }
         Ok(())

@@ -15,6 +15,8 @@ pub static HTTP_DURATION: Metric =
 pub static BREAKER_TOTAL: Metric = Metric::counter("kyverno_breaker_total", "Work offered to a bounded queue.");
 pub static BREAKER_DROPS: Metric =
     Metric::counter("kyverno_breaker_drops_total", "Work shed because a queue was full.");
+pub static SHADOW_COMPARISONS: Metric =
+    Metric::counter("kyverno_shadow_comparisons_total", "Reviews whose verdict was compared with Kyverno's.");
 
 pub static POLICY_CHANGES: Metric =
     Metric::counter("kyverno_policy_changes_total", "Policies created, updated and deleted.");

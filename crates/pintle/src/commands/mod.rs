@@ -10,8 +10,10 @@ mod flags;
 mod jp;
 mod lint;
 mod migrate;
+mod preflight;
 mod query;
 mod report;
+mod retire;
 #[cfg(all(unix, feature = "sandbox"))]
 mod sandbox;
 mod serve;
@@ -45,6 +47,8 @@ enum Command {
     #[cfg(all(unix, feature = "sandbox"))]
     Sandbox(sandbox::Args),
     Serve(serve::Args),
+    Preflight(preflight::Args),
+    Retire(retire::Args),
     Version(version::Args),
 }
 
@@ -65,6 +69,8 @@ impl Cli {
             #[cfg(all(unix, feature = "sandbox"))]
             Command::Sandbox(args) => sandbox::run(args),
             Command::Serve(args) => serve::run(args),
+            Command::Preflight(args) => preflight::run(args),
+            Command::Retire(args) => retire::run(args),
             Command::Version(args) => version::run(args),
         }
     }

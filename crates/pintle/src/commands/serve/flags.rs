@@ -18,9 +18,9 @@ pub(super) struct Flags {
     /// The controllers to run
     #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "admission,background,reports,cleanup")]
     pub(super) roles: Vec<Role>,
-    /// Delete the webhook configurations and exit
+    /// Run beside Kyverno: admit everything, change nothing, and log where the verdicts differ
     #[arg(long)]
-    pub(super) remove_webhooks: bool,
+    pub(super) shadow: bool,
     /// How long to go on answering after SIGTERM, while the Service stops sending requests here
     #[arg(long, value_parser = duration, default_value = "0s")]
     pub(super) shutdown_delay: Duration,
@@ -66,6 +66,7 @@ pub(super) struct Install {
     pub(super) pod_name: String,
     /// The Service of the admission webhooks
     #[arg(long, env = "KYVERNO_SVC", default_value = "kyverno-svc")]
+    #[arg(default_value_if("shadow", "true", "pintle-shadow-svc"))]
     pub(super) service_name: String,
     /// The Service of the webhooks that check cleanup policies and TTL labels
     #[arg(long, default_value = "kyverno-cleanup-controller")]

@@ -52,12 +52,26 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     served?.map(|()| ExitCode::SUCCESS)
 }
 
+/// Those of these flags that have no effect, or why `serve` would refuse them.
+pub(super) fn inert_flags(flags: Vec<String>) -> Result<Vec<&'static str>, clap::Error> {
+    go_flags::parse(flags).map(|(_, inert)| inert)
+}
+
+/// What `serve` would read from the cluster under these flags, or under its defaults if it would refuse them.
+pub(super) fn cluster_options(flags: Vec<String>) -> pintle_cluster::Options {
+    let all_roles = "--roles=admission,background,reports,cleanup".to_owned();
+    let flags = go_flags::parse(flags.into_iter().chain([all_roles]).collect()).ok();
+    let events = Events::new(1, Metrics::DISABLED).0;
+    flags.and_then(|(flags, _)| flags.cluster(events, Metrics::DISABLED).ok()).unwrap_or_default()
+}
+
+pub(super) fn is_lease(name: &str) -> bool {
+    <flags::Role as clap::ValueEnum>::value_variants().iter().any(|role| role.lease() == name)
+}
+
 async fn serve(flags: Flags) -> anyhow::Result<()> {
     let metrics = if flags.monitoring.disable_metrics { Metrics::DISABLED } else { Metrics::default() };
     let client = Client::connect(&flags.connection(None)).await?.counted(&metrics);
-    if flags.remove_webhooks {
-        return Ok(pintle_admission::remove_webhooks(&client).await?);
-    }
     let (events, queue) = Events::new(flags.monitoring.max_queued_events, metrics.clone());
     events.omit(&flags.monitoring.omit_events);
     let cluster = Cluster::start(client, flags.cluster(events, metrics.clone())?);

@@ -53,7 +53,8 @@ pub(super) async fn start(
     let handover = Handover::default();
     roles.background(&handover, reporter.clone()).await?;
     if !certificates.is_empty() {
-        let record = flags.runs(Role::Admission).then(|| background::record(cluster, flags.background(), handover));
+        let record = (flags.runs(Role::Admission) && !flags.shadow)
+            .then(|| background::record(cluster, flags.background(), handover));
         let listener = super::listen(flags.bind_address, flags.admission.webhook_server_port).await?;
         let (cluster, shutdown) = (cluster.clone(), shutdown.clone());
         let webhooks = Webhooks {
@@ -84,7 +85,7 @@ pub(super) async fn finish(mut tasks: JoinSet<()>) -> anyhow::Result<()> {
 impl Roles<'_> {
     /// Gives the reporter for the other roles' results, unless reports are off.
     async fn start_reports(&mut self) -> anyhow::Result<Option<Reporter>> {
-        let Some(options) = self.flags.reporting.options() else { return Ok(None) };
+        let Some(options) = self.flags.reporting.options().filter(|_| !self.flags.shadow) else { return Ok(None) };
         let view = self.view(Role::Reports).await?;
         let reporter = Reporter::new(view.as_ref().unwrap_or(self.cluster), options.clone());
         if let Some(cluster) = view {
@@ -116,9 +117,22 @@ impl Roles<'_> {
         });
         let (store, policies) = (Live::shared(cluster.clone(), "background", report), cluster.policies().subscribe());
         let (options, handover) = (self.flags.background(), handover.clone());
+        let stopping = self.shutdown.announced.clone();
         self.lead(Role::Background, &cluster, move |term| {
             let work = run_background(store.clone(), policies.clone(), options.clone(), handover.clone());
-            async move { _ = term.run_until_cancelled(work).await }
+            let (store, namespace, stopping) = (store.clone(), options.namespace.clone(), stopping.clone());
+            async move {
+                let end = async {
+                    term.cancelled().await;
+                    // A Lease that was lost may be another's already.
+                    OptionFuture::from(stopping.is_cancelled().then(|| pintle_background::drained(store, &namespace)))
+                        .await
+                };
+                tokio::select! {
+                    () = work => {}
+                    _ = end => {}
+                }
+            }
         });
         Ok(())
     }
@@ -130,9 +144,10 @@ impl Roles<'_> {
     {
         let (cluster, identity, stop) =
             (cluster.clone(), self.flags.install.pod_name.clone(), self.shutdown.announced.clone());
+        let name = self.flags.lease(role);
         self.tasks.spawn(async move {
             stop.run_until_cancelled(cluster.ready()).await;
-            lease::lead(cluster.client(), cluster.namespace(), role.lease(), &identity, &stop, work).await;
+            lease::lead(cluster.client(), cluster.namespace(), name, &identity, &stop, work).await;
         });
     }
 }

@@ -27,11 +27,15 @@ impl Role {
 
 impl Flags {
     pub(super) fn runs(&self, role: Role) -> bool {
-        self.roles.contains(&role)
+        if self.shadow { role == Role::Admission } else { self.roles.contains(&role) }
     }
 
     pub(super) fn user(&self, account: &str) -> String {
         format!("system:serviceaccount:{}:{account}", self.install.namespace)
+    }
+
+    pub(super) fn lease(&self, role: Role) -> &'static str {
+        if self.shadow { "pintle-shadow" } else { role.lease() }
     }
 
     /// The user that a role acts as, if the role is known to be installed, in this process or another.
@@ -131,6 +135,7 @@ impl Flags {
             protect_managed_resources: admission.protect_managed_resources,
             generate_validating_admission_policy: admission.generate_validating_admission_policy,
             generate_mutating_admission_policy: admission.generate_mutating_admission_policy,
+            shadow: self.shadow,
             dump_payload: admission.dump_payload,
             dump_patches: admission.dump_patches,
             issuing: (!admission.disable_cert_manager_controller).then_some(issuing),

@@ -99,7 +99,7 @@ pub(super) fn a_context_entry_follows_the_cluster(sandbox: &Sandbox) -> Result<(
 
 pub(super) fn removing_the_webhooks_leaves_none(sandbox: &Sandbox) -> Result<()> {
     let kubeconfig = sandbox.kubeconfig_of("kyverno", "kyverno-admission-controller", "hook")?;
-    sandbox.run(PINTLE, &["serve", "--removeWebhooks", &format!("--kubeconfig={}", kubeconfig.display())], "")?;
+    sandbox.run(PINTLE, &["retire", &format!("--kubeconfig={}", kubeconfig.display())], "")?;
     assert_eq!(
         sandbox.kubectl(&["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-o=name"])?,
         ""

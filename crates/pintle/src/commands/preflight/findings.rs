@@ -1,0 +1,99 @@
+//! What was found, and how it is shown.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use pintle_api::Problems;
+use pintle_policy::{Exception, Policy};
+use pintle_value::{Path, Value};
+
+use super::{differences, settings};
+use crate::input::Origin;
+use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING};
+use crate::output::{counted, printable};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Section {
+    Blocker,
+    Difference,
+    Ineffective,
+    Write,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    lines: BTreeSet<(Section, String)>,
+    policies: usize,
+    exceptions: usize,
+}
+
+/// `Kind namespace/name`.
+pub(super) fn name(kind: &str, namespace: &str, name: &str) -> String {
+    format!("{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
+}
+
+/// The file and line of a path, and a space.
+pub(super) fn place(origin: &Origin, path: &Path) -> String {
+    format!("{}:{}: ", origin.error(path, "").file, origin.position(path).line)
+}
+
+impl Findings {
+    pub(super) fn add(&mut self, section: Section, line: impl Display) {
+        self.lines.insert((section, line.to_string()));
+    }
+
+    /// Checks a policy, an exception or one of Kyverno's Deployments. Anything else is passed over.
+    pub(super) fn check(&mut self, document: &Value, origin: Option<&Origin>) {
+        let subject = |path: &Path| {
+            let place = origin.map(|origin| place(origin, path)).unwrap_or_default();
+            place + &name(document.kind(), document.namespace(), document.name())
+        };
+        if let Some(policy) = Policy::compile(document).filter(|policy| !policy.id.kind.is_native()) {
+            self.policies += 1;
+            self.add_problems(&policy.problems, subject);
+            for (path, difference) in differences::of(&policy) {
+                self.add(Section::Difference, format_args!("{}: {path}: {difference}", subject(&path)));
+            }
+        } else if let Some(exception) = Exception::compile(document) {
+            self.exceptions += 1;
+            self.add_problems(&exception.problems, subject);
+        } else if settings::is_controller(document) {
+            settings::check_flags(&subject(&Path::root()), settings::flags(document), self);
+        }
+    }
+
+    fn add_problems(&mut self, problems: &Problems, subject: impl Fn(&Path) -> String) {
+        for problem in problems.iter() {
+            let section = if problem.is_error() { Section::Blocker } else { Section::Difference };
+            self.add(section, format_args!("{}: {problem}", subject(&problem.path)));
+        }
+    }
+
+    fn lines(&self, wanted: Section) -> impl Iterator<Item = &str> {
+        self.lines.iter().filter(move |(section, _)| *section == wanted).map(|(_, line)| line.as_str())
+    }
+
+    pub(super) fn blocks(&self) -> bool {
+        self.lines(Section::Blocker).next().is_some()
+    }
+
+    pub(super) fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        let [policies, exceptions] =
+            [counted(self.policies, "policy", "policies"), counted(self.exceptions, "exception", "exceptions")];
+        writeln!(out, "Read {policies} and {exceptions}.")?;
+        // A log's last lines are the ones that are shown, so the worst comes last.
+        for (section, style, title) in [
+            (Section::Write, HEADING, "The first start would"),
+            (Section::Ineffective, HEADING, "These settings have no effect"),
+            (Section::Difference, DOUBTFUL, "These deserve a look"),
+            (Section::Blocker, BAD, "These must be mended first"),
+        ] {
+            if self.lines(section).next().is_some() {
+                writeln!(out, "\n{style}{title}:{style:#}")?;
+                self.lines(section).try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
+            }
+        }
+        if self.blocks() { Ok(()) } else { writeln!(out, "\n{GOOD}Nothing stands in the way of the switch.{GOOD:#}") }
+    }
+}

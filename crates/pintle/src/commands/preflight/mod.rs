@@ -1,0 +1,84 @@
+//! `pintle preflight`: what a switch from Kyverno would change. It only reads.
+
+mod differences;
+mod findings;
+mod installation;
+mod rehearsal;
+mod settings;
+mod takeover;
+
+use std::process::ExitCode;
+
+use findings::Findings;
+use pintle_cluster::Client;
+
+use super::flags::Connection;
+use crate::input::{Diagnostics, Finder};
+use crate::output;
+
+/// Say what a switch from Kyverno would change, without changing anything
+///
+/// Reads the cluster, or else the files given. Exits with 1 if something must be mended before the switch.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  pintle preflight --values values.yaml\n  pintle preflight policies/ -f values.yaml"
+)]
+pub(crate) struct Args {
+    /// Files or folders of policies, exceptions and Kyverno's Deployments, to read in place of a cluster
+    paths: Vec<String>,
+    /// The release's values files
+    #[arg(short = 'f', long, value_name = "FILE")]
+    values: Vec<String>,
+    /// The namespace that Kyverno runs in
+    #[arg(short, long, default_value = "kyverno")]
+    namespace: String,
+    /// Check only the stored policies, exceptions and CRDs, as the chart does before an upgrade
+    #[arg(long, conflicts_with = "paths")]
+    policies_only: bool,
+    /// The Helm release that is upgraded
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "chart_crds", conflicts_with = "paths")]
+    release: Option<String>,
+    /// The CRDs that the release will hold afterwards, separated by commas
+    #[arg(long, value_name = "NAMES", requires = "release")]
+    chart_crds: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (finder, mut diagnostics) = (Finder::default(), Diagnostics::default());
+    let files = finder.files(&args.values, &mut diagnostics);
+    let values: Vec<_> = files.iter().flat_map(|file| file.values(&mut diagnostics)).collect();
+    let manifests = finder.objects(&args.paths, &mut diagnostics);
+    output::diagnostics::check(&diagnostics)?;
+
+    let mut findings = Findings::default();
+    for values in &values {
+        settings::check_values(values, &mut findings)?;
+    }
+    for manifest in &manifests {
+        findings.check(&manifest.value, Some(&manifest.origin));
+    }
+    if args.paths.is_empty() {
+        let (runtime, client) = args.connection.open()?;
+        runtime.block_on(inspect(&client, &args, &mut findings))?;
+        runtime.shutdown_background();
+    }
+    findings.print(&mut output::stdout())?;
+    Ok(if findings.blocks() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn inspect(client: &Client, args: &Args, findings: &mut Findings) -> anyhow::Result<()> {
+    let documents = installation::policies(client).await?;
+    documents.iter().for_each(|document| findings.check(document, None));
+    if let (Some(release), Some(kept)) = (&args.release, &args.chart_crds) {
+        installation::check_definitions(client, release, kept, findings).await?;
+    }
+    if args.policies_only {
+        return Ok(());
+    }
+    let deployments = installation::deployments(client, &args.namespace).await?;
+    deployments.iter().for_each(|deployment| findings.check(deployment, None));
+    takeover::list(client, &args.namespace, findings).await?;
+    rehearsal::run(client, &args.namespace, &deployments, findings).await
+}

@@ -1,0 +1,77 @@
+//! Chart values and flags.
+
+use pintle_value::{Path, Value, yaml};
+
+use super::findings::{Findings, Section, place};
+use crate::commands::serve;
+use crate::input::Manifest;
+
+/// The tree of keys that our chart reads.
+const KEYS: &str = include_str!("../../../../../charts/pintle/files/keys.yaml");
+
+const CONTROLLERS: [&str; 4] = ["admission", "background", "cleanup", "reports"];
+
+pub(super) fn check_values(
+    Manifest { value: values, origin }: &Manifest,
+    findings: &mut Findings,
+) -> anyhow::Result<()> {
+    let keys = yaml::parse(KEYS)?;
+    let mut pending = vec![(Path::root(), values, &keys)];
+    while let Some((parent, given, known)) = pending.pop() {
+        for (key, value) in given.entries() {
+            let path = parent.key(key.clone());
+            let subject = || format!("{}{path}", place(origin, &path));
+            match known.get(key) {
+                None => findings.add(Section::Ineffective, subject()),
+                Some(_) if key == "extraArgs" => {
+                    check_flags(&subject(), value.entries().map(as_flag).collect(), findings)
+                }
+                Some(Value::Object(_)) => pending.push((path, value, &known[key.as_str()])),
+                Some(_) => {}
+            }
+        }
+    }
+    if values["pintle"]["split"] != Value::Bool(true) {
+        for controller in CONTROLLERS.iter().skip(1).map(|role| format!("{role}Controller")) {
+            let own = ["replicas", "resources", "rbac.serviceAccount.annotations"].into_iter();
+            let paths =
+                own.map(|field| field.split('.').fold(Path::root().key(&controller), |path, key| path.key(key)));
+            for path in paths.filter(|path| path.find(values).is_some_and(is_set)) {
+                let why = "the controller runs in the admission controller's Pods, unless pintle.split is set";
+                findings.add(Section::Difference, format_args!("{}{path}: {why}", place(origin, &path)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_set(value: &Value) -> bool {
+    !value.is_null() && value.as_object().is_none_or(|object| !object.is_empty())
+}
+
+fn as_flag((name, value): (&pintle_value::Str, &Value)) -> String {
+    format!("--{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+}
+
+pub(super) fn is_controller(document: &Value) -> bool {
+    let component = document.labels()["app.kubernetes.io/component"].text();
+    document.kind() == "Deployment" && component.strip_suffix("-controller").is_some_and(|it| CONTROLLERS.contains(&it))
+}
+
+/// The flags of a Deployment of Kyverno's, or of ours.
+pub(super) fn flags(deployment: &Value) -> Vec<String> {
+    let words = deployment["spec"]["template"]["spec"]["containers"][0]["args"].items().iter().map(Value::text);
+    words.skip_while(|word| *word == "serve").map(str::to_owned).collect()
+}
+
+pub(super) fn check_flags(subject: &str, flags: Vec<String>, findings: &mut Findings) {
+    match serve::inert_flags(flags) {
+        Ok(inert) if inert.is_empty() => {}
+        Ok(inert) => findings.add(Section::Ineffective, format_args!("{subject}: --{}", inert.join(", --"))),
+        Err(refusal) => {
+            let refusal = refusal.to_string();
+            let cause = refusal.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            findings.add(Section::Blocker, format_args!("{subject}: {cause}"));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Shadow mode. A Pintle that honours exceptions stands in for Kyverno, so that the shadow, which does not, differs.
+
+use std::path::Path;
+
+use pintle_sandbox::{Result, Sandbox};
+use pintle_value::json;
+
+use super::{CHART, FIXTURES, PINTLE, helm, hook, webhooks};
+
+const RELEASE: [&str; 4] =
+    ["shadow", CHART, "--namespace=shadow", "--set=pintle.shadow.enabled=true,nameOverride=kyverno"];
+
+#[test]
+fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
+    let sandbox = Sandbox::start()?;
+    let _kyverno = sandbox.replica(PINTLE, &["--enablePolicyException", "--exceptionNamespace=*"])?;
+    sandbox.load(&std::fs::read_to_string(format!("{FIXTURES}/shadow.yaml"))?)?;
+    let kyvernos = webhooks(&sandbox)?;
+    helm(&sandbox, &[&["install", "--create-namespace"], &RELEASE[..]].concat())?;
+    let shadow = sandbox.replica_of("shadow", "pintle-shadow-admission-controller", Path::new(PINTLE), |_| ())?;
+
+    let create = |name: &str| {
+        let object = json!({"metadata": {"name": name}});
+        sandbox.call("POST", "/api/v1/namespaces/default/configmaps?dryRun=All", Some(&object))
+    };
+    let counted = |result: &str| -> Result<bool> {
+        Ok(shadow.metrics(&sandbox)?.contains(&format!("kyverno_shadow_comparisons_total{{result=\"{result}\"}}")))
+    };
+    sandbox.wait("a verdict that both share", || {
+        let refusal = create("forbidden").unwrap_err().to_string();
+        assert!(refusal.contains("webhook \"validate.kyverno.svc-fail\" denied"), "{refusal}");
+        counted("same")
+    })?;
+    assert!(!counted("different")?, "{}", shadow.log());
+    sandbox.wait("both verdicts that differ", || {
+        assert!(create("excepted")?.labels().is_null());
+        let log = shadow.log();
+        Ok(log.contains("denies: resource ConfigMap/default/excepted") && log.contains("would: add /metadata/labels"))
+    })?;
+    assert!(counted("different")? && !counted("error")?, "{}", shadow.log());
+
+    assert!(shadow.stop(&sandbox)?.success());
+    let (succeeded, printed) = hook(&sandbox, "pre-delete", &RELEASE)?;
+    assert!(succeeded, "{printed}");
+    assert_eq!(webhooks(&sandbox)?, kyvernos);
+    Ok(())
+}

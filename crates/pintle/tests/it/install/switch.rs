@@ -1,0 +1,174 @@
+//! `helm upgrade` from a release of Kyverno's, `helm rollback` to it, and `helm uninstall`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use pintle_sandbox::{ControlPlane, Program, Result, Sandbox};
+use pintle_value::{Value, json, yaml};
+use walkdir::WalkDir;
+
+use super::{CHART, FIXTURES, PINTLE, helm, hook, webhooks};
+
+const RIGHTS: &str = concat!("--values=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/install/rights.yaml");
+const RELEASE: [&str; 4] = ["kyverno", CHART, "--namespace=kyverno", RIGHTS];
+const REQUESTS: &str = "/apis/kyverno.io/v2/namespaces/kyverno/updaterequests";
+/// Kinds that are Kyverno's own work in progress. Objects of all others must outlast the switch.
+const TRANSIENT: [&str; 4] = ["UpdateRequest", "EphemeralReport", "PolicyReport", "ValidatingWebhookConfiguration"];
+
+#[test]
+fn from_a_small_release() -> Result<()> {
+    let template = ["template", "kyverno", CHART, "--namespace=kyverno", "--set=pintle.split=true"];
+    let plane = ControlPlane::start()?;
+    let mut release = yaml::parse_all(&helm(&plane, &template)?)?;
+    release.iter_mut().for_each(|object| _ = object.unset(&["metadata", "annotations"]));
+    let writes = ["delete ValidatingWebhookConfiguration kyverno-from-an-older-version", "every EphemeralReport"];
+    switch(plane, &release, read(Path::new(&format!("{FIXTURES}/objects.yaml"))), &writes, &[])
+}
+
+#[test]
+fn from_kyvernos_recorded_release() -> Result<()> {
+    let reference = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/reference");
+    if !reference.exists() {
+        eprintln!("skipped: {} is not there", reference.display());
+        return Ok(());
+    }
+    let crds = WalkDir::new(reference.join("crds")).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let mut release: Vec<_> = crds.flat_map(|file| read(file.path())).map(|crd| undescribed(&crd)).collect();
+    release.extend(read(&reference.join("recorded/release.yaml")));
+    // One of the two pending requests is a restart.
+    let (objects, restarted) = (read(&reference.join("recorded/objects.yaml")), "Deployment refresh/uses-db");
+    switch(ControlPlane::start()?, &release, objects, &[&format!("update {restarted}")], &[restarted])
+}
+
+/// Both installations clone the Secret default/registry to the namespace shop, and have yet to clone it to `pending`.
+fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &[&str], rolled: &[&str]) -> Result<()> {
+    install(&plane, release)?;
+    let lasting = create(&plane, objects)?;
+    let before = states(&plane, &lasting)?;
+    rehearse(&plane, writes)?;
+    assert_eq!(states(&plane, &lasting)?, before, "preflight wrote something");
+
+    helm(&plane, &[&["upgrade"], &RELEASE[..]].concat())?;
+    let sandbox = Sandbox::adopt(plane);
+    let replica = sandbox.replica(PINTLE, &[])?;
+    sandbox.wait_for("/api/v1/namespaces/pending/secrets/registry", |_| true)?;
+    for emptied in [REQUESTS, "/apis/reports.kyverno.io/v1/ephemeralreports"] {
+        sandbox.wait_for(emptied, |list| list["items"].items().is_empty())?;
+    }
+    sandbox.call("PATCH", "/api/v1/namespaces/default/secrets/registry", Some(&json!({"data": {"token": "bmV3"}})))?;
+    sandbox.wait_for("/api/v1/namespaces/shop/secrets/registry", |copy| copy["data"]["token"] == "bmV3")?;
+    assert!(replica.stop(&sandbox)?.success());
+    assert!(sandbox.call("GET", REQUESTS, None)?["items"].items().is_empty());
+
+    let mut expected = before;
+    rolled.iter().for_each(|name| expected.get_mut(*name).unwrap().1 += 1);
+    assert_eq!(states(&sandbox, &lasting)?, expected);
+    helm(&sandbox, &["rollback", "kyverno", "1", "--namespace=kyverno"])?;
+    assert_eq!(states(&sandbox, &lasting)?, expected);
+    let deployments = sandbox.call("GET", "/apis/apps/v1/namespaces/kyverno/deployments", None)?;
+    assert_eq!(deployments["items"].items().len(), 4);
+
+    helm(&sandbox, &[&["upgrade"], &RELEASE[..]].concat())?;
+    let (succeeded, printed) = hook(&sandbox, "pre-delete", &RELEASE)?;
+    assert!(succeeded, "{printed}");
+    helm(&sandbox, &["uninstall", "kyverno", "--namespace=kyverno"])?;
+    assert_eq!((webhooks(&sandbox)?, states(&sandbox, &lasting)?), (String::new(), expected));
+    Ok(())
+}
+
+/// Runs preflight as a user would, and as the hook does with and without our CRDs.
+fn rehearse(plane: &ControlPlane, writes: &[&str]) -> Result<()> {
+    let printed = plane.run(PINTLE, &["preflight"], "")?;
+    for write in writes.iter().chain(&["create Secret pending/registry", "delete UpdateRequest kyverno/ur-"]) {
+        assert!(printed.contains(write), "no {write:?} in:\n{printed}");
+    }
+    assert!(!printed.contains("Secret shop/registry"), "{printed}");
+    assert_eq!(plane.get("/api/v1/namespaces/pending/secrets/registry")?, None);
+
+    let (succeeded, printed) = hook(plane, "pre-upgrade", &RELEASE)?;
+    assert!(succeeded, "{printed}");
+    let (succeeded, printed) = hook(plane, "pre-upgrade", &[&RELEASE[..], &["--set=crds.install=false"]].concat())?;
+    assert!(!succeeded && printed.contains("the CRD clusterpolicies.kyverno.io and all its objects"), "{printed}");
+    Ok(())
+}
+
+fn read(file: &Path) -> Vec<Value> {
+    yaml::parse_all(&fs::read_to_string(file).unwrap()).unwrap().into_iter().filter(|it| !it.is_null()).collect()
+}
+
+fn undescribed(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => Value::array(items.iter().map(undescribed)),
+        Value::Object(members) => {
+            let kept = members.iter().filter(|(key, member)| *key != "description" || member.as_str().is_none());
+            Value::object(kept.map(|(key, member)| (key.clone(), undescribed(member))))
+        }
+        scalar => scalar.clone(),
+    }
+}
+
+/// Installs the objects as the templates of a chart, which is how Kyverno's holds its CRDs.
+fn install(plane: &ControlPlane, objects: &[Value]) -> Result<()> {
+    let chart = plane.folder().join("kyverno");
+    fs::create_dir_all(chart.join("templates"))?;
+    fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: kyverno\nversion: 3.9.0\n")?;
+    for (index, object) in objects.iter().enumerate() {
+        let text = object.to_string().replace("{{", r"\u007b\u007b");
+        fs::write(chart.join(format!("templates/{index}.yaml")), text)?;
+    }
+    let install = ["install", "kyverno", chart.to_str().unwrap(), "--namespace=kyverno", "--create-namespace"];
+    plane.run(Program::Helm.locate()?, &install, "")?;
+    plane.kubectl(&["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]).map(drop)
+}
+
+/// Creates objects, each after those whose UIDs it holds. Gives those that are to last, as input for kubectl.
+fn create(plane: &ControlPlane, objects: Vec<Value>) -> Result<String> {
+    let mut waiting: Vec<_> = objects.iter().map(|object| (object.uid().to_owned(), object.to_string())).collect();
+    let mut lasting = String::new();
+    let is_free = |waiting: &[(String, String)], (own, text): &(String, String)| {
+        waiting.iter().all(|(uid, _)| uid == own || !text.contains(uid))
+    };
+    while let Some(next) = waiting.iter().position(|object| is_free(&waiting, object)) {
+        let (uid, text) = waiting.remove(next);
+        let mut object = json::parse(text)?;
+        ["uid", "resourceVersion"].iter().for_each(|field| _ = object.unset(&["metadata", field]));
+        let created =
+            plane.run("kubectl", &["create", "--validate=false", "-f", "-", "-o", "json"], &object.to_string());
+        let mut created = json::parse(created?)?;
+        if object.api_version().contains("kyverno.io") && !object["status"].is_null() {
+            created.set(&["status"], &object["status"]);
+            let replace = ["replace", "--validate=false", "--subresource=status", "-f", "-"];
+            plane.run("kubectl", &replace, &created.to_string())?;
+        }
+        if object.kind() == "Namespace" {
+            plane.wait_for(&format!("/api/v1/namespaces/{}/serviceaccounts/default", object.name()), |_| true)?;
+        }
+        if !TRANSIENT.contains(&object.kind()) {
+            lasting += &format!("{object}\n");
+        }
+        waiting.iter_mut().for_each(|(_, text)| *text = text.replace(&uid, created.uid()));
+    }
+    assert!(waiting.is_empty());
+    Ok(lasting)
+}
+
+/// The UID of each object, and for a Deployment the number of its Pod templates so far.
+fn states(plane: &ControlPlane, objects: &str) -> Result<BTreeMap<String, (String, usize)>> {
+    let live = json::parse(plane.run("kubectl", &["get", "-f", "-", "-o", "json"], objects)?)?;
+    let deployments: Vec<_> = live["items"].items().iter().filter(|object| object.kind() == "Deployment").collect();
+    for deployment in deployments {
+        let path = format!("/apis/apps/v1/namespaces/{}/deployments/{}", deployment.namespace(), deployment.name());
+        plane.wait_for(&path, |now| now["status"]["observedGeneration"].as_i64() == Some(now.generation()))?;
+    }
+    let sets = plane.call("GET", "/apis/apps/v1/replicasets", None)?;
+    let state = |object: &Value| {
+        let owned =
+            sets["items"].items().iter().filter(|set| set["metadata"]["ownerReferences"][0]["uid"] == object.uid());
+        (
+            format!("{} {}/{}", object.kind(), object.namespace(), object.name()),
+            (object.uid().to_owned(), owned.count()),
+        )
+    };
+    Ok(live["items"].items().iter().map(state).collect())
+}
