@@ -11,8 +11,6 @@ pintle:
     enabled: true
   shadow:
     enabled: true
-    kyvernoNamespace: true
-    kyvernoConfigMap: true
 global:
   image:
     registry: true
@@ -220,6 +218,7 @@ backgroundController:
     disabled: true
     config: true
     port: true
+    secure: true
     collector: true
     creds: true
   tracing:
@@ -312,6 +311,7 @@ reportsController:
     disabled: true
     config: true
     port: true
+    secure: true
     collector: true
     creds: true
   tracing:
@@ -404,6 +404,7 @@ admissionController:
     disabled: true
     config: true
     port: true
+    secure: true
     collector: true
     creds: true
   tracing:
@@ -530,6 +531,7 @@ cleanupController:
     disabled: true
     config: true
     port: true
+    secure: true
     collector: true
     creds: true
   tracing:
