@@ -76,6 +76,11 @@ impl Rule {
         if let Action::Generate(generation) = &self.entry.rule.action { Some(generation) } else { None }
     }
 
+    /// `orphanDownstreamOnPolicyDelete`, where a `false` that is written differs from one that is left out.
+    pub(crate) fn orphan(&self) -> Option<bool> {
+        self.generation()?.orphan.or_else(|| written(&self.entry)["orphanDownstreamOnPolicyDelete"].as_bool())
+    }
+
     pub(crate) fn is_synchronized(&self) -> bool {
         self.generation().is_some_and(|generation| generation.synchronize)
     }
@@ -113,14 +118,21 @@ impl Rule {
     }
 }
 
+/// A classic rule's `generate` as its author wrote it; null for any other rule.
+fn written(entry: &Entry) -> &Value {
+    let mut rules = entry.policy.source["spec"]["rules"].items().iter();
+    rules.find(|rule| rule["name"] == entry.rule.name.as_str()).map_or(Value::NULL, |rule| &rule["generate"])
+}
+
 fn definition(entry: &Entry) -> Str {
     fn targets(generate: &Value) -> Value {
         let keys = ["apiVersion", "kind", "name", "namespace", "clone", "cloneList", "list"];
         let entries = generate["foreach"].items().iter().map(targets);
         Value::array(keys.into_iter().map(|key| generate[key].clone()).chain(entries))
     }
-    let rules = entry.policy.source["spec"]["rules"].items();
-    let Some(rule) = rules.iter().find(|rule| rule["name"] == entry.rule.name.as_str()) else { return Str::default() };
-    let hash = digest(&SHA256, targets(&rule["generate"]).to_string().as_bytes());
+    if written(entry).is_null() {
+        return Str::default();
+    }
+    let hash = digest(&SHA256, targets(written(entry)).to_string().as_bytes());
     hash.as_ref().first_chunk::<8>().map(hex::encode).unwrap_or_default().into()
 }

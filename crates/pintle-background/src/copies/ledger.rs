@@ -46,7 +46,7 @@ pub(super) struct Upkeep {
 
 impl Upkeep {
     pub(super) fn of(rule: &Rule) -> Self {
-        Self { definition: rule.definition.clone(), orphan: rule.generation().and_then(|generation| generation.orphan) }
+        Self { definition: rule.definition.clone(), orphan: rule.orphan() }
     }
 
     /// Clones stay unless the policy said otherwise in so many words.

@@ -79,21 +79,20 @@ async fn a_copy_that_names_its_creator_outlives_other_users_and_restarts() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn random_content_stays_as_it_was_first_made() {
+async fn random_content_and_times_stay_as_they_were_first_made() {
     let cluster = Cluster::with(&policy(
         "password",
         "ConfigMap",
-        "name: copy, data: {data: {key: \"{{ random('[a-z]{12}') }}\"}}",
+        "name: copy, data: {data: {key: \"{{ random('[a-z]{12}') }}\", at: '{{ time_now_utc() }}'}}",
     ))
     .await;
     set(&cluster, "ConfigMap", "shop/trigger", "one").await;
     set(&cluster, "ConfigMap", "bank/trigger", "one").await;
     pass(1).await;
-    set(&cluster, "ConfigMap", "shop/trigger", "two").await;
     cluster.start_leader();
     pass(2000).await;
     assert_eq!(own_writes(&cluster, "Secret"), 2);
-    assert_ne!(cluster.read("Secret", "shop/copy")["data"], cluster.read("Secret", "bank/copy")["data"]);
+    assert_ne!(cluster.read("Secret", "shop/copy")["data"]["key"], cluster.read("Secret", "bank/copy")["data"]["key"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -118,6 +117,38 @@ async fn repairs_slow_down_when_a_controller_undoes_each() {
     assert!(own_writes(&cluster, "Secret") < 15, "{}", own_writes(&cluster, "Secret"));
     pass(65).await;
     assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "ours");
+}
+
+#[tokio::test(start_paused = true)]
+async fn clones_go_with_their_policy_only_if_it_says_so() {
+    for (setting, stays) in [("", true), ("orphanDownstreamOnPolicyDelete: false,", false)] {
+        let cluster = Cluster::with(&policy("copy", "ConfigMap", &format!("{setting} {CLONE}"))).await;
+        set(&cluster, "Secret", "default/source", "one").await;
+        set(&cluster, "ConfigMap", "shop/trigger", "").await;
+        pass(1).await;
+        cluster.kill_leader();
+        cluster.delete(&id("ClusterPolicy", "copy")).await;
+        cluster.start_leader();
+        pass(5).await;
+        assert_eq!(
+            (cluster.read("Secret", "shop/copy")["data"]["key"] == "one", cluster.all("ConfigMap").len()),
+            (stays, 1)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_classic_rule_that_is_renamed_leaves_what_it_made_before() {
+    let made = |name: &str| policy("data", "ConfigMap", &format!("name: {name}, data: {{}}"));
+    let cluster = Cluster::with(&made("old")).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "").await;
+    pass(1).await;
+    cluster.load(&made("new")).await;
+    let exist = || ["shop/old", "shop/new"].map(|path| !cluster.read("Secret", path).is_null());
+    assert_eq!(exist(), [true, true]);
+    cluster.delete(&id("ClusterPolicy", "data")).await;
+    pass(5).await;
+    assert_eq!(exist(), [true, false]);
 }
 
 #[tokio::test(start_paused = true)]

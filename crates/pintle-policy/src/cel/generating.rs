@@ -23,7 +23,7 @@ impl Spec for GeneratingSpec {
         let mut generation = Generation {
             synchronize: evaluation.synchronize.enabled(),
             existing: evaluation.generate_existing.enabled(),
-            orphan: Some(evaluation.orphan_downstream_on_policy_delete.enabled()),
+            orphan: evaluation.orphan_downstream_on_policy_delete.enabled,
             server_side_apply: self.use_server_side_apply,
             skip_own_requests: evaluation.skip_background_requests(),
             ..Generation::default()
