@@ -7,13 +7,11 @@ mod output;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match commands::Cli::try_parse() {
+    match commands::Cli::read(std::env::args_os().collect()) {
         Ok(cli) => cli.run().unwrap_or_else(|error| output::fail(&error)),
         Err(usage) => {
             _ = usage.print();

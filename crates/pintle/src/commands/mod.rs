@@ -21,11 +21,15 @@ mod test;
 mod version;
 mod watch;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
 
 /// A Kubernetes policy engine that runs Kyverno's policies unchanged
 #[derive(clap::Parser)]
-#[command(name = "pintle", version, max_term_width = 120)]
+#[command(name = "pintle", version, max_term_width = 120, args_override_self = true)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -53,6 +57,24 @@ enum Command {
 }
 
 impl Cli {
+    /// Parses a command line, in which a switch may be written as Kyverno allows: `--table=true` or `--table=false`.
+    pub(crate) fn read(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
+        loop {
+            let error = match Self::try_parse_from(&words) {
+                Err(error) if error.kind() == ErrorKind::TooManyValues => error,
+                parsed => return parsed,
+            };
+            let [switch, value] = [ContextKind::InvalidArg, ContextKind::InvalidValue]
+                .map(|kind| error.get(kind).map(ToString::to_string).unwrap_or_default());
+            let written = OsString::from(format!("{switch}={value}"));
+            let (Some(index), Ok(is_on)) = (words.iter().position(|word| *word == written), value.parse::<bool>())
+            else {
+                return Err(error);
+            };
+            words.splice(index..=index, is_on.then(|| switch.into()));
+        }
+    }
+
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Apply(args) => apply::run(*args),

@@ -57,10 +57,9 @@ fn label_selector(text: &str) -> Result<Selector, Error> {
 fn has_fields(object: &Value, selector: &str) -> bool {
     selector.split(',').filter_map(|term| term.split_once('=')).all(|(field, wanted)| {
         let found = field.trim_end_matches('!').split('.').fold(object, |value, key| &value[key]);
-        let equal = match found {
-            Value::String(_) | Value::Null => found.text() == wanted.trim_start_matches('='),
-            other => other.to_string() == wanted.trim_start_matches('='),
-        };
+        let found =
+            if matches!(found, Value::String(_) | Value::Null) { found.text().to_owned() } else { found.to_string() };
+        let equal = found == wanted.trim_start_matches('=');
         equal != field.ends_with('!')
     })
 }

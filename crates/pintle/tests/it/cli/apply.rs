@@ -26,6 +26,7 @@ transcripts! {
     apply_has_exit_codes_for_warnings: "
         pintle apply policies/pin-image.yaml -r resources.yaml --audit-warn
         pintle apply policies/pin-image.yaml -r resources.yaml --audit-warn --warn-exit-code 3 >/dev/null
+        pintle apply policies/pin-image.yaml -r resources.yaml --audit-warn=true --cluster=false --warn-exit-code 2 --warn-exit-code 5 >/dev/null
         pintle apply policies/pin-image.yaml -r old/policy.yaml --warn-no-pass --warn-exit-code 4
     ";
     generated_exceptions_exempt_their_failures: "
@@ -42,6 +43,7 @@ transcripts! {
         pintle apply policies
         pintle apply - -r -
         pintle apply policies -r resources.yaml --set tier
+        pintle apply policies -r resources.yaml --table=maybe
         pintle apply policies --resorce resources.yaml
         pintle apply policies --cluster --kubeconfig absent
     ";
