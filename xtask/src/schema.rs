@@ -29,7 +29,8 @@ fn render(definitions: &Definitions, version: &str) -> anyhow::Result<String> {
         .collect();
     let mut out = format!("//! Generated from Kubernetes {version} by `cargo xtask schema`. Do not edit.\n\n");
     out += "use super::Merge::{self, AtomicMap, Keyed, Plain, Set};\nuse super::{Field, Schema};\n\n";
-    out += "const fn field(apply: Merge, patch: Merge, schema: &'static Schema) -> Field { Field { apply, patch, schema } }\n\n";
+    out += "const fn field(apply: Merge, patch: Merge, schema: &'static Schema) -> Field ";
+    out += "{ Field { apply, patch, schema } }\n\n";
     out += "pub(super) static KINDS: &[((&str, &str), &Schema)] = &[\n";
     for (kind, name) in &kinds {
         writeln!(out, "    ({kind:?}, &{}),", constant(name))?;

@@ -5,7 +5,7 @@ use pintle_value::image::Reference;
 use pintle_value::{Str, Value, patch};
 
 use super::error::Error;
-use super::scope::Run;
+use super::run::Run;
 
 /// One image, and where it was found.
 pub(super) struct Image {

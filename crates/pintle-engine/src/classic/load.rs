@@ -5,6 +5,7 @@ use pintle_policy::classic::template::Document;
 use pintle_value::Value;
 
 use super::error::Error;
+use super::render;
 use super::scope::Scope;
 use crate::world::{self, ApiPath, HttpCall};
 
@@ -77,16 +78,10 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
 fn charge(value: &Value, scope: Scope<'_>) -> Result<(), Error> {
     let limit = scope.run.cx.outside.world().options().max_context_size;
     if limit > 0 {
-        scope.run.loaded_bytes.update(|bytes| bytes + size(value));
+        scope.run.loaded_bytes.set(scope.run.loaded_bytes.get() + render::size(value)?);
         if scope.run.loaded_bytes.get() > limit {
             return Err(Error::Limit(limit, "bytes of context (maxContextSize)"));
         }
     }
     Ok(())
-}
-
-/// About the length of the value as JSON.
-fn size(value: &Value) -> usize {
-    let members = value.entries().map(|(key, member)| key.len() + 3 + size(member));
-    3 + value.text().len() + value.items().iter().map(size).chain(members).sum::<usize>()
 }

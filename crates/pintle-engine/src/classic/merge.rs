@@ -1,6 +1,6 @@
 //! Merges an overlay into a resource, in the order that Kyverno gives.
 
-use pintle_policy::classic::overlay::{Directive, Guard, ListOverlay, MapOverlay, Overlay};
+use pintle_policy::classic::overlay::{Directive, FieldOverlay, Guard, ListOverlay, MapOverlay, Overlay};
 use pintle_policy::schema::{Field, Merge, Schema};
 use pintle_value::{Object, Value};
 
@@ -56,7 +56,13 @@ fn edit_map(overlay: &MapOverlay, current: Option<&Value>, schema: &Schema) -> R
     }
     Ok(match merged {
         _ if overlay.directive == Directive::Delete => Edit::Remove,
-        Some(merged) => Edit::Write(merged.into()),
+        Some(mut merged) => {
+            // An empty map such as `emptyDir: {}` is no change by itself, but goes along with one.
+            let is_empty = |field: &&FieldOverlay| matches!(&field.value, Overlay::Map(map) if map.is_empty());
+            let absent = overlay.fields.iter().filter(is_empty).filter(|field| !base.contains_key(&field.key));
+            merged.extend(absent.map(|field| (field.key.clone(), Object::new().into())));
+            Edit::Write(merged.into())
+        }
         None => Edit::Keep,
     })
 }
@@ -80,11 +86,12 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
     let has_anchors = !(overlay.anchored.is_empty() && overlay.required.is_empty());
     let mut list =
         List { untouched: current.iter().cloned().map(Some).collect(), touched: Vec::new(), is_edited: !has_anchors };
-    if !is_keyed && (!has_anchors || !overlay.plain.is_empty()) && overlay.anchored.is_empty() {
+    // Without a merge key the overlay's entries replace the list, unless it only picks among the entries.
+    if !is_keyed && overlay.anchored.is_empty() && (!has_anchors || !overlay.plain.is_empty()) {
         list.untouched.clear();
     }
     for (source, entry) in &overlay.plain {
-        let place = list.find(|existing| if is_keyed { same_entry(source, existing, field.patch) } else { false });
+        let place = list.find(|existing| is_keyed && same_entry(source, existing, field.patch));
         let existing = place.and_then(|place| list.get(place));
         let edited = edit(entry, existing, "", Field { patch: Merge::Plain, ..field })?;
         list.record(place, edited);

@@ -10,6 +10,7 @@ mod mutate;
 mod operator;
 mod pattern;
 mod render;
+mod run;
 mod scalar;
 mod scope;
 mod standards;
@@ -22,7 +23,8 @@ use pintle_value::{Object, Str};
 use smallvec::smallvec;
 
 use self::error::Error;
-use self::scope::{Run, Scope};
+use self::run::Run;
+use self::scope::Scope;
 use crate::context::{Context, Verdicts};
 use crate::exemption::Exemption;
 use crate::{Status, Verdict, matching};

@@ -57,10 +57,17 @@ fn check_entries<'a>(patterns: impl Iterator<Item = &'a Pattern>, items: &'a [Va
 }
 
 fn check_map<'a>(members: &'a [Member], object: &'a Object) -> Checked<'a> {
-    let is_anchor = |member: &&Member| !matches!(member.check, Check::Matches(_) | Check::Present | Check::Global(_));
-    let (anchors, rest) = members.split_at(members.iter().take_while(is_anchor).count());
-    unless_all_waived(anchors.iter().map(|member| check_member(member, object)))?;
-    rest.iter().try_for_each(|member| check_member(member, object))
+    let leading = |members: &'a [Member], is: fn(&Check) -> bool| {
+        members.split_at(members.iter().take_while(|member| is(&member.check)).count())
+    };
+    let (conditions, members) = leading(members, |check| matches!(check, Check::Conditional(_)));
+    let (anchors, rest) =
+        leading(members, |check| matches!(check, Check::Equality(_) | Check::Negation | Check::Existence(_)));
+    let check = |member| check_member(member, object);
+    conditions.iter().try_for_each(check)?;
+    // A condition further down waives its own anchor, and not the anchors beside it.
+    unless_all_waived(conditions.first().map(|_| Ok(())).into_iter().chain(anchors.iter().map(check)))?;
+    rest.iter().try_for_each(check)
 }
 
 /// Gives the first real mismatch. A waived one counts only if no check passes.

@@ -12,10 +12,17 @@ use super::scope::Scope;
 
 /// The longest string that variables may be filled into.
 const MAX_TEXT: usize = 10 << 20;
+/// The size and depth of a document once its variables are filled in. Values are shared, so without these a few lines
+/// of policy could describe one too large to write out.
+const MAX_DOCUMENT: usize = 32 << 20;
+const MAX_DEPTH: usize = 256;
 
 impl Scope<'_> {
     pub(super) fn query(self, query: &Query) -> Result<Value, Error> {
-        self.with_expression(query, |expression| expression.evaluate(&self))
+        self.with_expression(query, |expression| {
+            self.load_ahead(expression);
+            expression.evaluate(&self)
+        })
     }
 
     /// Evaluates a query on a document, and not on the variables.
@@ -76,7 +83,16 @@ impl Scope<'_> {
     }
 
     pub(super) fn document<'d>(self, document: &'d Document) -> Result<Cow<'d, Value>, Error> {
-        let owned = |document| self.document(document).map(Cow::into_owned);
+        let value = self.fill(document)?;
+        // Only a list or a map around variables can be larger than what they give.
+        if matches!(document, Document::List(_) | Document::Map(_)) {
+            size(&value)?;
+        }
+        Ok(value)
+    }
+
+    fn fill<'d>(self, document: &'d Document) -> Result<Cow<'d, Value>, Error> {
+        let owned = |document| self.fill(document).map(Cow::into_owned);
         Ok(Cow::Owned(match document {
             Document::Fixed(value) => return Ok(Cow::Borrowed(value)),
             Document::Text(template) => self.value(template)?,
@@ -108,6 +124,25 @@ impl Scope<'_> {
             }
         }
     }
+}
+
+/// About the length of the value as JSON, if that and its depth are within the limits.
+pub(super) fn size(value: &Value) -> Result<usize, Error> {
+    let mut bytes = 0;
+    measure(value, MAX_DEPTH, &mut bytes).map(|()| bytes)
+}
+
+fn measure(value: &Value, depth: usize, bytes: &mut usize) -> Result<(), Error> {
+    *bytes += 3 + value.text().len() + value.entries().map(|(key, _)| key.len() + 3).sum::<usize>();
+    if *bytes > MAX_DOCUMENT {
+        return Err(Error::Limit(MAX_DOCUMENT, "bytes in one value"));
+    }
+    let depth = depth.checked_sub(1).ok_or(Error::Limit(MAX_DEPTH, "levels in one value"))?;
+    value
+        .items()
+        .iter()
+        .chain(value.entries().map(|(_, member)| member))
+        .try_for_each(|member| measure(member, depth, bytes))
 }
 
 struct Bounded(String);

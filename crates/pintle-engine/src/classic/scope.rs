@@ -1,39 +1,22 @@
 //! The variables that a rule sees. Each `context`, element and target adds a layer on the stack, and takes it away.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 
 use jiff::Timestamp;
-use pintle_jmespath::{Environment, LoadError};
-use pintle_policy::Reads;
+use pintle_jmespath::{Environment, Expression, LoadError};
 use pintle_policy::classic::context::Entry;
-use pintle_policy::classic::{Body, Program};
 use pintle_policy::matcher::Operation;
 use pintle_value::{Object, Str, Value};
 
 use super::error::Error;
-use super::{images, load};
-use crate::Origin;
-use crate::context::Context;
+use super::load;
+use super::run::Run;
 
 /// How many context entries may wait for one another.
-const MAX_LOADING: usize = 32;
+const MAX_LOADING: usize = 50;
 /// How many elements the loops of one rule may visit together.
 const MAX_ELEMENTS: usize = 1_000_000;
-
-/// What holds for one run of one rule.
-pub(super) struct Run<'a> {
-    pub(super) cx: Context<'a>,
-    program: &'a Program,
-    /// What the user has fixed; null in a cluster.
-    preset: Value,
-    request: OnceCell<Result<Value, Error>>,
-    images: OnceCell<Result<Option<Value>, Error>>,
-    loading: Cell<usize>,
-    elements: Cell<usize>,
-    /// The size of what context entries have read from outside.
-    pub(super) loaded_bytes: Cell<usize>,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Scope<'a> {
@@ -62,77 +45,11 @@ enum Names<'a> {
 /// A context entry's value once it is loaded; `None` if its source is switched off.
 type Slot = OnceCell<Result<Option<Value>, Error>>;
 
-impl<'a> Run<'a> {
-    pub(super) fn new(program: &'a Program, cx: Context<'a>) -> Self {
-        Self {
-            cx,
-            program,
-            preset: cx.outside.world().preset(cx.entry).unwrap_or_default(),
-            request: OnceCell::new(),
-            images: OnceCell::new(),
-            loading: Cell::new(0),
-            elements: Cell::new(0),
-            loaded_bytes: Cell::new(0),
-        }
-    }
-
-    pub(super) fn scope(&'a self) -> Scope<'a> {
-        Scope { run: self, layer: None, in_braces: false }
-    }
-
-    fn predefined(&self, name: &str) -> Result<Option<Cow<'_, Value>>, Error> {
-        let account = || self.cx.request.username().strip_prefix("system:serviceaccount:")?.split_once(':');
-        let own = match name {
-            "request" => {
-                return Ok(Some(Cow::Borrowed(
-                    self.request.get_or_init(|| self.request()).as_ref().map_err(Error::clone)?,
-                )));
-            }
-            "images" => self.images.get_or_init(|| images::variable(&self.program.extractors, self)).clone()?,
-            _ if self.cx.request.username().is_empty() => None,
-            "serviceAccountName" => Some(account().unwrap_or_default().1.into()),
-            "serviceAccountNamespace" => Some(account().unwrap_or_default().0.into()),
-            _ => None,
-        };
-        Ok(match (own, self.preset.get(name)) {
-            (own, Some(preset)) => Some(Cow::Owned(overlaid(own.unwrap_or_default(), preset))),
-            (own, None) => own.map(Cow::Owned),
-        })
-    }
-
-    fn request(&self) -> Result<Value, Error> {
-        let Context { entry, request, outside, .. } = self.cx;
-        let mut review = request.review().clone();
-        if entry.reads.contains(Reads::USER) && request.user().entries().len() == 0 {
-            review.unset(&["userInfo"]);
-        }
-        if entry.reads.contains(Reads::ROLES) {
-            let roles = outside.world().roles(request.user())?;
-            review.set(&["roles"], Value::array(roles.roles));
-            review.set(&["clusterRoles"], Value::array(roles.cluster_roles));
-        }
-        // Policies tell work on existing triggers by `request.operation || 'BACKGROUND'`.
-        if request.origin == Origin::Existing
-            && matches!(self.program.body, Body::Generate(_) | Body::MutateExisting(..))
-        {
-            review.set(&["operation"], "");
-        }
-        Ok(self.preset.get("request").into_iter().fold(review, overlaid))
-    }
-}
-
-fn overlaid(mut base: Value, preset: &Value) -> Value {
-    if base.as_object().is_none() || preset.as_object().is_none() {
-        return preset.clone();
-    }
-    for (key, member) in preset.entries() {
-        let merged = overlaid(base[key.as_str()].clone(), member);
-        base.set(&[key], merged);
-    }
-    base
-}
-
 impl<'a> Scope<'a> {
+    pub(super) fn new(run: &'a Run<'a>) -> Self {
+        Self { run, layer: None, in_braces: false }
+    }
+
     pub(super) fn in_braces(self) -> Self {
         Self { in_braces: true, ..self }
     }
@@ -199,6 +116,21 @@ impl<'a> Scope<'a> {
             loaded.map_err(|cause| Error::Entry(entry.name.clone(), Box::new(cause)))
         });
         loaded.as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
+
+    /// While an entry is loading, loads the entries that its expression names before the expression runs. A chain of
+    /// entries then needs stack for one expression, and not for all of them at once.
+    pub(super) fn load_ahead(self, expression: &Expression) {
+        if self.run.loading.get() == 0 {
+            return;
+        }
+        for path in expression.root_paths() {
+            // A failure is remembered, and counts only if the expression does read the name.
+            match path.segments.first() {
+                Some((name, _)) => drop(self.look_up(name)),
+                None => drop(pintle_jmespath::Scope::root(&self)),
+            }
+        }
     }
 
     pub(super) fn variable(self, name: &str) -> Result<Option<Cow<'a, Value>>, Error> {

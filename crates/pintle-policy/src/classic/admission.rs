@@ -3,6 +3,7 @@
 use pintle_api::Problems;
 use pintle_value::{Object, Path, Value};
 
+use super::{anchor, autogen};
 use crate::{Family, Kind};
 
 /// The parts of `generate` that say how an object is filled and kept, and not which object it is.
@@ -10,11 +11,14 @@ const ADJUSTABLE: [&str; 5] = ["data", "foreach", "synchronize", "generateExisti
 
 /// Checks the creation or an edit of a policy, beyond what compiling it does. `old` is null for a creation.
 pub fn check_write(old: &Value, new: &Value) -> Problems {
-    match Kind::of(new) {
-        Some(kind) if kind.family == Family::Classic && old.is_null() => check_creation(new),
-        Some(kind) if kind.family == Family::Classic => check_edit(old, new),
-        _ => Problems::default(),
+    if Kind::of(new).is_none_or(|kind| kind.family != Family::Classic) {
+        return Problems::default();
     }
+    let mut problems = if old.is_null() { check_creation(new) } else { check_edit(old, new) };
+    for (index, rule) in new["spec"]["rules"].items().iter().enumerate() {
+        check_subresources(rule, &Path::root().key("spec").key("rules").index(index), &mut problems);
+    }
+    problems
 }
 
 /// Refuses the older spellings that Kyverno refuses. A policy that is already stored with them keeps working.
@@ -36,6 +40,26 @@ fn check_creation(policy: &Value) -> Problems {
         }
     }
     problems
+}
+
+/// Warns of a rule about a field that can also be written through a subresource which the rule does not match.
+fn check_subresources(rule: &Value, path: &Path, problems: &mut Problems) {
+    let targets = rule["mutate"]["targets"].items().iter().map(|target| &target["kind"]);
+    let kinds: Vec<_> = autogen::kinds(&rule["match"]).chain(autogen::kinds(&rule["exclude"])).chain(targets).collect();
+    let shapes = [&rule["validate"]["pattern"], &rule["mutate"]["patchStrategicMerge"]];
+    let shapes = shapes.into_iter().chain(rule["validate"]["anyPattern"].items());
+    for (field, subresource) in [(&["spec", "replicas"][..], "scale"), (&["status"], "status")] {
+        let has_field = |shape| field.iter().try_fold(shape, |shape, name| anchor::member(shape, name)).is_some();
+        if shapes.clone().any(has_field) && !kinds.iter().any(|kind| kind.text().to_lowercase().contains(subresource)) {
+            let field = field.last().unwrap_or(&subresource);
+            problems.warning(
+                path,
+                format_args!(
+                    "You are matching on {field} but not including the {subresource} subresource in the policy."
+                ),
+            );
+        }
+    }
 }
 
 pub(super) fn generates(rule: &Value) -> bool {

@@ -1,5 +1,7 @@
 //! The marks around a key of a pattern or an overlay, such as `=(name)`.
 
+use pintle_value::Value;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Anchor {
     /// `(key)`
@@ -32,8 +34,13 @@ pub(super) fn split(key: &str) -> (Option<Anchor>, &str) {
     (Some(anchor), name)
 }
 
+/// The member of a map that has this name, with or without an anchor.
+pub(super) fn member<'a>(map: &'a Value, name: &str) -> Option<&'a Value> {
+    map.entries().find(|(key, _)| split(key).1 == name).map(|(_, member)| member)
+}
+
 /// Whether any key in the value, at any depth, has an anchor of interest.
-pub(super) fn occurs(value: &pintle_value::Value, wanted: &impl Fn(Anchor) -> bool) -> bool {
+pub(super) fn occurs(value: &Value, wanted: &impl Fn(Anchor) -> bool) -> bool {
     value.items().iter().any(|item| occurs(item, wanted))
         || value.entries().any(|(key, member)| split(key).0.is_some_and(wanted) || occurs(member, wanted))
 }

@@ -62,7 +62,7 @@ fn descriptions(block: &Value) -> impl Iterator<Item = &Value> {
     block["any"].items().iter().chain(block["all"].items()).chain([block]).map(|filter| &filter["resources"])
 }
 
-fn kinds(block: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn kinds(block: &Value) -> impl Iterator<Item = &Value> {
     descriptions(block).flat_map(|resources| resources["kinds"].items())
 }
 
@@ -102,8 +102,11 @@ fn is_for_pods(rule: &Value) -> bool {
 impl Group<'_> {
     fn derive(&self, rule: &Value) -> Value {
         let mut derived = reference::map_strings(rule, &Path::root(), &mut |text, path| {
-            let is_expression = matches!(path.steps(), [.., Step::Key(key)] if key == "list")
-                || matches!(path.steps(), [.., Step::Key(parent), Step::Key(key)] if parent == "variable" && key == "jmesPath");
+            let is_expression = match path.steps() {
+                [.., Step::Key(parent), Step::Key(key)] => parent == "variable" && key == "jmesPath",
+                [.., Step::Index(_), Step::Key(key)] => key == "list",
+                _ => false,
+            };
             text.contains("request")
                 .then(|| if is_expression { self.shift_expression(text) } else { self.shift_variables(text) })
         });

@@ -9,6 +9,7 @@ use pintle_value::{Path, Str};
 use super::compiler::Compiler;
 use super::context::Gate;
 use super::{Body, Program, matching};
+use crate::matcher::{Matcher, TypePattern};
 use crate::{Action, Deletion, Policy, Rule};
 
 pub(super) fn compile(policy: &mut Policy) {
@@ -32,7 +33,14 @@ pub(super) fn compile(policy: &mut Policy) {
     }
     let mut compiler = Compiler::new(problems, &policy.id.namespace, false);
     compiler.define("target");
-    let matcher = compiler.matcher(&spec.r#match, spec.exclude.as_ref(), &path);
+    // Only the kinds that are named are ever deleted, even if another filter names none.
+    let filters = matching::filters(&spec.r#match, &path);
+    let kinds =
+        filters.iter().flat_map(|(filter, _)| &filter.resources.kinds).filter_map(|kind| TypePattern::parse(kind));
+    let matcher = Matcher::All(vec![
+        Matcher::Types(kinds.collect()),
+        compiler.matcher(&spec.r#match, spec.exclude.as_ref(), &path),
+    ]);
     let context = compiler.context(&spec.context, &path.key("context"));
     let gate = Gate { context, preconditions: compiler.conditions(spec.conditions.as_ref(), &path.key("conditions")) };
     let reads = compiler.reads;

@@ -3,12 +3,13 @@
 use pintle_api::classic::{self as api, CloneFrom, CloneList, ForEachGeneration};
 use pintle_value::{Path, Str, Value};
 
+use super::Body;
 use super::compiler::Compiler;
 use super::context::{ForEach, Loop};
 use super::mutate::Address;
 use super::template::{Document, Template};
 use crate::matcher::{Selector, TypePattern};
-use crate::{Reads, Source};
+use crate::{Action, Reads, Source};
 
 #[derive(Clone, Debug)]
 pub enum Generation {
@@ -58,8 +59,36 @@ macro_rules! written {
     };
 }
 
+/// Whether this is only what older versions of Kyverno stored for a rule that does not generate.
+pub(super) fn is_vacant(source: &api::Generation) -> bool {
+    let written = written!(source);
+    source.foreach.is_empty() && written.address == [""; 4] && written.fields().iter().all(|(_, is_given)| !is_given)
+}
+
 impl Compiler<'_> {
-    pub(super) fn generation(&mut self, source: &api::Generation, path: &Path) -> Option<Generation> {
+    pub(super) fn generate_body(
+        &mut self,
+        source: &api::Generation,
+        rule: &api::Rule,
+        spec: &api::Spec,
+        path: &Path,
+    ) -> Option<(Action, Body)> {
+        let generation = self.generation(source, path)?;
+        let (targets, sources) = generation.reach();
+        let for_all_rules = spec.generate_existing || spec.generate_existing_on_policy_update == Some(true);
+        let action = Action::Generate(crate::Generation {
+            synchronize: source.synchronize,
+            existing: source.generate_existing.unwrap_or(for_all_rules),
+            orphan: source.orphan_downstream_on_policy_delete.then_some(true),
+            server_side_apply: spec.use_server_side_apply,
+            skip_own_requests: rule.skip_background_requests(),
+            targets,
+            sources,
+        });
+        Some((action, Body::Generate(generation)))
+    }
+
+    fn generation(&mut self, source: &api::Generation, path: &Path) -> Option<Generation> {
         let written = written!(source);
         if source.foreach.is_empty() {
             return Some(Generation::Once(Box::new(self.product(&written, path)?)));

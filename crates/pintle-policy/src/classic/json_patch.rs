@@ -100,8 +100,12 @@ fn alone(number: i64, queries: &[Query]) -> Option<Part> {
 /// Puts the variables back into a string of the parsed patch. The template starts and ends with text, if only
 /// with an empty one, so it always gives a string.
 fn unmark(text: &str, queries: &[Query]) -> Template {
-    let text = (0..queries.len() as i64).fold(text.to_owned(), |text, number| {
-        text.replace(&(ALONE + number).to_string(), &format!("{MARK}{number}{MARK}"))
+    let stem = (ALONE / 1_000_000).to_string();
+    let mut runs = text.split(&stem);
+    let first = runs.next().unwrap_or_default().to_owned();
+    let text = runs.fold(first, |done, run| match run.split_at_checked(6) {
+        Some((number, rest)) => done + &format!("{MARK}{number}{MARK}{rest}"),
+        None => done + &stem + run,
     });
     let parts = text.split(MARK).enumerate().map(|(position, run)| {
         let query = run.parse().ok().filter(|_| position % 2 == 1).and_then(|number: usize| queries.get(number));

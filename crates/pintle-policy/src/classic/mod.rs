@@ -23,6 +23,7 @@ mod rule;
 pub mod scalar;
 pub mod template;
 
+mod triggers;
 pub mod validate;
 
 pub use admission::check_write;

@@ -1,15 +1,17 @@
 //! `mutate` rules, for the object of a request and for stored targets.
 
 use pintle_api::classic::{self as api, ForEachMutation, Order};
+use pintle_api::meta::LabelSelector;
 use pintle_value::patch::Operation;
 use pintle_value::{Path, Value, json};
 
+use super::Body;
 use super::compiler::Compiler;
 use super::context::{ForEach, Gate, Loop};
 use super::overlay::Overlay;
 use super::template::{Document, Prepared, Template};
-use crate::Reads;
 use crate::matcher::TypePattern;
+use crate::{Action, Reads, Retrofit};
 
 #[derive(Clone, Debug)]
 pub enum Mutation {
@@ -52,8 +54,37 @@ impl Address {
 }
 
 impl Compiler<'_> {
-    pub(super) fn mutation(&mut self, source: &api::Mutation, path: &Path) -> Option<Mutation> {
-        self.patch(source.patch_strategic_merge.as_ref(), &source.patches_json6902, &source.foreach, path)
+    pub(super) fn mutate_body(
+        &mut self,
+        source: &api::Mutation,
+        rule: &api::Rule,
+        spec: &api::Spec,
+        path: &Path,
+    ) -> Option<(Action, Body)> {
+        let api::Mutation { patch_strategic_merge: overlay, patches_json6902: patch, foreach, targets, .. } = source;
+        let on_policy_update = source.mutate_existing_on_policy_update.unwrap_or(spec.mutate_existing_on_policy_update);
+        if targets.is_empty() {
+            if on_policy_update {
+                self.problems.warning(path, "mutateExistingOnPolicyUpdate does nothing for a rule without targets");
+            }
+            return Some((
+                Action::Mutate { reinvoke: true },
+                Body::Mutate(self.patch(overlay.as_ref(), patch, foreach, path)?),
+            ));
+        }
+        let targets = self.targets(targets, &path.key("targets"));
+        let mutation = if overlay.is_none() && patch.is_empty() && foreach.is_empty() {
+            self.problems.warning(path, "the rule has targets but no patch, and so does nothing");
+            Mutation::ForEach(Box::new([]))
+        } else {
+            self.with_inner_names(|this| this.patch(overlay.as_ref(), patch, foreach, path))?
+        };
+        let action = Action::MutateExisting(Retrofit {
+            on_policy_update,
+            skip_own_requests: rule.skip_background_requests(),
+            targets: targets.iter().filter_map(|target| target.address.types()).collect(),
+        });
+        Some((action, Body::MutateExisting(targets, mutation)))
     }
 
     fn patch(
@@ -94,7 +125,7 @@ impl Compiler<'_> {
         })
     }
 
-    pub(super) fn targets(&mut self, targets: &[api::Target], path: &Path) -> Box<[Target]> {
+    fn targets(&mut self, targets: &[api::Target], path: &Path) -> Box<[Target]> {
         self.reads |= Reads::OUTSIDE;
         let compiled = targets.iter().enumerate().map(|(index, target)| {
             let path = path.index(index);
@@ -121,11 +152,7 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn selector_template(
-        &mut self,
-        source: Option<&pintle_api::meta::LabelSelector>,
-        path: &Path,
-    ) -> Document {
+    pub(super) fn selector_template(&mut self, source: Option<&LabelSelector>, path: &Path) -> Document {
         self.selector(source, path);
         self.document(&json::to_value(&source).unwrap_or_default(), path)
     }

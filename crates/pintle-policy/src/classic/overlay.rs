@@ -83,6 +83,11 @@ impl Directive {
 }
 
 impl MapOverlay {
+    /// Whether it was written as `{}`.
+    pub fn is_empty(&self) -> bool {
+        self.guards.is_empty() && self.fields.is_empty() && self.directive == Directive::Merge
+    }
+
     fn new(members: &Object) -> Self {
         let (mut guards, mut fields) = (Vec::new(), Vec::new());
         for (key, value) in members.iter().filter(|(key, _)| *key != DIRECTIVE) {

@@ -76,7 +76,7 @@ fn look_up(rule: &Value, place: &[Step], reference: &str) -> Option<String> {
         }
         names.iter().try_fold(rule, |value, name| match value {
             Value::Array(items) => items.get(name.parse::<usize>().ok()?),
-            _ => value.entries().find(|(key, _)| anchor::split(key).1 == name).map(|(_, member)| member),
+            _ => anchor::member(value, name),
         })
     };
     let place: Vec<_> = place.iter().map(name).collect();

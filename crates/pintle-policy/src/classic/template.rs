@@ -146,7 +146,7 @@ impl Compiler<'_> {
             return Query::Assembled(self.template_at(text, offset, path));
         }
         Expression::compile(&braces::unescape(text)).map(Query::Fixed).unwrap_or_else(|error| {
-            let problem = self.problems.error(path, format_args!("invalid JMESPath `{text}`: {error}"));
+            let problem = self.problems.error(path, format_args!("invalid JMESPath `{}`: {error}", abridged(text)));
             problem.span(offset + error.span.start..offset + error.span.end).hint = error.hint();
             Query::Assembled(Template::default())
         })
@@ -166,6 +166,16 @@ impl Compiler<'_> {
             document => Prepared::Pending(document),
         }
     }
+}
+
+/// The start of an expression, on one line.
+fn abridged(expression: &str) -> String {
+    const LENGTH: usize = 80;
+    let line = expression.split_whitespace().collect::<Vec<_>>().join(" ");
+    line.char_indices()
+        .nth(LENGTH)
+        .and_then(|(end, _)| line.get(..end))
+        .map_or_else(|| line.clone(), |start| format!("{start}..."))
 }
 
 fn outline(query: &Query, text: &str) -> Option<Expression> {

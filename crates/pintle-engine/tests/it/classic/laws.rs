@@ -121,7 +121,7 @@ proptest! {
         let shape = Value::object([(key.as_str(), text.as_str())]);
         let bodies = [
             json!({"validate": {"message": text, "pattern": {"spec": shape}}}),
-            json!({"validate": {"deny": {"conditions": {"all": [{"key": key, "operator": "AnyIn", "value": text}]}}}}),
+            json!({"validate": {"deny": {"conditions": [{"key": key, "operator": "AnyIn", "value": text}]}}}),
             json!({"validate": {"foreach": [{"list": text, "deny": {}}]}}),
             json!({"mutate": {"patchStrategicMerge": {"spec": shape}}}),
             json!({"mutate": {"patchesJson6902": format!("- op: add\n  path: /{key}\n  value: {text}")}}),
@@ -131,4 +131,29 @@ proptest! {
 prop_assert!(outcomes.len() <= 1);
         }
     }
+}
+
+/// Runs a rule whose context is a chain of variables, each made from the one before it, which is written as `$`.
+fn chain(length: usize, link: &Value) -> String {
+    let entries = (1..=length).map(|index| {
+        let variable = json::parse(link.to_string().replace('$', &format!("v{}", index - 1))).unwrap();
+        json!({"name": format!("v{index}"), "variable": variable})
+    });
+    let seed = Value::from("seed".repeat(1000));
+    let context = Value::array([json!({"name": "v0", "variable": {"value": seed}})].into_iter().chain(entries));
+    let body = json!({"context": context, "validate": {"pattern": {"spec": format!("{{{{ v{length} }}}}")}}});
+    let evaluation = run(body, &pod(&seed));
+    evaluation.outcomes.first().unwrap().verdict.message.to_string()
+}
+
+#[test]
+fn chains_of_variables_end_at_a_limit_and_not_in_a_crash() {
+    let deep = format!("{}${}", "not_null(".repeat(100), ")".repeat(100));
+    assert_eq!(chain(49, &json!({"jmesPath": deep})), "validation rule 'rule' passed.");
+    assert!(
+        chain(2000, &json!({"jmesPath": "$"})).ends_with("50 context entries that depend on one another was passed")
+    );
+    assert!(chain(40, &json!({"value": "{{ $ }}{{ $ }}"})).ends_with("bytes in one string was passed"));
+    assert!(chain(40, &json!({"value": ["{{ $ }}", "{{ $ }}"]})).ends_with("bytes in one value was passed"));
+    assert!(chain(40, &json!({"value": [[[[[[[["{{ $ }}"]]]]]]]]})).ends_with("levels in one value was passed"));
 }

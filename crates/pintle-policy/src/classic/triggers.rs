@@ -1,0 +1,52 @@
+//! What a rule's `match` must be, given the kind of work that the rule does.
+
+use pintle_api::classic::{self as api, Spec};
+use pintle_value::{Path, Value};
+
+use super::compiler::{ATTENDED_ONLY, Compiler};
+use super::{anchor, generate, matching};
+use crate::matcher::{Matcher, Operations};
+
+impl Compiler<'_> {
+    pub(super) fn rule_matcher(&mut self, rule: &api::Rule, spec: &Spec, path: &Path) -> Matcher {
+        let matcher = self.matcher(&rule.r#match, rule.exclude.as_ref(), path);
+        let filters = matching::filters(&rule.r#match, &path.key("match"));
+        let all_names_kinds = rule.r#match.all.iter().any(|filter| !filter.resources.kinds.is_empty());
+        for (filter, path) in &filters {
+            let (kinds, path) = (&filter.resources.kinds, path.key("resources").key("kinds"));
+            if kinds.is_empty() && !all_names_kinds {
+                self.problems.error(&path, "at least one kind is required");
+            } else if kinds.iter().any(|kind| kind == "*") {
+                self.check_any_kind(rule, kinds.len(), spec, &path);
+            }
+        }
+        // A delete sets off a rule with targets only if the rule asks for it.
+        let has_targets = rule.mutate.as_ref().is_some_and(|mutate| !mutate.targets.is_empty());
+        let mut operations = filters.iter().flat_map(|(filter, _)| &filter.resources.operations);
+        if has_targets && !operations.any(|operation| *operation == api::Operation::Delete) {
+            return Matcher::All(vec![matcher, Matcher::Not(Box::new(Matcher::Operations(Operations::DELETE)))]);
+        }
+        matcher
+    }
+
+    /// What a rule for the kind `*` may not do.
+    fn check_any_kind(&mut self, rule: &api::Rule, kinds: usize, spec: &Spec, path: &Path) {
+        let patterns = rule.validate.iter().flat_map(|body| &body.pattern);
+        let alternatives = rule.validate.iter().flat_map(|body| &body.any_pattern).flat_map(Value::items);
+        let overlays =
+            rule.mutate.iter().filter(|body| body.targets.is_empty()).flat_map(|body| &body.patch_strategic_merge);
+        let shapes = patterns.chain(alternatives).chain(overlays);
+        let mut fields = shapes.flat_map(Value::entries).map(|(key, _)| anchor::split(key).1);
+        let has_loops = rule.validate.iter().any(|body| !body.foreach.is_empty());
+        if spec.background() {
+            self.problems.error(path, "wildcard policy not allowed in background mode").hint(ATTENDED_ONLY);
+        } else if kinds > 1 {
+            self.problems.error(path, "wildcard policy can not deal with more than one kind");
+        } else if has_loops || !rule.verify_images.is_empty() || !rule.generate.iter().all(generate::is_vacant) {
+            self.problems.error(path, "wildcard policy does not support generate, verifyImages or validate.foreach");
+        } else if let Some(field) = fields.find(|field| *field != "metadata") {
+            self.problems
+                .error(path, format_args!("a rule for every kind can only deal with metadata, not with {field}"));
+        }
+    }
+}
