@@ -1,5 +1,6 @@
 //! Admission of Pintle's own kinds: policies, exceptions and context entries, and of TTL labels.
 
+mod fields;
 mod kinds;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -78,6 +79,7 @@ impl Checker<'_> {
         problems.extend(findings.problems);
         if !problems.has_errors() {
             self.rights(&policy, &findings.rights, &mut problems).await?;
+            fields::examine(&policy, &webhooks::served(self.cluster), self.cluster, &mut problems).await;
         }
         if policy.id.kind.family == Family::Classic
             && !policy.settings.webhook_conditions.is_empty()

@@ -86,10 +86,9 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
         }]);
     }
     // An exception whose conditions cannot be evaluated exempts nothing, and the rule runs.
-    let exemption = Exemption::find(cx, |guard| {
-        Ok(
-            matches!(guard, Guard::Classic(guard) if scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
-        )
+    let exemption = Exemption::find(cx, |guard| match guard {
+        Guard::Classic(guard) => Ok(scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
+        Guard::Cel(_) => Ok(false),
     });
     let exemption = exemption.map_err(Error::Invalid)?;
     if let Some(verdict) = exemption.verdict(|_, keys| format!("rule is skipped due to policy exceptions{keys}")) {

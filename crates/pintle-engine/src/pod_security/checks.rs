@@ -143,15 +143,15 @@ fn is_listed(pod: Pod, allowed: &[(&str, u32)], value: &Value) -> bool {
     allowed.iter().any(|(name, since)| value == name && pod.minor >= *since)
 }
 
-/// A setting that each container needs, or else the Pod. As in Kubernetes, containers that lack it are reported only
-/// once nothing sets it wrongly.
+/// A setting that each container needs, or else the Pod. Containers that lack it are reported beside those that set it
+/// wrongly, or an exclusion for one of those would let the others through.
 fn inherited<'a>(pod: Pod<'a>, keys: &[&str], is_allowed: fn(&Value) -> bool) -> Findings<'a> {
     let wrong = pod.settings(Place::Both, keys, is_allowed);
-    if !wrong.is_empty() || !pod.spec().setting(keys).is_null() {
+    if !pod.spec().setting(keys).is_null() {
         return wrong;
     }
     let lacking = pod.parts(Place::Containers).filter(|container| container.setting(keys).is_null());
-    lacking.map(|container| container.bad_setting(keys, Fault::Required)).collect()
+    wrong.into_iter().chain(lacking.map(|container| container.bad_setting(keys, Fault::Required))).collect()
 }
 
 /// Annotations that name a profile other than a local one or one of `allowed`.

@@ -11,6 +11,7 @@ mod deleting;
 mod embedded;
 mod environment;
 mod exception;
+mod fields;
 mod generating;
 mod kyverno;
 mod mutating;
@@ -26,6 +27,7 @@ pub(crate) use embedded::{compile as compile_embedded, relocate as relocate_embe
 pub use environment::{SLOTS, Slots};
 pub use exception::Guard;
 pub(crate) use exception::compile as compile_exception;
+pub use fields::undefined_fields;
 pub use params::Params;
 use pintle_api::cel::{DeletingSpec, GeneratingSpec, MutatingSpec, ValidatingSpec};
 use pintle_value::{Path, Value};
