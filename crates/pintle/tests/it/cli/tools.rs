@@ -14,6 +14,12 @@ transcripts! {
         pintle jp query
         pintle jp function trym
     ";
+    cel_evaluates_and_reports_bad_input: r#"
+        pintle cel -i policies/pin-image.yaml 'object.spec.rules.map(r, r.name)' 'random().size()' -c
+        echo 'image: ghcr.io/acme/app' | pintle cel -u 'image(object.image).registry()'
+        echo '{}' | pintle cel 'objet.a'
+        echo '{}' | pintle cel object.a
+    "#;
     create_writes_objects: "
         pintle create cluster-role secrets -g '' --resources secrets --verbs all
         pintle create metrics-config -e kube-system
