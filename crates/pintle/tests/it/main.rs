@@ -3,5 +3,6 @@
 #![expect(clippy::unwrap_used, reason = "tests")]
 
 mod admission;
+mod background;
 mod cli;
 mod install;

@@ -1,0 +1,35 @@
+//! Background work on a real API server.
+
+mod faults;
+mod triggers;
+
+use pintle_sandbox::{Replica, Sandbox};
+use pintle_value::{Value, json};
+
+const REQUESTS: &str = "/apis/kyverno.io/v2/namespaces/kyverno/updaterequests";
+
+fn start(sandbox: &Sandbox) -> Replica {
+    sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &[]).unwrap()
+}
+
+fn grant(sandbox: &Sandbox, name: &str, group: &str, resource: &str, verbs: &[&str]) {
+    let role = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": name, "labels": {"rbac.kyverno.io/aggregate-to-background-controller": "true"}},
+        "rules": [{"apiGroups": [group], "resources": [resource], "verbs": verbs}],
+    });
+    sandbox.load(&role.to_string()).unwrap();
+}
+
+fn create(sandbox: &Sandbox, collection: &str, object: Value) -> Value {
+    sandbox.call("POST", collection, Some(&object)).unwrap()
+}
+
+fn patch(sandbox: &Sandbox, path: &str, patch: Value) {
+    sandbox.call("PATCH", path, Some(&patch)).unwrap();
+}
+
+fn until_no_requests(sandbox: &Sandbox) {
+    sandbox.wait_for(REQUESTS, |list| list["items"].items().is_empty()).unwrap();
+}
