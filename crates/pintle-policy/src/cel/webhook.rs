@@ -12,6 +12,11 @@ pub(super) fn conditions(spec: &Value, variants: &[Variant]) -> Vec<Value> {
     if variants.is_empty() {
         return portable(spec).cloned().collect();
     }
+    // A delete has no `object` whose kind could be asked, and the error would refuse it.
+    let operations = spec["matchConstraints"]["resourceRules"][0]["operations"].items();
+    if operations.iter().any(|operation| matches!(operation.text(), "DELETE" | "*")) {
+        return Vec::new();
+    }
     let mut conditions: Vec<_> = guarded(spec, "autogen", &is_kind("v1", "Pod")).collect();
     for variant in variants {
         let kinds = variant.controllers.iter().map(|it| is_kind(&format!("{}/v1", it.group), it.kind));

@@ -39,7 +39,10 @@ fn policies_are_translated_or_say_why_not() {
 #[test]
 fn a_webhook_gets_the_conditions_that_the_api_server_can_evaluate() {
     let documents = yaml::parse_all(include_str!("native.yaml")).unwrap();
-    let policy = Policy::compile(documents.iter().find(|it| it.name() == "pod-controllers").unwrap()).unwrap();
+    let document = documents.iter().find(|it| it.name() == "pod-controllers").unwrap();
+    let deletes = yaml::parse(&yaml::to_string(document).replace("CREATE", "DELETE")).unwrap();
+    assert!(Policy::compile(&deletes).unwrap().settings.webhook_conditions.is_empty());
+    let policy = Policy::compile(document).unwrap();
     let shown = [("conditions", policy.settings.webhook_conditions.into()), ("autogen", policy.autogen)];
     insta::assert_snapshot!(yaml::to_string(&Value::object(shown)));
 }
