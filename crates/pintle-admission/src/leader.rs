@@ -11,6 +11,7 @@ use pintle_policy::Id;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval, sleep};
 
+use crate::certificates::Trust;
 use crate::webhooks::{Keeper, Registered};
 use crate::{Certificates, Options, certificates, delegation, leftovers, status};
 
@@ -19,8 +20,6 @@ pub(crate) const RESYNC_PERIOD: Duration = Duration::from_secs(60);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// Spaces out the repairs, should another controller insist on its own change.
 const REPAIR_DELAY: Duration = Duration::from_millis(500);
-/// How long an authority that has left its Secret stays trusted, while replicas still serve what it signed.
-const RETIREMENT: Duration = Duration::from_secs(60);
 
 /// The two roles that have webhooks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +72,8 @@ impl Registrar {
         let (mut policies, mut config) = (self.cluster.policies().subscribe(), self.cluster.subscribe_config());
         let (mut discovery, mut secrets) = (self.cluster.discovery().subscribe(), self.certificates.subscribe());
         let mut stored: Vec<_> = keeper.subscribe().collect();
-        let (mut trust, mut resync, mut renew) = (Trust::default(), interval(RESYNC_PERIOD), true);
+        let mut trust = Trust::new(keeper.published().await, Instant::now());
+        let (mut resync, mut renew) = (interval(RESYNC_PERIOD), true);
         loop {
             keeper.delegated.clone_from(&delegated.borrow_and_update());
             let result = self.reconcile(&mut keeper, &mut trust, renew && self.renews, &registered).await;
@@ -109,7 +109,7 @@ impl Registrar {
             // Nothing is being served yet, and a webhook without a certificate would only refuse requests.
             self.certificates.renew_serving(&authority).await?;
         }
-        let bundle = trust.bundle(&authority, Instant::now());
+        let bundle = trust.bundle(&authority, &self.certificates.chain(), Instant::now());
         if !bundle.is_empty() {
             registered.send_replace(keeper.reconcile(&bundle).await?);
         }
@@ -117,39 +117,5 @@ impl Registrar {
             self.certificates.renew_serving(&authority).await?;
         }
         Ok(renewal?)
-    }
-}
-
-/// The authorities that the API server is told to trust.
-#[derive(Default)]
-struct Trust {
-    current: Vec<u8>,
-    retired: Option<(Vec<u8>, Instant)>,
-}
-
-impl Trust {
-    fn bundle(&mut self, authority: &[u8], now: Instant) -> Vec<u8> {
-        if !authority.is_empty() && authority != self.current {
-            let replaced = std::mem::replace(&mut self.current, authority.into());
-            self.retired = Some((replaced, now + RETIREMENT)).filter(|(replaced, _)| !authority.starts_with(replaced));
-        }
-        match &self.retired {
-            Some((retired, until)) if now < *until => [&self.current[..], retired].join(&b'\n'),
-            _ => self.current.clone(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_replaced_authority_stays_trusted_for_a_while() {
-        let (mut trust, now) = (Trust::default(), Instant::now());
-        assert_eq!(trust.bundle(b"old", now), b"old");
-        assert_eq!(trust.bundle(b"", now), b"old");
-        assert_eq!(trust.bundle(b"new", now), b"new\nold");
-        assert_eq!(trust.bundle(b"new", now + RETIREMENT), b"new");
     }
 }

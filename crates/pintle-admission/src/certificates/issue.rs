@@ -167,7 +167,15 @@ fn has_name(certificate: &X509Certificate, wanted: &str) -> bool {
     })
 }
 
-fn encode(der: &CertificateDer) -> String {
+/// Whether one of the authorities signed a certificate of the chain.
+pub(super) fn vouches(authorities: &[CertificateDer], chain: &[CertificateDer]) -> bool {
+    let signed = |root: X509Certificate| {
+        chain.iter().filter_map(parse).any(|link| link.verify_signature(Some(root.public_key())).is_ok())
+    };
+    authorities.iter().filter_map(parse).any(signed)
+}
+
+pub(super) fn encode(der: &CertificateDer) -> String {
     let lines: Vec<_> = der.chunks(48).map(|line| base64::prelude::BASE64_STANDARD.encode(line)).collect();
     format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
 }

@@ -1,6 +1,7 @@
 //! A Service's certificates: following their Secrets, serving with them, and renewing those that are ours.
 
 mod issue;
+mod trust;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,10 +16,13 @@ use jiff::Timestamp;
 use pintle_cluster::metrics::names;
 use pintle_cluster::{Client, Cluster, Metrics, Mirror, Query, types};
 use pintle_value::{Value, json};
+use rustls::pki_types::CertificateDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
+pub(crate) use trust::Trust;
 
 use crate::{Options, Service};
 
@@ -31,6 +35,8 @@ const SWITCH_DELAY: Duration = Duration::from_secs(3);
 pub(crate) enum Error {
     #[error("cannot issue a certificate: {0}")]
     Issue(#[from] rcgen::Error),
+    #[error("cannot issue a certificate: {0}")]
+    Interrupted(#[from] tokio::task::JoinError),
     #[error("cannot store a certificate: {0}")]
     Store(#[from] pintle_cluster::Error),
 }
@@ -60,6 +66,11 @@ impl Certificates {
         self.current.load().is_some()
     }
 
+    /// What this replica serves with; empty if nothing yet.
+    pub(crate) fn chain(&self) -> Vec<CertificateDer<'static>> {
+        self.current.load().as_ref().map(|current| current.cert.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn subscribe(&self) -> [watch::Receiver<bool>; 2] {
         [self.authority.subscribe(), self.serving.subscribe()]
     }
@@ -73,7 +84,9 @@ impl Certificates {
     /// Renews the authority if that is due. Its Secret's watch then brings the new one.
     pub(crate) async fn renew_authority(&self) -> Result<(), Error> {
         let Some(([authority, _], profile)) = self.managed().await else { return Ok(()) };
-        match tokio::task::block_in_place(|| profile.renew_authority(&read(&authority)))? {
+        // Making an RSA key takes long, and this task also renews the Lease.
+        let current = read(&authority);
+        match spawn_blocking(move || profile.renew_authority(&current)).await?? {
             Some(renewed) => self.store(&self.service.authority_secret, &authority, &renewed).await,
             None => Ok(()),
         }
@@ -86,7 +99,8 @@ impl Certificates {
         if authority.certificates != published || !profile.can_sign(&authority) {
             return Ok(());
         }
-        match tokio::task::block_in_place(|| profile.renew_serving(&authority, &read(&serving)))? {
+        let current = read(&serving);
+        match spawn_blocking(move || profile.renew_serving(&authority, &current)).await?? {
             Some(renewed) => self.store(&self.service.serving_secret, &serving, &renewed).await,
             None => Ok(()),
         }

@@ -10,6 +10,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hook::Endpoint;
 pub(crate) use hook::MANAGED_BY;
 pub use hook::Owner;
@@ -122,6 +124,15 @@ impl<'a> Keeper<'a> {
 
     pub(crate) fn subscribe(&self) -> impl Iterator<Item = watch::Receiver<bool>> + use<> {
         self.stored.values().map(Mirror::subscribe).collect::<Vec<_>>().into_iter()
+    }
+
+    /// The PEM certificates that the API server trusts for this role now, by the configuration that is written last.
+    pub(crate) async fn published(&self) -> Vec<u8> {
+        let Some(stored) = self.stored.get(&Stage::Validate) else { return Vec::new() };
+        stored.synced().await;
+        let last = if self.duty == Duty::Admission { Check::Policy } else { Check::TtlLabel };
+        let last = stored.get("", &configuration_name(checks::subject(last), Stage::Validate)).unwrap_or_default();
+        BASE64_STANDARD.decode(last["webhooks"][0]["clientConfig"]["caBundle"].text()).unwrap_or_default()
     }
 
     /// Brings every configuration in line with the policies, the ConfigMap and the certificates in `authority`.

@@ -8,7 +8,7 @@ use pintle_value::json;
 
 use super::{
     CONFIG_MAPS, POLICIES, WEBHOOKS, allows, answer, config_map, enforce, forbidding, metric, readiness, refusal,
-    wait_for_refusal, with_rule,
+    review, wait_for_refusal, with_rule,
 };
 
 /// Before any replica runs, nothing checks policies.
@@ -96,6 +96,8 @@ pub(super) fn enforcement_goes_on_while_the_api_server_is_away(sandbox: &mut San
         Ok(replica.log().contains("no longer leading lease=kyverno\n"))
     })?;
     assert_eq!(replica.request(sandbox, "/health/readiness", None)?.0, 200);
+    let unknown = replica.request(sandbox, "/vpol/not-seen-yet", Some(&review("fine")))?;
+    assert_eq!(unknown.0, 503, "a policy that cannot be looked up is not passed over");
     sandbox.start_api_server()?;
     enforce(sandbox, &forbidding("afterwards"))?;
     wait_for_refusal(sandbox, "afterwards", "not this one")
