@@ -1,6 +1,6 @@
 use std::io::{IsTerminal, stderr};
 
-use tracing::Level;
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -9,10 +9,10 @@ use super::flags::{LogFormat, Monitoring};
 /// Sends logs to standard error, for the rest of the process.
 pub(super) fn start(flags: &Monitoring) {
     let (ours, libraries) = match flags.verbosity {
-        0 => (Level::WARN, Level::ERROR),
-        1..=3 => (Level::INFO, Level::ERROR),
-        4..=5 => (Level::DEBUG, Level::WARN),
-        6.. => (Level::TRACE, Level::DEBUG),
+        0 => (LevelFilter::WARN, LevelFilter::OFF),
+        1..=3 => (LevelFilter::INFO, LevelFilter::OFF),
+        4..=5 => (LevelFilter::DEBUG, LevelFilter::WARN),
+        6.. => (LevelFilter::TRACE, LevelFilter::DEBUG),
     };
     let layer = tracing_subscriber::fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal());
     let layer = match flags.logging_format {

@@ -98,13 +98,12 @@ pub(super) fn enforcement_goes_on_while_the_api_server_is_away(sandbox: &mut San
     assert_eq!(replica.request(sandbox, "/health/readiness", None)?.0, 200);
     let unknown = replica.request(sandbox, "/vpol/not-seen-yet", Some(&review("fine")))?;
     assert_eq!(unknown.0, 503, "a policy that cannot be looked up is not passed over");
-    sandbox.start_api_server()?;
-    enforce(sandbox, &forbidding("afterwards"))?;
-    wait_for_refusal(sandbox, "afterwards", "not this one")
+    Ok(())
 }
 
-/// An API server that has restarted answers 410 to a watch from before the last change.
-pub(super) fn a_watch_that_is_too_old_is_listed_again(sandbox: &mut Sandbox, replica: &Replica) -> Result<()> {
+/// The API server comes back, and policies change before the replica can follow. It answers 410 to the watches, which
+/// are from before its start.
+pub(super) fn what_was_missed_is_listed_again(sandbox: &mut Sandbox, replica: &Replica) -> Result<()> {
     let lists = |sandbox: &Sandbox| {
         metric(sandbox, replica, "kyverno_client_queries_total", &["\"list\"", "\"ClusterPolicy\""])
     };
@@ -112,15 +111,14 @@ pub(super) fn a_watch_that_is_too_old_is_listed_again(sandbox: &mut Sandbox, rep
         |sandbox: &Sandbox, name| sandbox.run("sh", &["-c", &format!("kill -{name} {}", replica.process_id())], "");
     let lists_before = lists(sandbox)?;
     signal(sandbox, "STOP")?;
-    sandbox.stop_api_server();
     sandbox.start_api_server()?;
     sandbox.kubectl(&["delete", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--all"])?;
     sandbox.wait("an unchecked write", || Ok(sandbox.call("POST", POLICIES, Some(&forbidding("missed"))).is_ok()))?;
-    sandbox.call("DELETE", &format!("{POLICIES}/afterwards"), None)?;
-    sandbox.stop_api_server();
-    sandbox.start_api_server()?;
+    sandbox.call("DELETE", &format!("{POLICIES}/beside"), None)?;
     signal(sandbox, "CONT")?;
+    readiness(sandbox, "missed", "True")?;
     wait_for_refusal(sandbox, "missed", "not this one")?;
-    assert!(allows(sandbox, replica, "afterwards")? && lists(sandbox)? > lists_before);
+    sandbox.wait("the deletion to be seen", || allows(sandbox, replica, "beside"))?;
+    assert!(lists(sandbox)? > lists_before);
     sandbox.wait_for(&format!("{WEBHOOKS}/kyverno-policy-validating-webhook-cfg"), |_| true).map(drop)
 }

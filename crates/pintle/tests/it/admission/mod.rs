@@ -120,7 +120,7 @@ fn one_replica_keeps_its_webhooks_and_outlasts_faults() -> Result<()> {
     faults::a_hanging_look_up_holds_up_only_its_own_request(&sandbox, &replica)?;
     faults::an_aggregated_api_that_is_down_blocks_no_policy(&sandbox)?;
     faults::enforcement_goes_on_while_the_api_server_is_away(&mut sandbox, &replica)?;
-    faults::a_watch_that_is_too_old_is_listed_again(&mut sandbox, &replica)?;
+    faults::what_was_missed_is_listed_again(&mut sandbox, &replica)?;
     assert!(replica.stop(&sandbox)?.success());
     upkeep::removing_the_webhooks_leaves_none(&sandbox)
 }
