@@ -61,6 +61,8 @@ fn renewal_restarts_and_a_killed_leader_admit_no_violation() -> Result<()> {
     })?;
     under_load(sandbox, || {
         take_leader(sandbox, &mut replicas)?.kill();
+        let successor = take_leader(sandbox, &mut replicas)?;
+        replicas.push(successor);
         enforce(sandbox, &forbidding("later"))
     })?;
     assert!(take_leader(sandbox, &mut replicas)?.stop(sandbox)?.success());
