@@ -52,23 +52,18 @@ properties:
       pass:
         type: integer
         format: int64
-        default: 0
       fail:
         type: integer
         format: int64
-        default: 0
       warn:
         type: integer
         format: int64
-        default: 0
       error:
         type: integer
         format: int64
-        default: 0
       skip:
         type: integer
         format: int64
-        default: 0
     description: How many results there are of each sort.
   results:
     type: array
