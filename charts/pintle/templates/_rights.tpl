@@ -145,6 +145,13 @@
   resourceNames: [{{ $stem }}-ca, {{ $stem }}-pair]
   verbs: [get, list, watch, update, delete]
 {{- end }}
+{{- $flags := (include "pintle.settings" (list $root (include "pintle.host" .)) | fromJson).extraArgs }}
+{{- with pick $flags "caSecretName" "tlsSecretName" | values | sortAlpha }}{{ if has $role (list "admission" "cleanup") }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: {{ toJson . }}
+  verbs: [get, list, watch, update, delete]
+{{- end }}{{ end }}
 {{- if eq $role "background" }}
 - apiGroups: [""]
   resources: [configmaps]

@@ -142,11 +142,14 @@ impl Package {
     }
 
     fn unpack_tar(&self, tar: impl Read, folder: &Path) -> io::Result<()> {
-        for entry in tar::Archive::new(tar).entries()? {
-            let mut entry = entry?;
+        let (mut archive, mut missing) = (tar::Archive::new(tar), self.programs.len());
+        let mut entries = archive.entries()?;
+        while missing > 0 {
+            let mut entry = entries.next().ok_or(io::ErrorKind::UnexpectedEof)??;
             let path = entry.path()?.into_owned();
             if let Some(program) = self.programs.iter().find(|program| path == Path::new("bin").join(program)) {
                 entry.unpack(folder.join(program))?;
+                missing -= 1;
             }
         }
         Ok(())

@@ -25,6 +25,11 @@ fn hook(plane: &ControlPlane, name: &str, release: &[&str]) -> Result<(bool, Str
     plane.apply(&objects.iter().map(|object| format!("{object}\n")).collect::<String>())?;
     let pod = &job["spec"]["template"]["spec"];
     let kubeconfig = plane.kubeconfig_of(job.namespace(), pod["serviceAccountName"].text(), name)?;
+    let last_role = objects.iter().rfind(|object| object.kind().ends_with("Role")).unwrap();
+    let [verb, resource] =
+        ["verbs", "resources"].map(|list| last_role["rules"].items().last().unwrap()[list][0].text());
+    let can_i = ["auth", "can-i", verb, resource, "-n", job.namespace(), "--kubeconfig", kubeconfig.to_str().unwrap()];
+    plane.wait("the hook's rights", || Ok(plane.kubectl(&can_i).is_ok()))?;
     let args = pod["containers"][0]["args"].items().iter().map(|arg| arg.text());
     let output = plane.command(PINTLE).args(args).env("KUBECONFIG", kubeconfig).output()?;
     Ok((output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap()))

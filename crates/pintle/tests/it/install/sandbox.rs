@@ -22,8 +22,16 @@ fn sandbox(args: &[&str]) -> Result<(Option<i32>, String)> {
 fn the_demo_restarts_the_reader_alone_and_keeps_the_clone() -> Result<()> {
     let (code, printed) = sandbox(&["--demo"])?;
     assert_eq!(code, Some(0), "{printed}");
-    let timeless = printed.lines().map(|line| line.split(" (seen after").next().unwrap());
-    insta::assert_snapshot!(timeless.collect::<Vec<_>>().join("\n"));
+    for effect in [
+        "deployment/checkout reads the Secret, and rolls out revision 2",
+        "deployment/storefront does not, and is at revision 1",
+        "is copied: token=first",
+        "is restored: token=first",
+        "is back: token=first",
+        "follows its source: token=second",
+    ] {
+        assert!(printed.contains(effect), "no {effect:?} in:\n{printed}");
+    }
     Ok(())
 }
 

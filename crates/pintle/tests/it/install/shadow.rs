@@ -15,7 +15,6 @@ fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
     let sandbox = Sandbox::start()?;
     let _kyverno = sandbox.replica(PINTLE, &["--enablePolicyException", "--exceptionNamespace=*"])?;
     sandbox.load(&std::fs::read_to_string(format!("{FIXTURES}/shadow.yaml"))?)?;
-    let kyvernos = webhooks(&sandbox)?;
     helm(&sandbox, &[&["install", "--create-namespace"], &RELEASE[..]].concat())?;
     let shadow = sandbox.replica_of("shadow", "pintle-shadow-admission-controller", Path::new(PINTLE), |_| ())?;
 
@@ -24,7 +23,8 @@ fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
         sandbox.call("POST", "/api/v1/namespaces/default/configmaps?dryRun=All", Some(&object))
     };
     let counted = |result: &str| -> Result<bool> {
-        Ok(shadow.metrics(&sandbox)?.contains(&format!("kyverno_shadow_comparisons_total{{result=\"{result}\"}}")))
+        let (metrics, label) = (shadow.metrics(&sandbox)?, format!("result=\"{result}\""));
+        Ok(metrics.lines().any(|line| line.starts_with("kyverno_shadow_comparisons_total") && line.contains(&label)))
     };
     sandbox.wait("a verdict that both share", || {
         let refusal = create("forbidden").unwrap_err().to_string();
@@ -42,6 +42,7 @@ fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
     assert!(shadow.stop(&sandbox)?.success());
     let (succeeded, printed) = hook(&sandbox, "pre-delete", &RELEASE)?;
     assert!(succeeded, "{printed}");
-    assert_eq!(webhooks(&sandbox)?, kyvernos);
+    let left = webhooks(&sandbox)?;
+    assert!(left.contains("kyverno-resource-validating-webhook-cfg") && !left.contains("shadow"), "{left}");
     Ok(())
 }

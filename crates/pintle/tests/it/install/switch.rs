@@ -21,6 +21,7 @@ fn from_a_small_release() -> Result<()> {
     let template = ["template", "kyverno", CHART, "--namespace=kyverno", "--set=pintle.split=true"];
     let plane = ControlPlane::start()?;
     let mut release = yaml::parse_all(&helm(&plane, &template)?)?;
+    release.retain(|object| !object.is_null());
     release.iter_mut().for_each(|object| _ = object.unset(&["metadata", "annotations"]));
     let writes = ["delete ValidatingWebhookConfiguration kyverno-from-an-older-version", "every EphemeralReport"];
     switch(plane, &release, read(Path::new(&format!("{FIXTURES}/objects.yaml"))), &writes, &[])
@@ -143,6 +144,10 @@ fn create(plane: &ControlPlane, objects: Vec<Value>) -> Result<String> {
         }
         if object.kind() == "Namespace" {
             plane.wait_for(&format!("/api/v1/namespaces/{}/serviceaccounts/default", object.name()), |_| true)?;
+        }
+        if object.kind() == "ResourceQuota" {
+            let path = format!("/api/v1/namespaces/{}/resourcequotas/{}", object.namespace(), object.name());
+            plane.wait_for(&path, |quota| !quota["status"]["used"].is_null())?;
         }
         if !TRANSIENT.contains(&object.kind()) {
             lasting += &format!("{object}\n");
