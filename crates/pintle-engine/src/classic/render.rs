@@ -40,8 +40,11 @@ impl Scope<'_> {
         match query {
             Query::Fixed(expression) => run(expression),
             Query::Assembled(template) => {
-                let source = self.text(template)?;
-                run(&Expression::compile(&source).map_err(|cause| Error::syntax(&source, &cause))?)
+                let filled = self.value(template)?;
+                let not_text =
+                    Error::Type { expected: "a string for a JMESPath expression", found: filled.type_name() };
+                let source = filled.as_str().ok_or(not_text)?;
+                run(&Expression::compile(source).map_err(|cause| Error::syntax(source, &cause))?)
             }
             Query::Field(path) => {
                 let object = match self.variable("target")? {

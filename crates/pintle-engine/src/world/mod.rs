@@ -28,7 +28,7 @@ pub trait World {
         Ok(())
     }
 
-    /// Variables that the user has fixed for a rule, as an object. They win over the rule's own context entries.
+    /// Variables that the user has fixed for a rule, as an object. A context entry that loads wins over them.
     fn preset(&self, _entry: &Entry) -> Option<Value> {
         None
     }

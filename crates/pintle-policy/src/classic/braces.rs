@@ -107,3 +107,8 @@ pub(super) fn outline(expression: &str) -> Option<Expression> {
         .or_else(|_| Expression::compile(&masked(&in_literal)))
         .ok()
 }
+
+/// Whether a name in an [`outline`] stands, in whole or in part, for a variable.
+pub(super) fn is_masked(name: &str) -> bool {
+    name.contains("_____")
+}

@@ -4,10 +4,13 @@ use pintle_api::{Problems, near_miss};
 use pintle_jmespath::{Expression, Span};
 use pintle_value::{Path, Str};
 
+use super::braces;
 use crate::Reads;
 
 /// The variables that every rule has.
 pub(super) const PREDEFINED: [&str; 4] = ["request", "images", "serviceAccountName", "serviceAccountNamespace"];
+
+const WHOLE_REQUEST: Reads = Reads::USER.union(Reads::ROLES).union(Reads::OPERATION).union(Reads::OLD_OBJECT);
 
 /// The advice for a rule that needs a request.
 pub(super) const ATTENDED_ONLY: &str = "set spec.background to false";
@@ -72,8 +75,9 @@ impl<'a> Compiler<'a> {
         None
     }
 
-    pub(super) fn note_reads(&mut self, expression: &Expression) {
-        self.reads |= reads(expression, true);
+    /// An expression that takes its shape only from a request may read any part of that request.
+    pub(super) fn note_reads(&mut self, expression: Option<&Expression>) {
+        self.reads |= expression.map_or(WHOLE_REQUEST, |expression| reads(expression, true));
     }
 
     /// Checks what a `{{ variable }}` refers to. It is `written` at `start` in the string at `path`.
@@ -95,8 +99,8 @@ impl<'a> Compiler<'a> {
         };
         let roots: Vec<_> =
             paths.iter().filter_map(|path| path.segments.first().filter(is_meant)).map(|(name, _)| name).collect();
-        // A name that another variable supplies is masked as underscores.
-        let is_known = |name: &&Str| self.is_open || self.names.contains(name) || name.contains("_____");
+
+        let is_known = |name: &&Str| self.is_open || self.names.contains(name) || braces::is_masked(name);
         let Some(unknown) = roots.iter().find(|name| !is_known(name)) else { return };
         // Kyverno accepts any expression that calls a function or mentions a variable that exists.
         let is_tolerated = written.contains(['(', '@']) || roots.iter().any(is_known);
@@ -116,7 +120,6 @@ impl<'a> Compiler<'a> {
 
 /// What an expression reads. With `broadly`, one that takes all of `request` counts as reading each part of it.
 fn reads(expression: &Expression, broadly: bool) -> Reads {
-    let everything = Reads::USER | Reads::ROLES | Reads::OPERATION | Reads::OLD_OBJECT;
     let paths = expression.root_paths();
     let of_paths = paths.iter().map(|path| {
         let mut names = path.segments.iter().map(|(name, _)| name.as_str());
@@ -127,8 +130,8 @@ fn reads(expression: &Expression, broadly: bool) -> Reads {
             (Some("request"), Some("roles" | "clusterRoles")) => Reads::USER | Reads::ROLES,
             (Some("request"), Some("operation")) => Reads::OPERATION,
             (Some("request"), Some("oldObject")) => Reads::OLD_OBJECT,
-            (Some("request") | None, None) if broadly => everything,
-            (Some("request"), Some(masked)) if broadly && masked.contains("_____") => everything,
+            (Some("request") | None, None) if broadly => WHOLE_REQUEST,
+            (Some("request"), Some(name)) | (Some(name), _) if broadly && braces::is_masked(name) => WHOLE_REQUEST,
             _ => Reads::empty(),
         }
     });

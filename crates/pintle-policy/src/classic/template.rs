@@ -122,8 +122,9 @@ impl Compiler<'_> {
         }
         let start = offset + variable.start;
         let query = self.query_at(variable.body, start + variable.indent, path);
-        if let Some(expression) = outline(&query, variable.body) {
-            self.note_reads(&expression);
+        let outline = outline(&query, variable.body);
+        self.note_reads(outline.as_ref());
+        if let Some(expression) = outline {
             self.check_variable(&expression, variable.written, start, path);
         }
         query
@@ -132,7 +133,7 @@ impl Compiler<'_> {
     /// Compiles an expression that is written without braces and reads the rule's variables.
     pub(super) fn query(&mut self, text: &str, path: &Path) -> Query {
         let query = self.query_at(text, 0, path);
-        outline(&query, text).iter().for_each(|expression| self.note_reads(expression));
+        self.note_reads(outline(&query, text).as_ref());
         query
     }
 
