@@ -36,6 +36,8 @@ pub(crate) struct Copies {
     table: Mutex<Table>,
     /// The names of the rules that synchronize.
     rules: Mutex<Vec<Str>>,
+    /// What each rule last said about its copies, which the ledger may not have caught up with. `None` without sync.
+    wishes: Mutex<BTreeMap<Str, Option<ledger::Upkeep>>>,
     feeds: Mutex<BTreeMap<Gvk, watch::Feed>>,
     /// Called with the UID of each trigger whose copy may have changed.
     wake: Wake,
@@ -62,6 +64,7 @@ impl Copies {
             policy,
             table: Mutex::default(),
             rules: Mutex::default(),
+            wishes: Mutex::default(),
             feeds: Mutex::default(),
             wake,
             expect_absent: AtomicBool::new(false),

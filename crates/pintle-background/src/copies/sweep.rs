@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use pintle_value::{Gvk, Str, Value};
 
-use super::ledger::Upkeep;
+use super::ledger::{Page, Upkeep};
 use super::{Claim, Copies, labels};
 use crate::id::stub;
-use crate::plan::Plan;
+use crate::plan::{Plan, Rule};
 use crate::store::{Error, Reason};
 
 const CONCURRENT_DELETES: usize = 8;
@@ -17,22 +17,27 @@ const CONCURRENT_DELETES: usize = 8;
 type Deleted = BTreeMap<Str, Upkeep>;
 
 impl Copies {
+    /// To be called for every version of the policy, however soon the next follows.
+    pub(crate) fn heed(&self, plan: &Plan) {
+        let wish = |rule: &Rule| (rule.name().clone(), rule.is_synchronized().then(|| Upkeep::of(rule)));
+        self.wishes.lock().extend(plan.rules.iter().filter(|_| !plan.is_broken()).map(wish));
+    }
+
     /// Starts to watch the copies of the plan's rules, and notes what is to become of them.
     pub(crate) async fn take_up(self: &Arc<Self>, plan: &Plan) -> Result<(), Error> {
         let names: Vec<_> = plan.synchronized().map(|rule| rule.name().clone()).collect();
         if std::mem::replace(&mut *self.rules.lock(), names.clone()) != names {
             self.feeds.lock().clear();
         }
-        if !plan.is_broken() {
-            let note = |page: &mut super::ledger::Page| {
-                for rule in &plan.rules {
-                    if page.rules.remove(rule.name()).is_some() && rule.is_synchronized() {
-                        page.rules.insert(rule.name().clone(), Upkeep::of(rule));
-                    }
+        let wishes = self.wishes.lock().clone();
+        let amend = |page: &mut Page| {
+            for (name, wish) in wishes {
+                if let (Some(_), Some(upkeep)) = (page.rules.remove(&name), wish) {
+                    page.rules.insert(name, upkeep);
                 }
-            };
-            self.ledger.edit(note).await?;
-        }
+            }
+        };
+        self.ledger.edit(amend).await?;
         if !names.is_empty() {
             self.ledger.read().await?.kinds.iter().for_each(|kind| self.watch(kind));
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pintle_value::{Gvk, Str};
+use pintle_value::{Gvk, Str, Value};
 
 use super::Origin;
 use crate::Id;
@@ -26,6 +26,8 @@ pub(crate) struct Known {
     pub(super) seen: u64,
     /// How often it was found missing from the feed, or announced to change.
     pub(super) doubts: u32,
+    /// What was read when it was found to have drifted, which saves its repair a call.
+    pub(super) drifted: Option<Value>,
     /// Whether the feed shows it at all.
     pub(super) fed: bool,
     /// Whether the list now under way has yet to show it.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use pintle_value::{Gvk, Value};
+use pintle_value::{Gvk, Str, Value};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -60,20 +60,27 @@ impl Copies {
         watching && self.table.lock().get(id).is_some_and(|known| known.fed)
     }
 
+    /// Whether a copy of the trigger's has left the feed, as it does when it is deleted.
+    pub(crate) fn have_vanished(&self, trigger_uid: &Str) -> bool {
+        self.of(trigger_uid).iter().any(|(_, known)| !known.fed && known.undisturbed().is_none())
+    }
+
     /// Reads the trigger's copies that may have changed, and says whether any did in a way that matters. A change of
     /// status, or of metadata that is not ours, does not.
-    pub(crate) async fn have_drifted(&self, trigger_uid: &pintle_value::Str) -> Result<bool, Error> {
+    pub(crate) async fn have_drifted(&self, trigger_uid: &Str) -> Result<bool, Error> {
         for (id, known) in self.of(trigger_uid).into_iter().filter(|(_, known)| known.undisturbed().is_none()) {
             let (Some(mut settled), Some(origin)) = (known.settled, known.origin) else { return Ok(true) };
             let live = self.api.get(&id).await?.filter(|live| live.uid() == settled.uid && !live.is_terminating());
-            let Some(live) = live.filter(|live| shape::digest(live, origin.keys()) == settled.stored) else {
+            let mut table = self.table.lock();
+            let entry = table.get(&id).filter(|entry| entry.trigger_uid == *trigger_uid);
+            let (Some(live), Some(entry)) = (live, entry) else { return Ok(true) };
+            if shape::digest(&live, origin.keys()) != settled.stored {
+                entry.drifted = Some(live);
                 return Ok(true);
-            };
+            }
             settled.pristine &= version(&live) == settled.version;
             (settled.version, settled.doubts) = (version(&live), known.doubts);
-            if let Some(known) = self.table.lock().get(&id).filter(|known| known.trigger_uid == *trigger_uid) {
-                known.settled = Some(settled);
-            }
+            entry.settled = Some(settled);
         }
         Ok(false)
     }

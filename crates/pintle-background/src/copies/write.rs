@@ -110,7 +110,9 @@ impl Copies {
     fn enter(&self, Desired { id, origin, .. }: &Desired) -> Known {
         let mut table = self.table.lock();
         match table.get(id) {
-            Some(known) if known.trigger_uid == origin.trigger_uid && known.rule == origin.rule => known.clone(),
+            Some(known) if known.trigger_uid == origin.trigger_uid && known.rule == origin.rule => {
+                Known { drifted: known.drifted.take(), ..known.clone() }
+            }
             Some(known) => Known { doubts: known.doubts, ..Known::default() },
             None => {
                 table.assign(id, &origin.trigger_uid, &origin.rule).origin = Some(Arc::clone(origin));
@@ -150,8 +152,9 @@ impl Writer<'_> {
             }
             _ => {}
         }
+        let mut drifted = self.known.drifted.clone().filter(|live| self.known.fed && version(live) >= self.known.seen);
         for _ in 0..3 {
-            let live = api.get(id).await?;
+            let live = if drifted.is_some() { drifted.take() } else { api.get(id).await? };
             if unknown {
                 expect_absent.store(live.is_none(), Ordering::Relaxed);
             }

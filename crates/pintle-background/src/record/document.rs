@@ -172,6 +172,10 @@ impl Record {
                 review.set(&[key], opened);
             }
         }
+        // The options of an exec have no metadata, and rules look there for where it happened.
+        if review["operation"] == Operation::Connect.as_str() {
+            review.set(&["object", "metadata"], &self.subject.object()["metadata"]);
+        }
         Some(Request::from_review(review).ok()?.with_parent_kind(self.subject.kind.clone()))
     }
 

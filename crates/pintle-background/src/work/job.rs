@@ -133,6 +133,10 @@ impl<'a> Job<'a> {
         if why == Resync::Copy && !self.cx.copies.have_drifted(self.uid).await? {
             return Ok(Next::Done);
         }
+        // Users turn sync off and delete the copy in one breath.
+        if why == Resync::Copy && self.cx.copies.have_vanished(self.uid) {
+            self.cx.ensure_current(self.plan).await?;
+        }
         let usable =
             |cached: &Value| why != Resync::Trigger && self.is(cached) && version(cached) >= self.trigger.version;
         let sight = match self.cx.api().cached(&id).filter(usable) {

@@ -28,6 +28,7 @@ const CATCH_UP_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) fn spawn(cx: &Arc<Context>) -> AbortOnDropHandle<()> {
     let (cx, plan) = (Arc::clone(cx), cx.plan());
+    cx.copies.heed(&plan);
     AbortOnDropHandle::new(tokio::spawn(async move {
         let (cx, plan) = (&*cx, &*plan);
         let failed = |error: &Error| cx.report(Phase::Generate, None, error);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use pintle_background::store::Reason;
 use pintle_value::{Value, json};
 
 use crate::cluster::{BACKGROUND, Cluster, id, object, pass};
@@ -149,6 +150,19 @@ async fn a_classic_rule_that_is_renamed_leaves_what_it_made_before() {
     cluster.delete(&id("ClusterPolicy", "data")).await;
     pass(5).await;
     assert_eq!(exist(), [true, false]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn turning_sync_off_keeps_the_copies_however_soon_the_policy_goes() {
+    let synchronized = policy("data", "ConfigMap", "name: copy, data: {data: {key: ours}}");
+    let cluster = Cluster::with(&synchronized).await;
+    set(&cluster, "ConfigMap", "shop/trigger", "").await;
+    pass(1).await;
+    cluster.weather.lock().scripted.push(("delete", "ConfigMap", Reason::Throttled(Duration::from_secs(60))));
+    cluster.load(&synchronized.replace("synchronize: true", "synchronize: false")).await;
+    cluster.delete(&id("ClusterPolicy", "data")).await;
+    pass(120).await;
+    assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "ours");
 }
 
 #[tokio::test(start_paused = true)]
