@@ -18,8 +18,8 @@ mod validate;
 
 use pintle_policy::Guard;
 use pintle_policy::classic::{Body, Program};
-use pintle_policy::matcher::Operation;
-use pintle_value::{Object, Str};
+use pintle_policy::matcher::{ApiType, Operation};
+use pintle_value::{Object, Str, Value};
 use smallvec::smallvec;
 
 use self::error::Error;
@@ -27,7 +27,7 @@ use self::run::Run;
 use self::scope::Scope;
 use crate::context::{Context, Verdicts};
 use crate::exemption::Exemption;
-use crate::{Status, Verdict, matching};
+use crate::{Request, Status, Verdict, matching};
 
 const UNMET: &str = "preconditions not met";
 
@@ -48,9 +48,15 @@ fn failed_before(program: &Program, cx: Context<'_>) -> bool {
     if cx.request.operation() != Operation::Update {
         return false;
     }
-    let old = cx.request.clone().with_object(cx.request.old_object().clone());
-    let request = &old.with_old_object(Object::new().into()).with_operation(Operation::Create);
-    matching::matches(&cx.entry.rule.matcher, request, cx.outside.world()) == Ok(true)
+    let (api, old) = (cx.request.api(), cx.request.old_object());
+    // The object was not created through a subresource, nor need this user have created it. A rule that is only about
+    // those therefore never met it.
+    let own_api = ApiType::new(old.api_version(), old.kind(), &api.plural, api.namespaced);
+    let stranger = Value::object([("username", "system:anonymous")]);
+    let creation = Request::new(Operation::Create, own_api, old.clone()).with_user(stranger);
+    let replay = cx.request.clone().with_object(old.clone());
+    let request = &replay.with_old_object(Object::new().into()).with_operation(Operation::Create);
+    matching::matches(&cx.entry.rule.matcher, &creation, cx.outside.world()) == Ok(true)
         && run_once(program, Context { request, ..cx }).iter().any(|verdict| verdict.status == Status::Fail)
 }
 
