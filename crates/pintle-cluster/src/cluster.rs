@@ -210,7 +210,8 @@ impl Shared {
     }
 
     fn configure(&self, config_map: &Mirror) {
-        let stored = config_map.get(&self.options.namespace, &self.options.config_map).unwrap_or_default();
+        // A deleted ConfigMap leaves the settings as they were, and with them the exclusions that prevent a lock-out.
+        let Some(stored) = config_map.get(&self.options.namespace, &self.options.config_map) else { return };
         let before = Arc::clone(&self.config.borrow());
         if before.data != stored["data"] {
             let (config, faults) = Config::parse(&stored["data"], &self.options.engine, &before);

@@ -1,7 +1,8 @@
 //! The settings in the main ConfigMap, which apply without a restart.
 
+use pintle_api::meta::LabelSelector;
 use pintle_engine::world::{Options, Roles};
-use pintle_policy::matcher::{ApiType, TypePattern};
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_value::quantity::Quantity;
 use pintle_value::{Str, Value, Wildcard, json};
 
@@ -45,7 +46,7 @@ impl Config {
         let config = Self {
             data: data.clone(),
             options,
-            webhook_selectors: keys.json("webhooks", "object", &before.webhook_selectors),
+            webhook_selectors: keys.read("webhooks", Value::NULL, &before.webhook_selectors, selectors),
             webhook_annotations: keys.json("webhookAnnotations", "object", &before.webhook_annotations),
             webhook_labels: keys.json("webhookLabels", "object", &before.webhook_labels),
             match_conditions: keys.json("matchConditions", "array", &before.match_conditions),
@@ -100,12 +101,25 @@ impl Keys<'_> {
     }
 
     fn json(&mut self, key: &str, shape: &str, before: &Value) -> Value {
-        self.read(key, Value::NULL, before, |text| match json::parse(text) {
-            Ok(value) if value.is_null() || value.type_name() == shape => Ok(value),
-            Ok(value) => Err(format!("expected a JSON {shape}, found a JSON {}", value.type_name())),
-            Err(error) => Err(error.to_string()),
-        })
+        self.read(key, Value::NULL, before, |text| shaped(text, shape))
     }
+}
+
+fn shaped(text: &str, shape: &str) -> Result<Value, String> {
+    match json::parse(text) {
+        Ok(value) if value.is_null() || value.type_name() == shape => Ok(value),
+        Ok(value) => Err(format!("expected a JSON {shape}, found a JSON {}", value.type_name())),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn selectors(text: &str) -> Result<Value, String> {
+    let selectors = shaped(text, "object")?;
+    for (name, selector) in selectors.entries() {
+        json::from_value::<Option<LabelSelector>>(selector).map_err(|error| format!("{name}: {error}"))?;
+        Selector::parse(selector).map_err(|error| format!("{name}: {error}"))?;
+    }
+    Ok(selectors)
 }
 
 fn boolean(text: &str) -> Result<bool, String> {

@@ -17,12 +17,10 @@ use crate::options::{covers, is_reportable};
 use crate::queue::Queue;
 use crate::report::Subject;
 use crate::result::{self, Key, Results};
-use crate::writer::{Writer, weight};
+use crate::writer::{PATIENCE, Writer, weight};
 
 /// The API server gives up on a write after 34 s, so one that has not landed by then never will.
 const CONFIRMATION_TIME: Duration = Duration::from_secs(35);
-/// How long a result is kept while the API server does not answer.
-const PATIENCE: Duration = Duration::from_secs(300);
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 /// How far the API server's clock may be behind ours.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);

@@ -16,6 +16,8 @@ use crate::result::Results;
 
 /// Calls in flight at once.
 const CONCURRENCY: usize = 16;
+/// How long results are kept while their report cannot be written.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 
 static WRITES: Metric = Metric::counter("kyverno_report_writes_total", "Reports created, replaced or deleted.");
@@ -56,7 +58,7 @@ impl Writer {
                     delay = LONGEST_DELAY.min(delay * 2);
                 }
                 // The namespace is going or gone, and its reports with it.
-                Err(error) if error.is_not_found() || error.to_string().contains("is being terminated") => {
+                Err(error) if error.is_not_found() || error.is_namespace_terminating() => {
                     return Err(error);
                 }
                 Err(error) => {

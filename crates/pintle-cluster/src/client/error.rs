@@ -4,6 +4,8 @@ use pintle_engine::world;
 use pintle_value::{Str, Value};
 
 const NAMESPACE_TERMINATING: &str = "NamespaceTerminating";
+/// Our own reason for a 404 that names no object.
+const NOT_SERVED: &str = "NotServed";
 
 /// Why a call to the API server failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,7 +32,8 @@ impl Error {
             status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), String::from);
         let mut causes = status["details"]["causes"].items().iter().map(|cause| &cause["reason"]);
         let reason = causes.find(|reason| **reason == NAMESPACE_TERMINATING).unwrap_or(&status["reason"]);
-        Self::Refused { code, reason: reason.text().into(), message, retry_after }
+        let reason = if code == 404 && status["details"]["name"].is_null() { NOT_SERVED } else { reason.text() };
+        Self::Refused { code, reason: reason.into(), message, retry_after }
     }
 
     /// Keeps the causes, which say more than a transport error's own message.
@@ -46,6 +49,11 @@ impl Error {
     /// The object, its namespace or its whole type is not there.
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
+    }
+
+    /// The type is not served, perhaps only for a moment, which says nothing about any object of it.
+    pub fn is_not_served(&self) -> bool {
+        matches!(self, Self::Refused { reason, .. } if reason == NOT_SERVED)
     }
 
     /// A right is missing, or admission refused the write.
@@ -86,5 +94,19 @@ impl From<Error> for world::Error {
             error if error.is_forbidden() => Self::Forbidden(error.to_string()),
             error => Self::Failed(error.to_string()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_value::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_404_that_names_an_object_says_that_it_is_gone() {
+        let is_not_served = |status| Error::from_status(404, &status, None).is_not_served();
+        assert!(is_not_served(Value::Null) && is_not_served(json!({"reason": "NotFound", "details": {}})));
+        assert!(!is_not_served(json!({"reason": "NotFound", "details": {"name": "db"}})));
     }
 }

@@ -25,7 +25,7 @@ impl Deletion {
 }
 
 impl Client {
-    /// `None` if the server says that it does not exist.
+    /// `None` if the server says that it does not exist. A type that is not served is an error.
     pub async fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         self.count("get", api, namespace);
         found(self.fetch(Call::get(named(api, namespace, name)?)).await)
@@ -95,7 +95,7 @@ fn named(api: &ApiType, namespace: &str, name: &str) -> Result<ApiPath, Error> {
 
 fn found(answer: Result<Value, Error>) -> Result<Option<Value>, Error> {
     match answer {
-        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) if error.is_not_found() && !error.is_not_served() => Ok(None),
         answer => answer.map(Some),
     }
 }

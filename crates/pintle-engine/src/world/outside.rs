@@ -115,7 +115,8 @@ impl<'a> Outside<'a> {
         if !self.home.is_empty() {
             return Err(self.refuse(format_args!("the global context entry {name}, which is cluster-scoped")));
         }
-        self.world.global_context(name, projection)
+        let question = format!("globalContext {name:?} {projection:?}");
+        self.recall(&self.memory.values, question, || self.world.global_context(name, projection))
     }
 
     /// A namespaced policy's pull secrets are those of its own namespace.

@@ -20,7 +20,7 @@ use crate::Options;
 use crate::queue::Queue;
 use crate::report::Subject;
 use crate::result::{self, Key, Results};
-use crate::writer::{Writer, weight};
+use crate::writer::{PATIENCE, Writer, weight};
 
 /// The longest that one object's evaluation may take.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -127,10 +127,11 @@ impl Scanner {
             }
             !ledger.has(&subject.uid)
         };
-        match self.writer.write(&subject, &results, expect_none).await {
-            Ok(Some(report)) => self.ledger.lock().note(&report),
-            Ok(None) => drop(self.ledger.lock().forget(&subject.uid)),
-            Err(_) => {}
+        match tokio::time::timeout(PATIENCE, self.writer.write(&subject, &results, expect_none)).await {
+            Ok(Ok(Some(report))) => self.ledger.lock().note(&report),
+            Ok(Ok(None)) => drop(self.ledger.lock().forget(&subject.uid)),
+            Ok(Err(_)) => {}
+            Err(_) => self.writer.dropped("timeout", &results),
         }
     }
 }

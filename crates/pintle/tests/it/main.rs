@@ -6,3 +6,4 @@ mod admission;
 mod background;
 mod cli;
 mod install;
+mod reports;
