@@ -246,7 +246,7 @@ impl World for Observed<'_> {
         self.remote(|| self.world.global_context(name, projection))
     }
 
-    fn image(&self, reference: &str, credentials: &Value) -> Answer<Value> {
-        self.remote(|| self.world.image(reference, credentials))
+    fn image(&self, reference: &str, access: &pintle_policy::signing::Access) -> Answer<Value> {
+        self.remote(|| self.world.image(reference, access))
     }
 }

@@ -11,6 +11,7 @@ use crate::bindings::Bindings;
 use crate::global_context::GlobalContext;
 use crate::outbound::Outbound;
 use crate::policies::Loader;
+use crate::registries::Registries;
 use crate::{Client, Config, Discovery, Events, Live, Metrics, Mirror, Policies, Query, types};
 
 /// How long a policy that reads roles waits for them before it takes effect regardless.
@@ -38,6 +39,8 @@ pub struct Options {
     pub max_context_entries: Option<usize>,
     pub engine: world::Options,
     pub outbound: Arc<Outbound>,
+    /// Without them, nothing is known of images.
+    pub registries: Option<Arc<dyn Registries>>,
     pub events: Events,
     pub metrics: Metrics,
 }
@@ -55,6 +58,7 @@ impl Default for Options {
             max_context_entries: None,
             engine: world::Options::default(),
             outbound: Arc::default(),
+            registries: None,
             events: Events::new(1, Metrics::DISABLED).0,
             metrics: Metrics::DISABLED,
         }

@@ -19,6 +19,7 @@ mod mirror;
 pub mod otlp;
 pub mod outbound;
 mod policies;
+pub mod registries;
 pub mod types;
 pub mod watch;
 

@@ -3,12 +3,16 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use pintle_engine::World;
-use pintle_engine::world::{ApiPath, Error, HttpAnswer, HttpCall, Options, Roles};
+use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
+use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::signing::Access;
+use pintle_policy::{Entry, Phase};
+use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value};
 use tokio::time::Instant;
 
+use crate::registries::{Answer, Registries};
 use crate::{Cluster, Config, Query, types};
 
 /// The cluster as one evaluation sees it. What is not in memory is waited for on the calling thread, up to a deadline.
@@ -37,6 +41,17 @@ impl Live {
         let deadline = self.deadline.min(Instant::now() + shared.options.call_timeout);
         let call = async { tokio::time::timeout_at(deadline, call).await };
         tokio::task::block_in_place(|| shared.runtime.block_on(call)).map_err(|_| Error::Deadline)?.map_err(Into::into)
+    }
+
+    /// Stays on this thread if the answer is in memory.
+    fn ask_registries<'a, T>(&'a self, ask: impl FnOnce(&'a dyn Registries) -> Answer<'a, T>) -> Result<T, Error> {
+        let registries = self.cluster.options().registries.as_deref();
+        let mut answer = ask(registries.ok_or(Error::Unavailable("the image registry"))?);
+        let ready = {
+            let _runtime = self.cluster.shared.runtime.enter();
+            (&mut answer).now_or_never()
+        };
+        ready.unwrap_or_else(|| self.wait(answer))
     }
 }
 
@@ -130,6 +145,22 @@ impl World for Live {
     fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
         let read = || self.cluster.global_context().get(name, projection);
         read().now_or_never().unwrap_or_else(|| self.wait(read()))
+    }
+
+    fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
+        self.ask_registries(|registries| registries.image(reference, access, self.cluster.client()))
+    }
+
+    fn digest(&self, image: &Reference, access: &Access) -> Result<String, Error> {
+        self.ask_registries(|registries| registries.digest(image, access, self.cluster.client()))
+    }
+
+    fn verify(&self, verification: &Verification) -> Result<Finding, Error> {
+        self.ask_registries(|registries| registries.verify(verification, self.cluster.client()))
+    }
+
+    fn verifiers(&self, request: &Request) -> Vec<Entry> {
+        request.candidates(&self.cluster.policies().current(), Phase::VerifyImages).cloned().collect()
     }
 
     fn authorize(&self, spec: &Value) -> Result<Value, Error> {

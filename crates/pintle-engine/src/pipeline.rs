@@ -7,7 +7,7 @@ use smallvec::smallvec;
 
 use crate::context::{Context, Verdicts};
 use crate::world::{Error, Memory, Outside, World};
-use crate::{Effect, Outcome, Request, Status, Verdict, cel, classic, matches, secrecy};
+use crate::{Effect, Outcome, Request, Status, Verdict, cel, classic, images, matches, secrecy};
 
 /// What a run of rules came to.
 #[derive(Clone, Debug)]
@@ -59,10 +59,11 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
             });
         }
     }
+    let object = images::annotate(&request, world, &memory);
     if world.options().mask_secrets {
         secrecy::mask(&mut outcomes, [request.object(), request.old_object()].into_iter().chain(&memory.into_values()));
     }
-    Evaluation { object: request.object().clone(), outcomes }
+    Evaluation { object, outcomes }
 }
 
 /// Whether the policy's later rules are not to run. A mutation may build on those before it, so none follows one that
@@ -75,7 +76,7 @@ fn ends_policy(entry: &Entry, status: Status) -> bool {
     }
 }
 
-fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
+pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
     let declared = cx.entry.rule.action.enforcement().map(|enforcement| enforcement.actions).unwrap_or_default();
     match select(cx, declared) {
         Ok(None) => (declared, Verdicts::new()),

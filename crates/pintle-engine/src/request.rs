@@ -13,10 +13,22 @@ pub enum Origin {
     Payload(Payload),
 }
 
+/// Which part of admission an evaluation stands for. Rules that verify images have work in both webhooks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The object may still change, here and in later webhooks.
+    Mutating,
+    /// The object is final.
+    Validating,
+    /// Both at once, as in the CLI.
+    Whole,
+}
+
 /// What policies are evaluated against. Cloning it takes constant time.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub origin: Origin,
+    pub stage: Stage,
     api: ApiType,
     operation: Operation,
     object: Value,
@@ -51,7 +63,14 @@ impl Request {
         };
         // A request about a Namespace carries that Namespace's own name here.
         api.namespaced = !review["namespace"].text().is_empty() && !api.is_namespace();
-        Ok(Self { origin: Origin::Admission, api, operation, object: review["object"].clone(), review })
+        Ok(Self {
+            origin: Origin::Admission,
+            stage: Stage::Whole,
+            api,
+            operation,
+            object: review["object"].clone(),
+            review,
+        })
     }
 
     /// A write by nobody in particular. For a delete, `object` becomes the old object.
@@ -81,7 +100,7 @@ impl Request {
             review.set(&["subResource"], &api.subresource);
             review.set(&["requestSubResource"], &api.subresource);
         }
-        Self { origin: Origin::Admission, api, operation, object, review }
+        Self { origin: Origin::Admission, stage: Stage::Whole, api, operation, object, review }
     }
 
     /// A stored object, as scans, cleanup and rules that run on existing triggers see it: as if it were created.
@@ -132,6 +151,11 @@ impl Request {
         phase: Phase,
     ) -> impl Iterator<Item = &'a Entry> + Clone + use<'a> {
         policies.candidates(phase, &self.api.kind, &self.api.plural)
+    }
+
+    /// Whether a change to the object would be kept.
+    pub(crate) fn may_be_patched(&self) -> bool {
+        self.origin == Origin::Admission && self.stage != Stage::Validating
     }
 
     pub fn api(&self) -> &ApiType {

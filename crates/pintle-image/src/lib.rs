@@ -1,3 +1,31 @@
 //! Registries and signatures.
 //!
+//! [`Images`] answers the engine's questions about images. It finds signatures and decides what they prove; all
+//! cryptography is that of other crates.
+//!
 //! Internal to Pintle: this crate is not a stable API.
+
+mod cloud;
+mod cosign;
+mod data;
+mod error;
+mod http;
+mod images;
+mod keys;
+mod notary;
+mod pki;
+mod registry;
+mod signed_yaml;
+mod verify;
+
+pub use error::Error;
+pub use images::{Environment, Images, NoSecrets, Options, Secrets, Session};
+pub use registry::Layer;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+// The benchmark shares the tests' helpers, which therefore name this crate as it does.
+#[cfg(test)]
+extern crate self as pintle_image;
+#[cfg(test)]
+mod tests;

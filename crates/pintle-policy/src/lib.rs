@@ -17,6 +17,7 @@ mod policy;
 mod schedule;
 pub mod schema;
 mod set;
+pub mod signing;
 
 pub use action::{Action, Actions, Deletion, Enforcement, Generation, Phase, Retrofit, Source};
 pub use classic::check_write;

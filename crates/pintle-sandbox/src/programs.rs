@@ -50,6 +50,30 @@ const HELM_3: Package = Package {
     sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
     programs: &["helm"],
 };
+const COSIGN_2: Package = Package {
+    file: "cosign-2.6.0-ha1ccbab_0.conda",
+    size: 29_275_081,
+    sha256: "b8fded43825ee49e6a6d54c29f226a676abf45a44c6be21b1840124236dd008f",
+    programs: &["cosign"],
+};
+const COSIGN_3: Package = Package {
+    file: "cosign-3.0.4-ha1ccbab_0.conda",
+    size: 26_138_396,
+    sha256: "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
+    programs: &["cosign"],
+};
+const CRANE: Package = Package {
+    file: "crane-0.21.6-hfc2019e_0.conda",
+    size: 4_525_842,
+    sha256: "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
+    programs: &["crane"],
+};
+const VAULT: Package = Package {
+    file: "vault-2.0.1-hfc2019e_0.conda",
+    size: 81_797_914,
+    sha256: "c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
+    programs: &["vault"],
+};
 
 #[derive(Clone, Copy)]
 pub enum Program {
@@ -60,6 +84,11 @@ pub enum Program {
     Helm,
     /// The older major version, which goes by `helm3` on a machine that has both.
     Helm3,
+    /// As `cosign2`, since the major versions sign differently.
+    Cosign2,
+    Cosign3,
+    Crane,
+    Vault,
 }
 
 impl Program {
@@ -72,6 +101,10 @@ impl Program {
             Self::Kubectl => ("kubectl", CLIENT),
             Self::Helm => ("helm", HELM_4),
             Self::Helm3 => ("helm3", HELM_3),
+            Self::Cosign2 => ("cosign2", COSIGN_2),
+            Self::Cosign3 => ("cosign3", COSIGN_3),
+            Self::Crane => ("crane", CRANE),
+            Self::Vault => ("vault", VAULT),
         }
     }
 
@@ -85,7 +118,7 @@ impl Program {
         }
         let home = directories::BaseDirs::new().filter(|_| cfg!(all(target_os = "linux", target_arch = "x86_64")));
         let folder = package.install(&home.ok_or(Error::Missing(name))?.cache_dir().join("pintle"))?;
-        Ok(folder.join(name.trim_end_matches('3')))
+        Ok(folder.join(name.trim_end_matches(char::is_numeric)))
     }
 }
 

@@ -73,7 +73,11 @@ impl Resources {
         timeout: Duration,
     ) -> Result<(Answer, Vec<Outcome>), world::Error> {
         let world = self.cluster.world(timeout);
-        let request = with_parent_kind(request, &world)?;
+        let mut request = with_parent_kind(request, &world)?;
+        request.stage = match selection.stage {
+            Stage::Mutate => pintle_engine::Stage::Mutating,
+            Stage::Validate => pintle_engine::Stage::Validating,
+        };
         if is_excluded(&request, &world)? {
             return Ok(Default::default());
         }

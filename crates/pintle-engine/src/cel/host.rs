@@ -8,6 +8,7 @@ use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_value::{Str, Value, json};
 
 use super::generate;
+use super::verify_images::Session;
 use crate::context::Context;
 use crate::exemption::Exemption;
 use crate::world::{ApiPath, Error, HttpAnswer, HttpCall};
@@ -18,13 +19,22 @@ pub(super) struct Host<'a> {
     /// Whose objects and Namespace the expressions see. Only for a stored target is it not the request of `cx`.
     pub(super) subject: &'a Request,
     pub(super) arena: Arena,
+    /// Set once an ImageValidatingPolicy has come to its images.
+    pub(super) images: OnceCell<Session>,
     relaxed: OnceCell<Exemption>,
     generated: RefCell<Vec<Generated>>,
 }
 
 impl<'a> Host<'a> {
     pub(super) fn new(cx: Context<'a>, subject: &'a Request) -> Self {
-        Self { cx, subject, arena: Arena::new(), relaxed: OnceCell::new(), generated: RefCell::default() }
+        Self {
+            cx,
+            subject,
+            arena: Arena::new(),
+            images: OnceCell::new(),
+            relaxed: OnceCell::new(),
+            generated: RefCell::default(),
+        }
     }
 
     /// Sets what `exceptions` holds. It must not have been read yet.
@@ -63,6 +73,7 @@ impl<'a> Host<'a> {
 
     fn answer(&self, call: Call<'_>) -> Result<Value, Error> {
         let outside = self.cx.outside;
+        let session = || self.images.get().ok_or(Error::Unavailable("image verification"));
         match call {
             Call::GetResource { api_version, resource, namespace, name } => {
                 let found = outside.get(&self.resolve(api_version, resource)?, namespace, name)?;
@@ -94,7 +105,9 @@ impl<'a> Host<'a> {
                 Err(Error::NotFound(_)) => Ok(Value::Null),
                 answer => answer,
             },
-            Call::ImageMetadata { image } => outside.image(image, Value::NULL),
+            Call::ImageMetadata { image } => {
+                outside.image(image, self.images.get().map_or(&Default::default(), Session::credentials))
+            }
             Call::Authorize { service_account, check } => outside.authorize(&self.review(service_account, check)),
             Call::Generate { namespace, resources } => {
                 self.generate(namespace, &resources).map(|()| Value::Null).map_err(|it| Error::Failed(it.to_string()))
@@ -102,9 +115,11 @@ impl<'a> Host<'a> {
             Call::Random { pattern } => pintle_builtins::random::matching(pattern, outside.world().random_seed())
                 .map(Value::from)
                 .map_err(|error| Error::Failed(error.to_string())),
-            Call::VerifyImageSignatures { .. }
-            | Call::VerifyAttestationSignatures { .. }
-            | Call::ExtractPayload { .. } => Err(Error::Unavailable("image verification")),
+            Call::VerifyImageSignatures { image, attestors } => session()?.count(self, image, None, &attestors),
+            Call::VerifyAttestationSignatures { image, attestation, attestors } => {
+                session()?.count(self, image, Some(attestation), &attestors)
+            }
+            Call::ExtractPayload { image, attestation } => session()?.payload(image, attestation),
         }
     }
 
@@ -151,6 +166,7 @@ impl pintle_cel::Host for Host<'_> {
     fn variable(&self, name: &str) -> Result<Value, String> {
         match (name, self.subject.namespace()) {
             ("oldObject", _) => Ok(self.subject.old_object().clone()),
+            ("images" | "attestors" | "attestations", _) => Ok(self.images.get().map(|it| it.variable(name)).into()),
             ("request", _) => Ok(as_sent(self.cx.request.review())),
             ("exceptions", _) => Ok(self.allowances()),
             ("namespaceObject", namespace) if !namespace.is_empty() => {

@@ -8,6 +8,7 @@ mod params;
 mod scope;
 mod targets;
 mod validate;
+mod verify_images;
 mod wording;
 
 use pintle_policy::cel::{Body, Program, SLOTS};
@@ -71,6 +72,7 @@ fn once(program: &Program, cx: Context<'_>, params: Option<&Value>) -> Verdict {
     let verdict = match &program.body {
         _ if cx.probing => return scope.wording().passed(),
         Body::Validate(validations) => validate::check(validations, &scope),
+        Body::VerifyImages(policy) => verify_images::run(policy, &scope),
         Body::Respond(expressions) => validate::respond(expressions, &scope),
         Body::Mutate(mutations) | Body::MutateExisting(mutations, _) => mutate::run(mutations, &mut scope),
         Body::Generate(generators) => generate::run(generators, &scope),

@@ -6,6 +6,7 @@ use pintle_value::{Str, Value, patch};
 
 use super::error::Error;
 use super::run::Run;
+use crate::images::{GROUPS, pod_spec};
 
 /// One image, and where it was found.
 pub(super) struct Image {
@@ -20,22 +21,25 @@ pub(super) struct Image {
 /// The `images` variable, which does not exist for a resource without images.
 pub(super) fn variable(extractors: &[Extractor], run: &Run<'_>) -> Result<Option<Value>, Error> {
     let mut groups = None::<Value>;
-    for Image { group, key, pointer, reference } in extract(extractors, run)? {
-        let fields = [
-            ("registry", reference.registry.clone()),
-            ("name", reference.name().to_owned()),
-            ("path", reference.path.clone()),
-            ("tag", reference.tag.clone().unwrap_or_default()),
-            ("digest", reference.digest.clone().unwrap_or_default()),
-            ("reference", reference.to_string()),
-            ("referenceWithTag", reference.with_tag()),
-            ("jsonPointer", pointer),
-        ];
-        groups
-            .get_or_insert_default()
-            .set(&[&group, &key], Value::object(fields.into_iter().filter(|(_, text)| !text.is_empty())));
+    for image in extract(extractors, run)? {
+        groups.get_or_insert_default().set(&[&image.group, &image.key], describe(&image));
     }
     Ok(groups)
+}
+
+/// An image as variables show it.
+pub(super) fn describe(Image { pointer, reference, .. }: &Image) -> Value {
+    let fields = [
+        ("registry", reference.registry.clone()),
+        ("name", reference.name().to_owned()),
+        ("path", reference.path.clone()),
+        ("tag", reference.tag.clone().unwrap_or_default()),
+        ("digest", reference.digest.clone().unwrap_or_default()),
+        ("reference", reference.to_string()),
+        ("referenceWithTag", reference.with_tag()),
+        ("jsonPointer", pointer.clone()),
+    ];
+    Value::object(fields.into_iter().filter(|(_, text)| !text.is_empty()))
 }
 
 /// The images of the request's object, by the rule's extractors for its kind or else by the built-in ones.
@@ -68,23 +72,16 @@ pub(super) fn extract(extractors: &[Extractor], run: &Run<'_>) -> Result<Vec<Ima
 }
 
 fn built_in(kind: &str) -> Vec<Extractor> {
-    let pod = match kind {
-        "Pod" => "spec",
-        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
-            "spec/template/spec"
-        }
-        "CronJob" => "spec/jobTemplate/spec/template/spec",
-        _ => return Vec::new(),
-    };
+    let Some(pod) = pod_spec(kind) else { return Vec::new() };
     let extractor = |group: &'static str| Extractor {
         kind: kind.into(),
         group: group.into(),
-        path: pod.split('/').chain([group, "*"]).map(Str::new_static).collect(),
+        path: pod.iter().copied().chain([group, "*"]).map(Str::new_static).collect(),
         key: Some("name".into()),
         field: "image".into(),
         projection: None,
     };
-    ["initContainers", "containers", "ephemeralContainers"].map(extractor).into()
+    GROUPS.map(extractor).into()
 }
 
 /// The values that a path leads to, each with its JSON Pointer.

@@ -1,20 +1,24 @@
 //! Runs the programs of the classic front end.
 
+mod drift;
 mod error;
 mod gate;
 mod generate;
 mod images;
 mod load;
+mod manifests;
 mod merge;
 mod mutate;
 mod operator;
 mod pattern;
+mod quorum;
 mod render;
 mod run;
 mod scalar;
 mod scope;
 mod standards;
 mod validate;
+mod verify_images;
 
 use pintle_policy::Guard;
 use pintle_policy::classic::{Body, Program};
@@ -83,6 +87,13 @@ fn run_once(program: &Program, cx: Context<'_>) -> Verdicts {
 
 fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
     let cx = scope.run.cx;
+    let images = match &program.body {
+        Body::VerifyImages(checks) => match verify_images::select(checks, scope)? {
+            none if none.is_empty() => return Ok(Verdicts::new()),
+            found => found,
+        },
+        _ => Vec::new(),
+    };
     let decision =
         scope.decide(&program.gate.preconditions).map_err(Error::during("failed to evaluate preconditions"))?;
     if !decision.holds {
@@ -103,6 +114,7 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
     let verdict = match &program.body {
         _ if cx.probing => Some(Verdict::pass("")),
         Body::Validate(rule) => validate::run(rule, &exemption, scope)?,
+        Body::VerifyImages(checks) => Some(verify_images::run(checks, &images, scope)),
         Body::Mutate(mutation) => mutate::run(mutation, scope)?,
         Body::MutateExisting(targets, mutation) => return Ok(mutate::run_on_targets(targets, mutation, scope)),
         Body::Generate(generation) => Some(generate::run(generation, scope)?),

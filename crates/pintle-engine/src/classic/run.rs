@@ -15,7 +15,7 @@ use crate::context::Context;
 
 pub(super) struct Run<'a> {
     pub(super) cx: Context<'a>,
-    program: &'a Program,
+    pub(super) program: &'a Program,
     /// What the user has fixed; null in a cluster.
     preset: Value,
     request: OnceCell<Result<Value, Error>>,

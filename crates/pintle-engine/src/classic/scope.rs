@@ -33,6 +33,8 @@ pub(super) struct Layer<'a> {
 
 enum Names<'a> {
     One(&'static str, &'a Value),
+    /// Each member of an object.
+    Members(&'a Value),
     /// `element` and `elementIndex`, also with the loop's depth after them.
     Element {
         value: &'a Value,
@@ -60,6 +62,10 @@ impl<'a> Scope<'a> {
 
     pub(super) fn with<T>(self, name: &'static str, value: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
         self.within(Names::One(name, value), body)
+    }
+
+    pub(super) fn with_members<T>(self, object: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
+        self.within(Names::Members(object), body)
     }
 
     pub(super) fn with_element<T>(
@@ -148,7 +154,8 @@ impl<'a> Scope<'a> {
         for Layer { outer, names } in self.layers() {
             match *names {
                 Names::One(own, value) if own == name => return Ok(Some(Cow::Borrowed(value))),
-                Names::One(..) => {}
+                Names::Members(object) if let Some(value) = object.get(name) => return Ok(Some(Cow::Borrowed(value))),
+                Names::One(..) | Names::Members(_) => {}
                 Names::Element { value, index, depth } => {
                     let is = |stem: &str| {
                         name.strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.parse() == Ok(depth))

@@ -1,6 +1,7 @@
 //! Runs `validate` rules.
 
 use pintle_policy::classic::context::ForEach;
+use pintle_policy::classic::manifests::Manifests;
 use pintle_policy::classic::pattern::Pattern;
 use pintle_policy::classic::template::Prepared;
 use pintle_policy::classic::validate::{Check, ElementCheck, Validation};
@@ -31,7 +32,11 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn check(self, check: &Check) -> Result<Option<Verdict>, Error> {
         Ok(match check {
-            Check::Pattern(_) | Check::AnyPattern(_) | Check::PodSecurity(_) if self.subject.is_null() => None,
+            Check::Pattern(_) | Check::AnyPattern(_) | Check::PodSecurity(_) | Check::Manifests(_)
+                if self.subject.is_null() =>
+            {
+                None
+            }
             Check::Pattern(pattern) => Some(self.pattern(pattern)?),
             Check::AnyPattern(patterns) => Some(self.any_pattern(patterns)?),
             Check::Deny(conditions) => {
@@ -50,6 +55,10 @@ impl Checker<'_> {
             Check::PodSecurity(rule) => Some(standards::pod_security(rule, self.exemption, self.scope)?),
             Check::Cel(program) => Some(cel::judge(program, self.scope.run.cx)),
             Check::Assert(tree) => Some(standards::assert(tree, self.scope)?),
+            Check::Manifests(rule) => {
+                let rule = self.scope.prepare(rule, |source| Ok(Manifests::read(source)))?;
+                Some(super::manifests::run((*rule).as_ref().map_err(Error::invalid)?, self.scope.run.cx))
+            }
             Check::ForEach(loops) => self.loops(loops)?,
         })
     }

@@ -2,12 +2,18 @@
 
 mod api_path;
 mod outside;
+mod signatures;
 
 pub use api_path::ApiPath;
 use jiff::Timestamp;
 pub(crate) use outside::{Memory, Outside};
 use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::signing::Access;
+use pintle_value::image::Reference;
+pub use signatures::{Finding, Subject, Verification};
+
+use crate::Request;
 use pintle_value::{Gvk, Str, Value};
 
 /// The outside world, live or offline. Whatever an implementation leaves out is [`Error::Unavailable`].
@@ -93,9 +99,24 @@ pub trait World {
         Err(Error::Unavailable("global context"))
     }
 
-    /// What the registry holds about an image. `credentials` is the policy's own setting, or null.
-    fn image(&self, _reference: &str, _credentials: &Value) -> Result<Value, Error> {
+    /// What the registry holds about an image. A registry that answers with a refusal gives [`Error::NotFound`].
+    fn image(&self, _reference: &str, _access: &Access) -> Result<Value, Error> {
         Err(Error::Unavailable("image data"))
+    }
+
+    /// The digest that an image's tag stands for now. Fails as [`World::image`] does.
+    fn digest(&self, _image: &Reference, _access: &Access) -> Result<String, Error> {
+        Err(Error::Unavailable("the image registry"))
+    }
+
+    /// An error means that the question is still open.
+    fn verify(&self, _verification: &Verification) -> Result<Finding, Error> {
+        Err(Error::Unavailable("signature verification"))
+    }
+
+    /// All rules in force that may verify the request's images, for a rule that requires one of them to have done so.
+    fn verifiers(&self, _request: &Request) -> Vec<Entry> {
+        Vec::new()
     }
 }
 

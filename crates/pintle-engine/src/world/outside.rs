@@ -3,15 +3,20 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::signing::{Access, Proof, Root};
 use pintle_value::Value;
+use pintle_value::image::Reference;
 
-use super::{ApiPath, Error, HttpAnswer, HttpCall, World};
+use super::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Verification, World};
+use crate::images::Ledger;
 
 /// The answers that one evaluation has had, by their question.
 #[derive(Default)]
 pub(crate) struct Memory {
     values: Answers<Value>,
     http: Answers<HttpAnswer>,
+    digests: Answers<String>,
+    pub(crate) ledger: Ledger,
 }
 
 impl Memory {
@@ -41,6 +46,10 @@ impl<'a> Outside<'a> {
     /// For what needs no confinement: the clock, options, schemas, and the request's own Namespace and roles.
     pub(crate) fn world(self) -> &'a dyn World {
         self.world
+    }
+
+    pub(crate) fn memory(self) -> &'a Memory {
+        self.memory
     }
 
     /// The one served type that a pattern names.
@@ -105,9 +114,7 @@ impl<'a> Outside<'a> {
     }
 
     pub(crate) fn http(self, call: &HttpCall) -> Result<HttpAnswer, Error> {
-        if !self.home.is_empty() && !self.world.options().http_in_namespaced_policies {
-            return Err(self.refuse("any URL unless --allowHTTPInNamespacedPolicies is set"));
-        }
+        self.check_http()?;
         self.recall(&self.memory.http, format!("{call:?}"), || self.world.http(call))
     }
 
@@ -119,15 +126,57 @@ impl<'a> Outside<'a> {
         self.recall(&self.memory.values, question, || self.world.global_context(name, projection))
     }
 
-    /// A namespaced policy's pull secrets are those of its own namespace.
-    pub(crate) fn image(self, reference: &str, credentials: &Value) -> Result<Value, Error> {
-        let mut credentials = credentials.clone();
-        if let Some(secrets) = credentials.get_mut("secrets") {
-            let confined = secrets.items().iter().map(|secret| self.secret(secret.text()).map(Value::from));
-            *secrets = confined.collect::<Result<Vec<_>, _>>()?.into();
+    pub(crate) fn image(self, reference: &str, access: &Access) -> Result<Value, Error> {
+        let access = self.access(access.clone())?;
+        let question = format!("image {reference:?} {access:?}");
+        self.recall(&self.memory.values, question, || self.world.image(reference, &access))
+    }
+
+    pub(crate) fn digest(self, image: &Reference, access: &Access) -> Result<String, Error> {
+        let access = self.access(access.clone())?;
+        self.recall(&self.memory.digests, format!("{image} {access:?}"), || self.world.digest(image, &access))
+    }
+
+    /// A namespaced policy's keys are in its own namespace, and it names no file and no server for Pintle to read.
+    pub(crate) fn verify(self, verification: Verification) -> Result<Finding, Error> {
+        self.world.check_deadline()?;
+        if !self.home.is_empty() {
+            let mut names_server = false;
+            if let Proof::Key { source, .. } = &verification.signer.proof {
+                source.strip_prefix("k8s://").map(|secret| self.key_secret(secret)).transpose()?;
+                names_server = source.starts_with("awskms://") && !source.starts_with("awskms:///");
+            }
+            if let Root::Tuf { mirror, path, .. } = &verification.signer.trust.root {
+                if !path.is_empty() {
+                    return Err(self.refuse(format_args!("the file {path}")));
+                }
+                names_server |= !mirror.is_empty();
+            }
+            if names_server {
+                self.check_http()?;
+            }
         }
-        let question = format!("image {reference:?} {credentials}");
-        self.recall(&self.memory.values, question, || self.world.image(reference, &credentials))
+        self.world.verify(&Verification { access: self.access(verification.access)?, ..verification })
+    }
+
+    fn key_secret(self, reference: &str) -> Result<(), Error> {
+        let is_own = reference.split_once('/').is_some_and(|(namespace, _)| namespace == self.home);
+        if is_own { Ok(()) } else { Err(self.refuse(format_args!("the Secret {reference}"))) }
+    }
+
+    /// A namespaced policy's pull secrets are those of its own namespace.
+    fn access(self, mut access: Access) -> Result<Access, Error> {
+        for secret in &mut access.secrets {
+            *secret = self.secret(secret)?.into();
+        }
+        Ok(access)
+    }
+
+    fn check_http(self) -> Result<(), Error> {
+        if !self.home.is_empty() && !self.world.options().http_in_namespaced_policies {
+            return Err(self.refuse("any URL unless --allowHTTPInNamespacedPolicies is set"));
+        }
+        Ok(())
     }
 
     /// Confines a reference to a Secret, `name` or `namespace/name`.

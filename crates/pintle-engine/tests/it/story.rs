@@ -187,7 +187,7 @@ impl World for Cluster {
         self.answer(name)
     }
 
-    fn image(&self, reference: &str, _credentials: &Value) -> Result<Value, Error> {
+    fn image(&self, reference: &str, _access: &pintle_policy::signing::Access) -> Result<Value, Error> {
         self.answer(reference)
     }
 }

@@ -62,6 +62,7 @@ pub(super) fn kyverno(kind: Kind, payload: Option<Payload>) -> Env {
     let mut libraries = match (kind.family, payload) {
         (Family::Mutating, _) => MUTATION,
         (Family::Generating, _) => Libraries::GENERATOR | Libraries::MIXED_LITERALS,
+        (Family::ImageValidating, _) => Libraries::IMAGE_VERIFY,
         (_, Some(Payload::Envoy)) => Libraries::ENVOY | Libraries::TOKENS,
         (_, Some(Payload::Http)) => Libraries::HTTP_AUTHORIZATION | Libraries::TOKENS,
         _ => Libraries::empty(),
@@ -70,6 +71,11 @@ pub(super) fn kyverno(kind: Kind, payload: Option<Payload>) -> Env {
     let mut env = with_request(libraries);
     let allowed = ["allowedImages", "allowedValues"].map(|name| (name, Type::list(Type::String)));
     env.declare("exceptions", Type::object("kyverno.Exceptions", allowed));
+    if kind.family == Family::ImageValidating {
+        env.declare("images", Type::map(Type::String, Type::list(Type::String)));
+        env.declare("attestors", Type::map(Type::String, Type::Dyn));
+        env.declare("attestations", Type::map(Type::String, Type::String));
+    }
     env
 }
 

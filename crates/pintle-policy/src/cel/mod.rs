@@ -4,6 +4,7 @@
 //! then a [`Body`]. A kind contributes only the reading of its own fields.
 
 mod admission_policy;
+mod attestor;
 mod autogen;
 mod compiler;
 mod constraints;
@@ -13,6 +14,7 @@ mod environment;
 mod exception;
 mod fields;
 mod generating;
+mod image_validating;
 mod kyverno;
 mod mutating;
 pub mod native;
@@ -22,14 +24,16 @@ mod template;
 mod validating;
 mod webhook;
 
+pub use attestor::Attestor;
 use autogen::Moved;
 pub(crate) use embedded::{compile as compile_embedded, relocate as relocate_embedded};
 pub use environment::{SLOTS, Slots};
 pub use exception::Guard;
 pub(crate) use exception::compile as compile_exception;
 pub use fields::undefined_fields;
+pub use image_validating::{Attestation, Filter, Images};
 pub use params::Params;
-use pintle_api::cel::{DeletingSpec, GeneratingSpec, MutatingSpec, ValidatingSpec};
+use pintle_api::cel::{DeletingSpec, GeneratingSpec, ImageValidatingSpec, MutatingSpec, ValidatingSpec};
 use pintle_value::{Path, Value};
 pub use program::{Body, Generator, Mutation, Mutations, Program, TargetRule, Targets, Validation};
 pub use template::{Piece, Template};
@@ -44,7 +48,8 @@ pub(crate) fn compile(policy: &mut Policy, bindings: &[Value]) {
         Family::Generating => kyverno::compile::<GeneratingSpec>(policy),
         Family::Deleting => kyverno::compile::<DeletingSpec>(policy),
         Family::ValidatingAdmission | Family::MutatingAdmission => admission_policy::compile(policy, bindings),
-        Family::ImageValidating | Family::Classic | Family::Cleanup => {
+        Family::ImageValidating => kyverno::compile::<ImageValidatingSpec>(policy),
+        Family::Classic | Family::Cleanup => {
             policy.problems.error(&Path::root().key("kind"), "this kind is not supported");
         }
     }

@@ -1,9 +1,11 @@
 //! The compiled form, which the engine runs.
 
+use std::sync::Arc;
+
 use pintle_cel::Program as Expression;
 use pintle_value::Str;
 
-use super::{Params, Template};
+use super::{Images, Params, Template};
 use crate::Reads;
 use crate::matcher::{Matcher, Selector, TypePattern};
 use crate::schema::Schema;
@@ -28,6 +30,7 @@ pub enum Body {
     Validate(Vec<Validation>),
     /// Answers an HTTP or Envoy authorization request with the first result that is not null.
     Respond(Vec<Expression>),
+    VerifyImages(Arc<Images>),
     Mutate(Mutations),
     MutateExisting(Mutations, Box<Targets>),
     Generate(Vec<Generator>),

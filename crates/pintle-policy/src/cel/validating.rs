@@ -11,6 +11,15 @@ use super::{Body, Moved, Program};
 use crate::matcher::Payload;
 use crate::{Action, Actions, Enforcement};
 
+/// Where a spec with validations has its expressions.
+pub(super) const EXPRESSIONS: [&[&str]; 5] = [
+    &["matchConditions", "expression"],
+    &["variables", "expression"],
+    &["validations", "expression"],
+    &["validations", "messageExpression"],
+    &["auditAnnotations", "valueExpression"],
+];
+
 impl Spec for ValidatingSpec {
     fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
         compiler.variables(&self.variables);
@@ -27,24 +36,21 @@ impl Spec for ValidatingSpec {
     }
 
     fn autogen(&self) -> Option<Extension> {
-        let expressions: Vec<&[&str]> = vec![
-            &["matchConditions", "expression"],
-            &["variables", "expression"],
-            &["validations", "expression"],
-            &["validations", "messageExpression"],
-            &["auditAnnotations", "valueExpression"],
-        ];
-        Some(Extension { moved: Moved::Metadata, expressions })
+        Some(Extension { moved: Moved::Metadata, expressions: EXPRESSIONS.into() })
     }
 }
 
-/// A policy that names no action denies.
 pub(super) fn action(named: &[ValidationAction]) -> Action {
+    Action::Validate(enforcement(named))
+}
+
+/// A policy that names no action denies.
+pub(super) fn enforcement(named: &[ValidationAction]) -> Enforcement {
     let flag = |action: &ValidationAction| match action {
         ValidationAction::Deny => Actions::DENY,
         ValidationAction::Audit => Actions::AUDIT,
         ValidationAction::Warn => Actions::WARN,
     };
     let actions = if named.is_empty() { Actions::DENY } else { named.iter().map(flag).collect() };
-    Action::Validate(Enforcement { actions, overrides: Vec::new() })
+    Enforcement { actions, overrides: Vec::new() }
 }

@@ -2,12 +2,13 @@
 
 use pintle_api::classic::{self as api, ContextEntry, Method};
 use pintle_value::image::Reference;
-use pintle_value::{Path, Step, Str, Value, format_str, json};
+use pintle_value::{Path, Step, Str, Value, format_str};
 
 use super::compiler::{Compiler, PREDEFINED};
 use super::condition::Conditions;
 use super::template::{Document, Query, Template};
 use crate::Reads;
+use crate::signing::Access;
 
 /// Variables to define, and conditions that must then hold.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +49,7 @@ pub enum Source {
     },
     Image {
         reference: Template,
-        credentials: Value,
+        credentials: Access,
     },
     /// `entry` or `entry.projection`.
     Global(Template),
@@ -222,6 +223,6 @@ impl Compiler<'_> {
         if let Some(Err(error)) = reference.literal().filter(|text| !text.is_empty()).map(Reference::parse_exact) {
             self.problems.error(&path, error);
         }
-        Source::Image { reference, credentials: json::to_value(&image.image_registry_credentials).unwrap_or_default() }
+        Source::Image { reference, credentials: image.image_registry_credentials.as_ref().into() }
     }
 }

@@ -3,6 +3,7 @@
 
 mod admission;
 mod anchor;
+pub mod attestors;
 mod autogen;
 mod braces;
 mod cleanup;
@@ -13,6 +14,7 @@ mod exception;
 pub mod generate;
 pub mod images;
 mod json_patch;
+pub mod manifests;
 mod matching;
 pub mod mutate;
 pub mod overlay;
@@ -25,6 +27,7 @@ pub mod template;
 
 mod triggers;
 pub mod validate;
+pub mod verify_images;
 
 pub use admission::check_write;
 pub use exception::Guard;

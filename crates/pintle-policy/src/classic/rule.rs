@@ -11,7 +11,7 @@ use super::images::Extractor;
 use super::mutate::{Mutation, Target};
 use super::template::Template;
 use super::validate::{self, Validation};
-
+use super::verify_images::ImageCheck;
 use crate::matcher::Matcher;
 use crate::{Action, Enforcement, Retrofit, Rule};
 
@@ -28,6 +28,7 @@ pub struct Program {
 #[derive(Debug)]
 pub enum Body {
     Validate(Validation),
+    VerifyImages(Box<[ImageCheck]>),
     Mutate(Mutation),
     MutateExisting(Box<[Target]>, Mutation),
     Generate(Generation),
@@ -86,6 +87,7 @@ fn salvage_action(source: &Value, spec: &Spec) -> Action {
         _ if has(&source["generate"]) => {
             Action::Generate(crate::Generation { orphan: Some(true), ..Default::default() })
         }
+        _ if has(&source["verifyImages"]) => Action::VerifyImages(enforcement),
         _ => Action::Validate(enforcement),
     }
 }
@@ -124,8 +126,8 @@ impl Compiler<'_> {
             (_, Some(source), _) => self.mutate_body(source, rule, spec, &path)?,
             (.., Some(source)) => self.generate_body(source, rule, spec, &path)?,
             (None, None, None) => {
-                self.problems.error(&path, "this kind of rule is not supported");
-                return None;
+                let (enforcement, checks) = self.image_checks(&rule.verify_images, spec, &path);
+                (Action::VerifyImages(enforcement), Body::VerifyImages(checks))
             }
         };
         Some((action, Program { gate, extractors, properties, body }))

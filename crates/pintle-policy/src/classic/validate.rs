@@ -6,6 +6,7 @@ use pintle_value::{Path, Str, Value, Wildcard, format_str};
 use super::compiler::Compiler;
 use super::condition::Conditions;
 use super::context::{ForEach, Loop};
+use super::manifests::Manifests;
 use super::pattern::Pattern;
 use super::template::{Prepared, Template};
 use crate::assert::Tree;
@@ -36,6 +37,8 @@ pub enum Check {
     ForEach(Box<[ForEach<ElementCheck>]>),
     PodSecurity(PodSecurity),
     Assert(Tree),
+    /// An error says why the check does not read once its variables are filled in.
+    Manifests(Prepared<Result<Manifests, String>>),
 }
 
 #[derive(Clone, Debug)]
@@ -83,10 +86,7 @@ impl Compiler<'_> {
                 Check::Cel(Box::new(program))
             }
             "assert" => Check::Assert(self.assertion(source.assert.as_ref()?, &path.key("assert"))),
-            other => {
-                self.problems.error(&path.key(other), "this kind of validation is not supported");
-                return None;
-            }
+            _ => Check::Manifests(self.manifests(source.manifests.as_ref()?, &path.key("manifests"))),
         };
         let action = source.failure_action.unwrap_or(spec.validation_failure_action());
         Some(Validation {

@@ -10,6 +10,7 @@ mod flags;
 mod jp;
 mod lint;
 mod migrate;
+mod oci;
 mod preflight;
 mod query;
 mod report;
@@ -46,6 +47,7 @@ enum Command {
     Create(create::Args),
     Fix(fix::Args),
     Migrate(migrate::Args),
+    Oci(oci::Args),
     Docs(docs::Args),
     Completion(completion::Args),
     #[cfg(all(unix, feature = "sandbox"))]
@@ -86,6 +88,7 @@ impl Cli {
             Command::Create(args) => create::run(args),
             Command::Fix(args) => fix::run(args),
             Command::Migrate(args) => migrate::run(args),
+            Command::Oci(args) => oci::run(args),
             Command::Docs(args) => docs::run(args),
             Command::Completion(args) => completion::run(args),
             #[cfg(all(unix, feature = "sandbox"))]

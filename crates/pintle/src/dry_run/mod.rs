@@ -4,6 +4,7 @@ mod api;
 mod global_context;
 mod inputs;
 mod network;
+mod registries;
 mod types;
 mod variables;
 mod world;
@@ -40,6 +41,8 @@ pub(crate) struct Scene {
     pub(crate) inputs: Inputs,
     pub(crate) api: Api,
     pub(crate) images: Vec<Value>,
+    /// Whether policies may read what registries hold about images, and sign in to them as Docker would.
+    pub(crate) registry: bool,
     pub(crate) calls: Vec<MockCall>,
     /// The data of each mocked GlobalContextEntry.
     pub(crate) global_context: Vec<(Str, Value)>,
@@ -132,7 +135,7 @@ impl Scene {
                 let values = self.variables.for_object(policy, create.name());
                 let request = variables::shape(&create, &values, operation.filter(|_| phase != Phase::Delete));
                 let evaluation =
-                    evaluate(rules.iter().copied(), &request, &View { scene: self, policy, values: &values });
+                    evaluate(rules.iter().copied(), &request, &View { scene: self, policies, policy, values: &values });
                 if evaluation.outcomes.is_empty() {
                     continue;
                 }

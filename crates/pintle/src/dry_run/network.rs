@@ -13,10 +13,14 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// Goes through the same block list as a cluster's calls.
 pub(super) fn http(call: &HttpCall) -> Result<HttpAnswer, Error> {
     static OUTBOUND: LazyLock<Outbound> = LazyLock::new(Outbound::default);
+    wait(OUTBOUND.call(call))
+}
+
+pub(super) fn wait<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> =
         LazyLock::new(|| Builder::new_current_thread().enable_all().build());
     let runtime = RUNTIME.as_ref().map_err(|error| Error::Failed(error.to_string()))?;
-    runtime.block_on(async { tokio::time::timeout(TIMEOUT, OUTBOUND.call(call)).await }).map_err(|_| Error::Deadline)?
+    runtime.block_on(async { tokio::time::timeout(TIMEOUT, call).await }).map_err(|_| Error::Deadline)?
 }
 
 pub(super) fn addresses(host: &str) -> Result<Vec<IpAddr>, Error> {

@@ -6,16 +6,19 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use pintle_cluster::types;
-use pintle_engine::World;
-use pintle_engine::world::{ApiPath, Error, HttpAnswer, HttpCall, Options, Roles};
+use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
+use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
-use pintle_policy::{Entry, Policy};
+use pintle_policy::signing::Access;
+use pintle_policy::{Entry, Phase, Policy, PolicySet};
+use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value, json};
 
-use super::{Api, Scene, api, global_context, is_classic, network};
+use super::{Api, Scene, api, global_context, is_classic, network, registries};
 
 pub(super) struct View<'a> {
     pub(super) scene: &'a Scene,
+    pub(super) policies: &'a PolicySet,
     pub(super) policy: &'a Policy,
     /// The policy's variables for the object under evaluation.
     pub(super) values: &'a Value,
@@ -159,10 +162,23 @@ impl World for View<'_> {
         global_context::read(self, name, projection)
     }
 
-    fn image(&self, reference: &str, credentials: &Value) -> Result<Value, Error> {
+    fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
         match self.scene.images.iter().find(|image| image["image"] == reference) {
             Some(image) => Ok(image.clone()),
-            None => self.cluster().ok_or(Error::Unavailable("image data"))?.image(reference, credentials),
+            None if self.scene.registry || self.cluster().is_some() => registries::image(self, reference, access),
+            None => Err(Error::Unavailable("without --registry, image data")),
         }
+    }
+
+    fn digest(&self, image: &Reference, access: &Access) -> Result<String, Error> {
+        registries::digest(self, image, access)
+    }
+
+    fn verify(&self, verification: &Verification) -> Result<Finding, Error> {
+        registries::verify(self, verification)
+    }
+
+    fn verifiers(&self, request: &Request) -> Vec<Entry> {
+        request.candidates(self.policies, Phase::VerifyImages).cloned().collect()
     }
 }

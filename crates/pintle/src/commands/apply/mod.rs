@@ -113,7 +113,12 @@ fn policies(args: &Args, finder: &Finder, resources: &[Source], found: &mut Diag
 }
 
 fn scene(args: &args::Context, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Scene {
-    let mut scene = Scene { api: Api::Partial, inputs: Inputs::new(resources.to_vec()), ..Scene::default() };
+    let mut scene = Scene {
+        api: Api::Partial,
+        registry: args.registry,
+        inputs: Inputs::new(resources.to_vec()),
+        ..Scene::default()
+    };
     let set = || Values { global_values: Value::object(args.set.iter().cloned()), ..Values::default() };
     let values = finder.read(args.values_file.as_slice(), found).pop().unwrap_or_else(set);
     scene.variables = Variables::new(&values);

@@ -35,6 +35,8 @@ pub(super) struct Flags {
     pub(super) engine: Engine,
     #[command(flatten, next_help_heading = "Admission")]
     pub(super) admission: Admission,
+    #[command(flatten, next_help_heading = "Images")]
+    pub(super) images: super::images::Images,
     #[command(flatten, next_help_heading = "Reports")]
     pub(super) reporting: super::reporting::Reporting,
     #[command(flatten, next_help_heading = "Background work")]

@@ -3,6 +3,7 @@
 mod background;
 mod flags;
 mod go_flags;
+mod images;
 mod logs;
 mod reporting;
 mod roles;

@@ -94,7 +94,7 @@ fn statuses(list: &str) -> Result<Box<[Status]>, String> {
 }
 
 /// Reads a list with commas, which may be empty.
-fn words<T>(list: &str, read: impl Fn(&str) -> Option<T>) -> Result<Box<[T]>, String> {
+pub(super) fn words<T>(list: &str, read: impl Fn(&str) -> Option<T>) -> Result<Box<[T]>, String> {
     let words = list.split(',').map(str::trim).filter(|word| !word.is_empty());
     words.map(|word| read(word).ok_or_else(|| format!("{word:?} is not one of the default's words"))).collect()
 }

@@ -92,6 +92,7 @@ impl Flags {
             call_timeout: if engine.api_call_timeout.is_zero() { DAY } else { engine.api_call_timeout },
             max_context_entries: limit(engine.max_global_context_entries),
             outbound: outbound.into(),
+            registries: Some(std::sync::Arc::new(self.images.registries(&self.install.namespace))),
             events,
             metrics,
             ..Default::default()

@@ -151,7 +151,8 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
 
 fn run_one(test: &Manifest, args: &Args, finder: &Finder) -> Report {
     let mut report = Report::default();
-    if let Some(case) = Case::load(test, finder, &args.test_case_selector, &mut report.diagnostics) {
+    if let Some(mut case) = Case::load(test, finder, &args.test_case_selector, &mut report.diagnostics) {
+        case.scene.registry = args.registry;
         report.log = case.log();
         report.coverage = Coverage::of(&case.policies);
         expect::check(&case, args.strict, &mut report);

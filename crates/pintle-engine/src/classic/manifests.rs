@@ -1,0 +1,94 @@
+//! Runs `validate.manifests`: the object must be what its attestors have signed.
+
+use std::sync::Arc;
+
+use pintle_policy::classic::manifests::Manifests;
+use pintle_policy::signing::{Access, Signer};
+use pintle_value::image::Reference;
+use pintle_value::{Str, Value, Wildcard};
+
+use super::drift::Comparison;
+use super::quorum::{self, Objection};
+use crate::context::Context;
+use crate::world::{ApiPath, Subject, Verification};
+use crate::{Verdict, images};
+
+pub(super) fn run(rule: &Manifests, cx: Context<'_>) -> Verdict {
+    if cx.request.is_dry_run() {
+        return Verdict::pass("allowed because of DryRun request");
+    }
+    let Err(short) = quorum::all(&rule.signatures, &String::new, &mut |signer| check(rule, signer, cx)) else {
+        return Verdict::pass("verified manifest signatures");
+    };
+    match short.objection {
+        Objection::Refused(cause) => Verdict::fail(format!(
+            "manifest verification failed; verifiedCount {}; requiredCount {}; message {cause}",
+            short.verified, short.needed
+        )),
+        Objection::Undecided(cause) => Verdict::error(format!("error occurred during manifest verification: {cause}")),
+    }
+}
+
+fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), Objection> {
+    let object = cx.request.object();
+    let annotations = object.annotations();
+    if let Some((key, value)) =
+        signer.annotations.iter().find(|(key, value)| annotations[key.as_str()] != value.as_str())
+    {
+        return Err(Objection::Refused(format!("annotations mismatch: {key} is not {value}")));
+    }
+    let own = annotations.entries().filter_map(|(key, value)| Some((key.strip_prefix(&rule.prefix)?, value.text())));
+    let own: Vec<(Str, Str)> = own.map(|(key, value)| (key.into(), value.into())).collect();
+    let named = own.iter().find(|(key, _)| key == "resourceBundleRef").map(|(_, image)| image);
+    let access = Access::default();
+    let subject = match Some(&signer.repository).filter(|image| !image.is_empty()).or(named) {
+        None => Subject::ManifestAnnotations(own),
+        Some(image) => {
+            let image = Reference::parse(image, &cx.outside.world().options().default_registry);
+            let image = image.map_err(|error| Objection::Refused(error.to_string()))?;
+            Subject::ManifestImage(images::resolve(&image, &access, cx.outside)?)
+        }
+    };
+    let signer =
+        Arc::new(Signer { annotations: Default::default(), repository: Str::default(), ..Signer::clone(signer) });
+    let documents = quorum::signed(cx.outside.verify(Verification { subject, signer, access, use_cache: true }))?;
+
+    let comparison = Comparison { object, ignored: ignored_fields(rule, object) };
+    let mut candidates: Vec<_> = documents.items().iter().filter(|signed| signed.kind() == object.kind()).collect();
+    candidates.sort_by_key(|signed| signed.name() != object.name());
+    let filled = |signed| with_defaults(signed, rule.dry_run.as_ref()?, cx);
+    let is_same = |signed: &Value| comparison.differences(signed).is_empty();
+    match candidates.first() {
+        None => Err(Objection::Refused(format!("the signed message holds no {}", object.kind()))),
+        Some(_) if candidates.iter().any(|signed| is_same(signed)) => Ok(()),
+        Some(closest) if filled(closest).is_some_and(|signed| is_same(&signed)) => Ok(()),
+        Some(closest) => {
+            let found = Value::object([("items", Value::from(comparison.differences(closest)))]);
+            Err(Objection::Refused(format!("failed to verify signature. diff found; {found}")))
+        }
+    }
+}
+
+/// The rule's `ignoreFields` for this object, and the annotations that signing adds.
+fn ignored_fields(rule: &Manifests, object: &Value) -> Vec<Wildcard> {
+    let gvk = object.gvk();
+    let fits = |pattern: &str, text: &str| pattern.is_empty() || Wildcard::test(pattern, text);
+    let applying = rule.ignored.iter().filter(|ignored| {
+        ignored.objects.is_empty()
+            || ignored.objects.iter().any(|it| {
+                let names = fits(&it.name, object.name()) && fits(&it.namespace, object.namespace());
+                names && fits(&it.group, &gvk.group) && fits(&it.version, &gvk.version) && fits(&it.kind, &gvk.kind)
+            })
+    });
+    let signing = ["message", "signature*", "certificate*", "bundle*", "resourceBundleRef"];
+    let signing = signing.map(|name| Wildcard::new(format!("metadata.annotations.{}{name}", rule.prefix)));
+    applying.flat_map(|ignored| &ignored.fields).cloned().map(Wildcard::new).chain(signing).collect()
+}
+
+/// What the API server would store for a signed object, if it will say.
+fn with_defaults(signed: &Value, namespace: &str, cx: Context<'_>) -> Option<Value> {
+    let (api, mut body) = (cx.request.api(), signed.clone());
+    body.unset(&["metadata", "namespace"]);
+    let path = ApiPath::of(api, if api.namespaced { namespace } else { "" }, "").ok()?;
+    cx.outside.call(&path.with("dryRun", "All"), Some(&body)).ok()
+}

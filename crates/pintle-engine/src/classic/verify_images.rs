@@ -1,0 +1,229 @@
+//! Runs `verifyImages` rules.
+
+use std::sync::Arc;
+
+use pintle_policy::Actions;
+use pintle_policy::classic::condition::Conditions;
+use pintle_policy::classic::verify_images::{Demands, ImageCheck};
+use pintle_policy::signing::{Access, Proof, Signer};
+use pintle_value::image::Reference;
+use pintle_value::{Str, Value, Wildcard, json, patch};
+
+use super::error::Error;
+use super::images::Image;
+use super::quorum::{self, Objection};
+use super::scope::Scope;
+use crate::images::{self, Mark};
+use crate::world::{Subject, Verification};
+use crate::{Effect, Origin, Stage, Status, Verdict};
+
+const CUSTOM_PREDICATE: &str = "https://cosign.sigstore.dev/attestation/v1";
+
+/// The object's images that the rule is about.
+pub(super) fn select(checks: &[ImageCheck], scope: Scope<'_>) -> Result<Vec<Image>, Error> {
+    if scope.run.cx.request.object().is_null() {
+        return Ok(Vec::new());
+    }
+    scope.run.cx.outside.memory().ledger.open();
+    let mut found = super::images::extract(&scope.run.program.extractors, scope.run)?;
+    found.retain(|image| checks.iter().any(|check| names(&check.images, &image.reference)));
+    Ok(found)
+}
+
+fn names(patterns: &[Wildcard], image: &Reference) -> bool {
+    !patterns.is_empty() && {
+        let text = image.to_string();
+        patterns.iter().any(|pattern| pattern.matches(&text))
+    }
+}
+
+/// One verdict for all images: a failure if there is one, and else an error if there is one.
+pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> Verdict {
+    let request = scope.run.cx.request;
+    let mut object = request.object().clone();
+    let mut verdicts = Vec::new();
+    for image in found {
+        let mut case = Case { scope, image, reference: image.reference.clone(), object: &mut object };
+        for check in checks.iter().filter(|check| names(&check.images, &image.reference)) {
+            verdicts.push(case.judge(check).unwrap_or_else(Objection::verdict));
+        }
+    }
+    let has = |status: &Status| verdicts.iter().any(|verdict| verdict.status == *status);
+    let status = [Status::Fail, Status::Error, Status::Pass].into_iter().find(has).unwrap_or(Status::Skip);
+    let mut messages: Vec<_> = verdicts.iter().filter(|it| it.status == status).map(|it| it.message.as_str()).collect();
+    messages.dedup();
+    let is_pinned = request.may_be_patched() && object != *request.object();
+    Verdict::new(status, messages.join("; ")).with_effect(if is_pinned {
+        Effect::Patched(object)
+    } else {
+        Effect::None
+    })
+}
+
+/// One image on its way through a rule's checks.
+struct Case<'a> {
+    scope: Scope<'a>,
+    image: &'a Image,
+    /// As `object` has it now.
+    reference: Reference,
+    object: &'a mut Value,
+}
+
+impl Case<'_> {
+    fn judge(&mut self, check: &ImageCheck) -> Result<Verdict, Objection> {
+        let (cx, written) = (self.scope.run.cx, &self.image.reference);
+        let record = |image: &Reference, mark| cx.outside.memory().ledger.record(&cx.entry.policy, image, mark);
+        if names(&check.skipped, written) {
+            record(&self.reference, Mark::Skip);
+            let (policy, rule) = (&cx.entry.policy.id.name, &cx.entry.rule.name);
+            return Ok(Verdict::skip(format!(
+                "skipping image reference image {written}, policy {policy} ruleName {rule}"
+            )));
+        }
+        let is_final = cx.request.stage != Stage::Mutating && cx.request.origin != Origin::Existing;
+        let is_new = !self.is_already_admitted();
+        let mut has_verified = false;
+        if is_new {
+            has_verified = self.verify_and_pin(check).inspect_err(|_| record(&self.reference, Mark::Fail))?;
+        }
+        if has_verified {
+            record(&self.reference, Mark::Pass);
+        } else if !is_new {
+            record(&self.reference, images::stored_mark(cx, written));
+        }
+        if is_final && check.verify_digest && self.reference.digest.is_none() {
+            return Err(Objection::Refused(format!("missing digest for {written}")));
+        }
+        if is_final
+            && check.required
+            && !has_verified
+            && images::is_vouched_for(cx, self.object, &self.reference).is_err()
+        {
+            return Err(Objection::Refused(format!("unverified image {written}")));
+        }
+        Ok(Verdict::pass(match cx.request.stage {
+            Stage::Validating if is_final => Str::new_static("image verified"),
+            _ if has_verified => format!("verified image signatures for {written}").into(),
+            _ => Str::new_static("image verified"),
+        }))
+    }
+
+    /// An enforced rule lets an update keep an image, or a signature's loss would leave no way to change the object.
+    fn is_already_admitted(&self) -> bool {
+        let (cx, steps) = (self.scope.run.cx, || self.image.pointer.split('/').skip(1).map(patch::unescape));
+        let find = |object: &Value| {
+            steps().try_fold(object.clone(), |value, step| match &value {
+                Value::Array(items) => items.get(step.parse::<usize>().ok()?).cloned(),
+                _ => value.get(&step).cloned(),
+            })
+        };
+        !cx.request.old_object().is_null()
+            && cx.entry.rule.action.enforcement().is_some_and(|it| it.actions.contains(Actions::DENY))
+            && find(cx.request.old_object()) == find(cx.request.object())
+    }
+
+    /// Whether there was anything to verify.
+    fn verify_and_pin(&mut self, check: &ImageCheck) -> Result<bool, Objection> {
+        let (scope, written) = (self.scope, &self.image.reference);
+        let describe = || super::images::describe(self.image);
+        let variable = if check.reads_variables() { describe() } else { Value::Null };
+        let demands = scope.with("image", &variable, |scope| scope.prepare(&check.demands, |it| Ok(Demands::read(it))));
+        let demands =
+            demands.map_err(|error| Objection::Undecided(format!("failed to substitute variables: {error}")))?;
+        let demands = (*demands).as_ref().map_err(|cause| Objection::Undecided(cause.clone()))?;
+        let pins = check.mutate_digest && self.reference.digest.is_none() && scope.run.cx.request.may_be_patched();
+        if demands.is_empty() && !pins {
+            return Ok(false);
+        }
+        let failed =
+            |objection: Objection| objection.worded(|cause| format!("failed to verify image {written}: {cause}"));
+        let access = images::access(&demands.access, scope.run.cx.request);
+        let resolved = images::resolve(written, &access, scope.run.cx.outside).map_err(|error| failed(error.into()))?;
+        scope.with("image", &variable, |scope| {
+            let inquiry = Inquiry { scope, check, image: &resolved, access: &access };
+            let ask = &mut |signer: &_| inquiry.ask(Subject::Image(resolved.clone()), signer).map(drop);
+            quorum::all(&demands.signatures, &String::new, ask).map_err(|short| failed(short.objection))?;
+            inquiry.attestations(demands)
+        })?;
+        if pins {
+            images::pin(self.object, &self.image.pointer, &resolved).map_err(Error::from)?;
+            self.reference = resolved;
+        }
+        Ok(!demands.is_empty())
+    }
+}
+
+/// The questions that one check asks about one image.
+struct Inquiry<'a> {
+    scope: Scope<'a>,
+    check: &'a ImageCheck,
+    image: &'a Reference,
+    access: &'a Access,
+}
+
+impl Inquiry<'_> {
+    fn ask(&self, subject: Subject, signer: &Arc<Signer>) -> Result<Value, Objection> {
+        let (signer, access, use_cache) = (Arc::clone(signer), self.access.clone(), self.check.use_cache);
+        quorum::signed(self.scope.run.cx.outside.verify(Verification { subject, signer, access, use_cache }))
+    }
+
+    fn attestations(&self, demands: &Demands) -> Result<(), Objection> {
+        let mut named = Value::Null;
+        for (index, ((kind, quorums), (name, conditions))) in
+            demands.attestations.iter().zip(&self.check.predicates).enumerate()
+        {
+            let ask = &mut |signer: &_| {
+                let predicates = self.predicates(kind, signer)?;
+                predicates.iter().try_for_each(|predicate| self.meets(predicate, conditions, kind))?;
+                named.set(&[name], predicates.into_iter().next());
+                Ok(())
+            };
+            quorum::all(quorums, &|| format!(".attestations[{index}]"), ask).map_err(|short| {
+                let counts = format!("verifiedCount: {}, requiredCount: {}", short.verified, short.needed);
+                short
+                    .objection
+                    .worded(|cause| format!("image attestations verification failed, {counts}, error: {cause}"))
+            })?;
+        }
+        let Some((conditions, message)) = &self.check.denial else { return Ok(()) };
+        self.scope.with_members(&named, |scope| match scope.decide(conditions)? {
+            decision if decision.holds => {
+                let message = scope.explain(&scope.text(message).unwrap_or_default(), &decision);
+                Err(Objection::Refused(format!("validation in verifyImages failed: {message}")))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn predicates(&self, kind: &Str, signer: &Arc<Signer>) -> Result<Vec<Value>, Objection> {
+        if matches!(signer.proof, Proof::Notary { .. }) {
+            return Ok(self.ask(Subject::Referrers(self.image.clone(), kind.clone()), signer)?.items().to_vec());
+        }
+        let statements = self.ask(Subject::Statements(self.image.clone(), kind.clone()), signer)?;
+        let predicates = statements.items().iter().map(|statement| {
+            let mut predicate = statement["predicate"].clone();
+            // Cosign wraps a predicate of no known type in a string.
+            if kind == CUSTOM_PREDICATE
+                && let Ok(data @ Value::Object(_)) = json::parse(predicate["Data"].text())
+            {
+                predicate.set(&["Data"], data);
+            }
+            predicate
+        });
+        Ok(predicates.collect())
+    }
+
+    fn meets(&self, predicate: &Value, conditions: &[Conditions], kind: &str) -> Result<(), Objection> {
+        self.scope.with_members(predicate, |scope| {
+            conditions.iter().try_for_each(|block| match scope.decide(block)? {
+                decision if decision.holds => Ok(()),
+                decision => {
+                    let (image, reasons) = (self.image, scope.explain("", &decision));
+                    Err(Objection::Refused(format!(
+                        "attestation checks failed for {image} and predicate {kind}: {reasons}"
+                    )))
+                }
+            })
+        })
+    }
+}

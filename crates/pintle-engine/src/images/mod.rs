@@ -1,0 +1,51 @@
+//! What `verifyImages` rules and ImageValidatingPolicies have in common: finding images, and pinning them.
+
+mod ledger;
+
+pub(crate) use ledger::{Ledger, Mark, annotate, is_vouched_for, stored_mark};
+use pintle_policy::signing::Access;
+use pintle_value::image::Reference;
+use pintle_value::patch::{self, Mode, Operation};
+use pintle_value::{Value, format_str};
+
+use crate::Request;
+use crate::world::{Error, Outside};
+
+/// The lists of a Pod's spec that hold images.
+pub(crate) const GROUPS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+
+/// Where a built-in kind has the spec of its Pods.
+pub(crate) fn pod_spec(kind: &str) -> Option<&'static [&'static str]> {
+    Some(match kind {
+        "Pod" => &["spec"],
+        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
+            &["spec", "template", "spec"]
+        }
+        "CronJob" => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => return None,
+    })
+}
+
+/// A policy's access to registries, together with the pull Secrets of the Pod that is being judged.
+pub(crate) fn access(declared: &Access, request: &Request) -> Access {
+    let (mut access, object) = (declared.clone(), request.object());
+    let spec = pod_spec(object.kind()).and_then(|path| object.at(path)).unwrap_or(Value::NULL);
+    let names = spec["imagePullSecrets"].items().iter().map(|secret| secret["name"].text());
+    if !request.namespace().is_empty() {
+        access.secrets.extend(names.map(|name| format_str!("{}/{name}", request.namespace())));
+    }
+    access
+}
+
+/// The image with its digest. A tag is resolved once in an evaluation, so what is verified is what is pinned.
+pub(crate) fn resolve(image: &Reference, access: &Access, outside: Outside<'_>) -> Result<Reference, Error> {
+    let digest = image.digest.clone().map_or_else(|| outside.digest(image, access), Ok)?;
+    Ok(Reference { digest: Some(digest), ..image.clone() })
+}
+
+/// Writes a resolved image at a JSON Pointer. Its tag stays, for people to read. Gives what was written.
+pub(crate) fn pin(object: &mut Value, pointer: &str, image: &Reference) -> Result<Value, patch::Error> {
+    let value = Value::from(format!("{}@{}", image.with_tag(), image.identifier()));
+    *object = patch::apply(object, &[Operation::Replace { path: pointer.into(), value: value.clone() }], Mode::Strict)?;
+    Ok(value)
+}

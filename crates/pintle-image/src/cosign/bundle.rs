@@ -1,0 +1,77 @@
+//! Sigstore bundles, which `sigstore-verify` checks in all but the signer's identity.
+
+use pintle_value::{Value, json};
+use sigstore_verify::types::{Artifact, ArtifactDigest, Bundle, DigestBytes, HashAlgorithm, SignatureContent};
+use sigstore_verify::{PublicKeyVerificationPolicy, VerificationPolicy};
+
+use super::verifier::NO_TIMESTAMP;
+use super::{Verifier, claims, identity};
+use crate::pki::{self, Certificate, Key};
+use crate::{Error, Result};
+
+impl Verifier<'_> {
+    /// Gives the bundle's statement about `digest`, or null if it signs the digest itself.
+    pub(crate) fn bundle(&self, content: &[u8], digest: &str) -> Result<Value> {
+        let mut bundle = Bundle::from_json(&String::from_utf8_lossy(content)).map_err(Error::invalid("bundle"))?;
+        let statement = match &bundle.content {
+            SignatureContent::DsseEnvelope(envelope) => {
+                let statement = json::parse(envelope.payload.as_bytes()).map_err(Error::invalid("statement"))?;
+                claims::check_statement(statement, digest)?
+            }
+            _ => Value::Null,
+        };
+        let (trust, certificate) =
+            (&self.signer.trust, bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into())));
+        let timestamps = &mut bundle.verification_material.timestamp_verification_data.rfc3161_timestamps;
+        if !trust.timestamp_chain.is_empty() && timestamps.is_empty() {
+            return Err(Error::refused(NO_TIMESTAMP));
+        } else if trust.timestamp_chain.is_empty() && trust.ignore_log && certificate.is_none() {
+            // A key has no lifetime, so it does not matter who has stamped its signature.
+            timestamps.clear();
+        }
+        let verifier = sigstore_verify::Verifier::new(&self.root).map_err(Error::invalid("trusted root"))?;
+        let artifact = artifact(digest)?;
+        let result = match (&certificate, &self.key) {
+            (None, None) => return Err(Error::refused("no certificate found on signature")),
+            (Some(certificate), Some(key)) if certificate.key()?.der != key.der => {
+                return Err(Error::refused(Key::MISMATCH));
+            }
+            (None, Some(key)) => {
+                let policy = PublicKeyVerificationPolicy::new(key.der.clone());
+                verifier.verify(artifact, &bundle, &if trust.ignore_log { policy.skip_tlog_unsafe() } else { policy })
+            }
+            (Some(_), key) => {
+                let mut policy = VerificationPolicy::any_identity();
+                policy = if trust.ignore_log { policy.skip_tlog_unsafe() } else { policy };
+                policy = if trust.ignore_sct { policy.skip_sct() } else { policy };
+                verifier.verify(
+                    artifact,
+                    &bundle,
+                    &if key.is_some() { policy.skip_certificate_chain() } else { policy },
+                )
+            }
+        };
+        let result = result.map_err(refusal)?;
+        let times = result.verified_timestamps().iter().copied().map(pki::convert).collect::<Result<Vec<_>>>()?;
+        self.leaf.iter().try_for_each(|leaf| self.check_certificate(leaf, "", &times))?;
+        certificate.iter().try_for_each(|certificate| identity::check(certificate, &self.signer.proof))?;
+        Ok(statement)
+    }
+}
+
+fn artifact(digest: &str) -> Result<Artifact<'static>> {
+    let (algorithm, hex) = match digest.split_once(':').unwrap_or_default() {
+        ("sha512", hex) => (HashAlgorithm::Sha2512, hex),
+        ("sha384", hex) => (HashAlgorithm::Sha2384, hex),
+        (_, hex) => (HashAlgorithm::Sha2256, hex),
+    };
+    let bytes = DigestBytes::from(hex::decode(hex).map_err(Error::invalid("digest"))?);
+    Ok(Artifact::from_digest(ArtifactDigest::new(algorithm, bytes).map_err(Error::invalid("digest"))?))
+}
+
+fn refusal(error: sigstore_verify::Error) -> Error {
+    match error {
+        sigstore_verify::Error::SignatureInvalid { .. } => Error::refused(Key::MISMATCH),
+        other => Error::refused(other),
+    }
+}

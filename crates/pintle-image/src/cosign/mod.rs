@@ -1,0 +1,118 @@
+//! Cosign's signatures and attestations: under `.sig` and `.att` tags, as referrers, and as Sigstore bundles.
+
+mod bundle;
+mod claims;
+mod identity;
+mod rekor;
+mod root;
+mod sct;
+mod verifier;
+
+use pintle_value::{Value, json};
+pub(crate) use verifier::{Evidence, Verifier};
+
+use crate::error::Causes;
+use crate::registry::{self, Repository};
+use crate::{Error, Result};
+
+const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
+const SIMPLE_SIGNING: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
+const ENVELOPE: &str = "application/vnd.dsse.envelope.v1+json";
+/// The predicate type of a bundle that is a signature and says nothing else.
+const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
+
+#[derive(Clone, Copy)]
+enum Place {
+    Tag,
+    Referrers,
+}
+
+/// The descriptors of the layers that may be signatures (`sig`) or attestations (`att`) of `digest`.
+async fn candidates(
+    verifier: &Verifier<'_>,
+    home: &Repository<'_>,
+    digest: &str,
+    place: Place,
+    kind: &str,
+) -> Result<Vec<Value>> {
+    let manifests = match place {
+        Place::Tag => {
+            let tag = format!("{}{}.{kind}", verifier.signer.tag_prefix, digest.replace(':', "-"));
+            home.manifest_if_any(&tag).await?.into_iter().collect()
+        }
+        Place::Referrers => {
+            let classic = format!("application/vnd.dev.cosign.artifact.{kind}.v1+json");
+            home.referrers(digest, |found| found == classic || found.starts_with(BUNDLE)).await?
+        }
+    };
+    let layers: Vec<_> = manifests.iter().flat_map(|manifest| manifest.layers()).cloned().collect();
+    registry::check_count(layers.len()).map(|()| layers)
+}
+
+/// One good signature is enough.
+pub(crate) async fn signature(verifier: &Verifier<'_>, home: &Repository<'_>, digest: &str) -> Result<()> {
+    let mut causes = Causes::default();
+    for place in [Place::Tag, Place::Referrers] {
+        for layer in candidates(verifier, home, digest, place, "sig").await? {
+            let checked = home.blob(&layer).await.and_then(|content| verifier.signature(&layer, &content, digest));
+            if causes.sift(checked)? == Some(true) {
+                return Ok(());
+            }
+        }
+    }
+    Err(causes.conclude("no signatures found", "no matching signatures"))
+}
+
+/// Every statement of a type that the signer has made about `digest`. There is at least one.
+pub(crate) async fn statements(
+    verifier: &Verifier<'_>,
+    home: &Repository<'_>,
+    digest: &str,
+    kind: &str,
+) -> Result<Vec<Value>> {
+    let (mut causes, mut found) = (Causes::default(), Vec::new());
+    for place in [Place::Tag, Place::Referrers] {
+        for layer in candidates(verifier, home, digest, place, "att").await? {
+            // The hint spares fetching a large attestation of another type.
+            if layer["annotations"]["predicateType"].as_str().is_none_or(|hint| hint == kind || !hint.contains(':')) {
+                let checked = home.blob(&layer).await.and_then(|content| verifier.statement(&layer, &content, digest));
+                found.extend(causes.sift(checked)?.filter(|statement| statement["predicateType"] == kind));
+            }
+        }
+    }
+    if found.is_empty() {
+        return Err(causes
+            .conclude(format_args!("attestations not found for predicate type {kind}"), "no matching attestations"));
+    }
+    Ok(found)
+}
+
+impl Verifier<'_> {
+    /// Whether a layer is a signature at all, as against an attestation.
+    pub(crate) fn signature(&self, layer: &Value, content: &[u8], digest: &str) -> Result<bool> {
+        let (annotations, expected) = (&layer["annotations"], &self.signer.annotations);
+        if layer["mediaType"] == SIMPLE_SIGNING {
+            self.message(content, annotations["dev.cosignproject.cosign/signature"].text(), Evidence::of(annotations))?;
+            let payload = json::parse(content).map_err(Error::invalid("payload"))?;
+            return claims::check_payload(&payload, digest, expected).map(|()| true);
+        }
+        if !layer["mediaType"].text().starts_with(BUNDLE) {
+            return Ok(false);
+        }
+        let statement = self.bundle(content, digest)?;
+        if !(self.signer.any_bundle || statement.is_null() || statement["predicateType"] == SIGNATURE_PREDICATE) {
+            return Ok(false);
+        }
+        let subject = statement["subject"].items().iter().find(|subject| claims::names(subject, digest));
+        claims::check_annotations(&subject.unwrap_or(Value::NULL)["annotations"], expected).map(|()| true)
+    }
+
+    /// The in-toto statement in a layer; null if it has none.
+    pub(crate) fn statement(&self, layer: &Value, content: &[u8], digest: &str) -> Result<Value> {
+        match layer["mediaType"].text() {
+            ENVELOPE => claims::check_statement(self.envelope(content, Evidence::of(&layer["annotations"]))?, digest),
+            other if other.starts_with(BUNDLE) => self.bundle(content, digest),
+            _ => Ok(Value::Null),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! HTTP clients, and answers of a bounded size.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use pintle_value::{Value, json};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode, redirect};
+use url::{Host, Url};
+
+use crate::{Error, Result};
+
+/// The most bytes in a manifest, or in any other answer but a blob.
+pub(crate) const MAX_DOCUMENT: usize = 4 << 20;
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 10;
+const MAX_COMPLAINT: usize = 300;
+
+/// Each client is made when it is first needed, since that reads the system's certificates.
+#[derive(Default)]
+pub(crate) struct Clients([OnceLock<Result<Client>>; 3]);
+
+impl Clients {
+    /// For hosts that an image, a registry or a policy names. Its URLs must have been through [`check`].
+    pub(crate) fn guarded(&self) -> Result<&Client> {
+        let redirects = redirect::Policy::custom(|attempt| match check(attempt.url()) {
+            Ok(()) if attempt.previous().len() > MAX_REDIRECTS => attempt.error("too many redirects"),
+            Ok(()) => attempt.follow(),
+            Err(error) => attempt.error(error),
+        });
+        made(&self.0[0], |builder| builder.redirect(redirects).dns_resolver(Arc::new(Resolver)))
+    }
+
+    /// For the services that the installation's environment names.
+    pub(crate) fn plain(&self) -> Result<&Client> {
+        made(&self.0[1], |builder| builder.redirect(redirect::Policy::none()))
+    }
+
+    /// For a node's own services, which no proxy can reach, and which are not there at all on other machines.
+    pub(crate) fn local(&self) -> Result<&Client> {
+        made(&self.0[2], |builder| builder.no_proxy().connect_timeout(Duration::from_secs(1)))
+    }
+}
+
+fn made(slot: &OnceLock<Result<Client>>, finish: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<&Client> {
+    let builder = || Client::builder().user_agent(concat!("pintle/", env!("CARGO_PKG_VERSION"))).timeout(TIMEOUT);
+    let unusable = |error| Error::Outage(format!("no HTTPS client could be made: {error:?}"));
+    slot.get_or_init(|| finish(builder()).build().map_err(unusable)).as_ref().map_err(Error::clone)
+}
+
+/// Clouds serve a node's credentials at these addresses.
+fn is_metadata(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => {
+            address.is_unicast_link_local() || address == Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)
+        }
+    }
+}
+
+pub(crate) fn address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(_) => None,
+    }
+}
+
+/// Refuses a URL with a metadata address. The guarded client does the same for names.
+pub(crate) fn check(url: &Url) -> Result<()> {
+    match address(url) {
+        Some(address) if is_metadata(address) => Err(Error::Refused(format!("{address} is a link-local address"))),
+        _ => Ok(()),
+    }
+}
+
+struct Resolver;
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str().to_owned(), 0)).await?;
+            Ok(Box::new(found.filter(|socket| !is_metadata(socket.ip()))) as Addrs)
+        })
+    }
+}
+
+pub(crate) fn is_outage(status: StatusCode) -> bool {
+    status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+}
+
+/// The body of a success.
+pub(crate) async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
+    let (status, place) = (response.status(), format!("{}{}", response.url().authority(), response.url().path()));
+    let too_large = || Error::Refused(format!("{place} is larger than the limit of {limit} bytes"));
+    if status.is_success() && response.content_length().is_some_and(|length| length > limit as u64) {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    while bytes.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    if !status.is_success() {
+        let kind = if is_outage(status) { Error::Outage } else { Error::Refused };
+        return Err(kind(format!("{place} answered {status}{}", complaint(&bytes))));
+    }
+    if bytes.len() > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// What a registry's or a cloud's error says. Any other body is not repeated, since it may be a private service's.
+fn complaint(body: &[u8]) -> String {
+    let body = json::parse(body).unwrap_or_default();
+    let first = &body["errors"][0];
+    let parts = [
+        &first["code"],
+        &first["message"],
+        first,
+        &body["error"]["message"],
+        &body["error_description"],
+        &body["__type"],
+    ];
+    let said = parts.into_iter().filter_map(Value::as_str).flat_map(|text| ": ".chars().chain(text.chars()));
+    said.take(MAX_COMPLAINT).collect()
+}
+
+pub(crate) async fn text(request: RequestBuilder) -> Result<String> {
+    String::from_utf8(body(request.send().await?, MAX_DOCUMENT).await?).map_err(Error::invalid("answer"))
+}
+
+pub(crate) async fn json(request: RequestBuilder) -> Result<Value> {
+    json::parse(text(request).await?).map_err(Error::invalid("answer"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn link_local_addresses_are_told_in_any_spelling() {
+        let is_refused = |url| check(&Url::parse(url).unwrap()).is_err();
+        assert!(["http://169.254.1.1", "http://0xa9fe0101", "http://[::ffff:169.254.1.1]"].into_iter().all(is_refused));
+        assert!(!["https://10.0.0.1", "https://registry.example"].into_iter().any(is_refused));
+    }
+}

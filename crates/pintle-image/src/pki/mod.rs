@@ -1,0 +1,41 @@
+//! Keys, certificates and timestamps, as both signature formats use them.
+
+mod certificate;
+mod key;
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+pub(crate) use certificate::Certificate;
+use jiff::Timestamp;
+pub(crate) use key::{Key, Scheme};
+use sigstore_verify::types::{SignatureBytes, TimestampToken, TsaAuthority};
+
+use crate::{Error, Result};
+
+/// The content of each PEM block. Lines may be indented, as they often are when a key has been through YAML.
+pub(crate) fn blocks(text: &[u8], what: &'static str) -> Result<Vec<Vec<u8>>> {
+    Ok(pem::parse_many(text).map_err(Error::invalid(what))?.into_iter().map(pem::Pem::into_contents).collect())
+}
+
+pub(crate) fn first_block(text: &[u8], what: &'static str) -> Result<Vec<u8>> {
+    blocks(text, what)?.into_iter().next().ok_or_else(|| Error::invalid(what)("it is not in PEM"))
+}
+
+/// Sigstore's crates have another version of `jiff` than ours, and so another type for times.
+pub(crate) fn convert<T: FromStr<Err: Display>>(time: impl Display) -> Result<T> {
+    time.to_string().parse().map_err(Error::invalid("time"))
+}
+
+/// When one of the authorities has seen `signed`, according to an RFC 3161 token.
+pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthority]) -> Result<Timestamp> {
+    let (token, signed) = (TimestampToken::from_bytes(token), SignatureBytes::from_bytes(signed));
+    let mut cause = "no timestamp authority is trusted".to_owned();
+    for authority in authorities {
+        match sigstore_verify::tsa::verify_timestamp_for_authority(&token, &signed, authority) {
+            Ok(time) => return convert(time),
+            Err(error) => cause = error.to_string(),
+        }
+    }
+    Err(Error::invalid("timestamp")(cause))
+}

@@ -1,0 +1,47 @@
+//! Stores artifacts.
+
+use pintle_value::{Value, json};
+use reqwest::Method;
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+
+use super::{Layer, Repository, digest_of};
+use crate::http::{self, MAX_DOCUMENT};
+use crate::{Error, Result};
+
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+impl Repository<'_> {
+    pub(crate) async fn push(&self, tag: &str, config: &Layer, layers: &[Layer]) -> Result<String> {
+        let mut descriptors = Vec::new();
+        for layer in layers {
+            descriptors.push(self.upload(layer).await?);
+        }
+        let mut manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST});
+        manifest.set(&["config"], self.upload(config).await?);
+        manifest.set(&["layers"], descriptors);
+        let manifest = manifest.to_string();
+        self.put(&format!("manifests/{tag}"), MANIFEST, manifest.as_bytes()).await?;
+        Ok(digest_of(manifest.as_bytes(), ""))
+    }
+
+    /// Gives the layer's descriptor.
+    async fn upload(&self, layer: &Layer) -> Result<Value> {
+        let digest = digest_of(&layer.content, "");
+        let opened = self.send(Method::POST, "blobs/uploads/", &|request| request.header(CONTENT_LENGTH, 0)).await?;
+        let location = opened.headers().get(LOCATION).and_then(|it| opened.url().join(it.to_str().ok()?).ok());
+        http::body(opened, MAX_DOCUMENT).await?;
+        let mut location = location.ok_or_else(|| Error::refused("the registry did not say where to upload"))?;
+        location.query_pairs_mut().append_pair("digest", &digest);
+        self.put(location.as_str(), "application/octet-stream", &layer.content).await?;
+        let mut descriptor = json!({"mediaType": layer.media_type, "size": layer.content.len(), "digest": digest});
+        if !layer.annotations.is_null() {
+            descriptor.set(&["annotations"], &layer.annotations);
+        }
+        Ok(descriptor)
+    }
+
+    async fn put(&self, target: &str, media_type: &str, content: &[u8]) -> Result<()> {
+        let shape = |request: reqwest::RequestBuilder| request.header(CONTENT_TYPE, media_type).body(content.to_vec());
+        http::body(self.send(Method::PUT, target, &shape).await?, MAX_DOCUMENT).await.map(drop)
+    }
+}

@@ -1,0 +1,197 @@
+//! Stand-ins for the clouds and for a TUF repository, written from their API references.
+//!
+//! Every test points the addresses of the node's metadata services at its stand-in as well.
+
+use aws_lc_rs::encoding::AsDer;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use pintle_policy::signing::Root;
+use pintle_value::{Value, json};
+use rcgen::{PublicKeyData, SigningKey};
+
+use super::server::{Server, sha256};
+use super::signers::Signer;
+use super::world::{Cluster, RUNTIME, by_key, rule};
+use crate::cloud::Cloud;
+use crate::registry::Login;
+use crate::{Environment, Images, Options};
+
+/// Answers a request that holds all parts of an entry, in its head or its body, with that entry's answer.
+fn stand_in(script: Vec<(Vec<&'static str>, Value)>) -> Server {
+    let server = Server::start();
+    server.intercept(move |asked| {
+        let found = script
+            .iter()
+            .find(|(parts, _)| parts.iter().all(|part| asked.head.contains(part) || asked.body.contains(part)));
+        let body = |answer: &Value| answer.as_str().map_or_else(|| answer.to_string(), str::to_owned).into_bytes();
+        Some(found.map_or((403, String::new(), Vec::new()), |(_, answer)| (200, String::new(), body(answer))))
+    });
+    server
+}
+
+/// In a variable's value, `URL` stands for the stand-in and `FILE` for a file with the given content.
+fn options(server: &Server, variables: &[(&str, &str)], content: &str, folder: &tempfile::TempDir) -> Options {
+    let (url, file) = (format!("http://{}", server.host), folder.path().join("file"));
+    std::fs::write(&file, content.replace("STAND_IN", &url)).unwrap();
+    let endpoints = [
+        "AWS_ENDPOINT_URL",
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+        "AZURE_AUTHORITY_HOST",
+        "AZURE_POD_IDENTITY_AUTHORITY_HOST",
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDKMS",
+    ];
+    let all = endpoints
+        .map(|name| (name, "URL"))
+        .into_iter()
+        .chain([("GCE_METADATA_HOST", server.host.as_str())])
+        .chain(variables.iter().copied());
+    let filled =
+        all.map(|(name, value)| (name.into(), value.replace("URL", &url).replace("FILE", &file.display().to_string())));
+    Options { environment: Environment(filled.collect()), ..Options::default() }
+}
+
+fn password(user: &str, password: &str) -> Option<Login> {
+    Some(Login::Password { user: user.into(), password: password.into() })
+}
+
+#[test]
+fn aws_gives_keys_and_logins_to_each_kind_of_identity() {
+    let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
+    let credentials = json!({"AccessKeyId": "ID", "SecretAccessKey": "s", "SessionToken": "t", "Token": "t"});
+    let signed = |parts: &[&'static str]| [&["Credential=ID/", "x-amz-security-token: t"], parts].concat();
+    let server = stand_in(vec![
+        (
+            vec!["Action=AssumeRoleWithWebIdentity", "WebIdentityToken=jwt"],
+            json!({"AssumeRoleWithWebIdentityResponse": {"AssumeRoleWithWebIdentityResult": {"Credentials": credentials}}}),
+        ),
+        (vec!["GET /pod ", "authorization: jwt"], credentials.clone()),
+        (vec!["PUT /latest/api/token"], "session".into()),
+        (vec!["security-credentials/ ", "metadata-token: session"], "node".into()),
+        (vec!["security-credentials/node", "metadata-token: session"], credentials),
+        (
+            signed(&["/eu-west-1/kms/", "TrentService.GetPublicKey", "alias/a"]),
+            json!({"PublicKey": BASE64_STANDARD.encode(signer.0.subject_public_key_info())}),
+        ),
+        (
+            signed(&["/us-east-2/ecr/", ".GetAuthorizationToken"]),
+            json!({"authorizationData": [{"authorizationToken": "QVdTOnB3"}]}),
+        ),
+    ]);
+    let image = signer.publish(&Server::start(), "1").0;
+    for variables in [
+        &[("AWS_ACCESS_KEY_ID", "ID"), ("AWS_SECRET_ACCESS_KEY", "s"), ("AWS_SESSION_TOKEN", "t")][..],
+        &[("AWS_ROLE_ARN", "role"), ("AWS_WEB_IDENTITY_TOKEN_FILE", "FILE")],
+        &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", "URL/pod"), ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "FILE")],
+        &[],
+    ] {
+        let policy = rule("p", &by_key("awskms:///arn:aws:kms:eu-west-1:1:alias/a"));
+        let cluster = Cluster::with(&[policy], options(&server, variables, "jwt\n", &folder));
+        cluster.expect(&image, &["pass"]);
+        let login = |host| RUNTIME.block_on(Cloud::new(&cluster.images).ecr_login(host)).unwrap();
+        assert!(login("1.dkr.ecr.us-east-2.amazonaws.com") == password("AWS", "pw"));
+        assert!(login("1.dkr.ecr.us-east-2.amazonaws.com.example").is_none());
+    }
+}
+
+#[test]
+fn google_gives_keys_and_logins_to_a_key_file_and_to_a_workload() {
+    let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
+    let server = stand_in(vec![
+        (vec!["/service-accounts/default/token", "metadata-flavor: Google"], json!({"access_token": "t"})),
+        (vec!["POST /token", "jwt-bearer&assertion=ey"], json!({"access_token": "t"})),
+        (
+            vec!["/k/cryptoKeyVersions?filter=state%3DENABLED", "Bearer t"],
+            json!({"cryptoKeyVersions": [{"name": "k/9"}, {"name": "k/10"}]}),
+        ),
+        (vec!["/k/cryptoKeyVersions/10/publicKey", "Bearer t"], json!({"pem": signer.pem()})),
+    ]);
+    let private = aws_lc_rs::rsa::KeyPair::generate(aws_lc_rs::rsa::KeySize::Rsa2048).unwrap();
+    let private = pem::encode(&pem::Pem::new("PRIVATE KEY", private.as_der().unwrap().as_ref()));
+    let file = json!({"type": "service_account", "token_uri": "STAND_IN/token", "private_key": private}).to_string();
+    let image = signer.publish(&Server::start(), "1").0;
+    for (variables, version) in [(&[("GOOGLE_APPLICATION_CREDENTIALS", "FILE")][..], "/versions/10"), (&[], "")] {
+        let policy = rule("p", &by_key(&format!("gcpkms://projects/p/locations/l/keyRings/r/cryptoKeys/k{version}")));
+        let cluster = Cluster::with(&[policy], options(&server, variables, &file, &folder));
+        cluster.expect(&image, &["pass"]);
+        let login = |host| RUNTIME.block_on(Cloud::new(&cluster.images).gcr_login(host)).unwrap();
+        assert!(login("europe-docker.pkg.dev") == password("oauth2accesstoken", "t"));
+        assert!(login("notgcr.io").is_none());
+    }
+}
+
+#[test]
+fn azure_gives_keys_and_logins_to_each_kind_of_identity() {
+    let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
+    let [x, y] = [1..33, 33..65].map(|half| BASE64_URL_SAFE_NO_PAD.encode(&signer.0.public_key_raw()[half]));
+    let server = stand_in(vec![
+        (vec!["POST /tenant/oauth2/v2.0/token", "client_assertion=jwt"], json!({"access_token": "t"})),
+        (vec!["POST /tenant/oauth2/v2.0/token", "client_secret=s"], json!({"access_token": "t"})),
+        (vec!["/metadata/identity/oauth2/token", "metadata: true"], json!({"access_token": "t"})),
+        (vec!["/keys/k?api-version=", "Bearer t"], json!({"key": {"kty": "EC", "crv": "P-256", "x": x, "y": y}})),
+        (vec!["POST /oauth2/exchange", "access_token=t"], json!({"refresh_token": "r"})),
+    ]);
+    let url = format!("http://{}", server.host);
+    for variable in [("AZURE_FEDERATED_TOKEN_FILE", "FILE"), ("AZURE_CLIENT_SECRET", "s"), ("AZURE_CLIENT_ID", "node")]
+    {
+        let images = Images::new(options(&server, &[("AZURE_TENANT_ID", "tenant"), variable], "jwt", &folder));
+        let cloud = Cloud::new(&images);
+        assert_eq!(
+            RUNTIME.block_on(cloud.key_vault_key(&format!("{url}/keys/k"), "r")).unwrap(),
+            signer.0.subject_public_key_info()
+        );
+        assert!(RUNTIME.block_on(cloud.acr_exchange(&url, "s")).unwrap() == Login::Refresh("r".into()));
+        assert!(
+            RUNTIME
+                .block_on(cloud.azure_key(&format!("{}/k", server.host)))
+                .unwrap_err()
+                .to_string()
+                .starts_with("expected azurekms://")
+        );
+    }
+}
+
+#[test]
+fn a_trusted_root_comes_through_tuf() {
+    let (server, key, target) = (
+        Server::start(),
+        Signer::new(),
+        r#"{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}"#,
+    );
+    // Members are written in order, so that only line breaks stand between this JSON and its canonical form.
+    let canonical = |value: &Value| value.to_string().replace("\\n", "\n").replace("\\r", "\r").into_bytes();
+    let public = json!({"keytype": "ecdsa", "keyval": {"public": key.pem()}, "scheme": "ecdsa-sha2-nistp256"});
+    let hash = |bytes: &[u8]| sha256(bytes).replace("sha256:", "");
+    let id = hash(&canonical(&public));
+    let publish = |role: &str, fields: Value, by: &Signer| {
+        let common = json!({"_type": role, "expires": "2999-01-01T00:00:00Z", "spec_version": "1.0", "version": 1});
+        let mut members: Vec<_> =
+            common.entries().chain(fields.entries()).map(|(name, value)| (name.clone(), value.clone())).collect();
+        members.sort_by(|left, right| left.0.cmp(&right.0));
+        let signed = Value::object(members);
+        let file = json!({"signatures": [{"keyid": id, "sig": hex::encode(by.0.sign(&canonical(&signed)).unwrap())}], "signed": signed});
+        server.put(&format!("/{role}.json"), file.to_string());
+        file.to_string()
+    };
+    let roles = Value::object(
+        ["root", "snapshot", "targets", "timestamp"].map(|role| (role, json!({"keyids": [id], "threshold": 1}))),
+    );
+    let first = publish(
+        "root",
+        json!({"consistent_snapshot": false, "keys": Value::object([(id.as_str(), public)]), "roles": roles}),
+        &key,
+    );
+    publish("timestamp", json!({"meta": {"snapshot.json": {"version": 1}}}), &key);
+    publish("snapshot", json!({"meta": {"targets.json": {"version": 1}}}), &key);
+    server.put("/targets/trusted_root.json", target);
+    let targets = json!({"targets": {"trusted_root.json": {"hashes": {"sha256": hash(target.as_bytes())}, "length": target.len()}}});
+    let (image, root) = (
+        key.publish(&server, "1").0,
+        Root::Tuf { mirror: format!("http://{}", server.host).into(), path: "".into(), data: first.into() },
+    );
+    let cluster =
+        Cluster::with(&[rule("p", "attestors: [{entries: [{keyless: {}}]}]")], Options { root, ..Options::default() });
+    publish("targets", targets.clone(), &Signer::new());
+    cluster.expect(&image, &["error", "the trusted root could not be fetched"]);
+    publish("targets", targets, &key);
+    cluster.expect(&image, &["fail", "no certificate found on signature"]);
+    assert!(server.take_log().contains(&"/targets/trusted_root.json".to_owned()));
+}

@@ -1,0 +1,155 @@
+//! What the policy kinds make of signatures.
+
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pintle_policy::Policy;
+use pintle_policy::matcher::Operation;
+use pintle_value::{Value, json, yaml};
+
+use super::server::Server;
+use super::signers::Signer;
+use super::world::{Cluster, by_key, pod, request, rule};
+
+const RECORD: &str = "kyverno.io/verify-images";
+
+/// An ImageValidatingPolicy for Pods, with these further fields in YAML's flow style.
+pub(super) fn validating(name: &str, fields: &str) -> Value {
+    let pods = "{resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}";
+    let head = format!("apiVersion: policies.kyverno.io/v1, kind: ImageValidatingPolicy, metadata: {{name: {name}}}");
+    yaml::parse(&format!("{{{head}, spec: {{matchConstraints: {pods}, {fields}}}}}")).unwrap()
+}
+
+pub(super) const SIGNED: &str =
+    "{expression: 'images.containers.all(i, verifyImageSignatures(i, [attestors.a]) > 0)', message: unsigned}";
+
+/// A ClusterPolicy with these fields under `validate.manifests`.
+pub(super) fn manifests(fields: &str) -> Value {
+    let mut policy = rule("p", "");
+    let rule =
+        format!("[{{name: r, match: {{resources: {{kinds: [ConfigMap]}}}}, validate: {{manifests: {{{fields}}}}}}}]");
+    policy.set(&["spec", "rules"], yaml::parse(&rule).unwrap());
+    policy
+}
+
+#[test]
+fn a_verified_image_is_pinned_and_the_record_cannot_be_forged() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let (image, digest) = signer.publish(&server, "1");
+    let (unsigned, signed) =
+        (format!("{}/app@{}", server.host, server.image("2")), format!("{}/app@{digest}", server.host));
+    // The rule that only requires comes first, and in another webhook.
+    let verifying = rule("b", &format!("skipImageReferences: ['*/free*'], {}", by_key(&signer.pem())));
+    let cluster = Cluster::new(&[rule("a", "mutateDigest: false"), verifying]);
+    let admitted = cluster.expect(&image, &["pass: image verified\npass: image verified"]);
+    assert_eq!(admitted["spec"]["containers"][0]["image"].text(), format!("{image}@{digest}"));
+    assert_eq!(admitted.annotations()[RECORD].text(), format!(r#"{{"{signed}":"pass"}}"#));
+    cluster.expect(&format!("{}/free@{digest}", server.host), &["pass", "\nskip: skipping image reference"]);
+
+    let mut forged = pod(&unsigned);
+    forged.set(&["metadata", "annotations", RECORD], format!(r#"{{"{unsigned}":"pass","other":"pass"}}"#));
+    let (object, said) = cluster.review(request(forged.clone()));
+    assert!(said.starts_with(&format!("fail: unverified image {unsigned}\nfail: failed to verify")), "{said}");
+    assert_eq!(object.annotations()[RECORD].text(), format!(r#"{{"{unsigned}":"fail"}}"#));
+
+    let update = |old: &Value, new: &Value| {
+        cluster.review(request(new.clone()).with_old_object(old.clone()).with_operation(Operation::Update))
+    };
+    assert_eq!(update(&admitted, &admitted).0, admitted);
+    assert!(update(&pod(&unsigned), &pod(&unsigned)).1.starts_with("pass"));
+    assert!(update(&admitted, &forged).1.starts_with("fail"));
+    Cluster::new(&[rule("a", "mutateDigest: false")]).expect(&image, &[&format!("fail: missing digest for {image}")]);
+}
+
+#[test]
+fn a_tenants_policy_vouches_for_nothing_outside_it() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let mut own = rule("b", &by_key(&signer.pem()));
+    own.set(&["kind"], "Policy");
+    own.set(&["metadata", "namespace"], "shop");
+    let said =
+        Cluster::new(&[rule("a", "mutateDigest: false"), own]).review(request(pod(&signer.publish(&server, "1").0))).1;
+    assert!(said.contains("fail: unverified image") && said.contains("pass"), "{said}");
+}
+
+#[test]
+fn attestors_are_counted_through_nested_sets() {
+    let (server, [a, b, c]) = (Server::start(), [(); 3].map(|()| Signer::new()));
+    let (image, digest) = a.publish(&server, "1");
+    server.attach(&digest, "sig", &[a.signature(&server, &digest), b.signature(&server, &digest)]);
+    let keys = |pem: String| format!("{{keys: {{publicKeys: {pem:?}, rekor: {{ignoreTlog: true}}}}}}");
+    let judge = |count, inner| {
+        let nested = format!("{{attestor: {{count: {inner}, entries: [{}]}}}}", keys(c.pem() + &b.pem()));
+        Cluster::new(&[rule("p", &format!("attestors: [{{count: {count}, entries: [{nested}, {}]}}]", keys(a.pem())))])
+    };
+    judge(2, 1).expect(&image, &["pass"]);
+    judge(1, 2).expect(&image, &["pass"]);
+    judge(2, 2).expect(&image, &["fail", ".attestors[0].entries[0].attestor.entries[0].keys: no matching signatures"]);
+}
+
+#[test]
+fn an_image_validating_policy_pins_validates_and_requires() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let (image, digest) = signer.publish(&server, "1");
+    server.image("2");
+    let attestors =
+        "attestors: [{name: a, cosign: {key: {expression: variables.key}, ctlog: {insecureIgnoreTlog: true}}}]";
+    let variables = format!("variables: [{{name: key, expression: {:?}}}]", format!("{:?}", signer.pem()));
+    let fields = format!("matchImageReferences: [{{expression: \"!ref.contains('free')\"}}], {variables}, {attestors}");
+    let cluster = Cluster::new(&[validating("p", &format!("{fields}, validations: [{SIGNED}]"))]);
+    let admitted = cluster.expect(&image, &["pass"]);
+    assert_eq!(admitted["spec"]["containers"][0]["image"].text(), format!("{image}@{digest}"));
+    cluster.expect(&format!("{}/app:2", server.host), &["fail: unsigned"]);
+    cluster.expect(&format!("{}/free:2", server.host), &["pass"]);
+    cluster.expect(&format!("{}/app:absent", server.host), &["fail", "does not have a digest"]);
+    let user = "{expression: \"images.containers.all(i, image.GetMetadata(i).config.config.User == '1')\"}";
+    Cluster::new(&[validating("p", &format!("attestors: [], validations: [{user}]"))])
+        .expect(&image, &["fail", "is not verified: no policy performed"]);
+    server.intercept(|_| Some((503, String::new(), Vec::new())));
+    cluster.expect(&image, &["error", "503"]);
+}
+
+#[test]
+fn a_signed_manifest_must_be_unchanged() {
+    let (signer, text) = (Signer::new(), "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}");
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    packed.write_all(text.as_bytes()).unwrap();
+    let mut object = yaml::parse(text).unwrap();
+    let judge = |fields: &str, object: &Value| {
+        let policy = manifests(&format!("annotationDomain: x.example, {}, {fields}", by_key(&signer.pem())));
+        Cluster::new(&[policy]).review(request(object.clone())).1
+    };
+    assert!(judge("", &object).ends_with(".attestors[0].entries[0].keys: signature not found"));
+    let message = BASE64_STANDARD.encode(packed.finish().unwrap());
+    object.set(
+        &["metadata", "annotations"],
+        json!({"x.example/message": message, "x.example/signature": signer.sign(text.as_bytes())}),
+    );
+    assert_eq!(judge("", &object), "pass: verified manifest signatures");
+    object.set(&["data", "k"], "w");
+    assert!(
+        judge("", &object).ends_with(r#"diff found; {"items":[{"key":"data.k","values":{"after":"w","before":"v"}}]}"#)
+    );
+    assert!(judge("ignoreFields: [{objects: [{kind: ConfigMap}], fields: [data]}]", &object).starts_with("pass"));
+}
+
+#[test]
+fn faults_in_a_policy_are_named() {
+    for (policy, expected) in [
+        (rule("p", "attestors: [{count: 2, entries: [{keyless: {}}]}]"), "attestors[0].count: Count cannot exceed"),
+        (
+            rule("p", "attestors: [{entries: [{keys: {}}]}]"),
+            "entries[0].keys: A public key, kms key or secret is required",
+        ),
+        (rule("p", "attestors: [{entries: [{keyless: {subjectRegExp: '('}}]}]"), "keyless.subjectRegExp"),
+        (rule("p", "type: Notary, attestors: [{entries: [{keyless: {}}]}]"), "must give certificates"),
+        (rule("p", "failureAction: Audit"), "mutateDigest must be set to false"),
+        (
+            validating("p", "attestors: [{name: a, cosign: {key: {expression: '1'}}}], validations: []"),
+            "attestors[0].cosign.key.expression",
+        ),
+    ] {
+        let said = Policy::compile(&policy).unwrap().problems.summary();
+        assert!(said.contains(expected), "{said}");
+    }
+}

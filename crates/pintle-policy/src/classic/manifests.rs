@@ -1,0 +1,44 @@
+//! `validate.manifests`: objects that must be as they were signed.
+
+use pintle_api::classic::{self as api, IgnoredFields};
+use pintle_value::{Path, Str, Value, json};
+
+use super::attestors::{Quorum, Shared};
+use super::compiler::Compiler;
+use super::template::Prepared;
+use crate::Reads;
+
+#[derive(Clone, Debug)]
+pub struct Manifests {
+    /// Each must have signed.
+    pub signatures: Vec<Quorum>,
+    /// What the names of the annotations with the signatures start with.
+    pub prefix: String,
+    pub ignored: Vec<IgnoredFields>,
+    /// The namespace in which the API server is asked to fill in defaults, if it is to be.
+    pub dry_run: Option<Str>,
+}
+
+impl Manifests {
+    pub fn read(source: &Value) -> Result<Self, String> {
+        let source: api::Manifests = json::from_value(source).map_err(|error| error.to_string())?;
+        let or = |given: &Str, default| if given.is_empty() { Str::new_static(default) } else { given.clone() };
+        Ok(Self {
+            signatures: Shared { format: None, repository: &source.repository }.quorums(&source.attestors),
+            prefix: format!("{}/", or(&source.annotation_domain, "cosign.sigstore.dev")),
+            ignored: source.ignore_fields,
+            dry_run: source.dry_run.filter(|it| it.enable).map(|it| or(&it.namespace, "kyverno-dryrun")),
+        })
+    }
+}
+
+impl Compiler<'_> {
+    pub(super) fn manifests(&mut self, source: &api::Manifests, path: &Path) -> Prepared<Result<Manifests, String>> {
+        self.reads |= Reads::OUTSIDE;
+        if source.attestors.is_empty() {
+            self.problems.warning(path, "without attestors, every object passes");
+        }
+        self.check_attestors(&source.attestors, None, path);
+        self.prepared(&json::to_value(source).unwrap_or_default(), path, Manifests::read)
+    }
+}

@@ -1,0 +1,165 @@
+//! `verifyImages` rules.
+
+use pintle_api::classic::{self as api, Attestor, AttestorSet, FailureAction, ImageVerification};
+use pintle_value::{Path, Str, Value, Wildcard, json};
+
+use super::attestors::{Quorum, Shared};
+use super::compiler::Compiler;
+use super::condition::Conditions;
+use super::template::{Prepared, Template};
+use crate::signing::Access;
+use crate::{Enforcement, Reads};
+
+/// One entry of a rule's `verifyImages`.
+#[derive(Debug)]
+pub struct ImageCheck {
+    pub images: Vec<Wildcard>,
+    pub skipped: Vec<Wildcard>,
+    pub mutate_digest: bool,
+    pub verify_digest: bool,
+    pub required: bool,
+    pub use_cache: bool,
+    /// An error says why the entry does not read once its variables are filled in.
+    pub demands: Prepared<Result<Demands, String>>,
+    /// For each attestation, its name, which may be empty, and what its predicates must meet.
+    pub predicates: Vec<(Str, Vec<Conditions>)>,
+    /// Conditions on the named attestations that refuse the image, and what is said then.
+    pub denial: Option<(Conditions, Template)>,
+}
+
+impl ImageCheck {
+    /// Whether any part of it may read the `image` variable.
+    pub fn reads_variables(&self) -> bool {
+        matches!(self.demands, Prepared::Pending(_)) || !self.predicates.is_empty()
+    }
+}
+
+/// What must be signed, and by whom.
+#[derive(Clone, Debug)]
+pub struct Demands {
+    pub access: Access,
+    /// Each must have signed the image.
+    pub signatures: Vec<Quorum>,
+    /// The type of each attestation, and those who must have signed it.
+    pub attestations: Vec<(Str, Vec<Quorum>)>,
+}
+
+impl Demands {
+    pub fn read(source: &Value) -> Result<Self, String> {
+        let source: ImageVerification = json::from_value(source).map_err(|error| error.to_string())?;
+        let shared = Shared { format: source.r#type, repository: &source.repository };
+        let anyone = [AttestorSet { count: None, entries: vec![Attestor::default()] }];
+        let attestations = source.attestations.iter().map(|attestation| {
+            let sets = if attestation.attestors.is_empty() { &anyone[..] } else { &attestation.attestors };
+            (attestation_type(attestation).clone(), shared.quorums(sets))
+        });
+        Ok(Self {
+            access: source.image_registry_credentials.as_ref().into(),
+            signatures: shared.quorums(&source.attestors),
+            attestations: attestations.collect(),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.signatures.is_empty() && self.attestations.is_empty()
+    }
+}
+
+fn attestation_type(attestation: &api::Attestation) -> &Str {
+    if attestation.r#type.is_empty() { &attestation.predicate_type } else { &attestation.r#type }
+}
+
+/// Moves what the older fields say into today's.
+fn modernised(mut source: ImageVerification) -> ImageVerification {
+    use std::mem::take;
+    source.image_references.extend(Some(take(&mut source.image)).filter(|image| !image.is_empty()));
+    let mut entry = Attestor { annotations: take(&mut source.annotations), ..Attestor::default() };
+    if !source.key.is_empty() {
+        entry.keys = Some(api::KeyAttestor { public_keys: take(&mut source.key), ..Default::default() });
+    } else if !(source.issuer.is_empty() && source.subject.is_empty()) {
+        entry.keyless = Some(api::KeylessAttestor {
+            issuer: take(&mut source.issuer),
+            subject: take(&mut source.subject),
+            roots: take(&mut source.roots),
+            additional_extensions: take(&mut source.additional_extensions),
+            ..Default::default()
+        });
+    } else {
+        return source;
+    }
+    let set = AttestorSet { count: None, entries: vec![entry] };
+    if source.attestations.is_empty() {
+        source.attestors.push(set);
+    } else {
+        source.attestations.iter_mut().for_each(|attestation| attestation.attestors.push(set.clone()));
+    }
+    source
+}
+
+impl Compiler<'_> {
+    pub(super) fn image_checks(
+        &mut self,
+        sources: &[ImageVerification],
+        spec: &api::Spec,
+        path: &Path,
+    ) -> (Enforcement, Box<[ImageCheck]>) {
+        self.reads |= Reads::OUTSIDE | Reads::OPERATION | Reads::OLD_OBJECT;
+        self.define("image");
+        let failure_action = sources.iter().find_map(|source| source.failure_action);
+        let enforcement = self.enforcement(&api::Validation { failure_action, ..Default::default() }, spec, path);
+        let checks = sources.iter().enumerate().map(|(index, source)| {
+            let (source, path) = (modernised(source.clone()), path.index(index));
+            let action = source.failure_action.unwrap_or(spec.validation_failure_action());
+            if action == FailureAction::Audit && source.mutate_digest() {
+                let message = "mutateDigest must be set to false for ‘Audit’ failure action";
+                self.problems.error(&path.key("mutateDigest"), message);
+            }
+            self.image_check(&source, &path)
+        });
+        (enforcement, checks.collect())
+    }
+
+    fn image_check(&mut self, source: &ImageVerification, path: &Path) -> ImageCheck {
+        if source.image_references.is_empty() {
+            self.problems.error(path, "An image reference is required");
+        } else if source.image_references.iter().any(|pattern| pattern.contains("{{")) {
+            self.problems.error(&path.key("imageReferences"), "variables are not allowed in image references");
+        }
+        self.check_attestors(&source.attestors, source.r#type, path);
+        // Conditions read the fields of a predicate as variables, and those can be anything.
+        let was_open = std::mem::replace(&mut self.is_open, true);
+        let predicates = source.attestations.iter().enumerate().map(|(index, attestation)| {
+            let path = path.key("attestations").index(index);
+            if attestation_type(attestation).is_empty() {
+                self.problems.error(&path.key("type"), "this field is required");
+            }
+            self.check_attestors(&attestation.attestors, source.r#type, &path);
+            let blocks = attestation.conditions.iter().enumerate();
+            let blocks =
+                blocks.map(|(index, block)| self.conditions(Some(block), &path.key("conditions").index(index)));
+            (attestation.name.clone(), blocks.collect())
+        });
+        let predicates = predicates.collect();
+        let denial = source.validate.as_ref().and_then(|validate| {
+            let path = path.key("validate");
+            let conditions = validate.deny.as_ref()?.conditions.as_ref();
+            let conditions = self.conditions(conditions, &path.key("deny").key("conditions"));
+            Some((conditions, self.template(&validate.message, &path.key("message"))))
+        });
+        self.is_open = was_open;
+        let mut demands = ImageVerification { validate: None, image_references: Vec::new(), ..source.clone() };
+        demands.attestations.iter_mut().for_each(|attestation| attestation.conditions.clear());
+        let patterns = |written: &[Str]| written.iter().cloned().map(Wildcard::new).collect();
+        ImageCheck {
+            images: patterns(&source.image_references),
+            skipped: patterns(&source.skip_image_references),
+            mutate_digest: source.mutate_digest(),
+            verify_digest: source.verify_digest(),
+            required: source.required(),
+            use_cache: source.use_cache(),
+            demands: self.prepared(&json::to_value(&demands).unwrap_or_default(), path, Demands::read),
+            predicates,
+            denial,
+        }
+    }
+}
