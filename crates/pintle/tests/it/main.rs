@@ -5,5 +5,6 @@
 mod admission;
 mod background;
 mod cli;
+mod images;
 mod install;
 mod reports;
