@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hook::Endpoint;
 pub(crate) use hook::MANAGED_BY;
 pub use hook::Owner;
+use hook::{Endpoint, Hook};
 use pintle_api::meta::StrMap;
 use pintle_cluster::{Client, Cluster, Config, Error, Mirror};
 use pintle_engine::world::ApiPath;
@@ -59,21 +59,36 @@ pub(crate) async fn objection(
     conditions: bool,
 ) -> Result<Option<String>, Error> {
     let unconditional = (!conditions).then(|| policy.id.clone()).into_iter().collect();
-    let (exclusions, served, none) = (Exclusions::default(), served(cluster), StrMap::new());
-    let planner = Planner { options, exclusions: &exclusions, served: &served, unconditional: &unconditional };
-    let endpoint = Endpoint { options, service: "trial", authority: &[], labels: &none, annotations: &none };
+    let (exclusions, served, none) = (Exclusions::of(&cluster.config()), served(cluster), Exclusions::default());
+    let mut planner = Planner { options, exclusions: &exclusions, served: &served, unconditional: &unconditional };
+    // A ConfigMap that the API server refuses by itself is no policy's fault.
+    if trial(cluster, options, Stage::Validate, planner.catch_all(Stage::Validate)).await?.is_some() {
+        planner.exclusions = &none;
+    }
     for stage in Stage::ALL {
-        let trial = endpoint.configuration("pintle-trial", stage, &planner.hooks(&[policy], stage));
-        let path = ApiPath::of(&api(stage), "", "")?.with("dryRun", "All");
-        match cluster.client().unthrottled().call(&path, Some(&trial), usize::MAX).await {
-            Err(error) if error.code() == Some(422) => {
-                let message = error.to_string();
-                return Ok(Some(message.split_once(" is invalid: ").map_or(&*message, |(_, cause)| cause).into()));
-            }
-            other => drop(other?),
+        if let Some(objection) = trial(cluster, options, stage, planner.hooks(&[policy], stage)).await? {
+            return Ok(Some(objection));
         }
     }
     Ok(None)
+}
+
+/// What the API server finds wrong with webhooks, in a dry run.
+async fn trial(cluster: &Cluster, options: &Options, stage: Stage, hooks: Vec<Hook>) -> Result<Option<String>, Error> {
+    if hooks.is_empty() {
+        return Ok(None);
+    }
+    let none = StrMap::new();
+    let endpoint = Endpoint { options, service: "trial", authority: &[], labels: &none, annotations: &none };
+    let configuration = endpoint.configuration("pintle-trial", stage, &hooks);
+    let path = ApiPath::of(&api(stage), "", "")?.with("dryRun", "All");
+    match cluster.client().unthrottled().call(&path, Some(&configuration), usize::MAX).await {
+        Err(error) if error.code() == Some(422) => {
+            let message = error.to_string();
+            Ok(Some(message.split_once(" is invalid: ").map_or(&*message, |(_, cause)| cause).into()))
+        }
+        other => other.map(|_| None),
+    }
 }
 
 /// The policies that the API server now sends us requests for.
@@ -98,6 +113,8 @@ pub(crate) struct Keeper<'a> {
     spoilers: Vec<(Arc<Policy>, Option<String>)>,
     /// The snapshot that was last searched for them. If none was to blame, it is the ConfigMap.
     searched: Arc<PolicySet>,
+    /// The settings under which they spoil it.
+    config: Arc<Config>,
     /// The policies that the API server enforces by itself.
     pub(crate) delegated: BTreeSet<Id>,
 }
@@ -118,6 +135,7 @@ impl<'a> Keeper<'a> {
             wanted: BTreeMap::new(),
             spoilers: Vec::new(),
             searched: Arc::default(),
+            config: cluster.config(),
             delegated: BTreeSet::new(),
         }
     }
@@ -145,6 +163,9 @@ impl<'a> Keeper<'a> {
             Endpoint { options, service: &service.name, authority, labels: &labels, annotations: &annotations };
         if options.shadow {
             return self.shadow(&endpoint).await.map(|()| Registered::default());
+        }
+        if !Arc::ptr_eq(&self.config, &config) {
+            (self.config, self.searched, self.spoilers) = (config.clone(), Arc::default(), Vec::new());
         }
         self.spoilers.retain(|(spoiler, _)| set.policies().iter().any(|policy| Arc::ptr_eq(policy, spoiler)));
         let mut covered = Ok(());
@@ -179,12 +200,7 @@ impl<'a> Keeper<'a> {
     }
 
     async fn cover(&mut self, set: &PolicySet, config: &Config, endpoint: &Endpoint<'_>) -> Result<(), Error> {
-        let selector = |key: &str| json::from_value(&config.webhook_selectors[key]).unwrap_or_default();
-        let exclusions = Exclusions {
-            namespace_selector: selector("namespaceSelector"),
-            object_selector: selector("objectSelector"),
-            conditions: config.match_conditions.items().to_vec(),
-        };
+        let exclusions = Exclusions::of(config);
         let unconditional: BTreeSet<_> = self.spoilers.iter().map(|(policy, _)| policy.id.clone()).collect();
         let left_out = |policy: &Policy| {
             self.delegated.contains(&policy.id)

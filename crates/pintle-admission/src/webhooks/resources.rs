@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_api::meta::{LabelRequirement, LabelSelector};
+use pintle_cluster::Config;
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Action, FailurePolicy, Family, Id, Policy};
 use pintle_value::{Value, json};
@@ -23,6 +24,17 @@ pub(super) struct Exclusions {
     pub(super) namespace_selector: LabelSelector,
     pub(super) object_selector: LabelSelector,
     pub(super) conditions: Vec<Value>,
+}
+
+impl Exclusions {
+    pub(super) fn of(config: &Config) -> Self {
+        let selector = |key: &str| json::from_value(&config.webhook_selectors[key]).unwrap_or_default();
+        Self {
+            namespace_selector: selector("namespaceSelector"),
+            object_selector: selector("objectSelector"),
+            conditions: config.match_conditions.items().to_vec(),
+        }
+    }
 }
 
 pub(super) struct Planner<'a> {
@@ -92,6 +104,9 @@ impl Planner<'_> {
         terms.conditions.clone_from(&policy.settings.webhook_conditions);
         if policy.id.kind.family == Family::Classic {
             terms.timeout = terms.timeout.max(policy.settings.timeout.unwrap_or_default());
+            if !terms.conditions.is_empty() {
+                confine(&mut terms, policy);
+            }
             return terms;
         }
         let constraints = &policy.source["spec"]["matchConstraints"];
@@ -100,9 +115,7 @@ impl Planner<'_> {
         terms.timeout = policy.settings.timeout.unwrap_or(terms.timeout);
         terms.exact = is_exact(policy) && (stage, policy.id.kind.family) != (Stage::Mutate, Family::ImageValidating);
         terms.reinvoke = policy.rules.iter().any(|rule| matches!(rule.action, Action::Mutate { reinvoke: true }));
-        if policy.id.kind.namespaced {
-            terms.namespace_selector.match_labels.insert(NAMESPACE_NAME.into(), policy.id.namespace.clone());
-        }
+        confine(&mut terms, policy);
         // Sync must also see the trigger that has ceased to meet the conditions.
         let syncs = policy.rules.iter().any(|rule| matches!(&rule.action, Action::Generate(it) if it.synchronize));
         if syncs || self.unconditional.contains(&policy.id) {
@@ -125,6 +138,13 @@ impl Planner<'_> {
             }
         }
         terms
+    }
+}
+
+/// Keeps a namespaced policy's webhook to its namespace, or a condition that fails could block every other.
+fn confine(terms: &mut Terms, policy: &Policy) {
+    if policy.id.kind.namespaced {
+        terms.namespace_selector.match_labels.insert(NAMESPACE_NAME.into(), policy.id.namespace.clone());
     }
 }
 

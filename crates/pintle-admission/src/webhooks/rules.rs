@@ -45,7 +45,9 @@ fn as_written(policy: &Policy) -> impl Iterator<Item = Rule> {
         if policy.id.kind.family == Family::Generating {
             operations = Operation::ALL.map(Operation::as_str).into();
         }
-        Rule::new(&groups, &versions, &resources, &operations, rule["scope"].as_str().unwrap_or("*"))
+        // A namespace selector does not keep cluster-scoped objects from a webhook.
+        let scope = if policy.id.kind.namespaced { "Namespaced" } else { rule["scope"].as_str().unwrap_or("*") };
+        Rule::new(&groups, &versions, &resources, &operations, scope)
     })
 }
 
