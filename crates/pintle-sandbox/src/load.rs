@@ -37,7 +37,8 @@ impl ControlPlane {
     fn wait_for_effect(&self, document: &Value) -> Result<()> {
         self.wait(&format!("{} {} to take effect", document.kind(), document.name()), || {
             let live = self.run(&self.kubectl, &["get", "--filename=-", "--output=json"], &document.to_string())?;
-            Ok(is_in_effect(&json::parse(live)?))
+            // What is named on standard input comes back in a list.
+            Ok(items(&json::parse(live)?, &["items"]).iter().any(is_in_effect))
         })
     }
 }
