@@ -153,6 +153,7 @@ impl<'a> Observed<'a> {
                 world::Error::Forbidden(cause) => {
                     world::Error::Forbidden(format!("{cause}; {}", remedy(self.role, verb, api)))
                 }
+                world::Error::NotFound(cause) => world::Error::Failed(cause),
                 error => error,
             };
             cached.map_or_else(|| Ok(Read { objects: ask().map_err(explain)?, query, cached: None }), Ok)

@@ -12,6 +12,9 @@ use crate::backoff::Backoff;
 use crate::id::slim;
 use crate::store::{self, Error, Query, Reason};
 
+/// How often a watch may fail in a row before its version is distrusted: a restored server never reaches it.
+const RESUMES: usize = 4;
+
 /// What a feed has learnt.
 #[derive(Debug)]
 pub(crate) enum Change {
@@ -33,6 +36,11 @@ pub(crate) trait Consumer: Send {
 
     /// The time between two lists when the role may not watch.
     fn interval(&self) -> Duration;
+
+    /// Whether to try a watch at all.
+    fn wants_watch(&self) -> bool {
+        true
+    }
 }
 
 /// Runs until it is dropped. When `hurry` is notified, the next polls come sooner.
@@ -43,7 +51,7 @@ pub(crate) async fn run(api: &Api, query: &Query, hurry: &Notify, mut consumer: 
     loop {
         consumer.take(Change::Listing);
         let ended = match list(api, query, &mut consumer).await {
-            Ok(Some(version)) if Instant::now() >= watch_from => {
+            Ok(Some(version)) if consumer.wants_watch() && Instant::now() >= watch_from => {
                 retry = Backoff::RETRY;
                 let error = watch(api, query, version, &mut consumer).await;
                 if error.reason == Reason::Forbidden {
@@ -88,15 +96,17 @@ async fn list(api: &Api, query: &Query, consumer: &mut impl Consumer) -> Result<
 
 /// Resumes a broken watch for as long as the server allows.
 async fn watch(api: &Api, query: &Query, mut version: Str, consumer: &mut impl Consumer) -> Error {
-    let mut retry = Backoff::RETRY;
+    let (mut retry, mut failures) = (Backoff::RETRY, 0);
     loop {
         let started = Instant::now();
         let ended = stream(api, query, &mut version, consumer).await;
         consumer.take(Change::Lagging);
         if started.elapsed() > Duration::from_secs(10) {
-            retry = Backoff::RETRY;
+            (retry, failures) = (Backoff::RETRY, 0);
         }
+        failures += usize::from(ended.is_err());
         match ended {
+            Err(error) if failures > RESUMES => return error,
             Ok(()) => sleep(retry.delay()).await,
             Err(error) if matches!(error.reason, Reason::Unavailable | Reason::Throttled(_)) => {
                 sleep(error.patience(retry.delay())).await;

@@ -20,6 +20,8 @@ const TARGET_LISTS: usize = 64;
 const TARGETS: usize = 5_000;
 /// How long a list of targets is kept after its last use.
 const IDLE: Duration = Duration::from_secs(3600);
+/// The most watches that one policy opens. Further sources are polled.
+const WATCHES: usize = 128;
 const POLL: Duration = Duration::from_secs(5);
 const REMEMBERED_CHANGES: usize = 32;
 
@@ -79,7 +81,8 @@ impl Follows {
     /// Wakes the trigger whenever what it read changes, until the hold is dropped.
     pub(crate) fn hold(self: &Arc<Self>, read: &Read, trigger: &Str) -> Hold {
         let mut sets = self.sets.lock();
-        let set = sets.entry(read.query.clone()).or_insert_with(|| self.follow(read));
+        let watched = sets.len() < WATCHES;
+        let set = sets.entry(read.query.clone()).or_insert_with(|| self.follow(read, watched));
         let stale = !same(&set.objects, read.objects.iter());
         if read.cached.is_none() {
             set.suspect = stale;
@@ -101,7 +104,7 @@ impl Follows {
         let lists = sets.values().filter(|set| set.used.is_some());
         let (count, size) = lists.fold((0, 0), |(count, size), set| (count + 1, size + set.objects.len()));
         if count < TARGET_LISTS && size + read.objects.len() <= TARGETS {
-            sets.entry(read.query.clone()).or_insert_with(|| self.follow(read)).used = Some(Instant::now());
+            sets.entry(read.query.clone()).or_insert_with(|| self.follow(read, true)).used = Some(Instant::now());
         }
     }
 
@@ -142,9 +145,10 @@ impl Follows {
         });
     }
 
-    fn follow(self: &Arc<Self>, read: &Read) -> Set {
+    fn follow(self: &Arc<Self>, read: &Read, watched: bool) -> Set {
         let hurry = Arc::new(Notify::new());
-        let updater = Updater { follows: Arc::downgrade(self), query: read.query.clone(), listed: BTreeMap::new() };
+        let updater =
+            Updater { follows: Arc::downgrade(self), query: read.query.clone(), listed: BTreeMap::new(), watched };
         let (api, query, notified) = (self.api.clone(), read.query.clone(), Arc::clone(&hurry));
         let feed = tokio::spawn(async move { feed::run(&api, &query, &notified, updater).await });
         Set {
@@ -216,6 +220,7 @@ struct Updater {
     follows: Weak<Follows>,
     query: Query,
     listed: BTreeMap<Id, Value>,
+    watched: bool,
 }
 
 impl Consumer for Updater {
@@ -240,6 +245,10 @@ impl Consumer for Updater {
             set.suspect = false;
             set.triggers.keys().for_each(&follows.wake);
         }
+    }
+
+    fn wants_watch(&self) -> bool {
+        self.watched
     }
 
     /// One policy polls its sources at most ten times a second. Polled targets are of no use.

@@ -18,12 +18,17 @@ use crate::feed::{self, Change, Consumer};
 use crate::keys::Keys;
 use crate::plan::Plan;
 use crate::record::{self, Record};
+use crate::store::{Error, Query};
 use crate::work::{Admitted, Stored};
 use crate::worker::{self, Inbox, Message};
 use crate::{Id, Notice, Options, Store};
 
 /// How long a deleted request is remembered, so that late news of it does not start it again.
 const REMEMBERED: Duration = Duration::from_secs(60);
+/// The most requests that are taken from a list at once. The rest of a backlog is read as these are finished.
+const BACKLOG: usize = 2_000;
+/// How long the next page of a backlog waits for requests that may all be stuck.
+const BACKLOG_PATIENCE: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_secs(15);
 
 /// What all workers share.
@@ -112,15 +117,24 @@ pub async fn run_background(
         loop {
             tokio::time::sleep(TICK).await;
             role.chains.expire();
-            let mut requests = leader.requests.lock();
-            requests.retain(|_, sighting| sighting.present || sighting.at.elapsed() < REMEMBERED);
-            api.tell(Notice::Requests(requests.values().filter(|sighting| sighting.present).count()));
+            leader.requests.lock().retain(|_, sighting| sighting.present || sighting.at.elapsed() < REMEMBERED);
+            api.tell(Notice::Requests(leader.pending()));
         }
     };
-    let (query, hurry) = (record::query(home), Notify::new());
-    let requests =
-        feed::run(api, &query, &hurry, Requests { leader: &leader, listing: Instant::now(), listed: Vec::new() });
-    futures::join!(replan, recall, tick, requests);
+    let (query, hurry, overflow) = (record::query(home), Notify::new(), Notify::new());
+    let backlog = async {
+        loop {
+            overflow.notified().await;
+            persist(|| leader.work_off(&query), log).await;
+        }
+    };
+    let requests = feed::run(
+        api,
+        &query,
+        &hurry,
+        Requests { leader: &leader, overflow: &overflow, listing: Instant::now(), listed: Vec::new() },
+    );
+    futures::join!(replan, recall, tick, requests, backlog);
 }
 
 impl Leader {
@@ -134,6 +148,23 @@ impl Leader {
         for policy in busy.map(|(policy, _)| policy.clone()).collect::<Vec<_>>() {
             self.worker(&mut workers, &policy);
         }
+    }
+
+    fn pending(&self) -> usize {
+        self.requests.lock().values().filter(|sighting| sighting.present).count()
+    }
+
+    /// Takes in all stored requests, at the pace at which they are finished.
+    async fn work_off(self: &Arc<Self>, query: &Query) -> Result<(), Error> {
+        let mut pages = self.role.api.pages(query);
+        while let Some(page) = pages.next().await? {
+            let asked = Instant::now();
+            while self.pending() > BACKLOG && asked.elapsed() < BACKLOG_PATIENCE {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            page.iter().for_each(|document| self.found(document));
+        }
+        Ok(())
     }
 
     fn found(self: &Arc<Self>, document: &Value) {
@@ -181,6 +212,8 @@ impl Leader {
 
 struct Requests<'a> {
     leader: &'a Arc<Leader>,
+    /// Notified when a list has more than is taken from it.
+    overflow: &'a Notify,
     listing: Instant,
     listed: Vec<Value>,
 }
@@ -190,7 +223,11 @@ impl Consumer for Requests<'_> {
         let gone = Sighting { at: Instant::now(), present: false };
         match change {
             Change::Listing => (self.listing, self.listed) = (Instant::now(), Vec::new()),
-            Change::Listed(document) => self.listed.push(document),
+            Change::Listed(document) if self.listed.len() < BACKLOG => self.listed.push(document),
+            Change::Listed(document) => {
+                self.leader.requests.lock().entry(document.uid().into()).and_modify(|known| known.at = Instant::now());
+                self.overflow.notify_one();
+            }
             Change::Applied(document) => self.leader.found(&document),
             Change::Deleted(document) => drop(self.leader.requests.lock().insert(document.uid().into(), gone)),
             Change::Complete => {

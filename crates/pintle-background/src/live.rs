@@ -86,7 +86,15 @@ impl Store for Live {
         Box::pin(async move {
             let (id, (verb, subresource)) = (call.id(), call.right());
             let api = self.resolve(&id.gvk()).await?.with_subresource(subresource);
+            // The server would ignore the namespace, which is all that confines a namespaced policy.
+            if !api.namespaced && !id.namespace.is_empty() {
+                return Err(Error::new(Reason::Invalid, format!("{id} cannot exist: {api} is cluster-scoped")));
+            }
             match self.send(call, &api, &id).await {
+                // It is the type that was not found, which says nothing about the object.
+                Err(error) if error.is_not_found() && matches!(call, Call::Get(_) | Call::Delete { .. }) => {
+                    Err(Error::new(Reason::Unavailable, error.to_string()))
+                }
                 Ok(answer) => answer.ok_or_else(|| Error::new(Reason::NotFound, format!("{id} does not exist"))),
                 Err(error) => Err(self.explain(error, verb, &api, &id.namespace).await),
             }
@@ -148,6 +156,36 @@ impl From<pintle_cluster::Error> for Error {
             None if matches!(error, pintle_cluster::Error::Request(_)) => Reason::Invalid,
             _ => Reason::Unavailable,
         };
-        Self::new(reason, error.to_string())
+        Self::new(reason, without_values(&error.to_string()))
+    }
+}
+
+/// The server quotes a value that it refuses, and a rule may have taken that from a Secret.
+fn without_values(message: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), message);
+    while let Some((before, quoted)) = rest.split_once(" value: \"") {
+        let mut escaped = false;
+        let closes = |letter: char| {
+            let literal = escaped;
+            escaped = !literal && letter == '\\';
+            !literal && letter == '"'
+        };
+        kept.extend([before, " value"]);
+        rest = quoted.split_once(closes).map_or("", |(_, after)| after);
+    }
+    kept + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_value_is_left_out() {
+        let message = r#"Pod "web" is invalid: [a: Invalid value: "p\"w\\": too odd, b: Unsupported value: "x"]"#;
+        assert_eq!(
+            without_values(message),
+            r#"Pod "web" is invalid: [a: Invalid value: too odd, b: Unsupported value]"#
+        );
     }
 }

@@ -13,7 +13,8 @@ use crate::store::Query;
 const API_VERSION: &str = "kyverno.io/v2";
 const KIND: &str = "UpdateRequest";
 const OCCASION: &str = "updaterequest.kyverno.io/occasion";
-const SEALED: &str = "sealed";
+/// Holds the rest of an object that is stored by name alone. It is empty if that was too large to keep.
+const SEALED: &str = "sealedContent";
 /// Together they stay below etcd's limit of 1.5 MiB.
 const LARGEST_OBJECT: usize = 700 << 10;
 
@@ -65,6 +66,11 @@ impl Occasion {
 
 pub(crate) fn query(home: &str) -> Query {
     Query::new(Gvk::new(API_VERSION, KIND), home)
+}
+
+/// Whether a recorded object lacks its content, which was too large or is sealed with a key that has been lost.
+pub(crate) fn is_withheld(object: &Value) -> bool {
+    object.get(SEALED).is_some()
 }
 
 /// Sorts the documents about one trigger into the order of their writes.
@@ -206,7 +212,11 @@ pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: b
             }),
             _ => Some(object),
         };
-        review.set(&[key], kept.filter(|kept| kept.to_string().len() <= LARGEST_OBJECT).unwrap_or(cut));
+        let too_large = kept.as_ref().is_some_and(|kept| kept.to_string().len() > LARGEST_OBJECT);
+        if too_large {
+            cut.set(&[SEALED], "");
+        }
+        review.set(&[key], kept.filter(|_| !too_large).unwrap_or(cut));
     }
     review
 }

@@ -6,7 +6,7 @@ mod select;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use document::{Occasion, Record, query, sequence};
+pub(crate) use document::{Occasion, Record, is_withheld, query, sequence};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use pintle_engine::{Request, World};

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use pintle_engine::Request;
-use pintle_policy::Phase;
 use pintle_policy::matcher::Operation;
+use pintle_policy::{Phase, Reads};
 use pintle_value::{Value, json};
 use tokio::time::Instant;
 
@@ -59,6 +59,8 @@ pub(crate) struct Admitted {
     since: Instant,
     pace: Backoff,
     confirmed: bool,
+    /// Whether a rule reads the old object, in which one update differs from the next.
+    compares: bool,
     ran: Ran,
 }
 
@@ -86,7 +88,16 @@ impl Admitted {
     pub(crate) fn new(record: Record, stored: Option<Arc<Stored>>) -> Self {
         let (stage, pace) =
             (Stage::Run { cached: true }, Backoff::new(Duration::from_millis(1), Duration::from_secs(2)));
-        Self { record, stored, stage, since: Instant::now(), pace, confirmed: false, ran: Ran::default() }
+        Self {
+            record,
+            stored,
+            stage,
+            since: Instant::now(),
+            pace,
+            confirmed: false,
+            compares: false,
+            ran: Ran::default(),
+        }
     }
 
     pub(crate) fn is_stored(&self) -> bool {
@@ -134,10 +145,11 @@ impl Admitted {
     /// Takes over a later update that sets off the same rules. Both would evaluate the same live object.
     pub(super) fn absorb(&mut self, later: &mut Self) -> bool {
         let (ours, theirs) = (&self.record, &later.record);
-        let same = [&*self, later].iter().all(|it| it.confirmed && matches!(it.stage, Stage::Run { .. }))
-            && (ours.is_update() && theirs.is_update() && self.is_stored())
-            && (ours.phase, ours.occasion, &ours.rules) == (theirs.phase, theirs.occasion, &theirs.rules)
-            && ours.review["userInfo"] == theirs.review["userInfo"];
+        let same =
+            [&*self, later].iter().all(|it| it.confirmed && !it.compares && matches!(it.stage, Stage::Run { .. }))
+                && (ours.is_update() && theirs.is_update() && self.is_stored())
+                && (ours.phase, ours.occasion, &ours.rules) == (theirs.phase, theirs.occasion, &theirs.rules)
+                && ours.review["userInfo"] == theirs.review["userInfo"];
         if same {
             self.ran = std::mem::take(&mut later.ran);
             later.finish();
@@ -165,6 +177,7 @@ impl Admitted {
         let Record { phase, rules, occasion, subject, .. } = &self.record;
         job.phase = Some(*phase);
         let ours = job.plan.rules.iter().filter(|rule| rule.phase() == *phase);
+        self.compares = ours.clone().any(|rule| rule.reads(Reads::OLD_OBJECT));
         // The replica that recorded it may know a later version of the policy.
         if ours.clone().next().is_none() || !rules.iter().all(|name| ours.clone().any(|rule| is_named(rule, name))) {
             job.cx.ensure_current(job.plan).await?;

@@ -61,16 +61,14 @@ impl Job<'_> {
             let Some(request) = cause.replay(rule, &sight.api, &sight.object) else { continue };
             let evaluated =
                 evaluate(api, &rule.entry, &request, reach.clone(), Chance { clock: cause.time, ..chance }).await?;
-            // A replay has no old object, so a rule that reads one and does not apply proves nothing.
-            if !rule.reads(Reads::OLD_OBJECT) || evaluated.passed() || evaluated.outcomes.is_empty() {
-                let timed = cause.clone().at(evaluated.clock);
-                findings.weigh(
-                    rule,
-                    &cause,
-                    &evaluated,
-                    self.desired(rule, &request, &timed, &evaluated),
-                    prompt.changed,
-                );
+            let mut desired = self.desired(rule, &request, &cause.clone().at(evaluated.clock), &evaluated);
+            if !rule.reads(Reads::OLD_OBJECT) || evaluated.outcomes.is_empty() {
+                findings.weigh(rule, &cause, &evaluated, desired, prompt.changed);
+            } else if evaluated.passed() {
+                // A replay has no old object. It is good only for the clones that exist, whose content needs none.
+                desired.retain(|it| it.origin.source.is_some() && owned.iter().any(|(id, _)| *id == it.id));
+                findings.weigh(rule, &cause, &evaluated, desired, prompt.changed);
+                findings.complete.retain(|complete| *complete != cause);
             }
             tried.push(cause);
         }
@@ -90,7 +88,9 @@ impl Findings {
             outcome.status() == Status::Skip && outcome.verdict.exceptions.is_empty() && !rule.reads(Reads::OLD_OBJECT)
         };
         // A condition on outside data, such as that the copy does not exist, is heeded only when the trigger changes.
-        let withdrawn = evaluated.outcomes.iter().all(unmet) && (changed || !evaluated.outside);
+        // Nor is a copy taken away because its user has since lost a role.
+        let heeded = (changed || !evaluated.outside) && !rule.reads(Reads::ROLES);
+        let withdrawn = heeded && evaluated.outcomes.iter().all(unmet);
         if sound && (withdrawn || (evaluated.passed() && failure.is_none())) {
             self.complete.push(cause.clone());
         }

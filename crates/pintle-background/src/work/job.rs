@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use pintle_engine::{Request, Verdict};
-use pintle_policy::Phase;
 use pintle_policy::matcher::ApiType;
+use pintle_policy::{Phase, Reads};
 use pintle_value::{Str, Value};
 use tokio::time::Instant;
 
@@ -16,7 +16,8 @@ use crate::Notice;
 use crate::evaluate::{Chance, Evaluated};
 use crate::id::{Id, stub, version};
 use crate::plan::{Plan, Rule};
-use crate::store::Error;
+use crate::record::is_withheld;
+use crate::store::{Error, Reason};
 use crate::worker::Context;
 
 /// After this many repairs in quick succession, something else is writing the copy too, and the next are spaced out.
@@ -113,6 +114,11 @@ impl<'a> Job<'a> {
     /// Runs a rule that does not keep its results in sync, and says whether it applied.
     pub(super) async fn fire(&mut self, rule: &Rule, firing: &Firing<'_>, ran: &mut Ran) -> Result<bool, Error> {
         self.note(firing.request.subject());
+        let (subject, old) = (firing.request.subject(), firing.request.old_object());
+        if is_withheld(subject) || (is_withheld(old) && rule.reads(Reads::OLD_OBJECT)) {
+            let cause = "the trigger could not be recorded whole: it is too large, or its key has been lost";
+            return Err(Error::new(Reason::Invalid, cause));
+        }
         let fired = match rule.phase() {
             Phase::MutateExisting => self.mutate(rule, firing, ran).await,
             _ => self.generate(rule, firing).await,

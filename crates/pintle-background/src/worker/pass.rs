@@ -111,7 +111,9 @@ async fn resync(cx: &Context, plan: &Plan) {
             }
             sleep(error.patience(backoff.delay())).await;
         }
-        pass.until(|progress| progress.outstanding == 0).await;
+        // A visit that is still to be tried again may yet claim a copy whose trigger has been replaced.
+        let claims = purpose == Purpose::Discover;
+        pass.until(|progress| progress.outstanding == 0 && !(claims && progress.retrying > 0)).await;
         cx.copies.listed().await;
         cx.send(Message::ResyncRest(std::mem::take(&mut pass.visited)));
         if plan.synchronized().next().is_none() {

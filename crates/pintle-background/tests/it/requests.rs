@@ -132,6 +132,33 @@ async fn an_update_that_changes_nothing_restarts_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_backlog_larger_than_one_list_is_worked_off() {
+    let cluster = Cluster::new(0);
+    for number in 0..2_010 {
+        let resource = json!({"apiVersion": "v1", "kind": "Secret", "namespace": "shop", "name": "token", "uid": "1"});
+        let request = json!({
+            "apiVersion": "kyverno.io/v2", "kind": "UpdateRequest",
+            "metadata": {"namespace": "kyverno", "name": format!("ur-{number}")},
+            "spec": {"requestType": "mutate", "policy": "deleted", "rule": "post", "resource": resource},
+        });
+        cluster.apply(&request).await;
+    }
+    cluster.start_leader();
+    pass(120).await;
+    assert_eq!(cluster.all("UpdateRequest").len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trigger_too_large_to_record_gives_an_error_if_it_cannot_be_read() {
+    let cluster = Cluster::with(POST).await;
+    cluster.weather.lock().denied.push(("get", "Secret"));
+    write(&cluster, &"A".repeat(600_000)).await;
+    pass(5).await;
+    assert!(cluster.failures.lock().iter().any(|failure| failure.contains("too large")));
+    assert_eq!(posted(&cluster), "");
+}
+
+#[tokio::test(start_paused = true)]
 async fn requests_that_kyverno_left_are_carried_out() {
     let cluster = Cluster::with("").await;
     write(&cluster, "b25l").await;

@@ -53,7 +53,9 @@ pub(super) fn record(cluster: &Cluster, options: Options, handover: Handover) ->
     Box::new(move |policies, request| {
         let (work, recorder) =
             (recorder.select(policies, request, &cluster.world(SELECTION_TIMEOUT)), recorder.clone());
-        Box::pin(async move { recorder.record(work?).await })
+        // A task, so that the record is stored even if the answer can wait no longer.
+        let recording = work.map(|work| tokio::spawn(async move { recorder.record(work).await }));
+        Box::pin(async move { recording?.await.ok()? })
     })
 }
 
