@@ -280,7 +280,10 @@ impl Admitted {
                 let first = !self.ran.rules.contains(&place);
                 let prompt = Prompt { fired: fired.as_ref().filter(|_| once.is_none()), new: first, changed: first };
                 let tended = job.tend(rule, sight.as_ref(), prompt).await;
-                next = if tended.as_ref().is_ok_and(|tended| tended.awaits_source) { Next::AwaitSource } else { next };
+                // Only a request that sets the rule off can stand in for the copy after a restart.
+                if fired.is_some() && tended.as_ref().is_ok_and(|tended| tended.awaits_source) {
+                    next = Next::AwaitSource;
+                }
                 applied = tended.map(|tended| tended.applies);
             }
             if let Some(request) = once.filter(|_| applied.is_ok() && !self.ran.rules.contains(&place)) {
