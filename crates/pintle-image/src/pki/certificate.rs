@@ -44,6 +44,17 @@ impl Certificate {
     /// Checks that at `time` it could sign code, and was one of `anchors` or issued under one. Gives its issuer's
     /// `SubjectPublicKeyInfo`, which is empty if it is itself an anchor.
     pub(crate) fn check_chain(&self, intermediates: &[Self], anchors: &[Self], time: Timestamp) -> Result<Vec<u8>> {
+        self.check_usage(KeyUsage::required_if_present(CODE_SIGNING), intermediates, anchors, time)
+    }
+
+    /// As [`Certificate::check_chain`], for any purpose.
+    pub(super) fn check_usage(
+        &self,
+        usage: KeyUsage,
+        intermediates: &[Self],
+        anchors: &[Self],
+        time: Timestamp,
+    ) -> Result<Vec<u8>> {
         self.check_validity(time)?;
         if anchors.contains(self) {
             return Ok(Vec::new());
@@ -56,7 +67,6 @@ impl Certificate {
             anchors.iter().filter_map(|anchor| webpki::anchor_from_trusted_cert(anchor).ok()).collect();
         let leaf = own.first().ok_or(webpki::Error::BadDer).and_then(EndEntityCert::try_from).map_err(untrusted)?;
         let time = UnixTime::since_unix_epoch(Duration::from_secs(time.as_second().try_into().unwrap_or_default()));
-        let usage = KeyUsage::required_if_present(CODE_SIGNING);
         let path = leaf.verify_for_usage(WEBPKI_VERIFICATION_ALGS, &anchors, &intermediates, time, usage, None, None);
         let path = path.map_err(untrusted)?;
         let issuer = path.intermediate_certificates().next().map(|issuer| issuer.subject_public_key_info().to_vec());

@@ -2,14 +2,14 @@
 
 mod certificate;
 mod key;
+mod timestamp;
 
 use std::fmt::Display;
 use std::str::FromStr;
 
 pub(crate) use certificate::Certificate;
-use jiff::Timestamp;
 pub(crate) use key::{Key, Scheme};
-use sigstore_verify::types::{SignatureBytes, TimestampToken, TsaAuthority};
+pub(crate) use timestamp::stamped_at;
 
 use crate::{Error, Result};
 
@@ -25,17 +25,4 @@ pub(crate) fn first_block(text: &[u8], what: &'static str) -> Result<Vec<u8>> {
 /// Sigstore's crates have another version of `jiff` than ours, and so another type for times.
 pub(crate) fn convert<T: FromStr<Err: Display>>(time: impl Display) -> Result<T> {
     time.to_string().parse().map_err(Error::invalid("time"))
-}
-
-/// When one of the authorities has seen `signed`, according to an RFC 3161 token.
-pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthority]) -> Result<Timestamp> {
-    let (token, signed) = (TimestampToken::from_bytes(token), SignatureBytes::from_bytes(signed));
-    let mut cause = "no timestamp authority is trusted".to_owned();
-    for authority in authorities {
-        match sigstore_verify::tsa::verify_timestamp_for_authority(&token, &signed, authority) {
-            Ok(time) => return convert(time),
-            Err(error) => cause = error.to_string(),
-        }
-    }
-    Err(Error::invalid("timestamp")(cause))
 }

@@ -316,14 +316,13 @@ fn notary_signatures() {
         ("envelopes/sa_valid_sig_env.json", "-", "is not trusted"),
         ("envelopes/sa_invalid_sig_env.json", "-", ""),
         ("envelopes/sa_expired_sig_env.json", "-", ""),
-        // Their authority has an RSA key, which is a listed difference.
-        ("timestamp/jwsWithTimestamp.sig", trusted, "invalid timestamp"),
-        ("timestamp/coseWithTimestamp.sig", trusted, "invalid timestamp"),
-        ("timestamp/jwsExpiredWithTimestamp.sig", trusted, "invalid timestamp"),
-        ("timestamp/coseExpiredWithTimestamp.sig", trusted, "invalid timestamp"),
+        ("timestamp/jwsWithTimestamp.sig", trusted, "ok"),
+        ("timestamp/coseWithTimestamp.sig", trusted, "ok"),
+        ("timestamp/jwsExpiredWithTimestamp.sig", trusted, "ok"),
+        ("timestamp/coseExpiredWithTimestamp.sig", trusted, "ok"),
         ("timestamp/withoutTimestamp.sig", trusted, "has no timestamp"),
-        ("timestamp/timestampBeforeNotBefore.sig", trusted, "invalid timestamp"),
-        ("timestamp/timestampAfterNotAfter.sig", trusted, "invalid timestamp"),
+        ("timestamp/timestampBeforeNotBefore.sig", trusted, "was not valid before"),
+        ("timestamp/timestampAfterNotAfter.sig", trusted, "the certificate expired"),
         ("timestamp/coseWithTimestamp.sig", other, "invalid timestamp"),
     ] {
         let content = suite.bytes(&format!("notation-go/{file}")).unwrap();
