@@ -5,14 +5,14 @@ use sigstore_verify::types::{Artifact, ArtifactDigest, Bundle, DigestBytes, Hash
 use sigstore_verify::{PublicKeyVerificationPolicy, VerificationPolicy};
 
 use super::verifier::NO_TIMESTAMP;
-use super::{Verifier, claims, identity};
+use super::{Evidence, Verifier, claims, identity};
 use crate::pki::{self, Certificate, Key};
 use crate::{Error, Result};
 
 impl Verifier<'_> {
     /// Gives the bundle's statement about `digest`, or null if it signs the digest itself.
     pub(crate) fn bundle(&self, content: &[u8], digest: &str) -> Result<Value> {
-        let mut bundle = Bundle::from_json(&String::from_utf8_lossy(content)).map_err(Error::invalid("bundle"))?;
+        let bundle = Bundle::from_json(&String::from_utf8_lossy(content)).map_err(Error::invalid("bundle"))?;
         let statement = match &bundle.content {
             SignatureContent::DsseEnvelope(envelope) => {
                 let statement = json::parse(envelope.payload.as_bytes()).map_err(Error::invalid("statement"))?;
@@ -22,12 +22,19 @@ impl Verifier<'_> {
         };
         let (trust, certificate) =
             (&self.signer.trust, bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into())));
-        let timestamps = &mut bundle.verification_material.timestamp_verification_data.rfc3161_timestamps;
+        let timestamps = &bundle.verification_material.timestamp_verification_data.rfc3161_timestamps;
         if !trust.timestamp_chain.is_empty() && timestamps.is_empty() {
             return Err(Error::refused(NO_TIMESTAMP));
-        } else if trust.timestamp_chain.is_empty() && trust.ignore_log && certificate.is_none() {
-            // A key has no lifetime, so it does not matter who has stamped its signature.
-            timestamps.clear();
+        }
+        // A key has no lifetime, so its signature needs no proof of time, which `sigstore-verify` would insist on.
+        if self.key.is_some()
+            && certificate.is_none()
+            && trust.ignore_log
+            && trust.timestamp_chain.is_empty()
+            && !statement.is_null()
+        {
+            let envelope = json::parse(content).map_err(Error::invalid("bundle"))?["dsseEnvelope"].to_string();
+            return claims::check_statement(self.envelope(envelope.as_bytes(), Evidence::of(Value::NULL))?, digest);
         }
         let verifier = sigstore_verify::Verifier::new(&self.root).map_err(Error::invalid("trusted root"))?;
         let artifact = artifact(digest)?;

@@ -5,7 +5,8 @@ use pintle_value::Wildcard;
 use pintle_value::regex::Regex;
 use sigstore_verify::crypto::parse_certificate_info;
 use sigstore_verify::types::DerCertificate;
-use x509_parser::asn1_rs::FromDer;
+use x509_parser::asn1_rs::{Any, FromDer};
+use x509_parser::extensions::GeneralName;
 
 use crate::pki::Certificate;
 use crate::{Error, Result};
@@ -42,7 +43,8 @@ pub(super) fn check(certificate: &Certificate, proof: &Proof) -> Result<()> {
     let Proof::Keyless { identities, extensions, .. } = proof else { return Ok(()) };
     let info =
         parse_certificate_info(&DerCertificate::from_bytes(&certificate.0)).map_err(Error::invalid("certificate"))?;
-    let subject = info.identity.as_ref().map_or("", |name| name.as_str());
+    let other_name = other_name(certificate);
+    let subject = info.identity.as_ref().map(|name| name.as_str()).or(other_name.as_deref()).unwrap_or_default();
     let attempts =
         identities.iter().map(|identity| fits(identity, subject, info.issuer.as_deref().unwrap_or_default()));
     attempts.reduce(Result::or).unwrap_or_else(|| Err(Error::refused("the attestor names no identity")))?;
@@ -52,6 +54,17 @@ pub(super) fn check(certificate: &Certificate, proof: &Proof) -> Result<()> {
             "extension mismatch: expected {expected} for key {key}, received {}",
             found.unwrap_or_default()
         ))),
+    })
+}
+
+/// The name that Fulcio gives an identity which is neither an address nor a URI.
+fn other_name(certificate: &Certificate) -> Option<String> {
+    let parsed = certificate.parse().ok()?;
+    parsed.subject_alternative_name().ok()??.value.general_names.iter().find_map(|name| match name {
+        GeneralName::OtherName(oid, tagged) if oid.to_id_string() == format!("{FULCIO_ARC}7") => {
+            Some(<&str>::from_der(Any::from_der(tagged).ok()?.1.data).ok()?.1.into())
+        }
+        _ => None,
     })
 }
 

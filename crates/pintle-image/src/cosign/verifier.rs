@@ -70,7 +70,9 @@ impl<'a> Verifier<'a> {
 
     /// Checks a signature, in base64, over `message`.
     pub(crate) fn message(&self, message: &[u8], signature: &str, evidence: Evidence<'_>) -> Result<()> {
-        let signature = &BASE64_STANDARD.decode(signature).map_err(Error::invalid("signature"))?;
+        // The `base64` command wraps its lines, and cosign takes that as it is.
+        let signature =
+            &BASE64_STANDARD.decode(signature.replace(['\r', '\n'], "")).map_err(Error::invalid("signature"))?;
         self.check(Signed { message, signature, logged: message, stamped: signature }, evidence)
     }
 

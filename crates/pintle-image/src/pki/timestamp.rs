@@ -85,7 +85,13 @@ impl<'a> Token<'a> {
         };
         let signer =
             known.iter().find(has_signed).ok_or_else(|| Error::refused("no known certificate has signed it"))?;
-        signer.check_usage(KeyUsage::required(TIME_STAMPING), &known, &[own(&authority.root)], self.time).map(drop)
+        // The signer must be meant for stamping, while the authorities above it may leave their purposes open.
+        if !signer.parse()?.extended_key_usage().ok().flatten().is_some_and(|usage| usage.value.time_stamping) {
+            return Err(Error::refused("its signer's certificate is not for timestamps"));
+        }
+        signer
+            .check_usage(KeyUsage::required_if_present(TIME_STAMPING), &known, &[own(&authority.root)], self.time)
+            .map(drop)
     }
 }
 

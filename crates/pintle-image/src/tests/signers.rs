@@ -12,7 +12,7 @@ pub(crate) struct Signer(pub(crate) KeyPair);
 
 impl Signer {
     pub(crate) fn new() -> Self {
-        Self(KeyPair::generate().unwrap())
+        Self(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap())
     }
 
     pub(crate) fn pem(&self) -> String {
