@@ -120,7 +120,13 @@ fn install(plane: &ControlPlane, objects: &[Value]) -> Result<()> {
     }
     let install = ["install", "kyverno", chart.to_str().unwrap(), "--namespace=kyverno", "--create-namespace"];
     plane.run(Program::Helm.locate()?, &install, "")?;
-    plane.kubectl(&["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]).map(drop)
+    // `kubectl wait` fails on a CRD that has no conditions yet.
+    let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
+    for crd in objects.iter().filter(|object| object.kind() == "CustomResourceDefinition") {
+        let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", crd.name());
+        plane.wait_for(&path, |crd| crd["status"]["conditions"].items().iter().any(is_established))?;
+    }
+    Ok(())
 }
 
 /// Creates objects, each after those whose UIDs it holds. Gives those that are to last, as input for kubectl.
