@@ -1,6 +1,6 @@
 //! The names and libraries that expressions may use.
 
-use pintle_value::Str;
+use pintle_value::{Path, Str};
 
 use crate::{CompileError, Program, Span, Type, compile};
 
@@ -54,11 +54,19 @@ pub struct Env {
     pub(crate) libraries: Libraries,
     pub(crate) container: Str,
     pub(crate) declarations: Vec<(Str, Declaration)>,
+    pub(crate) watched: Option<Path>,
 }
 
 impl Env {
     pub fn new(libraries: Libraries) -> Self {
-        Self { libraries: libraries | Libraries::KUBERNETES, container: Str::default(), declarations: Vec::new() }
+        let libraries = libraries | Libraries::KUBERNETES;
+        Self { libraries, container: Str::default(), declarations: Vec::new(), watched: None }
+    }
+
+    /// With a place, what is compiled from now on tells the host's [`Watcher`](crate::Watcher) of each of its parts, as
+    /// being at that place. It gives the same results, more slowly.
+    pub fn watch(&mut self, place: Option<&Path>) {
+        self.watched = place.cloned();
     }
 
     /// Looks names up under `container` first: in `a.b`, the name `x` is `a.b.x`, `a.x` or `x`.

@@ -2,6 +2,8 @@
 
 use pintle_value::Value;
 
+use crate::Watcher;
+
 /// Answers the functions that read or change the outside. An error is shown to the user as it is.
 pub trait Host {
     fn call(&self, call: Call<'_>) -> Result<Value, String>;
@@ -12,6 +14,11 @@ pub trait Host {
     }
 
     fn now(&self) -> jiff::Timestamp;
+
+    /// Who is told of the parts of the programs that are watched.
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        None
+    }
 }
 
 /// A question for the [`Host`]. A `namespace` is empty where the function has no such argument: the host must confine

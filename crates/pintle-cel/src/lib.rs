@@ -17,6 +17,7 @@ mod program;
 pub mod syntax;
 mod types;
 mod val;
+mod watch;
 
 pub use env::{Env, Libraries, Slot};
 pub use error::{CompileError, Error};
@@ -26,3 +27,4 @@ pub use library::{examples, reference};
 pub use program::Program;
 pub use syntax::Span;
 pub use types::Type;
+pub use watch::{Role, Sight, Watcher};

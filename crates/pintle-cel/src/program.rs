@@ -7,6 +7,7 @@ use pintle_value::Str;
 
 use crate::library::Run;
 use crate::val::Constant;
+use crate::watch::Watch;
 use crate::{Error, Reads, Slot, Type};
 
 /// A compiled expression. Cloning is O(1).
@@ -96,6 +97,7 @@ pub(crate) enum Node {
     },
     Loop(Box<Loop>),
     Fail(Box<Error>),
+    Watched(Box<Watch>),
 }
 
 /// A chain of selections and indexings, such as `a.b.?c[0]`.
@@ -146,6 +148,8 @@ pub(crate) struct Loop {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LoopKind {
     All,
+    /// `All` in a watched program, which goes on to show the turns after the one that decides it.
+    Every,
     Exists,
     ExistsOne,
     /// Collects the body's values.

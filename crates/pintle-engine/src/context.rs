@@ -1,6 +1,7 @@
 use pintle_policy::Entry;
 use smallvec::SmallVec;
 
+use crate::trace::Tracer;
 use crate::world::Outside;
 use crate::{Request, Verdict};
 
@@ -13,6 +14,7 @@ pub(crate) struct Context<'a> {
     pub(crate) outside: Outside<'a>,
     /// Whether to stop with `pass` once the rule's conditions and exceptions have let the request through.
     pub(crate) probing: bool,
+    pub(crate) trace: Tracer<'a>,
 }
 
 /// Usually one. None if the rule turns out not to apply; one for each target of a rule that has targets.

@@ -22,12 +22,10 @@ impl Exemption {
         for exception in &cx.entry.exceptions {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)
                 && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
-            if let Some(guard) = &exception.guard
-                && in_force
-                && matching::matches(&exception.matcher, cx.request, cx.outside.world())
-                    .map_err(|error| error.to_string())?
-                && holds(guard)?
-            {
+            let Some(guard) = &exception.guard else { continue };
+            let matches = || matching::matches(&exception.matcher, cx.request, cx.outside.world());
+            let applies = || Ok(in_force && matches().map_err(|error| error.to_string())? && holds(guard)?);
+            if cx.trace.exception((cx, exception), in_force, applies)? {
                 found.push(Arc::clone(exception));
             }
         }

@@ -17,6 +17,7 @@ mod pipeline;
 mod pod_security;
 mod request;
 mod secrecy;
+pub mod trace;
 pub mod world;
 
 pub use matching::matches;

@@ -11,6 +11,7 @@ pub fn matches(matcher: &Matcher, request: &Request, world: &dyn World) -> Resul
         Matcher::All(clauses) => !any_gives(false, clauses, request, world)?,
         Matcher::Any(clauses) => any_gives(true, clauses, request, world)?,
         Matcher::Not(clause) => !matches(clause, request, world)?,
+        Matcher::At(placed) => matches(&placed.1, request, world)?,
         Matcher::Types(types) => {
             !matches!(request.origin, Origin::Payload(_)) && types.iter().any(|types| types.matches(request.api()))
         }

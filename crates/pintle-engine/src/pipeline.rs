@@ -6,6 +6,7 @@ use pintle_value::Value;
 use smallvec::smallvec;
 
 use crate::context::{Context, Verdicts};
+use crate::trace::Tracer;
 use crate::world::{Error, Memory, Outside, World};
 use crate::{Effect, Outcome, Request, Status, Verdict, cel, classic, images, matches, secrecy};
 
@@ -35,6 +36,7 @@ pub fn probe<'a>(rules: impl IntoIterator<Item = &'a Entry>, request: &Request, 
 
 fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn World, probing: bool) -> Evaluation {
     let memory = Memory::default();
+    let trace = Tracer(world.trace());
     let mut request = Cow::Borrowed(request);
     let mut outcomes = Vec::with_capacity(rules.size_hint().1.unwrap_or_default().min(64));
     let mut finished: Option<&Arc<Policy>> = None;
@@ -43,7 +45,8 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
             continue;
         }
         let outside = Outside::new(world, &memory, &entry.policy.id.namespace);
-        let (actions, verdicts) = run_rule(Context { entry, request: &request, outside, probing });
+        let cx = Context { entry, request: &request, outside, probing, trace };
+        let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
         for verdict in verdicts {
             if ends_policy(entry, verdict.status) {
                 finished = Some(&entry.policy);
@@ -90,7 +93,7 @@ pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
 }
 
 /// If the rule matches, what its failure would lead to.
-fn select(cx: Context<'_>, declared: Actions) -> Result<Option<Actions>, Error> {
+pub(crate) fn select(cx: Context<'_>, declared: Actions) -> Result<Option<Actions>, Error> {
     let (Entry { policy, rule, .. }, world) = (cx.entry, cx.outside.world());
     let at_home = policy.id.namespace.is_empty() || policy.id.namespace == cx.request.namespace();
     if !at_home || !matches(&rule.matcher, cx.request, world)? {

@@ -3,7 +3,7 @@ use pintle_api::Problems;
 use pintle_value::{Str, Value, Wildcard, format_str};
 
 use crate::matcher::Matcher;
-use crate::{Family, Reads, cel, classic};
+use crate::{Detail, Family, Reads, cel, classic};
 
 /// A compiled `PolicyException` of either API group.
 #[derive(Debug)]
@@ -46,6 +46,10 @@ pub enum Guard {
 impl Exception {
     /// Checks and compiles a document, or gives `None` if it is not an exception.
     pub fn compile(document: &Value) -> Option<Self> {
+        Self::compile_with(document, Detail::Lean)
+    }
+
+    pub fn compile_with(document: &Value, detail: Detail) -> Option<Self> {
         let gvk = document.gvk();
         let front_end = match (gvk.group.as_str(), gvk.kind.as_str()) {
             ("kyverno.io", "PolicyException") => classic::compile_exception,
@@ -65,7 +69,7 @@ impl Exception {
             reports_pass: false,
             problems: Problems::default(),
         };
-        front_end(&mut exception);
+        front_end(&mut exception, detail);
         Some(exception)
     }
 

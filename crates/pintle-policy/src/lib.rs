@@ -12,6 +12,7 @@ pub mod classic;
 mod exception;
 mod kind;
 pub mod matcher;
+mod place;
 pub mod pod_security;
 mod policy;
 mod schedule;
@@ -23,6 +24,7 @@ pub use action::{Action, Actions, Deletion, Enforcement, Generation, Phase, Retr
 pub use classic::check_write;
 pub use exception::{Exception, Exempted, Guard};
 pub use kind::{Family, Kind};
+pub use place::{Detail, Place};
 pub use policy::{FailurePolicy, Id, Policy, Program, Reads, Rule, Settings};
 pub use schedule::Schedule;
 pub use set::{Entry, PolicySet};

@@ -6,7 +6,7 @@ use pintle_api::Problems;
 use pintle_value::{Str, Value, format_str};
 
 use crate::matcher::Matcher;
-use crate::{Action, Family, Kind, cel, classic};
+use crate::{Action, Detail, Family, Kind, cel, classic};
 
 /// Names a policy. Policies run in the order of their ids.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -54,6 +54,7 @@ pub struct Policy {
     pub autogen: Value,
     /// With an error here the policy is refused at admission; if it is already stored, it is not Ready.
     pub problems: Problems,
+    pub(crate) detail: Detail,
 }
 
 impl Policy {
@@ -65,6 +66,10 @@ impl Policy {
     /// Like [`Policy::compile`], with the bindings that Kubernetes' own admission policies may have. Bindings of
     /// other policies are ignored.
     pub fn compile_bound(document: &Value, bindings: &[Value]) -> Option<Self> {
+        Self::compile_with(document, bindings, Detail::Lean)
+    }
+
+    pub fn compile_with(document: &Value, bindings: &[Value], detail: Detail) -> Option<Self> {
         let mut policy = Self {
             id: Id::of(document)?,
             source: document.clone(),
@@ -72,6 +77,7 @@ impl Policy {
             rules: Vec::new(),
             autogen: Value::Null,
             problems: Problems::default(),
+            detail,
         };
         match policy.id.kind.family {
             Family::Classic | Family::Cleanup => classic::compile(&mut policy),

@@ -53,6 +53,7 @@ impl Compiler<'_> {
 
     /// Adds a step that gives a `ty` to the chain that `operand` is, or starts one.
     fn extend(&mut self, operand: Typed, step: Step, ty: Type) -> Typed {
+        let operand = Typed { node: operand.node.unwatched_if(Node::is_selection), ..operand };
         // The variable was the last one compiled, since a constant key reads none.
         if let (Node::Input(..), Key::Field(name), Some((_, field))) =
             (&operand.node, &step.key, self.needs.inputs.last_mut())

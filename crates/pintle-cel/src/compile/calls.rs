@@ -131,7 +131,7 @@ fn logic(decisive: bool, operands: &[&Expr], typed: Vec<Typed>) -> Checked<Node>
     let mut terms = Vec::new();
     for (expr, Typed { node, ty }) in operands.iter().zip(typed) {
         ty.join(&Type::Bool).ok_or_else(|| mismatch(expr, &Type::Bool, &ty))?;
-        match node {
+        match node.unwatched_if(|term| matches!(term, Node::Logic { decisive: inner, .. } if *inner == decisive)) {
             Node::Logic { decisive: inner, terms: run } if inner == decisive => terms.extend(run),
             other => terms.push(other),
         }

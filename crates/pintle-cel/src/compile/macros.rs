@@ -1,9 +1,9 @@
 //! The calls that bind variables or do not evaluate all of their arguments.
 
 use super::{Checked, Compiler, Typed, error, mismatch, no_overload};
-use crate::Type;
 use crate::program::{Element, Loop, LoopKind, Node};
 use crate::syntax::{Expr, Kind};
+use crate::{Role, Type};
 
 /// For suggestions.
 pub(super) const NAMES: [&str; 16] = [
@@ -164,8 +164,13 @@ impl Compiler<'_> {
         })?;
         let [first, _] = types;
         let ty = result_type(expr, written, &range.ty, first, body.ty)?;
-        let plan =
-            Loop { kind: written.kind, range: range.node, pairs, filter, body: body.node, cost: self.nodes - nodes };
+        let variable = written.variables.last().map_or(expr.span, |variable| variable.span);
+        let turn = |node: Node| node.watched(self.site.as_ref(), variable, Role::Turn);
+        let (filter, body) = match filter {
+            Some(filter) => (Some(turn(filter)), body.node.unwatched_if(|body| matches!(body, Node::Local(_)))),
+            None => (None, turn(body.node)),
+        };
+        let plan = Loop { kind: written.kind, range: range.node, pairs, filter, body, cost: self.nodes - nodes };
         Ok(Typed { node: Node::Loop(plan.into()), ty })
     }
 
@@ -199,7 +204,9 @@ fn variable_types(expr: &Expr, range: &Type, pairs: bool) -> Checked<[Type; 2]> 
 fn result_type(expr: &Expr, written: &Written<'_>, range: &Type, first: Type, body: Type) -> Checked<Type> {
     let expect = |expected: Type| expected.join(&body).ok_or_else(|| mismatch(written.body, &expected, &body));
     Ok(match written.kind {
-        LoopKind::All | LoopKind::Exists | LoopKind::ExistsOne => expect(Type::Bool).map(|_| Type::Bool)?,
+        LoopKind::All | LoopKind::Every | LoopKind::Exists | LoopKind::ExistsOne => {
+            expect(Type::Bool).map(|_| Type::Bool)?
+        }
         LoopKind::Entries => expect(Type::map(Type::Unknown, Type::Unknown))?,
         LoopKind::List => Type::list(body),
         LoopKind::Map => Type::map(first, body),

@@ -14,6 +14,7 @@ use crate::eval::Scope;
 use crate::program::{Compiled, Needs, Node};
 use crate::syntax::{self, Expr, Kind};
 use crate::val::Constant;
+use crate::watch::{Role, Site};
 use crate::{Activation, Arena, CompileError, Env, Error, Libraries, Offline, Program, Type};
 
 /// What folding may cost in one expression. Whatever is left unfolded is computed at run time.
@@ -43,8 +44,10 @@ pub(crate) fn program(env: &Env, source: &str) -> Result<Program, CompileError> 
         nodes: 0,
         unknowns: 0,
         folding: FOLDING_BUDGET,
+        site: env.watched.clone().map(|place| Arc::new(Site { place, source: source.into() })),
     };
     let Typed { node, ty } = compiler.expr(&expr).map_err(|error| *error)?;
+    let node = node.watched(compiler.site.as_ref(), expr.span, Role::Whole);
     let mut needs = compiler.needs;
     needs.inputs.sort_unstable_by(|a, b| (a.0.0, &a.1).cmp(&(b.0.0, &b.1)));
     needs.inputs.dedup();
@@ -63,6 +66,8 @@ struct Compiler<'e> {
     /// How many nodes have been compiled whose value is known only at run time.
     unknowns: usize,
     folding: isize,
+    /// Set if the program is to be watched.
+    site: Option<Arc<Site>>,
 }
 
 impl Compiler<'_> {
@@ -77,7 +82,7 @@ impl Compiler<'_> {
         self.needs.depth = self.needs.depth.max(self.depth);
         let checked = self.unfolded(expr);
         self.depth -= 1;
-        self.finish(checked, self.unknowns == unknowns)
+        self.finish(expr, checked, self.unknowns == unknowns)
     }
 
     fn unfolded(&mut self, expr: &Expr) -> Checked {
@@ -96,13 +101,14 @@ impl Compiler<'_> {
         }
     }
 
-    fn finish(&mut self, checked: Checked, constant: bool) -> Checked {
+    fn finish(&mut self, expr: &Expr, checked: Checked, constant: bool) -> Checked {
         let unchecked = self.has(Libraries::UNCHECKED);
         let Typed { node, ty } = match checked {
             Err(error) if unchecked => Typed { node: Node::Fail(Error::Invalid(error.message).into()), ty: Type::Dyn },
             checked => checked?,
         };
         let node = if constant { self.fold(node) } else { node };
+        let node = node.watched(self.site.as_ref(), expr.span, Role::Other);
         Ok(Typed { node, ty: if unchecked { Type::Dyn } else { ty.bounded() } })
     }
 

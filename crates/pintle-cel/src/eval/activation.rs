@@ -17,6 +17,8 @@ pub struct Activation<'a> {
     members: Memory<'a>,
     /// Negative once it is overspent, and from then on.
     budget: Cell<isize>,
+    /// The budget of what is done only for a watcher. `None` while that is being spent.
+    spare: Cell<Option<isize>>,
 }
 
 /// A few outcomes by number, newest first. Being in the arena, it needs no drop.
@@ -49,7 +51,8 @@ impl<'a> Activation<'a> {
     }
 
     pub(crate) fn with_budget(arena: &'a Arena, host: &'a dyn Host, budget: isize) -> Self {
-        Self { arena, host, inputs: Memory::default(), members: Memory::default(), budget: Cell::new(budget) }
+        let (budget, spare) = (Cell::new(budget), Cell::new(Some(budget)));
+        Self { arena, host, inputs: Memory::default(), members: Memory::default(), budget, spare }
     }
 
     /// Gives a variable its value. Members of groups that were already evaluated keep theirs.
@@ -100,6 +103,15 @@ impl<'a> Activation<'a> {
         let evaluate =
             || self.members.set(self.arena, key, self.value(&program.0.root, &Scope::OUTERMOST).map_err(blame));
         self.members.get(key).unwrap_or_else(evaluate)
+    }
+
+    /// Does work for a watcher, at no cost to the programs themselves.
+    pub(crate) fn on_the_side<T>(&self, work: impl FnOnce() -> T) -> T {
+        let Some(spare) = self.spare.take() else { return work() };
+        let own = self.budget.replace(spare);
+        let result = work();
+        self.spare.set(Some(self.budget.replace(own)));
+        result
     }
 
     /// Charges without checking: the next [`Activation::spend`] notices.

@@ -42,6 +42,7 @@ impl<'a> Activation<'a> {
         let test = |turn| self.turn(plan, turn, scope, |scope| self.truth(&plan.body, scope));
         match plan.kind {
             LoopKind::All | LoopKind::Exists => decide(plan.kind == LoopKind::Exists, turns.map(test)).map(Val::Bool),
+            LoopKind::Every => self.every(&mut turns.map(test)),
             LoopKind::ExistsOne => {
                 turns.try_fold(0, |count, turn| Ok(count + usize::from(test(turn)?))).map(|count| Val::Bool(count == 1))
             }
@@ -50,6 +51,13 @@ impl<'a> Activation<'a> {
                 self.transform_pairs(plan, length, &mut turns, scope)
             }
         }
+    }
+
+    #[cold]
+    fn every(&self, verdicts: &mut dyn Iterator<Item = Outcome<'a, bool>>) -> Outcome<'a> {
+        let verdict = decide(false, &mut *verdicts);
+        self.on_the_side(|| verdicts.take_while(|_| self.budget() >= 0).for_each(drop));
+        verdict.map(Val::Bool)
     }
 
     /// Charges for one turn, and runs `work` with its variables in scope.

@@ -36,7 +36,7 @@ impl<'a> Scope<'_, 'a> {
     }
 
     #[inline]
-    fn get(&self, depth: usize) -> Outcome<'a> {
+    pub(crate) fn get(&self, depth: usize) -> Outcome<'a> {
         (0..depth).fold(self, |scope, _| scope.outer.unwrap_or(scope)).value
     }
 }
@@ -70,6 +70,7 @@ impl<'a> Activation<'a> {
             Node::Map { entries, strict } => self.map_literal(entries, *strict, scope),
             Node::Loop(comprehension) => self.comprehension(comprehension, scope),
             Node::Fail(error) => Err(error),
+            Node::Watched(watch) => self.watch(watch, scope),
         }
     }
 

@@ -179,4 +179,8 @@ impl pintle_cel::Host for Host<'_> {
     fn now(&self) -> jiff::Timestamp {
         self.cx.outside.world().now()
     }
+
+    fn watcher(&self) -> Option<&dyn pintle_cel::Watcher> {
+        Some(self.cx.trace.0?)
+    }
 }

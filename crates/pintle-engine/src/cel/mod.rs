@@ -7,6 +7,7 @@ mod mutate;
 mod params;
 mod scope;
 mod targets;
+mod trace;
 mod validate;
 mod verify_images;
 mod wording;
@@ -19,6 +20,7 @@ use self::host::Host;
 use self::scope::Scope;
 use self::wording::Wording;
 use crate::context::{Context, Verdicts};
+use crate::trace::Step;
 use crate::{Effect, Request, Status, Verdict};
 
 pub(crate) fn run(program: &Program, cx: Context<'_>) -> Verdicts {
@@ -45,11 +47,19 @@ pub(crate) fn judge(program: &Program, cx: Context<'_>) -> Verdict {
 fn for_each(program: &Program, cx: Context<'_>, params: &[Value]) -> Verdict {
     let mut decided: Option<Verdict> = None;
     let mut patched: Option<Request> = None;
-    for params in params {
+    let mut all = params.iter();
+    while let Some(params) = all.next() {
         let request = patched.as_ref().unwrap_or(cx.request);
-        let verdict = once(program, Context { request, ..cx }, Some(params));
+        let run = |params| {
+            let work = || once(program, Context { request, ..cx }, Some(params));
+            cx.trace.step(|| Step::about("params", params), work, |_, _, _| {})
+        };
+        let verdict = run(params);
         match (verdict.status, &verdict.effect) {
-            (Status::Fail | Status::Error, _) => return verdict,
+            (Status::Fail | Status::Error, _) => {
+                cx.trace.with(|_| all.map(run).for_each(drop));
+                return verdict;
+            }
             (_, Effect::Patched(object)) => patched = Some(cx.request.clone().with_object(object.clone())),
             (Status::Skip, _) if decided.is_some() => continue,
             _ if patched.is_some() => continue,

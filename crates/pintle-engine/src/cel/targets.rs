@@ -10,6 +10,7 @@ use super::mutate;
 use super::scope::Scope;
 use super::wording::Wording;
 use crate::context::{Context, Verdicts};
+use crate::trace::Step;
 use crate::{Effect, Origin, Request, Target, Verdict, matches, world};
 
 #[derive(Debug, thiserror::Error)]
@@ -41,10 +42,13 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
             Ok(true) => {
                 let host = Host::new(cx, target);
                 let mut scope = Scope::new(&host);
-                scope.exemption().or_else(|| scope.unmet(&targets.conditions)).unwrap_or_else(|| {
-                    let verdict = mutate::run(mutations, &mut scope);
-                    scope.annotate(program, verdict)
-                })
+                let work = || {
+                    scope.exemption().or_else(|| scope.unmet(&targets.conditions)).unwrap_or_else(|| {
+                        let verdict = mutate::run(mutations, &mut scope);
+                        scope.annotate(program, verdict)
+                    })
+                };
+                cx.trace.step(|| Step::about("target", target.object()), work, |_, _, _| {})
             }
         };
         Some(about(target, subresource, verdict))

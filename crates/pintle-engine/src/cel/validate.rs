@@ -12,22 +12,28 @@ const MAX_MESSAGE: usize = 5 * 1024;
 
 /// The first validation that is not true decides.
 pub(super) fn check<'a>(validations: &'a [Validation], scope: &Scope<'a>) -> Verdict {
-    for (index, validation) in validations.iter().enumerate() {
-        let expression = &validation.expression;
-        match scope.activation.eval_bool(expression) {
-            Ok(true) => {}
-            Ok(false) => {
-                let message = match scope.wording().is_kubernetes() {
-                    true => kubernetes_message(validation, scope),
-                    false => kyverno_message(validation, index, scope),
-                };
-                let violation = Violation { reason: validation.reason.clone(), ..Violation::default() };
-                return Verdict { violation: Some(Box::new(violation)), ..Verdict::fail(message) };
-            }
-            Err(error) => return scope.wording().validation_fault(&Fault { expression, error }),
+    let mut objections = validations.iter().enumerate().filter_map(|(index, it)| objection(it, index, scope));
+    let first = objections.next();
+    scope.host.cx.trace.with(|_| objections.for_each(drop));
+    first.unwrap_or_else(|| scope.wording().passed())
+}
+
+fn objection<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) -> Option<Verdict> {
+    let (expression, trace) = (&validation.expression, scope.host.cx.trace);
+    match scope.activation.eval_bool(expression) {
+        Ok(true) => None,
+        Ok(false) => {
+            trace.with(super::trace::blame);
+            let message = match scope.wording().is_kubernetes() {
+                true => kubernetes_message(validation, scope),
+                false => kyverno_message(validation, index, scope),
+            };
+            trace.tell(&message);
+            let violation = Violation { reason: validation.reason.clone(), ..Violation::default() };
+            Some(Verdict { violation: Some(Box::new(violation)), ..Verdict::fail(message) })
         }
+        Err(error) => Some(scope.wording().validation_fault(&Fault { expression, error })),
     }
-    scope.wording().passed()
 }
 
 /// A computed message counts only if it is one line of text.

@@ -29,18 +29,29 @@ impl<T> Passage<'_, T> {
 }
 
 impl Scope<'_> {
+    pub(super) fn test(self, condition: &Condition) -> Result<bool, Error> {
+        self.trace_condition(condition, || {
+            let key = self
+                .document(&condition.key)
+                .map_err(Error::during("failed to substitute variables in condition key"))?;
+            let value = self
+                .document(&condition.value)
+                .map_err(Error::during("failed to substitute variables in condition value"))?;
+            let holds = operator::holds(&key, condition.operator, &value);
+            Ok((key, holds, value))
+        })
+    }
+
     /// Stops at the first condition of `any` that holds, and at the first of `all` that does not.
     pub(super) fn decide(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
+        self.trace_decision(conditions, || self.weigh(conditions))
+    }
+
+    fn weigh(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
         let mut reasons = [SmallVec::new(), SmallVec::new()];
         let mut some_gives = |list, wanted| -> Result<bool, Error> {
             for condition in <&[Condition]>::into_iter(list) {
-                let key = self
-                    .document(&condition.key)
-                    .map_err(Error::during("failed to substitute variables in condition key"))?;
-                let value = self
-                    .document(&condition.value)
-                    .map_err(Error::during("failed to substitute variables in condition value"))?;
-                let holds = operator::holds(&key, condition.operator, &value);
+                let holds = self.test(condition)?;
                 let [against, in_favour] = &mut reasons;
                 if !condition.message.is_empty() {
                     if holds { in_favour } else { against }.push(&condition.message);
@@ -81,10 +92,12 @@ impl Scope<'_> {
 
     /// The elements of a loop. A value that is not a list is its only element.
     pub(super) fn elements<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
-        Ok(match self.query(&each.list).map_err(Error::during("failed to evaluate list"))? {
-            Value::Array(items) => items,
-            Value::Null => Array::new(),
-            single => vec![single].into(),
+        self.trace_list(each, || {
+            Ok(match self.query(&each.list).map_err(Error::during("failed to evaluate list"))? {
+                Value::Array(items) => items,
+                Value::Null => Array::new(),
+                single => vec![single].into(),
+            })
         })
     }
 
@@ -98,6 +111,8 @@ impl Scope<'_> {
         if element.is_null() {
             return Ok(None);
         }
-        self.with_element(element, index, |scope| Ok(scope.enter(&each.gate, body)?.through()))
+        self.trace_element(each, (index, element), || {
+            self.with_element(element, index, |scope| Ok(scope.enter(&each.gate, body)?.through()))
+        })
     }
 }

@@ -67,7 +67,7 @@ fn edit_map(overlay: &MapOverlay, current: Option<&Value>, schema: &Schema) -> R
     })
 }
 
-fn holds(guard: &Guard, object: &Object) -> bool {
+pub(super) fn holds(guard: &Guard, object: &Object) -> bool {
     let matches = |value| guard.pattern.iter().all(|wanted| pattern::check(wanted, value).is_ok());
     object.get(&guard.key).is_some_and(matches)
 }

@@ -17,6 +17,7 @@ mod run;
 mod scalar;
 mod scope;
 mod standards;
+mod trace;
 mod validate;
 mod verify_images;
 
@@ -61,7 +62,9 @@ fn failed_before(program: &Program, cx: Context<'_>) -> bool {
     let replay = cx.request.clone().with_object(old.clone());
     let request = &replay.with_old_object(Object::new().into()).with_operation(Operation::Create);
     matching::matches(&cx.entry.rule.matcher, &creation, cx.outside.world()) == Ok(true)
-        && run_once(program, Context { request, ..cx }).iter().any(|verdict| verdict.status == Status::Fail)
+        && run_once(program, Context { request, trace: Default::default(), ..cx })
+            .iter()
+            .any(|verdict| verdict.status == Status::Fail)
 }
 
 fn run_once(program: &Program, cx: Context<'_>) -> Verdicts {

@@ -12,7 +12,9 @@ use super::error::Error;
 use super::gate::Passage;
 use super::merge;
 use super::scope::Scope;
+use super::trace::shapes;
 use crate::context::Verdicts;
+use crate::trace::Step;
 use crate::world;
 use crate::{Effect, Verdict};
 
@@ -47,8 +49,9 @@ pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Sco
 }
 
 fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, scope: Scope<'_>) -> Verdict {
-    let passage =
-        scope.with("target", &before, |scope| scope.enter(&target.gate, |scope| apply(mutation, &before, scope)));
+    let work =
+        || scope.with("target", &before, |scope| scope.enter(&target.gate, |scope| apply(mutation, &before, scope)));
+    let passage = scope.tracer().step(|| Step::about("target", &before), work, |_, _, _| {});
     let (verdict, after) = match passage {
         Ok(Passage::Through(after)) if after != before => (mutated(&after), after),
         Ok(Passage::Through(_)) => (Verdict::skip(UNCHANGED), before.clone()),
@@ -75,7 +78,9 @@ fn apply(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value,
             } else {
                 Schema::of(object.api_version(), object.kind())
             };
-            Ok(merge::apply(&*scope.prepare(overlay, |source| Ok(Overlay::new(source)))?, object, schema))
+            let overlay = scope.prepare(overlay, |source| Ok(Overlay::new(source)))?;
+            scope.tracer().with(|trace| shapes::overlay(trace, scope, &overlay, object));
+            Ok(merge::apply(&overlay, object, schema))
         }
         Mutation::Patch(patch) => {
             let operations = scope.prepare(patch, |source| json::from_value(source).map_err(Error::invalid))?;

@@ -32,7 +32,7 @@ enum Segment<'a> {
     Index(usize),
 }
 
-type Checked<'a> = Result<(), Box<Mismatch<'a>>>;
+pub(super) type Checked<'a> = Result<(), Box<Mismatch<'a>>>;
 
 pub(super) fn check<'a>(pattern: &'a Pattern, value: &'a Value) -> Checked<'a> {
     match (pattern, value) {
@@ -83,7 +83,7 @@ fn unless_all_waived<'a>(checks: impl Iterator<Item = Checked<'a>>) -> Checked<'
     waived.filter(|_| !passed).map_or(Ok(()), Err)
 }
 
-fn check_member<'a>(member: &'a Member, object: &'a Object) -> Checked<'a> {
+pub(super) fn check_member<'a>(member: &'a Member, object: &'a Object) -> Checked<'a> {
     let wildcard = match &member.key {
         Key::Exact(key) => return check_field(&member.check, key, object.get(key)),
         Key::Like(wildcard) => wildcard,
@@ -100,7 +100,7 @@ fn check_member<'a>(member: &'a Member, object: &'a Object) -> Checked<'a> {
     }
 }
 
-fn check_field<'a>(wanted: &'a Check, key: &'a str, value: Option<&'a Value>) -> Checked<'a> {
+pub(super) fn check_field<'a>(wanted: &'a Check, key: &'a str, value: Option<&'a Value>) -> Checked<'a> {
     let waive = |waiver, checked: Checked<'a>| {
         checked.map_err(|mut mismatch| {
             mismatch.waiver = Some(waiver);

@@ -20,14 +20,18 @@ const MAX_DEPTH: usize = 256;
 impl Scope<'_> {
     pub(super) fn query(self, query: &Query) -> Result<Value, Error> {
         self.with_expression(query, |expression| {
-            self.load_ahead(expression);
-            expression.evaluate(&self)
+            self.trace_query(expression, None, || {
+                self.load_ahead(expression);
+                expression.evaluate(&self)
+            })
         })
     }
 
     /// Evaluates a query on a document, and not on the variables.
     pub(super) fn project(self, query: &Query, document: &Value) -> Result<Value, Error> {
-        self.with_expression(query, |expression| expression.search(document, &self))
+        self.with_expression(query, |expression| {
+            self.trace_query(expression, Some(document), || expression.search(document, &self))
+        })
     }
 
     fn with_expression(

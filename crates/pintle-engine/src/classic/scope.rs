@@ -117,7 +117,8 @@ impl<'a> Scope<'a> {
                 return Err(Error::Limit(MAX_LOADING, "context entries that depend on one another"));
             }
             self.run.loading.set(waiting + 1);
-            let loaded = self.within(Names::Context(earlier, slots), |scope| load::entry(entry, scope));
+            let load = || self.within(Names::Context(earlier, slots), |scope| load::entry(entry, scope));
+            let loaded = self.trace_entry(entry, load);
             self.run.loading.set(waiting);
             loaded.map_err(|cause| Error::Entry(entry.name.clone(), Box::new(cause)))
         });
@@ -145,8 +146,10 @@ impl<'a> Scope<'a> {
         if self.in_braces && request.operation() == Operation::Delete && name == "request" {
             let mut review = found.unwrap_or_default().into_owned();
             review.set(&["object"], request.old_object());
+            self.trace_input(name, Some(&review));
             return Ok(Some(Cow::Owned(review)));
         }
+        self.trace_input(name, found.as_deref());
         Ok(found)
     }
 

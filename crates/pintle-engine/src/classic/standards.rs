@@ -7,6 +7,7 @@ use pintle_value::{Value, format_str};
 
 use super::error::Error;
 use super::scope::Scope;
+use super::trace::findings;
 use crate::exemption::Exemption;
 use crate::pod_security::Violations;
 use crate::{Origin, Status, Verdict, assert};
@@ -28,6 +29,7 @@ pub(super) fn pod_security(rule: &PodSecurity, exemption: &Exemption, scope: Sco
         let message = format!("rule is skipped due to policy exceptions {}", keys.join(", "));
         return Ok(Verdict { exceptions: exemption.0.clone(), ..Verdict::new(Status::Skip, message) });
     }
+    cx.trace.with(|trace| findings::pod_security(trace, scope, &violations));
     Ok(violations.verdict(&cx.entry.rule.name, &cx.outside.world().options().default_registry))
 }
 
@@ -37,7 +39,10 @@ pub(super) fn assert(tree: &Tree, scope: Scope<'_>) -> Result<Verdict, Error> {
         failures if failures.is_empty() => {
             Verdict::pass(format_str!("Validation rule '{}' passed.", scope.run.cx.entry.rule.name))
         }
-        failures => Verdict::fail(failures.join("; ")),
+        failures => {
+            scope.tracer().with(|trace| findings::assertions(trace, scope, &failures));
+            Verdict::fail(failures.join("; "))
+        }
     })
 }
 

@@ -12,6 +12,7 @@ use super::error::Error;
 use super::pattern::{self, Mismatch};
 use super::scope::Scope;
 use super::standards;
+use super::trace::shapes;
 use crate::exemption::Exemption;
 use crate::{Status, Verdict, Violation, cel};
 
@@ -45,12 +46,14 @@ impl Checker<'_> {
                 if !decision.holds {
                     return Ok(Some(Verdict::pass(self.rule.passed.clone())));
                 }
-                Some(match self.scope.explain(&self.message(), &decision) {
+                let verdict = match self.scope.explain(&self.message(), &decision) {
                     message if message.is_empty() => {
                         Verdict::fail(format_str!("validation error: rule {} failed", self.name()))
                     }
                     message => Verdict::fail(message),
-                })
+                };
+                self.scope.tracer().tell(&verdict.message);
+                Some(verdict)
             }
             Check::PodSecurity(rule) => Some(standards::pod_security(rule, self.exemption, self.scope)?),
             Check::Cel(program) => Some(cel::judge(program, self.scope.run.cx)),
@@ -65,6 +68,7 @@ impl Checker<'_> {
 
     fn pattern(self, pattern: &Prepared<Pattern>) -> Result<Verdict, Error> {
         let pattern = self.scope.prepare(pattern, |source| Ok(Pattern::new(source)))?;
+        self.scope.tracer().with(|trace| shapes::patterns(trace, self.scope, &[&pattern], false, self.subject));
         Ok(match pattern::check(&pattern, self.subject) {
             Ok(()) => Verdict::pass(self.rule.passed.clone()),
             Err(mismatch) if mismatch.waiver.is_some() => Verdict::skip(mismatch.to_string()),
@@ -78,6 +82,10 @@ impl Checker<'_> {
         let prepared =
             patterns.iter().map(|(pattern, _)| self.scope.prepare(pattern, |source| Ok(Pattern::new(source))));
         let prepared = prepared.collect::<Result<SmallVec<[_; 2]>, _>>()?;
+        self.scope.tracer().with(|trace| {
+            let all: Vec<&Pattern> = prepared.iter().map(AsRef::as_ref).collect();
+            shapes::patterns(trace, self.scope, &all, true, self.subject);
+        });
         let mut mismatches = SmallVec::<[_; 2]>::new();
         for (pattern, (_, passed)) in prepared.iter().zip(patterns) {
             match pattern::check(pattern, self.subject) {
@@ -95,33 +103,34 @@ impl Checker<'_> {
     }
 
     fn loops(self, loops: &[ForEach<ElementCheck>]) -> Result<Option<Verdict>, Error> {
-        let mut any_passed = false;
+        let (mut any_passed, mut failure) = (false, None);
         for each in loops {
             // As in Kyverno, a list that the resource does not have is empty, and an element that cannot be evaluated
             // is passed over unless it is the last.
             let elements = match self.scope.elements(each) {
-                Err(error) if !error.is_outage() => continue,
+                Err(error) if !error.is_outage() || failure.is_some() => continue,
                 elements => elements?,
             };
             for (index, element) in elements.iter().enumerate() {
                 match self.scope.visit(each, (index, element), |scope| self.element(&each.body, element, scope)) {
                     Ok(Some(Some(verdict))) if verdict.status == Status::Fail => {
-                        return Ok(Some(Verdict {
-                            message: format_str!("validation failure: {}", verdict.message),
-                            ..verdict
-                        }));
+                        let message = format_str!("validation failure: {}", verdict.message);
+                        failure.get_or_insert(Verdict { message, ..verdict });
+                        if !self.scope.tracer().wants_all() {
+                            return Ok(failure);
+                        }
                     }
                     Ok(verdict) => {
                         any_passed |= verdict.flatten().is_some_and(|verdict| verdict.status == Status::Pass)
                     }
-                    Err(error) if error.is_outage() || index + 1 == elements.len() => {
+                    Err(error) if failure.is_none() && (error.is_outage() || index + 1 == elements.len()) => {
                         return Err(Error::during("validation failure")(error));
                     }
                     Err(_) => {}
                 }
             }
         }
-        Ok(any_passed.then(|| Verdict::pass("rule passed")))
+        Ok(failure.or_else(|| any_passed.then(|| Verdict::pass("rule passed"))))
     }
 
     fn element(self, body: &ElementCheck, element: &Value, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {

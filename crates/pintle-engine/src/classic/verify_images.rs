@@ -13,6 +13,7 @@ use super::error::Error;
 use super::images::Image;
 use super::quorum::{self, Objection};
 use super::scope::Scope;
+use super::trace::findings;
 use crate::images::{self, Mark};
 use crate::world::{Subject, Verification};
 use crate::{Effect, Origin, Stage, Status, Verdict};
@@ -44,8 +45,10 @@ pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> V
     let mut verdicts = Vec::new();
     for image in found {
         let mut case = Case { scope, image, reference: image.reference.clone(), object: &mut object };
-        for check in checks.iter().filter(|check| names(&check.images, &image.reference)) {
-            verdicts.push(case.judge(check).unwrap_or_else(Objection::verdict));
+        for (index, check) in checks.iter().enumerate().filter(|(_, check)| names(&check.images, &image.reference)) {
+            let verdict = case.judge(check).unwrap_or_else(Objection::verdict);
+            scope.tracer().with(|trace| findings::image(trace, scope, index, image, &verdict));
+            verdicts.push(verdict);
         }
     }
     let has = |status: &Status| verdicts.iter().any(|verdict| verdict.status == *status);

@@ -65,7 +65,13 @@ impl Ledger {
         self.consulting.set(true);
         for entry in world.verifiers(&request).iter().filter(|entry: &&Entry| entry.policy.id.kind.family == family) {
             let outside = Outside::new(world, memory, &entry.policy.id.namespace);
-            pipeline::run_rule(Context { entry, request: &request, outside, probing: false });
+            pipeline::run_rule(Context {
+                entry,
+                request: &request,
+                outside,
+                probing: false,
+                trace: Default::default(),
+            });
         }
         self.consulting.set(false);
     }

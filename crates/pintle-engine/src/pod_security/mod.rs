@@ -58,6 +58,14 @@ impl<'a> Violations<'a> {
         self.failures.is_empty()
     }
 
+    /// Each field at fault, as a path from the resource, after the name of its control.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.failures.iter().flat_map(|failure| {
+            let path = |finding: &Finding<'_>| [self.keys, &[finding.field.as_str()]].concat().join(".");
+            failure.findings.iter().map(move |finding| (failure.check.control.name, path(finding)))
+        })
+    }
+
     pub(crate) fn exclude(&mut self, exclusion: &Exclusion) {
         for failure in self.failures.iter_mut().filter(|failure| failure.check.control == exclusion.control) {
             let mut spare = exclusion.images.is_empty() && leaves_to_containers(self.pod, failure.check);

@@ -14,6 +14,7 @@ use pintle_value::image::Reference;
 pub use signatures::{Finding, Subject, Verification};
 
 use crate::Request;
+use crate::trace::Trace;
 use pintle_value::{Gvk, Str, Value};
 
 /// The outside world, live or offline. Whatever an implementation leaves out is [`Error::Unavailable`].
@@ -32,6 +33,11 @@ pub trait World {
     /// Fails with [`Error::Deadline`] once the evaluation has run out of time.
     fn check_deadline(&self) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// Where to record how rules come to their verdicts. Asked once for each evaluation.
+    fn trace(&self) -> Option<&Trace> {
+        None
     }
 
     /// Variables that the user has fixed for a rule, as an object. A context entry that loads wins over them.

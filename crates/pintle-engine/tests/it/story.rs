@@ -10,10 +10,11 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pintle_engine::trace::{Step, Trace};
 use pintle_engine::world::{ApiPath, Error, HttpAnswer, HttpCall, Options, Roles};
-use pintle_engine::{Effect, Outcome, Request, World, evaluate};
+use pintle_engine::{Effect, Outcome, Request, Status, World, evaluate};
 use pintle_policy::matcher::{ApiType, Operation, Payload, Selector, TypePattern};
-use pintle_policy::{Exception, Phase, Policy, PolicySet, check_write};
+use pintle_policy::{Detail, Exception, Phase, Policy, PolicySet, check_write};
 use pintle_value::{Gvk, Value, json, patch, yaml};
 
 const PHASES: [Phase; 5] = [Phase::Mutate, Phase::Validate, Phase::MutateExisting, Phase::Generate, Phase::Delete];
@@ -22,7 +23,9 @@ const PHASES: [Phase; 5] = [Phase::Mutate, Phase::Validate, Phase::MutateExistin
 pub(super) fn check_fixtures(family: &str) {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it").join(family);
     for file in std::fs::read_dir(folder.join("fixtures")).unwrap().map(|entry| entry.unwrap().path()) {
-        let told = tell(&std::fs::read_to_string(&file).unwrap());
+        let text = std::fs::read_to_string(&file).unwrap();
+        let told = tell(&text, Detail::Lean);
+        assert_eq!(tell(&text, Detail::Traced), told, "tracing changes an outcome of {}", file.display());
         let snapshots = folder.join("snapshots");
         insta::with_settings!({ snapshot_path => snapshots, prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!(file.file_stem().unwrap().to_str().unwrap(), told);
@@ -30,18 +33,19 @@ pub(super) fn check_fixtures(family: &str) {
     }
 }
 
-fn tell(text: &str) -> String {
+fn tell(text: &str, detail: Detail) -> String {
     let (mut policies, mut exceptions) = (Vec::<Arc<Policy>>::new(), Vec::new());
     let (mut told, mut cluster) = (String::new(), Cluster::default());
+    cluster.trace = (detail == Detail::Traced).then(Trace::default);
     let documents = yaml::parse_all(text).unwrap();
     for document in documents.iter().filter(|document| !document.kind().ends_with("Binding")) {
         let mut problems = Vec::new();
-        if let Some(policy) = Policy::compile_bound(document, &documents) {
+        if let Some(policy) = Policy::compile_with(document, &documents, detail) {
             problems.extend(policy.problems.clone());
             let old = policies.iter().find(|old| old.id == policy.id).map_or(Value::NULL, |old| &old.source);
             problems.extend(check_write(old, document));
             policies.push(Arc::new(policy));
-        } else if let Some(exception) = Exception::compile(document) {
+        } else if let Some(exception) = Exception::compile_with(document, detail) {
             problems.extend(exception.problems.clone());
             exceptions.push(Arc::new(exception));
         } else if document.get("object").is_some() {
@@ -79,6 +83,11 @@ fn admit(source: &Value, set: &PolicySet, cluster: &Cluster, told: &mut String) 
         }
         request = request.with_object(object);
     }
+    for course in cluster.trace.iter().flat_map(Trace::take) {
+        let passes = course.verdicts.iter().all(|verdict| verdict.status == Status::Pass);
+        let violates = course.steps.iter().flat_map(Step::walk).any(|step| step.violates);
+        assert!(!(passes && violates), "a rule that passes has a violation: {:#?}", course.steps);
+    }
 }
 
 fn describe(outcome: &Outcome, object: &mut Value, told: &mut String) {
@@ -113,6 +122,7 @@ fn api(object: &Value) -> ApiType {
 pub(super) struct Cluster {
     data: Value,
     options: Options,
+    trace: Option<Trace>,
 }
 
 impl Cluster {
@@ -142,6 +152,10 @@ impl World for Cluster {
 
     fn options(&self) -> &Options {
         &self.options
+    }
+
+    fn trace(&self) -> Option<&Trace> {
+        self.trace.as_ref()
     }
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {

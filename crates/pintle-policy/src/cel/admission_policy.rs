@@ -8,7 +8,7 @@ use super::compiler::Compiler;
 use super::constraints::{self, Subject};
 use super::{Body, Mutations, Params, Program, environment, kyverno, spec_path, validating};
 use crate::matcher::Matcher;
-use crate::{Action, Family, Policy, Reads, Rule};
+use crate::{Action, Detail, Family, Policy, Reads, Rule};
 
 /// A policy before it is bound.
 struct Definition {
@@ -22,7 +22,7 @@ struct Definition {
 pub(super) fn compile(policy: &mut Policy, bindings: &[Value]) {
     let source = &policy.source["spec"];
     policy.settings.failure_policy = kyverno::failure_policy(source);
-    let definition = define(policy.id.kind.family, source, &mut policy.problems);
+    let definition = define(policy.id.kind.family, source, policy.detail, &mut policy.problems);
     let kind = format!("{}Binding", policy.id.kind);
     let binds = |binding: &&Value| binding.kind() == kind && binding["spec"]["policyName"].text() == policy.id.name;
     let mut own: Vec<_> = bindings.iter().filter(binds).collect();
@@ -33,10 +33,10 @@ pub(super) fn compile(policy: &mut Policy, bindings: &[Value]) {
     kyverno::finish(policy, rules);
 }
 
-fn define(family: Family, source: &Value, problems: &mut Problems) -> Definition {
-    let matcher = constraints::required(source, Subject::Request, problems);
+fn define(family: Family, source: &Value, detail: Detail, problems: &mut Problems) -> Definition {
+    let matcher = constraints::required(source, Subject::Request, detail, problems);
     let env = environment::kubernetes(family, !source["paramKind"].is_null());
-    let mut compiler = Compiler::new(env, spec_path(), problems);
+    let mut compiler = Compiler::new(env, spec_path(), detail, problems);
     let (program, param_kind) = if family == Family::MutatingAdmission {
         let spec: MutatingSpec = pintle_api::parse(source, &spec_path(), compiler.problems).unwrap_or_default();
         compiler.variables(&spec.variables);
@@ -62,8 +62,9 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
         spec = pintle_api::parse(source, &at, &mut problems).unwrap_or_default();
         program.properties.push(("binding".into(), binding.name().into()));
     }
-    let narrowed =
-        constraints::compile(&source["matchResources"], Subject::Request, &at.key("matchResources"), &mut problems);
+    let (resources, resources_at) = (&source["matchResources"], at.key("matchResources"));
+    // Places are those of the policy's own document.
+    let narrowed = constraints::compile(resources, Subject::Request, &resources_at, Detail::Lean, &mut problems);
     let params = definition.param_kind.as_ref().zip(spec.param_ref.as_ref());
     program.params = params.map(|(kind, params)| Params::compile(kind, params, &at.key("paramRef"), &mut problems));
     if problems.has_errors() {

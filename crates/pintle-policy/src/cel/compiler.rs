@@ -6,7 +6,7 @@ use pintle_cel::{CompileError, Env, Program as Expression, Type};
 use pintle_value::{Path, Str};
 
 use super::{Body, Mutation, Program, Validation, environment};
-use crate::Reads;
+use crate::{Detail, Reads};
 
 /// Compiles one rule. An expression with a fault is reported and left out, so check `problems` before running anything.
 pub(super) struct Compiler<'a> {
@@ -17,16 +17,18 @@ pub(super) struct Compiler<'a> {
     /// What the expressions so far depend on.
     pub(super) reads: Reads,
     calls: pintle_cel::Reads,
+    detail: Detail,
 }
 
 impl<'a> Compiler<'a> {
-    pub(super) fn new(mut env: Env, at: Path, problems: &'a mut Problems) -> Self {
+    pub(super) fn new(mut env: Env, at: Path, detail: Detail, problems: &'a mut Problems) -> Self {
         env.declare_group("variables");
-        Self { env, at, problems, reads: Reads::empty(), calls: pintle_cel::Reads::empty() }
+        Self { env, at, problems, reads: Reads::empty(), calls: pintle_cel::Reads::empty(), detail }
     }
 
     /// Compiles an expression that must be of one of the `expected` types, without reporting.
-    pub(super) fn attempt(&mut self, source: &str, expected: &[Type]) -> Result<Expression, CompileError> {
+    pub(super) fn attempt(&mut self, path: &Path, source: &str, expected: &[Type]) -> Result<Expression, CompileError> {
+        self.env.watch(self.detail.place(path).path());
         let expression = self.env.compile_as(source, expected)?;
         self.reads |= environment::reads(&expression);
         self.calls |= expression.reads();
@@ -45,13 +47,14 @@ impl<'a> Compiler<'a> {
             self.problems.error(path, "Required value: an expression is required");
             return None;
         }
-        self.attempt(source, expected).map_err(|error| self.report(path, source, 0, &error)).ok()
+        self.attempt(path, source, expected).map_err(|error| self.report(path, source, 0, &error)).ok()
     }
 
     /// Makes each variable known to those after it, and to everything that is compiled from now on.
     pub(super) fn variables(&mut self, variables: &[NamedExpression]) {
         for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
             let path = self.at.key("variables").index(index).key("expression");
+            self.env.watch(self.detail.place(&path).path());
             let compiled = self.env.compile(expression).map_err(|error| self.report(&path, expression, 0, &error));
             // The stand-in keeps one fault from being reported again at every use.
             if let Ok(compiled) = compiled.or_else(|()| self.env.compile("dyn(null)")) {

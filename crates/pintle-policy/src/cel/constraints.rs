@@ -3,6 +3,7 @@
 use pintle_api::Problems;
 use pintle_value::{Path, Str, Value, Wildcard};
 
+use crate::Detail;
 use crate::matcher::{Matcher, Operations, Scope, Selector, TypeName, TypePattern};
 
 /// What is being matched.
@@ -14,11 +15,20 @@ pub(super) enum Subject {
 }
 
 /// Constraints without `resourceRules` match every type.
-pub(super) fn compile(constraints: &Value, subject: Subject, at: &Path, problems: &mut Problems) -> Matcher {
+pub(super) fn compile(
+    constraints: &Value,
+    subject: Subject,
+    at: &Path,
+    detail: Detail,
+    problems: &mut Problems,
+) -> Matcher {
     let mut clauses = Vec::new();
     for (field, excluded) in [("resourceRules", false), ("excludeResourceRules", true)] {
         let rules = constraints[field].items().iter().enumerate();
-        let rules = rules.map(|(index, entry)| rule(entry, subject, &at.key(field).index(index), problems));
+        let rules = rules.map(|(index, entry)| {
+            let at = at.key(field).index(index);
+            detail.placed(rule(entry, subject, &at, problems), &at)
+        });
         match (rules.collect::<Vec<_>>(), excluded) {
             (rules, _) if rules.is_empty() => {}
             (rules, false) => clauses.push(joined(rules, Matcher::Any)),
@@ -32,17 +42,17 @@ pub(super) fn compile(constraints: &Value, subject: Subject, at: &Path, problems
     clauses.extend(selector("objectSelector").map(Matcher::EitherLabels));
     let namespaces = selector("namespaceSelector");
     clauses.extend(namespaces.map(|selector| Matcher::NamespaceLabels { selector, cluster_scoped: true }));
-    joined(clauses, Matcher::All)
+    detail.placed(joined(clauses, Matcher::All), at)
 }
 
 /// Like [`compile`], for a policy's own `matchConstraints`, which must name what they match.
-pub(super) fn required(spec: &Value, subject: Subject, problems: &mut Problems) -> Matcher {
+pub(super) fn required(spec: &Value, subject: Subject, detail: Detail, problems: &mut Problems) -> Matcher {
     let (constraints, at) = (&spec["matchConstraints"], super::spec_path().key("matchConstraints"));
     if constraints["resourceRules"].items().is_empty() {
         problems.error(&at, "Required value: a matchConstraints with at least one resource rule is required");
         return Matcher::NOTHING;
     }
-    compile(constraints, subject, &at, problems)
+    compile(constraints, subject, &at, detail, problems)
 }
 
 fn joined(clauses: Vec<Matcher>, join: fn(Vec<Matcher>) -> Matcher) -> Matcher {

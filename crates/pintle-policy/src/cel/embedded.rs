@@ -8,7 +8,7 @@ use pintle_value::{Path, Str, Value};
 use super::autogen::{self, Moved};
 use super::compiler::Compiler;
 use super::{Body, Params, Program, environment};
-use crate::{Family, Reads};
+use crate::{Detail, Family, Reads};
 
 /// Compiles the CEL of the rule whose `validate` is at `validate`. `message` is for the expressions that have none of their own.
 pub(crate) fn compile(
@@ -16,12 +16,13 @@ pub(crate) fn compile(
     preconditions: &[NamedExpression],
     message: &Str,
     validate: &Path,
+    detail: Detail,
     problems: &mut Problems,
 ) -> (Program, Reads) {
     let at = validate.key("cel");
     let params = params(cel, &at, problems);
     let env = environment::kubernetes(Family::Classic, cel.param_kind.is_some());
-    let mut compiler = Compiler::new(env, at.clone(), problems);
+    let mut compiler = Compiler::new(env, at.clone(), detail, problems);
     compiler.variables(&cel.variables);
     compiler.at = validate.steps().split_last().map_or(&[][..], |(_, rule)| rule).iter().cloned().collect();
     let conditions = compiler.conditions("celPreconditions", preconditions);

@@ -6,7 +6,7 @@ use pintle_value::{Path, Str, Wildcard, format_str};
 
 use super::compiler::Compiler;
 use super::{environment, spec_path};
-use crate::{Exception, Exempted, Kind};
+use crate::{Detail, Exception, Exempted, Kind};
 
 /// When an exception holds, and what it gives the policy in `exceptions`.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub struct Guard {
 }
 
 /// Fills in an exception from its source.
-pub(crate) fn compile(exception: &mut Exception) {
+pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     let (at, problems) = (spec_path(), &mut exception.problems);
     let Some(spec) = pintle_api::parse::<ExceptionSpec>(&exception.source["spec"], &at, problems) else { return };
     if spec.policy_refs.is_empty() {
@@ -27,7 +27,7 @@ pub(crate) fn compile(exception: &mut Exception) {
         let expiry = spec.expires_at.parse().map_err(|error| problems.error(&at.key("expiresAt"), error));
         exception.expires = expiry.ok();
     }
-    let mut compiler = Compiler::new(environment::exception(), at, problems);
+    let mut compiler = Compiler::new(environment::exception(), at, detail, problems);
     exception.exempted = compiler.each("policyRefs", &spec.policy_refs, exempted);
     let conditions = compiler.conditions("matchConditions", &spec.match_conditions);
     exception.reads = compiler.reads;

@@ -12,7 +12,7 @@ use super::compiler::Compiler;
 use super::constraints::{self, Subject};
 use super::{Program, environment, spec_path, webhook};
 use crate::matcher::{Matcher, Payload};
-use crate::{Action, FailurePolicy, Family, Id, Policy, Reads, Rule, Settings};
+use crate::{Action, Detail, FailurePolicy, Family, Id, Policy, Reads, Rule, Settings};
 
 /// The part of compiling that is particular to one kind.
 pub(super) trait Spec: DeserializeOwned + Default {
@@ -38,17 +38,17 @@ pub(super) fn compile<S: Spec>(policy: &mut Policy) {
     let source = policy.source["spec"].clone();
     policy.settings = settings(&source, &mut policy.problems);
     let Some(spec) = pintle_api::parse::<S>(&source, &spec_path(), &mut policy.problems) else {
-        let rules = rules(&policy.id, &S::default(), &source, &mut Problems::default());
+        let rules = rules(&policy.id, &S::default(), &source, policy.detail, &mut Problems::default());
         return finish(policy, rules);
     };
-    let mut all = rules(&policy.id, &spec, &source, &mut policy.problems);
+    let mut all = rules(&policy.id, &spec, &source, policy.detail, &mut policy.problems);
     let extension = spec.autogen();
     let variants = extension.as_ref().map(|how| autogen::variants(&source, how, &mut policy.problems));
     for variant in variants.iter().flatten() {
         // A variant has the faults of its original, which have been reported.
         let mut repeated = Problems::default();
         let spec = pintle_api::parse::<S>(&variant.spec, &spec_path(), &mut repeated).unwrap_or_default();
-        let derived = rules(&policy.id, &spec, &variant.spec, &mut repeated);
+        let derived = rules(&policy.id, &spec, &variant.spec, policy.detail, &mut repeated);
         all.extend(derived.into_iter().map(|rule| Rule { derived: true, ..rule }));
         if !policy.problems.has_errors() {
             policy.problems.extend(repeated.into_iter().filter(pintle_api::Problem::is_error));
@@ -71,13 +71,13 @@ pub(super) fn finish(policy: &mut Policy, rules: Vec<Rule>) {
     policy.rules = finished.map(Arc::new).collect();
 }
 
-fn rules<S: Spec>(id: &Id, spec: &S, source: &Value, problems: &mut Problems) -> Vec<Rule> {
+fn rules<S: Spec>(id: &Id, spec: &S, source: &Value, detail: Detail, problems: &mut Problems) -> Vec<Rule> {
     let payload = payload(source);
     let matcher = match payload {
         Some(form) => Matcher::Payload(form),
-        None => constraints::required(source, S::SUBJECT, problems),
+        None => constraints::required(source, S::SUBJECT, detail, problems),
     };
-    let mut compiler = Compiler::new(environment::kyverno(id.kind, payload), spec_path(), problems);
+    let mut compiler = Compiler::new(environment::kyverno(id.kind, payload), spec_path(), detail, problems);
     let work = spec.compile(source, &mut compiler);
     let name = if id.kind.family == Family::Generating { id.name.clone() } else { Str::default() };
     let rule = |(action, program): (Action, Program)| Rule {

@@ -10,7 +10,7 @@ use super::constraints::{self, Subject};
 use super::kyverno::{Extension, Spec};
 use super::{Body, Moved, Mutations, Program, TargetRule, Targets};
 use crate::matcher::{Selector, TypePattern};
-use crate::{Action, Retrofit};
+use crate::{Action, Detail, Retrofit};
 
 impl Spec for MutatingSpec {
     fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
@@ -71,7 +71,7 @@ fn targets(spec: &MutatingSpec, source: &Value, conditions: &[Expression], compi
     let (constraints, at) = (&source[field], compiler.at.key(field));
     let mut repeated = Problems::default();
     let problems = if implicit { &mut repeated } else { &mut *compiler.problems };
-    let matcher = constraints::compile(constraints, Subject::Stored, &at, problems);
+    let matcher = constraints::compile(constraints, Subject::Stored, &at, Detail::Lean, problems);
     let expression = (spec.target_match_constraints.as_ref().and_then(|targets| present(&targets.expression)))
         .and_then(|source| compiler.expression(&at.key("expression"), &source, &[Type::Dyn]));
     let mut conditions = if implicit { conditions.to_vec() } else { Vec::new() };

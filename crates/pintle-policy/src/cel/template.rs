@@ -95,7 +95,7 @@ impl Reader<'_, '_> {
 
     fn placeholder(&mut self, source: &str) -> Option<Expression> {
         let offset = self.text.find(&format!("(({source}))")).map_or(0, |start| start + 2);
-        let compiled = self.compiler.attempt(source, &[Type::Dyn]);
+        let compiled = self.compiler.attempt(&self.path, source, &[Type::Dyn]);
         compiled.map_err(|error| self.compiler.report(&self.path, source, offset, &error)).ok()
     }
 

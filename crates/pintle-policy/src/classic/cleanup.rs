@@ -32,6 +32,7 @@ pub(super) fn compile(policy: &mut Policy) {
         }
     }
     let mut compiler = Compiler::new(problems, &policy.id.namespace, false);
+    compiler.detail = policy.detail;
     compiler.define("target");
     // Only the kinds that are named are ever deleted, even if another filter names none.
     let filters = matching::filters(&spec.r#match, &path);
@@ -60,6 +61,7 @@ pub(super) fn compile(policy: &mut Policy) {
             extractors: Box::new([]),
             properties: Box::new([]),
             body: Body::Delete,
+            at: policy.detail.place(&path),
         }))
     };
     let action = Action::Delete(Box::new(Deletion { schedule, propagation }));

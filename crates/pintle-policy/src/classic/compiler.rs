@@ -5,7 +5,7 @@ use pintle_jmespath::{Expression, Span};
 use pintle_value::{Path, Str};
 
 use super::braces;
-use crate::Reads;
+use crate::{Detail, Reads};
 
 /// The variables that every rule has.
 pub(super) const PREDEFINED: [&str; 4] = ["request", "images", "serviceAccountName", "serviceAccountNamespace"];
@@ -24,6 +24,7 @@ pub(super) struct Compiler<'a> {
     /// Whether there may be variables other than those defined here.
     pub(super) is_open: bool,
     pub(super) reads: Reads,
+    pub(super) detail: Detail,
     /// The variables that are defined at the place being compiled.
     names: Vec<Str>,
     /// Those that were defined in parts that have ended.
@@ -38,6 +39,7 @@ impl<'a> Compiler<'a> {
             unattended,
             is_open: false,
             reads: Reads::empty(),
+            detail: Detail::Lean,
             names: PREDEFINED.map(Str::new_static).into(),
             ended: Vec::new(),
         }

@@ -6,12 +6,14 @@ use pintle_value::{Path, Value};
 use super::compiler::Compiler;
 use super::scalar::Relation;
 use super::template::{Document, Template};
+use crate::Place;
 
 /// Holds if one of `any` does, or there is none, and all of `all` do.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     pub any: Box<[Condition]>,
     pub all: Box<[Condition]>,
+    pub at: Place,
 }
 
 #[derive(Clone, Debug)]
@@ -20,6 +22,7 @@ pub struct Condition {
     pub operator: Operator,
     pub value: Document,
     pub message: Template,
+    pub at: Place,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +37,12 @@ pub enum Operator {
     Order(Relation),
     /// Compares durations, reading a number as seconds.
     Duration(Relation),
+}
+
+impl Operator {
+    pub fn name(self) -> &'static str {
+        OPERATORS.iter().find(|(_, operator)| *operator == self).map_or("", |(name, _)| name)
+    }
 }
 
 const OPERATORS: [(&str, Operator); 14] = [
@@ -62,7 +71,7 @@ const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 impl Compiler<'_> {
     /// Compiles a map of `any` and `all`, or the older bare list that means `all`.
     pub(super) fn conditions(&mut self, source: Option<&Value>, path: &Path) -> Conditions {
-        match source.unwrap_or(Value::NULL) {
+        let conditions = match source.unwrap_or(Value::NULL) {
             Value::Null => Conditions::default(),
             list @ Value::Array(items) => {
                 if !items.is_empty() {
@@ -73,13 +82,14 @@ impl Compiler<'_> {
             map @ Value::Object(_) => {
                 self.check_keys(map, &["any", "all"], path);
                 let [any, all] = ["any", "all"].map(|key| self.condition_list(&map[key], &path.key(key)));
-                Conditions { any, all }
+                Conditions { any, all, ..Conditions::default() }
             }
             other => {
                 self.problems.error(path, format_args!("expected `any` or `all`, found a {}", other.type_name()));
                 Conditions::default()
             }
-        }
+        };
+        Conditions { at: self.detail.place(path), ..conditions }
     }
 
     fn condition_list(&mut self, list: &Value, path: &Path) -> Box<[Condition]> {
@@ -103,6 +113,7 @@ impl Compiler<'_> {
             operator: self.operator(source["operator"].text(), &path.key("operator")),
             value,
             message: self.template(source["message"].text(), &path.key("message")),
+            at: self.detail.place(path),
         }
     }
 

@@ -7,8 +7,8 @@ use pintle_value::{Path, Step, Str, Value, format_str};
 use super::compiler::{Compiler, PREDEFINED};
 use super::condition::Conditions;
 use super::template::{Document, Query, Template};
-use crate::Reads;
 use crate::signing::Access;
+use crate::{Place, Reads};
 
 /// Variables to define, and conditions that must then hold.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,7 @@ pub struct Entry {
     pub projection: Option<Query>,
     /// The value if loading fails.
     pub default: Option<Document>,
+    pub at: Place,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +62,7 @@ pub struct ForEach<T> {
     pub list: Query,
     pub gate: Gate,
     pub body: T,
+    pub at: Place,
 }
 
 /// The fields that every kind of `foreach` has.
@@ -95,7 +97,8 @@ impl Compiler<'_> {
                 this.define(name);
                 this.define(format_str!("{name}{depth}"));
             }
-            Some(ForEach { list, gate: this.gate(source.context, source.preconditions, path), body: body(this)? })
+            let gate = this.gate(source.context, source.preconditions, path);
+            Some(ForEach { list, gate, body: body(this)?, at: this.detail.place(path) })
         })
     }
 
@@ -152,13 +155,14 @@ impl Compiler<'_> {
                     return None;
                 }
             };
-        let path = path.key(field);
+        let (at, path) = (self.detail.place(path), path.key(field));
         let projection = self.projection(jmes_path, &path.key("jmesPath"));
         Some(Entry {
             name,
             source,
             projection,
             default: default.map(|value| self.document(value, &path.key("default"))),
+            at,
         })
     }
 

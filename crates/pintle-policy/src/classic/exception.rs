@@ -7,7 +7,7 @@ use pintle_value::{Path, Wildcard};
 use super::compiler::Compiler;
 use super::condition::Conditions;
 use crate::pod_security::{Exclusion, Level};
-use crate::{Exception, Exempted, Family};
+use crate::{Detail, Exception, Exempted, Family};
 
 /// What must hold, besides the exception's `match`, for it to apply.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub struct Guard {
 }
 
 /// Fills in an exception from its source.
-pub(crate) fn compile(exception: &mut Exception) {
+pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     let (path, problems) = (Path::root().key("spec"), &mut exception.problems);
     let Some(spec) = parse::<ExceptionSpec>(&exception.source["spec"], &path, problems) else { return };
     exception.background = spec.background.unwrap_or(true);
@@ -31,6 +31,7 @@ pub(crate) fn compile(exception: &mut Exception) {
         exception.exempted.push(Exempted { family: Family::Classic, policy: named.policy_name.clone(), rules });
     }
     let mut compiler = Compiler::new(problems, "", exception.background);
+    compiler.detail = detail;
     exception.matcher = compiler.matcher(&spec.r#match, None, &path);
     // The conditions may read the context entries of whatever rule they are evaluated for.
     compiler.unattended = false;

@@ -58,13 +58,15 @@ impl Compiler<'_> {
                 .warning(path, "a filter directly under match or exclude is deprecated")
                 .hint("put it under `any`");
         }
-        let mut clauses: Vec<_> =
-            filters(block, path).iter().map(|(filter, path)| self.filter(filter, side, path)).collect();
-        match (clauses.len(), block.all.is_empty()) {
+        let detail = self.detail;
+        let compile = |(filter, path): &(Filter, Path)| detail.placed(self.filter(filter, side, path), path);
+        let mut clauses: Vec<_> = filters(block, path).iter().map(compile).collect();
+        let joined = match (clauses.len(), block.all.is_empty()) {
             (1, _) => clauses.swap_remove(0),
             (_, true) => Matcher::Any(clauses),
             (_, false) => Matcher::All(clauses),
-        }
+        };
+        detail.placed(joined, path)
     }
 
     fn filter(&mut self, filter: &Filter, side: Side, path: &Path) -> Matcher {

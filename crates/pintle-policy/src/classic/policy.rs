@@ -16,7 +16,7 @@ use crate::{Action, FailurePolicy, Policy, Rule, Settings};
 const MAX_NAME: usize = 63;
 
 pub(super) fn compile(policy: &mut Policy) {
-    let Policy { id, source, problems, .. } = policy;
+    let Policy { id, source, problems, detail, .. } = policy;
     let path = Path::root().key("spec");
     check_name(&id.name, &Path::root().key("metadata").key("name"), problems);
     // Each rule is read by itself, so that a fault in one does not hide those of the others.
@@ -33,7 +33,8 @@ pub(super) fn compile(policy: &mut Policy) {
 
     // Kyverno lets a policy that mutates stored objects read the user even in background mode.
     let has_targets = rules.items().iter().any(|rule| !rule["mutate"]["targets"].items().is_empty());
-    let surroundings = Surroundings { spec: &spec, home: &id.namespace, unattended: spec.background() && !has_targets };
+    let unattended = spec.background() && !has_targets;
+    let surroundings = Surroundings { spec: &spec, home: &id.namespace, unattended, detail: *detail };
     let mut resolved = Vec::new();
     for (index, written) in rules.items().iter().enumerate() {
         let (path, mut own) = (path.key("rules").index(index), Problems::default());

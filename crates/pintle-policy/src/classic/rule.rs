@@ -13,7 +13,7 @@ use super::template::Template;
 use super::validate::{self, Validation};
 use super::verify_images::ImageCheck;
 use crate::matcher::Matcher;
-use crate::{Action, Enforcement, Retrofit, Rule};
+use crate::{Action, Detail, Enforcement, Place, Retrofit, Rule};
 
 /// What the engine runs for a rule that has matched.
 #[derive(Debug)]
@@ -23,6 +23,8 @@ pub struct Program {
     /// `reportProperties`
     pub properties: Box<[(Str, Template)]>,
     pub body: Body,
+    /// The place of the body.
+    pub at: Place,
 }
 
 #[derive(Debug)]
@@ -42,12 +44,14 @@ pub(super) struct Surroundings<'a> {
     pub(super) home: &'a str,
     /// Whether the policy also runs when no user makes a request.
     pub(super) unattended: bool,
+    pub(super) detail: Detail,
 }
 
 /// Compiles the rule at `path`. One that has errors still matches what it can, and gives `error` for it.
 pub(super) fn compile(source: &Value, path: &Path, policy: &Surroundings<'_>, problems: &mut Problems) -> Rule {
     let parsed = parse::<api::Rule>(source, path, problems);
     let mut compiler = Compiler::new(problems, policy.home, policy.unattended);
+    compiler.detail = policy.detail;
     let (matcher, compiled) = match &parsed {
         Some(rule) => (compiler.rule_matcher(rule, policy.spec, path), compiler.program(rule, policy.spec, path)),
         None => (salvage_matcher(source, policy.home), None),
@@ -130,6 +134,6 @@ impl Compiler<'_> {
                 (Action::VerifyImages(enforcement), Body::VerifyImages(checks))
             }
         };
-        Some((action, Program { gate, extractors, properties, body }))
+        Some((action, Program { gate, extractors, properties, body, at: self.detail.place(&path) }))
     }
 }

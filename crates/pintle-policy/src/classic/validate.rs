@@ -81,7 +81,8 @@ impl Compiler<'_> {
             }
             "cel" => {
                 let (cel, preconditions) = (source.cel.as_ref()?, &whole.cel_preconditions);
-                let (program, reads) = cel::compile_embedded(cel, preconditions, &source.message, path, self.problems);
+                let (program, reads) =
+                    cel::compile_embedded(cel, preconditions, &source.message, path, self.detail, self.problems);
                 self.reads |= reads;
                 Check::Cel(Box::new(program))
             }

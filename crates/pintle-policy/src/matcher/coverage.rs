@@ -36,6 +36,7 @@ impl Matcher {
                 both.dedup();
                 both
             }),
+            Self::At(placed) => placed.1.alternatives(),
             _ => vec![(None, None)],
         }
     }

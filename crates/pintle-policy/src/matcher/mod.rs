@@ -7,7 +7,7 @@ mod types;
 
 pub use coverage::Coverage;
 pub use operation::{Operation, Operations};
-use pintle_value::{Str, Wildcard};
+use pintle_value::{Path, Str, Wildcard};
 pub use selector::{Selector, SelectorError};
 pub use types::{ApiType, Scope, TypeName, TypePattern};
 
@@ -47,6 +47,8 @@ pub enum Matcher {
     },
     /// The request is a bare document in this form, and not about a Kubernetes object.
     Payload(Payload),
+    /// A matcher and where it is written. Only [`Detail::Traced`](crate::Detail::Traced) gives these.
+    At(Box<(Path, Matcher)>),
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +80,7 @@ impl Matcher {
         match self {
             Self::All(clauses) | Self::Any(clauses) => clauses.iter().map(Self::reads).collect(),
             Self::Not(clause) => clause.reads(),
+            Self::At(placed) => placed.1.reads(),
             Self::Operations(_) => Reads::OPERATION,
             Self::NamespaceLabels { .. } => Reads::NAMESPACE,
             Self::User { identity: Identity::Subjects { .. }, .. } => Reads::USER,

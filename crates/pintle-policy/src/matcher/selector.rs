@@ -1,3 +1,5 @@
+use std::fmt;
+
 use pintle_value::{Str, Value, Wildcard};
 
 /// A label selector. In `matchLabels`, keys and values may hold wildcards. An empty one matches everything.
@@ -62,6 +64,14 @@ impl Selector {
             key.literal().map(|key| value.literal().map_or_else(|| key.to_string(), |value| format!("{key}={value}")))
         });
         labels.chain(self.expressions.iter().map(Expression::query)).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// As kubectl takes it, but with the wildcards.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = self.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        f.write_str(&labels.chain(self.expressions.iter().map(Expression::query)).collect::<Vec<_>>().join(","))
     }
 }
 

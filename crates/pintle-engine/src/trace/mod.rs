@@ -1,0 +1,184 @@
+//! Records how rules come to their verdicts.
+//!
+//! An evaluation is traced if its [`World`](crate::World) has a [`Trace`]. The evaluators then report what they do
+//! through a [`Tracer`], and go on past a first violation to find the others; the verdicts stay the same. Without a
+//! trace each report costs one branch, since steps are built only inside closures.
+
+mod fields;
+mod selection;
+mod step;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pintle_policy::{Actions, Entry};
+use pintle_value::{Path, Str, Value};
+
+use self::fields::Fields;
+pub(crate) use self::step::label;
+pub use self::step::{Kind, Step};
+use crate::context::{Context, Verdicts};
+use crate::{Request, Verdict, pipeline};
+
+/// How many steps of one rule are recorded.
+pub const MAX_STEPS: usize = 20_000;
+
+/// Takes the steps of one evaluation at a time. They have places, and CEL has steps at all, only if the policies were
+/// compiled with [`Detail::Traced`](pintle_policy::Detail::Traced). Nothing in them is masked.
+#[derive(Default)]
+pub struct Trace(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    finished: Vec<Course>,
+    /// The steps that have begun and not ended, outermost first. The first stands for the rule.
+    open: Vec<Step>,
+    /// How many steps of this rule have been offered.
+    offered: usize,
+    fields: Fields,
+}
+
+/// How one rule ran.
+#[derive(Debug)]
+pub struct Course {
+    pub entry: Entry,
+    /// With the changes of the rules before it. [`Step::field`] is a path in its subject.
+    pub request: Request,
+    pub matched: bool,
+    pub steps: Vec<Step>,
+    /// Whether steps past [`MAX_STEPS`] were left out.
+    pub is_cut: bool,
+    pub actions: Actions,
+    /// Empty if the rule did not match, or found nothing to work on.
+    pub verdicts: Vec<Verdict>,
+}
+
+impl Trace {
+    /// The rules that have run since the last call, in order.
+    pub fn take(&self) -> Vec<Course> {
+        std::mem::take(&mut self.state().finished)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// [`Trace::end`] must follow if this gives true.
+    #[cold]
+    pub(crate) fn begin(&self, step: Step) -> bool {
+        let mut state = self.state();
+        state.offered += 1;
+        let has_room = state.offered <= MAX_STEPS;
+        state.open.extend(has_room.then_some(step));
+        has_room
+    }
+
+    #[cold]
+    pub(crate) fn end(&self, complete: impl FnOnce(&mut Step)) {
+        let Some(mut step) = self.state().open.pop() else { return };
+        complete(&mut step);
+        self.amend(|parent| parent.steps.push(step));
+    }
+
+    /// Adds a step that has no steps within it.
+    pub(crate) fn note(&self, step: Step) {
+        if self.begin(step) {
+            self.end(|_| {});
+        }
+    }
+
+    /// Changes the innermost step that is still open. `change` must not use the trace.
+    pub(crate) fn amend(&self, change: impl FnOnce(&mut Step)) {
+        self.state().open.last_mut().map(change);
+    }
+
+    /// The place of the innermost loop that is running.
+    pub(crate) fn current_loop(&self) -> Option<Path> {
+        self.state().open.iter().rfind(|step| matches!(step.kind, Kind::Element))?.at.clone()
+    }
+
+    /// Where the object has what `keys` select from `variable`, if that is a part of it or holds one.
+    pub(crate) fn field(&self, variable: &Value, keys: &Path) -> Option<Path> {
+        self.state().fields.find(variable, keys)
+    }
+
+    fn start_rule(&self, object: &Value) {
+        let mut state = self.state();
+        (state.open, state.offered) = (vec![Step::new(Kind::Match, "")], 0);
+        state.fields.turn_to(object);
+    }
+
+    fn finish_rule(&self, cx: Context<'_>, (actions, verdicts): &(Actions, Verdicts)) {
+        let matched = matches!(pipeline::select(cx, *actions), Ok(Some(_)));
+        let mut state = self.state();
+        let course = Course {
+            entry: cx.entry.clone(),
+            request: cx.request.clone(),
+            matched,
+            steps: state.open.pop().map(|rule| rule.steps).unwrap_or_default(),
+            is_cut: state.offered > MAX_STEPS,
+            actions: *actions,
+            verdicts: verdicts.to_vec(),
+        };
+        state.finished.push(course);
+    }
+}
+
+/// An evaluation's handle on its trace, if it has one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tracer<'a>(pub(crate) Option<&'a Trace>);
+
+impl Tracer<'_> {
+    /// Whether evaluation is to go on when the verdict is already known.
+    #[inline]
+    pub(crate) fn wants_all(self) -> bool {
+        self.0.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn with(self, report: impl FnOnce(&Trace)) {
+        if let Some(trace) = self.0 {
+            aside(|| report(trace));
+        }
+    }
+
+    /// Runs `work` as one step, within which are the steps that it takes itself. `complete` fills in what it came to.
+    #[inline]
+    pub(crate) fn step<T>(
+        self,
+        step: impl FnOnce() -> Step,
+        work: impl FnOnce() -> T,
+        complete: impl FnOnce(&T, &mut Step, &Trace),
+    ) -> T {
+        let open = self.0.filter(|trace| aside(|| trace.begin(step())));
+        let result = work();
+        if let Some(trace) = open {
+            trace.end(|step| complete(&result, step, trace));
+        }
+        result
+    }
+
+    /// Runs one rule.
+    #[inline]
+    pub(crate) fn rule(self, cx: Context<'_>, run: impl FnOnce() -> (Actions, Verdicts)) -> (Actions, Verdicts) {
+        self.with(|trace| {
+            trace.start_rule(cx.request.subject());
+            selection::rule(trace, cx);
+        });
+        let result = run();
+        self.with(|trace| trace.finish_rule(cx, &result));
+        result
+    }
+
+    /// Gives the policy's message to the violations of the check that has just ended.
+    #[inline]
+    pub(crate) fn tell(self, message: &Str) {
+        self.with(|trace| trace.amend(|parent| parent.tell(message)));
+    }
+}
+
+/// Keeps the code of a report out of the function that makes it.
+#[cold]
+#[inline(never)]
+fn aside<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}

@@ -1,0 +1,137 @@
+//! The steps that say whether a rule or an exception is for a request. [`matches`] gives every answer.
+
+use std::sync::Arc;
+
+use pintle_policy::matcher::{Identity, Matcher, TypeName};
+use pintle_policy::{Exception, Family};
+use pintle_value::{Path, Value, Wildcard};
+
+use super::{Kind, Step, Trace, Tracer, label};
+use crate::context::Context;
+use crate::matches;
+
+pub(super) fn rule(trace: &Trace, cx: Context<'_>) {
+    let (home, namespace) = (&cx.entry.policy.id.namespace, cx.request.namespace());
+    if !home.is_empty() {
+        trace.note(Step {
+            holds: Some(home == namespace),
+            expected: Some(home.into()),
+            value: Some(namespace.into()),
+            at: Some(Path::root().key("metadata").key("namespace")),
+            ..Step::new(Kind::Clause, "namespace")
+        });
+    }
+    clauses(trace, &cx.entry.rule.matcher, None, cx);
+}
+
+impl Tracer<'_> {
+    /// Runs the test of whether an exception applies.
+    #[inline]
+    pub(crate) fn exception(
+        self,
+        (cx, exception): (Context<'_>, &Arc<Exception>),
+        in_force: bool,
+        applies: impl FnOnce() -> Result<bool, String>,
+    ) -> Result<bool, String> {
+        let step = || Step {
+            at: Some(Path::root().key("metadata").key("name")),
+            note: (!in_force).then_some("it has expired, or is not for scans"),
+            ..Step::new(Kind::Exception(Arc::clone(exception)), exception.key())
+        };
+        let work = || {
+            self.with(|trace| clauses(trace, &exception.matcher, None, cx));
+            applies()
+        };
+        self.step(step, work, |applies, step, _| step.answer(applies.clone()))
+    }
+}
+
+/// `within` is the place of the nearest part that has one.
+fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, cx: Context<'_>) {
+    let answer = || matches(matcher, cx.request, cx.outside.world());
+    match matcher {
+        Matcher::All(all) | Matcher::Any(all) => all.iter().for_each(|clause| clauses(trace, clause, within, cx)),
+        Matcher::Not(excluded) => clauses(trace, excluded, within, cx),
+        Matcher::At(placed) => {
+            let (path, inner) = &**placed;
+            // The block and its only filter have one place if the filter is written directly under it.
+            if within == Some(path) {
+                clauses(trace, inner, within, cx);
+            } else if trace.begin(Step { at: Some(path.clone()), ..Step::new(Kind::Match, label(path)) }) {
+                clauses(trace, inner, Some(path), cx);
+                trace.end(|step| step.answer(answer()));
+            }
+        }
+        clause => {
+            let Some((key, expected, value)) = describe(clause, cx) else { return };
+            let is_of_resources = is_classic(cx) && !matches!(clause, Matcher::User { .. });
+            let at = within.map(|path| if is_of_resources { path.key("resources").key(key) } else { path.key(key) });
+            let mut step = Step { expected: Some(expected), value, at, ..Step::new(Kind::Clause, key) };
+            step.answer(answer());
+            trace.note(step);
+        }
+    }
+}
+
+fn is_classic(cx: Context<'_>) -> bool {
+    matches!(cx.entry.policy.id.kind.family, Family::Classic | Family::Cleanup)
+}
+
+/// A clause's key, what it asks for, and what the request has.
+fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, Option<Value>)> {
+    let (request, world, api) = (cx.request, cx.outside.world(), cx.request.api());
+    let patterns = |patterns: &[Wildcard]| Value::array(patterns.iter().map(Wildcard::as_str));
+    let roles = || world.roles(request.user()).unwrap_or_default();
+    let (key, expected, found): (_, Value, Value) = match clause {
+        Matcher::All(_) | Matcher::Any(_) | Matcher::Not(_) | Matcher::At(_) => return None,
+        Matcher::Types(types) => {
+            // That `Pod` takes in ephemeral containers is worth saying only of a request for them.
+            let is_implied = |name: &String| name.ends_with("Pod/ephemeralcontainers") && api.subresource.is_empty();
+            let names = types.iter().map(ToString::to_string).filter(|name| types.len() == 1 || !is_implied(name));
+            let (key, name) = match types.first().map(|types| &types.name) {
+                Some(TypeName::Plural(_)) => ("resources", &api.plural),
+                _ => ("kinds", &api.kind),
+            };
+            let found = format!("{}/{name}/{}", api.api_version(), api.subresource);
+            (key, Value::array(names), found.trim_matches('/').into())
+        }
+        Matcher::Operations(all) => {
+            ("operations", Value::array(all.members().map(|it| it.as_str())), request.operation().as_str().into())
+        }
+        Matcher::Names(names) => {
+            (if is_classic(cx) { "names" } else { "resourceNames" }, patterns(names), request.name().into())
+        }
+        Matcher::Namespaces(names) => {
+            let namespace = if api.is_namespace() { request.name() } else { request.namespace() };
+            ("namespaces", patterns(names), namespace.into())
+        }
+        Matcher::Annotations(wanted) => {
+            let wanted = Value::object(wanted.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+            ("annotations", wanted, request.subject().annotations().clone())
+        }
+        Matcher::Labels(selector) => ("selector", selector.to_string().into(), request.subject().labels().clone()),
+        Matcher::EitherLabels(selector) => {
+            ("objectSelector", selector.to_string().into(), request.subject().labels().clone())
+        }
+        Matcher::NamespaceLabels { selector, .. } => {
+            let namespace = match request.namespace() {
+                _ if api.is_namespace() => request.subject().clone(),
+                "" => Value::Null,
+                name => world.namespace(name).unwrap_or_default(),
+            };
+            ("namespaceSelector", selector.to_string().into(), namespace.labels().clone())
+        }
+        Matcher::User { identity: Identity::Subjects { users, groups }, .. } => {
+            let found = request.user().get("username").into_iter().chain(request.user()["groups"].items());
+            ("subjects", patterns(&[users.as_slice(), groups].concat()), Value::array(found))
+        }
+        Matcher::User { identity: Identity::Roles(wanted), .. } => {
+            ("roles", Value::array(wanted), Value::array(roles().roles))
+        }
+        Matcher::User { identity: Identity::ClusterRoles(wanted), .. } => {
+            ("clusterRoles", Value::array(wanted), Value::array(roles().cluster_roles))
+        }
+        Matcher::Payload(form) => return Some(("mode", format!("{form:?}").into(), None)),
+    };
+    Some((key, expected, Some(found)))
+}
