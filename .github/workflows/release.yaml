@@ -25,6 +25,7 @@ jobs:
         run: |
           grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
           grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" charts/pintle/Chart.yaml
+      - uses: taiki-e/install-action@cargo-deny
       - run: .ci/run
 
   build:
