@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::Api;
 use crate::feed::{self, Change, Consumer};
-use crate::id::{Id, slim, version};
+use crate::id::{Id, slim};
 use crate::store::Query;
 
 /// The most lists of targets that one policy keeps, and the most objects in them when another is added.
@@ -112,7 +112,7 @@ impl Follows {
     pub(crate) fn wrote(&self, object: &Value) {
         let id = Id::of(object);
         for set in self.sets.lock().values_mut().filter(|set| set.triggers.is_empty()) {
-            if let Some(known) = set.objects.get_mut(&id).filter(|known| version(known) < version(object)) {
+            if let Some(known) = set.objects.get_mut(&id).filter(|known| known.revision() < object.revision()) {
                 *known = slim(object.clone());
             }
         }
@@ -172,9 +172,9 @@ impl Set {
 
     /// Takes in a watch event, and says whether it was news.
     fn apply(&mut self, object: Value, deleted: bool) -> bool {
-        self.current = version(&object);
+        self.current = object.revision();
         let id = Id::of(&object);
-        if self.objects.get(&id).is_some_and(|known| !deleted && version(known) >= self.current && self.current > 0) {
+        if self.objects.get(&id).is_some_and(|known| !deleted && known.revision() >= self.current && self.current > 0) {
             return false;
         }
         if self.changes.len() == REMEMBERED_CHANGES {

@@ -82,11 +82,6 @@ impl fmt::Display for Id {
     }
 }
 
-/// An object's `resourceVersion`, which orders the states of one resource. Zero if it is not a number.
-pub(crate) fn version(object: &Value) -> u64 {
-    object.resource_version().parse().unwrap_or_default()
-}
-
 /// What tells one object from another, and one state of it from the next, without any of its content.
 pub(crate) fn stub(object: &Value) -> Value {
     let mut stub = Id::of(object).object();

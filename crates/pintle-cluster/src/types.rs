@@ -1,13 +1,10 @@
 //! The types that Pintle itself reads and writes, which need no discovery.
 
+pub use pintle_engine::world::config_maps;
 use pintle_policy::matcher::ApiType;
 
 pub fn namespaces() -> ApiType {
     ApiType::new("v1", "Namespace", "namespaces", false)
-}
-
-pub fn config_maps() -> ApiType {
-    ApiType::new("v1", "ConfigMap", "configmaps", true)
 }
 
 pub fn secrets() -> ApiType {

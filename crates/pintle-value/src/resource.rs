@@ -6,6 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Str, Value, format_str};
 
+const SERVER_METADATA: [&str; 8] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "selfLink",
+    "managedFields",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+];
+
 /// The group, version and kind of an object. The core group is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
@@ -97,6 +108,11 @@ impl Value {
         self["metadata"]["resourceVersion"].text()
     }
 
+    /// The `resourceVersion` as a number, which orders the states of one resource. Zero if it is not one.
+    pub fn revision(&self) -> u64 {
+        self.resource_version().parse().unwrap_or_default()
+    }
+
     pub fn generation(&self) -> i64 {
         self["metadata"]["generation"].as_i64().unwrap_or_default()
     }
@@ -112,5 +128,12 @@ impl Value {
     /// Whether the object has been deleted and only waits for its finalizers or grace period.
     pub fn is_terminating(&self) -> bool {
         !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Removes the metadata that the API server assigns to a stored object, which a copy must not inherit.
+    pub fn unset_server_metadata(&mut self) {
+        for key in SERVER_METADATA {
+            self.unset(&["metadata", key]);
+        }
     }
 }

@@ -10,10 +10,7 @@ const MAPS: [&str; 2] = ["labels", "annotations"];
 
 /// The object without what the API server assigns, and without the signs of whoever generated its source.
 pub(super) fn clean(mut object: Value) -> Value {
-    let assigned = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
-    for key in assigned.into_iter().chain(["deletionTimestamp", "deletionGracePeriodSeconds"]) {
-        object.unset(&["metadata", key]);
-    }
+    object.unset_server_metadata();
     for map in MAPS {
         let kept: Vec<_> = foreign(&object["metadata"][map]).map(|(key, value)| (key.clone(), value.clone())).collect();
         object.set(&["metadata", map], Value::object(kept));

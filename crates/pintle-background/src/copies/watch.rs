@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Copies, labels, shape};
 use crate::feed::{self, Change, Consumer};
-use crate::id::{Id, version};
+use crate::id::Id;
 use crate::store::{Error, Query};
 
 const POLL: Duration = Duration::from_secs(5);
@@ -78,8 +78,8 @@ impl Copies {
                 entry.drifted = Some(live);
                 return Ok(true);
             }
-            settled.pristine &= version(&live) == settled.version;
-            (settled.version, settled.doubts) = (version(&live), known.doubts);
+            settled.pristine &= live.revision() == settled.version;
+            (settled.version, settled.doubts) = (live.revision(), known.doubts);
             entry.settled = Some(settled);
         }
         Ok(false)
@@ -101,8 +101,8 @@ impl Watcher {
         }
         let mut table = copies.table.lock();
         let Some(known) = table.get(&Id::of(object)) else { return };
-        let news = version(object) > known.seen || version(object) == 0;
-        (known.seen, known.fed, known.unlisted) = (known.seen.max(version(object)), present, false);
+        let news = object.revision() > known.seen || object.revision() == 0;
+        (known.seen, known.fed, known.unlisted) = (known.seen.max(object.revision()), present, false);
         known.doubts += u32::from(!present);
         // What the first list turns up is left to the pass over all triggers, which may know better whose it is.
         let found_at_start = !self.tried.is_cancelled() && known.settled.is_none();

@@ -9,7 +9,7 @@ use pintle_value::{Str, Value};
 use super::labels::{self, Labels};
 use super::table::{Known, Settled};
 use super::{Cause, Claim, Copies, Origin, contended, shape};
-use crate::id::{Id, version};
+use crate::id::Id;
 use crate::plan::Rule;
 use crate::store::{Call, Error, Reason};
 
@@ -152,7 +152,8 @@ impl Writer<'_> {
             }
             _ => {}
         }
-        let mut drifted = self.known.drifted.clone().filter(|live| self.known.fed && version(live) >= self.known.seen);
+        let mut drifted =
+            self.known.drifted.clone().filter(|live| self.known.fed && live.revision() >= self.known.seen);
         for _ in 0..3 {
             let live = if drifted.is_some() { drifted.take() } else { api.get(id).await? };
             if unknown {
@@ -200,7 +201,7 @@ impl Writer<'_> {
             || (rehearse && self.store(object, true).await.is_ok_and(|result| shape::same(&result, live)));
         let stored = if correct { Ok(None) } else { self.store(object, false).await.map(Some) };
         match stored {
-            Ok(Some(stored)) if version(&stored) != version(live) => return Ok(self.wrote(stored)),
+            Ok(Some(stored)) if stored.revision() != live.revision() => return Ok(self.wrote(stored)),
             // What was filled in after its creation may be immutable, such as the volume of a claim.
             Err(error) if error.reason != Reason::Invalid || !marked || !shape::satisfies(live, content) => {
                 return Err(error);
@@ -243,10 +244,10 @@ impl Writer<'_> {
         }
         let settled = Settled {
             uid: stored.uid().into(),
-            version: version(stored),
+            version: stored.revision(),
             desired: self.desired.digest,
             stored: shape::digest(stored, origin.keys()),
-            pristine: shape::pristine(stored, &self.object) && version(stored) > 0,
+            pristine: shape::pristine(stored, &self.object) && stored.revision() > 0,
             labelled: self.is_labelled(stored),
             doubts: self.known.doubts,
         };

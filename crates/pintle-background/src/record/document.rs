@@ -6,7 +6,7 @@ use pintle_policy::{Family, Kind, Phase};
 use pintle_value::{Gvk, Str, Value, json};
 
 use crate::copies::labels;
-use crate::id::{Id, slim, stub, version};
+use crate::id::{Id, slim, stub};
 use crate::keys::Keys;
 use crate::store::Query;
 
@@ -75,7 +75,7 @@ pub(crate) fn is_withheld(object: &Value) -> bool {
 
 /// Sorts the documents about one trigger into the order of their writes.
 pub(crate) fn sequence(document: &Value) -> u64 {
-    version(&document["spec"]["context"]["admissionRequestInfo"]["admissionRequest"]["oldObject"])
+    document["spec"]["context"]["admissionRequestInfo"]["admissionRequest"]["oldObject"].revision()
 }
 
 impl Record {

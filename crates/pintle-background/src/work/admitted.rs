@@ -15,7 +15,7 @@ use super::sync::Prompt;
 use super::{Next, Resync};
 use crate::api::{Api, log};
 use crate::backoff::Backoff;
-use crate::id::{Id, stub, version};
+use crate::id::{Id, stub};
 use crate::plan::Rule;
 use crate::record::{Occasion, Record};
 use crate::store::{Error, Reason};
@@ -40,7 +40,7 @@ impl Stored {
     pub(crate) fn new(document: &Value, triggers: usize) -> Arc<Self> {
         let mut object = stub(document);
         object.unset(&["metadata", "resourceVersion"]);
-        Arc::new(Self { object, version: version(document), unfinished: AtomicUsize::new(triggers) })
+        Arc::new(Self { object, version: document.revision(), unfinished: AtomicUsize::new(triggers) })
     }
 
     pub(crate) async fn delete(&self, api: &Api) -> Result<(), Error> {
@@ -266,7 +266,8 @@ impl Admitted {
         let live = sight.as_ref().map(|sight| &sight.object);
         // Two updates that are evaluated on the same state of the trigger then restart a workload once.
         let by_state = live.filter(|_| record.phase == Phase::MutateExisting).map(Value::resource_version);
-        let needed = live.map(version).max(self.stored.as_ref().map(|stored| stored.version)).unwrap_or_default();
+        let needed =
+            live.map(Value::revision).max(self.stored.as_ref().map(|stored| stored.version)).unwrap_or_default();
         let first_only = plan.policy.as_ref().is_some_and(|policy| policy.settings.first_rule_only);
         let (mut result, mut next, mut answered) = (Ok(()), Next::Done, false);
         self.ran.follow(plan);
@@ -301,7 +302,7 @@ impl Admitted {
 
 /// Keeps a request that is tried again from undoing a later one, when the trigger itself cannot be read.
 fn latest(job: &mut Job<'_>, request: Request) -> Request {
-    let replaces = version(request.old_object());
+    let replaces = request.old_object().revision();
     match &job.trigger.recorded {
         _ if request.object().is_null() || !request.api().subresource.is_empty() => request,
         Some((later, object)) if *later > replaces => request.with_object(object.clone()),

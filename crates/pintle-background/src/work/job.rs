@@ -14,7 +14,7 @@ use super::sync::{Binding, Prompt};
 use super::{Next, Resync};
 use crate::Notice;
 use crate::evaluate::{Chance, Evaluated};
-use crate::id::{Id, stub, version};
+use crate::id::{Id, stub};
 use crate::plan::{Plan, Rule};
 use crate::record::is_withheld;
 use crate::store::{Error, Reason};
@@ -144,7 +144,7 @@ impl<'a> Job<'a> {
             self.cx.ensure_current(self.plan).await?;
         }
         let usable =
-            |cached: &Value| why != Resync::Trigger && self.is(cached) && version(cached) >= self.trigger.version;
+            |cached: &Value| why != Resync::Trigger && self.is(cached) && cached.revision() >= self.trigger.version;
         let sight = match self.cx.api().cached(&id).filter(usable) {
             Some(object) => Some(Sight { api: self.cx.api().type_of(&id).await?, object, fresh: false }),
             None => self.look(&id).await?,

@@ -9,7 +9,7 @@ use super::job::{Job, Sight};
 use crate::copies::{Cause, Known, Manner};
 use crate::evaluate::{Reach, evaluate};
 use crate::follow::Hold;
-use crate::id::{Id, version};
+use crate::id::Id;
 use crate::plan::Rule;
 use crate::store::{Error, Reason};
 
@@ -61,13 +61,13 @@ impl Job<'_> {
             return Ok(Tended::default());
         }
         self.note(&sight.object);
-        (self.trigger.id, self.trigger.version) = (Some(Id::of(&sight.object)), version(&sight.object));
+        (self.trigger.id, self.trigger.version) = (Some(Id::of(&sight.object)), sight.object.revision());
         let mut findings = self.find(rule, sight, prompt, &owned, Reach::Sources(self.cx.follows.clone())).await?;
         // Nothing is deleted on the word of a cache.
         if owned.iter().any(|copy| findings.dooms(copy, rule, prompt)) {
             if !sight.fresh {
                 let now = self.look(&Id::of(&sight.object)).await?;
-                if now.is_none_or(|now| version(&now.object) != version(&sight.object)) {
+                if now.is_none_or(|now| now.object.revision() != sight.object.revision()) {
                     return Err(Error::new(Reason::Conflict, "the trigger has changed"));
                 }
             }

@@ -8,10 +8,6 @@ use super::scope::Scope;
 use crate::world::{self, Outside};
 use crate::{Effect, Generated, Verdict};
 
-/// What the API server keeps about an object, and a copy must not inherit.
-const STORED_METADATA: [&str; 7] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "managedFields", "selfLink"];
-
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error(transparent)]
@@ -60,9 +56,7 @@ pub(super) fn place(given: &Value, namespace: &str, outside: Outside<'_>) -> Res
     let api = outside.resolve(&TypePattern::kind(given.api_version(), given.kind()))?;
     let source = (!given.resource_version().is_empty()).then(|| given.clone());
     let mut object = given.clone();
-    for field in STORED_METADATA {
-        object.unset(&["metadata", field]);
-    }
+    object.unset_server_metadata();
     if source.is_some() {
         object.unset(&["status"]);
         // Owners are looked for in the copy's own namespace, and it would be collected as garbage.

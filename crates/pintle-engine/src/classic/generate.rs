@@ -83,19 +83,10 @@ fn copy(source: Value, api: &ApiType, namespace: &str, name: &str) -> Option<Gen
         return None;
     }
     let mut object = source.clone();
-    let of_the_server = [
-        "uid",
-        "resourceVersion",
-        "generation",
-        "selfLink",
-        "managedFields",
-        "creationTimestamp",
-        "deletionTimestamp",
-        "deletionGracePeriodSeconds",
-    ];
+    object.unset_server_metadata();
     // An owner in another namespace counts as gone, and the garbage collector would delete the copy.
-    for key in of_the_server.into_iter().chain((!is_beside).then_some("ownerReferences")) {
-        object.unset(&["metadata", key]);
+    if !is_beside {
+        object.unset(&["metadata", "ownerReferences"]);
     }
     Some(Generated { object: placed(object, api, namespace, name), source: Some(source) })
 }

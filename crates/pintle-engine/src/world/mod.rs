@@ -126,7 +126,7 @@ pub trait World {
     }
 }
 
-fn config_maps() -> ApiType {
+pub fn config_maps() -> ApiType {
     ApiType::new("v1", "ConfigMap", "configmaps", true)
 }
 

@@ -29,7 +29,7 @@ impl Ledger {
     /// Takes note of a report, unless a later version of it is known: our own writes overtake the watch.
     pub(super) fn note(&mut self, report: &Value) {
         let Some(subject) = Subject::of_report(report) else { return };
-        let version = version(report);
+        let version = report.revision();
         if self.reports.get(&subject.uid).is_some_and(|line| line.version >= version && version > 0) {
             return;
         }
@@ -86,10 +86,6 @@ impl Ledger {
 }
 
 /// 0 from a server whose versions are not numbers.
-fn version(report: &Value) -> u64 {
-    report.resource_version().parse().unwrap_or_default()
-}
-
 fn digest(results: &[Value]) -> u64 {
     let mut hasher = DefaultHasher::new();
     results.iter().for_each(|result| result::content(result).hash(&mut hasher));
