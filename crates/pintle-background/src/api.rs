@@ -38,7 +38,7 @@ impl Api {
     }
 
     pub(crate) fn pages<'a>(&'a self, query: &'a Query) -> Pages<'a> {
-        Pages { api: self, query, after: Some(Str::default()), version: Str::default() }
+        Pages { api: self, query, after: Some(Str::default()) }
     }
 
     pub(crate) async fn replace(&self, object: &Value) -> Result<Value, Error> {
@@ -84,16 +84,14 @@ pub(crate) struct Pages<'a> {
     api: &'a Api,
     query: &'a Query,
     after: Option<Str>,
-    /// The resource version of the list, once a page has been read.
-    pub(crate) version: Str,
 }
 
 impl Pages<'_> {
     /// `None` after the last page.
     pub(crate) async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
         let Some(after) = &self.after else { return Ok(None) };
-        let Page { items, resource_version, next } = self.api.list(self.query, after).await?;
-        (self.after, self.version) = (Some(next).filter(|token| !token.is_empty()), resource_version);
+        let Page { items, next, .. } = self.api.list(self.query, after).await?;
+        self.after = Some(next).filter(|token| !token.is_empty());
         Ok(Some(items.into_iter().map(slim).collect()))
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::Api;
-use crate::feed::{self, Change, Consumer};
+use crate::feed::{self, Consumer, Event};
 use crate::id::{Id, slim};
 use crate::store::Query;
 
@@ -224,26 +224,32 @@ struct Updater {
 }
 
 impl Consumer for Updater {
-    fn take(&mut self, change: Change) {
+    fn take(&mut self, event: Event) {
         let Some(follows) = self.follows.upgrade() else { return };
         let mut sets = follows.sets.lock();
         let Some(set) = sets.get_mut(&self.query) else { return };
         let mut changed = false;
-        match change {
-            Change::Listing => self.listed.clear(),
-            Change::Listed(object) => drop(self.listed.insert(Id::of(&object), object)),
-            Change::Complete => {
+        match event {
+            Event::Listing => self.listed.clear(),
+            Event::Listed(object) => drop(self.listed.insert(Id::of(&object), object)),
+            Event::Synced => {
                 changed = set.suspect || !same(&set.objects, self.listed.values());
                 set.objects = std::mem::take(&mut self.listed);
             }
-            Change::Current(version) => (set.watching, set.current) = (true, version),
-            Change::Applied(object) => changed = set.apply(object, false),
-            Change::Deleted(object) => changed = set.apply(object, true),
-            Change::Lagging => set.watching = false,
+            Event::Applied(object) => changed = set.apply(object, false),
+            Event::Deleted(object) => changed = set.apply(object, true),
+            Event::Failed(_) => {}
         }
         if changed {
             set.suspect = false;
             set.triggers.keys().for_each(&follows.wake);
+        }
+    }
+
+    fn reach(&mut self, current: Option<u64>) {
+        let Some(follows) = self.follows.upgrade() else { return };
+        if let Some(set) = follows.sets.lock().get_mut(&self.query) {
+            (set.watching, set.current) = (current.is_some(), current.unwrap_or(set.current));
         }
     }
 

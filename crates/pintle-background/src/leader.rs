@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::api::{Api, log, persist};
 use crate::chain::Chains;
 use crate::copies::Ledger;
-use crate::feed::{self, Change, Consumer};
+use crate::feed::{self, Consumer, Event};
 use crate::keys::Keys;
 use crate::plan::Plan;
 use crate::record::{self, Record};
@@ -219,25 +219,25 @@ struct Requests<'a> {
 }
 
 impl Consumer for Requests<'_> {
-    fn take(&mut self, change: Change) {
+    fn take(&mut self, event: Event) {
         let gone = Sighting { at: Instant::now(), present: false };
-        match change {
-            Change::Listing => (self.listing, self.listed) = (Instant::now(), Vec::new()),
-            Change::Listed(document) if self.listed.len() < BACKLOG => self.listed.push(document),
-            Change::Listed(document) => {
+        match event {
+            Event::Listing => (self.listing, self.listed) = (Instant::now(), Vec::new()),
+            Event::Listed(document) if self.listed.len() < BACKLOG => self.listed.push(document),
+            Event::Listed(document) => {
                 self.leader.requests.lock().entry(document.uid().into()).and_modify(|known| known.at = Instant::now());
                 self.overflow.notify_one();
             }
-            Change::Applied(document) => self.leader.found(&document),
-            Change::Deleted(document) => drop(self.leader.requests.lock().insert(document.uid().into(), gone)),
-            Change::Complete => {
+            Event::Applied(document) => self.leader.found(&document),
+            Event::Deleted(document) => drop(self.leader.requests.lock().insert(document.uid().into(), gone)),
+            Event::Synced => {
                 self.listed.sort_by_cached_key(record::sequence);
                 std::mem::take(&mut self.listed).iter().for_each(|document| self.leader.found(document));
                 let mut requests = self.leader.requests.lock();
                 let unlisted = requests.values_mut().filter(|sighting| sighting.present && sighting.at < self.listing);
                 unlisted.for_each(|sighting| *sighting = Sighting { ..gone });
             }
-            Change::Current(_) | Change::Lagging => {}
+            Event::Failed(_) => {}
         }
     }
 

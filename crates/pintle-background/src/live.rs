@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use pintle_cluster::client::{Deletion, Page};
+use pintle_cluster::watch::Trouble;
 use pintle_cluster::{Cluster, types};
 use pintle_engine::{Outcome, Request};
 use pintle_policy::matcher::{ApiType, TypePattern};
@@ -114,8 +115,8 @@ impl Store for Live {
     fn watch<'a>(&'a self, query: &'a Query, version: &'a str) -> BoxFuture<'a, Result<Changes, Error>> {
         Box::pin(async move {
             let api = self.resolve(&query.kind).await?;
-            let changes = self.cluster.client().changes(&api, &query.namespace, &selection(query), version).await?;
-            Ok(changes.map_err(Error::from).boxed())
+            let changes = self.cluster.client().changes(&api, &query.namespace, &selection(query), version).await;
+            Ok(changes.map_err(broken_watch)?.map_err(broken_watch).boxed())
         })
     }
 
@@ -134,6 +135,14 @@ impl Store for Live {
 
     fn tell(&self, notice: Notice<'_>) {
         publish::notice(&self.cluster, self.report.as_ref(), notice);
+    }
+}
+
+/// A version that the server cannot resume from is as good as expired.
+fn broken_watch(error: pintle_cluster::Error) -> Error {
+    match Trouble::of(&error) {
+        Trouble::Other => Error { reason: Reason::Expired, ..error.into() },
+        _ => error.into(),
     }
 }
 

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use futures::stream::BoxStream;
 use jiff::Timestamp;
 pub use pintle_cluster::client::{Change, Page};
 use pintle_engine::World;
@@ -41,7 +40,7 @@ pub trait Store: Send + Sync + 'static {
     fn tell(&self, notice: Notice<'_>);
 }
 
-pub type Changes = BoxStream<'static, Result<Change, Error>>;
+pub type Changes = pintle_cluster::watch::Changes<Error>;
 pub type Evaluation = Box<dyn FnOnce(&dyn World) + Send>;
 
 /// One request about one object.

@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Notice;
 use crate::api::{Api, log};
-use crate::feed::{self, Change, Consumer};
+use crate::feed::{self, Consumer, Event};
 use crate::id::{Id, stub};
 use crate::store::{self, Call, Query, Reason};
 
@@ -152,12 +152,12 @@ struct Watcher {
 }
 
 impl Consumer for Watcher {
-    fn take(&mut self, change: Change) {
+    fn take(&mut self, event: Event) {
         let mut objects = self.labelled.objects.lock();
-        match change {
-            Change::Listing => objects.values_mut().for_each(|object| object.listed = false),
-            Change::Complete => objects.retain(|_, object| object.listed),
-            Change::Listed(object) | Change::Applied(object) => {
+        match event {
+            Event::Listing => objects.values_mut().for_each(|object| object.listed = false),
+            Event::Synced => objects.retain(|_, object| object.listed),
+            Event::Listed(object) | Event::Applied(object) => {
                 let asked = object.annotations()[PROPAGATION].as_str();
                 let propagation = asked.filter(|it| ["Foreground", "Background", "Orphan"].contains(it)).map(Str::new);
                 match expiry(&object) {
@@ -167,8 +167,8 @@ impl Consumer for Watcher {
                 };
                 self.labelled.changed.notify_one();
             }
-            Change::Deleted(object) => drop(objects.remove(&Id::of(&object))),
-            Change::Current(_) | Change::Lagging => {}
+            Event::Deleted(object) => drop(objects.remove(&Id::of(&object))),
+            Event::Failed(_) => {}
         }
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Copies, labels, shape};
-use crate::feed::{self, Change, Consumer};
+use crate::feed::{self, Consumer, Event};
 use crate::id::Id;
 use crate::store::{Error, Query};
 
@@ -113,18 +113,18 @@ impl Watcher {
 }
 
 impl Consumer for Watcher {
-    fn take(&mut self, change: Change) {
+    fn take(&mut self, event: Event) {
         let Some(copies) = self.copies.upgrade() else { return };
-        match change {
-            Change::Listing => {
+        match event {
+            Event::Listing => {
                 self.listed = 0;
                 copies.table.lock().of_kind(&self.kind).for_each(|known| known.unlisted = true);
             }
-            Change::Listed(object) => {
+            Event::Listed(object) => {
                 self.listed += 1;
                 self.saw(&copies, &object, true);
             }
-            Change::Complete => {
+            Event::Synced => {
                 for known in copies.table.lock().of_kind(&self.kind).filter(|known| known.unlisted) {
                     // One that only has Kyverno 1.9's labels is never listed.
                     let (fed, trusted) = (std::mem::take(&mut known.fed), known.undisturbed().map(|it| it.labelled));
@@ -135,14 +135,15 @@ impl Consumer for Watcher {
                 }
                 self.tried.cancel();
             }
-            Change::Current(_) => self.watching.store(true, Ordering::Relaxed),
-            Change::Applied(object) => self.saw(&copies, &object, true),
-            Change::Deleted(object) => self.saw(&copies, &object, false),
-            Change::Lagging => {
-                self.watching.store(false, Ordering::Relaxed);
-                self.tried.cancel();
-            }
+            Event::Applied(object) => self.saw(&copies, &object, true),
+            Event::Deleted(object) => self.saw(&copies, &object, false),
+            Event::Failed(_) => {}
         }
+    }
+
+    fn reach(&mut self, current: Option<u64>) {
+        self.watching.store(current.is_some(), Ordering::Relaxed);
+        self.tried.cancel();
     }
 
     /// Polling reads at most fifty copies a second.

@@ -76,6 +76,8 @@ pub(crate) enum Admission {
 impl Cluster {
     /// With no process running yet.
     pub(crate) fn new(seed: u64) -> Arc<Self> {
+        // For the jitter of retries.
+        fastrand::seed(seed);
         let weather = Weather {
             rng: fastrand::Rng::with_seed(seed),
             faults: 0,
