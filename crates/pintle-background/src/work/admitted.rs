@@ -19,6 +19,7 @@ use crate::id::{Id, stub};
 use crate::plan::Rule;
 use crate::record::{Occasion, Record};
 use crate::store::{Error, Reason};
+use crate::worker::Place;
 use crate::{chain, copies::Cause};
 
 /// The API server gives up on a write after 34 s.
@@ -62,6 +63,7 @@ pub(crate) struct Admitted {
     /// Whether a rule reads the old object, in which one update differs from the next.
     compares: bool,
     ran: Ran,
+    _place: Place,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +87,7 @@ enum Confirmation {
 }
 
 impl Admitted {
-    pub(crate) fn new(record: Record, stored: Option<Arc<Stored>>) -> Self {
+    pub(crate) fn new(record: Record, stored: Option<Arc<Stored>>, place: Place) -> Self {
         let (stage, pace) =
             (Stage::Run { cached: true }, Backoff::new(Duration::from_millis(1), Duration::from_secs(2)));
         Self {
@@ -97,6 +99,7 @@ impl Admitted {
             confirmed: false,
             compares: false,
             ran: Ran::default(),
+            _place: place,
         }
     }
 

@@ -47,9 +47,22 @@ pub(crate) enum Message {
 pub(crate) struct Inbox {
     sender: UnboundedSender<Message>,
     pub(crate) follows: Arc<Follows>,
+    places: Place,
 }
 
+/// Counts a request as its worker's, until it is dropped.
+pub(crate) type Place = Arc<()>;
+
 impl Inbox {
+    pub(crate) fn place(&self) -> Place {
+        Arc::clone(&self.places)
+    }
+
+    /// The requests that the worker has in memory.
+    pub(crate) fn held(&self) -> usize {
+        Arc::strong_count(&self.places) - 1
+    }
+
     pub(crate) fn send(&self, message: Message) {
         let _ = self.sender.send(message);
     }
@@ -117,7 +130,7 @@ pub(crate) fn spawn(
         Box::new(move |uid| drop(sender.send(Message::Resync(uid.clone(), resync))))
     };
     let (follows, copy_changed) = (Follows::new(role.api.clone(), wake(Resync::Source)), wake(Resync::Copy));
-    let inbox = Inbox { sender: sender.clone(), follows: Arc::clone(&follows) };
+    let inbox = Inbox { sender: sender.clone(), follows: Arc::clone(&follows), places: Place::default() };
     let task = tokio::spawn(async move {
         let (api, home) = (&role.api, &role.options.namespace);
         let keys = role.keys.get_or_init(|| persist(|| Keys::load(api, home), log).map(Arc::new)).await;
