@@ -2,6 +2,7 @@
 
 mod pass;
 mod queue;
+mod status;
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -15,7 +16,7 @@ use parking_lot::Mutex;
 pub(crate) use pass::Ticket;
 use pintle_policy::Phase;
 use pintle_value::{Str, Value};
-use queue::Queue;
+use queue::{Queue, Spread};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, RwLock};
 use tokio::task::JoinSet;
@@ -81,6 +82,7 @@ pub(crate) struct Context {
     pub(crate) bulk_writer: tokio::sync::Mutex<()>,
     /// Whether the policy's copies have been listed since the worker began.
     pub(crate) acquainted: AtomicBool,
+    spread: Mutex<Spread>,
     plan: Mutex<Arc<Plan>>,
     sender: UnboundedSender<Message>,
 }
@@ -143,6 +145,7 @@ pub(crate) fn spawn(
             jobs: RwLock::default(),
             bulk_writer: tokio::sync::Mutex::default(),
             acquainted: AtomicBool::new(false),
+            spread: Mutex::default(),
             plan: Mutex::new(Arc::new(plan)),
             sender,
         });
@@ -183,6 +186,7 @@ impl Worker {
                 () = sleep_until(alarm) => self.queue.wake(),
                 Some(message) = inbox.recv() => self.receive(message),
             }
+            *self.cx.spread.lock() = self.queue.spread;
             if Instant::now() >= tick {
                 tick = Instant::now() + TICK;
                 self.tidy();

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Message};
+use super::{Context, Message, status};
 use crate::api::{log, persist};
 use crate::plan::{self, Plan, Rule};
 use crate::store::{Error, Query, Reason};
@@ -22,7 +22,6 @@ use crate::{Id, backoff::Backoff};
 
 /// The most listed triggers that wait in memory.
 const OUTSTANDING: usize = 250;
-const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 /// By then the API server calls the webhook for the policy's triggers.
 const CATCH_UP_AFTER: Duration = Duration::from_secs(10);
 
@@ -45,7 +44,13 @@ pub(super) fn spawn(cx: &Arc<Context>) -> AbortOnDropHandle<()> {
             futures::join!(taken_up.cancelled(), started.cancelled());
             resync(cx, plan).await;
         };
-        futures::join!(follow, existing(cx, plan, started.clone()), resync, rerun(cx, plan));
+        futures::join!(
+            follow,
+            existing(cx, plan, started.clone()),
+            resync,
+            rerun(cx, plan),
+            status::show_spread(cx, plan)
+        );
     }))
 }
 
@@ -75,20 +80,10 @@ async fn existing(cx: &Context, plan: &Plan, started: CancellationToken) {
         pass.list_all(|| started.cancel()).await;
         pass.until(|progress| progress.outstanding + progress.retrying == 0).await;
     };
-    let show = async {
-        let mut shown = Value::Null;
-        loop {
-            sleep(PROGRESS_EVERY).await;
-            let now = status("Running", None);
-            if now != shown && cx.api().patch_status(&id, now.clone()).await.inspect_err(log).is_ok() {
-                shown = now;
-            }
-        }
-    };
     tokio::select! {
         biased;
         () = run => {}
-        () = show => {}
+        () = status::show(cx, Value::Null, || status("Running", None)) => {}
     }
     let failed = |error: &Error| cx.report(pass.phase(), None, error);
     persist(|| cx.api().patch_status(&id, status("Completed", Some(generation))), failed).await;

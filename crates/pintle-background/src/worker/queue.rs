@@ -22,6 +22,14 @@ pub(super) struct Queue {
     requested: BTreeMap<Str, Instant>,
     /// The number of slots that have work or are running.
     busy: usize,
+    pub(super) spread: Spread,
+}
+
+/// How far changes of sources have come, in triggers, since the last time that none was left.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Spread {
+    pub(super) done: usize,
+    pub(super) remaining: usize,
 }
 
 struct Slot {
@@ -30,6 +38,8 @@ struct Slot {
     items: Vec<Item>,
     /// When the oldest work of the running job began to wait.
     running_since: Option<Instant>,
+    /// Whether a source has changed, and the resync for that has not ended.
+    behind: bool,
 }
 
 impl Slot {
@@ -58,10 +68,13 @@ impl Slot {
 
 impl Queue {
     pub(super) fn push(&mut self, uid: Str, work: Work) {
-        let new = || Slot { trigger: Some(Box::default()), items: Vec::new(), running_since: None };
+        let new = || Slot { trigger: Some(Box::default()), items: Vec::new(), running_since: None, behind: false };
         let slot = self.slots.entry(uid.clone()).or_insert_with(new);
         let queued = slot.is_ready() && !work.is_urgent();
         self.busy += usize::from(!slot.is_busy());
+        if matches!(work, Work::Resync(Resync::Source)) && !std::mem::replace(&mut slot.behind, true) {
+            self.spread.remaining += 1;
+        }
         slot.add(Item::new(work));
         if !queued {
             self.schedule(uid);
@@ -106,6 +119,14 @@ impl Queue {
         std::mem::replace(&mut slot.items, items).into_iter().for_each(|arrived| slot.add(arrived));
         slot.items.shrink_to_fit();
         self.busy -= usize::from(!slot.is_busy());
+        if slot.behind && !slot.items.iter().any(|item| matches!(item.work, Work::Resync(why) if why >= Resync::Source))
+        {
+            slot.behind = false;
+            self.spread = match self.spread {
+                Spread { remaining: 0 | 1, .. } => Spread::default(),
+                Spread { done, remaining } => Spread { done: done + 1, remaining: remaining - 1 },
+            };
+        }
         if slot.is_busy() {
             self.schedule(uid);
         } else if !enrolled {

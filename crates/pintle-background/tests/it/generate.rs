@@ -197,10 +197,36 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
     );
 
     pass(120).await;
+    let statuses = own_writes(&cluster, "ClusterPolicy");
+    cluster.weather.lock().longest_latency_ms = 200;
     set(&cluster, "Secret", "default/source", "two").await;
+    pass(6).await;
+    let change = || cluster.read("ClusterPolicy", "wide")["status"]["background"]["sourceChange"].clone();
+    let [done, remaining] = ["done", "remaining"].map(|key| change()[key].as_i64().unwrap());
+    assert!(remaining > 0 && done + remaining == TRIGGERS as i64, "{}", change());
     pass(120).await;
+    assert_eq!(change(), Value::Null);
+    assert!(own_writes(&cluster, "ClusterPolicy") - statuses <= TRIGGERS / 50);
     assert_eq!(cluster.all("Secret").iter().filter(|secret| secret["data"]["key"] == "two").count(), TRIGGERS + 1);
     assert_eq!((cluster.calls("create", "Secret"), cluster.calls("update", "Secret")), (TRIGGERS + 1, TRIGGERS));
     assert_eq!(cluster.calls("create", "UpdateRequest"), 1);
     assert!(cluster.calls("get", "Secret") < 50, "{}", cluster.calls("get", "Secret"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_fan_out_writes_no_status_however_slow_and_a_stale_one_is_cleared() {
+    let cluster = Cluster::with(&policy("copy", "ConfigMap", CLONE)).await;
+    set(&cluster, "Secret", "default/source", "one").await;
+    set(&cluster, "ConfigMap", "shop/trigger", "").await;
+    pass(5).await;
+    cluster.weather.lock().scripted.push(("update", "Secret", Reason::Throttled(Duration::from_secs(20))));
+    set(&cluster, "Secret", "default/source", "two").await;
+    pass(30).await;
+    assert_eq!((own_writes(&cluster, "Secret"), own_writes(&cluster, "ClusterPolicy")), (2, 0));
+
+    let stale = json!({"status": {"background": {"sourceChange": {"done": 70, "remaining": 80}}}});
+    cluster.apply(&object("ClusterPolicy", "copy", stale)).await;
+    cluster.start_leader();
+    pass(10).await;
+    assert_eq!(cluster.read("ClusterPolicy", "copy")["status"], json!({"background": {}}));
 }
