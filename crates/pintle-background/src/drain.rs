@@ -9,11 +9,11 @@ use tokio::time::{sleep, timeout};
 use crate::api::Api;
 use crate::{Id, Store, record};
 
-/// Less than the time that work has to stop once its Lease is being given up.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// With the second that a candidate may take to notice, another replica still leads within two of a clean stop.
+const PATIENCE: Duration = Duration::from_millis(700);
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// Returns when the requests that are stored now are done or have failed, or after a few seconds. The background role
+/// Returns when the requests that are stored now are done or have failed, or within a second. The background role
 /// must go on running meanwhile.
 pub async fn drained(store: Arc<dyn Store>, namespace: &str) {
     let (api, query) = (Api(store), record::query(namespace));

@@ -45,12 +45,14 @@ pub async fn lead<F: Future<Output = ()>>(
         if !finished && timeout(GRACE, working).await.is_err() {
             tracing::warn!(lease = %election.name, "work did not stop in time and is abandoned");
         }
-        if let Ok(Err(error)) = timeout(CANDIDATE_PERIOD, election.release()).await {
-            tracing::warn!(lease = %election.name, %error, "cannot release the Lease; it will expire");
-        }
+        election.release().await;
         tracing::info!(lease = %election.name, "no longer leading");
-        stop.run_until_cancelled(sleep(CANDIDATE_PERIOD)).await;
+        if stop.run_until_cancelled(sleep(CANDIDATE_PERIOD)).await.is_none() {
+            return;
+        }
     }
+    // A claim that was under way may have been stored.
+    election.release().await;
 }
 
 struct Election {
@@ -115,7 +117,20 @@ impl Election {
         self.client.replace(&types::leases(), &lease).await.map(|_| true)
     }
 
-    async fn release(&self) -> Result<(), Error> {
+    async fn release(&self) {
+        let release = async {
+            match self.vacate().await {
+                // A renewal that was abandoned has landed in between.
+                Err(error) if error.is_conflict() => self.vacate().await,
+                vacated => vacated,
+            }
+        };
+        if let Ok(Err(error)) = timeout(CANDIDATE_PERIOD, release).await {
+            tracing::warn!(lease = %self.name, %error, "cannot release the Lease; it will expire");
+        }
+    }
+
+    async fn vacate(&self) -> Result<(), Error> {
         match self.client.get(&types::leases(), &self.namespace, &self.name).await? {
             Some(mut lease) if lease["spec"]["holderIdentity"] == self.identity.as_str() => {
                 lease.set(&["spec", "holderIdentity"], "");
