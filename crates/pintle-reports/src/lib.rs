@@ -11,6 +11,7 @@ mod report;
 mod reporter;
 pub mod result;
 mod scan;
+mod unnamed;
 mod writer;
 
 pub use options::{Format, Options};

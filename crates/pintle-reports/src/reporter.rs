@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use pintle_cluster::Cluster;
-use pintle_engine::{Outcome, Request, Status};
+use pintle_engine::{Effect, Outcome, Request, Status};
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Entry, Family, Phase};
 use pintle_value::{Str, Value};
@@ -17,6 +17,7 @@ use crate::options::{covers, is_reportable};
 use crate::queue::Queue;
 use crate::report::Subject;
 use crate::result::{self, Key, Results};
+use crate::unnamed::{Unnamed, created};
 use crate::writer::{PATIENCE, Writer, weight};
 
 /// The API server gives up on a write after 34 s, so one that has not landed by then never will.
@@ -29,6 +30,12 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Clone)]
 pub struct Reporter {
     options: Arc<Options>,
+    outbox: Outbox,
+    unnamed: Arc<Unnamed>,
+}
+
+#[derive(Clone)]
+struct Outbox {
     writer: Writer,
     /// By kind, namespace and name.
     queue: Arc<Queue<[Str; 3]>>,
@@ -38,7 +45,10 @@ impl Reporter {
     /// `cluster` is the reports role's.
     pub fn new(cluster: &Cluster, options: Options) -> Self {
         let writer = Writer::new(cluster.client(), options.format, cluster.metrics());
-        Self { queue: Queue::new(options.capacity), options: Arc::new(options), writer }
+        let outbox = Outbox { writer, queue: Queue::new(options.capacity) };
+        let named = outbox.clone();
+        let found = move |api: &ApiType, subject, results| named.send(api, subject, results, Landing::Stored);
+        Self { options: Arc::new(options), outbox, unnamed: Unnamed::new(cluster.client(), Box::new(found)) }
     }
 
     /// Reports on a request that was allowed, once it is seen to have been stored. `evaluated` are the rules that were
@@ -59,12 +69,24 @@ impl Reporter {
             }
             self.collect(outcomes.iter().filter(|outcome| Arc::ptr_eq(&outcome.rule, rule)), &mut results);
         }
-        self.submit(request, results, Landing::of(request));
+        if !request.object().name().is_empty() {
+            return self.submit(request, results, Landing::of(request));
+        }
+        let patched = outcomes.iter().rev().find_map(|outcome| match &outcome.verdict.effect {
+            Effect::Patched(object) => Some(object),
+            _ => None,
+        });
+        if weight(&results) > 0
+            && let Err(results) =
+                self.unnamed.expect(api, request.namespace(), patched.unwrap_or(request.object()), results)
+        {
+            self.outbox.writer.dropped("queue_full", &results);
+        }
     }
 
     /// Reports background work under its trigger.
     pub fn processed(&self, request: &Request, outcomes: &[Outcome]) {
-        if !has_report(request) {
+        if !has_report(request) || request.object().name().is_empty() {
             return;
         }
         // A policy without named rules has one result, which is the scan's if it has one.
@@ -81,7 +103,7 @@ impl Reporter {
 
     /// Waits until what is queued has been written, but only briefly: some of it is about writes that never landed.
     pub async fn flush(&self) {
-        let _ = tokio::time::timeout(FLUSH_TIME, self.queue.drained()).await;
+        let _ = tokio::time::timeout(FLUSH_TIME, self.outbox.queue.drained()).await;
     }
 
     fn collect<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>, results: &mut Results) {
@@ -98,11 +120,17 @@ impl Reporter {
     }
 
     fn submit(&self, request: &Request, results: Results, landing: Landing) {
-        if results.is_empty() {
-            return;
+        if !results.is_empty() {
+            let subject =
+                Subject { namespace: request.namespace().into(), ..Subject::of(request.api(), request.object()) };
+            self.outbox.send(request.api(), subject, results, landing);
         }
-        let (api, writer) = (request.api().clone(), self.writer.clone());
-        let subject = Subject { namespace: request.namespace().into(), ..Subject::of(&api, request.object()) };
+    }
+}
+
+impl Outbox {
+    fn send(&self, api: &ApiType, subject: Subject, results: Results, landing: Landing) {
+        let (api, writer) = (api.clone(), self.writer.clone());
         let (key, results) = ([&subject.kind, &subject.namespace, &subject.name].map(Str::clone), Arc::new(results));
         let (queued, submitted) = (Arc::clone(&results), Instant::now());
         let job = async move {
@@ -120,12 +148,10 @@ impl Reporter {
     }
 }
 
-/// An object that is still to be named by the API server cannot be found again.
 fn has_report(request: &Request) -> bool {
     matches!(request.operation(), Operation::Create | Operation::Update)
         && !request.is_dry_run()
         && is_reportable(request.api())
-        && !request.object().name().is_empty()
 }
 
 /// How to tell that a write has been stored.
@@ -147,10 +173,9 @@ impl Landing {
     }
 
     fn is_seen_in(&self, live: &Value, uid: &str) -> bool {
-        let created = || live["metadata"]["creationTimestamp"].text().parse::<Timestamp>();
         match self {
             Self::Stored | Self::Created => live.uid() == uid,
-            Self::CreatedSince(time) => created().is_ok_and(|created| created >= *time),
+            Self::CreatedSince(time) => created(live).is_some_and(|created| created >= *time),
             Self::UpdatedFrom(version) => live.resource_version() != version,
         }
     }
