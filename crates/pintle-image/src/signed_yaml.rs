@@ -28,9 +28,9 @@ pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &
     let mut signer = signer.clone();
     signer.trust.ignore_log |= !matches!(signer.proof, Proof::Keyless { .. });
     let (verifier, mut causes) = (Verifier::new(session, &signer).await?, Causes::default());
-    let suffixes = annotations.iter().filter_map(|(key, _)| key.strip_prefix("signature"));
-    for suffix in suffixes.take(MAX_SIGNATURES) {
-        let check = || {
+    let suffixes: Vec<_> = annotations.iter().filter_map(|(key, _)| key.strip_prefix("signature")).collect();
+    for suffix in suffixes.into_iter().take(MAX_SIGNATURES) {
+        let check = async {
             let text = |name| {
                 Ok::<_, Error>(
                     String::from_utf8_lossy(&unpacked(&format!("{name}{suffix}"))?.unwrap_or_default()).into_owned(),
@@ -38,9 +38,9 @@ pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &
             };
             let (certificate, log_entry) = (text("certificate")?, text("bundle")?);
             let evidence = Evidence { certificate: &certificate, log_entry: &log_entry, chain: "", timestamp: "" };
-            verifier.message(&message, find(&format!("signature{suffix}")).unwrap_or_default(), evidence)
+            verifier.message(&message, find(&format!("signature{suffix}")).unwrap_or_default(), evidence).await
         };
-        if causes.sift(check())?.is_some() {
+        if causes.sift(check.await)?.is_some() {
             return objects(&message);
         }
     }

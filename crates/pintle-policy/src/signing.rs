@@ -54,6 +54,8 @@ pub struct Identity {
 pub struct Trust {
     pub root: Root,
     pub ignore_log: bool,
+    /// The Rekor server that is asked about a signature which does not carry its entry.
+    pub log_url: Str,
     pub log_keys: Str,
     pub ignore_sct: bool,
     pub ct_keys: Str,

@@ -7,7 +7,7 @@ use pintle_cel::{Activation, Program as Expression};
 use pintle_policy::cel::{Attestation, Filter, Images};
 use pintle_policy::signing::{Access, Signer};
 use pintle_value::image::Reference;
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, format_str};
 
 use super::host::Host;
 use super::scope::Scope;
@@ -51,8 +51,10 @@ fn failed(cause: impl ToString) -> Error {
     Error::Failed(cause.to_string())
 }
 
+/// No registry has an image whose name is malformed.
 fn parse(image: &str, host: &Host<'_>) -> Result<Reference, Error> {
-    Reference::parse(image, &host.cx.outside.world().options().default_registry).map_err(failed)
+    let registry = &host.cx.outside.world().options().default_registry;
+    Reference::parse(image, registry).map_err(|error| Error::NotFound(error.to_string()))
 }
 
 impl Session {
@@ -88,7 +90,7 @@ impl Session {
         self.signers.replace(signers);
         let verdict = validate::check(&policy.validations, scope);
         for image in matched.iter().filter(|_| policy.required && verdict.status == Status::Pass) {
-            if let Err(mark) = images::is_vouched_for(cx, object, &parse(image, host)?) {
+            if let Err(mark) = parse(image, host).map_or(Err(None), |it| images::is_vouched_for(cx, object, &it)) {
                 return Ok(Verdict::fail(match mark {
                     Some(_) => format!("image {image} failed signature or attestation verification"),
                     None => format!(
@@ -113,10 +115,12 @@ impl Session {
                     continue;
                 }
                 if self.policy.mutate_digest && !image.text().contains('@') {
-                    match images::resolve(&parse(image.text(), host)?, &self.access, cx.outside) {
+                    match parse(image.text(), host).and_then(|it| images::resolve(&it, &self.access, cx.outside)) {
                         Ok(resolved) if cx.request.may_be_patched() => {
                             let pointer = format!("/{}/{group}/{index}/image", path.join("/"));
-                            image = images::pin(object, &pointer, &resolved).map_err(failed)?;
+                            let pinned = self.pinned(image.text(), &resolved, host)?;
+                            images::replace(object, &pointer, pinned.clone()).map_err(failed)?;
+                            image = pinned.into();
                         }
                         Ok(_) => {}
                         Err(error) => unresolved = Some(error),
@@ -129,7 +133,14 @@ impl Session {
         Ok((groups, unresolved))
     }
 
-    /// An image matches as it is written or as it is pulled, so that leaving out the registry is no way around.
+    /// The image in full, unless the policy would no longer match that, and so never validate it.
+    fn pinned(&self, written: &str, resolved: &Reference, host: &Host<'_>) -> Result<Str, Error> {
+        let full = images::pinned(resolved);
+        Ok(if self.matches(&full, host)? { full } else { format_str!("{written}@{}", resolved.identifier()) })
+    }
+
+    /// An image matches as it is written or as it is pulled, so that neither adding a digest nor leaving out the
+    /// registry is a way around.
     fn matches(&self, image: &str, host: &Host<'_>) -> Result<bool, Error> {
         let is_match = |image: &str| {
             for filter in &self.policy.filters {
@@ -149,8 +160,12 @@ impl Session {
         };
         // An expression may be a negation, for which a second spelling would match what the first was meant to spare.
         let only_globs = self.policy.filters.iter().all(|filter| matches!(filter, Filter::Glob(_)));
+        let is_match_in_full = |full: Reference| {
+            Ok::<_, Error>(is_match(&full.to_string())? || (full.tag.is_some() && is_match(&full.with_tag())?))
+        };
         Ok(is_match(image)?
-            || (only_globs && parse(image, host).map_or(Ok(false), |full| is_match(&full.to_string()))?))
+            || image.split_once('@').map_or(Ok(false), |(unpinned, _)| is_match(unpinned))?
+            || (only_globs && parse(image, host).map_or(Ok(false), is_match_in_full)?))
     }
 
     pub(super) fn variable(&self, name: &str) -> Value {
@@ -172,8 +187,16 @@ impl Session {
         if !self.matches(image, host)? {
             return Ok(0.into());
         }
-        let (cx, written) = (host.cx, parse(image, host)?);
-        let resolved = images::resolve(&written, &self.access, cx.outside)?;
+        let (cx, Ok(written)) = (host.cx, parse(image, host)) else { return Ok(0.into()) };
+        let record = |mark| cx.outside.memory().ledger.record(&cx.entry.policy, &written, mark);
+        let resolved = match images::resolve(&written, &self.access, cx.outside) {
+            // As an error this could be ignored, and the tag be pushed afterwards.
+            Err(Error::NotFound(_)) => {
+                record(Mark::Fail);
+                return Ok(0.into());
+            }
+            answer => answer?,
+        };
         let subject = match attestation.map(|name| self.attestation(name)).transpose()? {
             None => Subject::Image(resolved),
             Some(Attestation { r#type, is_referrer: true, .. }) => Subject::Referrers(resolved, r#type.clone()),
@@ -190,7 +213,7 @@ impl Session {
                 }
             }
         }
-        cx.outside.memory().ledger.record(&cx.entry.policy, &written, if count > 0 { Mark::Pass } else { Mark::Fail });
+        record(if count > 0 { Mark::Pass } else { Mark::Fail });
         Ok(count.into())
     }
 

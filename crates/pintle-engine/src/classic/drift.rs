@@ -41,7 +41,13 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
     ("*", "spec.revisionHistoryLimit", "10"),
     ("*", "spec.replicas", "1"),
     ("Pod", "spec.volumes.*.name", "kube-api-access-*"),
-    ("Pod", "spec.volumes.*.projected.*", "*"),
+    ("Pod", "spec.volumes.*.projected.sources.*.serviceAccountToken.expirationSeconds", "*"),
+    ("Pod", "spec.volumes.*.projected.sources.*.serviceAccountToken.path", "token"),
+    ("Pod", "spec.volumes.*.projected.sources.*.configMap.name", "kube-root-ca.crt"),
+    ("Pod", "spec.volumes.*.projected.sources.*.configMap.name", "openshift-service-ca.crt"),
+    ("Pod", "spec.volumes.*.projected.sources.*.configMap.items.*", "*ca.crt"),
+    ("Pod", "spec.volumes.*.projected.sources.*.downwardAPI.items.*.fieldRef.apiVersion", "v1"),
+    ("Pod", "spec.volumes.*.projected.sources.*.downwardAPI.items.*", "*namespace"),
     ("Pod", "spec.*ontainers.*.volumeMounts.*.name", "kube-api-access-*"),
     ("Pod", "spec.*ontainers.*.volumeMounts.*.mountPath", "/var/run/secrets/kubernetes.io/serviceaccount"),
     ("Pod", "spec.*ontainers.*.volumeMounts.*.readOnly", "true"),
@@ -74,33 +80,47 @@ pub(super) struct Comparison<'a> {
     pub(super) ignored: Vec<Wildcard>,
 }
 
+/// One path, and what each version has there.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    path: &'a str,
+    /// False under a key with a dot in it, which is a user's own and could spell the path of a default.
+    is_field: bool,
+    before: &'a Value,
+    filled: Option<&'a Value>,
+    after: &'a Value,
+}
+
 impl Comparison<'_> {
-    /// Each as `{key, values: {before, after}}`.
-    pub(super) fn differences(&self, signed: &Value) -> Vec<Value> {
+    /// Each as `{key, values: {before, after}}`. `filled` is what the API server makes of `signed`: the object may agree
+    /// with either, field by field, since some values are new each time.
+    pub(super) fn differences(&self, signed: &Value, filled: Option<&Value>) -> Vec<Value> {
         let mut found = Vec::new();
-        self.compare("", signed, self.object, &mut found);
+        self.compare(Place { path: "", is_field: true, before: signed, filled, after: self.object }, &mut found);
         found
     }
 
-    fn compare(&self, path: &str, before: &Value, after: &Value, found: &mut Vec<Value>) {
+    fn compare(&self, Place { path, is_field, before, filled, after }: Place<'_>, found: &mut Vec<Value>) {
         let is_ignored = || KEPT.contains(&path) || self.ignored.iter().any(|pattern| pattern.matches(path));
-        if before == after || found.len() >= MAX_DIFFERENCES || is_ignored() {
+        if before == after || filled == Some(after) || found.len() >= MAX_DIFFERENCES || is_ignored() {
             return;
         }
-        let child =
-            |step: &dyn std::fmt::Display| if path.is_empty() { step.to_string() } else { format!("{path}.{step}") };
         let size = |value: &Value| value.entries().len() + value.items().len();
         let alike = before.is_null() || after.is_null() || before.type_name() == after.type_name();
         if alike && size(before) + size(after) > 0 {
+            let mut descend = |step: &str, child: &dyn Fn(&Value) -> &Value| {
+                let path = &if path.is_empty() { step.to_owned() } else { format!("{path}.{step}") };
+                let (is_field, filled) = (is_field && !step.contains('.'), filled.map(child));
+                self.compare(Place { path, is_field, before: child(before), filled, after: child(after) }, found);
+            };
             let added = after.entries().filter(|(key, _)| before.get(key).is_none());
             for (key, _) in before.entries().chain(added) {
-                self.compare(&child(key), &before[key.as_str()], &after[key.as_str()], found);
+                descend(key, &|map| &map[key.as_str()]);
             }
             for index in 0..before.items().len().max(after.items().len()) {
-                let [before, after] = [before, after].map(|list| list.items().get(index).unwrap_or(Value::NULL));
-                self.compare(&child(&index), before, after, found);
+                descend(&index.to_string(), &|list| list.items().get(index).unwrap_or(Value::NULL));
             }
-        } else if !(before.is_null() && self.is_default(path, after)) {
+        } else if !(is_field && before.is_null() && self.is_default(path, after)) {
             let values = Value::object([("after", after), ("before", before)]);
             found.push(Value::object([("key", path.into()), ("values", values)]));
         }
@@ -123,7 +143,7 @@ mod tests {
     fn keys(signed: &str, object: &str, ignored: &[&str]) -> Vec<String> {
         let [signed, object] = [signed, object].map(|it| yaml::parse(&format!("{{kind: Service, {it}}}")).unwrap());
         let comparison = Comparison { object: &object, ignored: ignored.iter().copied().map(Wildcard::new).collect() };
-        comparison.differences(&signed).iter().map(|difference| difference["key"].text().into()).collect()
+        comparison.differences(&signed, None).iter().map(|difference| difference["key"].text().into()).collect()
     }
 
     #[test]
@@ -135,5 +155,13 @@ mod tests {
         assert_eq!(keys(signed, "spec: {ports: [{port: 80}, {}]}", &[]), ["spec.ports.1"]);
         assert_eq!(keys(signed, "spec: {}", &[]), ["spec.ports.0.port"]);
         assert!(keys(signed, "spec: {ports: [{port: 81}]}", &["spec.ports.*.port"]).is_empty());
+    }
+
+    #[test]
+    fn nothing_passes_for_a_default_that_is_none() {
+        assert_eq!(keys("data: {}", "data: {spec.serviceAccount: x}", &[]), ["data.spec.serviceAccount"]);
+        let mounting = |source| format!("kind: Pod, spec: {{volumes: [{{projected: {{sources: [{source}]}}}}]}}");
+        assert!(keys("kind: Pod", &mounting("{configMap: {name: kube-root-ca.crt}}"), &[]).is_empty());
+        assert_eq!(keys("kind: Pod", &mounting("{secret: {name: db}}"), &[]).len(), 1);
     }
 }

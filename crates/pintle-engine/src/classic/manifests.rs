@@ -10,7 +10,7 @@ use pintle_value::{Str, Value, Wildcard};
 use super::drift::Comparison;
 use super::quorum::{self, Objection};
 use crate::context::Context;
-use crate::world::{ApiPath, Subject, Verification};
+use crate::world::{self, ApiPath, Subject, Verification};
 use crate::{Verdict, images};
 
 pub(super) fn run(rule: &Manifests, cx: Context<'_>) -> Verdict {
@@ -56,17 +56,23 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
     let comparison = Comparison { object, ignored: ignored_fields(rule, object) };
     let mut candidates: Vec<_> = documents.items().iter().filter(|signed| signed.kind() == object.kind()).collect();
     candidates.sort_by_key(|signed| signed.name() != object.name());
-    let filled = |signed| with_defaults(signed, rule.dry_run.as_ref()?, cx);
-    let is_same = |signed: &Value| comparison.differences(signed).is_empty();
-    match candidates.first() {
-        None => Err(Objection::Refused(format!("the signed message holds no {}", object.kind()))),
-        Some(_) if candidates.iter().any(|signed| is_same(signed)) => Ok(()),
-        Some(closest) if filled(closest).is_some_and(|signed| is_same(&signed)) => Ok(()),
-        Some(closest) => {
-            let found = Value::object([("items", Value::from(comparison.differences(closest)))]);
-            Err(Objection::Refused(format!("failed to verify signature. diff found; {found}")))
-        }
+    let Some(closest) = candidates.first() else {
+        return Err(Objection::Refused(format!("the signed message holds no {}", object.kind())));
+    };
+    if candidates.iter().any(|signed| comparison.differences(signed, None).is_empty()) {
+        return Ok(());
     }
+    let (filled, aside) = match rule.dry_run.as_ref().map(|namespace| with_defaults(closest, namespace, cx)).transpose()
+    {
+        Ok(filled) => (filled, String::new()),
+        Err(cause) => (None, format!("; the dry run failed: {cause}")),
+    };
+    let differences = comparison.differences(closest, filled.as_ref());
+    if differences.is_empty() {
+        return Ok(());
+    }
+    let found = Value::object([("items", Value::from(differences))]);
+    Err(Objection::Refused(format!("failed to verify signature. diff found; {found}{aside}")))
 }
 
 /// The rule's `ignoreFields` for this object, and the annotations that signing adds.
@@ -85,10 +91,10 @@ fn ignored_fields(rule: &Manifests, object: &Value) -> Vec<Wildcard> {
     applying.flat_map(|ignored| &ignored.fields).cloned().map(Wildcard::new).chain(signing).collect()
 }
 
-/// What the API server would store for a signed object, if it will say.
-fn with_defaults(signed: &Value, namespace: &str, cx: Context<'_>) -> Option<Value> {
+/// What the API server would store for a signed object.
+fn with_defaults(signed: &Value, namespace: &str, cx: Context<'_>) -> Result<Value, world::Error> {
     let (api, mut body) = (cx.request.api(), signed.clone());
     body.unset(&["metadata", "namespace"]);
-    let path = ApiPath::of(api, if api.namespaced { namespace } else { "" }, "").ok()?;
-    cx.outside.call(&path.with("dryRun", "All"), Some(&body)).ok()
+    let path = ApiPath::of(api, if api.namespaced { namespace } else { "" }, "")?;
+    cx.outside.call(&path.with("dryRun", "All"), Some(&body))
 }

@@ -91,9 +91,10 @@ fn run_once(program: &Program, cx: Context<'_>) -> Verdicts {
 fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
     let cx = scope.run.cx;
     let images = match &program.body {
-        Body::VerifyImages(checks) => match verify_images::select(checks, scope)? {
-            none if none.is_empty() => return Ok(Verdicts::new()),
-            found => found,
+        Body::VerifyImages(checks) => match verify_images::select(checks, scope) {
+            Ok(none) if none.is_empty() => return Ok(Verdicts::new()),
+            Ok(found) => found,
+            Err(objection) => return Ok(smallvec![objection.verdict()]),
         },
         _ => Vec::new(),
     };

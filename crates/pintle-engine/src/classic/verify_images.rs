@@ -20,22 +20,31 @@ use crate::{Effect, Origin, Stage, Status, Verdict};
 
 const CUSTOM_PREDICATE: &str = "https://cosign.sigstore.dev/attestation/v1";
 
-/// The object's images that the rule is about.
-pub(super) fn select(checks: &[ImageCheck], scope: Scope<'_>) -> Result<Vec<Image>, Error> {
+/// The object's images that the rule is about. One that cannot be read is a refusal: as an error, it would take the
+/// others past a rule whose errors are ignored.
+pub(super) fn select(checks: &[ImageCheck], scope: Scope<'_>) -> Result<Vec<Image>, Objection> {
     if scope.run.cx.request.object().is_null() {
         return Ok(Vec::new());
     }
     scope.run.cx.outside.memory().ledger.open();
     let mut found = super::images::extract(&scope.run.program.extractors, scope.run)?;
-    found.retain(|image| checks.iter().any(|check| names(&check.images, &image.reference)));
+    found.retain(|image| checks.iter().any(|check| covers(check, &image.reference)));
     Ok(found)
 }
 
-fn names(patterns: &[Wildcard], image: &Reference) -> bool {
-    !patterns.is_empty() && {
-        let text = image.to_string();
-        patterns.iter().any(|pattern| pattern.matches(&text))
-    }
+/// A tag beside a digest brings an image under a check, or `app:*` would lose every image that has been pinned.
+fn covers(check: &ImageCheck, image: &Reference) -> bool {
+    names(&check.images, &image.to_string())
+        || (image.tag.is_some() && image.digest.is_some() && names(&check.images, &image.with_tag()))
+}
+
+/// A tag beside a digest exempts nothing, since it is the digest that is pulled.
+fn skips(check: &ImageCheck, image: &Reference) -> bool {
+    !check.skipped.is_empty() && names(&check.skipped, &image.to_string())
+}
+
+fn names(patterns: &[Wildcard], image: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.matches(image))
 }
 
 /// One verdict for all images: a failure if there is one, and else an error if there is one.
@@ -45,7 +54,7 @@ pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> V
     let mut verdicts = Vec::new();
     for image in found {
         let mut case = Case { scope, image, reference: image.reference.clone(), object: &mut object };
-        for (index, check) in checks.iter().enumerate().filter(|(_, check)| names(&check.images, &image.reference)) {
+        for (index, check) in checks.iter().enumerate().filter(|(_, check)| covers(check, &image.reference)) {
             let verdict = case.judge(check).unwrap_or_else(Objection::verdict);
             scope.tracer().with(|trace| findings::image(trace, scope, index, image, &verdict));
             verdicts.push(verdict);
@@ -76,26 +85,26 @@ impl Case<'_> {
     fn judge(&mut self, check: &ImageCheck) -> Result<Verdict, Objection> {
         let (cx, written) = (self.scope.run.cx, &self.image.reference);
         let record = |image: &Reference, mark| cx.outside.memory().ledger.record(&cx.entry.policy, image, mark);
-        if names(&check.skipped, written) {
+        if skips(check, written) {
             record(&self.reference, Mark::Skip);
             let (policy, rule) = (&cx.entry.policy.id.name, &cx.entry.rule.name);
             return Ok(Verdict::skip(format!(
                 "skipping image reference image {written}, policy {policy} ruleName {rule}"
             )));
         }
-        let is_final = cx.request.stage != Stage::Mutating && cx.request.origin != Origin::Existing;
-        let is_new = !self.is_already_admitted();
-        let mut has_verified = false;
-        if is_new {
-            has_verified = self.verify_and_pin(check).inspect_err(|_| record(&self.reference, Mark::Fail))?;
+        let kept = self.is_already_admitted().then(|| images::stored_mark(cx, written));
+        let has_verified =
+            kept.is_none() && self.verify_and_pin(check).inspect_err(|_| record(&self.reference, Mark::Fail))?;
+        if let Some(mark) = kept.or(has_verified.then_some(Mark::Pass)) {
+            record(&self.reference, mark);
         }
-        if has_verified {
-            record(&self.reference, Mark::Pass);
-        } else if !is_new {
-            record(&self.reference, images::stored_mark(cx, written));
-        }
+        // A scan is content with a good signature.
+        let is_final = cx.request.stage != Stage::Mutating && !(cx.request.origin == Origin::Existing && has_verified);
         if is_final && check.verify_digest && self.reference.digest.is_none() {
             return Err(Objection::Refused(format!("missing digest for {written}")));
+        }
+        if check.required && kept == Some(Mark::Skip) {
+            return Ok(Verdict::skip(format!("image {written} is unchanged, and is not verified again")));
         }
         if is_final
             && check.required
@@ -149,7 +158,7 @@ impl Case<'_> {
             inquiry.attestations(demands)
         })?;
         if pins {
-            images::pin(self.object, &self.image.pointer, &resolved).map_err(Error::from)?;
+            images::replace(self.object, &self.image.pointer, images::pinned(&resolved)).map_err(Error::from)?;
             self.reference = resolved;
         }
         Ok(!demands.is_empty())

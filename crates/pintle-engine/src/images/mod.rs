@@ -6,7 +6,7 @@ pub(crate) use ledger::{Ledger, Mark, annotate, is_vouched_for, stored_mark};
 use pintle_policy::signing::Access;
 use pintle_value::image::Reference;
 use pintle_value::patch::{self, Mode, Operation};
-use pintle_value::{Value, format_str};
+use pintle_value::{Str, Value, format_str};
 
 use crate::Request;
 use crate::world::{Error, Outside};
@@ -43,9 +43,13 @@ pub(crate) fn resolve(image: &Reference, access: &Access, outside: Outside<'_>) 
     Ok(Reference { digest: Some(digest), ..image.clone() })
 }
 
-/// Writes a resolved image at a JSON Pointer. Its tag stays, for people to read. Gives what was written.
-pub(crate) fn pin(object: &mut Value, pointer: &str, image: &Reference) -> Result<Value, patch::Error> {
-    let value = Value::from(format!("{}@{}", image.with_tag(), image.identifier()));
-    *object = patch::apply(object, &[Operation::Replace { path: pointer.into(), value: value.clone() }], Mode::Strict)?;
-    Ok(value)
+/// A resolved image as it is written into an object. Its tag stays, for people to read.
+pub(crate) fn pinned(image: &Reference) -> Str {
+    format_str!("{}@{}", image.with_tag(), image.identifier())
+}
+
+/// Replaces the image at a JSON Pointer.
+pub(crate) fn replace(object: &mut Value, pointer: &str, image: Str) -> Result<(), patch::Error> {
+    *object = patch::apply(object, &[Operation::Replace { path: pointer.into(), value: image.into() }], Mode::Strict)?;
+    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 impl Verifier<'_> {
     /// Gives the bundle's statement about `digest`, or null if it signs the digest itself.
-    pub(crate) fn bundle(&self, content: &[u8], digest: &str) -> Result<Value> {
+    pub(crate) async fn bundle(&self, content: &[u8], digest: &str) -> Result<Value> {
         let bundle = Bundle::from_json(&String::from_utf8_lossy(content)).map_err(Error::invalid("bundle"))?;
         let statement = match &bundle.content {
             SignatureContent::DsseEnvelope(envelope) => {
@@ -34,7 +34,10 @@ impl Verifier<'_> {
             && !statement.is_null()
         {
             let envelope = json::parse(content).map_err(Error::invalid("bundle"))?["dsseEnvelope"].to_string();
-            return claims::check_statement(self.envelope(envelope.as_bytes(), Evidence::of(Value::NULL))?, digest);
+            return claims::check_statement(
+                self.envelope(envelope.as_bytes(), Evidence::of(Value::NULL)).await?,
+                digest,
+            );
         }
         let verifier = sigstore_verify::Verifier::new(&self.root).map_err(Error::invalid("trusted root"))?;
         let artifact = artifact(digest)?;
@@ -50,7 +53,8 @@ impl Verifier<'_> {
             (Some(_), key) => {
                 let mut policy = VerificationPolicy::any_identity();
                 policy = if trust.ignore_log { policy.skip_tlog_unsafe() } else { policy };
-                policy = if trust.ignore_sct { policy.skip_sct() } else { policy };
+                // A private Sigstore, such as GitHub's, has no certificate transparency log.
+                policy = if trust.ignore_sct || self.root.ctlogs.is_empty() { policy.skip_sct() } else { policy };
                 verifier.verify(
                     artifact,
                     &bundle,

@@ -24,12 +24,18 @@ pub(super) fn check_statement(statement: Value, digest: &str) -> Result<Value> {
     Err(other_image(&format!("sha256:{}", statement["subject"][0]["digest"]["sha256"].text()), digest))
 }
 
+/// Checks the annotations that a statement gives its subject.
+pub(super) fn check_subject(statement: &Value, digest: &str, annotations: &StrMap) -> Result<()> {
+    let subject = statement["subject"].items().iter().find(|subject| names(subject, digest));
+    check_annotations(&subject.unwrap_or(Value::NULL)["annotations"], annotations)
+}
+
 /// Whether an in-toto subject has this digest.
-pub(super) fn names(subject: &Value, digest: &str) -> bool {
+fn names(subject: &Value, digest: &str) -> bool {
     digest.split_once(':').is_some_and(|(algorithm, hex)| subject["digest"][algorithm] == hex)
 }
 
-pub(super) fn check_annotations(signed: &Value, expected: &StrMap) -> Result<()> {
+fn check_annotations(signed: &Value, expected: &StrMap) -> Result<()> {
     let fits = |key: &str, pattern| signed[key].as_str().is_some_and(|found| Wildcard::test(pattern, found));
     expected.iter().find(|(key, pattern)| !fits(key, pattern)).map_or(Ok(()), |(key, pattern)| {
         let found = signed[key.as_str()].text();

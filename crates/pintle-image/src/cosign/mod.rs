@@ -53,8 +53,11 @@ async fn candidates(
 pub(crate) async fn signature(verifier: &Verifier<'_>, home: &Repository<'_>, digest: &str) -> Result<()> {
     let mut causes = Causes::default();
     for place in [Place::Tag, Place::Referrers] {
-        for layer in candidates(verifier, home, digest, place, "sig").await? {
-            let checked = home.blob(&layer).await.and_then(|content| verifier.signature(&layer, &content, digest));
+        let mut layers = candidates(verifier, home, digest, place, "sig").await?;
+        // Those that may need the log to be asked come last.
+        layers.sort_by_key(|layer| Evidence::of(&layer["annotations"]).log_entry.is_empty());
+        for layer in layers {
+            let checked = async { verifier.signature(&layer, &home.blob(&layer).await?, digest).await }.await;
             if causes.sift(checked)? == Some(true) {
                 return Ok(());
             }
@@ -75,7 +78,7 @@ pub(crate) async fn statements(
         for layer in candidates(verifier, home, digest, place, "att").await? {
             // The hint spares fetching a large attestation of another type.
             if layer["annotations"]["predicateType"].as_str().is_none_or(|hint| hint == kind || !hint.contains(':')) {
-                let checked = home.blob(&layer).await.and_then(|content| verifier.statement(&layer, &content, digest));
+                let checked = async { verifier.statement(&layer, &home.blob(&layer).await?, digest).await }.await;
                 found.extend(causes.sift(checked)?.filter(|statement| statement["predicateType"] == kind));
             }
         }
@@ -89,30 +92,33 @@ pub(crate) async fn statements(
 
 impl Verifier<'_> {
     /// Whether a layer is a signature at all, as against an attestation.
-    pub(crate) fn signature(&self, layer: &Value, content: &[u8], digest: &str) -> Result<bool> {
+    async fn signature(&self, layer: &Value, content: &[u8], digest: &str) -> Result<bool> {
         let (annotations, expected) = (&layer["annotations"], &self.signer.annotations);
         if layer["mediaType"] == SIMPLE_SIGNING {
-            self.message(content, annotations["dev.cosignproject.cosign/signature"].text(), Evidence::of(annotations))?;
+            self.message(content, annotations["dev.cosignproject.cosign/signature"].text(), Evidence::of(annotations))
+                .await?;
             let payload = json::parse(content).map_err(Error::invalid("payload"))?;
             return claims::check_payload(&payload, digest, expected).map(|()| true);
         }
         if !layer["mediaType"].text().starts_with(BUNDLE) {
             return Ok(false);
         }
-        let statement = self.bundle(content, digest)?;
+        let statement = self.bundle(content, digest).await?;
         if !(self.signer.any_bundle || statement.is_null() || statement["predicateType"] == SIGNATURE_PREDICATE) {
             return Ok(false);
         }
-        let subject = statement["subject"].items().iter().find(|subject| claims::names(subject, digest));
-        claims::check_annotations(&subject.unwrap_or(Value::NULL)["annotations"], expected).map(|()| true)
+        claims::check_subject(&statement, digest, expected).map(|()| true)
     }
 
     /// The in-toto statement in a layer; null if it has none.
-    pub(crate) fn statement(&self, layer: &Value, content: &[u8], digest: &str) -> Result<Value> {
-        match layer["mediaType"].text() {
-            ENVELOPE => claims::check_statement(self.envelope(content, Evidence::of(&layer["annotations"]))?, digest),
-            other if other.starts_with(BUNDLE) => self.bundle(content, digest),
-            _ => Ok(Value::Null),
-        }
+    async fn statement(&self, layer: &Value, content: &[u8], digest: &str) -> Result<Value> {
+        let statement = match layer["mediaType"].text() {
+            ENVELOPE => {
+                claims::check_statement(self.envelope(content, Evidence::of(&layer["annotations"])).await?, digest)?
+            }
+            other if other.starts_with(BUNDLE) => self.bundle(content, digest).await?,
+            _ => return Ok(Value::Null),
+        };
+        claims::check_subject(&statement, digest, &self.signer.annotations).map(|()| statement)
     }
 }

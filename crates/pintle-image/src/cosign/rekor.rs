@@ -1,31 +1,89 @@
-//! The promise of a transparency log that comes with a classic signature.
+//! A transparency log's promise to publish a classic signature. It comes with the signature, or from the log.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use pintle_value::{Value, json};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use sigstore_trust_root::TrustedRoot;
 use sigstore_verify::types::{Sha256Hash, SignatureBytes};
+use url::Url;
 
 use super::verifier::Signed;
+use crate::http::{self, Clients};
 use crate::pki::{self, Certificate, Key};
 use crate::registry::digest_of;
 use crate::{Error, Result};
 
 const ENTRY: &str = "transparency log entry";
 
-/// When a trusted log took in this very signature.
-pub(super) fn logged_at(annotation: &str, signed: Signed<'_>, key: &Key, root: &TrustedRoot) -> Result<Timestamp> {
+/// What a log says it has taken in, and its signed entry timestamp in base64.
+pub(super) struct Entry {
+    fields: Value,
+    promise: Value,
+}
+
+/// The entry in a signature's annotation.
+pub(super) fn attached(annotation: &str) -> Result<Vec<Entry>> {
     if annotation.is_empty() {
-        return Err(Error::refused("signature not found in transparency log"));
+        return Ok(Vec::new());
     }
     let bundle = json::parse(annotation).map_err(Error::invalid(ENTRY))?;
-    let entry = &bundle["Payload"];
+    Ok(vec![Entry { fields: bundle["Payload"].clone(), promise: bundle["SignedEntryTimestamp"].clone() }])
+}
+
+/// Asks the Rekor at `url` for the entries that cosign would have made. `signer` is a key or a certificate.
+pub(super) async fn search(clients: &Clients, url: &str, signed: Signed<'_>, signer: &pem::Pem) -> Result<Vec<Entry>> {
+    let url = format!("{}/api/v1/log/entries/retrieve", url.trim_end_matches('/'));
+    let url = Url::parse(&url).map_err(Error::invalid("Rekor URL"))?;
+    http::check(&url)?;
+    let query = json!({"entries": proposals(signed, &BASE64_STANDARD.encode(pem::encode(signer)))});
+    let request =
+        clients.guarded()?.post(url).header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json");
+    let found = http::json(request.body(query.to_string())).await;
+    let found = found.map_err(|error| error.during("searching the transparency log"))?;
+    let entries = found.items().iter().flat_map(Value::entries).map(|(_uuid, fields)| Entry {
+        fields: fields.clone(),
+        promise: fields["verification"]["signedEntryTimestamp"].clone(),
+    });
+    Ok(entries.collect())
+}
+
+fn proposals(signed: Signed<'_>, signer: &str) -> Vec<Value> {
+    let proposal = |kind: &str, spec: Value| json!({"apiVersion": "0.0.1", "kind": kind, "spec": spec});
+    if signed.is_envelope() {
+        let envelope = &*String::from_utf8_lossy(signed.logged);
+        return vec![
+            proposal("dsse", json!({"proposedContent": {"envelope": envelope, "verifiers": [signer]}})),
+            proposal("intoto", json!({"content": {"envelope": envelope}, "publicKey": signer})),
+        ];
+    }
+    let digest = digest_of(signed.logged, "");
+    let (algorithm, value) = digest.split_once(':').unwrap_or_default();
+    let signature = json!({"content": BASE64_STANDARD.encode(signed.signature), "publicKey": {"content": signer}});
+    vec![proposal(
+        "hashedrekord",
+        json!({"data": {"hash": {"algorithm": algorithm, "value": value}}, "signature": signature}),
+    )]
+}
+
+/// When a trusted log took in this very signature. One good entry is enough.
+pub(super) fn logged_at(entries: &[Entry], signed: Signed<'_>, key: &Key, root: &TrustedRoot) -> Result<Timestamp> {
+    let attempts = entries.iter().map(|entry| check(entry, signed, key, root));
+    attempts.reduce(Result::or).unwrap_or_else(|| Err(Error::refused("signature not found in transparency log")))
+}
+
+fn check(
+    Entry { fields: entry, promise }: &Entry,
+    signed: Signed<'_>,
+    key: &Key,
+    root: &TrustedRoot,
+) -> Result<Timestamp> {
     let time =
         Timestamp::from_second(entry["integratedTime"].as_i64().unwrap_or_default()).map_err(Error::invalid(ENTRY))?;
     let log = hex::decode(entry["logID"].text()).map_err(Error::invalid(ENTRY))?;
     let log = Sha256Hash::try_from(log.as_slice()).map_err(Error::invalid(ENTRY))?;
     let promised = Value::object(["body", "integratedTime", "logID", "logIndex"].map(|field| (field, &entry[field])));
-    let promise = SignatureBytes::new(decode(&bundle["SignedEntryTimestamp"])?);
+    let promise = SignatureBytes::new(decode(promise)?);
     let logs = root.rekor_keys().map_err(Error::invalid("trusted root"))?;
     logs.verify_with_key_id_at(&log, pki::convert(time)?, promised.to_string().as_bytes(), &promise)
         .map_err(|cause| Error::Refused(format!("the {ENTRY} is not from a trusted log: {cause}")))?;

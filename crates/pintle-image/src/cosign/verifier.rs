@@ -7,6 +7,7 @@ use pintle_value::{Value, json};
 use sigstore_trust_root::TrustedRoot;
 
 use super::{identity, rekor, root, sct};
+use crate::http::Clients;
 use crate::pki::{self, Certificate, Key, Scheme};
 use crate::{Error, Result, Session, keys};
 
@@ -18,6 +19,7 @@ pub(crate) struct Verifier<'a> {
     /// The certificate that the policy names.
     pub(super) leaf: Option<Certificate>,
     pub(super) root: TrustedRoot,
+    clients: &'a Clients,
 }
 
 /// What comes with a signature. A part that is absent is empty.
@@ -52,8 +54,15 @@ pub(super) struct Signed<'a> {
     stamped: &'a [u8],
 }
 
+impl Signed<'_> {
+    /// Whether the layer wraps the message, and is not itself what was signed.
+    pub(super) fn is_envelope(self) -> bool {
+        self.logged != self.message
+    }
+}
+
 impl<'a> Verifier<'a> {
-    pub(crate) async fn new(session: Session<'_>, signer: &'a Signer) -> Result<Self> {
+    pub(crate) async fn new(session: Session<'a>, signer: &'a Signer) -> Result<Self> {
         let (key, leaf) = match &signer.proof {
             Proof::Key { source, .. } => (Some(keys::load(session, source).await?), None),
             Proof::Certificate { leaf, chain } if leaf.is_empty() && chain.is_empty() => {
@@ -65,28 +74,28 @@ impl<'a> Verifier<'a> {
             }
             _ => (None, None),
         };
-        Ok(Self { signer, key, leaf, root: root::of(session.images, signer).await? })
+        Ok(Self { signer, key, leaf, root: root::of(session.images, signer).await?, clients: &session.images.clients })
     }
 
     /// Checks a signature, in base64, over `message`.
-    pub(crate) fn message(&self, message: &[u8], signature: &str, evidence: Evidence<'_>) -> Result<()> {
+    pub(crate) async fn message(&self, message: &[u8], signature: &str, evidence: Evidence<'_>) -> Result<()> {
         // The `base64` command wraps its lines, and cosign takes that as it is.
         let signature =
             &BASE64_STANDARD.decode(signature.replace(['\r', '\n'], "")).map_err(Error::invalid("signature"))?;
-        self.check(Signed { message, signature, logged: message, stamped: signature }, evidence)
+        self.check(Signed { message, signature, logged: message, stamped: signature }, evidence).await
     }
 
     /// Checks a DSSE envelope, and gives its in-toto statement.
-    pub(super) fn envelope(&self, content: &[u8], evidence: Evidence<'_>) -> Result<Value> {
+    pub(super) async fn envelope(&self, content: &[u8], evidence: Evidence<'_>) -> Result<Value> {
         let envelope = json::parse(content).map_err(Error::invalid("envelope"))?;
         let decode = |field: &Value| BASE64_STANDARD.decode(field.text()).map_err(Error::invalid("envelope"));
         let (payload, signature) = (decode(&envelope["payload"])?, &decode(&envelope["signatures"][0]["sig"])?);
         let message = &sigstore_verify::types::pae("application/vnd.in-toto+json", &payload);
-        self.check(Signed { message, signature, logged: content, stamped: content }, evidence)?;
+        self.check(Signed { message, signature, logged: content, stamped: content }, evidence).await?;
         json::parse(payload).map_err(Error::invalid("statement"))
     }
 
-    fn check(&self, signed: Signed<'_>, evidence: Evidence<'_>) -> Result<()> {
+    async fn check(&self, signed: Signed<'_>, evidence: Evidence<'_>) -> Result<()> {
         let brought = Certificate::from_pem(evidence.certificate)?.into_iter().next();
         let key = match (&self.key, &brought) {
             (Some(key), _) => key.clone(),
@@ -97,13 +106,37 @@ impl<'a> Verifier<'a> {
         key.verify(Scheme::Cosign(hash), signed.message, signed.signature)?;
         let mut times = Vec::from_iter(self.stamped_at(signed, evidence.timestamp)?);
         if !self.signer.trust.ignore_log {
-            times.push(rekor::logged_at(evidence.log_entry, signed, &key, &self.root)?);
+            let entries = self.log_entries(signed, evidence, &key, brought.as_ref()).await?;
+            times.push(rekor::logged_at(&entries, signed, &key, &self.root)?);
         }
         match (&self.leaf, brought) {
             (Some(leaf), _) => self.check_certificate(leaf, "", &times),
             (None, Some(brought)) if self.key.is_none() => self.check_certificate(&brought, evidence.chain, &times),
             _ => Ok(()),
         }
+    }
+
+    /// The log is asked only about the signer's own signatures, so that a stranger's cannot turn a refusal into an
+    /// outage.
+    async fn log_entries(
+        &self,
+        signed: Signed<'_>,
+        evidence: Evidence<'_>,
+        key: &Key,
+        brought: Option<&Certificate>,
+    ) -> Result<Vec<rekor::Entry>> {
+        let url = &self.signer.trust.log_url;
+        if url.is_empty() || !evidence.log_entry.is_empty() {
+            return rekor::attached(evidence.log_entry);
+        }
+        if let (None, Some(certificate)) = (&self.key, brought) {
+            self.check_certificate(certificate, evidence.chain, &[certificate.valid_from()?])?;
+        }
+        let signer = match brought {
+            Some(certificate) => pem::Pem::new("CERTIFICATE", certificate.0.as_slice()),
+            None => pem::Pem::new("PUBLIC KEY", key.der.as_bytes()),
+        };
+        rekor::search(self.clients, url, signed, &signer).await
     }
 
     /// A timestamp is required if the policy names an authority. Otherwise one counts only if it verifies.

@@ -29,6 +29,10 @@ impl Certificate {
         Key::new(self.parse()?.public_key().raw.to_vec())
     }
 
+    pub(crate) fn valid_from(&self) -> Result<Timestamp> {
+        Timestamp::from_second(self.parse()?.validity().not_before.timestamp()).map_err(Error::invalid("certificate"))
+    }
+
     pub(crate) fn check_validity(&self, time: Timestamp) -> Result<()> {
         let parsed = self.parse()?;
         let [start, end] = [parsed.validity().not_before, parsed.validity().not_after].map(|bound| bound.timestamp());

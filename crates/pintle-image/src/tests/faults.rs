@@ -93,11 +93,22 @@ fn a_certificate_must_be_trusted_current_and_for_the_identity() {
     trusting("certificates", &format!("certChain: {root:?}")).expect(&current, &["pass"]);
     trusting("certificates", &format!("certChain: {:?}", authority(Signer::new()).0))
         .expect(&current, &["fail", "not issued by a trusted authority"]);
+    let inherited = "attestors: [{entries: [{keyless: {rekor: {ignoreTlog: true}, ctlog: {ignoreSCT: true}}}]}]";
+    Cluster::new(&[rule("p", &format!("roots: {root:?}, {inherited}"))]).expect(&current, &["pass"]);
     let strict = |fields: &str| {
         Cluster::new(&[rule("p", &format!("attestors: [{{entries: [{{keyless: {{roots: {root:?}, {fields}}}}}]}}]"))])
     };
     strict("rekor: {ignoreTlog: true}").expect(&current, &["fail", "does not include required embedded SCT"]);
     strict("ctlog: {ignoreSCT: true}").expect(&current, &["fail", "signature not found in transparency log"]);
+
+    // A log that is down is of no account for a stranger's signature.
+    let log = Server::start();
+    log.intercept(|_| Some((503, String::new(), Vec::new())));
+    let asking = |subject| {
+        strict(&format!("subject: '{subject}', ctlog: {{ignoreSCT: true}}, rekor: {{url: 'http://{}'}}", log.host))
+    };
+    asking("ci@*").expect(&current, &["error", "503"]);
+    asking("dev@*").expect(&current, &["fail", "subject mismatch"]);
 }
 
 #[test]

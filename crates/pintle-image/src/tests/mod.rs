@@ -2,7 +2,11 @@
 
 mod clouds;
 mod faults;
+mod manifests;
+mod matching;
+mod notary;
 mod policies;
+mod rekor;
 mod server;
 mod signers;
 mod suite;

@@ -1,36 +1,15 @@
 //! What the policy kinds make of signatures.
 
-use std::io::Write;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
+use pintle_engine::Request;
 use pintle_policy::Policy;
 use pintle_policy::matcher::Operation;
-use pintle_value::{Value, json, yaml};
+use pintle_value::{Value, json};
 
 use super::server::Server;
-use super::signers::Signer;
-use super::world::{Cluster, by_key, pod, request, rule};
+use super::signers::{ENVELOPE, Signer};
+use super::world::{Cluster, SIGNED, by_key, pod, request, rule, validating, with_rule_fields};
 
 const RECORD: &str = "kyverno.io/verify-images";
-
-/// An ImageValidatingPolicy for Pods, with these further fields in YAML's flow style.
-pub(super) fn validating(name: &str, fields: &str) -> Value {
-    let pods = "{resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}";
-    let head = format!("apiVersion: policies.kyverno.io/v1, kind: ImageValidatingPolicy, metadata: {{name: {name}}}");
-    yaml::parse(&format!("{{{head}, spec: {{matchConstraints: {pods}, {fields}}}}}")).unwrap()
-}
-
-pub(super) const SIGNED: &str =
-    "{expression: 'images.containers.all(i, verifyImageSignatures(i, [attestors.a]) > 0)', message: unsigned}";
-
-/// A ClusterPolicy with these fields under `validate.manifests`.
-pub(super) fn manifests(fields: &str) -> Value {
-    let mut policy = rule("p", "");
-    let rule =
-        format!("[{{name: r, match: {{resources: {{kinds: [ConfigMap]}}}}, validate: {{manifests: {{{fields}}}}}}}]");
-    policy.set(&["spec", "rules"], yaml::parse(&rule).unwrap());
-    policy
-}
 
 #[test]
 fn a_verified_image_is_pinned_and_the_record_cannot_be_forged() {
@@ -56,7 +35,8 @@ fn a_verified_image_is_pinned_and_the_record_cannot_be_forged() {
         cluster.review(request(new.clone()).with_old_object(old.clone()).with_operation(Operation::Update))
     };
     assert_eq!(update(&admitted, &admitted).0, admitted);
-    assert!(update(&pod(&unsigned), &pod(&unsigned)).1.starts_with("pass"));
+    assert!(update(&pod(&unsigned), &pod(&unsigned)).1.starts_with("skip"));
+    assert!(update(&admitted, &admitted).1.starts_with("pass"));
     assert!(update(&admitted, &forged).1.starts_with("fail"));
     Cluster::new(&[rule("a", "mutateDigest: false")]).expect(&image, &[&format!("fail: missing digest for {image}")]);
 }
@@ -110,31 +90,53 @@ fn an_image_validating_policy_pins_validates_and_requires() {
 }
 
 #[test]
-fn a_signed_manifest_must_be_unchanged() {
-    let (signer, text) = (Signer::new(), "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}");
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    packed.write_all(text.as_bytes()).unwrap();
-    let mut object = yaml::parse(text).unwrap();
-    let judge = |fields: &str, object: &Value| {
-        let policy = manifests(&format!("annotationDomain: x.example, {}, {fields}", by_key(&signer.pem())));
-        Cluster::new(&[policy]).review(request(object.clone())).1
+fn a_checks_own_annotations_hold_for_its_attestors() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let (image, digest) = signer.publish(&server, "1");
+    let envelope = signer.envelope(&digest, "scan", json!({}));
+    server.attach(&digest, "att", &[server.layer(ENVELOPE, envelope.as_bytes(), Value::Null)]);
+    let keys = by_key(&signer.pem());
+    for demand in [format!("attestations: [{{type: scan, {keys}}}]"), keys] {
+        Cluster::new(&[rule("p", &demand)]).expect(&image, &["pass"]);
+        Cluster::new(&[rule("p", &format!("annotations: {{team: shop}}, {demand}"))])
+            .expect(&image, &["fail", "annotations mismatch"]);
+    }
+}
+
+#[test]
+fn a_tag_stays_and_is_recorded_without_mutate_digest() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let (image, _) = signer.publish(&server, "latest");
+    let policy = rule("p", &format!("mutateDigest: false, verifyDigest: false, {}", by_key(&signer.pem())));
+    let written = image.trim_end_matches(":latest");
+    let admitted = Cluster::new(&[policy]).expect(written, &["pass"]);
+    assert_eq!(admitted["spec"], pod(written)["spec"]);
+    assert_eq!(admitted.annotations()[RECORD].text(), format!(r#"{{"{image}":"pass"}}"#));
+}
+
+#[test]
+fn a_scan_passes_only_what_is_verified() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let (image, _) = signer.publish(&server, "1");
+    let scan = |policies: &[Value], image: &str| {
+        let (object, said) =
+            Cluster::new(policies).review(Request::existing(request(pod(image)).api().clone(), pod(image)));
+        assert_eq!(object, pod(image));
+        said
     };
-    assert!(judge("", &object).ends_with(".attestors[0].entries[0].keys: signature not found"));
-    let message = BASE64_STANDARD.encode(packed.finish().unwrap());
-    object.set(
-        &["metadata", "annotations"],
-        json!({"x.example/message": message, "x.example/signature": signer.sign(text.as_bytes())}),
+    let (requiring, verifying) =
+        (rule("a", "mutateDigest: false, verifyDigest: false"), rule("b", &by_key(&signer.pem())));
+    assert_eq!(scan(std::slice::from_ref(&requiring), &image), format!("fail: unverified image {image}"));
+    assert_eq!(
+        scan(&[requiring, verifying], &image),
+        format!("pass: image verified\npass: verified image signatures for {image}")
     );
-    assert_eq!(judge("", &object), "pass: verified manifest signatures");
-    object.set(&["data", "k"], "w");
-    assert!(
-        judge("", &object).ends_with(r#"diff found; {"items":[{"key":"data.k","values":{"after":"w","before":"v"}}]}"#)
-    );
-    assert!(judge("ignoreFields: [{objects: [{kind: ConfigMap}], fields: [data]}]", &object).starts_with("pass"));
 }
 
 #[test]
 fn faults_in_a_policy_are_named() {
+    let projecting = "imageExtractors: {Pod: [{path: /spec/url, jmesPath: \"trim_prefix(@, 'docker://')\"}]}";
+    let extracting = with_rule_fields(rule("p", ""), projecting);
     for (policy, expected) in [
         (rule("p", "attestors: [{count: 2, entries: [{keyless: {}}]}]"), "attestors[0].count: Count cannot exceed"),
         (
@@ -143,6 +145,7 @@ fn faults_in_a_policy_are_named() {
         ),
         (rule("p", "attestors: [{entries: [{keyless: {subjectRegExp: '('}}]}]"), "keyless.subjectRegExp"),
         (rule("p", "type: Notary, attestors: [{entries: [{keyless: {}}]}]"), "must give certificates"),
+        (extracting, "jmespath may not be used in an image extractor"),
         (rule("p", "failureAction: Audit"), "mutateDigest must be set to false"),
         (
             validating("p", "attestors: [{name: a, cosign: {key: {expression: '1'}}}], validations: []"),

@@ -113,12 +113,16 @@ impl Server {
         self.manifest(&format!("{}.{kind}", digest.replace(':', "-")), &json!({"layers": layers}));
     }
 
-    /// Makes one artifact the only referrer of `subject`, and gives its digest.
+    /// Makes an artifact the only referrer of its type that `subject` has, and gives its digest.
     pub(crate) fn refer(&self, subject: &str, artifact_type: &str, layer: Value) -> String {
         let digest = self
             .manifest("-", &json!({"artifactType": artifact_type, "layers": [layer], "subject": {"digest": subject}}));
-        let index = json!({"manifests": [{"digest": digest, "artifactType": artifact_type}]});
-        self.put(&format!("/v2/app/referrers/{subject}"), index.to_string());
+        let path = format!("/v2/app/referrers/{subject}");
+        let index = self.state.lock().routes.get(&path).map(|index| json::parse(index).unwrap()).unwrap_or_default();
+        let mut listed = index["manifests"].items().to_vec();
+        listed.retain(|other| other["artifactType"] != artifact_type);
+        listed.push(json!({"digest": digest, "artifactType": artifact_type}));
+        self.put(&path, json!({"manifests": listed}).to_string());
         digest
     }
 }

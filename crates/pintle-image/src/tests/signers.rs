@@ -7,6 +7,7 @@ use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use super::server::Server;
 
 pub(crate) const SIMPLE_SIGNING: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
+pub(crate) const ENVELOPE: &str = "application/vnd.dsse.envelope.v1+json";
 
 pub(crate) struct Signer(pub(crate) KeyPair);
 
@@ -31,6 +32,15 @@ impl Signer {
             payload.as_bytes(),
             json!({"dev.cosignproject.cosign/signature": self.sign(payload.as_bytes())}),
         )
+    }
+
+    /// A DSSE envelope with a statement about `digest`.
+    pub(crate) fn envelope(&self, digest: &str, kind: &str, predicate: Value) -> String {
+        let subject = json!({"digest": {"sha256": digest.trim_start_matches("sha256:")}});
+        let statement = json!({"subject": [subject], "predicateType": kind, "predicate": predicate}).to_string();
+        let signed =
+            self.sign(format!("DSSEv1 28 application/vnd.in-toto+json {} {statement}", statement.len()).as_bytes());
+        json!({"payload": BASE64_STANDARD.encode(statement), "signatures": [{"sig": signed}]}).to_string()
     }
 
     /// Stores a signed image, and gives its name by tag and its digest.

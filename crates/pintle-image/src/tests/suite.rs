@@ -10,7 +10,7 @@ use pintle_policy::signing::{Access, Identity, Proof, Root, Signer, Trust};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json, yaml};
 
-use super::policies::manifests;
+use super::manifests::manifests;
 use super::server::{Server, sha256};
 use super::world::{Cluster, RUNTIME, by_key, request};
 use crate::cosign::{Evidence, Verifier};
@@ -178,12 +178,12 @@ fn a_classic_signature_with_a_timestamp() {
     let verifier = RUNTIME.block_on(Verifier::new(suite.images.session(&access, &NoSecrets), &signer)).unwrap();
     let judge = |timestamp: &str| {
         let evidence = Evidence { certificate: &pem(&material["certificate"]), chain: "", log_entry: "", timestamp };
-        verifier
-            .message(
+        RUNTIME
+            .block_on(verifier.message(
                 &suite.bytes("conformance/a.txt").unwrap(),
                 bundle["messageSignature"]["signature"].text(),
                 evidence,
-            )
+            ))
             .map_err(|it| it.to_string())
     };
     let token = &material["timestampVerificationData"]["rfc3161Timestamps"][0]["signedTimestamp"];

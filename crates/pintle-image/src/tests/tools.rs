@@ -10,8 +10,7 @@ use pintle_sandbox::{Port, Program};
 use pintle_value::Value;
 use pintle_value::image::Reference;
 
-use super::policies::{SIGNED, validating};
-use super::world::{Cluster, RUNTIME, by_key, rule};
+use super::world::{Cluster, RUNTIME, SIGNED, attestor, by_key, rule, validating};
 use crate::{Environment, Layer, Options};
 
 /// A registry, and a home for the tools.
@@ -137,8 +136,7 @@ fn signs_and_attests(cosign: Program, offline: &str) {
     attested("sbom", 1, "t")
         .expect(&image, &["fail", "attestations not found for predicate type https://x.example/sbom"]);
 
-    let attestors =
-        format!("attestors: [{{name: a, cosign: {{key: {{data: {key:?}}}, ctlog: {{insecureIgnoreTlog: true}}}}}}]");
+    let attestors = attestor(&key);
     let scanned = "images.containers.all(i, verifyAttestationSignatures(i, attestations.scan, [attestors.a]) > 0 \
         && extractPayload(i, attestations.scan).predicate.critical == 0)";
     let attestations = "attestations: [{name: scan, intoto: {type: 'https://x.example/scan'}}]";

@@ -22,7 +22,7 @@ pub(crate) struct Cluster {
     pub(crate) secrets: Vec<Value>,
     /// How long one call may take.
     pub(crate) patience: Duration,
-    options: world::Options,
+    pub(crate) options: world::Options,
 }
 
 pub(crate) fn pod(image: &str) -> Value {
@@ -47,6 +47,31 @@ pub(crate) fn rule(name: &str, check: &str) -> Value {
         "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: {name}}}, spec: {{rules: [{rule}]}}}}"
     ))
     .unwrap()
+}
+
+/// Sets fields, in YAML's flow style, in the rule of such a policy.
+pub(crate) fn with_rule_fields(mut policy: Value, fields: &str) -> Value {
+    let mut rule = policy["spec"]["rules"][0].clone();
+    for (key, value) in yaml::parse(&format!("{{{fields}}}")).unwrap().entries() {
+        rule.set(&[key], value);
+    }
+    policy.set(&["spec", "rules"], vec![rule]);
+    policy
+}
+
+/// An ImageValidatingPolicy for Pods, with these further fields in YAML's flow style.
+pub(crate) fn validating(name: &str, fields: &str) -> Value {
+    let pods = "{resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}";
+    let head = format!("apiVersion: policies.kyverno.io/v1, kind: ImageValidatingPolicy, metadata: {{name: {name}}}");
+    yaml::parse(&format!("{{{head}, spec: {{matchConstraints: {pods}, {fields}}}}}")).unwrap()
+}
+
+pub(crate) const SIGNED: &str =
+    "{expression: 'images.containers.all(i, verifyImageSignatures(i, [attestors.a]) > 0)', message: unsigned}";
+
+/// The `attestors` of an ImageValidatingPolicy: `a` asks for one key, and for no log.
+pub(crate) fn attestor(key: &str) -> String {
+    format!("attestors: [{{name: a, cosign: {{key: {{data: {key:?}}}, ctlog: {{insecureIgnoreTlog: true}}}}}}]")
 }
 
 /// An `attestors` field that asks for one key, and for no log.

@@ -86,6 +86,7 @@ fn cosign<E>(source: &Cosign, compute: &mut Compute<'_, E>) -> Result<Signer, E>
         trust: Trust {
             root,
             ignore_log: logs.insecure_ignore_tlog,
+            log_url: logs.url,
             log_keys: logs.rekor_pub_key,
             ignore_sct: logs.insecure_ignore_sct,
             ct_keys: logs.ct_log_pub_key,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pintle_api::classic::{Attestor, AttestorSet, CtLog, KeyAttestor, Rekor, SignatureType};
+use pintle_api::meta::StrMap;
 use pintle_value::regex::Regex;
 use pintle_value::{Path, Str, format_str};
 
@@ -27,32 +28,34 @@ pub enum Member {
     Nested(Quorum),
 }
 
-/// What holds for all attestors of one check.
-#[derive(Clone, Copy)]
-pub(super) struct Shared<'a> {
+/// What holds for each attestor of one check, unless it says otherwise.
+#[derive(Default)]
+pub(super) struct Shared {
     pub(super) format: Option<SignatureType>,
-    pub(super) repository: &'a Str,
+    pub(super) repository: Str,
+    pub(super) annotations: StrMap,
+    pub(super) roots: Str,
 }
 
-impl Shared<'_> {
-    pub(super) fn quorums(self, sets: &[AttestorSet]) -> Vec<Quorum> {
+impl Shared {
+    pub(super) fn quorums(&self, sets: &[AttestorSet]) -> Vec<Quorum> {
         sets.iter().map(|set| self.quorum(set)).collect()
     }
 
-    fn quorum(self, set: &AttestorSet) -> Quorum {
+    fn quorum(&self, set: &AttestorSet) -> Quorum {
         let members: Vec<_> = set.entries.iter().flat_map(|entry| self.members(entry)).collect();
         let count = set.count.and_then(|count| usize::try_from(count).ok()).filter(|count| *count > 0);
         Quorum { needed: count.unwrap_or(members.len()).max(1), members }
     }
 
     /// An entry with several keys stands for one member each.
-    fn members(self, entry: &Attestor) -> Vec<Member> {
+    fn members(&self, entry: &Attestor) -> Vec<Member> {
         let signer = |field, proof, trust| {
             let signer = Signer {
                 proof,
                 trust,
-                annotations: entry.annotations.clone(),
-                repository: if entry.repository.is_empty() { self.repository } else { &entry.repository }.clone(),
+                annotations: if entry.annotations.is_empty() { &self.annotations } else { &entry.annotations }.clone(),
+                repository: if entry.repository.is_empty() { &self.repository } else { &entry.repository }.clone(),
                 tag_prefix: Str::default(),
                 any_bundle: self.format == Some(SignatureType::SigstoreBundle),
             };
@@ -83,11 +86,15 @@ impl Shared<'_> {
                     issuer: given.issuer.clone(),
                     issuer_regex: given.issuer_reg_exp.clone(),
                 };
-                let (roots, extensions) = (given.roots.clone(), given.additional_extensions.clone());
+                let roots = if given.roots.is_empty() { &self.roots } else { &given.roots }.clone();
+                let extensions = given.additional_extensions.clone();
                 let proof = Proof::Keyless { identities: vec![identity], roots, extensions };
                 vec![signer(".keyless", proof, trust(&given.rekor, &given.ctlog))]
             }
-            _ => vec![signer("", Proof::default(), Trust::default())],
+            _ => {
+                let (identities, roots) = (vec![Identity::default()], self.roots.clone());
+                vec![signer("", Proof::Keyless { identities, roots, extensions: StrMap::new() }, Trust::default())]
+            }
         }
     }
 }
@@ -106,6 +113,7 @@ fn trust(rekor: &Option<Rekor>, ctlog: &Option<CtLog>) -> Trust {
     let (rekor, ctlog) = (rekor.clone().unwrap_or_default(), ctlog.clone().unwrap_or_default());
     Trust {
         ignore_log: rekor.ignore_tlog,
+        log_url: rekor.url,
         log_keys: rekor.pubkey,
         ignore_sct: ctlog.ignore_sct,
         ct_keys: ctlog.pubkey,
@@ -122,7 +130,7 @@ impl Compiler<'_> {
     }
 
     fn check_set(&mut self, set: &AttestorSet, format: Option<SignatureType>, path: &Path) {
-        let quorum = Shared { format, repository: &Str::default() }.quorum(set);
+        let quorum = Shared { format, ..Shared::default() }.quorum(set);
         let may_grow = set.entries.iter().flat_map(|entry| &entry.keys).any(|keys| keys.public_keys.contains("{{"));
         if set.entries.is_empty() {
             self.problems.error(&path.key("entries"), "An entry is required");

@@ -130,7 +130,7 @@ impl Compiler<'_> {
             (_, Some(source), _) => self.mutate_body(source, rule, spec, &path)?,
             (.., Some(source)) => self.generate_body(source, rule, spec, &path)?,
             (None, None, None) => {
-                let (enforcement, checks) = self.image_checks(&rule.verify_images, spec, &path);
+                let (enforcement, checks) = self.image_checks(rule, spec, &path);
                 (Action::VerifyImages(enforcement), Body::VerifyImages(checks))
             }
         };

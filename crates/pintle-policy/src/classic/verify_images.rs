@@ -47,7 +47,12 @@ pub struct Demands {
 impl Demands {
     pub fn read(source: &Value) -> Result<Self, String> {
         let source: ImageVerification = json::from_value(source).map_err(|error| error.to_string())?;
-        let shared = Shared { format: source.r#type, repository: &source.repository };
+        let shared = Shared {
+            format: source.r#type,
+            repository: source.repository,
+            annotations: source.annotations,
+            roots: source.roots,
+        };
         let anyone = [AttestorSet { count: None, entries: vec![Attestor::default()] }];
         let attestations = source.attestations.iter().map(|attestation| {
             let sets = if attestation.attestors.is_empty() { &anyone[..] } else { &attestation.attestors };
@@ -73,14 +78,13 @@ fn attestation_type(attestation: &api::Attestation) -> &Str {
 fn modernised(mut source: ImageVerification) -> ImageVerification {
     use std::mem::take;
     source.image_references.extend(Some(take(&mut source.image)).filter(|image| !image.is_empty()));
-    let mut entry = Attestor { annotations: take(&mut source.annotations), ..Attestor::default() };
+    let mut entry = Attestor::default();
     if !source.key.is_empty() {
         entry.keys = Some(api::KeyAttestor { public_keys: take(&mut source.key), ..Default::default() });
     } else if !(source.issuer.is_empty() && source.subject.is_empty()) {
         entry.keyless = Some(api::KeylessAttestor {
             issuer: take(&mut source.issuer),
             subject: take(&mut source.subject),
-            roots: take(&mut source.roots),
             additional_extensions: take(&mut source.additional_extensions),
             ..Default::default()
         });
@@ -99,19 +103,29 @@ fn modernised(mut source: ImageVerification) -> ImageVerification {
 impl Compiler<'_> {
     pub(super) fn image_checks(
         &mut self,
-        sources: &[ImageVerification],
+        rule: &api::Rule,
         spec: &api::Spec,
         path: &Path,
     ) -> (Enforcement, Box<[ImageCheck]>) {
         self.reads |= Reads::OUTSIDE | Reads::OPERATION | Reads::OLD_OBJECT;
         self.define("image");
+        let sources = &rule.verify_images;
         let failure_action = sources.iter().find_map(|source| source.failure_action);
+        let projects = rule.image_extractors.values().flatten().any(|extractor| !extractor.jmes_path.is_empty());
         let enforcement = self.enforcement(&api::Validation { failure_action, ..Default::default() }, spec, path);
         let checks = sources.iter().enumerate().map(|(index, source)| {
             let (source, path) = (modernised(source.clone()), path.index(index));
             let action = source.failure_action.unwrap_or(spec.validation_failure_action());
             if action == FailureAction::Audit && source.mutate_digest() {
                 let message = "mutateDigest must be set to false for ‘Audit’ failure action";
+                self.problems.error(&path.key("mutateDigest"), message);
+            }
+            if source.failure_action.is_some_and(|own| Some(own) != failure_action) {
+                let message = "this has no effect: a rule's first failureAction holds for all its entries";
+                self.problems.warning(&path.key("failureAction"), message);
+            }
+            if projects && source.mutate_digest() {
+                let message = "jmespath may not be used in an image extractor when mutating digests with verify images";
                 self.problems.error(&path.key("mutateDigest"), message);
             }
             self.image_check(&source, &path)

@@ -1,0 +1,95 @@
+//! Policies over Notary signatures, and over the referrers that those sign.
+
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use pintle_value::{Value, json};
+
+use super::server::Server;
+use super::signers::Signer;
+use super::world::{Cluster, SIGNED, rule, validating, with_rule_fields};
+
+/// Signs in JWS, under a certificate of its own.
+struct Notary {
+    key: EcdsaKeyPair,
+    certificate: rcgen::Certificate,
+}
+
+impl Notary {
+    fn new() -> Self {
+        let Signer(pair) = Signer::new();
+        let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &pair.serialize_der()).unwrap();
+        Self { key, certificate: rcgen::CertificateParams::default().self_signed(&pair).unwrap() }
+    }
+
+    fn sign(&self, server: &Server, digest: &str) {
+        let content_type = "application/vnd.cncf.notary.payload.v1+json";
+        let protected = json!({"alg": "ES256", "cty": content_type, "io.cncf.notary.signingScheme": "notary.x509"});
+        let [protected, payload] = [protected, json!({"targetArtifact": {"digest": digest}})]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+        let signature = self.key.sign(&SystemRandom::new(), format!("{protected}.{payload}").as_bytes()).unwrap();
+        let envelope = json!({
+            "protected": protected,
+            "payload": payload,
+            "signature": BASE64_URL_SAFE_NO_PAD.encode(signature),
+            "header": {"x5c": [BASE64_STANDARD.encode(self.certificate.der())]},
+        });
+        let layer = server.layer("application/jose+json", envelope.to_string().as_bytes(), Value::Null);
+        server.refer(digest, "application/vnd.cncf.notary.signature", layer);
+    }
+
+    /// Attaches a document to an image, and signs it.
+    fn attest(&self, server: &Server, digest: &str, kind: &str, document: Value) {
+        let layer = server.layer("application/json", document.to_string().as_bytes(), Value::Null);
+        self.sign(server, &server.refer(digest, kind, layer));
+    }
+}
+
+#[test]
+fn a_rule_reads_signed_referrers_alone_and_together() {
+    let (server, notary) = (Server::start(), Notary::new());
+    let (image, digest) = (format!("{}/app:1", server.host), server.image("1"));
+    let attestors = "attestors: [{entries: [{certificates: {cert: '{{ trusted }}'}}]}]";
+    let condition = "{key: '{{ flaws }}', operator: AllNotIn, value: [grave], message: too grave}";
+    let scan = format!("{{name: scan, type: x/scan, conditions: [{{all: [{condition}]}}], {attestors}}}");
+    let unexcused = "{key: '{{ scan.flaws }}', operator: AnyNotIn, value: '{{ vex.excused }}'}";
+    let check = format!(
+        "type: Notary, useCache: false, {attestors}, attestations: [{scan}, {{name: vex, type: x/vex, {attestors}}}], \
+         validate: {{message: unexcused, deny: {{conditions: {{any: [{unexcused}]}}}}}}"
+    );
+    let context = format!("context: [{{name: trusted, variable: {{value: {:?}}}}}]", notary.certificate.pem());
+    let cluster = Cluster::new(&[with_rule_fields(rule("p", &check), &context)]);
+    cluster.expect(&image, &["fail", "no signature is associated"]);
+    notary.sign(&server, &digest);
+    cluster.expect(&image, &["fail", "attestations not found for predicate type x/scan"]);
+    notary.attest(&server, &digest, "x/vex", json!({"excused": ["small"]}));
+    for (signer, flaw, expected) in [
+        (&notary, "small", &["pass"][..]),
+        (&notary, "grave", &["fail", "too grave"]),
+        (&notary, "other", &["fail: validation in verifyImages failed: unexcused"]),
+        (&Notary::new(), "small", &["fail", "not issued by a trusted authority"]),
+    ] {
+        signer.attest(&server, &digest, "x/scan", json!({"flaws": [flaw]}));
+        cluster.expect(&image, expected);
+    }
+}
+
+#[test]
+fn an_image_validating_policy_reads_a_signed_referrer() {
+    let (server, notary) = (Server::start(), Notary::new());
+    let attestors = format!("attestors: [{{name: a, notary: {{certs: {{value: {:?}}}}}}}]", notary.certificate.pem());
+    let attested = "{expression: 'images.containers.all(i, verifyAttestationSignatures(i, attestations.sbom, [attestors.a]) > 0)', message: unattested}";
+    let readable = "{expression: 'images.containers.all(i, extractPayload(i, attestations.sbom).format == 2)', message: unreadable}";
+    let attestations = "attestations: [{name: sbom, referrer: {type: x/sbom}}]";
+    let fields = format!("{attestors}, {attestations}, validations: [{SIGNED}, {attested}, {readable}]");
+    let cluster = Cluster::new(&[validating("p", &fields)]);
+    for (tag, signer, format, expected) in
+        [("1", &notary, 2, "pass"), ("2", &notary, 1, "fail: unreadable"), ("3", &Notary::new(), 2, "fail: unattested")]
+    {
+        let (image, digest) = (format!("{}/app:{tag}", server.host), server.image(tag));
+        cluster.expect(&image, &["fail: unsigned"]);
+        notary.sign(&server, &digest);
+        signer.attest(&server, &digest, "x/sbom", json!({"format": format}));
+        cluster.expect(&image, &[expected]);
+    }
+}
