@@ -4,6 +4,7 @@ mod archive;
 mod command;
 mod crds;
 mod dist;
+mod editors;
 mod generate;
 mod image;
 mod schema;
@@ -15,7 +16,7 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Task {
-    /// Writes the files that are derived from others: the chart's CRDs and values schema, and install.yaml
+    /// Writes the files that are derived from others: the chart's CRDs and values schema, install.yaml, and schemas/
     Generate {
         /// Fail if one is stale, and write nothing
         #[arg(long)]
@@ -25,7 +26,7 @@ enum Task {
     Image(image::Args),
     /// Builds the archive of the command line
     Archive(archive::Args),
-    /// Writes the table of merge keys
+    /// Writes the tables of the built-in kinds' merge keys and fields
     Schema {
         /// What `kubectl get --raw /openapi/v2` prints for a cluster with the beta APIs on and no CRDs
         document: PathBuf,

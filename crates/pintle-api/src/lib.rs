@@ -10,6 +10,7 @@ mod declare;
 pub mod admission_policy;
 pub mod cel;
 pub mod classic;
+pub mod cli;
 pub mod global_context;
 pub mod meta;
 mod parse;

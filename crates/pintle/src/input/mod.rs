@@ -3,7 +3,6 @@
 //! Loaders report to [`Diagnostics`] and carry on, so that one bad document does not hide the others.
 
 mod diagnostic;
-pub(crate) mod files;
 mod finder;
 mod git;
 mod manifest;
@@ -16,6 +15,7 @@ pub(crate) use diagnostic::{Diagnostic, Diagnostics, Excerpt};
 pub(crate) use finder::Finder;
 pub(crate) use git::GitOptions;
 pub(crate) use manifest::{Manifest, Origin, Unparsed};
+pub(crate) use pintle_api::cli as files;
 pub(crate) use policies::Policies;
 pub(crate) use source::Source;
 pub(crate) use watch::Watched;

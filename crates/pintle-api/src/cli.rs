@@ -2,18 +2,21 @@
 //!
 //! Each accepts `apiVersion`, `kind` and `metadata` without checking them, as files from before Kyverno 1.11 have none.
 
-use pintle_api::report::Verdict;
 use pintle_value::{Str, Value};
+use schemars::JsonSchema;
 use serde::Deserialize;
+
+use crate::declare::Any;
+use crate::report::Verdict;
 
 /// Declares structs whose fields are spelled in camel case and may all be absent. A field that starts with an
 /// underscore is accepted and has no effect.
 macro_rules! files {
     ($($(#[$meta:meta])* struct $name:ident { $($(#[$attr:meta])* $field:ident: $type:ty,)* })*) => {$(
         $(#[$meta])*
-        #[derive(Clone, Debug, Default, Deserialize)]
+        #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
         #[serde(default, rename_all = "camelCase")]
-        pub(crate) struct $name { $($(#[$attr])* pub(crate) $field: $type,)* }
+        pub struct $name { $($(#[$attr])* pub $field: $type,)* }
     )*};
 }
 
@@ -22,6 +25,7 @@ files! {
     struct Test {
         _api_version: Str,
         _kind: Str,
+        #[schemars(with = "Any")]
         metadata: Value,
         /// The old place of `metadata.name`.
         name: Str,
@@ -88,13 +92,18 @@ files! {
     /// Assertion trees over the outcomes that `match` selects.
     struct Check {
         r#match: CheckMatch,
+        #[schemars(with = "Any")]
         assert: Value,
+        #[schemars(with = "Any")]
         error: Value,
     }
 
     struct CheckMatch {
+        #[schemars(with = "Any")]
         resource: Value,
+        #[schemars(with = "Any")]
         policy: Value,
+        #[schemars(with = "Any")]
         rule: Value,
     }
 
@@ -108,13 +117,16 @@ files! {
 
     struct MockResponse {
         status_code: Option<u16>,
+        #[schemars(with = "Any")]
         body: Value,
     }
 
     /// Stands in for a GlobalContextEntry.
     struct MockEntry {
         name: Str,
+        #[schemars(with = "Any")]
         data: Value,
+        #[schemars(with = "Vec<Any>")]
         resources: Vec<Value>,
         resource_files: Vec<Str>,
         field_path: Str,
@@ -130,10 +142,13 @@ files! {
     struct Values {
         _api_version: Str,
         _kind: Str,
+        #[schemars(with = "Any")]
         _metadata: Value,
+        #[schemars(with = "Any")]
         global_values: Value,
         policies: Vec<PolicyValues>,
         namespace_selector: Vec<NamespaceLabels>,
+        #[schemars(with = "Vec<Any>")]
         namespaces: Vec<Value>,
         subresources: Vec<Subresource>,
     }
@@ -146,54 +161,66 @@ files! {
 
     struct ResourceValues {
         name: Str,
+        #[schemars(with = "Any")]
         values: Value,
     }
 
     struct RuleValues {
         name: Str,
+        #[schemars(with = "Any")]
         values: Value,
         /// Each value is a list, of which only the first item is used, as in Kyverno.
+        #[schemars(with = "Any")]
         foreach_values: Value,
     }
 
     struct NamespaceLabels {
         name: Str,
+        #[schemars(with = "Any")]
         labels: Value,
     }
 
     /// Both are Kubernetes' `APIResource`.
     struct Subresource {
+        #[schemars(with = "Any")]
         subresource: Value,
+        #[schemars(with = "Any")]
         parent_resource: Value,
     }
 
     struct UserInfo {
         _api_version: Str,
         _kind: Str,
+        #[schemars(with = "Any")]
         _metadata: Value,
         _synchronize: bool,
         _dry_run: bool,
         roles: Vec<Str>,
         cluster_roles: Vec<Str>,
         /// Kubernetes' `UserInfo`.
+        #[schemars(with = "Any")]
         user_info: Value,
     }
 
     struct Context {
         _api_version: Str,
         _kind: Str,
+        #[schemars(with = "Any")]
         _metadata: Value,
         spec: ContextSpec,
     }
 
     struct ContextSpec {
+        #[schemars(with = "Vec<Any>")]
         resources: Vec<Value>,
+        #[schemars(with = "Vec<Any>")]
         images: Vec<Value>,
     }
 
     struct ClusterResource {
         _api_version: Str,
         _kind: Str,
+        #[schemars(with = "Any")]
         _metadata: Value,
         spec: ClusterResourceSpec,
     }
@@ -201,6 +228,7 @@ files! {
     struct ClusterResourceSpec {
         /// Paths, relative to the test.
         crds: Vec<Str>,
+        #[schemars(with = "Vec<Any>")]
         resources: Vec<Value>,
     }
 }
