@@ -21,7 +21,7 @@ use render::{Format, Row};
 use selector::Selector;
 
 use super::flags::Logging;
-use crate::input::{Diagnostics, Finder, GitOptions, Manifest};
+use crate::input::{Diagnostic, Diagnostics, Finder, GitOptions, Manifest, Source};
 use crate::output::{self, diagnostics};
 
 /// How many tests run between two printings of their results.
@@ -100,7 +100,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let mut found = Diagnostics::default();
     let files = finder.files_named(&args.paths, &args.file_name, &mut found);
-    let tests: Vec<_> = files.iter().flat_map(|file| file.values(&mut found)).collect();
+    let tests: Vec<_> = files.iter().flat_map(|file| read(file, &mut found)).collect();
     diagnostics::print(&found)?;
     let mut notes: Box<dyn Write> =
         if args.output_format.is_some() { Box::new(anstream::stderr()) } else { Box::new(output::stdout()) };
@@ -147,6 +147,16 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     ensure!(failed == 0, "{failed} tests failed");
     diagnostics::refuse(errors)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The tests in a file. One that was emptied by mistake must not look like one whose tests pass.
+fn read(file: &Source, found: &mut Diagnostics) -> Vec<Manifest> {
+    let errors = found.errors();
+    let tests = file.values(found);
+    if tests.is_empty() && found.errors() == errors {
+        found.push(Diagnostic::error(file.name.clone(), "there is no test in this file").into_warning());
+    }
+    tests
 }
 
 fn run_one(test: &Manifest, args: &Args, finder: &Finder) -> Report {

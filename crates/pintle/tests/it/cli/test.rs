@@ -26,5 +26,6 @@ transcripts! {
         pintle test policies
         pintle test policies --require-tests
         pintle test tests -t name=web
+        echo '# To do.' > old/kyverno-test.yaml; pintle test old
     ";
 }
