@@ -1,4 +1,6 @@
-//! Generates the table of merge keys from the document that `kubectl get --raw /openapi/v2` prints.
+//! Generates the tables of merge keys and of fields from the document that `kubectl get --raw /openapi/v2` prints.
+
+mod fields;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -7,17 +9,21 @@ use std::path::Path;
 use anyhow::Context;
 use serde_json::{Map, Value};
 
-const TABLE: &str = "crates/pintle-policy/src/schema/table.rs";
+use crate::generate::update;
+
+const MERGE_KEYS: &str = "crates/pintle-policy/src/schema/table.rs";
+const FIELDS: &str = "crates/pintle/src/commands/lint/paths/kubernetes.json";
 
 type Definitions = Map<String, Value>;
 
-/// Rewrites the table from the OpenAPI document in this file.
+/// Rewrites the tables from the OpenAPI document in this file.
 pub(crate) fn write(root: &Path, document: &Path) -> anyhow::Result<()> {
     let text = std::fs::read(document).with_context(|| format!("cannot read {}", document.display()))?;
     let document: Value = serde_json::from_slice(&text).context("the OpenAPI document is not JSON")?;
     let definitions = document.get("definitions").and_then(Value::as_object).context("no `definitions` in it")?;
     let version = document.pointer("/info/version").and_then(Value::as_str).context("no `info.version` in it")?;
-    std::fs::write(root.join(TABLE), render(definitions, version)?).with_context(|| format!("cannot write {TABLE}"))
+    update(&root.join(MERGE_KEYS), &render(definitions, version)?, false)?;
+    update(&root.join(FIELDS), &fields::render(definitions, version), false)
 }
 
 fn render(definitions: &Definitions, version: &str) -> anyhow::Result<String> {
@@ -123,7 +129,12 @@ fn kinds(definition: &Value) -> impl Iterator<Item = (String, String)> {
 
 /// `io.k8s.api.core.v1.PodSpec` as `CORE_V1_PODSPEC`.
 fn constant(name: &str) -> String {
+    short_name(name).replace('.', "_").to_uppercase()
+}
+
+/// `io.k8s.api.core.v1.PodSpec` as `core.v1.PodSpec`.
+fn short_name(name: &str) -> String {
     let mut words: Vec<_> = name.rsplit('.').take(3).collect();
     words.reverse();
-    words.join("_").to_uppercase()
+    words.join(".")
 }

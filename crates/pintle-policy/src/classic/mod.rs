@@ -28,6 +28,7 @@ pub mod template;
 mod triggers;
 pub mod validate;
 pub mod verify_images;
+pub mod written;
 
 pub use admission::check_write;
 pub use exception::Guard;

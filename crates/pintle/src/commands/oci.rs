@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use pintle_api::classic::CredentialProvider;
 use pintle_image::{Environment, Images, Layer, NoSecrets, Options, Session};
 use pintle_policy::signing::Access;
-use pintle_policy::{Exception, Policy};
+use pintle_policy::{Exception, Kind};
 use pintle_value::image::{DEFAULT_REGISTRY, Reference};
 use pintle_value::{Value, yaml};
 
@@ -29,7 +29,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Check policies and exceptions, and store them as one artifact
-    #[command(after_help = "Example:\n  pintle oci push policies/ -i registry.example/team/policies:v1")]
+    #[command(after_help = "Examples:\n  pintle oci push policies/ -i registry.example/team/policies:v1")]
     Push {
         /// Files or folders that hold policies and exceptions
         #[arg(required = true, value_name = "POLICIES")]
@@ -39,7 +39,7 @@ enum Command {
         image: Reference,
     },
     /// Write the policies and exceptions of an artifact to a folder, one to a file
-    #[command(after_help = "Example:\n  pintle oci pull policies/ -i registry.example/team/policies:v1")]
+    #[command(after_help = "Examples:\n  pintle oci pull policies/ -i registry.example/team/policies:v1")]
     Pull {
         /// The folder, which is made if it is missing
         folder: PathBuf,
@@ -74,9 +74,7 @@ fn read(paths: &[String]) -> anyhow::Result<Vec<Value>> {
     Policies::compile(&documents, &documents, &mut found);
     diagnostics::check(&found)?;
     let is_kept = |value: &Value| {
-        value.kind().ends_with("PolicyBinding")
-            || Policy::compile(value).is_some()
-            || Exception::compile(value).is_some()
+        value.kind().ends_with("PolicyBinding") || Kind::of(value).is_some() || Exception::compile(value).is_some()
     };
     let kept: Vec<_> = documents.into_iter().map(|document| document.value).filter(is_kept).collect();
     ensure!(!kept.is_empty(), "there is no policy in {}", paths.join(", "));

@@ -143,13 +143,13 @@ impl Types {
         })
     }
 
-    pub(super) fn schema(&self, kind: &Gvk) -> Option<Value> {
+    pub(crate) fn schema(&self, kind: &Gvk) -> Option<Value> {
         self.schemas.iter().find(|(gvk, _)| gvk == kind).map(|(_, schema)| schema.clone())
     }
 
     /// The types that match. Failing a known one, that of a `stored` object; failing that, the one that the pattern
     /// spells out, since a cluster that has the policy will have its types too.
-    pub(super) fn matching<'a>(&self, pattern: &TypePattern, stored: impl Iterator<Item = &'a Value>) -> Vec<ApiType> {
+    pub(crate) fn matching<'a>(&self, pattern: &TypePattern, stored: impl Iterator<Item = &'a Value>) -> Vec<ApiType> {
         let version = pattern.version.literal();
         let subresource = pattern.subresource.literal().map_or("", Str::as_str);
         let as_asked = |api: ApiType| ApiType {

@@ -66,6 +66,11 @@ impl Origin {
         self.error_in(location.key.unwrap_or(location.value), message)
     }
 
+    /// Like [`Origin::error`], pointing at these bytes of the string at the path.
+    pub(crate) fn error_within(&self, path: &Path, within: Range<usize>, message: impl Display) -> Diagnostic {
+        self.error_in(self.document.locate_within(&self.join(path), within), message)
+    }
+
     /// Where the value at a path starts, or its nearest parent if it is not there.
     pub(crate) fn position(&self, path: &Path) -> Position {
         self.document.position(self.document.locate(&self.join(path)).span(&self.document).start)
@@ -75,7 +80,7 @@ impl Origin {
         let message =
             if problem.path.is_root() { problem.message } else { format!("{}: {}", problem.path, problem.message) };
         let diagnostic = match problem.span {
-            Some(within) => self.error_in(self.document.locate_within(&self.join(&problem.path), within), message),
+            Some(within) => self.error_within(&problem.path, within, message),
             None => self.error_at_key(&problem.path, message),
         };
         Diagnostic { severity: problem.severity, hint: problem.hint, ..diagnostic }

@@ -58,6 +58,11 @@ impl Source {
         self.open().and_then(io::read_to_string).with_context(|| format!("cannot read {}", self.name))
     }
 
+    /// Whether it is our own copy of a pipe, a download or a repository, which it would be useless to change.
+    pub(crate) fn is_copy(&self) -> bool {
+        self.temporary.is_some()
+    }
+
     /// Like kubectl, this follows a byte-order mark, which PowerShell's `>` writes.
     fn open(&self) -> io::Result<impl Read + Send + use<>> {
         Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(&self.path)?))

@@ -1,21 +1,25 @@
 //! `pintle fix`
 
+mod edit;
+mod file;
+mod layout;
+mod pairing;
 mod policy;
 mod test;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use pintle_value::yaml::{self, Document};
-use pintle_value::{Path, Value};
+pub(super) use file::{Saving, rewrite};
+use pintle_value::Value;
+pub(super) use policy::fix as policy;
 
-use crate::input::{Diagnostics, Finder, Source};
+use crate::input::{Diagnostics, Finder};
 use crate::output::{self, diagnostics, diff, printable};
 
 /// Replace old spellings in policies and tests with the current ones
 ///
-/// Prints the changes as a diff, and with --save makes them. Documents that need none keep their text.
+/// Prints the changes as a diff, and with --save makes them. Comments and layout are kept.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -23,7 +27,7 @@ pub(crate) struct Args {
     /// Write the changes to the files
     #[arg(long, global = true)]
     save: bool,
-    /// Also rewrite a document whose comments would be lost
+    /// Also rewrite a document whose comments cannot be kept
     #[arg(long, global = true)]
     force: bool,
 }
@@ -56,74 +60,23 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Command::Policy { paths } => Finder::default().files(paths, &mut found),
         Command::Test { paths, file_name, .. } => Finder::default().files_named(paths, file_name, &mut found),
     };
+    let saving = match (args.save, args.force) {
+        (false, _) => Saving::Not,
+        (true, false) => Saving::KeepingComments,
+        (true, true) => Saving::AtAnyCost,
+    };
+    let fix = |document: &mut Value| match args.command {
+        Command::Policy { .. } => policy(document),
+        Command::Test { compress, .. } => test::fix(document, compress),
+    };
     for file in files {
-        fix_file(&file, &args, &mut found)?;
+        if let Some([old, new]) = rewrite(&file, file.values(&mut found), fix, saving, &mut found)? {
+            let diff = diff::unified((&file.name, &old), (&file.name, &new));
+            write!(output::stdout(), "{}", printable(&diff.replace("\r\n", "\n")))?;
+        }
     }
     diagnostics::check(&found)?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn fix_file(file: &Source, args: &Args, found: &mut Diagnostics) -> anyhow::Result<()> {
-    let mut changes = Vec::new();
-    for document in file.values(found) {
-        let mut fixed = document.value.clone();
-        match args.command {
-            Command::Policy { .. } => policy::fix(&mut fixed),
-            Command::Test { compress, .. } => test::fix(&mut fixed, compress),
-        }
-        if fixed == document.value {
-            continue;
-        }
-        if args.save && !args.force && has_comments(&document.origin.document, &document.value) {
-            let error = document.origin.error(&Path::root(), "saving this document would drop its comments");
-            found.push(error.hint(Some("make the changes by hand, or pass --force")));
-        } else {
-            changes.push((document.origin.document, fixed));
-        }
-    }
-    if changes.is_empty() {
-        return Ok(());
-    }
-    let old = file.text()?;
-    let new = changes.iter().rev().fold(old.clone(), |text, (document, fixed)| replace(&text, document, fixed));
-    write!(
-        output::stdout(),
-        "{}",
-        printable(&diff::unified((&file.name, &old), (&file.name, &new)).replace("\r\n", "\n"))
-    )?;
-    if args.save {
-        save(&file.path, &new).with_context(|| format!("cannot write {}", file.name))?;
-    }
-    Ok(())
-}
-
-/// Whether the text has a `#` that is not part of the value.
-fn has_comments(document: &Document, value: &Value) -> bool {
-    document.text().matches('#').count() > value.to_string().matches('#').count()
-}
-
-/// Puts a value in place of one document of a file, keeping its marker, its line endings, and JSON as JSON.
-fn replace(file: &str, document: &Document, value: &Value) -> String {
-    let old = document.text();
-    let mut new = match old.trim_start().chars().next() {
-        Some('{') => format!("{value:#}\n"),
-        _ if old.starts_with("---") => format!("---\n{}", yaml::to_string(value)),
-        _ => yaml::to_string(value),
-    };
-    if old.contains("\r\n") {
-        new = new.replace('\n', "\r\n");
-    }
-    let (lines, before) = (file.split_inclusive('\n'), document.first_line() - 1);
-    lines.clone().take(before).chain([new.as_str()]).chain(lines.skip(before + old.lines().count())).collect()
-}
-
-/// Replaces the file in one step, so that a failure leaves the old one whole.
-fn save(path: &std::path::Path, text: &str) -> std::io::Result<()> {
-    let path = path.canonicalize()?;
-    let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().set_permissions(path.metadata()?.permissions())?;
-    new.persist(path).map(drop).map_err(|error| error.error)
 }
 
 /// The items of the list under a key, for changing.

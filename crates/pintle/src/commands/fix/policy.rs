@@ -5,30 +5,24 @@ use pintle_value::Value;
 
 use super::{items_mut, relocate};
 
-pub(super) fn fix(document: &mut Value) {
+pub(crate) fn fix(document: &mut Value) {
+    items_mut(document, "items").iter_mut().for_each(fix);
     let is_classic = Kind::of(document).is_some_and(|kind| kind.family == Family::Classic);
     let Some(spec) = document.get_mut("spec").filter(|_| is_classic) else { return };
     spec.unset(&["schemaValidation"]);
     relocate(spec, &["failurePolicy"], &["webhookConfiguration", "failurePolicy"]);
     relocate(spec, &["webhookTimeoutSeconds"], &["webhookConfiguration", "timeoutSeconds"]);
     relocate(spec, &["generateExistingOnPolicyUpdate"], &["generateExisting"]);
-    let [action, overrides, mutate_existing, generate_existing] = [
-        "validationFailureAction",
-        "validationFailureActionOverrides",
-        "mutateExistingOnPolicyUpdate",
-        "generateExisting",
-    ]
-    .map(|field| spec.unset(&[field]));
+    move_actions(spec);
+    let [mutate_existing, generate_existing] =
+        ["mutateExistingOnPolicyUpdate", "generateExisting"].map(|field| spec.unset(&[field]));
     for rule in items_mut(spec, "rules") {
-        inherit(rule.get_mut("validate"), "failureAction", &action);
-        inherit(rule.get_mut("validate"), "failureActionOverrides", &overrides);
         inherit(rule.get_mut("generate"), "generateExisting", &generate_existing);
         inherit(
             rule.get_mut("mutate").filter(|it| it.get("targets").is_some()),
             "mutateExistingOnPolicyUpdate",
             &mutate_existing,
         );
-        items_mut(rule, "verifyImages").iter_mut().for_each(|check| inherit(Some(check), "failureAction", &action));
         for field in ["match", "exclude"] {
             rule.get_mut(field).into_iter().for_each(fix_selection);
         }
@@ -37,18 +31,41 @@ pub(super) fn fix(document: &mut Value) {
             rule.get_mut(field).into_iter().for_each(fix_conditions);
         }
     }
-    // Only `validate` can hold overrides, so a policy that verifies images keeps its own.
-    let verifies_images = spec["rules"].items().iter().any(|rule| rule.get("verifyImages").is_some());
-    if let Some(overrides) = overrides.filter(|_| verifies_images) {
-        spec.set(&["validationFailureActionOverrides"], overrides);
+}
+
+/// Gives each rule the policy's action and overrides, which hold only for a rule that has no action of its own.
+fn move_actions(spec: &mut Value) {
+    const FIELDS: [&str; 2] = ["validationFailureAction", "validationFailureActionOverrides"];
+    let rules = || spec["rules"].items().iter();
+    // An image check cannot hold overrides, and a rule's own would hide the policy's, which now follow them.
+    let must_stay = |rule: &Value| {
+        let validate = &rule["validate"];
+        rule.get("verifyImages").is_some()
+            || (validate.get("failureActionOverrides").is_some() && validate.get("failureAction").is_none())
+    };
+    if !spec["validationFailureActionOverrides"].items().is_empty() && rules().any(must_stay) {
+        return;
     }
+    let [action, overrides] = FIELDS.map(|field| spec.unset(&[field]));
+    for rule in items_mut(spec, "rules") {
+        let has_action = rule["validate"].get("failureAction").is_some();
+        inherit(rule.get_mut("validate"), "failureAction", &action);
+        inherit(rule.get_mut("validate").filter(|_| !has_action), "failureActionOverrides", &overrides);
+        items_mut(rule, "verifyImages").iter_mut().for_each(|check| inherit(Some(check), "failureAction", &action));
+    }
+}
+
+/// Older versions of Kyverno stored an empty map for each kind of body that a rule does not have. It must stay empty.
+fn is_vacant(part: &Value) -> bool {
+    part.entries().all(|(key, value)| match key.as_str() {
+        "clone" | "cloneList" => value.entries().len() == 0,
+        key => key == "allowExistingViolations",
+    })
 }
 
 /// Gives a part of a rule the setting that its policy had, unless it has its own.
 fn inherit(part: Option<&mut Value>, field: &str, setting: &Option<Value>) {
-    if let (Some(part), Some(setting)) =
-        (part.filter(|part| part.as_object().is_some() && part.get(field).is_none()), setting)
-    {
+    if let (Some(part), Some(setting)) = (part.filter(|part| !is_vacant(part) && part.get(field).is_none()), setting) {
         part.set(&[field], setting);
         capitalize(part.get_mut(field));
         items_mut(part, field).iter_mut().for_each(|it| capitalize(it.get_mut("action")));
@@ -95,7 +112,9 @@ fn fix_block(block: &mut Value) {
     }
     for field in ["any", "all"] {
         for condition in items_mut(block, field) {
-            if let Some((_, new)) = OPERATORS.into_iter().find(|(old, _)| condition["operator"] == *old) {
+            if let Some((_, new)) =
+                OPERATORS.into_iter().find(|(old, _)| condition["operator"].text().eq_ignore_ascii_case(old))
+            {
                 condition.set(&["operator"], new);
             }
         }

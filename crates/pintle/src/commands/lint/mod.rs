@@ -1,21 +1,28 @@
 //! `pintle lint`
 
+mod background;
+mod matching;
 mod mutations;
+mod paths;
 mod references;
 mod rules;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use pintle_api::Severity;
+use rules::Subject;
 
+use super::fix::{self, Saving};
 use crate::dry_run::{Api, Inputs, Scene};
-use crate::input::{Diagnostic, Diagnostics, Finder, GitOptions, Policies};
+use crate::input::{Diagnostic, Diagnostics, Finder, GitOptions, Policies, Source};
 use crate::output::{self, Annotations, Finding, counted, diagnostics};
 
 const EXAMPLES: &str = "Examples:
   pintle lint policies/
-  pintle lint policies/ --resource manifests/ --strict --output-format github";
+  pintle lint policies/ --fix
+  pintle lint policies/ crds/ --resource manifests/ --strict --output-format github";
 
 /// Find mistakes in policies and exceptions before a cluster does
 ///
@@ -23,7 +30,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Files, folders, URLs or Git repositories that hold policies and exceptions; `-` for standard input
+    /// Files, folders, URLs or Git repositories that hold policies, exceptions and CRDs; `-` for standard input
     #[arg(required = true, value_name = "POLICIES")]
     paths: Vec<String>,
     /// Resources on which to try the mutations, to see that they settle
@@ -32,6 +39,9 @@ pub(crate) struct Args {
     /// How to print the findings
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output_format: Format,
+    /// First replace deprecated fields in the files, keeping comments and layout
+    #[arg(long)]
+    fix: bool,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -53,8 +63,15 @@ enum Format {
 type Lint = (&'static str, Diagnostic);
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reads_pipe = args.paths.iter().chain(&args.resource).any(|path| path == "-");
+    ensure!(!(args.watch && reads_pipe), "--watch cannot read standard input again");
     super::watch::run(args.watch, &args.git, |finder| {
-        let (checked, lints) = lint(&args, finder);
+        let mut found = Diagnostics::default();
+        let files = finder.files(&args.paths, &mut found);
+        if args.fix {
+            fix_all(&files, &mut found)?;
+        }
+        let (checked, lints) = lint(&args, &files, finder, found);
         let errors = lints.iter().filter(|(_, lint)| lint.severity == Severity::Error).count();
         let warnings = lints.len() - errors;
         print(lints, args.output_format)?;
@@ -68,16 +85,26 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     })
 }
 
+fn fix_all(files: &[Source], found: &mut Diagnostics) -> anyhow::Result<()> {
+    for file in files {
+        // What cannot be read is reported when the file is checked.
+        let documents = file.values(&mut Diagnostics::default());
+        if fix::rewrite(file, documents, fix::policy, Saving::KeepingComments, found)?.is_some() {
+            writeln!(anstream::stderr(), "Fixed {}", output::printable(&file.name))?;
+        }
+    }
+    Ok(())
+}
+
 /// Gives the number of policies, and the findings in the order of their places.
-fn lint(args: &Args, finder: &Finder) -> (usize, Vec<Lint>) {
-    let mut found = Diagnostics::default();
-    let documents = finder.objects(&args.paths, &mut found);
+fn lint(args: &Args, files: &[Source], finder: &Finder, mut found: Diagnostics) -> (usize, Vec<Lint>) {
+    let documents: Vec<_> = files.iter().flat_map(|file| file.objects(&mut found)).collect();
     let policies = Policies::compile(&documents, &documents, &mut found);
     let sources = finder.files(&args.resource, &mut found);
     let mut scene = Scene { api: Api::Partial, inputs: Inputs::new(sources.clone()), ..Scene::default() };
-    scene.types.define(documents.iter().map(|document| &document.value));
-    let resources: Vec<_> =
-        sources.iter().flat_map(|source| source.objects(&mut found)).map(|it| scene.types.place(it.value)).collect();
+    let resources: Vec<_> = sources.iter().flat_map(|source| source.objects(&mut found)).collect();
+    scene.types.define(documents.iter().chain(&resources).map(|document| &document.value));
+    let resources: Vec<_> = resources.into_iter().map(|resource| scene.types.place(resource.value)).collect();
     let count = policies.set.policies().len() + policies.invalid.len();
     if count == 0 && policies.set.exceptions().is_empty() && found.errors() == 0 {
         found.push(Diagnostic::error(args.paths.join(", "), "there is no policy here"));
@@ -86,7 +113,10 @@ fn lint(args: &Args, finder: &Finder) -> (usize, Vec<Lint>) {
     lints.extend(rules::check(&policies, &scene.types));
     lints.extend(references::check(&policies, &documents));
     lints.extend(mutations::check(&policies, &scene, &resources));
-    lints.sort_by_key(|(_, lint)| (lint.file.clone(), lint.position.map(|it| (it.line, it.column))));
+    let key =
+        |(_, lint): &Lint| (lint.file.clone(), lint.position.map(|it| (it.line, it.column)), lint.message.clone());
+    lints.sort_by_cached_key(key);
+    lints.dedup_by_key(|lint| key(lint));
     (count, lints)
 }
 

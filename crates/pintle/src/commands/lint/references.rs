@@ -8,13 +8,15 @@ use pintle_policy::{Exempted, Policy};
 use pintle_value::Path;
 
 use super::Lint;
-use crate::input::{Manifest, Policies};
+use crate::input::{Manifest, Origin, Policies};
 
 pub(super) fn check(policies: &Policies, documents: &[Manifest]) -> Vec<Lint> {
     let (mut lints, mut first) = (Vec::new(), HashMap::new());
     for policy in policies.set.policies() {
         let Some(origin) = policies.origin(policy) else { continue };
-        if let Some(earlier) = first.insert(&policy.id, origin) {
+        // A file that two arguments lead to is read twice.
+        let place = |origin: &Origin| (origin.source.path.clone(), origin.position(&Path::root()));
+        if let Some(earlier) = first.insert(&policy.id, origin).filter(|earlier| place(earlier) != place(origin)) {
             let warning =
                 origin.error(&Path::root().key("metadata").key("name"), format!("{} is defined twice", policy.id));
             let hint = format!("in a cluster it would replace the one in {}", earlier.source.name);
@@ -41,7 +43,8 @@ fn dangling(exempted: &Exempted, policies: &Policies) -> Option<(String, Option<
         let names: Vec<_> = of_family().map(|policy| policy.id.key()).collect();
         let meant = near_miss(&exempted.policy, names.iter().map(|name| name.as_str()));
         // Policies often differ by one word, such as a suffix.
-        let meant = meant.filter(|meant| strsim::osa_distance(meant, &exempted.policy) <= 2)?;
+        let is_slip = |meant: &&str| strsim::osa_distance(meant, &exempted.policy) <= 2;
+        let meant = meant.filter(is_slip).filter(|_| !exempted.policy.starts_with("*/"))?;
         let is_invalid = policies.invalid.iter().any(|id| id.key() == exempted.policy);
         return (!is_invalid).then(|| (format!("there is no policy {}", exempted.policy), Some(meant.to_owned())));
     };

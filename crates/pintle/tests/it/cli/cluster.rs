@@ -18,6 +18,7 @@ const SCRIPT: &str = "
     pintle report -o sarif | pintle jp query -c 'runs[0].results'
     pintle migrate --resource policyexceptions.kyverno.io
     pintle migrate --resource policyexceptions.kyverno.io,absent.kyverno.io
+    pintle retire absent
 ";
 
 #[test]

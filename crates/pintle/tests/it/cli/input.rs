@@ -72,15 +72,27 @@ fn a_policy_comes_from_a_url() {
     assert!(missing.contains("404 Not Found") && !missing.contains("secret"), "{missing}");
 }
 
-#[test]
-fn watch_runs_again_when_a_file_changes() {
+/// The line that starts with `summary`, before and after an edit of a file.
+fn watch(command: &str, summary: &str, edit: &str, file: &str) -> [String; 2] {
     let workspace = Workspace::new();
-    let mut watcher = workspace.shell("exec pintle test tests/passing --watch").stdout(Stdio::piped()).spawn().unwrap();
+    let mut watcher =
+        workspace.shell(&format!("exec pintle {command} --watch")).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(watcher.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let mut next_summary = || lines.find(|line| line.starts_with("Test Summary")).unwrap();
+    let mut next_summary = || lines.find(|line| line.starts_with(summary)).unwrap();
     let before = next_summary();
-    workspace.run("sed 's/shell:latest/shell:1/' resources.yaml > new && mv new resources.yaml");
+    workspace.run(&format!("sed '{edit}' {file} > new && mv new {file}"));
     let after = next_summary();
     watcher.kill().and_then(|()| watcher.wait()).unwrap();
+    [before, after]
+}
+
+#[test]
+fn watch_runs_again_when_a_file_changes() {
+    let pin = "s/shell:latest/shell:1/";
+    let [before, after] = watch("test tests/passing", "Test Summary", pin, "resources.yaml");
     assert!(before.ends_with("and 0 tests failed") && after.ends_with("and 2 tests failed"), "{before}\n{after}");
+    let [before, after] = watch("apply policies/pin-image.yaml -r resources.yaml", "pass:", pin, "resources.yaml");
+    assert!(before.starts_with("pass: 1, fail: 1") && after.starts_with("pass: 2, fail: 0"), "{before}\n{after}");
+    let [before, after] = watch("lint policies", "Checked", "s/- image:/- imag:/", "policies/pin-image.yaml");
+    assert!(before.ends_with("0 warnings") && after.ends_with("1 warning"), "{before}\n{after}");
 }

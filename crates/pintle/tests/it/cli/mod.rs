@@ -2,7 +2,11 @@
 
 mod apply;
 mod cluster;
+mod docs;
+mod fix;
 mod input;
+mod lint;
+mod oci;
 mod test;
 mod tools;
 

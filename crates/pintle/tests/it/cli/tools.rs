@@ -38,28 +38,21 @@ transcripts! {
         pintle create exception a --policy-rules p,r --any sort=Pod
         pintle create values --rule p,r
     ";
-    fix_updates_a_policy: "
-        pintle apply old -r resources.yaml
-        pintle fix policy old --save
-        pintle fix policy old
-        pintle apply old -r resources.yaml
-    ";
-    fix_updates_a_test_but_keeps_comments: "
-        pintle test tests/old 2>&1 | grep '^warning\\|Summary'
-        echo '# Mind this.' >> tests/old/kyverno-test.yaml; pintle fix test tests/old --save
-        pintle fix test tests/old --save --force --compress
-        pintle test tests/old 2>&1 | grep '^warning\\|Summary'
-    ";
-    lint_finds_rules_that_will_not_work: "
-        pintle lint policies replicas.yaml -r resources.yaml --strict
-        pintle lint lint.yaml policies/pin-image.yaml policies -r resources.yaml
-        pintle lint lint.yaml bad/policies.yaml -o github
-        pintle lint old --strict >said 2>&1; tail -1 said; pintle lint old --strict -o sarif 2>/dev/null >said
-    ";
     commands_that_need_a_cluster_say_so: "
         pintle migrate --resource policies.kyverno.io --kubeconfig absent
         pintle report --kubeconfig absent
         pintle report --result failed
+        pintle retire --kubeconfig absent
+        pintle preflight --kubeconfig absent
+    ";
+    serve_and_sandbox_refuse_bad_input_before_they_start: "
+        pintle serve --roles admision
+        pintle sandbox absent.yaml
+        pintle sandbox --demo -- true
+    ";
+    version_names_both_projects: "
+        pintle version | sed 's/^Version: [0-9].*/Version: N/'
+        pintle version now
     ";
     docs_and_completion_describe_the_commands: "
         pintle docs -o pages --website --noDate --autogenTag=false; cat pages/pintle_migrate.md
