@@ -2,6 +2,10 @@ use std::fmt;
 
 use crate::Str;
 
+/// In a longer run between two stars, `?` stands for itself. The search for such a run takes its length times the
+/// text's, and a condition may take both from a resource.
+const MAX_SEARCHED_BYTES: usize = 256;
+
 /// A pattern in which `*` stands for any run of characters and `?` for exactly one. There is no escape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Wildcard {
@@ -34,29 +38,36 @@ impl Wildcard {
         if self.literal { self.pattern == text } else { Self::test(&self.pattern, text) }
     }
 
-    /// Matches against a pattern that is used only once. Takes at worst the product of the two lengths.
+    /// Matches against a pattern that is used only once. Takes time linear in the text, whatever the pattern.
     pub fn test(pattern: &str, text: &str) -> bool {
-        let (mut pattern, mut text) = (pattern.chars(), text.chars());
-        // Where to try again after a mismatch: just past the last star, with that star taking one more character.
-        let mut retry = None;
-        loop {
-            match pattern.next() {
-                Some('*') if pattern.as_str().is_empty() => return true,
-                Some('*') => retry = Some((pattern.clone(), text.clone())),
-                wanted => match (wanted, text.next()) {
-                    (None, None) => return true,
-                    (Some(wanted), Some(found)) if wanted == '?' || wanted == found => {}
-                    _ => {
-                        let Some((after_star, rest)) = &mut retry else { return false };
-                        if rest.next().is_none() {
-                            return false;
-                        }
-                        (pattern, text) = (after_star.clone(), rest.clone());
-                    }
-                },
-            }
-        }
+        let Some((first, rest)) = pattern.split_once('*') else { return after_start(pattern, text) == Some("") };
+        let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let inner = after_start(first, text).and_then(|text| before_end(last, text));
+        let mut runs = middle.split('*').filter(|run| !run.is_empty());
+        inner.and_then(|inner| runs.try_fold(inner, |text, run| after_first(run, text))).is_some()
     }
+}
+
+fn fits(wanted: char, found: Option<char>) -> bool {
+    found.is_some_and(|found| wanted == '?' || wanted == found)
+}
+
+/// What is left of the text, if it starts with this run of a pattern between stars.
+fn after_start<'t>(run: &str, text: &'t str) -> Option<&'t str> {
+    let mut text = text.chars();
+    run.chars().all(|wanted| fits(wanted, text.next())).then_some(text.as_str())
+}
+
+fn before_end<'t>(run: &str, text: &'t str) -> Option<&'t str> {
+    let mut text = text.chars();
+    run.chars().rev().all(|wanted| fits(wanted, text.next_back())).then_some(text.as_str())
+}
+
+fn after_first<'t>(run: &str, text: &'t str) -> Option<&'t str> {
+    if run.len() > MAX_SEARCHED_BYTES || !run.contains('?') {
+        return text.split_once(run).map(|(_, rest)| rest);
+    }
+    text.char_indices().find_map(|(start, _)| after_start(run, text.get(start..)?))
 }
 
 impl fmt::Display for Wildcard {
@@ -71,6 +82,16 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn long_runs_are_found_in_long_texts() {
+        let (run, text) = ("a".repeat(200_000), "a".repeat(1_000_000));
+        assert!(!Wildcard::test(&format!("*{run}b*"), &text));
+        assert!(Wildcard::test(&format!("?{run}*{run}*?"), &text));
+        let marks = |count| format!("*{}*", "?".repeat(count));
+        assert!(Wildcard::test(&marks(MAX_SEARCHED_BYTES), &text));
+        assert!(!Wildcard::test(&marks(MAX_SEARCHED_BYTES + 1), &text));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
