@@ -3,8 +3,11 @@ use crate::{Array, Object, Value};
 
 /// How deep a pointer may reach, and how deep a patch may make the document by moving or copying.
 const MAX_DEPTH: usize = 128;
-/// How many values one patch may move or copy. A few `copy` steps could otherwise double a document without end.
+/// How many values one patch may move or copy, and how many a document may have after a copy. A few `copy` steps could
+/// otherwise double a document without end.
 const MAX_COPIED: usize = 1 << 20;
+/// So much text counts as one more value.
+const BYTES_PER_VALUE: usize = 32;
 
 /// How to treat a path that is not there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,11 +61,18 @@ pub fn apply(document: &Value, patch: &[Operation], mode: Mode) -> Result<Value,
             }
         }
     }
-    Ok(document)
+    let (last_copy, mut allowance) = (patch.iter().rfind(|step| matches!(step, Operation::Copy { .. })), MAX_COPIED);
+    match last_copy {
+        Some(Operation::Copy { path, .. }) if !fits(&document, usize::MAX, &mut allowance) => {
+            Err(Error::Limit(path.clone()))
+        }
+        _ => Ok(document),
+    }
 }
 
 fn fits(value: &Value, depth: usize, allowance: &mut usize) -> bool {
-    let Some(left) = allowance.checked_sub(1) else { return false };
+    let bytes = value.text().len() + value.entries().map(|(key, _)| key.len()).sum::<usize>();
+    let Some(left) = allowance.checked_sub(1 + bytes / BYTES_PER_VALUE) else { return false };
     *allowance = left;
     let mut members = value.items().iter().chain(value.entries().map(|(_, member)| member));
     members.all(|member| depth > 0 && fits(member, depth - 1, allowance))

@@ -45,4 +45,6 @@ fn moves_copies_and_tests() {
 fn copies_cannot_blow_a_document_up() {
     let patch = Value::array((0..64).map(|_| json!({"op": "copy", "from": "", "path": "/-"})));
     assert_eq!(apply(&json!([]), &patch, Mode::Strict), Err(Error::Limit("/-".into())));
+    let few = Value::array(patch.items().iter().take(6));
+    assert_eq!(apply(&json!(["a".repeat(1 << 20)]), &few, Mode::Strict), Err(Error::Limit("/-".into())));
 }
