@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use pintle_api::Problems;
-use pintle_jmespath::{Environment, Expression, FixedEnvironment, LoadError, Scope};
+use pintle_jmespath::{Budget, Environment, Expression, FixedEnvironment, LoadError, Scope};
 use pintle_policy::assert::{Branch, Selector, Tree};
 use pintle_value::{Path, Str, Value};
 
@@ -169,6 +169,10 @@ impl Environment for Checker<'_> {
 
     fn resolve_host(&self, host: &str) -> Result<Vec<IpAddr>, LoadError> {
         self.scope.resolve_host(host)
+    }
+
+    fn budget(&self) -> Option<&Budget> {
+        self.scope.budget()
     }
 }
 

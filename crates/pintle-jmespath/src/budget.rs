@@ -1,4 +1,4 @@
-//! Bounds the work and the memory of one evaluation.
+//! Bounds the work and the memory of evaluations.
 
 use std::cell::Cell;
 
@@ -11,23 +11,34 @@ const MAX_BYTES: usize = 128 << 20;
 const MAX_VALUE_DEPTH: usize = 256;
 const TEXT_BYTES_PER_STEP: usize = 8;
 
+/// What has been spent, by one evaluation or by all that share an [`Environment::budget`](crate::Environment::budget).
 #[derive(Default)]
-pub(crate) struct Budget {
+pub struct Budget {
     steps: Cell<usize>,
     bytes: Cell<usize>,
 }
 
 impl Budget {
+    /// Accounts for work. A step is a node of an expression, an item, or 8 bytes of text.
     #[inline]
-    pub(crate) fn step(&self, steps: usize) -> Result<(), Error> {
+    pub fn step(&self, steps: usize) -> Result<(), Error> {
         self.steps.set(self.steps.get().saturating_add(steps));
         if self.steps.get() > MAX_STEPS { Err(Error::Budget("50 million steps")) } else { Ok(()) }
     }
 
     /// Accounts for memory that the evaluation allocates. Freeing it gives nothing back.
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<(), Error> {
+    pub fn allocate(&self, bytes: usize) -> Result<(), Error> {
         self.bytes.set(self.bytes.get().saturating_add(bytes));
         if self.bytes.get() > MAX_BYTES { Err(Error::Budget("128 MiB of results")) } else { Ok(()) }
+    }
+
+    pub fn steps(&self) -> usize {
+        self.steps.get()
+    }
+
+    pub fn reset(&self) {
+        self.steps.set(0);
+        self.bytes.set(0);
     }
 
     pub(crate) fn allocate_items(&self, count: usize) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use pintle_value::{Str, Value};
 
 use crate::ast::Node;
 use crate::interpreter::Interpreter;
-use crate::{Dialect, Environment, Error, RootPath, Scope, SyntaxError, parser, paths};
+use crate::{Budget, Dialect, Environment, Error, RootPath, Scope, SyntaxError, parser, paths};
 
 /// A compiled expression. Cloning takes constant time.
 #[derive(Clone, Debug)]
@@ -60,7 +60,10 @@ impl Expression {
         scope: Option<&dyn Scope>,
         environment: &dyn Environment,
     ) -> Result<Value, Error> {
-        Interpreter::new(self.dialect, document, scope, environment).evaluate(&self.ast, document).map(Cow::into_owned)
+        let own = Budget::default();
+        let budget = environment.budget().unwrap_or(&own);
+        let interpreter = Interpreter::new(self.dialect, document, scope, environment, budget);
+        interpreter.evaluate(&self.ast, document).map(Cow::into_owned)
     }
 
     /// The chains of keys that are read from the root, in source order.

@@ -23,7 +23,7 @@ pub(crate) struct Interpreter<'s> {
     /// The bindings of the enclosing `let` expressions, innermost last.
     locals: RefCell<Vec<(Str, Value)>>,
     pub(crate) environment: &'s dyn Environment,
-    pub(crate) budget: Budget,
+    pub(crate) budget: &'s Budget,
 }
 
 impl<'s> Interpreter<'s> {
@@ -32,8 +32,9 @@ impl<'s> Interpreter<'s> {
         root: Input<'s>,
         scope: Option<&'s dyn Scope>,
         environment: &'s dyn Environment,
+        budget: &'s Budget,
     ) -> Self {
-        Self { dialect, root, scope, locals: RefCell::default(), environment, budget: Budget::default() }
+        Self { dialect, root, scope, locals: RefCell::default(), environment, budget }
     }
 
     pub(crate) fn evaluate<'a>(&'a self, node: &'a Node, input: Input<'a>) -> Output<'a> {

@@ -15,6 +15,7 @@ mod reference;
 mod scope;
 mod tree;
 
+pub use budget::Budget;
 pub use error::{Error, SyntaxError, SyntaxErrorKind};
 pub use expression::Expression;
 pub use functions::{Function, functions};

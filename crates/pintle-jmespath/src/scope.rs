@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use pintle_value::Value;
 
+use crate::Budget;
+
 pub type LoadError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What functions need besides their arguments.
@@ -21,6 +23,11 @@ pub trait Environment {
     /// The addresses of a host name, for `is_external_url`.
     fn resolve_host(&self, host: &str) -> Result<Vec<IpAddr>, LoadError> {
         Err(format!("lookup {host}: host names are not resolved here").into())
+    }
+
+    /// The budget that all evaluations here draw on. Without one, each has its own.
+    fn budget(&self) -> Option<&Budget> {
+        None
     }
 }
 

@@ -4,7 +4,7 @@ mod translate;
 
 use std::borrow::Cow;
 
-use regex_syntax::hir::Hir;
+use regex_syntax::hir::{Class, Hir, HirKind};
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
@@ -14,6 +14,7 @@ const MAX_COMPILED_BYTES: usize = 10 << 20;
 pub struct Regex {
     source: crate::Str,
     compiled: regex::Regex,
+    weight: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +23,13 @@ pub enum Error {
     Syntax { pattern: String, reason: String },
     #[error("error parsing regexp: expression too large")]
     TooLarge,
+}
+
+impl Error {
+    /// What the attempt cost, as [`Regex::weight`] counts.
+    pub fn weight(&self) -> usize {
+        if *self == Self::TooLarge { MAX_COMPILED_BYTES / 32 } else { 0 }
+    }
 }
 
 /// The syntax tree of `pattern`, for uses other than matching.
@@ -43,10 +51,24 @@ fn to_rust(pattern: &str) -> Result<String, Error> {
     translate::pattern(pattern).map_err(|reason| Error::Syntax { pattern: pattern.into(), reason: reason.into() })
 }
 
+/// The size of an expression with its counted repeats written out.
+fn weigh(hir: &Hir) -> usize {
+    let inner = hir.kind().subs().iter().map(weigh).fold(0, usize::saturating_add);
+    match hir.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Class(Class::Unicode(class)) => 1 + class.ranges().len() / 16,
+        HirKind::Repetition(repeat) => inner.saturating_mul(repeat.max.unwrap_or(repeat.min).max(1) as usize),
+        _ => inner.max(1),
+    }
+}
+
 impl Regex {
     pub fn new(pattern: &str) -> Result<Self, Error> {
         match regex::RegexBuilder::new(&to_rust(pattern)?).size_limit(MAX_COMPILED_BYTES).build() {
-            Ok(compiled) => Ok(Self { source: pattern.into(), compiled }),
+            Ok(compiled) => {
+                let weight = if pattern.contains('{') { weigh(&parse(pattern)?) } else { pattern.len() };
+                Ok(Self { source: pattern.into(), compiled, weight })
+            }
             // The builder's message quotes the translated pattern, which the user never wrote.
             Err(_) => Err(parse(pattern).err().unwrap_or(Error::TooLarge)),
         }
@@ -55,6 +77,12 @@ impl Regex {
     /// The pattern as it was written.
     pub fn as_str(&self) -> &str {
         &self.source
+    }
+
+    /// About the number of its states. Compiling takes time in proportion to it, and so at worst does each byte of a
+    /// search.
+    pub fn weight(&self) -> usize {
+        self.weight
     }
 
     /// Whether the expression matches anywhere in `text`.
@@ -120,6 +148,7 @@ mod tests {
         assert_eq!(message(r"(a)\1"), r"error parsing regexp: invalid escape sequence: `(a)\1`");
         assert_eq!(message("a{1001}"), "error parsing regexp: invalid repeat count: `a{1001}`");
         assert_eq!(message("((a{1000}){1000}){1000}"), "error parsing regexp: expression too large");
+        assert_eq!(message(&"a".repeat(MAX_PATTERN_BYTES + 1)), "error parsing regexp: expression too large");
     }
 
     #[test]

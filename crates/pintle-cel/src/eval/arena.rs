@@ -162,7 +162,7 @@ impl<'a> Activation<'a> {
             }
             _ => return Err(Error::NoSuchOverload),
         };
-        self.spend((1 + text.len() / 16) * (1 + regex.as_str().len() / 16))?;
+        self.spend((1 + text.len() / 16) * (1 + regex.weight() / 16))?;
         work(regex)
     }
 
@@ -172,7 +172,9 @@ impl<'a> Activation<'a> {
             return Ok(Rc::clone(regex));
         }
         self.spend(PATTERN_COST + pattern.len() * 16)?;
-        let regex = Rc::new(Regex::new(pattern).map_err(Error::invalid)?);
+        let regex = Regex::new(pattern);
+        self.spend(regex.as_ref().map_or_else(|error| error.weight(), Regex::weight))?;
+        let regex = Rc::new(regex.map_err(Error::invalid)?);
         kept.truncate(KEPT_PATTERNS - 1);
         kept.push_front(Rc::clone(&regex));
         Ok(regex)
@@ -180,6 +182,7 @@ impl<'a> Activation<'a> {
 
     pub(crate) fn ask(&self, call: Call<'_>) -> Result<&'a Value, Error> {
         self.spend(HOST_CALL_COST)?;
-        self.host.call(call).map(|answer| self.keep(answer)).map_err(Error::Host)
+        let answer = self.host.call(call).map_err(Error::Host)?;
+        self.reserve(answer.text().len()).map(|()| self.keep(answer))
     }
 }

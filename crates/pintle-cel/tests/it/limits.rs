@@ -91,6 +91,7 @@ fn cost() {
             .to_owned(),
         "lists.range(100000).distinct()".to_owned(),
         "lists.range(100000).all(i, 'a'.matches('a|' + string(i)))".to_owned(),
+        "lists.range(30000).map(i, string(i)).join().matches('1([0-9]{1000}){50}a')".to_owned(),
         "lists.range(100000).all(i, http.Get('a') == 1)".to_owned(),
         doubled("'ab'", "x + x", "x"),
         doubled("'aa'", "x.replace('a', x)", "x"),

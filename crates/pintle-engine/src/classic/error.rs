@@ -21,6 +21,8 @@ pub(super) enum Error {
     Invalid(String),
     #[error("the limit of {0} {1} was passed")]
     Limit(usize, &'static str),
+    #[error("the limit of {0} was passed")]
+    Budget(&'static str),
     #[error(transparent)]
     Patch(#[from] patch::Error),
     #[error(transparent)]
@@ -45,8 +47,14 @@ impl Error {
     pub(super) fn evaluation(expression: &str, cause: pintle_jmespath::Error) -> Self {
         match &cause {
             pintle_jmespath::Error::Load(load) if let Some(error) = load.downcast_ref::<Self>() => error.clone(),
+            pintle_jmespath::Error::Budget(limit) => Self::Budget(limit),
             _ => Self::Expression { expression: expression.into(), cause: cause.to_string() },
         }
+    }
+
+    /// For `map_err`, where the budget is drawn on outside an expression.
+    pub(super) fn spent(cause: pintle_jmespath::Error) -> Self {
+        Self::evaluation("", cause)
     }
 
     /// Whether the fault is not in the data but in getting at it. Where Kyverno passes over an error in the data,
@@ -55,7 +63,7 @@ impl Error {
         match self {
             Self::During(_, cause) | Self::Entry(_, cause) => cause.is_outage(),
             Self::World(error) => !matches!(error, world::Error::NotFound(_)),
-            Self::Limit(..) => true,
+            Self::Limit(..) | Self::Budget(_) => true,
             _ => false,
         }
     }

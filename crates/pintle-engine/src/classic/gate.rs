@@ -37,6 +37,7 @@ impl Scope<'_> {
             let value = self
                 .document(&condition.value)
                 .map_err(Error::during("failed to substitute variables in condition value"))?;
+            self.run.spend(operator::cost(&key, condition.operator, &value))?;
             let holds = operator::holds(&key, condition.operator, &value);
             Ok((key, holds, value))
         })
@@ -94,7 +95,7 @@ impl Scope<'_> {
     pub(super) fn elements<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
         self.trace_list(each, || {
             Ok(match self.query(&each.list).map_err(Error::during("failed to evaluate list"))? {
-                Value::Array(items) => items,
+                Value::Array(items) => self.run.spend(items.len()).map(|()| items)?,
                 Value::Null => Array::new(),
                 single => vec![single].into(),
             })

@@ -24,9 +24,8 @@ pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Er
     match loaded {
         Ok(value) => Ok(Some(value)),
         Err(Error::World(world::Error::Unavailable(_))) => Ok(None),
-        Err(error @ (Error::Limit(..) | Error::World(world::Error::Confined { .. } | world::Error::Deadline))) => {
-            Err(error)
-        }
+        Err(error @ (Error::Limit(..) | Error::Budget(_))) => Err(error),
+        Err(error @ Error::World(world::Error::Confined { .. } | world::Error::Deadline)) => Err(error),
         Err(error) if is_variable && error.is_outage() => Err(error),
         Err(error) => Ok(Some(scope.document(entry.default.as_ref().ok_or(error)?)?.into_owned())),
     }

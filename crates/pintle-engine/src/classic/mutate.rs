@@ -10,15 +10,17 @@ use pintle_value::{Value, Wildcard, json};
 
 use super::error::Error;
 use super::gate::Passage;
-use super::merge;
 use super::scope::Scope;
 use super::trace::shapes;
+use super::{merge, render};
 use crate::context::Verdicts;
 use crate::trace::Step;
 use crate::world;
 use crate::{Effect, Verdict};
 
 const UNCHANGED: &str = "no patches applied";
+/// A rule that has taken fewer steps has added too little to an object for it to be worth measuring.
+const FEW_STEPS: usize = 10_000;
 
 /// `None` for a delete, which has no object.
 pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
@@ -26,7 +28,7 @@ pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdic
     if before.is_null() {
         return Ok(None);
     }
-    let after = apply(mutation, before, scope)?;
+    let after = bounded(mutation, before, scope)?;
     Ok(Some(if after == *before {
         Verdict::skip(UNCHANGED)
     } else {
@@ -38,6 +40,7 @@ pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdic
 pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Scope<'_>) -> Verdicts {
     let mut verdicts = Verdicts::new();
     for target in targets {
+        scope.run.renew();
         match find(target, scope) {
             Ok(found) => {
                 verdicts.extend(found.into_iter().map(|(api, before)| retrofit(target, mutation, api, before, scope)))
@@ -49,8 +52,9 @@ pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Sco
 }
 
 fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, scope: Scope<'_>) -> Verdict {
+    scope.run.renew();
     let work =
-        || scope.with("target", &before, |scope| scope.enter(&target.gate, |scope| apply(mutation, &before, scope)));
+        || scope.with("target", &before, |scope| scope.enter(&target.gate, |scope| bounded(mutation, &before, scope)));
     let passage = scope.tracer().step(|| Step::about("target", &before), work, |_, _, _| {});
     let (verdict, after) = match passage {
         Ok(Passage::Through(after)) if after != before => (mutated(&after), after),
@@ -67,6 +71,15 @@ fn mutated(object: &Value) -> Verdict {
         "" => format!("mutated {kind}/{name}"),
         namespace => format!("mutated {kind}/{name} in namespace {namespace}"),
     })
+}
+
+/// Values are shared, so a loop or a run of rules could otherwise build an object too large to write out.
+fn bounded(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value, Error> {
+    let after = apply(mutation, object, scope)?;
+    if scope.run.budget.steps() > FEW_STEPS {
+        render::size(&after)?;
+    }
+    Ok(after)
 }
 
 fn apply(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value, Error> {

@@ -33,6 +33,17 @@ pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
     }
 }
 
+/// The steps that [`holds`] may take. A set operator tries each key on each item, since either may have wildcards.
+pub(super) fn cost(key: &Value, operator: Operator, value: &Value) -> usize {
+    let length = |side: &Value| 1 + side.items().len() + side.text().len() / 8;
+    match operator {
+        Operator::AnyIn | Operator::AllIn | Operator::AnyNotIn | Operator::AllNotIn => {
+            key.items().len().max(1).saturating_mul(length(value))
+        }
+        _ => length(key).min(length(value)),
+    }
+}
+
 fn equal(key: &Value, value: &Value) -> bool {
     match (key, value) {
         _ if key == value => true,

@@ -74,11 +74,12 @@ impl Scope<'_> {
                 Part::Variable(query) => match self.in_braces().query(query)? {
                     Value::String(text) => filled.write_str(&text),
                     Value::Float(number) => write!(filled, "{number}"),
-                    other => write!(filled, "{other}"),
+                    other => size(&other).map(|_| write!(filled, "{other}"))?,
                 },
             };
             written.map_err(|fmt::Error| Error::Limit(MAX_TEXT, "bytes in one string"))?;
         }
+        self.run.budget.allocate(filled.0.len()).map_err(Error::spent)?;
         Ok(filled.0.into())
     }
 
@@ -93,7 +94,7 @@ impl Scope<'_> {
         let value = self.fill(document)?;
         // Only a list or a map around variables can be larger than what they give.
         if matches!(document, Document::List(_) | Document::Map(_)) {
-            size(&value)?;
+            self.run.spend(size(&value)? / 8)?;
         }
         Ok(value)
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 
+use pintle_jmespath::Budget;
 use pintle_policy::Reads;
 use pintle_policy::classic::{Body, Program};
 use pintle_value::Value;
@@ -26,6 +27,8 @@ pub(super) struct Run<'a> {
     pub(super) elements: Cell<usize>,
     /// The size of what context entries have read from outside.
     pub(super) loaded_bytes: Cell<usize>,
+    /// What its expressions, templates and conditions have spent together.
+    pub(super) budget: Budget,
 }
 
 impl<'a> Run<'a> {
@@ -39,11 +42,23 @@ impl<'a> Run<'a> {
             loading: Cell::new(0),
             elements: Cell::new(0),
             loaded_bytes: Cell::new(0),
+            budget: Budget::default(),
         }
     }
 
     pub(super) fn scope(&'a self) -> Scope<'a> {
         Scope::new(self)
+    }
+
+    pub(super) fn spend(&self, steps: usize) -> Result<(), Error> {
+        self.budget.step(steps).map_err(Error::spent)
+    }
+
+    /// Gives the next stored object as much to spend as the first had.
+    pub(super) fn renew(&self) {
+        self.budget.reset();
+        self.elements.set(0);
+        self.loaded_bytes.set(0);
     }
 
     pub(super) fn predefined(&self, name: &str) -> Result<Option<Cow<'_, Value>>, Error> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use jiff::Timestamp;
-use pintle_jmespath::{Environment, Expression, LoadError};
+use pintle_jmespath::{Budget, Environment, Expression, LoadError};
 use pintle_policy::classic::context::Entry;
 use pintle_policy::matcher::Operation;
 use pintle_value::{Object, Str, Value};
@@ -197,6 +197,10 @@ impl Environment for Scope<'_> {
 
     fn resolve_host(&self, host: &str) -> Result<Vec<std::net::IpAddr>, LoadError> {
         Ok(self.run.cx.outside.world().addresses(host)?)
+    }
+
+    fn budget(&self) -> Option<&Budget> {
+        Some(&self.run.budget)
     }
 }
 

@@ -14,6 +14,8 @@ use crate::Error;
 
 /// What a pattern that is not a constant costs, in steps.
 pub(super) const COMPILE_STEPS: usize = 1000;
+/// Few searches are in all states at every byte, so many count as one step.
+const STATES_PER_STEP: usize = 32;
 const MAX_CACHED: usize = 64;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -66,12 +68,19 @@ pub(super) fn compile(pattern: &str) -> Result<Arc<Regex>, regex::Error> {
     Ok(regex)
 }
 
+/// The first argument, compiled. Accounts for the worst that a search of the second can take.
 fn regex(args: &Arguments) -> Result<Arc<Regex>, Error> {
-    if let Some(constant) = &args.call.regex {
-        return Ok(Arc::clone(constant));
-    }
-    args.budget().step(COMPILE_STEPS)?;
-    args.check(compile(args.text(0)))
+    let regex = match &args.call.regex {
+        Some(constant) => Arc::clone(constant),
+        None => {
+            let compiled = compile(args.text(0));
+            let weight = compiled.as_ref().map_or_else(regex::Error::weight, |regex| regex.weight());
+            args.budget().step(COMPILE_STEPS + 4 * weight)?;
+            args.check(compiled)?
+        }
+    };
+    args.budget().step(args.text(1).len().saturating_mul(regex.weight()) / STATES_PER_STEP)?;
+    Ok(regex)
 }
 
 fn replace(args: &Arguments, replace: fn(&Regex, &str, &str) -> Value) -> Result<Value, Error> {

@@ -178,9 +178,17 @@ fn to_string(args: &Arguments) -> Result<Value, Error> {
     if let text @ Value::String(_) = args.value(0) {
         return Ok(text.clone());
     }
-    let json = with_sorted_keys(args.deep(0)?).to_string();
+    args.budget().allocate(written_size(args.deep(0)?))?;
+    let json = with_sorted_keys(args.value(0)).to_string();
     let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", u32::from(c)));
     Ok(['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json, escape).into())
+}
+
+/// About what a sorted copy of the value and its JSON take, with every shared part written out.
+fn written_size(value: &Value) -> usize {
+    let escaped = |text: &str| text.len() + 5 * text.bytes().filter(|c| *c < b' ' || b"<>&".contains(c)).count();
+    let members = value.entries().map(|(key, member)| size_of::<Value>() + escaped(key) + written_size(member));
+    size_of::<Value>() + escaped(value.text()) + value.items().iter().map(written_size).chain(members).sum::<usize>()
 }
 
 fn with_sorted_keys(value: &Value) -> Value {

@@ -39,6 +39,9 @@ fn growth_is_cut_short() {
         (format!("@{}", deep.repeat(5)), "256 levels of nesting in a result"),
         ("replace_all(@, '', @)".into(), "128 MiB of results"),
         ("regex_replace_all('x', @, @)".into(), "128 MiB of results"),
+        (format!("to_string(replace_all(@, 'x', '<'){})", " | [@, @]".repeat(8)), "128 MiB of results"),
+        ("regex_match('x([xy]{1000}){50}z', @)".into(), "50 million steps"),
+        ("split(@, '')[?regex_match(join('', ['(y{1000}){100}', @]), 'x')]".into(), "50 million steps"),
         ("join(@, split(@, ''))".into(), "128 MiB of results"),
     ] {
         assert_eq!(show(&source, &document), format!("the expression exceeds its limit of {limit}"));

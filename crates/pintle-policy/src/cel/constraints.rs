@@ -6,6 +6,9 @@ use pintle_value::{Path, Str, Value, Wildcard};
 use crate::Detail;
 use crate::matcher::{Matcher, Operations, Scope, Selector, TypeName, TypePattern};
 
+/// How many combinations of group, version and resource a list of rules may name. Each one is kept and indexed.
+const MAX_TYPES: usize = 10_000;
+
 /// What is being matched.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Subject {
@@ -24,8 +27,12 @@ pub(super) fn compile(
 ) -> Matcher {
     let mut clauses = Vec::new();
     for (field, excluded) in [("resourceRules", false), ("excludeResourceRules", true)] {
-        let rules = constraints[field].items().iter().enumerate();
-        let rules = rules.map(|(index, entry)| {
+        let Some(rules) = rules(constraints, field) else {
+            let message = format!("more than the limit of {MAX_TYPES} combinations of group, version and resource");
+            problems.error(&at.key(field), message);
+            return Matcher::NOTHING;
+        };
+        let rules = rules.iter().enumerate().map(|(index, entry)| {
             let at = at.key(field).index(index);
             detail.placed(rule(entry, subject, &at, problems), &at)
         });
@@ -53,6 +60,16 @@ pub(super) fn required(spec: &Value, subject: Subject, detail: Detail, problems:
         return Matcher::NOTHING;
     }
     compile(constraints, subject, &at, detail, problems)
+}
+
+/// A list of rules, unless they name too many types.
+pub(super) fn rules<'a>(constraints: &'a Value, field: &str) -> Option<&'a [Value]> {
+    let combinations = |rule: &Value| {
+        let lengths = ["apiGroups", "apiVersions", "resources"].map(|field| rule[field].items().len());
+        lengths.into_iter().fold(1, usize::saturating_mul)
+    };
+    let rules = constraints[field].items();
+    (rules.iter().map(combinations).fold(0, usize::saturating_add) <= MAX_TYPES).then_some(rules)
 }
 
 fn joined(clauses: Vec<Matcher>, join: fn(Vec<Matcher>) -> Matcher) -> Matcher {

@@ -76,7 +76,7 @@ fn targets(spec: &MutatingSpec, source: &Value, conditions: &[Expression], compi
         .and_then(|source| compiler.expression(&at.key("expression"), &source, &[Type::Dyn]));
     let mut conditions = if implicit { conditions.to_vec() } else { Vec::new() };
     conditions.extend(compiler.conditions("targetMatchConditions", &spec.target_match_conditions));
-    let rules = constraints["resourceRules"].items().iter().flat_map(target_rules).collect();
+    let rules = constraints::rules(constraints, "resourceRules").into_iter().flatten().flat_map(target_rules).collect();
     let selector = Selector::parse(&constraints["objectSelector"]).unwrap_or_default();
     Targets { implicit, expression, rules, selector, matcher, conditions }
 }

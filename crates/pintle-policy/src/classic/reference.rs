@@ -5,15 +5,25 @@ use pintle_value::{Path, Step, Value};
 
 use super::anchor;
 
+/// How much text the references of one rule may bring in together.
+const MAX_BYTES: usize = 64 << 10;
+
 /// The rule with its references replaced and `\$(` unescaped. A `$(NAME)` that is not a path stays as it is.
 pub(super) fn resolve(rule: &Value, path: &Path, problems: &mut Problems) -> Value {
     let depth = path.steps().len();
+    let mut bytes = 0;
     map_strings(rule, path, &mut |text, path| {
         let place = path.steps().get(depth..).unwrap_or_default();
         text.contains("$(").then(|| {
             replace(text, &mut |reference| {
+                if bytes > MAX_BYTES {
+                    return None;
+                }
                 let found = look_up(rule, place, reference);
-                if found.is_none() {
+                bytes += found.as_ref().map_or(0, String::len);
+                if bytes > MAX_BYTES {
+                    problems.error(path, format_args!("references add more than the limit of {MAX_BYTES} bytes"));
+                } else if found.is_none() {
                     problems
                         .error(
                             path,

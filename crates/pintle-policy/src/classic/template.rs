@@ -5,7 +5,7 @@ use pintle_value::{Path, Step, Str, Value};
 
 use super::anchor;
 use super::braces::{self, Piece, Variable};
-use super::compiler::Compiler;
+use super::compiler::{Compiler, reads_of_calls};
 
 /// A string with variables. One that is a single variable stands for that variable's value, of whatever type.
 #[derive(Clone, Debug, Default)]
@@ -139,6 +139,7 @@ impl Compiler<'_> {
 
     /// Compiles an expression that picks from some other document, if one is written.
     pub(super) fn projection(&mut self, text: &str, path: &Path) -> Option<Query> {
+        self.reads |= reads_of_calls(text);
         (!text.is_empty()).then(|| self.query_at(text, 0, path))
     }
 

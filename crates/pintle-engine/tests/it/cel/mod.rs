@@ -20,3 +20,15 @@ fn a_fault_points_at_its_own_text() {
     // One is in an expression, and one in a template's placeholder.
     assert_eq!(pointed, ["objct", "objct"]);
 }
+
+#[test]
+fn rules_that_name_too_many_types_are_refused() {
+    let names = Vec::from_iter((0..1000).map(|number| format!("n{number}")));
+    let constraints =
+        pintle_value::json!({"resourceRules": [{"apiGroups": names, "apiVersions": names, "resources": names}]});
+    let spec = pintle_value::json!({"matchConstraints": constraints});
+    let document =
+        pintle_value::json!({"apiVersion": "policies.kyverno.io/v1", "kind": "MutatingPolicy", "spec": spec});
+    let problems = pintle_policy::Policy::compile(&document).unwrap().problems.summary();
+    assert!(problems.contains("spec.matchConstraints.resourceRules: more than the limit of 10000"), "{problems}");
+}

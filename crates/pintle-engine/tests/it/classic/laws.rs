@@ -12,7 +12,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::story::{Cluster, request};
 
-fn run(body: Value, pod: &Value) -> Evaluation {
+pub(super) fn run(body: Value, pod: &Value) -> Evaluation {
     let mut rule = body;
     rule.set(&["name"], "rule");
     rule.set(&["match"], json!({"any": [{"resources": {"kinds": ["Pod"]}}]}));
@@ -21,7 +21,7 @@ fn run(body: Value, pod: &Value) -> Evaluation {
     evaluate(set.entries(), &request(&json!({"object": pod})), &Cluster::default())
 }
 
-fn pod(spec: &Value) -> Value {
+pub(super) fn pod(spec: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec})
 }
 
@@ -128,32 +128,7 @@ proptest! {
         ];
         for body in bodies {
             let outcomes = run(body, &pod(&json!({"a": text}))).outcomes;
-prop_assert!(outcomes.len() <= 1);
+            prop_assert!(outcomes.len() <= 1);
         }
     }
-}
-
-/// Runs a rule whose context is a chain of variables, each made from the one before it, which is written as `$`.
-fn chain(length: usize, link: &Value) -> String {
-    let entries = (1..=length).map(|index| {
-        let variable = json::parse(link.to_string().replace('$', &format!("v{}", index - 1))).unwrap();
-        json!({"name": format!("v{index}"), "variable": variable})
-    });
-    let seed = Value::from("seed".repeat(1000));
-    let context = Value::array([json!({"name": "v0", "variable": {"value": seed}})].into_iter().chain(entries));
-    let body = json!({"context": context, "validate": {"pattern": {"spec": format!("{{{{ v{length} }}}}")}}});
-    let evaluation = run(body, &pod(&seed));
-    evaluation.outcomes.first().unwrap().verdict.message.to_string()
-}
-
-#[test]
-fn chains_of_variables_end_at_a_limit_and_not_in_a_crash() {
-    let deep = format!("{}${}", "not_null(".repeat(100), ")".repeat(100));
-    assert_eq!(chain(49, &json!({"jmesPath": deep})), "validation rule 'rule' passed.");
-    assert!(
-        chain(2000, &json!({"jmesPath": "$"})).ends_with("50 context entries that depend on one another was passed")
-    );
-    assert!(chain(40, &json!({"value": "{{ $ }}{{ $ }}"})).ends_with("bytes in one string was passed"));
-    assert!(chain(40, &json!({"value": ["{{ $ }}", "{{ $ }}"]})).ends_with("bytes in one value was passed"));
-    assert!(chain(40, &json!({"value": [[[[[[[["{{ $ }}"]]]]]]]]})).ends_with("levels in one value was passed"));
 }
