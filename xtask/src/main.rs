@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod archive;
+mod bench;
 mod command;
 mod crds;
 mod dist;
@@ -26,6 +27,8 @@ enum Task {
     Image(image::Args),
     /// Builds the archive of the command line
     Archive(archive::Args),
+    /// Measures admission beside other engines, or how costs grow
+    Bench(bench::Args),
     /// Writes the tables of the built-in kinds' merge keys and fields
     Schema {
         /// What `kubectl get --raw /openapi/v2` prints for a cluster with the beta APIs on and no CRDs
@@ -39,6 +42,7 @@ fn main() -> anyhow::Result<()> {
         Task::Generate { check } => generate::run(&root, check),
         Task::Image(args) => image::run(&root, args),
         Task::Archive(args) => archive::run(&root, args),
+        Task::Bench(args) => bench::run(&root, &args),
         Task::Schema { document } => schema::write(&root, &document),
     }
 }

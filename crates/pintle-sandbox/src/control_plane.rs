@@ -69,6 +69,11 @@ impl ControlPlane {
         self.group.folder()
     }
 
+    /// The API server's process, unless it is stopped.
+    pub fn api_server_id(&self) -> Option<u32> {
+        self.api_server.as_ref().map(Process::id)
+    }
+
     /// Kills the API server. Its data and port are kept for `start_api_server`.
     pub fn stop_api_server(&mut self) {
         self.api_server = None;

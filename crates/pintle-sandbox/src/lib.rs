@@ -11,6 +11,7 @@ mod control_plane;
 mod credentials;
 pub mod demo;
 mod error;
+mod guest;
 mod http;
 mod load;
 mod port;
@@ -22,6 +23,7 @@ mod service;
 
 pub use control_plane::ControlPlane;
 pub use error::{Error, Result};
+pub use guest::Guest;
 pub use port::Port;
 pub use process::Interrupt;
 pub use programs::Program;

@@ -68,6 +68,12 @@ const CRANE: Package = Package {
     sha256: "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
     programs: &["crane"],
 };
+const OPA: Package = Package {
+    file: "opa-1.17.0-hfc2019e_0.conda",
+    size: 11_905_883,
+    sha256: "e3ce2cdba5e28141de81e466294c083f4e2266ebff2c50ebc7e9e4bd6cc235b6",
+    programs: &["opa"],
+};
 const VAULT: Package = Package {
     file: "vault-2.0.1-hfc2019e_0.conda",
     size: 81_797_914,
@@ -88,6 +94,7 @@ pub enum Program {
     Cosign2,
     Cosign3,
     Crane,
+    Opa,
     Vault,
 }
 
@@ -104,6 +111,7 @@ impl Program {
             Self::Cosign2 => ("cosign2", COSIGN_2),
             Self::Cosign3 => ("cosign3", COSIGN_3),
             Self::Crane => ("crane", CRANE),
+            Self::Opa => ("opa", OPA),
             Self::Vault => ("vault", VAULT),
         }
     }

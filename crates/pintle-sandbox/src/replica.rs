@@ -63,11 +63,7 @@ impl Replica {
 
     /// A GET on its webhook port, or with a body a POST of JSON. Gives the status code and the answer.
     pub fn request(&self, sandbox: &Sandbox, path: &str, body: Option<&str>) -> Result<(u16, String)> {
-        let (url, client) = (format!("https://{}{path}", self.webhooks.address()), &sandbox.http.probes);
-        sandbox.http.send(match body {
-            Some(body) => client.post(url).header("content-type", "application/json").body(body.to_owned()),
-            None => client.get(url),
-        })
+        sandbox.request(&self.webhooks, path, body)
     }
 
     /// Its metrics, as Prometheus would scrape them.

@@ -1,0 +1,36 @@
+//! Other servers beside a control plane, such as those that the benchmarks compare Pintle with.
+
+use std::process::Command;
+
+use crate::process::Process;
+use crate::{ControlPlane, Port, Result};
+
+/// Dropping it is a SIGKILL.
+pub struct Guest(Process);
+
+impl Guest {
+    pub fn process_id(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Fails, with its log, if it has exited.
+    pub fn ensure_running(&self) -> Result<()> {
+        self.0.ensure_running()
+    }
+}
+
+impl ControlPlane {
+    /// Starts a command that cannot outlive the cluster, and logs to `NAME.log` in its folder.
+    pub fn host(&self, name: &str, command: &mut Command) -> Result<Guest> {
+        self.group.spawn(name, command).map(Guest)
+    }
+
+    /// A GET over TLS, or with a body a POST of JSON. Gives the status code and the answer.
+    pub fn request(&self, port: &Port, path: &str, body: Option<&str>) -> Result<(u16, String)> {
+        let (url, client) = (format!("https://{}{path}", port.address()), &self.http.probes);
+        self.http.send(match body {
+            Some(body) => client.post(url).header("content-type", "application/json").body(body.to_owned()),
+            None => client.get(url),
+        })
+    }
+}

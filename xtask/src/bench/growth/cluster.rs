@@ -1,0 +1,72 @@
+//! Memory against the size of the cluster, from which to work out what a larger one needs.
+
+use anyhow::Result;
+use pintle_sandbox::Sandbox;
+use pintle_value::json;
+
+use super::Settings;
+use super::server::Server;
+use crate::bench::table::{Table, counted};
+use crate::bench::workload::Model;
+
+/// Each wait has a time limit, so reports are waited for in steps of this many.
+const REPORTS_A_WAIT: usize = 500;
+
+pub(super) fn run(settings: &Settings) -> Result<Table> {
+    let (mut server, model) = (Server::start(settings, &[])?, Model::new()?);
+    let mut table = Table::new("Namespaces, and then Pods in them with a report each");
+    table.push("An empty cluster", server.memory()?);
+    let namespace = |number: usize| format!("tenant-{number}");
+
+    let mut namespaces = 0;
+    for count in settings.sizes(2000) {
+        let work = server.work(|| {
+            server.create(namespaces..count, |number| {
+                let metadata =
+                    json!({ "name": namespace(number), "labels": { "team": format!("team-{}", number % 50) } });
+                ("/api/v1/namespaces".into(), json!({ "metadata": metadata }))
+            })?;
+            // The API server takes no Pod before its ServiceAccount is there.
+            let mut accounts =
+                (namespaces..count).map(|it| format!("/api/v1/namespaces/{}/serviceaccounts/default", namespace(it)));
+            Ok(accounts.try_for_each(|path| server.sandbox.wait_for(&path, |_| true).map(drop))?)
+        })?;
+        table.push(format!("{} Namespaces", counted(count)), server.memory()?.into_iter().chain([work]));
+        namespaces = count;
+    }
+
+    let mut pods = 0;
+    for count in settings.sizes(10_000) {
+        let work = server.work(|| {
+            server.create(pods..count, |number| {
+                let (mut pod, namespace) = (model.pod(number, 3), namespace(number % namespaces));
+                pod.set(&["metadata", "namespace"], namespace.as_str());
+                (format!("/api/v1/namespaces/{namespace}/pods"), pod)
+            })?;
+            (pods..count)
+                .step_by(REPORTS_A_WAIT)
+                .chain([count])
+                .try_for_each(|it| wait_for_reports(&server.sandbox, it))
+        })?;
+        table.push(format!("and {} Pods", counted(count)), server.memory()?.into_iter().chain([work]));
+        pods = count;
+    }
+
+    server.replica.stop(&server.sandbox)?;
+    server.replica = server.sandbox.replica(settings.pintle, &[])?;
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases/kyverno-reports-controller";
+    server
+        .sandbox
+        .wait_for(lease, |lease| lease["spec"]["holderIdentity"].text().starts_with(server.replica.name()))?;
+    server.process().settle()?;
+    table.push("after a restart", server.memory()?);
+    Ok(table)
+}
+
+fn wait_for_reports(sandbox: &Sandbox, count: usize) -> Result<()> {
+    sandbox.wait_for("/apis/wgpolicyk8s.io/v1alpha2/policyreports?limit=1", |list| {
+        let rest = list["metadata"]["remainingItemCount"].as_i64().unwrap_or_default();
+        list["items"].items().len() + rest as usize >= count
+    })?;
+    Ok(())
+}

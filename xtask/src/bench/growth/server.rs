@@ -1,0 +1,90 @@
+//! A replica that enforces the checks in both families of policy.
+
+use std::ops::Range;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use pintle_sandbox::{Replica, Sandbox};
+use pintle_value::Value;
+
+use super::Settings;
+use crate::bench::load::MANY_CLIENTS;
+use crate::bench::table::{Column, MEMORY, PEAK};
+use crate::bench::usage::Processes;
+use crate::bench::webhook::Webhook;
+use crate::bench::workload::{Family, Workload};
+
+const CLASSIC_CPU: Column = Column("cpu_us", "ClusterPolicies (µs a review)");
+const CEL_CPU: Column = Column("cel_cpu_us", "ValidatingPolicies (µs a review)");
+const WORK: Column = Column("work_s", "CPU to take them in (s)");
+const WRITERS: usize = 8;
+
+pub(super) struct Server {
+    pub(super) replica: Replica,
+    pub(super) sandbox: Sandbox,
+    pub(super) workload: Workload,
+    duration: Duration,
+}
+
+impl Server {
+    pub(super) fn start(settings: &Settings, flags: &[&str]) -> Result<Self> {
+        let sandbox = Sandbox::start()?;
+        let (workload, replica) = (Workload::admitted(&sandbox)?, sandbox.replica(settings.pintle, flags)?);
+        let server = Self { replica, sandbox, workload, duration: settings.duration };
+        for family in Family::ALL {
+            for policy in family.policies()? {
+                server.sandbox.call("POST", family.collection(), Some(&policy))?;
+            }
+            server.webhook(family)?;
+        }
+        server.process().settle()?;
+        Ok(server)
+    }
+
+    pub(super) fn process(&self) -> Processes {
+        Processes(vec![self.replica.process_id()])
+    }
+
+    /// Its path changes as ValidatingPolicies come and go.
+    pub(super) fn webhook(&self, family: Family) -> Result<Webhook<'_>> {
+        Webhook::enforcing(&self.sandbox, self.replica.webhook_port(), family, &self.workload)
+    }
+
+    /// What the review of one of these Pods costs with each family.
+    pub(super) fn costs(&self, pods: &[Value], clients: usize) -> Result<[(Column, f64); 2]> {
+        let cpu = |family| {
+            anyhow::Ok(self.webhook(family)?.allowed(pods)?.send(&self.process(), clients, self.duration)?.cpu_us)
+        };
+        Ok([(CLASSIC_CPU, cpu(Family::Classic)?), (CEL_CPU, cpu(Family::Cel)?)])
+    }
+
+    pub(super) fn memory(&self) -> Result<[(Column, f64); 2]> {
+        Ok([(MEMORY, self.process().memory()?), (PEAK, self.process().peak()?)])
+    }
+
+    /// The costs of the usual reviews, and then the memory.
+    pub(super) fn figures(&self) -> Result<Vec<(Column, f64)>> {
+        Ok([self.costs(&self.workload.compliant, MANY_CLIENTS)?, self.memory()?].concat())
+    }
+
+    /// Gives the replica's CPU time from the start of a change to the cluster until it is idle again.
+    pub(super) fn work(&self, change: impl FnOnce() -> Result<()>) -> Result<(Column, f64)> {
+        let before = self.process().cpu()?;
+        change()?;
+        self.process().settle()?;
+        Ok((WORK, (self.process().cpu()? - before).as_secs_f64()))
+    }
+
+    /// Creates an object for each number, on several connections. `make` gives the collection's path and the object.
+    pub(super) fn create(&self, numbers: Range<usize>, make: impl Fn(usize) -> (String, Value) + Sync) -> Result<()> {
+        let write = |writer| {
+            let mut objects = numbers.clone().skip(writer).step_by(WRITERS).map(&make);
+            objects.try_for_each(|(path, object)| self.sandbox.call("POST", &path, Some(&object)).map(drop))
+        };
+        thread::scope(|scope| {
+            let writers: Vec<_> = (0..WRITERS).map(|writer| scope.spawn(move || write(writer))).collect();
+            writers.into_iter().try_for_each(|writer| Ok(writer.join().map_err(|_| anyhow!("a writer panicked"))??))
+        })
+    }
+}
