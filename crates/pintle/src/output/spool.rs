@@ -1,6 +1,6 @@
 //! Holds output that has to wait for a total, in bounded memory.
 
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
 use tempfile::SpooledTempFile;
 
@@ -11,8 +11,13 @@ pub(crate) struct Spool(BufWriter<SpooledTempFile>);
 
 impl Spool {
     pub(crate) fn drain_into(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        io::copy(&mut self.read_back()?, out).map(drop)
+    }
+
+    /// All that was written, from its start.
+    pub(crate) fn read_back(&mut self) -> io::Result<impl BufRead> {
         self.0.rewind()?;
-        io::copy(self.0.get_mut(), out).map(drop)
+        Ok(BufReader::new(self.0.get_mut()))
     }
 }
 

@@ -30,28 +30,16 @@ impl Table {
         self.rows.push(cells.into_iter().take(self.headings.len()).collect());
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.rows.len()
-    }
-
     /// Writes nothing when there are no rows.
     pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.rows.is_empty() {
-            return Ok(());
-        }
-        let mut widths: Vec<usize> = self.headings.iter().map(|heading| heading.width()).collect();
-        for row in &self.rows {
-            for (width, (_, text)) in widths.iter_mut().zip(row) {
-                *width = printable(text).lines().map(str::width).fold(*width, usize::max);
-            }
-        }
-        let rule: String = widths.iter().map(|width| format!("│{}", "─".repeat(width + 2))).collect();
-        let headings: Vec<_> = self.headings.iter().map(|heading| (style::HEADING, (*heading).to_owned())).collect();
-        writeln!(out, "{rule}│")?;
-        write_row(out, &headings, &widths)?;
-        writeln!(out, "{rule}│")?;
-        self.rows.iter().try_for_each(|row| write_row(out, row, &widths))?;
-        writeln!(out, "{rule}│")
+        let mut layout = self.layout();
+        self.rows.iter().for_each(|row| layout.fit(row));
+        layout.write(out, self.rows.iter().map(Ok))
+    }
+
+    /// The columns, as wide as their headings.
+    pub(crate) fn layout(&self) -> Layout {
+        Layout { headings: self.headings.clone(), widths: self.headings.iter().map(|it| it.width()).collect() }
     }
 
     pub(crate) fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -61,6 +49,43 @@ impl Table {
             let cells: Vec<_> = row.iter().map(|(_, text)| markdown_text(text)).collect();
             writeln!(out, "| {} |", cells.join(" | "))
         })
+    }
+}
+
+/// For rows that are too many to keep in memory: each is shown once to set the widths, and again to be written.
+pub(crate) struct Layout {
+    headings: Vec<&'static str>,
+    widths: Vec<usize>,
+}
+
+impl Layout {
+    pub(crate) fn columns(&self) -> usize {
+        self.headings.len()
+    }
+
+    pub(crate) fn fit(&mut self, row: &[(Style, String)]) {
+        for (width, (_, text)) in self.widths.iter_mut().zip(row) {
+            *width = printable(text).lines().map(str::width).fold(*width, usize::max);
+        }
+    }
+
+    /// Writes nothing when there are no rows. Each must have been through [`Layout::fit`].
+    pub(crate) fn write<Row: AsRef<[(Style, String)]>>(
+        &self,
+        out: &mut dyn Write,
+        rows: impl Iterator<Item = io::Result<Row>>,
+    ) -> io::Result<()> {
+        let mut rows = rows.peekable();
+        if rows.peek().is_none() {
+            return Ok(());
+        }
+        let rule: String = self.widths.iter().map(|width| format!("│{}", "─".repeat(width + 2))).collect();
+        let headings: Vec<_> = self.headings.iter().map(|heading| (style::HEADING, (*heading).to_owned())).collect();
+        writeln!(out, "{rule}│")?;
+        write_row(out, &headings, &self.widths)?;
+        writeln!(out, "{rule}│")?;
+        rows.try_for_each(|row| write_row(out, row?.as_ref(), &self.widths))?;
+        writeln!(out, "{rule}│")
     }
 }
 

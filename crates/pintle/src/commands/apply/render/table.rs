@@ -1,43 +1,62 @@
-//! `--table`: a row for each outcome. The rows stay in memory, since the widest sets the columns.
+//! `--table`: a row for each outcome. The widest sets the columns, so the rows wait in a spool.
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
+
+use anstyle::Style;
+use pintle_engine::Status;
+use pintle_value::{Value, json};
 
 use super::{Grading, Renderer, Subject, Totals};
+use crate::output::Spool;
 use crate::output::style::{self, NAME, PLAIN};
-use crate::output::table::Table;
+use crate::output::table::{Layout, Table};
 
 pub(super) struct Rows {
     grading: Grading,
-    table: Table,
+    layout: Layout,
+    count: usize,
+    /// A line for each row: the texts of its cells, in JSON.
+    rows: Spool,
 }
 
 impl Rows {
     pub(super) fn new(grading: Grading, with_messages: bool) -> Self {
-        Self { grading, table: Table::of_results(with_messages) }
+        Self { grading, layout: Table::of_results(with_messages).layout(), count: 0, rows: Spool::default() }
     }
 }
 
 impl Renderer for Rows {
     fn add(&mut self, subject: &Subject) -> io::Result<()> {
+        let label = subject.label();
         for outcome in subject.judgement.outcomes() {
-            let status = self.grading.status(outcome);
-            let (initial, rest) = status.as_str().split_at(1);
-            self.table.push([
-                (PLAIN, (self.table.len() + 1).to_string()),
-                (NAME, outcome.policy.id.key().into()),
-                (NAME, outcome.rule_name().into()),
-                (PLAIN, subject.label().trim_start_matches('/').into()),
-                (style::of(status), initial.to_uppercase() + rest),
-                (PLAIN, String::new()),
-                (PLAIN, outcome.verdict.message.to_string()),
-            ]);
+            self.count += 1;
+            let (initial, rest) = self.grading.status(outcome).as_str().split_at(1);
+            let texts = [
+                &self.count.to_string(),
+                outcome.policy.id.key().as_str(),
+                outcome.rule_name(),
+                label.trim_start_matches('/'),
+                &(initial.to_uppercase() + rest),
+                "",
+                &outcome.verdict.message,
+            ]
+            .map(Value::from);
+            let texts = Value::array(texts.into_iter().take(self.layout.columns()));
+            self.layout.fit(&cells(&texts));
+            writeln!(self.rows, "{texts}")?;
         }
         Ok(())
     }
 
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
         totals.write_heading(out)?;
-        self.table.write(out)?;
+        self.layout.write(out, self.rows.read_back()?.lines().map(|line| Ok(cells(&json::parse(line?)?))))?;
         totals.write_summary(out)
     }
+}
+
+fn cells(texts: &Value) -> Vec<(Style, String)> {
+    let status = Status::ALL.into_iter().find(|status| status.as_str().eq_ignore_ascii_case(texts[4].text()));
+    let styles = [PLAIN, NAME, NAME, PLAIN, status.map_or(PLAIN, style::of), PLAIN, PLAIN];
+    styles.into_iter().zip(texts.items().iter().map(|text| text.text().to_owned())).collect()
 }
