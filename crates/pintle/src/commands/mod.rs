@@ -1,8 +1,10 @@
 //! The command line: one module for each subcommand. Each starts the runtime or the threads that it needs.
 
 mod apply;
+mod bench;
 mod cel;
 mod completion;
+mod context;
 mod create;
 mod docs;
 mod fix;
@@ -42,6 +44,7 @@ enum Command {
     Test(test::Args),
     Lint(lint::Args),
     Report(report::Args),
+    Bench(Box<bench::Args>),
     Jp(jp::Args),
     Cel(cel::Args),
     Create(create::Args),
@@ -83,6 +86,7 @@ impl Cli {
             Command::Test(args) => test::run(args),
             Command::Report(args) => report::run(args),
             Command::Lint(args) => lint::run(args),
+            Command::Bench(args) => bench::run(&args),
             Command::Jp(args) => jp::run(args),
             Command::Cel(args) => cel::run(args),
             Command::Create(args) => create::run(args),

@@ -5,6 +5,7 @@ mod global_context;
 mod inputs;
 mod network;
 mod registries;
+mod replay;
 mod types;
 mod variables;
 mod world;
@@ -17,6 +18,7 @@ use pintle_engine::{Effect, Outcome, Request, World, evaluate};
 use pintle_policy::matcher::{Operation, Payload};
 use pintle_policy::{Entry, Family, Phase, Policy, PolicySet};
 use pintle_value::{Str, Value};
+pub(crate) use replay::Step;
 pub(crate) use types::Types;
 pub(crate) use variables::Variables;
 use world::View;
@@ -108,16 +110,16 @@ impl Scene {
     /// Evaluates a Kubernetes object that has been through [`Types::place`]. Without an operation, the values' is
     /// used, or else `CREATE`.
     pub(crate) fn judge(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> Judgement {
-        let api = self.types.of(&object.gvk());
-        let mut request = Request::new(Operation::Create, api, object.clone());
-        if !self.user.user_info.is_null() {
-            request = request.with_user(self.user.user_info.clone());
-        }
-        let mut judgement = self.run(policies, request, operation);
+        let mut judgement = self.run(policies, self.creation(object), operation);
         if policies.policies().iter().any(|policy| policy.source["spec"]["evaluation"]["mode"] == "JSON") {
             judgement.responses.extend(self.judge_payload(policies, Payload::Json, &judgement.object).responses);
         }
         judgement
+    }
+
+    fn creation(&self, object: &Value) -> Request {
+        let request = Request::new(Operation::Create, self.types.of(&object.gvk()), object.clone());
+        if self.user.user_info.is_null() { request } else { request.with_user(self.user.user_info.clone()) }
     }
 
     /// Evaluates a document that is not a Kubernetes object.

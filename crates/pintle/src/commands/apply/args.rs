@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use pintle_value::duration::Duration;
 
-use crate::commands::flags::{Connection, Logging, pair};
+use crate::commands::context::Context;
+use crate::commands::flags::{Connection, Logging};
 use crate::input::GitOptions;
 
 const EXAMPLES: &str = "Examples:
@@ -54,36 +55,6 @@ pub(super) struct Subjects {
     /// Check requests for policies in Envoy mode
     #[arg(long, value_delimiter = ',', value_name = "PATH")]
     pub(super) envoy_payload: Vec<String>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Context")]
-pub(super) struct Context {
-    /// Existing resources, for rules that mutate targets
-    #[arg(long, visible_alias = "target-resources", value_delimiter = ',', value_name = "PATH")]
-    pub(super) target_resource: Vec<String>,
-    /// Parameters of Kubernetes' admission policies
-    #[arg(long, value_delimiter = ',', value_name = "PATH")]
-    pub(super) parameter_resource: Vec<String>,
-    /// CustomResourceDefinitions, which give custom kinds their scope, plural and schema
-    #[arg(long, alias = "crd-path", value_delimiter = ',', value_name = "PATH")]
-    pub(super) crd_paths: Vec<String>,
-    /// Variables, such as `request.operation=UPDATE`
-    #[arg(short, long, value_delimiter = ',', value_name = "NAME=VALUE", value_parser = pair)]
-    #[arg(conflicts_with = "values_file")]
-    pub(super) set: Vec<(String, String)>,
-    /// A Values file: variables, namespaces and subresources
-    #[arg(short = 'f', long, value_name = "FILE")]
-    pub(super) values_file: Option<String>,
-    /// A UserInfo file: who makes the requests
-    #[arg(short, long, value_name = "FILE")]
-    pub(super) userinfo: Option<String>,
-    /// A Context file: resources and images for policies to look up
-    #[arg(long, value_name = "FILE")]
-    pub(super) context_file: Option<String>,
-    /// Let policies read image registries, with Docker's credentials
-    #[arg(long)]
-    pub(super) registry: bool,
 }
 
 #[derive(clap::Args)]

@@ -1,22 +1,18 @@
 //! `--cluster`: lists what the policies can match, and lets them look things up.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use anyhow::Context;
 use futures::StreamExt;
-use pintle_cluster::{Cluster, Options, Query};
+use pintle_cluster::{Cluster, Query};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::ApiType;
 use tokio::runtime::Runtime;
 
 use super::args;
 use super::subjects::Pending;
+use crate::commands::context;
 use crate::dry_run::Scene;
 use crate::input::Diagnostic;
-
-/// The run as a whole has no deadline. Each of its calls has.
-const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub(super) struct Connected {
     cluster: Cluster,
@@ -24,13 +20,7 @@ pub(super) struct Connected {
 }
 
 pub(super) fn connect(args: &args::Cluster, scene: &mut Scene) -> anyhow::Result<Connected> {
-    let (runtime, client) = args.connection.open()?;
-    let options = Options { cache_config_maps: false, ..Options::default() };
-    let cluster = runtime.block_on(async { Cluster::detached(client, options) });
-    runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
-    let served = cluster.discovery().served();
-    scene.types.add(served.iter().map(|served| served.api.clone()).filter(|api| api.subresource.is_empty()));
-    scene.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
+    let (cluster, runtime) = context::connect(&args.connection, scene)?;
     Ok(Connected { cluster, runtime })
 }
 

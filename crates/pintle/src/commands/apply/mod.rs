@@ -14,12 +14,9 @@ use anyhow::ensure;
 pub(crate) use args::Args;
 use manifests::Manifests;
 use pintle_engine::Status;
-use pintle_value::Value;
 use render::Totals;
 use subjects::Subject;
 
-use crate::dry_run::{Api, Inputs, Scene, Variables};
-use crate::input::files::{Context, Values};
 use crate::input::{Diagnostic, Diagnostics, Finder, Policies, Source};
 use crate::output::{self, diagnostics};
 
@@ -36,7 +33,7 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let mut found = Diagnostics::default();
     let resources = if args.cluster.enabled { Vec::new() } else { finder.files(&args.subjects.resource, &mut found) };
     let payloads = subjects::payloads(&args.subjects, finder, &mut found);
-    let mut scene = scene(&args.context, finder, &resources, &mut found);
+    let mut scene = args.context.scene(finder, &resources, &mut found);
     // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
     diagnostics::check(&std::mem::take(&mut found))?;
     let policies = policies(args, finder, &resources, &mut found);
@@ -110,29 +107,6 @@ fn policies(args: &Args, finder: &Finder, resources: &[Source], found: &mut Diag
         exceptions.extend(resources.iter().flat_map(|source| source.objects_of_kind("PolicyException")));
     }
     Policies::compile(&documents, &exceptions, found)
-}
-
-fn scene(args: &args::Context, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Scene {
-    let mut scene = Scene {
-        api: Api::Partial,
-        registry: args.registry,
-        inputs: Inputs::new(resources.to_vec()),
-        ..Scene::default()
-    };
-    let set = || Values { global_values: Value::object(args.set.iter().cloned()), ..Values::default() };
-    let values = finder.read(args.values_file.as_slice(), found).pop().unwrap_or_else(set);
-    scene.variables = Variables::new(&values);
-    scene.user = finder.read(args.userinfo.as_slice(), found).pop().unwrap_or_default();
-    scene.types.define(finder.objects(&args.crd_paths, found).iter().map(|definition| &definition.value));
-    scene.types.define_subresources(&values.subresources);
-    for paths in [&args.target_resource, &args.parameter_resource] {
-        scene.store(scene.read(paths, finder, found));
-    }
-    finder
-        .read::<Context>(args.context_file.as_slice(), found)
-        .into_iter()
-        .for_each(|context| scene.add_context(context));
-    scene
 }
 
 fn exit_code(args: &args::Outcome, totals: &Totals) -> anyhow::Result<ExitCode> {

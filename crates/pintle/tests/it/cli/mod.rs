@@ -1,6 +1,7 @@
 //! The command line. Each test is a few lines of shell and a snapshot of what they print.
 
 mod apply;
+mod bench;
 mod cluster;
 mod docs;
 mod fix;

@@ -1,0 +1,90 @@
+//! Times each rule on each resource that it matches.
+//!
+//! The runs go in rounds over everything, on one thread, and the fastest round counts for each: other work on the
+//! machine can only add time, and seldom does so to the same rule in every round.
+
+use std::collections::BTreeMap;
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use pintle_policy::PolicySet;
+use pintle_value::Value;
+
+use super::baseline::{Cost, Figures, Name};
+use crate::dry_run::{Scene, Step};
+use crate::output::Counts;
+
+const MIN_ROUNDS: u32 = 3;
+/// Timed together, since one run may be shorter than the clock can tell.
+const RUNS_A_ROUND: u32 = 4;
+
+struct Trial<'a> {
+    resource: &'a Value,
+    step: Step<'a>,
+    /// `None` once it is known to call the network.
+    fastest: Option<Duration>,
+}
+
+/// The rules come dearest first.
+pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], duration: Duration) -> Figures {
+    let mut by_rule: BTreeMap<Name, Vec<Trial>> = BTreeMap::new();
+    for resource in resources {
+        for step in scene.steps(policies, resource) {
+            let trials = by_rule.entry(Name::of(step.entry)).or_default();
+            trials.push(Trial { resource, step, fastest: Some(Duration::MAX) });
+        }
+    }
+    let (started, mut rounds, mut yardstick) = (Instant::now(), 0, Duration::MAX);
+    while !by_rule.is_empty() && (rounds < MIN_ROUNDS || started.elapsed() < duration) {
+        for trials in by_rule.values_mut() {
+            yardstick = yardstick.min(time_fixed_work());
+            for Trial { step, fastest, .. } in trials {
+                *fastest = fastest.and_then(|fastest| Some(scene.time(step, RUNS_A_ROUND)?.min(fastest)));
+            }
+        }
+        rounds += 1;
+    }
+    let mut rules: Vec<_> = by_rule.iter().map(|(name, trials)| cost(name, trials)).collect();
+    rules.sort_by_key(|cost| std::cmp::Reverse(cost.mean_nanos));
+    let idle = policies.policies().iter().filter(|policy| !by_rule.keys().any(|name| name.is_of(policy)));
+    Figures {
+        resources: resources.len(),
+        yardstick_nanos: nanos(yardstick),
+        rules,
+        unmatched_policies: idle.map(|policy| policy.id.key()).collect(),
+        comparison: Value::Null,
+    }
+}
+
+fn cost(Name { kind, policy, rule }: &Name, trials: &[Trial]) -> Cost {
+    let mut results = Counts::default();
+    trials.iter().flat_map(|trial| &trial.step.statuses).for_each(|status| results.add(*status));
+    let total: Option<Duration> = trials.iter().map(|trial| trial.fastest).sum();
+    let slowest = total.and(trials.iter().max_by_key(|trial| trial.fastest));
+    let label = |it: &Value| format!("{}/{}/{}", it.namespace(), it.kind(), it.name()).trim_start_matches('/').into();
+    Cost {
+        kind: kind.clone(),
+        policy: policy.clone(),
+        rule: rule.clone(),
+        resources: trials.len(),
+        results: results.summary(),
+        mean_nanos: total.map(|total| nanos(total) / trials.len() as u64),
+        slowest_nanos: slowest.and_then(|trial| trial.fastest).map(nanos),
+        slowest_resource: slowest.map(|trial| label(trial.resource)),
+    }
+}
+
+fn nanos(time: Duration) -> u64 {
+    time.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+/// Measures the machine with work that is like a rule's: it allocates, compares strings and follows pointers. Changing
+/// it spoils every saved baseline.
+fn time_fixed_work() -> Duration {
+    let started = Instant::now();
+    let keys = (0..black_box(128_u32)).map(|number| (number.wrapping_mul(2_654_435_761).to_string(), number));
+    let mut map = BTreeMap::new();
+    map.extend(keys);
+    black_box(map.keys().filter_map(|key| map.get(black_box(key))).sum::<u32>());
+    started.elapsed()
+}

@@ -1,0 +1,87 @@
+//! The flags that describe the world around the resources, for the commands that run policies.
+
+use std::time::Duration;
+
+use anyhow::Context as _;
+use pintle_cluster::{Cluster, Options};
+use pintle_value::Value;
+use tokio::runtime::Runtime;
+
+use super::flags::{Connection, pair};
+use crate::dry_run::{Api, Inputs, Scene, Variables};
+use crate::input::files::{self, Values};
+use crate::input::{Diagnostics, Finder, Source};
+
+/// The run as a whole has no deadline. Each of its calls has.
+const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Context")]
+pub(super) struct Context {
+    /// Existing resources, for rules that mutate targets
+    #[arg(long, visible_alias = "target-resources", value_delimiter = ',', value_name = "PATH")]
+    target_resource: Vec<String>,
+    /// Parameters of Kubernetes' admission policies
+    #[arg(long, value_delimiter = ',', value_name = "PATH")]
+    parameter_resource: Vec<String>,
+    /// CustomResourceDefinitions, which give custom kinds their scope, plural and schema
+    #[arg(long, alias = "crd-path", value_delimiter = ',', value_name = "PATH")]
+    crd_paths: Vec<String>,
+    /// Variables, such as `request.operation=UPDATE`
+    #[arg(short, long, value_delimiter = ',', value_name = "NAME=VALUE", value_parser = pair)]
+    #[arg(conflicts_with = "values_file")]
+    set: Vec<(String, String)>,
+    /// A Values file: variables, namespaces and subresources
+    #[arg(short = 'f', long, value_name = "FILE")]
+    values_file: Option<String>,
+    /// A UserInfo file: who makes the requests
+    #[arg(short, long, value_name = "FILE")]
+    userinfo: Option<String>,
+    /// A Context file: resources and images for policies to look up
+    #[arg(long, value_name = "FILE")]
+    context_file: Option<String>,
+    /// Let policies read image registries, with Docker's credentials
+    #[arg(long)]
+    registry: bool,
+}
+
+impl Context {
+    pub(super) fn scene(&self, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Scene {
+        let mut scene = Scene {
+            api: Api::Partial,
+            registry: self.registry,
+            inputs: Inputs::new(resources.to_vec()),
+            ..Scene::default()
+        };
+        let set = || Values { global_values: Value::object(self.set.iter().cloned()), ..Values::default() };
+        let values = finder.read(self.values_file.as_slice(), found).pop().unwrap_or_else(set);
+        scene.variables = Variables::new(&values);
+        scene.user = finder.read(self.userinfo.as_slice(), found).pop().unwrap_or_default();
+        scene.types.define(finder.objects(&self.crd_paths, found).iter().map(|definition| &definition.value));
+        scene.types.define_subresources(&values.subresources);
+        for paths in [&self.target_resource, &self.parameter_resource] {
+            scene.store(scene.read(paths, finder, found));
+        }
+        finder
+            .read::<files::Context>(self.context_file.as_slice(), found)
+            .into_iter()
+            .for_each(|context| scene.add_context(context));
+        scene
+    }
+
+    pub(super) fn names_user(&self) -> bool {
+        self.userinfo.is_some()
+    }
+}
+
+/// Lets the scene take types and look-ups from a cluster, for as long as the runtime is kept.
+pub(super) fn connect(connection: &Connection, scene: &mut Scene) -> anyhow::Result<(Cluster, Runtime)> {
+    let (runtime, client) = connection.open()?;
+    let options = Options { cache_config_maps: false, ..Options::default() };
+    let cluster = runtime.block_on(async { Cluster::detached(client, options) });
+    runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
+    let served = cluster.discovery().served();
+    scene.types.add(served.iter().map(|served| served.api.clone()).filter(|api| api.subresource.is_empty()));
+    scene.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
+    Ok((cluster, runtime))
+}
