@@ -40,7 +40,7 @@ pub(crate) fn mask<'a>(outcomes: &mut [Outcome], objects: impl Iterator<Item = &
 }
 
 /// Takes the values of a Secret, or of a list of them, both as stored and decoded.
-fn gather(object: &Value, secrets: &mut Vec<Str>) {
+pub fn gather(object: &Value, secrets: &mut Vec<Str>) {
     let all = match object.kind() {
         "Secret" => std::slice::from_ref(object),
         "SecretList" => object["items"].items(),

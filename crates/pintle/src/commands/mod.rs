@@ -7,6 +7,7 @@ mod completion;
 mod context;
 mod create;
 mod docs;
+mod explain;
 mod fix;
 mod flags;
 mod jp;
@@ -41,6 +42,7 @@ pub(crate) struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Apply(Box<apply::Args>),
+    Explain(Box<explain::Args>),
     Test(test::Args),
     Lint(lint::Args),
     Report(report::Args),
@@ -83,6 +85,7 @@ impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Apply(args) => apply::run(*args),
+            Command::Explain(args) => explain::run(&args),
             Command::Test(args) => test::run(args),
             Command::Report(args) => report::run(args),
             Command::Lint(args) => lint::run(args),

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use global_context::project;
 pub(crate) use inputs::Inputs;
+use pintle_engine::trace::Trace;
 use pintle_engine::{Effect, Outcome, Request, World, evaluate};
 use pintle_policy::matcher::{Operation, Payload};
 use pintle_policy::{Entry, Family, Phase, Policy, PolicySet};
@@ -50,6 +51,8 @@ pub(crate) struct Scene {
     pub(crate) global_context: Vec<(Str, Value)>,
     /// Answers whatever the rest does not.
     pub(crate) cluster: Option<Box<dyn World + Send + Sync>>,
+    /// Records every rule, even those for other kinds. With it, judge one object at a time.
+    pub(crate) trace: Option<Trace>,
 }
 
 /// How far the files stand in for an API server.
@@ -127,11 +130,20 @@ impl Scene {
         self.run(policies, Request::payload(form, document.clone()), Some(Operation::Create))
     }
 
+    /// Evaluates a request as it is given, such as one that was saved.
+    pub(crate) fn judge_request(&self, policies: &PolicySet, request: Request) -> Judgement {
+        let operation = request.operation();
+        self.run(policies, request, Some(operation))
+    }
+
     /// Policies run one at a time, because each may have values of its own. `create` carries the object between them.
     fn run(&self, policies: &PolicySet, mut create: Request, operation: Option<Operation>) -> Judgement {
         let mut responses = Vec::new();
         for phase in PHASES {
-            let entries: Vec<&Entry> = create.candidates(policies, phase).collect();
+            let entries: Vec<&Entry> = match self.trace {
+                None => create.candidates(policies, phase).collect(),
+                Some(_) => policies.entries().iter().filter(|entry| entry.rule.action.phase() == phase).collect(),
+            };
             for rules in entries.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
                 let Some(Entry { policy, .. }) = rules.first() else { continue };
                 let values = self.variables.for_object(policy, create.name());

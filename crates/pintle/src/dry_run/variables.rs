@@ -71,11 +71,11 @@ impl Variables {
 }
 
 /// Turns a create into the request that the variables describe. An update's old object is the same as its new one,
-/// but for what the variables say of either.
+/// but for what the variables say of either. Any other request is left as it is.
 pub(super) fn shape<'a>(create: &'a Request, values: &Value, operation: Option<Operation>) -> Cow<'a, Request> {
     let given = &values["request"];
     let operation = operation.or_else(|| Operation::named(given["operation"].text())).unwrap_or(Operation::Create);
-    if operation == Operation::Create && given.is_null() {
+    if create.operation() != Operation::Create || (operation == Operation::Create && given.is_null()) {
         return Cow::Borrowed(create);
     }
     let (object, old) = match operation {

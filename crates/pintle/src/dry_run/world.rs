@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use pintle_cluster::types;
+use pintle_engine::trace::Trace;
 use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
@@ -67,6 +68,10 @@ impl World for View<'_> {
     fn options(&self) -> &Options {
         static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
         &OPTIONS
+    }
+
+    fn trace(&self) -> Option<&Trace> {
+        self.scene.trace.as_ref()
     }
 
     fn preset(&self, entry: &Entry) -> Option<Value> {

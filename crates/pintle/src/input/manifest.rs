@@ -76,6 +76,11 @@ impl Origin {
         self.document.position(self.document.locate(&self.join(path)).span(&self.document).start)
     }
 
+    /// Where a byte of the string at a path is written.
+    pub(crate) fn position_within(&self, path: &Path, offset: usize) -> Position {
+        self.document.position(self.document.locate_within(&self.join(path), offset..offset).start)
+    }
+
     pub(crate) fn diagnose(&self, problem: Problem) -> Diagnostic {
         let message =
             if problem.path.is_root() { problem.message } else { format!("{}: {}", problem.path, problem.message) };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_api::{Problems, near_miss};
-use pintle_policy::{Exception, Family, Id, Kind, Policy, PolicySet};
+use pintle_policy::{Detail, Exception, Family, Id, Kind, Policy, PolicySet};
 use pintle_value::{Path, Value};
 use rayon::prelude::*;
 
@@ -22,9 +22,18 @@ pub(crate) struct Policies {
 impl Policies {
     /// Compiles on all cores. Of `documents`, only policies and bindings count; of `exceptions`, only exceptions.
     pub(crate) fn compile(documents: &[Manifest], exceptions: &[Manifest], diagnostics: &mut Diagnostics) -> Self {
+        Self::compile_with(documents, exceptions, Detail::Lean, diagnostics)
+    }
+
+    pub(crate) fn compile_with(
+        documents: &[Manifest],
+        exceptions: &[Manifest],
+        detail: Detail,
+        diagnostics: &mut Diagnostics,
+    ) -> Self {
         let bindings: Vec<_> = documents.iter().map(|document| document.value.clone()).filter(is_binding).collect();
         let compiled: Vec<_> =
-            documents.par_iter().map(|document| Policy::compile_bound(&document.value, &bindings)).collect();
+            documents.par_iter().map(|document| Policy::compile_with(&document.value, &bindings, detail)).collect();
         let (mut policies, mut loaded) = (Vec::new(), Self::default());
         for (document, policy) in documents.iter().zip(compiled) {
             match policy {
@@ -37,7 +46,7 @@ impl Policies {
             }
         }
         let exceptions = exceptions.iter().filter_map(|document| {
-            let exception = Exception::compile(&document.value)?;
+            let exception = Exception::compile_with(&document.value, detail)?;
             accept(&exception.problems, &document.origin, diagnostics).then(|| Arc::new(exception))
         });
         Self { set: PolicySet::new(policies, exceptions.collect()), ..loaded }

@@ -4,6 +4,7 @@ mod apply;
 mod bench;
 mod cluster;
 mod docs;
+mod explain;
 mod fix;
 mod input;
 mod lint;

@@ -1,0 +1,118 @@
+//! `pintle explain`
+
+mod lines;
+mod masking;
+mod places;
+mod report;
+mod subjects;
+mod text;
+mod wording;
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use pintle_api::near_miss;
+use pintle_engine::trace::Trace;
+use pintle_policy::{Detail, Entry};
+use pintle_value::{Value, json};
+
+use self::places::Documents;
+use self::report::Explanation;
+use super::context::{self, Context};
+use super::flags::Connection;
+use crate::input::{Diagnostics, Finder, Policies};
+use crate::output::{self, diagnostics};
+
+const EXAMPLES: &str = "Examples:
+  pintle explain policy.yaml --resource deployment.yaml
+  pintle explain policies/ --resource admission-review.json --rule require-limits
+  pintle explain policy.yaml --object deployment/web --namespace shop --output json";
+
+/// Show step by step what policies make of a resource, and every violation
+///
+/// Changes nothing, and masks the values of Secrets. Exits with 1 only if an input has an error.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Files, folders, URLs or Git repositories that hold policies; `-` for standard input
+    #[arg(required = true, value_name = "POLICIES")]
+    policies: Vec<String>,
+    /// Files or folders that hold policy exceptions
+    #[arg(short, long, value_delimiter = ',', value_name = "PATH")]
+    exception: Vec<String>,
+    /// Show only the rules, or the policies, of these names; the others still run
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    rule: Vec<String>,
+    /// How to write the explanation
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    /// Show long values in full, and the steps of the elements that passed where others failed
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    subjects: subjects::Args,
+    #[command(flatten)]
+    context: Context,
+    /// Take whatever policies look up from a cluster
+    #[arg(short, long, help_heading = "Cluster")]
+    cluster: bool,
+    #[command(flatten, next_help_heading = "Cluster")]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let inputs = [&args.policies, &args.exception, &args.subjects.resource, &args.subjects.json];
+    ensure!(inputs.into_iter().flatten().filter(|path| *path == "-").count() <= 1, "only one input can be `-`");
+    let (finder, mut found) = (Finder::default(), Diagnostics::default());
+    let resources = finder.files(&args.subjects.resource, &mut found);
+    let mut scene = args.context.scene(&finder, &resources, &mut found);
+    let (documents, exceptions) =
+        (finder.objects(&args.policies, &mut found), finder.objects(&args.exception, &mut found));
+    let policies = Policies::compile_with(&documents, &exceptions, Detail::Traced, &mut found);
+    diagnostics::check(&std::mem::take(&mut found))?;
+    ensure!(!policies.set.policies().is_empty(), "there is no policy in {}", args.policies.join(", "));
+    let shown = shown(policies.set.entries(), &args.rule)?;
+
+    let is_live = args.cluster || !args.subjects.object.is_empty();
+    let _connection = is_live.then(|| context::connect(&args.connection, &mut scene)).transpose()?;
+    let subjects = subjects::read(&args.subjects, &resources, &finder, &scene, &mut found)?;
+    diagnostics::check(&found)?;
+    ensure!(!subjects.is_empty(), "there is nothing to explain: the input holds no resource");
+
+    scene.trace = Some(Trace::default());
+    let documents = Documents::new(&policies, &exceptions);
+    let mut explanations = Vec::new();
+    for subject in &subjects {
+        let courses = subject.run(&mut scene, &policies.set, args.context.names_user())?;
+        explanations.push(Explanation::new(subject, &courses, &shown, &documents));
+    }
+    let mut out = BufWriter::new(output::stdout());
+    match args.output {
+        Format::Text => text::write(&explanations, args.verbose, &mut out)?,
+        Format::Json => writeln!(out, "{:#}", Value::object([("explanations", json::to_value(&explanations)?)]))?,
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The rules that `--rule` asks for, in the order in which they run.
+fn shown<'a>(entries: &'a [Entry], wanted: &[String]) -> anyhow::Result<Vec<&'a Entry>> {
+    let names = |entry: &'a Entry| [entry.rule.written_name(), &entry.rule.name, &entry.policy.id.name];
+    let known = || entries.iter().flat_map(names);
+    if let Some(unknown) = wanted.iter().find(|name| known().all(|known| known != *name)) {
+        let hint = near_miss(unknown, known()).map(|name| format!("; did you mean {name:?}?"));
+        anyhow::bail!("there is no rule or policy named {unknown:?}{}", hint.unwrap_or_default());
+    }
+    let is_wanted =
+        |entry: &&'a Entry| wanted.is_empty() || wanted.iter().any(|it| names(entry).contains(&it.as_str()));
+    let mut shown: Vec<_> = entries.iter().filter(is_wanted).collect();
+    shown.sort_by_key(|entry| entry.rule.action.phase());
+    Ok(shown)
+}
