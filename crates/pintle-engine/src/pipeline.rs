@@ -64,7 +64,8 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
     }
     let object = images::annotate(&request, world, &memory);
     if world.options().mask_secrets {
-        secrecy::mask(&mut outcomes, [request.object(), request.old_object()].into_iter().chain(&memory.into_values()));
+        let own = (request.subject().kind() == "Secret").then(|| [request.object(), request.old_object()]);
+        secrecy::mask(&mut outcomes, own.into_iter().flatten().chain(&memory.into_values()));
     }
     Evaluation { object, outcomes }
 }

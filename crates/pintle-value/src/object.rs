@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::json::Unread;
 use crate::{Str, Value};
 
 /// Up to this many keys, a scan is faster than hashing.
@@ -14,17 +15,23 @@ pub struct Object(Option<Arc<Entries>>);
 #[derive(Clone, Default)]
 struct Entries {
     list: Vec<(Str, Value)>,
-    /// Positions in `list`; present only past `SCAN_LIMIT`, so that large maps are not quadratic to build.
-    #[expect(clippy::box_collection, reason = "keeps the many small objects small")]
-    index: Option<Box<HashMap<Str, usize, foldhash::fast::RandomState>>>,
+    rare: Option<Box<Rare>>,
+}
+
+#[derive(Clone)]
+enum Rare {
+    /// Positions in the list; present only past `SCAN_LIMIT`, so that large maps are not quadratic to build.
+    Index(HashMap<Str, usize, foldhash::fast::RandomState>),
+    /// Stands in for the list, which is empty.
+    Unread(Unread),
 }
 
 impl Entries {
     #[inline]
     fn position(&self, key: &str) -> Option<usize> {
-        match &self.index {
-            None => self.list.iter().position(|(candidate, _)| candidate == key),
-            Some(index) => index.get(key).copied(),
+        match self.rare.as_deref() {
+            Some(Rare::Index(index)) => index.get(key).copied(),
+            _ => self.list.iter().position(|(candidate, _)| candidate == key),
         }
     }
 
@@ -32,11 +39,11 @@ impl Entries {
         if let Some((_, slot)) = self.position(&key).and_then(|position| self.list.get_mut(position)) {
             return Some(std::mem::replace(slot, value));
         }
-        if let Some(index) = &mut self.index {
+        if let Some(Rare::Index(index)) = self.rare.as_deref_mut() {
             index.insert(key.clone(), self.list.len());
         }
         self.list.push((key, value));
-        if self.index.is_none() && self.list.len() > SCAN_LIMIT {
+        if self.rare.is_none() && self.list.len() > SCAN_LIMIT {
             self.reindex();
         }
         None
@@ -44,7 +51,7 @@ impl Entries {
 
     fn reindex(&mut self) {
         let positions = self.list.iter().enumerate().map(|(position, (key, _))| (key.clone(), position));
-        self.index = (self.list.len() > SCAN_LIMIT).then(|| Box::new(positions.collect()));
+        self.rare = (self.list.len() > SCAN_LIMIT).then(|| Box::new(Rare::Index(positions.collect())));
     }
 }
 
@@ -56,30 +63,59 @@ impl Object {
         Self(None)
     }
 
+    /// Like collecting the entries, but keeps their allocation if they are few and distinct.
+    #[inline]
+    pub(crate) fn from_entries(list: Vec<(Str, Value)>) -> Self {
+        let repeats = |(index, (key, _)): (usize, &(Str, Value))| {
+            list.iter().take(index).any(|(earlier, _)| earlier.as_str() == key.as_str())
+        };
+        if list.is_empty() || list.len() > SCAN_LIMIT || list.iter().enumerate().any(repeats) {
+            return list.into_iter().collect();
+        }
+        Self(Some(Arc::new(Entries { list, rare: None })))
+    }
+
+    pub(crate) fn unread(text: Unread) -> Self {
+        Self(Some(Arc::new(Entries { list: Vec::new(), rare: Some(Box::new(Rare::Unread(text))) })))
+    }
+
+    #[inline]
+    fn entries(&self) -> Option<&Arc<Entries>> {
+        let entries = self.0.as_ref()?;
+        match entries.rare.as_deref() {
+            Some(Rare::Unread(text)) => text.read().0.as_ref(),
+            _ => Some(entries),
+        }
+    }
+
     /// The entries in order, for access by position.
     #[inline]
     pub fn as_slice(&self) -> &[(Str, Value)] {
-        self.0.as_ref().map_or(&[], |entries| &entries.list)
+        self.entries().map_or(&[], |entries| &entries.list)
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.as_slice().len()
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.as_slice().is_empty()
     }
 
     #[inline]
     pub fn get(&self, key: &str) -> Option<&Value> {
-        let entries = self.0.as_ref()?;
+        let entries = self.entries()?;
         entries.list.get(entries.position(key)?).map(|(_, value)| value)
     }
 
+    #[inline]
     pub fn contains_key(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
+    #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Str, &Value)> + ExactSizeIterator + Clone {
         self.into_iter()
     }
@@ -94,11 +130,14 @@ impl Object {
 
     /// Copies one level if the object is shared, as every write does.
     fn make_mut(&mut self) -> &mut Entries {
+        if self.0.as_ref().is_some_and(|entries| matches!(entries.rare.as_deref(), Some(Rare::Unread(_)))) {
+            self.0 = self.entries().cloned();
+        }
         Arc::make_mut(self.0.get_or_insert_default())
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        let position = self.0.as_ref()?.position(key)?;
+        let position = self.entries()?.position(key)?;
         self.make_mut().list.get_mut(position).map(|(_, value)| value)
     }
 
@@ -113,7 +152,7 @@ impl Object {
 
     /// Removes a member and keeps the order of the rest, in linear time.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        let position = self.0.as_ref()?.position(key)?;
+        let position = self.entries()?.position(key)?;
         let entries = self.make_mut();
         let (_, value) = entries.list.remove(position);
         entries.reindex();
@@ -136,7 +175,7 @@ impl Object {
 impl FromIterator<(Str, Value)> for Object {
     fn from_iter<I: IntoIterator<Item = (Str, Value)>>(pairs: I) -> Self {
         let pairs = pairs.into_iter();
-        let mut entries = Entries { list: Vec::with_capacity(pairs.size_hint().0), index: None };
+        let mut entries = Entries { list: Vec::with_capacity(pairs.size_hint().0), rare: None };
         for (key, value) in pairs {
             entries.insert(key, value);
         }
