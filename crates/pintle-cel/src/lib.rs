@@ -14,6 +14,7 @@ mod host;
 mod library;
 pub mod limits;
 mod program;
+mod required;
 pub mod syntax;
 mod types;
 mod val;

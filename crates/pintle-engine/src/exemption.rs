@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_policy::{Exception, Guard};
+use pintle_policy::{Address, Exception, Family, Guard};
 
 use crate::context::Context;
 use crate::{Origin, Status, Verdict, matching};
@@ -18,8 +18,11 @@ impl Exemption {
         cx: Context<'a>,
         mut holds: impl FnMut(&'a Guard) -> Result<bool, String>,
     ) -> Result<Self, String> {
+        if cx.entry.exceptions.is_empty() {
+            return Ok(Self::default());
+        }
         let mut found = Vec::new();
-        for exception in &cx.entry.exceptions {
+        for exception in cx.entry.exceptions.candidates(address(cx)) {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)
                 && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
             let Some(guard) = &exception.guard else { continue };
@@ -44,5 +47,14 @@ impl Exemption {
     /// What the exceptions relax, for a rule that still runs.
     pub(crate) fn guards(&self) -> impl Iterator<Item = &Guard> {
         self.0.iter().filter_map(|exception| exception.guard.as_ref())
+    }
+}
+
+/// CEL conditions read the object itself, and give an error if it lacks what they read, so that all must then run.
+fn address(cx: Context<'_>) -> Option<Address<'_>> {
+    let metadata = &cx.request.object()["metadata"];
+    match cx.entry.policy.id.kind.family {
+        Family::Classic => Some(cx.request.address()),
+        _ => Some(Address { namespace: metadata["namespace"].as_str()?, name: metadata["name"].as_str()? }),
     }
 }

@@ -16,13 +16,8 @@ pub fn matches(matcher: &Matcher, request: &Request, world: &dyn World) -> Resul
             !matches!(request.origin, Origin::Payload(_)) && types.iter().any(|types| types.matches(request.api()))
         }
         Matcher::Operations(operations) => operations.has(request.operation()),
-        Matcher::Names(names) => match request.name() {
-            "" => any_matches(names, subject["metadata"]["generateName"].text()),
-            name => any_matches(names, name),
-        },
-        Matcher::Namespaces(names) => {
-            any_matches(names, if request.api().is_namespace() { request.name() } else { request.namespace() })
-        }
+        Matcher::Names(names) => any_matches(names, request.address().name),
+        Matcher::Namespaces(names) => any_matches(names, request.address().namespace),
         Matcher::Annotations(wanted) => {
             wanted.iter().all(|(key, value)| Selector::has(subject.annotations(), key, value))
         }

@@ -1,5 +1,5 @@
 use pintle_policy::matcher::{ApiType, Operation, Payload};
-use pintle_policy::{Entry, Phase, PolicySet};
+use pintle_policy::{Address, Entry, Phase, PolicySet};
 use pintle_value::{Gvk, Str, Value};
 
 /// Where a request comes from.
@@ -150,7 +150,15 @@ impl Request {
         policies: &'a PolicySet,
         phase: Phase,
     ) -> impl Iterator<Item = &'a Entry> + Clone + use<'a> {
-        policies.candidates(phase, &self.api.kind, &self.api.plural)
+        policies.candidates(phase, &self.api, self.address())
+    }
+
+    pub(crate) fn address(&self) -> Address<'_> {
+        let name = self.name();
+        Address {
+            namespace: if self.api.is_namespace() { name } else { self.namespace() },
+            name: if name.is_empty() { self.subject()["metadata"]["generateName"].text() } else { name },
+        }
     }
 
     /// Whether a change to the object would be kept.

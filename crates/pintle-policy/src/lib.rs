@@ -6,10 +6,12 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 mod action;
+mod addresses;
 pub mod assert;
 pub mod cel;
 pub mod classic;
 mod exception;
+mod exceptions;
 mod kind;
 pub mod matcher;
 mod place;
@@ -21,8 +23,10 @@ mod set;
 pub mod signing;
 
 pub use action::{Action, Actions, Deletion, Enforcement, Generation, Phase, Retrofit, Source};
+pub use addresses::Address;
 pub use classic::check_write;
 pub use exception::{Exception, Exempted, Guard};
+pub use exceptions::Exceptions;
 pub use kind::{Family, Kind};
 pub use place::{Detail, Place};
 pub use policy::{FailurePolicy, Id, Policy, Program, Reads, Rule, Settings};

@@ -3,8 +3,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt};
 use pintle_value::{Str, format_str};
 
-use crate::matcher::Coverage;
-use crate::{Exception, Family, Id, Phase, Policy, Reads, Rule};
+use crate::addresses::{Address, Addresses, pick};
+use crate::matcher::{ApiType, Coverage};
+use crate::{Exception, Exceptions, Family, Id, Phase, Policy, Reads, Rule};
 
 /// A rule, with all that is needed to run it.
 #[derive(Clone, Debug)]
@@ -12,23 +13,24 @@ pub struct Entry {
     pub policy: Arc<Policy>,
     pub rule: Arc<Rule>,
     /// The exceptions that name the rule.
-    pub exceptions: Vec<Arc<Exception>>,
+    pub exceptions: Exceptions,
     /// The types and operations that the rule can match.
     pub coverage: Vec<Coverage>,
     /// What the rule, its matcher and its exceptions read.
     pub reads: Reads,
 }
 
-/// An immutable snapshot of policies and exceptions, indexed so that rules for other kinds cost a request nothing.
+/// An immutable snapshot of policies and exceptions, indexed so that rules for other kinds and namespaces cost a
+/// request nothing.
 #[derive(Debug, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
     exceptions: Vec<Arc<Exception>>,
     entries: Vec<Entry>,
     /// Positions in `entries`, by the kind or the plural that they name.
-    by_type: HashMap<Str, Vec<usize>>,
+    by_type: HashMap<Str, Addresses>,
     /// Positions of the entries that name types by wildcard.
-    any_type: Vec<usize>,
+    any_type: Addresses,
 }
 
 impl PolicySet {
@@ -37,14 +39,14 @@ impl PolicySet {
         let entries = entries(&policies, &exceptions);
         let mut set = Self { policies, exceptions, entries, ..Self::default() };
         for (position, entry) in set.entries.iter().enumerate() {
+            let home = Some(&entry.policy.id.namespace).filter(|home| !home.is_empty());
+            let namespaces = home.map(|home| vec![home.clone()]).or_else(|| entry.rule.matcher.namespaces());
             for coverage in &entry.coverage {
-                let positions = match coverage.types.name.pattern().literal() {
+                let addresses = match coverage.types.name.pattern().literal() {
                     Some(name) => set.by_type.entry(name.clone()).or_default(),
                     None => &mut set.any_type,
                 };
-                if positions.last() != Some(&position) {
-                    positions.push(position);
-                }
+                addresses.insert(position, namespaces.clone(), None);
             }
         }
         set
@@ -68,19 +70,17 @@ impl PolicySet {
         self.policies.iter().find(|policy| policy.id == *id)
     }
 
-    /// The rules of a phase that may match objects of this kind, whose plural is `resource`, in order.
+    /// The rules of a phase that may match objects of this type and address, in order.
     pub fn candidates<'a>(
         &'a self,
         phase: Phase,
-        kind: &str,
-        resource: &str,
+        api: &ApiType,
+        address: Address<'_>,
     ) -> impl Iterator<Item = &'a Entry> + Clone + use<'a> {
-        let named = [kind, resource].into_iter().filter_map(|name| self.by_type.get(name)).flatten();
-        let mut positions: Vec<usize> = named.chain(&self.any_type).copied().collect();
-        positions.sort_unstable();
-        positions.dedup();
-        let entries = positions.into_iter().filter_map(|position| self.entries.get(position));
-        entries.filter(move |entry| entry.rule.action.phase() == phase)
+        let named = [&api.kind, &api.plural].into_iter().filter_map(|name| self.by_type.get(name));
+        let mut positions = Vec::new();
+        named.chain([&self.any_type]).for_each(|addresses| positions.extend(addresses.at(address)));
+        pick(&self.entries, positions).filter(move |entry| entry.rule.action.phase() == phase)
     }
 }
 
@@ -105,7 +105,7 @@ fn entries(policies: &[Arc<Policy>], exceptions: &[Arc<Exception>]) -> Vec<Entry
                 .chain(overrides.map(|(matcher, _)| matcher.reads()))
                 .chain([rule.reads, rule.matcher.reads()])
                 .collect();
-            let coverage = rule.matcher.coverage();
+            let (coverage, exceptions) = (rule.matcher.coverage(), Exceptions::new(exceptions));
             entries.push(Entry { policy: Arc::clone(policy), rule: Arc::clone(rule), exceptions, coverage, reads });
         }
     }
