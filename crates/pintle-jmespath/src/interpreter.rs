@@ -79,13 +79,7 @@ impl<'s> Interpreter<'s> {
                 Some(Value::Array(items)) => self.array(slice.positions(items.len()).filter_map(|at| items.get(at))),
                 _ => Ok(Value::Null),
             },
-            Kind::Flatten(array) => match &*self.or_nothing(array, input)? {
-                Value::Array(items) => self.array(items.iter().flat_map(|item| match item {
-                    Value::Array(inner) => inner,
-                    other => std::slice::from_ref(other),
-                })),
-                _ => Ok(Value::Null),
-            },
+            Kind::Flatten(array) => self.flatten(array, input),
             Kind::Projection(pair) => match &*self.or_null(pair.left(), input)? {
                 Value::Array(items) => self.project(items.iter(), None, pair.right()),
                 _ => Ok(Value::Null),
@@ -179,8 +173,12 @@ impl<'s> Interpreter<'s> {
     }
 
     fn array<'a>(&self, items: impl Iterator<Item = &'a Value>) -> Result<Value, Error> {
-        let items = items.map(|item| self.budget.allocate_items(1).map(|()| item.clone()));
-        items.collect::<Result<Vec<_>, _>>().map(Value::from)
+        let mut array = Vec::with_capacity(items.size_hint().0);
+        for item in items {
+            self.budget.allocate_items(1)?;
+            array.push(item.clone());
+        }
+        Ok(array.into())
     }
 
     fn project<'a>(
@@ -203,6 +201,23 @@ impl<'s> Interpreter<'s> {
             }
         }
         Ok(results.into())
+    }
+
+    fn flatten(&self, array: &Node, input: Input) -> Result<Value, Error> {
+        // `spec.[containers, initContainers][]` neither repeats nor nests anything, so it need not be walked.
+        if let Kind::Child(pair) = &array.kind
+            && !matches!(pair.left().kind, Kind::Current)
+            && let Kind::List(members) = &pair.right().kind
+            && are_distinct_fields(members)
+        {
+            let parent = self.or_nothing(pair.left(), input)?;
+            let fields = members.iter().filter_map(field_name).flat_map(|key| spread(&parent[key.as_str()]));
+            return if parent.is_null() { Ok(Value::Null) } else { self.array(fields) };
+        }
+        match &*self.or_nothing(array, input)? {
+            Value::Array(items) => self.array(items.iter().flat_map(spread)),
+            _ => Ok(Value::Null),
+        }
     }
 
     fn filter(&self, [array, each, condition]: &[Node; 3], input: Input) -> Result<Value, Error> {
@@ -254,4 +269,20 @@ fn is_true(value: &Value) -> bool {
         Value::Array(items) => !items.is_empty(),
         Value::Object(entries) => !entries.is_empty(),
     }
+}
+
+fn spread(item: &Value) -> &[Value] {
+    item.as_array().map_or(std::slice::from_ref(item), |items| items)
+}
+
+fn field_name(node: &Node) -> Option<&Str> {
+    if let Kind::Field(key) = &node.kind { Some(key) } else { None }
+}
+
+/// Gives up on a long list, so that the answer is always cheap.
+fn are_distinct_fields(nodes: &[Node]) -> bool {
+    let names = nodes.iter().map(field_name);
+    let is_new =
+        |(index, name): (usize, Option<&Str>)| name.is_some() && names.clone().take(index).all(|it| it != name);
+    nodes.len() <= 8 && names.clone().enumerate().all(is_new)
 }
