@@ -91,7 +91,7 @@ async fn unreadable(
     Ok(missing)
 }
 
-/// What a CEL policy's rules name, less the subresources, which no scan reads.
+/// What a CEL policy's rules name. Subresources count, as they do in Kyverno, though no scan reads them.
 fn resources(policy: &Policy) -> Vec<Gvr> {
     let mut resources = Vec::new();
     for rule in resource_rules(policy) {
@@ -99,8 +99,8 @@ fn resources(policy: &Policy) -> Vec<Gvr> {
         for (group, version) in
             names("apiGroups").flat_map(|group| names("apiVersions").map(move |it| (group.clone(), it)))
         {
-            let plain = names("resources").filter(|resource| !resource.contains('/'));
-            resources.extend(plain.map(|resource| Gvr { group: group.clone(), version: version.clone(), resource }));
+            let named = |resource| Gvr { group: group.clone(), version: version.clone(), resource };
+            resources.extend(names("resources").map(named));
         }
     }
     resources
