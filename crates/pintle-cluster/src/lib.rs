@@ -20,6 +20,7 @@ pub mod otlp;
 pub mod outbound;
 mod policies;
 pub mod registries;
+mod throttle;
 pub mod types;
 pub mod watch;
 

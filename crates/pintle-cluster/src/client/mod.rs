@@ -3,7 +3,6 @@
 mod error;
 mod lists;
 mod objects;
-mod throttle;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,9 +19,9 @@ pub use objects::Deletion;
 use pintle_engine::world::ApiPath;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Value, json};
-use throttle::Throttle;
 
 use crate::metrics::{Metrics, names};
+use crate::throttle::Throttle;
 
 const JSON: &str = "application/json";
 /// The API server ends any call but a watch after 60 s, so silence for longer means that the connection is dead.

@@ -12,10 +12,14 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::{Metrics, names};
+use crate::throttle::Throttle;
 use crate::{Client, types};
 
 /// The API server's limit on an event's message.
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// A scan can find a violation in every object of a cluster. Reports hold them all, so events need tell only of some.
+const SCAN_VIOLATIONS_AT_ONCE: u32 = 100;
+const SCAN_VIOLATIONS_A_SECOND: f64 = 2.0;
 
 macro_rules! spelt {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)* })*) => {$(
@@ -140,6 +144,7 @@ fn list(text: &str) -> Vec<Str> {
 pub struct Events {
     queue: mpsc::Sender<Event>,
     filter: Arc<ArcSwap<Filter>>,
+    scan_violations: Arc<Option<Throttle>>,
     metrics: Metrics,
 }
 
@@ -152,7 +157,8 @@ pub struct Queue {
 impl Events {
     pub fn new(capacity: usize, metrics: Metrics) -> (Self, Queue) {
         let (queue, receiver) = mpsc::channel(capacity.max(1));
-        (Self { queue, filter: Arc::default(), metrics: metrics.clone() }, Queue { receiver, metrics })
+        let scan_violations = Throttle::new(SCAN_VIOLATIONS_A_SECOND, SCAN_VIOLATIONS_AT_ONCE).into();
+        (Self { queue, filter: Arc::default(), scan_violations, metrics: metrics.clone() }, Queue { receiver, metrics })
     }
 
     /// Leaves out the events with these comma-separated reasons.
@@ -178,7 +184,9 @@ impl Events {
             event.message.push_str("...");
             event.message.shrink_to_fit();
         }
-        if self.queue.try_send(event).is_err() {
+        let is_spare = (event.source, event.reason) == (Source::Scan, Reason::PolicyViolation)
+            && self.scan_violations.iter().any(|throttle| !throttle.allows());
+        if is_spare || self.queue.try_send(event).is_err() {
             self.metrics.add(&names::EVENTS_DROPPED, &[], 1);
         }
     }
@@ -221,6 +229,20 @@ mod tests {
         let written = queue.receiver.recv().await.unwrap().object("pod", Timestamp::now());
         assert_eq!(written["note"].text(), "é".repeat(510) + "...");
         assert!(written.name().starts_with("system-viewer.") && written.namespace() == "default");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_scan_tells_of_a_bounded_number_of_violations_and_crowds_out_nothing() {
+        let (events, queue) = Events::new(1000, Metrics::DISABLED);
+        let found = |reason| Event { source: Source::Scan, ..event(reason, Action::Passed, "") };
+        let flood = || (0..5000).for_each(|_| events.emit(found(Reason::PolicyViolation)));
+        flood();
+        assert_eq!(queue.receiver.len(), 100);
+        tokio::time::advance(std::time::Duration::from_secs(10)).await;
+        flood();
+        events.emit(found(Reason::PolicyError));
+        events.emit(event(Reason::PolicyViolation, Action::Blocked, ""));
+        assert_eq!(queue.receiver.len(), 122);
     }
 
     #[test]

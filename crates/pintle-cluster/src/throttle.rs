@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// Spaces calls out to a steady rate, after an initial burst.
-pub(super) struct Throttle {
+#[derive(Debug)]
+pub(crate) struct Throttle {
     interval: Duration,
     /// How far ahead of the steady rate the calls may run.
     burst: Duration,
@@ -14,7 +15,7 @@ pub(super) struct Throttle {
 
 impl Throttle {
     /// `None` if the rate is not positive, which means no limit.
-    pub(super) fn new(per_second: f64, burst: u32) -> Option<Self> {
+    pub(crate) fn new(per_second: f64, burst: u32) -> Option<Self> {
         let interval = Duration::try_from_secs_f64(per_second.recip()).ok()?;
         Some(Self {
             interval,
@@ -23,7 +24,17 @@ impl Throttle {
         })
     }
 
-    pub(super) async fn wait(&self) {
+    /// Takes a turn if one is free now.
+    pub(crate) fn allows(&self) -> bool {
+        let (now, mut due) = (Instant::now(), self.due.lock());
+        let ahead = due.saturating_duration_since(now);
+        if ahead <= self.burst {
+            *due = now + ahead + self.interval;
+        }
+        ahead <= self.burst
+    }
+
+    pub(crate) async fn wait(&self) {
         let now = Instant::now();
         let ahead = {
             let mut due = self.due.lock();
