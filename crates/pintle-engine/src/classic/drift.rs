@@ -36,7 +36,7 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
     ("*", "*spec.restartPolicy", "Always"),
     ("*", "*spec.schedulerName", "default-scheduler"),
     ("*", "*spec.securityContext", "{}"),
-    ("*", "*spec.terminationGracePeriodSeconds", "30"),
+    ("*", "*spec.terminationGracePeriodSeconds", "*"),
     ("*", "*spec.volumes.*.defaultMode", "420"),
     ("*", "spec.revisionHistoryLimit", "10"),
     ("*", "spec.replicas", "1"),

@@ -23,7 +23,8 @@ pub struct Validation {
     pub raw_message: Str,
     /// The message of a pass.
     pub passed: Str,
-    /// Whether an update that fails is let through if the old object failed as well.
+    /// Whether an update that fails is let through if the old object failed as well. As in Kyverno, it never is by
+    /// `cel` and `manifests`.
     pub allows_existing: bool,
 }
 
@@ -95,7 +96,9 @@ impl Compiler<'_> {
             message: self.with_inner_names(|this| this.template(&source.message, &path.key("message"))),
             raw_message: source.message.clone(),
             passed: format_str!("validation rule '{rule}' passed."),
-            allows_existing: source.allow_existing_violations() && action == FailureAction::Enforce,
+            allows_existing: source.allow_existing_violations()
+                && action == FailureAction::Enforce
+                && !matches!(check, Check::Cel(_) | Check::Manifests(_)),
             check,
         })
     }
