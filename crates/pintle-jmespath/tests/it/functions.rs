@@ -30,10 +30,10 @@ fn every_example_on_the_reference_page_holds() {
 #[test]
 fn the_reference_page_is_current() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/jmespath.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         std::fs::write(&path, reference()).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == reference(), "stale: run this test with UPDATE_DOCS=1");
+    assert!(std::fs::read_to_string(path).unwrap() == reference(), "stale: run this test with INSTA_UPDATE=always");
 }
 
 #[test]
