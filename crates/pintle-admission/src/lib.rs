@@ -13,6 +13,7 @@ mod endpoints;
 mod leader;
 mod leftovers;
 mod options;
+pub mod preview;
 mod resources;
 mod rights;
 mod route;

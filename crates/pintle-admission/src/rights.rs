@@ -12,24 +12,24 @@ const REVIEWS_AT_ONCE: usize = 8;
 
 /// Kubernetes' `ResourceAttributes`. An empty namespace or name stands for all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(crate) struct Right {
-    pub(crate) group: Str,
-    pub(crate) version: Str,
-    pub(crate) resource: Str,
+pub struct Right {
+    pub group: Str,
+    pub version: Str,
+    pub resource: Str,
     subresource: Str,
-    namespace: Str,
-    name: Str,
-    pub(crate) verb: &'static str,
+    pub namespace: Str,
+    pub name: Str,
+    pub verb: &'static str,
 }
 
 impl Right {
-    pub(crate) fn new(verb: &'static str, api: &ApiType, namespace: &str, name: &str) -> Self {
+    pub fn new(verb: &'static str, api: &ApiType, namespace: &str, name: &str) -> Self {
         let ApiType { group, version, plural: resource, subresource, .. } = api.clone();
         Self { group, version, resource, subresource, namespace: namespace.into(), name: name.into(), verb }
     }
 
     /// The resource as a role's rule names it.
-    pub(crate) fn qualified_resource(&self) -> String {
+    pub fn qualified_resource(&self) -> String {
         let separator = if self.subresource.is_empty() { "" } else { "/" };
         format!("{}{separator}{}", self.resource, self.subresource)
     }
@@ -43,7 +43,7 @@ impl fmt::Display for Right {
 }
 
 /// Those of the rights that `user` does not have, in order.
-pub(crate) async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
+pub async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
     let mut groups = vec!["system:authenticated".to_owned()];
     if let Some((namespace, _)) = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
         groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);

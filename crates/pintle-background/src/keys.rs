@@ -9,7 +9,7 @@ use crate::Id;
 use crate::api::Api;
 use crate::store::{Call, Error, Reason};
 
-const SECRET: &str = "pintle-background-key";
+pub(crate) const SECRET: &str = "pintle-background-key";
 
 pub(crate) struct Keys {
     hashing: hmac::Key,

@@ -24,6 +24,7 @@ mod notice;
 mod plan;
 mod publish;
 mod record;
+pub mod rehearsal;
 pub mod store;
 mod work;
 mod worker;

@@ -9,15 +9,15 @@ use pintle_value::{Path, Value};
 use crate::rights::Right;
 
 #[derive(Default)]
-pub(super) struct Findings {
-    pub(super) problems: Problems,
+pub(crate) struct Findings {
+    pub(crate) problems: Problems,
     /// What the role that carries the policy out must be allowed, with the place that calls for it.
-    pub(super) rights: Vec<(Path, Right)>,
+    pub(crate) rights: Vec<(Path, Right)>,
     /// Whether a kind was not found, which fresher discovery might change.
-    pub(super) unknown: bool,
+    pub(crate) unknown: bool,
 }
 
-pub(super) fn examine(policy: &Policy, served: &[ApiType]) -> Findings {
+pub(crate) fn examine(policy: &Policy, served: &[ApiType]) -> Findings {
     let mut examiner = Examiner { policy, served, findings: Findings::default() };
     let spec = Place { value: &policy.source["spec"], path: Path::root().key("spec") };
     match policy.id.kind.family {

@@ -1,7 +1,7 @@
 //! Admission of Pintle's own kinds: policies, exceptions and context entries, and of TTL labels.
 
 mod fields;
-mod kinds;
+pub(crate) mod kinds;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use pintle_cluster::events::Source;
 use pintle_cluster::metrics::{Cause, names};
-use pintle_cluster::{Cluster, Live};
+use pintle_cluster::{Cluster, Config, Live};
 use pintle_engine::world::{self, Roles};
 use pintle_engine::{Outcome, Request, World, evaluate};
 use pintle_policy::matcher::{Operation, TypePattern};
@@ -78,7 +78,7 @@ impl Resources {
             Stage::Mutate => pintle_engine::Stage::Mutating,
             Stage::Validate => pintle_engine::Stage::Validating,
         };
-        if is_excluded(&request, &world)? {
+        if is_excluded(&request, world.config(), &world)? {
             return Ok(Default::default());
         }
         if self.options.protect_managed_resources && self.is_protected(&request) {
@@ -178,8 +178,7 @@ fn with_parent_kind(request: Request, world: &Live) -> Result<Request, world::Er
 }
 
 /// Whether the ConfigMap puts the object or the user out of every policy's reach.
-fn is_excluded(request: &Request, world: &Live) -> Result<bool, world::Error> {
-    let config = world.config();
+pub(crate) fn is_excluded(request: &Request, config: &Config, world: &dyn World) -> Result<bool, world::Error> {
     if config.filters(request.api(), request.namespace(), request.name()) {
         return Ok(true);
     }

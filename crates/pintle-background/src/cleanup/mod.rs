@@ -1,6 +1,6 @@
 //! The cleanup role: deletes what cleanup and deleting policies select, and objects whose TTL has run out.
 
-mod schedule;
+pub(crate) mod schedule;
 pub mod ttl;
 
 use std::collections::BTreeMap;

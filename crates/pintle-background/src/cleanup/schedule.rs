@@ -49,6 +49,15 @@ pub(super) async fn run(api: Api, plan: watch::Receiver<Plan>, spare_managed: bo
     }
 }
 
+/// One run, whatever the schedule says.
+pub(crate) async fn run_now(api: &Api, plan: Plan, spare_managed: bool) {
+    let Some(entry) = plan.rules.first().map(|rule| rule.entry.clone()) else { return };
+    let Action::Delete(deletion) = &entry.rule.action else { return };
+    if let Err(error) = (Run { api, plan: &watch::channel(plan).1, deletion, spare_managed }).all().await {
+        api.tell(Notice::Failed { policy: &entry.policy, phase: Phase::Delete, trigger: None, error: &error });
+    }
+}
+
 struct Run<'a> {
     api: &'a Api,
     plan: &'a watch::Receiver<Plan>,

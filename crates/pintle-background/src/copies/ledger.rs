@@ -56,9 +56,13 @@ impl Upkeep {
 }
 
 impl Ledger {
+    /// How the name of every ledger begins.
+    pub(crate) const PREFIX: &str = "pintle-ledger-";
+
     pub(super) fn new(api: Api, home: &str, policy: &pintle_policy::Id) -> Self {
         let hash = digest(&SHA256, policy.to_string().as_bytes());
-        let name = format!("pintle-ledger-{}", hash.as_ref().first_chunk::<12>().map(hex::encode).unwrap_or_default());
+        let name =
+            format!("{}{}", Self::PREFIX, hash.as_ref().first_chunk::<12>().map(hex::encode).unwrap_or_default());
         Self {
             api,
             id: Id::new("v1", "ConfigMap", home, &name),

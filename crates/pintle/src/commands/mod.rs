@@ -14,8 +14,10 @@ mod jp;
 mod lint;
 mod migrate;
 mod oci;
+mod plan;
 mod preflight;
 mod query;
+mod rehearsal;
 mod report;
 mod retire;
 #[cfg(all(unix, feature = "sandbox"))]
@@ -45,6 +47,7 @@ enum Command {
     Explain(Box<explain::Args>),
     Test(test::Args),
     Lint(lint::Args),
+    Plan(plan::Args),
     Report(report::Args),
     Bench(Box<bench::Args>),
     Jp(jp::Args),
@@ -90,6 +93,7 @@ impl Cli {
             Command::Report(args) => report::run(args),
             Command::Lint(args) => lint::run(args),
             Command::Bench(args) => bench::run(&args),
+            Command::Plan(args) => plan::run(args),
             Command::Jp(args) => jp::run(args),
             Command::Cel(args) => cel::run(args),
             Command::Create(args) => create::run(args),

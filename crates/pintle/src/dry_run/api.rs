@@ -6,7 +6,7 @@ use pintle_policy::matcher::{Selector, TypePattern};
 use pintle_value::{Gvr, Str, Value, json};
 
 /// Serves objects and collections, with their label and field selectors.
-pub(super) fn get(world: &dyn World, path: &ApiPath) -> Result<Value, Error> {
+pub(crate) fn get(world: &dyn World, path: &ApiPath) -> Result<Value, Error> {
     let unavailable = || Error::Unavailable("that path of the Kubernetes API");
     let (group, version, segments) = path.split().ok_or_else(unavailable)?;
     let segments: Vec<&str> = segments.iter().map(Str::as_str).collect();
@@ -33,7 +33,7 @@ pub(super) fn get(world: &dyn World, path: &ApiPath) -> Result<Value, Error> {
 }
 
 /// Reads `a=1,b!=2,c,!d,e in (1,2),f notin (3)`.
-fn label_selector(text: &str) -> Result<Selector, Error> {
+pub(crate) fn label_selector(text: &str) -> Result<Selector, Error> {
     let mut in_set = false;
     let terms = text.split(|c| {
         in_set = c == '(' || (in_set && c != ')');

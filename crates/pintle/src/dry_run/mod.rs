@@ -1,6 +1,6 @@
 //! Runs an object through every phase of the engine, as a cluster would, without writing anything.
 
-mod api;
+pub(crate) mod api;
 mod global_context;
 mod inputs;
 mod network;
@@ -148,8 +148,11 @@ impl Scene {
                 let Some(Entry { policy, .. }) = rules.first() else { continue };
                 let values = self.variables.for_object(policy, create.name());
                 let request = variables::shape(&create, &values, operation.filter(|_| phase != Phase::Delete));
-                let evaluation =
-                    evaluate(rules.iter().copied(), &request, &View { scene: self, policies, policy, values: &values });
+                let evaluation = evaluate(
+                    rules.iter().copied(),
+                    &request,
+                    &View { scene: self, policies, policy: Some(policy), values: &values },
+                );
                 if evaluation.outcomes.is_empty() {
                     continue;
                 }

@@ -20,9 +20,18 @@ use super::{Api, Scene, api, global_context, is_classic, network, registries};
 pub(super) struct View<'a> {
     pub(super) scene: &'a Scene,
     pub(super) policies: &'a PolicySet,
-    pub(super) policy: &'a Policy,
+    /// `None` for what belongs to no policy in particular.
+    pub(super) policy: Option<&'a Policy>,
     /// The policy's variables for the object under evaluation.
     pub(super) values: &'a Value,
+}
+
+impl Scene {
+    /// The world as no policy in particular sees it.
+    pub(crate) fn world(&self) -> impl World + use<'_> {
+        static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
+        View { scene: self, policies: &NO_POLICIES, policy: None, values: Value::NULL }
+    }
 }
 
 impl View<'_> {
@@ -31,13 +40,14 @@ impl View<'_> {
     }
 
     fn stored(&self) -> impl Iterator<Item = &Value> {
-        let sources = self.scene.clone_sources.iter().filter(|(policy, _)| *policy == self.policy.id.name);
+        let sources =
+            self.scene.clone_sources.iter().filter(|(policy, _)| self.policy.is_some_and(|it| *policy == it.id.name));
         sources.map(|(_, source)| source).chain(&self.scene.stored)
     }
 
     /// The objects of a type in the user's files, each once. An empty namespace stands for all.
     fn local(&self, api: &ApiType, namespace: &str) -> Vec<Value> {
-        let sees_inputs = is_classic(self.policy) || self.scene.api == Api::Complete;
+        let sees_inputs = self.policy.is_some_and(is_classic) || self.scene.api == Api::Complete;
         let inputs =
             (sees_inputs && !api.kind.is_empty()).then(|| self.scene.inputs.of_kind(&api.kind, &self.scene.types));
         let mut seen = HashSet::new();
@@ -154,7 +164,9 @@ impl World for View<'_> {
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
         match self.mocked(&call.url, call.body.as_ref()) {
             Some(answer) => Ok(answer),
-            None if self.scene.api == Api::Absent && is_classic(self.policy) => Err(Error::Unavailable("HTTP")),
+            None if self.scene.api == Api::Absent && self.policy.is_some_and(is_classic) => {
+                Err(Error::Unavailable("HTTP"))
+            }
             None => network::http(call),
         }
     }

@@ -9,6 +9,7 @@ use pintle_policy::{Exception, Policy};
 use pintle_value::{Path, Value};
 
 use super::{differences, settings};
+use crate::commands::rehearsal::installation;
 use crate::input::Origin;
 use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING};
 use crate::output::{counted, printable};
@@ -58,8 +59,8 @@ impl Findings {
         } else if let Some(exception) = Exception::compile(document) {
             self.exceptions += 1;
             self.add_problems(&exception.problems, subject);
-        } else if settings::is_controller(document) {
-            settings::check_flags(&subject(&Path::root()), settings::flags(document), self);
+        } else if installation::is_controller(document) {
+            settings::check_flags(&subject(&Path::root()), installation::flags(document), self);
         }
     }
 

@@ -7,7 +7,6 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::Value;
 
 use super::findings::{Findings, Section};
-use super::settings;
 
 /// An older Kyverno lacks some kinds, and so has no objects of them.
 pub(super) async fn list(client: &Client, api: &ApiType, namespace: &str, query: &Query) -> anyhow::Result<Vec<Value>> {
@@ -31,11 +30,6 @@ pub(super) async fn policies(client: &Client) -> anyhow::Result<Vec<Value>> {
         }
     }
     Ok(documents)
-}
-
-pub(super) async fn deployments(client: &Client, namespace: &str) -> anyhow::Result<Vec<Value>> {
-    let all = list(client, &types::deployments(), namespace, &Query::default()).await?;
-    Ok(all.into_iter().filter(settings::is_controller).collect())
 }
 
 /// Helm deletes what leaves a release's manifest, and the API server then deletes every object of that kind.

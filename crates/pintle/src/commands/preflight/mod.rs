@@ -2,8 +2,8 @@
 
 mod differences;
 mod findings;
+mod first_start;
 mod installation;
-mod rehearsal;
 mod settings;
 mod takeover;
 
@@ -13,6 +13,8 @@ use findings::Findings;
 use pintle_cluster::Client;
 
 use super::flags::Connection;
+use super::rehearsal::{self, Ground};
+use crate::dry_run::Scene;
 use crate::input::{Diagnostics, Finder};
 use crate::output;
 
@@ -62,6 +64,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.paths.is_empty() {
         let (runtime, client) = args.connection.open()?;
         runtime.block_on(inspect(&client, &args, &mut findings))?;
+        if !args.policies_only {
+            let deployments = runtime.block_on(rehearsal::installation::deployments(&client, &args.namespace))?;
+            deployments.iter().for_each(|deployment| findings.check(deployment, None));
+            let ground = Ground::cluster(&runtime, client, &args.namespace, &deployments, Scene::default())?;
+            first_start::rehearse(ground, &mut findings)?;
+        }
         runtime.shutdown_background();
     }
     findings.print(&mut output::stdout())?;
@@ -77,8 +85,5 @@ async fn inspect(client: &Client, args: &Args, findings: &mut Findings) -> anyho
     if args.policies_only {
         return Ok(());
     }
-    let deployments = installation::deployments(client, &args.namespace).await?;
-    deployments.iter().for_each(|deployment| findings.check(deployment, None));
-    takeover::list(client, &args.namespace, findings).await?;
-    rehearsal::run(client, &args.namespace, &deployments, findings).await
+    takeover::list(client, &args.namespace, findings).await
 }

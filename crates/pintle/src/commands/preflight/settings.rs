@@ -3,13 +3,12 @@
 use pintle_value::{Path, Value, yaml};
 
 use super::findings::{Findings, Section, place};
+use crate::commands::rehearsal::installation::CONTROLLERS;
 use crate::commands::serve;
 use crate::input::Manifest;
 
 /// The tree of keys that our chart reads.
 const KEYS: &str = include_str!("../../../../../charts/pintle/files/keys.yaml");
-
-const CONTROLLERS: [&str; 4] = ["admission", "background", "cleanup", "reports"];
 
 pub(super) fn check_values(
     Manifest { value: values, origin }: &Manifest,
@@ -51,17 +50,6 @@ fn is_set(value: &Value) -> bool {
 
 fn as_flag((name, value): (&pintle_value::Str, &Value)) -> String {
     format!("--{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-}
-
-pub(super) fn is_controller(document: &Value) -> bool {
-    let component = document.labels()["app.kubernetes.io/component"].text();
-    document.kind() == "Deployment" && component.strip_suffix("-controller").is_some_and(|it| CONTROLLERS.contains(&it))
-}
-
-/// The flags of a Deployment of Kyverno's, or of ours.
-pub(super) fn flags(deployment: &Value) -> Vec<String> {
-    let words = deployment["spec"]["template"]["spec"]["containers"][0]["args"].items().iter().map(Value::text);
-    words.skip_while(|word| *word == "serve").map(str::to_owned).collect()
 }
 
 pub(super) fn check_flags(subject: &str, flags: Vec<String>, findings: &mut Findings) {

@@ -58,12 +58,28 @@ pub(super) fn inert_flags(flags: Vec<String>) -> Result<Vec<&'static str>, clap:
     go_flags::parse(flags).map(|(_, inert)| inert)
 }
 
-/// What `serve` would read from the cluster under these flags, or under its defaults if it would refuse them.
-pub(super) fn cluster_options(flags: Vec<String>) -> pintle_cluster::Options {
-    let all_roles = "--roles=admission,background,reports,cleanup".to_owned();
-    let flags = go_flags::parse(flags.into_iter().chain([all_roles]).collect()).ok();
-    let events = Events::new(1, Metrics::DISABLED).0;
-    flags.and_then(|(flags, _)| flags.cluster(events, Metrics::DISABLED).ok()).unwrap_or_default()
+/// What the roles of an installation go by.
+pub(super) struct Settings {
+    /// The user that the admission role acts as.
+    pub(super) account: String,
+    pub(super) cluster: pintle_cluster::Options,
+    pub(super) admission: pintle_admission::Options,
+    pub(super) background: pintle_background::Options,
+}
+
+impl Settings {
+    /// Those of all roles under these flags, or under the defaults if `serve` would refuse the flags.
+    pub(super) fn of(namespace: &str, flags: Vec<String>) -> anyhow::Result<Self> {
+        let read = |flags: Vec<String>| {
+            let all_roles = "--roles=admission,background,reports,cleanup".to_owned();
+            let (mut flags, _) = go_flags::parse(flags.into_iter().chain([all_roles]).collect())?;
+            (flags.install.namespace, flags.shadow) = (namespace.into(), false);
+            let cluster = flags.cluster(Events::new(1, Metrics::DISABLED).0, Metrics::DISABLED)?;
+            let account = flags.user(&flags.install.service_account_name);
+            anyhow::Ok(Self { account, cluster, admission: flags.admission(), background: flags.background() })
+        };
+        read(flags).or_else(|_| read(Vec::new()))
+    }
 }
 
 pub(super) fn is_lease(name: &str) -> bool {

@@ -1,0 +1,130 @@
+//! All that a plan says, as data. Its JSON is the command's.
+
+use std::collections::BTreeSet;
+
+use pintle_background::Id;
+use pintle_background::rehearsal::generator;
+use pintle_policy::PolicySet;
+use pintle_value::Value;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::diff::Mask;
+use super::rights;
+use super::steps::Taken;
+use super::survey::{Mutation, Objection, Survey};
+use crate::commands::rehearsal::{Failure, Rehearsal, Write};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Forecast {
+    /// Whether anything would follow from what is requested.
+    pub(super) would_change: bool,
+    pub(super) requested: Vec<Change>,
+    /// The writes of the background and cleanup roles.
+    pub(super) changes: Vec<Change>,
+    pub(super) rollouts: BTreeSet<Id>,
+    pub(super) refused: BTreeSet<Objection>,
+    pub(super) audited: BTreeSet<Objection>,
+    pub(super) allowed: BTreeSet<Objection>,
+    pub(super) mutated: Vec<Change>,
+    pub(super) failures: Vec<Failure>,
+    /// The ClusterRoles to add.
+    pub(super) missing_rights: Vec<Value>,
+    /// Why the plan may be incomplete.
+    pub(super) gaps: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    /// `create`, `update`, `delete` or `keep`.
+    pub(super) action: &'static str,
+    pub(super) object: Id,
+    pub(super) by: BTreeSet<String>,
+    pub(super) diff: String,
+}
+
+impl Forecast {
+    pub(super) fn new(rehearsal: &Rehearsal, before: &PolicySet, taken: Taken, survey: Survey) -> anyhow::Result<Self> {
+        let (stage, journal) = (rehearsal.stage(), rehearsal.take_journal());
+        let written: Vec<_> = journal.writes().filter(|(id, _)| !stage.is_bookkeeping(id)).collect();
+        let requested = || taken.writes.iter().map(|(id, write)| (id, write));
+
+        let after = stage.policies.current();
+        let specs = before.policies().iter().chain(after.policies()).map(|policy| policy.source["spec"].to_string());
+        let mask = Mask::new(&stage.secrets(), &specs.collect::<String>())?;
+        let masked = |all: Vec<Objection>| -> BTreeSet<_> {
+            all.into_iter().map(|objection| Objection { message: mask.text(&objection.message), ..objection }).collect()
+        };
+        let Survey { refused, audited, allowed, mutated } = taken.admission.join(survey);
+
+        let mut gaps = rehearsal.gaps();
+        let added: Vec<_> = requested().map(|(_, write)| &write.after).collect();
+        let missing = rights::missing(stage, &journal.rights, &added).map_err(|error| gaps.push(format!("{error:#}")));
+        let failure = |it: &Failure| Failure { message: mask.text(&it.message), ..it.clone() };
+        let mut forecast = Self {
+            would_change: false,
+            // The user has the whole of a new object at hand.
+            requested: requested().map(|(id, write)| Change::of(id, write, &mask, !write.before.is_null())).collect(),
+            changes: written.par_iter().map(|(id, write)| Change::of(id, write, &mask, true)).collect(),
+            rollouts: requested()
+                .chain(written.iter().copied())
+                .filter(|(_, it)| rolls(it))
+                .map(|it| it.0.clone())
+                .collect(),
+            refused: masked(refused),
+            audited: masked(audited),
+            allowed: masked(allowed),
+            mutated: mutated.par_iter().map(|Mutation(it)| Change::of(&Id::of(&it.after), it, &mask, true)).collect(),
+            failures: journal.failures.iter().map(failure).collect(),
+            missing_rights: missing.unwrap_or_default(),
+            gaps,
+        };
+        forecast.would_change = forecast.totals().iter().any(|(count, _)| *count > 0);
+        Ok(forecast)
+    }
+
+    /// How many there are of each consequence.
+    pub(super) fn totals(&self) -> [(usize, &'static str); 10] {
+        let changes = |action| self.changes.iter().filter(|change| change.action == action).count();
+        let objects = |all: &BTreeSet<Objection>| all.iter().map(|it| &it.object).collect::<BTreeSet<_>>().len();
+        [
+            (changes("create"), "to create"),
+            (changes("update"), "to update"),
+            (changes("delete"), "to delete"),
+            (self.rollouts.len(), "to roll"),
+            (objects(&self.refused), "refused"),
+            (objects(&self.audited), "audited"),
+            (objects(&self.allowed), "no longer refused"),
+            (self.mutated.len(), "mutated"),
+            (self.failures.len(), "failing"),
+            (self.missing_rights.len(), if self.missing_rights.len() == 1 { "role to add" } else { "roles to add" }),
+        ]
+    }
+}
+
+impl Change {
+    fn of(id: &Id, write: &Write, mask: &Mask, with_diff: bool) -> Self {
+        let Write { before, after, causes } = write;
+        Self {
+            action: if write.changes_something() { write.verb() } else { "keep" },
+            object: id.clone(),
+            by: match generator(before) {
+                Some(policy) if causes.is_empty() && after.is_null() => [policy.to_owned()].into(),
+                _ => causes.clone(),
+            },
+            diff: if with_diff && !after.is_null() { mask.diff(before, after) } else { String::new() },
+        }
+    }
+}
+
+/// Whether a workload's controller would replace its Pods.
+fn rolls(Write { before, after, .. }: &Write) -> bool {
+    let (old, new) = (&before["spec"], &after["spec"]);
+    let is_workload = matches!(
+        (after.gvk().group.as_str(), after.kind()),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet") | ("argoproj.io", "Rollout")
+    );
+    let is_held = new["paused"] == Value::Bool(true) || new["updateStrategy"]["type"] == "OnDelete";
+    is_workload && !before.is_null() && old["template"] != new["template"] && !is_held
+}

@@ -1,0 +1,115 @@
+//! `pintle plan`: what applying or deleting policies and objects would do. It only reads.
+
+mod diff;
+mod forecast;
+mod rights;
+mod steps;
+mod survey;
+mod text;
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use forecast::Forecast;
+use pintle_value::json;
+use steps::Steps;
+
+use super::flags::Connection;
+use super::rehearsal::{Ground, Rehearsal, installation};
+use crate::dry_run::Scene;
+use crate::input::{Diagnostics, Finder};
+use crate::output::{self, diagnostics};
+
+/// Errors give 1, as in every command.
+const WOULD_CHANGE: u8 = 2;
+
+const EXAMPLES: &str = "Examples:
+  pintle plan policy.yaml
+  pintle plan policy.yaml --resource manifests/
+  pintle plan --delete policy.yaml
+  pintle plan --change rotated-secret.yaml";
+
+/// Show what applying or deleting a policy would do, without changing anything
+///
+/// Reads the cluster, or else the manifests of --resource. Exits with 0 if nothing would follow, with 2 if something
+/// would, and with 1 on an error.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("request").required(true).multiple(true).args(["policies", "change", "delete"]))]
+pub(crate) struct Args {
+    /// Files or folders of policies and exceptions to apply, with whatever else they hold
+    #[arg(value_name = "POLICY")]
+    policies: Vec<String>,
+    /// Objects to apply after the policies, such as a Secret with a new value
+    #[arg(long, value_name = "FILE")]
+    change: Vec<String>,
+    /// Policies or other objects to delete, last of all
+    #[arg(long, value_name = "FILE")]
+    delete: Vec<String>,
+    /// Files or folders that stand for the cluster: its objects, and the policies in force
+    #[arg(short, long, value_name = "PATH", conflicts_with_all = ["kubeconfig", "kube_context"])]
+    resource: Vec<String>,
+    /// A UserInfo file that says who makes the requests; by default nobody in particular
+    #[arg(short, long, value_name = "FILE")]
+    userinfo: Option<String>,
+    /// Let policies read image data from registries, signing in as Docker would
+    #[arg(long)]
+    registry: bool,
+    /// The namespace that Pintle runs in
+    #[arg(long, default_value = "kyverno", value_name = "NAME")]
+    install_namespace: String,
+    /// How to print the plan
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output_format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let paths = [&args.policies, &args.change, &args.delete, &args.resource].into_iter().flatten();
+    ensure!(paths.filter(|path| *path == "-").count() <= 1, "standard input can be read only once");
+    let (finder, mut found) = (Finder::default(), Diagnostics::default());
+    let steps = Steps::read(&args, &finder, &mut found);
+    let manifests = finder.objects(&args.resource, &mut found);
+    let user = finder.read(args.userinfo.as_slice(), &mut found).pop().unwrap_or_default();
+    diagnostics::check(&found)?;
+
+    let mut scene = Scene { user, registry: args.registry, ..Scene::default() };
+    let home = &args.install_namespace;
+    let forecast = if args.resource.is_empty() {
+        let (runtime, client) = args.connection.open()?;
+        let deployments = runtime.block_on(installation::deployments(&client, home))?;
+        let forecast = foresee(Ground::cluster(&runtime, client, home, &deployments, scene)?, &steps);
+        runtime.shutdown_background();
+        forecast?
+    } else {
+        ensure!(!manifests.is_empty(), "there are no objects in {}", args.resource.join(", "));
+        scene.types.define(steps.objects());
+        let objects = manifests.into_iter().filter_map(|manifest| steps::named(manifest.value)).collect();
+        foresee(Ground::files(home, objects, scene)?, &steps)?
+    };
+
+    let mut out = BufWriter::new(output::stdout());
+    match args.output_format {
+        Format::Text => text::print(&forecast, &mut out)?,
+        Format::Json => writeln!(out, "{:#}", json::to_value(&forecast)?)?,
+    }
+    out.flush()?;
+    ensure!(forecast.gaps.is_empty(), "the plan is incomplete: {}", output::printable(&forecast.gaps.join("; ")));
+    Ok(ExitCode::from(if forecast.would_change { WOULD_CHANGE } else { 0 }))
+}
+
+fn foresee(ground: Ground, steps: &Steps) -> anyhow::Result<Forecast> {
+    let mut rehearsal = Rehearsal::new(ground)?;
+    let before = rehearsal.stage().policies.current();
+    let taken = steps.take(&mut rehearsal)?;
+    let survey = survey::run(rehearsal.stage(), &before);
+    Forecast::new(&rehearsal, &before, taken, survey)
+}

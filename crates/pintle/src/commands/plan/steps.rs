@@ -1,0 +1,181 @@
+//! What the user means to apply and to delete, and doing so in a rehearsal.
+
+use std::collections::BTreeSet;
+
+use pintle_admission::preview;
+use pintle_background::Id;
+use pintle_policy::matcher::{ApiType, Operation};
+use pintle_policy::{Action, Family, Kind, Phase, Policy, PolicySet};
+use pintle_value::{Path, Value};
+
+use super::Args;
+use super::survey::{self, Mutation, Objection, Survey};
+use crate::commands::rehearsal::{Refusal, Rehearsal, Role, Stage, Write, is_policy_or_exception};
+use crate::input::{Diagnostic, Diagnostics, Finder, Manifest, Policies};
+use crate::output::diagnostics;
+
+pub(super) struct Steps {
+    applied: Vec<Manifest>,
+    deleted: Vec<Manifest>,
+    /// The policies among those applied.
+    policies: PolicySet,
+}
+
+/// One object to apply or to delete, in its namespace.
+struct Step<'a> {
+    api: ApiType,
+    object: Value,
+    deletes: bool,
+    manifest: &'a Manifest,
+}
+
+/// What came of the steps themselves.
+#[derive(Default)]
+pub(super) struct Taken {
+    pub(super) writes: Vec<(Id, Write)>,
+    /// What admission said of them.
+    pub(super) admission: Survey,
+}
+
+/// An object that has only the stem of a name goes by that. `None` if it has neither.
+pub(super) fn named(mut object: Value) -> Option<Value> {
+    if object.name().is_empty() {
+        let stem = Value::from(object["metadata"]["generateName"].as_str()?);
+        object.set(&["metadata", "name"], stem);
+    }
+    Some(object)
+}
+
+impl Steps {
+    pub(super) fn read(args: &Args, finder: &Finder, found: &mut Diagnostics) -> Self {
+        let mut read = |paths: &[String], wanted: fn(&Value) -> bool, what: &str| {
+            let (errors, manifests) = (found.errors(), finder.objects(paths, found));
+            let policies = Policies::compile(&manifests, &manifests, found);
+            if !paths.is_empty() && found.errors() == errors && !manifests.iter().any(|it| wanted(&it.value)) {
+                found.push(Diagnostic::error(paths.join(", "), format!("there is no {what} here")));
+            }
+            (manifests, policies.set.policies().to_vec())
+        };
+        let (mut applied, mut policies) = read(&args.policies, is_policy_or_exception, "policy or exception");
+        let (changed, more) = read(&args.change, |_| true, "object");
+        applied.extend(changed);
+        policies.extend(more);
+        // A policy that does not compile can be deleted too.
+        let deleted = finder.objects(&args.delete, found);
+        if !args.delete.is_empty() && deleted.is_empty() && found.errors() == 0 {
+            found.push(Diagnostic::error(args.delete.join(", "), "there is no object here"));
+        }
+        for Manifest { value, origin } in &applied {
+            if Kind::of(value).is_some_and(Kind::is_native) {
+                let message = format!("the API server enforces a {}, and the plan leaves that out", value.kind());
+                found.push(origin.error(&Path::root().key("kind"), message).into_warning());
+            }
+        }
+        Self { applied, deleted, policies: PolicySet::new(policies, Vec::new()) }
+    }
+
+    pub(super) fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.applied.iter().map(|manifest| &manifest.value)
+    }
+
+    /// Takes the steps in order, each after the policies before it have had their effect, and then gives the cleanup
+    /// policies that they bear on their next run. The journal is left with what followed from them alone.
+    pub(super) fn take(&self, rehearsal: &mut Rehearsal) -> anyhow::Result<Taken> {
+        let (mut found, mut taken) = (Diagnostics::default(), Taken::default());
+        let all = self.applied.iter().map(|it| (it, false)).chain(self.deleted.iter().map(|it| (it, true)));
+        let steps: Vec<_> = all.filter_map(|(it, deletes)| found.keep(place(rehearsal.stage(), it, deletes))).collect();
+        let before = rehearsal.stage().policies.current();
+        if self.may_wake_background(&steps, &before) {
+            rehearsal.start_background();
+            rehearsal.take_journal();
+        }
+        let is_policy = |step: &Step| (is_policy_or_exception(&step.object), step.deletes);
+        for batch in steps.chunk_by(|left, right| is_policy(left) == is_policy(right)) {
+            batch.iter().try_for_each(|step| step.take(rehearsal.stage(), &mut taken, &mut found))?;
+            rehearsal.settle();
+        }
+        diagnostics::check(&found)?;
+        let after = rehearsal.stage().policies.current();
+        let mut due = survey::affected(&before, &after);
+        due.extend(self.policies.policies().iter().map(|policy| policy.id.clone()));
+        rehearsal.clean_up(&survey::subset(&after, |policy| due.contains(&policy.id)));
+        Ok(taken)
+    }
+
+    /// Policies that only check or mutate requests give the background role nothing to do.
+    fn may_wake_background(&self, steps: &[Step], in_force: &PolicySet) -> bool {
+        let ids: Option<BTreeSet<_>> = steps.iter().map(|step| pintle_policy::Id::of(&step.object)).collect();
+        let replaced =
+            in_force.entries().iter().filter(|it| ids.as_ref().is_none_or(|ids| ids.contains(&it.policy.id)));
+        replaced.chain(self.policies.entries()).any(|entry| entry.rule.action.phase() >= Phase::MutateExisting)
+    }
+}
+
+fn place<'a>(stage: &Stage, manifest: &'a Manifest, deletes: bool) -> Result<Step<'a>, Box<Diagnostic>> {
+    let fault = |key: &str, message: String| Box::new(manifest.origin.error(&Path::root().key(key), message));
+    let mut object = named(manifest.value.clone()).ok_or_else(|| fault("metadata", "the object has no name".into()))?;
+    let api = stage.ground.type_of(&object.gvk()).map_err(|error| fault("kind", error.to_string()))?;
+    if !api.namespaced {
+        object.unset(&["metadata", "namespace"]);
+    } else if object.namespace().is_empty() {
+        object.set(&["metadata", "namespace"], stage.ground.default_namespace());
+    }
+    Ok(Step { api, object, deletes, manifest })
+}
+
+impl Step<'_> {
+    fn take(&self, stage: &Stage, taken: &mut Taken, found: &mut Diagnostics) -> anyhow::Result<()> {
+        let id = Id::of(&self.object);
+        let fault =
+            |key: &str, message: String| self.manifest.origin.error(&Path::root().key("metadata").key(key), message);
+        let old = stage.get(&self.api, &id.namespace, &id.name)?;
+        let new = if self.deletes { Value::Null } else { stage.merged(&old, &self.object) };
+        let operation = match (&old, &new) {
+            (Value::Null, Value::Null) => {
+                found.push(fault("name", format!("there is no {id} to delete")));
+                return Ok(());
+            }
+            (Value::Null, _) => Operation::Create,
+            (_, Value::Null) => Operation::Delete,
+            _ => Operation::Update,
+        };
+        let objections = Policy::compile(&new).map(|policy| examine(stage, &policy, &old)).unwrap_or_default();
+        if new == old {
+            taken.writes.push((id, Write { before: old, after: new, ..Write::default() }));
+        } else if !objections.is_empty() {
+            let objection =
+                |message| Objection { object: id.clone(), operation: operation.as_str(), by: None, message };
+            taken.admission.refused.extend(objections.into_iter().map(objection));
+        } else {
+            match stage.write(&self.api, &old, new.clone()) {
+                Ok((stored, outcomes)) => {
+                    taken.admission.audited.extend(survey::failures(&id, operation, &outcomes));
+                    taken.admission.mutated.extend(Mutation::of(new, stored.clone(), &outcomes));
+                    taken.writes.push((id, Write { before: old, after: stored, ..Write::default() }));
+                }
+                Err(Refusal::Policies(all)) => taken.admission.refused.extend(survey::failures(&id, operation, &all)),
+                Err(Refusal::NoNamespace) => found.push(fault("namespace", "there is no such namespace".into())),
+                Err(Refusal::Terminating) => found.push(fault("namespace", "the namespace is being deleted".into())),
+                Err(Refusal::Unreadable(error)) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Why the webhook would refuse a policy, other than for missing rights, which are noted.
+fn examine(stage: &Stage, policy: &Policy, old: &Value) -> Vec<String> {
+    let mut wanted = Vec::new();
+    for rule in &policy.rules {
+        wanted.extend(rule.matcher.coverage().into_iter().map(|coverage| coverage.types));
+        match &rule.action {
+            Action::Generate(generation) => wanted.extend(generation.targets.iter().cloned()),
+            Action::MutateExisting(retrofit) => wanted.extend(retrofit.targets.iter().cloned()),
+            _ => {}
+        }
+    }
+    let (problems, rights) = preview::examine(policy, old, &stage.ground.served(wanted.iter()));
+    let role = if policy.id.kind.family == Family::Cleanup { Role::Cleanup } else { Role::Background };
+    rights.into_iter().for_each(|right| stage.need(role, right));
+    problems.errors().map(ToString::to_string).collect()
+}

@@ -1,0 +1,177 @@
+//! What a rehearsal stands on and only reads: a cluster, or files that stand for one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use pintle_admission::preview::{self, Right};
+use pintle_background::rehearsal::blank_key;
+use pintle_cluster::{Client, Cluster, Query, types};
+use pintle_engine::{World, world};
+use pintle_policy::Kind;
+use pintle_policy::matcher::{ApiType, TypePattern};
+use pintle_value::{Gvk, Str, Value};
+use tokio::runtime::{Handle, Runtime};
+
+use super::installation;
+use super::objects::Scope;
+use crate::commands::serve::Settings;
+use crate::dry_run::{Api, Scene};
+
+/// The run as a whole has no deadline. Each of its calls has.
+const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(crate) struct Ground {
+    pub(crate) settings: Settings,
+    /// Holds the objects of the files, and answers what is not about objects.
+    pub(crate) scene: Scene,
+    live: Option<(Cluster, Handle)>,
+    types: Mutex<BTreeMap<TypePattern, Vec<ApiType>>>,
+    schemas: Mutex<BTreeMap<Gvk, Result<Option<Value>, world::Error>>>,
+    context: Mutex<BTreeMap<(Str, Str), Result<Value, world::Error>>>,
+}
+
+impl Ground {
+    /// A cluster in which these Deployments run in `namespace`. The runtime must outlive it.
+    pub(crate) fn cluster(
+        runtime: &Runtime,
+        client: Client,
+        namespace: &str,
+        deployments: &[Value],
+        mut scene: Scene,
+    ) -> anyhow::Result<Self> {
+        let settings = installation::settings(namespace, deployments)?;
+        let cluster = runtime.block_on(async { Cluster::detached(client, settings.cluster.clone()) });
+        runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
+        scene.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
+        Ok(Self::new(settings, scene, Some((cluster, runtime.handle().clone()))))
+    }
+
+    /// A cluster that holds these objects and no others, and in which every exception counts.
+    pub(crate) fn files(namespace: &str, objects: Vec<Value>, mut scene: Scene) -> anyhow::Result<Self> {
+        let deployments: Vec<_> = objects.iter().filter(|it| installation::is_controller(it)).cloned().collect();
+        let mut settings = installation::settings(namespace, &deployments)?;
+        settings.cluster.exceptions = Some(Str::default());
+        scene.api = Api::Complete;
+        scene.types.add(own_types());
+        scene.store([blank_key(namespace)].into_iter().chain(objects));
+        Ok(Self::new(settings, scene, None))
+    }
+
+    fn new(settings: Settings, scene: Scene, live: Option<(Cluster, Handle)>) -> Self {
+        Self { settings, scene, live, types: Mutex::default(), schemas: Mutex::default(), context: Mutex::default() }
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.live.is_some()
+    }
+
+    /// The namespace of an object that names none.
+    pub(crate) fn default_namespace(&self) -> &str {
+        self.live.as_ref().map_or("default", |(cluster, _)| cluster.client().default_namespace())
+    }
+
+    /// The types that match, without those that a wildcard takes in and that cannot be listed. A cluster is taken to
+    /// serve Pintle's own kinds even before it is installed.
+    pub(crate) fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
+        remember(&self.types, pattern, || {
+            let Some((cluster, _)) = &self.live else { return self.scene.world().types(pattern).unwrap_or_default() };
+            let mut served = cluster.discovery().matching(pattern);
+            served.retain(|served| pattern.name.pattern().literal().is_some() || served.supports("list"));
+            if served.is_empty() {
+                return own_types().filter(|api| pattern.matches(api)).collect();
+            }
+            served.into_iter().map(|served| served.api).collect()
+        })
+    }
+
+    pub(crate) fn type_of(&self, kind: &Gvk) -> Result<ApiType, world::Error> {
+        let pattern = TypePattern::kind(&kind.api_version(), &kind.kind);
+        self.types(&pattern).into_iter().next().ok_or_else(|| world::Error::UnknownType(pattern.to_string()))
+    }
+
+    /// Every type and subresource. Files are taken to know whatever is `wanted`.
+    pub(crate) fn served<'a>(&self, wanted: impl Iterator<Item = &'a TypePattern>) -> Vec<ApiType> {
+        match &self.live {
+            Some((cluster, _)) => cluster.discovery().served().iter().map(|served| served.api.clone()).collect(),
+            None => self.scene.types.all().cloned().chain(wanted.flat_map(|it| self.types(it))).collect(),
+        }
+    }
+
+    /// Reads from the cluster, without the objects' `managedFields`.
+    pub(super) fn fetch(&self, api: &ApiType, scope: &Scope) -> Result<Vec<Value>, world::Error> {
+        let Some((cluster, runtime)) = &self.live else { return Ok(Vec::new()) };
+        let served = |version: &str| {
+            let pattern = TypePattern::kind(&format!("{}/{version}", api.group), &api.kind);
+            cluster.discovery().types(&pattern).into_iter().next()
+        };
+        let Some(api) = served(&api.version).or_else(|| served("*")) else { return Ok(Vec::new()) };
+        let (client, Scope { namespace, name, labels }) = (cluster.client(), scope);
+        let read = async {
+            if !name.is_empty() && api.namespaced != namespace.is_empty() {
+                return Ok(client.get(&api, namespace, name).await?.into_iter().collect());
+            }
+            client.list(&api, namespace, &Query::labelled(labels.as_str())).await
+        };
+        let mut objects: Vec<Value> = aside(|| runtime.block_on(read))?;
+        objects.iter_mut().for_each(|object| _ = object.unset(&["metadata", "managedFields"]));
+        Ok(objects)
+    }
+
+    /// Those of the rights that the cluster denies a user. Files deny none.
+    pub(crate) fn denied(&self, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, pintle_cluster::Error> {
+        let Some((cluster, runtime)) = &self.live else { return Ok(Vec::new()) };
+        aside(|| runtime.block_on(preview::missing(cluster.client(), user, rights)))
+    }
+
+    /// Asks the world beyond the objects, which may wait for the network.
+    pub(super) fn ask<T: Send>(&self, question: impl FnOnce(&dyn World) -> T + Send) -> T {
+        aside(|| question(&self.scene.world()))
+    }
+
+    /// A call to the API server that is not about its objects. A POST is sent only for a review, which is not stored.
+    pub(super) fn call(&self, path: &world::ApiPath, body: Option<&Value>) -> Result<Value, world::Error> {
+        let is_review = |(group, ..): (&str, _, _)| matches!(group, "authorization.k8s.io" | "authentication.k8s.io");
+        if body.is_some() && !path.split().is_some_and(is_review) {
+            return Err(world::Error::Failed(format!("a rehearsal sends no POST to {path}")));
+        }
+        self.ask(|world| world.call(path, body))
+    }
+
+    pub(super) fn roles(&self, user: &Value) -> Result<world::Roles, world::Error> {
+        match &self.scene.cluster {
+            _ if user.entries().len() == 0 || *user == self.scene.user.user_info => self.scene.world().roles(user),
+            Some(cluster) => aside(|| cluster.roles(user)),
+            None => Ok(world::Roles::default()),
+        }
+    }
+
+    pub(super) fn schema(&self, kind: &Gvk) -> Result<Option<Value>, world::Error> {
+        remember(&self.schemas, kind, || self.ask(|world| world.schema(kind)))
+    }
+
+    pub(super) fn global_context(&self, name: &str, projection: &str) -> Result<Value, world::Error> {
+        let key = (name.into(), projection.into());
+        remember(&self.context, &key, || self.ask(|world| world.global_context(name, projection)))
+    }
+}
+
+/// The kinds that Pintle's CRDs define and that a rehearsal reads.
+fn own_types() -> impl Iterator<Item = ApiType> {
+    let policies = Kind::ALL.into_iter().filter(|kind| !kind.is_native()).map(ApiType::from);
+    policies.chain(types::exceptions()).chain([ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true)])
+}
+
+fn remember<K: Ord + Clone, T: Clone>(known: &Mutex<BTreeMap<K, T>>, key: &K, find: impl FnOnce() -> T) -> T {
+    let mut known = known.lock();
+    match known.get(key) {
+        Some(found) => found.clone(),
+        None => known.entry(key.clone()).or_insert(find()).clone(),
+    }
+}
+
+/// Waits on another thread, where a runtime may be entered and the clock is the real one.
+fn aside<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

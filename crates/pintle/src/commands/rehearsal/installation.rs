@@ -1,0 +1,36 @@
+//! The settings of an installation, Kyverno's or ours, as its Deployments give them.
+
+use anyhow::Context;
+use pintle_cluster::{Client, Query, types};
+use pintle_value::Value;
+
+use crate::commands::serve::Settings;
+
+pub(crate) const CONTROLLERS: [&str; 4] = ["admission", "background", "cleanup", "reports"];
+
+pub(crate) async fn deployments(client: &Client, namespace: &str) -> anyhow::Result<Vec<Value>> {
+    let all = client.list(&types::deployments(), namespace, &Query::default()).await;
+    let all = all.with_context(|| format!("cannot list the Deployments in namespace {namespace}"))?;
+    Ok(all.into_iter().filter(is_controller).collect())
+}
+
+pub(crate) fn is_controller(document: &Value) -> bool {
+    let component = document.labels()["app.kubernetes.io/component"].text();
+    document.kind() == "Deployment" && component.strip_suffix("-controller").is_some_and(|it| CONTROLLERS.contains(&it))
+}
+
+/// The flags of a Deployment of Kyverno's, or of ours.
+pub(crate) fn flags(deployment: &Value) -> Vec<String> {
+    let words = deployment["spec"]["template"]["spec"]["containers"][0]["args"].items().iter().map(Value::text);
+    words.skip_while(|word| *word == "serve").map(str::to_owned).collect()
+}
+
+pub(super) fn settings(namespace: &str, deployments: &[Value]) -> anyhow::Result<Settings> {
+    let mut settings = Settings::of(namespace, deployments.iter().flat_map(flags).collect())?;
+    let mut variables =
+        deployments.iter().flat_map(|it| it["spec"]["template"]["spec"]["containers"][0]["env"].items());
+    if let Some(variable) = variables.find(|variable| variable["name"] == "INIT_CONFIG") {
+        settings.cluster.config_map = variable["value"].text().into();
+    }
+    Ok(settings)
+}

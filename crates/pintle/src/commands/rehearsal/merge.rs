@@ -1,0 +1,66 @@
+//! Applying a manifest to a stored object, as `kubectl apply` and server-side apply do.
+
+use pintle_value::Value;
+
+/// What `given` says wins. What `last`, the manifest before it, said and `given` does not is removed. The rest of
+/// `stored` stays, such as defaults and what others added. Items of a list are told apart by their `name`.
+pub(super) fn apply(stored: &Value, last: &Value, given: &Value) -> Value {
+    match (stored, given) {
+        (Value::Object(_), Value::Object(_)) => {
+            let mut merged = stored.clone();
+            last.entries().filter(|(key, _)| given.get(key).is_none()).for_each(|(key, _)| _ = merged.unset(&[key]));
+            for (key, value) in given.entries().map(|(key, value)| (key.as_str(), value)) {
+                match value {
+                    Value::Null => _ = merged.unset(&[key]),
+                    value => merged.set(&[key], apply(&stored[key], &last[key], value)),
+                }
+            }
+            merged
+        }
+        (Value::Array(_), Value::Array(items))
+            if !items.is_empty() && items.iter().all(|it| it["name"].as_str().is_some()) =>
+        {
+            by_name(stored, last, given)
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            let holds = |(index, item)| apply(&stored[index], &last[index], item) == stored[index];
+            if old.len() == new.len() && new.iter().enumerate().all(holds) { stored } else { given }.clone()
+        }
+        _ => given.clone(),
+    }
+}
+
+fn by_name(stored: &Value, last: &Value, given: &Value) -> Value {
+    fn like<'a>(list: &'a Value, item: &Value) -> &'a Value {
+        list.items().iter().find(|other| other["name"] == item["name"]).unwrap_or(Value::NULL)
+    }
+    let is_foreign = |item: &&Value| like(given, item).is_null() && like(last, item).is_null();
+    let ours: Vec<_> = given.items().iter().map(|item| apply(like(stored, item), like(last, item), item)).collect();
+    if stored.items().iter().filter(|item| !is_foreign(item)).eq(&ours) {
+        return stored.clone();
+    }
+    Value::array(ours.iter().chain(stored.items().iter().filter(is_foreign)))
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_value::json;
+
+    use super::*;
+
+    #[test]
+    fn defaults_and_what_others_added_stay() {
+        let last = json!({"gone": 1, "ports": [{"port": 80}], "containers": [{"name": "web", "image": "a"}]});
+        let stored = json!({
+            "gone": 1, "replicas": 1, "ports": [{"port": 80, "protocol": "TCP"}],
+            "containers": [{"name": "proxy"}, {"name": "web", "image": "a", "tty": false}],
+        });
+        assert_eq!(apply(&stored, &last, &last), stored);
+        let given = json!({"ports": [{"port": 81}], "containers": [{"name": "web", "image": "b"}]});
+        let expected = json!({
+            "replicas": 1, "ports": [{"port": 81}],
+            "containers": [{"name": "web", "image": "b", "tty": false}, {"name": "proxy"}],
+        });
+        assert_eq!(apply(&stored, &last, &given), expected);
+    }
+}

@@ -1,0 +1,136 @@
+//! The stage, as a rule reads it.
+
+use std::cell::Cell;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use pintle_admission::preview::Right;
+use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
+use pintle_engine::{Request, World};
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::signing::Access;
+use pintle_policy::{Entry, Phase, PolicySet};
+use pintle_value::image::Reference;
+use pintle_value::{Gvk, Value, json};
+
+use super::objects::Scope;
+use super::{Role, Stage};
+use crate::dry_run::api;
+
+/// Every view tells the same time and draws the same random values, so that two evaluations can be compared.
+pub(super) struct View<'a> {
+    stage: &'a Stage,
+    policies: &'a PolicySet,
+    /// Whose rights the reads take.
+    role: Option<Role>,
+    draws: Cell<u64>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(stage: &'a Stage, policies: &'a PolicySet, role: Option<Role>) -> Self {
+        Self { stage, policies, role, draws: Cell::new(0) }
+    }
+
+    fn need(&self, verb: &'static str, api: &ApiType, namespace: &str, name: &str) {
+        self.role.inspect(|role| self.stage.need(*role, Right::new(verb, api, namespace, name)));
+    }
+}
+
+impl World for View<'_> {
+    fn now(&self) -> Timestamp {
+        self.stage.now
+    }
+
+    fn random_seed(&self) -> u64 {
+        self.draws.replace(self.draws.get() + 1)
+    }
+
+    fn options(&self) -> &Options {
+        &self.stage.config.options
+    }
+
+    fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
+        Ok(self.stage.ground.types(pattern))
+    }
+
+    fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
+        self.stage.ground.schema(kind)
+    }
+
+    fn namespace(&self, name: &str) -> Result<Value, Error> {
+        self.stage.namespace(name)
+    }
+
+    fn roles(&self, user: &Value) -> Result<Roles, Error> {
+        self.stage.ground.roles(user)
+    }
+
+    fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        let namespace = if api.namespaced { namespace } else { "" };
+        self.need("get", api, namespace, name);
+        let object = self.stage.get(&api.with_subresource(""), namespace, name)?;
+        self.stage.confide([&object]);
+        Ok(match object {
+            Value::Null => None,
+            object if api.subresource == "scale" => Some(scale(&object)),
+            object => Some(object),
+        })
+    }
+
+    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
+        let namespace = if api.namespaced { namespace } else { "" };
+        self.need("list", api, namespace, "");
+        let scope = Scope { namespace: namespace.into(), labels: selector.query().into(), ..Scope::default() };
+        let mut objects = self.stage.objects.select(&self.stage.ground, api, &scope)?;
+        objects.retain(|object| selector.matches(object.labels()));
+        self.stage.confide(&objects);
+        Ok(objects)
+    }
+
+    fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
+        match body.is_none().then(|| api::get(self, path)) {
+            None | Some(Err(Error::Unavailable(_))) => self.stage.ground.call(path, body),
+            Some(answer) => answer,
+        }
+    }
+
+    fn authorize(&self, spec: &Value) -> Result<Value, Error> {
+        self.stage.ground.ask(|world| world.authorize(spec))
+    }
+
+    fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
+        self.stage.ground.ask(|world| world.http(call))
+    }
+
+    fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, Error> {
+        self.stage.ground.ask(|world| world.addresses(host))
+    }
+
+    fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
+        self.stage.ground.global_context(name, projection)
+    }
+
+    fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
+        self.stage.ground.ask(|world| world.image(reference, access))
+    }
+
+    fn digest(&self, image: &Reference, access: &Access) -> Result<String, Error> {
+        self.stage.ground.ask(|world| world.digest(image, access))
+    }
+
+    fn verify(&self, verification: &Verification) -> Result<Finding, Error> {
+        self.stage.ground.ask(|world| world.verify(verification))
+    }
+
+    fn verifiers(&self, request: &Request) -> Vec<Entry> {
+        request.candidates(self.policies, Phase::VerifyImages).cloned().collect()
+    }
+}
+
+fn scale(object: &Value) -> Value {
+    let metadata = ["name", "namespace", "uid", "resourceVersion"].map(|key| (key, &object["metadata"][key]));
+    json!({
+        "apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": Value::object(metadata),
+        "spec": {"replicas": object["spec"]["replicas"]}, "status": {"replicas": object["status"]["replicas"]},
+    })
+}
