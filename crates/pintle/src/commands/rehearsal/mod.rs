@@ -36,6 +36,8 @@ use world::View;
 const QUIET: Duration = Duration::from_secs(15);
 /// Work that still writes after this many such periods is taken never to end.
 const PERIODS: usize = 20;
+/// The role catches up after this many requests, so that it never has a backlog to leave on the server.
+const RECORDS_AT_ONCE: usize = 100;
 
 pub(super) struct Rehearsal {
     stage: Arc<Stage>,
@@ -70,11 +72,17 @@ impl Rehearsal {
         let recorder = Recorder::new(Access::shared(&stage, Role::Admission), self.options.clone(), handover.clone());
         self.runtime.spawn(run_background(store, stage.policies.subscribe(), self.options.clone(), handover));
         self.runtime.spawn(async move {
-            while let Some(request) = admitted.recv().await {
+            let mut requests = Vec::new();
+            while admitted.recv_many(&mut requests, RECORDS_AT_ONCE).await > 0 {
                 let policies = stage.policies.current();
-                let work = recorder.select(&policies, &request, &View::new(&stage, &policies, None));
-                if let Some(work) = work {
-                    recorder.record(work).await;
+                for request in requests.drain(..) {
+                    let work = recorder.select(&policies, &request, &View::new(&stage, &policies, None));
+                    if let Some(work) = work {
+                        recorder.record(work).await;
+                    }
+                }
+                if !admitted.is_empty() {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
                 }
             }
         });

@@ -2,6 +2,7 @@
 
 use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
@@ -17,7 +18,10 @@ use pintle_value::{Gvk, Value, json};
 use super::objects::Scope;
 use super::{Failure, Refusal, Role, Stage, View, cause, merge};
 
-/// Every answer is ready at once.
+/// Writes take a little time, or the clock would never end rules that set each other off for ever.
+const WRITES_PER_PAUSE: u64 = 100;
+const PAUSE: Duration = Duration::from_millis(100);
+
 pub(super) struct Access {
     stage: Arc<Stage>,
     role: Role,
@@ -141,7 +145,13 @@ impl Store for Access {
     }
 
     fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Value, Error>> {
-        async move { self.perform(call) }.boxed()
+        Box::pin(async move {
+            let (before, answer) = (self.stage.objects.revision(), self.perform(call));
+            if self.stage.objects.revision() != before && before.is_multiple_of(WRITES_PER_PAUSE) {
+                tokio::time::sleep(PAUSE).await;
+            }
+            answer
+        })
     }
 
     fn list<'a>(&'a self, query: &'a Query, _after: &'a str) -> BoxFuture<'a, Result<Page, Error>> {
