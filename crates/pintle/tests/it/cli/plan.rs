@@ -130,7 +130,8 @@ impl Trial {
         let rollouts = plan["rollouts"].items().iter().map(|id| name(&json!({"object": id})));
         assert_eq!(rollouts.collect::<Vec<_>>(), rolled);
         let roles: Vec<_> = plan["missingRights"].items().iter().map(Value::name).collect();
-        format!("{file} {flag}\n  changes {planned:?}\n  rolls {rolled:?}\n  roles {roles:?}\n")
+        let command = format!("plan {flag} {file}").replace("  ", " ");
+        format!("{command}\n  changes {planned:?}\n  rolls {rolled:?}\n  roles {roles:?}\n")
     }
 }
 
@@ -168,19 +169,13 @@ fn a_cluster_does_what_was_planned() {
 
     let refused: Vec<_> = trial.plan("checks.yaml")["refused"].items().iter().map(name).collect();
     trial.sandbox.load(&trial.file("checks.yaml")).unwrap();
-    let deployments = yaml::parse(&trial.file("objects.yaml")).unwrap();
+    let objects = yaml::parse_all(&trial.file("objects.yaml")).unwrap();
     let is_refused = |it: &&Value| {
         let path = format!("/apis/apps/v1/namespaces/{}/deployments?dryRun=All", it.namespace());
         it.kind() == "Deployment"
             && trial.sandbox.call("POST", &path, Some(it)).unwrap_err().to_string().contains("denied")
     };
-    let denied = || {
-        deployments["items"]
-            .items()
-            .iter()
-            .filter(is_refused)
-            .map(|it| format!("Deployment {}/{}", it.namespace(), it.name()))
-    };
+    let denied = || objects.iter().filter(is_refused).map(|it| format!("Deployment {}/{}", it.namespace(), it.name()));
     trial.sandbox.wait("the planned refusals", || Ok(denied().eq(refused.iter().cloned()))).unwrap();
     story += &format!("checks.yaml\n  refuses {refused:?}\n");
 
