@@ -10,6 +10,19 @@ use pintle_value::{Value, json};
 
 const XTASK: &str = env!("CARGO_BIN_EXE_xtask");
 
+const ZONED: &str = r#"
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: zoned}
+spec:
+  validationActions: [Deny]
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]
+  validations:
+    - expression: object.metadata.name != 'zoned'
+      messageExpression: "'it is ' + string(timestamp('2026-01-01T00:00:00Z').getHours('Asia/Tokyo')) + ' in Tokyo'"
+"#;
+
 fn run(program: &str, args: &[&str]) -> String {
     let output = Command::new(program).args(args).stderr(Stdio::inherit()).output().unwrap();
     assert!(output.status.success(), "{program} {args:?}");
@@ -26,6 +39,20 @@ fn an_archive_unpacks_to_a_program_and_its_examples() {
     let unpacked = archive.trim().trim_end_matches(".tar.gz");
     assert_eq!(run(&format!("{unpacked}/pintle"), &[]), "it runs\n");
     assert!(Path::new(&format!("{unpacked}/examples/clone/policy.yaml")).is_file());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_image_is_not_made_of_a_binary_that_could_not_start_in_it() {
+    let folder = tempfile::tempdir().unwrap();
+    for (binary, cause) in
+        [(XTASK, "dynamically linked"), (concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"), "not a 64-bit")]
+    {
+        let output =
+            Command::new(XTASK).args(["image", "--binary", binary, "--out"]).arg(folder.path()).output().unwrap();
+        let printed = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success() && printed.contains(cause), "{printed}");
+    }
 }
 
 struct Registry(Child);
@@ -74,6 +101,14 @@ fn the_image_serves_from_a_registry_unprivileged_and_read_only() -> Result<()> {
         serve.args(["run", "--bundle", folder, &container.0]);
     })?;
     demo::restart(&sandbox, &mut std::io::sink())?;
+    sandbox.load(ZONED)?;
+    let zoned =
+        || sandbox.kubectl(&["create", "configmap", "zoned", "--dry-run=server"]).err().map(|it| it.to_string());
+    sandbox.wait("the policy on time zones", || Ok(zoned().is_some()))?;
+    assert!(zoned().unwrap().contains("it is 9 in Tokyo"), "{:?}", zoned());
+    assert!(
+        fs::read_to_string(format!("{folder}/rootfs/etc/ssl/certs/ca-certificates.crt"))?.contains("BEGIN CERTIFICATE")
+    );
     assert!(replica.stop(&sandbox)?.success());
     Ok(())
 }
