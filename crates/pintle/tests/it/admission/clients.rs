@@ -5,28 +5,36 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use base64::Engine;
-use pintle_sandbox::{Replica, Result, Sandbox};
+use pintle_sandbox::{Port, Replica, Result, Sandbox};
 use pintle_value::json;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
-use super::{allows, metric, review};
+use super::{AUTHORITY, SECRETS, SERVICE, allows, metric, review};
 
 type Stream = StreamOwned<ClientConnection, TcpStream>;
 
-/// Sends the head of a POST that announces `length` bytes, checking the certificate as the API server would.
-fn begin(sandbox: &Sandbox, replica: &Replica, length: usize) -> Result<Stream> {
-    let secret =
-        sandbox.call("GET", "/api/v1/namespaces/kyverno/secrets/kyverno-svc.kyverno.svc.kyverno-tls-ca", None)?;
-    let pem = base64::prelude::BASE64_STANDARD.decode(secret["data"]["tls.crt"].text()).unwrap();
+/// The handshake, which comes with the first write, succeeds only if `authority` vouches for `host`.
+pub(super) fn connect(port: &Port, host: &'static str, authority: &[u8]) -> Result<Stream> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(&pem).unwrap()).unwrap();
+    roots.add(CertificateDer::from_pem_slice(authority).unwrap()).unwrap();
     let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config =
         builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
-    let connection = ClientConnection::new(Arc::new(config), "kyverno-svc.kyverno.svc".try_into().unwrap()).unwrap();
-    let mut stream = StreamOwned::new(connection, TcpStream::connect(replica.webhook_port().address())?);
+    let connection = ClientConnection::new(Arc::new(config), host.try_into().unwrap()).unwrap();
+    Ok(StreamOwned::new(connection, TcpStream::connect(port.address())?))
+}
+
+/// The certificates in one of Pintle's Secrets, once it is there.
+pub(super) fn certificates(sandbox: &Sandbox, secret: &str) -> Result<Vec<u8>> {
+    let secret = sandbox.wait_for(&format!("{SECRETS}/{secret}"), |_| true)?;
+    Ok(base64::prelude::BASE64_STANDARD.decode(secret["data"]["tls.crt"].text()).unwrap())
+}
+
+/// Sends the head of a POST that announces `length` bytes, checking the certificate as the API server would.
+fn begin(sandbox: &Sandbox, replica: &Replica, length: usize) -> Result<Stream> {
+    let mut stream = connect(replica.webhook_port(), SERVICE, &certificates(sandbox, AUTHORITY)?)?;
     write!(
         stream,
         "POST /validate/fail HTTP/1.1\r\nHost: pintle\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
@@ -35,7 +43,7 @@ fn begin(sandbox: &Sandbox, replica: &Replica, length: usize) -> Result<Stream> 
     Ok(stream)
 }
 
-fn finish(mut stream: Stream) -> (u16, String) {
+pub(super) fn finish(mut stream: Stream) -> (u16, String) {
     let mut response = String::new();
     _ = stream.read_to_string(&mut response);
     let (head, body) = response.split_once("\r\n\r\n").unwrap();

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use pintle_sandbox::{Replica, Result, Sandbox};
 use pintle_value::json;
@@ -10,6 +11,8 @@ use super::{
     CONFIG_MAPS, POLICIES, WEBHOOKS, allows, answer, config_map, enforce, forbidding, metric, readiness, refusal,
     review, wait_for_refusal, with_rule,
 };
+
+const OUTAGE: Duration = Duration::from_secs(60);
 
 /// Before any replica runs, nothing checks policies.
 pub(super) fn store_broken_policies(sandbox: &Sandbox) -> Result<()> {
@@ -91,9 +94,10 @@ pub(super) fn an_aggregated_api_that_is_down_blocks_no_policy(sandbox: &Sandbox)
 
 pub(super) fn enforcement_goes_on_while_the_api_server_is_away(sandbox: &mut Sandbox, replica: &Replica) -> Result<()> {
     sandbox.stop_api_server();
-    sandbox.wait("the Lease to lapse", || {
+    let began = Instant::now();
+    sandbox.wait("the Lease to lapse, and a minute to pass", || {
         assert!(allows(sandbox, replica, "fine")? && !allows(sandbox, replica, "banned")?);
-        Ok(replica.log().contains("no longer leading lease=kyverno\n"))
+        Ok(began.elapsed() > OUTAGE && replica.log().contains("no longer leading lease=kyverno\n"))
     })?;
     assert_eq!(replica.request(sandbox, "/health/readiness", None)?.0, 200);
     let unknown = replica.request(sandbox, "/vpol/not-seen-yet", Some(&review("fine")))?;

@@ -3,6 +3,7 @@
 mod availability;
 mod clients;
 mod faults;
+mod supplied;
 mod upkeep;
 
 use pintle_sandbox::{Error, Replica, Result, Sandbox};
@@ -12,6 +13,9 @@ const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
 const POLICIES: &str = "/apis/kyverno.io/v1/clusterpolicies";
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+const SECRETS: &str = "/api/v1/namespaces/kyverno/secrets";
+const SERVICE: &str = "kyverno-svc.kyverno.svc";
+const AUTHORITY: &str = "kyverno-svc.kyverno.svc.kyverno-tls-ca";
 
 /// A policy that refuses the ConfigMaps whose names begin with its own.
 fn forbidding(name: &str) -> Value {
