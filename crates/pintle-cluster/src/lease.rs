@@ -18,6 +18,8 @@ const RENEWAL_PERIOD: Duration = Duration::from_secs(2);
 const CANDIDATE_PERIOD: Duration = Duration::from_secs(1);
 /// How long the work has to wind down once it is cancelled.
 const GRACE: Duration = Duration::from_secs(4);
+/// How long a slow API server is given to store a release, without which the next leader waits for the whole duration.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs `work` whenever this process holds the Lease, until `stop`; then releases the Lease.
 ///
@@ -125,8 +127,10 @@ impl Election {
                 vacated => vacated,
             }
         };
-        if let Ok(Err(error)) = timeout(CANDIDATE_PERIOD, release).await {
-            tracing::warn!(lease = %self.name, %error, "cannot release the Lease; it will expire");
+        match timeout(RELEASE_TIMEOUT, release).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(lease = %self.name, %error, "cannot release the Lease; it will expire"),
+            Err(_) => tracing::warn!(lease = %self.name, "cannot release the Lease in time; it will expire"),
         }
     }
 

@@ -1,6 +1,5 @@
 //! The sandbox, and the way from Kyverno to Pintle and back, with real helm on a real API server.
 
-mod failover;
 mod preflight;
 mod sandbox;
 mod shadow;

@@ -1,5 +1,7 @@
 //! Reports on a real API server.
 
+mod faults;
+
 use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};
 
@@ -42,6 +44,17 @@ spec:
 {apiVersion: v1, kind: Secret, metadata: {namespace: kyverno, name: db}, stringData: {password: hunter22}}
 ";
 
+const MUTATING: &str = "
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: mutating}
+spec:
+  rules:
+    - name: team
+      match: {any: [{resources: {kinds: [ConfigMap], names: ['job-*']}}]}
+      mutate: {patchStrategicMerge: {metadata: {labels: {team: a}}}}
+";
+
 /// Waits until the report of `shop/settings` has these results; none stands for no report.
 fn expect(sandbox: &Sandbox, wanted: &[&str]) -> Value {
     let row = |result: &Value| format!("{} {}", result["policy"].text(), result["result"].text());
@@ -54,6 +67,11 @@ fn expect(sandbox: &Sandbox, wanted: &[&str]) -> Value {
 
 fn label(sandbox: &Sandbox, path: &str, key: &str, value: &str) {
     sandbox.call("PATCH", path, Some(&json!({"metadata": {"labels": {key: value}}}))).unwrap();
+}
+
+fn until_event(sandbox: &Sandbox, start: &str) {
+    let says = |event: &Value| event["message"].text().starts_with(start);
+    sandbox.wait_for("/api/v1/namespaces/default/events", |events| events["items"].items().iter().any(says)).unwrap();
 }
 
 fn has_metric(sandbox: &Sandbox, replica: &Replica, part: &str) -> bool {
@@ -71,10 +89,7 @@ fn reports_follow_every_change_and_nothing_else() {
     assert_eq!(report.name(), sandbox.get(settings).unwrap().unwrap().uid());
 
     // The reports role may not list Secrets, which holds up nothing else.
-    let names_secrets = |event: &Value| event["message"].text().starts_with("cannot scan v1/Secret");
-    sandbox
-        .wait_for("/api/v1/namespaces/default/events", |events| events["items"].items().iter().any(names_secrets))
-        .unwrap();
+    until_event(&sandbox, "cannot scan v1/Secret");
 
     sandbox.call("DELETE", &format!("{REPORTS}/{}", report.name()), None).unwrap();
     assert_ne!(expect(&sandbox, &["scanned fail"]).uid(), report.uid());
@@ -99,4 +114,26 @@ fn reports_follow_every_change_and_nothing_else() {
 
     sandbox.kubectl(&["delete", "clusterpolicy", "scanned"]).unwrap();
     expect(&sandbox, &[]);
+
+    objects_that_the_server_names_get_their_mutations(&sandbox);
+    replica.stop(&sandbox).unwrap();
+    faults::are_counted_named_and_made_good(sandbox);
+}
+
+fn objects_that_the_server_names_get_their_mutations(sandbox: &Sandbox) {
+    sandbox.load(MUTATING).unwrap();
+    let create = |query: &str, stem: &str| {
+        let object = json!({"metadata": {"generateName": stem, "labels": {"team": "none"}}});
+        sandbox.call("POST", &format!("/api/v1/namespaces/shop/configmaps{query}"), Some(&object)).unwrap()
+    };
+    sandbox.wait("the mutation", || Ok(create("?dryRun=All", "job-").labels()["team"] == "a")).unwrap();
+    let other = create("", "other-");
+    for _ in 0..2 {
+        let object = create("", "job-");
+        let report = sandbox.wait_for(&format!("{REPORTS}/{}", object.uid()), |_| true).unwrap();
+        assert_eq!([report["scope"]["name"].text(), report["results"][0]["result"].text()], [object.name(), "pass"]);
+    }
+    assert_eq!(sandbox.get(&format!("{REPORTS}/{}", other.uid())).unwrap(), None);
+    sandbox.kubectl(&["delete", "clusterpolicy", "mutating"]).unwrap();
+    expect(sandbox, &[]);
 }
