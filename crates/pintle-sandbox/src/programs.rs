@@ -10,7 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{Error, Result};
 
-const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
+/// Where conda-forge keeps its packages for x86-64 Linux, with a slash at the end.
+const CHANNEL: &str = env!("CONDA_FORGE");
 
 /// A conda-forge package of statically linked programs.
 struct Package {
@@ -150,7 +151,7 @@ impl Package {
     }
 
     fn download(&self, channel: &str) -> Result<Vec<u8>> {
-        let url = format!("{channel}/{}", self.file);
+        let url = format!("{channel}{}", self.file);
         let style = ProgressStyle::with_template("Downloading {msg} {wide_bar} {bytes}/{total_bytes}");
         let progress = ProgressBar::new(self.size).with_message(self.programs.join(" and "));
         progress.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
@@ -207,7 +208,7 @@ mod tests {
     #[test]
     fn a_download_that_is_not_the_pinned_one_is_refused() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let channel = format!("http://{}", listener.local_addr().unwrap());
+        let channel = format!("http://{}/", listener.local_addr().unwrap());
         std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
