@@ -58,6 +58,6 @@ runs:
           pintle test --require-tests "${strict[@]}" -- "${tests[@]}" || status=1
         fi
         if ((${#resources[@]})); then
-          pintle apply --output-format github "${resources[@]}" -- "${policies[@]}" || status=1
+          pintle apply --output-format github --exceptions-within-policies "${resources[@]}" -- "${policies[@]}" || status=1
         fi
         exit "$status"

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_policy::{Address, Exception, Family, Guard};
 
 use crate::context::Context;
-use crate::{Origin, Status, Verdict, matching};
+use crate::{Origin, Request, Status, Verdict, matching};
 
 /// The exceptions that hold for a rule and a request, highest priority first.
 #[derive(Default)]
@@ -13,16 +13,18 @@ pub(crate) struct Exemption(pub(crate) Vec<Arc<Exception>>);
 
 impl Exemption {
     /// A front end calls this at the point where its language looks at exceptions. `holds` evaluates a guard in the
-    /// rule's own scope. An error is the rule's verdict: an exception that cannot be judged exempts nothing.
+    /// rule's own scope, whose object is that of `subject`. An error is the rule's verdict: an exception that cannot be
+    /// judged exempts nothing.
     pub(crate) fn find<'a>(
         cx: Context<'a>,
+        subject: &Request,
         mut holds: impl FnMut(&'a Guard) -> Result<bool, String>,
     ) -> Result<Self, String> {
         if cx.entry.exceptions.is_empty() {
             return Ok(Self::default());
         }
         let mut found = Vec::new();
-        for exception in cx.entry.exceptions.candidates(address(cx)) {
+        for exception in cx.entry.exceptions.candidates(address(cx.entry.policy.id.kind.family, subject)) {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)
                 && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
             let Some(guard) = &exception.guard else { continue };
@@ -51,10 +53,10 @@ impl Exemption {
 }
 
 /// CEL conditions read the object itself, and give an error if it lacks what they read, so that all must then run.
-fn address(cx: Context<'_>) -> Option<Address<'_>> {
-    let metadata = &cx.request.object()["metadata"];
-    match cx.entry.policy.id.kind.family {
-        Family::Classic => Some(cx.request.address()),
+fn address(family: Family, subject: &Request) -> Option<Address<'_>> {
+    let metadata = &subject.object()["metadata"];
+    match family {
+        Family::Classic => Some(subject.address()),
         _ => Some(Address { namespace: metadata["namespace"].as_str()?, name: metadata["name"].as_str()? }),
     }
 }

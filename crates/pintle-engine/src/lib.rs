@@ -24,5 +24,5 @@ pub use matching::matches;
 pub use outcome::{Effect, Generated, Outcome, Status, Target, Verdict, Violation};
 pub use pipeline::{Evaluation, evaluate, probe};
 pub use request::{Origin, Request, ReviewError, Stage};
-pub use secrecy::gather as gather_secrets;
+pub use secrecy::{MASK, gather as gather_secrets};
 pub use world::World;

@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, json};
 
 use crate::{Effect, Outcome};
 
-const MASK: &str = "**REDACTED**";
+/// What stands for a Secret's value in a message.
+pub const MASK: &str = "**REDACTED**";
 /// Shorter values occur in any text by chance, and masking them there would spell them out.
 const SHORTEST: usize = 4;
 
@@ -56,6 +57,14 @@ pub fn gather(object: &Value, secrets: &mut Vec<Str>) {
             let forms = [stored.text(), decoded.trim(), quoted.trim_matches('"')].into_iter().chain(decoded.lines());
             let is_secret = |form: &&str| form.len() >= SHORTEST && ![secret.name(), secret.namespace()].contains(form);
             secrets.extend(forms.filter(is_secret).map(Str::new));
+            // A value such as Docker's configuration is JSON, from which a rule may pick the password.
+            let document = json::parse(&*decoded).unwrap_or_default();
+            strings(&document, &mut |text| secrets.extend(is_secret(&text).then(|| Str::new(text))));
         }
     }
+}
+
+fn strings(value: &Value, found: &mut impl FnMut(&str)) {
+    value.as_str().into_iter().for_each(&mut *found);
+    value.items().iter().chain(value.entries().map(|(_, member)| member)).for_each(|part| strings(part, found));
 }

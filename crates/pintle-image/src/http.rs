@@ -1,6 +1,6 @@
 //! HTTP clients, and answers of a bounded size.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ fn made(slot: &OnceLock<Result<Client>>, finish: impl FnOnce(ClientBuilder) -> C
 /// Clouds serve a node's credentials at these addresses.
 fn is_metadata(address: IpAddr) -> bool {
     match address.to_canonical() {
-        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V4(address) => address.is_link_local() || address == Ipv4Addr::new(100, 100, 100, 200),
         IpAddr::V6(address) => {
             address.is_unicast_link_local() || address == Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)
         }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_api::Problems;
-use pintle_value::{Str, Value, format_str};
+use pintle_value::{Path, Str, Value, format_str};
 
 use crate::matcher::Matcher;
 use crate::{Action, Detail, Family, Kind, cel, classic};
@@ -58,6 +58,18 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Where a rule is written: the whole `spec`, for the kinds that have no named rules.
+    pub fn path_of(&self, rule: &Rule) -> Path {
+        let names = || self.source["spec"]["rules"].items().iter().map(|rule| rule["name"].text());
+        // Autogen shortens a name that its prefix makes too long.
+        let shortened = || names().position(|name| name.starts_with(rule.written_name()));
+        let spec = Path::root().key("spec");
+        match names().position(|name| name == rule.written_name()).or_else(shortened) {
+            Some(index) => spec.key("rules").index(index),
+            None => spec,
+        }
+    }
+
     /// Checks and compiles a document, or gives `None` if it is not a policy.
     pub fn compile(document: &Value) -> Option<Self> {
         Self::compile_bound(document, &[])

@@ -4,6 +4,10 @@ use pintle_engine::Status;
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Entry, Family, Phase, Policy, Rule};
 
+/// Ends a message about a type that the role may not list.
+pub(crate) const REMEDY: &str =
+    "; grant get, list and watch in a ClusterRole labelled rbac.kyverno.io/aggregate-to-reports-controller=true";
+
 /// What is reported, and how.
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use pintle_cluster::Cluster;
+use pintle_cluster::events::{Action, Event, Events, Reason, Reference, Source};
 use pintle_engine::{Effect, Outcome, Request, Status};
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Entry, Family, Phase};
@@ -17,7 +18,7 @@ use crate::options::{covers, is_reportable};
 use crate::queue::Queue;
 use crate::report::Subject;
 use crate::result::{self, Key, Results};
-use crate::unnamed::{Unnamed, created};
+use crate::unnamed::{Refusal, Unnamed, created};
 use crate::writer::{PATIENCE, Writer, weight};
 
 /// The API server gives up on a write after 34 s, so one that has not landed by then never will.
@@ -32,6 +33,7 @@ pub struct Reporter {
     options: Arc<Options>,
     outbox: Outbox,
     unnamed: Arc<Unnamed>,
+    events: Events,
 }
 
 #[derive(Clone)]
@@ -48,7 +50,8 @@ impl Reporter {
         let outbox = Outbox { writer, queue: Queue::new(options.capacity) };
         let named = outbox.clone();
         let found = move |api: &ApiType, subject, results| named.send(api, subject, results, Landing::Stored);
-        Self { options: Arc::new(options), outbox, unnamed: Unnamed::new(cluster.client(), Box::new(found)) }
+        let unnamed = Unnamed::new(cluster.client(), Box::new(found));
+        Self { options: Arc::new(options), outbox, unnamed, events: cluster.events().clone() }
     }
 
     /// Reports on a request that was allowed, once it is seen to have been stored. `evaluated` are the rules that were
@@ -76,11 +79,16 @@ impl Reporter {
             Effect::Patched(object) => Some(object),
             _ => None,
         });
-        if weight(&results) > 0
-            && let Err(results) =
-                self.unnamed.expect(api, request.namespace(), patched.unwrap_or(request.object()), results)
-        {
-            self.outbox.writer.dropped("queue_full", &results);
+        let Some(first) = outcomes.first().filter(|_| weight(&results) > 0) else { return };
+        match self.unnamed.expect(api, request.namespace(), patched.unwrap_or(request.object()), &results) {
+            Ok(()) => {}
+            Err(Refusal::Full) => self.outbox.writer.dropped("queue_full", &results),
+            Err(Refusal::Unlisted(message)) => {
+                self.outbox.writer.dropped("refused", &results);
+                let (regarding, message) = (Reference::of(&first.policy.source), message.into());
+                let (source, reason, action) = (Source::Admission, Reason::PolicyError, Action::None);
+                self.events.emit(Event { source, reason, action, regarding, related: None, message });
+            }
         }
     }
 

@@ -14,9 +14,10 @@ use parking_lot::Mutex;
 use pintle_cluster::watch::{Event, watch};
 use pintle_cluster::{Client, Query};
 use pintle_policy::matcher::ApiType;
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, format_str};
 use tokio::time::{Instant, timeout_at};
 
+use crate::options::REMEDY;
 use crate::report::Subject;
 use crate::result::Results;
 
@@ -47,6 +48,16 @@ struct Awaited {
     families: HashMap<[Str; 2], Family>,
     count: usize,
     used: Instant,
+    /// Why the type cannot be listed.
+    failure: Option<Str>,
+}
+
+/// Why results are not kept.
+#[derive(Debug)]
+pub(crate) enum Refusal {
+    Full,
+    /// The type cannot be listed, as this message tells.
+    Unlisted(Str),
 }
 
 #[derive(Default)]
@@ -69,20 +80,26 @@ impl Unnamed {
         Arc::new(Self { client: client.clone(), found, types: Mutex::default() })
     }
 
-    /// `object` is as the mutations left it. Gives the results back if there is no room for them.
+    /// `object` is as the mutations left it.
     pub(crate) fn expect(
         self: &Arc<Self>,
         api: &ApiType,
         namespace: &str,
         object: &Value,
-        results: Results,
-    ) -> Result<(), Results> {
+        results: &Results,
+    ) -> Result<(), Refusal> {
         let mut types = self.types.lock();
         let awaited = types.entry(api.clone()).or_insert_with(|| {
             tokio::spawn(Arc::clone(self).follow(api.clone()));
             Awaited::new()
         });
         awaited.add(namespace, object, results, Timestamp::now())
+    }
+
+    fn note(&self, api: &ApiType, failure: Option<Str>) {
+        if let Some(awaited) = self.types.lock().get_mut(api) {
+            awaited.failure = failure;
+        }
     }
 
     async fn follow(self: Arc<Self>, api: ApiType) {
@@ -97,8 +114,13 @@ impl Unnamed {
                         let results = self.types.lock().get_mut(&api).and_then(|awaited| awaited.claim(&object));
                         results.into_iter().for_each(|results| (self.found)(&api, Subject::of(&api, &object), results));
                     }
+                    Event::Failed(error) if error.is_forbidden() => {
+                        let message = format_str!("cannot report on {api} made with generateName: {error}{REMEDY}");
+                        self.note(&api, Some(message));
+                    }
                     Event::Failed(error) => tracing::debug!(%api, %error, "cannot look for objects that were mutated"),
-                    Event::Listing | Event::Synced | Event::Deleted(_) => {}
+                    Event::Synced => self.note(&api, None),
+                    Event::Listing | Event::Deleted(_) => {}
                 }
             }
             let mut types = self.types.lock();
@@ -112,15 +134,18 @@ impl Unnamed {
 
 impl Awaited {
     fn new() -> Self {
-        Self { families: HashMap::new(), count: 0, used: Instant::now() }
+        Self { families: HashMap::new(), count: 0, used: Instant::now(), failure: None }
     }
 
-    fn add(&mut self, namespace: &str, object: &Value, results: Results, at: Timestamp) -> Result<(), Results> {
+    fn add(&mut self, namespace: &str, object: &Value, results: &Results, at: Timestamp) -> Result<(), Refusal> {
         self.used = Instant::now();
-        if self.count >= CAPACITY {
-            return Err(results);
+        if let Some(message) = &self.failure {
+            return Err(Refusal::Unlisted(message.clone()));
         }
-        let (labels, owners) = (object.labels().clone(), owners(object));
+        if self.count >= CAPACITY {
+            return Err(Refusal::Full);
+        }
+        let (labels, owners, results) = (object.labels().clone(), owners(object), results.clone());
         self.families.entry(family(namespace, object)).or_default().requests.push(Expected {
             at,
             labels,
@@ -199,8 +224,8 @@ mod tests {
     #[test]
     fn results_go_once_to_each_object_that_fits_their_request() {
         let (mut awaited, at) = (Awaited::new(), created(&pod("", 20)).unwrap());
-        awaited.add("shop", &pod("", 20), results("first"), at).unwrap();
-        awaited.add("shop", &pod("", 20), results("second"), at).unwrap();
+        awaited.add("shop", &pod("", 20), &results("first"), at).unwrap();
+        awaited.add("shop", &pod("", 20), &results("second"), at).unwrap();
         let mut claim = |object: Value| awaited.claim(&object).map(|results| results.len());
         assert_eq!([pod("a", 20), pod("a", 20), pod("b", 21)].map(&mut claim), [Some(2), None, Some(2)]);
         assert_eq!([pod("earlier", 17), pod("later", 26)].map(&mut claim), [None, None]);
@@ -220,9 +245,9 @@ mod tests {
     #[test]
     fn room_returns_as_requests_are_forgotten() {
         let (mut awaited, at) = (Awaited::new(), Timestamp::UNIX_EPOCH);
-        let taken = (0..=CAPACITY).filter(|_| awaited.add("shop", &pod("", 20), results("p"), at).is_ok());
+        let taken = (0..=CAPACITY).filter(|_| awaited.add("shop", &pod("", 20), &results("p"), at).is_ok());
         assert_eq!(taken.count(), CAPACITY);
         awaited.forget(at + WAIT);
-        assert!(awaited.families.is_empty() && awaited.add("shop", &pod("", 20), results("p"), at).is_ok());
+        assert!(awaited.families.is_empty() && awaited.add("shop", &pod("", 20), &results("p"), at).is_ok());
     }
 }

@@ -21,7 +21,7 @@ pub mod yaml;
 pub use array::Array;
 pub use object::Object;
 pub use path::{Path, Step};
-pub use resource::{Gvk, Gvr};
+pub use resource::{Gvk, Gvr, LAST_APPLIED};
 /// A string that is cloned in constant time, and needs no allocation up to 23 bytes.
 pub use smol_str::SmolStr as Str;
 /// Like `format!`, giving a [`Str`].

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Str, Value, format_str};
 
+/// The annotation in which `kubectl apply` keeps a copy of the manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 const SERVER_METADATA: [&str; 8] = [
     "uid",
     "resourceVersion",

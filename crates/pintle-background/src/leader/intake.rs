@@ -33,6 +33,8 @@ pub(super) struct Intake {
     sightings: Mutex<BTreeMap<Str, Sighting>>,
     /// Notified when a request is left on the server.
     overflow: Notify,
+    /// When a request was last left on the server, or taken from there.
+    behind: Mutex<Option<Instant>>,
 }
 
 /// When a stored request was last known to exist, or to be gone.
@@ -48,6 +50,16 @@ impl Intake {
         let mut sightings = self.sightings.lock();
         sightings.retain(|_, sighting| sighting.present || sighting.at.elapsed() < REMEMBERED);
         sightings.values().filter(|sighting| sighting.present).count()
+    }
+
+    /// Whether requests may yet be taken in that are older than some that are finished.
+    pub(super) fn is_behind(&self) -> bool {
+        self.behind.lock().is_some_and(|at| at.elapsed() < REMEMBERED)
+    }
+
+    fn leave(&self) {
+        *self.behind.lock() = Some(Instant::now());
+        self.overflow.notify_one();
     }
 
     /// Whether the request has been taken in before.
@@ -89,7 +101,7 @@ impl Leader {
         if records.iter().all(|record| self.has_room(&record.policy)) {
             self.take(document, records);
         } else {
-            self.intake.overflow.notify_one();
+            self.intake.leave();
         }
     }
 
@@ -105,10 +117,12 @@ impl Leader {
             while self.held() >= BACKLOG && asked.elapsed() < BACKLOG_PATIENCE {
                 sleep(PAUSE).await;
             }
+            *self.intake.behind.lock() = Some(Instant::now());
+            page.sort_by_cached_key(record::sequence);
             page.iter().for_each(|document| self.take(document, Record::read(document)));
             // An older list could show requests that have since been finished and forgotten.
             if began.elapsed() + BACKLOG_PATIENCE >= REMEMBERED {
-                self.intake.overflow.notify_one();
+                self.intake.leave();
                 break;
             }
         }
@@ -133,6 +147,7 @@ impl Leader {
 
 struct Requests<'a> {
     leader: &'a Arc<Leader>,
+    /// No later than the call for the current or the next list.
     listing: Instant,
     /// The start of a list, which is taken in in the order of the writes.
     listed: Vec<Value>,
@@ -142,10 +157,10 @@ impl Consumer for Requests<'_> {
     fn take(&mut self, event: Event) {
         let (intake, gone) = (&self.leader.intake, Sighting { at: Instant::now(), present: false });
         match event {
-            Event::Listing => (self.listing, self.listed) = (Instant::now(), Vec::new()),
+            Event::Listing => self.listed = Vec::new(),
             Event::Listed(document) if intake.recognize(&document) => {}
             Event::Listed(document) if self.listed.len() < BACKLOG => self.listed.push(document),
-            Event::Listed(_) => intake.overflow.notify_one(),
+            Event::Listed(_) => intake.leave(),
             Event::Applied(document) => self.leader.offer(&document),
             Event::Deleted(document) => drop(intake.sightings.lock().insert(document.uid().into(), gone)),
             Event::Synced => {
@@ -154,9 +169,14 @@ impl Consumer for Requests<'_> {
                 let mut sightings = intake.sightings.lock();
                 let unlisted = sightings.values_mut().filter(|sighting| sighting.present && sighting.at < self.listing);
                 unlisted.for_each(|sighting| *sighting = gone);
+                self.listing = Instant::now();
             }
             Event::Failed(_) => {}
         }
+    }
+
+    fn reach(&mut self, _current: Option<u64>) {
+        self.listing = Instant::now();
     }
 
     fn interval(&self) -> Duration {

@@ -139,6 +139,10 @@ impl Leader {
         &workers.running.entry(policy.clone()).or_insert_with(start).0
     }
 
+    pub(crate) fn is_behind(&self) -> bool {
+        self.intake.is_behind()
+    }
+
     /// Ends a worker, unless `idle` finds that something was sent to it in the meantime.
     pub(crate) fn dismiss(&self, policy: &pintle_policy::Id, idle: impl FnOnce() -> bool) {
         let mut workers = self.workers.lock();

@@ -41,6 +41,10 @@ pub(crate) struct Trigger {
 }
 
 impl Trigger {
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.recorded.is_some()
+    }
+
     pub(crate) fn is_enrolled(&self) -> bool {
         !self.bindings.is_empty()
     }

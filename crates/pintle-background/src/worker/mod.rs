@@ -189,6 +189,9 @@ impl Worker {
             *self.cx.spread.lock() = self.queue.spread;
             if Instant::now() >= tick {
                 tick = Instant::now() + TICK;
+                if !leader.upgrade().is_some_and(|leader| leader.is_behind()) {
+                    self.queue.forget_recorded();
+                }
                 self.tidy();
             }
             if self.passes.is_finished() && self.backlog == 0 && self.queue.is_idle() && self.cx.plan().rules.is_empty()

@@ -20,6 +20,9 @@ pub(super) struct Queue {
     alarms: BTreeSet<(Instant, Str)>,
     /// When a request was last handled, for the triggers where that was recently.
     requested: BTreeMap<Str, Instant>,
+    /// The triggers that are known only from records. Their slots outlast their work, so that an earlier request that
+    /// was left on the server cannot undo a later one.
+    recorded: BTreeSet<Str>,
     /// The number of slots that have work or are running.
     busy: usize,
     pub(super) spread: Spread,
@@ -115,6 +118,9 @@ impl Queue {
         }
         let Some(slot) = self.slots.get_mut(&uid) else { return };
         let enrolled = trigger.is_enrolled();
+        if trigger.is_recorded() {
+            self.recorded.insert(uid.clone());
+        }
         (slot.trigger, slot.running_since) = (Some(trigger), None);
         std::mem::replace(&mut slot.items, items).into_iter().for_each(|arrived| slot.add(arrived));
         slot.items.shrink_to_fit();
@@ -129,8 +135,18 @@ impl Queue {
         }
         if slot.is_busy() {
             self.schedule(uid);
-        } else if !enrolled {
+        } else if !enrolled && !self.recorded.contains(&uid) {
             self.slots.remove(&uid);
+        }
+    }
+
+    /// Call it when no request can arrive that is older than one that is finished.
+    pub(super) fn forget_recorded(&mut self) {
+        for uid in std::mem::take(&mut self.recorded) {
+            let is_spent = |slot: &Slot| !slot.is_busy() && !slot.trigger.as_ref().is_some_and(|it| it.is_enrolled());
+            if self.slots.get(&uid).is_some_and(is_spent) {
+                self.slots.remove(&uid);
+            }
         }
     }
 

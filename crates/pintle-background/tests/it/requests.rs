@@ -173,6 +173,32 @@ async fn a_flood_of_requests_waits_on_the_server_and_holds_up_no_other_policy() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_that_was_left_on_the_server_does_not_undo_a_later_one() {
+    // The flood's own policy has no room, until its requests are finished one by one.
+    let policy = POST.replace("name: board}]", r#"name: "{{ request.object.metadata.name }}"}]"#);
+    let cluster = Cluster::with(&policy.replace("name: board}", "name: token}")).await;
+    cluster.weather.lock().longest_latency_ms = 0;
+    cluster.weather.lock().denied.push(("get", "Secret"));
+    cluster.weather.lock().scripted = vec![("get", "Board", Reason::Throttled(Duration::from_secs(20))); 2_000];
+    cluster.weather.lock().denied.extend([("list", "Board"), ("watch", "Board")]);
+    for number in 0..2_000 {
+        cluster.apply(&object("Secret", &format!("shop/flood-{number}"), json!({"data": {"key": "b25l"}}))).await;
+    }
+    pass(1).await;
+    cluster.weather.lock().denied.push(("list", "UpdateRequest"));
+    write(&cluster, "b2xk").await;
+    pass(40).await;
+    assert_eq!(cluster.all("UpdateRequest").len(), 1);
+    write(&cluster, "bmV3").await;
+    pass(6).await;
+    assert_eq!(cluster.read("Board", "shop/token")["data"]["posted"], "bmV3");
+    cluster.weather.lock().denied.pop();
+    pass(120).await;
+    assert_eq!(cluster.all("UpdateRequest").len(), 0);
+    assert_eq!(cluster.read("Board", "shop/token")["data"]["posted"], "bmV3");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_trigger_too_large_to_record_gives_an_error_if_it_cannot_be_read() {
     let cluster = Cluster::with(POST).await;
     cluster.weather.lock().denied.push(("get", "Secret"));

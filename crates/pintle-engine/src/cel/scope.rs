@@ -67,7 +67,7 @@ impl<'a> Scope<'a> {
         if cx.entry.exceptions.is_empty() || cx.entry.policy.id.kind.family == Family::Classic {
             return None;
         }
-        let found = Exemption::find(cx, |guard| match guard {
+        let found = Exemption::find(cx, self.host.subject, |guard| match guard {
             Guard::Cel(guard) => self.all(&guard.conditions).map_err(|fault| fault.error.to_string()),
             Guard::Classic(_) => Ok(false),
         });

@@ -2,6 +2,8 @@
 
 use pintle_value::{Value, Wildcard};
 
+use crate::images;
+
 /// The most differences that are told.
 const MAX_DIFFERENCES: usize = 20;
 
@@ -51,12 +53,10 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
     ("Pod", "spec.*ontainers.*.volumeMounts.*.name", "kube-api-access-*"),
     ("Pod", "spec.*ontainers.*.volumeMounts.*.mountPath", "/var/run/secrets/kubernetes.io/serviceaccount"),
     ("Pod", "spec.*ontainers.*.volumeMounts.*.readOnly", "true"),
-    ("Pod", "spec.tolerations.*", "*"),
     ("Pod", "spec.enableServiceLinks", "true"),
     ("Pod", "spec.preemptionPolicy", "*"),
     ("Pod", "spec.priority", "*"),
     ("Pod", "spec.serviceAccountName", "default"),
-    ("*", "*spec.serviceAccount", "*"),
     ("Deployment", "spec.progressDeadlineSeconds", "600"),
     ("Deployment", "spec.strategy.*", "*"),
     ("Service", "spec.ports.*.nodePort", "*"),
@@ -105,6 +105,9 @@ impl Comparison<'_> {
         if before == after || filled == Some(after) || found.len() >= MAX_DIFFERENCES || is_ignored() {
             return;
         }
+        if is_field && before.is_null() && self.is_given_to_pods(path, after) {
+            return;
+        }
         let size = |value: &Value| value.entries().len() + value.items().len();
         let alike = before.is_null() || after.is_null() || before.type_name() == after.type_name();
         if alike && size(before) + size(after) > 0 {
@@ -123,6 +126,18 @@ impl Comparison<'_> {
         } else if !(is_field && before.is_null() && self.is_default(path, after)) {
             let values = Value::object([("after", after), ("before", before)]);
             found.push(Value::object([("key", path.into()), ("values", values)]));
+        }
+    }
+
+    /// The defaults that patterns cannot tell from a privilege: two tolerations, and the older name of a field.
+    fn is_given_to_pods(&self, path: &str, value: &Value) -> bool {
+        let Some(spec) = images::pod_spec(self.object.kind()) else { return false };
+        match path.strip_prefix(&spec.join(".")) {
+            Some(".serviceAccount") => self.object.at(spec).is_some_and(|it| it["serviceAccountName"] == *value),
+            Some(field) if field.starts_with(".tolerations.") => {
+                ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].contains(&value["key"].text())
+            }
+            _ => false,
         }
     }
 
@@ -160,6 +175,11 @@ mod tests {
     #[test]
     fn nothing_passes_for_a_default_that_is_none() {
         assert_eq!(keys("data: {}", "data: {spec.serviceAccount: x}", &[]), ["data.spec.serviceAccount"]);
+        assert_eq!(keys("kind: Job", "kind: Job, spec: {serviceAccount: admin}", &[]), ["spec.serviceAccount"]);
+        let tolerating =
+            |toleration| keys("kind: Pod", &format!("kind: Pod, spec: {{tolerations: [{toleration}]}}"), &[]);
+        assert!(tolerating("{key: node.kubernetes.io/not-ready, operator: Exists}").is_empty());
+        assert_eq!(tolerating("{operator: Exists}"), ["spec.tolerations.0.operator"]);
         let mounting = |source| format!("kind: Pod, spec: {{volumes: [{{projected: {{sources: [{source}]}}}}]}}");
         assert!(keys("kind: Pod", &mounting("{configMap: {name: kube-root-ca.crt}}"), &[]).is_empty());
         assert_eq!(keys("kind: Pod", &mounting("{secret: {name: db}}"), &[]).len(), 1);

@@ -51,7 +51,9 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
     };
     let signer =
         Arc::new(Signer { annotations: Default::default(), repository: Str::default(), ..Signer::clone(signer) });
-    let documents = quorum::signed(cx.outside.verify(Verification { subject, signer, access, use_cache: true }))?;
+    // Annotations would be their own key, at a size that the object's author chooses.
+    let use_cache = matches!(subject, Subject::ManifestImage(_));
+    let documents = quorum::signed(cx.outside.verify(Verification { subject, signer, access, use_cache }))?;
 
     let comparison = Comparison { object, ignored: ignored_fields(rule, object) };
     let mut candidates: Vec<_> = documents.items().iter().filter(|signed| signed.kind() == object.kind()).collect();

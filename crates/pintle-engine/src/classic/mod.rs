@@ -107,7 +107,7 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
         }]);
     }
     // An exception whose conditions cannot be evaluated exempts nothing, and the rule runs.
-    let exemption = Exemption::find(cx, |guard| match guard {
+    let exemption = Exemption::find(cx, cx.request, |guard| match guard {
         Guard::Classic(guard) => Ok(scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
         Guard::Cel(_) => Ok(false),
     });

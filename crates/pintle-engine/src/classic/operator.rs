@@ -35,10 +35,12 @@ pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
 
 /// The steps that [`holds`] may take. A set operator tries each key on each item, since either may have wildcards.
 pub(super) fn cost(key: &Value, operator: Operator, value: &Value) -> usize {
-    let length = |side: &Value| 1 + side.items().len() + side.text().len() / 8;
+    let one = |item: &Value| 1 + item.text().len() / 8;
+    let length = |side: &Value| one(side) + side.items().iter().map(one).sum::<usize>();
+    let against = |side: &Value, other: &Value| length(side).saturating_mul(other.items().len().max(1));
     match operator {
         Operator::AnyIn | Operator::AllIn | Operator::AnyNotIn | Operator::AllNotIn => {
-            key.items().len().max(1).saturating_mul(length(value))
+            against(key, value).max(against(value, key))
         }
         _ => length(key).min(length(value)),
     }

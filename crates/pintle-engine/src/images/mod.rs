@@ -14,6 +14,10 @@ use crate::world::{Error, Outside};
 /// The lists of a Pod's spec that hold images.
 pub(crate) const GROUPS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
+/// Pull Secrets become a part of the keys of caches, and a Pod's author chooses them.
+const MAX_PULL_SECRETS: usize = 32;
+const LONGEST_NAME: usize = 253;
+
 /// Where a built-in kind has the spec of its Pods.
 pub(crate) fn pod_spec(kind: &str) -> Option<&'static [&'static str]> {
     Some(match kind {
@@ -31,6 +35,7 @@ pub(crate) fn access(declared: &Access, request: &Request) -> Access {
     let (mut access, object) = (declared.clone(), request.object());
     let spec = pod_spec(object.kind()).and_then(|path| object.at(path)).unwrap_or(Value::NULL);
     let names = spec["imagePullSecrets"].items().iter().map(|secret| secret["name"].text());
+    let names = names.filter(|name| name.len() <= LONGEST_NAME).take(MAX_PULL_SECRETS);
     if !request.namespace().is_empty() {
         access.secrets.extend(names.map(|name| format_str!("{}/{name}", request.namespace())));
     }

@@ -1,4 +1,4 @@
-//! Notary Project signatures, checked at the level that Notation calls strict.
+//! Notary Project signatures, checked as at the level that Notation calls strict, but for revocation.
 
 mod envelope;
 

@@ -148,9 +148,13 @@ impl<'a> Repository<'a> {
                 || is_wanted(it["artifactType"].text())
         });
         check_count(listed.len())?;
-        let mut found = Vec::new();
+        let (mut found, mut size) = (Vec::new(), 0);
         for descriptor in &listed {
             let manifest = self.manifest_if_any(well_formed(descriptor["digest"].text())?).await?;
+            size += manifest.as_ref().map_or(0, |it| it.content.to_string().len());
+            if size > MAX_DOCUMENT {
+                return Err(Error::Refused(format!("the referrers are larger than the limit of {MAX_DOCUMENT} bytes")));
+            }
             found.extend(
                 manifest.filter(|it| is_wanted(it.artifact_type()) && it.content["subject"]["digest"] == digest),
             );

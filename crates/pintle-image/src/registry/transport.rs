@@ -30,9 +30,11 @@ impl Repository<'_> {
         let explain = |error: Error| if unread.is_empty() { error } else { error.during(unread.join(", ")) };
         let ticket = self.answer(&response, login, &scope).await.map_err(explain)?;
         let response = self.deliver(&method, target, shape, Some(ticket.clone())).await?;
-        if response.status() != StatusCode::UNAUTHORIZED {
+        // Some registries answer 403 or 404 to a ticket that a later login would better.
+        let status = response.status();
+        if status.is_success() || (status == StatusCode::NOT_FOUND && unread.is_empty()) {
             images.tickets.insert(key, ticket).await;
-        } else if !unread.is_empty() {
+        } else if status == StatusCode::UNAUTHORIZED && !unread.is_empty() {
             return Err(explain(Error::Refused(format!("{} does not give access to {}", self.host, self.path))));
         }
         Ok(response)

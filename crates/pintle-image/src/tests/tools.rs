@@ -175,15 +175,12 @@ fn vault_holds_the_key_and_another_repository_the_signature() {
         .expect(&image, &["fail", "failed to load public key from hashivault://absent"]);
 }
 
-/// Notation has no package that the tests could install.
 #[test]
+#[ignore = "needs notation on PATH, which .ci/run builds"]
 fn notation_signs_with_both_envelopes() {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let Some(notation) =
-        std::env::split_paths(&path).map(|folder| folder.join("notation")).find(|file: &PathBuf| file.is_file())
-    else {
-        return eprintln!("skipped: notation is not on PATH");
-    };
+    let mut candidates = std::env::split_paths(&path).map(|folder| folder.join("notation"));
+    let notation: PathBuf = candidates.find(|file| file.is_file()).expect("notation is on PATH");
     let workshop = Workshop::open();
     ["other", "shop"].iter().for_each(|name| workshop.run(&notation, &format!("cert generate-test --default {name}")));
     let trusting = |name| {

@@ -63,7 +63,7 @@ const OPERATORS: [(&str, Operator); 14] = [
 ];
 
 /// Older names, with the ones that mean the same today.
-const RENAMED: [(&str, &str); 4] =
+pub const RENAMED: [(&str, &str); 4] =
     [("Equal", "Equals"), ("NotEqual", "NotEquals"), ("In", "AllIn"), ("NotIn", "AnyNotIn")];
 
 const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];

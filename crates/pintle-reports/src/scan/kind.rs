@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::plan::{changed, whole_policies};
 use super::scanner::Scanner;
+use crate::options::REMEDY;
 
 const RETRY_DELAY: Duration = Duration::from_secs(10);
 /// Past this many single objects or namespaces, one pass over everything is cheaper.
@@ -181,11 +182,7 @@ impl Scan {
         if error.is_not_found() || std::mem::replace(&mut self.failing, true) {
             return;
         }
-        let remedy = if error.is_forbidden() {
-            "; grant get, list and watch in a ClusterRole labelled rbac.kyverno.io/aggregate-to-reports-controller=true"
-        } else {
-            ""
-        };
+        let remedy = if error.is_forbidden() { REMEDY } else { "" };
         let message = format!("cannot scan {}: {error}{remedy}", self.api);
         tracing::warn!("{message}");
         for rules in self.rules.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {

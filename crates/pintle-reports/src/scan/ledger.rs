@@ -85,7 +85,6 @@ impl Ledger {
     }
 }
 
-/// 0 from a server whose versions are not numbers.
 fn digest(results: &[Value]) -> u64 {
     let mut hasher = DefaultHasher::new();
     results.iter().for_each(|result| result::content(result).hash(&mut hasher));

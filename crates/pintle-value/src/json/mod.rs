@@ -1,12 +1,13 @@
 //! Reading and writing JSON, and moving between values and serde types.
 
 mod parse;
+mod visitor;
 
 use std::fmt;
 
 pub(crate) use parse::Unread;
 pub use parse::parse;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 pub use serde_json::Error;
 #[doc(hidden)]
 pub use serde_json::json as literal;
@@ -59,11 +60,5 @@ impl fmt::Display for Value {
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        serde_json::Value::deserialize(deserializer).map(Self::from)
     }
 }

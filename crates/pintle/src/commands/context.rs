@@ -1,8 +1,5 @@
 //! The flags that describe the world around the resources, for the commands that run policies.
 
-use std::time::Duration;
-
-use anyhow::Context as _;
 use pintle_cluster::{Cluster, Options};
 use pintle_value::Value;
 use tokio::runtime::Runtime;
@@ -11,9 +8,6 @@ use super::flags::{Connection, pair};
 use crate::dry_run::{Api, Inputs, Scene, Variables};
 use crate::input::files::{self, Values};
 use crate::input::{Diagnostics, Finder, Source};
-
-/// The run as a whole has no deadline. Each of its calls has.
-const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Context")]
@@ -78,10 +72,8 @@ impl Context {
 pub(super) fn connect(connection: &Connection, scene: &mut Scene) -> anyhow::Result<(Cluster, Runtime)> {
     let (runtime, client) = connection.open()?;
     let options = Options { cache_config_maps: false, ..Options::default() };
-    let cluster = runtime.block_on(async { Cluster::detached(client, options) });
-    runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
+    let cluster = scene.connect(&runtime, client, options)?;
     let served = cluster.discovery().served();
     scene.types.add(served.iter().map(|served| served.api.clone()).filter(|api| api.subresource.is_empty()));
-    scene.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
     Ok((cluster, runtime))
 }

@@ -47,7 +47,9 @@ async fn retire(client: &Client, Args { deployments, namespace, shadow, .. }: &A
                 let deployment = scaled.with_context(|| format!("cannot stop {namespace}/{name}"))?;
                 let labels = deployment["spec"]["selector"]["matchLabels"].entries();
                 let labels: Vec<_> = labels.map(|(key, value)| format!("{key}={}", value.text())).collect();
-                selectors.push(Query::labelled(labels.join(",")).metadata());
+                // An evicted Pod stays until someone deletes it.
+                let fields = "status.phase!=Failed,status.phase!=Succeeded".into();
+                selectors.push(Query { fields, ..Query::labelled(labels.join(",")).metadata() });
             }
         }
     }

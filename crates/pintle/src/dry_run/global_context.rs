@@ -10,22 +10,37 @@ use pintle_value::{Gvr, Value};
 use super::world::View;
 
 pub(super) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Value, Error> {
-    let missing = || Error::NotFound(format!("global context entry {name} has no projection {projection}"));
     if let Some((_, data)) = world.scene.global_context.iter().find(|(mocked, _)| mocked == name) {
-        return if projection.is_empty() { Some(data) } else { data.get(projection) }.cloned().ok_or_else(missing);
+        let mocked = if projection.is_empty() { Some(data) } else { data.get(projection) };
+        return mocked.cloned().ok_or_else(|| missing(name, projection));
     }
-    let api = ApiType::new("kyverno.io/v2", "GlobalContextEntry", "globalcontextentries", false);
-    let inputs = world.scene.inputs.of_kind(&api.kind, &world.scene.types);
-    let entry = match inputs.iter().find(|entry| entry.name() == name) {
-        Some(entry) => entry.clone(),
-        None => world.get(&api, "", name)?.ok_or(Error::Unavailable("global context"))?,
-    };
+    let inputs = world.scene.inputs.of_kind(&entries().kind, &world.scene.types);
+    match inputs.iter().find(|entry| entry.name() == name) {
+        Some(entry) => work_out(world, entry, projection),
+        None => look_up(world, name, projection),
+    }
+}
+
+/// The data of an entry that the world holds.
+pub(crate) fn look_up(world: &dyn World, name: &str, projection: &str) -> Result<Value, Error> {
+    work_out(world, &world.get(&entries(), "", name)?.ok_or(Error::Unavailable("global context"))?, projection)
+}
+
+fn entries() -> ApiType {
+    ApiType::new("kyverno.io/v2", "GlobalContextEntry", "globalcontextentries", false)
+}
+
+fn missing(name: &str, projection: &str) -> Error {
+    Error::NotFound(format!("global context entry {name} has no projection {projection}"))
+}
+
+fn work_out(world: &dyn World, entry: &Value, projection: &str) -> Result<Value, Error> {
     let data = fetch(world, &entry["spec"])?;
     if projection.is_empty() {
         return Ok(data);
     }
-    let projection =
-        entry["spec"]["projections"].items().iter().find(|it| it["name"] == projection).ok_or_else(missing)?;
+    let declared = entry["spec"]["projections"].items().iter().find(|it| it["name"] == projection);
+    let projection = declared.ok_or_else(|| missing(entry.name(), projection))?;
     project(projection["jmesPath"].text(), &data).map_err(|error| Error::Failed(error.to_string()))
 }
 

@@ -1,7 +1,7 @@
 //! Runs an object through every phase of the engine, as a cluster would, without writing anything.
 
 pub(crate) mod api;
-mod global_context;
+pub(crate) mod global_context;
 mod inputs;
 mod network;
 mod registries;
@@ -11,15 +11,20 @@ mod variables;
 mod world;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::Context as _;
 pub(crate) use global_context::project;
 pub(crate) use inputs::Inputs;
+use pintle_cluster::{Client, Cluster};
 use pintle_engine::trace::Trace;
+use pintle_engine::world::Options;
 use pintle_engine::{Effect, Outcome, Request, World, evaluate};
 use pintle_policy::matcher::{Operation, Payload};
 use pintle_policy::{Entry, Family, Phase, Policy, PolicySet};
 use pintle_value::{Str, Value};
-pub(crate) use replay::Step;
+pub(crate) use replay::Replay;
+use tokio::runtime::Runtime;
 pub(crate) use types::Types;
 pub(crate) use variables::Variables;
 use world::View;
@@ -27,6 +32,8 @@ use world::View;
 use crate::input::files::{Context, MockCall, UserInfo};
 use crate::input::{Diagnostics, Finder};
 
+/// A run as a whole has no deadline. Each of its calls has.
+const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
 const PHASES: [Phase; 6] =
     [Phase::Mutate, Phase::VerifyImages, Phase::Validate, Phase::MutateExisting, Phase::Generate, Phase::Delete];
 
@@ -51,6 +58,9 @@ pub(crate) struct Scene {
     pub(crate) global_context: Vec<(Str, Value)>,
     /// Answers whatever the rest does not.
     pub(crate) cluster: Option<Box<dyn World + Send + Sync>>,
+    /// Whether the cluster is sent no POST other than for a review, which it does not store.
+    pub(crate) read_only: bool,
+    pub(crate) options: Options,
     /// Records every rule, even those for other kinds. With it, judge one object at a time.
     pub(crate) trace: Option<Trace>,
 }
@@ -93,6 +103,19 @@ impl Judgement {
 }
 
 impl Scene {
+    /// Lets a cluster answer what the files do not, for as long as the runtime is kept.
+    pub(crate) fn connect(
+        &mut self,
+        runtime: &Runtime,
+        client: Client,
+        options: pintle_cluster::Options,
+    ) -> anyhow::Result<Cluster> {
+        let cluster = runtime.block_on(async { Cluster::detached(client, options) });
+        runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
+        self.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
+        Ok(cluster)
+    }
+
     /// The objects in the files that the arguments name, each in its namespace.
     pub(crate) fn read(&self, arguments: &[impl AsRef<str>], finder: &Finder, found: &mut Diagnostics) -> Vec<Value> {
         finder.objects(arguments, found).into_iter().map(|object| self.types.place(object.value)).collect()

@@ -12,7 +12,7 @@ use pintle_value::Value;
 use super::{Scene, View, network, variables};
 
 /// A rule that matched, and the object as the rules before it had left it.
-pub(crate) struct Step<'a> {
+pub(crate) struct Replay<'a> {
     pub(crate) entry: &'a Entry,
     pub(crate) statuses: Vec<Status>,
     object: Value,
@@ -22,27 +22,27 @@ pub(crate) struct Step<'a> {
 impl Scene {
     /// Judges an object that has been through [`Types::place`](super::Types::place), and gives each rule that had an
     /// outcome, in order.
-    pub(crate) fn steps<'a>(&self, policies: &'a PolicySet, object: &Value) -> Vec<Step<'a>> {
+    pub(crate) fn replays<'a>(&self, policies: &'a PolicySet, object: &Value) -> Vec<Replay<'a>> {
         let judgement = self.judge(policies, object, None);
         let (outcomes, mut object) = (judgement.outcomes().collect::<Vec<_>>(), object.clone());
-        let mut steps = Vec::new();
+        let mut replays = Vec::new();
         for outcomes in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.rule, &right.rule)) {
             let is_theirs = |entry: &&Entry| outcomes.first().is_some_and(|it| Arc::ptr_eq(&it.rule, &entry.rule));
             let Some(entry) = policies.entries().iter().find(is_theirs) else { continue };
             let statuses = outcomes.iter().map(|outcome| outcome.status()).collect();
-            steps.push(Step { entry, statuses, object: object.clone(), policies });
+            replays.push(Replay { entry, statuses, object: object.clone(), policies });
             for outcome in outcomes {
                 if let Effect::Patched(patched) = &outcome.verdict.effect {
                     object = patched.clone();
                 }
             }
         }
-        steps
+        replays
     }
 
-    /// The mean time of so many evaluations of a step, after one that is not timed. `None` if that one called the
+    /// The mean time of so many evaluations of a replay, after one that is not timed. `None` if that one called the
     /// network, whose servers are not to be asked over and over.
-    pub(crate) fn time(&self, Step { entry, object, policies, .. }: &Step, runs: u32) -> Option<Duration> {
+    pub(crate) fn time(&self, Replay { entry, object, policies, .. }: &Replay, runs: u32) -> Option<Duration> {
         let policy = &*entry.policy;
         let create = match policy.source["spec"]["evaluation"]["mode"].text() {
             "JSON" => Request::payload(Payload::Json, object.clone()),

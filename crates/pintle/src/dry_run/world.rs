@@ -76,8 +76,7 @@ impl World for View<'_> {
     }
 
     fn options(&self) -> &Options {
-        static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
-        &OPTIONS
+        &self.scene.options
     }
 
     fn trace(&self) -> Option<&Trace> {
@@ -146,9 +145,13 @@ impl World for View<'_> {
     }
 
     fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
+        let is_review = |(group, ..): (&str, _, _)| matches!(group, "authorization.k8s.io" | "authentication.k8s.io");
         match (self.mocked(&path.to_string(), body), self.cluster()) {
             (Some(HttpAnswer { status: 200..300, body }), _) => Ok(body),
             (Some(HttpAnswer { status, body }), _) => Err(Error::Failed(format!("HTTP {status}: {body}"))),
+            (None, Some(_)) if self.scene.read_only && body.is_some() && !path.split().is_some_and(is_review) => {
+                Err(Error::Failed(format!("this command changes nothing, and sends no POST to {path}")))
+            }
             (None, Some(cluster)) => cluster.call(path, body),
             (None, None) if self.scene.api == Api::Absent || body.is_some() => {
                 Err(Error::Unavailable("the Kubernetes API"))

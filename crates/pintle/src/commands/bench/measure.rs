@@ -11,7 +11,7 @@ use pintle_policy::PolicySet;
 use pintle_value::Value;
 
 use super::baseline::{Cost, Figures, Name};
-use crate::dry_run::{Scene, Step};
+use crate::dry_run::{Replay, Scene};
 use crate::output::Counts;
 
 const MIN_ROUNDS: u32 = 3;
@@ -20,7 +20,7 @@ const RUNS_A_ROUND: u32 = 4;
 
 struct Trial<'a> {
     resource: &'a Value,
-    step: Step<'a>,
+    replay: Replay<'a>,
     /// `None` once it is known to call the network.
     fastest: Option<Duration>,
 }
@@ -29,17 +29,17 @@ struct Trial<'a> {
 pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], duration: Duration) -> Figures {
     let mut by_rule: BTreeMap<Name, Vec<Trial>> = BTreeMap::new();
     for resource in resources {
-        for step in scene.steps(policies, resource) {
-            let trials = by_rule.entry(Name::of(step.entry)).or_default();
-            trials.push(Trial { resource, step, fastest: Some(Duration::MAX) });
+        for replay in scene.replays(policies, resource) {
+            let trials = by_rule.entry(Name::of(replay.entry)).or_default();
+            trials.push(Trial { resource, replay, fastest: Some(Duration::MAX) });
         }
     }
     let (started, mut rounds, mut yardstick) = (Instant::now(), 0, Duration::MAX);
     while !by_rule.is_empty() && (rounds < MIN_ROUNDS || started.elapsed() < duration) {
         for trials in by_rule.values_mut() {
             yardstick = yardstick.min(time_fixed_work());
-            for Trial { step, fastest, .. } in trials {
-                *fastest = fastest.and_then(|fastest| Some(scene.time(step, RUNS_A_ROUND)?.min(fastest)));
+            for Trial { replay, fastest, .. } in trials {
+                *fastest = fastest.and_then(|fastest| Some(scene.time(replay, RUNS_A_ROUND)?.min(fastest)));
             }
         }
         rounds += 1;
@@ -58,7 +58,7 @@ pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], dura
 
 fn cost(Name { kind, policy, rule }: &Name, trials: &[Trial]) -> Cost {
     let mut results = Counts::default();
-    trials.iter().flat_map(|trial| &trial.step.statuses).for_each(|status| results.add(*status));
+    trials.iter().flat_map(|trial| &trial.replay.statuses).for_each(|status| results.add(*status));
     let total: Option<Duration> = trials.iter().map(|trial| trial.fastest).sum();
     let slowest = total.and(trials.iter().max_by_key(|trial| trial.fastest));
     let label = |it: &Value| format!("{}/{}/{}", it.namespace(), it.kind(), it.name()).trim_start_matches('/').into();

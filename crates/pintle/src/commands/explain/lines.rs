@@ -99,7 +99,7 @@ impl Reader<'_> {
 
     /// Variables are computed when they are first read, so one that is never read has no value.
     fn unread(&self) -> Vec<Line> {
-        let rule = places::rule_path(&self.course.entry);
+        let rule = self.course.entry.policy.path_of(&self.course.entry.rule);
         let lists = [rule.key("context"), rule.key("variables"), rule.key("validate").key("cel").key("variables")];
         let count = |list: &Path| list.find(self.policy.value).map_or(0, |list| list.items().len());
         let declared = lists.iter().flat_map(|list| (0..count(list)).map(|index| list.index(index)));

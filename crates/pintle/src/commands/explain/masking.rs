@@ -3,14 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use pintle_engine::trace::{Course, Kind, Step};
-use pintle_engine::{Effect, gather_secrets};
-use pintle_value::{Str, Value};
+use pintle_engine::{Effect, MASK, gather_secrets};
+use pintle_value::{LAST_APPLIED, Str, Value};
 
-const MASK: &str = "**REDACTED**";
 /// A shorter value is masked only where it stands alone: within longer text it occurs by chance.
 const SHORTEST_PART: usize = 4;
-/// kubectl keeps a copy of a Secret here.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Secret strings and numbers, as text.
 #[derive(Default)]

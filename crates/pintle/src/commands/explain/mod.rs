@@ -27,7 +27,7 @@ use crate::output::{self, diagnostics};
 const EXAMPLES: &str = "Examples:
   pintle explain policy.yaml --resource deployment.yaml
   pintle explain policies/ --resource admission-review.json --rule require-limits
-  pintle explain policy.yaml --object deployment/web --namespace shop --output json";
+  pintle explain policy.yaml --object deployment/web --namespace shop --output-format json";
 
 /// Show step by step what policies make of a resource, and every violation
 ///
@@ -46,7 +46,7 @@ pub(crate) struct Args {
     rule: Vec<String>,
     /// How to write the explanation
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output: Format,
+    output_format: Format,
     /// Show long values in full, and the steps of the elements that passed where others failed
     #[arg(short, long)]
     verbose: bool,
@@ -80,6 +80,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(!policies.set.policies().is_empty(), "there is no policy in {}", args.policies.join(", "));
     let shown = shown(policies.set.entries(), &args.rule)?;
 
+    scene.read_only = true;
     let is_live = args.cluster || !args.subjects.object.is_empty();
     let _connection = is_live.then(|| context::connect(&args.connection, &mut scene)).transpose()?;
     let subjects = subjects::read(&args.subjects, &resources, &finder, &scene, &mut found)?;
@@ -94,7 +95,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         explanations.push(Explanation::new(subject, &courses, &shown, &documents));
     }
     let mut out = BufWriter::new(output::stdout());
-    match args.output {
+    match args.output_format {
         Format::Text => text::write(&explanations, args.verbose, &mut out)?,
         Format::Json => writeln!(out, "{:#}", Value::object([("explanations", json::to_value(&explanations)?)]))?,
     }

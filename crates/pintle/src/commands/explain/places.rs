@@ -128,18 +128,6 @@ impl<'a> Documents<'a> {
     }
 }
 
-/// The path of a rule in its policy, or of `spec` in the kinds that have no named rules.
-pub(super) fn rule_path(Entry { policy, rule, .. }: &Entry) -> Path {
-    let names = || policy.source["spec"]["rules"].items().iter().map(|rule| rule["name"].text());
-    // Autogen shortens a name that its prefix makes too long.
-    let shortened = || names().position(|name| name.starts_with(rule.written_name()));
-    let spec = Path::root().key("spec");
-    match names().position(|name| name == rule.written_name()).or_else(shortened) {
-        Some(index) => spec.key("rules").index(index),
-        None => spec,
-    }
-}
-
 /// Where the object has an element that is a scalar, and so has no identity. It is looked for under the field that its
 /// list was made from, past the `earlier` elements that are equal to it.
 pub(super) fn element(object: &Value, list: &Path, earlier: &[&Value], element: &Value) -> Option<Path> {

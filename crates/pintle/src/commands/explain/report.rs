@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::lines::{Line, Reader, Violation};
 use super::masking::Secrets;
-use super::places::{self, Document, Documents, Place};
+use super::places::{Document, Documents, Place};
 use super::subjects::{self, Subject};
 use crate::output::diff;
 
@@ -105,7 +105,7 @@ impl Rule {
                 rule.name.clone()
             },
             autogen: rule.derived,
-            place: policy.place(&places::rule_path(entry), None),
+            place: policy.place(&entry.policy.path_of(&entry.rule), None),
             result: "not run",
             ..Self::default()
         }

@@ -52,7 +52,8 @@ pub(crate) fn rewrite(
     for (text, document) in changes.into_iter().rev() {
         let start = document.first_line() - 1;
         let end = start + document.text().lines().count();
-        anyhow::ensure!(end <= lines.len(), "{} changed while it was being fixed", file.name);
+        let is_as_read = lines.get(start..end).is_some_and(|it| it.concat().trim_end() == document.text().trim_end());
+        anyhow::ensure!(is_as_read, "{} changed while it was being fixed", file.name);
         lines.splice(start..end, [if document.text().contains("\r\n") { text.replace('\n', "\r\n") } else { text }]);
     }
     let new = lines.concat();

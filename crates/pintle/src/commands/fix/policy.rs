@@ -1,5 +1,6 @@
 //! The old spellings in a ClusterPolicy or a Policy.
 
+use pintle_policy::classic::condition::RENAMED;
 use pintle_policy::{Family, Kind};
 use pintle_value::Value;
 
@@ -105,15 +106,13 @@ fn fix_conditions(part: &mut Value) {
 }
 
 fn fix_block(block: &mut Value) {
-    const OPERATORS: [(&str, &str); 4] =
-        [("Equal", "Equals"), ("NotEqual", "NotEquals"), ("In", "AllIn"), ("NotIn", "AnyNotIn")];
     if !block.items().is_empty() {
         *block = Value::object([("all", block.clone())]);
     }
     for field in ["any", "all"] {
         for condition in items_mut(block, field) {
             if let Some((_, new)) =
-                OPERATORS.into_iter().find(|(old, _)| condition["operator"].text().eq_ignore_ascii_case(old))
+                RENAMED.into_iter().find(|(old, _)| condition["operator"].text().eq_ignore_ascii_case(old))
             {
                 condition.set(&["operator"], new);
             }

@@ -8,11 +8,11 @@ use pintle_value::Value;
 use rayon::prelude::*;
 
 use super::Lint;
-use super::rules::place;
 use crate::dry_run::Scene;
 use crate::input::Policies;
 
-/// Mutates each resource twice. A rule that still changes it the second time is reported, once.
+/// Mutates each resource three times, since a rule may wait for what a later one adds. A rule that still changes it the
+/// last time is reported, once.
 pub(super) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> Vec<Lint> {
     let mutating = policies
         .set
@@ -20,24 +20,24 @@ pub(super) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> 
         .iter()
         .filter(|policy| policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate));
     let set = PolicySet::new(mutating.cloned().collect(), policies.set.exceptions().to_vec());
-    let twice = resources.par_iter().map(|resource| {
-        let once = scene.judge(&set, resource, None).object;
-        (scene.judge(&set, &once, None), once)
+    let judged = resources.par_iter().map(|resource| {
+        let settled = scene.judge(&set, &scene.judge(&set, resource, None).object, None).object;
+        (scene.judge(&set, &settled, None), settled)
     });
     let mut lints = BTreeMap::new();
-    for (again, once) in twice.collect::<Vec<_>>() {
-        let mut before = &once;
+    for (again, settled) in judged.collect::<Vec<_>>() {
+        let mut before = &settled;
         for outcome in again.outcomes() {
             let Effect::Patched(after) = &outcome.verdict.effect else { continue };
             // A rule that writes the time or a random value is meant to change the object each time.
             if std::mem::replace(&mut before, after) == after || outcome.rule.reads.contains(Reads::VOLATILE) {
                 continue;
             }
-            let (Some(origin), at) = (policies.origin(&outcome.policy), place(&outcome.policy, &outcome.rule)) else {
+            let (Some(origin), at) = (policies.origin(&outcome.policy), outcome.policy.path_of(&outcome.rule)) else {
                 continue;
             };
-            let name = format!("{}/{}", once.kind(), once.name());
-            let (check, message, hint) = match again.object == once {
+            let name = format!("{}/{}", settled.kind(), settled.name());
+            let (check, message, hint) = match again.object == settled {
                 true => (
                     "mutations-conflict",
                     format!("this rule and another undo each other's changes to {name}"),

@@ -1,6 +1,6 @@
 //! Puts each rule, as its author wrote it, through the checks that need only that rule.
 
-use pintle_policy::{Entry, Policy, Rule};
+use pintle_policy::Entry;
 use pintle_value::{Path, Value};
 use rayon::prelude::*;
 
@@ -22,17 +22,10 @@ pub(super) struct Subject<'a> {
 pub(super) fn check(policies: &Policies, types: &Types) -> Vec<Lint> {
     let written = policies.set.entries().par_iter().filter(|entry| !entry.rule.derived);
     let lints = written.filter_map(|entry| {
-        let at = place(&entry.policy, &entry.rule);
+        let at = entry.policy.path_of(&entry.rule);
         let (source, origin) = (at.find(&entry.policy.source)?, policies.origin(&entry.policy)?);
         let subject = Subject { entry, at, source, origin, types };
         Some([matching::check, paths::check, background::check].map(|check| check(&subject)))
     });
     lints.flatten().flatten().collect()
-}
-
-/// Where a rule is written: the whole `spec`, for the kinds that have no named rules.
-pub(super) fn place(policy: &Policy, rule: &Rule) -> Path {
-    let (spec, rules) = (Path::root().key("spec"), policy.source["spec"]["rules"].items());
-    let index = rules.iter().position(|it| it["name"] == rule.written_name());
-    index.map_or_else(|| spec.clone(), |index| spec.key("rules").index(index))
 }

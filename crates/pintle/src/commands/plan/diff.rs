@@ -3,7 +3,7 @@
 use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind};
 use pintle_background::rehearsal::tells_origin;
 use pintle_engine::gather_secrets;
-use pintle_value::{Str, Value};
+use pintle_value::{LAST_APPLIED, Str, Value};
 
 use crate::output::{diff, sorted_yaml};
 
@@ -89,8 +89,7 @@ fn essence(object: &Value) -> Value {
         object.unset(&["metadata", key]);
     }
     let is_generated = pintle_background::rehearsal::generator(&object).is_some();
-    let is_note =
-        |key: &str| key == "kubectl.kubernetes.io/last-applied-configuration" || (is_generated && tells_origin(key));
+    let is_note = |key: &str| key == LAST_APPLIED || (is_generated && tells_origin(key));
     for map in ["labels", "annotations"] {
         let all = object.unset(&["metadata", map]).unwrap_or_default();
         all.entries()

@@ -48,7 +48,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     delete: Vec<String>,
     /// Files or folders that stand for the cluster: its objects, and the policies in force
-    #[arg(short, long, value_name = "PATH", conflicts_with_all = ["kubeconfig", "kube_context"])]
+    #[arg(short, long, value_delimiter = ',', value_name = "PATH", conflicts_with_all = ["kubeconfig", "kube_context"])]
     resource: Vec<String>,
     /// A UserInfo file that says who makes the requests; by default nobody in particular
     #[arg(short, long, value_name = "FILE")]

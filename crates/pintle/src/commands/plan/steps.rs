@@ -91,6 +91,7 @@ impl Steps {
         }
         let is_policy = |step: &Step| (is_policy_or_exception(&step.object), step.deletes);
         for batch in steps.chunk_by(|left, right| is_policy(left) == is_policy(right)) {
+            rehearsal.stage().tick();
             batch.iter().try_for_each(|step| step.take(rehearsal.stage(), &mut taken, &mut found))?;
             rehearsal.settle();
         }

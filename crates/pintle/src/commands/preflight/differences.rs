@@ -32,13 +32,30 @@ const DIFFERENCES: &[Difference] = &[
         |call| has_any(call, &["service"]),
         "the call uses no proxy, and --httpBlocklist applies to the address that the name resolves to",
     ),
+    (
+        "manifests",
+        |_| true,
+        "a defaulted field is overlooked only if the signed manifest lacks it; Kyverno ignores such fields altogether",
+    ),
+    ("imageReferences", names_a_tag, TAG_WITH_DIGEST),
+    ("matchImageReferences", names_a_tag, TAG_WITH_DIGEST),
+    ("verifyImages", |checks| checks.items().iter().any(|check| check["type"] == "Notary"), NO_REVOCATION),
+    ("notary", |_| true, NO_REVOCATION),
 ];
+
+const TAG_WITH_DIGEST: &str = "a pattern for a tag also matches that tag with a digest after it; in Kyverno it may not";
+const NO_REVOCATION: &str = "Notary certificates are not checked for revocation";
 
 /// Fields that hold the user's own objects, in which a name means something else.
 const OPAQUE: [&str; 5] = ["data", "pattern", "anyPattern", "patchStrategicMerge", "value"];
 
 fn has_any(object: &Value, fields: &[&str]) -> bool {
     fields.iter().any(|field| !object[*field].is_null())
+}
+
+fn names_a_tag(patterns: &Value) -> bool {
+    let mut texts = patterns.items().iter().map(|pattern| pattern.as_str().unwrap_or(pattern["glob"].text()));
+    texts.any(|text| text.rsplit('/').next().is_some_and(|name| name.contains(':')) && !text.ends_with('*'))
 }
 
 pub(super) fn of(policy: &Policy) -> Vec<(Path, &'static str)> {

@@ -1,9 +1,7 @@
 //! What a rehearsal stands on and only reads: a cluster, or files that stand for one.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use anyhow::Context;
 use parking_lot::Mutex;
 use pintle_admission::preview::{self, Right};
 use pintle_background::rehearsal::blank_key;
@@ -19,9 +17,6 @@ use super::objects::Scope;
 use crate::commands::serve::Settings;
 use crate::dry_run::{Api, Scene};
 
-/// The run as a whole has no deadline. Each of its calls has.
-const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
-
 pub(crate) struct Ground {
     pub(crate) settings: Settings,
     /// Holds the objects of the files, and answers what is not about objects.
@@ -29,7 +24,6 @@ pub(crate) struct Ground {
     live: Option<(Cluster, Handle)>,
     types: Mutex<BTreeMap<TypePattern, Vec<ApiType>>>,
     schemas: Mutex<BTreeMap<Gvk, Result<Option<Value>, world::Error>>>,
-    context: Mutex<BTreeMap<(Str, Str), Result<Value, world::Error>>>,
 }
 
 impl Ground {
@@ -42,15 +36,15 @@ impl Ground {
         mut scene: Scene,
     ) -> anyhow::Result<Self> {
         let settings = installation::settings(namespace, deployments)?;
-        let cluster = runtime.block_on(async { Cluster::detached(client, settings.cluster.clone()) });
-        runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
-        scene.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
+        let cluster = scene.connect(runtime, client, settings.cluster.clone())?;
+        scene.read_only = true;
         Ok(Self::new(settings, scene, Some((cluster, runtime.handle().clone()))))
     }
 
     /// A cluster that holds these objects and no others, and in which every exception counts.
     pub(crate) fn files(namespace: &str, objects: Vec<Value>, mut scene: Scene) -> anyhow::Result<Self> {
-        let deployments: Vec<_> = objects.iter().filter(|it| installation::is_controller(it)).cloned().collect();
+        let is_ours = |it: &&Value| installation::is_controller(it) && ["", namespace].contains(&it.namespace());
+        let deployments: Vec<_> = objects.iter().filter(is_ours).cloned().collect();
         let mut settings = installation::settings(namespace, &deployments)?;
         settings.cluster.exceptions = Some(Str::default());
         scene.api = Api::Complete;
@@ -60,7 +54,7 @@ impl Ground {
     }
 
     fn new(settings: Settings, scene: Scene, live: Option<(Cluster, Handle)>) -> Self {
-        Self { settings, scene, live, types: Mutex::default(), schemas: Mutex::default(), context: Mutex::default() }
+        Self { settings, scene, live, types: Mutex::default(), schemas: Mutex::default() }
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -130,15 +124,6 @@ impl Ground {
         aside(|| question(&self.scene.world()))
     }
 
-    /// A call to the API server that is not about its objects. A POST is sent only for a review, which is not stored.
-    pub(super) fn call(&self, path: &world::ApiPath, body: Option<&Value>) -> Result<Value, world::Error> {
-        let is_review = |(group, ..): (&str, _, _)| matches!(group, "authorization.k8s.io" | "authentication.k8s.io");
-        if body.is_some() && !path.split().is_some_and(is_review) {
-            return Err(world::Error::Failed(format!("a rehearsal sends no POST to {path}")));
-        }
-        self.ask(|world| world.call(path, body))
-    }
-
     pub(super) fn roles(&self, user: &Value) -> Result<world::Roles, world::Error> {
         match &self.scene.cluster {
             _ if user.entries().len() == 0 || *user == self.scene.user.user_info => self.scene.world().roles(user),
@@ -149,11 +134,6 @@ impl Ground {
 
     pub(super) fn schema(&self, kind: &Gvk) -> Result<Option<Value>, world::Error> {
         remember(&self.schemas, kind, || self.ask(|world| world.schema(kind)))
-    }
-
-    pub(super) fn global_context(&self, name: &str, projection: &str) -> Result<Value, world::Error> {
-        let key = (name.into(), projection.into());
-        remember(&self.context, &key, || self.ask(|world| world.global_context(name, projection)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Applying a manifest to a stored object, as `kubectl apply` and server-side apply do.
 
+use std::collections::BTreeSet;
+
 use pintle_value::Value;
 
 /// What `given` says wins. What `last`, the manifest before it, said and `given` does not is removed. The rest of
@@ -17,17 +19,19 @@ pub(super) fn apply(stored: &Value, last: &Value, given: &Value) -> Value {
             }
             merged
         }
-        (Value::Array(_), Value::Array(items))
-            if !items.is_empty() && items.iter().all(|it| it["name"].as_str().is_some()) =>
-        {
-            by_name(stored, last, given)
-        }
+        (Value::Array(_), Value::Array(items)) if are_named(items) => by_name(stored, last, given),
         (Value::Array(old), Value::Array(new)) => {
             let holds = |(index, item)| apply(&stored[index], &last[index], item) == stored[index];
             if old.len() == new.len() && new.iter().enumerate().all(holds) { stored } else { given }.clone()
         }
         _ => given.clone(),
     }
+}
+
+/// Whether each item has a name of its own, which volume mounts need not.
+fn are_named(items: &[Value]) -> bool {
+    let names: BTreeSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
+    !items.is_empty() && names.len() == items.len()
 }
 
 fn by_name(stored: &Value, last: &Value, given: &Value) -> Value {
@@ -62,5 +66,12 @@ mod tests {
             "containers": [{"name": "web", "image": "b", "tty": false}, {"name": "proxy"}],
         });
         assert_eq!(apply(&stored, &last, &given), expected);
+    }
+
+    #[test]
+    fn items_that_share_a_name_stay_apart() {
+        let mounts =
+            json!([{"name": "files", "mountPath": "/a", "subPath": "a"}, {"name": "files", "mountPath": "/b"}]);
+        assert_eq!(apply(&mounts, Value::NULL, &mounts), mounts);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use pintle_admission::preview::{self, Decision, Right};
 use pintle_background::Id;
@@ -13,7 +13,7 @@ use pintle_engine::world::Error;
 use pintle_engine::{Outcome, Request};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_value::{Str, Value, json};
+use pintle_value::{LAST_APPLIED, Str, Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::objects::{Objects, Scope};
@@ -21,16 +21,14 @@ use super::policies::{Policies, is_policy_or_exception};
 use super::world::View;
 use super::{Ground, Journal, Role, defaults, merge};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 pub(crate) struct Stage {
     pub(crate) ground: Ground,
     pub(crate) policies: Policies,
     pub(super) objects: Objects,
     pub(super) config: Config,
     pub(super) journal: Mutex<Journal>,
-    /// The time of day throughout.
-    pub(super) now: Timestamp,
+    /// The time of day, which moves only between the user's steps.
+    now: Mutex<Timestamp>,
     /// The manifest that each object was last given, where the rehearsal has seen it.
     pub(super) applied: Mutex<BTreeMap<Id, Value>>,
     /// Each state of a Secret that a rule may have read, by UID and resource version.
@@ -62,7 +60,7 @@ impl Stage {
             objects: Objects::default(),
             config: Config::default(),
             journal: Mutex::default(),
-            now: Timestamp::now(),
+            now: Mutex::new(Timestamp::now()),
             applied: Mutex::default(),
             secrets: Mutex::default(),
             admitted,
@@ -86,6 +84,15 @@ impl Stage {
         let stored = stored.context("cannot read the ConfigMap of settings")?;
         stage.config = Config::parse(&stored["data"], &options.engine, &Config::default()).0;
         Ok(stage)
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        *self.now.lock()
+    }
+
+    /// Lets a second pass, so that a rule that writes the time writes another one.
+    pub(crate) fn tick(&self) {
+        *self.now.lock() += SignedDuration::from_secs(1);
     }
 
     /// Null if there is no such object.
@@ -246,7 +253,7 @@ impl Stage {
 
     fn christen(&self, mut object: Value) -> Value {
         let uid = format!("00000000-0000-4000-8000-{:012x}", self.objects.revision() & 0xffff_ffff_ffff);
-        let created = format!("{:.0}", self.now);
+        let created = format!("{:.0}", self.now());
         for (key, value) in [("uid", Value::from(uid)), ("generation", 1.into()), ("creationTimestamp", created.into())]
         {
             if object["metadata"][key].is_null() {
@@ -262,7 +269,7 @@ impl Stage {
     }
 
     /// Notes the Secrets among objects that rules get to see.
-    pub(super) fn confide<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) {
+    pub(crate) fn confide<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) {
         let secrets = objects.into_iter().filter(|object| object.kind() == "Secret");
         self.secrets.lock().extend(secrets.map(|it| ((it.uid().into(), it.resource_version().into()), it.clone())));
     }

@@ -12,7 +12,7 @@ use pintle_background::store::{Call, Changes, Error, Evaluation, Page, Query, Re
 use pintle_background::{Id, Notice, Store};
 use pintle_engine::world;
 use pintle_policy::matcher::{ApiType, TypePattern};
-use pintle_policy::{Action, Phase};
+use pintle_policy::{Action, Entry, Phase};
 use pintle_value::{Gvk, Value, json};
 
 use super::objects::Scope;
@@ -104,7 +104,10 @@ impl Access {
         let policies = self.stage.policies.current();
         let phases: &[Phase] =
             if self.role == Role::Cleanup { &[Phase::Delete] } else { &[Phase::MutateExisting, Phase::Generate] };
-        let mut rules = phases.iter().flat_map(|phase| policies.candidates(*phase, &api.kind, &api.plural)).peekable();
+        let reads_it = |entry: &&Entry| {
+            phases.contains(&entry.rule.action.phase()) && entry.coverage.iter().any(|it| it.types.matches(api))
+        };
+        let mut rules = policies.entries().iter().filter(reads_it).peekable();
         if rules.peek().is_none() || self.stage.is_bookkeeping(&Id::new("", &api.kind, namespace, name)) {
             return;
         }
@@ -137,7 +140,7 @@ impl Access {
 
 impl Store for Access {
     fn now(&self) -> Timestamp {
-        self.stage.now
+        self.stage.now()
     }
 
     fn types<'a>(&'a self, pattern: &'a TypePattern) -> BoxFuture<'a, Result<Vec<ApiType>, Error>> {

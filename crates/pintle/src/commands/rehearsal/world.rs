@@ -15,9 +15,9 @@ use pintle_value::{Gvk, Value, json};
 
 use super::objects::Scope;
 use super::{Role, Stage};
-use crate::dry_run::api;
+use crate::dry_run::{api, global_context};
 
-/// Every view tells the same time and draws the same random values, so that two evaluations can be compared.
+/// The views of one step tell the same time, and each draws the same random values, so that two evaluations can be compared.
 pub(super) struct View<'a> {
     stage: &'a Stage,
     policies: &'a PolicySet,
@@ -38,7 +38,7 @@ impl<'a> View<'a> {
 
 impl World for View<'_> {
     fn now(&self) -> Timestamp {
-        self.stage.now
+        self.stage.now()
     }
 
     fn random_seed(&self) -> u64 {
@@ -89,7 +89,7 @@ impl World for View<'_> {
 
     fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
         match body.is_none().then(|| api::get(self, path)) {
-            None | Some(Err(Error::Unavailable(_))) => self.stage.ground.call(path, body),
+            None | Some(Err(Error::Unavailable(_))) => self.stage.ground.ask(|world| world.call(path, body)),
             Some(answer) => answer,
         }
     }
@@ -107,7 +107,8 @@ impl World for View<'_> {
     }
 
     fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
-        self.stage.ground.global_context(name, projection)
+        // The server fetches an entry apart from any rule, so that its reads are no rule's.
+        global_context::look_up(&View::new(self.stage, self.policies, None), name, projection)
     }
 
     fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {

@@ -78,7 +78,13 @@ impl Settings {
             let account = flags.user(&flags.install.service_account_name);
             anyhow::Ok(Self { account, cluster, admission: flags.admission(), background: flags.background() })
         };
-        read(flags).or_else(|_| read(Vec::new()))
+        read(flags).or_else(|error| {
+            let error = crate::output::printable(&format!("{error:#}")).into_owned();
+            anstream::eprintln!(
+                "warning: going by the default settings, since the controllers' flags are refused: {error}"
+            );
+            read(Vec::new())
+        })
     }
 }
 

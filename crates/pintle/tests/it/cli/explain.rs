@@ -26,7 +26,7 @@ transcripts! {
     ";
     explain_a_saved_review: "
         cd explain; pintle explain scale.yaml cel.yaml --resource review.json
-        cd explain; pintle explain scale.yaml --resource - --output json < review.json
+        cd explain; pintle explain scale.yaml --resource - --output-format json < review.json
     ";
     explain_secrets: "
         cd explain; pintle explain secrets.yaml --resource secret.yaml --target-resource stored.yaml
@@ -47,7 +47,7 @@ transcripts! {
 #[test]
 fn nothing_made_from_a_secret_is_shown() {
     let workspace = Workspace::new();
-    for form in ["--verbose", "--output json"] {
+    for form in ["--verbose", "--output-format json"] {
         let line =
             format!("cd explain; pintle explain secrets.yaml -r secret.yaml --target-resource stored.yaml {form}");
         let shown = workspace.run(&line).to_lowercase();

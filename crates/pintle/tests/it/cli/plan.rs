@@ -30,6 +30,9 @@ transcripts! {
         pintle plan --change plan/objects.yaml -r plan/checks.yaml
         sed 's/kinds: .Namespace./kinds: [Pod]/' plan/classic.yaml | pintle plan - -r plan/objects.yaml -r plan/classic.yaml
     ";
+    plan_masks_what_rules_take_from_secrets: "
+        pintle plan plan/leaks.yaml -r plan/objects.yaml
+    ";
     plan_refuses_bad_input: "
         pintle plan
         pintle plan plan/objects.yaml -r plan/objects.yaml
@@ -55,6 +58,19 @@ fn the_examples_in_the_docs_print_what_they_show() {
         let (line, shown) = example.split_once("```").unwrap().0.split_once('\n').unwrap();
         assert_eq!(without_chance(&workspace.run(line)), without_chance(&format!("{shown}[exit 2]\n")));
     }
+}
+
+#[test]
+fn a_rule_that_writes_the_time_rolls_its_target_again() {
+    let workspace = Workspace::new();
+    symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"), workspace.0.path().join("examples")).unwrap();
+    workspace.run(
+        "cp -rL examples/restart timed; sed -i 's/random(.*)/time_now_utc()/; s/.UPDATE./[CREATE, UPDATE]/' timed/*",
+    );
+    assert_eq!(workspace.run("grep -c 'time_now_utc\\|CREATE' timed/policy.yaml"), "2\n");
+    let printed = workspace.run("pintle plan --change examples/plan/rotated.yaml -r timed -o json");
+    let plan = json::parse(printed.trim_end_matches("[exit 2]\n")).unwrap();
+    assert_eq!(plan["rollouts"][0]["name"], "checkout", "{plan:#}");
 }
 
 /// Objects by `Kind namespace/name`.

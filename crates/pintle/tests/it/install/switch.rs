@@ -6,6 +6,7 @@ use std::path::Path;
 
 use pintle_sandbox::{ControlPlane, Program, Result, Sandbox};
 use pintle_value::{Value, json, yaml};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_RSA_SHA256};
 use walkdir::WalkDir;
 
 use super::{CHART, FIXTURES, PINTLE, helm, hook, webhooks};
@@ -13,6 +14,7 @@ use super::{CHART, FIXTURES, PINTLE, helm, hook, webhooks};
 const RIGHTS: &str = concat!("--values=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/install/rights.yaml");
 const RELEASE: [&str; 4] = ["kyverno", CHART, "--namespace=kyverno", RIGHTS];
 const REQUESTS: &str = "/apis/kyverno.io/v2/namespaces/kyverno/updaterequests";
+const SECRETS: &str = "/api/v1/namespaces/kyverno/secrets";
 /// Kinds that are Kyverno's own work in progress. Objects of all others must outlast the switch.
 const TRANSIENT: [&str; 4] = ["UpdateRequest", "EphemeralReport", "PolicyReport", "ValidatingWebhookConfiguration"];
 
@@ -46,6 +48,7 @@ fn from_kyvernos_recorded_release() -> Result<()> {
 fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &[&str], rolled: &[&str]) -> Result<()> {
     install(&plane, release)?;
     let lasting = create(&plane, objects)?;
+    let certificates = certify(&plane)?;
     let before = states(&plane, &lasting)?;
     rehearse(&plane, writes)?;
     assert_eq!(states(&plane, &lasting)?, before, "preflight wrote something");
@@ -61,6 +64,9 @@ fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &
     sandbox.wait_for("/api/v1/namespaces/shop/secrets/registry", |copy| copy["data"]["token"] == "bmV3")?;
     assert!(replica.stop(&sandbox)?.success());
     assert!(sandbox.call("GET", REQUESTS, None)?["items"].items().is_empty());
+    for secret in &certificates {
+        assert_eq!(&sandbox.call("GET", &format!("{SECRETS}/{}", secret.name()), None)?, secret);
+    }
 
     let mut expected = before;
     rolled.iter().for_each(|name| expected.get_mut(*name).unwrap().1 += 1);
@@ -76,6 +82,26 @@ fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &
     helm(&sandbox, &["uninstall", "kyverno", "--namespace=kyverno"])?;
     assert_eq!((webhooks(&sandbox)?, states(&sandbox, &lasting)?), (String::new(), expected));
     Ok(())
+}
+
+/// Stores an authority and a serving certificate under the names and the label that Kyverno gives its own.
+fn certify(plane: &ControlPlane) -> Result<Vec<Value>> {
+    let [root_key, key] = [(); 2].map(|()| KeyPair::generate_for(&PKCS_RSA_SHA256).unwrap());
+    let (mut root, root_pem) = (CertificateParams::default(), root_key.serialize_pem());
+    root.distinguished_name.push(DnType::CommonName, "*.kyverno.svc");
+    root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let authority = CertifiedIssuer::self_signed(root, root_key).unwrap();
+    let names = ["kyverno-svc", "kyverno-svc.kyverno", "kyverno-svc.kyverno.svc", "127.0.0.1"].map(String::from);
+    let leaf = CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap();
+    let store = |(name, certificate, key)| {
+        let name = format!("kyverno-svc.kyverno.svc.kyverno-tls-{name}");
+        let secret = json!({
+            "metadata": {"name": name, "labels": {"cert.kyverno.io/managed-by": "kyverno"}},
+            "type": "kubernetes.io/tls", "stringData": {"tls.crt": certificate, "tls.key": key},
+        });
+        plane.call("POST", SECRETS, Some(&secret))
+    };
+    [("ca", authority.pem(), root_pem), ("pair", leaf.pem(), key.serialize_pem())].into_iter().map(store).collect()
 }
 
 /// Runs preflight as a user would, and as the hook does with and without our CRDs.
