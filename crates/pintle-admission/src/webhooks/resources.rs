@@ -149,7 +149,9 @@ fn confine(terms: &mut Terms, policy: &Policy) {
 }
 
 fn takes_part(policy: &Policy, stage: Stage) -> bool {
-    policy.settings.admission && policy.rules.iter().any(|rule| stage.runs(rule.action.phase()))
+    // As in Kyverno, every MutatingPolicy is among the mutating webhooks, even one that changes only other objects.
+    let listed = (stage, policy.id.kind.family) == (Stage::Mutate, Family::Mutating);
+    policy.settings.admission && (listed || policy.rules.iter().any(|rule| stage.runs(rule.action.phase())))
 }
 
 /// The name and the path of a policy's webhook; a CEL policy's path goes on with the names of all that share it.
