@@ -47,7 +47,7 @@ pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>]) -> Result<Sp
         let named = &source["validationActions"];
         binding.set(&["validationActions"], if named.items().is_empty() { json!(["Deny"]) } else { named.clone() });
     }
-    for exception in exceptions.iter().filter(|exception| !exception.partial) {
+    for exception in exceptions.iter().rev().filter(|exception| !exception.partial) {
         let conditions = &exception.source["spec"]["matchConditions"];
         let name = conditions[0]["name"].as_str().unwrap_or("exception");
         add_condition(&mut spec, name, format!("!{}", conjunction(conditions.items())));

@@ -104,12 +104,12 @@ fn pick(source: &Value, fields: &[&str]) -> Value {
     Value::object(fields.iter().map(|field| (*field, &source[*field])).filter(|(_, value)| !value.is_null()))
 }
 
-/// Adds a match condition, under a name that none has yet.
+/// Puts a match condition before the others, under a name that none has yet.
 fn add_condition(spec: &mut Value, name: &str, expression: String) {
     let mut conditions = spec["matchConditions"].items().to_vec();
     let taken = conditions.iter().any(|condition| condition["name"] == name);
     let name = if taken { format!("exception-{}", conditions.len()) } else { name.into() };
-    conditions.push(Value::object([("name", name), ("expression", expression)]));
+    conditions.insert(0, Value::object([("name", name), ("expression", expression)]));
     spec.set(&["matchConditions"], conditions);
 }
 
