@@ -33,8 +33,16 @@ pub(super) struct Intake {
     sightings: Mutex<BTreeMap<Str, Sighting>>,
     /// Notified when a request is left on the server.
     overflow: Notify,
-    /// When a request was last left on the server, or taken from there.
-    behind: Mutex<Option<Instant>>,
+    backlog: Mutex<Backlog>,
+}
+
+/// The requests that were left on the server.
+#[derive(Default)]
+enum Backlog {
+    #[default]
+    None,
+    Open,
+    TakenIn(Instant),
 }
 
 /// When a stored request was last known to exist, or to be gone.
@@ -54,11 +62,15 @@ impl Intake {
 
     /// Whether requests may yet be taken in that are older than some that are finished.
     pub(super) fn is_behind(&self) -> bool {
-        self.behind.lock().is_some_and(|at| at.elapsed() < REMEMBERED)
+        match *self.backlog.lock() {
+            Backlog::None => false,
+            Backlog::Open => true,
+            Backlog::TakenIn(at) => at.elapsed() < REMEMBERED,
+        }
     }
 
     fn leave(&self) {
-        *self.behind.lock() = Some(Instant::now());
+        *self.backlog.lock() = Backlog::Open;
         self.overflow.notify_one();
     }
 
@@ -75,7 +87,9 @@ impl Leader {
         let backlog = async {
             loop {
                 self.intake.overflow.notified().await;
+                *self.intake.backlog.lock() = Backlog::Open;
                 persist(|| self.work_off(&query), log).await;
+                *self.intake.backlog.lock() = Backlog::TakenIn(Instant::now());
                 sleep(PAUSE).await;
             }
         };
@@ -117,7 +131,6 @@ impl Leader {
             while self.held() >= BACKLOG && asked.elapsed() < BACKLOG_PATIENCE {
                 sleep(PAUSE).await;
             }
-            *self.intake.behind.lock() = Some(Instant::now());
             page.sort_by_cached_key(record::sequence);
             page.iter().for_each(|document| self.take(document, Record::read(document)));
             // An older list could show requests that have since been finished and forgotten.

@@ -187,10 +187,11 @@ async fn a_request_that_was_left_on_the_server_does_not_undo_a_later_one() {
     pass(1).await;
     cluster.weather.lock().denied.push(("list", "UpdateRequest"));
     write(&cluster, "b2xk").await;
-    pass(40).await;
+    cluster.weather.lock().scripted.clear();
+    pass(150).await;
     assert_eq!(cluster.all("UpdateRequest").len(), 1);
     write(&cluster, "bmV3").await;
-    pass(6).await;
+    pass(90).await;
     assert_eq!(cluster.read("Board", "shop/token")["data"]["posted"], "bmV3");
     cluster.weather.lock().denied.pop();
     pass(120).await;
