@@ -1,10 +1,11 @@
 //! Global context without the controller that keeps it: from a test's mock, or worked out when it is asked for.
 
 use jiff::Timestamp;
+use pintle_cluster::types::context_entries;
 use pintle_engine::World;
 use pintle_engine::world::{ApiPath, Error, HttpCall};
 use pintle_jmespath::{Expression, FixedEnvironment};
-use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::matcher::{Selector, TypePattern};
 use pintle_value::{Gvr, Value};
 
 use super::world::View;
@@ -14,7 +15,7 @@ pub(super) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Val
         let mocked = if projection.is_empty() { Some(data) } else { data.get(projection) };
         return mocked.cloned().ok_or_else(|| missing(name, projection));
     }
-    let inputs = world.scene.inputs.of_kind(&entries().kind, &world.scene.types);
+    let inputs = world.scene.inputs.of_kind(&context_entries().kind, &world.scene.types);
     match inputs.iter().find(|entry| entry.name() == name) {
         Some(entry) => work_out(world, entry, projection),
         None => look_up(world, name, projection),
@@ -23,11 +24,7 @@ pub(super) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Val
 
 /// The data of an entry that the world holds.
 pub(crate) fn look_up(world: &dyn World, name: &str, projection: &str) -> Result<Value, Error> {
-    work_out(world, &world.get(&entries(), "", name)?.ok_or(Error::Unavailable("global context"))?, projection)
-}
-
-fn entries() -> ApiType {
-    ApiType::new("kyverno.io/v2", "GlobalContextEntry", "globalcontextentries", false)
+    work_out(world, &world.get(&context_entries(), "", name)?.ok_or(Error::Unavailable("global context"))?, projection)
 }
 
 fn missing(name: &str, projection: &str) -> Error {

@@ -140,7 +140,8 @@ impl Ground {
 /// The kinds that Pintle's CRDs define and that a rehearsal reads.
 fn own_types() -> impl Iterator<Item = ApiType> {
     let policies = Kind::ALL.into_iter().filter(|kind| !kind.is_native()).map(ApiType::from);
-    policies.chain(types::exceptions()).chain([ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true)])
+    let requests = ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true);
+    policies.chain(types::exceptions()).chain([requests, types::context_entries()])
 }
 
 fn remember<K: Ord + Clone, T: Clone>(known: &Mutex<BTreeMap<K, T>>, key: &K, find: impl FnOnce() -> T) -> T {

@@ -135,7 +135,12 @@ impl Stage {
     pub(crate) fn merged(&self, stored: &Value, manifest: &Value) -> Value {
         let known = self.applied.lock().get(&Id::of(manifest)).cloned();
         let last = known.or_else(|| json::parse(stored.annotations()[LAST_APPLIED].text()).ok()).unwrap_or_default();
-        let mut merged = merge::apply(stored, &last, manifest);
+        // kubectl always sends annotations, so it never drops them whole with those that others added.
+        let mut given = manifest.clone();
+        if given.annotations().is_null() && !stored.annotations().is_null() {
+            given.set(&["metadata", "annotations"], json!({}));
+        }
+        let mut merged = merge::apply(stored, &last, &given);
         if is_policy_or_exception(manifest) {
             merged.set(&["spec"], &manifest["spec"]);
         }
