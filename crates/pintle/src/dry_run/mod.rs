@@ -1,6 +1,7 @@
 //! Runs an object through every phase of the engine, as a cluster would, without writing anything.
 
 pub(crate) mod api;
+mod built_in;
 pub(crate) mod global_context;
 mod inputs;
 mod network;
