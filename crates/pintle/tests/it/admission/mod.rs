@@ -117,6 +117,7 @@ fn one_replica_keeps_its_webhooks_and_outlasts_faults() -> Result<()> {
     upkeep::webhooks_are_repaired_and_otherwise_left_alone(&sandbox, &replica)?;
     upkeep::the_config_map_applies_at_once(&sandbox, &replica)?;
     upkeep::managed_objects_are_protected(&sandbox)?;
+    upkeep::a_mutation_that_asks_for_it_sees_what_later_ones_add(&sandbox)?;
     upkeep::a_context_entry_follows_the_cluster(&sandbox)?;
     clients::malformed_reviews_get_well_formed_errors(&sandbox, &replica)?;
     clients::stalled_clients_keep_nobody_out(&sandbox, &replica)?;

@@ -106,3 +106,36 @@ pub(super) fn removing_the_webhooks_leaves_none(sandbox: &Sandbox) -> Result<()>
     );
     Ok(())
 }
+
+/// The first policy's webhook is called before the ClusterPolicy's, which adds what the first one waits for.
+const REINVOKED: &str = r#"
+apiVersion: policies.kyverno.io/v1
+kind: MutatingPolicy
+metadata: {name: follow}
+spec:
+  reinvocationPolicy: IfNeeded
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration: {expression: "Object{data: {'seen': object.?data.?added.orValue('nothing')}}"}
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: lead}
+spec:
+  rules:
+    - name: add
+      match: {any: [{resources: {kinds: [ConfigMap], names: [twice]}}]}
+      mutate: {patchStrategicMerge: {data: {added: later}}}
+"#;
+
+pub(super) fn a_mutation_that_asks_for_it_sees_what_later_ones_add(sandbox: &Sandbox) -> Result<()> {
+    for (policy, seen) in [("IfNeeded", "later"), ("Never", "nothing")] {
+        sandbox.load(&REINVOKED.replace("IfNeeded", policy))?;
+        let create = || sandbox.call("POST", &format!("{CONFIG_MAPS}?dryRun=All"), Some(&config_map("twice")));
+        let expected = json!({ "added": "later", "seen": seen });
+        sandbox.wait(&format!("{expected} under {policy}"), || Ok(create()?["data"] == expected))?;
+    }
+    sandbox.run("kubectl", &["delete", "--filename=-"], REINVOKED).map(drop)
+}

@@ -58,7 +58,7 @@ fn nothing_is_lost_or_doubled() {
     let (replica, mut copies) = killed_in_a_fan_out(&sandbox);
     let replica = source_changed_while_down(&sandbox, replica, &copies);
     terminating_namespace(&sandbox, &mut copies);
-    right_revoked_and_returned(&sandbox, &copies);
+    right_revoked_and_returned(&sandbox, &replica, &copies);
     policy_deleted_and_recreated(&sandbox, &copies);
     killed_after_admission(&sandbox, replica);
 }
@@ -116,7 +116,7 @@ fn terminating_namespace(sandbox: &Sandbox, copies: &mut Copies) {
     until_no_requests(sandbox);
 }
 
-fn right_revoked_and_returned(sandbox: &Sandbox, copies: &Copies) {
+fn right_revoked_and_returned(sandbox: &Sandbox, replica: &Replica, copies: &Copies) {
     grant(sandbox, "copy-secrets", "", "secrets", &["delete"]);
     let ask =
         ["auth", "can-i", "update", "secrets", "--as=system:serviceaccount:kyverno:kyverno-background-controller"];
@@ -129,8 +129,15 @@ fn right_revoked_and_returned(sandbox: &Sandbox, copies: &Copies) {
     };
     let events = "/api/v1/namespaces/default/events?fieldSelector=reason%3DPolicyError";
     sandbox.wait_for(events, |list| list["items"].items().iter().any(names_remedy)).unwrap();
+    let waiting = || {
+        let metrics = replica.metrics(sandbox)?;
+        let value = |name: &str| metrics.lines().find(|row| row.starts_with(name))?.rsplit(' ').next()?.parse().ok();
+        Ok(["depth", "age_seconds"].map(|gauge| value(&format!("kyverno_background_queue_{gauge}{{")) > Some(0.0)))
+    };
+    sandbox.wait("the waiting work to show in the metrics", || waiting().map(|it| it == [true; 2])).unwrap();
     grant(sandbox, "copy-secrets", "", "secrets", &ALL_VERBS);
     assert_eq!(until_copies_hold(sandbox, copies.len(), "Zm91cg=="), *copies);
+    sandbox.wait("the metrics to show no waiting work", || waiting().map(|it| it == [false; 2])).unwrap();
 }
 
 fn policy_deleted_and_recreated(sandbox: &Sandbox, copies: &Copies) {

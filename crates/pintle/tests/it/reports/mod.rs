@@ -2,8 +2,8 @@
 
 mod faults;
 
-use pintle_sandbox::{Replica, Sandbox};
-use pintle_value::{Value, json};
+use pintle_sandbox::{Program, Replica, Sandbox};
+use pintle_value::{Value, json, yaml};
 
 const REPORTS: &str = "/apis/wgpolicyk8s.io/v1alpha2/namespaces/shop/policyreports";
 
@@ -117,6 +117,7 @@ fn reports_follow_every_change_and_nothing_else() {
 
     objects_that_the_server_names_get_their_mutations(&sandbox);
     replica.stop(&sandbox).unwrap();
+    open_reports_stand_in_for_the_others(&sandbox);
     faults::are_counted_named_and_made_good(sandbox);
 }
 
@@ -136,4 +137,23 @@ fn objects_that_the_server_names_get_their_mutations(sandbox: &Sandbox) {
     assert_eq!(sandbox.get(&format!("{REPORTS}/{}", other.uid())).unwrap(), None);
     sandbox.kubectl(&["delete", "clusterpolicy", "mutating"]).unwrap();
     expect(sandbox, &[]);
+}
+
+fn open_reports_stand_in_for_the_others(sandbox: &Sandbox) {
+    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/pintle");
+    let values = "--set=openreports.enabled=true,openreports.installCrds=true";
+    let template = ["template", "kyverno", chart, "--namespace=kyverno", "--show-only=templates/crds.yaml", values];
+    let crds = yaml::parse_all(&sandbox.run(Program::Helm.locate().unwrap(), &template, "").unwrap()).unwrap();
+    for crd in crds.iter().filter(|crd| crd["spec"]["group"] == "openreports.io") {
+        sandbox.load(&crd.to_string()).unwrap();
+    }
+    let replica = sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &["--openreportsEnabled"]).unwrap();
+    let reports = "/apis/openreports.io/v1alpha1/namespaces/shop/reports";
+    sandbox.load(SCANNED).unwrap();
+    let list = sandbox.wait_for(reports, |list| list["items"][0]["results"][0]["result"] == "pass").unwrap();
+    assert_eq!(list["items"][0]["scope"]["name"], "settings");
+    expect(sandbox, &[]);
+    sandbox.kubectl(&["delete", "clusterpolicy", "scanned"]).unwrap();
+    sandbox.wait_for(reports, |list| list["items"].items().is_empty()).unwrap();
+    replica.stop(sandbox).unwrap();
 }
