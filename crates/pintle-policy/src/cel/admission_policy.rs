@@ -60,7 +60,8 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
     let mut program = definition.program.clone();
     if !binding.is_null() {
         spec = pintle_api::parse(source, &at, &mut problems).unwrap_or_default();
-        program.properties.push(("binding".into(), binding.name().into()));
+        let property = if binding.kind() == "MutatingAdmissionPolicyBinding" { "mapBinding" } else { "binding" };
+        program.properties.push((property.into(), binding.name().into()));
     }
     let (resources, resources_at) = (&source["matchResources"], at.key("matchResources"));
     // Places are those of the policy's own document.
