@@ -34,7 +34,7 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut Vec<Generated>) -> Resul
                 data @ (Value::Null | Value::Object(_)) => data,
                 other => return Err(Error::Type { expected: "a map for generate.data", found: other.type_name() }),
             };
-            made.push(Generated { object: placed(data, &api, &namespace, &name), source: None });
+            made.push(Generated { object: placed(with_text_labels(data), &api, &namespace, &name), source: None });
         }
         Product::Clone { address, namespace: from, name: original } => {
             let (api, namespace, name) = locate(address, scope)?;
@@ -89,6 +89,18 @@ fn copy(source: Value, api: &ApiType, namespace: &str, name: &str) -> Option<Gen
         object.unset(&["metadata", "ownerReferences"]);
     }
     Some(Generated { object: placed(object, api, namespace, name), source: Some(source) })
+}
+
+/// A variable that stands alone keeps its type, and the API server takes only text in a label or an annotation.
+fn with_text_labels(mut data: Value) -> Value {
+    for map in ["labels", "annotations"] {
+        for (key, value) in data["metadata"][map].clone().entries() {
+            if !matches!(value, Value::Null | Value::String(_)) {
+                data.set(&["metadata", map, key], value.to_string());
+            }
+        }
+    }
+    data
 }
 
 fn placed(content: Value, api: &ApiType, namespace: &str, name: &str) -> Value {
