@@ -35,7 +35,7 @@ impl Wildcard {
 
     #[inline]
     pub fn matches(&self, text: &str) -> bool {
-        if self.literal { self.pattern == text } else { Self::test(&self.pattern, text) }
+        if self.literal { self.pattern == text } else { self.pattern == "*" || Self::test(&self.pattern, text) }
     }
 
     /// Matches against a pattern that is used only once. Takes time linear in the text, whatever the pattern.

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use granit_parser::{Event, Parser, ScanError, StrInput};
 
 use super::{ErrorKind, MAX_ALIAS_BYTES, MAX_DEPTH, scalar};
-use crate::{Str, Value};
+use crate::{Object, Str, Value};
 
 /// What each value counts for in [`MAX_ALIAS_BYTES`], besides its text.
 const VALUE_BYTES: usize = 16;
@@ -162,7 +162,7 @@ impl Loader<'_> {
                 self.entries.push((key, value));
             }
         }
-        Ok(Value::Object(self.entries.drain(first..).collect()))
+        Ok(Value::Object(Object::from_entries(self.entries.split_off(first))))
     }
 }
 

@@ -10,8 +10,8 @@ use crate::dry_run::{Judgement, Scene};
 use crate::input::{Diagnostic, Diagnostics, Finder, Manifest, Origin, Source, Unparsed};
 
 /// A batch ends at either bound. Together they set how much memory a run takes, however long its input.
-const BATCH_ITEMS: usize = 256;
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_ITEMS: usize = 128;
+const BATCH_BYTES: usize = 2 << 20;
 
 /// Something that has yet to be parsed or evaluated.
 pub(super) enum Pending {
@@ -68,21 +68,29 @@ pub(super) fn judge_all(
     mut take: impl FnMut(Vec<Subject>, Diagnostics) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut pending = pending.fuse();
-    loop {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < BATCH_ITEMS
-            && bytes < BATCH_BYTES
-            && let Some(item) = pending.next()
-        {
-            bytes += if let Pending::Document(document) = &item { document.text().len() } else { 0 };
-            batch.push(item);
-        }
-        if batch.is_empty() {
-            return Ok(());
-        }
-        let judged: Vec<_> = batch.into_par_iter().map(|item| judge(item, scene, policies)).collect();
-        judged.into_iter().try_for_each(|(subjects, found)| take(subjects, found))?;
+    let (mut batch, mut judged) = (next_batch(&mut pending), Vec::new());
+    while !(batch.is_empty() && judged.is_empty()) {
+        let ready = std::mem::take(&mut judged);
+        // While the pool judges one batch, this thread hands on the one before it and reads the one after.
+        batch = rayon::in_place_scope(|pool| {
+            pool.spawn(|_| judged = batch.into_par_iter().map(|item| judge(item, scene, policies)).collect());
+            ready.into_iter().try_for_each(|(subjects, found)| take(subjects, found))?;
+            anyhow::Ok(next_batch(&mut pending))
+        })?;
     }
+    Ok(())
+}
+
+fn next_batch(pending: &mut impl Iterator<Item = Pending>) -> Vec<Pending> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while batch.len() < BATCH_ITEMS
+        && bytes < BATCH_BYTES
+        && let Some(item) = pending.next()
+    {
+        bytes += if let Pending::Document(document) = &item { document.text().len() } else { 0 };
+        batch.push(item);
+    }
+    batch
 }
 
 fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, Diagnostics) {
