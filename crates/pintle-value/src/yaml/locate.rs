@@ -1,7 +1,8 @@
 //! Finds the source of a value by parsing its document again, so that values need not carry positions.
 
+use std::fmt;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use granit_parser::{Event, ScalarKind};
@@ -35,7 +36,7 @@ impl Location {
 
 impl Document {
     /// Where the value at a path is written. A value that came through an alias is found at its anchor.
-    /// Each call costs two parses of the document.
+    /// The first call costs two parses of the document, and keeps its outline.
     pub fn locate(&self, path: &Path) -> Location {
         self.find(path).map(|(location, _)| location).unwrap_or_default()
     }
@@ -56,11 +57,13 @@ impl Document {
         node.span.start + first.start..node.span.start + last
     }
 
-    fn find(&self, path: &Path) -> Option<(Location, Rc<Node>)> {
-        // Loading enforces the limits, on which the walk below relies.
-        load(&self.text).ok()?;
-        let mut tree = Tree { events: Events::new(&self.text), anchors: HashMap::default() };
-        let (mut key, mut node, mut exact) = (None, tree.next_node()?, true);
+    fn find(&self, path: &Path) -> Option<(Location, Arc<Node>)> {
+        let root = self.outline.0.get_or_init(|| {
+            // Loading enforces the limits, on which the walk relies.
+            load(&self.text).ok()?;
+            Tree { events: Events::new(&self.text), anchors: HashMap::default() }.next_node()
+        });
+        let (mut key, mut node, mut exact) = (None, root.clone()?, true);
         for step in path.steps() {
             let Some(child) = node.child(step) else {
                 exact = false;
@@ -77,6 +80,17 @@ impl Document {
     }
 }
 
+/// The nodes of a document, once a place in it has been asked for.
+#[derive(Clone, Default)]
+pub(super) struct Outline(OnceLock<Option<Arc<Node>>>);
+
+/// Aliases can make the nodes too many to print.
+impl fmt::Debug for Outline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Outline")
+    }
+}
+
 struct Node {
     span: Range<usize>,
     content: Content,
@@ -84,7 +98,7 @@ struct Node {
 
 enum Content {
     Scalar { text: String, kind: ScalarKind },
-    List(Vec<Rc<Node>>),
+    List(Vec<Arc<Node>>),
     Map(Vec<Entry>),
 }
 
@@ -92,12 +106,12 @@ struct Entry {
     /// `None` for `<<`.
     name: Option<Str>,
     key: Range<usize>,
-    value: Rc<Node>,
+    value: Arc<Node>,
 }
 
 impl Node {
     /// A member and its key, by the same precedence as loading.
-    fn child(&self, step: &Step) -> Option<(Option<Range<usize>>, Rc<Node>)> {
+    fn child(&self, step: &Step) -> Option<(Option<Range<usize>>, Arc<Node>)> {
         match (&self.content, step) {
             (Content::List(items), Step::Index(index)) => Some((None, items.get(*index)?.clone())),
             (Content::Map(entries), Step::Key(wanted)) => {
@@ -114,23 +128,23 @@ impl Node {
 
 struct Tree<'a> {
     events: Events<'a>,
-    anchors: HashMap<usize, Rc<Node>>,
+    anchors: HashMap<usize, Arc<Node>>,
 }
 
 impl Tree<'_> {
-    fn next_node(&mut self) -> Option<Rc<Node>> {
+    fn next_node(&mut self) -> Option<Arc<Node>> {
         let (event, span) = self.events.member().ok()??;
         self.node(&event, span)
     }
 
-    fn node(&mut self, event: &Event<'_>, span: Range<usize>) -> Option<Rc<Node>> {
+    fn node(&mut self, event: &Event<'_>, span: Range<usize>) -> Option<Arc<Node>> {
         let content = match event {
             Event::Alias { anchor_id, .. } => return self.anchors.get(anchor_id).cloned(),
             Event::Scalar { value, style, .. } => Content::Scalar { text: value.to_string(), kind: style.kind() },
             Event::SequenceStart { .. } => Content::List(std::iter::from_fn(|| self.next_node()).collect()),
             _ => Content::Map(std::iter::from_fn(|| self.next_entry()).collect()),
         };
-        let node = Rc::new(Node { span, content });
+        let node = Arc::new(Node { span, content });
         self.anchors.extend(event.anchor_id().map(|id| (id, node.clone())));
         Some(node)
     }

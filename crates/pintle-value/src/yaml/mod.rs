@@ -34,6 +34,7 @@ pub const MAX_ALIAS_BYTES: usize = 16 << 20;
 pub struct Document {
     text: String,
     first_line: usize,
+    outline: locate::Outline,
 }
 
 /// A place in a stream. Both numbers start at 1, and columns count characters.
@@ -44,6 +45,10 @@ pub struct Position {
 }
 
 impl Document {
+    fn new(text: String, first_line: usize) -> Self {
+        Self { text, first_line, outline: locate::Outline::default() }
+    }
+
     /// The document's source, with its comments and its leading `---`, if any.
     pub fn text(&self) -> &str {
         &self.text

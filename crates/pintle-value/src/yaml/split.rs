@@ -110,9 +110,9 @@ impl<R: BufRead> Documents<R> {
         if mem::replace(&mut self.content, Content::None) == Content::None {
             return None;
         }
-        Some(String::from_utf8(text).map(|text| Document { text, first_line }).map_err(|error| {
+        Some(String::from_utf8(text).map(|text| Document::new(text, first_line)).map_err(|error| {
             let valid = error.as_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            let position = Document { text: valid.to_owned(), first_line }.position(valid.len());
+            let position = Document::new(valid.to_owned(), first_line).position(valid.len());
             Error { kind: ErrorKind::Encoding, position, span: 0..0 }
         }))
     }

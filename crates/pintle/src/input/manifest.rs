@@ -45,7 +45,7 @@ impl Unparsed {
     }
 }
 
-/// Where a value was written. Finding a line and a column costs a parse of the document.
+/// Where a value was written. Finding the first line and column in a document costs a parse of it.
 #[derive(Clone, Debug)]
 pub(crate) struct Origin {
     pub(crate) source: Arc<Source>,

@@ -1,6 +1,5 @@
 //! Turns the paths in a trace into places in the user's files.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
@@ -35,16 +34,15 @@ impl fmt::Display for Written {
     }
 }
 
-/// A value in a file. It remembers the places that it has found, since each costs a parse.
+/// A value in a file.
 pub(super) struct Document<'a> {
     pub(super) value: &'a Value,
     origin: Option<&'a Origin>,
-    known: RefCell<HashMap<(Path, Option<usize>), Place>>,
 }
 
 impl<'a> Document<'a> {
     fn new(value: &'a Value, origin: Option<&'a Origin>) -> Self {
-        Self { value, origin, known: RefCell::default() }
+        Self { value, origin }
     }
 
     pub(super) fn of(subject: &'a Subject) -> Self {
@@ -60,8 +58,7 @@ impl<'a> Document<'a> {
             };
             Written { file: origin.source.name.to_string(), line, column }
         };
-        let find = || Place { path: path.to_string(), written: self.origin.map(written) };
-        self.known.borrow_mut().entry((path.clone(), offset)).or_insert_with(find).clone()
+        Place { path: path.to_string(), written: self.origin.map(written) }
     }
 
     /// The place of a part of the expression at `path`, by its offset in the text that was `compiled`.

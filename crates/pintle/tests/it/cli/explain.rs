@@ -67,6 +67,9 @@ fn steps_past_the_limit_are_left_out_and_the_result_stays() {
     let policy = "sed '/validations:/q' explain/cel.yaml; echo '  - expression: object.numbers.all(n, n < 11999)'";
     let shown = workspace.run(&format!("({policy}) | pintle explain - --resource big.json | tail -9"));
     assert!(shown.contains("Only the first 20000 steps") && shown.contains("1 fail; 1 violation"), "{shown}");
+    let policy = policy.replace("n < 11999", "n < 0");
+    let shown = workspace.run(&format!("({policy}) | pintle explain - --resource big.json | grep -c big.json:1:"));
+    assert!(shown.trim().parse::<usize>().unwrap() > 1_000, "{shown}");
 }
 
 #[test]
