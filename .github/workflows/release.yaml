@@ -25,7 +25,9 @@ jobs:
         run: |
           grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
           grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" charts/pintle/Chart.yaml
-      - uses: taiki-e/install-action@cargo-deny
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: .ci/run
 
   build:
