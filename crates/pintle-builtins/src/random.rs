@@ -19,7 +19,7 @@ pub enum Error {
     Pattern(#[from] regex::Error),
     #[error("the pattern matches nothing")]
     Unsatisfiable,
-    #[error("the pattern asks for too long a text")]
+    #[error("the pattern asks for too long a text (the limit is {MAX_STEPS} bytes and pattern nodes)")]
     TooLong,
 }
 

@@ -17,7 +17,7 @@ pub struct Reference {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("bad image {image:?}: {fault}")]
+#[error("bad image {:?}: {fault}", format!("{image:.512}"))]
 pub struct Error {
     pub image: String,
     pub fault: Fault,

@@ -34,7 +34,7 @@ pub enum Error {
     Number,
     #[error("unable to parse quantity's suffix")]
     Suffix,
-    #[error("the quantity has too many digits")]
+    #[error("the quantity has too many digits (the limit is 38, with an exponent up to {MAX_EXPONENT})")]
     Range,
 }
 

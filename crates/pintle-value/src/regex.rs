@@ -21,7 +21,7 @@ pub struct Regex {
 pub enum Error {
     #[error("error parsing regexp: {reason}: `{pattern}`")]
     Syntax { pattern: String, reason: String },
-    #[error("error parsing regexp: expression too large")]
+    #[error("error parsing regexp: expression too large (the limits are 64 KiB as text and 10 MiB compiled)")]
     TooLarge,
 }
 
@@ -146,9 +146,9 @@ mod tests {
         let message = |pattern| Regex::new(pattern).unwrap_err().to_string();
         assert_eq!(message(r"(\d"), r"error parsing regexp: unclosed group: `(\d`");
         assert_eq!(message(r"(a)\1"), r"error parsing regexp: invalid escape sequence: `(a)\1`");
-        assert_eq!(message("a{1001}"), "error parsing regexp: invalid repeat count: `a{1001}`");
-        assert_eq!(message("((a{1000}){1000}){1000}"), "error parsing regexp: expression too large");
-        assert_eq!(message(&"a".repeat(MAX_PATTERN_BYTES + 1)), "error parsing regexp: expression too large");
+        assert_eq!(message("a{1001}"), "error parsing regexp: invalid repeat count (the limit is 1000): `a{1001}`");
+        assert_eq!(message("((a{1000}){1000}){1000}"), Error::TooLarge.to_string());
+        assert_eq!(message(&"a".repeat(MAX_PATTERN_BYTES + 1)), Error::TooLarge.to_string());
     }
 
     #[test]

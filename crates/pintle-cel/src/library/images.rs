@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pintle_value::image::{DEFAULT_REGISTRY, Reference};
+use pintle_value::image::{DEFAULT_REGISTRY, Fault, Reference};
 
 use super::outside::array;
 use crate::val::Opaque;
@@ -111,8 +111,9 @@ library! {
 /// Here, unlike in Docker, a capital letter does not make the first segment a registry.
 fn reference(text: &str) -> Result<Reference, Error> {
     let is_host = |registry: &str| registry == "localhost" || registry.contains(['.', ':']);
-    let parsed = Reference::parse(text, DEFAULT_REGISTRY).ok().filter(|parsed| is_host(&parsed.registry));
-    parsed.ok_or_else(|| Error::Invalid(format!("could not parse reference: {text}")))
+    let refuse = |fault| Error::Invalid(format!("could not parse reference: {text:.512}: {fault}"));
+    let parsed = Reference::parse(text, DEFAULT_REGISTRY).map_err(|error| refuse(error.fault))?;
+    if is_host(&parsed.registry) { Ok(parsed) } else { Err(refuse(Fault::Registry)) }
 }
 
 #[derive(Clone, Copy, PartialEq)]

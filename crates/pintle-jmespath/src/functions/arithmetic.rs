@@ -2,7 +2,7 @@
 
 use pintle_value::Value;
 use pintle_value::duration::Duration;
-use pintle_value::quantity::Quantity;
+use pintle_value::quantity::{self, Quantity};
 
 use super::types::*;
 use super::{Arguments, Function, number};
@@ -46,6 +46,8 @@ enum Operand {
 enum Fault {
     #[error("invalid operands")]
     Operand,
+    #[error(transparent)]
+    Quantity(quantity::Error),
     #[error("Types mismatch")]
     Mismatch,
     #[error("Zero divisor passed")]
@@ -58,9 +60,12 @@ enum Fault {
 
 impl Operand {
     fn read(value: &Value) -> Result<Self, Fault> {
-        let quantity = || value.text().parse().ok().map(Self::Quantity);
-        let duration = || value.text().parse().ok().map(Self::Duration);
-        value.as_f64().map(Self::Number).or_else(quantity).or_else(duration).ok_or(Fault::Operand)
+        let written = || match value.text().parse() {
+            Ok(quantity) => Ok(Self::Quantity(quantity)),
+            Err(error @ quantity::Error::Range) => Err(Fault::Quantity(error)),
+            Err(_) => value.text().parse().map(Self::Duration).map_err(|_| Fault::Operand),
+        };
+        value.as_f64().map(Self::Number).map_or_else(written, Ok)
     }
 
     fn amount(self) -> f64 {

@@ -42,6 +42,10 @@ fn edge_cases() {
         ("add('5', `1`)", "JMESPath function 'add': Types mismatch"),
         ("add('5m', '1h')", "JMESPath function 'add': Types mismatch"),
         ("add(missing, `1`)", "JMESPath function 'add': invalid operands"),
+        (
+            "add('1e2000', '1')",
+            "JMESPath function 'add': the quantity has too many digits (the limit is 38, with an exponent up to 1000)",
+        ),
         ("divide('1Gi', '0')", "JMESPath function 'divide': Zero divisor passed"),
         ("divide('1h', `8`)", r#""7m30s""#),
         ("modulo(`1.5`, `1`)", "JMESPath function 'modulo': Non-integer argument(s) passed for modulo"),

@@ -75,7 +75,7 @@ impl<'a> Rest<'a> {
             return Ok(false);
         }
         let allowed = |count: &str| count.is_empty() || count.parse().is_ok_and(|count: u32| count <= MAX_REPEAT);
-        if allowed(min) && allowed(max) { Ok(true) } else { Err("invalid repeat count") }
+        if allowed(min) && allowed(max) { Ok(true) } else { Err("invalid repeat count (the limit is 1000)") }
     }
 
     /// Reads what follows a backslash.

@@ -49,7 +49,7 @@ impl ClusterRole {
 /// Write a PolicyException for ClusterPolicies and Policies
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  pintle create exception tools --namespace ci --policy-rules no-latest,pin-image --any 'kind=Pod,name=test-*'"
+    after_help = "Examples:\n  pintle create exception tools --namespace ci --policy-rules pin-image,no-latest --any 'kind=Pod,name=test-*'"
 )]
 pub(super) struct Exception {
     /// The exception's name

@@ -14,7 +14,7 @@ const RESULT: &str = "POLICY,RULE,RESOURCE,NAMESPACE,KIND[,PATCHED[,GENERATED[,S
 /// Write a Test
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  pintle create test -p policy.yaml -r pod.yaml --pass no-latest,pin-image,web,shop,Pod"
+    after_help = "Examples:\n  pintle create test -p policy.yaml -r pod.yaml --pass pin-image,no-latest,web,shop,Pod"
 )]
 pub(super) struct Test {
     /// The test's name
