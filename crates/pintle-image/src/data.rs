@@ -8,7 +8,8 @@ use pintle_value::{Value, json};
 use crate::registry::Repository;
 use crate::{Error, Result, Session};
 
-/// The two languages have different names for the index and the configuration, and the answer has both.
+/// The two languages have different names for the index and the configuration, and CEL's `resolvedImage` keeps the
+/// tag. The answer has all of these.
 pub(crate) async fn fetch(session: Session<'_>, written: &str) -> Result<Value> {
     let image = Reference::parse(written, DEFAULT_REGISTRY).map_err(Error::refused)?;
     let failed = |error: Error| error.during(format_args!("failed to fetch image descriptor for {written}"));
@@ -16,9 +17,11 @@ pub(crate) async fn fetch(session: Session<'_>, written: &str) -> Result<Value> 
     let key = (Reference { tag: None, digest: Some(digest.clone()), ..image.clone() }, session.access.clone());
     let stored = session.images.data.try_get_with(key, Box::pin(documents(&repository, &digest))).await;
     let stored = stored.map_err(|error| failed(Arc::unwrap_or_clone(error)))?;
+    let tag = image.tag.as_ref().map(|tag| format!(":{tag}")).unwrap_or_default();
     let names = [
         ("image", written.to_owned()),
         ("resolvedImage", format!("{}/{}@{digest}", repository.host, repository.path)),
+        ("resolvedImageWithTag", format!("{}/{}{tag}@{digest}", repository.host, repository.path)),
         ("registry", repository.host),
         ("repository", repository.path),
         ("identifier", image.identifier().into()),

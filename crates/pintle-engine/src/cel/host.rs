@@ -106,7 +106,12 @@ impl<'a> Host<'a> {
                 answer => answer,
             },
             Call::ImageMetadata { image } => {
-                outside.image(image, self.images.get().map_or(&Default::default(), Session::credentials))
+                let mut data =
+                    outside.image(image, self.images.get().map_or(&Default::default(), Session::credentials))?;
+                if let Some(tagged) = data.unset(&["resolvedImageWithTag"]) {
+                    data.set(&["resolvedImage"], tagged);
+                }
+                Ok(data)
             }
             Call::Authorize { service_account, check } => outside.authorize(&self.review(service_account, check)),
             Call::Generate { namespace, resources } => {
