@@ -69,6 +69,11 @@ pub(crate) enum Write {
     Delete,
 }
 
+/// Kyverno's order of results.
+fn place(result: &Value) -> [&str; 3] {
+    ["policy", "rule", "source"].map(|field| result[field].text())
+}
+
 /// Puts `fresh` in place of the stored results with the same keys. A result that says what it said before keeps its
 /// timestamp, so time alone never causes a write.
 pub(crate) fn revise(
@@ -85,6 +90,7 @@ pub(crate) fn revise(
         merged.insert(key.clone(), results.iter().map(|result| stamped(result, &before, now)).collect());
     }
     let mut results: Vec<Value> = merged.into_values().flatten().collect();
+    results.sort_by(|left, right| place(left).cmp(&place(right)));
     let omitted = fit(&mut results);
     let unchanged = |stored: &Value| stored["results"].items() == results;
     let mut report = match stored {

@@ -69,7 +69,9 @@ pub fn render(outcome: &Outcome) -> Value {
     let annotation = |name: &str| policy.source.annotations()[name].text();
     let severity = Some(annotation("policies.kyverno.io/severity")).filter(|severity| SEVERITIES.contains(severity));
     let rule = match outcome.rule_name() {
-        "" if matches!(family, Family::Generating | Family::MutatingAdmission) => &policy.id.name,
+        "" if matches!(family, Family::Generating | Family::ImageValidating | Family::MutatingAdmission) => {
+            &policy.id.name
+        }
         name => name,
     };
     let texts = [
