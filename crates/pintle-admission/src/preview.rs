@@ -10,7 +10,7 @@ use pintle_value::Value;
 use crate::Options;
 use crate::answer::blocks;
 use crate::checks::kinds;
-use crate::resources::is_excluded;
+use crate::resources::{is_excluded, passes_over};
 pub use crate::rights::{Right, missing};
 use crate::route::Stage;
 
@@ -44,7 +44,8 @@ pub fn decide(
         };
         let phases = [Phase::Mutate, Phase::VerifyImages, Phase::Validate].into_iter().filter(|it| stage.runs(*it));
         let rules = phases.flat_map(|phase| request.candidates(policies, phase));
-        let evaluation = evaluate(rules.filter(|entry| entry.policy.settings.admission), &request, world);
+        let rules = rules.filter(|entry| entry.policy.settings.admission && !passes_over(entry, &request, options));
+        let evaluation = evaluate(rules, &request, world);
         for outcome in evaluation.outcomes {
             if blocks(&outcome, stage, options) { &mut refusals } else { &mut other_outcomes }.push(outcome);
         }

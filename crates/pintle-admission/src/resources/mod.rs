@@ -15,7 +15,7 @@ use pintle_cluster::{Cluster, Config, Live};
 use pintle_engine::world::{self, Roles};
 use pintle_engine::{Outcome, Request, World, evaluate};
 use pintle_policy::matcher::{Operation, TypePattern};
-use pintle_policy::{Actions, Entry, Phase, PolicySet, Reads};
+use pintle_policy::{Actions, Entry, Family, Phase, PolicySet, Reads};
 use pintle_value::patch;
 pub(crate) use selection::Selection;
 use selection::Selections;
@@ -86,6 +86,7 @@ impl Resources {
         }
         let (stage, started) = (selection.stage, Instant::now());
         let candidates = selection.phases.iter().flat_map(|phase| request.candidates(&selection.policies, *phase));
+        let candidates = candidates.filter(|entry| !passes_over(entry, &request, &self.options));
         let (afterwards, deciding): (Vec<_>, Vec<_>) =
             candidates.partition(|entry| stage == Stage::Validate && only_audits(entry));
         let evaluation = evaluate(deciding.iter().copied(), &request, &world);
@@ -152,6 +153,13 @@ impl Resources {
             && account.is_none_or(|(namespace, _)| namespace != self.options.namespace)
             && !(request.operation() == Operation::Delete && COLLECTORS.contains(&request.username()))
     }
+}
+
+/// Whether the rule is a MutatingPolicy's that leaves the background role's writes alone, and this is one of those.
+pub(crate) fn passes_over(entry: &Entry, request: &Request, options: &Options) -> bool {
+    entry.policy.id.kind.family == Family::Mutating
+        && options.accounts.background.as_deref() == Some(request.username())
+        && entry.policy.source["spec"]["evaluation"]["skipBackgroundRequests"].as_bool() != Some(false)
 }
 
 /// Whether a rule may wait for the network and yet has no bearing on the answer, which therefore need not wait for it.

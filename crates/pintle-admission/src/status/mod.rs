@@ -45,7 +45,7 @@ pub(crate) async fn keep_policies(cluster: &Cluster, options: &Options, mut regi
                 if status(&seen) != seen {
                     write(&client, &policy.id.kind.into(), &policy.source, status).await?;
                 }
-                Ok(standing.missing_rights.is_empty())
+                Ok(standing.missing_rights.is_empty() || !policy.settings.background)
             };
             let warn =
                 |error: &Error| tracing::warn!(policy = %policy.id, %error, "cannot write a status; trying again");
@@ -76,7 +76,7 @@ async fn unreadable(
     policy: &Policy,
     reviewed: &mut BTreeMap<Gvr, Vec<String>>,
 ) -> Result<Vec<String>, Error> {
-    let scanned = policy.settings.background && !matches!(policy.id.kind.family, Family::Classic | Family::Generating);
+    let scanned = !matches!(policy.id.kind.family, Family::Classic | Family::Generating);
     let Some(user) = options.accounts.reports.as_ref().filter(|_| scanned) else { return Ok(Vec::new()) };
     let mut missing = Vec::new();
     for resource in resources(policy) {

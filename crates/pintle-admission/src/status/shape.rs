@@ -44,7 +44,8 @@ pub(super) fn status(policy: &Policy, standing: &Standing, stored: &Value, now: 
         .then(|| condition(before, "WebhookConfigured", enforced("Webhook configured.")));
     let conditions = webhook.into_iter().chain([condition(before, "RBACPermissionsGranted", reported)]);
     status.set(&["conditionStatus", "conditions"], Value::array(conditions));
-    status.set(&["conditionStatus", "ready"], standing.fault.is_none() && reported.is_ok());
+    let scans_work = reported.is_ok() || !policy.settings.background;
+    status.set(&["conditionStatus", "ready"], standing.fault.is_none() && scans_work);
     status.set(&["conditionStatus", "message"], before["message"].text());
     status
 }

@@ -137,5 +137,9 @@ pub(super) fn a_mutation_that_asks_for_it_sees_what_later_ones_add(sandbox: &San
         let expected = json!({ "added": "later", "seen": seen });
         sandbox.wait(&format!("{expected} under {policy}"), || Ok(create()?["data"] == expected))?;
     }
+    let background = "--as=system:serviceaccount:kyverno:kyverno-background-controller";
+    let own =
+        sandbox.kubectl(&["create", "configmap", "twice", "--dry-run=server", "-o=jsonpath={.data}", background])?;
+    assert_eq!(own, r#"{"added":"later"}"#, "a MutatingPolicy passes over the background role's writes");
     sandbox.run("kubectl", &["delete", "--filename=-"], REINVOKED).map(drop)
 }
