@@ -42,6 +42,8 @@ pub(super) struct Labels<'a> {
     pub(super) rule: &'a str,
     pub(super) synchronize: bool,
     pub(super) trigger: &'a Id,
+    /// What was sent to the trigger's subresource, whose type Kyverno's labels name in place of the trigger's.
+    pub(super) body: Option<Gvk>,
     pub(super) trigger_uid: &'a str,
     pub(super) source: Option<&'a Value>,
 }
@@ -59,7 +61,7 @@ impl Labels<'_> {
                 set(&format!("generate.kyverno.io/{role}-{part}"), text);
             }
         };
-        place("trigger", trigger.gvk(), &trigger.namespace);
+        place("trigger", self.body.clone().unwrap_or_else(|| trigger.gvk()), &trigger.namespace);
         if policy.kind.family == Family::Classic {
             self.source.inspect(|source| place("source", source.gvk(), source.namespace()));
             set(POLICY_NAMESPACE, &policy.namespace);
@@ -143,7 +145,8 @@ mod tests {
         let trigger = &Id::new("v1", "ConfigMap", "shop", "switch");
         for policy in &policies {
             let mut object = json!({"metadata": {"namespace": "shop"}});
-            Labels { policy, rule: "r", synchronize: true, trigger, trigger_uid: "1", source: None }.stamp(&mut object);
+            Labels { policy, rule: "r", synchronize: true, trigger, body: None, trigger_uid: "1", source: None }
+                .stamp(&mut object);
             let owners: Vec<_> = policies.iter().filter(|other| name_policy(&object, other)).collect();
             assert_eq!(owners, [policy]);
         }

@@ -47,6 +47,9 @@ pub(crate) struct Cause {
     operation: Str,
     #[serde(skip_serializing_if = "Str::is_empty")]
     subresource: Str,
+    /// For a subresource, the API version and kind of the request's body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) body: Option<[Str; 2]>,
     /// Only if the rule reads it.
     #[serde(skip_serializing_if = "Value::is_null")]
     user: Value,
@@ -96,9 +99,11 @@ impl Cause {
             return Self::default();
         }
         let user = if rule.reads(Reads::USER) { request.user().clone() } else { Value::Null };
+        let (subresource, sent) = (request.api().subresource.clone(), request.subject());
         Self {
             operation: request.operation().as_str().into(),
-            subresource: request.api().subresource.clone(),
+            body: (!subresource.is_empty()).then(|| [sent.api_version().into(), sent.kind().into()]),
+            subresource,
             user,
             time: None,
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use pintle_engine::Generated;
-use pintle_value::{Str, Value};
+use pintle_value::{Gvk, Str, Value};
 
 use super::labels::{self, Labels};
 use super::table::{Known, Settled};
@@ -92,6 +92,7 @@ impl Copies {
             rule: rule.name(),
             synchronize: rule.is_synchronized(),
             trigger: &origin.trigger,
+            body: origin.cause.body.as_ref().map(|[api_version, kind]| Gvk::new(api_version, kind)),
             trigger_uid: &origin.trigger_uid,
             source: desired.source.as_ref(),
         };

@@ -227,3 +227,18 @@ async fn requests_that_kyverno_left_are_carried_out() {
     pass(5).await;
     assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "b25l".into()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_update_shows_a_rule_a_resource_version_that_it_has_not_seen() {
+    let policy = POST.replace("object.data.key", "object.metadata.resourceVersion");
+    let on_update = policy.replace("kinds: [Secret]", "kinds: [Secret], operations: [UPDATE]");
+    for (policy, seen) in [(on_update, 0), (policy, 1)] {
+        let (cluster, mut versions) = (Cluster::with(&policy).await, Vec::new());
+        for key in ["b25l", "dHdv"] {
+            write(&cluster, key).await;
+            pass(5).await;
+            versions.push(cluster.read("Secret", "shop/token").resource_version().to_owned());
+        }
+        assert_eq!(posted(&cluster), versions[seen]);
+    }
+}

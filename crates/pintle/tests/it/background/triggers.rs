@@ -79,6 +79,10 @@ fn subresources(sandbox: &Sandbox) {
     for name in ["classic-exec", "cel-exec", "classic-eviction", "cel-eviction"] {
         assert_eq!(sandbox.wait_for(&format!("{CONFIG_MAPS}/{name}"), |_| true).unwrap()["data"]["pod"], "web");
     }
+    for (name, kind) in [("classic-exec", "PodExecOptions"), ("classic-eviction", "Eviction")] {
+        let copy = sandbox.call("GET", &format!("{CONFIG_MAPS}/{name}"), None).unwrap();
+        assert_eq!(copy.labels()["generate.kyverno.io/trigger-kind"], kind);
+    }
     until_no_requests(sandbox);
 }
 
