@@ -44,6 +44,8 @@ pub(crate) struct Follows {
 }
 
 struct Set {
+    /// Its key again, for the holds to share.
+    query: Arc<Query>,
     objects: BTreeMap<Id, Value>,
     watching: bool,
     /// Every change up to this resource version is in `objects`.
@@ -95,7 +97,7 @@ impl Follows {
         if stale && *holds == 1 {
             (self.wake)(trigger);
         }
-        Hold { follows: Arc::clone(self), query: read.query.clone(), trigger: trigger.clone() }
+        Hold { follows: Arc::clone(self), query: Arc::clone(&set.query), trigger: trigger.clone() }
     }
 
     /// Keeps a list of targets for later triggers, if there is room.
@@ -152,6 +154,7 @@ impl Follows {
         let (api, query, notified) = (self.api.clone(), read.query.clone(), Arc::clone(&hurry));
         let feed = tokio::spawn(async move { feed::run(&api, &query, &notified, updater).await });
         Set {
+            query: Arc::new(read.query.clone()),
             objects: read.objects.iter().map(|object| (Id::of(object), slim(object.clone()))).collect(),
             watching: false,
             current: 0,
@@ -198,7 +201,7 @@ fn same<'a>(known: &BTreeMap<Id, Value>, mut others: impl ExactSizeIterator<Item
 /// A trigger's interest in a source.
 pub(crate) struct Hold {
     follows: Arc<Follows>,
-    query: Query,
+    query: Arc<Query>,
     trigger: Str,
 }
 

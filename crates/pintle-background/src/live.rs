@@ -121,7 +121,9 @@ impl Store for Live {
     }
 
     fn cached(&self, id: &Id) -> Option<Value> {
-        (id.gvk() == types::namespaces().gvk()).then(|| self.cluster.namespaces().get("", &id.name))?
+        (id.gvk() == types::namespaces().gvk())
+            .then(|| self.cluster.namespaces().get("", &id.name))?
+            .map(|it| it.unpack())
     }
 
     fn evaluate(&self, evaluation: Evaluation) -> BoxFuture<'_, ()> {

@@ -12,7 +12,7 @@ use crate::global_context::GlobalContext;
 use crate::outbound::Outbound;
 use crate::policies::Loader;
 use crate::registries::Registries;
-use crate::{Client, Config, Discovery, Events, Live, Metrics, Mirror, Policies, Query, types};
+use crate::{Client, Config, Discovery, Events, Live, Metrics, Mirror, Packed, Policies, Query, types};
 
 /// How long a policy that reads roles waits for them before it takes effect regardless.
 const BINDINGS_WAIT: Duration = Duration::from_secs(5);
@@ -83,7 +83,7 @@ pub(crate) struct Shared {
     config: watch::Sender<Arc<Config>>,
     ready: watch::Sender<bool>,
     /// These start when they are first needed.
-    namespaces: OnceLock<Mirror>,
+    namespaces: OnceLock<Mirror<Packed>>,
     bindings: OnceLock<Bindings>,
     config_maps: OnceLock<Mirror>,
     global_context: OnceLock<GlobalContext>,
@@ -161,7 +161,7 @@ impl Cluster {
         self.shared.config.subscribe()
     }
 
-    pub fn namespaces(&self) -> &Mirror {
+    pub fn namespaces(&self) -> &Mirror<Packed> {
         self.shared.namespaces()
     }
 
@@ -186,8 +186,10 @@ impl Cluster {
 }
 
 impl Shared {
-    pub(crate) fn namespaces(&self) -> &Mirror {
-        self.lazily(&self.namespaces, |client| Mirror::start(client, &types::namespaces(), "", Query::default()))
+    pub(crate) fn namespaces(&self) -> &Mirror<Packed> {
+        self.lazily(&self.namespaces, |client| {
+            Mirror::converting(client, &types::namespaces(), "", Query::default(), |object, _| Packed::new(&object))
+        })
     }
 
     pub(crate) fn bindings(&self) -> &Bindings {

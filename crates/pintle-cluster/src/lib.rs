@@ -31,5 +31,5 @@ pub use discovery::Discovery;
 pub use events::Events;
 pub use live::Live;
 pub use metrics::Metrics;
-pub use mirror::Mirror;
+pub use mirror::{Mirror, Packed};
 pub use policies::Policies;

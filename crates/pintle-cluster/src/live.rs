@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -21,11 +21,13 @@ pub struct Live {
     cluster: Cluster,
     config: Arc<Config>,
     deadline: Instant,
+    /// The first Namespace that was asked for, which each rule may ask for again.
+    namespace: OnceLock<Value>,
 }
 
 impl Live {
     pub(crate) fn new(cluster: Cluster, timeout: Duration) -> Self {
-        Self { config: cluster.config(), cluster, deadline: Instant::now() + timeout }
+        Self { config: cluster.config(), cluster, deadline: Instant::now() + timeout, namespace: OnceLock::new() }
     }
 
     /// The configuration as it was when the evaluation began.
@@ -95,8 +97,14 @@ impl World for Live {
     }
 
     fn namespace(&self, name: &str) -> Result<Value, Error> {
-        match self.cluster.namespaces().get("", name) {
-            Some(namespace) => Ok(namespace),
+        if let Some(known) = self.namespace.get().filter(|known| known.name() == name) {
+            return Ok(known.clone());
+        }
+        match self.cluster.namespaces().get("", name).map(|packed| packed.unpack()) {
+            Some(namespace) => {
+                self.namespace.get_or_init(|| namespace.clone());
+                Ok(namespace)
+            }
             // It may have been made a moment ago.
             None => self.get(&types::namespaces(), "", name).map(Value::from),
         }

@@ -5,7 +5,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::RwLock;
 use pintle_policy::matcher::ApiType;
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, json};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -27,6 +27,21 @@ pub struct Mirror<T = Value> {
 impl<T> Clone for Mirror<T> {
     fn clone(&self) -> Self {
         Self { objects: Arc::clone(&self.objects), state: self.state.clone(), _task: Arc::clone(&self._task) }
+    }
+}
+
+/// An object as JSON text, which takes a quarter of the memory.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Packed(Arc<str>);
+
+impl Packed {
+    pub(crate) fn new(object: &Value) -> Self {
+        Self(object.to_string().into())
+    }
+
+    /// Costs a parse.
+    pub fn unpack(&self) -> Value {
+        json::parse(&*self.0).unwrap_or_default()
     }
 }
 
@@ -54,6 +69,11 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<T> {
         self.objects.read().get(&(namespace.into(), name.into())).cloned()
+    }
+
+    /// Each object with its name.
+    pub fn named(&self) -> Vec<(Str, T)> {
+        self.objects.read().iter().map(|((_, name), object)| (name.clone(), object.clone())).collect()
     }
 
     /// By namespace and name.

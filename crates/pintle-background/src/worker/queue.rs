@@ -10,6 +10,8 @@ use crate::work::{Batch, Item, Resync, Trigger, Work};
 
 /// How long a listed trigger may be used without being read again.
 const SNAPSHOT_LIFE: Duration = Duration::from_secs(60);
+/// The most triggers whose last recorded state is kept after their work is done.
+const MAX_RECORDED: usize = 5_000;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -64,7 +66,11 @@ impl Slot {
                     *due = item.due;
                 }
             }
-            _ => self.items.push(item),
+            _ => {
+                // A changed source gives each of thousands of slots one item.
+                self.items.reserve_exact(usize::from(self.items.is_empty()));
+                self.items.push(item);
+            }
         }
     }
 }
@@ -118,7 +124,7 @@ impl Queue {
         }
         let Some(slot) = self.slots.get_mut(&uid) else { return };
         let enrolled = trigger.is_enrolled();
-        if trigger.is_recorded() {
+        if trigger.is_recorded() && self.recorded.len() < MAX_RECORDED {
             self.recorded.insert(uid.clone());
         }
         (slot.trigger, slot.running_since) = (Some(trigger), None);

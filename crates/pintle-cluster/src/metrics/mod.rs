@@ -38,20 +38,28 @@ pub struct Metric {
     name: &'static str,
     pub(crate) help: &'static str,
     pub(crate) kind: Kind,
+    /// Past this, new series are added up in one, labelled as OpenTelemetry does.
+    max_series: usize,
 }
+
+const MAX_SERIES: usize = 20_000;
 
 impl Metric {
     /// The name ends in `_total`.
     pub const fn counter(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: Kind::Counter }
+        Self { name, help, kind: Kind::Counter, max_series: MAX_SERIES }
     }
 
     pub const fn gauge(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: Kind::Gauge }
+        Self { name, help, kind: Kind::Gauge, max_series: MAX_SERIES }
     }
 
     pub const fn histogram(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: Kind::Histogram }
+        Self { name, help, kind: Kind::Histogram, max_series: MAX_SERIES }
+    }
+
+    const fn with_max_series(self, max_series: usize) -> Self {
+        Self { max_series, ..self }
     }
 
     pub(crate) fn otlp_name(&self) -> &'static str {

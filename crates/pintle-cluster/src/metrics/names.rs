@@ -45,7 +45,9 @@ pub static IMAGE_VALIDATING_DURATION: Metric = Metric::histogram(
     "Time taken by ImageValidatingPolicies.",
 );
 
-pub static CLIENT_QUERIES: Metric = Metric::counter("kyverno_client_queries_total", "Calls to the API server.");
+/// A fan-out gives it several series for each namespace.
+pub static CLIENT_QUERIES: Metric =
+    Metric::counter("kyverno_client_queries_total", "Calls to the API server.").with_max_series(2_000);
 pub static RECONCILES: Metric = Metric::counter("kyverno_controller_reconcile_total", "Passes of a controller.");
 pub static REQUEUES: Metric =
     Metric::counter("kyverno_controller_requeue_total", "Passes of a controller that failed and are tried again.");

@@ -9,8 +9,6 @@ use pintle_value::Str;
 use super::exposure::{Exposure, View};
 use super::{Kind, Labels, Metric};
 
-/// Past this, a metric's new series are added up in one, labelled as OpenTelemetry does.
-const MAX_SERIES: usize = 20_000;
 const OVERFLOW: &Labels = &[("otel_metric_overflow", "true")];
 
 #[derive(Clone)]
@@ -48,7 +46,7 @@ impl Family {
             key.push(u8::MAX);
         }
         if !self.series.contains_key(key.as_slice()) {
-            if self.series.len() >= MAX_SERIES && labels != OVERFLOW {
+            if self.series.len() >= self.metric.max_series && labels != OVERFLOW {
                 return self.series(OVERFLOW, key);
             }
             let labels = self.kept(labels).map(|(name, value)| (*name, Str::new(value))).collect();

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kind::Kind;
+use pintle_cluster::Packed;
 use pintle_cluster::watch::{Event, watch};
 use pintle_cluster::{Cluster, Query};
 use pintle_policy::Reads;
@@ -144,8 +145,8 @@ struct Scans<'a> {
     scanner: &'a Arc<Scanner>,
     replanned: &'a Notify,
     kinds: BTreeMap<ApiType, Kind>,
-    /// The labels and annotations of each namespace as last seen, kept only while some rule reads them.
-    namespaces: HashMap<Str, [Value; 2]>,
+    /// Each namespace as last seen, kept only while some rule reads namespaces.
+    namespaces: HashMap<Str, Packed>,
 }
 
 impl Scans<'_> {
@@ -175,13 +176,15 @@ impl Scans<'_> {
             .flat_map(|rules| rules.iter())
             .any(|it| it.reads.contains(Reads::NAMESPACE))
         {
-            self.scanner.cluster.namespaces().for_each(|namespace| {
-                self.namespaces
-                    .insert(namespace.name().into(), [namespace.labels(), namespace.annotations()].map(Value::clone));
-            });
+            self.namespaces.extend(self.scanner.cluster.namespaces().named());
         }
-        let changed =
-            self.namespaces.iter().filter(|(name, now)| before.get(*name).is_some_and(|before| before != *now));
+        let marks = |packed: &Packed| {
+            let namespace = packed.unpack();
+            [namespace.labels(), namespace.annotations()].map(Value::clone)
+        };
+        let changed = self.namespaces.iter().filter(|(name, now)| {
+            before.get(*name).is_some_and(|before| before != *now && marks(before) != marks(now))
+        });
         for (name, _) in changed {
             self.kinds.values().for_each(|kind| kind.ask(|wanted| wanted.namespaces.extend([name.clone()])));
         }
