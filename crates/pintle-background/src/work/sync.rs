@@ -131,7 +131,8 @@ impl Job<'_> {
     }
 
     async fn retire(&mut self, rule: &Rule) -> Result<(), Error> {
-        self.trigger.gone = true;
+        // A trigger that was never seen may be one that the server has yet to store.
+        self.trigger.gone |= self.is_enrolled(rule);
         self.trigger.bindings.retain(|binding| binding.rule != *rule.name());
         let mut result = Ok(());
         for (id, known) in self.owned(rule) {

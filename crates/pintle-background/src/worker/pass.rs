@@ -99,13 +99,14 @@ async fn resync(cx: &Context, plan: &Plan) {
     loop {
         let mut pass = Pass::new(cx, plan, purpose);
         let mut backoff = Backoff::RETRY;
-        // Without the right to list them, triggers are still found through their copies.
-        while let Err(error) = pass.list().await {
-            if matches!(error.reason, Reason::Forbidden | Reason::UnknownType) {
-                break;
+        let listed = loop {
+            match pass.list().await {
+                Ok(()) => break true,
+                // Without the right to list them, triggers are still found through their copies.
+                Err(error) if matches!(error.reason, Reason::Forbidden | Reason::UnknownType) => break false,
+                Err(error) => sleep(error.patience(backoff.delay())).await,
             }
-            sleep(error.patience(backoff.delay())).await;
-        }
+        };
         // A visit that is still to be tried again may yet claim a copy whose trigger has been replaced.
         let claims = purpose == Purpose::Discover;
         pass.until(|progress| progress.outstanding == 0 && !(claims && progress.retrying > 0)).await;
@@ -115,7 +116,9 @@ async fn resync(cx: &Context, plan: &Plan) {
             return;
         }
         sleep(cx.role.options.resync_period).await;
-        purpose = Purpose::Resync;
+        if listed {
+            purpose = Purpose::Resync;
+        }
     }
 }
 
