@@ -45,7 +45,7 @@ pub(crate) async fn keep_policies(cluster: &Cluster, options: &Options, mut regi
                 if status(&seen) != seen {
                     write(&client, &policy.id.kind.into(), &policy.source, status).await?;
                 }
-                Ok(standing.missing_rights.is_empty() || !policy.settings.background)
+                Ok(standing.missing_rights.is_empty())
             };
             let warn =
                 |error: &Error| tracing::warn!(policy = %policy.id, %error, "cannot write a status; trying again");

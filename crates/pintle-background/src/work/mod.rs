@@ -6,6 +6,7 @@ mod generate;
 mod job;
 mod mutate;
 mod sync;
+mod version;
 mod visit;
 
 use std::time::Duration;

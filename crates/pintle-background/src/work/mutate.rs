@@ -1,13 +1,10 @@
 //! Writes the targets of a mutate-existing rule.
 
-use std::sync::Arc;
-
-use pintle_engine::{Effect, Origin, Request, Status, Target, World};
-use pintle_policy::matcher::Operation;
+use pintle_engine::{Effect, Origin, Status, Target};
 use pintle_value::{Str, Value};
 
 use super::job::{Firing, Job, Ran};
-use crate::evaluate::{Evaluated, Reach, evaluate, may_apply};
+use crate::evaluate::{Evaluated, Reach, evaluate};
 use crate::plan::Rule;
 use crate::store::{Call, Error, Query, Reason};
 use crate::{Id, Notice};
@@ -26,7 +23,7 @@ impl Job<'_> {
     pub(super) async fn mutate(&mut self, rule: &Rule, firing: &Firing<'_>, ran: &mut Ran) -> Result<bool, Error> {
         let (cx, chance) = (self.cx, self.chance(rule, firing.occasion));
         let mut reach = if firing.version == u64::MAX { Reach::Server } else { Reach::Targets(cx.follows.clone()) };
-        let (request, mut alone, mut rounds) = (self.as_admitted(rule, firing.request).await, None, 0);
+        let (request, mut alone, mut rounds) = (self.as_admitted(rule, firing, &reach, ran).await?, None, 0);
         let (evaluated, written) = loop {
             rounds += 1;
             let evaluated = evaluate(cx.api(), &rule.entry, &request, reach.clone(), chance).await?;
@@ -54,25 +51,6 @@ impl Job<'_> {
         let result = Error::worse(evaluated.failure(), written);
         self.tell(firing.request, &evaluated, &result);
         result.map(|()| evaluated.passed())
-    }
-
-    /// A rule that only updates set off sees the resource version that admission saw, as in Kyverno. Any other rule may
-    /// have written that one already, to restart a workload, and so sees the new one.
-    async fn as_admitted(&self, rule: &Rule, request: &Request) -> Request {
-        let (mut object, replaced) = (request.object().clone(), request.old_object().resource_version());
-        if [replaced, ""].contains(&object.resource_version()) || replaced.is_empty() {
-            return request.clone();
-        }
-        let (api, entry) = (request.api(), Arc::clone(&rule.entry));
-        let created = Request::new(Operation::Create, api.clone(), object.clone()).with_user(request.user().clone());
-        let others = [created, Request::existing(api.clone(), object.clone())];
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        let ask = move |world: &dyn World| _ = sender.send(others.iter().any(|it| may_apply(&entry, it, world)));
-        self.cx.api().evaluate(Box::new(ask)).await;
-        if receiver.await == Ok(false) {
-            object.set(&["metadata", "resourceVersion"], replaced);
-        }
-        request.clone().with_object(object)
     }
 
     fn remember(&self, evaluated: &Evaluated, firing: &Firing<'_>, ran: &mut Ran) {
@@ -118,7 +96,7 @@ fn targets(evaluated: &Evaluated) -> impl Iterator<Item = (Status, &Target)> {
 }
 
 /// The targets that are still to be written.
-fn changes<'a>(evaluated: &'a Evaluated, rule: &Str, gentle: bool, ran: &Ran) -> Vec<&'a Target> {
+pub(super) fn changes<'a>(evaluated: &'a Evaluated, rule: &Str, gentle: bool, ran: &Ran) -> Vec<&'a Target> {
     let mut seen = std::collections::BTreeSet::new();
     let wanted = targets(evaluated).filter(|(status, target)| {
         *status == Status::Pass

@@ -230,7 +230,8 @@ async fn requests_that_kyverno_left_are_carried_out() {
 
 #[tokio::test(start_paused = true)]
 async fn each_update_shows_a_rule_a_resource_version_that_it_has_not_seen() {
-    let policy = POST.replace("object.data.key", "object.metadata.resourceVersion");
+    let policy =
+        POST.replace("object.data.key", "object.metadata.resourceVersion").replace("random('[a-z]{12}')", "'same'");
     let on_update = policy.replace("kinds: [Secret]", "kinds: [Secret], operations: [UPDATE]");
     for (policy, seen) in [(on_update, 0), (policy, 1)] {
         let (cluster, mut versions) = (Cluster::with(&policy).await, Vec::new());
@@ -240,5 +241,9 @@ async fn each_update_shows_a_rule_a_resource_version_that_it_has_not_seen() {
             versions.push(cluster.read("Secret", "shop/token").resource_version().to_owned());
         }
         assert_eq!(posted(&cluster), versions[seen]);
+        cluster.apply(&object("Board", "shop/board", json!({"data": {"posted": versions[1]}}))).await;
+        write(&cluster, "dGhyZWU=").await;
+        pass(5).await;
+        assert_eq!(posted(&cluster), cluster.read("Secret", "shop/token").resource_version());
     }
 }

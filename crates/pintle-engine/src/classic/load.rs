@@ -64,7 +64,11 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
             }
             answer.body
         }
-        Source::Image { reference, credentials } => outside.image(&scope.text(reference)?, credentials)?,
+        Source::Image { reference, credentials } => {
+            let mut data = outside.image(&scope.text(reference)?, credentials)?;
+            data.unset(&["resolvedImageWithTag"]);
+            data
+        }
         Source::Global(name) => {
             let name = scope.text(name)?;
             let (entry, projection) = name.split_once('.').unwrap_or((&name, ""));
