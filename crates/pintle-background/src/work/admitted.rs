@@ -267,6 +267,7 @@ impl Admitted {
         };
         job.trigger.gone |= tends && sight.is_none();
         let live = sight.as_ref().map(|sight| &sight.object);
+        live.filter(|_| record.phase == Phase::MutateExisting).inspect(|live| job.cx.namesakes.note(live));
         // Two updates that are evaluated on the same state of the trigger then restart a workload once.
         let by_state = live.filter(|_| record.phase == Phase::MutateExisting).map(Value::resource_version);
         let needed =

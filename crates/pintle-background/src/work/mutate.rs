@@ -27,6 +27,10 @@ impl Job<'_> {
         let (evaluated, written) = loop {
             rounds += 1;
             let evaluated = evaluate(cx.api(), &rule.entry, &request, reach.clone(), chance).await?;
+            // The targets may have been read after the work of a later trigger of the same name, and must keep it.
+            if cx.namesakes.have_replaced(firing.request.object()) {
+                return Ok(false);
+            }
             self.remember(&evaluated, firing, ran);
             let targets = changes(&evaluated, rule.name(), firing.gentle, ran);
             if targets.len() > 1 && firing.request.origin == Origin::Existing && alone.is_none() {

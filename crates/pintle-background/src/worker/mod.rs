@@ -32,7 +32,7 @@ use crate::leader::{Leader, Role};
 use crate::plan::{self, Plan};
 use crate::record::Occasion;
 use crate::store::{Error, Reason};
-use crate::work::{self, Admitted, Batch, Resync, Visit, Work};
+use crate::work::{self, Admitted, Batch, Namesakes, Resync, Visit, Work};
 
 const TICK: Duration = Duration::from_secs(5);
 
@@ -76,6 +76,7 @@ pub(crate) struct Context {
     pub(crate) keys: Arc<Keys>,
     pub(crate) copies: Arc<Copies>,
     pub(crate) follows: Arc<Follows>,
+    pub(crate) namesakes: Namesakes,
     /// Held for reading by each job, so that taking it waits for the jobs of an earlier plan.
     pub(crate) jobs: RwLock<()>,
     /// Held by an existing trigger's job while it writes many targets, which the next trigger may well share.
@@ -143,6 +144,7 @@ pub(crate) fn spawn(
             policy,
             follows,
             jobs: RwLock::default(),
+            namesakes: Namesakes::default(),
             bulk_writer: tokio::sync::Mutex::default(),
             acquainted: AtomicBool::new(false),
             spread: Mutex::default(),
@@ -242,6 +244,7 @@ impl Worker {
 
     fn tidy(&mut self) {
         self.cx.follows.expire();
+        self.cx.namesakes.expire();
         let (depth, age) = self.queue.tidy();
         if std::mem::replace(&mut self.backlog, depth) + depth > 0 {
             self.cx.api().tell(Notice::Backlog { policy: &self.cx.policy, depth, age });

@@ -14,8 +14,9 @@ use tokio::time::sleep;
 
 use crate::cluster::{BACKGROUND, Cluster, id, object, pass};
 
-/// A policy edited while a trigger is being stored, and one recreated while its triggers may not be listed.
-const ONCE_FAILED: [u64; 2] = [994, 4004];
+/// Rare races: a policy edited while a trigger is being stored, one recreated while its triggers may not be listed, and
+/// a trigger replaced while its targets are being written.
+const RARE: [u64; 3] = [994, 4004, 27673];
 const ROUNDS: usize = 3;
 const STEPS: usize = 20;
 /// Longer than the longest backoff, and than a refused write's request takes to go.
@@ -37,7 +38,7 @@ const RIGHTS: [(&str, &str); 9] = [
 fn every_history_ends_as_the_model_says() {
     let seeds = std::env::var("PINTLE_HISTORIES").unwrap_or_else(|_| "0..200".into());
     let (from, to) = seeds.split_once("..").unwrap();
-    for seed in (from.parse::<u64>().unwrap()..to.parse().unwrap()).chain(ONCE_FAILED) {
+    for seed in (from.parse::<u64>().unwrap()..to.parse().unwrap()).chain(RARE) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         runtime.block_on(async {
             let mut history = History::new(seed);
