@@ -69,10 +69,11 @@ mod tests {
             matching("shop", json!([pods(&["shop"]), pods(&["shop", "b"])])),
             matching("pattern", json!([pods(&["a", "s*"])])),
             matching("either", json!([pods(&["a"]), { "kinds": ["Job"] }])),
+            matching("both", json!([{ "kinds": ["Pod"], "namespaces": ["shop", "other"], "names": ["web"] }])),
         ]);
-        assert_eq!(candidates(&exceptions, "shop", "web"), ["named", "shop", "pattern", "either"]);
+        assert_eq!(candidates(&exceptions, "shop", "web"), ["named", "shop", "pattern", "either", "both"]);
         assert_eq!(candidates(&exceptions, "other", "db"), ["pattern", "either"]);
-        assert_eq!(exceptions.candidates(None).count(), 4);
+        assert_eq!(exceptions.candidates(None).count(), 5);
     }
 
     #[test]
