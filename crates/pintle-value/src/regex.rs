@@ -147,8 +147,10 @@ mod tests {
         assert_eq!(message(r"(\d"), r"error parsing regexp: unclosed group: `(\d`");
         assert_eq!(message(r"(a)\1"), r"error parsing regexp: invalid escape sequence: `(a)\1`");
         assert_eq!(message("a{1001}"), "error parsing regexp: invalid repeat count (the limit is 1000): `a{1001}`");
-        assert_eq!(message("((a{1000}){1000}){1000}"), Error::TooLarge.to_string());
-        assert_eq!(message(&"a".repeat(MAX_PATTERN_BYTES + 1)), Error::TooLarge.to_string());
+        let too_large =
+            "error parsing regexp: expression too large (the limits are 64 KiB as text and 10 MiB compiled)";
+        assert_eq!(message("((a{1000}){1000}){1000}"), too_large);
+        assert_eq!(message(&"a".repeat(MAX_PATTERN_BYTES + 1)), too_large);
     }
 
     #[test]
