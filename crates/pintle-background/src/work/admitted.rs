@@ -267,9 +267,12 @@ impl Admitted {
         };
         job.trigger.gone |= tends && sight.is_none();
         let live = sight.as_ref().map(|sight| &sight.object);
-        live.filter(|_| record.phase == Phase::MutateExisting).inspect(|live| job.cx.namesakes.note(live));
+        let mutating = live.filter(|_| record.phase == Phase::MutateExisting);
+        if let Some(live) = mutating {
+            job.cx.namesakes.note(live);
+        }
         // Two updates that are evaluated on the same state of the trigger then restart a workload once.
-        let by_state = live.filter(|_| record.phase == Phase::MutateExisting).map(Value::resource_version);
+        let by_state = mutating.map(Value::resource_version);
         let needed =
             live.map(Value::revision).max(self.stored.as_ref().map(|stored| stored.version)).unwrap_or_default();
         let first_only = plan.policy.as_ref().is_some_and(|policy| policy.settings.first_rule_only);

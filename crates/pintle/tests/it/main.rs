@@ -8,3 +8,5 @@ mod cli;
 mod images;
 mod install;
 mod reports;
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/pintle");

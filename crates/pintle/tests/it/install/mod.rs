@@ -7,8 +7,9 @@ mod switch;
 
 use pintle_sandbox::{ControlPlane, Program, Result};
 
+use crate::CHART;
+
 const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/pintle");
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/install");
 
 /// Hooks are left out, since no kubelet would run them: `hook` does.

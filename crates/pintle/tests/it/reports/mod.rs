@@ -5,6 +5,8 @@ mod faults;
 use pintle_sandbox::{Program, Replica, Sandbox};
 use pintle_value::{Value, json, yaml};
 
+use crate::CHART;
+
 const REPORTS: &str = "/apis/wgpolicyk8s.io/v1alpha2/namespaces/shop/policyreports";
 
 const OBJECTS: &str = "
@@ -140,9 +142,8 @@ fn objects_that_the_server_names_get_their_mutations(sandbox: &Sandbox) {
 }
 
 fn open_reports_stand_in_for_the_others(sandbox: &Sandbox) {
-    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/pintle");
     let values = "--set=openreports.enabled=true,openreports.installCrds=true";
-    let template = ["template", "kyverno", chart, "--namespace=kyverno", "--show-only=templates/crds.yaml", values];
+    let template = ["template", "kyverno", CHART, "--namespace=kyverno", "--show-only=templates/crds.yaml", values];
     let crds = yaml::parse_all(&sandbox.run(Program::Helm.locate().unwrap(), &template, "").unwrap()).unwrap();
     for crd in crds.iter().filter(|crd| crd["spec"]["group"] == "openreports.io") {
         sandbox.load(&crd.to_string()).unwrap();
