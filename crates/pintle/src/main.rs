@@ -1,8 +1,6 @@
 //! A Kubernetes policy engine that runs Kyverno's policies unchanged.
 
 mod commands;
-mod dry_run;
-mod input;
 mod output;
 
 use std::process::ExitCode;

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::Context;
 use jiff::Timestamp;
 use pintle_cel::{Activation, Arena, Call, Env, Host, Libraries, Offline, Type};
+use pintle_files::Diagnostic;
 use pintle_value::Value;
 
 use super::query::Query;
-use crate::input::Diagnostic;
 
 /// Evaluate CEL expressions against a JSON or YAML document, which is `object`
 #[derive(clap::Args)]

@@ -1,13 +1,13 @@
 //! The flags that describe the world around the resources, for the commands that run policies.
 
+use pintle_api::cli::{self, Values};
 use pintle_cluster::{Cluster, Options};
+use pintle_files::{Diagnostics, Finder, Source};
+use pintle_offline::{Api, Inputs, Scene, Variables};
 use pintle_value::Value;
 use tokio::runtime::Runtime;
 
 use super::flags::{Connection, pair};
-use crate::dry_run::{Api, Inputs, Scene, Variables};
-use crate::input::files::{self, Values};
-use crate::input::{Diagnostics, Finder, Source};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Context")]
@@ -57,7 +57,7 @@ impl Context {
             scene.store(scene.read(paths, finder, found));
         }
         finder
-            .read::<files::Context>(self.context_file.as_slice(), found)
+            .read::<cli::Context>(self.context_file.as_slice(), found)
             .into_iter()
             .for_each(|context| scene.add_context(context));
         scene

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use pintle_cluster::{Client, client};
+use pintle_files::GitOptions;
 use tokio::runtime::Runtime;
 
 #[derive(clap::Args)]
@@ -24,6 +25,26 @@ impl Connection {
         let connection = client::Connection { kubeconfig, context, ..client::Connection::default() };
         let client = runtime.block_on(Client::connect(&connection)).context("cannot connect to the cluster")?;
         Ok((runtime, client.unthrottled()))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Git")]
+pub(super) struct Git {
+    /// The branch or tag of a repository's URL; what follows the repository's name in the URL is then a path
+    #[arg(short = 'b', long, value_name = "BRANCH")]
+    git_branch: Option<String>,
+    /// The user name for the repository
+    #[arg(long)]
+    username: Option<String>,
+    /// The password or token for the repository
+    #[arg(long)]
+    password: Option<String>,
+}
+
+impl Git {
+    pub(super) fn options(&self) -> GitOptions {
+        GitOptions { branch: self.git_branch.clone(), username: self.username.clone(), password: self.password.clone() }
     }
 }
 

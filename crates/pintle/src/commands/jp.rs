@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use jiff::Timestamp;
 use pintle_api::near_miss;
+use pintle_files::Diagnostic;
 use pintle_jmespath::{Expression, FixedEnvironment, functions};
 
 use super::query::{self, Query};
-use crate::input::Diagnostic;
 use crate::output::{self, printable};
 
 /// Try JMESPath expressions, with the functions that policies have

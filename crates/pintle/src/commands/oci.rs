@@ -7,13 +7,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use pintle_api::classic::CredentialProvider;
+use pintle_files::{Diagnostics, Finder, Policies};
 use pintle_image::{Environment, Images, Layer, NoSecrets, Options, Session};
 use pintle_policy::signing::Access;
 use pintle_policy::{Exception, Kind};
 use pintle_value::image::{DEFAULT_REGISTRY, Reference};
 use pintle_value::{Value, yaml};
 
-use crate::input::{Diagnostics, Finder, Policies};
 use crate::output::{diagnostics, printable};
 
 const CONFIG: &str = "application/vnd.cncf.kyverno.config.v1+json";

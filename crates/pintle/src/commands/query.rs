@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use anyhow::bail;
+use pintle_files::{Diagnostic, Diagnostics, Finder};
 use pintle_value::Value;
 
-use crate::input::{Diagnostic, Diagnostics, Finder};
 use crate::output::{self, diagnostics, printable, sorted};
 
 /// Compiles the text that was read from a file of that name.

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use pintle_api::Severity;
+use pintle_files::{Diagnostic, Diagnostics, Excerpt};
 
 use super::counted;
-use crate::input::{Diagnostic, Diagnostics, Excerpt};
 
 /// Writes to standard error.
 pub(crate) fn print(diagnostics: &Diagnostics) -> io::Result<()> {

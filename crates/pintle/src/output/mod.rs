@@ -2,7 +2,6 @@
 
 mod counts;
 pub(crate) mod diagnostics;
-pub(crate) mod diff;
 mod finding;
 pub(crate) mod junit;
 mod progress;
@@ -18,7 +17,7 @@ use std::process::ExitCode;
 use anstream::AutoStream;
 pub(crate) use counts::Counts;
 pub(crate) use finding::{Annotations, Finding};
-use pintle_value::{Value, yaml};
+pub(crate) use pintle_files::{diff, sorted, sorted_yaml};
 pub(crate) use progress::progress;
 pub(crate) use spool::Spool;
 
@@ -56,23 +55,6 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         return Cow::Borrowed(text);
     }
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-/// An object as Kyverno prints it: YAML with the keys in order.
-pub(crate) fn sorted_yaml(value: &Value) -> String {
-    yaml::to_string(&sorted(value))
-}
-
-pub(crate) fn sorted(value: &Value) -> Value {
-    match value {
-        Value::Array(items) => Value::array(items.iter().map(sorted)),
-        Value::Object(object) => {
-            let mut entries: Vec<_> = object.iter().map(|(key, value)| (key.clone(), sorted(value))).collect();
-            entries.sort_by(|(left, _), (right, _)| left.cmp(right));
-            Value::object(entries)
-        }
-        scalar => scalar.clone(),
-    }
 }
 
 /// A number and its noun: `1 policy`, `2 policies`.

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use pintle_value::duration::Duration;
 
 use crate::commands::context::Context;
-use crate::commands::flags::{Connection, Logging};
-use crate::input::GitOptions;
+use crate::commands::flags::{Connection, Git, Logging};
 
 const EXAMPLES: &str = "Examples:
   pintle apply policies/ --resource deployment.yaml
@@ -31,7 +30,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) cluster: Cluster,
     #[command(flatten)]
-    pub(super) git: GitOptions,
+    pub(super) git: Git,
     #[command(flatten)]
     pub(super) output: Output,
     #[command(flatten)]

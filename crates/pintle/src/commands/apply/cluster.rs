@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use futures::StreamExt;
 use pintle_cluster::{Cluster, Query};
+use pintle_files::Diagnostic;
+use pintle_offline::Scene;
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::ApiType;
 use tokio::runtime::Runtime;
@@ -11,8 +13,6 @@ use tokio::runtime::Runtime;
 use super::args;
 use super::subjects::Pending;
 use crate::commands::context;
-use crate::dry_run::Scene;
-use crate::input::Diagnostic;
 
 pub(super) struct Connected {
     cluster: Cluster,

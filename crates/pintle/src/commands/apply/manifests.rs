@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use pintle_engine::{Effect, Status};
+use pintle_files::Policies;
 use pintle_policy::Phase;
 use pintle_value::Value;
 
 use super::args;
 use super::subjects::Subject;
-use crate::input::Policies;
 use crate::output::{Spool, sorted_yaml};
 
 pub(super) struct Manifests {

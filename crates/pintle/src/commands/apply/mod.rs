@@ -14,10 +14,10 @@ use anyhow::ensure;
 pub(crate) use args::Args;
 use manifests::Manifests;
 use pintle_engine::Status;
+use pintle_files::{Diagnostic, Diagnostics, Finder, Policies, Source};
 use render::Totals;
 use subjects::Subject;
 
-use crate::input::{Diagnostic, Diagnostics, Finder, Policies, Source};
 use crate::output::{self, diagnostics};
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -1,13 +1,13 @@
 //! Streams what is to be judged through all cores, a batch at a time, keeping its order.
 
+use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Origin, Source, Unparsed};
+use pintle_offline::{Judgement, Scene};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::Payload;
 use pintle_value::Value;
 use rayon::prelude::*;
 
 use super::args;
-use crate::dry_run::{Judgement, Scene};
-use crate::input::{Diagnostic, Diagnostics, Finder, Manifest, Origin, Source, Unparsed};
 
 /// A batch ends at either bound. Together they set how much memory a run takes, however long its input.
 const BATCH_ITEMS: usize = 128;

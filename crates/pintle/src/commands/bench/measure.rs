@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use pintle_offline::{Replay, Scene};
 use pintle_policy::PolicySet;
 use pintle_value::Value;
 
 use super::baseline::{Cost, Figures, Name};
-use crate::dry_run::{Replay, Scene};
 use crate::output::Counts;
 
 const MIN_ROUNDS: u32 = 3;

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use baseline::{Comparison, Figures};
+use pintle_files::{Diagnostics, Finder, Policies, Source};
+use pintle_offline::Scene;
 use pintle_value::{Value, json};
 
 use super::context;
-use crate::dry_run::Scene;
-use crate::input::{Diagnostics, Finder, GitOptions, Policies, Source};
+use super::flags::Git;
 use crate::output::{self, diagnostics};
 
 /// They are all held in memory, and all run in each round.
@@ -56,7 +57,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     context: context::Context,
     #[command(flatten)]
-    git: GitOptions,
+    git: Git,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -72,7 +73,7 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let pipes = args.policies.iter().chain(&args.resource).chain(&args.baseline).filter(|path| *path == "-");
     ensure!(pipes.count() <= 1, "only one input can come from standard input");
-    let (finder, mut found) = (Finder::new(args.git.clone(), None), Diagnostics::default());
+    let (finder, mut found) = (Finder::new(args.git.options(), None), Diagnostics::default());
     let sources = finder.files(&args.resource, &mut found);
     let scene = args.context.scene(&finder, &sources, &mut found);
     let documents = finder.objects(&args.policies, &mut found);

@@ -1,12 +1,6 @@
 //! `pintle explain`
 
-mod lines;
-mod masking;
-mod places;
-mod report;
-mod subjects;
 mod text;
-mod wording;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
@@ -14,14 +8,13 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use pintle_api::near_miss;
 use pintle_engine::trace::Trace;
+use pintle_explain::{Documents, Explanation, Subject};
+use pintle_files::{Diagnostics, Finder, Policies};
 use pintle_policy::{Detail, Entry};
 use pintle_value::{Value, json};
 
-use self::places::Documents;
-use self::report::Explanation;
 use super::context::{self, Context};
 use super::flags::Connection;
-use crate::input::{Diagnostics, Finder, Policies};
 use crate::output::{self, diagnostics};
 
 const EXAMPLES: &str = "Examples:
@@ -51,7 +44,7 @@ pub(crate) struct Args {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    subjects: subjects::Args,
+    subjects: Subjects,
     #[command(flatten)]
     context: Context,
     /// Take whatever policies look up from a cluster
@@ -59,6 +52,24 @@ pub(crate) struct Args {
     cluster: bool,
     #[command(flatten, next_help_heading = "Cluster")]
     connection: Connection,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Inputs")]
+#[group(skip)]
+struct Subjects {
+    /// Files, folders or URLs that hold resources or saved AdmissionReviews; `-` for standard input
+    #[arg(short, long, value_delimiter = ',', value_name = "PATH", required_unless_present_any = ["object", "json"])]
+    resource: Vec<String>,
+    /// Objects in a cluster, such as `deployment/web`; implies --cluster
+    #[arg(long, value_delimiter = ',', value_name = "KIND/NAME")]
+    object: Vec<String>,
+    /// The namespace of those objects
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    /// JSON or YAML documents for policies in JSON mode
+    #[arg(long, value_delimiter = ',', value_name = "PATH")]
+    json: Vec<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -83,7 +94,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     scene.read_only = true;
     let is_live = args.cluster || !args.subjects.object.is_empty();
     let _connection = is_live.then(|| context::connect(&args.connection, &mut scene)).transpose()?;
-    let subjects = subjects::read(&args.subjects, &resources, &finder, &scene, &mut found)?;
+    let mut subjects: Vec<_> = resources.iter().flat_map(|source| Subject::read(source, &scene, &mut found)).collect();
+    for source in finder.files(&args.subjects.json, &mut found) {
+        subjects.extend(source.values(&mut found).into_iter().map(Subject::payload));
+    }
+    for name in &args.subjects.object {
+        subjects.push(Subject::stored(name, &args.subjects.namespace, &scene)?);
+    }
     diagnostics::check(&found)?;
     ensure!(!subjects.is_empty(), "there is nothing to explain: the input holds no resource");
 

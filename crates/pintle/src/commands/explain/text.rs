@@ -6,11 +6,8 @@ use std::io::{self, Write};
 use anstyle::Style;
 use pintle_engine::Status;
 use pintle_engine::trace::MAX_STEPS;
+use pintle_explain::{Explanation, Line, Outcome, Place, Rule, Sort, Violation, WIDTH};
 
-use super::lines::{Line, Sort, Violation};
-use super::places::Place;
-use super::report::{Explanation, Outcome, Rule};
-use super::wording::WIDTH;
 use crate::output::style::{self, BAD, DOUBTFUL, GOOD, HEADING, NAME, PLAIN};
 use crate::output::{counted, printable};
 

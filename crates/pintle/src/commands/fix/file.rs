@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use anyhow::Context;
+use pintle_files::{Diagnostic, Diagnostics, Manifest, Source};
 use pintle_value::{Path, Value, yaml};
 
 use super::edit;
-use crate::input::{Diagnostic, Diagnostics, Manifest, Source};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Saving {

@@ -11,10 +11,10 @@ use std::io::Write;
 use std::process::ExitCode;
 
 pub(super) use file::{Saving, rewrite};
+use pintle_files::{Diagnostics, Finder};
 use pintle_value::Value;
 pub(super) use policy::fix as policy;
 
-use crate::input::{Diagnostics, Finder};
 use crate::output::{self, diagnostics, diff, printable};
 
 /// Replace old spellings in policies and tests with the current ones

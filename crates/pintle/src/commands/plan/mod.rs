@@ -12,13 +12,13 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use forecast::Forecast;
+use pintle_files::{Diagnostics, Finder};
+use pintle_offline::Scene;
 use pintle_value::json;
 use steps::Steps;
 
 use super::flags::Connection;
 use super::rehearsal::{Ground, Rehearsal, installation};
-use crate::dry_run::Scene;
-use crate::input::{Diagnostics, Finder};
 use crate::output::{self, diagnostics};
 
 /// Errors give 1, as in every command.

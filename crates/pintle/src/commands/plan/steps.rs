@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use pintle_admission::preview;
 use pintle_background::Id;
+use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Policies};
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Action, Family, Kind, Phase, Policy, PolicySet};
 use pintle_value::{Path, Value};
@@ -11,7 +12,6 @@ use pintle_value::{Path, Value};
 use super::Args;
 use super::survey::{self, Mutation, Objection, Survey};
 use crate::commands::rehearsal::{Refusal, Rehearsal, Role, Stage, Write, is_policy_or_exception};
-use crate::input::{Diagnostic, Diagnostics, Finder, Manifest, Policies};
 use crate::output::diagnostics;
 
 pub(super) struct Steps {

@@ -5,12 +5,12 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use pintle_api::Problems;
+use pintle_files::Origin;
 use pintle_policy::{Exception, Policy};
 use pintle_value::{Path, Value};
 
 use super::{differences, settings};
 use crate::commands::rehearsal::installation;
-use crate::input::Origin;
 use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING};
 use crate::output::{counted, printable};
 

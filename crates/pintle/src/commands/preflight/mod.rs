@@ -11,11 +11,11 @@ use std::process::ExitCode;
 
 use findings::Findings;
 use pintle_cluster::Client;
+use pintle_files::{Diagnostics, Finder};
+use pintle_offline::Scene;
 
 use super::flags::Connection;
 use super::rehearsal::{self, Ground};
-use crate::dry_run::Scene;
-use crate::input::{Diagnostics, Finder};
 use crate::output;
 
 /// Say what a switch from Kyverno would change, without changing anything

@@ -1,11 +1,11 @@
 //! Chart values and flags.
 
+use pintle_files::Manifest;
 use pintle_value::{Path, Value, yaml};
 
 use super::findings::{Findings, Section, place};
 use crate::commands::rehearsal::installation::CONTROLLERS;
 use crate::commands::serve;
-use crate::input::Manifest;
 
 /// The tree of keys that our chart reads.
 const KEYS: &str = include_str!("../../../../../charts/pintle/files/keys.yaml");

@@ -7,6 +7,7 @@ use pintle_admission::preview::{self, Right};
 use pintle_background::rehearsal::blank_key;
 use pintle_cluster::{Client, Cluster, Query, types};
 use pintle_engine::{World, world};
+use pintle_offline::{Api, Scene};
 use pintle_policy::Kind;
 use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::{Gvk, Str, Value};
@@ -15,7 +16,6 @@ use tokio::runtime::{Handle, Runtime};
 use super::installation;
 use super::objects::Scope;
 use crate::commands::serve::Settings;
-use crate::dry_run::{Api, Scene};
 
 pub(crate) struct Ground {
     pub(crate) settings: Settings,

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use parking_lot::Mutex;
 use pintle_cluster::client::Change;
 use pintle_engine::world::Error;
+use pintle_offline::api::label_selector;
 use pintle_policy::matcher::{ApiType, Selector};
 use pintle_value::{Str, Value};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Ground;
-use crate::dry_run::api::label_selector;
 
 /// Later than any resource version that a cluster has given out.
 const FIRST_REVISION: u64 = 1 << 60;

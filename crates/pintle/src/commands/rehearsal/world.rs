@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use pintle_admission::preview::Right;
 use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
 use pintle_engine::{Request, World};
+use pintle_offline::{api, global_context};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
 use pintle_policy::{Entry, Phase, PolicySet};
@@ -15,7 +16,6 @@ use pintle_value::{Gvk, Value, json};
 
 use super::objects::Scope;
 use super::{Role, Stage};
-use crate::dry_run::{api, global_context};
 
 /// The views of one step tell the same time, and each draws the same random values, so that two evaluations can be compared.
 pub(super) struct View<'a> {

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::OnceLock;
 
+use pintle_api::cli::{Check, Expectation, Test};
+use pintle_files::{Diagnostics, Finder, Manifest, Origin, Policies};
+use pintle_offline::{Inputs, Judgement, Scene};
 use pintle_policy::matcher::{Operation, Payload};
 use pintle_value::{Path, Str, Value};
 use rayon::prelude::*;
 
 use super::{Selector, scene};
-use crate::dry_run::{Inputs, Judgement, Scene};
-use crate::input::files::{Check, Expectation, Test};
-use crate::input::{Diagnostics, Finder, Manifest, Origin, Policies};
 use crate::output::counted;
 
 pub(super) struct Case {

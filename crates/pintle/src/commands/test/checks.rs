@@ -1,5 +1,6 @@
 //! Checks a test's `checks`: assertion trees over the outcomes that they select.
 
+use pintle_api::cli::Check;
 use pintle_engine::Outcome;
 use pintle_policy::Phase;
 use pintle_value::{Path, Value, json};
@@ -7,7 +8,6 @@ use pintle_value::{Path, Value, json};
 use super::case::{Case, Subject};
 use super::item::label;
 use super::{Report, Row};
-use crate::input::files::Check;
 
 pub(super) fn check(case: &Case, report: &mut Report) {
     for (index, check) in case.checks.iter().enumerate() {

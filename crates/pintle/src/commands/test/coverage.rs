@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
+use pintle_files::Policies;
 use pintle_policy::Id;
 use pintle_value::Str;
 
-use crate::input::Policies;
 use crate::output::style::{BAD, DOUBTFUL, GOOD, NAME, PLAIN};
 use crate::output::table::Table;
 

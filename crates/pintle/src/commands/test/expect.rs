@@ -3,9 +3,11 @@
 //! Kyverno passes several kinds of expectation that nothing answered. Each is a doubt here: a warning, or with
 //! `--strict` a failure.
 
+use pintle_api::cli::Expectation;
 use pintle_api::near_miss;
 use pintle_api::report::Verdict;
 use pintle_engine::{Effect, Outcome, Status};
+use pintle_offline::{Judgement, Response, generated, is_classic};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Family, Id, Phase, Policy, Rule};
 use pintle_value::{Path, Value};
@@ -14,8 +16,6 @@ use super::case::{Case, Subject};
 use super::compare::{Comparison, compare};
 use super::item::{Item, label};
 use super::{Report, Row};
-use crate::dry_run::{Judgement, Response, generated, is_classic};
-use crate::input::files::Expectation;
 
 pub(super) fn check(case: &Case, strict: bool, report: &mut Report) {
     for (at, expectation) in &case.expectations {

@@ -1,10 +1,10 @@
 //! How a test names the things that it has expectations about.
 
+use pintle_api::cli::ResourceSpec;
+use pintle_offline::Judgement;
 use pintle_value::Value;
 
 use super::case::Subject;
-use crate::dry_run::Judgement;
-use crate::input::files::ResourceSpec;
 
 /// What an expectation can be about.
 #[derive(Clone, Copy)]

@@ -16,12 +16,12 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use case::Case;
 use coverage::Coverage;
+use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Source};
 use rayon::prelude::*;
 use render::{Format, Row};
 use selector::Selector;
 
-use super::flags::Logging;
-use crate::input::{Diagnostic, Diagnostics, Finder, GitOptions, Manifest, Source};
+use super::flags::{Git, Logging};
 use crate::output::{self, diagnostics};
 
 /// How many tests run between two printings of their results.
@@ -75,7 +75,7 @@ pub(crate) struct Args {
     #[arg(long)]
     remove_color: bool,
     #[command(flatten)]
-    git: GitOptions,
+    git: Git,
     #[command(flatten)]
     logging: Logging,
 }

@@ -1,10 +1,9 @@
 //! Builds the world that a test describes around its resources.
 
+use pintle_api::cli::{ClusterResource, Context, MockEntry, Test};
+use pintle_files::{Diagnostics, Finder, Origin};
+use pintle_offline::{Api, Scene, Variables, project};
 use pintle_value::{Path, Str, Value};
-
-use crate::dry_run::{Api, Scene, Variables, project};
-use crate::input::files::{ClusterResource, Context, MockEntry, Test};
-use crate::input::{Diagnostics, Finder, Origin};
 
 pub(super) fn load(test: &Test, finder: &Finder, origin: &Origin, found: &mut Diagnostics) -> Scene {
     let api = if test.cluster_resources.is_empty() { Api::Absent } else { Api::Complete };

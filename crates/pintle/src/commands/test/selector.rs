@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
+use pintle_api::cli::Expectation;
 use pintle_value::Wildcard;
 
 use crate::commands::flags::pair;
-use crate::input::files::Expectation;
 
 #[derive(Clone, Debug)]
 pub(super) struct Selector {

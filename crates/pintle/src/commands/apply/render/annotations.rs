@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use pintle_engine::Outcome;
+use pintle_files::Policies;
 use pintle_value::Path;
 
 use super::{Grading, Renderer, Subject, Totals};
-use crate::input::Policies;
 use crate::output::{Annotations, Finding};
 
 pub(super) struct Findings<'a> {

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
+use pintle_offline::is_classic;
 use pintle_value::duration::Duration;
 use pintle_value::{Value, json};
 
 use super::{Grading, Renderer, Subject, Totals, document};
-use crate::dry_run::is_classic;
 use crate::output::Spool;
 
 /// Kubernetes' limit on the name of an object.

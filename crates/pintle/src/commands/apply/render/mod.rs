@@ -10,12 +10,12 @@ use std::io::{self, Write};
 
 use annotations::Findings;
 use pintle_engine::{Outcome, Status};
+use pintle_files::Policies;
 use pintle_policy::Actions;
 use pintle_value::Value;
 
 use super::args::{Args, Format};
 use super::subjects::Subject;
-use crate::input::Policies;
 use crate::output::{Annotations, Counts, sorted, sorted_yaml};
 
 /// Is shown each subject in order, and writes nothing until the totals are known.

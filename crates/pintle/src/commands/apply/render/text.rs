@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use pintle_engine::{Effect, Outcome, Status};
+use pintle_offline::Response;
 use pintle_policy::{Family, Phase};
 
 use super::{Grading, Renderer, Subject, Totals};
-use crate::dry_run::Response;
 use crate::output::style::{BAD, DOUBTFUL, NAME};
 use crate::output::{Spool, printable, sorted_yaml};
 
@@ -94,7 +94,7 @@ fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io:
             }
             writeln!(out, "\n\nMutation:\nMutation has been applied successfully.")
         }
-        Phase::Generate => passed.flat_map(crate::dry_run::generated).try_for_each(|object| {
+        Phase::Generate => passed.flat_map(pintle_offline::generated).try_for_each(|object| {
             write(out, object)?;
             writeln!(out, "\n\nGenerate:\nGeneration completed successfully.")
         }),

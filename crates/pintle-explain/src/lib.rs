@@ -1,0 +1,19 @@
+//! Turns the trace of an evaluation into an [`Explanation`]: steps and violations, with their places in users' files.
+//!
+//! The steps are those that the engine's own evaluators reported, so an explanation cannot differ from a decision.
+//! Everything in one is masked.
+//!
+//! Internal to Pintle: this crate is not a stable API.
+
+mod lines;
+mod masking;
+mod places;
+mod report;
+mod subjects;
+mod wording;
+
+pub use lines::{Line, Sort, Violation};
+pub use places::{Documents, Place, Written};
+pub use report::{Change, Explanation, Outcome, Rule};
+pub use subjects::Subject;
+pub use wording::WIDTH;

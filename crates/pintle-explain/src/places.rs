@@ -1,0 +1,146 @@
+//! Turns the paths in a trace into places in the user's files.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use pintle_files::{Manifest, Origin, Policies};
+use pintle_policy::{Entry, Exception};
+use pintle_value::yaml::Position;
+use pintle_value::{Path, Step, Value};
+use serde::Serialize;
+
+use crate::subjects::Subject;
+
+/// An object in a cluster has only the path.
+#[derive(Clone, Default, Serialize)]
+pub struct Place {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub path: String,
+    #[serde(flatten)]
+    pub written: Option<Written>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Written {
+    pub file: String,
+    pub line: usize,
+    column: usize,
+}
+
+impl fmt::Display for Written {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// A value in a file.
+pub(crate) struct Document<'a> {
+    pub(crate) value: &'a Value,
+    origin: Option<&'a Origin>,
+}
+
+impl<'a> Document<'a> {
+    fn new(value: &'a Value, origin: Option<&'a Origin>) -> Self {
+        Self { value, origin }
+    }
+
+    pub(crate) fn of(subject: &'a Subject) -> Self {
+        Self::new(&subject.object, subject.origin.as_ref())
+    }
+
+    /// What is not there is placed at its nearest parent. An offset is in bytes of the string at `path`.
+    pub(crate) fn place(&self, path: &Path, offset: Option<usize>) -> Place {
+        let written = |origin: &Origin| {
+            let Position { line, column } = match offset {
+                Some(offset) => origin.position_within(path, offset),
+                None => origin.position(path),
+            };
+            Written { file: origin.source.name.to_string(), line, column }
+        };
+        Place { path: path.to_string(), written: self.origin.map(written) }
+    }
+
+    /// The place of a part of the expression at `path`, by its offset in the text that was `compiled`.
+    pub(crate) fn place_in_expression(&self, path: &Path, compiled: &str, offset: usize) -> Place {
+        let written = path.find(self.value).map_or("", Value::text);
+        let offset = written.find(compiled).map_or_else(
+            // Autogen has inserted the path of the Pod template.
+            || {
+                let before = compiled.bytes().take(offset);
+                before.fold(0, |kept, byte| kept + usize::from(written.as_bytes().get(kept) == Some(&byte)))
+            },
+            |start| start + offset,
+        );
+        self.place(path, Some(offset))
+    }
+
+    /// The place of a field of `mutated`, in which rules may have moved the entries of lists.
+    pub(crate) fn place_of_field(&self, field: &Path, mutated: &Value) -> Place {
+        let (mut before, mut after) = (self.value, mutated);
+        let retraced = field.steps().iter().map(|step| match step {
+            Step::Key(key) => {
+                (before, after) = (&before[key.as_str()], &after[key.as_str()]);
+                Some(step.clone())
+            }
+            Step::Index(index) => {
+                after = &after[*index];
+                let is_same =
+                    |item: &Value| item == after || (!item["name"].is_null() && item["name"] == after["name"]);
+                let moved = || before.items().iter().position(is_same);
+                let is_unnamed = after["name"].is_null();
+                let index = if is_same(&before[*index]) { *index } else { moved().or(is_unnamed.then_some(*index))? };
+                before = &before[index];
+                Some(Step::Index(index))
+            }
+        });
+        let written: Path = retraced.map_while(|step| step).collect();
+        let whole: Path =
+            written.steps().iter().chain(field.steps().iter().skip(written.steps().len())).cloned().collect();
+        Place { path: whole.to_string(), ..self.place(&written, None) }
+    }
+}
+
+/// The documents of all policies and exceptions.
+pub struct Documents<'a> {
+    policies: HashMap<*const pintle_policy::Policy, Document<'a>>,
+    exceptions: Vec<Document<'a>>,
+}
+
+impl<'a> Documents<'a> {
+    pub fn new(policies: &'a Policies, exceptions: &'a [Manifest]) -> Self {
+        let compiled = policies.set.policies().iter();
+        Self {
+            policies: compiled.map(|it| (Arc::as_ptr(it), Document::new(&it.source, policies.origin(it)))).collect(),
+            exceptions: exceptions.iter().map(|it| Document::new(&it.value, Some(&it.origin))).collect(),
+        }
+    }
+
+    pub(crate) fn policy(&self, entry: &Entry) -> Option<&Document<'a>> {
+        self.policies.get(&Arc::as_ptr(&entry.policy))
+    }
+
+    pub(crate) fn exception(&self, exception: &Exception) -> Option<&Document<'a>> {
+        self.exceptions.iter().find(|document| *document.value == exception.source)
+    }
+}
+
+/// Where the object has an element that is a scalar, and so has no identity. It is looked for under the field that its
+/// list was made from, past the `earlier` elements that are equal to it.
+pub(crate) fn element(object: &Value, list: &Path, earlier: &[&Value], element: &Value) -> Option<Path> {
+    /// Each search costs the size of the list.
+    const MAX_SEARCHES: usize = 100;
+    let source = list.find(object)?;
+    if source[earlier.len()] == *element {
+        return Some(list.index(earlier.len()));
+    }
+    let mut pending = Vec::from_iter((earlier.len() < MAX_SEARCHES).then(|| (source, list.clone())));
+    let within = std::iter::from_fn(|| {
+        let (value, path) = pending.pop()?;
+        pending.extend(value.items().iter().enumerate().rev().map(|(index, item)| (item, path.index(index))));
+        pending.extend(value.entries().rev().map(|(key, member)| (member, path.key(key.clone()))));
+        Some((value, path))
+    });
+    let repeats = earlier.iter().take(MAX_SEARCHES).filter(|earlier| **earlier == element).count();
+    within.filter(|(value, _)| *value == element).nth(repeats).map(|(_, path)| path)
+}

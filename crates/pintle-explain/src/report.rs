@@ -1,0 +1,165 @@
+//! An explanation as data, which is what `--output json` prints. Everything in it is masked.
+
+use std::sync::Arc;
+
+use pintle_engine::trace::Course;
+use pintle_engine::{Effect, Status, Verdict};
+use pintle_files::diff;
+use pintle_policy::{Actions, Entry};
+use pintle_value::{Path, Str, Value, patch, yaml};
+use serde::Serialize;
+
+use crate::lines::{Line, Reader, Violation};
+use crate::masking::Secrets;
+use crate::places::{Document, Documents, Place};
+use crate::subjects::{self, Subject};
+
+#[derive(Serialize)]
+pub struct Explanation {
+    pub request: String,
+    pub resource: Place,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Rule {
+    pub kind: &'static str,
+    pub policy: Str,
+    /// Empty in the kinds that have no named rules.
+    pub rule: Str,
+    pub autogen: bool,
+    pub place: Place,
+    /// The gravest status of `outcomes`, or why there is none.
+    pub result: &'static str,
+    /// What a failure leads to.
+    pub actions: Vec<&'static str>,
+    pub steps: Vec<Line>,
+    /// Whether steps past the limit were left out.
+    pub truncated: bool,
+    pub violations: Vec<Violation>,
+    pub outcomes: Vec<Outcome>,
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub status: &'static str,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    exceptions: Vec<Str>,
+    pub changes: Vec<Change>,
+}
+
+/// An object that the rule changes or makes.
+#[derive(Serialize)]
+pub struct Change {
+    pub action: &'static str,
+    pub object: String,
+    patch: Vec<patch::Operation>,
+    /// A unified diff of its YAML.
+    pub diff: String,
+}
+
+impl Explanation {
+    pub fn new(subject: &Subject, courses: &[Course], shown: &[&Entry], documents: &Documents<'_>) -> Self {
+        let (secrets, resource) = (Secrets::of(courses), Document::of(subject));
+        let request = courses.first().map(|course| &course.request);
+        let covers = |entry: &Entry| request.is_some_and(|it| entry.coverage.iter().any(|c| c.types.matches(it.api())));
+        // Of a rule and those that autogen derived from it, only the one for this kind has something to say.
+        let speaks = |entry: &Entry| {
+            let is_variant = |other: &&&Entry| {
+                Arc::ptr_eq(&other.policy, &entry.policy) && other.rule.written_name() == entry.rule.written_name()
+            };
+            let stands_in = |other: &&Entry| other.rule.derived && covers(other);
+            covers(entry) || !(entry.rule.derived || shown.iter().filter(is_variant).any(stands_in))
+        };
+        let rules = shown.iter().filter(|entry| speaks(entry)).filter_map(|entry| {
+            let policy = documents.policy(entry)?;
+            let mut rule = Rule::not_run(entry, policy);
+            // An object is also tried as a payload if some policy takes those.
+            let runs = || courses.iter().filter(|course| Arc::ptr_eq(&course.entry.rule, &entry.rule));
+            if let Some(course) = runs().find(|course| course.matched).or_else(|| runs().next()) {
+                let (resource, secrets, public) = (&resource, &secrets, &policy.value.to_string());
+                rule.fill(Reader { course, documents, policy, resource, secrets, public, violations: None });
+            }
+            Some(rule)
+        });
+        let rules = rules.collect();
+        Self {
+            request: request.map(subjects::title).unwrap_or_default(),
+            resource: resource.place(&Path::root(), None),
+            rules,
+        }
+    }
+}
+
+impl Rule {
+    fn not_run(entry: &Entry, policy: &Document<'_>) -> Self {
+        let Entry { policy: compiled, rule, .. } = entry;
+        Self {
+            kind: compiled.id.kind.name,
+            policy: compiled.id.key(),
+            rule: if rule.name == compiled.id.name && policy.value["spec"]["rules"].is_null() {
+                Str::default()
+            } else {
+                rule.name.clone()
+            },
+            autogen: rule.derived,
+            place: policy.place(&entry.policy.path_of(&entry.rule), None),
+            result: "not run",
+            ..Self::default()
+        }
+    }
+
+    fn fill(&mut self, mut reader: Reader<'_>) {
+        let Reader { course, secrets, public, .. } = reader;
+        let has = |status: &Status| course.verdicts.iter().any(|verdict| verdict.status == *status);
+        let status = [Status::Fail, Status::Error, Status::Pass, Status::Skip].into_iter().find(has);
+        self.result = status.map_or(if course.matched { "nothing to do" } else { "no match" }, Status::as_str);
+        let actions = [(Actions::DENY, "deny"), (Actions::AUDIT, "audit"), (Actions::WARN, "warn")].into_iter();
+        self.actions = actions.filter(|(action, _)| course.actions.contains(*action)).map(|(_, name)| name).collect();
+        reader.violations = matches!(status, Some(Status::Fail | Status::Error)).then(Vec::new);
+        (self.steps, self.truncated) = (reader.lines(), course.is_cut);
+        self.violations = reader.violations.unwrap_or_default();
+        let outcome = |verdict| Outcome::new(verdict, course.request.object(), secrets, public);
+        self.outcomes = course.verdicts.iter().map(outcome).collect();
+        // Some checks, such as that of a manifest's signature, are about the object as a whole.
+        let is_check = course.entry.rule.action.enforcement().is_some();
+        if status == Some(Status::Fail) && is_check && self.violations.is_empty() {
+            self.violations.extend(self.outcomes.iter().map(|outcome| Violation {
+                description: outcome.message.clone(),
+                message: None,
+                policy: self.place.clone(),
+                resource: reader.resource.place(&Path::root(), None),
+            }));
+        }
+    }
+}
+
+impl Outcome {
+    fn new(verdict: &Verdict, object: &Value, secrets: &Secrets, public: &str) -> Self {
+        let name = |object: &Value| {
+            let name = format!("{}/{}", object.namespace(), object.name());
+            secrets.text(&format!("{} {}", object.kind(), name.trim_matches('/')), public)
+        };
+        let change = |action, before: &Value, after: &Value| {
+            let (old, new) = (secrets.value(before), secrets.successor(after, before));
+            let text = |value: &Value| if value.is_null() { String::new() } else { yaml::to_string(value) };
+            let diff = diff::unified(("before", &text(&old)), ("after", &text(&new)));
+            Change { action, object: name(after), patch: patch::diff(&old, &new), diff }
+        };
+        let changes = match &verdict.effect {
+            Effect::Patched(after) => vec![change("changes", object, after)],
+            Effect::Target(it) if it.before != it.after => vec![change("changes", &it.before, &it.after)],
+            Effect::Generated(all) => all.iter().map(|it| change("generates", Value::NULL, &it.object)).collect(),
+            Effect::None | Effect::Target(_) => Vec::new(),
+        };
+        Self {
+            status: verdict.status.as_str(),
+            message: secrets.text(&verdict.message, public),
+            target: if let Effect::Target(target) = &verdict.effect { Some(name(&target.before)) } else { None },
+            exceptions: verdict.exceptions.iter().map(|exception| exception.key()).collect(),
+            changes,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Says in one line what a step found.
+
+use pintle_value::Value;
+
+use crate::lines::{Line, Sort};
+
+/// How many characters of an expression, and of a value, are shown unless all are asked for.
+pub const WIDTH: usize = 72;
+
+impl Line {
+    /// Expressions and values are cut to `width`. An error is left to the caller.
+    pub fn describe(&self, width: usize) -> String {
+        let text = abridged(&self.text.split_whitespace().collect::<Vec<_>>().join(" "), width);
+        let show = |value: &Value| abridged(&value.to_string(), width);
+        let or_nothing = |value: &Value| if value.is_null() { "nothing".into() } else { show(value) };
+        let verb = |yes: &str, no: &str| match self.holds {
+            Some(holds) => format!("{text} {}", if holds { yes } else { no }),
+            None => text.clone(),
+        };
+        let said = match (self.kind, &self.expected, &self.value) {
+            (Sort::Match, ..) if self.text.starts_with("exclude") => verb("applies", "does not apply"),
+            (Sort::Exception, ..) => format!("exception {}", verb("applies", "does not apply")),
+            (Sort::Conditions, ..) if self.text == "deny" => verb("holds", "does not hold"),
+            (Sort::Condition, Some(value), Some(key)) => format!("{} {text} {}", show(key), show(value)),
+            (Sort::Condition, ..) => String::new(),
+            (Sort::Element, _, Some(value)) => {
+                format!("{text} = {}", self.field.clone().unwrap_or_else(|| show(value)))
+            }
+            (Sort::Anchor, _, Some(Value::Null)) if self.holds == Some(true) => format!("{text} is absent"),
+            (Sort::Anchor, _, Some(found)) if self.text.contains("+(") => format!("{text} is already {}", show(found)),
+            (_, Some(expected), Some(found)) if self.holds == Some(true) => {
+                format!("{text}: {} matches {}", or_nothing(found), show(expected))
+            }
+            (_, Some(expected), Some(found)) => {
+                format!("{text}: expected {}, found {}", or_nothing(expected), or_nothing(found))
+            }
+            (_, Some(expected), None) => format!("{text}: expected {}", or_nothing(expected)),
+            (Sort::Finding, _, Some(found)) => {
+                format!("{} is {}", self.text, if found.is_null() { "not set".into() } else { show(found) })
+            }
+            (Sort::Finding, ..) => self.text.clone(),
+            (_, None, Some(value)) => format!("{text} = {}", show(value)),
+            (_, None, None) => text,
+        };
+        let said = said.trim_start_matches(": ");
+        let separator = if self.name.is_empty() || said.is_empty() || said.starts_with(' ') { "" } else { ": " };
+        let note = self.note.map(|note| format!(" ({note})"));
+        format!("{}{separator}{said}{}", self.name, note.unwrap_or_default())
+    }
+
+    /// The same, so that it can be read without the lines around it. `written` is what the policy has at its place.
+    pub(crate) fn as_violation(&self, written: &Value) -> String {
+        let described = self.describe(2 * WIDTH);
+        match self.kind {
+            Sort::Expression | Sort::Variable => format!("`{described}` is false"),
+            Sort::Condition if written["key"].text().contains("{{") => {
+                let [key, value] =
+                    [&self.value, &self.expected].map(|it| abridged(&Value::from(it.clone()).to_string(), WIDTH));
+                format!(
+                    "deny {}: `{}` is {key}, and so {} {value}",
+                    self.name,
+                    abridged(written["key"].text().trim(), WIDTH),
+                    self.text
+                )
+            }
+            Sort::Condition => format!("deny {described}"),
+            Sort::Conditions => "all conditions of deny hold".into(),
+            _ => described,
+        }
+    }
+}
+
+fn abridged(text: &str, width: usize) -> String {
+    match text.char_indices().nth(width) {
+        Some((end, _)) => format!("{}…", text.split_at(end).0),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,25 @@
+//! Reads what the user gives: files, folders, pipes and URLs, down to values that remember where they were written.
+//!
+//! Loaders report to [`Diagnostics`] and carry on, so that one bad document does not hide the others.
+//!
+//! Internal to Pintle: this crate is not a stable API.
+
+mod diagnostic;
+pub mod diff;
+mod finder;
+mod git;
+mod manifest;
+mod policies;
+mod sorted;
+mod source;
+mod typography;
+mod watch;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Excerpt};
+pub use finder::Finder;
+pub use git::GitOptions;
+pub use manifest::{Manifest, Origin, Unparsed};
+pub use policies::Policies;
+pub use sorted::{sorted, sorted_yaml};
+pub use source::Source;
+pub use watch::Watched;

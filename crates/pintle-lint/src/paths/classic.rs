@@ -1,0 +1,105 @@
+//! Finds the paths in a ClusterPolicy's rule or a cleanup policy, and what each of them starts from.
+
+use pintle_offline::Types;
+use pintle_policy::classic::written;
+use pintle_policy::matcher::TypePattern;
+use pintle_value::{Path, Value, format_str};
+
+use super::jmespath::Scope;
+use super::{Found, Shape, cel, patch};
+
+struct Walk<'a> {
+    types: &'a Types,
+    found: &'a mut Found,
+}
+
+/// What the paths at one place in a rule start from.
+#[derive(Clone)]
+struct Bases {
+    scope: Scope,
+    /// What a pattern is laid over.
+    checked: Shape,
+    patched: Shape,
+    /// The number of loops around this place.
+    depth: usize,
+}
+
+pub(super) fn check(rule: &Value, at: &Path, object: Shape, types: &Types, found: &mut Found) {
+    // To a cleanup policy the object is `target`. A rule with targets defines that name anew.
+    let scope = Scope { object: object.clone(), names: vec![("target".into(), object.clone())] };
+    Walk { types, found }.part(rule, at, Bases { scope, checked: object.clone(), patched: object, depth: 0 });
+}
+
+impl Walk<'_> {
+    /// Checks a rule, its body, one of its loops or one of its targets.
+    fn part(&mut self, part: &Value, at: &Path, mut bases: Bases) {
+        let targets = [part, &part["mutate"]].into_iter().flat_map(|part| part["targets"].items());
+        if targets.clone().next().is_some() {
+            bases.patched = targets.map(|target| self.named_type(target)).collect();
+            bases.scope.names.push(("target".into(), bases.patched.clone()));
+        }
+        if let Some(list) = part["list"].as_str() {
+            let element = self.expression(list, &at.key("list"), &bases.scope).flattened();
+            bases.checked =
+                if part["elementScope"] == Value::Bool(false) { bases.scope.object.clone() } else { element.clone() };
+            let names = ["element".into(), format_str!("element{}", bases.depth)];
+            bases.scope.names.extend(names.map(|name| (name, element.clone())));
+            bases.depth += 1;
+        }
+        self.define(&part["context"], &at.key("context"), &mut bases.scope);
+        for (key, value) in part.entries() {
+            self.member(part, key, value, &at.key(key.clone()), &bases);
+        }
+    }
+
+    fn member(&mut self, part: &Value, key: &str, value: &Value, at: &Path, bases: &Bases) {
+        let items = || value.items().iter().enumerate().map(|(index, item)| (item, at.index(index)));
+        match key {
+            "validate" | "mutate" | "generate" => return self.part(value, at, bases.clone()),
+            "foreach" | "targets" => return items().for_each(|(item, at)| self.part(item, &at, bases.clone())),
+            "cel" | "celPreconditions" => return cel::check(value, at, &bases.scope.object, self.found),
+            "pattern" => patch::overlay(value, at, &bases.checked, self.found),
+            "anyPattern" => items().for_each(|(item, at)| patch::overlay(item, &at, &bases.checked, self.found)),
+            "patchStrategicMerge" => patch::overlay(value, at, &bases.patched, self.found),
+            "patchesJson6902" => self.found.add(at, 0, patch::operations(value.text(), &bases.patched)),
+            "data" => patch::overlay(value, at, &self.named_type(part), self.found),
+            _ => {}
+        }
+        self.variables(value, at, &bases.scope);
+    }
+
+    /// Of the entries of a context, only a variable that is picked from the others has a known shape.
+    fn define(&mut self, context: &Value, at: &Path, scope: &mut Scope) {
+        for (index, entry) in context.items().iter().enumerate() {
+            let shape = match entry["variable"]["jmesPath"].as_str().filter(|_| entry["variable"]["value"].is_null()) {
+                Some(text) => self.expression(text, &at.index(index).key("variable").key("jmesPath"), scope),
+                None => Shape::any(),
+            };
+            scope.names.push((entry["name"].text().into(), shape));
+        }
+    }
+
+    fn expression(&mut self, text: &str, at: &Path, scope: &Scope) -> Shape {
+        let Some(expression) = written::expression(text) else { return Shape::any() };
+        let (shape, found) = scope.follow(&expression);
+        self.found.add(at, 0, found);
+        shape
+    }
+
+    /// Checks the `{{ variables }}` in every string beneath a value.
+    fn variables(&mut self, value: &Value, at: &Path, scope: &Scope) {
+        for (offset, expression) in written::variables(value.text()) {
+            self.found.add(at, offset, scope.follow(&expression).1);
+        }
+        value.items().iter().enumerate().for_each(|(index, item)| self.variables(item, &at.index(index), scope));
+        value.entries().for_each(|(key, member)| self.variables(member, &at.key(key.clone()), scope));
+    }
+
+    /// The shape of what a target or a generation names by its `apiVersion` and `kind`.
+    fn named_type(&self, part: &Value) -> Shape {
+        match [&part["apiVersion"], &part["kind"]].map(Value::text) {
+            names if names.iter().any(|name| name.contains("{{")) => Shape::any(),
+            [api_version, kind] => Shape::of(&TypePattern::kind(api_version, kind), self.types),
+        }
+    }
+}

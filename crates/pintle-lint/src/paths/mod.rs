@@ -1,0 +1,55 @@
+//! Paths that the kind's schema does not have. Each notation is followed as far as its text alone tells.
+
+mod cel;
+mod classic;
+mod jmespath;
+mod patch;
+mod shape;
+
+use std::ops::Range;
+
+use pintle_offline::is_classic;
+use pintle_policy::Entry;
+use pintle_value::Path;
+use shape::{Absent, Shape};
+
+use super::{Lint, Subject};
+
+/// Absent fields, each with its bytes in the text that names it.
+type InText = Vec<(Range<usize>, Absent)>;
+
+/// Absent fields, each with the key that names it, or with a string and its bytes there.
+#[derive(Default)]
+struct Found(Vec<(Path, Option<Range<usize>>, Absent)>);
+
+impl Found {
+    fn add(&mut self, at: &Path, offset: usize, found: InText) {
+        let placed =
+            |(span, absent): (Range<usize>, _)| (at.clone(), Some(offset + span.start..offset + span.end), absent);
+        self.0.extend(found.into_iter().map(placed));
+    }
+}
+
+pub(super) fn check(Subject { entry, at, source, origin, types }: &Subject<'_>) -> Vec<Lint> {
+    let Entry { policy, coverage, .. } = entry;
+    let object = coverage.iter().map(|coverage| Shape::of(&coverage.types, types)).collect();
+    let mut found = Found::default();
+    if is_classic(policy) {
+        classic::check(source, at, object, types, &mut found);
+    } else {
+        cel::check(source, at, &cel::with_targets(object, entry, types), &mut found);
+    }
+    let lints = found.0.into_iter().map(|(at, span, absent)| {
+        let error = match span {
+            Some(span) => origin.error_within(&at, span, &absent),
+            None => origin.error_at_key(&at, &absent),
+        };
+        ("unknown-field", error.into_warning().hint(absent.hint))
+    });
+    lints.collect()
+}
+
+/// The shape of a field that is named at these bytes, which are noted if it is absent.
+fn select(shape: &Shape, field: &str, span: Range<usize>, found: &mut InText) -> Shape {
+    shape.field(field).map_err(|absent| found.push((span, absent))).unwrap_or_default()
+}

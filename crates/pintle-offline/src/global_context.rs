@@ -1,0 +1,65 @@
+//! Global context without the controller that keeps it: from a test's mock, or worked out when it is asked for.
+
+use jiff::Timestamp;
+use pintle_cluster::types::context_entries;
+use pintle_engine::World;
+use pintle_engine::world::{ApiPath, Error, HttpCall};
+use pintle_jmespath::{Expression, FixedEnvironment};
+use pintle_policy::matcher::{Selector, TypePattern};
+use pintle_value::{Gvr, Value};
+
+use crate::world::View;
+
+pub(crate) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Value, Error> {
+    if let Some((_, data)) = world.scene.global_context.iter().find(|(mocked, _)| mocked == name) {
+        let mocked = if projection.is_empty() { Some(data) } else { data.get(projection) };
+        return mocked.cloned().ok_or_else(|| missing(name, projection));
+    }
+    let inputs = world.scene.inputs.of_kind(&context_entries().kind, &world.scene.types);
+    match inputs.iter().find(|entry| entry.name() == name) {
+        Some(entry) => work_out(world, entry, projection),
+        None => look_up(world, name, projection),
+    }
+}
+
+/// The data of an entry that the world holds.
+pub fn look_up(world: &dyn World, name: &str, projection: &str) -> Result<Value, Error> {
+    work_out(world, &world.get(&context_entries(), "", name)?.ok_or(Error::Unavailable("global context"))?, projection)
+}
+
+fn missing(name: &str, projection: &str) -> Error {
+    Error::NotFound(format!("global context entry {name} has no projection {projection}"))
+}
+
+fn work_out(world: &dyn World, entry: &Value, projection: &str) -> Result<Value, Error> {
+    let data = fetch(world, &entry["spec"])?;
+    if projection.is_empty() {
+        return Ok(data);
+    }
+    let declared = entry["spec"]["projections"].items().iter().find(|it| it["name"] == projection);
+    let projection = declared.ok_or_else(|| missing(entry.name(), projection))?;
+    project(projection["jmesPath"].text(), &data).map_err(|error| Error::Failed(error.to_string()))
+}
+
+fn fetch(world: &dyn World, spec: &Value) -> Result<Value, Error> {
+    if let Some(wanted) = spec.get("kubernetesResource") {
+        let [group, version, resource] = ["group", "version", "resource"].map(|field| wanted[field].text().into());
+        let gvr = Gvr { group, version, resource };
+        let api = world.types(&TypePattern::plural(&gvr.api_version(), &gvr.resource))?.into_iter().next();
+        let api = api.ok_or_else(|| Error::UnknownType(gvr.to_string()))?;
+        return world.list(&api, wanted["namespace"].text(), &Selector::default()).map(Value::from);
+    }
+    let call = &spec["apiCall"];
+    let data = call["data"].items().iter().map(|pair| (pair["key"].text(), pair["value"].clone()));
+    let body = (call["method"] == "POST").then(|| Value::object(data));
+    match call["service"]["url"].as_str() {
+        Some(url) => world.http(&HttpCall { url: url.into(), body, ..HttpCall::default() }).map(|answer| answer.body),
+        None => world.call(&ApiPath::parse(call["urlPath"].text())?, body.as_ref()),
+    }
+}
+
+/// Evaluates JMESPath against a document.
+pub fn project(expression: &str, data: &Value) -> anyhow::Result<Value> {
+    let environment = FixedEnvironment { now: Timestamp::now(), seed: fastrand::u64(..) };
+    Ok(Expression::compile(expression)?.search(data, &environment)?)
+}

@@ -1,0 +1,204 @@
+//! The world as one policy sees it: the user's files first, then the cluster if there is one.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use pintle_cluster::types;
+use pintle_engine::trace::Trace;
+use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
+use pintle_engine::{Request, World};
+use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::signing::Access;
+use pintle_policy::{Entry, Phase, Policy, PolicySet};
+use pintle_value::image::Reference;
+use pintle_value::{Gvk, Value, json};
+
+use crate::{Api, Scene, api, global_context, is_classic, network, registries};
+
+pub(crate) struct View<'a> {
+    pub(crate) scene: &'a Scene,
+    pub(crate) policies: &'a PolicySet,
+    /// `None` for what belongs to no policy in particular.
+    pub(crate) policy: Option<&'a Policy>,
+    /// The policy's variables for the object under evaluation.
+    pub(crate) values: &'a Value,
+}
+
+impl Scene {
+    /// The world as no policy in particular sees it.
+    pub fn world(&self) -> impl World + use<'_> {
+        static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
+        View { scene: self, policies: &NO_POLICIES, policy: None, values: Value::NULL }
+    }
+}
+
+impl View<'_> {
+    fn cluster(&self) -> Option<&(dyn World + Send + Sync)> {
+        self.scene.cluster.as_deref()
+    }
+
+    fn stored(&self) -> impl Iterator<Item = &Value> {
+        let sources =
+            self.scene.clone_sources.iter().filter(|(policy, _)| self.policy.is_some_and(|it| *policy == it.id.name));
+        sources.map(|(_, source)| source).chain(&self.scene.stored)
+    }
+
+    /// The objects of a type in the user's files, each once. An empty namespace stands for all.
+    fn local(&self, api: &ApiType, namespace: &str) -> Vec<Value> {
+        let sees_inputs = self.policy.is_some_and(is_classic) || self.scene.api == Api::Complete;
+        let inputs =
+            (sees_inputs && !api.kind.is_empty()).then(|| self.scene.inputs.of_kind(&api.kind, &self.scene.types));
+        let mut seen = HashSet::new();
+        let objects = self.stored().chain(inputs.iter().flat_map(|inputs| inputs.iter()));
+        let objects = objects.filter(|object| object.kind() == api.kind && object.gvk().group == api.group);
+        let objects = objects.filter(|object| namespace.is_empty() || object.namespace() == namespace);
+        objects.filter(|object| seen.insert((object.namespace(), object.name()))).cloned().collect()
+    }
+
+    fn mocked(&self, url: &str, body: Option<&Value>) -> Option<HttpAnswer> {
+        let method = if body.is_some() { "POST" } else { "GET" };
+        let for_url = || self.scene.calls.iter().filter(|call| call.url == url || call.url_path == url);
+        let call = for_url().find(|call| call.method.eq_ignore_ascii_case(method));
+        let response = &call.or_else(|| for_url().find(|call| call.method.is_empty()))?.response;
+        Some(HttpAnswer { status: response.status_code.unwrap_or(200), body: response.body.clone() })
+    }
+}
+
+impl World for View<'_> {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn random_seed(&self) -> u64 {
+        fastrand::u64(..)
+    }
+
+    fn options(&self) -> &Options {
+        &self.scene.options
+    }
+
+    fn trace(&self) -> Option<&Trace> {
+        self.scene.trace.as_ref()
+    }
+
+    fn preset(&self, entry: &Entry) -> Option<Value> {
+        self.scene.variables.for_rule(entry, self.values)
+    }
+
+    fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
+        match self.cluster() {
+            Some(cluster) => cluster.types(pattern),
+            None => Ok(self.scene.types.matching(pattern, self.stored())),
+        }
+    }
+
+    fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
+        match (self.scene.types.schema(kind), self.cluster()) {
+            (None, Some(cluster)) => cluster.schema(kind),
+            (schema, _) => Ok(schema),
+        }
+    }
+
+    fn namespace(&self, name: &str) -> Result<Value, Error> {
+        let stored = self.stored().filter(|object| object.kind() == "Namespace");
+        match (self.scene.variables.namespaces.iter().chain(stored).find(|it| it.name() == name), self.cluster()) {
+            (Some(namespace), _) => Ok(namespace.clone()),
+            (None, Some(cluster)) => cluster.namespace(name),
+            (None, None) => Ok(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })),
+        }
+    }
+
+    fn roles(&self, _user: &Value) -> Result<Roles, Error> {
+        Ok(Roles { roles: self.scene.user.roles.clone(), cluster_roles: self.scene.user.cluster_roles.clone() })
+    }
+
+    fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        let found = self.local(api, namespace).into_iter().find(|object| object.name() == name);
+        match (found, self.cluster()) {
+            (None, Some(cluster)) => cluster.get(api, namespace, name),
+            (found, _) => Ok(found),
+        }
+    }
+
+    fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        match self.get(&types::config_maps(), namespace, name)? {
+            None if self.cluster().is_none() && self.scene.api != Api::Complete => {
+                Err(Error::Unavailable("the ConfigMap"))
+            }
+            found => Ok(found),
+        }
+    }
+
+    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
+        let mut objects = self.local(api, namespace);
+        objects.retain(|object| selector.matches(object.labels()));
+        if let Some(cluster) = self.cluster() {
+            let same =
+                |left: &Value, right: &Value| left.name() == right.name() && left.namespace() == right.namespace();
+            let mut live = cluster.list(api, namespace, selector)?;
+            live.retain(|live| !objects.iter().any(|local| same(local, live)));
+            objects.extend(live);
+        }
+        Ok(objects)
+    }
+
+    fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
+        let is_review = |(group, ..): (&str, _, _)| matches!(group, "authorization.k8s.io" | "authentication.k8s.io");
+        match (self.mocked(&path.to_string(), body), self.cluster()) {
+            (Some(HttpAnswer { status: 200..300, body }), _) => Ok(body),
+            (Some(HttpAnswer { status, body }), _) => Err(Error::Failed(format!("HTTP {status}: {body}"))),
+            (None, Some(_)) if self.scene.read_only && body.is_some() && !path.split().is_some_and(is_review) => {
+                Err(Error::Failed(format!("this command changes nothing, and sends no POST to {path}")))
+            }
+            (None, Some(cluster)) => cluster.call(path, body),
+            (None, None) if self.scene.api == Api::Absent || body.is_some() => {
+                Err(Error::Unavailable("the Kubernetes API"))
+            }
+            (None, None) => api::get(self, path),
+        }
+    }
+
+    fn authorize(&self, spec: &Value) -> Result<Value, Error> {
+        self.cluster().ok_or(Error::Unavailable("authorization"))?.authorize(spec)
+    }
+
+    fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
+        match self.mocked(&call.url, call.body.as_ref()) {
+            Some(answer) => Ok(answer),
+            None if self.scene.api == Api::Absent && self.policy.is_some_and(is_classic) => {
+                Err(Error::Unavailable("HTTP"))
+            }
+            None => network::http(call),
+        }
+    }
+
+    fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, Error> {
+        network::addresses(host)
+    }
+
+    fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
+        global_context::read(self, name, projection)
+    }
+
+    fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
+        match self.scene.images.iter().find(|image| image["image"] == reference) {
+            Some(image) => Ok(image.clone()),
+            None if self.scene.registry || self.cluster().is_some() => registries::image(self, reference, access),
+            None => Err(Error::Unavailable("without --registry, image data")),
+        }
+    }
+
+    fn digest(&self, image: &Reference, access: &Access) -> Result<String, Error> {
+        registries::digest(self, image, access)
+    }
+
+    fn verify(&self, verification: &Verification) -> Result<Finding, Error> {
+        registries::verify(self, verification)
+    }
+
+    fn verifiers(&self, request: &Request) -> Vec<Entry> {
+        request.candidates(self.policies, Phase::VerifyImages).cloned().collect()
+    }
+}

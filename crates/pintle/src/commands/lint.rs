@@ -1,0 +1,103 @@
+//! `pintle lint`
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use pintle_api::Severity;
+use pintle_files::{Diagnostic, Diagnostics, Source};
+use pintle_lint::Lint;
+
+use super::fix::{self, Saving};
+use super::flags::Git;
+use crate::output::{self, Annotations, Finding, counted, diagnostics};
+
+const EXAMPLES: &str = "Examples:
+  pintle lint policies/
+  pintle lint policies/ --fix
+  pintle lint policies/ crds/ --resource manifests/ --strict --output-format github";
+
+/// Find mistakes in policies and exceptions before a cluster does
+///
+/// Exits with 1 if there is an error, or with --strict a warning.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Files, folders, URLs or Git repositories that hold policies, exceptions and CRDs; `-` for standard input
+    #[arg(required = true, value_name = "POLICIES")]
+    paths: Vec<String>,
+    /// Resources on which to try the mutations, to see that they settle
+    #[arg(short, long, value_delimiter = ',', value_name = "PATH")]
+    resource: Vec<String>,
+    /// How to print the findings
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output_format: Format,
+    /// First replace deprecated fields in the files, keeping comments and layout
+    #[arg(long)]
+    fix: bool,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Run again whenever an input file changes
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    git: Git,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Sarif,
+    Github,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reads_pipe = args.paths.iter().chain(&args.resource).any(|path| path == "-");
+    ensure!(!(args.watch && reads_pipe), "--watch cannot read standard input again");
+    super::watch::run(args.watch, &args.git, |finder| {
+        let mut found = Diagnostics::default();
+        let files = finder.files(&args.paths, &mut found);
+        if args.fix {
+            fix_all(&files, &mut found)?;
+        }
+        let resources = finder.files(&args.resource, &mut found);
+        let (checked, lints) = pintle_lint::lint(&args.paths.join(", "), &files, resources, found);
+        let errors = lints.iter().filter(|(_, lint)| lint.severity == Severity::Error).count();
+        let warnings = lints.len() - errors;
+        print(lints, args.output_format)?;
+        let [checked, found, warned] = [
+            counted(checked, "policy", "policies"),
+            counted(errors, "error", "errors"),
+            counted(warnings, "warning", "warnings"),
+        ];
+        writeln!(anstream::stderr(), "Checked {checked}: {found}, {warned}")?;
+        Ok(if errors > 0 || (args.strict && warnings > 0) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    })
+}
+
+fn fix_all(files: &[Source], found: &mut Diagnostics) -> anyhow::Result<()> {
+    for file in files {
+        // What cannot be read is reported when the file is checked.
+        let documents = file.values(&mut Diagnostics::default());
+        if fix::rewrite(file, documents, fix::policy, Saving::KeepingComments, found)?.is_some() {
+            writeln!(anstream::stderr(), "Fixed {}", output::printable(&file.name))?;
+        }
+    }
+    Ok(())
+}
+
+fn print(lints: Vec<Lint>, format: Format) -> std::io::Result<()> {
+    let mut annotations = match format {
+        Format::Text => return diagnostics::print(&lints.into_iter().map(|(_, diagnostic)| diagnostic).collect()),
+        Format::Sarif => Annotations::Sarif(Default::default()),
+        Format::Github => Annotations::Github(Default::default()),
+    };
+    for (check, Diagnostic { severity, message, hint, file, position, .. }) in lints {
+        let message = hint.map_or_else(|| message.clone(), |hint| format!("{message} ({hint})"));
+        let (rule, file) = (check.to_owned(), file.to_string());
+        annotations.add(&Finding { rule, title: None, description: None, severity, message, file, position })?;
+    }
+    let mut out = BufWriter::new(output::stdout());
+    annotations.write(&mut out).and_then(|()| out.flush())
+}
