@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::select_all;
 use pintle_cluster::Cluster;
+use pintle_cluster::backoff::Backoff;
 use pintle_policy::Id;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval, sleep};
@@ -17,7 +18,8 @@ use crate::{Certificates, Options, certificates, delegation, leftovers, status};
 
 /// Nothing is left to chance for longer than this, such as a certificate growing old.
 pub(crate) const RESYNC_PERIOD: Duration = Duration::from_secs(60);
-const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// Short, since no policy takes effect until its webhook is registered.
+const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
 /// Spaces out the repairs, should another controller insist on its own change.
 const REPAIR_DELAY: Duration = Duration::from_millis(500);
 
@@ -74,12 +76,16 @@ impl Registrar {
         let mut stored: Vec<_> = keeper.subscribe().collect();
         let mut trust = Trust::new(keeper.published().await, Instant::now());
         let (mut resync, mut renew) = (interval(RESYNC_PERIOD), true);
+        let mut backoff = RETRY;
         loop {
             keeper.delegated.clone_from(&delegated.borrow_and_update());
             let result = self.reconcile(&mut keeper, &mut trust, renew && self.renews, &registered).await;
             self.cluster.metrics().reconciled("webhook-controller", result.is_ok());
             let failed = result.inspect_err(|error| tracing::warn!("{error}; trying again")).is_err();
             renew &= failed;
+            if !failed {
+                backoff = RETRY;
+            }
             let tampered = select_all(stored.iter_mut().map(|stored| stored.changed().boxed()));
             tokio::select! {
                 _ = policies.changed() => {}
@@ -88,7 +94,7 @@ impl Registrar {
                 _ = discovery.changed() => {}
                 _ = select_all(secrets.iter_mut().map(|secret| secret.changed().boxed())) => renew = true,
                 () = tampered.then(|_| sleep(REPAIR_DELAY)) => {}
-                () = sleep(RETRY_DELAY), if failed => {}
+                () = sleep(backoff.delay()), if failed => {}
                 _ = resync.tick() => renew = true,
             }
         }

@@ -7,12 +7,12 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use pintle_cluster::client::{Deletion, Page};
-use pintle_cluster::watch::Trouble;
 use pintle_cluster::{Cluster, types};
 use pintle_engine::{Outcome, Request};
 use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::{Gvk, Value};
 
+use crate::feed::watch::Trouble;
 use crate::store::{Call, Changes, Error, Evaluation, Query, Reason, Store, remedy};
 use crate::{Id, Notice, publish};
 

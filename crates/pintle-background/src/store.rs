@@ -40,7 +40,7 @@ pub trait Store: Send + Sync + 'static {
     fn tell(&self, notice: Notice<'_>);
 }
 
-pub type Changes = pintle_cluster::watch::Changes<Error>;
+pub type Changes = futures::stream::BoxStream<'static, Result<Change, Error>>;
 pub type Evaluation = Box<dyn FnOnce(&dyn World) + Send>;
 
 /// One request about one object.

@@ -4,15 +4,17 @@ use std::time::Duration;
 use pintle_engine::world;
 use pintle_policy::{Kind, PolicySet, Reads};
 use pintle_value::{Str, Value};
+use tokio::runtime::RuntimeFlavor;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::bindings::Bindings;
 use crate::global_context::GlobalContext;
+use crate::live::Waiting;
 use crate::outbound::Outbound;
 use crate::policies::Loader;
 use crate::registries::Registries;
-use crate::{Client, Config, Discovery, Events, Live, Metrics, Mirror, Packed, Policies, Query, types};
+use crate::{Client, Config, Discovery, Error, Events, Live, Metrics, Mirror, Packed, Policies, Query, types};
 
 /// How long a policy that reads roles waits for them before it takes effect regardless.
 const BINDINGS_WAIT: Duration = Duration::from_secs(5);
@@ -92,7 +94,7 @@ pub(crate) struct Shared {
 
 impl Cluster {
     /// Starts following the cluster, until the last clone is dropped. Nothing is known before [`Cluster::ready`].
-    /// Needs a multi-threaded runtime.
+    /// Needs a multi-threaded runtime, unless the API server is in memory.
     pub fn start(client: Client, options: Options) -> Self {
         let Self { waiting, shared, .. } = Self::detached(client.clone(), options);
         let tasks = [tokio::spawn(shared.discovery.clone().follow()), tokio::spawn(follow(Arc::clone(&shared)))];
@@ -181,7 +183,23 @@ impl Cluster {
 
     /// The world for one evaluation, which reads with this role's rights and runs out of time after `timeout`.
     pub fn world(&self, timeout: Duration) -> Live {
-        Live::new(self.clone(), timeout)
+        match self.client.immediate() {
+            Some(client) => Live::new(Self { client, ..self.clone() }, timeout, Waiting::Never),
+            None => Live::new(self.clone(), timeout, Waiting::OnThread),
+        }
+    }
+
+    /// Runs an evaluation where it may block: on the blocking pool, or right here if the API server is in memory.
+    pub async fn evaluate<T: Send + 'static>(
+        &self,
+        timeout: Duration,
+        evaluation: impl FnOnce(&Live) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let world = self.world(timeout);
+        if world.waiting == Waiting::Never {
+            return Ok(evaluation(&world));
+        }
+        tokio::task::spawn_blocking(move || evaluation(&world)).await.map_err(|error| Error::Aborted(error.to_string()))
     }
 }
 
@@ -241,7 +259,11 @@ async fn follow(shared: Arc<Shared>) {
     tokio::join!(loader.synced(), config_map.synced(), namespaces.synced());
     loop {
         shared.configure(&config_map);
-        let update = tokio::task::block_in_place(|| loader.load(&shared.policies.current()));
+        let mut load = || loader.load(&shared.policies.current());
+        let update = match shared.runtime.runtime_flavor() {
+            RuntimeFlavor::CurrentThread => load(),
+            _ => tokio::task::block_in_place(load),
+        };
         if let Some(set) = &update.set {
             shared.prepare(set).await;
             shared.options.metrics.policies_changed(&shared.policies.current(), set);
@@ -249,6 +271,7 @@ async fn follow(shared: Arc<Shared>) {
         shared.policies.publish(update);
         shared.ready.send_replace(true);
         tokio::select! {
+            biased;
             () = loader.changed() => {}
             _ = config_changes.changed() => {}
         }

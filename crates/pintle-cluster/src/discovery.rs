@@ -10,11 +10,9 @@ use pintle_value::{Gvk, Str, Value};
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
+use crate::watch::Event;
 use crate::{Client, Error, Query, types};
 
-/// One document for all groups, in which an aggregated API that is down is only marked as stale.
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 /// Aggregated APIs come and go without a CRD changing.
 const REFRESH_PERIOD: Duration = Duration::from_secs(30);
 /// Discovery lags a CRD by a moment, so a change is followed by a second look.
@@ -118,7 +116,7 @@ impl Discovery {
         }
         let (began, before, mut served) = (Instant::now(), self.served(), Vec::new());
         for root in ["/api", "/apis"] {
-            read(&self.client.negotiate(root, AGGREGATED).await?, &before, &mut served)?;
+            read(&self.client.discover(root).await?, &before, &mut served)?;
         }
         if *before != *served {
             self.served.send_replace(served.into());
@@ -130,7 +128,8 @@ impl Discovery {
     /// Refreshes whenever a CRD changes, and now and then. Never returns.
     pub(crate) async fn follow(self) {
         let definitions = crate::watch::watch(&self.client, &types::definitions(), "", Query::default().metadata());
-        let mut changes = definitions.ready_chunks(1024);
+        let is_news = |event: &Event| !matches!(event, Event::Current(_) | Event::Lagging);
+        let mut changes = definitions.filter(|event| std::future::ready(is_news(event))).ready_chunks(1024);
         let mut wait = Duration::ZERO;
         loop {
             let changed = tokio::time::timeout(wait, changes.next()).await.is_ok();

@@ -1,10 +1,12 @@
 //! Every call to Kubernetes.
 //!
 //! Objects are [`Value`](pintle_value::Value)s from the moment that they are read, and types are
-//! [`ApiType`](pintle_policy::matcher::ApiType)s; `kube` supplies only the authenticated transport.
+//! [`ApiType`](pintle_policy::matcher::ApiType)s; `kube` supplies only the authenticated connection. Beneath the
+//! [`Client`] is a [`Transport`](client::Transport), so all of this crate also runs on an API server in memory.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+pub mod backoff;
 mod bindings;
 pub mod client;
 mod cluster;

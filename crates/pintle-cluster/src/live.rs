@@ -23,11 +23,21 @@ pub struct Live {
     deadline: Instant,
     /// The first Namespace that was asked for, which each rule may ask for again.
     namespace: OnceLock<Value>,
+    pub(crate) waiting: Waiting,
+}
+
+/// How an evaluation waits for a look-up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waiting {
+    OnThread,
+    /// The API server is in memory and answers at once. The runtime may have only this thread.
+    Never,
 }
 
 impl Live {
-    pub(crate) fn new(cluster: Cluster, timeout: Duration) -> Self {
-        Self { config: cluster.config(), cluster, deadline: Instant::now() + timeout, namespace: OnceLock::new() }
+    pub(crate) fn new(cluster: Cluster, timeout: Duration, waiting: Waiting) -> Self {
+        let deadline = Instant::now() + timeout;
+        Self { config: cluster.config(), cluster, deadline, namespace: OnceLock::new(), waiting }
     }
 
     /// The configuration as it was when the evaluation began.
@@ -38,6 +48,13 @@ impl Live {
     /// On an async thread, which a miss in a cache can bring here, its other tasks are first moved away.
     pub(crate) fn wait<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
         let shared = &self.cluster.shared;
+        if self.waiting == Waiting::Never {
+            let _runtime = shared.runtime.enter();
+            let answer = tokio::task::unconstrained(call).now_or_never();
+            return answer
+                .ok_or_else(|| Error::Failed("the answer to a look-up is not ready".into()))?
+                .map_err(Into::into);
+        }
         let crowded = |_| Error::Failed("too many evaluations are waiting for look-ups".into());
         let _place = self.cluster.waiting.try_acquire().map_err(crowded)?;
         let deadline = self.deadline.min(Instant::now() + shared.options.call_timeout);
@@ -59,7 +76,7 @@ impl Live {
 
 impl World for Live {
     fn now(&self) -> Timestamp {
-        Timestamp::now()
+        self.cluster.client().now()
     }
 
     fn random_seed(&self) -> u64 {
@@ -76,7 +93,10 @@ impl World for Live {
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
         let known = self.cluster.discovery().types(pattern);
-        if known.is_empty() { self.wait(self.cluster.discovery().resolve(pattern)) } else { Ok(known) }
+        if known.is_empty() && self.waiting == Waiting::OnThread {
+            return self.wait(self.cluster.discovery().resolve(pattern));
+        }
+        Ok(known)
     }
 
     fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -120,23 +120,15 @@ async fn keep<T: Clone>(
         let converted = convert(object, before);
         shared.write().insert(key, converted);
     };
-    let mut unlisted = BTreeSet::new();
+    let mut synced = false;
     while let Some(event) = events.next().await {
         match event {
-            Event::Listing => {
-                unlisted = objects.read().keys().cloned().collect();
-                continue;
-            }
-            Event::Listed(object) => {
-                unlisted.remove(&key(&object));
-                store(object);
-                continue;
-            }
-            Event::Synced => objects.write().retain(|key, _| !unlisted.remove(key)),
             Event::Applied(object) => store(object),
             Event::Deleted(object) => drop(objects.write().remove(&key(&object))),
+            Event::Synced => synced = true,
+            Event::Current(_) | Event::Lagging => continue,
             // What we already hold stays: a server that is starting up may not serve a type for a moment.
-            Event::Failed(error) if error.is_not_found() && !*state.borrow() => {}
+            Event::Failed(error) if error.is_not_found() && !synced => synced = true,
             Event::Failed(error) => {
                 if !error.is_not_found() {
                     tracing::warn!(%api, %error, "cannot watch; trying again");
@@ -144,6 +136,8 @@ async fn keep<T: Clone>(
                 continue;
             }
         }
-        state.send_replace(true);
+        if synced {
+            state.send_replace(true);
+        }
     }
 }

@@ -110,7 +110,7 @@ impl Unnamed {
                 && let Ok(Some(event)) = timeout_at(sweep, events.next()).await
             {
                 match event {
-                    Event::Listed(object) | Event::Applied(object) => {
+                    Event::Applied(object) => {
                         let results = self.types.lock().get_mut(&api).and_then(|awaited| awaited.claim(&object));
                         results.into_iter().for_each(|results| (self.found)(&api, Subject::of(&api, &object), results));
                     }
@@ -120,7 +120,7 @@ impl Unnamed {
                     }
                     Event::Failed(error) => tracing::debug!(%api, %error, "cannot look for objects that were mutated"),
                     Event::Synced => self.note(&api, None),
-                    Event::Listing | Event::Deleted(_) => {}
+                    Event::Deleted(_) | Event::Current(_) | Event::Lagging => {}
                 }
             }
             let mut types = self.types.lock();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use pintle_cluster::backoff::Backoff;
 use pintle_cluster::client::Deletion;
 use pintle_cluster::metrics::{Metric, Metrics};
 use pintle_cluster::{Client, Error};
@@ -18,7 +19,7 @@ use crate::result::Results;
 const CONCURRENCY: usize = 16;
 /// How long results are kept while their report cannot be written.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
-const LONGEST_DELAY: Duration = Duration::from_secs(10);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(10));
 
 static WRITES: Metric = Metric::counter("kyverno_report_writes_total", "Reports created, replaced or deleted.");
 static DROPS: Metric = Metric::counter("kyverno_report_results_dropped_total", "Results that did not reach a report.");
@@ -50,12 +51,11 @@ impl Writer {
         results: &Results,
         mut expect_none: bool,
     ) -> Result<Option<Value>, Error> {
-        let mut delay = Duration::from_millis(20);
+        let mut backoff = RETRY;
         loop {
             match self.paced(self.attempt(subject, results, std::mem::take(&mut expect_none))).await {
                 Err(error) if error.is_transient() || error.is_conflict() || error.is_already_exists() => {
-                    tokio::time::sleep(error.retry_after().unwrap_or(delay)).await;
-                    delay = LONGEST_DELAY.min(delay * 2);
+                    tokio::time::sleep(backoff.delay_after(&error)).await;
                 }
                 // The namespace is going or gone, and its reports with it.
                 Err(error) if error.is_not_found() || error.is_namespace_terminating() => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use pintle_cluster::backoff::Backoff;
 use pintle_cluster::{Client, Cluster, Error, types};
 use pintle_policy::matcher::ApiType;
 use pintle_policy::{Family, Id, Policy};
@@ -20,8 +21,7 @@ use crate::rights::{self, Right};
 use crate::webhooks::{Registered, resource_rules};
 
 /// After a failed write or a missing right the next look comes this soon, and then ever later.
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// Spaces out the writes for an entry whose data changes all the time.
 const ENTRY_GAP: Duration = Duration::from_secs(1);
 
@@ -29,7 +29,7 @@ const ENTRY_GAP: Duration = Duration::from_secs(1);
 pub(crate) async fn keep_policies(cluster: &Cluster, options: &Options, mut registered: watch::Receiver<Registered>) {
     let client = cluster.client().unthrottled();
     let mut settled: HashMap<Id, (Arc<Policy>, Option<String>)> = HashMap::new();
-    let mut retry = FIRST_RETRY;
+    let mut backoff = RETRY;
     loop {
         let Registered { set, refused } = registered.borrow_and_update().clone();
         let (before, mut reviewed, mut pending) = (std::mem::take(&mut settled), BTreeMap::new(), false);
@@ -57,8 +57,8 @@ pub(crate) async fn keep_policies(cluster: &Cluster, options: &Options, mut regi
         }
         cluster.metrics().reconciled("status-controller", !pending);
         tokio::select! {
-            Ok(()) = registered.changed() => retry = FIRST_RETRY,
-            () = sleep(retry), if pending => retry = LONGEST_RETRY.min(retry * 2),
+            Ok(()) = registered.changed() => backoff = RETRY,
+            () = sleep(backoff.delay()), if pending => {}
             else => return,
         }
     }
@@ -110,6 +110,7 @@ fn resources(policy: &Policy) -> Vec<Gvr> {
 pub(crate) async fn keep_context_entries(cluster: &Cluster) {
     let (client, context) = (cluster.client().unthrottled(), cluster.global_context());
     let (mut changes, mut written) = (context.subscribe(), Vec::new());
+    let mut backoff = RETRY;
     loop {
         let (before, mut pending) = (std::mem::take(&mut written), false);
         for (entry, state) in context.states() {
@@ -128,8 +129,8 @@ pub(crate) async fn keep_context_entries(cluster: &Cluster) {
         }
         sleep(ENTRY_GAP).await;
         tokio::select! {
-            Ok(()) = changes.changed() => {}
-            () = sleep(LONGEST_RETRY), if pending => {}
+            Ok(()) = changes.changed() => backoff = RETRY,
+            () = sleep(backoff.delay()), if pending => {}
             else => return,
         }
     }

@@ -13,6 +13,9 @@ pub enum Error {
     /// The server answered with a `Status`.
     #[error("{message}")]
     Refused { code: u16, reason: Str, message: String, retry_after: Option<Duration> },
+    /// A list has outlasted its token. With this one it goes on from the same place, in a newer state.
+    #[error("{message}")]
+    Expired { message: String, token: Str },
     #[error("cannot reach the API server: {0}")]
     Transport(String),
     #[error("the API server's answer is not JSON that Pintle can read: {0}")]
@@ -21,6 +24,9 @@ pub enum Error {
     TooLarge(usize),
     #[error("cannot load the cluster's configuration: {0}")]
     Configuration(String),
+    /// An evaluation panicked, or the process is stopping.
+    #[error("the evaluation did not finish: {0}")]
+    Aborted(String),
     #[error(transparent)]
     Request(#[from] world::Error),
 }
@@ -30,6 +36,9 @@ impl Error {
     pub fn from_status(code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
         let message =
             status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), String::from);
+        if let (410, Some(token)) = (code, status["metadata"]["continue"].as_str()) {
+            return Self::Expired { message, token: token.into() };
+        }
         let mut causes = status["details"]["causes"].items().iter().map(|cause| &cause["reason"]);
         let reason = causes.find(|reason| **reason == NAMESPACE_TERMINATING).unwrap_or(&status["reason"]);
         let reason = if code == 404 && status["details"]["name"].is_null() { NOT_SERVED } else { reason.text() };
@@ -43,7 +52,11 @@ impl Error {
     }
 
     pub fn code(&self) -> Option<u16> {
-        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::Expired { .. } => Some(410),
+            _ => None,
+        }
     }
 
     /// The object, its namespace or its whole type is not there.
@@ -73,6 +86,11 @@ impl Error {
     /// Nothing can be created in the namespace, since it is being deleted.
     pub fn is_namespace_terminating(&self) -> bool {
         matches!(self, Self::Refused { reason, .. } if reason == NAMESPACE_TERMINATING)
+    }
+
+    /// The request itself is at fault, so that it would fail again.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self, Self::Request(_) | Self::Refused { code: 400 | 413 | 415 | 422, .. })
     }
 
     /// Whether the same call may well succeed later.

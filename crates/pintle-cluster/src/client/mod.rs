@@ -1,107 +1,58 @@
 //! Calls to the API server, under one identity.
 
+mod clock;
 mod error;
+mod http;
 mod lists;
 mod objects;
+mod transport;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use error::Error;
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderValue, Method, Response};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use futures::future::BoxFuture;
+pub use http::Connection;
+use jiff::Timestamp;
 pub use lists::{Change, Page, Query};
 pub use objects::Deletion;
 use pintle_engine::world::ApiPath;
 use pintle_policy::matcher::ApiType;
-use pintle_value::{Value, json};
+use pintle_value::Value;
+pub use transport::{Call, Changes, Form, Transport, Verb};
 
 use crate::metrics::{Metrics, names};
 use crate::throttle::Throttle;
 
-const JSON: &str = "application/json";
-/// The API server ends any call but a watch after 60 s, so silence for longer means that the connection is dead.
-const CALL_TIMEOUT: Duration = Duration::from_secs(70);
 /// How often a call is repeated when the server asks for that with `Retry-After`.
 const RETRIES: usize = 3;
 /// A longer `Retry-After` is left to the caller.
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
-/// How to reach a cluster, and as whom.
-#[derive(Clone, Debug, Default)]
-pub struct Connection {
-    /// If absent: `KUBECONFIG`, then `~/.kube/config`, then the Pod's own account.
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-    /// The user to act as. Groups are left for the server to add.
-    pub impersonate: Option<String>,
-    /// Calls a second; 0 leaves the pace to the API server's flow control.
-    pub qps: f64,
-    pub burst: u32,
-}
-
 /// Clones share their connections and their rate limit.
 #[derive(Clone)]
 pub struct Client {
-    transport: kube::Client,
+    transport: Arc<dyn Transport>,
     throttle: Option<Arc<Throttle>>,
     metrics: Metrics,
     dry_run: bool,
 }
 
-/// One call, which can be sent again.
-struct Call {
-    method: Method,
-    path: ApiPath,
-    accept: &'static str,
-    content_type: &'static str,
-    body: Option<Value>,
-    /// The most bytes that the answer may have.
-    limit: usize,
-}
-
-impl Call {
-    fn get(path: ApiPath) -> Self {
-        Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: None, limit: usize::MAX }
-    }
-
-    fn write(method: Method, path: ApiPath, body: &Value) -> Self {
-        Self { method, body: Some(body.clone()), ..Self::get(path) }
-    }
-}
-
 impl Client {
     /// Loads the configuration; makes no call yet.
     pub async fn connect(connection: &Connection) -> Result<Self, Error> {
-        let failed = |error: &dyn std::error::Error| Error::Configuration(error.to_string());
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match &connection.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|error| failed(&error))?;
-                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| failed(&error))?
-            }
-            None if options.context.is_some() => {
-                kube::Config::from_kubeconfig(&options).await.map_err(|error| failed(&error))?
-            }
-            None => kube::Config::infer().await.map_err(|error| failed(&error))?,
-        };
-        if connection.impersonate.is_some() {
-            config.auth_info.impersonate.clone_from(&connection.impersonate);
-        }
-        // The API server names the manager of the fields that we write after the user agent.
-        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("pintle/", env!("CARGO_PKG_VERSION")))));
-        config.default_retry = false;
-        let transport = kube::Client::try_from(config).map_err(|error| failed(&error))?;
-        Ok(Self {
-            transport,
-            throttle: Throttle::new(connection.qps, connection.burst).map(Arc::new),
-            metrics: Metrics::DISABLED,
-            dry_run: false,
-        })
+        let throttle = Throttle::new(connection.qps, connection.burst).map(Arc::new);
+        Ok(Self { throttle, ..Self::over(Arc::new(http::Http::connect(connection).await?)) })
+    }
+
+    /// A client with no rate limit.
+    pub fn over(transport: Arc<dyn Transport>) -> Self {
+        Self { transport, throttle: None, metrics: Metrics::DISABLED, dry_run: false }
+    }
+
+    /// See [`Transport::immediate`].
+    pub(crate) fn immediate(&self) -> Option<Self> {
+        Some(Self { transport: self.transport.immediate()?, ..self.unthrottled() })
     }
 
     /// The same identity with no rate limit, for calls that must not queue behind bulk work.
@@ -110,7 +61,7 @@ impl Client {
         Self { throttle: None, ..self.clone() }
     }
 
-    /// With `true`, a client whose creates, replacements and patches are answered but not stored.
+    /// With `true`, a client whose writes are answered but not stored.
     #[must_use]
     pub fn dry_run(&self, dry_run: bool) -> Self {
         Self { dry_run, ..self.clone() }
@@ -136,64 +87,51 @@ impl Client {
         self.transport.default_namespace()
     }
 
+    /// The API server's clock, which stamps `creationTimestamp`: ours, corrected where its answers contradict it. It
+    /// is good to about a second once any call has been answered.
+    pub fn now(&self) -> Timestamp {
+        self.transport.now()
+    }
+
     /// A GET of any path, or with a body a POST, whose answer may have at most `limit` bytes.
     pub async fn call(&self, path: &ApiPath, body: Option<&Value>, limit: usize) -> Result<Value, Error> {
-        let call = body.map_or_else(|| Call::get(path.clone()), |body| Call::write(Method::POST, path.clone(), body));
+        let call = match body {
+            Some(body) => Call::write(Verb::Create, path.clone(), body),
+            None => Call::read(Verb::Get, path.clone(), Form::Whole),
+        };
         self.fetch(Call { limit, ..call }).await
     }
 
-    /// A GET in a form other than plain JSON.
-    pub(crate) async fn negotiate(&self, path: &str, accept: &'static str) -> Result<Value, Error> {
-        self.fetch(Call { accept, ..Call::get(ApiPath::parse(path)?) }).await
+    /// The aggregated discovery document under `/api` or `/apis`.
+    pub async fn discover(&self, root: &str) -> Result<Value, Error> {
+        self.fetch(Call::read(Verb::Get, ApiPath::parse(root)?, Form::Discovery)).await
     }
 
-    async fn fetch(&self, call: Call) -> Result<Value, Error> {
-        let response = self.open(&call).await?;
-        json::parse(read(response, call.limit).await?).map_err(|error| Error::Decode(error.to_string()))
+    async fn fetch(&self, mut call: Call) -> Result<Value, Error> {
+        if self.dry_run && call.body.is_some() {
+            call.path = call.path.with("dryRun", "All");
+        }
+        self.patiently(|| self.transport.send(&call)).await
     }
 
-    /// Gives the response of a call that succeeded, with its body still to be read.
-    async fn open(&self, call: &Call) -> Result<Response<Body>, Error> {
-        for _ in 0..RETRIES {
-            let response = self.send(call).await;
-            match response.as_ref().err().filter(|error| error.code() == Some(429)).and_then(Error::retry_after) {
-                Some(delay) if delay <= LONGEST_RETRY => tokio::time::sleep(delay).await,
-                _ => return response,
+    /// Keeps to the rate limit, and repeats a call that the server asks to have repeated soon.
+    async fn patiently<'a, T>(&self, attempt: impl Fn() -> BoxFuture<'a, Result<T, Error>>) -> Result<T, Error> {
+        let mut retries = 0;
+        loop {
+            if let Some(throttle) = &self.throttle {
+                throttle.wait().await;
             }
+            let error = match attempt().await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            match (error.code(), error.retry_after()) {
+                (Some(429), Some(delay)) if delay <= LONGEST_RETRY && retries < RETRIES => {
+                    tokio::time::sleep(delay).await;
+                }
+                _ => return Err(error),
+            }
+            retries += 1;
         }
-        self.send(call).await
     }
-
-    async fn send(&self, call: &Call) -> Result<Response<Body>, Error> {
-        if let Some(throttle) = &self.throttle {
-            throttle.wait().await;
-        }
-        let request = http::Request::builder()
-            .method(&call.method)
-            .uri(if self.dry_run { call.path.clone().with("dryRun", "All").to_string() } else { call.path.to_string() })
-            .header(ACCEPT, call.accept)
-            .header(CONTENT_TYPE, call.content_type)
-            .body(call.body.as_ref().map_or_else(Body::empty, |body| Body::from(body.to_string().into_bytes())))
-            .map_err(|error| Error::transport(&error))?;
-        let response = in_time(self.transport.send(request)).await?.map_err(|error| Error::transport(&error))?;
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        let code = response.status().as_u16();
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let status = json::parse(read(response, call.limit).await?).unwrap_or_default();
-        Err(Error::from_status(code, &status, seconds.map(Duration::from_secs)))
-    }
-}
-
-async fn read(response: Response<Body>, limit: usize) -> Result<bytes::Bytes, Error> {
-    match in_time(Limited::new(response.into_body(), limit).collect()).await? {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Error::TooLarge(limit)),
-        Err(error) => Err(Error::transport(&*error)),
-    }
-}
-
-async fn in_time<T>(step: impl Future<Output = T>) -> Result<T, Error> {
-    tokio::time::timeout(CALL_TIMEOUT, step).await.map_err(|elapsed| Error::transport(&elapsed))
 }

@@ -1,11 +1,11 @@
 //! Calls about one object. Writes take its namespace and name from the object itself.
 
-use http::Method;
 use pintle_engine::world::{self, ApiPath};
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value, json};
 
-use super::{Call, Client, Error};
+use super::lists::typed;
+use super::{Call, Client, Error, Form, Verb};
 use crate::types;
 
 /// The conditions and manner of a deletion.
@@ -28,34 +28,39 @@ impl Client {
     /// `None` if the server says that it does not exist. A type that is not served is an error.
     pub async fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         self.count("get", api, namespace);
-        found(self.fetch(Call::get(named(api, namespace, name)?)).await)
+        found(self.fetch(Call::read(Verb::Get, named(api, namespace, name)?, Form::Whole)).await)
+    }
+
+    /// As [`Client::get`], with only the object's `apiVersion`, `kind` and `metadata`.
+    pub async fn get_metadata(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        self.count("get", api, namespace);
+        let answer = self.fetch(Call::read(Verb::Get, named(api, namespace, name)?, Form::Metadata)).await;
+        Ok(found(answer)?.map(|object| typed(object, api)))
     }
 
     pub async fn create(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
         self.count("create", api, object.namespace());
         let name = if api.subresource.is_empty() { "" } else { object.name() };
-        self.fetch(Call::write(Method::POST, ApiPath::of(api, object.namespace(), name)?, object)).await
+        self.fetch(Call::write(Verb::Create, ApiPath::of(api, object.namespace(), name)?, object)).await
     }
 
     /// A PUT, which is conditional if the object has a resourceVersion.
     pub async fn replace(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
         self.count("update", api, object.namespace());
-        self.fetch(Call::write(Method::PUT, named(api, object.namespace(), object.name())?, object)).await
+        self.fetch(Call::write(Verb::Update, named(api, object.namespace(), object.name())?, object)).await
     }
 
     /// A JSON merge patch.
     pub async fn merge(&self, api: &ApiType, namespace: &str, name: &str, patch: &Value) -> Result<Value, Error> {
         self.count("patch", api, namespace);
-        let call = Call::write(Method::PATCH, named(api, namespace, name)?, patch);
-        self.fetch(Call { content_type: "application/merge-patch+json", ..call }).await
+        self.fetch(Call::write(Verb::Merge, named(api, namespace, name)?, patch)).await
     }
 
     /// A server-side apply that takes over fields which others manage.
     pub async fn apply(&self, api: &ApiType, object: &Value, manager: &str) -> Result<Value, Error> {
         self.count("patch", api, object.namespace());
         let path = named(api, object.namespace(), object.name())?.with("fieldManager", manager).with("force", "true");
-        self.fetch(Call { content_type: "application/apply-patch+yaml", ..Call::write(Method::PATCH, path, object) })
-            .await
+        self.fetch(Call::write(Verb::Apply, path, object)).await
     }
 
     /// Gives whether there was anything to delete. A precondition that does not hold is a conflict.
@@ -64,8 +69,10 @@ impl Client {
         let options = json!({
             "preconditions": {"uid": deletion.uid, "resourceVersion": deletion.resource_version},
             "propagationPolicy": deletion.propagation,
+            // The server ignores the parameters of a DELETE that has a body.
+            "dryRun": self.dry_run.then_some(["All"]),
         });
-        Ok(found(self.fetch(Call::write(Method::DELETE, named(api, namespace, name)?, &options)).await)?.is_some())
+        Ok(found(self.fetch(Call::write(Verb::Delete, named(api, namespace, name)?, &options)).await)?.is_some())
     }
 
     /// Whether this client's own identity has a right. An empty namespace or name asks about all of them.

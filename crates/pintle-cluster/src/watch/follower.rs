@@ -2,188 +2,220 @@
 
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use futures::StreamExt;
+use pintle_policy::matcher::ApiType;
 use pintle_value::Str;
 use tokio::time::{Instant, sleep};
 
-use super::{Changes, Event, LONGEST_REFUSED_DELAY, Source, Step, Trouble};
-use crate::client::Change;
+use super::shown::Shown;
+use super::{Event, Polling};
+use crate::backoff::Backoff;
+use crate::client::{Change, Changes, Page};
+use crate::{Client, Error, Query};
 
-const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+/// While a type is not served or we may not read it, which is unlikely to change soon.
+const REFUSED_RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
 /// How long a refused watch is not tried again. Users often grant a right just after the policy that needs it.
-const FIRST_BAN: Duration = Duration::from_secs(1);
-const LONGEST_BAN: Duration = Duration::from_secs(300);
+const WATCH_RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
+/// A watch that ends sooner counts as a failure, so that a server which ends them all is not asked in a tight loop.
+const SHORTEST_WATCH: Duration = Duration::from_secs(5);
+const HURRIED_POLLING: Duration = Duration::from_millis(20);
 
-enum Stage<E> {
-    /// With the token of the next page, which is empty for the first.
-    Listing(Str),
+enum Stage {
+    /// `token` is empty for the first page. A list that outlasted a token is `torn`: it has no version to watch from.
+    Listing {
+        token: Str,
+        torn: bool,
+    },
+    /// Between two lists, since the role may not watch.
+    Polling,
     Connecting,
-    Watching(Changes<E>, Instant),
+    Watching(Changes, Instant),
 }
 
-struct Follower<S: Source> {
-    source: S,
-    stage: Stage<S::Error>,
+impl Stage {
+    fn first_page() -> Self {
+        Self::Listing { token: Str::default(), torn: false }
+    }
+}
+
+pub(super) struct Follower {
+    client: Client,
+    api: ApiType,
+    namespace: Str,
+    query: Query,
+    polling: Polling,
+    shown: Shown,
+    stage: Stage,
     /// How far we have seen.
     version: Str,
-    /// The wait before the next call, which is zero while all is well, and what the server has asked it to be.
+    /// The wait before the next call, which is zero while all is well.
     delay: Duration,
-    asked: Duration,
-    /// When a watch was last refused, and for how long none is tried.
-    refused: Instant,
-    ban: Duration,
+    retry: Backoff,
+    refused_retry: Backoff,
+    watch_retry: Backoff,
+    no_watch_before: Instant,
+    /// The pace of polling since the consumer last asked for haste.
+    hurried: Option<Backoff>,
 }
 
-/// Never ends, and makes a call only when it is read and has nothing left to tell.
-pub fn follow<S: Source>(source: S) -> impl Stream<Item = Step<S::Error>> + Send {
-    let follower = Follower {
-        source,
-        stage: Stage::Listing(Str::default()),
-        version: Str::default(),
-        delay: Duration::ZERO,
-        asked: Duration::ZERO,
-        refused: Instant::now(),
-        ban: Duration::ZERO,
-    };
-    let steps = stream::unfold(follower, |mut follower| async move {
-        let steps = follower.advance().await.unwrap_or_else(|error| follower.recover(error));
-        Some((stream::iter(steps), follower))
-    });
-    steps.flatten()
-}
-
-impl<S: Source> Follower<S> {
-    async fn advance(&mut self) -> Result<Vec<Step<S::Error>>, S::Error> {
-        if !self.delay.is_zero() && !matches!(self.stage, Stage::Watching(..)) {
-            sleep(self.delay.mul_f64(0.5 + fastrand::f64() / 2.0).max(std::mem::take(&mut self.asked))).await;
+impl Follower {
+    pub(super) fn new(client: &Client, api: &ApiType, namespace: &str, query: Query, polling: Polling) -> Self {
+        Self {
+            client: client.clone(),
+            api: api.clone(),
+            namespace: namespace.into(),
+            query,
+            polling,
+            shown: Shown::new(api),
+            stage: Stage::first_page(),
+            version: Str::default(),
+            delay: Duration::ZERO,
+            retry: RETRY,
+            refused_retry: REFUSED_RETRY,
+            watch_retry: WATCH_RETRY,
+            no_watch_before: Instant::now(),
+            hurried: None,
         }
-        let current = |version: &str| Step::Current(version.parse().unwrap_or_default());
+    }
+
+    /// Takes one step, which may have nothing to tell.
+    pub(super) async fn next(&mut self) -> Vec<Event> {
+        if !self.delay.is_zero() {
+            sleep(std::mem::take(&mut self.delay)).await;
+        }
+        let mut events = Vec::new();
+        if let Err(error) = self.advance(&mut events).await {
+            self.recover(error, &mut events);
+        }
+        events
+    }
+
+    async fn advance(&mut self, events: &mut Vec<Event>) -> Result<(), Error> {
         match &mut self.stage {
-            Stage::Listing(token) => {
-                let page = self.source.page(token).await?;
-                let (first, last) = (token.is_empty().then_some(Event::Listing), page.next.is_empty());
-                let watched = !page.resource_version.is_empty() && self.refused.elapsed() >= self.ban;
-                (self.version, self.delay) = (page.resource_version, Duration::ZERO);
-                self.stage = if last && watched { Stage::Connecting } else { Stage::Listing(page.next) };
-                let listed = page.items.into_iter().map(Event::Listed);
-                let events = first.into_iter().chain(listed).chain(last.then_some(Event::Synced));
-                Ok(events.map(Step::Saw).chain((last && !watched).then_some(Step::Unwatched)).collect())
+            Stage::Listing { token, torn } => {
+                let (token, torn) = (token.clone(), *torn);
+                self.list(&token, torn, events).await?;
+            }
+            Stage::Polling => {
+                self.wait_for_next_poll().await;
+                self.stage = Stage::first_page();
             }
             Stage::Connecting => {
-                self.stage = Stage::Watching(self.source.changes(&self.version).await?, Instant::now());
-                Ok(vec![current(&self.version)])
+                let changes = self.client.changes(&self.api, &self.namespace, &self.query, &self.version).await?;
+                self.stage = Stage::Watching(changes, Instant::now());
+                events.push(self.current());
             }
-            Stage::Watching(changes, since) => {
-                let Some(change) = changes.next().await else {
-                    // A server that ends every watch at once must not be asked in a tight loop.
-                    self.delay =
-                        if since.elapsed() < LONGEST_DELAY { self.longer_delay(LONGEST_DELAY) } else { Duration::ZERO };
+            Stage::Watching(changes, since) => match changes.next().await {
+                Some(change) => self.follow(change?, events),
+                None => {
+                    if since.elapsed() < SHORTEST_WATCH {
+                        self.delay = self.retry.delay();
+                    }
                     self.stage = Stage::Connecting;
-                    return Ok(vec![Step::Lagging]);
+                    events.push(Event::Lagging);
+                }
+            },
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self, token: &str, torn: bool, events: &mut Vec<Event>) -> Result<(), Error> {
+        let page = self.page(token).await?;
+        (self.retry, self.refused_retry) = (RETRY, REFUSED_RETRY);
+        if token.is_empty() {
+            self.shown.begin_list();
+        }
+        page.items.into_iter().for_each(|object| self.shown.apply(object, events));
+        if !page.next.is_empty() {
+            self.stage = Stage::Listing { token: page.next, torn };
+            return Ok(());
+        }
+        self.shown.end_list(events);
+        self.version = page.resource_version;
+        self.stage = if self.version.is_empty() || Instant::now() < self.no_watch_before {
+            Stage::Polling
+        } else if torn {
+            // The next list shows only what changed meanwhile, so even a slow consumer gets through it.
+            Stage::first_page()
+        } else {
+            Stage::Connecting
+        };
+        Ok(())
+    }
+
+    /// A role that may not list may still get one object by its name. Such a page has no version.
+    async fn page(&mut self, token: &str) -> Result<Page, Error> {
+        let Self { client, api, namespace, query, .. } = self;
+        let is_addressable = !api.namespaced || !namespace.is_empty();
+        match (client.page(api, namespace, query, token).await, query.name()) {
+            (Err(error), Some(name)) if error.is_forbidden() && is_addressable => {
+                let object = match query.metadata_only {
+                    true => client.get_metadata(api, namespace, name).await?,
+                    false => client.get(api, namespace, name).await?,
                 };
-                let (version, step) = match change? {
-                    Change::Applied(object) => (object.resource_version().into(), Step::Saw(Event::Applied(object))),
-                    Change::Deleted(object) => (object.resource_version().into(), Step::Saw(Event::Deleted(object))),
-                    Change::Bookmark(version) => (version.clone(), current(&version)),
-                };
-                (self.version, self.delay) = (version, Duration::ZERO);
-                Ok(vec![step])
+                Ok(Page { items: object.into_iter().collect(), ..Page::default() })
+            }
+            (page, _) => page,
+        }
+    }
+
+    async fn wait_for_next_poll(&mut self) {
+        let Polling { interval, hurry } = &self.polling;
+        let pause = self.hurried.as_mut().map_or(*interval, Backoff::delay);
+        if tokio::time::timeout(pause, hurry.notified()).await.is_ok() {
+            self.hurried = Some(Backoff::new(HURRIED_POLLING, *interval));
+        }
+    }
+
+    fn follow(&mut self, change: Change, events: &mut Vec<Event>) {
+        self.retry = RETRY;
+        match change {
+            Change::Applied(object) => {
+                self.version = object.resource_version().into();
+                self.shown.apply(object, events);
+            }
+            Change::Deleted(object) => {
+                self.version = object.resource_version().into();
+                self.shown.delete(object, events);
+            }
+            Change::Bookmark(version) => {
+                self.version = version;
+                events.push(self.current());
             }
         }
     }
 
-    fn recover(&mut self, error: S::Error) -> Vec<Step<S::Error>> {
-        let (trouble, failed) = (S::trouble(&error), Step::Saw(Event::Failed(error)));
-        let stage = std::mem::replace(&mut self.stage, Stage::Listing(Str::default()));
-        self.delay = self.longer_delay(if trouble == Trouble::Refused { LONGEST_REFUSED_DELAY } else { LONGEST_DELAY });
-        match (trouble, stage) {
-            (Trouble::Expired, _) => return vec![Step::Lagging],
-            (Trouble::Passing(asked), stage @ Stage::Listing(_)) => (self.stage, self.asked) = (stage, asked),
-            (Trouble::Passing(asked), _) => (self.stage, self.asked) = (Stage::Connecting, asked),
-            (Trouble::Refused, Stage::Connecting | Stage::Watching(..)) => {
-                (self.refused, self.ban) = (Instant::now(), (self.ban * 2).clamp(FIRST_BAN, LONGEST_BAN));
-                self.delay = Duration::ZERO;
-                return vec![Step::Lagging, failed, Step::Unwatched];
+    fn current(&self) -> Event {
+        Event::Current(self.version.parse().unwrap_or_default())
+    }
+
+    fn recover(&mut self, error: Error, events: &mut Vec<Event>) {
+        events.push(Event::Lagging);
+        let stage = std::mem::replace(&mut self.stage, Stage::first_page());
+        let was_listing = matches!(stage, Stage::Listing { .. });
+        if let (Error::Expired { token, .. }, true) = (&error, was_listing) {
+            self.stage = Stage::Listing { token: token.clone(), torn: true };
+            self.delay = self.retry.delay();
+            return;
+        }
+        match error.code() {
+            // The version is too old, which is routine.
+            Some(410) => return self.delay = self.retry.delay(),
+            Some(403..=405) if was_listing => self.delay = self.refused_retry.delay(),
+            Some(403..=405) => {
+                self.no_watch_before = Instant::now() + self.watch_retry.delay();
+                self.stage = Stage::Polling;
             }
-            (Trouble::Refused | Trouble::Other, _) => {}
+            // How the server says that our version is ahead of its own, as after a restore from backup.
+            Some(504) => self.delay = self.retry.delay(),
+            _ if error.is_transient() => {
+                self.delay = self.retry.delay_after(&error);
+                self.stage = if was_listing { stage } else { Stage::Connecting };
+            }
+            _ => self.delay = self.retry.delay(),
         }
-        vec![Step::Lagging, failed]
-    }
-
-    fn longer_delay(&self, longest: Duration) -> Duration {
-        (self.delay * 2).clamp(FIRST_DELAY, longest)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::VecDeque;
-
-    use parking_lot::Mutex;
-    use pintle_value::{Value, json};
-
-    use super::*;
-    use crate::Error;
-    use crate::client::Page;
-
-    /// Answers each watch, which must start from the version given, with the next run of changes.
-    struct Script(Mutex<VecDeque<Watch>>);
-
-    type Watch = (&'static str, Vec<Result<Change, Error>>);
-
-    fn object(version: &str) -> Value {
-        json!({"metadata": {"resourceVersion": version}})
-    }
-
-    impl Source for Script {
-        type Error = Error;
-
-        fn trouble(error: &Error) -> Trouble {
-            Trouble::of(error)
-        }
-
-        async fn page(&self, token: &str) -> Result<Page, Error> {
-            let (item, next) = if token.is_empty() { ("1", "more") } else { ("2", "") };
-            Ok(Page { items: vec![object(item)], resource_version: "5".into(), next: next.into() })
-        }
-
-        async fn changes(&self, version: &str) -> Result<Changes<Error>, Error> {
-            let (expected, changes) = self.0.lock().pop_front().unwrap();
-            assert_eq!(version, expected);
-            Ok(stream::iter(changes).boxed())
-        }
-    }
-
-    async fn told(watches: Vec<Watch>, count: usize) -> String {
-        let names = follow(Script(Mutex::new(watches.into()))).take(count).map(|step| match step {
-            Step::Saw(Event::Listed(object) | Event::Applied(object)) => object.resource_version().into(),
-            Step::Saw(Event::Failed(_)) => "Failed".into(),
-            Step::Saw(event) => format!("{event:?}"),
-            other => format!("{other:?}"),
-        });
-        names.collect::<Vec<_>>().await.join(" ")
-    }
-
-    fn status(code: u16) -> Result<Change, Error> {
-        Err(Error::from_status(code, Value::NULL, None))
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn resumes_after_a_broken_connection_and_lists_again_after_410() {
-        let watches = vec![
-            ("5", vec![Ok(Change::Applied(object("6"))), Err(Error::Transport("reset".into()))]),
-            ("6", vec![Ok(Change::Bookmark("9".into()))]),
-            ("9", vec![status(410)]),
-        ];
-        let expected = "Listing 1 2 Synced Current(5) 6 Lagging Failed Current(6) Current(9) Lagging \
-            Current(9) Lagging Listing 1 2 Synced";
-        assert_eq!(told(watches, 17).await, expected);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_refused_watch_gives_way_to_lists() {
-        let expected = "Listing 1 2 Synced Current(5) Lagging Failed Unwatched Listing 1 2 Synced Unwatched";
-        assert_eq!(told(vec![("5", vec![status(403)])], 13).await, expected);
+        events.push(Event::Failed(error));
     }
 }

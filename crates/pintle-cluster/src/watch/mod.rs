@@ -1,119 +1,70 @@
 //! A list followed by a watch, kept going for ever.
+//!
+//! A consumer that applies each `Applied` and `Deleted` to a map holds the collection as of the last `Synced` or later.
+//! It needs no pruning of its own: the watcher remembers what it has shown, and a later list shows only the difference.
+//! An object that came and went between two lists is never shown.
 
 mod follower;
+mod shown;
+#[cfg(test)]
+mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use follower::follow;
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
 use pintle_policy::matcher::ApiType;
-use pintle_value::{Str, Value};
-use tokio::time::sleep;
+use pintle_value::Value;
+use tokio::sync::Notify;
 
-use crate::client::{Change, Page};
 use crate::{Client, Error, Query};
 
-/// The delay while a type is not served or we may not read it, which is unlikely to change soon.
-const LONGEST_REFUSED_DELAY: Duration = Duration::from_secs(30);
+const SLOW_POLLING: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
-pub enum Event<E = Error> {
-    /// A list begins. Whatever it has not named by `Synced` is gone.
-    Listing,
-    Listed(Value),
-    Synced,
+pub enum Event {
+    /// The object is new or has changed.
     Applied(Value),
-    /// The object is gone, or no longer matches the query.
+    /// The object is gone, or no longer matches the query. If a list found that out, it has only its `apiVersion`,
+    /// `kind`, namespace, name and UID. An object that a namesake has replaced is deleted before that is applied.
     Deleted(Value),
-    /// The stream tries again by itself, after a delay.
-    Failed(E),
-}
-
-/// Follows a collection. The stream never ends; it lists again whenever the server can no longer say what changed, and
-/// at a slow pace if the role may list but not watch.
-pub fn watch(client: &Client, api: &ApiType, namespace: &str, query: Query) -> BoxStream<'static, Event> {
-    let steps = follow(Collection { client: client.clone(), api: api.clone(), namespace: namespace.into(), query });
-    let events = steps.filter_map(async |step| {
-        match step {
-            Step::Saw(event) => return Some(event),
-            Step::Unwatched => sleep(LONGEST_REFUSED_DELAY).await,
-            Step::Current(_) | Step::Lagging => {}
-        }
-        None
-    });
-    events.boxed()
-}
-
-/// What [`follow`] tells: the events, and how promptly they come.
-#[derive(Debug)]
-pub enum Step<E> {
-    Saw(Event<E>),
-    /// Changes come as they happen from now on, and everything up to this resource version has been shown.
+    /// A list has ended.
+    Synced,
+    /// A watch is running, and everything up to this resourceVersion has been shown.
     Current(u64),
     /// Changes may come late, until the next `Current`.
     Lagging,
-    /// No watch follows this list. The next list begins as soon as the stream is read again, so the reader must pause.
-    Unwatched,
+    /// The stream tries again by itself, after a delay.
+    Failed(Error),
 }
 
-/// The two calls that following takes.
-pub trait Source: Send + Sync {
-    type Error: Send;
-
-    /// A list without a resource version is not watched.
-    fn page(&self, token: &str) -> impl Future<Output = Result<Page, Self::Error>> + Send;
-    fn changes(&self, version: &str) -> impl Future<Output = Result<Changes<Self::Error>, Self::Error>> + Send;
-    fn trouble(error: &Self::Error) -> Trouble;
+/// How to follow a collection that the role may not watch.
+#[derive(Clone, Debug)]
+pub struct Polling {
+    /// The time between two lists.
+    pub interval: Duration,
+    /// When this is notified, the next list comes at once and those after it sooner.
+    pub hurry: Arc<Notify>,
 }
 
-pub type Changes<E> = BoxStream<'static, Result<Change, E>>;
-
-/// What a failed call means for the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
-    /// The same call may succeed, after at least this long.
-    Passing(Duration),
-    /// The version or the token is too old, which is routine.
-    Expired,
-    /// The type is not served, or the role lacks the right.
-    Refused,
-    /// Nothing that was read can be relied on.
-    Other,
+/// As [`watch_or_poll`], polling at a slow pace.
+pub fn watch(client: &Client, api: &ApiType, namespace: &str, query: Query) -> BoxStream<'static, Event> {
+    watch_or_poll(client, api, namespace, query, Polling { interval: SLOW_POLLING, hurry: Arc::default() })
 }
 
-impl Trouble {
-    pub fn of(error: &Error) -> Self {
-        match error.code() {
-            Some(403..=405) => Self::Refused,
-            Some(410) => Self::Expired,
-            // How the server says that our version is ahead of its own, as after a restore from backup.
-            Some(504) => Self::Other,
-            _ if error.is_transient() => Self::Passing(error.retry_after().unwrap_or_default()),
-            _ => Self::Other,
-        }
-    }
-}
-
-struct Collection {
-    client: Client,
-    api: ApiType,
-    namespace: Str,
+/// Follows a collection. The stream never ends, and makes a call only when it is read and has nothing left to tell.
+///
+/// It lists again whenever the server can no longer say what changed. Where the role may not watch it polls, and where
+/// the role may not list but the query names one object, it gets that.
+pub fn watch_or_poll(
+    client: &Client,
+    api: &ApiType,
+    namespace: &str,
     query: Query,
-}
-
-impl Source for Collection {
-    type Error = Error;
-
-    async fn page(&self, token: &str) -> Result<Page, Error> {
-        self.client.page(&self.api, &self.namespace, &self.query, token).await
-    }
-
-    async fn changes(&self, version: &str) -> Result<Changes<Error>, Error> {
-        self.client.changes(&self.api, &self.namespace, &self.query, version).await
-    }
-
-    fn trouble(error: &Error) -> Trouble {
-        Trouble::of(error)
-    }
+    polling: Polling,
+) -> BoxStream<'static, Event> {
+    let follower = Box::new(follower::Follower::new(client, api, namespace, query, polling));
+    let batches = stream::unfold(follower, async |mut follower| Some((stream::iter(follower.next().await), follower)));
+    batches.flatten().boxed()
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
+use pintle_cluster::backoff::Backoff;
 use pintle_cluster::events::{Action, Event, Reason, Reference, Source};
 use pintle_cluster::{Error, Query, watch};
 use pintle_policy::matcher::ApiType;
@@ -19,7 +20,8 @@ use super::plan::{changed, whole_policies};
 use super::scanner::Scanner;
 use crate::options::REMEDY;
 
-const RETRY_DELAY: Duration = Duration::from_secs(10);
+/// For a pass that failed, which is costly to repeat.
+const RETRY: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(60));
 /// Past this many single objects or namespaces, one pass over everything is cheaper.
 const MAX_WANTED: usize = 1000;
 
@@ -33,6 +35,13 @@ pub(super) struct Kind {
 struct Inbox {
     wanted: Mutex<Wanted>,
     bell: Notify,
+}
+
+impl Inbox {
+    fn ask_for_everything(&self) {
+        self.wanted.lock().everything = true;
+        self.bell.notify_one();
+    }
 }
 
 #[derive(Default)]
@@ -49,7 +58,16 @@ impl Kind {
     pub(super) fn start(scanner: &Arc<Scanner>, api: &ApiType, rules: &Arc<[Entry]>) -> Self {
         let inbox = Arc::<Inbox>::default();
         let (scanner, api, rules) = (Arc::clone(scanner), api.clone(), Arc::clone(rules));
-        let scan = Scan { scanner, api, local: local(&rules), rules, contents: HashMap::new(), failing: false };
+        let scan = Scan {
+            scanner,
+            api,
+            local: local(&rules),
+            rules,
+            contents: HashMap::new(),
+            failing: false,
+            missed_pass: false,
+            backoff: RETRY,
+        };
         Self { _task: AbortOnDropHandle::new(tokio::spawn(scan.run(Arc::clone(&inbox)))), inbox }
     }
 
@@ -73,6 +91,9 @@ struct Scan {
     contents: HashMap<u64, u64>,
     /// Whether the present failure has been told.
     failing: bool,
+    /// Whether a pass failed since the type could not be listed. The watch's next list shows only what changed.
+    missed_pass: bool,
+    backoff: Backoff,
 }
 
 impl Scan {
@@ -86,21 +107,24 @@ impl Scan {
                     let wanted = std::mem::take(&mut *inbox.wanted.lock());
                     self.serve(wanted, &inbox).await;
                 }
-                Some(events) = events.next() => self.follow(events).await,
+                Some(events) = events.next() => self.follow(events, &inbox).await,
             }
         }
     }
 
-    async fn follow(&mut self, events: Vec<watch::Event>) {
+    async fn follow(&mut self, events: Vec<watch::Event>, inbox: &Inbox) {
         let mut work = Vec::new();
         for event in events {
             match event {
-                watch::Event::Listing => self.contents.clear(),
-                watch::Event::Listed(object) | watch::Event::Applied(object) => {
-                    work.push((self.rules_for(&object), object))
-                }
+                watch::Event::Applied(object) => work.push((self.rules_for(&object), object)),
                 watch::Event::Deleted(object) => drop(self.contents.remove(&digest(object.uid()))),
-                watch::Event::Synced => self.failing = false,
+                watch::Event::Synced => {
+                    self.failing = false;
+                    if std::mem::take(&mut self.missed_pass) {
+                        inbox.ask_for_everything();
+                    }
+                }
+                watch::Event::Current(_) | watch::Event::Lagging => {}
                 watch::Event::Failed(error) => self.tell(&error),
             }
         }
@@ -125,12 +149,14 @@ impl Scan {
         let fresh = if wanted.everything { Arc::clone(&self.rules) } else { fresh.into() };
         if let Err(error) = self.revisit(&fresh, wanted.namespaces, wanted.objects).await {
             self.tell(&error);
-            // While a type cannot be listed at all its watch keeps trying, and then scans everything itself.
-            if !error.is_forbidden() && !error.is_not_found() {
-                tokio::time::sleep(RETRY_DELAY).await;
-                inbox.wanted.lock().everything = true;
-                inbox.bell.notify_one();
+            if error.is_forbidden() || error.is_not_found() {
+                self.missed_pass = true;
+            } else {
+                tokio::time::sleep(self.backoff.delay_after(&error)).await;
+                inbox.ask_for_everything();
             }
+        } else {
+            self.backoff = RETRY;
         }
     }
 

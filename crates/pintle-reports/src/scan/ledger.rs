@@ -20,6 +20,8 @@ pub(super) struct Ledger {
 struct Line {
     subject: Subject,
     version: u64,
+    /// Whether the watch has shown the report, and so will tell of its deletion.
+    watched: bool,
     /// Sorted.
     keys: Arc<[Key]>,
     digests: Box<[u64]>,
@@ -38,17 +40,26 @@ impl Ledger {
         let keys = self.key_lists.get(&keys).cloned().unwrap_or(keys);
         self.key_lists.insert(Arc::clone(&keys));
         let digests = results.values().map(|results| digest(results)).collect();
-        self.reports.insert(subject.uid.clone(), Line { subject, version, keys, digests });
+        let watched = self.reports.get(&subject.uid).is_some_and(|line| line.watched);
+        self.reports.insert(subject.uid.clone(), Line { subject, version, watched, keys, digests });
+    }
+
+    pub(super) fn note_watched(&mut self, report: &Value) {
+        self.note(report);
+        if let Some(line) = self.reports.get_mut(report.name()) {
+            line.watched = true;
+        }
     }
 
     pub(super) fn forget(&mut self, uid: &str) -> Option<Subject> {
         self.reports.remove(uid).map(|line| line.subject)
     }
 
-    /// The UIDs of the reports about namespaced objects, or about the others.
-    pub(super) fn uids(&self, namespaced: bool) -> HashSet<Str> {
+    /// The reports of one scope that we wrote before a list at `version`, and that came and went unseen by the watch.
+    pub(super) fn never_watched(&self, namespaced: bool, version: u64) -> Vec<Str> {
         self.reports
             .iter()
+            .filter(|(_, line)| !line.watched && line.version <= version)
             .filter(|(_, line)| line.subject.namespace.is_empty() != namespaced)
             .map(|(uid, _)| uid.clone())
             .collect()

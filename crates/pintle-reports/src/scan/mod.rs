@@ -62,20 +62,20 @@ enum Notice {
 async fn keep_ledger(scanner: &Scanner, namespaced: bool, notices: mpsc::Sender<Notice>) {
     let api = scanner.options.format.api(namespaced);
     let mut events = watch(scanner.cluster.client(), &api, "", Query::labelled(report::OURS));
-    let mut unlisted = HashSet::new();
+    let mut relisted = false;
     while let Some(event) = events.next().await {
         let mut gone = Vec::new();
         match event {
-            Event::Listing => unlisted = scanner.ledger.lock().uids(namespaced),
-            Event::Listed(report) | Event::Applied(report) => {
-                unlisted.remove(report.name());
-                scanner.ledger.lock().note(&report);
-            }
+            Event::Applied(report) => scanner.ledger.lock().note_watched(&report),
             Event::Deleted(report) => gone.push(Str::from(report.name())),
             Event::Synced => {
-                gone.extend(std::mem::take(&mut unlisted));
+                relisted = true;
                 let _ = notices.send(Notice::Listed { namespaced }).await;
             }
+            Event::Current(version) if std::mem::take(&mut relisted) => {
+                gone = scanner.ledger.lock().never_watched(namespaced, version);
+            }
+            Event::Current(_) | Event::Lagging => {}
             Event::Failed(error) => tracing::warn!(%api, %error, "cannot watch reports; trying again"),
         }
         for uid in gone {
