@@ -15,12 +15,13 @@ use pintle_value::image::Reference;
 use pintle_value::{Str, Value};
 
 use crate::http::Clients;
+use crate::notary::{Issued, Status};
 use crate::registry::{Layer, Repository, Ticket};
 use crate::{Error, Result, data, verify};
 
 /// A cached verification counts as one more entry for each so many bytes of the documents that it holds.
 const BYTES_PER_ENTRY: usize = 64 << 10;
-/// How long tokens, keys from a KMS and the scheme of a registry are remembered.
+/// How long tokens, keys from a KMS, the status of a certificate and the scheme of a registry are remembered.
 const BRIEFLY: Duration = Duration::from_secs(5 * 60);
 const ROOT_LIFETIME: Duration = Duration::from_secs(60 * 60);
 
@@ -107,6 +108,8 @@ pub struct Images {
     pub(crate) plain_hosts: Cache<String, ()>,
     /// Public keys in DER, by their URI.
     pub(crate) keys: Cache<Str, Vec<u8>>,
+    /// An unknown status is not kept.
+    pub(crate) revocations: Cache<Issued, Status>,
     pub(crate) roots: Cache<Root, Arc<sigstore_trust_root::TrustedRoot>>,
 }
 
@@ -132,6 +135,7 @@ impl Images {
             tickets: cache(1000, BRIEFLY).build(),
             plain_hosts: cache(1000, BRIEFLY).build(),
             keys: cache(1000, BRIEFLY).build(),
+            revocations: cache(1000, BRIEFLY).build(),
             roots: cache(100, ROOT_LIFETIME).build(),
             options,
         }

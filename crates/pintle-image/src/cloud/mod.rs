@@ -26,11 +26,13 @@ impl<'a> Cloud<'a> {
     /// The content of the file that a variable names, if it is set.
     async fn file(self, variable: &str) -> Result<Option<String>> {
         let Some(path) = self.environment.get(variable) else { return Ok(None) };
-        let text = tokio::fs::read_to_string(path)
-            .await
-            .map_err(|cause| Error::Refused(format!("{variable}: {path}: {cause}")))?;
-        Ok(Some(text.trim().into()))
+        read_file(path).await.map(Some).map_err(|error| error.during(variable))
     }
+}
+
+async fn read_file(path: &str) -> Result<String> {
+    let text = tokio::fs::read_to_string(path).await.map_err(|cause| Error::Refused(format!("{path}: {cause}")))?;
+    Ok(text.trim().into())
 }
 
 /// A field that an answer must have.

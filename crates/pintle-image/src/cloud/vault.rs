@@ -1,6 +1,8 @@
 //! The transit engine of Vault and OpenBao.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pintle_tls::Roots;
+use reqwest::Client;
 
 use super::{Cloud, is_plain, required};
 use crate::{Error, Result, http, pki};
@@ -14,8 +16,7 @@ impl Cloud<'_> {
         if !is_plain(name) {
             return Err(Error::refused("expected hashivault://NAME"));
         }
-        let setting =
-            |name| self.environment.get(&format!("VAULT_{name}")).or(self.environment.get(&format!("BAO_{name}")));
+        let setting = |name| self.vault_setting(name);
         let address = setting("ADDR").ok_or_else(|| Error::refused("VAULT_ADDR is not set"))?.trim_end_matches('/');
         let saved = || std::fs::read_to_string(self.environment.in_home(".vault-token")?).ok();
         let token = setting("TOKEN")
@@ -23,11 +24,8 @@ impl Cloud<'_> {
             .or_else(saved)
             .ok_or_else(|| Error::refused("VAULT_TOKEN is not set"))?;
         let engine = self.environment.get("TRANSIT_SECRET_ENGINE_PATH").unwrap_or("transit");
-        let mut request = self
-            .clients
-            .plain()?
-            .get(format!("{address}/v1/{engine}/keys/{name}"))
-            .header("X-Vault-Token", token.trim());
+        let url = format!("{address}/v1/{engine}/keys/{name}");
+        let mut request = self.vault_client()?.get(url).header("X-Vault-Token", token.trim());
         if let Some(namespace) = setting("NAMESPACE") {
             request = request.header("X-Vault-Namespace", namespace);
         }
@@ -39,5 +37,24 @@ impl Cloud<'_> {
             );
         }
         pki::first_block(key.as_bytes(), "public key")
+    }
+
+    fn vault_setting(&self, name: &str) -> Option<&str> {
+        self.environment.get(&format!("VAULT_{name}")).or(self.environment.get(&format!("BAO_{name}")))
+    }
+
+    /// Vault's own authorities replace the system's.
+    fn vault_client(self) -> Result<Client> {
+        let (name, roots) = if let Some(file) = self.vault_setting("CACERT") {
+            let text = std::fs::read(file).map_err(|cause| Error::Refused(format!("VAULT_CACERT: {file}: {cause}")))?;
+            ("VAULT_CACERT", Roots::from_pem(&text))
+        } else if let Some(text) = self.vault_setting("CACERT_BYTES") {
+            ("VAULT_CACERT_BYTES", Roots::from_pem(text.as_bytes()))
+        } else if let Some(folder) = self.vault_setting("CAPATH") {
+            ("VAULT_CAPATH", Roots::from_folder(folder.as_ref()))
+        } else {
+            return self.clients.plain().cloned();
+        };
+        http::trusting(roots.map_err(Error::invalid(name))?)
     }
 }

@@ -75,7 +75,12 @@ pub(crate) async fn statements(
 ) -> Result<Vec<Value>> {
     let (mut causes, mut found) = (Causes::default(), Vec::new());
     for place in [Place::Tag, Place::Referrers] {
-        for layer in candidates(verifier, home, digest, place, "att").await? {
+        let layers = match candidates(verifier, home, digest, place, "att").await {
+            // A broken referrers endpoint takes nothing from the statements under the tag.
+            Err(Error::Outage(_)) if !found.is_empty() => break,
+            layers => layers?,
+        };
+        for layer in layers {
             // The hint spares fetching a large attestation of another type.
             if layer["annotations"]["predicateType"].as_str().is_none_or(|hint| hint == kind || !hint.contains(':')) {
                 let checked = async { verifier.statement(&layer, &home.blob(&layer).await?, digest).await }.await;

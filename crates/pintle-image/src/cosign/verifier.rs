@@ -146,6 +146,7 @@ impl<'a> Verifier<'a> {
             .and_then(|it| BASE64_STANDARD.decode(it["SignedRFC3161Timestamp"].as_str()?).ok());
         let token = token.ok_or_else(|| Error::refused(NO_TIMESTAMP));
         let time = token.and_then(|token| pki::stamped_at(&token, signed.stamped, &self.root.tsa_authorities()));
+        let time = time.map(|stamp| stamp.time);
         if self.signer.trust.timestamp_chain.is_empty() { Ok(time.ok()) } else { time.map(Some) }
     }
 
@@ -156,12 +157,13 @@ impl<'a> Verifier<'a> {
             return Ok(());
         }
         let (intermediates, now) = (Certificate::from_pem(chain)?, [Timestamp::now()]);
-        let mut issuer = Vec::new();
+        let mut path = Vec::new();
         for time in if times.is_empty() { &now } else { times } {
-            issuer = certificate.check_chain(&intermediates, &root::authorities(&self.root, *time), *time)?;
+            path = certificate.check_chain(&intermediates, &root::authorities(&self.root, *time), *time)?;
         }
         if !self.signer.trust.ignore_sct {
-            sct::check(certificate, &issuer, &self.root)?;
+            let issuer = path.get(1).map(Certificate::parse).transpose()?;
+            sct::check(certificate, issuer.as_ref().map_or(&[], |issuer| issuer.public_key().raw), &self.root)?;
         }
         identity::check(certificate, &self.signer.proof)
     }

@@ -1,15 +1,17 @@
-//! Notary Project signatures, checked as at the level that Notation calls strict, but for revocation.
+//! Notary Project signatures, checked as at the level that Notation calls strict.
 
 mod envelope;
+mod revocation;
 
 use envelope::Envelope;
 use jiff::Timestamp;
 use pintle_api::meta::StrMap;
 use pintle_value::{Value, json};
+pub(crate) use revocation::{Issued, Status};
 use sigstore_verify::types::{DerCertificate, TsaAuthority};
 
 use crate::error::Causes;
-use crate::pki::{self, Certificate, Scheme};
+use crate::pki::{self, Certificate, Scheme, Stamp};
 use crate::registry::Repository;
 use crate::{Error, Result};
 
@@ -17,16 +19,21 @@ const ARTIFACT_TYPE: &str = "application/vnd.cncf.notary.signature";
 
 /// One good signature is enough.
 pub(crate) async fn signature(verifier: &Verifier<'_>, home: &Repository<'_>, digest: &str) -> Result<()> {
-    let mut causes = Causes::default();
+    let (mut causes, mut undecided) = (Causes::default(), None);
     for manifest in home.referrers(digest, |found| found == ARTIFACT_TYPE).await? {
         let layer = manifest.layers().first().unwrap_or(Value::NULL);
-        let checked =
-            home.blob(layer).await.and_then(|content| verifier.check(layer["mediaType"].text(), &content, digest));
-        if causes.sift(checked)?.is_some() {
-            return Ok(());
+        let checked = async {
+            let certificates = verifier.check(layer["mediaType"].text(), &home.blob(layer).await?, digest)?;
+            revocation::check(home.session.images, &certificates).await
+        };
+        match causes.sift(checked.await) {
+            Ok(Some(())) => return Ok(()),
+            Ok(None) => {}
+            Err(outage) => undecided = Some(outage),
         }
     }
-    Err(causes.conclude(format_args!("no signature is associated with {digest}"), "signature verification failed"))
+    let absent = format!("no signature is associated with {digest}");
+    Err(undecided.unwrap_or_else(|| causes.conclude(absent, "signature verification failed")))
 }
 
 pub(crate) struct Verifier<'a> {
@@ -44,7 +51,8 @@ impl<'a> Verifier<'a> {
         })
     }
 
-    pub(crate) fn check(&self, media_type: &str, content: &[u8], digest: &str) -> Result<()> {
+    /// Checks all but revocation, and gives the certificates that must not be revoked.
+    pub(crate) fn check(&self, media_type: &str, content: &[u8], digest: &str) -> Result<Vec<Issued>> {
         let envelope = Envelope::read(media_type, content)?;
         let (leaf, intermediates) =
             envelope.chain.split_first().ok_or_else(|| Error::refused("the signature has no certificate"))?;
@@ -57,19 +65,27 @@ impl<'a> Verifier<'a> {
         if let Some(expiry) = envelope.expiry.filter(|expiry| *expiry <= Timestamp::now()) {
             return Err(Error::Refused(format!("the signature expired at {expiry}")));
         }
-        let time = self.signed_at(&envelope)?;
-        leaf.check_chain(intermediates, &self.roots, time)?;
+        let Stamp { time, path: authority } = self.signed_at(&envelope)?;
+        let path = leaf.check_chain(intermediates, &self.roots, time)?;
         intermediates.iter().try_for_each(|certificate| certificate.check_validity(time))?;
         let missing =
             self.annotations.iter().find(|(key, value)| target["annotations"][key.as_str()] != value.as_str());
-        missing
-            .map_or(Ok(()), |(key, value)| Err(Error::Refused(format!("annotations mismatch: {key} is not {value}"))))
+        if let Some((key, value)) = missing {
+            return Err(Error::Refused(format!("annotations mismatch: {key} is not {value}")));
+        }
+        let mut revocable: Vec<_> = Issued::along(&path).chain(Issued::along(&authority)).collect();
+        // A policy may trust the signer's own certificate, which its issuer can revoke all the same.
+        if path.len() == 1 && !leaf.has_issued(leaf) {
+            let issuer = intermediates.iter().chain(&self.roots).find(|other| other.has_issued(leaf));
+            revocable.push(Issued { certificate: leaf.clone(), issuer: issuer.cloned() });
+        }
+        Ok(revocable)
     }
 
     /// The time that a trusted authority vouches for if there is one, and else now.
-    fn signed_at(&self, envelope: &Envelope) -> Result<Timestamp> {
+    fn signed_at(&self, envelope: &Envelope) -> Result<Stamp> {
         if self.timestamp_roots.is_empty() {
-            return Ok(Timestamp::now());
+            return Ok(Stamp { time: Timestamp::now(), path: Vec::new() });
         }
         let token = envelope.timestamp.as_ref().ok_or_else(|| Error::refused("the signature has no timestamp"))?;
         let all: Vec<_> = self.timestamp_roots.iter().map(|it| DerCertificate::from_bytes(&it.0)).collect();

@@ -6,14 +6,14 @@ use sigstore_verify::crypto::WEBPKI_VERIFICATION_ALGS;
 use webpki::{EndEntityCert, KeyUsage};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use super::Key;
+use super::{Key, Scheme};
 use crate::{Error, Result};
 
 /// The extended key usage 1.3.6.1.5.5.7.3.3.
 const CODE_SIGNING: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 3, 3];
 
 /// An X.509 certificate, in DER.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Certificate(pub(crate) Vec<u8>);
 
 impl Certificate {
@@ -45,9 +45,30 @@ impl Certificate {
         Err(Error::Refused(format!("the certificate {fault} {bound}, and the signature counts as made at {time:.0}")))
     }
 
-    /// Checks that at `time` it could sign code, and was one of `anchors` or issued under one. Gives its issuer's
-    /// `SubjectPublicKeyInfo`, which is empty if it is itself an anchor.
-    pub(crate) fn check_chain(&self, intermediates: &[Self], anchors: &[Self], time: Timestamp) -> Result<Vec<u8>> {
+    /// Whether its key has signed `message`, by the algorithm with this object identifier.
+    pub(crate) fn has_signed(&self, algorithm: &[u8], message: &[u8], signature: &[u8]) -> bool {
+        let hashes: &[&str] = match algorithm {
+            // ECDSA, and RSA with PKCS #1.
+            [0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 2] | [0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 1, 11] => &["sha256"],
+            [0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 3] | [0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 1, 12] => &["sha384"],
+            [0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 4] | [0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 1, 13] => &["sha512"],
+            // RSA-PSS names its hash elsewhere, and Ed25519 has none to choose.
+            _ => &["sha256", "sha384", "sha512"],
+        };
+        self.key()
+            .is_ok_and(|key| hashes.iter().any(|hash| key.verify(Scheme::Cosign(hash), message, signature).is_ok()))
+    }
+
+    pub(crate) fn has_issued(&self, other: &Self) -> bool {
+        let (Ok(own), Ok(other)) = (self.parse(), other.parse()) else { return false };
+        let algorithm = other.signature_algorithm.algorithm.as_bytes();
+        own.subject().as_raw() == other.issuer().as_raw()
+            && self.has_signed(algorithm, other.tbs_certificate.as_ref(), &other.signature_value.data)
+    }
+
+    /// Checks that at `time` it could sign code, and was one of `anchors` or issued under one. Gives the path from it
+    /// to that anchor.
+    pub(crate) fn check_chain(&self, intermediates: &[Self], anchors: &[Self], time: Timestamp) -> Result<Vec<Self>> {
         self.check_usage(KeyUsage::required_if_present(CODE_SIGNING), intermediates, anchors, time)
     }
 
@@ -58,27 +79,23 @@ impl Certificate {
         intermediates: &[Self],
         anchors: &[Self],
         time: Timestamp,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Vec<Self>> {
         self.check_validity(time)?;
         if anchors.contains(self) {
-            return Ok(Vec::new());
+            return Ok(vec![self.clone()]);
         }
         let untrusted =
             |cause| Error::Refused(format!("the certificate was not issued by a trusted authority: {cause}"));
-        let [own, intermediates, anchors] = [std::slice::from_ref(self), intermediates, anchors]
+        let [own, intermediates, roots] = [std::slice::from_ref(self), intermediates, anchors]
             .map(|list| list.iter().map(|it| CertificateDer::from(it.0.as_slice())).collect::<Vec<_>>());
-        let anchors: Vec<_> =
-            anchors.iter().filter_map(|anchor| webpki::anchor_from_trusted_cert(anchor).ok()).collect();
+        let anchors: Vec<_> = roots.iter().filter_map(|root| webpki::anchor_from_trusted_cert(root).ok()).collect();
         let leaf = own.first().ok_or(webpki::Error::BadDer).and_then(EndEntityCert::try_from).map_err(untrusted)?;
         let time = UnixTime::since_unix_epoch(Duration::from_secs(time.as_second().try_into().unwrap_or_default()));
         let path = leaf.verify_for_usage(WEBPKI_VERIFICATION_ALGS, &anchors, &intermediates, time, usage, None, None);
         let path = path.map_err(untrusted)?;
-        let issuer = path.intermediate_certificates().next().map(|issuer| issuer.subject_public_key_info().to_vec());
-        // An anchor keeps its key without the enclosing sequence.
-        let of_anchor =
-            || x509_cert::der::Any::new(x509_cert::der::Tag::Sequence, path.anchor().subject_public_key_info.to_vec());
-        issuer
-            .map_or_else(|| of_anchor().and_then(|info| x509_cert::der::Encode::to_der(&info)), Ok)
-            .map_err(Error::invalid("certificate"))
+        let is_anchor = |root: &&CertificateDer| webpki::anchor_from_trusted_cert(root).as_ref() == Ok(path.anchor());
+        let issuers = path.intermediate_certificates().map(|issuer| Self(issuer.der().to_vec()));
+        let anchor = roots.iter().find(is_anchor).map(|root| Self(root.to_vec()));
+        Ok(std::iter::once(self.clone()).chain(issuers).chain(anchor).collect())
     }
 }

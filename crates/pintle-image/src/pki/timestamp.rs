@@ -19,8 +19,14 @@ const SET: u8 = 0x31;
 const FIRST_OPTIONAL: u8 = 0xa0;
 const MAX_CERTIFICATES: usize = 10;
 
+pub(crate) struct Stamp {
+    pub(crate) time: Timestamp,
+    /// From the certificate that signed the token to the authority's root.
+    pub(crate) path: Vec<Certificate>,
+}
+
 /// When one of the authorities has seen `signed`, according to a token or to the response that holds it.
-pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthority]) -> Result<Timestamp> {
+pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthority]) -> Result<Stamp> {
     let token = Token::read(token).ok_or_else(|| Error::refused("invalid timestamp: it is not an RFC 3161 token"))?;
     if !token.imprint.is_of(signed) {
         return Err(Error::refused("invalid timestamp: it is for another signature"));
@@ -30,7 +36,7 @@ pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthorit
     }
     let attempts = authorities.iter().map(|authority| token.check_signer(authority));
     let checked = attempts.reduce(Result::or).unwrap_or_else(|| Err(Error::refused("no authority is trusted")));
-    checked.map(|()| token.time).map_err(Error::invalid("timestamp"))
+    checked.map(|path| Stamp { time: token.time, path }).map_err(Error::invalid("timestamp"))
 }
 
 struct Token<'a> {
@@ -70,7 +76,7 @@ impl<'a> Token<'a> {
     }
 
     /// The token's own certificates only help to find a path to the authority's root.
-    fn check_signer(&self, authority: &TsaAuthority) -> Result<()> {
+    fn check_signer(&self, authority: &TsaAuthority) -> Result<Vec<Certificate>> {
         if let Some(range) = &authority.valid_for
             && !range.contains(convert(self.time)?)
         {
@@ -89,9 +95,7 @@ impl<'a> Token<'a> {
         if !signer.parse()?.extended_key_usage().ok().flatten().is_some_and(|usage| usage.value.time_stamping) {
             return Err(Error::refused("its signer's certificate is not for timestamps"));
         }
-        signer
-            .check_usage(KeyUsage::required_if_present(TIME_STAMPING), &known, &[own(&authority.root)], self.time)
-            .map(drop)
+        signer.check_usage(KeyUsage::required_if_present(TIME_STAMPING), &known, &[own(&authority.root)], self.time)
     }
 }
 

@@ -30,13 +30,13 @@ impl Login {
 
 /// The policy's Secrets come first, then the installation's, then the providers. A source that fails is passed over,
 /// since the image may be public; what was wrong with it is given for when it is not.
-pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result<(Option<Login>, Vec<String>)> {
+pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result<(Option<Login>, Vec<Error>)> {
     let mut unread = Vec::new();
     for name in session.access.secrets.iter().chain(&session.images.options.access.secrets) {
         match session.secret(name).await.map(|secret| docker::stored_login(&auths(&secret), host, path)) {
             Ok(None) => {}
             Ok(login) => return Ok((login, Vec::new())),
-            Err(Error::Refused(cause)) => unread.push(cause),
+            Err(refusal @ Error::Refused(_)) => unread.push(refusal),
             Err(outage) => return Err(outage),
         }
     }
@@ -57,7 +57,7 @@ pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result
         match login {
             Ok(None) => {}
             Ok(login) => return Ok((login, Vec::new())),
-            Err(error) => unread.push(format!("no credentials from the provider {provider:?} ({error})")),
+            Err(error) => unread.push(error.during(format_args!("no credentials from the provider {provider:?}"))),
         }
     }
     Ok((None, unread))

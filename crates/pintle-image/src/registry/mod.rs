@@ -1,26 +1,27 @@
 //! A client for the OCI distribution API. Whatever it fetches by digest is checked against that digest.
 
+mod challenge;
 mod credentials;
 mod docker;
 mod push;
+mod referrers;
 mod transport;
 
 use aws_lc_rs::digest;
 pub(crate) use credentials::Login;
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json};
-use reqwest::header::{ACCEPT, LINK};
-use reqwest::{Method, Response, StatusCode};
+use reqwest::header::ACCEPT;
+use reqwest::{Method, StatusCode};
 pub(crate) use transport::Ticket;
 
-use crate::http::{self, MAX_DOCUMENT};
+use crate::http::{Answer, MAX_DOCUMENT};
 use crate::{Error, Result, Session};
 
 /// The most bytes in a signature, an attestation or a configuration, and in all the layers of an artifact.
 pub(crate) const MAX_BLOB: usize = 32 << 20;
 /// The most signatures or attestations of one image that are looked at in one place.
 pub(crate) const MAX_SIGNATURES: usize = 100;
-const MAX_PAGES: usize = 10;
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json, \
     application/vnd.oci.artifact.manifest.v1+json";
@@ -50,7 +51,7 @@ impl Manifest {
 }
 
 pub(crate) struct Repository<'a> {
-    session: Session<'a>,
+    pub(crate) session: Session<'a>,
     pub(crate) host: String,
     pub(crate) path: String,
 }
@@ -88,30 +89,30 @@ impl<'a> Repository<'a> {
         Self { session, host, path: if is_official { format!("library/{}", image.path) } else { image.path.clone() } }
     }
 
-    async fn ask(&self, method: Method, target: &str) -> Result<Response> {
-        self.send(method, target, &|request| request.header(ACCEPT, MANIFEST_TYPES)).await
+    async fn ask(&self, method: Method, target: &str) -> Result<Answer> {
+        self.send(method, target, MAX_DOCUMENT, &|request| request.header(ACCEPT, MANIFEST_TYPES)).await
     }
 
     /// Asks with HEAD, which registries do not count as a pull.
     pub(crate) async fn digest(&self, tag: &str) -> Result<String> {
-        let response = self.ask(Method::HEAD, &format!("manifests/{tag}")).await?;
-        match response.headers().get("docker-content-digest").and_then(|digest| digest.to_str().ok()) {
-            Some(digest) if response.status().is_success() => Ok(well_formed(digest)?.into()),
+        let answer = self.ask(Method::HEAD, &format!("manifests/{tag}")).await?;
+        match answer.header("docker-content-digest") {
+            Some(digest) if answer.status.is_success() => Ok(well_formed(digest)?.into()),
             _ => Ok(self.manifest(tag).await?.digest),
         }
     }
 
     /// `identifier` is a tag or a digest.
     pub(crate) async fn manifest(&self, identifier: &str) -> Result<Manifest> {
-        read_manifest(self.request_manifest(identifier).await?, identifier).await
+        read_manifest(self.request_manifest(identifier).await?, identifier)
     }
 
     pub(crate) async fn manifest_if_any(&self, tag: &str) -> Result<Option<Manifest>> {
-        let response = self.request_manifest(tag).await?;
-        if response.status() == StatusCode::NOT_FOUND { Ok(None) } else { read_manifest(response, tag).await.map(Some) }
+        let answer = self.request_manifest(tag).await?;
+        if answer.status == StatusCode::NOT_FOUND { Ok(None) } else { read_manifest(answer, tag).map(Some) }
     }
 
-    async fn request_manifest(&self, identifier: &str) -> Result<Response> {
+    async fn request_manifest(&self, identifier: &str) -> Result<Answer> {
         let is_tag = identifier.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
         let identifier = if is_tag { identifier } else { well_formed(identifier)? };
         self.ask(Method::GET, &format!("manifests/{identifier}")).await
@@ -119,8 +120,8 @@ impl<'a> Repository<'a> {
 
     pub(crate) async fn blob(&self, descriptor: &Value) -> Result<Vec<u8>> {
         let digest = well_formed(descriptor["digest"].text())?;
-        let response = self.send(Method::GET, &format!("blobs/{digest}"), &|request| request).await?;
-        checked(http::body(response, MAX_BLOB).await?, digest)
+        let answer = self.send(Method::GET, &format!("blobs/{digest}"), MAX_BLOB, &|request| request).await?;
+        checked(answer.success()?, digest)
     }
 
     pub(crate) async fn layers(&self, identifier: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Layer>> {
@@ -138,49 +139,6 @@ impl<'a> Repository<'a> {
         }
         Ok(layers)
     }
-
-    /// The artifacts of the wanted types that name `digest` as their subject.
-    pub(crate) async fn referrers(&self, digest: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Manifest>> {
-        let mut listed = self.list_referrers(digest).await?;
-        // Some clients list an artifact under the type of its empty configuration, or under none.
-        listed.retain(|it| {
-            matches!(it["artifactType"].text(), "" | "application/vnd.oci.empty.v1+json")
-                || is_wanted(it["artifactType"].text())
-        });
-        check_count(listed.len())?;
-        let (mut found, mut size) = (Vec::new(), 0);
-        for descriptor in &listed {
-            let manifest = self.manifest_if_any(well_formed(descriptor["digest"].text())?).await?;
-            size += manifest.as_ref().map_or(0, |it| it.content.to_string().len());
-            if size > MAX_DOCUMENT {
-                return Err(Error::Refused(format!("the referrers are larger than the limit of {MAX_DOCUMENT} bytes")));
-            }
-            found.extend(
-                manifest.filter(|it| is_wanted(it.artifact_type()) && it.content["subject"]["digest"] == digest),
-            );
-        }
-        Ok(found)
-    }
-
-    async fn list_referrers(&self, digest: &str) -> Result<Vec<Value>> {
-        let (mut listed, mut target) = (Vec::new(), format!("referrers/{}", well_formed(digest)?));
-        for _ in 0..MAX_PAGES {
-            let response = self.ask(Method::GET, &target).await?;
-            // Registries without the referrers API turn it down in many ways. They keep the list under a tag.
-            if response.status().is_client_error() && !http::is_outage(response.status()) {
-                let index = self.manifest_if_any(&digest.replace(':', "-")).await?;
-                return Ok(index.map(|index| index.content["manifests"].items().to_vec()).unwrap_or_default());
-            }
-            let link = response.headers().get(LINK).and_then(|link| link.to_str().ok());
-            let next = link.and_then(|link| Some(link.strip_prefix('<')?.split_once('>')?.0.to_owned()));
-            let page =
-                json::parse(http::body(response, MAX_DOCUMENT).await?).map_err(Error::invalid("list of referrers"))?;
-            listed.extend_from_slice(page["manifests"].items());
-            let Some(next) = next else { return Ok(listed) };
-            target = next;
-        }
-        Err(Error::Refused(format!("the list of referrers has more than {MAX_PAGES} pages")))
-    }
 }
 
 pub(crate) fn check_count(signatures: usize) -> Result<()> {
@@ -192,8 +150,8 @@ pub(crate) fn check_count(signatures: usize) -> Result<()> {
     Ok(())
 }
 
-async fn read_manifest(response: Response, identifier: &str) -> Result<Manifest> {
-    let bytes = http::body(response, MAX_DOCUMENT).await?;
+fn read_manifest(answer: Answer, identifier: &str) -> Result<Manifest> {
+    let bytes = answer.success()?;
     let bytes = if identifier.contains(':') { checked(bytes, identifier)? } else { bytes };
     Ok(Manifest {
         digest: digest_of(&bytes, identifier),

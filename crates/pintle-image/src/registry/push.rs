@@ -5,7 +5,7 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 
 use super::{Layer, Repository, digest_of};
-use crate::http::{self, MAX_DOCUMENT};
+use crate::http::MAX_DOCUMENT;
 use crate::{Error, Result};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -27,9 +27,10 @@ impl Repository<'_> {
     /// Gives the layer's descriptor.
     async fn upload(&self, layer: &Layer) -> Result<Value> {
         let digest = digest_of(&layer.content, "");
-        let opened = self.send(Method::POST, "blobs/uploads/", &|request| request.header(CONTENT_LENGTH, 0)).await?;
-        let location = opened.headers().get(LOCATION).and_then(|it| opened.url().join(it.to_str().ok()?).ok());
-        http::body(opened, MAX_DOCUMENT).await?;
+        let empty = |request: reqwest::RequestBuilder| request.header(CONTENT_LENGTH, 0);
+        let opened = self.send(Method::POST, "blobs/uploads/", MAX_DOCUMENT, &empty).await?;
+        let location = opened.header(LOCATION).and_then(|location| opened.url.join(location).ok());
+        opened.success()?;
         let mut location = location.ok_or_else(|| Error::refused("the registry did not say where to upload"))?;
         location.query_pairs_mut().append_pair("digest", &digest);
         self.put(location.as_str(), "application/octet-stream", &layer.content).await?;
@@ -42,6 +43,6 @@ impl Repository<'_> {
 
     async fn put(&self, target: &str, media_type: &str, content: &[u8]) -> Result<()> {
         let shape = |request: reqwest::RequestBuilder| request.header(CONTENT_TYPE, media_type).body(content.to_vec());
-        http::body(self.send(Method::PUT, target, &shape).await?, MAX_DOCUMENT).await.map(drop)
+        self.send(Method::PUT, target, MAX_DOCUMENT, &shape).await?.success().map(drop)
     }
 }

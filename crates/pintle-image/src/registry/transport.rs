@@ -1,12 +1,13 @@
-//! Gets a request to a registry: finds its scheme, and answers its challenge.
+//! Gets a request to a registry: finds its scheme, answers its challenge, and tries again after an outage.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use url::Url;
 
-use super::{Login, Repository, credentials};
-use crate::{Error, Result, http};
+use super::challenge::Challenge;
+use super::{Repository, credentials};
+use crate::http::{self, Answer};
+use crate::{Error, Result};
 
 /// An `Authorization` header that a repository has accepted.
 pub(crate) type Ticket = HeaderValue;
@@ -14,30 +15,73 @@ pub(crate) type Ticket = HeaderValue;
 /// Adds headers and a body. It is called again for each attempt.
 pub(super) type Shape<'a> = dyn Fn(RequestBuilder) -> RequestBuilder + Sync + 'a;
 
+/// What is the same in every attempt at a request.
+struct Call<'a> {
+    method: Method,
+    /// The most bytes in the answer.
+    limit: usize,
+    shape: &'a Shape<'a>,
+}
+
 impl Repository<'_> {
     /// `target` is a URL, relative to the repository's own. An answer with any status is a success here.
-    pub(super) async fn send(&self, method: Method, target: &str, shape: &Shape<'_>) -> Result<Response> {
-        let images = self.session.images;
-        let actions = if matches!(method, Method::GET | Method::HEAD) { "pull" } else { "pull,push" };
+    pub(super) async fn send(&self, method: Method, target: &str, limit: usize, shape: &Shape<'_>) -> Result<Answer> {
+        let call = Call { method, limit, shape };
+        let answer = self.send_to_registry(&call, target).await?;
+        if answer.status == StatusCode::UNAUTHORIZED && !self.is_own(&answer.url) {
+            return self.send_to_other_host(&call, answer).await;
+        }
+        Ok(answer)
+    }
+
+    async fn send_to_registry(&self, call: &Call<'_>, target: &str) -> Result<Answer> {
+        let tickets = &self.session.images.tickets;
+        let actions = if matches!(call.method, Method::GET | Method::HEAD) { "pull" } else { "pull,push" };
         let scope = format!("repository:{}:{actions}", self.path);
         let key = (format!("{} {scope}", self.host), self.session.access.clone());
-        let response = self.deliver(&method, target, shape, images.tickets.get(&key).await).await?;
-        // A challenge from where a redirect has led is not the registry's, and gets no credentials.
-        if response.status() != StatusCode::UNAUTHORIZED || !self.is_own(response.url()) {
-            return Ok(response);
+        let known = tickets.get(&key).await;
+        let refusal = http::retrying(|| self.deliver(call, target, known.as_ref())).await?;
+        if refusal.status != StatusCode::UNAUTHORIZED || !self.is_own(&refusal.url) {
+            return Ok(refusal);
         }
         let (login, unread) = credentials::find(self.session, &self.host, &self.path).await?;
-        let explain = |error: Error| if unread.is_empty() { error } else { error.during(unread.join(", ")) };
-        let ticket = self.answer(&response, login, &scope).await.map_err(explain)?;
-        let response = self.deliver(&method, target, shape, Some(ticket.clone())).await?;
+        let challenge = Challenge::read(&refusal, Some(&scope));
+        let ticket = self.ticket(challenge.as_ref(), login).await.map_err(|error| explain(error, &unread))?;
+        let answer = http::retrying(|| self.deliver(call, target, Some(&ticket))).await?;
         // Some registries answer 403 or 404 to a ticket that a later login would better.
-        let status = response.status();
-        if status.is_success() || (status == StatusCode::NOT_FOUND && unread.is_empty()) {
-            images.tickets.insert(key, ticket).await;
-        } else if status == StatusCode::UNAUTHORIZED && !unread.is_empty() {
-            return Err(explain(Error::Refused(format!("{} does not give access to {}", self.host, self.path))));
+        let is_denied = matches!(answer.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+        let is_absent = answer.status == StatusCode::NOT_FOUND;
+        if answer.status.is_success() || !self.is_own(&answer.url) || (is_absent && unread.is_empty()) {
+            tickets.insert(key, ticket).await;
+        } else if is_denied && !unread.is_empty() {
+            let denial = Error::Refused(format!("{} does not give access to {}", self.host, self.path));
+            return Err(explain(denial, &unread));
         }
-        Ok(response)
+        Ok(answer)
+    }
+
+    /// A redirect has led to a host with a challenge of its own. That host gets an anonymous token, and no credentials.
+    async fn send_to_other_host(&self, call: &Call<'_>, refusal: Answer) -> Result<Answer> {
+        let Some(challenge) = Challenge::read(&refusal, None) else { return Ok(refusal) };
+        let images = self.session.images;
+        let url = &refusal.url;
+        let attempt = |ticket: Ticket| {
+            http::retrying(move || {
+                let request = self.request(call, url.clone(), Some(&ticket));
+                async move { Answer::read(request?.send().await?, call.limit).await }
+            })
+        };
+        let place = format!("{} {}", refusal.url.origin().ascii_serialization(), challenge.scopes.join(" "));
+        let key = (place, self.session.access.clone());
+        if let Some(ticket) = images.tickets.get(&key).await {
+            let answer = attempt(ticket).await?;
+            if answer.status != StatusCode::UNAUTHORIZED {
+                return Ok(answer);
+            }
+        }
+        let ticket = self.ticket(Some(&challenge), None).await?;
+        images.tickets.insert(key, ticket.clone()).await;
+        attempt(ticket).await
     }
 
     fn base(&self, scheme: &str) -> Result<Url> {
@@ -49,7 +93,7 @@ impl Repository<'_> {
             && (url.scheme() == "https" || self.may_be_plain())
     }
 
-    fn may_be_plain(&self) -> bool {
+    pub(super) fn may_be_plain(&self) -> bool {
         let is_local =
             |url: Url| url.domain() == Some("localhost") || http::address(&url).is_some_and(|it| it.is_loopback());
         self.session.access.insecure
@@ -57,77 +101,53 @@ impl Repository<'_> {
             || self.base("http").is_ok_and(is_local)
     }
 
+    fn request(&self, call: &Call<'_>, url: Url, ticket: Option<&Ticket>) -> Result<RequestBuilder> {
+        http::check(&url)?;
+        let headers = ticket.into_iter().map(|ticket| (AUTHORIZATION, ticket.clone())).collect();
+        Ok((call.shape)(self.session.images.clients.guarded()?.request(call.method.clone(), url).headers(headers)))
+    }
+
     /// Tries HTTPS, and then plain HTTP where that is allowed.
-    async fn deliver(
-        &self,
-        method: &Method,
-        target: &str,
-        shape: &Shape<'_>,
-        ticket: Option<Ticket>,
-    ) -> Result<Response> {
-        let images = self.session.images;
+    async fn deliver(&self, call: &Call<'_>, target: &str, ticket: Option<&Ticket>) -> Result<Answer> {
+        let plain_hosts = &self.session.images.plain_hosts;
         let request = |scheme| {
             let url = self.base(scheme)?.join(target).map_err(Error::invalid("URL"))?;
-            http::check(&url)?;
-            let ticket =
-                ticket.iter().filter(|_| self.is_own(&url)).map(|ticket| (AUTHORIZATION, ticket.clone())).collect();
-            Ok::<_, Error>(shape(images.clients.guarded()?.request(method.clone(), url).headers(ticket)))
+            let ticket = if self.is_own(&url) { ticket } else { None };
+            self.request(call, url, ticket)
         };
-        if !(self.may_be_plain() && images.plain_hosts.contains_key(&self.host)) {
+        if !(self.may_be_plain() && plain_hosts.contains_key(&self.host)) {
             match request("https")?.send().await {
                 Err(error) if error.is_connect() && self.may_be_plain() => {}
-                answer => return Ok(answer?),
+                response => return Answer::read(response?, call.limit).await,
             }
         }
         let response = request("http")?.send().await?;
-        images.plain_hosts.get_with_by_ref(&self.host, async {}).await;
-        Ok(response)
+        plain_hosts.get_with_by_ref(&self.host, async {}).await;
+        Answer::read(response, call.limit).await
     }
+}
 
-    async fn answer(&self, refusal: &Response, login: Option<Login>, scope: &str) -> Result<Ticket> {
-        let headers = refusal.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|header| header.to_str().ok());
-        let challenges: Vec<_> =
-            headers.filter_map(|header| http_auth::parse_challenges(header).ok()).flatten().collect();
-        let bearer = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"));
-        let header = match (bearer, login) {
-            (_, Some(Login::Bearer(token))) => format!("Bearer {token}"),
-            (Some(challenge), login) => {
-                let find = |name| challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-                let [realm, service] =
-                    ["realm", "service"].map(|name| find(name).map(|it| it.1.to_unescaped()).unwrap_or_default());
-                format!("Bearer {}", self.token(&realm, [("service", &service), ("scope", scope)], login).await?)
-            }
-            (None, Some(Login::Password { user, password })) => {
-                format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
-            }
-            (None, _) => {
-                return Err(Error::Refused(format!("{} needs credentials, and there are none for it", self.host)));
-            }
-        };
-        let mut ticket = Ticket::from_str(&header).map_err(Error::invalid("token"))?;
-        ticket.set_sensitive(true);
-        Ok(ticket)
+/// Adds why some credentials could not be had. If a provider was down, the refusal says nothing about the image.
+fn explain(error: Error, unread: &[Error]) -> Error {
+    if unread.is_empty() {
+        return error;
     }
+    let causes: Vec<_> = unread.iter().map(Error::to_string).collect();
+    match error.during(causes.join(", ")) {
+        Error::Refused(text) if unread.iter().any(|cause| matches!(cause, Error::Outage(_))) => Error::Outage(text),
+        error => error,
+    }
+}
 
-    async fn token(&self, realm: &str, wanted: [(&str, &str); 2], login: Option<Login>) -> Result<String> {
-        let realm = Url::parse(realm).map_err(Error::invalid("token service"))?;
-        http::check(&realm)?;
-        if realm.scheme() != "https" && !self.may_be_plain() {
-            return Err(Error::Refused(format!("the token service of {} does not use HTTPS", self.host)));
-        }
-        let client = self.session.images.clients.guarded()?;
-        let request = match login {
-            Some(Login::Refresh(token)) => {
-                let grant =
-                    [("grant_type", "refresh_token"), ("refresh_token", token.as_str()), ("client_id", "pintle")];
-                client.post(realm).form(&[&grant[..], &wanted[..]].concat())
-            }
-            Some(Login::Password { user, password }) => {
-                client.get(realm).query(&wanted).basic_auth(user, Some(password))
-            }
-            _ => client.get(realm).query(&wanted),
-        };
-        let answer = http::json(request).await?;
-        Ok(answer["token"].as_str().filter(|token| !token.is_empty()).unwrap_or(answer["access_token"].text()).into())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_is_an_outage_if_a_provider_was_down() {
+        let denial = || Error::refused("denied");
+        let (absent, down) = (Error::refused("no Secret"), Error::Outage("throttled".into()));
+        assert_eq!(explain(denial(), std::slice::from_ref(&absent)), Error::refused("no Secret: denied"));
+        assert_eq!(explain(denial(), &[absent, down]), Error::Outage("no Secret, throttled: denied".into()));
     }
 }

@@ -93,6 +93,107 @@ fn aws_gives_keys_and_logins_to_each_kind_of_identity() {
 }
 
 #[test]
+fn an_aws_profile_gives_keys_or_a_role() {
+    let folder = tempfile::tempdir().unwrap();
+    let granted = json!({"Credentials": {"AccessKeyId": "ID", "SecretAccessKey": "s", "SessionToken": "t"}});
+    let server = stand_in(vec![
+        (
+            vec!["Credential=BASE/", "/eu-west-1/sts/", "Action=AssumeRole&", "RoleArn=arn%3Ar", "ExternalId=e"],
+            json!({"AssumeRoleResponse": {"AssumeRoleResult": granted}}),
+        ),
+        (
+            vec!["Action=AssumeRoleWithWebIdentity", "WebIdentityToken=jwt"],
+            json!({"AssumeRoleWithWebIdentityResponse": {"AssumeRoleWithWebIdentityResult": granted}}),
+        ),
+        (vec!["Credential=ID/", "/eu-west-1/kms/"], json!({"PublicKey": "AQ=="})),
+    ]);
+    let token = folder.path().join("token");
+    std::fs::write(&token, "jwt\n").unwrap();
+    let role = "role_arn = arn:r\nexternal_id = e";
+    for (settings, expected) in [
+        ("aws_access_key_id = ID # ours\nAWS_SECRET_ACCESS_KEY=s\ns3 =\n  region = other", None),
+        (&format!("{role}\nsource_profile = base"), None),
+        (&format!("{role}\nsource_profile = work\naws_access_key_id = BASE\naws_secret_access_key = s"), None),
+        (&format!("{role}\nweb_identity_token_file = {}", token.display()), None),
+        (r#"credential_process = echo '{"Version": 1, "AccessKeyId": "ID", "SecretAccessKey": "s"}'"#, None),
+        (
+            &format!("{role}\nsource_profile = work"),
+            Some("the AWS profile \"work\": its source profiles form a circle"),
+        ),
+        (&format!("{role}\nsource_profile = absent"), Some("there is no profile \"absent\"")),
+        ("sso_account_id = 1", Some("aws configure export-credentials")),
+    ] {
+        let base = "[profile base]\naws_access_key_id = BASE\naws_secret_access_key = s";
+        let config = format!("; mine\n[profile work]\nregion = eu-west-1\n{settings}\n\n{base}");
+        let variables = [("AWS_CONFIG_FILE", "FILE"), ("AWS_PROFILE", "work")];
+        let images = Images::new(options(&server, &variables, &config, &folder));
+        match (RUNTIME.block_on(Cloud::new(&images).aws_key("/alias/a")), expected) {
+            (Ok(key), None) => assert_eq!(key, [1]),
+            (Err(error), Some(expected)) if error.to_string().contains(expected) => {}
+            (found, _) => panic!("{settings}: {found:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_cloud_that_throttles_gives_an_error_and_one_that_refuses_a_failure() {
+    let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
+    let image = Signer::new().publish(&Server::start(), "1").0;
+    let variables = [("AWS_ACCESS_KEY_ID", "ID"), ("AWS_SECRET_ACCESS_KEY", "s"), ("AWS_REGION", "eu-west-1")];
+    let cluster = Cluster::with(&[rule("p", &by_key("awskms:///k"))], options(&server, &variables, "", &folder));
+    for (status, body, expected) in [
+        (400, json!({"__type": "ThrottlingException"}), "error"),
+        (400, json!({"Error": {"Code": "Throttling"}}), "error"),
+        (403, json!({"error": {"errors": [{"reason": "rateLimitExceeded"}]}}), "error"),
+        (400, json!({"__type": "AccessDeniedException"}), "fail"),
+    ] {
+        server.intercept(move |_| Some((status, String::new(), body.to_string().into())));
+        cluster.expect(&image, &[expected, &status.to_string()]);
+    }
+}
+
+#[test]
+fn google_trades_an_external_identity() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = stand_in(vec![
+        (vec!["GET /subject", "x-key: k"], json!({"id": "jwt"})),
+        (vec!["POST /sts", "token-exchange", "audience=pool", "subject_token=jwt"], json!({"access_token": "t"})),
+        (
+            vec!["POST /sts", "GetCallerIdentity", "x-goog-cloud-target-resource", "eu-west-1%252Fsts"],
+            json!({"access_token": "t"}),
+        ),
+        (vec!["POST /impersonate", "Bearer t", "cloud-platform"], json!({"accessToken": "other"})),
+    ]);
+    let token = folder.path().join("token");
+    std::fs::write(&token, "jwt\n").unwrap();
+    let format = json!({"type": "json", "subject_token_field_name": "id"});
+    let caller = "STAND_IN/{region}?Action=GetCallerIdentity&Version=2011-06-15";
+    for (source, impersonation, expected) in [
+        (json!({"file": token}), None, "t"),
+        (
+            json!({"url": "STAND_IN/subject", "headers": {"x-key": "k"}, "format": format}),
+            Some("STAND_IN/impersonate"),
+            "other",
+        ),
+        (json!({"environment_id": "aws1", "regional_cred_verification_url": caller}), None, "t"),
+    ] {
+        let file = json!({
+            "type": "external_account", "audience": "pool", "token_url": "STAND_IN/sts",
+            "credential_source": source, "service_account_impersonation_url": impersonation,
+        });
+        let variables = [
+            ("GOOGLE_APPLICATION_CREDENTIALS", "FILE"),
+            ("AWS_ACCESS_KEY_ID", "ID"),
+            ("AWS_SECRET_ACCESS_KEY", "s"),
+            ("AWS_REGION", "eu-west-1"),
+        ];
+        let images = Images::new(options(&server, &variables, &file.to_string(), &folder));
+        let login = RUNTIME.block_on(Cloud::new(&images).gcr_login("gcr.io")).unwrap();
+        assert!(login == password("oauth2accesstoken", expected), "{source}");
+    }
+}
+
+#[test]
 fn google_gives_keys_and_logins_to_a_key_file_and_to_a_workload() {
     let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
     let server = stand_in(vec![

@@ -138,8 +138,19 @@ fn a_hundred_reviews_of_a_new_image_make_one_round_of_calls() {
     let (server, signer, cluster) = signed();
     let (image, digest) = signer.publish(&server, "1");
     let (access, tagged) = (Access::default(), Reference::parse(&image, "").unwrap());
-    let resolved =
-        RUNTIME.block_on(join_all((0..100).map(|_| cluster.images.session(&access, &cluster).digest(&tagged))));
+    // The registry answers only when every review has asked.
+    let (release, held) = mpsc::channel::<()>();
+    let held = Mutex::new(held);
+    server.intercept(move |_| held.lock().recv().ok().and(None));
+    let resolved = RUNTIME.block_on(async {
+        let session = cluster.images.session(&access, &cluster);
+        let mut reviews: Vec<_> = (0..100).map(|_| Box::pin(session.digest(&tagged))).collect();
+        for review in &mut reviews {
+            assert!(futures::poll!(review).is_pending());
+        }
+        drop(release);
+        join_all(reviews).await
+    });
     assert!(resolved.iter().all(|found| found.as_ref() == Ok(&digest)));
     assert_eq!(server.take_log(), ["/v2/app/manifests/1"]);
 

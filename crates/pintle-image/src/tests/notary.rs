@@ -4,25 +4,41 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use pintle_value::{Value, json};
+use rcgen::{CertificateParams, CertifiedIssuer, KeyPair};
 
 use super::server::Server;
 use super::signers::Signer;
 use super::world::{Cluster, SIGNED, rule, validating, with_rule_fields};
 
-/// Signs in JWS, under a certificate of its own.
-struct Notary {
-    key: EcdsaKeyPair,
-    certificate: rcgen::Certificate,
+/// Signs in JWS.
+pub(super) struct Notary {
+    pub(super) key: EcdsaKeyPair,
+    pub(super) certificate: rcgen::Certificate,
+    /// In DER, from the certificate's own issuer upwards.
+    pub(super) issuers: Vec<Vec<u8>>,
 }
 
 impl Notary {
-    fn new() -> Self {
-        let Signer(pair) = Signer::new();
-        let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &pair.serialize_der()).unwrap();
-        Self { key, certificate: rcgen::CertificateParams::default().self_signed(&pair).unwrap() }
+    pub(super) fn new() -> Self {
+        Self::issued(&CertificateParams::default(), &[])
     }
 
-    fn sign(&self, server: &Server, digest: &str) {
+    /// Without issuers, it signs its own certificate.
+    pub(super) fn issued(params: &CertificateParams, issuers: &[&CertifiedIssuer<'_, KeyPair>]) -> Self {
+        let Signer(pair) = Signer::new();
+        let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &pair.serialize_der()).unwrap();
+        let certificate = match issuers.first() {
+            Some(issuer) => params.signed_by(&pair, issuer),
+            None => params.self_signed(&pair),
+        };
+        let issuers = issuers.iter().map(|issuer| issuer.der().to_vec()).collect();
+        Self { key, certificate: certificate.unwrap(), issuers }
+    }
+
+    /// Gives the digest of the signature's manifest.
+    pub(super) fn sign(&self, server: &Server, digest: &str) -> String {
+        let chain = std::iter::once(self.certificate.der().to_vec()).chain(self.issuers.clone());
+        let chain: Vec<_> = chain.map(|der| BASE64_STANDARD.encode(der)).collect();
         let content_type = "application/vnd.cncf.notary.payload.v1+json";
         let protected = json!({"alg": "ES256", "cty": content_type, "io.cncf.notary.signingScheme": "notary.x509"});
         let [protected, payload] = [protected, json!({"targetArtifact": {"digest": digest}})]
@@ -32,10 +48,10 @@ impl Notary {
             "protected": protected,
             "payload": payload,
             "signature": BASE64_URL_SAFE_NO_PAD.encode(signature),
-            "header": {"x5c": [BASE64_STANDARD.encode(self.certificate.der())]},
+            "header": {"x5c": chain},
         });
         let layer = server.layer("application/jose+json", envelope.to_string().as_bytes(), Value::Null);
-        server.refer(digest, "application/vnd.cncf.notary.signature", layer);
+        server.refer(digest, "application/vnd.cncf.notary.signature", layer)
     }
 
     /// Attaches a document to an image, and signs it.

@@ -10,12 +10,16 @@ use parking_lot::Mutex;
 use pintle_value::{Value, json};
 
 const TLS_HANDSHAKE: u8 = 0x16;
+/// In place of a status: close the connection without an answer.
+pub(crate) const HANG_UP: u16 = 0;
 
 pub(crate) struct Asked {
     /// With its query.
     pub(crate) path: String,
     /// The request line and the headers, whose names are in lower case.
     pub(crate) head: String,
+    pub(crate) bytes: Vec<u8>,
+    /// The same as text.
     pub(crate) body: String,
 }
 
@@ -59,9 +63,10 @@ impl Server {
         reader.fill_buf().ok()?.first().filter(|first| **first != TLS_HANDSHAKE)?;
         let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut body = String::new();
-        reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
-        let asked = Asked { path: head.first()?.split(' ').nth(1)?.into(), head: head.join("\n"), body };
+        let mut bytes = Vec::new();
+        reader.take(length.unwrap_or(0)).read_to_end(&mut bytes).ok()?;
+        let body = String::from_utf8_lossy(&bytes).into_owned();
+        let asked = Asked { path: head.first()?.split(' ').nth(1)?.into(), head: head.join("\n"), bytes, body };
         self.state.lock().log.push(asked.path.clone());
         let hook = self.state.lock().hook.clone();
         let (status, headers, body) = hook.and_then(|hook| hook(&asked)).unwrap_or_else(|| {
@@ -70,6 +75,9 @@ impl Server {
                 (200, format!("docker-content-digest: {}\r\n", sha256(&it)), it)
             })
         });
+        if status == HANG_UP {
+            return None;
+        }
         write!(stream, "HTTP/1.1 {status} \r\n{headers}connection: close\r\ncontent-length: {}\r\n\r\n", body.len())
             .ok()?;
         stream.write_all(if asked.head.starts_with("HEAD") { &[] } else { &body }).ok()

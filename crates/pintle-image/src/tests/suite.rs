@@ -1,4 +1,4 @@
-//! Signatures that other projects have published with their verdicts, where those lie beside the repository.
+//! Signatures that other projects have published with their verdicts.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use super::manifests::manifests;
 use super::server::{Server, sha256};
 use super::world::{Cluster, RUNTIME, by_key, request};
 use crate::cosign::{Evidence, Verifier};
-use crate::{Images, NoSecrets, Options};
+use crate::{Images, NoSecrets, Options, notary};
 
 const ACTIONS: &str = "https://token.actions.githubusercontent.com";
 const GITHUB: &str = "https://github.com/login/oauth";
@@ -27,14 +27,11 @@ struct Suite {
 }
 
 impl Suite {
-    fn open(part: &str) -> Option<Self> {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/suites/signatures").join(part);
-        let Ok(production) = std::fs::read_to_string(folder.join("../sigstore/public-good-trusted-root.json")) else {
-            eprintln!("skipped: {} is absent", folder.display());
-            return None;
-        };
+    fn open(part: &str) -> Self {
+        let folder = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("signatures").join(part);
+        let production = std::fs::read_to_string(folder.join("../sigstore/public-good-trusted-root.json")).unwrap();
         let images = Images::new(Options { root: Root::Json(production.into()), cache_size: 0, ..Options::default() });
-        Some(Self { folder, server: Server::start(), images })
+        Self { folder, server: Server::start(), images }
     }
 
     fn bytes(&self, file: &str) -> Option<Vec<u8>> {
@@ -111,8 +108,9 @@ fn check(cases: Vec<(String, String, &str)>, count: usize) {
 }
 
 #[test]
-fn sigstore_bundles() {
-    let Some(suite) = Suite::open("sigstore") else { return };
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_sigstore_bundles() {
+    let suite = Suite::open("sigstore");
     let beacon = "https://github.com/sigstore-conformance/extremely-dangerous-public-oidc-beacon/.github/workflows/extremely-dangerous-oidc-beacon.yml@refs/heads/main";
     let mut cases = Vec::new();
     for name in suite.names("conformance").into_iter().filter(|name| !["README.md", "a.txt"].contains(&name.as_str())) {
@@ -158,8 +156,9 @@ fn sigstore_bundles() {
 
 /// No published classic signature has a timestamp, so a bundle is taken apart for one.
 #[test]
-fn a_classic_signature_with_a_timestamp() {
-    let Some(suite) = Suite::open("sigstore") else { return };
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_a_classic_signature_with_a_timestamp() {
+    let suite = Suite::open("sigstore");
     let [bundle, root] = ["bundle.sigstore.json", "trusted_root.json"]
         .map(|file| suite.json(&format!("conformance/rekor2-happy-path/{file}")).unwrap());
     let pem = |entry: &Value| {
@@ -192,8 +191,9 @@ fn a_classic_signature_with_a_timestamp() {
 }
 
 #[test]
-fn classic_signatures() {
-    let Some(suite) = Suite::open("cosign-classic") else { return };
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_classic_signatures() {
+    let suite = Suite::open("cosign-classic");
     let text = |file: &str| suite.text(&format!("containers-image/{file}")).unwrap();
     let (unlogged, logged) = (
         Trust { ignore_log: true, ignore_sct: true, ..Trust::default() },
@@ -258,8 +258,9 @@ fn classic_signatures() {
 }
 
 #[test]
-fn signed_yaml() {
-    let Some(suite) = Suite::open("cosign-classic") else { return };
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_signed_yaml() {
+    let suite = Suite::open("cosign-classic");
     let key = by_key(&suite.text("signed-yaml/key.pub").unwrap());
     let keyless = |fields: &str| format!("attestors: [{{entries: [{{keyless: {{subject: '*@*', {fields}}}}}]}}]");
     let early = keyless("ctlog: {ignoreSCT: true}");
@@ -280,8 +281,9 @@ fn signed_yaml() {
 }
 
 #[test]
-fn notary_signatures() {
-    let Some(suite) = Suite::open("notary") else { return };
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_notary_signatures() {
+    let suite = Suite::open("notary");
     let trusting = |roots: Str, timestamp_roots: Str| Signer {
         proof: Proof::Notary { roots, timestamp_roots },
         ..Signer::default()
@@ -328,16 +330,19 @@ fn notary_signatures() {
         let content = suite.bytes(&format!("notation-go/{file}")).unwrap();
         let (media_type, payload, last) = unpack(&content);
         let digest = json::parse(payload).map_or(sha256(b""), |it| it["targetArtifact"]["digest"].text().into());
-        suite.server.refer(
-            &digest,
-            "application/vnd.cncf.notary.signature",
-            suite.server.layer(media_type, &content, Value::Null),
-        );
         // The verdicts on timestamps are about that step alone, so their signers are taken as trusted.
         let roots = if authority == "-" { roots.join("\n") } else { pem::encode(&pem::Pem::new("CERTIFICATE", last)) };
-        let signer =
-            trusting(roots.into(), suite.text(&format!("notation-go/truststore/tsa/{authority}")).unwrap_or_default());
-        cases.push((file.into(), suite.ask(&digest, None, signer), expected));
+        let timestamp_roots = suite.text(&format!("notation-go/truststore/tsa/{authority}")).unwrap_or_default();
+        // This leaves out revocation, since the timestamps' authority answers only on the internet.
+        let annotations = Default::default();
+        let verifier = notary::Verifier::new(&roots, &timestamp_roots, &annotations).unwrap();
+        let checked = verifier.check(media_type, &content, &digest);
+        if let Ok(revocable) = &checked {
+            let is_for_stamps =
+                |it: &notary::Issued| it.certificate.parse().unwrap().subject().to_string().contains("TSA");
+            assert_eq!(revocable.iter().any(is_for_stamps), authority != "-", "{file}");
+        }
+        cases.push((file.into(), checked.map_or_else(|error| error.to_string(), |_| "ok".into()), expected));
     }
     check(cases, 19);
 }

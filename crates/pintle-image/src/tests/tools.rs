@@ -42,7 +42,8 @@ impl Workshop {
         let url = |index: usize| format!("http://{}", self.ports[index].address());
         let variables = [
             ("HOME", self.home.path().display().to_string()),
-            ("VAULT_ADDR", url(1)),
+            ("VAULT_ADDR", format!("https://{}", self.ports[1].address())),
+            ("VAULT_CACERT", self.home.path().join("vault-ca.pem").display().to_string()),
             ("HTTPS_PROXY", url(2)),
             ("HTTP_PROXY", url(2)),
         ];
@@ -158,7 +159,11 @@ fn cosign_3_signs_with_bundles() {
 #[test]
 fn vault_holds_the_key_and_another_repository_the_signature() {
     let (mut workshop, cosign) = (Workshop::open(), Program::Cosign2.locate().unwrap());
-    workshop.serve(Program::Vault, "server -dev -dev-root-token-id=root -dev-listen-address", 1);
+    workshop.serve(
+        Program::Vault,
+        "server -dev-tls -dev-tls-cert-dir=. -dev-root-token-id=root -dev-listen-address",
+        1,
+    );
     // Vault listens before it is unsealed and has its token.
     let vault = Program::Vault.locate().unwrap();
     assert!((0..100).any(|_| workshop.command(&vault, "secrets enable transit").output().unwrap().status.success()));
@@ -173,6 +178,17 @@ fn vault_holds_the_key_and_another_repository_the_signature() {
     check(&by_key("hashivault://release")).expect(&image, &["fail", "no signatures found"]);
     check(&by_key("hashivault://absent"))
         .expect(&image, &["fail", "failed to load public key from hashivault://absent"]);
+
+    let with = |name: &str, value: String| {
+        let mut environment = workshop.environment();
+        environment.0.remove("VAULT_CACERT");
+        environment.0.insert(name.into(), value);
+        let policy = rule("p", &format!("repository: '{elsewhere}', {}", by_key("hashivault://release")));
+        Cluster::with(&[policy], Options { environment, ..Options::default() })
+    };
+    with("VAULT_CACERT", String::new()).expect(&image, &["error", "UnknownIssuer"]);
+    with("VAULT_CACERT_BYTES", workshop.read("vault-cert.pem")).expect(&image, &["pass"]);
+    with("VAULT_CAPATH", workshop.home.path().display().to_string()).expect(&image, &["pass"]);
 }
 
 #[test]

@@ -39,12 +39,9 @@ const DIFFERENCES: &[Difference] = &[
     ),
     ("imageReferences", names_a_tag, TAG_WITH_DIGEST),
     ("matchImageReferences", names_a_tag, TAG_WITH_DIGEST),
-    ("verifyImages", |checks| checks.items().iter().any(|check| check["type"] == "Notary"), NO_REVOCATION),
-    ("notary", |_| true, NO_REVOCATION),
 ];
 
 const TAG_WITH_DIGEST: &str = "a pattern for a tag also matches that tag with a digest after it; in Kyverno it may not";
-const NO_REVOCATION: &str = "Notary certificates are not checked for revocation";
 
 /// Fields that hold the user's own objects, in which a name means something else.
 const OPAQUE: [&str; 5] = ["data", "pattern", "anyPattern", "patchStrategicMerge", "value"];

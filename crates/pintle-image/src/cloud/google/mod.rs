@@ -1,5 +1,7 @@
 //! Google Cloud: KMS, Artifact Registry, and the credentials of a key file or of Workload Identity.
 
+mod federation;
+
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -60,6 +62,9 @@ impl Cloud<'_> {
             );
         };
         let file = json::parse(file).map_err(Error::invalid("GOOGLE_APPLICATION_CREDENTIALS"))?;
+        if file["type"] == "external_account" {
+            return self.federated_token(&file).await;
+        }
         let endpoint = file["token_uri"].as_str().unwrap_or("https://oauth2.googleapis.com/token");
         let form = match file["type"].text() {
             "service_account" => vec![

@@ -1,12 +1,16 @@
-//! HTTP clients, and answers of a bounded size.
+//! HTTP clients, and the addresses that they refuse.
+
+mod answer;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub(crate) use answer::{Answer, retrying};
+use pintle_tls::Roots;
 use pintle_value::{Value, json};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode, redirect};
+use reqwest::{Client, ClientBuilder, RequestBuilder, redirect};
 use url::{Host, Url};
 
 use crate::{Error, Result};
@@ -15,7 +19,6 @@ use crate::{Error, Result};
 pub(crate) const MAX_DOCUMENT: usize = 4 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
-const MAX_COMPLAINT: usize = 300;
 
 /// Each client is made when it is first needed, since that reads the system's certificates.
 #[derive(Default)]
@@ -44,9 +47,19 @@ impl Clients {
 }
 
 fn made(slot: &OnceLock<Result<Client>>, finish: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<&Client> {
-    let builder = || Client::builder().user_agent(concat!("pintle/", env!("CARGO_PKG_VERSION"))).timeout(TIMEOUT);
-    let unusable = |error| Error::Outage(format!("no HTTPS client could be made: {error:?}"));
-    slot.get_or_init(|| finish(builder()).build().map_err(unusable)).as_ref().map_err(Error::clone)
+    slot.get_or_init(|| build(pintle_tls::system_client().map(finish))).as_ref().map_err(Error::clone)
+}
+
+/// As [`Clients::plain`], for a service with authorities of its own.
+pub(crate) fn trusting(roots: Roots) -> Result<Client> {
+    build(roots.client().map(|builder| builder.redirect(redirect::Policy::none())))
+}
+
+fn build(builder: Result<ClientBuilder, pintle_tls::Error>) -> Result<Client> {
+    let unusable = |cause: &dyn std::fmt::Debug| Error::Outage(format!("no HTTPS client could be made: {cause:?}"));
+    let builder = builder.map_err(|cause| unusable(&cause))?;
+    let builder = builder.user_agent(concat!("pintle/", env!("CARGO_PKG_VERSION"))).timeout(TIMEOUT);
+    builder.build().map_err(|cause| unusable(&cause))
 }
 
 /// Clouds serve a node's credentials at these addresses.
@@ -86,48 +99,9 @@ impl Resolve for Resolver {
     }
 }
 
-pub(crate) fn is_outage(status: StatusCode) -> bool {
-    status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
-}
-
-/// The body of a success.
-pub(crate) async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
-    let (status, place) = (response.status(), format!("{}{}", response.url().authority(), response.url().path()));
-    let too_large = || Error::Refused(format!("{place} is larger than the limit of {limit} bytes"));
-    if status.is_success() && response.content_length().is_some_and(|length| length > limit as u64) {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::new();
-    while bytes.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        bytes.extend_from_slice(&chunk);
-    }
-    if !status.is_success() {
-        let kind = if is_outage(status) { Error::Outage } else { Error::Refused };
-        return Err(kind(format!("{place} answered {status}{}", complaint(&bytes))));
-    }
-    if bytes.len() > limit { Err(too_large()) } else { Ok(bytes) }
-}
-
-/// What a registry's or a cloud's error says. Any other body is not repeated, since it may be a private service's.
-fn complaint(body: &[u8]) -> String {
-    let body = json::parse(body).unwrap_or_default();
-    let first = &body["errors"][0];
-    let parts = [
-        &first["code"],
-        &first["message"],
-        first,
-        &body["error"]["message"],
-        &body["error_description"],
-        &body["__type"],
-    ];
-    let said = parts.into_iter().filter_map(Value::as_str).flat_map(|text| ": ".chars().chain(text.chars()));
-    said.take(MAX_COMPLAINT).collect()
-}
-
 pub(crate) async fn text(request: RequestBuilder) -> Result<String> {
-    String::from_utf8(body(request.send().await?, MAX_DOCUMENT).await?).map_err(Error::invalid("answer"))
+    let answer = Answer::read(request.send().await?, MAX_DOCUMENT).await?;
+    String::from_utf8(answer.success()?).map_err(Error::invalid("answer"))
 }
 
 pub(crate) async fn json(request: RequestBuilder) -> Result<Value> {
