@@ -20,6 +20,8 @@ use crate::{Client, Config, Discovery, Error, Events, Live, Metrics, Mirror, Pac
 const BINDINGS_WAIT: Duration = Duration::from_secs(5);
 /// The most evaluations of one role that wait for the network at once. Each holds a thread.
 const MAX_WAITING: usize = 200;
+/// The webhook configuration that every installation has.
+const POLICY_WEBHOOKS: &str = "kyverno-policy-validating-webhook-cfg";
 
 /// What a process reads from the cluster, and the settings that flags give.
 #[derive(Clone, Debug)]
@@ -233,6 +235,25 @@ impl Shared {
         }
     }
 
+    /// A process that starts without a ConfigMap that it can read must not widen the webhooks that the last one left.
+    async fn recall_config(&self, config_map: &Mirror) {
+        let Options { namespace, engine, .. } = &self.options;
+        let stored = config_map.get(namespace, &self.options.config_map);
+        if stored.as_ref().is_some_and(|stored| Config::parse(&stored["data"], engine, &Config::default()).1.is_empty())
+        {
+            return;
+        }
+        let api = types::validating_webhook_configurations();
+        let webhooks = self.client.get(&api, "", POLICY_WEBHOOKS).await.unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot read the exclusions that were last in force");
+            None
+        });
+        if stored.is_some() || webhooks.is_some() {
+            let annotations = webhooks.as_ref().map_or(Value::NULL, Value::annotations);
+            self.config.send_replace(Arc::new(Config::before_start(namespace, annotations, engine)));
+        }
+    }
+
     fn configure(&self, config_map: &Mirror) {
         // A deleted ConfigMap leaves the settings as they were, and with them the exclusions that prevent a lock-out.
         let Some(stored) = config_map.get(&self.options.namespace, &self.options.config_map) else { return };
@@ -240,7 +261,7 @@ impl Shared {
         if before.data != stored["data"] {
             let (config, faults) = Config::parse(&stored["data"], &self.options.engine, &before);
             for fault in faults {
-                tracing::error!(config_map = %self.options.config_map, "a key keeps its earlier value: {fault}");
+                tracing::error!(config_map = %self.options.config_map, "a setting cannot be read, and any earlier value stays: {fault}");
             }
             self.options.events.configure(&config.data);
             self.config.send_replace(Arc::new(config));
@@ -257,6 +278,7 @@ async fn follow(shared: Arc<Shared>) {
     let _ = shared.discovery.subscribe().wait_for(|served| !served.is_empty()).await;
     let mut loader = Loader::start(&shared.client, &shared.discovery, &shared.options);
     tokio::join!(loader.synced(), config_map.synced(), namespaces.synced());
+    shared.recall_config(&config_map).await;
     loop {
         shared.configure(&config_map);
         let mut load = || loader.load(&shared.policies.current());

@@ -35,6 +35,11 @@ pub fn cluster_role_bindings() -> ApiType {
     ApiType::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", false)
 }
 
+pub fn validating_webhook_configurations() -> ApiType {
+    let (kind, plural) = ("ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+    ApiType::new("admissionregistration.k8s.io/v1", kind, plural, false)
+}
+
 pub fn access_reviews() -> ApiType {
     ApiType::new("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", false)
 }

@@ -6,7 +6,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
     ScopeMetrics, Sum, metric::Data, number_data_point,
 };
 
-use super::{Collector, attribute, nanoseconds, resource, scope};
+use super::{Collector, attribute, nanoseconds, scope};
 use crate::metrics::{Kind, Metrics, Sample, Series};
 
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -18,7 +18,8 @@ pub async fn export_metrics(metrics: Metrics, collector: Collector) {
         let period = (nanoseconds(since), nanoseconds(SystemTime::now()));
         let metrics = samples.iter().map(|sample| convert(sample, period)).collect();
         let scope_metrics = vec![ScopeMetrics { scope: scope(), metrics, ..Default::default() }];
-        let resource_metrics = vec![ResourceMetrics { resource: resource(), scope_metrics, ..Default::default() }];
+        let resource = Some(collector.resource.clone());
+        let resource_metrics = vec![ResourceMetrics { resource, scope_metrics, ..Default::default() }];
         let request = ExportMetricsServiceRequest { resource_metrics };
         if let Err(error) = collector.export("metrics.v1.MetricsService", &request).await {
             tracing::warn!(%error, "cannot export metrics");

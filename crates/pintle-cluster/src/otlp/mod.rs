@@ -5,11 +5,14 @@ mod metrics;
 mod tests;
 mod traces;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http_body_util::BodyExt;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::resource::v1::Resource;
+use percent_encoding::percent_decode_str;
+use pintle_tls::Roots;
 
 pub use metrics::export_metrics;
 pub use traces::{Span, Tracer};
@@ -22,20 +25,32 @@ pub enum Error {
     Transport(#[from] reqwest::Error),
     #[error("the collector answered with gRPC status {0}")]
     Refused(String),
+    #[error("the collector's authority: {0}")]
+    Authority(#[from] pintle_tls::Error),
 }
 
 pub struct Collector {
     client: reqwest::Client,
     origin: String,
+    /// Who is sending.
+    resource: Resource,
 }
 
 impl Collector {
     /// A collector at `HOST:PORT`: over TLS if an authority's PEM certificate is given, and in clear otherwise.
-    pub fn new(address: &str, authority: Option<&[u8]>) -> Result<Self, Error> {
-        let roots = authority.map(reqwest::Certificate::from_pem_bundle).transpose()?.unwrap_or_default();
-        let builder = reqwest::Client::builder().http2_prior_knowledge().no_proxy().timeout(TIMEOUT);
-        let scheme = if authority.is_some() { "https" } else { "http" };
-        Ok(Self { client: builder.tls_certs_only(roots).build()?, origin: format!("{scheme}://{address}") })
+    /// `instance` tells this replica's series from those of the others.
+    pub fn new(address: &str, authority: Option<&[u8]>, instance: &str) -> Result<Self, Error> {
+        let (scheme, builder) = match authority {
+            Some(pem) => ("https", Roots::from_pem(pem)?.client()?),
+            None => ("http", reqwest::Client::builder().tls_certs_only([])),
+        };
+        let [attributes, service] =
+            ["OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME"].map(|name| std::env::var(name).unwrap_or_default());
+        Ok(Self {
+            client: builder.http2_prior_knowledge().no_proxy().timeout(TIMEOUT).build()?,
+            origin: format!("{scheme}://{address}"),
+            resource: resource(instance, &attributes, &service),
+        })
     }
 
     async fn export(&self, service: &str, message: &impl prost::Message) -> Result<(), Error> {
@@ -58,10 +73,25 @@ fn attribute(key: &str, value: &str) -> KeyValue {
     KeyValue { key: key.into(), value: Some(value), ..Default::default() }
 }
 
-fn resource() -> Option<Resource> {
-    let attributes =
-        vec![attribute("service.name", "kyverno"), attribute("service.version", env!("CARGO_PKG_VERSION"))];
-    Some(Resource { attributes, ..Default::default() })
+/// `given` and `service` are the values of OpenTelemetry's two variables, which win over our own attributes.
+fn resource(instance: &str, given: &str, service: &str) -> Resource {
+    let own = [
+        ("service.name", "kyverno"),
+        ("service.version", env!("CARGO_PKG_VERSION")),
+        ("service.instance.id", instance),
+    ];
+    let mut attributes = BTreeMap::from(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+    for pair in given.split(',').filter(|pair| !pair.trim().is_empty()) {
+        match pair.split_once('=') {
+            Some((key, value)) => _ = attributes.insert(decode(key), decode(value)),
+            None => tracing::warn!("OTEL_RESOURCE_ATTRIBUTES: {pair:?} is not KEY=VALUE"),
+        }
+    }
+    if !service.is_empty() {
+        attributes.insert("service.name".into(), service.into());
+    }
+    Resource { attributes: attributes.iter().map(|(key, value)| attribute(key, value)).collect(), ..Default::default() }
 }
 
 fn scope() -> Option<InstrumentationScope> {

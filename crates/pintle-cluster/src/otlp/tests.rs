@@ -18,7 +18,7 @@ use crate::metrics::names;
 /// A gRPC server on loopback that answers with `status`, and passes on each call's path and message.
 async fn collector(status: &'static str) -> (Collector, mpsc::UnboundedReceiver<(String, Bytes)>) {
     let (listener, (sender, calls)) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
-    let collector = Collector::new(&listener.local_addr().unwrap().to_string(), None).unwrap();
+    let collector = Collector::new(&listener.local_addr().unwrap().to_string(), None, "pod-1").unwrap();
     let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
         let sender = sender.clone();
         async move {
@@ -45,7 +45,9 @@ async fn a_counter_arrives_under_its_declared_name() {
     tokio::spawn(export_metrics(metrics, collector));
     let (path, message) = calls.recv().await.unwrap();
     assert_eq!(path, "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export");
-    let metric = &ExportMetricsServiceRequest::decode(message).unwrap().resource_metrics[0].scope_metrics[0].metrics[0];
+    let sent = ExportMetricsServiceRequest::decode(message).unwrap().resource_metrics.remove(0);
+    assert!(sent.resource.unwrap().attributes.contains(&attribute("service.instance.id", "pod-1")));
+    let metric = &sent.scope_metrics[0].metrics[0];
     let Some(Data::Sum(sum)) = &metric.data else { panic!("{metric:?}") };
     assert_eq!(
         (&*metric.name, &*sum.data_points[0].attributes),
@@ -69,4 +71,16 @@ async fn a_refusal_in_the_trailers_is_an_error() {
     let (collector, _calls) = collector("12").await;
     let refusal = collector.export("any", &ExportTraceServiceRequest::default()).await.unwrap_err();
     assert_eq!(refusal.to_string(), "the collector answered with gRPC status 12");
+}
+
+#[test]
+fn the_environment_adds_attributes_and_replaces_ours() {
+    let given = "k8s.cluster.name = eu%2C1,broken,service.name=a,service.version=2,";
+    let expected = [
+        ("k8s.cluster.name", "eu,1"),
+        ("service.instance.id", "pod-1"),
+        ("service.name", "b"),
+        ("service.version", "2"),
+    ];
+    assert_eq!(resource("pod-1", given, "b").attributes, expected.map(|(key, value)| attribute(key, value)));
 }

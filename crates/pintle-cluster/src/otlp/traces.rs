@@ -4,7 +4,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::trace::v1::{self as proto, ResourceSpans, ScopeSpans, span};
 use tokio::sync::mpsc;
 
-use super::{Collector, attribute, nanoseconds, resource, scope};
+use super::{Collector, attribute, nanoseconds, scope};
 
 const MAX_QUEUED_SPANS: usize = 2048;
 const BATCH_SPANS: usize = 512;
@@ -63,7 +63,8 @@ impl Tracer {
                     return;
                 }
                 let scope_spans = vec![ScopeSpans { scope: scope(), spans, ..Default::default() }];
-                let resource_spans = vec![ResourceSpans { resource: resource(), scope_spans, ..Default::default() }];
+                let resource = Some(collector.resource.clone());
+                let resource_spans = vec![ResourceSpans { resource, scope_spans, ..Default::default() }];
                 let request = ExportTraceServiceRequest { resource_spans };
                 if let Err(error) = collector.export("trace.v1.TraceService", &request).await {
                     tracing::warn!(%error, "cannot export traces");

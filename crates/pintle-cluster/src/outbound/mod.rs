@@ -12,8 +12,9 @@ use guard::{Refusal, Resolver};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use parking_lot::Mutex;
 use pintle_engine::world::{self, HttpAnswer, HttpCall};
+use pintle_tls::Roots;
 use pintle_value::{Str, Value, json};
-use reqwest::{Certificate, Client, redirect};
+use reqwest::{Client, redirect};
 use url::Url;
 
 const MAX_REDIRECTS: usize = 10;
@@ -28,6 +29,8 @@ enum Error {
     Refused(#[from] Refusal),
     #[error("caBundle holds no certificate")]
     Bundle,
+    #[error(transparent)]
+    Tls(#[from] pintle_tls::Error),
     #[error("cannot read the scoped token: {0}")]
     Token(#[source] std::io::Error),
     #[error("{}", causes(.0))]
@@ -134,12 +137,11 @@ impl Outbound {
             Err(refusal) => attempt.error(refusal),
         });
         let resolver = Resolver(self.options.guard.clone());
-        let builder = Client::builder().no_proxy().referer(false).redirect(redirects).dns_resolver(resolver);
-        let client = match bundle.as_ref().map(|pem| Certificate::from_pem_bundle(pem.as_bytes())) {
-            None => builder.build()?,
-            Some(Ok(roots)) if !roots.is_empty() => builder.tls_certs_only(roots).build()?,
-            Some(_) => return Err(Error::Bundle),
+        let builder = match bundle {
+            None => pintle_tls::system_client()?,
+            Some(pem) => Roots::from_pem(pem.as_bytes()).map_err(|_| Error::Bundle)?.client()?,
         };
+        let client = builder.no_proxy().referer(false).redirect(redirects).dns_resolver(resolver).build()?;
         let mut clients = self.clients.lock();
         if clients.len() >= MAX_CLIENTS {
             clients.clear();

@@ -29,15 +29,18 @@ pub(super) async fn start(
             }
             Exporter::Grpc => {
                 let (host, port) = (&monitoring.otel_collector, monitoring.metrics_port);
-                tasks
-                    .spawn(export_metrics(metrics, collector(cluster, host, port, &monitoring.transport_creds).await?));
+                tasks.spawn(export_metrics(
+                    metrics,
+                    collector(flags, cluster, host, port, &monitoring.transport_creds).await?,
+                ));
             }
         }
     }
     if !monitoring.enable_tracing {
         return Ok((tasks, None));
     }
-    let collector = collector(cluster, &monitoring.tracing_address, monitoring.tracing_port, &monitoring.tracing_creds);
+    let collector =
+        collector(flags, cluster, &monitoring.tracing_address, monitoring.tracing_port, &monitoring.tracing_creds);
     Ok((tasks, Some(Tracer::start(collector.await?))))
 }
 
@@ -49,12 +52,18 @@ async fn follow_settings(cluster: Cluster, name: String) {
     }
 }
 
-async fn collector(cluster: &Cluster, host: &str, port: u16, secret: &Option<String>) -> anyhow::Result<Collector> {
+async fn collector(
+    flags: &Flags,
+    cluster: &Cluster,
+    host: &str,
+    port: u16,
+    secret: &Option<String>,
+) -> anyhow::Result<Collector> {
     let address = format!("{host}:{port}");
     let Some(name) = secret.as_ref().filter(|name| !name.is_empty()) else {
-        return Ok(Collector::new(&address, None)?);
+        return Ok(Collector::new(&address, None, &flags.install.pod_name)?);
     };
     let secret = cluster.client().get(&types::secrets(), cluster.namespace(), name).await?.unwrap_or_default();
     let encoded = secret["data"]["ca.pem"].as_str().with_context(|| format!("no Secret {name} with the key ca.pem"))?;
-    Ok(Collector::new(&address, Some(&base64::prelude::BASE64_STANDARD.decode(encoded)?))?)
+    Ok(Collector::new(&address, Some(&base64::prelude::BASE64_STANDARD.decode(encoded)?), &flags.install.pod_name)?)
 }

@@ -1,10 +1,20 @@
 //! The settings in the main ConfigMap, which apply without a restart.
 
-use pintle_api::meta::LabelSelector;
+#[cfg(test)]
+mod tests;
+mod webhooks;
+
 use pintle_engine::world::{Options, Roles};
-use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::quantity::Quantity;
 use pintle_value::{Str, Value, Wildcard, json};
+
+/// The annotation in which webhook configurations carry the exclusions in force, for a process that starts when the
+/// ConfigMap cannot be read.
+const EXCLUSIONS: &str = "webhook.kyverno.io/exclusions";
+
+/// A key's value, and what was wrong with its text.
+type Read<T> = (T, Vec<String>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
@@ -25,7 +35,16 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads a ConfigMap's `data` over the options that flags gave. A key that cannot be read is named in the second
+    /// What stands for the earlier settings at a start: the exclusions that the `annotations` of a webhook
+    /// configuration record, or else the chart's defaults for an installation in `namespace`.
+    pub fn before_start(namespace: &str, annotations: &Value, flags: &Options) -> Self {
+        let recorded = json::parse(annotations[EXCLUSIONS].text())
+            .unwrap_or_else(|_| Value::object([("webhooks", webhooks::usual_selectors(namespace))]));
+        let data = Value::object(recorded.entries().map(|(key, value)| (key.clone(), value.to_string())));
+        Self { data: Value::Null, ..Self::parse(&data, flags, &Self::default()).0 }
+    }
+
+    /// Reads a ConfigMap's `data` over the options that flags gave. What cannot be read is named in the second
     /// result and keeps the value that it had `before`, so that a slip of the hand drops no exclusion.
     pub fn parse(data: &Value, flags: &Options, before: &Self) -> (Self, Vec<String>) {
         let mut keys = Keys { data, faults: Vec::new() };
@@ -43,19 +62,21 @@ impl Config {
             mask_secrets: true,
             ..flags.clone()
         };
-        let config = Self {
+        let mut config = Self {
             data: data.clone(),
             options,
-            webhook_selectors: keys.read("webhooks", Value::NULL, &before.webhook_selectors, selectors),
-            webhook_annotations: keys.json("webhookAnnotations", "object", &before.webhook_annotations),
-            webhook_labels: keys.json("webhookLabels", "object", &before.webhook_labels),
-            match_conditions: keys.json("matchConditions", "array", &before.match_conditions),
-            filters: keys.read("resourceFilters", &Vec::new(), &before.filters, Filter::parse_all),
+            webhook_selectors: keys.in_parts("webhooks", &before.webhook_selectors, webhooks::selectors),
+            webhook_annotations: keys.in_parts("webhookAnnotations", &before.webhook_annotations, webhooks::strings),
+            webhook_labels: keys.in_parts("webhookLabels", &before.webhook_labels, webhooks::strings),
+            match_conditions: keys.in_parts("matchConditions", &before.match_conditions, webhooks::conditions),
+            filters: keys.in_parts("resourceFilters", &before.filters, |text, before| Filter::parse_all(text, before)),
             usernames: Exclusion::parse(data["excludeUsernames"].text()),
             groups: Exclusion::parse(data["excludeGroups"].text()),
             roles: Exclusion::parse(data["excludeRoles"].text()),
             cluster_roles: Exclusion::parse(data["excludeClusterRoles"].text()),
         };
+        let exclusions = [("webhooks", &config.webhook_selectors), ("matchConditions", &config.match_conditions)];
+        config.webhook_annotations.set(&[EXCLUSIONS], Value::object(exclusions).to_string());
         (config, keys.faults)
     }
 
@@ -100,26 +121,16 @@ impl Keys<'_> {
         }
     }
 
-    fn json(&mut self, key: &str, shape: &str, before: &Value) -> Value {
-        self.read(key, Value::NULL, before, |text| shaped(text, shape))
+    /// For a key whose parts can be read one by one. `parse` is given the earlier value.
+    fn in_parts<T: Default>(&mut self, key: &str, before: &T, parse: impl Fn(&str, &T) -> Read<T>) -> T {
+        let text = self.data[key].text().trim();
+        if text.is_empty() {
+            return T::default();
+        }
+        let (value, faults) = parse(text, before);
+        self.faults.extend(faults.iter().map(|fault| format!("{key}: {fault}")));
+        value
     }
-}
-
-fn shaped(text: &str, shape: &str) -> Result<Value, String> {
-    match json::parse(text) {
-        Ok(value) if value.is_null() || value.type_name() == shape => Ok(value),
-        Ok(value) => Err(format!("expected a JSON {shape}, found a JSON {}", value.type_name())),
-        Err(error) => Err(error.to_string()),
-    }
-}
-
-fn selectors(text: &str) -> Result<Value, String> {
-    let selectors = shaped(text, "object")?;
-    for (name, selector) in selectors.entries() {
-        json::from_value::<Option<LabelSelector>>(selector).map_err(|error| format!("{name}: {error}"))?;
-        Selector::parse(selector).map_err(|error| format!("{name}: {error}"))?;
-    }
-    Ok(selectors)
 }
 
 fn boolean(text: &str) -> Result<bool, String> {
@@ -139,14 +150,23 @@ struct Filter {
 }
 
 impl Filter {
-    /// Reads a run of `[kind,namespace,name]`.
-    fn parse_all(text: &str) -> Result<Vec<Self>, String> {
-        let entries = text.split('[').skip(1).filter(|entry| !entry.trim_start().starts_with(']'));
-        entries
-            .map(|entry| {
-                Self::parse(entry).ok_or_else(|| format!("\"[{}\" is not [kind,namespace,name]", entry.trim()))
-            })
-            .collect()
+    /// Reads a run of `[kind,namespace,name]`. With a bad entry, the earlier filters stay as well.
+    fn parse_all(text: &str, before: &[Self]) -> Read<Vec<Self>> {
+        let (mut filters, mut faults) = (Vec::new(), Vec::new());
+        if !text.contains('[') {
+            faults.push(format!("{text:?} is not [kind,namespace,name]"));
+        }
+        for entry in text.split('[').skip(1).filter(|entry| !entry.trim_start().starts_with(']')) {
+            match Self::parse(entry) {
+                Some(filter) => filters.push(filter),
+                None => faults.push(format!("\"[{}\" is not [kind,namespace,name]", entry.trim())),
+            }
+        }
+        if !faults.is_empty() {
+            let kept: Vec<_> = before.iter().filter(|earlier| !filters.contains(earlier)).cloned().collect();
+            filters.extend(kept);
+        }
+        (filters, faults)
     }
 
     fn parse(entry: &str) -> Option<Self> {
@@ -173,52 +193,5 @@ impl Exclusion {
 
     fn verdict(&self, name: &str) -> Option<bool> {
         self.0.iter().filter(|(pattern, _)| pattern.matches(name)).map(|(_, excludes)| *excludes).min()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::types;
-
-    fn parse(data: &Value) -> Config {
-        let (config, faults) = Config::parse(data, &Options::default(), &Config::default());
-        assert_eq!(faults, [""; 0]);
-        config
-    }
-
-    #[test]
-    fn filters_objects_and_their_namespaces() {
-        let config = parse(&json!({"resourceFilters": "[*/*,kube-*,*] [Secret, shop, tls-?]\n[Pod/binding,*,*]"}));
-        assert!(config.filters(&types::secrets(), "shop", "tls-1"));
-        assert!(config.filters(&types::namespaces(), "", "kube-system"));
-        assert!(!config.filters(&types::namespaces(), "", "shop"));
-        let pods = ApiType::new("v1", "Pod", "pods", true);
-        assert!(config.filters(&pods.with_subresource("binding"), "shop", "a") && !config.filters(&pods, "shop", "a"));
-    }
-
-    #[test]
-    fn an_inclusion_wins() {
-        let config = parse(&json!({"excludeGroups": "system:*", "excludeUsernames": "!ada"}));
-        let excludes = |name, group| config.excludes(&json!({"username": name, "groups": [group]}), &Roles::default());
-        assert_eq!(
-            [excludes("bo", "system:nodes"), excludes("ada", "system:nodes"), excludes("bo", "dev")],
-            [true, false, false]
-        );
-    }
-
-    #[test]
-    fn a_bad_key_is_named_and_keeps_its_value() {
-        let before = parse(&json!({"webhooks": r#"{"objectSelector": {}}"#, "maxContextSize": "1Ki"}));
-        let (config, faults) =
-            Config::parse(&json!({"webhooks": "[]", "maxContextSize": "big"}), &Options::default(), &before);
-        assert_eq!(
-            faults,
-            [
-                "maxContextSize: \"big\" is not a size such as 2Mi",
-                "webhooks: expected a JSON object, found a JSON array"
-            ]
-        );
-        assert_eq!((config.webhook_selectors, config.options.max_context_size), (before.webhook_selectors, 1024));
     }
 }
