@@ -2,6 +2,9 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
+# For `pintle version`: --build-arg PINTLE_BUILD_COMMIT="$(git rev-parse HEAD)"
+ARG PINTLE_BUILD_COMMIT
+ARG PINTLE_BUILD_TIME
 RUN cargo rustc --release --locked --package=pintle --bin=pintle --no-default-features -- -Ctarget-feature=+crt-static
 
 FROM scratch

@@ -17,18 +17,16 @@ env:
 
 jobs:
   check:
+    uses: ./.github/workflows/ci.yaml
+
+  version:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile default
       - name: The tag is the version
         run: |
           grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
           grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" charts/pintle/Chart.yaml
-      - uses: mamba-org/setup-micromamba@v2
-        with:
-          init-shell: none
-      - run: .ci/run
 
   build:
     strategy:
@@ -61,11 +59,13 @@ jobs:
           path: target/release/pintle.exe
 
   publish:
-    needs: [check, build, build-windows]
+    needs: [check, version, build, build-windows]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
       packages: write
+      # Sigstore certifies this workflow's identity, so there is no key to keep.
+      id-token: write
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
@@ -75,9 +75,17 @@ jobs:
           path: dist
           merge-multiple: true
       - uses: imjasonh/setup-crane@v0.4
+      - uses: sigstore/cosign-installer@v3
+      - uses: anchore/sbom-action@v0
+        with:
+          file: Cargo.lock
+          format: spdx-json
+          output-file: dist/sbom.spdx.json
+          upload-artifact: false
+          upload-release-assets: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo xtask archive --binary dist/pintle.exe --target x86_64-pc-windows-msvc --out dist
-      - name: Push the image and the chart
+      - name: Push and sign the image and the chart
         run: |
           registry="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}"
           image="$registry/pintle:${GITHUB_REF_NAME#v}"
@@ -90,9 +98,16 @@ jobs:
           helm package charts/pintle --destination dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           helm push dist/pintle-*.tgz "oci://$registry/charts"
+          image=$(crane digest --full-ref "$image")
+          chart=$(crane digest --full-ref "$registry/charts/pintle:${GITHUB_REF_NAME#v}")
+          cosign sign --yes --recursive "$image"
+          cosign attest --yes --type spdxjson --predicate dist/sbom.spdx.json "$image"
+          cosign sign --yes "$chart"
       - name: Make the release
         working-directory: dist
         run: |
           cp ../install.yaml .
-          sha256sum ./*.tar.gz ./*.tgz install.yaml >checksums.txt
-          gh release create "$GITHUB_REF_NAME" --generate-notes ./*.tar.gz ./*.tgz install.yaml checksums.txt
+          sha256sum ./*.tar.gz ./*.tgz install.yaml sbom.spdx.json >checksums.txt
+          cosign sign-blob --yes --new-bundle-format --bundle checksums.sigstore.json checksums.txt
+          gh release create "$GITHUB_REF_NAME" --generate-notes ./*.tar.gz ./*.tgz install.yaml \
+            sbom.spdx.json checksums.txt checksums.sigstore.json

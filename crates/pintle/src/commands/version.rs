@@ -10,11 +10,10 @@ use crate::output;
 pub(crate) struct Args {}
 
 pub(crate) fn run(_: Args) -> anyhow::Result<ExitCode> {
-    let unknown = "---";
     let mut out = output::stdout();
     writeln!(out, "Version: {}", env!("CARGO_PKG_VERSION"))?;
-    writeln!(out, "Time: {}", option_env!("PINTLE_BUILD_TIME").unwrap_or(unknown))?;
-    writeln!(out, "Git commit ID: {}", option_env!("PINTLE_BUILD_COMMIT").unwrap_or(unknown))?;
+    writeln!(out, "Time: {}", env!("PINTLE_BUILD_TIME"))?;
+    writeln!(out, "Git commit ID: {}", env!("PINTLE_BUILD_COMMIT"))?;
     writeln!(out, "Compatible with: Kyverno v1.19")?;
     Ok(ExitCode::SUCCESS)
 }
