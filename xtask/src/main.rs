@@ -9,6 +9,7 @@ mod editors;
 mod generate;
 mod image;
 mod schema;
+mod suites;
 mod values;
 
 use std::path::{Path, PathBuf};
@@ -29,6 +30,8 @@ enum Task {
     Archive(archive::Args),
     /// Measures admission beside other engines, or how costs grow
     Bench(bench::Args),
+    /// Gets the public test suites that the tests named `public_suite_*` read
+    Suites(suites::Args),
     /// Writes the tables of the built-in kinds' merge keys and fields
     Schema {
         /// What `kubectl get --raw /openapi/v2` prints for a cluster with the beta APIs on and no CRDs
@@ -43,6 +46,7 @@ fn main() -> anyhow::Result<()> {
         Task::Image(args) => image::run(&root, args),
         Task::Archive(args) => archive::run(&root, args),
         Task::Bench(args) => bench::run(&root, &args),
+        Task::Suites(args) => suites::run(&root, &args),
         Task::Schema { document } => schema::write(&root, &document),
     }
 }

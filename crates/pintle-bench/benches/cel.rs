@@ -15,10 +15,8 @@ use pintle_policy::{Phase, Policy, PolicySet};
 use pintle_value::{Value, yaml};
 
 fn main() {
-    let library = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/suites/policies/pod-security-vpol");
-    if !library.exists() {
-        return eprintln!("skipped: {} is absent", library.display());
-    }
+    let library = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("policies/pod-security-vpol");
+    assert!(library.exists(), "{} is absent: run `cargo xtask suites`", library.display());
     let files = walkdir::WalkDir::new(library).sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
     let policies: Vec<_> = files
         .filter(|path| path.is_file() && path.file_stem() == path.parent().and_then(Path::file_name))

@@ -6,6 +6,7 @@ mod kyverno;
 mod load;
 mod peers;
 mod table;
+mod targets;
 mod usage;
 mod webhook;
 mod workload;
@@ -60,7 +61,8 @@ pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
         let floor = program(root, "floor", args.floor.as_deref())?;
         let table = peers::compare(&peers::Programs { pintle, floor, kyverno }, duration(10))?;
         publish(&table, &folder, "peers")?;
-        return write(&folder.join("peers.svg"), &chart::draw(&table)?);
+        write(&folder.join("peers.svg"), &chart::draw(&table)?)?;
+        return targets::check(&table);
     };
     growth.cases().try_for_each(|case| {
         let table = case.run(&growth::Settings { pintle: &pintle, duration: duration(3), scale: growth.scale })?;

@@ -12,6 +12,7 @@ use pintle_value::{Value, json};
 use super::kyverno;
 use super::load::{MANY_CLIENTS, Measured, Requests};
 use super::table::{CPU, Column, MEMORY, PEAK, Table, counted};
+use super::targets::{FLOOR, OURS};
 use super::usage::Processes;
 use super::webhook::{Webhook, expect_refusal};
 use super::workload::{DRY_CREATE, Family, REGO, Workload, review};
@@ -51,12 +52,12 @@ pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> 
         table.push(name, figures.into_iter().chain(ratio));
         anyhow::Ok(())
     };
-    add("A webhook that does nothing", Ok(floor))?;
+    add(FLOOR, Ok(floor))?;
     add("OPA", trial.opa(&plane, &opa))?;
     add("ValidatingAdmissionPolicy (added)", trial.in_api_server(&plane))?;
     drop(plane);
     for family in Family::ALL {
-        add(&format!("Pintle, {}", family.name()), trial.pintle(&programs.pintle, family))?;
+        add(&format!("{OURS}, {}", family.name()), trial.pintle(&programs.pintle, family))?;
         if let Some(release) = &programs.kyverno {
             add(&format!("Kyverno, {}", family.name()), trial.kyverno(release, family))?;
         }

@@ -4,7 +4,7 @@ use std::fs;
 
 use pintle_value::{Value, yaml};
 
-use crate::{files_in, render, shared};
+use crate::{files_in, render, suite};
 
 #[test]
 fn all_are_kept_when_the_release_goes() {
@@ -18,8 +18,9 @@ fn all_are_kept_when_the_release_goes() {
 }
 
 #[test]
-fn each_accepts_keeps_and_defaults_what_kyvernos_does() {
-    let Some(folder) = shared("reference/crds") else { return };
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_each_accepts_keeps_and_defaults_what_kyvernos_does() {
+    let folder = suite("../reference/crds");
     let ours = render(&[]);
     let mut faults = Vec::new();
     let files: Vec<_> = files_in(&folder).iter().flat_map(|group| files_in(group)).collect();

@@ -6,20 +6,30 @@ use pintle_sandbox::{ControlPlane, Program};
 use pintle_value::Value;
 
 use crate::render::EVERYTHING;
-use crate::{CHART, files_in, helm, render, shared};
+use crate::{CHART, files_in, helm, render, suite};
 
 /// Groups that other operators serve.
 const ABSENT: [&str; 3] = ["cert-manager.io", "monitoring.coreos.com", "grafana.integreatly.org"];
 
 #[test]
-fn the_api_server_accepts_what_any_values_render() {
+fn the_api_server_accepts_what_every_value_renders() {
+    assert_accepted(&[EVERYTHING.to_owned()]);
+}
+
+#[test]
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_the_api_server_accepts_what_users_values_render() {
+    let files = files_in(&suite("field/values"));
+    assert!(!files.is_empty());
+    assert_accepted(&files.iter().map(|file| format!("--values={}", file.display())).collect::<Vec<_>>());
+}
+
+fn assert_accepted(all_values: &[String]) {
     let plane = ControlPlane::start().unwrap();
-    let field = shared("suites/field/values").map(|folder| files_in(&folder)).unwrap_or_default();
-    let field = field.iter().map(|file| format!("--values={}", file.display()));
     let mut namespaces = BTreeSet::new();
-    for values in field.chain([EVERYTHING.to_owned()]) {
+    for values in all_values {
         for split in ["--set=pintle.split=false", "--set=pintle.split=true"] {
-            let mut objects = render(&[&values, split, "--set=crds.install=false"]);
+            let mut objects = render(&[values, split, "--set=crds.install=false"]);
             objects.retain(|object| !ABSENT.contains(&object.gvk().group.as_str()));
             for namespace in objects.iter().map(Value::namespace).filter(|namespace| !namespace.is_empty()) {
                 if namespaces.insert(namespace.to_owned()) {

@@ -15,13 +15,8 @@ use pintle_value::{Value, yaml};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/pintle");
 
-/// A path in the material that is kept beside the project, if that is there.
-fn shared(path: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared").join(path);
-    if !path.exists() {
-        eprintln!("skipped: {} is not there", path.display());
-    }
-    path.exists().then_some(path)
+fn suite(path: &str) -> PathBuf {
+    Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join(path)
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {

@@ -5,7 +5,7 @@ use std::fs;
 use pintle_sandbox::Program;
 use pintle_value::{Value, yaml};
 
-use crate::{CHART, helm, render, shared};
+use crate::{CHART, helm, render, suite};
 
 pub(crate) const EVERYTHING: &str = concat!("--values=", env!("CARGO_MANIFEST_DIR"), "/tests/it/everything.yaml");
 
@@ -39,8 +39,9 @@ fn helm_3_and_4_lint_it_and_render_it_alike_every_time() {
 }
 
 #[test]
-fn split_it_has_the_names_selectors_and_filters_of_kyvernos_release() {
-    let Some(file) = shared("reference/recorded/release.yaml") else { return };
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_split_it_has_the_names_selectors_and_filters_of_kyvernos_release() {
+    let file = suite("../reference/recorded/release.yaml");
     let ours = render_without_crds(&["--set=pintle.split=true"]);
     for theirs in yaml::parse_all(&fs::read_to_string(file).unwrap()).unwrap().iter().filter(|it| !it.is_null()) {
         let ours = find(&ours, theirs.kind(), theirs.name());

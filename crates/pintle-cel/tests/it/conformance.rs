@@ -7,22 +7,25 @@ use pintle_value::Value;
 use crate::textproto::Node;
 
 #[test]
-fn every_case_without_protobuf_messages_passes() {
-    let Some(failures) = failures(Libraries::SPECIFICATION) else { return };
+#[ignore = "needs a public suite: see CONTRIBUTING.md"]
+fn public_suite_every_case_without_protobuf_messages_passes() {
+    let failures = failures(Libraries::SPECIFICATION);
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 /// Policies run in Kubernetes' dialect. These are all the cases in which it departs from the specification.
 #[test]
-fn the_dialect_of_kubernetes_departs_only_where_known() {
-    let Some(failures) = failures(Libraries::empty()) else { return };
+#[ignore = "needs a public suite: see CONTRIBUTING.md"]
+fn public_suite_the_dialect_of_kubernetes_departs_only_where_known() {
+    let failures = failures(Libraries::empty());
     insta::assert_snapshot!(
+        "the_dialect_of_kubernetes_departs_only_where_known",
         failures.iter().map(|failure| failure.split(':').next().unwrap()).collect::<Vec<_>>().join("\n")
     );
 }
 
-fn failures(dialect: Libraries) -> Option<Vec<String>> {
-    let mut files: Vec<_> = crate::suite("cel")?.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+fn failures(dialect: Libraries) -> Vec<String> {
+    let mut files: Vec<_> = crate::suite("cel").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     let (mut passed, mut skipped, mut failures) = (0, 0, Vec::new());
     for path in files {
@@ -40,7 +43,7 @@ fn failures(dialect: Libraries) -> Option<Vec<String>> {
     }
     eprintln!("{passed} passed, {} failed, {skipped} need protobuf message types", failures.len());
     assert!(passed > 1000);
-    Some(failures)
+    failures
 }
 
 /// Whether the case builds a message, or binds or expects one.

@@ -15,13 +15,8 @@ use std::path::{Path, PathBuf};
 use pintle_cel::{Activation, Arena, Env, Host, Libraries, Offline, Slot, Type};
 use pintle_value::{Value, json};
 
-/// A public suite, if it lies beside the project.
-fn suite(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/suites").join(name);
-    if !path.exists() {
-        eprintln!("skipped: {} is absent", path.display());
-    }
-    path.exists().then_some(path)
+fn suite(name: &str) -> PathBuf {
+    Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join(name)
 }
 
 /// Every library of a cluster-wide policy.

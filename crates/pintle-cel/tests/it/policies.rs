@@ -4,10 +4,11 @@ use pintle_cel::{Env, Libraries, Type};
 use pintle_value::{Value, yaml};
 
 #[test]
-fn only_expressions_that_kyverno_refuses_are_refused() {
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_only_expressions_that_kyverno_refuses_are_refused() {
     let (mut compiled, mut refused) = (0, Vec::new());
     for name in ["policies", "kyverno", "field"] {
-        let Some(root) = crate::suite(name) else { return };
+        let root = crate::suite(name);
         for entry in walkdir::WalkDir::new(&root).sort_by_file_name().into_iter().map(Result::unwrap) {
             let text = std::fs::read_to_string(entry.path()).ok().filter(|text| text.contains("xpression:"));
             for document in text.and_then(|text| yaml::parse_all(&text).ok()).unwrap_or_default() {
@@ -26,7 +27,7 @@ fn only_expressions_that_kyverno_refuses_are_refused() {
     }
     eprintln!("{compiled} compiled, {} refused", refused.len());
     assert!(compiled > 1000);
-    insta::assert_snapshot!(refused.join("\n"));
+    insta::assert_snapshot!("only_expressions_that_kyverno_refuses_are_refused", refused.join("\n"));
 }
 
 fn environment(kind: &str) -> Env {

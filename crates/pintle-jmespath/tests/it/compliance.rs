@@ -23,10 +23,9 @@ fn run(source: &str, given: &Value) -> Result<Value, &'static str> {
 }
 
 #[test]
-fn every_case_passes() {
-    let Ok(files) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/suites/jmespath").read_dir() else {
-        return eprintln!("skipped: the JMESPath suite is not there");
-    };
+#[ignore = "needs a public suite: see CONTRIBUTING.md"]
+fn public_suite_every_case_passes() {
+    let files = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("jmespath").read_dir().unwrap();
     let (mut count, mut failures) = (0, Vec::new());
     for file in files {
         for group in json::parse(std::fs::read(file.unwrap().path()).unwrap()).unwrap().items() {
@@ -42,5 +41,5 @@ fn every_case_passes() {
         }
     }
     eprintln!("{count} cases");
-    assert!(count > 0 && failures.is_empty(), "{}", failures.join("\n"));
+    assert!(count > 800 && failures.is_empty(), "{}", failures.join("\n"));
 }

@@ -1,4 +1,4 @@
-//! Kubernetes' own examples for the Pod Security Standards, from a folder beside the repository.
+//! Kubernetes' own examples for the Pod Security Standards.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,11 +24,9 @@ fn verdict(level: &str, version: &str, pod: Value) -> Verdict {
 }
 
 #[test]
-fn each_example_passes_or_fails_the_check_that_it_is_named_for() {
-    let suite = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/suites/pod-security");
-    if !suite.exists() {
-        return eprintln!("skipped: {} is not there", suite.display());
-    }
+#[ignore = "needs a public suite: see CONTRIBUTING.md"]
+fn public_suite_each_example_passes_or_fails_the_check_that_it_is_named_for() {
+    let suite = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("pod-security");
     let list = |folder: &Path| folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
     let name = |path: &Path| path.file_stem().unwrap().to_string_lossy().into_owned();
     let mut count = 0;
@@ -50,5 +48,5 @@ fn each_example_passes_or_fails_the_check_that_it_is_named_for() {
         }
     }
     eprintln!("{count} examples");
-    assert!(count > 0);
+    assert!(count > 200);
 }

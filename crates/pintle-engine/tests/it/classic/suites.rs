@@ -1,4 +1,4 @@
-//! Real policies load. They come from a folder beside the repository, without which this is skipped.
+//! Real policies load.
 
 use std::path::{Path, PathBuf};
 
@@ -12,14 +12,20 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn policies_of_the_library_and_of_users_load() {
-    let suites = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/suites");
-    if !suites.exists() {
-        eprintln!("skipped: {} is not there", suites.display());
-        return;
-    }
+#[ignore = "needs a public suite: see CONTRIBUTING.md"]
+fn public_suite_policies_of_the_library_load() {
+    assert_loads("policies", 300);
+}
+
+#[test]
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_policies_of_users_load() {
+    assert_loads("field/policies", 30);
+}
+
+fn assert_loads(suite: &str, at_least: usize) {
     let (mut loaded, mut refused) = (0, Vec::new());
-    for file in ["field/policies", "policies"].into_iter().flat_map(|folder| files(&suites.join(folder))) {
+    for file in files(&Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join(suite)) {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         if file.extension().is_none_or(|extension| extension != "yaml") || !text.contains(" kyverno.io/v") {
             continue;
@@ -31,5 +37,5 @@ fn policies_of_the_library_and_of_users_load() {
             loaded += 1;
         }
     }
-    assert!(refused.is_empty() && loaded > 0, "of {loaded} documents:\n{}", refused.join("\n"));
+    assert!(refused.is_empty() && loaded >= at_least, "of {loaded} documents:\n{}", refused.join("\n"));
 }

@@ -30,12 +30,9 @@ fn from_a_small_release() -> Result<()> {
 }
 
 #[test]
-fn from_kyvernos_recorded_release() -> Result<()> {
-    let reference = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/reference");
-    if !reference.exists() {
-        eprintln!("skipped: {} is not there", reference.display());
-        return Ok(());
-    }
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_from_kyvernos_recorded_release() -> Result<()> {
+    let reference = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("../reference");
     let crds = WalkDir::new(reference.join("crds")).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     let mut release: Vec<_> = crds.flat_map(|file| read(file.path())).map(|crd| undescribed(&crd)).collect();
     release.extend(read(&reference.join("recorded/release.yaml")));
