@@ -27,12 +27,20 @@ pub struct Live {
     cluster: Cluster,
     role: &'static str,
     report: Option<Report>,
+    observer: Option<Observer>,
 }
+
+type Observer = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 
 impl Live {
     /// `cluster` is the view of `role`, which is named as in the label that aggregates its rights.
     pub fn shared(cluster: Cluster, role: &'static str, report: Option<Report>) -> Arc<dyn Store> {
-        Arc::new(Self { cluster, role, report })
+        Arc::new(Self { cluster, role, report, observer: None })
+    }
+
+    /// A store whose notices go to `observer` alone.
+    pub fn observed(cluster: Cluster, role: &'static str, observer: Observer) -> Arc<dyn Store> {
+        Arc::new(Self { cluster, role, report: None, observer: Some(observer) })
     }
 
     async fn resolve(&self, kind: &Gvk) -> Result<ApiType, Error> {
@@ -71,7 +79,7 @@ impl Live {
 
 impl Store for Live {
     fn now(&self) -> Timestamp {
-        Timestamp::now()
+        self.cluster.client().now()
     }
 
     fn types<'a>(&'a self, pattern: &'a TypePattern) -> BoxFuture<'a, Result<Vec<ApiType>, Error>> {
@@ -127,8 +135,7 @@ impl Store for Live {
     }
 
     fn evaluate(&self, evaluation: Evaluation) -> BoxFuture<'_, ()> {
-        let world = self.cluster.world(EVALUATION_TIMEOUT);
-        tokio::task::spawn_blocking(move || evaluation(&world)).map(drop).boxed()
+        self.cluster.evaluate(EVALUATION_TIMEOUT, |world| evaluation(world)).map(drop).boxed()
     }
 
     fn is_filtered(&self, api: &ApiType, object: &Value) -> bool {
@@ -136,7 +143,10 @@ impl Store for Live {
     }
 
     fn tell(&self, notice: Notice<'_>) {
-        publish::notice(&self.cluster, self.report.as_ref(), notice);
+        match &self.observer {
+            Some(observer) => observer(notice),
+            None => publish::notice(&self.cluster, self.report.as_ref(), notice),
+        }
     }
 }
 

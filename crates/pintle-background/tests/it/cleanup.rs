@@ -1,5 +1,7 @@
 //! Cleanup on a schedule, and by the TTL label.
 
+use std::sync::Arc;
+
 use pintle_value::{Value, json};
 
 use crate::cluster::{Cluster, object, pass};
@@ -14,7 +16,7 @@ spec:
   conditions: {all: [{key: "{{ target.data.state }}", operator: Equals, value: stale}]}
 "#;
 
-async fn add(cluster: &Cluster, path: &str, content: Value) {
+async fn add(cluster: &Arc<Cluster>, path: &str, content: Value) {
     cluster.apply(&object("Board", path, content)).await;
 }
 
@@ -25,7 +27,7 @@ fn boards(cluster: &Cluster) -> Vec<String> {
 #[tokio::test(start_paused = true)]
 async fn one_run_makes_up_for_downtime() {
     let cluster = Cluster::with(HOURLY).await;
-    cluster.weather.lock().denied.push(("watch", "Board"));
+    cluster.faults.lock().denied.push(("watch", "Board"));
     cluster.options.lock().ttl_interval = std::time::Duration::MAX;
     for (path, state) in [("shop/stale", "stale"), ("shop/fresh", "fresh"), ("kube-system/filtered", "stale")] {
         add(&cluster, path, json!({"data": {"state": state}})).await;
@@ -49,7 +51,7 @@ async fn one_run_makes_up_for_downtime() {
 async fn a_ttl_is_honoured_as_it_stands_and_once_the_right_is_given() {
     let cluster = Cluster::with("").await;
     let ttl = |ttl| json!({"metadata": {"labels": {"cleanup.kyverno.io/ttl": ttl}}});
-    cluster.weather.lock().denied.push(("delete", "Board"));
+    cluster.faults.lock().denied.push(("delete", "Board"));
     let _running = cluster.start_cleanup();
     for (path, lifetime) in [("shop/past", "2020-01-01"), ("shop/soon", "5m"), ("shop/spared", "5m"), ("shop/odd", "x")]
     {
@@ -58,12 +60,12 @@ async fn a_ttl_is_honoured_as_it_stands_and_once_the_right_is_given() {
     pass(90).await;
     assert_eq!(boards(&cluster), ["odd", "past", "soon", "spared"]);
 
-    cluster.weather.lock().denied.clear();
+    cluster.faults.lock().denied.clear();
     pass(60).await;
     assert_eq!(boards(&cluster), ["odd", "soon", "spared"]);
 
     // The watch is too slow to show in time that the label has changed.
-    cluster.weather.lock().watch_lag = std::time::Duration::from_secs(600);
+    cluster.faults.lock().watch_lag.insert("Board", std::time::Duration::from_secs(600));
     add(&cluster, "shop/spared", ttl("1d")).await;
     pass(160).await;
     assert_eq!(boards(&cluster), ["odd", "spared"]);

@@ -1,11 +1,11 @@
 //! Generate and sync: adoption, users, rivals, fairness and cost.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use pintle_background::store::Reason;
 use pintle_value::{Value, json};
 
-use crate::cluster::{BACKGROUND, Cluster, id, object, pass};
+use crate::cluster::{BACKGROUND, Cluster, id, object, pass, throttled};
 
 fn policy(name: &str, trigger: &str, generate: &str) -> String {
     format!(
@@ -17,12 +17,12 @@ fn policy(name: &str, trigger: &str, generate: &str) -> String {
 
 const CLONE: &str = "name: copy, clone: {namespace: default, name: source}";
 
-async fn set(cluster: &Cluster, kind: &str, path: &str, value: &str) {
+async fn set(cluster: &Arc<Cluster>, kind: &str, path: &str, value: &str) {
     cluster.apply(&object(kind, path, json!({"data": {"key": value}}))).await;
 }
 
 fn own_writes(cluster: &Cluster, kind: &str) -> usize {
-    cluster.server.lock().log.iter().filter(|write| write.user == BACKGROUND && write.id.kind == kind).count()
+    cluster.log.lock().iter().filter(|write| write.user == BACKGROUND && write.id.kind == kind).count()
 }
 
 #[tokio::test(start_paused = true)]
@@ -63,7 +63,8 @@ async fn a_copy_that_names_its_creator_outlives_other_users_and_restarts() {
     ))
     .await;
     let trigger = id("ConfigMap", "shop/trigger");
-    cluster.edit("nancy", &trigger, |_| Some(object("ConfigMap", "shop/trigger", json!({})))).await;
+    cluster.provide_namespace("shop");
+    cluster.write(&cluster.client("nancy"), &object("ConfigMap", "shop/trigger", json!({}))).await.unwrap();
     pass(1).await;
     set(&cluster, "ConfigMap", "shop/trigger", "edited").await;
     pass(1).await;
@@ -133,7 +134,7 @@ async fn clones_go_with_their_policy_only_if_it_says_so() {
         pass(5).await;
         assert_eq!(
             (cluster.read("Secret", "shop/copy")["data"]["key"] == "one", cluster.all("ConfigMap").len()),
-            (stays, 1)
+            (stays, 2)
         );
     }
 }
@@ -158,7 +159,7 @@ async fn turning_sync_off_keeps_the_copies_however_soon_the_policy_goes() {
     let cluster = Cluster::with(&synchronized).await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
     pass(1).await;
-    cluster.weather.lock().scripted.push(("delete", "ConfigMap", Reason::Throttled(Duration::from_secs(60))));
+    cluster.faults.lock().scripted.push(("delete", "ConfigMap", throttled(60)));
     cluster.load(&synchronized.replace("synchronize: true", "synchronize: false")).await;
     cluster.delete(&id("ClusterPolicy", "data")).await;
     pass(120).await;
@@ -185,7 +186,7 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
     for team in 0..TRIGGERS {
         set(&cluster, "Board", &format!("team-{team}/trigger"), "").await;
     }
-    cluster.weather.lock().longest_latency_ms = 100;
+    cluster.faults.lock().longest_latency_ms = 100;
     cluster.load(&policy("wide", "Board", &format!("generateExisting: true, {CLONE}"))).await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
     pass(2).await;
@@ -198,7 +199,7 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
 
     pass(120).await;
     let statuses = own_writes(&cluster, "ClusterPolicy");
-    cluster.weather.lock().longest_latency_ms = 200;
+    cluster.faults.lock().longest_latency_ms = 200;
     set(&cluster, "Secret", "default/source", "two").await;
     pass(6).await;
     let change = || cluster.read("ClusterPolicy", "wide")["status"]["background"]["sourceChange"].clone();
@@ -219,7 +220,7 @@ async fn a_small_fan_out_writes_no_status_however_slow_and_a_stale_one_is_cleare
     set(&cluster, "Secret", "default/source", "one").await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
     pass(5).await;
-    cluster.weather.lock().scripted.push(("update", "Secret", Reason::Throttled(Duration::from_secs(20))));
+    cluster.faults.lock().scripted.push(("update", "Secret", throttled(20)));
     set(&cluster, "Secret", "default/source", "two").await;
     pass(30).await;
     assert_eq!((own_writes(&cluster, "Secret"), own_writes(&cluster, "ClusterPolicy")), (2, 0));

@@ -1,10 +1,9 @@
 //! The real recorder and reconcilers, on a paused clock against a cluster in memory.
 
-#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "tests")]
+#![expect(clippy::unwrap_used, reason = "tests")]
 
 mod cleanup;
 mod cluster;
 mod generate;
 mod mutate;
 mod requests;
-mod simulation;

@@ -1,5 +1,6 @@
 //! Mutate-existing: loops, cached targets, and runs on the triggers that exist.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_value::json;
@@ -25,11 +26,11 @@ spec:
     )
 }
 
-async fn add_board(cluster: &Cluster, name: &str) {
+async fn add_board(cluster: &Arc<Cluster>, name: &str) {
     cluster.apply(&object("Board", &format!("shop/{name}"), json!({"data": {"marks": "-"}}))).await;
 }
 
-async fn ring(cluster: &Cluster, time: usize) {
+async fn ring(cluster: &Arc<Cluster>, time: usize) {
     cluster.apply(&object("ConfigMap", "shop/bell", json!({"data": {"rung": time.to_string()}}))).await;
 }
 
@@ -61,7 +62,7 @@ async fn targets_come_from_a_watch_and_none_is_missed_while_it_lags() {
     }
     assert_eq!((marks(&cluster, "old"), cluster.calls("list", "Board")), (10, 2));
 
-    cluster.weather.lock().watch_lag = Duration::from_millis(300);
+    cluster.faults.lock().watch_lag.insert("Board", Duration::from_millis(300));
     add_board(&cluster, "new").await;
     ring(&cluster, 10).await;
     pass(5).await;

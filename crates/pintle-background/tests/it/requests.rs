@@ -1,11 +1,10 @@
 //! What is recorded at admission, and what becomes of the record.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use pintle_background::store::Reason;
 use pintle_value::json;
 
-use crate::cluster::{Admission, Cluster, id, object, pass};
+use crate::cluster::{Admission, Cluster, object, pass, throttled, unavailable};
 
 /// Posts a Secret's data on a board, with a mark that is new for each change.
 const POST: &str = r#"
@@ -24,7 +23,7 @@ spec:
           data: {posted: "{{ request.object.data.key }}", mark: "{{ random('[a-z]{12}') }}"}
 "#;
 
-async fn write(cluster: &Cluster, key: &str) -> Admission {
+async fn write(cluster: &Arc<Cluster>, key: &str) -> Admission {
     cluster.apply(&object("Secret", "shop/token", json!({"data": {"key": key}}))).await
 }
 
@@ -36,13 +35,13 @@ fn posted(cluster: &Cluster) -> String {
 async fn a_secret_is_sealed_and_still_read_by_a_role_that_may_not_get_it() {
     let cluster = Cluster::with(POST).await;
     cluster.kill_leader();
-    cluster.weather.lock().denied.push(("get", "Secret"));
+    cluster.faults.lock().denied.push(("get", "Secret"));
     for key in ["Zmlyc3Q=", "c2Vjb25k", "dGhpcmQ="] {
         write(&cluster, key).await;
         assert!(cluster.all("UpdateRequest").iter().all(|request| !request.to_string().contains(key)));
     }
     assert_eq!(cluster.all("UpdateRequest").len(), 3);
-    cluster.weather.lock().scripted.push(("update", "Board", Reason::Unavailable));
+    cluster.faults.lock().scripted.push(("update", "Board", unavailable()));
     cluster.start_leader();
     pass(5).await;
     assert_eq!(posted(&cluster), "dGhpcmQ=");
@@ -54,7 +53,7 @@ async fn a_refused_write_fails_and_a_later_attempt_at_it_is_not_lost() {
     let cluster = Cluster::with(POST).await;
     write(&cluster, "b25l").await;
     pass(1).await;
-    cluster.weather.lock().refusing = true;
+    cluster.faults.lock().refusing = true;
     write(&cluster, "dHdv").await;
     write(&cluster, "dHdv").await;
     pass(40).await;
@@ -62,7 +61,7 @@ async fn a_refused_write_fails_and_a_later_attempt_at_it_is_not_lost() {
         cluster.all("UpdateRequest").iter().map(|request| request["status"]["state"].clone()).collect();
     assert_eq!((states, posted(&cluster)), (vec![json!("Failed")], "b25l".into()));
 
-    cluster.weather.lock().refusing = false;
+    cluster.faults.lock().refusing = false;
     write(&cluster, "dHdv").await;
     pass(60).await;
     assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "dHdv".into()));
@@ -71,11 +70,11 @@ async fn a_refused_write_fails_and_a_later_attempt_at_it_is_not_lost() {
 #[tokio::test(start_paused = true)]
 async fn a_record_that_cannot_be_stored_gives_a_warning_and_is_stored_later() {
     let cluster = Cluster::with(POST).await;
-    cluster.weather.lock().denied.push(("create", "UpdateRequest"));
+    cluster.faults.lock().denied.push(("create", "UpdateRequest"));
     assert_eq!(write(&cluster, "b25l").await, Admission::Delayed);
     pass(10).await;
     assert_eq!(posted(&cluster), "");
-    cluster.weather.lock().denied.clear();
+    cluster.faults.lock().denied.clear();
     pass(20).await;
     assert_eq!(posted(&cluster), "b25l");
 }
@@ -83,11 +82,11 @@ async fn a_record_that_cannot_be_stored_gives_a_warning_and_is_stored_later() {
 #[tokio::test(start_paused = true)]
 async fn work_that_is_done_again_after_a_crash_writes_nothing_new() {
     let cluster = Cluster::with(POST).await;
-    cluster.weather.lock().denied.push(("delete", "UpdateRequest"));
+    cluster.faults.lock().denied.push(("delete", "UpdateRequest"));
     write(&cluster, "b25l").await;
     pass(1).await;
     let board = cluster.read("Board", "shop/board");
-    cluster.weather.lock().denied.clear();
+    cluster.faults.lock().denied.clear();
     cluster.start_leader();
     pass(5).await;
     assert_eq!((cluster.read("Board", "shop/board"), cluster.all("UpdateRequest")), (board, vec![]));
@@ -97,15 +96,16 @@ async fn work_that_is_done_again_after_a_crash_writes_nothing_new() {
 #[tokio::test(start_paused = true)]
 async fn requests_do_not_pile_up_behind_a_missing_right() {
     let cluster = Cluster::with(POST).await;
-    cluster.weather.lock().denied.push(("update", "Board"));
+    cluster.faults.lock().denied.push(("update", "Board"));
     for change in 0..50 {
         write(&cluster, &format!("key{change}")).await;
         pass(1).await;
     }
     let requests = cluster.all("UpdateRequest");
     assert_eq!(requests.len(), 2, "the create, and one for all the updates");
-    assert_eq!(requests[0]["status"]["message"], "cannot mutate Board shop/board: may not update Board");
-    cluster.weather.lock().denied.clear();
+    let message = requests[0]["status"]["message"].text();
+    assert!(message.starts_with("cannot mutate Board shop/board") && message.contains("verbs: [update]"), "{message}");
+    cluster.faults.lock().denied.clear();
     pass(70).await;
     assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "key49".into()));
 }
@@ -113,7 +113,7 @@ async fn requests_do_not_pile_up_behind_a_missing_right() {
 #[tokio::test(start_paused = true)]
 async fn a_retry_waits_as_long_as_the_server_asks() {
     let cluster = Cluster::with(POST).await;
-    cluster.weather.lock().scripted.push(("update", "Board", Reason::Throttled(Duration::from_secs(20))));
+    cluster.faults.lock().scripted.push(("update", "Board", throttled(20)));
     write(&cluster, "b25l").await;
     pass(19).await;
     assert_eq!(cluster.calls("update", "Board"), 1);
@@ -154,9 +154,9 @@ async fn a_flood_of_requests_waits_on_the_server_and_holds_up_no_other_policy() 
     let other =
         POST.replace("Secret", "ConfigMap").replace("name: post", "name: other").replace("name: board", "name: other");
     let cluster = Cluster::with(&format!("{POST}---{other}")).await;
-    cluster.weather.lock().longest_latency_ms = 0;
-    let stuck = Reason::Throttled(Duration::from_secs(20));
-    cluster.weather.lock().scripted = vec![("get", "Secret", stuck); FLOOD];
+    cluster.faults.lock().longest_latency_ms = 0;
+    let stuck = throttled(20);
+    cluster.faults.lock().scripted = vec![("get", "Secret", stuck); FLOOD];
     for number in 0..FLOOD {
         // Half of them reach the leader from its own process, and half by watch alone.
         if number == FLOOD / 2 {
@@ -177,23 +177,23 @@ async fn a_request_that_was_left_on_the_server_does_not_undo_a_later_one() {
     // The flood's own policy has no room, until its requests are finished one by one.
     let policy = POST.replace("name: board}]", r#"name: "{{ request.object.metadata.name }}"}]"#);
     let cluster = Cluster::with(&policy.replace("name: board}", "name: token}")).await;
-    cluster.weather.lock().longest_latency_ms = 0;
-    cluster.weather.lock().denied.push(("get", "Secret"));
-    cluster.weather.lock().scripted = vec![("get", "Board", Reason::Throttled(Duration::from_secs(20))); 2_000];
-    cluster.weather.lock().denied.extend([("list", "Board"), ("watch", "Board")]);
+    cluster.faults.lock().longest_latency_ms = 0;
+    cluster.faults.lock().denied.push(("get", "Secret"));
+    cluster.faults.lock().scripted = vec![("get", "Board", throttled(20)); 2_000];
+    cluster.faults.lock().denied.extend([("list", "Board"), ("watch", "Board")]);
     for number in 0..2_000 {
         cluster.apply(&object("Secret", &format!("shop/flood-{number}"), json!({"data": {"key": "b25l"}}))).await;
     }
     pass(1).await;
-    cluster.weather.lock().denied.push(("list", "UpdateRequest"));
+    cluster.faults.lock().denied.push(("list", "UpdateRequest"));
     write(&cluster, "b2xk").await;
-    cluster.weather.lock().scripted.clear();
+    cluster.faults.lock().scripted.clear();
     pass(150).await;
     assert_eq!(cluster.all("UpdateRequest").len(), 1);
     write(&cluster, "bmV3").await;
     pass(90).await;
     assert_eq!(cluster.read("Board", "shop/token")["data"]["posted"], "bmV3");
-    cluster.weather.lock().denied.pop();
+    cluster.faults.lock().denied.pop();
     pass(120).await;
     assert_eq!(cluster.all("UpdateRequest").len(), 0);
     assert_eq!(cluster.read("Board", "shop/token")["data"]["posted"], "bmV3");
@@ -202,7 +202,7 @@ async fn a_request_that_was_left_on_the_server_does_not_undo_a_later_one() {
 #[tokio::test(start_paused = true)]
 async fn a_trigger_too_large_to_record_gives_an_error_if_it_cannot_be_read() {
     let cluster = Cluster::with(POST).await;
-    cluster.weather.lock().denied.push(("get", "Secret"));
+    cluster.faults.lock().denied.push(("get", "Secret"));
     write(&cluster, &"A".repeat(600_000)).await;
     pass(5).await;
     assert!(cluster.failures.lock().iter().any(|failure| failure.contains("too large")));
@@ -214,7 +214,7 @@ async fn requests_that_kyverno_left_are_carried_out() {
     let cluster = Cluster::with("").await;
     write(&cluster, "b25l").await;
     cluster.load(POST).await;
-    let uid = cluster.get(&id("Secret", "shop/token")).unwrap().uid().to_owned();
+    let uid = cluster.read("Secret", "shop/token").uid().to_owned();
     for (name, policy) in [("ur-pending", "post"), ("ur-orphaned", "deleted")] {
         let resource = json!({"apiVersion": "v1", "kind": "Secret", "namespace": "shop", "name": "token", "uid": uid});
         let request = json!({

@@ -1,0 +1,264 @@
+//! A write, from what was asked to what is stored: prepare, then admission, then commit.
+
+use pintle_cluster::client::Verb;
+use pintle_cluster::{Error, types};
+use pintle_policy::matcher::ApiType;
+use pintle_value::{Str, Value, json};
+
+use crate::shelf::place;
+use crate::{Request, Server, defaults, merge, status};
+
+/// The metadata that only the server writes.
+const KEPT: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp"];
+
+/// A write as admission sees it. For a subresource too, the objects are whole.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub user: Str,
+    pub api: ApiType,
+    /// Null for a creation.
+    pub old: Value,
+    /// Null for a deletion.
+    pub new: Value,
+    pub dry_run: bool,
+}
+
+impl Write {
+    /// The new object, or the one that is deleted.
+    pub fn subject(&self) -> &Value {
+        if self.new.is_null() { &self.old } else { &self.new }
+    }
+}
+
+impl Server {
+    /// Stores an object without any check, keeping whatever UID and times it has.
+    pub fn insert(&self, api: &ApiType, mut object: Value) -> Value {
+        if !api.namespaced {
+            object.unset(&["metadata", "namespace"]);
+        }
+        let object = self.stamp(api, defaults::complete(object, Value::NULL));
+        let mut state = self.state.lock();
+        let old = state.shelf(api).get(&place(&object)).clone();
+        state.store(api, &old, object)
+    }
+
+    /// Removes an object whatever its finalizers, as when their controllers are done.
+    pub fn finalize(&self, api: &ApiType, object: &Value) {
+        let mut state = self.state.lock();
+        let stored = state.shelf(api).get(&place(object)).clone();
+        if stored.uid() == object.uid() {
+            state.store(api, &stored, Value::Null);
+        }
+    }
+
+    /// Works out what a request would write. That a name is taken is found out only by [`Server::commit`].
+    pub(crate) fn prepare(&self, request: &Request) -> Result<Write, Error> {
+        let Request { verb, api, namespace, name, body, .. } = request;
+        if api.namespaced && namespace.is_empty() {
+            return Err(status::plain(400, format!("a {} needs a namespace", api.kind)));
+        }
+        let old = if *verb == Verb::Create { Value::Null } else { self.get(api, namespace, name)? };
+        if old.is_null() && !matches!(verb, Verb::Create | Verb::Apply) {
+            return Err(status::not_found(&api.plural, name));
+        }
+        let expected = &body[if *verb == Verb::Delete { "preconditions" } else { "metadata" }];
+        let differs = |key: &str| !expected[key].text().is_empty() && expected[key] != old["metadata"][key];
+        if *verb == Verb::Create && differs("resourceVersion") {
+            return Err(status::plain(500, "resourceVersion should not be set on objects to be created"));
+        }
+        if *verb != Verb::Create && (differs("uid") || differs("resourceVersion") && !old.is_null()) {
+            return Err(status::conflict(api, name));
+        }
+        let new = match verb {
+            Verb::Delete => Value::Null,
+            Verb::Merge => self.place_in(request, &old, merge::patch(old.clone(), body)),
+            Verb::Apply => self.place_in(request, &old, merge::apply(&old, &self.last_applied(api, &old), body)),
+            _ => self.place_in(request, &old, body.clone()),
+        };
+        let mut write = Write { user: request.user.clone(), api: api.clone(), old, new, dry_run: request.dry_run };
+        self.check(&mut write)?;
+        Ok(write)
+    }
+
+    /// Fills in what the server assigns and defaults, and validates the write.
+    pub fn check(&self, write: &mut Write) -> Result<(), Error> {
+        if write.new.is_null() {
+            return Ok(());
+        }
+        write.new = self.inherit(&write.api, &write.old, defaults::complete(write.new.clone(), Value::NULL));
+        let (namespace, name) = (write.new.namespace(), write.new.name());
+        if write.old.is_null() && write.api.namespaced {
+            match self.get(&types::namespaces(), "", namespace)? {
+                Value::Null if !self.setup.implies_namespaces => {
+                    return Err(status::not_found("namespaces", namespace));
+                }
+                found if found.is_terminating() => return Err(status::terminating(namespace, name)),
+                _ => {}
+            }
+        }
+        validate(&write.old, &write.new)
+    }
+
+    /// Stores an admitted write, provided that the object is still as it was. Gives what is stored now.
+    pub fn commit(&self, write: &Write) -> Result<Value, Error> {
+        let Write { api, old, new, .. } = write;
+        // This also reads the name from the source, where it may be taken.
+        self.get(api, write.subject().namespace(), write.subject().name())?;
+        let mut new = if new.is_null() { self.deleted(api, old) } else { new.clone() };
+        if new.is_terminating() && !is_held(api, &new) {
+            new = Value::Null;
+        }
+        if old.generation() > 0 && !new.is_null() {
+            let moves = !content(old).eq(content(&new)) || old.is_terminating() != new.is_terminating();
+            new.set(&["metadata", "generation"], old.generation() + i64::from(moves));
+        }
+        let mut state = self.state.lock();
+        let stored = state.shelf(api).get(&place(write.subject()));
+        match (old.is_null(), stored.is_null()) {
+            (true, false) => Err(status::already_exists(api, stored.name())),
+            _ if stored.resource_version() != old.resource_version() => Err(status::conflict(api, old.name())),
+            _ if write.dry_run || new == *old => Ok(new),
+            _ => Ok(state.store(api, old, new)),
+        }
+    }
+
+    /// Gives an object the metadata that the server keeps for it, which is new if `old` is null.
+    pub fn inherit(&self, api: &ApiType, old: &Value, mut new: Value) -> Value {
+        for key in KEPT {
+            match old["metadata"].get(key) {
+                Some(value) if new["metadata"][key] == *value => {}
+                Some(value) => new.set(&["metadata", key], value),
+                None => _ = new.unset(&["metadata", key]),
+            }
+        }
+        if old.is_null() { self.stamp(api, new) } else { new }
+    }
+
+    fn stamp(&self, api: &ApiType, mut object: Value) -> Value {
+        let number = {
+            let mut state = self.state.lock();
+            state.uids += 1;
+            state.uids
+        };
+        if let ("", Some(stem)) = (object.name(), object["metadata"]["generateName"].as_str()) {
+            let name = format!("{stem}{number:05x}");
+            object.set(&["metadata", "name"], name);
+        }
+        let has_generation = !matches!(api.group.as_str(), "" | "rbac.authorization.k8s.io");
+        let generation = has_generation.then(|| ("generation", Value::from(1)));
+        let uid = Value::from(format!("00000000-0000-4000-8000-{number:012x}"));
+        for (key, value) in [("uid", uid), ("creationTimestamp", self.timestamp())].into_iter().chain(generation) {
+            if object["metadata"][key].is_null() {
+                object.set(&["metadata", key], value);
+            }
+        }
+        object
+    }
+
+    fn timestamp(&self) -> Value {
+        format!("{:.0}", self.now()).into()
+    }
+
+    /// What is left of an object that is deleted.
+    fn deleted(&self, api: &ApiType, old: &Value) -> Value {
+        let mut marked = old.clone();
+        if !old.is_terminating() {
+            marked.set(&["metadata", "deletionTimestamp"], self.timestamp());
+            if api.is_namespace() {
+                marked.set(&["status", "phase"], "Terminating");
+            }
+        }
+        marked
+    }
+
+    /// The stored object with the part of `given` that the request's resource or subresource may write.
+    fn place_in(&self, request: &Request, old: &Value, mut given: Value) -> Value {
+        let Request { api, namespace, .. } = request;
+        let has_status = || self.types.lock().find(&api.group, &api.version, &api.plural, "status").is_some();
+        let (mut new, keys, from): (_, &[&str], _) = match api.subresource.as_str() {
+            "status" => (old.clone(), &["status"], &given),
+            "scale" => (old.clone(), &["spec", "replicas"], &given),
+            _ => {
+                if given.kind().is_empty() {
+                    given.set(&["apiVersion"], api.api_version());
+                    given.set(&["kind"], &api.kind);
+                }
+                if namespace.is_empty() {
+                    given.unset(&["metadata", "namespace"]);
+                }
+                if !has_status() {
+                    return given;
+                }
+                (given, &["status"], old)
+            }
+        };
+        match from.at(keys) {
+            Some(value) => new.set(keys, value),
+            None => _ = new.unset(keys),
+        }
+        new
+    }
+
+    /// An object that was never applied here is taken to be as its manager last asked, so all of its body is theirs.
+    fn last_applied(&self, api: &ApiType, old: &Value) -> Value {
+        let known = self.state.lock().shelf(api).applied.get(&place(old)).cloned();
+        known.unwrap_or_else(|| Value::object(content(old).map(|(key, value)| (key.clone(), value))))
+    }
+
+    pub(crate) fn note_applied(&self, api: &ApiType, manifest: &Value) {
+        self.state.lock().shelf(api).applied.insert(place(manifest), manifest.clone());
+    }
+}
+
+/// Whether a deletion has to wait. A Namespace waits for [`Server::finalize`].
+fn is_held(api: &ApiType, object: &Value) -> bool {
+    api.is_namespace() || !object["metadata"]["finalizers"].items().is_empty()
+}
+
+/// What an object's generation counts the changes of.
+fn content(object: &Value) -> impl Iterator<Item = (&Str, &Value)> {
+    object.entries().filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
+}
+
+fn validate(old: &Value, new: &Value) -> Result<(), Error> {
+    if new.name().is_empty() {
+        return Err(status::invalid(
+            new,
+            "metadata.name",
+            "FieldValueRequired",
+            "Required value: name or generateName is required",
+        ));
+    }
+    if new.labels().entries().any(|(_, value)| value.text().len() > 63) {
+        return Err(status::invalid(
+            new,
+            "metadata.labels",
+            "FieldValueInvalid",
+            "Invalid value: must be no more than 63 bytes",
+        ));
+    }
+    if old.is_null() || old.api_version() != "v1" || !matches!(old.kind(), "Secret" | "ConfigMap") {
+        return Ok(());
+    }
+    if old["type"] != new["type"] {
+        return Err(status::invalid(new, "type", "FieldValueInvalid", "Invalid value: field is immutable"));
+    }
+    match ["immutable", "data", "binaryData"].into_iter().find(|field| old[*field] != new[*field]) {
+        Some(field) if old["immutable"] == Value::Bool(true) => Err(status::invalid(
+            new,
+            field,
+            "FieldValueForbidden",
+            "Forbidden: field is immutable when `immutable` is set",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// What the `scale` subresource shows of an object.
+pub fn scale(object: &Value) -> Value {
+    let metadata = ["name", "namespace", "uid", "resourceVersion"].map(|key| (key, &object["metadata"][key]));
+    json!({
+        "apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": Value::object(metadata),
+        "spec": {"replicas": object["spec"]["replicas"]}, "status": {"replicas": object["status"]["replicas"]},
+    })
+}
