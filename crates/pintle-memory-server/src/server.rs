@@ -28,8 +28,6 @@ pub struct Setup {
     pub source: Option<Arc<dyn Source>>,
     /// Whether objects may be created in a namespace that has no Namespace object.
     pub implies_namespaces: bool,
-    /// The most objects in a page, whatever the client asks for.
-    pub page_size: usize,
 }
 
 pub struct Server {
@@ -47,6 +45,7 @@ pub(crate) struct State {
     pub(crate) compacted: u64,
     /// How many UIDs have been handed out.
     pub(crate) uids: u64,
+    page_size: Option<usize>,
     unread: BTreeSet<String>,
 }
 
@@ -77,6 +76,11 @@ impl Server {
     /// Serves a resource or a subresource from now on. Of two versions, the one that came first is preferred.
     pub fn serve(&self, api: ApiType, listable: bool) {
         self.types.lock().add(api, listable);
+    }
+
+    /// Gives shorter pages than clients ask for, as a server may.
+    pub fn limit_pages(&self, size: usize) {
+        self.state.lock().page_size = Some(size);
     }
 
     pub fn now(&self) -> Timestamp {
@@ -139,7 +143,7 @@ impl Server {
             let resumed = after.map(|(namespace, name): (Str, Str)| format!("{}/{namespace}/{name}", state.revision));
             return Err(status::expired(resumed));
         }
-        let limit = limit.map_or(usize::MAX, |limit| limit.min(self.setup.page_size));
+        let limit = limit.map_or(usize::MAX, |limit| limit.min(state.page_size.unwrap_or(limit)));
         let mut items = state.shelf(api).select(&filter, revision, after, limit.saturating_add(1));
         let mut metadata = Value::object([("resourceVersion", revision.to_string())]);
         if items.len() > limit {

@@ -36,7 +36,8 @@ impl ControlPlane for Plane {
 
 fn start() -> (Arc<Plane>, Client) {
     let clock = Box::new(|| Timestamp::UNIX_EPOCH);
-    let server = Server::new(Setup { clock, source: None, implies_namespaces: false, page_size: 2 });
+    let server = Server::new(Setup { clock, source: None, implies_namespaces: false });
+    server.limit_pages(2);
     let subresources = ["", "status", "scale"].map(|name| types::deployments().with_subresource(name));
     for api in [types::namespaces(), types::secrets(), types::own_access_reviews()].into_iter().chain(subresources) {
         server.serve(api, true);

@@ -98,8 +98,9 @@ impl Http {
             .map_err(|error| Error::transport(&error))?;
         let sent = Timestamp::now();
         let response = in_time(self.client.send(request)).await?.map_err(|error| Error::transport(&error))?;
+        // A policy's own call may go through a proxy to a Pod, whose clock must not set ours.
         if let Some(date) = response.headers().get(DATE)
-            && is_dated_by_the_server(call)
+            && call.limit.is_none()
         {
             self.clock.observe(date.as_bytes(), sent, Timestamp::now());
         }
@@ -150,11 +151,6 @@ impl Transport for Http {
     }
 }
 
-/// A policy's own call may go through a proxy to a Pod, whose clock must not set ours. Only such calls have a limit.
-fn is_dated_by_the_server(call: &Call) -> bool {
-    call.limit == usize::MAX
-}
-
 #[derive(Deserialize)]
 struct RawList<'a> {
     metadata: Value,
@@ -186,7 +182,8 @@ fn change(event: &Value) -> Result<Change, Error> {
     }
 }
 
-async fn read(response: Response<Body>, limit: usize) -> Result<bytes::Bytes, Error> {
+async fn read(response: Response<Body>, limit: Option<usize>) -> Result<bytes::Bytes, Error> {
+    let limit = limit.unwrap_or(usize::MAX);
     match in_time(Limited::new(response.into_body(), limit).collect()).await? {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(Error::TooLarge(limit)),

@@ -99,7 +99,7 @@ impl Client {
             Some(body) => Call::write(Verb::Create, path.clone(), body),
             None => Call::read(Verb::Get, path.clone(), Form::Whole),
         };
-        self.fetch(Call { limit, ..call }).await
+        self.fetch(Call { limit: Some(limit), ..call }).await
     }
 
     /// The aggregated discovery document under `/api` or `/apis`.

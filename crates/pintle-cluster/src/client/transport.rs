@@ -69,13 +69,13 @@ pub struct Call {
     pub path: ApiPath,
     pub form: Form,
     pub body: Option<Value>,
-    /// The most bytes that the answer may have.
-    pub limit: usize,
+    /// For a call that a policy makes to a path of its choice, the most bytes that the answer may have.
+    pub limit: Option<usize>,
 }
 
 impl Call {
     pub(super) fn read(verb: Verb, path: ApiPath, form: Form) -> Self {
-        Self { verb, path, form, body: None, limit: usize::MAX }
+        Self { verb, path, form, body: None, limit: None }
     }
 
     pub(super) fn write(verb: Verb, path: ApiPath, body: &Value) -> Self {

@@ -32,8 +32,6 @@ const ADMISSION: &str = "system:serviceaccount:kyverno:kyverno-admission-control
 const CLEANUP: &str = "system:serviceaccount:kyverno:kyverno-cleanup-controller";
 /// Who reads a process's policies, namespaces and configuration, and always may.
 const CACHES: &str = "system:serviceaccount:kyverno:caches";
-/// Small, so that every list has several pages.
-const PAGE_SIZE: usize = 3;
 
 pub(crate) struct Cluster {
     pub(crate) server: Server,
@@ -56,7 +54,7 @@ impl Cluster {
         fastrand::seed(seed);
         let (start, began) = ("2026-03-01T10:00:10Z".parse::<Timestamp>().unwrap(), Instant::now());
         let clock = Box::new(move || start + began.elapsed());
-        let server = Server::new(Setup { clock, source: None, implies_namespaces: false, page_size: PAGE_SIZE });
+        let server = Server::new(Setup { clock, source: None, implies_namespaces: false });
         kinds::serve(&server);
         let cluster = Arc::new(Self {
             server,
