@@ -29,7 +29,8 @@ pub(crate) struct Shelf {
     fetched: BTreeMap<Scope, Result<(), Error>>,
     /// The revision, the old and the new object of each write since the last compaction.
     pub(crate) log: Vec<(u64, Value, Value)>,
-    watchers: Vec<(Filter, UnboundedSender<Delivery>)>,
+    /// By the name that they ask for, which is empty for most.
+    watchers: BTreeMap<Str, Vec<(Filter, UnboundedSender<Delivery>)>>,
 }
 
 impl Shelf {
@@ -43,10 +44,12 @@ impl Shelf {
         let later = self.since(revision).iter().rev();
         let former: BTreeMap<_, _> =
             later.map(|(_, old, new)| (place(if old.is_null() { new } else { old }), old)).collect();
-        let namespace = &filter.scope.namespace;
-        let start = after.map_or_else(|| Bound::Included((namespace.clone(), Str::default())), Bound::Excluded);
-        let within = self.objects.range((start, Bound::Unbounded));
-        let within = within.take_while(|((found, _), _)| namespace.is_empty() || found == namespace);
+        let Scope { namespace, name, .. } = &filter.scope;
+        let only = if namespace.is_empty() { "" } else { name.as_str() };
+        let start = after.map_or_else(|| Bound::Included((namespace.clone(), only.into())), Bound::Excluded);
+        let within = self.objects.range((start, Bound::Unbounded)).take_while(|(found, _)| {
+            (namespace.is_empty() || found.0 == *namespace) && (only.is_empty() || found.1 == only)
+        });
         let objects = within.map(|(place, object)| former.get(place).copied().unwrap_or(object));
         objects.filter(|object| filter.takes(object)).take(limit).cloned().collect()
     }
@@ -57,11 +60,14 @@ impl Shelf {
         if new.is_null() {
             self.applied.remove(&place);
         }
+        for name in ["", &place.1] {
+            let Some(watchers) = self.watchers.get_mut(name) else { continue };
+            watchers.retain(|(filter, sender)| match filter.change(revision, old, new) {
+                Some(change) => sender.send((revision, Instant::now(), change)).is_ok(),
+                None => !sender.is_closed(),
+            });
+        }
         self.objects.insert(place, new.clone());
-        self.watchers.retain(|(filter, sender)| match filter.change(revision, old, new) {
-            Some(change) => sender.send((revision, Instant::now(), change)).is_ok(),
-            None => !sender.is_closed(),
-        });
         self.log.push((revision, old.clone(), new.clone()));
     }
 
@@ -73,7 +79,7 @@ impl Shelf {
                 _ = sender.send((*revision, Instant::now(), change));
             }
         }
-        self.watchers.push((filter, sender));
+        self.watchers.entry(filter.scope.name.clone()).or_default().push((filter, sender));
         receiver
     }
 

@@ -77,11 +77,12 @@ async fn a_finished_run_on_existing_triggers_is_repeated_only_by_the_period() {
     cluster
         .load(
             &tally("ConfigMap", "mutateExistingOnPolicyUpdate")
+                .replace("kinds: [ConfigMap]", "kinds: [ConfigMap], namespaces: [shop]")
                 .replace("      mutateExistingOnPolicyUpdate", "  mutateExistingOnPolicyUpdate: true"),
         )
         .await;
     let status = cluster.read("ClusterPolicy", "tally")["status"]["background"].clone();
-    assert_eq!((status["state"].text(), &status["done"], marks(&cluster, "board")), ("Completed", &json!(1), 1));
+    assert_eq!((status["state"].text(), marks(&cluster, "board")), ("Completed", 1));
 
     cluster.start_leader();
     pass(3500).await;

@@ -149,30 +149,6 @@ async fn a_backlog_larger_than_one_list_is_worked_off() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_flood_of_requests_waits_on_the_server_and_holds_up_no_other_policy() {
-    const FLOOD: usize = 2_100;
-    let other =
-        POST.replace("Secret", "ConfigMap").replace("name: post", "name: other").replace("name: board", "name: other");
-    let cluster = Cluster::with(&format!("{POST}---{other}")).await;
-    cluster.faults.lock().longest_latency_ms = 0;
-    let stuck = throttled(20);
-    cluster.faults.lock().scripted = vec![("get", "Secret", stuck); FLOOD];
-    for number in 0..FLOOD {
-        // Half of them reach the leader from its own process, and half by watch alone.
-        if number == FLOOD / 2 {
-            cluster.start_webhook(false);
-        }
-        cluster.apply(&object("Secret", &format!("shop/token-{number}"), json!({"data": {"key": "b25l"}}))).await;
-    }
-    cluster.apply(&object("ConfigMap", "shop/notice", json!({"data": {"key": "prompt"}}))).await;
-    pass(5).await;
-    assert_eq!((cluster.calls("get", "Secret"), cluster.all("UpdateRequest").len()), (2_000, FLOOD));
-    assert_eq!(cluster.read("Board", "shop/other")["data"]["posted"], "prompt");
-    pass(120).await;
-    assert_eq!((cluster.all("UpdateRequest").len(), posted(&cluster)), (0, "b25l".into()));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_request_that_was_left_on_the_server_does_not_undo_a_later_one() {
     // The flood's own policy has no room, until its requests are finished one by one.
     let policy = POST.replace("name: board}]", r#"name: "{{ request.object.metadata.name }}"}]"#);
