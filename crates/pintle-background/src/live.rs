@@ -135,7 +135,7 @@ impl Store for Live {
     }
 
     fn evaluate(&self, evaluation: Evaluation) -> BoxFuture<'_, ()> {
-        self.cluster.evaluate(EVALUATION_TIMEOUT, |world| evaluation(world)).map(drop).boxed()
+        self.cluster.evaluate(EVALUATION_TIMEOUT, evaluation).map(drop).boxed()
     }
 
     fn is_filtered(&self, api: &ApiType, object: &Value) -> bool {

@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use pintle_engine::world;
+use pintle_engine::{World, world};
 use pintle_policy::{Kind, PolicySet, Reads};
 use pintle_value::{Str, Value};
 use tokio::runtime::RuntimeFlavor;
@@ -69,12 +69,19 @@ impl Default for Options {
     }
 }
 
+/// Gives each evaluation its world, in place of a [`Live`] one.
+pub trait Worlds: Send + Sync {
+    fn world(&self) -> Box<dyn World + '_>;
+}
+
 /// One role's view of the cluster: its own client, and the caches that all roles of the process share.
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
     pub(crate) waiting: Arc<Semaphore>,
     pub(crate) shared: Arc<Shared>,
+    /// In a rehearsal, the discovery that also holds its worlds.
+    rehearsed: Option<Arc<Discovery>>,
     _tasks: Arc<[AbortOnDropHandle<()>]>,
 }
 
@@ -100,7 +107,7 @@ impl Cluster {
     pub fn start(client: Client, options: Options) -> Self {
         let Self { waiting, shared, .. } = Self::detached(client.clone(), options);
         let tasks = [tokio::spawn(shared.discovery.clone().follow()), tokio::spawn(follow(Arc::clone(&shared)))];
-        Self { client, waiting, shared, _tasks: tasks.map(AbortOnDropHandle::new).into() }
+        Self { client, waiting, shared, rehearsed: None, _tasks: tasks.map(AbortOnDropHandle::new).into() }
     }
 
     /// A view that follows no policies or configuration, and is never ready: for a command that brings its own.
@@ -118,13 +125,26 @@ impl Cluster {
             client: client.unthrottled(),
             options,
         };
-        Self { client, waiting: Semaphore::new(MAX_WAITING).into(), shared: Arc::new(shared), _tasks: Arc::new([]) }
+        Self {
+            client,
+            waiting: Semaphore::new(MAX_WAITING).into(),
+            shared: Arc::new(shared),
+            rehearsed: None,
+            _tasks: Arc::new([]),
+        }
     }
 
     /// The view of a role that has another identity or rate limit.
     #[must_use]
     pub fn with_client(&self, client: Client) -> Self {
         Self { client, waiting: Semaphore::new(MAX_WAITING).into(), ..self.clone() }
+    }
+
+    /// A view whose [`Cluster::evaluate`] runs in these worlds, on the caller's thread. It is for a rehearsal, in which
+    /// rules reach registries and services by other means than a server's, and files may stand for any type.
+    #[must_use]
+    pub fn with_worlds(self, worlds: Arc<dyn Worlds>) -> Self {
+        Self { rehearsed: Some(Arc::new(self.discovery().with_worlds(worlds))), ..self }
     }
 
     /// Waits until every policy, exception and namespace and the configuration have been read.
@@ -150,7 +170,7 @@ impl Cluster {
     }
 
     pub fn discovery(&self) -> &Discovery {
-        &self.shared.discovery
+        self.rehearsed.as_deref().unwrap_or(&self.shared.discovery)
     }
 
     pub fn policies(&self) -> &Policies {
@@ -195,8 +215,11 @@ impl Cluster {
     pub async fn evaluate<T: Send + 'static>(
         &self,
         timeout: Duration,
-        evaluation: impl FnOnce(&Live) -> T + Send + 'static,
+        evaluation: impl FnOnce(&dyn World) -> T + Send + 'static,
     ) -> Result<T, Error> {
+        if let Some(worlds) = &self.discovery().worlds {
+            return Ok(evaluation(&*worlds.world()));
+        }
         let world = self.world(timeout);
         if world.waiting == Waiting::Never {
             return Ok(evaluation(&world));

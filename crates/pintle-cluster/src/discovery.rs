@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
 use crate::watch::Event;
-use crate::{Client, Error, Query, types};
+use crate::{Client, Error, Query, Worlds, types};
 
 /// Aggregated APIs come and go without a CRD changing.
 const REFRESH_PERIOD: Duration = Duration::from_secs(30);
@@ -44,6 +44,8 @@ pub struct Discovery {
     refreshed: Arc<Mutex<Option<Instant>>>,
     /// The schemas that have been asked for since a CRD last changed.
     schemas: Arc<parking_lot::Mutex<HashMap<ApiType, Option<Value>>>>,
+    /// Who is asked about a type that is not known, in place of the server.
+    pub(crate) worlds: Option<Arc<dyn Worlds>>,
 }
 
 impl Discovery {
@@ -54,7 +56,12 @@ impl Discovery {
             served: watch::Sender::default(),
             refreshed: Arc::default(),
             schemas: Arc::default(),
+            worlds: None,
         }
+    }
+
+    pub(crate) fn with_worlds(&self, worlds: Arc<dyn Worlds>) -> Self {
+        Self { worlds: Some(worlds), ..self.clone() }
     }
 
     pub fn served(&self) -> Arc<[Served]> {
@@ -86,6 +93,9 @@ impl Discovery {
         let known = self.types(pattern);
         if !known.is_empty() {
             return Ok(known);
+        }
+        if let Some(worlds) = &self.worlds {
+            return Ok(worlds.world().types(pattern)?);
         }
         self.refresh().await?;
         Ok(self.types(pattern))

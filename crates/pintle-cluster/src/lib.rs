@@ -27,7 +27,7 @@ pub mod types;
 pub mod watch;
 
 pub use client::{Client, Error, Query};
-pub use cluster::{Cluster, Options};
+pub use cluster::{Cluster, Options, Worlds};
 pub use config::Config;
 pub use discovery::Discovery;
 pub use events::Events;

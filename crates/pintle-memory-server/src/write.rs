@@ -75,17 +75,17 @@ impl Server {
             Verb::Apply => self.place_in(request, &old, merge::apply(&old, &self.last_applied(api, &old), body)),
             _ => self.place_in(request, &old, body.clone()),
         };
-        let mut write = Write { user: request.user.clone(), api: api.clone(), old, new, dry_run: request.dry_run };
-        self.check(&mut write)?;
+        let new = if new.is_null() { new } else { self.inherit(api, &old, defaults::complete(new, Value::NULL)) };
+        let write = Write { user: request.user.clone(), api: api.clone(), old, new, dry_run: request.dry_run };
+        self.check(&write)?;
         Ok(write)
     }
 
-    /// Fills in what the server assigns and defaults, and validates the write.
-    pub fn check(&self, write: &mut Write) -> Result<(), Error> {
+    /// Validates a write, and that its namespace takes new objects.
+    pub fn check(&self, write: &Write) -> Result<(), Error> {
         if write.new.is_null() {
             return Ok(());
         }
-        write.new = self.inherit(&write.api, &write.old, defaults::complete(write.new.clone(), Value::NULL));
         let (namespace, name) = (write.new.namespace(), write.new.name());
         if write.old.is_null() && write.api.namespaced {
             match self.get(&types::namespaces(), "", namespace)? {
@@ -105,7 +105,8 @@ impl Server {
         // This also reads the name from the source, where it may be taken.
         self.get(api, write.subject().namespace(), write.subject().name())?;
         let mut new = if new.is_null() { self.deleted(api, old) } else { new.clone() };
-        if new.is_terminating() && !is_held(api, &new) {
+        let is_let_go = write.new.is_null() || is_held(api, old);
+        if new.is_terminating() && is_let_go && !is_held(api, &new) {
             new = Value::Null;
         }
         if old.generation() > 0 && !new.is_null() {

@@ -10,6 +10,7 @@ mod docs;
 mod explain;
 mod fix;
 mod flags;
+mod installation;
 mod jp;
 mod lint;
 mod migrate;
@@ -17,7 +18,6 @@ mod oci;
 mod plan;
 mod preflight;
 mod query;
-mod rehearsal;
 mod report;
 mod retire;
 #[cfg(all(unix, feature = "sandbox"))]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use pintle_background::Id;
 use pintle_background::rehearsal::generator;
 use pintle_policy::PolicySet;
+use pintle_rehearsal::{Failure, Rehearsal, Write};
 use pintle_value::Value;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -13,7 +14,6 @@ use super::diff::Mask;
 use super::rights;
 use super::steps::Taken;
 use super::survey::{Mutation, Objection, Survey};
-use crate::commands::rehearsal::{Failure, Rehearsal, Write};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,7 +50,7 @@ impl Forecast {
         let written: Vec<_> = journal.writes().filter(|(id, _)| !stage.is_bookkeeping(id)).collect();
         let requested = || taken.writes.iter().map(|(id, write)| (id, write));
 
-        let after = stage.policies.current();
+        let after = stage.policies();
         let specs = before.policies().iter().chain(after.policies()).map(|policy| policy.source["spec"].to_string());
         let mask = Mask::new(&stage.secrets(), &specs.collect::<String>())?;
         let masked = |all: Vec<Objection>| -> BTreeSet<_> {

@@ -14,11 +14,12 @@ use anyhow::ensure;
 use forecast::Forecast;
 use pintle_files::{Diagnostics, Finder};
 use pintle_offline::Scene;
+use pintle_rehearsal::{Ground, Rehearsal};
 use pintle_value::json;
 use steps::Steps;
 
 use super::flags::Connection;
-use super::rehearsal::{Ground, Rehearsal, installation};
+use super::installation;
 use crate::output::{self, diagnostics};
 
 /// Errors give 1, as in every command.
@@ -86,14 +87,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let forecast = if args.resource.is_empty() {
         let (runtime, client) = args.connection.open()?;
         let deployments = runtime.block_on(installation::deployments(&client, home))?;
-        let forecast = foresee(Ground::cluster(&runtime, client, home, &deployments, scene)?, &steps);
+        let settings = installation::settings(home, &deployments)?;
+        let forecast = foresee(Ground::cluster(&runtime, client, settings, scene)?, &steps);
         runtime.shutdown_background();
         forecast?
     } else {
         ensure!(!manifests.is_empty(), "there are no objects in {}", args.resource.join(", "));
         scene.types.define(steps.objects());
-        let objects = manifests.into_iter().filter_map(|manifest| steps::named(manifest.value)).collect();
-        foresee(Ground::files(home, objects, scene)?, &steps)?
+        let objects: Vec<_> = manifests.into_iter().filter_map(|manifest| steps::named(manifest.value)).collect();
+        foresee(Ground::files(installation::settings_among(home, &objects)?, objects, scene), &steps)?
     };
 
     let mut out = BufWriter::new(output::stdout());
@@ -108,7 +110,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn foresee(ground: Ground, steps: &Steps) -> anyhow::Result<Forecast> {
     let mut rehearsal = Rehearsal::new(ground)?;
-    let before = rehearsal.stage().policies.current();
+    let before = rehearsal.stage().policies();
     let taken = steps.take(&mut rehearsal)?;
     let survey = survey::run(rehearsal.stage(), &before);
     Forecast::new(&rehearsal, &before, taken, survey)

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use pintle_admission::preview::Right;
+use pintle_rehearsal::{Role, Stage};
 use pintle_value::{Str, Value, json, yaml};
-
-use crate::commands::rehearsal::{Role, Stage};
 
 const CHART_VALUES: &str = include_str!("../../../../../charts/pintle/values.yaml");
 /// The groups whose namespaced kinds Kubernetes' `view` role shows, Secrets apart.

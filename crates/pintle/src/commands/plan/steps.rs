@@ -6,12 +6,12 @@ use pintle_admission::preview;
 use pintle_background::Id;
 use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Policies};
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_policy::{Action, Family, Kind, Phase, Policy, PolicySet};
+use pintle_policy::{Family, Kind, Phase, Policy, PolicySet};
+use pintle_rehearsal::{Refusal, Rehearsal, Role, Stage, Write, is_policy_or_exception};
 use pintle_value::{Path, Value};
 
 use super::Args;
 use super::survey::{self, Mutation, Objection, Survey};
-use crate::commands::rehearsal::{Refusal, Rehearsal, Role, Stage, Write, is_policy_or_exception};
 use crate::output::diagnostics;
 
 pub(super) struct Steps {
@@ -84,7 +84,7 @@ impl Steps {
         let (mut found, mut taken) = (Diagnostics::default(), Taken::default());
         let all = self.applied.iter().map(|it| (it, false)).chain(self.deleted.iter().map(|it| (it, true)));
         let steps: Vec<_> = all.filter_map(|(it, deletes)| found.keep(place(rehearsal.stage(), it, deletes))).collect();
-        let before = rehearsal.stage().policies.current();
+        let before = rehearsal.stage().policies();
         if self.may_wake_background(&steps, &before) {
             rehearsal.start_background();
             rehearsal.take_journal();
@@ -96,7 +96,7 @@ impl Steps {
             rehearsal.settle();
         }
         diagnostics::check(&found)?;
-        let after = rehearsal.stage().policies.current();
+        let after = rehearsal.stage().policies();
         let mut due = survey::affected(&before, &after);
         due.extend(self.policies.policies().iter().map(|policy| policy.id.clone()));
         rehearsal.clean_up(&survey::subset(&after, |policy| due.contains(&policy.id)));
@@ -130,7 +130,7 @@ impl Step<'_> {
         let fault =
             |key: &str, message: String| self.manifest.origin.error(&Path::root().key("metadata").key(key), message);
         let old = stage.get(&self.api, &id.namespace, &id.name)?;
-        let new = if self.deletes { Value::Null } else { stage.merged(&old, &self.object) };
+        let new = if self.deletes { Value::Null } else { stage.merged(&self.api, &old, &self.object) };
         let operation = match (&old, &new) {
             (Value::Null, Value::Null) => {
                 found.push(fault("name", format!("there is no {id} to delete")));
@@ -141,11 +141,10 @@ impl Step<'_> {
             _ => Operation::Update,
         };
         let objections = Policy::compile(&new).map(|policy| examine(stage, &policy, &old)).unwrap_or_default();
+        let objection = |message| Objection { object: id.clone(), operation: operation.as_str(), by: None, message };
         if new == old {
             taken.writes.push((id, Write { before: old, after: new, ..Write::default() }));
         } else if !objections.is_empty() {
-            let objection =
-                |message| Objection { object: id.clone(), operation: operation.as_str(), by: None, message };
             taken.admission.refused.extend(objections.into_iter().map(objection));
         } else {
             match stage.write(&self.api, &old, new.clone()) {
@@ -155,9 +154,16 @@ impl Step<'_> {
                     taken.writes.push((id, Write { before: old, after: stored, ..Write::default() }));
                 }
                 Err(Refusal::Policies(all)) => taken.admission.refused.extend(survey::failures(&id, operation, &all)),
-                Err(Refusal::NoNamespace) => found.push(fault("namespace", "there is no such namespace".into())),
-                Err(Refusal::Terminating) => found.push(fault("namespace", "the namespace is being deleted".into())),
-                Err(Refusal::Unreadable(error)) => return Err(error.into()),
+                Err(Refusal::Server(error)) if error.is_not_found() => {
+                    found.push(fault("namespace", "there is no such namespace".into()));
+                }
+                Err(Refusal::Server(error)) if error.is_namespace_terminating() => {
+                    found.push(fault("namespace", "the namespace is being deleted".into()));
+                }
+                Err(Refusal::Server(error)) if error.is_invalid() => {
+                    taken.admission.refused.push(objection(error.to_string()));
+                }
+                Err(Refusal::Server(error)) => return Err(error.into()),
             }
         }
         Ok(())
@@ -166,16 +172,7 @@ impl Step<'_> {
 
 /// Why the webhook would refuse a policy, other than for missing rights, which are noted.
 fn examine(stage: &Stage, policy: &Policy, old: &Value) -> Vec<String> {
-    let mut wanted = Vec::new();
-    for rule in &policy.rules {
-        wanted.extend(rule.matcher.coverage().into_iter().map(|coverage| coverage.types));
-        match &rule.action {
-            Action::Generate(generation) => wanted.extend(generation.targets.iter().cloned()),
-            Action::MutateExisting(retrofit) => wanted.extend(retrofit.targets.iter().cloned()),
-            _ => {}
-        }
-    }
-    let (problems, rights) = preview::examine(policy, old, &stage.ground.served(wanted.iter()));
+    let (problems, rights) = preview::examine(policy, old, &stage.ground.served(policy));
     let role = if policy.id.kind.family == Family::Cleanup { Role::Cleanup } else { Role::Background };
     rights.into_iter().for_each(|right| stage.need(role, right));
     problems.errors().map(ToString::to_string).collect()

@@ -8,11 +8,10 @@ use pintle_background::Id;
 use pintle_engine::{Effect, Outcome, Status};
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Exception, Phase, Policy, PolicySet};
+use pintle_rehearsal::{Role, Stage, Write, cause};
 use pintle_value::Value;
 use rayon::prelude::*;
 use serde::Serialize;
-
-use crate::commands::rehearsal::{Role, Stage, Write, cause};
 
 #[derive(Default)]
 pub(super) struct Survey {
@@ -28,7 +27,7 @@ pub(super) struct Survey {
 pub(super) struct Objection {
     pub(super) object: Id,
     pub(super) operation: &'static str,
-    /// The rule; `None` for the checks that a policy must pass.
+    /// The rule; `None` for the checks that a policy must pass, and for the API server's own.
     pub(super) by: Option<String>,
     pub(super) message: String,
 }
@@ -90,7 +89,7 @@ pub(super) fn subset(set: &PolicySet, wanted: impl Fn(&Policy) -> bool) -> Polic
 /// Compares the stage's policies with those `before`, on all cores. A kind that cannot be listed is left out, and is
 /// among the rehearsal's gaps.
 pub(super) fn run(stage: &Stage, before: &PolicySet) -> Survey {
-    let after = stage.policies.current();
+    let after = stage.policies();
     let affected = affected(before, &after);
     // Of the other policies, only those that mutate have a bearing on what these say.
     let mutates = |policy: &Policy| policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate);

@@ -10,7 +10,7 @@ use pintle_policy::{Exception, Policy};
 use pintle_value::{Path, Value};
 
 use super::{differences, settings};
-use crate::commands::rehearsal::installation;
+use crate::commands::installation;
 use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING};
 use crate::output::{counted, printable};
 

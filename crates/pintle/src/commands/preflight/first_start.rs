@@ -1,7 +1,8 @@
 //! What the background and cleanup roles would write once they start.
 
+use pintle_rehearsal::{Ground, Rehearsal};
+
 use super::findings::{Findings, Section};
-use crate::commands::rehearsal::{Ground, Rehearsal};
 
 pub(super) fn rehearse(ground: Ground, findings: &mut Findings) -> anyhow::Result<()> {
     let mut rehearsal = Rehearsal::new(ground)?;

@@ -13,9 +13,9 @@ use findings::Findings;
 use pintle_cluster::Client;
 use pintle_files::{Diagnostics, Finder};
 use pintle_offline::Scene;
+use pintle_rehearsal::Ground;
 
 use super::flags::Connection;
-use super::rehearsal::{self, Ground};
 use crate::output;
 
 /// Say what a switch from Kyverno would change, without changing anything
@@ -65,9 +65,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let (runtime, client) = args.connection.open()?;
         runtime.block_on(inspect(&client, &args, &mut findings))?;
         if !args.policies_only {
-            let deployments = runtime.block_on(rehearsal::installation::deployments(&client, &args.namespace))?;
+            let deployments = runtime.block_on(super::installation::deployments(&client, &args.namespace))?;
             deployments.iter().for_each(|deployment| findings.check(deployment, None));
-            let ground = Ground::cluster(&runtime, client, &args.namespace, &deployments, Scene::default())?;
+            let settings = super::installation::settings(&args.namespace, &deployments)?;
+            let ground = Ground::cluster(&runtime, client, settings, Scene::default())?;
             first_start::rehearse(ground, &mut findings)?;
         }
         runtime.shutdown_background();

@@ -4,7 +4,7 @@ use pintle_files::Manifest;
 use pintle_value::{Path, Value, yaml};
 
 use super::findings::{Findings, Section, place};
-use crate::commands::rehearsal::installation::CONTROLLERS;
+use crate::commands::installation::CONTROLLERS;
 use crate::commands::serve;
 
 /// The tree of keys that our chart reads.

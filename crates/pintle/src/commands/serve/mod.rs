@@ -18,6 +18,7 @@ use anyhow::Context;
 use flags::Flags;
 use pintle_admission::Shutdown;
 use pintle_cluster::{Client, Cluster, Events, Metrics};
+use pintle_rehearsal::Settings;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -58,34 +59,23 @@ pub(super) fn inert_flags(flags: Vec<String>) -> Result<Vec<&'static str>, clap:
     go_flags::parse(flags).map(|(_, inert)| inert)
 }
 
-/// What the roles of an installation go by.
-pub(super) struct Settings {
-    /// The user that the admission role acts as.
-    pub(super) account: String,
-    pub(super) cluster: pintle_cluster::Options,
-    pub(super) admission: pintle_admission::Options,
-    pub(super) background: pintle_background::Options,
-}
-
-impl Settings {
-    /// Those of all roles under these flags, or under the defaults if `serve` would refuse the flags.
-    pub(super) fn of(namespace: &str, flags: Vec<String>) -> anyhow::Result<Self> {
-        let read = |flags: Vec<String>| {
-            let all_roles = "--roles=admission,background,reports,cleanup".to_owned();
-            let (mut flags, _) = go_flags::parse(flags.into_iter().chain([all_roles]).collect())?;
-            (flags.install.namespace, flags.shadow) = (namespace.into(), false);
-            let cluster = flags.cluster(Events::new(1, Metrics::DISABLED).0, Metrics::DISABLED)?;
-            let account = flags.user(&flags.install.service_account_name);
-            anyhow::Ok(Self { account, cluster, admission: flags.admission(), background: flags.background() })
-        };
-        read(flags).or_else(|error| {
-            let error = crate::output::printable(&format!("{error:#}")).into_owned();
-            anstream::eprintln!(
-                "warning: going by the default settings, since the controllers' flags are refused: {error}"
-            );
-            read(Vec::new())
-        })
-    }
+/// The settings of all roles under these flags, or under the defaults if `serve` would refuse the flags.
+pub(super) fn settings_of(namespace: &str, flags: Vec<String>) -> anyhow::Result<Settings> {
+    let read = |flags: Vec<String>| {
+        let all_roles = "--roles=admission,background,reports,cleanup".to_owned();
+        let (mut flags, _) = go_flags::parse(flags.into_iter().chain([all_roles]).collect())?;
+        (flags.install.namespace, flags.shadow) = (namespace.into(), false);
+        let cluster = flags.cluster(Events::new(1, Metrics::DISABLED).0, Metrics::DISABLED)?;
+        let account = flags.user(&flags.install.service_account_name);
+        anyhow::Ok(Settings { account, cluster, admission: flags.admission(), background: flags.background() })
+    };
+    read(flags).or_else(|error| {
+        let error = crate::output::printable(&format!("{error:#}")).into_owned();
+        anstream::eprintln!(
+            "warning: going by the default settings, since the controllers' flags are refused: {error}"
+        );
+        read(Vec::new())
+    })
 }
 
 pub(super) fn is_lease(name: &str) -> bool {

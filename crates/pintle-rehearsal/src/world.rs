@@ -2,33 +2,49 @@
 
 use std::cell::Cell;
 use std::net::IpAddr;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use pintle_admission::preview::Right;
+use pintle_cluster::{Config, Worlds};
 use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
 use pintle_engine::{Request, World};
+use pintle_memory_server::{Scope, scale};
 use pintle_offline::{api, global_context};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
 use pintle_policy::{Entry, Phase, PolicySet};
 use pintle_value::image::Reference;
-use pintle_value::{Gvk, Value, json};
+use pintle_value::{Gvk, Value};
 
-use super::objects::Scope;
-use super::{Role, Stage};
+use crate::{Role, Stage};
+
+/// Gives a role's evaluations their views, under the policies in force.
+pub(crate) struct Views {
+    pub(crate) stage: Arc<Stage>,
+    pub(crate) role: Role,
+}
+
+impl Worlds for Views {
+    fn world(&self) -> Box<dyn World + '_> {
+        Box::new(View::new(&self.stage, self.stage.policies(), Some(self.role)))
+    }
+}
 
 /// The views of one step tell the same time, and each draws the same random values, so that two evaluations can be compared.
-pub(super) struct View<'a> {
+pub(crate) struct View<'a, P> {
     stage: &'a Stage,
-    policies: &'a PolicySet,
+    policies: P,
+    config: Arc<Config>,
     /// Whose rights the reads take.
     role: Option<Role>,
     draws: Cell<u64>,
 }
 
-impl<'a> View<'a> {
-    pub(super) fn new(stage: &'a Stage, policies: &'a PolicySet, role: Option<Role>) -> Self {
-        Self { stage, policies, role, draws: Cell::new(0) }
+impl<'a, P> View<'a, P> {
+    pub(crate) fn new(stage: &'a Stage, policies: P, role: Option<Role>) -> Self {
+        Self { stage, policies, config: stage.config(), role, draws: Cell::new(0) }
     }
 
     fn need(&self, verb: &'static str, api: &ApiType, namespace: &str, name: &str) {
@@ -36,9 +52,9 @@ impl<'a> View<'a> {
     }
 }
 
-impl World for View<'_> {
+impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
     fn now(&self) -> Timestamp {
-        self.stage.now()
+        self.stage.server.now()
     }
 
     fn random_seed(&self) -> u64 {
@@ -46,11 +62,11 @@ impl World for View<'_> {
     }
 
     fn options(&self) -> &Options {
-        &self.stage.config.options
+        &self.config.options
     }
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
-        Ok(self.stage.ground.types(pattern))
+        Ok(self.stage.types(pattern))
     }
 
     fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
@@ -68,7 +84,10 @@ impl World for View<'_> {
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let namespace = if api.namespaced { namespace } else { "" };
         self.need("get", api, namespace, name);
-        let object = self.stage.get(&api.with_subresource(""), namespace, name)?;
+        let object = match api.is_namespace() && self.stage.is_used(name) {
+            true => self.stage.namespace(name)?,
+            false => self.stage.get(api, namespace, name)?,
+        };
         self.stage.confide([&object]);
         Ok(match object {
             Value::Null => None,
@@ -81,7 +100,7 @@ impl World for View<'_> {
         let namespace = if api.namespaced { namespace } else { "" };
         self.need("list", api, namespace, "");
         let scope = Scope { namespace: namespace.into(), labels: selector.query().into(), ..Scope::default() };
-        let mut objects = self.stage.objects.select(&self.stage.ground, api, &scope)?;
+        let mut objects = self.stage.server.list(api, scope)?;
         objects.retain(|object| selector.matches(object.labels()));
         self.stage.confide(&objects);
         Ok(objects)
@@ -108,7 +127,7 @@ impl World for View<'_> {
 
     fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
         // The server fetches an entry apart from any rule, so that its reads are no rule's.
-        global_context::look_up(&View::new(self.stage, self.policies, None), name, projection)
+        global_context::look_up(&View::new(self.stage, &*self.policies, None), name, projection)
     }
 
     fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
@@ -124,14 +143,6 @@ impl World for View<'_> {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request.candidates(self.policies, Phase::VerifyImages).cloned().collect()
+        request.candidates(&self.policies, Phase::VerifyImages).cloned().collect()
     }
-}
-
-fn scale(object: &Value) -> Value {
-    let metadata = ["name", "namespace", "uid", "resourceVersion"].map(|key| (key, &object["metadata"][key]));
-    json!({
-        "apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": Value::object(metadata),
-        "spec": {"replicas": object["spec"]["replicas"]}, "status": {"replicas": object["status"]["replicas"]},
-    })
 }

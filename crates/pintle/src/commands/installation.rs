@@ -2,9 +2,10 @@
 
 use anyhow::Context;
 use pintle_cluster::{Client, Query, types};
+use pintle_rehearsal::Settings;
 use pintle_value::Value;
 
-use crate::commands::serve::Settings;
+use super::serve;
 
 pub(crate) const CONTROLLERS: [&str; 4] = ["admission", "background", "cleanup", "reports"];
 
@@ -25,8 +26,14 @@ pub(crate) fn flags(deployment: &Value) -> Vec<String> {
     words.skip_while(|word| *word == "serve").map(str::to_owned).collect()
 }
 
+/// The settings of the controllers among some files' objects, or else the defaults.
+pub(super) fn settings_among(namespace: &str, objects: &[Value]) -> anyhow::Result<Settings> {
+    let is_ours = |it: &&Value| is_controller(it) && ["", namespace].contains(&it.namespace());
+    settings(namespace, &objects.iter().filter(is_ours).cloned().collect::<Vec<_>>())
+}
+
 pub(super) fn settings(namespace: &str, deployments: &[Value]) -> anyhow::Result<Settings> {
-    let mut settings = Settings::of(namespace, deployments.iter().flat_map(flags).collect())?;
+    let mut settings = serve::settings_of(namespace, deployments.iter().flat_map(flags).collect())?;
     let mut variables =
         deployments.iter().flat_map(|it| it["spec"]["template"]["spec"]["containers"][0]["env"].items());
     if let Some(variable) = variables.find(|variable| variable["name"] == "INIT_CONFIG") {

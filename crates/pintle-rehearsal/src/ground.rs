@@ -7,68 +7,66 @@ use pintle_admission::preview::{self, Right};
 use pintle_background::rehearsal::blank_key;
 use pintle_cluster::{Client, Cluster, Query, types};
 use pintle_engine::{World, world};
+use pintle_memory_server::{Scope, Source};
 use pintle_offline::{Api, Scene};
-use pintle_policy::Kind;
 use pintle_policy::matcher::{ApiType, TypePattern};
+use pintle_policy::{Kind, Policy};
 use pintle_value::{Gvk, Str, Value};
 use tokio::runtime::{Handle, Runtime};
 
-use super::installation;
-use super::objects::Scope;
-use crate::commands::serve::Settings;
+use crate::policies::named_types;
 
-pub(crate) struct Ground {
-    pub(crate) settings: Settings,
+/// What the roles of an installation go by.
+pub struct Settings {
+    /// The user that the admission role acts as.
+    pub account: String,
+    pub cluster: pintle_cluster::Options,
+    pub admission: pintle_admission::Options,
+    pub background: pintle_background::Options,
+}
+
+pub struct Ground {
+    pub settings: Settings,
     /// Holds the objects of the files, and answers what is not about objects.
-    pub(crate) scene: Scene,
+    pub scene: Scene,
     live: Option<(Cluster, Handle)>,
     types: Mutex<BTreeMap<TypePattern, Vec<ApiType>>>,
     schemas: Mutex<BTreeMap<Gvk, Result<Option<Value>, world::Error>>>,
 }
 
 impl Ground {
-    /// A cluster in which these Deployments run in `namespace`. The runtime must outlive it.
-    pub(crate) fn cluster(
-        runtime: &Runtime,
-        client: Client,
-        namespace: &str,
-        deployments: &[Value],
-        mut scene: Scene,
-    ) -> anyhow::Result<Self> {
-        let settings = installation::settings(namespace, deployments)?;
+    /// A real cluster. The runtime must outlive it.
+    pub fn cluster(runtime: &Runtime, client: Client, settings: Settings, mut scene: Scene) -> anyhow::Result<Self> {
         let cluster = scene.connect(runtime, client, settings.cluster.clone())?;
         scene.read_only = true;
         Ok(Self::new(settings, scene, Some((cluster, runtime.handle().clone()))))
     }
 
     /// A cluster that holds these objects and no others, and in which every exception counts.
-    pub(crate) fn files(namespace: &str, objects: Vec<Value>, mut scene: Scene) -> anyhow::Result<Self> {
-        let is_ours = |it: &&Value| installation::is_controller(it) && ["", namespace].contains(&it.namespace());
-        let deployments: Vec<_> = objects.iter().filter(is_ours).cloned().collect();
-        let mut settings = installation::settings(namespace, &deployments)?;
+    pub fn files(mut settings: Settings, objects: Vec<Value>, mut scene: Scene) -> Self {
         settings.cluster.exceptions = Some(Str::default());
         scene.api = Api::Complete;
         scene.types.add(own_types());
-        scene.store([blank_key(namespace)].into_iter().chain(objects));
-        Ok(Self::new(settings, scene, None))
+        scene.store([blank_key(&settings.background.namespace)].into_iter().chain(objects));
+        Self::new(settings, scene, None)
     }
 
     fn new(settings: Settings, scene: Scene, live: Option<(Cluster, Handle)>) -> Self {
         Self { settings, scene, live, types: Mutex::default(), schemas: Mutex::default() }
     }
 
-    pub(crate) fn is_live(&self) -> bool {
+    pub fn is_live(&self) -> bool {
         self.live.is_some()
     }
 
     /// The namespace of an object that names none.
-    pub(crate) fn default_namespace(&self) -> &str {
+    pub fn default_namespace(&self) -> &str {
         self.live.as_ref().map_or("default", |(cluster, _)| cluster.client().default_namespace())
     }
 
     /// The types that match, without those that a wildcard takes in and that cannot be listed. A cluster is taken to
     /// serve Pintle's own kinds even before it is installed.
-    pub(crate) fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
+    pub fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
         remember(&self.types, pattern, || {
             let Some((cluster, _)) = &self.live else { return self.scene.world().types(pattern).unwrap_or_default() };
             let mut served = cluster.discovery().matching(pattern);
@@ -80,28 +78,64 @@ impl Ground {
         })
     }
 
-    pub(crate) fn type_of(&self, kind: &Gvk) -> Result<ApiType, world::Error> {
+    pub fn type_of(&self, kind: &Gvk) -> Result<ApiType, world::Error> {
         let pattern = TypePattern::kind(&kind.api_version(), &kind.kind);
         self.types(&pattern).into_iter().next().ok_or_else(|| world::Error::UnknownType(pattern.to_string()))
     }
 
-    /// Every type and subresource. Files are taken to know whatever is `wanted`.
-    pub(crate) fn served<'a>(&self, wanted: impl Iterator<Item = &'a TypePattern>) -> Vec<ApiType> {
+    /// Every type and subresource. Files are taken to know whatever the policy names.
+    pub fn served(&self, policy: &Policy) -> Vec<ApiType> {
+        let known = self.known().into_iter().map(|(api, _)| api);
+        if self.is_live() {
+            return known.collect();
+        }
+        known.chain(named_types(policy).iter().flat_map(|pattern| self.types(pattern))).collect()
+    }
+
+    /// The types that are not guessed, each with whether it can be listed.
+    pub(crate) fn known(&self) -> Vec<(ApiType, bool)> {
         match &self.live {
-            Some((cluster, _)) => cluster.discovery().served().iter().map(|served| served.api.clone()).collect(),
-            None => self.scene.types.all().cloned().chain(wanted.flat_map(|it| self.types(it))).collect(),
+            Some((cluster, _)) => {
+                cluster.discovery().served().iter().map(|it| (it.api.clone(), it.supports("list"))).collect()
+            }
+            None => self.scene.types.all().map(|api| (api.clone(), true)).collect(),
         }
     }
 
+    /// Those of the rights that the cluster denies a user. Files deny none.
+    pub fn denied(&self, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, pintle_cluster::Error> {
+        let Some((cluster, runtime)) = &self.live else { return Ok(Vec::new()) };
+        aside(|| runtime.block_on(preview::missing(cluster.client(), user, rights)))
+    }
+
+    /// Asks the world beyond the objects, which may wait for the network.
+    pub(crate) fn ask<T: Send>(&self, question: impl FnOnce(&dyn World) -> T + Send) -> T {
+        aside(|| question(&self.scene.world()))
+    }
+
+    pub(crate) fn roles(&self, user: &Value) -> Result<world::Roles, world::Error> {
+        match &self.scene.cluster {
+            _ if user.entries().len() == 0 || *user == self.scene.user.user_info => self.scene.world().roles(user),
+            Some(cluster) => aside(|| cluster.roles(user)),
+            None => Ok(world::Roles::default()),
+        }
+    }
+
+    pub(crate) fn schema(&self, kind: &Gvk) -> Result<Option<Value>, world::Error> {
+        remember(&self.schemas, kind, || self.ask(|world| world.schema(kind)))
+    }
+}
+
+impl Source for Ground {
     /// Reads from the cluster, without the objects' `managedFields`.
-    pub(super) fn fetch(&self, api: &ApiType, scope: &Scope) -> Result<Vec<Value>, world::Error> {
+    fn read(&self, api: &ApiType, scope: &Scope) -> Result<Vec<Value>, pintle_cluster::Error> {
         let Some((cluster, runtime)) = &self.live else { return Ok(Vec::new()) };
         let served = |version: &str| {
             let pattern = TypePattern::kind(&format!("{}/{version}", api.group), &api.kind);
             cluster.discovery().types(&pattern).into_iter().next()
         };
         let Some(api) = served(&api.version).or_else(|| served("*")) else { return Ok(Vec::new()) };
-        let (client, Scope { namespace, name, labels }) = (cluster.client(), scope);
+        let (client, Scope { namespace, name, labels, .. }) = (cluster.client(), scope);
         let read = async {
             if !name.is_empty() && api.namespaced != namespace.is_empty() {
                 return Ok(client.get(&api, namespace, name).await?.into_iter().collect());
@@ -112,33 +146,10 @@ impl Ground {
         objects.iter_mut().for_each(|object| _ = object.unset(&["metadata", "managedFields"]));
         Ok(objects)
     }
-
-    /// Those of the rights that the cluster denies a user. Files deny none.
-    pub(crate) fn denied(&self, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, pintle_cluster::Error> {
-        let Some((cluster, runtime)) = &self.live else { return Ok(Vec::new()) };
-        aside(|| runtime.block_on(preview::missing(cluster.client(), user, rights)))
-    }
-
-    /// Asks the world beyond the objects, which may wait for the network.
-    pub(super) fn ask<T: Send>(&self, question: impl FnOnce(&dyn World) -> T + Send) -> T {
-        aside(|| question(&self.scene.world()))
-    }
-
-    pub(super) fn roles(&self, user: &Value) -> Result<world::Roles, world::Error> {
-        match &self.scene.cluster {
-            _ if user.entries().len() == 0 || *user == self.scene.user.user_info => self.scene.world().roles(user),
-            Some(cluster) => aside(|| cluster.roles(user)),
-            None => Ok(world::Roles::default()),
-        }
-    }
-
-    pub(super) fn schema(&self, kind: &Gvk) -> Result<Option<Value>, world::Error> {
-        remember(&self.schemas, kind, || self.ask(|world| world.schema(kind)))
-    }
 }
 
 /// The kinds that Pintle's CRDs define and that a rehearsal reads.
-fn own_types() -> impl Iterator<Item = ApiType> {
+pub(crate) fn own_types() -> impl Iterator<Item = ApiType> {
     let policies = Kind::ALL.into_iter().filter(|kind| !kind.is_native()).map(ApiType::from);
     let requests = ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true);
     policies.chain(types::exceptions()).chain([requests, types::context_entries()])

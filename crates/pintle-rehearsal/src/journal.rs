@@ -9,15 +9,20 @@ use pintle_value::Value;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
+pub enum Role {
     Admission,
     Background,
     Cleanup,
 }
 
 impl Role {
+    /// The role that calls the stage under this name.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::Admission, Self::Background, Self::Cleanup].into_iter().find(|role| role.name() == name)
+    }
+
     /// As in the label that aggregates its rights.
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Admission => "admission",
             Self::Background => "background",
@@ -27,50 +32,50 @@ impl Role {
 }
 
 #[derive(Default)]
-pub(crate) struct Journal {
+pub struct Journal {
     writes: BTreeMap<Id, Write>,
-    pub(crate) failures: BTreeSet<Failure>,
+    pub failures: BTreeSet<Failure>,
     /// The rights that were used and that the work cannot do without. All were taken to be granted.
-    pub(crate) rights: BTreeSet<(Role, Right)>,
+    pub rights: BTreeSet<(Role, Right)>,
 }
 
 /// All writes of one object, as one. Null stands for no object.
 #[derive(Clone, Default)]
-pub(crate) struct Write {
-    pub(crate) before: Value,
-    pub(crate) after: Value,
+pub struct Write {
+    pub before: Value,
+    pub after: Value,
     /// The policies that called for it, as `policy` or `policy/rule`.
-    pub(crate) causes: BTreeSet<String>,
+    pub causes: BTreeSet<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(crate) struct Failure {
+pub struct Failure {
     /// Its kind and name.
-    pub(crate) policy: String,
-    pub(crate) trigger: Option<Id>,
-    pub(crate) message: String,
+    pub policy: String,
+    pub trigger: Option<Id>,
+    pub message: String,
 }
 
 impl Journal {
-    pub(super) fn wrote(&mut self, id: Id, before: &Value, after: &Value) {
+    pub(crate) fn wrote(&mut self, id: Id, before: &Value, after: &Value) {
         self.writes.entry(id).or_insert_with(|| Write { before: before.clone(), ..Write::default() }).after =
             after.clone();
     }
 
-    pub(super) fn blame(&mut self, id: &Id, cause: String) {
+    pub(crate) fn blame(&mut self, id: &Id, cause: String) {
         if let Some(write) = self.writes.get_mut(id) {
             write.causes.insert(cause);
         }
     }
 
     /// Leaves out the objects that ended as they began.
-    pub(crate) fn writes(&self) -> impl Iterator<Item = (&Id, &Write)> {
+    pub fn writes(&self) -> impl Iterator<Item = (&Id, &Write)> {
         self.writes.iter().filter(|(_, write)| write.changes_something())
     }
 }
 
 impl Write {
-    pub(crate) fn verb(&self) -> &'static str {
+    pub fn verb(&self) -> &'static str {
         match (&self.before, &self.after) {
             (Value::Null, _) => "create",
             (_, Value::Null) => "delete",
@@ -78,7 +83,7 @@ impl Write {
         }
     }
 
-    pub(crate) fn changes_something(&self) -> bool {
+    pub fn changes_something(&self) -> bool {
         let [before, after] = [&self.before, &self.after].map(|object| {
             let mut object = object.clone();
             ["resourceVersion", "generation"].iter().for_each(|key| _ = object.unset(&["metadata", key]));
@@ -89,7 +94,7 @@ impl Write {
 }
 
 /// Names a rule as `policy/rule`, or as `policy` if it has no name of its own.
-pub(crate) fn cause(policy: &Policy, rule: &str) -> String {
+pub fn cause(policy: &Policy, rule: &str) -> String {
     let key = policy.id.key();
     if rule.is_empty() || policy.id.kind.family != Family::Classic { key.into() } else { format!("{key}/{rule}") }
 }

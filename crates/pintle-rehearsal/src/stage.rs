@@ -1,0 +1,202 @@
+//! The API server of a rehearsal, and what it knows of the ground.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use pintle_admission::preview::Right;
+use pintle_background::Id;
+use pintle_background::rehearsal::is_bookkeeping;
+use pintle_cluster::{Cluster, Config, types};
+use pintle_engine::Request;
+use pintle_engine::world::Error;
+use pintle_memory_server::{Scope, Server, Setup, Source, defaults};
+use pintle_policy::PolicySet;
+use pintle_policy::matcher::{ApiType, TypePattern};
+use pintle_value::{Str, Value, json};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
+
+use crate::ground::own_types;
+use crate::{Ground, Journal, Role};
+
+pub struct Stage {
+    pub ground: Arc<Ground>,
+    pub(crate) server: Server,
+    pub(crate) journal: Mutex<Journal>,
+    /// The manifests of the files.
+    pub(crate) filed: BTreeMap<Id, Value>,
+    /// How many writes the roles have sent.
+    pub(crate) writes: AtomicU64,
+    policies: OnceLock<watch::Receiver<Arc<PolicySet>>>,
+    config: OnceLock<watch::Receiver<Arc<Config>>>,
+    /// The time of day, which moves only between the user's steps.
+    now: Arc<Mutex<Timestamp>>,
+    /// The namespaces that the user's objects are in.
+    namespaces: Mutex<BTreeSet<Str>>,
+    /// Each state of a Secret that a rule may have read, by UID and resource version.
+    secrets: Mutex<BTreeMap<(Str, Str), Value>>,
+    admitted: UnboundedSender<Request>,
+}
+
+impl Stage {
+    /// Each write that policies may see is sent to `admitted`.
+    pub(crate) fn new(ground: Ground, admitted: UnboundedSender<Request>) -> anyhow::Result<Self> {
+        let (ground, now) = (Arc::new(ground), Arc::new(Mutex::new(Timestamp::now())));
+        let (clock, source) = (Arc::clone(&now), ground.is_live().then(|| Arc::clone(&ground) as Arc<dyn Source>));
+        let server = Server::new(Setup {
+            clock: Box::new(move || *clock.lock()),
+            source,
+            implies_namespaces: !ground.is_live(),
+        });
+        let mut stage = Self {
+            ground,
+            server,
+            journal: Mutex::default(),
+            filed: BTreeMap::new(),
+            writes: AtomicU64::new(0),
+            policies: OnceLock::new(),
+            config: OnceLock::new(),
+            now,
+            namespaces: Mutex::default(),
+            secrets: Mutex::default(),
+            admitted,
+        };
+        stage.ground.known().into_iter().for_each(|(api, listable)| stage.serve(api, listable));
+        own_types().for_each(|api| stage.serve_with_status(&api));
+        for manifest in &Arc::clone(&stage.ground).scene.stored {
+            let api = stage.ground.type_of(&manifest.gvk())?;
+            let stored = stage.server.insert(&api, manifest.clone());
+            stage.learn(&stored);
+            let mut manifest = defaults::complete(manifest.clone(), Value::NULL);
+            if !api.namespaced {
+                manifest.unset(&["metadata", "namespace"]);
+            }
+            stage.filed.insert(Id::of(&stored), manifest);
+        }
+        stage.check_readable()?;
+        Ok(stage)
+    }
+
+    /// The roles wait for these for ever, where the user must be told that they cannot be read.
+    fn check_readable(&self) -> anyhow::Result<()> {
+        let options = &self.ground.settings.cluster;
+        let kinds = options.kinds.iter().filter(|kind| !kind.is_native()).map(|kind| ApiType::from(*kind));
+        let exceptions = types::exceptions().into_iter().filter(|_| options.exceptions.is_some());
+        for api in kinds.chain(exceptions).chain([types::namespaces()]) {
+            self.list(&api).with_context(|| format!("cannot list {}", api.plural))?;
+        }
+        let settings = self.get(&types::config_maps(), &options.namespace, &options.config_map);
+        settings.map(drop).context("cannot read the ConfigMap of settings")
+    }
+
+    /// Takes the policies and the configuration from the roles' own caches.
+    pub(crate) fn follow(&self, cluster: &Cluster) {
+        self.policies.get_or_init(|| cluster.policies().subscribe());
+        self.config.get_or_init(|| cluster.subscribe_config());
+    }
+
+    /// Those in force. A policy or an exception that has not changed is the same `Arc` in every set.
+    pub fn policies(&self) -> Arc<PolicySet> {
+        self.policies.get().map(|policies| Arc::clone(&policies.borrow())).unwrap_or_default()
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.config.get().map(|config| Arc::clone(&config.borrow())).unwrap_or_default()
+    }
+
+    /// The types that match. Files are taken to know any type, so each is served once it has been asked for.
+    pub(crate) fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
+        let types = self.ground.types(pattern);
+        if !self.ground.is_live() {
+            types.iter().filter(|api| !api.kind.is_empty()).for_each(|api| self.serve(api.clone(), true));
+        }
+        types
+    }
+
+    /// Takes note of the namespace and the type of one of the user's objects.
+    pub(crate) fn learn(&self, object: &Value) {
+        if self.ground.is_live() {
+            return;
+        }
+        self.namespaces.lock().insert(object.namespace().into());
+        self.types(&TypePattern::kind(object.api_version(), object.kind()));
+    }
+
+    fn serve(&self, api: ApiType, listable: bool) {
+        if !self.ground.is_live() {
+            self.serve_with_status(&api.with_subresource(""));
+        }
+        self.server.serve(api, listable);
+    }
+
+    fn serve_with_status(&self, api: &ApiType) {
+        self.server.serve(api.clone(), true);
+        self.server.serve(api.with_subresource("status"), false);
+    }
+
+    /// Lets a second pass, so that a rule that writes the time writes another one.
+    pub fn tick(&self) {
+        *self.now.lock() += SignedDuration::from_secs(1);
+    }
+
+    /// Null if there is no such object.
+    pub fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Value, Error> {
+        Ok(self.server.get(api, namespace, name)?)
+    }
+
+    pub fn list(&self, api: &ApiType) -> Result<Vec<Value>, Error> {
+        Ok(self.server.list(api, Scope::default())?)
+    }
+
+    /// Files need not declare the namespaces that they use.
+    pub(crate) fn namespace(&self, name: &str) -> Result<Value, Error> {
+        let implied = || json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        Ok(match self.get(&types::namespaces(), "", name)? {
+            Value::Null if !self.ground.is_live() => defaults::complete(implied(), Value::NULL),
+            stored => stored,
+        })
+    }
+
+    /// The objects of the files, as they are stored.
+    pub(crate) fn filed(&self) -> Vec<(ApiType, Value)> {
+        let stored = |id: &Id| {
+            let api = self.ground.type_of(&id.gvk()).ok()?;
+            let object = self.get(&api, &id.namespace, &id.name).ok()?;
+            (!self.is_bookkeeping(id) && !self.config().filters(&api, &id.namespace, &id.name)).then_some((api, object))
+        };
+        self.filed.keys().filter_map(stored).collect()
+    }
+
+    pub fn is_bookkeeping(&self, id: &Id) -> bool {
+        is_bookkeeping(id, &self.ground.settings.background.namespace)
+    }
+
+    /// Whether any object of the files is in a namespace.
+    pub(crate) fn is_used(&self, namespace: &str) -> bool {
+        self.namespaces.lock().contains(namespace)
+    }
+
+    pub(crate) fn announce(&self, request: Request) {
+        _ = self.admitted.send(request);
+    }
+
+    /// Notes that a role cannot do its work without a right.
+    pub fn need(&self, role: Role, right: Right) {
+        self.journal.lock().rights.insert((role, right));
+    }
+
+    /// Notes the Secrets among objects that rules get to see.
+    pub fn confide<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) {
+        let secrets = objects.into_iter().filter(|object| object.kind() == "Secret");
+        self.secrets.lock().extend(secrets.map(|it| ((it.uid().into(), it.resource_version().into()), it.clone())));
+    }
+
+    /// The Secrets whose values may have found their way into other objects.
+    pub fn secrets(&self) -> Vec<Value> {
+        self.secrets.lock().values().cloned().collect()
+    }
+}
