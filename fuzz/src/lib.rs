@@ -27,6 +27,14 @@ impl World for Empty {
     fn options(&self) -> &Options {
         &self.0
     }
+
+    fn namespace(&self, _: &str) -> Result<Value, pintle_engine::world::Error> {
+        Ok(Value::Null)
+    }
+
+    fn verifiers(&self, _: &pintle_engine::Request) -> Vec<pintle_policy::Entry> {
+        Vec::new()
+    }
 }
 
 /// Cuts an input at its first `---` line into a text, and the document that the text is tried on.

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 
 use base64::Engine;
-use pintle_engine::{Outcome, Request, Status};
-use pintle_policy::{Actions, FailurePolicy, Family, Phase};
-use pintle_value::patch::Operation;
+use pintle_engine::{Decision, Outcome, Request, Stage, Status};
+use pintle_policy::Phase;
+use pintle_value::patch::{self, Operation};
 use pintle_value::{Str, Value, yaml};
 use serde::Serialize;
-
-use crate::Options;
-use crate::route::Stage;
 
 #[derive(Debug, Default)]
 pub(crate) struct Answer {
     pub(crate) denial: Option<Denial>,
+    /// The rules behind a denial, for the log.
+    pub(crate) refused_by: Vec<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) audit_annotations: BTreeMap<Str, Str>,
     pub(crate) patch: Vec<Operation>,
@@ -90,52 +89,32 @@ impl Answer {
         serde_json::to_vec(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
     }
 
-    /// The denial, warnings and audit annotations that outcomes call for, in Kyverno's wording.
-    pub(crate) fn of(outcomes: &[Outcome], request: &Request, stage: Stage, options: &Options) -> Self {
-        let mut answer = Self::default();
-        let mut blocking = Vec::new();
-        for outcome in outcomes {
-            if blocks(outcome, stage, options) {
-                blocking.push(outcome);
-            } else {
-                answer.warnings.extend(warning(outcome, stage));
-            }
-            if outcome.policy.id.kind.family != Family::Classic && stage == Stage::Validate {
+    /// A decision in Kyverno's wording.
+    pub(crate) fn of(decision: &Decision<'_>, request: &Request) -> Self {
+        let mut answer = Self { warnings: decision.warnings().map(warning).collect(), ..Self::default() };
+        if request.stage == Stage::Validating {
+            for outcome in decision.outcomes.iter().filter(|it| it.policy.settings.emit_audit_annotations) {
                 answer.audit_annotations.extend(outcome.verdict.properties.iter().cloned());
             }
         }
-        answer.denial = (!blocking.is_empty()).then(|| Denial::new(denial(&blocking, request)));
+        if decision.is_protected {
+            answer.denial = Some(Denial::new(Decision::PROTECTED));
+        } else if !decision.is_allowed() {
+            answer.denial = Some(Denial::new(denial(decision, request)));
+            answer.refused_by =
+                decision.refusals().map(|it| format!("{}/{}", it.policy.id.key(), it.rule_name())).collect();
+        } else if request.stage == Stage::Mutating && !request.object().is_null() {
+            answer.patch = patch::diff(request.object(), &decision.object);
+        }
         answer
     }
 }
 
-/// Whether an outcome refuses the request.
-pub(crate) fn blocks(outcome: &Outcome, stage: Stage, options: &Options) -> bool {
-    let enforced = outcome.actions.contains(Actions::DENY) && decides(outcome, stage);
-    match outcome.status() {
-        Status::Fail => enforced,
-        Status::Error => {
-            (enforced || outcome.rule.action.phase() == Phase::Mutate)
-                && options.failure_policy(&outcome.policy) == FailurePolicy::Fail
-        }
-        Status::Pass | Status::Warn | Status::Skip => false,
-    }
-}
-
-/// An ImageValidatingPolicy pins digests in the mutating stage, and gives its verdict in the validating one.
-fn decides(outcome: &Outcome, stage: Stage) -> bool {
-    stage == Stage::Validate || outcome.policy.id.kind.family != Family::ImageValidating
-}
-
-fn warning(outcome: &Outcome, stage: Stage) -> Option<String> {
-    let (policy, failed) = (&outcome.policy, matches!(outcome.status(), Status::Fail | Status::Error));
-    let mutated = outcome.status() == Status::Pass && outcome.rule.action.phase() == Phase::Mutate;
-    let asked = outcome.actions.contains(Actions::WARN) && failed && decides(outcome, stage);
-    match policy.id.kind.family {
-        Family::Classic if asked || policy.settings.emit_warning && (failed || mutated) => {
-            Some(format!("policy {}.{}: {}", policy.id.name, outcome.rule_name(), outcome.verdict.message))
-        }
-        _ => asked.then(|| sentence(outcome)),
+fn warning(outcome: &Outcome) -> String {
+    if outcome.policy.id.kind.has_named_rules() {
+        format!("policy {}.{}: {}", outcome.policy.id.name, outcome.rule_name(), outcome.verdict.message)
+    } else {
+        sentence(outcome)
     }
 }
 
@@ -144,15 +123,15 @@ fn sentence(outcome: &Outcome) -> String {
     format!("Policy {} {verb}: {}", outcome.policy.id.name, outcome.verdict.message)
 }
 
-fn denial(blocking: &[&Outcome], request: &Request) -> String {
+fn denial(decision: &Decision<'_>, request: &Request) -> String {
     let (mut sentences, mut checks) = (Vec::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
-    for outcome in blocking {
+    for outcome in decision.refusals() {
         let (policy, rule, cause) = (&outcome.policy.id.name, outcome.rule_name(), &outcome.verdict.message);
-        match (outcome.policy.id.kind.family, outcome.rule.action.phase()) {
-            (Family::Classic, Phase::Mutate) => sentences.push(format!(
+        match (outcome.policy.id.kind.has_named_rules(), outcome.rule.action.phase()) {
+            (true, Phase::Mutate) => sentences.push(format!(
                 "mutation policy {policy} error: failed to apply policy {policy} rules [{rule}: {cause}]"
             )),
-            (Family::Classic, _) => _ = checks.entry(policy.as_str()).or_default().insert(rule, cause),
+            (true, _) => _ = checks.entry(policy.as_str()).or_default().insert(rule, cause),
             _ => sentences.push(sentence(outcome)),
         }
     }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use pintle_engine::{Rules, Terms};
 use pintle_policy::{FailurePolicy, Policy};
 
 use crate::certificates::KeyAlgorithm;
@@ -55,6 +56,15 @@ pub struct Service {
 impl Options {
     pub(crate) fn failure_policy(&self, policy: &Policy) -> FailurePolicy {
         if self.force_failure_policy_ignore { FailurePolicy::Ignore } else { policy.settings.failure_policy }
+    }
+
+    pub(crate) fn terms(&self, rules: Rules) -> Terms<'_> {
+        Terms {
+            rules,
+            background_user: self.accounts.background.as_deref(),
+            ignore_errors: self.force_failure_policy_ignore,
+            manager_namespace: self.protect_managed_resources.then_some(&self.namespace),
+        }
     }
 
     /// The name by which the API server knows a Service.

@@ -2,17 +2,15 @@
 
 use pintle_api::Problems;
 use pintle_cluster::Config;
-use pintle_engine::{Outcome, Request, World, evaluate, world};
+use pintle_engine::{Outcome, Request, Rules, Stage, World, admit, world};
 use pintle_policy::matcher::{ApiType, Selector};
-use pintle_policy::{Phase, Policy, PolicySet};
+use pintle_policy::{Policy, PolicySet};
 use pintle_value::Value;
 
 use crate::Options;
-use crate::answer::blocks;
 use crate::checks::kinds;
-use crate::resources::{is_excluded, passes_over};
+use crate::resources::is_excluded;
 pub use crate::rights::{Right, missing};
-use crate::route::Stage;
 
 /// What both rounds of webhooks make of a request.
 pub struct Decision {
@@ -21,6 +19,8 @@ pub struct Decision {
     /// The outcomes for which it is refused.
     pub refusals: Vec<Outcome>,
     pub other_outcomes: Vec<Outcome>,
+    /// Whether it is refused, with no outcome, because only Pintle may change the object.
+    pub is_protected: bool,
 }
 
 /// `None` if the configuration puts the request out of every policy's reach. The conditions that the API server
@@ -35,28 +35,21 @@ pub fn decide(
     if is_excluded(&request, config, world)? || !is_sent(&request, config, world)? {
         return Ok(None);
     }
-    let (mut refusals, mut other_outcomes) = (Vec::new(), Vec::new());
-    for stage in Stage::ALL {
-        request.stage = match stage {
-            Stage::Mutate if request.object().is_null() => continue,
-            Stage::Mutate => pintle_engine::Stage::Mutating,
-            Stage::Validate => pintle_engine::Stage::Validating,
-        };
-        let phases = [Phase::Mutate, Phase::VerifyImages, Phase::Validate].into_iter().filter(|it| stage.runs(*it));
-        let rules = phases.flat_map(|phase| request.candidates(policies, phase));
-        let rules = rules.filter(|entry| entry.policy.settings.admission && !passes_over(entry, &request, options));
-        let evaluation = evaluate(rules, &request, world);
-        for outcome in evaluation.outcomes {
-            if blocks(&outcome, stage, options) { &mut refusals } else { &mut other_outcomes }.push(outcome);
+    let (terms, mut other_outcomes) = (options.terms(Rules::Admission), Vec::new());
+    // Mutating webhooks are registered for writes alone, unless a policy asks for more.
+    let stages =
+        if request.object().is_null() { &[Stage::Validating][..] } else { &[Stage::Mutating, Stage::Validating] };
+    for stage in stages {
+        request.stage = *stage;
+        let decision = admit(policies, &request, &terms, world);
+        other_outcomes.extend(decision.others().cloned());
+        if !decision.is_allowed() {
+            let (refusals, is_protected) = (decision.refusals().cloned().collect(), decision.is_protected);
+            return Ok(Some(Decision { request, refusals, other_outcomes, is_protected }));
         }
-        if !refusals.is_empty() {
-            break;
-        }
-        if stage == Stage::Mutate {
-            request = request.with_object(evaluation.object);
-        }
+        request = request.with_object(decision.object);
     }
-    Ok(Some(Decision { request, refusals, other_outcomes }))
+    Ok(Some(Decision { request, refusals: Vec::new(), other_outcomes, is_protected: false }))
 }
 
 /// Whether the selectors that the configuration gives every webhook take in the request.

@@ -40,6 +40,15 @@ impl Stage {
     }
 }
 
+impl From<Stage> for pintle_engine::Stage {
+    fn from(stage: Stage) -> Self {
+        match stage {
+            Stage::Mutate => Self::Mutating,
+            Stage::Validate => Self::Validating,
+        }
+    }
+}
+
 /// The webhooks that check Pintle's own kinds and labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Check {

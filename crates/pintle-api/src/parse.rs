@@ -97,6 +97,7 @@ impl Place<'_> {
             let path = self.path().key(key.clone());
             let report = if self.strict { Problems::error } else { Problems::warning };
             let warning = report(self.problems, &path, "unknown field");
+            warning.is_unknown_field = true;
             if let Some(field) = near_miss(key, fields.iter().copied()) {
                 warning.hint(format!("did you mean {field:?}?"));
             }

@@ -23,6 +23,8 @@ pub struct Problem {
     pub message: String,
     /// What to do about it.
     pub hint: Option<String>,
+    /// Whether this is a field that the kind does not have, and that is therefore left out.
+    pub is_unknown_field: bool,
 }
 
 impl Problem {
@@ -66,7 +68,14 @@ impl Problems {
     }
 
     fn report(&mut self, severity: Severity, path: &Path, message: String) -> &mut Problem {
-        self.0.push_mut(Problem { severity, path: path.clone(), span: None, message, hint: None })
+        self.0.push_mut(Problem {
+            severity,
+            path: path.clone(),
+            span: None,
+            message,
+            hint: None,
+            is_unknown_field: false,
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Problem> {

@@ -181,6 +181,10 @@ impl World for Observed<'_> {
         self.world.options()
     }
 
+    fn verifiers(&self, request: &pintle_engine::Request) -> Vec<pintle_policy::Entry> {
+        self.world.verifiers(request)
+    }
+
     fn check_deadline(&self) -> Answer<()> {
         self.note(self.world.check_deadline())
     }

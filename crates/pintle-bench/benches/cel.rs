@@ -44,6 +44,14 @@ impl World for Empty {
     fn options(&self) -> &Options {
         &self.0
     }
+
+    fn namespace(&self, _: &str) -> Result<Value, pintle_engine::world::Error> {
+        Ok(Value::Null)
+    }
+
+    fn verifiers(&self, _: &pintle_engine::Request) -> Vec<pintle_policy::Entry> {
+        Vec::new()
+    }
 }
 
 /// Selecting, matching and evaluating the policies, and building their outcomes.

@@ -12,7 +12,7 @@ use pintle_value::{Path, Str, Value};
 /// How many nodes of the tree one check may visit, counting each once for every item that it is applied to.
 const MAX_VISITS: usize = 1_000_000;
 /// How many failures are described.
-const MAX_FAILURES: usize = 20;
+pub(crate) const MAX_FAILURES: usize = 20;
 
 /// Why a tree could not be applied, which says nothing about whether it holds.
 #[derive(Debug, thiserror::Error)]

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use pintle_policy::{Address, Exception, Family, Guard};
+use pintle_policy::{Address, Exception, Guard};
 
 use crate::context::Context;
-use crate::{Origin, Request, Status, Verdict, matching};
+use crate::{Origin, Reason, Status, Verdict, matching};
 
 /// The exceptions that hold for a rule and a request, highest priority first.
 #[derive(Default)]
@@ -13,18 +13,18 @@ pub(crate) struct Exemption(pub(crate) Vec<Arc<Exception>>);
 
 impl Exemption {
     /// A front end calls this at the point where its language looks at exceptions. `holds` evaluates a guard in the
-    /// rule's own scope, whose object is that of `subject`. An error is the rule's verdict: an exception that cannot be
-    /// judged exempts nothing.
+    /// rule's own scope. With an `address`, exceptions for other names are not tried. An error is the rule's verdict: an
+    /// exception that cannot be judged exempts nothing.
     pub(crate) fn find<'a>(
         cx: Context<'a>,
-        subject: &Request,
+        address: impl FnOnce() -> Option<Address<'a>>,
         mut holds: impl FnMut(&'a Guard) -> Result<bool, String>,
     ) -> Result<Self, String> {
         if cx.entry.exceptions.is_empty() {
             return Ok(Self::default());
         }
         let mut found = Vec::new();
-        for exception in cx.entry.exceptions.candidates(address(cx.entry.policy.id.kind.family, subject)) {
+        for exception in cx.entry.exceptions.candidates(address()) {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)
                 && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
             let Some(guard) = &exception.guard else { continue };
@@ -43,20 +43,12 @@ impl Exemption {
         let decisive = self.0.iter().find(|exception| !exception.partial)?;
         let status = if decisive.reports_pass { Status::Pass } else { Status::Skip };
         let keys = self.0.iter().map(|exception| exception.key()).collect::<Vec<_>>().join(", ");
-        Some(Verdict { exceptions: self.0.clone(), ..Verdict::new(status, word(status, &keys)) })
+        let reason = (status == Status::Skip).then_some(Reason::Exempted);
+        Some(Verdict { exceptions: self.0.clone(), reason, ..Verdict::new(status, word(status, &keys)) })
     }
 
     /// What the exceptions relax, for a rule that still runs.
     pub(crate) fn guards(&self) -> impl Iterator<Item = &Guard> {
         self.0.iter().filter_map(|exception| exception.guard.as_ref())
-    }
-}
-
-/// CEL conditions read the object itself, and give an error if it lacks what they read, so that all must then run.
-fn address(family: Family, subject: &Request) -> Option<Address<'_>> {
-    let metadata = &subject.object()["metadata"];
-    match family {
-        Family::Classic => Some(subject.address()),
-        _ => Some(Address { namespace: metadata["namespace"].as_str()?, name: metadata["name"].as_str()? }),
     }
 }

@@ -1,10 +1,11 @@
 //! Evaluates compiled policies against a request.
 //!
-//! The webhook, background work, scans and the CLI all call [`evaluate`]. It is synchronous and does no I/O of its
-//! own: whatever a policy reads from outside comes through [`World`].
+//! The webhook and the CLI call [`admit`], which decides a request. It, background work and scans call [`evaluate`].
+//! Both are synchronous and do no I/O of their own: whatever a policy reads from outside comes through [`World`].
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+mod admit;
 pub mod assert;
 mod cel;
 mod classic;
@@ -15,14 +16,17 @@ mod matching;
 mod outcome;
 mod pipeline;
 mod pod_security;
+mod reason;
 mod request;
 mod secrecy;
 pub mod trace;
 pub mod world;
 
+pub use admit::{Decision, Evaluator, Rules, Terms, admit};
 pub use matching::matches;
 pub use outcome::{Effect, Generated, Outcome, Status, Target, Verdict, Violation};
 pub use pipeline::{Evaluation, evaluate, probe};
+pub use reason::Reason;
 pub use request::{Origin, Request, ReviewError, Stage};
 pub use secrecy::{MASK, gather as gather_secrets};
 pub use world::World;

@@ -5,6 +5,8 @@ use pintle_policy::matcher::ApiType;
 use pintle_policy::{Actions, Exception, Policy, Rule};
 use pintle_value::{Path, Str, Value};
 
+use crate::Reason;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Status {
     Pass,
@@ -75,6 +77,8 @@ impl Outcome {
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub status: Status,
+    /// Why the status is `skip` or `error`. Decide by this, and never by the message.
+    pub reason: Option<Reason>,
     /// In Kyverno's wording. Messages of passes are built when the policy is compiled.
     pub message: Str,
     /// Stands in for the rule's name in kinds that have none, such as `exception`.
@@ -91,6 +95,7 @@ impl Verdict {
     pub fn new(status: Status, message: impl Into<Str>) -> Self {
         Self {
             status,
+            reason: None,
             message: message.into(),
             label: None,
             violation: None,
@@ -109,11 +114,16 @@ impl Verdict {
     }
 
     pub fn error(cause: impl fmt::Display) -> Self {
-        Self::new(Status::Error, cause.to_string())
+        Self::new(Status::Error, cause.to_string()).because(Reason::Evaluation)
     }
 
-    pub fn skip(message: impl Into<Str>) -> Self {
-        Self::new(Status::Skip, message)
+    pub fn skip(reason: Reason, message: impl Into<Str>) -> Self {
+        Self::new(Status::Skip, message).because(reason)
+    }
+
+    #[must_use]
+    pub fn because(self, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..self }
     }
 
     #[must_use]

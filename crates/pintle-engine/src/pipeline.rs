@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use crate::context::{Context, Verdicts};
 use crate::trace::Tracer;
 use crate::world::{Error, Memory, Outside, World};
-use crate::{Effect, Outcome, Request, Status, Verdict, cel, classic, images, matches, secrecy};
+use crate::{Effect, Outcome, Reason, Request, Status, Verdict, cel, classic, images, matches, secrecy};
 
 /// What a run of rules came to.
 #[derive(Clone, Debug)]
@@ -87,9 +87,9 @@ pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
         Ok(Some(actions)) => match &cx.entry.rule.program {
             Program::Classic(program) => (actions, classic::run(program, cx)),
             Program::Cel(program) => (actions, cel::run(program, cx)),
-            Program::Broken(cause) => (actions, smallvec![Verdict::error(cause)]),
+            Program::Broken(cause) => (actions, smallvec![Verdict::error(cause).because(Reason::InvalidPolicy)]),
         },
-        Err(error) => (declared, smallvec![Verdict::error(error)]),
+        Err(error) => (declared, smallvec![Verdict::error(&error).because(Reason::from(&error))]),
     }
 }
 

@@ -14,6 +14,6 @@ mod wording;
 
 pub use lines::{Line, Sort, Violation};
 pub use places::{Documents, Place, Written};
-pub use report::{Change, Explanation, Outcome, Rule};
-pub use subjects::Subject;
+pub use report::{Change, Decision, Explanation, Outcome, Rule};
+pub use subjects::{Run, Subject};
 pub use wording::WIDTH;

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_engine::trace::Course;
-use pintle_engine::{Effect, Status, Verdict};
+use pintle_engine::{Effect, Origin, Reason, Status, Verdict};
 use pintle_files::diff;
 use pintle_policy::{Actions, Entry};
 use pintle_value::{Path, Str, Value, patch, yaml};
@@ -12,13 +11,35 @@ use serde::Serialize;
 use crate::lines::{Line, Reader, Violation};
 use crate::masking::Secrets;
 use crate::places::{Document, Documents, Place};
-use crate::subjects::{self, Subject};
+use crate::subjects::{self, Run, Subject};
 
 #[derive(Serialize)]
 pub struct Explanation {
     pub request: String,
     pub resource: Place,
     pub rules: Vec<Rule>,
+    /// `None` for a payload, which does not pass through admission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decision>,
+}
+
+/// What admission would answer, under all the policies and not only those that are shown.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub allowed: bool,
+    /// Each as `policy/rule`, or `policy` for the kinds that have no named rules.
+    pub refused_by: Vec<String>,
+}
+
+impl Decision {
+    fn new(refusals: &[pintle_engine::Outcome]) -> Self {
+        let name = |pintle_engine::Outcome { policy, rule, .. }: &pintle_engine::Outcome| {
+            let key = policy.id.key();
+            if policy.id.kind.has_named_rules() { format!("{key}/{}", rule.name) } else { key.into() }
+        };
+        Self { allowed: refusals.is_empty(), refused_by: refusals.iter().map(name).collect() }
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -43,6 +64,8 @@ pub struct Rule {
 #[derive(Serialize)]
 pub struct Outcome {
     pub status: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
@@ -61,7 +84,8 @@ pub struct Change {
 }
 
 impl Explanation {
-    pub fn new(subject: &Subject, courses: &[Course], shown: &[&Entry], documents: &Documents<'_>) -> Self {
+    pub fn new(subject: &Subject, run: &Run, shown: &[&Entry], documents: &Documents<'_>) -> Self {
+        let Run { courses, refusals } = run;
         let (secrets, resource) = (Secrets::of(courses), Document::of(subject));
         let request = courses.first().map(|course| &course.request);
         let covers = |entry: &Entry| request.is_some_and(|it| entry.coverage.iter().any(|c| c.types.matches(it.api())));
@@ -85,10 +109,12 @@ impl Explanation {
             Some(rule)
         });
         let rules = rules.collect();
+        let is_write = request.is_some_and(|request| request.origin == Origin::Admission);
         Self {
             request: request.map(subjects::title).unwrap_or_default(),
             resource: resource.place(&Path::root(), None),
             rules,
+            decision: is_write.then(|| Decision::new(refusals)),
         }
     }
 }
@@ -99,11 +125,7 @@ impl Rule {
         Self {
             kind: compiled.id.kind.name,
             policy: compiled.id.key(),
-            rule: if rule.name == compiled.id.name && policy.value["spec"]["rules"].is_null() {
-                Str::default()
-            } else {
-                rule.name.clone()
-            },
+            rule: if compiled.id.kind.has_named_rules() { rule.name.clone() } else { Str::default() },
             autogen: rule.derived,
             place: policy.place(&entry.policy.path_of(&entry.rule), None),
             result: "not run",
@@ -156,6 +178,7 @@ impl Outcome {
         };
         Self {
             status: verdict.status.as_str(),
+            reason: verdict.reason.as_ref().map(Reason::as_str),
             message: secrets.text(&verdict.message, public),
             target: if let Effect::Target(target) = &verdict.effect { Some(name(&target.before)) } else { None },
             exceptions: verdict.exceptions.iter().map(|exception| exception.key()).collect(),

@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow};
 use pintle_api::near_miss;
 use pintle_engine::trace::{Course, Trace};
-use pintle_engine::{Origin as Arrival, Request};
+use pintle_engine::{Origin as Arrival, Outcome, Request};
 use pintle_files::{Diagnostic, Diagnostics, Manifest, Origin, Source};
 use pintle_offline::Scene;
 use pintle_policy::matcher::{ApiType, Payload, TypePattern};
@@ -17,6 +17,12 @@ pub struct Subject {
     pub(crate) origin: Option<Origin>,
     /// `None` for a plain object, whose request the flags describe.
     request: Option<Request>,
+}
+
+/// What came of evaluating a subject.
+pub struct Run {
+    pub(crate) courses: Vec<Course>,
+    pub(crate) refusals: Vec<Outcome>,
 }
 
 impl Subject {
@@ -84,18 +90,18 @@ fn stored(written: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Value
 
 impl Subject {
     /// Evaluates it in a scene that has a trace. Unless `has_user`, a cluster says which roles a review's user has.
-    pub fn run(&self, scene: &mut Scene, policies: &PolicySet, has_user: bool) -> anyhow::Result<Vec<Course>> {
+    pub fn run(&self, scene: &mut Scene, policies: &PolicySet, has_user: bool) -> anyhow::Result<Run> {
         let needs_roles = !has_user && policies.entries().iter().any(|entry| entry.reads.contains(Reads::ROLES));
         if let Some(cluster) = scene.cluster.as_ref().filter(|_| needs_roles) {
             let user = self.request.as_ref().map_or(Value::NULL, Request::user);
             let bound = cluster.roles(user).context("cannot read the user's roles")?;
             (scene.user.roles, scene.user.cluster_roles) = (bound.roles, bound.cluster_roles);
         }
-        match &self.request {
+        let judgement = match &self.request {
             Some(request) => scene.judge_request(policies, request.clone()),
             None => scene.judge(policies, &self.object, None),
         };
-        Ok(scene.trace.iter().flat_map(Trace::take).collect())
+        Ok(Run { courses: scene.trace.iter().flat_map(Trace::take).collect(), refusals: judgement.refusals })
     }
 }
 

@@ -19,7 +19,7 @@ pub use diagnostic::{Diagnostic, Diagnostics, Excerpt};
 pub use finder::Finder;
 pub use git::GitOptions;
 pub use manifest::{Manifest, Origin, Unparsed};
-pub use policies::Policies;
+pub use policies::{Options as CompileOptions, Policies};
 pub use sorted::{sorted, sorted_yaml};
 pub use source::Source;
 pub use watch::Watched;

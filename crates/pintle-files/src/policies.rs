@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use pintle_api::{Problems, near_miss};
-use pintle_policy::{Detail, Exception, Family, Id, Kind, Policy, PolicySet};
-use pintle_value::{Path, Value};
+use pintle_api::{Problem, Problems, Severity, near_miss};
+use pintle_policy::{Detail, Exception, Id, Kind, Policy, PolicySet};
+use pintle_value::{Path, Step, Value};
 use rayon::prelude::*;
 
 use crate::{Diagnostic, Diagnostics, Manifest, Origin};
@@ -19,16 +19,25 @@ pub struct Policies {
     pub invalid: Vec<Id>,
 }
 
+/// How to compile.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub detail: Detail,
+    /// Whether it is an error if a document would do less than its author meant: a policy with nothing to do, or an
+    /// unknown field. What is left of the document still runs.
+    pub strict: bool,
+}
+
 impl Policies {
     /// Compiles on all cores. Of `documents`, only policies and bindings count; of `exceptions`, only exceptions.
     pub fn compile(documents: &[Manifest], exceptions: &[Manifest], diagnostics: &mut Diagnostics) -> Self {
-        Self::compile_with(documents, exceptions, Detail::Lean, diagnostics)
+        Self::compile_with(documents, exceptions, Options::default(), diagnostics)
     }
 
     pub fn compile_with(
         documents: &[Manifest],
         exceptions: &[Manifest],
-        detail: Detail,
+        Options { detail, strict }: Options,
         diagnostics: &mut Diagnostics,
     ) -> Self {
         let bindings: Vec<_> = documents.iter().map(|document| document.value.clone()).filter(is_binding).collect();
@@ -37,7 +46,11 @@ impl Policies {
         let (mut policies, mut loaded) = (Vec::new(), Self::default());
         for (document, policy) in documents.iter().zip(compiled) {
             match policy {
-                Some(policy) if accept(&policy.problems, &document.origin, diagnostics) => {
+                Some(policy) if accept(&policy.problems, strict, &document.origin, diagnostics) => {
+                    if strict && policy.is_empty() {
+                        let message = format!("{} has no rule, so it would pass everything", policy.id);
+                        diagnostics.push(document.origin.error_at_key(&Path::root().key("spec"), message));
+                    }
                     policies.push(Arc::new(policy));
                     loaded.origins.push(document.origin.clone());
                 }
@@ -47,7 +60,7 @@ impl Policies {
         }
         let exceptions = exceptions.iter().filter_map(|document| {
             let exception = Exception::compile_with(&document.value, detail)?;
-            accept(&exception.problems, &document.origin, diagnostics).then(|| Arc::new(exception))
+            accept(&exception.problems, strict, &document.origin, diagnostics).then(|| Arc::new(exception))
         });
         Self { set: PolicySet::new(policies, exceptions.collect()), ..loaded }
     }
@@ -59,19 +72,28 @@ impl Policies {
 
     /// The number of rules as Kyverno counts them: with autogen's, and one for a policy that has no named rules.
     pub fn rule_count(&self) -> usize {
-        let count =
-            |policy: &Arc<Policy>| if policy.id.kind.family == Family::Classic { policy.rules.len() } else { 1 };
+        let count = |policy: &Arc<Policy>| if policy.id.kind.has_named_rules() { policy.rules.len() } else { 1 };
         self.set.policies().iter().map(count).sum()
     }
 }
 
 /// Reports a document's problems, and says whether it can be used.
-fn accept(problems: &Problems, origin: &Origin, diagnostics: &mut Diagnostics) -> bool {
+fn accept(problems: &Problems, strict: bool, origin: &Origin, diagnostics: &mut Diagnostics) -> bool {
+    let grade = |problem: &Problem| {
+        let is_slip = strict && problem.is_unknown_field && !is_schemaless(&problem.path);
+        Problem { severity: if is_slip { Severity::Error } else { problem.severity }, ..problem.clone() }
+    };
     match problems.has_errors().then(|| origin.unrendered_template()).flatten() {
         Some(template) => diagnostics.push(template),
-        None => diagnostics.extend(problems.iter().map(|problem| origin.diagnose(problem.clone()))),
+        None => diagnostics.extend(problems.iter().map(|problem| origin.diagnose(grade(problem)))),
     }
     !problems.has_errors()
+}
+
+/// Whether a field is within a nested loop or attestor, where the CRDs allow any field and Kyverno ignores the unknown.
+fn is_schemaless(path: &Path) -> bool {
+    let count = |name: &str| path.steps().iter().filter(|step| matches!(step, Step::Key(key) if key == name)).count();
+    count("foreach") > 1 || count("attestor") > 0
 }
 
 fn is_binding(document: &Value) -> bool {

@@ -8,8 +8,7 @@ use pintle_value::{Value, json};
 use crate::registry::Repository;
 use crate::{Error, Result, Session};
 
-/// The two languages have different names for the index and the configuration, and CEL's `resolvedImage` keeps the
-/// tag. The answer has all of these.
+/// The two languages have different names for the index and the configuration. The answer has both.
 pub(crate) async fn fetch(session: Session<'_>, written: &str) -> Result<Value> {
     let image = Reference::parse(written, DEFAULT_REGISTRY).map_err(Error::refused)?;
     let failed = |error: Error| error.during(format_args!("failed to fetch image descriptor for {written}"));
@@ -20,8 +19,7 @@ pub(crate) async fn fetch(session: Session<'_>, written: &str) -> Result<Value> 
     let tag = image.tag.as_ref().map(|tag| format!(":{tag}")).unwrap_or_default();
     let names = [
         ("image", written.to_owned()),
-        ("resolvedImage", format!("{}/{}@{digest}", repository.host, repository.path)),
-        ("resolvedImageWithTag", format!("{}/{}{tag}@{digest}", repository.host, repository.path)),
+        ("resolvedImage", format!("{}/{}{tag}@{digest}", repository.host, repository.path)),
         ("registry", repository.host),
         ("repository", repository.path),
         ("identifier", image.identifier().into()),

@@ -147,10 +147,11 @@ impl<'s> Interpreter<'s> {
         forgive(self.evaluate(node, input))
     }
 
-    /// Also reads a failed call as null, as Kyverno does on the left of `[]`, `[?..]` and `.*`.
+    /// For the left of `[]`, `[?..]` and `.*`: also reads a call on something absent as null, as in `keys(labels)[]`.
+    /// Any other failed call stays an error, or text that does not parse would count as an empty list.
     fn or_nothing<'a>(&'a self, node: &'a Node, input: Input<'a>) -> Output<'a> {
         match self.or_null(node, input) {
-            Err(Error::Type { .. } | Error::Function { .. }) => Ok(NULL),
+            Err(Error::Type { found: "null", .. }) => Ok(NULL),
             other => other,
         }
     }

@@ -1,6 +1,5 @@
 //! Rules that compile, but will go wrong in scans and background work.
 
-use pintle_offline::is_classic;
 use pintle_policy::matcher::{Operation, TypePattern};
 use pintle_policy::{Action, Phase, Reads};
 use pintle_value::{Path, Value};
@@ -22,7 +21,7 @@ fn unbounded_targets(Subject { entry, at, source, origin, .. }: &Subject<'_>) ->
             .map(|field| &value[*field])
             .all(|it| ["", "*"].contains(&it.text()) && it.items().len() + it.entries().len() == 0)
     };
-    let (list, bounds, hint): (Path, &[&str], _) = match is_classic(&entry.policy) {
+    let (list, bounds, hint): (Path, &[&str], _) = match entry.policy.id.kind.is_classic() {
         true => (
             at.key("mutate").key("targets"),
             &["name", "namespace", "selector", "preconditions"],
@@ -68,7 +67,7 @@ fn triggers_itself(Subject { entry, at, origin, types, .. }: &Subject<'_>) -> Op
     };
     let written = written.iter().filter(|_| !skips_own).find(is_matched)?;
     let message = format!("this rule can trigger itself: it matches and writes {}", written.name.pattern());
-    let holder = if is_classic(&entry.policy) { at.clone() } else { at.key("evaluation") };
+    let holder = if entry.policy.id.kind.is_classic() { at.clone() } else { at.key("evaluation") };
     let warning = origin.error_at_key(&holder.key("skipBackgroundRequests"), message).into_warning();
     Some((
         "triggers-itself",
@@ -83,9 +82,10 @@ fn needs_user(Subject { entry, at, origin, .. }: &Subject<'_>) -> Option<Lint> {
         it.types.subresource.matches("") && it.operations.is_none_or(|operations| operations.has(Operation::Create))
     });
     let is_scanned = policy.settings.background && rule.action.enforcement().is_some() && sees_stored;
-    (is_scanned && rule.reads.contains(Reads::USER) && !is_classic(policy) && !policy.id.kind.is_native()).then(|| {
-        let message = "this policy reads who makes the request, which a background scan does not know";
-        let warning = origin.error_at_key(&at.key("evaluation").key("background"), message).into_warning();
-        ("unknown-in-background", warning.hint(Some("set spec.evaluation.background.enabled to false")))
-    })
+    (is_scanned && rule.reads.contains(Reads::USER) && !policy.id.kind.is_classic() && !policy.id.kind.is_native())
+        .then(|| {
+            let message = "this policy reads who makes the request, which a background scan does not know";
+            let warning = origin.error_at_key(&at.key("evaluation").key("background"), message).into_warning();
+            ("unknown-in-background", warning.hint(Some("set spec.evaluation.background.enabled to false")))
+        })
 }

@@ -6,6 +6,7 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 mod background;
+mod images;
 mod matching;
 mod mutations;
 mod paths;

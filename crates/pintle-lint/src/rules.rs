@@ -6,7 +6,7 @@ use pintle_policy::Entry;
 use pintle_value::{Path, Value};
 use rayon::prelude::*;
 
-use crate::{Lint, background, matching, paths};
+use crate::{Lint, background, images, matching, paths};
 
 /// A rule to check.
 pub(crate) struct Subject<'a> {
@@ -25,7 +25,7 @@ pub(crate) fn check(policies: &Policies, types: &Types) -> Vec<Lint> {
         let at = entry.policy.path_of(&entry.rule);
         let (source, origin) = (at.find(&entry.policy.source)?, policies.origin(&entry.policy)?);
         let subject = Subject { entry, at, source, origin, types };
-        Some([matching::check, paths::check, background::check].map(|check| check(&subject)))
+        Some([matching::check, paths::check, background::check, images::check].map(|check| check(&subject)))
     });
     lints.flatten().flatten().collect()
 }

@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use pintle_api::classic::CredentialProvider;
 use pintle_cluster::registries::Answer;
 use pintle_cluster::types;
-use pintle_engine::World;
 use pintle_engine::world::{Error, Finding, Verification};
 use pintle_image::{Environment, Images, Options, Secrets};
 use pintle_policy::signing::{Access, Proof};
@@ -44,7 +43,7 @@ fn prepare(view: &View<'_>, access: &Access, key: Option<&str>) -> (Access, Know
     let home = Options::default().namespace;
     let secrets = access.secrets.iter().map(|name| name.as_str()).chain(key).map(|reference| {
         let (namespace, name) = reference.split_once('/').unwrap_or((&home, reference));
-        (format!("{namespace}/{name}"), view.get(&types::secrets(), namespace, name))
+        (format!("{namespace}/{name}"), view.find(&types::secrets(), namespace, name))
     });
     let secrets = Known(secrets.collect());
     (access, secrets)

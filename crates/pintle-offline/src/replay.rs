@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use pintle_engine::{Effect, Request, Status, evaluate};
 use pintle_policy::matcher::Payload;
-use pintle_policy::{Entry, PolicySet};
+use pintle_policy::{Entry, Phase, PolicySet};
 use pintle_value::Value;
 
 use crate::{Scene, View, network, variables};
@@ -44,13 +44,14 @@ impl Scene {
     /// network, whose servers are not to be asked over and over.
     pub fn time(&self, Replay { entry, object, policies, .. }: &Replay, runs: u32) -> Option<Duration> {
         let policy = &*entry.policy;
-        let create = match policy.source["spec"]["evaluation"]["mode"].text() {
-            "JSON" => Request::payload(Payload::Json, object.clone()),
+        let create = match policy.settings.payload {
+            Some(Payload::Json) => Request::payload(Payload::Json, object.clone()),
             _ => self.creation(object),
         };
         let values = self.variables.for_object(policy, create.name());
         let request = variables::shape(&create, &values, None);
-        let view = View { scene: self, policies, policy: policy.into(), values: &values };
+        let has_targets = entry.rule.action.phase() == Phase::MutateExisting;
+        let view = View { scene: self, policies, policy: policy.into(), values: &values, has_targets };
         let run = || drop(black_box(evaluate([*entry], black_box(&request), &view)));
         let calls = network::calls();
         run();

@@ -12,6 +12,8 @@ use crate::built_in::{KNOWN, plural};
 /// regular plural.
 #[derive(Default)]
 pub struct Types {
+    /// The namespace of an object that names none, unless that is `default`.
+    pub default_namespace: Option<Str>,
     added: Vec<ApiType>,
     schemas: Vec<(Gvk, Value)>,
     /// The kind of a subresource's body, such as `Scale`, and the subresource.
@@ -65,10 +67,10 @@ impl Types {
         }
     }
 
-    /// Puts an object that needs a namespace and names none in `default`, as kubectl would.
+    /// Puts an object that needs a namespace and names none in the default one, as kubectl would.
     pub fn place(&self, mut object: Value) -> Value {
         if object.namespace().is_empty() && self.of(&object.gvk()).namespaced {
-            object.set(&["metadata", "namespace"], "default");
+            object.set(&["metadata", "namespace"], self.default_namespace.as_deref().unwrap_or("default"));
         }
         object
     }

@@ -9,8 +9,6 @@ use pintle_policy::matcher::Operation;
 use pintle_policy::{Entry, Policy};
 use pintle_value::{Str, Value, json};
 
-use crate::is_classic;
-
 /// Each set of variables is one object, with the dotted names spelled out as nesting. Null stands for none.
 #[derive(Default)]
 pub struct Variables {
@@ -45,7 +43,7 @@ impl Variables {
 
     /// The variables of a policy for the object of this name. The CEL kinds take only the global operation.
     pub(crate) fn for_object(&self, policy: &Policy, name: &str) -> Value {
-        if is_classic(policy) {
+        if policy.id.kind.is_classic() {
             let own = self.by_resource.get(&policy.id.name).and_then(|resources| resources.get(name));
             return own.unwrap_or(&self.global).clone();
         }

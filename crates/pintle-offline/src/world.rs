@@ -15,7 +15,7 @@ use pintle_policy::{Entry, Phase, Policy, PolicySet};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value, json};
 
-use crate::{Api, Scene, api, global_context, is_classic, network, registries};
+use crate::{Api, Scene, api, global_context, network, registries};
 
 pub(crate) struct View<'a> {
     pub(crate) scene: &'a Scene,
@@ -24,19 +24,45 @@ pub(crate) struct View<'a> {
     pub(crate) policy: Option<&'a Policy>,
     /// The policy's variables for the object under evaluation.
     pub(crate) values: &'a Value,
+    /// Whether the rules mutate targets.
+    pub(crate) has_targets: bool,
 }
 
 impl Scene {
     /// The world as no policy in particular sees it.
     pub fn world(&self) -> impl World + use<'_> {
         static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
-        View { scene: self, policies: &NO_POLICIES, policy: None, values: Value::NULL }
+        View { scene: self, policies: &NO_POLICIES, policy: None, values: Value::NULL, has_targets: false }
     }
 }
 
 impl View<'_> {
     fn cluster(&self) -> Option<&(dyn World + Send + Sync)> {
         self.scene.cluster.as_deref()
+    }
+
+    fn is_for_classic(&self) -> bool {
+        self.policy.is_some_and(|policy| policy.id.kind.is_classic())
+    }
+
+    /// Whether an object that the files lack may exist all the same, with nothing to ask.
+    fn is_partial(&self) -> bool {
+        self.scene.api == Api::Partial && self.cluster().is_none() && !self.scene.has_context
+    }
+
+    /// Files that hold no object of a kind say nothing about it. Resources of a target's kind have been mutated as such.
+    fn files_cover(&self, api: &ApiType) -> bool {
+        let Scene { inputs, types, .. } = self.scene;
+        !self.local(api, "").is_empty() || (self.has_targets && !inputs.of_kind(&api.kind, types).is_empty())
+    }
+
+    /// An object from the files or the cluster, for what can do without it.
+    pub(crate) fn find(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
+        let found = self.local(api, namespace).into_iter().find(|object| object.name() == name);
+        match (found, self.cluster()) {
+            (None, Some(cluster)) => cluster.get(api, namespace, name),
+            (found, _) => Ok(found),
+        }
     }
 
     fn stored(&self) -> impl Iterator<Item = &Value> {
@@ -47,7 +73,7 @@ impl View<'_> {
 
     /// The objects of a type in the user's files, each once. An empty namespace stands for all.
     fn local(&self, api: &ApiType, namespace: &str) -> Vec<Value> {
-        let sees_inputs = self.policy.is_some_and(is_classic) || self.scene.api == Api::Complete;
+        let sees_inputs = self.is_for_classic() || self.scene.api == Api::Complete;
         let inputs =
             (sees_inputs && !api.kind.is_empty()).then(|| self.scene.inputs.of_kind(&api.kind, &self.scene.types));
         let mut seen = HashSet::new();
@@ -115,15 +141,14 @@ impl World for View<'_> {
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        let found = self.local(api, namespace).into_iter().find(|object| object.name() == name);
-        match (found, self.cluster()) {
-            (None, Some(cluster)) => cluster.get(api, namespace, name),
-            (found, _) => Ok(found),
+        match self.find(api, namespace, name)? {
+            None if self.is_partial() => Err(Error::Unavailable("the object")),
+            found => Ok(found),
         }
     }
 
     fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        match self.get(&types::config_maps(), namespace, name)? {
+        match self.find(&types::config_maps(), namespace, name)? {
             None if self.cluster().is_none() && self.scene.api != Api::Complete => {
                 Err(Error::Unavailable("the ConfigMap"))
             }
@@ -133,6 +158,9 @@ impl World for View<'_> {
 
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
         let mut objects = self.local(api, namespace);
+        if objects.is_empty() && self.is_partial() && !self.files_cover(api) {
+            return Err(Error::Unavailable("the list of objects"));
+        }
         objects.retain(|object| selector.matches(object.labels()));
         if let Some(cluster) = self.cluster() {
             let same =
@@ -167,9 +195,7 @@ impl World for View<'_> {
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
         match self.mocked(&call.url, call.body.as_ref()) {
             Some(answer) => Ok(answer),
-            None if self.scene.api == Api::Absent && self.policy.is_some_and(is_classic) => {
-                Err(Error::Unavailable("HTTP"))
-            }
+            None if self.scene.api == Api::Absent && self.is_for_classic() => Err(Error::Unavailable("HTTP")),
             None => network::http(call),
         }
     }

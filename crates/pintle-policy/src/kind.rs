@@ -88,6 +88,40 @@ impl Kind {
         Gvr::new(self.api_version(), self.plural)
     }
 
+    /// Whether it is of the `kyverno.io` group, whose policies have `{{ }}` variables and JMESPath.
+    pub fn is_classic(self) -> bool {
+        matches!(self.family, Family::Classic | Family::Cleanup)
+    }
+
+    /// Whether a policy is a list of rules that users know by their names. Otherwise it has one result.
+    pub fn has_named_rules(self) -> bool {
+        self.family == Family::Classic
+    }
+
+    /// Whether it deletes objects on a schedule, which is the cleanup role's work.
+    pub fn deletes(self) -> bool {
+        matches!(self.family, Family::Cleanup | Family::Deleting)
+    }
+
+    /// The `source` of its results in reports.
+    pub fn report_source(self) -> &'static str {
+        match self.family {
+            Family::Classic | Family::Cleanup => "kyverno",
+            Family::Validating => "KyvernoValidatingPolicy",
+            Family::Mutating => "KyvernoMutatingPolicy",
+            Family::Generating => "KyvernoGeneratingPolicy",
+            Family::Deleting => "KyvernoDeletingPolicy",
+            Family::ImageValidating => "KyvernoImageValidatingPolicy",
+            Family::ValidatingAdmission => "ValidatingAdmissionPolicy",
+            Family::MutatingAdmission => "MutatingAdmissionPolicy",
+        }
+    }
+
+    /// Whether results give the policy's name where other kinds give a rule's, or none.
+    pub fn names_result_after_policy(self) -> bool {
+        matches!(self.family, Family::Generating | Family::ImageValidating) || self.is_native()
+    }
+
     /// Whether the API server enforces the kind itself, so that Pintle only reports on it.
     pub fn is_native(self) -> bool {
         matches!(self.family, Family::MutatingAdmission | Family::ValidatingAdmission)

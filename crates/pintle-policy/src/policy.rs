@@ -5,8 +5,8 @@ use std::time::Duration;
 use pintle_api::Problems;
 use pintle_value::{Path, Str, Value, format_str};
 
-use crate::matcher::Matcher;
-use crate::{Action, Detail, Family, Kind, cel, classic};
+use crate::matcher::{Matcher, Payload};
+use crate::{Action, Detail, Kind, cel, classic};
 
 /// Names a policy. Policies run in the order of their ids.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,6 +70,11 @@ impl Policy {
         }
     }
 
+    /// Whether it has no rule, or none with anything to check, change or make.
+    pub fn is_empty(&self) -> bool {
+        self.rules.iter().all(|rule| matches!(&rule.program, Program::Cel(program) if program.is_empty()))
+    }
+
     /// Checks and compiles a document, or gives `None` if it is not a policy.
     pub fn compile(document: &Value) -> Option<Self> {
         Self::compile_bound(document, &[])
@@ -91,9 +96,10 @@ impl Policy {
             problems: Problems::default(),
             detail,
         };
-        match policy.id.kind.family {
-            Family::Classic | Family::Cleanup => classic::compile(&mut policy),
-            _ => cel::compile(&mut policy, bindings),
+        if policy.id.kind.is_classic() {
+            classic::compile(&mut policy);
+        } else {
+            cel::compile(&mut policy, bindings);
         }
         Some(policy)
     }
@@ -114,6 +120,16 @@ pub struct Settings {
     pub first_rule_only: bool,
     /// Whether audited failures and mutations are also told to the client as warnings.
     pub emit_warning: bool,
+    /// Whether the properties of its results also go into the API server's audit log.
+    pub emit_audit_annotations: bool,
+    /// Whether admission leaves the writes of background work alone.
+    pub skip_background_requests: bool,
+    /// Whether only the validating webhook refuses, though the rule also has work in the mutating one.
+    pub decides_on_final_object: bool,
+    /// The form of the documents that it takes in place of Kubernetes objects.
+    pub payload: Option<Payload>,
+    /// What the API server is to match for the policy's webhook. Without them, that follows from the rules.
+    pub constraints: Option<cel::WebhookConstraints>,
 }
 
 impl Default for Settings {
@@ -126,6 +142,11 @@ impl Default for Settings {
             webhook_conditions: Vec::new(),
             first_rule_only: false,
             emit_warning: false,
+            emit_audit_annotations: false,
+            skip_background_requests: false,
+            decides_on_final_object: false,
+            payload: None,
+            constraints: None,
         }
     }
 }

@@ -31,6 +31,8 @@ pub struct PolicySet {
     by_type: HashMap<Str, Addresses>,
     /// Positions of the entries that name types by wildcard.
     any_type: Addresses,
+    /// The phases that have rules.
+    phases: Vec<Phase>,
 }
 
 impl PolicySet {
@@ -39,6 +41,9 @@ impl PolicySet {
         let entries = entries(&policies, &exceptions);
         let mut set = Self { policies, exceptions, entries, ..Self::default() };
         for (position, entry) in set.entries.iter().enumerate() {
+            if !set.phases.contains(&entry.rule.action.phase()) {
+                set.phases.push(entry.rule.action.phase());
+            }
             let home = Some(&entry.policy.id.namespace).filter(|home| !home.is_empty());
             let namespaces = home.map(|home| vec![home.clone()]).or_else(|| entry.rule.matcher.namespaces());
             for coverage in &entry.coverage {
@@ -68,6 +73,10 @@ impl PolicySet {
     /// Takes time linear in the number of policies.
     pub fn policy(&self, id: &Id) -> Option<&Arc<Policy>> {
         self.policies.iter().find(|policy| policy.id == *id)
+    }
+
+    pub fn has_rules_in(&self, phase: Phase) -> bool {
+        self.phases.contains(&phase)
     }
 
     /// The rules of a phase that may match objects of this type and address, in order.

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use pintle_engine::Status;
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_policy::{Entry, Family, Phase, Policy, Rule};
+use pintle_policy::{Entry, Phase, Policy, Rule};
 
 /// Ends a message about a type that the role may not list.
 pub(crate) const REMEDY: &str =
@@ -56,7 +56,7 @@ impl Options {
     pub(crate) fn scans(&self, policy: &Policy, rule: &Rule) -> bool {
         let repeatable = match rule.action.phase() {
             Phase::Validate | Phase::VerifyImages => true,
-            Phase::Mutate => policy.id.kind.family != Family::Classic,
+            Phase::Mutate => !policy.id.kind.has_named_rules(),
             Phase::MutateExisting | Phase::Generate | Phase::Delete => false,
         };
         self.scan && repeatable && policy.settings.background && self.reports(policy, rule)

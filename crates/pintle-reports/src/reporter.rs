@@ -9,7 +9,7 @@ use pintle_cluster::Cluster;
 use pintle_cluster::events::{Action, Event, Events, Reason, Reference, Source};
 use pintle_engine::{Effect, Outcome, Request, Status};
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_policy::{Entry, Family, Phase};
+use pintle_policy::{Entry, Phase};
 use pintle_value::{Str, Value};
 use tokio::time::Instant;
 
@@ -99,7 +99,7 @@ impl Reporter {
         }
         // A policy without named rules has one result, which is the scan's if it has one.
         let is_scanned = |Outcome { policy, .. }: &Outcome| {
-            policy.id.kind.family != Family::Classic && policy.rules.iter().any(|rule| self.options.scans(policy, rule))
+            !policy.id.kind.has_named_rules() && policy.rules.iter().any(|rule| self.options.scans(policy, rule))
         };
         let mut results = Results::new();
         self.collect(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pintle_engine::{Effect, Outcome, Status};
-use pintle_policy::{Family, Policy, Rule};
+use pintle_policy::{Phase, Policy, Rule};
 use pintle_value::{Object, Str, Value, format_str};
 
 /// The most bytes of a message or a property that a report keeps.
@@ -25,7 +25,7 @@ pub(crate) type Results = BTreeMap<Key, Vec<Value>>;
 
 impl Key {
     pub(crate) fn of(policy: &Policy, rule: &Rule) -> Self {
-        Self::new(source(policy.id.kind.family), policy.id.key(), &rule.name)
+        Self::new(policy.id.kind.report_source(), policy.id.key(), &rule.name)
     }
 
     fn new(source: &str, policy: Str, rule: &str) -> Self {
@@ -50,32 +50,17 @@ pub(crate) fn content(result: &Value) -> String {
     format!("{fields:?} {} {properties:?}", result["scored"] == Value::Bool(true))
 }
 
-fn source(family: Family) -> &'static str {
-    match family {
-        Family::Classic | Family::Cleanup => CLASSIC_SOURCE,
-        Family::Validating => "KyvernoValidatingPolicy",
-        Family::Mutating => "KyvernoMutatingPolicy",
-        Family::Generating => "KyvernoGeneratingPolicy",
-        Family::Deleting => "KyvernoDeletingPolicy",
-        Family::ImageValidating => "KyvernoImageValidatingPolicy",
-        Family::ValidatingAdmission => "ValidatingAdmissionPolicy",
-        Family::MutatingAdmission => "MutatingAdmissionPolicy",
-    }
-}
-
 /// One entry of a report's `results`, without its timestamp.
 pub fn render(outcome: &Outcome) -> Value {
-    let (policy, family) = (&outcome.policy, outcome.policy.id.kind.family);
+    let policy = &outcome.policy;
     let annotation = |name: &str| policy.source.annotations()[name].text();
     let severity = Some(annotation("policies.kyverno.io/severity")).filter(|severity| SEVERITIES.contains(severity));
     let rule = match outcome.rule_name() {
-        "" if matches!(family, Family::Generating | Family::ImageValidating | Family::MutatingAdmission) => {
-            &policy.id.name
-        }
+        "" if policy.id.kind.names_result_after_policy() => &policy.id.name,
         name => name,
     };
     let texts = [
-        ("source", source(family).into()),
+        ("source", policy.id.kind.report_source().into()),
         ("policy", policy.id.key()),
         ("rule", rule.into()),
         ("result", outcome.reported().as_str().into()),
@@ -90,7 +75,8 @@ pub fn render(outcome: &Outcome) -> Value {
 
 fn properties(outcome: &Outcome) -> Object {
     let Outcome { policy, verdict, .. } = outcome;
-    let in_scans = policy.settings.background && policy.id.kind.family != Family::Generating;
+    let in_scans = policy.settings.background
+        && (policy.id.kind.has_named_rules() || outcome.rule.action.phase() != Phase::Generate);
     let mut properties: Object = verdict.properties.iter().map(|(key, text)| (key.clone(), cut(text).into())).collect();
     let mut list = |key: &str, separator: &str, items: Vec<Str>| {
         if !items.is_empty() {

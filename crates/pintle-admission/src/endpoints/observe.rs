@@ -69,9 +69,7 @@ impl Exchange<'_> {
             };
         }
         if self.answer.denial.is_some() {
-            let blocking = self.outcomes.iter().filter(|outcome| crate::answer::blocks(outcome, self.stage, options));
-            let rules: Vec<_> = blocking.map(|it| format!("{}/{}", it.policy.id.key(), it.rule_name())).collect();
-            log!(info, rules = rules.join(" "), "denied");
+            log!(info, rules = self.answer.refused_by.join(" "), "denied");
         } else {
             log!(debug, "admitted");
         }

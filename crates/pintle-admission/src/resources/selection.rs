@@ -20,8 +20,6 @@ pub(crate) struct Selection {
     pub(crate) label: String,
     /// Indexed by themselves, so that other webhooks' policies cost a request nothing.
     pub(super) policies: PolicySet,
-    /// The phases that are evaluated before the answer and have rules, in order.
-    pub(super) phases: Vec<Phase>,
     /// Whether there are rules for background work.
     pub(super) records: bool,
 }
@@ -68,12 +66,10 @@ impl Selections {
             policies.sort_by_key(|policy| policy.rules.iter().any(|rule| rule.reads.contains(Reads::OUTSIDE)));
         }
         let policies = PolicySet::new(policies, snapshot.exceptions().to_vec());
-        let has =
-            |phase| stage.runs(phase) && policies.entries().iter().any(|entry| entry.rule.action.phase() == phase);
-        let phases = [Phase::Mutate, Phase::VerifyImages, Phase::Validate].into_iter().filter(|it| has(*it)).collect();
+        let has = |phase| stage.runs(phase) && policies.has_rules_in(phase);
         let records = has(Phase::MutateExisting) || has(Phase::Generate);
         let label = ids.first().and_then(|id| crate::route::stem(id.kind, stage)).map_or(path.into(), |(stem, _)| stem);
-        let selection = Arc::new(Selection { stage, label, policies, phases, records });
+        let selection = Arc::new(Selection { stage, label, policies, records });
         if complete {
             let namespace = ids.iter().any(|id| id.kind.namespaced).then(|| namespace.into());
             self.remember(snapshot, path, namespace, selection.clone());

@@ -66,7 +66,7 @@ pub(crate) async fn keep_policies(cluster: &Cluster, options: &Options, mut regi
 
 /// The status of the kinds that delete is the cleanup role's.
 fn has_status(policy: &Policy) -> bool {
-    !policy.id.kind.is_native() && !matches!(policy.id.kind.family, Family::Cleanup | Family::Deleting)
+    !policy.id.kind.is_native() && !policy.id.kind.deletes()
 }
 
 /// What scans lack to read the resources that a CEL policy matches. `reviewed` remembers the answers.

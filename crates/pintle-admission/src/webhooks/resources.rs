@@ -102,18 +102,17 @@ impl Planner<'_> {
     fn terms(&self, policy: &Policy, stage: Stage) -> Terms {
         let mut terms = Terms::new(self.options.failure_policy(policy), self.options.timeout);
         terms.conditions.clone_from(&policy.settings.webhook_conditions);
-        if policy.id.kind.family == Family::Classic {
+        let Some(constraints) = &policy.settings.constraints else {
             terms.timeout = terms.timeout.max(policy.settings.timeout.unwrap_or_default());
             if !terms.conditions.is_empty() {
                 confine(&mut terms, policy);
             }
             return terms;
-        }
-        let constraints = &policy.source["spec"]["matchConstraints"];
-        let selector = |key: &str| json::from_value::<LabelSelector>(&constraints[key]).unwrap_or_default();
-        (terms.namespace_selector, terms.object_selector) = (selector("namespaceSelector"), selector("objectSelector"));
+        };
+        terms.namespace_selector.clone_from(&constraints.namespace_selector);
+        terms.object_selector.clone_from(&constraints.object_selector);
         terms.timeout = policy.settings.timeout.unwrap_or(terms.timeout);
-        terms.exact = is_exact(policy) && (stage, policy.id.kind.family) != (Stage::Mutate, Family::ImageValidating);
+        terms.exact = constraints.exact && !(stage == Stage::Mutate && policy.settings.decides_on_final_object);
         terms.reinvoke = policy.rules.iter().any(|rule| matches!(rule.action, Action::Mutate { reinvoke: true }));
         confine(&mut terms, policy);
         // Sync must also see the trigger that has ceased to meet the conditions.
@@ -167,7 +166,7 @@ fn address(policy: &Policy, terms: &Terms, path: String, name: &str) -> (String,
 }
 
 fn is_exact(policy: &Policy) -> bool {
-    policy.source["spec"]["matchConstraints"]["matchPolicy"] == "Exact"
+    policy.settings.constraints.as_ref().is_some_and(|constraints| constraints.exact)
 }
 
 fn selects(terms: &Terms) -> bool {

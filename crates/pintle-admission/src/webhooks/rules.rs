@@ -16,7 +16,7 @@ const CHANGES: Operations = Operations::UPDATE.union(Operations::DELETE);
 pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -> Vec<Rule> {
     let (mut written, mut named) = (Vec::new(), BTreeMap::<_, Operations>::new());
     for policy in policies {
-        if policy.id.kind.family != Family::Classic {
+        if policy.settings.constraints.is_some() {
             written.extend(as_written(policy));
             continue;
         }
@@ -34,8 +34,7 @@ pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -
 
 /// The `resourceRules` of a CEL policy and of what autogen derived from it.
 pub(crate) fn resource_rules(policy: &Policy) -> impl Iterator<Item = &Value> {
-    let derived = policy.autogen["configs"].entries().map(|(_, config)| config);
-    [&policy.source].into_iter().chain(derived).flat_map(|it| it["spec"]["matchConstraints"]["resourceRules"].items())
+    policy.settings.constraints.iter().flat_map(|constraints| &constraints.resource_rules)
 }
 
 fn as_written(policy: &Policy) -> impl Iterator<Item = Rule> {

@@ -12,7 +12,7 @@ use super::verify_images::Session;
 use crate::context::Context;
 use crate::exemption::Exemption;
 use crate::world::{ApiPath, Error, HttpAnswer, HttpCall};
-use crate::{Generated, Request};
+use crate::{Generated, Reason, Request, Status, Verdict};
 
 pub(super) struct Host<'a> {
     pub(super) cx: Context<'a>,
@@ -23,6 +23,8 @@ pub(super) struct Host<'a> {
     pub(super) images: OnceCell<Session>,
     relaxed: OnceCell<Exemption>,
     generated: RefCell<Vec<Generated>>,
+    /// The last look-up that failed. CEL's own errors keep only its text.
+    failed_look_up: RefCell<Option<Reason>>,
 }
 
 impl<'a> Host<'a> {
@@ -34,6 +36,7 @@ impl<'a> Host<'a> {
             images: OnceCell::new(),
             relaxed: OnceCell::new(),
             generated: RefCell::default(),
+            failed_look_up: RefCell::default(),
         }
     }
 
@@ -52,6 +55,19 @@ impl<'a> Host<'a> {
 
     pub(super) fn take_generated(&self) -> Vec<Generated> {
         self.generated.take()
+    }
+
+    /// Puts an error down to the look-up that failed, if one did.
+    pub(super) fn attribute(&self, verdict: Verdict) -> Verdict {
+        match self.failed_look_up.take() {
+            Some(reason) if verdict.status == Status::Error => verdict.because(reason),
+            _ => verdict,
+        }
+    }
+
+    fn note_failure(&self, error: &Error) -> String {
+        self.failed_look_up.replace(Some(Reason::from(error)));
+        error.to_string()
     }
 
     fn allowances(&self) -> Value {
@@ -106,12 +122,7 @@ impl<'a> Host<'a> {
                 answer => answer,
             },
             Call::ImageMetadata { image } => {
-                let mut data =
-                    outside.image(image, self.images.get().map_or(&Default::default(), Session::credentials))?;
-                if let Some(tagged) = data.unset(&["resolvedImageWithTag"]) {
-                    data.set(&["resolvedImage"], tagged);
-                }
-                Ok(data)
+                outside.image(image, self.images.get().map_or(&Default::default(), Session::credentials))
             }
             Call::Authorize { service_account, check } => outside.authorize(&self.review(service_account, check)),
             Call::Generate { namespace, resources } => {
@@ -164,7 +175,8 @@ fn with_status(HttpAnswer { status, body }: HttpAnswer) -> Value {
 
 impl pintle_cel::Host for Host<'_> {
     fn call(&self, call: Call<'_>) -> Result<Value, String> {
-        self.answer(call).map_err(|error| error.to_string())
+        let is_look_up = !matches!(call, Call::Generate { .. } | Call::Random { .. });
+        self.answer(call).map_err(|error| if is_look_up { self.note_failure(&error) } else { error.to_string() })
     }
 
     /// Only `object` is bound beforehand, so an input that no expression reads costs nothing.
@@ -175,7 +187,7 @@ impl pintle_cel::Host for Host<'_> {
             ("request", _) => Ok(as_sent(self.cx.request.review())),
             ("exceptions", _) => Ok(self.allowances()),
             ("namespaceObject", namespace) if !namespace.is_empty() => {
-                self.cx.outside.world().namespace(namespace).map_err(|error| error.to_string())
+                self.cx.outside.world().namespace(namespace).map_err(|error| self.note_failure(&error))
             }
             _ => Ok(Value::Null),
         }

@@ -36,7 +36,7 @@ pub(crate) fn judge(program: &Program, cx: Context<'_>) -> Verdict {
         None => once(program, cx, None),
         Some(params) => match params::find(params, cx) {
             Ok(found) => for_each(program, cx, &found),
-            Err(error) => Verdict::error(format_args!("error in parameterized resource: {error}")),
+            Err(error) => error.verdict(),
         },
     };
     verdict.properties.extend_from_slice(&program.properties);
@@ -77,7 +77,7 @@ fn once(program: &Program, cx: Context<'_>, params: Option<&Value>) -> Verdict {
         scope.activation.bind(SLOTS.params, params);
     }
     if let Some(stopped) = scope.exemption().or_else(|| scope.unmet(&program.conditions)) {
-        return stopped;
+        return host.attribute(stopped);
     }
     let verdict = match &program.body {
         _ if cx.probing => return scope.wording().passed(),
@@ -88,5 +88,5 @@ fn once(program: &Program, cx: Context<'_>, params: Option<&Value>) -> Verdict {
         Body::Generate(generators) => generate::run(generators, &scope),
         Body::Delete => scope.wording().passed(),
     };
-    scope.annotate(program, verdict)
+    host.attribute(scope.annotate(program, verdict))
 }

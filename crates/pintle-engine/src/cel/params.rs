@@ -4,7 +4,7 @@ use pintle_policy::cel::Params;
 use pintle_value::Value;
 
 use crate::context::Context;
-use crate::world;
+use crate::{Reason, Verdict, world};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
@@ -16,6 +16,17 @@ pub(super) enum Error {
     NeedlessNamespace,
     #[error("no params found")]
     NotFound,
+}
+
+impl Error {
+    pub(super) fn verdict(self) -> Verdict {
+        let reason = match &self {
+            Self::World(error) => Reason::from(error),
+            Self::NotFound => Reason::from(&world::Error::NotFound(self.to_string())),
+            Self::NoNamespace | Self::NeedlessNamespace => Reason::Evaluation,
+        };
+        Verdict::error(format_args!("error in parameterized resource: {self}")).because(reason)
+    }
 }
 
 pub(super) fn find(params: &Params, cx: Context<'_>) -> Result<Vec<Value>, Error> {

@@ -2,7 +2,7 @@
 
 use pintle_cel::{Activation, Error, Program as Expression};
 use pintle_policy::cel::{Program, SLOTS};
-use pintle_policy::{FailurePolicy, Family, Guard};
+use pintle_policy::{Address, FailurePolicy, Guard};
 use pintle_value::{Str, Value};
 
 use super::host::Host;
@@ -55,7 +55,9 @@ impl<'a> Scope<'a> {
         let ignored = self.host.cx.entry.policy.settings.failure_policy == FailurePolicy::Ignore;
         match self.all(conditions) {
             Ok(true) => None,
-            Err(fault) if !(ignored && wording.skips_ignored_conditions()) => Some(wording.condition_fault(&fault)),
+            Err(fault) if !(ignored && wording.dialect.skips_ignored_conditions) => {
+                Some(wording.condition_fault(&fault))
+            }
             _ => Some(wording.unmet()),
         }
     }
@@ -63,11 +65,13 @@ impl<'a> Scope<'a> {
     /// The verdict, if exceptions keep the body from running. Those that only relax it go into `exceptions`.
     pub(super) fn exemption(&self) -> Option<Verdict> {
         let cx = self.host.cx;
-        // A classic rule has been through the gate already, with its own kind of exception.
-        if cx.entry.exceptions.is_empty() || cx.entry.policy.id.kind.family == Family::Classic {
+        if cx.entry.exceptions.is_empty() || self.wording().dialect.is_embedded {
             return None;
         }
-        let found = Exemption::find(cx, self.host.subject, |guard| match guard {
+        // Conditions give an error if the object lacks what they read, so without a name or a namespace all must run.
+        let metadata = &self.host.subject.object()["metadata"];
+        let address = || Some(Address { namespace: metadata["namespace"].as_str()?, name: metadata["name"].as_str()? });
+        let found = Exemption::find(cx, address, |guard| match guard {
             Guard::Cel(guard) => self.all(&guard.conditions).map_err(|fault| fault.error.to_string()),
             Guard::Classic(_) => Ok(false),
         });

@@ -11,7 +11,7 @@ use super::scope::Scope;
 use super::wording::Wording;
 use crate::context::{Context, Verdicts};
 use crate::trace::Step;
-use crate::{Effect, Origin, Request, Target, Verdict, matches, world};
+use crate::{Effect, Origin, Reason, Request, Target, Verdict, matches, world};
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -38,7 +38,7 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
     let change = |(target, subresource): &Candidate<'_>| {
         let verdict = match matches(&targets.matcher, target, cx.outside.world()) {
             Ok(false) => return None,
-            Err(error) => wording.not_evaluated(error),
+            Err(error) => wording.not_evaluated(&error).because(Reason::from(&error)),
             Ok(true) => {
                 let host = Host::new(cx, target);
                 let mut scope = Scope::new(&host);
@@ -48,14 +48,17 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
                         scope.annotate(program, verdict)
                     })
                 };
-                cx.trace.step(|| Step::about("target", target.object()), work, |_, _, _| {})
+                host.attribute(cx.trace.step(|| Step::about("target", target.object()), work, |_, _, _| {}))
             }
         };
         Some(about(target, subresource, verdict))
     };
     match candidates(targets, cx) {
         Ok(candidates) => candidates.iter().filter_map(change).collect(),
-        Err(error) => smallvec![wording.not_evaluated(format_args!("failed to find targets: {error}"))],
+        Err(error) => {
+            let reason = if let Error::World(error) = &error { Reason::from(error) } else { Reason::Evaluation };
+            smallvec![wording.not_evaluated(format_args!("failed to find targets: {error}")).because(reason)]
+        }
     }
 }
 

@@ -24,7 +24,7 @@ fn objection<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) ->
         Ok(true) => None,
         Ok(false) => {
             trace.with(super::trace::blame);
-            let message = match scope.wording().is_kubernetes() {
+            let message = match scope.wording().dialect.is_kubernetes {
                 true => kubernetes_message(validation, scope),
                 false => kyverno_message(validation, index, scope),
             };

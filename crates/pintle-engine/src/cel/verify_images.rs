@@ -14,7 +14,7 @@ use super::scope::Scope;
 use super::validate;
 use crate::images::{self, Mark};
 use crate::world::{Error, Finding, Subject, Verification};
-use crate::{Effect, Stage, Status, Verdict};
+use crate::{Effect, Reason, Stage, Status, Verdict};
 
 /// What the verification functions share in one run of a policy.
 pub(super) struct Session {
@@ -41,8 +41,9 @@ pub(super) fn run<'a>(policy: &'a Arc<Images>, scope: &Scope<'a>) -> Verdict {
         payloads: RefCell::default(),
     });
     let mut object = request.object().clone();
-    let verdict =
-        session.judge(policy, scope, &mut object).unwrap_or_else(|error| scope.wording().not_evaluated(error));
+    let verdict = session
+        .judge(policy, scope, &mut object)
+        .unwrap_or_else(|error| scope.wording().not_evaluated(error).because(Reason::Verification));
     let is_pinned = request.may_be_patched() && object != *request.object();
     verdict.with_effect(if is_pinned { Effect::Patched(object) } else { Effect::None })
 }
@@ -62,8 +63,13 @@ impl Session {
         let (host, cx) = (scope.host, scope.host.cx);
         let (mut groups, unresolved) = self.pod_images(host, object)?;
         if cx.request.stage == Stage::Mutating {
-            return unresolved
-                .map_or(Ok(Verdict::skip(Str::new_static("images are validated once the object is final"))), Err);
+            return unresolved.map_or(
+                Ok(Verdict::skip(
+                    Reason::NotApplicable,
+                    Str::new_static("images are validated once the object is final"),
+                )),
+                Err,
+            );
         }
         for (name, expression) in &policy.extractors {
             let mut matching = Vec::new();

@@ -1,7 +1,7 @@
 use pintle_jmespath::SyntaxError;
 use pintle_value::{Str, patch};
 
-use crate::world;
+use crate::{Reason, Verdict, world};
 
 /// Why a rule could not be evaluated.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -13,6 +13,12 @@ pub(super) enum Error {
     Entry(Str, Box<Error>),
     #[error("failed to resolve {expression}: {cause}")]
     Expression { expression: Str, cause: String },
+    /// A plain path leads to a key that its object does not have.
+    #[error("failed to resolve {expression}: {cause}")]
+    MissingKey { expression: Str, cause: String },
+    /// A context entry that reads from outside could not say what to read, or what to take from the answer.
+    #[error(transparent)]
+    Source(Box<Error>),
     #[error("it evaluated to null, and has no default")]
     Null,
     #[error("expected {expected}, found {found}")]
@@ -48,6 +54,9 @@ impl Error {
         match &cause {
             pintle_jmespath::Error::Load(load) if let Some(error) = load.downcast_ref::<Self>() => error.clone(),
             pintle_jmespath::Error::Budget(limit) => Self::Budget(limit),
+            pintle_jmespath::Error::UnknownKey(_) => {
+                Self::MissingKey { expression: expression.into(), cause: cause.to_string() }
+            }
             _ => Self::Expression { expression: expression.into(), cause: cause.to_string() },
         }
     }
@@ -57,14 +66,39 @@ impl Error {
         Self::evaluation("", cause)
     }
 
-    /// Whether the fault is not in the data but in getting at it. Where Kyverno passes over an error in the data,
-    /// such a fault still counts, or an outage would switch the rule off.
-    pub(super) fn is_outage(&self) -> bool {
+    /// What went wrong, without what was being done.
+    fn root(&self) -> &Self {
         match self {
-            Self::During(_, cause) | Self::Entry(_, cause) => cause.is_outage(),
+            Self::During(_, cause) | Self::Entry(_, cause) | Self::Source(cause) => cause.root(),
+            _ => self,
+        }
+    }
+
+    /// Whether an optional field is absent, which for the list of a loop means that there are no elements.
+    pub(super) fn is_absent_field(&self) -> bool {
+        match self {
+            Self::During(_, cause) | Self::Entry(_, cause) => cause.is_absent_field(),
+            other => matches!(other, Self::MissingKey { .. }),
+        }
+    }
+
+    /// Whether the rule has no steps or time left for anything else.
+    pub(super) fn is_exhaustion(&self) -> bool {
+        matches!(self.root(), Self::Limit(..) | Self::Budget(_) | Self::World(world::Error::Deadline))
+    }
+
+    /// Whether the fault is not in the data but in getting at it. No default stands in for such a variable.
+    pub(super) fn is_outage(&self) -> bool {
+        match self.root() {
             Self::World(error) => !matches!(error, world::Error::NotFound(_)),
-            Self::Limit(..) | Self::Budget(_) => true,
-            _ => false,
+            _ => self.is_exhaustion(),
+        }
+    }
+
+    pub(super) fn verdict(self) -> Verdict {
+        match self.root() {
+            Self::World(error) => Verdict::error(&self).because(Reason::from(error)),
+            _ => Verdict::error(self),
         }
     }
 }

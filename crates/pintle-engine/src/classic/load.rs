@@ -9,7 +9,7 @@ use super::render;
 use super::scope::Scope;
 use crate::world::{self, ApiPath, HttpCall};
 
-/// The entry's value, or `None` if its source is switched off, as it may be for the CLI.
+/// The entry's value, or `None` if its source is not available and the user has given a value in its place.
 pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Error> {
     let is_variable = matches!(entry.source, Source::Value(_) | Source::Query(_));
     let loaded = fetch(&entry.source, scope).and_then(|value| {
@@ -23,11 +23,15 @@ pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Er
 
     match loaded {
         Ok(value) => Ok(Some(value)),
-        Err(Error::World(world::Error::Unavailable(_))) => Ok(None),
-        Err(error @ (Error::Limit(..) | Error::Budget(_))) => Err(error),
-        Err(error @ Error::World(world::Error::Confined { .. } | world::Error::Deadline)) => Err(error),
-        Err(error) if is_variable && error.is_outage() => Err(error),
-        Err(error) => Ok(Some(scope.document(entry.default.as_ref().ok_or(error)?)?.into_owned())),
+        Err(Error::World(world::Error::Unavailable(_))) if scope.run.has_preset(&entry.name) => Ok(None),
+        Err(error) if error.is_exhaustion() || (is_variable && error.is_outage()) => Err(error),
+        // The default is for a call that fails, and these were never made.
+        Err(error @ Error::World(world::Error::Confined { .. } | world::Error::Unavailable(_))) => Err(error),
+        Err(error) => match &entry.default {
+            Some(default) => Ok(Some(scope.document(default)?.into_owned())),
+            None if is_variable => Err(error),
+            None => Err(Error::Source(Box::new(error))),
+        },
     }
 }
 
@@ -66,7 +70,11 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
         }
         Source::Image { reference, credentials } => {
             let mut data = outside.image(&scope.text(reference)?, credentials)?;
-            data.unset(&["resolvedImageWithTag"]);
+            // In an `imageRegistry` entry, the resolved name has no tag.
+            if let Some(resolved) = data["resolvedImage"].as_str() {
+                let untagged = resolved.replace(&format!(":{}@", data["tag"].text()), "@");
+                data.set(&["resolvedImage"], untagged);
+            }
             data
         }
         Source::Global(name) => {

@@ -25,7 +25,9 @@ pub(super) fn run(rule: &Manifests, cx: Context<'_>) -> Verdict {
             "manifest verification failed; verifiedCount {}; requiredCount {}; message {cause}",
             short.verified, short.needed
         )),
-        Objection::Undecided(cause) => Verdict::error(format!("error occurred during manifest verification: {cause}")),
+        undecided => {
+            undecided.worded(|cause| format!("error occurred during manifest verification: {cause}")).verdict()
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod drift;
 mod error;
+mod existing;
 mod gate;
 mod generate;
 mod images;
@@ -23,8 +24,7 @@ mod verify_images;
 
 use pintle_policy::Guard;
 use pintle_policy::classic::{Body, Program};
-use pintle_policy::matcher::{ApiType, Operation};
-use pintle_value::{Object, Str, Value};
+use pintle_value::Str;
 use smallvec::smallvec;
 
 use self::error::Error;
@@ -32,7 +32,7 @@ use self::run::Run;
 use self::scope::Scope;
 use crate::context::{Context, Verdicts};
 use crate::exemption::Exemption;
-use crate::{Request, Status, Verdict, matching};
+use crate::{Reason, Status, Verdict};
 
 const UNMET: &str = "preconditions not met";
 
@@ -41,30 +41,12 @@ pub(crate) fn run(program: &Program, cx: Context<'_>) -> Verdicts {
     if let (Body::Validate(rule), [verdict]) = (&program.body, &mut *verdicts)
         && verdict.status == Status::Fail
         && rule.allows_existing
-        && failed_before(program, cx)
+        && existing::is_excused(program, rule, cx)
     {
-        *verdict = Verdict::skip("skipping the rule evaluation as pre-existing violations are allowed");
+        let message = "skipping the rule evaluation as pre-existing violations are allowed";
+        *verdict = Verdict::skip(Reason::ExistingViolation, message);
     }
     verdicts
-}
-
-/// Whether this is an update of an object that the rule would not have let be created.
-fn failed_before(program: &Program, cx: Context<'_>) -> bool {
-    if cx.request.operation() != Operation::Update {
-        return false;
-    }
-    let (api, old) = (cx.request.api(), cx.request.old_object());
-    // The object was not created through a subresource, nor need this user have created it. A rule that is only about
-    // those therefore never met it.
-    let own_api = ApiType::new(old.api_version(), old.kind(), &api.plural, api.namespaced);
-    let stranger = Value::object([("username", "system:anonymous")]);
-    let creation = Request::new(Operation::Create, own_api, old.clone()).with_user(stranger);
-    let replay = cx.request.clone().with_object(old.clone());
-    let request = &replay.with_old_object(Object::new().into()).with_operation(Operation::Create);
-    matching::matches(&cx.entry.rule.matcher, &creation, cx.outside.world()) == Ok(true)
-        && run_once(program, Context { request, trace: Default::default(), ..cx })
-            .iter()
-            .any(|verdict| verdict.status == Status::Fail)
 }
 
 fn run_once(program: &Program, cx: Context<'_>) -> Verdicts {
@@ -85,7 +67,7 @@ fn run_once(program: &Program, cx: Context<'_>) -> Verdicts {
         Body::Delete => run.scope().with("target", cx.request.subject(), in_context),
         _ => in_context(run.scope()),
     };
-    verdicts.unwrap_or_else(|error| smallvec![Verdict::error(error)])
+    verdicts.unwrap_or_else(|error| smallvec![error.verdict()])
 }
 
 fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
@@ -103,15 +85,10 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
     if !decision.holds {
         return Ok(smallvec![match program.body {
             Body::Delete => Verdict::fail(scope.explain("conditions not met", &decision)),
-            _ => Verdict::skip(scope.explain(UNMET, &decision)),
+            _ => Verdict::skip(Reason::ConditionsNotMet, scope.explain(UNMET, &decision)),
         }]);
     }
-    // An exception whose conditions cannot be evaluated exempts nothing, and the rule runs.
-    let exemption = Exemption::find(cx, cx.request, |guard| match guard {
-        Guard::Classic(guard) => Ok(scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
-        Guard::Cel(_) => Ok(false),
-    });
-    let exemption = exemption.map_err(Error::Invalid)?;
+    let exemption = exemption(scope)?;
     if let Some(verdict) = exemption.verdict(|_, keys| format!("rule is skipped due to policy exceptions{keys}")) {
         return Ok(smallvec![verdict]);
     }
@@ -125,4 +102,14 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
         Body::Delete => Some(Verdict::pass("")),
     };
     Ok(verdict.into_iter().collect())
+}
+
+/// An exception whose conditions cannot be evaluated exempts nothing, and the rule runs.
+fn exemption(scope: Scope<'_>) -> Result<Exemption, Error> {
+    let cx = scope.run.cx;
+    let holds = |guard: &Guard| match guard {
+        Guard::Classic(guard) => Ok(scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
+        Guard::Cel(_) => Ok(false),
+    };
+    Exemption::find(cx, || Some(cx.request.address()), holds).map_err(Error::Invalid)
 }

@@ -16,7 +16,7 @@ use super::{merge, render};
 use crate::context::Verdicts;
 use crate::trace::Step;
 use crate::world;
-use crate::{Effect, Verdict};
+use crate::{Effect, Reason, Verdict};
 
 const UNCHANGED: &str = "no patches applied";
 /// A rule that has taken fewer steps has added too little to an object for it to be worth measuring.
@@ -30,7 +30,7 @@ pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdic
     }
     let after = bounded(mutation, before, scope)?;
     Ok(Some(if after == *before {
-        Verdict::skip(UNCHANGED)
+        Verdict::skip(Reason::Unchanged, UNCHANGED)
     } else {
         mutated(&after).with_effect(Effect::Patched(after))
     }))
@@ -45,7 +45,7 @@ pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Sco
             Ok(found) => {
                 verdicts.extend(found.into_iter().map(|(api, before)| retrofit(target, mutation, api, before, scope)))
             }
-            Err(error) => verdicts.push(Verdict::error(Error::during("failed to load targets")(error))),
+            Err(error) => verdicts.push(Error::during("failed to load targets")(error).verdict()),
         }
     }
     verdicts
@@ -58,9 +58,11 @@ fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, s
     let passage = scope.tracer().step(|| Step::about("target", &before), work, |_, _, _| {});
     let (verdict, after) = match passage {
         Ok(Passage::Through(after)) if after != before => (mutated(&after), after),
-        Ok(Passage::Through(_)) => (Verdict::skip(UNCHANGED), before.clone()),
-        Ok(Passage::Stopped(decision)) => (Verdict::skip(scope.explain(super::UNMET, &decision)), before.clone()),
-        Err(error) => (Verdict::error(error), before.clone()),
+        Ok(Passage::Through(_)) => (Verdict::skip(Reason::Unchanged, UNCHANGED), before.clone()),
+        Ok(Passage::Stopped(decision)) => {
+            (Verdict::skip(Reason::ConditionsNotMet, scope.explain(super::UNMET, &decision)), before.clone())
+        }
+        Err(error) => (error.verdict(), before.clone()),
     };
     verdict.with_effect(Effect::Target(Box::new(crate::Target { api, before, after })))
 }

@@ -6,8 +6,8 @@ use pintle_policy::classic::attestors::{Member, Quorum};
 use pintle_policy::signing::Signer;
 
 use super::error::Error;
-use crate::Verdict;
 use crate::world::{self, Finding};
+use crate::{Reason, Verdict};
 
 /// Why something does not count as signed.
 pub(super) enum Objection {
@@ -27,7 +27,7 @@ impl Objection {
     pub(super) fn verdict(self) -> Verdict {
         match self {
             Self::Refused(cause) => Verdict::fail(cause),
-            Self::Undecided(cause) => Verdict::error(cause),
+            Self::Undecided(cause) => Verdict::error(cause).because(Reason::Verification),
         }
     }
 }

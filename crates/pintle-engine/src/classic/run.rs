@@ -61,6 +61,11 @@ impl<'a> Run<'a> {
         self.loaded_bytes.set(0);
     }
 
+    /// Whether the user has given a value for a variable, or for a part of it.
+    pub(super) fn has_preset(&self, name: &str) -> bool {
+        self.preset.get(name).is_some()
+    }
+
     pub(super) fn predefined(&self, name: &str) -> Result<Option<Cow<'_, Value>>, Error> {
         let account = || self.cx.request.username().strip_prefix("system:serviceaccount:")?.split_once(':');
         let own = match name {

@@ -44,7 +44,7 @@ enum Names<'a> {
     Context(&'a [Entry], &'a [Slot]),
 }
 
-/// A context entry's value once it is loaded; `None` if its source is switched off.
+/// A context entry's value once it is loaded; `None` if the user's own value stands in for it.
 type Slot = OnceCell<Result<Option<Value>, Error>>;
 
 impl<'a> Scope<'a> {

@@ -10,7 +10,7 @@ use super::scope::Scope;
 use super::trace::findings;
 use crate::exemption::Exemption;
 use crate::pod_security::Violations;
-use crate::{Origin, Status, Verdict, assert};
+use crate::{Origin, Reason, Verdict, assert};
 
 /// Exceptions that exclude controls skip the rule only if they cover all that it finds.
 pub(super) fn pod_security(rule: &PodSecurity, exemption: &Exemption, scope: Scope<'_>) -> Result<Verdict, Error> {
@@ -19,23 +19,32 @@ pub(super) fn pod_security(rule: &PodSecurity, exemption: &Exemption, scope: Sco
     if violations.is_empty() {
         return Ok(Verdict::pass(rule.passed.clone()));
     }
-    for guard in exemption.guards() {
-        if let Guard::Classic(guard) = guard {
-            guard.pod_security.iter().for_each(|exclusion| violations.exclude(exclusion));
-        }
-    }
+    exclude(&mut violations, exemption);
     if violations.is_empty() {
         let keys: Vec<_> = exemption.0.iter().map(|exception| exception.key()).collect();
         let message = format!("rule is skipped due to policy exceptions {}", keys.join(", "));
-        return Ok(Verdict { exceptions: exemption.0.clone(), ..Verdict::new(Status::Skip, message) });
+        return Ok(Verdict { exceptions: exemption.0.clone(), ..Verdict::skip(Reason::Exempted, message) });
     }
     cx.trace.with(|trace| findings::pod_security(trace, scope, &violations));
     Ok(violations.verdict(&cx.entry.rule.name, &cx.outside.world().options().default_registry))
 }
 
-pub(super) fn assert(tree: &Tree, scope: Scope<'_>) -> Result<Verdict, Error> {
+/// Takes away what the exceptions' exclusions cover.
+pub(super) fn exclude(violations: &mut Violations<'_>, exemption: &Exemption) {
+    for guard in exemption.guards() {
+        if let Guard::Classic(guard) = guard {
+            guard.pod_security.iter().for_each(|exclusion| violations.exclude(exclusion));
+        }
+    }
+}
+
+pub(super) fn failed_assertions(tree: &Tree, scope: Scope<'_>) -> Result<Vec<String>, Error> {
     let failures = assert::failures(tree, &payload(scope)?, &scope).map_err(Error::invalid);
-    Ok(match failures.map_err(Error::during("failed to apply assertion"))? {
+    failures.map_err(Error::during("failed to apply assertion"))
+}
+
+pub(super) fn assert(tree: &Tree, scope: Scope<'_>) -> Result<Verdict, Error> {
+    Ok(match failed_assertions(tree, scope)? {
         failures if failures.is_empty() => {
             Verdict::pass(format_str!("Validation rule '{}' passed.", scope.run.cx.entry.rule.name))
         }

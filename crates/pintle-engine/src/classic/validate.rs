@@ -14,11 +14,20 @@ use super::scope::Scope;
 use super::standards;
 use super::trace::shapes;
 use crate::exemption::Exemption;
-use crate::{Status, Verdict, Violation, cel};
+use crate::{Reason, Status, Verdict, Violation, cel};
 
 /// `None` if there was nothing to check: no element in any loop, or no object for a pattern.
 pub(super) fn run(rule: &Validation, exemption: &Exemption, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
     Checker { rule, exemption, scope, subject: scope.run.cx.request.object() }.check(&rule.check)
+}
+
+/// What the patterns in a loop's body apply to: the element, or what they apply to around the loop.
+pub(super) fn subject_of<'a>(body: &ElementCheck, element: &'a Value, outer: &'a Value) -> Result<&'a Value, Error> {
+    match (body.on_element, element) {
+        (Some(true) | None, Value::Object(_)) => Ok(element),
+        (Some(true), other) => Err(Error::Type { expected: "a map for elementScope", found: other.type_name() }),
+        _ => Ok(outer),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +80,7 @@ impl Checker<'_> {
         self.scope.tracer().with(|trace| shapes::patterns(trace, self.scope, &[&pattern], false, self.subject));
         Ok(match pattern::check(&pattern, self.subject) {
             Ok(()) => Verdict::pass(self.rule.passed.clone()),
-            Err(mismatch) if mismatch.waiver.is_some() => Verdict::skip(mismatch.to_string()),
+            Err(mismatch) if mismatch.waiver.is_some() => Verdict::skip(Reason::NotApplicable, mismatch.to_string()),
             Err(mismatch) => {
                 self.failure(&format!("rule {} failed at path {}", self.name(), mismatch.path()), &mismatch)
             }
@@ -99,48 +108,51 @@ impl Checker<'_> {
             Some(_) => failed.is_none().then(|| format!("rule {}[{index}] skipped: {mismatch}", self.name())),
         });
         let told = told.collect::<Vec<_>>().join(" ");
-        Ok(failed.map_or_else(|| Verdict::skip(&told), |mismatch| self.failure(&told, mismatch)))
+        Ok(failed.map_or_else(|| Verdict::skip(Reason::NotApplicable, &told), |mismatch| self.failure(&told, mismatch)))
     }
 
+    /// The status does not depend on the order of the elements. A failure outranks an error, or under
+    /// `failurePolicy: Ignore` an element that cannot be evaluated would take the others past the rule.
     fn loops(self, loops: &[ForEach<ElementCheck>]) -> Result<Option<Verdict>, Error> {
-        let (mut any_passed, mut failure) = (false, None);
-        for each in loops {
-            // As in Kyverno, a list that the resource does not have is empty, and an element that cannot be evaluated
-            // is passed over unless it is the last.
+        let (mut any_passed, mut failure, mut first_error) = (false, None, None);
+        'loops: for each in loops {
             let elements = match self.scope.elements(each) {
-                Err(error) if !error.is_outage() || failure.is_some() => continue,
-                elements => elements?,
+                Ok(elements) => elements,
+                Err(error) if error.is_absent_field() => continue,
+                Err(error) => {
+                    first_error.get_or_insert(error);
+                    continue;
+                }
             };
             for (index, element) in elements.iter().enumerate() {
-                match self.scope.visit(each, (index, element), |scope| self.element(&each.body, element, scope)) {
-                    Ok(Some(Some(verdict))) if verdict.status == Status::Fail => {
+                let checked =
+                    self.scope.visit(each, (index, element), |scope| self.element(&each.body, element, scope));
+                match checked.map(Option::flatten) {
+                    Ok(Some(verdict)) if verdict.status == Status::Fail => {
                         let message = format_str!("validation failure: {}", verdict.message);
                         failure.get_or_insert(Verdict { message, ..verdict });
                         if !self.scope.tracer().wants_all() {
-                            return Ok(failure);
+                            break 'loops;
                         }
                     }
-                    Ok(verdict) => {
-                        any_passed |= verdict.flatten().is_some_and(|verdict| verdict.status == Status::Pass)
+                    Ok(verdict) => any_passed |= verdict.is_some_and(|verdict| verdict.status == Status::Pass),
+                    Err(error) if error.is_exhaustion() => {
+                        first_error = Some(Error::during("validation failure")(error));
+                        break 'loops;
                     }
-                    Err(error) if failure.is_none() && (error.is_outage() || index + 1 == elements.len()) => {
-                        return Err(Error::during("validation failure")(error));
-                    }
-                    Err(_) => {}
+                    Err(error) => _ = first_error.get_or_insert_with(|| Error::during("validation failure")(error)),
                 }
             }
         }
-        Ok(failure.or_else(|| any_passed.then(|| Verdict::pass("rule passed"))))
+        match (failure, first_error) {
+            (Some(failure), _) => Ok(Some(failure)),
+            (None, Some(error)) => Err(error),
+            (None, None) => Ok(any_passed.then(|| Verdict::pass("rule passed"))),
+        }
     }
 
     fn element(self, body: &ElementCheck, element: &Value, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
-        let subject = match (body.on_element, element) {
-            (Some(true) | None, Value::Object(_)) => element,
-            (Some(true), other) => {
-                return Err(Error::Type { expected: "a map for elementScope", found: other.type_name() });
-            }
-            _ => self.subject,
-        };
+        let subject = subject_of(body, element, self.subject)?;
         Checker { rule: self.rule, exemption: self.exemption, scope, subject }.check(&body.check)
     }
 

@@ -16,7 +16,7 @@ use super::scope::Scope;
 use super::trace::findings;
 use crate::images::{self, Mark};
 use crate::world::{Subject, Verification};
-use crate::{Effect, Origin, Stage, Status, Verdict};
+use crate::{Effect, Origin, Reason, Stage, Status, Verdict};
 
 const CUSTOM_PREDICATE: &str = "https://cosign.sigstore.dev/attestation/v1";
 
@@ -65,7 +65,8 @@ pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> V
     let mut messages: Vec<_> = verdicts.iter().filter(|it| it.status == status).map(|it| it.message.as_str()).collect();
     messages.dedup();
     let is_pinned = request.may_be_patched() && object != *request.object();
-    Verdict::new(status, messages.join("; ")).with_effect(if is_pinned {
+    let reason = verdicts.iter().find(|it| it.status == status).and_then(|it| it.reason.clone());
+    Verdict { reason, ..Verdict::new(status, messages.join("; ")) }.with_effect(if is_pinned {
         Effect::Patched(object)
     } else {
         Effect::None
@@ -88,9 +89,10 @@ impl Case<'_> {
         if skips(check, written) {
             record(&self.reference, Mark::Skip);
             let (policy, rule) = (&cx.entry.policy.id.name, &cx.entry.rule.name);
-            return Ok(Verdict::skip(format!(
-                "skipping image reference image {written}, policy {policy} ruleName {rule}"
-            )));
+            return Ok(Verdict::skip(
+                Reason::NotApplicable,
+                format!("skipping image reference image {written}, policy {policy} ruleName {rule}"),
+            ));
         }
         let kept = self.is_already_admitted().then(|| images::stored_mark(cx, written));
         let has_verified =
@@ -104,7 +106,10 @@ impl Case<'_> {
             return Err(Objection::Refused(format!("missing digest for {written}")));
         }
         if check.required && kept == Some(Mark::Skip) {
-            return Ok(Verdict::skip(format!("image {written} is unchanged, and is not verified again")));
+            return Ok(Verdict::skip(
+                Reason::Unchanged,
+                format!("image {written} is unchanged, and is not verified again"),
+            ));
         }
         if is_final
             && check.required

@@ -4,7 +4,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use pintle_policy::{Entry, Family, Policy};
+use pintle_policy::Policy;
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json};
 
@@ -36,7 +36,8 @@ pub(crate) struct Ledger {
 struct Line {
     image: String,
     mark: Mark,
-    family: Family,
+    /// Whether a `verifyImages` rule made it, and not an ImageValidatingPolicy.
+    classic: bool,
     namespaced: bool,
 }
 
@@ -47,23 +48,23 @@ impl Ledger {
 
     pub(crate) fn record(&self, policy: &Policy, image: &Reference, mark: Mark) {
         let kind = policy.id.kind;
-        let line = Line { image: image.to_string(), mark, family: kind.family, namespaced: kind.namespaced };
+        let line = Line { image: image.to_string(), mark, classic: kind.is_classic(), namespaced: kind.namespaced };
         self.lines.borrow_mut().push(line);
     }
 
     /// The marks that count for a policy: those of its own family, and for a cluster-wide one only of its like.
     fn marks(&self, policy: &Policy, image: &str) -> Vec<Mark> {
         let (kind, lines) = (policy.id.kind, self.lines.borrow());
-        let counts = |line: &&Line| line.family == kind.family && (kind.namespaced || !line.namespaced);
+        let counts = |line: &&Line| line.classic == kind.is_classic() && (kind.namespaced || !line.namespaced);
         lines.iter().filter(|line| line.image == image).filter(counts).map(|line| line.mark).collect()
     }
 
     /// Runs every rule of a family that verifies images, whichever webhook it belongs to, for its marks alone.
-    fn consult(&self, family: Family, request: &Request, world: &dyn World, memory: &Memory) {
+    fn consult(&self, classic: bool, request: &Request, world: &dyn World, memory: &Memory) {
         let mut request = request.clone();
         request.stage = Stage::Validating;
         self.consulting.set(true);
-        for entry in world.verifiers(&request).iter().filter(|entry: &&Entry| entry.policy.id.kind.family == family) {
+        for entry in world.verifiers(&request).iter().filter(|entry| entry.policy.id.kind.is_classic() == classic) {
             let outside = Outside::new(world, memory, &entry.policy.id.namespace);
             pipeline::run_rule(Context {
                 entry,
@@ -78,8 +79,7 @@ impl Ledger {
 
     fn summary(&self, namespaced: bool) -> Value {
         let lines = self.lines.borrow();
-        let mut chosen: Vec<_> =
-            lines.iter().filter(|line| line.family == Family::Classic && line.namespaced == namespaced).collect();
+        let mut chosen: Vec<_> = lines.iter().filter(|line| line.classic && line.namespaced == namespaced).collect();
         chosen.sort_by_key(|line| (&line.image, std::cmp::Reverse(line.mark)));
         chosen.dedup_by_key(|line| &line.image);
         Value::object(chosen.into_iter().map(|line| {
@@ -104,7 +104,7 @@ pub(crate) fn is_vouched_for(cx: Context<'_>, object: &Value, image: &Reference)
         return Ok(());
     }
     let request = cx.request.clone().with_object(object.clone());
-    memory.ledger.consult(policy.id.kind.family, &request, cx.outside.world(), memory);
+    memory.ledger.consult(policy.id.kind.is_classic(), &request, cx.outside.world(), memory);
     judge()
 }
 
@@ -127,7 +127,7 @@ pub(crate) fn annotate(request: &Request, world: &dyn World, memory: &Memory) ->
             // What is claimed beyond our own findings may be another webhook's, or a forgery.
             let claimed = json::parse(text).unwrap_or_default();
             if claimed.entries().any(|(image, mark)| known[image.as_str()] != *mark) {
-                ledger.consult(Family::Classic, request, world, memory);
+                ledger.consult(true, request, world, memory);
                 known = ledger.summary(namespaced);
             }
         }

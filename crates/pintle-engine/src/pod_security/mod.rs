@@ -66,6 +66,14 @@ impl<'a> Violations<'a> {
         })
     }
 
+    /// Each violation, in words that do not depend on its position: the check, the container, the field and one value.
+    pub(crate) fn identities(&self) -> impl Iterator<Item = String> {
+        self.failures.iter().flat_map(|failure| {
+            let identities = failure.findings.iter().flat_map(Finding::identities);
+            identities.map(|identity| format!("{} {identity}", failure.check.id))
+        })
+    }
+
     pub(crate) fn exclude(&mut self, exclusion: &Exclusion) {
         for failure in self.failures.iter_mut().filter(|failure| failure.check.control == exclusion.control) {
             let mut spare = exclusion.images.is_empty() && leaves_to_containers(self.pod, failure.check);

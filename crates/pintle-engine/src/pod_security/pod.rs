@@ -99,6 +99,17 @@ impl Finding<'_> {
         is_named && (exclusion.values.is_empty() || self.values().all(|value| any_matches(&exclusion.values, &value)))
     }
 
+    /// One for each value that is not allowed, with the name of the container in place of its index.
+    pub(super) fn identities(&self) -> Vec<String> {
+        let place =
+            format!("{} {}", self.container.map_or(Value::NULL, |container| &container["name"]), self.pattern());
+        match self.fault {
+            Fault::Required => vec![format!("{place} absent")],
+            Fault::Forbidden => vec![place],
+            Fault::Value(_) => self.values().map(|value| format!("{place} = {value}")).collect(),
+        }
+    }
+
     /// The field, with `*` for each number.
     fn pattern(&self) -> String {
         self.field.split(|c: char| c.is_ascii_digit()).filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("*")

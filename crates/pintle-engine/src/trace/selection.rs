@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use pintle_policy::Exception;
 use pintle_policy::matcher::{Identity, Matcher, TypeName};
-use pintle_policy::{Exception, Family};
 use pintle_value::{Path, Value, Wildcard};
 
 use super::{Kind, Step, Trace, Tracer, label};
@@ -64,17 +64,13 @@ fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, cx: Context<
         }
         clause => {
             let Some((key, expected, value)) = describe(clause, cx) else { return };
-            let is_of_resources = is_classic(cx) && !matches!(clause, Matcher::User { .. });
+            let is_of_resources = cx.entry.policy.id.kind.is_classic() && !matches!(clause, Matcher::User { .. });
             let at = within.map(|path| if is_of_resources { path.key("resources").key(key) } else { path.key(key) });
             let mut step = Step { expected: Some(expected), value, at, ..Step::new(Kind::Clause, key) };
             step.answer(answer());
             trace.note(step);
         }
     }
-}
-
-fn is_classic(cx: Context<'_>) -> bool {
-    matches!(cx.entry.policy.id.kind.family, Family::Classic | Family::Cleanup)
 }
 
 /// A clause's key, what it asks for, and what the request has.
@@ -98,9 +94,11 @@ fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, O
         Matcher::Operations(all) => {
             ("operations", Value::array(all.members().map(|it| it.as_str())), request.operation().as_str().into())
         }
-        Matcher::Names(names) => {
-            (if is_classic(cx) { "names" } else { "resourceNames" }, patterns(names), request.name().into())
-        }
+        Matcher::Names(names) => (
+            if cx.entry.policy.id.kind.is_classic() { "names" } else { "resourceNames" },
+            patterns(names),
+            request.name().into(),
+        ),
         Matcher::Namespaces(names) => {
             let namespace = if api.is_namespace() { request.name() } else { request.namespace() };
             ("namespaces", patterns(names), namespace.into())

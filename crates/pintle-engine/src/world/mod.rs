@@ -17,7 +17,8 @@ use crate::Request;
 use crate::trace::Trace;
 use pintle_value::{Gvk, Str, Value};
 
-/// The outside world, live or offline. Whatever an implementation leaves out is [`Error::Unavailable`].
+/// The outside world, live or offline. A look-up that an implementation leaves out is [`Error::Unavailable`], and
+/// never an empty answer.
 ///
 /// Policies never hold one directly: the engine confines namespaced policies, and remembers answers for the length
 /// of an evaluation. `types`, `namespace`, `roles` and `global_context` should answer from memory, since rules that
@@ -52,17 +53,17 @@ pub trait World {
 
     /// The `openAPIV3Schema` of a custom resource; `None` for a built-in kind or an unknown one.
     fn schema(&self, _kind: &Gvk) -> Result<Option<Value>, Error> {
-        Ok(None)
+        Err(Error::Unavailable("the schema"))
     }
 
     /// A Namespace; null if there is none of that name.
     fn namespace(&self, _name: &str) -> Result<Value, Error> {
-        Ok(Value::Null)
+        Err(Error::Unavailable("the Namespace"))
     }
 
     /// The roles that are bound to Kubernetes' `UserInfo`.
     fn roles(&self, _user: &Value) -> Result<Roles, Error> {
-        Ok(Roles::default())
+        Err(Error::Unavailable("the list of roles"))
     }
 
     /// A stored object or its subresource. `None` only if the server says that it does not exist.
@@ -121,9 +122,7 @@ pub trait World {
     }
 
     /// All rules in force that may verify the request's images, for a rule that requires one of them to have done so.
-    fn verifiers(&self, _request: &Request) -> Vec<Entry> {
-        Vec::new()
-    }
+    fn verifiers(&self, request: &Request) -> Vec<Entry>;
 }
 
 pub fn config_maps() -> ApiType {

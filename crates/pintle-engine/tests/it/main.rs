@@ -1,5 +1,6 @@
 #![expect(clippy::unwrap_used, reason = "tests")]
 
+mod admit;
 mod cel;
 mod classic;
 mod story;

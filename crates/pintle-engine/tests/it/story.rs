@@ -204,4 +204,8 @@ impl World for Cluster {
     fn image(&self, reference: &str, _access: &pintle_policy::signing::Access) -> Result<Value, Error> {
         self.answer(reference)
     }
+
+    fn verifiers(&self, _: &Request) -> Vec<pintle_policy::Entry> {
+        Vec::new()
+    }
 }

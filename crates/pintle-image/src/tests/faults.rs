@@ -260,6 +260,6 @@ fn image_data_comes_from_the_usual_platform_of_an_index() {
         RUNTIME.block_on(cluster.images.session(&access, &cluster).data(&format!("{}/app:all", server.host))).unwrap();
     assert_eq!(data["configData"]["config"]["User"], "amd64");
     assert_eq!(data["manifestList"], index);
-    assert_eq!(data["resolvedImageWithTag"].text(), format!("{}@{}", data["image"].text(), data["digest"].text()));
-    assert_eq!(data["resolvedImage"].text(), format!("{}/app@{}", server.host, sha256(index.to_string().as_bytes())));
+    assert_eq!(data["resolvedImage"].text(), format!("{}@{}", data["image"].text(), data["digest"].text()));
+    assert_eq!(data["digest"].text(), sha256(index.to_string().as_bytes()));
 }

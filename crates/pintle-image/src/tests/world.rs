@@ -154,6 +154,10 @@ impl World for Cluster {
         &self.options
     }
 
+    fn namespace(&self, _: &str) -> Result<Value, Error> {
+        Ok(Value::Null)
+    }
+
     fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
         self.wait(self.images.session(access, self).data(reference))
     }

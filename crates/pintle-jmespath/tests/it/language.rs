@@ -22,6 +22,13 @@ fn a_missing_key_is_an_error_only_on_a_plain_path() {
     assert_eq!(show("[list[].b, !(a.b), a.b == `null`, {k: a.b}]", &document), r#"[[1],true,true,{"k":null}]"#);
 }
 
+#[test]
+fn a_call_that_fails_is_not_an_empty_list() {
+    for source in ["parse_json(text)[]", "parse_json(text)[?a]", "parse_json(text).*", "keys(text)[]"] {
+        assert!(show(source, &json!({"text": "[a"})).starts_with("JMESPath function"), "{source}");
+    }
+}
+
 /// Has the name `a`, fails to load `broken`, and notes what it is asked for.
 #[derive(Default)]
 struct Names(RefCell<Vec<String>>);

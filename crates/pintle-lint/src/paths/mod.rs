@@ -8,7 +8,6 @@ mod shape;
 
 use std::ops::Range;
 
-use pintle_offline::is_classic;
 use pintle_policy::Entry;
 use pintle_value::Path;
 use shape::{Absent, Shape};
@@ -34,7 +33,7 @@ pub(super) fn check(Subject { entry, at, source, origin, types }: &Subject<'_>) 
     let Entry { policy, coverage, .. } = entry;
     let object = coverage.iter().map(|coverage| Shape::of(&coverage.types, types)).collect();
     let mut found = Found::default();
-    if is_classic(policy) {
+    if policy.id.kind.is_classic() {
         classic::check(source, at, object, types, &mut found);
     } else {
         cel::check(source, at, &cel::with_targets(object, entry, types), &mut found);

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::autogen::{self, Moved};
 use super::compiler::Compiler;
 use super::constraints::{self, Subject};
-use super::{Program, environment, spec_path, webhook};
+use super::{Program, WebhookConstraints, environment, spec_path, webhook};
 use crate::matcher::{Matcher, Payload};
 use crate::{Action, Detail, FailurePolicy, Family, Id, Policy, Reads, Rule, Settings};
 
@@ -36,7 +36,8 @@ pub(super) struct Extension {
 
 pub(super) fn compile<S: Spec>(policy: &mut Policy) {
     let source = policy.source["spec"].clone();
-    policy.settings = settings(&source, &mut policy.problems);
+    policy.settings = settings(policy.id.kind.family, &source, &mut policy.problems);
+    policy.settings.constraints = Some(WebhookConstraints::new(&source, &[]));
     let Some(spec) = pintle_api::parse::<S>(&source, &spec_path(), &mut policy.problems) else {
         let rules = rules(&policy.id, &S::default(), &source, policy.detail, &mut Problems::default());
         return finish(policy, rules);
@@ -57,7 +58,9 @@ pub(super) fn compile<S: Spec>(policy: &mut Policy) {
     if matches!(policy.id.kind.family, Family::Validating | Family::Mutating | Family::ImageValidating) {
         policy.autogen = autogen::status(variants.as_deref().unwrap_or_default());
     }
-    policy.settings.webhook_conditions = webhook::conditions(&source, variants.as_deref().unwrap_or_default());
+    let variants = variants.unwrap_or_default();
+    policy.settings.webhook_conditions = webhook::conditions(&source, &variants);
+    policy.settings.constraints = Some(WebhookConstraints::new(&source, &variants));
     finish(policy, all);
 }
 
@@ -101,7 +104,7 @@ pub(super) fn payload(spec: &Value) -> Option<Payload> {
     }
 }
 
-fn settings(spec: &Value, problems: &mut Problems) -> Settings {
+fn settings(family: Family, spec: &Value, problems: &mut Problems) -> Settings {
     let evaluation = &spec["evaluation"];
     let in_cluster = payload(spec).is_none();
     if in_cluster && !matches!(evaluation["mode"].text(), "" | "Kubernetes") {
@@ -120,6 +123,11 @@ fn settings(spec: &Value, problems: &mut Problems) -> Settings {
         background: enabled("background"),
         failure_policy: failure_policy(spec),
         timeout: timeout.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
+        emit_audit_annotations: true,
+        skip_background_requests: family == Family::Mutating
+            && evaluation["skipBackgroundRequests"].as_bool().unwrap_or(true),
+        decides_on_final_object: family == Family::ImageValidating,
+        payload: payload(spec),
         ..Settings::default()
     }
 }

@@ -9,6 +9,7 @@ mod autogen;
 mod compiler;
 mod constraints;
 mod deleting;
+mod dialect;
 mod embedded;
 mod environment;
 mod exception;
@@ -26,6 +27,7 @@ mod webhook;
 
 pub use attestor::Attestor;
 use autogen::Moved;
+pub use dialect::Dialect;
 pub(crate) use embedded::{compile as compile_embedded, relocate as relocate_embedded};
 pub use environment::{SLOTS, Slots};
 pub use exception::Guard;
@@ -37,6 +39,7 @@ use pintle_api::cel::{DeletingSpec, GeneratingSpec, ImageValidatingSpec, Mutatin
 use pintle_value::{Path, Value};
 pub use program::{Body, Generator, Mutation, Mutations, Program, TargetRule, Targets, Validation};
 pub use template::{Piece, Template};
+pub use webhook::WebhookConstraints;
 
 use crate::{Family, Policy};
 

@@ -95,6 +95,18 @@ pub enum Generator {
     Documents(Vec<Template>),
 }
 
+impl Program {
+    pub(crate) fn is_empty(&self) -> bool {
+        match &self.body {
+            Body::Validate(validations) => validations.is_empty() && self.audit_annotations.is_empty(),
+            Body::Respond(expressions) => expressions.is_empty(),
+            Body::Mutate(mutations) | Body::MutateExisting(mutations, _) => mutations.steps.is_empty(),
+            Body::Generate(generators) => generators.is_empty(),
+            Body::VerifyImages(_) | Body::Delete => false,
+        }
+    }
+}
+
 impl Body {
     /// What running the body depends on, apart from its expressions.
     pub(super) fn reads(&self, matcher: &Matcher) -> Reads {

@@ -1,7 +1,8 @@
 //! The match conditions that the API server can evaluate itself, sparing it a call.
 
+use pintle_api::meta::LabelSelector;
 use pintle_cel::Type;
-use pintle_value::Value;
+use pintle_value::{Value, json};
 
 use super::autogen::Variant;
 use super::{SLOTS, environment};
@@ -51,4 +52,30 @@ fn is_kind(api_version: &str, kind: &str) -> String {
 pub(super) fn parenthesized(source: &str) -> String {
     let commented = source.rsplit('\n').next().is_some_and(|line| line.contains("//"));
     format!("({source}{})", if commented { "\n" } else { "" })
+}
+
+/// A policy's `matchConstraints`, as its webhook takes them.
+#[derive(Clone, Debug)]
+pub struct WebhookConstraints {
+    pub namespace_selector: LabelSelector,
+    pub object_selector: LabelSelector,
+    /// Whether a request in another version of a resource is left out (`matchPolicy: Exact`).
+    pub exact: bool,
+    /// Kubernetes' `RuleWithOperations`: the policy's own, and those that autogen derived.
+    pub resource_rules: Vec<Value>,
+}
+
+impl WebhookConstraints {
+    /// A selector that cannot be read is an error of the policy. It selects everything, so that the error is heard.
+    pub(super) fn new(spec: &Value, variants: &[Variant]) -> Self {
+        let constraints = &spec["matchConstraints"];
+        let selector = |key: &str| json::from_value(&constraints[key]).unwrap_or_default();
+        let specs = [spec].into_iter().chain(variants.iter().map(|variant| &variant.spec));
+        Self {
+            namespace_selector: selector("namespaceSelector"),
+            object_selector: selector("objectSelector"),
+            exact: constraints["matchPolicy"] == "Exact",
+            resource_rules: specs.flat_map(|spec| spec["matchConstraints"]["resourceRules"].items()).cloned().collect(),
+        }
+    }
 }

@@ -104,6 +104,7 @@ fn settings(spec: &Spec, path: &Path, problems: &mut Problems) -> Settings {
             .collect(),
         first_rule_only: spec.apply_rules == Some(ApplyRules::One),
         emit_warning: spec.emit_warning(),
+        ..Settings::default()
     }
 }
 

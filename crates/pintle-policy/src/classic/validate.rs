@@ -23,8 +23,8 @@ pub struct Validation {
     pub raw_message: Str,
     /// The message of a pass.
     pub passed: Str,
-    /// Whether an update that fails is let through if the old object failed as well. As in Kyverno, it never is by
-    /// `cel` and `manifests`.
+    /// Whether an update that fails is let through if the old object had the same violations. As in Kyverno, it never
+    /// is by `cel` and `manifests`.
     pub allows_existing: bool,
 }
 

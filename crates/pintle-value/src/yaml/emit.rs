@@ -84,7 +84,7 @@ fn float(out: &mut String, number: f64) {
 }
 
 fn string(out: &mut String, text: &str) {
-    if looks_typed(text) || !text.chars().all(is_printable) {
+    if looks_typed(text) || has_log_command(text) || !text.chars().all(is_printable) {
         double_quoted(out, text);
     } else if is_plain(text) {
         out.push_str(text);
@@ -103,6 +103,13 @@ fn looks_typed(text: &str) -> bool {
     scalar::typed(text).is_some() || base_60 || date || matches!(text, "<<" | "=")
 }
 
+/// Whether the text holds what a CI runner obeys anywhere in a line of its log, such as `##[error]` or `##vso[task]`.
+fn has_log_command(text: &str) -> bool {
+    text.split("##")
+        .skip(1)
+        .any(|rest| rest.trim_start_matches(|c: char| c == '#' || c.is_ascii_alphabetic()).starts_with('['))
+}
+
 fn is_plain(text: &str) -> bool {
     let opens_other = text.starts_with(|c| "?:,[]{}#&*!|>'\"%@` ".contains(c));
     let marker = text == "-" || ["- ", "---", "..."].iter().any(|marker| text.starts_with(marker));
@@ -115,6 +122,7 @@ fn is_printable(c: char) -> bool {
 }
 
 fn double_quoted(out: &mut String, text: &str) {
+    let escapes_brackets = has_log_command(text);
     out.push('"');
     for c in text.chars() {
         match c {
@@ -122,18 +130,21 @@ fn double_quoted(out: &mut String, text: &str) {
             '\n' => out.push_str("\\n"),
             '\r' => out.push_str("\\r"),
             '\t' => out.push_str("\\t"),
-            c if is_printable(c) => out.push(c),
+            c if is_printable(c) && !(escapes_brackets && c == '[') => out.push(c),
             c => _ = write!(out, "\\u{:04X}", u32::from(c)),
         }
     }
     out.push('"');
 }
 
-/// Lines that a `|` block holds without an indentation indicator or invisible endings.
+/// Lines that a `|` block holds without an indentation indicator or invisible endings. A CI runner would obey one
+/// that begins with `::`.
 fn suits_block(text: &str) -> bool {
     text.contains('\n')
         && !text.starts_with([' ', '\t', '\n'])
         && !text.ends_with("\n\n")
+        && !has_log_command(text)
+        && !text.lines().any(|line| line.trim_start_matches(|c: char| !c.is_ascii_graphic()).starts_with("::"))
         && text
             .split('\n')
             .all(|line| !line.ends_with([' ', '\t']) && line.chars().all(|c| c == '\t' || is_printable(c)))

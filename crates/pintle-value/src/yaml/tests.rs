@@ -37,6 +37,17 @@ fn scalars_read_as_kubectl_reads_them() {
 }
 
 #[test]
+fn text_is_written_so_that_no_ci_runner_obeys_it() {
+    let value = crate::json!({ "a": "one\n ::warning::two\n", "::b": "x ##vso[y] [z]", "c": "one\n## [two]\n" });
+    let text = to_string(&value);
+    assert_eq!(
+        text,
+        "a: \"one\\n ::warning::two\\n\"\n'::b': \"x ##vso\\u005By] \\u005Bz]\"\nc: |\n  one\n  ## [two]\n"
+    );
+    assert_eq!(parse(&text).unwrap(), value);
+}
+
+#[test]
 fn streams_split_at_markers_and_between_json_objects() {
     let cases = [
         "a: 1\n---\nb: 2",

@@ -40,13 +40,21 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub(super) fn scene(&self, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Scene {
+    /// Objects that name no namespace are in `namespace`, or else in `default`.
+    pub(super) fn scene(
+        &self,
+        finder: &Finder,
+        resources: &[Source],
+        namespace: Option<&str>,
+        found: &mut Diagnostics,
+    ) -> Scene {
         let mut scene = Scene {
             api: Api::Partial,
             registry: self.registry,
             inputs: Inputs::new(resources.to_vec()),
             ..Scene::default()
         };
+        scene.types.default_namespace = namespace.map(Into::into);
         let set = || Values { global_values: Value::object(self.set.iter().cloned()), ..Values::default() };
         let values = finder.read(self.values_file.as_slice(), found).pop().unwrap_or_else(set);
         scene.variables = Variables::new(&values);

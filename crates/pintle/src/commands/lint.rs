@@ -10,7 +10,7 @@ use pintle_lint::Lint;
 
 use super::fix::{self, Saving};
 use super::flags::Git;
-use crate::output::{self, Annotations, Finding, counted, diagnostics};
+use crate::output::{self, Annotations, Finding, Syntax, counted, diagnostics};
 
 const EXAMPLES: &str = "Examples:
   pintle lint policies/
@@ -52,6 +52,16 @@ enum Format {
     Github,
 }
 
+impl Format {
+    fn syntax(self) -> Syntax {
+        match self {
+            Self::Text => Syntax::Text,
+            Self::Sarif => Syntax::Json,
+            Self::Github => Syntax::Raw,
+        }
+    }
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let reads_pipe = args.paths.iter().chain(&args.resource).any(|path| path == "-");
     ensure!(!(args.watch && reads_pipe), "--watch cannot read standard input again");
@@ -71,7 +81,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             counted(errors, "error", "errors"),
             counted(warnings, "warning", "warnings"),
         ];
-        writeln!(anstream::stderr(), "Checked {checked}: {found}, {warned}")?;
+        writeln!(output::stderr(), "Checked {checked}: {found}, {warned}")?;
         Ok(if errors > 0 || (args.strict && warnings > 0) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     })
 }
@@ -81,7 +91,7 @@ fn fix_all(files: &[Source], found: &mut Diagnostics) -> anyhow::Result<()> {
         // What cannot be read is reported when the file is checked.
         let documents = file.values(&mut Diagnostics::default());
         if fix::rewrite(file, documents, fix::policy, Saving::KeepingComments, found)?.is_some() {
-            writeln!(anstream::stderr(), "Fixed {}", output::printable(&file.name))?;
+            writeln!(output::stderr(), "Fixed {}", output::printable(&file.name))?;
         }
     }
     Ok(())
@@ -98,6 +108,6 @@ fn print(lints: Vec<Lint>, format: Format) -> std::io::Result<()> {
         let (rule, file) = (check.to_owned(), file.to_string());
         annotations.add(&Finding { rule, title: None, description: None, severity, message, file, position })?;
     }
-    let mut out = BufWriter::new(output::stdout());
+    let mut out = BufWriter::new(output::stdout_as(format.syntax()));
     annotations.write(&mut out).and_then(|()| out.flush())
 }

@@ -14,7 +14,7 @@ use pintle_policy::{Exception, Kind};
 use pintle_value::image::{DEFAULT_REGISTRY, Reference};
 use pintle_value::{Value, yaml};
 
-use crate::output::{diagnostics, printable};
+use crate::output::{self, diagnostics, printable};
 
 const CONFIG: &str = "application/vnd.cncf.kyverno.config.v1+json";
 const POLICY: &str = "application/vnd.cncf.kyverno.policy.layer.v1+yaml";
@@ -63,7 +63,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Command::Push { paths, image } => runtime.block_on(push(session, &read(paths)?, image))?,
         Command::Pull { folder, image } => runtime.block_on(pull(session, folder, image))?,
     }
-    writeln!(anstream::stderr(), "Done.")?;
+    writeln!(output::stderr(), "Done.")?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -84,18 +84,18 @@ fn read(paths: &[String]) -> anyhow::Result<Vec<Value>> {
 async fn push(session: Session<'_>, policies: &[Value], image: &Reference) -> anyhow::Result<()> {
     let mut layers = Vec::new();
     for policy in policies {
-        writeln!(anstream::stderr(), "Adding policy [{}]", printable(policy.name()))?;
+        writeln!(output::stderr(), "Adding policy [{}]", printable(policy.name()))?;
         let facts = [("kind", policy.kind()), ("name", policy.name()), ("apiVersion", policy.api_version())];
         let annotations = Value::object(facts.map(|(key, value)| (format!("io.kyverno.image.{key}"), value)));
         layers.push(Layer { media_type: POLICY.into(), annotations, content: yaml::to_string(policy).into() });
     }
-    writeln!(anstream::stderr(), "Uploading [{image}]...")?;
+    writeln!(output::stderr(), "Uploading [{image}]...")?;
     let config = Layer { media_type: CONFIG.into(), annotations: Value::Null, content: b"{}".into() };
     session.push(image, &config, &layers).await.with_context(|| format!("cannot push {image}")).map(drop)
 }
 
 async fn pull(session: Session<'_>, folder: &Path, image: &Reference) -> anyhow::Result<()> {
-    writeln!(anstream::stderr(), "Downloading policies from an image [{image}]...")?;
+    writeln!(output::stderr(), "Downloading policies from an image [{image}]...")?;
     let mut policies = Vec::new();
     for layer in session.pull(image, POLICY).await.with_context(|| format!("cannot pull {image}"))? {
         let documents = yaml::parse_all(&String::from_utf8_lossy(&layer.content));
@@ -106,7 +106,7 @@ async fn pull(session: Session<'_>, folder: &Path, image: &Reference) -> anyhow:
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     for (policy, name) in policies.iter().zip(names) {
         let file = folder.join(name);
-        writeln!(anstream::stderr(), "Saving policy into disk [{}]...", file.display())?;
+        writeln!(output::stderr(), "Saving policy into disk [{}]...", file.display())?;
         std::fs::write(&file, yaml::to_string(policy)).with_context(|| format!("cannot write {}", file.display()))?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use anyhow::bail;
 use pintle_files::{Diagnostic, Diagnostics, Finder};
 use pintle_value::Value;
 
-use crate::output::{self, diagnostics, printable, sorted};
+use crate::output::{self, Syntax, diagnostics, printable, sorted};
 
 /// Compiles the text that was read from a file of that name.
 pub(super) trait Compile<E>: Fn(Arc<str>, &str) -> Result<E, Box<Diagnostic>> {}
@@ -42,13 +42,16 @@ impl Query {
         if self.input.is_none() && self.expressions.is_empty() && self.query.is_empty() {
             bail!("at least one query or input object is required");
         }
-        let (expressions, mut out) = (expressions(self.expressions, self.query, compile)?, output::stdout());
+        let expressions = expressions(self.expressions, self.query, compile)?;
+        let mut out = output::stdout_as(Syntax::Json);
         for document in documents(self.input.as_deref().unwrap_or("-"))? {
             for (text, expression) in &expressions {
                 let result = evaluate(expression, &document)?;
-                writeln!(out, "# {}", printable(text))?;
+                writeln!(output::stdout(), "# {}", printable(text))?;
                 match sorted(&result) {
-                    Value::String(text) if self.unquoted => writeln!(out, "{}", printable(&text))?,
+                    Value::String(text) if self.unquoted => {
+                        writeln!(output::stdout_as(Syntax::Raw), "{}", printable(&text))?
+                    }
                     result if self.compact => writeln!(out, "{result}")?,
                     result => writeln!(out, "{result:#}")?,
                 }

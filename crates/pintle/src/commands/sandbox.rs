@@ -55,7 +55,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn play(args: &Args, manifests: &[String], interrupt: &Interrupt) -> Result<ExitCode> {
-    let mut progress = anstream::stderr();
+    let mut progress = output::stderr();
     writeln!(progress, "Starting etcd, kube-apiserver and kube-controller-manager")?;
     let sandbox = Sandbox::install(ControlPlane::start_until(interrupt.clone())?)?;
     writeln!(progress, "Starting Pintle, with the chart's ServiceAccounts and roles")?;

@@ -10,7 +10,7 @@ use super::counted;
 
 /// Writes to standard error.
 pub(crate) fn print(diagnostics: &Diagnostics) -> io::Result<()> {
-    diagnostics.iter().try_for_each(|diagnostic| writeln!(anstream::stderr(), "{}\n", render(diagnostic)))
+    diagnostics.iter().try_for_each(|diagnostic| writeln!(super::stderr(), "{}\n", render(diagnostic)))
 }
 
 /// Prints the diagnostics, and fails if one is an error.

@@ -3,6 +3,7 @@
 mod counts;
 pub(crate) mod diagnostics;
 mod finding;
+mod guard;
 pub(crate) mod junit;
 mod progress;
 pub(crate) mod sarif;
@@ -17,6 +18,8 @@ use std::process::ExitCode;
 use anstream::AutoStream;
 pub(crate) use counts::Counts;
 pub(crate) use finding::{Annotations, Finding};
+use guard::Guard;
+pub(crate) use guard::Syntax;
 pub(crate) use pintle_files::{diff, sorted, sorted_yaml};
 pub(crate) use progress::progress;
 pub(crate) use spool::Spool;
@@ -24,10 +27,25 @@ pub(crate) use spool::Spool;
 /// The status of a process that SIGPIPE ended, which is what shells expect of a writer whose reader has left.
 const CLOSED_PIPE: u8 = 141;
 
+/// Colours are stripped before the guard sees the text, so that none can hide a command from it.
+pub(crate) type Stream = AutoStream<Box<dyn Write + Send>>;
+
 /// Standard output, without colour unless it is a terminal and `NO_COLOR` is unset. Return write errors to `main`,
 /// which ends quietly on a closed pipe.
-pub(crate) fn stdout() -> AutoStream<io::Stdout> {
-    anstream::stdout()
+pub(crate) fn stdout() -> Stream {
+    stdout_as(Syntax::Text)
+}
+
+pub(crate) fn stdout_as(syntax: Syntax) -> Stream {
+    AutoStream::new(Box::new(Guard::new(io::stdout(), syntax)), AutoStream::choice(&io::stdout()))
+}
+
+pub(crate) fn stderr() -> Stream {
+    stderr_as(Syntax::Text)
+}
+
+pub(crate) fn stderr_as(syntax: Syntax) -> Stream {
+    AutoStream::new(Box::new(Guard::new(io::stderr(), syntax)), AutoStream::choice(&io::stderr()))
 }
 
 /// Reports the error that ended a command, and gives the exit code.
@@ -35,7 +53,7 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
     if is_closed_pipe(error) {
         return ExitCode::from(CLOSED_PIPE);
     }
-    _ = writeln!(anstream::stderr(), "Error: {error:#}");
+    _ = writeln!(stderr(), "Error: {}", printable(&format!("{error:#}")));
     ExitCode::FAILURE
 }
 
@@ -55,6 +73,11 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         return Cow::Borrowed(text);
     }
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Like [`printable`], with the later lines indented, so that none can pass for one of our own.
+pub(crate) fn indented(text: &str) -> String {
+    printable(text.trim_end_matches('\n')).replace('\n', "\n    ")
 }
 
 /// A number and its noun: `1 policy`, `2 policies`.

@@ -14,7 +14,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Run policies on resources in files or in a cluster, without changing anything
 ///
-/// Exits with 1 if a rule fails or cannot be evaluated, or if an input has an error.
+/// Exits with 1 if a rule fails or cannot be evaluated, if an input has an error, or if there is no resource.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -82,7 +82,7 @@ pub(super) struct Cluster {
     /// Take the resources, and whatever policies look up, from a cluster
     #[arg(id = "cluster", short = 'c', long = "cluster")]
     pub(super) enabled: bool,
-    /// Only the resources in this namespace
+    /// The namespace of resources and policies that name none; with --cluster, only the resources in it
     #[arg(short, long)]
     pub(super) namespace: Option<String>,
     /// Only cluster-scoped resources

@@ -14,7 +14,8 @@ use anyhow::ensure;
 pub(crate) use args::Args;
 use manifests::Manifests;
 use pintle_engine::Status;
-use pintle_files::{Diagnostic, Diagnostics, Finder, Policies, Source};
+use pintle_files::{CompileOptions, Diagnostics, Finder, Policies, Source};
+use pintle_offline::Scene;
 use render::Totals;
 use subjects::Subject;
 
@@ -33,12 +34,12 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let mut found = Diagnostics::default();
     let resources = if args.cluster.enabled { Vec::new() } else { finder.files(&args.subjects.resource, &mut found) };
     let payloads = subjects::payloads(&args.subjects, finder, &mut found);
-    let mut scene = args.context.scene(finder, &resources, &mut found);
+    let mut scene = args.context.scene(finder, &resources, args.cluster.namespace.as_deref(), &mut found);
     // These two formats are published beside the code.
     scene.options.mask_secrets = matches!(args.output.output_format, args::Format::Sarif | args::Format::Github);
     // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
     diagnostics::check(&std::mem::take(&mut found))?;
-    let policies = policies(args, finder, &resources, &mut found);
+    let policies = policies(args, &scene, finder, &resources, &mut found);
     diagnostics::print(&found)?;
     if policies.set.policies().is_empty() {
         diagnostics::refuse(found.errors())?;
@@ -67,22 +68,25 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     })?;
     drop(progress);
 
-    if let Some(source) = resources.first().filter(|_| totals.resources + totals.input_errors == 0) {
-        diagnostics::print(
-            &[Diagnostic::error(source.name.clone(), "there are no resources here").into_warning()]
-                .into_iter()
-                .collect(),
-        )?;
+    if totals.resources + totals.input_errors == 0 {
+        check_absence(args)?;
     }
     // Written without the documents that could not be read, the objects would pass for all of them.
     manifests.filter(|_| totals.input_errors == 0).map(Manifests::finish).transpose()?;
-    let mut out: BufWriter<Box<dyn Write>> =
-        BufWriter::new(if args.output.stdin { Box::new(anstream::stderr()) } else { Box::new(output::stdout()) });
+    let stream = if args.output.stdin { output::stderr_as } else { output::stdout_as };
+    let mut out = BufWriter::new(stream(renderer.syntax()));
     renderer.finish(&totals, &mut out)?;
     out.flush()?;
+    if totals.lacks_look_up {
+        let flags = "--context-file, --values-file, --target-resource, --parameter-resource or --registry";
+        writeln!(
+            output::stderr(),
+            "A rule needs something that is not in the files. Give it with {flags}, or use --cluster."
+        )?;
+    }
     if args.cluster.show_performance {
         let resources = output::counted(totals.resources, "resource", "resources");
-        writeln!(anstream::stderr(), "Read and evaluated {resources} in {:.2?}", started.elapsed())?;
+        writeln!(output::stderr(), "Read and evaluated {resources} in {:.2?}", started.elapsed())?;
     }
     exit_code(&args.outcome, &totals)
 }
@@ -99,8 +103,18 @@ fn check(Args { policies, subjects, cluster, output, .. }: &Args) -> anyhow::Res
     Ok(())
 }
 
-fn policies(args: &Args, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Policies {
-    let documents = finder.objects(&args.policies, found);
+/// Having read nothing is an error, as when the command before a pipe has failed. Only a cluster may well hold nothing
+/// that a policy matches.
+fn check_absence(Args { subjects, cluster, .. }: &Args) -> anyhow::Result<()> {
+    let inputs = [&subjects.resource, &subjects.json, &subjects.http_payload, &subjects.envoy_payload];
+    let named: Vec<_> = inputs.into_iter().flatten().map(|it| if it == "-" { "standard input" } else { it }).collect();
+    let relation = if cluster.enabled { "named" } else { "in" };
+    ensure!(named.is_empty(), "there is no resource {relation} {}, so nothing was checked", named.join(", "));
+    Ok(())
+}
+
+fn policies(args: &Args, scene: &Scene, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Policies {
+    let documents = scene.read_policies(&args.policies, finder, found);
     let mut exceptions = finder.objects(&args.exceptions.exception, found);
     if args.exceptions.exceptions_within_policies {
         exceptions.extend(documents.iter().cloned());
@@ -108,7 +122,7 @@ fn policies(args: &Args, finder: &Finder, resources: &[Source], found: &mut Diag
     if args.exceptions.exceptions_within_resources {
         exceptions.extend(resources.iter().flat_map(|source| source.objects_of_kind("PolicyException")));
     }
-    Policies::compile(&documents, &exceptions, found)
+    Policies::compile_with(&documents, &exceptions, CompileOptions { strict: true, ..Default::default() }, found)
 }
 
 fn exit_code(args: &args::Outcome, totals: &Totals) -> anyhow::Result<ExitCode> {
@@ -123,6 +137,6 @@ fn exit_code(args: &args::Outcome, totals: &Totals) -> anyhow::Result<ExitCode> 
     } else {
         return Ok(ExitCode::SUCCESS);
     };
-    writeln!(anstream::stderr(), "exit as {reason}")?;
+    writeln!(output::stderr(), "exit as {reason}")?;
     Ok(ExitCode::from(args.warn_exit_code))
 }

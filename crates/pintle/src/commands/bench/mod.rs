@@ -17,7 +17,7 @@ use pintle_value::{Value, json};
 
 use super::context;
 use super::flags::Git;
-use crate::output::{self, diagnostics};
+use crate::output::{self, Syntax, diagnostics};
 
 /// They are all held in memory, and all run in each round.
 const MAX_RESOURCES: usize = 10_000;
@@ -66,6 +66,15 @@ enum Format {
     Json,
 }
 
+impl Format {
+    fn syntax(self) -> Syntax {
+        match self {
+            Self::Text => Syntax::Text,
+            Self::Json => Syntax::Json,
+        }
+    }
+}
+
 fn duration(text: &str) -> anyhow::Result<Duration> {
     text.parse::<pintle_value::duration::Duration>()?.to_std().context("it cannot be negative")
 }
@@ -75,7 +84,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(pipes.count() <= 1, "only one input can come from standard input");
     let (finder, mut found) = (Finder::new(args.git.options(), None), Diagnostics::default());
     let sources = finder.files(&args.resource, &mut found);
-    let scene = args.context.scene(&finder, &sources, &mut found);
+    let scene = args.context.scene(&finder, &sources, None, &mut found);
     let documents = finder.objects(&args.policies, &mut found);
     let policies = Policies::compile(&documents, &documents, &mut found);
     let resources = resources(&sources, &scene, &mut found)?;
@@ -91,7 +100,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if let Some(path) = &args.save_baseline {
         figures.save(path).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let mut out = BufWriter::new(output::stdout());
+    let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
         Format::Text => text::write(&mut out, &figures, comparison.as_ref())?,
         Format::Json => {

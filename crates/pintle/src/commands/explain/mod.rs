@@ -9,13 +9,13 @@ use anyhow::ensure;
 use pintle_api::near_miss;
 use pintle_engine::trace::Trace;
 use pintle_explain::{Documents, Explanation, Subject};
-use pintle_files::{Diagnostics, Finder, Policies};
+use pintle_files::{CompileOptions, Diagnostics, Finder, Policies};
 use pintle_policy::{Detail, Entry};
 use pintle_value::{Value, json};
 
 use super::context::{self, Context};
 use super::flags::Connection;
-use crate::output::{self, diagnostics};
+use crate::output::{self, Syntax, diagnostics};
 
 const EXAMPLES: &str = "Examples:
   pintle explain policy.yaml --resource deployment.yaml
@@ -64,7 +64,7 @@ struct Subjects {
     /// Objects in a cluster, such as `deployment/web`; implies --cluster
     #[arg(long, value_delimiter = ',', value_name = "KIND/NAME")]
     object: Vec<String>,
-    /// The namespace of those objects
+    /// The namespace of those objects, and of resources and policies that name none
     #[arg(short, long, default_value = "default")]
     namespace: String,
     /// JSON or YAML documents for policies in JSON mode
@@ -78,15 +78,25 @@ enum Format {
     Json,
 }
 
+impl Format {
+    fn syntax(self) -> Syntax {
+        match self {
+            Self::Text => Syntax::Text,
+            Self::Json => Syntax::Json,
+        }
+    }
+}
+
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let inputs = [&args.policies, &args.exception, &args.subjects.resource, &args.subjects.json];
     ensure!(inputs.into_iter().flatten().filter(|path| *path == "-").count() <= 1, "only one input can be `-`");
     let (finder, mut found) = (Finder::default(), Diagnostics::default());
     let resources = finder.files(&args.subjects.resource, &mut found);
-    let mut scene = args.context.scene(&finder, &resources, &mut found);
+    let mut scene = args.context.scene(&finder, &resources, Some(&args.subjects.namespace), &mut found);
     let (documents, exceptions) =
-        (finder.objects(&args.policies, &mut found), finder.objects(&args.exception, &mut found));
-    let policies = Policies::compile_with(&documents, &exceptions, Detail::Traced, &mut found);
+        (scene.read_policies(&args.policies, &finder, &mut found), finder.objects(&args.exception, &mut found));
+    let options = CompileOptions { detail: Detail::Traced, strict: false };
+    let policies = Policies::compile_with(&documents, &exceptions, options, &mut found);
     diagnostics::check(&std::mem::take(&mut found))?;
     ensure!(!policies.set.policies().is_empty(), "there is no policy in {}", args.policies.join(", "));
     let shown = shown(policies.set.entries(), &args.rule)?;
@@ -108,10 +118,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let documents = Documents::new(&policies, &exceptions);
     let mut explanations = Vec::new();
     for subject in &subjects {
-        let courses = subject.run(&mut scene, &policies.set, args.context.names_user())?;
-        explanations.push(Explanation::new(subject, &courses, &shown, &documents));
+        let run = subject.run(&mut scene, &policies.set, args.context.names_user())?;
+        explanations.push(Explanation::new(subject, &run, &shown, &documents));
     }
-    let mut out = BufWriter::new(output::stdout());
+    let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
         Format::Text => text::write(&explanations, args.verbose, &mut out)?,
         Format::Json => writeln!(out, "{:#}", Value::object([("explanations", json::to_value(&explanations)?)]))?,

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstyle::Style;
 use pintle_engine::Status;
 use pintle_engine::trace::MAX_STEPS;
-use pintle_explain::{Explanation, Line, Outcome, Place, Rule, Sort, Violation, WIDTH};
+use pintle_explain::{Decision, Explanation, Line, Outcome, Place, Rule, Sort, Violation, WIDTH};
 
 use crate::output::style::{self, BAD, DOUBTFUL, GOOD, HEADING, NAME, PLAIN};
 use crate::output::{counted, printable};
@@ -14,13 +14,20 @@ use crate::output::{counted, printable};
 const FAINT: Style = Style::new().dimmed();
 
 pub(super) fn write(explanations: &[Explanation], verbose: bool, out: &mut impl Write) -> io::Result<()> {
-    for (index, Explanation { request, resource, rules }) in explanations.iter().enumerate() {
+    for (index, Explanation { request, resource, rules, decision }) in explanations.iter().enumerate() {
         let gap = if index == 0 { "" } else { "\n" };
         writeln!(out, "{gap}{}{}", paint(HEADING, request), location(resource))?;
         for rule in rules {
             Page { out, verbose, rule, last_line: None }.rule()?;
         }
         writeln!(out, "\n{}", summary(rules))?;
+        match decision {
+            Some(Decision { allowed: true, .. }) => writeln!(out, "Admission would {} it.", paint(GOOD, "allow"))?,
+            Some(Decision { refused_by, .. }) => {
+                writeln!(out, "Admission would {} it: {}", paint(BAD, "refuse"), paint(NAME, refused_by.join(", ")))?;
+            }
+            None => {}
+        }
     }
     Ok(())
 }

@@ -1,15 +1,15 @@
 //! The old spellings in a ClusterPolicy or a Policy.
 
+use pintle_policy::Kind;
 use pintle_policy::classic::condition::RENAMED;
-use pintle_policy::{Family, Kind};
 use pintle_value::Value;
 
 use super::{items_mut, relocate};
 
 pub(crate) fn fix(document: &mut Value) {
     items_mut(document, "items").iter_mut().for_each(fix);
-    let is_classic = Kind::of(document).is_some_and(|kind| kind.family == Family::Classic);
-    let Some(spec) = document.get_mut("spec").filter(|_| is_classic) else { return };
+    let has_rules = Kind::of(document).is_some_and(Kind::has_named_rules);
+    let Some(spec) = document.get_mut("spec").filter(|_| has_rules) else { return };
     spec.unset(&["schemaValidation"]);
     relocate(spec, &["failurePolicy"], &["webhookConfiguration", "failurePolicy"]);
     relocate(spec, &["webhookTimeoutSeconds"], &["webhookConfiguration", "timeoutSeconds"]);

@@ -20,7 +20,7 @@ use steps::Steps;
 
 use super::flags::Connection;
 use super::installation;
-use crate::output::{self, diagnostics};
+use crate::output::{self, Syntax, diagnostics};
 
 /// Errors give 1, as in every command.
 const WOULD_CHANGE: u8 = 2;
@@ -73,6 +73,15 @@ enum Format {
     Json,
 }
 
+impl Format {
+    fn syntax(self) -> Syntax {
+        match self {
+            Self::Text => Syntax::Text,
+            Self::Json => Syntax::Json,
+        }
+    }
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let paths = [&args.policies, &args.change, &args.delete, &args.resource].into_iter().flatten();
     ensure!(paths.filter(|path| *path == "-").count() <= 1, "standard input can be read only once");
@@ -98,7 +107,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         foresee(Ground::files(installation::settings_among(home, &objects)?, objects, scene), &steps)?
     };
 
-    let mut out = BufWriter::new(output::stdout());
+    let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
         Format::Text => text::print(&forecast, &mut out)?,
         Format::Json => writeln!(out, "{:#}", json::to_value(&forecast)?)?,

@@ -78,7 +78,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (runtime, client) = args.connection.open()?;
     let mut results = Results::new(args.by, args.output_format);
     runtime.block_on(read(&client, &args.filter, &mut results))?;
-    let mut out = BufWriter::new(output::stdout());
+    let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     results.write(&mut out)?;
     out.flush()?;
     Ok(if args.exit_code && results.counts.has_faults() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -9,7 +9,7 @@ use pintle_value::{Str, Value};
 use super::Entry;
 use crate::output::style::{self, NAME, PLAIN};
 use crate::output::table::Table;
-use crate::output::{Counts, Finding, junit, sarif, sorted};
+use crate::output::{Counts, Finding, Syntax, junit, sarif, sorted};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Grouping {
@@ -25,6 +25,17 @@ pub(super) enum Format {
     Json,
     Junit,
     Sarif,
+}
+
+impl Format {
+    pub(super) fn syntax(self) -> Syntax {
+        match self {
+            Self::Table => Syntax::Text,
+            Self::Json => Syntax::Json,
+            Self::Junit => Syntax::Xml,
+            Self::Sarif => Syntax::Json,
+        }
+    }
 }
 
 /// Sums take memory for each group alone; a list holds every result, to sort them.

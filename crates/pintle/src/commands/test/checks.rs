@@ -20,7 +20,7 @@ pub(super) fn check(case: &Case, report: &mut Report) {
         match outcomes.into_iter().try_for_each(|(object, outcome)| check_one(check, object, outcome, report)) {
             Err(error) => report.diagnostics.push(case.origin.error(&at, error)),
             Ok(()) if report.rows.len() == before => {
-                report.diagnostics.push(case.origin.error(&at, "this check selects no result").into_warning());
+                report.diagnostics.push(case.origin.error(&at, "this check selects no result, or asserts nothing"));
             }
             Ok(()) => {}
         }

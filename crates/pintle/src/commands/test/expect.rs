@@ -1,21 +1,23 @@
-//! Checks a test's `results`, giving the rows that Kyverno gives, since users' scripts count them.
+//! Checks a test's `results`.
 //!
-//! Kyverno passes several kinds of expectation that nothing answered. Each is a doubt here: a warning, or with
-//! `--strict` a failure.
+//! An expectation fails if it names something that the test does not have, or if it wants `fail`, `warn` or `error`
+//! from a rule that did not apply. A `pass` from such a rule gives a warning, and fails with `--strict`.
 
 use pintle_api::cli::Expectation;
 use pintle_api::near_miss;
 use pintle_api::report::Verdict;
 use pintle_engine::{Effect, Outcome, Status};
-use pintle_offline::{Judgement, Response, generated, is_classic};
+use pintle_offline::{Judgement, Response, generated};
 use pintle_policy::matcher::Operation;
-use pintle_policy::{Family, Id, Phase, Policy, Rule};
+use pintle_policy::{Id, Phase, Policy, Rule};
 use pintle_value::{Path, Value};
 
 use super::case::{Case, Subject};
 use super::compare::{Comparison, compare};
 use super::item::{Item, label};
 use super::{Report, Row};
+
+const STRICT_HINT: &str = "--strict fails this";
 
 pub(super) fn check(case: &Case, strict: bool, report: &mut Report) {
     for (at, expectation) in &case.expectations {
@@ -52,30 +54,67 @@ impl<'a> Checker<'a> {
         let subjects =
             case.subjects.iter().zip(judgements).map(|(subject, judgement)| Item::Subject(subject, judgement));
         let all: Vec<_> = case.targets.iter().map(Item::Target).chain(subjects).collect();
-        let mut items = Vec::new();
-        for (index, name) in expectation.resources.iter().enumerate() {
-            let before = items.len();
-            items.extend(all.iter().filter(|item| item.is_named(name)));
-            if items.len() == before {
-                let meant = near_miss(name, all.iter().map(|item| item.object().name()));
-                self.doubt(&self.at.key("resources").index(index), &format!("the test has no resource {name}"), meant);
-            }
-        }
-        items.extend(expectation.resource_specs.iter().flat_map(|spec| all.iter().filter(|item| item.fits(spec))));
-        if items.is_empty() {
-            items = all;
-        }
-        if items.is_empty() {
-            self.row("", false, "Not found", "the test has no resources");
+        let items = self.select(&all);
+        let kind = expectation.kind.as_str();
+        if !self.has_kind(&all, judgements) {
+            let meant = near_miss(kind, all.iter().map(|item| item.object().kind()));
+            return self.not_found("", &self.at.key("kind"), &format!("the test has no object of kind {kind}"), meant);
         }
         let policy = case.policies.set.policies().iter().find(|policy| self.names(&policy.id));
-        for item in items {
+        for &item in &items {
+            // Of several resources with one name, or of all, the kind says which must have an answer.
+            let is_meant = |other: &Item<'_>| {
+                other.object().kind() == kind
+                    && (expectation.resources.is_empty() || other.object().name() == item.object().name())
+            };
+            let is_bystander = item.object().kind() != kind && items.iter().any(is_meant);
             match (policy, item) {
                 (None, _) => self.without_policy(item),
-                (Some(policy), Item::Subject(_, judgement)) => self.subject(policy, item, judgement),
+                (Some(policy), _) if !policy.rules.iter().any(|rule| self.is_about(policy, rule)) => {
+                    self.without_rule(policy, item)
+                }
+                (Some(_), Item::Subject(_, judgement)) => self.subject(item, judgement, is_bystander),
                 (Some(_), Item::Target(target)) => self.target(target, judgements),
             }
         }
+    }
+
+    /// The items that the expectation names, or all if it names none.
+    fn select<'i>(&mut self, all: &[Item<'i>]) -> Vec<Item<'i>> {
+        let Expectation { resources, resource_specs, .. } = self.expectation;
+        if resources.is_empty() && resource_specs.is_empty() {
+            if all.is_empty() {
+                self.row("", false, "Not found", "the test has no resources");
+            }
+            return all.to_vec();
+        }
+        let mut items = Vec::new();
+        let mut take = |list: &str, index: usize, name: &str, is_wanted: &dyn Fn(&&Item<'i>) -> bool| {
+            if !all.iter().any(|item| is_wanted(&item)) {
+                let meant = near_miss(name, all.iter().map(|item| item.object().name()).filter(|it| *it != name));
+                self.not_found(
+                    name,
+                    &self.at.key(list).index(index),
+                    &format!("the test has no resource {name}"),
+                    meant,
+                );
+            }
+            items.extend(all.iter().filter(is_wanted));
+        };
+        for (index, name) in resources.iter().enumerate() {
+            take("resources", index, name, &|item| item.is_named(name));
+        }
+        for (index, spec) in resource_specs.iter().enumerate() {
+            take("resourceSpecs", index, &spec.name, &|item| item.fits(spec));
+        }
+        items
+    }
+
+    /// The kind may be that of a resource, a target or a generated object. A payload can be of any.
+    fn has_kind(&self, all: &[Item<'_>], judgements: &[Judgement]) -> bool {
+        let kind = self.expectation.kind.as_str();
+        let made = judgements.iter().flat_map(Judgement::outcomes).flat_map(generated);
+        kind.is_empty() || all.iter().map(|item| item.object()).chain(made).any(|it| it.is_null() || it.kind() == kind)
     }
 
     fn names(&self, id: &Id) -> bool {
@@ -88,7 +127,7 @@ impl<'a> Checker<'a> {
     /// Autogen's rules answer for the rule that they come from.
     fn is_about(&self, policy: &Policy, rule: &Rule) -> bool {
         let wanted = self.expectation.rule.as_str();
-        let is_ruleless = policy.id.kind.family != Family::Classic;
+        let is_ruleless = !policy.id.kind.has_named_rules();
         self.names(&policy.id) && (is_ruleless || ["", &rule.name, rule.written_name()].contains(&wanted))
     }
 
@@ -106,21 +145,26 @@ impl<'a> Checker<'a> {
         );
     }
 
-    fn subject(&mut self, policy: &Policy, item: Item<'_>, judgement: &Judgement) {
+    fn without_rule(&mut self, policy: &Policy, item: Item<'_>) {
+        let rule = &self.expectation.rule;
+        let meant = near_miss(rule, policy.rules.iter().map(|it| it.name.as_str()));
+        self.not_found(&item.label(), &self.at.key("rule"), &format!("{} has no rule {rule}", policy.id), meant);
+    }
+
+    fn subject(&mut self, item: Item<'_>, judgement: &Judgement, is_bystander: bool) {
         // The CEL kinds answer for a target under the target's name alone.
-        let for_trigger = |it: &&Response| it.phase != Phase::MutateExisting || is_classic(&it.policy);
+        let for_trigger = |it: &&Response| it.phase != Phase::MutateExisting || it.policy.id.kind.is_classic();
         let responses = judgement.responses.iter().filter(for_trigger);
         let outcomes = responses.flat_map(|response| response.outcomes.iter().map(move |outcome| (response, outcome)));
         let answers: Vec<_> = outcomes.filter(|(_, it)| self.is_about(&it.policy, &it.rule)).collect();
-        let Some((first, _)) = answers.first() else { return self.unanswered(policy, item) };
-        if follows_another_pass(first) {
-            self.row(&item.label(), true, "Excluded", "");
+        if answers.is_empty() && !is_bystander {
+            self.unanswered(item);
         }
         for (response, outcome) in answers {
             if response.phase == Phase::Generate {
                 self.generation(item, outcome);
             } else {
-                let object = if is_classic(&response.policy) { &response.object } else { &judgement.object };
+                let object = if response.policy.id.kind.is_classic() { &response.object } else { &judgement.object };
                 self.answer(&item.label(), outcome, object);
             }
         }
@@ -152,12 +196,13 @@ impl<'a> Checker<'a> {
 
     fn answer(&mut self, resource: &str, outcome: &Outcome, object: &Value) {
         match self.compare(object, Phase::Mutate) {
+            Some(Comparison::Absent) if self.strict || self.wanted == Status::Fail => {
+                self.mismatch(resource, "Resource error", "patchedResources does not have this object");
+            }
             Some(Comparison::Absent) => {
-                self.doubt(
-                    &self.at.key("patchedResources"),
-                    &format!("{resource} is not in this file, so it is not checked"),
-                    None,
-                );
+                let message = format!("{resource} is not in this file, so only its result is checked");
+                self.warn(&self.at.key("patchedResources"), &message, Some(STRICT_HINT.into()));
+                self.status(resource, outcome);
             }
             Some(Comparison::Different(diff)) => self.mismatch(resource, "Resource diff", &diff),
             Some(Comparison::Equal) | None => self.status(resource, outcome),
@@ -181,11 +226,7 @@ impl<'a> Checker<'a> {
     /// A row for each object that the rule made.
     fn generation(&mut self, item: Item<'_>, outcome: &Outcome) {
         if generated(outcome).next().is_none() {
-            if outcome.reported() == self.wanted {
-                return self.status(&item.label(), outcome);
-            }
-            let message = format!("nothing was generated for {}: {}", item.label(), outcome.verdict.message);
-            return self.excluded(item, &self.at.key("result"), &message, None);
+            return self.status(&item.label(), outcome);
         }
         for object in generated(outcome) {
             match self.compare(object, Phase::Generate) {
@@ -210,37 +251,24 @@ impl<'a> Checker<'a> {
         self.row(resource, self.wanted == Status::Fail, reason, message);
     }
 
-    fn unanswered(&mut self, policy: &Policy, item: Item<'_>) {
-        let (kind, rule) = (&self.expectation.kind, &self.expectation.rule);
-        let is_bystander = !kind.is_empty() && item.object().kind() != kind.as_str();
-        if !policy.rules.iter().any(|it| self.is_about(policy, it)) {
-            let meant = near_miss(rule, policy.rules.iter().map(|it| it.name.as_str()));
-            self.excluded(item, &self.at.key("rule"), &format!("{} has no rule {rule}", policy.id), meant);
-        } else if self.wanted == Status::Skip || is_bystander {
-            self.row(&item.label(), true, "Excluded", "");
-        } else {
-            let message = format!("no rule applied to {}, so `{}` is not checked", item.label(), self.wanted);
-            self.excluded(item, &self.at.key("result"), &message, None);
+    fn unanswered(&mut self, item: Item<'_>) {
+        if self.wanted == Status::Skip {
+            return self.row(&item.label(), true, "Excluded", "");
         }
+        let passed = self.wanted == Status::Pass && !self.strict;
+        let message = format!("no rule applied to {}, so `{}` is not checked", item.label(), self.wanted);
+        let hint = if passed { STRICT_HINT } else { "expect `skip` if the rule is not meant to apply" };
+        self.warn(&self.at.key("result"), &message, Some(hint.into()));
+        self.row(&item.label(), passed, "Excluded", &message);
     }
 
-    fn excluded(&mut self, item: Item<'_>, at: &Path, message: &str, meant: Option<&str>) {
-        self.warn(at, message, meant);
-        self.row(&item.label(), !self.strict, "Excluded", message);
+    fn not_found(&mut self, resource: &str, at: &Path, message: &str, meant: Option<&str>) {
+        self.warn(at, message, meant.map(|name| format!("did you mean {name:?}?")));
+        self.row(resource, false, "Not found", message);
     }
 
-    /// Like [`Checker::excluded`], where Kyverno has no row.
-    fn doubt(&mut self, at: &Path, message: &str, meant: Option<&str>) {
-        self.warn(at, message, meant);
-        if self.strict {
-            self.row("", false, "Not found", message);
-        }
-    }
-
-    fn warn(&mut self, at: &Path, message: &str, meant: Option<&str>) {
-        let hint = meant
-            .map(|name| format!("did you mean {name:?}?"))
-            .or((!self.strict).then(|| "--strict fails this".into()));
+    /// Points at the place in the test. Whether that fails it is for a row to say.
+    fn warn(&mut self, at: &Path, message: &str, hint: Option<String>) {
         self.report.diagnostics.push(self.case.origin.error(at, message).into_warning().hint(hint));
     }
 
@@ -255,12 +283,4 @@ impl<'a> Checker<'a> {
             message: message.into(),
         });
     }
-}
-
-/// Kyverno goes over a ClusterPolicy once to mutate, once to verify images, once to validate (which takes in
-/// `verifyImages` again) and once to generate. A first pass without the rule leaves an `Excluded` row.
-fn follows_another_pass(response: &Response) -> bool {
-    let pass = |phase| if phase == Phase::MutateExisting { Phase::Mutate } else { phase };
-    let earlier = response.policy.rules.iter().any(|rule| pass(rule.action.phase()) < pass(response.phase));
-    is_classic(&response.policy) && (earlier || response.phase == Phase::VerifyImages)
 }

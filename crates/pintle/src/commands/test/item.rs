@@ -29,7 +29,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Names alone decide: an expectation's `kind` is only a remark.
+    /// Names alone decide, whatever the expectation's `kind`.
     pub(super) fn is_named(self, wanted: &str) -> bool {
         match (self, self.object()) {
             (Self::Subject(Subject::Payload(_, path, _), _), _) => {

@@ -56,7 +56,7 @@ pub(crate) struct Args {
     /// Add messages and differences to the results
     #[arg(long)]
     detailed_results: bool,
-    /// Fail an expectation that no rule answered, which otherwise passes with a warning
+    /// Also fail a `pass` that no rule answered, which otherwise gives a warning
     #[arg(long)]
     strict: bool,
     /// Fail if there are no tests
@@ -102,8 +102,7 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let files = finder.files_named(&args.paths, &args.file_name, &mut found);
     let tests: Vec<_> = files.iter().flat_map(|file| read(file, &mut found)).collect();
     diagnostics::print(&found)?;
-    let mut notes: Box<dyn Write> =
-        if args.output_format.is_some() { Box::new(anstream::stderr()) } else { Box::new(output::stdout()) };
+    let mut notes = if args.output_format.is_some() { output::stderr() } else { output::stdout() };
     if tests.is_empty() {
         diagnostics::refuse(found.errors())?;
         writeln!(notes, "\nNo test yamls available")?;
@@ -137,7 +136,7 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
         writeln!(notes, "\nTest Summary: {} tests passed and {failed} tests failed\n", total - failed)?;
     }
     match args.output_format {
-        Some(format) => format.write(&rows, args.detailed_results, &mut std::io::stdout().lock())?,
+        Some(format) => format.write(&rows, args.detailed_results, &mut output::stdout_as(format.syntax()))?,
         None if args.fail_only && failed > 0 => {
             writeln!(notes, "Aggregated Failed Test Cases : ")?;
             render::table(&rows, args.detailed_results).write(&mut notes)?;

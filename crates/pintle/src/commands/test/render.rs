@@ -7,7 +7,7 @@ use pintle_value::{Str, Value, json};
 
 use crate::output::style::{BAD, GOOD, NAME, PLAIN};
 use crate::output::table::Table;
-use crate::output::{junit, sorted, sorted_yaml};
+use crate::output::{Syntax, junit, sorted, sorted_yaml};
 
 /// One expectation about one resource.
 pub(super) struct Row {
@@ -46,6 +46,14 @@ pub(super) enum Format {
 }
 
 impl Format {
+    pub(super) fn syntax(self) -> Syntax {
+        match self {
+            Self::Yaml | Self::Markdown => Syntax::Text,
+            Self::Json => Syntax::Json,
+            Self::Junit => Syntax::Xml,
+        }
+    }
+
     pub(super) fn write(self, rows: &[Row], with_messages: bool, out: &mut dyn Write) -> io::Result<()> {
         let mut out = io::BufWriter::new(out);
         match self {

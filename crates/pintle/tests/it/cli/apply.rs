@@ -39,6 +39,16 @@ transcripts! {
         pintle apply lookups.yaml -r resources.yaml --set settings.data.tier=gold,request.operation=UPDATE -u tests/context/user.yaml
         pintle apply lookups.yaml -r resources.yaml --context-file tests/context/cluster.yaml
     ";
+    apply_passes_nothing_that_it_did_not_check: "
+        pintle apply policies -r - </dev/null
+        mkdir none; pintle apply policies -r none
+        pintle apply unchecked/policies.yaml -r resources.yaml
+        pintle apply unchecked/look-ups.yaml -r resources.yaml
+        echo 'spec: {}' >nothing.yaml; pintle apply unchecked/look-ups.yaml -r resources.yaml --context-file nothing.yaml
+    ";
+    apply_places_what_names_no_namespace: "
+        pintle apply unchecked/namespaced.yaml -r resources.yaml -n ops
+    ";
     apply_refuses_flags_that_make_no_sense: "
         pintle apply policies
         pintle apply - -r -
@@ -76,4 +86,20 @@ fn colour_is_for_terminals_and_can_be_turned_off() {
     assert!(!coloured("", ""));
     assert!(!coloured("CLICOLOR_FORCE=1 NO_COLOR=1", ""));
     assert!(!coloured("CLICOLOR_FORCE=1", "--remove-color"));
+}
+
+#[test]
+fn no_output_lets_a_resource_give_commands_to_a_ci_runner() {
+    let workspace = Workspace::new();
+    let apply = ["", "--stdin", "-t --detailed-results", "-p", "-p --output-format json", "--output-format sarif"]
+        .map(|flags| format!("apply commands.yaml -r commands.yaml {flags}"));
+    let explain = ["text -v", "json"].map(|format| format!("explain commands.yaml -r commands.yaml -o {format}"));
+    let test =
+        ["", "-o json", "-o yaml", "-o markdown", "-o junit"].map(|it| format!("test . --detailed-results {it}"));
+    for command in apply.iter().chain(&explain).chain(&test) {
+        let output = workspace.run(&format!("cd unchecked; pintle {command}"));
+        assert!(output.contains("warning::two"), "{command} does not print the text:\n{output}");
+        let is_command = |line: &str| line.trim_start().starts_with("::") || line.contains("##vso[");
+        assert!(!output.lines().any(is_command), "{command}:\n{output}");
+    }
 }

@@ -14,6 +14,9 @@ transcripts! {
     lint_checks_the_cel_kinds_too: "
         pintle lint lint/cel.yaml -r resources.yaml -o github
     ";
+    lint_finds_patterns_that_a_digest_gets_past: "
+        pintle lint lint/images.yaml -o github
+    ";
     lint_gives_code_scanning_the_line: "
         pintle lint bad/policies.yaml -o sarif 2>/dev/null | pintle jp query -c 'runs[0].results[].[ruleId, level, locations]'
     ";

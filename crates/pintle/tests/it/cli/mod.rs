@@ -9,6 +9,7 @@ mod fix;
 mod input;
 mod lint;
 mod oci;
+mod parity;
 mod plan;
 mod test;
 mod tools;

@@ -18,6 +18,9 @@ transcripts! {
         pintle test tests/doubtful
         pintle test tests/doubtful --strict --fail-only 2>/dev/null
     ";
+    fails_what_is_not_there_or_was_not_checked: "
+        pintle test tests/unanswered
+    ";
     stands_in_for_a_cluster: "
         pintle test tests/context tests/stored --strict --detailed-results -o markdown 2>/dev/null
     ";

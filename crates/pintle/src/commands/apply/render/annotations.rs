@@ -7,7 +7,7 @@ use pintle_files::Policies;
 use pintle_value::Path;
 
 use super::{Grading, Renderer, Subject, Totals};
-use crate::output::{Annotations, Finding};
+use crate::output::{Annotations, Finding, Syntax};
 
 pub(super) struct Findings<'a> {
     pub(super) grading: Grading,
@@ -43,6 +43,10 @@ impl Renderer for Findings<'_> {
         let findings: Vec<_> =
             subject.judgement.outcomes().filter_map(|outcome| self.finding(subject, outcome)).collect();
         findings.iter().try_for_each(|finding| self.annotations.add(finding))
+    }
+
+    fn syntax(&self) -> Syntax {
+        if matches!(self.annotations, Annotations::Sarif(_)) { Syntax::Json } else { Syntax::Raw }
     }
 
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {

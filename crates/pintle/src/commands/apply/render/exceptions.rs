@@ -3,12 +3,11 @@
 use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
-use pintle_offline::is_classic;
 use pintle_value::duration::Duration;
 use pintle_value::{Value, json};
 
 use super::{Grading, Renderer, Subject, Totals, document};
-use crate::output::Spool;
+use crate::output::{Spool, Syntax};
 
 /// Kubernetes' limit on the name of an object.
 const MAX_NAME_BYTES: usize = 253;
@@ -31,7 +30,7 @@ impl Renderer for Exceptions {
         // Exceptions do not apply to the policies that Kubernetes enforces itself.
         let exemptible = |outcome: &&Outcome| !outcome.policy.id.kind.is_native() && !resource.is_null();
         for outcome in judgement.outcomes().filter(exemptible).filter(|it| self.grading.status(it) == Status::Fail) {
-            let (api_version, spec) = match is_classic(&outcome.policy) {
+            let (api_version, spec) = match outcome.policy.id.kind.is_classic() {
                 true => ("kyverno.io/v2", classic_spec(outcome, resource)),
                 false => ("policies.kyverno.io/v1", cel_spec(outcome, resource)),
             };
@@ -44,6 +43,10 @@ impl Renderer for Exceptions {
             writeln!(self.documents, "---\n{}", document(&exception, self.json))?;
         }
         Ok(())
+    }
+
+    fn syntax(&self) -> Syntax {
+        if self.json { Syntax::Json } else { Syntax::Text }
     }
 
     fn finish(&mut self, _: &Totals, out: &mut dyn Write) -> io::Result<()> {

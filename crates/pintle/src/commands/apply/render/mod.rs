@@ -9,19 +9,23 @@ mod text;
 use std::io::{self, Write};
 
 use annotations::Findings;
-use pintle_engine::{Outcome, Status};
+use pintle_engine::{Outcome, Reason, Status, world};
 use pintle_files::Policies;
 use pintle_policy::Actions;
 use pintle_value::Value;
 
 use super::args::{Args, Format};
 use super::subjects::Subject;
-use crate::output::{Annotations, Counts, sorted, sorted_yaml};
+use crate::output::{Annotations, Counts, Syntax, sorted, sorted_yaml};
 
 /// Is shown each subject in order, and writes nothing until the totals are known.
 pub(super) trait Renderer {
     fn add(&mut self, subject: &Subject) -> io::Result<()>;
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()>;
+
+    fn syntax(&self) -> Syntax {
+        Syntax::Text
+    }
 }
 
 pub(super) fn choose<'a>(args: &Args, policies: &'a Policies) -> Box<dyn Renderer + 'a> {
@@ -64,6 +68,8 @@ pub(super) struct Totals {
     exceptions: usize,
     pub(super) resources: usize,
     pub(super) input_errors: usize,
+    /// Whether a rule asked for something that neither the files nor a cluster could give.
+    pub(super) lacks_look_up: bool,
 }
 
 impl Totals {
@@ -71,12 +77,25 @@ impl Totals {
         let (rules, exceptions) = (policies.rule_count(), policies.set.exceptions().len());
         let mut counts = Counts::default();
         policies.invalid.iter().for_each(|_| counts.add(Status::Error));
-        Self { grading: Grading { audit_warn }, counts, rules, exceptions, resources: 0, input_errors }
+        Self {
+            grading: Grading { audit_warn },
+            counts,
+            rules,
+            exceptions,
+            resources: 0,
+            input_errors,
+            lacks_look_up: false,
+        }
     }
 
     pub(super) fn add(&mut self, subject: &Subject) {
         self.resources += 1;
-        subject.judgement.outcomes().for_each(|outcome| self.counts.add(self.grading.status(outcome)));
+        for outcome in subject.judgement.outcomes() {
+            self.counts.add(self.grading.status(outcome));
+            if let Some(Reason::LookUp(error)) = &outcome.verdict.reason {
+                self.lacks_look_up |= matches!(**error, world::Error::Unavailable(_));
+            }
+        }
     }
 
     fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -9,7 +9,7 @@ use pintle_engine::{Outcome, Status};
 use pintle_value::{Str, Value, json};
 
 use super::{Grading, Renderer, Subject, Totals, document};
-use crate::output::{Counts, Spool};
+use crate::output::{Counts, Spool, Syntax};
 
 const API_VERSION: &str = "openreports.io/v1alpha1";
 
@@ -50,6 +50,10 @@ impl Renderer for Reports {
             report.counts.add(status);
         }
         Ok(())
+    }
+
+    fn syntax(&self) -> Syntax {
+        if self.json { Syntax::Json } else { Syntax::Text }
     }
 
     fn finish(&mut self, _: &Totals, out: &mut dyn Write) -> io::Result<()> {

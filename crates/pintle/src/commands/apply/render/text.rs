@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use pintle_engine::{Effect, Outcome, Status};
 use pintle_offline::Response;
-use pintle_policy::{Family, Phase};
+use pintle_policy::Phase;
 
 use super::{Grading, Renderer, Subject, Totals};
 use crate::output::style::{BAD, DOUBTFUL, NAME};
-use crate::output::{Spool, printable, sorted_yaml};
+use crate::output::{Spool, indented, sorted_yaml};
 
 pub(super) struct Text {
     grading: Grading,
@@ -26,7 +26,7 @@ impl Text {
         let (out, grading) = (&mut self.findings, self.grading);
         let label = subject.label();
         let place =
-            format!("policy {NAME}{}{NAME:#} -> resource {}", printable(&response.policy.id.name), printable(&label));
+            format!("policy {NAME}{}{NAME:#} -> resource {}", indented(&response.policy.id.name), indented(&label));
         let work = match response.phase {
             Phase::Mutate | Phase::MutateExisting => "mutate ",
             Phase::Generate => "generate ",
@@ -36,7 +36,7 @@ impl Text {
             match outcome.status() {
                 Status::Skip if work == "mutate " => writeln!(out, "\nskipped {work}{place}")?,
                 Status::Error => {
-                    let message = printable(&outcome.verdict.message);
+                    let message = indented(&outcome.verdict.message);
                     writeln!(out, "\n{BAD}error while applying{BAD:#} {work}{place} \nerror:  {message}")?;
                 }
                 _ => {}
@@ -52,7 +52,7 @@ impl Text {
         failed.iter().zip(1..).try_for_each(|(outcome, number)| {
             let message =
                 Some(outcome.verdict.message.as_str()).filter(|it| !it.is_empty()).unwrap_or("validation failed");
-            writeln!(out, "{number} - {} {}", printable(rule_name(outcome)), printable(message))
+            writeln!(out, "{number} - {} {}", indented(rule_name(outcome)), indented(message))
         })
     }
 }
@@ -79,7 +79,7 @@ fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io:
     let mut passed = response.outcomes.iter().filter(|outcome| outcome.status() == Status::Pass).peekable();
     let write = |out: &mut Spool, object| {
         let heading = format!("policy {} applied to {}:", response.policy.id.name, subject.label());
-        writeln!(out, "\n{}\n{}\n---", printable(&heading), sorted_yaml(object))
+        writeln!(out, "\n{}\n{}\n---", indented(&heading), sorted_yaml(object))
     };
     match response.phase {
         Phase::Mutate | Phase::MutateExisting if passed.peek().is_some() => {
@@ -102,10 +102,9 @@ fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io:
     }
 }
 
-/// Two of the kinds without named rules go by their policy's name here.
 fn rule_name(outcome: &Outcome) -> &str {
-    match (outcome.rule_name(), outcome.policy.id.kind.family) {
-        ("", Family::ValidatingAdmission | Family::ImageValidating) => &outcome.policy.id.name,
-        (name, _) => name,
+    match outcome.rule_name() {
+        "" if outcome.policy.id.kind.names_result_after_policy() => &outcome.policy.id.name,
+        name => name,
     }
 }

@@ -1,0 +1,139 @@
+//! Takes an object through admission, and then through the rules that would do background work for it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use pintle_engine::{Effect, Evaluation, Evaluator, Outcome, Request, Rules, Terms, admit, evaluate};
+use pintle_policy::matcher::{Operation, Payload};
+use pintle_policy::{Entry, Phase, Policy, PolicySet};
+use pintle_value::Value;
+
+use crate::{Scene, View, variables};
+
+const AFTER_ADMISSION: [Phase; 3] = [Phase::MutateExisting, Phase::Generate, Phase::Delete];
+
+/// What one policy said of an object in one phase.
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub policy: Arc<Policy>,
+    pub phase: Phase,
+    /// Never empty.
+    pub outcomes: Vec<Outcome>,
+    /// With the mutations of this policy and of those before it.
+    pub object: Value,
+}
+
+/// What all policies made of an object.
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    /// After all mutations.
+    pub object: Value,
+    pub responses: Vec<Response>,
+    /// The outcomes for which admission would refuse it.
+    pub refusals: Vec<Outcome>,
+}
+
+impl Judgement {
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.responses.iter().flat_map(|response| &response.outcomes)
+    }
+}
+
+impl Scene {
+    /// Evaluates a Kubernetes object that has been through [`Types::place`](crate::Types::place). Without an
+    /// operation, the values' is used, or else `CREATE`.
+    pub fn judge(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> Judgement {
+        let mut judgement = self.run(policies, self.creation(object), operation);
+        if policies.policies().iter().any(|policy| policy.settings.payload == Some(Payload::Json)) {
+            judgement.responses.extend(self.judge_payload(policies, Payload::Json, &judgement.object).responses);
+        }
+        judgement
+    }
+
+    pub(crate) fn creation(&self, object: &Value) -> Request {
+        let request = Request::new(Operation::Create, self.types.of(&object.gvk()), object.clone());
+        if self.user.user_info.is_null() { request } else { request.with_user(self.user.user_info.clone()) }
+    }
+
+    /// Evaluates a document that is not a Kubernetes object.
+    pub fn judge_payload(&self, policies: &PolicySet, form: Payload, document: &Value) -> Judgement {
+        self.run(policies, Request::payload(form, document.clone()), Some(Operation::Create))
+    }
+
+    /// Evaluates a request as it is given, such as one that was saved.
+    pub fn judge_request(&self, policies: &PolicySet, request: Request) -> Judgement {
+        let operation = request.operation();
+        self.run(policies, request, Some(operation))
+    }
+
+    fn run(&self, policies: &PolicySet, request: Request, operation: Option<Operation>) -> Judgement {
+        let rules = if self.trace.is_some() { Rules::Unfiltered } else { Rules::All };
+        let (terms, evaluator) = (Terms { rules, ..Terms::default() }, ByPolicy { scene: self, policies, operation });
+        let decision = admit(policies, &request, &terms, &evaluator);
+        let refusals = decision.refusals().cloned().collect();
+        let (given, mut outcomes) = (request.object().clone(), decision.outcomes);
+        let admitted = request.with_object(decision.object);
+        let (background, _) = terms.select(policies, &admitted, &AFTER_ADMISSION);
+        outcomes.extend(evaluator.evaluate(&background, &admitted).outcomes);
+        let object = admitted.object().clone();
+        Judgement { responses: responses(outcomes, given, &object), object, refusals }
+    }
+}
+
+/// Runs policies one at a time, because each may have values and objects of its own.
+#[derive(Clone, Copy)]
+struct ByPolicy<'a> {
+    scene: &'a Scene,
+    policies: &'a PolicySet,
+    operation: Option<Operation>,
+}
+
+impl Evaluator for ByPolicy<'_> {
+    fn evaluate(&self, rules: &[&Entry], request: &Request) -> Evaluation {
+        let (Self { scene, policies, .. }, phase) = (*self, |entry: &Entry| entry.rule.action.phase());
+        let (mut request, mut outcomes) = (Cow::Borrowed(request), Vec::new());
+        for rules in
+            rules.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy) && phase(left) == phase(right))
+        {
+            let Some(first @ Entry { policy, .. }) = rules.first() else { continue };
+            let values = &scene.variables.for_object(policy, request.name());
+            // Cleanup sees stored objects, whatever request the user describes.
+            let operation = if phase(first) == Phase::Delete { None } else { self.operation };
+            let has_targets = phase(first) == Phase::MutateExisting;
+            let view = View { scene, policies, policy: Some(policy), values, has_targets };
+            let evaluation = evaluate(rules.iter().copied(), &variables::shape(&request, values, operation), &view);
+            if evaluation.outcomes.iter().any(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_))) {
+                request = Cow::Owned(request.into_owned().with_object(evaluation.object));
+            }
+            outcomes.extend(evaluation.outcomes);
+        }
+        Evaluation { object: request.object().clone(), outcomes }
+    }
+}
+
+/// Groups outcomes by policy and phase, following the object from how it was given to how it was admitted.
+fn responses(outcomes: Vec<Outcome>, mut object: Value, admitted: &Value) -> Vec<Response> {
+    let mut responses: Vec<Response> = Vec::new();
+    for outcome in outcomes {
+        let (policy, phase) = (Arc::clone(&outcome.policy), outcome.rule.action.phase());
+        match &outcome.verdict.effect {
+            _ if phase != Phase::Mutate => object = admitted.clone(),
+            Effect::Patched(patched) => object = patched.clone(),
+            _ => {}
+        }
+        match responses.last_mut() {
+            Some(last) if Arc::ptr_eq(&last.policy, &policy) && last.phase == phase => {
+                last.outcomes.push(outcome);
+                last.object = object.clone();
+            }
+            _ => responses.push(Response { policy, phase, outcomes: vec![outcome], object: object.clone() }),
+        }
+    }
+    responses
+}
+
+/// The objects that an outcome would create.
+pub fn generated(outcome: &Outcome) -> impl Iterator<Item = &Value> {
+    let all = if let Effect::Generated(all) = &outcome.verdict.effect { all.as_slice() } else { &[] };
+    all.iter().map(|generated| &generated.object)
+}
