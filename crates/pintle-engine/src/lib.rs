@@ -28,5 +28,5 @@ pub use outcome::{Effect, Generated, Outcome, Status, Target, Verdict, Violation
 pub use pipeline::{Evaluation, evaluate, probe};
 pub use reason::Reason;
 pub use request::{Origin, Request, ReviewError, Stage};
-pub use secrecy::{MASK, gather as gather_secrets};
+pub use secrecy::{MASK, Secrecy, gather as gather_secrets};
 pub use world::World;

@@ -5,7 +5,7 @@ use pintle_policy::matcher::ApiType;
 use pintle_policy::{Actions, Exception, Policy, Rule};
 use pintle_value::{Path, Str, Value};
 
-use crate::Reason;
+use crate::{Reason, Secrecy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Status {
@@ -49,7 +49,10 @@ pub struct Outcome {
     pub rule: Arc<Rule>,
     /// What a failure leads to for this request, after overrides. Empty for rules that do not check.
     pub actions: Actions,
+    /// Its messages are masked already. Its effect is not.
     pub verdict: Verdict,
+    /// Masks whatever else is said about the effect, such as the API server's refusal to store it.
+    pub secrecy: Secrecy,
 }
 
 impl Outcome {

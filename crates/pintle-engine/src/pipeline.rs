@@ -6,9 +6,10 @@ use pintle_value::Value;
 use smallvec::smallvec;
 
 use crate::context::{Context, Verdicts};
+use crate::secrecy::Tracker;
 use crate::trace::Tracer;
 use crate::world::{Error, Memory, Outside, World};
-use crate::{Effect, Outcome, Reason, Request, Status, Verdict, cel, classic, images, matches, secrecy};
+use crate::{Effect, Outcome, Reason, Request, Status, Verdict, cel, classic, images, matches};
 
 /// What a run of rules came to.
 #[derive(Clone, Debug)]
@@ -37,6 +38,7 @@ pub fn probe<'a>(rules: impl IntoIterator<Item = &'a Entry>, request: &Request, 
 fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn World, probing: bool) -> Evaluation {
     let memory = Memory::default();
     let trace = Tracer(world.trace());
+    let mut tracker = Tracker::new(request);
     let mut request = Cow::Borrowed(request);
     let mut outcomes = Vec::with_capacity(rules.size_hint().1.unwrap_or_default().min(64));
     let mut finished: Option<&Arc<Policy>> = None;
@@ -47,7 +49,13 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         let outside = Outside::new(world, &memory, &entry.policy.id.namespace);
         let cx = Context { entry, request: &request, outside, probing, trace };
         let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
-        for verdict in verdicts {
+        if verdicts.is_empty() {
+            memory.reads.take();
+            continue;
+        }
+        let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);
+        for mut verdict in verdicts {
+            secrecy.mask_verdict(&mut verdict);
             if ends_policy(entry, verdict.status) {
                 finished = Some(&entry.policy);
             }
@@ -59,14 +67,11 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
                 rule: Arc::clone(&entry.rule),
                 actions,
                 verdict,
+                secrecy: secrecy.clone(),
             });
         }
     }
     let object = images::annotate(&request, world, &memory);
-    if world.options().mask_secrets {
-        let own = (request.subject().kind() == "Secret").then(|| [request.object(), request.old_object()]);
-        secrecy::mask(&mut outcomes, own.into_iter().flatten().chain(&memory.into_values()));
-    }
     Evaluation { object, outcomes }
 }
 

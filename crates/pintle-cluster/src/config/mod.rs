@@ -59,7 +59,6 @@ impl Config {
                 boolean,
             ),
             max_context_size: keys.read("maxContextSize", &flags.max_context_size, &old.max_context_size, size),
-            mask_secrets: true,
             ..flags.clone()
         };
         let mut config = Self {

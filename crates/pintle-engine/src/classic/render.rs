@@ -9,6 +9,7 @@ use pintle_value::{Str, Value, yaml};
 
 use super::error::Error;
 use super::scope::Scope;
+use crate::secrecy;
 
 /// The longest string that variables may be filled into.
 const MAX_TEXT: usize = 10 << 20;
@@ -22,6 +23,7 @@ impl Scope<'_> {
         self.with_expression(query, |expression| {
             self.trace_query(expression, None, || {
                 self.load_ahead(expression);
+                secrecy::note_expression(self.run.cx, expression);
                 expression.evaluate(&self)
             })
         })
@@ -51,6 +53,7 @@ impl Scope<'_> {
                 run(&Expression::compile(source).map_err(|cause| Error::syntax(source, &cause))?)
             }
             Query::Field(path) => {
+                self.run.cx.outside.memory().reads.borrow_mut().request_data = true;
                 let object = match self.variable("target")? {
                     Some(target) => target.into_owned(),
                     None => self.variable("request")?.unwrap_or_default()["object"].clone(),

@@ -141,8 +141,6 @@ pub struct Options {
     /// Whether a context entry is loaded only when it is used.
     pub deferred_loading: bool,
     pub http_in_namespaced_policies: bool,
-    /// Whether the data of the Secrets that an evaluation has seen is masked in its messages.
-    pub mask_secrets: bool,
 }
 
 impl Default for Options {
@@ -153,7 +151,6 @@ impl Default for Options {
             max_context_size: 2 << 20,
             deferred_loading: true,
             http_in_namespaced_policies: false,
-            mask_secrets: false,
         }
     }
 }

@@ -10,6 +10,7 @@ use pintle_value::{Str, Value};
 
 use super::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Verification, World};
 use crate::images::Ledger;
+use crate::secrecy::RuleReads;
 
 /// The answers that one evaluation has had, by their question.
 #[derive(Default)]
@@ -18,13 +19,8 @@ pub(crate) struct Memory {
     http: Answers<HttpAnswer>,
     digests: Answers<String>,
     pub(crate) ledger: Ledger,
-}
-
-impl Memory {
-    /// Everything that was read from the cluster.
-    pub(crate) fn into_values(self) -> Vec<Value> {
-        self.values.into_inner().into_values().flatten().collect()
-    }
+    /// Those of the rule that is running.
+    pub(crate) reads: RefCell<RuleReads>,
 }
 
 type Answers<T> = RefCell<BTreeMap<String, Result<T, Error>>>;
@@ -88,7 +84,7 @@ impl<'a> Outside<'a> {
         question: String,
         ask: impl FnOnce() -> Result<Option<Value>, Error>,
     ) -> Result<Option<Value>, Error> {
-        let found = self.recall(&self.memory.values, question, || ask().map(Value::from))?;
+        let found = self.read(question, || ask().map(Value::from))?;
         Ok((!found.is_null()).then_some(found))
     }
 
@@ -96,7 +92,7 @@ impl<'a> Outside<'a> {
     pub(crate) fn list(self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Value, Error> {
         let namespace = self.confine(api, namespace)?;
         let question = format!("list {api} {namespace:?} {selector:?}");
-        self.recall(&self.memory.values, question, || self.world.list(api, namespace, selector).map(Value::from))
+        self.read(question, || self.world.list(api, namespace, selector).map(Value::from))
     }
 
     /// A GET, or with a body a POST.
@@ -104,7 +100,11 @@ impl<'a> Outside<'a> {
         if !self.home.is_empty() && path.namespace() != Some(self.home) {
             return Err(self.refuse(path));
         }
-        self.recall(&self.memory.values, format!("call {path} {body:?}"), || self.world.call(path, body))
+        let question = format!("call {path} {body:?}");
+        if body.is_none() {
+            return self.read(question, || self.world.call(path, None));
+        }
+        self.recall(&self.memory.values, question, || self.world.call(path, body))
     }
 
     pub(crate) fn authorize(self, spec: &Value) -> Result<Value, Error> {
@@ -123,8 +123,13 @@ impl<'a> Outside<'a> {
         if !self.home.is_empty() {
             return Err(self.refuse(format_args!("the global context entry {name}, which is cluster-scoped")));
         }
+        if !projection.is_empty() {
+            // A projection no longer shows whether it was made from Secrets.
+            self.memory.reads.borrow_mut().objects.extend(self.world.global_context(name, ""));
+        }
         let question = format!("globalContext {name:?} {projection:?}");
-        self.recall(&self.memory.values, question, || self.world.global_context(name, projection))
+        let ask = || self.world.global_context(name, projection);
+        if projection.is_empty() { self.read(question, ask) } else { self.recall(&self.memory.values, question, ask) }
     }
 
     pub(crate) fn image(self, reference: &str, access: &Access) -> Result<Value, Error> {
@@ -196,6 +201,13 @@ impl<'a> Outside<'a> {
 
     fn refuse(self, what: impl Display) -> Error {
         Error::Confined { namespace: self.home.into(), what: what.to_string() }
+    }
+
+    /// For a question whose answer is stored objects, and so never repeats what was asked.
+    fn read(self, question: String, ask: impl FnOnce() -> Result<Value, Error>) -> Result<Value, Error> {
+        let answer = self.recall(&self.memory.values, question, ask)?;
+        self.memory.reads.borrow_mut().objects.push(answer.clone());
+        Ok(answer)
     }
 
     fn recall<T: Clone>(

@@ -3,4 +3,5 @@
 mod admit;
 mod cel;
 mod classic;
+mod secrecy;
 mod story;

@@ -126,6 +126,11 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
+    /// `data` has `stored` and `answers`.
+    pub(super) fn with(data: Value) -> Self {
+        Self { data, ..Self::default() }
+    }
+
     fn stored(&self, wanted: &ApiType, namespace: &str) -> impl Iterator<Item = &Value> {
         let is_wanted =
             move |object: &&Value| object.kind() == wanted.kind && ["", object.namespace()].contains(&namespace);

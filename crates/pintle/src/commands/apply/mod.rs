@@ -36,7 +36,6 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let payloads = subjects::payloads(&args.subjects, finder, &mut found);
     let mut scene = args.context.scene(finder, &resources, args.cluster.namespace.as_deref(), &mut found);
     // These two formats are published beside the code.
-    scene.options.mask_secrets = matches!(args.output.output_format, args::Format::Sarif | args::Format::Github);
     // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
     diagnostics::check(&std::mem::take(&mut found))?;
     let policies = policies(args, &scene, finder, &resources, &mut found);

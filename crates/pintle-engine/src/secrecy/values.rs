@@ -4,41 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pintle_value::{Str, Value, json};
 
-use crate::{Effect, Outcome};
-
-/// What stands for a Secret's value in a message.
-pub const MASK: &str = "**REDACTED**";
 /// Shorter values occur in any text by chance, and masking them there would spell them out.
 const SHORTEST: usize = 4;
-
-/// Masks the data of every Secret among `objects` and the outcomes' own targets and sources.
-pub(crate) fn mask<'a>(outcomes: &mut [Outcome], objects: impl Iterator<Item = &'a Value>) {
-    let mut secrets = Vec::new();
-    objects.for_each(|object| gather(object, &mut secrets));
-    for outcome in &*outcomes {
-        match &outcome.verdict.effect {
-            Effect::Target(target) => gather(&target.before, &mut secrets),
-            Effect::Generated(all) => {
-                all.iter().flat_map(|it| &it.source).for_each(|source| gather(source, &mut secrets))
-            }
-            Effect::None | Effect::Patched(_) => {}
-        }
-    }
-    if secrets.is_empty() {
-        return;
-    }
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    for Outcome { policy, verdict, .. } in outcomes {
-        for text in std::iter::once(&mut verdict.message).chain(verdict.properties.iter_mut().map(|(_, text)| text)) {
-            // What the policy itself spells out is no secret.
-            for secret in &secrets {
-                if text.contains(secret.as_str()) && !policy.source.to_string().contains(secret.as_str()) {
-                    *text = text.replace(secret.as_str(), MASK).into();
-                }
-            }
-        }
-    }
-}
 
 /// Takes the values of a Secret, or of a list of them, both as stored and decoded.
 pub fn gather(object: &Value, secrets: &mut Vec<Str>) {

@@ -1,0 +1,112 @@
+//! Keeps Secrets' data out of everything that Pintle says.
+//!
+//! A rule can cut, join, hash or re-encode a value, and an error or the API server can quote any part of the result, so
+//! no search for the value finds every form of it. This module works the other way round:
+//!
+//! 1. The [`Tracker`] notes where each rule's inputs came from. Most rules read no Secret, and nothing more is done.
+//! 2. A rule that could have read a Secret's data gets a [`Secrecy`], which holds those inputs.
+//! 3. Text from that rule keeps only the words that can be traced to a public source: the policy, the inputs less
+//!    Secrets' data, or the fixed wording of Pintle and Kubernetes. Every other word is masked.
+//!
+//! The time is linear in the inputs and the text. What a rule decides is not hidden, so whoever writes a policy that
+//! reads a Secret can still learn its value from passes and failures.
+
+mod sources;
+mod text;
+mod tracker;
+mod values;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use pintle_value::{Str, Value};
+use sources::Sources;
+pub(crate) use tracker::{RuleReads, Tracker, note_expression};
+pub use values::gather;
+
+use crate::Verdict;
+
+/// What stands for text that may come from a Secret.
+pub const MASK: &str = "**REDACTED**";
+
+/// Masks what may derive from the Secrets that a rule has read. The default masks nothing. Cloning is O(1).
+#[derive(Clone, Default)]
+pub struct Secrecy(Option<Arc<[Arc<Sources>]>>);
+
+impl Secrecy {
+    /// For text about an object, or about a review of one, that no rule produced. It masks nothing unless that is a
+    /// Secret.
+    pub fn of_object(object: &Value) -> Self {
+        let subjects = [object, &object["object"], &object["oldObject"]];
+        if !subjects.into_iter().any(sources::holds_secrets) {
+            return Self::default();
+        }
+        Self(Some([Arc::new(Sources::read(vec![object.clone()]))].into()))
+    }
+
+    /// Whether a Secret was read at all.
+    pub fn is_active(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// For text that may come from either rule.
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        let (Some(own), Some(others)) = (&self.0, &other.0) else { return Self(self.0.clone().or(other.0.clone())) };
+        let added = others.iter().filter(|other| !own.iter().any(|own| Arc::ptr_eq(own, other)));
+        Self(Some(own.iter().chain(added).cloned().collect()))
+    }
+
+    /// The text with [`MASK`] for each run of words that no public source accounts for.
+    pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        match &self.0 {
+            Some(sources) => text::mask(text, |word| sources::origin(sources, word)).into(),
+            None => text.into(),
+        }
+    }
+
+    /// Masks each key, string and number. The data of a Secret is masked whole, whatever `self` is.
+    pub fn mask_value(&self, value: &Value) -> Value {
+        self.mask_part(value, false)
+    }
+
+    fn mask_part(&self, value: &Value, is_listed_secret: bool) -> Value {
+        match value {
+            Value::Null | Value::Bool(_) => value.clone(),
+            Value::String(text) => Value::from(&*self.mask(text)),
+            Value::Int(_) | Value::Float(_) if self.mask(&value.to_string()) == MASK => MASK.into(),
+            Value::Int(_) | Value::Float(_) => value.clone(),
+            Value::Array(items) => Value::array(items.iter().map(|item| self.mask_part(item, is_listed_secret))),
+            Value::Object(_) => {
+                let shown = if is_listed_secret || value.kind() == "Secret" { &sources::without_data(value) } else { value };
+                let member = |(key, member): (&Str, &Value)| {
+                    let lists_secrets = key == "items" && value.kind() == "SecretList";
+                    (Str::from(self.mask(key)), self.mask_part(member, lists_secrets))
+                };
+                Value::object(shown.entries().map(member))
+            }
+        }
+    }
+
+    pub(crate) fn mask_verdict(&self, verdict: &mut Verdict) {
+        if !self.is_active() {
+            return;
+        }
+        let properties = verdict.properties.iter_mut().map(|(_, text)| text);
+        for text in properties.chain([&mut verdict.message]) {
+            *text = Str::from(&*self.mask(text));
+        }
+        if let Some(violation) = &mut verdict.violation {
+            violation.expected = self.mask_value(&violation.expected);
+            violation.actual = self.mask_value(&violation.actual);
+        }
+    }
+}
+
+/// Shows none of the inputs.
+impl fmt::Debug for Secrecy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Secrecy").field(&self.is_active()).finish()
+    }
+}
