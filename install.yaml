@@ -2073,6 +2073,9 @@ rules:
     resources: [leases]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [""]
+    resources: [pods, services]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
   - apiGroups: [""]
@@ -2130,6 +2133,9 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [pods, services]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -2455,6 +2461,8 @@ spec:
             - "--v=2"
             - "--validatingAdmissionPolicyReports=true"
             - "--webhookServerPort=9443"
+            - "--webhookToken=true"
+            - "--webhookTokenLifetime=1h"
           env:
             - name: KYVERNO_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}

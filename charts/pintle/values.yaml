@@ -13,6 +13,15 @@ pintle:
   split: false
   # How long a stopping Pod keeps answering, so that Services can drop it first.
   shutdownDelay: 5s
+  webhookToken:
+    # Put a secret token in the webhooks' paths, so that only the API server is answered.
+    enabled: true
+    # How long a token is used before it is replaced.
+    lifetime: 1h
+  clientCA:
+    # PEM certificates. With any, only callers whose certificate comes from them are answered: the API server must be
+    # configured to present one.
+    data: ~
   preflight:
     # Before an upgrade, check that every stored policy compiles and that no CRD would be deleted.
     enabled: true

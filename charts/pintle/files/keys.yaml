@@ -7,6 +7,11 @@ pintle:
     pullPolicy: true
   split: true
   shutdownDelay: true
+  webhookToken:
+    enabled: true
+    lifetime: true
+  clientCA:
+    data: true
   preflight:
     enabled: true
   shadow:

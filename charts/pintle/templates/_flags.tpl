@@ -31,6 +31,12 @@ caSecretName: {{ include "pintle.serviceHost" $ }}.kyverno-tls-ca
 tlsSecretName: {{ include "pintle.serviceHost" $ }}.kyverno-tls-pair
 tlsKeyAlgorithm: {{ toJson $settings.tlsKeyAlgorithm }}
 shutdownDelay: {{ toJson $root.Values.pintle.shutdownDelay }}
+{{- /* The leader looks for this argument in each Pod before it writes a token, so it is given even as the default. */}}
+webhookToken: {{ ne (toString ($root.Values.pintle.webhookToken).enabled) "false" }}
+webhookTokenLifetime: {{ toJson ($root.Values.pintle.webhookToken).lifetime }}
+{{- if ($root.Values.pintle.clientCA).data }}
+clientCAFile: /etc/pintle/client-ca/ca.crt
+{{- end }}
 {{- end }}
 {{- if $settings.certManager }}
 disableCertManagerController: true

@@ -125,6 +125,12 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, update, patch, delete]
+{{- if has $role (list "admission" "cleanup") }}
+{{- /* To see whether every Pod behind the Service understands the webhook token. */}}
+- apiGroups: [""]
+  resources: [pods, services]
+  verbs: [list, watch]
+{{- end }}
 {{- if ne $role "cleanup" }}
 {{- /* Registry credentials, and keys. */}}
 - apiGroups: [""]

@@ -12,6 +12,9 @@
 {{- $_ := set $settings "podAntiAffinity" (merge $spread ($settings.podAntiAffinity | default dict)) }}
 {{- end }}
 {{- $user := tpl (pick $settings "labels" "annotations" "podLabels" "podAnnotations" "extraInitContainers" "extraContainers" "extraEnvVars" "extraVolumes" "extraVolumeMounts" | toYaml) $ | fromYaml }}
+{{- $clientCA := and $settings.server ($.Values.pintle.clientCA).data }}
+{{- /* The Pod carries the certificates itself, so that a change replaces it. */}}
+{{- with $clientCA }}{{ $_ := set $user "podAnnotations" (merge (dict "pintle-client-ca" .) ($user.podAnnotations | default dict)) }}{{ end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -77,6 +80,11 @@ spec:
               subPath: ca-certificates.crt
               {{- end }}
             {{- end }}
+            {{- if $clientCA }}
+            - name: client-ca
+              mountPath: /etc/pintle/client-ca
+              readOnly: true
+            {{- end }}
             {{- with include "pintle.tokenMount" $account }}{{ nindent 12 . }}{{ end }}
             {{- with $user.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
         {{- with $user.extraContainers }}{{ toYaml . | nindent 8 }}{{ end }}
@@ -98,6 +106,11 @@ spec:
         {{- else if $settings.caCertificates.volume }}
         - name: ca-certificates
           {{- toYaml $settings.caCertificates.volume | nindent 10 }}
+        {{- end }}
+        {{- if $clientCA }}
+        - name: client-ca
+          downwardAPI:
+            items: [{path: ca.crt, fieldRef: {fieldPath: "metadata.annotations['pintle-client-ca']"}}]
         {{- end }}
         {{- with include "pintle.tokenVolume" $account }}{{ nindent 8 . }}{{ end }}
         {{- with $user.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, interval, sleep};
 
 use crate::certificates::Trust;
+use crate::route::Stage;
 use crate::webhooks::{Keeper, Registered};
 use crate::{Certificates, Options, certificates, delegation, leftovers, status};
 
@@ -20,14 +21,18 @@ use crate::{Certificates, Options, certificates, delegation, leftovers, status};
 pub(crate) const RESYNC_PERIOD: Duration = Duration::from_secs(60);
 /// Short, since no policy takes effect until its webhook is registered.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
-/// Spaces out the repairs, should another controller insist on its own change.
-const REPAIR_DELAY: Duration = Duration::from_millis(500);
 
 /// The two roles that have webhooks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duty {
     Admission,
     Cleanup,
+}
+
+impl Duty {
+    pub(crate) fn stages(self) -> &'static [Stage] {
+        if self == Self::Admission { &Stage::ALL } else { &[Stage::Validate] }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,11 +75,10 @@ impl Registrar {
     }
 
     async fn register(&self, registered: watch::Sender<Registered>, mut delegated: watch::Receiver<BTreeSet<Id>>) {
-        let mut keeper = Keeper::new(&self.cluster, &self.options, &self.certificates.service, self.duty);
+        let mut keeper = Keeper::start(&self.cluster, &self.options, &self.certificates.service, self.duty).await;
         let (mut policies, mut config) = (self.cluster.policies().subscribe(), self.cluster.subscribe_config());
         let (mut discovery, mut secrets) = (self.cluster.discovery().subscribe(), self.certificates.subscribe());
-        let mut stored: Vec<_> = keeper.subscribe().collect();
-        let mut trust = Trust::new(keeper.published().await, Instant::now());
+        let mut trust = Trust::new(keeper.published(), Instant::now());
         let (mut resync, mut renew) = (interval(RESYNC_PERIOD), true);
         let mut backoff = RETRY;
         loop {
@@ -86,14 +90,13 @@ impl Registrar {
             if !failed {
                 backoff = RETRY;
             }
-            let tampered = select_all(stored.iter_mut().map(|stored| stored.changed().boxed()));
             tokio::select! {
                 _ = policies.changed() => {}
                 Ok(()) = delegated.changed() => {}
                 _ = config.changed() => {}
                 _ = discovery.changed() => {}
                 _ = select_all(secrets.iter_mut().map(|secret| secret.changed().boxed())) => renew = true,
-                () = tampered.then(|_| sleep(REPAIR_DELAY)) => {}
+                () = keeper.changed() => {}
                 () = sleep(backoff.delay()), if failed => {}
                 _ = resync.tick() => renew = true,
             }
@@ -116,12 +119,15 @@ impl Registrar {
             self.certificates.renew_serving(&authority).await?;
         }
         let bundle = trust.bundle(&authority, &self.certificates.chain(), Instant::now());
-        if !bundle.is_empty() {
-            registered.send_replace(keeper.reconcile(&bundle).await?);
+        let written = if bundle.is_empty() { Ok(()) } else { keeper.reconcile(&bundle, renew, registered).await };
+        if let Err(error) = &written {
+            // Whatever is wrong with the webhooks, their certificates must not run out.
+            keeper.publish(&bundle).await.map_err(|_| error.clone())?;
         }
         if renew && serving {
             self.certificates.renew_serving(&authority).await?;
         }
+        written?;
         Ok(renewal?)
     }
 }

@@ -6,6 +6,7 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 mod answer;
+mod callers;
 mod certificates;
 mod checks;
 mod delegation;
@@ -29,5 +30,5 @@ pub use leader::{Duty, Registrar};
 pub use leftovers::{remove_webhooks, stored_webhooks};
 pub use options::{Accounts, Issuing, Options, Service};
 pub use resources::{Record, Report};
-pub use server::Shutdown;
+pub use server::{ClientAuthorities, Shutdown};
 pub use webhooks::Owner;

@@ -15,6 +15,8 @@ pub struct Options {
     pub address: Option<String>,
     /// How long the API server waits for a webhook, unless a policy asks for another time.
     pub timeout: Duration,
+    /// How long the token in the webhooks' paths is used for; `None` if there is to be none, and anyone is answered.
+    pub token_lifetime: Option<Duration>,
     /// If not, the resource webhooks are created to match everything, and then left to the user.
     pub auto_update_webhooks: bool,
     pub force_failure_policy_ignore: bool,
@@ -79,6 +81,7 @@ impl Options {
             service_port: 443,
             address: None,
             timeout: Duration::from_secs(10),
+            token_lifetime: None,
             auto_update_webhooks: true,
             force_failure_policy_ignore: false,
             exclude_bootstrap_resources: false,

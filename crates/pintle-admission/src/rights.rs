@@ -1,4 +1,4 @@
-//! Asking whether another role may do what a policy calls for.
+//! Asking whether another role, or a policy's author, may do what the policy calls for.
 
 use std::fmt;
 
@@ -48,9 +48,17 @@ pub async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<
     if let Some((namespace, _)) = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
         groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
     }
-    let (api, groups) = (&types::access_reviews(), &groups);
+    missing_for(client, &json!({ "username": user, "groups": groups }), rights).await
+}
+
+/// The same for Kubernetes' `UserInfo`.
+pub(crate) async fn missing_for(client: &Client, user: &Value, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
+    let api = &types::access_reviews();
     let reviews = stream::iter(rights).map(|right| async move {
-        let review = json!({ "spec": { "user": user, "groups": groups, "resourceAttributes": right } });
+        let review = json!({ "spec": {
+            "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
+            "resourceAttributes": right,
+        } });
         Ok((client.create(api, &review).await?["status"]["allowed"] != Value::Bool(true)).then_some(right))
     });
     reviews.buffered(REVIEWS_AT_ONCE).try_filter_map(|right| std::future::ready(Ok(right))).try_collect().await

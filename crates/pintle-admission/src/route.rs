@@ -1,5 +1,7 @@
 //! The paths of the webhooks, which are Kyverno's, and the policies that each one stands for.
 
+use std::sync::Arc;
+
 use pintle_policy::{FailurePolicy, Family, Id, Kind, Phase, Policy};
 use pintle_value::Str;
 
@@ -108,6 +110,11 @@ pub(crate) fn stem(kind: Kind, stage: Stage) -> Option<(String, String)> {
     })
 }
 
+/// The start of the path of a webhook that stands in for those which the API server refuses.
+pub(crate) fn refused_stem(kind: Kind, stage: Stage) -> String {
+    format!("/refused/{}/{}", stage.verb(), kind.plural)
+}
+
 pub(crate) fn spell(failure_policy: FailurePolicy) -> &'static str {
     match failure_policy {
         FailurePolicy::Fail => "fail",
@@ -122,14 +129,17 @@ pub(crate) enum Wanted {
     Shared(Option<FailurePolicy>),
     /// Sorted.
     Named(Vec<Id>),
+    /// Sorted. The API server refuses their own webhooks, so they give `error` for what they match.
+    Refused(Vec<Id>),
 }
 
 impl Wanted {
     /// Reads a path. Namespaced CEL policies are named without their namespace, which is the request's.
     pub(crate) fn parse(path: &str, namespace: &str) -> Option<(Stage, Self)> {
+        let is_refused = path.starts_with("/refused/");
         let mut stems = Stage::ALL.into_iter().flat_map(|stage| Kind::ALL.map(|kind| (kind, stage)));
         let (kind, stage, rest) = stems.find_map(|(kind, stage)| {
-            let rest = path.strip_prefix(&stem(kind, stage)?.0)?;
+            let rest = path.strip_prefix(&if is_refused { refused_stem(kind, stage) } else { stem(kind, stage)?.0 })?;
             (rest.is_empty() || rest.starts_with('/')).then_some((kind, stage, rest))
         })?;
         let segments: Vec<_> = rest.split('/').skip(1).collect();
@@ -138,7 +148,10 @@ impl Wanted {
             namespace: if kind.namespaced { namespace.into() } else { Str::default() },
             name: name.into(),
         };
+        let mut ids: Vec<_> = segments.iter().map(|name| id(kind, namespace, name)).collect();
+        ids.sort();
         let wanted = match (kind.family, segments.as_slice()) {
+            _ if is_refused => Self::Refused(ids),
             (Family::Classic, []) => Self::Shared(None),
             (Family::Classic, ["fail"]) => Self::Shared(Some(FailurePolicy::Fail)),
             (Family::Classic, ["ignore"]) => Self::Shared(Some(FailurePolicy::Ignore)),
@@ -147,23 +160,29 @@ impl Wanted {
                 Self::Named(vec![id(Kind::named("Policy")?, home, name)])
             }
             (Family::Classic, _) | (_, []) => return None,
-            (_, names) => {
-                let mut ids: Vec<_> = names.iter().map(|name| id(kind, namespace, name)).collect();
-                ids.sort();
-                Self::Named(ids)
-            }
+            _ => Self::Named(ids),
         };
         Some((stage, wanted))
     }
 
     pub(crate) fn ids(&self) -> &[Id] {
-        if let Self::Named(ids) = self { ids } else { &[] }
+        if let Self::Named(ids) | Self::Refused(ids) = self { ids } else { &[] }
+    }
+
+    /// An included policy, as this webhook runs it.
+    pub(crate) fn prepare(&self, policy: &Arc<Policy>) -> Arc<Policy> {
+        match self {
+            Self::Refused(_) => {
+                policy.failing("the API server refuses the policy's webhook; its status says why").into()
+            }
+            Self::Shared(_) | Self::Named(_) => Arc::clone(policy),
+        }
     }
 
     /// Whether the webhook runs a policy. Webhooks that are left to the user are shared by every policy.
     pub(crate) fn includes(&self, policy: &Policy, options: &Options) -> bool {
         let wanted = match self {
-            Self::Named(ids) => ids.binary_search(&policy.id).is_ok(),
+            Self::Named(ids) | Self::Refused(ids) => ids.binary_search(&policy.id).is_ok(),
             Self::Shared(failure_policy) => {
                 let shares = policy.id.kind.family == Family::Classic && policy.settings.webhook_conditions.is_empty();
                 (shares || !options.auto_update_webhooks && !policy.id.kind.is_native())
@@ -190,6 +209,7 @@ mod tests {
             ("/validate/fail/finegrained/home/a", Stage::Validate, &["Policy home/a"]),
             ("/vpol/b/a", Stage::Validate, &["ValidatingPolicy a", "ValidatingPolicy b"]),
             ("/nivpol/mutate/a", Stage::Mutate, &["NamespacedImageValidatingPolicy shop/a"]),
+            ("/refused/mutate/policies/b/a", Stage::Mutate, &["Policy shop/a", "Policy shop/b"]),
             ("/existing/mpol/a", Stage::Validate, &["MutatingPolicy a"]),
         ] {
             assert_eq!(named(path), Some((stage, policies.iter().map(ToString::to_string).collect())), "{path}");

@@ -11,6 +11,10 @@ pub fn secrets() -> ApiType {
     ApiType::new("v1", "Secret", "secrets", true)
 }
 
+pub fn services() -> ApiType {
+    ApiType::new("v1", "Service", "services", true)
+}
+
 pub fn pods() -> ApiType {
     ApiType::new("v1", "Pod", "pods", true)
 }

@@ -129,6 +129,19 @@ impl Verdict {
         Self { reason: Some(reason), ..self }
     }
 
+    /// A mutation of a stored object that changes what or where it is would be a write to another object, which nothing
+    /// has matched or confined.
+    pub(crate) fn keep_target_in_place(&mut self) {
+        let Effect::Target(target) = &mut self.effect else { return };
+        let identity = |it: &Value| [it.api_version(), it.kind(), it.namespace(), it.name()].map(Str::new);
+        if identity(&target.before) != identity(&target.after) {
+            target.after = target.before.clone();
+            self.status = Status::Error;
+            self.message =
+                Str::new_static("a mutation cannot change the apiVersion, kind, namespace or name of its target");
+        }
+    }
+
     #[must_use]
     pub fn with_effect(self, effect: Effect) -> Self {
         Self { effect, ..self }

@@ -55,6 +55,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         }
         let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);
         for mut verdict in verdicts {
+            verdict.keep_target_in_place();
             secrecy.mask_verdict(&mut verdict);
             if ends_policy(entry, verdict.status) {
                 finished = Some(&entry.policy);

@@ -14,8 +14,8 @@ use pintle_policy::signing::{Access, Root};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value};
 
-use crate::http::Clients;
 use crate::notary::{Issued, Status};
+use crate::http::{Blocklist, Clients, Guarded};
 use crate::registry::{Layer, Repository, Ticket};
 use crate::{Error, Result, data, verify};
 
@@ -37,6 +37,8 @@ pub struct Options {
     pub cache_size: u64,
     pub cache_lifetime: Duration,
     pub environment: Environment,
+    /// What namespaced policies may not call.
+    pub blocklist: Option<Arc<dyn Blocklist>>,
 }
 
 impl Default for Options {
@@ -49,6 +51,7 @@ impl Default for Options {
             cache_size: 1000,
             cache_lifetime: Duration::from_secs(60 * 60),
             environment: Environment::default(),
+            blocklist: None,
         }
     }
 }
@@ -128,7 +131,7 @@ impl Images {
         // The cache takes lifetimes of up to a thousand years.
         let lifetime = options.cache_lifetime.min(Duration::from_secs(365 * 24 * 60 * 60));
         Self {
-            clients: Clients::default(),
+            clients: Clients::new(options.blocklist.clone()),
             verified: cache(options.cache_size, lifetime).weigher(weight).build(),
             resolving: cache(0, BRIEFLY).build(),
             data: cache(200, BRIEFLY).weigher(weight).build(),
@@ -205,8 +208,23 @@ impl<'a> Session<'a> {
         &self.images.options.environment
     }
 
+    pub(crate) fn http(self) -> &'a Guarded {
+        self.images.clients.guarded(self.access.confined)
+    }
+
+    /// The policy's own come first.
+    pub(crate) fn pull_secrets(self) -> impl Iterator<Item = &'a Str> {
+        let installed = if self.access.confined { &[] } else { self.images.options.access.secrets.as_slice() };
+        self.access.secrets.iter().chain(installed)
+    }
+
+    /// Each of them signs in as the installation.
     pub(crate) fn providers(self) -> &'a [CredentialProvider] {
-        if self.access.providers.is_empty() { &self.images.options.access.providers } else { &self.access.providers }
+        match self.access.providers.as_slice() {
+            _ if self.access.confined => &[],
+            [] => &self.images.options.access.providers,
+            chosen => chosen,
+        }
     }
 
     /// Reads `name` or `namespace/name`.

@@ -28,6 +28,9 @@ pub(crate) async fn load(session: Session<'_>, source: &Str) -> Result<Key> {
     };
     let der = match scheme {
         "k8s" => from_secret(session, name).await,
+        _ if session.access.confined => {
+            Err(Error::refused("a namespaced policy cannot sign in to a KMS as the installation"))
+        }
         _ => session.images.keys.try_get_with_by_ref(source, Box::pin(fetch)).await.map_err(Arc::unwrap_or_clone),
     };
     der.and_then(Key::new).map_err(|error| error.during(format_args!("failed to load public key from {source}")))

@@ -19,8 +19,10 @@ mod signed_yaml;
 mod verify;
 
 pub use error::Error;
+pub use http::Blocklist;
 pub use images::{Environment, Images, NoSecrets, Options, Secrets, Session};
 pub use registry::Layer;
+pub use url::Url;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

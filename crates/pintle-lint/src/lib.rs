@@ -10,6 +10,7 @@ mod images;
 mod matching;
 mod mutations;
 mod paths;
+mod reach;
 mod references;
 mod rules;
 
@@ -35,6 +36,7 @@ pub fn lint(given: &str, files: &[Source], sources: Vec<Source>, mut found: Diag
     }
     let mut lints: Vec<_> = found.into_iter().map(|diagnostic| ("document", diagnostic)).collect();
     lints.extend(rules::check(&policies, &scene.types));
+    lints.extend(reach::check(&policies));
     lints.extend(references::check(&policies, &documents));
     lints.extend(mutations::check(&policies, &scene, &resources));
     let key =

@@ -14,6 +14,7 @@ mod exception;
 mod exceptions;
 mod kind;
 pub mod matcher;
+pub mod permissions;
 mod place;
 pub mod pod_security;
 mod policy;

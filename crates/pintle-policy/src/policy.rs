@@ -6,7 +6,7 @@ use pintle_api::Problems;
 use pintle_value::{Path, Str, Value, format_str};
 
 use crate::matcher::{Matcher, Payload};
-use crate::{Action, Detail, Kind, cel, classic};
+use crate::{Action, Detail, Kind, Phase, cel, classic};
 
 /// Names a policy. Policies run in the order of their ids.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ impl fmt::Display for Id {
 }
 
 /// A compiled policy of any kind.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub id: Id,
     /// The document that it was compiled from.
@@ -73,6 +73,22 @@ impl Policy {
     /// Whether it has no rule, or none with anything to check, change or make.
     pub fn is_empty(&self) -> bool {
         self.rules.iter().all(|rule| matches!(&rule.program, Program::Cel(program) if program.is_empty()))
+    }
+
+    /// The policy with only the rules that decide on requests, each giving `error` for whatever it matches.
+    #[must_use]
+    pub fn failing(&self, cause: &str) -> Self {
+        let decides =
+            |rule: &&Arc<Rule>| matches!(rule.action.phase(), Phase::Mutate | Phase::VerifyImages | Phase::Validate);
+        let fail = |rule: &Arc<Rule>| Rule {
+            name: rule.name.clone(),
+            derived: rule.derived,
+            matcher: rule.matcher.clone(),
+            action: rule.action.clone(),
+            reads: rule.matcher.reads(),
+            program: Program::Broken(cause.into()),
+        };
+        Self { rules: self.rules.iter().filter(decides).map(fail).map(Arc::new).collect(), ..self.clone() }
     }
 
     /// Checks and compiles a document, or gives `None` if it is not a policy.

@@ -86,6 +86,8 @@ pub struct Access {
     pub providers: Vec<CredentialProvider>,
     /// Whether plain HTTP may be used.
     pub insecure: bool,
+    /// Whether the policy is namespaced. It then has none of the installation's credentials, and obeys the blocklist.
+    pub confined: bool,
 }
 
 impl From<Option<&RegistryCredentials>> for Access {
@@ -94,6 +96,7 @@ impl From<Option<&RegistryCredentials>> for Access {
             secrets: written.secrets.clone(),
             providers: written.providers.clone(),
             insecure: written.allow_insecure_registry,
+            confined: false,
         })
     }
 }

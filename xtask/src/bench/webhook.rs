@@ -68,11 +68,12 @@ pub(super) fn expect_refusal(violation: &Violation, refusal: Option<String>) -> 
 }
 
 fn path_of(configuration: &Value, family: Family) -> Option<String> {
-    let stem = if family == Family::Classic { "validate/" } else { "vpol/" };
+    let stem = if family == Family::Classic { "validate" } else { "vpol" };
     let is_for_pods = |rule: &Value| rule["resources"].items().iter().any(|resource| *resource == "pods");
     let hooks = configuration["webhooks"].items().iter().filter(|hook| hook["rules"].items().iter().any(is_for_pods));
     let mut paths = hooks.filter_map(|hook| hook["clientConfig"]["url"].text().splitn(4, '/').nth(3));
-    paths.find(|path| path.starts_with(stem)).map(|path| format!("/{path}"))
+    // The stem may come after a token.
+    paths.find(|path| path.split('/').take(2).any(|segment| segment == stem)).map(|path| format!("/{path}"))
 }
 
 #[cfg(test)]

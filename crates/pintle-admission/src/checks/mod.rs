@@ -1,15 +1,18 @@
 //! Admission of Pintle's own kinds: policies, exceptions and context entries, and of TTL labels.
 
+mod author;
 mod fields;
 pub(crate) mod kinds;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_api::Problems;
 use pintle_cluster::global_context::Definition;
 use pintle_cluster::{Cluster, Error};
 use pintle_engine::Request;
+use pintle_policy::permissions::{self, Permission, TTL_LABEL};
 use pintle_policy::{Exception, Family, Policy};
 use pintle_value::{Path, Value};
 
@@ -38,13 +41,22 @@ impl Checker<'_> {
         match check {
             Check::PolicyDefaults | Check::Monitor => {}
             Check::TtlLabel => {
-                let fault = document.labels()["cleanup.kyverno.io/ttl"].as_str().and_then(self.ttl);
+                if !self.is_own(request)
+                    && let Some(objection) =
+                        author::ttl_objection(&self.cluster.client().unthrottled(), request).await?
+                {
+                    return Ok(Denial::new(objection).with_code(403).into());
+                }
+                let fault = document.labels()[TTL_LABEL].as_str().and_then(self.ttl);
                 return Ok(Answer { warnings: fault.into_iter().collect(), ..Answer::default() });
             }
             // A stored document that would now be refused can still lose its finalizers, and so be deleted.
             _ if document["spec"] == old["spec"] && document.annotations() == old.annotations() => {}
-            Check::Policy | Check::CleanupPolicy => problems = self.policy(document, old).await?,
-            Check::Exception | Check::CelException => problems = self.exception(document),
+            Check::Policy | Check::CleanupPolicy => problems = self.policy(request).await?,
+            Check::Exception | Check::CelException => {
+                problems = self.exception(document);
+                problems.extend(self.author(request, "", &permissions::of_exception(document)).await?);
+            }
             Check::ContextEntry => _ = Definition::compile(document, &mut problems),
         }
         // Kyverno repeats the errors of the CEL kinds as warnings.
@@ -59,8 +71,22 @@ impl Checker<'_> {
         Ok(Answer { denial, warnings, ..Answer::default() })
     }
 
-    async fn policy(&self, document: &Value, old: &Value) -> Result<Problems, Error> {
-        let Some(policy) = Policy::compile(document) else { return Ok(Problems::default()) };
+    /// What background work writes comes from a policy whose own author has been checked.
+    fn is_own(&self, request: &Request) -> bool {
+        self.options.accounts.background.as_deref() == Some(request.username())
+    }
+
+    async fn author(&self, request: &Request, namespace: &str, needed: &[Permission]) -> Result<Problems, Error> {
+        if self.is_own(request) {
+            return Ok(Problems::default());
+        }
+        let (client, served) = (self.cluster.client().unthrottled(), webhooks::served(self.cluster));
+        author::examine(&client, request, namespace, needed, &served).await
+    }
+
+    async fn policy(&self, request: &Request) -> Result<Problems, Error> {
+        let (document, old) = (request.object(), request.old_object());
+        let Some(policy) = Policy::compile(document).map(Arc::new) else { return Ok(Problems::default()) };
         let mut problems = policy.problems.clone();
         problems.extend(pintle_policy::check_write(old, document));
         let may_call = !policy.id.kind.namespaced || self.cluster.options().engine.http_in_namespaced_policies;
@@ -78,12 +104,15 @@ impl Checker<'_> {
         }
         problems.extend(findings.problems);
         if !problems.has_errors() {
+            problems.extend(self.author(request, &policy.id.namespace, &permissions::of(&policy)).await?);
+        }
+        if !problems.has_errors() {
             self.rights(&policy, &findings.rights, &mut problems).await?;
             fields::examine(&policy, &webhooks::served(self.cluster), self.cluster, &mut problems).await;
         }
         if policy.id.kind.family == Family::Classic
             && !policy.settings.webhook_conditions.is_empty()
-            && let Some(objection) = webhooks::objection(self.cluster, self.options, &policy, true).await?
+            && let Some(objection) = webhooks::objection(self.cluster, self.options, &policy).await?
         {
             problems.error(&Path::root().key("spec").key("webhookConfiguration").key("matchConditions"), objection);
         }

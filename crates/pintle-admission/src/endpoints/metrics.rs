@@ -20,7 +20,7 @@ pub fn serve_metrics(
     shutdown: Shutdown,
 ) -> Result<impl Future<Output = ()>, rustls::Error> {
     let certificates = certificates.map(Arc::new);
-    let tls = certificates.clone().map(|it| server::tls(Arc::new(Resolver(vec![it])))).transpose()?;
+    let tls = certificates.clone().map(|it| server::tls(Arc::new(Resolver(vec![it])), None)).transpose()?;
     Ok(async move {
         let renewing = futures::future::OptionFuture::from(certificates.as_ref().map(|it| it.keep_renewed()));
         tokio::select! {

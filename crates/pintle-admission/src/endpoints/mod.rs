@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri, header};
 use hyper::body::Incoming;
 pub use metrics::serve_metrics;
@@ -20,13 +21,14 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 
 use crate::answer::{Answer, Denial};
+use crate::callers::{Gate, Token};
 use crate::certificates::Resolver;
 use crate::checks::{CheckTtl, Checker};
 use crate::resources::Resources;
 use crate::route::Check;
-use crate::server::{self, Budget, Handler, ReadError, Reply};
+use crate::server::{self, Budget, CertifiedClient, Handler, ReadError, Reply};
 use crate::shadow::Shadow;
-use crate::{Certificates, Options, Record, Report, Shutdown};
+use crate::{Certificates, ClientAuthorities, Duty, Options, Record, Report, Shutdown};
 
 /// The longest that the API server can be made to wait.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,6 +36,9 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Why a request got no verdict. The API server applies the webhook's failure policy.
 #[derive(Debug, thiserror::Error)]
 enum Fault {
+    /// With what the caller lacks.
+    #[error("only the API server may call this webhook, and the call has no valid {0}")]
+    Stranger(&'static str),
     #[error(transparent)]
     Read(#[from] ReadError),
     #[error("the body is not JSON that Pintle can read: {0}")]
@@ -51,6 +56,7 @@ enum Fault {
 impl Fault {
     fn status(&self) -> StatusCode {
         match self {
+            Self::Stranger(_) => StatusCode::FORBIDDEN,
             Self::Read(error) => error.status(),
             Self::Json(_) | Self::Review(_) => StatusCode::BAD_REQUEST,
             Self::Path => StatusCode::NOT_FOUND,
@@ -65,6 +71,10 @@ pub struct Webhooks {
     pub options: Arc<Options>,
     /// Of each Service that leads here. A client that names none of them gets the first.
     pub certificates: Vec<Arc<Certificates>>,
+    /// Admission if this process has both.
+    pub duty: Duty,
+    /// With these, only a client that has a certificate from them is answered.
+    pub client_authorities: Option<ClientAuthorities>,
     pub record: Option<Record>,
     pub report: Option<Report>,
     pub check_ttl: CheckTtl,
@@ -75,10 +85,14 @@ pub struct Webhooks {
 impl Webhooks {
     /// The future serves until the shutdown is closing and the requests in progress are answered.
     pub fn serve(self, listener: TcpListener) -> Result<impl Future<Output = ()>, rustls::Error> {
-        let Self { cluster, options, certificates, record, report, check_ttl, tracer, shutdown } = self;
+        let Self { cluster, options, certificates, record, report, check_ttl, tracer, shutdown, .. } = self;
+        let services = certificates.iter().map(|certificates| certificates.service.name.clone()).collect();
+        let gate = || Gate::start(cluster.client(), options.clone(), services, self.duty.stages().into());
         let resolver = Arc::new(Resolver(certificates));
         let resources = Arc::new(Resources::new(cluster.clone(), options.clone(), record, report));
         let endpoints = Endpoints {
+            gate: options.token_lifetime.is_some().then(gate),
+            requires_certificate: self.client_authorities.is_some(),
             shadow: options.shadow.then(|| Shadow::start(cluster.clone(), resources.clone())),
             resources,
             resolver: resolver.clone(),
@@ -89,7 +103,7 @@ impl Webhooks {
             check_ttl,
             tracer,
         };
-        Ok(server::run(listener, Some(server::tls(resolver)?), Arc::new(endpoints), shutdown))
+        Ok(server::run(listener, Some(server::tls(resolver, self.client_authorities)?), Arc::new(endpoints), shutdown))
     }
 }
 
@@ -97,6 +111,8 @@ struct Endpoints {
     cluster: Cluster,
     options: Arc<Options>,
     resolver: Arc<Resolver>,
+    gate: Option<Gate>,
+    requires_certificate: bool,
     resources: Arc<Resources>,
     shadow: Option<Arc<Shadow>>,
     check_ttl: CheckTtl,
@@ -121,11 +137,24 @@ impl Endpoints {
     fn is_ready(&self) -> bool {
         self.cluster.is_ready()
             && self.resolver.0.iter().all(|certificates| certificates.is_loaded())
+            && self.gate.as_ref().is_none_or(Gate::is_ready)
             && !self.shutdown.announced.is_cancelled()
+    }
+
+    async fn authenticate(&self, head: &Parts) -> Result<(), Fault> {
+        if self.requires_certificate && head.extensions.get::<CertifiedClient>().is_none() {
+            return Err(Fault::Stranger("certificate"));
+        }
+        match &self.gate {
+            Some(gate) if !gate.admits(head.uri.path()).await => Err(Fault::Stranger("token")),
+            _ => Ok(()),
+        }
     }
 
     async fn review(&self, request: http::Request<Incoming>) -> Result<Reply, Fault> {
         let (arrived, (head, body)) = (Instant::now(), request.into_parts());
+        self.authenticate(&head).await?;
+        let (_, path) = Token::split(head.uri.path());
         let patience = patience(&head.uri).unwrap_or(self.options.timeout);
         // Rules are stopped a little early, so that their errors reach the API server while it still listens.
         let [rules_end, answer_due] =
@@ -138,10 +167,10 @@ impl Endpoints {
             timeout_at(rules_end, self.cluster.ready()).await.map_err(|_| Fault::Unready)?;
         }
         if let Some(shadow) = &self.shadow {
-            shadow.observe(head.uri.path(), &request);
+            shadow.observe(path, &request);
             return Ok(reply(StatusCode::OK, "application/json", Answer::default().encode(request.uid())?));
         }
-        let (path, selection) = (head.uri.path(), &mut None);
+        let selection = &mut None;
         let deciding = async {
             if let Some(check) = Check::ALL.into_iter().find(|check| check.path() == path) {
                 let checker = Checker { cluster: &self.cluster, options: &self.options, ttl: self.check_ttl };
@@ -166,10 +195,13 @@ impl Endpoints {
     }
 
     fn refuse(&self, fault: &Fault) -> Reply {
-        if matches!(fault, Fault::Read(ReadError::Overloaded)) {
-            self.cluster.metrics().add(&names::BREAKER_DROPS, &[("circuit_name", "admission requests")], 1);
-        } else {
-            tracing::info!("refusing a request: {fault}");
+        let metrics = self.cluster.metrics();
+        match fault {
+            Fault::Stranger(lacking) => metrics.add(&names::STRANGERS, &[("lacking", lacking)], 1),
+            Fault::Read(ReadError::Overloaded) => {
+                metrics.add(&names::BREAKER_DROPS, &[("circuit_name", "admission requests")], 1);
+            }
+            _ => tracing::info!("refusing a request: {fault}"),
         }
         let answer = Answer::from(Denial::new(fault.to_string()).with_code(fault.status().as_u16()));
         reply(fault.status(), "application/json", answer.encode("").unwrap_or_default())

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use crate::Options;
 use crate::answer::Answer;
+use crate::callers::Token;
 use crate::route::Stage;
 
 const HIDDEN: &str = "**REDACTED**";
@@ -49,9 +50,9 @@ impl Exchange<'_> {
             ("resource_namespace", self.request.namespace()),
             ("resource_request_operation", operation),
         ];
-        let whole = self.head.uri.path_and_query().filter(|url| url.path() == self.label);
-        let (call, now) =
-            ([("http_method", "POST"), ("http_url", whole.map_or(self.label, |url| url.as_str()))], Instant::now());
+        let whole = self.head.uri.path_and_query().filter(|url| Token::split(url.path()).1 == self.label);
+        let url = whole.map_or(self.label, |url| Token::split(url.as_str()).1);
+        let (call, now) = ([("http_method", "POST"), ("http_url", url)], Instant::now());
         metrics.add(&names::ADMISSION_REQUESTS, &review, 1);
         metrics.observe(&names::ADMISSION_DURATION, &review, now - started);
         metrics.add(&names::HTTP_REQUESTS, &call, 1);

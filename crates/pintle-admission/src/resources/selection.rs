@@ -60,6 +60,7 @@ impl Selections {
             policies.extend(found.policies().iter().filter(|policy| wanted.includes(policy, options)).cloned());
             complete = false;
         }
+        let mut policies: Vec<_> = policies.iter().map(|policy| wanted.prepare(policy)).collect();
         policies.sort_by(|left, right| left.id.cmp(&right.id));
         if stage == Stage::Validate {
             // A look-up that uses up the request's time must not keep the policies that need none from their verdict.

@@ -3,6 +3,7 @@
 //! It speaks HTTP/1.1 alone, as the API server does to a Service so that its calls spread over the replicas.
 
 mod body;
+mod tls;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -17,7 +18,6 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustls::server::ResolvesServerCert;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
@@ -26,6 +26,8 @@ use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use body::{Budget, ReadError};
+pub use tls::ClientAuthorities;
+pub(crate) use tls::{CertifiedClient, tls};
 
 const MAX_CONNECTIONS: usize = 2048;
 /// Connections that have sent no request yet. The oldest makes way for a new one, so that clients that connect and
@@ -52,14 +54,6 @@ pub struct Shutdown {
     pub announced: CancellationToken,
     /// No connection is accepted any more, and the open ones end after their current request.
     pub closing: CancellationToken,
-}
-
-/// TLS 1.2 and 1.3.
-pub(crate) fn tls(certificates: Arc<dyn ResolvesServerCert>) -> Result<TlsAcceptor, rustls::Error> {
-    let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let mut tls = builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(certificates);
-    tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(tls).into())
 }
 
 /// Serves, in clear if there is no acceptor, until `shutdown.closing`, then waits for the requests in progress.
@@ -123,7 +117,11 @@ async fn serve(
             Some(acceptor) => Either::Left(acceptor.accept(stream).await?),
             None => Either::Right(stream),
         };
-        let service = service_fn(|request| async {
+        let is_certified = matches!(&stream, Either::Left(tls) if tls.get_ref().1.peer_certificates().is_some());
+        let service = service_fn(|mut request: Request<Incoming>| async {
+            if is_certified {
+                request.extensions_mut().insert(CertifiedClient);
+            }
             spoke.store(true, Ordering::Relaxed);
             let mut reply = handler.handle(request).await;
             if announced.is_cancelled() {

@@ -41,6 +41,11 @@ enum Error {
     Cluster(#[from] world::Error),
 }
 
+/// Mutating configurations run in the order of their names, and ours must see an object before Kyverno changes it.
+pub(crate) fn configuration_name(stage: Stage) -> String {
+    format!("a-pintle-shadow-{}", stage.verb())
+}
+
 /// Our copy of one of Kyverno's resource configurations, which may be null. Its webhooks lead to `client(path)`.
 pub(crate) fn configuration(stage: Stage, original: &Value, client: impl Fn(&str) -> Value) -> Value {
     let webhooks = original["webhooks"].items().iter().map(|original| {
@@ -54,8 +59,7 @@ pub(crate) fn configuration(stage: Stage, original: &Value, client: impl Fn(&str
         }
         webhook
     });
-    // Mutating configurations run in the order of their names, and ours must see an object before Kyverno changes it.
-    let metadata = json!({"name": format!("a-pintle-shadow-{}", stage.verb())});
+    let metadata = json!({"name": configuration_name(stage)});
     let mut copy = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": stage.configuration_kind(), "metadata": metadata});
     copy.set(&["metadata", "labels", MANAGED_BY], Owner::Shadow.label());
     copy.set(&["webhooks"], Value::array(webhooks));

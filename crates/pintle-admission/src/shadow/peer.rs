@@ -10,6 +10,7 @@ use pintle_value::{Str, Value, json};
 use reqwest::{Certificate, Url};
 
 use super::{Error, TIMEOUT};
+use crate::callers::Token;
 use crate::route::Stage;
 use crate::webhooks::{api, resource_configuration};
 
@@ -33,7 +34,9 @@ impl Peer {
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
         let call = self.client(webhook["clientConfig"]["caBundle"].text())?.post(url(webhook));
         let call = call.header("content-type", "application/json").body(review.to_string());
-        Ok(call.send().await?.error_for_status()?.bytes().await?)
+        let answer = async { call.send().await?.error_for_status()?.bytes().await };
+        // Beside another Pintle, the URL has a token.
+        Ok(answer.await.map_err(reqwest::Error::without_url)?)
     }
 
     fn client(&self, bundle: &str) -> Result<reqwest::Client, Error> {
@@ -55,8 +58,9 @@ fn url(webhook: &Value) -> String {
     client["url"].as_str().map_or_else(|| format!("https://{name}.{namespace}.svc:{port}{path}"), str::to_owned)
 }
 
+/// Without any token.
 pub(super) fn path(webhook: &Value) -> String {
-    Url::parse(&url(webhook)).map(|url| url.path().to_owned()).unwrap_or_default()
+    Url::parse(&url(webhook)).map(|url| Token::put(None, url.path())).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use pintle_value::{Str, Value, json};
 use serde::Serialize;
 
 use crate::Options;
+use crate::callers::{Token, path_to};
 use crate::route::Stage;
 
 pub(crate) const MANAGED_BY: &str = "webhook.kyverno.io/managed-by";
@@ -39,10 +40,10 @@ impl Owner {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Rule {
-    api_groups: Vec<Str>,
+    pub(super) api_groups: Vec<Str>,
     api_versions: Vec<Str>,
-    resources: Vec<Str>,
-    operations: Vec<Str>,
+    pub(super) resources: Vec<Str>,
+    pub(super) operations: Vec<Str>,
     scope: Str,
 }
 
@@ -107,12 +108,20 @@ pub(super) struct Hook {
     pub(super) terms: Terms,
 }
 
+impl Hook {
+    /// Whether policies can join it without making the configuration much larger.
+    pub(super) fn is_shared(&self) -> bool {
+        !self.name.contains("-finegrained-")
+    }
+}
+
 /// How the API server reaches a Service's webhooks, and how their configurations are marked.
 pub(super) struct Endpoint<'a> {
     pub(super) options: &'a Options,
     pub(super) service: &'a str,
     /// The certificates to trust, in PEM.
     pub(super) authority: &'a [u8],
+    pub(super) token: Option<&'a Token>,
     pub(super) labels: &'a StrMap,
     pub(super) annotations: &'a StrMap,
 }
@@ -130,13 +139,36 @@ impl Endpoint<'_> {
         configuration
     }
 
-    pub(super) fn bundle(&self) -> Value {
+    /// A stored configuration with our certificates and token, and otherwise as it is.
+    pub(super) fn with_credentials(&self, stored: &Value) -> Value {
+        let services = [self.service.to_owned()];
+        let webhooks = stored["webhooks"].items().iter().map(|stored| {
+            let mut webhook = stored.clone();
+            webhook.set(&["clientConfig", "caBundle"], self.bundle());
+            if let Some(path) = path_to(stored, self.options, &services) {
+                let renewed = Token::put(self.token, path);
+                match stored["clientConfig"]["url"].as_str().and_then(|url| url.strip_suffix(path)) {
+                    Some(origin) => webhook.set(&["clientConfig", "url"], format!("{origin}{renewed}")),
+                    None => webhook.set(&["clientConfig", "service", "path"], renewed),
+                }
+            }
+            webhook
+        });
+        let mut renewed = stored.clone();
+        if !stored["webhooks"].is_null() {
+            renewed.set(&["webhooks"], Value::array(webhooks));
+        }
+        renewed
+    }
+
+    fn bundle(&self) -> Value {
         base64::prelude::BASE64_STANDARD.encode(self.authority).into()
     }
 
     /// The `clientConfig` of the webhook at a path.
     pub(super) fn client(&self, path: &str) -> Value {
         let Options { namespace, service_port, address, .. } = self.options;
+        let path = Token::put(self.token, path);
         let mut client = match address {
             Some(address) => json!({ "url": format!("https://{address}{path}") }),
             None => json!({

@@ -1,17 +1,20 @@
 //! Sharing policies out among the resource webhooks.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use pintle_api::meta::{LabelRequirement, LabelSelector};
 use pintle_cluster::Config;
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_policy::{Action, FailurePolicy, Family, Id, Policy};
+use pintle_policy::{Action, FailurePolicy, Family, Policy};
 use pintle_value::{Value, json};
 
 use super::hook::{Hook, Rule, Terms};
-use super::rules;
+use super::refusals::{Refusals, Remedy};
+use super::rules::{self, Demand};
+use super::tenants;
 use crate::Options;
-use crate::route::{Stage, spell, stem};
+use crate::route::{Stage, refused_stem, spell, stem};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 const MAX_NAME_BYTES: usize = 253;
@@ -41,8 +44,6 @@ pub(super) struct Planner<'a> {
     pub(super) options: &'a Options,
     pub(super) exclusions: &'a Exclusions,
     pub(super) served: &'a [ApiType],
-    /// Policies whose conditions the API server cannot evaluate, and which evaluate them for themselves.
-    pub(super) unconditional: &'a BTreeSet<Id>,
 }
 
 /// The policies of one webhook.
@@ -53,11 +54,21 @@ struct Group<'a> {
 
 impl Planner<'_> {
     /// The webhooks of a stage, by name. The same policies always give the same result.
-    pub(super) fn hooks(&self, policies: &[&Policy], stage: Stage) -> Vec<Hook> {
+    pub(super) fn hooks(&self, policies: &[Arc<Policy>], refusals: &Refusals, stage: Stage) -> Vec<Hook> {
+        let mut failing = Vec::new();
         let mut by_name: BTreeMap<(String, String), Vec<Group>> = BTreeMap::new();
         for policy in policies.iter().filter(|policy| takes_part(policy, stage)) {
             let Some((path, name)) = stem(policy.id.kind, stage) else { continue };
-            let terms = self.terms(policy, stage);
+            let mut terms = self.terms(policy, stage);
+            match refusals.remedy(policy) {
+                None => {}
+                Some(Remedy::DropConditions) => terms.conditions.clear(),
+                Some(Remedy::FailClosed) => {
+                    failing.push(policy.failing(""));
+                    continue;
+                }
+                Some(Remedy::LeaveOut) => continue,
+            }
             let groups = by_name.entry(address(policy, &terms, path, &name)).or_default();
             let agrees = |group: &&mut Group| policy.id.kind.family == Family::Classic || group.terms == terms;
             match groups.iter_mut().find(agrees) {
@@ -71,11 +82,14 @@ impl Planner<'_> {
         let mut hooks: BTreeMap<String, Hook> = BTreeMap::new();
         for ((name, path), mut groups) in by_name {
             groups.sort_by_key(|group| selects(&group.terms));
-            for Group { terms, policies } in groups {
+            for Group { mut terms, policies } in groups {
                 let named = policies.iter().filter(|policy| policy.id.kind.family != Family::Classic);
                 let names: BTreeSet<_> = named.map(|policy| policy.id.name.as_str()).collect();
                 let is_free = name.len() <= MAX_NAME_BYTES && !hooks.contains_key(&name);
                 let name = if is_free { name.clone() } else { distinct(&name, &path, &terms) };
+                if names.is_empty() && terms.conditions.is_empty() {
+                    terms.conditions = tenants::conditions(&policies, stage, self.served);
+                }
                 let path = names.into_iter().fold(path.clone(), |path, name| path + "/" + name);
                 let rules = rules::covering(&policies, stage, self.served);
                 if !rules.is_empty() {
@@ -83,7 +97,39 @@ impl Planner<'_> {
                 }
             }
         }
-        hooks.into_values().collect()
+        hooks.into_values().chain(self.failing(&failing, stage)).collect()
+    }
+
+    /// The webhooks that stand in for refused ones: one for each kind of policy, namespace and failure policy.
+    fn failing(&self, policies: &[Policy], stage: Stage) -> Vec<Hook> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for policy in policies {
+            let key = (policy.id.kind, &policy.id.namespace, self.options.failure_policy(policy));
+            groups.entry(key).or_default().push(policy);
+        }
+        let mut hooks = Vec::new();
+        for ((kind, namespace, failure_policy), mut policies) in groups {
+            policies.sort_by_key(|policy| &policy.id);
+            let mut terms = Terms::new(failure_policy, self.options.timeout);
+            policies.iter().for_each(|policy| confine(&mut terms, policy));
+            let name = format!("refused.kyverno.svc-{}.{}.{namespace}", spell(failure_policy), kind.plural);
+            let path = policies.iter().fold(refused_stem(kind, stage), |path, policy| path + "/" + &policy.id.name);
+            let rules = Demand::of(&policies, stage).resolved(self.served).rules(self.served);
+            if !rules.is_empty() {
+                hooks.push(Hook { name: name.trim_end_matches('.').into(), path, rules, terms: self.excluding(terms) });
+            }
+        }
+        hooks
+    }
+
+    /// A webhook that only the ConfigMap's settings can make unacceptable.
+    pub(super) fn control(&self) -> Hook {
+        Hook {
+            name: "control.kyverno.svc".into(),
+            path: "/validate".into(),
+            rules: vec![Rule::new(&[""], &["v1"], &["podtemplates"], &["CREATE"], "Namespaced")],
+            terms: self.excluding(Terms::new(FailurePolicy::Ignore, self.options.timeout)),
+        }
     }
 
     /// The webhooks that match everything, for a user who keeps them by hand.
@@ -117,7 +163,7 @@ impl Planner<'_> {
         confine(&mut terms, policy);
         // Sync must also see the trigger that has ceased to meet the conditions.
         let syncs = policy.rules.iter().any(|rule| matches!(&rule.action, Action::Generate(it) if it.synchronize));
-        if syncs || self.unconditional.contains(&policy.id) {
+        if syncs {
             terms.conditions.clear();
         }
         if stage == Stage::Validate && matches!(policy.id.kind.family, Family::Generating | Family::Mutating) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pintle_policy::matcher::{ApiType, Matcher, Operation, Operations, TypePattern};
+use pintle_policy::matcher::{ApiType, Matcher, Operation, Operations, TypeName, TypePattern};
 use pintle_policy::{Action, Family, Policy};
 use pintle_value::{Str, Value, Wildcard, format_str};
 
@@ -14,22 +14,47 @@ const CHANGES: Operations = Operations::UPDATE.union(Operations::DELETE);
 
 /// The rules for policies of one family. `served` is every type of the cluster, subresources included.
 pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -> Vec<Rule> {
-    let (mut written, mut named) = (Vec::new(), BTreeMap::<_, Operations>::new());
-    for policy in policies {
-        if policy.settings.constraints.is_some() {
-            written.extend(as_written(policy));
-            continue;
-        }
-        for rule in policy.rules.iter().filter(|rule| stage.runs(rule.action.phase())) {
-            for (types, operations) in needs(rule) {
-                *named.entry((types, policy.id.kind.namespaced)).or_default() |= operations;
+    let (written, named): (Vec<_>, Vec<_>) = policies.iter().partition(|policy| policy.settings.constraints.is_some());
+    written.into_iter().flat_map(as_written).chain(Demand::of(&named, stage).rules(served)).collect()
+}
+
+/// The operations that policies must see, by type and by whether the policy is namespaced.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Demand(BTreeMap<(TypePattern, bool), Operations>);
+
+impl Demand {
+    pub(super) fn of(policies: &[&Policy], stage: Stage) -> Self {
+        let mut demand = Self::default();
+        for policy in policies {
+            for rule in policy.rules.iter().filter(|rule| stage.runs(rule.action.phase())) {
+                for (types, operations) in needs(rule) {
+                    *demand.0.entry((types, policy.id.kind.namespaced)).or_default() |= operations;
+                }
             }
         }
+        demand
     }
-    let mut by_kind = ByKind::default();
-    named.into_iter().for_each(|((types, namespaced), operations)| by_kind.add(&types, operations, namespaced, served));
-    written.extend(by_kind.rules());
-    written
+
+    /// With each pattern replaced by the served types that it matches, so that no text of a policy's is left.
+    pub(super) fn resolved(&self, served: &[ApiType]) -> Self {
+        let mut resolved = Self::default();
+        for ((types, namespaced), operations) in &self.0 {
+            for api in served.iter().filter(|api| types.matches(api)) {
+                let plural = TypeName::Plural(Wildcard::new(api.plural.clone()));
+                let exact = TypePattern::new(&api.group, &api.version, plural, &api.subresource);
+                *resolved.0.entry((exact, *namespaced)).or_default() |= *operations;
+            }
+        }
+        resolved
+    }
+
+    pub(super) fn rules(&self, served: &[ApiType]) -> Vec<Rule> {
+        let mut by_kind = ByKind::default();
+        for ((types, namespaced), operations) in &self.0 {
+            by_kind.add(types, *operations, *namespaced, served);
+        }
+        by_kind.rules()
+    }
 }
 
 /// The `resourceRules` of a CEL policy and of what autogen derived from it.
@@ -142,7 +167,7 @@ fn or_any(part: &Wildcard) -> &str {
 }
 
 /// The name that a kind will most likely be served under, so that it is covered from the moment its CRD arrives.
-fn usual_plural(kind: &str) -> String {
+pub(crate) fn usual_plural(kind: &str) -> String {
     let singular = kind.to_ascii_lowercase();
     match singular.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'o']) => format!("{stem}ies"),

@@ -1,5 +1,7 @@
-use pintle_value::yaml;
+use pintle_cel::{Activation, Arena, Env, Libraries, Offline, Type};
+use pintle_value::{json, yaml};
 
+use super::refusals::{Refusals, Remedy};
 use super::*;
 
 fn served() -> Vec<ApiType> {
@@ -16,14 +18,24 @@ fn served() -> Vec<ApiType> {
 
 /// One line for each webhook that the policies in `documents` get, and one for each of its rules.
 fn plan(documents: &str, options: &Options) -> String {
-    let policies: Vec<_> = yaml::parse_all(documents).unwrap().iter().map(|it| Policy::compile(it).unwrap()).collect();
-    policies.iter().for_each(|policy| assert_eq!(policy.problems.summary(), ""));
+    plan_with(documents, options, None)
+}
+
+fn compile(documents: &str) -> Vec<Arc<Policy>> {
+    let policies = yaml::parse_all(documents).unwrap().into_iter().map(|it| Policy::compile(&it).unwrap());
+    policies.inspect(|policy| assert_eq!(policy.problems.summary(), "")).map(Arc::new).collect()
+}
+
+/// With a remedy for every policy.
+fn plan_with(documents: &str, options: &Options, remedy: Option<Remedy>) -> String {
+    let (policies, mut refusals) = (compile(documents), Refusals::default());
+    remedy.into_iter().for_each(|remedy| policies.iter().for_each(|policy| refusals.insert(policy, remedy, "")));
     let (exclusions, served, none) = (Exclusions::default(), served(), StrMap::new());
-    let planner = Planner { options, exclusions: &exclusions, served: &served, unconditional: &BTreeSet::new() };
-    let endpoint = Endpoint { options, service: "svc", authority: &[], labels: &none, annotations: &none };
+    let planner = Planner { options, exclusions: &exclusions, served: &served };
+    let endpoint = Endpoint { options, service: "svc", authority: &[], token: None, labels: &none, annotations: &none };
     let mut lines = Vec::new();
     for stage in Stage::ALL {
-        let hooks = planner.hooks(&Vec::from_iter(&policies), stage);
+        let hooks = planner.hooks(&policies, &refusals, stage);
         for hook in endpoint.configuration("", stage, &hooks)["webhooks"].items() {
             let (path, selector) = (hook["clientConfig"]["service"]["path"].text(), &hook["namespaceSelector"]);
             let conditions: Vec<_> = hook["matchConditions"].items().iter().map(|it| it["name"].text()).collect();
@@ -57,5 +69,57 @@ fn flags_can_keep_webhooks_from_locking_the_cluster() {
     assert!(ignoring.len() == 3 && ignoring.iter().all(|hook| hook.contains("svc-ignore")), "{ignoring:?}");
     for hook in hooks(Options { exclude_bootstrap_resources: true, ..Options::example() }) {
         assert_eq!(hook.contains("svc-fail"), hook.contains("kyverno-exclude-bootstrap-resources"), "{hook}");
+    }
+}
+
+#[test]
+fn refused_policies_get_webhooks_with_nothing_but_served_kinds() {
+    let documents = [include_str!("fixtures/classic.yaml"), include_str!("fixtures/cel.yaml")].join("\n---\n");
+    insta::assert_snapshot!(plan_with(&documents, &Options::example(), Some(Remedy::FailClosed)));
+}
+
+#[test]
+fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
+    let policy = |kind: &str, namespace: &str, matched: &str| {
+        let rule =
+            format!("{{name: r, match: {{any: [{{resources: {{kinds: [{matched}]}}}}]}}, validate: {{deny: {{}}}}}}");
+        let metadata = format!("{{name: p, namespace: '{namespace}'}}");
+        format!(
+            "---\n{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {metadata}, spec: {{background: false, rules: [{rule}]}}}}\n"
+        )
+    };
+    let mut documents = policy("ClusterPolicy", "", "Deployment") + &policy("Policy", "all", "'*'");
+    documents += &policy("Policy", "shell", "Pod/exec");
+    documents.extend((0..1500).map(|index| policy("Policy", &format!("tenant-{index:060}"), "Secret")));
+    let policies = compile(&documents);
+    let conditions = tenants::conditions(&Vec::from_iter(policies.iter().map(Arc::as_ref)), Stage::Validate, &served());
+    assert_eq!(conditions.len(), 3);
+
+    let mut env = Env::new(Libraries::KUBERNETES);
+    let slot = env.declare("request", Type::admission_request());
+    let programs: Vec<_> = conditions.iter().map(|it| env.compile(it["expression"].text()).unwrap()).collect();
+    let is_called = |namespace: &str, group: &str, resource: &str| {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let mut request =
+            json!({"operation": "CREATE", "namespace": namespace, "resource": {"group": group, "resource": resource}});
+        if !subresource.is_empty() {
+            request.set(&["subResource"], subresource);
+        }
+        let arena = Arena::new();
+        let mut activation = Activation::new(&arena, &Offline);
+        activation.bind(slot, &request);
+        programs.iter().all(|program| activation.eval_bool(program).unwrap())
+    };
+    for (namespace, expected) in [
+        ("all", [true, true, false]),
+        ("shell", [true, false, true]),
+        ("other", [true, false, false]),
+        ("tenant-1", [true, false, false]),
+        (&format!("tenant-{:060}", 0), [true, true, false]),
+        (&format!("tenant-{:060}", 750), [true, true, false]),
+        (&format!("tenant-{:060}", 1499), [true, true, false]),
+    ] {
+        let asked = [("apps", "deployments"), ("", "secrets"), ("", "pods/exec")];
+        assert_eq!(asked.map(|(group, resource)| is_called(namespace, group, resource)), expected, "{namespace}");
     }
 }

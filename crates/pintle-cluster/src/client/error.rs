@@ -6,6 +6,9 @@ use pintle_value::{Str, Value};
 const NAMESPACE_TERMINATING: &str = "NamespaceTerminating";
 /// Our own reason for a 404 that names no object.
 const NOT_SERVED: &str = "NotServed";
+/// The path of one of our webhooks begins with this, and so many hexadecimal digits.
+pub const WEBHOOK_TOKEN_PREFIX: &str = "/token-";
+pub const WEBHOOK_TOKEN_DIGITS: usize = 32;
 
 /// Why a call to the API server failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,7 +38,7 @@ impl Error {
     /// From the body of a failed call, or of a watch's `ERROR` event.
     pub fn from_status(code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
         let message =
-            status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), String::from);
+            status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), without_tokens);
         if let (410, Some(token)) = (code, status["metadata"]["continue"].as_str()) {
             return Self::Expired { message, token: token.into() };
         }
@@ -102,6 +105,16 @@ impl Error {
     pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
     }
+}
+
+/// The server quotes the URL of a webhook that it could not call, and errors go on to logs and events.
+fn without_tokens(message: &str) -> String {
+    let mut parts = message.split(WEBHOOK_TOKEN_PREFIX);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |kept, part| match part.split_at_checked(WEBHOOK_TOKEN_DIGITS) {
+        Some((digits, rest)) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => kept + rest,
+        _ => kept + WEBHOOK_TOKEN_PREFIX + part,
+    })
 }
 
 impl From<Error> for world::Error {

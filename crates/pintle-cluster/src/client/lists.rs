@@ -28,6 +28,12 @@ impl Query {
         Self { labels: selector.into(), ..Self::default() }
     }
 
+    /// The Pods that have all these labels and have not ended. An evicted Pod stays until someone deletes it.
+    pub fn running_pods(labels: &Value) -> Self {
+        let labels: Vec<_> = labels.entries().map(|(key, value)| format!("{key}={}", value.text())).collect();
+        Self { fields: "status.phase!=Failed,status.phase!=Succeeded".into(), ..Self::labelled(labels.join(",")) }
+    }
+
     pub fn named(name: &str) -> Self {
         Self { fields: format!("{BY_NAME}{name}"), ..Self::default() }
     }

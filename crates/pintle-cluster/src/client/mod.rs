@@ -10,7 +10,7 @@ mod transport;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use error::Error;
+pub use error::{Error, WEBHOOK_TOKEN_DIGITS, WEBHOOK_TOKEN_PREFIX};
 use futures::future::BoxFuture;
 pub use http::Connection;
 use jiff::Timestamp;

@@ -12,6 +12,10 @@ pub static ADMISSION_DURATION: Metric =
 pub static HTTP_REQUESTS: Metric = Metric::counter("kyverno_http_requests_total", "Calls to the webhooks.");
 pub static HTTP_DURATION: Metric =
     Metric::histogram("kyverno_http_requests_duration_seconds", "Time taken to read and answer a call to a webhook.");
+pub static STRANGERS: Metric = Metric::counter(
+    "kyverno_unauthenticated_requests_total",
+    "Calls to the webhooks that were refused for lack of the token or a client certificate.",
+);
 pub static BREAKER_TOTAL: Metric = Metric::counter("kyverno_breaker_total", "Work offered to a bounded queue.");
 pub static BREAKER_DROPS: Metric =
     Metric::counter("kyverno_breaker_drops_total", "Work shed because a queue was full.");

@@ -65,6 +65,19 @@ impl Guard {
         if !self.prefixes.is_empty() && !self.prefixes.iter().any(|prefix| starts_with(url, prefix)) {
             return Err(Refusal::NotAllowed(format!("{}{}", url.origin().ascii_serialization(), url.path())));
         }
+        self.check_host(url)
+    }
+
+    /// Whether the blocklist names the URL's host, or holds the address that it spells out.
+    pub fn blocks_host(&self, url: &Url) -> bool {
+        self.check_host(url).is_err()
+    }
+
+    pub fn blocks_address(&self, address: IpAddr) -> bool {
+        self.check_address(address).is_err()
+    }
+
+    fn check_host(&self, url: &Url) -> Result<(), Refusal> {
         match url.host() {
             Some(Host::Ipv4(address)) => self.check_address(address.into()),
             Some(Host::Ipv6(address)) => self.check_address(address.into()),

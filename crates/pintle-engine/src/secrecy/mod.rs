@@ -79,7 +79,8 @@ impl Secrecy {
             Value::Int(_) | Value::Float(_) => value.clone(),
             Value::Array(items) => Value::array(items.iter().map(|item| self.mask_part(item, is_listed_secret))),
             Value::Object(_) => {
-                let shown = if is_listed_secret || value.kind() == "Secret" { &sources::without_data(value) } else { value };
+                let shown =
+                    if is_listed_secret || value.kind() == "Secret" { &sources::without_data(value) } else { value };
                 let member = |(key, member): (&Str, &Value)| {
                     let lists_secrets = key == "items" && value.kind() == "SecretList";
                     (Str::from(self.mask(key)), self.mask_part(member, lists_secrets))

@@ -74,8 +74,13 @@ pub(super) fn origin(sources: &[Arc<Sources>], word: &str) -> Origin {
     }
     // The API server calls a kind by its plural.
     let singulars = [("s", ""), ("es", ""), ("ies", "y")];
-    let mut singulars = singulars.iter().filter_map(|(plural, end)| Some(format!("{}{end}", word.strip_suffix(plural)?)));
-    if singulars.any(|singular| indexed(&singular) == Some(Origin::Spelled)) { Origin::Wording } else { Origin::Unknown }
+    let mut singulars =
+        singulars.iter().filter_map(|(plural, end)| Some(format!("{}{end}", word.strip_suffix(plural)?)));
+    if singulars.any(|singular| indexed(&singular) == Some(Origin::Spelled)) {
+        Origin::Wording
+    } else {
+        Origin::Unknown
+    }
 }
 
 #[derive(Default)]
@@ -146,7 +151,8 @@ impl Index {
 
 /// Whether this is a Secret, or a list or an array of them.
 pub(super) fn holds_secrets(value: &Value) -> bool {
-    matches!(value.kind(), "Secret" | "SecretList") || [&value[0], &value["items"][0]].iter().any(|it| it.kind() == "Secret")
+    matches!(value.kind(), "Secret" | "SecretList")
+        || [&value[0], &value["items"][0]].iter().any(|it| it.kind() == "Secret")
 }
 
 /// A Secret's values, as stored and as decoded.

@@ -97,14 +97,29 @@ impl<'a> Outside<'a> {
 
     /// A GET, or with a body a POST.
     pub(crate) fn call(self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
-        if !self.home.is_empty() && path.namespace() != Some(self.home) {
-            return Err(self.refuse(path));
+        if !self.home.is_empty() {
+            self.check_path(path, body.is_some())?;
         }
         let question = format!("call {path} {body:?}");
         if body.is_none() {
             return self.read(question, || self.world.call(path, None));
         }
         self.recall(&self.memory.values, question, || self.world.call(path, body))
+    }
+
+    fn check_path(self, path: &ApiPath, is_post: bool) -> Result<(), Error> {
+        let Some((group, _, [_, _, within @ ..])) = path.split().filter(|_| path.namespace() == Some(self.home)) else {
+            return Err(self.refuse(path));
+        };
+        match (group, within) {
+            ("authorization.k8s.io", [reviews]) if reviews == "localsubjectaccessreviews" => Ok(()),
+            _ if is_post => Err(self.refuse(format_args!("{path} with POST, which is only for access reviews"))),
+            // A variable in a name can lead on to a Pod's logs or to a proxy, which its author was not asked about.
+            ("", [_, _, subresource, ..]) if subresource != "status" && subresource != "scale" => {
+                Err(self.refuse(path))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn authorize(self, spec: &Value) -> Result<Value, Error> {
@@ -147,19 +162,16 @@ impl<'a> Outside<'a> {
     pub(crate) fn verify(self, mut verification: Verification) -> Result<Finding, Error> {
         self.world.check_deadline()?;
         if !self.home.is_empty() {
-            let mut names_server = false;
             if let Proof::Key { source, .. } = &verification.signer.proof {
                 source.strip_prefix("k8s://").map(|secret| self.key_secret(secret)).transpose()?;
-                names_server = source.starts_with("awskms://") && !source.starts_with("awskms:///");
             }
             if let Root::Tuf { mirror, path, .. } = &verification.signer.trust.root {
                 if !path.is_empty() {
                     return Err(self.refuse(format_args!("the file {path}")));
                 }
-                names_server |= !mirror.is_empty();
-            }
-            if names_server {
-                self.check_http()?;
+                if !mirror.is_empty() {
+                    self.check_http()?;
+                }
             }
             // Most policies name a log, and few signatures need it to be asked.
             if !verification.signer.trust.log_url.is_empty() && self.check_http().is_err() {
@@ -176,6 +188,7 @@ impl<'a> Outside<'a> {
 
     /// A namespaced policy's pull secrets are those of its own namespace.
     fn access(self, mut access: Access) -> Result<Access, Error> {
+        access.confined = !self.home.is_empty();
         for secret in &mut access.secrets {
             *secret = self.secret(secret)?.into();
         }

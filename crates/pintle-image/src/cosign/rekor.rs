@@ -9,7 +9,7 @@ use sigstore_verify::types::{Sha256Hash, SignatureBytes};
 use url::Url;
 
 use super::verifier::Signed;
-use crate::http::{self, Clients};
+use crate::http::{self, Guarded};
 use crate::pki::{self, Certificate, Key};
 use crate::registry::digest_of;
 use crate::{Error, Result};
@@ -32,13 +32,12 @@ pub(super) fn attached(annotation: &str) -> Result<Vec<Entry>> {
 }
 
 /// Asks the Rekor at `url` for the entries that cosign would have made. `signer` is a key or a certificate.
-pub(super) async fn search(clients: &Clients, url: &str, signed: Signed<'_>, signer: &pem::Pem) -> Result<Vec<Entry>> {
+pub(super) async fn search(guarded: &Guarded, url: &str, signed: Signed<'_>, signer: &pem::Pem) -> Result<Vec<Entry>> {
     let url = format!("{}/api/v1/log/entries/retrieve", url.trim_end_matches('/'));
     let url = Url::parse(&url).map_err(Error::invalid("Rekor URL"))?;
-    http::check(&url)?;
     let query = json!({"entries": proposals(signed, &BASE64_STANDARD.encode(pem::encode(signer)))});
     let request =
-        clients.guarded()?.post(url).header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json");
+        guarded.to(&url)?.post(url).header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json");
     let found = http::json(request.body(query.to_string())).await;
     let found = found.map_err(|error| error.during("searching the transparency log"))?;
     let entries = found.items().iter().flat_map(Value::entries).map(|(_uuid, fields)| Entry {

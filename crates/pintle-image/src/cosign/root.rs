@@ -9,20 +9,23 @@ use pintle_policy::signing::{Proof, Root, Signer};
 use serde_json::{Value, json};
 use sigstore_trust_root::{SigstoreInstance, TrustedRoot, TufBootstrap, TufConfig};
 
+use crate::http::Guarded;
 use crate::pki::{self, Certificate};
-use crate::{Error, Images, Result, http};
+use crate::{Error, Result, Session, http};
 
 const PUBLIC: SigstoreInstance = SigstoreInstance::PublicGood;
 
 /// The signer's trusted root, with the keys and certificates that the policy gives in place of the root's own.
-pub(super) async fn of(images: &Images, signer: &Signer) -> Result<TrustedRoot> {
+pub(super) async fn of(session: Session<'_>, signer: &Signer) -> Result<TrustedRoot> {
+    let images = session.images;
     let (trust, installed) = (&signer.trust, &images.options.root);
     let source = match &trust.root {
         _ if trust.ignore_log && matches!(signer.proof, Proof::Key { .. }) => &Root::Installed,
         Root::Installed => installed,
         own => own,
     };
-    let loaded = images.roots.try_get_with_by_ref(source, Box::pin(load(images, source))).await;
+    let guarded = images.clients.guarded(session.access.confined && source != installed);
+    let loaded = images.roots.try_get_with_by_ref(source, Box::pin(load(guarded, source))).await;
     let mut root = Arc::unwrap_or_clone(loaded.map_err(Arc::unwrap_or_clone)?);
     if !trust.log_keys.is_empty() {
         root.tlogs = logs(&trust.log_keys)?;
@@ -50,16 +53,15 @@ pub(super) fn authorities(root: &TrustedRoot, time: Timestamp) -> Vec<Certificat
     current.flat_map(|it| &it.cert_chain.certificates).map(|it| Certificate(it.raw_bytes.as_bytes().into())).collect()
 }
 
-async fn load(images: &Images, source: &Root) -> Result<Arc<TrustedRoot>> {
+async fn load(guarded: &Guarded, source: &Root) -> Result<Arc<TrustedRoot>> {
     let root = match source {
         Root::Installed => TrustedRoot::from_embedded(PUBLIC).map_err(Error::invalid("trusted root"))?,
         Root::Json(text) => TrustedRoot::from_json(text).map_err(Error::invalid("trusted root"))?,
         Root::Tuf { mirror, path, data } => {
             let mirror = if mirror.is_empty() { PUBLIC.tuf_url() } else { mirror };
-            http::check(&mirror.parse().map_err(Error::invalid("TUF mirror"))?)?;
-            let first = TufBootstrap::trusted(first_root(images, path, data).await?);
-            let config =
-                TufConfig::custom(mirror, first).without_cache().with_http_client(images.clients.guarded()?.clone());
+            let client = guarded.to(&mirror.parse().map_err(Error::invalid("TUF mirror"))?)?;
+            let first = TufBootstrap::trusted(first_root(guarded, path, data).await?);
+            let config = TufConfig::custom(mirror, first).without_cache().with_http_client(client.clone());
             let failed = |cause| Error::Outage(format!("the trusted root could not be fetched from {mirror}: {cause}"));
             TrustedRoot::from_tuf(config).await.map_err(failed)?
         }
@@ -67,17 +69,14 @@ async fn load(images: &Images, source: &Root) -> Result<Arc<TrustedRoot>> {
     Ok(Arc::new(root))
 }
 
-async fn first_root(images: &Images, path: &str, data: &str) -> Result<Vec<u8>> {
+async fn first_root(guarded: &Guarded, path: &str, data: &str) -> Result<Vec<u8>> {
     match url::Url::parse(path) {
         _ if data.trim_start().starts_with('{') => Ok(data.into()),
         _ if !data.is_empty() => {
             BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).map_err(Error::invalid("TUF root"))
         }
         _ if path.is_empty() => Ok(PUBLIC.tuf_root().into()),
-        Ok(url) => {
-            http::check(&url)?;
-            Ok(http::text(images.clients.guarded()?.get(url)).await?.into())
-        }
+        Ok(url) => Ok(http::text(guarded.to(&url)?.get(url)).await?.into()),
         Err(_) => tokio::fs::read(path).await.map_err(|cause| Error::Refused(format!("{path}: {cause}"))),
     }
 }

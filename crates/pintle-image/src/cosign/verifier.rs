@@ -7,7 +7,7 @@ use pintle_value::{Value, json};
 use sigstore_trust_root::TrustedRoot;
 
 use super::{identity, rekor, root, sct};
-use crate::http::Clients;
+use crate::http::Guarded;
 use crate::pki::{self, Certificate, Key, Scheme};
 use crate::{Error, Result, Session, keys};
 
@@ -19,7 +19,7 @@ pub(crate) struct Verifier<'a> {
     /// The certificate that the policy names.
     pub(super) leaf: Option<Certificate>,
     pub(super) root: TrustedRoot,
-    clients: &'a Clients,
+    http: &'a Guarded,
 }
 
 /// What comes with a signature. A part that is absent is empty.
@@ -74,7 +74,7 @@ impl<'a> Verifier<'a> {
             }
             _ => (None, None),
         };
-        Ok(Self { signer, key, leaf, root: root::of(session.images, signer).await?, clients: &session.images.clients })
+        Ok(Self { signer, key, leaf, root: root::of(session, signer).await?, http: session.http() })
     }
 
     /// Checks a signature, in base64, over `message`.
@@ -136,7 +136,7 @@ impl<'a> Verifier<'a> {
             Some(certificate) => pem::Pem::new("CERTIFICATE", certificate.0.as_slice()),
             None => pem::Pem::new("PUBLIC KEY", key.der.as_bytes()),
         };
-        rekor::search(self.clients, url, signed, &signer).await
+        rekor::search(self.http, url, signed, &signer).await
     }
 
     /// A timestamp is required if the policy names an authority. Otherwise one counts only if it verifies.

@@ -20,29 +20,63 @@ pub(crate) const MAX_DOCUMENT: usize = 4 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
 
+/// Hosts and addresses that are not to be called.
+pub trait Blocklist: Send + Sync + std::fmt::Debug {
+    /// Judges the host as the URL spells it, whether a name or an address.
+    fn blocks_host(&self, url: &Url) -> bool;
+
+    fn blocks_address(&self, address: IpAddr) -> bool;
+}
+
+/// For hosts that an image, a registry or a policy names. Checks each URL, redirect and address.
+pub(crate) struct Guarded {
+    guard: Guard,
+    client: OnceLock<Result<Client>>,
+}
+
+impl Guarded {
+    /// The client, unless the URL is refused.
+    pub(crate) fn to(&self, url: &Url) -> Result<&Client> {
+        self.guard.check(url)?;
+        made(&self.client, |builder| {
+            let guard = self.guard.clone();
+            let redirects = redirect::Policy::custom(move |attempt| match guard.check(attempt.url()) {
+                Ok(()) if attempt.previous().len() > MAX_REDIRECTS => attempt.error("too many redirects"),
+                Ok(()) => attempt.follow(),
+                Err(error) => attempt.error(error),
+            });
+            builder.redirect(redirects).dns_resolver(Arc::new(self.guard.clone()))
+        })
+    }
+}
+
 /// Each client is made when it is first needed, since that reads the system's certificates.
-#[derive(Default)]
-pub(crate) struct Clients([OnceLock<Result<Client>>; 3]);
+pub(crate) struct Clients {
+    guarded: Guarded,
+    confined: Guarded,
+    plain: OnceLock<Result<Client>>,
+    local: OnceLock<Result<Client>>,
+}
 
 impl Clients {
-    /// For hosts that an image, a registry or a policy names. Its URLs must have been through [`check`].
-    pub(crate) fn guarded(&self) -> Result<&Client> {
-        let redirects = redirect::Policy::custom(|attempt| match check(attempt.url()) {
-            Ok(()) if attempt.previous().len() > MAX_REDIRECTS => attempt.error("too many redirects"),
-            Ok(()) => attempt.follow(),
-            Err(error) => attempt.error(error),
-        });
-        made(&self.0[0], |builder| builder.redirect(redirects).dns_resolver(Arc::new(Resolver)))
+    pub(crate) fn new(blocklist: Option<Arc<dyn Blocklist>>) -> Self {
+        let [guarded, confined] = [None, blocklist].map(|it| Guarded { guard: Guard(it), client: OnceLock::new() });
+        Self { guarded, confined, plain: OnceLock::new(), local: OnceLock::new() }
+    }
+
+    /// With `confined`, for a namespaced policy, the blocklist applies too.
+    pub(crate) fn guarded(&self, confined: bool) -> &Guarded {
+        if confined { &self.confined } else { &self.guarded }
     }
 
     /// For the services that the installation's environment names.
     pub(crate) fn plain(&self) -> Result<&Client> {
-        made(&self.0[1], |builder| builder.redirect(redirect::Policy::none()))
+        made(&self.plain, |builder| builder.redirect(redirect::Policy::none()))
     }
 
     /// For a node's own services, which no proxy can reach, and which are not there at all on other machines.
     pub(crate) fn local(&self) -> Result<&Client> {
-        made(&self.0[2], |builder| builder.no_proxy().connect_timeout(Duration::from_secs(1)))
+        made(&self.local, |builder| builder.no_proxy().connect_timeout(Duration::from_secs(1)))
     }
 }
 
@@ -80,21 +114,36 @@ pub(crate) fn address(url: &Url) -> Option<IpAddr> {
     }
 }
 
-/// Refuses a URL with a metadata address. The guarded client does the same for names.
-pub(crate) fn check(url: &Url) -> Result<()> {
-    match address(url) {
-        Some(address) if is_metadata(address) => Err(Error::Refused(format!("{address} is a link-local address"))),
-        _ => Ok(()),
+/// Refuses the clouds' metadata addresses, and whatever the blocklist has.
+#[derive(Clone)]
+struct Guard(Option<Arc<dyn Blocklist>>);
+
+impl Guard {
+    /// The addresses of a name are checked when it is resolved.
+    fn check(&self, url: &Url) -> Result<()> {
+        match address(url) {
+            Some(address) if is_metadata(address) => Err(Error::Refused(format!("{address} is a link-local address"))),
+            _ if self.0.as_ref().is_some_and(|blocklist| blocklist.blocks_host(url)) => {
+                Err(blocked(url.host_str().unwrap_or_default()))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
-struct Resolver;
+fn blocked(host: &str) -> Error {
+    Error::Refused(format!("{host} is blocked for namespaced policies by --httpBlocklist"))
+}
 
-impl Resolve for Resolver {
+impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
+        let blocklist = self.0.clone();
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str().to_owned(), 0)).await?;
-            Ok(Box::new(found.filter(|socket| !is_metadata(socket.ip()))) as Addrs)
+            let found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            if blocklist.is_some_and(|blocklist| found.iter().any(|socket| blocklist.blocks_address(socket.ip()))) {
+                return Err(blocked(name.as_str()).into());
+            }
+            Ok(Box::new(found.into_iter().filter(|socket| !is_metadata(socket.ip()))) as Addrs)
         })
     }
 }
@@ -114,7 +163,7 @@ mod tests {
 
     #[test]
     fn link_local_addresses_are_told_in_any_spelling() {
-        let is_refused = |url| check(&Url::parse(url).unwrap()).is_err();
+        let is_refused = |url| Guard(None).check(&Url::parse(url).unwrap()).is_err();
         assert!(["http://169.254.1.1", "http://0xa9fe0101", "http://[::ffff:169.254.1.1]"].into_iter().all(is_refused));
         assert!(!["https://10.0.0.1", "https://registry.example"].into_iter().any(is_refused));
     }

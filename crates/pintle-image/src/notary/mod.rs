@@ -24,7 +24,7 @@ pub(crate) async fn signature(verifier: &Verifier<'_>, home: &Repository<'_>, di
         let layer = manifest.layers().first().unwrap_or(Value::NULL);
         let checked = async {
             let certificates = verifier.check(layer["mediaType"].text(), &home.blob(layer).await?, digest)?;
-            revocation::check(home.session.images, &certificates).await
+            revocation::check(home.session, &certificates).await
         };
         match causes.sift(checked.await) {
             Ok(Some(())) => return Ok(()),

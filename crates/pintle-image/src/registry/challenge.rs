@@ -55,11 +55,10 @@ impl Repository<'_> {
 
     async fn token(&self, challenge: &Challenge, login: Option<&Login>) -> Result<String> {
         let realm = Url::parse(&challenge.realm).map_err(Error::invalid("token service"))?;
-        http::check(&realm)?;
         if realm.scheme() != "https" && !self.may_be_plain() {
             return Err(Error::Refused(format!("the token service of {} does not use HTTPS", self.host)));
         }
-        let (client, service) = (self.session.images.clients.guarded()?, ("service", challenge.service.as_str()));
+        let (client, service) = (self.session.http().to(&realm)?, ("service", challenge.service.as_str()));
         let scopes = challenge.scopes.iter().map(|scope| ("scope", scope.as_str()));
         let query: Vec<_> = std::iter::once(service).chain(scopes).collect();
         let request = || match login {

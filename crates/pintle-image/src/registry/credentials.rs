@@ -32,7 +32,7 @@ impl Login {
 /// since the image may be public; what was wrong with it is given for when it is not.
 pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result<(Option<Login>, Vec<Error>)> {
     let mut unread = Vec::new();
-    for name in session.access.secrets.iter().chain(&session.images.options.access.secrets) {
+    for name in session.pull_secrets() {
         match session.secret(name).await.map(|secret| docker::stored_login(&auths(&secret), host, path)) {
             Ok(None) => {}
             Ok(login) => return Ok((login, Vec::new())),

@@ -102,9 +102,8 @@ impl Repository<'_> {
     }
 
     fn request(&self, call: &Call<'_>, url: Url, ticket: Option<&Ticket>) -> Result<RequestBuilder> {
-        http::check(&url)?;
         let headers = ticket.into_iter().map(|ticket| (AUTHORIZATION, ticket.clone())).collect();
-        Ok((call.shape)(self.session.images.clients.guarded()?.request(call.method.clone(), url).headers(headers)))
+        Ok((call.shape)(self.session.http().to(&url)?.request(call.method.clone(), url).headers(headers)))
     }
 
     /// Tries HTTPS, and then plain HTTP where that is allowed.

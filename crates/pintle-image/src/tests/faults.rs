@@ -229,6 +229,49 @@ fn secrets_open_a_private_registry_and_hold_keys() {
     with("pull", Some("shop")).expect(&image, &["error", "may not reach the Secret keys/k"]);
 }
 
+#[derive(Debug)]
+struct Loopback;
+
+impl crate::Blocklist for Loopback {
+    fn blocks_host(&self, url: &url::Url) -> bool {
+        crate::http::address(url).is_some_and(|address| self.blocks_address(address))
+    }
+
+    fn blocks_address(&self, address: std::net::IpAddr) -> bool {
+        address.is_loopback()
+    }
+}
+
+#[test]
+fn a_namespaced_policy_obeys_the_blocklist_and_has_none_of_the_installations_credentials() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let (image, _) = signer.publish(&server, "1");
+    lock(&server);
+    let config = format!(r#"{{"auths": {{"{}": {{"auth": "YW5uOnB3"}}}}}}"#, server.host);
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("config.json"), &config).unwrap();
+    let installed = |kind: &str, key: &str, blocklist| {
+        let mut policy = rule("p", &by_key(key));
+        policy.set(&["kind"], kind);
+        policy.set(&["metadata", "namespace"], "shop");
+        let access =
+            Access { secrets: vec!["pull".into()], providers: vec![CredentialProvider::Default], ..Access::default() };
+        let environment = Environment([("DOCKER_CONFIG".into(), folder.path().display().to_string())].into());
+        let mut cluster = Cluster::with(&[policy], Options { access, environment, blocklist, ..Options::default() });
+        cluster.secrets = vec![secret("kyverno", "pull", ".dockerconfigjson", &config)];
+        cluster
+    };
+    let (key, blocking) = (signer.pem(), || Some(std::sync::Arc::new(Loopback) as _));
+    installed("ClusterPolicy", &key, blocking()).expect(&image, &["pass"]);
+    installed("Policy", &key, None).expect(&image, &["fail", "401 Unauthorized"]);
+    installed("Policy", &key, blocking()).expect(&image, &["fail", "blocked for namespaced policies"]);
+    let by_name = image.replace("127.0.0.1", "localhost");
+    let (_, said) = installed("Policy", &key, blocking()).review(request(pod(&by_name)));
+    assert!(said.contains("localhost is blocked for namespaced policies"), "{said}");
+    let pinned = format!("{image}@{}", sha256(b""));
+    installed("Policy", "hashivault://release", None).expect(&pinned, &["fail", "cannot sign in to a KMS"]);
+}
+
 #[cfg(unix)]
 #[test]
 fn dockers_configuration_and_helpers_are_used() {

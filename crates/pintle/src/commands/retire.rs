@@ -45,11 +45,7 @@ async fn retire(client: &Client, Args { deployments, namespace, shadow, .. }: &A
             Err(error) if error.is_not_found() => writeln!(output::stdout(), "There is no {namespace}/{name}.")?,
             scaled => {
                 let deployment = scaled.with_context(|| format!("cannot stop {namespace}/{name}"))?;
-                let labels = deployment["spec"]["selector"]["matchLabels"].entries();
-                let labels: Vec<_> = labels.map(|(key, value)| format!("{key}={}", value.text())).collect();
-                // An evicted Pod stays until someone deletes it.
-                let fields = "status.phase!=Failed,status.phase!=Succeeded".into();
-                selectors.push(Query { fields, ..Query::labelled(labels.join(",")).metadata() });
+                selectors.push(Query::running_pods(&deployment["spec"]["selector"]["matchLabels"]).metadata());
             }
         }
     }

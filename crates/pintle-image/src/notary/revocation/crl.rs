@@ -9,7 +9,8 @@ use x509_parser::prelude::{
 
 use super::{CRL_TIMEOUT, MAX_CRL, Status, check_current, checked_url, download, time, uris};
 use crate::pki::Certificate;
-use crate::{Error, Images, Result};
+use crate::http::Guarded;
+use crate::{Error, Result};
 
 /// The extension 2.5.29.46, which says where a list's delta is.
 const FRESHEST_CRL: &[u8] = &[0x55, 0x1d, 46];
@@ -26,19 +27,19 @@ struct Reading {
 
 /// `urls` all give the same list.
 pub(super) async fn status(
-    images: &Images,
+    http: &Guarded,
     urls: &[String],
     certificate: &Certificate,
     issuer: &Certificate,
 ) -> Result<Status> {
-    let list = read(&fetch(images, urls).await?, urls, certificate, issuer)?;
+    let list = read(&fetch(http, urls).await?, urls, certificate, issuer)?;
     if list.base.is_some() {
         return Err(Error::refused("the list is only a delta"));
     }
     if list.delta_urls.is_empty() {
         return Ok(list.status.unwrap_or(Status::Good));
     }
-    let delta = match fetch(images, &list.delta_urls).await {
+    let delta = match fetch(http, &list.delta_urls).await {
         Ok(delta) => read(&delta, urls, certificate, issuer)?,
         Err(error) => return list.status.ok_or(error),
     };
@@ -48,10 +49,10 @@ pub(super) async fn status(
     Ok(delta.status.or(list.status).unwrap_or(Status::Good))
 }
 
-async fn fetch(images: &Images, urls: &[String]) -> Result<Vec<u8>> {
+async fn fetch(http: &Guarded, urls: &[String]) -> Result<Vec<u8>> {
     let mut fault = Error::refused("the certificate gives no URL for it");
     for url in urls {
-        let list = async { download(images.clients.guarded()?.get(checked_url(url)?), CRL_TIMEOUT, MAX_CRL).await };
+        let list = async { let url = checked_url(url)?; download(http.to(&url)?.get(url), CRL_TIMEOUT, MAX_CRL).await };
         match list.await {
             Ok(list) => return Ok(list),
             Err(error) => fault = error,

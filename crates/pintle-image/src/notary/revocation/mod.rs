@@ -22,7 +22,8 @@ use x509_parser::prelude::{DistributionPointName, GeneralName, ParsedExtension};
 
 use crate::http::{self, Answer};
 use crate::pki::Certificate;
-use crate::{Error, Images, Result};
+use crate::http::Guarded;
+use crate::{Error, Result, Session};
 
 /// A responder that hangs must leave time for the CRL within a webhook's ten seconds.
 const OCSP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -56,8 +57,8 @@ impl Issued {
 }
 
 /// Refuses if any certificate is revoked, even if the status of another is unknown.
-pub(super) async fn check(images: &Images, certificates: &[Issued]) -> Result<()> {
-    let cached = |issued| images.revocations.try_get_with_by_ref(issued, status(images, issued));
+pub(super) async fn check(session: Session<'_>, certificates: &[Issued]) -> Result<()> {
+    let cached = |issued| session.images.revocations.try_get_with_by_ref(issued, status(session.http(), issued));
     let statuses = join_all(certificates.iter().map(cached)).await;
     let mut outcome = Ok(());
     for (issued, status) in certificates.iter().zip(statuses) {
@@ -76,7 +77,7 @@ pub(super) async fn check(images: &Images, certificates: &[Issued]) -> Result<()
     outcome
 }
 
-async fn status(images: &Images, issued: &Issued) -> Result<Status> {
+async fn status(http: &Guarded, issued: &Issued) -> Result<Status> {
     let Services { responders, lists } = Services::of(&issued.certificate)?;
     if responders.is_empty() && lists.is_empty() {
         return Ok(Status::Good);
@@ -85,14 +86,14 @@ async fn status(images: &Images, issued: &Issued) -> Result<Status> {
         issued.issuer.as_ref().ok_or_else(|| Error::refused("the signature lacks its issuer's certificate"))?;
     let mut faults = Vec::new();
     for url in &responders {
-        match ocsp::status(images, url, &issued.certificate, issuer).await {
+        match ocsp::status(http, url, &issued.certificate, issuer).await {
             Ok(status) => return Ok(status),
             Err(fault) => faults.push(format!("OCSP: {fault}")),
         }
     }
     let mut lists_read = 0;
     for urls in &lists {
-        match crl::status(images, urls, &issued.certificate, issuer).await {
+        match crl::status(http, urls, &issued.certificate, issuer).await {
             Ok(Status::Good) => lists_read += 1,
             Ok(revoked) => return Ok(revoked),
             Err(fault) => faults.push(format!("CRL: {fault}")),
@@ -150,7 +151,6 @@ fn checked_url(url: &str) -> Result<Url> {
     if !matches!(parsed.scheme(), "http" | "https") {
         return Err(Error::Refused(format!("{url:?} is not an HTTP URL")));
     }
-    http::check(&parsed)?;
     Ok(parsed)
 }
 

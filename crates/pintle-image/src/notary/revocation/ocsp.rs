@@ -15,7 +15,8 @@ use x509_ocsp::{
 use super::{OCSP_TIMEOUT, Status, check_current, checked_url, download, time};
 use crate::http::MAX_DOCUMENT;
 use crate::pki::Certificate;
-use crate::{Error, Images, Result};
+use crate::http::Guarded;
+use crate::{Error, Result};
 
 /// The only hash that every responder knows. It names the issuer, and protects nothing.
 const SHA1: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.14.3.2.26");
@@ -23,13 +24,14 @@ const SHA1: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.14.3.2.26");
 const DEFAULT_LIFETIME_SECONDS: i64 = 60 * 60;
 
 pub(super) async fn status(
-    images: &Images,
+    http: &Guarded,
     url: &str,
     certificate: &Certificate,
     issuer: &Certificate,
 ) -> Result<Status> {
     let id = identify(certificate, issuer)?;
-    let request = images.clients.guarded()?.post(checked_url(url)?).header(CONTENT_TYPE, "application/ocsp-request");
+    let url = checked_url(url)?;
+    let request = http.to(&url)?.post(url).header(CONTENT_TYPE, "application/ocsp-request");
     let request = request.body(question(id.clone()).map_err(Error::invalid("certificate"))?);
     read(&download(request, OCSP_TIMEOUT, MAX_DOCUMENT).await?, &id, issuer)
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use pintle_api::Problems;
 use pintle_files::Origin;
-use pintle_policy::{Exception, Policy};
+use pintle_policy::{Exception, Policy, permissions};
 use pintle_value::{Path, Value};
 
 use super::{differences, settings};
@@ -55,6 +55,9 @@ impl Findings {
             self.add_problems(&policy.problems, subject);
             for (path, difference) in differences::of(&policy) {
                 self.add(Section::Difference, format_args!("{}: {path}: {difference}", subject(&path)));
+            }
+            for (path, warning) in permissions::sensitive(&policy) {
+                self.add(Section::Difference, format_args!("{}: {path}: {warning}", subject(&path)));
             }
         } else if let Some(exception) = Exception::compile(document) {
             self.exceptions += 1;

@@ -157,6 +157,15 @@ pub(super) struct Admission {
     /// Seconds that the API server waits for a webhook
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=30))]
     pub(super) webhook_timeout: u8,
+    /// Put a secret token in the webhooks' paths, and answer only calls that have it
+    #[arg(long, default_value_t = true)]
+    pub(super) webhook_token: bool,
+    /// How long a token is used before it is replaced
+    #[arg(long, value_parser = lifetime, default_value = "1h")]
+    pub(super) webhook_token_lifetime: Duration,
+    /// Answer only callers whose certificate comes from an authority in this PEM file
+    #[arg(long = "clientCAFile", value_name = "FILE")]
+    pub(super) client_ca_file: Option<PathBuf>,
     /// Register the webhooks for what the policies match; if off, once for everything
     #[arg(long, default_value_t = true)]
     pub(super) auto_update_webhooks: bool,
@@ -196,6 +205,12 @@ pub(super) struct Admission {
     /// Never write certificates: cert-manager or the user supplies them
     #[arg(long)]
     pub(super) disable_cert_manager_controller: bool,
+}
+
+fn lifetime(text: &str) -> anyhow::Result<Duration> {
+    let lifetime = duration(text)?;
+    anyhow::ensure!(lifetime >= Duration::from_secs(1), "it must be at least 1s");
+    Ok(lifetime)
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -1,12 +1,15 @@
 //! The flags about images, and the link between the cluster and registries.
 
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_api::classic::CredentialProvider;
+use pintle_cluster::outbound::Guard;
 use pintle_cluster::registries::{Answer, Registries};
 use pintle_cluster::{Client, types};
 use pintle_engine::world::{Finding, Verification};
-use pintle_image::{Environment, Options, Secrets};
+use pintle_image::{Blocklist, Environment, Options, Secrets, Url};
 use pintle_policy::signing::{Access, Root};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json};
@@ -50,7 +53,7 @@ pub(super) struct Images {
 }
 
 impl Images {
-    pub(super) fn registries(&self, namespace: &str) -> impl Registries + use<> {
+    pub(super) fn registries(&self, namespace: &str, guard: Arc<Guard>) -> impl Registries + use<> {
         let default = Options::default();
         let [mirror, path, data] =
             [&self.tuf_mirror, &self.tuf_root, &self.tuf_root_raw].map(|flag| flag.clone().unwrap_or_default());
@@ -60,6 +63,7 @@ impl Images {
                 secrets: self.image_pull_secrets.to_vec(),
                 providers: self.registry_credential_helpers.to_vec(),
                 insecure: self.allow_insecure_registry,
+                confined: false,
             },
             root: if self.enable_tuf { Root::Tuf { mirror, path, data } } else { Root::Installed },
             cache_size: match self.image_verify_cache_max_size {
@@ -71,6 +75,7 @@ impl Images {
                 .filter(|it| !it.is_zero())
                 .unwrap_or(default.cache_lifetime),
             environment: Environment::of_process(),
+            blocklist: Some(Arc::new(Blocked(guard))),
         }))
     }
 }
@@ -81,6 +86,19 @@ fn names(list: &str) -> Result<Box<[Str]>, String> {
 
 fn providers(list: &str) -> Result<Box<[CredentialProvider]>, String> {
     words(list, |word| json::from_value(&word.into()).ok())
+}
+
+#[derive(Debug)]
+struct Blocked(Arc<Guard>);
+
+impl Blocklist for Blocked {
+    fn blocks_host(&self, url: &Url) -> bool {
+        self.0.blocks_host(url)
+    }
+
+    fn blocks_address(&self, address: IpAddr) -> bool {
+        self.0.blocks_address(address)
+    }
 }
 
 #[derive(Debug)]

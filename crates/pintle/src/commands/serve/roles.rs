@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use futures::future::OptionFuture;
-use pintle_admission::{Certificates, Duty, Registrar, Report, Shutdown, Webhooks};
+use pintle_admission::{Certificates, ClientAuthorities, Duty, Registrar, Report, Shutdown, Webhooks};
 use pintle_background::{Handover, Live, run_background, run_cleanup};
 use pintle_cluster::otlp::Tracer;
 use pintle_cluster::{Client, Cluster, lease};
@@ -31,6 +31,10 @@ pub(super) async fn start(
 ) -> anyhow::Result<JoinSet<()>> {
     let mut roles = Roles { flags, cluster, shutdown, tasks: JoinSet::new() };
     let options = Arc::new(flags.admission());
+    let client_authorities = flags.admission.client_ca_file.as_ref().map(|file| {
+        ClientAuthorities::read(file).with_context(|| format!("cannot use --clientCAFile {}", file.display()))
+    });
+    let client_authorities = client_authorities.transpose()?;
     let reporter = roles.start_reports().await?;
     let mut certificates: Vec<Arc<Certificates>> = Vec::new();
     for (role, duty) in [(Role::Admission, Duty::Admission), (Role::Cleanup, Duty::Cleanup)] {
@@ -61,6 +65,8 @@ pub(super) async fn start(
             cluster,
             options,
             certificates,
+            duty: if flags.runs(Role::Admission) { Duty::Admission } else { Duty::Cleanup },
+            client_authorities,
             report: reporter.map(|reporter| -> Report {
                 Box::new(move |request, rules, outcomes| reporter.admitted(request, rules, outcomes))
             }),

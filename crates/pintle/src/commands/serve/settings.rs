@@ -69,8 +69,9 @@ impl Flags {
     pub(super) fn cluster(&self, events: Events, metrics: Metrics) -> anyhow::Result<pintle_cluster::Options> {
         let engine = &self.engine;
         let limit = |limit: usize| (limit > 0).then_some(limit);
+        let guard = std::sync::Arc::new(Guard::new(&engine.http_blocklist, &engine.http_allowlist)?);
         let outbound = Outbound::new(outbound::Options {
-            guard: Guard::new(&engine.http_blocklist, &engine.http_allowlist)?.into(),
+            guard: guard.clone(),
             token: Some(engine.scoped_token_path.clone()),
             max_answer_bytes: limit(engine.max_api_call_response_length),
         });
@@ -92,7 +93,7 @@ impl Flags {
             call_timeout: if engine.api_call_timeout.is_zero() { DAY } else { engine.api_call_timeout },
             max_context_entries: limit(engine.max_global_context_entries),
             outbound: outbound.into(),
-            registries: Some(std::sync::Arc::new(self.images.registries(&self.install.namespace))),
+            registries: Some(std::sync::Arc::new(self.images.registries(&self.install.namespace, guard))),
             events,
             metrics,
             ..Default::default()
@@ -130,6 +131,7 @@ impl Flags {
             service_port: admission.service_port,
             address: admission.server_ip.clone().filter(|address| !address.is_empty()),
             timeout: Duration::from_secs(admission.webhook_timeout.into()),
+            token_lifetime: admission.webhook_token.then_some(admission.webhook_token_lifetime),
             auto_update_webhooks: admission.auto_update_webhooks,
             force_failure_policy_ignore: admission.force_failure_policy_ignore,
             exclude_bootstrap_resources: admission.exclude_bootstrap_resources,

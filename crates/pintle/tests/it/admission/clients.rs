@@ -7,8 +7,8 @@ use std::sync::Arc;
 use base64::Engine;
 use pintle_sandbox::{Port, Replica, Result, Sandbox};
 use pintle_value::json;
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::{AUTHORITY, SECRETS, SERVICE, allows, metric, review};
@@ -17,11 +17,23 @@ type Stream = StreamOwned<ClientConnection, TcpStream>;
 
 /// The handshake, which comes with the first write, succeeds only if `authority` vouches for `host`.
 pub(super) fn connect(port: &Port, host: &'static str, authority: &[u8]) -> Result<Stream> {
+    connect_as(port, host, authority, None)
+}
+
+pub(super) fn connect_as(
+    port: &Port,
+    host: &'static str,
+    authority: &[u8],
+    identity: Option<(CertificateDer<'static>, PrivateKeyDer<'static>)>,
+) -> Result<Stream> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority).unwrap()).unwrap();
     let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config =
-        builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let config = match identity {
+        Some((certificate, key)) => builder.with_client_auth_cert(vec![certificate], key).unwrap(),
+        None => builder.with_no_client_auth(),
+    };
     let connection = ClientConnection::new(Arc::new(config), host.try_into().unwrap()).unwrap();
     Ok(StreamOwned::new(connection, TcpStream::connect(port.address())?))
 }

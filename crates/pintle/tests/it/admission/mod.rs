@@ -1,9 +1,12 @@
 //! `pintle serve` on a real API server. A control plane is dear, so each test takes one through several steps.
 
 mod availability;
+mod callers;
 mod clients;
 mod faults;
+mod refused;
 mod supplied;
+mod tenants;
 mod upkeep;
 
 use pintle_sandbox::{Error, Replica, Result, Sandbox};
@@ -107,7 +110,8 @@ fn one_replica_keeps_its_webhooks_and_outlasts_faults() -> Result<()> {
     faults::store_broken_policies(&sandbox)?;
     let flags =
         ["--roles=admission,cleanup", "--httpBlocklist=", "--protectManagedResources", "--tlsKeyAlgorithm=Ed25519"];
-    let replica = sandbox.replica(PINTLE, &flags)?;
+    // These steps also call the replica directly.
+    let replica = sandbox.replica(PINTLE, &[&flags[..], &["--webhookToken=false"]].concat())?;
     enforce(&sandbox, &forbidding("banned"))?;
     wait_for_refusal(&sandbox, "banned", "not this one")?;
 

@@ -54,7 +54,7 @@ rules: [{apiGroups: [example.com], resources: [widgets], verbs: [get, list, watc
 
 /// `shop/settings` exists and has a team, and no replica runs.
 pub(super) fn are_counted_named_and_made_good(mut sandbox: Sandbox) {
-    let flags = ["--maxAdmissionReports=3", "--backgroundScanInterval=2s"];
+    let flags = ["--maxAdmissionReports=3", "--backgroundScanInterval=2s", "--webhookToken=false"];
     let replica = sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &flags).unwrap();
     sandbox.load(SCANNED).unwrap();
     sandbox.load(UNSCANNED).unwrap();

@@ -1,0 +1,86 @@
+//! The permissions that a policy's fields call for, wherever they are nested: look-ups, targets, outputs and keys.
+
+use pintle_value::{Path, Value};
+
+use super::{GET, Needs, READ, UPDATE, api_path};
+use crate::classic::generate::listed_type;
+use crate::matcher::TypePattern;
+use crate::{Phase, Policy};
+
+/// Fields that hold the user's own objects, in which a name means something else.
+const OPAQUE: [&str; 7] = ["data", "pattern", "anyPattern", "patchStrategicMerge", "value", "default", "assert"];
+
+/// Calls `visit` with each field under `spec`, its place and its value.
+pub(super) fn walk<'a>(document: &'a Value, mut visit: impl FnMut(&str, &Path, &'a Value)) {
+    let mut pending = vec![(Path::root().key("spec"), &document["spec"])];
+    while let Some((path, value)) = pending.pop() {
+        pending.extend(value.items().iter().enumerate().rev().map(|(index, item)| (path.index(index), item)));
+        for (key, member) in
+            value.entries().filter(|(key, member)| !member.is_null() && !OPAQUE.contains(&key.as_str()))
+        {
+            let path = path.key(key.clone());
+            visit(key, &path, member);
+            pending.push((path, member));
+        }
+    }
+}
+
+pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
+    // A mutation can put anything into the object's own field, until the API server checks it.
+    let mutates = policy.rules.iter().any(|rule| matches!(rule.action.phase(), Phase::Mutate | Phase::VerifyImages));
+    let namespaces: &[&str] =
+        if mutates { &["request.namespace"] } else { &["request.namespace", "request.object.metadata.namespace"] };
+    let core = |resource| TypePattern::plural("v1", resource);
+    walk(&policy.source, |key, at, value| match key {
+        "apiCall" if value["method"] == "POST" && value["service"].is_null() => needs.review_access(at),
+        "apiCall" => api_path::collect(value["urlPath"].text(), namespaces, at, needs),
+        "configMap" => needs.add_named(at, GET, core("configmaps"), literal(&value["name"]).unwrap_or_default()),
+        "paramKind" => needs.add(at, READ, typed(value)),
+        "secret" => needs.add_named(at, GET, core("secrets"), literal(&value["name"]).unwrap_or_default()),
+        "secrets" | "PullSecrets" => {
+            for secret in value.items() {
+                let reference = literal(secret).or(literal(&secret["name"])).unwrap_or_default();
+                needs.add_named(at, GET, core("secrets"), reference.rsplit('/').next().unwrap_or_default());
+            }
+        }
+        "targets" => {
+            for (index, target) in value.items().iter().enumerate() {
+                needs.write(&at.index(index), UPDATE, typed(target));
+                if literal(&target["name"]).is_none() || !target["selector"].is_null() {
+                    needs.add(&at.index(index), READ, typed(target));
+                }
+            }
+        }
+        "generate" if value.as_object().is_some() => {
+            let synchronize = value["synchronize"] == Value::Bool(true);
+            output(value, at, synchronize, needs);
+            for (index, each) in value["foreach"].items().iter().enumerate() {
+                output(each, &at.key("foreach").index(index), synchronize, needs);
+            }
+        }
+        _ if value.text().trim_start().starts_with("k8s://") => needs.add(at, GET, core("secrets")),
+        _ => {}
+    });
+}
+
+fn output(output: &Value, at: &Path, synchronize: bool, needs: &mut Needs) {
+    for kind in output["cloneList"]["kinds"].items() {
+        let types = literal(kind).and_then(listed_type).unwrap_or_else(TypePattern::any);
+        needs.add(at, READ, types.clone());
+        needs.generate(at, synchronize, types);
+    }
+    if !output["kind"].text().is_empty() {
+        needs.generate(at, synchronize, typed(output));
+    }
+}
+
+/// The types that `apiVersion` and `kind` can name.
+fn typed(address: &Value) -> TypePattern {
+    let api_version = literal(&address["apiVersion"]).unwrap_or("*");
+    TypePattern::kind(api_version, literal(&address["kind"]).unwrap_or("*/*"))
+}
+
+/// The text, unless it is empty, stands for many, or has a variable or a reference in it.
+fn literal(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty() && !text.contains(['{', '$', '*', '?']))
+}
