@@ -49,11 +49,8 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         let outside = Outside::new(world, &memory, &entry.policy.id.namespace);
         let cx = Context { entry, request: &request, outside, probing, trace };
         let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
-        if verdicts.is_empty() {
-            memory.reads.take();
-            continue;
-        }
         let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);
+        trace.with(|trace| trace.set_secrecy(&secrecy));
         for mut verdict in verdicts {
             verdict.keep_target_in_place();
             secrecy.mask_verdict(&mut verdict);

@@ -6,7 +6,6 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 mod lines;
-mod masking;
 mod places;
 mod report;
 mod subjects;

@@ -4,7 +4,6 @@ use pintle_engine::trace::{Course, Kind, Step};
 use pintle_value::{Path, Step as Segment, Value};
 use serde::Serialize;
 
-use crate::masking::Secrets;
 use crate::places::{self, Document, Documents, Place};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -71,9 +70,6 @@ pub(crate) struct Reader<'a> {
     pub(crate) documents: &'a Documents<'a>,
     pub(crate) policy: &'a Document<'a>,
     pub(crate) resource: &'a Document<'a>,
-    pub(crate) secrets: &'a Secrets,
-    /// The policy as text.
-    pub(crate) public: &'a str,
     /// `None` if the rule does not fail, so that nothing is a violation.
     pub(crate) violations: Option<Vec<Violation>>,
 }
@@ -151,14 +147,15 @@ impl Reader<'_> {
             _ => around,
         };
         let (kind, name) = classify(step, around.document.value);
-        let mask = |text: &str| self.secrets.text(text, self.public);
+        let secrecy = &self.course.secrecy;
+        let mask = |text: &str| secrecy.mask(text).into_owned();
         let mut line = Line {
             kind,
             text: if name == step.text || matches!(step.kind, Kind::Cel) { String::new() } else { mask(&step.text) },
             name,
             holds: step.holds,
-            expected: step.expected.as_ref().map(|value| self.secrets.value(value)),
-            value: step.value.as_ref().map(|value| self.secrets.value(value)),
+            expected: step.expected.as_ref().map(|value| secrecy.mask_value(value)),
+            value: step.value.as_ref().map(|value| secrecy.mask_value(value)),
             error: step.error.as_deref().map(mask),
             note: step.note,
             policy: step.at.as_ref().map(|at| match step.offset {
@@ -174,7 +171,7 @@ impl Reader<'_> {
                 description: line.as_violation(
                     step.at.as_ref().and_then(|at| at.find(around.document.value)).unwrap_or(Value::NULL),
                 ),
-                message: step.message.as_deref().map(|message| self.secrets.text(message, self.public)),
+                message: step.message.as_deref().map(mask),
                 policy: line.policy.clone().unwrap_or_default(),
                 resource: self.resource.place_of_field(&field, self.course.request.subject()),
             });

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use pintle_engine::{Effect, Origin, Reason, Status, Verdict};
+use pintle_engine::{Effect, Reason, Secrecy, Status, Verdict};
 use pintle_files::diff;
 use pintle_policy::{Actions, Entry};
 use pintle_value::{Path, Str, Value, patch, yaml};
 use serde::Serialize;
 
 use crate::lines::{Line, Reader, Violation};
-use crate::masking::Secrets;
 use crate::places::{Document, Documents, Place};
 use crate::subjects::{self, Run, Subject};
 
@@ -86,7 +85,7 @@ pub struct Change {
 impl Explanation {
     pub fn new(subject: &Subject, run: &Run, shown: &[&Entry], documents: &Documents<'_>) -> Self {
         let Run { courses, refusals } = run;
-        let (secrets, resource) = (Secrets::of(courses), Document::of(subject));
+        let resource = Document::of(subject);
         let request = courses.first().map(|course| &course.request);
         let covers = |entry: &Entry| request.is_some_and(|it| entry.coverage.iter().any(|c| c.types.matches(it.api())));
         // Of a rule and those that autogen derived from it, only the one for this kind has something to say.
@@ -103,8 +102,7 @@ impl Explanation {
             // An object is also tried as a payload if some policy takes those.
             let runs = || courses.iter().filter(|course| Arc::ptr_eq(&course.entry.rule, &entry.rule));
             if let Some(course) = runs().find(|course| course.matched).or_else(|| runs().next()) {
-                let (resource, secrets, public) = (&resource, &secrets, &policy.value.to_string());
-                rule.fill(Reader { course, documents, policy, resource, secrets, public, violations: None });
+                rule.fill(Reader { course, documents, policy, resource: &resource, violations: None });
             }
             Some(rule)
         });
@@ -134,7 +132,7 @@ impl Rule {
     }
 
     fn fill(&mut self, mut reader: Reader<'_>) {
-        let Reader { course, secrets, public, .. } = reader;
+        let course = reader.course;
         let has = |status: &Status| course.verdicts.iter().any(|verdict| verdict.status == *status);
         let status = [Status::Fail, Status::Error, Status::Pass, Status::Skip].into_iter().find(has);
         self.result = status.map_or(if course.matched { "nothing to do" } else { "no match" }, Status::as_str);
@@ -143,7 +141,7 @@ impl Rule {
         reader.violations = matches!(status, Some(Status::Fail | Status::Error)).then(Vec::new);
         (self.steps, self.truncated) = (reader.lines(), course.is_cut);
         self.violations = reader.violations.unwrap_or_default();
-        let outcome = |verdict| Outcome::new(verdict, course.request.object(), secrets, public);
+        let outcome = |verdict| Outcome::new(verdict, course.request.object(), &course.secrecy);
         self.outcomes = course.verdicts.iter().map(outcome).collect();
         // Some checks, such as that of a manifest's signature, are about the object as a whole.
         let is_check = course.entry.rule.action.enforcement().is_some();
@@ -159,13 +157,13 @@ impl Rule {
 }
 
 impl Outcome {
-    fn new(verdict: &Verdict, object: &Value, secrets: &Secrets, public: &str) -> Self {
+    fn new(verdict: &Verdict, object: &Value, secrecy: &Secrecy) -> Self {
         let name = |object: &Value| {
             let name = format!("{}/{}", object.namespace(), object.name());
-            secrets.text(&format!("{} {}", object.kind(), name.trim_matches('/')), public)
+            secrecy.mask(&format!("{} {}", object.kind(), name.trim_matches('/'))).into_owned()
         };
         let change = |action, before: &Value, after: &Value| {
-            let (old, new) = (secrets.value(before), secrets.successor(after, before));
+            let (old, new) = (secrecy.mask_value(before), secrecy.mask_beside(after, before, "changed"));
             let text = |value: &Value| if value.is_null() { String::new() } else { yaml::to_string(value) };
             let diff = diff::unified(("before", &text(&old)), ("after", &text(&new)));
             Change { action, object: name(after), patch: patch::diff(&old, &new), diff }
@@ -179,7 +177,7 @@ impl Outcome {
         Self {
             status: verdict.status.as_str(),
             reason: verdict.reason.as_ref().map(Reason::as_str),
-            message: secrets.text(&verdict.message, public),
+            message: secrecy.mask(&verdict.message).into_owned(),
             target: if let Effect::Target(target) = &verdict.effect { Some(name(&target.before)) } else { None },
             exceptions: verdict.exceptions.iter().map(|exception| exception.key()).collect(),
             changes,

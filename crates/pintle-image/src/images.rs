@@ -14,8 +14,8 @@ use pintle_policy::signing::{Access, Root};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value};
 
-use crate::notary::{Issued, Status};
 use crate::http::{Blocklist, Clients, Guarded};
+use crate::notary::{Issued, Status};
 use crate::registry::{Layer, Repository, Ticket};
 use crate::{Error, Result, data, verify};
 

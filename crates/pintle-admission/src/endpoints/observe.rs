@@ -4,17 +4,15 @@ use http::request::Parts;
 use pintle_cluster::Metrics;
 use pintle_cluster::metrics::names;
 use pintle_cluster::otlp::Span;
-use pintle_engine::{Outcome, Request};
+use pintle_engine::{Outcome, Request, Secrecy};
 use pintle_policy::matcher::Operation;
-use pintle_value::Value;
+use pintle_value::json;
 use tokio::time::Instant;
 
 use crate::Options;
 use crate::answer::Answer;
 use crate::callers::Token;
 use crate::route::Stage;
-
-const HIDDEN: &str = "**REDACTED**";
 
 pub(super) struct Exchange<'a> {
     pub(super) head: &'a Parts,
@@ -75,10 +73,12 @@ impl Exchange<'_> {
             log!(debug, "admitted");
         }
         if options.dump_payload {
-            log!(info, request = %without_secrets(request.review()), allowed = self.allowed(), "review");
+            let review = Secrecy::of_object(request.review()).mask_value(request.review());
+            log!(info, request = %review, allowed = self.allowed(), "review");
         }
         if options.dump_patches && !self.answer.patch.is_empty() && self.kind() != "Secret" {
-            log!(info, patch = serde_json::to_string(&self.answer.patch).unwrap_or_default(), "patch");
+            let patch = json::to_value(&self.answer.patch).unwrap_or_default();
+            log!(info, patch = %Secrecy::of_outcomes(self.outcomes).mask_value(&patch), "patch");
         }
     }
 
@@ -100,33 +100,5 @@ impl Exchange<'_> {
             span.event(outcome.status().as_str(), &[("kyverno.policy.name", &policy), ("kyverno.rule.name", rule)]);
         }
         span
-    }
-}
-
-/// Annotations go too, since `kubectl apply` keeps a copy of the data in one.
-fn without_secrets(review: &Value) -> Value {
-    let mut review = review.clone();
-    for object in ["object", "oldObject"] {
-        for field in [&[object, "data"][..], &[object, "stringData"], &[object, "metadata", "annotations"]] {
-            if review[object].kind() == "Secret" && review.at(field).is_some() {
-                review.set(field, HIDDEN);
-            }
-        }
-    }
-    review
-}
-
-#[cfg(test)]
-mod tests {
-    use pintle_value::json;
-
-    use super::*;
-
-    #[test]
-    fn a_dumped_review_holds_no_secret() {
-        let object =
-            |kind| json!({ "kind": kind, "data": { "a": "s3" }, "metadata": { "annotations": { "b": "s3" } } });
-        let dumped = |kind| without_secrets(&json!({ "object": object(kind), "oldObject": object(kind) })).to_string();
-        assert_eq!([dumped("Secret"), dumped("ConfigMap")].map(|text| text.matches("s3").count()), [0, 4]);
     }
 }

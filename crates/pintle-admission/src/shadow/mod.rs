@@ -12,7 +12,7 @@ use std::time::Duration;
 use peer::Peer;
 use pintle_cluster::Cluster;
 use pintle_cluster::metrics::names;
-use pintle_engine::{Request, ReviewError, world};
+use pintle_engine::{Request, ReviewError, Secrecy, world};
 use pintle_value::{Value, json};
 use tokio::sync::Semaphore;
 use verdict::Verdict;
@@ -88,10 +88,10 @@ impl Shadow {
             let (kind, namespace, name) = (&request.api().kind, request.namespace(), request.name());
             let object = format!("{kind}/{namespace}/{name}");
             match this.verdicts(&path, &request).await {
-                Ok([ours, theirs]) if ours.agrees_with(&theirs) => this.count("same"),
-                Ok([ours, theirs]) => {
+                Ok(([ours, theirs], _)) if ours.agrees_with(&theirs) => this.count("same"),
+                Ok(([ours, theirs], secrecy)) => {
                     let [pintle, kyverno] =
-                        [(&ours, &theirs), (&theirs, &ours)].map(|(it, other)| it.describe(other, kind));
+                        [(&ours, &theirs), (&theirs, &ours)].map(|(it, other)| it.describe(other, &secrecy));
                     tracing::warn!(object, path, user = request.username(), pintle, kyverno, "the verdicts differ");
                     this.count("different");
                 }
@@ -103,17 +103,18 @@ impl Shadow {
         });
     }
 
-    /// Ours and Kyverno's.
-    async fn verdicts(&self, path: &str, request: &Request) -> Result<[Verdict; 2], Error> {
+    /// Ours and Kyverno's, whose rules have read what ours have.
+    async fn verdicts(&self, path: &str, request: &Request) -> Result<([Verdict; 2], Secrecy), Error> {
         let mut review = request.review().clone();
         review.set(&["dryRun"], true);
         let rehearsal = Request::from_review(review.clone())?;
         let selection = self.resources.select(path, &rehearsal).await?.ok_or(Error::Path)?;
-        let (ours, _) = self.resources.answer(&selection, rehearsal, TIMEOUT).await?;
+        let (ours, outcomes) = self.resources.answer(&selection, rehearsal, TIMEOUT).await?;
         let ours = ours.encode(request.uid()).map_err(|error| Error::Answer(error.into()))?;
         let theirs = self.peer.ask(selection.stage, path, review).await?;
         let read = |answer: &[u8]| Verdict::read(answer, request.object()).map_err(Error::Answer);
-        Ok([read(&ours)?, read(&theirs)?])
+        let secrecy = Secrecy::of_outcomes(&outcomes).union(&Secrecy::of_object(request.review()));
+        Ok(([read(&ours)?, read(&theirs)?], secrecy))
     }
 
     fn count(&self, result: &'static str) {

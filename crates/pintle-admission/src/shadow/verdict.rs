@@ -1,6 +1,7 @@
 //! What an answer comes to, whatever its wording and the order of its patch.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pintle_engine::Secrecy;
 use pintle_value::patch::{self, Mode, Operation};
 use pintle_value::{Value, json};
 
@@ -31,17 +32,17 @@ impl Verdict {
         }
     }
 
-    /// For the log, and so without values, or any message about a Secret.
-    pub(super) fn describe(&self, other: &Self, kind: &str) -> String {
+    /// For the log, and so without values.
+    pub(super) fn describe(&self, other: &Self, secrecy: &Secrecy) -> String {
         match (self, other) {
-            (Self::Denied(_), _) if kind == "Secret" => "denies".to_owned(),
             (Self::Denied(message), _) => {
-                format!("denies: {}", message.split_whitespace().collect::<Vec<_>>().join(" "))
+                format!("denies: {}", secrecy.mask(message).split_whitespace().collect::<Vec<_>>().join(" "))
             }
             (Self::Allowed(_), Self::Denied(_)) => "allows".to_owned(),
             (Self::Allowed(ours), Self::Allowed(theirs)) => {
                 let changes = json::to_value(&patch::diff(theirs, ours)).unwrap_or_default();
-                let changes = changes.items().iter().map(|it| format!("{} {}", it["op"].text(), it["path"].text()));
+                let changes =
+                    changes.items().iter().map(|it| format!("{} {}", it["op"].text(), secrecy.mask(it["path"].text())));
                 format!("allows, and unlike the other would: {}", changes.collect::<Vec<_>>().join(", "))
             }
         }
@@ -62,13 +63,17 @@ mod tests {
         let whole = patched(r#"[{"op": "replace", "path": "/data", "value": {"a": "hidden"}}]"#);
         assert!(whole.agrees_with(&patched(r#"[{"op": "add", "path": "/data/a", "value": "hidden"}]"#)));
         assert!(!whole.agrees_with(&patched("")));
-        assert_eq!(whole.describe(&patched("null"), "Secret"), "allows, and unlike the other would: add /data/a");
+        assert_eq!(
+            whole.describe(&patched("null"), &Secrecy::default()),
+            "allows, and unlike the other would: add /data/a"
+        );
     }
 
     #[test]
     fn the_denial_of_a_secret_is_not_quoted() {
-        let denied = Verdict::Denied("the password\n is hunter2".into());
-        assert_eq!(denied.describe(&patched(""), "Secret"), "denies");
-        assert_eq!(denied.describe(&patched(""), "Pod"), "denies: the password is hunter2");
+        let denied = Verdict::Denied("the value\n is hunter2".into());
+        let describe = |kind| denied.describe(&patched(""), &Secrecy::of_object(&json!({ "kind": kind })));
+        assert_eq!(describe("Secret"), "denies: the value is **REDACTED**");
+        assert_eq!(describe("Pod"), "denies: the value is hunter2");
     }
 }

@@ -25,7 +25,7 @@ use sources::Sources;
 pub(crate) use tracker::{RuleReads, Tracker, note_expression};
 pub use values::gather;
 
-use crate::Verdict;
+use crate::{Outcome, Verdict};
 
 /// What stands for text that may come from a Secret.
 pub const MASK: &str = "**REDACTED**";
@@ -43,6 +43,11 @@ impl Secrecy {
             return Self::default();
         }
         Self(Some([Arc::new(Sources::read(vec![object.clone()]))].into()))
+    }
+
+    /// For what the rules behind these outcomes have made together.
+    pub fn of_outcomes<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
+        outcomes.into_iter().fold(Self::default(), |all, outcome| all.union(&outcome.secrecy))
     }
 
     /// Whether a Secret was read at all.
@@ -68,7 +73,13 @@ impl Secrecy {
 
     /// Masks each key, string and number. The data of a Secret is masked whole, whatever `self` is.
     pub fn mask_value(&self, value: &Value) -> Value {
-        self.mask_part(value, false)
+        if self.is_active() || sources::holds_secrets(value) { self.mask_part(value, false) } else { value.clone() }
+    }
+
+    /// Like [`Secrecy::mask_value`], and adds `note` to each masked value that differs from the one in its place in
+    /// `other`, so that a diff still shows the change.
+    pub fn mask_beside(&self, value: &Value, other: &Value, note: &str) -> Value {
+        noted(self.mask_value(value), value, other, note)
     }
 
     fn mask_part(&self, value: &Value, is_listed_secret: bool) -> Value {
@@ -102,6 +113,19 @@ impl Secrecy {
             violation.expected = self.mask_value(&violation.expected);
             violation.actual = self.mask_value(&violation.actual);
         }
+    }
+}
+
+fn noted(masked: Value, value: &Value, other: &Value, note: &str) -> Value {
+    match &masked {
+        _ if other.is_null() || value == other || masked == *value => masked,
+        Value::Array(items) => {
+            Value::array(items.iter().enumerate().map(|(at, item)| noted(item.clone(), &value[at], &other[at], note)))
+        }
+        Value::Object(members) => Value::object(members.iter().map(|(key, member)| {
+            (key.clone(), noted(member.clone(), &value[key.as_str()], &other[key.as_str()], note))
+        })),
+        _ => format!("{} ({note})", masked.text()).into(),
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> Tracker<'a> {
         // Only the kind is taken for public, since even the name of a generated object may be computed.
         objects.extend(written(verdicts).map(|object| Value::object([("kind", object.kind())])));
         let own = Sources {
-            policy: entry.policy.source.clone(),
+            policy: spelled(entry, verdicts),
             objects,
             written: written(verdicts).map(|object| Str::new(object.kind())).collect(),
             ..Sources::default()
@@ -79,6 +79,16 @@ impl<'a> Tracker<'a> {
         }
         secrecy
     }
+}
+
+/// What the authors of the policy, its binding and its exceptions wrote.
+fn spelled(entry: &Entry, verdicts: &[Verdict]) -> Value {
+    let mut texts = vec![entry.policy.source.clone()];
+    texts.extend(verdicts.iter().flat_map(|verdict| &verdict.exceptions).map(|exception| exception.source.clone()));
+    if let Program::Cel(program) = &entry.rule.program {
+        texts.extend(program.properties.iter().map(|(_, text)| Value::from(text)));
+    }
+    texts.into()
 }
 
 /// A classic rule for background work sees its trigger through JMESPath alone. Every other rule is handed the object.

@@ -17,7 +17,7 @@ use self::fields::Fields;
 pub(crate) use self::step::label;
 pub use self::step::{Kind, Step};
 use crate::context::{Context, Verdicts};
-use crate::{Request, Verdict, pipeline};
+use crate::{Request, Secrecy, Verdict, pipeline};
 
 /// How many steps of one rule are recorded.
 pub const MAX_STEPS: usize = 20_000;
@@ -50,6 +50,8 @@ pub struct Course {
     pub actions: Actions,
     /// Empty if the rule did not match, or found nothing to work on.
     pub verdicts: Vec<Verdict>,
+    /// Masks the steps and the verdicts.
+    pub secrecy: Secrecy,
 }
 
 impl Trace {
@@ -101,6 +103,13 @@ impl Trace {
         self.state().fields.find(variable, keys)
     }
 
+    /// For the rule that has just finished.
+    pub(crate) fn set_secrecy(&self, secrecy: &Secrecy) {
+        if let Some(course) = self.state().finished.last_mut() {
+            course.secrecy = secrecy.clone();
+        }
+    }
+
     fn start_rule(&self, object: &Value) {
         let mut state = self.state();
         (state.open, state.offered) = (vec![Step::new(Kind::Match, "")], 0);
@@ -118,6 +127,7 @@ impl Trace {
             is_cut: state.offered > MAX_STEPS,
             actions: *actions,
             verdicts: verdicts.to_vec(),
+            secrecy: Secrecy::default(),
         };
         state.finished.push(course);
     }

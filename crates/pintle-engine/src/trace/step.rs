@@ -28,8 +28,8 @@ pub struct Step {
     pub offset: Option<usize>,
     /// The part of the object that it is about, which need not exist.
     pub field: Option<Path>,
-    /// What `value` was computed from besides the values of `steps`, by name.
-    pub inputs: Vec<(Str, Value)>,
+    /// The variables that a query has read so far, from which its `field` is found when it ends.
+    pub(crate) inputs: Vec<(Str, Value)>,
     pub steps: Vec<Step>,
 }
 
@@ -70,9 +70,6 @@ pub enum Kind {
 }
 
 impl Step {
-    /// Names the input that a query picks from. It is there to be recognised: the other inputs are what was read of it.
-    pub const DOCUMENT: &str = "@";
-
     pub fn new(kind: Kind, text: impl Into<String>) -> Self {
         Self {
             kind,
@@ -101,7 +98,7 @@ impl Step {
     pub(crate) fn about(role: &str, object: &Value) -> Self {
         let separator = if object.namespace().is_empty() { "" } else { "/" };
         let text = format!("{role} {} {}{separator}{}", object.kind(), object.namespace(), object.name());
-        Self { inputs: vec![(role.into(), object.clone())], ..Self::new(Kind::Object, text) }
+        Self::new(Kind::Object, text)
     }
 
     pub(crate) fn at(self, place: &Place) -> Self {

@@ -48,10 +48,7 @@ impl<'a> Scope<'a> {
             for path in expression.root_paths() {
                 let keys: Path = path.keys().map(|key| pintle_value::Step::Key(key.into())).collect();
                 step.field = step.field.take().or_else(|| trace.field(root, &keys));
-                step.inputs.extend(keys.find(root).map(|input| (keys.to_string().into(), input.clone())));
             }
-            // The whole of it shows whether a part is a Secret's.
-            step.inputs.extend(document.map(|document| (Step::DOCUMENT.into(), document.clone())));
         })
     }
 

@@ -8,8 +8,8 @@ use x509_parser::prelude::{
 };
 
 use super::{CRL_TIMEOUT, MAX_CRL, Status, check_current, checked_url, download, time, uris};
-use crate::pki::Certificate;
 use crate::http::Guarded;
+use crate::pki::Certificate;
 use crate::{Error, Result};
 
 /// The extension 2.5.29.46, which says where a list's delta is.
@@ -52,7 +52,10 @@ pub(super) async fn status(
 async fn fetch(http: &Guarded, urls: &[String]) -> Result<Vec<u8>> {
     let mut fault = Error::refused("the certificate gives no URL for it");
     for url in urls {
-        let list = async { let url = checked_url(url)?; download(http.to(&url)?.get(url), CRL_TIMEOUT, MAX_CRL).await };
+        let list = async {
+            let url = checked_url(url)?;
+            download(http.to(&url)?.get(url), CRL_TIMEOUT, MAX_CRL).await
+        };
         match list.await {
             Ok(list) => return Ok(list),
             Err(error) => fault = error,

@@ -20,9 +20,8 @@ use reqwest::RequestBuilder;
 use url::Url;
 use x509_parser::prelude::{DistributionPointName, GeneralName, ParsedExtension};
 
-use crate::http::{self, Answer};
+use crate::http::{Answer, Guarded};
 use crate::pki::Certificate;
-use crate::http::Guarded;
 use crate::{Error, Result, Session};
 
 /// A responder that hangs must leave time for the CRL within a webhook's ten seconds.

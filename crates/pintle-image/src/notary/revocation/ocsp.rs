@@ -13,9 +13,9 @@ use x509_ocsp::{
 };
 
 use super::{OCSP_TIMEOUT, Status, check_current, checked_url, download, time};
+use crate::http::Guarded;
 use crate::http::MAX_DOCUMENT;
 use crate::pki::Certificate;
-use crate::http::Guarded;
 use crate::{Error, Result};
 
 /// The only hash that every responder knows. It names the issuer, and protects nothing.

@@ -35,7 +35,6 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let resources = if args.cluster.enabled { Vec::new() } else { finder.files(&args.subjects.resource, &mut found) };
     let payloads = subjects::payloads(&args.subjects, finder, &mut found);
     let mut scene = args.context.scene(finder, &resources, args.cluster.namespace.as_deref(), &mut found);
-    // These two formats are published beside the code.
     // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
     diagnostics::check(&std::mem::take(&mut found))?;
     let policies = policies(args, &scene, finder, &resources, &mut found);

@@ -24,7 +24,7 @@ fn resource_webhooks() -> String {
 fn token(sandbox: &Sandbox) -> Result<String> {
     let stored = sandbox.call("GET", &resource_webhooks(), None)?;
     let url = stored["webhooks"][0]["clientConfig"]["url"].text().trim_start_matches("https://");
-    Ok(url[url.find('/').unwrap()..url.find("/validate").unwrap()].into())
+    Ok(url.split_once("/validate").unwrap().0.trim_start_matches(|letter| letter != '/').into())
 }
 
 fn status(sandbox: &Sandbox, replica: &Replica, path: &str) -> Result<u16> {

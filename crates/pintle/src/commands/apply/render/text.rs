@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
-use pintle_engine::{Effect, Outcome, Status};
+use pintle_engine::{Effect, Outcome, Secrecy, Status};
 use pintle_offline::Response;
 use pintle_policy::Phase;
+use pintle_value::Value;
 
 use super::{Grading, Renderer, Subject, Totals};
 use crate::output::style::{BAD, DOUBTFUL, NAME};
@@ -75,28 +76,32 @@ impl Renderer for Text {
     }
 }
 
+/// This output ends up in the logs of CI, so it is masked. `--output` and `--stdin` give the objects themselves.
 fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io::Result<()> {
     let mut passed = response.outcomes.iter().filter(|outcome| outcome.status() == Status::Pass).peekable();
-    let write = |out: &mut Spool, object| {
+    let write = |out: &mut Spool, object: &Value, secrecy: &Secrecy| {
         let heading = format!("policy {} applied to {}:", response.policy.id.name, subject.label());
-        writeln!(out, "\n{}\n{}\n---", indented(&heading), sorted_yaml(object))
+        writeln!(out, "\n{}\n{}\n---", indented(&heading), sorted_yaml(&secrecy.mask_value(object)))
     };
     match response.phase {
         Phase::Mutate | Phase::MutateExisting if passed.peek().is_some() => {
-            write(out, &response.object)?;
+            let patches = subject.judgement.outcomes().filter(|it| matches!(it.verdict.effect, Effect::Patched(_)));
+            write(out, &response.object, &Secrecy::of_outcomes(patches))?;
             if response.phase == Phase::MutateExisting {
                 writeln!(out, "patched targets: ")?;
             }
             for outcome in passed {
                 if let Effect::Target(target) = &outcome.verdict.effect {
-                    writeln!(out, "\n{}\n---", sorted_yaml(&target.after))?;
+                    writeln!(out, "\n{}\n---", sorted_yaml(&outcome.secrecy.mask_value(&target.after)))?;
                 }
             }
             writeln!(out, "\n\nMutation:\nMutation has been applied successfully.")
         }
-        Phase::Generate => passed.flat_map(pintle_offline::generated).try_for_each(|object| {
-            write(out, object)?;
-            writeln!(out, "\n\nGenerate:\nGeneration completed successfully.")
+        Phase::Generate => passed.try_for_each(|outcome| {
+            pintle_offline::generated(outcome).try_for_each(|object| {
+                write(out, object, &outcome.secrecy)?;
+                writeln!(out, "\n\nGenerate:\nGeneration completed successfully.")
+            })
         }),
         _ => Ok(()),
     }
