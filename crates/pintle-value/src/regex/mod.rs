@@ -1,20 +1,49 @@
 //! Regular expressions in Go's (RE2) syntax. Matching takes time linear in the text.
 
+mod alphabet;
+mod search;
 mod translate;
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use alphabet::Alphabet;
+use regex_automata::meta;
 use regex_syntax::hir::{Class, Hir, HirKind};
+pub use search::{Groups, Search};
+
+use crate::Str;
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
 
-/// A compiled expression. Compiling costs tens of microseconds or more, so keep it.
+/// A compiled expression. Compiling costs tens of microseconds or more, so keep it. While one is kept, all others with
+/// its pattern share it.
 #[derive(Clone, Debug)]
-pub struct Regex {
-    source: crate::Str,
-    compiled: regex::Regex,
+pub struct Regex(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    source: Str,
+    automaton: meta::Regex,
+    alphabet: Option<Alphabet>,
     weight: usize,
+}
+
+/// Every expression that is in use, by its pattern. Never drop a [`Regex`] while holding this lock.
+fn in_use() -> MutexGuard<'static, BTreeMap<Str, Weak<Compiled>>> {
+    static IN_USE: Mutex<BTreeMap<Str, Weak<Compiled>>> = Mutex::new(BTreeMap::new());
+    IN_USE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        let mut in_use = in_use();
+        // Another thread may have compiled the pattern again.
+        if in_use.get(&self.source).is_some_and(|entry| entry.strong_count() == 0) {
+            in_use.remove(&self.source);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -64,58 +93,83 @@ fn weigh(hir: &Hir) -> usize {
 
 impl Regex {
     pub fn new(pattern: &str) -> Result<Self, Error> {
-        match regex::RegexBuilder::new(&to_rust(pattern)?).size_limit(MAX_COMPILED_BYTES).build() {
-            Ok(compiled) => {
-                let weight = if pattern.contains('{') { weigh(&parse(pattern)?) } else { pattern.len() };
-                Ok(Self { source: pattern.into(), compiled, weight })
-            }
-            // The builder's message quotes the translated pattern, which the user never wrote.
-            Err(_) => Err(parse(pattern).err().unwrap_or(Error::TooLarge)),
+        let shared = in_use().get(pattern).and_then(Weak::upgrade);
+        if let Some(shared) = shared {
+            return Ok(Self(shared));
         }
+        let mut tree = parse(pattern)?;
+        let alphabet = Alphabet::of(&tree);
+        if let Some(alphabet) = &alphabet {
+            tree = alphabet.reduce(&tree);
+        }
+        let config = meta::Config::new().nfa_size_limit(Some(MAX_COMPILED_BYTES));
+        let automaton = meta::Builder::new().configure(config).build_from_hir(&tree).map_err(|_| Error::TooLarge)?;
+        let weight = if pattern.contains('{') { weigh(&tree).max(pattern.len()) } else { pattern.len() };
+        let compiled = Arc::new(Compiled { source: pattern.into(), automaton, alphabet, weight });
+        in_use().insert(compiled.source.clone(), Arc::downgrade(&compiled));
+        Ok(Self(compiled))
     }
 
     /// The pattern as it was written.
     pub fn as_str(&self) -> &str {
-        &self.source
+        &self.0.source
     }
 
     /// About the number of its states. Compiling takes time in proportion to it, and so at worst does each byte of a
     /// search.
     pub fn weight(&self) -> usize {
-        self.weight
+        self.0.weight
     }
 
-    /// Whether the expression matches anywhere in `text`.
-    pub fn is_match(&self, text: &str) -> bool {
-        self.compiled.is_match(text)
-    }
-
-    /// Replaces every match by `template`, in which `$1`, `${1}` and `${name}` stand for groups and `$$` for `$`.
-    ///
-    /// The result can be as long as the text times the template: see [`Self::replacement_bound`].
-    pub fn replace_all<'t>(&self, text: &'t str, template: &str) -> Cow<'t, str> {
-        self.compiled.replace_all(text, translate::template(template))
-    }
-
-    pub fn replace_all_literal<'t>(&self, text: &'t str, replacement: &str) -> Cow<'t, str> {
-        self.compiled.replace_all(text, regex::NoExpand(replacement))
-    }
-
-    /// A length in bytes that neither kind of replacement exceeds. Costs one search of `text`.
-    pub fn replacement_bound(&self, text: &str, template: &str) -> usize {
-        let literal = self.compiled.find_iter(text).count().saturating_mul(template.len());
-        literal.saturating_add(text.len().saturating_mul(1 + template.matches('$').count()))
-    }
-
-    /// The compiled form, for finding, capturing and splitting.
-    pub fn inner(&self) -> &regex::Regex {
-        &self.compiled
+    /// How many groups it captures, apart from the whole match.
+    pub fn group_count(&self) -> usize {
+        self.0.automaton.captures_len().saturating_sub(1)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_repeated_unicode_class_is_small_and_shared() {
+        let pattern = r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$";
+        let regex = Regex::new(pattern).unwrap();
+        assert!(regex.0.automaton.memory_usage() < 256 << 10, "{}", regex.0.automaton.memory_usage());
+        assert!(regex.is_match(&"é東𝒜٣".repeat(64)) && !regex.is_match(&"é".repeat(257)) && !regex.is_match("é€"));
+        assert!(Arc::ptr_eq(&regex.0, &Regex::new(pattern).unwrap().0));
+        drop(regex);
+        assert!(!in_use().contains_key(pattern));
+    }
+
+    #[test]
+    fn a_smaller_alphabet_changes_no_match_and_no_group() {
+        let characters: Vec<_> =
+            "aK1 \néÉßſ\u{80}\u{7ff}\u{800}\u{212a}αΩ٣東€\u{d7ff}\u{e000}𝒜😀\u{10ffff}".chars().collect();
+        let count = characters.len();
+        let text: String =
+            (0..count * count).flat_map(|pair| [characters[pair / count], characters[pair % count]]).collect();
+        for pattern in [
+            r"(\pL+)(\pN*)",
+            r"(\p{Lu})(.?)é|(東\PL)",
+            r"(?i)(ß|k|[α-ω])+([^\pL\s]{1,2})",
+            r"\b(\p{Greek}|\p{Han})*?\B",
+            r"([\x{d7ff}-\x{e000}\pS])\x{10ffff}?|(\pL)??",
+        ] {
+            let (reduced, plain) =
+                (Regex::new(pattern).unwrap(), regex::Regex::new(&to_rust(pattern).unwrap()).unwrap());
+            assert!(reduced.0.alphabet.is_some() && plain.is_match(&text), "{pattern}");
+            assert_eq!(
+                reduced.replace_all(&text, "<$0,$1,$2,$3>"),
+                plain.replace_all(&text, "<$0,$1,$2,$3>"),
+                "{pattern}"
+            );
+            assert!(
+                reduced.search(&text).matches().eq(plain.find_iter(&text).map(|found| found.as_str())),
+                "{pattern}"
+            );
+        }
+    }
 
     #[test]
     fn matches_as_go_does() {
