@@ -95,14 +95,17 @@ jobs:
           crane index append --manifest "$image-amd64" --manifest "$image-arm64" --tag "$image"
           sed -i "s|^    registry: \"\"$|    registry: $registry|" charts/pintle/values.yaml
           cargo xtask generate
-          helm package charts/pintle --destination dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          helm push dist/pintle-*.tgz "oci://$registry/charts"
           image=$(crane digest --full-ref "$image")
-          chart=$(crane digest --full-ref "$registry/charts/pintle:${GITHUB_REF_NAME#v}")
           cosign sign --yes --recursive "$image"
           cosign attest --yes --type spdxjson --predicate dist/sbom.spdx.json "$image"
-          cosign sign --yes "$chart"
+          # Flux users need the chart under the name that their release already has.
+          for name in pintle kyverno; do
+            cargo xtask chart --name "$name" --out dist
+            helm push dist/"$name"-*.tgz "oci://$registry/charts"
+            chart=$(crane digest --full-ref "$registry/charts/$name:${GITHUB_REF_NAME#v}")
+            cosign sign --yes "$chart"
+          done
       - name: Make the release
         working-directory: dist
         run: |

@@ -4,5 +4,5 @@ description: A Kubernetes policy engine that runs Kyverno's policies unchanged
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.27.0-0"
+kubeVersion: ">=1.29.0-0"
 keywords: [admission, kyverno, policy, security]

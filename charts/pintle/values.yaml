@@ -465,8 +465,9 @@ webhooksCleanup:
   podAntiAffinity: {}
   podAffinity: {}
   nodeAffinity: {}
+  # Each field of these two replaces that of the admission controller's.
   podSecurityContext: {}
-  securityContext: *restricted
+  securityContext: {}
   resources:
     requests: {cpu: 10m, memory: 64Mi}
     limits: {memory: 256Mi}

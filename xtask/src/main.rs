@@ -2,6 +2,7 @@
 
 mod archive;
 mod bench;
+mod chart;
 mod command;
 mod crds;
 mod dist;
@@ -26,6 +27,8 @@ enum Task {
     },
     /// Builds the container image, without Docker
     Image(image::Args),
+    /// Packages the Helm chart
+    Chart(chart::Args),
     /// Builds the archive of the command line
     Archive(archive::Args),
     /// Measures admission beside other engines, or how costs grow
@@ -44,6 +47,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Generate { check } => generate::run(&root, check),
         Task::Image(args) => image::run(&root, args),
+        Task::Chart(args) => chart::run(&root, &args),
         Task::Archive(args) => archive::run(&root, args),
         Task::Bench(args) => bench::run(&root, &args),
         Task::Suites(args) => suites::run(&root, &args),

@@ -56,7 +56,7 @@ const SUITES: [Suite<'static>; 4] = [
         repository: "https://github.com/kubernetes/pod-security-admission",
         commit: "8f84a87c7f617f64a4ddc1aea24aeeb7a2e07cb8",
         folder: "test/testdata",
-        without: &["baseline/README.md"],
+        without: &["README.md"],
     },
     Suite {
         name: "policies",

@@ -24,6 +24,10 @@
 {{- $service := include "pintle.serviceName" $this }}
 [ClusterRole,*,{{ $rights }}] [ClusterRole,*,{{ $rights }}:core] [ClusterRole,*,{{ $rights }}:additional]
 [ClusterRoleBinding,*,{{ $rights }}] [Role,{{ $namespace }},{{ $rights }}] [RoleBinding,{{ $namespace }},{{ $rights }}]
+{{- $rbac := (get $.Values (printf "%sController" $role)).rbac }}
+{{- if and $rbac.create $rbac.createViewRoleBinding (has $role (include "pintle.roles" $ | splitList " ")) }}
+[ClusterRoleBinding,*,{{ $rights }}:view]
+{{- end }}
 [ServiceMonitor,{{ $.Values.admissionController.serviceMonitor.namespace | default $namespace }},{{ $name }}]
 {{- $whole = concat $whole (list (list "Deployment" $name) (list "Pod" (printf "%s-*" $name)) (list "NetworkPolicy" $name) (list "PodDisruptionBudget" $name)) }}
 {{- $whole = concat $whole (list (list "ServiceAccount" (include "pintle.accountName" $this)) (list "Service" (printf "%s-metrics" $service))) }}
@@ -31,6 +35,11 @@
 {{- $whole = append $whole (list "Service" $service) }}
 [Secret,{{ $namespace }},{{ include "pintle.serviceHost" $this }}.*]
 {{- end }}
+{{- end }}
+{{- if .Values.admissionController.rbac.create }}
+{{- range $role := list "admin" "view" }}{{ range list "policies" "policyreports" "reports" "updaterequests" }}
+[ClusterRole,*,{{ include "kyverno.fullname" $ }}:rbac:{{ $role }}:{{ . }}]
+{{- end }}{{ end }}
 {{- end }}
 {{- range $whole }}
 [{{ first . }},{{ $namespace }},{{ last . }}] [{{ first . }}/?*,{{ $namespace }},{{ last . }}]

@@ -16,6 +16,8 @@
 {{- $annotations := merge (dict "helm.sh/resource-policy" "keep") (.Values.crds.annotations | default dict) }}
 {{- range $name := include "pintle.crds" . | splitList " " | compact }}
 {{- $crd := get $crds $name }}
+{{- /* Kubernetes 1.29 refuses the field. */}}
+{{- if semverCompare "<1.30.0-0" $.Capabilities.KubeVersion.Version }}{{ $_ := unset $crd.everyVersion "selectableFields" }}{{ end }}
 {{- $schema := $.Files.Get (printf "files/schemas/%s.yaml" $crd.schema) | fromYaml | toRawJson }}
 ---
 apiVersion: apiextensions.k8s.io/v1

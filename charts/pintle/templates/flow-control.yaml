@@ -1,16 +1,15 @@
-{{- $version := ternary "v1" "v1beta3" (semverCompare ">=1.29.0-0" .Capabilities.KubeVersion.Version) }}
 {{- range $role := include "pintle.roles" . | splitList " " }}
 {{- $settings := get $.Values (printf "%sController" $role) }}
 {{- if $settings.apiPriorityAndFairness }}
 {{- $name := include "pintle.controllerName" (list $ $role) }}
 {{- $metadata := include "pintle.metadata" (dict "root" $ "component" (printf "%s-controller" $role) "name" $name) }}
 ---
-apiVersion: flowcontrol.apiserver.k8s.io/{{ $version }}
+apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 {{ $metadata }}
 spec: {{- toYaml $settings.priorityLevelConfigurationSpec | nindent 2 }}
 ---
-apiVersion: flowcontrol.apiserver.k8s.io/{{ $version }}
+apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 {{ $metadata }}
 spec:

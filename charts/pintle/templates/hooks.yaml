@@ -1,18 +1,32 @@
-{{- /* A Job with an account of its own, all of which Helm removes once it has succeeded. */}}
+{{- /*
+A Job with its rights, all of which Helm removes once it has succeeded. Given an `account`, it runs as that one and needs
+no ClusterRole, which a policy could refuse while Pintle is down. Otherwise it has an account of its own.
+*/}}
 {{- define "pintle.hook" }}
 {{- $root := .root }}
-{{- $settings := $root.Values.webhooksCleanup }}
+{{- $settings := deepCopy $root.Values.webhooksCleanup }}
+{{- $admission := $root.Values.admissionController }}
+{{- range $key, $inherited := dict "securityContext" $admission.container.securityContext "podSecurityContext" $admission.podSecurityContext }}
+{{- $context := deepCopy ($inherited | default dict) }}
+{{- range $field, $value := get $settings $key | default dict }}
+{{- if kindIs "invalid" $value }}{{ $_ := unset $context $field }}{{ else }}{{ $_ := set $context $field $value }}{{ end }}
+{{- end }}
+{{- $_ := set $settings $key $context }}
+{{- end }}
 {{- $namespace := include "kyverno.namespace" $root }}
 {{- $name := printf "%s-hook-%s" (include "kyverno.fullname" $root | trunc 45 | trimSuffix "-") .hook }}
 {{- $annotations := dict "helm.sh/hook" .hook "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- $object := dict "root" $root "component" "hooks" "name" $name "account" $name "annotations" $annotations }}
+{{- $account := .account | default $name }}
+{{- $object := dict "root" $root "component" "hooks" "name" $name "account" $account "annotations" $annotations }}
 {{- $local := merge (dict "namespace" $namespace) $object }}
+{{- if not .account }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 {{ include "pintle.metadata" $local }}
 automountServiceAccountToken: false
-{{- range $kind, $rules := .rules }}
+{{- end }}
+{{- range $kind, $rules := ternary (omit .rules "ClusterRole") .rules (not (empty .account)) }}
 {{- $scoped := ternary $local $object (eq $kind "Role") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -31,7 +45,7 @@ spec:
     {{- include "pintle.metadata" (dict "root" $root "component" "hooks" "labels" $settings.podLabels "annotations" $settings.podAnnotations) | nindent 4 }}
     spec:
       restartPolicy: Never
-      serviceAccountName: {{ $name }}
+      serviceAccountName: {{ $account }}
       automountServiceAccountToken: {{ $settings.serviceAccount.automountServiceAccountToken | default false }}
       {{- $secrets := $settings.imagePullSecrets | default $root.Values.admissionController.imagePullSecrets }}
       {{- include "pintle.placement" (list $root (merge (dict "imagePullSecrets" $secrets) $settings)) | nindent 6 }}
@@ -57,7 +71,11 @@ spec:
 {{- $crds := include "pintle.crds" . | splitList " " | compact | join "," }}
 {{- $args := list "preflight" "--policies-only" (printf "--namespace=%s" $namespace) (printf "--release=%s/%s" .Release.Namespace .Release.Name) (printf "--chart-crds=%s" $crds) }}
 {{- $rules := dict "ClusterRole" (include "pintle.readPolicies" . | fromYamlArray) }}
-{{- include "pintle.hook" (dict "root" . "hook" "pre-upgrade" "retries" 0 "args" $args "rules" $rules) }}
+{{- /* Kyverno's account may not read every kind of policy, so only that of a running Pintle will do. */}}
+{{- $account := "" }}
+{{- $pod := dig "spec" "template" "spec" dict (lookup "apps/v1" "Deployment" $namespace (include "pintle.controllerName" (list . "admission"))) }}
+{{- range $pod.containers }}{{ if eq (first (.args | default (list ""))) "serve" }}{{ $account = $pod.serviceAccountName }}{{ end }}{{ end }}
+{{- include "pintle.hook" (dict "root" . "hook" "pre-upgrade" "account" $account "retries" 0 "args" $args "rules" $rules) }}
 {{- end }}
 
 {{- if .Values.webhooksCleanup.enabled }}
@@ -67,6 +85,9 @@ spec:
 {{- $webhooks := dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "validatingwebhookconfigurations" "mutatingwebhookconfigurations") "verbs" (list "list" "delete") }}
 {{- $scale := dict "apiGroups" (list "apps") "resources" (list "deployments") "resourceNames" $deployments "verbs" (list "get" "patch") }}
 {{- $pods := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list") }}
-{{- include "pintle.hook" (dict "root" . "hook" "pre-delete" "retries" 2 "args" $args "rules" (dict "ClusterRole" (list $webhooks) "Role" (list $scale $pods))) }}
+{{- /* A shadow's account may not delete webhook configurations, and one with the user's own roles might not. */}}
+{{- $account := "" }}
+{{- if and .Values.admissionController.rbac.create (not .Values.pintle.shadow.enabled) }}{{ $account = include "pintle.accountName" (list . "admission") }}{{ end }}
+{{- include "pintle.hook" (dict "root" . "hook" "pre-delete" "account" $account "retries" 2 "args" $args "rules" (dict "ClusterRole" (list $webhooks) "Role" (list $scale $pods))) }}
 {{- end }}
 {{- end }}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pintle_sandbox::{ControlPlane, Program};
-use pintle_value::Value;
+use pintle_value::{Value, json};
 
 use crate::render::EVERYTHING;
 use crate::{CHART, files_in, helm, render, suite};
@@ -62,4 +62,35 @@ fn the_package_installs_far_below_helms_limit_with_restricted_pods() {
 
     let release = plane.get("/api/v1/namespaces/policy/secrets/sh.helm.release.v1.guard.v1").unwrap().unwrap();
     assert!(release["data"]["release"].text().len() * 3 / 4 < 300 << 10);
+}
+
+/// Flux upgrades a release in place only if the chart's name in its history stays the same.
+#[test]
+fn packaged_as_kyverno_it_differs_in_nothing_but_its_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut xtask = std::process::Command::new(env!("CARGO_BIN_EXE_xtask"));
+    assert!(xtask.args(["chart", "--name=kyverno", "--out"]).arg(folder.path()).status().unwrap().success());
+    let package = format!("{}/kyverno-{}.tgz", folder.path().display(), env!("CARGO_PKG_VERSION"));
+    assert!(helm(Program::Helm, &["show", "chart", &package]).unwrap().contains("\nname: kyverno\n"));
+    let [own, renamed] = [CHART, &package].map(|chart| {
+        let text = helm(Program::Helm, &["template", "kyverno", chart, "--namespace=kyverno", EVERYTHING]).unwrap();
+        pintle_value::yaml::parse_all(&text.replace("helm.sh/chart: \"kyverno-", "helm.sh/chart: \"pintle-")).unwrap()
+    });
+    assert!(own.len() > 50 && own == renamed);
+}
+
+#[test]
+fn an_open_report_keeps_what_other_engines_write() {
+    let plane = ControlPlane::start().unwrap();
+    let mut crds = render(&["--set=openreports.installCrds=true"]);
+    crds.retain(|object| object.name() == "reports.openreports.io");
+    plane.apply(&crds[0].to_string()).unwrap();
+    let path = "/apis/openreports.io/v1alpha1/namespaces/default/reports";
+    plane.wait_for(path, |_| true).unwrap();
+    let report = json!({
+        "apiVersion": "openreports.io/v1alpha1", "kind": "Report", "metadata": {"name": "a"},
+        "source": "scanner", "configuration": {"limits": {"maxResults": 5, "statusFilter": ["fail"]}},
+    });
+    let stored = plane.call("POST", &format!("{path}?fieldValidation=Strict"), Some(&report)).unwrap();
+    assert_eq!((&stored["source"], &stored["configuration"]), (&report["source"], &report["configuration"]));
 }

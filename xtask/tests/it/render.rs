@@ -52,6 +52,8 @@ fn private_suite_split_it_has_the_names_selectors_and_filters_of_kyvernos_releas
         let filters = |map: &Value| {
             let mut filters: Vec<_> =
                 map["data"]["resourceFilters"].text().split_whitespace().map(str::to_owned).collect();
+            // Kyverno's chart has no filters for these roles and bindings of its own.
+            filters.retain(|filter| !filter.contains(":rbac:") && !filter.ends_with(":view]"));
             filters.sort();
             filters
         };
@@ -112,4 +114,27 @@ fn the_notes_name_the_values_that_have_no_effect() {
     let output = helm(Program::Helm, &args).unwrap();
     let (_, stale) = output.split_once("have no effect, and can be removed:").unwrap();
     assert_eq!(stale.split_whitespace().collect::<Vec<_>>(), ["admissionController.container.image", "cleanupJobs"]);
+}
+
+#[test]
+fn hooks_follow_the_security_context_of_the_admission_controller() {
+    let contexts = |values: &[&str]| {
+        let pod = find(&render_without_crds(values), "Job", "kyverno-hook-pre-delete")["spec"]["template"]["spec"].clone();
+        (pod["securityContext"].clone(), pod["containers"][0]["securityContext"].clone())
+    };
+    assert_eq!(contexts(&[]).1["runAsUser"], Value::Int(65534));
+    let (pod, container) = contexts(&[
+        "--set=admissionController.container.securityContext.runAsUser=null",
+        "--set=admissionController.podSecurityContext.fsGroup=7",
+        "--set=webhooksCleanup.securityContext.readOnlyRootFilesystem=false",
+    ]);
+    assert_eq!(pod["fsGroup"], Value::Int(7));
+    let fields = ["runAsUser", "readOnlyRootFilesystem", "runAsNonRoot"].map(|field| container[field].to_string());
+    assert_eq!(fields, ["null", "false", "true"]);
+}
+
+#[test]
+fn kubernetes_1_29_gets_no_selectable_fields() {
+    let has_them = |version| render(&[version]).iter().any(|crd| crd["spec"]["versions"][0].get("selectableFields").is_some());
+    assert_eq!(["--kube-version=1.29.4-eks-1", "--kube-version=1.30.0"].map(has_them), [false, true]);
 }

@@ -89,6 +89,12 @@ impl Config {
         })
     }
 
+    /// The objects of a cluster-wide type that `resourceFilters` names one by one.
+    pub fn filtered_names(&self, api: &ApiType) -> Vec<Str> {
+        let filters = self.filters.iter().filter(|filter| filter.namespace.matches("") && filter.types.matches(api));
+        filters.filter_map(|filter| filter.name.literal().cloned()).collect()
+    }
+
     /// Whether requests by this `UserInfo` are left alone. A `!` entry in any list wins over all exclusions.
     pub fn excludes(&self, user: &Value, roles: &Roles) -> bool {
         let verdicts = (std::iter::once(self.usernames.verdict(user["username"].text())))

@@ -1,5 +1,6 @@
 //! The sandbox, and the way from Kyverno to Pintle and back, with real helm on a real API server.
 
+mod outage;
 mod preflight;
 mod sandbox;
 mod shadow;
@@ -19,20 +20,22 @@ fn helm(plane: &ControlPlane, args: &[&str]) -> Result<String> {
 
 /// Runs one of the chart's hooks as its Job would, with the arguments and rights that the chart gives it.
 fn hook(plane: &ControlPlane, name: &str, release: &[&str]) -> Result<(bool, String)> {
-    let template = [&["template", "--show-only=templates/hooks.yaml"], release].concat();
+    let template = [&["template", "--dry-run=server", "--is-upgrade", "--show-only=templates/hooks.yaml"], release].concat();
     let mut objects = pintle_value::yaml::parse_all(&plane.run(Program::Helm.locate()?, &template, "")?)?;
     objects.retain(|object| object.annotations()["helm.sh/hook"] == name);
     let job = objects.remove(objects.iter().position(|object| object.kind() == "Job").unwrap());
-    plane.apply(&objects.iter().map(|object| format!("{object}\n")).collect::<String>())?;
     let pod = &job["spec"]["template"]["spec"];
-    let kubeconfig = plane.kubeconfig_of(job.namespace(), pod["serviceAccountName"].text(), name)?;
-    let last_role = objects.iter().rfind(|object| object.kind().ends_with("Role")).unwrap();
-    let [verb, resource] =
-        ["verbs", "resources"].map(|list| last_role["rules"].items().last().unwrap()[list][0].text());
-    let can_i = ["auth", "can-i", verb, resource, "-n", job.namespace(), "--kubeconfig", kubeconfig.to_str().unwrap()];
-    plane.wait("the hook's rights", || Ok(plane.kubectl(&can_i).is_ok()))?;
+    let kubeconfig = || plane.kubeconfig_of(job.namespace(), pod["serviceAccountName"].text(), name);
+    if let Some(last_role) = objects.iter().rfind(|object| object.kind().ends_with("Role")) {
+        plane.apply(&objects.iter().map(|object| format!("{object}\n")).collect::<String>())?;
+        let [verb, resource] =
+            ["verbs", "resources"].map(|list| last_role["rules"].items().last().unwrap()[list][0].text());
+        let account = format!("--kubeconfig={}", kubeconfig()?.display());
+        let can_i = ["auth", "can-i", verb, resource, "-n", job.namespace(), &account];
+        plane.wait("the hook's rights", || Ok(plane.kubectl(&can_i).is_ok()))?;
+    }
     let args = pod["containers"][0]["args"].items().iter().map(|arg| arg.text());
-    let output = plane.command(PINTLE).args(args).env("KUBECONFIG", kubeconfig).output()?;
+    let output = plane.command(PINTLE).args(args).env("KUBECONFIG", kubeconfig()?).output()?;
     Ok((output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap()))
 }
 
