@@ -119,7 +119,8 @@ fn the_notes_name_the_values_that_have_no_effect() {
 #[test]
 fn hooks_follow_the_security_context_of_the_admission_controller() {
     let contexts = |values: &[&str]| {
-        let pod = find(&render_without_crds(values), "Job", "kyverno-hook-pre-delete")["spec"]["template"]["spec"].clone();
+        let pod =
+            find(&render_without_crds(values), "Job", "kyverno-hook-pre-delete")["spec"]["template"]["spec"].clone();
         (pod["securityContext"].clone(), pod["containers"][0]["securityContext"].clone())
     };
     assert_eq!(contexts(&[]).1["runAsUser"], Value::Int(65534));
@@ -135,6 +136,7 @@ fn hooks_follow_the_security_context_of_the_admission_controller() {
 
 #[test]
 fn kubernetes_1_29_gets_no_selectable_fields() {
-    let has_them = |version| render(&[version]).iter().any(|crd| crd["spec"]["versions"][0].get("selectableFields").is_some());
+    let has_them =
+        |version| render(&[version]).iter().any(|crd| crd["spec"]["versions"][0].get("selectableFields").is_some());
     assert_eq!(["--kube-version=1.29.4-eks-1", "--kube-version=1.30.0"].map(has_them), [false, true]);
 }

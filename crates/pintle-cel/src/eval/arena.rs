@@ -8,7 +8,7 @@ use std::rc::Rc;
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
 use pintle_value::Value;
-use pintle_value::regex::Regex;
+use pintle_value::regex::{Regex, folding_weight};
 
 use super::Activation;
 use crate::val::{List, Map, Opaque, Val};
@@ -171,7 +171,7 @@ impl<'a> Activation<'a> {
         if let Some(regex) = kept.iter().find(|regex| regex.as_str() == pattern) {
             return Ok(Rc::clone(regex));
         }
-        self.spend(PATTERN_COST + pattern.len() * 16)?;
+        self.spend(PATTERN_COST + pattern.len() * 16 + folding_weight(pattern))?;
         let regex = Regex::new(pattern);
         self.spend(regex.as_ref().map_or_else(|error| error.weight(), Regex::weight))?;
         let regex = Rc::new(regex.map_err(Error::invalid)?);

@@ -120,7 +120,10 @@ library! {
     #[reads = RANDOM]
     "random|random.random([string]) -> string" {
         [] => cx.ask(Call::Random { pattern: "[0-9a-z]{8}" })?.into(),
-        [Str(pattern)] => cx.ask(Call::Random { pattern })?.into(),
+        [Str(pattern)] => {
+            cx.spend(pintle_value::regex::folding_weight(pattern))?;
+            cx.ask(Call::Random { pattern })?.into()
+        },
     }
 }
 

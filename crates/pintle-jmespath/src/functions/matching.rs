@@ -73,6 +73,7 @@ fn regex(args: &Arguments) -> Result<Arc<Regex>, Error> {
     let regex = match &args.call.regex {
         Some(constant) => Arc::clone(constant),
         None => {
+            args.budget().step(regex::folding_weight(args.text(0)))?;
             let compiled = compile(args.text(0));
             let weight = compiled.as_ref().map_or_else(regex::Error::weight, |regex| regex.weight());
             args.budget().step(COMPILE_STEPS + 4 * weight)?;

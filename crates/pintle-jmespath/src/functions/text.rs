@@ -97,7 +97,7 @@ fn clean_path(path: &str) -> String {
 }
 
 fn random(args: &Arguments) -> Result<Value, Error> {
-    args.budget().step(super::matching::COMPILE_STEPS)?;
+    args.budget().step(super::matching::COMPILE_STEPS + pintle_value::regex::folding_weight(args.text(0)))?;
     let seed = args.interpreter.environment.random_seed();
     Ok(args.check(pintle_builtins::random::matching(args.text(0), seed))?.into())
 }

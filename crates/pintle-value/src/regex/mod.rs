@@ -16,6 +16,9 @@ use crate::Str;
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
+/// Each can take milliseconds to compile.
+const MAX_WIDE_FOLDS: usize = 32;
+const WIDE_FOLD_WEIGHT: usize = 100_000;
 
 /// A compiled expression. Compiling costs tens of microseconds or more, so keep it. While one is kept, all others with
 /// its pattern share it.
@@ -52,6 +55,8 @@ pub enum Error {
     Syntax { pattern: String, reason: String },
     #[error("error parsing regexp: expression too large (the limits are 64 KiB as text and 10 MiB compiled)")]
     TooLarge,
+    #[error("error parsing regexp: more than {MAX_WIDE_FOLDS} Unicode or negated classes follow the flag (?i)")]
+    TooManyFolds,
 }
 
 impl Error {
@@ -73,11 +78,21 @@ pub fn parse(pattern: &str) -> Result<Hir, Error> {
     })
 }
 
+/// What ignoring case adds to the cost of reading `pattern`, as [`Regex::weight`] counts. Charge it beforehand.
+pub fn folding_weight(pattern: &str) -> usize {
+    translate::pattern(pattern).map_or(0, |translation| translation.wide_folds.min(MAX_WIDE_FOLDS) * WIDE_FOLD_WEIGHT)
+}
+
 fn to_rust(pattern: &str) -> Result<String, Error> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(Error::TooLarge);
     }
-    translate::pattern(pattern).map_err(|reason| Error::Syntax { pattern: pattern.into(), reason: reason.into() })
+    let translation = translate::pattern(pattern)
+        .map_err(|reason| Error::Syntax { pattern: pattern.into(), reason: reason.into() })?;
+    if translation.wide_folds > MAX_WIDE_FOLDS {
+        return Err(Error::TooManyFolds);
+    }
+    Ok(translation.pattern)
 }
 
 /// The size of an expression with its counted repeats written out.
@@ -205,6 +220,17 @@ mod tests {
             "error parsing regexp: expression too large (the limits are 64 KiB as text and 10 MiB compiled)";
         assert_eq!(message("((a{1000}){1000}){1000}"), too_large);
         assert_eq!(message(&"a".repeat(MAX_PATTERN_BYTES + 1)), too_large);
+    }
+
+    #[test]
+    fn ignoring_the_case_of_wide_classes_is_limited_and_charged() {
+        for class in [r"[\W.]", r"\p{Any}", r"[\PL]", r"[[:^alpha:]]", r"[\x00-\x{10ffff}]"] {
+            let many = class.repeat(MAX_WIDE_FOLDS + 1);
+            assert_eq!(Regex::new(&format!("(?si:{many})")).unwrap_err(), Error::TooManyFolds, "{class}");
+            assert_eq!(folding_weight(&format!("(?i){class}")), WIDE_FOLD_WEIGHT, "{class}");
+            assert_eq!(folding_weight(&format!("(?s-i)(?P<id>{many})")), 0, "{class}");
+        }
+        assert_eq!(folding_weight(r"(?i)\W[^a-z\d][α-ω]."), 0);
     }
 
     #[test]

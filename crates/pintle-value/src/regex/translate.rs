@@ -4,6 +4,8 @@
 //! operators, any punctuation may be escaped, and `\Q..\E` and octal escapes exist.
 
 const MAX_REPEAT: u32 = 1000;
+/// A range of more characters than this is wide.
+const NARROW_RANGE: u32 = 4096;
 const BAD_ESCAPE: &str = "invalid escape sequence";
 const OPEN_CLASS: &str = "missing closing ]";
 
@@ -15,6 +17,10 @@ enum Item {
 }
 
 impl Item {
+    fn is_wide(&self) -> bool {
+        matches!(self, Self::Set(set) if set.starts_with('\\') || set.contains('^'))
+    }
+
     fn write(self, out: &mut String) {
         match self {
             Self::Char(c) => regex_syntax::escape_into(c.encode_utf8(&mut [0; 4]), out),
@@ -26,9 +32,17 @@ impl Item {
 /// The part of the pattern that is still to be read.
 struct Rest<'a>(&'a str);
 
-pub(super) fn pattern(source: &str) -> Result<String, &'static str> {
+pub(super) struct Translation {
+    pub(super) pattern: String,
+    /// How many wide classes may need their case folded, which the `regex` crate does one character at a time.
+    pub(super) wide_folds: usize,
+}
+
+pub(super) fn pattern(source: &str) -> Result<Translation, &'static str> {
     let (mut rest, mut out) = (Rest(source), String::with_capacity(source.len()));
+    let (mut ignores_case, mut wide_folds) = (false, 0);
     while let Some(c) = rest.next() {
+        let mut wide = 0;
         match c {
             '\\' if rest.eat("Q") => {
                 let (quoted, after) = rest.0.split_once(r"\E").unwrap_or((rest.0, ""));
@@ -38,13 +52,23 @@ pub(super) fn pattern(source: &str) -> Result<String, &'static str> {
             '\\' if rest.eat("b") => out.push_str(r"(?-u:\b)"),
             '\\' if rest.eat("B") => out.push_str(r"(?-u:\B)"),
             '\\' if rest.0.starts_with(['A', 'z']) => out.push(c),
-            '\\' => rest.escape()?.write(&mut out),
-            '[' => rest.class(&mut out)?,
+            '\\' => {
+                wide = usize::from(rest.0.starts_with(['p', 'P']));
+                rest.escape()?.write(&mut out);
+            }
+            '[' => wide = rest.class(&mut out)?,
+            '(' => {
+                ignores_case |= rest.sets_ignore_case();
+                out.push(c);
+            }
             '{' if !rest.starts_with_counts()? => out.push_str(r"\{"),
             _ => out.push(c),
         }
+        if ignores_case {
+            wide_folds += wide;
+        }
     }
-    Ok(out)
+    Ok(Translation { pattern: out, wide_folds })
 }
 
 impl<'a> Rest<'a> {
@@ -65,6 +89,12 @@ impl<'a> Rest<'a> {
         let (argument, after) = parts.ok_or(BAD_ESCAPE)?;
         self.0 = after;
         Ok(argument)
+    }
+
+    /// Whether flags with `i` come next, after a `(`.
+    fn sets_ignore_case(&self) -> bool {
+        let flags = self.0.strip_prefix('?').unwrap_or_default().chars();
+        flags.take_while(|flag| flag.is_ascii_alphabetic() || flag.is_whitespace()).any(|flag| flag == 'i')
     }
 
     /// Whether `n}`, `n,}` or `n,m}` comes next.
@@ -111,21 +141,27 @@ impl<'a> Rest<'a> {
         })
     }
 
-    /// Reads what follows a `[`.
-    fn class(&mut self, out: &mut String) -> Result<(), &'static str> {
+    /// Reads what follows a `[`, and gives the number of its wide members.
+    fn class(&mut self, out: &mut String) -> Result<usize, &'static str> {
         out.push_str(if self.eat("^") { "[^" } else { "[" });
+        let mut wide = 0;
         loop {
-            let item = self.member()?;
-            let starts_range = matches!(item, Item::Char(_)) && !self.0.starts_with("-]") && self.eat("-");
-            item.write(out);
-            if starts_range {
-                let end @ Item::Char(_) = self.member()? else { return Err("invalid character class range") };
-                out.push('-');
-                end.write(out);
+            match self.member()? {
+                Item::Char(start) if !self.0.starts_with("-]") && self.eat("-") => {
+                    let Item::Char(end) = self.member()? else { return Err("invalid character class range") };
+                    wide += usize::from(u32::from(end).saturating_sub(start.into()) > NARROW_RANGE);
+                    Item::Char(start).write(out);
+                    out.push('-');
+                    Item::Char(end).write(out);
+                }
+                item => {
+                    wide += usize::from(item.is_wide());
+                    item.write(out);
+                }
             }
             if self.eat("]") {
                 out.push(']');
-                return Ok(());
+                return Ok(wide);
             }
         }
     }

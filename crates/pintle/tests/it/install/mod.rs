@@ -20,7 +20,8 @@ fn helm(plane: &ControlPlane, args: &[&str]) -> Result<String> {
 
 /// Runs one of the chart's hooks as its Job would, with the arguments and rights that the chart gives it.
 fn hook(plane: &ControlPlane, name: &str, release: &[&str]) -> Result<(bool, String)> {
-    let template = [&["template", "--dry-run=server", "--is-upgrade", "--show-only=templates/hooks.yaml"], release].concat();
+    let template =
+        [&["template", "--dry-run=server", "--is-upgrade", "--show-only=templates/hooks.yaml"], release].concat();
     let mut objects = pintle_value::yaml::parse_all(&plane.run(Program::Helm.locate()?, &template, "")?)?;
     objects.retain(|object| object.annotations()["helm.sh/hook"] == name);
     let job = objects.remove(objects.iter().position(|object| object.kind() == "Job").unwrap());
