@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use jiff::Timestamp;
 use pintle_engine::Request;
 use pintle_value::{Gvk, Str, Value};
 use serde::{Deserialize, Serialize};
@@ -80,6 +81,11 @@ impl fmt::Display for Id {
             namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
         }
     }
+}
+
+/// When the API server created an object, to the second.
+pub(crate) fn creation_time(object: &Value) -> Option<Timestamp> {
+    object["metadata"]["creationTimestamp"].text().parse().ok()
 }
 
 /// What tells one object from another, and one state of it from the next, without any of its content.

@@ -1,55 +1,112 @@
 //! The installation's secret key, and what is named, signed and sealed with it.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::{constant_time, hmac, rand};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pintle_value::{Value, json};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use pintle_cluster::watch::{Event, Polling};
+use pintle_value::{Str, Value, json};
+use tokio::sync::OnceCell;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::Id;
-use crate::api::Api;
-use crate::store::{Call, Error, Reason};
+use crate::api::{Api, Selection};
+use crate::retry::{log, persist};
+use crate::{Error, Id};
 
 pub(crate) const SECRET: &str = "pintle-background-key";
+const POLL: Duration = Duration::from_secs(30);
 
+/// Follows the key's Secret from its first use on. It puts a deleted one back, and takes up one that was replaced.
+pub(crate) struct Keyring {
+    api: Api,
+    id: Id,
+    followed: OnceCell<(Arc<Mutex<Keys>>, AbortOnDropHandle<()>)>,
+}
+
+/// The key in use, and those that this process used before it. All of them verify and open.
+#[derive(Clone)]
 pub(crate) struct Keys {
+    current: Arc<Key>,
+    earlier: Vec<Arc<Key>>,
+}
+
+struct Key {
+    /// As it is stored.
+    encoded: Str,
     hashing: hmac::Key,
     sealing: RandomizedNonceKey,
 }
 
-impl Keys {
-    /// Reads the key from its Secret, which is made on first use. Replicas that race all get the winner's key.
-    pub(crate) async fn load(api: &Api, namespace: &str) -> Result<Self, Error> {
-        let id = Id::new("v1", "Secret", namespace, SECRET);
-        let secret = match api.get(&id).await? {
-            Some(secret) => secret,
-            None => {
-                let mut key = [0; 32];
-                rand::fill(&mut key).map_err(|_| Error::new(Reason::Unavailable, "no source of randomness"))?;
-                let mut secret = id.object();
-                secret.set(&["immutable"], true);
-                secret.set(&["data", "key"], BASE64_STANDARD.encode(key));
-                match api.call(Call::Create(&secret)).await {
-                    Err(error) if error.reason == Reason::AlreadyExists => api.call(Call::Get(&id)).await?,
-                    created => created?,
-                }
-            }
-        };
-        let key = BASE64_STANDARD.decode(secret["data"]["key"].text()).ok().filter(|key| key.len() >= 32);
-        key.and_then(|key| Self::derive(&key)).ok_or_else(|| {
-            Error::new(Reason::Unavailable, format!("{id} has no `key` of 32 bytes: delete it to have a new one made"))
-        })
+impl Keyring {
+    pub(crate) fn new(api: Api, namespace: &str) -> Self {
+        Self { api, id: Id::new("v1", "Secret", namespace, SECRET), followed: OnceCell::new() }
     }
 
-    fn derive(key: &[u8]) -> Option<Self> {
-        let root = hmac::Key::new(hmac::HMAC_SHA256, key);
+    /// The Secret is made on first use. Replicas that race all get the winner's key.
+    pub(crate) async fn keys(&self) -> Result<Keys, Error> {
+        let start = async || {
+            let mut fresh = [0; 32];
+            rand::fill(&mut fresh).map_err(|_| Error::Unavailable("no source of randomness".into()))?;
+            let current = Arc::new(ensure(&self.api, &self.id, &BASE64_STANDARD.encode(fresh)).await?);
+            let keys = Arc::new(Mutex::new(Keys { current, earlier: Vec::new() }));
+            let task = tokio::spawn(follow(self.api.clone(), self.id.clone(), Arc::clone(&keys)));
+            Ok::<_, Error>((keys, AbortOnDropHandle::new(task)))
+        };
+        Ok(self.followed.get_or_try_init(start).await?.0.lock().clone())
+    }
+}
+
+/// Reads the key from its Secret, which is made with `fallback` if there is none.
+async fn ensure(api: &Api, id: &Id, fallback: &str) -> Result<Key, Error> {
+    let secret = match api.get(id).await? {
+        Some(secret) => secret,
+        None => {
+            let mut secret = id.object();
+            secret.set(&["immutable"], true);
+            secret.set(&["data", "key"], fallback);
+            match api.create(&secret).await {
+                Err(error) if error.is_race() => api.get(id).await?.ok_or(error)?,
+                created => created?,
+            }
+        }
+    };
+    let unusable = || Error::Unavailable(format!("{id} has no `key` of 32 bytes: delete it to have one made"));
+    Key::derive(secret["data"]["key"].text()).ok_or_else(unusable)
+}
+
+async fn follow(api: Api, id: Id, keys: Arc<Mutex<Keys>>) {
+    let selection = Selection { metadata_only: true, ..Selection::of(&id) };
+    let mut events = persist(|| api.watch(&selection, Polling { interval: POLL, hurry: Arc::default() }), log).await;
+    while let Some(event) = events.next().await {
+        if matches!(event, Event::Applied(_) | Event::Deleted(_) | Event::Synced) {
+            let held = keys.lock().current.encoded.clone();
+            let stored = persist(|| ensure(&api, &id, &held), log).await;
+            if stored.encoded != held {
+                tracing::warn!(secret = %id, "the key has been replaced");
+                let mut keys = keys.lock();
+                let replaced = std::mem::replace(&mut keys.current, Arc::new(stored));
+                keys.earlier.push(replaced);
+            }
+        }
+    }
+}
+
+impl Key {
+    fn derive(encoded: &str) -> Option<Self> {
+        let key = BASE64_STANDARD.decode(encoded).ok().filter(|key| key.len() >= 32)?;
+        let root = hmac::Key::new(hmac::HMAC_SHA256, &key);
         Some(Self {
+            encoded: encoded.into(),
             hashing: hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&root, b"hashing").as_ref()),
             sealing: RandomizedNonceKey::new(&AES_256_GCM, hmac::sign(&root, b"sealing").as_ref()).ok()?,
         })
     }
 
-    /// A hash that tells nothing about its parts. The first part should say what the hash is for.
-    pub(crate) fn hash(&self, parts: &[&str]) -> u128 {
+    fn hash(&self, parts: &[&str]) -> u128 {
         let mut context = hmac::Context::with_key(&self.hashing);
         for part in parts {
             context.update(&(part.len() as u64).to_be_bytes());
@@ -58,30 +115,50 @@ impl Keys {
         context.sign().as_ref().first_chunk().copied().map(u128::from_be_bytes).unwrap_or_default()
     }
 
-    pub(crate) fn sign(&self, parts: &[&str]) -> String {
+    fn sign(&self, parts: &[&str]) -> String {
         format!("{:032x}", self.hash(parts))
     }
 
+    fn open(&self, sealed: &str) -> Option<Value> {
+        let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
+        let (nonce, text) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        json::parse(self.sealing.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), text).ok()?).ok()
+    }
+}
+
+impl Keys {
+    /// A hash that tells nothing about its parts. The first part should say what the hash is for.
+    pub(crate) fn hash(&self, parts: &[&str]) -> u128 {
+        self.current.hash(parts)
+    }
+
+    pub(crate) fn sign(&self, parts: &[&str]) -> String {
+        self.current.sign(parts)
+    }
+
     pub(crate) fn verify(&self, parts: &[&str], signature: &str) -> bool {
-        constant_time::verify_slices_are_equal(self.sign(parts).as_bytes(), signature.as_bytes()).is_ok()
+        self.all()
+            .any(|key| constant_time::verify_slices_are_equal(key.sign(parts).as_bytes(), signature.as_bytes()).is_ok())
     }
 
     pub(crate) fn seal(&self, value: &Value) -> Option<String> {
         let mut text = value.to_string().into_bytes();
-        let nonce = self.sealing.seal_in_place_append_tag(Aad::empty(), &mut text).ok()?;
+        let nonce = self.current.sealing.seal_in_place_append_tag(Aad::empty(), &mut text).ok()?;
         Some(BASE64_STANDARD.encode([nonce.as_ref().as_slice(), &text].concat()))
     }
 
     /// `None` if it was sealed with another key, or has been changed.
     pub(crate) fn open(&self, sealed: &str) -> Option<Value> {
-        let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
-        let (nonce, text) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        json::parse(self.sealing.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), text).ok()?).ok()
+        self.all().find_map(|key| key.open(sealed))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Key>> {
+        std::iter::once(&self.current).chain(&self.earlier)
     }
 
     #[cfg(test)]
     pub(crate) fn fixed(byte: u8) -> Self {
-        Self::derive(&[byte; 32]).unwrap()
+        Self { current: Arc::new(Key::derive(&BASE64_STANDARD.encode([byte; 32])).unwrap()), earlier: Vec::new() }
     }
 }
 

@@ -1,74 +1,61 @@
 //! Generate and sync, mutate-existing and cleanup.
 //!
-//! The webhook's [`Recorder`] stores each trigger as an UpdateRequest. [`run_background`] gives every policy a worker,
-//! which queues requests, visits to existing triggers and resyncs by trigger, and has the engine evaluate each.
-//! [`run_cleanup`] deletes on schedule. All of them reach the cluster only through a [`Store`], which is a [`Live`]
-//! one in the server and a simulated one in the tests.
+//! # Invariants
+//!
+//! 1. **Only `delete` deletes**, and only with a proof, which only direct reads of the API server can construct.
+//! 2. **Sync is level-triggered.** The reconciler in `sync` is keyed by policy and trigger name, and is not told why it
+//!    runs. One pure function decides about each object. Caches only save calls.
+//! 3. **A policy deletes only what it owns**: an object whose UID is in its ledger, or whose signed origin shows that
+//!    this very policy created this very object. In doubt the object is kept, and the user is told.
+//! 4. **An event is stored before its request is answered**, as an UpdateRequest. `events` acts on it only once the API
+//!    server shows the write, and deletes it only when its work is done. Work may be repeated; a receipt on the target
+//!    keeps it from having a second effect.
+//! 5. **Work on one trigger is serial**, and every write to an existing object is conditional on its resourceVersion.
+//!
+//! It is assumed that at most one [`run_background`] and one [`run_cleanup`] run in a cluster, though the writes of a
+//! dead one may still land, and that the resourceVersions of one object are numbers that grow.
+//!
+//! # Flow
+//!
+//! 1. The webhook's [`Recorder`] stores the events that an admitted request calls for.
+//! 2. [`run_background`] gives each policy a worker, and hands it that policy's events.
+//! 3. For a confirmed event, mutate-existing rules and generate rules without sync run once. For a rule with sync, the
+//!    trigger is enrolled with the reconciler.
+//! 4. The reconciler also runs when a source or a generated object changes, and on every trigger now and then.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod api;
-mod backoff;
-mod chain;
+mod cache;
 mod cleanup;
-mod copies;
+mod context;
+mod delete;
 mod drain;
+mod error;
 mod evaluate;
-mod feed;
-mod follow;
+mod events;
+mod existing;
+mod generated;
 mod id;
 mod keys;
 mod leader;
-mod live;
 mod notice;
 mod plan;
+mod progress;
 mod publish;
+mod queue;
 mod record;
 pub mod rehearsal;
-pub mod store;
-mod work;
+mod retry;
+mod sync;
 mod worker;
 
-use std::time::Duration;
-
-pub use cleanup::{run_cleanup, ttl};
+pub use cleanup::{clean_up_now, run_cleanup, ttl};
+pub use context::{Context, Options};
 pub use drain::drained;
+pub use error::Error;
 pub use id::Id;
 pub use leader::{Handover, run_background};
-pub use live::{Live, Report};
-pub use notice::{Notice, Turn};
-use pintle_value::Str;
+pub use notice::{Notice, Observer, Turn};
+pub use publish::{Report, publisher};
 pub use record::{Recorder, Work};
-pub use store::Store;
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The namespace that Pintle is installed in.
-    pub namespace: Str,
-    /// The user as whom the background role writes.
-    pub username: Str,
-    /// How many existing triggers one policy works on at once. All work together gets twice as many.
-    pub workers: usize,
-    /// The time between two checks of all synchronized copies.
-    pub resync_period: Duration,
-    /// The time between two runs of mutate-existing rules on all their triggers.
-    pub rerun_interval: Duration,
-    /// The time between two checks of which resources may be deleted by their TTL label.
-    pub ttl_interval: Duration,
-    /// Whether cleanup leaves alone the objects that are labelled as managed by us.
-    pub spare_managed: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            namespace: "kyverno".into(),
-            username: "system:serviceaccount:kyverno:kyverno-background-controller".into(),
-            workers: 10,
-            resync_period: Duration::from_secs(15 * 60),
-            rerun_interval: Duration::from_secs(3600),
-            ttl_interval: Duration::from_secs(60),
-            spare_managed: false,
-        }
-    }
-}

@@ -1,23 +1,31 @@
 //! What background work has to tell: the stuff of events, metrics and reports.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use pintle_engine::{Outcome, Request};
+use pintle_engine::{Outcome, Request, Secrecy};
 use pintle_policy::{Entry, Phase, Policy};
 use pintle_value::{Gvr, Value};
 
-use crate::store::Error;
+use crate::{Error, Id};
+
+/// Must not block.
+pub type Observer = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Notice<'a> {
     /// A rule was run on a trigger. Where a write failed, its outcome is an error.
     Ran { request: &'a Request, outcomes: &'a [Outcome], elapsed: Duration },
     /// A rule created or changed an object.
-    Wrote { entry: &'a Entry, object: &'a Value },
+    Wrote { entry: &'a Entry, object: &'a Value, secrecy: &'a Secrecy },
     /// A policy's work failed, for this trigger if there is one.
     Failed { policy: &'a Policy, phase: Phase, trigger: Option<&'a Value>, error: &'a Error },
     /// An object was due for deletion, by a policy or else by its TTL label.
     Deleted { policy: Option<&'a Policy>, object: &'a Value, propagation: Option<&'a str>, error: Option<&'a Error> },
+    /// Sync deleted a generated object.
+    Pruned { policy: &'a pintle_policy::Id, rule: &'a str, object: &'a Id, reason: &'a str },
+    /// Sync kept an object that it might have been expected to delete, and no longer manages it.
+    Released { policy: &'a pintle_policy::Id, rule: &'a str, object: &'a Value, reason: &'a str },
     /// A resource is, or is no longer, searched for the TTL label.
     Expiring { resource: &'a Gvr, searched: bool },
     /// A piece of work had its turn.

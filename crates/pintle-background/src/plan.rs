@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use pintle_policy::matcher::Operation;
-use pintle_policy::{Action, Entry, Family, Generation, Phase, Policy, PolicySet, Program, Reads};
+use pintle_policy::{Action, Entry, Generation, Phase, Policy, PolicySet, Program, Reads};
 use pintle_value::{Str, Value};
 
 use crate::Id;
+use crate::generated::labels;
 
 /// One version of a policy. Without a `policy`, it has been deleted.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Plan {
+    pub(crate) id: pintle_policy::Id,
     pub(crate) policy: Option<Arc<Policy>>,
     pub(crate) rules: Vec<Rule>,
 }
@@ -20,27 +21,50 @@ pub(crate) struct Plan {
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub(crate) entry: Arc<Entry>,
-    /// A hash of the fields that say which objects a classic rule generates. When they are edited, Kyverno leaves
-    /// what the rule had made in place.
+    /// With `applyRules: One`, the rules before it, any of which keeps it from running.
+    pub(crate) preceded_by: Vec<Arc<Entry>>,
+    /// A hash of [`Generation::definition`]; empty if that is null.
     pub(crate) definition: Str,
 }
 
 impl Plan {
     /// The plans of all policies, including those that have no rule in `phases`.
     pub(crate) fn all(set: &PolicySet, phases: &[Phase]) -> BTreeMap<pintle_policy::Id, Self> {
-        let empty =
-            |policy: &Arc<Policy>| (policy.id.clone(), Self { policy: Some(Arc::clone(policy)), rules: vec![] });
-        let mut plans: BTreeMap<_, _> = set.policies().iter().map(empty).collect();
+        let empty = |policy: &Arc<Policy>| Self { policy: Some(Arc::clone(policy)), ..Self::deleted(&policy.id) };
+        let mut plans: BTreeMap<_, _> = set.policies().iter().map(|it| (it.id.clone(), empty(it))).collect();
         for entry in set.entries().iter().filter(|entry| phases.contains(&entry.rule.action.phase())) {
-            let rule = Rule { entry: Arc::new(entry.clone()), definition: definition(entry) };
-            plans.entry(entry.policy.id.clone()).or_default().rules.push(rule);
+            if let Some(plan) = plans.get_mut(&entry.policy.id) {
+                plan.add(entry);
+            }
         }
         plans
     }
 
+    pub(crate) fn deleted(id: &pintle_policy::Id) -> Self {
+        Self { id: id.clone(), policy: None, rules: Vec::new() }
+    }
+
+    fn add(&mut self, entry: &Entry) {
+        let precedes =
+            |rule: &&Rule| entry.policy.settings.first_rule_only && rule.phase() == entry.rule.action.phase();
+        let preceded_by = self.rules.iter().filter(precedes).map(|rule| Arc::clone(&rule.entry)).collect();
+        let definition = match &entry.rule.action {
+            Action::Generate(Generation { definition, .. }) if !definition.is_null() => {
+                short_hash::<8>(&definition.to_string())
+            }
+            _ => Str::default(),
+        };
+        self.rules.push(Rule { entry: Arc::new(entry.clone()), preceded_by, definition });
+    }
+
     /// The policy's UID and generation, which change whenever its rules do.
-    pub(crate) fn edition(&self) -> Option<(&str, i64)> {
-        self.policy.as_ref().map(|policy| edition(&policy.source))
+    pub(crate) fn version(&self) -> Option<(&str, i64)> {
+        self.policy.as_ref().map(|policy| (policy.source.uid(), policy.source.generation()))
+    }
+
+    /// Where the policy is stored.
+    pub(crate) fn object(&self) -> Id {
+        Id::new(self.id.kind.api_version(), self.id.kind.name, &self.id.namespace, &self.id.name)
     }
 
     /// Whether rules may be missing or wrong only because the policy did not compile.
@@ -55,17 +79,19 @@ impl Plan {
     }
 }
 
-pub(crate) fn edition(policy: &Value) -> (&str, i64) {
-    (policy.uid(), policy.generation())
-}
-
-pub(crate) fn locate(policy: &pintle_policy::Id) -> Id {
-    Id::new(policy.kind.api_version(), policy.kind.name, &policy.namespace, &policy.name)
+/// The first `BYTES` of a SHA-256, in hexadecimal.
+pub(crate) fn short_hash<const BYTES: usize>(text: &str) -> Str {
+    digest(&SHA256, text.as_bytes()).as_ref().first_chunk::<BYTES>().map(hex::encode).unwrap_or_default().into()
 }
 
 impl Rule {
     pub(crate) fn name(&self) -> &Str {
         &self.entry.rule.name
+    }
+
+    /// The kinds without named rules have one rule, whatever a request calls it.
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        self.name().is_empty() || self.name() == name
     }
 
     pub(crate) fn phase(&self) -> Phase {
@@ -76,22 +102,17 @@ impl Rule {
         if let Action::Generate(generation) = &self.entry.rule.action { Some(generation) } else { None }
     }
 
-    /// `orphanDownstreamOnPolicyDelete`, where a `false` that is written differs from one that is left out.
-    pub(crate) fn orphan(&self) -> Option<bool> {
-        self.generation()?.orphan.or_else(|| written(&self.entry)["orphanDownstreamOnPolicyDelete"].as_bool())
-    }
-
     pub(crate) fn is_synchronized(&self) -> bool {
         self.generation().is_some_and(|generation| generation.synchronize)
     }
 
-    /// Whether the rule itself reads this, whatever its exceptions do.
-    pub(crate) fn reads(&self, what: Reads) -> bool {
-        (self.entry.rule.reads | self.entry.rule.matcher.reads()).contains(what)
+    pub(crate) fn uses_server_side_apply(&self) -> bool {
+        self.generation().is_some_and(|generation| generation.server_side_apply)
     }
 
-    pub(crate) fn is_classic(&self) -> bool {
-        self.entry.policy.id.kind.family == Family::Classic
+    /// Whether the rule itself reads any of this, whatever its exceptions do.
+    pub(crate) fn reads(&self, what: Reads) -> bool {
+        (self.entry.rule.reads | self.entry.rule.matcher.reads()).intersects(what)
     }
 
     /// Whether creating or editing the policy runs the rule on the triggers that exist.
@@ -103,36 +124,15 @@ impl Rule {
         }
     }
 
-    /// Whether the periodic re-run takes in the rule. A classic rule that names operations waits for one of them.
-    pub(crate) fn reruns(&self) -> bool {
-        let open = self.entry.coverage.iter().any(|coverage| coverage.operations.is_none());
-        self.phase() == Phase::MutateExisting && (open || !self.is_classic())
+    /// Whether an existing object is no trigger, since the policy itself generated it. Its creation was none either.
+    pub(crate) fn skips(&self, object: &Value) -> bool {
+        self.generation().is_some_and(|it| it.skip_own_requests) && labels::name_policy(object, &self.entry.policy.id)
     }
 
-    /// Whether the rule may have made a copy for a deletion or a subresource, which must outlive its trigger.
-    pub(crate) fn answers_events(&self) -> bool {
-        self.entry.coverage.iter().any(|coverage| {
-            coverage.operations.is_some_and(|operations| operations.has(Operation::Delete))
-                || !coverage.types.subresource.as_str().is_empty()
-        })
+    /// Whether the periodic run takes in the rule. One that gives new values each time must ask for it.
+    pub(crate) fn runs_periodically(&self) -> bool {
+        let Action::MutateExisting(retrofit) = &self.entry.rule.action else { return false };
+        let needs_no_operation = self.entry.coverage.iter().any(|coverage| coverage.operations.is_none());
+        (needs_no_operation || retrofit.always_periodic) && (retrofit.on_policy_update || !self.reads(Reads::VOLATILE))
     }
-}
-
-/// A classic rule's `generate` as its author wrote it; null for any other rule.
-fn written(entry: &Entry) -> &Value {
-    let mut rules = entry.policy.source["spec"]["rules"].items().iter();
-    rules.find(|rule| rule["name"] == entry.rule.name.as_str()).map_or(Value::NULL, |rule| &rule["generate"])
-}
-
-fn definition(entry: &Entry) -> Str {
-    fn targets(generate: &Value) -> Value {
-        let keys = ["apiVersion", "kind", "name", "namespace", "clone", "cloneList", "list"];
-        let entries = generate["foreach"].items().iter().map(targets);
-        Value::array(keys.into_iter().map(|key| generate[key].clone()).chain(entries))
-    }
-    if written(entry).is_null() {
-        return Str::default();
-    }
-    let hash = digest(&SHA256, targets(written(entry)).to_string().as_bytes());
-    hash.as_ref().first_chunk::<8>().map(hex::encode).unwrap_or_default().into()
 }

@@ -1,20 +1,27 @@
 //! Turns notices into events, metrics and reports.
 
+use std::sync::Arc;
+
 use pintle_cluster::Cluster;
 use pintle_cluster::events::{Action, Event, Reason, Reference, Source};
 use pintle_cluster::metrics::{Cause, names};
-use pintle_engine::Origin;
+use pintle_engine::{Origin, Outcome, Request};
 use pintle_policy::{Entry, Family, Phase, Policy};
 use pintle_value::Value;
 
-use crate::live::Report;
-use crate::notice::{Notice, Turn};
-use crate::store::Error;
-use crate::{Id, ttl};
+use crate::{Error, Id, Notice, Observer, Turn, ttl};
 
 const CONTROLLER: &str = "background";
 
-pub(crate) fn notice(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
+/// Takes the outcomes of a rule that ran in the background. It must not block.
+pub type Report = Box<dyn Fn(&Request, &[Outcome]) + Send + Sync>;
+
+/// The observer of a server.
+pub fn publisher(cluster: Cluster, report: Option<Report>) -> Observer {
+    Arc::new(move |notice| publish(&cluster, report.as_ref(), notice))
+}
+
+fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
     let metrics = cluster.metrics();
     match notice {
         Notice::Ran { request, outcomes, elapsed } => {
@@ -25,9 +32,19 @@ pub(crate) fn notice(cluster: &Cluster, report: Option<&Report>, notice: Notice<
                 .filter(|_| !generates || request.origin != Origin::Existing)
                 .inspect(|report| report(request, outcomes));
         }
-        Notice::Wrote { entry, object } => wrote(cluster, entry, object),
+        Notice::Wrote { entry, object, .. } => wrote(cluster, entry, object),
         Notice::Failed { policy, phase, trigger, error } => failed(cluster, policy, phase, trigger, error),
         Notice::Deleted { policy, object, propagation, error } => deleted(cluster, policy, object, propagation, error),
+        // Its log line is written by the deletion itself.
+        Notice::Pruned { .. } => {}
+        Notice::Released { policy, object, reason, .. } => cluster.events().emit(Event {
+            source: Source::Generate,
+            reason: Reason::PolicyError,
+            action: Action::None,
+            regarding: Reference::of(object),
+            related: None,
+            message: format!("{policy} keeps {} and no longer manages it: {reason}", Id::of(object)),
+        }),
         Notice::Expiring { resource, searched } => {
             let labels = [
                 ("resource_group", &*resource.group),

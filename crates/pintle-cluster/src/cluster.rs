@@ -299,7 +299,7 @@ async fn follow(shared: Arc<Shared>) {
     let mut config_changes = config_map.subscribe();
     let namespaces = shared.namespaces();
     let _ = shared.discovery.subscribe().wait_for(|served| !served.is_empty()).await;
-    let mut loader = Loader::start(&shared.client, &shared.discovery, &shared.options);
+    let mut loader = Loader::start(&shared.client, &shared.discovery, &shared.options, &shared.policies);
     tokio::join!(loader.synced(), config_map.synced(), namespaces.synced());
     shared.recall_config(&config_map).await;
     loop {

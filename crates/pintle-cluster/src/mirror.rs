@@ -61,8 +61,15 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
         query: Query,
         convert: impl Fn(Value, Option<T>) -> T + Send + 'static,
     ) -> Self {
+        Self::of_events(api, crate::watch::watch(client, api, namespace, query), convert)
+    }
+
+    pub(crate) fn of_events(
+        api: &ApiType,
+        events: BoxStream<'static, Event>,
+        convert: impl Fn(Value, Option<T>) -> T + Send + 'static,
+    ) -> Self {
         let (objects, (sender, state)) = (Arc::default(), watch::channel(false));
-        let events = crate::watch::watch(client, api, namespace, query);
         let task = tokio::spawn(keep(api.clone(), events, Arc::clone(&objects), sender, convert));
         Self { objects, state, _task: Arc::new(AbortOnDropHandle::new(task)) }
     }

@@ -1,15 +1,20 @@
 //! The cluster's policies and exceptions, each compiled once, when it arrives.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use pintle_policy::matcher::{ApiType, TypePattern};
-use pintle_policy::{Exception, Id, Kind, Policy, PolicySet};
+use pintle_policy::{Action, Exception, Id, Kind, Policy, PolicySet};
 use pintle_value::{Str, Value};
 use tokio::sync::watch;
 
+use crate::watch::Event;
 use crate::{Client, Discovery, Error, Mirror, Options, Query, types};
+
+/// The most deleted policies whose last version is kept.
+const REMEMBERED_DELETIONS: usize = 1_000;
 
 /// The current policies. Readers get an immutable snapshot, which is swapped whole.
 #[derive(Clone)]
@@ -17,11 +22,12 @@ pub struct Policies {
     client: Client,
     set: watch::Sender<Arc<PolicySet>>,
     statuses: watch::Sender<HashMap<Id, Value>>,
+    deleted: Arc<Mutex<VecDeque<Value>>>,
 }
 
 impl Policies {
     pub(crate) fn new(client: &Client) -> Self {
-        Self { client: client.unthrottled(), set: watch::Sender::default(), statuses: watch::Sender::default() }
+        Self { client: client.unthrottled(), set: <_>::default(), statuses: <_>::default(), deleted: <_>::default() }
     }
 
     pub fn current(&self) -> Arc<PolicySet> {
@@ -52,6 +58,27 @@ impl Policies {
         Ok(PolicySet::new(policy.into_iter().collect(), self.current().exceptions().to_vec()))
     }
 
+    /// The very last version of a deleted policy that synchronized objects, as a set of its own. `None` unless a watch
+    /// of this process showed the deletion itself.
+    pub fn deleted(&self, uid: &str) -> Option<PolicySet> {
+        let policy = self.deleted.lock().iter().find(|document| document.uid() == uid).and_then(Policy::compile)?;
+        Some(PolicySet::new(vec![Arc::new(policy)], Vec::new()))
+    }
+
+    /// A deletion that a list found out has no `spec`.
+    fn note(&self, event: &Event) {
+        let Event::Deleted(document) = event else { return };
+        let set = self.current();
+        let mut rules = set.policies().iter().filter(|it| it.source.uid() == document.uid()).flat_map(|it| &it.rules);
+        if !document["spec"].is_null()
+            && rules.any(|rule| matches!(&rule.action, Action::Generate(it) if it.synchronize))
+        {
+            let mut deleted = self.deleted.lock();
+            deleted.truncate(REMEMBERED_DELETIONS - 1);
+            deleted.push_front(document.clone());
+        }
+    }
+
     pub(crate) fn publish(&self, Update { set, statuses }: Update) {
         if *self.statuses.borrow() != statuses {
             self.statuses.send_replace(statuses);
@@ -80,14 +107,20 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    pub(crate) fn start(client: &Client, discovery: &Discovery, options: &Options) -> Self {
+    pub(crate) fn start(client: &Client, discovery: &Discovery, options: &Options, known: &Policies) -> Self {
         let mirror = |api: &ApiType, namespace: &str| Mirror::start(client, api, namespace, Query::default());
         // Kubernetes' own kinds are in whatever version this cluster has, if it has them at all.
         let native = |kind: &str| discovery.types(&TypePattern::kind("admissionregistration.k8s.io/*", kind));
         let api = |kind: &Kind| if kind.is_native() { native(kind.name) } else { vec![ApiType::from(*kind)] };
         let binding_types =
             options.kinds.iter().filter(|kind| kind.is_native()).flat_map(|kind| native(&format!("{kind}Binding")));
-        let policies: Vec<_> = options.kinds.iter().flat_map(api).map(|api| mirror(&api, "")).collect();
+        let follow = |api: ApiType| {
+            let known = known.clone();
+            let events =
+                crate::watch::watch(client, &api, "", Query::default()).inspect(move |event| known.note(event));
+            Mirror::of_events(&api, events.boxed(), |document, _| document)
+        };
+        let policies: Vec<_> = options.kinds.iter().flat_map(api).map(follow).collect();
         let bindings: Vec<_> = binding_types.map(|api| mirror(&api, "")).collect();
         let exceptions: Vec<_> = options
             .exceptions

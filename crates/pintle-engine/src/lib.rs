@@ -24,7 +24,7 @@ pub mod world;
 
 pub use admit::{Decision, Evaluator, Rules, Terms, admit};
 pub use matching::matches;
-pub use outcome::{Effect, Generated, Outcome, Status, Target, Verdict, Violation};
+pub use outcome::{Effect, Generated, Outcome, PartlyGenerated, Status, Target, Verdict, Violation};
 pub use pipeline::{Evaluation, evaluate, probe};
 pub use reason::Reason;
 pub use request::{Origin, Request, ReviewError, Stage};

@@ -166,10 +166,51 @@ pub enum Effect {
     None,
     /// The request's object, after this rule.
     Patched(Value),
-    /// Every object that should exist for this rule and trigger. It is complete only if the status is `pass`.
+    /// Every object that should exist for this rule and trigger.
     Generated(Vec<Generated>),
+    /// The status is `error`, and this is what could be worked out all the same.
+    PartlyGenerated(Box<PartlyGenerated>),
     /// The verdict is about this stored object. A rule gives one verdict for each of its targets.
     Target(Box<Target>),
+}
+
+impl Effect {
+    /// The objects that are to be generated, whether or not they are all.
+    pub fn generated(&self) -> &[Generated] {
+        match self {
+            Self::Generated(all) => all,
+            Self::PartlyGenerated(partial) => &partial.generated,
+            Self::None | Self::Patched(_) | Self::Target(_) => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PartlyGenerated {
+    pub generated: Vec<Generated>,
+    /// The objects that the rule asked for by name and that do not exist, each with only its type and name.
+    pub missing_sources: Vec<Value>,
+    /// Whether every failure was that of a missing source.
+    pub lacks_only_sources: bool,
+    /// Whether the copies of the missing sources are all that is wanted besides `generated`.
+    pub is_otherwise_whole: bool,
+}
+
+impl PartlyGenerated {
+    pub(crate) fn name(api: &ApiType, namespace: &str, name: &str) -> Value {
+        let metadata = Value::object([("namespace", if api.namespaced { namespace } else { "" }), ("name", name)]);
+        Value::object([
+            ("apiVersion", api.api_version().into()),
+            ("kind", api.kind.clone().into()),
+            ("metadata", metadata),
+        ])
+    }
+
+    /// Adds this to the verdict of the first failure.
+    pub(crate) fn explain(self, failure: Verdict) -> Verdict {
+        let failure = if self.lacks_only_sources { failure.because(Reason::SourceMissing) } else { failure };
+        failure.with_effect(Effect::PartlyGenerated(Box::new(self)))
+    }
 }
 
 #[derive(Clone, Debug)]

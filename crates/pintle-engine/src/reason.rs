@@ -19,6 +19,8 @@ pub enum Reason {
     Evaluation,
     /// An error: something beyond the request could not be read.
     LookUp(Box<world::Error>),
+    /// An error: an object that is to be cloned does not exist.
+    SourceMissing,
     /// An error: a signature could be neither verified nor refused.
     Verification,
 }
@@ -35,6 +37,7 @@ impl Reason {
             Self::InvalidPolicy => "invalidPolicy",
             Self::Evaluation => "evaluation",
             Self::LookUp(_) => "lookUp",
+            Self::SourceMissing => "sourceMissing",
             Self::Verification => "verification",
         }
     }

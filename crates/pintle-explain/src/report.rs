@@ -171,7 +171,9 @@ impl Outcome {
         let changes = match &verdict.effect {
             Effect::Patched(after) => vec![change("changes", object, after)],
             Effect::Target(it) if it.before != it.after => vec![change("changes", &it.before, &it.after)],
-            Effect::Generated(all) => all.iter().map(|it| change("generates", Value::NULL, &it.object)).collect(),
+            effect @ (Effect::Generated(_) | Effect::PartlyGenerated(_)) => {
+                effect.generated().iter().map(|it| change("generates", Value::NULL, &it.object)).collect()
+            }
             Effect::None | Effect::Target(_) => Vec::new(),
         };
         Self {

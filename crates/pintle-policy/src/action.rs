@@ -1,6 +1,6 @@
 //! What kind of work a rule does, in terms that do not depend on its language.
 
-use pintle_value::Str;
+use pintle_value::{Str, Value};
 
 use crate::Schedule;
 use crate::matcher::{Matcher, Selector, TypePattern};
@@ -74,6 +74,8 @@ pub struct Enforcement {
 pub struct Retrofit {
     /// Whether creating or editing the policy runs the rule on the triggers that already exist.
     pub on_policy_update: bool,
+    /// Whether the periodic run takes in the rule even if it names operations.
+    pub always_periodic: bool,
     /// Whether requests made by the background role itself are ignored as triggers.
     pub skip_own_requests: bool,
     /// The types that it may write, as far as they are known before evaluation.
@@ -89,6 +91,11 @@ pub struct Generation {
     /// Whether what it made stays when the rule or its policy is deleted, if the policy says.
     pub orphan: Option<bool>,
     pub server_side_apply: bool,
+    /// Whether, without sync, an object that it has made is applied again at each trigger.
+    pub reapplies: bool,
+    /// The fields that say which objects it makes. When they are edited, what it made before is left in place. Null if
+    /// that is deleted instead. A hash of this is stored with the objects.
+    pub definition: Value,
     /// Whether requests made by the background role itself are ignored as triggers.
     pub skip_own_requests: bool,
     /// The types that it may make, as far as they are known before evaluation.

@@ -207,7 +207,7 @@ pub enum Program {
 bitflags::bitflags! {
     /// What a rule depends on besides the object. Too many flags only cost time; too few give wrong results.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Reads: u8 {
+    pub struct Reads: u16 {
         /// Anything that may wait for the network, so that the rule must not run on an async thread.
         const OUTSIDE = 1;
         /// Data that is held in memory and changes by itself, such as a global context entry.
@@ -221,5 +221,7 @@ bitflags::bitflags! {
         const ROLES = 1 << 5;
         const OPERATION = 1 << 6;
         const OLD_OBJECT = 1 << 7;
+        /// A `resourceVersion`, which differs after each write.
+        const RESOURCE_VERSION = 1 << 8;
     }
 }

@@ -89,7 +89,7 @@ fn properties(outcome: &Outcome) -> Object {
             list("generated-resources", "; ", all.iter().map(|it| describe(&it.object)).collect())
         }
         Effect::Target(target) => list("patched-target", "", vec![describe(&target.before)]),
-        Effect::None | Effect::Patched(_) => {}
+        Effect::None | Effect::Patched(_) | Effect::PartlyGenerated(_) => {}
     }
     properties.insert("process", if in_scans { "background scan" } else { "admission review" });
     properties

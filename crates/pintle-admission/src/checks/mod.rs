@@ -3,6 +3,7 @@
 mod author;
 mod fields;
 pub(crate) mod kinds;
+mod triggers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -108,6 +109,7 @@ impl Checker<'_> {
         }
         if !problems.has_errors() {
             self.rights(&policy, &findings.rights, &mut problems).await?;
+            triggers::examine(&policy, self.cluster, self.options, &mut problems).await?;
             fields::examine(&policy, &webhooks::served(self.cluster), self.cluster, &mut problems).await;
         }
         if policy.id.kind.family == Family::Classic

@@ -1,10 +1,9 @@
 //! The cleanup role: deletes what cleanup and deleting policies select, and objects whose TTL has run out.
 
-pub(crate) mod schedule;
+mod schedule;
 pub mod ttl;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,31 +11,26 @@ use pintle_policy::{Phase, PolicySet};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::Context;
 use crate::api::Api;
 use crate::plan::Plan;
-use crate::{Options, Store};
+
+const ROLE: &str = "cleanup";
 
 /// Runs until it is dropped. At most one of these may run in a cluster.
-pub async fn run_cleanup(store: Arc<dyn Store>, mut policies: watch::Receiver<Arc<PolicySet>>, options: Options) {
-    let api = Api(store);
+pub async fn run_cleanup(cx: Context) {
+    let cx = cx.for_role(ROLE);
+    let mut policies = cx.api.cluster.policies().subscribe();
     let schedules = async {
         let mut running: BTreeMap<_, (watch::Sender<Plan>, AbortOnDropHandle<()>)> = BTreeMap::new();
         loop {
-            let mut plans = Plan::all(&policies.borrow_and_update(), &[Phase::Delete]);
-            plans.retain(|_, plan| !plan.rules.is_empty() && !plan.is_broken());
+            let plans = plans(&policies.borrow_and_update());
             // An edit ends a run that is under way, while a new exception joins it.
-            running.retain(|id, (sent, _)| plans.get(id).is_some_and(|plan| plan.edition() == sent.borrow().edition()));
+            running.retain(|id, (sent, _)| plans.get(id).is_some_and(|plan| plan.version() == sent.borrow().version()));
             for (id, plan) in plans {
                 let start = || {
                     let (sender, receiver) = watch::channel(plan.clone());
-                    (
-                        sender,
-                        AbortOnDropHandle::new(tokio::spawn(schedule::run(
-                            api.clone(),
-                            receiver,
-                            options.spare_managed,
-                        ))),
-                    )
+                    (sender, AbortOnDropHandle::new(tokio::spawn(schedule::follow(cx.clone(), receiver))))
                 };
                 running.entry(id).or_insert_with(start).0.send_replace(plan);
             }
@@ -45,7 +39,21 @@ pub async fn run_cleanup(store: Arc<dyn Store>, mut policies: watch::Receiver<Ar
             }
         }
     };
-    futures::join!(schedules, ttl::run(&api, options.ttl_interval));
+    futures::join!(schedules, ttl::run(&cx));
+}
+
+/// Runs each cleanup and deleting policy once, whatever its schedule.
+pub async fn clean_up_now(cx: Context, policies: &PolicySet) {
+    let cx = cx.for_role(ROLE);
+    for plan in plans(policies).into_values() {
+        schedule::run(&cx, &watch::channel(plan).1).await;
+    }
+}
+
+fn plans(policies: &PolicySet) -> BTreeMap<pintle_policy::Id, Plan> {
+    let mut plans = Plan::all(policies, &[Phase::Delete]);
+    plans.retain(|_, plan| !plan.rules.is_empty() && !plan.is_broken());
+    plans
 }
 
 /// Looks at the clock now and then, since it may be set or the machine suspended.

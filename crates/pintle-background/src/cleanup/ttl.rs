@@ -9,16 +9,17 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use parking_lot::Mutex;
+use pintle_cluster::watch::{Event, Polling};
 use pintle_policy::matcher::{ApiType, TypeName, TypePattern};
-use pintle_value::{Str, Value, Wildcard, json};
+use pintle_value::{Value, Wildcard};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Notice;
-use crate::api::{Api, log};
-use crate::feed::{self, Consumer, Event};
-use crate::id::{Id, stub};
-use crate::store::{self, Call, Query, Reason};
+use crate::api::Selection;
+use crate::delete::{self, Proof};
+use crate::id::{Id, creation_time};
+use crate::retry::{log, persist};
+use crate::{Context, Notice};
 
 pub const LABEL: &str = "cleanup.kyverno.io/ttl";
 const PROPAGATION: &str = "cleanup.kyverno.io/propagation-policy";
@@ -51,134 +52,103 @@ impl std::str::FromStr for Ttl {
 }
 
 fn expiry(object: &Value) -> Option<Timestamp> {
-    let created = || object["metadata"]["creationTimestamp"].text().parse::<Timestamp>().ok();
     match object.labels()[LABEL].text().parse().ok().filter(|_| !object.is_terminating())? {
-        Ttl::After(lifetime) => created()?.checked_add(lifetime).ok(),
+        Ttl::After(lifetime) => creation_time(object)?.checked_add(lifetime).ok(),
         Ttl::At(time) => Some(time),
     }
 }
 
-/// Every `interval`, finds out anew which resources the role may delete, and searches those.
-pub(super) async fn run(api: &Api, interval: Duration) {
+/// Now and then finds out anew which resources the role may delete, and searches those.
+pub(super) async fn run(cx: &Context) {
     let everything = TypePattern::new("*", "*", TypeName::Kind(Wildcard::any()), "");
     let mut searched: BTreeMap<ApiType, AbortOnDropHandle<()>> = BTreeMap::new();
     loop {
-        if let Ok(types) = api.types(&everything).await.inspect_err(log) {
-            let asked = stream::iter(types).map(|served| async { (may_expire(api, &served).await, served) });
+        if let Ok(types) = cx.api.types(&everything).await.inspect_err(log) {
+            let asked = stream::iter(types).map(|served| async { (may_expire(cx, &served).await, served) });
             let answers: Vec<_> = asked.buffer_unordered(CONCURRENT_CALLS).collect().await;
             let mut before = std::mem::take(&mut searched);
             for (allowed, served) in answers {
                 if allowed.unwrap_or_else(|_| before.contains_key(&served)) {
-                    let start = || AbortOnDropHandle::new(tokio::spawn(search(api.clone(), served.clone(), interval)));
+                    let start = || AbortOnDropHandle::new(tokio::spawn(search(cx.clone(), served.clone())));
                     searched.insert(served.clone(), before.remove(&served).unwrap_or_else(start));
                 }
             }
-            before.keys().for_each(|served| api.tell(Notice::Expiring { resource: &served.gvr(), searched: false }));
+            before.keys().for_each(|served| cx.tell(Notice::Expiring { resource: &served.gvr(), searched: false }));
         }
-        tokio::time::sleep(interval).await;
+        tokio::time::sleep(cx.options.ttl_interval).await;
     }
 }
 
-async fn may_expire(api: &Api, served: &ApiType) -> Result<bool, store::Error> {
-    for verb in ["delete", "list"] {
-        let review = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": {"verb": verb, "group": served.group, "resource": served.plural}},
-        });
-        if api.call(Call::Create(&review)).await?["status"]["allowed"] != Value::Bool(true) {
-            return Ok(false);
+async fn may_expire(cx: &Context, served: &ApiType) -> Result<bool, pintle_cluster::Error> {
+    let client = cx.api.cluster.client();
+    Ok(client.can("delete", served, "", "").await? && client.can("list", served, "", "").await?)
+}
+
+async fn search(cx: Context, served: ApiType) {
+    cx.tell(Notice::Expiring { resource: &served.gvr(), searched: true });
+    let (expiries, changed) = (Mutex::new(BTreeMap::<Id, Timestamp>::new()), Notify::new());
+    let follow = async {
+        let selection = Selection { labels: LABEL.into(), metadata_only: true, ..Selection::new(served.gvk(), "") };
+        let polling = Polling { interval: cx.options.ttl_interval, hurry: Arc::default() };
+        let mut events = persist(|| cx.api.watch(&selection, polling.clone()), log).await;
+        while let Some(event) = events.next().await {
+            let (object, due) = match event {
+                Event::Applied(object) => (Id::of(&object), expiry(&object)),
+                Event::Deleted(object) => (Id::of(&object), None),
+                _ => continue,
+            };
+            match due {
+                Some(due) => expiries.lock().insert(object, due),
+                None => expiries.lock().remove(&object),
+            };
+            changed.notify_one();
         }
-    }
-    Ok(true)
-}
-
-/// A labelled object.
-#[derive(Clone)]
-struct Expiring {
-    due: Timestamp,
-    stub: Value,
-    propagation: Option<Str>,
-    listed: bool,
-}
-
-#[derive(Default)]
-struct Labelled {
-    objects: Mutex<BTreeMap<Id, Expiring>>,
-    changed: Notify,
-}
-
-async fn search(api: Api, served: ApiType, interval: Duration) {
-    api.tell(Notice::Expiring { resource: &served.gvr(), searched: true });
-    let query = Query { labels: LABEL.into(), metadata_only: true, ..Query::new(served.gvk(), "") };
-    let (labelled, hurry) = (Arc::new(Labelled::default()), Notify::new());
+    };
+    let expire = async |id: Id| {
+        if let Err(error) = expire(&cx, &id).await {
+            tracing::warn!(object = %id, %error, "cannot delete an object whose TTL has run out");
+            let again = cx.api.now().checked_add(cx.options.ttl_interval.max(error.retry_after()));
+            expiries.lock().entry(id).or_insert(again.unwrap_or(Timestamp::MAX));
+        }
+    };
     let reap = async {
         loop {
-            let now = api.now();
-            let due: Vec<_> = labelled.objects.lock().extract_if(.., |_, object| object.due <= now).collect();
-            let deletes = stream::iter(due).map(|(id, object)| expire(&api, &labelled, id, object, interval));
-            deletes.buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;
-            let next = labelled.objects.lock().values().map(|object| object.due).min().unwrap_or(Timestamp::MAX);
+            let now = cx.api.now();
+            let due: Vec<_> = expiries.lock().extract_if(.., |_, due| *due <= now).map(|(id, _)| expire(id)).collect();
+            stream::iter(due).buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;
+            let next = expiries.lock().values().min().copied().unwrap_or(Timestamp::MAX);
             tokio::select! {
                 biased;
                 // Changes are taken together, since each look goes through all objects.
-                () = labelled.changed.notified() => tokio::time::sleep(Duration::from_millis(100)).await,
-                () = super::sleep_until(&api, next) => {}
+                () = changed.notified() => tokio::time::sleep(Duration::from_millis(100)).await,
+                () = super::sleep_until(&cx.api, next) => {}
             }
         }
     };
-    futures::join!(reap, feed::run(&api, &query, &hurry, Watcher { labelled: Arc::clone(&labelled), interval }));
+    futures::join!(reap, follow);
 }
 
-/// An object that has changed is left for the feed to show again, since it may have been given more time.
-async fn expire(api: &Api, labelled: &Labelled, id: Id, object: Expiring, interval: Duration) {
-    let propagation = object.propagation.as_deref();
-    let deleted = api.delete(&object.stub, propagation).await;
-    let error = deleted.as_ref().err();
-    if deleted == Ok(false) || error.is_some_and(|error| error.reason == Reason::Conflict) {
-        return;
+/// An object that has been given more time, or changes meanwhile, is left for the watch to show again.
+async fn expire(cx: &Context, id: &Id) -> Result<(), crate::Error> {
+    let object = delete::read_by_list(&cx.api, &Selection { metadata_only: true, ..Selection::of(id) }).await?;
+    let Some(object) = object.filter(|object| expiry(object).is_some_and(|due| due <= cx.api.now())) else {
+        return Ok(());
+    };
+    let propagation =
+        object.annotations()[PROPAGATION].as_str().filter(|it| ["Foreground", "Background", "Orphan"].contains(it));
+    let proof = Proof::by_label(&object, format!("{LABEL}={} has run out", object.labels()[LABEL].text()));
+    let deleted = delete::delete(&cx.api, proof, propagation).await;
+    if deleted == Ok(false) || deleted.as_ref().is_err_and(crate::Error::is_race) {
+        return Ok(());
     }
-    api.tell(Notice::Deleted { policy: None, object: &object.stub, propagation, error });
-    if let Some(error) = error {
-        tracing::warn!(object = %id, %error, "cannot delete an object whose TTL has run out");
-        let due = api.now().checked_add(error.patience(interval)).unwrap_or(Timestamp::MAX);
-        labelled.objects.lock().entry(id).or_insert(Expiring { due, ..object });
-    }
-}
-
-struct Watcher {
-    labelled: Arc<Labelled>,
-    interval: Duration,
-}
-
-impl Consumer for Watcher {
-    fn take(&mut self, event: Event) {
-        let mut objects = self.labelled.objects.lock();
-        match event {
-            Event::Listing => objects.values_mut().for_each(|object| object.listed = false),
-            Event::Synced => objects.retain(|_, object| object.listed),
-            Event::Listed(object) | Event::Applied(object) => {
-                let asked = object.annotations()[PROPAGATION].as_str();
-                let propagation = asked.filter(|it| ["Foreground", "Background", "Orphan"].contains(it)).map(Str::new);
-                match expiry(&object) {
-                    Some(due) => objects
-                        .insert(Id::of(&object), Expiring { due, stub: stub(&object), propagation, listed: true }),
-                    None => objects.remove(&Id::of(&object)),
-                };
-                self.labelled.changed.notify_one();
-            }
-            Event::Deleted(object) => drop(objects.remove(&Id::of(&object))),
-            Event::Failed(_) => {}
-        }
-    }
-
-    fn interval(&self) -> Duration {
-        self.interval
-    }
+    cx.tell(Notice::Deleted { policy: None, object: &object, propagation, error: deleted.as_ref().err() });
+    deleted.map(drop)
 }
 
 #[cfg(test)]
 mod tests {
+    use pintle_value::json;
+
     use super::*;
 
     #[test]

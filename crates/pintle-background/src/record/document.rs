@@ -1,18 +1,24 @@
 //! The UpdateRequest, as Pintle writes it and as either Pintle or Kyverno wrote it.
 
+use jiff::Timestamp;
 use pintle_engine::Request;
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Family, Kind, Phase};
-use pintle_value::{Gvk, Str, Value, json};
+use pintle_value::{Gvk, Str, Value, format_str, json};
 
-use crate::copies::labels;
-use crate::id::{Id, slim, stub};
+use super::Changes;
+use crate::api::Selection;
+use crate::generated::labels;
+use crate::id::{Id, creation_time, slim, stub};
 use crate::keys::Keys;
-use crate::store::Query;
 
 const API_VERSION: &str = "kyverno.io/v2";
 const KIND: &str = "UpdateRequest";
 const OCCASION: &str = "updaterequest.kyverno.io/occasion";
+const CHANGES: &str = "updaterequest.kyverno.io/changes";
+/// The message of a request that is not to be confirmed by a later write.
+pub(crate) const NOT_STORED: &str = "the API server did not store the write";
+const MUTATE_LABELS: &str = "mutate.updaterequest.kyverno.io";
 /// Holds the rest of an object that is stored by name alone. It is empty if that was too large to keep.
 const SEALED: &str = "sealedContent";
 /// Together they stay below etcd's limit of 1.5 MiB.
@@ -31,7 +37,7 @@ pub(crate) enum Occasion {
     Trigger,
     /// A trigger is written back as it was.
     Unchanged,
-    /// One of the policy's copies is edited or deleted.
+    /// An object that the policy generated is edited or deleted.
     Copy,
 }
 
@@ -43,11 +49,14 @@ pub(crate) struct Record {
     pub(crate) policy: pintle_policy::Id,
     pub(crate) phase: Phase,
     pub(crate) occasion: Occasion,
-    /// The rules that it triggers. The copies that the trigger already has are brought up to date in any case.
+    /// The rules that it triggers. The objects that the trigger already has are brought up to date in any case.
     pub(crate) rules: Vec<Str>,
     pub(crate) subject: Id,
     /// Empty if the request does not show it.
     pub(crate) uid: Str,
+    /// The fields that an update changes.
+    pub(crate) changes: Changes,
+    pub(crate) time: Timestamp,
     /// With its objects as they are stored: sealed, or cut down. Null if Kyverno asks for a run on an existing object.
     pub(crate) review: Value,
 }
@@ -64,18 +73,22 @@ impl Occasion {
     }
 }
 
-pub(crate) fn query(home: &str) -> Query {
-    Query::new(Gvk::new(API_VERSION, KIND), home)
+pub(crate) fn selection(home: &str) -> Selection {
+    Selection::new(Gvk::new(API_VERSION, KIND), home)
+}
+
+/// The requests of one phase, for policies of this name.
+pub(crate) fn selection_for(home: &str, policy: &pintle_policy::Id, phase: Phase) -> Selection {
+    let labels = match phase {
+        Phase::Generate => labels::selector(policy),
+        _ => format_str!("{MUTATE_LABELS}/policy-name={}", labels::value(&policy.name)),
+    };
+    Selection { labels, metadata_only: true, ..selection(home) }
 }
 
 /// Whether a recorded object lacks its content, which was too large or is sealed with a key that has been lost.
 pub(crate) fn is_withheld(object: &Value) -> bool {
     object.get(SEALED).is_some()
-}
-
-/// Sorts the documents about one trigger into the order of their writes.
-pub(crate) fn sequence(document: &Value) -> u64 {
-    document["spec"]["context"]["admissionRequestInfo"]["admissionRequest"]["oldObject"].revision()
 }
 
 impl Record {
@@ -100,6 +113,9 @@ impl Record {
         if self.occasion != Occasion::Trigger {
             document.set(&["metadata", "annotations", OCCASION], self.occasion.as_str());
         }
+        if !self.changes.is_empty() {
+            document.set(&["metadata", "annotations", CHANGES], json!(self.changes).to_string());
+        }
         document.set(&["spec"], spec);
         document
     }
@@ -116,7 +132,7 @@ impl Record {
             ("trigger-kind", kind),
             ("trigger-apiversion", api_version),
         ];
-        Value::object(parts.map(|(key, text)| (format!("mutate.updaterequest.kyverno.io/{key}"), labels::value(text))))
+        Value::object(parts.map(|(key, text)| (format!("{MUTATE_LABELS}/{key}"), labels::value(text))))
     }
 
     /// One record for each trigger that the document names. None if there is nothing left to do.
@@ -148,7 +164,8 @@ impl Record {
         let (namespace, name) = spec["policy"].text().rsplit_once('/').unwrap_or(("", spec["policy"].text()));
         let kind = Kind::ALL.into_iter().find(|it| it.family == family && it.namespaced != namespace.is_empty())?;
         let occasion = Occasion::ALL.into_iter().find(|it| document.annotations()[OCCASION] == it.as_str());
-        (!matches!(document["status"]["state"].text(), "Completed" | "Skip")).then(|| Self {
+        let status = &document["status"];
+        (!matches!(status["state"].text(), "Completed" | "Skip") && status["message"] != NOT_STORED).then(|| Self {
             name: document.name().into(),
             policy: pintle_policy::Id { kind, namespace: namespace.into(), name: name.into() },
             phase,
@@ -156,6 +173,8 @@ impl Record {
             rules: Vec::new(),
             subject: Id::default(),
             uid: Str::default(),
+            changes: serde_json::from_str(document.annotations()[CHANGES].text()).unwrap_or_default(),
+            time: creation_time(document).unwrap_or_default(),
             review: spec["context"]["admissionRequestInfo"]["admissionRequest"].clone(),
         })
     }
@@ -185,8 +204,32 @@ impl Record {
         Some(Request::from_review(review).ok()?.with_parent_kind(self.subject.kind.clone()))
     }
 
-    pub(crate) fn is_update(&self) -> bool {
-        self.review["operation"] == Operation::Update.as_str() && self.review["subResource"].text().is_empty()
+    /// `None` for a run on an existing object.
+    pub(crate) fn operation(&self) -> Option<Operation> {
+        Operation::named(self.review["operation"].text())
+    }
+
+    pub(crate) fn subresource(&self) -> &str {
+        self.review["subResource"].text()
+    }
+
+    pub(crate) fn username(&self) -> &str {
+        self.review["userInfo"]["username"].text()
+    }
+
+    /// The resourceVersion of the state that the write replaces; 0 if there is none.
+    pub(crate) fn replaces(&self) -> u64 {
+        self.review["oldObject"].revision()
+    }
+
+    /// Leaves only what tells the objects from others, to save memory while the record waits.
+    pub(crate) fn unload(&mut self) {
+        for key in ["object", "oldObject"] {
+            if !self.review[key].is_null() {
+                let stub = stub(&self.review[key]);
+                self.review.set(&[key], stub);
+            }
+        }
     }
 }
 
@@ -196,14 +239,11 @@ pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: b
     for (key, needed) in [("object", true), ("oldObject", old_needed || request.operation() == Operation::Delete)] {
         let Some(object) = review.unset(&[key]).filter(|object| !object.is_null()).map(slim) else { continue };
         let mut cut = stub(&object);
+        if object.is_terminating() {
+            cut.set(&["metadata", "deletionTimestamp"], &object["metadata"]["deletionTimestamp"]);
+        }
         let kept = match occasion {
-            Occasion::Copy => {
-                for map in ["labels", "annotations"] {
-                    let reserved = object["metadata"][map].entries().filter(|(key, _)| labels::is_reserved(key));
-                    cut.set(&["metadata", map], Value::object(reserved.map(|(key, value)| (key.clone(), value))));
-                }
-                None
-            }
+            Occasion::Copy => None,
             _ if !needed => None,
             _ if object.kind() == "Secret" => keys.seal(&object).map(|sealed| {
                 let mut kept = cut.clone();

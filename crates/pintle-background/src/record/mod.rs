@@ -1,24 +1,25 @@
 //! Records, before a request is answered, the background work that it calls for.
 
+mod changes;
 mod document;
 mod select;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use document::{Occasion, Record, is_withheld, query, sequence};
+pub(crate) use changes::Changes;
+pub(crate) use document::{NOT_STORED, Occasion, Record, is_withheld, selection, selection_for};
 use futures::future::join_all;
-use jiff::{SignedDuration, Timestamp};
-use pintle_engine::{Request, World};
+use jiff::SignedDuration;
+use pintle_engine::{Request, Rules, Terms, World};
 use pintle_policy::PolicySet;
 use select::Draft;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::api::{Api, log, persist};
-use crate::keys::Keys;
-use crate::store::{Call, Error, Reason, Store};
-use crate::{Handover, Id, Notice, Options};
+use crate::id::creation_time;
+use crate::retry::{log, persist};
+use crate::{Context, Error, Handover, Id, Notice};
 
 /// How long a request is held up for its record.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -28,14 +29,10 @@ const RETRY_FOR: Duration = Duration::from_secs(900);
 /// The age at which a stored request of the same name may be given up before this write can confirm it.
 const STALE: SignedDuration = SignedDuration::from_secs(20);
 
-/// Clones share their key and their queue of retries.
+/// Clones share their queue of retries.
 #[derive(Clone)]
-pub struct Recorder(Arc<Shared>);
-
-struct Shared {
-    api: Api,
-    options: Options,
-    keys: OnceCell<Keys>,
+pub struct Recorder {
+    cx: Context,
     retries: Arc<Semaphore>,
     handover: Handover,
 }
@@ -48,23 +45,32 @@ pub struct Work {
 }
 
 impl Recorder {
-    /// `store` acts with the admission role's rights.
-    pub fn new(store: Arc<dyn Store>, options: Options, handover: Handover) -> Self {
-        let retries = Arc::new(Semaphore::new(RETRIES));
-        Self(Arc::new(Shared { api: Api(store), options, keys: OnceCell::new(), retries, handover }))
+    /// `cx` is the admission role's.
+    pub fn new(cx: Context, handover: Handover) -> Self {
+        Self { cx: cx.for_role("admission"), retries: Arc::new(Semaphore::new(RETRIES)), handover }
     }
 
-    /// To be called in the validating phase, for a request that is allowed. Reads only what `world` has in memory.
+    /// To be called in the validating phase, for a request that `policies` allow. Only if the request has work to do
+    /// may it wait for `world`, to find out whether other policies refuse it.
     pub fn select(&self, policies: &PolicySet, request: &Request, world: &dyn World) -> Option<Work> {
-        if request.is_dry_run() {
+        if select::is_dry_run(request) {
             return None;
         }
-        let own = request.username() == self.0.options.username;
+        let options = &self.cx.options;
+        let own = request.username() == options.username;
         if !own {
-            self.0.handover.expect(|| Id::subject(request));
+            self.handover.expect(|| Id::subject(request));
         }
         let drafts = select::drafts(policies, request, own, world);
-        (!drafts.is_empty()).then(|| Work { request: request.clone(), drafts })
+        let terms = Terms {
+            rules: Rules::Urgent,
+            background_user: Some(&options.username),
+            ignore_errors: options.ignore_errors,
+            ..Terms::default()
+        };
+        let is_refused =
+            || select::is_refused(&self.cx.api.cluster.policies().current(), policies, request, &terms, world);
+        (!drafts.is_empty() && !is_refused()).then(|| Work { request: request.clone(), drafts })
     }
 
     /// Returns within two seconds, with a warning for the client if some of the work is not stored yet.
@@ -74,7 +80,7 @@ impl Recorder {
         for (draft, attempt) in drafts.into_iter().zip(attempts) {
             let cause = match attempt {
                 Ok(Ok(())) => continue,
-                Ok(Err(error)) => error.message,
+                Ok(Err(error)) => error.to_string(),
                 Err(_) => "the API server is slow to answer".into(),
             };
             let fate = if self.retry(draft, request.clone()) { "is delayed" } else { "was dropped" };
@@ -86,41 +92,38 @@ impl Recorder {
 
     /// Says whether there was room in the queue.
     fn retry(&self, draft: Draft, request: Request) -> bool {
-        let place = Arc::clone(&self.0.retries).try_acquire_owned();
-        self.0.api.tell(Notice::Unrecorded { lost: place.is_err() });
-        let (Ok(place), recorder) = (place, self.clone()) else { return false };
+        let slot = Arc::clone(&self.retries).try_acquire_owned();
+        self.cx.tell(Notice::Unrecorded { lost: slot.is_err() });
+        let (Ok(slot), recorder) = (slot, self.clone()) else { return false };
         tokio::spawn(async move {
             if timeout(RETRY_FOR, persist(|| recorder.store(&draft, &request), log)).await.is_err() {
-                recorder.0.api.tell(Notice::Unrecorded { lost: true });
+                recorder.cx.tell(Notice::Unrecorded { lost: true });
             }
-            drop(place);
+            drop(slot);
         });
         true
     }
 
     async fn store(&self, draft: &Draft, request: &Request) -> Result<(), Error> {
-        let Shared { api, options, keys, handover, .. } = &*self.0;
-        let keys = keys.get_or_try_init(|| Keys::load(api, &options.namespace)).await?;
-        let record = draft.finish(request, keys);
-        if !draft.must_last(request) && handover.hint(&record) {
+        let Context { api, options, keyring, .. } = &self.cx;
+        let keys = keyring.keys().await?;
+        let record = draft.finish(request, &keys, api.now());
+        if !draft.must_last() && self.handover.hint(&record) {
             return Ok(());
         }
         let mut document = record.document(&options.namespace);
-        let mut created = api.call(Call::Create(&document)).await;
-        if created.as_ref().is_err_and(|error| error.reason == Reason::AlreadyExists) {
+        let mut created = api.create(&document).await;
+        if created.as_ref().is_err_and(Error::is_race) {
             let stored = api.get(&Id::of(&document)).await?.unwrap_or_default();
-            let since = stored["metadata"]["creationTimestamp"].text().parse::<Timestamp>();
-            if since.is_ok_and(|since| api.now().duration_since(since) < STALE) {
+            if creation_time(&stored).is_some_and(|since| api.now().duration_since(since) < STALE) {
                 return Ok(());
             }
             document.set(&["metadata", "name"], format!("ur-{}", keys.sign(&["again", &record.name, request.uid()])));
-            created = api.call(Call::Create(&document)).await;
+            created = api.create(&document).await;
         }
         match created {
-            Ok(stored) => handover.stored(&stored),
-            Err(error) if error.reason == Reason::AlreadyExists => {}
-            Err(error) => return Err(error),
+            Err(error) if !error.is_race() => Err(error),
+            _ => Ok(()),
         }
-        Ok(())
     }
 }

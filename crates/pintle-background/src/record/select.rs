@@ -1,13 +1,15 @@
 //! Decides at admission which policies have work to do for a request.
 
-use pintle_engine::{Request, World};
+use jiff::Timestamp;
+use pintle_engine::{Request, Stage, Status, Terms, World, admit};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Action, Entry, Phase, PolicySet, Reads};
 use pintle_value::Str;
 
+use super::Changes;
 use super::document::{Occasion, Record, stored_review};
-use crate::copies::labels;
 use crate::evaluate::may_apply;
+use crate::generated::labels;
 use crate::id::{Id, slim};
 use crate::keys::Keys;
 
@@ -60,14 +62,53 @@ fn synchronizes(entry: &Entry) -> bool {
     matches!(&entry.rule.action, Action::Generate(generation) if generation.synchronize)
 }
 
-/// A deletion triggers only a rule that names it, and the updates that finish off an object trigger none.
+/// A deletion triggers only a rule that names it, and only the first time. For sync, a terminating trigger is gone.
 fn fires(entry: &Entry, request: &Request, world: &dyn World) -> bool {
     let mut covering = entry.coverage.iter().filter(|coverage| coverage.types.matches(request.api()));
     let eligible = match request.operation() {
+        Operation::Delete if request.old_object().is_terminating() => false,
         Operation::Delete => covering.any(|it| it.operations.is_some_and(|named| named.has(Operation::Delete))),
-        _ => !request.object().is_terminating(),
+        _ => !(synchronizes(entry) && request.object().is_terminating()),
     };
     eligible && may_apply(entry, request, world)
+}
+
+/// An eviction says so in its body, and a review may say so only in its options.
+pub(super) fn is_dry_run(request: &Request) -> bool {
+    let is_eviction = request.api().subresource == "eviction";
+    request.is_dry_run()
+        || !request.review()["options"]["dryRun"].items().is_empty()
+        || (is_eviction && !request.object()["deleteOptions"]["dryRun"].items().is_empty())
+}
+
+/// Whether another of our webhooks is sure to refuse the request. The API server calls them side by side, so the one
+/// that records cannot wait for their answers. `decided` are the policies that have allowed it already.
+pub(super) fn is_refused(
+    all: &PolicySet,
+    decided: &PolicySet,
+    request: &Request,
+    terms: &Terms<'_>,
+    world: &dyn World,
+) -> bool {
+    let decided: std::collections::BTreeSet<_> = decided.policies().iter().map(|policy| &policy.id).collect();
+    let candidates =
+        [Phase::VerifyImages, Phase::Validate].into_iter().flat_map(|phase| request.candidates(all, phase));
+    // Only the API server evaluates the conditions of a classic policy's webhook.
+    let is_certain =
+        |entry: &&Entry| entry.policy.settings.webhook_conditions.is_empty() || !entry.policy.id.kind.is_classic();
+    let others = candidates.filter(|entry| !decided.contains(&entry.policy.id)).filter(is_certain);
+    let mut policies: Vec<_> = others.map(|entry| std::sync::Arc::clone(&entry.policy)).collect();
+    policies.dedup_by(|left, right| left.id == right.id);
+    if policies.is_empty() {
+        return false;
+    }
+    let others = PolicySet::new(policies, all.exceptions().to_vec());
+    let mut request = request.clone();
+    request.stage = Stage::Validating;
+    // A look-up that fails here may succeed there.
+    admit(&others, &request, terms, world)
+        .refusals()
+        .any(|it| it.status() == Status::Fail || !it.rule.reads.contains(Reads::OUTSIDE))
 }
 
 /// Whether the object that is being changed or deleted may have been a trigger. Who wrote it then is not known.
@@ -97,17 +138,12 @@ impl Draft {
         Self { policy, policy_uid, phase: entry.rule.action.phase(), occasion, rules: Vec::new(), reads_old: false }
     }
 
-    /// Whether the work would be lost with the leader if it were not stored. An edited copy is found again by its
-    /// labels, provided that it keeps them.
-    pub(super) fn must_last(&self, request: &Request) -> bool {
-        match self.occasion {
-            Occasion::Trigger => true,
-            Occasion::Unchanged => false,
-            Occasion::Copy => request.object().labels() != request.old_object().labels(),
-        }
+    /// Whether the work would be lost with the leader if it were not stored. The next looks at every generated object.
+    pub(super) fn must_last(&self) -> bool {
+        self.occasion == Occasion::Trigger
     }
 
-    pub(super) fn finish(&self, request: &Request, keys: &Keys) -> Record {
+    pub(super) fn finish(&self, request: &Request, keys: &Keys, time: Timestamp) -> Record {
         let Self { policy, phase, occasion, rules, .. } = self.clone();
         let (uid, subresource) = (request.subject().uid(), request.api().subresource.as_str());
         let attempt = match request.operation() {
@@ -119,9 +155,12 @@ impl Draft {
         };
         let work = format!("{phase:?} {} {} {subresource}", occasion.as_str(), request.operation());
         Record {
-            name: format!("ur-{}", keys.sign(&["request", &self.policy_uid, &work, uid, &attempt])).into(),
+            name: format!("ur-{}", keys.sign(&["request", &self.policy_uid, &work, uid, &attempt, request.username()]))
+                .into(),
             subject: Id::subject(request),
             uid: uid.into(),
+            changes: if occasion == Occasion::Trigger { Changes::of(request) } else { Changes::default() },
+            time,
             review: stored_review(request, occasion, self.reads_old, keys),
             policy,
             phase,

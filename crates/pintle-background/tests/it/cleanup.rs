@@ -70,3 +70,31 @@ async fn a_ttl_is_honoured_as_it_stands_and_once_the_right_is_given() {
     pass(160).await;
     assert_eq!(boards(&cluster), ["odd", "spared"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn operations_void_neither_a_match_nor_an_exclusion() {
+    let policy = HOURLY.replace(
+        "kinds: [Board]}}]}",
+        "kinds: [Board], operations: [DELETE]}}]}\n  exclude: {any: [{resources: {names: [kept], operations: [DELETE]}}]}",
+    );
+    let cluster = Cluster::with(&policy).await;
+    for path in ["shop/kept", "shop/other"] {
+        add(&cluster, path, json!({"data": {"state": "stale"}})).await;
+    }
+    let _running = cluster.start_cleanup();
+    pass(3600).await;
+    assert_eq!(boards(&cluster), ["kept"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edited_schedule_makes_up_for_nothing() {
+    let cluster = Cluster::with(&HOURLY.replace("0 * * * *", "0 0 29 2 *")).await;
+    add(&cluster, "shop/stale", json!({"data": {"state": "stale"}})).await;
+    let _running = cluster.start_cleanup();
+    pass(3600 + 600).await;
+    cluster.load(HOURLY).await;
+    pass(2400).await;
+    assert_eq!(boards(&cluster), ["stale"]);
+    pass(1200).await;
+    assert_eq!(boards(&cluster).len(), 0);
+}

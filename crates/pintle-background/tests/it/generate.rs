@@ -104,7 +104,11 @@ async fn two_policies_that_want_one_object_do_not_fight() {
     let cluster = Cluster::with(&rivals.join("\n---\n")).await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
     pass(2000).await;
-    assert_eq!(own_writes(&cluster, "Secret"), 2);
+    cluster.start_leader();
+    pass(10).await;
+    assert!(own_writes(&cluster, "Secret") <= 2);
+    assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "blue");
+    assert!(cluster.failures.lock().iter().any(|failure| failure.contains("is left to ClusterPolicy blue")));
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,4 +6,6 @@ mod cleanup;
 mod cluster;
 mod generate;
 mod mutate;
+mod ownership;
 mod requests;
+mod restarts;

@@ -102,9 +102,9 @@ async fn requests_do_not_pile_up_behind_a_missing_right() {
         pass(1).await;
     }
     let requests = cluster.all("UpdateRequest");
-    assert_eq!(requests.len(), 2, "the create, and one for all the updates");
+    assert_eq!(requests.len(), 1);
     let message = requests[0]["status"]["message"].text();
-    assert!(message.starts_with("cannot mutate Board shop/board") && message.contains("verbs: [update]"), "{message}");
+    assert!(message.starts_with("cannot update Board shop/board") && message.contains("verbs: [update]"), "{message}");
     cluster.faults.lock().denied.clear();
     pass(70).await;
     assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "key49".into()));
@@ -149,30 +149,18 @@ async fn a_backlog_larger_than_one_list_is_worked_off() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_that_was_left_on_the_server_does_not_undo_a_later_one() {
-    // The flood's own policy has no room, until its requests are finished one by one.
-    let policy = POST.replace("name: board}]", r#"name: "{{ request.object.metadata.name }}"}]"#);
-    let cluster = Cluster::with(&policy.replace("name: board}", "name: token}")).await;
-    cluster.faults.lock().longest_latency_ms = 0;
-    cluster.faults.lock().denied.push(("get", "Secret"));
-    cluster.faults.lock().scripted = vec![("get", "Board", throttled(20)); 2_000];
-    cluster.faults.lock().denied.extend([("list", "Board"), ("watch", "Board")]);
-    for number in 0..2_000 {
-        cluster.apply(&object("Secret", &format!("shop/flood-{number}"), json!({"data": {"key": "b25l"}}))).await;
+async fn a_request_that_is_stored_late_does_not_undo_a_later_one() {
+    for denied in [vec![], vec![("get", "Secret")]] {
+        let cluster = Cluster::with(POST).await;
+        write(&cluster, "Zmlyc3Q=").await;
+        cluster.faults.lock().denied = [denied.clone(), vec![("create", "UpdateRequest")]].concat();
+        assert_eq!(write(&cluster, "b2xk").await, Admission::Delayed);
+        pass(20).await;
+        cluster.faults.lock().denied = denied;
+        write(&cluster, "bmV3").await;
+        pass(120).await;
+        assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "bmV3".into()));
     }
-    pass(1).await;
-    cluster.faults.lock().denied.push(("list", "UpdateRequest"));
-    write(&cluster, "b2xk").await;
-    cluster.faults.lock().scripted.clear();
-    pass(150).await;
-    assert_eq!(cluster.all("UpdateRequest").len(), 1);
-    write(&cluster, "bmV3").await;
-    pass(90).await;
-    assert_eq!(cluster.read("Board", "shop/token")["data"]["posted"], "bmV3");
-    cluster.faults.lock().denied.pop();
-    pass(120).await;
-    assert_eq!(cluster.all("UpdateRequest").len(), 0);
-    assert_eq!(cluster.read("Board", "shop/token")["data"]["posted"], "bmV3");
 }
 
 #[tokio::test(start_paused = true)]

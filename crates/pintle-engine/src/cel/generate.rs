@@ -6,7 +6,7 @@ use pintle_value::Value;
 
 use super::scope::Scope;
 use crate::world::{self, Outside};
-use crate::{Effect, Generated, Verdict};
+use crate::{Effect, Generated, PartlyGenerated, Verdict};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
@@ -22,17 +22,31 @@ pub(super) enum Error {
     Incomplete(&'static str),
 }
 
+/// An entry or a document that fails does not keep the others from being made.
 pub(super) fn run<'a>(generators: &'a [Generator], scope: &Scope<'a>) -> Verdict {
-    let generate = |generator: &'a Generator| match generator {
-        Generator::Expression(expression) => Ok(scope.value(expression).map(drop)?),
-        Generator::Documents(documents) => documents.iter().try_for_each(|document| {
-            let object = render(document, scope)?;
-            scope.host.generate(object.namespace(), &object)
-        }),
+    let mut made = PartlyGenerated { lacks_only_sources: true, ..PartlyGenerated::default() };
+    let mut first_failure = None;
+    let mut note = |result: Result<(), Error>| {
+        if let Err(error) = result {
+            // A variable fails for each of its readers, though it is looked up only once.
+            made.lacks_only_sources &= !scope.host.missing().is_empty();
+            first_failure.get_or_insert(error);
+        }
     };
-    match generators.iter().try_for_each(generate) {
-        Ok(()) => scope.wording().passed().with_effect(Effect::Generated(scope.host.take_generated())),
-        Err(error) => scope.wording().not_evaluated(error),
+    for generator in generators {
+        match generator {
+            Generator::Expression(expression) => note(scope.value(expression).map(drop).map_err(Error::from)),
+            Generator::Documents(documents) => {
+                for document in documents {
+                    note(render(document, scope).and_then(|object| scope.host.generate(object.namespace(), &object)));
+                }
+            }
+        }
+    }
+    (made.generated, made.missing_sources) = (scope.host.take_generated(), scope.host.missing());
+    match first_failure {
+        None => scope.wording().passed().with_effect(Effect::Generated(made.generated)),
+        Some(error) => made.explain(scope.wording().not_evaluated(error)),
     }
 }
 

@@ -12,7 +12,7 @@ use super::verify_images::Session;
 use crate::context::Context;
 use crate::exemption::Exemption;
 use crate::world::{ApiPath, Error, HttpAnswer, HttpCall};
-use crate::{Generated, Reason, Request, Status, Verdict};
+use crate::{Generated, PartlyGenerated, Reason, Request, Status, Verdict};
 
 pub(super) struct Host<'a> {
     pub(super) cx: Context<'a>,
@@ -23,6 +23,7 @@ pub(super) struct Host<'a> {
     pub(super) images: OnceCell<Session>,
     relaxed: OnceCell<Exemption>,
     generated: RefCell<Vec<Generated>>,
+    missing: RefCell<Vec<Value>>,
     /// The last look-up that failed. CEL's own errors keep only its text.
     failed_look_up: RefCell<Option<Reason>>,
 }
@@ -36,6 +37,7 @@ impl<'a> Host<'a> {
             images: OnceCell::new(),
             relaxed: OnceCell::new(),
             generated: RefCell::default(),
+            missing: RefCell::default(),
             failed_look_up: RefCell::default(),
         }
     }
@@ -70,6 +72,11 @@ impl<'a> Host<'a> {
         error.to_string()
     }
 
+    /// The objects that `resource.Get` has not found.
+    pub(super) fn missing(&self) -> Vec<Value> {
+        self.missing.borrow().clone()
+    }
+
     fn allowances(&self) -> Value {
         let (mut images, mut values) = (Vec::new(), Vec::new());
         for guard in self.relaxed.get().into_iter().flat_map(Exemption::guards) {
@@ -92,7 +99,15 @@ impl<'a> Host<'a> {
         let session = || self.images.get().ok_or(Error::Unavailable("image verification"));
         match call {
             Call::GetResource { api_version, resource, namespace, name } => {
-                let found = outside.get(&self.resolve(api_version, resource)?, namespace, name)?;
+                let api = self.resolve(api_version, resource)?;
+                let found = outside.get(&api, namespace, name)?;
+                if found.is_none() {
+                    self.missing.borrow_mut().push(PartlyGenerated::name(
+                        &api,
+                        outside.confine(&api, namespace)?,
+                        name,
+                    ));
+                }
                 found.ok_or_else(|| Error::NotFound(format!("failed to get resource: {resource} {name:?} not found")))
             }
             Call::ListResources { api_version, resource, namespace, labels } => {

@@ -8,24 +8,34 @@ use pintle_value::{Str, Value};
 use super::error::Error;
 use super::scope::Scope;
 use crate::world;
-use crate::{Effect, Generated, Verdict};
+use crate::{Effect, Generated, PartlyGenerated, Verdict};
 
+/// An element that fails does not keep the others from being made.
 pub(super) fn run(generation: &Generation, scope: Scope<'_>) -> Result<Verdict, Error> {
-    let mut made = Vec::new();
+    let (mut made, mut failures) = (PartlyGenerated::default(), Vec::new());
     match generation {
-        Generation::Once(product) => make(product, scope, &mut made)?,
+        Generation::Once(product) => failures.extend(make(product, scope, &mut made).err()),
         Generation::ForEach(loops) => {
             for each in loops {
-                for element in scope.elements(each)?.iter().enumerate() {
-                    scope.visit(each, element, |scope| make(&each.body, scope, &mut made))?;
+                let elements = scope.elements(each).map_err(|error| failures.push(error)).unwrap_or_default();
+                for element in elements.iter().enumerate() {
+                    match scope.visit(each, element, |scope| make(&each.body, scope, &mut made)) {
+                        Err(error) if error.is_exhaustion() => return Err(error),
+                        visited => failures.extend(visited.err()),
+                    }
                 }
             }
         }
     }
-    Ok(Verdict::pass("").with_effect(Effect::Generated(made)))
+    made.lacks_only_sources = failures.len() == made.missing_sources.len();
+    made.is_otherwise_whole = made.lacks_only_sources;
+    Ok(match failures.into_iter().next() {
+        None => Verdict::pass("").with_effect(Effect::Generated(made.generated)),
+        Some(first) => made.explain(first.verdict()),
+    })
 }
 
-fn make(product: &Product, scope: Scope<'_>, made: &mut Vec<Generated>) -> Result<(), Error> {
+fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Result<(), Error> {
     let outside = scope.run.cx.outside;
     match product {
         Product::Data { address, data } => {
@@ -34,14 +44,18 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut Vec<Generated>) -> Resul
                 data @ (Value::Null | Value::Object(_)) => data,
                 other => return Err(Error::Type { expected: "a map for generate.data", found: other.type_name() }),
             };
-            made.push(Generated { object: placed(with_text_labels(data), &api, &namespace, &name), source: None });
+            made.generated
+                .push(Generated { object: placed(with_text_labels(data), &api, &namespace, &name), source: None });
         }
         Product::Clone { address, namespace: from, name: original } => {
             let (api, namespace, name) = locate(address, scope)?;
             let (from, original) = (scope.text(from)?, scope.text(original)?);
-            let missing =
-                || world::Error::NotFound(format!("source resource {} {from}/{original} not found", api.kind));
-            made.extend(copy(outside.get(&api, &from, &original)?.ok_or_else(missing)?, &api, &namespace, &name));
+            let Some(source) = outside.get(&api, &from, &original)? else {
+                made.missing_sources.push(PartlyGenerated::name(&api, outside.confine(&api, &from)?, &original));
+                let cause = format!("source resource {} {from}/{original} not found", api.kind);
+                return Err(world::Error::NotFound(cause).into());
+            };
+            made.generated.extend(copy(source, &api, &namespace, &name));
         }
         Product::CloneList { into, from, kinds, selector } => {
             let (into, from) = (scope.text(into)?, scope.text(from)?);
@@ -52,7 +66,7 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut Vec<Generated>) -> Resul
                     outside.resolve(&listed_type(&kind).ok_or_else(|| world::Error::UnknownType(kind.into()))?)?;
                 let into = outside.confine(&api, &into)?;
                 let sources = outside.list(&api, &from, &selector)?;
-                made.extend(
+                made.generated.extend(
                     sources.items().iter().filter_map(|source| copy(source.clone(), &api, into, source.name())),
                 );
             }

@@ -101,9 +101,8 @@ fn reads_only_by_expression(entry: &Entry) -> bool {
 fn written(verdicts: &[Verdict]) -> impl Iterator<Item = &Value> {
     verdicts.iter().flat_map(|verdict| {
         let (generated, target) = match &verdict.effect {
-            Effect::Generated(all) => (all.as_slice(), None),
             Effect::Target(target) => (&[][..], Some(&target.before)),
-            Effect::None | Effect::Patched(_) => (&[][..], None),
+            effect => (effect.generated(), None),
         };
         generated.iter().map(|generated| &generated.object).chain(target)
     })

@@ -105,7 +105,9 @@ fn describe(outcome: &Outcome, object: &mut Value, told: &mut String) {
             let changed = after.entries().filter(|(key, member)| before[key.as_str()] != **member);
             changed.map(|(key, member)| format!("{key}: {member}")).collect()
         }
-        Effect::Generated(made) => made.iter().map(|made| made.object.to_string()).collect(),
+        effect @ (Effect::Generated(_) | Effect::PartlyGenerated(_)) => {
+            effect.generated().iter().map(|made| made.object.to_string()).collect()
+        }
         Effect::Target(target) => changes(&target.before, &target.after),
     };
     for detail in details.into_iter().chain(verdict.properties.iter().map(|(key, value)| format!("{key}={value}"))) {

@@ -101,6 +101,7 @@ pub(super) fn reads(expression: &pintle_cel::Program) -> Reads {
         (Reads::VOLATILE, calls.intersects(Calls::CLOCK | Calls::RANDOM)),
         (Reads::NAMESPACE, expression.uses(slots.namespace)),
         (Reads::USER, calls.contains(Calls::AUTHORIZER) || request_has("userInfo")),
+        (Reads::RESOURCE_VERSION, expression.source().contains("resourceVersion")),
         (Reads::OPERATION, request_has("operation")),
         (Reads::OLD_OBJECT, expression.uses(slots.old_object) || request_has("oldObject")),
     ];

@@ -25,6 +25,7 @@ impl Spec for GeneratingSpec {
             existing: evaluation.generate_existing.enabled(),
             orphan: evaluation.orphan_downstream_on_policy_delete.enabled,
             server_side_apply: self.use_server_side_apply,
+            reapplies: self.use_server_side_apply,
             skip_own_requests: evaluation.skip_background_requests(),
             ..Generation::default()
         };

@@ -37,6 +37,7 @@ impl Spec for MutatingSpec {
         if existing {
             let retrofit = Retrofit {
                 on_policy_update: true,
+                always_periodic: true,
                 skip_own_requests: evaluation.skip_background_requests(),
                 targets: targets.rules.iter().map(written).collect(),
             };

@@ -40,7 +40,7 @@ pub(super) fn compile(policy: &mut Policy) {
         filters.iter().flat_map(|(filter, _)| &filter.resources.kinds).filter_map(|kind| TypePattern::parse(kind));
     let matcher = Matcher::All(vec![
         Matcher::Types(kinds.collect()),
-        compiler.matcher(&spec.r#match, spec.exclude.as_ref(), &path),
+        without_operations(compiler.matcher(&spec.r#match, spec.exclude.as_ref(), &path)),
     ]);
     let context = compiler.context(&spec.context, &path.key("context"));
     let gate = Gate { context, preconditions: compiler.conditions(spec.conditions.as_ref(), &path.key("conditions")) };
@@ -66,4 +66,16 @@ pub(super) fn compile(policy: &mut Policy) {
     };
     let action = Action::Delete(Box::new(Deletion { schedule, propagation }));
     policy.rules.push(Arc::new(Rule { name: Str::default(), derived: false, matcher, action, reads, program }));
+}
+
+/// Cleanup answers no request, so a filter holds whatever operations it names.
+fn without_operations(matcher: Matcher) -> Matcher {
+    match matcher {
+        Matcher::Operations(_) => Matcher::EVERYTHING,
+        Matcher::All(clauses) => Matcher::All(clauses.into_iter().map(without_operations).collect()),
+        Matcher::Any(clauses) => Matcher::Any(clauses.into_iter().map(without_operations).collect()),
+        Matcher::Not(clause) => Matcher::Not(Box::new(without_operations(*clause))),
+        Matcher::At(placed) => Matcher::At(Box::new((placed.0, without_operations(placed.1)))),
+        other => other,
+    }
 }

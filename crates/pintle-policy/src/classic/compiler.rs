@@ -140,9 +140,10 @@ fn reads(expression: &Expression, broadly: bool) -> Reads {
     of_paths.collect::<Reads>() | reads_of_calls(expression.source())
 }
 
-/// What the functions that `source` may call read.
+/// What `source` may read through the functions that it calls, or by the name of a field.
 pub(super) fn reads_of_calls(source: &str) -> Reads {
     let volatile = ["random", "time_now", "time_since"].map(|name| (name, Reads::VOLATILE));
-    let functions = volatile.into_iter().chain([("is_external_url", Reads::OUTSIDE)]);
+    let functions =
+        volatile.into_iter().chain([("is_external_url", Reads::OUTSIDE), ("resourceVersion", Reads::RESOURCE_VERSION)]);
     functions.filter(|(name, _)| source.contains(name)).map(|(_, reads)| reads).collect()
 }

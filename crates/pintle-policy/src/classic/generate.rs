@@ -65,6 +65,17 @@ pub(super) fn is_vacant(source: &api::Generation) -> bool {
     source.foreach.is_empty() && written.address == [""; 4] && written.fields().iter().all(|(_, is_given)| !is_given)
 }
 
+/// Adds what only the text of `generate` shows: a `false` that is written differs from one that is left out.
+pub(super) fn note_as_written(generation: &mut crate::Generation, generate: &Value) {
+    fn definition(generate: &Value) -> Value {
+        let keys = ["apiVersion", "kind", "name", "namespace", "clone", "cloneList", "list"];
+        let entries = generate["foreach"].items().iter().map(definition);
+        Value::array(keys.into_iter().map(|key| generate[key].clone()).chain(entries))
+    }
+    generation.orphan = generate["orphanDownstreamOnPolicyDelete"].as_bool();
+    generation.definition = definition(generate);
+}
+
 impl Compiler<'_> {
     pub(super) fn generate_body(
         &mut self,
@@ -79,11 +90,11 @@ impl Compiler<'_> {
         let action = Action::Generate(crate::Generation {
             synchronize: source.synchronize,
             existing: source.generate_existing.unwrap_or(for_all_rules),
-            orphan: source.orphan_downstream_on_policy_delete.then_some(true),
             server_side_apply: spec.use_server_side_apply,
             skip_own_requests: rule.skip_background_requests(),
             targets,
             sources,
+            ..crate::Generation::default()
         });
         Some((action, Body::Generate(generation)))
     }

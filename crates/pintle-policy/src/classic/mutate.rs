@@ -81,6 +81,7 @@ impl Compiler<'_> {
         };
         let action = Action::MutateExisting(Retrofit {
             on_policy_update,
+            always_periodic: false,
             skip_own_requests: rule.skip_background_requests(),
             targets: targets.iter().filter_map(|target| target.address.types()).collect(),
         });

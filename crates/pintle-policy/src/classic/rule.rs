@@ -58,7 +58,12 @@ pub(super) fn compile(source: &Value, path: &Path, policy: &Surroundings<'_>, pr
     };
     let reads = compiler.reads;
     let (action, program) = match compiled {
-        Some((action, program)) if !problems.has_errors() => (action, crate::Program::Classic(Box::new(program))),
+        Some((mut action, program)) if !problems.has_errors() => {
+            if let Action::Generate(generation) = &mut action {
+                generate::note_as_written(generation, &source["generate"]);
+            }
+            (action, crate::Program::Classic(Box::new(program)))
+        }
         compiled => {
             let action = compiled.map_or_else(|| salvage_action(source, policy.spec), |(action, _)| action);
             (action, crate::Program::Broken(problems.summary().into()))

@@ -9,7 +9,7 @@ use pintle_policy::Kind;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Value, json};
 
-pub(super) static POLICIES: LazyLock<[Kind; 5]> = LazyLock::new(|| {
+pub(crate) static POLICIES: LazyLock<[Kind; 5]> = LazyLock::new(|| {
     ["ClusterPolicy", "Policy", "GeneratingPolicy", "MutatingPolicy", "ClusterCleanupPolicy"]
         .map(|name| Kind::named(name).unwrap())
 });

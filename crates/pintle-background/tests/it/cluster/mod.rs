@@ -13,7 +13,7 @@ use std::time::Duration;
 use faults::Faults;
 pub(crate) use faults::{throttled, unavailable};
 use jiff::Timestamp;
-pub(crate) use kinds::{api, id, object};
+pub(crate) use kinds::{POLICIES, api, id, object};
 use parking_lot::Mutex;
 use pintle_background::{Id, Options};
 use pintle_cluster::client::Deletion;

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use clap::Args;
-use pintle_background::{Handover, Live, Options, Recorder, ttl};
+use pintle_background::{Context, Handover, Options, Recorder, publisher, ttl};
 use pintle_cluster::Cluster;
 
 use super::flags::{Flags, Role};
 use super::go_flags::duration;
 
-/// How long the choice of the rules that a request triggers may wait for a cache.
+/// How long the choice of the rules that a request triggers may wait for look-ups.
 const SELECTION_TIMEOUT: Duration = Duration::from_secs(1);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -41,6 +41,7 @@ impl Flags {
             resync_period: period(self.background.resync_period),
             rerun_interval: period(self.background.mutate_existing_interval),
             ttl_interval: self.background.ttl_reconciliation_interval.max(SHORTEST_INTERVAL),
+            ignore_errors: self.admission.force_failure_policy_ignore,
             spare_managed: self.admission.protect_managed_resources,
         }
     }
@@ -49,7 +50,7 @@ impl Flags {
 /// `cluster` is the admission role's. Records do not wait for its rate limit, since a request waits for them.
 pub(super) fn record(cluster: &Cluster, options: Options, handover: Handover) -> pintle_admission::Record {
     let cluster = cluster.with_client(cluster.client().unthrottled());
-    let recorder = Recorder::new(Live::shared(cluster.clone(), "admission", None), options, handover);
+    let recorder = Recorder::new(Context::new(cluster.clone(), options, publisher(cluster.clone(), None)), handover);
     Box::new(move |policies, request| {
         let (work, recorder) =
             (recorder.select(policies, request, &cluster.world(SELECTION_TIMEOUT)), recorder.clone());

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use futures::future::OptionFuture;
 use pintle_admission::{Certificates, ClientAuthorities, Duty, Registrar, Report, Shutdown, Webhooks};
-use pintle_background::{Handover, Live, run_background, run_cleanup};
+use pintle_background::{Context, Handover, publisher, run_background, run_cleanup};
 use pintle_cluster::otlp::Tracer;
 use pintle_cluster::{Client, Cluster, lease};
 use pintle_reports::Reporter;
@@ -46,10 +46,10 @@ pub(super) async fn start(
         certificates.push(own.clone());
         let registrar =
             Registrar { cluster: cluster.clone(), options: options.clone(), duty, certificates: own, renews };
-        let (store, settings) = (Live::shared(cluster.clone(), "cleanup", None), flags.background());
+        let context = Context::new(cluster.clone(), flags.background(), publisher(cluster.clone(), None));
         roles.lead(role, &cluster, move |term| {
-            let (registrar, policies) = (registrar.clone(), registrar.cluster.policies().subscribe());
-            let cleanup = (role == Role::Cleanup).then(|| run_cleanup(store.clone(), policies, settings.clone()));
+            let registrar = registrar.clone();
+            let cleanup = (role == Role::Cleanup).then(|| run_cleanup(context.clone()));
             let work = async move { futures::join!(registrar.lead(), OptionFuture::from(cleanup)) };
             async move { _ = term.run_until_cancelled(work).await }
         });
@@ -121,18 +121,16 @@ impl Roles<'_> {
         let report = reporter.map(|reporter| -> pintle_background::Report {
             Box::new(move |request, outcomes| reporter.processed(request, outcomes))
         });
-        let (store, policies) = (Live::shared(cluster.clone(), "background", report), cluster.policies().subscribe());
-        let (options, handover) = (self.flags.background(), handover.clone());
-        let stopping = self.shutdown.announced.clone();
+        let context = Context::new(cluster.clone(), self.flags.background(), publisher(cluster.clone(), report));
+        let (handover, stopping) = (handover.clone(), self.shutdown.announced.clone());
         self.lead(Role::Background, &cluster, move |term| {
-            let work = run_background(store.clone(), policies.clone(), options.clone(), handover.clone());
-            let (store, namespace, stopping) = (store.clone(), options.namespace.clone(), stopping.clone());
+            let work = run_background(context.clone(), handover.clone());
+            let (context, stopping) = (context.clone(), stopping.clone());
             async move {
                 let end = async {
                     term.cancelled().await;
                     // A Lease that was lost may be another's already.
-                    OptionFuture::from(stopping.is_cancelled().then(|| pintle_background::drained(store, &namespace)))
-                        .await
+                    OptionFuture::from(stopping.is_cancelled().then(|| pintle_background::drained(context))).await
                 };
                 tokio::select! {
                     () = work => {}

@@ -1,0 +1,111 @@
+//! A set of objects that rules read again and again, kept in memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use pintle_cluster::watch::{Event, Polling};
+use pintle_value::Value;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Id;
+use crate::api::{Api, Selection};
+use crate::id::slim;
+use crate::retry::{log, persist};
+
+/// Follows the server until it is dropped.
+pub(crate) struct Cache {
+    state: Arc<Mutex<State>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct State {
+    objects: BTreeMap<Id, Value>,
+    is_synced: bool,
+    /// While a watch runs, the resourceVersion up to which every change is in `objects`.
+    current: Option<u64>,
+}
+
+impl Cache {
+    /// `changed` is called after the first list, and after each change from then on.
+    pub(crate) fn watch(
+        api: &Api,
+        selection: &Selection,
+        polling: Polling,
+        changed: impl Fn() + Send + 'static,
+    ) -> Self {
+        let (api, selection) = (api.clone(), selection.clone());
+        Self::spawn(|state| async move {
+            let mut events = persist(|| api.watch(&selection, polling.clone()), log).await;
+            while let Some(event) = events.next().await {
+                if state.lock().apply(event) {
+                    changed();
+                }
+            }
+        })
+    }
+
+    /// As [`Cache::watch`], without the connection that a watch takes.
+    pub(crate) fn poll(
+        api: &Api,
+        selection: &Selection,
+        polling: Polling,
+        changed: impl Fn() + Send + 'static,
+    ) -> Self {
+        let (api, selection) = (api.clone(), selection.clone());
+        Self::spawn(|state| async move {
+            loop {
+                let _ = tokio::time::timeout(polling.interval, polling.hurry.notified()).await;
+                let objects = match selection.name.is_empty() {
+                    true => api.list(&selection).await,
+                    false => api.get(&selection.id()).await.map(|found| found.into_iter().map(slim).collect()),
+                };
+                if let Ok(objects) = objects.inspect_err(log) {
+                    let objects = objects.into_iter().map(|object| (Id::of(&object), object)).collect();
+                    *state.lock() = State { objects, is_synced: true, current: None };
+                    changed();
+                }
+            }
+        })
+    }
+
+    fn spawn<F: Future<Output = ()> + Send + 'static>(follow: impl FnOnce(Arc<Mutex<State>>) -> F) -> Self {
+        let state = Arc::default();
+        Self { _task: AbortOnDropHandle::new(tokio::spawn(follow(Arc::clone(&state)))), state }
+    }
+
+    /// `None` until the first list has ended.
+    pub(crate) fn objects(&self) -> Option<Vec<Value>> {
+        let state = self.state.lock();
+        state.is_synced.then(|| state.objects.values().cloned().collect())
+    }
+
+    /// Whether a watch runs, and has shown every change up to this resourceVersion.
+    pub(crate) fn has_reached(&self, revision: u64) -> bool {
+        self.state.lock().current.is_some_and(|current| current >= revision)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.state.lock().objects.len()
+    }
+}
+
+impl State {
+    /// Says whether readers may now see something new.
+    fn apply(&mut self, event: Event) -> bool {
+        if let Event::Applied(object) | Event::Deleted(object) = &event {
+            self.current = self.current.map(|current| current.max(object.revision()));
+        }
+        let may_differ = matches!(event, Event::Applied(_) | Event::Deleted(_) | Event::Synced);
+        match event {
+            Event::Applied(object) => drop(self.objects.insert(Id::of(&object), slim(object))),
+            Event::Deleted(object) => drop(self.objects.remove(&Id::of(&object))),
+            Event::Synced => self.is_synced = true,
+            Event::Current(revision) => self.current = Some(revision),
+            Event::Lagging | Event::Failed(_) => self.current = None,
+        }
+        may_differ && self.is_synced
+    }
+}

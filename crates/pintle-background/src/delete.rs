@@ -1,0 +1,128 @@
+//! The one place that deletes.
+//!
+//! A user's object is deleted only with a [`Proof`]. A proof is made of [`Direct`] values, and only this module can make
+//! those: by reading from the API server, or by evaluating such reads where no cache can be reached. The deletion is
+//! conditional on the UID and the resourceVersion that were read, and is logged with its reason.
+
+use std::ops::Deref;
+
+use futures::TryStreamExt;
+use futures::stream::Stream;
+use pintle_cluster::client::Deletion;
+use pintle_value::{Str, Value};
+
+use crate::api::{Api, Selection};
+use crate::evaluate::{Evaluator, Reach};
+use crate::plan::Plan;
+use crate::rehearsal::is_bookkeeping;
+use crate::{Context, Error, Id};
+
+/// Something that the API server has just said, or that follows from such answers alone.
+#[derive(Clone, Debug)]
+pub(crate) struct Direct<T>(T);
+
+impl<T> Deref for Direct<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> Direct<Option<T>> {
+    pub(crate) fn transpose(self) -> Option<Direct<T>> {
+        self.0.map(Direct)
+    }
+}
+
+pub(crate) async fn read(api: &Api, id: &Id) -> Result<Direct<Option<Value>>, Error> {
+    api.get(id).await.map(Direct)
+}
+
+/// Reads one object by a list, which is the only permission to read that cleanup asks for.
+pub(crate) async fn read_by_list(api: &Api, selection: &Selection) -> Result<Option<Direct<Value>>, Error> {
+    Ok(api.list(selection).await?.pop().map(Direct))
+}
+
+pub(crate) async fn read_pages<'a>(
+    api: &'a Api,
+    selection: &Selection,
+) -> Result<impl Stream<Item = Result<Vec<Direct<Value>>, Error>> + use<'a>, Error> {
+    Ok(api.pages(selection).await?.map_ok(|page| page.into_iter().map(Direct).collect()))
+}
+
+/// Shows that the server has no other version of a policy than the one that is being run.
+pub(crate) struct CurrentPolicy(());
+
+impl CurrentPolicy {
+    pub(crate) async fn read(api: &Api, plan: &Plan) -> Result<Self, Error> {
+        let live = api.get(&plan.object()).await?;
+        if live.as_ref().map(|live| (live.uid(), live.generation())) == plan.version() {
+            Ok(Self(()))
+        } else {
+            Err(Error::Stale(plan.id.to_string()))
+        }
+    }
+
+    /// Evaluates the policy, with every look-up made on the server. A policy that is gone needs no `subject`.
+    pub(crate) async fn evaluate<S: Send + 'static, T: Send + 'static>(
+        &self,
+        api: &Api,
+        subject: Option<Direct<S>>,
+        evaluation: impl FnOnce(Option<S>, &Evaluator<'_>) -> T + Send + 'static,
+    ) -> Result<Direct<T>, Error> {
+        let subject = subject.map(|subject| subject.0);
+        api.evaluate(Reach::Server, move |evaluator| evaluation(subject, evaluator)).await.map(Direct)
+    }
+}
+
+/// The grounds for deleting one object in one state.
+pub(crate) struct Proof<'a> {
+    object: &'a Value,
+    reason: String,
+}
+
+impl<'a> Proof<'a> {
+    /// `evaluation` is what the policy came to.
+    pub(crate) fn by_policy<T>(object: &'a Direct<Value>, _evaluation: &Direct<T>, reason: String) -> Self {
+        Self { object, reason }
+    }
+
+    /// For an object that itself says when it is to go.
+    pub(crate) fn by_label(object: &'a Direct<Value>, reason: String) -> Self {
+        Self { object, reason }
+    }
+}
+
+/// Says whether the object was still there. One that has changed since it was read gives a conflict.
+pub(crate) async fn delete(api: &Api, proof: Proof<'_>, propagation: Option<&str>) -> Result<bool, Error> {
+    let Proof { object, reason } = proof;
+    let deletion = Deletion {
+        resource_version: Some(object.resource_version().into()),
+        propagation: propagation.map(Str::new),
+        ..Deletion::of(object)
+    };
+    let deleted = send(api, &Id::of(object), &deletion).await?;
+    if deleted {
+        tracing::info!(object = %Id::of(object), uid = object.uid(), reason, "deleted");
+    }
+    Ok(deleted)
+}
+
+/// Deletes an UpdateRequest or a ledger of our own, unless another has taken its name.
+pub(crate) async fn discard(cx: &Context, object: &Value) -> Result<(), Error> {
+    let id = Id::of(object);
+    if !is_bookkeeping(&id, &cx.options.namespace) {
+        return Err(Error::Invalid(format!("{id} is not Pintle's own")));
+    }
+    match send(&cx.api, &id, &Deletion::of(object)).await {
+        Err(error) if !error.is_race() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+async fn send(api: &Api, id: &Id, deletion: &Deletion) -> Result<bool, Error> {
+    let served = api.type_of(id).await?;
+    let answer = api.cluster.client().delete(&served, &id.namespace, &id.name, deletion).await;
+    api.explain("delete", &served, id, answer).await
+}

@@ -1,0 +1,82 @@
+//! Why a piece of work failed, and whether it is worth trying again.
+
+use std::time::Duration;
+
+use pintle_engine::Secrecy;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {} {}: {}{}", .0.verb, .0.subject, .0.answer, .0.remedy)]
+    Call(Box<FailedCall>),
+    #[error("the cluster does not serve {0}")]
+    UnknownType(String),
+    /// Something that a rule needs is missing or cannot be read just now.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The policy or an object is at fault, so that the same attempt would fail again.
+    #[error("{0}")]
+    Invalid(String),
+    /// What the work was based on is out of date.
+    #[error("{0} has just changed")]
+    Stale(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailedCall {
+    pub(crate) verb: &'static str,
+    pub(crate) subject: String,
+    pub(crate) cause: pintle_cluster::Error,
+    /// The text of `cause` that may be shown.
+    pub(crate) answer: String,
+    /// Empty unless a permission is missing.
+    pub(crate) remedy: String,
+}
+
+impl Error {
+    /// Whether this is a failed call whose cause passes `test`.
+    pub(crate) fn is(&self, test: impl Fn(&pintle_cluster::Error) -> bool) -> bool {
+        matches!(self, Self::Call(call) if test(&call.cause))
+    }
+
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.is(pintle_cluster::Error::is_forbidden)
+    }
+
+    pub(crate) fn is_unserved(&self) -> bool {
+        matches!(self, Self::UnknownType(_)) || self.is(pintle_cluster::Error::is_not_served)
+    }
+
+    /// Whether somebody else wrote at the same time.
+    pub(crate) fn is_race(&self) -> bool {
+        matches!(self, Self::Stale(_)) || self.is(|cause| cause.is_conflict() || cause.is_already_exists())
+    }
+
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable(_)) || self.is_race() || self.is(pintle_cluster::Error::is_transient)
+    }
+
+    pub(crate) fn is_permanent(&self) -> bool {
+        matches!(self, Self::Invalid(_)) || self.is(pintle_cluster::Error::is_invalid)
+    }
+
+    /// How long the server asked us to wait.
+    pub(crate) fn retry_after(&self) -> Duration {
+        if let Self::Call(call) = self { call.cause.retry_after().unwrap_or_default() } else { Duration::ZERO }
+    }
+
+    /// The server quotes a value that it refuses, and a rule may have taken that from a Secret.
+    pub(crate) fn masked(mut self, secrecy: &Secrecy) -> Self {
+        if let Self::Call(call) = &mut self {
+            call.answer = secrecy.mask(&call.answer).into_owned();
+        }
+        self
+    }
+
+    /// Of the results of two steps that do not depend on each other, the one that calls for more retries.
+    pub(crate) fn worse(so_far: Result<(), Self>, next: Result<(), Self>) -> Result<(), Self> {
+        match so_far {
+            Err(error) if !error.is_permanent() || next.is_ok() => Err(error),
+            _ => next,
+        }
+    }
+}

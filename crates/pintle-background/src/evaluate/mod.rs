@@ -1,0 +1,148 @@
+//! Runs the engine for background work, and tells on what grounds a rule came to its outcomes.
+
+mod world;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pintle_engine::{Outcome, Request, Status, Verdict, World};
+use pintle_policy::Entry;
+use pintle_value::Value;
+use tokio::time::Instant;
+use world::Observed;
+
+use crate::api::{Api, Selection};
+use crate::plan::Rule;
+use crate::{Context, Error, Notice};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Where objects are read from.
+#[derive(Clone)]
+pub(crate) enum Reach {
+    /// Nowhere: only what the process holds in memory anyway can be read.
+    Memory,
+    /// The server, even for Namespaces and cached ConfigMaps.
+    Server,
+    /// This cache, and the server for what it lacks. With `namespaces`, those come from the process's own cache.
+    Cache { cache: Arc<Lookup>, namespaces: bool },
+}
+
+/// Gives a set of objects from memory, if it can.
+pub(crate) type Lookup = dyn Fn(&Selection) -> Option<Vec<Value>> + Send + Sync;
+
+/// What would otherwise differ between two evaluations. With the same, work that is done twice writes nothing new.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Chance {
+    pub(crate) seed: u128,
+    pub(crate) clock: Timestamp,
+}
+
+/// What an evaluation asked for, and what it got.
+#[derive(Clone, Debug)]
+pub(crate) struct Read {
+    pub(crate) selection: Selection,
+    pub(crate) objects: Vec<Value>,
+    pub(crate) is_cached: bool,
+}
+
+/// What a rule came to, and on what grounds.
+#[derive(Debug, Default)]
+pub(crate) struct Evaluated {
+    /// Empty if the rule does not match.
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) reads: Vec<Read>,
+    /// Whether it depended on anything but the request and the trigger's Namespace.
+    pub(crate) read_outside: bool,
+    /// A read that failed and may yet succeed. The rule may have carried on with a default.
+    pub(crate) trouble: Option<String>,
+    pub(crate) read_clock: bool,
+    pub(crate) read_random: bool,
+    /// Whether it did not run because an earlier rule applies.
+    pub(crate) is_preempted: bool,
+    elapsed: Duration,
+}
+
+impl Evaluated {
+    pub(crate) fn passed(&self) -> bool {
+        self.outcomes.iter().any(|outcome| outcome.status() == Status::Pass)
+    }
+
+    /// The first outcome of one of these statuses, as an error that is worth retrying only if a read failed.
+    pub(crate) fn error(&self, statuses: &[Status]) -> Result<(), Error> {
+        let Some(outcome) = self.outcomes.iter().find(|it| statuses.contains(&it.status())) else { return Ok(()) };
+        let message = outcome.verdict.message.to_string();
+        Err(if self.trouble.is_some() { Error::Unavailable(message) } else { Error::Invalid(message) })
+    }
+
+    /// For a rule that changes things, `fail` also means that it could not.
+    pub(crate) fn failure(&self) -> Result<(), Error> {
+        self.error(&[Status::Error, Status::Fail])
+    }
+
+    /// Passes the outcomes on to reports and metrics, as an error if they could not be carried out.
+    pub(crate) fn publish(&self, cx: &Context, request: &Request, result: &Result<(), Error>) {
+        let mut outcomes = self.outcomes.clone();
+        if let Err(error) = result {
+            outcomes.truncate(1);
+            outcomes.iter_mut().for_each(|outcome| outcome.verdict = Verdict::error(error));
+        }
+        if !outcomes.is_empty() {
+            cx.tell(Notice::Ran { request, outcomes: &outcomes, elapsed: self.elapsed });
+        }
+    }
+}
+
+/// Evaluates rules on the thread that it was made for.
+pub(crate) struct Evaluator<'a> {
+    pub(crate) world: &'a dyn World,
+    reach: Reach,
+    role: &'static str,
+}
+
+impl Api {
+    pub(crate) async fn evaluate<T: Send + 'static>(
+        &self,
+        reach: Reach,
+        evaluation: impl FnOnce(&Evaluator<'_>) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let role = self.role;
+        let evaluated = self.cluster.evaluate(TIMEOUT, move |world| evaluation(&Evaluator { world, reach, role }));
+        evaluated.await.map_err(|error| Error::Unavailable(error.to_string()))
+    }
+
+    pub(crate) async fn run(
+        &self,
+        reach: Reach,
+        rule: &Rule,
+        request: &Request,
+        chance: Chance,
+    ) -> Result<Evaluated, Error> {
+        let (rule, request) = (rule.clone(), request.clone());
+        self.evaluate(reach, move |evaluator| evaluator.run(&rule, &request, chance)).await
+    }
+}
+
+impl Evaluator<'_> {
+    pub(crate) fn run(&self, rule: &Rule, request: &Request, chance: Chance) -> Evaluated {
+        let started = Instant::now();
+        let world = Observed::new(self, chance);
+        let earlier = pintle_engine::probe(rule.preceded_by.iter().map(Arc::as_ref), request, &world);
+        let is_preempted = earlier.iter().any(|outcome| outcome.status() != Status::Skip);
+        let outcomes = match is_preempted {
+            true => Vec::new(),
+            false => pintle_engine::evaluate([&*rule.entry], request, &world).outcomes,
+        };
+        Evaluated { outcomes, is_preempted, elapsed: started.elapsed(), ..world.seen.into_inner() }
+    }
+}
+
+/// Whether a rule may have work to do for a request, as far as can be told without waiting for anything.
+pub(crate) fn may_apply(entry: &Entry, request: &Request, world: &dyn World) -> bool {
+    let evaluator = Evaluator { world, reach: Reach::Memory, role: "" };
+    let world = Observed::new(&evaluator, Chance { seed: 0, clock: world.now() });
+    let outcomes = pintle_engine::probe([entry], request, &world);
+    let is_reported = |outcome: &Outcome| outcome.status() != Status::Skip || !outcome.verdict.exceptions.is_empty();
+    outcomes.iter().any(is_reported) || world.seen.borrow().read_outside
+}

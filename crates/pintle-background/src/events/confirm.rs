@@ -1,0 +1,152 @@
+//! Whether a recorded write was stored. Admission is not the last word: another webhook, a quota or a conflict may
+//! still refuse it.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::{SignedDuration, Timestamp};
+use pintle_cluster::Query;
+use pintle_cluster::client::Change;
+use pintle_engine::Request;
+use pintle_policy::matcher::Operation;
+use pintle_value::Value;
+
+use crate::Error;
+use crate::api::Api;
+use crate::record::{Occasion, Record, is_withheld};
+
+/// The API server gives up on a write after 34 s.
+pub(super) const CONFIRM_WITHIN: SignedDuration = SignedDuration::from_secs(35);
+const HISTORY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The trigger, as far as the role can read it.
+#[derive(Clone, Debug)]
+pub(super) enum Live {
+    Present(Value),
+    Absent,
+    Forbidden,
+}
+
+impl Live {
+    /// The object that the record is about, and not another of its name.
+    pub(super) fn of(&self, record: &Record) -> Option<&Value> {
+        match self {
+            Self::Present(object) if record.uid.is_empty() || object.uid() == record.uid => Some(object),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Confirmation {
+    /// Or it cannot be checked.
+    Stored,
+    NotYet,
+    /// Another write took its place.
+    Refused,
+    /// The trigger has gone, or a later event does the same work.
+    Obsolete,
+    /// The object has changed in some other way, either instead or since. Only its history can tell.
+    Overwritten,
+}
+
+/// The trigger's other writes of the same phase that are known to have been stored.
+pub(super) struct Others<'a> {
+    pub(super) waiting: Vec<&'a Record>,
+    pub(super) finished: Vec<&'a Record>,
+}
+
+/// With `by_user`, the rules do different work for different users.
+pub(super) fn confirm(
+    record: &Record,
+    request: Option<&Request>,
+    live: &Live,
+    others: &Others<'_>,
+    by_user: bool,
+) -> Confirmation {
+    let Some(request) = request else {
+        return if live.of(record).is_some() { Confirmation::Stored } else { Confirmation::Obsolete };
+    };
+    let is_trusted = matches!(live, Live::Forbidden);
+    let all = || others.waiting.iter().chain(&others.finished).copied().filter(|other| other.uid == record.uid);
+    // Only one write can replace a state. Where none can be checked, any may have been the one.
+    let is_rival = |other: &Record| match record.operation() {
+        Some(Operation::Delete) => other.operation() == Some(Operation::Delete),
+        Some(Operation::Update) => {
+            other.operation() == Some(Operation::Update) && other.replaces() == record.replaces()
+        }
+        _ => false,
+    };
+    if record.occasion == Occasion::Trigger && !is_trusted && all().any(is_rival) {
+        return Confirmation::Refused;
+    }
+    let is_later = |other: &Record| {
+        matches!(record.operation(), Some(Operation::Create | Operation::Update))
+            && other.subresource() == record.subresource()
+            && other.replaces() > record.replaces()
+    };
+    let replaces_it = |other: &Record| {
+        is_later(other) && other.rules == record.rules && (!by_user || other.username() == record.username())
+    };
+    // It would run on an older state of the trigger than that one did.
+    if is_trusted && others.finished.iter().any(|other| replaces_it(other)) {
+        return Confirmation::Obsolete;
+    }
+    let shown = if is_trusted { Confirmation::Stored } else { shown(record, request, live.of(record)) };
+    let is_overwritten = shown == Confirmation::Overwritten
+        || all().any(|other| is_later(other) && other.changes.overwrite(&record.changes));
+    match (is_overwritten, all().any(replaces_it)) {
+        (true, true) => Confirmation::Obsolete,
+        (true, false) if !is_trusted => Confirmation::Overwritten,
+        _ => shown,
+    }
+}
+
+/// What the stored object says by itself.
+pub(super) fn shown(record: &Record, request: &Request, live: Option<&Value>) -> Confirmation {
+    let stored_if = |holds: bool| if holds { Confirmation::Stored } else { Confirmation::NotYet };
+    let (sent, old) = (request.object(), request.old_object());
+    match (request.operation(), record.subresource(), live) {
+        (Operation::Delete, ..) | (Operation::Create, "eviction", _) => {
+            stored_if(live.is_none_or(Value::is_terminating))
+        }
+        (Operation::Create, "", _) => stored_if(live.is_some()),
+        (Operation::Create, "binding", Some(pod)) => stored_if(pod["spec"]["nodeName"] == sent["target"]["name"]),
+        (Operation::Create | Operation::Connect, ..) => Confirmation::Stored,
+        // The update that removes the last finalizer leaves nothing to look at.
+        (Operation::Update, _, None) if old.is_terminating() && sent["metadata"]["finalizers"].items().is_empty() => {
+            Confirmation::Stored
+        }
+        (Operation::Update, _, None) => Confirmation::Obsolete,
+        (Operation::Update, ..) if record.occasion == Occasion::Unchanged => Confirmation::Stored,
+        (Operation::Update, _, Some(live)) if live.resource_version() == old.resource_version() => Confirmation::NotYet,
+        (Operation::Update, _, Some(live)) if is_withheld(sent) || record.changes.are_in(live, sent) => {
+            Confirmation::Stored
+        }
+        (Operation::Update, ..) => Confirmation::Overwritten,
+    }
+}
+
+/// Compares an update with the state that followed the one it was to replace. `None` if the role may not watch, or the
+/// server no longer has that state.
+pub(super) async fn confirm_by_history(
+    api: &Api,
+    record: &Record,
+    request: &Request,
+) -> Result<Option<Confirmation>, Error> {
+    let (id, served) = (&record.subject, api.type_of(&record.subject).await?);
+    let first = async {
+        let (query, version) = (Query::named(&id.name), request.old_object().resource_version());
+        let mut changes = api.cluster.client().changes(&served, &id.namespace, &query, version).await?;
+        changes.next().await.transpose()
+    };
+    let next = match tokio::time::timeout(HISTORY_TIMEOUT, first).await {
+        Ok(Ok(Some(Change::Applied(next)))) => next,
+        Ok(Err(error)) if !error.is_transient() => return Ok(None),
+        _ => return Err(Error::Unavailable(format!("the history of {id} cannot be read just now"))),
+    };
+    let times = next["metadata"]["managedFields"].items().iter().filter_map(|it| it["time"].text().parse().ok());
+    let is_in_time = times.max().is_none_or(|written: Timestamp| written.duration_since(record.time) <= CONFIRM_WITHIN);
+    let has_changes = is_withheld(request.object()) || record.changes.are_in(&next, request.object());
+    Ok(Some(if is_in_time && has_changes { Confirmation::Stored } else { Confirmation::Refused }))
+}

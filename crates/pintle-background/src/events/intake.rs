@@ -1,0 +1,118 @@
+//! Takes stored requests into memory, once each and in the order of their storing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use pintle_cluster::watch::{Event, Polling};
+use pintle_policy::Phase;
+use pintle_value::{Str, Value};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::timeout;
+
+use crate::id::stub;
+use crate::record::{self, Record};
+use crate::retry::{log, persist};
+use crate::{Context, Error};
+
+/// The most requests that wait with their objects in memory. The others are read again when their turn comes.
+const LOADED: usize = 32;
+const POLL: Duration = Duration::from_secs(1);
+const CATCH_UP_WITHIN: Duration = Duration::from_secs(5);
+
+pub(crate) struct Intake {
+    cx: Context,
+    /// The UIDs of the requests that have been taken in and are still stored.
+    known: Mutex<BTreeSet<Str>>,
+    /// Every request stored up to this resourceVersion has been taken in. `None` before the first list has ended.
+    position: watch::Sender<Option<u64>>,
+    loaded: Arc<Semaphore>,
+}
+
+/// A stored UpdateRequest, which Kyverno may have filled with many triggers.
+pub(crate) struct StoredRequest {
+    /// Its name, UID and resourceVersion.
+    pub(super) object: Value,
+    unfinished: AtomicUsize,
+}
+
+impl StoredRequest {
+    /// Says whether this was the last of its triggers.
+    pub(super) fn finish_one(&self) -> bool {
+        self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1
+    }
+}
+
+impl Intake {
+    pub(crate) fn new(cx: &Context) -> Self {
+        Self {
+            cx: cx.clone(),
+            known: Mutex::default(),
+            position: watch::Sender::new(None),
+            loaded: Semaphore::new(LOADED).into(),
+        }
+    }
+
+    /// Passes each record to `submit`. Never returns.
+    pub(crate) async fn run(&self, submit: impl Fn(Record, Arc<StoredRequest>)) {
+        let (cx, polling) = (&self.cx, Polling { interval: POLL, hurry: Arc::default() });
+        let selection = record::selection(&cx.options.namespace);
+        let mut events = persist(|| cx.api.watch(&selection, polling.clone()), log).await;
+        // A list comes in the order of names, so nothing counts as taken in until it ends.
+        let (mut latest, mut is_listing) = (0, true);
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Applied(document) => {
+                    latest = latest.max(document.revision());
+                    self.take(&document, &submit).await;
+                }
+                Event::Deleted(document) => drop(self.known.lock().remove(document.uid())),
+                Event::Synced => is_listing = false,
+                Event::Current(revision) => (latest, is_listing) = (latest.max(revision), false),
+                Event::Lagging | Event::Failed(_) => is_listing = true,
+            }
+            if !is_listing {
+                self.position.send_replace(Some(latest));
+            }
+        }
+    }
+
+    async fn take(&self, document: &Value, submit: impl Fn(Record, Arc<StoredRequest>)) {
+        if !self.known.lock().insert(document.uid().into()) {
+            return;
+        }
+        let records = Record::read(document);
+        if records.is_empty() {
+            let _ = crate::delete::discard(&self.cx, document).await.inspect_err(log);
+        }
+        let stored = Arc::new(StoredRequest { object: stub(document), unfinished: records.len().into() });
+        records.into_iter().for_each(|record| submit(record, Arc::clone(&stored)));
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.known.lock().len()
+    }
+
+    /// Leave to keep a request's objects in memory.
+    pub(super) fn room(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.loaded).try_acquire_owned().ok()
+    }
+
+    /// Waits for the first list.
+    pub(crate) async fn listed(&self) {
+        let _ = self.position.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// Returns when every request that the server now has for this policy and phase has been taken in.
+    pub(crate) async fn catch_up(&self, policy: &pintle_policy::Id, phase: Phase) -> Result<(), Error> {
+        let stored = self.cx.api.list(&record::selection_for(&self.cx.options.namespace, policy, phase)).await?;
+        let unknown = stored.iter().filter(|request| !self.known.lock().contains(request.uid()));
+        let needed = unknown.map(Value::revision).max().unwrap_or_default();
+        let mut position = self.position.subscribe();
+        let reached = timeout(CATCH_UP_WITHIN, position.wait_for(|position| *position >= Some(needed))).await;
+        reached.map(drop).map_err(|_| Error::Stale("the list of UpdateRequests".into()))
+    }
+}

@@ -1,0 +1,62 @@
+//! The lists of targets that a policy's rules have read, kept for the next trigger.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use pintle_cluster::watch::Polling;
+use tokio::time::Instant;
+
+use super::mutate::target;
+use crate::api::{Api, Selection};
+use crate::cache::Cache;
+use crate::evaluate::{Evaluated, Reach};
+
+/// The most lists that one policy keeps, and the most objects in them when another is added.
+const LISTS: usize = 64;
+const OBJECTS: usize = 5_000;
+/// How long a list is kept after its last use. One that cannot be watched is of no use, and is not polled meanwhile.
+const IDLE: Duration = Duration::from_secs(3600);
+
+pub(super) struct Targets {
+    api: Api,
+    lists: Mutex<BTreeMap<Selection, (Cache, Instant)>>,
+}
+
+impl Targets {
+    pub(super) fn new(api: &Api) -> Self {
+        Self { api: api.clone(), lists: Mutex::default() }
+    }
+
+    /// Reads from memory the lists that hold every change up to this resourceVersion.
+    pub(super) fn reach(self: &Arc<Self>, revision: u64) -> Reach {
+        let this = Arc::clone(self);
+        let cache = move |selection: &Selection| {
+            let mut lists = this.lists.lock();
+            let (cache, used) = lists.get_mut(selection).filter(|(cache, _)| cache.has_reached(revision))?;
+            *used = Instant::now();
+            cache.objects()
+        };
+        Reach::Cache { cache: Arc::new(cache), namespaces: false }
+    }
+
+    /// Starts to watch the lists that gave targets, if there is room.
+    pub(super) fn keep(&self, evaluated: &Evaluated) {
+        let mut lists = self.lists.lock();
+        for read in evaluated.reads.iter().filter(|read| read.selection.name.is_empty() && !read.is_cached) {
+            let gave_targets =
+                evaluated.outcomes.iter().filter_map(target).any(|it| it.api.gvk() == read.selection.kind);
+            let size: usize = lists.values().map(|(cache, _)| cache.len()).sum();
+            if gave_targets && lists.len() < LISTS && size + read.objects.len() <= OBJECTS {
+                let polling = Polling { interval: IDLE, hurry: Arc::default() };
+                let start = || (Cache::watch(&self.api, &read.selection, polling, || ()), Instant::now());
+                lists.entry(read.selection.clone()).or_insert_with(start);
+            }
+        }
+    }
+
+    pub(super) fn expire(&self) {
+        self.lists.lock().retain(|_, (_, used)| used.elapsed() < IDLE);
+    }
+}

@@ -1,0 +1,140 @@
+//! The background role: hands each policy's work to a worker of its own.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use pintle_policy::{Phase, PolicySet};
+use tokio::sync::Semaphore;
+
+use crate::delete::CurrentPolicy;
+use crate::events::{Chains, Intake, StoredRequest};
+use crate::plan::Plan;
+use crate::record::Record;
+use crate::retry::{log, persist};
+use crate::sync::{self, Peers};
+use crate::worker::Worker;
+use crate::{Context, Error, Id, Notice};
+
+const TICK: Duration = Duration::from_secs(5);
+const PHASES: [Phase; 2] = [Phase::MutateExisting, Phase::Generate];
+
+/// What all workers share.
+pub(crate) struct Shared {
+    pub(crate) cx: Context,
+    pub(crate) chains: Chains,
+    pub(crate) intake: Intake,
+    pub(crate) peers: Peers,
+    /// One for each turn that runs. Events wait for sync, so the two cannot share theirs.
+    pub(crate) event_permits: Semaphore,
+    pub(crate) sync_permits: Semaphore,
+}
+
+/// The workers end when it is dropped.
+struct Leader {
+    shared: Arc<Shared>,
+    state: Mutex<State>,
+}
+
+struct State {
+    plans: BTreeMap<pintle_policy::Id, Plan>,
+    workers: BTreeMap<pintle_policy::Id, Worker>,
+}
+
+/// Lets a recorder tell the leader of what need not be stored, when both are in one process.
+#[derive(Clone, Default)]
+pub struct Handover(Arc<RwLock<Weak<Leader>>>);
+
+impl Handover {
+    /// Says whether there was a leader.
+    pub(crate) fn hint(&self, record: &Record) -> bool {
+        self.0.read().upgrade().inspect(|leader| leader.submit(record.clone(), None)).is_some()
+    }
+
+    /// Tells of a write that is under way, in case the object is one that cannot be watched.
+    pub(crate) fn expect(&self, id: impl FnOnce() -> Id) {
+        let Some(leader) = self.0.read().upgrade() else { return };
+        let state = leader.state.lock();
+        if !state.workers.is_empty() {
+            let id = id();
+            state.workers.values().for_each(|worker| worker.sync.expect(&id));
+        }
+    }
+}
+
+/// Generates, synchronizes and mutates until it is dropped. The cluster must be ready, and at most one of these may run
+/// in it.
+pub async fn run_background(cx: Context, handover: Handover) {
+    let mut policies = cx.api.cluster.policies().subscribe();
+    let ledgers = persist(|| sync::load(&cx), log).await;
+    let plans = persist(|| current_plans(&cx, ledgers.keys()), log).await;
+    let permits = || Semaphore::new(2 * cx.options.workers);
+    let shared = Arc::new(Shared {
+        cx: cx.clone(),
+        chains: Chains::default(),
+        intake: Intake::new(&cx),
+        peers: Peers::default(),
+        event_permits: permits(),
+        sync_permits: permits(),
+    });
+    let plan = |id: &pintle_policy::Id| plans.get(id).cloned().unwrap_or_else(|| Plan::deleted(id));
+    // Every ledger's claims are known before any worker starts.
+    let workers: Vec<_> =
+        ledgers.into_iter().map(|(id, stored)| (Worker::new(&shared, plan(&id), stored), id)).collect();
+    let workers = workers.into_iter().map(|(worker, id)| (id, worker.start())).collect();
+    let leader = Arc::new(Leader { shared: Arc::clone(&shared), state: Mutex::new(State { plans, workers }) });
+    leader.replan(&policies.borrow_and_update());
+    *handover.0.write() = Arc::downgrade(&leader);
+    let replan = async {
+        while policies.changed().await.is_ok() {
+            leader.replan(&policies.borrow_and_update());
+        }
+    };
+    let tick = async {
+        loop {
+            tokio::time::sleep(TICK).await;
+            shared.chains.expire();
+            leader.state.lock().workers.retain(|_, worker| !worker.tidy());
+            cx.tell(Notice::Requests(shared.intake.len()));
+        }
+    };
+    futures::join!(replan, tick, shared.intake.run(|record, stored| leader.submit(record, Some(stored))));
+}
+
+/// The last leader may have known later versions of the policies that have a ledger than our watch has brought.
+async fn current_plans(
+    cx: &Context,
+    with_ledgers: impl Iterator<Item = &pintle_policy::Id>,
+) -> Result<BTreeMap<pintle_policy::Id, Plan>, Error> {
+    let plans = Plan::all(&cx.api.cluster.policies().current(), &PHASES);
+    for id in with_ledgers {
+        match CurrentPolicy::read(&cx.api, plans.get(id).unwrap_or(&Plan::deleted(id))).await {
+            Err(error) if error.is_transient() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(plans)
+}
+
+impl Leader {
+    fn replan(&self, set: &PolicySet) {
+        let State { plans, workers } = &mut *self.state.lock();
+        *plans = Plan::all(set, &PHASES);
+        for (id, worker) in workers.iter() {
+            worker.set_plan(plans.get(id).cloned().unwrap_or_else(|| Plan::deleted(id)));
+        }
+        for (id, plan) in plans.iter().filter(|(_, plan)| !plan.rules.is_empty()) {
+            workers
+                .entry(id.clone())
+                .or_insert_with(|| Worker::new(&self.shared, plan.clone(), <_>::default()).start());
+        }
+    }
+
+    fn submit(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
+        let State { plans, workers } = &mut *self.state.lock();
+        let plan = || plans.get(&record.policy).cloned().unwrap_or_else(|| Plan::deleted(&record.policy));
+        let start = || Worker::new(&self.shared, plan(), <_>::default()).start();
+        workers.entry(record.policy.clone()).or_insert_with(start).events.add_request(record, stored);
+    }
+}

@@ -1,0 +1,86 @@
+//! How far work on many triggers has come.
+
+use tokio::sync::watch;
+
+use crate::Error;
+
+/// Clones share their counts.
+#[derive(Clone, Default)]
+pub(crate) struct Progress(watch::Sender<Counts>);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Counts {
+    /// Triggers that have had no turn yet.
+    pub(crate) waiting: usize,
+    pub(crate) retrying: usize,
+    pub(crate) done: usize,
+    pub(crate) failed: usize,
+    /// The latest failure, while there is any.
+    pub(crate) error: Option<Error>,
+}
+
+impl Counts {
+    pub(crate) fn remaining(&self) -> usize {
+        self.waiting + self.retrying
+    }
+}
+
+impl Progress {
+    pub(crate) fn ticket(&self) -> Ticket {
+        self.0.send_modify(|counts| counts.waiting += 1);
+        Ticket { progress: self.clone(), is_retrying: false, has_failed: false }
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        self.0.borrow().clone()
+    }
+
+    pub(crate) fn edit(&self, edit: impl FnOnce(&mut Counts)) {
+        self.0.send_modify(edit);
+    }
+
+    pub(crate) async fn until(&self, reached: impl FnMut(&Counts) -> bool) {
+        let _ = self.0.subscribe().wait_for(reached).await;
+    }
+}
+
+/// Counts one trigger, as done when it is dropped.
+pub(crate) struct Ticket {
+    progress: Progress,
+    is_retrying: bool,
+    has_failed: bool,
+}
+
+impl Ticket {
+    pub(crate) fn belongs_to(&self, progress: &Progress) -> bool {
+        self.progress.0.same_channel(&progress.0)
+    }
+
+    /// False once this ticket is all that is left of its progress.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.progress.0.sender_count() > 1
+    }
+
+    /// With `is_final`, the trigger counts as failed when the ticket is dropped.
+    pub(crate) fn fail(&mut self, error: &Error, is_final: bool) {
+        let is_first = !std::mem::replace(&mut self.is_retrying, true);
+        self.has_failed = is_final;
+        self.progress.edit(|counts| {
+            counts.waiting -= usize::from(is_first);
+            counts.retrying += usize::from(is_first);
+            counts.error = Some(error.clone());
+        });
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.progress.edit(|counts| {
+            *if self.is_retrying { &mut counts.retrying } else { &mut counts.waiting } -= 1;
+            *if self.has_failed { &mut counts.failed } else { &mut counts.done } += 1;
+            if counts.retrying + counts.failed == 0 {
+                counts.error = None;
+            }
+        });
+    }
+}

@@ -1,0 +1,160 @@
+//! A work queue of triggers, as controllers have one.
+//!
+//! A trigger that is added while it waits is not queued twice. One that is added while it runs has another turn
+//! afterwards, and never two at once.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{BoxFuture, OptionFuture};
+use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep_until};
+
+use crate::Id;
+
+/// A trigger's name.
+pub(crate) type Key = Arc<Id>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Priority {
+    /// Part of a run over many triggers.
+    Bulk,
+    /// A person may be waiting for it.
+    Urgent,
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    added: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    slots: BTreeMap<Key, Slot>,
+    /// These three may name a trigger that has since had its turn. Its slot is what counts.
+    urgent: VecDeque<Key>,
+    bulk: VecDeque<Key>,
+    timers: BTreeSet<(Instant, Key)>,
+}
+
+struct Slot {
+    since: Instant,
+    is_running: bool,
+    ready: Option<Priority>,
+    due: Option<Instant>,
+}
+
+impl Queue {
+    pub(crate) fn add(&self, key: &Key, priority: Priority) {
+        self.state.lock().add(key, priority);
+        self.added.notify_one();
+    }
+
+    pub(crate) fn add_after(&self, key: &Key, delay: Duration) {
+        self.state.lock().add_at(key, Instant::now() + delay);
+        self.added.notify_one();
+    }
+
+    /// Whether the trigger is running or waits for a turn.
+    pub(crate) fn contains(&self, id: &Id) -> bool {
+        self.state.lock().slots.contains_key(id)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.state.lock().slots.is_empty()
+    }
+
+    /// The number of triggers that have work, and how long the oldest has had it.
+    pub(crate) fn backlog(&self) -> (usize, Duration) {
+        let state = self.state.lock();
+        (state.slots.len(), state.slots.values().map(|slot| slot.since.elapsed()).max().unwrap_or_default())
+    }
+
+    /// Gives turns to `workers` triggers at once, and to as many more that are urgent. Each turn takes one of the
+    /// `permits`, which policies share, and says when the trigger needs its next. Never returns.
+    pub(crate) async fn run<'a>(
+        &self,
+        workers: usize,
+        permits: &Semaphore,
+        turn: impl Fn(Key) -> BoxFuture<'a, Option<Duration>>,
+    ) {
+        let mut running = FuturesUnordered::new();
+        let turn = &turn;
+        loop {
+            while running.len() < 2 * workers {
+                let Some(key) = self.state.lock().next(running.len() < workers) else { break };
+                running.push(async move {
+                    let _permit = permits.acquire().await;
+                    (turn(Arc::clone(&key)).await, key)
+                });
+            }
+            let timer = self.state.lock().timers.first().map(|(due, _)| *due);
+            tokio::select! {
+                biased;
+                Some((again, key)) = running.next() => self.state.lock().finish(&key, again),
+                Some(()) = OptionFuture::from(timer.map(sleep_until)) => self.state.lock().ring(),
+                () = self.added.notified() => {}
+            }
+        }
+    }
+}
+
+impl State {
+    fn slot(&mut self, key: &Key) -> &mut Slot {
+        let new = || Slot { since: Instant::now(), is_running: false, ready: None, due: None };
+        self.slots.entry(Arc::clone(key)).or_insert_with(new)
+    }
+
+    fn add(&mut self, key: &Key, priority: Priority) {
+        let slot = self.slot(key);
+        if slot.ready < Some(priority) {
+            slot.ready = Some(priority);
+            let line = if priority == Priority::Urgent { &mut self.urgent } else { &mut self.bulk };
+            line.push_back(Arc::clone(key));
+        }
+    }
+
+    fn add_at(&mut self, key: &Key, due: Instant) {
+        let slot = self.slot(key);
+        if slot.due.is_none_or(|earlier| due < earlier) {
+            slot.due = Some(due);
+            self.timers.insert((due, Arc::clone(key)));
+        }
+    }
+
+    fn next(&mut self, takes_bulk: bool) -> Option<Key> {
+        loop {
+            let key = self.urgent.pop_front().or_else(|| if takes_bulk { self.bulk.pop_front() } else { None })?;
+            if let Some(slot) = self.slots.get_mut(&key).filter(|slot| slot.ready.is_some() && !slot.is_running) {
+                *slot = Slot { is_running: true, ready: None, due: None, since: slot.since };
+                return Some(key);
+            }
+        }
+    }
+
+    fn finish(&mut self, key: &Key, again: Option<Duration>) {
+        let slot = self.slot(key);
+        slot.is_running = false;
+        match (slot.ready.take(), again) {
+            (Some(priority), _) => self.add(key, priority),
+            (None, Some(delay)) => self.add_at(key, Instant::now() + delay),
+            (None, None) if slot.due.is_none() => drop(self.slots.remove(key)),
+            (None, None) => {}
+        }
+    }
+
+    /// Queues the triggers whose time has come. One that is running is queued by `finish`.
+    fn ring(&mut self) {
+        while self.timers.first().is_some_and(|(due, _)| *due <= Instant::now()) {
+            let Some((due, key)) = self.timers.pop_first() else { break };
+            if self.slots.get(&key).is_some_and(|slot| slot.due == Some(due)) {
+                self.add(&key, Priority::Urgent);
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! When failed work is tried again.
+
+use std::time::Duration;
+
+use pintle_cluster::backoff::Backoff;
+
+use crate::Error;
+
+/// How often work is tried whose failure is not expected to pass.
+const PERMANENT_ATTEMPTS: u32 = 5;
+
+/// The failures of one piece of work since it last succeeded.
+pub(crate) struct Retry {
+    backoff: Backoff,
+    permanent_failures: u32,
+    last: Option<Error>,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { backoff: Backoff::RETRY, permanent_failures: 0, last: None }
+    }
+}
+
+impl Retry {
+    /// Whether the failure differs from the one before, and so is worth reporting.
+    pub(crate) fn is_new(&self, error: &Error) -> bool {
+        self.last.as_ref() != Some(error)
+    }
+
+    /// The time until the next attempt; `None` if there is to be none.
+    pub(crate) fn after(&mut self, error: &Error) -> Option<Duration> {
+        self.permanent_failures += u32::from(error.is_permanent());
+        let delay = self.delay(error);
+        (self.permanent_failures < PERMANENT_ATTEMPTS).then_some(delay)
+    }
+
+    /// The time until the next attempt, for work that is never given up.
+    pub(crate) fn delay(&mut self, error: &Error) -> Duration {
+        self.last = Some(error.clone());
+        self.backoff.delay().max(error.retry_after())
+    }
+}
+
+/// Repeats a step until it succeeds, showing each new failure to `failed`.
+pub(crate) async fn persist<T, F>(mut step: impl FnMut() -> F, failed: impl Fn(&Error)) -> T
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let mut retry = Retry::default();
+    loop {
+        let error = match step().await {
+            Ok(done) => return done,
+            Err(error) => error,
+        };
+        if retry.is_new(&error) {
+            failed(&error);
+        }
+        tokio::time::sleep(retry.delay(&error)).await;
+    }
+}
+
+/// For a failure that no user can act on.
+pub(crate) fn log(error: &Error) {
+    tracing::warn!(%error, "background work will be tried again");
+}

@@ -1,0 +1,123 @@
+//! The objects that a policy clones, each followed for as long as a trigger has read it.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use pintle_cluster::watch::Polling;
+use pintle_value::Value;
+use tokio::sync::Notify;
+
+use crate::Id;
+use crate::api::{Api, Selection};
+use crate::cache::Cache;
+use crate::evaluate::Read;
+use crate::queue::Key;
+
+/// The most watches that one policy opens. Further sources are polled, the later ones less often.
+const WATCHES: usize = 128;
+const POLL: Duration = Duration::from_secs(5);
+const POLL_FOR_EACH_SOURCE: Duration = Duration::from_millis(100);
+
+pub(super) struct Sources {
+    api: Api,
+    /// Called for each trigger that has read something else than there is now.
+    wake: Box<dyn Fn(&Key) + Send + Sync>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    sources: BTreeMap<Arc<Selection>, Source>,
+    by_trigger: BTreeMap<Key, Box<[Arc<Selection>]>>,
+}
+
+struct Source {
+    cache: Cache,
+    /// A fingerprint of what each trigger read.
+    readers: BTreeMap<Key, u64>,
+    /// Whether the last direct read showed something else than the cache, which may therefore be behind.
+    is_suspect: bool,
+    hurry: Arc<Notify>,
+}
+
+impl Sources {
+    pub(super) fn new(api: &Api, wake: impl Fn(&Key) + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { api: api.clone(), wake: Box::new(wake), state: Mutex::default() })
+    }
+
+    /// Whoever relies on the answer must [`follow`](Self::follow) it, to be woken if it was out of date.
+    pub(super) fn get(&self, selection: &Selection) -> Option<Vec<Value>> {
+        self.state.lock().sources.get(selection).filter(|source| !source.is_suspect)?.cache.objects()
+    }
+
+    /// From now on, wakes the trigger when any of these changes, and no longer for what it read before.
+    pub(super) fn follow(self: &Arc<Self>, trigger: &Key, reads: &[Read]) {
+        let State { sources, by_trigger } = &mut *self.state.lock();
+        let mut followed = Vec::new();
+        for read in reads {
+            let known = sources.get_key_value(&read.selection).map(|(selection, _)| Arc::clone(selection));
+            let (selection, count) = (known.unwrap_or_else(|| Arc::new(read.selection.clone())), sources.len());
+            let source = sources.entry(Arc::clone(&selection)).or_insert_with(|| self.start(&selection, count));
+            let seen = fingerprint(&read.objects);
+            let differs = source.cache.objects().is_some_and(|cached| fingerprint(&cached) != seen);
+            if !read.is_cached {
+                source.is_suspect = differs;
+            }
+            if source.readers.insert(Arc::clone(trigger), seen) != Some(seen) || read.is_cached {
+                differs.then(|| (self.wake)(trigger));
+            }
+            followed.push(selection);
+        }
+        let before = by_trigger.remove(trigger).unwrap_or_default();
+        for selection in before.iter().filter(|selection| !followed.contains(selection)) {
+            let Some(source) = sources.get_mut(selection) else { continue };
+            source.readers.remove(trigger);
+            if source.readers.is_empty() {
+                sources.remove(selection);
+            }
+        }
+        if !followed.is_empty() {
+            by_trigger.insert(Arc::clone(trigger), followed.into());
+        }
+    }
+
+    /// Polls sooner for an object that is about to change.
+    pub(super) fn expect(&self, id: &Id) {
+        let state = self.state.lock();
+        let polled = state.sources.iter().filter(|(selection, it)| selection.covers(id) && !it.cache.has_reached(0));
+        polled.for_each(|(_, source)| source.hurry.notify_one());
+    }
+
+    fn start(self: &Arc<Self>, selection: &Arc<Selection>, count: usize) -> Source {
+        let interval = POLL.max(POLL_FOR_EACH_SOURCE.saturating_mul(count.try_into().unwrap_or(u32::MAX)));
+        let polling = Polling { interval, hurry: Arc::default() };
+        let hurry = Arc::clone(&polling.hurry);
+        let (this, key) = (Arc::downgrade(self), Arc::clone(selection));
+        let changed = move || _ = Weak::upgrade(&this).inspect(|this| this.changed(&key));
+        let cache = match count < WATCHES {
+            true => Cache::watch(&self.api, selection, polling, changed),
+            false => Cache::poll(&self.api, selection, polling, changed),
+        };
+        Source { cache, readers: BTreeMap::new(), is_suspect: false, hurry }
+    }
+
+    fn changed(&self, selection: &Selection) {
+        let state = self.state.lock();
+        let Some(source) = state.sources.get(selection) else { return };
+        let now = fingerprint(&source.cache.objects().unwrap_or_default());
+        source.readers.iter().filter(|(_, seen)| **seen != now).for_each(|(trigger, _)| (self.wake)(trigger));
+    }
+}
+
+/// The same for the same states of the same objects, in any order.
+fn fingerprint(objects: &[Value]) -> u64 {
+    let hash = |object: &Value| {
+        let mut hasher = DefaultHasher::new();
+        (object.uid(), object.resource_version()).hash(&mut hasher);
+        hasher.finish()
+    };
+    objects.iter().map(hash).fold(0, u64::wrapping_add)
+}

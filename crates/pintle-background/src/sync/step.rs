@@ -1,0 +1,210 @@
+//! Carries out the decisions about one trigger's objects, and keeps the inventory in step.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use pintle_value::Value;
+
+use super::Reconciler;
+use super::decide::{Action, Difference, Evaluation, Facts, Live, Owner, Release, TriggerState, decide, decide_unread};
+use super::desired::{Desired, Inputs, Item};
+use super::observe::Wanted;
+use crate::delete::{self, Direct, Proof};
+use crate::generated::labels;
+use crate::id::stub;
+use crate::queue::Key;
+use crate::{Error, Notice};
+
+const CONCURRENT_WRITES: usize = 8;
+
+/// An evaluation that rests on direct reads alone.
+pub(super) type Proven = Direct<Desired>;
+
+/// One pass over a trigger's objects.
+pub(super) struct Step<'a> {
+    pub(super) reconciler: &'a Arc<Reconciler>,
+    pub(super) trigger: &'a Key,
+    pub(super) inputs: &'a Inputs,
+    pub(super) depth: u8,
+    /// The evaluation, if it rests on direct reads alone.
+    pub(super) direct: Option<&'a Proven>,
+}
+
+/// What becomes of the claim on an object.
+pub(super) enum Outcome {
+    Kept,
+    Dropped,
+    /// Only direct reads can say.
+    Deferred,
+}
+
+impl Step<'_> {
+    /// Also says whether something was left for direct reads.
+    pub(super) async fn apply(&self, desired: &Desired, revision: u64) -> (Result<(), Error>, bool) {
+        let is_direct = self.direct.is_some();
+        self.record(desired, &[], revision, false);
+        self.reconciler.sources.follow(self.trigger, &desired.sources);
+        let mut result = desired.failure.clone().map_or(Ok(()), Err);
+        let mut is_deferred = desired.withdraws && !is_direct;
+        let mut dropped: Vec<&Item> = Vec::new();
+        let mut failed_rules = Vec::new();
+        // Wanted objects come first. Kinds are written in order, since one may need another.
+        let together = |left: &Item, right: &Item| {
+            (&left.claim.object.kind, left.evaluation) == (&right.claim.object.kind, right.evaluation)
+        };
+        for items in desired.items.chunk_by(together) {
+            // An object that gives way to another goes only when that one exists.
+            let is_due = |item: &&Item| item.evaluation != Evaluation::Unwanted || !failed_rules.contains(&&item.rule);
+            let steps: Vec<_> =
+                items.iter().filter(is_due).map(|item| async move { (item, self.converge(item).await) }).collect();
+            let outcomes: Vec<_> = stream::iter(steps).buffered(CONCURRENT_WRITES).collect().await;
+            for (item, outcome) in outcomes {
+                match outcome {
+                    Ok(Outcome::Kept) => {}
+                    Ok(Outcome::Dropped) => dropped.push(item),
+                    Ok(Outcome::Deferred) => is_deferred = true,
+                    Err(error) => {
+                        let is_absent =
+                            item.manifest.is_some() && self.reconciler.ownership(&item.claim.object).is_none();
+                        failed_rules.extend(is_absent.then_some(&item.rule));
+                        result = Error::worse(result, Err(error));
+                    }
+                }
+            }
+        }
+        self.record(desired, &dropped, revision, !is_deferred);
+        (result, is_deferred)
+    }
+
+    /// Puts the enrollments into the inventory, less the `dropped` claims. With `prunes`, also less the enrollments
+    /// that have ceased to apply.
+    fn record(&self, desired: &Desired, dropped: &[&Item], revision: u64, prunes: bool) {
+        let reconciler = self.reconciler;
+        let dropped: BTreeSet<_> = dropped.iter().map(|item| (&item.rule, &item.claim.object)).collect();
+        let mut enrollments = Vec::new();
+        for (enrollment, stays) in &desired.enrollments {
+            let mut enrollment = enrollment.clone();
+            enrollment.claims.retain(|claim| !dropped.contains(&(&enrollment.rule, &claim.object)));
+            if *stays || !enrollment.claims.is_empty() {
+                enrollments.push(enrollment);
+            }
+        }
+        let mut inventory = reconciler.inventory.lock();
+        for before in inventory.enrollments(self.trigger).iter().filter(|before| before.claims.is_empty()) {
+            if desired.withdraws && !prunes && enrollments.iter().all(|kept| kept.rule != before.rule) {
+                enrollments.push(before.clone());
+            }
+        }
+        let lost = inventory.put(self.trigger, enrollments, revision);
+        drop(inventory);
+        for object in lost {
+            reconciler.watches.forget(&object);
+        }
+        if !reconciler.inventory.lock().dirty.is_empty() {
+            reconciler.ledger_changed.notify_one();
+        }
+    }
+
+    async fn converge(&self, item: &Item) -> Result<Outcome, Error> {
+        let (facts, rival) = self.facts(item);
+        let action = decide_unread(facts);
+        let rule = self.inputs.version.active(&item.rule);
+        match (action, item.manifest.as_ref().zip(rule), self.direct) {
+            (Some(Action::Keep(_)), ..) => {
+                match rival.filter(|rival| facts.is_wanted() && *rival != self.reconciler.policy) {
+                    Some(rival) => {
+                        Err(Error::Invalid(format!("{} is left to {rival}, which generates it too", item.claim.object)))
+                    }
+                    None => Ok(Outcome::Kept),
+                }
+            }
+            (Some(Action::Release(Release::Orphaned)), ..) => Ok(self.release(item, Release::Orphaned, None)),
+            (_, Some((manifest, rule)), _) => Wanted::new(self, rule, item, manifest).converge(facts).await,
+            (_, _, Some(direct)) => self.give_up(item, direct).await,
+            (_, _, None) => Ok(Outcome::Deferred),
+        }
+    }
+
+    /// With the policy that has the strongest other claim.
+    fn facts(&self, item: &Item) -> (Facts, Option<pintle_policy::Id>) {
+        let object = &item.claim.object;
+        let (claims, rival) = self.reconciler.standing(object, self.trigger, &item.rule);
+        // Another seed gives other random names, and nothing says that the objects of the old ones are unwanted.
+        let is_reseeded = self
+            .reconciler
+            .ownership(object)
+            .is_some_and(|it| !item.seed.is_empty() && !it.seed.is_empty() && it.seed != item.seed);
+        let evaluation = match (item.trigger, item.evaluation) {
+            (TriggerState::Present, Evaluation::Unwanted) if is_reseeded => Evaluation::Redefined,
+            (_, evaluation) => evaluation,
+        };
+        (
+            Facts { rule: item.rule_state, trigger: item.trigger, evaluation, claims },
+            rival.map(|it| it.reconciler.policy.clone()),
+        )
+    }
+
+    async fn give_up(&self, item: &Item, direct: &Proven) -> Result<Outcome, Error> {
+        let object = match delete::read(&self.reconciler.shared.cx.api, &item.claim.object).await {
+            // Forgetting an object does no harm.
+            Err(Error::UnknownType(_)) => None,
+            read => read?.transpose(),
+        };
+        let live = match &object {
+            None => Live::Absent,
+            Some(object) if object.is_terminating() => Live::Terminating,
+            Some(object) if self.owns(object) => Live::Present(Owner::Policy, Difference::None),
+            Some(object) if labels::is_generated(object) => Live::Present(Owner::Adoptable, Difference::None),
+            Some(_) => Live::Present(Owner::User, Difference::None),
+        };
+        // The claims are looked at last, since another may have come during the read.
+        let (facts, _) = self.facts(item);
+        match (decide(facts, live), &object) {
+            (Action::Delete, Some(object)) => {
+                self.delete(item, object, direct, facts.reason()).await.map(|()| Outcome::Dropped)
+            }
+            (Action::Release(reason), object) => Ok(self.release(item, reason, object.as_deref())),
+            _ => Ok(Outcome::Kept),
+        }
+    }
+
+    pub(super) async fn delete(
+        &self,
+        item: &Item,
+        object: &Direct<Value>,
+        direct: &Proven,
+        reason: &str,
+    ) -> Result<(), Error> {
+        let Reconciler { shared, policy, .. } = &**self.reconciler;
+        shared.chains.writing(&item.claim.object, self.depth);
+        let rule = if item.rule.is_empty() { String::new() } else { format!(", rule {}", item.rule) };
+        let proof = Proof::by_policy(object, direct, format!("{reason} ({policy}{rule}, trigger {})", self.trigger));
+        if delete::delete(&shared.cx.api, proof, None).await? {
+            shared.cx.tell(Notice::Pruned { policy, rule: &item.rule, object: &item.claim.object, reason });
+        }
+        Ok(())
+    }
+
+    fn release(&self, item: &Item, release: Release, live: Option<&Value>) -> Outcome {
+        let (reconciler, object) = (self.reconciler, &item.claim.object);
+        let (reason, is_expected) = match release {
+            Release::Orphaned => ("its rule no longer synchronizes it", true),
+            Release::Redefined => ("its rule now generates other objects", true),
+            Release::Excluded => ("the configuration excludes its trigger", false),
+            Release::Unproven => ("the policy cannot prove that it made it", false),
+            Release::Shared => ("another trigger still wants it", true),
+            Release::AlreadyGone => return Outcome::Dropped,
+        };
+        tracing::info!(policy = %reconciler.policy, trigger = %self.trigger, %object, reason, "released");
+        if let (Some(live), false) = (live.filter(|live| labels::is_generated(live)), is_expected) {
+            let notice = Notice::Released { policy: &reconciler.policy, rule: &item.rule, object: &stub(live), reason };
+            reconciler.shared.cx.tell(notice);
+        }
+        // At once, so that two claims that both give way cannot each leave the object to the other.
+        let ownership = reconciler.ownership(object).filter(|_| release == Release::Shared);
+        reconciler.inventory.lock().drop_claim(self.trigger, &item.rule, object, release != Release::Shared);
+        reconciler.pass_on(object, ownership);
+        Outcome::Dropped
+    }
+}

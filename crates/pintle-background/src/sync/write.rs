@@ -1,0 +1,191 @@
+//! Brings an object that is wanted to its desired state, with as few calls as are safe.
+
+use std::sync::atomic::Ordering;
+
+use pintle_value::Value;
+
+use super::decide::{Action, Facts, Keep, Write, decide};
+use super::inventory::Ownership;
+use super::observe::Wanted;
+use super::step::{Outcome, Proven};
+use super::watch::Settled;
+use crate::delete::{self, CurrentPolicy, Direct};
+use crate::generated::{Origin, labels, shape};
+use crate::{Error, Notice};
+
+/// How often an object is read in one turn while it keeps changing.
+const ATTEMPTS: usize = 3;
+
+/// What was done about a wanted object.
+enum Done {
+    /// It is as it should be, in this state.
+    Settled {
+        stored: Value,
+        was_written: bool,
+    },
+    AsBefore,
+    Unsettled(Outcome),
+}
+
+impl Wanted<'_> {
+    pub(super) async fn converge(mut self, facts: Facts) -> Result<Outcome, Error> {
+        let (reconciler, id) = (self.step.reconciler, &self.item.claim.object);
+        reconciler.note_kind(id.gvk()).await?;
+        let (before, doubts) = reconciler.watches.begin(id);
+        let done = self.attempt(facts, before.as_ref()).await.map_err(|error| error.masked(&self.manifest.secrecy));
+        let (settled, was_written) = match &done {
+            Ok(Done::Settled { stored, was_written }) => (Some(self.settle(stored, doubts)), *was_written),
+            Ok(Done::AsBefore) => (before.clone(), false),
+            _ => (None, false),
+        };
+        let was_repaired = was_written && before.is_some_and(|before| before.desired == self.digest);
+        if let Some(delay) = reconciler.watches.end(id, settled, was_repaired) {
+            reconciler.queue.add_after(self.step.trigger, delay);
+        }
+        match done {
+            Ok(Done::Unsettled(outcome)) => Ok(outcome),
+            Err(error) if !error.is(pintle_cluster::Error::is_namespace_terminating) => Err(error),
+            _ => Ok(Outcome::Kept),
+        }
+    }
+
+    async fn attempt(&mut self, facts: Facts, settled: Option<&Settled>) -> Result<Done, Error> {
+        let reconciler = self.step.reconciler;
+        if let Some((live, stub)) = self.assume(settled).filter(|_| self.step.direct.is_none()) {
+            match self.carry_out(decide(facts, live), &stub, None).await {
+                Err(error) if error.is_race() || !error.is_transient() => {}
+                Ok(Done::Settled { was_written: false, .. }) => return Ok(Done::AsBefore),
+                done => return done,
+            }
+        }
+        for _ in 0..ATTEMPTS {
+            let read = delete::read(&reconciler.shared.cx.api, &self.manifest.id).await?.transpose();
+            if reconciler.ownership(&self.manifest.id).is_none() {
+                reconciler.watches.expects_absent.store(read.is_none(), Ordering::Relaxed);
+            }
+            let done = match self.observe(read.as_deref(), settled).await {
+                Ok(live) => {
+                    self.carry_out(decide(facts, live), read.as_deref().unwrap_or(Value::NULL), read.as_ref()).await
+                }
+                Err(error) => Err(error),
+            };
+            if !done.as_ref().is_err_and(|error| error.is_race() && !matches!(error, Error::Stale(_))) {
+                return done;
+            }
+        }
+        Err(Error::Stale(self.manifest.id.to_string()))
+    }
+
+    /// `live` is only a stub unless it was `read`.
+    async fn carry_out(&self, action: Action, live: &Value, read: Option<&Direct<Value>>) -> Result<Done, Error> {
+        let (reconciler, id) = (self.step.reconciler, &self.manifest.id);
+        let cx = &reconciler.shared.cx;
+        reconciler.shared.chains.writing(id, self.step.depth);
+        let stored = match (action, read.zip(self.step.direct)) {
+            (Action::Keep(Keep::InSync), _) => return Ok(Done::Settled { stored: live.clone(), was_written: false }),
+            (Action::Keep(Keep::Wait), _) => return Err(Error::Stale(id.to_string())),
+            (Action::Keep(Keep::Conflict), _) => return Err(self.conflict()),
+            (Action::Write(Write::Create), _) => {
+                // Users turn sync off and delete the object in one breath.
+                if reconciler.ownership(id).is_some() {
+                    CurrentPolicy::read(&cx.api, &self.step.inputs.version.plan).await?;
+                }
+                self.create(false).await?
+            }
+            (Action::Write(Write::Update), _) => self.update(&self.stamped(live), live, false).await?,
+            (Action::Write(Write::Add), _) => self.update(&self.manifest.content, live, false).await?,
+            (Action::Write(Write::Replace), Some((read, direct))) => self.replace(read, direct).await?,
+            (Action::Write(Write::Replace), None) => return Ok(Done::Unsettled(Outcome::Deferred)),
+            _ => return Ok(Done::Unsettled(Outcome::Kept)),
+        };
+        let was_written = stored.revision() != live.revision();
+        if was_written {
+            cx.tell(Notice::Wrote { entry: &self.rule.entry, object: &stored, secrecy: &self.manifest.secrecy });
+        }
+        Ok(match action {
+            Action::Write(Write::Add) => Done::Unsettled(Outcome::Kept),
+            _ => Done::Settled { stored, was_written },
+        })
+    }
+
+    fn conflict(&self) -> Error {
+        let (id, label) = (&self.manifest.id, labels::selector(&self.step.reconciler.policy));
+        Error::Invalid(format!(
+            "conflict: {id} was there before the rule came to apply, and the rule would change it; \
+             to hand it over, give it the label {label}"
+        ))
+    }
+
+    /// The desired object, with an origin that is signed for `live`, or for a new object if that is null.
+    pub(super) fn stamped(&self, live: &Value) -> Value {
+        let origin = Origin {
+            epoch: self.step.inputs.version.epoch(&self.item.rule),
+            uid: live.uid().into(),
+            created: live.is_null().then(|| self.step.reconciler.shared.cx.api.now()),
+            content: self.content_hash(),
+            ..self.manifest.origin.clone()
+        };
+        self.manifest.stamped(self.rule, &origin, &self.step.inputs.keys)
+    }
+
+    pub(super) fn merged(&self, object: &Value, live: &Value, origin: Option<&Origin>) -> Value {
+        shape::merge(object, live, origin.map_or([&[], &[]], Origin::keys))
+    }
+
+    async fn create(&self, dry_run: bool) -> Result<Value, Error> {
+        let (api, object) = (self.step.reconciler.shared.cx.api.dry_run(dry_run), self.stamped(Value::NULL));
+        if self.rule.uses_server_side_apply() && !dry_run {
+            api.apply(&object).await
+        } else {
+            api.create(&object).await
+        }
+    }
+
+    /// On condition that the object is still `live`.
+    pub(super) async fn update(&self, object: &Value, live: &Value, dry_run: bool) -> Result<Value, Error> {
+        let api = self.step.reconciler.shared.cx.api.dry_run(dry_run);
+        if self.rule.uses_server_side_apply() {
+            let mut object = object.clone();
+            object.set(&["metadata", "resourceVersion"], live.resource_version());
+            return api.apply(&object).await;
+        }
+        let merged = self.merged(object, live, Origin::read(live, &self.step.inputs.keys).as_ref());
+        let filled = shape::with_filled_in(&merged, live);
+        match api.replace(&merged).await {
+            // What was filled in after its creation may be immutable, such as the volume of a claim.
+            Err(error) if error.is_permanent() && filled != merged && !shape::is_replaceable(live) => {
+                api.replace(&filled).await
+            }
+            written => written,
+        }
+    }
+
+    async fn replace(&self, live: &Direct<Value>, direct: &Proven) -> Result<Value, Error> {
+        // The server checks all else before it finds that the name is taken.
+        if let Err(error) = self.create(true).await
+            && !error.is(pintle_cluster::Error::is_already_exists)
+        {
+            return Err(error);
+        }
+        self.step.delete(self.item, live, direct, "it cannot be updated in place, and is created again").await?;
+        self.create(false).await
+    }
+
+    fn settle(&self, stored: &Value, doubts: u32) -> Settled {
+        let ownership = Ownership {
+            uid: stored.uid().into(),
+            epoch: self.step.inputs.version.epoch(&self.item.rule),
+            seed: self.seed.clone(),
+        };
+        self.step.reconciler.inventory.lock().own(&self.item.claim.object, ownership);
+        Settled {
+            uid: stored.uid().into(),
+            revision: stored.revision(),
+            desired: self.digest,
+            stored: shape::digest(stored, self.manifest.origin.keys()),
+            is_pristine: shape::is_pristine(stored, &self.stamped(stored)),
+            is_current: false,
+            doubts,
+        }
+    }
+}

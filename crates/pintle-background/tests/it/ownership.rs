@@ -1,0 +1,342 @@
+//! Sync: what is deleted, what is overwritten, and what is remembered.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_value::{Value, json};
+
+use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, id, object, pass};
+
+const DATA: &str = "data: {data: {key: b3Vycw==}}";
+const PASSWORD: &str = r#"data: {stringData: {password: "{{ random('[a-z]{12}') }}", host: db}}"#;
+const CLONE: &str = "clone: {namespace: default, name: source}";
+
+/// Gives each Board that is labelled `wants: "yes"` the Secret `copy` beside it.
+fn policy(generate: &str) -> String {
+    format!(
+        "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: make}}, spec: {{rules: [{{name: make,
+          match: {{any: [{{resources: {{kinds: [Board], selector: {{matchLabels: {{wants: 'yes'}}}}}}}}]}},
+          generate: {{synchronize: true, apiVersion: v1, kind: Secret, name: copy,
+                      namespace: '{{{{ request.object.metadata.namespace }}}}', {generate}}}}}]}}}}"
+    )
+}
+
+async fn trigger(cluster: &Arc<Cluster>, path: &str, wants: &str) {
+    cluster.apply(&object("Board", path, json!({"metadata": {"labels": {"wants": wants}}}))).await;
+    pass(5).await;
+}
+
+async fn secret(cluster: &Arc<Cluster>, path: &str, content: Value) {
+    cluster.apply(&object("Secret", path, content)).await;
+    pass(5).await;
+}
+
+async fn delete(cluster: &Arc<Cluster>, kind: &str, path: &str) {
+    cluster.delete(&id(kind, path)).await;
+    pass(10).await;
+}
+
+async fn with_copy(generate: &str) -> (Arc<Cluster>, Value) {
+    let cluster = Cluster::with(&policy(generate)).await;
+    secret(&cluster, "default/source", json!({"data": {"key": "b25l"}})).await;
+    trigger(&cluster, "shop/trigger", "yes").await;
+    let copy = cluster.read("Secret", "shop/copy");
+    assert!(!copy.is_null());
+    (cluster, copy)
+}
+
+fn copy(cluster: &Cluster) -> Value {
+    cluster.read("Secret", "shop/copy")
+}
+
+async fn restart(cluster: &Arc<Cluster>) {
+    cluster.start_webhook(true);
+    cluster.start_leader();
+    pass(10).await;
+}
+
+fn stop(cluster: &Cluster) {
+    cluster.kill_leader();
+    cluster.kill_webhook();
+}
+
+fn has_failure(cluster: &Cluster, words: &str) -> bool {
+    cluster.failures.lock().iter().any(|failure| failure.contains(words))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_copy_waits_for_its_trigger_and_keeps_its_password() {
+    let (cluster, mut saved) = with_copy(PASSWORD).await;
+    delete(&cluster, "Board", "shop/trigger").await;
+    assert_eq!(copy(&cluster), Value::Null);
+
+    saved.unset_server_metadata();
+    cluster.apply(&saved).await;
+    let restored = copy(&cluster);
+    pass(10).await;
+    restart(&cluster).await;
+    trigger(&cluster, "shop/trigger", "yes").await;
+    restart(&cluster).await;
+    assert_eq!((copy(&cluster).uid(), &copy(&cluster)["data"]), (restored.uid(), &saved["data"]));
+
+    delete(&cluster, "Board", "shop/trigger").await;
+    assert_eq!(copy(&cluster), Value::Null, "it was adopted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_only_has_the_labels_is_not_deleted() {
+    let (cluster, made) = with_copy(DATA).await;
+    secret(&cluster, "shop/forged", json!({"metadata": {"labels": made.labels(), "annotations": made.annotations()}}))
+        .await;
+    delete(&cluster, "Board", "shop/trigger").await;
+    delete(&cluster, "ClusterPolicy", "make").await;
+    assert_eq!((copy(&cluster).is_null(), cluster.read("Secret", "shop/forged").is_null()), (true, false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_returning_policy_leaves_an_orphan_alone() {
+    let orphaning = format!("orphanDownstreamOnPolicyDelete: true, {DATA}");
+    let (cluster, made) = with_copy(&orphaning).await;
+    delete(&cluster, "ClusterPolicy", "make").await;
+    delete(&cluster, "Board", "shop/trigger").await;
+    cluster.load(&policy(DATA)).await;
+    trigger(&cluster, "bank/trigger", "yes").await;
+    restart(&cluster).await;
+    delete(&cluster, "ClusterPolicy", "make").await;
+    assert_eq!((copy(&cluster), cluster.read("Secret", "bank/copy")), (made, Value::Null));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_policy_is_taken_at_its_last_word_or_not_at_all() {
+    // The webhook's process sees every edit, and the leader that starts in it later asks it.
+    for (is_seen, orphans, stays) in
+        [(true, false, false), (true, true, true), (false, true, true), (false, false, true)]
+    {
+        let (cluster, made) = with_copy(DATA).await;
+        if is_seen {
+            cluster.kill_leader()
+        } else {
+            stop(&cluster)
+        }
+        cluster.load(&policy(&format!("orphanDownstreamOnPolicyDelete: {orphans}, {DATA}"))).await;
+        delete(&cluster, "ClusterPolicy", "make").await;
+        cluster.start_leader();
+        pass(30).await;
+        assert_eq!(copy(&cluster), if stays { made } else { Value::Null }, "{is_seen} {orphans}");
+        assert!(cluster.all("ConfigMap").iter().all(|it| !it.name().starts_with("pintle-ledger")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_copy_goes_with_the_last_of_its_triggers() {
+    let (cluster, made) = with_copy(DATA).await;
+    trigger(&cluster, "shop/second", "yes").await;
+    delete(&cluster, "Board", "shop/second").await;
+    // The one that wants it next is stored, and is not evaluated before the other goes.
+    cluster.kill_leader();
+    trigger(&cluster, "shop/third", "yes").await;
+    delete(&cluster, "Board", "shop/trigger").await;
+    restart(&cluster).await;
+    assert_eq!(copy(&cluster).uid(), made.uid());
+    trigger(&cluster, "shop/third", "no").await;
+    assert_eq!(copy(&cluster), Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_users_object_is_added_to_or_left_until_it_is_handed_over() {
+    for (theirs, conflicts) in
+        [(json!({}), false), (json!({"mine": "bWluZQ=="}), true), (json!({"key": "bWluZQ=="}), true)]
+    {
+        let cluster = Cluster::with(&policy(DATA)).await;
+        secret(&cluster, "shop/copy", json!({"data": theirs})).await;
+        trigger(&cluster, "shop/trigger", "yes").await;
+        restart(&cluster).await;
+        assert_eq!(copy(&cluster)["data"], if conflicts { theirs } else { json!({"key": "b3Vycw=="}) });
+        assert_eq!(has_failure(&cluster, "give it the label generate.kyverno.io/policy-name=make"), conflicts);
+        trigger(&cluster, "shop/trigger", "no").await;
+        assert!(!copy(&cluster).is_null());
+
+        trigger(&cluster, "shop/trigger", "yes").await;
+        secret(&cluster, "shop/copy", json!({"metadata": {"labels": {"generate.kyverno.io/policy-name": "make"}}}))
+            .await;
+        assert_eq!(copy(&cluster)["data"], json!({"key": "b3Vycw=="}));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nobody_can_squat_on_a_name() {
+    let cluster = Cluster::with(&policy(CLONE)).await;
+    trigger(&cluster, "shop/trigger", "yes").await;
+    secret(&cluster, "shop/copy", json!({"data": {"key": "bWluZQ=="}})).await;
+    restart(&cluster).await;
+    secret(&cluster, "default/source", json!({"data": {"key": "b25l"}})).await;
+    assert_eq!(copy(&cluster)["data"]["key"], "b25l");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_edit_of_its_marks_takes_a_copy_out_of_sync() {
+    for is_running in [true, false] {
+        for labels in [Value::Null, json!({"generate.kyverno.io/policy-name": "other"})] {
+            let (cluster, made) = with_copy(PASSWORD).await;
+            if !is_running {
+                stop(&cluster);
+            }
+            let edit = json!({"metadata": {"labels": labels, "annotations": null}, "data": {"password": "bWluZQ=="}});
+            secret(&cluster, "shop/copy", edit).await;
+            if !is_running {
+                restart(&cluster).await;
+            }
+            assert_eq!((&copy(&cluster)["data"], copy(&cluster).labels()), (&made["data"], made.labels()));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_excluded_trigger_gets_no_copy_and_keeps_the_one_it_has() {
+    let (cluster, made) = with_copy(&format!("generateExisting: true, {DATA}")).await;
+    let selector = json!({"objectSelector": {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}});
+    let settings = json!({"resourceFilters": "[*/*,kube-system,*] [*/*,shop,*]", "webhooks": selector.to_string()});
+    cluster.apply(&object("ConfigMap", "kyverno/kyverno", json!({"data": settings}))).await;
+    stop(&cluster);
+    trigger(&cluster, "kube-system/trigger", "yes").await;
+    trigger(&cluster, "bank/trigger", "yes").await;
+    cluster
+        .apply(&object("Board", "labelled/trigger", json!({"metadata": {"labels": {"wants": "yes", "skip": ""}}})))
+        .await;
+    restart(&cluster).await;
+    let has_copy = |namespace: &str| !cluster.read("Secret", &format!("{namespace}/copy")).is_null();
+    assert_eq!(["kube-system", "labelled", "bank"].map(has_copy), [false, false, true]);
+    delete(&cluster, "ClusterPolicy", "make").await;
+    assert_eq!((copy(&cluster), has_copy("bank")), (made, false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_forgets_no_trigger_that_has_no_copy() {
+    let (cluster, _) = with_copy(CLONE).await;
+    delete(&cluster, "Secret", "default/source").await;
+    assert_eq!(copy(&cluster), Value::Null);
+    restart(&cluster).await;
+    secret(&cluster, "default/source", json!({"data": {"key": "dHdv"}})).await;
+    assert_eq!(copy(&cluster)["data"]["key"], "dHdv");
+
+    stop(&cluster);
+    delete(&cluster, "Secret", "shop/copy").await;
+    restart(&cluster).await;
+    assert_eq!(copy(&cluster)["data"]["key"], "dHdv");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_cache_deletes_nothing() {
+    let (cluster, made) = with_copy(CLONE).await;
+    cluster.faults.lock().watch_lag.insert("Secret", Duration::from_secs(20));
+    cluster.delete(&id("Secret", "default/source")).await;
+    pass(10).await;
+    secret(&cluster, "default/source", json!({"data": {"key": "dHdv"}})).await;
+    pass(120).await;
+    assert_eq!((copy(&cluster).uid(), copy(&cluster)["data"]["key"].text()), (made.uid(), "dHdv"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_immutable_or_retyped_secret_is_replaced_once() {
+    for (first, second) in
+        [(json!({"immutable": true}), json!({"immutable": true})), (json!({}), json!({"type": "example.com/token"}))]
+    {
+        let cluster = Cluster::with(&policy(CLONE)).await;
+        let source = |mut content: Value, key: &str| {
+            content.set(&["data", "key"], key);
+            object("Secret", "default/source", content)
+        };
+        cluster.apply(&source(first, "b25l")).await;
+        trigger(&cluster, "shop/trigger", "yes").await;
+        stop(&cluster);
+        cluster.delete(&id("Secret", "default/source")).await;
+        cluster.apply(&source(second, "dHdv")).await;
+        restart(&cluster).await;
+        let replaced = copy(&cluster);
+        restart(&cluster).await;
+        assert_eq!((replaced["data"]["key"].text(), &replaced), ("dHdv", &copy(&cluster)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_password_survives_the_loss_of_the_key_and_of_the_ledger() {
+    let (cluster, made) = with_copy(PASSWORD).await;
+    let path = &format!("{HOME}/{KEY}");
+    let key = cluster.read("Secret", path)["data"].clone();
+    delete(&cluster, "Secret", path).await;
+    assert_eq!(cluster.read("Secret", path)["data"], key, "it is put back");
+
+    for loses_ledger in [false, true] {
+        stop(&cluster);
+        delete(&cluster, "Secret", path).await;
+        for ledger in
+            cluster.all("ConfigMap").iter().filter(|it| loses_ledger && it.name().starts_with("pintle-ledger"))
+        {
+            delete(&cluster, "ConfigMap", &format!("{HOME}/{}", ledger.name())).await;
+        }
+        restart(&cluster).await;
+        secret(&cluster, "shop/copy", json!({"data": {"host": "ZWRpdGVk"}})).await;
+        assert_eq!(copy(&cluster)["data"], made["data"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_or_failing_element_holds_back_no_other() {
+    let cluster = Cluster::with(
+        r#"
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: each}
+spec:
+  rules:
+    - name: each
+      match: {any: [{resources: {kinds: [Board]}}]}
+      generate:
+        synchronize: true
+        foreach:
+          - list: request.object.data.wants
+            apiVersion: v1
+            kind: Secret
+            namespace: shop
+            name: "{{ element.name }}"
+            clone: {namespace: default, name: "{{ element.name }}"}
+"#,
+    )
+    .await;
+    for name in ["a", "c"] {
+        secret(&cluster, &format!("default/{name}"), json!({})).await;
+    }
+    let want = async |wants: Value| {
+        cluster.apply(&object("Board", "shop/trigger", json!({"data": {"wants": wants}}))).await;
+        pass(10).await;
+        cluster.all("Secret").iter().filter(|it| it.namespace() == "shop").map(|it| it.name()).collect::<String>()
+    };
+    assert_eq!(want(json!([{"name": "a"}, {"name": "b"}, {"misspelt": "x"}, {"name": "c"}])).await, "ac");
+    assert_eq!(want(json!([{"name": "b"}, {"name": "c"}])).await, "c");
+    secret(&cluster, "default/b", json!({})).await;
+    assert!(!cluster.read("Secret", "shop/b").is_null());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ledger_holds_more_than_one_config_map_can() {
+    const COPIES: usize = 2_500;
+    let cluster = Cluster::with(
+        "{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: many}, spec: {rules: [{name: many,
+          match: {any: [{resources: {kinds: [Board]}}]}, generate: {synchronize: true, foreach: [
+            {list: request.object.data.names, apiVersion: v1, kind: Secret, namespace: shop, name: '{{ element }}'}]}}]}}",
+    )
+    .await;
+    let names: Vec<_> = (0..COPIES).map(|number| format!("{number:0>200}")).collect();
+    cluster.apply(&object("Board", "shop/trigger", json!({"data": {"names": names}}))).await;
+    pass(20).await;
+    assert!(cluster.all("ConfigMap").iter().all(|ledger| ledger.to_string().len() < 1 << 20));
+    // Without a list of the copies, only the ledger can name them.
+    cluster.kill_leader();
+    cluster.faults.lock().denied.push(("list", "Secret"));
+    cluster.delete(&id("Board", "shop/trigger")).await;
+    cluster.start_leader();
+    pass(60).await;
+    let deleted =
+        |write: &&crate::cluster::Written| write.user == BACKGROUND && write.id.kind == "Secret" && write.new.is_null();
+    assert_eq!(cluster.log.lock().iter().filter(deleted).count(), COPIES);
+}
