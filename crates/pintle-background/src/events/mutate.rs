@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use pintle_engine::{Effect, Outcome, Request, Secrecy, Status, Target};
+use pintle_engine::{Effect, Origin, Outcome, Request, Secrecy, Status, Target};
 use pintle_policy::Reads;
 use pintle_value::Value;
 
@@ -32,6 +32,14 @@ impl Events {
     ) -> Result<(), Error> {
         let admitted = as_admitted(event.request).filter(|_| rule.reads(Reads::RESOURCE_VERSION));
         progress.failed.clear();
+        if let (Some(admitted), true) = (&admitted, event.lacks_receipts) {
+            // A target that holds either version has been written for this update.
+            for request in [admitted, event.request] {
+                let evaluated = self.evaluate(rule, event, request, Reach::Server).await?;
+                let unchanged = evaluated.outcomes.iter().filter(|outcome| outcome.status() == Status::Skip);
+                progress.written.extend(unchanged.filter_map(target).map(id_of));
+            }
+        }
         let (evaluated, mut result) =
             self.pass(rule, event, admitted.as_ref().unwrap_or(event.request), 0, progress).await?;
         self.targets.keep(&evaluated);
@@ -61,15 +69,12 @@ impl Events {
         revision: u64,
         progress: &mut RuleProgress,
     ) -> Result<(Evaluated, Result<(), Error>), Error> {
-        let cx = &self.shared.cx;
-        let keys = cx.keyring.keys().await?;
-        let chance = Chance { seed: seed(&keys, rule, request.subject().uid(), event.name), clock: event.time };
         let mut reach = self.targets.reach(revision);
         let mut result = Ok(());
         let mut round = 0;
         loop {
             round += 1;
-            let evaluated = cx.api.run(reach, rule, request, chance).await?;
+            let evaluated = self.evaluate(rule, event, request, reach).await?;
             let mut has_raced = false;
             for (id, error) in self.write_all(rule, event, &evaluated, progress).await {
                 if error.is_race() && round < ROUNDS {
@@ -87,6 +92,23 @@ impl Events {
         }
     }
 
+    async fn evaluate(
+        &self,
+        rule: &Rule,
+        event: &Event<'_>,
+        request: &Request,
+        reach: Reach,
+    ) -> Result<Evaluated, Error> {
+        let cx = &self.shared.cx;
+        // Events that are run on the same stored state of their trigger draw the same random values.
+        let (stored, replaced) =
+            (event.request.object().resource_version(), event.request.old_object().resource_version());
+        let is_stored_state = request.origin == Origin::Admission && !["", replaced].contains(&stored);
+        let occasion = if is_stored_state { stored } else { event.name };
+        let seed = seed(&cx.keyring.keys().await?, rule, request.subject().uid(), occasion);
+        cx.api.run(reach, rule, request, Chance { seed, clock: event.time }).await
+    }
+
     /// Writes the targets that have not been tried yet, and gives those that failed.
     async fn write_all(
         &self,
@@ -98,8 +120,7 @@ impl Events {
         let receipt = Receipt::new(rule, event);
         let mut failures = Vec::new();
         for (outcome, target) in evaluated.outcomes.iter().filter_map(|outcome| Some((outcome, target(outcome)?))) {
-            let Target { api, before, after } = target;
-            let id = Id::new(&api.api_version(), &api.kind, before.namespace(), before.name());
+            let (id, Target { before, after, .. }) = (id_of(target), target);
             if progress.written.contains(&id) || progress.failed.contains(&id) {
                 continue;
             }
@@ -168,6 +189,10 @@ impl Limit {
 
 pub(super) fn target(outcome: &Outcome) -> Option<&Target> {
     if let Effect::Target(target) = &outcome.verdict.effect { Some(target) } else { None }
+}
+
+fn id_of(Target { api, before, .. }: &Target) -> Id {
+    Id::new(&api.api_version(), &api.kind, before.namespace(), before.name())
 }
 
 fn fails_whole(evaluated: &Evaluated) -> bool {

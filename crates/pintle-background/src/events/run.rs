@@ -22,8 +22,10 @@ use crate::{Error, Id};
 pub(super) struct Event<'a> {
     /// With the trigger as it is now, if that still shows the write.
     pub(super) request: &'a Request,
-    /// Tells this event from all others. Random values are the same whenever it is.
+    /// Tells this event from all others.
     pub(super) name: &'a str,
+    /// See [`Record::lacks_receipts`].
+    pub(super) lacks_receipts: bool,
     pub(super) time: Timestamp,
     /// A resourceVersion up to which every change of a target must be known.
     pub(super) revision: u64,
@@ -135,7 +137,15 @@ impl Events {
             done.rules.insert(None, progress);
         }
         let limit = if record.occasion == Occasion::Unchanged { Limit::MetadataOnly } else { Limit::None };
-        let event = Event { request: &request, name: &record.name, time: record.time, revision, limit, depth };
+        let event = Event {
+            request: &request,
+            name: &record.name,
+            lacks_receipts: record.lacks_receipts,
+            time: record.time,
+            revision,
+            limit,
+            depth,
+        };
         Error::worse(result, self.run_rules(once, &event, done).await)
     }
 

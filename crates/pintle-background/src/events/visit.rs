@@ -115,7 +115,7 @@ impl Events {
         let mut result = Ok(());
         for rule in plan.rules.iter().filter(|rule| visit.occasion.runs(rule) && !rule.skips(request.object())) {
             let limit = if rule.runs_on_existing() { Limit::None } else { Limit::NoRestart };
-            let event = Event { request, name, time: api.now(), revision: 0, limit, depth: 0 };
+            let event = Event { request, name, lacks_receipts: false, time: api.now(), revision: 0, limit, depth: 0 };
             result = Error::worse(result, self.run_rules(vec![rule], &event, &mut visit.done).await);
         }
         result

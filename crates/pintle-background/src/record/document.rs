@@ -57,6 +57,8 @@ pub(crate) struct Record {
     /// The fields that an update changes.
     pub(crate) changes: Changes,
     pub(crate) time: Timestamp,
+    /// Whether it has been tried before by an engine that leaves no receipts.
+    pub(crate) lacks_receipts: bool,
     /// With its objects as they are stored: sealed, or cut down. Null if Kyverno asks for a run on an existing object.
     pub(crate) review: Value,
 }
@@ -174,6 +176,7 @@ impl Record {
             subject: Id::default(),
             uid: Str::default(),
             changes: serde_json::from_str(document.annotations()[CHANGES].text()).unwrap_or_default(),
+            lacks_receipts: !status["message"].is_null() && document.annotations().get(CHANGES).is_none(),
             time: creation_time(document).unwrap_or_default(),
             review: spec["context"]["admissionRequestInfo"]["admissionRequest"].clone(),
         })

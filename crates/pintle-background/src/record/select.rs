@@ -161,6 +161,7 @@ impl Draft {
             uid: uid.into(),
             changes: if occasion == Occasion::Trigger { Changes::of(request) } else { Changes::default() },
             time,
+            lacks_receipts: false,
             review: stored_review(request, occasion, self.reads_old, keys),
             policy,
             phase,

@@ -9,3 +9,4 @@ mod mutate;
 mod ownership;
 mod requests;
 mod restarts;
+mod upgrade;

@@ -2,6 +2,7 @@
 
 mod faults;
 mod triggers;
+mod upgrade;
 
 use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};

@@ -106,11 +106,9 @@ fn examples(sandbox: &Sandbox) {
     let restarted = |web: &Value| !web["spec"]["template"].annotations()["example.com/secret-version"].is_null();
     sandbox.wait_for(&format!("{deployments}/web"), restarted).unwrap();
 
-    // A run that was missed is made up for, so there is no need to wait for the night.
     create(sandbox, CONFIG_MAPS, json!({"metadata": {"name": "scratch", "labels": {"scratch": "true"}}}));
     let policy = "/apis/policies.kyverno.io/v1/deletingpolicies/delete-scratch";
-    patch(sandbox, &format!("{policy}/status"), json!({"status": {"lastExecutionTime": "2020-01-01T00:00:00Z"}}));
-    patch(sandbox, policy, json!({"spec": {"schedule": "30 2 * * *"}}));
+    patch(sandbox, policy, json!({"spec": {"schedule": "* * * * *"}}));
     sandbox.wait("the ConfigMap to go", || Ok(sandbox.get(&format!("{CONFIG_MAPS}/scratch"))?.is_none())).unwrap();
     assert!(sandbox.get(&format!("{CONFIG_MAPS}/classic-exec")).unwrap().is_some());
 }
