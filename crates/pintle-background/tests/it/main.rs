@@ -1,6 +1,6 @@
 //! The real recorder and reconcilers, on a paused clock against a cluster in memory.
 
-#![expect(clippy::unwrap_used, reason = "tests")]
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "tests")]
 
 mod cleanup;
 mod cluster;
@@ -9,4 +9,5 @@ mod mutate;
 mod ownership;
 mod requests;
 mod restarts;
+mod simulation;
 mod upgrade;

@@ -10,6 +10,8 @@ use tokio::time::Instant;
 
 use super::{BACKGROUND, CACHES, KEY};
 
+const STALL: Duration = Duration::from_secs(6);
+
 pub(crate) struct Faults {
     rng: fastrand::Rng,
     /// The chance, in percent, that a call fails, that its answer is lost, and that a watch breaks.
@@ -24,8 +26,10 @@ pub(crate) struct Faults {
     /// Whether a later webhook refuses users' writes.
     pub(crate) refusing: bool,
     pub(crate) crash: Option<Crash>,
-    /// When the leader was told to wait and repeat a call.
-    pub(crate) throttled: Vec<Instant>,
+    /// After how many more of the leader's calls one is held up on its way.
+    pub(crate) stall: Option<usize>,
+    /// When a call of the leader was held up or told to wait, and for how long.
+    pub(crate) holdups: Vec<(Instant, Duration)>,
     pub(super) calls: BTreeMap<(&'static str, Str), usize>,
 }
 
@@ -61,7 +65,8 @@ impl Faults {
             scripted: Vec::new(),
             refusing: false,
             crash: None,
-            throttled: Vec::new(),
+            stall: None,
+            holdups: Vec::new(),
             calls: BTreeMap::new(),
         }
     }
@@ -81,10 +86,16 @@ impl Faults {
         if failure.is_none() && self.strikes() {
             failure = Some(if self.rng.u8(..4) == 0 { throttled(1) } else { unavailable() });
         }
-        if request.user == BACKGROUND && failure.as_ref().is_some_and(|error| error.retry_after().is_some()) {
-            self.throttled.push(Instant::now());
+        let mut there = self.latency();
+        if request.user == BACKGROUND {
+            if self.stall == Some(0) {
+                there = STALL;
+                self.holdups.push((Instant::now(), STALL));
+            }
+            self.stall = self.stall.and_then(|calls| calls.checked_sub(1));
+            self.holdups.extend(failure.as_ref().and_then(Error::retry_after).map(|pause| (Instant::now(), pause)));
         }
-        Trip { there: self.latency(), failure, back: self.latency(), loses_answer: self.strikes() }
+        Trip { there, failure, back: self.latency(), loses_answer: self.strikes() }
     }
 
     /// The crash that this call sets off, if any.

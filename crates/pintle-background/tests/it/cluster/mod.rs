@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use faults::Faults;
-pub(crate) use faults::{throttled, unavailable};
+pub(crate) use faults::{Crash, throttled, unavailable};
 use jiff::Timestamp;
 pub(crate) use kinds::{POLICIES, api, id, object};
 use parking_lot::Mutex;

@@ -13,13 +13,12 @@ use pintle_policy::matcher::Operation;
 use pintle_value::{Str, Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, HOME, is_pintle};
+use super::{Cluster, HOME, api, is_pintle};
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A write that was stored.
 #[derive(Clone)]
-#[expect(dead_code, reason = "the simulation reads the rest")]
 pub(crate) struct Written {
     pub(crate) user: Str,
     pub(crate) id: Id,
@@ -95,6 +94,15 @@ impl ControlPlane for Cluster {
 }
 
 impl Cluster {
+    /// Removes a Namespace, as its controller does once it is empty.
+    pub(crate) fn finalize(&self, object: &Value) {
+        self.server.finalize(api(object.kind()), object);
+        let (now, id, old) = (Instant::now(), Id::of(object), object.clone());
+        let written =
+            Written { user: "user".into(), id, old, new: Value::Null, sent: now, stored: now, recorded: None };
+        self.log.lock().push(written);
+    }
+
     /// While no webhook runs, writes pass unseen. One that dies before it has answered fails the write.
     async fn call_webhook(&self, write: &Write) -> Result<(Admission, Option<Arc<PolicySet>>), Error> {
         let (api, subject) = (&write.api, write.subject());

@@ -68,6 +68,16 @@ impl Cluster {
         Running { _task: AbortOnDropHandle::new(tokio::spawn(work)), _connection, _process }
     }
 
+    /// Starts whichever of the two is not running.
+    pub(crate) fn revive(self: &Arc<Self>, one_process: bool) {
+        if self.webhook.lock().is_none() {
+            self.start_webhook(one_process);
+        }
+        if self.leader.lock().is_none() {
+            self.start_leader();
+        }
+    }
+
     pub(crate) fn kill_webhook(&self) {
         self.webhook.lock().take();
     }

@@ -1,0 +1,258 @@
+//! Judges each of the leader's writes as it is stored.
+//!
+//! No server can make a deletion conditional on other objects. So a deletion is right if it was right at some moment
+//! between the reads that led up to it and its arrival: a few round trips, and never as long as a watch may lag.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use pintle_background::Id;
+use pintle_value::{Str, Value};
+use tokio::time::Instant;
+
+use super::model::{Claim, Model, Moment, RuleOf};
+use super::policies::{NEVER_STORED, Rule};
+use super::rollouts::Rollouts;
+use super::run::Tally;
+use super::steps::Step;
+use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, Written};
+
+/// The most calls, one after another, from the first read that a deletion rests on until it is sent.
+const CALLS_TO_PROVE: u32 = 6;
+/// Creation times are in whole seconds, so events that are closer together may have happened in either order.
+pub(super) const CLOCK_RESOLUTION: Duration = Duration::from_secs(3);
+
+/// One Secret, from its creation to its deletion.
+pub(super) struct Life {
+    pub(super) born: Instant,
+    pub(super) is_made_by_leader: bool,
+    /// The data of a user's own object, which was there before any rule applied to it.
+    pub(super) own_data: Option<Value>,
+    /// The rules that made it or that could have adopted it, each with the last time at which it wanted it.
+    pub(super) owners: BTreeMap<RuleOf, Instant>,
+    /// Whether Pintle may rightly be in doubt that it is its own to delete.
+    pub(super) is_in_doubt: bool,
+    /// The UIDs of the triggers that it may have been made for.
+    triggers: BTreeSet<Str>,
+}
+
+pub(super) struct Audit {
+    pub(super) model: Model,
+    pub(super) lives: BTreeMap<Id, Life>,
+    pub(super) rollouts: Rollouts,
+    pub(super) tally: Tally,
+    /// Whether this round has no fault of any kind.
+    pub(super) is_calm: bool,
+    /// The writes of policies in this round.
+    pub(super) policy_writes: Vec<Written>,
+    pub(super) is_key_lost: bool,
+    /// Whether a user has written anything in this round.
+    is_disturbed: bool,
+    round_trip: Duration,
+    /// How much of the log has been judged.
+    position: usize,
+}
+
+impl Audit {
+    pub(super) fn new() -> Self {
+        Self {
+            model: Model::new(),
+            lives: BTreeMap::new(),
+            rollouts: Rollouts::default(),
+            tally: Tally::default(),
+            is_calm: true,
+            policy_writes: Vec::new(),
+            is_key_lost: false,
+            is_disturbed: false,
+            round_trip: Duration::ZERO,
+            position: 0,
+        }
+    }
+
+    pub(super) fn begin_round(&mut self, steps: &[Step]) {
+        use Step::*;
+        self.model.begin_round();
+        self.policy_writes.clear();
+        self.is_disturbed = false;
+        let is_fault = |step: &Step| {
+            matches!(step, KillLeader | KillAll | Crash(_) | Stall(_) | Compact | Lag(..) | Deny(..) | Network(1.., _))
+        };
+        self.is_calm = !steps.iter().any(is_fault);
+        let latencies =
+            steps.iter().filter_map(|step| if let Network(_, latency) = step { Some(*latency) } else { None });
+        // There, through the webhook, and back.
+        self.round_trip = Duration::from_millis(3 * latencies.max().unwrap_or_default().max(2));
+    }
+
+    pub(super) fn read(&mut self, cluster: &Cluster) -> Result<(), String> {
+        let (log, holdups) = (cluster.log.lock(), cluster.faults.lock().holdups.clone());
+        for write in &log[std::mem::replace(&mut self.position, log.len())..] {
+            match write.user.as_str() {
+                "user" => self.observe(write),
+                _ if write.id.namespace == HOME || write.id.kind.ends_with("Policy") => {}
+                BACKGROUND => self.judge(write, &holdups).map_err(|fault| format!("{}: {fault}", write.id))?,
+                user => return Err(format!("{user} wrote {}", write.id)),
+            }
+        }
+        Ok(())
+    }
+
+    fn observe(&mut self, write: &Written) {
+        let Written { id, old, new, stored, .. } = write;
+        self.is_disturbed = true;
+        self.is_key_lost |= id.name == KEY;
+        if id.kind.ends_with("Policy") {
+            self.policy_writes.push(write.clone());
+        }
+        self.note_wanted(*stored);
+        if self.model.observe(write) {
+            self.rollouts.observe(write, &self.model);
+            let claims = &self.model.now().claims;
+            for (place, life) in self.lives.iter_mut().filter(|(_, life)| *stored < life.born + CLOCK_RESOLUTION) {
+                if claims.iter().any(|claim| claim.place == *place) {
+                    life.own_data = None;
+                }
+            }
+        } else if new.is_null() {
+            self.lives.remove(id);
+        } else if old.is_null() {
+            let mut life = self.begin_life(write);
+            if life.triggers.is_empty() && new.labels().is_null() {
+                life.own_data = Some(new["data"].clone());
+            }
+            self.lives.insert(id.clone(), life);
+        } else if let Some(life) = self.lives.get_mut(id) {
+            // Its signed origin may have been the only trace of a creation whose answer was lost.
+            life.is_in_doubt |= new.annotations().is_null() && life.born >= self.model.round_began;
+        }
+        self.note_wanted(*stored);
+    }
+
+    fn note_wanted(&mut self, at: Instant) {
+        for claim in &self.model.now().claims {
+            if let Some(life) = self.lives.get_mut(&claim.place) {
+                life.triggers.insert(claim.trigger_uid.clone());
+                if claim.wants(&claim.place) {
+                    life.owners.insert(claim.rule.clone(), at);
+                }
+            }
+        }
+    }
+
+    /// The claims on a place that a cache may still show.
+    fn recent_claims<'a>(&'a self, place: &'a Id) -> impl Iterator<Item = &'a Claim> {
+        self.model.moments.iter().flat_map(|moment| &moment.claims).filter(move |claim| claim.place == *place)
+    }
+
+    fn begin_life(&self, write: &Written) -> Life {
+        Life {
+            born: write.stored,
+            is_made_by_leader: write.user == BACKGROUND,
+            own_data: None,
+            owners: BTreeMap::new(),
+            // The time that it signed is then not the time of its creation.
+            is_in_doubt: write.stored - write.sent > Duration::from_secs(1),
+            triggers: self.recent_claims(&write.id).map(|claim| claim.trigger_uid.clone()).collect(),
+        }
+    }
+
+    fn judge(&mut self, write: &Written, holdups: &[(Instant, Duration)]) -> Result<(), String> {
+        let Written { id, old, new, .. } = write;
+        if id.kind == "Deployment" {
+            self.tally.rollouts += usize::from(old["spec"] != new["spec"]);
+            return self.rollouts.judge(write);
+        }
+        if new["data"]["value"] == NEVER_STORED {
+            return Err("it has the value of a write that was refused or was a dry run".into());
+        }
+        if new.is_null() || new.is_terminating() && !old.is_terminating() {
+            self.judge_deletion(write, holdups)?;
+        } else if self.recent_claims(id).all(|claim| claim.content.is_null()) && old["data"] != new["data"] {
+            return Err("it was written though no rule asked for it".into());
+        } else if old.is_null() {
+            let mut life = self.begin_life(write);
+            life.owners
+                .extend(self.recent_claims(id).filter(|it| it.wants(id)).map(|it| (it.rule.clone(), write.stored)));
+            self.lives.insert(id.clone(), life);
+        } else {
+            self.judge_update(write)?;
+        }
+        if new.is_null() {
+            self.lives.remove(id);
+        }
+        Ok(())
+    }
+
+    fn judge_update(&self, Written { id, old, new, .. }: &Written) -> Result<(), String> {
+        let life = self.lives.get(id).ok_or("it is a source or a trigger, and was written to")?;
+        let is_lost =
+            |(key, value): (&Str, &Value)| old["data"][key.as_str()] == *value && new["data"][key.as_str()] != *value;
+        if life.own_data.iter().flat_map(Value::entries).any(is_lost) {
+            return Err("it was the user's before the rule came to apply, and was overwritten".into());
+        }
+        let password = &old["data"]["password"];
+        if !password.is_null()
+            && *password != new["data"]["password"]
+            && life.is_made_by_leader
+            && life.triggers.len() == 1
+        {
+            return Err("its password changed".into());
+        }
+        if old["data"] != new["data"] && !self.recent_claims(id).any(|claim| claim.sync) {
+            return Err("it was changed though no rule with sync asked for it".into());
+        }
+        if !self.is_disturbed && self.model.now().claims.iter().any(|it| it.wants(id) && it.enrolled.is_some()) {
+            return Err("it was written again though nothing had changed".into());
+        }
+        Ok(())
+    }
+
+    fn judge_deletion(&mut self, write: &Written, holdups: &[(Instant, Duration)]) -> Result<(), String> {
+        let life = self.lives.get(&write.id).ok_or("it is a source or a trigger, and was deleted")?;
+        if life.own_data.is_some() {
+            return Err("it was the user's before the rule came to apply, and was deleted".into());
+        }
+        let mut from = write.sent - self.round_trip * CALLS_TO_PROVE;
+        for (began, length) in holdups.iter().rev() {
+            if *began <= write.sent && *began + *length >= from {
+                from -= *length + self.round_trip;
+            }
+        }
+        let verdict = |moment: &Moment| may_delete(moment, &write.id, &write.old, life);
+        self.tally.deletions += 1;
+        let Err(fault) = verdict(self.model.now()) else { return Ok(()) };
+        self.tally.overtaken_deletions += 1;
+        if self.model.since(from).iter().any(|moment| verdict(moment).is_ok()) { Ok(()) } else { Err(fault) }
+    }
+}
+
+/// Whether a Secret may be deleted at a moment, or else why not. One that stays wanted so keeps its UID.
+pub(super) fn may_delete(moment: &Moment, place: &Id, secret: &Value, life: &Life) -> Result<(), String> {
+    let wanting = || moment.claims.iter().filter(|claim| claim.wants(place));
+    let must_be_replaced = |claim: &Claim| {
+        !claim.is_met_by(secret)
+            && (secret["immutable"] == Value::Bool(true) || secret["type"] != claim.content["type"])
+    };
+    if wanting().any(must_be_replaced) {
+        return Ok(());
+    }
+    if let Some(claim) = wanting().find(|claim| claim.enrolled.is_some()) {
+        return Err(format!("it was deleted while {:?} wanted it for {:?}", claim.rule.1, claim.trigger));
+    }
+    let mut fault = "it was deleted, though no rule had made it or could have adopted it".to_owned();
+    for (rule, last_wanted) in &life.owners {
+        let Some(word) = moment.words.get(rule) else { continue };
+        // Only for the shared object can there be another trigger, of which the rule need not know.
+        let still_wants = |claim: &Claim| claim.rule == *rule && rule.1 != Rule::Shared;
+        fault = if wanting().any(still_wants) {
+            format!("it was deleted while {:?} wanted it", rule.1)
+        } else if !word.may_delete() {
+            format!("it was deleted though {:?} had said to keep it: {word:?}", rule.1)
+        } else if word.released.is_some_and(|released| released >= *last_wanted) {
+            format!("it was deleted though {:?} had let go of it", rule.1)
+        } else {
+            return Ok(());
+        };
+    }
+    Err(fault)
+}

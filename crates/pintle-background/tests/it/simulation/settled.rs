@@ -1,0 +1,82 @@
+//! What must hold once the faults have ended and the work has settled.
+
+use pintle_value::Value;
+
+use super::audit::{Audit, CLOCK_RESOLUTION, Life, may_delete};
+use super::model::Claim;
+use super::policies::Rule;
+use crate::cluster::Cluster;
+
+impl Audit {
+    pub(super) fn check_settled(&mut self, cluster: &Cluster) -> Result<(), String> {
+        self.note_doubts();
+        self.check_wanted(cluster)?;
+        self.check_unwanted(cluster)?;
+        self.rollouts.check_settled()?;
+        match cluster.all("UpdateRequest").first() {
+            Some(request) => Err(format!("a request is left: {}", request["status"])),
+            None => Ok(()),
+        }
+    }
+
+    /// Pintle keeps what it cannot be sure of: when it may have missed what a policy said last.
+    fn note_doubts(&mut self) {
+        for life in self.lives.values_mut() {
+            let is_of_owner = |policy: &Value| life.owners.keys().any(|(uid, _)| uid == policy.uid());
+            let writes: Vec<_> =
+                self.policy_writes.iter().filter(|it| is_of_owner(&it.old) || is_of_owner(&it.new)).collect();
+            let edits = writes.iter().filter(|write| !write.old.is_null() || life.born < write.stored).count();
+            let may_be_unseen = !self.is_calm && writes.iter().any(|write| write.new.is_null());
+            life.is_in_doubt |= edits > 1 || may_be_unseen || self.is_key_lost || life.owners.len() != 1;
+        }
+    }
+
+    fn check_wanted(&mut self, cluster: &Cluster) -> Result<(), String> {
+        let claims = &self.model.now().claims;
+        for claim in claims.iter().filter(|claim| claim.wants(&claim.place) && claim.enrolled.is_some()) {
+            let Claim { place, rule: (_, rule), trigger, .. } = claim;
+            let (secret, Some(life)) = (cluster.get(place), self.lives.get(place)) else {
+                return Err(format!("{place} is missing, though {rule:?} wants it for {trigger:?}"));
+            };
+            self.tally.required += 1;
+            let is_met = claims.iter().any(|claim| claim.wants(place) && claim.is_met_by(&secret));
+            if !is_met && self.must_converge(claim, &secret, life) {
+                return Err(format!("{place} holds {}, where {rule:?} wants {}", secret["data"], claim.content));
+            }
+            if !is_met && life.own_data.is_some() && !is_merged(claim, &secret) && cluster.failures.lock().is_empty() {
+                return Err(format!("{place} is the user's and is not as {rule:?} wants it, and nobody was told"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Otherwise it may count as the user's own.
+    fn must_converge(&self, claim: &Claim, secret: &Value, life: &Life) -> bool {
+        let since = claim.enrolled.unwrap();
+        let is_labelled = secret.labels()["generate.kyverno.io/policy-name"] == claim.policy_name.as_str();
+        let is_squatter = life.born >= since + CLOCK_RESOLUTION && since < self.model.round_began;
+        life.own_data.is_none()
+            && (is_labelled || is_squatter || life.is_made_by_leader && life.born >= since && !life.is_in_doubt)
+    }
+
+    fn check_unwanted(&mut self, cluster: &Cluster) -> Result<(), String> {
+        let now = self.model.now();
+        for (place, life) in self.lives.iter_mut().filter(|(_, life)| life.is_made_by_leader && !life.is_in_doubt) {
+            // A CEL rule whose source is missing fails, and so deletes nothing.
+            let is_claimed =
+                |claim: &Claim| claim.place == *place && (!claim.content.is_null() || claim.rule.1 == Rule::Cel);
+            if !now.claims.iter().any(is_claimed) {
+                if may_delete(now, place, &cluster.get(place), life).is_ok() {
+                    return Err(format!("{place} is left, though its rule made it and no longer wants it"));
+                }
+                life.is_in_doubt = true;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a user's object has all that the rule would add.
+fn is_merged(claim: &Claim, secret: &Value) -> bool {
+    claim.content["data"].entries().all(|(key, value)| secret["data"][key.as_str()] == *value)
+}
