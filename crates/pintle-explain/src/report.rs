@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_engine::{Effect, Reason, Secrecy, Status, Verdict};
+use pintle_engine::{Effect, Origin, Reason, Secrecy, Status, Verdict};
 use pintle_files::diff;
 use pintle_policy::{Actions, Entry};
 use pintle_value::{Path, Str, Value, patch, yaml};

@@ -71,7 +71,8 @@ impl Reconciler {
     async fn save_rules(&self) -> Result<(), Error> {
         let mut ledger = self.ledger.lock().await;
         let rules = &self.version().rules;
-        let is_needed = !rules.rules.is_empty() && !(rules.kinds.is_empty() && self.inventory.lock().is_empty());
+        let has_generated = !rules.kinds.is_empty() || !self.inventory.lock().is_empty();
+        let is_needed = has_generated && !rules.rules.is_empty();
         ledger.store_rules(is_needed.then_some(rules)).await
     }
 }

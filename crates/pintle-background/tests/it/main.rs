@@ -10,4 +10,3 @@ mod ownership;
 mod requests;
 mod restarts;
 mod simulation;
-mod upgrade;

@@ -157,7 +157,9 @@ fn shown(outcome: &Outcome) -> String {
     let written = match &outcome.verdict.effect {
         Effect::None => Value::Null,
         Effect::Patched(object) => object.clone(),
-        Effect::Generated(all) => Value::array(all.iter().map(|it| &it.object)),
+        effect @ (Effect::Generated(_) | Effect::PartlyGenerated(_)) => {
+            Value::array(effect.generated().iter().map(|it| &it.object))
+        }
         Effect::Target(target) => target.after.clone(),
     };
     let refusal = format!("Job.batch \"a\" is invalid: spec: Invalid value: {written}: field is immutable");
