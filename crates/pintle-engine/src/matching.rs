@@ -26,9 +26,9 @@ pub fn matches(matcher: &Matcher, request: &Request, world: &dyn World) -> Resul
             let mut objects = [request.object(), request.old_object()].into_iter();
             selector.is_empty() || objects.any(|object| !object.is_null() && selector.matches(object.labels()))
         }
-        Matcher::NamespaceLabels { selector, cluster_scoped } => match request.namespace() {
+        Matcher::NamespaceLabels { selector, cluster_scoped, namespace_itself } => match request.namespace() {
+            _ if request.api().is_namespace() => *namespace_itself && selector.matches(subject.labels()),
             _ if selector.is_empty() => true,
-            _ if request.api().is_namespace() => selector.matches(subject.labels()),
             "" => *cluster_scoped || selector.matches(Value::NULL),
             namespace => selector.matches(world.namespace(namespace)?.labels()),
         },

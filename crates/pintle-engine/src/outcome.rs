@@ -60,6 +60,11 @@ impl Outcome {
         self.verdict.status
     }
 
+    /// The objects that the rule would create, if it passed.
+    pub fn generated(&self) -> &[Generated] {
+        if self.status() == Status::Pass { self.verdict.effect.generated() } else { &[] }
+    }
+
     /// The name under which users see the rule.
     pub fn rule_name(&self) -> &str {
         self.verdict.label.unwrap_or(&self.rule.name)
@@ -87,6 +92,8 @@ pub struct Verdict {
     /// Stands in for the rule's name in kinds that have none, such as `exception`.
     pub label: Option<&'static str>,
     pub violation: Option<Box<Violation>>,
+    /// The position of the CEL validation that failed, or could not be evaluated.
+    pub validation_index: Option<usize>,
     /// Further facts for reports and audit annotations.
     pub properties: Vec<(Str, Str)>,
     /// The exceptions that skipped or relaxed the rule.
@@ -102,6 +109,7 @@ impl Verdict {
             message: message.into(),
             label: None,
             violation: None,
+            validation_index: None,
             properties: Vec::new(),
             exceptions: Vec::new(),
             effect: Effect::None,
@@ -157,6 +165,8 @@ pub struct Violation {
     pub actual: Value,
     /// The `Status` reason that the policy asks for in a denial, such as `Forbidden`.
     pub reason: Option<Str>,
+    /// The Pod Security controls that fail, each with the image of a container at fault, or `None` for the Pod itself.
+    pub controls: Vec<(&'static str, Option<Str>)>,
 }
 
 /// What a rule wants done. The engine only describes it; the caller does it.
@@ -168,7 +178,7 @@ pub enum Effect {
     Patched(Value),
     /// Every object that should exist for this rule and trigger.
     Generated(Vec<Generated>),
-    /// The status is `error`, and this is what could be worked out all the same.
+    /// What could be worked out in spite of an error, or of an object that was looked for and does not exist.
     PartlyGenerated(Box<PartlyGenerated>),
     /// The verdict is about this stored object. A rule gives one verdict for each of its targets.
     Target(Box<Target>),

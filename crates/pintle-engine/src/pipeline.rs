@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use pintle_policy::{Actions, Entry, Phase, Policy, Program};
+use pintle_policy::{Actions, Entry, Policy, Program};
 use pintle_value::Value;
 use smallvec::smallvec;
 
@@ -54,7 +54,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         for mut verdict in verdicts {
             verdict.keep_target_in_place();
             secrecy.mask_verdict(&mut verdict);
-            if ends_policy(entry, verdict.status) {
+            if entry.policy.settings.first_rule_only && matches!(verdict.status, Status::Pass | Status::Fail) {
                 finished = Some(&entry.policy);
             }
             if let Effect::Patched(object) = &verdict.effect {
@@ -71,16 +71,6 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
     }
     let object = images::annotate(&request, world, &memory);
     Evaluation { object, outcomes }
-}
-
-/// Whether the policy's later rules are not to run. A mutation may build on those before it, so none follows one that
-/// could not be made.
-fn ends_policy(entry: &Entry, status: Status) -> bool {
-    match status {
-        Status::Pass | Status::Fail => entry.policy.settings.first_rule_only,
-        Status::Error => entry.rule.action.phase() == Phase::Mutate,
-        Status::Warn | Status::Skip => false,
-    }
 }
 
 pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {

@@ -131,9 +131,3 @@ fn responses(outcomes: Vec<Outcome>, mut object: Value, admitted: &Value) -> Vec
     }
     responses
 }
-
-/// The objects that an outcome would create.
-pub fn generated(outcome: &Outcome) -> impl Iterator<Item = &Value> {
-    let all = if let Effect::Generated(all) = &outcome.verdict.effect { all.as_slice() } else { &[] };
-    all.iter().map(|generated| &generated.object)
-}

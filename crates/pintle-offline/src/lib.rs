@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 pub use global_context::project;
 pub use inputs::Inputs;
-pub use judgement::{Judgement, Response, generated};
+pub use judgement::{Judgement, Response};
 use pintle_api::cli::{Context, MockCall, UserInfo};
 use pintle_cluster::{Client, Cluster};
 use pintle_engine::World;

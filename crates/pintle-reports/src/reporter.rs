@@ -92,21 +92,30 @@ impl Reporter {
         }
     }
 
-    /// Reports background work under its trigger.
+    /// Reports background work under its trigger, and a MutatingPolicy's also under each target.
     pub fn processed(&self, request: &Request, outcomes: &[Outcome]) {
-        if !has_report(request) || request.object().name().is_empty() {
-            return;
-        }
         // A policy without named rules has one result, which is the scan's if it has one.
         let is_scanned = |Outcome { policy, .. }: &Outcome| {
             !policy.id.kind.has_named_rules() && policy.rules.iter().any(|rule| self.options.scans(policy, rule))
         };
-        let mut results = Results::new();
-        self.collect(
-            outcomes.iter().filter(|it| self.options.reports(&it.policy, &it.rule) && !is_scanned(it)),
-            &mut results,
-        );
-        self.submit(request, results, Landing::Stored);
+        let reported = outcomes.iter().filter(|it| self.options.reports(&it.policy, &it.rule) && !is_scanned(it));
+        for outcome in reported.clone().filter(|outcome| !outcome.policy.id.kind.has_named_rules()) {
+            if let Effect::Target(target) = &outcome.verdict.effect
+                && target.before.uid() != request.object().uid()
+            {
+                let stored = Request::existing(target.api.with_subresource(""), target.before.clone());
+                self.report_stored(&stored, [outcome].into_iter());
+            }
+        }
+        self.report_stored(request, reported);
+    }
+
+    fn report_stored<'a>(&self, request: &Request, outcomes: impl Iterator<Item = &'a Outcome>) {
+        if has_report(request) && !request.object().name().is_empty() {
+            let mut results = Results::new();
+            self.collect(outcomes, &mut results);
+            self.submit(request, results, Landing::Stored);
+        }
     }
 
     /// Waits until what is queued has been written, but only briefly: some of it is about writes that never landed.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pintle_engine::{Effect, Outcome, Status};
-use pintle_policy::{Phase, Policy, Rule};
+use pintle_policy::{Family, Phase, Policy, Rule};
 use pintle_value::{Object, Str, Value, format_str};
 
 /// The most bytes of a message or a property that a report keeps.
@@ -64,13 +64,20 @@ pub fn render(outcome: &Outcome) -> Value {
         ("policy", policy.id.key()),
         ("rule", rule.into()),
         ("result", outcome.reported().as_str().into()),
-        ("message", cut(&outcome.verdict.message)),
+        ("message", cut(message(outcome))),
         ("category", annotation("policies.kyverno.io/category").into()),
         ("severity", severity.unwrap_or_default().into()),
     ];
     let texts = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(field, text)| (field, Value::from(text)));
     let scored = outcome.is_scored().then_some(("scored", Value::Bool(true)));
     Value::object(texts.chain(scored).chain([("properties", properties(outcome).into())]))
+}
+
+/// The property `message`, or else one such as `failMessage`, replaces the rule's own message.
+fn message(outcome: &Outcome) -> &Str {
+    let property = |name: &str| outcome.verdict.properties.iter().find(|(key, text)| key == name && !text.is_empty());
+    let replacement = property("message").or_else(|| property(&format_str!("{}Message", outcome.status())));
+    replacement.map_or(&outcome.verdict.message, |(_, text)| text)
 }
 
 fn properties(outcome: &Outcome) -> Object {
@@ -84,12 +91,14 @@ fn properties(outcome: &Outcome) -> Object {
         }
     };
     list("exceptions", ",", verdict.exceptions.iter().map(|exception| exception.source.name().into()).collect());
-    match &verdict.effect {
-        Effect::Generated(all) => {
-            list("generated-resources", "; ", all.iter().map(|it| describe(&it.object)).collect())
-        }
-        Effect::Target(target) => list("patched-target", "", vec![describe(&target.before)]),
-        Effect::None | Effect::Patched(_) | Effect::PartlyGenerated(_) => {}
+    list("generated-resources", "; ", outcome.generated().iter().map(|it| describe(&it.object)).collect());
+    if let Effect::Target(target) = &verdict.effect {
+        list("patched-target", "", vec![describe(&target.before)]);
+    }
+    if let Some(index) = verdict.validation_index
+        && policy.id.kind.family == Family::Validating
+    {
+        properties.insert("cel.validationIndex", index.to_string());
     }
     properties.insert("process", if in_scans { "background scan" } else { "admission review" });
     properties

@@ -96,23 +96,22 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    /// The served types that a `match` names, each with its kind's place and `resources` block. A kind may be unknown,
-    /// since its CRD may come later, but a rule that can match nothing is taken for a mistake.
+    /// The served types that a `match` names, each with its kind's place and `resources` block. An unknown kind is
+    /// only a warning, since its CRD may come later, as it does when a cluster is bootstrapped from Git.
     fn matched<'p>(&mut self, matching: &Place<'p>) -> Vec<(Place<'p>, Place<'p>, &'a ApiType)> {
-        let (mut found, mut unknown) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
         for filter in matching.filters() {
             for kind in filter.key("kinds").items() {
                 let Some(pattern) = TypePattern::parse(kind.value.text()) else { continue };
                 let types: Vec<_> = self.served.iter().filter(|api| pattern.matches(api)).collect();
                 if types.is_empty() {
-                    unknown.push(kind.clone());
+                    self.report_unknown(&kind);
                 } else if self.policy.id.kind.namespaced && types.iter().all(|api| !api.namespaced) {
                     self.refuse_cluster_scope(&kind);
                 }
                 found.extend(types.into_iter().map(|api| (kind.clone(), filter.clone(), api)));
             }
         }
-        unknown.iter().for_each(|kind| self.report_unknown(kind, found.is_empty()));
         found
     }
 
@@ -127,7 +126,7 @@ impl<'a> Examiner<'a> {
 
     fn resolve(&mut self, kind: &Place, pattern: &TypePattern) -> Option<&'a ApiType> {
         let Some(api) = self.served.iter().find(|api| pattern.matches(api)) else {
-            self.report_unknown(kind, false);
+            self.report_unknown(kind);
             return None;
         };
         if self.policy.id.kind.namespaced && !api.namespaced {
@@ -174,11 +173,10 @@ impl<'a> Examiner<'a> {
         self.findings.problems.error(&kind.path, message);
     }
 
-    fn report_unknown(&mut self, kind: &Place, refuse: bool) {
+    fn report_unknown(&mut self, kind: &Place) {
         self.findings.unknown = true;
-        let (problems, message) =
-            (&mut self.findings.problems, format!("the cluster does not serve the kind {}", kind.value));
-        let problem = if refuse { problems.error(&kind.path, message) } else { problems.warning(&kind.path, message) };
+        let message = format!("the cluster does not serve the kind {}, so the rule waits for it", kind.value);
+        let problem = self.findings.problems.warning(&kind.path, message);
         if let Some(near) = pintle_api::near_miss(kind.value.text(), self.served.iter().map(|api| api.kind.as_str())) {
             problem.hint(format!("did you mean {near}?"));
         }

@@ -1,5 +1,6 @@
 //! The labels by which Kyverno 1.19 and 1.9 tell who generated an object.
 
+use pintle_engine::{Generated, Outcome};
 use pintle_policy::Id as PolicyId;
 use pintle_value::{Gvk, Str, Value};
 
@@ -48,8 +49,36 @@ pub(super) struct Labels<'a> {
     pub(super) source: Option<&'a Value>,
 }
 
+/// The objects that an outcome would create for a trigger, with the labels of Kyverno 1.19 that tools select them by.
+pub fn labelled_objects(outcome: &Outcome, trigger: &Value) -> Vec<Value> {
+    let label = |Generated { object, source }: &Generated| {
+        let labels = Labels {
+            policy: &outcome.policy.id,
+            rule: &outcome.rule.name,
+            synchronize: false,
+            trigger: &Id::of(trigger),
+            body: None,
+            trigger_uid: trigger.uid(),
+            source: source.as_ref(),
+        };
+        let mut object = object.clone();
+        labels.stamp_current(&mut object);
+        object
+    };
+    outcome.generated().iter().map(label).collect()
+}
+
 impl Labels<'_> {
     pub(super) fn stamp(&self, object: &mut Value) {
+        self.stamp_current(object);
+        let mut set = |key: &str, text: &str| object.set(&["metadata", "labels", key], value(text));
+        set(OLD_POLICY_NAME, &self.policy.name);
+        set(OLD_POLICY_KIND, if self.policy.kind.namespaced { "Namespace" } else { "Cluster" });
+        set(OLD_SYNCHRONIZE, if self.synchronize { "enable" } else { "disable" });
+        OLD_TRIGGER.into_iter().zip(old_trigger(self.trigger)).for_each(|(key, text)| set(key, text));
+    }
+
+    fn stamp_current(&self, object: &mut Value) {
         let Self { policy, trigger, .. } = self;
         let mut set = |key: &str, text: &str| object.set(&["metadata", "labels", key], value(text));
         set(MANAGED_BY, "kyverno");
@@ -70,10 +99,6 @@ impl Labels<'_> {
             set("generate.kyverno.io/trigger-name", &trigger.name);
         }
         self.source.inspect(|source| set(SOURCE_UID, source.uid()));
-        set(OLD_POLICY_NAME, &policy.name);
-        set(OLD_POLICY_KIND, if policy.kind.namespaced { "Namespace" } else { "Cluster" });
-        set(OLD_SYNCHRONIZE, if self.synchronize { "enable" } else { "disable" });
-        OLD_TRIGGER.into_iter().zip(old_trigger(trigger)).for_each(|(key, text)| set(key, text));
     }
 }
 

@@ -235,3 +235,43 @@ async fn a_small_fan_out_writes_no_status_however_slow_and_a_stale_one_is_cleare
     pass(10).await;
     assert_eq!(cluster.read("ClusterPolicy", "copy")["status"], json!({"background": {}}));
 }
+
+/// `resource.Get` gives null for a missing source, and a policy may well pass with that.
+#[tokio::test(start_paused = true)]
+async fn a_missing_source_takes_only_its_clone_with_it() {
+    let cluster = Cluster::with("").await;
+    set(&cluster, "Secret", "default/source", "one").await;
+    let made = |name| {
+        format!(
+            "generator.Apply('shop', [{{'apiVersion': dyn('v1'), 'kind': dyn('Secret'),
+               'metadata': dyn({{'name': '{name}'}}), 'data': dyn(variables.source.data)}}])"
+        )
+    };
+    let generators = [
+        ("clone", "generator.Apply('shop', [variables.source])".to_owned()),
+        ("unguarded", made("unguarded")),
+        ("guarded", format!("has(variables.source.data) && {}", made("guarded"))),
+    ];
+    for (name, expression) in generators {
+        let triggers =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]});
+        let spec = json!({
+            "evaluation": {"synchronize": {"enabled": true}},
+            "matchConstraints": {"resourceRules": [triggers]},
+            "variables": [{"name": "source", "expression": "resource.Get('v1', 'secrets', 'default', 'source')"}],
+            "generate": [{"expression": expression}],
+        });
+        cluster.load(&object("GeneratingPolicy", name, json!({"spec": spec})).to_string()).await;
+    }
+    let keys = async |trigger| {
+        set(&cluster, "ConfigMap", "shop/trigger", trigger).await;
+        pass(5).await;
+        let paths = ["shop/source", "shop/unguarded", "shop/guarded"];
+        Value::array(paths.map(|path| cluster.read("Secret", path)["data"]["key"].clone()))
+    };
+    assert_eq!(keys("a").await, json!(["one", "one", "one"]));
+    cluster.delete(&id("Secret", "default/source")).await;
+    assert_eq!(keys("b").await, json!([null, "one", "one"]));
+    set(&cluster, "Secret", "default/source", "two").await;
+    assert_eq!(keys("c").await, json!(["two", "two", "two"]));
+}

@@ -11,7 +11,7 @@ library! {
     /// `resource.Get('v1', 'configmaps', 'default', 'settings')`, or by what `resource.ToGVR` gives.
     RESOURCES("Resources", needs Libraries::KYVERNO, unless Libraries::NAMESPACED) |cx|;
 
-    /// The object with that namespace and name. The namespace of a cluster-wide object is `''`.
+    /// The object with that namespace and name, or null if there is none. The namespace of a cluster-wide object is `''`.
     #[reads = RESOURCES]
     "resource.Get|resource.get(string, string, string, string) -> dyn",
     "resource.Get|resource.get(kyverno.GVR, string, string) -> dyn" {

@@ -20,9 +20,15 @@ pub(super) enum Error {
     NotAScalar(String, &'static str),
     #[error("a generated resource must have {0}")]
     Incomplete(&'static str),
+    #[error("there is nothing to copy")]
+    NothingToCopy,
 }
 
 /// An entry or a document that fails does not keep the others from being made.
+///
+/// `resource.Get` gives null for an object that does not exist. A failure after that is put down to the missing source.
+/// A policy that copes with the null passes, but its objects are not taken for all that it wants: the source may be
+/// away only for a moment.
 pub(super) fn run<'a>(generators: &'a [Generator], scope: &Scope<'a>) -> Verdict {
     let mut made = PartlyGenerated { lacks_only_sources: true, ..PartlyGenerated::default() };
     let mut first_failure = None;
@@ -44,9 +50,16 @@ pub(super) fn run<'a>(generators: &'a [Generator], scope: &Scope<'a>) -> Verdict
         }
     }
     (made.generated, made.missing_sources) = (scope.host.take_generated(), scope.host.missing());
-    match first_failure {
-        None => scope.wording().passed().with_effect(Effect::Generated(made.generated)),
-        Some(error) => made.explain(scope.wording().not_evaluated(error)),
+    let wording = scope.wording();
+    match (first_failure, made.missing_sources.first()) {
+        (None, None) => wording.passed().with_effect(Effect::Generated(made.generated)),
+        (None, Some(_)) => wording.passed().with_effect(Effect::PartlyGenerated(Box::new(made))),
+        (Some(error), Some(source)) if made.lacks_only_sources => {
+            let failure =
+                wording.not_evaluated(format_args!("{} {:?} not found: {error}", source.kind(), source.name()));
+            made.explain(failure)
+        }
+        (Some(error), _) => made.explain(wording.not_evaluated(error)),
     }
 }
 

@@ -52,6 +52,10 @@ impl<'a> Host<'a> {
             let placed = generate::place(object, namespace, self.cx.outside)?;
             self.generated.borrow_mut().push(placed);
         }
+        let is_given_null = resources.is_null() || resources.items().iter().any(Value::is_null);
+        if is_given_null && !self.missing.borrow().is_empty() {
+            return Err(generate::Error::NothingToCopy);
+        }
         Ok(())
     }
 
@@ -108,7 +112,7 @@ impl<'a> Host<'a> {
                         name,
                     ));
                 }
-                found.ok_or_else(|| Error::NotFound(format!("failed to get resource: {resource} {name:?} not found")))
+                Ok(found.unwrap_or_default())
             }
             Call::ListResources { api_version, resource, namespace, labels } => {
                 let api = self.resolve(api_version, resource)?;

@@ -58,7 +58,7 @@ fn apply<'a>(step: &'a Mutation, replace_atomic: bool, object: &Value, scope: &S
         }
         Mutation::Patch(expression) => {
             let operations: Vec<patch::Operation> = json::from_value(&scope.value(expression)?)?;
-            match patch::apply(object, &operations, patch::Mode::Strict) {
+            match patch::apply(object, &operations, patch::Mode::Kubernetes) {
                 // A failed `test` is how a patch says that it does not apply.
                 Err(patch::Error::Test(_)) => Ok(object.clone()),
                 patched => Ok(patched?),

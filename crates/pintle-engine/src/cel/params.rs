@@ -41,5 +41,12 @@ pub(super) fn find(params: &Params, cx: Context<'_>) -> Result<Vec<Value>, Error
         "" => cx.outside.list(&api, namespace, &params.selector)?.items().to_vec(),
         name => cx.outside.get(&api, namespace, name)?.into_iter().collect(),
     };
-    if found.is_empty() && params.required { Err(Error::NotFound) } else { Ok(found) }
+    if found.is_empty() && params.required {
+        return Err(Error::NotFound);
+    }
+    // A kind of parameter may have a field `items` of its own.
+    if params.as_list && !found.is_empty() && found.iter().all(|object| object.get("items").is_none()) {
+        return Ok(vec![Value::object([("items", found)])]);
+    }
+    Ok(found)
 }

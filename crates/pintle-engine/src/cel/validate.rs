@@ -12,7 +12,9 @@ const MAX_MESSAGE: usize = 5 * 1024;
 
 /// The first validation that is not true decides.
 pub(super) fn check<'a>(validations: &'a [Validation], scope: &Scope<'a>) -> Verdict {
-    let mut objections = validations.iter().enumerate().filter_map(|(index, it)| objection(it, index, scope));
+    let mut objections = validations.iter().enumerate().filter_map(|(index, validation)| {
+        Some(Verdict { validation_index: Some(index), ..objection(validation, index, scope)? })
+    });
     let first = objections.next();
     scope.host.cx.trace.with(|_| objections.for_each(drop));
     first.unwrap_or_else(|| scope.wording().passed())

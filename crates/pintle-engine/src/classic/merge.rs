@@ -97,15 +97,16 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
         list.record(place, edited);
     }
     for entry in &overlay.anchored {
-        // Kyverno can address only entries that have a name.
-        for index in (0..current.len()).filter(|index| current.get(*index).is_some_and(|item| !item["name"].is_null()))
-        {
+        // With only `+()`, an entry such as a toleration is meant as a new one, and must not be mixed into all the others.
+        let is_conditional = entry.is_conditional();
+        let is_candidate = |item: &Value| !item["name"].is_null() || (is_conditional && item.as_object().is_some());
+        for index in (0..current.len()).filter(|index| current.get(*index).is_some_and(is_candidate)) {
             let Some((place, existing)) = list.locate(index).and_then(|place| Some((place, list.get(place)?))) else {
                 continue;
             };
             let name = existing["name"].clone();
             match edit_map(entry, Some(existing), field.schema) {
-                Ok(Edit::Write(mut merged)) => {
+                Ok(Edit::Write(mut merged)) if !name.is_null() => {
                     merged.set(&["name"], name);
                     list.record(Some(place), Edit::Write(merged));
                 }

@@ -9,6 +9,7 @@ mod images;
 mod load;
 mod manifests;
 mod merge;
+mod mismatch;
 mod mutate;
 mod operator;
 mod pattern;
@@ -44,7 +45,9 @@ pub(crate) fn run(program: &Program, cx: Context<'_>) -> Verdicts {
         && existing::is_excused(program, rule, cx)
     {
         let message = "skipping the rule evaluation as pre-existing violations are allowed";
-        *verdict = Verdict::skip(Reason::ExistingViolation, message);
+        let is_the_rules = |(key, _): &(Str, Str)| program.properties.iter().any(|(own, _)| own == key);
+        let properties = std::mem::take(&mut verdict.properties).into_iter().filter(is_the_rules).collect();
+        *verdict = Verdict { properties, ..Verdict::skip(Reason::ExistingViolation, message) };
     }
     verdicts
 }
@@ -53,7 +56,7 @@ fn run_once(program: &Program, cx: Context<'_>) -> Verdicts {
     let run = Run::new(program, cx);
     let in_context = |scope: Scope<'_>| {
         scope.with_context(&program.gate.context, |scope| {
-            let mut verdicts = run_body(program, scope)?;
+            let mut verdicts = run_body(program, scope).unwrap_or_else(|error| smallvec![error.verdict()]);
             if !program.properties.is_empty() {
                 let fill = |(key, template): &(Str, _)| Some((key.clone(), scope.text(template).ok()?));
                 verdicts

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use pintle_jmespath::Expression;
 use pintle_policy::classic::template::{Document, Part, Prepared, Query, Template};
-use pintle_value::{Str, Value, yaml};
+use pintle_value::{Str, Value, json, yaml};
 
 use super::error::Error;
 use super::scope::Scope;
@@ -77,7 +77,7 @@ impl Scope<'_> {
                 Part::Variable(query) => match self.in_braces().query(query)? {
                     Value::String(text) => filled.write_str(&text),
                     Value::Float(number) => write!(filled, "{number}"),
-                    other => size(&other).map(|_| write!(filled, "{other}"))?,
+                    other => size(&other).map(|_| filled.write_str(&json::marshal(&other)))?,
                 },
             };
             written.map_err(|fmt::Error| Error::Limit(MAX_TEXT, "bytes in one string"))?;

@@ -94,8 +94,9 @@ impl<'a> Run<'a> {
         }
         if entry.reads.contains(Reads::ROLES) {
             let roles = outside.world().roles(request.user())?;
-            review.set(&["roles"], Value::array(roles.roles));
-            review.set(&["clusterRoles"], Value::array(roles.cluster_roles));
+            for (field, names) in [("roles", roles.roles), ("clusterRoles", roles.cluster_roles)] {
+                review.set(&[field], if names.is_empty() { Value::Null } else { Value::array(names) });
+            }
         }
         // Policies tell work on existing triggers by `request.operation || 'BACKGROUND'`.
         if request.origin == Origin::Existing

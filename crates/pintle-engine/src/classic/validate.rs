@@ -9,7 +9,8 @@ use pintle_value::{Str, Value, format_str};
 use smallvec::SmallVec;
 
 use super::error::Error;
-use super::pattern::{self, Mismatch};
+use super::mismatch::Mismatch;
+use super::pattern;
 use super::scope::Scope;
 use super::standards;
 use super::trace::shapes;
@@ -80,7 +81,7 @@ impl Checker<'_> {
         self.scope.tracer().with(|trace| shapes::patterns(trace, self.scope, &[&pattern], false, self.subject));
         Ok(match pattern::check(&pattern, self.subject) {
             Ok(()) => Verdict::pass(self.rule.passed.clone()),
-            Err(mismatch) if mismatch.waiver.is_some() => Verdict::skip(Reason::NotApplicable, mismatch.to_string()),
+            Err(mismatch) if mismatch.is_waived() => Verdict::skip(Reason::NotApplicable, mismatch.to_string()),
             Err(mismatch) => {
                 self.failure(&format!("rule {} failed at path {}", self.name(), mismatch.path()), &mismatch)
             }
@@ -102,10 +103,10 @@ impl Checker<'_> {
                 Err(mismatch) => mismatches.push(mismatch),
             }
         }
-        let failed = mismatches.iter().find(|mismatch| mismatch.waiver.is_none());
-        let told = mismatches.iter().enumerate().filter_map(|(index, mismatch)| match mismatch.waiver {
-            None => Some(format!("rule {}[{index}] failed at path {}", self.name(), mismatch.path())),
-            Some(_) => failed.is_none().then(|| format!("rule {}[{index}] skipped: {mismatch}", self.name())),
+        let failed = mismatches.iter().find(|mismatch| !mismatch.is_waived());
+        let told = mismatches.iter().enumerate().filter_map(|(index, mismatch)| match mismatch.is_waived() {
+            false => Some(format!("rule {}[{index}] failed at path {}", self.name(), mismatch.path())),
+            true => failed.is_none().then(|| format!("rule {}[{index}] skipped: {mismatch}", self.name())),
         });
         let told = told.collect::<Vec<_>>().join(" ");
         Ok(failed.map_or_else(|| Verdict::skip(Reason::NotApplicable, &told), |mismatch| self.failure(&told, mismatch)))
@@ -176,9 +177,9 @@ impl Checker<'_> {
         };
         let violation = Violation {
             path: mismatch.steps(),
-            expected: mismatch.expected.cloned().unwrap_or_default(),
+            expected: mismatch.expected().cloned().unwrap_or_default(),
             actual: mismatch.actual.clone(),
-            reason: None,
+            ..Violation::default()
         };
         Verdict {
             violation: Some(Box::new(violation)),

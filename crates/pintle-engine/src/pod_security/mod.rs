@@ -9,7 +9,7 @@ use pintle_value::{Str, Value};
 
 use self::checks::{CHECKS, Check};
 use self::pod::{Finding, Pod, any_matches};
-use crate::Verdict;
+use crate::{Verdict, Violation};
 
 #[derive(Debug, thiserror::Error)]
 #[error("podSecurity applies to Pods and their controllers, and not to a {0}")]
@@ -104,7 +104,12 @@ impl<'a> Violations<'a> {
             ("standard", level.into()),
             ("version", version.clone()),
         ];
+        let at_fault = self.failures.iter().flat_map(|failure| {
+            let image = |finding: &Finding<'_>| finding.container.map(|container| container["image"].text().into());
+            failure.findings.iter().map(move |finding| (failure.check.control.name, image(finding)))
+        });
         Verdict {
+            violation: Some(Box::new(Violation { controls: at_fault.collect(), ..Violation::default() })),
             properties: properties.map(|(key, value)| (key.into(), value)).into(),
             ..Verdict::fail(format!(
                 "Validation rule '{name}' failed. It violates PodSecurity \"{level}:{version}\": {reasons}"

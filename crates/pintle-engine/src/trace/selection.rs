@@ -111,9 +111,9 @@ fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, O
         Matcher::EitherLabels(selector) => {
             ("objectSelector", selector.to_string().into(), request.subject().labels().clone())
         }
-        Matcher::NamespaceLabels { selector, .. } => {
+        Matcher::NamespaceLabels { selector, namespace_itself, .. } => {
             let namespace = match request.namespace() {
-                _ if api.is_namespace() => request.subject().clone(),
+                _ if api.is_namespace() && *namespace_itself => request.subject().clone(),
                 "" => Value::Null,
                 name => world.namespace(name).unwrap_or_default(),
             };

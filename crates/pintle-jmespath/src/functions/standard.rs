@@ -179,9 +179,7 @@ fn to_string(args: &Arguments) -> Result<Value, Error> {
         return Ok(text.clone());
     }
     args.budget().allocate(written_size(args.deep(0)?))?;
-    let json = with_sorted_keys(args.value(0)).to_string();
-    let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", u32::from(c)));
-    Ok(['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json, escape).into())
+    Ok(pintle_value::json::marshal(args.value(0)).into())
 }
 
 /// About what a sorted copy of the value and its JSON take, with every shared part written out.
@@ -189,14 +187,4 @@ fn written_size(value: &Value) -> usize {
     let escaped = |text: &str| text.len() + 5 * text.bytes().filter(|c| *c < b' ' || b"<>&".contains(c)).count();
     let members = value.entries().map(|(key, member)| size_of::<Value>() + escaped(key) + written_size(member));
     size_of::<Value>() + escaped(value.text()) + value.items().iter().map(written_size).chain(members).sum::<usize>()
-}
-
-fn with_sorted_keys(value: &Value) -> Value {
-    match value {
-        Value::Array(items) => Value::array(items.iter().map(with_sorted_keys)),
-        Value::Object(_) => {
-            Value::object(super::data::by_key(value).map(|(key, value)| (key.clone(), with_sorted_keys(value))))
-        }
-        scalar => scalar.clone(),
-    }
 }

@@ -53,6 +53,11 @@ fn define(family: Family, source: &Value, detail: Detail, problems: &mut Problem
     Definition { reads: compiler.reads | program.body.reads(&matcher), matcher, program, param_kind }
 }
 
+fn reads_items(spec: &Value) -> bool {
+    let text = spec.to_string();
+    text.contains("params.items") || text.contains("params.?items")
+}
+
 /// `binding` is null if there is none. Its faults become the policy's.
 fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
     let (source, at, mut problems) = (&binding["spec"], spec_path(), Problems::default());
@@ -68,6 +73,10 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
     let narrowed = constraints::compile(resources, Subject::Request, &resources_at, Detail::Lean, &mut problems);
     let params = definition.param_kind.as_ref().zip(spec.param_ref.as_ref());
     program.params = params.map(|(kind, params)| Params::compile(kind, params, &at.key("paramRef"), &mut problems));
+    // The API server binds each object by itself, but Kyverno binds them as a list, and users' tests rely on that.
+    if let Some(params) = &mut program.params {
+        params.as_list = params.name.is_empty() && reads_items(&policy.source["spec"]);
+    }
     if problems.has_errors() {
         policy.problems.error(&Path::root(), format!("in the binding {}: {}", binding.name(), problems.summary()));
     }

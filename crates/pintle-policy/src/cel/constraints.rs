@@ -48,7 +48,11 @@ pub(super) fn compile(
     };
     clauses.extend(selector("objectSelector").map(Matcher::EitherLabels));
     let namespaces = selector("namespaceSelector");
-    clauses.extend(namespaces.map(|selector| Matcher::NamespaceLabels { selector, cluster_scoped: true }));
+    clauses.extend(namespaces.map(|selector| Matcher::NamespaceLabels {
+        selector,
+        cluster_scoped: true,
+        namespace_itself: true,
+    }));
     detail.placed(joined(clauses, Matcher::All), at)
 }
 

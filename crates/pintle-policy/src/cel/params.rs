@@ -16,6 +16,8 @@ pub struct Params {
     pub selector: Selector,
     /// Whether it is an error to find none. If not, the rule passes.
     pub required: bool,
+    /// Whether the expressions read what `selector` finds as one list, `params.items`.
+    pub as_list: bool,
 }
 
 impl Params {
@@ -32,6 +34,7 @@ impl Params {
             name: reference.name.clone(),
             selector: selector.unwrap_or_default(),
             required: reference.parameter_not_found_action != "Allow",
+            as_list: false,
         }
     }
 }

@@ -10,7 +10,7 @@ use super::compiler::Compiler;
 use super::context::Gate;
 use super::{Body, Program, matching};
 use crate::matcher::{Matcher, TypePattern};
-use crate::{Action, Deletion, Policy, Rule};
+use crate::{Action, Deletion, Policy, Rule, Schedule};
 
 pub(super) fn compile(policy: &mut Policy) {
     let (path, problems) = (Path::root().key("spec"), &mut policy.problems);
@@ -33,6 +33,7 @@ pub(super) fn compile(policy: &mut Policy) {
     }
     let mut compiler = Compiler::new(problems, &policy.id.namespace, false);
     compiler.detail = policy.detail;
+    compiler.selects_namespace_itself = true;
     compiler.define("target");
     // Only the kinds that are named are ever deleted, even if another filter names none.
     let filters = matching::filters(&spec.r#match, &path);
@@ -45,7 +46,7 @@ pub(super) fn compile(policy: &mut Policy) {
     let context = compiler.context(&spec.context, &path.key("context"));
     let gate = Gate { context, preconditions: compiler.conditions(spec.conditions.as_ref(), &path.key("conditions")) };
     let reads = compiler.reads;
-    let schedule = match spec.schedule.parse() {
+    let schedule = match Schedule::standard(&spec.schedule) {
         Ok(schedule) => schedule,
         Err(error) => {
             problems.error(&path.key("schedule"), format_args!("not in proper cron format: {error}"));

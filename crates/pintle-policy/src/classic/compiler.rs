@@ -23,6 +23,8 @@ pub(super) struct Compiler<'a> {
     pub(super) unattended: bool,
     /// Whether there may be variables other than those defined here.
     pub(super) is_open: bool,
+    /// Whether a `namespaceSelector` can match a Namespace, which in a rule it cannot.
+    pub(super) selects_namespace_itself: bool,
     pub(super) reads: Reads,
     pub(super) detail: Detail,
     /// The variables that are defined at the place being compiled.
@@ -38,6 +40,7 @@ impl<'a> Compiler<'a> {
             home,
             unattended,
             is_open: false,
+            selects_namespace_itself: false,
             reads: Reads::empty(),
             detail: Detail::Lean,
             names: PREDEFINED.map(Str::new_static).into(),

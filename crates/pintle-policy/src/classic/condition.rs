@@ -1,7 +1,7 @@
 //! Preconditions and `deny` conditions.
 
 use pintle_api::near_miss;
-use pintle_value::{Path, Value};
+use pintle_value::{Path, Step, Value};
 
 use super::compiler::Compiler;
 use super::scalar::Relation;
@@ -102,7 +102,11 @@ impl Compiler<'_> {
     fn condition(&mut self, source: &Value, path: &Path) -> Condition {
         self.check_keys(source, &["key", "operator", "value", "message"], path);
         for key in ["key", "value"].into_iter().filter(|key| source.get(key).is_none()) {
-            self.problems.error(path, format_args!("the condition has no `{key}`"));
+            if needs_both_sides(path) {
+                self.problems.error(path, format_args!("the condition has no `{key}`"));
+            } else {
+                self.problems.warning(path, format_args!("the condition has no `{key}`, which counts as null"));
+            }
         }
         let value = self.document(&source["value"], &path.key("value"));
         if source["key"].text().replace(' ', "") == "{{request.operation}}" {
@@ -126,9 +130,15 @@ impl Compiler<'_> {
             return Operator::Equals;
         };
         if *name != written {
-            self.problems
-                .warning(path, format_args!("Operator {written} has been deprecated"))
-                .hint(format!("use {name}"));
+            let successors = match written {
+                "In" => r#""AllIn" "AnyIn""#.to_owned(),
+                "NotIn" => r#""AllNotIn" "AnyNotIn""#.to_owned(),
+                _ => format!("{name:?}"),
+            };
+            let message = format!(
+                "Operator {written} has been deprecated and will be removed soon. Use these instead: [{successors}]"
+            );
+            self.problems.warning(path, message).hint(format!("{name} means the same"));
         }
         *operator
     }
@@ -148,6 +158,13 @@ impl Compiler<'_> {
             problem.hint(suggest(name, OPERATIONS.into_iter()));
         }
     }
+}
+
+/// Kyverno insists on a key and a value only in a rule's own preconditions and `deny`. Elsewhere a side that is missing
+/// may have been written as `null`, which the API server drops.
+fn needs_both_sides(condition: &Path) -> bool {
+    let is_within = |name: &str| condition.steps().iter().any(|step| matches!(step, Step::Key(key) if key == name));
+    is_within("rules") && !["foreach", "targets", "attestations"].into_iter().any(is_within)
 }
 
 /// Names the known word that is nearest to the written one, or all of them if none is near.

@@ -32,6 +32,7 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     }
     let mut compiler = Compiler::new(problems, "", exception.background);
     compiler.detail = detail;
+    compiler.selects_namespace_itself = true;
     exception.matcher = compiler.matcher(&spec.r#match, None, &path);
     // The conditions may read the context entries of whatever rule they are evaluated for.
     compiler.unattended = false;

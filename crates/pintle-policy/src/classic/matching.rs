@@ -128,6 +128,11 @@ impl Compiler<'_> {
             clauses.push(Matcher::Annotations(wanted.collect()));
         }
         clauses.extend(self.selector(source.selector.as_ref(), &path.key("selector")).map(Matcher::Labels));
+        if source.namespace_selector.is_some() && source.kinds == ["Namespace"] && !self.selects_namespace_itself {
+            self.problems
+                .warning(&path.key("namespaceSelector"), "this selects what is in a namespace, and never a Namespace")
+                .hint("use `selector`");
+        }
         clauses.extend(self.namespace_selector(source.namespace_selector.as_ref(), path));
         clauses
     }
@@ -180,7 +185,11 @@ impl Compiler<'_> {
     /// Compiles the `namespaceSelector` of the object at `path`.
     pub(super) fn namespace_selector(&mut self, source: Option<&LabelSelector>, path: &Path) -> Option<Matcher> {
         let selector = self.selector(source, &path.key("namespaceSelector"))?;
-        Some(Matcher::NamespaceLabels { selector, cluster_scoped: false })
+        Some(Matcher::NamespaceLabels {
+            selector,
+            cluster_scoped: false,
+            namespace_itself: self.selects_namespace_itself,
+        })
     }
 }
 

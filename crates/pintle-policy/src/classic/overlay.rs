@@ -88,6 +88,16 @@ impl MapOverlay {
         self.guards.is_empty() && self.fields.is_empty() && self.directive == Directive::Merge
     }
 
+    /// Whether a conditional anchor, at any depth, decides which maps it applies to.
+    pub fn is_conditional(&self) -> bool {
+        !self.guards.is_empty()
+            || self.fields.iter().any(|field| match &field.value {
+                Overlay::Map(map) => map.is_conditional(),
+                Overlay::List(list) => list.anchored.iter().any(Self::is_conditional),
+                Overlay::Remove | Overlay::Scalar(_) => false,
+            })
+    }
+
     fn new(members: &Object) -> Self {
         let (mut guards, mut fields) = (Vec::new(), Vec::new());
         for (key, value) in members.iter().filter(|(key, _)| *key != DIRECTIVE) {

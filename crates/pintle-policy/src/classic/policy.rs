@@ -111,8 +111,11 @@ fn settings(spec: &Spec, path: &Path, problems: &mut Problems) -> Settings {
 fn check_deprecated(spec: &Spec, written: &Value, path: &Path, problems: &mut Problems) {
     let webhook = &spec.webhook_configuration;
     // The API server fills in `Audit`, so that value says nothing of what the author wrote.
-    let has_action =
-        spec.validation_failure_action() == FailureAction::Enforce || written["validationFailureAction"] == "audit";
+    let has_action = spec.validation_failure_action() == FailureAction::Enforce;
+    let overrides = written["validationFailureActionOverrides"].items().iter().map(|entry| &entry["action"]);
+    if overrides.chain([&written["validationFailureAction"]]).any(|it| *it == "audit" || *it == "enforce") {
+        problems.warning(path, "Validation failure actions enforce/audit are deprecated, use Enforce/Audit instead.");
+    }
     // Each older field, whether it is set, its successor, and whether that is set in conflict with it.
     let fields = [
         ("validationFailureAction", has_action, "`validate.failureAction` in each rule, with Audit or Enforce", false),

@@ -128,6 +128,15 @@ impl Compiler<'_> {
                 let message = "jmespath may not be used in an image extractor when mutating digests with verify images";
                 self.problems.error(&path.key("mutateDigest"), message);
             }
+            for (index, attestation) in source.attestations.iter().enumerate() {
+                let written = &attestation.predicate_type;
+                if !written.is_empty() {
+                    let message = format!(
+                        "predicateType has been deprecated use 'type: {written}' instead of 'predicateType: {written}'"
+                    );
+                    self.problems.warning(&path.key("attestations").index(index).key("predicateType"), message);
+                }
+            }
             self.image_check(&source, &path)
         });
         (enforcement, checks.collect())

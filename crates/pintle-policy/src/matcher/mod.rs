@@ -32,12 +32,14 @@ pub enum Matcher {
     Labels(Selector),
     /// The labels of the object or of the old one, as Kubernetes' `objectSelector` has it.
     EitherLabels(Selector),
-    /// The labels of the object's Namespace, or its own if it is one.
+    /// The labels of the object's Namespace.
     NamespaceLabels {
         selector: Selector,
         /// Whether other cluster-scoped objects match whatever the selector, as in Kubernetes. If not, they are
         /// taken to have no labels.
         cluster_scoped: bool,
+        /// Whether a Namespace is judged by its own labels. If not, it never matches.
+        namespace_itself: bool,
     },
     /// Who makes the request.
     User {

@@ -1,11 +1,12 @@
 //! Which rules run on which types.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use pintle_cluster::discovery::Served;
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_policy::{Entry, PolicySet};
+use pintle_policy::{Action, Entry, PolicySet};
+use pintle_value::Str;
 
 use crate::Options;
 use crate::options::{covers, is_reportable};
@@ -18,8 +19,10 @@ pub(super) struct Plan {
     pub(super) types: BTreeMap<ApiType, Arc<[Entry]>>,
     /// The keys whose results only scans write.
     scanned: HashSet<Key>,
-    /// The keys whose results may also come from admission or background work.
-    recorded: HashSet<Key>,
+    /// The keys whose results may also come from admission or background work, each with its rules.
+    recorded: HashMap<Key, Vec<Entry>>,
+    /// By kind, in all versions and with their subresources.
+    served: HashMap<Str, Vec<ApiType>>,
     scanned_by_type: Vec<(ApiType, HashSet<Key>)>,
 }
 
@@ -32,9 +35,14 @@ impl Plan {
         {
             let always_on_create =
                 entry.coverage.iter().all(|it| it.operations.is_none_or(|it| it.has(Operation::Create)));
-            let keys =
-                if options.scans(policy, rule) && always_on_create { &mut plan.scanned } else { &mut plan.recorded };
-            keys.insert(Key::of(policy, rule));
+            if options.scans(policy, rule) && always_on_create {
+                plan.scanned.insert(Key::of(policy, rule));
+            } else {
+                plan.recorded.entry(Key::of(policy, rule)).or_default().push(entry.clone());
+            }
+        }
+        for Served { api, .. } in served {
+            plan.served.entry(api.kind.clone()).or_default().push(api.clone());
         }
         let scanned: Vec<_> = set.entries().iter().filter(|entry| options.scans(&entry.policy, &entry.rule)).collect();
         let mut taken = HashSet::new();
@@ -58,8 +66,26 @@ impl Plan {
     /// Whether a stored result's rule is gone, or no longer applies to the subject's type.
     pub(super) fn is_stale(&self, key: &Key, subject: &Subject) -> bool {
         let in_scan = || self.scanned_by_type.iter().any(|(api, keys)| subject.is(api) && keys.contains(key));
-        !(self.recorded.contains(key) || (self.scanned.contains(key) && in_scan()))
+        !(self.may_be_recorded(key, subject) || (self.scanned.contains(key) && in_scan()))
     }
+
+    /// No scan would restore such a result, so it stays while discovery does not show the subject's type.
+    fn may_be_recorded(&self, key: &Key, subject: &Subject) -> bool {
+        let Some(entries) = self.recorded.get(key) else { return false };
+        let mut types = self.served.get(&subject.kind).into_iter().flatten().filter(|api| subject.is(api)).peekable();
+        types.peek().is_none() || types.any(|api| entries.iter().any(|entry| reports_on(entry, api)))
+    }
+}
+
+/// Whether a rule can have a result for an object of this type, as its trigger or as a MutatingPolicy's target.
+fn reports_on(entry: &Entry, api: &ApiType) -> bool {
+    let is_target = match &entry.rule.action {
+        Action::MutateExisting(retrofit) if !entry.policy.id.kind.has_named_rules() => {
+            retrofit.targets.is_empty() || retrofit.targets.iter().any(|types| types.matches(api))
+        }
+        _ => false,
+    };
+    is_target || entry.coverage.iter().any(|coverage| coverage.types.matches(api))
 }
 
 /// The rules of the policies that are new or changed, or whose exceptions have changed.

@@ -33,6 +33,26 @@ pub fn to_value(source: &impl Serialize) -> Result<Value, Error> {
     serde_json::to_value(source).map(Value::from)
 }
 
+/// The value with the keys of every object in order.
+pub fn sorted(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => Value::array(items.iter().map(sorted)),
+        Value::Object(object) => {
+            let mut entries: Vec<_> = object.iter().map(|(key, value)| (key.clone(), sorted(value))).collect();
+            entries.sort_by(|(left, _), (right, _)| left.cmp(right));
+            Value::object(entries)
+        }
+        scalar => scalar.clone(),
+    }
+}
+
+/// JSON as Go writes it: with sorted keys, and with `<`, `>` and `&` escaped. Text that ends up in an object must be
+/// Kyverno's byte for byte, or a switch rewrites the object.
+pub fn marshal(value: &Value) -> String {
+    let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(sorted(value).to_string(), escape)
+}
+
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {

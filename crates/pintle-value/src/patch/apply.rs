@@ -14,6 +14,8 @@ const BYTES_PER_VALUE: usize = 32;
 pub enum Mode {
     /// As RFC 6902 says: it is an error.
     Strict,
+    /// As the API server does: `replace` of a key that its object lacks adds the key.
+    Kubernetes,
     /// As `patchesJson6902` does: `add` creates missing parents, and `remove` of something absent does nothing.
     Lenient,
 }
@@ -42,7 +44,7 @@ pub fn apply(document: &Value, patch: &[Operation], mode: Mode) -> Result<Value,
                 Err(_) if mode == Mode::Lenient => {}
                 removed => drop(removed?),
             },
-            Operation::Replace { path, value } => *Pointer::parse(path)?.find(&mut document)? = value.clone(),
+            Operation::Replace { path, value } => Pointer::parse(path)?.replace(&mut document, value.clone(), mode)?,
             Operation::Move { from, path } | Operation::Copy { from, path } => {
                 let (source, target) = (Pointer::parse(from)?, Pointer::parse(path)?);
                 let value = match operation {
@@ -106,10 +108,22 @@ impl<'a> Pointer<'a> {
             return Ok(());
         };
         let parent = match mode {
-            Mode::Strict => descend(document, parents),
+            Mode::Strict | Mode::Kubernetes => descend(document, parents),
             Mode::Lenient => create_parents(document, &self.tokens),
         };
         parent.and_then(|parent| insert(parent, last, value)).ok_or_else(|| self.missing())
+    }
+
+    fn replace(&self, document: &mut Value, value: Value, mode: Mode) -> Result<(), Error> {
+        if mode == Mode::Kubernetes
+            && let Some((last, parents)) = self.tokens.split_last()
+            && let Some(Value::Object(parent)) = descend(document, parents)
+        {
+            parent.insert(last.as_str(), value);
+        } else {
+            *self.find(document)? = value;
+        }
+        Ok(())
     }
 
     fn remove(&self, document: &mut Value) -> Result<Value, Error> {

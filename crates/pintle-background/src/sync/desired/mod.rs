@@ -201,7 +201,10 @@ impl Builder<'_> {
         // Only the newest enrollment that applies is worth keeping without a claim.
         finding.applies = finding.applies && self.applying.insert(rule.name().clone());
         if matches!(candidate.basis, Basis::Admitted(..)) || (is_existing && finding.applies) {
-            self.desired.missing.extend(finding.missing.iter().cloned());
+            // A policy that passes has made do without what it did not find.
+            if !evaluated.passed() {
+                self.desired.missing.extend(finding.missing.iter().cloned());
+            }
             self.desired.runs.push((request, evaluated));
         }
         finding

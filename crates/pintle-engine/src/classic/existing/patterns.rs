@@ -7,7 +7,7 @@ use super::violations::{Violations, entry_name};
 use crate::classic::pattern::{self, Checked};
 
 fn fails(checked: Checked<'_>) -> bool {
-    checked.is_err_and(|mismatch| mismatch.waiver.is_none())
+    checked.is_err_and(|mismatch| !mismatch.is_waived())
 }
 
 pub(super) fn list(pattern: &Pattern, value: &Value, place: &str, found: &mut Violations) {

@@ -20,7 +20,7 @@ pub(in crate::classic) fn patterns(trace: &Trace, scope: Scope<'_>, all: &[&Patt
         if trace.begin(spot.heading()) {
             spot.value(pattern, subject, counts);
             trace.end(|step| match pattern::check(pattern, subject) {
-                Err(mismatch) if mismatch.waiver.is_some() => step.note = Some("does not apply"),
+                Err(mismatch) if mismatch.is_waived() => step.note = Some("does not apply"),
                 checked => step.holds = Some(checked.is_ok()),
             });
         }
@@ -225,7 +225,7 @@ fn filled(step: Step, pattern: &Pattern) -> Step {
 }
 
 fn fails(checked: &Checked<'_>) -> bool {
-    checked.as_ref().is_err_and(|mismatch| mismatch.waiver.is_none())
+    checked.as_ref().is_err_and(|mismatch| !mismatch.is_waived())
 }
 
 fn mark(check: &Check) -> Option<&'static str> {

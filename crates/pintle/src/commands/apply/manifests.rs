@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use pintle_background::labelled_objects;
 use pintle_engine::{Effect, Status};
 use pintle_files::Policies;
 use pintle_policy::Phase;
@@ -50,10 +51,9 @@ impl Manifests {
         }
         subject.judgement.outcomes().try_for_each(|outcome| match &outcome.verdict.effect {
             Effect::Target(target) if outcome.status() == Status::Pass => self.write(name, "mutated", &target.after),
-            Effect::Generated(all) => {
-                all.iter().try_for_each(|it| self.write(&outcome.policy.id.name, "generated", &it.object))
-            }
-            _ => Ok(()),
+            _ => labelled_objects(outcome, &subject.resource)
+                .iter()
+                .try_for_each(|object| self.write(&outcome.policy.id.name, "generated", object)),
         })
     }
 

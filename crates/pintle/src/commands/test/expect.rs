@@ -7,7 +7,7 @@ use pintle_api::cli::Expectation;
 use pintle_api::near_miss;
 use pintle_api::report::Verdict;
 use pintle_engine::{Effect, Outcome, Status};
-use pintle_offline::{Judgement, Response, generated};
+use pintle_offline::{Judgement, Response};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Id, Phase, Policy, Rule};
 use pintle_value::{Path, Value};
@@ -113,7 +113,7 @@ impl<'a> Checker<'a> {
     /// The kind may be that of a resource, a target or a generated object. A payload can be of any.
     fn has_kind(&self, all: &[Item<'_>], judgements: &[Judgement]) -> bool {
         let kind = self.expectation.kind.as_str();
-        let made = judgements.iter().flat_map(Judgement::outcomes).flat_map(generated);
+        let made = judgements.iter().flat_map(Judgement::outcomes).flat_map(Outcome::generated).map(|it| &it.object);
         kind.is_empty() || all.iter().map(|item| item.object()).chain(made).any(|it| it.is_null() || it.kind() == kind)
     }
 
@@ -225,10 +225,10 @@ impl<'a> Checker<'a> {
 
     /// A row for each object that the rule made.
     fn generation(&mut self, item: Item<'_>, outcome: &Outcome) {
-        if generated(outcome).next().is_none() {
+        if outcome.generated().is_empty() {
             return self.status(&item.label(), outcome);
         }
-        for object in generated(outcome) {
+        for object in outcome.generated().iter().map(|generated| &generated.object) {
             match self.compare(object, Phase::Generate) {
                 Some(Comparison::Absent) => {
                     self.mismatch(object.name(), "Resource error", &format!("{} is not expected", label(object)))

@@ -29,16 +29,10 @@ pub(super) fn bad_policies_are_refused_with_their_cause(sandbox: &Sandbox) -> Re
     let misspelt = with_rule(forbidding("a"), &["match", "any"], json!([{ "resources": { "kinds": ["Deploymnet"] } }]));
     let output = json!({ "apiVersion": "v1", "kind": "Secret", "namespace": "default", "name": "a", "data": {} });
     let generating = with_rule(with_rule(forbidding("a"), &["validate"], Value::Null), &["generate"], output);
-    for (policy, cause) in [
-        (misspelt, "kinds[0]: the cluster does not serve the kind \"Deploymnet\" (did you mean Deployment?)"),
-        (
-            generating,
-            "-background-controller: \"true\" and the rule {apiGroups: [\"\"], resources: [secrets], verbs: [create, get]})",
-        ),
-    ] {
-        let message = refusal(sandbox, POLICIES, &policy)?.unwrap();
-        assert!(message.ends_with(cause), "{message}");
-    }
+    let message = refusal(sandbox, POLICIES, &generating)?.unwrap();
+    let cause = "-background-controller: \"true\" and the rule {apiGroups: [\"\"], resources: [secrets], verbs: [create, get]})";
+    assert!(message.ends_with(cause), "{message}");
+    assert_eq!(refusal(sandbox, POLICIES, &misspelt)?, None, "its CRD may be still to come");
     Ok(())
 }
 

@@ -35,6 +35,14 @@ transcripts! {
         pintle apply policies/pin-image.yaml -r resources.yaml,exceptions.yaml --exceptions-within-resources
         pintle apply policies/pin-image.yaml exceptions.yaml -r resources.yaml --exceptions-within-policies
     ";
+    generated_exceptions_exempt_every_pod_security_control: "
+        pintle apply extras/results.yaml -r extras/tunnel.yaml --generate-exceptions --output-format json | tee exceptions.yaml | grep -o '.podSecurity.*'
+        pintle apply extras/results.yaml -r extras/tunnel.yaml -e exceptions.yaml | tail -1
+    ";
+    results_have_their_properties_and_generated_objects_their_labels: "
+        pintle apply extras/results.yaml -r extras/tunnel.yaml -p -o out.yaml | grep -i 'message\\|index'
+        cat out.yaml
+    ";
     apply_takes_variables_and_looks_in_its_inputs: "
         pintle apply lookups.yaml -r resources.yaml --set settings.data.tier=gold,request.operation=UPDATE -u tests/context/user.yaml
         pintle apply lookups.yaml -r resources.yaml --context-file tests/context/cluster.yaml

@@ -57,6 +57,21 @@ spec:
       mutate: {patchStrategicMerge: {metadata: {labels: {team: a}}}}
 ";
 
+const TARGETING: &str = "
+apiVersion: policies.kyverno.io/v1
+kind: MutatingPolicy
+metadata: {name: targeting}
+spec:
+  evaluation: {mutateExisting: {enabled: true}}
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [namespaces], resourceNames: [shop]}]
+  targetMatchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [configmaps], resourceNames: [settings]}]
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration: {expression: \"Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}\"}
+";
+
 /// Waits until the report of `shop/settings` has these results; none stands for no report.
 fn expect(sandbox: &Sandbox, wanted: &[&str]) -> Value {
     let row = |result: &Value| format!("{} {}", result["policy"].text(), result["result"].text());
@@ -118,6 +133,7 @@ fn reports_follow_every_change_and_nothing_else() {
     expect(&sandbox, &[]);
 
     objects_that_the_server_names_get_their_mutations(&sandbox);
+    targets_have_results_until_the_policy_leaves_their_kind(&sandbox);
     replica.stop(&sandbox).unwrap();
     open_reports_stand_in_for_the_others(&sandbox);
     faults::are_counted_named_and_made_good(sandbox);
@@ -139,6 +155,14 @@ fn objects_that_the_server_names_get_their_mutations(sandbox: &Sandbox) {
     assert_eq!(sandbox.get(&format!("{REPORTS}/{}", other.uid())).unwrap(), None);
     sandbox.kubectl(&["delete", "clusterpolicy", "mutating"]).unwrap();
     expect(sandbox, &[]);
+}
+
+fn targets_have_results_until_the_policy_leaves_their_kind(sandbox: &Sandbox) {
+    sandbox.load(TARGETING).unwrap();
+    expect(sandbox, &["targeting pass"]);
+    sandbox.load(&TARGETING.replace("[configmaps], resourceNames", "[services], resourceNames")).unwrap();
+    expect(sandbox, &[]);
+    sandbox.kubectl(&["delete", "mutatingpolicy", "targeting"]).unwrap();
 }
 
 fn open_reports_stand_in_for_the_others(sandbox: &Sandbox) {

@@ -1,10 +1,11 @@
 //! `--generate-exceptions`: for each failure, the exception that would let it through.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
 use pintle_value::duration::Duration;
-use pintle_value::{Value, json};
+use pintle_value::{Str, Value, json};
 
 use super::{Grading, Renderer, Subject, Totals, document};
 use crate::output::{Spool, Syntax};
@@ -88,25 +89,38 @@ fn classic_spec(outcome: &Outcome, resource: &Value) -> Value {
     }
     let exceptions = json!([{ "policyName": outcome.policy.id.key(), "ruleNames": rules }]);
     let mut spec = json!({ "exceptions": exceptions, "match": { "all": [{ "resources": resources }] } });
-    let controls = outcome.verdict.properties.iter().find(|(property, _)| property == "controlsJSON");
-    if let Some(controls) = controls.and_then(|(_, text)| json::parse(text.as_bytes()).ok()) {
-        spec.set(&["podSecurity"], Value::array(controls.items().iter().map(exclusion)));
+    if let Some(violation) = &outcome.verdict.violation
+        && !violation.controls.is_empty()
+    {
+        spec.set(&["podSecurity"], exclusions(&violation.controls));
     }
     spec
 }
 
-/// Exempts a failed Pod Security control, for any version of the images that failed it.
-fn exclusion(control: &Value) -> Value {
-    let any_version = |image: &Value| {
-        let image = image.text().split('@').next().unwrap_or_default();
-        let tag = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
-        format!("{}*", tag.map_or(image, |(repository, _)| repository))
-    };
-    let mut exclusion = json!({ "controlName": control["Name"] });
-    if !control["Images"].items().is_empty() {
-        exclusion.set(&["images"], Value::array(control["Images"].items().iter().map(any_version)));
+/// Exempts each failed Pod Security control: once for the Pod's own fields, and once for the containers at fault.
+fn exclusions(faults: &[(&str, Option<Str>)]) -> Value {
+    let mut exclusions = Vec::new();
+    for (position, (control, _)) in faults.iter().enumerate() {
+        if faults.iter().take(position).any(|(earlier, _)| earlier == control) {
+            continue;
+        }
+        let places = || faults.iter().filter(|(name, _)| name == control).map(|(_, image)| image.as_deref());
+        if places().any(|image| image.is_none()) {
+            exclusions.push(json!({ "controlName": control }));
+        }
+        let images: BTreeSet<_> = places().flatten().map(any_version).collect();
+        if !images.is_empty() {
+            exclusions.push(json!({ "controlName": control, "images": images }));
+        }
     }
-    exclusion
+    exclusions.into()
+}
+
+/// An exclusion is compared with the image as the Pod spells it, so no registry is added.
+fn any_version(image: &str) -> String {
+    let image = image.split('@').next().unwrap_or_default();
+    let tag = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+    format!("{}*", tag.map_or(image, |(repository, _)| repository))
 }
 
 fn cel_spec(outcome: &Outcome, resource: &Value) -> Value {

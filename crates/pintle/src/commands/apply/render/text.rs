@@ -98,7 +98,7 @@ fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io:
             writeln!(out, "\n\nMutation:\nMutation has been applied successfully.")
         }
         Phase::Generate => passed.try_for_each(|outcome| {
-            pintle_offline::generated(outcome).try_for_each(|object| {
+            pintle_background::labelled_objects(outcome, &subject.resource).iter().try_for_each(|object| {
                 write(out, object, &outcome.secrecy)?;
                 writeln!(out, "\n\nGenerate:\nGeneration completed successfully.")
             })
