@@ -25,6 +25,9 @@ pintle:
   preflight:
     # Before an upgrade, check that every stored policy compiles and that no CRD would be deleted.
     enabled: true
+    # Kyverno 1.20 leaves ClusterPolicies, Policies, cleanup policies and their exceptions idle, and Pintle runs them.
+    # The check lists them and stops a switch from 1.20 until this is set.
+    resumeClassicPolicies: false
   shadow:
     # Run beside Kyverno: admit everything, change nothing, and record where the verdicts differ. Everything is then
     # named `pintle-shadow`, whatever the overrides say, so that Kyverno's own values can be given.
@@ -199,6 +202,8 @@ features:
   excludeBootstrapResources: {enabled: false}
   forceFailurePolicyIgnore: {enabled: false}
   protectManagedResources: {enabled: false}
+  # Either setting is met without a webhook: the origin of a generated object is signed, and its labels prove nothing.
+  protectGenerationLabels: {enabled: true}
   generateValidatingAdmissionPolicy: {enabled: true}
   generateMutatingAdmissionPolicy: {enabled: false}
   configMapCaching: {enabled: true}

@@ -14,6 +14,7 @@ pintle:
     data: true
   preflight:
     enabled: true
+    resumeClassicPolicies: true
   shadow:
     enabled: true
 global:
@@ -124,6 +125,8 @@ features:
   forceFailurePolicyIgnore:
     enabled: true
   protectManagedResources:
+    enabled: true
+  protectGenerationLabels:
     enabled: true
   generateValidatingAdmissionPolicy:
     enabled: true

@@ -7,6 +7,13 @@ app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/part-of: {{ include "kyverno.fullname" (first .) | quote }}
 {{- end }}
 
+{{/* For the selectors of a chart that depends on this one. These take $. */}}
+{{- define "kyverno.matchLabels.common" }}{{ omit (include "pintle.selector" (list . "") | fromYaml) "app.kubernetes.io/component" | toYaml }}{{ end }}
+{{- define "kyverno.admission-controller.matchLabels" }}{{ include "pintle.selector" (list . "admission-controller") }}{{ end }}
+{{- define "kyverno.background-controller.matchLabels" }}{{ include "pintle.selector" (list . "background-controller") }}{{ end }}
+{{- define "kyverno.cleanup-controller.matchLabels" }}{{ include "pintle.selector" (list . "cleanup-controller") }}{{ end }}
+{{- define "kyverno.reports-controller.matchLabels" }}{{ include "pintle.selector" (list . "reports-controller") }}{{ end }}
+
 {{- define "pintle.labels" -}}
 {{- $root := first . -}}
 {{- $labels := dict "app.kubernetes.io/version" $root.Chart.AppVersion -}}

@@ -1,22 +1,34 @@
 {{/*
 Every name is the one that Kyverno's chart gives, so that an upgrade changes objects in place.
 Templates named pintle.* that concern one controller take (list $ ROLE), where ROLE is admission, background, cleanup
-or reports. Those named kyverno.* take $, and may be called from users' values.
+or reports. Those named kyverno.* take $, and may be called from users' values. A chart that depends on this one may
+also call those for the name, the full name and the namespace with its own $, which has none of our values.
 */}}
+
+{{/* Not empty in shadow mode. */}}
+{{- define "pintle.isShadow" -}}
+{{ if ((.Values.pintle).shadow).enabled }}true{{ end }}
+{{- end }}
 
 {{/* A name that the user chose, unless we run beside the Kyverno that it was chosen for. Takes (list $ NAME). */}}
 {{- define "pintle.override" -}}
-{{ if not (first .).Values.pintle.shadow.enabled }}{{ last . | default "" }}{{ end }}
+{{ if not (include "pintle.isShadow" (first .)) }}{{ last . | default "" }}{{ end }}
 {{- end }}
 
 {{- define "kyverno.name" -}}
-{{ include "pintle.override" (list . .Values.nameOverride) | default (ternary "pintle-shadow" "kyverno" .Values.pintle.shadow.enabled) | trunc 63 | trimSuffix "-" }}
+{{- $own := ternary "kyverno" "pintle-shadow" (empty (include "pintle.isShadow" .)) -}}
+{{- $default := ternary .Chart.Name $own (empty (.Values.pintle).shadow) -}}
+{{ include "pintle.override" (list . .Values.nameOverride) | default $default | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "kyverno.fullname" -}}
 {{- $name := include "kyverno.name" . -}}
 {{- $derived := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
-{{ ternary $name (.Values.fullnameOverride | default $derived) .Values.pintle.shadow.enabled | trunc 63 | trimSuffix "-" }}
+{{ ternary (.Values.fullnameOverride | default $derived) $name (empty (include "pintle.isShadow" .)) | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "kyverno.chart" -}}
+{{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "kyverno.namespace" -}}

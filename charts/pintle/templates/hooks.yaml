@@ -75,6 +75,12 @@ spec:
 {{- $account := "" }}
 {{- $pod := dig "spec" "template" "spec" dict (lookup "apps/v1" "Deployment" $namespace (include "pintle.controllerName" (list . "admission"))) }}
 {{- range $pod.containers }}{{ if eq (first (.args | default (list ""))) "serve" }}{{ $account = $pod.serviceAccountName }}{{ end }}{{ end }}
+{{- /* The classic policies are idle only under Kyverno 1.20, which its Deployments tell. */}}
+{{- if or $account .Values.pintle.preflight.resumeClassicPolicies }}
+{{- $args = append $args "--resume-classic-policies" }}
+{{- else }}
+{{- $_ := set $rules "Role" (list (dict "apiGroups" (list "apps") "resources" (list "deployments") "verbs" (list "list"))) }}
+{{- end }}
 {{- include "pintle.hook" (dict "root" . "hook" "pre-upgrade" "account" $account "retries" 0 "args" $args "rules" $rules) }}
 {{- end }}
 

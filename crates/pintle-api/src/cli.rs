@@ -136,6 +136,7 @@ files! {
     struct MockProjection {
         name: Str,
         path: Str,
+        expression: Str,
     }
 
     /// In every map of values, a key is a dotted path such as `request.operation`.

@@ -40,9 +40,13 @@ objects! {
         retry_limit: i64 = 3,
     }
 
+    /// Has exactly one of expression and jmesPath.
     pub struct Projection {
         required name: Str,
-        required jmes_path: Str,
+        /// A CEL expression, in which object is the entry's data.
+        #[schemars(length(min = 1))]
+        expression: Str,
+        jmes_path: Str,
     }
 
     /// The state of the entry.

@@ -20,3 +20,13 @@ pub mod update_request;
 
 pub use parse::{near_miss, parse, parse_strict};
 pub use problem::{Problem, Problems, Severity};
+
+/// The version to use for a kind, if this one is deprecated. Both mean the same to Pintle.
+pub fn successor_version(kind: &pintle_value::Gvk) -> Option<&'static str> {
+    match (kind.group.as_str(), kind.version.as_str(), kind.kind.as_str()) {
+        ("kyverno.io", "v2beta1", "ClusterPolicy" | "Policy") => Some("kyverno.io/v1"),
+        ("kyverno.io", "v2beta1", "PolicyException" | "CleanupPolicy" | "ClusterCleanupPolicy")
+        | ("kyverno.io", "v2alpha1", "GlobalContextEntry") => Some("kyverno.io/v2"),
+        _ => None,
+    }
+}

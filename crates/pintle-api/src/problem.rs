@@ -25,6 +25,8 @@ pub struct Problem {
     pub hint: Option<String>,
     /// Whether this is a field that the kind does not have, and that is therefore left out.
     pub is_unknown_field: bool,
+    /// Whether this is a spelling that still works, and that has a successor.
+    pub is_deprecation: bool,
 }
 
 impl Problem {
@@ -67,6 +69,13 @@ impl Problems {
         self.report(Severity::Warning, path, message.to_string())
     }
 
+    /// A warning that `--warnings-as-errors` makes an error.
+    pub fn deprecation(&mut self, path: &Path, message: impl fmt::Display) -> &mut Problem {
+        let problem = self.warning(path, message);
+        problem.is_deprecation = true;
+        problem
+    }
+
     fn report(&mut self, severity: Severity, path: &Path, message: String) -> &mut Problem {
         self.0.push_mut(Problem {
             severity,
@@ -75,6 +84,7 @@ impl Problems {
             message,
             hint: None,
             is_unknown_field: false,
+            is_deprecation: false,
         })
     }
 

@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{Api, Selection};
+use crate::generated::provenance::Provenance;
 use crate::retry::{log, persist};
 use crate::{Error, Id};
 
@@ -32,6 +33,7 @@ pub(crate) struct Keyring {
 pub(crate) struct Keys {
     current: Arc<Key>,
     earlier: Vec<Arc<Key>>,
+    pub(crate) provenance: Arc<Provenance>,
 }
 
 struct Key {
@@ -52,7 +54,8 @@ impl Keyring {
             let mut fresh = [0; 32];
             rand::fill(&mut fresh).map_err(|_| Error::Unavailable("no source of randomness".into()))?;
             let current = Arc::new(ensure(&self.api, &self.id, &BASE64_STANDARD.encode(fresh)).await?);
-            let keys = Arc::new(Mutex::new(Keys { current, earlier: Vec::new() }));
+            let provenance = Arc::new(Provenance::read(&self.api, &self.id.namespace).await?);
+            let keys = Arc::new(Mutex::new(Keys { current, earlier: Vec::new(), provenance }));
             let task = tokio::spawn(follow(self.api.clone(), self.id.clone(), Arc::clone(&keys)));
             Ok::<_, Error>((keys, AbortOnDropHandle::new(task)))
         };
@@ -158,7 +161,11 @@ impl Keys {
 
     #[cfg(test)]
     pub(crate) fn fixed(byte: u8) -> Self {
-        Self { current: Arc::new(Key::derive(&BASE64_STANDARD.encode([byte; 32])).unwrap()), earlier: Vec::new() }
+        Self {
+            current: Arc::new(Key::derive(&BASE64_STANDARD.encode([byte; 32])).unwrap()),
+            earlier: Vec::new(),
+            provenance: Arc::default(),
+        }
     }
 }
 

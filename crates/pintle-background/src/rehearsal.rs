@@ -4,14 +4,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use pintle_value::Value;
 
 use crate::events::RECEIPTS;
-use crate::generated::labels;
+use crate::generated::{labels, provenance};
 use crate::{Id, keys, record, sync};
 
-/// Whether the roles keep this object for themselves: a request, a ledger or the key.
+/// Whether the roles keep this object for themselves: a request, a ledger or a key.
 pub fn is_bookkeeping(id: &Id, home: &str) -> bool {
     id.namespace == home
         && match id.kind.as_str() {
-            "Secret" => id.name == keys::SECRET,
+            "Secret" => id.name == keys::SECRET || id.name == provenance::SECRET,
             "ConfigMap" => id.name.starts_with(sync::LEDGER_PREFIX),
             _ => record::selection(home).covers(id),
         }

@@ -13,26 +13,33 @@ pub(crate) struct Exemption(pub(crate) Vec<Arc<Exception>>);
 
 impl Exemption {
     /// A front end calls this at the point where its language looks at exceptions. `holds` evaluates a guard in the
-    /// rule's own scope. With an `address`, exceptions for other names are not tried. An error is the rule's verdict: an
-    /// exception that cannot be judged exempts nothing.
+    /// rule's own scope. With an `address`, exceptions for other names are not tried. An exception that cannot be
+    /// judged exempts nothing, and its error is the rule's verdict unless another exempts the request in full.
     pub(crate) fn find<'a>(
         cx: Context<'a>,
         address: impl FnOnce() -> Option<Address<'a>>,
-        mut holds: impl FnMut(&'a Guard) -> Result<bool, String>,
+        mut holds: impl FnMut(&'a Arc<Exception>, &'a Guard) -> Result<bool, String>,
     ) -> Result<Self, String> {
         if cx.entry.exceptions.is_empty() {
             return Ok(Self::default());
         }
-        let mut found = Vec::new();
+        let (mut found, mut fault) = (Vec::new(), None);
         for exception in cx.entry.exceptions.candidates(address()) {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)
                 && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
             let Some(guard) = &exception.guard else { continue };
             let matches = || matching::matches(&exception.matcher, cx.request, cx.outside.world());
-            let applies = || Ok(in_force && matches().map_err(|error| error.to_string())? && holds(guard)?);
-            if cx.trace.exception((cx, exception), in_force, applies)? {
-                found.push(Arc::clone(exception));
+            let applies = || Ok(in_force && matches().map_err(|error| error.to_string())? && holds(exception, guard)?);
+            match cx.trace.exception((cx, exception), in_force, applies) {
+                Ok(true) => found.push(Arc::clone(exception)),
+                Ok(false) => {}
+                Err(cause) => fault = fault.or(Some(cause)),
             }
+        }
+        if let Some(cause) = fault
+            && found.iter().all(|exception| exception.partial)
+        {
+            return Err(cause);
         }
         found.sort_by_key(|exception| std::cmp::Reverse(exception.priority));
         Ok(Self(found))

@@ -167,6 +167,8 @@ pub struct Violation {
     pub reason: Option<Str>,
     /// The Pod Security controls that fail, each with the image of a container at fault, or `None` for the Pod itself.
     pub controls: Vec<(&'static str, Option<Str>)>,
+    /// Whether the policy's `messageExpression` gave an error, which the message then is.
+    pub has_message_error: bool,
 }
 
 /// What a rule wants done. The engine only describes it; the caller does it.

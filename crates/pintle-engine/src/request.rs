@@ -144,6 +144,17 @@ impl Request {
         self
     }
 
+    /// The same request, but about a Pod. It stays in the same namespace, whatever the Pod says.
+    pub(crate) fn for_pod(&self, pod: Value, old_pod: Value) -> Self {
+        let api = ApiType::new("v1", "Pod", "pods", true);
+        let model = Self::new(Operation::Create, api.clone(), if pod.is_null() { &old_pod } else { &pod }.clone());
+        let mut request = Self { api, ..self.clone() }.with_object(pod).with_old_object(old_pod);
+        for field in ["kind", "resource", "requestKind", "requestResource", "name"] {
+            request.review.set(&[field], &model.review[field]);
+        }
+        request
+    }
+
     /// The rules of a phase that may match.
     pub fn candidates<'a>(
         &self,

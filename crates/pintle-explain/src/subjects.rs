@@ -21,8 +21,8 @@ pub struct Subject {
 
 /// What came of evaluating a subject.
 pub struct Run {
-    pub(crate) courses: Vec<Course>,
-    pub(crate) refusals: Vec<Outcome>,
+    pub courses: Vec<Course>,
+    pub refusals: Vec<Outcome>,
 }
 
 impl Subject {
@@ -35,10 +35,15 @@ impl Subject {
             } else {
                 found.extend(scene.types.check_spelling(&manifest));
                 let object = scene.types.place(manifest.value);
-                subjects.push(Self { object, origin: Some(manifest.origin), request: None });
+                subjects.push(Self::object(object, Some(manifest.origin)));
             }
         }
         subjects
+    }
+
+    /// A plain object, with the place where it is written.
+    pub fn object(object: Value, origin: Option<Origin>) -> Self {
+        Self { object, origin, request: None }
     }
 
     /// A document for policies in JSON mode.
@@ -49,7 +54,7 @@ impl Subject {
     /// The object `KIND/NAME` of the scene's cluster.
     pub fn stored(name: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Self> {
         let object = stored(name, namespace, scene).with_context(|| format!("cannot read {name}"))?;
-        Ok(Self { object, origin: None, request: None })
+        Ok(Self::object(object, None))
     }
 }
 

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pintle_bundle::Registry;
+use pintle_value::image::{DEFAULT_REGISTRY, Reference};
 use reqwest::Response;
 use serde::de::DeserializeOwned;
 use walkdir::{DirEntry, WalkDir};
@@ -16,6 +18,7 @@ use crate::{Diagnostic, Diagnostics, Manifest, Source, Watched};
 
 /// The most bytes taken from one pipe or URL, which are copied to a temporary file.
 const MAX_COPIED_BYTES: u64 = 1 << 30;
+const OCI: &str = "oci://";
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
@@ -24,13 +27,15 @@ enum Error {
     Read(#[from] io::Error),
     #[error("cannot download it: {0:#}")]
     Download(anyhow::Error),
+    #[error("cannot pull it: {0:#}")]
+    Pull(anyhow::Error),
     #[error(transparent)]
     Git(#[from] git::Error),
     #[error("it is larger than the limit of {} GiB for a pipe or a URL", MAX_COPIED_BYTES >> 30)]
     TooLarge,
 }
 
-/// Resolves arguments: `-`, a file, a folder, the URL of a file, or the URL of a Git repository.
+/// Resolves arguments: `-`, a file, a folder, the URL of a file or a Git repository, or `oci://` and an artifact.
 #[derive(Clone, Debug, Default)]
 pub struct Finder {
     git: GitOptions,
@@ -126,7 +131,7 @@ impl Finder {
             None => Source { name: argument.into(), path: argument.into(), found_in_folder: false, temporary: None },
         };
         let is_url =
-            ["http://", "https://", "ssh://", "file://", "git@"].iter().any(|start| argument.starts_with(start));
+            ["http://", "https://", "ssh://", "file://", "git@", OCI].iter().any(|start| argument.starts_with(start));
         let name: Arc<str> = match argument {
             "-" => "<stdin>".into(),
             _ if is_url => git::without_credentials(argument).into(),
@@ -153,6 +158,9 @@ impl Finder {
     }
 
     fn fetch(&self, url: &str, name: &Arc<str>) -> Result<Source, Error> {
+        if let Some(reference) = url.strip_prefix(OCI) {
+            return pull(reference, name).map_err(Error::Pull);
+        }
         let path = url.split(['?', '#']).next().unwrap_or(url);
         let names_file = [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension));
         if names_file && url.starts_with("http") && !self.git.is_asked_for(url) {
@@ -163,6 +171,13 @@ impl Finder {
         fs::metadata(&path)?;
         Ok(Source { name: name.clone(), path, found_in_folder: false, temporary: Some(Arc::new(folder)) })
     }
+}
+
+fn pull(reference: &str, name: &Arc<str>) -> anyhow::Result<Source> {
+    let (image, folder) = (Reference::parse(reference, DEFAULT_REGISTRY)?, tempfile::tempdir()?);
+    Registry::new()?.pull(&image)?.write(folder.path())?;
+    let path = folder.path().to_owned();
+    Ok(Source { name: name.clone(), path, found_in_folder: false, temporary: Some(Arc::new(folder)) })
 }
 
 fn download(url: &str, file: &mut File) -> Result<u64, Error> {

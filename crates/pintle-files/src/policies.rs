@@ -26,6 +26,8 @@ pub struct Options {
     /// Whether it is an error if a document would do less than its author meant: a policy with nothing to do, or an
     /// unknown field. What is left of the document still runs.
     pub strict: bool,
+    /// Whether a deprecated field or version is an error. The document still runs.
+    pub deny_deprecated: bool,
 }
 
 impl Policies {
@@ -37,7 +39,7 @@ impl Policies {
     pub fn compile_with(
         documents: &[Manifest],
         exceptions: &[Manifest],
-        Options { detail, strict }: Options,
+        options @ Options { detail, strict, .. }: Options,
         diagnostics: &mut Diagnostics,
     ) -> Self {
         let bindings: Vec<_> = documents.iter().map(|document| document.value.clone()).filter(is_binding).collect();
@@ -46,7 +48,7 @@ impl Policies {
         let (mut policies, mut loaded) = (Vec::new(), Self::default());
         for (document, policy) in documents.iter().zip(compiled) {
             match policy {
-                Some(policy) if accept(&policy.problems, strict, &document.origin, diagnostics) => {
+                Some(policy) if accept(&policy.problems, options, document, diagnostics) => {
                     if strict && policy.is_empty() {
                         let message = format!("{} has no rule, so it would pass everything", policy.id);
                         diagnostics.push(document.origin.error_at_key(&Path::root().key("spec"), message));
@@ -60,7 +62,7 @@ impl Policies {
         }
         let exceptions = exceptions.iter().filter_map(|document| {
             let exception = Exception::compile_with(&document.value, detail)?;
-            accept(&exception.problems, strict, &document.origin, diagnostics).then(|| Arc::new(exception))
+            accept(&exception.problems, options, document, diagnostics).then(|| Arc::new(exception))
         });
         Self { set: PolicySet::new(policies, exceptions.collect()), ..loaded }
     }
@@ -78,11 +80,19 @@ impl Policies {
 }
 
 /// Reports a document's problems, and says whether it can be used.
-fn accept(problems: &Problems, strict: bool, origin: &Origin, diagnostics: &mut Diagnostics) -> bool {
+fn accept(problems: &Problems, options: Options, document: &Manifest, diagnostics: &mut Diagnostics) -> bool {
+    let origin = &document.origin;
     let grade = |problem: &Problem| {
-        let is_slip = strict && problem.is_unknown_field && !is_schemaless(&problem.path);
-        Problem { severity: if is_slip { Severity::Error } else { problem.severity }, ..problem.clone() }
+        let is_slip = options.strict && problem.is_unknown_field && !is_schemaless(&problem.path);
+        let is_error = is_slip || (options.deny_deprecated && problem.is_deprecation);
+        Problem { severity: if is_error { Severity::Error } else { problem.severity }, ..problem.clone() }
     };
+    if options.deny_deprecated
+        && let Some(successor) = pintle_api::successor_version(&document.value.gvk())
+    {
+        let error = origin.error(&Path::root().key("apiVersion"), "this version is deprecated");
+        diagnostics.push(error.hint(Some(format!("use {successor}"))));
+    }
     match problems.has_errors().then(|| origin.unrendered_template()).flatten() {
         Some(template) => diagnostics.push(template),
         None => diagnostics.extend(problems.iter().map(|problem| origin.diagnose(grade(problem)))),

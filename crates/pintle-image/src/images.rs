@@ -195,8 +195,23 @@ impl<'a> Session<'a> {
     }
 
     /// Stores an artifact under the image's tag, and gives its digest.
-    pub async fn push(self, image: &Reference, config: &Layer, layers: &[Layer]) -> Result<String> {
-        Repository::new(self, image).push(image.identifier(), config, layers).await
+    pub async fn push(
+        self,
+        image: &Reference,
+        config: &Layer,
+        layers: &[Layer],
+        annotations: &Value,
+    ) -> Result<String> {
+        Repository::new(self, image).push(image.identifier(), config, layers, annotations).await
+    }
+
+    pub async fn manifest(self, image: &Reference) -> Result<crate::Manifest> {
+        Repository::new(self, image).manifest(image.identifier()).await
+    }
+
+    /// The content that a descriptor in the image's manifest names.
+    pub async fn blob(self, image: &Reference, descriptor: &Value) -> Result<Vec<u8>> {
+        Repository::new(self, image).blob(descriptor).await
     }
 
     /// The layers of an artifact that have a media type.

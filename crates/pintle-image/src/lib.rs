@@ -21,7 +21,7 @@ mod verify;
 pub use error::Error;
 pub use http::Blocklist;
 pub use images::{Environment, Images, NoSecrets, Options, Secrets, Session};
-pub use registry::Layer;
+pub use registry::{Layer, Manifest};
 pub use url::Url;
 
 type Result<T, E = Error> = std::result::Result<T, E>;

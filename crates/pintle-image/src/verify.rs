@@ -7,7 +7,7 @@ use pintle_value::{Value, json};
 
 use crate::cosign::{self, Verifier};
 use crate::error::Causes;
-use crate::registry::Repository;
+use crate::registry::{Manifest, Repository};
 use crate::{Error, Result, Session, notary, signed_yaml};
 
 /// Gives the documents that were signed, as an array.
@@ -52,10 +52,12 @@ async fn signature(session: Session<'_>, signer: &Signer, image: &Reference, dig
     }
 }
 
-/// The content of each signed referrer of a type.
+/// The content of each signed referrer of a type, the newest last.
 async fn referrers(session: Session<'_>, signer: &Signer, image: &Reference, kind: &str) -> Result<Vec<Value>> {
     let (home, mut causes, mut documents) = (signatures_home(session, signer, image)?, Causes::default(), Vec::new());
-    for referrer in home.referrers(image.identifier(), |found| found == kind).await? {
+    let mut referrers = home.referrers(image.identifier(), |found| found == kind).await?;
+    referrers.sort_by_key(Manifest::created);
+    for referrer in referrers {
         if causes.sift(signature(session, signer, image, &referrer.digest).await)?.is_some() {
             let content = home.blob(referrer.layers().first().unwrap_or(Value::NULL)).await?;
             documents.push(json::parse(content).map_err(Error::invalid("attestation"))?);

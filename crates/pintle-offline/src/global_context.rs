@@ -1,12 +1,14 @@
 //! Global context without the controller that keeps it: from a test's mock, or worked out when it is asked for.
 
 use jiff::Timestamp;
+use pintle_api::Problems;
 use pintle_cluster::types::context_entries;
 use pintle_engine::World;
 use pintle_engine::world::{ApiPath, Error, HttpCall};
-use pintle_jmespath::{Expression, FixedEnvironment};
+use pintle_jmespath::FixedEnvironment;
+use pintle_policy::Projection;
 use pintle_policy::matcher::{Selector, TypePattern};
-use pintle_value::{Gvr, Value};
+use pintle_value::{Gvr, Path, Value};
 
 use crate::world::View;
 
@@ -38,7 +40,7 @@ fn work_out(world: &dyn World, entry: &Value, projection: &str) -> Result<Value,
     }
     let declared = entry["spec"]["projections"].items().iter().find(|it| it["name"] == projection);
     let projection = declared.ok_or_else(|| missing(entry.name(), projection))?;
-    project(projection["jmesPath"].text(), &data).map_err(|error| Error::Failed(error.to_string()))
+    project(projection["expression"].text(), ("jmesPath", projection["jmesPath"].text()), &data).map_err(Error::Failed)
 }
 
 fn fetch(world: &dyn World, spec: &Value) -> Result<Value, Error> {
@@ -58,8 +60,10 @@ fn fetch(world: &dyn World, spec: &Value) -> Result<Value, Error> {
     }
 }
 
-/// Evaluates JMESPath against a document.
-pub fn project(expression: &str, data: &Value) -> anyhow::Result<Value> {
+/// Evaluates a projection, given as for [`Projection::compile`].
+pub fn project(expression: &str, jmes_path: (&str, &str), data: &Value) -> Result<Value, String> {
+    let mut problems = Problems::default();
+    let projection = Projection::compile(expression, jmes_path, &Path::root(), &mut problems);
     let environment = FixedEnvironment { now: Timestamp::now(), seed: fastrand::u64(..) };
-    Ok(Expression::compile(expression)?.search(data, &environment)?)
+    projection.ok_or_else(|| problems.summary())?.apply(data, &environment)
 }

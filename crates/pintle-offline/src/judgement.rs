@@ -45,7 +45,9 @@ impl Scene {
     pub fn judge(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> Judgement {
         let mut judgement = self.run(policies, self.creation(object), operation);
         if policies.policies().iter().any(|policy| policy.settings.payload == Some(Payload::Json)) {
-            judgement.responses.extend(self.judge_payload(policies, Payload::Json, &judgement.object).responses);
+            // A DeletingPolicy is about a Kubernetes object only if it names its resource.
+            let as_document = self.judge_payload(policies, Payload::Json, &judgement.object).responses;
+            judgement.responses.extend(as_document.into_iter().filter(|response| response.phase != Phase::Delete));
         }
         judgement
     }

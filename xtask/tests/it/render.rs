@@ -95,6 +95,28 @@ fn names_follow_the_release_and_the_overrides() {
 }
 
 #[test]
+fn a_parent_chart_can_call_the_helpers_with_its_own_scope() {
+    let parent = tempfile::tempdir().unwrap();
+    let write = |path: &str, text: &str| fs::write(parent.path().join(path), text).unwrap();
+    ["charts", "templates"].iter().for_each(|folder| fs::create_dir(parent.path().join(folder)).unwrap());
+    std::os::unix::fs::symlink(CHART, parent.path().join("charts/pintle")).unwrap();
+    let dependency = "{name: pintle, alias: kyverno, version: '*', condition: kyverno.enabled}";
+    write("Chart.yaml", &format!("{{apiVersion: v2, name: platform, version: 1.0.0, dependencies: [{dependency}]}}"));
+    write("values.yaml", "{global: {cluster: east}, kyverno: {enabled: true, crds: {install: false}}}");
+    write(
+        "templates/own.yaml",
+        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ include "kyverno.fullname" . }},
+            namespace: {{ include "kyverno.namespace" . }}},
+            data: {{ include "kyverno.admission-controller.matchLabels" .Subcharts.kyverno | fromYaml | toJson }} }"#,
+    );
+    let text = helm(Program::Helm, &["template", "web", parent.path().to_str().unwrap(), "--namespace=ops"]).unwrap();
+    let objects = yaml::parse_all(&text).unwrap();
+    let (own, ours) =
+        (find(&objects, "ConfigMap", "web-platform"), find(&objects, "Deployment", "kyverno-admission-controller"));
+    assert_eq!((own.namespace(), &own["data"]), ("ops", &ours["spec"]["selector"]["matchLabels"]));
+}
+
+#[test]
 fn filters_can_be_added_and_taken_away() {
     let objects = render_without_crds(&[EVERYTHING]);
     let filters = find(&objects, "ConfigMap", "kyverno")["data"]["resourceFilters"].text();

@@ -33,6 +33,26 @@ properties:
           - name
           - expression
         description: The requests that are exempt.
+      validations:
+        type: array
+        items:
+          type: object
+          properties:
+            expression:
+              description: A CEL expression that must be true.
+              type: string
+            message:
+              description: What to say when it is false.
+              type: string
+            messageExpression:
+              description: A CEL expression for the message, which wins over the fixed one.
+              type: string
+            reason:
+              description: The reason in the refusal, such as Invalid or Forbidden.
+              type: string
+          required:
+          - expression
+        description: What such a request must also meet to be exempt from a ValidatingPolicy.
       images:
         type: array
         items:

@@ -86,15 +86,19 @@ properties:
       projections:
         type: array
         items:
+          description: Has exactly one of expression and jmesPath.
           type: object
           properties:
             name:
               type: string
+            expression:
+              description: A CEL expression, in which object is the entry's data.
+              type: string
+              minLength: 1
             jmesPath:
               type: string
           required:
           - name
-          - jmesPath
         description: Views of the data, which policies read as ENTRY.NAME.
     description: Data that is kept at hand for every policy.
     oneOf:

@@ -390,11 +390,15 @@ properties:
           podControllers:
             type: object
             properties:
+              enabled:
+                type: boolean
+                description: If false, there are none, whatever is listed.
+                default: true
               controllers:
                 type: array
                 items:
                   type: string
-                description: Plural names, such as deployments.
+                description: Plural names such as deployments, or RESOURCE.VERSION.GROUP for a custom workload.
             description: The controllers that a policy on Pods is extended to.
           validatingAdmissionPolicy:
             type: object
@@ -819,6 +823,9 @@ properties:
                         podControllers:
                           type: object
                           properties:
+                            enabled:
+                              type: boolean
+                              default: true
                             controllers:
                               type: array
                               items:

@@ -2842,6 +2842,9 @@ properties:
                     key:
                       description: The field that names each image.
                       type: string
+                    filter:
+                      description: Of the list at the last *, only the elements whose key has this value are taken.
+                      type: string
                     value:
                       description: The field that holds each image.
                       type: string
@@ -5514,6 +5517,8 @@ properties:
                         name:
                           type: string
                         key:
+                          type: string
+                        filter:
                           type: string
                         value:
                           type: string

@@ -11,15 +11,16 @@ use std::time::Duration;
 
 use pintle_api::Problems;
 use pintle_cluster::global_context::Definition;
+use pintle_cluster::metrics::names;
 use pintle_cluster::{Cluster, Error};
 use pintle_engine::Request;
 use pintle_policy::permissions::{self, Permission, TTL_LABEL};
 use pintle_policy::{Exception, Family, Policy};
-use pintle_value::{Path, Value};
+use pintle_value::{Gvk, Path, Value, json};
 
 use crate::answer::{Answer, Denial};
 use crate::rights::{self, Right};
-use crate::route::Check;
+use crate::route::{Check, Stage};
 use crate::{Options, webhooks};
 
 /// Milliseconds between further looks at a missing right: its role often comes just before the policy, in the same
@@ -60,6 +61,9 @@ impl Checker<'_> {
             }
             Check::ContextEntry => _ = Definition::compile(document, &mut problems),
         }
+        if check.stage() == Stage::Validate {
+            self.count_deprecations(request, &problems);
+        }
         // Kyverno repeats the errors of the CEL kinds as warnings.
         let repeats = check == Check::Policy && document.gvk().group == "policies.kyverno.io";
         let warnings = problems.iter().filter(|it| repeats || !it.is_error()).map(ToString::to_string).collect();
@@ -70,6 +74,16 @@ impl Checker<'_> {
             all => Some(Denial::new(format!("[{}]", all.join(", ")))),
         };
         Ok(Answer { denial, warnings, ..Answer::default() })
+    }
+
+    /// A deprecated version is counted without a field.
+    fn count_deprecations(&self, request: &Request, problems: &Problems) {
+        let kind: Gvk = json::from_value(&request.review()["requestKind"]).unwrap_or_default();
+        let fields = problems.iter().filter(|problem| problem.is_deprecation).map(|problem| problem.path.to_string());
+        for field in pintle_api::successor_version(&kind).map(|_| String::new()).into_iter().chain(fields) {
+            let labels = [("group", &*kind.group), ("version", &kind.version), ("kind", &kind.kind), ("field", &field)];
+            self.cluster.metrics().add(&names::DEPRECATED_REQUESTS, &labels, 1);
+        }
     }
 
     /// What background work writes comes from a policy whose own author has been checked.
@@ -94,6 +108,10 @@ impl Checker<'_> {
         if !may_call && pintle_policy::cel::calls_http(&policy) {
             let cause = "http.* is not allowed in namespaced policies; set --allowHTTPInNamespacedPolicies to enable";
             problems.error(&Path::root().key("spec"), format_args!("Forbidden: {cause}"));
+        }
+        if policy.id.kind.family == Family::Deleting && policy.settings.payload.is_some() {
+            let message = "Required value: a matchConstraints with at least one resource rule is required";
+            problems.error(&Path::root().key("spec").key("matchConstraints"), message);
         }
         if problems.has_errors() {
             return Ok(problems);

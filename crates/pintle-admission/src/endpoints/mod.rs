@@ -2,6 +2,7 @@
 
 mod metrics;
 mod observe;
+mod protection;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use pintle_cluster::metrics::names;
 use pintle_cluster::otlp::Tracer;
 use pintle_engine::{Request, ReviewError, world};
 use pintle_value::{Value, duration, json};
+use protection::LabelProtection;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 
@@ -25,7 +27,7 @@ use crate::callers::{Gate, Token};
 use crate::certificates::Resolver;
 use crate::checks::{CheckTtl, Checker};
 use crate::resources::Resources;
-use crate::route::Check;
+use crate::route::{Check, Stage};
 use crate::server::{self, Budget, CertifiedClient, Handler, ReadError, Reply};
 use crate::shadow::Shadow;
 use crate::{Certificates, ClientAuthorities, Duty, Options, Record, Report, Shutdown};
@@ -86,7 +88,8 @@ impl Webhooks {
     /// The future serves until the shutdown is closing and the requests in progress are answered.
     pub fn serve(self, listener: TcpListener) -> Result<impl Future<Output = ()>, rustls::Error> {
         let Self { cluster, options, certificates, record, report, check_ttl, tracer, shutdown, .. } = self;
-        let services = certificates.iter().map(|certificates| certificates.service.name.clone()).collect();
+        let services: Vec<_> = certificates.iter().map(|certificates| certificates.service.name.clone()).collect();
+        let protection = LabelProtection::start(cluster.client(), options.clone(), services.clone());
         let gate = || Gate::start(cluster.client(), options.clone(), services, self.duty.stages().into());
         let resolver = Arc::new(Resolver(certificates));
         let resources = Arc::new(Resources::new(cluster.clone(), options.clone(), record, report));
@@ -95,6 +98,7 @@ impl Webhooks {
             requires_certificate: self.client_authorities.is_some(),
             shadow: options.shadow.then(|| Shadow::start(cluster.clone(), resources.clone())),
             resources,
+            protection,
             resolver: resolver.clone(),
             shutdown: shutdown.clone(),
             budget: Budget::default(),
@@ -114,6 +118,7 @@ struct Endpoints {
     gate: Option<Gate>,
     requires_certificate: bool,
     resources: Arc<Resources>,
+    protection: Arc<LabelProtection>,
     shadow: Option<Arc<Shadow>>,
     check_ttl: CheckTtl,
     tracer: Option<Tracer>,
@@ -177,7 +182,15 @@ impl Endpoints {
                 let answer = Box::pin(checker.answer(check, &request)).await.map_err(world::Error::from)?;
                 return Ok::<_, Fault>((check.stage(), path, answer, Vec::new()));
             }
-            let selection = &**selection.insert(self.resources.select(path, &request).await?.ok_or(Fault::Path)?);
+            let Some(selected) = self.resources.select(path, &request).await? else {
+                let is_known = Box::pin(self.protection.is_called(path, &request)).await;
+                return if is_known {
+                    Ok((Stage::Validate, path, Answer::default(), Vec::new()))
+                } else {
+                    Err(Fault::Path)
+                };
+            };
+            let selection = &**selection.insert(selected);
             let left = rules_end.saturating_duration_since(Instant::now());
             let (answer, outcomes) = self.resources.answer(selection, request.clone(), left).await?;
             Ok((selection.stage, selection.label.as_str(), answer, outcomes))

@@ -63,7 +63,9 @@ objects! {
 
     /// The controllers that a policy on Pods is extended to.
     pub struct PodControllers {
-        /// Plural names, such as deployments.
+        /// If false, there are none, whatever is listed.
+        enabled: bool = true,
+        /// Plural names such as deployments, or RESOURCE.VERSION.GROUP for a custom workload.
         controllers: Option<Vec<Str>>,
     }
 

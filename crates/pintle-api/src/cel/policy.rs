@@ -145,6 +145,8 @@ objects! {
         required policy_refs: Vec<PolicyRef>,
         /// The requests that are exempt.
         match_conditions: Vec<NamedExpression>,
+        /// What such a request must also meet to be exempt from a ValidatingPolicy.
+        validations: Vec<Validation>,
         /// Given to the policy as exceptions.allowedImages, in place of a full exemption.
         images: Vec<Str>,
         /// Given to the policy as exceptions.allowedValues, in place of a full exemption.

@@ -147,6 +147,8 @@ objects! {
         name: Str,
         /// The field that names each image.
         key: Str,
+        /// Of the list at the last *, only the elements whose key has this value are taken.
+        filter: Str,
         /// The field that holds each image.
         value: Str,
         /// Applied to each value found.

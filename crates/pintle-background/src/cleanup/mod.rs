@@ -52,7 +52,8 @@ pub async fn clean_up_now(cx: Context, policies: &PolicySet) {
 
 fn plans(policies: &PolicySet) -> BTreeMap<pintle_policy::Id, Plan> {
     let mut plans = Plan::all(policies, &[Phase::Delete]);
-    plans.retain(|_, plan| !plan.rules.is_empty() && !plan.is_broken());
+    let is_for_documents = |plan: &Plan| plan.policy.as_ref().is_some_and(|policy| policy.settings.payload.is_some());
+    plans.retain(|_, plan| !plan.rules.is_empty() && !plan.is_broken() && !is_for_documents(plan));
     plans
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod labels;
 mod origin;
+pub(crate) mod provenance;
 pub(crate) mod shape;
 
 pub(crate) use origin::{Cause, Origin};
@@ -86,6 +87,7 @@ impl Manifest {
         };
         labels.stamp(&mut object);
         origin.stamp(&mut object, keys);
+        keys.provenance.sign(&mut object, &origin.uid, &rule.entry.policy);
         object
     }
 }

@@ -143,13 +143,14 @@ impl<'a> Wanted<'a> {
         })
     }
 
-    /// Whether its labels and its origin, if it has one, name this policy and trigger.
+    /// Whether its labels and its origin, if it has one, name this policy and trigger, and Kyverno would agree.
     fn is_marked(&self, live: &Value) -> bool {
         let desired = &self.manifest.origin;
         labels::name_policy(live, &self.step.reconciler.policy)
             && labels::allow_rule(live, &desired.rule)
             && ["", &desired.trigger_uid].contains(&labels::trigger_uid(live))
             && Origin::read(live, &self.step.inputs.keys).is_none_or(|origin| origin.agrees(desired))
+            && self.step.inputs.keys.provenance.is_signed(live, &self.rule.entry.policy)
     }
 
     /// Empty unless the object is to be immutable.

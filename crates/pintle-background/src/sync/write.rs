@@ -134,11 +134,15 @@ impl Wanted<'_> {
 
     async fn create(&self, dry_run: bool) -> Result<Value, Error> {
         let (api, object) = (self.step.reconciler.shared.cx.api.dry_run(dry_run), self.stamped(Value::NULL));
-        if self.rule.uses_server_side_apply() && !dry_run {
-            api.apply(&object).await
-        } else {
-            api.create(&object).await
+        let applies = self.rule.uses_server_side_apply() && !dry_run;
+        let mut created = if applies { api.apply(&object).await? } else { api.create(&object).await? };
+        let (provenance, policy) = (&self.step.inputs.keys.provenance, &self.rule.entry.policy);
+        if dry_run || provenance.is_signed(&created, policy) {
+            return Ok(created);
         }
+        let uid = created.uid().to_owned();
+        provenance.sign(&mut created, &uid, policy);
+        api.replace(&created).await
     }
 
     /// On condition that the object is still `live`.

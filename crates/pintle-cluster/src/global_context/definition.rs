@@ -4,7 +4,7 @@ use pintle_api::Problems;
 use pintle_api::classic::Method;
 use pintle_api::global_context::{ApiCall, Spec};
 use pintle_engine::world::{ApiPath, HttpCall};
-use pintle_jmespath::Expression;
+use pintle_policy::Projection;
 use pintle_policy::matcher::TypePattern;
 use pintle_value::{Gvr, Path, Str, Value, duration};
 
@@ -14,7 +14,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// A checked GlobalContextEntry.
 pub struct Definition {
     pub(super) origin: Origin,
-    pub(super) projections: Vec<(Str, Expression)>,
+    pub(super) projections: Vec<(Str, Projection)>,
 }
 
 pub(super) enum Origin {
@@ -32,17 +32,16 @@ impl Definition {
     pub fn compile(document: &Value, problems: &mut Problems) -> Option<Self> {
         let path = Path::root().key("spec");
         let spec: Spec = pintle_api::parse(&document["spec"], &path, problems)?;
-        let mut projections: Vec<(Str, Expression)> = Vec::new();
+        let mut projections: Vec<(Str, Projection)> = Vec::new();
         for (index, projection) in spec.projections.iter().enumerate() {
             let path = path.key("projections").index(index);
             let name = &projection.name;
             if name.is_empty() || name == document.name() || projections.iter().any(|(other, _)| other == name) {
                 problems.error(&path.key("name"), "a projection needs a name of its own, other than the entry's");
             }
-            match Expression::compile(&projection.jmes_path) {
-                Ok(expression) => projections.push((name.clone(), expression)),
-                Err(error) => _ = problems.error(&path.key("jmesPath"), error),
-            }
+            let compiled =
+                Projection::compile(&projection.expression, ("jmesPath", &projection.jmes_path), &path, problems);
+            projections.extend(compiled.map(|compiled| (name.clone(), compiled)));
         }
         let origin = match (spec.kubernetes_resource, spec.api_call) {
             (Some(objects), None) => {

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use pintle_api::Problems;
 use pintle_engine::world::Error;
 use pintle_jmespath::FixedEnvironment;
+use pintle_policy::Projection;
 use pintle_policy::matcher::TypePattern;
 use pintle_value::{Str, Value};
 use tokio::sync::{Semaphore, watch};
@@ -111,6 +112,7 @@ impl Filler {
         let Some(Definition { origin, projections }) = Definition::compile(&document, &mut problems) else {
             return announce(Err(problems.summary()));
         };
+        projections.iter().for_each(|(_, projection)| self.options.metrics.projection_loaded(projection));
         if self.places.available_permits() == 0 {
             announce(Err("there are more entries than --maxGlobalContextEntries".into()));
         }
@@ -118,9 +120,8 @@ impl Filler {
         let publish = |data: Result<Value, Error>| {
             let environment = FixedEnvironment { now: Timestamp::now(), seed: fastrand::u64(..) };
             let views = |data: Value| {
-                let project = |(name, expression): &(Str, pintle_jmespath::Expression)| {
-                    (name.clone(), expression.search(&data, &environment).map_err(|error| error.to_string()))
-                };
+                let project =
+                    |(name, projection): &(Str, Projection)| (name.clone(), projection.apply(&data, &environment));
                 projections.iter().map(project).chain([(Str::default(), Ok(data.clone()))]).collect()
             };
             announce(data.map(views).map_err(|error| error.to_string()));

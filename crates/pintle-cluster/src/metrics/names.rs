@@ -25,6 +25,18 @@ pub static SHADOW_COMPARISONS: Metric =
 pub static POLICY_CHANGES: Metric =
     Metric::counter("kyverno_policy_changes_total", "Policies created, updated and deleted.");
 pub static POLICY_RULE_INFO: Metric = Metric::gauge("kyverno_policy_rule_info_total", "The rules in the cluster.");
+pub static CLASSIC_OBJECTS: Metric =
+    Metric::gauge("kyverno_legacy_policies_total", "Policies and exceptions of the kyverno.io group.");
+pub static DEPRECATED_REQUESTS: Metric =
+    Metric::counter("kyverno_deprecated_api_requests_total", "Deprecated versions and fields in writes of policies.");
+pub static PROJECTION_LANGUAGE: Metric = Metric::counter(
+    "kyverno_globalcontextentry_projection_language_total",
+    "Projections of global context entries that were loaded.",
+);
+pub static PROJECTION_FUNCTIONS: Metric = Metric::counter(
+    "kyverno_globalcontextentry_jmespath_function_usage_total",
+    "Loaded projections that call a JMESPath function.",
+);
 
 pub static POLICY_RESULTS: Metric =
     Metric::counter("kyverno_policy_results_total", "Results of ClusterPolicy and Policy rules.");

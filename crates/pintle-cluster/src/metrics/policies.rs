@@ -1,15 +1,17 @@
 //! Metrics about the policies themselves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pintle_policy::{Actions, Family, Id, Phase, Policy, PolicySet, Rule};
+use pintle_jmespath::ast;
+use pintle_policy::{Actions, Family, Id, Phase, Policy, PolicySet, Projection, Rule};
 
 use super::{Metrics, names};
 
 impl Metrics {
     /// Counts what changed between two snapshots, and describes the rules of the later one.
     pub fn policies_changed(&self, before: &PolicySet, after: &PolicySet) {
+        self.count_classic_objects(after);
         let (mut before, after) = (classic(before), classic(after));
         let count = |policy: &Policy, change| {
             self.add(&names::POLICY_CHANGES, &[&identity(policy)[..], &[("policy_change_type", change)]].concat(), 1);
@@ -37,6 +39,31 @@ impl Metrics {
                 }
             }
         });
+    }
+
+    fn count_classic_objects(&self, set: &PolicySet) {
+        let documents =
+            || set.policies().iter().map(|it| &it.source).chain(set.exceptions().iter().map(|it| &it.source));
+        for kind in ["ClusterPolicy", "Policy", "ClusterCleanupPolicy", "CleanupPolicy", "PolicyException"] {
+            let count =
+                documents().filter(|it| it.kind() == kind && it.api_version().starts_with("kyverno.io/")).count();
+            self.set(&names::CLASSIC_OBJECTS, &[("group", "kyverno.io"), ("kind", kind)], count as f64);
+        }
+    }
+
+    pub(crate) fn projection_loaded(&self, projection: &Projection) {
+        let Projection::JmesPath(expression) = projection else {
+            return self.add(&names::PROJECTION_LANGUAGE, &[("language", "cel")], 1);
+        };
+        self.add(&names::PROJECTION_LANGUAGE, &[("language", "jmespath")], 1);
+        let (mut functions, mut pending) = (BTreeSet::new(), vec![expression.ast()]);
+        while let Some(node) = pending.pop() {
+            if let ast::Kind::Call(call) = &node.kind {
+                functions.insert(call.function.name);
+            }
+            pending.extend(node.kind.children());
+        }
+        functions.into_iter().for_each(|name| self.add(&names::PROJECTION_FUNCTIONS, &[("function", name)], 1));
     }
 }
 

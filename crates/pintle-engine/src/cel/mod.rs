@@ -1,5 +1,7 @@
 //! Runs the programs of the CEL front end: exceptions, then conditions, then the body.
 
+mod autogen;
+mod exceptions;
 mod generate;
 mod host;
 mod merge;
@@ -12,10 +14,11 @@ mod validate;
 mod verify_images;
 mod wording;
 
-use pintle_policy::cel::{Body, Program, SLOTS};
+use pintle_policy::cel::{Body, Program, SLOTS, Templates};
 use pintle_value::Value;
 use smallvec::smallvec;
 
+use self::exceptions::Answer;
 use self::host::Host;
 use self::scope::Scope;
 use self::wording::Wording;
@@ -32,9 +35,11 @@ pub(crate) fn run(program: &Program, cx: Context<'_>) -> Verdicts {
 
 /// Runs a program that is about the request's own object.
 pub(crate) fn judge(program: &Program, cx: Context<'_>) -> Verdict {
-    let mut verdict = match &program.params {
-        None => once(program, cx, None),
-        Some(params) => match params::find(params, cx) {
+    let mut verdict = match (&program.params, program.templates) {
+        (None, None) => once(program, cx, None),
+        (None, Some(Templates::At(_))) => autogen::on_controller(program, cx),
+        (None, Some(Templates::Anywhere)) => autogen::on_workload(program, cx),
+        (Some(params), _) => match params::find(params, cx) {
             Ok(found) => for_each(program, cx, &found),
             Err(error) => error.verdict(),
         },
@@ -76,8 +81,12 @@ fn once(program: &Program, cx: Context<'_>, params: Option<&Value>) -> Verdict {
     if let Some(params) = params {
         scope.activation.bind(SLOTS.params, params);
     }
-    if let Some(stopped) = scope.exemption().or_else(|| scope.unmet(&program.conditions)) {
-        return host.attribute(stopped);
+    let withheld = match exceptions::consult(&scope, program.templates) {
+        Answer::Decided(verdict) => return verdict,
+        Answer::Run(withheld) => withheld,
+    };
+    if let Some(unmet) = scope.unmet(&program.conditions) {
+        return host.attribute(unmet);
     }
     let verdict = match &program.body {
         _ if cx.probing => return scope.wording().passed(),
@@ -88,5 +97,9 @@ fn once(program: &Program, cx: Context<'_>, params: Option<&Value>) -> Verdict {
         Body::Generate(generators) => generate::run(generators, &scope),
         Body::Delete => scope.wording().passed(),
     };
-    host.attribute(scope.annotate(program, verdict))
+    let verdict = host.attribute(scope.annotate(program, verdict));
+    match withheld {
+        Some(withheld) => withheld.explain(verdict),
+        None => verdict,
+    }
 }

@@ -1,11 +1,11 @@
 //! Runs a policy's mutations on one object.
 
 use pintle_policy::cel::{Mutation, Mutations, SLOTS};
-use pintle_value::{Value, json, patch};
+use pintle_value::{Str, Value, json, patch};
 
 use super::merge::{self, Shape};
 use super::scope::Scope;
-use crate::{Effect, Verdict, world};
+use crate::{Effect, Origin, Reason, Verdict, world};
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -21,17 +21,29 @@ enum Error {
     Operations(#[from] json::Error),
     #[error("JSON Patch: {0}")]
     Patch(#[from] patch::Error),
+    #[error("the result of a mutation must be an object, not {0}")]
+    ResultNotAnObject(&'static str),
 }
 
 /// Applies all the mutations or none. The effect is there only if the object has changed.
 pub(super) fn run<'a>(mutations: &'a Mutations, scope: &mut Scope<'a>) -> Verdict {
-    let original = scope.host.subject.object();
+    let (host, original) = (scope.host, scope.host.subject.object());
+    let is_document = matches!(host.subject.origin, Origin::Payload(_));
     let mut object = original.clone();
     // A delete has no object to change.
     for step in mutations.steps.iter().filter(|_| !original.is_null()) {
         match apply(step, mutations.replace_atomic, &object, scope) {
             Ok(changed) => object = changed,
+            // A failed `test` is how a patch says that it does not apply. For a document, none of the policy does.
+            Err(Error::Patch(patch::Error::Test(_))) if is_document => {
+                return Verdict::skip(Reason::ConditionsNotMet, Str::new_static("JSON Patch test failed"));
+            }
+            Err(Error::Patch(patch::Error::Test(_))) => {}
             Err(error) => return scope.wording().not_evaluated(error),
+        }
+        if is_document {
+            // A new scope computes the variables afresh.
+            *scope = Scope::new(host);
         }
         scope.activation.set(SLOTS.object, object.clone());
     }
@@ -58,11 +70,11 @@ fn apply<'a>(step: &'a Mutation, replace_atomic: bool, object: &Value, scope: &S
         }
         Mutation::Patch(expression) => {
             let operations: Vec<patch::Operation> = json::from_value(&scope.value(expression)?)?;
-            match patch::apply(object, &operations, patch::Mode::Kubernetes) {
-                // A failed `test` is how a patch says that it does not apply.
-                Err(patch::Error::Test(_)) => Ok(object.clone()),
-                patched => Ok(patched?),
+            let patched = patch::apply(object, &operations, patch::Mode::Kubernetes)?;
+            if patched.as_object().is_none() {
+                return Err(Error::ResultNotAnObject(patched.type_name()));
             }
+            Ok(patched)
         }
     }
 }

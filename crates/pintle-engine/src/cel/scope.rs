@@ -1,13 +1,12 @@
 //! One run of a program: its inputs, its cached variables and its cost budget.
 
 use pintle_cel::{Activation, Error, Program as Expression};
+use pintle_policy::FailurePolicy;
 use pintle_policy::cel::{Program, SLOTS};
-use pintle_policy::{Address, FailurePolicy, Guard};
 use pintle_value::{Str, Value};
 
 use super::host::Host;
 use super::wording::Wording;
-use crate::exemption::Exemption;
 use crate::{Status, Verdict};
 
 pub(super) struct Scope<'a> {
@@ -37,7 +36,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Whether all conditions hold. One that is false settles it, even if another gave an error.
-    fn all(&self, conditions: &'a [Expression]) -> Result<bool, Fault<'a>> {
+    pub(super) fn all(&self, conditions: &'a [Expression]) -> Result<bool, Fault<'a>> {
         let mut fault = None;
         for expression in conditions {
             match self.activation.eval_bool(expression) {
@@ -59,28 +58,6 @@ impl<'a> Scope<'a> {
                 Some(wording.condition_fault(&fault))
             }
             _ => Some(wording.unmet()),
-        }
-    }
-
-    /// The verdict, if exceptions keep the body from running. Those that only relax it go into `exceptions`.
-    pub(super) fn exemption(&self) -> Option<Verdict> {
-        let cx = self.host.cx;
-        if cx.entry.exceptions.is_empty() || self.wording().dialect.is_embedded {
-            return None;
-        }
-        // Conditions give an error if the object lacks what they read, so without a name or a namespace all must run.
-        let metadata = &self.host.subject.object()["metadata"];
-        let address = || Some(Address { namespace: metadata["namespace"].as_str()?, name: metadata["name"].as_str()? });
-        let found = Exemption::find(cx, address, |guard| match guard {
-            Guard::Cel(guard) => self.all(&guard.conditions).map_err(|fault| fault.error.to_string()),
-            Guard::Classic(_) => Ok(false),
-        });
-        match found {
-            Ok(exemption) => self.wording().exempted(&exemption).or_else(|| {
-                self.host.relax(exemption);
-                None
-            }),
-            Err(cause) => Some(self.wording().not_evaluated(cause)),
         }
     }
 

@@ -5,6 +5,7 @@ use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::Value;
 use smallvec::smallvec;
 
+use super::exceptions::{self, Answer};
 use super::host::Host;
 use super::mutate;
 use super::scope::Scope;
@@ -43,7 +44,10 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
                 let host = Host::new(cx, target);
                 let mut scope = Scope::new(&host);
                 let work = || {
-                    scope.exemption().or_else(|| scope.unmet(&targets.conditions)).unwrap_or_else(|| {
+                    if let Answer::Decided(verdict) = exceptions::consult(&scope, None) {
+                        return verdict;
+                    }
+                    scope.unmet(&targets.conditions).unwrap_or_else(|| {
                         let verdict = mutate::run(mutations, &mut scope);
                         scope.annotate(program, verdict)
                     })

@@ -21,21 +21,26 @@ pub(super) fn check<'a>(validations: &'a [Validation], scope: &Scope<'a>) -> Ver
 }
 
 fn objection<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) -> Option<Verdict> {
-    let (expression, trace) = (&validation.expression, scope.host.cx.trace);
+    let (expression, cx) = (&validation.expression, scope.host.cx);
     match scope.activation.eval_bool(expression) {
         Ok(true) => None,
         Ok(false) => {
-            trace.with(super::trace::blame);
-            let message = match scope.wording().dialect.is_kubernetes {
-                true => kubernetes_message(validation, scope),
-                false => kyverno_message(validation, index, scope),
+            cx.trace.with(super::trace::blame);
+            let fallback = || format_str!("CEL expression validation failed at index {index}");
+            let verdict = match scope.wording().dialect.is_kubernetes {
+                true => failure(validation, kubernetes_message(validation, scope), false),
+                false => kyverno_failure(validation, fallback, scope),
             };
-            trace.tell(&message);
-            let violation = Violation { reason: validation.reason.clone(), ..Violation::default() };
-            Some(Verdict { violation: Some(Box::new(violation)), ..Verdict::fail(message) })
+            cx.trace.tell(&verdict.message);
+            Some(verdict)
         }
         Err(error) => Some(scope.wording().validation_fault(&Fault { expression, error })),
     }
+}
+
+fn failure(validation: &Validation, message: Str, has_message_error: bool) -> Verdict {
+    let violation = Violation { reason: validation.reason.clone(), has_message_error, ..Violation::default() };
+    Verdict { violation: Some(Box::new(violation)), ..Verdict::fail(message) }
 }
 
 /// A computed message counts only if it is one line of text.
@@ -47,13 +52,21 @@ fn kubernetes_message<'a>(validation: &'a Validation, scope: &Scope<'a>) -> Str 
     given.map_or_else(|| format_str!("failed expression: {}", validation.expression.source().trim()), Str::new)
 }
 
-fn kyverno_message<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) -> Str {
-    match validation.message_expression.as_ref().map(|expression| scope.value(expression)) {
+/// The verdict for a false validation. `fallback` gives the message if the validation has none.
+pub(super) fn kyverno_failure<'a>(
+    validation: &'a Validation,
+    fallback: impl FnOnce() -> Str,
+    scope: &Scope<'a>,
+) -> Verdict {
+    let computed = validation.message_expression.as_ref().map(|expression| scope.value(expression));
+    let has_message_error = matches!(computed, Some(Err(_)));
+    let message = match computed {
         Some(Err(error)) => format_str!("failed to evaluate message expression: {error}"),
         Some(Ok(Value::String(message))) if !message.is_empty() => message,
         _ if !validation.message.is_empty() => validation.message.clone(),
-        _ => format_str!("CEL expression validation failed at index {index}"),
-    }
+        _ => fallback(),
+    };
+    failure(validation, message, has_message_error)
 }
 
 /// The first response that is not null decides. With none, the policy has no opinion.

@@ -214,7 +214,8 @@ impl Session {
             let verification = Verification { subject: subject.clone(), signer, access, use_cache: true };
             if let Finding::Verified(documents) = cx.outside.verify(verification)? {
                 count += 1;
-                if let (Some(name), Some(payload)) = (attestation, documents.items().first()) {
+                // The last is the newest.
+                if let (Some(name), Some(payload)) = (attestation, documents.items().last()) {
                     self.payloads.borrow_mut().set(&[image, name], payload);
                 }
             }

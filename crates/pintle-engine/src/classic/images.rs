@@ -52,7 +52,7 @@ pub(super) fn extract(extractors: &[Extractor], run: &Run<'_>) -> Result<Vec<Ima
     }
     let mut images = Vec::new();
     for extractor in chosen {
-        for (place, holder) in holders(resource, &extractor.path) {
+        for (place, holder) in holders(resource, &extractor) {
             let written = &holder[extractor.field.as_str()];
             if written.text().trim().is_empty() {
                 continue;
@@ -78,17 +78,24 @@ fn built_in(kind: &str) -> Vec<Extractor> {
         group: group.into(),
         path: pod.iter().copied().chain([group, "*"]).map(Str::new_static).collect(),
         key: Some("name".into()),
+        filter: None,
         field: "image".into(),
         projection: None,
     };
     GROUPS.map(extractor).into()
 }
 
-/// The values that a path leads to, each with its JSON Pointer.
-fn holders<'a>(resource: &'a Value, path: &[Str]) -> Vec<(String, &'a Value)> {
-    path.iter().fold(vec![(String::new(), resource)], |found, step| {
+/// The values that an extractor's path leads to, each with its JSON Pointer.
+fn holders<'a>(resource: &'a Value, extractor: &Extractor) -> Vec<(String, &'a Value)> {
+    let last_wildcard = extractor.path.iter().rposition(|step| step == "*");
+    extractor.path.iter().enumerate().fold(vec![(String::new(), resource)], |found, (position, step)| {
+        let is_taken = move |item: &Value| match (&extractor.key, &extractor.filter) {
+            (Some(key), Some(filter)) if last_wildcard == Some(position) => item[key.as_str()] == filter.as_str(),
+            _ => true,
+        };
         let children = found.into_iter().flat_map(|(place, value)| {
-            let items = value.items().iter().enumerate().map(|(index, item)| (index.to_string(), item));
+            let items = value.items().iter().enumerate().filter(move |(_, item)| is_taken(item));
+            let items = items.map(|(index, item)| (index.to_string(), item));
             let members = value
                 .entries()
                 .filter(|(key, _)| step == "*" || *key == step)

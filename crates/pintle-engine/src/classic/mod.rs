@@ -114,5 +114,5 @@ fn exemption(scope: Scope<'_>) -> Result<Exemption, Error> {
         Guard::Classic(guard) => Ok(scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
         Guard::Cel(_) => Ok(false),
     };
-    Exemption::find(cx, || Some(cx.request.address()), holds).map_err(Error::Invalid)
+    Exemption::find(cx, || Some(cx.request.address()), |_, guard| holds(guard)).map_err(Error::Invalid)
 }

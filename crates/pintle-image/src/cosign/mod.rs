@@ -12,7 +12,7 @@ use pintle_value::{Value, json};
 pub(crate) use verifier::{Evidence, Verifier};
 
 use crate::error::Causes;
-use crate::registry::{self, Repository};
+use crate::registry::{self, Manifest, Repository};
 use crate::{Error, Result};
 
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
@@ -35,7 +35,7 @@ async fn candidates(
     place: Place,
     kind: &str,
 ) -> Result<Vec<Value>> {
-    let manifests = match place {
+    let mut manifests: Vec<_> = match place {
         Place::Tag => {
             let tag = format!("{}{}.{kind}", verifier.signer.tag_prefix, digest.replace(':', "-"));
             home.manifest_if_any(&tag).await?.into_iter().collect()
@@ -45,6 +45,7 @@ async fn candidates(
             home.referrers(digest, |found| found == classic || found.starts_with(BUNDLE)).await?
         }
     };
+    manifests.sort_by_key(Manifest::created);
     let layers: Vec<_> = manifests.iter().flat_map(|manifest| manifest.layers()).cloned().collect();
     registry::check_count(layers.len()).map(|()| layers)
 }
@@ -66,7 +67,7 @@ pub(crate) async fn signature(verifier: &Verifier<'_>, home: &Repository<'_>, di
     Err(causes.conclude("no signatures found", "no matching signatures"))
 }
 
-/// Every statement of a type that the signer has made about `digest`. There is at least one.
+/// Every statement of a type that the signer has made about `digest`, the newest last. There is at least one.
 pub(crate) async fn statements(
     verifier: &Verifier<'_>,
     home: &Repository<'_>,
@@ -83,8 +84,11 @@ pub(crate) async fn statements(
         for layer in layers {
             // The hint spares fetching a large attestation of another type.
             if layer["annotations"]["predicateType"].as_str().is_none_or(|hint| hint == kind || !hint.contains(':')) {
-                let checked = async { verifier.statement(&layer, &home.blob(&layer).await?, digest).await }.await;
-                found.extend(causes.sift(checked)?.filter(|statement| statement["predicateType"] == kind));
+                let checked = async {
+                    let content = home.blob(&layer).await?;
+                    Ok((logged_at(&layer, &content), verifier.statement(&layer, &content, digest).await?))
+                };
+                found.extend(causes.sift(checked.await)?.filter(|(_, statement)| statement["predicateType"] == kind));
             }
         }
     }
@@ -92,7 +96,20 @@ pub(crate) async fn statements(
         return Err(causes
             .conclude(format_args!("attestations not found for predicate type {kind}"), "no matching attestations"));
     }
-    Ok(found)
+    // Without a time for each, they stay in the order in which they were attached.
+    if found.iter().all(|(time, _)| time.is_some()) {
+        found.sort_by_key(|(time, _)| *time);
+    }
+    Ok(found.into_iter().map(|(_, statement)| statement).collect())
+}
+
+/// When an attestation says that it entered the transparency log, in seconds. This only orders the signer's own
+/// statements, so it needs no proof: whoever could change it could also remove them.
+fn logged_at(layer: &Value, content: &[u8]) -> Option<i64> {
+    if layer["mediaType"] == ENVELOPE {
+        return json::parse(Evidence::of(&layer["annotations"]).log_entry).ok()?["Payload"]["integratedTime"].as_i64();
+    }
+    json::parse(content).ok()?["verificationMaterial"]["tlogEntries"][0]["integratedTime"].text().parse().ok()
 }
 
 impl Verifier<'_> {

@@ -35,14 +35,19 @@ pub struct Layer {
     pub content: Vec<u8>,
 }
 
-pub(crate) struct Manifest {
-    pub(crate) digest: String,
-    pub(crate) content: Value,
+/// An artifact's or an image's manifest, as the registry has it.
+pub struct Manifest {
+    pub digest: String,
+    pub content: Value,
 }
 
 impl Manifest {
     pub(crate) fn layers(&self) -> &[Value] {
         self.content.get("layers").unwrap_or(&self.content["blobs"]).items()
+    }
+
+    pub(crate) fn created(&self) -> Option<jiff::Timestamp> {
+        self.content["annotations"]["org.opencontainers.image.created"].text().parse().ok()
     }
 
     pub(crate) fn artifact_type(&self) -> &str {

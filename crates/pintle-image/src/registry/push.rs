@@ -11,7 +11,13 @@ use crate::{Error, Result};
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 impl Repository<'_> {
-    pub(crate) async fn push(&self, tag: &str, config: &Layer, layers: &[Layer]) -> Result<String> {
+    pub(crate) async fn push(
+        &self,
+        tag: &str,
+        config: &Layer,
+        layers: &[Layer],
+        annotations: &Value,
+    ) -> Result<String> {
         let mut descriptors = Vec::new();
         for layer in layers {
             descriptors.push(self.upload(layer).await?);
@@ -19,6 +25,9 @@ impl Repository<'_> {
         let mut manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST});
         manifest.set(&["config"], self.upload(config).await?);
         manifest.set(&["layers"], descriptors);
+        if !annotations.is_null() {
+            manifest.set(&["annotations"], annotations);
+        }
         let manifest = manifest.to_string();
         self.put(&format!("manifests/{tag}"), MANIFEST, manifest.as_bytes()).await?;
         Ok(digest_of(manifest.as_bytes(), ""))

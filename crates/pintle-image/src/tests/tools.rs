@@ -94,22 +94,24 @@ impl Workshop {
             content: content.into(),
         };
         let config = layer("application/vnd.oci.image.config.v1+json", "{}");
-        let digest = RUNTIME.block_on(session.push(&image, &config, &[layer("text/plain", tag)])).unwrap();
+        let digest = RUNTIME
+            .block_on(session.push(&image, &config, &[layer("text/plain", tag)], pintle_value::Value::NULL))
+            .unwrap();
         assert_eq!(RUNTIME.block_on(session.pull(&image, "text/plain")).unwrap()[0].content, tag.as_bytes());
         (image.to_string(), format!("{name}@{digest}"))
     }
 }
 
 fn signs_and_attests(cosign: Program, offline: &str) {
+    let appends = matches!(cosign, Program::Cosign2);
     let (workshop, cosign) = (Workshop::open(), cosign.locate().unwrap());
     let ((image, pinned), (unsigned, _)) = (workshop.push("1"), workshop.push("2"));
     std::fs::write(workshop.home.path().join("scan.json"), r#"{"critical": 0, "scanner": "s"}"#).unwrap();
     workshop.run(&cosign, "generate-key-pair");
     workshop.run(&cosign, &format!("sign --key=cosign.key {offline} -a team=shop {pinned}"));
-    workshop.run(
-        &cosign,
-        &format!("attest --key=cosign.key {offline} --type=https://x.example/scan --predicate=scan.json {pinned}"),
-    );
+    let attest =
+        format!("attest --key=cosign.key {offline} --type=https://x.example/scan --predicate=scan.json {pinned}");
+    workshop.run(&cosign, &attest);
     let key = workshop.read("cosign.pub");
     let check = |fields: &str| Cluster::new(&[rule("p", fields)]);
     check(&by_key(&key)).expect(&image, &["pass"]);
@@ -143,7 +145,14 @@ fn signs_and_attests(cosign: Program, offline: &str) {
     let attestations = "attestations: [{name: scan, intoto: {type: 'https://x.example/scan'}}]";
     let policy =
         validating("p", &format!("{attestors}, {attestations}, validations: [{SIGNED}, {{expression: '{scanned}'}}]"));
-    Cluster::new(&[policy]).expect(&image, &["pass"]);
+    Cluster::new(std::slice::from_ref(&policy)).expect(&image, &["pass"]);
+
+    // A bundle's time is in whole seconds, so two that are made at once have no order.
+    if appends {
+        std::fs::write(workshop.home.path().join("scan.json"), r#"{"critical": 1}"#).unwrap();
+        workshop.run(&cosign, &attest);
+        Cluster::new(&[policy]).expect(&image, &["fail"]);
+    }
 }
 
 #[test]

@@ -120,7 +120,15 @@ impl<'a> Compiler<'a> {
             let value = this.expression(&path, &annotation.value_expression, &[Type::String, Type::Null])?;
             Some((annotation.key.clone(), value))
         });
-        Program { params: None, conditions, body, audit_annotations, properties: Vec::new(), calls: self.calls }
+        Program {
+            params: None,
+            templates: None,
+            conditions,
+            body,
+            audit_annotations,
+            properties: Vec::new(),
+            calls: self.calls,
+        }
     }
 }
 

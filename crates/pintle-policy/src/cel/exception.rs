@@ -5,13 +5,15 @@ use pintle_cel::Program as Expression;
 use pintle_value::{Path, Str, Wildcard, format_str};
 
 use super::compiler::Compiler;
-use super::{environment, spec_path};
-use crate::{Detail, Exception, Exempted, Kind};
+use super::{Validation, environment, spec_path};
+use crate::{Detail, Exception, Exempted, Family, Kind};
 
 /// When an exception holds, and what it gives the policy in `exceptions`.
 #[derive(Debug)]
 pub struct Guard {
     pub conditions: Vec<Expression>,
+    /// What a request that meets the conditions must also meet. Only validating policies heed them.
+    pub validations: Vec<Validation>,
     pub images: Vec<Str>,
     pub values: Vec<Str>,
 }
@@ -30,11 +32,16 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     let mut compiler = Compiler::new(environment::exception(), at, detail, problems);
     exception.exempted = compiler.each("policyRefs", &spec.policy_refs, exempted);
     let conditions = compiler.conditions("matchConditions", &spec.match_conditions);
+    let validations = compiler.validations("validations", &spec.validations);
+    if !spec.validations.is_empty() && exception.exempted.iter().any(|it| it.family != Family::Validating) {
+        let message = "only a ValidatingPolicy heeds these; the other policies are exempt without them";
+        compiler.problems.warning(&compiler.at.key("validations"), message);
+    }
     exception.reads = compiler.reads;
     exception.partial = !spec.images.is_empty() || !spec.allowed_values.is_empty();
     exception.reports_pass = spec.report_result() == ExemptResult::Pass;
     exception.priority = exception.source.labels()["polex.kyverno.io/priority"].text().parse().unwrap_or_default();
-    let guard = Guard { conditions, images: spec.images, values: spec.allowed_values };
+    let guard = Guard { conditions, validations, images: spec.images, values: spec.allowed_values };
     exception.guard = (!exception.problems.has_errors()).then_some(crate::Guard::Cel(guard));
 }
 

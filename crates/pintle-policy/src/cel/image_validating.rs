@@ -11,6 +11,7 @@ use super::attestor::Attestor;
 use super::compiler::Compiler;
 use super::kyverno::{Extension, Spec};
 use super::{Body, Moved, Program, Validation, validating};
+use crate::glob::{self, Slashes};
 use crate::signing::Access;
 use crate::{Action, Reads};
 
@@ -86,7 +87,7 @@ impl Spec for ImageValidatingSpec {
     fn autogen(&self) -> Option<Extension> {
         let mut expressions = validating::EXPRESSIONS.to_vec();
         expressions.push(&["images", "expression"]);
-        Some(Extension { moved: Moved::Metadata, expressions })
+        Some(Extension { moved: Moved::Metadata, expressions, takes_custom_workloads: true })
     }
 }
 
@@ -97,57 +98,12 @@ fn filter(compiler: &mut Compiler<'_>, path: &Path, written: &ImageMatch) -> Opt
         (env, slot)
     });
     if written.expression.is_empty() {
-        let unclosed = |_| _ = compiler.problems.error(&path.key("glob"), "the glob has a stray bracket or brace");
-        return Regex::new(&glob_as_regex(&written.glob)).map(Filter::Glob).map_err(unclosed).ok();
+        return glob::compile(&written.glob, Slashes::Crossed)
+            .map(Filter::Glob)
+            .map_err(|error| _ = compiler.problems.error(&path.key("glob"), error))
+            .ok();
     }
     let compiled = ENV.0.compile_as(&written.expression, &[Type::Bool]);
     let compiled = compiled.map_err(|error| compiler.report(&path.key("expression"), &written.expression, 0, &error));
     compiled.ok().map(|expression| Filter::Expression(ENV.1, expression))
-}
-
-/// A glob has `*`, which crosses slashes, `?`, `[a-z]`, `[!a-z]` and `{a,b}`.
-fn glob_as_regex(glob: &str) -> String {
-    let (mut regex, mut depth, mut in_class) = (String::from("^"), 0_usize, false);
-    for character in glob.chars() {
-        match character {
-            '!' if regex.ends_with('[') && in_class => regex.push('^'),
-            '-' if in_class => regex.push('-'),
-            '[' | ']' => {
-                in_class = character == '[';
-                regex.push(character);
-            }
-            '*' if !in_class => regex.push_str(".*"),
-            '?' if !in_class => regex.push('.'),
-            '{' => {
-                depth += 1;
-                regex.push('(');
-            }
-            '}' => {
-                depth = depth.saturating_sub(1);
-                regex.push(')');
-            }
-            ',' if depth > 0 => regex.push('|'),
-            other => regex.push_str(&format!("\\x{{{:x}}}", u32::from(other))),
-        }
-    }
-    regex + "$"
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn globs_match_whole_references() {
-        for (glob, image, matches) in [
-            ("ghcr.io/*", "ghcr.io/a/b:1", true),
-            ("ghcr.io/*", "ghcrxio/a", false),
-            ("ghcr.io/**", "evil.example/ghcr.io/a", false),
-            ("{a,b}.example/app:v?", "b.example/app:v1", true),
-            ("app:[!0-4]", "app:5", true),
-            ("app:[!0-4]", "app:3", false),
-        ] {
-            assert_eq!(Regex::new(&glob_as_regex(glob)).unwrap().is_match(image), matches, "{glob} {image}");
-        }
-    }
 }

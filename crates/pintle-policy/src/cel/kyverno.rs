@@ -7,7 +7,7 @@ use pintle_api::Problems;
 use pintle_value::{Str, Value};
 use serde::de::DeserializeOwned;
 
-use super::autogen::{self, Moved};
+use super::autogen::{self, Moved, Templates};
 use super::compiler::Compiler;
 use super::constraints::{self, Subject};
 use super::{Program, WebhookConstraints, environment, spec_path, webhook};
@@ -32,6 +32,7 @@ pub(super) struct Extension {
     pub(super) moved: Moved,
     /// Paths from the spec to strings, through lists.
     pub(super) expressions: Vec<&'static [&'static str]>,
+    pub(super) takes_custom_workloads: bool,
 }
 
 pub(super) fn compile<S: Spec>(policy: &mut Policy) {
@@ -39,18 +40,17 @@ pub(super) fn compile<S: Spec>(policy: &mut Policy) {
     policy.settings = settings(policy.id.kind.family, &source, &mut policy.problems);
     policy.settings.constraints = Some(WebhookConstraints::new(&source, &[]));
     let Some(spec) = pintle_api::parse::<S>(&source, &spec_path(), &mut policy.problems) else {
-        let rules = rules(&policy.id, &S::default(), &source, policy.detail, &mut Problems::default());
+        let rules = rules(&policy.id, &S::default(), &source, None, policy.detail, &mut Problems::default());
         return finish(policy, rules);
     };
-    let mut all = rules(&policy.id, &spec, &source, policy.detail, &mut policy.problems);
+    let mut all = rules(&policy.id, &spec, &source, None, policy.detail, &mut policy.problems);
     let extension = spec.autogen();
     let variants = extension.as_ref().map(|how| autogen::variants(&source, how, &mut policy.problems));
     for variant in variants.iter().flatten() {
         // A variant has the faults of its original, which have been reported.
         let mut repeated = Problems::default();
         let spec = pintle_api::parse::<S>(&variant.spec, &spec_path(), &mut repeated).unwrap_or_default();
-        let derived = rules(&policy.id, &spec, &variant.spec, policy.detail, &mut repeated);
-        all.extend(derived.into_iter().map(|rule| Rule { derived: true, ..rule }));
+        all.extend(rules(&policy.id, &spec, &variant.spec, Some(variant.templates), policy.detail, &mut repeated));
         if !policy.problems.has_errors() {
             policy.problems.extend(repeated.into_iter().filter(pintle_api::Problem::is_error));
         }
@@ -74,8 +74,15 @@ pub(super) fn finish(policy: &mut Policy, rules: Vec<Rule>) {
     policy.rules = finished.map(Arc::new).collect();
 }
 
-fn rules<S: Spec>(id: &Id, spec: &S, source: &Value, detail: Detail, problems: &mut Problems) -> Vec<Rule> {
-    let payload = payload(source);
+fn rules<S: Spec>(
+    id: &Id,
+    spec: &S,
+    source: &Value,
+    templates: Option<Templates>,
+    detail: Detail,
+    problems: &mut Problems,
+) -> Vec<Rule> {
+    let payload = input(id.kind.family, source);
     let matcher = match payload {
         Some(form) => Matcher::Payload(form),
         None => constraints::required(source, S::SUBJECT, detail, problems),
@@ -85,11 +92,11 @@ fn rules<S: Spec>(id: &Id, spec: &S, source: &Value, detail: Detail, problems: &
     let name = if id.kind.family == Family::Generating { id.name.clone() } else { Str::default() };
     let rule = |(action, program): (Action, Program)| Rule {
         name: name.clone(),
-        derived: false,
+        derived: templates.is_some(),
         reads: compiler.reads | program.body.reads(&matcher),
         matcher: matcher.clone(),
         action,
-        program: crate::Program::Cel(Box::new(program)),
+        program: crate::Program::Cel(Box::new(Program { templates, ..program })),
     };
     work.into_iter().map(rule).collect()
 }
@@ -104,9 +111,15 @@ pub(super) fn payload(spec: &Value) -> Option<Payload> {
     }
 }
 
+/// A DeletingPolicy has no mode. One that names no resources is for JSON documents.
+fn input(family: Family, spec: &Value) -> Option<Payload> {
+    if family == Family::Deleting && spec["matchConstraints"].is_null() { Some(Payload::Json) } else { payload(spec) }
+}
+
 fn settings(family: Family, spec: &Value, problems: &mut Problems) -> Settings {
     let evaluation = &spec["evaluation"];
-    let in_cluster = payload(spec).is_none();
+    let payload = input(family, spec);
+    let in_cluster = payload.is_none();
     if in_cluster && !matches!(evaluation["mode"].text(), "" | "Kubernetes") {
         let message = format!("{} is not one of Kubernetes, JSON, HTTP, Envoy", evaluation["mode"]);
         problems.error(&spec_path().key("evaluation").key("mode"), message);
@@ -127,7 +140,7 @@ fn settings(family: Family, spec: &Value, problems: &mut Problems) -> Settings {
         skip_background_requests: family == Family::Mutating
             && evaluation["skipBackgroundRequests"].as_bool().unwrap_or(true),
         decides_on_final_object: family == Family::ImageValidating,
-        payload: payload(spec),
+        payload,
         ..Settings::default()
     }
 }

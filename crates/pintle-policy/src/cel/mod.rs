@@ -27,6 +27,7 @@ mod webhook;
 
 pub use attestor::Attestor;
 use autogen::Moved;
+pub use autogen::Templates;
 pub use dialect::Dialect;
 pub(crate) use embedded::{compile as compile_embedded, relocate as relocate_embedded};
 pub use environment::{SLOTS, Slots};

@@ -1,22 +1,24 @@
 //! MutatingPolicy.
 
 use pintle_api::Problems;
-use pintle_api::cel::MutatingSpec;
+use pintle_api::cel::{MutatingSpec, PodControllers};
 use pintle_cel::{Program as Expression, Type};
 use pintle_value::{Value, Wildcard};
 
 use super::compiler::{Compiler, present};
 use super::constraints::{self, Subject};
-use super::kyverno::{Extension, Spec};
+use super::kyverno::{self, Extension, Spec};
 use super::{Body, Moved, Mutations, Program, TargetRule, Targets};
-use crate::matcher::{Selector, TypePattern};
+use crate::matcher::{Payload, Selector, TypePattern};
 use crate::{Action, Detail, Retrofit};
 
 impl Spec for MutatingSpec {
     fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
         let evaluation = &self.evaluation;
         let existing = evaluation.mutate_existing.enabled();
-        if !existing && !evaluation.admission.enabled() {
+        if kyverno::payload(source) == Some(Payload::Json) {
+            check_json_mode(self, compiler);
+        } else if !existing && !evaluation.admission.enabled() {
             let message = "Forbidden: at least one of admission and mutateExisting must be enabled";
             compiler.problems.error(&compiler.at.key("evaluation"), message);
         } else if !existing && names_targets(self) {
@@ -57,7 +59,32 @@ impl Spec for MutatingSpec {
         if self.mutations.iter().all(|mutation| mutation.json_patch.is_none()) {
             expressions.push(&["variables", "expression"]);
         }
-        (!names_targets(self)).then_some(Extension { moved: Moved::LabelsAndAnnotations, expressions })
+        (!names_targets(self)).then_some(Extension {
+            moved: Moved::LabelsAndAnnotations,
+            expressions,
+            takes_custom_workloads: false,
+        })
+    }
+}
+
+/// A JSON document is not in a cluster, so what needs one cannot be done for it.
+fn check_json_mode(spec: &MutatingSpec, compiler: &mut Compiler<'_>) {
+    let (at, autogen) = (&compiler.at, &spec.autogen);
+    let names_controllers = |it: &PodControllers| it.enabled() && it.controllers.iter().flatten().next().is_some();
+    let unsupported = [
+        (at.key("targetMatchConstraints"), names_targets(spec)),
+        (at.key("targetMatchConditions"), !spec.target_match_conditions.is_empty()),
+        (at.key("evaluation").key("mutateExisting"), spec.evaluation.mutate_existing.enabled()),
+        (at.key("reinvocationPolicy"), spec.reinvocation_policy == "IfNeeded"),
+        (at.key("autogen").key("podControllers"), autogen.pod_controllers.as_ref().is_some_and(names_controllers)),
+        (at.key("autogen").key("mutatingAdmissionPolicy"), autogen.mutating_admission_policy.enabled),
+    ];
+    for (path, _) in unsupported.iter().filter(|(_, is_set)| *is_set) {
+        compiler.problems.error(path, "Forbidden: not supported in JSON mode");
+    }
+    for (index, _) in spec.mutations.iter().enumerate().filter(|(_, it)| it.patch_type == "ApplyConfiguration") {
+        let path = at.key("mutations").index(index).key("patchType");
+        compiler.problems.warning(&path, "Kyverno 1.20 refuses ApplyConfiguration in JSON mode").hint("use JSONPatch");
     }
 }
 

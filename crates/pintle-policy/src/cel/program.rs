@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_cel::Program as Expression;
 use pintle_value::Str;
 
-use super::{Images, Params, Template};
+use super::{Images, Params, Template, Templates};
 use crate::Reads;
 use crate::matcher::{Matcher, Selector, TypePattern};
 use crate::schema::Schema;
@@ -15,6 +15,8 @@ use crate::schema::Schema;
 pub struct Program {
     /// With these, the program runs once for each parameter object.
     pub params: Option<Params>,
+    /// Set in the rules that autogen derived.
+    pub templates: Option<Templates>,
     /// All must hold for the body to run.
     pub conditions: Vec<Expression>,
     pub body: Body,

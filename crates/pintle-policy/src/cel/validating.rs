@@ -36,7 +36,7 @@ impl Spec for ValidatingSpec {
     }
 
     fn autogen(&self) -> Option<Extension> {
-        Some(Extension { moved: Moved::Metadata, expressions: EXPRESSIONS.into() })
+        Some(Extension { moved: Moved::Metadata, expressions: EXPRESSIONS.into(), takes_custom_workloads: true })
     }
 }
 

@@ -4,7 +4,7 @@ use pintle_api::meta::LabelSelector;
 use pintle_cel::Type;
 use pintle_value::{Value, json};
 
-use super::autogen::Variant;
+use super::autogen::{Templates, Variant};
 use super::{SLOTS, environment};
 use crate::Family;
 
@@ -19,7 +19,8 @@ pub(super) fn conditions(spec: &Value, variants: &[Variant]) -> Vec<Value> {
         return Vec::new();
     }
     let mut conditions: Vec<_> = guarded(spec, "autogen", &is_kind("v1", "Pod")).collect();
-    for variant in variants {
+    // The API server cannot find a custom workload's templates, so it sends every such object.
+    for variant in variants.iter().filter(|variant| variant.templates != Templates::Anywhere) {
         let kinds = variant.controllers.iter().map(|it| is_kind(&format!("{}/v1", it.group), it.kind));
         let kinds = kinds.collect::<Vec<_>>().join(" || ");
         conditions.extend(guarded(&variant.spec, &format!("autogen-{}", variant.name), &kinds));

@@ -75,7 +75,9 @@ impl Compiler<'_> {
             Value::Null => Conditions::default(),
             list @ Value::Array(items) => {
                 if !items.is_empty() {
-                    self.problems.warning(path, "a bare list of conditions is deprecated").hint("put it under `all`");
+                    self.problems
+                        .deprecation(path, "a bare list of conditions is deprecated")
+                        .hint("put it under `all`");
                 }
                 Conditions { all: self.condition_list(list, path), ..Conditions::default() }
             }
@@ -138,7 +140,7 @@ impl Compiler<'_> {
             let message = format!(
                 "Operator {written} has been deprecated and will be removed soon. Use these instead: [{successors}]"
             );
-            self.problems.warning(path, message).hint(format!("{name} means the same"));
+            self.problems.deprecation(path, message).hint(format!("{name} means the same"));
         }
         *operator
     }

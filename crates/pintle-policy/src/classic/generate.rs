@@ -131,7 +131,7 @@ impl Compiler<'_> {
             self.problems.error(&path.key("name"), "this field is required");
         }
         if api_version.is_empty() {
-            self.problems.warning(path, "a kind without an apiVersion is deprecated").hint("add `apiVersion`");
+            self.problems.deprecation(path, "a kind without an apiVersion is deprecated").hint("add `apiVersion`");
         }
         let address = self.address(written.address, path);
         let Some(source) = written.clone else {

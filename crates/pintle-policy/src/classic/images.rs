@@ -17,6 +17,8 @@ pub struct Extractor {
     pub path: Box<[Str]>,
     /// The field of such a map that names its image. Without one, the image's JSON Pointer does.
     pub key: Option<Str>,
+    /// Of the list at the last `*`, only the elements whose `key` has this value are taken.
+    pub filter: Option<Str>,
     /// The field that holds the image.
     pub field: Str,
     pub projection: Option<Query>,
@@ -33,11 +35,16 @@ impl Compiler<'_> {
                 self.problems.error(&path.key("path"), "the path names no field");
                 return None;
             };
+            if !extractor.filter.is_empty() && extractor.key.is_empty() {
+                self.problems.error(&path.key("filter"), "a filter needs a key, which names the field to compare");
+                return None;
+            }
             Some(Extractor {
                 kind: kind.clone(),
                 group: given(&extractor.name).unwrap_or(Str::new_static("custom")),
                 path: steps.into(),
                 key: given(&extractor.key),
+                filter: given(&extractor.filter),
                 field,
                 projection: self.projection(&extractor.jmes_path, &path.key("jmesPath")),
             })

@@ -55,7 +55,7 @@ impl Compiler<'_> {
             self.problems.error(&path.key("resources"), "can't specify any/all together with resources");
         } else if !is_listed && own_filter(block) != Filter::default() {
             self.problems
-                .warning(path, "a filter directly under match or exclude is deprecated")
+                .deprecation(path, "a filter directly under match or exclude is deprecated")
                 .hint("put it under `any`");
         }
         let detail = self.detail;
@@ -104,7 +104,7 @@ impl Compiler<'_> {
         }
         if !source.name.is_empty() {
             if source.names.is_empty() {
-                self.problems.warning(&path.key("name"), "this field is deprecated").hint("use `names`");
+                self.problems.deprecation(&path.key("name"), "this field is deprecated").hint("use `names`");
             } else {
                 self.problems.error(&path.key("name"), "both name and names can not be specified together");
             }

@@ -114,7 +114,8 @@ fn check_deprecated(spec: &Spec, written: &Value, path: &Path, problems: &mut Pr
     let has_action = spec.validation_failure_action() == FailureAction::Enforce;
     let overrides = written["validationFailureActionOverrides"].items().iter().map(|entry| &entry["action"]);
     if overrides.chain([&written["validationFailureAction"]]).any(|it| *it == "audit" || *it == "enforce") {
-        problems.warning(path, "Validation failure actions enforce/audit are deprecated, use Enforce/Audit instead.");
+        problems
+            .deprecation(path, "Validation failure actions enforce/audit are deprecated, use Enforce/Audit instead.");
     }
     // Each older field, whether it is set, its successor, and whether that is set in conflict with it.
     let fields = [
@@ -157,7 +158,7 @@ fn check_deprecated(spec: &Spec, written: &Value, path: &Path, problems: &mut Pr
                 .error(&path.key(key), "this field is deprecated, and its successor is set too")
                 .hint(format!("keep only {successor}"));
         } else {
-            problems.warning(&path.key(key), "this field is deprecated").hint(format!("use {successor}"));
+            problems.deprecation(&path.key(key), "this field is deprecated").hint(format!("use {successor}"));
         }
     }
 }

@@ -1,11 +1,15 @@
 //! Flags and forms of value that several commands share.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
 use pintle_cluster::{Client, client};
 use pintle_files::GitOptions;
+use pintle_value::{Value, yaml};
 use tokio::runtime::Runtime;
+
+use crate::output::{self, Syntax};
 
 #[derive(clap::Args)]
 pub(super) struct Connection {
@@ -55,6 +59,24 @@ pub(super) struct Logging {
     v: Option<u8>,
     #[arg(long, hide = true, aliases = ["alsologtostderr", "skip_headers"], num_args = 0..=1, require_equals = true)]
     logtostderr: Option<Option<bool>>,
+}
+
+/// How to write one report.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Structured {
+    Text,
+    Json,
+    Yaml,
+}
+
+impl Structured {
+    pub(super) fn write(self, report: &Value, text: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        match self {
+            Self::Text => text(&mut output::stdout()),
+            Self::Json => writeln!(output::stdout_as(Syntax::Json), "{report:#}"),
+            Self::Yaml => write!(output::stdout(), "{}", yaml::to_string(report)),
+        }
+    }
 }
 
 /// Reads `NAME=VALUE`.

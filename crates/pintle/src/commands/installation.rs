@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use pintle_cluster::{Client, Query, types};
+use pintle_policy::Kind;
 use pintle_rehearsal::Settings;
 use pintle_value::Value;
 
@@ -18,6 +19,11 @@ pub(crate) async fn deployments(client: &Client, namespace: &str) -> anyhow::Res
 pub(crate) fn is_controller(document: &Value) -> bool {
     let component = document.labels()["app.kubernetes.io/component"].text();
     document.kind() == "Deployment" && component.strip_suffix("-controller").is_some_and(|it| CONTROLLERS.contains(&it))
+}
+
+/// Whether it is a policy or an exception of the kinds that Kyverno 1.20 no longer runs.
+pub(crate) fn is_classic(document: &Value) -> bool {
+    document.gvk().group == "kyverno.io" && (Kind::of(document).is_some() || document.kind() == "PolicyException")
 }
 
 /// The flags of a Deployment of Kyverno's, or of ours.

@@ -3,6 +3,7 @@
 mod apply;
 mod bench;
 mod cel;
+mod check_legacy;
 mod completion;
 mod context;
 mod create;
@@ -62,6 +63,8 @@ enum Command {
     Sandbox(sandbox::Args),
     Serve(serve::Args),
     Preflight(preflight::Args),
+    #[command(hide = true)]
+    CheckLegacyPolicies(check_legacy::Args),
     Retire(retire::Args),
     Version(version::Args),
 }
@@ -106,6 +109,7 @@ impl Cli {
             Command::Sandbox(args) => sandbox::run(args),
             Command::Serve(args) => serve::run(args),
             Command::Preflight(args) => preflight::run(args),
+            Command::CheckLegacyPolicies(args) => check_legacy::run(&args),
             Command::Retire(args) => retire::run(args),
             Command::Version(args) => version::run(args),
         }

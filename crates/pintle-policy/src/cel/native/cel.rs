@@ -41,6 +41,8 @@ pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>]) -> Result<Sp
         refuse(evaluation["useServerSideApply"].as_bool() == Some(true), "useServerSideApply")?;
         spec.set(&["reinvocationPolicy"], source["reinvocationPolicy"].as_str().unwrap_or("Never"));
     } else {
+        let has_validations = |exception: &Arc<Exception>| !exception.source["spec"]["validations"].items().is_empty();
+        refuse(exceptions.iter().any(has_validations), "validations in PolicyException")?;
         if !source["auditAnnotations"].is_null() {
             spec.set(&["auditAnnotations"], &source["auditAnnotations"]);
         }

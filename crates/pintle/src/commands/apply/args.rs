@@ -1,6 +1,6 @@
 //! The flags of `pintle apply`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pintle_value::duration::Duration;
 
@@ -18,7 +18,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Files, folders, URLs or Git repositories that hold policies; `-` for standard input
+    /// Files, folders, URLs, Git repositories or `oci://` artifacts that hold policies; `-` for standard input
     #[arg(required = true, value_name = "POLICIES")]
     pub(super) policies: Vec<String>,
     #[command(flatten)]
@@ -107,10 +107,19 @@ pub(super) struct Output {
     /// Write mutated and generated resources to this `.yaml` file, or else into this folder
     #[arg(id = "output", short = 'o', long = "output", value_name = "PATH")]
     pub(super) path: Option<PathBuf>,
+    /// Write them into this folder, whatever its name
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["output", "watch"])]
+    pub(super) output_dir: Option<PathBuf>,
+    /// Write them to this file, whatever its name
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["output", "output_dir", "watch"])]
+    pub(super) output_file: Option<PathBuf>,
+    /// First show how each rule came to its result, as `pintle explain` does
+    #[arg(long)]
+    pub(super) explain: bool,
     /// Print the results as policy reports
     #[arg(short, long)]
     pub(super) policy_report: bool,
-    /// How to write reports and exceptions, or the results themselves for `sarif` and `github`
+    /// How to write reports and exceptions, or the results themselves for `table`, `sarif` and `github`
     #[arg(long, default_value = "yaml", value_name = "FORMAT")]
     pub(super) output_format: Format,
     /// Print the results as a table
@@ -130,10 +139,32 @@ pub(super) struct Output {
     pub(super) watch: bool,
 }
 
+impl Output {
+    /// The folder for mutated and generated resources, if they go into one.
+    pub(super) fn folder(&self) -> Option<&PathBuf> {
+        self.output_dir.as_ref().or(self.path.as_ref().filter(|path| !is_yaml(path)))
+    }
+
+    /// The file for mutated and generated resources, if they go into one.
+    pub(super) fn file(&self) -> Option<&PathBuf> {
+        self.output_file.as_ref().or(self.path.as_ref().filter(|path| is_yaml(path)))
+    }
+
+    /// Whether those resources are written apart from the results.
+    pub(super) fn writes_resources(&self) -> bool {
+        self.stdin || self.folder().or(self.file()).is_some()
+    }
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Format {
     Yaml,
     Json,
+    Table,
     /// SARIF 2.1.0, for code scanning
     Sarif,
     /// Annotations for GitHub Actions
@@ -152,6 +183,9 @@ pub(super) struct Outcome {
     /// Also exit with --warn-exit-code when nothing passed
     #[arg(long)]
     pub(super) warn_no_pass: bool,
+    /// Exit with 1 if a policy or an exception has a deprecated field or version
+    #[arg(long)]
+    pub(super) warnings_as_errors: bool,
     /// Accepted for compatibility: a rule's error never stops the run
     #[arg(long)]
     continue_on_fail: bool,

@@ -31,13 +31,13 @@ enum Place {
 
 impl Manifests {
     pub(super) fn new(args: &args::Output, policies: &Policies) -> anyhow::Result<Option<Self>> {
-        let place = match &args.path {
-            None if !args.stdin => return Ok(None),
-            Some(folder) if folder.extension().is_none_or(|extension| extension != "yaml" && extension != "yml") => {
+        let place = match args.folder() {
+            _ if !args.writes_resources() => return Ok(None),
+            Some(folder) => {
                 fs::create_dir_all(folder).with_context(|| cannot_write(folder))?;
                 Place::Folder(folder.clone(), HashSet::new())
             }
-            file => Place::Stream(file.clone(), Spool::default()),
+            None => Place::Stream(args.file().cloned(), Spool::default()),
         };
         let mutating =
             args.stdin || policies.set.entries().iter().any(|entry| entry.rule.action.phase() == Phase::Mutate);
@@ -45,7 +45,11 @@ impl Manifests {
     }
 
     pub(super) fn add(&mut self, subject: &Subject) -> anyhow::Result<()> {
-        let name = subject.resource.name();
+        // A JSON document has no name, and takes that of the last policy that mutated it.
+        let name = match subject.judgement.responses.iter().rfind(|response| response.phase == Phase::Mutate) {
+            Some(response) if subject.resource.is_null() => &response.policy.id.name,
+            _ => subject.resource.name(),
+        };
         if self.mutating {
             self.write(name, "mutated", &subject.judgement.object)?;
         }

@@ -2,6 +2,7 @@
 
 mod args;
 mod cluster;
+mod explanations;
 mod manifests;
 mod render;
 mod subjects;
@@ -12,10 +13,13 @@ use std::time::Instant;
 
 use anyhow::ensure;
 pub(crate) use args::Args;
+use explanations::Explanations;
 use manifests::Manifests;
 use pintle_engine::Status;
-use pintle_files::{CompileOptions, Diagnostics, Finder, Policies, Source};
+use pintle_engine::trace::Trace;
+use pintle_files::{CompileOptions, Diagnostics, Finder, Manifest, Policies, Source};
 use pintle_offline::Scene;
+use pintle_policy::Detail;
 use render::Totals;
 use subjects::Subject;
 
@@ -37,7 +41,7 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let mut scene = args.context.scene(finder, &resources, args.cluster.namespace.as_deref(), &mut found);
     // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
     diagnostics::check(&std::mem::take(&mut found))?;
-    let policies = policies(args, &scene, finder, &resources, &mut found);
+    let (policies, exceptions) = policies(args, &scene, finder, &resources, &mut found);
     diagnostics::print(&found)?;
     if policies.set.policies().is_empty() {
         diagnostics::refuse(found.errors())?;
@@ -47,6 +51,8 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
 
     let mut totals = Totals::new(&policies, args.outcome.audit_warn, found.errors());
     let mut renderer = render::choose(args, &policies);
+    let explanations = args.output.explain.then(|| Explanations::new(args, &policies, &exceptions)).transpose()?;
+    scene.trace = args.output.explain.then(Trace::default);
     let mut manifests = Manifests::new(&args.output, &policies)?;
     let listed = cluster.iter().flat_map(|cluster| cluster.list(&policies.set, &args.cluster, &args.subjects.resource));
     let pending = subjects::documents(&resources).chain(listed).chain(payloads);
@@ -58,10 +64,11 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
             totals.input_errors += found.errors();
             diagnostics::refuse(if args.outcome.continue_on_error { 0 } else { found.errors() })?;
         }
-        subjects.iter().try_for_each(|subject| {
-            totals.add(subject);
-            manifests.iter_mut().try_for_each(|manifests| manifests.add(subject))?;
-            Ok(renderer.add(subject)?)
+        subjects.into_iter().try_for_each(|subject| {
+            totals.add(&subject);
+            manifests.iter_mut().try_for_each(|manifests| manifests.add(&subject))?;
+            renderer.add(&subject)?;
+            Ok(explanations.as_ref().map_or(Ok(()), |explanations| progress.suspend(|| explanations.write(subject)))?)
         })
     })?;
     drop(progress);
@@ -111,7 +118,14 @@ fn check_absence(Args { subjects, cluster, .. }: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn policies(args: &Args, scene: &Scene, finder: &Finder, resources: &[Source], found: &mut Diagnostics) -> Policies {
+/// With the documents that were searched for exceptions.
+fn policies(
+    args: &Args,
+    scene: &Scene,
+    finder: &Finder,
+    resources: &[Source],
+    found: &mut Diagnostics,
+) -> (Policies, Vec<Manifest>) {
     let documents = scene.read_policies(&args.policies, finder, found);
     let mut exceptions = finder.objects(&args.exceptions.exception, found);
     if args.exceptions.exceptions_within_policies {
@@ -120,7 +134,9 @@ fn policies(args: &Args, scene: &Scene, finder: &Finder, resources: &[Source], f
     if args.exceptions.exceptions_within_resources {
         exceptions.extend(resources.iter().flat_map(|source| source.objects_of_kind("PolicyException")));
     }
-    Policies::compile_with(&documents, &exceptions, CompileOptions { strict: true, ..Default::default() }, found)
+    let detail = if args.output.explain { Detail::Traced } else { Detail::Lean };
+    let options = CompileOptions { detail, strict: true, deny_deprecated: args.outcome.warnings_as_errors };
+    (Policies::compile_with(&documents, &exceptions, options, found), exceptions)
 }
 
 fn exit_code(args: &args::Outcome, totals: &Totals) -> anyhow::Result<ExitCode> {

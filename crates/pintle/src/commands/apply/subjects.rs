@@ -1,5 +1,7 @@
 //! Streams what is to be judged through all cores, a batch at a time, keeping its order.
 
+use parking_lot::Mutex;
+use pintle_engine::trace::Course;
 use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Origin, Source, Unparsed};
 use pintle_offline::{Judgement, Scene};
 use pintle_policy::PolicySet;
@@ -28,6 +30,8 @@ pub(super) struct Subject {
     /// `None` for what came from a cluster.
     pub(super) origin: Option<Origin>,
     pub(super) judgement: Judgement,
+    /// How each rule ran, if the scene has a trace.
+    pub(super) courses: Vec<Course>,
 }
 
 impl Subject {
@@ -97,7 +101,8 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
     let mut found = Diagnostics::default();
     let resource = |value, origin| {
         let resource = scene.types.place(value);
-        Subject { judgement: scene.judge(policies, &resource, None), resource, origin }
+        let (judgement, courses) = traced(scene, || scene.judge(policies, &resource, None));
+        Subject { resource, origin, judgement, courses }
     };
     let subjects = match item {
         Pending::Document(document) => {
@@ -107,11 +112,8 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
         }
         Pending::Stored(object) => vec![resource(object, None)],
         Pending::Payload(form, Manifest { value, origin }) => {
-            vec![Subject {
-                judgement: scene.judge_payload(policies, form, &value),
-                resource: Value::Null,
-                origin: Some(origin),
-            }]
+            let (judgement, courses) = traced(scene, || scene.judge_payload(policies, form, &value));
+            vec![Subject { resource: Value::Null, origin: Some(origin), judgement, courses }]
         }
         Pending::Unreadable(diagnostic) => {
             found.push(*diagnostic);
@@ -119,4 +121,12 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
         }
     };
     (subjects, found)
+}
+
+/// A trace takes one evaluation at a time.
+fn traced(scene: &Scene, judge: impl FnOnce() -> Judgement) -> (Judgement, Vec<Course>) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let Some(trace) = &scene.trace else { return (judge(), Vec::new()) };
+    let _turn = TURN.lock();
+    (judge(), trace.take())
 }

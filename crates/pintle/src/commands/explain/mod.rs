@@ -1,6 +1,6 @@
 //! `pintle explain`
 
-mod text;
+pub(super) mod text;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
@@ -95,7 +95,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut scene = args.context.scene(&finder, &resources, Some(&args.subjects.namespace), &mut found);
     let (documents, exceptions) =
         (scene.read_policies(&args.policies, &finder, &mut found), finder.objects(&args.exception, &mut found));
-    let options = CompileOptions { detail: Detail::Traced, strict: false };
+    let options = CompileOptions { detail: Detail::Traced, ..CompileOptions::default() };
     let policies = Policies::compile_with(&documents, &exceptions, options, &mut found);
     diagnostics::check(&std::mem::take(&mut found))?;
     ensure!(!policies.set.policies().is_empty(), "there is no policy in {}", args.policies.join(", "));
@@ -131,7 +131,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The rules that `--rule` asks for, in the order in which they run.
-fn shown<'a>(entries: &'a [Entry], wanted: &[String]) -> anyhow::Result<Vec<&'a Entry>> {
+pub(super) fn shown<'a>(entries: &'a [Entry], wanted: &[String]) -> anyhow::Result<Vec<&'a Entry>> {
     let names = |entry: &'a Entry| [entry.rule.written_name(), &entry.rule.name, &entry.policy.id.name];
     let known = || entries.iter().flat_map(names);
     if let Some(unknown) = wanted.iter().find(|name| known().all(|known| known != *name)) {

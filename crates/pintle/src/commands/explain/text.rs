@@ -13,7 +13,7 @@ use crate::output::{counted, printable};
 
 const FAINT: Style = Style::new().dimmed();
 
-pub(super) fn write(explanations: &[Explanation], verbose: bool, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(explanations: &[Explanation], verbose: bool, out: &mut impl Write) -> io::Result<()> {
     for (index, Explanation { request, resource, rules, decision }) in explanations.iter().enumerate() {
         let gap = if index == 0 { "" } else { "\n" };
         writeln!(out, "{gap}{}{}", paint(HEADING, request), location(resource))?;

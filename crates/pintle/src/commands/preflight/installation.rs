@@ -17,7 +17,7 @@ pub(super) async fn list(client: &Client, api: &ApiType, namespace: &str, query:
 }
 
 /// Every policy and exception, in the version that its CRD stores, which any Kyverno serves.
-pub(super) async fn policies(client: &Client) -> anyhow::Result<Vec<Value>> {
+pub(crate) async fn policies(client: &Client) -> anyhow::Result<Vec<Value>> {
     let kinds = Kind::ALL.into_iter().filter(|kind| !kind.is_native()).map(ApiType::from).chain(types::exceptions());
     let mut documents = Vec::new();
     for api in kinds {

@@ -3,7 +3,8 @@
 mod differences;
 mod findings;
 mod first_start;
-mod installation;
+mod idle;
+pub(super) mod installation;
 mod settings;
 mod takeover;
 
@@ -14,6 +15,7 @@ use pintle_cluster::Client;
 use pintle_files::{Diagnostics, Finder};
 use pintle_offline::Scene;
 use pintle_rehearsal::Ground;
+use pintle_value::Value;
 
 use super::flags::Connection;
 use crate::output;
@@ -43,6 +45,9 @@ pub(crate) struct Args {
     /// The CRDs that the release will hold afterwards, separated by commas
     #[arg(long, value_name = "NAMES", requires = "release")]
     chart_crds: Option<String>,
+    /// Agree that the classic policies which Kyverno 1.20 leaves idle come back into force
+    #[arg(long)]
+    resume_classic_policies: bool,
     #[command(flatten)]
     connection: Connection,
 }
@@ -61,11 +66,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     for manifest in &manifests {
         findings.check(&manifest.value, Some(&manifest.origin));
     }
+    let mut objects: Vec<_> = manifests.into_iter().map(|manifest| manifest.value).collect();
     if args.paths.is_empty() {
         let (runtime, client) = args.connection.open()?;
-        runtime.block_on(inspect(&client, &args, &mut findings))?;
+        objects = runtime.block_on(inspect(&client, &args, &mut findings))?;
+        // Once Pintle runs, the hook has its account, which need not be able to read Deployments.
+        if !(args.policies_only && args.resume_classic_policies) {
+            objects.extend(runtime.block_on(super::installation::deployments(&client, &args.namespace))?);
+        }
         if !args.policies_only {
-            let deployments = runtime.block_on(super::installation::deployments(&client, &args.namespace))?;
+            let deployments: Vec<_> =
+                objects.iter().filter(|it| super::installation::is_controller(it)).cloned().collect();
             deployments.iter().for_each(|deployment| findings.check(deployment, None));
             let settings = super::installation::settings(&args.namespace, &deployments)?;
             let ground = Ground::cluster(&runtime, client, settings, Scene::default())?;
@@ -73,18 +84,21 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         runtime.shutdown_background();
     }
+    let values: Vec<_> = values.iter().map(|values| &values.value).collect();
+    idle::check(&objects, &values, args.resume_classic_policies, &mut findings);
     findings.print(&mut output::stdout())?;
     Ok(if findings.blocks() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-async fn inspect(client: &Client, args: &Args, findings: &mut Findings) -> anyhow::Result<()> {
+/// Gives the stored policies and exceptions.
+async fn inspect(client: &Client, args: &Args, findings: &mut Findings) -> anyhow::Result<Vec<Value>> {
     let documents = installation::policies(client).await?;
     documents.iter().for_each(|document| findings.check(document, None));
     if let (Some(release), Some(kept)) = (&args.release, &args.chart_crds) {
         installation::check_definitions(client, release, kept, findings).await?;
     }
-    if args.policies_only {
-        return Ok(());
+    if !args.policies_only {
+        takeover::list(client, &args.namespace, findings).await?;
     }
-    takeover::list(client, &args.namespace, findings).await
+    Ok(documents)
 }

@@ -16,7 +16,8 @@ const INERT: &str = "\
     crdWatcher leaderElectionRetryPeriod autogenV2 enableGlobalContext autoDeleteWebhooks \
     webhookRegistrationTimeout maxAuditWorkers maxAuditCapacity maxBackgroundReports \
     aggregationWorkers reportsChunkSize reportsCRDsSanityChecks \
-    metricsTLSKeyAlgorithm metricsRenewBefore";
+    metricsTLSKeyAlgorithm metricsRenewBefore protectGenerationLabels enableDecisionTraces \
+    alsologtostderrthreshold legacy_stderr_threshold_behavior";
 
 /// The flags, and the names of those given that have no effect. A name in [`INERT`] that [`Flags`] has is not inert.
 pub(super) fn parse(words: Vec<String>) -> Result<(Flags, Vec<&'static str>), clap::Error> {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::OnceLock;
 
 use pintle_api::cli::{Check, Expectation, Test};
-use pintle_files::{Diagnostics, Finder, Manifest, Origin, Policies};
+use pintle_files::{CompileOptions, Diagnostics, Finder, Manifest, Origin, Policies};
 use pintle_offline::{Inputs, Judgement, Scene};
 use pintle_policy::matcher::{Operation, Payload};
 use pintle_value::{Path, Str, Value};
@@ -41,6 +41,7 @@ impl Case {
         manifest: &Manifest,
         finder: &Finder,
         selector: &Selector,
+        options: CompileOptions,
         found: &mut Diagnostics,
     ) -> Option<Self> {
         let test: Test = manifest.read(found)?;
@@ -67,7 +68,7 @@ impl Case {
         }
         Some(Self {
             name: test.metadata["name"].as_str().map_or(test.name, Str::new),
-            policies: Policies::compile(&documents, &exceptions, found),
+            policies: Policies::compile_with(&documents, &exceptions, options, found),
             origin,
             finder,
             scene,

@@ -19,10 +19,19 @@ pub(super) fn compare(actual: &Value, expected: &[Value]) -> Comparison {
     let same = |it: &&Value| it.gvk() == actual.gvk() && it.name() == actual.name() && same_namespace(it);
     let Some(expected) = expected.iter().find(same) else { return Comparison::Absent };
     let [actual, expected] = [actual, expected].map(essentials);
-    if actual == expected {
+    if actual == expected { Comparison::Equal } else { difference(&actual, &expected) }
+}
+
+/// A JSON document has no name to be found by, so it must be one of those that are expected, nulls and all.
+pub(super) fn compare_documents(actual: &Value, expected: &[Value]) -> Comparison {
+    if expected.contains(actual) {
         return Comparison::Equal;
     }
-    Comparison::Different(diff::unified(("expected", &sorted_yaml(&expected)), ("actual", &sorted_yaml(&actual))))
+    expected.first().map_or(Comparison::Absent, |expected| difference(actual, expected))
+}
+
+fn difference(actual: &Value, expected: &Value) -> Comparison {
+    Comparison::Different(diff::unified(("expected", &sorted_yaml(expected)), ("actual", &sorted_yaml(actual))))
 }
 
 /// Leaves out the labels that record where a generated object came from, and whatever is null or empty.

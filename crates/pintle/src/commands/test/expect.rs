@@ -13,7 +13,7 @@ use pintle_policy::{Id, Phase, Policy, Rule};
 use pintle_value::{Path, Value};
 
 use super::case::{Case, Subject};
-use super::compare::{Comparison, compare};
+use super::compare::{Comparison, compare, compare_documents};
 use super::item::{Item, label};
 use super::{Report, Row};
 
@@ -218,8 +218,13 @@ impl<'a> Checker<'a> {
             }
             _ => (expectation.patched_resources.iter().collect(), patched),
         };
-        let expected =
-            objects.get_or_insert_with(|| case.scene.read(&paths, &case.finder, &mut self.report.diagnostics));
+        let found = &mut self.report.diagnostics;
+        if actual.kind().is_empty() {
+            let files = case.finder.files(&paths, found);
+            let expected: Vec<_> = files.iter().flat_map(|file| file.values(found)).map(|it| it.value).collect();
+            return (!paths.is_empty()).then(|| compare_documents(actual, &expected));
+        }
+        let expected = objects.get_or_insert_with(|| case.scene.read(&paths, &case.finder, found));
         (!paths.is_empty()).then(|| compare(actual, expected))
     }
 
@@ -242,6 +247,13 @@ impl<'a> Checker<'a> {
     fn status(&mut self, resource: &str, outcome: &Outcome) {
         self.report.coverage.record(outcome);
         let (wanted, got) = (self.wanted, outcome.reported());
+        if outcome.verdict.violation.as_ref().is_some_and(|violation| violation.has_message_error) {
+            if self.strict {
+                return self.row(resource, false, "Message error", &outcome.verdict.message);
+            }
+            let message = format!("for {resource}, the policy {}", outcome.verdict.message);
+            self.warn(&self.at.key("result"), &message, Some(STRICT_HINT.into()));
+        }
         let reason = if wanted == got { "Ok".into() } else { format!("Want {wanted}, got {got}") };
         self.row(resource, wanted == got, &reason, &outcome.verdict.message);
     }

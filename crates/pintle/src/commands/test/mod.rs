@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use case::Case;
 use coverage::Coverage;
-use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Source};
+use pintle_files::{CompileOptions, Diagnostic, Diagnostics, Finder, Manifest, Source};
 use rayon::prelude::*;
 use render::{Format, Row};
 use selector::Selector;
@@ -56,9 +56,12 @@ pub(crate) struct Args {
     /// Add messages and differences to the results
     #[arg(long)]
     detailed_results: bool,
-    /// Also fail a `pass` that no rule answered, which otherwise gives a warning
+    /// Also fail a `pass` that no rule answered, and a messageExpression with an error, which otherwise give warnings
     #[arg(long)]
     strict: bool,
+    /// Fail if a policy or an exception has a deprecated field or version
+    #[arg(long)]
+    warnings_as_errors: bool,
     /// Fail if there are no tests
     #[arg(long)]
     require_tests: bool,
@@ -160,7 +163,8 @@ fn read(file: &Source, found: &mut Diagnostics) -> Vec<Manifest> {
 
 fn run_one(test: &Manifest, args: &Args, finder: &Finder) -> Report {
     let mut report = Report::default();
-    if let Some(mut case) = Case::load(test, finder, &args.test_case_selector, &mut report.diagnostics) {
+    let options = CompileOptions { deny_deprecated: args.warnings_as_errors, ..CompileOptions::default() };
+    if let Some(mut case) = Case::load(test, finder, &args.test_case_selector, options, &mut report.diagnostics) {
         case.scene.registry = args.registry;
         report.log = case.log();
         report.coverage = Coverage::of(&case.policies);

@@ -34,17 +34,18 @@ pub(super) fn load(test: &Test, finder: &Finder, origin: &Origin, found: &mut Di
 }
 
 /// With projections, the data is an object of their results.
-fn mocked_data(entry: &MockEntry, from_files: Vec<Value>) -> anyhow::Result<Value> {
+fn mocked_data(entry: &MockEntry, from_files: Vec<Value>) -> Result<Value, String> {
     let mut data = match &entry.data {
         Value::Null => Value::array(entry.resources.iter().cloned().chain(from_files)),
         data => data.clone(),
     };
     if !entry.field_path.is_empty() {
-        data = project(&entry.field_path, &data)?;
+        data = project("", ("fieldPath", &entry.field_path), &data)?;
     }
     if entry.projections.is_empty() {
         return Ok(data);
     }
-    let projections = entry.projections.iter().map(|it| Ok((it.name.clone(), project(&it.path, &data)?)));
-    Ok(Value::object(projections.collect::<anyhow::Result<Vec<_>>>()?))
+    let projections =
+        entry.projections.iter().map(|it| Ok((it.name.clone(), project(&it.expression, ("path", &it.path), &data)?)));
+    Ok(Value::object(projections.collect::<Result<Vec<_>, String>>()?))
 }

@@ -122,7 +122,9 @@ fn one_replica_keeps_its_webhooks_and_outlasts_faults() -> Result<()> {
     upkeep::the_config_map_applies_at_once(&sandbox, &replica)?;
     upkeep::managed_objects_are_protected(&sandbox)?;
     upkeep::a_mutation_that_asks_for_it_sees_what_later_ones_add(&sandbox)?;
-    upkeep::a_context_entry_follows_the_cluster(&sandbox)?;
+    upkeep::a_context_entry_follows_the_cluster(&sandbox, &replica)?;
+    upkeep::a_custom_workload_is_checked_as_its_pods(&sandbox)?;
+    upkeep::classic_and_deprecated_policies_are_counted(&sandbox, &replica)?;
     clients::malformed_reviews_get_well_formed_errors(&sandbox, &replica)?;
     clients::stalled_clients_keep_nobody_out(&sandbox, &replica)?;
     clients::overload_is_shed(&sandbox, &replica)?;

@@ -9,7 +9,10 @@ use pintle_value::{Value, json};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use super::clients::{certificates, connect, finish};
-use super::{AUTHORITY, PINTLE, SECRETS, SERVICE, WEBHOOKS, enforce, forbidding, wait_for_refusal};
+use super::{
+    AUTHORITY, CONFIG_MAPS, PINTLE, SECRETS, SERVICE, WEBHOOKS, config_map, enforce, forbidding, refusal,
+    wait_for_refusal,
+};
 
 const PAIR: &str = "kyverno-svc.kyverno.svc.kyverno-tls-pair";
 
@@ -78,6 +81,28 @@ fn supplied_certificates_and_edited_webhooks_are_used_and_left_alone() -> Result
     wait_for_refusal(sandbox, "modern", "nor this one")?;
     assert_eq!(secrets(), supplied);
 
+    // Kyverno 1.19.2 leaves this webhook behind. Its path is found in the configuration.
+    let protection = {
+        let mut stored = sandbox.call("GET", &path, None)?;
+        let mut webhook = stored["webhooks"][0].clone();
+        let (url, _) = webhook["clientConfig"]["url"].text().rsplit_once("/validate").unwrap();
+        webhook.set(&["clientConfig", "url"], format!("{url}/generation-labels"));
+        webhook.set(&["name"], "protect-generation-labels.kyverno.svc");
+        webhook.set(&["failurePolicy"], "Fail");
+        webhook.set(&["objectSelector"], json!({ "matchLabels": { "generate.kyverno.io/policy-name": "a" } }));
+        stored.set(&["webhooks"], [stored["webhooks"].items(), &[webhook]].concat());
+        stored
+    };
+    sandbox.call("PUT", &path, Some(&protection))?;
+    let mut restored = config_map("restored");
+    restored.set(&["metadata", "labels", "generate.kyverno.io/policy-name"], "a");
+    let own = certificates(sandbox, "metrics-ca")?;
+    let scrape = |authority| fetch(&metrics, "kyverno-svc-metrics.kyverno.svc", authority, "/metrics");
+    sandbox.wait("the protection webhook to be called", || {
+        assert_eq!(refusal(sandbox, CONFIG_MAPS, &restored)?, None);
+        Ok(scrape(&own)?.is_some_and(|(_, text)| text.contains("/generation-labels")))
+    })?;
+
     let second = supply(sandbox, "second")?;
     let serves_under =
         |authority: &str| fetch(replica.webhook_port(), SERVICE, authority.as_bytes(), "/health/liveness");
@@ -90,8 +115,6 @@ fn supplied_certificates_and_edited_webhooks_are_used_and_left_alone() -> Result
     assert!(stored["webhooks"].items().iter().all(|webhook| webhook["rules"] == rules), "{stored}");
     wait_for_refusal(sandbox, "banned", "not this one")?;
 
-    let scrape = |authority| fetch(&metrics, "kyverno-svc-metrics.kyverno.svc", authority, "/metrics");
-    let own = certificates(sandbox, "metrics-ca")?;
     sandbox.wait("metrics over TLS", || Ok(scrape(&own)?.is_some_and(|(_, text)| text.contains("kyverno_info{"))))?;
     assert_eq!(scrape(second.as_bytes())?, None);
     Ok(())

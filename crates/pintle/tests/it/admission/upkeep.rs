@@ -72,23 +72,86 @@ pub(super) fn managed_objects_are_protected(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn a_context_entry_follows_the_cluster(sandbox: &Sandbox) -> Result<()> {
+pub(super) fn a_context_entry_follows_the_cluster(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
     let entries = "/apis/kyverno.io/v2/globalcontextentries";
     let entry = json!({
         "apiVersion": "kyverno.io/v2", "kind": "GlobalContextEntry", "metadata": { "name": "maps" },
         "spec": {
             "kubernetesResource": { "version": "v1", "resource": "configmaps", "namespace": "default" },
-            "projections": [{ "name": "frozen", "jmesPath": "contains([].metadata.name, 'freeze')" }],
+            "projections": [{ "name": "frozen", "jmesPath": "contains([].metadata.name, 'freeze')" },
+                { "name": "thawed", "expression": "object.all(it, it.metadata.name != 'freeze')" }],
         },
     });
     sandbox.call("POST", entries, Some(&entry))?;
     sandbox.wait_for(&format!("{entries}/maps"), |entry| entry["status"]["conditions"][0]["status"] == "True")?;
-    let context = json!([{ "name": "frozen", "globalReference": { "name": "maps.frozen" } }]);
-    let deny = json!({ "conditions": { "all": [{ "key": "{{ frozen }}", "operator": "Equals", "value": true }] } });
+    let context = json!([{ "name": "frozen", "globalReference": { "name": "maps.frozen" } },
+        { "name": "thawed", "globalReference": { "name": "maps.thawed" } }]);
+    let deny =
+        json!({ "conditions": { "all": [{ "key": "{{ frozen && !thawed }}", "operator": "Equals", "value": true }] } });
     enforce(sandbox, &with_rule(with_rule(forbidding("release"), &["context"], context), &["validate", "deny"], deny))?;
     assert_eq!(refusal(sandbox, CONFIG_MAPS, &config_map("release"))?, None);
     sandbox.call("POST", CONFIG_MAPS, Some(&config_map("freeze")))?;
+    for (name, label) in [
+        ("kyverno_globalcontextentry_projection_language_total", "language=\"cel\""),
+        ("kyverno_globalcontextentry_jmespath_function_usage_total", "function=\"contains\""),
+    ] {
+        assert_eq!(metric(sandbox, replica, name, &[label])?, 1.0, "{name}");
+    }
     wait_for_refusal(sandbox, "release", "not this one")
+}
+
+const WORKLOADS: &str = r#"
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: fleets.ships.example}
+spec:
+  group: ships.example
+  scope: Namespaced
+  names: {kind: Fleet, plural: fleets}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: tagged}
+spec:
+  autogen: {podControllers: {controllers: [fleets]}}
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  matchConditions: [{name: ship, expression: "object.spec.containers[0].name == 'ship'"}]
+  validations: [{expression: "object.spec.containers[0].image.contains(':')", message: no tag}]
+"#;
+
+pub(super) fn a_custom_workload_is_checked_as_its_pods(sandbox: &Sandbox) -> Result<()> {
+    sandbox.load(WORKLOADS)?;
+    let refused = |image: &str| {
+        let spec = json!({ "lead": { "spec": { "containers": [{ "name": "ship", "image": image }] } } });
+        let fleet =
+            json!({ "apiVersion": "ships.example/v1", "kind": "Fleet", "metadata": { "name": "a" }, "spec": spec });
+        refusal(sandbox, "/apis/ships.example/v1/namespaces/default/fleets", &fleet)
+    };
+    sandbox.wait("the refusal", || {
+        Ok(refused("app")?.is_some_and(|it| it.contains("no tag (pod template at spec.lead)")))
+    })?;
+    assert_eq!(refused("app:1")?, None);
+    Ok(())
+}
+
+pub(super) fn classic_and_deprecated_policies_are_counted(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
+    let mut old = forbidding("old");
+    old.set(&["apiVersion"], "kyverno.io/v2beta1");
+    old.set(&["spec", "webhookTimeoutSeconds"], 5);
+    assert_eq!(refusal(sandbox, &POLICIES.replace("v1", "v2beta1"), &old)?, None);
+    for field in ["field=\"\"", "field=\"spec.webhookTimeoutSeconds\""] {
+        assert_eq!(
+            metric(sandbox, replica, "kyverno_deprecated_api_requests_total", &["v2beta1", field])?,
+            1.0,
+            "{field}"
+        );
+    }
+    let stored = sandbox.call("GET", POLICIES, None)?["items"].items().len() as f64;
+    let counted = || metric(sandbox, replica, "kyverno_legacy_policies_total", &["kind=\"ClusterPolicy\""]);
+    sandbox.wait("every ClusterPolicy to be counted", || Ok(counted()? == stored))
 }
 
 pub(super) fn removing_the_webhooks_leaves_none(sandbox: &Sandbox) -> Result<()> {

@@ -23,6 +23,17 @@ transcripts! {
         pintle apply policies/defaults.yaml -r bad/resources.yaml -o bad/resources.yaml >said 2>&1; grep -c tabbed bad/resources.yaml
         pintle apply policies/defaults.yaml -r resources.yaml -o resources.yaml >/dev/null; grep '^kind\\|team' resources.yaml
     ";
+    apply_takes_the_flags_of_kyverno_1_20: "
+        pintle apply replicas.yaml -r resources.yaml --explain --output-format table
+        pintle apply replicas.yaml -r resources.yaml --explain -p --output-format json 2>said | pintle jp query kind
+        pintle apply policies/defaults.yaml -r resources.yaml --output-dir out.yaml >said; ls out.yaml
+        pintle apply policies/defaults.yaml -r resources.yaml --output-file all >said; grep -c '^kind' all
+        pintle apply policies -r resources.yaml --output-dir a --output-file b 2>&1 | head -1
+        pintle apply policies/defaults.yaml -r resources.yaml --warnings-as-errors >said
+        pintle apply old/policy.yaml -r resources.yaml --warnings-as-errors 2>&1 | grep -i '^error'
+        sed 's,kyverno.io/v1,kyverno.io/v2beta1,' policies/defaults.yaml | pintle apply - -r resources.yaml --warnings-as-errors >said
+        pintle version -o json | pintle jp query 'keys(@)'
+    ";
     apply_has_exit_codes_for_warnings: "
         pintle apply policies/pin-image.yaml -r resources.yaml --audit-warn
         pintle apply policies/pin-image.yaml -r resources.yaml --audit-warn --warn-exit-code 3 >/dev/null

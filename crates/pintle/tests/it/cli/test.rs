@@ -1,6 +1,12 @@
 use super::transcripts;
 
 transcripts! {
+    checks_json_documents: "
+        pintle test documents/test.yaml --fail-only
+        sed -i s/east/west/ documents/patched.json; pintle test documents/test.yaml --fail-only --strict
+        pintle apply documents/policies.yaml --json documents/bucket.json --output-dir out >said; ls out
+        pintle apply documents/policies.yaml -r resources.yaml --table | grep -c expired
+    ";
     passes_what_it_expects: "
         pintle test tests/passing --strict --coverage
         pintle test tests/passing -t 'policy=pin-*,resource=web' --coverage | tail -10

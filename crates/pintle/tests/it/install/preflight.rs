@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use super::{FIXTURES, PINTLE};
+use pintle_sandbox::{ControlPlane, Result};
+
+use super::{CHART, FIXTURES, PINTLE, helm, hook};
 
 fn preflight(args: &[&str]) -> (Option<i32>, String) {
     let output = Command::new(PINTLE).arg("preflight").args(args).current_dir(FIXTURES).output().unwrap();
@@ -20,4 +22,33 @@ fn it_names_each_fault_and_difference_with_its_line() {
 fn it_passes_what_runs_alike() {
     let clear = "Read 1 policy and 1 exception.\n\nNothing stands in the way of the switch.\n";
     assert_eq!(preflight(&["shadow.yaml"]), (Some(0), clear.to_owned()));
+}
+
+const IDLE: &str = "ClusterCleanupPolicy old-pods is idle under Kyverno 1.20, and would DELETE resources again";
+
+#[test]
+fn idle_policies_stop_a_switch_from_1_20_until_the_user_agrees() {
+    for (agreement, expected) in [(None, 1), (Some("--resume-classic-policies"), 0)] {
+        let (code, printed) = preflight(&Vec::from_iter(agreement.into_iter().chain(["idle.yaml"])));
+        assert!(code == Some(expected) && printed.contains(IDLE), "{printed}");
+    }
+}
+
+#[test]
+fn the_hook_stops_a_switch_from_1_20_too() -> Result<()> {
+    let (plane, release) = (ControlPlane::start()?, ["kyverno", CHART, "--namespace=kyverno"]);
+    plane.kubectl(&["create", "namespace", "kyverno"])?;
+    plane.apply(&helm(&plane, &["template", "kyverno", CHART, "--show-only=templates/crds.yaml"])?)?;
+    plane.wait_for("/apis/kyverno.io/v2/clustercleanuppolicies", |_| true)?;
+    plane.run(PINTLE, &["check-legacy-policies"], "")?;
+    plane.apply(&std::fs::read_to_string(format!("{FIXTURES}/idle.yaml"))?)?;
+    let refusal = plane.run(PINTLE, &["check-legacy-policies"], "").unwrap_err().to_string();
+    assert!(refusal.contains("found 1 legacy policy resource(s)"), "{refusal}");
+
+    let (succeeded, printed) = hook(&plane, "pre-upgrade", &release)?;
+    assert!(!succeeded && printed.contains(IDLE), "{printed}");
+    let agreed = [&release[..], &["--set=pintle.preflight.resumeClassicPolicies=true"]].concat();
+    let (succeeded, printed) = hook(&plane, "pre-upgrade", &agreed)?;
+    assert!(succeeded, "{printed}");
+    Ok(())
 }

@@ -40,8 +40,10 @@ pub(super) fn choose<'a>(args: &Args, policies: &'a Policies) -> Box<dyn Rendere
         _ if args.exceptions.generate_exceptions => {
             Box::new(exceptions::Exceptions::new(grading, json, args.exceptions.generated_exception_ttl))
         }
-        _ if output.table => Box::new(table::Rows::new(grading, output.detailed_results)),
-        _ => Box::new(text::Text::new(grading, output.path.is_none() && !output.stdin)),
+        format if output.table || format == Format::Table => {
+            Box::new(table::Rows::new(grading, output.detailed_results))
+        }
+        _ => Box::new(text::Text::new(grading, !output.writes_resources())),
     }
 }
 
