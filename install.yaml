@@ -2468,6 +2468,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: KYVERNO_POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: PINTLE_MEMORY_LIMIT
+              valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
             - name: INIT_CONFIG
               value: "kyverno"
             - name: KYVERNO_DEPLOYMENT

@@ -19,6 +19,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The policy {{ $labels.policy_name }} is not Ready. Its status says why.
+      - alert: PintlePoliciesStale
+        expr: kyverno_policies_stale == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica cannot watch policies, and may be enforcing old ones.
       - alert: PintleRuleErrors
         expr: sum by (policy_name) (rate(kyverno_policy_results_total{rule_result="error"}[5m])) > 0
         for: 15m

@@ -48,6 +48,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: KYVERNO_POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: PINTLE_MEMORY_LIMIT
+              valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
             {{- $env := dict "KYVERNO_DEPLOYMENT" $name "TUF_ROOT" $settings.tufRootMountPath }}
             {{- $_ := set $env "KYVERNO_SERVICEACCOUNT_NAME" (include "pintle.accountName" $this) }}
             {{- $_ := set $env "KYVERNO_ROLE_NAME" (include "pintle.roleName" $this) }}

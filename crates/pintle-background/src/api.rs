@@ -4,8 +4,10 @@
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
+use pintle_cluster::client::Page;
 use pintle_cluster::watch::{Event, Polling, watch_or_poll};
 use pintle_cluster::{Client, Cluster, Query};
+use pintle_engine::world::Names;
 use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::{Gvk, Str, Value};
@@ -32,6 +34,8 @@ pub(crate) struct Selection {
     pub(crate) name: Str,
     /// A `labelSelector` parameter.
     pub(crate) labels: Str,
+    /// Applied here, as objects arrive.
+    pub(crate) names: Names,
     pub(crate) metadata_only: bool,
 }
 
@@ -158,7 +162,9 @@ impl Api {
             let (api, id) = (api.clone(), id.clone());
             async move { self.explain("list", &api, &id, page).await }
         });
-        Ok(explained.map_ok(|page| page.items.into_iter().map(slim).collect()).boxed())
+        let names = selection.names.clone();
+        let wanted = move |page: Page| page.items.into_iter().filter(|it| names.matches(it)).map(slim).collect();
+        Ok(explained.map_ok(wanted).boxed())
     }
 
     pub(crate) async fn list(&self, selection: &Selection) -> Result<Vec<Value>, Error> {

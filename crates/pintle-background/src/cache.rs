@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use pintle_cluster::watch::{Event, Polling};
+use pintle_engine::world::Names;
 use pintle_value::Value;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -23,6 +24,8 @@ pub(crate) struct Cache {
 #[derive(Default)]
 struct State {
     objects: BTreeMap<Id, Value>,
+    /// The footprint of the objects.
+    bytes: usize,
     is_synced: bool,
     /// While a watch runs, the resourceVersion up to which every change is in `objects`.
     current: Option<u64>,
@@ -40,7 +43,7 @@ impl Cache {
         Self::spawn(|state| async move {
             let mut events = persist(|| api.watch(&selection, polling.clone()), log).await;
             while let Some(event) = events.next().await {
-                if state.lock().apply(event) {
+                if state.lock().apply(event, &selection.names) {
                     changed();
                 }
             }
@@ -63,8 +66,9 @@ impl Cache {
                     false => api.get(&selection.id()).await.map(|found| found.into_iter().map(slim).collect()),
                 };
                 if let Ok(objects) = objects.inspect_err(log) {
+                    let bytes = objects.iter().map(Value::footprint).sum();
                     let objects = objects.into_iter().map(|object| (Id::of(&object), object)).collect();
-                    *state.lock() = State { objects, is_synced: true, current: None };
+                    *state.lock() = State { objects, bytes, is_synced: true, current: None };
                     changed();
                 }
             }
@@ -87,25 +91,35 @@ impl Cache {
         self.state.lock().current.is_some_and(|current| current >= revision)
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.state.lock().objects.len()
+    pub(crate) fn bytes(&self) -> usize {
+        self.state.lock().bytes
     }
 }
 
 impl State {
     /// Says whether readers may now see something new.
-    fn apply(&mut self, event: Event) -> bool {
+    fn apply(&mut self, event: Event, names: &Names) -> bool {
         if let Event::Applied(object) | Event::Deleted(object) = &event {
             self.current = self.current.map(|current| current.max(object.revision()));
         }
         let may_differ = matches!(event, Event::Applied(_) | Event::Deleted(_) | Event::Synced);
         match event {
-            Event::Applied(object) => drop(self.objects.insert(Id::of(&object), slim(object))),
-            Event::Deleted(object) => drop(self.objects.remove(&Id::of(&object))),
+            Event::Applied(object) | Event::Deleted(object) if !names.matches(&object) => return false,
+            Event::Applied(object) => {
+                let object = slim(object);
+                self.remove(&object);
+                self.bytes += object.footprint();
+                self.objects.insert(Id::of(&object), object);
+            }
+            Event::Deleted(object) => self.remove(&object),
             Event::Synced => self.is_synced = true,
             Event::Current(revision) => self.current = Some(revision),
             Event::Lagging | Event::Failed(_) => self.current = None,
         }
         may_differ && self.is_synced
+    }
+
+    fn remove(&mut self, object: &Value) {
+        self.bytes -= self.objects.remove(&Id::of(object)).map_or(0, |removed| removed.footprint());
     }
 }

@@ -12,6 +12,8 @@ pub(crate) struct Progress(watch::Sender<Counts>);
 pub(crate) struct Counts {
     /// Triggers that have had no turn yet.
     pub(crate) waiting: usize,
+    /// The footprint of the listed objects that wait with them.
+    pub(crate) waiting_bytes: usize,
     pub(crate) retrying: usize,
     pub(crate) done: usize,
     pub(crate) failed: usize,
@@ -27,8 +29,16 @@ impl Counts {
 
 impl Progress {
     pub(crate) fn ticket(&self) -> Ticket {
-        self.0.send_modify(|counts| counts.waiting += 1);
-        Ticket { progress: self.clone(), is_retrying: false, has_failed: false }
+        self.ticket_holding(0)
+    }
+
+    /// For a trigger that keeps this many bytes in memory until its first turn.
+    pub(crate) fn ticket_holding(&self, bytes: usize) -> Ticket {
+        self.edit(|counts| {
+            counts.waiting += 1;
+            counts.waiting_bytes += bytes;
+        });
+        Ticket { progress: self.clone(), bytes, is_retrying: false, has_failed: false }
     }
 
     pub(crate) fn counts(&self) -> Counts {
@@ -47,6 +57,7 @@ impl Progress {
 /// Counts one trigger, as done when it is dropped.
 pub(crate) struct Ticket {
     progress: Progress,
+    bytes: usize,
     is_retrying: bool,
     has_failed: bool,
 }
@@ -67,6 +78,7 @@ impl Ticket {
         self.has_failed = is_final;
         self.progress.edit(|counts| {
             counts.waiting -= usize::from(is_first);
+            counts.waiting_bytes -= std::mem::take(&mut self.bytes);
             counts.retrying += usize::from(is_first);
             counts.error = Some(error.clone());
         });
@@ -77,6 +89,7 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         self.progress.edit(|counts| {
             *if self.is_retrying { &mut counts.retrying } else { &mut counts.waiting } -= 1;
+            counts.waiting_bytes -= self.bytes;
             *if self.has_failed { &mut counts.failed } else { &mut counts.done } += 1;
             if counts.retrying + counts.failed == 0 {
                 counts.error = None;

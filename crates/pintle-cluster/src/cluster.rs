@@ -5,21 +5,21 @@ use pintle_engine::{World, world};
 use pintle_policy::{Kind, PolicySet, Reads};
 use pintle_value::{Str, Value};
 use tokio::runtime::RuntimeFlavor;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::bindings::Bindings;
 use crate::global_context::GlobalContext;
 use crate::live::Waiting;
+use crate::look_ups::LookUps;
+use crate::mirror::Charged;
 use crate::outbound::Outbound;
 use crate::policies::Loader;
 use crate::registries::Registries;
-use crate::{Client, Config, Discovery, Error, Events, Live, Metrics, Mirror, Packed, Policies, Query, types};
+use crate::{Budget, Client, Config, Discovery, Error, Events, Live, Metrics, Mirror, Packed, Policies, Query, types};
 
 /// How long a policy that reads roles waits for them before it takes effect regardless.
 const BINDINGS_WAIT: Duration = Duration::from_secs(5);
-/// The most evaluations of one role that wait for the network at once. Each holds a thread.
-const MAX_WAITING: usize = 200;
 /// The webhook configuration that every installation has.
 const POLICY_WEBHOOKS: &str = "kyverno-policy-validating-webhook-cfg";
 
@@ -41,6 +41,7 @@ pub struct Options {
     pub call_timeout: Duration,
     /// The most GlobalContextEntries that are filled.
     pub max_context_entries: Option<usize>,
+    pub budget: Budget,
     pub engine: world::Options,
     pub outbound: Arc<Outbound>,
     /// Without them, nothing is known of images.
@@ -60,6 +61,7 @@ impl Default for Options {
             max_response: 2_000_000,
             call_timeout: Duration::from_secs(30),
             max_context_entries: None,
+            budget: Budget::default(),
             engine: world::Options::default(),
             outbound: Arc::default(),
             registries: None,
@@ -78,7 +80,7 @@ pub trait Worlds: Send + Sync {
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
-    pub(crate) waiting: Arc<Semaphore>,
+    pub(crate) look_ups: Arc<LookUps>,
     pub(crate) shared: Arc<Shared>,
     /// In a rehearsal, the discovery that also holds its worlds.
     rehearsed: Option<Arc<Discovery>>,
@@ -96,7 +98,7 @@ pub(crate) struct Shared {
     /// These start when they are first needed.
     namespaces: OnceLock<Mirror<Packed>>,
     bindings: OnceLock<Bindings>,
-    config_maps: OnceLock<Mirror>,
+    config_maps: OnceLock<Mirror<Option<Charged>>>,
     global_context: OnceLock<GlobalContext>,
     pub(crate) runtime: tokio::runtime::Handle,
 }
@@ -105,13 +107,15 @@ impl Cluster {
     /// Starts following the cluster, until the last clone is dropped. Nothing is known before [`Cluster::ready`].
     /// Needs a multi-threaded runtime, unless the API server is in memory.
     pub fn start(client: Client, options: Options) -> Self {
-        let Self { waiting, shared, .. } = Self::detached(client.clone(), options);
+        let Self { client, look_ups, shared, .. } = Self::detached(client, options);
         let tasks = [tokio::spawn(shared.discovery.clone().follow()), tokio::spawn(follow(Arc::clone(&shared)))];
-        Self { client, waiting, shared, rehearsed: None, _tasks: tasks.map(AbortOnDropHandle::new).into() }
+        Self { client, look_ups, shared, rehearsed: None, _tasks: tasks.map(AbortOnDropHandle::new).into() }
     }
 
     /// A view that follows no policies or configuration, and is never ready: for a command that brings its own.
     pub fn detached(client: Client, options: Options) -> Self {
+        let client = client.paging_within(&options.budget.admission.pages);
+        let look_ups = LookUps::new(&options.budget.admission.look_ups).into();
         let shared = Shared {
             discovery: Discovery::new(&client),
             policies: Policies::new(&client),
@@ -125,19 +129,18 @@ impl Cluster {
             client: client.unthrottled(),
             options,
         };
-        Self {
-            client,
-            waiting: Semaphore::new(MAX_WAITING).into(),
-            shared: Arc::new(shared),
-            rehearsed: None,
-            _tasks: Arc::new([]),
-        }
+        Self { client, look_ups, shared: Arc::new(shared), rehearsed: None, _tasks: Arc::new([]) }
     }
 
-    /// The view of a role that has another identity or rate limit.
+    /// The view of a role that has another identity or rate limit, and works in the background.
     #[must_use]
     pub fn with_client(&self, client: Client) -> Self {
-        Self { client, waiting: Semaphore::new(MAX_WAITING).into(), ..self.clone() }
+        let share = &self.options().budget.background;
+        Self {
+            client: client.paging_within(&share.pages),
+            look_ups: LookUps::new(&share.look_ups).into(),
+            ..self.clone()
+        }
     }
 
     /// A view whose [`Cluster::evaluate`] runs in these worlds, on the caller's thread. It is for a rehearsal, in which
@@ -206,7 +209,10 @@ impl Cluster {
     /// The world for one evaluation, which reads with this role's rights and runs out of time after `timeout`.
     pub fn world(&self, timeout: Duration) -> Live {
         match self.client.immediate() {
-            Some(client) => Live::new(Self { client, ..self.clone() }, timeout, Waiting::Never),
+            // Such an evaluation cannot wait for another's look-up.
+            Some(client) => {
+                Live::new(Self { client, look_ups: Arc::default(), ..self.clone() }, timeout, Waiting::Never)
+            }
             None => Live::new(self.clone(), timeout, Waiting::OnThread),
         }
     }
@@ -239,9 +245,11 @@ impl Shared {
         self.lazily(&self.bindings, Bindings::start)
     }
 
-    pub(crate) fn config_maps(&self) -> &Mirror {
+    pub(crate) fn config_maps(&self) -> &Mirror<Option<Charged>> {
         let query = || Query::labelled("cache.kyverno.io/enabled");
-        self.lazily(&self.config_maps, |client| Mirror::start(client, &types::config_maps(), "", query()))
+        self.lazily(&self.config_maps, |client| {
+            Mirror::within(&self.options.budget.caches, client, &types::config_maps(), "", query())
+        })
     }
 
     fn lazily<'a, T>(&self, cache: &'a OnceLock<T>, start: impl FnOnce(&Client) -> T) -> &'a T {

@@ -8,6 +8,7 @@
 
 pub mod backoff;
 mod bindings;
+pub mod budget;
 pub mod client;
 mod cluster;
 pub mod config;
@@ -16,16 +17,19 @@ pub mod events;
 pub mod global_context;
 pub mod lease;
 mod live;
+mod look_ups;
 pub mod metrics;
 mod mirror;
 pub mod otlp;
 pub mod outbound;
 mod policies;
 pub mod registries;
+mod staleness;
 mod throttle;
 pub mod types;
 pub mod watch;
 
+pub use budget::Budget;
 pub use client::{Client, Error, Query};
 pub use cluster::{Cluster, Options, Worlds};
 pub use config::Config;

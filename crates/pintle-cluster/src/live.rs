@@ -1,22 +1,23 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::{FutureExt, Stream, TryStreamExt, future, stream};
 use jiff::Timestamp;
-use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
+use parking_lot::Mutex;
+use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
-use pintle_policy::{Entry, Phase};
+use pintle_policy::{Entry, Id, Phase};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value};
 use tokio::time::Instant;
 
+use crate::budget::Reservation;
 use crate::registries::{Answer, Registries};
 use crate::{Cluster, Config, Query, types};
 
 /// The cluster as one evaluation sees it. What is not in memory is waited for on the calling thread, up to a deadline.
-#[derive(Clone)]
 pub struct Live {
     cluster: Cluster,
     config: Arc<Config>,
@@ -24,6 +25,10 @@ pub struct Live {
     /// The first Namespace that was asked for, which each rule may ask for again.
     namespace: OnceLock<Value>,
     pub(crate) waiting: Waiting,
+    /// The policy that is looking things up.
+    policy: Mutex<Option<Id>>,
+    /// For the answers so far, which the engine remembers until the evaluation ends.
+    memory: Mutex<Vec<Arc<Reservation>>>,
 }
 
 /// How an evaluation waits for a look-up.
@@ -37,7 +42,8 @@ pub(crate) enum Waiting {
 impl Live {
     pub(crate) fn new(cluster: Cluster, timeout: Duration, waiting: Waiting) -> Self {
         let deadline = Instant::now() + timeout;
-        Self { config: cluster.config(), cluster, deadline, namespace: OnceLock::new(), waiting }
+        let (namespace, policy, memory) = Default::default();
+        Self { config: cluster.config(), cluster, deadline, namespace, waiting, policy, memory }
     }
 
     /// The configuration as it was when the evaluation began.
@@ -55,11 +61,32 @@ impl Live {
                 .ok_or_else(|| Error::Failed("the answer to a look-up is not ready".into()))?
                 .map_err(Into::into);
         }
-        let crowded = |_| Error::Failed("too many evaluations are waiting for look-ups".into());
-        let _place = self.cluster.waiting.try_acquire().map_err(crowded)?;
+        let _place = self.cluster.look_ups.places.take(self.policy.lock().as_ref())?;
         let deadline = self.deadline.min(Instant::now() + shared.options.call_timeout);
         let call = async { tokio::time::timeout_at(deadline, call).await };
         tokio::task::block_in_place(|| shared.runtime.block_on(call)).map_err(|_| Error::Deadline)?.map_err(Into::into)
+    }
+
+    /// Reads from the API server, together with the evaluations that have the same question.
+    fn read<S>(&self, question: String, open: impl Fn() -> S) -> Result<Vec<Value>, Error>
+    where
+        S: Stream<Item = Result<Value, crate::Error>>,
+    {
+        let answer = self.wait(self.cluster.look_ups.read(question, open))?;
+        self.hold(answer.memory);
+        Ok(Arc::unwrap_or_clone(answer.values))
+    }
+
+    /// Charges an answer that is this evaluation's alone.
+    async fn charge(&self, answer: &Value) -> Result<(), Error> {
+        self.hold(Arc::new(self.cluster.look_ups.charge(answer).await?));
+        Ok(())
+    }
+
+    fn hold(&self, memory: Arc<Reservation>) {
+        if memory.bytes() > 0 {
+            self.memory.lock().push(memory);
+        }
     }
 
     /// Stays on this thread if the answer is in memory.
@@ -89,6 +116,10 @@ impl World for Live {
 
     fn check_deadline(&self) -> Result<(), Error> {
         if Instant::now() < self.deadline { Ok(()) } else { Err(Error::Deadline) }
+    }
+
+    fn attribute_to(&self, policy: &Id) {
+        *self.policy.lock() = Some(policy.clone());
     }
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
@@ -145,29 +176,52 @@ impl World for Live {
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        self.wait(self.cluster.client().get(api, namespace, name))
+        let get = || stream::once(self.cluster.client().get(api, namespace, name)).map_ok(Value::from);
+        let found = self.read(format!("get {api:?} {namespace:?} {name:?}"), get)?.pop();
+        Ok(found.filter(|object| !object.is_null()))
     }
 
     fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let shared = &self.cluster.shared;
-        match shared.options.cache_config_maps.then(|| shared.config_maps().get(namespace, name)).flatten() {
-            Some(cached) => Ok(Some(cached)),
-            None => self.get(&types::config_maps(), namespace, name),
+        match shared.options.cache_config_maps.then(|| shared.config_maps().get(namespace, name)) {
+            Some(Some(Some(cached))) => Ok(Some(cached.object)),
+            _ => self.get(&types::config_maps(), namespace, name),
         }
     }
 
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
-        let mut objects = self.wait(self.cluster.client().list(api, namespace, &Query::labelled(selector.query())))?;
-        objects.retain(|object| selector.matches(object.labels()));
-        Ok(objects)
+        self.list_named(api, namespace, selector, &Names::default())
+    }
+
+    fn list_named(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> Result<Vec<Value>, Error> {
+        let query = Query::labelled(selector.query());
+        let is_wanted = |object: &Value| future::ready(names.matches(object) && selector.matches(object.labels()));
+        let list = || self.cluster.client().stream(api, namespace, &query).try_filter(is_wanted);
+        self.read(format!("list {api:?} {namespace:?} {selector:?} {names:?}"), list)
     }
 
     fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
-        self.wait(self.cluster.client().call(path, body, self.cluster.options().max_response))
+        let call = || self.cluster.client().call(path, body, self.cluster.options().max_response);
+        if body.is_none() {
+            return Ok(self.read(format!("call {path}"), || stream::once(call()))?.pop().unwrap_or_default());
+        }
+        self.wait(async {
+            let answer = call().await?;
+            self.charge(&answer).await.map(|()| answer)
+        })
     }
 
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
-        self.wait(self.cluster.options().outbound.call(call))
+        self.wait(async {
+            let answer = self.cluster.options().outbound.call(call).await?;
+            self.charge(&answer.body).await.map(|()| answer)
+        })
     }
 
     fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {

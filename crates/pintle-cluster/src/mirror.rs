@@ -3,12 +3,13 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value, json};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::budget::{Pool, Reservation};
 use crate::watch::Event;
 use crate::{Client, Query};
 
@@ -49,6 +50,25 @@ impl Mirror {
     /// Keeps whole objects, less their `managedFields`.
     pub fn start(client: &Client, api: &ApiType, namespace: &str, query: Query) -> Self {
         Self::converting(client, api, namespace, query, |object, _| object)
+    }
+}
+
+/// An object with its share of a pool.
+#[derive(Clone)]
+pub(crate) struct Charged {
+    pub(crate) object: Value,
+    memory: Arc<Mutex<Reservation>>,
+}
+
+impl Mirror<Option<Charged>> {
+    /// Keeps whole objects while the pool has room, and `None` for the others.
+    pub(crate) fn within(pool: &Pool, client: &Client, api: &ApiType, namespace: &str, query: Query) -> Self {
+        let pool = pool.clone();
+        Self::converting(client, api, namespace, query, move |object, before: Option<Option<Charged>>| {
+            let memory = before.flatten().map_or_else(|| Arc::new(Mutex::new(pool.empty())), |before| before.memory);
+            let fits = memory.lock().resize(object.footprint());
+            fits.then_some(Charged { object, memory })
+        })
     }
 }
 

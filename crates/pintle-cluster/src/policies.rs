@@ -10,6 +10,7 @@ use pintle_policy::{Action, Exception, Id, Kind, Policy, PolicySet};
 use pintle_value::{Str, Value};
 use tokio::sync::watch;
 
+use crate::staleness::Staleness;
 use crate::watch::Event;
 use crate::{Client, Discovery, Error, Mirror, Options, Query, types};
 
@@ -108,7 +109,13 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub(crate) fn start(client: &Client, discovery: &Discovery, options: &Options, known: &Policies) -> Self {
-        let mirror = |api: &ApiType, namespace: &str| Mirror::start(client, api, namespace, Query::default());
+        let staleness = Staleness::new(&options.metrics);
+        let watch = |api: &ApiType, namespace: &str| {
+            crate::watch::watch(client, api, namespace, Query::default()).inspect(staleness.observer())
+        };
+        let mirror = |api: &ApiType, namespace: &str| {
+            Mirror::of_events(api, watch(api, namespace).boxed(), |document, _| document)
+        };
         // Kubernetes' own kinds are in whatever version this cluster has, if it has them at all.
         let native = |kind: &str| discovery.types(&TypePattern::kind("admissionregistration.k8s.io/*", kind));
         let api = |kind: &Kind| if kind.is_native() { native(kind.name) } else { vec![ApiType::from(*kind)] };
@@ -116,8 +123,7 @@ impl Loader {
             options.kinds.iter().filter(|kind| kind.is_native()).flat_map(|kind| native(&format!("{kind}Binding")));
         let follow = |api: ApiType| {
             let known = known.clone();
-            let events =
-                crate::watch::watch(client, &api, "", Query::default()).inspect(move |event| known.note(event));
+            let events = watch(&api, "").inspect(move |event| known.note(event));
             Mirror::of_events(&api, events.boxed(), |document, _| document)
         };
         let policies: Vec<_> = options.kinds.iter().flat_map(api).map(follow).collect();

@@ -46,7 +46,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         if finished.is_some_and(|policy| Arc::ptr_eq(policy, &entry.policy)) {
             continue;
         }
-        let outside = Outside::new(world, &memory, &entry.policy.id.namespace);
+        let outside = Outside::new(world, &memory, &entry.policy.id);
         let cx = Context { entry, request: &request, outside, probing, trace };
         let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
         let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);

@@ -85,7 +85,8 @@ impl Sandbox {
 
         let mut command = Command::new(binary);
         command.args(items(container, &["args"]).iter().map(Value::text));
-        command.envs(items(container, &["env"]).iter().map(|it| (text(it, &["name"]), text(it, &["value"]))));
+        let variables = items(container, &["env"]).iter().filter(|it| it.get("valueFrom").is_none());
+        command.envs(variables.map(|it| (text(it, &["name"]), text(it, &["value"]))));
         command.env("KYVERNO_NAMESPACE", namespace).env("KYVERNO_POD_NAME", &name);
         command.env("TUF_ROOT", self.folder().join("sigstore"));
         let kubeconfig = self.kubeconfig_of(namespace, text(pod, &["serviceAccountName"]), &name)?;

@@ -5,6 +5,7 @@
 //! - The system's authorities are those of a file and those of some folders. `SSL_CERT_FILE` replaces only the file,
 //!   and `SSL_CERT_DIR` only the folders.
 //! - A server may present a certificate that is itself trusted, even if it is an authority's or its issuer is unknown.
+//! - A client may present a certificate of X.509 version 1.
 //!
 //! A certificate's names, dates and purposes are always checked, and so is the server's proof that it has the key.
 //!
@@ -18,8 +19,11 @@ use std::sync::Arc;
 
 use reqwest::ClientBuilder;
 use rustls::ClientConfig;
-use rustls::pki_types::CertificateDer;
+use rustls::client::ResolvesClientCert;
+use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use verifier::Verifier;
 
@@ -31,6 +35,8 @@ const SYSTEM_FOLDERS: [&str; 2] = ["/etc/ssl/certs", "/etc/pki/tls/certs"];
 pub enum Error {
     #[error("it holds no certificate in PEM")]
     NoCertificate,
+    #[error("the client {0} is not in PEM")]
+    Identity(&'static str),
     #[error("cannot set up TLS: {0}")]
     Setup(#[from] rustls::Error),
 }
@@ -43,6 +49,10 @@ impl Roots {
     /// Blocks that are not certificates are passed over.
     pub fn from_pem(text: &[u8]) -> Result<Self, Error> {
         Self::at_least_one(CertificateDer::pem_slice_iter(text).flatten().collect())
+    }
+
+    pub fn from_der(certificates: impl IntoIterator<Item = Vec<u8>>) -> Result<Self, Error> {
+        Self::at_least_one(certificates.into_iter().map(Into::into).collect())
     }
 
     /// Those of every file in a folder.
@@ -74,15 +84,28 @@ impl Roots {
         Self(certificates)
     }
 
+    /// Accepts the servers that these certificates vouch for, and no others.
+    pub fn verifier(self) -> Arc<dyn ServerCertVerifier> {
+        let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+        Arc::new(Verifier::new(self.0, algorithms))
+    }
+
     /// A client that trusts these certificates and no others.
     pub fn client(self) -> Result<ClientBuilder, Error> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = Verifier::new(self.0, provider.signature_verification_algorithms);
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+        let mut config = builder.dangerous().with_custom_certificate_verifier(self.verifier()).with_no_client_auth();
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(ClientBuilder::new().tls_backend_preconfigured(config))
     }
+}
+
+/// What a client presents, from a chain and a key in PEM. The chain is for the server to judge, and is not parsed.
+pub fn identity(chain: &[u8], key: &[u8]) -> Result<Arc<dyn ResolvesClientCert>, Error> {
+    let Roots(chain) = Roots::from_pem(chain).map_err(|_| Error::Identity("certificate"))?;
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| Error::Identity("key"))?;
+    let key = rustls::crypto::aws_lc_rs::default_provider().key_provider.load_private_key(key)?;
+    Ok(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key))))
 }
 
 /// A client that trusts the system's authorities. This reads them from disk, so keep the client.

@@ -6,6 +6,7 @@ mod array;
 mod convert;
 mod deserializer;
 pub mod duration;
+mod footprint;
 pub mod image;
 pub mod json;
 mod object;

@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::footprint::{ALLOCATION, of_text};
 use crate::json::Unread;
 use crate::{Str, Value};
 
@@ -86,6 +87,18 @@ impl Object {
             Some(Rare::Unread(text)) => text.read().0.as_ref(),
             _ => Some(entries),
         }
+    }
+
+    /// See [`Value::footprint`].
+    pub(crate) fn footprint(&self) -> usize {
+        let Some(entries) = &self.0 else { return 0 };
+        let rare = match entries.rare.as_deref() {
+            Some(Rare::Index(index)) => index.capacity() * size_of::<(Str, usize)>(),
+            Some(Rare::Unread(text)) => size_of::<Rare>() + text.len(),
+            None => 0,
+        };
+        let members = entries.list.iter().map(|(key, value)| of_text(key) + value.footprint());
+        ALLOCATION + rare + size_of_val(entries.list.as_slice()) + members.sum::<usize>()
     }
 
     /// The entries in order, for access by position.

@@ -115,11 +115,12 @@ impl Resources {
     fn audit(self: &Arc<Self>, rules: Vec<Entry>, request: Request) {
         let (this, circuit) = (Arc::clone(self), [("circuit_name", "admission audits")]);
         self.cluster.metrics().add(&names::BREAKER_TOTAL, &circuit, 1);
-        let Ok(queued) = self.queued_audits.clone().try_acquire_owned() else {
+        let memory = self.cluster.options().budget.queues.reserve(request.review().footprint());
+        let (Ok(queued), Some(memory)) = (self.queued_audits.clone().try_acquire_owned(), memory) else {
             return self.cluster.metrics().add(&names::BREAKER_DROPS, &circuit, 1);
         };
         tokio::spawn(async move {
-            let _places = (queued, this.running_audits.acquire().await);
+            let _places = (queued, memory, this.running_audits.acquire().await);
             let started = Instant::now();
             let outcomes = evaluate(&rules, &request, &this.cluster.world(AUDIT_TIMEOUT)).outcomes;
             this.cluster.metrics().outcomes(Cause::AdmissionRequest, &request, &outcomes, started.elapsed());

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use jiff::Timestamp;
 use pintle_cluster::types;
-use pintle_engine::world::{self, ApiPath, HttpAnswer, HttpCall, Options, Roles};
+use pintle_engine::world::{self, ApiPath, HttpAnswer, HttpCall, Names, Options, Roles};
 use pintle_engine::{Request, World};
 use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
@@ -90,6 +90,10 @@ impl World for Observed<'_> {
         self.note(self.world.check_deadline())
     }
 
+    fn attribute_to(&self, policy: &pintle_policy::Id) {
+        self.world.attribute_to(policy);
+    }
+
     fn types(&self, pattern: &TypePattern) -> Answer<Vec<ApiType>> {
         let types = self.note(self.world.types(pattern))?;
         if types.is_empty() {
@@ -129,11 +133,16 @@ impl World for Observed<'_> {
     }
 
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Answer<Vec<Value>> {
+        self.list_named(api, namespace, selector, &Names::default())
+    }
+
+    fn list_named(&self, api: &ApiType, namespace: &str, selector: &Selector, names: &Names) -> Answer<Vec<Value>> {
+        let list = || self.world.list_named(api, namespace, selector, names);
         if !api.subresource.is_empty() {
-            return self.remote(|| self.world.list(api, namespace, selector));
+            return self.remote(list);
         }
-        let selection = Selection { labels: selector.query().into(), ..Selection::new(api.gvk(), namespace) };
-        let mut objects = self.read(api, selection, || self.world.list(api, namespace, selector))?;
+        let (labels, names) = (selector.query().into(), names.clone());
+        let mut objects = self.read(api, Selection { labels, names, ..Selection::new(api.gvk(), namespace) }, list)?;
         objects.retain(|object| selector.matches(object.labels()));
         Ok(objects)
     }

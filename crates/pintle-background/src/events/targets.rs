@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use pintle_cluster::budget::Reservation;
 use pintle_cluster::watch::Polling;
+use pintle_value::Value;
 use tokio::time::Instant;
 
 use super::mutate::target;
@@ -13,15 +15,20 @@ use crate::api::{Api, Selection};
 use crate::cache::Cache;
 use crate::evaluate::{Evaluated, Reach};
 
-/// The most lists that one policy keeps, and the most objects in them when another is added.
+/// The most lists that one policy keeps.
 const LISTS: usize = 64;
-const OBJECTS: usize = 5_000;
 /// How long a list is kept after its last use. One that cannot be watched is of no use, and is not polled meanwhile.
 const IDLE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Targets {
     api: Api,
-    lists: Mutex<BTreeMap<Selection, (Cache, Instant)>>,
+    lists: Mutex<BTreeMap<Selection, List>>,
+}
+
+struct List {
+    cache: Cache,
+    used: Instant,
+    memory: Reservation,
 }
 
 impl Targets {
@@ -34,9 +41,9 @@ impl Targets {
         let this = Arc::clone(self);
         let cache = move |selection: &Selection| {
             let mut lists = this.lists.lock();
-            let (cache, used) = lists.get_mut(selection).filter(|(cache, _)| cache.has_reached(revision))?;
-            *used = Instant::now();
-            cache.objects()
+            let list = lists.get_mut(selection).filter(|list| list.cache.has_reached(revision))?;
+            list.used = Instant::now();
+            list.cache.objects()
         };
         Reach::Cache { cache: Arc::new(cache), namespaces: false }
     }
@@ -47,16 +54,22 @@ impl Targets {
         for read in evaluated.reads.iter().filter(|read| read.selection.name.is_empty() && !read.is_cached) {
             let gave_targets =
                 evaluated.outcomes.iter().filter_map(target).any(|it| it.api.gvk() == read.selection.kind);
-            let size: usize = lists.values().map(|(cache, _)| cache.len()).sum();
-            if gave_targets && lists.len() < LISTS && size + read.objects.len() <= OBJECTS {
+            if !gave_targets || lists.len() >= LISTS || lists.contains_key(&read.selection) {
+                continue;
+            }
+            let bytes = read.objects.iter().map(Value::footprint).sum();
+            if let Some(memory) = self.api.cluster.options().budget.caches.reserve(bytes) {
                 let polling = Polling { interval: IDLE, hurry: Arc::default() };
-                let start = || (Cache::watch(&self.api, &read.selection, polling, || ()), Instant::now());
-                lists.entry(read.selection.clone()).or_insert_with(start);
+                let cache = Cache::watch(&self.api, &read.selection, polling, || ());
+                lists.insert(read.selection.clone(), List { cache, used: Instant::now(), memory });
             }
         }
     }
 
+    /// Drops the lists that are no longer used, or have outgrown the memory for caches.
     pub(super) fn expire(&self) {
-        self.lists.lock().retain(|_, (_, used)| used.elapsed() < IDLE);
+        self.lists.lock().retain(|_, List { cache, used, memory }| {
+            used.elapsed() < IDLE && memory.resize(cache.bytes().max(memory.bytes()))
+        });
     }
 }

@@ -18,8 +18,9 @@ use crate::retry::Retry;
 use crate::sync::Hold;
 use crate::{Error, Id};
 
-/// The most listed triggers that wait in memory.
+/// The most listed triggers that wait in memory, and their most bytes.
 const WAITING: usize = 250;
+const WAITING_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Purpose {
@@ -138,14 +139,16 @@ impl<'a> Pass<'a> {
                 if self.visited.contains(&id) || (self.is_catching_up && events.was_requested(&id)) {
                     continue;
                 }
-                self.progress.until(|counts| counts.waiting < WAITING).await;
+                self.progress.until(|counts| counts.waiting < WAITING && counts.waiting_bytes < WAITING_BYTES).await;
+                let bytes = object.footprint();
+                let ticket = || self.progress.ticket_holding(bytes);
                 if let Some(occasion) = occasion
                     && self.is_event(&api, &id, &object).await?
                 {
-                    events.add_visit(Visit::new(plan, occasion, &api, object.clone(), listed, self.progress.ticket()));
+                    events.add_visit(Visit::new(plan, occasion, &api, object.clone(), listed, ticket()));
                 }
                 if syncs {
-                    sync.visit(object, listed, self.purpose.discovers, self.progress.ticket(), hold);
+                    sync.visit(object, listed, self.purpose.discovers, ticket(), hold);
                 }
                 self.visited.insert(id);
             }

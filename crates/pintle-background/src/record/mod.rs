@@ -92,9 +92,10 @@ impl Recorder {
 
     /// Says whether there was room in the queue.
     fn retry(&self, draft: Draft, request: Request) -> bool {
-        let slot = Arc::clone(&self.retries).try_acquire_owned();
-        self.cx.tell(Notice::Unrecorded { lost: slot.is_err() });
-        let (Ok(slot), recorder) = (slot, self.clone()) else { return false };
+        let memory = self.cx.api.cluster.options().budget.queues.reserve(request.review().footprint());
+        let slot = Arc::clone(&self.retries).try_acquire_owned().ok().zip(memory);
+        self.cx.tell(Notice::Unrecorded { lost: slot.is_none() });
+        let (Some(slot), recorder) = (slot, self.clone()) else { return false };
         tokio::spawn(async move {
             if timeout(RETRY_FOR, persist(|| recorder.store(&draft, &request), log)).await.is_err() {
                 recorder.cx.tell(Notice::Unrecorded { lost: true });

@@ -1,6 +1,8 @@
 //! Calls about a collection. Every object comes with its own `apiVersion` and `kind`, which the server leaves out of
 //! lists.
 
+use std::sync::Arc;
+
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use pintle_engine::world::ApiPath;
@@ -8,9 +10,8 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 
 use super::{Call, Changes, Client, Error, Form, Verb};
+use crate::budget::Reservation;
 
-/// Objects in one page of a list. It bounds the memory that listing takes.
-const PAGE_SIZE: u32 = 250;
 const BY_NAME: &str = "metadata.name=";
 
 /// Which objects of a collection to read, and how much of each.
@@ -19,7 +20,7 @@ pub struct Query {
     pub labels: String,
     pub fields: String,
     pub metadata_only: bool,
-    /// How many objects to ask for at a time, if not the usual number.
+    /// The most objects to ask for at a time, if not the usual number.
     pub page_size: Option<u32>,
 }
 
@@ -48,11 +49,11 @@ impl Query {
         self.fields.strip_prefix(BY_NAME).filter(|name| !name.contains(',') && self.labels.is_empty())
     }
 
-    fn form(&self) -> Form {
+    pub(super) fn form(&self) -> Form {
         if self.metadata_only { Form::Metadata } else { Form::Whole }
     }
 
-    fn path(&self, api: &ApiType, namespace: &str) -> Result<ApiPath, Error> {
+    pub(super) fn path(&self, api: &ApiType, namespace: &str) -> Result<ApiPath, Error> {
         Ok(ApiPath::of(api, namespace, "")?.with("labelSelector", &self.labels).with("fieldSelector", &self.fields))
     }
 }
@@ -64,6 +65,8 @@ pub struct Page {
     pub resource_version: Str,
     /// The token for the next page; empty on the last.
     pub next: Str,
+    /// To be kept while the items are worked on.
+    pub(crate) memory: Option<Arc<Reservation>>,
 }
 
 /// What a watch tells.
@@ -77,33 +80,20 @@ pub enum Change {
 }
 
 impl Client {
-    /// One page. `token` is empty for the first, and [`Page::next`] after that. An empty namespace stands for all.
-    pub async fn page(&self, api: &ApiType, namespace: &str, query: &Query, token: &str) -> Result<Page, Error> {
-        self.count("list", api, namespace);
-        let limit = query.page_size.unwrap_or(PAGE_SIZE).to_string();
-        let path = query.path(api, namespace)?.with("limit", &limit).with("continue", token);
-        let mut list = self.fetch(Call::read(Verb::List, path, query.form())).await?;
-        // Taken out of the list, so that setting an item's kind does not copy it.
-        let items = list.unset(&["items"]).unwrap_or_default().items().to_vec();
-        Ok(Page {
-            items: items.into_iter().map(|item| typed(item, api)).collect(),
-            resource_version: list.resource_version().into(),
-            next: list["metadata"]["continue"].text().into(),
-        })
-    }
-
     /// Every page, each fetched when it is asked for. The stream ends after an error. A list that outlasts its token
     /// goes on from the same place, and its later pages are then newer than its earlier ones.
     pub fn pages(&self, api: &ApiType, namespace: &str, query: &Query) -> BoxStream<'static, Result<Page, Error>> {
         let start = (self.clone(), api.clone(), Str::from(namespace), query.clone(), Str::default());
-        let pages = stream::try_unfold(Some(start), async |state| {
+        let pages = stream::try_unfold((Some(start), None), async |(state, last_page)| {
+            drop::<Option<Arc<Reservation>>>(last_page);
             let Some((client, api, namespace, query, token)) = state else { return Ok(None) };
             let page = match client.page(&api, &namespace, &query, &token).await {
                 Err(Error::Expired { token, .. }) => client.page(&api, &namespace, &query, &token).await?,
                 page => page?,
             };
             let next = (!page.next.is_empty()).then(|| (client, api, namespace, query, page.next.clone()));
-            Ok(Some((page, next)))
+            let memory = page.memory.clone();
+            Ok(Some((page, (next, memory))))
         });
         pages.boxed()
     }

@@ -1,10 +1,10 @@
 //! Calls to the API server, under one identity.
 
-mod clock;
 mod error;
 mod http;
 mod lists;
 mod objects;
+mod paging;
 mod transport;
 
 use std::sync::Arc;
@@ -19,8 +19,9 @@ pub use objects::Deletion;
 use pintle_engine::world::ApiPath;
 use pintle_policy::matcher::ApiType;
 use pintle_value::Value;
-pub use transport::{Call, Changes, Form, Transport, Verb};
+pub use transport::{Call, Changes, Form, Listing, Part, Transport, Verb};
 
+use crate::budget::Pool;
 use crate::metrics::{Metrics, names};
 use crate::throttle::Throttle;
 
@@ -36,6 +37,7 @@ pub struct Client {
     throttle: Option<Arc<Throttle>>,
     metrics: Metrics,
     dry_run: bool,
+    paging: paging::Paging,
 }
 
 impl Client {
@@ -47,7 +49,7 @@ impl Client {
 
     /// A client with no rate limit.
     pub fn over(transport: Arc<dyn Transport>) -> Self {
-        Self { transport, throttle: None, metrics: Metrics::DISABLED, dry_run: false }
+        Self { transport, throttle: None, metrics: Metrics::DISABLED, dry_run: false, paging: <_>::default() }
     }
 
     /// See [`Transport::immediate`].
@@ -71,6 +73,12 @@ impl Client {
     #[must_use]
     pub fn counted(self, metrics: &Metrics) -> Self {
         Self { metrics: metrics.clone(), ..self }
+    }
+
+    /// The same client, whose pages are reserved from this pool.
+    pub(crate) fn paging_within(mut self, pool: &Pool) -> Self {
+        self.paging.pool = pool.clone();
+        self
     }
 
     fn count(&self, operation: &str, api: &ApiType, namespace: &str) {

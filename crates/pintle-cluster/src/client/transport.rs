@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use pintle_engine::world::ApiPath;
 use pintle_value::Value;
@@ -13,10 +14,31 @@ use super::{Change, Error};
 /// The changes that one watch brings. It may end at any time.
 pub type Changes = BoxStream<'static, Result<Change, Error>>;
 
+/// The answer to a list, as it arrives. Dropping it abandons the rest.
+pub type Listing = BoxStream<'static, Result<Part, Error>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Item(Value),
+    /// The list's own `metadata`, which comes last.
+    End(Value),
+}
+
 /// One API server, under one identity. Rate limits, retries and paging are the client's.
 pub trait Transport: Send + Sync {
     /// Makes a call once, and gives the body of the answer.
     fn send<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Value, Error>>;
+
+    /// Opens a list, whose verb is [`Verb::List`].
+    fn list<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Listing, Error>> {
+        async move {
+            let list = self.send(call).await?;
+            let items = list["items"].items().iter().cloned().map(Part::Item);
+            let parts: Vec<_> = items.chain([Part::End(list["metadata"].clone())]).map(Ok).collect();
+            Ok(stream::iter(parts).boxed())
+        }
+        .boxed()
+    }
 
     /// Opens a watch, whose verb is [`Verb::Watch`].
     fn watch<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Changes, Error>>;

@@ -19,6 +19,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::budget::exceeded;
 use crate::{Client, Discovery, Mirror, Options, Query, types};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -142,7 +143,7 @@ impl Filler {
         }
     }
 
-    /// Publishes the objects whenever they change. Returns only if they cannot be read to begin with.
+    /// Publishes the objects whenever they change. Returns only if they cannot be read to begin with, or do not fit.
     async fn follow(&self, types: &TypePattern, namespace: &str, publish: impl Fn(Result<Value, Error>)) -> Error {
         let readable = async {
             let api =
@@ -150,15 +151,18 @@ impl Filler {
             self.client.page(&api, namespace, &Query::default().metadata(), "").await?;
             Ok(api)
         };
+        let pool = &self.options.budget.global_context;
         let objects = match readable.await {
-            Ok(api) => Mirror::start(&self.client, &api, namespace, Query::default()),
+            Ok(api) => Mirror::within(pool, &self.client, &api, namespace, Query::default()),
             Err(error) => return error,
         };
         let mut changes = objects.subscribe();
         objects.synced().await;
         loop {
             changes.mark_unchanged();
-            publish(Ok(objects.all().into()));
+            let all: Option<Vec<_>> = objects.all().into_iter().map(|kept| Some(kept?.object)).collect();
+            let Some(all) = all else { return Error::Failed(exceeded("global context", pool)) };
+            publish(Ok(all.into()));
             _ = tokio::join!(sleep(LEAST_GAP), changes.changed());
         }
     }

@@ -24,6 +24,8 @@ pub static SHADOW_COMPARISONS: Metric =
 
 pub static POLICY_CHANGES: Metric =
     Metric::counter("kyverno_policy_changes_total", "Policies created, updated and deleted.");
+pub static POLICIES_STALE: Metric =
+    Metric::gauge("kyverno_policies_stale", "1 while this replica may be missing changes to policies or exceptions.");
 pub static POLICY_RULE_INFO: Metric = Metric::gauge("kyverno_policy_rule_info_total", "The rules in the cluster.");
 pub static CLASSIC_OBJECTS: Metric =
     Metric::gauge("kyverno_legacy_policies_total", "Policies and exceptions of the kyverno.io group.");

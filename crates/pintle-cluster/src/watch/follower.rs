@@ -1,5 +1,6 @@
 //! When to list, when to watch, and how long to wait after a failure.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -10,6 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::shown::Shown;
 use super::{Event, Polling};
 use crate::backoff::Backoff;
+use crate::budget::Reservation;
 use crate::client::{Change, Changes, Page};
 use crate::{Client, Error, Query};
 
@@ -58,6 +60,8 @@ pub(super) struct Follower {
     no_watch_before: Instant,
     /// The pace of polling since the consumer last asked for haste.
     hurried: Option<Backoff>,
+    /// For the page whose events the consumer is working on.
+    page_memory: Option<Arc<Reservation>>,
 }
 
 impl Follower {
@@ -77,11 +81,13 @@ impl Follower {
             watch_retry: WATCH_RETRY,
             no_watch_before: Instant::now(),
             hurried: None,
+            page_memory: None,
         }
     }
 
     /// Takes one step, which may have nothing to tell.
     pub(super) async fn next(&mut self) -> Vec<Event> {
+        self.page_memory = None;
         if !self.delay.is_zero() {
             sleep(std::mem::take(&mut self.delay)).await;
         }
@@ -123,6 +129,7 @@ impl Follower {
 
     async fn list(&mut self, token: &str, torn: bool, events: &mut Vec<Event>) -> Result<(), Error> {
         let page = self.page(token).await?;
+        self.page_memory = page.memory;
         (self.retry, self.refused_retry) = (RETRY, REFUSED_RETRY);
         if token.is_empty() {
             self.shown.begin_list();

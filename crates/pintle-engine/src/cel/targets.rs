@@ -2,7 +2,7 @@
 
 use pintle_policy::cel::{Mutations, Program, SLOTS, TargetRule, Targets};
 use pintle_policy::matcher::{ApiType, TypePattern};
-use pintle_value::Value;
+use pintle_value::{Value, Wildcard};
 use smallvec::smallvec;
 
 use super::exceptions::{self, Answer};
@@ -113,7 +113,8 @@ fn candidates<'a>(targets: &'a Targets, cx: Context<'_>) -> Result<Vec<Candidate
 fn stored(rule: &TargetRule, api: &ApiType, targets: &Targets, cx: Context<'_>) -> Result<Vec<Value>, world::Error> {
     let namespace = cx.outside.confine(api, "")?;
     if rule.names.is_empty() || (api.namespaced && namespace.is_empty()) {
-        return Ok(cx.outside.list(api, namespace, &targets.selector)?.items().to_vec());
+        let names = world::Names { namespace: None, any_of: rule.names.iter().cloned().map(Wildcard::new).collect() };
+        return Ok(cx.outside.list_named(api, namespace, &targets.selector, &names)?.items().to_vec());
     }
     rule.names.iter().filter_map(|name| cx.outside.get(api, namespace, name).transpose()).collect()
 }

@@ -163,12 +163,11 @@ fn find(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Erro
             found.push((api.clone(), get(&api, namespace, name)?));
             continue;
         }
-        let listed = outside.list(&parent, namespace, &selector)?;
-        for object in listed.items().iter().filter(|object| names.matches(object.name())) {
-            if !api.namespaced || namespaces.matches(object.namespace()) {
-                let object = if api == parent { object.clone() } else { get(&api, object.namespace(), object.name())? };
-                found.push((api.clone(), object));
-            }
+        let wanted =
+            world::Names { namespace: api.namespaced.then(|| namespaces.clone()), any_of: vec![names.clone()] };
+        for object in outside.list_named(&parent, namespace, &selector, &wanted)?.items() {
+            let object = if api == parent { object.clone() } else { get(&api, object.namespace(), object.name())? };
+            found.push((api.clone(), object));
         }
     }
     Ok(found)

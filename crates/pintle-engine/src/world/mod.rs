@@ -7,15 +7,15 @@ mod signatures;
 pub use api_path::ApiPath;
 use jiff::Timestamp;
 pub(crate) use outside::{Memory, Outside};
-use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
+use pintle_policy::{Entry, Id};
 use pintle_value::image::Reference;
 pub use signatures::{Finding, Subject, Verification};
 
 use crate::Request;
 use crate::trace::Trace;
-use pintle_value::{Gvk, Str, Value};
+use pintle_value::{Gvk, Str, Value, Wildcard};
 
 /// The outside world, live or offline. A look-up that an implementation leaves out is [`Error::Unavailable`], and
 /// never an empty answer.
@@ -35,6 +35,9 @@ pub trait World {
     fn check_deadline(&self) -> Result<(), Error> {
         Ok(())
     }
+
+    /// Says that the look-ups which follow are this policy's, so that each policy can be held to its share of them.
+    fn attribute_to(&self, _policy: &Id) {}
 
     /// Where to record how rules come to their verdicts. Asked once for each evaluation.
     fn trace(&self) -> Option<&Trace> {
@@ -79,6 +82,19 @@ pub trait World {
     /// The stored objects that match, each with its `apiVersion` and `kind`. An empty namespace stands for all.
     fn list(&self, _api: &ApiType, _namespace: &str, _selector: &Selector) -> Result<Vec<Value>, Error> {
         Err(Error::Unavailable("the Kubernetes API"))
+    }
+
+    /// As [`World::list`], for the objects with these names. A world that reads a cluster holds none of the others.
+    fn list_named(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> Result<Vec<Value>, Error> {
+        let mut objects = self.list(api, namespace, selector)?;
+        objects.retain(|object| names.matches(object));
+        Ok(objects)
     }
 
     /// A GET of any path of the API server, or with a body a POST.
@@ -127,6 +143,21 @@ pub trait World {
 
 pub fn config_maps() -> ApiType {
     ApiType::new("v1", "ConfigMap", "configmaps", true)
+}
+
+/// Narrows a list in ways that the API server cannot. The default matches every object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Names {
+    pub namespace: Option<Wildcard>,
+    /// If there are any, the object's name matches one of them.
+    pub any_of: Vec<Wildcard>,
+}
+
+impl Names {
+    pub fn matches(&self, object: &Value) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| namespace.matches(object.namespace()))
+            && (self.any_of.is_empty() || self.any_of.iter().any(|name| name.matches(object.name())))
+    }
 }
 
 /// The installation's settings that bear on evaluation.

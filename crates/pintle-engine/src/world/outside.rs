@@ -3,12 +3,13 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use pintle_policy::Id;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::{Access, Proof, Root};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value};
 
-use super::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Verification, World};
+use super::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Verification, World};
 use crate::images::Ledger;
 use crate::secrecy::RuleReads;
 
@@ -31,13 +32,14 @@ type Answers<T> = RefCell<BTreeMap<String, Result<T, Error>>>;
 pub(crate) struct Outside<'a> {
     world: &'a dyn World,
     memory: &'a Memory,
+    policy: &'a Id,
     /// Empty for a cluster-wide policy.
     home: &'a str,
 }
 
 impl<'a> Outside<'a> {
-    pub(crate) fn new(world: &'a dyn World, memory: &'a Memory, home: &'a str) -> Self {
-        Self { world, memory, home }
+    pub(crate) fn new(world: &'a dyn World, memory: &'a Memory, policy: &'a Id) -> Self {
+        Self { world, memory, policy, home: &policy.namespace }
     }
 
     /// For what needs no confinement: the clock, options, schemas, and the request's own Namespace and roles.
@@ -93,6 +95,19 @@ impl<'a> Outside<'a> {
         let namespace = self.confine(api, namespace)?;
         let question = format!("list {api} {namespace:?} {selector:?}");
         self.read(question, || self.world.list(api, namespace, selector).map(Value::from))
+    }
+
+    /// As [`Outside::list`], for the objects with these names.
+    pub(crate) fn list_named(
+        self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> Result<Value, Error> {
+        let namespace = self.confine(api, namespace)?;
+        let question = format!("list {api} {namespace:?} {selector:?} {names:?}");
+        self.read(question, || self.world.list_named(api, namespace, selector, names).map(Value::from))
     }
 
     /// A GET, or with a body a POST.
@@ -161,6 +176,7 @@ impl<'a> Outside<'a> {
     /// A namespaced policy's keys are in its own namespace, and it names no file and no server for Pintle to read.
     pub(crate) fn verify(self, mut verification: Verification) -> Result<Finding, Error> {
         self.world.check_deadline()?;
+        self.world.attribute_to(self.policy);
         if !self.home.is_empty() {
             if let Proof::Key { source, .. } = &verification.signer.proof {
                 source.strip_prefix("k8s://").map(|secret| self.key_secret(secret)).transpose()?;
@@ -230,6 +246,7 @@ impl<'a> Outside<'a> {
         ask: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.world.check_deadline()?;
+        self.world.attribute_to(self.policy);
         answers.borrow_mut().entry(question).or_insert_with(ask).clone()
     }
 }

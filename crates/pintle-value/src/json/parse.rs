@@ -29,6 +29,10 @@ pub(crate) struct Unread {
 }
 
 impl Unread {
+    pub(crate) fn len(&self) -> usize {
+        self.text.len()
+    }
+
     #[cold]
     pub(crate) fn read(&self) -> &Object {
         // Whatever `jiter` could pass over, it can read.

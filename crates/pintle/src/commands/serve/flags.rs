@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 use pintle_cluster::outbound::DEFAULT_BLOCKLIST;
+use pintle_value::quantity::Quantity;
 
 use super::go_flags::duration;
 
@@ -24,6 +25,9 @@ pub(super) struct Flags {
     /// How long to go on answering after SIGTERM, while the Service stops sending requests here
     #[arg(long, value_parser = duration, default_value = "0s")]
     pub(super) shutdown_delay: Duration,
+    /// The container's memory limit, of which lists, look-ups and caches get their shares; the chart sets it
+    #[arg(long, env = "PINTLE_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit, default_value = "384Mi")]
+    pub(super) memory_limit: usize,
     /// The address to listen on [default: all]
     #[arg(long)]
     pub(super) bind_address: Option<IpAddr>,
@@ -43,6 +47,11 @@ pub(super) struct Flags {
     pub(super) background: super::background::Background,
     #[command(flatten, next_help_heading = "Monitoring")]
     pub(super) monitoring: Monitoring,
+}
+
+fn memory_limit(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<Quantity>().ok().and_then(|size| size.to_i64()?.try_into().ok());
+    bytes.filter(|bytes| *bytes >= 1 << 20).ok_or("expected a size such as 512Mi")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

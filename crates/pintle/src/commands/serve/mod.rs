@@ -17,13 +17,13 @@ use std::time::Duration;
 use anyhow::Context;
 use flags::Flags;
 use pintle_admission::Shutdown;
-use pintle_cluster::{Client, Cluster, Events, Metrics};
+use pintle_cluster::{Budget, Client, Cluster, Events, Metrics, Options};
 use pintle_rehearsal::Settings;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 /// Above what the look-ups of all roles together can hold, so that a worker can always be replaced.
-const MAX_THREADS: usize = 1024;
+const MAX_THREADS: usize = 2560;
 /// How long queued events may hold up the end of the process.
 const EVENTS_GRACE: Duration = Duration::from_secs(2);
 
@@ -87,7 +87,8 @@ async fn serve(flags: Flags) -> anyhow::Result<()> {
     let client = Client::connect(&flags.connection(None)).await?.counted(&metrics);
     let (events, queue) = Events::new(flags.monitoring.max_queued_events, metrics.clone());
     events.omit(&flags.monitoring.omit_events);
-    let cluster = Cluster::start(client, flags.cluster(events, metrics.clone())?);
+    let budget = Budget::of(flags.memory_limit);
+    let cluster = Cluster::start(client, Options { budget, ..flags.cluster(events, metrics.clone())? });
     cluster.global_context();
 
     let (shutdown, finished) = (Shutdown::default(), CancellationToken::new());

@@ -4,6 +4,7 @@ mod availability;
 mod callers;
 mod clients;
 mod faults;
+mod memory;
 mod refused;
 mod supplied;
 mod tenants;

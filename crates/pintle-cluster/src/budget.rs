@@ -1,0 +1,142 @@
+//! The memory that the process may spend on what it reads from the cluster.
+//!
+//! The container's limit is divided into pools, so that one kind of work cannot starve another. Whoever holds objects
+//! holds a [`Reservation`] of their [`footprint`](pintle_value::Value::footprint). About a fifth of the limit is in no
+//! pool: it is for the program, the policies, the reviews in progress and the allocator.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+/// The default has no limits, which suits a command. Clones share their pools.
+#[derive(Clone, Debug, Default)]
+pub struct Budget {
+    /// For admission, and for the watches that the whole process shares.
+    pub admission: Share,
+    /// For background work, scans and cleanup together.
+    pub background: Share,
+    pub global_context: Pool,
+    /// For copies that only save calls.
+    pub caches: Pool,
+    /// For requests that wait for work after their answer.
+    pub queues: Pool,
+}
+
+/// The pools of one kind of work.
+#[derive(Clone, Debug, Default)]
+pub struct Share {
+    /// The pages of lists that are being read. When it is used up, pages get smaller.
+    pub pages: Pool,
+    /// The answers that evaluations hold. When it is used up, look-ups take turns.
+    pub look_ups: Pool,
+}
+
+impl Budget {
+    /// For a container with this limit, in bytes.
+    pub fn of(limit: usize) -> Self {
+        let part = |divisor: usize| Pool::new(limit / divisor);
+        let share = || Share { pages: part(32), look_ups: part(6) };
+        Self { admission: share(), background: share(), global_context: part(4), caches: part(16), queues: part(12) }
+    }
+}
+
+/// A number of bytes to reserve from. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    free: Arc<Semaphore>,
+    capacity: usize,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self::new(usize::MAX)
+    }
+}
+
+impl Pool {
+    pub fn new(capacity: usize) -> Self {
+        let capacity = capacity.min(Semaphore::MAX_PERMITS);
+        Self { free: Arc::new(Semaphore::new(capacity)), capacity }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// A reservation of nothing yet.
+    pub fn empty(&self) -> Reservation {
+        Reservation { free: Arc::clone(&self.free), bytes: 0 }
+    }
+
+    /// `None` if there is no room now.
+    pub fn reserve(&self, bytes: usize) -> Option<Reservation> {
+        let mut reservation = self.empty();
+        reservation.resize(bytes).then_some(reservation)
+    }
+}
+
+/// Bytes of a pool, which go back to it when this is dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    free: Arc<Semaphore>,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Says whether there was room; if not, nothing changes. There is none while another waits for some.
+    pub fn resize(&mut self, bytes: usize) -> bool {
+        if bytes <= self.bytes {
+            self.free.add_permits(self.bytes - bytes);
+        } else {
+            let Ok(more) = u32::try_from(bytes - self.bytes) else { return false };
+            let Ok(permit) = self.free.try_acquire_many(more) else { return false };
+            permit.forget();
+        }
+        self.bytes = bytes;
+        true
+    }
+
+    /// Waits until there is room to hold this many bytes, which is for ever if the pool has fewer.
+    pub(crate) async fn grow_to(&mut self, bytes: usize) {
+        let more = u32::try_from(bytes.saturating_sub(self.bytes)).unwrap_or(u32::MAX);
+        if let Ok(permit) = self.free.acquire_many(more).await {
+            permit.forget();
+            self.bytes += more as usize;
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.free.add_permits(self.bytes);
+    }
+}
+
+/// Says that `what` does not fit in a pool, and what to do about it.
+pub(crate) fn exceeded(what: &str, pool: &Pool) -> String {
+    let mebibytes = pool.capacity() as f64 / f64::from(1 << 20);
+    format!(
+        "{what} needs more than the {mebibytes:.0} MiB of memory that are set aside for it; \
+         select fewer objects, or raise the container's memory limit"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_go_back_when_a_reservation_shrinks_or_ends() {
+        let pool = Pool::new(100);
+        let mut first = pool.reserve(70).unwrap();
+        assert!(pool.reserve(31).is_none() && !first.resize(101));
+        assert!(first.resize(20));
+        let second = pool.reserve(80).unwrap();
+        drop((first, second));
+        assert!(pool.reserve(100).is_some() && pool.reserve(101).is_none());
+    }
+}
