@@ -96,7 +96,12 @@ impl Origin {
     }
 
     fn error_in(&self, span: Range<usize>, message: impl Display) -> Diagnostic {
-        Diagnostic::error(self.source.name.clone(), message).at(self.document.text(), self.document.first_line(), span)
+        // From the fault's own line on, so that the lines before it are not counted again for each fault.
+        let text = self.document.text();
+        let before = text.split_at(text.floor_char_boundary(span.start.min(text.trim_end().len()))).0;
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let (line, span) = (self.document.position(start).line, span.start - start..span.end.saturating_sub(start));
+        Diagnostic::error(self.source.name.clone(), message).at(text.split_at(start).1, line, span)
     }
 
     /// The error that explains the others, when a document that was refused turns out to be a Helm template.

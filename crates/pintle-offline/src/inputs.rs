@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pintle_files::Source;
-use pintle_value::{Str, Value};
+use pintle_value::Str;
 
-use crate::Types;
+use crate::{Objects, Types};
 
 /// Reads its files again for each kind that is asked for, so that a run holds in memory only what it looks up.
 #[derive(Default)]
 pub struct Inputs {
     sources: Vec<Source>,
-    by_kind: Mutex<HashMap<Str, Arc<[Value]>>>,
+    by_kind: Mutex<HashMap<Str, Arc<Objects>>>,
 }
 
 impl Inputs {
@@ -21,11 +21,11 @@ impl Inputs {
     }
 
     /// The first call for a kind costs a scan of all the files, which other threads wait for.
-    pub(crate) fn of_kind(&self, kind: &Str, types: &Types) -> Arc<[Value]> {
+    pub(crate) fn of_kind(&self, kind: &Str, types: &Types) -> Arc<Objects> {
         let mut by_kind = self.by_kind.lock().unwrap_or_else(PoisonError::into_inner);
         let objects = by_kind.entry(kind.clone()).or_insert_with(|| {
             let found = self.sources.iter().flat_map(|source| source.objects_of_kind(kind));
-            found.map(|object| types.place(object.value)).collect()
+            Arc::new(found.map(|object| types.place(object.value)).collect())
         });
         Arc::clone(objects)
     }

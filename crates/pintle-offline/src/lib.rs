@@ -8,6 +8,7 @@ pub mod global_context;
 mod inputs;
 mod judgement;
 mod network;
+mod objects;
 mod registries;
 mod replay;
 mod types;
@@ -20,6 +21,7 @@ use anyhow::Context as _;
 pub use global_context::project;
 pub use inputs::Inputs;
 pub use judgement::{Judgement, Response};
+pub use objects::Objects;
 use pintle_api::cli::{Context, MockCall, UserInfo};
 use pintle_cluster::{Client, Cluster};
 use pintle_engine::World;
@@ -44,7 +46,7 @@ pub struct Scene {
     pub user: UserInfo,
     pub types: Types,
     /// Objects that are stored for policies to find: targets, parameters, and those of Context and ClusterResource.
-    pub stored: Vec<Value>,
+    pub stored: Objects,
     /// Objects that are stored for the policy of this name alone.
     pub clone_sources: Vec<(Str, Value)>,
     /// The objects under evaluation, which a ClusterPolicy can find too.

@@ -17,7 +17,8 @@ pub struct Variables {
     by_resource: HashMap<Str, HashMap<Str, Value>>,
     /// By policy and rule name.
     by_rule: HashMap<Str, HashMap<Str, Value>>,
-    pub(crate) namespaces: Vec<Value>,
+    /// By name.
+    pub(crate) namespaces: HashMap<Str, Value>,
 }
 
 impl Variables {
@@ -37,7 +38,9 @@ impl Variables {
             let metadata = json!({ "name": namespace.name, "labels": namespace.labels });
             json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
         });
-        variables.namespaces = values.namespaces.iter().cloned().chain(labelled).collect();
+        for namespace in values.namespaces.iter().cloned().chain(labelled) {
+            variables.namespaces.entry(namespace.name().into()).or_insert(namespace);
+        }
         variables
     }
 

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::net::IpAddr;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use pintle_cluster::types;
 use pintle_engine::trace::Trace;
-use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
+use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
@@ -15,7 +15,7 @@ use pintle_policy::{Entry, Phase, Policy, PolicySet};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value, json};
 
-use crate::{Api, Scene, api, global_context, network, registries};
+use crate::{Api, Objects, Scene, api, global_context, network, registries};
 
 pub(crate) struct View<'a> {
     pub(crate) scene: &'a Scene,
@@ -53,33 +53,51 @@ impl View<'_> {
     /// Files that hold no object of a kind say nothing about it. Resources of a target's kind have been mutated as such.
     fn files_cover(&self, api: &ApiType) -> bool {
         let Scene { inputs, types, .. } = self.scene;
-        !self.local(api, "").is_empty() || (self.has_targets && !inputs.of_kind(&api.kind, types).is_empty())
+        self.matching(self.inputs(api).as_deref(), api, "", "").next().is_some()
+            || (self.has_targets && inputs.of_kind(&api.kind, types).iter().next().is_some())
     }
 
     /// An object from the files or the cluster, for what can do without it.
     pub(crate) fn find(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        let found = self.local(api, namespace).into_iter().find(|object| object.name() == name);
+        let found = self.local(api, namespace, name).into_iter().find(|object| object.name() == name);
         match (found, self.cluster()) {
             (None, Some(cluster)) => cluster.get(api, namespace, name),
             (found, _) => Ok(found),
         }
     }
 
-    fn stored(&self) -> impl Iterator<Item = &Value> {
+    fn clone_sources(&self) -> impl Iterator<Item = &Value> {
         let sources =
             self.scene.clone_sources.iter().filter(|(policy, _)| self.policy.is_some_and(|it| *policy == it.id.name));
-        sources.map(|(_, source)| source).chain(&self.scene.stored)
+        sources.map(|(_, source)| source)
     }
 
-    /// The objects of a type in the user's files, each once. An empty namespace stands for all.
-    fn local(&self, api: &ApiType, namespace: &str) -> Vec<Value> {
+    /// The objects of a kind that are under evaluation, if this policy can find them.
+    fn inputs(&self, api: &ApiType) -> Option<Arc<Objects>> {
         let sees_inputs = self.is_for_classic() || self.scene.api == Api::Complete;
-        let inputs =
-            (sees_inputs && !api.kind.is_empty()).then(|| self.scene.inputs.of_kind(&api.kind, &self.scene.types));
-        let mut seen = HashSet::new();
-        let objects = self.stored().chain(inputs.iter().flat_map(|inputs| inputs.iter()));
-        let objects = objects.filter(|object| object.kind() == api.kind && object.gvk().group == api.group);
-        let objects = objects.filter(|object| namespace.is_empty() || object.namespace() == namespace);
+        (sees_inputs && !api.kind.is_empty()).then(|| self.scene.inputs.of_kind(&api.kind, &self.scene.types))
+    }
+
+    /// The objects of a type in the user's files. An empty namespace or name stands for any.
+    fn matching<'v>(
+        &'v self,
+        inputs: Option<&'v Objects>,
+        api: &'v ApiType,
+        namespace: &'v str,
+        name: &'v str,
+    ) -> impl Iterator<Item = &'v Value> {
+        let sources = self.clone_sources().filter(move |it| {
+            it.kind() == api.kind && ["", it.namespace()].contains(&namespace) && ["", it.name()].contains(&name)
+        });
+        let indexed =
+            [&self.scene.stored].into_iter().chain(inputs).flat_map(|it| it.select(&api.kind, namespace, name));
+        sources.chain(indexed).filter(|object| object.gvk().group == api.group)
+    }
+
+    /// As [`View::matching`], with each object once.
+    fn local(&self, api: &ApiType, namespace: &str, name: &str) -> Vec<Value> {
+        let (inputs, mut seen) = (self.inputs(api), HashSet::new());
+        let objects = self.matching(inputs.as_deref(), api, namespace, name);
         objects.filter(|object| seen.insert((object.namespace(), object.name()))).cloned().collect()
     }
 
@@ -116,7 +134,9 @@ impl World for View<'_> {
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
         match self.cluster() {
             Some(cluster) => cluster.types(pattern),
-            None => Ok(self.scene.types.matching(pattern, self.stored())),
+            None => {
+                Ok(self.scene.types.matching(pattern, self.clone_sources().chain(self.scene.stored.one_of_each_type())))
+            }
         }
     }
 
@@ -128,8 +148,12 @@ impl World for View<'_> {
     }
 
     fn namespace(&self, name: &str) -> Result<Value, Error> {
-        let stored = self.stored().filter(|object| object.kind() == "Namespace");
-        match (self.scene.variables.namespaces.iter().chain(stored).find(|it| it.name() == name), self.cluster()) {
+        let sources = self.clone_sources().filter(|object| object.kind() == "Namespace");
+        let stored = sources.chain(self.scene.stored.select("Namespace", "", name));
+        match (
+            self.scene.variables.namespaces.get(name).into_iter().chain(stored).find(|it| it.name() == name),
+            self.cluster(),
+        ) {
             (Some(namespace), _) => Ok(namespace.clone()),
             (None, Some(cluster)) => cluster.namespace(name),
             (None, None) => Ok(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })),
@@ -157,16 +181,26 @@ impl World for View<'_> {
     }
 
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
-        let mut objects = self.local(api, namespace);
+        self.list_named(api, namespace, selector, &Names::default())
+    }
+
+    fn list_named(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> Result<Vec<Value>, Error> {
+        let only_name = if let [name] = names.any_of.as_slice() { name.literal() } else { None };
+        let mut objects = self.local(api, namespace, only_name.map_or("", |name| name));
         if objects.is_empty() && self.is_partial() && !self.files_cover(api) {
             return Err(Error::Unavailable("the list of objects"));
         }
-        objects.retain(|object| selector.matches(object.labels()));
+        objects.retain(|object| names.matches(object) && selector.matches(object.labels()));
         if let Some(cluster) = self.cluster() {
-            let same =
-                |left: &Value, right: &Value| left.name() == right.name() && left.namespace() == right.namespace();
-            let mut live = cluster.list(api, namespace, selector)?;
-            live.retain(|live| !objects.iter().any(|local| same(local, live)));
+            let local: HashSet<_> = objects.iter().map(|object| (object.namespace(), object.name())).collect();
+            let mut live = cluster.list_named(api, namespace, selector, names)?;
+            live.retain(|live| !local.contains(&(live.namespace(), live.name())));
             objects.extend(live);
         }
         Ok(objects)

@@ -67,7 +67,7 @@ impl Stage {
         };
         stage.ground.known().into_iter().for_each(|(api, listable)| stage.serve(api, listable));
         own_types().for_each(|api| stage.serve_with_status(&api));
-        for manifest in &Arc::clone(&stage.ground).scene.stored {
+        for manifest in Arc::clone(&stage.ground).scene.stored.iter() {
             let api = stage.ground.type_of(&manifest.gvk())?;
             let stored = stage.server.insert(&api, manifest.clone());
             stage.learn(&stored);

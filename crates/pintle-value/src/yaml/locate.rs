@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use granit_parser::{Event, ScalarKind};
 
 use super::load::{Events, is_merge_key, load};
-use super::{Document, scalar};
+use super::{BLOCK_BYTES, Document, scalar};
 use crate::{Path, Step, Str};
 
 /// Where a value is written, as bytes of [`Document::text`].
@@ -74,7 +74,12 @@ impl Document {
         let source = self.text.get(node.span.start..)?;
         let length = match node.content {
             Content::Scalar { .. } => source.get(..node.span.len())?.trim_end().len(),
-            _ => source.lines().next().map_or(0, |line| line.trim_end().len()),
+            // A whole document may stand on one line.
+            _ => source
+                .get(..source.floor_char_boundary(BLOCK_BYTES))?
+                .lines()
+                .next()
+                .map_or(0, |line| line.trim_end().len()),
         };
         Some((Location { key, value: node.span.start..node.span.start + length, exact }, node))
     }

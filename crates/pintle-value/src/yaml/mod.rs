@@ -14,6 +14,7 @@ mod split;
 mod tests;
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 pub use emit::to_string;
 pub use error::{Error, ErrorKind};
@@ -28,6 +29,8 @@ pub const MAX_DOCUMENT_BYTES: usize = 256 << 20;
 pub const MAX_DEPTH: usize = 128;
 /// The most that aliases may add to one document, counting each value as 16 bytes plus its text.
 pub const MAX_ALIAS_BYTES: usize = 16 << 20;
+/// Finding a position scans at most this much text.
+const BLOCK_BYTES: usize = 1024;
 
 /// The text of one document of a stream. Every span is a range of bytes in [`Document::text`].
 #[derive(Clone, Debug)]
@@ -35,6 +38,8 @@ pub struct Document {
     text: String,
     first_line: usize,
     outline: locate::Outline,
+    /// The position at which each block of the text starts, once a position has been asked for.
+    blocks: OnceLock<Vec<Position>>,
 }
 
 /// A place in a stream. Both numbers start at 1, and columns count characters.
@@ -44,9 +49,21 @@ pub struct Position {
     pub column: usize,
 }
 
+impl Position {
+    /// Where this text ends if it starts here. It may start or end within a character.
+    fn after(self, text: &[u8]) -> Self {
+        text.iter().fold(self, |Self { line, column }, byte| match byte {
+            b'\n' => Self { line: line + 1, column: 1 },
+            // In UTF-8 these continue a character.
+            0x80..0xC0 => Self { line, column },
+            _ => Self { line, column: column + 1 },
+        })
+    }
+}
+
 impl Document {
     fn new(text: String, first_line: usize) -> Self {
-        Self { text, first_line, outline: locate::Outline::default() }
+        Self { text, first_line, outline: locate::Outline::default(), blocks: OnceLock::new() }
     }
 
     /// The document's source, with its comments and its leading `---`, if any.
@@ -59,11 +76,19 @@ impl Document {
         self.first_line
     }
 
-    /// Where a byte of [`Document::text`] is in the stream. Costs a scan of the text before it.
+    /// Where a byte of [`Document::text`] is in the stream. The first call costs a scan of the text.
     pub fn position(&self, offset: usize) -> Position {
-        let before = self.text.get(..offset).unwrap_or(&self.text);
-        let last_line = before.rsplit('\n').next().unwrap_or(before);
-        Position { line: self.first_line + before.matches('\n').count(), column: last_line.chars().count() + 1 }
+        let (text, first) = (self.text.as_bytes(), Position { line: self.first_line, column: 1 });
+        let blocks = self.blocks.get_or_init(|| {
+            let ends = text.chunks(BLOCK_BYTES).scan(first, |position, block| {
+                *position = position.after(block);
+                Some(*position)
+            });
+            std::iter::once(first).chain(ends).collect()
+        });
+        let offset = offset.min(text.len());
+        let block = offset / BLOCK_BYTES;
+        blocks.get(block).unwrap_or(&first).after(text.get(block * BLOCK_BYTES..offset).unwrap_or_default())
     }
 
     /// Builds the document's value.

@@ -208,3 +208,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn positions_are_right_throughout_a_long_document() {
+    let text = format!("a:\n{}b: {}\n", "- é€😀\n".repeat(300), "é".repeat(1500));
+    let document = documents(text.as_bytes()).next().unwrap().unwrap();
+    for (offset, _) in text.char_indices().chain([(text.len(), ' ')]) {
+        let lines: Vec<_> = text.split_at(offset).0.split('\n').collect();
+        let column = lines[lines.len() - 1].chars().count() + 1;
+        assert_eq!(document.position(offset), Position { line: lines.len(), column });
+    }
+}

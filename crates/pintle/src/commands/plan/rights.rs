@@ -16,7 +16,7 @@ const REVIEWS_AT_ONCE: usize = 8;
 /// The rights that the `added` ClusterRoles aggregate count as granted.
 pub(super) fn missing(stage: &Stage, needed: &BTreeSet<(Role, Right)>, added: &[&Value]) -> anyhow::Result<Vec<Value>> {
     let ground = &stage.ground;
-    let roles = added.iter().copied().chain(&ground.scene.stored).filter(|object| object.kind() == "ClusterRole");
+    let roles = added.iter().copied().chain(ground.scene.stored.iter()).filter(|object| object.kind() == "ClusterRole");
     let (roles, chart): (Vec<_>, _) = (roles.collect(), yaml::parse(CHART_VALUES)?);
     let mut alike: BTreeMap<_, Vec<Right>> = BTreeMap::new();
     for (role, right) in needed {

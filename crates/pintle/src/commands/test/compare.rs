@@ -1,6 +1,8 @@
 //! Compares an object with the one that a test expects.
 
-use pintle_value::Value;
+use std::collections::HashMap;
+
+use pintle_value::{Str, Value};
 
 use crate::output::{diff, sorted_yaml};
 
@@ -12,12 +14,23 @@ pub(super) enum Comparison {
     Absent,
 }
 
-pub(super) fn compare(actual: &Value, expected: &[Value]) -> Comparison {
+/// The objects of the files that an expectation names. Of two with one identity, the first counts.
+pub(super) struct Expected(HashMap<[Str; 4], Value>);
+
+impl Expected {
+    pub(super) fn new(objects: Vec<Value>) -> Self {
+        Self(objects.into_iter().rev().map(|object| (identity(&object), object)).collect())
+    }
+}
+
+fn identity(object: &Value) -> [Str; 4] {
     // Kyverno's CLI once gave `default` to cluster-scoped objects too, and files written for it may still say so.
-    let is_default = |object: &Value| matches!(object.namespace(), "" | "default");
-    let same_namespace = |it: &Value| it.namespace() == actual.namespace() || (is_default(it) && is_default(actual));
-    let same = |it: &&Value| it.gvk() == actual.gvk() && it.name() == actual.name() && same_namespace(it);
-    let Some(expected) = expected.iter().find(same) else { return Comparison::Absent };
+    let namespace = if object.namespace().is_empty() { "default" } else { object.namespace() };
+    [object.api_version(), object.kind(), namespace, object.name()].map(Str::new)
+}
+
+pub(super) fn compare(actual: &Value, Expected(expected): &Expected) -> Comparison {
+    let Some(expected) = expected.get(&identity(actual)) else { return Comparison::Absent };
     let [actual, expected] = [actual, expected].map(essentials);
     if actual == expected { Comparison::Equal } else { difference(&actual, &expected) }
 }

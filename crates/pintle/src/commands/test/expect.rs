@@ -3,6 +3,8 @@
 //! An expectation fails if it names something that the test does not have, or if it wants `fail`, `warn` or `error`
 //! from a rule that did not apply. A `pass` from such a rule gives a warning, and fails with `--strict`.
 
+use std::collections::{HashMap, HashSet};
+
 use pintle_api::cli::Expectation;
 use pintle_api::near_miss;
 use pintle_api::report::Verdict;
@@ -10,19 +12,23 @@ use pintle_engine::{Effect, Outcome, Status};
 use pintle_offline::{Judgement, Response};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Id, Phase, Policy, Rule};
-use pintle_value::{Path, Value};
+use pintle_value::{Path, Str, Value};
 
-use super::case::{Case, Subject};
-use super::compare::{Comparison, compare, compare_documents};
+use super::case::Case;
+use super::catalog::Catalog;
+use super::compare::{Comparison, Expected, compare, compare_documents};
 use super::item::{Item, label};
 use super::{Report, Row};
 
 const STRICT_HINT: &str = "--strict fails this";
 
 pub(super) fn check(case: &Case, strict: bool, report: &mut Report) {
+    let (mut catalogs, mut files) = (HashMap::new(), HashMap::new());
     for (at, expectation) in &case.expectations {
         let Some(wanted) = expectation.result.map(status) else { continue };
-        Checker { case, expectation, at, wanted, objects: [None, None], strict, report }.run();
+        let operation = Operation::named(&expectation.operation);
+        let catalog = catalogs.entry(operation).or_insert_with(|| Catalog::new(case, operation));
+        Checker { case, expectation, at, wanted, files: &mut files, strict, report }.run(catalog);
     }
 }
 
@@ -41,56 +47,57 @@ struct Checker<'a> {
     expectation: &'a Expectation,
     at: &'a Path,
     wanted: Status,
-    /// The patched and the generated objects that are expected, each read when it is first needed.
-    objects: [Option<Vec<Value>>; 2],
+    /// The objects that are expected, by their files, which are read when they are first needed.
+    files: &'a mut HashMap<Vec<Str>, Expected>,
     strict: bool,
     report: &'a mut Report,
 }
 
-impl<'a> Checker<'a> {
-    fn run(&mut self) {
+impl Checker<'_> {
+    fn run(&mut self, catalog: &Catalog<'_>) {
         let (case, expectation) = (self.case, self.expectation);
-        let judgements = case.judgements(Operation::named(&expectation.operation));
-        let subjects =
-            case.subjects.iter().zip(judgements).map(|(subject, judgement)| Item::Subject(subject, judgement));
-        let all: Vec<_> = case.targets.iter().map(Item::Target).chain(subjects).collect();
-        let items = self.select(&all);
+        let items = self.select(catalog);
         let kind = expectation.kind.as_str();
-        if !self.has_kind(&all, judgements) {
-            let meant = near_miss(kind, all.iter().map(|item| item.object().kind()));
+        if !catalog.has_kind(kind) {
+            let meant = near_miss(kind, catalog.items.iter().map(|item| item.object().kind()));
             return self.not_found("", &self.at.key("kind"), &format!("the test has no object of kind {kind}"), meant);
         }
         let policy = case.policies.set.policies().iter().find(|policy| self.names(&policy.id));
+        // Of several resources with one name, or of all, the kind says which must have an answer.
+        let meant: HashSet<_> =
+            items.iter().map(|it| it.object()).filter(|it| it.kind() == kind).map(Value::name).collect();
+        let names: HashSet<_> = expectation.resources.iter().map(Str::as_str).collect();
         for &item in &items {
-            // Of several resources with one name, or of all, the kind says which must have an answer.
-            let is_meant = |other: &Item<'_>| {
-                other.object().kind() == kind
-                    && (expectation.resources.is_empty() || other.object().name() == item.object().name())
-            };
-            let is_bystander = item.object().kind() != kind && items.iter().any(is_meant);
+            let object = item.object();
+            let has_rival = if names.is_empty() { !meant.is_empty() } else { meant.contains(object.name()) };
+            let is_bystander = object.kind() != kind && has_rival;
             match (policy, item) {
                 (None, _) => self.without_policy(item),
                 (Some(policy), _) if !policy.rules.iter().any(|rule| self.is_about(policy, rule)) => {
                     self.without_rule(policy, item)
                 }
                 (Some(_), Item::Subject(_, judgement)) => self.subject(item, judgement, is_bystander),
-                (Some(_), Item::Target(target)) => self.target(target, judgements),
+                (Some(_), Item::Target(target)) => {
+                    let in_full = format!("{}/{}", target.namespace(), target.name());
+                    self.target(target, catalog, names.contains(target.name()) || names.contains(&*in_full));
+                }
             }
         }
     }
 
     /// The items that the expectation names, or all if it names none.
-    fn select<'i>(&mut self, all: &[Item<'i>]) -> Vec<Item<'i>> {
+    fn select<'i>(&mut self, catalog: &Catalog<'i>) -> Vec<Item<'i>> {
+        let all = &catalog.items;
         let Expectation { resources, resource_specs, .. } = self.expectation;
         if resources.is_empty() && resource_specs.is_empty() {
             if all.is_empty() {
                 self.row("", false, "Not found", "the test has no resources");
             }
-            return all.to_vec();
+            return all.clone();
         }
         let mut items = Vec::new();
-        let mut take = |list: &str, index: usize, name: &str, is_wanted: &dyn Fn(&&Item<'i>) -> bool| {
-            if !all.iter().any(|item| is_wanted(&item)) {
+        let mut take = |list: &str, index: usize, name: &str, found: Vec<Item<'i>>| {
+            if found.is_empty() {
                 let meant = near_miss(name, all.iter().map(|item| item.object().name()).filter(|it| *it != name));
                 self.not_found(
                     name,
@@ -99,22 +106,17 @@ impl<'a> Checker<'a> {
                     meant,
                 );
             }
-            items.extend(all.iter().filter(is_wanted));
+            items.extend(found);
         };
         for (index, name) in resources.iter().enumerate() {
-            take("resources", index, name, &|item| item.is_named(name));
+            take("resources", index, name, catalog.named(name));
         }
         for (index, spec) in resource_specs.iter().enumerate() {
-            take("resourceSpecs", index, &spec.name, &|item| item.fits(spec));
+            let mut found = catalog.named(&format!("{}/{}", spec.namespace, spec.name));
+            found.retain(|item| item.fits(spec));
+            take("resourceSpecs", index, &spec.name, found);
         }
         items
-    }
-
-    /// The kind may be that of a resource, a target or a generated object. A payload can be of any.
-    fn has_kind(&self, all: &[Item<'_>], judgements: &[Judgement]) -> bool {
-        let kind = self.expectation.kind.as_str();
-        let made = judgements.iter().flat_map(Judgement::outcomes).flat_map(Outcome::generated).map(|it| &it.object);
-        kind.is_empty() || all.iter().map(|item| item.object()).chain(made).any(|it| it.is_null() || it.kind() == kind)
     }
 
     fn names(&self, id: &Id) -> bool {
@@ -170,20 +172,16 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn target(&mut self, target: &Value, judgements: &[Judgement]) {
+    fn target(&mut self, target: &Value, catalog: &Catalog<'_>, is_named: bool) {
         let before = self.report.rows.len();
-        for outcome in judgements.iter().flat_map(Judgement::outcomes) {
+        for outcome in catalog.outcomes_for_target(&label(target)) {
             if let Effect::Target(changed) = &outcome.verdict.effect
-                && label(&changed.before) == label(target)
                 && self.is_about(&outcome.policy, &outcome.rule)
             {
                 self.answer(&label(target), outcome, &changed.after);
             }
         }
-        let is_subject =
-            |subject: &Subject| matches!(subject, Subject::Resource(object) if label(object) == label(target));
-        let is_named = self.expectation.resources.iter().any(|name| Item::Target(target).is_named(name));
-        if self.report.rows.len() == before && is_named && !self.case.subjects.iter().any(is_subject) {
+        if self.report.rows.len() == before && is_named && !catalog.has_subject(&label(target)) {
             let passed = self.wanted == Status::Skip;
             self.row(
                 &label(target),
@@ -211,21 +209,24 @@ impl<'a> Checker<'a> {
 
     /// `None` if the expectation names no file for what this phase makes.
     fn compare(&mut self, actual: &Value, phase: Phase) -> Option<Comparison> {
-        let (case, expectation, [patched, generated]) = (self.case, self.expectation, &mut self.objects);
-        let (paths, objects): (Vec<_>, _) = match phase {
+        let (case, expectation) = (self.case, self.expectation);
+        let paths: Vec<Str> = match phase {
             Phase::Generate => {
-                (expectation.generated_resource.iter().chain(&expectation.generated_resources).collect(), generated)
+                expectation.generated_resource.iter().chain(&expectation.generated_resources).cloned().collect()
             }
-            _ => (expectation.patched_resources.iter().collect(), patched),
+            _ => expectation.patched_resources.iter().cloned().collect(),
         };
+        if paths.is_empty() {
+            return None;
+        }
         let found = &mut self.report.diagnostics;
         if actual.kind().is_empty() {
             let files = case.finder.files(&paths, found);
             let expected: Vec<_> = files.iter().flat_map(|file| file.values(found)).map(|it| it.value).collect();
-            return (!paths.is_empty()).then(|| compare_documents(actual, &expected));
+            return Some(compare_documents(actual, &expected));
         }
-        let expected = objects.get_or_insert_with(|| case.scene.read(&paths, &case.finder, found));
-        (!paths.is_empty()).then(|| compare(actual, expected))
+        let read = |paths: &Vec<Str>| Expected::new(case.scene.read(paths, &case.finder, found));
+        Some(compare(actual, self.files.entry(paths).or_insert_with_key(read)))
     }
 
     /// A row for each object that the rule made.

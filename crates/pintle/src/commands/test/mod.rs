@@ -1,6 +1,7 @@
 //! `pintle test`
 
 mod case;
+mod catalog;
 mod checks;
 mod compare;
 mod coverage;

@@ -1,0 +1,82 @@
+//! A test's items and outcomes, indexed so that an expectation costs only as much as what it names.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use pintle_engine::{Effect, Outcome};
+use pintle_offline::Judgement;
+use pintle_policy::matcher::Operation;
+
+use super::case::{Case, Subject};
+use super::item::{Item, label};
+
+/// For one operation.
+#[derive(Default)]
+pub(super) struct Catalog<'a> {
+    /// The targets, and then the subjects.
+    pub(super) items: Vec<Item<'a>>,
+    /// Each object is under `name` and under `namespace/name`.
+    by_name: HashMap<String, Vec<Item<'a>>>,
+    /// Payloads, by the last part of their path.
+    by_file: HashMap<&'a str, Vec<Item<'a>>>,
+    /// Of resources, targets and generated objects.
+    kinds: HashSet<&'a str>,
+    subject_labels: HashSet<String>,
+    /// By the target's label.
+    target_outcomes: HashMap<String, Vec<&'a Outcome>>,
+}
+
+impl<'a> Catalog<'a> {
+    pub(super) fn new(case: &'a Case, operation: Option<Operation>) -> Self {
+        let (mut catalog, judgements) = (Self::default(), case.judgements(operation));
+        let subjects =
+            case.subjects.iter().zip(judgements).map(|(subject, judgement)| Item::Subject(subject, judgement));
+        case.targets.iter().map(Item::Target).chain(subjects).for_each(|item| catalog.add(item));
+        for outcome in judgements.iter().flat_map(Judgement::outcomes) {
+            catalog.kinds.extend(outcome.generated().iter().map(|it| it.object.kind()));
+            if let Effect::Target(target) = &outcome.verdict.effect {
+                catalog.target_outcomes.entry(label(&target.before)).or_default().push(outcome);
+            }
+        }
+        catalog
+    }
+
+    fn add(&mut self, item: Item<'a>) {
+        self.items.push(item);
+        if let Item::Subject(Subject::Payload(_, path, _), _) = item {
+            return self.by_file.entry(file_name(path)).or_default().push(item);
+        }
+        let object = item.object();
+        self.kinds.insert(object.kind());
+        for name in [object.name().to_owned(), format!("{}/{}", object.namespace(), object.name())] {
+            self.by_name.entry(name).or_default().push(item);
+        }
+        if matches!(item, Item::Subject(..)) {
+            self.subject_labels.insert(label(object));
+        }
+    }
+
+    /// The items that go by this name.
+    pub(super) fn named(&self, name: &str) -> Vec<Item<'a>> {
+        let objects = self.by_name.get(name).into_iter().flatten();
+        let payloads = self.by_file.get(file_name(name)).into_iter().flatten();
+        objects.chain(payloads).filter(|item| item.is_named(name)).copied().collect()
+    }
+
+    /// A payload can be of any kind.
+    pub(super) fn has_kind(&self, kind: &str) -> bool {
+        kind.is_empty() || !self.by_file.is_empty() || self.kinds.contains(kind)
+    }
+
+    pub(super) fn has_subject(&self, label: &str) -> bool {
+        self.subject_labels.contains(label)
+    }
+
+    pub(super) fn outcomes_for_target(&self, label: &str) -> &[&'a Outcome] {
+        self.target_outcomes.get(label).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+}
