@@ -68,6 +68,14 @@ spec:
 {{- $namespace := include "kyverno.namespace" . }}
 
 {{- if and .Values.pintle.preflight.enabled (not .Values.pintle.shadow.enabled) }}
+{{- /* Kyverno's chart may hold a reports server, which would leave the release. */}}
+{{- if and .Release.IsUpgrade .Values.reportsServer.enabled }}
+{{- range (lookup "apps/v1" "Deployment" .Release.Namespace "").items }}
+{{- if and (eq (dig "labels" "app.kubernetes.io/name" "" .metadata) "reports-server") (eq (dig "annotations" "meta.helm.sh/release-name" "" .metadata) $.Release.Name) }}
+{{- fail (printf "this upgrade would remove the reports server %s: see docs/switching.md" .metadata.name) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- $crds := include "pintle.crds" . | splitList " " | compact | join "," }}
 {{- $args := list "preflight" "--policies-only" (printf "--namespace=%s" $namespace) (printf "--release=%s/%s" .Release.Namespace .Release.Name) (printf "--chart-crds=%s" $crds) }}
 {{- $rules := dict "ClusterRole" (include "pintle.readPolicies" . | fromYamlArray) }}

@@ -150,7 +150,12 @@ impl<'a> Keeper<'a> {
     async fn shadow(&mut self, endpoint: &Endpoint<'_>) -> Result<(), Error> {
         for stage in Stage::ALL {
             let original = self.store.get(stage, &resource_configuration(stage)).unwrap_or_default();
-            self.store.apply(stage, shadow::configuration(stage, &original, |path| endpoint.client(path))).await?;
+            let mut copy = shadow::configuration(stage, &original, |path| endpoint.client(path));
+            // One of them keeps AKS from rewriting the webhooks' selectors.
+            for (key, value) in endpoint.annotations {
+                copy.set(&["metadata", "annotations", key], value);
+            }
+            self.store.apply(stage, copy).await?;
         }
         Ok(())
     }

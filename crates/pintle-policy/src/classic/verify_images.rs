@@ -134,7 +134,7 @@ impl Compiler<'_> {
                     let message = format!(
                         "predicateType has been deprecated use 'type: {written}' instead of 'predicateType: {written}'"
                     );
-                    self.problems.warning(&path.key("attestations").index(index).key("predicateType"), message);
+                    self.problems.deprecation(&path.key("attestations").index(index).key("predicateType"), message);
                 }
             }
             self.image_check(&source, &path)

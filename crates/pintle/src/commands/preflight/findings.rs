@@ -1,8 +1,7 @@
-//! What was found, and how it is shown.
+//! What was found.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::io::{self, Write};
 
 use pintle_api::Problems;
 use pintle_files::Origin;
@@ -11,13 +10,14 @@ use pintle_value::{Path, Value};
 
 use super::{differences, settings};
 use crate::commands::installation;
-use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING};
-use crate::output::{counted, printable};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Section {
     Blocker,
+    /// Writes that restart, start or end Pods.
+    Workload,
     Difference,
+    Deprecation,
     Ineffective,
     Write,
 }
@@ -25,8 +25,8 @@ pub(super) enum Section {
 #[derive(Default)]
 pub(super) struct Findings {
     lines: BTreeSet<(Section, String)>,
-    policies: usize,
-    exceptions: usize,
+    pub(super) policies: usize,
+    pub(super) exceptions: usize,
 }
 
 /// `Kind namespace/name`.
@@ -36,7 +36,7 @@ pub(super) fn name(kind: &str, namespace: &str, name: &str) -> String {
 
 /// The file and line of a path, and a space.
 pub(super) fn place(origin: &Origin, path: &Path) -> String {
-    format!("{}:{}: ", origin.error(path, "").file, origin.position(path).line)
+    format!("{}:{}: ", origin.source.name, origin.position(path).line)
 }
 
 impl Findings {
@@ -69,35 +69,20 @@ impl Findings {
 
     fn add_problems(&mut self, problems: &Problems, subject: impl Fn(&Path) -> String) {
         for problem in problems.iter() {
-            let section = if problem.is_error() { Section::Blocker } else { Section::Difference };
+            let section = match (problem.is_error(), problem.is_deprecation) {
+                (true, _) => Section::Blocker,
+                (false, true) => Section::Deprecation,
+                (false, false) => Section::Difference,
+            };
             self.add(section, format_args!("{}: {problem}", subject(&problem.path)));
         }
     }
 
-    fn lines(&self, wanted: Section) -> impl Iterator<Item = &str> {
+    pub(super) fn lines(&self, wanted: Section) -> impl Iterator<Item = &str> {
         self.lines.iter().filter(move |(section, _)| *section == wanted).map(|(_, line)| line.as_str())
     }
 
     pub(super) fn blocks(&self) -> bool {
         self.lines(Section::Blocker).next().is_some()
-    }
-
-    pub(super) fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let [policies, exceptions] =
-            [counted(self.policies, "policy", "policies"), counted(self.exceptions, "exception", "exceptions")];
-        writeln!(out, "Read {policies} and {exceptions}.")?;
-        // A log's last lines are the ones that are shown, so the worst comes last.
-        for (section, style, title) in [
-            (Section::Write, HEADING, "The first start would"),
-            (Section::Ineffective, HEADING, "These settings have no effect"),
-            (Section::Difference, DOUBTFUL, "These deserve a look"),
-            (Section::Blocker, BAD, "These must be mended first"),
-        ] {
-            if self.lines(section).next().is_some() {
-                writeln!(out, "\n{style}{title}:{style:#}")?;
-                self.lines(section).try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
-            }
-        }
-        if self.blocks() { Ok(()) } else { writeln!(out, "\n{GOOD}Nothing stands in the way of the switch.{GOOD:#}") }
     }
 }

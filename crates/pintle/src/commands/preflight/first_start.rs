@@ -1,6 +1,7 @@
 //! What the background and cleanup roles would write once they start.
 
 use pintle_rehearsal::{Ground, Rehearsal};
+use pintle_value::Value;
 
 use super::findings::{Findings, Section};
 
@@ -10,7 +11,9 @@ pub(super) fn rehearse(ground: Ground, findings: &mut Findings) -> anyhow::Resul
     rehearsal.start_background();
     let journal = rehearsal.take_journal();
     for (id, write) in journal.writes() {
-        findings.add(Section::Write, format_args!("{} {id}", write.verb()));
+        let is_workload = [&write.before, &write.after].into_iter().any(runs_pods);
+        let section = if is_workload { Section::Workload } else { Section::Write };
+        findings.add(section, format_args!("{} {id}", write.verb()));
     }
     for failure in &journal.failures {
         let (policy, error) = (&failure.policy, &failure.message);
@@ -18,4 +21,11 @@ pub(super) fn rehearse(ground: Ground, findings: &mut Findings) -> anyhow::Resul
     }
     rehearsal.gaps().into_iter().for_each(|gap| findings.add(Section::Difference, gap));
     Ok(())
+}
+
+/// A Pod, or anything with a template for Pods.
+fn runs_pods(object: &Value) -> bool {
+    let spec = &object["spec"];
+    let pods = [spec, &spec["template"]["spec"], &spec["jobTemplate"]["spec"]["template"]["spec"]];
+    pods.iter().any(|pod| !pod["containers"].is_null())
 }

@@ -6,7 +6,9 @@ use pintle_policy::Kind;
 use pintle_policy::matcher::ApiType;
 use pintle_value::Value;
 
-use super::findings::{Findings, Section};
+use super::findings::{Findings, Section, name};
+use super::settings::LOSES_REPORTS_SERVER;
+use crate::commands::installation::is_controller;
 
 /// An older Kyverno lacks some kinds, and so has no objects of them.
 pub(super) async fn list(client: &Client, api: &ApiType, namespace: &str, query: &Query) -> anyhow::Result<Vec<Value>> {
@@ -51,4 +53,17 @@ pub(super) async fn check_definitions(
         }
     }
     Ok(())
+}
+
+/// Kyverno's chart may hold a reports server as a subchart.
+pub(super) fn check_reports_server(deployments: &[Value], findings: &mut Findings) {
+    let release =
+        |deployment: &Value| deployment.annotations()["meta.helm.sh/release-name"].as_str().map(str::to_owned);
+    let releases: Vec<_> = deployments.iter().filter(|it| is_controller(it)).filter_map(release).collect();
+    for server in deployments.iter().filter(|it| it.labels()["app.kubernetes.io/name"] == "reports-server") {
+        if release(server).is_some_and(|release| releases.contains(&release)) {
+            let server = name("Deployment", server.namespace(), server.name());
+            findings.add(Section::Blocker, format_args!("{server}: {LOSES_REPORTS_SERVER}"));
+        }
+    }
 }

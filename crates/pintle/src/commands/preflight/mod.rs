@@ -3,22 +3,25 @@
 mod differences;
 mod findings;
 mod first_start;
+mod flux;
 mod idle;
 pub(super) mod installation;
+mod render;
 mod settings;
 mod takeover;
 
 use std::process::ExitCode;
 
 use findings::Findings;
-use pintle_cluster::Client;
+use pintle_cluster::{Client, Query, types};
 use pintle_files::{Diagnostics, Finder};
 use pintle_offline::Scene;
 use pintle_rehearsal::Ground;
 use pintle_value::Value;
 
 use super::flags::Connection;
-use crate::output;
+use super::installation::is_controller;
+use crate::output::{self, Syntax};
 
 /// Say what a switch from Kyverno would change, without changing anything
 ///
@@ -28,7 +31,7 @@ use crate::output;
     after_help = "Examples:\n  pintle preflight --values values.yaml\n  pintle preflight policies/ -f values.yaml"
 )]
 pub(crate) struct Args {
-    /// Files or folders of policies, exceptions and Kyverno's Deployments, to read in place of a cluster
+    /// Files or folders of policies, exceptions, Kyverno's Deployments and its HelmRelease, to read in place of a cluster
     paths: Vec<String>,
     /// The release's values files
     #[arg(short = 'f', long, value_name = "FILE")]
@@ -48,8 +51,20 @@ pub(crate) struct Args {
     /// Agree that the classic policies which Kyverno 1.20 leaves idle come back into force
     #[arg(long)]
     resume_classic_policies: bool,
+    /// The name under which Flux will get our chart
+    #[arg(long, value_name = "NAME", default_value = "pintle")]
+    chart_name: String,
+    /// How to print the findings
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    output_format: Format,
     #[command(flatten)]
     connection: Connection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -65,6 +80,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     for manifest in &manifests {
         findings.check(&manifest.value, Some(&manifest.origin));
+        flux::check_file(manifest, &mut findings)?;
     }
     let mut objects: Vec<_> = manifests.into_iter().map(|manifest| manifest.value).collect();
     if args.paths.is_empty() {
@@ -75,9 +91,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             objects.extend(runtime.block_on(super::installation::deployments(&client, &args.namespace))?);
         }
         if !args.policies_only {
-            let deployments: Vec<_> =
-                objects.iter().filter(|it| super::installation::is_controller(it)).cloned().collect();
-            deployments.iter().for_each(|deployment| findings.check(deployment, None));
+            let deployments = runtime.block_on(inspect_controllers(&client, &args, &mut findings))?;
             let settings = super::installation::settings(&args.namespace, &deployments)?;
             let ground = Ground::cluster(&runtime, client, settings, Scene::default())?;
             first_start::rehearse(ground, &mut findings)?;
@@ -86,7 +100,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let values: Vec<_> = values.iter().map(|values| &values.value).collect();
     idle::check(&objects, &values, args.resume_classic_policies, &mut findings);
-    findings.print(&mut output::stdout())?;
+    match args.output_format {
+        Format::Text => render::text(&findings, &mut output::stdout())?,
+        Format::Json => render::json(&findings, &mut output::stdout_as(Syntax::Json))?,
+    }
     Ok(if findings.blocks() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -101,4 +118,16 @@ async fn inspect(client: &Client, args: &Args, findings: &mut Findings) -> anyho
         takeover::list(client, &args.namespace, findings).await?;
     }
     Ok(documents)
+}
+
+/// Gives the Deployments of Kyverno's controllers.
+async fn inspect_controllers(client: &Client, args: &Args, findings: &mut Findings) -> anyhow::Result<Vec<Value>> {
+    let mut deployments = installation::list(client, &types::deployments(), &args.namespace, &Query::default()).await?;
+    installation::check_reports_server(&deployments, findings);
+    deployments.retain(is_controller);
+    for deployment in &deployments {
+        findings.check(deployment, None);
+        flux::check_installed(client, deployment, &args.chart_name, findings).await;
+    }
+    Ok(deployments)
 }

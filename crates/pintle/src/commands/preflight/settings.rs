@@ -10,6 +10,10 @@ use crate::commands::serve;
 /// The tree of keys that our chart reads.
 const KEYS: &str = include_str!("../../../../../charts/pintle/files/keys.yaml");
 
+pub(super) const LOSES_REPORTS_SERVER: &str = "our chart has no reports server, so the switch would remove it and leave \
+    nothing to serve reports (install it as a release of its own and set crds.reportsServer.enabled, or keep reports in \
+    CRDs; then turn reportsServer.enabled off)";
+
 pub(super) fn check_values(
     Manifest { value: values, origin }: &Manifest,
     findings: &mut Findings,
@@ -29,6 +33,10 @@ pub(super) fn check_values(
                 Some(_) => {}
             }
         }
+    }
+    if values["reportsServer"]["enabled"] == Value::Bool(true) {
+        let path = Path::root().key("reportsServer").key("enabled");
+        findings.add(Section::Blocker, format_args!("{}{path}: {LOSES_REPORTS_SERVER}", place(origin, &path)));
     }
     if values["pintle"]["split"] != Value::Bool(true) {
         for controller in CONTROLLERS.iter().skip(1).map(|role| format!("{role}Controller")) {

@@ -1,5 +1,6 @@
 //! The sandbox, and the way from Kyverno to Pintle and back, with real helm on a real API server.
 
+mod gitops;
 mod outage;
 mod preflight;
 mod sandbox;

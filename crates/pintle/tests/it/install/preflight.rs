@@ -52,3 +52,15 @@ fn the_hook_stops_a_switch_from_1_20_too() -> Result<()> {
     assert!(succeeded, "{printed}");
     Ok(())
 }
+
+#[test]
+fn it_blocks_what_flux_would_uninstall_and_folds_deprecations() {
+    let (code, printed) = preflight(&["flux.yaml", "--output-format=json"]);
+    let found = pintle_value::json::parse(&printed).unwrap();
+    let blockers: Vec<_> = found["blockers"].items().iter().map(|line| line.text()).collect();
+    assert_eq!((code, blockers.len(), found["deprecations"].items().len()), (Some(1), 2, 2), "{printed}");
+    assert!(blockers[0].starts_with("flux.yaml:14: reportsServer.enabled: our chart has no reports server"));
+    assert!(blockers[1].starts_with("flux.yaml:5: HelmRelease flux-system/renamed: with the chart pintle, Flux would"));
+    let (_, printed) = preflight(&["flux.yaml"]);
+    assert_eq!(printed.matches("deprecated").count(), 1, "{printed}");
+}

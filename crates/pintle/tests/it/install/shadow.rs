@@ -38,6 +38,9 @@ fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
         Ok(log.contains("denies: resource ConfigMap/default/excepted") && log.contains("would: add /metadata/labels"))
     })?;
     assert!(counted("different")? && !counted("error")?, "{}", shadow.log());
+    let configurations = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    let copy = sandbox.call("GET", &format!("{configurations}/a-pintle-shadow-validate"), None)?;
+    assert_eq!(copy.annotations()["admissions.enforcer/disabled"].text(), "true");
 
     assert!(shadow.stop(&sandbox)?.success());
     let (succeeded, printed) = hook(&sandbox, "pre-delete", &RELEASE)?;

@@ -133,7 +133,7 @@ fn undescribed(value: &Value) -> Value {
 }
 
 /// Installs the objects as the templates of a chart, which is how Kyverno's holds its CRDs.
-fn install(plane: &ControlPlane, objects: &[Value]) -> Result<()> {
+pub(super) fn install(plane: &ControlPlane, objects: &[Value]) -> Result<()> {
     let chart = plane.folder().join("kyverno");
     fs::create_dir_all(chart.join("templates"))?;
     fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: kyverno\nversion: 3.9.0\n")?;
