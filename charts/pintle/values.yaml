@@ -13,6 +13,11 @@ pintle:
   split: false
   # How long a stopping Pod keeps answering, so that Services can drop it first.
   shutdownDelay: 5s
+  # Stop background writes and deletions: `all`, or the names of controllers, such as `ttl`. Admission goes on.
+  paused: ""
+  # Give ClusterPolicy and Policy the condition `Synced`, as the other kinds have it. Chainsaw tests that were written for
+  # Kyverno fail then, since they assert that `Ready` is the only condition.
+  syncedCondition: false
   webhookToken:
     # Put a secret token in the webhooks' paths, so that only the API server is answered.
     enabled: true

@@ -44,8 +44,33 @@ groups:
         annotations:
           summary: The queue of {{ $labels.circuit_name }} is full, and work is being dropped.
       - alert: PintleBackgroundWorkLate
-        expr: max(kyverno_background_queue_age_seconds) > 600
+        expr: >-
+          max by (policy_kind, policy_namespace, policy_name) (kyverno_background_oldest_pending_seconds) > 600
+          and on (policy_kind, policy_namespace, policy_name) kyverno_background_objects{state="pending"} > 0
+          unless on (policy_kind, policy_namespace, policy_name) kyverno_background_paused == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Generate or mutate-existing work has waited for more than ten minutes.
+          summary: Work of {{ $labels.policy_name }} has waited for more than ten minutes. `pintle status` says why.
+      - alert: PintleObjectsOutOfSync
+        expr: sum by (policy_kind, policy_namespace, policy_name) (kyverno_background_objects{state=~"failing|conflict"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} objects of {{ $labels.policy_name }} are stale, missing or in conflict. `pintle status` names them.'
+      - alert: PintlePaused
+        expr: max by (policy_kind, policy_namespace, policy_name) (kyverno_background_paused) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Background work of {{ $labels.policy_name }} has been paused for an hour.
+      - alert: PintleManyRestarts
+        expr: sum by (policy_kind, policy_namespace, policy_name) (increase(kyverno_background_actions_total{action="restarted"}[15m])) > 50
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.policy_name }} has restarted over 50 workloads in 15 minutes. See `pintle history`; `pintle pause` stops it.'
+      - alert: PintleManyDeletions
+        expr: sum by (policy_kind, policy_namespace, policy_name) (increase(kyverno_background_actions_total{action="deleted"}[15m])) > 100
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.policy_name }} has deleted over 100 objects in 15 minutes. See `pintle history`; `pintle pause` stops it.'

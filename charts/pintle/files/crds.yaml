@@ -57,6 +57,24 @@ policies.kyverno.io:
     - name: MESSAGE
       type: string
       jsonPath: .status.conditions[?(@.type == "Ready")].message
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: WANTED
+      type: integer
+      jsonPath: .status.sync.wanted
+    - name: IN SYNC
+      type: integer
+      jsonPath: .status.sync.inSync
+    - name: PENDING
+      type: integer
+      jsonPath: .status.sync.pending
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
+    - name: CONFLICTS
+      type: integer
+      jsonPath: .status.sync.conflicts
     subresources:
       status: {}
 clusterpolicies.kyverno.io:
@@ -117,6 +135,24 @@ clusterpolicies.kyverno.io:
     - name: MESSAGE
       type: string
       jsonPath: .status.conditions[?(@.type == "Ready")].message
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: WANTED
+      type: integer
+      jsonPath: .status.sync.wanted
+    - name: IN SYNC
+      type: integer
+      jsonPath: .status.sync.inSync
+    - name: PENDING
+      type: integer
+      jsonPath: .status.sync.pending
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
+    - name: CONFLICTS
+      type: integer
+      jsonPath: .status.sync.conflicts
     subresources:
       status: {}
 cleanuppolicies.kyverno.io:
@@ -149,6 +185,21 @@ cleanuppolicies.kyverno.io:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: LAST RUN
+      type: date
+      jsonPath: .status.lastExecutionTime
+    - name: NEXT RUN
+      type: string
+      jsonPath: .status.nextExecutionTime
+    - name: DELETED
+      type: integer
+      jsonPath: .status.lastDeleted
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
     subresources:
       status: {}
 clustercleanuppolicies.kyverno.io:
@@ -181,6 +232,21 @@ clustercleanuppolicies.kyverno.io:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: LAST RUN
+      type: date
+      jsonPath: .status.lastExecutionTime
+    - name: NEXT RUN
+      type: string
+      jsonPath: .status.nextExecutionTime
+    - name: DELETED
+      type: integer
+      jsonPath: .status.lastDeleted
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
     subresources:
       status: {}
 policyexceptions.kyverno.io:
@@ -394,6 +460,24 @@ mutatingpolicies.policies.kyverno.io:
     - name: READY
       type: string
       jsonPath: .status.conditionStatus.ready
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: WANTED
+      type: integer
+      jsonPath: .status.sync.wanted
+    - name: IN SYNC
+      type: integer
+      jsonPath: .status.sync.inSync
+    - name: PENDING
+      type: integer
+      jsonPath: .status.sync.pending
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
+    - name: CONFLICTS
+      type: integer
+      jsonPath: .status.sync.conflicts
     selectableFields:
     - jsonPath: .spec.evaluation.mode
     subresources:
@@ -427,6 +511,24 @@ namespacedmutatingpolicies.policies.kyverno.io:
     - name: READY
       type: string
       jsonPath: .status.conditionStatus.ready
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: WANTED
+      type: integer
+      jsonPath: .status.sync.wanted
+    - name: IN SYNC
+      type: integer
+      jsonPath: .status.sync.inSync
+    - name: PENDING
+      type: integer
+      jsonPath: .status.sync.pending
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
+    - name: CONFLICTS
+      type: integer
+      jsonPath: .status.sync.conflicts
     selectableFields:
     - jsonPath: .spec.evaluation.mode
     subresources:
@@ -461,6 +563,24 @@ generatingpolicies.policies.kyverno.io:
     - name: AGE
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: WANTED
+      type: integer
+      jsonPath: .status.sync.wanted
+    - name: IN SYNC
+      type: integer
+      jsonPath: .status.sync.inSync
+    - name: PENDING
+      type: integer
+      jsonPath: .status.sync.pending
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
+    - name: CONFLICTS
+      type: integer
+      jsonPath: .status.sync.conflicts
     subresources:
       status: {}
 namespacedgeneratingpolicies.policies.kyverno.io:
@@ -489,6 +609,24 @@ namespacedgeneratingpolicies.policies.kyverno.io:
     - name: AGE
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: WANTED
+      type: integer
+      jsonPath: .status.sync.wanted
+    - name: IN SYNC
+      type: integer
+      jsonPath: .status.sync.inSync
+    - name: PENDING
+      type: integer
+      jsonPath: .status.sync.pending
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
+    - name: CONFLICTS
+      type: integer
+      jsonPath: .status.sync.conflicts
     subresources:
       status: {}
 deletingpolicies.policies.kyverno.io:
@@ -524,6 +662,21 @@ deletingpolicies.policies.kyverno.io:
     - name: READY
       type: string
       jsonPath: .status.conditionStatus.ready
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: LAST RUN
+      type: date
+      jsonPath: .status.lastExecutionTime
+    - name: NEXT RUN
+      type: string
+      jsonPath: .status.nextExecutionTime
+    - name: DELETED
+      type: integer
+      jsonPath: .status.lastDeleted
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
     subresources:
       status: {}
 namespaceddeletingpolicies.policies.kyverno.io:
@@ -555,6 +708,21 @@ namespaceddeletingpolicies.policies.kyverno.io:
     - name: READY
       type: string
       jsonPath: .status.conditionStatus.ready
+    - name: SYNC
+      type: string
+      jsonPath: .status.sync.state
+    - name: LAST RUN
+      type: date
+      jsonPath: .status.lastExecutionTime
+    - name: NEXT RUN
+      type: string
+      jsonPath: .status.nextExecutionTime
+    - name: DELETED
+      type: integer
+      jsonPath: .status.lastDeleted
+    - name: FAILING
+      type: integer
+      jsonPath: .status.sync.failing
     subresources:
       status: {}
 imagevalidatingpolicies.policies.kyverno.io:

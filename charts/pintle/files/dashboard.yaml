@@ -62,8 +62,8 @@ panels:
     fieldConfig: {defaults: {unit: s}}
     targets:
       - refId: A
-        expr: max(kyverno_background_queue_age_seconds)
-        legendFormat: "oldest"
+        expr: topk(10, max by (policy_name) (kyverno_background_oldest_pending_seconds))
+        legendFormat: "{{policy_name}}"
   - title: Calls to the API server
     type: timeseries
     datasource: *source
@@ -100,3 +100,39 @@ panels:
       - refId: A
         expr: sum by (result) (rate(kyverno_shadow_comparisons_total[$__rate_interval]))
         legendFormat: "{{result}}"
+  - title: Objects that are not in sync
+    type: timeseries
+    datasource: *source
+    gridPos: {x: 0, "y": 40, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: sum by (policy_name, state) (kyverno_background_objects{state!="in_sync"}) > 0
+        legendFormat: "{{policy_name}}: {{state}}"
+  - title: Paused policies
+    type: timeseries
+    datasource: *source
+    gridPos: {x: 12, "y": 40, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: max by (policy_name) (kyverno_background_paused) == 1
+        legendFormat: "{{policy_name}}"
+  - title: Restarts
+    type: timeseries
+    datasource: *source
+    gridPos: {x: 0, "y": 48, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: sum by (policy_name) (increase(kyverno_background_actions_total{action="restarted"}[$__rate_interval]))
+        legendFormat: "{{policy_name}}"
+  - title: Deletions
+    type: timeseries
+    datasource: *source
+    gridPos: {x: 12, "y": 48, w: 12, h: 8}
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: sum by (policy_name) (increase(kyverno_background_actions_total{action="deleted"}[$__rate_interval]))
+        legendFormat: "{{policy_name}}"

@@ -7,6 +7,8 @@ pintle:
     pullPolicy: true
   split: true
   shutdownDelay: true
+  paused: true
+  syncedCondition: true
   webhookToken:
     enabled: true
     lifetime: true

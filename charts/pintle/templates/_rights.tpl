@@ -163,6 +163,16 @@
   resources: [configmaps]
   verbs: [create, update, delete]
 {{- end }}
+{{- if and (eq $role "cleanup") (not $root.Values.pintle.shadow.enabled) }}
+{{- /* Its status and its history. */}}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [pintle-status-cleanup{{ range until 32 }}, pintle-history-cleanup-{{ . }}{{ end }}]
+  verbs: [update]
+{{- end }}
 {{- with include "pintle.hosted" . | splitList " " | rest }}{{ if eq $role "admission" }}
 - apiGroups: [""]
   resources: [serviceaccounts]

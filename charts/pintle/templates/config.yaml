@@ -32,6 +32,12 @@ data:
   {{ $key }}: {{ toJson . | quote }}
   {{- end }}
   {{- end }}
+  {{- if $.Values.pintle.syncedCondition }}
+  syncedCondition: "true"
+  {{- end }}
+  {{- with $.Values.pintle.paused }}
+  paused: {{ include "pintle.text" . | quote }}
+  {{- end }}
   resourceFilters: {{ include "pintle.resourceFilters" $ | quote }}
 {{- end }}{{ end }}
 

@@ -134,6 +134,11 @@ impl Api {
         self.replace_at(&self.type_of(&Id::of(object)).await?, object).await
     }
 
+    /// Replaces an object that has been read, and creates one that has not.
+    pub(crate) async fn put(&self, object: &Value) -> Result<Value, Error> {
+        if object.uid().is_empty() { self.create(object).await } else { self.replace(object).await }
+    }
+
     /// `api` may be a subresource.
     pub(crate) async fn replace_at(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
         let id = Id::new(&api.api_version(), &api.kind, object.namespace(), object.name());

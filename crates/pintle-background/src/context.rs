@@ -8,8 +8,10 @@ use pintle_policy::Phase;
 use pintle_value::Str;
 
 use crate::api::Api;
+use crate::history::History;
 use crate::keys::Keyring;
 use crate::plan::Plan;
+use crate::status::Trackers;
 use crate::{Error, Id, Notice, Observer};
 
 #[derive(Clone, Debug)]
@@ -30,6 +32,8 @@ pub struct Options {
     pub spare_managed: bool,
     /// Whether every policy's failure policy is taken to be `Ignore`.
     pub ignore_errors: bool,
+    /// In a rehearsal nothing is paused, and no status or history is stored.
+    pub is_rehearsal: bool,
 }
 
 impl Default for Options {
@@ -43,6 +47,7 @@ impl Default for Options {
             ttl_interval: Duration::from_secs(60),
             spare_managed: false,
             ignore_errors: false,
+            is_rehearsal: false,
         }
     }
 }
@@ -53,6 +58,8 @@ pub struct Context {
     pub(crate) api: Api,
     pub(crate) options: Arc<Options>,
     pub(crate) keyring: Arc<Keyring>,
+    pub(crate) history: Arc<History>,
+    pub(crate) trackers: Arc<Trackers>,
     observer: Observer,
 }
 
@@ -61,7 +68,7 @@ impl Context {
     pub fn new(cluster: Cluster, options: Options, observer: Observer) -> Self {
         let api = Api::new(cluster);
         let keyring = Arc::new(Keyring::new(api.clone(), &options.namespace));
-        Self { api, options: Arc::new(options), keyring, observer }
+        Self { api, options: Arc::new(options), keyring, history: Arc::default(), trackers: Arc::default(), observer }
     }
 
     /// Names the role in the advice about a missing permission, as the label that aggregates its permissions does.
@@ -74,9 +81,9 @@ impl Context {
         (self.observer)(notice);
     }
 
-    /// Tells the user of a failure, unless it is only a race that the next attempt settles.
+    /// Tells the user of a failure, unless it is a pause, or only a race that the next attempt settles.
     pub(crate) fn report(&self, plan: &Plan, phase: Phase, trigger: Option<&Id>, error: &Error) {
-        if error.is_race() {
+        if error.is_race() || *error == Error::Paused {
             return tracing::debug!(policy = %plan.id, %error, "trying again");
         }
         tracing::warn!(policy = %plan.id, %error, "background work failed");

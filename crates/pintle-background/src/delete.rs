@@ -2,7 +2,8 @@
 //!
 //! A user's object is deleted only with a [`Proof`]. A proof is made of [`Direct`] values, and only this module can make
 //! those: by reading from the API server, or by evaluating such reads where no cache can be reached. The deletion is
-//! conditional on the UID and the resourceVersion that were read, and is logged with its reason.
+//! conditional on the UID and the resourceVersion that were read, and is recorded with its reason. None
+//! is made during a pause.
 
 use std::ops::Deref;
 
@@ -13,6 +14,7 @@ use pintle_value::{Str, Value};
 
 use crate::api::{Api, Selection};
 use crate::evaluate::{Evaluator, Reach};
+use crate::history::{Attribution, Verb};
 use crate::plan::Plan;
 use crate::rehearsal::is_bookkeeping;
 use crate::{Context, Error, Id};
@@ -79,32 +81,33 @@ impl CurrentPolicy {
 /// The grounds for deleting one object in one state.
 pub(crate) struct Proof<'a> {
     object: &'a Value,
-    reason: String,
+    attribution: Attribution,
 }
 
 impl<'a> Proof<'a> {
     /// `evaluation` is what the policy came to.
-    pub(crate) fn by_policy<T>(object: &'a Direct<Value>, _evaluation: &Direct<T>, reason: String) -> Self {
-        Self { object, reason }
+    pub(crate) fn by_policy<T>(object: &'a Direct<Value>, _evaluation: &Direct<T>, attribution: Attribution) -> Self {
+        Self { object, attribution }
     }
 
     /// For an object that itself says when it is to go.
-    pub(crate) fn by_label(object: &'a Direct<Value>, reason: String) -> Self {
-        Self { object, reason }
+    pub(crate) fn by_label(object: &'a Direct<Value>, attribution: Attribution) -> Self {
+        Self { object, attribution }
     }
 }
 
 /// Says whether the object was still there. One that has changed since it was read gives a conflict.
-pub(crate) async fn delete(api: &Api, proof: Proof<'_>, propagation: Option<&str>) -> Result<bool, Error> {
-    let Proof { object, reason } = proof;
+pub(crate) async fn delete(cx: &Context, proof: Proof<'_>, propagation: Option<&str>) -> Result<bool, Error> {
+    let Proof { object, attribution } = proof;
+    cx.check_pause(&attribution.actor)?;
     let deletion = Deletion {
         resource_version: Some(object.resource_version().into()),
         propagation: propagation.map(Str::new),
         ..Deletion::of(object)
     };
-    let deleted = send(api, &Id::of(object), &deletion).await?;
+    let deleted = send(&cx.api, &Id::of(object), &deletion).await?;
     if deleted {
-        tracing::info!(object = %Id::of(object), uid = object.uid(), reason, "deleted");
+        cx.record(Verb::Deleted, object, attribution);
     }
     Ok(deleted)
 }

@@ -11,9 +11,10 @@ use crate::{Context, Error, Id, record};
 /// With the second that a candidate may take to notice, another replica still leads within two of a clean stop.
 const PATIENCE: Duration = Duration::from_millis(700);
 const PAUSE: Duration = Duration::from_millis(50);
+const HISTORY_PATIENCE: Duration = Duration::from_millis(250);
 
-/// Returns when the requests that are stored now are done or have failed, or within a second. The background role
-/// must go on running meanwhile.
+/// Returns when the requests that are stored now are done or have failed, and the history is stored, or within a second.
+/// The background role must go on running meanwhile.
 pub async fn drained(cx: Context) {
     let is_pending = |request: &Value| request["status"]["state"] != "Failed";
     let drain = async {
@@ -27,5 +28,8 @@ pub async fn drained(cx: Context) {
     };
     if timeout(PATIENCE, drain).await != Ok(Ok(())) {
         tracing::info!("some UpdateRequests are left for the next leader");
+    }
+    if timeout(HISTORY_PATIENCE, cx.store_history(true)).await != Ok(Ok(())) {
+        tracing::warn!("the last entries of the history are only in the log");
     }
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use pintle_engine::Secrecy;
 
+use crate::Id;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("cannot {} {}: {}{}", .0.verb, .0.subject, .0.answer, .0.remedy)]
@@ -19,6 +21,18 @@ pub enum Error {
     /// What the work was based on is out of date.
     #[error("{0} has just changed")]
     Stale(String),
+    /// Somebody else has the better right to an object.
+    #[error("conflict over {}: {}; {}", .0.object, .0.cause, .0.remedy)]
+    Conflict(Box<Conflict>),
+    #[error("background work is paused")]
+    Paused,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    object: Id,
+    pub(crate) cause: String,
+    pub(crate) remedy: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +47,11 @@ pub struct FailedCall {
 }
 
 impl Error {
+    /// Neither text names the object, so that equal conflicts can be grouped.
+    pub(crate) fn conflict(object: &Id, cause: String, remedy: String) -> Self {
+        Self::Conflict(Box::new(Conflict { object: object.clone(), cause, remedy }))
+    }
+
     /// Whether this is a failed call whose cause passes `test`.
     pub(crate) fn is(&self, test: impl Fn(&pintle_cluster::Error) -> bool) -> bool {
         matches!(self, Self::Call(call) if test(&call.cause))
@@ -52,11 +71,13 @@ impl Error {
     }
 
     pub(crate) fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable(_)) || self.is_race() || self.is(pintle_cluster::Error::is_transient)
+        matches!(self, Self::Unavailable(_) | Self::Paused)
+            || self.is_race()
+            || self.is(pintle_cluster::Error::is_transient)
     }
 
     pub(crate) fn is_permanent(&self) -> bool {
-        matches!(self, Self::Invalid(_)) || self.is(pintle_cluster::Error::is_invalid)
+        matches!(self, Self::Invalid(_) | Self::Conflict(_)) || self.is(pintle_cluster::Error::is_invalid)
     }
 
     /// How long the server asked us to wait.

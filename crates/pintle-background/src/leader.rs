@@ -99,7 +99,8 @@ pub async fn run_background(cx: Context, handover: Handover) {
             cx.tell(Notice::Requests(shared.intake.len()));
         }
     };
-    futures::join!(replan, tick, shared.intake.run(|record, stored| leader.submit(record, Some(stored))));
+    let intake = shared.intake.run(|record, stored| leader.submit(record, Some(stored)));
+    futures::join!(replan, tick, intake, cx.keep_status(), cx.keep_history());
 }
 
 /// The last leader may have known later versions of the policies that have a ledger than our watch has brought.

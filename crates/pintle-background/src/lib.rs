@@ -11,6 +11,8 @@
 //!    server shows the write, and deletes it only when its work is done. Work may be repeated; a receipt on the target
 //!    keeps it from having a second effect.
 //! 5. **Work on one trigger is serial**, and every write to an existing object is conditional on its resourceVersion.
+//! 6. **Every write of a user's object** comes after a check of the [`pause`], and is recorded in the [`history`]. Neither
+//!    that nor the [`status`] is ever read to decide about an object.
 //!
 //! It is assumed that at most one [`run_background`] and one [`run_cleanup`] run in a cluster, though the writes of a
 //! dead one may still land, and that the resourceVersions of one object are numbers that grow.
@@ -25,6 +27,7 @@
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+mod actor;
 mod api;
 mod cache;
 mod cleanup;
@@ -36,10 +39,12 @@ mod evaluate;
 mod events;
 mod existing;
 mod generated;
+pub mod history;
 mod id;
 mod keys;
 mod leader;
 mod notice;
+pub mod pause;
 mod plan;
 mod progress;
 mod publish;
@@ -47,9 +52,11 @@ mod queue;
 mod record;
 pub mod rehearsal;
 mod retry;
+pub mod status;
 mod sync;
 mod worker;
 
+pub use actor::{Actor, Controller};
 pub use cleanup::{clean_up_now, run_cleanup, ttl};
 pub use context::{Context, Options};
 pub use drain::drained;

@@ -7,7 +7,9 @@ use pintle_engine::{Outcome, Request, Secrecy};
 use pintle_policy::{Entry, Phase, Policy};
 use pintle_value::{Gvr, Value};
 
-use crate::{Error, Id};
+use crate::history::Action;
+use crate::status::{Problem, Summary};
+use crate::{Actor, Error};
 
 /// Must not block.
 pub type Observer = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
@@ -22,8 +24,12 @@ pub enum Notice<'a> {
     Failed { policy: &'a Policy, phase: Phase, trigger: Option<&'a Value>, error: &'a Error },
     /// An object was due for deletion, by a policy or else by its TTL label.
     Deleted { policy: Option<&'a Policy>, object: &'a Value, propagation: Option<&'a str>, error: Option<&'a Error> },
-    /// Sync deleted a generated object.
-    Pruned { policy: &'a pintle_policy::Id, rule: &'a str, object: &'a Id, reason: &'a str },
+    /// An entry was added to the history.
+    Acted(&'a Action),
+    /// An actor's objects were counted. `None` once it has no work in this process.
+    Status { actor: &'a Actor, summary: Option<&'a Summary>, oldest: Duration },
+    /// An object cannot be made as it should be, and its owner has not been told lately.
+    Stuck { actor: &'a Actor, problem: &'a Problem },
     /// Sync kept an object that it might have been expected to delete, and no longer manages it.
     Released { policy: &'a pintle_policy::Id, rule: &'a str, object: &'a Value, reason: &'a str },
     /// A resource is, or is no longer, searched for the TTL label.

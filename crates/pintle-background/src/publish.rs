@@ -1,6 +1,7 @@
 //! Turns notices into events, metrics and reports.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pintle_cluster::Cluster;
 use pintle_cluster::events::{Action, Event, Reason, Reference, Source};
@@ -9,7 +10,9 @@ use pintle_engine::{Origin, Outcome, Request};
 use pintle_policy::{Entry, Family, Phase, Policy};
 use pintle_value::Value;
 
-use crate::{Error, Id, Notice, Observer, Turn, ttl};
+use crate::history::{self, Verb};
+use crate::status::{Health, Problem, Summary};
+use crate::{Actor, Controller, Error, Id, Notice, Observer, Turn, ttl};
 
 const CONTROLLER: &str = "background";
 
@@ -35,8 +38,9 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
         Notice::Wrote { entry, object, .. } => wrote(cluster, entry, object),
         Notice::Failed { policy, phase, trigger, error } => failed(cluster, policy, phase, trigger, error),
         Notice::Deleted { policy, object, propagation, error } => deleted(cluster, policy, object, propagation, error),
-        // Its log line is written by the deletion itself.
-        Notice::Pruned { .. } => {}
+        Notice::Acted(action) => acted(cluster, action),
+        Notice::Status { actor, summary, oldest } => status(cluster, actor, summary, oldest),
+        Notice::Stuck { actor, problem } => stuck(cluster, actor, problem),
         Notice::Released { policy, object, reason, .. } => cluster.events().emit(Event {
             source: Source::Generate,
             reason: Reason::PolicyError,
@@ -58,11 +62,8 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
             metrics.add(&names::DROPS, &[("controller_name", CONTROLLER)], u64::from(turn == Turn::Dropped));
         }
         Notice::Backlog { policy, depth, age } => {
-            let labels = [
-                ("policy_kind", policy.kind.name),
-                ("policy_namespace", &policy.namespace),
-                ("policy_name", &policy.name),
-            ];
+            let actor = Actor::from(policy);
+            let labels = actor.metric_labels();
             metrics.set(&names::QUEUE_DEPTH, &labels, depth as f64);
             metrics.set(&names::QUEUE_AGE, &labels, age.as_secs_f64());
         }
@@ -73,6 +74,79 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
             metrics.add(&names::UNRECORDED, &[("outcome", if lost { "lost" } else { "delayed" })], 1);
         }
     }
+}
+
+fn count(cluster: &Cluster, actor: &Actor, verb: Verb, count: usize) {
+    let labels = [&actor.metric_labels()[..], &[("action", verb.as_str())]].concat();
+    cluster.metrics().add(&names::ACTIONS, &labels, count as u64);
+}
+
+fn policy_of(cluster: &Cluster, actor: &Actor) -> Option<Reference> {
+    let Actor::Policy(id) = actor else { return None };
+    cluster.policies().current().policy(id).map(|policy| Reference::of(&policy.source))
+}
+
+/// A routine write has no event, and a fan-out has one on its policy.
+fn acted(cluster: &Cluster, done: &history::Action) {
+    let actor = &done.attribution.actor;
+    count(cluster, actor, done.verb, done.count);
+    let policy = policy_of(cluster, actor);
+    let (source, reason, action) = match done.verb {
+        Verb::Restarted if *actor == Actor::Controller(Controller::Reload) => {
+            (Source::MutateExisting, Reason::Reloaded, Action::Mutated)
+        }
+        Verb::Restarted => (Source::MutateExisting, Reason::Restarted, Action::Mutated),
+        Verb::Deleted if actor.is_cleanup() => (Source::Cleanup, Reason::Deleted, Action::CleanedUp),
+        Verb::Deleted => (Source::Generate, Reason::Deleted, Action::CleanedUp),
+        Verb::TookOver => (Source::Generate, Reason::TookOver, Action::Generated),
+        Verb::Repaired => (Source::Generate, Reason::Repaired, Action::Generated),
+        Verb::Mutated => (Source::MutateExisting, Reason::FanOut, Action::Mutated),
+        Verb::Created | Verb::Updated | Verb::Released => (Source::Generate, Reason::FanOut, Action::None),
+    };
+    let (regarding, related) = match policy {
+        policy if !done.verb.is_routine() => {
+            let mut object = Reference::of(&done.object.object());
+            object.0.uid.clone_from(&done.uid);
+            (object, policy)
+        }
+        Some(policy) if done.count > 1 => (policy, None),
+        _ => return,
+    };
+    let message = format!("{} {} {}", done.verb.as_str(), done.subject(), done.attribution);
+    cluster.events().emit(Event { source, reason, action, regarding, related, message });
+}
+
+fn status(cluster: &Cluster, actor: &Actor, summary: Option<&Summary>, oldest: Duration) {
+    let (metrics, labels) = (cluster.metrics(), actor.metric_labels());
+    let Some(summary) = summary else {
+        let gauges = [&names::OBJECTS, &names::PAUSED, &names::OLDEST_PENDING];
+        return gauges.into_iter().for_each(|gauge| metrics.remove(gauge, &labels));
+    };
+    let Summary { in_sync, pending, failing, conflicts, .. } = *summary;
+    for (state, count) in [("in_sync", in_sync), ("pending", pending), ("failing", failing), ("conflict", conflicts)] {
+        metrics.set(&names::OBJECTS, &[&labels[..], &[("state", state)]].concat(), count as f64);
+    }
+    metrics.set(&names::PAUSED, &labels, f64::from(summary.state == Health::Paused));
+    metrics.set(&names::OLDEST_PENDING, &labels, oldest.as_secs_f64());
+    // Prometheus sees no increase in a counter that begins at one.
+    [Verb::Restarted, Verb::Deleted].into_iter().for_each(|verb| count(cluster, actor, verb, 0));
+}
+
+fn stuck(cluster: &Cluster, actor: &Actor, Problem { object, cause, remedy, .. }: &Problem) {
+    let mut regarding = Reference::of(&object.object());
+    // The event goes where those who own the namespace can read it.
+    if object.gvk() == pintle_cluster::types::namespaces().gvk() {
+        regarding.0.namespace.clone_from(&object.name);
+    }
+    let separator = if remedy.is_empty() { "" } else { "; " };
+    cluster.events().emit(Event {
+        source: Source::Generate,
+        reason: Reason::SyncFailed,
+        action: Action::None,
+        regarding,
+        related: policy_of(cluster, actor),
+        message: format!("{actor} cannot do its work on {object}: {cause}{separator}{remedy}"),
+    });
 }
 
 fn source(phase: Phase) -> Source {

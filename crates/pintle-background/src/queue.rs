@@ -60,6 +60,14 @@ impl Queue {
         self.added.notify_one();
     }
 
+    /// Gives every trigger that has work a turn now.
+    pub(crate) fn wake_all(&self) {
+        let mut state = self.state.lock();
+        let keys: Vec<_> = state.slots.keys().cloned().collect();
+        keys.iter().for_each(|key| state.add(key, Priority::Bulk));
+        self.added.notify_one();
+    }
+
     /// Whether the trigger is running or waits for a turn.
     pub(crate) fn contains(&self, id: &Id) -> bool {
         self.state.lock().slots.contains_key(id)

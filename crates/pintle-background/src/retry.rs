@@ -8,6 +8,8 @@ use crate::Error;
 
 /// How often work is tried whose failure is not expected to pass.
 const PERMANENT_ATTEMPTS: u32 = 5;
+/// Paused work is woken when the pause ends. It also looks now and then whether it is still called for.
+const WHILE_PAUSED: Duration = Duration::from_secs(600);
 
 /// The failures of one piece of work since it last succeeded.
 pub(crate) struct Retry {
@@ -23,6 +25,14 @@ impl Default for Retry {
 }
 
 impl Retry {
+    pub(crate) fn last(&self) -> Option<&Error> {
+        self.last.as_ref()
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.last == Some(Error::Paused)
+    }
+
     /// Whether the failure differs from the one before, and so is worth reporting.
     pub(crate) fn is_new(&self, error: &Error) -> bool {
         self.last.as_ref() != Some(error)
@@ -38,7 +48,7 @@ impl Retry {
     /// The time until the next attempt, for work that is never given up.
     pub(crate) fn delay(&mut self, error: &Error) -> Duration {
         self.last = Some(error.clone());
-        self.backoff.delay().max(error.retry_after())
+        if self.is_paused() { WHILE_PAUSED } else { self.backoff.delay().max(error.retry_after()) }
     }
 }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Notice;
 use crate::events::Events;
 use crate::existing::Runs;
 use crate::leader::Shared;
 use crate::plan::Plan;
+use crate::status::{Problem, State};
 use crate::sync::{Hold, Reconciler, Stored};
+use crate::{Actor, Notice};
 
 /// Once started, it runs until it is dropped.
 pub(crate) struct Worker {
@@ -40,9 +41,36 @@ impl Worker {
         self.sync.set_plan(&plan);
         self.begin_runs(plan, hold);
         let (sync, events) = (Arc::clone(&self.sync), Arc::clone(&self.events));
-        let tasks = [tokio::spawn(async move { sync.run().await }), tokio::spawn(async move { events.run().await })];
+        let tasks = [
+            tokio::spawn(async move { sync.run().await }),
+            tokio::spawn(async move { events.run().await }),
+            tokio::spawn(self.wake_after_pauses()),
+        ];
         self.tasks = tasks.map(AbortOnDropHandle::new).into();
         self
+    }
+
+    fn wake_after_pauses(&self) -> impl Future<Output = ()> + use<> {
+        let (cx, actor) = (self.shared.cx.clone(), Actor::from(&self.plan.borrow().id));
+        let (sync, events) = (Arc::clone(&self.sync), Arc::clone(&self.events));
+        async move {
+            loop {
+                cx.reopened(&actor).await;
+                sync.queue.wake_all();
+                events.queue.wake_all();
+            }
+        }
+    }
+
+    /// The policy is not in sync until the first run has let go of its `hold`.
+    fn track_version(&self, plan: &Plan, hold: &Arc<Hold>) {
+        let (generation, hold) = (plan.version().unwrap_or_default().1, Arc::downgrade(hold));
+        self.sync.expect_all();
+        self.sync.tracker.begin(generation, move || hold.strong_count() > 0);
+        self.events.given_up.begin(generation, || false);
+        let policy = Arc::new(plan.object());
+        let broken = || Problem::new(Arc::clone(&policy), State::Failing, "it does not compile", "correct the policy");
+        self.sync.tracker.set(&policy, Vec::new(), plan.is_broken().then(broken).into_iter().collect());
     }
 
     pub(crate) fn set_plan(&self, plan: Plan) {
@@ -57,6 +85,7 @@ impl Worker {
     }
 
     fn begin_runs(&self, plan: Arc<Plan>, hold: Arc<Hold>) {
+        self.track_version(&plan, &hold);
         let runs = Runs {
             shared: Arc::clone(&self.shared),
             plan,

@@ -46,10 +46,15 @@ impl Roles {
         Context::new(cluster, self.options(), Arc::new(move |notice| note(&stage, notice)))
     }
 
-    /// Nothing is periodic in a rehearsal.
+    /// Nothing is periodic or paused in a rehearsal.
     fn options(&self) -> Options {
         let never = Duration::MAX;
-        Options { resync_period: never, rerun_interval: never, ..self.stage.ground.settings.background.clone() }
+        Options {
+            resync_period: never,
+            rerun_interval: never,
+            is_rehearsal: true,
+            ..self.stage.ground.settings.background.clone()
+        }
     }
 }
 

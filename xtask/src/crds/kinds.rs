@@ -1,4 +1,5 @@
-//! Every kind, with the names, versions and columns that Kyverno serves it under.
+//! Every kind, with the names, versions and columns that Kyverno serves it under. Our own columns come last, so that
+//! scripts find the others where they were.
 
 use pintle_api::{cel, classic, global_context, report, update_request};
 use schemars::JsonSchema;
@@ -68,6 +69,22 @@ const fn wide(name: &'static str, r#type: &'static str, path: &'static str) -> C
 const AGE: Column = column("AGE", "date", ".metadata.creationTimestamp");
 const LOWER_AGE: Column = Column { name: "Age", ..AGE };
 const READY: Column = column("READY", "string", ".status.conditionStatus.ready");
+const SYNC: [Column; 6] = [
+    column("SYNC", "string", ".status.sync.state"),
+    column("WANTED", "integer", ".status.sync.wanted"),
+    column("IN SYNC", "integer", ".status.sync.inSync"),
+    column("PENDING", "integer", ".status.sync.pending"),
+    column("FAILING", "integer", ".status.sync.failing"),
+    column("CONFLICTS", "integer", ".status.sync.conflicts"),
+];
+const RUNS: [Column; 5] = [
+    column("SYNC", "string", ".status.sync.state"),
+    column("LAST RUN", "date", ".status.lastExecutionTime"),
+    // kubectl prints a date in the future as invalid.
+    column("NEXT RUN", "string", ".status.nextExecutionTime"),
+    column("DELETED", "integer", ".status.lastDeleted"),
+    column("FAILING", "integer", ".status.sync.failing"),
+];
 
 const CEL_VERSIONS: Versions = &[("v1", Served), ("v1alpha1", Deprecated), ("v1beta1", Stored)];
 const V2_VERSIONS: Versions = &[("v2", Stored), ("v2beta1", Deprecated)];
@@ -129,12 +146,13 @@ fn policies() -> Family {
     ];
     let mut status = of::<classic::Status>();
     put(&mut status, "/properties/autogen/properties/rules", "items", undescribed(of::<classic::Rule>()));
-    let kinds = twins("Policy", ["pol", "cpol"], &[("v1", Stored), ("v2beta1", Served)], &columns);
+    let kinds =
+        twins("Policy", ["pol", "cpol"], &[("v1", Stored), ("v2beta1", Served)], &[&columns[..], &SYNC].concat());
     family("policy", "kyverno.io", resource(of::<classic::Spec>(), Some(status)), kinds)
 }
 
 fn cleanup_policies() -> Family {
-    let columns = [column("Schedule", "string", ".spec.schedule"), LOWER_AGE];
+    let columns = [&[column("Schedule", "string", ".spec.schedule"), LOWER_AGE][..], &RUNS].concat();
     let schema = resource(without_old_spellings(of::<classic::CleanupSpec>()), Some(of::<classic::CleanupStatus>()));
     family("cleanup", "kyverno.io", schema, twins("CleanupPolicy", ["cleanpol", "ccleanpol"], V2_VERSIONS, &columns))
 }
@@ -168,7 +186,12 @@ fn update_requests() -> Family {
 
 fn cel_policies<Spec: JsonSchema>(file: &'static str, name: &str, short: [&'static str; 2]) -> Family {
     let [global, local] = short;
-    let columns: &[Column] = if name == "GeneratingPolicy" { &[AGE] } else { &[AGE, READY] };
+    let columns = &match name {
+        "GeneratingPolicy" => [&[AGE][..], &SYNC].concat(),
+        "MutatingPolicy" => [&[AGE, READY][..], &SYNC].concat(),
+        "DeletingPolicy" => [&[AGE, READY][..], &RUNS].concat(),
+        _ => vec![AGE, READY],
+    };
     let mut status = of::<cel::Status>();
     let config = "/properties/autogen/properties/configs/additionalProperties/properties";
     put(&mut status, config, "spec", undescribed(of::<Spec>()));

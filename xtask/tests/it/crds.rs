@@ -34,9 +34,11 @@ fn private_suite_each_accepts_keeps_and_defaults_what_kyvernos_does() {
         }
         assert_eq!(ours["versions"].items().len(), theirs["versions"].items().len(), "{name}");
         for (ours, theirs) in ours["versions"].items().iter().zip(theirs["versions"].items()) {
-            let served = theirs["served"] == Value::Bool(true);
-            let columns = served.then_some("additionalPrinterColumns");
-            for field in ["name", "served", "storage", "deprecated", "selectableFields"].into_iter().chain(columns) {
+            if theirs["served"] == Value::Bool(true) {
+                let [ours, theirs] = [ours, theirs].map(|version| version["additionalPrinterColumns"].items());
+                assert!(ours.starts_with(theirs), "{name}: columns");
+            }
+            for field in ["name", "served", "storage", "deprecated", "selectableFields"] {
                 assert_eq!(ours[field], theirs[field], "{name}: {field}");
             }
             assert_eq!(ours["subresources"]["status"], theirs["subresources"]["status"], "{name}");

@@ -780,6 +780,16 @@ properties:
       lastExecutionTime:
         type: string
         format: date-time
+      nextExecutionTime:
+        type: string
+        format: date-time
+      lastDeleted:
+        type: integer
+        format: int64
+        description: How many objects the last run deleted.
+      sync:
+        x-kubernetes-preserve-unknown-fields: true
+        description: How many objects its background work wants, how many are in sync, and why the others are not.
     description: The state of the cleanup policy.
   apiVersion:
     type: string

@@ -856,9 +856,54 @@ properties:
         type: string
         description: When a deleting policy last ran.
         format: date-time
+      nextExecutionTime:
+        type: string
+        format: date-time
+      lastDeleted:
+        type: integer
+        format: int64
+        description: How many objects the last run deleted.
       background:
         x-kubernetes-preserve-unknown-fields: true
         description: How far the policy has been run on existing objects.
+      sync:
+        x-kubernetes-preserve-unknown-fields: true
+        description: How many objects its background work wants, how many are in sync, and why the others are not.
+      conditions:
+        type: array
+        items:
+          description: One aspect of an object's state.
+          type: object
+          properties:
+            type:
+              type: string
+            status:
+              type: string
+              enum:
+              - "True"
+              - "False"
+              - Unknown
+            reason:
+              description: The cause in one word, for programs.
+              type: string
+            message:
+              description: The cause, for people.
+              type: string
+            lastTransitionTime:
+              description: When the status last changed.
+              type: string
+              format: date-time
+            observedGeneration:
+              description: The generation of the object that this was worked out from.
+              type: integer
+              format: int64
+          required:
+          - type
+          - status
+          - reason
+          - message
+          - lastTransitionTime
+        description: Synced, for a policy that does background work.
     description: The state of the policy.
   apiVersion:
     type: string

@@ -5572,6 +5572,9 @@ properties:
       background:
         x-kubernetes-preserve-unknown-fields: true
         description: How far the policy has been run on existing objects.
+      sync:
+        x-kubernetes-preserve-unknown-fields: true
+        description: How many objects its background work wants, how many are in sync, and why the others are not.
     description: The state of the policy.
   apiVersion:
     type: string

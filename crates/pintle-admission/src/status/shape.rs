@@ -31,7 +31,9 @@ pub(super) fn status(policy: &Policy, standing: &Standing, stored: &Value, now: 
     let condition = |before, kind, verdict| condition(&policy.source, before, kind, verdict, now);
     let enforced = |message| standing.fault.as_deref().map_or(Ok(message), Err);
     if policy.id.kind.family == Family::Classic {
-        status.set(&["conditions"], vec![condition(stored, "Ready", enforced("Ready"))]);
+        let synced = stored["conditions"].items().iter().filter(|it| it["type"] == "Synced").cloned();
+        let ready = condition(stored, "Ready", enforced("Ready"));
+        status.set(&["conditions"], Value::array([ready].into_iter().chain(synced)));
         status.set(&["rulecount"], rule_count(policy));
         return status;
     }

@@ -16,8 +16,16 @@ objects! {
         /// When a deleting policy last ran.
         #[schemars(extend("format" = "date-time"))]
         last_execution_time: Str,
+        #[schemars(extend("format" = "date-time"))]
+        next_execution_time: Str,
+        /// How many objects the last run deleted.
+        last_deleted: Option<i64>,
         /// How far the policy has been run on existing objects.
         background: Option<Value>,
+        /// How many objects its background work wants, how many are in sync, and why the others are not.
+        sync: Option<Value>,
+        /// Synced, for a policy that does background work.
+        conditions: Vec<Condition>,
     }
 
     pub struct ConditionStatus {

@@ -16,6 +16,8 @@ objects! {
         validatingadmissionpolicy: Option<GeneratedPolicyStatus>,
         /// How far the policy has been run on existing objects.
         background: Option<Value>,
+        /// How many objects its background work wants, how many are in sync, and why the others are not.
+        sync: Option<Value>,
     }
 
     /// The rules that were derived for Pod controllers.
@@ -42,5 +44,11 @@ objects! {
         conditions: Vec<Condition>,
         #[schemars(extend("format" = "date-time"))]
         last_execution_time: Str,
+        #[schemars(extend("format" = "date-time"))]
+        next_execution_time: Str,
+        /// How many objects the last run deleted.
+        last_deleted: Option<i64>,
+        /// How many objects its background work wants, how many are in sync, and why the others are not.
+        sync: Option<Value>,
     }
 }

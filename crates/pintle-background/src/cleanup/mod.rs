@@ -15,7 +15,7 @@ use crate::Context;
 use crate::api::Api;
 use crate::plan::Plan;
 
-const ROLE: &str = "cleanup";
+pub(crate) const ROLE: &str = "cleanup";
 
 /// Runs until it is dropped. At most one of these may run in a cluster.
 pub async fn run_cleanup(cx: Context) {
@@ -39,7 +39,7 @@ pub async fn run_cleanup(cx: Context) {
             }
         }
     };
-    futures::join!(schedules, ttl::run(&cx));
+    futures::join!(schedules, ttl::run(&cx), cx.keep_status(), cx.keep_history());
 }
 
 /// Runs each cleanup and deleting policy once, whatever its schedule.

@@ -17,13 +17,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::Selection;
 use crate::delete::{self, Proof};
+use crate::history::Attribution;
 use crate::id::{Id, creation_time};
 use crate::retry::{log, persist};
-use crate::{Context, Notice};
+use crate::status::Problem;
+use crate::{Actor, Context, Controller, Notice};
 
 pub const LABEL: &str = "cleanup.kyverno.io/ttl";
 const PROPAGATION: &str = "cleanup.kyverno.io/propagation-policy";
 const CONCURRENT_CALLS: usize = 8;
+const ACTOR: Actor = Actor::Controller(Controller::Ttl);
 
 /// When an object is to be deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +90,7 @@ async fn may_expire(cx: &Context, served: &ApiType) -> Result<bool, pintle_clust
 async fn search(cx: Context, served: ApiType) {
     cx.tell(Notice::Expiring { resource: &served.gvr(), searched: true });
     let (expiries, changed) = (Mutex::new(BTreeMap::<Id, Timestamp>::new()), Notify::new());
+    let tracker = cx.track(ACTOR);
     let follow = async {
         let selection = Selection { labels: LABEL.into(), metadata_only: true, ..Selection::new(served.gvk(), "") };
         let polling = Polling { interval: cx.options.ttl_interval, hurry: Arc::default() };
@@ -97,6 +101,9 @@ async fn search(cx: Context, served: ApiType) {
                 Event::Deleted(object) => (Id::of(&object), None),
                 _ => continue,
             };
+            if due.is_none_or(|due| due > cx.api.now()) {
+                tracker.set(&Arc::new(object.clone()), Vec::new(), Vec::new());
+            }
             match due {
                 Some(due) => expiries.lock().insert(object, due),
                 None => expiries.lock().remove(&object),
@@ -105,17 +112,22 @@ async fn search(cx: Context, served: ApiType) {
         }
     };
     let expire = async |id: Id| {
-        if let Err(error) = expire(&cx, &id).await {
+        let key = Arc::new(id.clone());
+        let Err(error) = expire(&cx, &id).await else { return tracker.set(&key, Vec::new(), Vec::new()) };
+        tracker.set(&key, Vec::new(), vec![Problem::of(Arc::clone(&key), &error)]);
+        let mut delay = Duration::ZERO;
+        if error != crate::Error::Paused {
             tracing::warn!(object = %id, %error, "cannot delete an object whose TTL has run out");
-            let again = cx.api.now().checked_add(cx.options.ttl_interval.max(error.retry_after()));
-            expiries.lock().entry(id).or_insert(again.unwrap_or(Timestamp::MAX));
+            delay = cx.options.ttl_interval.max(error.retry_after());
         }
+        expiries.lock().entry(id).or_insert(cx.api.now().checked_add(delay).unwrap_or(Timestamp::MAX));
     };
     let reap = async {
         loop {
             let now = cx.api.now();
             let due: Vec<_> = expiries.lock().extract_if(.., |_, due| *due <= now).map(|(id, _)| expire(id)).collect();
             stream::iter(due).buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;
+            cx.resumed(&ACTOR).await;
             let next = expiries.lock().values().min().copied().unwrap_or(Timestamp::MAX);
             tokio::select! {
                 biased;
@@ -136,12 +148,15 @@ async fn expire(cx: &Context, id: &Id) -> Result<(), crate::Error> {
     };
     let propagation =
         object.annotations()[PROPAGATION].as_str().filter(|it| ["Foreground", "Background", "Orphan"].contains(it));
-    let proof = Proof::by_label(&object, format!("{LABEL}={} has run out", object.labels()[LABEL].text()));
-    let deleted = delete::delete(&cx.api, proof, propagation).await;
+    let reason = format!("{LABEL}={} has run out", object.labels()[LABEL].text()).into();
+    let proof = Proof::by_label(&object, Attribution { reason, ..Attribution::new(ACTOR) });
+    let deleted = delete::delete(cx, proof, propagation).await;
     if deleted == Ok(false) || deleted.as_ref().is_err_and(crate::Error::is_race) {
         return Ok(());
     }
-    cx.tell(Notice::Deleted { policy: None, object: &object, propagation, error: deleted.as_ref().err() });
+    if deleted != Err(crate::Error::Paused) {
+        cx.tell(Notice::Deleted { policy: None, object: &object, propagation, error: deleted.as_ref().err() });
+    }
     deleted.map(drop)
 }
 

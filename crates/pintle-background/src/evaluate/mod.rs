@@ -83,6 +83,9 @@ impl Evaluated {
 
     /// Passes the outcomes on to reports and metrics, as an error if they could not be carried out.
     pub(crate) fn publish(&self, cx: &Context, request: &Request, result: &Result<(), Error>) {
+        if *result == Err(Error::Paused) {
+            return;
+        }
         let mut outcomes = self.outcomes.clone();
         if let Err(error) = result {
             outcomes.truncate(1);

@@ -7,6 +7,7 @@ use super::Events;
 use super::run::{Event, RuleProgress};
 use crate::evaluate::{Chance, Reach};
 use crate::generated::{Cause, Generator, Manifest, labels, seed};
+use crate::history::{Attribution, Verb};
 use crate::keys::Keys;
 use crate::plan::Rule;
 use crate::{Error, Notice};
@@ -36,8 +37,7 @@ impl Events {
         (progress.has_failed_whole, progress.failed) = (result.is_err(), Default::default());
         // Kinds are written in order, since one may need another.
         for of_kind in manifests.chunk_by(|left, right| left.id.kind == right.id.kind) {
-            let writes: Vec<_> =
-                of_kind.iter().map(|manifest| self.create(rule, manifest, keys, event.depth)).collect();
+            let writes: Vec<_> = of_kind.iter().map(|manifest| self.create(rule, manifest, keys, event)).collect();
             let written: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).collect().await;
             for (manifest, written) in of_kind.iter().zip(written) {
                 if written.is_ok() { &mut progress.written } else { &mut progress.failed }.insert(manifest.id.clone());
@@ -48,7 +48,7 @@ impl Events {
         result
     }
 
-    async fn create(&self, rule: &Rule, manifest: &Manifest, keys: &Keys, depth: u8) -> Result<(), Error> {
+    async fn create(&self, rule: &Rule, manifest: &Manifest, keys: &Keys, event: &Event<'_>) -> Result<(), Error> {
         let cx = &self.shared.cx;
         let object = manifest.stamped(rule, &manifest.origin, keys);
         let reapplies = rule.generation().is_some_and(|generation| generation.reapplies);
@@ -56,12 +56,18 @@ impl Events {
         if live.as_ref().is_some_and(|live| !(reapplies && labels::hand_over(live, &rule.entry.policy.id))) {
             return Ok(());
         }
-        self.shared.chains.writing(&manifest.id, depth);
+        let attribution = Attribution { source: manifest.origin.source.clone(), ..event.attribution(rule) };
+        cx.check_pause(&attribution.actor)?;
+        self.shared.chains.writing(&manifest.id, event.depth);
         let written =
             if rule.uses_server_side_apply() { cx.api.apply(&object).await } else { cx.api.create(&object).await };
         match written {
-            Ok(stored) if live.is_some_and(|live| live.revision() == stored.revision()) => {}
-            Ok(stored) => cx.tell(Notice::Wrote { entry: &rule.entry, object: &stored, secrecy: &manifest.secrecy }),
+            Ok(stored) if live.as_ref().is_some_and(|live| live.revision() == stored.revision()) => {}
+            Ok(stored) => {
+                let verb = if live.is_some() { Verb::Updated } else { Verb::Created };
+                cx.record(verb, &stored, Attribution { keys: Vec::new(), ..attribution });
+                cx.tell(Notice::Wrote { entry: &rule.entry, object: &stored, secrecy: &manifest.secrecy });
+            }
             Err(error) if error.is(|cause| cause.is_already_exists() || cause.is_namespace_terminating()) => {}
             Err(error) => return Err(error.masked(&manifest.secrecy)),
         }

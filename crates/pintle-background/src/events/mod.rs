@@ -16,6 +16,7 @@ mod pending;
 mod receipt;
 mod request;
 mod run;
+mod standing;
 mod targets;
 mod visit;
 
@@ -28,7 +29,7 @@ pub(crate) use chain::Chains;
 use futures::FutureExt;
 pub(crate) use intake::{Intake, StoredRequest};
 use parking_lot::Mutex;
-use pending::Pending;
+use pending::{Pending, State};
 use pintle_policy::Phase;
 use pintle_policy::matcher::Operation;
 pub(crate) use receipt::RECEIPTS;
@@ -42,6 +43,7 @@ use crate::leader::Shared;
 use crate::plan::Plan;
 use crate::queue::{Key, Priority, Queue};
 use crate::record::{self, Record};
+use crate::status::Tracker;
 use crate::sync::Reconciler;
 
 /// How long a finished request is remembered, to judge an earlier one that is stored late.
@@ -54,6 +56,9 @@ pub(crate) struct Events {
     pub(crate) queue: Queue,
     triggers: Mutex<BTreeMap<Key, Trigger>>,
     targets: Arc<Targets>,
+    /// The work that waits, and the work that has failed for good.
+    tracker: Arc<Tracker>,
+    pub(crate) given_up: Arc<Tracker>,
     /// Whether the user has been told that a trigger cannot be read.
     has_warned: AtomicBool,
 }
@@ -70,6 +75,7 @@ struct Trigger {
 
 impl Events {
     pub(crate) fn new(shared: &Arc<Shared>, plan: watch::Receiver<Arc<Plan>>, sync: &Arc<Reconciler>) -> Self {
+        let [tracker, given_up] = [(); 2].map(|()| shared.cx.track((&plan.borrow().id).into()));
         Self {
             shared: Arc::clone(shared),
             plan,
@@ -77,6 +83,8 @@ impl Events {
             queue: Queue::default(),
             triggers: Mutex::default(),
             targets: Arc::new(Targets::new(&shared.cx.api)),
+            tracker,
+            given_up,
             has_warned: AtomicBool::new(false),
         }
     }
@@ -90,6 +98,9 @@ impl Events {
 
     /// Without `stored`, it is only a hint from a webhook in this process.
     pub(crate) fn add_request(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
+        if record.occasion == record::Occasion::Copy {
+            self.sync.note_editor(&record.subject, record.username());
+        }
         if record.occasion == record::Occasion::Copy && stored.is_none() && self.sync.is_watched(&record.subject) {
             return;
         }
@@ -102,11 +113,15 @@ impl Events {
         let trigger = triggers.entry(Arc::clone(&key)).or_default();
         trigger.requested = Some(Instant::now());
         trigger.requests.push(pending);
+        self.tracker.expect(&key);
         self.queue.add(&key, Priority::Urgent);
     }
 
     pub(crate) fn add_visit(&self, visit: Visit) {
         let key = Arc::new(Id::of(&visit.object));
+        if visit.occasion == Occasion::PolicyChange {
+            self.tracker.expect(&key);
+        }
         self.triggers.lock().entry(Arc::clone(&key)).or_default().visits.push(visit);
         self.queue.add(&key, Priority::Bulk);
     }
@@ -143,8 +158,16 @@ impl Events {
             let requested = known.requested;
             std::mem::replace(known, Trigger { requested, ..Trigger::default() })
         })?;
+        if !self.shared.cx.is_paused(&(&self.plan().id).into()) {
+            trigger.requests.iter_mut().filter(|it| it.retry.is_paused()).for_each(Pending::hasten);
+            trigger.visits.iter_mut().filter(|it| it.retry.is_paused()).for_each(|it| it.due = Instant::now());
+        }
+        if trigger.requests.iter().any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed)) {
+            self.tracker.expect(&key);
+        }
         self.run_requests(&key, &mut trigger).await;
         self.run_visits(&key, &mut trigger).await;
+        self.track(&key, &trigger);
         let due = trigger.requests.iter().map(|it| it.due).chain(trigger.visits.iter().map(|it| it.due)).min();
         let mut triggers = self.triggers.lock();
         let arrived = triggers.remove(&key).unwrap_or_default();

@@ -15,6 +15,7 @@ use super::receipt::Receipt;
 use super::run::{Event, Limit, RuleProgress};
 use crate::evaluate::{Chance, Evaluated, Reach};
 use crate::generated::seed;
+use crate::history::Verb;
 use crate::plan::Rule;
 use crate::{Error, Id, Notice};
 
@@ -129,7 +130,7 @@ impl Events {
                 Status::Pass if receipt.is_on(before) => Ok(()),
                 Status::Pass if after != before && event.limit.allows(target) => {
                     self.shared.chains.writing(&id, event.depth);
-                    self.write(rule, &id, target, &receipt, &outcome.secrecy).await
+                    self.write(rule, event, target, &receipt, &outcome.secrecy).await
                 }
                 _ => continue,
             };
@@ -144,12 +145,14 @@ impl Events {
     async fn write(
         &self,
         rule: &Rule,
-        id: &Id,
+        event: &Event<'_>,
         target: &Target,
         receipt: &Receipt,
         secrecy: &Secrecy,
     ) -> Result<(), Error> {
         let cx = &self.shared.cx;
+        let attribution = event.attribution(rule);
+        cx.check_pause(&attribution.actor)?;
         let mut object = target.after.clone();
         for key in ["namespace", "name", "resourceVersion"] {
             object.set(&["metadata", key], &target.before["metadata"][key]);
@@ -160,8 +163,11 @@ impl Events {
         }
         match cx.api.replace_at(&target.api, &object).await {
             Ok(stored) => {
-                if restarts {
-                    tracing::info!(policy = %rule.entry.policy.id, rule = %rule.name(), object = %id, "changed a Pod template");
+                if stored.revision() != target.before.revision() {
+                    // A subresource may answer with an object of another kind.
+                    let mut subject = id_of(target).object();
+                    subject.set(&["metadata", "uid"], stored.uid());
+                    cx.record(if restarts { Verb::Restarted } else { Verb::Mutated }, &subject, attribution);
                 }
                 cx.tell(Notice::Wrote { entry: &rule.entry, object: &stored, secrecy });
                 Ok(())

@@ -31,7 +31,7 @@ pub(super) struct Pending {
     pub(super) since: Instant,
     /// How often to look whether the write has been stored.
     pub(super) pace: Backoff,
-    retry: Retry,
+    pub(super) retry: Retry,
     pub(super) done: Done,
     pub(super) hold: Option<Arc<Hold>>,
     is_loaded: bool,
@@ -123,10 +123,16 @@ impl Events {
         if is_new && !pending.done.is_reported(error) {
             cx.report(plan, pending.record.phase, Some(&pending.record.subject), error);
         }
+        if *error == Error::Paused || pending.retry.is_paused() {
+            pending.since = Instant::now();
+        }
         let again = pending.retry.after(error).filter(|_| pending.since.elapsed() < PERSEVERANCE);
         cx.tell(Notice::Turn(if again.is_some() { Turn::Requeued } else { Turn::Dropped }));
         pending.hold.take_if(|_| !error.is_transient());
-        let Some(delay) = again else { return self.give_up(pending, &error.to_string()).await };
+        let Some(delay) = again else {
+            self.track_end(&Arc::new(pending.record.subject.clone()), &pending.done, Some(error));
+            return self.give_up(pending, &error.to_string()).await;
+        };
         pending.due = Instant::now() + delay;
         if is_new && !error.is_race() {
             self.show(pending, "Pending", &error.to_string()).await;

@@ -166,6 +166,7 @@ impl Events {
                 continue;
             }
             self.shared.cx.tell(Notice::Turn(Turn::Done));
+            self.track_end(&Arc::new(pending.record.subject.clone()), &pending.done, None);
             pending.finish(Duration::ZERO);
             let record = &pending.record;
             if record.occasion == Occasion::Trigger {

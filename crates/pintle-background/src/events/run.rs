@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use pintle_engine::Request;
+use pintle_engine::{Origin, Request};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Phase, Reads};
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, format_str};
 
 use super::confirm::{Confirmation, Live, shown};
 use super::pending::Pending;
 use super::{Events, chain};
 use crate::delete::CurrentPolicy;
 use crate::generated::Cause;
+use crate::history::Attribution;
 use crate::plan::{Plan, Rule};
 use crate::record::{Occasion, Record, is_withheld};
 use crate::sync::Admitted;
@@ -24,6 +25,8 @@ pub(super) struct Event<'a> {
     pub(super) request: &'a Request,
     /// Tells this event from all others.
     pub(super) name: &'a str,
+    /// The fields of the trigger that the write changed.
+    pub(super) keys: Vec<Str>,
     /// See [`Record::lacks_receipts`].
     pub(super) lacks_receipts: bool,
     pub(super) time: Timestamp,
@@ -32,6 +35,23 @@ pub(super) struct Event<'a> {
     pub(super) limit: Limit,
     /// How many writes of ours led to it.
     pub(super) depth: u8,
+}
+
+impl Event<'_> {
+    pub(super) fn attribution(&self, rule: &Rule) -> Attribution {
+        let is_visit = self.request.origin == Origin::Existing;
+        Attribution {
+            rule: rule.name().clone(),
+            trigger: Some(Id::subject(self.request)),
+            keys: self.keys.clone(),
+            user: if is_visit { "" } else { self.request.username() }.into(),
+            reason: match self.request.operation() {
+                _ if is_visit => "the rule was run on existing triggers".into(),
+                operation => format_str!("{operation} of its trigger"),
+            },
+            ..Attribution::new(&rule.entry.policy.id)
+        }
+    }
 }
 
 /// What an event may change in a target.
@@ -62,6 +82,14 @@ pub(super) struct RuleProgress {
 }
 
 impl Done {
+    pub(super) fn failed(&self) -> impl Iterator<Item = &Id> {
+        self.rules.values().flat_map(|rule| &rule.failed)
+    }
+
+    pub(super) fn has_written(&self) -> bool {
+        self.rules.values().any(|rule| !rule.written.is_empty())
+    }
+
     pub(super) fn is_reported(&self, error: &Error) -> bool {
         self.sync_error.as_ref() == Some(error)
     }
@@ -128,6 +156,7 @@ impl Events {
                 enrolls: enrolls.into_iter().map(|rule| (rule, &request)).collect(),
                 time: record.time,
                 depth,
+                user: record.username(),
                 hold: hold.take(),
             };
             result = self.sync.admit(&std::sync::Arc::new(record.subject.clone()), admitted).await;
@@ -140,6 +169,7 @@ impl Events {
         let event = Event {
             request: &request,
             name: &record.name,
+            keys: record.changes.keys(),
             lacks_receipts: record.lacks_receipts,
             time: record.time,
             revision,

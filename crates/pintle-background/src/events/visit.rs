@@ -37,14 +37,16 @@ impl Occasion {
 pub(crate) struct Visit {
     /// The version of the policy that asked for it.
     plan: Arc<Plan>,
-    occasion: Occasion,
+    pub(super) occasion: Occasion,
     api: Arc<ApiType>,
     pub(super) object: Value,
     listed: Instant,
     ticket: Ticket,
     pub(super) due: Instant,
-    retry: Retry,
-    done: Done,
+    /// Since when it has been tried, leaving out pauses.
+    since: Instant,
+    pub(super) retry: Retry,
+    pub(super) done: Done,
 }
 
 impl Visit {
@@ -65,6 +67,7 @@ impl Visit {
             listed,
             ticket,
             due: Instant::now(),
+            since: listed,
             retry: Retry::default(),
             done: Done::default(),
         }
@@ -81,6 +84,7 @@ impl Events {
             if visit.due <= Instant::now() {
                 let Err(error) = self.run_visit(&plan, key, &mut visit, trigger.requested.is_some()).await else {
                     cx.tell(Notice::Turn(Turn::Done));
+                    self.track_end(key, &visit.done, None);
                     continue;
                 };
                 if let Some(rule) =
@@ -88,10 +92,16 @@ impl Events {
                 {
                     cx.report(&plan, rule.phase(), Some(key), &error);
                 }
-                let again = visit.retry.after(&error).filter(|_| visit.listed.elapsed() < PERSEVERANCE);
+                if error == Error::Paused || visit.retry.is_paused() {
+                    visit.since = Instant::now();
+                }
+                let again = visit.retry.after(&error).filter(|_| visit.since.elapsed() < PERSEVERANCE);
                 cx.tell(Notice::Turn(if again.is_some() { Turn::Requeued } else { Turn::Dropped }));
                 visit.ticket.fail(&error, again.is_none());
-                let Some(delay) = again else { continue };
+                let Some(delay) = again else {
+                    self.track_end(key, &visit.done, Some(&error));
+                    continue;
+                };
                 visit.due = Instant::now() + delay;
             }
             trigger.visits.push(visit);
@@ -115,7 +125,16 @@ impl Events {
         let mut result = Ok(());
         for rule in plan.rules.iter().filter(|rule| visit.occasion.runs(rule) && !rule.skips(request.object())) {
             let limit = if rule.runs_on_existing() { Limit::None } else { Limit::NoRestart };
-            let event = Event { request, name, lacks_receipts: false, time: api.now(), revision: 0, limit, depth: 0 };
+            let event = Event {
+                request,
+                name,
+                keys: Vec::new(),
+                lacks_receipts: false,
+                time: api.now(),
+                revision: 0,
+                limit,
+                depth: 0,
+            };
             result = Error::worse(result, self.run_rules(vec![rule], &event, &mut visit.done).await);
         }
         result

@@ -15,6 +15,7 @@ use crate::events::{Occasion, Visit};
 use crate::plan::Rule;
 use crate::progress::Progress;
 use crate::retry::Retry;
+use crate::status::Problem;
 use crate::sync::Hold;
 use crate::{Error, Id};
 
@@ -62,7 +63,11 @@ impl<'a> Pass<'a> {
         self.visit_rest();
         let mut hold = Some(hold);
         let mut retry = Retry::default();
+        // The policy stands for the triggers that cannot be listed.
+        let policy = Arc::new(self.runs.plan.object());
+        let tracker = self.runs.shared.cx.track((&self.runs.plan.id).into());
         while let Err(error) = listed {
+            tracker.set(&policy, Vec::new(), vec![Problem::of(Arc::clone(&policy), &error)]);
             hold.take_if(|_| !error.is_transient());
             if retry.is_new(&error) {
                 self.report(&error);
@@ -71,7 +76,7 @@ impl<'a> Pass<'a> {
             sleep(retry.delay(&error)).await;
             listed = self.list(&hold.clone().unwrap_or_else(|| self.runs.sync.hold())).await;
         }
-        drop(hold);
+        drop((hold, tracker));
         self.progress.until(|counts| counts.remaining() == 0).await;
     }
 

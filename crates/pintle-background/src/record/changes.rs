@@ -2,8 +2,10 @@
 
 use pintle_engine::Request;
 use pintle_policy::matcher::Operation;
-use pintle_value::{Str, Value};
+use pintle_value::{LAST_APPLIED, Str, Value};
 use serde::{Deserialize, Serialize};
+
+use crate::rehearsal::tells_origin;
 
 /// Enough to tell one write from another.
 const MOST_PATHS: usize = 32;
@@ -16,11 +18,25 @@ pub(crate) struct Changes(Vec<Vec<Str>>);
 
 impl Changes {
     pub(super) fn of(request: &Request) -> Self {
-        let mut changes = Self::default();
-        if request.operation() == Operation::Update {
-            changes.compare(request.old_object(), request.object(), &mut Vec::new());
+        match request.operation() {
+            Operation::Update => Self::between(request.old_object(), request.object()),
+            _ => Self::default(),
         }
+    }
+
+    pub(crate) fn between(old: &Value, new: &Value) -> Self {
+        let mut changes = Self::default();
+        changes.compare(old, new, &mut Vec::new());
         changes
+    }
+
+    /// As a person would name them, without the notes that kubectl and we keep on an object.
+    pub(crate) fn keys(&self) -> Vec<Str> {
+        let is_note = |path: &[Str]| match path {
+            [metadata, _, key] if metadata == "metadata" => key == LAST_APPLIED || tells_origin(key),
+            _ => false,
+        };
+        self.0.iter().filter(|path| !is_note(path)).map(|path| path.join(".").into()).collect()
     }
 
     fn compare(&mut self, old: &Value, new: &Value, path: &mut Vec<Str>) {

@@ -168,7 +168,7 @@ impl Ledger {
         object.set(&["metadata", "labels", LABEL], "true");
         object.set(&["data", "policy"], json!(self.policy).to_string());
         object.set(&["data", key], text);
-        let written = if object.uid().is_empty() { api.create(&object).await } else { api.replace(&object).await };
+        let written = api.put(&object).await;
         let stored = match &written {
             Ok(stored) => stub(stored),
             Err(_) => {

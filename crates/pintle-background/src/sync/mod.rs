@@ -8,6 +8,7 @@
 //! 3. `decide` answers keep, write, release or delete for each object, and `step` carries that out.
 //! 4. If anything is to be given up, steps 1 to 3 are done again on direct reads, and only then is it.
 
+mod attribution;
 mod barrier;
 mod decide;
 mod desired;
@@ -19,6 +20,7 @@ mod peers;
 mod reconcile;
 mod rules;
 mod sources;
+mod standing;
 mod step;
 mod store;
 mod watch;
@@ -39,7 +41,7 @@ pub(crate) use ledger::{PREFIX as LEDGER_PREFIX, Stored, load};
 use parking_lot::Mutex;
 pub(crate) use peers::Peers;
 use pintle_engine::Request;
-use pintle_value::Value;
+use pintle_value::{Str, Value};
 use reconcile::Work;
 use rules::Version;
 use sources::Sources;
@@ -52,10 +54,13 @@ use crate::leader::Shared;
 use crate::plan::{Plan, Rule};
 use crate::progress::{Progress, Ticket};
 use crate::queue::{Key, Priority, Queue};
+use crate::status::Tracker;
 use crate::{Error, Id};
 
 /// How long a listed trigger may be used without being read again.
 pub(crate) const SNAPSHOT_LIFE: Duration = Duration::from_secs(60);
+/// Longer than a repair is ever put off.
+const EDITOR_REMEMBERED: Duration = Duration::from_secs(120);
 
 pub(crate) struct Reconciler {
     shared: Arc<Shared>,
@@ -74,6 +79,9 @@ pub(crate) struct Reconciler {
     watches: Watches,
     /// The triggers that have yet to take in a change of their source.
     pub(crate) source_change: Progress,
+    pub(crate) tracker: Arc<Tracker>,
+    /// Who has lately edited or deleted a copy, and when.
+    editors: Mutex<BTreeMap<Id, (Str, Instant)>>,
 }
 
 /// A confirmed write of a trigger.
@@ -83,6 +91,7 @@ pub(crate) struct Admitted<'a> {
     /// The rules that it sets off, with the request.
     pub(crate) enrolls: Vec<(&'a Rule, &'a Request)>,
     pub(crate) time: Timestamp,
+    pub(crate) user: &'a str,
     /// How many writes of ours led to it.
     pub(crate) depth: u8,
     pub(crate) hold: Option<Arc<Hold>>,
@@ -108,6 +117,8 @@ impl Reconciler {
                 sources: Sources::new(&shared.cx.api, source_changed),
                 watches: Watches::default(),
                 source_change: Progress::default(),
+                tracker: shared.cx.track((&plan.id).into()),
+                editors: Mutex::default(),
             }
         });
         shared.peers.add(&reconciler);
@@ -157,7 +168,7 @@ impl Reconciler {
 
     /// Enrolls the trigger and gives it a turn. After a success, nothing of the write is lost in a crash.
     pub(crate) async fn admit(&self, trigger: &Key, admitted: Admitted<'_>) -> Result<(), Error> {
-        let Admitted { live, enrolls, time, depth, hold } = admitted;
+        let Admitted { live, enrolls, time, user, depth, hold } = admitted;
         if !self.note_change(trigger) && enrolls.is_empty() {
             return Ok(());
         }
@@ -178,6 +189,7 @@ impl Reconciler {
             work.snapshot = live.map(|live| (live.clone(), Instant::now()));
             work.needs_read = live.is_none();
             work.depth = depth;
+            work.user = user.into();
             work.tickets.push(progress.ticket());
             work.holds.extend(hold);
         });
@@ -232,9 +244,15 @@ impl Reconciler {
         }
     }
 
+    /// Tells who is changing a copy, for the record of its repair.
+    pub(crate) fn note_editor(&self, copy: &Id, user: &str) {
+        self.editors.lock().insert(copy.clone(), (user.into(), Instant::now()));
+    }
+
     /// Forgets what is old. Says whether nothing is left to do or to remember.
     pub(crate) fn tidy(&self) -> bool {
         self.changed.lock().retain(|_, changed| changed.elapsed() < SNAPSHOT_LIFE);
+        self.editors.lock().retain(|_, (_, edited)| edited.elapsed() < EDITOR_REMEMBERED);
         self.queue.is_empty()
             && self.version().rules.rules.is_empty()
             && self.inventory.lock().is_empty()
@@ -251,6 +269,7 @@ impl Reconciler {
     }
 
     fn source_changed(&self, trigger: &Key) {
+        self.tracker.expect(trigger);
         self.add(trigger, Priority::Bulk, |work| {
             if !work.tickets.iter().any(|ticket| ticket.belongs_to(&self.source_change)) {
                 self.source_change.edit(|counts| counts.done *= usize::from(counts.remaining() > 0));

@@ -24,6 +24,8 @@ pub(super) struct Wanted<'a> {
     /// Of what the rule asks for, with its trigger and source.
     pub(super) digest: u64,
     pub(super) seed: Str,
+    /// Whether the object was once as the rule wants it now, so that any difference is somebody else's doing.
+    pub(super) was_in_sync: bool,
 }
 
 impl Step<'_> {
@@ -47,7 +49,7 @@ impl<'a> Wanted<'a> {
         about.set(&["origin"], format!("{} {} {:?}", origin.rule, origin.trigger_uid, origin.source));
         about.set(&["definition"], &origin.definition);
         let digest = shape::digest(&about, origin.keys());
-        Self { step, rule, item, manifest: manifest.clone(), digest, seed: item.seed.clone() }
+        Self { step, rule, item, manifest: manifest.clone(), digest, seed: item.seed.clone(), was_in_sync: false }
     }
 
     /// What can be assumed without a call. A write that rests on a wrong assumption is refused by the server.

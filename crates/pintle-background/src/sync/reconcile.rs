@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use pintle_cluster::backoff::Backoff;
 use pintle_policy::Phase;
-use pintle_value::Value;
+use pintle_value::{Str, Value};
 use tokio::time::Instant;
 
 use super::barrier::{Hold, Mark};
 use super::desired::{Basis, Candidate, Desired, Inputs, Trigger, desired};
-use super::step::Step;
+use super::step::{Applied, Step};
 use super::{Reconciler, SNAPSHOT_LIFE};
 use crate::delete::{self, CurrentPolicy};
 use crate::evaluate::Reach;
@@ -18,6 +18,7 @@ use crate::existing::is_excluded;
 use crate::progress::Ticket;
 use crate::queue::{Key, Priority};
 use crate::retry::Retry;
+use crate::status::Problem;
 use crate::{Error, Id, Notice, Turn};
 
 /// What has been learnt about a trigger since its last turn, and who waits for the next.
@@ -32,6 +33,11 @@ pub(super) struct Work {
     /// Whether the cache of Namespaces may be behind.
     pub(super) needs_read: bool,
     pub(super) depth: u8,
+    /// Who wrote the trigger, if that is why it has a turn.
+    pub(super) user: Str,
+    /// What the turn found wrong with objects, and the sources that it missed.
+    pub(super) problems: Vec<Problem>,
+    pub(super) awaited: Vec<Id>,
     pub(super) tickets: Vec<Ticket>,
     pub(super) holds: Vec<Arc<Hold>>,
     retry: Option<Box<Retry>>,
@@ -44,7 +50,12 @@ impl Reconciler {
     pub(super) async fn turn(self: &Arc<Self>, trigger: Key) -> Option<Duration> {
         let (cx, version) = (&self.shared.cx, self.version());
         let mut work = self.work.lock().remove(&trigger).unwrap_or_default();
-        let again = match self.reconcile(&trigger, &mut work).await {
+        let result = self.reconcile(&trigger, &mut work).await;
+        self.track(&trigger, &mut work, result.as_ref().err());
+        if let Ok(Some(_)) = result {
+            self.tracker.expect(&trigger);
+        }
+        let again = match result {
             Ok(again) => {
                 cx.tell(Notice::Turn(Turn::Done));
                 (work.retry, work.tickets) = Default::default();
@@ -78,6 +89,9 @@ impl Reconciler {
         let next = all.entry(Arc::clone(trigger)).or_default();
         next.needs_read |= next.snapshot.is_none();
         next.discover |= left.discover;
+        if next.user.is_empty() {
+            next.user = left.user;
+        }
         next.admitted.extend(left.admitted);
         next.found.extend(left.found);
         next.tickets.extend(left.tickets.into_iter().filter(Ticket::is_awaited));
@@ -101,8 +115,10 @@ impl Reconciler {
         let (given, seen) = (inputs.clone(), trigger.clone());
         let cached = api.evaluate(self.cached(), move |evaluator| desired(&given, &seen, evaluator)).await?;
         let revision = if let Trigger::Present(_, object) = &trigger { object.revision() } else { 0 };
-        let step = Step { reconciler: self, trigger: key, inputs: &inputs, depth: work.depth, direct: None };
-        let (result, is_deferred) = step.apply(&cached, revision).await;
+        let step =
+            Step { reconciler: self, trigger: key, inputs: &inputs, depth: work.depth, user: &work.user, direct: None };
+        let Applied { result, is_deferred, problems } = step.apply(&cached, revision).await;
+        (work.problems, work.awaited) = (problems, cached.awaited.clone());
         if !cached.failure.as_ref().is_some_and(Error::is_transient) {
             work.holds.clear();
         }
@@ -134,7 +150,7 @@ impl Reconciler {
     }
 
     /// Does the turn again on direct reads, with which it may delete and forget.
-    async fn give_up(self: &Arc<Self>, key: &Key, work: &Work, mut inputs: Inputs) -> Result<(), Error> {
+    async fn give_up(self: &Arc<Self>, key: &Key, work: &mut Work, mut inputs: Inputs) -> Result<(), Error> {
         let api = &self.shared.cx.api;
         let plan = &inputs.version.plan;
         // An object whose source is missing is to come back, even after a crash.
@@ -146,8 +162,17 @@ impl Reconciler {
         inputs.candidates = self.candidates(key, work);
         let given = inputs.clone();
         let direct = policy.evaluate(api, object, move |_, evaluator| desired(&given, &trigger, evaluator)).await?;
-        let step = Step { reconciler: self, trigger: key, inputs: &inputs, depth: work.depth, direct: Some(&direct) };
-        step.apply(&direct, revision).await.0
+        let step = Step {
+            reconciler: self,
+            trigger: key,
+            inputs: &inputs,
+            depth: work.depth,
+            user: &work.user,
+            direct: Some(&direct),
+        };
+        let Applied { result, problems, .. } = step.apply(&direct, revision).await;
+        work.problems = problems;
+        result
     }
 
     fn candidates(&self, key: &Id, work: &Work) -> Vec<Candidate> {

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use pintle_cluster::watch::Polling;
-use pintle_value::Value;
+use pintle_value::{Str, Value};
 use tokio::sync::Notify;
 
 use crate::Id;
 use crate::api::{Api, Selection};
 use crate::cache::Cache;
 use crate::evaluate::Read;
+use crate::history::changed_keys;
 use crate::queue::Key;
 
 /// The most watches that one policy opens. Further sources are polled, the later ones less often.
@@ -41,6 +42,8 @@ struct Source {
     /// Whether the last direct read showed something else than the cache, which may therefore be behind.
     is_suspect: bool,
     hurry: Arc<Notify>,
+    /// Each object as it was last seen, with the fields that its last change was to.
+    last: BTreeMap<Id, (Value, Vec<Str>)>,
 }
 
 impl Sources {
@@ -84,6 +87,14 @@ impl Sources {
         }
     }
 
+    /// The fields in which a source last changed.
+    pub(super) fn changed_keys(&self, id: &Id) -> Vec<Str> {
+        let state = self.state.lock();
+        let named = state.sources.get(&Selection::of(id));
+        let last = named.into_iter().chain(state.sources.values()).find_map(|source| source.last.get(id));
+        last.map(|(_, keys)| keys.clone()).unwrap_or_default()
+    }
+
     /// Polls sooner for an object that is about to change.
     pub(super) fn expect(&self, id: &Id) {
         let state = self.state.lock();
@@ -101,13 +112,24 @@ impl Sources {
             true => Cache::watch(&self.api, selection, polling, changed),
             false => Cache::poll(&self.api, selection, polling, changed),
         };
-        Source { cache, readers: BTreeMap::new(), is_suspect: false, hurry }
+        Source { cache, readers: BTreeMap::new(), is_suspect: false, hurry, last: BTreeMap::new() }
     }
 
     fn changed(&self, selection: &Selection) {
-        let state = self.state.lock();
-        let Some(source) = state.sources.get(selection) else { return };
-        let now = fingerprint(&source.cache.objects().unwrap_or_default());
+        let mut state = self.state.lock();
+        let Some(source) = state.sources.get_mut(selection) else { return };
+        let objects = source.cache.objects().unwrap_or_default();
+        let now = fingerprint(&objects);
+        let mut before = std::mem::take(&mut source.last);
+        for object in objects {
+            let id = Id::of(&object);
+            let keys = match before.remove(&id) {
+                Some((old, keys)) if old.revision() == object.revision() => keys,
+                Some((old, _)) => changed_keys(&old, &object),
+                None => Vec::new(),
+            };
+            source.last.insert(id, (object, keys));
+        }
         source.readers.iter().filter(|(_, seen)| **seen != now).for_each(|(trigger, _)| (self.wake)(trigger));
     }
 }

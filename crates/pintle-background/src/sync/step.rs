@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use pintle_value::Value;
+use pintle_value::{Str, Value};
 
 use super::Reconciler;
 use super::decide::{Action, Difference, Evaluation, Facts, Live, Owner, Release, TriggerState, decide, decide_unread};
@@ -12,8 +12,10 @@ use super::desired::{Desired, Inputs, Item};
 use super::observe::Wanted;
 use crate::delete::{self, Direct, Proof};
 use crate::generated::labels;
+use crate::history::Verb;
 use crate::id::stub;
 use crate::queue::Key;
+use crate::status::Problem;
 use crate::{Error, Notice};
 
 const CONCURRENT_WRITES: usize = 8;
@@ -27,8 +29,17 @@ pub(super) struct Step<'a> {
     pub(super) trigger: &'a Key,
     pub(super) inputs: &'a Inputs,
     pub(super) depth: u8,
+    pub(super) user: &'a Str,
     /// The evaluation, if it rests on direct reads alone.
     pub(super) direct: Option<&'a Proven>,
+}
+
+/// What came of a pass.
+pub(super) struct Applied {
+    pub(super) result: Result<(), Error>,
+    /// Whether something was left for direct reads.
+    pub(super) is_deferred: bool,
+    pub(super) problems: Vec<Problem>,
 }
 
 /// What becomes of the claim on an object.
@@ -40,8 +51,7 @@ pub(super) enum Outcome {
 }
 
 impl Step<'_> {
-    /// Also says whether something was left for direct reads.
-    pub(super) async fn apply(&self, desired: &Desired, revision: u64) -> (Result<(), Error>, bool) {
+    pub(super) async fn apply(&self, desired: &Desired, revision: u64) -> Applied {
         let is_direct = self.direct.is_some();
         self.record(desired, &[], revision, false);
         self.reconciler.sources.follow(self.trigger, &desired.sources);
@@ -49,6 +59,7 @@ impl Step<'_> {
         let mut is_deferred = desired.withdraws && !is_direct;
         let mut dropped: Vec<&Item> = Vec::new();
         let mut failed_rules = Vec::new();
+        let mut problems = self.unevaluated(desired);
         // Wanted objects come first. Kinds are written in order, since one may need another.
         let together = |left: &Item, right: &Item| {
             (&left.claim.object.kind, left.evaluation) == (&right.claim.object.kind, right.evaluation)
@@ -68,13 +79,25 @@ impl Step<'_> {
                         let is_absent =
                             item.manifest.is_some() && self.reconciler.ownership(&item.claim.object).is_none();
                         failed_rules.extend(is_absent.then_some(&item.rule));
+                        problems.push(Problem::of(Arc::clone(&item.claim.object), &error));
                         result = Error::worse(result, Err(error));
                     }
                 }
             }
         }
         self.record(desired, &dropped, revision, !is_deferred);
-        (result, is_deferred)
+        Applied { result, is_deferred, problems }
+    }
+
+    /// The objects about which a failed evaluation said nothing. The trigger stands for those that were never made.
+    fn unevaluated(&self, desired: &Desired) -> Vec<Problem> {
+        let Some(error) = &desired.failure else { return Vec::new() };
+        let undecided = desired.items.iter().filter(|item| item.evaluation == Evaluation::Undecided);
+        let mut objects: Vec<_> = undecided.map(|item| &item.claim.object).collect();
+        if objects.is_empty() {
+            objects.push(self.trigger);
+        }
+        objects.into_iter().map(|object| Problem::of(Arc::clone(object), error)).collect()
     }
 
     /// Puts the enrollments into the inventory, less the `dropped` claims. With `prunes`, also less the enrollments
@@ -113,9 +136,11 @@ impl Step<'_> {
         match (action, item.manifest.as_ref().zip(rule), self.direct) {
             (Some(Action::Keep(_)), ..) => {
                 match rival.filter(|rival| facts.is_wanted() && *rival != self.reconciler.policy) {
-                    Some(rival) => {
-                        Err(Error::Invalid(format!("{} is left to {rival}, which generates it too", item.claim.object)))
-                    }
+                    Some(rival) => Err(Error::conflict(
+                        &item.claim.object,
+                        format!("it is left to {rival}, which generates it too"),
+                        "have only one of the policies generate it".into(),
+                    )),
                     None => Ok(Outcome::Kept),
                 }
             }
@@ -176,14 +201,10 @@ impl Step<'_> {
         direct: &Proven,
         reason: &str,
     ) -> Result<(), Error> {
-        let Reconciler { shared, policy, .. } = &**self.reconciler;
+        let shared = &self.reconciler.shared;
         shared.chains.writing(&item.claim.object, self.depth);
-        let rule = if item.rule.is_empty() { String::new() } else { format!(", rule {}", item.rule) };
-        let proof = Proof::by_policy(object, direct, format!("{reason} ({policy}{rule}, trigger {})", self.trigger));
-        if delete::delete(&shared.cx.api, proof, None).await? {
-            shared.cx.tell(Notice::Pruned { policy, rule: &item.rule, object: &item.claim.object, reason });
-        }
-        Ok(())
+        let proof = Proof::by_policy(object, direct, self.attribution(item, reason));
+        delete::delete(&shared.cx, proof, None).await.map(drop)
     }
 
     fn release(&self, item: &Item, release: Release, live: Option<&Value>) -> Outcome {
@@ -197,6 +218,9 @@ impl Step<'_> {
             Release::AlreadyGone => return Outcome::Dropped,
         };
         tracing::info!(policy = %reconciler.policy, trigger = %self.trigger, %object, reason, "released");
+        if release != Release::Shared {
+            reconciler.shared.cx.record(Verb::Released, &object.object(), self.attribution(item, reason));
+        }
         if let (Some(live), false) = (live.filter(|live| labels::is_generated(live)), is_expected) {
             let notice = Notice::Released { policy: &reconciler.policy, rule: &item.rule, object: &stub(live), reason };
             reconciler.shared.cx.tell(notice);

@@ -178,7 +178,11 @@ impl Reconciler {
         let object = Arc::new(id.clone());
         let trigger = self.inventory.lock().claimants(&object).next().map(|first| Arc::clone(&first.trigger));
         let pause = self.watches.objects.lock().get(id).map(Seen::pause).unwrap_or_default();
-        trigger.inspect(|trigger| self.queue.add_after(trigger, delay.max(pause)));
+        let Some(trigger) = trigger else { return };
+        if !pause.is_zero() {
+            self.tracker.expect(&trigger);
+        }
+        self.queue.add_after(&trigger, delay.max(pause));
     }
 
     /// What the first list shows is left to the run over all triggers that follows it.

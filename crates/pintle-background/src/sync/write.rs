@@ -32,14 +32,15 @@ impl Wanted<'_> {
         let (reconciler, id) = (self.step.reconciler, &self.item.claim.object);
         reconciler.note_kind(id.gvk()).await?;
         let (before, doubts) = reconciler.watches.begin(id);
+        self.was_in_sync = before.as_ref().is_some_and(|before| before.desired == self.digest);
         let done = self.attempt(facts, before.as_ref()).await.map_err(|error| error.masked(&self.manifest.secrecy));
         let (settled, was_written) = match &done {
             Ok(Done::Settled { stored, was_written }) => (Some(self.settle(stored, doubts)), *was_written),
-            Ok(Done::AsBefore) => (before.clone(), false),
+            Ok(Done::AsBefore) | Err(Error::Paused) => (before, false),
             _ => (None, false),
         };
-        let was_repaired = was_written && before.is_some_and(|before| before.desired == self.digest);
-        if let Some(delay) = reconciler.watches.end(id, settled, was_repaired) {
+        let again = reconciler.watches.end(id, settled, was_written && self.was_in_sync);
+        if let (Some(delay), Ok(_)) = (again, &done) {
             reconciler.queue.add_after(self.step.trigger, delay);
         }
         match done {
@@ -80,6 +81,9 @@ impl Wanted<'_> {
     async fn carry_out(&self, action: Action, live: &Value, read: Option<&Direct<Value>>) -> Result<Done, Error> {
         let (reconciler, id) = (self.step.reconciler, &self.manifest.id);
         let cx = &reconciler.shared.cx;
+        if let Action::Write(_) = action {
+            cx.check_pause(&(&reconciler.policy).into())?;
+        }
         reconciler.shared.chains.writing(id, self.step.depth);
         let stored = match (action, read.zip(self.step.direct)) {
             (Action::Keep(Keep::InSync), _) => return Ok(Done::Settled { stored: live.clone(), was_written: false }),
@@ -99,7 +103,8 @@ impl Wanted<'_> {
             _ => return Ok(Done::Unsettled(Outcome::Kept)),
         };
         let was_written = stored.revision() != live.revision();
-        if was_written {
+        if let (Action::Write(write), true) = (action, was_written) {
+            self.record(write, live, read.is_some(), &stored);
             cx.tell(Notice::Wrote { entry: &self.rule.entry, object: &stored, secrecy: &self.manifest.secrecy });
         }
         Ok(match action {
@@ -109,11 +114,12 @@ impl Wanted<'_> {
     }
 
     fn conflict(&self) -> Error {
-        let (id, label) = (&self.manifest.id, labels::selector(&self.step.reconciler.policy));
-        Error::Invalid(format!(
-            "conflict: {id} was there before the rule came to apply, and the rule would change it; \
-             to hand it over, give it the label {label}"
-        ))
+        let label = labels::selector(&self.step.reconciler.policy);
+        Error::conflict(
+            &self.manifest.id,
+            "it was there before the rule came to apply, and the rule would change it".into(),
+            format!("to hand it over, give it the label {label}"),
+        )
     }
 
     /// The desired object, with an origin that is signed for `live`, or for a new object if that is null.

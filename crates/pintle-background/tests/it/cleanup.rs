@@ -42,9 +42,9 @@ async fn one_run_makes_up_for_downtime() {
     pass(10).await;
     assert_eq!(boards(&cluster), ["filtered", "fresh"]);
     assert_eq!(cluster.read("ClusterCleanupPolicy", "hourly")["status"]["lastExecutionTime"], "2026-03-01T15:50:15Z");
-    assert_eq!(cluster.calls("patch", "ClusterCleanupPolicy"), 1);
+    let patches = cluster.calls("patch", "ClusterCleanupPolicy");
     pass(3600).await;
-    assert_eq!(cluster.calls("patch", "ClusterCleanupPolicy"), 2);
+    assert_eq!(cluster.calls("patch", "ClusterCleanupPolicy"), patches + 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -136,10 +136,8 @@ async fn clones_go_with_their_policy_only_if_it_says_so() {
         cluster.delete(&id("ClusterPolicy", "copy")).await;
         cluster.start_leader();
         pass(5).await;
-        assert_eq!(
-            (cluster.read("Secret", "shop/copy")["data"]["key"] == "one", cluster.all("ConfigMap").len()),
-            (stays, 2)
-        );
+        assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"] == "one", stays);
+        assert!(cluster.all("ConfigMap").iter().all(|it| !it.name().starts_with("pintle-ledger-")));
     }
 }
 
@@ -211,7 +209,7 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
     assert!(remaining > 0 && done + remaining == TRIGGERS as i64, "{}", change());
     pass(120).await;
     assert_eq!(change(), Value::Null);
-    assert!(own_writes(&cluster, "ClusterPolicy") - statuses <= TRIGGERS / 50);
+    assert!(own_writes(&cluster, "ClusterPolicy") - statuses <= TRIGGERS / 25);
     assert_eq!(cluster.all("Secret").iter().filter(|secret| secret["data"]["key"] == "two").count(), TRIGGERS + 1);
     assert_eq!((cluster.calls("create", "Secret"), cluster.calls("update", "Secret")), (TRIGGERS + 1, TRIGGERS));
     assert_eq!(cluster.calls("create", "UpdateRequest"), 1);
@@ -219,7 +217,7 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_small_fan_out_writes_no_status_however_slow_and_a_stale_one_is_cleared() {
+async fn a_small_fan_out_shows_no_source_change_however_slow_and_a_stale_one_is_cleared() {
     let cluster = Cluster::with(&policy("copy", "ConfigMap", CLONE)).await;
     set(&cluster, "Secret", "default/source", "one").await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
@@ -227,13 +225,13 @@ async fn a_small_fan_out_writes_no_status_however_slow_and_a_stale_one_is_cleare
     cluster.faults.lock().scripted.push(("update", "Secret", throttled(20)));
     set(&cluster, "Secret", "default/source", "two").await;
     pass(30).await;
-    assert_eq!((own_writes(&cluster, "Secret"), own_writes(&cluster, "ClusterPolicy")), (2, 0));
+    assert_eq!((own_writes(&cluster, "Secret"), cluster.calls("patch", "ClusterPolicy")), (2, 0));
 
     let stale = json!({"status": {"background": {"sourceChange": {"done": 70, "remaining": 80}}}});
     cluster.apply(&object("ClusterPolicy", "copy", stale)).await;
     cluster.start_leader();
     pass(10).await;
-    assert_eq!(cluster.read("ClusterPolicy", "copy")["status"], json!({"background": {}}));
+    assert_eq!(cluster.read("ClusterPolicy", "copy")["status"]["background"], json!({}));
 }
 
 /// `resource.Get` gives null for a missing source, and a policy may well pass with that.

@@ -6,6 +6,7 @@ mod cleanup;
 mod cluster;
 mod generate;
 mod mutate;
+mod operations;
 mod ownership;
 mod requests;
 mod restarts;

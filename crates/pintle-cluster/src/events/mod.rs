@@ -45,12 +45,19 @@ spelt! {
         Cleanup = "kyverno-cleanup",
         PolicyGenerator = "kyverno-admissionpolicy-generator",
     }
-    /// Violations and errors are events of the type `Warning`.
+    /// Violations, errors and failures are events of the type `Warning`.
     Reason {
         PolicyViolation = "PolicyViolation",
         PolicyApplied = "PolicyApplied",
         PolicyError = "PolicyError",
         PolicySkipped = "PolicySkipped",
+        Restarted = "Restarted",
+        Reloaded = "Reloaded",
+        Deleted = "Deleted",
+        TookOver = "TookOver",
+        Repaired = "Repaired",
+        FanOut = "FanOut",
+        SyncFailed = "SyncFailed",
     }
     /// What became of the resource.
     Action {
@@ -94,7 +101,7 @@ impl Event {
         let stem =
             name.chars().take(200).map(|it| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '-' });
         let name = format!("{}.{:x}", stem.collect::<String>().trim_matches('-'), now.as_nanosecond());
-        let warns = matches!(self.reason, Reason::PolicyViolation | Reason::PolicyError);
+        let warns = matches!(self.reason, Reason::PolicyViolation | Reason::PolicyError | Reason::SyncFailed);
         let instance: String = format!("{}-{instance}", self.source.as_str()).chars().take(128).collect();
         json!({
             "apiVersion": "events.k8s.io/v1",

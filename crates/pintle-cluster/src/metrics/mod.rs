@@ -124,6 +124,11 @@ impl Metrics {
         self.with(|state| state.registry.clear(|other| other.name == metric.name));
     }
 
+    /// Removes the series of a metric that have all of these labels.
+    pub fn remove(&self, metric: &Metric, labels: &Labels) {
+        self.with(|state| state.registry.remove(metric, labels));
+    }
+
     /// Counts one pass of a controller, and whether it has to be tried again.
     pub fn reconciled(&self, controller: &str, succeeded: bool) {
         self.add(&names::RECONCILES, &[("controller_name", controller)], 1);

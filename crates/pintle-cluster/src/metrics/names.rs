@@ -78,6 +78,14 @@ pub static UNRECORDED: Metric =
 pub static QUEUE_DEPTH: Metric = Metric::gauge("kyverno_background_queue_depth", "A policy's triggers that have work.");
 pub static QUEUE_AGE: Metric =
     Metric::gauge("kyverno_background_queue_age_seconds", "How long a policy's oldest work has waited.");
+pub static OBJECTS: Metric = Metric::gauge("kyverno_background_objects", "The objects that a policy wants, by state.");
+pub static OLDEST_PENDING: Metric = Metric::gauge(
+    "kyverno_background_oldest_pending_seconds",
+    "How long a policy's oldest object that is not in sync has been so.",
+);
+pub static PAUSED: Metric = Metric::gauge("kyverno_background_paused", "Whether a policy's background work is paused.");
+pub static ACTIONS: Metric =
+    Metric::counter("kyverno_background_actions_total", "Objects that were written, deleted or released.");
 pub static CLEANUP_DELETED: Metric =
     Metric::counter("kyverno_cleanup_controller_deletedobjects_total", "Objects deleted by cleanup policies.");
 pub static CLEANUP_ERRORS: Metric =

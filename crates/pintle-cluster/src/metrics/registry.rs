@@ -86,6 +86,12 @@ impl Registry {
         self.families.retain(|_, family| !which(family.metric));
     }
 
+    pub(super) fn remove(&mut self, metric: &Metric, labels: &Labels) {
+        let Some(family) = self.families.get_mut(metric.name) else { return };
+        let kept: Vec<_> = family.kept(labels).map(|(name, value)| (*name, Str::new(value))).collect();
+        family.series.retain(|_, series| !kept.iter().all(|label| series.labels.contains(label)));
+    }
+
     pub(super) fn exposure(&self) -> &Exposure {
         &self.exposure
     }

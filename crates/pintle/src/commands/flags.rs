@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 use pintle_cluster::{Client, client};
@@ -77,6 +78,27 @@ impl Structured {
             Self::Yaml => write!(output::stdout(), "{}", yaml::to_string(report)),
         }
     }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum TextOrJson {
+    Text,
+    Json,
+}
+
+impl TextOrJson {
+    pub(super) fn syntax(self) -> Syntax {
+        match self {
+            Self::Text => Syntax::Text,
+            Self::Json => Syntax::Json,
+        }
+    }
+}
+
+/// Reads a duration such as `1h30m`.
+pub(super) fn duration(text: &str) -> anyhow::Result<Duration> {
+    let duration: pintle_value::duration::Duration = text.parse()?;
+    duration.to_std().ok_or_else(|| anyhow::anyhow!("a duration cannot be negative"))
 }
 
 /// Reads `NAME=VALUE`.

@@ -40,10 +40,15 @@ pub(super) fn settings_among(namespace: &str, objects: &[Value]) -> anyhow::Resu
 
 pub(super) fn settings(namespace: &str, deployments: &[Value]) -> anyhow::Result<Settings> {
     let mut settings = serve::settings_of(namespace, deployments.iter().flat_map(flags).collect())?;
-    let mut variables =
-        deployments.iter().flat_map(|it| it["spec"]["template"]["spec"]["containers"][0]["env"].items());
-    if let Some(variable) = variables.find(|variable| variable["name"] == "INIT_CONFIG") {
-        settings.cluster.config_map = variable["value"].text().into();
+    if let Some(name) = config_map(deployments) {
+        settings.cluster.config_map = name.into();
     }
     Ok(settings)
+}
+
+/// The name of the main ConfigMap, if they give one.
+pub(super) fn config_map(deployments: &[Value]) -> Option<&str> {
+    let mut variables =
+        deployments.iter().flat_map(|it| it["spec"]["template"]["spec"]["containers"][0]["env"].items());
+    variables.find(|variable| variable["name"] == "INIT_CONFIG")?["value"].as_str()
 }

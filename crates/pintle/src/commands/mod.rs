@@ -1,5 +1,6 @@
 //! The command line: one module for each subcommand. Each starts the runtime or the threads that it needs.
 
+mod actors;
 mod apply;
 mod bench;
 mod cel;
@@ -11,11 +12,13 @@ mod docs;
 mod explain;
 mod fix;
 mod flags;
+mod history;
 mod installation;
 mod jp;
 mod lint;
 mod migrate;
 mod oci;
+mod pause;
 mod plan;
 mod preflight;
 mod query;
@@ -24,6 +27,7 @@ mod retire;
 #[cfg(all(unix, feature = "sandbox"))]
 mod sandbox;
 mod serve;
+mod status;
 mod test;
 mod version;
 mod watch;
@@ -50,6 +54,10 @@ enum Command {
     Lint(lint::Args),
     Plan(plan::Args),
     Report(report::Args),
+    Status(status::Args),
+    History(history::Args),
+    Pause(pause::Pause),
+    Resume(pause::Resume),
     Bench(Box<bench::Args>),
     Jp(jp::Args),
     Cel(cel::Args),
@@ -94,6 +102,10 @@ impl Cli {
             Command::Explain(args) => explain::run(&args),
             Command::Test(args) => test::run(args),
             Command::Report(args) => report::run(args),
+            Command::Status(args) => status::run(args),
+            Command::History(args) => history::run(args),
+            Command::Pause(args) => pause::pause(args),
+            Command::Resume(args) => pause::resume(args),
             Command::Lint(args) => lint::run(args),
             Command::Bench(args) => bench::run(&args),
             Command::Plan(args) => plan::run(args),

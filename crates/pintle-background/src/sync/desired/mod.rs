@@ -79,6 +79,8 @@ pub(super) struct Desired {
     pub(super) items: Vec<Item>,
     /// The reads that gave a source, or found none.
     pub(super) sources: Vec<Read>,
+    /// The sources that do not exist: all of them, and those that new enrollments miss.
+    pub(super) awaited: Vec<Id>,
     pub(super) missing: Vec<Id>,
     pub(super) failure: Option<Error>,
     /// Whether a rule was found not to apply to a trigger that it was thought to apply to.
@@ -200,6 +202,9 @@ impl Builder<'_> {
         self.desired.withdraws |= finding.is_complete && !finding.applies && !is_existing;
         // Only the newest enrollment that applies is worth keeping without a claim.
         finding.applies = finding.applies && self.applying.insert(rule.name().clone());
+        if finding.applies {
+            self.desired.awaited.extend(finding.missing.iter().cloned());
+        }
         if matches!(candidate.basis, Basis::Admitted(..)) || (is_existing && finding.applies) {
             // A policy that passes has made do without what it did not find.
             if !evaluated.passed() {

@@ -39,6 +39,8 @@ pub(crate) struct Cluster {
     pub(crate) log: Mutex<Vec<Written>>,
     /// The messages of the events that tell of failures.
     pub(crate) failures: Arc<Mutex<Vec<String>>>,
+    /// The objects that were given an event about why they are not in sync.
+    pub(crate) stuck: Arc<Mutex<Vec<Id>>>,
     pub(crate) options: Mutex<Options>,
     webhook: Mutex<Option<Webhook>>,
     leader: Mutex<Option<Running>>,
@@ -61,6 +63,7 @@ impl Cluster {
             faults: Mutex::new(Faults::new(seed)),
             log: Mutex::default(),
             failures: Arc::default(),
+            stuck: Arc::default(),
             options: Mutex::default(),
             webhook: Mutex::default(),
             leader: Mutex::default(),

@@ -99,11 +99,11 @@ impl Cluster {
     }
 
     fn observer(&self) -> Observer {
-        let failures = Arc::clone(&self.failures);
-        Arc::new(move |notice| {
-            if let Notice::Failed { error, .. } = notice {
-                failures.lock().push(error.to_string());
-            }
+        let (failures, stuck) = (Arc::clone(&self.failures), Arc::clone(&self.stuck));
+        Arc::new(move |notice| match notice {
+            Notice::Failed { error, .. } => failures.lock().push(error.to_string()),
+            Notice::Stuck { problem, .. } => stuck.lock().push((*problem.object).clone()),
+            _ => {}
         })
     }
 }

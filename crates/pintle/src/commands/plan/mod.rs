@@ -18,9 +18,9 @@ use pintle_rehearsal::{Ground, Rehearsal};
 use pintle_value::json;
 use steps::Steps;
 
-use super::flags::Connection;
+use super::flags::{Connection, TextOrJson};
 use super::installation;
-use crate::output::{self, Syntax, diagnostics};
+use crate::output::{self, diagnostics};
 
 /// Errors give 1, as in every command.
 const WOULD_CHANGE: u8 = 2;
@@ -29,7 +29,8 @@ const EXAMPLES: &str = "Examples:
   pintle plan policy.yaml
   pintle plan policy.yaml --resource manifests/
   pintle plan --delete policy.yaml
-  pintle plan --change rotated-secret.yaml";
+  pintle plan --change rotated-secret.yaml
+  pintle plan --resume";
 
 /// Show what applying or deleting a policy would do, without changing anything
 ///
@@ -37,7 +38,7 @@ const EXAMPLES: &str = "Examples:
 /// would, and with 1 on an error.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(group = clap::ArgGroup::new("request").required(true).multiple(true).args(["policies", "change", "delete"]))]
+#[command(group = clap::ArgGroup::new("request").required(true).multiple(true).args(["policies", "change", "delete", "resume"]))]
 pub(crate) struct Args {
     /// Files or folders of policies and exceptions to apply, with whatever else they hold
     #[arg(value_name = "POLICY")]
@@ -48,6 +49,9 @@ pub(crate) struct Args {
     /// Policies or other objects to delete, last of all
     #[arg(long, value_name = "FILE")]
     delete: Vec<String>,
+    /// Also show the work that is already due, which is what `pintle resume` would let happen
+    #[arg(long, conflicts_with = "resource")]
+    resume: bool,
     /// Files or folders that stand for the cluster: its objects, and the policies in force
     #[arg(short, long, value_delimiter = ',', value_name = "PATH", conflicts_with_all = ["kubeconfig", "kube_context"])]
     resource: Vec<String>,
@@ -62,24 +66,9 @@ pub(crate) struct Args {
     install_namespace: String,
     /// How to print the plan
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output_format: Format,
+    output_format: TextOrJson,
     #[command(flatten)]
     connection: Connection,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-impl Format {
-    fn syntax(self) -> Syntax {
-        match self {
-            Self::Text => Syntax::Text,
-            Self::Json => Syntax::Json,
-        }
-    }
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -109,8 +98,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
-        Format::Text => text::print(&forecast, &mut out)?,
-        Format::Json => writeln!(out, "{:#}", json::to_value(&forecast)?)?,
+        TextOrJson::Text => text::print(&forecast, &mut out)?,
+        TextOrJson::Json => writeln!(out, "{:#}", json::to_value(&forecast)?)?,
     }
     out.flush()?;
     ensure!(forecast.gaps.is_empty(), "the plan is incomplete: {}", output::printable(&forecast.gaps.join("; ")));

@@ -19,6 +19,8 @@ pub(super) struct Steps {
     deleted: Vec<Manifest>,
     /// The policies among those applied.
     policies: PolicySet,
+    /// Whether the work that is already due is part of the plan.
+    resumes: bool,
 }
 
 /// One object to apply or to delete, in its namespace.
@@ -71,7 +73,7 @@ impl Steps {
                 found.push(origin.error(&Path::root().key("kind"), message).into_warning());
             }
         }
-        Self { applied, deleted, policies: PolicySet::new(policies, Vec::new()) }
+        Self { applied, deleted, policies: PolicySet::new(policies, Vec::new()), resumes: args.resume }
     }
 
     pub(super) fn objects(&self) -> impl Iterator<Item = &Value> {
@@ -79,13 +81,17 @@ impl Steps {
     }
 
     /// Takes the steps in order, each after the policies before it have had their effect, and then gives the cleanup
-    /// policies that they bear on their next run. The journal is left with what followed from them alone.
+    /// policies that they bear on their next run. The journal is left with what followed from them alone,
+    /// unless a pause ends first.
     pub(super) fn take(&self, rehearsal: &mut Rehearsal) -> anyhow::Result<Taken> {
         let (mut found, mut taken) = (Diagnostics::default(), Taken::default());
         let all = self.applied.iter().map(|it| (it, false)).chain(self.deleted.iter().map(|it| (it, true)));
         let steps: Vec<_> = all.filter_map(|(it, deletes)| found.keep(place(rehearsal.stage(), it, deletes))).collect();
         let before = rehearsal.stage().policies();
-        if self.may_wake_background(&steps, &before) {
+        if self.resumes {
+            rehearsal.start_schedules();
+            rehearsal.start_background();
+        } else if self.may_wake_background(&steps, &before) {
             rehearsal.start_background();
             rehearsal.take_journal();
         }
@@ -129,7 +135,11 @@ impl Step<'_> {
         let id = Id::of(&self.object);
         let fault =
             |key: &str, message: String| self.manifest.origin.error(&Path::root().key("metadata").key(key), message);
-        let old = stage.get(&self.api, &id.namespace, &id.name)?;
+        let mut old = stage.get(&self.api, &id.namespace, &id.name)?;
+        // All versions of a policy's kind have one schema.
+        if is_policy_or_exception(&old) {
+            old.set(&["apiVersion"], self.object.api_version());
+        }
         let new = if self.deletes { Value::Null } else { stage.merged(&self.api, &old, &self.object) };
         let operation = match (&old, &new) {
             (Value::Null, Value::Null) => {

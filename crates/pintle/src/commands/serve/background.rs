@@ -7,7 +7,7 @@ use pintle_background::{Context, Handover, Options, Recorder, publisher, ttl};
 use pintle_cluster::Cluster;
 
 use super::flags::{Flags, Role};
-use super::go_flags::duration;
+use crate::commands::flags::duration;
 
 /// How long the choice of the rules that a request triggers may wait for look-ups.
 const SELECTION_TIMEOUT: Duration = Duration::from_secs(1);
@@ -43,6 +43,7 @@ impl Flags {
             ttl_interval: self.background.ttl_reconciliation_interval.max(SHORTEST_INTERVAL),
             ignore_errors: self.admission.force_failure_policy_ignore,
             spare_managed: self.admission.protect_managed_resources,
+            is_rehearsal: false,
         }
     }
 }

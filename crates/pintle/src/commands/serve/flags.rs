@@ -8,7 +8,7 @@ use clap::{Args, Parser, ValueEnum};
 use pintle_cluster::outbound::DEFAULT_BLOCKLIST;
 use pintle_value::quantity::Quantity;
 
-use super::go_flags::duration;
+use crate::commands::flags::duration;
 
 /// Runs the admission, background, reports and cleanup controllers.
 ///

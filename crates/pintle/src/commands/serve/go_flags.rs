@@ -1,7 +1,5 @@
 //! Reading a command line as Go's `flag` package does, which is what users' charts and manifests hold.
 
-use std::time::Duration;
-
 use clap::builder::BoolishValueParser;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
@@ -42,12 +40,6 @@ fn accept_switch_value(arg: Arg) -> Arg {
 fn with_two_dashes(word: String) -> String {
     let is_flag = word.strip_prefix('-').is_some_and(|name| name != "h" && name.starts_with(char::is_alphabetic));
     if is_flag { format!("-{word}") } else { word }
-}
-
-/// Reads a duration such as `1h30m`.
-pub(super) fn duration(text: &str) -> anyhow::Result<Duration> {
-    let duration: pintle_value::duration::Duration = text.parse()?;
-    duration.to_std().ok_or_else(|| anyhow::anyhow!("a duration cannot be negative"))
 }
 
 #[cfg(test)]

@@ -14,8 +14,8 @@ use pintle_policy::signing::{Access, Root};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json};
 
-use super::go_flags::duration;
 use super::reporting::words;
+use crate::commands::flags::duration;
 
 #[derive(Debug, clap::Args)]
 #[command(rename_all = "camelCase")]

@@ -6,7 +6,7 @@ use pintle_engine::Status;
 use pintle_policy::{Family, Kind, Phase};
 use pintle_reports::{Format, Options};
 
-use super::go_flags::duration;
+use crate::commands::flags::duration;
 
 #[derive(Debug, clap::Args)]
 #[command(rename_all = "camelCase")]

@@ -1,0 +1,113 @@
+//! The record of what was done to users' objects, and why.
+//!
+//! An [`Action`] is recorded after the API server has answered its write. It gives a log line, an event, a count in the
+//! metrics and an entry in the stored history. Routine writes are gathered first, so that a fan-out is one action.
+//!
+//! A write whose answer is lost is not recorded, and a crash loses the entries of the last two seconds and any fan-out
+//! that has not ended. No entry holds a value from an object: only names.
+
+mod action;
+mod fan_out;
+mod store;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+pub use action::{Action, Attribution, SEVERAL, Verb};
+use fan_out::FanOuts;
+use parking_lot::Mutex;
+use pintle_value::{Str, Value};
+use store::Store;
+pub use store::{LABEL, PREFIX, entries};
+use tokio::sync::Notify;
+
+use crate::generated::shape;
+use crate::record::Changes;
+use crate::retry::{log, persist};
+use crate::{Context, Error, Id, Notice};
+
+/// The least time between two writes of the history.
+const PERIOD: Duration = Duration::from_secs(2);
+/// The most entries that wait to be stored, which is about what the store holds.
+const MOST_WAITING: usize = 8_000;
+
+#[derive(Default)]
+pub(crate) struct History {
+    fan_outs: Mutex<FanOuts>,
+    /// As lines of JSON, the oldest first.
+    waiting: Mutex<VecDeque<String>>,
+    store: tokio::sync::Mutex<Store>,
+    added: Notify,
+}
+
+/// The names of the fields that differ, such as `data.password`.
+pub(crate) fn changed_keys(old: &Value, new: &Value) -> Vec<Str> {
+    // The labels of sync are many, and would take the room of the others.
+    let [old, new] = [old, new].map(|object| shape::clean(object.clone()));
+    Changes::between(&old, &new).keys()
+}
+
+impl Context {
+    /// Only the name and the UID of `object` are read.
+    pub(crate) fn record(&self, verb: Verb, object: &Value, attribution: Attribution) {
+        let action = Action {
+            time: self.api.now(),
+            verb,
+            object: Id::of(object),
+            uid: object.uid().into(),
+            count: 1,
+            attribution,
+        };
+        if verb == Verb::Released {
+            self.trackers.release(&action);
+        }
+        if verb.is_routine() {
+            self.history.fan_outs.lock().add(action);
+        } else {
+            self.publish_action(&action);
+        }
+        self.history.added.notify_one();
+    }
+
+    fn publish_action(&self, action: &Action) {
+        action.log();
+        self.tell(Notice::Acted(action));
+        let mut waiting = self.history.waiting.lock();
+        if waiting.len() >= MOST_WAITING {
+            waiting.pop_front();
+        }
+        waiting.extend(serde_json::to_string(action));
+    }
+
+    /// Stores what is recorded. Never returns.
+    pub(crate) async fn keep_history(&self) {
+        if self.options.is_rehearsal {
+            return std::future::pending().await;
+        }
+        // Another replica may have led since our last term.
+        *self.history.store.lock().await = Store::default();
+        loop {
+            persist(|| self.store_history(false), log).await;
+            if self.history.fan_outs.lock().is_empty() {
+                futures::join!(tokio::time::sleep(PERIOD), self.history.added.notified());
+            } else {
+                tokio::time::sleep(PERIOD).await;
+            }
+        }
+    }
+
+    /// With `is_last`, fan-outs that have not ended are stored as far as they have come.
+    pub(crate) async fn store_history(&self, is_last: bool) -> Result<(), Error> {
+        let ended = self.history.fan_outs.lock().take_ended(is_last);
+        ended.iter().for_each(|action| self.publish_action(action));
+        let mut store = self.history.store.lock().await;
+        loop {
+            let lines: Vec<_> = self.history.waiting.lock().iter().take(store::LINES_AT_ONCE).cloned().collect();
+            if lines.is_empty() {
+                return Ok(());
+            }
+            let stored = store.append(self, &lines).await?;
+            self.history.waiting.lock().retain(|line| !stored.contains(line.as_str()));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Why one object is not as it should be, in words that are the same for every object with the same trouble.
+
+use std::sync::Arc;
+
+use pintle_value::Str;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Id};
+
+const LONGEST_CAUSE: usize = 600;
+
+/// The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum State {
+    Failing,
+    /// Somebody else has the better right to the object.
+    Conflict,
+    Pending,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub object: Arc<Id>,
+    pub state: State,
+    pub cause: Str,
+    /// Empty if there is nothing to do but wait.
+    pub remedy: Str,
+}
+
+impl Problem {
+    pub(crate) fn new(object: Arc<Id>, state: State, cause: &str, remedy: &str) -> Self {
+        Self { object, state, cause: format!("{cause:.LONGEST_CAUSE$}").into(), remedy: remedy.into() }
+    }
+
+    pub(crate) fn of(object: Arc<Id>, error: &Error) -> Self {
+        let (state, cause, remedy) = match error {
+            Error::Paused => (State::Pending, error.to_string(), "run `pintle resume`"),
+            _ if error.is_race() => (State::Pending, "something else is writing or deleting it".into(), ""),
+            Error::Conflict(conflict) => (State::Conflict, conflict.cause.clone(), conflict.remedy.as_str()),
+            Error::Call(call) => {
+                let kind = call.subject.split(' ').next().unwrap_or_default();
+                let answer = if call.remedy.is_empty() { &call.answer } else { "the permission is missing" };
+                let remedy = call.remedy.strip_prefix("; ").unwrap_or_else(|| advice(error));
+                (State::Failing, format!("cannot {} {kind}: {answer}", call.verb), remedy)
+            }
+            _ => (State::Failing, error.to_string(), advice(error)),
+        };
+        let cause = without_place(&cause, &object);
+        Self::new(object, state, &cause, remedy)
+    }
+}
+
+fn advice(error: &Error) -> &'static str {
+    match error {
+        _ if error.is_unserved() => "install the kind's CRD, or correct the rule",
+        _ if error.is_transient() => "",
+        Error::Call(_) => "correct the rule, or lift the quota or the admission policy that refuses the write",
+        _ => "correct the rule or the trigger; `pintle explain` shows the evaluation",
+    }
+}
+
+fn without_place(text: &str, object: &Id) -> String {
+    let text = text.replace(&object.to_string(), &format!("the {}", object.kind));
+    match object.namespace.as_str() {
+        "" => text,
+        namespace => text.replace(&format!("{namespace:?}"), "\"*\""),
+    }
+}

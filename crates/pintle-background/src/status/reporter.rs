@@ -1,0 +1,190 @@
+//! Turns what the trackers hold into policies' status, the role's ConfigMap, metrics and events.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+use pintle_value::{Str, Value};
+use tokio::time::{Instant, sleep};
+
+use super::summary::Survey;
+use super::{Details, Health, PREFIX, State, Summary, details};
+use crate::retry::{Retry, log};
+use crate::{Actor, Context, Error, Id, Notice};
+
+/// How long changes are gathered.
+const PERIOD: Duration = Duration::from_secs(1);
+/// Counts that move while the state stays are written this often.
+const PROGRESS_PERIOD: Duration = Duration::from_secs(3);
+/// How often the age of stuck work is brought up to date.
+const IDLE_PERIOD: Duration = Duration::from_secs(15);
+/// The API server keeps an event for an hour.
+const REMINDER: Duration = Duration::from_secs(45 * 60);
+/// In one period, so that they do not crowd other events out of the queue.
+const MOST_EVENTS: usize = 50;
+const CONCURRENT_WRITES: usize = 4;
+
+struct Reporter<'a> {
+    cx: &'a Context,
+    /// Each actor's last summary, and when it was made.
+    shown: BTreeMap<Actor, (Summary, Instant)>,
+    /// The cause that each object's last event gave, and when.
+    told: BTreeMap<(Actor, Arc<Id>), (Str, Instant)>,
+    details: Details,
+    /// The ConfigMap as it is stored, once it has been read.
+    stored: Option<Value>,
+    has_read_releases: bool,
+}
+
+impl Context {
+    /// Never returns.
+    pub(crate) async fn keep_status(&self) {
+        if self.options.is_rehearsal {
+            return std::future::pending().await;
+        }
+        let (shown, told, details, stored, has_read_releases) = Default::default();
+        let mut reporter = Reporter { cx: self, shown, told, details, stored, has_read_releases };
+        let (mut config, mut policies) = (self.api.cluster.subscribe_config(), self.api.cluster.policies().subscribe());
+        let mut retry = Retry::default();
+        loop {
+            sleep(PERIOD).await;
+            self.trackers.changed.notified().now_or_never();
+            let next = match reporter.report().await {
+                Ok(next) => {
+                    retry = Retry::default();
+                    next
+                }
+                Err(error) => {
+                    if retry.is_new(&error) && !error.is_race() {
+                        log(&error);
+                    }
+                    retry.delay(&error)
+                }
+            };
+            tokio::select! {
+                biased;
+                () = self.trackers.changed.notified() => {}
+                _ = config.changed() => {}
+                _ = policies.changed() => {}
+                () = sleep(next) => {}
+            }
+        }
+    }
+}
+
+impl Reporter<'_> {
+    /// Gives the time after which to report again, even if nothing has changed.
+    async fn report(&mut self) -> Result<Duration, Error> {
+        let surveys = self.cx.trackers.survey();
+        let is_behind = self.summarize(&surveys);
+        let has_untold = self.tell_owners(&surveys);
+        // First, so that whoever sees a cause in a status finds its objects.
+        let stored = self.store_details(&surveys).await;
+        stored.and(self.show_summaries().await)?;
+        Ok(if is_behind || has_untold || surveys.values().any(Survey::is_moving) {
+            Duration::ZERO
+        } else if surveys.values().any(|survey| !survey.problems.is_empty()) {
+            IDLE_PERIOD
+        } else {
+            REMINDER
+        })
+    }
+
+    /// Says whether some summary was held back.
+    fn summarize(&mut self, surveys: &BTreeMap<Actor, Survey>) -> bool {
+        for (actor, _) in self.shown.extract_if(.., |actor, _| !surveys.contains_key(actor)) {
+            self.cx.tell(Notice::Status { actor: &actor, summary: None, oldest: Duration::ZERO });
+        }
+        let mut is_behind = false;
+        for (actor, survey) in surveys {
+            let summary = survey.summary(self.cx.is_paused(actor));
+            self.cx.tell(Notice::Status { actor, summary: Some(&summary), oldest: survey.oldest });
+            let stage = |it: &Summary| (it.state, it.observed_generation);
+            match self.shown.get(actor) {
+                Some((shown, _)) if *shown == summary => {}
+                Some((shown, at)) if stage(shown) == stage(&summary) && at.elapsed() < PROGRESS_PERIOD => {
+                    is_behind = true
+                }
+                _ => _ = self.shown.insert(actor.clone(), (summary, Instant::now())),
+            }
+        }
+        is_behind
+    }
+
+    /// Gives each failing object an event in its own namespace. Says whether some have to wait.
+    fn tell_owners(&mut self, surveys: &BTreeMap<Actor, Survey>) -> bool {
+        self.told.retain(|(actor, object), (cause, at)| {
+            let problem = surveys.get(actor).and_then(|survey| survey.problems.get(object));
+            at.elapsed() < REMINDER && problem.is_some_and(|problem| problem.cause == *cause)
+        });
+        let mut room = MOST_EVENTS;
+        for (actor, survey) in surveys {
+            for problem in survey.problems.values().filter(|problem| problem.state != State::Pending) {
+                let key = (actor.clone(), Arc::clone(&problem.object));
+                if self.told.contains_key(&key) {
+                    continue;
+                }
+                if room == 0 {
+                    return true;
+                }
+                room -= 1;
+                self.cx.tell(Notice::Stuck { actor, problem });
+                self.told.insert(key, (problem.cause.clone(), Instant::now()));
+            }
+        }
+        false
+    }
+
+    async fn show_summaries(&self) -> Result<(), Error> {
+        let policies = self.cx.api.cluster.policies().current();
+        let is_cleanup = self.cx.api.role == crate::cleanup::ROLE;
+        let mut writes = Vec::new();
+        for policy in policies.policies().iter().filter(|policy| policy.id.kind.deletes() == is_cleanup) {
+            let summary = self.shown.get(&Actor::from(&policy.id)).map(|(summary, _)| summary);
+            writes.push(self.cx.show_summary(policy, summary));
+        }
+        let written: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).collect().await;
+        written.into_iter().collect()
+    }
+
+    async fn store_details(&mut self, surveys: &BTreeMap<Actor, Survey>) -> Result<(), Error> {
+        let Context { api, options, trackers, .. } = self.cx;
+        let id = Id::new("v1", "ConfigMap", &options.namespace, &format!("{PREFIX}{}", api.role));
+        let mut stored = match self.stored.take() {
+            Some(stored) => stored,
+            None => api.get(&id).await?.unwrap_or_else(|| id.object()),
+        };
+        if !std::mem::replace(&mut self.has_read_releases, true) {
+            self.details = Details::read(&stored).unwrap_or_default();
+        }
+        let released = std::mem::take(&mut *trackers.released.lock());
+        released.iter().for_each(|action| self.details.add_release(action));
+        self.details.prune_releases(api.now(), |object| surveys.values().any(|it| it.wanted.contains(object)));
+        let summaries = self.shown.iter().filter(|(actor, (summary, _))| has_details(actor, summary));
+        self.details.summaries = summaries.map(|(actor, (summary, _))| (actor.clone(), summary.clone())).collect();
+
+        let text = self.details.text();
+        let is_needless = stored.uid().is_empty() && self.details == Details::default();
+        if !is_needless && stored["data"][details::KEY].text() != text {
+            stored.set(&["data", details::KEY], text);
+            stored = api.put(&stored).await?;
+        }
+        self.stored = Some(stored);
+        Ok(())
+    }
+}
+
+fn has_details(actor: &Actor, summary: &Summary) -> bool {
+    match actor {
+        Actor::Policy(_) => summary.causes.iter().any(|cause| !cause.objects.names.is_empty()),
+        Actor::Controller(_) => summary.wanted > 0 || summary.state == Health::Pending,
+    }
+}
+
+/// What a former leader knew is no longer true.
+impl Drop for Reporter<'_> {
+    fn drop(&mut self) {
+        self.summarize(&BTreeMap::new());
+    }
+}

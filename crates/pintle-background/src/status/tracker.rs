@@ -1,0 +1,145 @@
+//! Where work says what it wants and how that stands.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::Problem;
+use super::summary::Survey;
+use crate::history::Action;
+use crate::queue::Key;
+use crate::{Actor, Context, Id};
+
+/// How long a failure is shown whose work has been given up, and will not be tried again.
+const GIVEN_UP_SHOWN: Duration = Duration::from_secs(3600);
+
+/// All trackers of one role.
+#[derive(Default)]
+pub(crate) struct Trackers {
+    all: Mutex<Vec<Weak<Tracker>>>,
+    /// The releases that the reporter has yet to take.
+    pub(super) released: Mutex<Vec<Action>>,
+    pub(super) changed: Notify,
+}
+
+/// Some of one actor's work, by trigger. It counts until it is dropped.
+pub(crate) struct Tracker {
+    actor: Actor,
+    trackers: Arc<Trackers>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    generation: i64,
+    is_listing: Option<Box<dyn Fn() -> bool + Send + Sync>>,
+    entries: BTreeMap<Key, Entry>,
+}
+
+#[derive(Default)]
+struct Entry {
+    objects: Box<[Arc<Id>]>,
+    problems: Box<[Problem]>,
+    is_expected: bool,
+    /// Since when it has been expected or had problems.
+    since: Option<Instant>,
+    expires: Option<Instant>,
+}
+
+impl Context {
+    pub(crate) fn track(&self, actor: Actor) -> Arc<Tracker> {
+        let tracker = Arc::new(Tracker { actor, trackers: Arc::clone(&self.trackers), state: Mutex::default() });
+        let mut all = self.trackers.all.lock();
+        all.retain(|tracker| tracker.strong_count() > 0);
+        all.push(Arc::downgrade(&tracker));
+        self.trackers.changed.notify_one();
+        tracker
+    }
+}
+
+impl Trackers {
+    pub(crate) fn release(&self, action: &Action) {
+        self.released.lock().push(action.clone());
+        self.changed.notify_one();
+    }
+
+    pub(super) fn survey(&self) -> BTreeMap<Actor, Survey> {
+        let trackers: Vec<_> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
+        let mut surveys: BTreeMap<_, Survey> = BTreeMap::new();
+        for tracker in trackers {
+            tracker.add_to(surveys.entry(tracker.actor.clone()).or_default());
+        }
+        surveys
+    }
+}
+
+impl Tracker {
+    /// Says that the work on a generation of the policy has begun, and that not all of it is known while `is_listing`.
+    pub(crate) fn begin(&self, generation: i64, is_listing: impl Fn() -> bool + Send + Sync + 'static) {
+        let mut state = self.state.lock();
+        state.generation = generation;
+        state.is_listing = Some(Box::new(is_listing));
+        state.entries.retain(|_, entry| entry.expires.is_none());
+        self.trackers.changed.notify_one();
+    }
+
+    /// Counts the key's objects as pending until the next [`set`](Self::set), or the key itself if it has none.
+    pub(crate) fn expect(&self, key: &Key) {
+        let mut state = self.state.lock();
+        let entry = state.entries.entry(Arc::clone(key)).or_default();
+        entry.is_expected = true;
+        entry.since.get_or_insert_with(Instant::now);
+        self.trackers.changed.notify_one();
+    }
+
+    /// Replaces all that is known of the key. Those of the `objects` that have no problem are in sync.
+    pub(crate) fn set(&self, key: &Key, objects: Vec<Arc<Id>>, problems: Vec<Problem>) {
+        let mut state = self.state.lock();
+        let before = state.entries.remove(key).unwrap_or_default();
+        if before.is_expected || *before.objects != *objects || *before.problems != *problems {
+            self.trackers.changed.notify_one();
+        }
+        if !objects.is_empty() || !problems.is_empty() {
+            let since = (!problems.is_empty()).then(|| before.since.unwrap_or_else(Instant::now));
+            let entry = Entry { objects: objects.into(), problems: problems.into(), since, ..Entry::default() };
+            state.entries.insert(Arc::clone(key), entry);
+        }
+    }
+
+    /// As [`set`](Self::set), for work that has ended. Its problems are forgotten in an hour, or with the generation.
+    pub(crate) fn set_final(&self, key: &Key, problems: Vec<Problem>) {
+        self.set(key, Vec::new(), problems);
+        if let Some(entry) = self.state.lock().entries.get_mut(key) {
+            entry.expires = Some(Instant::now() + GIVEN_UP_SHOWN);
+        }
+    }
+
+    fn add_to(&self, survey: &mut Survey) {
+        let State { generation, is_listing, entries } = &mut *self.state.lock();
+        is_listing.take_if(|is_listing| !is_listing());
+        survey.generation = survey.generation.max(*generation);
+        survey.is_listing |= is_listing.is_some();
+        entries.retain(|_, entry| entry.is_expected || entry.expires.is_none_or(|expires| expires > Instant::now()));
+        for (key, entry) in entries.iter() {
+            let age = entry.since.map(|since| since.elapsed()).unwrap_or_default();
+            let is_unknown = entry.objects.is_empty() && entry.problems.is_empty();
+            let objects = if is_unknown { std::slice::from_ref(key) } else { &entry.objects };
+            if entry.is_expected {
+                survey.add_queued(objects, is_unknown, age);
+            } else {
+                survey.add_wanted(objects);
+            }
+            survey.add_problems(&entry.problems, age);
+        }
+    }
+}
+
+impl Drop for Tracker {
+    fn drop(&mut self) {
+        self.trackers.changed.notify_one();
+    }
+}
