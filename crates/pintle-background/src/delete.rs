@@ -19,7 +19,7 @@ use crate::plan::Plan;
 use crate::rehearsal::is_bookkeeping;
 use crate::{Context, Error, Id};
 
-/// Something that the API server has just said, or that follows from such answers alone.
+/// Something that the API server has just said.
 #[derive(Clone, Debug)]
 pub(crate) struct Direct<T>(T);
 
@@ -53,6 +53,17 @@ pub(crate) async fn read_pages<'a>(
     Ok(api.pages(selection).await?.map_ok(|page| page.into_iter().map(Direct).collect()))
 }
 
+/// What the current version of a policy makes of direct reads.
+pub(crate) struct Evaluation<T>(T);
+
+impl<T> Deref for Evaluation<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 /// Shows that the server has no other version of a policy than the one that is being run.
 pub(crate) struct CurrentPolicy(());
 
@@ -72,9 +83,9 @@ impl CurrentPolicy {
         api: &Api,
         subject: Option<Direct<S>>,
         evaluation: impl FnOnce(Option<S>, &Evaluator<'_>) -> T + Send + 'static,
-    ) -> Result<Direct<T>, Error> {
+    ) -> Result<Evaluation<T>, Error> {
         let subject = subject.map(|subject| subject.0);
-        api.evaluate(Reach::Server, move |evaluator| evaluation(subject, evaluator)).await.map(Direct)
+        api.evaluate(Reach::Server, move |evaluator| evaluation(subject, evaluator)).await.map(Evaluation)
     }
 }
 
@@ -85,8 +96,8 @@ pub(crate) struct Proof<'a> {
 }
 
 impl<'a> Proof<'a> {
-    /// `evaluation` is what the policy came to.
-    pub(crate) fn by_policy<T>(object: &'a Direct<Value>, _evaluation: &Direct<T>, attribution: Attribution) -> Self {
+    /// The evaluation is asked for only to show that there was one.
+    pub(crate) fn by_policy<T>(object: &'a Direct<Value>, _: &Evaluation<T>, attribution: Attribution) -> Self {
         Self { object, attribution }
     }
 

@@ -88,6 +88,11 @@ pub(crate) fn creation_time(object: &Value) -> Option<Timestamp> {
     object["metadata"]["creationTimestamp"].text().parse().ok()
 }
 
+/// When a client last changed an object, to the second, if its `managedFields` say.
+pub(crate) fn last_write_time(object: &Value) -> Option<Timestamp> {
+    object["metadata"]["managedFields"].items().iter().filter_map(|entry| entry["time"].text().parse().ok()).max()
+}
+
 /// What tells one object from another, and one state of it from the next, without any of its content.
 pub(crate) fn stub(object: &Value) -> Value {
     let mut stub = Id::of(object).object();

@@ -13,7 +13,7 @@ use crate::events::{Chains, Intake, StoredRequest};
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::retry::{log, persist};
-use crate::sync::{self, Peers};
+use crate::sync::{self, Barrier, Peers};
 use crate::worker::Worker;
 use crate::{Context, Error, Id, Notice};
 
@@ -26,6 +26,7 @@ pub(crate) struct Shared {
     pub(crate) chains: Chains,
     pub(crate) intake: Intake,
     pub(crate) peers: Peers,
+    pub(crate) barrier: Barrier,
     /// One for each turn that runs. Events wait for sync, so the two cannot share theirs.
     pub(crate) event_permits: Semaphore,
     pub(crate) sync_permits: Semaphore,
@@ -75,6 +76,7 @@ pub async fn run_background(cx: Context, handover: Handover) {
         chains: Chains::default(),
         intake: Intake::new(&cx),
         peers: Peers::default(),
+        barrier: Barrier::default(),
         event_permits: permits(),
         sync_permits: permits(),
     });
@@ -122,13 +124,16 @@ impl Leader {
     fn replan(&self, set: &PolicySet) {
         let State { plans, workers } = &mut *self.state.lock();
         *plans = Plan::all(set, &PHASES);
-        for (id, worker) in workers.iter() {
-            worker.set_plan(plans.get(id).cloned().unwrap_or_else(|| Plan::deleted(id)));
+        // Policies that are there come first, so that their holds are in place when the deleted ones start to delete.
+        for (id, plan) in plans.iter() {
+            if let Some(worker) = workers.get(id) {
+                worker.set_plan(plan.clone());
+            } else if !plan.rules.is_empty() {
+                workers.insert(id.clone(), Worker::new(&self.shared, plan.clone(), <_>::default()).start());
+            }
         }
-        for (id, plan) in plans.iter().filter(|(_, plan)| !plan.rules.is_empty()) {
-            workers
-                .entry(id.clone())
-                .or_insert_with(|| Worker::new(&self.shared, plan.clone(), <_>::default()).start());
+        for (id, worker) in workers.iter().filter(|(id, _)| !plans.contains_key(id)) {
+            worker.set_plan(Plan::deleted(id));
         }
     }
 

@@ -9,6 +9,7 @@ use pintle_value::{Str, Value};
 
 use crate::Id;
 use crate::generated::labels;
+use crate::id::creation_time;
 
 /// One version of a policy. Without a `policy`, it has been deleted.
 #[derive(Clone, Debug)]
@@ -112,7 +113,11 @@ impl Rule {
 
     /// Whether the rule itself reads any of this, whatever its exceptions do.
     pub(crate) fn reads(&self, what: Reads) -> bool {
-        (self.entry.rule.reads | self.entry.rule.matcher.reads()).intersects(what)
+        self.all_reads().intersects(what)
+    }
+
+    pub(crate) fn all_reads(&self) -> Reads {
+        self.entry.rule.reads | self.entry.rule.matcher.reads()
     }
 
     /// Whether creating or editing the policy runs the rule on the triggers that exist.
@@ -124,9 +129,13 @@ impl Rule {
         }
     }
 
-    /// Whether an existing object is no trigger, since the policy itself generated it. Its creation was none either.
+    /// Whether an existing object is no trigger, since this policy generated it or another did since this one exists.
+    /// Its creation was none either, and two policies could otherwise feed each other for ever.
     pub(crate) fn skips(&self, object: &Value) -> bool {
-        self.generation().is_some_and(|it| it.skip_own_requests) && labels::name_policy(object, &self.entry.policy.id)
+        let policy = &self.entry.policy;
+        let is_later_copy = labels::is_generated(object) && creation_time(object) >= creation_time(&policy.source);
+        self.generation().is_some_and(|generation| generation.skip_own_requests)
+            && (is_later_copy || labels::name_policy(object, &policy.id))
     }
 
     /// Whether the periodic run takes in the rule. One that gives new values each time must ask for it.

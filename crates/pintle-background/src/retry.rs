@@ -42,7 +42,7 @@ impl Retry {
     pub(crate) fn after(&mut self, error: &Error) -> Option<Duration> {
         self.permanent_failures += u32::from(error.is_permanent());
         let delay = self.delay(error);
-        (self.permanent_failures < PERMANENT_ATTEMPTS).then_some(delay)
+        (!error.is_permanent() || self.permanent_failures < PERMANENT_ATTEMPTS).then_some(delay)
     }
 
     /// The time until the next attempt, for work that is never given up.

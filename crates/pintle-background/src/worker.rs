@@ -37,7 +37,7 @@ impl Worker {
 
     pub(crate) fn start(mut self) -> Self {
         let plan = Arc::clone(&self.plan.borrow());
-        let hold = self.sync.hold();
+        let hold = self.sync.hold_for_first_run(&plan);
         self.sync.set_plan(&plan);
         self.begin_runs(plan, hold);
         let (sync, events) = (Arc::clone(&self.sync), Arc::clone(&self.events));
@@ -76,7 +76,7 @@ impl Worker {
     pub(crate) fn set_plan(&self, plan: Plan) {
         let plan = Arc::new(plan);
         // Taken first, so that nothing is deleted for the new version before it has been run on the existing triggers.
-        let hold = self.sync.hold();
+        let hold = self.sync.hold_for_first_run(&plan);
         self.sync.set_plan(&plan);
         if self.plan.send_replace(Arc::clone(&plan)).version() != plan.version() {
             self.begin_runs(plan, hold);

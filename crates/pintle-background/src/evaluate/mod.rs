@@ -58,7 +58,8 @@ pub(crate) struct Evaluated {
     /// A read that failed and may yet succeed. The rule may have carried on with a default.
     pub(crate) trouble: Option<String>,
     pub(crate) read_clock: bool,
-    pub(crate) read_random: bool,
+    /// How many random values it drew.
+    pub(crate) draws: u64,
     /// Whether it did not run because an earlier rule applies.
     pub(crate) is_preempted: bool,
     elapsed: Duration,

@@ -1,6 +1,6 @@
 //! A world that notes what a rule reads, and whose randomness and clock can be repeated.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use jiff::Timestamp;
 use pintle_cluster::types;
@@ -19,13 +19,12 @@ pub(super) struct Observed<'a> {
     evaluator: &'a Evaluator<'a>,
     world: &'a dyn World,
     chance: Chance,
-    draws: Cell<u64>,
     pub(super) seen: RefCell<Evaluated>,
 }
 
 impl<'a> Observed<'a> {
     pub(super) fn new(evaluator: &'a Evaluator<'a>, chance: Chance) -> Self {
-        Self { evaluator, world: evaluator.world, chance, draws: Cell::new(0), seen: RefCell::default() }
+        Self { evaluator, world: evaluator.world, chance, seen: RefCell::default() }
     }
 
     fn note<T>(&self, answer: Answer<T>) -> Answer<T> {
@@ -75,9 +74,9 @@ impl World for Observed<'_> {
     }
 
     fn random_seed(&self) -> u64 {
-        self.seen.borrow_mut().read_random = true;
-        let draw = self.draws.replace(self.draws.get() + 1);
-        let input = [self.chance.seed.to_be_bytes().as_slice(), &draw.to_be_bytes()].concat();
+        let mut seen = self.seen.borrow_mut();
+        let input = [self.chance.seed.to_be_bytes().as_slice(), &seen.draws.to_be_bytes()].concat();
+        seen.draws += 1;
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &input);
         digest.as_ref().first_chunk().copied().map(u64::from_be_bytes).unwrap_or_default()
     }

@@ -4,15 +4,17 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use pintle_cluster::Query;
 use pintle_cluster::client::Change;
 use pintle_engine::Request;
+use pintle_policy::Reads;
 use pintle_policy::matcher::Operation;
 use pintle_value::Value;
 
 use crate::Error;
 use crate::api::Api;
+use crate::id::last_write_time;
 use crate::record::{Occasion, Record, is_withheld};
 
 /// The API server gives up on a write after 34 s.
@@ -56,13 +58,13 @@ pub(super) struct Others<'a> {
     pub(super) finished: Vec<&'a Record>,
 }
 
-/// With `by_user`, the rules do different work for different users.
+/// `reads` is what the rules read: by the user or by the old object, two writes may ask for different work.
 pub(super) fn confirm(
     record: &Record,
     request: Option<&Request>,
     live: &Live,
     others: &Others<'_>,
-    by_user: bool,
+    reads: Reads,
 ) -> Confirmation {
     let Some(request) = request else {
         return if live.of(record).is_some() { Confirmation::Stored } else { Confirmation::Obsolete };
@@ -86,7 +88,8 @@ pub(super) fn confirm(
             && other.replaces() > record.replaces()
     };
     let replaces_it = |other: &Record| {
-        is_later(other) && other.rules == record.rules && (!by_user || other.username() == record.username())
+        let is_same_user = other.username() == record.username();
+        is_later(other) && other.rules == record.rules && (is_same_user || !reads.contains(Reads::USER))
     };
     // It would run on an older state of the trigger than that one did.
     if is_trusted && others.finished.iter().any(|other| replaces_it(other)) {
@@ -95,7 +98,10 @@ pub(super) fn confirm(
     let shown = if is_trusted { Confirmation::Stored } else { shown(record, request, live.of(record)) };
     let is_overwritten = shown == Confirmation::Overwritten
         || all().any(|other| is_later(other) && other.changes.overwrite(&record.changes));
-    match (is_overwritten, all().any(replaces_it)) {
+    let does_its_work = |other: &Record| {
+        replaces_it(other) && (other.changes.overwrite(&record.changes) || !reads.contains(Reads::OLD_OBJECT))
+    };
+    match (is_overwritten, all().any(does_its_work)) {
         (true, true) => Confirmation::Obsolete,
         (true, false) if !is_trusted => Confirmation::Overwritten,
         _ => shown,
@@ -145,8 +151,7 @@ pub(super) async fn confirm_by_history(
         Ok(Err(error)) if !error.is_transient() => return Ok(None),
         _ => return Err(Error::Unavailable(format!("the history of {id} cannot be read just now"))),
     };
-    let times = next["metadata"]["managedFields"].items().iter().filter_map(|it| it["time"].text().parse().ok());
-    let is_in_time = times.max().is_none_or(|written: Timestamp| written.duration_since(record.time) <= CONFIRM_WITHIN);
+    let is_in_time = last_write_time(&next).is_none_or(|written| written.duration_since(record.time) <= CONFIRM_WITHIN);
     let has_changes = is_withheld(request.object()) || record.changes.are_in(&next, request.object());
     Ok(Some(if is_in_time && has_changes { Confirmation::Stored } else { Confirmation::Refused }))
 }

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use pintle_cluster::watch::{Event, Polling};
 use pintle_policy::Phase;
 use pintle_value::{Str, Value};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
+use crate::delete::discard;
 use crate::id::stub;
 use crate::record::{self, Record};
 use crate::retry::{log, persist};
@@ -58,6 +59,17 @@ impl Intake {
 
     /// Passes each record to `submit`. Never returns.
     pub(crate) async fn run(&self, submit: impl Fn(Record, Arc<StoredRequest>)) {
+        let (finished, mut queue) = mpsc::unbounded_channel();
+        let discarding = async {
+            while let Some(request) = queue.recv().await {
+                persist(|| discard(&self.cx, &request), log).await;
+            }
+        };
+        futures::join!(self.follow(submit, finished), discarding);
+    }
+
+    /// A request that has no work left goes to `finished`.
+    async fn follow(&self, submit: impl Fn(Record, Arc<StoredRequest>), finished: mpsc::UnboundedSender<Value>) {
         let (cx, polling) = (&self.cx, Polling { interval: POLL, hurry: Arc::default() });
         let selection = record::selection(&cx.options.namespace);
         let mut events = persist(|| cx.api.watch(&selection, polling.clone()), log).await;
@@ -67,7 +79,9 @@ impl Intake {
             match event {
                 Event::Applied(document) => {
                     latest = latest.max(document.revision());
-                    self.take(&document, &submit).await;
+                    if !self.take(&document, &submit) {
+                        let _ = finished.send(stub(&document));
+                    }
                 }
                 Event::Deleted(document) => drop(self.known.lock().remove(document.uid())),
                 Event::Synced => is_listing = false,
@@ -80,16 +94,16 @@ impl Intake {
         }
     }
 
-    async fn take(&self, document: &Value, submit: impl Fn(Record, Arc<StoredRequest>)) {
+    /// False for a request that is new and has no work left.
+    fn take(&self, document: &Value, submit: impl Fn(Record, Arc<StoredRequest>)) -> bool {
         if !self.known.lock().insert(document.uid().into()) {
-            return;
+            return true;
         }
         let records = Record::read(document);
-        if records.is_empty() {
-            let _ = crate::delete::discard(&self.cx, document).await.inspect_err(log);
-        }
+        let has_work = !records.is_empty();
         let stored = Arc::new(StoredRequest { object: stub(document), unfinished: records.len().into() });
         records.into_iter().for_each(|record| submit(record, Arc::clone(&stored)));
+        has_work
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -1,5 +1,6 @@
 //! One turn of a trigger's recorded writes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -46,6 +47,7 @@ impl Events {
         let live = match read {
             Ok(object) => object.map_or(Live::Absent, Live::Present),
             Err(error) if error.is_forbidden() => {
+                drop_overtaken(plan, &mut trigger.requests);
                 // Nothing is generated on trust, unless no read could show it anyway.
                 let needs_read = |it: &&mut Pending| it.state == State::Unconfirmed && !may_be_trusted(&it.record);
                 for pending in trigger.requests.iter_mut().filter(needs_read).filter(|it| it.due <= Instant::now()) {
@@ -125,7 +127,7 @@ impl Events {
         let Some(request) = self.load(pending).await? else { return Ok(Confirmation::Obsolete) };
         let record = &pending.record;
         let (api, by_user) = (&self.shared.cx.api, reads_user(plan, record));
-        let confirmation = confirm(record, request.as_ref(), live, others, by_user);
+        let confirmation = confirm(record, request.as_ref(), live, others, reads(plan, record));
         let Some(request) = request.filter(|request| request.operation() == Operation::Update) else {
             return Ok(confirmation);
         };
@@ -188,5 +190,30 @@ fn may_be_trusted(record: &Record) -> bool {
 }
 
 fn reads_user(plan: &Plan, record: &Record) -> bool {
-    plan.rules.iter().any(|rule| rule.phase() == record.phase && rule.reads(Reads::USER))
+    reads(plan, record).contains(Reads::USER)
+}
+
+/// What the rules that a record may set off read.
+fn reads(plan: &Plan, record: &Record) -> Reads {
+    let rules = plan.rules.iter().filter(|rule| rule.phase() == record.phase);
+    rules.fold(Reads::empty(), |reads, rule| reads | rule.all_reads())
+}
+
+/// Merges requests that cannot be confirmed. Two later writes that replaced different states show that the trigger has
+/// moved on, and they do an earlier request's work.
+fn drop_overtaken(plan: &Plan, requests: &mut [Pending]) {
+    let mut later: Vec<Record> = Vec::new();
+    for pending in requests.iter_mut().rev().filter(|it| it.state == State::Unconfirmed) {
+        let record = &pending.record;
+        let is_alike = |other: &&Record| {
+            (&other.uid, other.phase, &other.rules) == (&record.uid, record.phase, &record.rules)
+                && (other.username() == record.username() || !reads_user(plan, record))
+        };
+        let states: BTreeSet<_> = later.iter().filter(is_alike).map(Record::replaces).collect();
+        if !may_be_trusted(record) && states.range(record.replaces() + 1..).count() >= 2 {
+            pending.finish(Duration::ZERO);
+        } else {
+            later.push(record.clone());
+        }
+    }
 }

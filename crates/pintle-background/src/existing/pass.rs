@@ -154,6 +154,9 @@ impl<'a> Pass<'a> {
                 }
                 if syncs {
                     sync.visit(object, listed, self.purpose.discovers, ticket(), hold);
+                } else if self.purpose.syncs {
+                    // A rule that no longer synchronizes may have left claims.
+                    sync.check(&Arc::new(id.clone()));
                 }
                 self.visited.insert(id);
             }

@@ -23,7 +23,7 @@ pub(crate) struct Manifest {
     /// Says nothing yet about the stored object.
     pub(crate) origin: Origin,
     pub(crate) secrecy: Secrecy,
-    source: Option<Value>,
+    pub(crate) source: Option<Value>,
 }
 
 /// One evaluation of a generate rule.

@@ -6,8 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use pintle_value::{Str, Value};
 
 use super::labels;
+use crate::cleanup::ttl;
 
 const MAPS: [&str; 2] = ["labels", "annotations"];
+const LISTS: [&str; 2] = ["ownerReferences", "finalizers"];
 
 /// The object without what the API server assigns, and without the signs of whoever generated its source.
 pub(crate) fn clean(mut object: Value) -> Value {
@@ -38,18 +40,24 @@ pub(crate) fn is_replaceable(object: &Value) -> bool {
 pub(crate) fn needs_replacing(live: &Value, desired: &Value) -> bool {
     let kind = |secret: &Value| Str::new(secret["type"].as_str().unwrap_or("Opaque"));
     let differs = |key: &&str| !(contains(&live[*key], &desired[*key]) && contains(&desired[*key], &live[*key]));
-    let is_frozen = live["immutable"] == Value::Bool(true) && ["immutable", "data", "binaryData"].iter().any(differs);
+    let is_frozen = is_immutable(live) && ["immutable", "data", "binaryData"].iter().any(differs);
     is_replaceable(live) && (is_frozen || kind(live) != kind(desired))
 }
 
-/// The field that one of Kubernetes' controllers fills in after creation, and would fill in again if we removed it.
-fn filled_by_controller(live: &Value) -> Option<&'static str> {
+/// The field that others fill in after creation, and that cannot be removed or would be filled in again.
+fn filled_by_others(live: &Value) -> Option<&'static [&'static str]> {
     match live.kind() {
-        "ServiceAccount" => Some("secrets"),
-        "ClusterRole" if !live["aggregationRule"].is_null() => Some("rules"),
-        "Secret" if live["type"] == "kubernetes.io/service-account-token" => Some("data"),
+        "ServiceAccount" => Some(&["secrets"]),
+        "PersistentVolume" => Some(&["spec", "claimRef"]),
+        "ClusterRole" if !live["aggregationRule"].is_null() => Some(&["rules"]),
+        "Secret" if live["type"] == "kubernetes.io/service-account-token" => Some(&["data"]),
+        _ if is_replaceable(live) && is_immutable(live) => Some(&["immutable"]),
         _ => None,
     }
+}
+
+pub(crate) fn is_immutable(object: &Value) -> bool {
+    object["immutable"] == Value::Bool(true)
 }
 
 /// The keys of a map of labels or annotations.
@@ -67,7 +75,7 @@ pub(crate) fn merge(desired: &Value, live: &Value, ours: [&[Str]; 2]) -> Value {
         let entries = others.chain(desired["metadata"][map].entries());
         metadata.set(&[map], Value::object(entries.map(|(key, value)| (key.clone(), value))));
     }
-    for list in ["ownerReferences", "finalizers"] {
+    for list in LISTS {
         let (wanted, present) = (desired["metadata"][list].items(), live["metadata"][list].items());
         let replaced = |item: &&Value| wanted.iter().any(|new| new == *item || same_owner(new, item));
         if !wanted.iter().all(|item| present.contains(item)) {
@@ -76,9 +84,10 @@ pub(crate) fn merge(desired: &Value, live: &Value, ours: [&[Str]; 2]) -> Value {
     }
     let mut merged = desired.clone();
     merged.set(&["metadata"], metadata);
-    for key in ["status"].into_iter().chain(filled_by_controller(live)) {
-        if let (None, Some(filled)) = (desired.get(key), live.get(key)) {
-            merged.set(&[key], filled);
+    for path in [["status"].as_slice()].into_iter().chain(filled_by_others(live)) {
+        let [wanted, filled] = [desired, live].map(|object| path.iter().fold(object, |value, key| &value[*key]));
+        if wanted.is_null() && !filled.is_null() {
+            merged.set(path, filled);
         }
     }
     merged
@@ -132,16 +141,21 @@ pub(crate) fn same(left: &Value, right: &Value) -> bool {
                 foreign(&inner["metadata"][*map]).all(|(key, value)| outer["metadata"][*map][key.as_str()] == *value)
             })
     };
-    let lists = ["ownerReferences", "finalizers"];
     within(left, right)
         && within(right, left)
-        && lists.iter().all(|list| left["metadata"][*list].items() == right["metadata"][*list].items())
+        && LISTS.iter().all(|list| left["metadata"][*list].items() == right["metadata"][*list].items())
 }
 
-/// Whether writing `result` in place of `live` would change or remove nothing that is there.
+/// Whether writing `result` in place of `live` would change or remove nothing that is there. A new owner, finalizer or
+/// time to live changes when the object is deleted, and `immutable` cannot be taken back, so those count as changes.
 pub(crate) fn only_adds(result: &Value, live: &Value) -> bool {
+    let lifetime = |object: &Value| {
+        let [owners, finalizers] = LISTS.map(|list| object["metadata"][list].items().to_vec());
+        (owners, finalizers, object.labels()[ttl::LABEL].clone(), is_immutable(object))
+    };
     body(live).all(|(key, value)| contains(&result[key.as_str()], value))
         && MAPS.iter().all(|map| contains(&result["metadata"][*map], &live["metadata"][*map]))
+        && lifetime(result) == lifetime(live)
 }
 
 fn contains(outer: &Value, inner: &Value) -> bool {
@@ -155,11 +169,11 @@ fn contains(outer: &Value, inner: &Value) -> bool {
 
 /// Whether `live` has nothing that a merge would keep and writing `desired` in its place would lose.
 pub(crate) fn is_pristine(live: &Value, desired: &Value) -> bool {
-    let has_own_fields = !live["status"].is_null() || filled_by_controller(live).is_some();
+    let has_own_fields = !live["status"].is_null() || filled_by_others(live).is_some();
     let (live, desired) = (&live["metadata"], &desired["metadata"]);
     !has_own_fields
         && MAPS.iter().all(|map| live[*map].entries().all(|(key, _)| desired[*map].get(key).is_some()))
-        && ["ownerReferences", "finalizers"].iter().all(|list| live[*list].items() == desired[*list].items())
+        && LISTS.iter().all(|list| live[*list].items() == desired[*list].items())
 }
 
 /// A hash of the parts of an object that we govern. It is good only within one process.
@@ -231,6 +245,30 @@ mod tests {
         assert!(adds(json!({"a": "b", "c": "d"}), json!([{"verb": "list"}, {"verb": "get"}])));
         assert!(!adds(json!({"a": "x"}), json!([{"verb": "get"}])));
         assert!(!adds(json!({"a": "b"}), json!([{"verb": "list"}])));
+    }
+
+    #[test]
+    fn what_decides_an_objects_end_is_no_addition() {
+        for added in [
+            json!({"metadata": {"ownerReferences": [{"kind": "Board", "name": "trigger"}]}}),
+            json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+            json!({"metadata": {"labels": {"cleanup.kyverno.io/ttl": "1h"}}}),
+            json!({"immutable": true}),
+        ] {
+            assert!(!only_adds(&added, &json!({})) && only_adds(&added, &added), "{added}");
+        }
+    }
+
+    #[test]
+    fn a_merge_keeps_a_volumes_claim_and_a_secrets_immutability() {
+        let volume = |spec| json!({"kind": "PersistentVolume", "spec": spec});
+        let bound = volume(json!({"capacity": 1, "claimRef": {"name": "data"}}));
+        assert_eq!(merge(&volume(json!({"capacity": 1})), &bound, [&[], &[]])["spec"], bound["spec"]);
+
+        let desired = json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": "YQ=="}});
+        let mut frozen = desired.clone();
+        frozen.set(&["immutable"], true);
+        assert!(same(&merge(&desired, &frozen, [&[], &[]]), &frozen));
     }
 
     #[test]

@@ -5,24 +5,33 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use pintle_value::Str;
 use tokio::time::Instant;
 
 /// Work that has been stuck for this long no longer holds up the deletions of other triggers.
 const LONGEST_HOLD: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Default)]
-pub(super) struct Barrier(Arc<Mutex<Holds>>);
+pub(crate) struct Barrier(Arc<Mutex<Holds>>);
 
 #[derive(Default)]
 struct Holds {
     issued: u64,
-    open: BTreeMap<u64, Instant>,
+    open: BTreeMap<(Scope, u64), Instant>,
+}
+
+/// Whose deletions a hold keeps waiting.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Policy(pintle_policy::Id),
+    /// All policies of a namespace, or all policies if it is empty.
+    Namespace(Str),
 }
 
 /// Stands for work that may add claims, until it is dropped.
 pub(crate) struct Hold {
     barrier: Barrier,
-    number: u64,
+    key: (Scope, u64),
 }
 
 /// The holds that were issued up to some time.
@@ -30,12 +39,12 @@ pub(crate) struct Hold {
 pub(super) struct Mark(u64);
 
 impl Barrier {
-    pub(super) fn hold(&self) -> Arc<Hold> {
+    pub(super) fn hold(&self, scope: Scope) -> Arc<Hold> {
         let mut holds = self.0.lock();
         holds.issued += 1;
-        let number = holds.issued;
-        holds.open.insert(number, Instant::now());
-        Arc::new(Hold { barrier: self.clone(), number })
+        let key = (scope, holds.issued);
+        holds.open.insert(key.clone(), Instant::now());
+        Arc::new(Hold { barrier: self.clone(), key })
     }
 
     pub(super) fn mark(&self) -> Mark {
@@ -43,13 +52,19 @@ impl Barrier {
     }
 
     /// Later holds do not count, or a busy policy could never delete.
-    pub(super) fn has_passed(&self, mark: Mark) -> bool {
-        self.0.lock().open.range(..=mark.0).next_back().is_none_or(|(_, since)| since.elapsed() > LONGEST_HOLD)
+    pub(super) fn has_passed(&self, mark: Mark, policy: &pintle_policy::Id) -> bool {
+        let holds = self.0.lock();
+        let scopes =
+            [Scope::Policy(policy.clone()), Scope::Namespace(policy.namespace.clone()), Scope::Namespace("".into())];
+        scopes.into_iter().all(|scope| {
+            let latest = holds.open.range((scope.clone(), 0)..=(scope, mark.0)).next_back();
+            latest.is_none_or(|(_, since)| since.elapsed() > LONGEST_HOLD)
+        })
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.barrier.0.lock().open.remove(&self.number);
+        self.barrier.0.lock().open.remove(&self.key);
     }
 }

@@ -9,7 +9,7 @@ use pintle_value::{Str, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::generated::Cause;
-use crate::id::{Id, creation_time};
+use crate::id::{Id, creation_time, last_write_time};
 use crate::queue::Key;
 
 /// Triggers on one page of the ledger. More would make each write larger, and fewer would make more writes.
@@ -45,7 +45,7 @@ impl Enrollment {
 #[serde(default)]
 pub(super) struct Claim {
     pub(super) object: Arc<Id>,
-    /// When the rule came to want it.
+    /// The second in which the rule came to want it.
     pub(super) since: Moment,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) source: Option<Arc<Id>>,
@@ -68,9 +68,16 @@ impl Moment {
         Self(time.as_second(), u64::MAX)
     }
 
-    /// An object of unknown age is taken to be older.
+    /// The end of this moment's second.
+    pub(super) fn rounded_up(self) -> Self {
+        Self(self.0, u64::MAX)
+    }
+
+    /// In doubt, the object is taken to be older. Its resourceVersion dates its creation only until it is next written.
     pub(super) fn follows_creation_of(self, object: &Value) -> bool {
-        creation_time(object).is_none_or(|created| Self::of(created, object) <= self)
+        let Some(created) = creation_time(object) else { return true };
+        let is_as_created = last_write_time(object).is_none_or(|written| written <= created);
+        Self(created.as_second(), if is_as_created { object.revision() } else { 0 }) <= self
     }
 }
 
@@ -81,9 +88,12 @@ pub(super) struct Ownership {
     pub(super) uid: Str,
     /// It proves nothing once no rule has this epoch.
     pub(super) epoch: Str,
-    /// For a rule that draws random values, a hash of the seed that gave the object its own.
+    /// For a rule that draws random values or names, a hash of the seed under which it last wanted the object.
     #[serde(skip_serializing_if = "Str::is_empty")]
     pub(super) seed: Str,
+    /// Where the object's random values came from, if they can be drawn again.
+    #[serde(skip_serializing_if = "Str::is_empty")]
+    pub(super) drawing: Str,
 }
 
 /// Who has a claim on an object. The least is the strongest.

@@ -30,8 +30,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use barrier::Barrier;
-pub(crate) use barrier::Hold;
+use barrier::Scope;
+pub(crate) use barrier::{Barrier, Hold};
 use desired::{Basis, Candidate};
 use futures::FutureExt;
 use inventory::{Enrollment, Inventory};
@@ -74,7 +74,6 @@ pub(crate) struct Reconciler {
     work: Mutex<BTreeMap<Key, Box<Work>>>,
     /// When a trigger was last seen to change, for as long as a list may show an earlier state.
     changed: Mutex<BTreeMap<Key, Instant>>,
-    barrier: Barrier,
     sources: Arc<Sources>,
     watches: Watches,
     /// The triggers that have yet to take in a change of their source.
@@ -113,7 +112,6 @@ impl Reconciler {
                 queue: Queue::default(),
                 work: Mutex::default(),
                 changed: Mutex::default(),
-                barrier: Barrier::default(),
                 sources: Sources::new(&shared.cx.api, source_changed),
                 watches: Watches::default(),
                 source_change: Progress::default(),
@@ -163,7 +161,17 @@ impl Reconciler {
 
     /// Keeps objects from being deleted until the hold is dropped, or its trigger has been evaluated.
     pub(crate) fn hold(&self) -> Arc<Hold> {
-        self.barrier.hold()
+        self.shared.barrier.hold(Scope::Policy(self.policy.clone()))
+    }
+
+    /// As [`Self::hold`], for the first run of a version. One that runs on existing triggers may be there to replace
+    /// another policy, whose objects must last until it has claimed them.
+    pub(crate) fn hold_for_first_run(&self, plan: &Plan) -> Arc<Hold> {
+        if plan.synchronized().any(Rule::runs_on_existing) {
+            self.shared.barrier.hold(Scope::Namespace(self.policy.namespace.clone()))
+        } else {
+            self.hold()
+        }
     }
 
     /// Enrolls the trigger and gives it a turn. After a success, nothing of the write is lost in a crash.

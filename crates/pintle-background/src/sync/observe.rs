@@ -6,14 +6,12 @@ use pintle_value::{Str, Value};
 
 use super::decide::{Difference, Live, Owner};
 use super::desired::Item;
+use super::inventory::Ownership;
 use super::step::Step;
 use super::watch::Settled;
 use crate::Error;
 use crate::generated::{Manifest, Origin, labels, shape};
 use crate::plan::Rule;
-
-/// Stands for a seed that is not known, in an object whose random values were adopted.
-const FOREIGN_SEED: &str = "-";
 
 /// One object that is wanted, on its way to being written.
 pub(super) struct Wanted<'a> {
@@ -23,7 +21,8 @@ pub(super) struct Wanted<'a> {
     pub(super) manifest: Manifest,
     /// Of what the rule asks for, with its trigger and source.
     pub(super) digest: u64,
-    pub(super) seed: Str,
+    /// The name of the drawing from which its random values come.
+    pub(super) drawing: Str,
     /// Whether the object was once as the rule wants it now, so that any difference is somebody else's doing.
     pub(super) was_in_sync: bool,
 }
@@ -49,7 +48,18 @@ impl<'a> Wanted<'a> {
         about.set(&["origin"], format!("{} {} {:?}", origin.rule, origin.trigger_uid, origin.source));
         about.set(&["definition"], &origin.definition);
         let digest = shape::digest(&about, origin.keys());
-        Self { step, rule, item, manifest: manifest.clone(), digest, seed: item.seed.clone(), was_in_sync: false }
+        let mut wanted =
+            Self { step, rule, item, manifest: manifest.clone(), digest, drawing: Str::default(), was_in_sync: false };
+        if let Some(drawings) = &item.drawings {
+            let drawing = drawings.choose(&wanted.recorded().drawing);
+            (wanted.drawing, wanted.manifest.content) = (drawing.name, drawing.content);
+        }
+        wanted
+    }
+
+    /// What the ledger says of the object, even if that no longer proves ownership.
+    fn recorded(&self) -> Ownership {
+        self.step.reconciler.inventory.lock().ownership(&self.manifest.id).cloned().unwrap_or_default()
     }
 
     /// What can be assumed without a call. A write that rests on a wrong assumption is refused by the server.
@@ -63,7 +73,7 @@ impl<'a> Wanted<'a> {
         let settled = settled.filter(|settled| settled.is_current && settled.uid == ownership.uid)?;
         let difference = match settled.desired == self.digest {
             true => Difference::None,
-            false if settled.is_pristine && is_conditional && ownership.seed == self.seed => Difference::Changes,
+            false if settled.is_pristine && is_conditional && ownership.drawing == self.drawing => Difference::Changes,
             false => return None,
         };
         let mut stub = id.object();
@@ -86,7 +96,7 @@ impl<'a> Wanted<'a> {
         if is_generated {
             self.keep_random_values(live);
         }
-        let is_users = !is_generated && self.item.claim.since.follows_creation_of(live);
+        let is_users = !is_generated && self.item.since.follows_creation_of(live);
         let settled = settled.filter(|settled| is_ours && settled.uid == live.uid());
         let difference = self.difference(live, settled, is_ours, is_users).await?;
         // What another policy left behind can be adopted where that loses nothing.
@@ -103,13 +113,11 @@ impl<'a> Wanted<'a> {
 
     /// A password that came from another seed, as after a restore or the loss of the key, cannot be made again.
     fn keep_random_values(&mut self, live: &Value) {
-        let Some(redrawn) = &self.item.redrawn else { return };
-        let ownership = self.step.reconciler.inventory.lock().ownership(&self.manifest.id).cloned();
-        if ownership.is_none_or(|ownership| ownership.seed != self.seed || ownership.uid != live.uid()) {
-            let kept = shape::with_random_values_of(live, &self.manifest.content, redrawn);
-            if kept != self.manifest.content {
-                (self.manifest.content, self.seed) = (kept, FOREIGN_SEED.into());
-            }
+        let Some(drawings) = &self.item.drawings else { return };
+        let recorded = self.recorded();
+        if recorded.drawing != self.drawing || recorded.uid != live.uid() {
+            let kept = drawings.keeping(live);
+            (self.drawing, self.manifest.content) = (kept.name, kept.content);
         }
     }
 
@@ -158,7 +166,7 @@ impl<'a> Wanted<'a> {
     /// Empty unless the object is to be immutable.
     pub(super) fn content_hash(&self) -> Str {
         let content = &self.manifest.content;
-        match content["immutable"] == Value::Bool(true) {
+        match shape::is_immutable(content) {
             true => self.step.inputs.keys.sign(&["content", &content.to_string()]).into(),
             false => Str::default(),
         }

@@ -21,6 +21,10 @@ use crate::retry::Retry;
 use crate::status::Problem;
 use crate::{Error, Id, Notice, Turn};
 
+/// How often an object that is in conflict is looked at again: for at most ten triggers a second.
+const CONFLICT_INTERVAL: Duration = Duration::from_secs(30);
+const CONFLICT_INTERVAL_FOR_EACH_TRIGGER: Duration = Duration::from_millis(100);
+
 /// What has been learnt about a trigger since its last turn, and who waits for the next.
 #[derive(Default)]
 pub(super) struct Work {
@@ -72,7 +76,8 @@ impl Reconciler {
                 work.holds.retain(|_| error.is_transient());
                 // Their events are tried again by themselves.
                 work.admitted.clear();
-                again
+                let later = self.unfinished_after(&error, &mut work);
+                again.or(later)
             }
         };
         if again.is_some() {
@@ -82,6 +87,17 @@ impl Reconciler {
             self.queue.add(&trigger, Priority::Bulk);
         }
         again
+    }
+
+    /// When a failed turn must be followed by another, whether or not the failure itself is worth a retry.
+    fn unfinished_after(&self, error: &Error, work: &mut Work) -> Option<Duration> {
+        if let Some((_, pace)) = &mut work.waiting {
+            return Some(pace.delay());
+        }
+        // An object in the way has none of our labels, so no watch shows that it has gone.
+        let triggers = self.inventory.lock().len().try_into().unwrap_or(u32::MAX);
+        let interval = CONFLICT_INTERVAL.max(CONFLICT_INTERVAL_FOR_EACH_TRIGGER.saturating_mul(triggers));
+        matches!(error, Error::Conflict(_)).then_some(interval)
     }
 
     fn carry_over(&self, trigger: &Key, left: Work) {
@@ -115,15 +131,23 @@ impl Reconciler {
         let (given, seen) = (inputs.clone(), trigger.clone());
         let cached = api.evaluate(self.cached(), move |evaluator| desired(&given, &seen, evaluator)).await?;
         let revision = if let Trigger::Present(_, object) = &trigger { object.revision() } else { 0 };
-        let step =
-            Step { reconciler: self, trigger: key, inputs: &inputs, depth: work.depth, user: &work.user, direct: None };
-        let Applied { result, is_deferred, problems } = step.apply(&cached, revision).await;
+        let step = Step {
+            reconciler: self,
+            trigger: key,
+            revision,
+            inputs: &inputs,
+            depth: work.depth,
+            user: &work.user,
+            direct: None,
+        };
+        let Applied { result, is_deferred, problems } = step.apply(&cached).await;
         (work.problems, work.awaited) = (problems, cached.awaited.clone());
         if !cached.failure.as_ref().is_some_and(Error::is_transient) {
             work.holds.clear();
         }
         self.publish(key, &inputs, &cached, &result);
         if !is_deferred {
+            work.waiting = None;
             return result.map(|()| None);
         }
         // What has been admitted is in the inventory now, and its holds must not hold up its own deletions.
@@ -141,8 +165,8 @@ impl Reconciler {
             self.shared.intake.catch_up(&self.policy, Phase::Generate).await?;
         }
         let pace = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
-        let (mark, pace) = work.waiting.get_or_insert((self.barrier.mark(), pace));
-        if !self.barrier.has_passed(*mark) {
+        let (mark, pace) = work.waiting.get_or_insert((self.shared.barrier.mark(), pace));
+        if !self.shared.barrier.has_passed(*mark, &self.policy) {
             return Ok(Some(pace.delay()));
         }
         work.waiting = None;
@@ -165,12 +189,13 @@ impl Reconciler {
         let step = Step {
             reconciler: self,
             trigger: key,
+            revision,
             inputs: &inputs,
             depth: work.depth,
             user: &work.user,
             direct: Some(&direct),
         };
-        let Applied { result, problems, .. } = step.apply(&direct, revision).await;
+        let Applied { result, problems, .. } = step.apply(&direct).await;
         work.problems = problems;
         result
     }

@@ -7,26 +7,30 @@ use futures::{StreamExt, stream};
 use pintle_value::{Str, Value};
 
 use super::Reconciler;
-use super::decide::{Action, Difference, Evaluation, Facts, Live, Owner, Release, TriggerState, decide, decide_unread};
+use super::decide::{
+    Action, Claims, Difference, Evaluation, Facts, Live, Owner, Release, TriggerState, decide, decide_unread,
+};
 use super::desired::{Desired, Inputs, Item};
 use super::observe::Wanted;
-use crate::delete::{self, Direct, Proof};
-use crate::generated::labels;
+use crate::delete::{self, CurrentPolicy, Direct, Proof};
+use crate::generated::{Manifest, labels};
 use crate::history::Verb;
 use crate::id::stub;
 use crate::queue::Key;
 use crate::status::Problem;
-use crate::{Error, Notice};
+use crate::{Error, Id, Notice};
 
 const CONCURRENT_WRITES: usize = 8;
 
 /// An evaluation that rests on direct reads alone.
-pub(super) type Proven = Direct<Desired>;
+pub(super) type Proven = delete::Evaluation<Desired>;
 
 /// One pass over a trigger's objects.
 pub(super) struct Step<'a> {
     pub(super) reconciler: &'a Arc<Reconciler>,
     pub(super) trigger: &'a Key,
+    /// The resourceVersion of the trigger that was evaluated; 0 if there is none.
+    pub(super) revision: u64,
     pub(super) inputs: &'a Inputs,
     pub(super) depth: u8,
     pub(super) user: &'a Str,
@@ -51,14 +55,14 @@ pub(super) enum Outcome {
 }
 
 impl Step<'_> {
-    pub(super) async fn apply(&self, desired: &Desired, revision: u64) -> Applied {
+    pub(super) async fn apply(&self, desired: &Desired) -> Applied {
         let is_direct = self.direct.is_some();
-        self.record(desired, &[], revision, false);
+        self.record(desired, &[], false);
         self.reconciler.sources.follow(self.trigger, &desired.sources);
         let mut result = desired.failure.clone().map_or(Ok(()), Err);
         let mut is_deferred = desired.withdraws && !is_direct;
         let mut dropped: Vec<&Item> = Vec::new();
-        let mut failed_rules = Vec::new();
+        let mut unwritten: Vec<&Item> = Vec::new();
         let mut problems = self.unevaluated(desired);
         // Wanted objects come first. Kinds are written in order, since one may need another.
         let together = |left: &Item, right: &Item| {
@@ -66,7 +70,7 @@ impl Step<'_> {
         };
         for items in desired.items.chunk_by(together) {
             // An object that gives way to another goes only when that one exists.
-            let is_due = |item: &&Item| item.evaluation != Evaluation::Unwanted || !failed_rules.contains(&&item.rule);
+            let is_due = |item: &&Item| !unwritten.iter().any(|wanted| item.gives_way_to(wanted));
             let steps: Vec<_> =
                 items.iter().filter(is_due).map(|item| async move { (item, self.converge(item).await) }).collect();
             let outcomes: Vec<_> = stream::iter(steps).buffered(CONCURRENT_WRITES).collect().await;
@@ -78,14 +82,14 @@ impl Step<'_> {
                     Err(error) => {
                         let is_absent =
                             item.manifest.is_some() && self.reconciler.ownership(&item.claim.object).is_none();
-                        failed_rules.extend(is_absent.then_some(&item.rule));
+                        unwritten.extend(is_absent.then_some(item));
                         problems.push(Problem::of(Arc::clone(&item.claim.object), &error));
                         result = Error::worse(result, Err(error));
                     }
                 }
             }
         }
-        self.record(desired, &dropped, revision, !is_deferred);
+        self.record(desired, &dropped, !is_deferred);
         Applied { result, is_deferred, problems }
     }
 
@@ -102,7 +106,7 @@ impl Step<'_> {
 
     /// Puts the enrollments into the inventory, less the `dropped` claims. With `prunes`, also less the enrollments
     /// that have ceased to apply.
-    fn record(&self, desired: &Desired, dropped: &[&Item], revision: u64, prunes: bool) {
+    fn record(&self, desired: &Desired, dropped: &[&Item], prunes: bool) {
         let reconciler = self.reconciler;
         let dropped: BTreeSet<_> = dropped.iter().map(|item| (&item.rule, &item.claim.object)).collect();
         let mut enrollments = Vec::new();
@@ -119,7 +123,7 @@ impl Step<'_> {
                 enrollments.push(before.clone());
             }
         }
-        let lost = inventory.put(self.trigger, enrollments, revision);
+        let lost = inventory.put(self.trigger, enrollments, self.revision);
         drop(inventory);
         for object in lost {
             reconciler.watches.forget(&object);
@@ -145,10 +149,30 @@ impl Step<'_> {
                 }
             }
             (Some(Action::Release(Release::Orphaned)), ..) => Ok(self.release(item, Release::Orphaned, None)),
-            (_, Some((manifest, rule)), _) => Wanted::new(self, rule, item, manifest).converge(facts).await,
+            (_, Some((manifest, rule)), _) => {
+                let outcome = Wanted::new(self, rule, item, manifest).converge(facts).await;
+                // A stronger claim that came meanwhile may have written first.
+                if self.facts(item).0.claims == Claims::Outranked {
+                    self.reconciler.pass_on(&item.claim.object, None);
+                }
+                outcome
+            }
             (_, _, Some(direct)) => self.give_up(item, direct).await,
             (_, _, None) => Ok(Outcome::Deferred),
         }
+    }
+
+    /// Fails unless the server still has the policy, the trigger and the source from which an object was desired.
+    pub(super) async fn check_current(&self, manifest: &Manifest) -> Result<(), Error> {
+        let api = &self.reconciler.shared.cx.api;
+        CurrentPolicy::read(api, &self.inputs.version.plan).await?;
+        let source = manifest.source.as_ref().map(|source| (Id::of(source), source.revision()));
+        for (id, revision) in [(Id::clone(self.trigger), self.revision)].into_iter().chain(source) {
+            if api.get(&id).await?.unwrap_or_default().revision() != revision {
+                return Err(Error::Stale(id.to_string()));
+            }
+        }
+        Ok(())
     }
 
     /// With the policy that has the strongest other claim.
@@ -185,6 +209,10 @@ impl Step<'_> {
         };
         // The claims are looked at last, since another may have come during the read.
         let (facts, _) = self.facts(item);
+        // One may also have been released meanwhile, by a later version of the policy that orphans the object.
+        if self.reconciler.version().plan.version() != self.inputs.version.plan.version() {
+            return Err(Error::Stale(self.reconciler.policy.to_string()));
+        }
         match (decide(facts, live), &object) {
             (Action::Delete, Some(object)) => {
                 self.delete(item, object, direct, facts.reason()).await.map(|()| Outcome::Dropped)

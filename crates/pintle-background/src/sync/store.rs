@@ -43,7 +43,8 @@ impl Reconciler {
     /// A removed rule is remembered until its objects have been dealt with.
     fn forget_removed_rules(&self) {
         if self.version().rules.rules.values().any(|word| word.removed) {
-            let is_quiet = self.queue.is_empty() && self.barrier.has_passed(self.barrier.mark());
+            let barrier = &self.shared.barrier;
+            let is_quiet = self.queue.is_empty() && barrier.has_passed(barrier.mark(), &self.policy);
             let inventory = self.inventory.lock();
             self.edit_rules(|rules| {
                 rules.rules.retain(|name, word| !word.removed || !is_quiet || inventory.has_rule(name))

@@ -157,7 +157,7 @@ impl Reconciler {
             let selection =
                 Selection { labels, metadata_only: true, ..Selection::new(kind.clone(), &self.policy.namespace) };
             let (sender, state) = watch::channel(State::Starting);
-            let task = follow(Arc::downgrade(self), selection, sender, self.barrier.hold());
+            let task = follow(Arc::downgrade(self), selection, sender, self.hold());
             Watch { state, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
         });
     }

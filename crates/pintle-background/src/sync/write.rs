@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use pintle_value::Value;
 
-use super::decide::{Action, Facts, Keep, Write, decide};
+use super::decide::{Action, Facts, Keep, Live, Owner, Write, decide};
 use super::inventory::Ownership;
 use super::observe::Wanted;
 use super::step::{Outcome, Proven};
@@ -66,6 +66,10 @@ impl Wanted<'_> {
             }
             let done = match self.observe(read.as_deref(), settled).await {
                 Ok(live) => {
+                    // The object may have been made after the rule ceased to want it, which a cache need not show yet.
+                    if matches!(live, Live::Present(Owner::Adoptable, _)) {
+                        self.step.check_current(&self.manifest).await?;
+                    }
                     self.carry_out(decide(facts, live), read.as_deref().unwrap_or(Value::NULL), read.as_ref()).await
                 }
                 Err(error) => Err(error),
@@ -97,7 +101,11 @@ impl Wanted<'_> {
                 self.create(false).await?
             }
             (Action::Write(Write::Update), _) => self.update(&self.stamped(live), live, false).await?,
-            (Action::Write(Write::Add), _) => self.update(&self.manifest.content, live, false).await?,
+            (Action::Write(Write::Add), _) => {
+                // After this write the object's version no longer shows that it was there first, so the ledger must.
+                reconciler.save().await?;
+                self.update(&self.manifest.content, live, false).await?
+            }
             (Action::Write(Write::Replace), Some((read, direct))) => self.replace(read, direct).await?,
             (Action::Write(Write::Replace), None) => return Ok(Done::Unsettled(Outcome::Deferred)),
             _ => return Ok(Done::Unsettled(Outcome::Kept)),
@@ -185,7 +193,8 @@ impl Wanted<'_> {
         let ownership = Ownership {
             uid: stored.uid().into(),
             epoch: self.step.inputs.version.epoch(&self.item.rule),
-            seed: self.seed.clone(),
+            seed: self.item.seed.clone(),
+            drawing: self.drawing.clone(),
         };
         self.step.reconciler.inventory.lock().own(&self.item.claim.object, ownership);
         Settled {

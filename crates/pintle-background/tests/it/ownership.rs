@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pintle_value::{Value, json};
 
-use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, id, object, pass};
+use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, id, object, pass, throttled};
 
 const DATA: &str = "data: {data: {key: b3Vycw==}}";
 const PASSWORD: &str = r#"data: {stringData: {password: "{{ random('[a-z]{12}') }}", host: db}}"#;
@@ -339,4 +339,108 @@ async fn a_ledger_holds_more_than_one_config_map_can() {
     let deleted =
         |write: &&crate::cluster::Written| write.user == BACKGROUND && write.id.kind == "Secret" && write.new.is_null();
     assert_eq!(cluster.log.lock().iter().filter(deleted).count(), COPIES);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_from_the_triggers_own_second_stays_the_users_after_later_writes() {
+    let cluster = Cluster::with(&policy(DATA)).await;
+    cluster.apply(&object("Secret", "shop/copy", json!({}))).await;
+    trigger(&cluster, "shop/trigger", "yes").await;
+    restart(&cluster).await;
+    delete(&cluster, "Board", "shop/trigger").await;
+    assert_eq!(copy(&cluster)["data"], json!({"key": "b3Vycw=="}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_made_after_its_policy_went_is_not_taken_over_by_a_leader_that_lags() {
+    let (cluster, _) = with_copy(&format!("orphanDownstreamOnPolicyDelete: true, {DATA}")).await;
+    cluster.faults.lock().watch_lag.insert("ClusterPolicy", Duration::from_secs(30));
+    cluster.delete(&id("ClusterPolicy", "make")).await;
+    cluster.delete(&id("Secret", "shop/copy")).await;
+    secret(&cluster, "shop/copy", json!({"data": {"key": "bWluZQ=="}})).await;
+    pass(60).await;
+    assert_eq!(copy(&cluster)["data"]["key"], "bWluZQ==");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renamed_policy_inherits_the_copies() {
+    let existing = policy(&format!("generateExisting: true, {DATA}"));
+    let (cluster, made) = with_copy(&format!("generateExisting: true, {DATA}")).await;
+    // The successor is slow to reach the trigger.
+    cluster.faults.lock().scripted.extend([(); 3].map(|()| ("list", "Board", throttled(5))));
+    cluster.load(&existing.replace("metadata: {name: make}", "metadata: {name: renamed}")).await;
+    cluster.delete(&id("ClusterPolicy", "make")).await;
+    pass(60).await;
+    assert_eq!(copy(&cluster).uid(), made.uid());
+    assert_eq!(copy(&cluster).labels()["generate.kyverno.io/policy-name"], "renamed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn passwords_do_not_move_when_a_loop_changes() {
+    let cluster = Cluster::with(
+        r#"{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: users}, spec: {rules: [{name: users,
+          match: {any: [{resources: {kinds: [Board]}}]},
+          generate: {synchronize: true, foreach: [{list: request.object.spec.users, apiVersion: v1, kind: Secret,
+            namespace: shop, name: "{{ element }}", data: {stringData: {password: "{{ random('[a-z]{12}') }}"}}}]}}]}}"#,
+    )
+    .await;
+    let password = |user: &str| cluster.read("Secret", &format!("shop/{user}"))["data"]["password"].clone();
+    let set_users = async |users: &[&str]| {
+        cluster.apply(&object("Board", "shop/team", json!({"spec": {"users": users}}))).await;
+        pass(10).await;
+    };
+    set_users(&["alice", "bob"]).await;
+    let [alice, bob] = ["alice", "bob"].map(password);
+    set_users(&["eve", "alice"]).await;
+    restart(&cluster).await;
+    assert_eq!(["alice", "bob"].map(password), [alice.clone(), Value::Null]);
+    assert!(![alice, bob, Value::Null].contains(&password("eve")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_default_for_a_failed_read_overwrites_nothing() {
+    let context = "context: [{name: key, apiCall: {urlPath: /api/v1/namespaces/default/configmaps/keys,
+                              jmesPath: data.key, default: bm9uZQ==}}], generate:";
+    let cluster = Cluster::with(&policy("data: {data: {key: '{{ key }}'}}").replace("generate:", context)).await;
+    cluster.apply(&object("ConfigMap", "default/keys", json!({"data": {"key": "b25l"}}))).await;
+    trigger(&cluster, "shop/trigger", "yes").await;
+    cluster.faults.lock().denied.push(("get", "ConfigMap"));
+    cluster.apply(&object("ConfigMap", "default/keys", json!({"data": {"key": "dHdv"}}))).await;
+    cluster.apply(&object("Board", "shop/trigger", json!({"spec": {"edited": true}}))).await;
+    pass(10).await;
+    assert_eq!(copy(&cluster)["data"]["key"], "b25l");
+    cluster.faults.lock().denied.clear();
+    pass(70).await;
+    assert_eq!(copy(&cluster)["data"]["key"], "dHdv");
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_policies_do_not_feed_each_other() {
+    let suffixing = |suffix: &str| {
+        format!(
+            "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: {suffix}}}, spec: {{rules: [{{name: make,
+              match: {{any: [{{resources: {{kinds: [Board]}}}}]}},
+              generate: {{synchronize: true, generateExisting: true, apiVersion: example.com/v1, kind: Board,
+                          namespace: shop, name: '{{{{ request.object.metadata.name }}}}-{suffix}', data: {{}}}}}}]}}}}"
+        )
+    };
+    let cluster = Cluster::with(&format!("{}\n---\n{}", suffixing("a"), suffixing("b"))).await;
+    trigger(&cluster, "shop/trigger", "yes").await;
+    restart(&cluster).await;
+    assert_eq!(cluster.all("Board").len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_merge_while_their_trigger_cannot_be_read() {
+    let cluster = Cluster::with(&policy(DATA)).await;
+    cluster.faults.lock().denied.push(("get", "Board"));
+    for edit in 0..20 {
+        let board = json!({"metadata": {"labels": {"wants": "yes"}}, "spec": {"edit": edit}});
+        cluster.apply(&object("Board", "shop/trigger", board)).await;
+        pass(1).await;
+    }
+    assert_eq!(cluster.all("UpdateRequest").len(), 2);
+    cluster.faults.lock().denied.clear();
+    pass(70).await;
+    assert!(!copy(&cluster).is_null());
 }

@@ -237,3 +237,18 @@ async fn requests_do_not_pile_up_behind_one_target_and_the_others_go_on() {
     assert_eq!((rollouts(&cluster), cluster.all("UpdateRequest")), (30, vec![]));
     assert!(!cluster.read("Board", "shop/frozen")["spec"].is_null());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_later_change_of_metadata_does_not_hide_a_change_of_data() {
+    let changed = "namespace: shop, preconditions: {all: [{key: '{{ request.object.data }}', operator: NotEquals,
+                   value: '{{ request.oldObject.data }}'}]}}]";
+    let cluster = shop(&restart_policy(RANDOM, "UPDATE").replace("namespace: shop}]", changed)).await;
+    cluster.kill_leader();
+    for (key, note) in [("MQ==", "first"), ("MQ==", "second")] {
+        let secret = json!({"metadata": {"annotations": {"note": note}}, "data": {"key": key}});
+        cluster.apply(&object("Secret", "shop/a", secret)).await;
+    }
+    cluster.start_leader();
+    pass(10).await;
+    assert_eq!(rollouts(&cluster), 1);
+}

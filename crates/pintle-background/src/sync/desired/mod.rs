@@ -1,5 +1,6 @@
 //! What a policy's synchronizing rules want for one trigger, and what that makes of each object it has a claim on.
 
+mod random;
 mod run;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,6 +10,7 @@ use jiff::Timestamp;
 use pintle_engine::Request;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
+pub(super) use random::Drawings;
 use run::{Finding, Run};
 
 use super::decide::{Evaluation, RuleState, TriggerState};
@@ -62,14 +64,25 @@ pub(super) struct Inputs {
 pub(super) struct Item {
     pub(super) rule: Str,
     pub(super) claim: Claim,
+    /// As the claim's, but exact when the claim is new: only then can the object not have been written since.
+    pub(super) since: Moment,
     pub(super) rule_state: RuleState,
     pub(super) trigger: TriggerState,
     pub(super) evaluation: Evaluation,
     /// For a rule that draws random values, a hash of its seed.
     pub(super) seed: Str,
     pub(super) manifest: Option<Manifest>,
-    /// The same object with other random values, if it has any.
-    pub(super) redrawn: Option<Value>,
+    /// For a rule that draws random values, these take the place of the manifest's content.
+    pub(super) drawings: Option<Drawings>,
+}
+
+impl Item {
+    /// Whether `wanted` may be this object under a new name.
+    pub(super) fn gives_way_to(&self, wanted: &Self) -> bool {
+        self.evaluation == Evaluation::Unwanted
+            && (&self.rule, &self.claim.source) == (&wanted.rule, &wanted.claim.source)
+            && self.claim.since < wanted.claim.since
+    }
 }
 
 #[derive(Default)]
@@ -194,8 +207,8 @@ impl Builder<'_> {
         enrollment.trigger_uid = trigger.uid().into();
         enrollment.cause = cause;
         enrollment.awaiting = (!finding.missing.is_empty()).then_some(since);
-        for (manifest, redrawn) in manifests {
-            enrollment.claims.extend(self.want(rule, manifest, since, &finding.seed, redrawn));
+        for (manifest, drawings) in manifests {
+            enrollment.claims.extend(self.want(rule, manifest, since, &finding.seed, drawings));
         }
 
         let is_existing = matches!(candidate.basis, Basis::Existing);
@@ -231,13 +244,14 @@ impl Builder<'_> {
         manifest: Manifest,
         since: Moment,
         seed: &Str,
-        redrawn: Option<Value>,
+        drawings: Option<Drawings>,
     ) -> Option<Claim> {
         let key = (rule.name().clone(), Arc::new(manifest.id.clone()));
         let before = self.claimed.get(&key);
+        let since = before.map_or(since, |claim| claim.since);
         let claim = Claim {
             object: before.map_or_else(|| Arc::clone(&key.1), |claim| Arc::clone(&claim.object)),
-            since: before.map_or(since, |claim| claim.since),
+            since: since.rounded_up(),
             source: manifest.origin.source.clone().map(Arc::new),
             definition: rule.definition.clone(),
         };
@@ -245,12 +259,13 @@ impl Builder<'_> {
             self.desired.items.push(Item {
                 rule: rule.name().clone(),
                 claim: claim.clone(),
+                since,
                 rule_state: RuleState::Synchronizing,
                 trigger: TriggerState::Present,
                 evaluation: Evaluation::Wanted,
                 seed: seed.clone(),
                 manifest: Some(manifest),
-                redrawn,
+                drawings,
             });
             claim
         })
@@ -276,12 +291,13 @@ impl Builder<'_> {
             self.desired.items.push(Item {
                 rule: enrollment.rule.clone(),
                 claim: claim.clone(),
+                since: claim.since,
                 rule_state: version.state(&enrollment.rule, claim.source.is_some()),
                 trigger: finding.trigger,
                 evaluation,
                 seed: finding.seed.clone(),
                 manifest: None,
-                redrawn: None,
+                drawings: None,
             });
             if !matches!(candidate.basis, Basis::Labels) || finding.applies {
                 enrollment.claims.push(claim.clone());

@@ -1,10 +1,13 @@
 //! One evaluation of one enrollment.
 
+use std::collections::BTreeMap;
+
 use pintle_engine::{Effect, Outcome, PartlyGenerated, Request, Status};
 use pintle_policy::Reads;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 
+use super::random::{self, Drawings};
 use super::{Basis, Candidate, Inputs};
 use crate::evaluate::{Chance, Evaluated, Evaluator};
 use crate::generated::{Cause, Generator, Manifest, seed};
@@ -37,8 +40,7 @@ pub(super) struct Run {
     pub(super) finding: Finding,
     /// A missing source is none: it is waited for.
     pub(super) failure: Result<(), Error>,
-    /// Each with the same object under another seed, if it has random values.
-    pub(super) manifests: Vec<(Manifest, Option<Value>)>,
+    pub(super) manifests: Vec<(Manifest, Option<Drawings>)>,
 }
 
 /// `None` if the rule reads a user that is not known for this trigger.
@@ -71,16 +73,22 @@ pub(super) fn run(
             .retain(|it| it.origin.source.is_some() && (enrollment.awaiting.is_some() || enrollment.claims(&it.id)));
         (finding.is_complete, finding.applies, failure) = (false, true, Ok(()));
     }
-    if evaluated.read_random || manifests.iter().any(|it| !it.content["metadata"]["generateName"].is_null()) {
+    // A default that stood in for a failed read is good enough for a new object, and not to overwrite one with.
+    if let (Some(trouble), Ok(())) = (&evaluated.trouble, &failure) {
+        let is_claimed = |id: &Id| inputs.candidates.iter().any(|candidate| candidate.enrollment.claims(id));
+        manifests.retain(|manifest| !is_claimed(&manifest.id));
+        failure = Err(Error::Unavailable(trouble.clone()));
+    }
+    if evaluated.draws > 0 || manifests.iter().any(|it| !it.content["metadata"]["generateName"].is_null()) {
         finding.seed = format!("{:.8}", keys.sign(&["seed", &chance.seed.to_string()])).into();
     }
-    let mut redrawn = std::collections::BTreeMap::new();
-    if evaluated.read_random {
-        let other = generator.manifests(&evaluator.run(rule, &request, Chance { seed: !chance.seed, ..chance }));
-        redrawn.extend(other.into_iter().map(|manifest| (manifest.id, manifest.content)));
+    let mut drawings = BTreeMap::new();
+    if evaluated.draws > 0 {
+        let generate = |seed| generator.manifests(&evaluator.run(rule, &request, Chance { seed, ..chance }));
+        drawings = random::draw(&generator, &evaluated, generate);
     }
-    let manifests = manifests.into_iter().map(|manifest| (redrawn.remove(&manifest.id), manifest));
-    let manifests = manifests.map(|(redrawn, manifest)| (manifest, redrawn)).collect();
+    let manifests = manifests.into_iter().map(|manifest| (drawings.remove(&manifest.id), manifest));
+    let manifests = manifests.map(|(drawings, manifest)| (manifest, drawings)).collect();
     Some(Run { request, cause, evaluated, finding, failure, manifests })
 }
 

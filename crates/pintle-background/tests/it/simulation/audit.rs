@@ -26,6 +26,8 @@ pub(super) const CLOCK_RESOLUTION: Duration = Duration::from_secs(3);
 pub(super) struct Life {
     pub(super) born: Instant,
     pub(super) is_made_by_leader: bool,
+    /// Whether a rule wanted an object of its name when it was made.
+    pub(super) is_born_wanted: bool,
     /// The data of a user's own object, which was there before any rule applied to it.
     pub(super) own_data: Option<Value>,
     /// The rules that made it or that could have adopted it, each with the last time at which it wanted it.
@@ -148,6 +150,7 @@ impl Audit {
         Life {
             born: write.stored,
             is_made_by_leader: write.user == BACKGROUND,
+            is_born_wanted: self.model.now().claims.iter().any(|claim| claim.wants(&write.id)),
             own_data: None,
             owners: BTreeMap::new(),
             // The time that it signed is then not the time of its creation.
@@ -167,12 +170,18 @@ impl Audit {
         }
         if new.is_null() || new.is_terminating() && !old.is_terminating() {
             self.judge_deletion(write, holdups)?;
-        } else if self.recent_claims(id).all(|claim| claim.content.is_null()) && old["data"] != new["data"] {
+        } else if !self.model.may_create(id) && old["data"] != new["data"] {
             return Err("it was written though no rule asked for it".into());
         } else if old.is_null() {
             let mut life = self.begin_life(write);
             life.owners
                 .extend(self.recent_claims(id).filter(|it| it.wants(id)).map(|it| (it.rule.clone(), write.stored)));
+            if life.owners.is_empty() {
+                // It was made on the word of caches that lagged apart, for a rule that may then take it back.
+                let rules = self.model.moments.iter().flat_map(|moment| moment.words.keys());
+                life.owners.extend(rules.filter(|(_, rule)| rule.may_make(id)).map(|it| (it.clone(), write.stored)));
+            }
+            life.is_in_doubt |= new.labels()["policy.kyverno.io/synchronize"] == "disable";
             self.lives.insert(id.clone(), life);
         } else {
             self.judge_update(write)?;

@@ -1,6 +1,6 @@
 //! What the policies want at each moment, worked out from users' stored writes alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_background::Id;
 use pintle_value::{Str, Value, json};
@@ -72,6 +72,11 @@ pub(super) struct Model {
     pub(super) round_began: Instant,
     /// Whether the webhook has missed a write of a trigger in this round.
     pub(super) needs_resync: bool,
+    /// The rules, with whether they sync, and the selected triggers that a cache may have shown in this round.
+    recent_rules: BTreeSet<(Rule, bool)>,
+    recent_triggers: BTreeSet<Trigger>,
+    /// What a rule without sync has asked for. Its request may wait for hours.
+    asked_once: BTreeSet<Id>,
     /// The stored policies, by name.
     policies: BTreeMap<Str, Value>,
     triggers: [Value; 4],
@@ -86,6 +91,9 @@ impl Model {
             moments: vec![Moment { began, claims: Vec::new(), words: BTreeMap::new() }],
             round_began: began,
             needs_resync: false,
+            recent_rules: BTreeSet::new(),
+            recent_triggers: BTreeSet::new(),
+            asked_once: BTreeSet::new(),
             policies: BTreeMap::new(),
             triggers: Default::default(),
             sources: Default::default(),
@@ -98,6 +106,29 @@ impl Model {
 
     pub(super) fn begin_round(&mut self) {
         (self.moments, self.round_began, self.needs_resync) = (vec![self.now().clone()], Instant::now(), false);
+        self.recent_rules.clear();
+        self.recent_triggers.clear();
+        self.note_recent();
+    }
+
+    fn note_recent(&mut self) {
+        let specs: Vec<_> = self.policies().map(|policy| self.spec(policy).clone()).collect();
+        self.recent_rules.extend(specs.iter().flat_map(|spec| spec.rules.iter().map(|rule| (*rule, spec.sync))));
+        let is_selected = |trigger: &Trigger| self.triggers[*trigger as usize].labels()["active"] == "true";
+        self.recent_triggers.extend([Trigger::A, Trigger::B, Trigger::Team].into_iter().filter(is_selected));
+        let asked_once = self.recently_asked(false);
+        self.asked_once.extend(asked_once);
+    }
+
+    fn recently_asked(&self, with_sync: bool) -> BTreeSet<Id> {
+        let rules = self.recent_rules.iter().filter(|(_, sync)| *sync == with_sync);
+        let products = rules.flat_map(|(rule, _)| self.recent_triggers.iter().flat_map(|it| rule.products(*it)));
+        products.map(|(path, _)| id("Secret", &path)).collect()
+    }
+
+    /// Whether a rule may have asked for the object. Caches are enough to create one, and they may lag apart.
+    pub(super) fn may_create(&self, place: &Id) -> bool {
+        self.asked_once.contains(place) || self.recently_asked(true).contains(place)
     }
 
     /// The moments that lasted until `from` or later.
@@ -134,6 +165,7 @@ impl Model {
         if trigger.is_some_and(|trigger| trigger != Trigger::Filtered) {
             self.needs_resync |= self.policies.values().any(|policy| !Self::was_recorded(write, policy));
         }
+        self.note_recent();
         let mut claims = Vec::new();
         for policy in self.policies.values() {
             self.claim(policy, write, &mut claims);

@@ -62,6 +62,10 @@ impl Rule {
         matches!(self, Self::RestartByRandom | Self::RestartByVersion)
     }
 
+    pub(super) fn may_make(self, place: &Id) -> bool {
+        Trigger::ALL.into_iter().flat_map(|it| self.products(it)).any(|(path, _)| id("Secret", &path) == *place)
+    }
+
     /// The Secrets that it may generate for a trigger, each with its source if it has one.
     pub(super) fn products(self, trigger: Trigger) -> Vec<(String, Option<usize>)> {
         let name = trigger.name();

@@ -15,6 +15,8 @@ use crate::cluster::{BACKGROUND, Cluster, HOME, Written, object, pass};
 
 /// Longer than the longest backoff, and than a refused write's request takes to go.
 const SETTLE_SECONDS: u64 = 200;
+/// In periods of that length. A request that fails for good has five attempts, a minute apart.
+const LONGEST_SETTLING: usize = 3;
 /// It is waited for only after a round in which the webhook missed a write, so that it hides no other fault.
 const RESYNC_SECONDS: u64 = 900;
 const QUICK_LATENCY_MS: u64 = 2;
@@ -143,18 +145,29 @@ impl Run {
         }
         self.note(None);
         self.heal();
-        for secret in self.cluster.all("Secret").iter().filter(|it| it.is_terminating() && it.namespace() != "sources")
-        {
-            self.remove_finalizers(&Id::of(secret)).await;
-        }
         self.finish_namespace().await;
-        pass(SETTLE_SECONDS).await;
-        self.audit.read(&self.cluster)?;
+        self.settle().await?;
         if self.audit.model.needs_resync {
             pass(RESYNC_SECONDS).await;
-            self.audit.read(&self.cluster)?;
+            self.settle().await?;
         }
         self.audit.check_settled(&self.cluster)
+    }
+
+    /// Lets terminating copies go, and waits for as long as that or a failing request leaves something to do.
+    async fn settle(&mut self) -> Result<(), String> {
+        for _ in 0..LONGEST_SETTLING {
+            pass(SETTLE_SECONDS).await;
+            let mut terminating = self.cluster.all("Secret");
+            terminating.retain(|secret| secret.is_terminating() && secret.namespace() != "sources");
+            for secret in &terminating {
+                self.remove_finalizers(&Id::of(secret)).await;
+            }
+            if terminating.is_empty() && self.cluster.all("UpdateRequest").is_empty() {
+                break;
+            }
+        }
+        self.audit.read(&self.cluster)
     }
 
     fn heal(&self) {

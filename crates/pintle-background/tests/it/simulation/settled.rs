@@ -5,7 +5,7 @@ use pintle_value::Value;
 use super::audit::{Audit, CLOCK_RESOLUTION, Life, may_delete};
 use super::model::Claim;
 use super::policies::Rule;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Written};
 
 impl Audit {
     pub(super) fn check_settled(&mut self, cluster: &Cluster) -> Result<(), String> {
@@ -13,7 +13,9 @@ impl Audit {
         self.check_wanted(cluster)?;
         self.check_unwanted(cluster)?;
         self.rollouts.check_settled()?;
-        match cluster.all("UpdateRequest").first() {
+        // A rule without sync waits hours for a source or a namespace to come.
+        let is_waiting = |request: &Value| request["status"]["message"].text().ends_with("not found");
+        match cluster.all("UpdateRequest").iter().find(|request| !is_waiting(request)) {
             Some(request) => Err(format!("a request is left: {}", request["status"])),
             None => Ok(()),
         }
@@ -27,7 +29,11 @@ impl Audit {
                 self.policy_writes.iter().filter(|it| is_of_owner(&it.old) || is_of_owner(&it.new)).collect();
             let edits = writes.iter().filter(|write| !write.old.is_null() || life.born < write.stored).count();
             let may_be_unseen = !self.is_calm && writes.iter().any(|write| write.new.is_null());
-            life.is_in_doubt |= edits > 1 || may_be_unseen || self.is_key_lost || life.owners.len() != 1;
+            let is_replaced = writes.iter().any(|deletion| {
+                let follows = |write: &Written| write.id == deletion.id && write.old.is_null();
+                deletion.new.is_null() && self.policy_writes.iter().any(follows)
+            });
+            life.is_in_doubt |= edits > 1 || may_be_unseen || is_replaced || self.is_key_lost || life.owners.len() != 1;
         }
     }
 
@@ -52,9 +58,13 @@ impl Audit {
 
     /// Otherwise it may count as the user's own.
     fn must_converge(&self, claim: &Claim, secret: &Value, life: &Life) -> bool {
-        let since = claim.enrolled.unwrap();
-        let is_labelled = secret.labels()["generate.kyverno.io/policy-name"] == claim.policy_name.as_str();
-        let is_squatter = life.born >= since + CLOCK_RESOLUTION && since < self.model.round_began;
+        // The strongest claim may be any of them.
+        let rivals = || self.model.now().claims.iter().filter(|rival| rival.wants(&claim.place));
+        let since = rivals().filter_map(|rival| rival.enrolled).max().unwrap();
+        let is_labelled =
+            rivals().all(|rival| secret.labels()["generate.kyverno.io/policy-name"] == &*rival.policy_name);
+        let is_squatter =
+            life.is_born_wanted && life.born >= since + CLOCK_RESOLUTION && since < self.model.round_began;
         life.own_data.is_none()
             && (is_labelled || is_squatter || life.is_made_by_leader && life.born >= since && !life.is_in_doubt)
     }
