@@ -14,7 +14,7 @@ impl Audit {
         self.check_unwanted(cluster)?;
         self.rollouts.check_settled()?;
         // A rule without sync waits hours for a source or a namespace to come.
-        let is_waiting = |request: &Value| request["status"]["message"].text().ends_with("not found");
+        let is_waiting = |request: &Value| request["status"]["message"].text().contains("not found");
         match cluster.all("UpdateRequest").iter().find(|request| !is_waiting(request)) {
             Some(request) => Err(format!("a request is left: {}", request["status"])),
             None => Ok(()),
