@@ -2,12 +2,12 @@
 
 use pintle_engine::Request;
 use pintle_policy::Policy;
-use pintle_policy::matcher::Operation;
+use pintle_policy::matcher::{ApiType, Operation};
 use pintle_value::{Value, json};
 
 use super::server::Server;
 use super::signers::{ENVELOPE, Signer};
-use super::world::{Cluster, SIGNED, by_key, pod, request, rule, validating, with_rule_fields};
+use super::world::{Cluster, SIGNED, attestor, by_key, pod, request, rule, validating, with_rule_fields};
 
 const RECORD: &str = "kyverno.io/verify-images";
 
@@ -155,4 +155,25 @@ fn faults_in_a_policy_are_named() {
         let said = Policy::compile(&policy).unwrap().problems.summary();
         assert!(said.contains(expected), "{said}");
     }
+}
+
+#[test]
+fn each_template_of_a_custom_workload_is_pinned_and_verified() {
+    let (server, signer) = (Server::start(), Signer::new());
+    let (image, digest) = signer.publish(&server, "1");
+    let unsigned = format!("{}/app@{}", server.host, server.image("2"));
+    let autogen = "autogen: {podControllers: {controllers: [fleets.v1.ships.example]}}";
+    let policy = validating("p", &format!("{autogen}, {}, validations: [{SIGNED}]", attestor(&signer.pem())));
+    let cluster = Cluster::new(&[policy]);
+    let fleet = |images: [&str; 2]| {
+        let ships = images.map(|image| json!({"spec": pod(image)["spec"]}));
+        json!({"apiVersion": "ships.example/v1", "kind": "Fleet", "metadata": pod("")["metadata"], "spec": {"ships": ships}})
+    };
+    let review = |images| {
+        let api = ApiType::new("ships.example/v1", "Fleet", "fleets", true);
+        cluster.review(Request::new(Operation::Create, api, fleet(images)))
+    };
+    let pinned = format!("{image}@{digest}");
+    assert_eq!(review([&image, &image]), (fleet([&pinned, &pinned]), "pass: success".into()));
+    assert_eq!(review([&image, &unsigned]).1, "fail: unsigned (pod template at spec.ships[1])");
 }

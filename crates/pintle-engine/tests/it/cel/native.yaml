@@ -94,3 +94,19 @@ spec:
     - name: check
       match: {any: [{resources: {kinds: [Widget]}}]}
       validate: {cel: {generate: true, expressions: [{expression: "true"}]}}
+---
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: with-terms}
+spec:
+  autogen: {validatingAdmissionPolicy: {enabled: true}}
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]
+  validations: [{expression: "false"}]
+---
+apiVersion: policies.kyverno.io/v1
+kind: PolicyException
+metadata: {name: terms}
+spec:
+  policyRefs: [{kind: ValidatingPolicy, name: with-terms}]
+  validations: [{expression: has(object.immutable)}]
