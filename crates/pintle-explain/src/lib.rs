@@ -5,11 +5,13 @@
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+mod exceptions;
 mod lines;
 mod places;
 mod report;
 mod subjects;
 mod wording;
+mod written;
 
 pub use lines::{Line, Sort, Violation};
 pub use places::{Documents, Place, Written};

@@ -5,6 +5,7 @@ use pintle_value::{Path, Step as Segment, Value};
 use serde::Serialize;
 
 use crate::places::{self, Document, Documents, Place};
+use crate::{exceptions, written};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,6 +88,12 @@ impl Reader<'_> {
     pub(crate) fn lines(&mut self) -> Vec<Line> {
         let course = self.course;
         let mut lines = self.list(&course.steps, Around { document: self.policy, expression: "", field: None });
+        if course.entry.rule.derived {
+            written::undo_autogen(&course.entry, &mut lines);
+        }
+        if self.violations.is_some() {
+            lines.extend(exceptions::passed_over(&course.entry, self.documents));
+        }
         if course.matched && !course.is_cut {
             lines.extend(self.unread());
         }
@@ -117,6 +124,10 @@ impl Reader<'_> {
         let is_plain = self.course.verdicts.iter().all(|verdict| verdict.properties.is_empty());
         let mut has_failed = false;
         for step in steps {
+            let is_implied = written::is_implied(step, around.document.value);
+            if is_implied && step.holds == Some(true) {
+                continue;
+            }
             let mut field = step.field.clone();
             if let (Kind::Element, Some(element)) = (&step.kind, &step.value) {
                 field = field.or_else(|| places::element(self.course.request.subject(), list?, &elements, element));
@@ -129,6 +140,13 @@ impl Reader<'_> {
             let mut line = self.line(step, field.as_ref(), Around { field: inherited.or(around.field), ..around });
             if has_failed && is_plain && line.name.is_empty() && matches!(step.kind, Kind::Query) {
                 line.name = "message".into();
+            }
+            match &step.kind {
+                _ if is_implied => line.note = Some("by default"),
+                Kind::Exception(it) if step.holds == Some(true) => {
+                    line.note = exceptions::remainder(it, &self.course.entry)
+                }
+                _ => {}
             }
             has_failed |= matches!(step.kind, Kind::Conditions | Kind::Pattern) && step.walk().any(|it| it.violates);
             // An overlay without anchors has nothing to show but its diff.

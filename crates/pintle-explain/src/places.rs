@@ -105,6 +105,7 @@ impl<'a> Document<'a> {
 pub struct Documents<'a> {
     policies: HashMap<*const pintle_policy::Policy, Document<'a>>,
     exceptions: Vec<Document<'a>>,
+    pub(crate) compiled: &'a [Arc<Exception>],
 }
 
 impl<'a> Documents<'a> {
@@ -113,6 +114,7 @@ impl<'a> Documents<'a> {
         Self {
             policies: compiled.map(|it| (Arc::as_ptr(it), Document::new(&it.source, policies.origin(it)))).collect(),
             exceptions: exceptions.iter().map(|it| Document::new(&it.value, Some(&it.origin))).collect(),
+            compiled: policies.set.exceptions(),
         }
     }
 

@@ -13,6 +13,7 @@ mod paths;
 mod reach;
 mod references;
 mod rules;
+mod spelling;
 
 use pintle_files::{Diagnostic, Diagnostics, Policies, Source};
 use pintle_offline::{Api, Inputs, Scene};
@@ -36,6 +37,7 @@ pub fn lint(given: &str, files: &[Source], sources: Vec<Source>, mut found: Diag
     }
     let mut lints: Vec<_> = found.into_iter().map(|diagnostic| ("document", diagnostic)).collect();
     lints.extend(rules::check(&policies, &scene.types));
+    lints.extend(spelling::check(&documents));
     lints.extend(reach::check(&policies));
     lints.extend(references::check(&policies, &documents));
     lints.extend(mutations::check(&policies, &scene, &resources));

@@ -29,7 +29,7 @@ pub struct Ground {
     pub settings: Settings,
     /// Holds the objects of the files, and answers what is not about objects.
     pub scene: Scene,
-    live: Option<(Cluster, Handle)>,
+    pub(crate) live: Option<(Cluster, Handle)>,
     types: Mutex<BTreeMap<TypePattern, Vec<ApiType>>>,
     schemas: Mutex<BTreeMap<Gvk, Result<Option<Value>, world::Error>>>,
 }
@@ -164,6 +164,6 @@ fn remember<K: Ord + Clone, T: Clone>(known: &Mutex<BTreeMap<K, T>>, key: &K, fi
 }
 
 /// Waits on another thread, where a runtime may be entered and the clock is the real one.
-fn aside<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub(crate) fn aside<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

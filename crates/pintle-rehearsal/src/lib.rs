@@ -7,6 +7,7 @@
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+mod dry_run;
 mod ground;
 mod journal;
 mod plane;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+pub use dry_run::Answer;
 pub use ground::{Ground, Settings};
 pub use journal::{Failure, Journal, Role, Write, cause};
 use pintle_cluster::Cluster;

@@ -162,3 +162,10 @@ fn kubernetes_1_29_gets_no_selectable_fields() {
         |version| render(&[version]).iter().any(|crd| crd["spec"]["versions"][0].get("selectableFields").is_some());
     assert_eq!(["--kube-version=1.29.4-eks-1", "--kube-version=1.30.0"].map(has_them), [false, true]);
 }
+
+#[test]
+#[ignore = "needs promtool"]
+fn each_kind_of_trouble_raises_its_own_alert() {
+    let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/alerts.yaml");
+    assert!(std::process::Command::new("promtool").args(["test", "rules", cases]).status().unwrap().success());
+}

@@ -25,7 +25,7 @@ pub(super) fn pod_security(rule: &PodSecurity, exemption: &Exemption, scope: Sco
         let message = format!("rule is skipped due to policy exceptions {}", keys.join(", "));
         return Ok(Verdict { exceptions: exemption.0.clone(), ..Verdict::skip(Reason::Exempted, message) });
     }
-    cx.trace.with(|trace| findings::pod_security(trace, scope, &violations));
+    cx.trace.with(|trace| findings::pod_security(trace, scope, &violations, exemption));
     Ok(violations.verdict(&cx.entry.rule.name, &cx.outside.world().options().default_registry))
 }
 

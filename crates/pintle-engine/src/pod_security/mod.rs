@@ -66,6 +66,24 @@ impl<'a> Violations<'a> {
         })
     }
 
+    /// For each of the [`fields`](Self::fields), why none of these exclusions has covered it.
+    pub(crate) fn gaps(&self, exclusions: &[Exclusion]) -> Vec<&'static str> {
+        let mut gaps = Vec::new();
+        for failure in &self.failures {
+            let named = || exclusions.iter().filter(|exclusion| exclusion.control == failure.check.control);
+            gaps.extend(failure.findings.iter().map(|finding| match named().find(|it| finding.fits(it)) {
+                _ if named().next().is_none() => "its podSecurity does not list this control",
+                None => "its restrictedField or its values do not take this in",
+                Some(_) if finding.container.is_none() => "this is a field of the Pod, and the entry has images",
+                Some(exclusion) if exclusion.images.is_empty() => {
+                    "this is a field of a container, and the entry has no images"
+                }
+                Some(_) => "its images do not match this container's",
+            }));
+        }
+        gaps
+    }
+
     /// Each violation, in words that do not depend on its position: the check, the container, the field and one value.
     pub(crate) fn identities(&self) -> impl Iterator<Item = String> {
         self.failures.iter().flat_map(|failure| {

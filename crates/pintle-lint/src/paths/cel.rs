@@ -1,11 +1,14 @@
 //! Follows CEL through its selections, variables and comprehensions.
 
+use std::ops::Range;
+
 use pintle_cel::syntax::{self, Expr, Field, Kind, Literal, Operator};
 use pintle_offline::Types;
 use pintle_policy::cel::Body;
 use pintle_policy::{Entry, Program};
 use pintle_value::{Path, Str, Value, format_str};
 
+use super::guards::CEL_HINT;
 use super::{Found, InText, Shape, patch, select};
 
 /// The fields of a policy that hold CEL.
@@ -30,7 +33,8 @@ pub(super) fn with_targets(object: Shape, entry: &Entry, types: &Types) -> Shape
 /// Checks every expression beneath a `spec`, or beneath a rule's `validate.cel`.
 pub(super) fn check(spec: &Value, at: &Path, object: &Shape, found: &mut Found) {
     let names = ["object", "oldObject", "request.object", "request.oldObject"];
-    let mut walk = Walk { object, names: names.map(|name| (name.into(), object.clone())).into(), found: Vec::new() };
+    let (names, (absent, reads, tested)) = (names.map(|name| (name.into(), object.clone())).into(), Default::default());
+    let mut walk = Walk { object, names, found: absent, reads, tested };
     for (index, variable) in spec["variables"].items().iter().enumerate() {
         let shape =
             walk.text(variable["expression"].text(), &at.key("variables").index(index).key("expression"), found);
@@ -44,6 +48,9 @@ struct Walk<'a> {
     /// A later one hides an earlier one of its name.
     names: Vec<(Str, Shape)>,
     found: InText,
+    /// The names that may be missing where they are read, and those that are tested for.
+    reads: Vec<(Range<usize>, Str)>,
+    tested: Vec<Str>,
 }
 
 impl Walk<'_> {
@@ -61,7 +68,19 @@ impl Walk<'_> {
     fn text(&mut self, source: &str, at: &Path, found: &mut Found) -> Shape {
         let shape = syntax::parse(source).map_or_else(|_| Shape::any(), |tree| self.node(&tree, source));
         found.add(at, 0, std::mem::take(&mut self.found));
+        found.add_reads(at, 0, std::mem::take(&mut self.reads), CEL_HINT);
+        found.guards.tested.extend(self.tested.drain(..));
         shape
+    }
+
+    /// `node` selects the field.
+    fn select(&mut self, node: &Expr, shape: &Shape, field: &str, span: Range<usize>) -> Shape {
+        if is_optional(node) {
+            self.tested.push(field.into());
+        } else if shape.often_lacks(field) {
+            self.reads.push((span.clone(), field.into()));
+        }
+        select(shape, field, span, &mut self.found)
     }
 
     fn node(&mut self, node: &Expr, source: &str) -> Shape {
@@ -69,15 +88,17 @@ impl Walk<'_> {
         if let Some((_, shape)) = self.names.iter().rfind(|(known, _)| Some(known.as_str()) == name.as_deref()) {
             return shape.clone();
         }
+        self.tested.extend(tested_name(node).map(Str::new));
         match &node.kind {
             // A name with two underscores may be the escaped form of another.
             Kind::Select { operand, field, .. } if !field.contains("__") => {
                 let span = node.span.end.saturating_sub(field.len())..node.span.end;
-                select(&self.node(operand, source), field, span, &mut self.found)
+                let shape = self.node(operand, source);
+                self.select(node, &shape, field, span)
             }
             Kind::Index { operand, index, .. } => match (self.node(operand, source), &index.kind) {
                 (shape, Kind::Literal(Literal::String(key))) => {
-                    select(&shape, key, index.span.start..index.span.end, &mut self.found)
+                    self.select(node, &shape, key, index.span.start..index.span.end)
                 }
                 (shape, _) => {
                     self.node(index, source);
@@ -147,5 +168,32 @@ impl Walk<'_> {
                 patch::pointer(text, value.span.start + 1, self.object, &mut self.found);
             }
         }
+    }
+}
+
+/// Once a chain of selections is optional, so is the rest of it.
+fn is_optional(node: &Expr) -> bool {
+    match &node.kind {
+        Kind::Select { operand, optional, .. } | Kind::Index { operand, optional, .. } => {
+            *optional || is_optional(operand)
+        }
+        _ => false,
+    }
+}
+
+/// The name in `has(a.name)`, `'name' in a` or `key == 'name'`.
+fn tested_name(node: &Expr) -> Option<&str> {
+    let tested = match &node.kind {
+        Kind::Call { target: None, name, args } if name == "has" => args.first()?,
+        Kind::Binary(Operator::In, key, _) | Kind::Binary(Operator::Equal, _, key)
+            if matches!(key.kind, Kind::Literal(_)) =>
+        {
+            key
+        }
+        _ => return None,
+    };
+    match &tested.kind {
+        Kind::Select { field: name, .. } | Kind::Literal(Literal::String(name)) => Some(name),
+        _ => None,
     }
 }

@@ -3,9 +3,10 @@
 use pintle_offline::Types;
 use pintle_policy::classic::written;
 use pintle_policy::matcher::TypePattern;
-use pintle_value::{Path, Value, format_str};
+use pintle_value::{Path, Step, Value, format_str};
 
-use super::jmespath::Scope;
+use super::guards::JMESPATH_HINT;
+use super::jmespath::{self, Scope};
 use super::{Found, Shape, cel, patch};
 
 struct Walk<'a> {
@@ -83,6 +84,7 @@ impl Walk<'_> {
         let Some(expression) = written::expression(text) else { return Shape::any() };
         let (shape, found) = scope.follow(&expression);
         self.found.add(at, 0, found);
+        self.found.guards.tested.extend(jmespath::names(expression.ast()));
         shape
     }
 
@@ -90,6 +92,12 @@ impl Walk<'_> {
     fn variables(&mut self, value: &Value, at: &Path, scope: &Scope) {
         for (offset, expression) in written::variables(value.text()) {
             self.found.add(at, offset, scope.follow(&expression).1);
+            match scope.fallible_reads(expression.ast()) {
+                // A message that cannot be filled in changes no result.
+                Some(_) if matches!(at.steps(), [.., Step::Key(key)] if key == "message") => {}
+                Some(reads) => self.found.add_reads(at, offset, reads, JMESPATH_HINT),
+                None => self.found.guards.tested.extend(jmespath::names(expression.ast())),
+            }
         }
         value.items().iter().enumerate().for_each(|(index, item)| self.variables(item, &at.index(index), scope));
         value.entries().for_each(|(key, member)| self.variables(member, &at.key(key.clone()), scope));

@@ -1,5 +1,7 @@
 //! Follows JMESPath through its projections, filters and pipes.
 
+use std::ops::Range;
+
 use pintle_jmespath::Expression;
 use pintle_jmespath::ast::{Kind, Node};
 use pintle_policy::classic::written;
@@ -35,6 +37,18 @@ impl Scope {
     pub(super) fn follow(&self, expression: &Expression) -> (Shape, InText) {
         let mut found = InText::new();
         (self.node(expression.ast(), &Current::Variables, &mut found).shape(), found)
+    }
+
+    /// The fields that may be missing, if the expression is a plain path. Any other makes null of what is missing.
+    pub(super) fn fallible_reads(&self, node: &Node) -> Option<Vec<(Range<usize>, Str)>> {
+        let Kind::Child(pair) = &node.kind else { return matches!(node.kind, Kind::Field(_)).then(Vec::new) };
+        let mut reads = self.fallible_reads(pair.left())?;
+        let Kind::Field(name) = &pair.right().kind else { return None };
+        let parent = self.node(pair.left(), &Current::Variables, &mut InText::new()).shape();
+        if parent.often_lacks(name) && !written::is_masked(name) {
+            reads.push((pair.right().span.clone(), name.clone()));
+        }
+        Some(reads)
     }
 
     fn node(&self, node: &Node, current: &Current, found: &mut InText) -> Current {
@@ -88,5 +102,14 @@ impl Scope {
             (Current::Value(shape), _) if !written::is_masked(name) => select(shape, name, node.span.clone(), found),
             _ => Shape::any(),
         })
+    }
+}
+
+/// Every field that an expression names, and every string in it.
+pub(super) fn names(node: &Node) -> Vec<Str> {
+    match &node.kind {
+        Kind::Field(name) => vec![name.clone()],
+        Kind::Literal(value) => vec![value.text().into()],
+        other => other.children().iter().flat_map(names).collect(),
     }
 }

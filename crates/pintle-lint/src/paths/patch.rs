@@ -16,7 +16,7 @@ pub(super) fn overlay(value: &Value, at: &Path, shape: &Shape, found: &mut Found
     {
         match shape.field(written::field(key)) {
             Ok(shape) => overlay(member, &at.key(key.clone()), &shape, found),
-            Err(absent) => found.0.push((at.key(key.clone()), None, absent)),
+            Err(absent) => found.absent.push((at.key(key.clone()), None, absent)),
         }
     }
 }
@@ -32,7 +32,7 @@ pub(super) fn operations(text: &str, object: &Shape) -> InText {
         let mut in_value = Found::default();
         overlay(&operation["value"], &Path::root(), &pointer(path, start, object, &mut found), &mut in_value);
         start += path.len();
-        found.extend(in_value.0.into_iter().map(|(.., absent)| {
+        found.extend(in_value.absent.into_iter().map(|(.., absent)| {
             let at = find(&absent.field, start);
             (at..at + absent.field.len(), absent)
         }));

@@ -23,6 +23,12 @@ const METADATA: &str = "meta.v1.ObjectMeta";
 /// The subresources whose requests carry the whole object.
 const WHOLE: [&str; 4] = ["", "status", "ephemeralcontainers", "resize"];
 
+/// The fields that policies commonly read, and that most objects of their kind do not have.
+const OFTEN_ABSENT: &str = "labels annotations ownerReferences finalizers initContainers ephemeralContainers volumes \
+                            volumeMounts env envFrom limits requests nodeSelector tolerations affinity hostNetwork \
+                            hostPID hostIPC hostPath hostPort imagePullSecrets livenessProbe readinessProbe \
+                            automountServiceAccountToken priorityClassName";
+
 /// Past this many alternatives a value may be anything, so that no expression makes their number explode.
 const MAX_ALTERNATIVES: usize = 256;
 
@@ -69,6 +75,17 @@ impl Shape {
         });
         let found: Self = found.collect();
         if found.0.is_empty() && !self.0.is_empty() { Err(self.absent(name)) } else { Ok(found) }
+    }
+
+    /// Whether many objects lack the field, whichever of the schemas they have: it is a key of a map, or is optional.
+    pub(super) fn often_lacks(&self, name: &str) -> bool {
+        let lacks = |(place, schema): &(Str, Value)| match schema.get(name) {
+            None => !schema["*"].is_null(),
+            // The API server gives every Pod a securityContext, and no container.
+            Some(_) if name == "securityContext" => place.ends_with("ontainers"),
+            Some(_) => place.ends_with(".securityContext") || OFTEN_ABSENT.split_whitespace().any(|it| it == name),
+        };
+        !self.0.is_empty() && self.0.iter().all(lacks)
     }
 
     /// A list's items. Whatever is not a list stands for itself, as it does when JMESPath flattens.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use pintle_api::Severity;
-use pintle_files::{Diagnostic, Diagnostics, Source};
+use pintle_files::{Diagnostic, Diagnostics, Origin, Source};
 use pintle_lint::Lint;
 
 use super::fix::{self, Saving};
@@ -75,7 +75,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let (checked, lints) = pintle_lint::lint(&args.paths.join(", "), &files, resources, found);
         let errors = lints.iter().filter(|(_, lint)| lint.severity == Severity::Error).count();
         let warnings = lints.len() - errors;
-        print(lints, args.output_format)?;
+        print(lints, &files, args.output_format)?;
         let [checked, found, warned] = [
             counted(checked, "policy", "policies"),
             counted(errors, "error", "errors"),
@@ -97,16 +97,25 @@ fn fix_all(files: &[Source], found: &mut Diagnostics) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn print(lints: Vec<Lint>, format: Format) -> std::io::Result<()> {
+fn print(lints: Vec<Lint>, files: &[Source], format: Format) -> std::io::Result<()> {
     let mut annotations = match format {
         Format::Text => return diagnostics::print(&lints.into_iter().map(|(_, diagnostic)| diagnostic).collect()),
         Format::Sarif => Annotations::Sarif(Default::default()),
         Format::Github => Annotations::Github(Default::default()),
     };
+    let piped = files.iter().filter(|file| file.is_copy());
+    let piped: Vec<_> = piped.flat_map(|file| file.values(&mut Diagnostics::default())).map(|it| it.origin).collect();
     for (check, Diagnostic { severity, message, hint, file, position, .. }) in lints {
         let message = hint.map_or_else(|| message.clone(), |hint| format!("{message} ({hint})"));
         let (rule, file) = (check.to_owned(), file.to_string());
-        annotations.add(&Finding { rule, title: None, description: None, severity, message, file, position })?;
+        let mut finding = Finding { rule, title: None, description: None, severity, message, file, position };
+        let precedes = |origin: &&Origin| {
+            *origin.source.name == finding.file && position.is_some_and(|at| origin.document.first_line() <= at.line)
+        };
+        if let Some(origin) = piped.iter().rfind(precedes) {
+            finding.point_at_template(origin);
+        }
+        annotations.add(&finding)?;
     }
     let mut out = BufWriter::new(output::stdout_as(format.syntax()));
     annotations.write(&mut out).and_then(|()| out.flush())

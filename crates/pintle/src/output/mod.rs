@@ -4,6 +4,7 @@ mod counts;
 pub(crate) mod diagnostics;
 mod finding;
 mod guard;
+mod helm;
 pub(crate) mod junit;
 mod progress;
 pub(crate) mod sarif;

@@ -2,6 +2,7 @@
 
 mod apply;
 mod cluster;
+mod copies;
 mod exceptions;
 mod objects;
 mod policies;
@@ -47,6 +48,8 @@ pub(super) enum Case {
     Soak,
     /// 2,000 Namespaces and 10,000 Pods with their reports
     Cluster,
+    /// `pintle status` with 10,000 copies
+    Copies,
 }
 
 pub(super) struct Settings<'a> {
@@ -74,6 +77,7 @@ impl Case {
             Self::Apply => apply::run(settings),
             Self::Soak => soak::run(settings),
             Self::Cluster => cluster::run(settings),
+            Self::Copies => copies::run(settings),
         }
         .with_context(|| format!("cannot measure {self:?}"))
     }

@@ -1,9 +1,13 @@
 //! The steps of the checks that give a list of findings: images, Pod security and assertions.
 
+use std::sync::Arc;
+
+use pintle_policy::Guard;
 use pintle_value::{Path, Value, patch};
 
 use crate::classic::Scope;
 use crate::classic::images::Image;
+use crate::exemption::Exemption;
 use crate::pod_security::Violations;
 use crate::trace::{Kind, Step, Trace};
 use crate::{Status, Verdict};
@@ -24,12 +28,30 @@ pub(in crate::classic) fn image(trace: &Trace, scope: Scope<'_>, check: usize, i
     trace.note(step);
 }
 
-pub(in crate::classic) fn pod_security(trace: &Trace, scope: Scope<'_>, violations: &Violations<'_>) {
-    for (control, field) in violations.fields() {
+/// Beneath each violation is why each exception that applies has not covered it.
+pub(in crate::classic) fn pod_security(
+    trace: &Trace,
+    scope: Scope<'_>,
+    violations: &Violations<'_>,
+    exemption: &Exemption,
+) {
+    let mut gaps = Vec::new();
+    for exception in &exemption.0 {
+        if let Some(Guard::Classic(guard)) = &exception.guard {
+            gaps.push((exception, violations.gaps(&guard.pod_security)));
+        }
+    }
+    for (position, (control, field)) in violations.fields().enumerate() {
+        let uncovered = gaps.iter().map(|(exception, reasons)| Step {
+            at: Some(Path::root().key("spec").key("podSecurity")),
+            holds: Some(false),
+            note: reasons.get(position).copied(),
+            ..Step::new(Kind::Exception(Arc::clone(exception)), exception.key())
+        });
         let path = path(&field);
         let value = path.find(scope.run.cx.request.object()).unwrap_or(Value::NULL).clone();
         let step = violation(scope, "podSecurity", format!("{control}: {field}"));
-        trace.note(Step { field: Some(path), value: Some(value), ..step });
+        trace.note(Step { field: Some(path), value: Some(value), steps: uncovered.collect(), ..step });
     }
 }
 

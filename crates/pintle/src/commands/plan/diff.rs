@@ -89,7 +89,8 @@ fn essence(object: &Value) -> Value {
         object.unset(&["metadata", key]);
     }
     let is_generated = pintle_background::rehearsal::generator(&object).is_some();
-    let is_note = |key: &str| key == LAST_APPLIED || (is_generated && tells_origin(key));
+    let is_note =
+        |key: &str| key == LAST_APPLIED || ((is_generated || key.starts_with("mutate.")) && tells_origin(key));
     for map in ["labels", "annotations"] {
         let all = object.unset(&["metadata", map]).unwrap_or_default();
         all.entries()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pintle_background::Id;
 use pintle_background::rehearsal::generator;
 use pintle_policy::PolicySet;
-use pintle_rehearsal::{Failure, Rehearsal, Write};
+use pintle_rehearsal::{Answer, Failure, Rehearsal, Stage, Write, is_policy_or_exception};
 use pintle_value::Value;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -23,6 +23,10 @@ pub(super) struct Forecast {
     pub(super) requested: Vec<Change>,
     /// The writes of the background and cleanup roles.
     pub(super) changes: Vec<Change>,
+    /// How many more copies would be written, with no change but to the marks of their origin.
+    pub(super) relabelled: usize,
+    /// How many writes a cluster's dry run had no answer for.
+    pub(super) untried: usize,
     pub(super) rollouts: BTreeSet<Id>,
     pub(super) refused: BTreeSet<Objection>,
     pub(super) audited: BTreeSet<Objection>,
@@ -47,8 +51,11 @@ pub(super) struct Change {
 impl Forecast {
     pub(super) fn new(rehearsal: &Rehearsal, before: &PolicySet, taken: Taken, survey: Survey) -> anyhow::Result<Self> {
         let (stage, journal) = (rehearsal.stage(), rehearsal.take_journal());
-        let written: Vec<_> = journal.writes().filter(|(id, _)| !stage.is_bookkeeping(id)).collect();
+        let mut written: Vec<_> = journal.writes().filter(|(id, _)| !stage.is_bookkeeping(id)).collect();
         let requested = || taken.writes.iter().map(|(id, write)| (id, write));
+        let (refusals, untried) = dry_run(stage, requested().chain(written.iter().copied()));
+        let is_refused: BTreeSet<_> = refusals.iter().map(|objection| objection.object.clone()).collect();
+        written.retain(|(id, _)| !is_refused.contains(*id));
 
         let after = stage.policies();
         let specs = before.policies().iter().chain(after.policies()).map(|policy| policy.source["spec"].to_string());
@@ -69,10 +76,12 @@ impl Forecast {
             changes: written.par_iter().map(|(id, write)| Change::of(id, write, &mask, true)).collect(),
             rollouts: requested()
                 .chain(written.iter().copied())
-                .filter(|(_, it)| rolls(it))
+                .filter(|(id, it)| rolls(it) && !is_refused.contains(*id))
                 .map(|it| it.0.clone())
                 .collect(),
-            refused: masked(refused),
+            refused: masked(refused.into_iter().chain(refusals).collect()),
+            relabelled: 0,
+            untried,
             audited: masked(audited),
             allowed: masked(allowed),
             mutated: mutated.par_iter().map(|Mutation(it)| Change::of(&Id::of(&it.after), it, &mask, true)).collect(),
@@ -80,6 +89,9 @@ impl Forecast {
             missing_rights: missing.unwrap_or_default(),
             gaps,
         };
+        forecast.relabelled = forecast.changes.extract_if(.., |change| change.is_empty()).count();
+        forecast.requested.iter_mut().filter(|change| change.is_empty()).for_each(|change| change.action = "keep");
+        forecast.mutated.retain(|change| !change.is_empty());
         forecast.would_change = forecast.totals().iter().any(|(count, _)| *count > 0);
         Ok(forecast)
     }
@@ -104,6 +116,11 @@ impl Forecast {
 }
 
 impl Change {
+    /// Whether it is an update of nothing that a diff shows.
+    fn is_empty(&self) -> bool {
+        self.action == "update" && self.diff.is_empty()
+    }
+
     fn of(id: &Id, write: &Write, mask: &Mask, with_diff: bool) -> Self {
         let Write { before, after, causes } = write;
         Self {
@@ -116,6 +133,25 @@ impl Change {
             diff: if with_diff && !after.is_null() { mask.diff(before, after) } else { String::new() },
         }
     }
+}
+
+/// What the API server itself would refuse, and how many writes it could not judge.
+fn dry_run<'a>(stage: &Stage, writes: impl Iterator<Item = (&'a Id, &'a Write)>) -> (Vec<Objection>, usize) {
+    let is_sent =
+        |write: &Write| write.changes_something() && !write.after.is_null() && !is_policy_or_exception(&write.after);
+    let (ids, writes): (Vec<_>, Vec<_>) = writes.filter(|(_, write)| is_sent(write)).unzip();
+    let (mut refusals, mut untried) = (Vec::new(), 0);
+    for ((id, write), answer) in ids.into_iter().zip(&writes).zip(stage.ground.dry_run(&writes)) {
+        let operation = if write.before.is_null() { "CREATE" } else { "UPDATE" };
+        match answer {
+            Answer::Accepted => {}
+            Answer::Unknown => untried += 1,
+            Answer::Refused(message) => {
+                refusals.push(Objection { object: id.clone(), operation, by: write.causes.first().cloned(), message });
+            }
+        }
+    }
+    (refusals, untried)
 }
 
 /// Whether a workload's controller would replace its Pods.

@@ -2,6 +2,7 @@
 
 mod diff;
 mod forecast;
+mod likeness;
 mod rights;
 mod steps;
 mod survey;
@@ -64,6 +65,9 @@ pub(crate) struct Args {
     /// The namespace that Pintle runs in
     #[arg(long, default_value = "kyverno", value_name = "NAME")]
     install_namespace: String,
+    /// Print every entry, and not only a sample of those that are alike
+    #[arg(long)]
+    all: bool,
     /// How to print the plan
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output_format: TextOrJson,
@@ -98,7 +102,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
-        TextOrJson::Text => text::print(&forecast, &mut out)?,
+        TextOrJson::Text => text::print(&forecast, args.all, &mut out)?,
         TextOrJson::Json => writeln!(out, "{:#}", json::to_value(&forecast)?)?,
     }
     out.flush()?;

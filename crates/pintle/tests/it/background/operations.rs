@@ -6,7 +6,7 @@ use pintle_value::{Value, json};
 
 use super::{create, grant, patch, start};
 
-const TEAMS: usize = 204;
+const TEAMS: usize = 12;
 const WORKLOADS: usize = 5;
 const SOURCE: &str = "/api/v1/namespaces/default/secrets/registry";
 const COPIES: &str = "/api/v1/secrets?labelSelector=generate.kyverno.io/policy-name%3Dregistry";
@@ -112,7 +112,7 @@ fn stale_copies_are_seen(sandbox: &Sandbox, replica: &Replica) {
     sandbox.wait("the right to go", || Ok(sandbox.kubectl(&may_update).is_err())).unwrap();
     patch(sandbox, SOURCE, json!({"data": {"token": "dHdv"}}));
 
-    let printed = until_printed(sandbox, "status", "204 failing, of ClusterPolicy registry");
+    let printed = until_printed(sandbox, "status", "12 failing, of ClusterPolicy registry");
     assert_eq!(printed.matches("/registry\n").count(), TEAMS, "{printed}");
     assert!(printed.contains("resources: [secrets], verbs: [update]"), "{printed}");
     let codes =
@@ -122,10 +122,10 @@ fn stale_copies_are_seen(sandbox: &Sandbox, replica: &Replica) {
     assert_eq!(status["policies"][0]["causes"][0]["objects"], json!(["team-7/registry"]));
 
     let row = sandbox.kubectl(&["get", "clusterpolicy", "registry", "--no-headers"]).unwrap();
-    assert!(row.split_whitespace().collect::<Vec<_>>().ends_with(&["Failing", "204", "0", "0", "204", "0"]), "{row}");
+    assert!(row.split_whitespace().collect::<Vec<_>>().ends_with(&["Failing", "12", "0", "0", "12", "0"]), "{row}");
     assert!(until_event(sandbox, "team-7", "SyncFailed", "registry").contains("the permission is missing"));
     let metrics = replica.metrics(sandbox).unwrap();
-    assert!(metrics.contains(r#"policy_name="registry",state="failing"} 204"#), "{metrics}");
+    assert!(metrics.contains(r#"policy_name="registry",state="failing"} 12"#), "{metrics}");
 }
 
 fn a_pause_holds_the_work(sandbox: &Sandbox) {
@@ -134,9 +134,9 @@ fn a_pause_holds_the_work(sandbox: &Sandbox) {
     grant(sandbox, "secrets", "", "secrets", &VERBS);
     patch(sandbox, SOURCE, json!({"data": {"token": "dGhyZWU="}}));
     create(sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "team-new"}}));
-    until_printed(sandbox, "status registry", "205 pending, of ClusterPolicy registry");
+    until_printed(sandbox, "status registry", "13 pending, of ClusterPolicy registry");
     let (code, plan) = pintle(sandbox, "plan --resume");
-    assert!(code == 2 && plan.ends_with("Plan: 1 to create, 204 to update.\n"), "{plan}");
+    assert!(code == 2 && plan.ends_with("Plan: 1 to create, 12 to update.\n"), "{plan}");
 
     assert_eq!(pintle(sandbox, "pause registry").0, 0);
     assert!(pintle(sandbox, "resume").1.contains("ClusterPolicy registry stays paused"));
@@ -177,7 +177,7 @@ fn restarts_and_deletions_are_explained(sandbox: &Sandbox, replica: Replica) {
     replica.stop(sandbox).unwrap();
     let (code, printed) = pintle(sandbox, "status");
     assert!(code == 2 && printed.contains("No replica has run the background role"), "{printed}");
-    assert!(printed.contains("205 of 205 objects in sync"), "{printed}");
+    assert!(printed.contains("13 of 13 objects in sync"), "{printed}");
     let (_, history) = pintle(sandbox, "history deploy/web-4 -n default");
     assert!(history.contains(rule) && history.lines().count() == 2, "{history}");
     assert_eq!(pintle(sandbox, "history secret/database").1.lines().count(), 2 * WORKLOADS);

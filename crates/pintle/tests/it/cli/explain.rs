@@ -21,6 +21,9 @@ transcripts! {
     explain_exceptions: "
         cd explain; pintle explain classic.yaml cel.yaml -r pod.yaml --exception exceptions.yaml --rule anchors,cel
     ";
+    explain_what_exceptions_leave_uncovered: "
+        cd explain; pintle explain uncovered.yaml -r pod.yaml --exception uncovered.yaml | grep │
+    ";
     explain_mutations: "
         cd explain; pintle explain mutations.yaml --resource pod.yaml
     ";

@@ -20,6 +20,16 @@ transcripts! {
     lint_gives_code_scanning_the_line: "
         pintle lint bad/policies.yaml -o sarif 2>/dev/null | pintle jp query -c 'runs[0].results[].[ruleId, level, locations]'
     ";
+    lint_finds_what_yaml_drops_and_reads_without_a_guard: "
+        pintle lint lint/slips.yaml -o github
+    ";
+    findings_in_helms_output_point_at_the_template: r#"
+        mkdir -p charts/shop/templates; touch charts/shop/templates/pod.yaml
+        (printf -- '---\n# Source: shop/templates/pod.yaml\n'; cat explain/pod.yaml) >rendered.yaml
+        cat rendered.yaml | pintle apply explain/cel.yaml -r - --output-format sarif | pintle jp query -c 'runs[0].results[].locations'
+        pintle apply explain/cel.yaml -r rendered.yaml --output-format sarif | pintle jp query -c 'runs[0].results[].locations'
+        (printf -- '---\n# Source: other/templates/policy.yaml\n'; head -16 lint/slips.yaml) | pintle lint - -o github
+    "#;
     lint_reports_bad_input: "
         pintle lint absent
         pintle lint resources.yaml

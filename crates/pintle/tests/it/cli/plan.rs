@@ -33,6 +33,12 @@ transcripts! {
     plan_masks_what_rules_take_from_secrets: "
         pintle plan plan/leaks.yaml -r plan/objects.yaml
     ";
+    plan_groups_what_is_alike: r#"
+        for n in $(seq 12); do echo "---"; echo "{apiVersion: v1, kind: Namespace, metadata: {name: team-x$n, labels: {tenant: 'true'}}}"; done >more.yaml
+        pintle plan plan/classic.yaml -r plan/objects.yaml -r more.yaml
+        pintle plan plan/classic.yaml -r plan/objects.yaml -r more.yaml --all | grep -c '^  create Secret'
+        sed 's,kyverno.io/v1$,kyverno.io/v1beta1,' plan/cel.yaml >stored.yaml; pintle plan plan/cel.yaml -r plan/objects.yaml -r stored.yaml
+    "#;
     plan_refuses_bad_input: "
         pintle plan
         pintle plan plan/objects.yaml -r plan/objects.yaml
@@ -180,6 +186,8 @@ fn a_cluster_does_what_was_planned() {
     assert_eq!(again["wouldChange"], Value::Bool(false), "{again:#}");
     story += &trial.step("--change", "rotated.yaml");
     story += &trial.step("", "cel.yaml");
+    let again = trial.plan("cel.yaml");
+    assert!(again["requested"].items().iter().all(|it| it["action"] == "keep"), "{again:#}");
     story += &trial.step("", "edited.yaml");
     story += &trial.step("--delete", "edited.yaml");
 
@@ -199,4 +207,24 @@ fn a_cluster_does_what_was_planned() {
     insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
         insta::assert_snapshot!(story);
     });
+}
+
+#[test]
+fn a_full_quota_is_foreseen() {
+    let trial = Trial { sandbox: Sandbox::start().unwrap(), workspace: Workspace::new() };
+    trial.sandbox.load(&trial.file("objects.yaml")).unwrap();
+    let quota = "/api/v1/namespaces/team-b/resourcequotas";
+    let limits = json!({"hard": {"secrets": "0"}, "used": {"secrets": "0"}});
+    let full = json!({"metadata": {"name": "full"}, "spec": {"hard": limits["hard"]}});
+    trial.sandbox.call("POST", quota, Some(&full)).unwrap();
+    trial.sandbox.call("PATCH", &format!("{quota}/full/status"), Some(&json!({"status": limits}))).unwrap();
+    trial.sandbox.wait("the refusal", || Ok(!trial.plan("classic.yaml")["refused"].items().is_empty())).unwrap();
+
+    let plan = trial.plan("classic.yaml");
+    let names = |list: &str| plan[list].items().iter().map(name).collect::<Vec<_>>();
+    assert_eq!(names("refused"), ["Secret team-b/registry"]);
+    assert!(plan["refused"][0]["message"].text().contains("exceeded quota: full"), "{plan:#}");
+    assert!(
+        names("changes").contains(&"Secret team-a/registry".into()) && !names("changes").contains(&names("refused")[0])
+    );
 }

@@ -26,7 +26,7 @@ impl Findings<'_> {
             None => (self.policies.origin(&outcome.policy)?, &name),
         };
         let annotation = |name: &str| outcome.policy.source.annotations()[name].as_str().map(String::from);
-        Some(Finding {
+        let mut finding = Finding {
             rule: Finding::rule_id(&outcome.policy.id.key(), &outcome.rule.name),
             title: annotation("policies.kyverno.io/title"),
             description: annotation("policies.kyverno.io/description"),
@@ -34,7 +34,9 @@ impl Findings<'_> {
             message: format!("{}: {}", subject.label().trim_start_matches('/'), outcome.verdict.message),
             file: origin.source.name.to_string(),
             position: Some(origin.position(path)),
-        })
+        };
+        finding.point_at_template(origin);
+        Some(finding)
     }
 }
 

@@ -1,0 +1,57 @@
+//! Asks a real API server whether it would take the writes of a rehearsal, which knows no quotas, schemas or other
+//! webhooks. Nothing is stored.
+
+use futures::{StreamExt, stream};
+use pintle_cluster::{Client, Error};
+use pintle_policy::matcher::ApiType;
+
+use crate::ground::aside;
+use crate::{Ground, Write};
+
+const CONCURRENT_CALLS: usize = 8;
+/// In the name of each of our webhooks, which the server quotes. The rehearsal has judged by the policies as they will be.
+const OWN_WEBHOOK: &str = ".kyverno.svc";
+
+/// What the server says to one write, by itself and under the user's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Accepted,
+    Refused(String),
+    /// The user may not make it, or it depends on another write of the rehearsal.
+    Unknown,
+}
+
+impl Ground {
+    /// One answer for each creation or update. Files accept everything.
+    pub fn dry_run(&self, writes: &[&Write]) -> Vec<Answer> {
+        let Some((cluster, runtime)) = &self.live else { return vec![Answer::Accepted; writes.len()] };
+        let typed: Vec<_> = writes.iter().map(|write| (self.type_of(&write.after.gvk()).ok(), *write)).collect();
+        aside(|| {
+            let answers = stream::iter(&typed).map(async |(api, write)| match api {
+                Some(api) => ask(cluster.client(), api, write).await,
+                None => Answer::Unknown,
+            });
+            runtime.block_on(answers.buffered(CONCURRENT_CALLS).collect())
+        })
+    }
+}
+
+async fn ask(client: &Client, api: &ApiType, Write { before, after, .. }: &Write) -> Answer {
+    let (mut object, dry) = (after.clone(), client.dry_run(true));
+    let (verb, answer) = if before.is_null() {
+        object.unset_server_metadata();
+        ("create", dry.create(api, &object).await)
+    } else if before.uid() == after.uid() {
+        object.set(&["metadata", "resourceVersion"], before.resource_version());
+        ("update", dry.replace(api, &object).await)
+    } else {
+        return Answer::Unknown;
+    };
+    let Err(error) = answer else { return Answer::Accepted };
+    let is_about_object = match &error {
+        Error::Refused { message, .. } if message.contains(OWN_WEBHOOK) => false,
+        _ if error.is_forbidden() => client.can(verb, api, object.namespace(), "").await == Ok(true),
+        _ => error.is_invalid(),
+    };
+    if is_about_object { Answer::Refused(error.to_string()) } else { Answer::Unknown }
+}
