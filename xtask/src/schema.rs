@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use crate::generate::update;
 
 const MERGE_KEYS: &str = "crates/pintle-policy/src/schema/table.rs";
-const FIELDS: &str = "crates/pintle-lint/src/paths/kubernetes.json";
+const FIELDS: &str = "crates/pintle-schema/src/kubernetes.json";
 
 type Definitions = Map<String, Value>;
 

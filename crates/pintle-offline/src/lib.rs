@@ -3,7 +3,6 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 pub mod api;
-mod built_in;
 pub mod global_context;
 mod inputs;
 mod judgement;

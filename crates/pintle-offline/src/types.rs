@@ -4,9 +4,8 @@ use pintle_api::cli::Subresource;
 use pintle_api::near_miss;
 use pintle_files::{Diagnostic, Manifest};
 use pintle_policy::matcher::{ApiType, TypeName, TypePattern};
+use pintle_schema::{KNOWN, plural};
 use pintle_value::{Gvk, Path, Str, Value};
-
-use crate::built_in::{KNOWN, plural};
 
 /// The built-in types, and those that the user has described. Any other kind is taken to be namespaced, with a
 /// regular plural.

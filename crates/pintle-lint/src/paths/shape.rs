@@ -1,22 +1,15 @@
 //! What the schemas say of the value at some place in an object.
 //!
-//! A schema is a value that looks like what it describes: an object lists its fields, with `*` for any key; a list
-//! holds the schema of its items; `0` is a scalar; null may be anything; and a string names a type of the table.
+//! Schemas are in the notation of [`pintle_schema::table`].
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::LazyLock;
 
 use pintle_api::near_miss;
 use pintle_offline::Types;
 use pintle_policy::matcher::{ApiType, TypePattern};
-use pintle_value::{Gvk, Str, Value, format_str, json};
-
-/// The built-in kinds and their types, written by `cargo xtask schema`.
-fn table() -> &'static Value {
-    static TABLE: LazyLock<Value> = LazyLock::new(|| json::parse(include_str!("kubernetes.json")).unwrap_or_default());
-    &TABLE
-}
+use pintle_schema::table;
+use pintle_value::{Gvk, Str, Value, format_str};
 
 const METADATA: &str = "meta.v1.ObjectMeta";
 

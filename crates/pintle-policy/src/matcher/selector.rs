@@ -58,6 +58,18 @@ impl Selector {
         }
     }
 
+    /// The selector as it is written in a manifest.
+    pub fn to_value(&self) -> Value {
+        let mut selector = Value::Object(Default::default());
+        for (key, value) in &self.labels {
+            selector.set(&["matchLabels", key.as_str()], value.as_str());
+        }
+        if !self.expressions.is_empty() {
+            selector.set(&["matchExpressions"], Value::array(self.expressions.iter().map(Expression::to_value)));
+        }
+        selector
+    }
+
     /// A `labelSelector` parameter for the API server. It knows no wildcards, so it may return more than matches.
     pub fn query(&self) -> String {
         let labels = self.labels.iter().filter_map(|(key, value)| {
@@ -92,6 +104,20 @@ impl Expression {
         let found =
             labels.get(&self.key).is_some_and(|value| self.values.is_empty() || self.values.contains(&text(value)));
         found != self.negated
+    }
+
+    fn to_value(&self) -> Value {
+        let operator = match (self.values.is_empty(), self.negated) {
+            (true, false) => "Exists",
+            (true, true) => "DoesNotExist",
+            (false, false) => "In",
+            (false, true) => "NotIn",
+        };
+        let mut expression = Value::object([("key", self.key.as_str()), ("operator", operator)]);
+        if !self.values.is_empty() {
+            expression.set(&["values"], Value::array(&self.values));
+        }
+        expression
     }
 
     fn query(&self) -> String {

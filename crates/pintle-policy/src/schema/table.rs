@@ -32,6 +32,7 @@ pub(super) static KINDS: &[((&str, &str), &Schema)] = &[
     (("batch/v1", "CronJob"), &BATCH_V1_CRONJOB),
     (("batch/v1", "Job"), &BATCH_V1_JOB),
     (("certificates.k8s.io/v1", "CertificateSigningRequest"), &CERTIFICATES_V1_CERTIFICATESIGNINGREQUEST),
+    (("certificates.k8s.io/v1beta1", "ClusterTrustBundle"), &CERTIFICATES_V1BETA1_CLUSTERTRUSTBUNDLE),
     (("coordination.k8s.io/v1", "Lease"), &COORDINATION_V1_LEASE),
     (("coordination.k8s.io/v1beta1", "LeaseCandidate"), &COORDINATION_V1BETA1_LEASECANDIDATE),
     (("discovery.k8s.io/v1", "EndpointSlice"), &DISCOVERY_V1_ENDPOINTSLICE),
@@ -155,6 +156,7 @@ pub(super) static BATCH_V1_PODFAILUREPOLICYRULE: Schema = Schema { fields: &[("o
 pub(super) static BATCH_V1_UNCOUNTEDTERMINATEDPODS: Schema = Schema { fields: &[("failed", field(Set, Plain, Schema::PLAIN)), ("succeeded", field(Set, Plain, Schema::PLAIN))] };
 pub(super) static CERTIFICATES_V1_CERTIFICATESIGNINGREQUEST: Schema = Schema { fields: &[("metadata", field(Plain, Plain, &META_V1_OBJECTMETA)), ("status", field(Plain, Plain, &CERTIFICATES_V1_CERTIFICATESIGNINGREQUESTSTATUS))] };
 pub(super) static CERTIFICATES_V1_CERTIFICATESIGNINGREQUESTSTATUS: Schema = Schema { fields: &[("conditions", field(Keyed(&["type"]), Plain, Schema::PLAIN))] };
+pub(super) static CERTIFICATES_V1BETA1_CLUSTERTRUSTBUNDLE: Schema = Schema { fields: &[("metadata", field(Plain, Plain, &META_V1_OBJECTMETA))] };
 pub(super) static COORDINATION_V1_LEASE: Schema = Schema { fields: &[("metadata", field(Plain, Plain, &META_V1_OBJECTMETA))] };
 pub(super) static COORDINATION_V1BETA1_LEASECANDIDATE: Schema = Schema { fields: &[("metadata", field(Plain, Plain, &META_V1_OBJECTMETA))] };
 pub(super) static CORE_V1_AFFINITY: Schema = Schema { fields: &[("nodeAffinity", field(Plain, Plain, &CORE_V1_NODEAFFINITY)), ("podAffinity", field(Plain, Plain, &CORE_V1_PODAFFINITY)), ("podAntiAffinity", field(Plain, Plain, &CORE_V1_PODANTIAFFINITY))] };

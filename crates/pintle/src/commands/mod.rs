@@ -5,9 +5,12 @@ mod apply;
 mod bench;
 mod cel;
 mod check_legacy;
+mod comparison;
 mod completion;
 mod context;
+mod convert;
 mod create;
+mod diff;
 mod docs;
 mod explain;
 mod fix;
@@ -52,6 +55,8 @@ enum Command {
     Explain(Box<explain::Args>),
     Test(test::Args),
     Lint(lint::Args),
+    Convert(convert::Args),
+    Diff(diff::Args),
     Plan(plan::Args),
     Report(report::Args),
     Status(status::Args),
@@ -108,6 +113,8 @@ impl Cli {
             Command::Resume(args) => pause::resume(args),
             Command::Lint(args) => lint::run(args),
             Command::Bench(args) => bench::run(&args),
+            Command::Convert(args) => convert::run(&args),
+            Command::Diff(args) => diff::run(&args),
             Command::Plan(args) => plan::run(args),
             Command::Jp(args) => jp::run(args),
             Command::Cel(args) => cel::run(args),

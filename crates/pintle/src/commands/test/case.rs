@@ -14,12 +14,12 @@ use rayon::prelude::*;
 use super::{Selector, scene};
 use crate::output::counted;
 
-pub(super) struct Case {
+pub(crate) struct Case {
     name: Str,
     pub(super) origin: Origin,
     pub(super) finder: Finder,
-    pub(super) policies: Policies,
-    pub(super) scene: Scene,
+    pub(crate) policies: Policies,
+    pub(crate) scene: Scene,
     pub(super) subjects: Vec<Subject>,
     pub(super) targets: Vec<Value>,
     /// Each with its place in the test.
@@ -88,6 +88,12 @@ impl Case {
         };
         let slot = self.judgements.get(operation.map_or(0, |operation| 1 + operation as usize));
         slot.map_or(&[], |slot| slot.get_or_init(|| self.subjects.par_iter().map(judge).collect()))
+    }
+
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.subjects
+            .iter()
+            .filter_map(|subject| if let Subject::Resource(object) = subject { Some(object) } else { None })
     }
 
     pub(super) fn log(&self) -> String {

@@ -15,7 +15,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use case::Case;
+pub(super) use case::Case;
 use coverage::Coverage;
 use pintle_files::{CompileOptions, Diagnostic, Diagnostics, Finder, Manifest, Source};
 use rayon::prelude::*;
@@ -27,6 +27,8 @@ use crate::output::{self, diagnostics};
 
 /// How many tests run between two printings of their results.
 const BATCH: usize = 32;
+
+const EVERYTHING: &str = "policy=*,rule=*,resource=*";
 
 const EXAMPLES: &str = "Examples:
   pintle test .
@@ -46,7 +48,7 @@ pub(crate) struct Args {
     #[arg(short, long, default_value = "kyverno-test.yaml", value_name = "NAME")]
     file_name: String,
     /// Check only the expectations that match; each part may hold wildcards
-    #[arg(short, long, default_value = "policy=*,rule=*,resource=*", value_name = "SELECTOR")]
+    #[arg(short, long, default_value = EVERYTHING, value_name = "SELECTOR")]
     test_case_selector: Selector,
     /// Print the results of all tests as one document, and everything else on standard error
     #[arg(short, long, value_name = "FORMAT")]
@@ -160,6 +162,11 @@ fn read(file: &Source, found: &mut Diagnostics) -> Vec<Manifest> {
         found.push(Diagnostic::error(file.name.clone(), "there is no test in this file").into_warning());
     }
     tests
+}
+
+/// A test with all its expectations, unless it has an error or expects nothing.
+pub(super) fn load(test: &Manifest, finder: &Finder) -> Option<Case> {
+    Case::load(test, finder, &EVERYTHING.parse().ok()?, CompileOptions::default(), &mut Diagnostics::default())
 }
 
 fn run_one(test: &Manifest, args: &Args, finder: &Finder) -> Report {

@@ -1,6 +1,7 @@
 //! Background work on a real API server.
 
 mod faults;
+mod moving;
 mod operations;
 mod triggers;
 mod upgrade;

@@ -3,6 +3,7 @@
 mod apply;
 mod bench;
 mod cluster;
+mod convert;
 mod docs;
 mod explain;
 mod fix;

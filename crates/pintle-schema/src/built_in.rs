@@ -48,7 +48,8 @@ const BUILT_IN: [(&str, &str, &str); 20] = [
     ),
 ];
 
-pub(crate) static KNOWN: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
+/// The built-in types and the kinds of policy, each in its preferred version.
+pub static KNOWN: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
     let built_in = BUILT_IN.into_iter().flat_map(|(api_version, namespaced, cluster_scoped)| {
         let kinds = [(namespaced, true), (cluster_scoped, false)].into_iter();
         kinds.flat_map(move |(kinds, namespaced)| {
@@ -59,7 +60,8 @@ pub(crate) static KNOWN: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
     built_in.chain(policies).collect()
 });
 
-pub(crate) fn plural(kind: &str) -> Str {
+/// The plural that a kind has unless its definition says otherwise.
+pub fn plural(kind: &str) -> Str {
     let singular = kind.to_ascii_lowercase();
     match singular.strip_suffix('y') {
         _ if singular == "endpoints" => singular.into(),

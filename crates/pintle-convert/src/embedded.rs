@@ -1,0 +1,108 @@
+//! `validate.cel`, whose expressions are kept as their author wrote them.
+
+use pintle_cel::syntax::{self, Kind};
+use pintle_policy::FailurePolicy;
+use pintle_value::Value;
+
+use crate::Target;
+use crate::cel::Expr;
+use crate::draft::{Draft, Tree};
+use crate::findings::{Caveat, Result, unsupported};
+use crate::rule::Unit;
+use crate::scope::Scope;
+use crate::validate::one_line;
+
+pub(crate) fn draft(
+    mut draft: Draft,
+    preconditions: &[Expr],
+    errors_refuse: bool,
+    unit: &Unit<'_>,
+    scope: &Scope<'_>,
+) -> Result<Draft> {
+    let (validate, cel) = (&unit.source["validate"], &unit.source["validate"]["cel"]);
+    let source = |entry: &Value, field: &str| Expr::source(entry[field].text());
+    if unit.policy.settings.failure_policy == FailurePolicy::Ignore {
+        scope.note(Caveat::ErrorsIgnored);
+    }
+    if unit.options.target == Target::Cel && mentions(cel, "authorizer") {
+        return unsupported("Kyverno gives a ValidatingPolicy no `authorizer`");
+    }
+    if !cel["paramKind"].is_null() {
+        parameters(cel, &mut draft, unit.options.target, scope)?;
+    }
+    let written = unit.source["celPreconditions"].items().iter().map(|condition| source(condition, "expression"));
+    let own = Some(Expr::and(written)).filter(|own| !own.is(true));
+    let can_move = errors_refuse
+        && !["variables", "params", "namespaceObject"]
+            .iter()
+            .any(|name| mentions(&unit.source["celPreconditions"], name));
+    let guard = draft.gate(&preconditions.iter().cloned().chain(own).collect::<Vec<_>>(), can_move);
+    draft
+        .variables
+        .extend(cel["variables"].items().iter().map(|it| (it["name"].text().into(), source(it, "expression"))));
+
+    let validations = cel["expressions"].items().iter().map(|entry| {
+        let mut fields =
+            vec![("expression", Tree::Test(guard.choose(&source(entry, "expression"), &Expr::literal(true))))];
+        let message = [entry, validate].map(|holder| one_line(holder["message"].text()));
+        fields.extend(message.into_iter().find(|text| !text.is_empty()).map(|text| ("message", Tree::fixed(text))));
+        if !entry["messageExpression"].is_null() {
+            fields.push(("messageExpression", Tree::Cel(source(entry, "messageExpression"))));
+        }
+        fields.extend(entry.get("reason").map(|reason| ("reason", Tree::fixed(reason))));
+        Tree::Map(fields)
+    });
+    let annotations = cel["auditAnnotations"].items().iter().map(|entry| {
+        Tree::Map(vec![
+            ("key", Tree::fixed(&entry["key"])),
+            ("valueExpression", Tree::Cel(source(entry, "valueExpression"))),
+        ])
+    });
+    draft.body = vec![
+        ("validations", Tree::List(validations.collect())),
+        ("auditAnnotations", Tree::List(annotations.collect())),
+    ];
+    if unit.options.target == Target::Cel && !cel["paramKind"].is_null() {
+        draft = draft.map(&|expr| expr.replace(&|node| node.rewrite_source(&read_params_from_variable)));
+    }
+    Ok(draft)
+}
+
+/// Whether any expression in the value may use the name.
+fn mentions(value: &Value, name: &str) -> bool {
+    fn has(node: &syntax::Expr, name: &str) -> bool {
+        matches!(&node.kind, Kind::Ident(own) if own == name)
+            || node.children().into_iter().any(|child| has(child, name))
+    }
+    let mut members = value.items().iter().chain(value.entries().map(|(_, member)| member));
+    value.as_str().and_then(|text| syntax::parse(text).ok()).is_some_and(|tree| has(&tree, name))
+        || members.any(|member| mentions(member, name))
+}
+
+/// A native policy keeps its parameters. A ValidatingPolicy has none, and looks the object up.
+fn parameters(cel: &Value, draft: &mut Draft, target: Target, scope: &Scope<'_>) -> Result<()> {
+    let (kind, reference) = (&cel["paramKind"], &cel["paramRef"]);
+    if target == Target::Native {
+        draft.settings.set(&["paramKind"], kind);
+        draft.settings.set(&["paramRef"], reference);
+        return Ok(());
+    }
+    if reference["name"].text().is_empty() || reference["parameterNotFoundAction"] != "Deny" {
+        return unsupported(
+            "a ValidatingPolicy has no parameters, and can look up only one that has a name and must exist",
+        );
+    }
+    let api = scope.resolve_kind(kind.api_version(), kind.kind())?;
+    let namespace = match reference["namespace"].text() {
+        "" if api.namespaced => scope.namespace().or_value(&Expr::literal("")),
+        given => Expr::literal(given),
+    };
+    let found = scope.get(&api.api_version(), &api.plural, &namespace, &Expr::literal(&reference["name"]))?;
+    draft.variables.push(("params".into(), found.value));
+    Ok(())
+}
+
+fn read_params_from_variable(node: &syntax::Expr) -> Option<(syntax::Span, Expr)> {
+    let is_params = matches!(&node.kind, Kind::Ident(name) if name == "params");
+    is_params.then(|| (node.span, Expr::ident("variables.params")))
+}

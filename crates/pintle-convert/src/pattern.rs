@@ -1,0 +1,198 @@
+//! `pattern` and `anyPattern`, and the guards of an overlay.
+
+use pintle_policy::classic::pattern::{Check, Key, Member, Pattern};
+use pintle_policy::classic::scalar::Scalar;
+use pintle_schema::Type;
+use pintle_value::{Value, Wildcard};
+
+use crate::cel::Expr;
+use crate::findings::{Caveat, Result, unsupported};
+use crate::holes::Holes;
+use crate::scalar;
+use crate::term::Term;
+
+/// A value passes a pattern, fails it, or is waived by one of its anchors.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Outcome {
+    /// It does not fail.
+    pub(crate) ok: Expr,
+    /// If it does not fail, it is not waived.
+    applies: Expr,
+}
+
+impl Outcome {
+    fn of(ok: Expr) -> Self {
+        Self { ok, applies: Expr::literal(true) }
+    }
+
+    fn constant(ok: bool) -> Self {
+        Self::of(Expr::literal(ok))
+    }
+
+    /// Waived unless the condition holds.
+    fn only_if(applies: Expr) -> Self {
+        Self { ok: Expr::literal(true), applies }
+    }
+
+    pub(crate) fn passes(&self) -> Expr {
+        Expr::and([self.ok.clone(), self.applies.clone()])
+    }
+
+    pub(crate) fn is_waived(&self) -> Expr {
+        Expr::and([self.ok.clone(), self.applies.not()])
+    }
+
+    /// The first that does not pass decides.
+    fn then(self, next: Self) -> Self {
+        Self {
+            ok: Expr::and([self.ok, Expr::or([self.applies.not(), next.ok])]),
+            applies: Expr::and([self.applies, next.applies]),
+        }
+    }
+
+    /// Waived only if all are.
+    fn together(outcomes: &[Self]) -> Self {
+        let applies = outcomes.iter().map(|it| it.applies.clone()).chain([Expr::literal(outcomes.is_empty())]);
+        Self { ok: Expr::and(outcomes.iter().map(|it| it.ok.clone())), applies: Expr::or(applies) }
+    }
+}
+
+/// Checks a value. `absent` is the outcome if there is none, by default that of null.
+pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes: &Holes<'_>) -> Result<Outcome> {
+    let absent = Outcome::constant(match pattern {
+        Pattern::Scalar(leaf) if absent.is_none() && holes.fill_text(leaf.source.text())?.is_none() => {
+            scalar::matches_null(leaf)
+        }
+        _ => absent.unwrap_or(false),
+    });
+    if term.present().is(false) {
+        return Ok(absent);
+    }
+    let is_list = term.ty.is_list() || term.ty == Type::Unknown;
+    match pattern {
+        Pattern::Scalar(leaf) => term.test(&absent.ok, &|term| check_leaf(leaf, term, holes)).map(Outcome::of),
+        Pattern::Map(members) if term.ty.is_object() || term.ty == Type::Unknown => {
+            // If an absent map is as good as an empty one, the members' own guards are enough.
+            let of_nothing = check_map(members, &term.absent(), holes)?;
+            if of_nothing == absent || (of_nothing.ok.is(false) && absent.ok.is(false)) {
+                return check_map(members, term, holes);
+            }
+            let (present, inner) = (term.present(), check_map(members, &term.sure(), holes)?);
+            let applies =
+                if absent.ok.is(true) { present.choose(&inner.applies, &absent.applies) } else { inner.applies };
+            Ok(Outcome { ok: present.choose(&inner.ok, &absent.ok), applies })
+        }
+        Pattern::Each(entry) if is_list => check_each(entry, term, &absent, holes),
+        Pattern::Positional(entries) if is_list && !entries.is_empty() => {
+            unsupported("a pattern for a list of lists is not converted")
+        }
+        _ => Ok(Outcome::of(term.present().choose(&Expr::literal(false), &absent.ok))),
+    }
+}
+
+fn check_leaf(leaf: &Scalar, term: &Term, holes: &Holes<'_>) -> Result<Expr> {
+    if term.ty.is_list() {
+        let item = term.value.item_var();
+        return Ok(term.value.all(&item, check_leaf(leaf, &Term::new(item.expr(), term.ty.item()), holes)?));
+    }
+    let Some(filled) = holes.fill_text(leaf.source.text())? else { return Ok(scalar::matches(leaf, term)) };
+    filled.decide(&|wanted| {
+        if let Some(constant) = wanted.value.constant() {
+            return match Pattern::new(constant) {
+                Pattern::Scalar(leaf) => Ok(scalar::matches(&leaf, term)),
+                _ => unsupported("a variable gives a part of the pattern that is no scalar"),
+            };
+        }
+        if wanted.ty.is_object() || wanted.ty.is_list() {
+            return unsupported("a variable gives a part of the pattern that is no scalar");
+        }
+        if leaf.source.text().contains(['|', '&']) || leaf.source.text().starts_with(['!', '<', '>']) {
+            return unsupported("a pattern has both an operator and a variable in one value");
+        }
+        wanted.test(&scalar::matches(&Scalar::new(Value::NULL), term), &|wanted| {
+            Ok(match (&term.ty, &wanted.ty) {
+                (Type::Quantity, Type::Quantity) => crate::operator::equal(term, wanted, holes.scope),
+                _ => {
+                    if wanted.is_textual() {
+                        holes.scope.note(Caveat::ComparedAsText);
+                    }
+                    term.is_like(wanted)
+                }
+            })
+        })
+    })
+}
+
+fn check_each(entry: &Pattern, list: &Term, absent: &Outcome, holes: &Holes<'_>) -> Result<Outcome> {
+    let item = list.value.item_var();
+    let each = check(entry, &Term::new(item.expr(), list.ty.item()), None, holes)?;
+    let ok = list.test(&absent.ok, &|list| Ok(list.value.all(&item, each.ok.clone())))?;
+    if each.applies.is(true) {
+        return Ok(Outcome::of(ok));
+    }
+    let items = list.items();
+    Ok(Outcome { ok, applies: Expr::or([items.len().equals(0), items.exists(&item, each.applies)]) })
+}
+
+/// Conditions come first, then the other anchors as one group, then the rest in turn.
+fn check_map(members: &[Member], map: &Term, holes: &Holes<'_>) -> Result<Outcome> {
+    let conditions = members.iter().take_while(|member| matches!(member.check, Check::Conditional(_))).count();
+    let is_anchor =
+        |member: &&Member| matches!(member.check, Check::Equality(_) | Check::Negation | Check::Existence(_));
+    let anchors = members.iter().skip(conditions).take_while(is_anchor).count();
+    let mut outcomes = members.iter().map(|member| check_member(member, map, holes)).collect::<Result<Vec<_>>>()?;
+    let rest = outcomes.split_off(conditions + anchors);
+    let mut group = outcomes.split_off(conditions);
+    group.extend((conditions > 0).then(|| Outcome::constant(true)));
+    let in_order = outcomes.into_iter().chain([Outcome::together(&group)]).chain(rest);
+    Ok(in_order.rfold(Outcome::constant(true), |later, outcome| outcome.then(later)))
+}
+
+fn check_member(member: &Member, map: &Term, holes: &Holes<'_>) -> Result<Outcome> {
+    match &member.key {
+        Key::Exact(key) => check_field(&member.check, &holes.member(map, key)?, holes),
+        Key::Like(wildcard) => check_keys(&member.check, wildcard, map, holes),
+    }
+}
+
+fn check_field(wanted: &Check, term: &Term, holes: &Holes<'_>) -> Result<Outcome> {
+    Ok(match wanted {
+        Check::Matches(pattern) => check(pattern, term, None, holes)?,
+        Check::Present => Outcome::of(term.present()),
+        Check::Negation => Outcome::of(term.present().not()),
+        Check::Equality(pattern) => check(pattern, term, Some(true), holes)?,
+        Check::Conditional(pattern) => Outcome::only_if(check(pattern, term, Some(false), holes)?.passes()),
+        Check::Global(pattern) => Outcome::only_if(check(pattern, term, Some(true), holes)?.passes()),
+        Check::Existence(patterns) => Outcome::of(term.test(&Expr::literal(true), &|list| {
+            let met = patterns.iter().map(|pattern| {
+                let item = list.value.item_var();
+                let passes = check(pattern, &Term::new(item.expr(), list.ty.item()), None, holes)?.passes();
+                Ok(list.value.exists(&item, passes))
+            });
+            Ok(Expr::and(met.collect::<Result<Vec<_>>>()?))
+        })?),
+    })
+}
+
+/// What forbids must hold for every key that the wildcard covers, and what requires for one of them.
+fn check_keys(wanted: &Check, wildcard: &Wildcard, map: &Term, holes: &Holes<'_>) -> Result<Outcome> {
+    if holes.fill_text(wildcard.as_str())?.is_some() {
+        return unsupported("a key has both a wildcard and a variable");
+    }
+    let of_none = check_field(wanted, &Term::missing(), holes)?;
+    if map.present().is(false) {
+        return Ok(of_none);
+    }
+    let keys = map.or_value(&Expr::map([])).keys();
+    let key = keys.item_var();
+    let is_covered = Term::new(key.expr(), Type::Name).is_like_constant(wildcard.as_str());
+    let each = check_field(wanted, &map.member(key.expr()).sure(), holes)?;
+    let none = keys.exists(&key, is_covered.clone()).not();
+    let some_passes = keys.exists(&key, Expr::and([is_covered.clone(), each.passes()]));
+    let passes = Expr::or([some_passes, Expr::and([none, of_none.passes()])]);
+    Ok(match wanted {
+        Check::Equality(_) => Outcome::of(keys.all(&key, Expr::or([is_covered.not(), each.ok]))),
+        Check::Conditional(_) | Check::Global(_) => Outcome::only_if(passes),
+        _ => Outcome::of(passes),
+    })
+}

@@ -1,0 +1,81 @@
+//! Each conversion here is run beside its original, and its text is kept in a snapshot.
+
+#![expect(clippy::unwrap_used, reason = "tests")]
+
+mod faults;
+mod suites;
+
+use std::fmt::Write;
+
+use pintle_convert::{Conversion, Options, Target, check, convert, overlaps_safely, to_yaml};
+use pintle_schema::KNOWN;
+use pintle_value::{Value, yaml};
+
+fn fixture(name: &str) -> Vec<Value> {
+    let path = format!("{}/tests/it/fixtures/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
+    yaml::parse_all(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+fn trials(limit: usize) -> pintle_diff::Options<'static> {
+    pintle_diff::Options { types: &KNOWN, resources: &[], limit }
+}
+
+fn conversions(policy: &Value, exceptions: &[Value], target: Target) -> Vec<Conversion> {
+    convert(policy, Options { target, types: &KNOWN, exceptions })
+}
+
+/// What becomes of each rule of a fixture. Fails if a conversion differs from its rule.
+fn converted(name: &str, target: Target) -> String {
+    let (documents, mut text) = (fixture(name), String::new());
+    for policy in &documents {
+        for conversion in conversions(policy, &documents, target) {
+            writeln!(text, "# {} {}", policy.name(), conversion.rule).unwrap();
+            match &conversion.result {
+                Ok(converted) => {
+                    let report = check(policy, &documents, &[&conversion], trials(150));
+                    let found = report.differences.first().map(|it| format!("{}: {}", it.kind, it.case.document));
+                    assert_eq!(found, None, "{}", to_yaml(&converted.documents));
+                    converted.caveats.iter().for_each(|caveat| writeln!(text, "# note: {caveat}").unwrap());
+                    text += &to_yaml(&converted.documents);
+                }
+                Err(left) => {
+                    let place = left.path.as_ref().unwrap_or(&conversion.path);
+                    writeln!(text, "# left out at {place}: {}", left.reason).unwrap();
+                }
+            }
+        }
+    }
+    text
+}
+
+macro_rules! snapshots {
+    ($($test:ident: $name:literal to $target:ident;)*) => {$(
+        #[test]
+        fn $test() {
+            insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
+                insta::assert_snapshot!(converted($name, Target::$target));
+            });
+        }
+    )*};
+}
+
+snapshots! {
+    patterns_and_anchors: "patterns" to Cel;
+    conditions_loops_and_look_ups: "conditions" to Cel;
+    matching_overrides_and_exceptions: "matching" to Cel;
+    native_policies_and_bindings: "matching" to Native;
+    overlays_and_patches: "mutations" to Cel;
+    background_work_and_images: "background" to Cel;
+    rules_with_no_exact_form_are_left_out: "left-out" to Cel;
+}
+
+#[test]
+fn only_a_mutation_that_adds_each_time_is_unsafe_beside_its_original() {
+    let documents = fixture("mutations");
+    let is_safe = |name: &str| {
+        let policy = documents.iter().find(|policy| policy.name() == name).unwrap();
+        overlaps_safely(policy, &[], &conversions(policy, &[], Target::Cel).iter().collect::<Vec<_>>(), trials(30))
+    };
+    assert!(is_safe("defaults"));
+    assert!(!is_safe("tolerate"));
+}
