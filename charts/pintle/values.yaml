@@ -37,6 +37,40 @@ pintle:
     # Run beside Kyverno: admit everything, change nothing, and record where the verdicts differ. Everything is then
     # named `pintle-shadow`, whatever the overrides say, so that Kyverno's own values can be given.
     enabled: false
+  # Restart workloads by Reloader's annotations. The settings have the names of Reloader's chart.
+  reload:
+    # This also lets the background controller read all Secrets and update all workloads.
+    enabled: false
+    # What a restart writes to the Pod template: env-vars or annotations.
+    reloadStrategy: env-vars
+    # Let a workload without annotations follow all that it references.
+    autoReloadAll: false
+    reloadOnCreate: false
+    reloadOnDelete: false
+    # With any, only these namespaces are watched, and the rights are granted only in them.
+    namespaces: []
+    # Names, with commas between them.
+    ignoreNamespaces: ""
+    # Label selectors, as kubectl takes them, for namespaces and for sources.
+    namespaceSelector: ""
+    resourceLabelSelector: ""
+    ignoreSecrets: false
+    ignoreConfigMaps: false
+    ignoreJobs: false
+    ignoreCronJobs: false
+    isArgoRollouts: false
+    enableCSIIntegration: false
+    # Keys to read in place of Reloader's, such as `reloader.stakater.com/auto: example.com/auto`.
+    annotations: {}
+  # Copy Secrets and ConfigMaps by Reflector's annotations.
+  reflect:
+    # This also lets the background controller read, write and delete all Secrets and ConfigMaps.
+    enabled: false
+    # Required: the namespaces whose objects may be copied, with wildcards. Whoever can annotate a Secret in one of them
+    # can create it in every namespace.
+    sourceNamespaces: []
+    # Namespaces in which nothing is a source or a copy, with wildcards.
+    excludedNamespaces: []
 
 global:
   image:

@@ -19,6 +19,27 @@ pintle:
     resumeClassicPolicies: true
   shadow:
     enabled: true
+  reload:
+    enabled: true
+    reloadStrategy: true
+    autoReloadAll: true
+    reloadOnCreate: true
+    reloadOnDelete: true
+    namespaces: true
+    ignoreNamespaces: true
+    namespaceSelector: true
+    resourceLabelSelector: true
+    ignoreSecrets: true
+    ignoreConfigMaps: true
+    ignoreJobs: true
+    ignoreCronJobs: true
+    isArgoRollouts: true
+    enableCSIIntegration: true
+    annotations: true
+  reflect:
+    enabled: true
+    sourceNamespaces: true
+    excludedNamespaces: true
 global:
   image:
     registry: true

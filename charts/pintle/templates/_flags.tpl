@@ -21,6 +21,9 @@ roles: {{ toJson $hosted }}
 {{- range include "pintle.roles" $root | splitList " " | rest }}
 {{ . }}ServiceAccountName: system:serviceaccount:{{ include "kyverno.namespace" $root }}:{{ include "pintle.accountName" (list $root .) }}
 {{- end }}
+{{- if has "background" $hosted }}
+{{ include "pintle.annotationFlags" $root }}
+{{- end }}
 {{- if has "cleanup" $hosted }}
 cleanupServiceName: {{ include "pintle.serviceName" (list $root "cleanup") }}
 {{- end }}

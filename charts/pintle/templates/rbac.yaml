@@ -55,5 +55,20 @@ kind: Role
 {{ include "pintle.metadata" (merge (dict "namespace" $namespace) $object) }}
 rules: {{- include "pintle.namespaceRights" $this | nindent 2 }}
 {{- include "pintle.binding" (merge (dict "kind" "Role" "namespace" $namespace) $object) }}
+{{- if and (eq $role "background") (not $.Values.pintle.shadow.enabled) }}
+{{- /* By this label, `pintle plan` counts the role among files. */}}
+{{- $aggregated := dict "rbac.kyverno.io/aggregate-to-background-controller" "true" }}
+{{- range $feature, $settings := pick $.Values.pintle "reload" "reflect" }}{{ if ($settings).enabled }}
+{{- range $within := $settings.namespaces | default (list "") | uniq }}
+{{- $granted := merge (dict "kind" (ternary "ClusterRole" "Role" (empty $within)) "name" (printf "%s:%s" $name $feature) "namespace" $within) $object }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $granted.kind }}
+{{ include "pintle.metadata" (merge (dict "labels" (ternary $aggregated dict (empty $within))) $granted) }}
+rules: {{- include (printf "pintle.%sRights" $feature) $settings | nindent 2 }}
+{{- include "pintle.binding" $granted }}
+{{- end }}
+{{- end }}{{ end }}
+{{- end }}
 {{- end }}
 {{- end }}

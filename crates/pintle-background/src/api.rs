@@ -1,6 +1,8 @@
 //! The role's client, for objects that are known by kind and not by resource. Its errors name the object, and the
 //! permission to add.
 
+use std::time::Duration;
+
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
@@ -81,6 +83,13 @@ impl Api {
         self.cluster.client().now()
     }
 
+    /// Looks at the clock now and then, since it may be set or the machine suspended.
+    pub(crate) async fn sleep_until(&self, time: Timestamp) {
+        while let Some(left) = Duration::try_from(time.duration_since(self.now())).ok().filter(|left| !left.is_zero()) {
+            tokio::time::sleep(left.min(Duration::from_secs(60))).await;
+        }
+    }
+
     /// The served types that match. Of those that a wildcard matches, only the ones that can be listed.
     pub(crate) async fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
         let discovery = self.cluster.discovery();
@@ -128,6 +137,15 @@ impl Api {
         let id = Id::of(object);
         let api = self.type_of(&id).await?;
         self.explain("create", &api, &id, self.client().create(&api, object).await).await
+    }
+
+    /// Fails if the object could not be created once its namesake has been deleted.
+    pub(crate) async fn check_recreation(&self, object: &Value) -> Result<(), Error> {
+        match self.dry_run(true).create(object).await {
+            // The server checks all else before it finds that the name is taken.
+            Err(error) if !error.is(pintle_cluster::Error::is_already_exists) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) async fn replace(&self, object: &Value) -> Result<Value, Error> {

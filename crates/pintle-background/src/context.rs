@@ -12,7 +12,7 @@ use crate::history::History;
 use crate::keys::Keyring;
 use crate::plan::Plan;
 use crate::status::Trackers;
-use crate::{Error, Id, Notice, Observer};
+use crate::{Error, Id, Notice, Observer, ReflectOptions, ReloadOptions};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -34,6 +34,10 @@ pub struct Options {
     pub ignore_errors: bool,
     /// In a rehearsal nothing is paused, and no status or history is stored.
     pub is_rehearsal: bool,
+    /// Restarts by Reloader's annotations, if they are on.
+    pub reload: Option<ReloadOptions>,
+    /// Copies by Reflector's annotations, if they are on.
+    pub reflect: Option<ReflectOptions>,
 }
 
 impl Default for Options {
@@ -48,6 +52,8 @@ impl Default for Options {
             spare_managed: false,
             ignore_errors: false,
             is_rehearsal: false,
+            reload: None,
+            reflect: None,
         }
     }
 }
@@ -81,9 +87,9 @@ impl Context {
         (self.observer)(notice);
     }
 
-    /// Tells the user of a failure, unless it is a pause, or only a race that the next attempt settles.
+    /// Tells the user of a failure, unless the work only waits, or it is only a race that the next attempt settles.
     pub(crate) fn report(&self, plan: &Plan, phase: Phase, trigger: Option<&Id>, error: &Error) {
-        if error.is_race() || *error == Error::Paused {
+        if error.is_race() || error.is_waiting() {
             return tracing::debug!(policy = %plan.id, %error, "trying again");
         }
         tracing::warn!(policy = %plan.id, %error, "background work failed");

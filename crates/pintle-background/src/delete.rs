@@ -101,6 +101,11 @@ impl<'a> Proof<'a> {
         Self { object, attribution }
     }
 
+    /// For a reflected copy, whose source says by its annotations or its absence that the copy is to go.
+    pub(crate) fn by_source(object: &'a Direct<Value>, _: &Direct<Option<Value>>, attribution: Attribution) -> Self {
+        Self { object, attribution }
+    }
+
     /// For an object that itself says when it is to go.
     pub(crate) fn by_label(object: &'a Direct<Value>, attribution: Attribution) -> Self {
         Self { object, attribution }

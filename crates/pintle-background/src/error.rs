@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pintle_engine::Secrecy;
 
-use crate::Id;
+use crate::{Hold, Id};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -26,6 +26,12 @@ pub enum Error {
     Conflict(Box<Conflict>),
     #[error("background work is paused")]
     Paused,
+    /// The scheduler does not let a restart go yet.
+    #[error("{0}")]
+    Held(Box<Hold>),
+    /// An annotation that a user wrote cannot be followed.
+    #[error("bad annotation: {0}")]
+    Annotation(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,9 +77,14 @@ impl Error {
     }
 
     pub(crate) fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Paused)
+        matches!(self, Self::Unavailable(_) | Self::Paused | Self::Held(_))
             || self.is_race()
             || self.is(pintle_cluster::Error::is_transient)
+    }
+
+    /// Whether nothing has failed, and the work only waits until it may go on. It is never given up.
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(self, Self::Paused | Self::Held(_))
     }
 
     pub(crate) fn is_permanent(&self) -> bool {
@@ -96,6 +107,7 @@ impl Error {
     /// Of the results of two steps that do not depend on each other, the one that calls for more retries.
     pub(crate) fn worse(so_far: Result<(), Self>, next: Result<(), Self>) -> Result<(), Self> {
         match so_far {
+            Err(error) if !error.is_waiting() && next.as_ref().is_err_and(Self::is_waiting) => next,
             Err(error) if !error.is_permanent() || next.is_ok() => Err(error),
             _ => next,
         }

@@ -7,15 +7,17 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use pintle_policy::{Phase, PolicySet};
 use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::delete::CurrentPolicy;
 use crate::events::{Chains, Intake, StoredRequest};
 use crate::plan::Plan;
 use crate::record::Record;
+use crate::restart::Scheduler;
 use crate::retry::{log, persist};
 use crate::sync::{self, Barrier, Peers};
 use crate::worker::Worker;
-use crate::{Context, Error, Id, Notice};
+use crate::{Context, Error, Id, Notice, annotated};
 
 const TICK: Duration = Duration::from_secs(5);
 const PHASES: [Phase; 2] = [Phase::MutateExisting, Phase::Generate];
@@ -27,6 +29,7 @@ pub(crate) struct Shared {
     pub(crate) intake: Intake,
     pub(crate) peers: Peers,
     pub(crate) barrier: Barrier,
+    pub(crate) scheduler: Scheduler,
     /// One for each turn that runs. Events wait for sync, so the two cannot share theirs.
     pub(crate) event_permits: Semaphore,
     pub(crate) sync_permits: Semaphore,
@@ -77,6 +80,7 @@ pub async fn run_background(cx: Context, handover: Handover) {
         intake: Intake::new(&cx),
         peers: Peers::default(),
         barrier: Barrier::default(),
+        scheduler: Scheduler::new(&cx),
         event_permits: permits(),
         sync_permits: permits(),
     });
@@ -102,7 +106,8 @@ pub async fn run_background(cx: Context, handover: Handover) {
         }
     };
     let intake = shared.intake.run(|record, stored| leader.submit(record, Some(stored)));
-    futures::join!(replan, tick, intake, cx.keep_status(), cx.keep_history());
+    let _annotated = AbortOnDropHandle::new(tokio::spawn(annotated::run(Arc::clone(&shared))));
+    futures::join!(replan, tick, intake, shared.scheduler.run(), cx.keep_status(), cx.keep_history());
 }
 
 /// The last leader may have known later versions of the policies that have a ledger than our watch has brought.

@@ -1,4 +1,4 @@
-//! Generate and sync, mutate-existing and cleanup.
+//! Generate and sync, mutate-existing, cleanup, and restarts and copies by annotation.
 //!
 //! # Invariants
 //!
@@ -24,10 +24,13 @@
 //! 3. For a confirmed event, mutate-existing rules and generate rules without sync run once. For a rule with sync, the
 //!    trigger is enrolled with the reconciler.
 //! 4. The reconciler also runs when a source or a generated object changes, and on every trigger now and then.
+//! 5. Beside the workers, `reload` and `reflect` follow annotations. They use the same decision function, and every
+//!    restart, theirs or a rule's, passes the scheduler in `restart`.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod actor;
+mod annotated;
 mod api;
 mod cache;
 mod cleanup;
@@ -50,10 +53,14 @@ mod progress;
 mod publish;
 mod queue;
 mod record;
+mod reflect;
 pub mod rehearsal;
+mod reload;
+mod restart;
 mod retry;
 pub mod status;
 mod sync;
+mod table;
 mod worker;
 
 pub use actor::{Actor, Controller};
@@ -67,3 +74,6 @@ pub use leader::{Handover, run_background};
 pub use notice::{Notice, Observer, Turn};
 pub use publish::{Report, publisher};
 pub use record::{Recorder, Work};
+pub use reflect::ReflectOptions;
+pub use reload::{ReloadOptions, Strategy};
+pub use restart::Hold;

@@ -9,7 +9,7 @@ use pintle_value::{Gvr, Value};
 
 use crate::history::Action;
 use crate::status::{Problem, Summary};
-use crate::{Actor, Error};
+use crate::{Actor, Error, Hold};
 
 /// Must not block.
 pub type Observer = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
@@ -30,6 +30,10 @@ pub enum Notice<'a> {
     Status { actor: &'a Actor, summary: Option<&'a Summary>, oldest: Duration },
     /// An object cannot be made as it should be, and its owner has not been told lately.
     Stuck { actor: &'a Actor, problem: &'a Problem },
+    /// A restart was let go, or is held.
+    Scheduled { workload: &'a Value, hold: Option<&'a Hold> },
+    /// A workload of a staged rollout has not become available.
+    Halted { actor: &'a Actor, workload: &'a Value },
     /// Sync kept an object that it might have been expected to delete, and no longer manages it.
     Released { policy: &'a pintle_policy::Id, rule: &'a str, object: &'a Value, reason: &'a str },
     /// A resource is, or is no longer, searched for the TTL label.

@@ -41,6 +41,19 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
         Notice::Acted(action) => acted(cluster, action),
         Notice::Status { actor, summary, oldest } => status(cluster, actor, summary, oldest),
         Notice::Stuck { actor, problem } => stuck(cluster, actor, problem),
+        // The status shows what is held.
+        Notice::Scheduled { .. } => {}
+        Notice::Halted { actor, workload } => cluster.events().emit(Event {
+            source: Source::MutateExisting,
+            reason: Reason::RolloutHalted,
+            action: Action::None,
+            regarding: Reference::of(workload),
+            related: policy_of(cluster, actor),
+            message: format!(
+                "{} did not become available after its restart, so {actor} holds the rest",
+                Id::of(workload)
+            ),
+        }),
         Notice::Released { policy, object, reason, .. } => cluster.events().emit(Event {
             source: Source::Generate,
             reason: Reason::PolicyError,
@@ -141,7 +154,7 @@ fn stuck(cluster: &Cluster, actor: &Actor, Problem { object, cause, remedy, .. }
     let separator = if remedy.is_empty() { "" } else { "; " };
     cluster.events().emit(Event {
         source: Source::Generate,
-        reason: Reason::SyncFailed,
+        reason: if *actor == Actor::Controller(Controller::Reload) { Reason::ReloadFail } else { Reason::SyncFailed },
         action: Action::None,
         regarding,
         related: policy_of(cluster, actor),

@@ -5,14 +5,17 @@ use pintle_value::Value;
 
 use crate::events::RECEIPTS;
 use crate::generated::{labels, provenance};
-use crate::{Id, keys, record, sync};
+pub use crate::reload::holds_hash;
+use crate::{Id, history, keys, record, status, sync, table};
 
-/// Whether the roles keep this object for themselves: a request, a ledger or a key.
+const CONFIG_MAP_PREFIXES: [&str; 4] = [sync::LEDGER_PREFIX, table::PREFIX, status::PREFIX, history::PREFIX];
+
+/// Whether the roles keep this object for themselves: a request, a key, or one of their ConfigMaps.
 pub fn is_bookkeeping(id: &Id, home: &str) -> bool {
     id.namespace == home
         && match id.kind.as_str() {
             "Secret" => id.name == keys::SECRET || id.name == provenance::SECRET,
-            "ConfigMap" => id.name.starts_with(sync::LEDGER_PREFIX),
+            "ConfigMap" => CONFIG_MAP_PREFIXES.iter().any(|prefix| id.name.starts_with(prefix)),
             _ => record::selection(home).covers(id),
         }
 }

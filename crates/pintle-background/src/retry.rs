@@ -10,6 +10,8 @@ use crate::Error;
 const PERMANENT_ATTEMPTS: u32 = 5;
 /// Paused work is woken when the pause ends. It also looks now and then whether it is still called for.
 const WHILE_PAUSED: Duration = Duration::from_secs(600);
+/// Held restarts are woken by the scheduler. They also look now and then whether their annotations have changed.
+const WHILE_HELD: Duration = Duration::from_secs(60);
 
 /// The failures of one piece of work since it last succeeded.
 pub(crate) struct Retry {
@@ -29,8 +31,8 @@ impl Retry {
         self.last.as_ref()
     }
 
-    pub(crate) fn is_paused(&self) -> bool {
-        self.last == Some(Error::Paused)
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.last.as_ref().is_some_and(Error::is_waiting)
     }
 
     /// Whether the failure differs from the one before, and so is worth reporting.
@@ -48,7 +50,11 @@ impl Retry {
     /// The time until the next attempt, for work that is never given up.
     pub(crate) fn delay(&mut self, error: &Error) -> Duration {
         self.last = Some(error.clone());
-        if self.is_paused() { WHILE_PAUSED } else { self.backoff.delay().max(error.retry_after()) }
+        match error {
+            Error::Paused => WHILE_PAUSED,
+            Error::Held(_) => WHILE_HELD,
+            _ => self.backoff.delay().max(error.retry_after()),
+        }
     }
 }
 

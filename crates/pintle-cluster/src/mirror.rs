@@ -36,7 +36,7 @@ impl<T> Clone for Mirror<T> {
 pub struct Packed(Arc<str>);
 
 impl Packed {
-    pub(crate) fn new(object: &Value) -> Self {
+    pub fn new(object: &Value) -> Self {
         Self(object.to_string().into())
     }
 

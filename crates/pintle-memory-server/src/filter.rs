@@ -3,7 +3,7 @@
 use pintle_cluster::Error;
 use pintle_cluster::client::Change;
 use pintle_policy::matcher::Selector;
-use pintle_value::{Str, Value, json};
+use pintle_value::{Str, Value};
 
 use crate::status;
 
@@ -53,29 +53,8 @@ impl Filter {
     }
 }
 
-/// Reads `a=1,b!=2,c,!d,e in (1,2),f notin (3)`.
 fn label_selector(text: &str) -> Result<Selector, Error> {
-    if text.is_empty() {
-        return Ok(Selector::default());
-    }
-    let mut in_set = false;
-    let terms = text.split(|c| {
-        in_set = c == '(' || (in_set && c != ')');
-        c == ',' && !in_set
-    });
-    let expressions = terms.map(str::trim).filter(|term| !term.is_empty()).map(|term| {
-        let signs = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (" notin ", "NotIn"), (" in ", "In")];
-        match signs.into_iter().find_map(|(sign, operator)| Some((term.split_once(sign)?, operator))) {
-            Some(((key, values), operator)) => {
-                let values: Vec<_> = values.trim().trim_matches(['(', ')']).split(',').map(str::trim).collect();
-                json!({ "key": key.trim(), "operator": operator, "values": values })
-            }
-            None if term.starts_with('!') => json!({ "key": term.trim_start_matches('!'), "operator": "DoesNotExist" }),
-            None => json!({ "key": term, "operator": "Exists" }),
-        }
-    });
-    Selector::parse(&Value::object([("matchExpressions", Value::array(expressions))]))
-        .map_err(|error| status::plain(400, format!("labelSelector {text:?}: {error}")))
+    text.parse().map_err(|error| status::plain(400, format!("labelSelector {text:?}: {error}")))
 }
 
 fn has_fields(object: &Value, selector: &str) -> bool {
@@ -90,6 +69,8 @@ fn has_fields(object: &Value, selector: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use pintle_value::json;
+
     use super::*;
 
     #[test]

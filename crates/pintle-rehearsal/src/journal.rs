@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_admission::preview::Right;
-use pintle_background::Id;
+use pintle_background::{Hold, Id};
 use pintle_policy::{Family, Policy};
 use pintle_value::Value;
 use serde::Serialize;
@@ -35,6 +35,8 @@ impl Role {
 pub struct Journal {
     writes: BTreeMap<Id, Write>,
     pub failures: BTreeSet<Failure>,
+    /// The workloads whose restart waits.
+    pub held: BTreeMap<Id, Hold>,
     /// The rights that were used and that the work cannot do without. All were taken to be granted.
     pub rights: BTreeSet<(Role, Right)>,
 }

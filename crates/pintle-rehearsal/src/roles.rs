@@ -67,6 +67,8 @@ fn note(stage: &Stage, notice: Notice<'_>) {
             let (policy, trigger) = (policy.id.to_string(), trigger.map(Id::of));
             journal.failures.insert(Failure { policy, trigger, message: error.to_string() });
         }
+        Notice::Scheduled { workload, hold: Some(hold) } => _ = journal.held.insert(Id::of(workload), hold.clone()),
+        Notice::Scheduled { workload, hold: None } => _ = journal.held.remove(&Id::of(workload)),
         _ => {}
     }
 }

@@ -15,6 +15,20 @@ const HEADING: Style = Style::new().bold();
 const COMMAND: Style = AnsiColor::Cyan.on_default();
 const EFFECT: Style = AnsiColor::Green.on_default();
 
+/// The flags that [`annotations`] needs of the replica.
+pub const FLAGS: [&str; 3] = ["--reload", "--reflect", "--reflectSourceNamespaces=vault"];
+
+/// With no policy at all, a Secret changes, its copy follows, and the Deployment that reads the copy rolls out.
+pub fn annotations(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
+    let mut story = Story::begin(sandbox, out, "Copy and restart by Reflector's and Reloader's annotations")?;
+    story.load("annotations/workloads.yaml", include_str!("../../../examples/annotations/workloads.yaml"))?;
+    sandbox.wait_for("/api/v1/namespaces/billing/secrets/api-key", |_| true)?;
+
+    story.kubectl(&["-n", "vault", "patch", "secret", "api-key", "-p", r#"{"stringData":{"key":"second"}}"#])?;
+    sandbox.wait_for("/apis/apps/v1/namespaces/billing/deployments/invoices", |invoices| revision(invoices) == "2")?;
+    story.landed("deployment/invoices has reloader.stakater.com/auto, reads the copy, and rolls out revision 2")
+}
+
 /// A Secret changes, and the Deployment that reads it rolls out.
 pub fn restart(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
     let mut story = Story::begin(sandbox, out, "Restart what reads a Secret when it changes")?;
@@ -23,7 +37,6 @@ pub fn restart(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
 
     story.kubectl(&["-n", "shop", "patch", "secret", "database", "-p", r#"{"stringData":{"password":"second"}}"#])?;
     let deployment = |name| format!("/apis/apps/v1/namespaces/shop/deployments/{name}");
-    let revision = |object: &Value| text(object.annotations(), &["deployment.kubernetes.io/revision"]).to_owned();
     sandbox.wait_for(&deployment("checkout"), |checkout| revision(checkout) == "2")?;
     story.landed("deployment/checkout reads the Secret, and rolls out revision 2")?;
     let other = revision(&sandbox.call("GET", &deployment("storefront"), None)?);
@@ -51,6 +64,10 @@ pub fn clone(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
         story.landed(format_args!("secret/registry in team-a {effect}: token={token}"))?;
     }
     Ok(())
+}
+
+fn revision(deployment: &Value) -> String {
+    text(deployment.annotations(), &["deployment.kubernetes.io/revision"]).to_owned()
 }
 
 struct Story<'a> {

@@ -14,6 +14,17 @@ use crate::service::Service;
 use crate::{ControlPlane, Replica, Result};
 
 const MANIFEST: &str = include_str!("../../../install.yaml");
+const ANNOTATION_RIGHTS: &str = r#"
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pintle:annotations
+  labels: {rbac.kyverno.io/aggregate-to-background-controller: "true"}
+rules:
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch, update]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list, watch, create, delete]}
+"#;
 
 /// Stands in for the kubelet and kube-proxy of our Deployments. It has all of a [`ControlPlane`]'s methods.
 pub struct Sandbox {
@@ -37,6 +48,11 @@ impl Sandbox {
     /// For a control plane on which the caller installs the chart, as the release `kyverno` in that namespace.
     pub fn adopt(plane: ControlPlane) -> Self {
         Self { services: Mutex::default(), replicas: AtomicUsize::new(0), plane }
+    }
+
+    /// Grants what `--reload` and `--reflect` need, which the default release does not.
+    pub fn allow_annotations(&self) -> Result<()> {
+        self.apply(ANNOTATION_RIGHTS).map(drop)
     }
 
     fn service(&self, deployment: &str) -> Result<Arc<Service>> {

@@ -169,3 +169,33 @@ fn each_kind_of_trouble_raises_its_own_alert() {
     let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/alerts.yaml");
     assert!(std::process::Command::new("promtool").args(["test", "rules", cases]).status().unwrap().success());
 }
+
+#[test]
+fn restarts_and_copies_by_annotation_bring_their_flags_and_rights_only_when_enabled() {
+    let role = |feature: &str| format!("kyverno:background-controller:{feature}");
+    assert!(
+        !names(&render_without_crds(&[]), "ClusterRole")
+            .iter()
+            .any(|name| name.contains(":re") && name.contains("background"))
+    );
+    let refused = helm(Program::Helm, &["template", CHART, "--set=pintle.reflect.enabled=true"]).unwrap_err();
+    assert!(refused.contains("needs pintle.reflect.sourceNamespaces"), "{refused}");
+
+    let reload = "--set=pintle.reload.enabled=true,pintle.reload.ignoreJobs=true,pintle.reload.namespaces={shop,blog}";
+    let reflect = "--set=pintle.reflect.enabled=true,pintle.reflect.sourceNamespaces={vault,cert-*}";
+    let objects = render_without_crds(&[reload, reflect, "--set=pintle.split=true"]);
+    let given = flags(find(&objects, "Deployment", "kyverno-background-controller"));
+    for flag in [
+        "--reload=true",
+        "--reloadIgnore=jobs",
+        "--reloadNamespaces=shop,blog",
+        "--reflectSourceNamespaces=vault,cert-*",
+    ] {
+        assert!(given.contains(&flag), "{given:?}");
+    }
+    find(&objects, "ClusterRoleBinding", &role("reflect"));
+    let granted = objects.iter().filter(|object| object.name() == role("reload"));
+    let granted: Vec<_> = granted.map(|object| format!("{} {}", object.kind(), object.namespace())).collect();
+    assert_eq!(granted, ["Role shop", "Role blog", "RoleBinding shop", "RoleBinding blog"]);
+    assert!(!find(&objects, "Role", &role("reload"))["rules"].to_string().contains("delete"));
+}

@@ -4,15 +4,12 @@ mod schedule;
 pub mod ttl;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use jiff::Timestamp;
 use pintle_policy::{Phase, PolicySet};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Context;
-use crate::api::Api;
 use crate::plan::Plan;
 
 pub(crate) const ROLE: &str = "cleanup";
@@ -55,11 +52,4 @@ fn plans(policies: &PolicySet) -> BTreeMap<pintle_policy::Id, Plan> {
     let is_for_documents = |plan: &Plan| plan.policy.as_ref().is_some_and(|policy| policy.settings.payload.is_some());
     plans.retain(|_, plan| !plan.rules.is_empty() && !plan.is_broken() && !is_for_documents(plan));
     plans
-}
-
-/// Looks at the clock now and then, since it may be set or the machine suspended.
-async fn sleep_until(api: &Api, time: Timestamp) {
-    while let Some(left) = Duration::try_from(time.duration_since(api.now())).ok().filter(|left| !left.is_zero()) {
-        tokio::time::sleep(left.min(Duration::from_secs(60))).await;
-    }
 }

@@ -47,7 +47,7 @@ pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
         tracker.set(&key, Vec::new(), vec![Problem::new(Arc::clone(&key), State::Failing, &summary, "")]);
     }
     while let Some(due) = deletion.schedule.after(last) {
-        super::sleep_until(&cx.api, due).await;
+        cx.api.sleep_until(due).await;
         tracker.expect(&key);
         let mut deleted = 0;
         let problems = loop {

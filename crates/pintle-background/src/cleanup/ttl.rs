@@ -133,7 +133,7 @@ async fn search(cx: Context, served: ApiType) {
                 biased;
                 // Changes are taken together, since each look goes through all objects.
                 () = changed.notified() => tokio::time::sleep(Duration::from_millis(100)).await,
-                () = super::sleep_until(&cx.api, next) => {}
+                () = cx.api.sleep_until(next) => {}
             }
         }
     };

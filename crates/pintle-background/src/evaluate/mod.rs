@@ -84,7 +84,7 @@ impl Evaluated {
 
     /// Passes the outcomes on to reports and metrics, as an error if they could not be carried out.
     pub(crate) fn publish(&self, cx: &Context, request: &Request, result: &Result<(), Error>) {
-        if *result == Err(Error::Paused) {
+        if result.as_ref().is_err_and(Error::is_waiting) {
             return;
         }
         let mut outcomes = self.outcomes.clone();

@@ -91,9 +91,10 @@ impl Events {
 
     /// Never returns.
     pub(crate) async fn run(&self) {
-        let Shared { cx, event_permits, intake, .. } = &*self.shared;
+        let Shared { cx, event_permits, intake, scheduler, .. } = &*self.shared;
         intake.listed().await;
-        self.queue.run(cx.options.workers, event_permits, |trigger| self.turn(trigger).boxed()).await;
+        let turns = self.queue.run(cx.options.workers, event_permits, |trigger| self.turn(trigger).boxed());
+        futures::join!(turns, scheduler.on_release(|| self.queue.wake_all()));
     }
 
     /// Without `stored`, it is only a hint from a webhook in this process.
@@ -159,8 +160,8 @@ impl Events {
             std::mem::replace(known, Trigger { requested, ..Trigger::default() })
         })?;
         if !self.shared.cx.is_paused(&(&self.plan().id).into()) {
-            trigger.requests.iter_mut().filter(|it| it.retry.is_paused()).for_each(Pending::hasten);
-            trigger.visits.iter_mut().filter(|it| it.retry.is_paused()).for_each(|it| it.due = Instant::now());
+            trigger.requests.iter_mut().filter(|it| it.retry.is_waiting()).for_each(Pending::hasten);
+            trigger.visits.iter_mut().filter(|it| it.retry.is_waiting()).for_each(|it| it.due = Instant::now());
         }
         if trigger.requests.iter().any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed)) {
             self.tracker.expect(&key);

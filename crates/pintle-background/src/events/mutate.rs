@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use pintle_engine::{Effect, Origin, Outcome, Request, Secrecy, Status, Target};
 use pintle_policy::Reads;
 use pintle_value::Value;
@@ -17,7 +18,9 @@ use crate::evaluate::{Chance, Evaluated, Reach};
 use crate::generated::seed;
 use crate::history::Verb;
 use crate::plan::Rule;
-use crate::{Error, Id, Notice};
+use crate::restart::Restart;
+use crate::restart::pace::Pace;
+use crate::{Actor, Error, Id, Notice};
 
 /// How often a rule is evaluated in one turn while its targets keep changing.
 const ROUNDS: usize = 5;
@@ -158,6 +161,9 @@ impl Events {
             object.set(&["metadata", key], &target.before["metadata"][key]);
         }
         let restarts = restarts(target);
+        if restarts && target.api.subresource.is_empty() {
+            self.schedule(rule, event, &attribution.actor, &target.before).await?;
+        }
         if target.api.subresource.is_empty() && (restarts || rule.reads(Reads::VOLATILE | Reads::RESOURCE_VERSION)) {
             receipt.put_on(&mut object);
         }
@@ -175,6 +181,17 @@ impl Events {
             Err(error) if error.is(|cause| cause.is_not_found() && !cause.is_not_served()) => Ok(()),
             Err(error) => Err(error.masked(secrecy)),
         }
+    }
+
+    /// A limit on the policy counts all its restarts. One on the trigger or the workload counts that trigger's.
+    async fn schedule(&self, rule: &Rule, event: &Event<'_>, actor: &Actor, workload: &Value) -> Result<(), Error> {
+        let (policy, trigger) = (&rule.entry.policy.source, event.request.subject());
+        let mut pace = Pace::default();
+        for (owner, group) in [(policy, policy), (trigger, trigger), (workload, trigger)] {
+            pace.read(&Id::of(owner), owner.annotations(), &Id::of(group))?;
+        }
+        let changed = (event.request.origin == Origin::Admission).then_some(event.time);
+        self.shared.scheduler.admit(&Restart { actor, workload, pace, changed, pause: SignedDuration::ZERO }).await
     }
 }
 

@@ -123,7 +123,7 @@ impl Events {
         if is_new && !pending.done.is_reported(error) {
             cx.report(plan, pending.record.phase, Some(&pending.record.subject), error);
         }
-        if *error == Error::Paused || pending.retry.is_paused() {
+        if error.is_waiting() || pending.retry.is_waiting() {
             pending.since = Instant::now();
         }
         let again = pending.retry.after(error).filter(|_| pending.since.elapsed() < PERSEVERANCE);

@@ -92,7 +92,7 @@ impl Events {
                 {
                     cx.report(&plan, rule.phase(), Some(key), &error);
                 }
-                if error == Error::Paused || visit.retry.is_paused() {
+                if error.is_waiting() || visit.retry.is_waiting() {
                     visit.since = Instant::now();
                 }
                 let again = visit.retry.after(&error).filter(|_| visit.since.elapsed() < PERSEVERANCE);

@@ -1,5 +1,6 @@
 //! A generated object: what it should hold, and the labels and the annotation that say where it came from.
 
+pub(crate) mod gitops;
 pub(crate) mod labels;
 mod origin;
 pub(crate) mod provenance;
@@ -41,7 +42,8 @@ impl Generator<'_> {
         let outcomes = evaluated.outcomes.iter().filter(|outcome| outcome.status() != Status::Skip);
         let generated = outcomes.flat_map(|it| it.verdict.effect.generated().iter().map(|item| (item, &it.secrecy)));
         let manifests = generated.enumerate().map(|(position, (item, secrecy))| {
-            let content = self.named(shape::clean(item.object.clone()), position);
+            let object = gitops::untracked(item.object.clone(), item.source.as_ref().unwrap_or(Value::NULL));
+            let content = self.named(shape::clean(object), position);
             let id = Id::of(&content);
             let origin = Origin {
                 copy: id.to_string().into(),

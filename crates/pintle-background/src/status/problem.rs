@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_value::Str;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Id};
+use crate::{Error, Hold, Id};
 
 const LONGEST_CAUSE: usize = 600;
 
@@ -35,6 +35,11 @@ impl Problem {
     pub(crate) fn of(object: Arc<Id>, error: &Error) -> Self {
         let (state, cause, remedy) = match error {
             Error::Paused => (State::Pending, error.to_string(), "run `pintle resume`"),
+            Error::Held(hold) if matches!(**hold, Hold::Halted(_)) => {
+                (State::Failing, error.to_string(), "mend that workload or its source, or run `pintle resume`")
+            }
+            Error::Held(_) => (State::Pending, error.to_string(), ""),
+            Error::Annotation(_) => (State::Failing, error.to_string(), "correct the annotation"),
             _ if error.is_race() => (State::Pending, "something else is writing or deleting it".into(), ""),
             Error::Conflict(conflict) => (State::Conflict, conflict.cause.clone(), conflict.remedy.as_str()),
             Error::Call(call) => {

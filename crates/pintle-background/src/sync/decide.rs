@@ -1,19 +1,19 @@
-//! What is to be done about one generated object.
+//! What is to be done about one generated object, reflected copy or restarted workload.
 //!
 //! This is the only place that decides, and it is a pure function of what is true now. A test holds it to the table in
 //! `docs/sync.md`, for every combination of its inputs.
 
 /// What is known before the object itself is read.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Facts {
-    pub(super) rule: RuleState,
-    pub(super) trigger: TriggerState,
-    pub(super) evaluation: Evaluation,
-    pub(super) claims: Claims,
+pub(crate) struct Facts {
+    pub(crate) rule: RuleState,
+    pub(crate) trigger: TriggerState,
+    pub(crate) evaluation: Evaluation,
+    pub(crate) claims: Claims,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum RuleState {
+pub(crate) enum RuleState {
     Synchronizing,
     /// The policy does not compile.
     Broken,
@@ -24,7 +24,7 @@ pub(super) enum RuleState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum TriggerState {
+pub(crate) enum TriggerState {
     Present,
     /// Deleted, being deleted, or replaced by another object of its name.
     Gone,
@@ -34,7 +34,7 @@ pub(super) enum TriggerState {
 
 /// What the rule says about the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Evaluation {
+pub(crate) enum Evaluation {
     Wanted,
     Unwanted,
     SourceMissing,
@@ -46,7 +46,7 @@ pub(super) enum Evaluation {
 
 /// Whether other triggers, rules or policies ask for the same object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Claims {
+pub(crate) enum Claims {
     Sole,
     /// Others do, and this one comes first.
     First,
@@ -54,14 +54,14 @@ pub(super) enum Claims {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Live {
+pub(crate) enum Live {
     Absent,
     Terminating,
     Present(Owner, Difference),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Owner {
+pub(crate) enum Owner {
     /// This policy can prove that it made or adopted this very object.
     Policy,
     /// It has the policy's label, or appeared after the rule came to want it.
@@ -72,7 +72,7 @@ pub(super) enum Owner {
 
 /// What writing the desired object would do to the live one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Difference {
+pub(crate) enum Difference {
     None,
     Adds,
     Changes,
@@ -81,7 +81,7 @@ pub(super) enum Difference {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Keep(Keep),
     Write(Write),
     /// Leave the object as it is, and forget it.
@@ -90,7 +90,7 @@ pub(super) enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Keep {
+pub(crate) enum Keep {
     /// It is as it should be, and is the policy's from now on.
     InSync,
     Untouched,
@@ -100,7 +100,7 @@ pub(super) enum Keep {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Write {
+pub(crate) enum Write {
     Create,
     /// It is the policy's from now on.
     Update,
@@ -111,7 +111,7 @@ pub(super) enum Write {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Release {
+pub(crate) enum Release {
     Orphaned,
     Excluded,
     Redefined,
@@ -121,7 +121,7 @@ pub(super) enum Release {
     Unproven,
 }
 
-pub(super) fn decide(facts: Facts, live: Live) -> Action {
+pub(crate) fn decide(facts: Facts, live: Live) -> Action {
     if let Some(action) = decide_unread(facts) {
         return action;
     }
@@ -141,7 +141,7 @@ pub(super) fn decide(facts: Facts, live: Live) -> Action {
 }
 
 /// The first part of [`decide`]: the answer, if it is the same whatever the live object is.
-pub(super) fn decide_unread(facts: Facts) -> Option<Action> {
+pub(crate) fn decide_unread(facts: Facts) -> Option<Action> {
     let Facts { rule, trigger, evaluation, claims } = facts;
     Some(match (rule, trigger, evaluation) {
         (RuleState::Broken, ..) => Action::Keep(Keep::Untouched),
@@ -158,13 +158,21 @@ pub(super) fn decide_unread(facts: Facts) -> Option<Action> {
 }
 
 impl Facts {
-    pub(super) fn is_wanted(self) -> bool {
+    /// Of an object that one source of desired state wants, and nothing stands in the way of.
+    pub(crate) const WANTED: Self = Self {
+        rule: RuleState::Synchronizing,
+        trigger: TriggerState::Present,
+        evaluation: Evaluation::Wanted,
+        claims: Claims::Sole,
+    };
+
+    pub(crate) fn is_wanted(self) -> bool {
         (self.rule, self.trigger, self.evaluation)
             == (RuleState::Synchronizing, TriggerState::Present, Evaluation::Wanted)
     }
 
     /// Why an object that is not wanted is not.
-    pub(super) fn reason(self) -> &'static str {
+    pub(crate) fn reason(self) -> &'static str {
         match (self.rule, self.trigger, self.evaluation) {
             (RuleState::Removed, ..) => "its rule or policy was deleted",
             (_, TriggerState::Gone, _) => "its trigger was deleted",

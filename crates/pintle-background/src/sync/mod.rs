@@ -10,7 +10,7 @@
 
 mod attribution;
 mod barrier;
-mod decide;
+pub(crate) mod decide;
 mod desired;
 mod discover;
 mod inventory;

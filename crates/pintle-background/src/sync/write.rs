@@ -98,7 +98,7 @@ impl Wanted<'_> {
                 if reconciler.ownership(id).is_some() {
                     CurrentPolicy::read(&cx.api, &self.step.inputs.version.plan).await?;
                 }
-                self.create(false).await?
+                self.create().await?
             }
             (Action::Write(Write::Update), _) => self.update(&self.stamped(live), live, false).await?,
             (Action::Write(Write::Add), _) => {
@@ -146,12 +146,12 @@ impl Wanted<'_> {
         shape::merge(object, live, origin.map_or([&[], &[]], Origin::keys))
     }
 
-    async fn create(&self, dry_run: bool) -> Result<Value, Error> {
-        let (api, object) = (self.step.reconciler.shared.cx.api.dry_run(dry_run), self.stamped(Value::NULL));
-        let applies = self.rule.uses_server_side_apply() && !dry_run;
+    async fn create(&self) -> Result<Value, Error> {
+        let (api, object) = (&self.step.reconciler.shared.cx.api, self.stamped(Value::NULL));
+        let applies = self.rule.uses_server_side_apply();
         let mut created = if applies { api.apply(&object).await? } else { api.create(&object).await? };
         let (provenance, policy) = (&self.step.inputs.keys.provenance, &self.rule.entry.policy);
-        if dry_run || provenance.is_signed(&created, policy) {
+        if provenance.is_signed(&created, policy) {
             return Ok(created);
         }
         let uid = created.uid().to_owned();
@@ -179,14 +179,9 @@ impl Wanted<'_> {
     }
 
     async fn replace(&self, live: &Direct<Value>, direct: &Proven) -> Result<Value, Error> {
-        // The server checks all else before it finds that the name is taken.
-        if let Err(error) = self.create(true).await
-            && !error.is(pintle_cluster::Error::is_already_exists)
-        {
-            return Err(error);
-        }
+        self.step.reconciler.shared.cx.api.check_recreation(&self.stamped(Value::NULL)).await?;
         self.step.delete(self.item, live, direct, "it cannot be updated in place, and is created again").await?;
-        self.create(false).await
+        self.create().await
     }
 
     fn settle(&self, stored: &Value, doubts: u32) -> Settled {

@@ -53,6 +53,8 @@ spelt! {
         PolicySkipped = "PolicySkipped",
         Restarted = "Restarted",
         Reloaded = "Reloaded",
+        ReloadFail = "ReloadFail",
+        RolloutHalted = "RolloutHalted",
         Deleted = "Deleted",
         TookOver = "TookOver",
         Repaired = "Repaired",
@@ -101,7 +103,14 @@ impl Event {
         let stem =
             name.chars().take(200).map(|it| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '-' });
         let name = format!("{}.{:x}", stem.collect::<String>().trim_matches('-'), now.as_nanosecond());
-        let warns = matches!(self.reason, Reason::PolicyViolation | Reason::PolicyError | Reason::SyncFailed);
+        let warns = matches!(
+            self.reason,
+            Reason::PolicyViolation
+                | Reason::PolicyError
+                | Reason::SyncFailed
+                | Reason::ReloadFail
+                | Reason::RolloutHalted
+        );
         let instance: String = format!("{}-{instance}", self.source.as_str()).chars().take(128).collect();
         json!({
             "apiVersion": "events.k8s.io/v1",

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::str::FromStr;
 
 use pintle_value::{Str, Value, Wildcard};
 
@@ -25,6 +26,8 @@ pub enum SelectorError {
     MissingValues(Str),
     #[error("operator {0} takes no values")]
     NeedlessValues(Str),
+    #[error("{0:?} is not part of a label selector: use forms such as a=1, a!=1, a, !a, a in (1,2) and a notin (1,2)")]
+    Term(Str),
 }
 
 impl Selector {
@@ -87,7 +90,45 @@ impl fmt::Display for Selector {
     }
 }
 
+/// Reads `a=1,b!=2,c,!d,e in (1,2),f notin (3)`, as the API server does. There are no wildcards in it.
+impl FromStr for Selector {
+    type Err = SelectorError;
+
+    fn from_str(text: &str) -> Result<Self, SelectorError> {
+        if text.trim().is_empty() {
+            return Ok(Self::default());
+        }
+        let mut in_set = false;
+        let terms = text.split(|c| {
+            in_set = c == '(' || (in_set && c != ')');
+            c == ',' && !in_set
+        });
+        let expressions =
+            terms.map(|term| Expression::read(term.trim()).ok_or_else(|| SelectorError::Term(term.into())));
+        Ok(Self { labels: Vec::new(), expressions: expressions.collect::<Result<_, _>>()? })
+    }
+}
+
 impl Expression {
+    fn read(term: &str) -> Option<Self> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+        let (is_absent, term) = term.strip_prefix('!').map_or((false, term), |rest| (true, rest.trim_start()));
+        let (key, rest) = term.split_at(term.find(|c| !is_plain(c)).unwrap_or(term.len()));
+        let signs = [("!=", true), ("==", false), ("=", false), ("notin", true), ("in", false)];
+        let signed = signs.into_iter().find_map(|(sign, negated)| {
+            let operand = rest.trim_start().strip_prefix(sign)?.trim();
+            let values = if sign.ends_with('=') { operand } else { operand.strip_prefix('(')?.strip_suffix(')')? };
+            Some((values.split(',').map(|value| Str::new(value.trim())).collect(), negated))
+        });
+        let (values, negated): (Vec<_>, _) = match signed {
+            Some(signed) if !is_absent => signed,
+            _ if rest.is_empty() => (Vec::new(), is_absent),
+            _ => return None,
+        };
+        let is_valid = !key.is_empty() && values.iter().all(|value| value.chars().all(is_plain));
+        is_valid.then(|| Self { key: key.into(), values, negated })
+    }
+
     fn parse(expression: &Value) -> Result<Self, SelectorError> {
         let operator = text(&expression["operator"]);
         let values: Vec<_> = expression["values"].items().iter().map(text).collect();
@@ -157,6 +198,15 @@ mod tests {
         labels.set(&["env"], "dev");
         assert!(!selector.matches(&labels));
         assert_eq!(selector.query(), "app,tier=web,env notin (dev,test)");
+    }
+
+    #[test]
+    fn reads_the_text_that_kubectl_takes_and_nothing_else() {
+        let read = |text: &str| text.parse::<Selector>().map(|selector| selector.query());
+        assert_eq!(read("a = 1, b!=,! c,d in(1, 2),in").unwrap(), "a in (1),b notin (),!c,d in (1,2),in");
+        for text in ["a in (1", "a in 1", "a: 1", "a=1,", "=1", "!a=1", "a=(1)", "a b"] {
+            assert!(read(text).is_err(), "{text}");
+        }
     }
 
     #[test]

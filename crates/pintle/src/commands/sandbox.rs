@@ -25,7 +25,7 @@ const INTERRUPTED: u8 = 130;
 pub(super) struct Args {
     /// Manifests to apply, in order
     files: Vec<PathBuf>,
-    /// Show a restart on a Secret's change and a synchronized clone, then exit
+    /// Show restarts and copies, by annotation and by policy, then exit
     #[arg(long, conflicts_with = "command")]
     demo: bool,
     /// A flag for `pintle serve`, such as --serve-flag=--enablePolicyException
@@ -59,7 +59,13 @@ fn play(args: &Args, manifests: &[String], interrupt: &Interrupt) -> Result<Exit
     writeln!(progress, "Starting etcd, kube-apiserver and kube-controller-manager")?;
     let sandbox = Sandbox::install(ControlPlane::start_until(interrupt.clone())?)?;
     writeln!(progress, "Starting Pintle, with the chart's ServiceAccounts and roles")?;
-    let replica = sandbox.replica_with(env::current_exe()?, |command| _ = command.args(&args.serve_flag))?;
+    let demo_flags = if args.demo { demo::FLAGS.as_slice() } else { &[] };
+    let flags: Vec<_> = demo_flags.iter().copied().chain(args.serve_flag.iter().map(String::as_str)).collect();
+    if flags.iter().any(|flag| ["reload", "reflect"].contains(&flag.trim_start_matches('-').trim_end_matches("=true")))
+    {
+        sandbox.allow_annotations()?;
+    }
+    let replica = sandbox.replica(env::current_exe()?, &flags)?;
     for (path, manifests) in args.files.iter().zip(manifests) {
         let applied = sandbox.load(manifests).with_context(|| format!("cannot apply {}", path.display()))?;
         write!(progress, "{applied}")?;
@@ -67,6 +73,7 @@ fn play(args: &Args, manifests: &[String], interrupt: &Interrupt) -> Result<Exit
 
     let mut out = output::stdout();
     if args.demo {
+        demo::annotations(&sandbox, &mut out)?;
         demo::restart(&sandbox, &mut out)?;
         demo::clone(&sandbox, &mut out)?;
         return Ok(ExitCode::SUCCESS);

@@ -6,6 +6,7 @@ mod copies;
 mod exceptions;
 mod objects;
 mod policies;
+mod reload;
 mod server;
 mod soak;
 
@@ -50,6 +51,8 @@ pub(super) enum Case {
     Cluster,
     /// `pintle status` with 10,000 copies
     Copies,
+    /// Restarts by annotation, with 2,000 Secrets of 50 KB and 100 Deployments
+    Reload,
 }
 
 pub(super) struct Settings<'a> {
@@ -76,6 +79,7 @@ impl Case {
             Self::Objects => objects::run(settings),
             Self::Apply => apply::run(settings),
             Self::Soak => soak::run(settings),
+            Self::Reload => reload::run(settings),
             Self::Cluster => cluster::run(settings),
             Self::Copies => copies::run(settings),
         }

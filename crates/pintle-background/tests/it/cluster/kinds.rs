@@ -9,6 +9,8 @@ use pintle_policy::Kind;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Value, json};
 
+const CSI: &str = "secrets-store.csi.x-k8s.io/v1";
+
 pub(crate) static POLICIES: LazyLock<[Kind; 5]> = LazyLock::new(|| {
     ["ClusterPolicy", "Policy", "GeneratingPolicy", "MutatingPolicy", "ClusterCleanupPolicy"]
         .map(|name| Kind::named(name).unwrap())
@@ -21,6 +23,13 @@ static TYPES: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
         types::secrets(),
         types::deployments(),
         types::definitions(),
+        ApiType::new("apps/v1", "StatefulSet", "statefulsets", true),
+        ApiType::new("apps/v1", "DaemonSet", "daemonsets", true),
+        ApiType::new("batch/v1", "Job", "jobs", true),
+        ApiType::new("batch/v1", "CronJob", "cronjobs", true),
+        ApiType::new("argoproj.io/v1alpha1", "Rollout", "rollouts", true),
+        ApiType::new(CSI, "SecretProviderClass", "secretproviderclasses", true),
+        ApiType::new(CSI, "SecretProviderClassPodStatus", "secretproviderclasspodstatuses", true),
         ApiType::new("example.com/v1", "Board", "boards", true),
         ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true),
     ];
@@ -30,7 +39,7 @@ static TYPES: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
 pub(super) fn serve(server: &Server) {
     for api in TYPES.iter() {
         server.serve(api.clone(), true);
-        if !matches!(api.kind.as_str(), "ConfigMap" | "Secret" | "Board") {
+        if !matches!(api.kind.as_str(), "ConfigMap" | "Secret" | "Board" | "SecretProviderClassPodStatus") {
             server.serve(api.with_subresource("status"), false);
         }
     }

@@ -135,7 +135,7 @@ impl Cluster {
         let client = self.client("user");
         let written = self.write(&client, document).await;
         assert!(written.is_ok() || self.faults.lock().refusing, "{written:?}");
-        if !document["status"].is_null() {
+        if !document["status"].is_null() && self.get(&Id::of(document))["status"] != document["status"] {
             let status = api(document.kind()).with_subresource("status");
             client.merge(&status, document.namespace(), document.name(), document).await.unwrap();
         }

@@ -7,6 +7,7 @@
 //! `PINTLE_HISTORIES=FROM..TO` chooses the seeds. A failure is cut down to the steps that it needs, and printed with
 //! every write.
 
+mod annotations;
 mod audit;
 mod model;
 mod policies;

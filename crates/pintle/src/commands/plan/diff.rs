@@ -1,7 +1,7 @@
 //! How an object changes, without what the server keeps for itself and without the values of Secrets.
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind};
-use pintle_background::rehearsal::tells_origin;
+use pintle_background::rehearsal::{holds_hash, tells_origin};
 use pintle_engine::gather_secrets;
 use pintle_value::{LAST_APPLIED, Str, Value};
 
@@ -70,8 +70,9 @@ impl Mask {
                 );
             }
             Value::Object(members) => {
-                let member =
-                    |(key, member): (&Str, _)| (key.clone(), self.value(member, &other[key.as_str()], side, whole));
+                let member = |(key, member): (&Str, _)| {
+                    (key.clone(), self.value(member, &other[key.as_str()], side, whole || holds_hash(value, key)))
+                };
                 return Value::object(members.iter().map(member));
             }
             _ if whole => MASK.to_owned(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use pintle_background::Id;
 use pintle_background::rehearsal::generator;
 use pintle_policy::PolicySet;
@@ -28,6 +29,8 @@ pub(super) struct Forecast {
     /// How many writes a cluster's dry run had no answer for.
     pub(super) untried: usize,
     pub(super) rollouts: BTreeSet<Id>,
+    /// The restarts that the scheduler would hold.
+    pub(super) held: Vec<Held>,
     pub(super) refused: BTreeSet<Objection>,
     pub(super) audited: BTreeSet<Objection>,
     pub(super) allowed: BTreeSet<Objection>,
@@ -46,6 +49,14 @@ pub(super) struct Change {
     pub(super) object: Id,
     pub(super) by: BTreeSet<String>,
     pub(super) diff: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Held {
+    pub(super) object: Id,
+    /// Null if it depends on other workloads.
+    until: Option<Timestamp>,
+    pub(super) reason: String,
 }
 
 impl Forecast {
@@ -79,6 +90,11 @@ impl Forecast {
                 .filter(|(id, it)| rolls(it) && !is_refused.contains(*id))
                 .map(|it| it.0.clone())
                 .collect(),
+            held: Vec::from_iter(journal.held.iter().map(|(id, hold)| Held {
+                object: id.clone(),
+                until: hold.until(),
+                reason: hold.to_string(),
+            })),
             refused: masked(refused.into_iter().chain(refusals).collect()),
             relabelled: 0,
             untried,
@@ -97,7 +113,7 @@ impl Forecast {
     }
 
     /// How many there are of each consequence.
-    pub(super) fn totals(&self) -> [(usize, &'static str); 10] {
+    pub(super) fn totals(&self) -> [(usize, &'static str); 11] {
         let changes = |action| self.changes.iter().filter(|change| change.action == action).count();
         let objects = |all: &BTreeSet<Objection>| all.iter().map(|it| &it.object).collect::<BTreeSet<_>>().len();
         [
@@ -105,6 +121,7 @@ impl Forecast {
             (changes("update"), "to update"),
             (changes("delete"), "to delete"),
             (self.rollouts.len(), "to roll"),
+            (self.held.len(), "to roll later"),
             (objects(&self.refused), "refused"),
             (objects(&self.audited), "audited"),
             (objects(&self.allowed), "no longer refused"),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pintle_background::Id;
 use pintle_rehearsal::Failure;
 
-use super::forecast::Change;
+use super::forecast::{Change, Held};
 use super::survey::Objection;
 
 pub(super) trait Entry {
@@ -67,6 +67,16 @@ impl Entry for Failure {
 
     fn likeness(&self) -> String {
         format!("{} {}", self.policy, anonymous(&self.message, self.object()))
+    }
+}
+
+impl Entry for Held {
+    fn object(&self) -> Option<&Id> {
+        Some(&self.object)
+    }
+
+    fn likeness(&self) -> String {
+        self.reason.clone()
     }
 }
 

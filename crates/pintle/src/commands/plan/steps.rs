@@ -88,10 +88,13 @@ impl Steps {
         let all = self.applied.iter().map(|it| (it, false)).chain(self.deleted.iter().map(|it| (it, true)));
         let steps: Vec<_> = all.filter_map(|(it, deletes)| found.keep(place(rehearsal.stage(), it, deletes))).collect();
         let before = rehearsal.stage().policies();
+        let background = &rehearsal.stage().ground.settings.background;
+        let reads_annotations = (background.reload.is_some() || background.reflect.is_some())
+            && steps.iter().any(|step| !is_policy_or_exception(&step.object));
         if self.resumes {
             rehearsal.start_schedules();
             rehearsal.start_background();
-        } else if self.may_wake_background(&steps, &before) {
+        } else if reads_annotations || self.may_wake_background(&steps, &before) {
             rehearsal.start_background();
             rehearsal.take_journal();
         }

@@ -22,6 +22,9 @@ pub(super) fn print(forecast: &Forecast, all: bool, out: &mut impl Write) -> io:
     page.section((HEADING, "Requested"), &forecast.requested, change)?;
     page.section((HEADING, "Pintle would then"), &forecast.changes, change)?;
     page.section((DOUBTFUL, "These workloads would roll"), &forecast.rollouts, |out, id| line(out, 2, PLAIN, id))?;
+    page.section((DOUBTFUL, "These workloads would roll later"), &forecast.held, |out, held| {
+        line(out, 2, PLAIN, format!("{}: {}", held.object, held.reason))
+    })?;
     page.section((HEADING, "Admission would store these differently"), &forecast.mutated, change)?;
     page.section((HEADING, "These rules would no longer refuse"), &forecast.allowed, objection)?;
     page.section((DOUBTFUL, "Admission would allow, and report"), &forecast.audited, objection)?;

@@ -42,6 +42,8 @@ impl Flags {
             rerun_interval: period(self.background.mutate_existing_interval),
             ttl_interval: self.background.ttl_reconciliation_interval.max(SHORTEST_INTERVAL),
             ignore_errors: self.admission.force_failure_policy_ignore,
+            reload: self.annotations.reload(),
+            reflect: self.annotations.reflect(),
             spare_managed: self.admission.protect_managed_resources,
             is_rehearsal: false,
         }

@@ -45,6 +45,8 @@ pub(super) struct Flags {
     pub(super) reporting: super::reporting::Reporting,
     #[command(flatten, next_help_heading = "Background work")]
     pub(super) background: super::background::Background,
+    #[command(flatten, next_help_heading = "Restarts and copies by annotation")]
+    pub(super) annotations: super::annotations::Annotations,
     #[command(flatten, next_help_heading = "Monitoring")]
     pub(super) monitoring: Monitoring,
 }

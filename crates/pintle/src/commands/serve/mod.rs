@@ -1,5 +1,6 @@
 //! `pintle serve`: the controllers, wired together in one process.
 
+mod annotations;
 mod background;
 mod flags;
 mod go_flags;

@@ -1,5 +1,6 @@
 //! Background work on a real API server.
 
+mod annotations;
 mod faults;
 mod moving;
 mod operations;

@@ -67,6 +67,22 @@ fn the_examples_in_the_docs_print_what_they_show() {
 }
 
 #[test]
+fn it_names_what_annotations_would_roll_and_when() {
+    let change =
+        "echo '{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: shop}, stringData: {password: new}}'";
+    let printed = Workspace::new().run(&format!("{change} | pintle plan --change - -r plan/annotated.yaml"));
+    for expected in [
+        "These workloads would roll:\n  Deployment shop/first\n\n",
+        "StatefulSet shop/nightly: the restart waits for its window, which opens at 20",
+        "-02-29T02:00:00Z\n  Deployment shop/second: the restart waits for its turn in the staged rollout of Secret shop/db\n",
+        "name: STAKATER_DB_SECRET\n      +          value: '***'",
+        "Plan: 1 to update, 1 to roll, 2 to roll later",
+    ] {
+        assert!(printed.contains(expected), "no {expected:?} in:\n{printed}");
+    }
+}
+
+#[test]
 fn a_rule_that_writes_the_time_rolls_its_target_again() {
     let workspace = Workspace::new();
     symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"), workspace.0.path().join("examples")).unwrap();

@@ -23,6 +23,7 @@ fn the_demo_restarts_the_reader_alone_and_keeps_the_clone() -> Result<()> {
     let (code, printed) = sandbox(&["--demo"])?;
     assert_eq!(code, Some(0), "{printed}");
     for effect in [
+        "deployment/invoices has reloader.stakater.com/auto, reads the copy, and rolls out revision 2",
         "deployment/checkout reads the Secret, and rolls out revision 2",
         "deployment/storefront does not, and is at revision 1",
         "is copied: token=first",
