@@ -12,3 +12,4 @@ mod ownership;
 mod requests;
 mod restarts;
 mod simulation;
+mod upgrade;

@@ -3,7 +3,9 @@
 //! `PINTLE_RELEASED` names that release's binary. With `INSTA_UPDATE=always` the test also rewrites the fixture from
 //! which `pintle-background` tests the same upgrade without that binary.
 
-use pintle_sandbox::Sandbox;
+use std::process::Command;
+
+use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json, yaml};
 
 use super::{REQUESTS, create, grant, patch, start, until_no_requests};
@@ -118,7 +120,7 @@ fn leave_work_half_done(sandbox: &Sandbox, released: &str) {
         let spec = json!({"replicas": 0, "paused": true, "selector": {"matchLabels": labels}, "template": template});
         create(sandbox, DEPLOYMENTS, json!({"metadata": {"name": name, "labels": labels}, "spec": spec}));
     }
-    let replica = sandbox.replica(released, &[]).unwrap();
+    let replica = start_released(sandbox, released, &[]);
     sandbox.load(&format!("{POLICIES}---{FREEZE}")).unwrap();
     create(sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "team-a"}}));
     sandbox.wait_for(&format!("/api/v1/secrets?{GENERATED}"), |list| list["items"].items().len() == 2).unwrap();
@@ -128,11 +130,22 @@ fn leave_work_half_done(sandbox: &Sandbox, released: &str) {
     sandbox.wait_for(REQUESTS, |list| !list["items"][0]["status"]["message"].is_null()).unwrap();
     replica.kill();
 
-    let webhook = sandbox.replica(released, &["--roles=admission"]).unwrap();
+    let webhook = start_released(sandbox, released, &["--roles=admission"]);
     patch(sandbox, &format!("{SECRETS}/database"), json!({"data": {"token": "dHdv"}}));
     sandbox.call("DELETE", "/apis/kyverno.io/v1/clusterpolicies/freeze", None).unwrap();
     webhook.stop(sandbox).unwrap();
     assert_eq!(items(sandbox, REQUESTS).len(), 2);
+}
+
+/// With the chart's flags, less those that it does not know.
+fn start_released(sandbox: &Sandbox, released: &str, flags: &[&str]) -> Replica {
+    let change = |command: &mut Command| {
+        let mut older = Command::new(released);
+        older.args(command.get_args().filter(|flag| !flag.to_string_lossy().starts_with("--webhookToken")));
+        older.args(flags).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        *command = older;
+    };
+    sandbox.replica_with(released, change).unwrap()
 }
 
 fn items(sandbox: &Sandbox, path: &str) -> Vec<Value> {
