@@ -207,7 +207,7 @@ impl Audit {
         {
             return Err("its password changed".into());
         }
-        if old["data"] != new["data"] && !self.recent_claims(id).any(|claim| claim.sync) {
+        if old["data"] != new["data"] && !self.model.recently_asked(true).contains(id) {
             return Err("it was changed though no rule with sync asked for it".into());
         }
         if !self.is_disturbed && self.model.now().claims.iter().any(|it| it.wants(id) && it.enrolled.is_some()) {

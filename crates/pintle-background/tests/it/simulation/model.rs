@@ -120,7 +120,7 @@ impl Model {
         self.asked_once.extend(asked_once);
     }
 
-    fn recently_asked(&self, with_sync: bool) -> BTreeSet<Id> {
+    pub(super) fn recently_asked(&self, with_sync: bool) -> BTreeSet<Id> {
         let rules = self.recent_rules.iter().filter(|(_, sync)| *sync == with_sync);
         let products = rules.flat_map(|(rule, _)| self.recent_triggers.iter().flat_map(|it| rule.products(*it)));
         products.map(|(path, _)| id("Secret", &path)).collect()
