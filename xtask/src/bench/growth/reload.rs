@@ -30,7 +30,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     table.push("An empty cluster", memory(&replica)?);
 
     for number in 0..secrets {
-        let data = json!({ "key": format!("{number:0SECRET_LETTERS$}") });
+        let data = json!({ "key": format!("{:04}", number % 10_000).repeat(SECRET_LETTERS / 4) });
         sandbox.call("POST", SECRETS, Some(&json!({ "metadata": { "name": format!("s{number}") }, "data": data })))?;
     }
     sandbox.call("POST", SECRETS, Some(&json!({ "metadata": { "name": "shared" } })))?;
