@@ -5,6 +5,7 @@ mod bench;
 mod chart;
 mod command;
 mod crds;
+mod differential;
 mod dist;
 mod editors;
 mod generate;
@@ -33,6 +34,8 @@ enum Task {
     Archive(archive::Args),
     /// Measures admission beside other engines, or how costs grow
     Bench(bench::Args),
+    /// Compares two CLIs on generated policies and resources, and shrinks the differences
+    Differential(differential::Args),
     /// Gets the public test suites that the tests named `public_suite_*` read
     Suites(suites::Args),
     /// Writes the tables of the built-in kinds' merge keys and fields
@@ -50,6 +53,7 @@ fn main() -> anyhow::Result<()> {
         Task::Chart(args) => chart::run(&root, &args),
         Task::Archive(args) => archive::run(&root, args),
         Task::Bench(args) => bench::run(&root, &args),
+        Task::Differential(args) => differential::run(&args),
         Task::Suites(args) => suites::run(&root, &args),
         Task::Schema { document } => schema::write(&root, &document),
     }
