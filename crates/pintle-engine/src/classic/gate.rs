@@ -63,7 +63,7 @@ impl Scope<'_> {
             }
             Ok(false)
         };
-        let any = some_gives(&conditions.any, true)? || conditions.any.is_empty();
+        let any = some_gives(&conditions.any, true)? || !conditions.needs_any;
         let holds = !some_gives(&conditions.all, false)? && any;
         let [against, in_favour] = reasons;
         Ok(Decision { holds, reasons: if holds { in_favour } else { against } })

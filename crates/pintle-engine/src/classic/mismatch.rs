@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use pintle_value::{Path, Step, Value, json};
+use pintle_value::{Path, Step, Value};
 use smallvec::SmallVec;
 
-use super::scalar;
+use super::scalar::printed;
 
 /// The most mismatches that one message lists.
 const MAX_LISTED: usize = 100;
@@ -114,7 +114,7 @@ impl fmt::Display for Mismatch<'_> {
         let (path, actual) = (self.path(), self.actual);
         match self.cause {
             Cause::Leaf(leaf) => {
-                write!(f, "resource value '{}' does not match '{}' at path {path}", GoValue(actual), GoValue(leaf))
+                write!(f, "resource value '{}' does not match '{}' at path {path}", printed(actual), printed(leaf))
             }
             Cause::NotAMap => write!(
                 f,
@@ -147,25 +147,5 @@ fn go_type(value: &Value) -> &'static str {
         Value::String(_) => "string",
         Value::Array(_) => "[]interface {}",
         Value::Object(_) => GO_MAP,
-    }
-}
-
-/// A value as Go prints it: `map[a:[1 2] b:<nil>]`.
-struct GoValue<'a>(&'a Value);
-
-impl fmt::Display for GoValue<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Value::Array(items) => {
-                let items: Vec<_> = items.iter().map(|item| GoValue(item).to_string()).collect();
-                write!(f, "[{}]", items.join(" "))
-            }
-            Value::Object(_) => {
-                let sorted = json::sorted(self.0);
-                let entries: Vec<_> = sorted.entries().map(|(key, it)| format!("{key}:{}", GoValue(it))).collect();
-                write!(f, "map[{}]", entries.join(" "))
-            }
-            other => f.write_str(&scalar::text(other).unwrap_or("<nil>".into())),
-        }
     }
 }

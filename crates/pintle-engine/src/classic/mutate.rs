@@ -18,7 +18,6 @@ use crate::trace::Step;
 use crate::world;
 use crate::{Effect, Reason, Verdict};
 
-const UNCHANGED: &str = "no patches applied";
 /// A rule that has taken fewer steps has added too little to an object for it to be worth measuring.
 const FEW_STEPS: usize = 10_000;
 
@@ -29,11 +28,7 @@ pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdic
         return Ok(None);
     }
     let after = bounded(mutation, before, scope)?;
-    Ok(Some(if after == *before {
-        Verdict::skip(Reason::Unchanged, UNCHANGED)
-    } else {
-        mutated(&after).with_effect(Effect::Patched(after))
-    }))
+    Ok(Some(if after == *before { unchanged(mutation) } else { mutated(&after).with_effect(Effect::Patched(after)) }))
 }
 
 /// One verdict for each object, and one for each entry of `targets` whose objects could not be read.
@@ -58,13 +53,18 @@ fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, s
     let passage = scope.tracer().step(|| Step::about("target", &before), work, |_, _, _| {});
     let (verdict, after) = match passage {
         Ok(Passage::Through(after)) if after != before => (mutated(&after), after),
-        Ok(Passage::Through(_)) => (Verdict::skip(Reason::Unchanged, UNCHANGED), before.clone()),
+        Ok(Passage::Through(_)) => (unchanged(mutation), before.clone()),
         Ok(Passage::Stopped(decision)) => {
             (Verdict::skip(Reason::ConditionsNotMet, scope.explain(super::UNMET, &decision)), before.clone())
         }
         Err(error) => (error.verdict(), before.clone()),
     };
     verdict.with_effect(Effect::Target(Box::new(crate::Target { api, before, after })))
+}
+
+fn unchanged(mutation: &Mutation) -> Verdict {
+    let is_loop = matches!(mutation, Mutation::ForEach(_));
+    Verdict::skip(Reason::Unchanged, if is_loop { "0 elements processed" } else { "no patches applied" })
 }
 
 fn mutated(object: &Value) -> Verdict {

@@ -7,7 +7,7 @@ use pintle_policy::classic::condition::Operator;
 use pintle_policy::classic::scalar::Range;
 use pintle_value::duration::Duration;
 use pintle_value::quantity::Quantity;
-use pintle_value::{Array, Value, Wildcard, json};
+use pintle_value::{Value, Wildcard, json};
 
 use super::scalar;
 
@@ -17,7 +17,7 @@ pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
         Value::Object(_) => None,
         scalar => Some(std::slice::from_ref(scalar)),
     };
-    let sides = || keys.zip(Set::of(value));
+    let sides = || keys.zip(Set::of(value, key.as_array().is_some()));
     match operator {
         _ if key.is_null() => false,
         Operator::Equals => equal(key, value),
@@ -63,6 +63,7 @@ fn order(key: &Value, value: &Value) -> Option<Ordering> {
     }
     order_durations(key, value)
         .or_else(|| order_as::<Quantity>(key, value))
+        .or_else(|| order_durations(&Value::Float(number(key)?), value))
         .or_else(|| number(key)?.partial_cmp(&number(value)?))
         .or_else(|| {
             let version = |side: &Value| side.as_str()?.parse::<semver::Version>().ok();
@@ -93,37 +94,48 @@ fn number(value: &Value) -> Option<f64> {
 
 /// The right-hand side of a set operator.
 enum Set<'a> {
-    Items(&'a [Value]),
-    /// A string that holds a JSON list, as a ConfigMap's value does.
-    Decoded(Array),
+    Items(Cow<'a, [Value]>, Wildcards),
     Range(Box<Range>, &'a Value),
 }
 
+/// Which side may hold wildcards.
+#[derive(Clone, Copy)]
+enum Wildcards {
+    Neither,
+    Item,
+    Either,
+}
+
 impl<'a> Set<'a> {
-    fn of(value: &'a Value) -> Option<Self> {
+    /// Kyverno takes wildcards on either side if one of them is a list, and is stricter if a lone key meets text.
+    fn of(value: &'a Value, key_is_list: bool) -> Option<Self> {
+        let unless_list = |wildcards| if key_is_list { Wildcards::Either } else { wildcards };
         let text = value.text();
+        // A string may hold a JSON list, as a ConfigMap's value does.
         if text.trim_start().starts_with('[')
             && let Ok(Value::Array(items)) = json::parse(text)
         {
-            return Some(Self::Decoded(items));
+            return Some(Self::Items(items.to_vec().into(), unless_list(Wildcards::Neither)));
         }
         match (value, Range::parse(text).filter(|range| !range.outside)) {
             (Value::Null | Value::Object(_), _) => None,
-            (Value::Array(items), _) => Some(Self::Items(items)),
+            (Value::Array(items), _) => Some(Self::Items(Cow::Borrowed(items), Wildcards::Either)),
             (_, Some(range)) => Some(Self::Range(Box::new(range), value)),
-            (scalar, None) => Some(Self::Items(std::slice::from_ref(scalar))),
+            (lone, None) => Some(Self::Items(std::slice::from_ref(lone).into(), unless_list(Wildcards::Item))),
         }
     }
 
     fn has(&self, key: &Value) -> bool {
-        let items = match self {
-            Self::Items(items) => *items,
-            Self::Decoded(items) => items,
+        let (items, wildcards) = match self {
+            Self::Items(items, wildcards) => (items, *wildcards),
             Self::Range(range, written) => return key == *written || scalar::is_in(range, key),
         };
         let text = scalar::text(key);
-        // Either side may hold the wildcards.
-        let alike = |(key, item): (&str, Cow<'_, str>)| Wildcard::test(&item, key) || Wildcard::test(key, &item);
+        let alike = |(key, item): (&str, Cow<'_, str>)| match wildcards {
+            Wildcards::Neither => key == item,
+            Wildcards::Item => Wildcard::test(&item, key),
+            Wildcards::Either => Wildcard::test(&item, key) || Wildcard::test(key, &item),
+        };
         items.iter().any(|item| key == item || text.as_deref().zip(scalar::text(item)).is_some_and(alike))
     }
 }

@@ -53,3 +53,17 @@ pub(super) fn text(value: &Value) -> Option<Cow<'_, str>> {
         Value::Null | Value::Array(_) | Value::Object(_) => None,
     }
 }
+
+/// Any value as Go prints it: `map[a:[1 2] b:<nil>]`.
+pub(super) fn printed(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(printed).collect::<Vec<_>>().join(" ")).into(),
+        Value::Object(members) => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_unstable_by_key(|(key, _)| *key);
+            let members: Vec<_> = members.iter().map(|(key, member)| format!("{key}:{}", printed(member))).collect();
+            format!("map[{}]", members.join(" ")).into()
+        }
+        scalar => text(scalar).unwrap_or(Cow::Borrowed("<nil>")),
+    }
+}

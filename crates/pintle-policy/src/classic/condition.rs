@@ -8,10 +8,12 @@ use super::scalar::Relation;
 use super::template::{Document, Template};
 use crate::Place;
 
-/// Holds if one of `any` does, or there is none, and all of `all` do.
+/// Holds if one of `any` does, or none need to, and all of `all` do.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     pub any: Box<[Condition]>,
+    /// Whether one of `any` must hold. As in Kyverno, an empty `any` never holds in a rule, and is overlooked elsewhere.
+    pub needs_any: bool,
     pub all: Box<[Condition]>,
     pub at: Place,
 }
@@ -84,7 +86,11 @@ impl Compiler<'_> {
             map @ Value::Object(_) => {
                 self.check_keys(map, &["any", "all"], path);
                 let [any, all] = ["any", "all"].map(|key| self.condition_list(&map[key], &path.key(key)));
-                Conditions { any, all, ..Conditions::default() }
+                let needs_any = !any.is_empty() || (!map["any"].is_null() && is_within(path, "rules"));
+                if needs_any && any.is_empty() {
+                    self.problems.warning(&path.key("any"), "an empty `any` never holds").hint("remove it");
+                }
+                Conditions { any, needs_any, all, ..Conditions::default() }
             }
             other => {
                 self.problems.error(path, format_args!("expected `any` or `all`, found a {}", other.type_name()));
@@ -165,8 +171,12 @@ impl Compiler<'_> {
 /// Kyverno insists on a key and a value only in a rule's own preconditions and `deny`. Elsewhere a side that is missing
 /// may have been written as `null`, which the API server drops.
 fn needs_both_sides(condition: &Path) -> bool {
-    let is_within = |name: &str| condition.steps().iter().any(|step| matches!(step, Step::Key(key) if key == name));
-    is_within("rules") && !["foreach", "targets", "attestations"].into_iter().any(is_within)
+    let is_nested = ["foreach", "targets", "attestations"].into_iter().any(|field| is_within(condition, field));
+    is_within(condition, "rules") && !is_nested
+}
+
+fn is_within(path: &Path, field: &str) -> bool {
+    path.steps().iter().any(|step| matches!(step, Step::Key(key) if key == field))
 }
 
 /// Names the known word that is nearest to the written one, or all of them if none is near.

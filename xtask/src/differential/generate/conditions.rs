@@ -129,7 +129,6 @@ pub(super) fn expressions(dice: &Dice) -> Case {
         }
         _ => call(a, b),
     };
-    // A variable ends at the first `}}`, and Kyverno allows no braces in one that stands in text.
     let text = format!("={{{{ {expression} }}}}");
     let condition = json!({"key": text, "operator": "NotEquals", "value": "x"});
     rule.set(&["validate"], json!({"message": text, "deny": {"conditions": {"all": [condition]}}}));
@@ -160,7 +159,7 @@ pub(super) fn conditions(dice: &Dice, root: &str, shape: &Value) -> Value {
         condition
     };
     let groups = dice.pick::<&[&str]>(&[&["any"], &["all"], &["all"], &["any", "all"]]);
-    Value::object(groups.iter().map(|group| (*group, dice.list(1..=2, condition))))
+    Value::object(groups.iter().map(|group| (*group, dice.list(u32::from(dice.percent(95))..=2, condition))))
 }
 
 pub(super) fn loops(dice: &Dice) -> Case {

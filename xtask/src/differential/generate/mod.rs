@@ -50,9 +50,9 @@ impl Topic {
             Self::Expressions => (100, conditions::expressions, 30, resources::widget),
             Self::Loops => (60, conditions::loops, 30, resources::workload),
             Self::Matching => (80, matching::case, 50, resources::any),
-            Self::Merges => (15, mutations::merge, 10, resources::workload),
-            Self::Patches => (15, mutations::patch, 10, resources::pod),
-            Self::CelValidation => (40, cel::validating, 15, resources::workload),
+            Self::Merges => (6, mutations::merge, 8, resources::workload),
+            Self::Patches => (8, mutations::patch, 8, resources::pod),
+            Self::CelValidation => (20, cel::validating, 4, resources::workload),
             Self::CelMutation => (6, cel::mutating, 5, resources::pod),
         };
         let dice = Dice::new(seed);

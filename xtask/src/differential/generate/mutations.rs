@@ -9,15 +9,15 @@ use super::resources::{container_shape, entry_shape, pod_shape, sample};
 use super::{Case, cluster_policy};
 
 pub(super) fn merge(dice: &Dice) -> Case {
-    let rule = || {
-        if dice.percent(75) {
-            return json!({"mutate": {"patchStrategicMerge": overlay(dice, pod_shape())}});
-        }
+    let mutate = if dice.percent(75) {
+        json!({"patchStrategicMerge": overlay(dice, pod_shape())})
+    } else {
         let mut container = overlay(dice, container_shape());
+        container.unset(&["name"]);
         container.set(&[dice.word("name (name)")], "{{ element.name }}");
-        json!({"mutate": {"foreach": [for_containers(dice, "patchStrategicMerge", json!({"spec": {"containers": [container]}}))]}})
+        json!({"foreach": [for_containers(dice, "patchStrategicMerge", json!({"spec": {"containers": [container]}}))]})
     };
-    cluster_policy("Pod", dice.list(1..=1, rule).items().to_vec())
+    cluster_policy("Pod", [json!({"mutate": mutate})])
 }
 
 fn for_containers(dice: &Dice, field: &str, body: Value) -> Value {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use pintle_api::Problems;
+use pintle_api::{Problem, Problems};
 use pintle_files::Origin;
-use pintle_policy::{Exception, Policy, permissions};
+use pintle_policy::{Actions, Exception, FailurePolicy, Phase, Policy, Program, Rule, permissions};
 use pintle_value::{Path, Value};
 
 use super::{differences, settings};
@@ -39,6 +39,24 @@ pub(super) fn place(origin: &Origin, path: &Path) -> String {
     format!("{}:{}: ", origin.source.name, origin.position(path).line)
 }
 
+/// What comes of an error that spoils only one rule of a policy with sound ones. Kyverno has stored the policy and runs
+/// those, so such an error is no reason to stay with it.
+fn consequence(policy: &Policy, problem: &Problem) -> Option<&'static str> {
+    let is_broken = |rule: &Rule| matches!(rule.program, Program::Broken(_));
+    if !problem.is_error() || policy.rules.iter().all(|rule| is_broken(rule)) {
+        return None;
+    }
+    let has_problem = |rule: &Rule| problem.path.steps().starts_with(policy.path_of(rule).steps());
+    let rule = policy.rules.iter().find(|rule| is_broken(rule) && has_problem(rule))?;
+    let is_enforced = rule.action.enforcement().is_some_and(|it| it.actions.contains(Actions::DENY));
+    let decides = is_enforced || rule.action.phase() == Phase::Mutate;
+    Some(if decides && policy.settings.admission && policy.settings.failure_policy == FailurePolicy::Fail {
+        "this rule WILL REFUSE every request that it matches; the other rules stay in force"
+    } else {
+        "this rule gives an error for what it matches; the other rules stay in force"
+    })
+}
+
 impl Findings {
     pub(super) fn add(&mut self, section: Section, line: impl Display) {
         self.lines.insert((section, line.to_string()));
@@ -52,7 +70,19 @@ impl Findings {
         };
         if let Some(policy) = Policy::compile(document).filter(|policy| !policy.id.kind.is_native()) {
             self.policies += 1;
-            self.add_problems(&policy.problems, subject);
+            let mut others = Problems::default();
+            for problem in policy.problems.iter() {
+                match consequence(&policy, problem) {
+                    Some(consequence) => {
+                        self.add(
+                            Section::Difference,
+                            format_args!("{}: {problem}: {consequence}", subject(&problem.path)),
+                        );
+                    }
+                    None => others.extend([problem.clone()]),
+                }
+            }
+            self.add_problems(&others, subject);
             for (path, difference) in differences::of(&policy) {
                 self.add(Section::Difference, format_args!("{}: {path}: {difference}", subject(&path)));
             }

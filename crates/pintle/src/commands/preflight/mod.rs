@@ -8,6 +8,7 @@ mod idle;
 pub(super) mod installation;
 mod render;
 mod settings;
+mod shapes;
 mod takeover;
 
 use std::process::ExitCode;

@@ -64,3 +64,10 @@ fn it_blocks_what_flux_would_uninstall_and_folds_deprecations() {
     let (_, printed) = preflight(&["flux.yaml"]);
     assert_eq!(printed.matches("deprecated").count(), 1, "{printed}");
 }
+
+#[test]
+fn it_finds_what_can_change_a_cluster_and_is_not_stopped_by_one_broken_rule() {
+    let (code, printed) = preflight(&["differences.yaml"]);
+    assert_eq!(code, Some(0), "{printed}");
+    insta::assert_snapshot!(printed);
+}
