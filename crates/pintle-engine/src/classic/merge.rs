@@ -115,7 +115,10 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
         }
     }
     // Init containers run in order, and the order of a list without a merge key may matter as well.
-    Ok(list.finish(name == "initContainers" || !is_keyed))
+    // Kyverno itself keeps the order of entries that have a second key, as a port has its `protocol`.
+    let has_second_key =
+        matches!(field.patch, Merge::Keyed([_, second, ..]) if current.iter().any(|it| it.get(second).is_some()));
+    Ok(list.finish(name == "initContainers" || !is_keyed || has_second_key))
 }
 
 /// Some entry must meet the global anchors. Entries that fail only an ordinary condition do not count either way.
