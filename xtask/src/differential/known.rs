@@ -18,6 +18,8 @@ const KNOWN: &[(&str, Test)] = &[
     ("errors in a foreach are not passed over", is_error_in_loop),
     ("a mutation that fails leaves the object to the other rules", follows_failed_mutation),
     ("a JSONPatch that copies an absent key is an error", copies_absent_key),
+    ("an add past the end of a list is an error", |it| pads_with_null(&it.peer.object)),
+    ("a port is merged even if one side lacks the protocol", has_port_without_protocol),
     ("an overlay may remove a label", removes_label),
     ("existing initContainers keep their order", |it| agree_after(it, sort_init_containers)),
     ("an empty map in an overlay is written", |it| agree_after(it, without_empty_maps)),
@@ -110,6 +112,18 @@ fn follows_failed_mutation(Difference { case, ours, peer, .. }: &Difference) -> 
 
 fn copies_absent_key(Difference { case, ours, .. }: &Difference) -> bool {
     case.policy.to_string().contains(r#"op: \"copy\""#) && says(ours, r#""/metadata/labels/app" does not exist"#)
+}
+
+fn pads_with_null(object: &Value) -> bool {
+    has_member(object, &|_, list| list.items().iter().any(Value::is_null))
+}
+
+fn has_port_without_protocol(Difference { case, resource, .. }: &Difference) -> bool {
+    let lacks_protocol =
+        |key: &str, ports: &Value| key == "ports" && ports.items().iter().any(|it| it["protocol"].is_null());
+    let merges_ports =
+        |key: &str, overlay: &Value| key == "patchStrategicMerge" && has_member(overlay, &|key, _| key == "ports");
+    has_member(&case.policy, &merges_ports) && [&case.policy, resource].iter().any(|it| has_member(it, &lacks_protocol))
 }
 
 fn removes_label(Difference { case, peer, .. }: &Difference) -> bool {
