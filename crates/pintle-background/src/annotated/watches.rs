@@ -18,6 +18,8 @@ use crate::{Context, Error, Id};
 
 /// Helm keeps every revision of every release in a large Secret, which nobody mounts or copies.
 const NOT_HELM: &str = "type!=helm.sh/release.v1";
+/// Only hashes are kept, so it is one page of Secrets that sets the peak of memory.
+const SOURCES_A_PAGE: u32 = 25;
 
 pub(crate) struct Watches {
     selections: Vec<Selection>,
@@ -62,7 +64,9 @@ impl Watches {
         let show = |error: Option<&Error>| works.iter().for_each(|work| work.show_watch(&all, error));
         let api = persist(|| cx.api.type_of(&all), |error| show(Some(error))).await;
         let fields = if api.kind == "Secret" { NOT_HELM.into() } else { String::new() };
-        let mut events = watch(cx.api.cluster.client(), &api, &all.namespace, Query { fields, ..Query::default() });
+        let page_size = api.group.is_empty().then_some(SOURCES_A_PAGE);
+        let query = Query { fields, page_size, ..Query::default() };
+        let mut events = watch(cx.api.cluster.client(), &api, &all.namespace, query);
         let (mut is_news, mut failure) = (false, None);
         while let Some(event) = events.next().await {
             match event {

@@ -12,6 +12,7 @@ use crate::bench::usage::Processes;
 
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
+const OWN_CONFIG_MAPS: &str = "/api/v1/namespaces/kyverno/configmaps";
 const FLAGS: [&str; 1] = ["--reload"];
 /// 50,000 bytes, in base64.
 const SECRET_LETTERS: usize = 66_668;
@@ -40,11 +41,18 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     replica = start(&sandbox, settings)?;
     table.push("after a restart", memory(&replica)?);
 
-    let before = lists(&sandbox, &replica)?;
-    for number in 0..readers {
+    let restart = |number: usize| {
         change(&sandbox, &format!("s{number}"), 0)?;
         sandbox.wait_for(&format!("{DEPLOYMENTS}/d{number}"), |it| it.generation() == 2)?;
-    }
+        anyhow::Ok(())
+    };
+    // A leader lists the stored history once, before it adds its first entry.
+    restart(0)?;
+    sandbox.wait_for(OWN_CONFIG_MAPS, |all| {
+        all["items"].items().iter().any(|it| it.name().starts_with("pintle-history-"))
+    })?;
+    let before = lists(&sandbox, &replica)?;
+    (1..readers).try_for_each(restart)?;
     let listed = (LISTS, lists(&sandbox, &replica)? - before);
     table.push("a change of each Deployment's own Secret", memory(&replica)?.into_iter().chain([listed]));
 
