@@ -2,7 +2,7 @@
 
 use pintle_api::Problems;
 use pintle_cluster::Config;
-use pintle_engine::{Outcome, Request, Rules, Stage, World, admit, world};
+use pintle_engine::{Outcome, Request, Rules, Secrecy, Stage, World, admit, world};
 use pintle_policy::matcher::{ApiType, Selector};
 use pintle_policy::{Policy, PolicySet};
 use pintle_value::Value;
@@ -35,6 +35,7 @@ pub fn decide(
     if is_excluded(&request, config, world)? || !is_sent(&request, config, world)? {
         return Ok(None);
     }
+    request.secrecy = Secrecy::of_unseen_mutations(policies, &request, world);
     let (terms, mut other_outcomes) = (options.terms(Rules::Admission), Vec::new());
     // Mutating webhooks are registered for writes alone, unless a policy asks for more.
     let stages =
@@ -47,7 +48,7 @@ pub fn decide(
             let (refusals, is_protected) = (decision.refusals().cloned().collect(), decision.is_protected);
             return Ok(Some(Decision { request, refusals, other_outcomes, is_protected }));
         }
-        request = request.with_object(decision.object);
+        request = request.mutated(decision.object, &decision.outcomes);
     }
     Ok(Some(Decision { request, refusals: Vec::new(), other_outcomes, is_protected: false }))
 }

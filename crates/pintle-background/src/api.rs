@@ -216,7 +216,8 @@ impl Api {
             && Box::pin(self.cluster.client().can(verb, api, &id.namespace, "")).await == Ok(false);
         let remedy = if is_denied { format!("; {}", remedy(self.role, verb, api)) } else { String::new() };
         let subject = if id.name.is_empty() { api.plural.to_string() } else { id.to_string() };
-        Err(Error::Call(Box::new(FailedCall { verb, subject, answer: cause.to_string(), cause, remedy })))
+        let (answer, secrecy) = (cause.to_string(), Default::default());
+        Err(Error::Call(Box::new(FailedCall { verb, subject, answer, cause, remedy, secrecy })))
     }
 
     fn client(&self) -> Client {

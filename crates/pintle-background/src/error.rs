@@ -41,7 +41,7 @@ pub struct Conflict {
     pub(crate) remedy: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct FailedCall {
     pub(crate) verb: &'static str,
     pub(crate) subject: String,
@@ -50,7 +50,19 @@ pub struct FailedCall {
     pub(crate) answer: String,
     /// Empty unless a permission is missing.
     pub(crate) remedy: String,
+    /// That of the rule which asked for the call.
+    pub(crate) secrecy: Secrecy,
 }
+
+/// The same failure of two evaluations is equal.
+impl PartialEq for FailedCall {
+    fn eq(&self, other: &Self) -> bool {
+        (self.verb, &self.subject, &self.cause, &self.remedy)
+            == (other.verb, &other.subject, &other.cause, &other.remedy)
+    }
+}
+
+impl Eq for FailedCall {}
 
 impl Error {
     /// Neither text names the object, so that equal conflicts can be grouped.
@@ -96,10 +108,17 @@ impl Error {
         if let Self::Call(call) = self { call.cause.retry_after().unwrap_or_default() } else { Duration::ZERO }
     }
 
-    /// The server quotes a value that it refuses, and a rule may have taken that from a Secret.
-    pub(crate) fn masked(mut self, secrecy: &Secrecy) -> Self {
-        if let Self::Call(call) = &mut self {
-            call.answer = secrecy.mask(&call.answer).into_owned();
+    /// The server quotes a value that it refuses, and a rule may have taken that, or the object's name, from a Secret.
+    pub(crate) fn masked(mut self, object: &Id, secrecy: &Secrecy) -> Self {
+        let mask_name = |text: &str| text.replace(&object.to_string(), &object.clone().masked(secrecy).to_string());
+        match &mut self {
+            Self::Call(call) => {
+                call.subject = mask_name(&call.subject);
+                call.answer = secrecy.mask(&call.answer).into_owned();
+                call.secrecy = secrecy.clone();
+            }
+            Self::Invalid(text) | Self::Stale(text) => *text = mask_name(text),
+            _ => {}
         }
         self
     }

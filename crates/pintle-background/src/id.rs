@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use jiff::Timestamp;
-use pintle_engine::Request;
+use pintle_engine::{Request, Secrecy};
 use pintle_value::{Gvk, Str, Value};
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,12 @@ impl Id {
 
     pub fn gvk(&self) -> Gvk {
         Gvk::new(&self.api_version, &self.kind)
+    }
+
+    /// For output: a rule may have computed the name or the namespace from a Secret.
+    #[must_use]
+    pub fn masked(self, secrecy: &Secrecy) -> Self {
+        Self { namespace: secrecy.mask(&self.namespace).into(), name: secrecy.mask(&self.name).into(), ..self }
     }
 
     /// An object that has this name and nothing else.

@@ -40,6 +40,8 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
         Notice::Deleted { policy, object, propagation, error } => deleted(cluster, policy, object, propagation, error),
         Notice::Acted(action) => acted(cluster, action),
         Notice::Status { actor, summary, oldest } => status(cluster, actor, summary, oldest),
+        // An event would name the object. The policy has had one about the failure.
+        Notice::Stuck { problem, .. } if problem.shown != problem.object => {}
         Notice::Stuck { actor, problem } => stuck(cluster, actor, problem),
         // The status shows what is held.
         Notice::Scheduled { .. } => {}

@@ -118,7 +118,7 @@ pub fn admit<'a>(
     let (mut rules, mut deferred) = terms.select(policies, request, &phases);
     let Evaluation { mut object, mut outcomes } = evaluator.evaluate(&rules, request);
     if request.stage == Stage::Whole {
-        let mutated = request.clone().with_object(object);
+        let mutated = request.clone().mutated(object, &outcomes);
         let (checks, audits) = terms.select(policies, &mutated, &[Phase::Validate]);
         outcomes.extend(evaluator.evaluate(&checks, &mutated).outcomes);
         rules.extend(checks);

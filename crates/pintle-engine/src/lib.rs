@@ -21,6 +21,7 @@ mod request;
 mod secrecy;
 pub mod trace;
 pub mod world;
+mod writes;
 
 pub use admit::{Decision, Evaluator, Rules, Terms, admit};
 pub use matching::matches;
@@ -28,5 +29,5 @@ pub use outcome::{Effect, Generated, Outcome, PartlyGenerated, Status, Target, V
 pub use pipeline::{Evaluation, evaluate, probe};
 pub use reason::Reason;
 pub use request::{Origin, Request, ReviewError, Stage};
-pub use secrecy::{MASK, Secrecy, gather as gather_secrets};
+pub use secrecy::{MASK, Secrecy};
 pub use world::World;

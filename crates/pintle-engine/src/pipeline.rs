@@ -9,7 +9,7 @@ use crate::context::{Context, Verdicts};
 use crate::secrecy::Tracker;
 use crate::trace::Tracer;
 use crate::world::{Error, Memory, Outside, World};
-use crate::{Effect, Outcome, Reason, Request, Status, Verdict, cel, classic, images, matches};
+use crate::{Effect, Outcome, Reason, Request, Status, Verdict, cel, classic, images, matches, writes};
 
 /// What a run of rules came to.
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         if finished.is_some_and(|policy| Arc::ptr_eq(policy, &entry.policy)) {
             continue;
         }
-        let outside = Outside::new(world, &memory, &entry.policy.id);
+        let outside = Outside::new(world, &memory, entry);
         let cx = Context { entry, request: &request, outside, probing, trace };
         let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
         let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);
@@ -77,11 +77,15 @@ pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
     let declared = cx.entry.rule.action.enforcement().map(|enforcement| enforcement.actions).unwrap_or_default();
     match select(cx, declared) {
         Ok(None) => (declared, Verdicts::new()),
-        Ok(Some(actions)) => match &cx.entry.rule.program {
-            Program::Classic(program) => (actions, classic::run(program, cx)),
-            Program::Cel(program) => (actions, cel::run(program, cx)),
-            Program::Broken(cause) => (actions, smallvec![Verdict::error(cause).because(Reason::InvalidPolicy)]),
-        },
+        Ok(Some(actions)) => {
+            let mut verdicts = match &cx.entry.rule.program {
+                Program::Classic(program) => classic::run(program, cx),
+                Program::Cel(program) => cel::run(program, cx),
+                Program::Broken(cause) => smallvec![Verdict::error(cause).because(Reason::InvalidPolicy)],
+            };
+            verdicts.iter_mut().for_each(|verdict| writes::hold_to_permissions(cx, verdict));
+            (actions, verdicts)
+        }
         Err(error) => (declared, smallvec![Verdict::error(&error).because(Reason::from(&error))]),
     }
 }

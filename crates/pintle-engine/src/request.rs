@@ -2,6 +2,8 @@ use pintle_policy::matcher::{ApiType, Operation, Payload};
 use pintle_policy::{Address, Entry, Phase, PolicySet};
 use pintle_value::{Gvk, Str, Value};
 
+use crate::{Outcome, Secrecy};
+
 /// Where a request comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -29,6 +31,8 @@ pub enum Stage {
 pub struct Request {
     pub origin: Origin,
     pub stage: Stage,
+    /// Active if a mutation may have put a Secret's data into the object. It then stands for the request's public parts.
+    pub secrecy: Secrecy,
     api: ApiType,
     operation: Operation,
     object: Value,
@@ -66,6 +70,7 @@ impl Request {
         Ok(Self {
             origin: Origin::Admission,
             stage: Stage::Whole,
+            secrecy: Secrecy::default(),
             api,
             operation,
             object: review["object"].clone(),
@@ -100,7 +105,15 @@ impl Request {
             review.set(&["subResource"], &api.subresource);
             review.set(&["requestSubResource"], &api.subresource);
         }
-        Self { origin: Origin::Admission, stage: Stage::Whole, api, operation, object, review }
+        Self {
+            origin: Origin::Admission,
+            stage: Stage::Whole,
+            secrecy: Secrecy::default(),
+            api,
+            operation,
+            object,
+            review,
+        }
     }
 
     /// A stored object, as scans, cleanup and rules that run on existing triggers see it: as if it were created.
@@ -123,6 +136,13 @@ impl Request {
     pub fn with_object(mut self, object: Value) -> Self {
         self.review.set(&["object"], &object);
         Self { object, ..self }
+    }
+
+    /// The request as a later evaluation is to see it, with the object that these outcomes have made.
+    #[must_use]
+    pub fn mutated(mut self, object: Value, outcomes: &[Outcome]) -> Self {
+        self.secrecy = self.secrecy.union(&Secrecy::of_patches(outcomes));
+        self.with_object(object)
     }
 
     #[must_use]

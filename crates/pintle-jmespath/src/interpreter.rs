@@ -22,6 +22,9 @@ pub(crate) struct Interpreter<'s> {
     scope: Option<&'s dyn Scope>,
     /// The bindings of the enclosing `let` expressions, innermost last.
     locals: RefCell<Vec<(Str, Value)>>,
+    /// The top-level name that was read last, and the one under which something was last found absent.
+    last_name: RefCell<Str>,
+    absent_under: RefCell<Str>,
     pub(crate) environment: &'s dyn Environment,
     pub(crate) budget: &'s Budget,
 }
@@ -34,7 +37,8 @@ impl<'s> Interpreter<'s> {
         environment: &'s dyn Environment,
         budget: &'s Budget,
     ) -> Self {
-        Self { dialect, root, scope, locals: RefCell::default(), environment, budget }
+        let (locals, last_name, absent_under) = Default::default();
+        Self { dialect, root, scope, locals, last_name, absent_under, environment, budget }
     }
 
     pub(crate) fn evaluate<'a>(&'a self, node: &'a Node, input: Input<'a>) -> Output<'a> {
@@ -103,8 +107,14 @@ impl<'s> Interpreter<'s> {
         let found = match input {
             Some(Value::Object(entries)) => entries.get(key).map(Cow::Borrowed),
             Some(_) => Some(NULL),
-            None => self.load(key)?,
+            None => {
+                self.last_name.replace(key.clone());
+                self.load(key)?
+            }
         };
+        if found.as_deref().is_none_or(Value::is_null) {
+            self.absent_under.replace(self.last_name.borrow().clone());
+        }
         match found {
             Some(value) => Ok(value),
             None if self.dialect == Dialect::Assertion => Ok(NULL),
@@ -147,11 +157,13 @@ impl<'s> Interpreter<'s> {
         forgive(self.evaluate(node, input))
     }
 
-    /// For the left of `[]`, `[?..]` and `.*`: also reads a call on something absent as null, as in `keys(labels)[]`.
+    /// For the left of `[]`, `[?..]` and `.*`: also reads a call on something optional as null, as in `keys(labels)[]`.
     /// Any other failed call stays an error, or text that does not parse would count as an empty list.
     fn or_nothing<'a>(&'a self, node: &'a Node, input: Input<'a>) -> Output<'a> {
         match self.or_null(node, input) {
-            Err(Error::Type { found: "null", .. }) => Ok(NULL),
+            Err(Error::Type { found: "null", .. }) if self.environment.is_optional(&self.absent_under.borrow()) => {
+                Ok(NULL)
+            }
             other => other,
         }
     }

@@ -25,6 +25,12 @@ pub trait Environment {
         Err(format!("lookup {host}: host names are not resolved here").into())
     }
 
+    /// Whether a call that fails on something absent under this top-level name may count as an empty list. The name is
+    /// empty for the document of a search.
+    fn is_optional(&self, _name: &str) -> bool {
+        true
+    }
+
     /// The budget that all evaluations here draw on. Without one, each has its own.
     fn budget(&self) -> Option<&Budget> {
         None

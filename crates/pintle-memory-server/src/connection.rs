@@ -147,13 +147,13 @@ fn read(plane: &dyn ControlPlane, request: &Request, call: &Call) -> Result<Valu
     let Request { api, namespace, name, .. } = request;
     if request.verb == Verb::Get {
         let object = plane.server().get(api, namespace, name)?;
-        plane.read(request, std::slice::from_ref(&object));
+        plane.read(request);
         return if object.is_null() { Err(status::not_found(&api.plural, name)) } else { Ok(request.show(object)) };
     }
     let limit = call.path.parameter("limit").and_then(|limit| limit.parse().ok()).filter(|limit| *limit > 0);
     let token = call.path.parameter("continue").unwrap_or_default();
     let (metadata, items) = plane.server().page(api, request.scope(), token, limit)?;
-    plane.read(request, &items);
+    plane.read(request);
     Ok(Value::object([
         ("apiVersion", api.api_version().into()),
         ("kind", format!("{}List", api.kind).into()),

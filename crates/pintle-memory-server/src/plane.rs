@@ -46,8 +46,8 @@ pub trait ControlPlane: Send + Sync + 'static {
     /// Is told of each write that changed something. `stored` is null if the object is gone.
     fn stored(&self, _request: &Request, _write: &Write, _stored: &Value) {}
 
-    /// Is told of the objects that a get or a list gives.
-    fn read(&self, _request: &Request, _objects: &[Value]) {}
+    /// Is told of each get and list.
+    fn read(&self, _request: &Request) {}
 
     /// What happens to a call on its way. An evaluation's look-up may fail, but is never delayed.
     fn trip(&self, _request: &Request) -> Trip {

@@ -74,7 +74,7 @@ impl Scene {
         let decision = admit(policies, &request, &terms, &evaluator);
         let refusals = decision.refusals().cloned().collect();
         let (given, mut outcomes) = (request.object().clone(), decision.outcomes);
-        let admitted = request.with_object(decision.object);
+        let admitted = request.mutated(decision.object, &outcomes);
         let (background, _) = terms.select(policies, &admitted, &AFTER_ADMISSION);
         outcomes.extend(evaluator.evaluate(&background, &admitted).outcomes);
         let object = admitted.object().clone();
@@ -105,7 +105,7 @@ impl Evaluator for ByPolicy<'_> {
             let view = View { scene, policies, policy: Some(policy), values, has_targets };
             let evaluation = evaluate(rules.iter().copied(), &variables::shape(&request, values, operation), &view);
             if evaluation.outcomes.iter().any(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_))) {
-                request = Cow::Owned(request.into_owned().with_object(evaluation.object));
+                request = Cow::Owned(request.into_owned().mutated(evaluation.object, &evaluation.outcomes));
             }
             outcomes.extend(evaluation.outcomes);
         }

@@ -3,6 +3,7 @@ use pintle_api::Problems;
 use pintle_value::{Str, Value, Wildcard, format_str};
 
 use crate::matcher::Matcher;
+use crate::permissions::{self, Permission};
 use crate::{Detail, Family, Reads, cel, classic};
 
 /// A compiled `PolicyException` of either API group.
@@ -24,6 +25,8 @@ pub struct Exception {
     pub priority: i64,
     /// Whether an exempted rule is reported as `pass` and not as `skip`.
     pub reports_pass: bool,
+    /// What its author is checked for, in all namespaces.
+    pub permissions: Vec<Permission>,
     pub problems: Problems,
 }
 
@@ -67,6 +70,7 @@ impl Exception {
             expires: None,
             priority: 0,
             reports_pass: false,
+            permissions: permissions::of_exception(document),
             problems: Problems::default(),
         };
         front_end(&mut exception, detail);

@@ -6,6 +6,7 @@ use pintle_api::Problems;
 use pintle_value::{Path, Str, Value, format_str};
 
 use crate::matcher::{Matcher, Payload};
+use crate::permissions::{self, Permission};
 use crate::{Action, Detail, Kind, Phase, cel, classic};
 
 /// Names a policy. Policies run in the order of their ids.
@@ -54,6 +55,10 @@ pub struct Policy {
     pub autogen: Value,
     /// With an error here the policy is refused at admission; if it is already stored, it is not Ready.
     pub problems: Problems,
+    /// What a namespaced policy's author is checked for, and all that it may do. Empty for a cluster-wide one.
+    pub permissions: Vec<Permission>,
+    /// Whether its mutations of a request may hold what it has looked up in a Secret.
+    pub may_copy_secrets: bool,
     pub(crate) detail: Detail,
 }
 
@@ -73,6 +78,11 @@ impl Policy {
     /// Whether it has no rule, or none with anything to check, change or make.
     pub fn is_empty(&self) -> bool {
         self.rules.iter().all(|rule| matches!(&rule.program, Program::Cel(program) if program.is_empty()))
+    }
+
+    /// The length of its `spec` as JSON.
+    pub fn size(&self) -> usize {
+        self.source["spec"].to_string().len()
     }
 
     /// The policy with only the rules that decide on requests, each giving `error` for whatever it matches.
@@ -110,6 +120,8 @@ impl Policy {
             rules: Vec::new(),
             autogen: Value::Null,
             problems: Problems::default(),
+            permissions: Vec::new(),
+            may_copy_secrets: false,
             detail,
         };
         if policy.id.kind.is_classic() {
@@ -117,6 +129,8 @@ impl Policy {
         } else {
             cel::compile(&mut policy, bindings);
         }
+        policy.permissions = permissions::of(&policy);
+        policy.may_copy_secrets = permissions::may_copy_secrets(&policy);
         Some(policy)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_admission::preview::Right;
 use pintle_background::{Hold, Id};
-use pintle_policy::{Family, Policy};
+use pintle_policy::Policy;
 use pintle_value::Value;
 use serde::Serialize;
 
@@ -98,5 +98,5 @@ impl Write {
 /// Names a rule as `policy/rule`, or as `policy` if it has no name of its own.
 pub fn cause(policy: &Policy, rule: &str) -> String {
     let key = policy.id.key();
-    if rule.is_empty() || policy.id.kind.family != Family::Classic { key.into() } else { format!("{key}/{rule}") }
+    if rule.is_empty() || !policy.id.kind.has_named_rules() { key.into() } else { format!("{key}/{rule}") }
 }

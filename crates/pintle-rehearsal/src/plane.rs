@@ -64,12 +64,12 @@ impl ControlPlane for Stage {
         }
     }
 
-    fn read(&self, request: &Request, objects: &[Value]) {
+    fn read(&self, request: &Request) {
         let Request { verb, api, namespace, name, labels, .. } = request;
         if let Some(role) = Role::named(&request.user)
             && (*verb == Verb::Get || labels.is_empty() && name.is_empty())
         {
-            self.note_read(role, request.permission(), api, (namespace, name), objects);
+            self.note_read(role, request.permission(), api, (namespace, name));
         }
     }
 
@@ -88,14 +88,7 @@ impl ControlPlane for Stage {
 impl Stage {
     /// The roles make do without most of their own reads. They must get the triggers of generate rules, and list those
     /// of the rules that work on what exists.
-    fn note_read(
-        &self,
-        role: Role,
-        verb: &'static str,
-        api: &ApiType,
-        (namespace, name): (&str, &str),
-        found: &[Value],
-    ) {
+    fn note_read(&self, role: Role, verb: &'static str, api: &ApiType, (namespace, name): (&str, &str)) {
         let policies = self.policies();
         let phases: &[Phase] =
             if role == Role::Cleanup { &[Phase::Delete] } else { &[Phase::MutateExisting, Phase::Generate] };
@@ -106,7 +99,6 @@ impl Stage {
         if rules.peek().is_none() || self.is_bookkeeping(&Id::new("", &api.kind, namespace, name)) {
             return;
         }
-        self.confide(found);
         let is_needed = rules.any(|entry| match (&entry.rule.action, verb) {
             (Action::Generate(generation), _) => verb == "get" || generation.existing,
             (Action::MutateExisting(retrofit), "list") => retrofit.on_policy_update,

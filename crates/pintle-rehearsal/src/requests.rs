@@ -77,7 +77,11 @@ impl Stage {
         role: Option<Role>,
     ) -> Result<Option<Decision>, world::Error> {
         let world = View::new(self, policies, role);
-        preview::decide(policies, request, &world, &self.config(), &self.ground.settings.admission)
+        let decision = preview::decide(policies, request, &world, &self.config(), &self.ground.settings.admission)?;
+        if let Some(Decision { request, .. }) = &decision {
+            self.note_secrecy(request.subject(), &request.secrecy);
+        }
+        Ok(decision)
     }
 
     /// Writes as the user: `new` is what [`Stage::merged`] gave, or null for a deletion. Gives what is stored, and the
@@ -89,7 +93,6 @@ impl Stage {
         let (admitted, outcomes) = self.pass_webhooks(&write)?;
         write.new = admitted;
         let stored = self.finish(&write, self.server.commit(&write)?);
-        self.confide([old, &stored]);
         Ok((stored, outcomes))
     }
 

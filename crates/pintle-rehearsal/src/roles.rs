@@ -61,7 +61,10 @@ impl Roles {
 fn note(stage: &Stage, notice: Notice<'_>) {
     let mut journal = stage.journal.lock();
     match notice {
-        Notice::Wrote { entry, object, .. } => journal.blame(&Id::of(object), cause(&entry.policy, &entry.rule.name)),
+        Notice::Wrote { entry, object, secrecy } => {
+            stage.note_secrecy(object, secrecy);
+            journal.blame(&Id::of(object), cause(&entry.policy, &entry.rule.name));
+        }
         Notice::Deleted { policy: Some(policy), object, .. } => journal.blame(&Id::of(object), cause(policy, "")),
         Notice::Failed { policy, trigger, error, .. } => {
             let (policy, trigger) = (policy.id.to_string(), trigger.map(Id::of));

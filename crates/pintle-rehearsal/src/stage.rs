@@ -11,8 +11,8 @@ use pintle_admission::preview::Right;
 use pintle_background::Id;
 use pintle_background::rehearsal::is_bookkeeping;
 use pintle_cluster::{Cluster, Config, types};
-use pintle_engine::Request;
 use pintle_engine::world::Error;
+use pintle_engine::{Request, Secrecy};
 use pintle_memory_server::{Scope, Server, Setup, Source, defaults};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::{ApiType, TypePattern};
@@ -37,8 +37,9 @@ pub struct Stage {
     now: Arc<Mutex<Timestamp>>,
     /// The namespaces that the user's objects are in.
     namespaces: Mutex<BTreeSet<Str>>,
-    /// Each state of a Secret that a rule may have read, by UID and resource version.
-    secrets: Mutex<BTreeMap<(Str, Str), Value>>,
+    /// That of each evaluation that has read a Secret and written the object. It outlasts the journal, since a later
+    /// change shows what an earlier one wrote.
+    secrecies: Mutex<BTreeMap<Id, Vec<Secrecy>>>,
     admitted: UnboundedSender<Request>,
 }
 
@@ -62,7 +63,7 @@ impl Stage {
             config: OnceLock::new(),
             now,
             namespaces: Mutex::default(),
-            secrets: Mutex::default(),
+            secrecies: Mutex::default(),
             admitted,
         };
         stage.ground.known().into_iter().for_each(|(api, listable)| stage.serve(api, listable));
@@ -189,14 +190,15 @@ impl Stage {
         self.journal.lock().rights.insert((role, right));
     }
 
-    /// Notes the Secrets among objects that rules get to see.
-    pub fn confide<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) {
-        let secrets = objects.into_iter().filter(|object| object.kind() == "Secret");
-        self.secrets.lock().extend(secrets.map(|it| ((it.uid().into(), it.resource_version().into()), it.clone())));
+    /// Notes that a rule has written an object, or would.
+    pub(crate) fn note_secrecy(&self, object: &Value, secrecy: &Secrecy) {
+        if secrecy.is_active() {
+            self.secrecies.lock().entry(Id::of(object)).or_default().push(secrecy.clone());
+        }
     }
 
-    /// The Secrets whose values may have found their way into other objects.
-    pub fn secrets(&self) -> Vec<Value> {
-        self.secrets.lock().values().cloned().collect()
+    /// What must mask all that is shown of an object.
+    pub fn secrecies(&self, id: &Id) -> Vec<Secrecy> {
+        self.secrecies.lock().get(id).cloned().unwrap_or_default()
     }
 }

@@ -88,7 +88,6 @@ impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
             true => self.stage.namespace(name)?,
             false => self.stage.get(api, namespace, name)?,
         };
-        self.stage.confide([&object]);
         Ok(match object {
             Value::Null => None,
             object if api.subresource == "scale" => Some(scale(&object)),
@@ -102,7 +101,6 @@ impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
         let scope = Scope { namespace: namespace.into(), labels: selector.query().into(), ..Scope::default() };
         let mut objects = self.stage.server.list(api, scope)?;
         objects.retain(|object| selector.matches(object.labels()));
-        self.stage.confide(&objects);
         Ok(objects)
     }
 

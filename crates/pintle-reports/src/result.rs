@@ -91,7 +91,15 @@ fn properties(outcome: &Outcome) -> Object {
         }
     };
     list("exceptions", ",", verdict.exceptions.iter().map(|exception| exception.source.name().into()).collect());
-    list("generated-resources", "; ", outcome.generated().iter().map(|it| describe(&it.object)).collect());
+    // A name may be computed from a Secret, and is listed even if the object is refused.
+    let masked = |object: &Value| {
+        let mut named = object.clone();
+        for key in ["namespace", "name"] {
+            named.set(&["metadata", key], &*outcome.secrecy.mask(object["metadata"][key].text()));
+        }
+        named
+    };
+    list("generated-resources", "; ", outcome.generated().iter().map(|it| describe(&masked(&it.object))).collect());
     if let Effect::Target(target) = &verdict.effect {
         list("patched-target", "", vec![describe(&target.before)]);
     }

@@ -14,9 +14,9 @@ use pintle_cluster::global_context::Definition;
 use pintle_cluster::metrics::names;
 use pintle_cluster::{Cluster, Error};
 use pintle_engine::Request;
-use pintle_policy::permissions::{self, Permission, TTL_LABEL};
+use pintle_policy::permissions::{Permission, TTL_LABEL};
 use pintle_policy::{Exception, Family, Policy};
-use pintle_value::{Gvk, Path, Value, json};
+use pintle_value::{Gvk, Path, json};
 
 use crate::answer::{Answer, Denial};
 use crate::rights::{self, Right};
@@ -56,8 +56,10 @@ impl Checker<'_> {
             _ if document["spec"] == old["spec"] && document.annotations() == old.annotations() => {}
             Check::Policy | Check::CleanupPolicy => problems = self.policy(request).await?,
             Check::Exception | Check::CelException => {
-                problems = self.exception(document);
-                problems.extend(self.author(request, "", &permissions::of_exception(document)).await?);
+                if let Some(exception) = Exception::compile(document) {
+                    problems = self.exception(&exception);
+                    problems.extend(self.author(request, "", &exception.permissions).await?);
+                }
             }
             Check::ContextEntry => _ = Definition::compile(document, &mut problems),
         }
@@ -123,7 +125,7 @@ impl Checker<'_> {
         }
         problems.extend(findings.problems);
         if !problems.has_errors() {
-            problems.extend(self.author(request, &policy.id.namespace, &permissions::of(&policy)).await?);
+            problems.extend(self.author(request, &policy.id.namespace, &policy.permissions).await?);
         }
         if !problems.has_errors() {
             self.rights(&policy, &findings.rights, &mut problems).await?;
@@ -169,11 +171,11 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn exception(&self, document: &Value) -> Problems {
-        let mut problems = Exception::compile(document).map(|exception| exception.problems).unwrap_or_default();
+    fn exception(&self, exception: &Exception) -> Problems {
+        let mut problems = exception.problems.clone();
         let idle = match self.cluster.options().exceptions.as_deref() {
             None => "PolicyException resources would not be processed until it is enabled.",
-            Some(namespace) if !namespace.is_empty() && namespace != document.namespace() => {
+            Some(namespace) if !namespace.is_empty() && namespace != exception.source.namespace() => {
                 "PolicyException resource namespace must match the defined namespace."
             }
             Some(_) => return problems,

@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 
 use super::reply;
 use crate::certificates::Resolver;
-use crate::server::{self, Handler, Reply};
+use crate::server::{self, Caller, Handler, Reply};
 use crate::{Certificates, Shutdown};
 
 /// The future serves `/metrics` for Prometheus until the shutdown is closing. With certificates it does so over TLS,
@@ -31,7 +31,7 @@ pub fn serve_metrics(
 }
 
 impl Handler for Metrics {
-    async fn handle(&self, request: http::Request<Incoming>) -> Reply {
+    async fn handle(&self, request: http::Request<Incoming>, _caller: &Caller) -> Reply {
         match request.uri().path() {
             "/metrics" => reply(StatusCode::OK, "text/plain; version=0.0.4", block_in_place(|| self.render())),
             _ => reply(StatusCode::NOT_FOUND, "text/plain", "not found"),

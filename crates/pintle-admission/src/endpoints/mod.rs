@@ -16,7 +16,7 @@ use observe::Exchange;
 use pintle_cluster::Cluster;
 use pintle_cluster::metrics::names;
 use pintle_cluster::otlp::Tracer;
-use pintle_engine::{Request, ReviewError, world};
+use pintle_engine::{Request, ReviewError, Secrecy, world};
 use pintle_value::{Value, duration, json};
 use protection::LabelProtection;
 use tokio::net::TcpListener;
@@ -28,7 +28,7 @@ use crate::certificates::Resolver;
 use crate::checks::{CheckTtl, Checker};
 use crate::resources::Resources;
 use crate::route::{Check, Stage};
-use crate::server::{self, Budget, CertifiedClient, Handler, ReadError, Reply};
+use crate::server::{self, Budget, Caller, CertifiedClient, Handler, ReadError, Reply};
 use crate::shadow::Shadow;
 use crate::{Certificates, ClientAuthorities, Duty, Options, Record, Report, Shutdown};
 
@@ -127,9 +127,9 @@ struct Endpoints {
 }
 
 impl Handler for Endpoints {
-    async fn handle(&self, request: http::Request<Incoming>) -> Reply {
+    async fn handle(&self, request: http::Request<Incoming>, caller: &Caller) -> Reply {
         match (request.method(), request.uri().path()) {
-            (&Method::POST, _) => self.review(request).await.unwrap_or_else(|fault| self.refuse(&fault)),
+            (&Method::POST, _) => self.review(request, caller).await.unwrap_or_else(|fault| self.refuse(&fault)),
             (_, "/health/liveness") => reply(StatusCode::OK, "text/plain", "ok"),
             (_, "/health/readiness") if self.is_ready() => reply(StatusCode::OK, "text/plain", "ok"),
             (_, "/health/readiness") => reply(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "not ready"),
@@ -156,9 +156,10 @@ impl Endpoints {
         }
     }
 
-    async fn review(&self, request: http::Request<Incoming>) -> Result<Reply, Fault> {
+    async fn review(&self, request: http::Request<Incoming>, caller: &Caller) -> Result<Reply, Fault> {
         let (arrived, (head, body)) = (Instant::now(), request.into_parts());
         self.authenticate(&head).await?;
+        caller.mark_authenticated();
         let (_, path) = Token::split(head.uri.path());
         let patience = patience(&head.uri).unwrap_or(self.options.timeout);
         // Rules are stopped a little early, so that their errors reach the API server while it still listens.
@@ -167,7 +168,7 @@ impl Endpoints {
         let (bytes, _share) = self.budget.read(body).await?;
         let review = json::parse(&bytes)?.unset(&["request"]).unwrap_or(Value::Null);
         drop(bytes);
-        let (request, started) = (Request::from_review(review)?, Instant::now());
+        let (mut request, started) = (Request::from_review(review)?, Instant::now());
         if !self.cluster.is_ready() {
             timeout_at(rules_end, self.cluster.ready()).await.map_err(|_| Fault::Unready)?;
         }
@@ -198,6 +199,13 @@ impl Endpoints {
         let (stage, label, answer, outcomes) =
             timeout_at(answer_due, deciding).await.map_err(|_| world::Error::Deadline)??;
         let encoded = answer.encode(request.uid())?;
+        if self.options.dump_payload {
+            request.secrecy = Secrecy::of_unseen_mutations(
+                &self.cluster.policies().current(),
+                &request,
+                &self.cluster.world(patience),
+            );
+        }
         let exchange = Exchange { head: &head, label, stage, request: &request, answer: &answer, outcomes: &outcomes };
         exchange.count(self.cluster.metrics(), arrived, started);
         exchange.log(&self.options);

@@ -74,6 +74,7 @@ impl Exchange<'_> {
         }
         if options.dump_payload {
             let review = Secrecy::of_object(request.review()).mask_value(request.review());
+            let review = request.secrecy.mask_value(&review);
             log!(info, request = %review, allowed = self.allowed(), "review");
         }
         if options.dump_patches && !self.answer.patch.is_empty() && self.kind() != "Secret" {

@@ -13,7 +13,7 @@ use pintle_cluster::events::Source;
 use pintle_cluster::metrics::{Cause, names};
 use pintle_cluster::{Cluster, Config, Live};
 use pintle_engine::world::{self, Roles};
-use pintle_engine::{Decision, Outcome, Request, Rules, Stage, World, admit, evaluate};
+use pintle_engine::{Decision, Outcome, Request, Rules, Secrecy, Stage, World, admit, evaluate};
 use pintle_policy::matcher::TypePattern;
 use pintle_policy::{Entry, Phase, PolicySet};
 pub(crate) use selection::Selection;
@@ -71,6 +71,7 @@ impl Resources {
         if is_excluded(&request, world.config(), &world)? {
             return Ok(Default::default());
         }
+        request.secrecy = Secrecy::of_unseen_mutations(&self.cluster.policies().current(), &request, &world);
         let started = Instant::now();
         let mut decision = admit(&selection.policies, &request, &self.options.terms(Rules::Urgent), &world);
         self.cluster.metrics().outcomes(Cause::AdmissionRequest, &request, &decision.outcomes, started.elapsed());

@@ -30,9 +30,9 @@ pub use tls::ClientAuthorities;
 pub(crate) use tls::{CertifiedClient, tls};
 
 const MAX_CONNECTIONS: usize = 2048;
-/// Connections that have sent no request yet. The oldest makes way for a new one, so that clients that connect and
-/// stall cannot keep the API server out.
-const MAX_SILENT_CONNECTIONS: usize = 256;
+/// Connections whose caller has not been authenticated. The oldest makes way for a new one, so that strangers cannot
+/// keep the API server out, whatever they send.
+const MAX_STRANGERS: usize = 256;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server's own 90 s: it does not repeat a call that met a connection as we closed it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -44,7 +44,21 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub(crate) type Reply = Response<Full<Bytes>>;
 
 pub(crate) trait Handler: Send + Sync + 'static {
-    fn handle(&self, request: Request<Incoming>) -> impl Future<Output = Reply> + Send;
+    fn handle(&self, request: Request<Incoming>, caller: &Caller) -> impl Future<Output = Reply> + Send;
+}
+
+/// The other end of one connection.
+#[derive(Default)]
+pub(crate) struct Caller {
+    has_spoken: AtomicBool,
+    is_authenticated: AtomicBool,
+}
+
+impl Caller {
+    /// From now on the connection does not make way for others.
+    pub(crate) fn mark_authenticated(&self) {
+        self.is_authenticated.store(true, Ordering::Relaxed);
+    }
 }
 
 /// The two steps of a clean stop.
@@ -64,16 +78,16 @@ pub(crate) async fn run(
     shutdown: Shutdown,
 ) {
     let mut connections = JoinSet::new();
-    let mut silent = Silent::default();
+    let mut strangers = Strangers::default();
     loop {
         tokio::select! {
             () = shutdown.closing.cancelled() => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, _)) => {
-                    let spoke = Arc::new(AtomicBool::new(false));
-                    let serving = serve(stream, acceptor.clone(), handler.clone(), shutdown.clone(), spoke.clone());
-                    silent.admit(spoke, connections.spawn(serving));
+                    let caller = Arc::new(Caller::default());
+                    let serving = serve(stream, acceptor.clone(), handler.clone(), shutdown.clone(), caller.clone());
+                    strangers.admit(caller, connections.spawn(serving));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -89,17 +103,19 @@ pub(crate) async fn run(
 }
 
 #[derive(Default)]
-struct Silent(VecDeque<(Arc<AtomicBool>, AbortHandle)>);
+struct Strangers(VecDeque<(Arc<Caller>, AbortHandle)>);
 
-impl Silent {
-    fn admit(&mut self, spoke: Arc<AtomicBool>, connection: AbortHandle) {
-        self.0.retain(|(spoke, connection)| !spoke.load(Ordering::Relaxed) && !connection.is_finished());
-        if self.0.len() >= MAX_SILENT_CONNECTIONS
+impl Strangers {
+    fn admit(&mut self, caller: Arc<Caller>, connection: AbortHandle) {
+        self.0.retain(|(caller, connection)| {
+            !caller.is_authenticated.load(Ordering::Relaxed) && !connection.is_finished()
+        });
+        if self.0.len() >= MAX_STRANGERS
             && let Some((_, oldest)) = self.0.pop_front()
         {
             oldest.abort();
         }
-        self.0.push_back((spoke, connection));
+        self.0.push_back((caller, connection));
     }
 }
 
@@ -108,7 +124,7 @@ async fn serve(
     acceptor: Option<TlsAcceptor>,
     handler: Arc<impl Handler>,
     shutdown: Shutdown,
-    spoke: Arc<AtomicBool>,
+    caller: Arc<Caller>,
 ) {
     let (announced, closing) = (shutdown.announced.child_token(), shutdown.closing.child_token());
     let conversation = async {
@@ -122,8 +138,8 @@ async fn serve(
             if is_certified {
                 request.extensions_mut().insert(CertifiedClient);
             }
-            spoke.store(true, Ordering::Relaxed);
-            let mut reply = handler.handle(request).await;
+            caller.has_spoken.store(true, Ordering::Relaxed);
+            let mut reply = handler.handle(request, &caller).await;
             if announced.is_cancelled() {
                 reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
@@ -146,10 +162,52 @@ async fn serve(
     tokio::pin!(conversation);
     let ended = match timeout(FIRST_REQUEST_TIMEOUT, conversation.as_mut()).await {
         Ok(ended) => ended,
-        Err(_) if spoke.load(Ordering::Relaxed) => conversation.await,
+        Err(_) if caller.has_spoken.load(Ordering::Relaxed) => conversation.await,
         Err(stalled) => Err(stalled.into()),
     };
     if let Err(error) = ended {
         tracing::debug!(%error, "a connection ended badly");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    struct BelievesPosts;
+
+    impl Handler for BelievesPosts {
+        async fn handle(&self, request: Request<Incoming>, caller: &Caller) -> Reply {
+            if request.method() == http::Method::POST {
+                caller.mark_authenticated();
+            }
+            Reply::default()
+        }
+    }
+
+    /// Gives whether the request was answered.
+    async fn ask(stream: &mut TcpStream, method: &str) -> bool {
+        _ = stream.write_all(format!("{method} / HTTP/1.1\r\nHost: a\r\n\r\n").as_bytes()).await;
+        stream.read(&mut [0; 1024]).await.is_ok_and(|length| length > 0)
+    }
+
+    #[tokio::test]
+    async fn a_request_does_not_save_a_strangers_connection() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(run(listener, None, Arc::new(BelievesPosts), Shutdown::default()));
+        let mut streams = Vec::new();
+        for method in std::iter::once("POST").chain(["GET"; MAX_STRANGERS + 1]) {
+            let mut stream = TcpStream::connect(address).await.unwrap();
+            assert!(ask(&mut stream, method).await);
+            streams.push(stream);
+        }
+        let mut answered = Vec::new();
+        for stream in &mut streams[..3] {
+            answered.push(ask(stream, "GET").await);
+        }
+        assert_eq!(answered, [true, false, true]);
     }
 }

@@ -64,6 +64,11 @@ impl Rule {
         Self { api_groups, api_versions, resources, operations, scope: scope.into() }
     }
 
+    /// One rule for each resource.
+    pub(super) fn split(&self) -> Vec<Self> {
+        self.resources.iter().map(|resource| Self { resources: vec![resource.clone()], ..self.clone() }).collect()
+    }
+
     /// Kyverno's order, in which a shorter list comes first.
     fn order(&self) -> impl Ord {
         let lists = [&self.api_groups, &self.api_versions, &self.resources, &self.operations];

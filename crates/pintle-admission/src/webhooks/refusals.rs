@@ -1,14 +1,15 @@
 //! Policies whose webhooks the API server refuses. All policies share a configuration, so those at fault are found by
 //! dry runs and given a webhook that it does take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pintle_cluster::{Client, Error};
 use pintle_engine::world::ApiPath;
-use pintle_policy::{Family, Id, Policy};
+use pintle_policy::{Id, Policy};
+use pintle_value::Str;
 
-use super::hook::{Endpoint, Hook};
+use super::hook::{Endpoint, Hook, Rule};
 use super::resources::Planner;
 use super::{api, resource_configuration};
 use crate::route::Stage;
@@ -17,6 +18,8 @@ use crate::route::Stage;
 /// for those that stand in for them.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_BYTES_WITH_REMEDIES: usize = 1400 << 10;
+/// Each of a policy's resources costs a dry run, while other policies wait.
+const MAX_PARTS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Remedy {
@@ -24,14 +27,16 @@ pub(super) enum Remedy {
     DropConditions,
     /// A webhook with nothing of the policy's own but its kinds gives `error` for whatever the policy matches.
     FailClosed,
-    /// Not even that is taken.
-    LeaveOut,
+    /// Not even that is taken whole. It covers those of the policy's resources that are taken one by one.
+    FailClosedInPart,
 }
 
 struct Refusal {
     policy: Arc<Policy>,
     remedy: Remedy,
     objection: String,
+    /// What [`Remedy::FailClosedInPart`] covers.
+    parts: Vec<(Stage, Rule)>,
 }
 
 #[derive(Default)]
@@ -43,16 +48,33 @@ impl Refusals {
     }
 
     pub(super) fn insert(&mut self, policy: &Arc<Policy>, remedy: Remedy, objection: &str) {
-        self.0.insert(policy.id.clone(), Refusal { policy: policy.clone(), remedy, objection: objection.into() });
+        let refusal = Refusal { policy: policy.clone(), remedy, objection: objection.into(), parts: Vec::new() };
+        self.0.insert(policy.id.clone(), refusal);
+    }
+
+    /// The rules to use in place of the policy's own, if those are refused.
+    pub(super) fn parts(&self, policy: &Policy, stage: Stage) -> Option<Vec<Rule>> {
+        let refusal = self.0.get(&policy.id).filter(|refusal| refusal.remedy == Remedy::FailClosedInPart)?;
+        Some(refusal.parts.iter().filter(|(of, _)| *of == stage).map(|(_, rule)| rule.clone()).collect())
+    }
+
+    fn parts_mut(&mut self, policy: &Policy) -> Option<&mut Vec<(Stage, Rule)>> {
+        self.0.get_mut(&policy.id).map(|refusal| &mut refusal.parts)
     }
 
     /// What each policy's status is to say.
     pub(super) fn faults(&self) -> BTreeMap<Id, String> {
-        let fault = |(id, Refusal { remedy, objection, .. }): (&Id, &Refusal)| {
+        let fault = |(id, Refusal { remedy, objection, parts, .. }): (&Id, &Refusal)| {
             let effect = match remedy {
                 Remedy::DropConditions => return None,
-                Remedy::FailClosed => "what it matches gets an error, under its failure policy",
-                Remedy::LeaveOut => "it is not enforced",
+                Remedy::FailClosed => "what it matches gets an error, under its failure policy".into(),
+                Remedy::FailClosedInPart if parts.is_empty() => "it is not enforced".into(),
+                Remedy::FailClosedInPart => {
+                    let resources: BTreeSet<_> =
+                        parts.iter().flat_map(|(_, rule)| &rule.resources).map(Str::as_str).collect();
+                    let resources = Vec::from_iter(resources).join(", ");
+                    format!("it is enforced only for {resources}, which get an error under its failure policy")
+                }
             };
             Some((id.clone(), format!("the API server refuses the policy's webhook, so {effect}: {objection}")))
         };
@@ -82,7 +104,7 @@ impl Refusals {
         }
         let (mut taken, mut untried): (Vec<_>, Vec<_>) =
             policies.iter().cloned().partition(|policy| self.remedy(policy).is_some());
-        untried.sort_by_cached_key(|policy| (policy.id.kind.namespaced, policy.source["spec"].to_string().len()));
+        untried.sort_by_cached_key(|policy| (policy.id.kind.namespaced, policy.size()));
         let (mut groups, mut found) = (vec![untried.as_slice()], false);
         while let Some(group) = groups.pop() {
             let together = [taken.as_slice(), group].concat();
@@ -116,15 +138,28 @@ impl Refusals {
         });
         let limit = if adds_webhook { MAX_BYTES } else { MAX_BYTES_WITH_REMEDIES };
         let Some(objection) = trial.policies(all, self, limit).await? else { return Ok(false) };
+        if trial.control().await?.is_some() {
+            return Ok(false);
+        }
         tracing::warn!(policy = %policy.id, objection, "the API server refuses a policy's webhook");
-        let evaluates_conditions = policy.id.kind.family != Family::Classic;
+        let evaluates_conditions = !policy.id.kind.is_classic();
         for remedy in evaluates_conditions.then_some(Remedy::DropConditions).into_iter().chain([Remedy::FailClosed]) {
             self.insert(policy, remedy, &objection);
             if trial.policies(all, self, MAX_BYTES_WITH_REMEDIES).await?.is_none() {
                 return Ok(true);
             }
         }
-        self.insert(policy, Remedy::LeaveOut, &objection);
+        let stand_ins = Stage::ALL.map(|stage| (stage, trial.planner.hooks(std::slice::from_ref(policy), self, stage)));
+        self.insert(policy, Remedy::FailClosedInPart, &objection);
+        for (stage, hooks) in stand_ins {
+            let parts: Vec<_> = hooks.iter().flat_map(|hook| &hook.rules).flat_map(Rule::split).collect();
+            for part in parts.into_iter().take(MAX_PARTS) {
+                self.parts_mut(policy).into_iter().for_each(|parts| parts.push((stage, part.clone())));
+                if trial.policies(all, self, MAX_BYTES_WITH_REMEDIES).await?.is_some() {
+                    self.parts_mut(policy).and_then(Vec::pop);
+                }
+            }
+        }
         Ok(true)
     }
 }
@@ -168,10 +203,8 @@ impl Trial<'_> {
         match self.client.call(&path, Some(&configuration), usize::MAX).await {
             // The server says so only once it has validated and admitted the configuration.
             Err(error) if error.is_already_exists() => Ok(None),
-            Err(error) if error.code().is_some_and(|code| code != 429) => {
-                let message = error.to_string();
-                Ok(Some(message.split_once(" is invalid: ").map_or(&*message, |(_, cause)| cause).into()))
-            }
+            // An admission webhook can refuse with any code. A server in trouble fails the control too.
+            Err(error) if error.code().is_some() => Ok(Some(error.to_string())),
             other => other.map(|_| None),
         }
     }

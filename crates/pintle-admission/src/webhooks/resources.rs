@@ -63,11 +63,10 @@ impl Planner<'_> {
             match refusals.remedy(policy) {
                 None => {}
                 Some(Remedy::DropConditions) => terms.conditions.clear(),
-                Some(Remedy::FailClosed) => {
+                Some(Remedy::FailClosed | Remedy::FailClosedInPart) => {
                     failing.push(policy.failing(""));
                     continue;
                 }
-                Some(Remedy::LeaveOut) => continue,
             }
             let groups = by_name.entry(address(policy, &terms, path, &name)).or_default();
             let agrees = |group: &&mut Group| policy.id.kind.family == Family::Classic || group.terms == terms;
@@ -97,13 +96,13 @@ impl Planner<'_> {
                 }
             }
         }
-        hooks.into_values().chain(self.failing(&failing, stage)).collect()
+        hooks.into_values().chain(self.failing(&failing, refusals, stage)).collect()
     }
 
     /// The webhooks that stand in for refused ones: one for each kind of policy, namespace and failure policy.
-    fn failing(&self, policies: &[Policy], stage: Stage) -> Vec<Hook> {
+    fn failing(&self, policies: &[Policy], refusals: &Refusals, stage: Stage) -> Vec<Hook> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for policy in policies {
+        for policy in policies.iter().filter(|policy| refusals.parts(policy, stage).is_none_or(|it| !it.is_empty())) {
             let key = (policy.id.kind, &policy.id.namespace, self.options.failure_policy(policy));
             groups.entry(key).or_default().push(policy);
         }
@@ -114,7 +113,9 @@ impl Planner<'_> {
             policies.iter().for_each(|policy| confine(&mut terms, policy));
             let name = format!("refused.kyverno.svc-{}.{}.{namespace}", spell(failure_policy), kind.plural);
             let path = policies.iter().fold(refused_stem(kind, stage), |path, policy| path + "/" + &policy.id.name);
-            let rules = Demand::of(&policies, stage).resolved(self.served).rules(self.served);
+            let whole: Vec<_> = policies.iter().copied().filter(|it| refusals.parts(it, stage).is_none()).collect();
+            let mut rules = Demand::of(&whole, stage).resolved(self.served).rules(self.served);
+            rules.extend(policies.iter().filter_map(|policy| refusals.parts(policy, stage)).flatten());
             if !rules.is_empty() {
                 hooks.push(Hook { name: name.trim_end_matches('.').into(), path, rules, terms: self.excluding(terms) });
             }

@@ -123,3 +123,68 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
         assert_eq!(asked.map(|(group, resource)| is_called(namespace, group, resource)), expected, "{namespace}");
     }
 }
+
+/// Refuses the configurations that cover Secrets, as a cluster's own admission webhook might.
+struct Warden(pintle_memory_server::Server, u16);
+
+impl pintle_memory_server::ControlPlane for Warden {
+    fn server(&self) -> &pintle_memory_server::Server {
+        &self.0
+    }
+
+    fn admit<'a>(
+        &'a self,
+        write: &'a pintle_memory_server::Write,
+    ) -> futures::future::BoxFuture<'a, Result<pintle_value::Value, pintle_cluster::Error>> {
+        let refusal = pintle_memory_server::status::plain(self.1, "not on Secrets");
+        Box::pin(std::future::ready(if write.new.to_string().contains("secrets") {
+            Err(refusal)
+        } else {
+            Ok(write.new.clone())
+        }))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() {
+    use pintle_memory_server::{Connection, Server, Setup};
+    let policy = |name: &str, kinds: &str| {
+        let rule =
+            format!("{{name: r, match: {{any: [{{resources: {{kinds: [{kinds}]}}}}]}}, validate: {{deny: {{}}}}}}");
+        format!(
+            "---\n{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: {name}}}, spec: {{background: false, rules: [{rule}]}}}}\n"
+        )
+    };
+    let policies = compile(
+        &[policy("fine", "Deployment"), policy("part", "Secret, Namespace"), policy("none", "Secret")].concat(),
+    );
+    let (options, exclusions, served, none) = (&Options::example(), Exclusions::default(), served(), StrMap::new());
+    let planner = Planner { options, exclusions: &exclusions, served: &served };
+    let endpoint = Endpoint { options, service: "svc", authority: &[], token: None, labels: &none, annotations: &none };
+    for code in [403, 429, 500] {
+        let server =
+            Server::new(Setup { clock: Box::new(jiff::Timestamp::now), source: None, implies_namespaces: true });
+        Stage::ALL.into_iter().for_each(|stage| server.serve(api(stage), true));
+        let client = Connection::new(Arc::new(Warden(server, code)), "").client();
+        let mut refusals = Refusals::default();
+        assert_eq!(
+            refusals.search(&policies, &Trial { client, planner: &planner, endpoint: &endpoint }).await,
+            Ok(true)
+        );
+        let faults: Vec<_> = refusals.faults().into_iter().map(|(id, fault)| format!("{}: {fault}", id.name)).collect();
+        let cause = "the API server refuses the policy's webhook, so it is";
+        assert_eq!(
+            faults,
+            [
+                format!("none: {cause} not enforced: not on Secrets"),
+                format!(
+                    "part: {cause} enforced only for namespaces, which get an error under its failure policy: not on Secrets"
+                ),
+            ]
+        );
+        let hooks = planner.hooks(&policies, &refusals, Stage::Validate);
+        let covered =
+            |hook: &hook::Hook| Vec::from_iter(hook.rules.iter().flat_map(|rule| rule.resources.clone())).join(" ");
+        assert_eq!(Vec::from_iter(hooks.iter().map(covered)), ["deployments", "namespaces"], "{code}");
+    }
+}

@@ -40,6 +40,7 @@ impl Events {
             let writes: Vec<_> = of_kind.iter().map(|manifest| self.create(rule, manifest, keys, event)).collect();
             let written: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).collect().await;
             for (manifest, written) in of_kind.iter().zip(written) {
+                let written = written.map_err(|error| error.masked(&manifest.id, &manifest.secrecy));
                 if written.is_ok() { &mut progress.written } else { &mut progress.failed }.insert(manifest.id.clone());
                 result = Error::worse(result, written);
             }
@@ -69,7 +70,7 @@ impl Events {
                 cx.tell(Notice::Wrote { entry: &rule.entry, object: &stored, secrecy: &manifest.secrecy });
             }
             Err(error) if error.is(|cause| cause.is_already_exists() || cause.is_namespace_terminating()) => {}
-            Err(error) => return Err(error.masked(&manifest.secrecy)),
+            Err(error) => return Err(error),
         }
         Ok(())
     }

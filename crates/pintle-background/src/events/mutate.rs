@@ -179,7 +179,7 @@ impl Events {
                 Ok(())
             }
             Err(error) if error.is(|cause| cause.is_not_found() && !cause.is_not_served()) => Ok(()),
-            Err(error) => Err(error.masked(secrecy)),
+            Err(error) => Err(error.masked(&id_of(target), secrecy)),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The UpdateRequest, as Pintle writes it and as either Pintle or Kyverno wrote it.
 
 use jiff::Timestamp;
-use pintle_engine::Request;
+use pintle_engine::{Request, Secrecy};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Family, Kind, Phase};
 use pintle_value::{Gvk, Str, Value, format_str, json};
@@ -204,7 +204,12 @@ impl Record {
         if review["operation"] == Operation::Connect.as_str() {
             review.set(&["object", "metadata"], &self.subject.object()["metadata"]);
         }
-        Some(Request::from_review(review).ok()?.with_parent_kind(self.subject.kind.clone()))
+        let mut request = Request::from_review(review).ok()?.with_parent_kind(self.subject.kind.clone());
+        // Any other kind is sealed because a mutation may have put a Secret's data into it.
+        if is_withheld(&self.review["object"]) && self.subject.kind != "Secret" {
+            request.secrecy = Secrecy::of_outline(&request, Vec::new());
+        }
+        Some(request)
     }
 
     /// `None` for a run on an existing object.
@@ -248,7 +253,7 @@ pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: b
         let kept = match occasion {
             Occasion::Copy => None,
             _ if !needed => None,
-            _ if object.kind() == "Secret" => keys.seal(&object).map(|sealed| {
+            _ if object.kind() == "Secret" || request.secrecy.is_active() => keys.seal(&object).map(|sealed| {
                 let mut kept = cut.clone();
                 kept.set(&[SEALED], sealed);
                 kept

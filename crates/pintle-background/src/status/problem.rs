@@ -21,6 +21,8 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub object: Arc<Id>,
+    /// The object as the status may name it.
+    pub shown: Arc<Id>,
     pub state: State,
     pub cause: Str,
     /// Empty if there is nothing to do but wait.
@@ -29,7 +31,13 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(object: Arc<Id>, state: State, cause: &str, remedy: &str) -> Self {
-        Self { object, state, cause: format!("{cause:.LONGEST_CAUSE$}").into(), remedy: remedy.into() }
+        Self {
+            shown: Arc::clone(&object),
+            object,
+            state,
+            cause: format!("{cause:.LONGEST_CAUSE$}").into(),
+            remedy: remedy.into(),
+        }
     }
 
     pub(crate) fn of(object: Arc<Id>, error: &Error) -> Self {
@@ -51,7 +59,11 @@ impl Problem {
             _ => (State::Failing, error.to_string(), advice(error)),
         };
         let cause = without_place(&cause, &object);
-        Self::new(object, state, &cause, remedy)
+        let mut problem = Self::new(object, state, &cause, remedy);
+        if let Error::Call(call) = error {
+            problem.shown = Arc::new(Id::clone(&problem.object).masked(&call.secrecy));
+        }
+        problem
     }
 }
 

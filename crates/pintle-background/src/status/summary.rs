@@ -164,7 +164,7 @@ impl Survey {
     fn causes(&self) -> Vec<Cause> {
         let queued = self.queued.iter().filter(|(object, _)| !self.problems.contains_key(*object));
         let queued = queued.map(|(object, age)| ((State::Pending, QUEUED, ""), object, *age >= NAMED_AFTER));
-        let problems = self.problems.values().map(|it| ((it.state, &*it.cause, &*it.remedy), &it.object, true));
+        let problems = self.problems.values().map(|it| ((it.state, &*it.cause, &*it.remedy), &it.shown, true));
         let mut groups = BTreeMap::new();
         for (why, object, is_named) in problems.chain(queued) {
             let group = groups.entry((why, &object.api_version, &object.kind)).or_insert_with(|| Objects::like(object));

@@ -189,7 +189,7 @@ impl Reconciler {
                 rank: request.subject().revision(),
                 ..Enrollment::default()
             },
-            basis: Basis::Admitted(request.clone(), time),
+            basis: Basis::Admitted(Box::new(request.clone()), time),
         });
         let progress = Progress::default();
         self.add(trigger, Priority::Urgent, |work| {

@@ -33,7 +33,7 @@ impl Wanted<'_> {
         reconciler.note_kind(id.gvk()).await?;
         let (before, doubts) = reconciler.watches.begin(id);
         self.was_in_sync = before.as_ref().is_some_and(|before| before.desired == self.digest);
-        let done = self.attempt(facts, before.as_ref()).await.map_err(|error| error.masked(&self.manifest.secrecy));
+        let done = self.attempt(facts, before.as_ref()).await.map_err(|error| error.masked(id, &self.manifest.secrecy));
         let (settled, was_written) = match &done {
             Ok(Done::Settled { stored, was_written }) => (Some(self.settle(stored, doubts)), *was_written),
             Ok(Done::AsBefore) | Err(Error::Paused) => (before, false),

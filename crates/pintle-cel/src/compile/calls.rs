@@ -139,7 +139,8 @@ fn logic(decisive: bool, operands: &[&Expr], typed: Vec<Typed>) -> Checked<Node>
     Ok(Node::Logic { decisive, terms })
 }
 
-/// An invalid pattern stays a string. As in Kyverno, it is an error only if it is reached.
+/// An invalid pattern stays a string. It is an error only if it is reached, though a ValidatingPolicy of Kyverno
+/// refuses it at once.
 fn precompile(node: &mut Node) {
     if let Node::Constant(constant) = node
         && let Val::Str(pattern) = constant.get()

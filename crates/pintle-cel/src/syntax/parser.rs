@@ -152,8 +152,10 @@ impl<'s> Parser<'s> {
         let pivot = self.next_span().start;
         self.advance();
         let optional = self.eat("?");
+        // Backquotes are for fields alone. In a function's name they would let one function be spelled in many ways.
+        let may_be_call = !optional && matches!(self.peek(), Token::Word(_));
         let field = self.field_name()?;
-        if !optional && *self.peek() == Token::Symbol("(") {
+        if may_be_call && *self.peek() == Token::Symbol("(") {
             return self.call(start, Some(operand), field);
         }
         self.node(start, pivot, Kind::Select { operand, field, optional })

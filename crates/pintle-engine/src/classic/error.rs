@@ -74,7 +74,7 @@ impl Error {
         }
     }
 
-    /// Whether an optional field is absent, which for the list of a loop means that there are no elements.
+    /// Whether a plain path leads to a key that is not there.
     pub(super) fn is_absent_field(&self) -> bool {
         match self {
             Self::During(_, cause) | Self::Entry(_, cause) => cause.is_absent_field(),

@@ -7,6 +7,7 @@ use pintle_value::{Array, Value};
 use smallvec::SmallVec;
 
 use super::error::Error;
+use super::inputs::Inputs;
 use super::operator;
 use super::scope::Scope;
 
@@ -99,6 +100,18 @@ impl Scope<'_> {
                 Value::Null => Array::new(),
                 single => vec![single].into(),
             })
+        })
+    }
+
+    /// As [`Scope::elements`], for a check. A list that the request or an element lacks is empty. One that is missing
+    /// from what was looked up is an error, or removing a deny list would admit everything.
+    pub(super) fn elements_to_check<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
+        self.elements(each).or_else(|error| {
+            let is_in_request = |inputs: Inputs| !inputs.has_look_up && !inputs.has_unknown_name;
+            if error.is_absent_field() && self.inputs_of_query(&each.list).is_ok_and(is_in_request) {
+                return Ok(Array::new());
+            }
+            Err(error)
         })
     }
 

@@ -13,7 +13,8 @@ use crate::world::{self, ApiPath, HttpCall};
 pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Error> {
     let is_variable = matches!(entry.source, Source::Value(_) | Source::Query(_));
     let loaded = fetch(&entry.source, scope).and_then(|value| {
-        let value = entry.projection.iter().try_fold(value, |value, query| scope.project(query, &value))?;
+        let picking = if is_variable { scope } else { scope.on_look_up() };
+        let value = entry.projection.iter().try_fold(value, |value, query| picking.project(query, &value))?;
         match value {
             Value::Null if is_variable => Err(Error::Null),
             value if is_variable => Ok(value),

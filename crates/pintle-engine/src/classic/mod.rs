@@ -6,6 +6,7 @@ mod existing;
 mod gate;
 mod generate;
 mod images;
+mod inputs;
 mod load;
 mod manifests;
 mod merge;

@@ -45,13 +45,7 @@ impl Scope<'_> {
             |expression: &Expression| run(expression).map_err(|cause| Error::evaluation(expression.source(), cause));
         match query {
             Query::Fixed(expression) => run(expression),
-            Query::Assembled(template) => {
-                let filled = self.value(template)?;
-                let not_text =
-                    Error::Type { expected: "a string for a JMESPath expression", found: filled.type_name() };
-                let source = filled.as_str().ok_or(not_text)?;
-                run(&Expression::compile(source).map_err(|cause| Error::syntax(source, &cause))?)
-            }
+            Query::Assembled(template) => run(&self.assemble(template)?),
             Query::Field(path) => {
                 self.run.cx.outside.memory().reads.borrow_mut().request_data = true;
                 let object = match self.variable("target")? {
@@ -63,6 +57,13 @@ impl Scope<'_> {
                 path.find(&object).cloned().ok_or_else(missing)
             }
         }
+    }
+
+    pub(super) fn assemble(self, template: &Template) -> Result<Expression, Error> {
+        let filled = self.value(template)?;
+        let not_text = Error::Type { expected: "a string for a JMESPath expression", found: filled.type_name() };
+        let source = filled.as_str().ok_or(not_text)?;
+        Expression::compile(source).map_err(|cause| Error::syntax(source, &cause))
     }
 
     /// Fills in a template as a string, in which a value that is not one is written as JSON.

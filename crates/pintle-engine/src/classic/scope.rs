@@ -14,7 +14,7 @@ use super::load;
 use super::run::Run;
 
 /// How many context entries may wait for one another.
-const MAX_LOADING: usize = 50;
+pub(super) const MAX_LOADING: usize = 50;
 /// How many elements the loops of one rule may visit together.
 const MAX_ELEMENTS: usize = 1_000_000;
 
@@ -24,6 +24,8 @@ pub(super) struct Scope<'a> {
     layer: Option<&'a Layer<'a>>,
     /// Whether the expression stands in braces, where the object of a delete is its old object.
     in_braces: bool,
+    /// Whether a projection is picking from the answer to a look-up.
+    on_look_up: bool,
 }
 
 pub(super) struct Layer<'a> {
@@ -49,11 +51,15 @@ type Slot = OnceCell<Result<Option<Value>, Error>>;
 
 impl<'a> Scope<'a> {
     pub(super) fn new(run: &'a Run<'a>) -> Self {
-        Self { run, layer: None, in_braces: false }
+        Self { run, layer: None, in_braces: false, on_look_up: false }
     }
 
     pub(super) fn in_braces(self) -> Self {
         Self { in_braces: true, ..self }
+    }
+
+    pub(super) fn on_look_up(self) -> Self {
+        Self { on_look_up: true, ..self }
     }
 
     fn within<T>(self, names: Names<'_>, body: impl FnOnce(Scope<'_>) -> T) -> T {
@@ -123,6 +129,16 @@ impl<'a> Scope<'a> {
             loaded.map_err(|cause| Error::Entry(entry.name.clone(), Box::new(cause)))
         });
         loaded.as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
+
+    /// If a context entry has this name, runs `body` on it in the scope that it is loaded in.
+    pub(super) fn with_definition<T>(self, name: &str, body: impl FnOnce(&Entry, Scope<'_>) -> T) -> Option<T> {
+        let (outer, (entry, earlier), slots) = self.layers().find_map(|layer| {
+            let Names::Context(entries, slots) = layer.names else { return None };
+            let index = entries.iter().rposition(|entry| entry.name == name)?;
+            Some((layer.outer, entries.get(..=index)?.split_last()?, slots))
+        })?;
+        Some(outer.within(Names::Context(earlier, slots), |scope| body(entry, scope)))
     }
 
     /// While an entry is loading, loads the entries that its expression names before the expression runs. A chain of
@@ -197,6 +213,15 @@ impl Environment for Scope<'_> {
 
     fn resolve_host(&self, host: &str) -> Result<Vec<std::net::IpAddr>, LoadError> {
         Ok(self.run.cx.outside.world().addresses(host)?)
+    }
+
+    /// A deny list whose key has gone from its ConfigMap is not an empty list.
+    fn is_optional(&self, name: &str) -> bool {
+        if name.is_empty() {
+            !self.on_look_up
+        } else {
+            self.inputs_of_name(name).is_ok_and(|inputs| !inputs.has_look_up)
+        }
     }
 
     fn budget(&self) -> Option<&Budget> {

@@ -117,9 +117,8 @@ impl Checker<'_> {
     fn loops(self, loops: &[ForEach<ElementCheck>]) -> Result<Option<Verdict>, Error> {
         let (mut any_passed, mut failure, mut first_error) = (false, None, None);
         'loops: for each in loops {
-            let elements = match self.scope.elements(each) {
+            let elements = match self.scope.elements_to_check(each) {
                 Ok(elements) => elements,
-                Err(error) if error.is_absent_field() => continue,
                 Err(error) => {
                     first_error.get_or_insert(error);
                     continue;

@@ -65,7 +65,7 @@ impl Ledger {
         request.stage = Stage::Validating;
         self.consulting.set(true);
         for entry in world.verifiers(&request).iter().filter(|entry| entry.policy.id.kind.is_classic() == classic) {
-            let outside = Outside::new(world, memory, &entry.policy.id);
+            let outside = Outside::new(world, memory, entry);
             pipeline::run_rule(Context {
                 entry,
                 request: &request,

@@ -7,6 +7,7 @@
 //! 2. A rule that could have read a Secret's data gets a [`Secrecy`], which holds those inputs.
 //! 3. Text from that rule keeps only the words that can be traced to a public source: the policy, the inputs less
 //!    Secrets' data, or the fixed wording of Pintle and Kubernetes. Every other word is masked.
+//! 4. A mutation hands its `Secrecy` on with the request, to the later rules and the later evaluations.
 //!
 //! The time is linear in the inputs and the text. What a rule decides is not hidden, so whoever writes a policy that
 //! reads a Secret can still learn its value from passes and failures.
@@ -14,7 +15,7 @@
 mod sources;
 mod text;
 mod tracker;
-mod values;
+mod unseen;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -23,9 +24,8 @@ use std::sync::Arc;
 use pintle_value::{Str, Value};
 use sources::Sources;
 pub(crate) use tracker::{RuleReads, Tracker, note_expression};
-pub use values::gather;
 
-use crate::{Outcome, Verdict};
+use crate::{Effect, Outcome, Verdict};
 
 /// What stands for text that may come from a Secret.
 pub const MASK: &str = "**REDACTED**";
@@ -42,12 +42,17 @@ impl Secrecy {
         if !subjects.into_iter().any(sources::holds_secrets) {
             return Self::default();
         }
-        Self(Some([Arc::new(Sources::read(vec![object.clone()]))].into()))
+        Sources::read(vec![object.clone()]).into()
     }
 
     /// For what the rules behind these outcomes have made together.
     pub fn of_outcomes<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
         outcomes.into_iter().fold(Self::default(), |all, outcome| all.union(&outcome.secrecy))
+    }
+
+    /// For the object that these outcomes have mutated.
+    pub fn of_patches<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
+        Self::of_outcomes(outcomes.into_iter().filter(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_))))
     }
 
     /// Whether a Secret was read at all.
@@ -79,7 +84,14 @@ impl Secrecy {
     /// Like [`Secrecy::mask_value`], and adds `note` to each masked value that differs from the one in its place in
     /// `other`, so that a diff still shows the change.
     pub fn mask_beside(&self, value: &Value, other: &Value, note: &str) -> Value {
-        noted(self.mask_value(value), value, other, note)
+        Self::mask_in_turn(std::slice::from_ref(self), value, other, note)
+    }
+
+    /// [`Secrecy::mask_beside`] for an object that separate evaluations have written. One may have read what another
+    /// derived and taken it for public, so a word is kept only if all of them keep it.
+    pub fn mask_in_turn(all: &[Self], value: &Value, other: &Value, note: &str) -> Value {
+        let masked = all.iter().fold(Self::default().mask_value(value), |masked, secrecy| secrecy.mask_value(&masked));
+        noted(masked, value, other, note)
     }
 
     fn mask_part(&self, value: &Value, is_listed_secret: bool) -> Value {
@@ -126,6 +138,12 @@ fn noted(masked: Value, value: &Value, other: &Value, note: &str) -> Value {
             (key.clone(), noted(member.clone(), &value[key.as_str()], &other[key.as_str()], note))
         })),
         _ => format!("{} ({note})", masked.text()).into(),
+    }
+}
+
+impl From<Sources> for Secrecy {
+    fn from(sources: Sources) -> Self {
+        Self(Some([Arc::new(sources)].into()))
     }
 }
 

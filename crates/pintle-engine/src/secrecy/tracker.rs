@@ -1,7 +1,5 @@
 //! Finds the rules of an evaluation that could have read a Secret's data.
 
-use std::sync::Arc;
-
 use pintle_jmespath::Expression;
 use pintle_policy::{Entry, Phase, Program};
 use pintle_value::{Str, Value};
@@ -44,14 +42,15 @@ fn is_about_secret(request: &Request) -> bool {
 pub(crate) struct Tracker<'a> {
     /// As it arrived, since a mutation may copy a Secret's data into any field.
     request: &'a Request,
-    request_sources: Option<Arc<Sources>>,
+    /// Empty until a rule involves a Secret.
+    request_sources: Secrecy,
     /// That of the rules whose mutations the later ones see.
     inherited: Secrecy,
 }
 
 impl<'a> Tracker<'a> {
     pub(crate) fn new(request: &'a Request) -> Self {
-        Self { request, request_sources: None, inherited: Secrecy::default() }
+        Self { request, request_sources: request.secrecy.clone(), inherited: request.secrecy.clone() }
     }
 
     pub(crate) fn after_rule(&mut self, entry: &Entry, reads: RuleReads, verdicts: &[Verdict]) -> Secrecy {
@@ -71,9 +70,10 @@ impl<'a> Tracker<'a> {
             written: written(verdicts).map(|object| Str::new(object.kind())).collect(),
             ..Sources::default()
         };
-        let request = self.request;
-        let request = self.request_sources.get_or_insert_with(|| Sources::read(vec![request.review().clone()]).into());
-        let secrecy = Secrecy(Some([Arc::clone(request), own.into()].into())).union(&self.inherited);
+        if !self.request_sources.is_active() {
+            self.request_sources = Sources::read(vec![self.request.review().clone()]).into();
+        }
+        let secrecy = self.request_sources.union(&own.into()).union(&self.inherited);
         if verdicts.iter().any(|verdict| matches!(verdict.effect, Effect::Patched(_))) {
             self.inherited = secrecy.clone();
         }

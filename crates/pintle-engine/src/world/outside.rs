@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use pintle_policy::Id;
+use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::{Access, Proof, Root};
 use pintle_value::image::Reference;
@@ -26,20 +26,20 @@ pub(crate) struct Memory {
 
 type Answers<T> = RefCell<BTreeMap<String, Result<T, Error>>>;
 
-/// One policy's handle on the world. Every read that could leave a namespaced policy's namespace is checked here, and
-/// nowhere else.
+/// One policy's handle on the world. Every read that could leave a namespaced policy's namespace, or go beyond its
+/// permissions, is checked here and nowhere else.
 #[derive(Clone, Copy)]
 pub(crate) struct Outside<'a> {
     world: &'a dyn World,
     memory: &'a Memory,
-    policy: &'a Id,
+    entry: &'a Entry,
     /// Empty for a cluster-wide policy.
     home: &'a str,
 }
 
 impl<'a> Outside<'a> {
-    pub(crate) fn new(world: &'a dyn World, memory: &'a Memory, policy: &'a Id) -> Self {
-        Self { world, memory, policy, home: &policy.namespace }
+    pub(crate) fn new(world: &'a dyn World, memory: &'a Memory, entry: &'a Entry) -> Self {
+        Self { world, memory, entry, home: &entry.policy.id.namespace }
     }
 
     /// For what needs no confinement: the clock, options, schemas, and the request's own Namespace and roles.
@@ -71,13 +71,50 @@ impl<'a> Outside<'a> {
         }
     }
 
+    /// Refuses what a namespaced policy's author was not checked for. Its exceptions' conditions run with this handle too.
+    pub(crate) fn permit(self, verb: &str, api: &ApiType, name: &str) -> Result<(), Error> {
+        let of_exceptions = self.entry.exceptions.iter().flat_map(|exception| &exception.permissions);
+        let mut permissions = self.entry.policy.permissions.iter().chain(of_exceptions);
+        if self.home.is_empty() || permissions.any(|permission| permission.covers(verb, api, name)) {
+            return Ok(());
+        }
+        let resource = if api.kind.is_empty() { &api.plural } else { &api.kind };
+        let resource = format!("{resource}/{}", api.subresource);
+        let resource = resource.trim_end_matches('/');
+        Err(self.refuse(format_args!("{resource} with {verb}, since its author was not checked for that")))
+    }
+
+    /// Without a name, the API server answers with the whole collection.
+    fn permit_read(self, api: &ApiType, name: &str) -> Result<(), Error> {
+        match api.subresource.as_str() {
+            _ if name.is_empty() => self.permit("list", &api.with_subresource(""), ""),
+            // These show nothing that the object does not.
+            "status" | "scale" => {
+                self.permit("get", &api.with_subresource(""), name).or_else(|_| self.permit("get", api, name))
+            }
+            _ => self.permit("get", api, name),
+        }
+    }
+
+    /// Only files give a type without a kind, and they have no objects of it.
+    fn permit_look_up(self, api: &ApiType, name: &str) -> Result<(), Error> {
+        if api.kind.is_empty() { Ok(()) } else { self.permit_read(api, name) }
+    }
+
+    fn permit_review(self) -> Result<(), Error> {
+        self.permit("create", &ApiType::new("authorization.k8s.io/v1", "", "localsubjectaccessreviews", true), "")
+    }
+
     pub(crate) fn get(self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let namespace = self.confine(api, namespace)?;
+        self.permit_look_up(api, name)?;
         self.recall_object(format!("get {api} {namespace:?} {name:?}"), || self.world.get(api, namespace, name))
     }
 
     pub(crate) fn config_map(self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        let namespace = self.confine(&super::config_maps(), namespace)?;
+        let api = super::config_maps();
+        let namespace = self.confine(&api, namespace)?;
+        self.permit_read(&api, name)?;
         self.recall_object(format!("configMap {namespace:?} {name:?}"), || self.world.config_map(namespace, name))
     }
 
@@ -93,6 +130,7 @@ impl<'a> Outside<'a> {
     /// Gives an array.
     pub(crate) fn list(self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Value, Error> {
         let namespace = self.confine(api, namespace)?;
+        self.permit_look_up(api, "")?;
         let question = format!("list {api} {namespace:?} {selector:?}");
         self.read(question, || self.world.list(api, namespace, selector).map(Value::from))
     }
@@ -106,6 +144,7 @@ impl<'a> Outside<'a> {
         names: &Names,
     ) -> Result<Value, Error> {
         let namespace = self.confine(api, namespace)?;
+        self.permit_look_up(api, "")?;
         let question = format!("list {api} {namespace:?} {selector:?} {names:?}");
         self.read(question, || self.world.list_named(api, namespace, selector, names).map(Value::from))
     }
@@ -123,17 +162,27 @@ impl<'a> Outside<'a> {
     }
 
     fn check_path(self, path: &ApiPath, is_post: bool) -> Result<(), Error> {
-        let Some((group, _, [_, _, within @ ..])) = path.split().filter(|_| path.namespace() == Some(self.home)) else {
+        let Some((group, version, [_, _, within @ ..])) = path.split().filter(|_| path.namespace() == Some(self.home))
+        else {
             return Err(self.refuse(path));
         };
         match (group, within) {
-            ("authorization.k8s.io", [reviews]) if reviews == "localsubjectaccessreviews" => Ok(()),
+            ("authorization.k8s.io", [reviews]) if reviews == "localsubjectaccessreviews" => self.permit_review(),
             _ if is_post => Err(self.refuse(format_args!("{path} with POST, which is only for access reviews"))),
             // A variable in a name can lead on to a Pod's logs or to a proxy, which its author was not asked about.
             ("", [_, _, subresource, ..]) if subresource != "status" && subresource != "scale" => {
                 Err(self.refuse(path))
             }
-            _ => Ok(()),
+            _ => {
+                let segment = |at| within.get(at).cloned().unwrap_or_default();
+                let (plural, name) =
+                    if within.is_empty() { ("namespaces".into(), self.home.into()) } else { (segment(0), segment(1)) };
+                let (group, version) = (group.into(), version.into());
+                self.permit_read(
+                    &ApiType { group, version, plural, subresource: segment(2), ..ApiType::default() },
+                    &name,
+                )
+            }
         }
     }
 
@@ -141,6 +190,7 @@ impl<'a> Outside<'a> {
         if !self.home.is_empty() && spec["resourceAttributes"]["namespace"] != self.home {
             return Err(self.refuse("the authorizer about anything outside it"));
         }
+        self.permit_review()?;
         self.recall(&self.memory.values, format!("authorize {spec}"), || self.world.authorize(spec))
     }
 
@@ -176,7 +226,7 @@ impl<'a> Outside<'a> {
     /// A namespaced policy's keys are in its own namespace, and it names no file and no server for Pintle to read.
     pub(crate) fn verify(self, mut verification: Verification) -> Result<Finding, Error> {
         self.world.check_deadline()?;
-        self.world.attribute_to(self.policy);
+        self.world.attribute_to(&self.entry.policy.id);
         if !self.home.is_empty() {
             if let Proof::Key { source, .. } = &verification.signer.proof {
                 source.strip_prefix("k8s://").map(|secret| self.key_secret(secret)).transpose()?;
@@ -198,8 +248,12 @@ impl<'a> Outside<'a> {
     }
 
     fn key_secret(self, reference: &str) -> Result<(), Error> {
-        let is_own = reference.split_once('/').is_some_and(|(namespace, _)| namespace == self.home);
-        if is_own { Ok(()) } else { Err(self.refuse(format_args!("the Secret {reference}"))) }
+        match reference.split_once('/') {
+            Some((namespace, name)) if namespace == self.home => {
+                self.permit_read(&ApiType::new("v1", "Secret", "secrets", true), name)
+            }
+            _ => Err(self.refuse(format_args!("the Secret {reference}"))),
+        }
     }
 
     /// A namespaced policy's pull secrets are those of its own namespace.
@@ -228,7 +282,7 @@ impl<'a> Outside<'a> {
         }
     }
 
-    fn refuse(self, what: impl Display) -> Error {
+    pub(crate) fn refuse(self, what: impl Display) -> Error {
         Error::Confined { namespace: self.home.into(), what: what.to_string() }
     }
 
@@ -246,7 +300,7 @@ impl<'a> Outside<'a> {
         ask: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.world.check_deadline()?;
-        self.world.attribute_to(self.policy);
+        self.world.attribute_to(&self.entry.policy.id);
         answers.borrow_mut().entry(question).or_insert_with(ask).clone()
     }
 }

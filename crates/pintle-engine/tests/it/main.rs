@@ -5,3 +5,4 @@ mod cel;
 mod classic;
 mod secrecy;
 mod story;
+mod tenants;

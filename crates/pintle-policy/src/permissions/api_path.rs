@@ -1,7 +1,7 @@
 //! What an `apiCall`'s path can read once its variables are filled in. A variable can hold slashes and a `?`, so
 //! nothing after the first one counts.
 
-use pintle_value::Path;
+use pintle_value::{Path, Wildcard};
 
 use super::{GET, Needs, READ};
 use crate::matcher::TypePattern;
@@ -21,12 +21,41 @@ pub(super) fn collect(path: &str, namespaces: &[&str], at: &Path, needs: &mut Ne
     match rest {
         [] if is_open => needs.add(at, READ, types("*")),
         [] => needs.add(at, GET, types("namespaces")),
-        [resource] => needs.add(at, READ, types(resource)),
+        [resource] => {
+            needs.add(at, READ, types(resource));
+            if let Some(subresource) = segment_after_variables(path)
+                && is_open
+            {
+                needs.add(at, GET, types(&format!("{resource}/{subresource}")));
+            }
+        }
         [resource, name] => needs.add_named(at, GET, types(resource), name),
         [resource, name, subresource, ..] => {
             needs.add_named(at, GET, types(&format!("{resource}/{subresource}")), name)
         }
     }
+}
+
+/// Unlike [`collect`], this trusts the author, and takes a variable to stand for a part of one segment.
+pub(super) fn may_name_secrets(path: &str) -> bool {
+    let outline: String = path
+        .split("{{")
+        .map(|part| part.split_once("}}").map_or(part.into(), |(_, rest)| format!("*{rest}")))
+        .collect();
+    let (outline, _query) = outline.split_once('?').unwrap_or((&outline, ""));
+    let is = |segment: &str, name: &str| Wildcard::new(segment).matches(name);
+    match outline.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>().as_slice() {
+        ["api", _, "namespaces", _, resource, ..] | ["api", _, resource, ..] => is(resource, "secrets"),
+        ["api", rest @ ..] => rest.iter().any(|segment| segment.contains('*')),
+        [first, ..] => first.contains('*'),
+        [] => false,
+    }
+}
+
+/// `status` in `.../{{ name }}/status`.
+fn segment_after_variables(path: &str) -> Option<&str> {
+    let (_, tail) = path.rsplit_once("}}")?;
+    tail.strip_prefix('/')?.split(['/', '?']).next().filter(|segment| !segment.is_empty())
 }
 
 /// The whole segments that are fixed, and whether more may follow them.

@@ -3,10 +3,10 @@
 use pintle_cel::syntax::{self, Expr};
 use pintle_value::{Path, Value, Wildcard};
 
-use super::reader::{Reader, is_name, library_call, nodes};
+use super::reader::{Reader, is_bound, is_name, library_call, nodes};
 use super::{EVERY_VERB, GET, Needs, READ, UPDATE, fields};
 use crate::cel::{Body, Generator, Piece, Template};
-use crate::matcher::TypePattern;
+use crate::matcher::{ApiType, TypePattern};
 use crate::{Action, Policy, Program};
 
 pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
@@ -26,6 +26,7 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
         }
     }
     let reader = Reader::new(&policy.source, &trees);
+    let libraries: Vec<_> = ["resource", "generator"].into_iter().filter(|name| !is_bound(&trees, name)).collect();
     for (at, node) in nodes(&trees) {
         match library_call(node) {
             Some(("resource", "Get" | "get", args)) => needs.add(at, GET, reader.looked_up(args)),
@@ -34,6 +35,8 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
             Some(("generator", "Apply" | "apply", [.., objects])) => {
                 reader.types(objects).into_iter().for_each(|types| needs.generate(at, synchronize, types));
             }
+            Some(("resource", "ToGVR" | "toGVR", _)) => {}
+            Some((library, ..)) if libraries.contains(&library) => needs.add(at, EVERY_VERB, TypePattern::any()),
             _ if is_name(node, "authorizer") => needs.review_access(at),
             _ => {}
         }
@@ -64,16 +67,25 @@ pub(super) fn collect_from_exception(document: &Value, needs: &mut Needs) {
     for (at, node) in nodes(&trees) {
         match library_call(node) {
             Some(("resource", "Get" | "get" | "List" | "list", args)) => needs.add(at, READ, reader.looked_up(args)),
-            Some(
-                ("resource", "Post" | "post", _)
-                | ("http" | "globalContext", ..)
-                | ("image", "GetMetadata" | "getMetadata", _),
-            ) => {
+            Some(("resource", "ToGVR" | "toGVR", _)) => {}
+            Some(("resource" | "http" | "globalContext", ..) | ("image", "GetMetadata" | "getMetadata", _)) => {
                 needs.add(at, EVERY_VERB, TypePattern::any());
             }
+            _ if is_name(node, "authorizer") => needs.review_access(at),
             _ => {}
         }
     }
+}
+
+/// Whether an expression may be given a Secret by a look-up or by global context.
+pub(super) fn may_read_secrets(document: &Value, secrets: &ApiType) -> bool {
+    let trees = written(document);
+    let reader = Reader::new(document, &trees);
+    nodes(&trees).any(|(_, node)| match library_call(node) {
+        Some(("resource", "Get" | "get" | "List" | "list", args)) => reader.looked_up(args).matches(secrets),
+        Some(("globalContext", ..)) => true,
+        _ => false,
+    })
 }
 
 /// Each expression that stands in a field of its own. One that does not parse is refused for that.

@@ -1,10 +1,10 @@
 //! The permissions that a policy's fields call for, wherever they are nested: look-ups, targets, outputs and keys.
 
-use pintle_value::{Path, Value};
+use pintle_value::{Path, Value, Wildcard};
 
 use super::{GET, Needs, READ, UPDATE, api_path};
 use crate::classic::generate::listed_type;
-use crate::matcher::TypePattern;
+use crate::matcher::{ApiType, TypePattern};
 use crate::{Phase, Policy};
 
 /// Fields that hold the user's own objects, in which a name means something else.
@@ -47,7 +47,7 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
             for (index, target) in value.items().iter().enumerate() {
                 needs.write(&at.index(index), UPDATE, typed(target));
                 if literal(&target["name"]).is_none() || !target["selector"].is_null() {
-                    needs.add(&at.index(index), READ, typed(target));
+                    needs.add(&at.index(index), READ, TypePattern { subresource: Wildcard::new(""), ..typed(target) });
                 }
             }
         }
@@ -61,6 +61,19 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
         _ if value.text().trim_start().starts_with("k8s://") => needs.add(at, GET, core("secrets")),
         _ => {}
     });
+}
+
+/// Whether a context entry or a parameter may be a Secret.
+pub(super) fn may_read_secrets(document: &Value, secrets: &ApiType) -> bool {
+    let mut found = false;
+    walk(document, |key, _, value| {
+        found |= match key {
+            "apiCall" => api_path::may_name_secrets(value["urlPath"].text()),
+            "paramKind" => typed(value).matches(secrets),
+            _ => key == "globalReference",
+        };
+    });
+    found
 }
 
 fn output(output: &Value, at: &Path, synchronize: bool, needs: &mut Needs) {

@@ -2,6 +2,9 @@
 //!
 //! The list errs on the side of too much: whatever is not known before evaluation counts as every kind. It assumes the
 //! engine's confinement, so each permission is one in the policy's own namespace.
+//!
+//! The author is checked for the list when the policy is written, and the engine holds the policy to it when it runs. So
+//! whatever the list misses is refused, and is never done unchecked.
 
 mod api_path;
 mod expressions;
@@ -11,7 +14,7 @@ mod reader;
 use pintle_value::{Path, Str, Value, Wildcard};
 
 use crate::matcher::{ApiType, TypePattern};
-use crate::{Action, Kind, Policy};
+use crate::{Action, Kind, Phase, Policy};
 
 /// The label that has an object deleted after a while.
 pub const TTL_LABEL: &str = "cleanup.kyverno.io/ttl";
@@ -33,12 +36,24 @@ pub struct Permission {
     pub name: Str,
 }
 
+impl Permission {
+    /// An empty name stands for all objects.
+    pub fn covers(&self, verb: &str, api: &ApiType, name: &str) -> bool {
+        (self.verbs == EVERY_VERB || self.verbs.contains(&verb))
+            && (self.name.is_empty() || self.name == name)
+            && self.types.matches(api)
+    }
+}
+
 /// Empty for a cluster-wide policy, whose author is an administrator.
-pub fn of(policy: &Policy) -> Vec<Permission> {
+pub(crate) fn of(policy: &Policy) -> Vec<Permission> {
     if !policy.id.kind.namespaced {
         return Vec::new();
     }
-    let mut needs = Needs { sets_ttl: policy.source["spec"].to_string().contains(TTL_LABEL), ..Needs::default() };
+    let text = policy.source["spec"].to_string();
+    // A JSON patch escapes the slash.
+    let sets_ttl = text.contains(TTL_LABEL) || text.contains(&TTL_LABEL.replace('/', "~1"));
+    let mut needs = Needs { sets_ttl, ..Needs::default() };
     for rule in &policy.rules {
         let at = policy.path_of(rule);
         for types in rule.matcher.coverage().into_iter().map(|coverage| coverage.types) {
@@ -56,10 +71,18 @@ pub fn of(policy: &Policy) -> Vec<Permission> {
 }
 
 /// An exception's conditions run with the reach of the policy that it names, so these hold in every namespace.
-pub fn of_exception(document: &Value) -> Vec<Permission> {
+pub(crate) fn of_exception(document: &Value) -> Vec<Permission> {
     let mut needs = Needs::default();
     expressions::collect_from_exception(document, &mut needs);
     needs.permissions
+}
+
+/// Whether the policy, of either scope, mutates requests and may look a Secret up.
+pub(crate) fn may_copy_secrets(policy: &Policy) -> bool {
+    let secrets = ApiType::new("v1", "Secret", "secrets", true);
+    policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate)
+        && (fields::may_read_secrets(&policy.source, &secrets)
+            || expressions::may_read_secrets(&policy.source, &secrets))
 }
 
 /// One warning for each place at which a namespaced policy reaches for quotas, RBAC or Secrets.
@@ -72,7 +95,7 @@ pub fn sensitive(policy: &Policy) -> Vec<(Path, String)> {
         ApiType::new("v1", "Secret", "secrets", true),
     ];
     let mut places: Vec<(Path, Vec<&str>)> = Vec::new();
-    for Permission { at, types, .. } in of(policy) {
+    for Permission { at, types, .. } in policy.permissions.iter().cloned() {
         let types = TypePattern { subresource: Wildcard::any(), ..types };
         for api in watched.iter().filter(|api| types.matches(api)) {
             match places.iter_mut().find(|(place, _)| *place == at) {

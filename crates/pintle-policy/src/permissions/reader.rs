@@ -24,6 +24,12 @@ pub(super) fn is_name(node: &Expr, name: &str) -> bool {
     matches!(&node.kind, Kind::Ident(written) if written.trim_start_matches('.') == name)
 }
 
+/// Whether a macro may have a variable of this name.
+pub(super) fn is_bound(trees: &[(Path, Expr)], name: &str) -> bool {
+    nodes(trees)
+        .any(|(_, node)| matches!(&node.kind, Kind::Call { args, .. } if args.iter().any(|it| is_name(it, name))))
+}
+
 /// The library, the function and the arguments of a call such as `resource.Get(..)`.
 pub(super) fn library_call(node: &Expr) -> Option<(&str, &str, &[Expr])> {
     let Kind::Call { target: Some(target), name, args } = &node.kind else { return None };
@@ -42,8 +48,7 @@ impl Reader {
     pub(super) fn new(document: &Value, trees: &[(Path, Expr)]) -> Self {
         let mut variables = HashMap::new();
         // A macro's own variable of this name would hide the policy's.
-        let hides = |node: &Expr| matches!(&node.kind, Kind::Call { args, .. } if args.iter().any(|it| is_name(it, "variables")));
-        if !nodes(trees).any(|(_, node)| hides(node)) {
+        if !is_bound(trees, "variables") {
             for variable in document["spec"]["variables"].items() {
                 let tree = syntax::parse(variable["expression"].text()).ok();
                 variables.entry(variable["name"].text().into()).and_modify(|first| *first = None).or_insert(tree);

@@ -61,6 +61,16 @@ fn classic_rules_need_what_they_match_and_write() {
             make("v1", "Pod").replace("data: {}", "data: {metadata: {labels: {cleanup.kyverno.io/ttl: 1h}}}"),
             "delete v1/Pod; get,create,update v1/Pod",
         ),
+        (
+            "mutate: {patchesJson6902: '[{op: add, path: /metadata/labels/cleanup.kyverno.io~1ttl, value: 1s}]'}, \
+             match: {any: [{resources: {kinds: [Secret]}}]}"
+                .into(),
+            "delete Secret; get,list Secret; get,update Secret",
+        ),
+        (
+            format!("mutate: {{targets: [{{apiVersion: apps/v1, kind: Deployment/scale, namespace: shop}}], {patch}}}"),
+            "get,list apps/v1/Deployment; get,update apps/v1/Deployment/scale",
+        ),
         (make("kyverno.io/v2beta1", "Policy"), "* */*; get,create,update kyverno.io/v2beta1/Policy"),
         (make(RBAC, "RoleBinding"), "bind RBAC/clusterroles; bind RBAC/roles; get,create,update RBAC/RoleBinding"),
         (
@@ -88,6 +98,7 @@ fn a_path_counts_as_far_as_its_first_variable() {
         ),
         ("/apis/apps/v1/namespaces/shop/deployments/{{request.name}}", "get,list apps/v1/deployments"),
         ("/apis/apps/v1/namespaces/shop/deployments/a/scale", "get apps/v1/deployments/scale a"),
+        ("/apis/a.io/v1/namespaces/shop/vms/{{request.name}}/os?a=b", "get a.io/v1/vms/os; get,list a.io/v1/vms"),
         ("/api/v1/namespaces/shop", "get v1/namespaces"),
         ("/api/v1/namespaces/shop/secre%74s", "get,list v1/*"),
         ("/api/v1/namespaces/shop/pods{{request.name}}", "get,list v1/*"),
@@ -114,6 +125,9 @@ fn cel_policies_need_what_their_expressions_can_name() {
         ("resource.Get(resource.ToGVR('v1', 'Secret'), 'a')", "get v1/Secret"),
         ("resource.Get('v1', object.metadata.name, 'a')", "get */*"),
         ("dyn([{'kind': 'pods'}].map(variables, resource.List('v1', variables.kind)))", "get,list */*"),
+        (".resource.Get('v1', 'secrets', 'a')", "get v1/secrets"),
+        ("cel.bind(resource, 1, resource.Get('v1', 'secrets', 'a'))", "get v1/secrets"),
+        ("dyn(['a'].all(resource, resource.startsWith('a')))", ""),
         ("resource.Post('v1', 'configmaps', {})", "create authorization.k8s.io/v1/localsubjectaccessreviews"),
     ] {
         assert_eq!(cel("NamespacedValidatingPolicy", &check(expression)), expected, "{expression}");
@@ -163,4 +177,37 @@ fn an_exception_needs_what_its_conditions_reach() {
     assert_eq!(needs("object.metadata.name == 'a'"), "");
     assert_eq!(needs("resource.Get('v1', 'secrets', 'other', 'a') != null"), "get,list v1/secrets");
     assert_eq!(needs("http.Client('').Get('https://example.com') != null"), "* */*");
+}
+
+#[test]
+fn a_library_cannot_be_called_under_another_name() {
+    for call in
+        ["resource.`Get`", "resource.`.Get`", "dyn(resource).Get", "cel.bind(it, resource, it).Get", "resource.Fetch"]
+    {
+        let validations = [json!({"expression": format!("{call}('v1', 'secrets', 'a') != null")})];
+        let metadata = json!({"name": "p", "namespace": "shop"});
+        let mut document =
+            json!({"apiVersion": "policies.kyverno.io/v1", "kind": "NamespacedValidatingPolicy", "metadata": metadata});
+        document.set(&["spec", "validations"], Value::array(validations));
+        let problems = Policy::compile(&document).unwrap().problems.summary();
+        assert!(problems.contains("validations[0].expression"), "{call}: {problems}");
+    }
+}
+
+#[test]
+fn a_mutation_may_copy_secrets_unless_its_path_names_another_kind() {
+    for (path, expected) in [
+        ("/api/v1/secrets?labelSelector=a", true),
+        ("/api/v1/namespaces/{{ request.namespace }}/secrets/{{request.name}}", true),
+        ("/api/v1/namespaces/shop/{{request.name}}", true),
+        ("/api/v1/{{request.name}}", true),
+        ("{{request.name}}", true),
+        ("/api/v1/namespaces/{{request.name}}", false),
+        ("/api/v1/namespaces/{{request.name}}/configmaps/secrets", false),
+        ("/apis/apps/v1/{{request.name}}", false),
+    ] {
+        let context = format!("context: [{{name: x, apiCall: {{urlPath: '{path}'}}}}]");
+        let policy = classic(&format!("{context}, mutate: {{patchStrategicMerge: {{a: b}}}}"));
+        assert_eq!(policy.may_copy_secrets, expected, "{path}");
+    }
 }

@@ -7,6 +7,7 @@ mod background;
 mod cli;
 mod images;
 mod install;
+mod marker;
 mod reports;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/pintle");

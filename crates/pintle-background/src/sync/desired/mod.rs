@@ -33,7 +33,7 @@ pub(super) struct Candidate {
 #[derive(Clone, Debug)]
 pub(super) enum Basis {
     /// This write has just set the rule off, at this time.
-    Admitted(Request, Timestamp),
+    Admitted(Box<Request>, Timestamp),
     /// The ledger, or an origin that proves ownership.
     Recorded,
     /// Only an object's labels, so that it counts only if the rule wants that object.

@@ -3,16 +3,18 @@
 //! A violation is a check together with the place that fails it. The entries of a list go by their `name`, so moving
 //! one changes nothing, and those without a name are counted. A field that stays wrong is the same violation whatever
 //! its value, so that an old workload can still get a new image. Another forbidden item in a list is a new violation,
-//! and so is an amount that moves further past a condition's limit.
+//! and so is an amount that moves further past a condition's limit. A computed key can stand for any number of
+//! fields, so it is the same violation only with the same value or, if that tells nothing, the same inputs.
 //!
 //! This runs only for an update that has failed. Whenever the violations cannot be listed, nothing is excused.
 
+mod conditions;
 mod patterns;
 mod violations;
 
 use pintle_policy::Reads;
 use pintle_policy::classic::Program;
-use pintle_policy::classic::condition::{Condition, Conditions, Operator};
+use pintle_policy::classic::condition::Conditions;
 use pintle_policy::classic::context::ForEach;
 use pintle_policy::classic::pattern::Pattern;
 use pintle_policy::classic::template::Prepared;
@@ -24,7 +26,7 @@ use self::violations::{Violations, entry_name};
 use super::error::Error;
 use super::run::Run;
 use super::scope::Scope;
-use super::{operator, standards, validate};
+use super::{standards, validate};
 use crate::context::Context;
 use crate::exemption::Exemption;
 use crate::{Request, Status, assert, matching, pod_security};
@@ -141,34 +143,15 @@ impl Lister<'_> {
         found.add(self.place.to_owned());
         for (index, condition) in conditions.any.iter().chain(&conditions.all).enumerate() {
             let place = format!("{}/{index}", self.place);
-            self.condition(condition, &place, found).or_else(|error| found.add_error(&place, error))?;
-        }
-        Ok(())
-    }
-
-    fn condition(self, condition: &Condition, place: &str, found: &mut Violations) -> Result<(), Error> {
-        let (key, value) = (self.scope.document(&condition.key)?, self.scope.document(&condition.value)?);
-        self.scope.run.spend(operator::cost(&key, condition.operator, &value))?;
-        let holds = |key: &Value| operator::holds(key, condition.operator, &value);
-        match (condition.operator, &*key) {
-            _ if !holds(&key) => {}
-            (Operator::Order(_) | Operator::Duration(_), _) => found.add_amount(place, &key, condition.operator),
-            (Operator::Equals, _) => found.add(place.to_owned()),
-            (operator, Value::Array(items)) => {
-                let offending = items.iter().filter(|item| operator == Operator::NotEquals || holds(item));
-                offending.for_each(|item| found.add(format!("{place} = {item}")));
-            }
-            (Operator::AnyIn | Operator::AllIn, forbidden) => found.add(format!("{place} = {forbidden}")),
-            _ => found.add(place.to_owned()),
+            conditions::list(condition, self.scope, &place, found).or_else(|error| found.add_error(&place, error))?;
         }
         Ok(())
     }
 
     fn elements(self, index: usize, each: &ForEach<ElementCheck>, found: &mut Violations) -> Result<(), Error> {
         let place = format!("{}/{index}", self.place);
-        let elements = match self.scope.elements(each) {
+        let elements = match self.scope.elements_to_check(each) {
             Ok(elements) => elements,
-            Err(error) if error.is_absent_field() => return Ok(()),
             Err(error) => return found.add_error(&place, error),
         };
         for (index, element) in elements.iter().enumerate() {

@@ -12,7 +12,9 @@ use crate::story::{Cluster, request};
 fn check(validate: &str, old: &str, excused: &[&str], refused: &[&str]) {
     let mut validate = yaml::parse(validate).unwrap();
     validate.set(&["failureAction"], "Enforce");
-    let rule = json!({"name": "r", "match": {"any": [{"resources": {"kinds": ["Pod"]}}]}, "validate": validate});
+    let context = validate.unset(&["context"]).unwrap_or(json!([]));
+    let pods = json!({"any": [{"resources": {"kinds": ["Pod"]}}]});
+    let rule = json!({"name": "r", "match": pods, "context": context, "validate": validate});
     let spec = json!({"background": false, "rules": [rule]});
     let policy = Policy::compile(&json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "spec": spec}));
     let set = PolicySet::new(vec![Arc::new(policy.unwrap())], Vec::new());
@@ -112,4 +114,38 @@ fn a_denial_of_a_change_or_of_a_user_is_never_excused() {
     check(&format!("deny: {{conditions: {{any: [{changed}]}}}}"), "a: 1", &[], &["a: 2"]);
     let stranger = "{key: '{{ request.userInfo.username }}', operator: NotEquals, value: admin}";
     check(&format!("deny: {{conditions: {{any: [{stranger}]}}}}"), "a: 1", &[], &["a: 2"]);
+}
+
+#[test]
+fn a_computed_key_excuses_no_further_field() {
+    let root = "request.object.spec.containers[?root]";
+    let variable = format!("[{{name: found, variable: {{jmesPath: 'length({root}) > `0`'}}}}]");
+    for (key, operator, value) in [
+        (format!("'{{{{ length({root}) }}}}'"), "NotEquals", "0".into()),
+        (format!("'{{{{ length({root}) > `0` }}}}'"), "Equals", "true".into()),
+        (format!("'{{{{ length({root}) == `0` }}}}'"), "NotEquals", "true".into()),
+        (format!("\"{{{{ join(',', {root}.name) }}}}\""), "NotEquals", "none".into()),
+        ("'{{ length(request.object.spec.containers[?!root]) }}'".into(), "Equals", "0".into()),
+        ("'{{ found }}'".into(), "Equals", "true".into()),
+        ("'{{ found }}'".into(), "AnyIn", "[true]".into()),
+        ("true".into(), "Equals", "'{{ found }}'".into()),
+        ("true".into(), "AnyIn", format!("'{{{{ {root}.root }}}}'")),
+    ] {
+        let conditions = format!("{{any: [{{key: {key}, operator: {operator}, value: {value}}}]}}");
+        check(
+            &format!("{{context: {variable}, deny: {{conditions: {conditions}}}}}"),
+            "{containers: [{name: a, root: true}], replicas: 1}",
+            &["{containers: [{name: a, root: true}], replicas: 2}"],
+            &["{containers: [{name: a, root: true}, {name: b, root: true}], replicas: 1}"],
+        );
+    }
+}
+
+#[test]
+fn a_count_may_fall_and_a_plain_field_may_stay_wrong() {
+    let deny = |key: &str, value: &str| {
+        format!("deny: {{conditions: {{any: [{{key: '{{{{ {key} }}}}', operator: NotEquals, value: {value}}}]}}}}")
+    };
+    check(&deny("length(request.object.spec.ports)", "0"), "ports: [1, 2]", &["ports: [1]"], &["ports: [1, 2, 3]"]);
+    check(&deny("request.object.spec.team || `0`", "ops"), "team: a", &["team: b"], &[]);
 }

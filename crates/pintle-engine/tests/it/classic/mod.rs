@@ -1,5 +1,6 @@
 //! The classic kinds, from document to outcome.
 
+mod absence;
 mod existing;
 mod laws;
 mod limits;

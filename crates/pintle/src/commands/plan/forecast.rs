@@ -5,16 +5,14 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use pintle_background::Id;
 use pintle_background::rehearsal::generator;
-use pintle_policy::PolicySet;
 use pintle_rehearsal::{Answer, Failure, Rehearsal, Stage, Write, is_policy_or_exception};
 use pintle_value::Value;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::diff::Mask;
-use super::rights;
 use super::steps::Taken;
 use super::survey::{Mutation, Objection, Survey};
+use super::{diff, rights};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,7 +58,7 @@ pub(super) struct Held {
 }
 
 impl Forecast {
-    pub(super) fn new(rehearsal: &Rehearsal, before: &PolicySet, taken: Taken, survey: Survey) -> anyhow::Result<Self> {
+    pub(super) fn new(rehearsal: &Rehearsal, taken: Taken, survey: Survey) -> Self {
         let (stage, journal) = (rehearsal.stage(), rehearsal.take_journal());
         let mut written: Vec<_> = journal.writes().filter(|(id, _)| !stage.is_bookkeeping(id)).collect();
         let requested = || taken.writes.iter().map(|(id, write)| (id, write));
@@ -68,23 +66,16 @@ impl Forecast {
         let is_refused: BTreeSet<_> = refusals.iter().map(|objection| objection.object.clone()).collect();
         written.retain(|(id, _)| !is_refused.contains(*id));
 
-        let after = stage.policies();
-        let specs = before.policies().iter().chain(after.policies()).map(|policy| policy.source["spec"].to_string());
-        let mask = Mask::new(&stage.secrets(), &specs.collect::<String>())?;
-        let masked = |all: Vec<Objection>| -> BTreeSet<_> {
-            all.into_iter().map(|objection| Objection { message: mask.text(&objection.message), ..objection }).collect()
-        };
         let Survey { refused, audited, allowed, mutated } = taken.admission.join(survey);
 
         let mut gaps = rehearsal.gaps();
         let added: Vec<_> = requested().map(|(_, write)| &write.after).collect();
         let missing = rights::missing(stage, &journal.rights, &added).map_err(|error| gaps.push(format!("{error:#}")));
-        let failure = |it: &Failure| Failure { message: mask.text(&it.message), ..it.clone() };
         let mut forecast = Self {
             would_change: false,
             // The user has the whole of a new object at hand.
-            requested: requested().map(|(id, write)| Change::of(id, write, &mask, !write.before.is_null())).collect(),
-            changes: written.par_iter().map(|(id, write)| Change::of(id, write, &mask, true)).collect(),
+            requested: requested().map(|(id, write)| Change::of(id, write, stage, !write.before.is_null())).collect(),
+            changes: written.par_iter().map(|(id, write)| Change::of(id, write, stage, true)).collect(),
             rollouts: requested()
                 .chain(written.iter().copied())
                 .filter(|(id, it)| rolls(it) && !is_refused.contains(*id))
@@ -95,13 +86,13 @@ impl Forecast {
                 until: hold.until(),
                 reason: hold.to_string(),
             })),
-            refused: masked(refused.into_iter().chain(refusals).collect()),
+            refused: refused.into_iter().chain(refusals.into_iter().map(|it| masked(it, stage))).collect(),
             relabelled: 0,
             untried,
-            audited: masked(audited),
-            allowed: masked(allowed),
-            mutated: mutated.par_iter().map(|Mutation(it)| Change::of(&Id::of(&it.after), it, &mask, true)).collect(),
-            failures: journal.failures.iter().map(failure).collect(),
+            audited: audited.into_iter().collect(),
+            allowed: allowed.into_iter().collect(),
+            mutated: mutated.par_iter().map(|Mutation(it)| Change::of(&Id::of(&it.after), it, stage, true)).collect(),
+            failures: journal.failures.iter().cloned().collect(),
             missing_rights: missing.unwrap_or_default(),
             gaps,
         };
@@ -109,7 +100,7 @@ impl Forecast {
         forecast.requested.iter_mut().filter(|change| change.is_empty()).for_each(|change| change.action = "keep");
         forecast.mutated.retain(|change| !change.is_empty());
         forecast.would_change = forecast.totals().iter().any(|(count, _)| *count > 0);
-        Ok(forecast)
+        forecast
     }
 
     /// How many there are of each consequence.
@@ -138,16 +129,16 @@ impl Change {
         self.action == "update" && self.diff.is_empty()
     }
 
-    fn of(id: &Id, write: &Write, mask: &Mask, with_diff: bool) -> Self {
-        let Write { before, after, causes } = write;
+    fn of(id: &Id, write: &Write, stage: &Stage, with_diff: bool) -> Self {
+        let (Write { before, after, causes }, secrecies) = (write, stage.secrecies(id));
         Self {
             action: if write.changes_something() { write.verb() } else { "keep" },
-            object: id.clone(),
+            object: secrecies.iter().fold(id.clone(), Id::masked),
             by: match generator(before) {
                 Some(policy) if causes.is_empty() && after.is_null() => [policy.to_owned()].into(),
                 _ => causes.clone(),
             },
-            diff: if with_diff && !after.is_null() { mask.diff(before, after) } else { String::new() },
+            diff: if with_diff && !after.is_null() { diff::hunks(before, after, &secrecies) } else { String::new() },
         }
     }
 }
@@ -169,6 +160,15 @@ fn dry_run<'a>(stage: &Stage, writes: impl Iterator<Item = (&'a Id, &'a Write)>)
         }
     }
     (refusals, untried)
+}
+
+/// The API server quotes what it refuses, and a rule may have taken that from a Secret.
+fn masked(refusal: Objection, stage: &Stage) -> Objection {
+    stage.secrecies(&refusal.object).iter().fold(refusal, |refusal, secrecy| Objection {
+        message: secrecy.mask(&refusal.message).into_owned(),
+        object: refusal.object.masked(secrecy),
+        ..refusal
+    })
 }
 
 /// Whether a workload's controller would replace its Pods.

@@ -115,5 +115,5 @@ fn foresee(ground: Ground, steps: &Steps) -> anyhow::Result<Forecast> {
     let before = rehearsal.stage().policies();
     let taken = steps.take(&mut rehearsal)?;
     let survey = survey::run(rehearsal.stage(), &before);
-    Forecast::new(&rehearsal, &before, taken, survey)
+    Ok(Forecast::new(&rehearsal, taken, survey))
 }

@@ -137,7 +137,6 @@ impl Comparison<'_> {
         if stage.is_bookkeeping(&id) {
             return None;
         }
-        stage.confide([object]);
         let mut request = stage.request(operation, api, object, None);
         if operation == Operation::Update {
             request = request.with_old_object(object.clone());

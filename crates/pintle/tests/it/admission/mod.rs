@@ -6,6 +6,7 @@ mod clients;
 mod faults;
 mod memory;
 mod refused;
+mod secrets;
 mod supplied;
 mod tenants;
 mod upkeep;

@@ -12,6 +12,7 @@ mod lint;
 mod oci;
 mod parity;
 mod plan;
+mod secrets;
 mod test;
 mod tools;
 
