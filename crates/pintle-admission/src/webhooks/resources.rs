@@ -17,6 +17,7 @@ use crate::Options;
 use crate::route::{Stage, refused_stem, spell, stem};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+const RBAC: &str = "rbac.authorization.k8s.io";
 const MAX_NAME_BYTES: usize = 253;
 const NOT_BOOTSTRAP: &str = "!([request.resource.group, request.resource.resource] in \
     [['', 'nodes'], ['certificates.k8s.io', 'certificatesigningrequests']])";
@@ -27,6 +28,9 @@ pub(super) struct Exclusions {
     pub(super) namespace_selector: LabelSelector,
     pub(super) object_selector: LabelSelector,
     pub(super) conditions: Vec<Value>,
+    /// Leaves out the ClusterRoles and bindings that `resourceFilters` names, among them the chart's own. No selector
+    /// does, and Helm must be able to write them while no replica answers.
+    pub(super) cluster_rbac: Option<Value>,
 }
 
 impl Exclusions {
@@ -36,8 +40,31 @@ impl Exclusions {
             namespace_selector: selector("namespaceSelector"),
             object_selector: selector("objectSelector"),
             conditions: config.match_conditions.items().to_vec(),
+            cluster_rbac: cluster_rbac_condition(config),
         }
     }
+}
+
+fn cluster_rbac_condition(config: &Config) -> Option<Value> {
+    let mut objects = BTreeSet::new();
+    for (kind, plural) in [("ClusterRole", "clusterroles"), ("ClusterRoleBinding", "clusterrolebindings")] {
+        let names = config.filtered_names(&ApiType::new(&format!("{RBAC}/v1"), kind, plural, false));
+        objects.extend(names.iter().map(|name| format!("{plural}/{name}")));
+    }
+    if objects.is_empty() {
+        return None;
+    }
+    // With `generateName`, a request has no name.
+    let expression = format!(
+        "!(request.resource.group == '{RBAC}' && has(request.name) && request.resource.resource + '/' + request.name in {})",
+        json!(objects)
+    );
+    Some(json!({ "name": "kyverno-exclude-filtered-rbac", "expression": expression }))
+}
+
+fn covers_cluster_rbac(rule: &Rule) -> bool {
+    rule.api_groups.iter().any(|group| [RBAC, "*"].contains(&group.as_str()))
+        && rule.resources.iter().any(|it| ["clusterroles", "clusterrolebindings", "*", "*/*"].contains(&it.as_str()))
 }
 
 pub(super) struct Planner<'a> {
@@ -96,7 +123,14 @@ impl Planner<'_> {
                 }
             }
         }
-        hooks.into_values().chain(self.failing(&failing, refusals, stage)).collect()
+        hooks.into_values().chain(self.failing(&failing, refusals, stage)).map(|hook| self.sparing_rbac(hook)).collect()
+    }
+
+    fn sparing_rbac(&self, mut hook: Hook) -> Hook {
+        if hook.terms.failure_policy == FailurePolicy::Fail && hook.rules.iter().any(covers_cluster_rbac) {
+            hook.terms.conditions.extend(self.exclusions.cluster_rbac.clone());
+        }
+        hook
     }
 
     /// The webhooks that stand in for refused ones: one for each kind of policy, namespace and failure policy.

@@ -34,7 +34,7 @@ async fn nothing_is_lost_recreated_or_restarted() {
     }
     assert_eq!([written("Secret"), written("ConfigMap")], [[""; 0]; 2]);
     assert_eq!(written("Deployment"), ["api", "frozen", "frozen"], "once for each rule, where it was still to be done");
-    assert_eq!(cluster.all("UpdateRequest"), []);
+    assert!(cluster.all("UpdateRequest").is_empty());
 
     // Each copy is in sync, and is the policy's own.
     let before = cluster.read("Secret", "team-a/password");
