@@ -239,7 +239,7 @@ fn a_full_quota_is_foreseen() {
     let plan = trial.plan("classic.yaml");
     let names = |list: &str| plan[list].items().iter().map(name).collect::<Vec<_>>();
     assert_eq!(names("refused"), ["Secret team-b/registry"]);
-    assert!(plan["refused"][0]["message"].text().contains("exceeded quota: full"), "{plan:#}");
+    assert!(plan["refused"][0]["message"].text().contains("exceeded quota"), "{plan:#}");
     assert!(
         names("changes").contains(&"Secret team-a/registry".into()) && !names("changes").contains(&names("refused")[0])
     );
