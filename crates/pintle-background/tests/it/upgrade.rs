@@ -40,11 +40,11 @@ async fn nothing_is_lost_recreated_or_restarted() {
     let before = cluster.read("Secret", "team-a/password");
     cluster.apply(&object("Secret", "team-a/password", json!({"data": {"password": "bWluZQ=="}}))).await;
     cluster.apply(&object("Secret", "default/registry", json!({"data": {"token": "dHdv"}}))).await;
-    cluster.delete(&id("ConfigMap", "team-a/made-by-admin")).await;
+    cluster.delete(&id("ConfigMap", "team-a/made-by-kubernetes-admin")).await;
     pass(10).await;
     assert_eq!(cluster.read("Secret", "team-a/password")["data"], before["data"]);
     assert_eq!(cluster.read("Secret", "team-a/registry")["data"]["token"], "dHdv");
-    assert!(!cluster.read("ConfigMap", "team-a/made-by-admin").is_null());
+    assert!(!cluster.read("ConfigMap", "team-a/made-by-kubernetes-admin").is_null());
     cluster.delete(&id("ClusterPolicy", "tenants")).await;
     cluster.delete(&id("GeneratingPolicy", "everywhere")).await;
     pass(30).await;
