@@ -14,7 +14,10 @@ fn main() {
     // Without this check, a source archive inside another repository would get that one's commit.
     let asks_git =
         env::var("PROFILE").is_ok_and(|profile| profile == "release") && Path::new(ROOT).join(".git").exists();
-    for (variable, format) in [("PINTLE_BUILD_COMMIT", "--format=%H"), ("PINTLE_BUILD_TIME", "--format=%cI")] {
+    for (variable, format) in [
+        ("PINTLE_BUILD_COMMIT", "--format=%H"),
+        ("PINTLE_BUILD_TIME", "--format=%cI"),
+    ] {
         println!("cargo::rerun-if-env-changed={variable}");
         let mut value = env::var(variable).ok().filter(|value| !value.is_empty());
         if value.is_none() && asks_git {
@@ -35,5 +38,8 @@ fn main() {
 
 fn git(args: &[&str]) -> Option<String> {
     let output = Command::new("git").current_dir(ROOT).args(args).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -6,17 +6,28 @@ use pintle_fuzz::text_and_document;
 use pintle_value::Value;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
-    let Some((source, object)) = text_and_document(input) else { return };
+    let Some((source, object)) = text_and_document(input) else {
+        return;
+    };
     // No policy has both kinds of response.
-    let unused = if source.contains("envoy") { Libraries::HTTP_AUTHORIZATION } else { Libraries::ENVOY };
+    let unused = if source.contains("envoy") {
+        Libraries::HTTP_AUTHORIZATION
+    } else {
+        Libraries::ENVOY
+    };
     let libraries = Libraries::all() - Libraries::NAMESPACED - Libraries::SPECIFICATION - unused;
     let checked = run(libraries - Libraries::UNCHECKED, source, &object);
     if let Err(error) = &checked {
         assert!(source.get(error.span.start..error.span.end).is_some(), "{error:?}");
         error.render(source);
     }
-    let Ok(unchecked) = run(libraries, source, &object) else { return };
-    assert_eq!(syntax::rewrite(source, &syntax::parse(source).unwrap(), &mut |_| None), source);
+    let Ok(unchecked) = run(libraries, source, &object) else {
+        return;
+    };
+    assert_eq!(
+        syntax::rewrite(source, &syntax::parse(source).unwrap(), &mut |_| None),
+        source
+    );
     // Checking picks overloads early, and must not change what they give. Text is compared, since NaN is not NaN.
     if let (Ok(Ok(checked)), Ok(unchecked)) = (checked, unchecked) {
         assert_eq!(checked.to_string(), unchecked.to_string());

@@ -40,18 +40,27 @@ fn assert_reads_back<T: Debug + Display + PartialEq>(text: &str, parse: impl Fn(
 
 fn quantity(left: &str, right: &str) {
     assert_reads_back(left, |text| text.parse::<Quantity>().ok());
-    let (Ok(left), Ok(right)) = (left.parse::<Quantity>(), right.parse::<Quantity>()) else { return };
+    let (Ok(left), Ok(right)) = (left.parse::<Quantity>(), right.parse::<Quantity>()) else {
+        return;
+    };
     assert_eq!(left.cmp(&right), right.cmp(&left).reverse());
     if let Some(difference) = left.checked_sub(right) {
         assert_eq!(difference.signum().cmp(&0), left.cmp(&right));
     }
-    for operation in [Quantity::checked_add, Quantity::checked_mul, Quantity::checked_div, Quantity::checked_rem] {
+    for operation in [
+        Quantity::checked_add,
+        Quantity::checked_mul,
+        Quantity::checked_div,
+        Quantity::checked_rem,
+    ] {
         let _ = operation(left, right).map(|result| (result.to_string(), result.to_i64(), result.to_f64()));
     }
 }
 
 fn image(text: &str) {
-    let Ok(mut image) = Reference::parse(text, "docker.io") else { return };
+    let Ok(mut image) = Reference::parse(text, "docker.io") else {
+        return;
+    };
     if image.digest.is_some() {
         image.tag = None;
     }
@@ -61,7 +70,10 @@ fn image(text: &str) {
 fn regex(pattern: &str, text: &str) {
     let _ = random::matching(pattern, 1);
     if !pattern.contains(r"\E") && pattern.len() < 1000 {
-        assert!(Regex::new(&format!(r"^\Q{pattern}\E$")).unwrap().is_match(pattern), "quoted text matches itself");
+        assert!(
+            Regex::new(&format!(r"^\Q{pattern}\E$")).unwrap().is_match(pattern),
+            "quoted text matches itself"
+        );
     }
     let Ok(regex) = Regex::new(pattern) else { return };
     assert!(regex.replace_all(text, text).len() <= regex.replacement_bound(text, text));
@@ -90,8 +102,12 @@ fn time(layout: &str, text: &str) {
 }
 
 fn selector(selector: &str, labels: &str) {
-    let (Ok(selector), Ok(labels)) = (yaml::parse(selector), yaml::parse(labels)) else { return };
-    let Ok(selector) = Selector::parse(&selector) else { return };
+    let (Ok(selector), Ok(labels)) = (yaml::parse(selector), yaml::parse(labels)) else {
+        return;
+    };
+    let Ok(selector) = Selector::parse(&selector) else {
+        return;
+    };
     let _ = (selector.matches(&labels), selector.query(), selector.to_string());
     assert!(Selector::labels(&labels).matches(&labels), "labels select themselves");
 }

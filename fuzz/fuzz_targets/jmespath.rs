@@ -5,7 +5,9 @@ use pintle_fuzz::text_and_document;
 use pintle_jmespath::{Expression, FixedEnvironment};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
-    let Some((source, document)) = text_and_document(input) else { return };
+    let Some((source, document)) = text_and_document(input) else {
+        return;
+    };
     for compile in [Expression::compile, Expression::compile_assertion] {
         let expression = match compile(source) {
             Ok(expression) => expression,

@@ -5,13 +5,21 @@ use pintle_fuzz::{POD, is_computed, run_rule, text_and_document, validate};
 use pintle_value::{Value, json};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
-    let Some((text, object)) = text_and_document(input) else { return };
+    let Some((text, object)) = text_and_document(input) else {
+        return;
+    };
     for operator in ["Equals", "AnyIn", "GreaterThan"] {
         let condition = json!({"key": text, "operator": operator, "value": text});
-        validate(json!({"message": text, "deny": {"conditions": {"all": [condition]}}}), &object);
+        validate(
+            json!({"message": text, "deny": {"conditions": {"all": [condition]}}}),
+            &object,
+        );
     }
     validate(json!({"foreach": [{"list": text, "deny": {}}]}), &object);
-    run_rule(json!({"mutate": {"patchesJson6902": format!("- op: add\n  path: /a\n  value: {text}")}}), &object);
+    run_rule(
+        json!({"mutate": {"patchesJson6902": format!("- op: add\n  path: /a\n  value: {text}")}}),
+        &object,
+    );
 
     if let Some(written) = write(text, &object).filter(|_| !is_computed(text)) {
         assert_eq!(written, text, "text without variables is left as it is");
@@ -19,12 +27,19 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let mut carrier = POD.clone();
     carrier.set(&["spec", "given"], text);
     if !is_computed(text) {
-        assert_eq!(write("<{{ request.object.spec.given }}>", &carrier), Some(format!("<{text}>").into()));
+        assert_eq!(
+            write("<{{ request.object.spec.given }}>", &carrier),
+            Some(format!("<{text}>").into())
+        );
     }
 });
 
 /// What a mutation with this value writes.
 fn write(text: &str, object: &Value) -> Option<Value> {
     let rule = json!({"mutate": {"patchStrategicMerge": {"written": text}}});
-    run_rule(rule, object)?.object.get("written").filter(|_| object.get("written").is_none()).cloned()
+    run_rule(rule, object)?
+        .object
+        .get("written")
+        .filter(|_| object.get("written").is_none())
+        .cloned()
 }

@@ -24,7 +24,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         assert_diff_applies(&previous, &value);
         let path = last_leaf(&value, Path::root());
-        for span in [document.locate(&path).span(&document), document.locate_within(&path, 1..3)] {
+        for span in [
+            document.locate(&path).span(&document),
+            document.locate_within(&path, 1..3),
+        ] {
             assert!(document.text().get(span.clone()).is_some(), "{path} is at {span:?}");
         }
         previous = value;

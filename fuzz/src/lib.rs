@@ -47,7 +47,11 @@ pub fn text_and_document(input: &str) -> Option<(&str, Value)> {
 
 pub fn create(object: &Value) -> Request {
     let plural = format!("{}s", object.kind().to_lowercase());
-    Request::new(Operation::Create, ApiType::new(object.api_version(), object.kind(), &plural, true), object.clone())
+    Request::new(
+        Operation::Create,
+        ApiType::new(object.api_version(), object.kind(), &plural, true),
+        object.clone(),
+    )
 }
 
 /// Runs every rule, and checks that the patch that a webhook would answer with gives the mutated object.
@@ -68,7 +72,11 @@ pub fn run_rule(mut rule: Value, object: &Value) -> Option<Evaluation> {
     );
     policy.set(&["spec", "rules"], Value::array([rule]));
     let policy = Policy::compile(&policy).filter(|policy| !policy.problems.has_errors())?;
-    let request = Request::new(Operation::Create, ApiType::new("v1", "Pod", "pods", true), object.clone());
+    let request = Request::new(
+        Operation::Create,
+        ApiType::new("v1", "Pod", "pods", true),
+        object.clone(),
+    );
     Some(run(&PolicySet::new(vec![Arc::new(policy)], Vec::new()), &request))
 }
 

@@ -25,13 +25,24 @@ pub(crate) fn run(root: &Path, Args { binary, target, out }: Args) -> Result<()>
     let binary = binary.map_or_else(|| dist::build(root, &[]), Ok)?;
     let target = target.map_or_else(dist::host, Ok)?;
     let name = format!("pintle-{VERSION}-{target}");
-    let program = if target.contains("windows") { "pintle.exe" } else { "pintle" };
+    let program = if target.contains("windows") {
+        "pintle.exe"
+    } else {
+        "pintle"
+    };
     let content = fs::read(&binary).with_context(|| format!("cannot read {}", binary.display()))?;
     let mut entries = vec![(format!("{name}/{program}"), 0o755, content)];
-    for entry in ["LICENSE", "examples"].iter().flat_map(|part| WalkDir::new(root.join(part)).sort_by_file_name()) {
+    for entry in ["LICENSE", "examples"]
+        .iter()
+        .flat_map(|part| WalkDir::new(root.join(part)).sort_by_file_name())
+    {
         let path = entry?.into_path();
         if path.is_file() {
-            entries.push((format!("{name}/{}", path.strip_prefix(root)?.display()), 0o644, fs::read(&path)?));
+            entries.push((
+                format!("{name}/{}", path.strip_prefix(root)?.display()),
+                0o644,
+                fs::read(&path)?,
+            ));
         }
     }
     let file = out.join(format!("{name}.tar.gz"));

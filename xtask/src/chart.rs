@@ -36,6 +36,9 @@ pub(crate) fn run(root: &Path, Args { name, out }: &Args) -> Result<()> {
     chart.set(&["name"], name.as_str());
     fs::write(copy.path().join("Chart.yaml"), yaml::to_string(&chart))?;
     let mut helm = Command::new(Program::Helm.locate()?);
-    print!("{}", output(helm.arg("package").arg(copy.path()).arg("--destination").arg(out))?);
+    print!(
+        "{}",
+        output(helm.arg("package").arg(copy.path()).arg("--destination").arg(out))?
+    );
     Ok(())
 }

@@ -23,7 +23,9 @@ pub(crate) fn files() -> Vec<(String, Value)> {
 
 fn plural(kind: &Kind) -> String {
     let singular = kind.name.to_lowercase();
-    singular.strip_suffix('y').map_or_else(|| format!("{singular}s"), |stem| format!("{stem}ies"))
+    singular
+        .strip_suffix('y')
+        .map_or_else(|| format!("{singular}s"), |stem| format!("{stem}ies"))
 }
 
 fn crd(family: &Family, kind: &Kind) -> Value {

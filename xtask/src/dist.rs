@@ -14,13 +14,17 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The target that rustc builds for by default.
 pub(crate) fn host() -> Result<String> {
-    Ok(output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().to_owned())
+    Ok(output(Command::new("rustc").args(["--print", "host-tuple"]))?
+        .trim()
+        .to_owned())
 }
 
 /// Builds the binary for this machine, in a folder of its own. On Linux it needs no shared library.
 pub(crate) fn build(root: &Path, options: &[&str]) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(root).args(["rustc", "--release", "--locked", "--package=pintle", "--bin=pintle"]);
+    cargo
+        .current_dir(root)
+        .args(["rustc", "--release", "--locked", "--package=pintle", "--bin=pintle"]);
     cargo.arg("--target-dir=target/dist/build").args(options);
     if cfg!(target_os = "linux") {
         cargo.args(["--", "-Ctarget-feature=+crt-static"]);
@@ -36,7 +40,11 @@ pub(crate) fn tar(entries: &[Entry]) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, mode, content) in entries {
         let mut header = tar::Header::new_ustar();
-        header.set_entry_type(if path.ends_with('/') { tar::EntryType::Directory } else { tar::EntryType::Regular });
+        header.set_entry_type(if path.ends_with('/') {
+            tar::EntryType::Directory
+        } else {
+            tar::EntryType::Regular
+        });
         header.set_size(content.len() as u64);
         header.set_mode(*mode);
         header.set_uid(0);

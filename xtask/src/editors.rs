@@ -16,7 +16,9 @@ pub(crate) fn files() -> [(&'static str, String); 2] {
 }
 
 fn generator() -> SchemaGenerator {
-    SchemaSettings::draft07().with_transform(RecursiveTransform(tighten)).into_generator()
+    SchemaSettings::draft07()
+        .with_transform(RecursiveTransform(tighten))
+        .into_generator()
 }
 
 /// One schema for all kinds, since a file often holds several. Objects of other kinds pass.
@@ -25,15 +27,43 @@ fn policy() -> Value {
     let twins = |name: &str| vec![name.to_owned(), format!("Namespaced{name}")];
     let named = |names: &[&str]| names.iter().map(ToString::to_string).collect();
     let specs: [(_, Vec<String>, _); 9] = [
-        (CLASSIC, named(&["ClusterPolicy", "Policy"]), types.subschema_for::<classic::Spec>()),
-        (CLASSIC, named(&["ClusterCleanupPolicy", "CleanupPolicy"]), types.subschema_for::<classic::CleanupSpec>()),
-        (CLASSIC, named(&["PolicyException"]), types.subschema_for::<classic::ExceptionSpec>()),
-        (CEL, twins("ValidatingPolicy"), types.subschema_for::<cel::ValidatingSpec>()),
+        (
+            CLASSIC,
+            named(&["ClusterPolicy", "Policy"]),
+            types.subschema_for::<classic::Spec>(),
+        ),
+        (
+            CLASSIC,
+            named(&["ClusterCleanupPolicy", "CleanupPolicy"]),
+            types.subschema_for::<classic::CleanupSpec>(),
+        ),
+        (
+            CLASSIC,
+            named(&["PolicyException"]),
+            types.subschema_for::<classic::ExceptionSpec>(),
+        ),
+        (
+            CEL,
+            twins("ValidatingPolicy"),
+            types.subschema_for::<cel::ValidatingSpec>(),
+        ),
         (CEL, twins("MutatingPolicy"), types.subschema_for::<cel::MutatingSpec>()),
-        (CEL, twins("GeneratingPolicy"), types.subschema_for::<cel::GeneratingSpec>()),
+        (
+            CEL,
+            twins("GeneratingPolicy"),
+            types.subschema_for::<cel::GeneratingSpec>(),
+        ),
         (CEL, twins("DeletingPolicy"), types.subschema_for::<cel::DeletingSpec>()),
-        (CEL, twins("ImageValidatingPolicy"), types.subschema_for::<cel::ImageValidatingSpec>()),
-        (CEL, named(&["PolicyException"]), types.subschema_for::<cel::ExceptionSpec>()),
+        (
+            CEL,
+            twins("ImageValidatingPolicy"),
+            types.subschema_for::<cel::ImageValidatingSpec>(),
+        ),
+        (
+            CEL,
+            named(&["PolicyException"]),
+            types.subschema_for::<cel::ExceptionSpec>(),
+        ),
     ];
     let cases = specs.map(|(group, kinds, spec)| {
         let header = json!({ "apiVersion": { "pattern": format!("^{}/", group.replace('.', r"\.")) }, "kind": { "enum": kinds } });
@@ -66,7 +96,9 @@ fn tighten(schema: &mut Schema) {
 fn lines(schema: &Value) -> String {
     let members = |object: &Value, write: &dyn Fn(&str, &Value) -> String| {
         let members = object.as_object().into_iter().flatten();
-        let lines: Vec<_> = members.map(|(key, value)| format!("{}:{}", json!(key), write(key, value))).collect();
+        let lines: Vec<_> = members
+            .map(|(key, value)| format!("{}:{}", json!(key), write(key, value)))
+            .collect();
         format!("{{\n{}\n}}", lines.join(",\n"))
     };
     let write = |key: &str, value: &Value| match key {

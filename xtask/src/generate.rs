@@ -19,9 +19,17 @@ pub(crate) fn run(root: &Path, check: bool) -> Result<()> {
     let mut files = crds::files();
     files.push(("files/keys.yaml".to_owned(), values::keys("", &defaults)));
     for (path, content) in files {
-        update(&chart.join(path), &format!("{NOTICE}{}", yaml::to_string(&json::to_value(&content)?)), check)?;
+        update(
+            &chart.join(path),
+            &format!("{NOTICE}{}", yaml::to_string(&json::to_value(&content)?)),
+            check,
+        )?;
     }
-    update(&chart.join("values.schema.json"), &format!("{:#}\n", values::schema("", &defaults)), check)?;
+    update(
+        &chart.join("values.schema.json"),
+        &format!("{:#}\n", values::schema("", &defaults)),
+        check,
+    )?;
     for (name, content) in editors::files() {
         update(&root.join("schemas").join(name), &content, check)?;
     }
@@ -31,9 +39,17 @@ pub(crate) fn run(root: &Path, check: bool) -> Result<()> {
 /// The default release. Helm's versions differ in blank lines, so those are left out.
 fn manifest(chart: &Path) -> Result<String> {
     let mut helm = Command::new(Program::Helm.locate()?);
-    helm.args(["template", "kyverno", "--namespace=kyverno", "--set=global.templating.enabled=true"]).arg(chart);
+    helm.args([
+        "template",
+        "kyverno",
+        "--namespace=kyverno",
+        "--set=global.templating.enabled=true",
+    ])
+    .arg(chart);
     let rendered = output(&mut helm)?;
-    let lines = rendered.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("# Source:"));
+    let lines = rendered
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with("# Source:"));
     Ok(lines.fold(NOTICE.to_owned(), |manifest, line| manifest + line + "\n"))
 }
 

@@ -31,7 +31,15 @@ pub(crate) struct Args {
     out: PathBuf,
 }
 
-pub(crate) fn run(root: &Path, Args { binary, roots, zones, out }: Args) -> Result<()> {
+pub(crate) fn run(
+    root: &Path,
+    Args {
+        binary,
+        roots,
+        zones,
+        out,
+    }: Args,
+) -> Result<()> {
     ensure!(
         cfg!(target_os = "linux") || binary.is_some(),
         "the image's binary is built on Linux: pass one with --binary"
@@ -46,7 +54,11 @@ pub(crate) fn run(root: &Path, Args { binary, roots, zones, out }: Args) -> Resu
     entries.push(("pintle".to_owned(), 0o755, binary));
     let files = dist::tar(&entries)?;
     let layer = dist::gzip(&files)?;
-    ensure!(layer.len() <= MAX_BYTES, "the image has {} bytes, and may have {MAX_BYTES}", layer.len());
+    ensure!(
+        layer.len() <= MAX_BYTES,
+        "the image has {} bytes, and may have {MAX_BYTES}",
+        layer.len()
+    );
 
     fs::create_dir_all(out.join("blobs/sha256"))?;
     let store = |kind: &str, content: &[u8]| -> Result<Value> {
@@ -71,7 +83,12 @@ pub(crate) fn run(root: &Path, Args { binary, roots, zones, out }: Args) -> Resu
         json!({ "schemaVersion": 2, "manifests": [store("manifest.v1+json", manifest.to_string().as_bytes())?] });
     fs::write(out.join("index.json"), index.to_string())?;
     fs::write(out.join("oci-layout"), r#"{"imageLayoutVersion":"1.0.0"}"#)?;
-    println!("{} ({} bytes compressed, {} unpacked)", out.display(), layer.len(), files.len());
+    println!(
+        "{} ({} bytes compressed, {} unpacked)",
+        out.display(),
+        layer.len(),
+        files.len()
+    );
     Ok(())
 }
 
@@ -84,10 +101,19 @@ fn time_zones(folder: &Path) -> Result<Vec<Entry>> {
     let is_zone =
         |entry: &DirEntry| entry.depth() > 1 || entry.file_name().to_string_lossy().starts_with(char::is_uppercase);
     let mut entries = vec![(format!("{ZONES}/"), 0o755, Vec::new())];
-    for entry in WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().filter_entry(is_zone) {
+    for entry in WalkDir::new(folder)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_zone)
+    {
         let path = entry?.into_path();
         let name = format!("{ZONES}/{}", path.strip_prefix(folder)?.display());
-        entries.push(if path.is_dir() { (name + "/", 0o755, Vec::new()) } else { (name, 0o644, read(&path)?) });
+        entries.push(if path.is_dir() {
+            (name + "/", 0o755, Vec::new())
+        } else {
+            (name, 0o644, read(&path)?)
+        });
     }
     ensure!(entries.len() > 1, "there are none");
     Ok(entries)
@@ -96,9 +122,17 @@ fn time_zones(folder: &Path) -> Result<Vec<Entry>> {
 /// The processor of a 64-bit ELF program, as OCI names it. Fails if it needs a dynamic loader, which the image lacks.
 fn architecture(binary: &[u8]) -> Result<&'static str> {
     const INTERPRETER: usize = 3;
-    ensure!(binary.starts_with(b"\x7fELF\x02\x01"), "it is not a 64-bit Linux program");
+    ensure!(
+        binary.starts_with(b"\x7fELF\x02\x01"),
+        "it is not a 64-bit Linux program"
+    );
     let number = |offset: usize, size: usize| {
-        binary.iter().skip(offset).take(size).rev().fold(0, |sum, byte| sum << 8 | usize::from(*byte))
+        binary
+            .iter()
+            .skip(offset)
+            .take(size)
+            .rev()
+            .fold(0, |sum, byte| sum << 8 | usize::from(*byte))
     };
     let (machine, table, stride, count) = (number(18, 2), number(32, 8), number(54, 2), number(56, 2));
     let mut segments = (0..count).map(|index| number(table.saturating_add(index * stride), 4));

@@ -20,8 +20,14 @@ type Definitions = Map<String, Value>;
 pub(crate) fn write(root: &Path, document: &Path) -> anyhow::Result<()> {
     let text = std::fs::read(document).with_context(|| format!("cannot read {}", document.display()))?;
     let document: Value = serde_json::from_slice(&text).context("the OpenAPI document is not JSON")?;
-    let definitions = document.get("definitions").and_then(Value::as_object).context("no `definitions` in it")?;
-    let version = document.pointer("/info/version").and_then(Value::as_str).context("no `info.version` in it")?;
+    let definitions = document
+        .get("definitions")
+        .and_then(Value::as_object)
+        .context("no `definitions` in it")?;
+    let version = document
+        .pointer("/info/version")
+        .and_then(Value::as_str)
+        .context("no `info.version` in it")?;
     update(&root.join(MERGE_KEYS), &render(definitions, version)?, false)?;
     update(&root.join(FIELDS), &fields::render(definitions, version), false)
 }
@@ -58,7 +64,11 @@ fn render(definitions: &Definitions, version: &str) -> anyhow::Result<String> {
         });
     }
     for (name, fields) in types {
-        writeln!(out, "pub(super) static {}: Schema = Schema {{ fields: &[{fields}] }};", constant(name))?;
+        writeln!(
+            out,
+            "pub(super) static {}: Schema = Schema {{ fields: &[{fields}] }};",
+            constant(name)
+        )?;
     }
     Ok(out)
 }
@@ -84,29 +94,43 @@ fn notable(definitions: &Definitions) -> BTreeSet<&str> {
 }
 
 fn properties<'a>(definitions: &'a Definitions, name: &str) -> BTreeMap<&'a String, &'a Value> {
-    let properties = definitions.get(name).and_then(|definition| definition.get("properties")?.as_object());
+    let properties = definitions
+        .get(name)
+        .and_then(|definition| definition.get("properties")?.as_object());
     properties.into_iter().flatten().collect()
 }
 
 /// The name of a property's type, or of its entries' type.
 fn referent(property: &Value) -> Option<&str> {
-    property.get("items").unwrap_or(property).get("$ref")?.as_str()?.strip_prefix("#/definitions/")
+    property
+        .get("items")
+        .unwrap_or(property)
+        .get("$ref")?
+        .as_str()?
+        .strip_prefix("#/definitions/")
 }
 
 /// How server-side apply and a strategic merge patch treat a property, as Rust source.
 fn merges(definitions: &Definitions, property: &Value) -> (String, String) {
     let extension = |of: &Value, name: &str| of.get(format!("x-kubernetes-{name}")).cloned().unwrap_or_default();
-    let own_type =
-        referent(property).filter(|_| property.get("items").is_none()).and_then(|name| definitions.get(name));
+    let own_type = referent(property)
+        .filter(|_| property.get("items").is_none())
+        .and_then(|name| definitions.get(name));
     let apply = match extension(property, "list-type").as_str() {
         Some("map") => format!("Keyed(&{})", extension(property, "list-map-keys")),
         Some("set") => "Set".to_owned(),
-        _ if own_type.into_iter().chain([property]).any(|of| extension(of, "map-type") == "atomic") => {
+        _ if own_type
+            .into_iter()
+            .chain([property])
+            .any(|of| extension(of, "map-type") == "atomic") =>
+        {
             "AtomicMap".to_owned()
         }
         _ => "Plain".to_owned(),
     };
-    let merged = extension(property, "patch-strategy").as_str().is_some_and(|strategy| strategy.contains("merge"));
+    let merged = extension(property, "patch-strategy")
+        .as_str()
+        .is_some_and(|strategy| strategy.contains("merge"));
     let patch = match extension(property, "patch-merge-key") {
         _ if !merged => "Plain".to_owned(),
         Value::Null => "Set".to_owned(),
@@ -118,12 +142,19 @@ fn merges(definitions: &Definitions, property: &Value) -> (String, String) {
 
 /// The API versions and kinds that a type serves, less the lists of objects.
 fn kinds(definition: &Value) -> impl Iterator<Item = (String, String)> {
-    let listed = definition.get("x-kubernetes-group-version-kind").and_then(Value::as_array);
-    let is_object =
-        definition.pointer("/properties/metadata").and_then(referent).is_some_and(|name| name.ends_with("ObjectMeta"));
+    let listed = definition
+        .get("x-kubernetes-group-version-kind")
+        .and_then(Value::as_array);
+    let is_object = definition
+        .pointer("/properties/metadata")
+        .and_then(referent)
+        .is_some_and(|name| name.ends_with("ObjectMeta"));
     listed.filter(|_| is_object).into_iter().flatten().filter_map(|entry| {
         let [group, version, kind] = ["group", "version", "kind"].map(|key| entry.get(key).and_then(Value::as_str));
-        Some((format!("{}/{}", group?, version?).trim_start_matches('/').to_owned(), kind?.to_owned()))
+        Some((
+            format!("{}/{}", group?, version?).trim_start_matches('/').to_owned(),
+            kind?.to_owned(),
+        ))
     })
 }
 

@@ -69,7 +69,11 @@ const SUITES: [Suite<'static>; 4] = [
 
 pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
     let out = root.join(&args.out);
-    SUITES.iter().try_for_each(|suite| suite.install(&out).with_context(|| format!("cannot get {}", suite.repository)))
+    SUITES.iter().try_for_each(|suite| {
+        suite
+            .install(&out)
+            .with_context(|| format!("cannot get {}", suite.repository))
+    })
 }
 
 impl Suite<'_> {
@@ -83,10 +87,23 @@ impl Suite<'_> {
         let scratch = tempfile::tempdir_in(out)?;
         let files = scratch.path().join("files");
         fs::create_dir(&files)?;
-        let git = |args: &[&str]| output(Command::new("git").current_dir(&files).arg("--git-dir=../git").args(args));
+        let git = |args: &[&str]| {
+            output(
+                Command::new("git")
+                    .current_dir(&files)
+                    .arg("--git-dir=../git")
+                    .args(args),
+            )
+        };
         git(&["init", "--quiet", "--bare"])?;
         git(&["fetch", "--quiet", "--depth=1", self.repository, self.commit])?;
-        git(&["--work-tree=.", "read-tree", "--reset", "-u", &format!("{}:{}", self.commit, self.folder)])?;
+        git(&[
+            "--work-tree=.",
+            "read-tree",
+            "--reset",
+            "-u",
+            &format!("{}:{}", self.commit, self.folder),
+        ])?;
         for file in self.without {
             fs::remove_file(files.join(file)).with_context(|| format!("it has no {file}"))?;
         }
@@ -109,7 +126,14 @@ mod tests {
         let [origin, out] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let git = |args: &[&str]| {
             let mut git = Command::new("git");
-            git.current_dir(&origin).args(["-c", "user.name=a", "-c", "user.email=a@b", "-c", "commit.gpgSign=false"]);
+            git.current_dir(&origin).args([
+                "-c",
+                "user.name=a",
+                "-c",
+                "user.email=a@b",
+                "-c",
+                "commit.gpgSign=false",
+            ]);
             output(git.args(args)).unwrap().trim().to_owned()
         };
         git(&["init", "--quiet"]);
@@ -125,10 +149,20 @@ mod tests {
         });
         let url = format!("file://{}", origin.path().display());
         let install = |repository: &str, commit: &str| {
-            let result =
-                Suite { name: "s", repository, commit, folder: "data", without: &["README"] }.install(out.path());
-            let files =
-                out.path().join("s").read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+            let result = Suite {
+                name: "s",
+                repository,
+                commit,
+                folder: "data",
+                without: &["README"],
+            }
+            .install(out.path());
+            let files = out
+                .path()
+                .join("s")
+                .read_dir()
+                .unwrap()
+                .map(|file| file.unwrap().file_name().into_string().unwrap());
             (result.is_ok(), files.collect::<Vec<_>>().join(" "))
         };
         assert_eq!(install(&url, &first), (true, "first".into()));

@@ -20,13 +20,19 @@ const FREE_FORM: &[&str] = &[
 ];
 
 fn members<'a>(key: &str, default: &'a Value) -> Option<&'a Map<String, Value>> {
-    default.as_object().filter(|members| !members.is_empty() && !FREE_FORM.contains(&key))
+    default
+        .as_object()
+        .filter(|members| !members.is_empty() && !FREE_FORM.contains(&key))
 }
 
 /// The tree of keys that have an effect. A leaf is `true`.
 pub(crate) fn keys(key: &str, default: &Value) -> Value {
     members(key, default).map_or(true.into(), |members| {
-        members.iter().map(|(key, default)| (key.clone(), keys(key, default))).collect::<Map<_, _>>().into()
+        members
+            .iter()
+            .map(|(key, default)| (key.clone(), keys(key, default)))
+            .collect::<Map<_, _>>()
+            .into()
     })
 }
 

@@ -32,17 +32,28 @@ pub(crate) struct Denial {
 
 impl Denial {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { status: "Failure", message: message.into(), reason: None, code: None }
+        Self {
+            status: "Failure",
+            message: message.into(),
+            reason: None,
+            code: None,
+        }
     }
 
     pub(crate) fn with_code(self, code: u16) -> Self {
-        Self { code: Some(code), ..self }
+        Self {
+            code: Some(code),
+            ..self
+        }
     }
 }
 
 impl From<Denial> for Answer {
     fn from(denial: Denial) -> Self {
-        Self { denial: Some(denial), ..Self::default() }
+        Self {
+            denial: Some(denial),
+            ..Self::default()
+        }
     }
 }
 
@@ -74,35 +85,55 @@ struct Response<'a> {
 impl Answer {
     /// The AdmissionReview that answers the request `uid`.
     pub(crate) fn encode(&self, uid: &str) -> Result<Vec<u8>, serde_json::Error> {
-        let patch =
-            (self.denial.is_none() && !self.patch.is_empty()).then(|| serde_json::to_vec(&self.patch)).transpose()?;
+        let patch = (self.denial.is_none() && !self.patch.is_empty())
+            .then(|| serde_json::to_vec(&self.patch))
+            .transpose()?;
         let response = Response {
             uid,
             allowed: self.denial.is_none(),
             status: self.denial.as_ref(),
             // The API server drops a warning that holds a control character.
-            warnings: self.warnings.iter().map(|warning| warning.trim().replace(char::is_control, " ")).collect(),
+            warnings: self
+                .warnings
+                .iter()
+                .map(|warning| warning.trim().replace(char::is_control, " "))
+                .collect(),
             audit_annotations: &self.audit_annotations,
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
             patch: patch.map(|patch| base64::prelude::BASE64_STANDARD.encode(patch)),
         };
-        serde_json::to_vec(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+        serde_json::to_vec(&Review {
+            api_version: "admission.k8s.io/v1",
+            kind: "AdmissionReview",
+            response,
+        })
     }
 
     /// A decision in Kyverno's wording.
     pub(crate) fn of(decision: &Decision<'_>, request: &Request) -> Self {
-        let mut answer = Self { warnings: decision.warnings().map(warning).collect(), ..Self::default() };
+        let mut answer = Self {
+            warnings: decision.warnings().map(warning).collect(),
+            ..Self::default()
+        };
         if request.stage == Stage::Validating {
-            for outcome in decision.outcomes.iter().filter(|it| it.policy.settings.emit_audit_annotations) {
-                answer.audit_annotations.extend(outcome.verdict.properties.iter().cloned());
+            for outcome in decision
+                .outcomes
+                .iter()
+                .filter(|it| it.policy.settings.emit_audit_annotations)
+            {
+                answer
+                    .audit_annotations
+                    .extend(outcome.verdict.properties.iter().cloned());
             }
         }
         if decision.is_protected {
             answer.denial = Some(Denial::new(Decision::PROTECTED));
         } else if !decision.is_allowed() {
             answer.denial = Some(Denial::new(denial(decision, request)));
-            answer.refused_by =
-                decision.refusals().map(|it| format!("{}/{}", it.policy.id.key(), it.rule_name())).collect();
+            answer.refused_by = decision
+                .refusals()
+                .map(|it| format!("{}/{}", it.policy.id.key(), it.rule_name()))
+                .collect();
         } else if request.stage == Stage::Mutating && !request.object().is_null() {
             answer.patch = patch::diff(request.object(), &decision.object);
         }
@@ -112,14 +143,23 @@ impl Answer {
 
 fn warning(outcome: &Outcome) -> String {
     if outcome.policy.id.kind.has_named_rules() {
-        format!("policy {}.{}: {}", outcome.policy.id.name, outcome.rule_name(), outcome.verdict.message)
+        format!(
+            "policy {}.{}: {}",
+            outcome.policy.id.name,
+            outcome.rule_name(),
+            outcome.verdict.message
+        )
     } else {
         sentence(outcome)
     }
 }
 
 fn sentence(outcome: &Outcome) -> String {
-    let verb = if outcome.status() == Status::Error { "error" } else { "failed" };
+    let verb = if outcome.status() == Status::Error {
+        "error"
+    } else {
+        "failed"
+    };
     format!("Policy {} {verb}: {}", outcome.policy.id.name, outcome.verdict.message)
 }
 

@@ -55,8 +55,12 @@ pub(crate) async fn keep(cluster: &Cluster, options: &Options, delegated: watch:
     let mut stored: Vec<_> = delegator.stored.iter().map(|(_, mirror)| mirror.subscribe()).collect();
     loop {
         let settled = delegator.reconcile(&delegated).await;
-        let tampered =
-            select_all(stored.iter_mut().map(|it| it.changed().map(drop).boxed()).chain([pending().boxed()]));
+        let tampered = select_all(
+            stored
+                .iter_mut()
+                .map(|it| it.changed().map(drop).boxed())
+                .chain([pending().boxed()]),
+        );
         tokio::select! {
             _ = policies.changed() => {}
             _ = discovery.changed() => {}
@@ -70,17 +74,33 @@ impl<'a> Delegator<'a> {
     fn new(cluster: &'a Cluster, options: &Options) -> Self {
         let client = cluster.client().unthrottled();
         let kinds = [
-            (options.generate_validating_admission_policy, "ValidatingAdmissionPolicy"),
+            (
+                options.generate_validating_admission_policy,
+                "ValidatingAdmissionPolicy",
+            ),
             (options.generate_mutating_admission_policy, "MutatingAdmissionPolicy"),
         ];
         let stored = (kinds.into_iter().filter(|(enabled, _)| *enabled))
             .flat_map(|(_, kind)| [kind.to_owned(), format!("{kind}Binding")])
-            .flat_map(|kind| cluster.discovery().types(&TypePattern::kind("admissionregistration.k8s.io/*", &kind)))
+            .flat_map(|kind| {
+                cluster
+                    .discovery()
+                    .types(&TypePattern::kind("admissionregistration.k8s.io/*", &kind))
+            })
             .map(|api| {
-                (api.clone(), Mirror::start(&client, &api, "", Query::labelled(format!("{MANAGED_BY}=kyverno"))))
+                (
+                    api.clone(),
+                    Mirror::start(&client, &api, "", Query::labelled(format!("{MANAGED_BY}=kyverno"))),
+                )
             })
             .collect();
-        Self { cluster, client, stored, written: HashMap::new(), since: BTreeMap::new() }
+        Self {
+            cluster,
+            client,
+            stored,
+            written: HashMap::new(),
+            since: BTreeMap::new(),
+        }
     }
 
     /// Gives whether nothing is left to do.
@@ -89,12 +109,19 @@ impl<'a> Delegator<'a> {
         let before = std::mem::take(&mut self.since);
         let (mut wanted, mut in_force, mut settled) = (BTreeSet::new(), BTreeSet::new(), true);
         for rules in set.entries().chunk_by(|left, right| left.policy.id == right.policy.id) {
-            let Some(entry @ Entry { policy, .. }) = rules.first() else { continue };
-            let Some((kind, name)) = native::identity(&policy.id) else { continue };
+            let Some(entry @ Entry { policy, .. }) = rules.first() else {
+                continue;
+            };
+            let Some((kind, name)) = native::identity(&policy.id) else {
+                continue;
+            };
             let result = self.delegate(entry).await;
             // An earlier translation is better than none while a write is being retried.
             if matches!(result, Ok(()) | Err(Error::Write(_))) {
-                wanted.extend([(format!("{kind}Binding"), format!("{name}-binding")), (kind.to_owned(), name)]);
+                wanted.extend([
+                    (format!("{kind}Binding"), format!("{name}-binding")),
+                    (kind.to_owned(), name),
+                ]);
             }
             if result.is_ok() {
                 let since = before.get(&policy.id).copied().unwrap_or_else(Instant::now);
@@ -128,10 +155,18 @@ impl<'a> Delegator<'a> {
 
     async fn write(&mut self, mut wanted: Value) -> Result<(), Error> {
         let key = (wanted.kind().to_owned(), wanted.name().to_owned());
-        let (api, mirror) = self.stored.iter().find(|(api, _)| api.kind == key.0).ok_or(Error::Unavailable)?;
+        let (api, mirror) = self
+            .stored
+            .iter()
+            .find(|(api, _)| api.kind == key.0)
+            .ok_or(Error::Unavailable)?;
         wanted.set(&["apiVersion"], api.api_version());
         let seen = mirror.get("", &key.1).unwrap_or_default();
-        if self.written.get(&key).is_some_and(|(sent, stored)| *sent == wanted && stored["spec"] == seen["spec"]) {
+        if self
+            .written
+            .get(&key)
+            .is_some_and(|(sent, stored)| *sent == wanted && stored["spec"] == seen["spec"])
+        {
             return Ok(());
         }
         let stored = match self.client.get(api, "", &key.1).await? {
@@ -152,7 +187,9 @@ impl<'a> Delegator<'a> {
         for (api, mirror) in &self.stored {
             for object in mirror.all().iter().filter(|object| is_translation(object)) {
                 if !wanted.contains(&(api.kind.to_string(), object.name().to_owned())) {
-                    self.client.delete(api, "", object.name(), &Deletion::of(object)).await?;
+                    self.client
+                        .delete(api, "", object.name(), &Deletion::of(object))
+                        .await?;
                 }
             }
         }
@@ -170,7 +207,10 @@ impl<'a> Delegator<'a> {
             Err(error) => format!("skip generating {kind}: {error}"),
         };
         let (generated_at, message_at): (&[&str], &[&str]) = match policy.id.kind.family {
-            Family::Classic => (&["validatingadmissionpolicy", "generated"], &["validatingadmissionpolicy", "message"]),
+            Family::Classic => (
+                &["validatingadmissionpolicy", "generated"],
+                &["validatingadmissionpolicy", "message"],
+            ),
             _ => (&["generated"], &["conditionStatus", "message"]),
         };
         let seen = self.cluster.policies().status(&policy.id);
@@ -194,5 +234,7 @@ fn is_translation(object: &Value) -> bool {
 }
 
 fn succeeded(result: Result<(), pintle_cluster::Error>) -> bool {
-    result.inspect_err(|error| tracing::warn!(%error, "cannot keep a generated admission policy; trying again")).is_ok()
+    result
+        .inspect_err(|error| tracing::warn!(%error, "cannot keep a generated admission policy; trying again"))
+        .is_ok()
 }

@@ -31,7 +31,11 @@ pub enum Duty {
 
 impl Duty {
     pub(crate) fn stages(self) -> &'static [Stage] {
-        if self == Self::Admission { &Stage::ALL } else { &[Stage::Validate] }
+        if self == Self::Admission {
+            &Stage::ALL
+        } else {
+            &[Stage::Validate]
+        }
     }
 }
 
@@ -83,9 +87,13 @@ impl Registrar {
         let mut backoff = RETRY;
         loop {
             keeper.delegated.clone_from(&delegated.borrow_and_update());
-            let result = self.reconcile(&mut keeper, &mut trust, renew && self.renews, &registered).await;
+            let result = self
+                .reconcile(&mut keeper, &mut trust, renew && self.renews, &registered)
+                .await;
             self.cluster.metrics().reconciled("webhook-controller", result.is_ok());
-            let failed = result.inspect_err(|error| tracing::warn!("{error}; trying again")).is_err();
+            let failed = result
+                .inspect_err(|error| tracing::warn!("{error}; trying again"))
+                .is_err();
             renew &= failed;
             if !failed {
                 backoff = RETRY;
@@ -111,7 +119,11 @@ impl Registrar {
         renew: bool,
         registered: &watch::Sender<Registered>,
     ) -> Result<(), Error> {
-        let renewal = if renew { self.certificates.renew_authority().await } else { Ok(()) };
+        let renewal = if renew {
+            self.certificates.renew_authority().await
+        } else {
+            Ok(())
+        };
         let authority = self.certificates.authority().await;
         let serving = self.certificates.is_loaded();
         if renew && !serving {
@@ -119,7 +131,11 @@ impl Registrar {
             self.certificates.renew_serving(&authority).await?;
         }
         let bundle = trust.bundle(&authority, &self.certificates.chain(), Instant::now());
-        let written = if bundle.is_empty() { Ok(()) } else { keeper.reconcile(&bundle, renew, registered).await };
+        let written = if bundle.is_empty() {
+            Ok(())
+        } else {
+            keeper.reconcile(&bundle, renew, registered).await
+        };
         if let Err(error) = &written {
             // Whatever is wrong with the webhooks, their certificates must not run out.
             keeper.publish(&bundle).await.map_err(|_| error.clone())?;

@@ -15,9 +15,17 @@ pub async fn remove_webhooks(client: &Client, owner: Owner) -> Result<(), Error>
 pub async fn stored_webhooks(client: &Client) -> Result<Vec<(&'static str, String, bool)>, Error> {
     let mut found = Vec::new();
     for stage in Stage::ALL {
-        let stored = client.list(&webhooks::api(stage), "", &Owner::Engine.query().metadata()).await?;
+        let stored = client
+            .list(&webhooks::api(stage), "", &Owner::Engine.query().metadata())
+            .await?;
         let names = stored.iter().map(|stored| stored.name());
-        found.extend(names.map(|name| (stage.configuration_kind(), name.to_owned(), webhooks::is_ours(name, stage))));
+        found.extend(names.map(|name| {
+            (
+                stage.configuration_kind(),
+                name.to_owned(),
+                webhooks::is_ours(name, stage),
+            )
+        }));
     }
     Ok(found)
 }
@@ -33,7 +41,12 @@ async fn remove(client: &Client, owner: Owner, unwanted: impl Fn(&str, Stage) ->
     let labelled = owner.query().metadata();
     for stage in Stage::ALL {
         let api = webhooks::api(stage);
-        for stored in client.list(&api, "", &labelled).await?.iter().filter(|stored| unwanted(stored.name(), stage)) {
+        for stored in client
+            .list(&api, "", &labelled)
+            .await?
+            .iter()
+            .filter(|stored| unwanted(stored.name(), stage))
+        {
             client.delete(&api, "", stored.name(), &Deletion::of(stored)).await?;
             tracing::info!(name = stored.name(), "deleted a webhook configuration");
         }

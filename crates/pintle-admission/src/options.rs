@@ -57,7 +57,11 @@ pub struct Service {
 
 impl Options {
     pub(crate) fn failure_policy(&self, policy: &Policy) -> FailurePolicy {
-        if self.force_failure_policy_ignore { FailurePolicy::Ignore } else { policy.settings.failure_policy }
+        if self.force_failure_policy_ignore {
+            FailurePolicy::Ignore
+        } else {
+            policy.settings.failure_policy
+        }
     }
 
     pub(crate) fn terms(&self, rules: Rules) -> Terms<'_> {

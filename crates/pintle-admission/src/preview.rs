@@ -38,19 +38,32 @@ pub fn decide(
     request.secrecy = Secrecy::of_unseen_mutations(policies, &request, world);
     let (terms, mut other_outcomes) = (options.terms(Rules::Admission), Vec::new());
     // Mutating webhooks are registered for writes alone, unless a policy asks for more.
-    let stages =
-        if request.object().is_null() { &[Stage::Validating][..] } else { &[Stage::Mutating, Stage::Validating] };
+    let stages = if request.object().is_null() {
+        &[Stage::Validating][..]
+    } else {
+        &[Stage::Mutating, Stage::Validating]
+    };
     for stage in stages {
         request.stage = *stage;
         let decision = admit(policies, &request, &terms, world);
         other_outcomes.extend(decision.others().cloned());
         if !decision.is_allowed() {
             let (refusals, is_protected) = (decision.refusals().cloned().collect(), decision.is_protected);
-            return Ok(Some(Decision { request, refusals, other_outcomes, is_protected }));
+            return Ok(Some(Decision {
+                request,
+                refusals,
+                other_outcomes,
+                is_protected,
+            }));
         }
         request = request.mutated(decision.object, &decision.outcomes);
     }
-    Ok(Some(Decision { request, refusals: Vec::new(), other_outcomes, is_protected: false }))
+    Ok(Some(Decision {
+        request,
+        refusals: Vec::new(),
+        other_outcomes,
+        is_protected: false,
+    }))
 }
 
 /// Whether the selectors that the configuration gives every webhook take in the request.
@@ -66,13 +79,19 @@ fn is_sent(request: &Request, config: &Config, world: &dyn World) -> Result<bool
         name => selects("namespaceSelector", &world.namespace(name)?),
     };
     let objects = [request.object(), request.old_object()];
-    Ok(in_reach && objects.into_iter().any(|object| !object.is_null() && selects("objectSelector", object)))
+    Ok(in_reach
+        && objects
+            .into_iter()
+            .any(|object| !object.is_null() && selects("objectSelector", object)))
 }
 
 /// What the webhook for policies would object to in one that compiles, and the rights without which it refuses it.
 /// `old` is null for a new policy.
 pub fn examine(policy: &Policy, old: &Value, served: &[ApiType]) -> (Problems, Vec<Right>) {
-    let (mut problems, findings) = (pintle_policy::check_write(old, &policy.source), kinds::examine(policy, served));
+    let (mut problems, findings) = (
+        pintle_policy::check_write(old, &policy.source),
+        kinds::examine(policy, served),
+    );
     problems.extend(findings.problems);
     (problems, findings.rights.into_iter().map(|(_, right)| right).collect())
 }

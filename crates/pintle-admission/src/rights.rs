@@ -24,8 +24,22 @@ pub struct Right {
 
 impl Right {
     pub fn new(verb: &'static str, api: &ApiType, namespace: &str, name: &str) -> Self {
-        let ApiType { group, version, plural: resource, subresource, .. } = api.clone();
-        Self { group, version, resource, subresource, namespace: namespace.into(), name: name.into(), verb }
+        let ApiType {
+            group,
+            version,
+            plural: resource,
+            subresource,
+            ..
+        } = api.clone();
+        Self {
+            group,
+            version,
+            resource,
+            subresource,
+            namespace: namespace.into(),
+            name: name.into(),
+            verb,
+        }
     }
 
     /// The resource as a role's rule names it.
@@ -38,15 +52,25 @@ impl Right {
 /// In Kyverno's wording, which ends with the authorizer's reason: RBAC gives none.
 impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{}, Resource={}: ", self.verb, self.group, self.version, self.resource)
+        write!(
+            f,
+            "{} {}/{}, Resource={}: ",
+            self.verb, self.group, self.version, self.resource
+        )
     }
 }
 
 /// Those of the rights that `user` does not have, in order.
 pub async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
     let mut groups = vec!["system:authenticated".to_owned()];
-    if let Some((namespace, _)) = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
-        groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
+    if let Some((namespace, _)) = user
+        .strip_prefix("system:serviceaccount:")
+        .and_then(|rest| rest.split_once(':'))
+    {
+        groups.extend([
+            "system:serviceaccounts".into(),
+            format!("system:serviceaccounts:{namespace}"),
+        ]);
     }
     missing_for(client, &json!({ "username": user, "groups": groups }), rights).await
 }
@@ -61,5 +85,9 @@ pub(crate) async fn missing_for(client: &Client, user: &Value, rights: Vec<Right
         } });
         Ok((client.create(api, &review).await?["status"]["allowed"] != Value::Bool(true)).then_some(right))
     });
-    reviews.buffered(REVIEWS_AT_ONCE).try_filter_map(|right| std::future::ready(Ok(right))).try_collect().await
+    reviews
+        .buffered(REVIEWS_AT_ONCE)
+        .try_filter_map(|right| std::future::ready(Ok(right)))
+        .try_collect()
+        .await
 }

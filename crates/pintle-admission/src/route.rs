@@ -92,7 +92,11 @@ impl Check {
     }
 
     pub(crate) fn stage(self) -> Stage {
-        if matches!(self, Self::PolicyDefaults | Self::Monitor) { Stage::Mutate } else { Stage::Validate }
+        if matches!(self, Self::PolicyDefaults | Self::Monitor) {
+            Stage::Mutate
+        } else {
+            Stage::Validate
+        }
     }
 }
 
@@ -137,15 +141,25 @@ impl Wanted {
     /// Reads a path. Namespaced CEL policies are named without their namespace, which is the request's.
     pub(crate) fn parse(path: &str, namespace: &str) -> Option<(Stage, Self)> {
         let is_refused = path.starts_with("/refused/");
-        let mut stems = Stage::ALL.into_iter().flat_map(|stage| Kind::ALL.map(|kind| (kind, stage)));
+        let mut stems = Stage::ALL
+            .into_iter()
+            .flat_map(|stage| Kind::ALL.map(|kind| (kind, stage)));
         let (kind, stage, rest) = stems.find_map(|(kind, stage)| {
-            let rest = path.strip_prefix(&if is_refused { refused_stem(kind, stage) } else { stem(kind, stage)?.0 })?;
+            let rest = path.strip_prefix(&if is_refused {
+                refused_stem(kind, stage)
+            } else {
+                stem(kind, stage)?.0
+            })?;
             (rest.is_empty() || rest.starts_with('/')).then_some((kind, stage, rest))
         })?;
         let segments: Vec<_> = rest.split('/').skip(1).collect();
         let id = |kind: Kind, namespace: &str, name: &str| Id {
             kind,
-            namespace: if kind.namespaced { namespace.into() } else { Str::default() },
+            namespace: if kind.namespaced {
+                namespace.into()
+            } else {
+                Str::default()
+            },
             name: name.into(),
         };
         let mut ids: Vec<_> = segments.iter().map(|name| id(kind, namespace, name)).collect();
@@ -166,15 +180,19 @@ impl Wanted {
     }
 
     pub(crate) fn ids(&self) -> &[Id] {
-        if let Self::Named(ids) | Self::Refused(ids) = self { ids } else { &[] }
+        if let Self::Named(ids) | Self::Refused(ids) = self {
+            ids
+        } else {
+            &[]
+        }
     }
 
     /// An included policy, as this webhook runs it.
     pub(crate) fn prepare(&self, policy: &Arc<Policy>) -> Arc<Policy> {
         match self {
-            Self::Refused(_) => {
-                policy.failing("the API server refuses the policy's webhook; its status says why").into()
-            }
+            Self::Refused(_) => policy
+                .failing("the API server refuses the policy's webhook; its status says why")
+                .into(),
             Self::Shared(_) | Self::Named(_) => Arc::clone(policy),
         }
     }
@@ -207,12 +225,28 @@ mod tests {
             ("/validate/fail", Stage::Validate, &[][..]),
             ("/mutate/ignore/finegrained/a", Stage::Mutate, &["ClusterPolicy a"]),
             ("/validate/fail/finegrained/home/a", Stage::Validate, &["Policy home/a"]),
-            ("/vpol/b/a", Stage::Validate, &["ValidatingPolicy a", "ValidatingPolicy b"]),
-            ("/nivpol/mutate/a", Stage::Mutate, &["NamespacedImageValidatingPolicy shop/a"]),
-            ("/refused/mutate/policies/b/a", Stage::Mutate, &["Policy shop/a", "Policy shop/b"]),
+            (
+                "/vpol/b/a",
+                Stage::Validate,
+                &["ValidatingPolicy a", "ValidatingPolicy b"],
+            ),
+            (
+                "/nivpol/mutate/a",
+                Stage::Mutate,
+                &["NamespacedImageValidatingPolicy shop/a"],
+            ),
+            (
+                "/refused/mutate/policies/b/a",
+                Stage::Mutate,
+                &["Policy shop/a", "Policy shop/b"],
+            ),
             ("/existing/mpol/a", Stage::Validate, &["MutatingPolicy a"]),
         ] {
-            assert_eq!(named(path), Some((stage, policies.iter().map(ToString::to_string).collect())), "{path}");
+            assert_eq!(
+                named(path),
+                Some((stage, policies.iter().map(ToString::to_string).collect())),
+                "{path}"
+            );
         }
         for path in ["/", "/vpol", "/validatex", "/validate/other"] {
             assert_eq!(named(path), None, "{path}");

@@ -73,7 +73,11 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// Adds `T`'s schema to a field's own.
 pub(crate) fn shaped_as<T: JsonSchema>(schema: &mut Schema) {
-    schema.ensure_object().extend(std::mem::take(inlined::<T>().ensure_object()).into_iter().filter(is_shape));
+    schema.ensure_object().extend(
+        std::mem::take(inlined::<T>().ensure_object())
+            .into_iter()
+            .filter(is_shape),
+    );
 }
 
 fn is_shape((keyword, _): &(String, serde_json::Value)) -> bool {

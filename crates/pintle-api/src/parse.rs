@@ -10,17 +10,36 @@ use crate::Problems;
 /// Reads `value`, which stands at `at` in its document. A null field is absent, and an unknown one is a warning.
 /// Gives `None` after reporting the first field that has the wrong type or is missing.
 pub fn parse<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
-    read(value, Place { steps: at.steps().to_vec(), problems, strict: false })
+    read(
+        value,
+        Place {
+            steps: at.steps().to_vec(),
+            problems,
+            strict: false,
+        },
+    )
 }
 
 /// Like [`parse`], in the way that Kyverno's CLI reads its own files: a field's name may be in any case, and an
 /// unknown one is an error.
 pub fn parse_strict<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
-    read(value, Place { steps: at.steps().to_vec(), problems, strict: true })
+    read(
+        value,
+        Place {
+            steps: at.steps().to_vec(),
+            problems,
+            strict: true,
+        },
+    )
 }
 
 fn read<T: DeserializeOwned>(value: &Value, mut place: Place<'_>) -> Option<T> {
-    T::deserialize(Reader { value, place: &mut place }).map_err(|mismatch| place.report(mismatch)).ok()
+    T::deserialize(Reader {
+        value,
+        place: &mut place,
+    })
+    .map_err(|mismatch| place.report(mismatch))
+    .ok()
 }
 
 /// The candidate that `word` is most likely a misspelling of.
@@ -33,7 +52,11 @@ pub fn near_miss<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) 
             .then(|| strsim::osa_distance(&word, &candidate.to_lowercase()))?;
         (distance <= tolerance).then_some((distance, candidate))
     };
-    candidates.into_iter().filter_map(close).min().map(|(_, candidate)| candidate)
+    candidates
+        .into_iter()
+        .filter_map(close)
+        .min()
+        .map(|(_, candidate)| candidate)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,9 +64,15 @@ enum Mismatch {
     #[error("this field is required")]
     Missing(&'static str),
     #[error("{word:?} is not one of {}", allowed.join(", "))]
-    Word { word: String, allowed: &'static [&'static str] },
+    Word {
+        word: String,
+        allowed: &'static [&'static str],
+    },
     #[error("expected {expected}, found {found}")]
-    Type { expected: &'static str, found: &'static str },
+    Type {
+        expected: &'static str,
+        found: &'static str,
+    },
     #[error("{0}")]
     Other(String),
 }
@@ -58,7 +87,10 @@ impl de::Error for Mismatch {
     }
 
     fn unknown_variant(word: &str, allowed: &'static [&'static str]) -> Self {
-        Self::Word { word: word.to_owned(), allowed }
+        Self::Word {
+            word: word.to_owned(),
+            allowed,
+        }
     }
 }
 
@@ -87,7 +119,11 @@ impl Place<'_> {
         }
         let path = self.path();
         let problem = self.problems.error(&path, &mismatch);
-        if let Mismatch::Type { expected: STRING, found: BOOLEAN | NUMBER } = mismatch {
+        if let Mismatch::Type {
+            expected: STRING,
+            found: BOOLEAN | NUMBER,
+        } = mismatch
+        {
             problem.hint("put it in quotes");
         }
     }
@@ -95,7 +131,11 @@ impl Place<'_> {
     fn warn_of_unknown(&mut self, object: &Value, fields: &'static [&'static str]) {
         for (key, _) in object.entries().filter(|(key, _)| !fields.contains(&key.as_str())) {
             let path = self.path().key(key.clone());
-            let report = if self.strict { Problems::error } else { Problems::warning };
+            let report = if self.strict {
+                Problems::error
+            } else {
+                Problems::warning
+            };
             let warning = report(self.problems, &path, "unknown field");
             warning.is_unknown_field = true;
             if let Some(field) = near_miss(key, fields.iter().copied()) {
@@ -121,7 +161,11 @@ fn require(value: &Value, expected: &'static str) -> Result<(), Mismatch> {
         Value::Array(_) => LIST,
         Value::Object(_) => OBJECT,
     };
-    if found == expected { Ok(()) } else { Err(Mismatch::Type { expected, found }) }
+    if found == expected {
+        Ok(())
+    } else {
+        Err(Mismatch::Type { expected, found })
+    }
 }
 
 struct Reader<'a, 'p> {
@@ -131,8 +175,17 @@ struct Reader<'a, 'p> {
 
 impl Reader<'_, '_> {
     fn visit_members<'de, V: Visitor<'de>>(self, keep_nulls: bool, visitor: V) -> Result<V::Value, Mismatch> {
-        let rest = self.value.as_object().map_or(&[][..], |object| object.as_slice()).iter();
-        visitor.visit_map(Members { rest, current: None, keep_nulls, place: self.place })
+        let rest = self
+            .value
+            .as_object()
+            .map_or(&[][..], |object| object.as_slice())
+            .iter();
+        visitor.visit_map(Members {
+            rest,
+            current: None,
+            keep_nulls,
+            place: self.place,
+        })
     }
 }
 
@@ -168,12 +221,19 @@ impl<'de> de::Deserializer<'de> for Reader<'_, '_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.value.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         require(self.value, LIST)?;
-        visitor.visit_seq(Items { rest: self.value.items().iter().enumerate(), place: self.place })
+        visitor.visit_seq(Items {
+            rest: self.value.items().iter().enumerate(),
+            place: self.place,
+        })
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
@@ -189,11 +249,18 @@ impl<'de> de::Deserializer<'de> for Reader<'_, '_> {
     ) -> Result<V::Value, Mismatch> {
         if self.place.strict && self.value.as_object().is_some() {
             let spelled = |key: &Str| {
-                fields.iter().find(|field| field.eq_ignore_ascii_case(key)).map_or_else(|| key.clone(), Str::new)
+                fields
+                    .iter()
+                    .find(|field| field.eq_ignore_ascii_case(key))
+                    .map_or_else(|| key.clone(), Str::new)
             };
             let value = &Value::object(self.value.entries().map(|(key, value)| (spelled(key), value)));
             self.place.warn_of_unknown(value, fields);
-            return Reader { value, place: self.place }.deserialize_map(visitor);
+            return Reader {
+                value,
+                place: self.place,
+            }
+            .deserialize_map(visitor);
         }
         self.place.warn_of_unknown(self.value, fields);
         self.deserialize_map(visitor)
@@ -227,7 +294,10 @@ impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
     type Error = Mismatch;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
-        self.rest.next().map(|(index, item)| self.place.read(Step::Index(index), item, seed)).transpose()
+        self.rest
+            .next()
+            .map(|(index, item)| self.place.read(Step::Index(index), item, seed))
+            .transpose()
     }
 }
 
@@ -243,12 +313,15 @@ impl<'de> de::MapAccess<'de> for Members<'_, '_> {
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
         self.current = self.rest.find(|(_, value)| self.keep_nulls || !value.is_null());
-        self.current.map(|(key, _)| seed.deserialize(key.as_str().into_deserializer())).transpose()
+        self.current
+            .map(|(key, _)| seed.deserialize(key.as_str().into_deserializer()))
+            .transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mismatch> {
-        let (key, value) =
-            self.current.ok_or_else(|| Mismatch::Other("a value was asked for before its key".into()))?;
+        let (key, value) = self
+            .current
+            .ok_or_else(|| Mismatch::Other("a value was asked for before its key".into()))?;
         self.place.read(Step::Key(key.clone()), value, seed)
     }
 }

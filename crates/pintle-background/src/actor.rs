@@ -52,7 +52,11 @@ impl Actor {
             Self::Policy(id) => (id.kind.name, id.namespace.as_str(), id.name.as_str()),
             Self::Controller(controller) => ("Controller", "", controller.name()),
         };
-        [("policy_kind", kind), ("policy_namespace", namespace), ("policy_name", name)]
+        [
+            ("policy_kind", kind),
+            ("policy_namespace", namespace),
+            ("policy_name", name),
+        ]
     }
 }
 
@@ -79,11 +83,17 @@ impl FromStr for Actor {
         let policy = || {
             let (kind, key) = text.split_once(' ')?;
             let (namespace, name) = key.split_once('/').unwrap_or(("", key));
-            let id = pintle_policy::Id { kind: Kind::named(kind)?, namespace: namespace.into(), name: name.into() };
+            let id = pintle_policy::Id {
+                kind: Kind::named(kind)?,
+                namespace: namespace.into(),
+                name: name.into(),
+            };
             Some(Self::Policy(id))
         };
         let controller = Controller::named(text).map(Self::Controller);
-        controller.or_else(policy).ok_or_else(|| format!("{text:?} is neither a policy nor a controller"))
+        controller
+            .or_else(policy)
+            .ok_or_else(|| format!("{text:?} is neither a policy nor a controller"))
     }
 }
 

@@ -43,11 +43,18 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn new(kind: Gvk, namespace: &str) -> Self {
-        Self { kind, namespace: namespace.into(), ..Self::default() }
+        Self {
+            kind,
+            namespace: namespace.into(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn of(id: &Id) -> Self {
-        Self { name: id.name.clone(), ..Self::new(id.gvk(), &id.namespace) }
+        Self {
+            name: id.name.clone(),
+            ..Self::new(id.gvk(), &id.namespace)
+        }
     }
 
     /// Whether the object may be among those selected, whatever its labels.
@@ -63,19 +70,34 @@ impl Selection {
     }
 
     fn query(&self) -> Query {
-        let named = if self.name.is_empty() { Query::default() } else { Query::named(&self.name) };
-        Query { labels: self.labels.to_string(), metadata_only: self.metadata_only, ..named }
+        let named = if self.name.is_empty() {
+            Query::default()
+        } else {
+            Query::named(&self.name)
+        };
+        Query {
+            labels: self.labels.to_string(),
+            metadata_only: self.metadata_only,
+            ..named
+        }
     }
 }
 
 impl Api {
     pub(crate) fn new(cluster: Cluster) -> Self {
-        Self { cluster, role: "background", dry_run: false }
+        Self {
+            cluster,
+            role: "background",
+            dry_run: false,
+        }
     }
 
     /// With `true`, writes are answered but not stored.
     pub(crate) fn dry_run(&self, dry_run: bool) -> Self {
-        Self { dry_run, ..self.clone() }
+        Self {
+            dry_run,
+            ..self.clone()
+        }
     }
 
     /// The API server's time.
@@ -85,7 +107,10 @@ impl Api {
 
     /// Looks at the clock now and then, since it may be set or the machine suspended.
     pub(crate) async fn sleep_until(&self, time: Timestamp) {
-        while let Some(left) = Duration::try_from(time.duration_since(self.now())).ok().filter(|left| !left.is_zero()) {
+        while let Some(left) = Duration::try_from(time.duration_since(self.now()))
+            .ok()
+            .filter(|left| !left.is_zero())
+        {
             tokio::time::sleep(left.min(Duration::from_secs(60))).await;
         }
     }
@@ -94,11 +119,21 @@ impl Api {
     pub(crate) async fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
         let discovery = self.cluster.discovery();
         if pattern.name.pattern().literal().is_none() {
-            let listable = discovery.matching(pattern).into_iter().filter(|served| served.supports("list"));
+            let listable = discovery
+                .matching(pattern)
+                .into_iter()
+                .filter(|served| served.supports("list"));
             return Ok(listable.map(|served| served.api).collect());
         }
-        let served = discovery.resolve(pattern).await.map_err(|error| Error::Unavailable(error.to_string()))?;
-        if served.is_empty() { Err(Error::UnknownType(pattern.to_string())) } else { Ok(served) }
+        let served = discovery
+            .resolve(pattern)
+            .await
+            .map_err(|error| Error::Unavailable(error.to_string()))?;
+        if served.is_empty() {
+            Err(Error::UnknownType(pattern.to_string()))
+        } else {
+            Ok(served)
+        }
     }
 
     /// The type under which an object is served.
@@ -130,13 +165,15 @@ impl Api {
     /// `None` only if the server says that there is no such object.
     pub(crate) async fn get(&self, id: &Id) -> Result<Option<Value>, Error> {
         let api = self.type_of(id).await?;
-        self.explain("get", &api, id, self.client().get(&api, &id.namespace, &id.name).await).await
+        self.explain("get", &api, id, self.client().get(&api, &id.namespace, &id.name).await)
+            .await
     }
 
     pub(crate) async fn create(&self, object: &Value) -> Result<Value, Error> {
         let id = Id::of(object);
         let api = self.type_of(&id).await?;
-        self.explain("create", &api, &id, self.client().create(&api, object).await).await
+        self.explain("create", &api, &id, self.client().create(&api, object).await)
+            .await
     }
 
     /// Fails if the object could not be created once its namesake has been deleted.
@@ -154,26 +191,43 @@ impl Api {
 
     /// Replaces an object that has been read, and creates one that has not.
     pub(crate) async fn put(&self, object: &Value) -> Result<Value, Error> {
-        if object.uid().is_empty() { self.create(object).await } else { self.replace(object).await }
+        if object.uid().is_empty() {
+            self.create(object).await
+        } else {
+            self.replace(object).await
+        }
     }
 
     /// `api` may be a subresource.
     pub(crate) async fn replace_at(&self, api: &ApiType, object: &Value) -> Result<Value, Error> {
         let id = Id::new(&api.api_version(), &api.kind, object.namespace(), object.name());
-        self.explain("update", api, &id, self.client().replace(api, object).await).await
+        self.explain("update", api, &id, self.client().replace(api, object).await)
+            .await
     }
 
     /// A forced server-side apply.
     pub(crate) async fn apply(&self, object: &Value) -> Result<Value, Error> {
         let id = Id::of(object);
         let api = self.type_of(&id).await?;
-        self.explain("patch", &api, &id, self.client().apply(&api, object, FIELD_MANAGER).await).await
+        self.explain(
+            "patch",
+            &api,
+            &id,
+            self.client().apply(&api, object, FIELD_MANAGER).await,
+        )
+        .await
     }
 
     pub(crate) async fn patch_status(&self, id: &Id, status: Value) -> Result<Value, Error> {
         let api = self.type_of(id).await?.with_subresource("status");
         let patch = Value::object([("status", status)]);
-        self.explain("patch", &api, id, self.client().merge(&api, &id.namespace, &id.name, &patch).await).await
+        self.explain(
+            "patch",
+            &api,
+            id,
+            self.client().merge(&api, &id.namespace, &id.name, &patch).await,
+        )
+        .await
     }
 
     /// Each page is read when it is asked for. Objects come without their `managedFields`.
@@ -186,7 +240,13 @@ impl Api {
             async move { self.explain("list", &api, &id, page).await }
         });
         let names = selection.names.clone();
-        let wanted = move |page: Page| page.items.into_iter().filter(|it| names.matches(it)).map(slim).collect();
+        let wanted = move |page: Page| {
+            page.items
+                .into_iter()
+                .filter(|it| names.matches(it))
+                .map(slim)
+                .collect()
+        };
         Ok(explained.map_ok(wanted).boxed())
     }
 
@@ -196,7 +256,13 @@ impl Api {
 
     pub(crate) async fn watch(&self, selection: &Selection, polling: Polling) -> Result<Events, Error> {
         let api = self.type_of(&selection.id()).await?;
-        Ok(watch_or_poll(self.cluster.client(), &api, &selection.namespace, selection.query(), polling))
+        Ok(watch_or_poll(
+            self.cluster.client(),
+            &api,
+            &selection.namespace,
+            selection.query(),
+            polling,
+        ))
     }
 
     /// Admission also answers 403, so the server is asked whether a permission is really missing.
@@ -214,10 +280,25 @@ impl Api {
         let is_denied = cause.is_forbidden()
             && !cause.is_namespace_terminating()
             && Box::pin(self.cluster.client().can(verb, api, &id.namespace, "")).await == Ok(false);
-        let remedy = if is_denied { format!("; {}", remedy(self.role, verb, api)) } else { String::new() };
-        let subject = if id.name.is_empty() { api.plural.to_string() } else { id.to_string() };
+        let remedy = if is_denied {
+            format!("; {}", remedy(self.role, verb, api))
+        } else {
+            String::new()
+        };
+        let subject = if id.name.is_empty() {
+            api.plural.to_string()
+        } else {
+            id.to_string()
+        };
         let (answer, secrecy) = (cause.to_string(), Default::default());
-        Err(Error::Call(Box::new(FailedCall { verb, subject, answer, cause, remedy, secrecy })))
+        Err(Error::Call(Box::new(FailedCall {
+            verb,
+            subject,
+            answer,
+            cause,
+            remedy,
+            secrecy,
+        })))
     }
 
     fn client(&self) -> Client {

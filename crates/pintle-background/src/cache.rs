@@ -63,12 +63,20 @@ impl Cache {
                 let _ = tokio::time::timeout(polling.interval, polling.hurry.notified()).await;
                 let objects = match selection.name.is_empty() {
                     true => api.list(&selection).await,
-                    false => api.get(&selection.id()).await.map(|found| found.into_iter().map(slim).collect()),
+                    false => api
+                        .get(&selection.id())
+                        .await
+                        .map(|found| found.into_iter().map(slim).collect()),
                 };
                 if let Ok(objects) = objects.inspect_err(log) {
                     let bytes = objects.iter().map(Value::footprint).sum();
                     let objects = objects.into_iter().map(|object| (Id::of(&object), object)).collect();
-                    *state.lock() = State { objects, bytes, is_synced: true, current: None };
+                    *state.lock() = State {
+                        objects,
+                        bytes,
+                        is_synced: true,
+                        current: None,
+                    };
                     changed();
                 }
             }
@@ -77,7 +85,10 @@ impl Cache {
 
     fn spawn<F: Future<Output = ()> + Send + 'static>(follow: impl FnOnce(Arc<Mutex<State>>) -> F) -> Self {
         let state = Arc::default();
-        Self { _task: AbortOnDropHandle::new(tokio::spawn(follow(Arc::clone(&state)))), state }
+        Self {
+            _task: AbortOnDropHandle::new(tokio::spawn(follow(Arc::clone(&state)))),
+            state,
+        }
     }
 
     /// `None` until the first list has ended.
@@ -120,6 +131,9 @@ impl State {
     }
 
     fn remove(&mut self, object: &Value) {
-        self.bytes -= self.objects.remove(&Id::of(object)).map_or(0, |removed| removed.footprint());
+        self.bytes -= self
+            .objects
+            .remove(&Id::of(object))
+            .map_or(0, |removed| removed.footprint());
     }
 }

@@ -74,7 +74,14 @@ impl Context {
     pub fn new(cluster: Cluster, options: Options, observer: Observer) -> Self {
         let api = Api::new(cluster);
         let keyring = Arc::new(Keyring::new(api.clone(), &options.namespace));
-        Self { api, options: Arc::new(options), keyring, history: Arc::default(), trackers: Arc::default(), observer }
+        Self {
+            api,
+            options: Arc::new(options),
+            keyring,
+            history: Arc::default(),
+            trackers: Arc::default(),
+            observer,
+        }
     }
 
     /// Names the role in the advice about a missing permission, as the label that aggregates its permissions does.
@@ -94,7 +101,12 @@ impl Context {
         }
         tracing::warn!(policy = %plan.id, %error, "background work failed");
         if let Some(policy) = &plan.policy {
-            self.tell(Notice::Failed { policy, phase, trigger: trigger.map(Id::object).as_ref(), error });
+            self.tell(Notice::Failed {
+                policy,
+                phase,
+                trigger: trigger.map(Id::object).as_ref(),
+                error,
+            });
         }
     }
 }

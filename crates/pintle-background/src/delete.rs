@@ -50,7 +50,10 @@ pub(crate) async fn read_pages<'a>(
     api: &'a Api,
     selection: &Selection,
 ) -> Result<impl Stream<Item = Result<Vec<Direct<Value>>, Error>> + use<'a>, Error> {
-    Ok(api.pages(selection).await?.map_ok(|page| page.into_iter().map(Direct).collect()))
+    Ok(api
+        .pages(selection)
+        .await?
+        .map_ok(|page| page.into_iter().map(Direct).collect()))
 }
 
 /// What the current version of a policy makes of direct reads.
@@ -85,7 +88,9 @@ impl CurrentPolicy {
         evaluation: impl FnOnce(Option<S>, &Evaluator<'_>) -> T + Send + 'static,
     ) -> Result<Evaluation<T>, Error> {
         let subject = subject.map(|subject| subject.0);
-        api.evaluate(Reach::Server, move |evaluator| evaluation(subject, evaluator)).await.map(Evaluation)
+        api.evaluate(Reach::Server, move |evaluator| evaluation(subject, evaluator))
+            .await
+            .map(Evaluation)
     }
 }
 
@@ -142,6 +147,10 @@ pub(crate) async fn discard(cx: &Context, object: &Value) -> Result<(), Error> {
 
 async fn send(api: &Api, id: &Id, deletion: &Deletion) -> Result<bool, Error> {
     let served = api.type_of(id).await?;
-    let answer = api.cluster.client().delete(&served, &id.namespace, &id.name, deletion).await;
+    let answer = api
+        .cluster
+        .client()
+        .delete(&served, &id.namespace, &id.name, deletion)
+        .await;
     api.explain("delete", &served, id, answer).await
 }

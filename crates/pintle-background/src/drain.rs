@@ -18,8 +18,18 @@ const HISTORY_PATIENCE: Duration = Duration::from_millis(250);
 pub async fn drained(cx: Context) {
     let is_pending = |request: &Value| request["status"]["state"] != "Failed";
     let drain = async {
-        let stored = cx.api.pages(&record::selection(&cx.options.namespace)).await?.try_next().await?;
-        for id in stored.iter().flatten().filter(|request| is_pending(request)).map(Id::of) {
+        let stored = cx
+            .api
+            .pages(&record::selection(&cx.options.namespace))
+            .await?
+            .try_next()
+            .await?;
+        for id in stored
+            .iter()
+            .flatten()
+            .filter(|request| is_pending(request))
+            .map(Id::of)
+        {
             while cx.api.get(&id).await?.is_some_and(|request| is_pending(&request)) {
                 sleep(PAUSE).await;
             }

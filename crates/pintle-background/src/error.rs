@@ -67,7 +67,11 @@ impl Eq for FailedCall {}
 impl Error {
     /// Neither text names the object, so that equal conflicts can be grouped.
     pub(crate) fn conflict(object: &Id, cause: String, remedy: String) -> Self {
-        Self::Conflict(Box::new(Conflict { object: object.clone(), cause, remedy }))
+        Self::Conflict(Box::new(Conflict {
+            object: object.clone(),
+            cause,
+            remedy,
+        }))
     }
 
     /// Whether this is a failed call whose cause passes `test`.
@@ -105,7 +109,11 @@ impl Error {
 
     /// How long the server asked us to wait.
     pub(crate) fn retry_after(&self) -> Duration {
-        if let Self::Call(call) = self { call.cause.retry_after().unwrap_or_default() } else { Duration::ZERO }
+        if let Self::Call(call) = self {
+            call.cause.retry_after().unwrap_or_default()
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// The server quotes a value that it refuses, and a rule may have taken that, or the object's name, from a Secret.

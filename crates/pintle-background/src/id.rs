@@ -22,7 +22,12 @@ pub struct Id {
 
 impl Id {
     pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn of(object: &Value) -> Self {
@@ -31,7 +36,12 @@ impl Id {
 
     /// What a request is about; for a subresource, its parent.
     pub(crate) fn subject(request: &Request) -> Self {
-        Self::new(&request.api().api_version(), &request.api().kind, request.namespace(), request.name())
+        Self::new(
+            &request.api().api_version(),
+            &request.api().kind,
+            request.namespace(),
+            request.name(),
+        )
     }
 
     pub fn gvk(&self) -> Gvk {
@@ -41,7 +51,11 @@ impl Id {
     /// For output: a rule may have computed the name or the namespace from a Secret.
     #[must_use]
     pub fn masked(self, secrecy: &Secrecy) -> Self {
-        Self { namespace: secrecy.mask(&self.namespace).into(), name: secrecy.mask(&self.name).into(), ..self }
+        Self {
+            namespace: secrecy.mask(&self.namespace).into(),
+            name: secrecy.mask(&self.name).into(),
+            ..self
+        }
     }
 
     /// An object that has this name and nothing else.
@@ -96,7 +110,11 @@ pub(crate) fn creation_time(object: &Value) -> Option<Timestamp> {
 
 /// When a client last changed an object, to the second, if its `managedFields` say.
 pub(crate) fn last_write_time(object: &Value) -> Option<Timestamp> {
-    object["metadata"]["managedFields"].items().iter().filter_map(|entry| entry["time"].text().parse().ok()).max()
+    object["metadata"]["managedFields"]
+        .items()
+        .iter()
+        .filter_map(|entry| entry["time"].text().parse().ok())
+        .max()
 }
 
 /// What tells one object from another, and one state of it from the next, without any of its content.

@@ -45,7 +45,11 @@ struct Key {
 
 impl Keyring {
     pub(crate) fn new(api: Api, namespace: &str) -> Self {
-        Self { api, id: Id::new("v1", "Secret", namespace, SECRET), followed: OnceCell::new() }
+        Self {
+            api,
+            id: Id::new("v1", "Secret", namespace, SECRET),
+            followed: OnceCell::new(),
+        }
     }
 
     /// The Secret is made on first use. Replicas that race all get the winner's key.
@@ -55,7 +59,11 @@ impl Keyring {
             rand::fill(&mut fresh).map_err(|_| Error::Unavailable("no source of randomness".into()))?;
             let current = Arc::new(ensure(&self.api, &self.id, &BASE64_STANDARD.encode(fresh)).await?);
             let provenance = Arc::new(Provenance::read(&self.api, &self.id.namespace).await?);
-            let keys = Arc::new(Mutex::new(Keys { current, earlier: Vec::new(), provenance }));
+            let keys = Arc::new(Mutex::new(Keys {
+                current,
+                earlier: Vec::new(),
+                provenance,
+            }));
             let task = tokio::spawn(follow(self.api.clone(), self.id.clone(), Arc::clone(&keys)));
             Ok::<_, Error>((keys, AbortOnDropHandle::new(task)))
         };
@@ -82,8 +90,23 @@ async fn ensure(api: &Api, id: &Id, fallback: &str) -> Result<Key, Error> {
 }
 
 async fn follow(api: Api, id: Id, keys: Arc<Mutex<Keys>>) {
-    let selection = Selection { metadata_only: true, ..Selection::of(&id) };
-    let mut events = persist(|| api.watch(&selection, Polling { interval: POLL, hurry: Arc::default() }), log).await;
+    let selection = Selection {
+        metadata_only: true,
+        ..Selection::of(&id)
+    };
+    let mut events = persist(
+        || {
+            api.watch(
+                &selection,
+                Polling {
+                    interval: POLL,
+                    hurry: Arc::default(),
+                },
+            )
+        },
+        log,
+    )
+    .await;
     while let Some(event) = events.next().await {
         if matches!(event, Event::Applied(_) | Event::Deleted(_) | Event::Synced) {
             let held = keys.lock().current.encoded.clone();
@@ -115,7 +138,13 @@ impl Key {
             context.update(&(part.len() as u64).to_be_bytes());
             context.update(part.as_bytes());
         }
-        context.sign().as_ref().first_chunk().copied().map(u128::from_be_bytes).unwrap_or_default()
+        context
+            .sign()
+            .as_ref()
+            .first_chunk()
+            .copied()
+            .map(u128::from_be_bytes)
+            .unwrap_or_default()
     }
 
     fn sign(&self, parts: &[&str]) -> String {
@@ -125,7 +154,12 @@ impl Key {
     fn open(&self, sealed: &str) -> Option<Value> {
         let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
         let (nonce, text) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        json::parse(self.sealing.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), text).ok()?).ok()
+        json::parse(
+            self.sealing
+                .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), text)
+                .ok()?,
+        )
+        .ok()
     }
 }
 
@@ -146,7 +180,11 @@ impl Keys {
 
     pub(crate) fn seal(&self, value: &Value) -> Option<String> {
         let mut text = value.to_string().into_bytes();
-        let nonce = self.current.sealing.seal_in_place_append_tag(Aad::empty(), &mut text).ok()?;
+        let nonce = self
+            .current
+            .sealing
+            .seal_in_place_append_tag(Aad::empty(), &mut text)
+            .ok()?;
         Some(BASE64_STANDARD.encode([nonce.as_ref().as_slice(), &text].concat()))
     }
 

@@ -53,7 +53,11 @@ pub struct Handover(Arc<RwLock<Weak<Leader>>>);
 impl Handover {
     /// Says whether there was a leader.
     pub(crate) fn hint(&self, record: &Record) -> bool {
-        self.0.read().upgrade().inspect(|leader| leader.submit(record.clone(), None)).is_some()
+        self.0
+            .read()
+            .upgrade()
+            .inspect(|leader| leader.submit(record.clone(), None))
+            .is_some()
     }
 
     /// Tells of a write that is under way, in case the object is one that cannot be watched.
@@ -86,10 +90,15 @@ pub async fn run_background(cx: Context, handover: Handover) {
     });
     let plan = |id: &pintle_policy::Id| plans.get(id).cloned().unwrap_or_else(|| Plan::deleted(id));
     // Every ledger's claims are known before any worker starts.
-    let workers: Vec<_> =
-        ledgers.into_iter().map(|(id, stored)| (Worker::new(&shared, plan(&id), stored), id)).collect();
+    let workers: Vec<_> = ledgers
+        .into_iter()
+        .map(|(id, stored)| (Worker::new(&shared, plan(&id), stored), id))
+        .collect();
     let workers = workers.into_iter().map(|(worker, id)| (id, worker.start())).collect();
-    let leader = Arc::new(Leader { shared: Arc::clone(&shared), state: Mutex::new(State { plans, workers }) });
+    let leader = Arc::new(Leader {
+        shared: Arc::clone(&shared),
+        state: Mutex::new(State { plans, workers }),
+    });
     leader.replan(&policies.borrow_and_update());
     *handover.0.write() = Arc::downgrade(&leader);
     let replan = async {
@@ -107,7 +116,14 @@ pub async fn run_background(cx: Context, handover: Handover) {
     };
     let intake = shared.intake.run(|record, stored| leader.submit(record, Some(stored)));
     let _annotated = AbortOnDropHandle::new(tokio::spawn(annotated::run(Arc::clone(&shared))));
-    futures::join!(replan, tick, intake, shared.scheduler.run(), cx.keep_status(), cx.keep_history());
+    futures::join!(
+        replan,
+        tick,
+        intake,
+        shared.scheduler.run(),
+        cx.keep_status(),
+        cx.keep_history()
+    );
 }
 
 /// The last leader may have known later versions of the policies that have a ledger than our watch has brought.
@@ -134,7 +150,10 @@ impl Leader {
             if let Some(worker) = workers.get(id) {
                 worker.set_plan(plan.clone());
             } else if !plan.rules.is_empty() {
-                workers.insert(id.clone(), Worker::new(&self.shared, plan.clone(), <_>::default()).start());
+                workers.insert(
+                    id.clone(),
+                    Worker::new(&self.shared, plan.clone(), <_>::default()).start(),
+                );
             }
         }
         for (id, worker) in workers.iter().filter(|(id, _)| !plans.contains_key(id)) {
@@ -144,8 +163,17 @@ impl Leader {
 
     fn submit(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
         let State { plans, workers } = &mut *self.state.lock();
-        let plan = || plans.get(&record.policy).cloned().unwrap_or_else(|| Plan::deleted(&record.policy));
+        let plan = || {
+            plans
+                .get(&record.policy)
+                .cloned()
+                .unwrap_or_else(|| Plan::deleted(&record.policy))
+        };
         let start = || Worker::new(&self.shared, plan(), <_>::default()).start();
-        workers.entry(record.policy.clone()).or_insert_with(start).events.add_request(record, stored);
+        workers
+            .entry(record.policy.clone())
+            .or_insert_with(start)
+            .events
+            .add_request(record, stored);
     }
 }

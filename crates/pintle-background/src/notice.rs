@@ -17,31 +17,65 @@ pub type Observer = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 #[derive(Clone, Copy, Debug)]
 pub enum Notice<'a> {
     /// A rule was run on a trigger. Where a write failed, its outcome is an error.
-    Ran { request: &'a Request, outcomes: &'a [Outcome], elapsed: Duration },
+    Ran {
+        request: &'a Request,
+        outcomes: &'a [Outcome],
+        elapsed: Duration,
+    },
     /// A rule created or changed an object.
-    Wrote { entry: &'a Entry, object: &'a Value, secrecy: &'a Secrecy },
+    Wrote {
+        entry: &'a Entry,
+        object: &'a Value,
+        secrecy: &'a Secrecy,
+    },
     /// A policy's work failed, for this trigger if there is one.
-    Failed { policy: &'a Policy, phase: Phase, trigger: Option<&'a Value>, error: &'a Error },
+    Failed {
+        policy: &'a Policy,
+        phase: Phase,
+        trigger: Option<&'a Value>,
+        error: &'a Error,
+    },
     /// An object was due for deletion, by a policy or else by its TTL label.
-    Deleted { policy: Option<&'a Policy>, object: &'a Value, propagation: Option<&'a str>, error: Option<&'a Error> },
+    Deleted {
+        policy: Option<&'a Policy>,
+        object: &'a Value,
+        propagation: Option<&'a str>,
+        error: Option<&'a Error>,
+    },
     /// An entry was added to the history.
     Acted(&'a Action),
     /// An actor's objects were counted. `None` once it has no work in this process.
-    Status { actor: &'a Actor, summary: Option<&'a Summary>, oldest: Duration },
+    Status {
+        actor: &'a Actor,
+        summary: Option<&'a Summary>,
+        oldest: Duration,
+    },
     /// An object cannot be made as it should be, and its owner has not been told lately.
     Stuck { actor: &'a Actor, problem: &'a Problem },
     /// A restart was let go, or is held.
-    Scheduled { workload: &'a Value, hold: Option<&'a Hold> },
+    Scheduled {
+        workload: &'a Value,
+        hold: Option<&'a Hold>,
+    },
     /// A workload of a staged rollout has not become available.
     Halted { actor: &'a Actor, workload: &'a Value },
     /// Sync kept an object that it might have been expected to delete, and no longer manages it.
-    Released { policy: &'a pintle_policy::Id, rule: &'a str, object: &'a Value, reason: &'a str },
+    Released {
+        policy: &'a pintle_policy::Id,
+        rule: &'a str,
+        object: &'a Value,
+        reason: &'a str,
+    },
     /// A resource is, or is no longer, searched for the TTL label.
     Expiring { resource: &'a Gvr, searched: bool },
     /// A piece of work had its turn.
     Turn(Turn),
     /// How much work of a policy waits, and how long the oldest has.
-    Backlog { policy: &'a pintle_policy::Id, depth: usize, age: Duration },
+    Backlog {
+        policy: &'a pintle_policy::Id,
+        depth: usize,
+        age: Duration,
+    },
     /// The number of stored UpdateRequests.
     Requests(usize),
     /// A request was admitted before it could be recorded. It is `lost` if it will not be recorded later either.

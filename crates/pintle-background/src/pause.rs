@@ -29,7 +29,10 @@ impl Setting {
     /// A word that is not understood pauses everything, since whoever wrote it meant to stop something.
     pub fn read(data: &Value) -> Self {
         let words = data[KEY].text().split(',').map(str::trim).filter(|word| !is_off(word));
-        words.map(Controller::named).collect::<Option<_>>().map_or(Self::All, Self::Controllers)
+        words
+            .map(Controller::named)
+            .collect::<Option<_>>()
+            .map_or(Self::All, Self::Controllers)
     }
 
     pub fn covers(&self, actor: &Actor) -> bool {
@@ -58,7 +61,11 @@ impl Context {
 
     /// To be called right before each write of a user's object.
     pub(crate) fn check_pause(&self, actor: &Actor) -> Result<(), Error> {
-        if self.is_paused(actor) { Err(Error::Paused) } else { Ok(()) }
+        if self.is_paused(actor) {
+            Err(Error::Paused)
+        } else {
+            Ok(())
+        }
     }
 
     /// Returns at once unless the actor is paused.
@@ -74,14 +81,23 @@ impl Context {
 
     /// When `pintle resume` was last run for this actor or for all, whether or not anything was paused.
     pub fn resumed_at(&self, actor: &Actor) -> Option<Timestamp> {
-        let own = self.document_of(actor).annotations()[RESUMED_ANNOTATION].text().parse().ok();
+        let own = self.document_of(actor).annotations()[RESUMED_ANNOTATION]
+            .text()
+            .parse()
+            .ok();
         own.max(self.api.cluster.config().data[RESUMED_KEY].text().parse().ok())
     }
 
     /// Null for a controller, and for a policy that has been deleted.
     fn document_of(&self, actor: &Actor) -> Value {
         let Actor::Policy(id) = actor else { return Value::Null };
-        self.api.cluster.policies().current().policy(id).map(|policy| policy.source.clone()).unwrap_or_default()
+        self.api
+            .cluster
+            .policies()
+            .current()
+            .policy(id)
+            .map(|policy| policy.source.clone())
+            .unwrap_or_default()
     }
 
     async fn until(&self, holds: impl Fn() -> bool) {
@@ -107,7 +123,10 @@ mod tests {
     #[test]
     fn a_word_that_is_not_understood_pauses_everything() {
         let read = |text: &str| Setting::read(&json!({KEY: text}));
-        assert_eq!(read(" ttl, reload\n"), Setting::Controllers(vec![Controller::Ttl, Controller::Reload]));
+        assert_eq!(
+            read(" ttl, reload\n"),
+            Setting::Controllers(vec![Controller::Ttl, Controller::Reload])
+        );
         for text in ["", "false", "False"] {
             assert_eq!(read(text), Setting::Controllers(Vec::new()));
         }

@@ -31,9 +31,16 @@ pub(crate) struct Rule {
 impl Plan {
     /// The plans of all policies, including those that have no rule in `phases`.
     pub(crate) fn all(set: &PolicySet, phases: &[Phase]) -> BTreeMap<pintle_policy::Id, Self> {
-        let empty = |policy: &Arc<Policy>| Self { policy: Some(Arc::clone(policy)), ..Self::deleted(&policy.id) };
+        let empty = |policy: &Arc<Policy>| Self {
+            policy: Some(Arc::clone(policy)),
+            ..Self::deleted(&policy.id)
+        };
         let mut plans: BTreeMap<_, _> = set.policies().iter().map(|it| (it.id.clone(), empty(it))).collect();
-        for entry in set.entries().iter().filter(|entry| phases.contains(&entry.rule.action.phase())) {
+        for entry in set
+            .entries()
+            .iter()
+            .filter(|entry| phases.contains(&entry.rule.action.phase()))
+        {
             if let Some(plan) = plans.get_mut(&entry.policy.id) {
                 plan.add(entry);
             }
@@ -42,36 +49,60 @@ impl Plan {
     }
 
     pub(crate) fn deleted(id: &pintle_policy::Id) -> Self {
-        Self { id: id.clone(), policy: None, rules: Vec::new() }
+        Self {
+            id: id.clone(),
+            policy: None,
+            rules: Vec::new(),
+        }
     }
 
     fn add(&mut self, entry: &Entry) {
         let precedes =
             |rule: &&Rule| entry.policy.settings.first_rule_only && rule.phase() == entry.rule.action.phase();
-        let preceded_by = self.rules.iter().filter(precedes).map(|rule| Arc::clone(&rule.entry)).collect();
+        let preceded_by = self
+            .rules
+            .iter()
+            .filter(precedes)
+            .map(|rule| Arc::clone(&rule.entry))
+            .collect();
         let definition = match &entry.rule.action {
             Action::Generate(Generation { definition, .. }) if !definition.is_null() => {
                 short_hash::<8>(&definition.to_string())
             }
             _ => Str::default(),
         };
-        self.rules.push(Rule { entry: Arc::new(entry.clone()), preceded_by, definition });
+        self.rules.push(Rule {
+            entry: Arc::new(entry.clone()),
+            preceded_by,
+            definition,
+        });
     }
 
     /// The policy's UID and generation, which change whenever its rules do.
     pub(crate) fn version(&self) -> Option<(&str, i64)> {
-        self.policy.as_ref().map(|policy| (policy.source.uid(), policy.source.generation()))
+        self.policy
+            .as_ref()
+            .map(|policy| (policy.source.uid(), policy.source.generation()))
     }
 
     /// Where the policy is stored.
     pub(crate) fn object(&self) -> Id {
-        Id::new(self.id.kind.api_version(), self.id.kind.name, &self.id.namespace, &self.id.name)
+        Id::new(
+            self.id.kind.api_version(),
+            self.id.kind.name,
+            &self.id.namespace,
+            &self.id.name,
+        )
     }
 
     /// Whether rules may be missing or wrong only because the policy did not compile.
     pub(crate) fn is_broken(&self) -> bool {
         self.policy.as_ref().is_some_and(|policy| {
-            policy.problems.has_errors() || policy.rules.iter().any(|rule| matches!(rule.program, Program::Broken(_)))
+            policy.problems.has_errors()
+                || policy
+                    .rules
+                    .iter()
+                    .any(|rule| matches!(rule.program, Program::Broken(_)))
         })
     }
 
@@ -82,7 +113,12 @@ impl Plan {
 
 /// The first `BYTES` of a SHA-256, in hexadecimal.
 pub(crate) fn short_hash<const BYTES: usize>(text: &str) -> Str {
-    digest(&SHA256, text.as_bytes()).as_ref().first_chunk::<BYTES>().map(hex::encode).unwrap_or_default().into()
+    digest(&SHA256, text.as_bytes())
+        .as_ref()
+        .first_chunk::<BYTES>()
+        .map(hex::encode)
+        .unwrap_or_default()
+        .into()
 }
 
 impl Rule {
@@ -100,7 +136,11 @@ impl Rule {
     }
 
     pub(crate) fn generation(&self) -> Option<&Generation> {
-        if let Action::Generate(generation) = &self.entry.rule.action { Some(generation) } else { None }
+        if let Action::Generate(generation) = &self.entry.rule.action {
+            Some(generation)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_synchronized(&self) -> bool {
@@ -140,7 +180,9 @@ impl Rule {
 
     /// Whether the periodic run takes in the rule. One that gives new values each time must ask for it.
     pub(crate) fn runs_periodically(&self) -> bool {
-        let Action::MutateExisting(retrofit) = &self.entry.rule.action else { return false };
+        let Action::MutateExisting(retrofit) = &self.entry.rule.action else {
+            return false;
+        };
         let needs_no_operation = self.entry.coverage.iter().any(|coverage| coverage.operations.is_none());
         (needs_no_operation || retrofit.always_periodic) && (retrofit.on_policy_update || !self.reads(Reads::VOLATILE))
     }

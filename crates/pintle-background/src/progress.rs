@@ -38,7 +38,12 @@ impl Progress {
             counts.waiting += 1;
             counts.waiting_bytes += bytes;
         });
-        Ticket { progress: self.clone(), bytes, is_retrying: false, has_failed: false }
+        Ticket {
+            progress: self.clone(),
+            bytes,
+            is_retrying: false,
+            has_failed: false,
+        }
     }
 
     pub(crate) fn counts(&self) -> Counts {
@@ -88,9 +93,17 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.progress.edit(|counts| {
-            *if self.is_retrying { &mut counts.retrying } else { &mut counts.waiting } -= 1;
+            *if self.is_retrying {
+                &mut counts.retrying
+            } else {
+                &mut counts.waiting
+            } -= 1;
             counts.waiting_bytes -= self.bytes;
-            *if self.has_failed { &mut counts.failed } else { &mut counts.done } += 1;
+            *if self.has_failed {
+                &mut counts.failed
+            } else {
+                &mut counts.done
+            } += 1;
             if counts.retrying + counts.failed == 0 {
                 counts.error = None;
             }

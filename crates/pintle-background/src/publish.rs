@@ -27,17 +27,33 @@ pub fn publisher(cluster: Cluster, report: Option<Report>) -> Observer {
 fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
     let metrics = cluster.metrics();
     match notice {
-        Notice::Ran { request, outcomes, elapsed } => {
+        Notice::Ran {
+            request,
+            outcomes,
+            elapsed,
+        } => {
             metrics.outcomes(Cause::BackgroundScan, request, outcomes, elapsed);
             // A report for each copy would double the writes of a fan-out, whose results are in the policy's status.
-            let generates = outcomes.iter().any(|outcome| outcome.rule.action.phase() == Phase::Generate);
+            let generates = outcomes
+                .iter()
+                .any(|outcome| outcome.rule.action.phase() == Phase::Generate);
             report
                 .filter(|_| !generates || request.origin != Origin::Existing)
                 .inspect(|report| report(request, outcomes));
         }
         Notice::Wrote { entry, object, .. } => wrote(cluster, entry, object),
-        Notice::Failed { policy, phase, trigger, error } => failed(cluster, policy, phase, trigger, error),
-        Notice::Deleted { policy, object, propagation, error } => deleted(cluster, policy, object, propagation, error),
+        Notice::Failed {
+            policy,
+            phase,
+            trigger,
+            error,
+        } => failed(cluster, policy, phase, trigger, error),
+        Notice::Deleted {
+            policy,
+            object,
+            propagation,
+            error,
+        } => deleted(cluster, policy, object, propagation, error),
         Notice::Acted(action) => acted(cluster, action),
         Notice::Status { actor, summary, oldest } => status(cluster, actor, summary, oldest),
         // An event would name the object. The policy has had one about the failure.
@@ -56,7 +72,9 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
                 Id::of(workload)
             ),
         }),
-        Notice::Released { policy, object, reason, .. } => cluster.events().emit(Event {
+        Notice::Released {
+            policy, object, reason, ..
+        } => cluster.events().emit(Event {
             source: Source::Generate,
             reason: Reason::PolicyError,
             action: Action::None,
@@ -74,7 +92,11 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
         }
         Notice::Turn(turn) => {
             metrics.reconciled(CONTROLLER, turn != Turn::Requeued);
-            metrics.add(&names::DROPS, &[("controller_name", CONTROLLER)], u64::from(turn == Turn::Dropped));
+            metrics.add(
+                &names::DROPS,
+                &[("controller_name", CONTROLLER)],
+                u64::from(turn == Turn::Dropped),
+            );
         }
         Notice::Backlog { policy, depth, age } => {
             let actor = Actor::from(policy);
@@ -83,10 +105,18 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
             metrics.set(&names::QUEUE_AGE, &labels, age.as_secs_f64());
         }
         Notice::Requests(count) => {
-            metrics.set(&names::UPDATE_REQUESTS, &[("resource_namespace", cluster.namespace())], count as f64);
+            metrics.set(
+                &names::UPDATE_REQUESTS,
+                &[("resource_namespace", cluster.namespace())],
+                count as f64,
+            );
         }
         Notice::Unrecorded { lost } => {
-            metrics.add(&names::UNRECORDED, &[("outcome", if lost { "lost" } else { "delayed" })], 1);
+            metrics.add(
+                &names::UNRECORDED,
+                &[("outcome", if lost { "lost" } else { "delayed" })],
+                1,
+            );
         }
     }
 }
@@ -98,7 +128,11 @@ fn count(cluster: &Cluster, actor: &Actor, verb: Verb, count: usize) {
 
 fn policy_of(cluster: &Cluster, actor: &Actor) -> Option<Reference> {
     let Actor::Policy(id) = actor else { return None };
-    cluster.policies().current().policy(id).map(|policy| Reference::of(&policy.source))
+    cluster
+        .policies()
+        .current()
+        .policy(id)
+        .map(|policy| Reference::of(&policy.source))
 }
 
 /// A routine write has no event, and a fan-out has one on its policy.
@@ -128,7 +162,14 @@ fn acted(cluster: &Cluster, done: &history::Action) {
         _ => return,
     };
     let message = format!("{} {} {}", done.verb.as_str(), done.subject(), done.attribution);
-    cluster.events().emit(Event { source, reason, action, regarding, related, message });
+    cluster.events().emit(Event {
+        source,
+        reason,
+        action,
+        regarding,
+        related,
+        message,
+    });
 }
 
 fn status(cluster: &Cluster, actor: &Actor, summary: Option<&Summary>, oldest: Duration) {
@@ -137,17 +178,40 @@ fn status(cluster: &Cluster, actor: &Actor, summary: Option<&Summary>, oldest: D
         let gauges = [&names::OBJECTS, &names::PAUSED, &names::OLDEST_PENDING];
         return gauges.into_iter().for_each(|gauge| metrics.remove(gauge, &labels));
     };
-    let Summary { in_sync, pending, failing, conflicts, .. } = *summary;
-    for (state, count) in [("in_sync", in_sync), ("pending", pending), ("failing", failing), ("conflict", conflicts)] {
-        metrics.set(&names::OBJECTS, &[&labels[..], &[("state", state)]].concat(), count as f64);
+    let Summary {
+        in_sync,
+        pending,
+        failing,
+        conflicts,
+        ..
+    } = *summary;
+    for (state, count) in [
+        ("in_sync", in_sync),
+        ("pending", pending),
+        ("failing", failing),
+        ("conflict", conflicts),
+    ] {
+        metrics.set(
+            &names::OBJECTS,
+            &[&labels[..], &[("state", state)]].concat(),
+            count as f64,
+        );
     }
     metrics.set(&names::PAUSED, &labels, f64::from(summary.state == Health::Paused));
     metrics.set(&names::OLDEST_PENDING, &labels, oldest.as_secs_f64());
     // Prometheus sees no increase in a counter that begins at one.
-    [Verb::Restarted, Verb::Deleted].into_iter().for_each(|verb| count(cluster, actor, verb, 0));
+    [Verb::Restarted, Verb::Deleted]
+        .into_iter()
+        .for_each(|verb| count(cluster, actor, verb, 0));
 }
 
-fn stuck(cluster: &Cluster, actor: &Actor, Problem { object, cause, remedy, .. }: &Problem) {
+fn stuck(
+    cluster: &Cluster,
+    actor: &Actor,
+    Problem {
+        object, cause, remedy, ..
+    }: &Problem,
+) {
     let mut regarding = Reference::of(&object.object());
     // The event goes where those who own the namespace can read it.
     if object.gvk() == pintle_cluster::types::namespaces().gvk() {
@@ -156,7 +220,11 @@ fn stuck(cluster: &Cluster, actor: &Actor, Problem { object, cause, remedy, .. }
     let separator = if remedy.is_empty() { "" } else { "; " };
     cluster.events().emit(Event {
         source: Source::Generate,
-        reason: if *actor == Actor::Controller(Controller::Reload) { Reason::ReloadFail } else { Reason::SyncFailed },
+        reason: if *actor == Actor::Controller(Controller::Reload) {
+            Reason::ReloadFail
+        } else {
+            Reason::SyncFailed
+        },
         action: Action::None,
         regarding,
         related: policy_of(cluster, actor),
@@ -175,12 +243,28 @@ fn source(phase: Phase) -> Source {
 fn wrote(cluster: &Cluster, entry: &Entry, object: &Value) {
     let (source, policy, object) = (source(entry.rule.action.phase()), &entry.policy, Reference::of(object));
     let emit = |action, regarding, related, message| {
-        cluster.events().emit(Event { source, reason: Reason::PolicyApplied, action, regarding, related, message });
+        cluster.events().emit(Event {
+            source,
+            reason: Reason::PolicyApplied,
+            action,
+            regarding,
+            related,
+            message,
+        });
     };
     if source == Source::Generate {
-        emit(Action::Generated, Reference::of(&policy.source), Some(object.clone()), "resource generated".into());
+        emit(
+            Action::Generated,
+            Reference::of(&policy.source),
+            Some(object.clone()),
+            "resource generated".into(),
+        );
     }
-    let action = if source == Source::Generate { Action::None } else { Action::Mutated };
+    let action = if source == Source::Generate {
+        Action::None
+    } else {
+        Action::Mutated
+    };
     emit(
         action,
         object,
@@ -190,7 +274,9 @@ fn wrote(cluster: &Cluster, entry: &Entry, object: &Value) {
 }
 
 fn failed(cluster: &Cluster, policy: &Policy, phase: Phase, trigger: Option<&Value>, error: &Error) {
-    let subject = trigger.map(|trigger| format!(" for {}", Id::of(trigger))).unwrap_or_default();
+    let subject = trigger
+        .map(|trigger| format!(" for {}", Id::of(trigger)))
+        .unwrap_or_default();
     cluster.events().emit(Event {
         source: source(phase),
         reason: Reason::PolicyError,
@@ -216,7 +302,11 @@ fn deleted(
     ];
     labels.extend(match policy {
         Some(Policy { id, .. }) => {
-            vec![("policy_type", id.kind.name), ("policy_namespace", &id.namespace), ("policy_name", &id.name)]
+            vec![
+                ("policy_type", id.kind.name),
+                ("policy_namespace", &id.namespace),
+                ("policy_name", &id.name),
+            ]
         }
         None => vec![("resource_group", &*gvk.group), ("resource_version", &gvk.version)],
     });
@@ -225,17 +315,24 @@ fn deleted(
         Some(_) => (&names::DELETING_DELETED, &names::DELETING_ERRORS),
         None => (&names::TTL_DELETED, &names::TTL_ERRORS),
     };
-    cluster.metrics().add(if error.is_some() { errors } else { done }, &labels, 1);
+    cluster
+        .metrics()
+        .add(if error.is_some() { errors } else { done }, &labels, 1);
     let target = format!("{}/{}/{}", object.kind(), object.namespace(), object.name());
     let (reason, message) = match (error, policy) {
         (None, None) => return,
-        (None, Some(_)) => (Reason::PolicyApplied, format!("successfully cleaned up the target resource {target}")),
-        (Some(error), Some(_)) => {
-            (Reason::PolicyError, format!("failed to clean up the target resource {target}: {error}"))
-        }
-        (Some(error), None) => {
-            (Reason::PolicyError, format!("{} has run out, but deletion failed: {error}", ttl::LABEL))
-        }
+        (None, Some(_)) => (
+            Reason::PolicyApplied,
+            format!("successfully cleaned up the target resource {target}"),
+        ),
+        (Some(error), Some(_)) => (
+            Reason::PolicyError,
+            format!("failed to clean up the target resource {target}: {error}"),
+        ),
+        (Some(error), None) => (
+            Reason::PolicyError,
+            format!("{} has run out, but deletion failed: {error}", ttl::LABEL),
+        ),
     };
     let regarding = Reference::of(policy.map_or(object, |policy| &policy.source));
     let related = policy.map(|_| Reference::of(object));

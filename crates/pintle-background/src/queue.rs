@@ -80,7 +80,15 @@ impl Queue {
     /// The number of triggers that have work, and how long the oldest has had it.
     pub(crate) fn backlog(&self) -> (usize, Duration) {
         let state = self.state.lock();
-        (state.slots.len(), state.slots.values().map(|slot| slot.since.elapsed()).max().unwrap_or_default())
+        (
+            state.slots.len(),
+            state
+                .slots
+                .values()
+                .map(|slot| slot.since.elapsed())
+                .max()
+                .unwrap_or_default(),
+        )
     }
 
     /// Gives turns to `workers` triggers at once, and to as many more that are urgent. Each turn takes one of the
@@ -95,7 +103,9 @@ impl Queue {
         let turn = &turn;
         loop {
             while running.len() < 2 * workers {
-                let Some(key) = self.state.lock().next(running.len() < workers) else { break };
+                let Some(key) = self.state.lock().next(running.len() < workers) else {
+                    break;
+                };
                 running.push(async move {
                     let _permit = permits.acquire().await;
                     (turn(Arc::clone(&key)).await, key)
@@ -114,7 +124,12 @@ impl Queue {
 
 impl State {
     fn slot(&mut self, key: &Key) -> &mut Slot {
-        let new = || Slot { since: Instant::now(), is_running: false, ready: None, due: None };
+        let new = || Slot {
+            since: Instant::now(),
+            is_running: false,
+            ready: None,
+            due: None,
+        };
         self.slots.entry(Arc::clone(key)).or_insert_with(new)
     }
 
@@ -122,7 +137,11 @@ impl State {
         let slot = self.slot(key);
         if slot.ready < Some(priority) {
             slot.ready = Some(priority);
-            let line = if priority == Priority::Urgent { &mut self.urgent } else { &mut self.bulk };
+            let line = if priority == Priority::Urgent {
+                &mut self.urgent
+            } else {
+                &mut self.bulk
+            };
             line.push_back(Arc::clone(key));
         }
     }
@@ -137,9 +156,21 @@ impl State {
 
     fn next(&mut self, takes_bulk: bool) -> Option<Key> {
         loop {
-            let key = self.urgent.pop_front().or_else(|| if takes_bulk { self.bulk.pop_front() } else { None })?;
-            if let Some(slot) = self.slots.get_mut(&key).filter(|slot| slot.ready.is_some() && !slot.is_running) {
-                *slot = Slot { is_running: true, ready: None, due: None, since: slot.since };
+            let key = self
+                .urgent
+                .pop_front()
+                .or_else(|| if takes_bulk { self.bulk.pop_front() } else { None })?;
+            if let Some(slot) = self
+                .slots
+                .get_mut(&key)
+                .filter(|slot| slot.ready.is_some() && !slot.is_running)
+            {
+                *slot = Slot {
+                    is_running: true,
+                    ready: None,
+                    due: None,
+                    since: slot.since,
+                };
                 return Some(key);
             }
         }
@@ -159,7 +190,9 @@ impl State {
     /// Queues the triggers whose time has come. One that is running is queued by `finish`.
     fn ring(&mut self) {
         while self.timers.first().is_some_and(|(due, _)| *due <= Instant::now()) {
-            let Some((due, key)) = self.timers.pop_first() else { break };
+            let Some((due, key)) = self.timers.pop_first() else {
+                break;
+            };
             if self.slots.get(&key).is_some_and(|slot| slot.due == Some(due)) {
                 self.add(&key, Priority::Urgent);
             }

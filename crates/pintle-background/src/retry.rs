@@ -22,7 +22,11 @@ pub(crate) struct Retry {
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { backoff: Backoff::RETRY, permanent_failures: 0, last: None }
+        Self {
+            backoff: Backoff::RETRY,
+            permanent_failures: 0,
+            last: None,
+        }
     }
 }
 

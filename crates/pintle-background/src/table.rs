@@ -46,16 +46,35 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
     pub(crate) async fn load(cx: &Context, name: &'static str) -> Result<Self, Error> {
         let all = Selection::new(Gvk::new("v1", "ConfigMap"), &cx.options.namespace);
         let (mut rows, mut config_maps) = (BTreeMap::new(), BTreeMap::new());
-        for config_map in cx.api.list(&Selection { labels: format_str!("{LABEL}={name}"), ..all }).await? {
+        for config_map in cx
+            .api
+            .list(&Selection {
+                labels: format_str!("{LABEL}={name}"),
+                ..all
+            })
+            .await?
+        {
             let opened = cx.keyring.keys().await?.open(config_map["data"][ROWS].text());
             match opened.and_then(|opened| json::from_value::<Vec<(Id, T)>>(&opened).ok()) {
                 Some(read) => rows.extend(read.into_iter().map(|(id, row)| (id.clone(), (shard_of(&id), row)))),
-                None => tracing::warn!(table = config_map.name(), "cannot be read with the key; starting afresh"),
+                None => tracing::warn!(
+                    table = config_map.name(),
+                    "cannot be read with the key; starting afresh"
+                ),
             }
             config_maps.insert(config_map.name().into(), stub(&config_map));
         }
-        let state = Mutex::new(State { rows, dirty: BTreeSet::new() });
-        Ok(Self { cx: cx.clone(), name, state, config_maps: config_maps.into(), changed: Notify::new() })
+        let state = Mutex::new(State {
+            rows,
+            dirty: BTreeSet::new(),
+        });
+        Ok(Self {
+            cx: cx.clone(),
+            name,
+            state,
+            config_maps: config_maps.into(),
+            changed: Notify::new(),
+        })
     }
 
     pub(crate) fn get(&self, id: &Id) -> Option<T> {
@@ -67,7 +86,12 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
     }
 
     pub(crate) fn all(&self) -> Vec<(Id, T)> {
-        self.state.lock().rows.iter().map(|(id, (_, row))| (id.clone(), row.clone())).collect()
+        self.state
+            .lock()
+            .rows
+            .iter()
+            .map(|(id, (_, row))| (id.clone(), row.clone()))
+            .collect()
     }
 
     /// `None` removes the row. It is stored within a moment, or by the next [`Table::save`].
@@ -116,7 +140,11 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
         let rows = {
             let mut state = self.state.lock();
             state.dirty.remove(&shard);
-            let rows = state.rows.iter().filter(|(_, (of, _))| *of == shard).map(|(id, (_, row))| (id, row));
+            let rows = state
+                .rows
+                .iter()
+                .filter(|(_, (of, _))| *of == shard)
+                .map(|(id, (_, row))| (id, row));
             json::to_value(&rows.collect::<Vec<_>>()).map_err(|error| Error::Invalid(error.to_string()))?
         };
         // After a failed write, which may have been stored all the same, the ConfigMap is noted as null.
@@ -134,8 +162,15 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
         let sealed = self.cx.keyring.keys().await?.seal(&rows);
         let mut object = known.clone().unwrap_or_else(|| id.object());
         object.set(&["metadata", "labels", LABEL], self.name);
-        object.set(&["data", ROWS], sealed.ok_or_else(|| Error::Unavailable(format!("cannot encrypt {id}")))?);
-        let stored = if known.is_some() { api.replace(&object).await? } else { api.create(&object).await? };
+        object.set(
+            &["data", ROWS],
+            sealed.ok_or_else(|| Error::Unavailable(format!("cannot encrypt {id}")))?,
+        );
+        let stored = if known.is_some() {
+            api.replace(&object).await?
+        } else {
+            api.create(&object).await?
+        };
         config_maps.insert(name, stub(&stored));
         Ok(())
     }

@@ -32,7 +32,15 @@ impl Worker {
         let sync = Reconciler::new(shared, &plan, stored);
         let plan = watch::Sender::new(plan);
         let events = Arc::new(Events::new(shared, plan.subscribe(), &sync));
-        Self { shared: Arc::clone(shared), plan, sync, events, runs: None.into(), tasks: Vec::new(), backlog: 0 }
+        Self {
+            shared: Arc::clone(shared),
+            plan,
+            sync,
+            events,
+            runs: None.into(),
+            tasks: Vec::new(),
+            backlog: 0,
+        }
     }
 
     pub(crate) fn start(mut self) -> Self {
@@ -69,8 +77,17 @@ impl Worker {
         self.sync.tracker.begin(generation, move || hold.strong_count() > 0);
         self.events.given_up.begin(generation, || false);
         let policy = Arc::new(plan.object());
-        let broken = || Problem::new(Arc::clone(&policy), State::Failing, "it does not compile", "correct the policy");
-        self.sync.tracker.set(&policy, Vec::new(), plan.is_broken().then(broken).into_iter().collect());
+        let broken = || {
+            Problem::new(
+                Arc::clone(&policy),
+                State::Failing,
+                "it does not compile",
+                "correct the policy",
+            )
+        };
+        self.sync
+            .tracker
+            .set(&policy, Vec::new(), plan.is_broken().then(broken).into_iter().collect());
     }
 
     pub(crate) fn set_plan(&self, plan: Plan) {
@@ -92,7 +109,9 @@ impl Worker {
             sync: Arc::clone(&self.sync),
             events: Arc::clone(&self.events),
         };
-        *self.runs.lock() = Some(AbortOnDropHandle::new(tokio::spawn(async move { runs.run(hold).await })));
+        *self.runs.lock() = Some(AbortOnDropHandle::new(tokio::spawn(
+            async move { runs.run(hold).await },
+        )));
     }
 
     /// Forgets what is old, and says whether the worker has neither rules nor work left.
@@ -100,7 +119,11 @@ impl Worker {
         let ((events, event_age), (sync, sync_age)) = (self.events.queue.backlog(), self.sync.queue.backlog());
         let (plan, depth) = (self.plan.borrow(), events + sync);
         if std::mem::replace(&mut self.backlog, depth) + depth > 0 {
-            self.shared.cx.tell(Notice::Backlog { policy: &plan.id, depth, age: event_age.max(sync_age) });
+            self.shared.cx.tell(Notice::Backlog {
+                policy: &plan.id,
+                depth,
+                age: event_age.max(sync_age),
+            });
         }
         let is_idle = [self.events.tidy(), self.sync.tidy()] == [true; 2];
         is_idle && plan.rules.is_empty()

@@ -16,8 +16,15 @@ use pintle_value::{Value, yaml};
 
 fn main() {
     let library = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("policies/pod-security-vpol");
-    assert!(library.exists(), "{} is absent: run `cargo xtask suites`", library.display());
-    let files = walkdir::WalkDir::new(library).sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
+    assert!(
+        library.exists(),
+        "{} is absent: run `cargo xtask suites`",
+        library.display()
+    );
+    let files = walkdir::WalkDir::new(library)
+        .sort_by_file_name()
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
     let policies: Vec<_> = files
         .filter(|path| path.is_file() && path.file_stem() == path.parent().and_then(Path::file_name))
         .map(|path| yaml::parse(&std::fs::read_to_string(path).unwrap()).unwrap())
@@ -56,14 +63,26 @@ impl World for Empty {
 
 /// Selecting, matching and evaluating the policies, and building their outcomes.
 fn through_the_engine(criterion: &mut Criterion, policies: &[Value], pod: &Value) {
-    let set =
-        PolicySet::new(policies.iter().map(|policy| Arc::new(Policy::compile(policy).unwrap())).collect(), Vec::new());
+    let set = PolicySet::new(
+        policies
+            .iter()
+            .map(|policy| Arc::new(Policy::compile(policy).unwrap()))
+            .collect(),
+        Vec::new(),
+    );
     let (request, world) = (
         Request::new(Operation::Create, ApiType::new("v1", "Pod", "pods", true), pod.clone()),
         Empty(Options::default()),
     );
     let run = || pintle_engine::evaluate(request.candidates(&set, Phase::Validate), black_box(&request), &world);
-    assert_eq!(run().outcomes.iter().filter(|outcome| outcome.status() == Status::Pass).count(), 16);
+    assert_eq!(
+        run()
+            .outcomes
+            .iter()
+            .filter(|outcome| outcome.status() == Status::Pass)
+            .count(),
+        16
+    );
     criterion.bench_function("16 policies/engine", |bencher| bencher.iter(run));
 }
 
@@ -85,10 +104,16 @@ fn expressions_alone(criterion: &mut Criterion, policies: &[Value], pod: &Value)
     let compile = |policy: &Value| {
         let mut env = base.clone();
         for variable in policy["spec"]["variables"].items() {
-            env.define("variables", variable["name"].text(), &env.compile(variable["expression"].text()).unwrap());
+            env.define(
+                "variables",
+                variable["name"].text(),
+                &env.compile(variable["expression"].text()).unwrap(),
+            );
         }
         let validations = policy["spec"]["validations"].items().iter();
-        validations.map(|validation| env.compile(validation["expression"].text()).unwrap()).collect::<Vec<_>>()
+        validations
+            .map(|validation| env.compile(validation["expression"].text()).unwrap())
+            .collect::<Vec<_>>()
     };
     let compiled: Vec<_> = policies.iter().map(compile).collect();
     let run = || compiled.iter().all(|programs| holds(programs, object, pod));
@@ -102,7 +127,9 @@ fn expressions_alone(criterion: &mut Criterion, policies: &[Value], pod: &Value)
 /// The other crate has no lazy variables, so both get each validation with its variables written out.
 fn written_out(source: &str, variables: &Value) -> String {
     syntax::rewrite(source, &syntax::parse(source).unwrap(), &mut |expr| {
-        let ["variables", name] = expr.path()?[..] else { return None };
+        let ["variables", name] = expr.path()?[..] else {
+            return None;
+        };
         let variable = variables.items().iter().find(|variable| variable["name"] == name)?;
         Some(format!("({})", written_out(variable["expression"].text(), variables)))
     })
@@ -124,7 +151,10 @@ fn beside_the_cel_crate(criterion: &mut Criterion, policies: &[Value], pod: &Val
     });
     let (ours, theirs): (Vec<_>, Vec<_>) = sources
         .filter_map(|source| {
-            Some(([env.compile(&source).unwrap()], their_env.compile(&source).ok().filter(they_hold)?))
+            Some((
+                [env.compile(&source).unwrap()],
+                their_env.compile(&source).ok().filter(they_hold)?,
+            ))
         })
         .unzip();
     let run = || ours.iter().all(|program| holds(program, object, pod));

@@ -29,7 +29,11 @@ pub fn matching(pattern: &str, seed: u64) -> Result<String, Error> {
     if pattern.is_empty() {
         return Err(Error::Empty);
     }
-    let mut writer = Writer { rng: StdRng::seed_from_u64(seed), text: String::new(), visits: 0 };
+    let mut writer = Writer {
+        rng: StdRng::seed_from_u64(seed),
+        text: String::new(),
+        visits: 0,
+    };
     writer.write(&regex::parse(pattern)?)?;
     Ok(writer.text)
 }
@@ -55,7 +59,10 @@ impl Writer {
                 self.text.push(member);
             }
             HirKind::Repetition(repeat) => {
-                for _ in 0..self.rng.random_range(repeat.min..=repeat.max.unwrap_or(repeat.min + OPEN_REPEATS)) {
+                for _ in 0..self
+                    .rng
+                    .random_range(repeat.min..=repeat.max.unwrap_or(repeat.min + OPEN_REPEATS))
+                {
                     self.write(&repeat.sub)?;
                 }
             }
@@ -76,7 +83,11 @@ impl Writer {
         };
         let mut printable = ClassUnicode::new([ClassUnicodeRange::new(' ', '~')]);
         printable.intersect(all);
-        let ranges = if printable.ranges().is_empty() { all.ranges() } else { printable.ranges() };
+        let ranges = if printable.ranges().is_empty() {
+            all.ranges()
+        } else {
+            printable.ranges()
+        };
         let range = ranges.choose_weighted(&mut self.rng, ClassUnicodeRange::len).ok()?;
         Some(self.rng.random_range(range.start()..=range.end()))
     }
@@ -90,7 +101,10 @@ mod tests {
     fn output_matches_the_pattern_and_varies_with_the_seed() {
         for pattern in [r"^[0-9a-z]{8}$", r"^(ab|cd)+-\d{2,4}\.[^a]?.*$", r"^\p{Greek}{6}$"] {
             let regex = regex::Regex::new(pattern).unwrap();
-            assert!((0..50).all(|seed| regex.is_match(&matching(pattern, seed).unwrap())), "{pattern}");
+            assert!(
+                (0..50).all(|seed| regex.is_match(&matching(pattern, seed).unwrap())),
+                "{pattern}"
+            );
             assert_ne!(matching(pattern, 1), matching(pattern, 2));
         }
     }

@@ -20,7 +20,10 @@ pub fn in_range(version: &str, range: &str) -> Result<bool, Error> {
         loop {
             let (operator, after) = split_operator(rest);
             let (bound, after) = after.split_once(' ').unwrap_or((after, ""));
-            all &= holds(&version, operator, bound).map_err(|cause| Error { text: bound.into(), cause })?;
+            all &= holds(&version, operator, bound).map_err(|cause| Error {
+                text: bound.into(),
+                cause,
+            })?;
             rest = after.trim_start();
             if rest.is_empty() {
                 break;
@@ -33,12 +36,18 @@ pub fn in_range(version: &str, range: &str) -> Result<bool, Error> {
 
 fn split_operator(text: &str) -> (&'static str, &str) {
     let split = |operator| Some((operator, text.strip_prefix(operator)?.trim_start()));
-    [">=", "<=", "==", "!=", ">", "<", "=", "!"].into_iter().find_map(split).unwrap_or(("=", text))
+    [">=", "<=", "==", "!=", ">", "<", "=", "!"]
+        .into_iter()
+        .find_map(split)
+        .unwrap_or(("=", text))
 }
 
 fn holds(version: &Version, operator: &str, bound: &str) -> Result<bool, semver::Error> {
     let (is_below, is_above) = match wildcard(bound) {
-        Some((first, next)) => (version.cmp_precedence(&first).is_lt(), version.cmp_precedence(&next).is_ge()),
+        Some((first, next)) => (
+            version.cmp_precedence(&first).is_lt(),
+            version.cmp_precedence(&next).is_ge(),
+        ),
         None => {
             let order = version.cmp_precedence(&Version::parse(bound)?);
             (order.is_lt(), order.is_gt())
@@ -62,7 +71,10 @@ fn wildcard(bound: &str) -> Option<(Version, Version)> {
         return Some((Version::new(major, 0, 0), Version::new(major.checked_add(1)?, 0, 0)));
     }
     let minor: u64 = rest.strip_suffix(".x")?.parse().ok()?;
-    Some((Version::new(major, minor, 0), Version::new(major, minor.checked_add(1)?, 0)))
+    Some((
+        Version::new(major, minor, 0),
+        Version::new(major, minor.checked_add(1)?, 0),
+    ))
 }
 
 #[cfg(test)]
@@ -71,10 +83,26 @@ mod tests {
 
     #[test]
     fn ranges() {
-        for range in ["4.1.3", "4.1.3+b", ">=4.1.x", "<=4.1.x", "4.x", "> 4.0.0  < 5.0.0", "<2.0.0 || >4.1.3-rc.1"] {
+        for range in [
+            "4.1.3",
+            "4.1.3+b",
+            ">=4.1.x",
+            "<=4.1.x",
+            "4.x",
+            "> 4.0.0  < 5.0.0",
+            "<2.0.0 || >4.1.3-rc.1",
+        ] {
             assert!(in_range("4.1.3", range).unwrap(), "{range}");
         }
-        for range in ["=4.1.4", "!4.x.x", ">4.1.x", "<4.1.x", "!=4.1.3", ">1.0.0 <2.0.0", "<2.0.0 || >=5.0.0"] {
+        for range in [
+            "=4.1.4",
+            "!4.x.x",
+            ">4.1.x",
+            "<4.1.x",
+            "!=4.1.3",
+            ">1.0.0 <2.0.0",
+            "<2.0.0 || >=5.0.0",
+        ] {
             assert!(!in_range("4.1.3", range).unwrap(), "{range}");
         }
         for range in ["", "4.1", "~4.1.3", "4.1.3 ||"] {

@@ -24,7 +24,12 @@ pub struct Time {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("parsing time {text:?} as {layout:?}: cannot parse {rest:?} as {element:?}")]
-    Mismatch { text: String, layout: String, rest: String, element: String },
+    Mismatch {
+        text: String,
+        layout: String,
+        rest: String,
+        element: String,
+    },
     #[error("parsing time {text:?}: extra text: {rest:?}")]
     ExtraText { text: String, rest: String },
     #[error("parsing time {text:?}: {cause}")]
@@ -33,7 +38,10 @@ pub enum Error {
 
 impl Time {
     pub fn utc(instant: Timestamp) -> Self {
-        Self { instant, offset: Offset::UTC }
+        Self {
+            instant,
+            offset: Offset::UTC,
+        }
     }
 
     /// Reads `text` by a Go layout: the way in which `Mon Jan 2 15:04:05 MST 2006` would be written.
@@ -48,7 +56,10 @@ impl Time {
 
     /// `None` past the year 9999.
     pub fn checked_add(self, duration: Duration) -> Option<Self> {
-        let instant = self.instant.checked_add(SignedDuration::from_nanos(duration.nanos())).ok()?;
+        let instant = self
+            .instant
+            .checked_add(SignedDuration::from_nanos(duration.nanos()))
+            .ok()?;
         Some(Self { instant, ..self })
     }
 
@@ -68,7 +79,13 @@ impl Time {
     pub fn to_cron(self) -> String {
         let local = self.offset.to_datetime(self.instant);
         let weekday = local.weekday().to_sunday_zero_offset();
-        format!("{} {} {} {} {weekday}", local.minute(), local.hour(), local.day(), local.month())
+        format!(
+            "{} {} {} {} {weekday}",
+            local.minute(),
+            local.hour(),
+            local.day(),
+            local.month()
+        )
     }
 }
 
@@ -86,7 +103,13 @@ impl fmt::Display for Time {
         match self.offset.seconds() / 60 {
             0 => f.write_str("Z"),
             minutes => {
-                write!(f, "{}{:02}:{:02}", if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60)
+                write!(
+                    f,
+                    "{}{:02}:{:02}",
+                    if minutes < 0 { '-' } else { '+' },
+                    minutes.abs() / 60,
+                    minutes.abs() % 60
+                )
             }
         }
     }
@@ -100,10 +123,26 @@ mod tests {
     fn reads_go_layouts() {
         for (layout, text, expected) in [
             (RFC_3339, "2024-02-29T01:02:03.75-03:30", "2024-02-29T01:02:03-03:30"),
-            ("Mon Jan 02 2006 15:04:05 -0700", "Sun Mar 05 2023 17:45:00 +0100", "2023-03-05T17:45:00+01:00"),
-            ("Mon Jan _2 15:04:05 MST 2006", "Tue Jun  6 08:00:00 CEST 2023", "2023-06-06T08:00:00Z"),
-            ("Monday, January 2, 06 3:04PM", "friday, MAY 7, 99 12:30AM", "1999-05-07T00:30:00Z"),
-            ("20060102150405.000Z07", "20200102030405.678+02", "2020-01-02T03:04:05+02:00"),
+            (
+                "Mon Jan 02 2006 15:04:05 -0700",
+                "Sun Mar 05 2023 17:45:00 +0100",
+                "2023-03-05T17:45:00+01:00",
+            ),
+            (
+                "Mon Jan _2 15:04:05 MST 2006",
+                "Tue Jun  6 08:00:00 CEST 2023",
+                "2023-06-06T08:00:00Z",
+            ),
+            (
+                "Monday, January 2, 06 3:04PM",
+                "friday, MAY 7, 99 12:30AM",
+                "1999-05-07T00:30:00Z",
+            ),
+            (
+                "20060102150405.000Z07",
+                "20200102030405.678+02",
+                "2020-01-02T03:04:05+02:00",
+            ),
             ("2006.002 15:04:05.999", "2020.060 13:00:00", "2020-02-29T13:00:00Z"),
             ("x_2006-1", "x_2021-7", "2021-07-01T00:00:00Z"),
         ] {
@@ -114,9 +153,15 @@ mod tests {
     #[test]
     fn errors_name_the_place() {
         let message = |text| Time::parse("2006-01-02", text).unwrap_err().to_string();
-        assert_eq!(message("2020-1-2"), r#"parsing time "2020-1-2" as "2006-01-02": cannot parse "1-2" as "01""#);
+        assert_eq!(
+            message("2020-1-2"),
+            r#"parsing time "2020-1-2" as "2006-01-02": cannot parse "1-2" as "01""#
+        );
         assert_eq!(message("2020-01-02!"), r#"parsing time "2020-01-02!": extra text: "!""#);
-        assert!(matches!(Time::parse("2006-01-02", "2023-02-29"), Err(Error::Range { .. })));
+        assert!(matches!(
+            Time::parse("2006-01-02", "2023-02-29"),
+            Err(Error::Range { .. })
+        ));
     }
 
     #[test]

@@ -32,8 +32,12 @@ const SIGNATURE_ALGORITHMS: [(&str, i64); 12] = [
     ("1.2.840.10045.4.3.4", 12),
     ("1.3.101.112", 16),
 ];
-const KEY_ALGORITHMS: [(&str, i64); 4] =
-    [("1.2.840.113549.1.1.1", 1), ("1.2.840.10040.4.1", 2), ("1.2.840.10045.2.1", 3), ("1.3.101.112", 4)];
+const KEY_ALGORITHMS: [(&str, i64); 4] = [
+    ("1.2.840.113549.1.1.1", 1),
+    ("1.2.840.10040.4.1", 2),
+    ("1.2.840.10045.2.1", 3),
+    ("1.3.101.112", 4),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -67,13 +71,20 @@ fn certificate(certificate: &X509Certificate) -> Object {
         let instant = jiff::Timestamp::from_second(time.timestamp()).unwrap_or(jiff::Timestamp::MAX);
         crate::time::Time::utc(instant).to_string()
     };
-    let mut fields = subject(&certificate.subject, &certificate.subject_pki, &certificate.signature_algorithm);
+    let mut fields = subject(
+        &certificate.subject,
+        &certificate.subject_pki,
+        &certificate.signature_algorithm,
+    );
     fields.insert("Raw", bytes(certificate.as_raw()));
     fields.insert("RawTBSCertificate", bytes(certificate.tbs_certificate.as_ref()));
     fields.insert("RawIssuer", bytes(certificate.issuer.as_raw()));
     fields.insert("Signature", bytes(&certificate.signature_value.data));
     fields.insert("Version", i64::from(certificate.version.0) + 1);
-    fields.insert("SerialNumber", pintle_value::json::parse(certificate.serial.to_string()).unwrap_or_default());
+    fields.insert(
+        "SerialNumber",
+        pintle_value::json::parse(certificate.serial.to_string()).unwrap_or_default(),
+    );
     fields.insert("Issuer", name(&certificate.issuer));
     fields.insert("NotBefore", time(certificate.validity.not_before));
     fields.insert("NotAfter", time(certificate.validity.not_after));
@@ -84,10 +95,12 @@ fn certificate(certificate: &X509Certificate) -> Object {
 
 fn request(request: &X509CertificationRequest) -> Object {
     let info = &request.certification_request_info;
-    let requested = info.iter_attributes().find_map(|attribute| match attribute.parsed_attribute() {
-        ParsedCriAttribute::ExtensionRequest(request) => Some(request.extensions.as_slice()),
-        _ => None,
-    });
+    let requested = info
+        .iter_attributes()
+        .find_map(|attribute| match attribute.parsed_attribute() {
+            ParsedCriAttribute::ExtensionRequest(request) => Some(request.extensions.as_slice()),
+            _ => None,
+        });
     let mut fields = subject(&info.subject, &info.subject_pki, &request.signature_algorithm);
     fields.insert("Raw", bytes(request.as_raw()));
     fields.insert("RawTBSCertificateRequest", bytes(info.raw));
@@ -102,7 +115,10 @@ fn request(request: &X509CertificationRequest) -> Object {
 fn subject(subject: &X509Name, key: &SubjectPublicKeyInfo, signature: &AlgorithmIdentifier) -> Object {
     let number = |table: &[(&str, i64)], algorithm: &AlgorithmIdentifier| {
         let id = algorithm.algorithm.to_id_string();
-        table.iter().find(|(known, _)| *known == id).map_or(0, |(_, number)| *number)
+        table
+            .iter()
+            .find(|(known, _)| *known == id)
+            .map_or(0, |(_, number)| *number)
     };
     let public_key = match key.parsed() {
         Ok(PublicKey::RSA(rsa)) => Value::object([
@@ -122,9 +138,14 @@ fn subject(subject: &X509Name, key: &SubjectPublicKeyInfo, signature: &Algorithm
 }
 
 fn name(name: &X509Name) -> Value {
-    let attributes = || name.iter_attributes().map(|part| (part.attr_type(), String::from_utf8_lossy(part.as_slice())));
+    let attributes = || {
+        name.iter_attributes()
+            .map(|part| (part.attr_type(), String::from_utf8_lossy(part.as_slice())))
+    };
     let all = |arc: u8| {
-        attributes().filter(move |(id, _)| id.as_bytes() == [0x55, 4, arc]).map(|(_, text)| Value::from(&*text))
+        attributes()
+            .filter(move |(id, _)| id.as_bytes() == [0x55, 4, arc])
+            .map(|(_, text)| Value::from(&*text))
     };
     let last = |arc| all(arc).last().unwrap_or("".into());
     Value::object([
@@ -132,7 +153,10 @@ fn name(name: &X509Name) -> Value {
         ("Country", list(all(6))),
         ("ExtraNames", Value::Null),
         ("Locality", list(all(7))),
-        ("Names", list(attributes().map(|(id, text)| Value::object([("Type", arcs(id)), ("Value", (&*text).into())])))),
+        (
+            "Names",
+            list(attributes().map(|(id, text)| Value::object([("Type", arcs(id)), ("Value", (&*text).into())]))),
+        ),
         ("Organization", list(all(10))),
         ("OrganizationalUnit", list(all(11))),
         ("PostalCode", list(all(17))),
@@ -151,5 +175,7 @@ fn arcs(id: &Oid) -> Value {
 }
 
 fn list(items: impl IntoIterator<Item = Value>) -> Value {
-    Some(Value::array(items)).filter(|list| !list.items().is_empty()).unwrap_or_default()
+    Some(Value::array(items))
+        .filter(|list| !list.items().is_empty())
+        .unwrap_or_default()
 }

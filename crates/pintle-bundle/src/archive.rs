@@ -46,7 +46,9 @@ pub(crate) fn unpack(layer: &[u8]) -> Result<Files> {
         }
         ensure!(entry.header().entry_type().is_file(), "{path:?} is not a regular file");
         let mut content = Vec::new();
-        entry.read_to_end(&mut content).with_context(|| format!("cannot unpack {path:?}"))?;
+        entry
+            .read_to_end(&mut content)
+            .with_context(|| format!("cannot unpack {path:?}"))?;
         files.insert(&path, content)?;
     }
     Ok(files)
@@ -60,11 +62,22 @@ struct Size {
 
 impl Size {
     fn add(&mut self, path: &str, bytes: u64) -> Result<()> {
-        ensure!(bytes <= MAX_FILE_BYTES, "{path:?} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
+        ensure!(
+            bytes <= MAX_FILE_BYTES,
+            "{path:?} is larger than the limit of {} MiB",
+            MAX_FILE_BYTES >> 20
+        );
         self.entries += 1;
         self.bytes += bytes;
-        ensure!(self.entries <= MAX_ENTRIES, "{path:?} is past the limit of {MAX_ENTRIES} entries");
-        ensure!(self.bytes <= MAX_TOTAL_BYTES, "{path:?} is past the limit of {} MiB in all", MAX_TOTAL_BYTES >> 20);
+        ensure!(
+            self.entries <= MAX_ENTRIES,
+            "{path:?} is past the limit of {MAX_ENTRIES} entries"
+        );
+        ensure!(
+            self.bytes <= MAX_TOTAL_BYTES,
+            "{path:?} is past the limit of {} MiB in all",
+            MAX_TOTAL_BYTES >> 20
+        );
         Ok(())
     }
 }
@@ -78,7 +91,9 @@ mod tests {
     #[test]
     fn files_come_back_as_they_were() {
         let mut files = Files::default();
-        files.insert(&format!("{}/a.yaml", "long".repeat(40)), b"# comment\r\na: 1".into()).unwrap();
+        files
+            .insert(&format!("{}/a.yaml", "long".repeat(40)), b"# comment\r\na: 1".into())
+            .unwrap();
         files.insert("b.yml", Vec::new()).unwrap();
         assert_eq!(unpack(&pack(&files).unwrap()).unwrap(), files);
     }
@@ -95,7 +110,10 @@ mod tests {
             layer.write_all(header.as_bytes()).unwrap();
             unpack(&layer.finish().unwrap()).unwrap_err().to_string()
         };
-        assert_eq!(refusal(tar::EntryType::Regular, 1 << 40), r#""a.yaml" is larger than the limit of 10 MiB"#);
+        assert_eq!(
+            refusal(tar::EntryType::Regular, 1 << 40),
+            r#""a.yaml" is larger than the limit of 10 MiB"#
+        );
         assert_eq!(refusal(tar::EntryType::Symlink, 0), r#""a.yaml" is not a regular file"#);
     }
 }

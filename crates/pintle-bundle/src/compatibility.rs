@@ -13,19 +13,35 @@ struct Term {
 
 /// Reads `1.20`, `v1.20.1` or `1.20.0-rc.1`. A pre-release counts as its release.
 pub fn parse_version(text: &str) -> Result<Version> {
-    let release = text.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
-    let padded = if release.matches('.').count() == 1 { format!("{release}.0") } else { release.to_owned() };
-    padded.parse().ok().with_context(|| format!("{text:?} is not a version such as 1.20.0"))
+    let release = text
+        .trim_start_matches('v')
+        .split(['-', '+'])
+        .next()
+        .unwrap_or_default();
+    let padded = if release.matches('.').count() == 1 {
+        format!("{release}.0")
+    } else {
+        release.to_owned()
+    };
+    padded
+        .parse()
+        .ok()
+        .with_context(|| format!("{text:?} is not a version such as 1.20.0"))
 }
 
 impl Constraint {
     pub fn parse(text: &str) -> Result<Self> {
         let alternatives = text.split("||").map(terms).collect::<Result<_>>();
-        alternatives.map(Self).ok().with_context(|| format!("{text:?} is not a range of versions such as \">=1.20\""))
+        alternatives
+            .map(Self)
+            .ok()
+            .with_context(|| format!("{text:?} is not a range of versions such as \">=1.20\""))
     }
 
     pub fn allows(&self, version: &Version) -> bool {
-        self.0.iter().any(|terms| terms.iter().all(|term| term.range.matches(version) != term.is_negated))
+        self.0
+            .iter()
+            .any(|terms| terms.iter().all(|term| term.range.matches(version) != term.is_negated))
     }
 }
 
@@ -35,7 +51,11 @@ fn terms(text: &str) -> Result<Vec<Term>> {
     while let Some(word) = words.next() {
         let version = word.trim_start_matches(['=', '!', '<', '>', '~', '^']);
         let operator = word.strip_suffix(version).unwrap_or_default();
-        let version = if version.is_empty() { words.next().unwrap_or_default() } else { version };
+        let version = if version.is_empty() {
+            words.next().unwrap_or_default()
+        } else {
+            version
+        };
         if operator.is_empty() && words.next_if_eq(&"-").is_some() {
             terms.extend([term(">=", version)?, term("<=", words.next().unwrap_or_default())?]);
         } else {
@@ -58,7 +78,10 @@ fn term(operator: &str, version: &str) -> Result<Term> {
     };
     // `>=1.20-0` is a common way to take in pre-releases, which count as their release here.
     let release = version.split('-').next().unwrap_or_default();
-    Ok(Term { range: format!("{spelled}{release}").parse()?, is_negated: operator == "!=" })
+    Ok(Term {
+        range: format!("{spelled}{release}").parse()?,
+        is_negated: operator == "!=",
+    })
 }
 
 #[cfg(test)]
@@ -68,7 +91,11 @@ mod tests {
     #[test]
     fn reads_every_form_of_range() {
         let version = parse_version("v1.20.2-rc.1").unwrap();
-        let allows = |text| Constraint::parse(text).map(|constraint| constraint.allows(&version)).ok();
+        let allows = |text| {
+            Constraint::parse(text)
+                .map(|constraint| constraint.allows(&version))
+                .ok()
+        };
         for text in [
             ">=1.20",
             ">= v1.19, <1.21",

@@ -63,28 +63,43 @@ pub struct Resource {
 impl Resource {
     /// The type of the sets that can hold it, and the name of the one that does by default.
     pub(crate) fn set_type(&self) -> &'static str {
-        if self.kind == "PolicyException" { "exceptions" } else { "policies" }
+        if self.kind == "PolicyException" {
+            "exceptions"
+        } else {
+            "policies"
+        }
     }
 }
 
 impl Config {
     /// The manifest's annotations that repeat the config.
     pub(crate) fn annotations(&self) -> impl Iterator<Item = (String, &str)> {
-        let own = self.own_annotations().map(|(key, text)| (format!("{OWN_ANNOTATIONS}{key}"), text));
-        let source = self.source.iter().flat_map(|source| [("source", &source.url), ("revision", &source.revision)]);
+        let own = self
+            .own_annotations()
+            .map(|(key, text)| (format!("{OWN_ANNOTATIONS}{key}"), text));
+        let source = self
+            .source
+            .iter()
+            .flat_map(|source| [("source", &source.url), ("revision", &source.revision)]);
         let standard = [
             ("title", &self.name),
             ("version", &self.version),
             ("description", &self.description),
             ("created", &self.created),
         ];
-        let standard = standard.into_iter().chain(source).map(|(key, text)| (format!("{OCI_ANNOTATIONS}{key}"), text));
-        own.chain(standard).filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, text.as_str()))
+        let standard = standard
+            .into_iter()
+            .chain(source)
+            .map(|(key, text)| (format!("{OCI_ANNOTATIONS}{key}"), text));
+        own.chain(standard)
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(key, text)| (key, text.as_str()))
     }
 
     fn own_annotations(&self) -> impl Iterator<Item = (&'static str, &String)> {
         let keys = ["format-version", "name", "version", "kyverno-version"];
-        keys.into_iter().zip([&self.format_version, &self.name, &self.version, &self.kyverno_version])
+        keys.into_iter()
+            .zip([&self.format_version, &self.name, &self.version, &self.kyverno_version])
     }
 
     /// A message for each of a manifest's annotations that says something else than the config.

@@ -58,7 +58,12 @@ impl Descriptor {
             matches!(descriptor.metadata["name"], Value::Null | Value::String(_)),
             "metadata.name: put it in quotes"
         );
-        let Spec { format_version, kyverno_version, created, .. } = &descriptor.spec;
+        let Spec {
+            format_version,
+            kyverno_version,
+            created,
+            ..
+        } = &descriptor.spec;
         ensure!(
             ["", FORMAT_VERSION].contains(&format_version.as_str()),
             "spec.formatVersion: only {FORMAT_VERSION} can be written"
@@ -86,7 +91,11 @@ impl Descriptor {
     pub(crate) fn config(&self, mut resources: Vec<Resource>) -> Result<Config> {
         let mut declared: Vec<(&DeclaredSet, Vec<Regex>)> = Vec::new();
         for set in &self.spec.sets {
-            ensure!(declared.iter().all(|(other, _)| other.name != set.name), "two sets are named {:?}", set.name);
+            ensure!(
+                declared.iter().all(|(other, _)| other.name != set.name),
+                "two sets are named {:?}",
+                set.name
+            );
             declared.push((set, set.globs().with_context(|| format!("the set {:?}", set.name))?));
         }
         let mut unused: Vec<_> = self.spec.sets.iter().map(|set| &set.name).collect();
@@ -94,19 +103,33 @@ impl Descriptor {
             let claims = |(set, globs): &&(&DeclaredSet, Vec<Regex>)| {
                 set.r#type == resource.set_type() && globs.iter().any(|glob| glob.is_match(&resource.path))
             };
-            let claimants: Vec<_> = declared.iter().filter(claims).map(|(set, _)| set.name.as_str()).collect();
+            let claimants: Vec<_> = declared
+                .iter()
+                .filter(claims)
+                .map(|(set, _)| set.name.as_str())
+                .collect();
             unused.retain(|name| !claimants.contains(&name.as_str()));
             resource.set = match claimants.as_slice() {
                 [] => resource.set_type().to_owned(),
                 [only] => (*only).to_owned(),
-                all => bail!("{} in {} is in several sets: {}", resource.name, resource.path, all.join(", ")),
+                all => bail!(
+                    "{} in {} is in several sets: {}",
+                    resource.name,
+                    resource.path,
+                    all.join(", ")
+                ),
             };
         }
         if let Some(name) = unused.first() {
             bail!("the set {name:?} holds nothing");
         }
-        let mut sets: Vec<_> =
-            resources.iter().map(|it| Set { name: it.set.clone(), r#type: it.set_type().into() }).collect();
+        let mut sets: Vec<_> = resources
+            .iter()
+            .map(|it| Set {
+                name: it.set.clone(),
+                r#type: it.set_type().into(),
+            })
+            .collect();
         sets.sort();
         sets.dedup();
         Ok(Config {
@@ -127,8 +150,14 @@ impl DeclaredSet {
     fn globs(&self) -> Result<Vec<Regex>> {
         let Self { name, r#type, paths } = self;
         ensure!(!name.is_empty(), "it needs a name");
-        ensure!(SET_TYPES.contains(&r#type.as_str()), "its type must be policies or exceptions");
-        ensure!(!SET_TYPES.contains(&name.as_str()) || name == r#type, "under this name, its type must be {name}");
+        ensure!(
+            SET_TYPES.contains(&r#type.as_str()),
+            "its type must be policies or exceptions"
+        );
+        ensure!(
+            !SET_TYPES.contains(&name.as_str()) || name == r#type,
+            "under this name, its type must be {name}"
+        );
         let compile = |path: &String| {
             ensure!(!path.ends_with('/'), "{path:?} matches no file; write \"{path}**\"");
             let is_relative = !(path.is_empty() || path.starts_with('/') || path.starts_with("./"));
@@ -151,8 +180,11 @@ mod tests {
             name: "it".into(),
             ..Resource::default()
         };
-        let resources =
-            [("a/x.yaml", "ValidatingPolicy"), ("a/x.yaml", "PolicyException"), ("a/b/y.yaml", "MutatingPolicy")];
+        let resources = [
+            ("a/x.yaml", "ValidatingPolicy"),
+            ("a/x.yaml", "PolicyException"),
+            ("a/b/y.yaml", "MutatingPolicy"),
+        ];
         let config = Descriptor::parse(text.as_bytes())?.config(resources.map(resource).into())?;
         Ok(config.resources.into_iter().map(|resource| resource.set).collect())
     }

@@ -33,7 +33,10 @@ pub(crate) fn index(files: &Files) -> Result<Vec<(Resource, Value)>> {
 
 fn read(document: &str) -> Result<Value> {
     let value = yaml::parse(document.trim_start_matches('\u{feff}'))?;
-    ensure!(!value.is_null(), "a bundle cannot hold an empty document that starts with `---`");
+    ensure!(
+        !value.is_null(),
+        "a bundle cannot hold an empty document that starts with `---`"
+    );
     let (api_version, kind) = (value.api_version(), value.kind());
     let is_accepted = matches!(api_version, "policies.kyverno.io/v1" | "policies.kyverno.io/v1beta1")
         && (kind == "PolicyException" || Kind::of(&value).is_some());
@@ -57,7 +60,12 @@ fn split(text: &str) -> Result<Vec<String>> {
         }
     }
     documents.push(current);
-    documents.retain(|document| document.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with('#')));
+    documents.retain(|document| {
+        document
+            .lines()
+            .map(str::trim)
+            .any(|line| !line.is_empty() && !line.starts_with('#'))
+    });
     Ok(documents)
 }
 

@@ -24,10 +24,18 @@ impl Files {
         let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
         for entry in WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_shown) {
             let entry = entry?;
-            let parts: Vec<_> = entry.path().strip_prefix(root)?.iter().map(|part| part.to_string_lossy()).collect();
+            let parts: Vec<_> = entry
+                .path()
+                .strip_prefix(root)?
+                .iter()
+                .map(|part| part.to_string_lossy())
+                .collect();
             let path = parts.join("/");
             if entry.file_type().is_file() && is_yaml(&path) {
-                files.insert(&path, fs::read(entry.path()).with_context(|| cannot_read(entry.path()))?)?;
+                files.insert(
+                    &path,
+                    fs::read(entry.path()).with_context(|| cannot_read(entry.path()))?,
+                )?;
             } else if !entry.file_type().is_dir() && (is_yaml(&path) || entry.path().is_dir()) {
                 bail!("{path} is a link or a special file, which a bundle cannot hold");
             }
@@ -37,9 +45,15 @@ impl Files {
 
     pub(crate) fn insert(&mut self, path: &str, content: Vec<u8>) -> Result<()> {
         let is_plain = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.contains('\\');
-        ensure!(path.split('/').all(is_plain), "{path:?} is hidden, or is not a relative path within the bundle");
+        ensure!(
+            path.split('/').all(is_plain),
+            "{path:?} is hidden, or is not a relative path within the bundle"
+        );
         ensure!(is_yaml(path), "{path:?} is not a .yaml or .yml file");
-        ensure!(self.0.insert(path.to_owned(), content).is_none(), "{path:?} is there twice");
+        ensure!(
+            self.0.insert(path.to_owned(), content).is_none(),
+            "{path:?} is there twice"
+        );
         Ok(())
     }
 
@@ -56,7 +70,10 @@ impl Files {
     pub fn write(&self, folder: &Path) -> Result<()> {
         for (path, content) in self.iter() {
             let file = folder.join(path);
-            let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, content));
+            let written = file
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::write(&file, content));
             written.with_context(|| format!("cannot write {}", file.display()))?;
         }
         Ok(())
@@ -75,7 +92,15 @@ mod tests {
     fn no_path_leads_out_of_the_folder() {
         let mut files = Files::default();
         files.insert("a/b.yaml", Vec::new()).unwrap();
-        for path in ["a/b.yaml", "../a.yaml", "a/../../b.yaml", "/etc/a.yaml", ".git/a.yaml", "..\\a.yaml", "run.sh"] {
+        for path in [
+            "a/b.yaml",
+            "../a.yaml",
+            "a/../../b.yaml",
+            "/etc/a.yaml",
+            ".git/a.yaml",
+            "..\\a.yaml",
+            "run.sh",
+        ] {
             assert!(files.insert(path, Vec::new()).is_err(), "{path}");
         }
     }

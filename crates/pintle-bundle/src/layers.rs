@@ -12,9 +12,17 @@ pub(crate) const CONFIG: &str = "application/vnd.cncf.kyverno.config.v1+json";
 pub(crate) const POLICY: &str = "application/vnd.cncf.kyverno.policy.layer.v1+yaml";
 
 pub(crate) fn layer(policy: &Value) -> Layer {
-    let facts = [("kind", policy.kind()), ("name", policy.name()), ("apiVersion", policy.api_version())];
+    let facts = [
+        ("kind", policy.kind()),
+        ("name", policy.name()),
+        ("apiVersion", policy.api_version()),
+    ];
     let annotations = Value::object(facts.map(|(key, value)| (format!("io.kyverno.image.{key}"), value)));
-    Layer { media_type: POLICY.into(), annotations, content: yaml::to_string(policy).into() }
+    Layer {
+        media_type: POLICY.into(),
+        annotations,
+        content: yaml::to_string(policy).into(),
+    }
 }
 
 /// A file for each policy.
@@ -39,7 +47,9 @@ fn file_names(policies: &[Value]) -> anyhow::Result<Vec<String>> {
         ensure!(is_plain, "{name:?} is not the name of a policy");
         let mut candidates =
             std::iter::once(format!("{name}.yaml")).chain((2_u64..).map(|number| format!("{name}-{number}.yaml")));
-        Ok(candidates.find(|file| taken.insert(file.to_lowercase())).unwrap_or_default())
+        Ok(candidates
+            .find(|file| taken.insert(file.to_lowercase()))
+            .unwrap_or_default())
     });
     names.collect()
 }
@@ -53,9 +63,17 @@ mod tests {
     #[test]
     fn pulled_files_stay_apart_and_in_their_folder() {
         let named = |names: &[&str]| {
-            file_names(&names.iter().map(|name| json!({"metadata": {"name": name}})).collect::<Vec<_>>())
+            file_names(
+                &names
+                    .iter()
+                    .map(|name| json!({"metadata": {"name": name}}))
+                    .collect::<Vec<_>>(),
+            )
         };
         assert_eq!(named(&["a", "b", "a"]).unwrap(), ["a.yaml", "b.yaml", "a-2.yaml"]);
-        assert_eq!(named(&["../a"]).unwrap_err().to_string(), r#""../a" is not the name of a policy"#);
+        assert_eq!(
+            named(&["../a"]).unwrap_err().to_string(),
+            r#""../a" is not the name of a policy"#
+        );
     }
 }

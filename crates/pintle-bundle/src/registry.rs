@@ -37,8 +37,14 @@ impl Registry {
         let providers = vec![CredentialProvider::Default, CredentialProvider::Github];
         Ok(Self {
             runtime: Builder::new_current_thread().enable_all().build()?,
-            images: Images::new(Options { environment: Environment::of_process(), ..Options::default() }),
-            access: Access { providers, ..Access::default() },
+            images: Images::new(Options {
+                environment: Environment::of_process(),
+                ..Options::default()
+            }),
+            access: Access {
+                providers,
+                ..Access::default()
+            },
         })
     }
 
@@ -49,24 +55,45 @@ impl Registry {
     pub fn push_bundle(&self, image: &Reference, bundle: &Bundle) -> Result<()> {
         let config = blob(CONFIG, json::to_value(&bundle.config)?.to_string().into());
         let layers = [blob(CONTENT, archive::pack(&bundle.files)?)];
-        self.runtime.block_on(self.session().push(image, &config, &layers, &bundle.annotations))?;
+        self.runtime
+            .block_on(self.session().push(image, &config, &layers, &bundle.annotations))?;
         Ok(())
     }
 
     pub fn push_layers(&self, image: &Reference, policies: &[Value]) -> Result<()> {
-        let (config, layers) = (blob(layers::CONFIG, b"{}".into()), Vec::from_iter(policies.iter().map(layers::layer)));
-        self.runtime.block_on(self.session().push(image, &config, &layers, Value::NULL))?;
+        let (config, layers) = (
+            blob(layers::CONFIG, b"{}".into()),
+            Vec::from_iter(policies.iter().map(layers::layer)),
+        );
+        self.runtime
+            .block_on(self.session().push(image, &config, &layers, Value::NULL))?;
         Ok(())
     }
 
     /// Reads the manifest and the config, and refuses an artifact that is of neither format.
     pub fn artifact(&self, image: &Reference) -> Result<Artifact> {
         let found = self.runtime.block_on(self.session().manifest(image))?;
-        let (pinned, manifest) = (Reference { tag: None, digest: Some(found.digest), ..image.clone() }, found.content);
-        let types: Vec<_> = manifest["layers"].items().iter().map(|layer| layer["mediaType"].text()).collect();
+        let (pinned, manifest) = (
+            Reference {
+                tag: None,
+                digest: Some(found.digest),
+                ..image.clone()
+            },
+            found.content,
+        );
+        let types: Vec<_> = manifest["layers"]
+            .items()
+            .iter()
+            .map(|layer| layer["mediaType"].text())
+            .collect();
         if manifest["config"]["mediaType"] != CONFIG {
             ensure!(types.contains(&layers::POLICY), "it is not an artifact of policies");
-            return Ok(Artifact { pinned, manifest, stored_config: json!({}), config: None });
+            return Ok(Artifact {
+                pinned,
+                manifest,
+                stored_config: json!({}),
+                config: None,
+            });
         }
         let is_oci = manifest["schemaVersion"].as_i64() == Some(2) && manifest["mediaType"] == MANIFEST;
         ensure!(
@@ -75,13 +102,29 @@ impl Registry {
         );
         let stored_config = json::parse(self.blob(&pinned, &manifest["config"])?).context("the config is not JSON")?;
         let version = stored_config["formatVersion"].text();
-        ensure!(version.starts_with("1."), "the bundle's format is {version:?}, and only 1.x can be read");
+        ensure!(
+            version.starts_with("1."),
+            "the bundle's format is {version:?}, and only 1.x can be read"
+        );
         let config = json::from_value(&stored_config).context("the config is malformed")?;
-        Ok(Artifact { pinned, manifest, stored_config, config: Some(config) })
+        Ok(Artifact {
+            pinned,
+            manifest,
+            stored_config,
+            config: Some(config),
+        })
     }
 
     /// `None` if the artifact has the earlier format.
-    pub fn bundle(&self, Artifact { pinned, manifest, config, .. }: &Artifact) -> Result<Option<Bundle>> {
+    pub fn bundle(
+        &self,
+        Artifact {
+            pinned,
+            manifest,
+            config,
+            ..
+        }: &Artifact,
+    ) -> Result<Option<Bundle>> {
         let Some(config) = config else { return Ok(None) };
         let files = archive::unpack(&self.blob(pinned, &manifest["layers"][0])?)?;
         Bundle::verify(files, config.clone(), manifest["annotations"].clone()).map(Some)
@@ -92,7 +135,11 @@ impl Registry {
         let artifact = self.artifact(image)?;
         match self.bundle(&artifact)? {
             Some(bundle) => Ok(bundle.files),
-            None => layers::files(&self.runtime.block_on(self.session().pull(&artifact.pinned, layers::POLICY))?),
+            None => layers::files(
+                &self
+                    .runtime
+                    .block_on(self.session().pull(&artifact.pinned, layers::POLICY))?,
+            ),
         }
     }
 
@@ -102,5 +149,9 @@ impl Registry {
 }
 
 fn blob(media_type: &str, content: Vec<u8>) -> Layer {
-    Layer { media_type: media_type.into(), annotations: Value::Null, content }
+    Layer {
+        media_type: media_type.into(),
+        annotations: Value::Null,
+        content,
+    }
 }

@@ -60,7 +60,12 @@ pub struct Env {
 impl Env {
     pub fn new(libraries: Libraries) -> Self {
         let libraries = libraries | Libraries::KUBERNETES;
-        Self { libraries, container: Str::default(), declarations: Vec::new(), watched: None }
+        Self {
+            libraries,
+            container: Str::default(),
+            declarations: Vec::new(),
+            watched: None,
+        }
     }
 
     /// With a place, what is compiled from now on tells the host's [`Watcher`](crate::Watcher) of each of its parts, as
@@ -76,7 +81,10 @@ impl Env {
 
     /// Declares a variable, hiding any earlier one of that name.
     pub fn declare(&mut self, name: &str, ty: Type) -> Slot {
-        let inputs = self.declarations.iter().filter(|(_, known)| matches!(known, Declaration::Input(..)));
+        let inputs = self
+            .declarations
+            .iter()
+            .filter(|(_, known)| matches!(known, Declaration::Input(..)));
         let slot = Slot(inputs.count());
         self.declarations.push((name.into(), Declaration::Input(slot, ty)));
         slot
@@ -111,11 +119,23 @@ impl Env {
             return Ok(program);
         }
         let expected = expected.iter().map(Type::to_string).collect::<Vec<_>>().join(" or ");
-        let message = format!("output is expected to be of type {expected}, but is {}", program.result_type());
-        Err(CompileError::new(Span { start: 0, end: source.trim_end().len() }, message))
+        let message = format!(
+            "output is expected to be of type {expected}, but is {}",
+            program.result_type()
+        );
+        Err(CompileError::new(
+            Span {
+                start: 0,
+                end: source.trim_end().len(),
+            },
+            message,
+        ))
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<&Declaration> {
-        self.declarations.iter().rfind(|(known, _)| known == name).map(|(_, declaration)| declaration)
+        self.declarations
+            .iter()
+            .rfind(|(known, _)| known == name)
+            .map(|(_, declaration)| declaration)
     }
 }

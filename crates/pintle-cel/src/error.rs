@@ -21,7 +21,12 @@ pub struct CompileError {
 
 impl CompileError {
     pub(crate) fn new(span: Span, message: impl Into<String>) -> Self {
-        Self { message: message.into(), span, suggestion: None, caret: span.start }
+        Self {
+            message: message.into(),
+            span,
+            suggestion: None,
+            caret: span.start,
+        }
     }
 
     pub(crate) fn syntax(span: Span, message: impl Display) -> Self {
@@ -39,7 +44,10 @@ impl CompileError {
             .map(|name| (strsim::osa_distance(written, name), name))
             .filter(|(distance, _)| (1..=reach).contains(distance))
             .min();
-        Self { suggestion: nearest.map(|(_, name)| name.into()), ..self }
+        Self {
+            suggestion: nearest.map(|(_, name)| name.into()),
+            ..self
+        }
     }
 
     /// The error as Kubernetes and Kyverno print it: position, message, the line of `source`, and a caret.
@@ -48,7 +56,13 @@ impl CompileError {
         let row = before.matches('\n').count();
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
         let line = source.lines().nth(row).unwrap_or_default().replace('\t', " ");
-        format!("ERROR: <input>:{}:{}: {}\n | {line}\n | {}^", row + 1, column + 1, self.message, ".".repeat(column))
+        format!(
+            "ERROR: <input>:{}:{}: {}\n | {line}\n | {}^",
+            row + 1,
+            column + 1,
+            self.message,
+            ".".repeat(column)
+        )
     }
 }
 

@@ -26,28 +26,56 @@ pub trait Host {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call<'a> {
     /// Answered with the object.
-    GetResource { api_version: &'a str, resource: &'a str, namespace: &'a str, name: &'a str },
+    GetResource {
+        api_version: &'a str,
+        resource: &'a str,
+        namespace: &'a str,
+        name: &'a str,
+    },
     /// Answered with the list object, which has `items`.
-    ListResources { api_version: &'a str, resource: &'a str, namespace: &'a str, labels: Option<Value> },
+    ListResources {
+        api_version: &'a str,
+        resource: &'a str,
+        namespace: &'a str,
+        labels: Option<Value>,
+    },
     /// Answered with the object that the server returns.
-    PostResource { api_version: &'a str, resource: &'a str, namespace: &'a str, body: Value },
+    PostResource {
+        api_version: &'a str,
+        resource: &'a str,
+        namespace: &'a str,
+        body: Value,
+    },
     /// Answered with the kind's plural name.
     ResourceName { api_version: &'a str, kind: &'a str },
     /// Answered with what the expression should see.
-    Http { method: &'static str, url: &'a str, body: Option<Value>, headers: Option<Value>, ca_bundle: Option<&'a str> },
+    Http {
+        method: &'static str,
+        url: &'a str,
+        body: Option<Value>,
+        headers: Option<Value>,
+        ca_bundle: Option<&'a str>,
+    },
     /// `projection` is empty for the whole entry.
     GlobalContext { name: &'a str, projection: &'a str },
     /// Answered with the image's manifest, configuration and names.
     ImageMetadata { image: &'a str },
     /// `check` is a SubjectAccessReview's spec without the subject, which is the (namespace, name) of a service
     /// account or else the request's user. Answered with the review's status.
-    Authorize { service_account: Option<(&'a str, &'a str)>, check: Value },
+    Authorize {
+        service_account: Option<(&'a str, &'a str)>,
+        check: Value,
+    },
     /// `resources` is an array. The answer is ignored.
     Generate { namespace: &'a str, resources: Value },
     /// Answered with the number of attestors that verified.
     VerifyImageSignatures { image: &'a str, attestors: Value },
     /// Answered with the number of attestors that verified.
-    VerifyAttestationSignatures { image: &'a str, attestation: &'a str, attestors: Value },
+    VerifyAttestationSignatures {
+        image: &'a str,
+        attestation: &'a str,
+        attestors: Value,
+    },
     /// Answered with the payload of an attestation that has been verified.
     ExtractPayload { image: &'a str, attestation: &'a str },
     /// Answered with a string that matches the regular expression.

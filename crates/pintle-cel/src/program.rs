@@ -47,7 +47,11 @@ impl Program {
 
     /// Whether the program may read that field of the variable, which it does if it uses the variable whole.
     pub fn uses_field(&self, slot: Slot, field: &str) -> bool {
-        self.0.needs.inputs.iter().any(|(used, name)| *used == slot && name.as_ref().is_none_or(|name| name == field))
+        self.0
+            .needs
+            .inputs
+            .iter()
+            .any(|(used, name)| *used == slot && name.as_ref().is_none_or(|name| name == field))
     }
 
     pub fn reads(&self) -> Reads {

@@ -17,9 +17,11 @@ impl Program {
 fn required(condition: &Node, is_field: &dyn Fn(&Node) -> bool) -> Option<Vec<Str>> {
     match condition {
         Node::Logic { decisive: false, terms } => terms.iter().find_map(|term| required(term, is_field)),
-        Node::Logic { decisive: true, terms } => {
-            terms.iter().map(|term| required(term, is_field)).collect::<Option<Vec<_>>>().map(|all| all.concat())
-        }
+        Node::Logic { decisive: true, terms } => terms
+            .iter()
+            .map(|term| required(term, is_field))
+            .collect::<Option<Vec<_>>>()
+            .map(|all| all.concat()),
         Node::Equals(sides) => match &**sides {
             [field, Node::Constant(Constant::Document(text))] | [Node::Constant(Constant::Document(text)), field]
                 if is_field(field) =>
@@ -29,9 +31,11 @@ fn required(condition: &Node, is_field: &dyn Fn(&Node) -> bool) -> Option<Vec<St
             _ => None,
         },
         Node::Call(call) => match call.args.as_slice() {
-            [field, Node::Constant(Constant::Document(list))] if call.name == "@in" && is_field(field) => {
-                list.as_array()?.iter().map(|text| text.as_str().map(Str::new)).collect()
-            }
+            [field, Node::Constant(Constant::Document(list))] if call.name == "@in" && is_field(field) => list
+                .as_array()?
+                .iter()
+                .map(|text| text.as_str().map(Str::new))
+                .collect(),
             _ => None,
         },
         _ => None,

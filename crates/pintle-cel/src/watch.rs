@@ -69,7 +69,12 @@ impl Node {
             }
             _ => role,
         };
-        Self::Watched(Box::new(Watch { node: self, site: Arc::clone(site), span, role }))
+        Self::Watched(Box::new(Watch {
+            node: self,
+            site: Arc::clone(site),
+            span,
+            role,
+        }))
     }
 
     /// For a node that is to become part of a longer chain or run, which is then reported as one.
@@ -81,7 +86,10 @@ impl Node {
     }
 
     pub(crate) fn is_selection(&self) -> bool {
-        matches!(self, Self::Access(_) | Self::Input(..) | Self::Lazy(..) | Self::Local(_))
+        matches!(
+            self,
+            Self::Access(_) | Self::Input(..) | Self::Lazy(..) | Self::Local(_)
+        )
     }
 }
 
@@ -105,7 +113,14 @@ impl<'a> Activation<'a> {
             _ => self.selection(node, scope),
         };
         let result = outcome.map(|value| self.shown(value));
-        Sight { place: &site.place, source: &site.source, span: *span, role: *role, result, selection }
+        Sight {
+            place: &site.place,
+            source: &site.source,
+            span: *span,
+            role: *role,
+            result,
+            selection,
+        }
     }
 
     /// The node must have been evaluated, so that to read its variable again evaluates nothing.
@@ -135,7 +150,9 @@ impl<'a> Activation<'a> {
             Val::Array(items) => Value::Array(items.clone()),
             Val::Object(entries) => Value::Object(entries.clone()),
             Val::Optional(Some(inner)) => self.shown(*inner),
-            _ => value.to_value(self).unwrap_or_else(|_| format!("<{}>", value.type_name()).into()),
+            _ => value
+                .to_value(self)
+                .unwrap_or_else(|_| format!("<{}>", value.type_name()).into()),
         }
     }
 }

@@ -46,6 +46,9 @@ mod tests {
             assert!((longest * 3 / 4..=longest).contains(&backoff.delay()));
         }
         let asked = Duration::from_secs(90);
-        assert_eq!(backoff.delay_after(&Error::from_status(429, Value::NULL, Some(asked))), asked);
+        assert_eq!(
+            backoff.delay_after(&Error::from_status(429, Value::NULL, Some(asked))),
+            asked
+        );
     }
 }

@@ -21,8 +21,11 @@ struct Binding {
 
 impl Bindings {
     pub(crate) fn start(client: &Client) -> Self {
-        let mirror =
-            |api| Mirror::converting(client, &api, "", Query::default(), |object, _| Arc::new(Binding::read(&object)));
+        let mirror = |api| {
+            Mirror::converting(client, &api, "", Query::default(), |object, _| {
+                Arc::new(Binding::read(&object))
+            })
+        };
         Self([types::role_bindings(), types::cluster_role_bindings()].map(mirror))
     }
 
@@ -40,7 +43,11 @@ impl Bindings {
         for mirror in &self.0 {
             mirror.for_each(|binding| {
                 if binding.names(user) {
-                    let list = if binding.is_cluster_role { &mut found.cluster_roles } else { &mut found.roles };
+                    let list = if binding.is_cluster_role {
+                        &mut found.cluster_roles
+                    } else {
+                        &mut found.roles
+                    };
                     list.push(binding.role.clone());
                 }
             });
@@ -55,16 +62,30 @@ impl Bindings {
 
 impl Binding {
     fn read(object: &Value) -> Self {
-        let (name, is_cluster_role) = (object["roleRef"]["name"].text(), object["roleRef"]["kind"] == "ClusterRole");
-        let role = if is_cluster_role { name.into() } else { format_str!("{}:{name}", object.namespace()) };
-        let mut binding = Self { role, is_cluster_role, users: Vec::new(), groups: Vec::new() };
+        let (name, is_cluster_role) = (
+            object["roleRef"]["name"].text(),
+            object["roleRef"]["kind"] == "ClusterRole",
+        );
+        let role = if is_cluster_role {
+            name.into()
+        } else {
+            format_str!("{}:{name}", object.namespace())
+        };
+        let mut binding = Self {
+            role,
+            is_cluster_role,
+            users: Vec::new(),
+            groups: Vec::new(),
+        };
         for subject in object["subjects"].items() {
             let name = subject["name"].text();
             match subject["kind"].text() {
                 "Group" => binding.groups.push(name.into()),
                 "ServiceAccount" => {
                     let namespace = subject["namespace"].as_str().unwrap_or(object.namespace());
-                    binding.users.push(format_str!("system:serviceaccount:{namespace}:{name}"));
+                    binding
+                        .users
+                        .push(format_str!("system:serviceaccount:{namespace}:{name}"));
                 }
                 _ => binding.users.push(name.into()),
             }
@@ -74,7 +95,10 @@ impl Binding {
 
     fn names(&self, user: &Value) -> bool {
         self.users.iter().any(|name| name == user["username"].text())
-            || user["groups"].items().iter().any(|group| self.groups.iter().any(|name| name == group.text()))
+            || user["groups"]
+                .items()
+                .iter()
+                .any(|group| self.groups.iter().any(|name| name == group.text()))
     }
 }
 

@@ -35,8 +35,17 @@ impl Budget {
     /// For a container with this limit, in bytes.
     pub fn of(limit: usize) -> Self {
         let part = |divisor: usize| Pool::new(limit / divisor);
-        let share = || Share { pages: part(32), look_ups: part(6) };
-        Self { admission: share(), background: share(), global_context: part(4), caches: part(16), queues: part(12) }
+        let share = || Share {
+            pages: part(32),
+            look_ups: part(6),
+        };
+        Self {
+            admission: share(),
+            background: share(),
+            global_context: part(4),
+            caches: part(16),
+            queues: part(12),
+        }
     }
 }
 
@@ -56,7 +65,10 @@ impl Default for Pool {
 impl Pool {
     pub fn new(capacity: usize) -> Self {
         let capacity = capacity.min(Semaphore::MAX_PERMITS);
-        Self { free: Arc::new(Semaphore::new(capacity)), capacity }
+        Self {
+            free: Arc::new(Semaphore::new(capacity)),
+            capacity,
+        }
     }
 
     pub fn capacity(&self) -> usize {
@@ -65,7 +77,10 @@ impl Pool {
 
     /// A reservation of nothing yet.
     pub fn empty(&self) -> Reservation {
-        Reservation { free: Arc::clone(&self.free), bytes: 0 }
+        Reservation {
+            free: Arc::clone(&self.free),
+            bytes: 0,
+        }
     }
 
     /// `None` if there is no room now.
@@ -92,8 +107,12 @@ impl Reservation {
         if bytes <= self.bytes {
             self.free.add_permits(self.bytes - bytes);
         } else {
-            let Ok(more) = u32::try_from(bytes - self.bytes) else { return false };
-            let Ok(permit) = self.free.try_acquire_many(more) else { return false };
+            let Ok(more) = u32::try_from(bytes - self.bytes) else {
+                return false;
+            };
+            let Ok(permit) = self.free.try_acquire_many(more) else {
+                return false;
+            };
             permit.forget();
         }
         self.bytes = bytes;

@@ -107,9 +107,23 @@ impl Cluster {
     /// Starts following the cluster, until the last clone is dropped. Nothing is known before [`Cluster::ready`].
     /// Needs a multi-threaded runtime, unless the API server is in memory.
     pub fn start(client: Client, options: Options) -> Self {
-        let Self { client, look_ups, shared, .. } = Self::detached(client, options);
-        let tasks = [tokio::spawn(shared.discovery.clone().follow()), tokio::spawn(follow(Arc::clone(&shared)))];
-        Self { client, look_ups, shared, rehearsed: None, _tasks: tasks.map(AbortOnDropHandle::new).into() }
+        let Self {
+            client,
+            look_ups,
+            shared,
+            ..
+        } = Self::detached(client, options);
+        let tasks = [
+            tokio::spawn(shared.discovery.clone().follow()),
+            tokio::spawn(follow(Arc::clone(&shared))),
+        ];
+        Self {
+            client,
+            look_ups,
+            shared,
+            rehearsed: None,
+            _tasks: tasks.map(AbortOnDropHandle::new).into(),
+        }
     }
 
     /// A view that follows no policies or configuration, and is never ready: for a command that brings its own.
@@ -119,7 +133,9 @@ impl Cluster {
         let shared = Shared {
             discovery: Discovery::new(&client),
             policies: Policies::new(&client),
-            config: watch::Sender::new(Arc::new(Config::parse(Value::NULL, &options.engine, &Config::default()).0)),
+            config: watch::Sender::new(Arc::new(
+                Config::parse(Value::NULL, &options.engine, &Config::default()).0,
+            )),
             ready: watch::Sender::new(false),
             namespaces: OnceLock::new(),
             bindings: OnceLock::new(),
@@ -129,7 +145,13 @@ impl Cluster {
             client: client.unthrottled(),
             options,
         };
-        Self { client, look_ups, shared: Arc::new(shared), rehearsed: None, _tasks: Arc::new([]) }
+        Self {
+            client,
+            look_ups,
+            shared: Arc::new(shared),
+            rehearsed: None,
+            _tasks: Arc::new([]),
+        }
     }
 
     /// The view of a role that has another identity or rate limit, and works in the background.
@@ -147,7 +169,10 @@ impl Cluster {
     /// rules reach registries and services by other means than a server's, and files may stand for any type.
     #[must_use]
     pub fn with_worlds(self, worlds: Arc<dyn Worlds>) -> Self {
-        Self { rehearsed: Some(Arc::new(self.discovery().with_worlds(worlds))), ..self }
+        Self {
+            rehearsed: Some(Arc::new(self.discovery().with_worlds(worlds))),
+            ..self
+        }
     }
 
     /// Waits until every policy, exception and namespace and the configuration have been read.
@@ -203,16 +228,24 @@ impl Cluster {
     /// Entries are filled, with the process's own rights, from the first call on.
     pub fn global_context(&self) -> &GlobalContext {
         let shared = &self.shared;
-        shared.lazily(&shared.global_context, |client| GlobalContext::start(client, &shared.discovery, &shared.options))
+        shared.lazily(&shared.global_context, |client| {
+            GlobalContext::start(client, &shared.discovery, &shared.options)
+        })
     }
 
     /// The world for one evaluation, which reads with this role's rights and runs out of time after `timeout`.
     pub fn world(&self, timeout: Duration) -> Live {
         match self.client.immediate() {
             // Such an evaluation cannot wait for another's look-up.
-            Some(client) => {
-                Live::new(Self { client, look_ups: Arc::default(), ..self.clone() }, timeout, Waiting::Never)
-            }
+            Some(client) => Live::new(
+                Self {
+                    client,
+                    look_ups: Arc::default(),
+                    ..self.clone()
+                },
+                timeout,
+                Waiting::Never,
+            ),
             None => Live::new(self.clone(), timeout, Waiting::OnThread),
         }
     }
@@ -230,14 +263,18 @@ impl Cluster {
         if world.waiting == Waiting::Never {
             return Ok(evaluation(&world));
         }
-        tokio::task::spawn_blocking(move || evaluation(&world)).await.map_err(|error| Error::Aborted(error.to_string()))
+        tokio::task::spawn_blocking(move || evaluation(&world))
+            .await
+            .map_err(|error| Error::Aborted(error.to_string()))
     }
 }
 
 impl Shared {
     pub(crate) fn namespaces(&self) -> &Mirror<Packed> {
         self.lazily(&self.namespaces, |client| {
-            Mirror::converting(client, &types::namespaces(), "", Query::default(), |object, _| Packed::new(&object))
+            Mirror::converting(client, &types::namespaces(), "", Query::default(), |object, _| {
+                Packed::new(&object)
+            })
         })
     }
 
@@ -270,24 +307,33 @@ impl Shared {
     async fn recall_config(&self, config_map: &Mirror) {
         let Options { namespace, engine, .. } = &self.options;
         let stored = config_map.get(namespace, &self.options.config_map);
-        if stored.as_ref().is_some_and(|stored| Config::parse(&stored["data"], engine, &Config::default()).1.is_empty())
+        if stored
+            .as_ref()
+            .is_some_and(|stored| Config::parse(&stored["data"], engine, &Config::default()).1.is_empty())
         {
             return;
         }
         let api = types::validating_webhook_configurations();
-        let webhooks = self.client.get(&api, "", POLICY_WEBHOOKS).await.unwrap_or_else(|error| {
-            tracing::warn!(%error, "cannot read the exclusions that were last in force");
-            None
-        });
+        let webhooks = self
+            .client
+            .get(&api, "", POLICY_WEBHOOKS)
+            .await
+            .unwrap_or_else(|error| {
+                tracing::warn!(%error, "cannot read the exclusions that were last in force");
+                None
+            });
         if stored.is_some() || webhooks.is_some() {
             let annotations = webhooks.as_ref().map_or(Value::NULL, Value::annotations);
-            self.config.send_replace(Arc::new(Config::before_start(namespace, annotations, engine)));
+            self.config
+                .send_replace(Arc::new(Config::before_start(namespace, annotations, engine)));
         }
     }
 
     fn configure(&self, config_map: &Mirror) {
         // A deleted ConfigMap leaves the settings as they were, and with them the exclusions that prevent a lock-out.
-        let Some(stored) = config_map.get(&self.options.namespace, &self.options.config_map) else { return };
+        let Some(stored) = config_map.get(&self.options.namespace, &self.options.config_map) else {
+            return;
+        };
         let before = Arc::clone(&self.config.borrow());
         if before.data != stored["data"] {
             let (config, faults) = Config::parse(&stored["data"], &self.options.engine, &before);
@@ -302,8 +348,15 @@ impl Shared {
 
 /// Keeps the configuration and the policies current. Never returns.
 async fn follow(shared: Arc<Shared>) {
-    let Options { namespace, config_map, .. } = &shared.options;
-    let config_map = Mirror::start(&shared.client, &types::config_maps(), namespace, Query::named(config_map));
+    let Options {
+        namespace, config_map, ..
+    } = &shared.options;
+    let config_map = Mirror::start(
+        &shared.client,
+        &types::config_maps(),
+        namespace,
+        Query::named(config_map),
+    );
     let mut config_changes = config_map.subscribe();
     let namespaces = shared.namespaces();
     let _ = shared.discovery.subscribe().wait_for(|served| !served.is_empty()).await;

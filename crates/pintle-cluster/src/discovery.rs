@@ -61,7 +61,10 @@ impl Discovery {
     }
 
     pub(crate) fn with_worlds(&self, worlds: Arc<dyn Worlds>) -> Self {
-        Self { worlds: Some(worlds), ..self.clone() }
+        Self {
+            worlds: Some(worlds),
+            ..self.clone()
+        }
     }
 
     pub fn served(&self) -> Arc<[Served]> {
@@ -107,10 +110,18 @@ impl Discovery {
             return Ok(known.clone());
         }
         let name = format!("{}.{}", api.plural, api.group);
-        let definition = self.client.get(&types::definitions(), "", &name).await?.unwrap_or_default();
-        let version =
-            definition["spec"]["versions"].items().iter().find(|version| version["name"] == api.version.as_str());
-        let schema = version.and_then(|version| version.at(&["schema", "openAPIV3Schema"])).cloned();
+        let definition = self
+            .client
+            .get(&types::definitions(), "", &name)
+            .await?
+            .unwrap_or_default();
+        let version = definition["spec"]["versions"]
+            .items()
+            .iter()
+            .find(|version| version["name"] == api.version.as_str());
+        let schema = version
+            .and_then(|version| version.at(&["schema", "openAPIV3Schema"]))
+            .cloned();
         self.schemas.lock().insert(api.clone(), schema.clone());
         Ok(schema)
     }
@@ -139,15 +150,24 @@ impl Discovery {
     pub(crate) async fn follow(self) {
         let definitions = crate::watch::watch(&self.client, &types::definitions(), "", Query::default().metadata());
         let is_news = |event: &Event| !matches!(event, Event::Current(_) | Event::Lagging);
-        let mut changes = definitions.filter(|event| std::future::ready(is_news(event))).ready_chunks(1024);
+        let mut changes = definitions
+            .filter(|event| std::future::ready(is_news(event)))
+            .ready_chunks(1024);
         let mut wait = Duration::ZERO;
         loop {
             let changed = tokio::time::timeout(wait, changes.next()).await.is_ok();
             if changed {
                 self.schemas.lock().clear();
             }
-            let refreshed = self.refresh().await.inspect_err(|error| tracing::warn!(%error, "cannot discover the API"));
-            wait = if changed || refreshed.is_err() { SETTLING_TIME } else { REFRESH_PERIOD };
+            let refreshed = self
+                .refresh()
+                .await
+                .inspect_err(|error| tracing::warn!(%error, "cannot discover the API"));
+            wait = if changed || refreshed.is_err() {
+                SETTLING_TIME
+            } else {
+                REFRESH_PERIOD
+            };
         }
     }
 }
@@ -155,14 +175,21 @@ impl Discovery {
 /// A version whose server is down keeps the types that it had, so that the webhooks for them stay.
 fn read(document: &Value, before: &[Served], served: &mut Vec<Served>) -> Result<(), Error> {
     if document.kind() != "APIGroupDiscoveryList" {
-        return Err(Error::Decode("it has no aggregated discovery, which Kubernetes has had since 1.27".into()));
+        return Err(Error::Decode(
+            "it has no aggregated discovery, which Kubernetes has had since 1.27".into(),
+        ));
     }
     let mut verb_lists: HashSet<Arc<[Str]>> = HashSet::new();
     for group in document["items"].items() {
         for version in group["versions"].items() {
             let (group, name) = (Str::from(group.name()), Str::from(version["version"].text()));
             if version["freshness"] == "Stale" {
-                served.extend(before.iter().filter(|old| old.api.group == group && old.api.version == name).cloned());
+                served.extend(
+                    before
+                        .iter()
+                        .filter(|old| old.api.group == group && old.api.version == name)
+                        .cloned(),
+                );
                 continue;
             }
             for resource in version["resources"].items() {
@@ -179,7 +206,11 @@ fn read(document: &Value, before: &[Served], served: &mut Vec<Served>) -> Result
                     let verbs = verb_lists.take(&verbs).unwrap_or(verbs);
                     verb_lists.insert(Arc::clone(&verbs));
                     let body = body(&entry["responseKind"], &api);
-                    served.push(Served { api: api.with_subresource(entry["subresource"].text()), body, verbs });
+                    served.push(Served {
+                        api: api.with_subresource(entry["subresource"].text()),
+                        body,
+                        verbs,
+                    });
                 }
             }
         }
@@ -190,7 +221,11 @@ fn read(document: &Value, before: &[Served], served: &mut Vec<Served>) -> Result
 /// The group and version are left out when they are the resource's own.
 fn body(kind: &Value, api: &ApiType) -> Gvk {
     let [group, version, kind] = ["group", "version", "kind"].map(|key| Str::from(kind[key].text()));
-    if version.is_empty() { Gvk { kind, ..api.gvk() } } else { Gvk { group, version, kind } }
+    if version.is_empty() {
+        Gvk { kind, ..api.gvk() }
+    } else {
+        Gvk { group, version, kind }
+    }
 }
 
 #[cfg(test)]
@@ -212,11 +247,22 @@ mod tests {
         ]});
         let (mut before, mut after) = (Vec::new(), Vec::new());
         read(&document(&up), &[], &mut before).unwrap();
-        read(&document(&json!({"version": "v2", "freshness": "Stale"})), &before, &mut after).unwrap();
-        let types: Vec<_> = after.iter().map(|it| format!("{} {} {}", it.api, it.body, it.supports("list"))).collect();
+        read(
+            &document(&json!({"version": "v2", "freshness": "Stale"})),
+            &before,
+            &mut after,
+        )
+        .unwrap();
+        let types: Vec<_> = after
+            .iter()
+            .map(|it| format!("{} {} {}", it.api, it.body, it.supports("list")))
+            .collect();
         assert_eq!(
             types,
-            ["shop.example/v2/Cart shop.example/v2/Cart true", "shop.example/v2/Cart/scale autoscaling/v1/Scale false"]
+            [
+                "shop.example/v2/Cart shop.example/v2/Cart true",
+                "shop.example/v2/Cart/scale autoscaling/v1/Scale false"
+            ]
         );
     }
 }

@@ -34,7 +34,13 @@ pub async fn lead<F: Future<Output = ()>>(
     mut work: impl FnMut(CancellationToken) -> F,
 ) {
     let (namespace, name, identity) = (namespace.into(), name.into(), identity.into());
-    let mut election = Election { client: client.unthrottled(), namespace, name, identity, seen: None };
+    let mut election = Election {
+        client: client.unthrottled(),
+        namespace,
+        name,
+        identity,
+        seen: None,
+    };
     while let Some(acquired) = stop.run_until_cancelled(election.acquire()).await {
         tracing::info!(lease = %election.name, "leading");
         let term = stop.child_token();
@@ -110,7 +116,11 @@ impl Election {
             return self.client.create(&types::leases(), &lease).await.map(|_| true);
         };
         let spec = lease["spec"].clone();
-        let since = self.seen.take().filter(|(seen, _)| *seen == spec).map_or_else(Instant::now, |(_, since)| since);
+        let since = self
+            .seen
+            .take()
+            .filter(|(seen, _)| *seen == spec)
+            .map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((spec.clone(), since));
         if !is_open(&spec, &self.identity, since.elapsed()) {
             return Ok(false);
@@ -156,7 +166,10 @@ fn is_open(spec: &Value, identity: &str, unchanged: Duration) -> bool {
 fn claimed(spec: &Value, identity: &str, now: Timestamp) -> Value {
     let (mut spec, now) = (spec.clone(), format!("{now:.6}"));
     if spec["holderIdentity"] != identity {
-        spec.set(&["leaseTransitions"], spec["leaseTransitions"].as_i64().map_or(0, |count| count + 1));
+        spec.set(
+            &["leaseTransitions"],
+            spec["leaseTransitions"].as_i64().map_or(0, |count| count + 1),
+        );
         spec.set(&["holderIdentity"], identity);
         spec.set(&["acquireTime"], &now);
     }

@@ -43,7 +43,15 @@ impl Live {
     pub(crate) fn new(cluster: Cluster, timeout: Duration, waiting: Waiting) -> Self {
         let deadline = Instant::now() + timeout;
         let (namespace, policy, memory) = Default::default();
-        Self { config: cluster.config(), cluster, deadline, namespace, waiting, policy, memory }
+        Self {
+            config: cluster.config(),
+            cluster,
+            deadline,
+            namespace,
+            waiting,
+            policy,
+            memory,
+        }
     }
 
     /// The configuration as it was when the evaluation began.
@@ -64,7 +72,9 @@ impl Live {
         let _place = self.cluster.look_ups.places.take(self.policy.lock().as_ref())?;
         let deadline = self.deadline.min(Instant::now() + shared.options.call_timeout);
         let call = async { tokio::time::timeout_at(deadline, call).await };
-        tokio::task::block_in_place(|| shared.runtime.block_on(call)).map_err(|_| Error::Deadline)?.map_err(Into::into)
+        tokio::task::block_in_place(|| shared.runtime.block_on(call))
+            .map_err(|_| Error::Deadline)?
+            .map_err(Into::into)
     }
 
     /// Reads from the API server, together with the evaluations that have the same question.
@@ -115,7 +125,11 @@ impl World for Live {
     }
 
     fn check_deadline(&self) -> Result<(), Error> {
-        if Instant::now() < self.deadline { Ok(()) } else { Err(Error::Deadline) }
+        if Instant::now() < self.deadline {
+            Ok(())
+        } else {
+            Err(Error::Deadline)
+        }
     }
 
     fn attribute_to(&self, policy: &Id) {
@@ -135,7 +149,9 @@ impl World for Live {
         if !kind.group.contains('.') {
             return Ok(None);
         }
-        let Some(api) = self.types(&TypePattern::kind(&kind.api_version(), &kind.kind))?.pop() else { return Ok(None) };
+        let Some(api) = self.types(&TypePattern::kind(&kind.api_version(), &kind.kind))?.pop() else {
+            return Ok(None);
+        };
         self.wait(self.cluster.discovery().schema(&api))
     }
 
@@ -183,7 +199,11 @@ impl World for Live {
 
     fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let shared = &self.cluster.shared;
-        match shared.options.cache_config_maps.then(|| shared.config_maps().get(namespace, name)) {
+        match shared
+            .options
+            .cache_config_maps
+            .then(|| shared.config_maps().get(namespace, name))
+        {
             Some(Some(Some(cached))) => Ok(Some(cached.object)),
             _ => self.get(&types::config_maps(), namespace, name),
         }
@@ -202,14 +222,26 @@ impl World for Live {
     ) -> Result<Vec<Value>, Error> {
         let query = Query::labelled(selector.query());
         let is_wanted = |object: &Value| future::ready(names.matches(object) && selector.matches(object.labels()));
-        let list = || self.cluster.client().stream(api, namespace, &query).try_filter(is_wanted);
+        let list = || {
+            self.cluster
+                .client()
+                .stream(api, namespace, &query)
+                .try_filter(is_wanted)
+        };
         self.read(format!("list {api:?} {namespace:?} {selector:?} {names:?}"), list)
     }
 
     fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
-        let call = || self.cluster.client().call(path, body, self.cluster.options().max_response);
+        let call = || {
+            self.cluster
+                .client()
+                .call(path, body, self.cluster.options().max_response)
+        };
         if body.is_none() {
-            return Ok(self.read(format!("call {path}"), || stream::once(call()))?.pop().unwrap_or_default());
+            return Ok(self
+                .read(format!("call {path}"), || stream::once(call()))?
+                .pop()
+                .unwrap_or_default());
         }
         self.wait(async {
             let answer = call().await?;
@@ -242,12 +274,18 @@ impl World for Live {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request.candidates(&self.cluster.policies().current(), Phase::VerifyImages).cloned().collect()
+        request
+            .candidates(&self.cluster.policies().current(), Phase::VerifyImages)
+            .cloned()
+            .collect()
     }
 
     fn authorize(&self, spec: &Value) -> Result<Value, Error> {
-        let review =
-            self.wait(self.cluster.client().create(&types::access_reviews(), &Value::object([("spec", spec)])))?;
+        let review = self.wait(
+            self.cluster
+                .client()
+                .create(&types::access_reviews(), &Value::object([("spec", spec)])),
+        )?;
         Ok(review["status"].clone())
     }
 }

@@ -27,7 +27,11 @@ pub struct Mirror<T = Value> {
 
 impl<T> Clone for Mirror<T> {
     fn clone(&self) -> Self {
-        Self { objects: Arc::clone(&self.objects), state: self.state.clone(), _task: Arc::clone(&self._task) }
+        Self {
+            objects: Arc::clone(&self.objects),
+            state: self.state.clone(),
+            _task: Arc::clone(&self._task),
+        }
     }
 }
 
@@ -64,11 +68,19 @@ impl Mirror<Option<Charged>> {
     /// Keeps whole objects while the pool has room, and `None` for the others.
     pub(crate) fn within(pool: &Pool, client: &Client, api: &ApiType, namespace: &str, query: Query) -> Self {
         let pool = pool.clone();
-        Self::converting(client, api, namespace, query, move |object, before: Option<Option<Charged>>| {
-            let memory = before.flatten().map_or_else(|| Arc::new(Mutex::new(pool.empty())), |before| before.memory);
-            let fits = memory.lock().resize(object.footprint());
-            fits.then_some(Charged { object, memory })
-        })
+        Self::converting(
+            client,
+            api,
+            namespace,
+            query,
+            move |object, before: Option<Option<Charged>>| {
+                let memory = before
+                    .flatten()
+                    .map_or_else(|| Arc::new(Mutex::new(pool.empty())), |before| before.memory);
+                let fits = memory.lock().resize(object.footprint());
+                fits.then_some(Charged { object, memory })
+            },
+        )
     }
 }
 
@@ -91,7 +103,11 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
     ) -> Self {
         let (objects, (sender, state)) = (Arc::default(), watch::channel(false));
         let task = tokio::spawn(keep(api.clone(), events, Arc::clone(&objects), sender, convert));
-        Self { objects, state, _task: Arc::new(AbortOnDropHandle::new(task)) }
+        Self {
+            objects,
+            state,
+            _task: Arc::new(AbortOnDropHandle::new(task)),
+        }
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<T> {
@@ -100,7 +116,11 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
 
     /// Each object with its name.
     pub fn named(&self) -> Vec<(Str, T)> {
-        self.objects.read().iter().map(|((_, name), object)| (name.clone(), object.clone())).collect()
+        self.objects
+            .read()
+            .iter()
+            .map(|((_, name), object)| (name.clone(), object.clone()))
+            .collect()
     }
 
     /// By namespace and name.

@@ -28,7 +28,12 @@ pub struct Policies {
 
 impl Policies {
     pub(crate) fn new(client: &Client) -> Self {
-        Self { client: client.unthrottled(), set: <_>::default(), statuses: <_>::default(), deleted: <_>::default() }
+        Self {
+            client: client.unthrottled(),
+            set: <_>::default(),
+            statuses: <_>::default(),
+            deleted: <_>::default(),
+        }
     }
 
     pub fn current(&self) -> Arc<PolicySet> {
@@ -56,13 +61,21 @@ impl Policies {
     pub async fn look_up(&self, id: &Id) -> Result<PolicySet, Error> {
         let document = self.client.get(&id.kind.into(), &id.namespace, &id.name).await?;
         let policy = document.as_ref().and_then(Policy::compile).map(Arc::new);
-        Ok(PolicySet::new(policy.into_iter().collect(), self.current().exceptions().to_vec()))
+        Ok(PolicySet::new(
+            policy.into_iter().collect(),
+            self.current().exceptions().to_vec(),
+        ))
     }
 
     /// The very last version of a deleted policy that synchronized objects, as a set of its own. `None` unless a watch
     /// of this process showed the deletion itself.
     pub fn deleted(&self, uid: &str) -> Option<PolicySet> {
-        let policy = self.deleted.lock().iter().find(|document| document.uid() == uid).and_then(Policy::compile)?;
+        let policy = self
+            .deleted
+            .lock()
+            .iter()
+            .find(|document| document.uid() == uid)
+            .and_then(Policy::compile)?;
         Some(PolicySet::new(vec![Arc::new(policy)], Vec::new()))
     }
 
@@ -70,7 +83,11 @@ impl Policies {
     fn note(&self, event: &Event) {
         let Event::Deleted(document) = event else { return };
         let set = self.current();
-        let mut rules = set.policies().iter().filter(|it| it.source.uid() == document.uid()).flat_map(|it| &it.rules);
+        let mut rules = set
+            .policies()
+            .iter()
+            .filter(|it| it.source.uid() == document.uid())
+            .flat_map(|it| &it.rules);
         if !document["spec"].is_null()
             && rules.any(|rule| matches!(&rule.action, Action::Generate(it) if it.synchronize))
         {
@@ -118,9 +135,18 @@ impl Loader {
         };
         // Kubernetes' own kinds are in whatever version this cluster has, if it has them at all.
         let native = |kind: &str| discovery.types(&TypePattern::kind("admissionregistration.k8s.io/*", kind));
-        let api = |kind: &Kind| if kind.is_native() { native(kind.name) } else { vec![ApiType::from(*kind)] };
-        let binding_types =
-            options.kinds.iter().filter(|kind| kind.is_native()).flat_map(|kind| native(&format!("{kind}Binding")));
+        let api = |kind: &Kind| {
+            if kind.is_native() {
+                native(kind.name)
+            } else {
+                vec![ApiType::from(*kind)]
+            }
+        };
+        let binding_types = options
+            .kinds
+            .iter()
+            .filter(|kind| kind.is_native())
+            .flat_map(|kind| native(&format!("{kind}Binding")));
         let follow = |api: ApiType| {
             let known = known.clone();
             let events = watch(&api, "").inspect(move |event| known.note(event));
@@ -133,14 +159,29 @@ impl Loader {
             .iter()
             .flat_map(|namespace| types::exceptions().map(|api| mirror(&api, namespace)))
             .collect();
-        let changes = policies.iter().chain(&bindings).chain(&exceptions).map(Mirror::subscribe).collect();
-        Self { policies, bindings, exceptions, changes, bound: Vec::new() }
+        let changes = policies
+            .iter()
+            .chain(&bindings)
+            .chain(&exceptions)
+            .map(Mirror::subscribe)
+            .collect();
+        Self {
+            policies,
+            bindings,
+            exceptions,
+            changes,
+            bound: Vec::new(),
+        }
     }
 
     /// Waits until every kind has been listed.
     pub(crate) async fn synced(&self) {
         futures::future::join_all(
-            self.policies.iter().chain(&self.bindings).chain(&self.exceptions).map(Mirror::synced),
+            self.policies
+                .iter()
+                .chain(&self.bindings)
+                .chain(&self.exceptions)
+                .map(Mirror::synced),
         )
         .await;
     }
@@ -156,17 +197,31 @@ impl Loader {
         let all = |mirrors: &[Mirror]| mirrors.iter().flat_map(Mirror::all).collect::<Vec<_>>();
         let (documents, bindings) = (all(&self.policies), all(&self.bindings));
         let rebound = bindings != self.bound;
-        let kept = current.policies().iter().filter(|policy| !(rebound && policy.id.kind.is_native()));
-        let mut policies =
-            refresh(&documents, kept, |policy| &policy.source, |it| Policy::compile_bound(it, &bindings));
+        let kept = current
+            .policies()
+            .iter()
+            .filter(|policy| !(rebound && policy.id.kind.is_native()));
+        let mut policies = refresh(
+            &documents,
+            kept,
+            |policy| &policy.source,
+            |it| Policy::compile_bound(it, &bindings),
+        );
         policies.sort_by(|left, right| left.id.cmp(&right.id));
-        let exceptions =
-            refresh(&all(&self.exceptions), current.exceptions(), |exception| &exception.source, Exception::compile);
+        let exceptions = refresh(
+            &all(&self.exceptions),
+            current.exceptions(),
+            |exception| &exception.source,
+            Exception::compile,
+        );
         self.bound = bindings;
         let unchanged = same(&policies, current.policies()) && same(&exceptions, current.exceptions());
         Update {
             set: (!unchanged).then(|| PolicySet::new(policies, exceptions)),
-            statuses: documents.iter().filter_map(|it| Some((Id::of(it)?, it["status"].clone()))).collect(),
+            statuses: documents
+                .iter()
+                .filter_map(|it| Some((Id::of(it)?, it["status"].clone())))
+                .collect(),
         }
     }
 }
@@ -179,10 +234,12 @@ fn refresh<'a, T: 'a>(
     compile: impl Fn(&Value) -> Option<T>,
 ) -> Vec<Arc<T>> {
     let by_uid: HashMap<Str, _> = compiled.into_iter().map(|it| (source(it).uid().into(), it)).collect();
-    let refreshed = documents.iter().filter_map(|document| match by_uid.get(document.uid()) {
-        Some(old) if equivalent(source(old), document) => Some(Arc::clone(old)),
-        _ => compile(document).map(Arc::new),
-    });
+    let refreshed = documents
+        .iter()
+        .filter_map(|document| match by_uid.get(document.uid()) {
+            Some(old) if equivalent(source(old), document) => Some(Arc::clone(old)),
+            _ => compile(document).map(Arc::new),
+        });
     refreshed.collect()
 }
 
@@ -206,8 +263,18 @@ mod tests {
         let document =
             |uid, generation, status| json!({"metadata": {"uid": uid, "generation": generation}, "status": status});
         let compile = |document: &Value| Some(document.clone());
-        let before = refresh(&[document("a", 1, "new"), document("b", 1, "new")], [], |it| it, compile);
-        let after = refresh(&[document("a", 1, "ready"), document("b", 2, "new")], &before, |it| it, compile);
+        let before = refresh(
+            &[document("a", 1, "new"), document("b", 1, "new")],
+            [],
+            |it| it,
+            compile,
+        );
+        let after = refresh(
+            &[document("a", 1, "ready"), document("b", 2, "new")],
+            &before,
+            |it| it,
+            compile,
+        );
         assert_eq!([0, 1].map(|at| Arc::ptr_eq(&before[at], &after[at])), [true, false]);
     }
 }

@@ -18,7 +18,10 @@ pub(crate) struct Staleness {
 impl Staleness {
     pub(crate) fn new(metrics: &Metrics) -> Self {
         metrics.set(&POLICIES_STALE, &[], 1.0);
-        Self { metrics: metrics.clone(), watches: Arc::default() }
+        Self {
+            metrics: metrics.clone(),
+            watches: Arc::default(),
+        }
     }
 
     /// To be called with each event of one more watch.
@@ -61,10 +64,16 @@ mod tests {
         let is_stale_after = |watch: usize, event| {
             watches[watch](&event);
             let text = metrics.render();
-            text.lines().find(|line| line.starts_with("kyverno_policies_stale")).unwrap().ends_with(" 1")
+            text.lines()
+                .find(|line| line.starts_with("kyverno_policies_stale"))
+                .unwrap()
+                .ends_with(" 1")
         };
         assert!(is_stale_after(0, Event::Current(1)));
-        assert!(!is_stale_after(1, Event::Failed(Error::from_status(404, Value::NULL, None))));
+        assert!(!is_stale_after(
+            1,
+            Event::Failed(Error::from_status(404, Value::NULL, None))
+        ));
         assert!(is_stale_after(0, Event::Lagging));
         assert!(is_stale_after(0, Event::Failed(Error::Transport("timed out".into()))));
         assert!(!is_stale_after(0, Event::Current(2)));

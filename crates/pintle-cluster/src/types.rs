@@ -28,7 +28,12 @@ pub fn leases() -> ApiType {
 }
 
 pub fn definitions() -> ApiType {
-    ApiType::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+    ApiType::new(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+        false,
+    )
 }
 
 pub fn role_bindings() -> ApiType {
@@ -36,7 +41,12 @@ pub fn role_bindings() -> ApiType {
 }
 
 pub fn cluster_role_bindings() -> ApiType {
-    ApiType::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", false)
+    ApiType::new(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRoleBinding",
+        "clusterrolebindings",
+        false,
+    )
 }
 
 pub fn validating_webhook_configurations() -> ApiType {
@@ -45,11 +55,21 @@ pub fn validating_webhook_configurations() -> ApiType {
 }
 
 pub fn access_reviews() -> ApiType {
-    ApiType::new("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", false)
+    ApiType::new(
+        "authorization.k8s.io/v1",
+        "SubjectAccessReview",
+        "subjectaccessreviews",
+        false,
+    )
 }
 
 pub fn own_access_reviews() -> ApiType {
-    ApiType::new("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false)
+    ApiType::new(
+        "authorization.k8s.io/v1",
+        "SelfSubjectAccessReview",
+        "selfsubjectaccessreviews",
+        false,
+    )
 }
 
 /// `PolicyException` in each of its two groups.

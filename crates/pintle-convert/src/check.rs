@@ -9,21 +9,32 @@ use crate::{Conversion, names_policy, to_yaml};
 /// The original's converted rules, with its exceptions, and what they became.
 fn documents(policy: &Value, exceptions: &[Value], conversions: &[&Conversion]) -> [Vec<Value>; 2] {
     let own = exceptions.iter().filter(|exception| names_policy(exception, policy));
-    let converted: Vec<_> = conversions.iter().flat_map(|it| &it.result).flat_map(|it| it.documents.clone()).collect();
+    let converted: Vec<_> = conversions
+        .iter()
+        .flat_map(|it| &it.result)
+        .flat_map(|it| it.documents.clone())
+        .collect();
     // What is checked is what the user is given: the text.
     let reread = pintle_value::yaml::parse_all(&to_yaml(&converted)).unwrap_or_default();
     [[policy].into_iter().chain(own).cloned().collect(), reread]
 }
 
 fn is_among(conversions: &[&Conversion], policy: &Policy, rule: &Rule) -> bool {
-    !policy.id.kind.is_classic() || conversions.iter().any(|it| it.result.is_ok() && it.path == policy.path_of(rule))
+    !policy.id.kind.is_classic()
+        || conversions
+            .iter()
+            .any(|it| it.result.is_ok() && it.path == policy.path_of(rule))
 }
 
 /// Compares some rules of a policy with their conversions. One rule's failure can hide another's, so give one at a time,
 /// and then those together that mutate.
 pub fn check(policy: &Value, exceptions: &[Value], conversions: &[&Conversion], options: Options<'_>) -> Report {
     let [old, new] = documents(policy, exceptions, conversions);
-    compare(&Side::with_rules(&old, |policy, rule| is_among(conversions, policy, rule)), &Side::new(&new), options)
+    compare(
+        &Side::with_rules(&old, |policy, rule| is_among(conversions, policy, rule)),
+        &Side::new(&new),
+        options,
+    )
 }
 
 /// Whether no request was found that is mutated differently while both the rules and their conversions are installed.
@@ -37,5 +48,7 @@ pub fn overlaps_safely(
     let is_kept =
         |policy: &Policy, rule: &Rule| rule.action.phase() == Phase::Mutate && is_among(conversions, policy, rule);
     let both = Side::with_rules(&[old.clone(), new].concat(), is_kept);
-    compare(&Side::with_rules(&old, is_kept), &both, options).differences.is_empty()
+    compare(&Side::with_rules(&old, is_kept), &both, options)
+        .differences
+        .is_empty()
 }

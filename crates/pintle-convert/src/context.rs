@@ -22,7 +22,11 @@ impl Scope<'_> {
                 Ok((value, faults)) => (Ok(value), faults),
                 Err(error) => (Err(error), Vec::new()),
             };
-            scope.bindings.push(Binding { name: entry.name.clone(), value, faults });
+            scope.bindings.push(Binding {
+                name: entry.name.clone(),
+                value,
+                faults,
+            });
         }
         scope
     }
@@ -32,9 +36,16 @@ impl Scope<'_> {
         let (mut value, faults) = self.with_faults(|| {
             let source = self.source(
                 &entry.source,
-                &if entry.projection.is_some() { format_str!("{name}Source") } else { name.clone() },
+                &if entry.projection.is_some() {
+                    format_str!("{name}Source")
+                } else {
+                    name.clone()
+                },
             )?;
-            entry.projection.iter().try_fold(source, |source, query| self.query(query, Some(&source)))
+            entry
+                .projection
+                .iter()
+                .try_fold(source, |source, query| self.query(query, Some(&source)))
         })?;
         if let Some(default) = &entry.default {
             let term = value.term()?.or_nothing();
@@ -43,7 +54,11 @@ impl Scope<'_> {
             }
             let default = self.document(default)?.term()?;
             let is_alike = default.ty == term.ty || default.is_true()?.is(false);
-            let ty = if is_alike { term.type_or_empty() } else { term.ty.clone().union(default.ty.clone()) };
+            let ty = if is_alike {
+                term.type_or_empty()
+            } else {
+                term.ty.clone().union(default.ty.clone())
+            };
             let value = if term.ty == default.ty || (term.ty.is_text() && default.ty.is_text()) {
                 default.value
             } else {
@@ -99,8 +114,11 @@ impl Scope<'_> {
         let term = term.named(name.clone());
         // `resource.Get` gives null for an object that does not exist.
         let is_object = term.ty.is_object();
-        let fault =
-            if is_object { term.value.select(Expr::literal("metadata"), Access::Strict) } else { term.value.clone() };
+        let fault = if is_object {
+            term.value.select(Expr::literal("metadata"), Access::Strict)
+        } else {
+            term.value.clone()
+        };
         self.rule.faults.borrow_mut().push(fault);
         term
     }
@@ -125,12 +143,21 @@ impl Scope<'_> {
     pub(crate) fn is_home(&self, namespace: &Expr) -> bool {
         let own = [self.namespace(), self.subject().field("metadata").field("namespace")];
         let is_own = own.iter().any(|own| own.sure().value == namespace.without_errors());
-        is_own || namespace.as_str().is_some_and(|text| text.is_empty() || text == self.rule.home)
+        is_own
+            || namespace
+                .as_str()
+                .is_some_and(|text| text.is_empty() || text == self.rule.home)
     }
 
     pub(crate) fn get(&self, api_version: &str, plural: &str, namespace: &Expr, name: &Expr) -> Result<Term> {
-        let arguments = self.place(api_version, plural, namespace)?.into_iter().chain([name.clone()]);
-        Ok(Term::new(Expr::fallible("resource.Get", arguments), self.resource_type(api_version, plural)))
+        let arguments = self
+            .place(api_version, plural, namespace)?
+            .into_iter()
+            .chain([name.clone()]);
+        Ok(Term::new(
+            Expr::fallible("resource.Get", arguments),
+            self.resource_type(api_version, plural),
+        ))
     }
 
     /// The list object, with the type of its items.
@@ -142,7 +169,10 @@ impl Scope<'_> {
         labels: Option<Expr>,
     ) -> Result<Term> {
         let arguments = self.place(api_version, plural, namespace)?.into_iter().chain(labels);
-        Ok(Term::new(Expr::fallible("resource.List", arguments), Type::list(self.resource_type(api_version, plural))))
+        Ok(Term::new(
+            Expr::fallible("resource.List", arguments),
+            Type::list(self.resource_type(api_version, plural)),
+        ))
     }
 
     fn api_call(&self, path: &Template, body: Option<&Document>, name: &Str) -> Result<Val> {
@@ -186,11 +216,23 @@ impl Scope<'_> {
             (None, None) => {
                 let list = self.list_of(&api_version, plural, &namespace, labels(parameters, &holes)?)?;
                 let items = Term::new(list.value.get("items"), list.ty);
-                Ok(Val::Record("a list of resources", [("items", self.found(items, &plural.into()).into())].into()))
+                Ok(Val::Record(
+                    "a list of resources",
+                    [("items", self.found(items, &plural.into()).into())].into(),
+                ))
             }
             (Some(body), None) if parameters.is_empty() && namespace.as_str() == Some("") => {
-                let arguments = [Expr::literal(api_version), Expr::literal(plural), self.document(body)?.term()?.value];
-                Ok(self.found(Term::new(Expr::fallible("resource.Post", arguments), Type::Unknown), name).into())
+                let arguments = [
+                    Expr::literal(api_version),
+                    Expr::literal(plural),
+                    self.document(body)?.term()?.value,
+                ];
+                Ok(self
+                    .found(
+                        Term::new(Expr::fallible("resource.Post", arguments), Type::Unknown),
+                        name,
+                    )
+                    .into())
             }
             _ => unsupported("CEL has no such call of the API server"),
         }
@@ -202,13 +244,25 @@ fn labels(parameters: &str, holes: &Holes<'_>) -> Result<Option<Expr>> {
     if parameters.is_empty() {
         return Ok(None);
     }
-    let decoded = parameters.replace("%3D", "=").replace("%2C", ",").replace("%2F", "/").replace("==", "=");
-    let selector = decoded.strip_prefix("labelSelector=").filter(|it| !it.contains(['&', '!', '(', '%', ' ', '+']));
-    let pairs = selector.and_then(|it| it.split(',').map(|pair| pair.split_once('=')).collect::<Option<Vec<_>>>());
+    let decoded = parameters
+        .replace("%3D", "=")
+        .replace("%2C", ",")
+        .replace("%2F", "/")
+        .replace("==", "=");
+    let selector = decoded
+        .strip_prefix("labelSelector=")
+        .filter(|it| !it.contains(['&', '!', '(', '%', ' ', '+']));
+    let pairs = selector.and_then(|it| {
+        it.split(',')
+            .map(|pair| pair.split_once('='))
+            .collect::<Option<Vec<_>>>()
+    });
     let Some(pairs) = pairs else {
         return unsupported("`resource.List` can select only by labels that have one value");
     };
-    let entries = pairs.into_iter().map(|(key, value)| Ok((holes.string(key)?.value, holes.string(value)?.value)));
+    let entries = pairs
+        .into_iter()
+        .map(|(key, value)| Ok((holes.string(key)?.value, holes.string(value)?.value)));
     Ok(Some(Expr::map(entries.collect::<Result<Vec<_>>>()?)))
 }
 
@@ -217,7 +271,9 @@ fn image_data(data: &Expr) -> Val {
     let member = |key: &str, ty: Type| Val::Term(Term::new(data.get(key), ty));
     let tag = Expr::concat([
         Expr::literal(":"),
-        Term::new(data.clone(), Type::Unknown).field("tag").or_value(&Expr::literal("")),
+        Term::new(data.clone(), Type::Unknown)
+            .field("tag")
+            .or_value(&Expr::literal("")),
         Expr::literal("@"),
     ]);
     let untagged = data.get("resolvedImage").method("replace", [tag, Expr::literal("@")]);

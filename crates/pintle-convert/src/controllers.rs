@@ -34,26 +34,44 @@ pub(crate) fn place<'a>(types: impl Iterator<Item = &'a ApiType>) -> Option<&'st
 
 /// `variants` has the drafts of the written rule, and then those of each derived one.
 pub(crate) fn merge(variants: Vec<Vec<Draft>>) -> Vec<Draft> {
-    let Some((own, derived @ [_, ..])) = variants.split_first() else { return variants.concat() };
+    let Some((own, derived @ [_, ..])) = variants.split_first() else {
+        return variants.concat();
+    };
     let merged =
         (0..own.len()).map(|index| merge_one(&variants.iter().map(|it| it.get(index)).collect::<Option<Vec<_>>>()?));
-    if let Some(merged) = merged.collect::<Option<Vec<_>>>().filter(|_| derived.iter().all(|it| it.len() == own.len()))
+    if let Some(merged) = merged
+        .collect::<Option<Vec<_>>>()
+        .filter(|_| derived.iter().all(|it| it.len() == own.len()))
     {
         return merged;
     }
     let apart = derived.iter().flatten().map(|draft| {
-        let group = if place_in(draft) == Some(CRON_JOB) { "cronjobs" } else { "controllers" };
-        Draft { suffix: format_str!("{}-{group}", draft.suffix).trim_start_matches('-').into(), ..draft.clone() }
+        let group = if place_in(draft) == Some(CRON_JOB) {
+            "cronjobs"
+        } else {
+            "controllers"
+        };
+        Draft {
+            suffix: format_str!("{}-{group}", draft.suffix).trim_start_matches('-').into(),
+            ..draft.clone()
+        }
     });
     own.iter().cloned().chain(apart).collect()
 }
 
 fn merge_one(drafts: &[&Draft]) -> Option<Draft> {
     let places = drafts.iter().map(|draft| place_in(draft)).collect::<Option<Vec<_>>>()?;
-    let mut moved =
-        drafts.iter().zip(&places).map(|(draft, own)| draft.map(&|expr| Relocation { own, places: &places }.all(expr)));
+    let mut moved = drafts
+        .iter()
+        .zip(&places)
+        .map(|(draft, own)| draft.map(&|expr| Relocation { own, places: &places }.all(expr)));
     let mut merged = moved.next()?;
-    let text = |draft: &Draft| document::spec(&Draft { resources: Vec::new(), ..draft.clone() });
+    let text = |draft: &Draft| {
+        document::spec(&Draft {
+            resources: Vec::new(),
+            ..draft.clone()
+        })
+    };
     let wanted = text(&merged);
     for other in moved {
         if text(&other) != wanted {
@@ -75,9 +93,14 @@ impl Relocation<'_> {
     /// What `at` gives for the place that the kind of `root` has.
     fn by_kind(self, root: &Expr, at: impl Fn(&[&str]) -> Expr) -> Expr {
         let places = [("Pod", &[][..]), ("CronJob", CRON_JOB), ("", TEMPLATE)];
-        let mut used = places.into_iter().filter(|(_, place)| self.places.contains(place)).rev();
+        let mut used = places
+            .into_iter()
+            .filter(|(_, place)| self.places.contains(place))
+            .rev();
         let last = used.next().map_or_else(Expr::null, |(_, place)| at(place));
-        used.fold(last, |otherwise, (kind, place)| root.get("kind").equals(kind).choose(&at(place), &otherwise))
+        used.fold(last, |otherwise, (kind, place)| {
+            root.get("kind").equals(kind).choose(&at(place), &otherwise)
+        })
     }
 
     /// The variable for the Pod in `root`, if that is the request's object.
@@ -89,22 +112,32 @@ impl Relocation<'_> {
             (Op::Mutated(step), _) => format_str!("podAfterMutation{step}"),
             _ => return None,
         };
-        Some(self.by_kind(root, |place| place.iter().fold(root.clone(), |value, key| value.get(key))).named(name))
+        Some(
+            self.by_kind(root, |place| {
+                place.iter().fold(root.clone(), |value, key| value.get(key))
+            })
+            .named(name),
+        )
     }
 
     fn all(self, expr: &Expr) -> Expr {
         expr.replace(&|node| match node.parts() {
             (Op::Source(_), _) => node.rewrite_source(&|node| self.in_source(node)),
             (op @ (Op::Select(_) | Op::Has), [holder, key]) if matches!(key.as_str(), Some("spec" | "metadata")) => {
-                let root = self.own.iter().rev().try_fold(holder, |value, wanted| match value.parts() {
-                    (Op::Select(_), [operand, key]) if key.as_str() == Some(wanted) => Some(operand),
-                    _ => None,
-                })?;
+                let root = self
+                    .own
+                    .iter()
+                    .rev()
+                    .try_fold(holder, |value, wanted| match value.parts() {
+                        (Op::Select(_), [operand, key]) if key.as_str() == Some(wanted) => Some(operand),
+                        _ => None,
+                    })?;
                 Some(Expr::new(op.clone(), vec![self.pod(root)?, key.clone()]))
             }
             (Op::Patch(fields), [op, path, rest @ ..]) => {
-                let args =
-                    [op.clone(), self.pointer(&self.all(path))].into_iter().chain(rest.iter().map(|it| self.all(it)));
+                let args = [op.clone(), self.pointer(&self.all(path))]
+                    .into_iter()
+                    .chain(rest.iter().map(|it| self.all(it)));
                 Some(Expr::new(Op::Patch(fields), args.collect()))
             }
             _ => None,
@@ -113,11 +146,24 @@ impl Relocation<'_> {
 
     fn pointer(self, path: &Expr) -> Expr {
         let pointer = |place: &[&str]| place.iter().flat_map(|key| ["/", key]).collect::<String>();
-        let parts = if let (Op::Concat, parts) = path.parts() { parts } else { std::slice::from_ref(path) };
-        let within = parts.first().and_then(Expr::as_str).and_then(|first| first.strip_prefix(&pointer(self.own)));
+        let parts = if let (Op::Concat, parts) = path.parts() {
+            parts
+        } else {
+            std::slice::from_ref(path)
+        };
+        let within = parts
+            .first()
+            .and_then(Expr::as_str)
+            .and_then(|first| first.strip_prefix(&pointer(self.own)));
         let Some(within) = within else { return path.clone() };
-        let start = self.by_kind(&Expr::ident("object"), |place| Expr::literal(pointer(place))).named("podPath");
-        Expr::concat([start, Expr::literal(within)].into_iter().chain(parts.iter().skip(1).cloned()))
+        let start = self
+            .by_kind(&Expr::ident("object"), |place| Expr::literal(pointer(place)))
+            .named("podPath");
+        Expr::concat(
+            [start, Expr::literal(within)]
+                .into_iter()
+                .chain(parts.iter().skip(1).cloned()),
+        )
     }
 
     /// In `validate.cel`, autogen leaves `metadata.namespace` on the controller.

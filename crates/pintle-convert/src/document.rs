@@ -28,8 +28,14 @@ pub(crate) fn print(tree: &Tree, printer: &mut Printer) -> Value {
         Tree::Test(expr) => printer.print(&typed(expr)).into(),
         Tree::List(items) => items.iter().map(|item| print(item, printer)).collect::<Vec<_>>().into(),
         Tree::Map(fields) => {
-            let filled = fields.iter().filter(|(_, field)| !matches!(field, Tree::List(items) if items.is_empty()));
-            Value::object(filled.map(|(name, field)| (*name, print(field, printer))).collect::<Vec<_>>())
+            let filled = fields
+                .iter()
+                .filter(|(_, field)| !matches!(field, Tree::List(items) if items.is_empty()));
+            Value::object(
+                filled
+                    .map(|(name, field)| (*name, print(field, printer)))
+                    .collect::<Vec<_>>(),
+            )
         }
     }
 }
@@ -78,7 +84,12 @@ pub(crate) fn spec(draft: &Draft) -> Value {
     let mut spec = Value::Object(draft.settings.as_object().cloned().unwrap_or_default());
     let rules = resource_rules(draft);
     let is_extended = rules.items().len() == 1 && rules[0]["resources"] == json!(["pods"]);
-    if is_extended && matches!(draft.family, Family::Validating | Family::Mutating | Family::ImageValidating) {
+    if is_extended
+        && matches!(
+            draft.family,
+            Family::Validating | Family::Mutating | Family::ImageValidating
+        )
+    {
         spec.set(&["autogen", "podControllers", "controllers"], json!([]));
     }
     spec.set(&["matchConstraints", "resourceRules"], rules);
@@ -100,7 +111,10 @@ pub(crate) fn spec(draft: &Draft) -> Value {
         printer.variables.push((name.clone(), text));
     }
     let body = print(&Tree::Map(draft.body.clone()), &mut printer);
-    let variables = printer.variables.iter().map(|(name, text)| json!({"name": name, "expression": text}));
+    let variables = printer
+        .variables
+        .iter()
+        .map(|(name, text)| json!({"name": name, "expression": text}));
     let variables = Value::object((!printer.variables.is_empty()).then(|| ("variables", Value::array(variables))));
     for (field, value) in [conditions, variables, body].iter().flat_map(Value::entries) {
         spec.set(&[field], value);
@@ -127,30 +141,46 @@ pub(crate) fn metadata(source: &Value, name: &str, namespace: &str) -> Value {
 }
 
 pub(crate) fn document(api_version: &str, kind: &str, metadata: Value, spec: Value) -> Value {
-    Value::object([("apiVersion", api_version.into()), ("kind", kind.into()), ("metadata", metadata), ("spec", spec)])
+    Value::object([
+        ("apiVersion", api_version.into()),
+        ("kind", kind.into()),
+        ("metadata", metadata),
+        ("spec", spec),
+    ])
 }
 
 /// A policy of `policies.kyverno.io`.
 pub(crate) fn kyverno(draft: &Draft, name: &str, original: &Policy) -> Value {
     let (mut draft, settings) = (draft.clone(), &original.settings);
-    if matches!(draft.family, Family::Validating | Family::Mutating | Family::ImageValidating) {
+    if matches!(
+        draft.family,
+        Family::Validating | Family::Mutating | Family::ImageValidating
+    ) {
         if settings.failure_policy == FailurePolicy::Ignore {
             draft.settings.set(&["failurePolicy"], "Ignore");
         }
-        for (stage, _) in
-            [("admission", settings.admission), ("background", settings.background)].iter().filter(|it| !it.1)
+        for (stage, _) in [("admission", settings.admission), ("background", settings.background)]
+            .iter()
+            .filter(|it| !it.1)
         {
             draft.settings.set(&["evaluation", stage, "enabled"], false);
         }
     }
     if let Some(timeout) = settings.timeout {
-        draft.settings.set(&["webhookConfiguration", "timeoutSeconds"], timeout.as_secs());
+        draft
+            .settings
+            .set(&["webhookConfiguration", "timeoutSeconds"], timeout.as_secs());
     }
     let namespace = &original.id.namespace;
     let kind = Kind::ALL
         .into_iter()
         .find(|kind| kind.family == draft.family && kind.namespaced == original.id.kind.namespaced);
-    document(API_VERSION, kind.map_or("", |kind| kind.name), metadata(&original.source, name, namespace), spec(&draft))
+    document(
+        API_VERSION,
+        kind.map_or("", |kind| kind.name),
+        metadata(&original.source, name, namespace),
+        spec(&draft),
+    )
 }
 
 /// A ValidatingAdmissionPolicy and its binding.
@@ -160,21 +190,49 @@ pub(crate) fn native(draft: &Draft, name: &str, original: &Policy) -> Result<[Va
         return unsupported("the API server runs a policy only at admission");
     }
     let (mut draft, namespace) = (draft.clone(), &original.id.namespace);
-    let name = if namespace.is_empty() { name.to_owned() } else { format!("{namespace}-{name}") };
+    let name = if namespace.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{namespace}-{name}")
+    };
     let mut binding = json!({"policyName": name});
     for field in ["validationActions", "paramRef"] {
-        draft.settings.unset(&[field]).into_iter().for_each(|value| binding.set(&[field], value));
+        draft
+            .settings
+            .unset(&[field])
+            .into_iter()
+            .for_each(|value| binding.set(&[field], value));
     }
     if !namespace.is_empty() {
         let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"], "scope": "Namespaced"});
         binding.set(&["matchResources", "resourceRules"], Value::array([rule]));
-        binding.set(&["matchResources", "namespaceSelector", "matchLabels", "kubernetes.io/metadata.name"], namespace);
+        binding.set(
+            &[
+                "matchResources",
+                "namespaceSelector",
+                "matchLabels",
+                "kubernetes.io/metadata.name",
+            ],
+            namespace,
+        );
     }
-    draft.settings.set(&["failurePolicy"], format!("{:?}", original.settings.failure_policy));
+    draft
+        .settings
+        .set(&["failurePolicy"], format!("{:?}", original.settings.failure_policy));
     let mut spec = spec(&draft);
     spec.unset(&["autogen"]);
     Ok([
-        document(API_VERSION, "ValidatingAdmissionPolicy", metadata(&original.source, &name, ""), spec),
-        document(API_VERSION, "ValidatingAdmissionPolicyBinding", json!({"name": name}), binding),
+        document(
+            API_VERSION,
+            "ValidatingAdmissionPolicy",
+            metadata(&original.source, &name, ""),
+            spec,
+        ),
+        document(
+            API_VERSION,
+            "ValidatingAdmissionPolicyBinding",
+            json!({"name": name}),
+            binding,
+        ),
     ])
 }

@@ -25,9 +25,18 @@ impl Tree {
     /// A list of `{name, expression}`.
     pub(crate) fn conditions(conditions: &[(Str, Expr)]) -> Self {
         let entry = |(name, test): &(Str, Expr)| {
-            Self::Map(vec![("name", Self::fixed(name)), ("expression", Self::Test(test.clone()))])
+            Self::Map(vec![
+                ("name", Self::fixed(name)),
+                ("expression", Self::Test(test.clone())),
+            ])
         };
-        Self::List(conditions.iter().filter(|(_, test)| !test.is(true)).map(entry).collect())
+        Self::List(
+            conditions
+                .iter()
+                .filter(|(_, test)| !test.is(true))
+                .map(entry)
+                .collect(),
+        )
     }
 
     pub(crate) fn map(&self, change: &dyn Fn(&Expr) -> Expr) -> Self {

@@ -30,22 +30,35 @@ pub(crate) fn draft(
     if !cel["paramKind"].is_null() {
         parameters(cel, &mut draft, unit.options.target, scope)?;
     }
-    let written = unit.source["celPreconditions"].items().iter().map(|condition| source(condition, "expression"));
+    let written = unit.source["celPreconditions"]
+        .items()
+        .iter()
+        .map(|condition| source(condition, "expression"));
     let own = Some(Expr::and(written)).filter(|own| !own.is(true));
     let can_move = errors_refuse
         && !["variables", "params", "namespaceObject"]
             .iter()
             .any(|name| mentions(&unit.source["celPreconditions"], name));
     let guard = draft.gate(&preconditions.iter().cloned().chain(own).collect::<Vec<_>>(), can_move);
-    draft
-        .variables
-        .extend(cel["variables"].items().iter().map(|it| (it["name"].text().into(), source(it, "expression"))));
+    draft.variables.extend(
+        cel["variables"]
+            .items()
+            .iter()
+            .map(|it| (it["name"].text().into(), source(it, "expression"))),
+    );
 
     let validations = cel["expressions"].items().iter().map(|entry| {
-        let mut fields =
-            vec![("expression", Tree::Test(guard.choose(&source(entry, "expression"), &Expr::literal(true))))];
+        let mut fields = vec![(
+            "expression",
+            Tree::Test(guard.choose(&source(entry, "expression"), &Expr::literal(true))),
+        )];
         let message = [entry, validate].map(|holder| one_line(holder["message"].text()));
-        fields.extend(message.into_iter().find(|text| !text.is_empty()).map(|text| ("message", Tree::fixed(text))));
+        fields.extend(
+            message
+                .into_iter()
+                .find(|text| !text.is_empty())
+                .map(|text| ("message", Tree::fixed(text))),
+        );
         if !entry["messageExpression"].is_null() {
             fields.push(("messageExpression", Tree::Cel(source(entry, "messageExpression"))));
         }
@@ -75,7 +88,10 @@ fn mentions(value: &Value, name: &str) -> bool {
             || node.children().into_iter().any(|child| has(child, name))
     }
     let mut members = value.items().iter().chain(value.entries().map(|(_, member)| member));
-    value.as_str().and_then(|text| syntax::parse(text).ok()).is_some_and(|tree| has(&tree, name))
+    value
+        .as_str()
+        .and_then(|text| syntax::parse(text).ok())
+        .is_some_and(|tree| has(&tree, name))
         || members.any(|member| mentions(member, name))
 }
 
@@ -97,7 +113,12 @@ fn parameters(cel: &Value, draft: &mut Draft, target: Target, scope: &Scope<'_>)
         "" if api.namespaced => scope.namespace().or_value(&Expr::literal("")),
         given => Expr::literal(given),
     };
-    let found = scope.get(&api.api_version(), &api.plural, &namespace, &Expr::literal(&reference["name"]))?;
+    let found = scope.get(
+        &api.api_version(),
+        &api.plural,
+        &namespace,
+        &Expr::literal(&reference["name"]),
+    )?;
     draft.variables.push(("params".into(), found.value));
     Ok(())
 }

@@ -17,7 +17,10 @@ use crate::term::Term;
 /// Whether a document is a classic exception that names the policy.
 pub fn names_policy(exception: &Value, policy: &Value) -> bool {
     let is_classic = exception.kind() == "PolicyException" && exception.gvk().group == "kyverno.io";
-    let mut named = exception["spec"]["exceptions"].items().iter().map(|entry| entry["policyName"].text());
+    let mut named = exception["spec"]["exceptions"]
+        .items()
+        .iter()
+        .map(|entry| entry["policyName"].text());
     is_classic && Id::of(policy).is_some_and(|id| named.any(|name| is_name_of(name, &id)))
 }
 
@@ -44,26 +47,49 @@ pub(crate) fn conditions<'e>(
 }
 
 fn condition(exception: &Exception, draft: &Draft, unit: &Unit<'_>) -> Result<Expr> {
-    let names = exception.exempted.iter().filter(|it| is_name_of(&it.policy, &unit.policy.id)).flat_map(|it| &it.rules);
+    let names = exception
+        .exempted
+        .iter()
+        .filter(|it| is_name_of(&it.policy, &unit.policy.id))
+        .flat_map(|it| &it.rules);
     let is_named = |rule: &str| names.clone().any(|name| name.matches(rule));
     if !draft.resources.iter().any(|(.., rule)| is_named(rule)) {
         return Ok(Expr::literal(false));
     }
-    let Some(pintle_policy::Guard::Classic(Guard { conditions, pod_security })) = &exception.guard else {
+    let Some(pintle_policy::Guard::Classic(Guard {
+        conditions,
+        pod_security,
+    })) = &exception.guard
+    else {
         return unsupported("it has an error");
     };
     if !pod_security.is_empty() {
         return unsupported("a CEL exception cannot exempt from single Pod Security controls");
     }
     let each = || {
-        draft.resources.iter().flat_map(|(api, operations, rule)| operations.members().map(move |it| (api, it, rule)))
+        draft
+            .resources
+            .iter()
+            .flat_map(|(api, operations, rule)| operations.members().map(move |it| (api, it, rule)))
     };
-    let triggers: Triggers = each().map(|(api, operation, _)| (api.clone(), Occasion::Request(operation))).collect();
-    let setting = Unit { has_controllers: false, ..*unit }.setting(&triggers);
+    let triggers: Triggers = each()
+        .map(|(api, operation, _)| (api.clone(), Occasion::Request(operation)))
+        .collect();
+    let setting = Unit {
+        has_controllers: false,
+        ..*unit
+    }
+    .setting(&triggers);
     let scope = Scope::new(&setting);
-    let matching = Matching { scope: &scope, assumed: None };
+    let matching = Matching {
+        scope: &scope,
+        assumed: None,
+    };
     let cases = each().map(|(api, operation, rule)| {
-        let holds = Expr::and([Expr::literal(is_named(rule)), matching.residue(&exception.matcher, api, operation)?]);
+        let holds = Expr::and([
+            Expr::literal(is_named(rule)),
+            matching.residue(&exception.matcher, api, operation)?,
+        ]);
         Ok((api, operation, holds))
     });
     let mut clauses = vec![Matching::combine(&cases.collect::<Result<Vec<_>>>()?)];
@@ -74,7 +100,9 @@ fn condition(exception: &Exception, draft: &Draft, unit: &Unit<'_>) -> Result<Ex
         // A scan has no user, and must not take that for a match.
         clauses.push(crate::request::user().field("username").present());
     }
-    clauses.push(false_on_error(&scope.with_context(&unit.program.gate.context).conditions(conditions)?)?);
+    clauses.push(false_on_error(
+        &scope.with_context(&unit.program.gate.context).conditions(conditions)?,
+    )?);
     let holds = Expr::and(clauses);
     if holds.any(&|node| *node == Expr::ident("namespaceObject")) && unit.options.target == crate::Target::Native {
         return unsupported("the API server gives match conditions no Namespace");
@@ -91,18 +119,24 @@ fn false_on_error(test: &Expr) -> Result<Expr> {
         (Op::If, [condition, then, otherwise]) => {
             (condition, Some((false_on_error(then)?, false_on_error(otherwise)?)))
         }
-        (Op::And, operands) => return Ok(Expr::and(operands.iter().map(false_on_error).collect::<Result<Vec<_>>>()?)),
+        (Op::And, operands) => {
+            return Ok(Expr::and(
+                operands.iter().map(false_on_error).collect::<Result<Vec<_>>>()?,
+            ));
+        }
         _ => (test, None),
     };
     let faults = first.faults();
-    let are_there = faults.iter().map(|fault| Term::new(unchecked(fault), pintle_schema::Type::Unknown).present());
+    let are_there = faults
+        .iter()
+        .map(|fault| Term::new(unchecked(fault), pintle_schema::Type::Unknown).present());
     let first = first.replace(&|node| faults.contains(node).then(|| unchecked(node).with_access(Access::Sure)));
     if first.can_fail() {
         return unsupported("CEL cannot catch an error, as its conditions do");
     }
-    Ok(Expr::and(
-        are_there.chain([branches.map_or(first.clone(), |(then, otherwise)| first.choose(&then, &otherwise))]),
-    ))
+    Ok(Expr::and(are_there.chain([
+        branches.map_or(first.clone(), |(then, otherwise)| first.choose(&then, &otherwise)),
+    ])))
 }
 
 fn unchecked(chain: &Expr) -> Expr {
@@ -125,9 +159,20 @@ pub(crate) fn document(exception: &Exception, holds: &Expr, policy: &Value) -> V
         namespace => format_str!("{namespace}/{}", policy.name()),
     };
     let spec = Tree::Map(vec![
-        ("policyRefs", Tree::Fixed(json!([{"name": reference, "kind": policy.kind()}]))),
-        ("matchConditions", Tree::conditions(&[("match".into(), holds.inlined())])),
+        (
+            "policyRefs",
+            Tree::Fixed(json!([{"name": reference, "kind": policy.kind()}])),
+        ),
+        (
+            "matchConditions",
+            Tree::conditions(&[("match".into(), holds.inlined())]),
+        ),
     ]);
     let spec = document::print(&spec, &mut Printer::default());
-    document::document(API_VERSION, "PolicyException", document::metadata(source, &name, source.namespace()), spec)
+    document::document(
+        API_VERSION,
+        "PolicyException",
+        document::metadata(source, &name, source.namespace()),
+        spec,
+    )
 }

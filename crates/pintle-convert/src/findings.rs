@@ -16,12 +16,18 @@ pub struct Unsupported {
 }
 
 pub(crate) fn unsupported<T>(reason: impl fmt::Display) -> Result<T> {
-    Err(Unsupported { path: None, reason: reason.to_string() })
+    Err(Unsupported {
+        path: None,
+        reason: reason.to_string(),
+    })
 }
 
 /// Gives a failure its place, unless it has a closer one.
 pub(crate) fn at<T>(place: &Place, result: Result<T>) -> Result<T> {
-    result.map_err(|error| Unsupported { path: error.path.or_else(|| place.path().cloned()), ..error })
+    result.map_err(|error| Unsupported {
+        path: error.path.or_else(|| place.path().cloned()),
+        ..error
+    })
 }
 
 /// A way in which a converted rule can differ from the original. The manual lists each.
@@ -43,7 +49,10 @@ impl fmt::Display for Caveat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::UnknownKind(kind) => {
-                return write!(f, "{kind} has no definition here, so its plural is assumed; give it with --crd-paths");
+                return write!(
+                    f,
+                    "{kind} has no definition here, so its plural is assumed; give it with --crd-paths"
+                );
             }
             Self::ExistingViolations => "an update of an object that already violates the rule is now refused",
             Self::ComparedAsText => {

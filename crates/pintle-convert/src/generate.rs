@@ -28,9 +28,15 @@ pub(crate) fn draft(
     let switches = [
         ("synchronize", Some(true).filter(|_| generation.synchronize)),
         ("generateExisting", Some(true).filter(|_| occasions.existing)),
-        ("orphanDownstreamOnPolicyDelete", generation.orphan.or(renames_a_clone(rule).then_some(true))),
+        (
+            "orphanDownstreamOnPolicyDelete",
+            generation.orphan.or(renames_a_clone(rule).then_some(true)),
+        ),
     ];
-    for (name, enabled) in switches.into_iter().filter_map(|(name, enabled)| Some((name, enabled?))) {
+    for (name, enabled) in switches
+        .into_iter()
+        .filter_map(|(name, enabled)| Some((name, enabled?)))
+    {
         draft.settings.set(&["evaluation", name, "enabled"], enabled);
     }
     if !generation.skip_own_requests {
@@ -39,8 +45,14 @@ pub(crate) fn draft(
     if generation.server_side_apply {
         draft.settings.set(&["useServerSideApply"], true);
     }
-    let reached = Occasions { requests: occasions.operations(), ..occasions };
-    draft.selection.push(("occasion".into(), reached.test(|occasion| occasions.iter().any(|own| own == occasion))));
+    let reached = Occasions {
+        requests: occasions.operations(),
+        ..occasions
+    };
+    draft.selection.push((
+        "occasion".into(),
+        reached.test(|occasion| occasions.iter().any(|own| own == occasion)),
+    ));
 
     let yes = Expr::literal(true);
     let guard = draft.gate(preconditions, false);
@@ -55,8 +67,14 @@ pub(crate) fn draft(
             calls.collect::<Result<_>>()?
         }
     };
-    let entries = calls.iter().map(|call| Tree::Map(vec![("expression", Tree::Test(guard.choose(call, &yes)))]));
-    Ok(Draft { family: Family::Generating, body: vec![("generate", Tree::List(entries.collect()))], ..draft })
+    let entries = calls
+        .iter()
+        .map(|call| Tree::Map(vec![("expression", Tree::Test(guard.choose(call, &yes)))]));
+    Ok(Draft {
+        family: Family::Generating,
+        body: vec![("generate", Tree::List(entries.collect()))],
+        ..draft
+    })
 }
 
 /// Such a copy is made from its source's fields, and must be told to stay when its policy goes, as clones do.
@@ -73,10 +91,13 @@ impl Scope<'_> {
     pub(crate) fn resolve_kind(&self, api_version: &str, kind: &str) -> Result<ApiType> {
         let mut found = pintle_schema::resolve(&TypePattern::kind(api_version, kind), self.rule.known_types);
         let known = |api: &ApiType| self.rule.known_types.iter().find(|known| is_same_resource(known, api));
-        let Some(mut api) =
-            found.pop().filter(|api| found.is_empty() && api.group != "*" && !kind.contains(['*', '?']))
+        let Some(mut api) = found
+            .pop()
+            .filter(|api| found.is_empty() && api.group != "*" && !kind.contains(['*', '?']))
         else {
-            return unsupported(format_args!("{kind} needs an apiVersion, since it names no one known type"));
+            return unsupported(format_args!(
+                "{kind} needs an apiVersion, since it names no one known type"
+            ));
         };
         match known(&api) {
             Some(known) if api_version.is_empty() => api.version = known.version.clone(),
@@ -109,28 +130,54 @@ fn make(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
             let object = described(address, data, scope)?.named("downstream");
             apply(&text(&address.namespace)?, Expr::list([object]), scope)
         }
-        Product::Clone { address, namespace: from, name: original } => {
+        Product::Clone {
+            address,
+            namespace: from,
+            name: original,
+        } => {
             let api = scope.resolve_address(address)?;
-            let (namespace, name, from, original) =
-                (text(&address.namespace)?, text(&address.name)?, text(from)?, text(original)?);
-            let source = scope.get(&api.api_version(), &api.plural, &from, &original)?.value.named("source");
+            let (namespace, name, from, original) = (
+                text(&address.namespace)?,
+                text(&address.name)?,
+                text(from)?,
+                text(original)?,
+            );
+            let source = scope
+                .get(&api.api_version(), &api.plural, &from, &original)?
+                .value
+                .named("source");
             let is_source = Expr::and([name.binary("==", &original), namespace.binary("==", &from)]);
-            let copy = if name == original { source } else { renamed(&source, &name).named("copy") };
+            let copy = if name == original {
+                source
+            } else {
+                renamed(&source, &name).named("copy")
+            };
             Ok(is_source.or_else(&apply(&namespace, Expr::list([copy]), scope)?))
         }
-        Product::CloneList { into, from, kinds, selector } => {
+        Product::CloneList {
+            into,
+            from,
+            kinds,
+            selector,
+        } => {
             let (into, from) = (text(into)?, text(from)?);
             let Some(Ok(selector)) = selector.fixed().map(Selector::parse) else {
                 return unsupported("the selector has a variable");
             };
             let lists = kinds.iter().map(|kind| {
-                let Some(kind) = kind.literal() else { return unsupported("a kind has a variable") };
+                let Some(kind) = kind.literal() else {
+                    return unsupported("a kind has a variable");
+                };
                 let (api_version, kind) = kind.rsplit_once('/').unwrap_or(("", kind));
                 let api = scope.resolve_kind(api_version, kind)?;
                 let list = scope.list_of(&api.api_version(), &api.plural, &from, None)?;
                 let item = Var::new("source");
                 let labels = Term::new(item.expr(), list.ty.item()).field("metadata").field("labels");
-                Ok(list.value.get("items").as_dyn().project(&item, selects(&selector, &labels)?, item.expr()))
+                Ok(list
+                    .value
+                    .get("items")
+                    .as_dyn()
+                    .project(&item, selects(&selector, &labels)?, item.expr()))
             });
             let sources = Expr::concat(lists.collect::<Result<Vec<_>>>()?).named("sources");
             Ok(into.binary("==", &from).or_else(&apply(&into, sources, scope)?))
@@ -149,7 +196,9 @@ fn described(address: &Address, data: &Document, scope: &Scope<'_>) -> Result<Ex
     let name = holes.mark(&address.name)?;
     let mut object =
         json!({"apiVersion": api.api_version(), "kind": api.kind, "metadata": {"name": holes.as_text(&name)?}});
-    for (key, member) in content["metadata"].entries().filter(|(key, _)| !["name", "namespace"].contains(&key.as_str()))
+    for (key, member) in content["metadata"]
+        .entries()
+        .filter(|(key, _)| !["name", "namespace"].contains(&key.as_str()))
     {
         object.set(&["metadata", key], member);
         // A variable that stands alone keeps its type, and the API server takes only text here.
@@ -162,8 +211,9 @@ fn described(address: &Address, data: &Document, scope: &Scope<'_>) -> Result<Ex
             object.set(&["metadata", key, name], text);
         }
     }
-    for (key, member) in
-        content.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
+    for (key, member) in content
+        .entries()
+        .filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
     {
         object.set(&[key], member);
     }
@@ -178,5 +228,13 @@ fn renamed(source: &Expr, name: &Expr) -> Expr {
     let (key, value) = (Var::new("key"), Var::new("value"));
     let member = key.expr().equals("metadata").choose(&metadata.as_dyn(), &value.expr());
     let entry = Expr::map([(key.expr(), member)]);
-    source.iterate(Loop { kind: LoopKind::Entries, index: Some(key), item: value }, Expr::literal(true), entry)
+    source.iterate(
+        Loop {
+            kind: LoopKind::Entries,
+            index: Some(key),
+            item: value,
+        },
+        Expr::literal(true),
+        entry,
+    )
 }

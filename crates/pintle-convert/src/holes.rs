@@ -22,7 +22,10 @@ pub(crate) struct Holes<'a> {
 
 impl<'a> Holes<'a> {
     pub(crate) fn new(scope: &'a Scope<'a>) -> Self {
-        Self { scope, values: Vec::new() }
+        Self {
+            scope,
+            values: Vec::new(),
+        }
     }
 
     /// The text with marks. A variable that is a constant string is filled in.
@@ -53,14 +56,21 @@ impl<'a> Holes<'a> {
                 match self.fill_text(&marked)?.map(|value| value.term()).transpose()? {
                     Some(term) if !term.is_textual() => marked.into(),
                     Some(_) => return unsupported("a variable without quotes in a patch is read as YAML at run time"),
-                    None => pintle_value::yaml::parse(&marked).ok().filter(|it| !it.is_null()).unwrap_or(marked.into()),
+                    None => pintle_value::yaml::parse(&marked)
+                        .ok()
+                        .filter(|it| !it.is_null())
+                        .unwrap_or(marked.into()),
                 }
             }
-            Document::List(items) => {
-                items.iter().map(|item| self.mark_document(item)).collect::<Result<Vec<_>>>()?.into()
-            }
+            Document::List(items) => items
+                .iter()
+                .map(|item| self.mark_document(item))
+                .collect::<Result<Vec<_>>>()?
+                .into(),
             Document::Map(members) => {
-                let members = members.iter().map(|(key, member)| Ok((self.mark(key)?, self.mark_document(member)?)));
+                let members = members
+                    .iter()
+                    .map(|(key, member)| Ok((self.mark(key)?, self.mark_document(member)?)));
                 Value::object(members.collect::<Result<Vec<_>>>()?)
             }
         })
@@ -100,24 +110,47 @@ impl<'a> Holes<'a> {
     pub(crate) fn string(&self, marked: &str) -> Result<Term> {
         let (mut parts, mut is_name) = (Vec::new(), true);
         for (position, run) in marked.split(MARK).enumerate() {
-            let term = if position % 2 == 0 { Term::constant(run) } else { self.value(run)?.term()? };
+            let term = if position % 2 == 0 {
+                Term::constant(run)
+            } else {
+                self.value(run)?.term()?
+            };
             is_name &= !matches!(term.ty, Type::String | Type::Unknown);
             parts.push(term.present().choose(&term.sure().to_text(), &Expr::literal("null")));
         }
-        Ok(Term::new(Expr::concat(parts), if is_name { Type::Name } else { Type::String }))
+        Ok(Term::new(
+            Expr::concat(parts),
+            if is_name { Type::Name } else { Type::String },
+        ))
     }
 
     /// The member of a map under a marked key.
     pub(crate) fn member(&self, map: &Term, key: &str) -> Result<Term> {
-        Ok(if key.contains(MARK) { map.member(self.string(key)?.value) } else { map.field(key) })
+        Ok(if key.contains(MARK) {
+            map.member(self.string(key)?.value)
+        } else {
+            map.field(key)
+        })
     }
 
     pub(crate) fn fill(&self, marked: &Value) -> Result<Val> {
         let members = |values: &mut dyn Iterator<Item = &Value>| {
-            let terms = values.map(|value| self.fill(value)?.term()).collect::<Result<Vec<_>>>()?;
+            let terms = values
+                .map(|value| self.fill(value)?.term())
+                .collect::<Result<Vec<_>>>()?;
             let are_set = terms.iter().all(|term| term.present().is(true));
-            let ty = terms.iter().map(|term| term.ty.clone()).reduce(Type::union).filter(|_| are_set);
-            Ok((terms.iter().map(|term| term.or_value(&Expr::null())).collect::<Vec<_>>(), ty.unwrap_or(Type::Unknown)))
+            let ty = terms
+                .iter()
+                .map(|term| term.ty.clone())
+                .reduce(Type::union)
+                .filter(|_| are_set);
+            Ok((
+                terms
+                    .iter()
+                    .map(|term| term.or_value(&Expr::null()))
+                    .collect::<Vec<_>>(),
+                ty.unwrap_or(Type::Unknown),
+            ))
         };
         Ok(match marked {
             Value::String(text) if let Some(filled) = self.fill_text(text)? => filled,
@@ -126,7 +159,10 @@ impl<'a> Holes<'a> {
                 Term::new(Expr::list(items), Type::list(ty)).into()
             }
             Value::Object(entries) => {
-                let keys = entries.keys().map(|key| Ok(self.string(key)?.value)).collect::<Result<Vec<_>>>()?;
+                let keys = entries
+                    .keys()
+                    .map(|key| Ok(self.string(key)?.value))
+                    .collect::<Result<Vec<_>>>()?;
                 let (values, ty) = members(&mut entries.values())?;
                 Term::new(Expr::map(keys.into_iter().zip(values)), Type::map(ty)).into()
             }

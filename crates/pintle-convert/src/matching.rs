@@ -37,7 +37,9 @@ impl Matching<'_> {
         let mut alternatives: Vec<(&Expr, Vec<Expr>)> = Vec::new();
         for (api, operation, condition) in cases {
             let differs = |is_alike: &dyn Fn(&ApiType, Operation) -> bool| {
-                cases.iter().any(|(other, own, asked)| asked != condition && is_alike(other, *own))
+                cases
+                    .iter()
+                    .any(|(other, own, asked)| asked != condition && is_alike(other, *own))
             };
             let mut tests = Vec::new();
             if api.plural != "*" && differs(&|other, _| other.plural != api.plural) {
@@ -58,20 +60,31 @@ impl Matching<'_> {
                 None => alternatives.push((condition, vec![Expr::and(tests)])),
             }
         }
-        Expr::or(alternatives.into_iter().map(|(condition, those)| Expr::and([Expr::or(those), condition.clone()])))
+        Expr::or(
+            alternatives
+                .into_iter()
+                .map(|(condition, those)| Expr::and([Expr::or(those), condition.clone()])),
+        )
     }
 
     /// What a matcher asks of a request of this type and operation.
     pub(crate) fn residue(&self, matcher: &Matcher, api: &ApiType, operation: Operation) -> Result<Expr> {
-        let each =
-            |clauses: &[Matcher]| clauses.iter().map(|it| self.residue(it, api, operation)).collect::<Result<Vec<_>>>();
+        let each = |clauses: &[Matcher]| {
+            clauses
+                .iter()
+                .map(|it| self.residue(it, api, operation))
+                .collect::<Result<Vec<_>>>()
+        };
         let metadata = || self.scope.subject().field("metadata");
         Ok(match matcher {
             Matcher::All(clauses) => Expr::and(each(clauses)?),
             Matcher::Any(clauses) => Expr::or(each(clauses)?),
             Matcher::Not(clause) => self.residue(clause, api, operation)?.not(),
             Matcher::At(placed) => {
-                let locate = |error: Unsupported| Unsupported { path: error.path.or(Some(placed.0.clone())), ..error };
+                let locate = |error: Unsupported| Unsupported {
+                    path: error.path.or(Some(placed.0.clone())),
+                    ..error
+                };
                 self.residue(&placed.1, api, operation).map_err(locate)?
             }
             Matcher::Types(types) => Expr::or(types.iter().map(|pattern| is_of_type(api, pattern))),
@@ -84,24 +97,40 @@ impl Matching<'_> {
             Matcher::Namespaces(names) => is_any(&self.scope.namespace().or_value(&Expr::literal("")), names),
             Matcher::Annotations(wanted) => {
                 let annotations = metadata().field("annotations");
-                let tests = wanted.iter().map(|(key, value)| has_entry(&annotations, key.as_str(), value.as_str()));
+                let tests = wanted
+                    .iter()
+                    .map(|(key, value)| has_entry(&annotations, key.as_str(), value.as_str()));
                 Expr::and(tests.collect::<Result<Vec<_>>>()?)
             }
             Matcher::Labels(selector) => selects(selector, &metadata().field("labels"))?,
-            Matcher::NamespaceLabels { selector, namespace_itself: false, .. } if api.is_namespace() => {
-                Expr::literal(selector.is_empty())
-            }
+            Matcher::NamespaceLabels {
+                selector,
+                namespace_itself: false,
+                ..
+            } if api.is_namespace() => Expr::literal(selector.is_empty()),
             Matcher::NamespaceLabels { selector, .. } if self.assumed == Some(&selector.to_value()) => {
                 Expr::literal(true)
             }
             Matcher::NamespaceLabels { selector, .. } if api.is_namespace() => {
                 selects(selector, &metadata().field("labels"))?
             }
-            Matcher::NamespaceLabels { selector, namespace_itself, .. } if api.kind == "*" && !selector.is_empty() => {
-                let in_namespace = ApiType { kind: "Other".into(), ..api.clone() };
-                let is_namespace = Expr::ident("request").get("resource").get("resource").equals("namespaces");
-                let own =
-                    Expr::and([Expr::literal(*namespace_itself), selects(selector, &metadata().field("labels"))?]);
+            Matcher::NamespaceLabels {
+                selector,
+                namespace_itself,
+                ..
+            } if api.kind == "*" && !selector.is_empty() => {
+                let in_namespace = ApiType {
+                    kind: "Other".into(),
+                    ..api.clone()
+                };
+                let is_namespace = Expr::ident("request")
+                    .get("resource")
+                    .get("resource")
+                    .equals("namespaces");
+                let own = Expr::and([
+                    Expr::literal(*namespace_itself),
+                    selects(selector, &metadata().field("labels"))?,
+                ]);
                 is_namespace.choose(&own, &self.residue(matcher, &in_namespace, operation)?)
             }
             Matcher::NamespaceLabels { selector, .. } => {
@@ -110,15 +139,25 @@ impl Matching<'_> {
                 let metadata = Term::nullable(namespace.get("metadata"), Type::metadata(), is_there);
                 selects(selector, &metadata.field("labels"))?
             }
-            Matcher::User { identity: Identity::Subjects { users, groups }, otherwise } => {
+            Matcher::User {
+                identity: Identity::Subjects { users, groups },
+                otherwise,
+            } => {
                 let name = user().field("username");
                 let is_member = user().field("groups").items().some(|group| is_any(&group, groups));
                 let is_subject = Expr::or([is_any(&name.or_value(&Expr::literal("")), users), is_member]);
-                if *otherwise { Expr::or([name.present().not(), is_subject]) } else { is_subject }
+                if *otherwise {
+                    Expr::or([name.present().not(), is_subject])
+                } else {
+                    is_subject
+                }
             }
             Matcher::User { identity, otherwise } => {
                 let is_bound = crate::roles::is_bound(identity, self.scope)?;
-                user().field("username").present().choose(&is_bound, &Expr::literal(*otherwise))
+                user()
+                    .field("username")
+                    .present()
+                    .choose(&is_bound, &Expr::literal(*otherwise))
             }
             Matcher::EitherLabels(_) | Matcher::Payload(_) => {
                 return unsupported("this is no clause of a classic rule");
@@ -130,10 +169,14 @@ impl Matching<'_> {
     fn name(&self) -> Expr {
         let nothing = Expr::literal("");
         if self.scope.rule.types.iter().any(|api| Type::of(api) == Type::Unknown) {
-            return Term::new(Expr::ident("request"), Type::map(Type::Name)).field("name").or_value(&nothing);
+            return Term::new(Expr::ident("request"), Type::map(Type::Name))
+                .field("name")
+                .or_value(&nothing);
         }
         let metadata = self.scope.subject().field("metadata");
-        metadata.field("name").or_value(&metadata.field("generateName").or_value(&nothing))
+        metadata
+            .field("name")
+            .or_value(&metadata.field("generateName").or_value(&nothing))
     }
 }
 
@@ -145,7 +188,10 @@ fn is_of_type(api: &ApiType, pattern: &TypePattern) -> Expr {
         (&api.version, &pattern.version, request.get("resource").get("version")),
     ];
     let tests = parts.into_iter().map(|(own, wanted, sent)| {
-        is_any(&if own == "*" { sent } else { Expr::literal(own) }, std::slice::from_ref(wanted))
+        is_any(
+            &if own == "*" { sent } else { Expr::literal(own) },
+            std::slice::from_ref(wanted),
+        )
     });
     Expr::and(tests.chain([Expr::literal(pattern.subresource.matches(&api.subresource))]))
 }
@@ -153,12 +199,19 @@ fn is_of_type(api: &ApiType, pattern: &TypePattern) -> Expr {
 fn is_any(text: &Expr, patterns: &[Wildcard]) -> Expr {
     let text = Term::new(text.clone(), Type::Name);
     let (plain, wild): (Vec<_>, Vec<_>) = patterns.iter().partition(|pattern| pattern.literal().is_some());
-    Expr::or(plain.into_iter().chain(wild).map(|pattern| text.is_like_constant(pattern.as_str())))
+    Expr::or(
+        plain
+            .into_iter()
+            .chain(wild)
+            .map(|pattern| text.is_like_constant(pattern.as_str())),
+    )
 }
 
 fn has_entry(map: &Term, key: &str, value: &str) -> Result<Expr> {
     if !key.contains(['*', '?']) {
-        return map.field(key).test(&Expr::literal(false), &|found| Ok(found.is_like_constant(value)));
+        return map
+            .field(key)
+            .test(&Expr::literal(false), &|found| Ok(found.is_like_constant(value)));
     }
     Ok(map.or_value(&Expr::map([])).keys().some(|own| {
         let is_covered = Term::new(own.clone(), Type::Name).is_like_constant(key);
@@ -168,14 +221,24 @@ fn has_entry(map: &Term, key: &str, value: &str) -> Result<Expr> {
 
 pub(crate) fn selects(selector: &Selector, labels: &Term) -> Result<Expr> {
     let written = selector.to_value();
-    let entries = written["matchLabels"].entries().map(|(key, value)| has_entry(labels, key, value.text()));
+    let entries = written["matchLabels"]
+        .entries()
+        .map(|(key, value)| has_entry(labels, key, value.text()));
     let expressions = written["matchExpressions"].items().iter().map(|expression| {
         let (label, values) = (labels.field(expression["key"].text()), &expression["values"]);
         let is_listed = |label: &Term| {
-            Ok(if values.is_null() { Expr::literal(true) } else { label.value.is_in(&Expr::literal(values)) })
+            Ok(if values.is_null() {
+                Expr::literal(true)
+            } else {
+                label.value.is_in(&Expr::literal(values))
+            })
         };
         let found = label.test(&Expr::literal(false), &is_listed)?;
-        Ok(if matches!(expression["operator"].text(), "In" | "Exists") { found } else { found.not() })
+        Ok(if matches!(expression["operator"].text(), "In" | "Exists") {
+            found
+        } else {
+            found.not()
+        })
     });
     Ok(Expr::and(entries.chain(expressions).collect::<Result<Vec<_>>>()?))
 }

@@ -29,7 +29,10 @@ pub(crate) struct Occasions {
 
 impl FromIterator<Occasion> for Occasions {
     fn from_iter<I: IntoIterator<Item = Occasion>>(occasions: I) -> Self {
-        let mut all = Self { requests: Operations::empty(), existing: false };
+        let mut all = Self {
+            requests: Operations::empty(),
+            existing: false,
+        };
         for occasion in occasions {
             match occasion {
                 Occasion::Request(operation) => all.requests |= operation.into(),
@@ -42,12 +45,17 @@ impl FromIterator<Occasion> for Occasions {
 
 impl Occasions {
     pub(crate) fn iter(self) -> impl Iterator<Item = Occasion> {
-        self.requests.members().map(Occasion::Request).chain(self.existing.then_some(Occasion::Existing))
+        self.requests
+            .members()
+            .map(Occasion::Request)
+            .chain(self.existing.then_some(Occasion::Existing))
     }
 
     /// The operations that a CEL policy sees.
     pub(crate) fn operations(self) -> Operations {
-        self.iter().map(|occasion| Operations::from(occasion.operation())).collect()
+        self.iter()
+            .map(|occasion| Operations::from(occasion.operation()))
+            .collect()
     }
 
     /// An expression that is true on the wanted occasions, and false on the others of these.

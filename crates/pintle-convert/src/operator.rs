@@ -25,7 +25,9 @@ pub(crate) fn holds(key: &Term, operator: Operator, value: &Term, scope: &Scope<
                 Operator::AllNotIn => quantify(key, value, true, false),
                 Operator::Order(relation) => order(key, relation, value),
                 Operator::Duration(relation) => {
-                    seconds(key).as_duration().or(&seconds(value).as_duration(), ordered(relation), &no)
+                    seconds(key)
+                        .as_duration()
+                        .or(&seconds(value).as_duration(), ordered(relation), &no)
                 }
             })
         })
@@ -34,7 +36,11 @@ pub(crate) fn holds(key: &Term, operator: Operator, value: &Term, scope: &Scope<
 
 /// A bare `0` is a duration where nothing else is asked for.
 fn seconds(term: &Term) -> Term {
-    if term.value.as_str() == Some("0") { Term::constant(0) } else { term.clone() }
+    if term.value.as_str() == Some("0") {
+        Term::constant(0)
+    } else {
+        term.clone()
+    }
 }
 
 /// JSON's equality.
@@ -61,7 +67,9 @@ pub(crate) fn equal(key: &Term, value: &Term, scope: &Scope<'_>) -> Expr {
         return key.as_number().or(&value.as_number(), ordered(Relation::Equal), &no);
     }
     if key.ty.is_text() && value.ty.is_number() {
-        return key.as_duration().or(&value.as_duration(), ordered(Relation::Equal), &no);
+        return key
+            .as_duration()
+            .or(&value.as_duration(), ordered(Relation::Equal), &no);
     }
     if !key.is_textual() || !value.is_textual() {
         return same(key, value);
@@ -69,13 +77,20 @@ pub(crate) fn equal(key: &Term, value: &Term, scope: &Scope<'_>) -> Expr {
     let are_both_read = key.value.constant().is_none() && value.value.constant().is_none();
     if are_both_read && (key.ty != Type::Quantity || value.ty != Type::Quantity) {
         scope.note(Caveat::ComparedAsText);
-        let is_text = |term: &Term| if term.ty.is_text() { no.not() } else { term.value.has_type("string") };
+        let is_text = |term: &Term| {
+            if term.ty.is_text() {
+                no.not()
+            } else {
+                term.value.has_type("string")
+            }
+        };
         return match (value.may_be_pattern(), key.ty.is_text() && value.ty.is_text()) {
             (false, _) => same(key, value),
             (true, true) => key.is_like(value),
-            (true, false) => {
-                Expr::or([same(key, value), Expr::and([is_text(key), is_text(value), key.is_like(value)])])
-            }
+            (true, false) => Expr::or([
+                same(key, value),
+                Expr::and([is_text(key), is_text(value), key.is_like(value)]),
+            ]),
         };
     }
     // A boolean is not equal to its name.
@@ -84,11 +99,14 @@ pub(crate) fn equal(key: &Term, value: &Term, scope: &Scope<'_>) -> Expr {
     }
     let is_amount = value.as_quantity().applies.is(true);
     let as_text = if is_amount { no } else { key.is_like(value) };
-    let as_quantities = key.as_quantity().or(&value.as_quantity(), compared(Relation::Equal), &as_text);
+    let as_quantities = key
+        .as_quantity()
+        .or(&value.as_quantity(), compared(Relation::Equal), &as_text);
     if key.ty == Type::Quantity && is_amount {
         return as_quantities;
     }
-    key.as_duration().or(&value.as_duration(), ordered(Relation::Equal), &as_quantities)
+    key.as_duration()
+        .or(&value.as_duration(), ordered(Relation::Equal), &as_quantities)
 }
 
 /// Compares as durations, quantities, numbers or versions: the first that both sides can be read as.
@@ -123,10 +141,17 @@ fn members(term: &Term) -> Term {
     match &term.ty {
         Type::List(_) => term.clone(),
         Type::Unknown if term.value.constant().is_none() => {
-            let list = term.value.has_type("list").choose(&term.value, &Expr::list([term.value.clone()]));
+            let list = term
+                .value
+                .has_type("list")
+                .choose(&term.value, &Expr::list([term.value.clone()]));
             Term::new(list, Type::list(Type::Unknown))
         }
-        _ if term.value.constant().is_some_and(|constant| constant.as_array().is_some()) => {
+        _ if term
+            .value
+            .constant()
+            .is_some_and(|constant| constant.as_array().is_some()) =>
+        {
             Term::new(term.value.clone(), Type::list(Type::Unknown))
         }
         ty => Term::new(Expr::list([term.value.clone()]), Type::list(ty.clone())),
@@ -138,7 +163,13 @@ fn quantify(keys: &Term, set: &Term, all: bool, is_in: bool) -> Expr {
     if keys.ty.is_object() || set.ty.is_object() {
         return Expr::literal(false);
     }
-    let test = |key: &Term| if is_in { contains(set, key) } else { contains(set, key).not() };
+    let test = |key: &Term| {
+        if is_in {
+            contains(set, key)
+        } else {
+            contains(set, key).not()
+        }
+    };
     let keys = members(keys);
     match keys.value.constant() {
         Some(constants) => {
@@ -158,13 +189,18 @@ fn contains(set: &Term, key: &Term) -> Expr {
                 let bracket = |test, sign| set.value.method("trim", []).method(test, [Expr::literal(sign)]);
                 let is_list = Expr::and([bracket("startsWith", "["), bracket("endsWith", "]")]);
                 let decoded = Expr::call("json.unmarshal", [set.value.clone()]);
-                Term::new(is_list.choose(&decoded, &members(set).value).named("members"), Type::list(Type::Unknown))
+                Term::new(
+                    is_list.choose(&decoded, &members(set).value).named("members"),
+                    Type::list(Type::Unknown),
+                )
             }
             _ => members(set),
         };
         return items.value.some(|item| alike(key, &Term::new(item, items.ty.item())));
     };
-    let decoded = json::parse(constant.text()).ok().filter(|decoded| decoded.as_array().is_some());
+    let decoded = json::parse(constant.text())
+        .ok()
+        .filter(|decoded| decoded.as_array().is_some());
     let items = match (decoded.as_ref().unwrap_or(constant), Range::parse(constant.text())) {
         (Value::Array(items), _) => items.to_vec(),
         (_, Some(range)) if !range.outside => return scalar::is_in(&range, key),

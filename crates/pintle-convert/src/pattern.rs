@@ -22,7 +22,10 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     fn of(ok: Expr) -> Self {
-        Self { ok, applies: Expr::literal(true) }
+        Self {
+            ok,
+            applies: Expr::literal(true),
+        }
     }
 
     fn constant(ok: bool) -> Self {
@@ -31,7 +34,10 @@ impl Outcome {
 
     /// Waived unless the condition holds.
     fn only_if(applies: Expr) -> Self {
-        Self { ok: Expr::literal(true), applies }
+        Self {
+            ok: Expr::literal(true),
+            applies,
+        }
     }
 
     pub(crate) fn passes(&self) -> Expr {
@@ -52,8 +58,14 @@ impl Outcome {
 
     /// Waived only if all are.
     fn together(outcomes: &[Self]) -> Self {
-        let applies = outcomes.iter().map(|it| it.applies.clone()).chain([Expr::literal(outcomes.is_empty())]);
-        Self { ok: Expr::and(outcomes.iter().map(|it| it.ok.clone())), applies: Expr::or(applies) }
+        let applies = outcomes
+            .iter()
+            .map(|it| it.applies.clone())
+            .chain([Expr::literal(outcomes.is_empty())]);
+        Self {
+            ok: Expr::and(outcomes.iter().map(|it| it.ok.clone())),
+            applies: Expr::or(applies),
+        }
     }
 }
 
@@ -70,7 +82,9 @@ pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes:
     }
     let is_list = term.ty.is_list() || term.ty == Type::Unknown;
     match pattern {
-        Pattern::Scalar(leaf) => term.test(&absent.ok, &|term| check_leaf(leaf, term, holes)).map(Outcome::of),
+        Pattern::Scalar(leaf) => term
+            .test(&absent.ok, &|term| check_leaf(leaf, term, holes))
+            .map(Outcome::of),
         Pattern::Map(members) if term.ty.is_object() || term.ty == Type::Unknown => {
             // If an absent map is as good as an empty one, the members' own guards are enough.
             let of_nothing = check_map(members, &term.absent(), holes)?;
@@ -78,9 +92,15 @@ pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes:
                 return check_map(members, term, holes);
             }
             let (present, inner) = (term.present(), check_map(members, &term.sure(), holes)?);
-            let applies =
-                if absent.ok.is(true) { present.choose(&inner.applies, &absent.applies) } else { inner.applies };
-            Ok(Outcome { ok: present.choose(&inner.ok, &absent.ok), applies })
+            let applies = if absent.ok.is(true) {
+                present.choose(&inner.applies, &absent.applies)
+            } else {
+                inner.applies
+            };
+            Ok(Outcome {
+                ok: present.choose(&inner.ok, &absent.ok),
+                applies,
+            })
         }
         Pattern::Each(entry) if is_list => check_each(entry, term, &absent, holes),
         Pattern::Positional(entries) if is_list && !entries.is_empty() => {
@@ -93,9 +113,13 @@ pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes:
 fn check_leaf(leaf: &Scalar, term: &Term, holes: &Holes<'_>) -> Result<Expr> {
     if term.ty.is_list() {
         let item = term.value.item_var();
-        return Ok(term.value.all(&item, check_leaf(leaf, &Term::new(item.expr(), term.ty.item()), holes)?));
+        return Ok(term
+            .value
+            .all(&item, check_leaf(leaf, &Term::new(item.expr(), term.ty.item()), holes)?));
     }
-    let Some(filled) = holes.fill_text(leaf.source.text())? else { return Ok(scalar::matches(leaf, term)) };
+    let Some(filled) = holes.fill_text(leaf.source.text())? else {
+        return Ok(scalar::matches(leaf, term));
+    };
     filled.decide(&|wanted| {
         if let Some(constant) = wanted.value.constant() {
             return match Pattern::new(constant) {
@@ -131,16 +155,25 @@ fn check_each(entry: &Pattern, list: &Term, absent: &Outcome, holes: &Holes<'_>)
         return Ok(Outcome::of(ok));
     }
     let items = list.items();
-    Ok(Outcome { ok, applies: Expr::or([items.len().equals(0), items.exists(&item, each.applies)]) })
+    Ok(Outcome {
+        ok,
+        applies: Expr::or([items.len().equals(0), items.exists(&item, each.applies)]),
+    })
 }
 
 /// Conditions come first, then the other anchors as one group, then the rest in turn.
 fn check_map(members: &[Member], map: &Term, holes: &Holes<'_>) -> Result<Outcome> {
-    let conditions = members.iter().take_while(|member| matches!(member.check, Check::Conditional(_))).count();
+    let conditions = members
+        .iter()
+        .take_while(|member| matches!(member.check, Check::Conditional(_)))
+        .count();
     let is_anchor =
         |member: &&Member| matches!(member.check, Check::Equality(_) | Check::Negation | Check::Existence(_));
     let anchors = members.iter().skip(conditions).take_while(is_anchor).count();
-    let mut outcomes = members.iter().map(|member| check_member(member, map, holes)).collect::<Result<Vec<_>>>()?;
+    let mut outcomes = members
+        .iter()
+        .map(|member| check_member(member, map, holes))
+        .collect::<Result<Vec<_>>>()?;
     let rest = outcomes.split_off(conditions + anchors);
     let mut group = outcomes.split_off(conditions);
     group.extend((conditions > 0).then(|| Outcome::constant(true)));

@@ -24,9 +24,20 @@ impl Scope<'_> {
     }
 
     fn root(&self, name: &'static str, is_sent: impl Fn(Operation) -> bool) -> Term {
-        let value = if self.rule.has_targets { Expr::ident("request").get(name) } else { Expr::ident(name) };
-        let is_sent = self.rule.occasions.test(|occasion: Occasion| is_sent(occasion.operation()));
-        let guard = if is_sent.constant().is_some() { is_sent } else { value.binary("!=", &Expr::null()) };
+        let value = if self.rule.has_targets {
+            Expr::ident("request").get(name)
+        } else {
+            Expr::ident(name)
+        };
+        let is_sent = self
+            .rule
+            .occasions
+            .test(|occasion: Occasion| is_sent(occasion.operation()));
+        let guard = if is_sent.constant().is_some() {
+            is_sent
+        } else {
+            value.binary("!=", &Expr::null())
+        };
         Term::nullable(value, self.rule.object_type.clone(), guard)
     }
 
@@ -36,7 +47,9 @@ impl Scope<'_> {
     }
 
     pub(crate) fn old_object(&self) -> Term {
-        self.root("oldObject", |operation| matches!(operation, Operation::Update | Operation::Delete))
+        self.root("oldObject", |operation| {
+            matches!(operation, Operation::Update | Operation::Delete)
+        })
     }
 
     /// The object, or the old one if it is being deleted.
@@ -52,7 +65,11 @@ impl Scope<'_> {
         let request = Term::new(Expr::ident("request"), Type::map(Type::Name));
         let is_known = |api| self.rule.known_types.iter().any(|known| is_same_resource(known, api));
         let is_sent = self.rule.types.iter().all(|api| api.namespaced && is_known(api));
-        if is_sent { request.field("namespace").sure() } else { request.field("namespace") }
+        if is_sent {
+            request.field("namespace").sure()
+        } else {
+            request.field("namespace")
+        }
     }
 
     fn request(&self) -> Val {
@@ -81,14 +98,24 @@ impl Scope<'_> {
     /// The keys from the rule's object to its Pod or Pod template.
     pub(crate) fn pod_path(&self) -> Result<&'static [&'static str]> {
         let path = crate::controllers::place(self.rule.types.iter()).filter(|_| !self.rule.has_extractors);
-        path.map_or_else(|| unsupported("the rule's kinds do not all keep their containers in one known place"), Ok)
+        path.map_or_else(
+            || unsupported("the rule's kinds do not all keep their containers in one known place"),
+            Ok,
+        )
     }
 
     fn images(&self) -> Result<Val> {
         self.note(Caveat::DefaultRegistry);
-        let spec = self.pod_path()?.iter().fold(self.subject(), |term, key| term.field(key)).field("spec");
+        let spec = self
+            .pod_path()?
+            .iter()
+            .fold(self.subject(), |term, key| term.field(key))
+            .field("spec");
         let groups = ["containers", "initContainers", "ephemeralContainers"];
-        Ok(Val::Record("`images`", groups.map(|group| (group, Val::Images(spec.field(group)))).into()))
+        Ok(Val::Record(
+            "`images`",
+            groups.map(|group| (group, Val::Images(spec.field(group)))).into(),
+        ))
     }
 }
 
@@ -104,7 +131,10 @@ pub(crate) fn user() -> Term {
 fn account(position: i64) -> Result<Val> {
     let name = user().field("username");
     let is_account = name.value.matches("^system:serviceaccount:.*:");
-    let part = name.value.method("split", [Expr::literal(":")]).select(Expr::literal(position), Access::Sure);
+    let part = name
+        .value
+        .method("split", [Expr::literal(":")])
+        .select(Expr::literal(position), Access::Sure);
     let term = Term::nullable(is_account.choose(&part, &Expr::literal("")), Type::Name, name.present());
     Ok(term.missing_if_null().into())
 }
@@ -113,11 +143,19 @@ fn account(position: i64) -> Result<Val> {
 pub(crate) fn image(written: &Expr) -> Val {
     const HOST: &str = "^(localhost|[^/]*[.:A-Z][^/]*)/";
     let part = |text: &Expr, separator: &str, index: i64| {
-        text.method("split", [Expr::literal(separator)]).select(Expr::literal(index), Access::Sure)
+        text.method("split", [Expr::literal(separator)])
+            .select(Expr::literal(index), Access::Sure)
     };
-    let without = |regex: &str| Expr::call("regex.replace", [written.clone(), Expr::literal(regex), Expr::literal("")]);
+    let without = |regex: &str| {
+        Expr::call(
+            "regex.replace",
+            [written.clone(), Expr::literal(regex), Expr::literal("")],
+        )
+    };
     let has = |text: &str| written.method("contains", [Expr::literal(text)]);
-    let registry = written.matches(HOST).choose(&part(written, "/", 0), &Expr::literal("docker.io"));
+    let registry = written
+        .matches(HOST)
+        .choose(&part(written, "/", 0), &Expr::literal("docker.io"));
     let path = without(&format!("{HOST}|[:@].*$"));
     let has_tag = written.matches("^[^@]*:[^/@]*(@|$)");
     let tag = has_tag.choose(&without("^[^@]*:|@.*$"), &Expr::literal("latest"));

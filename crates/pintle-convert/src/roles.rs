@@ -17,20 +17,30 @@ pub(crate) fn is_bound(identity: &Identity, scope: &Scope<'_>) -> Result<Expr> {
     }
     scope.note(Caveat::ListsBindings);
     let list = |plural| {
-        Ok(scope.list_of("rbac.authorization.k8s.io/v1", plural, &Expr::literal(""), None)?.value.get("items").as_dyn())
+        Ok(scope
+            .list_of("rbac.authorization.k8s.io/v1", plural, &Expr::literal(""), None)?
+            .value
+            .get("items")
+            .as_dyn())
     };
     let all = Expr::concat([list("clusterrolebindings")?, list("rolebindings")?]);
     let var = Var::new("binding");
-    let bindings = all.project(&var, names_user(&var.expr()), var.expr()).named("bindingsOfUser");
+    let bindings = all
+        .project(&var, names_user(&var.expr()), var.expr())
+        .named("bindingsOfUser");
     Ok(bindings.some(|binding| {
         let (kind, name) = (binding.get("roleRef").get("kind"), binding.get("roleRef").get("name"));
         match identity {
-            Identity::ClusterRoles(names) => {
-                Expr::and([kind.equals("ClusterRole"), name.is_in(&Expr::literal(Value::array(names)))])
-            }
+            Identity::ClusterRoles(names) => Expr::and([
+                kind.equals("ClusterRole"),
+                name.is_in(&Expr::literal(Value::array(names))),
+            ]),
             Identity::Roles(names) => {
                 let qualified = Expr::concat([binding.get("metadata").get("namespace"), Expr::literal(":"), name]);
-                Expr::and([kind.equals("Role"), qualified.is_in(&Expr::literal(Value::array(names)))])
+                Expr::and([
+                    kind.equals("Role"),
+                    qualified.is_in(&Expr::literal(Value::array(names))),
+                ])
             }
             Identity::Subjects { .. } => Expr::literal(false),
         }
@@ -42,11 +52,21 @@ fn names_user(binding: &Expr) -> Expr {
     let (username, groups) = (user().field("username").sure().value, user().field("groups").items());
     binding.field("subjects").items().some(|subject| {
         let (kind, name) = (subject.get("kind"), subject.get("name"));
-        let home = binding.field("metadata").field("namespace").or_value(&Expr::literal(""));
+        let home = binding
+            .field("metadata")
+            .field("namespace")
+            .or_value(&Expr::literal(""));
         let namespace = Term::new(subject, Type::Unknown).field("namespace").or_value(&home);
-        let account =
-            Expr::concat([Expr::literal("system:serviceaccount:"), namespace, Expr::literal(":"), name.clone()]);
-        let is_user = kind.equals("ServiceAccount").choose(&account, &name).binary("==", &username);
+        let account = Expr::concat([
+            Expr::literal("system:serviceaccount:"),
+            namespace,
+            Expr::literal(":"),
+            name.clone(),
+        ]);
+        let is_user = kind
+            .equals("ServiceAccount")
+            .choose(&account, &name)
+            .binary("==", &username);
         kind.equals("Group").choose(&name.is_in(&groups), &is_user)
     })
 }

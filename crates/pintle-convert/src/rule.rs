@@ -46,7 +46,12 @@ impl<'a> Unit<'a> {
         Setting {
             known_types: self.options.types,
             home: &self.policy.id.namespace,
-            object_type: types.iter().map(Type::of).chain(template).reduce(Type::union).unwrap_or(Type::Unknown),
+            object_type: types
+                .iter()
+                .map(Type::of)
+                .chain(template)
+                .reduce(Type::union)
+                .unwrap_or(Type::Unknown),
             types,
             occasions: triggers.iter().map(|(_, occasion)| *occasion).collect(),
             has_targets: matches!(self.program.body, Body::MutateExisting(..)),
@@ -60,7 +65,11 @@ impl<'a> Unit<'a> {
     /// The scope of the rule's preconditions and body.
     fn scope<'s>(&self, setting: &'s Setting<'s>) -> Scope<'s> {
         let scope = Scope::new(setting);
-        let scope = if setting.is_cleanup { scope.with("target", scope.subject()) } else { scope };
+        let scope = if setting.is_cleanup {
+            scope.with("target", scope.subject())
+        } else {
+            scope
+        };
         scope.with_context(&self.program.gate.context)
     }
 
@@ -79,7 +88,10 @@ impl<'a> Unit<'a> {
             for api in resolve(&coverage.types, self.options.types) {
                 let parts = [&api.group, &api.version, &api.plural, &api.subresource];
                 if parts.iter().any(|part| *part != "*" && part.contains(['*', '?'])) {
-                    return unsupported(format_args!("a resource rule cannot have the wildcard in {}", coverage.types));
+                    return unsupported(format_args!(
+                        "a resource rule cannot have the wildcard in {}",
+                        coverage.types
+                    ));
                 }
                 let operations = coverage.operations.unwrap_or(by_default) & at_most & operations_of(&api);
                 let existing = (runs_on_existing && operations.has(Operation::Create)).then_some(Occasion::Existing);
@@ -96,10 +108,15 @@ impl<'a> Unit<'a> {
     /// Whether the rule surely does nothing on one occasion, whatever the object.
     fn is_inert(&self, triggers: &Triggers, occasion: Occasion) -> bool {
         let unheard = RefCell::default();
-        let setting =
-            Setting { occasions: [occasion].into_iter().collect(), caveats: &unheard, ..self.setting(triggers) };
+        let setting = Setting {
+            occasions: [occasion].into_iter().collect(),
+            caveats: &unheard,
+            ..self.setting(triggers)
+        };
         let scope = self.scope(&setting);
-        let Ok(preconditions) = scope.conditions(&self.program.gate.preconditions) else { return false };
+        let Ok(preconditions) = scope.conditions(&self.program.gate.preconditions) else {
+            return false;
+        };
         match &self.program.body {
             _ if preconditions.is(false) => true,
             // A pass is worth a result if there is an object to report on.
@@ -113,14 +130,24 @@ impl<'a> Unit<'a> {
     fn triggers(&self) -> Result<Triggers> {
         let candidates = self.candidates()?;
         let setting = self.setting(&candidates);
-        let matching = Matching { scope: &Scope::new(&setting), assumed: None };
+        let matching = Matching {
+            scope: &Scope::new(&setting),
+            assumed: None,
+        };
         let mut matched = Triggers::new();
         for (api, occasion) in candidates {
-            if !matching.residue(&self.rule.matcher, &api, occasion.operation())?.is(false) {
+            if !matching
+                .residue(&self.rule.matcher, &api, occasion.operation())?
+                .is(false)
+            {
                 matched.push((api, occasion));
             }
         }
-        let inert: Vec<_> = setting.occasions.iter().filter(|occasion| self.is_inert(&matched, *occasion)).collect();
+        let inert: Vec<_> = setting
+            .occasions
+            .iter()
+            .filter(|occasion| self.is_inert(&matched, *occasion))
+            .collect();
         if !matched.iter().all(|(_, occasion)| inert.contains(occasion)) {
             matched.retain(|(_, occasion)| !inert.contains(occasion));
         }
@@ -130,7 +157,11 @@ impl<'a> Unit<'a> {
     /// What a matcher asks of the triggers, besides their type and operation.
     pub(crate) fn condition(&self, matcher: &Matcher, triggers: &Triggers, matching: &Matching<'_>) -> Result<Expr> {
         let cases = triggers.iter().map(|(api, occasion)| {
-            Ok((api, occasion.operation(), matching.residue(matcher, api, occasion.operation())?))
+            Ok((
+                api,
+                occasion.operation(),
+                matching.residue(matcher, api, occasion.operation())?,
+            ))
         });
         Ok(Matching::combine(&cases.collect::<Result<Vec<_>>>()?))
     }
@@ -152,8 +183,14 @@ impl<'a> Unit<'a> {
             .for_each(|api| scope.note(Caveat::UnknownKind(api.kind.clone())));
 
         let namespace_selector = common_selector(&self.rule.matcher, &setting.types, self.options.types);
-        let matching = Matching { scope: &scope, assumed: namespace_selector.as_ref() };
-        let mut selection = vec![("match".into(), self.condition(&self.rule.matcher, &triggers, &matching)?)];
+        let matching = Matching {
+            scope: &scope,
+            assumed: namespace_selector.as_ref(),
+        };
+        let mut selection = vec![(
+            "match".into(),
+            self.condition(&self.rule.matcher, &triggers, &matching)?,
+        )];
         let webhook = self.policy.settings.webhook_conditions.iter();
         selection.extend(webhook.map(|it| (it["name"].text().into(), Expr::source(it["expression"].text()))));
         let operations = |api: &ApiType| {
@@ -168,7 +205,11 @@ impl<'a> Unit<'a> {
             family: Family::Validating,
             suffix: Str::default(),
             settings: Value::Null,
-            resources: setting.types.iter().map(|api| (api.clone(), operations(api), self.rule.name.clone())).collect(),
+            resources: setting
+                .types
+                .iter()
+                .map(|api| (api.clone(), operations(api), self.rule.name.clone()))
+                .collect(),
             namespace_selector: namespace_selector.clone(),
             selection,
             conditions: Vec::new(),
@@ -179,7 +220,10 @@ impl<'a> Unit<'a> {
         let drafts = match (&self.program.body, &self.rule.action) {
             (Body::Validate(rule), Action::Validate(enforcement)) => {
                 let enforced = self.by_action(enforcement, draft, &triggers, &matching)?;
-                enforced.into_iter().map(|draft| validate::draft(rule, draft, &preconditions, self, &scope)).collect()
+                enforced
+                    .into_iter()
+                    .map(|draft| validate::draft(rule, draft, &preconditions, self, &scope))
+                    .collect()
             }
             (Body::VerifyImages(checks), Action::VerifyImages(enforcement)) => {
                 let enforced = self.by_action(enforcement, draft, &triggers, &matching)?;
@@ -188,9 +232,13 @@ impl<'a> Unit<'a> {
             (Body::Mutate(mutation), _) => {
                 mutate::draft(mutation, draft, &preconditions, self, &scope).map(|it| vec![it])
             }
-            (Body::MutateExisting(targets, mutation), Action::MutateExisting(retrofit)) => {
-                mutate::targets::drafts(targets, mutation, retrofit, &mutate::gated(draft, &preconditions), &scope)
-            }
+            (Body::MutateExisting(targets, mutation), Action::MutateExisting(retrofit)) => mutate::targets::drafts(
+                targets,
+                mutation,
+                retrofit,
+                &mutate::gated(draft, &preconditions),
+                &scope,
+            ),
             (Body::Generate(rule), Action::Generate(generation)) => {
                 generate::draft(rule, generation, draft, &preconditions, &scope).map(|it| vec![it])
             }
@@ -214,16 +262,27 @@ impl<'a> Unit<'a> {
             .iter()
             .map(|(matcher, actions)| Ok((self.condition(matcher, triggers, matching)?, *actions)));
         let overrides = overrides.collect::<Result<Vec<_>>>()?;
-        let audit: &[&str] = if self.policy.settings.emit_warning { &["Audit", "Warn"] } else { &["Audit"] };
+        let audit: &[&str] = if self.policy.settings.emit_warning {
+            &["Audit", "Warn"]
+        } else {
+            &["Audit"]
+        };
         let mut drafts = Vec::new();
         for (action, suffix, names) in [(Actions::DENY, "deny", &["Deny"][..]), (Actions::AUDIT, "audit", audit)] {
             let is_own = |actions: Actions| Expr::literal(actions == action);
             let applies = overrides
                 .iter()
-                .rfold(is_own(enforcement.actions), |later, (holds, actions)| holds.choose(&is_own(*actions), &later));
+                .rfold(is_own(enforcement.actions), |later, (holds, actions)| {
+                    holds.choose(&is_own(*actions), &later)
+                });
             if !applies.is(false) {
-                let mut draft = Draft { suffix: if applies.is(true) { "" } else { suffix }.into(), ..draft.clone() };
-                draft.settings.set(&["validationActions"], Value::array(names.iter().copied()));
+                let mut draft = Draft {
+                    suffix: if applies.is(true) { "" } else { suffix }.into(),
+                    ..draft.clone()
+                };
+                draft
+                    .settings
+                    .set(&["validationActions"], Value::array(names.iter().copied()));
                 draft.selection.push(("namespaces".into(), applies));
                 drafts.push(draft);
             }
@@ -241,22 +300,41 @@ impl Draft {
         let reads_namespace = |test: &Expr| test.any(&|node| *node == Expr::ident("namespaceObject"));
         let looks_up =
             |test: &Expr| test.any(&|node| matches!(node.parts(), (Op::Call(call), _) if call.name.contains('.')));
-        let (kept, selection): (Vec<_>, Vec<_>) =
-            self.selection.drain(..).partition(|(_, test)| reads_namespace(test) || looks_up(test));
+        let (kept, selection): (Vec<_>, Vec<_>) = self
+            .selection
+            .drain(..)
+            .partition(|(_, test)| reads_namespace(test) || looks_up(test));
         self.selection = selection;
         let is_movable = |test: &&Expr| !test.can_fail() || (errors_refuse && kept.is_empty() && !looks_up(test));
         let (moved, rest) = preconditions.split_at(preconditions.iter().take_while(is_movable).count());
         self.conditions.push(("preconditions".into(), in_turn(moved)));
-        let guard = in_turn(&kept.into_iter().map(|(_, test)| test).chain(rest.iter().cloned()).collect::<Vec<_>>());
-        if guard.size() > SHORT { guard.named("applies") } else { guard }
+        let guard = in_turn(
+            &kept
+                .into_iter()
+                .map(|(_, test)| test)
+                .chain(rest.iter().cloned())
+                .collect::<Vec<_>>(),
+        );
+        if guard.size() > SHORT {
+            guard.named("applies")
+        } else {
+            guard
+        }
     }
 }
 
 fn cleanup(mut draft: Draft, conditions: &[Expr], spec: &Value) -> Draft {
-    for field in ["schedule", "deletionPropagationPolicy"].into_iter().filter(|field| !spec[*field].is_null()) {
+    for field in ["schedule", "deletionPropagationPolicy"]
+        .into_iter()
+        .filter(|field| !spec[*field].is_null())
+    {
         draft.settings.set(&[field], &spec[field]);
     }
     let mut all = std::mem::take(&mut draft.selection);
     all.push(("conditions".into(), in_turn(conditions)));
-    Draft { family: Family::Deleting, body: vec![("conditions", Tree::conditions(&all).map(&Expr::inlined))], ..draft }
+    Draft {
+        family: Family::Deleting,
+        body: vec![("conditions", Tree::conditions(&all).map(&Expr::inlined))],
+        ..draft
+    }
 }

@@ -15,7 +15,11 @@ pub(crate) fn matches_null(pattern: &Scalar) -> bool {
     let compare = |relation: Relation, operand: &Operand| {
         let as_duration = || Some("0".parse::<Duration>().ok()?.cmp(&operand.duration?));
         let as_quantity = || Some("0".parse::<Quantity>().ok()?.cmp(&operand.quantity?));
-        Expr::literal(as_duration().or_else(as_quantity).is_some_and(|order| relation.holds(order)))
+        Expr::literal(
+            as_duration()
+                .or_else(as_quantity)
+                .is_some_and(|order| relation.holds(order)),
+        )
     };
     pattern.source.is_null() || alternatives(pattern, &compare).is(true)
 }
@@ -35,7 +39,8 @@ pub(crate) fn matches(pattern: &Scalar, term: &Term) -> Expr {
         (Value::String(_), _) => alternatives(pattern, &|relation, operand| compare(term, relation, operand)),
         (wanted, _) => {
             let wanted = Term::constant(wanted).as_number();
-            term.as_number().or(&wanted, ordered(Relation::Equal), &Expr::literal(false))
+            term.as_number()
+                .or(&wanted, ordered(Relation::Equal), &Expr::literal(false))
         }
     }
 }
@@ -45,14 +50,25 @@ fn alternatives(pattern: &Scalar, compare: &dyn Fn(Relation, &Operand) -> Expr) 
         scalar::Term::Compare(relation, operand) => compare(*relation, operand),
         scalar::Term::Range(range) => within(range, compare),
     };
-    Expr::or(pattern.alternatives.iter().map(|terms| Expr::and(terms.iter().map(holds))))
+    Expr::or(
+        pattern
+            .alternatives
+            .iter()
+            .map(|terms| Expr::and(terms.iter().map(holds))),
+    )
 }
 
 fn within(range: &Range, compare: &dyn Fn(Relation, &Operand) -> Expr) -> Expr {
     if range.outside {
-        Expr::or([compare(Relation::Less, &range.low), compare(Relation::Greater, &range.high)])
+        Expr::or([
+            compare(Relation::Less, &range.low),
+            compare(Relation::Greater, &range.high),
+        ])
     } else {
-        Expr::and([compare(Relation::GreaterOrEqual, &range.low), compare(Relation::LessOrEqual, &range.high)])
+        Expr::and([
+            compare(Relation::GreaterOrEqual, &range.low),
+            compare(Relation::LessOrEqual, &range.high),
+        ])
     }
 }
 
@@ -75,18 +91,26 @@ fn compare(term: &Term, relation: Relation, operand: &Operand) -> Expr {
         _ => Expr::literal(false),
     };
     let other = Term::constant(written);
-    let as_quantities = term.as_quantity().or(&other.as_quantity(), compared(relation), &as_text);
+    let as_quantities = term
+        .as_quantity()
+        .or(&other.as_quantity(), compared(relation), &as_text);
     // A quantity that reads as a duration ends in `m`, and has the same order either way.
     if operand.duration.is_none() || term.ty.is_number() || (term.ty == Type::Quantity && is_amount) {
         return as_quantities;
     }
     let other = if written == "0" { Term::constant(0) } else { other };
-    let as_durations = term.as_duration().or(&other.as_duration(), ordered(relation), &as_quantities);
+    let as_durations = term
+        .as_duration()
+        .or(&other.as_duration(), ordered(relation), &as_quantities);
     if is_amount {
         return as_durations;
     }
     // A bare `0` is a duration too.
-    let zero = "0".parse::<Duration>().ok().zip(operand.duration).map(|(zero, operand)| zero.cmp(&operand));
+    let zero = "0"
+        .parse::<Duration>()
+        .ok()
+        .zip(operand.duration)
+        .map(|(zero, operand)| zero.cmp(&operand));
     let zero_holds = Expr::literal(zero.is_some_and(|order| relation.holds(order)));
     term.is_like_constant("0").choose(&zero_holds, &as_durations)
 }

@@ -67,7 +67,12 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub(crate) fn new(rule: &'a Setting<'a>) -> Self {
-        Self { rule, bindings: Vec::new(), elements: Vec::new(), in_braces: false }
+        Self {
+            rule,
+            bindings: Vec::new(),
+            elements: Vec::new(),
+            in_braces: false,
+        }
     }
 
     pub(crate) fn note(&self, caveat: Caveat) {
@@ -76,7 +81,11 @@ impl<'a> Scope<'a> {
 
     pub(crate) fn with(&self, name: impl Into<Str>, value: impl Into<Val>) -> Self {
         let mut inner = self.clone();
-        inner.bindings.push(Binding { name: name.into(), value: Ok(value.into()), faults: Vec::new() });
+        inner.bindings.push(Binding {
+            name: name.into(),
+            value: Ok(value.into()),
+            faults: Vec::new(),
+        });
         inner
     }
 
@@ -109,7 +118,12 @@ impl<'a> Scope<'a> {
 
     /// A `{{ variable }}`.
     pub(crate) fn variable(&self, query: &Query) -> Result<Val> {
-        let value = Self { in_braces: true, ..self.clone() }.query(query, None)?.map(Term::strict);
+        let value = Self {
+            in_braces: true,
+            ..self.clone()
+        }
+        .query(query, None)?
+        .map(Term::strict);
         if let Val::Term(term) = &value
             && term.present().is(true)
         {
@@ -142,11 +156,17 @@ impl<'a> Scope<'a> {
     pub(crate) fn clauses(&self, conditions: &Conditions) -> Result<Vec<Expr>> {
         let compile = |list: &[Condition]| list.iter().map(|it| self.condition(it)).collect::<Result<Vec<_>>>();
         let (any, mut all) = (compile(&conditions.any)?, compile(&conditions.all)?);
-        if let Some(any) = any.into_iter().rev().reduce(|later, condition| condition.or_else(&later)) {
+        if let Some(any) = any
+            .into_iter()
+            .rev()
+            .reduce(|later, condition| condition.or_else(&later))
+        {
             // `all` is evaluated even if `any` does not hold, and its errors count.
             if any.can_fail() && all.iter().any(Expr::can_fail) {
                 let all = in_turn(&all);
-                return Ok(vec![any.choose(&all, &all.choose(&Expr::literal(false), &Expr::literal(false)))]);
+                return Ok(vec![
+                    any.choose(&all, &all.choose(&Expr::literal(false), &Expr::literal(false))),
+                ]);
             }
             all.insert(if all.iter().any(Expr::can_fail) { all.len() } else { 0 }, any);
         }
@@ -161,15 +181,22 @@ impl<'a> Scope<'a> {
     pub(crate) fn enter<T>(&self, each: &ForEach<T>, list: &Term) -> Result<(Self, Element, Expr)> {
         let list = match list.ty {
             Type::List(_) | Type::Unknown => list.clone(),
-            _ => Term::nullable(Expr::list([list.sure().value]), Type::list(list.ty.clone()), list.present()),
+            _ => Term::nullable(
+                Expr::list([list.sure().value]),
+                Type::list(list.ty.clone()),
+                list.present(),
+            ),
         };
         let element = Element::of(list);
         let mut inner = self.clone();
-        for (stem, var, ty) in
-            [("element", &element.item, element.list.ty.item()), ("elementIndex", &element.index, Type::Int)]
-        {
+        for (stem, var, ty) in [
+            ("element", &element.item, element.list.ty.item()),
+            ("elementIndex", &element.index, Type::Int),
+        ] {
             let term = Term::new(var.expr(), ty);
-            inner = inner.with(stem, term.clone()).with(format_str!("{stem}{}", self.elements.len()), term);
+            inner = inner
+                .with(stem, term.clone())
+                .with(format_str!("{stem}{}", self.elements.len()), term);
         }
         inner.elements.push(element.clone());
         let inner = inner.with_context(&each.gate.context);
@@ -188,15 +215,30 @@ impl<'a> Scope<'a> {
 
 impl Element {
     pub(crate) fn of(list: Term) -> Self {
-        Self { item: list.value.item_var(), index: Var::new("i"), list, is_descending: false }
+        Self {
+            item: list.value.item_var(),
+            index: Var::new("i"),
+            list,
+            is_descending: false,
+        }
     }
 
     pub(crate) fn iterate(&self, kind: LoopKind, list: &Expr, filter: Expr, body: Expr) -> Expr {
-        list.iterate(Loop { kind, item: self.item.clone(), index: Some(self.index.clone()) }, filter, body)
+        list.iterate(
+            Loop {
+                kind,
+                item: self.item.clone(),
+                index: Some(self.index.clone()),
+            },
+            filter,
+            body,
+        )
     }
 }
 
 /// Whether all hold, stopping at the first that does not.
 pub(crate) fn in_turn(clauses: &[Expr]) -> Expr {
-    clauses.iter().rfold(Expr::literal(true), |later, clause| clause.and_then(&later))
+    clauses
+        .iter()
+        .rfold(Expr::literal(true), |later, clause| clause.and_then(&later))
 }

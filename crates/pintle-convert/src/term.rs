@@ -30,12 +30,21 @@ impl Term {
 
     /// A value that is null unless the guard holds.
     pub(crate) fn nullable(value: Expr, ty: Type, guard: Expr) -> Self {
-        Self { value, ty, lenient: guard.clone(), defined: guard.clone(), guard }
+        Self {
+            value,
+            ty,
+            lenient: guard.clone(),
+            defined: guard.clone(),
+            guard,
+        }
     }
 
     /// A key that is missing where this term is null. Its value must give an error there.
     pub(crate) fn missing_if_null(self) -> Self {
-        Self { defined: Expr::literal(true), ..self }
+        Self {
+            defined: Expr::literal(true),
+            ..self
+        }
     }
 
     /// A key that is missing unless the guard holds, with a value that would give no error there by itself.
@@ -49,12 +58,19 @@ impl Term {
         if arguments.iter().any(|argument| argument.value == Expr::null()) {
             return unsupported("a function is always given null here");
         }
-        Ok(Self { guard: Expr::and(arguments.iter().map(|argument| argument.present())), ..Self::new(value, ty) })
+        Ok(Self {
+            guard: Expr::and(arguments.iter().map(|argument| argument.present())),
+            ..Self::new(value, ty)
+        })
     }
 
     pub(crate) fn constant(value: impl Into<Value>) -> Self {
         let value = value.into();
-        Self::nullable(Expr::literal(&value), Type::of_value(&value), Expr::literal(!value.is_null()))
+        Self::nullable(
+            Expr::literal(&value),
+            Type::of_value(&value),
+            Expr::literal(!value.is_null()),
+        )
     }
 
     pub(crate) fn boolean(value: Expr) -> Self {
@@ -81,13 +97,20 @@ impl Term {
     }
 
     pub(crate) fn field(&self, name: &str) -> Self {
-        let Some(field) = self.ty.field(name).or_else(|| Type::Resource.field(name).filter(|_| self.ty.is_object()))
+        let Some(field) = self
+            .ty
+            .field(name)
+            .or_else(|| Type::Resource.field(name).filter(|_| self.ty.is_object()))
         else {
             return Self::missing();
         };
         // A required field of something that is null must still count as a fault.
         let is_covered = self.guard.is(true) || self.value.can_fail();
-        let access = if field.is_required && is_covered { Access::Sure } else { Access::Unchecked };
+        let access = if field.is_required && is_covered {
+            Access::Sure
+        } else {
+            Access::Unchecked
+        };
         let term = self.select(Expr::literal(name), access, field.ty);
         if !field.is_nullable {
             return term;
@@ -105,7 +128,11 @@ impl Term {
         match (self.value.constant(), key.as_str()) {
             (Some(Value::Null), _) => Self::missing(),
             (Some(constant), Some(key)) => Self::constant(&constant[key]),
-            _ => Self { value: self.value.select(key, access), ty, ..self.clone() },
+            _ => Self {
+                value: self.value.select(key, access),
+                ty,
+                ..self.clone()
+            },
         }
     }
 
@@ -113,7 +140,10 @@ impl Term {
     pub(crate) fn item(&self, index: Expr) -> Self {
         let is_within = self.sure().value.len().binary(">", &index);
         let defined = Expr::and([self.defined.clone(), Expr::or([self.present().not(), is_within])]);
-        Self { defined, ..self.member(index) }
+        Self {
+            defined,
+            ..self.member(index)
+        }
     }
 
     /// Reads a missing key as null.
@@ -129,7 +159,11 @@ impl Term {
 
     /// Also reads a call on null as null.
     pub(crate) fn or_nothing(&self) -> Self {
-        Self { lenient: self.guard.clone(), defined: self.present(), ..self.clone() }
+        Self {
+            lenient: self.guard.clone(),
+            defined: self.present(),
+            ..self.clone()
+        }
     }
 
     /// Makes a missing key the error that it is at the top of an expression.
@@ -137,7 +171,11 @@ impl Term {
         if self.defined == self.present() {
             return self.clone();
         }
-        Self::nullable(self.value.with_access(Access::Strict), self.ty.clone(), self.defined.clone())
+        Self::nullable(
+            self.value.with_access(Access::Strict),
+            self.ty.clone(),
+            self.defined.clone(),
+        )
     }
 
     /// The value, or an error if there is none.
@@ -157,13 +195,20 @@ impl Term {
             ty: self.ty.clone(),
             guard: Expr::and([base.present(), known(&self.guard)]),
             lenient: Expr::and([forgiven.present(), known(&self.lenient)]),
-            defined: Expr::and([base.defined.clone(), Expr::or([base.present().not(), known(&self.defined)])]),
+            defined: Expr::and([
+                base.defined.clone(),
+                Expr::or([base.present().not(), known(&self.defined)]),
+            ]),
         }
     }
 
     /// As one of the policy's `variables`, if it is never absent.
     pub(crate) fn named(&self, name: impl Into<Str>) -> Self {
-        if self.present().is(true) { Self::new(self.value.named(name), self.ty.clone()) } else { self.clone() }
+        if self.present().is(true) {
+            Self::new(self.value.named(name), self.ty.clone())
+        } else {
+            self.clone()
+        }
     }
 
     pub(crate) fn or_value(&self, default: &Expr) -> Expr {
@@ -173,7 +218,8 @@ impl Term {
                 // The type checker wants null to be of the optional's type.
                 let is_typed = *default == Expr::null() && !self.value.is_dyn();
                 let default = &if is_typed { default.as_dyn() } else { default.clone() };
-                self.guard.choose(&optional.method("orValue", [default.clone()]), default)
+                self.guard
+                    .choose(&optional.method("orValue", [default.clone()]), default)
             }
             _ if default.constant().is_some_and(Value::is_null) && !self.guard.is(true) => {
                 self.guard.choose(&sure.as_dyn(), default)
@@ -184,7 +230,11 @@ impl Term {
 
     /// The type of this or an empty value. An empty string is no quantity.
     pub(crate) fn type_or_empty(&self) -> Type {
-        if self.ty == Type::Quantity { Type::Name } else { self.ty.clone() }
+        if self.ty == Type::Quantity {
+            Type::Name
+        } else {
+            self.ty.clone()
+        }
     }
 
     /// A list's items, of which there are none if it is absent.
@@ -236,7 +286,11 @@ impl Term {
 
 impl Expr {
     fn as_dyn_unless_constant(&self) -> Self {
-        if self.constant().is_some() { self.clone() } else { self.as_dyn() }
+        if self.constant().is_some() {
+            self.clone()
+        } else {
+            self.as_dyn()
+        }
     }
 }
 
@@ -256,7 +310,9 @@ pub(crate) fn defaults(ty: &Type) -> Vec<Value> {
 
 /// The chain of selections as an optional, if a field in it may be missing.
 fn optional(value: &Expr) -> Option<Expr> {
-    let (Op::Select(access), [operand, key]) = value.parts() else { return None };
+    let (Op::Select(access), [operand, key]) = value.parts() else {
+        return None;
+    };
     let key = key.with_access(Access::Sure);
     match (optional(operand), access) {
         (Some(operand), Access::Unchecked) => Some(operand.select(key, Access::Optional)),
@@ -268,7 +324,9 @@ fn optional(value: &Expr) -> Option<Expr> {
 
 /// Whether the fields in a chain of selections are there.
 fn presence(value: &Expr) -> Expr {
-    let (Op::Select(access), [operand, key]) = value.parts() else { return Expr::literal(true) };
+    let (Op::Select(access), [operand, key]) = value.parts() else {
+        return Expr::literal(true);
+    };
     if *access != Access::Unchecked {
         return presence(operand);
     }
@@ -282,7 +340,10 @@ fn presence(value: &Expr) -> Expr {
 
 /// A computed index is wrapped in `int()`.
 fn is_index(key: &Expr) -> bool {
-    matches!(key.parts().0, Op::Literal(Value::Int(_)) | Op::Call(Call { name: "int", .. }))
+    matches!(
+        key.parts().0,
+        Op::Literal(Value::Int(_)) | Op::Call(Call { name: "int", .. })
+    )
 }
 
 /// Makes whatever a chain of selections starts from strict.

@@ -20,11 +20,17 @@ pub(crate) struct Reading {
 
 impl Reading {
     fn always(value: Expr) -> Self {
-        Self { applies: Expr::literal(true), value }
+        Self {
+            applies: Expr::literal(true),
+            value,
+        }
     }
 
     fn never() -> Self {
-        Self { applies: Expr::literal(false), value: Expr::null() }
+        Self {
+            applies: Expr::literal(false),
+            value: Expr::null(),
+        }
     }
 
     /// `compare` of the two if both can be read this way, and else `otherwise`.
@@ -51,12 +57,19 @@ pub(crate) fn ordered(relation: Relation) -> impl Fn(&Expr, &Expr) -> Expr {
 
 /// Compares quantities or versions.
 pub(crate) fn compared(relation: Relation) -> impl Fn(&Expr, &Expr) -> Expr {
-    move |left, right| left.method("compareTo", [right.clone()]).binary(symbol(relation), &Expr::literal(0))
+    move |left, right| {
+        left.method("compareTo", [right.clone()])
+            .binary(symbol(relation), &Expr::literal(0))
+    }
 }
 
 /// Whole numbers are written as integers.
 pub(crate) fn number(value: f64) -> Expr {
-    Expr::literal(if value.fract() == 0.0 && value.abs() < 1e15 { Value::Int(value as i64) } else { value.into() })
+    Expr::literal(if value.fract() == 0.0 && value.abs() < 1e15 {
+        Value::Int(value as i64)
+    } else {
+        value.into()
+    })
 }
 
 impl Term {
@@ -73,9 +86,10 @@ impl Term {
             Some(Ok(parsed)) if parsed.is_finite() => Reading::always(number(parsed)),
             Some(_) => Reading::never(),
             None if self.ty.is_number() => Reading::always(self.value.clone()),
-            None if self.is_textual() => {
-                Reading { applies: self.text().matches(NUMBER), value: Expr::call("double", [self.value.clone()]) }
-            }
+            None if self.is_textual() => Reading {
+                applies: self.text().matches(NUMBER),
+                value: Expr::call("double", [self.value.clone()]),
+            },
             None => Reading::never(),
         }
     }
@@ -84,7 +98,10 @@ impl Term {
         let value = Expr::call("quantity", [self.text()]);
         match self.ty {
             Type::Quantity if self.value.constant().is_none() => Reading::always(value),
-            _ if self.is_textual() => Reading { applies: Expr::call("isQuantity", [self.text()]), value },
+            _ if self.is_textual() => Reading {
+                applies: Expr::call("isQuantity", [self.text()]),
+                value,
+            },
             _ => Reading::never(),
         }
     }
@@ -96,7 +113,10 @@ impl Term {
             Some(text) if text != "0" && text.parse::<Duration>().is_ok() => Reading::always(of(self.value.clone())),
             Some(_) => Reading::never(),
             None if self.ty.is_number() => Reading::always(of(Expr::concat([self.text(), Expr::literal("s")]))),
-            None if self.is_textual() => Reading { applies: self.text().matches(DURATION), value: of(self.text()) },
+            None if self.is_textual() => Reading {
+                applies: self.text().matches(DURATION),
+                value: of(self.text()),
+            },
             None => Reading::never(),
         }
     }
@@ -117,10 +137,15 @@ impl Term {
             Some(pattern) => self.is_like_constant(pattern),
             None if pattern.may_be_pattern() => {
                 let replace = |text: Expr, from: &str, to: &str| text.method("replace", [from, to].map(Expr::literal));
-                let quoted =
-                    replace(replace(replace(pattern.text(), r"\E", r"\E\\E\Q"), "*", r"\E.*\Q"), "?", r"\E.\Q");
-                self.text()
-                    .method("matches", [Expr::concat([Expr::literal(r"(?s)^\Q"), quoted, Expr::literal(r"\E$")])])
+                let quoted = replace(
+                    replace(replace(pattern.text(), r"\E", r"\E\\E\Q"), "*", r"\E.*\Q"),
+                    "?",
+                    r"\E.\Q",
+                );
+                self.text().method(
+                    "matches",
+                    [Expr::concat([Expr::literal(r"(?s)^\Q"), quoted, Expr::literal(r"\E$")])],
+                )
             }
             None if self.ty == pattern.ty => self.value.binary("==", &pattern.value),
             None => self.text().binary("==", &pattern.text()),
@@ -146,7 +171,11 @@ impl Term {
             }
             _ if is_plain(pattern) => self.text().equals(pattern),
             _ => {
-                let text = if self.ty == Type::Unknown { self.value.clone() } else { self.text() };
+                let text = if self.ty == Type::Unknown {
+                    self.value.clone()
+                } else {
+                    self.text()
+                };
                 let inner = pattern.trim_matches('*');
                 match (pattern.starts_with('*'), pattern.ends_with('*')) {
                     _ if !is_plain(inner) => text.matches(&regex(pattern, self.ty != Type::Name)),
@@ -167,6 +196,9 @@ pub(crate) fn regex(pattern: &str, may_have_lines: bool) -> String {
         _ => letter.to_string(),
     });
     let flags = if may_have_lines { "(?s)" } else { "" };
-    let (start, end) = (if pattern.starts_with('*') { "" } else { "^" }, if pattern.ends_with('*') { "" } else { "$" });
+    let (start, end) = (
+        if pattern.starts_with('*') { "" } else { "^" },
+        if pattern.ends_with('*') { "" } else { "$" },
+    );
     format!("{flags}{start}{}{end}", parts.collect::<String>())
 }

@@ -33,7 +33,11 @@ impl From<Term> for Val {
 
 impl Val {
     pub(crate) fn map(&self, change: impl Fn(&Term) -> Term) -> Self {
-        if let Self::Term(term) = self { change(term).into() } else { self.clone() }
+        if let Self::Term(term) = self {
+            change(term).into()
+        } else {
+            self.clone()
+        }
     }
 
     pub(crate) fn forgiven(&self) -> Self {
@@ -46,7 +50,10 @@ impl Val {
             Self::Term(term) => Ok(term.clone()),
             Self::Or(first, second) => {
                 let second = second.term()?;
-                let empty = second.value.constant().filter(|constant| defaults(&first.ty).contains(constant));
+                let empty = second
+                    .value
+                    .constant()
+                    .filter(|constant| defaults(&first.ty).contains(constant));
                 if empty.is_some() && second.is_true()?.is(false) {
                     // A field of a custom resource is taken to have the type of its default.
                     let ty = match (&first.ty, second.ty) {
@@ -64,7 +71,10 @@ impl Val {
             Self::Operation(occasions, existing) => {
                 let sent = Expr::ident("request").get("operation");
                 let is_existing = occasions.test(|occasion| occasion == Occasion::Existing);
-                Ok(Term::new(is_existing.choose(&Expr::literal(existing), &sent), Type::Name))
+                Ok(Term::new(
+                    is_existing.choose(&Expr::literal(existing), &sent),
+                    Type::Name,
+                ))
             }
             Self::Record(name, _) => unsupported(format_args!("CEL has no value for {name} as a whole")),
             Self::Images(_) => unsupported("CEL has no value for a group of images as a whole"),
@@ -91,7 +101,11 @@ impl Val {
             Self::If(condition, then, otherwise) => Ok(condition.choose(&then.decide(test)?, &otherwise.decide(test)?)),
             Self::Operation(occasions, existing) => {
                 let answer = |occasion: Occasion| {
-                    let name = if occasion == Occasion::Existing { existing } else { occasion.operation().as_str() };
+                    let name = if occasion == Occasion::Existing {
+                        existing
+                    } else {
+                        occasion.operation().as_str()
+                    };
                     test(&Term::constant(name)).ok().and_then(|answer| answer.as_bool())
                 };
                 if occasions.iter().all(|occasion| answer(occasion).is_some()) {
@@ -113,7 +127,10 @@ impl Val {
 
 fn either(condition: &Expr, then: &Term, otherwise: &Term) -> Term {
     let [is_never_first, is_never_second] = [then, otherwise].map(|term| term.present().is(false));
-    let ty = match (is_never_first || condition.is(false), is_never_second || condition.is(true)) {
+    let ty = match (
+        is_never_first || condition.is(false),
+        is_never_second || condition.is(true),
+    ) {
         (true, _) => otherwise.ty.clone(),
         (_, true) => then.ty.clone(),
         _ if otherwise.value.is_empty_list() && then.ty.is_list() => then.ty.clone(),

@@ -43,9 +43,14 @@ pub(crate) fn draft(
     });
     draft.body.push(("validations", Tree::List(validations.collect())));
     let properties = unit.program.properties.iter().map(|(key, text)| {
-        Ok(Tree::Map(vec![("key", Tree::fixed(key)), ("valueExpression", Tree::Cel(lenient_text(text, scope)?))]))
+        Ok(Tree::Map(vec![
+            ("key", Tree::fixed(key)),
+            ("valueExpression", Tree::Cel(lenient_text(text, scope)?)),
+        ]))
     });
-    draft.body.push(("auditAnnotations", Tree::List(properties.collect::<Result<_>>()?)));
+    draft
+        .body
+        .push(("auditAnnotations", Tree::List(properties.collect::<Result<_>>()?)));
     Ok(draft)
 }
 
@@ -65,18 +70,24 @@ pub(crate) fn holds(check: &Check, subject: &Term, scope: &Scope<'_>) -> Result<
         present => Ok(present.choose(&scope.checked(holds)?, &yes)),
     };
     match check {
-        Check::Pattern(pattern) => {
-            of_subject(&|| Ok(Expr::and(outcomes(&mut [pattern].into_iter())?.into_iter().map(|it| it.ok))))
-        }
+        Check::Pattern(pattern) => of_subject(&|| {
+            Ok(Expr::and(
+                outcomes(&mut [pattern].into_iter())?.into_iter().map(|it| it.ok),
+            ))
+        }),
         Check::AnyPattern(patterns) => of_subject(&|| {
             let outcomes = outcomes(&mut patterns.iter().map(|(pattern, _)| pattern))?;
             let all_waived = Expr::and(outcomes.iter().map(pattern::Outcome::is_waived));
-            Ok(Expr::or(outcomes.iter().map(pattern::Outcome::passes).chain([all_waived])))
+            Ok(Expr::or(
+                outcomes.iter().map(pattern::Outcome::passes).chain([all_waived]),
+            ))
         }),
         Check::Deny(conditions) => Ok(scope.conditions(conditions)?.not()),
         // A failure outranks an error, as `false` does in CEL.
         Check::ForEach(loops) => {
-            let each = loops.iter().map(|each| at(&each.at, holds_for_each(each, subject, scope)));
+            let each = loops
+                .iter()
+                .map(|each| at(&each.at, holds_for_each(each, subject, scope)));
             Ok(Expr::and(each.collect::<Result<Vec<_>>>()?))
         }
         Check::PodSecurity(_) if subject.present().is(false) => Ok(yes),
@@ -119,9 +130,12 @@ fn holds_for_each(each: &ForEach<ElementCheck>, subject: &Term, scope: &Scope<'_
 /// The fields of a validation that hold its message.
 fn message(rule: &Validation, unit: &Unit<'_>, scope: &Scope<'_>) -> Vec<(&'static str, Tree)> {
     let template = match &rule.check {
-        Check::Deny(conditions) if rule.message.is_empty() => {
-            conditions.any.iter().chain(&conditions.all).map(|it| &it.message).find(|it| !it.is_empty())
-        }
+        Check::Deny(conditions) if rule.message.is_empty() => conditions
+            .any
+            .iter()
+            .chain(&conditions.all)
+            .map(|it| &it.message)
+            .find(|it| !it.is_empty()),
         _ => None,
     };
     let template = template.unwrap_or(&rule.message);
@@ -140,8 +154,10 @@ fn message(rule: &Validation, unit: &Unit<'_>, scope: &Scope<'_>) -> Vec<(&'stat
         }
         _ => {
             scope.note(Caveat::MessageKept);
-            let written =
-                &unit.policy.source["spec"]["rules"].items().iter().find(|it| it["name"] == unit.rule.written_name());
+            let written = &unit.policy.source["spec"]["rules"]
+                .items()
+                .iter()
+                .find(|it| it["name"] == unit.rule.written_name());
             fixed(written.map_or(&rule.raw_message, |it| it["validate"]["message"].text()))
         }
     }
@@ -149,10 +165,17 @@ fn message(rule: &Validation, unit: &Unit<'_>, scope: &Scope<'_>) -> Vec<(&'stat
 
 /// A message about an element, for the first that fails.
 fn of_first_failure(rule: &Validation, scope: &Scope<'_>) -> Result<Expr> {
-    let Check::ForEach(loops) = &rule.check else { return unsupported("the message has no CEL form") };
+    let Check::ForEach(loops) = &rule.check else {
+        return unsupported("the message has no CEL form");
+    };
     let messages = loops.iter().map(|each| {
         let (inner, element, holds) = element_holds(each, &scope.list(each, Term::forgiven)?, &scope.object(), scope)?;
-        Ok(element.iterate(LoopKind::Map, &element.list.items(), holds.not(), lenient_text(&rule.message, &inner)?))
+        Ok(element.iterate(
+            LoopKind::Map,
+            &element.list.items(),
+            holds.not(),
+            lenient_text(&rule.message, &inner)?,
+        ))
     });
     let first = Expr::concat(messages.collect::<Result<Vec<_>>>()?).select(Expr::literal(0), Access::Sure);
     Ok(Expr::call("string", [first]))
@@ -160,7 +183,10 @@ fn of_first_failure(rule: &Validation, scope: &Scope<'_>) -> Result<Expr> {
 
 /// A template as one line of text, in which an absent value is empty.
 fn lenient_text(template: &Template, scope: &Scope<'_>) -> Result<Expr> {
-    let scope = Scope { in_braces: true, ..scope.clone() };
+    let scope = Scope {
+        in_braces: true,
+        ..scope.clone()
+    };
     let part = |part: &Part| match part {
         Part::Text(text) => Ok(Expr::literal(text.replace('\n', " "))),
         Part::Variable(query) => {
@@ -173,7 +199,11 @@ fn lenient_text(template: &Template, scope: &Scope<'_>) -> Result<Expr> {
         }
     };
     let text = Expr::concat(template.parts.iter().map(part).collect::<Result<Vec<_>>>()?);
-    Ok(if matches!(text.parts().0, Op::Concat) { text } else { Expr::call("string", [text]) })
+    Ok(if matches!(text.parts().0, Op::Concat) {
+        text
+    } else {
+        Expr::call("string", [text])
+    })
 }
 
 /// The API server takes only messages of one line.

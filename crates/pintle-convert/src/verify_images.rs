@@ -31,16 +31,27 @@ pub(crate) fn drafts(
             return unsupported("the rule's conditions need a look-up, which an ImageValidatingPolicy's do not have");
         }
         for (index, check) in checks.iter().enumerate() {
-            let number = if checks.len() > 1 { format_str!("{}", index + 1) } else { "".into() };
+            let number = if checks.len() > 1 {
+                format_str!("{}", index + 1)
+            } else {
+                "".into()
+            };
             let suffix = format!("{}-{number}", draft.suffix).trim_matches('-').into();
-            drafts.push(Draft { family: Family::ImageValidating, suffix, body: body(check)?, ..draft.clone() });
+            drafts.push(Draft {
+                family: Family::ImageValidating,
+                suffix,
+                body: body(check)?,
+                ..draft.clone()
+            });
         }
     }
     Ok(drafts)
 }
 
 fn body(check: &ImageCheck) -> Result<Vec<(&'static str, Tree)>> {
-    let Prepared::Ready(Ok(demands)) = &check.demands else { return unsupported("the attestors have a variable") };
+    let Prepared::Ready(Ok(demands)) = &check.demands else {
+        return unsupported("the attestors have a variable");
+    };
     if check.denial.is_some() || check.predicates.iter().any(|(_, conditions)| !conditions.is_empty()) {
         return unsupported("conditions on attestations are not converted");
     }
@@ -55,14 +66,25 @@ fn body(check: &ImageCheck) -> Result<Vec<(&'static str, Tree)>> {
     for (predicate_type, quorums) in &demands.attestations {
         let name = format!("attestation{}", attestations.len() + 1);
         for quorum in quorums {
-            tests.push(is_met(quorum, &[image.expr(), Expr::ident("attestations").get(&name)], &mut attestors)?);
+            tests.push(is_met(
+                quorum,
+                &[image.expr(), Expr::ident("attestations").get(&name)],
+                &mut attestors,
+            )?);
         }
-        let form = if attestors.iter().any(|it| !it["notary"].is_null()) { "referrer" } else { "intoto" };
+        let form = if attestors.iter().any(|it| !it["notary"].is_null()) {
+            "referrer"
+        } else {
+            "intoto"
+        };
         attestations.push(json!({"name": name, form: {"type": predicate_type}}));
     }
     let lists = ["containers", "initContainers", "ephemeralContainers"].map(|list| Expr::ident("images").get(list));
     let validation = vec![
-        ("expression", Tree::Test(Expr::concat(lists).all(&image, Expr::and(tests)))),
+        (
+            "expression",
+            Tree::Test(Expr::concat(lists).all(&image, Expr::and(tests))),
+        ),
         ("message", Tree::fixed("An image is not signed as the policy requires.")),
     ];
     let requirements =
@@ -79,7 +101,10 @@ fn body(check: &ImageCheck) -> Result<Vec<(&'static str, Tree)>> {
     body.extend([
         ("validationConfigurations", Tree::Fixed(requirements)),
         ("attestors", Tree::fixed(attestors)),
-        ("attestations", Tree::List(attestations.into_iter().map(Tree::Fixed).collect())),
+        (
+            "attestations",
+            Tree::List(attestations.into_iter().map(Tree::Fixed).collect()),
+        ),
         ("validations", Tree::List(vec![Tree::Map(validation)])),
     ]);
     Ok(body)
@@ -96,12 +121,25 @@ fn is_met(quorum: &Quorum, subject: &[Expr], attestors: &mut Vec<Value>) -> Resu
         signers.push(Expr::ident("attestors").get(&name));
         attestors.push(attestor(&name, signer)?);
     }
-    let function = if subject.len() == 1 { "verifyImageSignatures" } else { "verifyAttestationSignatures" };
+    let function = if subject.len() == 1 {
+        "verifyImageSignatures"
+    } else {
+        "verifyAttestationSignatures"
+    };
     let count = Expr::fallible(function, subject.iter().cloned().chain([Expr::list(signers)]));
     Ok(count.binary(">=", &Expr::literal(quorum.needed)))
 }
 
-fn attestor(name: &str, Signer { proof, trust, annotations, repository, .. }: &Signer) -> Result<Value> {
+fn attestor(
+    name: &str,
+    Signer {
+        proof,
+        trust,
+        annotations,
+        repository,
+        ..
+    }: &Signer,
+) -> Result<Value> {
     let mut cosign = match proof {
         Proof::Notary { roots, timestamp_roots } => {
             let notary = json!({"certs": {"value": roots.trim()}, "tsaCerts": {"value": timestamp_roots}});
@@ -117,7 +155,11 @@ fn attestor(name: &str, Signer { proof, trust, annotations, repository, .. }: &S
         Proof::Keyless { identities, .. } if identities.contains(&Identity::default()) => {
             return unsupported("an ImageValidatingPolicy must name who signs");
         }
-        Proof::Keyless { identities, roots, extensions } => {
+        Proof::Keyless {
+            identities,
+            roots,
+            extensions,
+        } => {
             let identities: Vec<_> = identities.iter().map(identity).collect();
             json!({"keyless": {"identities": identities, "roots": roots, "additionalExtensions": extensions}})
         }
@@ -154,9 +196,11 @@ fn identity(identity: &Identity) -> Value {
 fn filled(value: &Value) -> Option<Value> {
     let kept = match value {
         Value::Array(items) => Value::array(items.iter().filter_map(filled)),
-        Value::Object(members) => {
-            Value::object(members.iter().filter_map(|(key, member)| Some((key.clone(), filled(member)?))))
-        }
+        Value::Object(members) => Value::object(
+            members
+                .iter()
+                .filter_map(|(key, member)| Some((key.clone(), filled(member)?))),
+        ),
         other => other.clone(),
     };
     let is_filled =

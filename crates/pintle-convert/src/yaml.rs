@@ -3,17 +3,34 @@
 use pintle_value::{Value, yaml};
 
 /// The fields whose lists go on one line.
-const INLINE: [&str; 6] = ["apiGroups", "apiVersions", "operations", "resources", "validationActions", "values"];
+const INLINE: [&str; 6] = [
+    "apiGroups",
+    "apiVersions",
+    "operations",
+    "resources",
+    "validationActions",
+    "values",
+];
 
 /// The documents, with `---` between them.
 pub fn to_yaml(documents: &[Value]) -> String {
-    documents.iter().map(|document| block(document, "")).collect::<Vec<_>>().join("---\n")
+    documents
+        .iter()
+        .map(|document| block(document, ""))
+        .collect::<Vec<_>>()
+        .join("---\n")
 }
 
 fn block(value: &Value, indent: &str) -> String {
     let lines = |text: String| {
         text.lines()
-            .map(|line| if line.is_empty() { "\n".into() } else { format!("{indent}{line}\n") })
+            .map(|line| {
+                if line.is_empty() {
+                    "\n".into()
+                } else {
+                    format!("{indent}{line}\n")
+                }
+            })
             .collect::<String>()
     };
     let has_maps = |list: &Value| !list.items().is_empty() && list.items().iter().all(|item| item.entries().len() > 0);
@@ -25,11 +42,16 @@ fn block(value: &Value, indent: &str) -> String {
             Some(list) => format!("{indent}{key}: {list}\n"),
             None if is_word && member.entries().len() > 0 => format!("{indent}{key}:\n{}", block(member, &deeper)),
             None if is_word && has_maps(member) => {
-                let items =
-                    member.items().iter().map(|item| format!("{indent}- {}", block(item, &deeper).trim_start()));
+                let items = member
+                    .items()
+                    .iter()
+                    .map(|item| format!("{indent}- {}", block(item, &deeper).trim_start()));
                 format!("{indent}{key}:\n{}", items.collect::<String>())
             }
-            None => lines(yaml::to_string(&Value::object([(key.clone(), for_reading(key, member))]))),
+            None => lines(yaml::to_string(&Value::object([(
+                key.clone(),
+                for_reading(key, member),
+            )]))),
         }
     });
     entries.collect()
@@ -39,13 +61,20 @@ fn block(value: &Value, indent: &str) -> String {
 fn for_reading(key: &str, member: &Value) -> Value {
     let is_expression = key.ends_with("xpression") && !member.text().contains('\n');
     let would_be_quoted = || yaml::to_string(member).starts_with('\'');
-    if is_expression && would_be_quoted() { format!("{}\n", member.text()).into() } else { member.clone() }
+    if is_expression && would_be_quoted() {
+        format!("{}\n", member.text()).into()
+    } else {
+        member.clone()
+    }
 }
 
 fn flow(list: &Value) -> Option<String> {
     let words = list.as_array()?.iter().map(|item| {
         let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "./-_*".contains(letter);
-        item.as_str()?.chars().all(is_safe).then(|| yaml::to_string(item).trim_end().to_owned())
+        item.as_str()?
+            .chars()
+            .all(is_safe)
+            .then(|| yaml::to_string(item).trim_end().to_owned())
     });
     Some(format!("[{}]", words.collect::<Option<Vec<_>>>()?.join(", ")))
 }

@@ -38,18 +38,27 @@ pub(crate) struct Novelty {
 impl Branches {
     /// Those that are not part of matching, whose other way is mostly a kind that the policies never see.
     pub fn iter(&self) -> impl Iterator<Item = &Branch> {
-        self.all.iter().filter(|(_, is_matching)| !is_matching).map(|(branch, _)| branch)
+        self.all
+            .iter()
+            .filter(|(_, is_matching)| !is_matching)
+            .map(|(branch, _)| branch)
     }
 
     /// How many ways they have gone, and how many they could go.
     pub fn coverage(&self) -> (usize, usize) {
-        (self.iter().flat_map(|branch| branch.seen).filter(|seen| *seen).count(), 2 * self.iter().count())
+        (
+            self.iter().flat_map(|branch| branch.seen).filter(|seen| *seen).count(),
+            2 * self.iter().count(),
+        )
     }
 
     pub(crate) fn record(&mut self, courses: &[Course], novelty: &mut Novelty) {
         let mut taken = Vec::new();
         for course in courses {
-            course.steps.iter().for_each(|step| self.step(step, &Path::root(), course, novelty, &mut taken));
+            course
+                .steps
+                .iter()
+                .for_each(|step| self.step(step, &Path::root(), course, novelty, &mut taken));
         }
         taken.sort_unstable();
         taken.dedup();
@@ -66,7 +75,9 @@ impl Branches {
         taken: &mut Vec<(usize, bool)>,
     ) {
         let path = step.at.as_ref().unwrap_or(outer);
-        step.steps.iter().for_each(|inner| self.step(inner, path, course, novelty, taken));
+        step.steps
+            .iter()
+            .for_each(|inner| self.step(inner, path, course, novelty, taken));
         let text = match step.kind {
             Kind::Condition | Kind::Leaf | Kind::Anchor | Kind::Cel | Kind::Match | Kind::Exception(_) => "",
             Kind::Expression | Kind::Conjunction | Kind::Clause | Kind::Finding => &step.text,
@@ -78,12 +89,25 @@ impl Branches {
             return;
         }
         let policy = &course.entry.policy.id;
-        let position = *self.positions.entry(hash((policy.name.as_str(), path, text))).or_insert_with(|| {
-            let branch = Branch { policy: policy.clone(), path: path.clone(), text: text.into(), seen: [false; 2] };
-            self.all.push((branch, matches!(step.kind, Kind::Match | Kind::Clause | Kind::Finding)));
-            self.all.len() - 1
-        });
-        if let Some(seen) = self.all.get_mut(position).and_then(|(branch, _)| branch.seen.get_mut(usize::from(holds))) {
+        let position = *self
+            .positions
+            .entry(hash((policy.name.as_str(), path, text)))
+            .or_insert_with(|| {
+                let branch = Branch {
+                    policy: policy.clone(),
+                    path: path.clone(),
+                    text: text.into(),
+                    seen: [false; 2],
+                };
+                self.all
+                    .push((branch, matches!(step.kind, Kind::Match | Kind::Clause | Kind::Finding)));
+                self.all.len() - 1
+            });
+        if let Some(seen) = self
+            .all
+            .get_mut(position)
+            .and_then(|(branch, _)| branch.seen.get_mut(usize::from(holds)))
+        {
             novelty.has_new_branch |= !std::mem::replace(seen, true);
         }
         taken.push((position, holds));

@@ -22,15 +22,27 @@ pub struct Case {
 
 impl Case {
     pub(crate) fn new(api: &ApiType, object: Value) -> Self {
-        let operation = pintle_schema::operations_of(api).members().next().unwrap_or(Operation::Create);
+        let operation = pintle_schema::operations_of(api)
+            .members()
+            .next()
+            .unwrap_or(Operation::Create);
         let user = json!({"username": USUAL, "groups": ["system:authenticated"]});
-        let members = [("operation", operation.as_str().into()), ("object", object), ("userInfo", user)];
-        Self { api: api.clone(), document: Value::object(members) }
+        let members = [
+            ("operation", operation.as_str().into()),
+            ("object", object),
+            ("userInfo", user),
+        ];
+        Self {
+            api: api.clone(),
+            document: Value::object(members),
+        }
     }
 
     /// The type of `object`. Where the request's body has no metadata, the case still keeps its name there.
     pub(crate) fn object_type(&self) -> Type {
-        Some(Type::of(&self.api)).filter(|ty| *ty != Type::Unknown).unwrap_or(Type::Resource)
+        Some(Type::of(&self.api))
+            .filter(|ty| *ty != Type::Unknown)
+            .unwrap_or(Type::Resource)
     }
 
     /// The type of a member of the document, and of the one within that if it is `stored`.
@@ -62,7 +74,10 @@ impl Case {
     pub(crate) fn updating(&self, old: &Value) -> Self {
         let mut case = self.with_operation("UPDATE");
         case.document.set(&["oldObject"], old);
-        for (key, value) in self.document["object"]["metadata"].entries().filter(|(key, _)| key.starts_with("name")) {
+        for (key, value) in self.document["object"]["metadata"]
+            .entries()
+            .filter(|(key, _)| key.starts_with("name"))
+        {
             case.document.set(&["oldObject", "metadata", key], value);
         }
         case
@@ -74,7 +89,9 @@ impl Case {
         let Some(operation) = Operation::named(self.operation()) else {
             return Some(Request::existing(self.api.clone(), object.clone()));
         };
-        let mut review = Request::new(operation, self.api.clone(), object.clone()).review().clone();
+        let mut review = Request::new(operation, self.api.clone(), object.clone())
+            .review()
+            .clone();
         review.set(&["userInfo"], &self.document["userInfo"]);
         if operation == Operation::Update {
             review.set(&["oldObject"], self.document.get("oldObject").unwrap_or(object));
@@ -90,19 +107,36 @@ impl Case {
                 review.unset(&[field]);
             }
         }
-        Some(Request::from_review(review).ok()?.with_parent_kind(self.api.kind.clone()))
+        Some(
+            Request::from_review(review)
+                .ok()?
+                .with_parent_kind(self.api.kind.clone()),
+        )
     }
 
     /// The same Pod as the template of a controller.
     pub(crate) fn in_controller(&self, api: &ApiType) -> Self {
-        let place: &[&str] =
-            if api.kind == "CronJob" { &["spec", "jobTemplate", "spec", "template"] } else { &["spec", "template"] };
-        let mut case = Self { api: api.clone(), ..self.clone() };
-        for root in ["object", "oldObject"].into_iter().filter(|root| self.document.get(root).is_some()) {
+        let place: &[&str] = if api.kind == "CronJob" {
+            &["spec", "jobTemplate", "spec", "template"]
+        } else {
+            &["spec", "template"]
+        };
+        let mut case = Self {
+            api: api.clone(),
+            ..self.clone()
+        };
+        for root in ["object", "oldObject"]
+            .into_iter()
+            .filter(|root| self.document.get(root).is_some())
+        {
             let (pod, mut controller) = (&self.document[root], minimal(api));
             let mut template = Value::object([("spec", &pod["spec"])]);
             for (key, member) in pod["metadata"].entries() {
-                let holder = if key == "labels" || key == "annotations" { &mut template } else { &mut controller };
+                let holder = if key == "labels" || key == "annotations" {
+                    &mut template
+                } else {
+                    &mut controller
+                };
                 holder.set(&["metadata", key], member);
             }
             controller.set(place, template);
@@ -113,7 +147,12 @@ impl Case {
 
     pub(crate) fn size(&self) -> usize {
         fn size(value: &Value) -> usize {
-            1 + value.items().iter().chain(value.entries().map(|(_, member)| member)).map(size).sum::<usize>()
+            1 + value
+                .items()
+                .iter()
+                .chain(value.entries().map(|(_, member)| member))
+                .map(size)
+                .sum::<usize>()
         }
         size(&self.document)
     }
@@ -132,7 +171,10 @@ pub(crate) fn minimal(api: &ApiType) -> Value {
     if api.namespaced {
         object.set(&["metadata", "namespace"], USUAL);
     }
-    for (key, member) in least(&Type::of(api), "").entries().filter(|(key, _)| *key != "metadata") {
+    for (key, member) in least(&Type::of(api), "")
+        .entries()
+        .filter(|(key, _)| *key != "metadata")
+    {
         object.set(&[key], member);
     }
     object
@@ -148,7 +190,10 @@ pub(crate) fn least(ty: &Type, field: &str) -> Value {
         Type::List(item) if field == "containers" => Value::array([least(item, field)]),
         Type::List(_) => json!([]),
         _ => {
-            let required = ty.required_fields().into_iter().filter_map(|name| Some((name, ty.field(name)?.ty)));
+            let required = ty
+                .required_fields()
+                .into_iter()
+                .filter_map(|name| Some((name, ty.field(name)?.ty)));
             let mut value = Value::object(required.map(|(name, ty)| (name, least(&ty, name))));
             // Names are unique across a Pod's lists of containers.
             if let Some(kind) = field.strip_suffix("Containers").filter(|_| value.get("name").is_some()) {
@@ -162,16 +207,24 @@ pub(crate) fn least(ty: &Type, field: &str) -> Value {
 /// Whether a list has two entries of one name or mount path, a Pod has no container, or two of its containers have one name.
 pub(crate) fn is_malformed(value: &Value) -> bool {
     let repeats = |items: &mut dyn Iterator<Item = &Value>| {
-        let mut names: Vec<_> = items.filter_map(|item| item.get("mountPath").or(item.get("name"))?.as_str()).collect();
+        let mut names: Vec<_> = items
+            .filter_map(|item| item.get("mountPath").or(item.get("name"))?.as_str())
+            .collect();
         names.sort_unstable();
         names.windows(2).any(|pair| pair.first() == pair.last())
     };
-    let mut containers =
-        value.entries().filter(|(key, _)| key.ends_with("ontainers")).flat_map(|(_, list)| list.items());
+    let mut containers = value
+        .entries()
+        .filter(|(key, _)| key.ends_with("ontainers"))
+        .flat_map(|(_, list)| list.items());
     value["containers"].as_array().is_some_and(|list| list.is_empty())
         || repeats(&mut value.items().iter())
         || repeats(&mut containers)
-        || value.items().iter().chain(value.entries().map(|(_, member)| member)).any(is_malformed)
+        || value
+            .items()
+            .iter()
+            .chain(value.entries().map(|(_, member)| member))
+            .any(is_malformed)
 }
 
 /// The object with a constant in the place of each of a Secret's values, which must not reach a counter-example.

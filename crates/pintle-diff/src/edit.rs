@@ -47,21 +47,37 @@ pub(crate) enum Position {
 pub(crate) fn all(case: &Case, hints: &Hints, known: &[ApiType]) -> Vec<Edit> {
     let mut edits = Vec::new();
     for (field, constants) in &hints.fields {
-        let Some((steps, is_required, is_nullable)) = resolve(field, case, hints, known) else { continue };
+        let Some((steps, is_required, is_nullable)) = resolve(field, case, hints, known) else {
+            continue;
+        };
         let Some(last) = steps.last() else { continue };
-        let has_members = hints.fields.iter().any(|(other, _)| other.len() > field.len() && other.starts_with(field));
+        let has_members = hints
+            .fields
+            .iter()
+            .any(|(other, _)| other.len() > field.len() && other.starts_with(field));
         let is_map = last.ty.is_object() || (last.ty == Type::Unknown && has_members);
-        let values =
-            if is_map { vec![least(&last.ty, &last.key)] } else { values::candidates(&last.ty, &last.key, constants) };
+        let values = if is_map {
+            vec![least(&last.ty, &last.key)]
+        } else {
+            values::candidates(&last.ty, &last.key, constants)
+        };
         let mut changes: Vec<_> = values.into_iter().map(Change::Set).collect();
         changes.extend(last.is_list.then(|| Change::Replace(json!([]))));
         changes.extend(is_nullable.then_some(Change::Replace(Value::Null)));
         changes.extend((!is_required).then_some(Change::Remove));
-        let edit = |(index, change)| Edit { steps: steps.clone(), change, is_first_choice: index == 0 && !has_members };
+        let edit = |(index, change)| Edit {
+            steps: steps.clone(),
+            change,
+            is_first_choice: index == 0 && !has_members,
+        };
         edits.extend(changes.into_iter().enumerate().map(edit));
     }
     for count in 1..=hints.signatures.len() {
-        let steps = vec![Step { key: "signatures".into(), ty: Type::Unknown, is_list: false }];
+        let steps = vec![Step {
+            key: "signatures".into(),
+            ty: Type::Unknown,
+            is_list: false,
+        }];
         let signatures = Value::array(hints.signatures.iter().take(count));
         edits.push(Edit {
             steps,
@@ -99,7 +115,11 @@ fn resolve(field: &Field, case: &Case, hints: &Hints, known: &[ApiType]) -> Opti
         };
         let is_listed = ty == Type::Unknown && hints.lists.iter().any(|list| field.get(..=depth) == Some(list));
         let is_list = ty.is_list() || is_listed;
-        steps.push(Step { key: key.clone(), ty: if is_list { ty.item() } else { ty }, is_list });
+        steps.push(Step {
+            key: key.clone(),
+            ty: if is_list { ty.item() } else { ty },
+            is_list,
+        });
     }
     let is_identity = matches!(within, ["metadata", "name" | "namespace"]) || keys == ["userInfo", "username"];
     Some((steps, flags.0 || is_identity, flags.1))
@@ -120,13 +140,17 @@ impl Edit {
                 let can_be_updated =
                     pintle_schema::operations_of(&case.api).has(pintle_policy::matcher::Operation::Update);
                 if !can_be_updated
-                    || self.steps.get(2).is_some_and(|step| ["name", "namespace"].contains(&step.key.as_str()))
+                    || self
+                        .steps
+                        .get(2)
+                        .is_some_and(|step| ["name", "namespace"].contains(&step.key.as_str()))
                 {
                     return None;
                 }
-                changed
-                    .document
-                    .set(&["oldObject"], case.document.get("oldObject").unwrap_or(&case.document["object"]));
+                changed.document.set(
+                    &["oldObject"],
+                    case.document.get("oldObject").unwrap_or(&case.document["object"]),
+                );
                 changed = changed.with_operation("UPDATE");
             }
             // Only an object that a policy has looked for is worth changing.

@@ -46,18 +46,34 @@ impl Side {
 
     /// With only some of the policies' rules.
     pub fn with_rules(documents: &[Value], is_kept: impl Fn(&Policy, &Rule) -> bool) -> Self {
-        let bindings: Vec<_> = documents.iter().filter(|it| it.kind().ends_with("PolicyBinding")).cloned().collect();
-        let mut policies: Vec<_> =
-            documents.iter().filter_map(|it| Policy::compile_with(it, &bindings, Detail::Traced)).collect();
+        let bindings: Vec<_> = documents
+            .iter()
+            .filter(|it| it.kind().ends_with("PolicyBinding"))
+            .cloned()
+            .collect();
+        let mut policies: Vec<_> = documents
+            .iter()
+            .filter_map(|it| Policy::compile_with(it, &bindings, Detail::Traced))
+            .collect();
         policies.sort_by(|left, right| left.id.cmp(&right.id));
         let policies = policies.into_iter().map(|policy| {
-            let rules = policy.rules.iter().filter(|rule| is_kept(&policy, rule)).cloned().collect();
+            let rules = policy
+                .rules
+                .iter()
+                .filter(|rule| is_kept(&policy, rule))
+                .cloned()
+                .collect();
             let mut policy = policy;
             policy.rules = rules;
             Arc::new(policy)
         });
-        let exceptions = documents.iter().filter_map(|it| Exception::compile_with(it, Detail::Traced)).map(Arc::new);
-        Self { set: PolicySet::new(policies.collect(), exceptions.collect()) }
+        let exceptions = documents
+            .iter()
+            .filter_map(|it| Exception::compile_with(it, Detail::Traced))
+            .map(Arc::new);
+        Self {
+            set: PolicySet::new(policies.collect(), exceptions.collect()),
+        }
     }
 }
 

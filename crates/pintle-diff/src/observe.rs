@@ -90,11 +90,25 @@ pub(crate) struct Run {
 impl Side {
     pub(crate) fn run(&self, case: &Case, request: &Request, known: &[ApiType], has_roles: bool) -> Run {
         let (trace, missed, options) = Default::default();
-        let world = CaseWorld { case, policies: &self.set, known, has_roles, options, trace, missed };
-        let rules = |phase, request: &Request| {
-            request.candidates(&self.set, phase).filter(|it| runs(it, case)).collect::<Vec<_>>()
+        let world = CaseWorld {
+            case,
+            policies: &self.set,
+            known,
+            has_roles,
+            options,
+            trace,
+            missed,
         };
-        let mut seen = Observation { object: request.object().clone(), ..Observation::default() };
+        let rules = |phase, request: &Request| {
+            request
+                .candidates(&self.set, phase)
+                .filter(|it| runs(it, case))
+                .collect::<Vec<_>>()
+        };
+        let mut seen = Observation {
+            object: request.object().clone(),
+            ..Observation::default()
+        };
         let outcomes = match request.operation() {
             _ if case.operation() == EXISTING => evaluate(rules(Phase::Validate, request), request, &world).outcomes,
             operation => {
@@ -109,34 +123,56 @@ impl Side {
                 decision.outcomes
             }
         };
-        seen.is_excused = outcomes.iter().any(|it| it.verdict.reason == Some(Reason::ExistingViolation));
+        seen.is_excused = outcomes
+            .iter()
+            .any(|it| it.verdict.reason == Some(Reason::ExistingViolation));
         let verifies = |it: &Outcome| it.rule.action.phase() == Phase::VerifyImages && it.policy.id.kind.is_classic();
         let kept = images(request.old_object());
         seen.keeps_image = outcomes.iter().any(verifies) && images(request.object()).iter().any(|it| kept.contains(it));
-        let problems = outcomes.iter().filter(|it| matches!(it.status(), Status::Fail | Status::Error));
+        let problems = outcomes
+            .iter()
+            .filter(|it| matches!(it.status(), Status::Fail | Status::Error));
         seen.problems = problems.map(|it| (it.status(), it.verdict.message.clone())).collect();
 
         let admitted = request.clone().with_object(seen.object.clone());
         let is_admitted = !seen.is_refused;
-        for phase in [Phase::MutateExisting, Phase::Generate, Phase::Delete].into_iter().filter(|_| is_admitted) {
-            evaluate(rules(phase, &admitted), &admitted, &world).outcomes.iter().for_each(|it| seen.add_effect(it));
+        for phase in [Phase::MutateExisting, Phase::Generate, Phase::Delete]
+            .into_iter()
+            .filter(|_| is_admitted)
+        {
+            evaluate(rules(phase, &admitted), &admitted, &world)
+                .outcomes
+                .iter()
+                .for_each(|it| seen.add_effect(it));
         }
         for objects in [&mut seen.generated, &mut seen.targets] {
             objects.sort_by_cached_key(|it| [it.kind(), it.namespace(), it.name()].map(Str::new));
         }
-        Run { observation: seen, courses: world.trace.take(), missed: world.missed.take() }
+        Run {
+            observation: seen,
+            courses: world.trace.take(),
+            missed: world.missed.take(),
+        }
     }
 }
 
 /// The images in an object, less the one that every made-up container starts with.
 fn images(value: &Value) -> Vec<&str> {
-    let inner = value.items().iter().chain(value.entries().map(|(_, member)| member)).flat_map(images);
-    inner.chain(value["image"].as_str().filter(|image| *image != USUAL)).collect()
+    let inner = value
+        .items()
+        .iter()
+        .chain(value.entries().map(|(_, member)| member))
+        .flat_map(images);
+    inner
+        .chain(value["image"].as_str().filter(|image| *image != USUAL))
+        .collect()
 }
 
 /// Only a classic rule notes on an object which of its images it has verified.
 fn without_bookkeeping(mut object: Value) -> Value {
-    if object.unset(&["metadata", "annotations", "kyverno.io/verify-images"]).is_some()
+    if object
+        .unset(&["metadata", "annotations", "kyverno.io/verify-images"])
+        .is_some()
         && object.annotations().entries().len() == 0
     {
         object.unset(&["metadata", "annotations"]);
@@ -146,8 +182,12 @@ fn without_bookkeeping(mut object: Value) -> Value {
 
 /// Whether scans and background work would run a rule for the case.
 fn runs(entry: &Entry, case: &Case) -> bool {
-    let names_deletes =
-        || entry.coverage.iter().any(|it| it.operations.is_some_and(|named| named.has(Operation::Delete)));
+    let names_deletes = || {
+        entry
+            .coverage
+            .iter()
+            .any(|it| it.operations.is_some_and(|named| named.has(Operation::Delete)))
+    };
     match (&entry.rule.action, case.operation()) {
         (Action::Validate(_), _) => entry.policy.settings.background,
         (Action::MutateExisting(retrofit), EXISTING) => retrofit.on_policy_update,
@@ -173,7 +213,8 @@ impl Observation {
             self.generated.push(object);
         }
         if let Effect::Target(target) = &outcome.verdict.effect {
-            self.targets.extend((target.after != target.before).then(|| target.after.clone()));
+            self.targets
+                .extend((target.after != target.before).then(|| target.after.clone()));
         }
     }
 
@@ -185,10 +226,20 @@ impl Observation {
         if is_excused || (self.keeps_image != new.keeps_image && !are_alike) {
             return Ok(Some(Tolerated::ExistingViolation));
         }
-        let either =
-            |old: bool, new: bool, lost, gained| if old == new { Ok(()) } else { Err(if old { lost } else { gained }) };
+        let either = |old: bool, new: bool, lost, gained| {
+            if old == new {
+                Ok(())
+            } else {
+                Err(if old { lost } else { gained })
+            }
+        };
         either(self.is_refused, new.is_refused, Kind::Admits, Kind::Refuses)?;
-        either(!self.problems.is_empty(), !new.problems.is_empty(), Kind::Misses, Kind::Reports)?;
+        either(
+            !self.problems.is_empty(),
+            !new.problems.is_empty(),
+            Kind::Misses,
+            Kind::Reports,
+        )?;
         either(self.is_deleted, new.is_deleted, Kind::Deletes, Kind::Deletes)?;
         let has_failure = |side: &Self| side.problems.iter().any(|(status, _)| *status == Status::Fail);
         let mut tolerated = (has_failure(self) != has_failure(new)).then_some(Tolerated::FailureOrError);
@@ -204,12 +255,19 @@ impl Observation {
         )?;
         either(true, self.generated == new.generated, Kind::Generates, Kind::Generates)?;
         let objects = [
-            (std::slice::from_ref(&self.object), std::slice::from_ref(&new.object), Kind::Mutates),
+            (
+                std::slice::from_ref(&self.object),
+                std::slice::from_ref(&new.object),
+                Kind::Mutates,
+            ),
             (&self.targets, &new.targets, Kind::MutatesExisting),
         ];
         for (old, new, kind) in objects.into_iter().filter(|(old, new, _)| old != new) {
             let sorted = |objects: &[Value]| {
-                objects.iter().map(|it| by_key(it, Schema::of(it.api_version(), it.kind()))).collect::<Vec<_>>()
+                objects
+                    .iter()
+                    .map(|it| by_key(it, Schema::of(it.api_version(), it.kind())))
+                    .collect::<Vec<_>>()
             };
             either(true, sorted(old) == sorted(new), kind, kind)?;
             tolerated = Some(Tolerated::Order);
@@ -230,7 +288,18 @@ fn by_key(value: &Value, schema: &Schema) -> Value {
             Merge::Set => items.sort_by_cached_key(Value::to_string),
             _ => {}
         }
-        (name.clone(), if member.as_array().is_some() { items.into() } else { by_key(member, field.schema) })
+        (
+            name.clone(),
+            if member.as_array().is_some() {
+                items.into()
+            } else {
+                by_key(member, field.schema)
+            },
+        )
     });
-    if value.as_object().is_some() { Value::object(members) } else { value.clone() }
+    if value.as_object().is_some() {
+        Value::object(members)
+    } else {
+        value.clone()
+    }
 }

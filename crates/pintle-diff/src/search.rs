@@ -30,7 +30,13 @@ pub fn compare(old: &Side, new: &Side, options: Options<'_>) -> Report {
     let mut hints = Hints::default();
     [old, new].iter().for_each(|side| hints.read(&side.set));
     let (types, known) = types(old, new, options);
-    let mut search = Search { sides: [old, new], hints, known, types, ..Search::new(old) };
+    let mut search = Search {
+        sides: [old, new],
+        hints,
+        known,
+        types,
+        ..Search::new(old)
+    };
     search.given(options.resources);
     search.limit = search.report.cases + options.limit;
     search.seed();
@@ -56,8 +62,13 @@ fn types(old: &Side, new: &Side, options: Options<'_>) -> (Vec<ApiType>, Vec<Api
             known.push(api);
         }
     }
-    let patterns = [old, new].into_iter().flat_map(|side| side.set.entries()).flat_map(|entry| &entry.coverage);
-    let any_kind = ["v1/ConfigMap", "v1/Namespace", "v1/Pod"].into_iter().filter_map(TypePattern::parse);
+    let patterns = [old, new]
+        .into_iter()
+        .flat_map(|side| side.set.entries())
+        .flat_map(|entry| &entry.coverage);
+    let any_kind = ["v1/ConfigMap", "v1/Namespace", "v1/Pod"]
+        .into_iter()
+        .filter_map(TypePattern::parse);
     let patterns = patterns.flat_map(|it| match it.types.name.pattern().literal() {
         Some(_) => vec![it.types.clone()],
         None => any_kind.clone().collect(),
@@ -67,10 +78,28 @@ fn types(old: &Side, new: &Side, options: Options<'_>) -> (Vec<ApiType>, Vec<Api
     for api in &named {
         // One side may name the kind, and the other the group.
         let alike = || named.iter().filter(|other| other.plural == api.plural);
-        let group = alike().map(|it| &it.group).find(|group| api.group == "*" && *group != "*").unwrap_or(&api.group);
-        let kind = alike().map(|it| &it.kind).find(|kind| api.kind.is_empty() && !kind.is_empty()).unwrap_or(&api.kind);
-        let subresource = if api.subresource == "*" { Str::default() } else { api.subresource.clone() };
-        let api = concrete(&ApiType { group: group.clone(), kind: kind.clone(), subresource, ..api.clone() }, &known);
+        let group = alike()
+            .map(|it| &it.group)
+            .find(|group| api.group == "*" && *group != "*")
+            .unwrap_or(&api.group);
+        let kind = alike()
+            .map(|it| &it.kind)
+            .find(|kind| api.kind.is_empty() && !kind.is_empty())
+            .unwrap_or(&api.kind);
+        let subresource = if api.subresource == "*" {
+            Str::default()
+        } else {
+            api.subresource.clone()
+        };
+        let api = concrete(
+            &ApiType {
+                group: group.clone(),
+                kind: kind.clone(),
+                subresource,
+                ..api.clone()
+            },
+            &known,
+        );
         if !types.contains(&api) {
             types.push(api);
         }
@@ -135,12 +164,14 @@ impl<'a> Search<'a> {
         let (mut case, mut first) = (case.clone(), None);
         for _ in 0..=MAX_LOOK_UPS {
             let Some(request) = case.request() else { break };
-            let [old, new] = self.sides.map(|side| side.run(&case, &request, &self.known, self.hints.has_roles));
+            let [old, new] = self
+                .sides
+                .map(|side| side.run(&case, &request, &self.known, self.hints.has_roles));
             self.report.cases += 1;
             match old.observation.compare(&new.observation) {
-                Ok(tolerated) => {
-                    tolerated.into_iter().for_each(|it| *self.report.tolerated.entry(it).or_default() += 1)
-                }
+                Ok(tolerated) => tolerated
+                    .into_iter()
+                    .for_each(|it| *self.report.tolerated.entry(it).or_default() += 1),
                 Err(kind) => {
                     let key = (kind, case.api.clone(), case.operation() == "DELETE");
                     if self.smallest.get(&key).is_none_or(|known| case.size() < known.size()) {
@@ -149,14 +180,21 @@ impl<'a> Search<'a> {
                 }
             }
             if old.observation.problems.is_empty() && case.operation() == "CREATE" {
-                self.compliant.entry(case.api.clone()).or_insert_with(|| case.document["object"].clone());
+                self.compliant
+                    .entry(case.api.clone())
+                    .or_insert_with(|| case.document["object"].clone());
             }
             let mut novelty = Novelty::default();
             self.report.branches.record(&old.courses, &mut novelty);
             self.new_branches.record(&new.courses, &mut novelty);
             let result = hash([&old, &new].map(|run| {
-                let (seen, statuses) =
-                    (&run.observation, run.courses.iter().flat_map(|it| &it.verdicts).map(|it| it.status.as_str()));
+                let (seen, statuses) = (
+                    &run.observation,
+                    run.courses
+                        .iter()
+                        .flat_map(|it| &it.verdicts)
+                        .map(|it| it.status.as_str()),
+                );
                 (
                     statuses.collect::<Vec<_>>(),
                     seen.generated.len(),
@@ -174,33 +212,60 @@ impl<'a> Search<'a> {
                 self.corpus.push(case.clone());
             }
             first.get_or_insert(signature);
-            let Some((plural, object)) = old.missed.into_iter().chain(new.missed).next() else { break };
+            let Some((plural, object)) = old.missed.into_iter().chain(new.missed).next() else {
+                break;
+            };
             let stored = case.document["stored"][plural.as_str()].items().iter().cloned();
-            case.document
-                .set(&["stored", &plural], Value::array([object].into_iter().chain(stored).collect::<Vec<_>>()));
+            case.document.set(
+                &["stored", &plural],
+                Value::array([object].into_iter().chain(stored).collect::<Vec<_>>()),
+            );
         }
         first.unwrap_or_default()
     }
 
     fn operations(&self, api: &ApiType) -> Vec<&'static str> {
         // The API server runs its own policies only at admission.
-        let is_native = self.sides.iter().flat_map(|side| side.set.policies()).any(|it| it.id.kind.is_native());
+        let is_native = self
+            .sides
+            .iter()
+            .flat_map(|side| side.set.policies())
+            .any(|it| it.id.kind.is_native());
         let existing = (api.subresource.is_empty() && !is_native).then_some(EXISTING);
-        operations_of(api).members().map(Operation::as_str).chain(existing).collect()
+        operations_of(api)
+            .members()
+            .map(Operation::as_str)
+            .chain(existing)
+            .collect()
     }
 
     /// The user's objects, among which policies can also look for others.
     fn given(&mut self, resources: &[Value]) {
         let type_of = |object: &Value| {
             let gvk = object.gvk();
-            let api = self.known.iter().find(|it| it.kind == gvk.kind && it.group == gvk.group)?;
-            Some(ApiType { version: gvk.version, ..api.clone() })
+            let api = self
+                .known
+                .iter()
+                .find(|it| it.kind == gvk.kind && it.group == gvk.group)?;
+            Some(ApiType {
+                version: gvk.version,
+                ..api.clone()
+            })
         };
         let is_matched = |api: &ApiType| {
-            let mut coverage = self.sides.iter().flat_map(|side| side.set.entries()).flat_map(|entry| &entry.coverage);
+            let mut coverage = self
+                .sides
+                .iter()
+                .flat_map(|side| side.set.entries())
+                .flat_map(|entry| &entry.coverage);
             coverage.any(|it| it.types.matches(api))
         };
-        let is_read = |api: &ApiType| self.hints.fields.iter().any(|(field, _)| field.get(1) == Some(&api.plural));
+        let is_read = |api: &ApiType| {
+            self.hints
+                .fields
+                .iter()
+                .any(|(field, _)| field.get(1) == Some(&api.plural))
+        };
         let (mut stored, mut cases) = (BTreeMap::<Str, Vec<Value>>::new(), Vec::new());
         for (object, api) in resources.iter().filter_map(|object| Some((object, type_of(object)?))) {
             if !is_matched(&api) && !is_read(&api) {
@@ -231,7 +296,9 @@ impl<'a> Search<'a> {
 
     fn edits(&mut self, case: &Case) -> Rc<[Edit]> {
         Rc::clone(
-            self.edits.entry(case.api.clone()).or_insert_with(|| edit::all(case, &self.hints, &self.known).into()),
+            self.edits
+                .entry(case.api.clone())
+                .or_insert_with(|| edit::all(case, &self.hints, &self.known).into()),
         )
     }
 
@@ -240,14 +307,20 @@ impl<'a> Search<'a> {
         let has_pods = self.types.iter().any(|api| api.kind == "Pod");
         for api in self.types.clone() {
             let mut bare = Case::new(&api, minimal(&api));
-            let homes = self.sides.iter().flat_map(|side| side.set.policies()).map(|policy| &policy.id.namespace);
+            let homes = self
+                .sides
+                .iter()
+                .flat_map(|side| side.set.policies())
+                .map(|policy| &policy.id.namespace);
             if let Some(home) = homes.max().filter(|home| !home.is_empty() && api.namespaced) {
                 self.run(&bare, false);
                 bare.document.set(&["object", "metadata", "namespace"], home);
             }
             let edits = self.edits(&bare);
             let chosen = edits.iter().filter(|edit| edit.is_first_choice);
-            let full = chosen.fold(bare.clone(), |case, edit| edit.apply(&case, Position::First).unwrap_or(case));
+            let full = chosen.fold(bare.clone(), |case, edit| {
+                edit.apply(&case, Position::First).unwrap_or(case)
+            });
             for case in [bare, full] {
                 let is_variant = has_pods && (is_controller(&api) || api.subresource == "ephemeralcontainers");
                 let waiting = self.pending.len();
@@ -261,15 +334,31 @@ impl<'a> Search<'a> {
 
     /// The same object with another operation, as an update of a compliant one, or as another type that holds a Pod.
     fn variants(&self, case: &Case) -> Vec<Case> {
-        let operations = self.operations(&case.api).into_iter().filter(|operation| *operation != case.operation());
-        let holders = self.types.iter().filter(|_| case.api.kind == "Pod" && case.api.subresource.is_empty());
+        let operations = self
+            .operations(&case.api)
+            .into_iter()
+            .filter(|operation| *operation != case.operation());
+        let holders = self
+            .types
+            .iter()
+            .filter(|_| case.api.kind == "Pod" && case.api.subresource.is_empty());
         let holders = holders.filter_map(|api| match api.subresource.as_str() {
-            "ephemeralcontainers" => Some(Case { api: api.clone(), ..case.with_operation("UPDATE") }),
+            "ephemeralcontainers" => Some(Case {
+                api: api.clone(),
+                ..case.with_operation("UPDATE")
+            }),
             _ => is_controller(api).then(|| case.in_controller(api)),
         });
-        let from_compliant = self.compliant.get(&case.api).filter(|_| operations_of(&case.api).has(Operation::Update));
+        let from_compliant = self
+            .compliant
+            .get(&case.api)
+            .filter(|_| operations_of(&case.api).has(Operation::Update));
         let from_compliant = from_compliant.map(|old| case.updating(old));
-        operations.map(|operation| case.with_operation(operation)).chain(from_compliant).chain(holders).collect()
+        operations
+            .map(|operation| case.with_operation(operation))
+            .chain(from_compliant)
+            .chain(holders)
+            .collect()
     }
 
     fn explore(&mut self) {
@@ -286,7 +375,9 @@ impl<'a> Search<'a> {
                 if self.is_spent() {
                     return;
                 }
-                let Some(changed) = edit.apply(&base, Position::First) else { continue };
+                let Some(changed) = edit.apply(&base, Position::First) else {
+                    continue;
+                };
                 if tried.insert(self.run(&changed, true)) {
                     edit.other_positions()
                         .filter_map(|it| edit.apply(&base, it))
@@ -299,7 +390,10 @@ impl<'a> Search<'a> {
     fn combine(&mut self) {
         let (mut random, mut idle) = (fastrand::Rng::with_seed(1), 0);
         for _ in 0..self.limit {
-            let Some(mut case) = random.choice(&self.corpus).cloned().filter(|_| idle < PATIENCE && !self.is_spent())
+            let Some(mut case) = random
+                .choice(&self.corpus)
+                .cloned()
+                .filter(|_| idle < PATIENCE && !self.is_spent())
             else {
                 return;
             };
@@ -307,7 +401,9 @@ impl<'a> Search<'a> {
             for _ in 0..random.usize(1..=4) {
                 let Some(edit) = random.choice(edits.iter()) else { break };
                 let positions: Vec<_> = edit.other_positions().chain([Position::First; 2]).collect();
-                case = edit.apply(&case, random.choice(positions).unwrap_or(Position::First)).unwrap_or(case);
+                case = edit
+                    .apply(&case, random.choice(positions).unwrap_or(Position::First))
+                    .unwrap_or(case);
             }
             if random.usize(..4) == 0 {
                 case = random.choice(self.variants(&case)).unwrap_or(case);
@@ -321,23 +417,46 @@ impl<'a> Search<'a> {
     fn finish(self) -> Report {
         let observe = |case: &Case| {
             let request = case.request()?;
-            Some(self.sides.map(|side| side.run(case, &request, &self.known, self.hints.has_roles).observation))
+            Some(
+                self.sides
+                    .map(|side| side.run(case, &request, &self.known, self.hints.has_roles).observation),
+            )
         };
         let shrunk = self.smallest.iter().filter_map(|((kind, ..), case)| {
             let differs = |case: &Case| observe(case).is_some_and(|[old, new]| old.compare(&new) == Err(*kind));
             let case = shrink(case.clone(), &differs);
-            observe(&case).map(|[old, new]| Difference { kind: *kind, case, old, new })
+            observe(&case).map(|[old, new]| Difference {
+                kind: *kind,
+                case,
+                old,
+                new,
+            })
         });
         let mut differences: Vec<_> = shrunk.collect();
         differences.sort_by_key(|it| {
-            (!it.case.api.subresource.is_empty(), is_controller(&it.case.api), it.kind, it.case.size())
+            (
+                !it.case.api.subresource.is_empty(),
+                is_controller(&it.case.api),
+                it.kind,
+                it.case.size(),
+            )
         });
-        Report { differences, ..self.report }
+        Report {
+            differences,
+            ..self.report
+        }
     }
 }
 
 fn is_controller(api: &ApiType) -> bool {
-    const CONTROLLERS: [&str; 7] =
-        ["CronJob", "DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"];
+    const CONTROLLERS: [&str; 7] = [
+        "CronJob",
+        "DaemonSet",
+        "Deployment",
+        "Job",
+        "ReplicaSet",
+        "ReplicationController",
+        "StatefulSet",
+    ];
     CONTROLLERS.contains(&api.kind.as_str()) && api.subresource.is_empty()
 }

@@ -16,14 +16,18 @@ pub(crate) fn matching(regex: &str) -> Vec<Value> {
         .replace("]+", "]{1,2}")
         .replace("]*", "]{0,2}")
         .replace(")+", "){1,2}");
-    let mut examples: Vec<_> = (0..8).filter_map(|seed| pintle_builtins::random::matching(&plain, seed).ok()).collect();
+    let mut examples: Vec<_> = (0..8)
+        .filter_map(|seed| pintle_builtins::random::matching(&plain, seed).ok())
+        .collect();
     examples.sort_by_key(String::len);
     examples.into_iter().take(2).map(Value::from).collect()
 }
 
 /// What the alternatives of a pattern name, with something in the place of each wildcard.
 pub(crate) fn instances(pattern: &str) -> Vec<String> {
-    let terms = pattern.split(['|', '&']).map(|term| term.trim().trim_start_matches(['!', '<', '>', '=']).trim());
+    let terms = pattern
+        .split(['|', '&'])
+        .map(|term| term.trim().trim_start_matches(['!', '<', '>', '=']).trim());
     let is_number = |text: &str| text.starts_with(|first: char| first.is_ascii_digit());
     let ends = terms.flat_map(|term| match term.split_once('-') {
         Some((low, high)) if is_number(low) && is_number(high) => vec![low.trim_end_matches('!'), high],
@@ -46,8 +50,12 @@ fn neighbours(text: &str) -> Vec<String> {
 
 /// The values for a scalar field of this type and name, those that the constants name first.
 pub(crate) fn candidates(ty: &Type, name: &str, constants: &[Value]) -> Vec<Value> {
-    let scalars = constants.iter().filter(|it| !matches!(it, Value::Null | Value::Array(_) | Value::Object(_)));
-    let texts = scalars.clone().map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned));
+    let scalars = constants
+        .iter()
+        .filter(|it| !matches!(it, Value::Null | Value::Array(_) | Value::Object(_)));
+    let texts = scalars
+        .clone()
+        .map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned));
     let named: Vec<_> = texts.flat_map(|text| instances(&text)).collect();
     let beside = named.iter().take(3).flat_map(|text| neighbours(text));
     // Where there is no schema, a field has the type of what it is compared with.
@@ -62,7 +70,12 @@ pub(crate) fn candidates(ty: &Type, name: &str, constants: &[Value]) -> Vec<Valu
         Type::IntOrString => json!([1, 0, "50%"]),
         Type::Quantity => json!(["1", "0", "500m", "1Gi"]),
         _ if name == "image" => {
-            json!([USUAL, "nginx:1.25", "ghcr.io/org/app:1.0", format!("localhost:5000/app@{DIGEST}")])
+            json!([
+                USUAL,
+                "nginx:1.25",
+                "ghcr.io/org/app:1.0",
+                format!("localhost:5000/app@{DIGEST}")
+            ])
         }
         Type::Name => json!([USUAL, "beta", ""]),
         _ => json!([USUAL, "beta", "", "*"]),
@@ -72,8 +85,12 @@ pub(crate) fn candidates(ty: &Type, name: &str, constants: &[Value]) -> Vec<Valu
         Type::IntOrString if let Ok(number) = text.parse::<i64>() => Some(number.into()),
         _ => Some(text.into()),
     };
-    let all =
-        named.iter().cloned().filter_map(typed).chain(usual.items().iter().cloned()).chain(beside.filter_map(typed));
+    let all = named
+        .iter()
+        .cloned()
+        .filter_map(typed)
+        .chain(usual.items().iter().cloned())
+        .chain(beside.filter_map(typed));
     let is_valid = |value: &Value| match name {
         "image" if ty == Type::Name => Reference::parse_exact(value.text()).is_ok(),
         "name" | "namespace" | "username" if ty == Type::Name => *value != "",

@@ -90,7 +90,10 @@ impl World for CaseWorld<'_> {
     }
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
-        Ok(pintle_schema::resolve(pattern, self.known).iter().map(|api| concrete(api, self.known)).collect())
+        Ok(pintle_schema::resolve(pattern, self.known)
+            .iter()
+            .map(|api| concrete(api, self.known))
+            .collect())
     }
 
     fn schema(&self, _: &Gvk) -> Result<Option<Value>, Error> {
@@ -105,17 +108,29 @@ impl World for CaseWorld<'_> {
     }
 
     fn roles(&self, user: &Value) -> Result<Roles, Error> {
-        let names = |root: &str| self.case.document[root].items().iter().map(|name| name.text().into()).collect();
+        let names = |root: &str| {
+            self.case.document[root]
+                .items()
+                .iter()
+                .map(|name| name.text().into())
+                .collect()
+        };
         let has_user = !user["username"].is_null();
         Ok(if has_user {
-            Roles { roles: names("roles"), cluster_roles: names("clusterRoles") }
+            Roles {
+                roles: names("roles"),
+                cluster_roles: names("clusterRoles"),
+            }
         } else {
             Roles::default()
         })
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        let found = self.stored(api, namespace).find(|object| object.name() == name).cloned();
+        let found = self
+            .stored(api, namespace)
+            .find(|object| object.name() == name)
+            .cloned();
         if found.is_none() && !name.is_empty() {
             self.miss(api, namespace, name, Value::NULL);
         }
@@ -129,27 +144,47 @@ impl World for CaseWorld<'_> {
         if self.stored(api, "").next().is_none() {
             self.miss(api, namespace, USUAL, &selector.to_value()["matchLabels"]);
         }
-        Ok(self.stored(api, namespace).filter(|object| selector.matches(object.labels())).cloned().collect())
+        Ok(self
+            .stored(api, namespace)
+            .filter(|object| selector.matches(object.labels()))
+            .cloned()
+            .collect())
     }
 
     fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
-        let (Some((group, version, segments)), None) = (path.split(), body) else { return Ok(self.data("response")) };
+        let (Some((group, version, segments)), None) = (path.split(), body) else {
+            return Ok(self.data("response"));
+        };
         let (namespace, plural, name) = match segments.iter().map(Str::as_str).collect::<Vec<_>>().as_slice() {
             ["namespaces", namespace, plural, name @ ..] => (*namespace, *plural, name.first().copied()),
             [plural, name @ ..] => ("", *plural, name.first().copied()),
             [] => return Ok(self.data("response")),
         };
-        let api_version = Gvr { group: group.into(), version: version.into(), resource: plural.into() }.api_version();
-        let api = self.types(&TypePattern::plural(&api_version, plural))?.pop().unwrap_or_default();
+        let api_version = Gvr {
+            group: group.into(),
+            version: version.into(),
+            resource: plural.into(),
+        }
+        .api_version();
+        let api = self
+            .types(&TypePattern::plural(&api_version, plural))?
+            .pop()
+            .unwrap_or_default();
         if let Some(name) = name {
             return self
                 .get(&api, namespace, name)?
                 .ok_or_else(|| Error::NotFound(format!("{plural} {name:?} not found")));
         }
-        let pairs =
-            path.parameter("labelSelector").unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+        let pairs = path
+            .parameter("labelSelector")
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(|pair| pair.split_once('='));
         let labels = Value::object(pairs.map(|(key, value)| (key, value.trim_start_matches('='))));
-        Ok(Value::object([("items", self.list(&api, namespace, &Selector::labels(&labels))?)]))
+        Ok(Value::object([(
+            "items",
+            self.list(&api, namespace, &Selector::labels(&labels))?,
+        )]))
     }
 
     fn authorize(&self, _: &Value) -> Result<Value, Error> {
@@ -157,7 +192,10 @@ impl World for CaseWorld<'_> {
     }
 
     fn http(&self, _: &HttpCall) -> Result<HttpAnswer, Error> {
-        Ok(HttpAnswer { status: 200, body: self.data("response") })
+        Ok(HttpAnswer {
+            status: 200,
+            body: self.data("response"),
+        })
     }
 
     fn global_context(&self, _: &str, _: &str) -> Result<Value, Error> {
@@ -166,7 +204,12 @@ impl World for CaseWorld<'_> {
 
     fn image(&self, written: &str, _: &Access) -> Result<Value, Error> {
         let image = Reference::parse(written, "docker.io").map_err(|error| Error::NotFound(error.to_string()))?;
-        let given = |part: &str| self.case.document["image"].get(part).cloned().unwrap_or_else(|| json!({}));
+        let given = |part: &str| {
+            self.case.document["image"]
+                .get(part)
+                .cloned()
+                .unwrap_or_else(|| json!({}))
+        };
         Ok(json!({
             "image": written,
             "resolvedImage": format!("{}@{DIGEST}", image.with_tag()),
@@ -209,7 +252,10 @@ impl World for CaseWorld<'_> {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request.candidates(self.policies, Phase::VerifyImages).cloned().collect()
+        request
+            .candidates(self.policies, Phase::VerifyImages)
+            .cloned()
+            .collect()
     }
 }
 
@@ -220,7 +266,11 @@ pub(crate) fn signature_by(signer: &Signer) -> Value {
         Proof::Key { source, hash } => format!("{} {hash}", source.trim()),
         Proof::Notary { roots, timestamp_roots } => format!("{} {timestamp_roots}", roots.trim()),
         Proof::Certificate { leaf, chain } => format!("{leaf} {chain}"),
-        Proof::Keyless { identities, roots, extensions } => {
+        Proof::Keyless {
+            identities,
+            roots,
+            extensions,
+        } => {
             for identity in identities {
                 let parts = [
                     ("subject", &identity.subject, &identity.subject_regex),
@@ -228,19 +278,30 @@ pub(crate) fn signature_by(signer: &Signer) -> Value {
                 ];
                 for (field, wildcard, regex) in parts {
                     let example = crate::values::matching(regex).pop().filter(|_| wildcard.is_empty());
-                    signature.set(&[field], example.unwrap_or_else(|| wildcard.replace(['*', '?'], "x").into()));
+                    signature.set(
+                        &[field],
+                        example.unwrap_or_else(|| wildcard.replace(['*', '?'], "x").into()),
+                    );
                 }
             }
             format!("{roots} {extensions:?}")
         }
     };
-    signature.set(&["signer"], format!("{proof} {:?} {:?} {}", signer.trust, signer.annotations, signer.repository));
+    signature.set(
+        &["signer"],
+        format!(
+            "{proof} {:?} {:?} {}",
+            signer.trust, signer.annotations, signer.repository
+        ),
+    );
     signature
 }
 
 /// A type with a group, a version and a kind where a policy has left them open.
 pub(crate) fn concrete(api: &ApiType, known: &[ApiType]) -> ApiType {
-    let same = known.iter().find(|it| it.plural == api.plural && (it.group == api.group || api.group == "*"));
+    let same = known
+        .iter()
+        .find(|it| it.plural == api.plural && (it.group == api.group || api.group == "*"));
     let or = |own: &Str, other: Option<&Str>, made_up: &str| match own.as_str() {
         "" | "*" => other.cloned().unwrap_or_else(|| made_up.into()),
         _ => own.clone(),

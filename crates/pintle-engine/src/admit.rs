@@ -92,7 +92,9 @@ impl Decision<'_> {
     /// The outcomes that do not refuse the request.
     pub fn others(&self) -> impl Iterator<Item = &Outcome> {
         let numbered = self.outcomes.iter().enumerate();
-        numbered.filter(|(position, _)| self.refusals.binary_search(position).is_err()).map(|(_, outcome)| outcome)
+        numbered
+            .filter(|(position, _)| self.refusals.binary_search(position).is_err())
+            .map(|(_, outcome)| outcome)
     }
 
     /// The outcomes that the client is warned of.
@@ -109,14 +111,21 @@ pub fn admit<'a>(
     evaluator: &(impl Evaluator + ?Sized),
 ) -> Decision<'a> {
     if terms.protects(request) {
-        return Decision { object: request.object().clone(), is_protected: true, ..Decision::default() };
+        return Decision {
+            object: request.object().clone(),
+            is_protected: true,
+            ..Decision::default()
+        };
     }
     let phases = match request.stage {
         Stage::Mutating | Stage::Whole => [Phase::Mutate, Phase::VerifyImages],
         Stage::Validating => [Phase::VerifyImages, Phase::Validate],
     };
     let (mut rules, mut deferred) = terms.select(policies, request, &phases);
-    let Evaluation { mut object, mut outcomes } = evaluator.evaluate(&rules, request);
+    let Evaluation {
+        mut object,
+        mut outcomes,
+    } = evaluator.evaluate(&rules, request);
     if request.stage == Stage::Whole {
         let mutated = request.clone().mutated(object, &outcomes);
         let (checks, audits) = terms.select(policies, &mutated, &[Phase::Validate]);
@@ -126,14 +135,26 @@ pub fn admit<'a>(
         object = mutated.object().clone();
     }
     let (mut refusals, mut warnings) = (Vec::new(), Vec::new());
-    for (position, outcome) in outcomes.iter().enumerate().filter(|(_, it)| it.policy.settings.admission) {
+    for (position, outcome) in outcomes
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.policy.settings.admission)
+    {
         if terms.refuses(outcome, request.stage) {
             refusals.push(position);
         } else if warns(outcome, request.stage) {
             warnings.push(position);
         }
     }
-    Decision { object, rules, outcomes, deferred, is_protected: false, refusals, warnings }
+    Decision {
+        object,
+        rules,
+        outcomes,
+        deferred,
+        is_protected: false,
+        refusals,
+        warnings,
+    }
 }
 
 impl Terms<'_> {
@@ -154,7 +175,11 @@ impl Terms<'_> {
         };
         for phase in phases.iter().copied().filter(|phase| policies.has_rules_in(*phase)) {
             if self.rules == Rules::Unfiltered {
-                policies.entries().iter().filter(|entry| entry.rule.action.phase() == phase).for_each(&mut take);
+                policies
+                    .entries()
+                    .iter()
+                    .filter(|entry| entry.rule.action.phase() == phase)
+                    .for_each(&mut take);
             } else {
                 request.candidates(policies, phase).for_each(&mut take);
             }
@@ -163,10 +188,17 @@ impl Terms<'_> {
     }
 
     fn protects(&self, request: &Request) -> bool {
-        let Some(manager) = self.manager_namespace else { return false };
+        let Some(manager) = self.manager_namespace else {
+            return false;
+        };
         let objects = [request.object(), request.old_object()];
-        let account = request.username().strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        objects.iter().any(|object| object.labels()["app.kubernetes.io/managed-by"] == "kyverno")
+        let account = request
+            .username()
+            .strip_prefix("system:serviceaccount:")
+            .and_then(|rest| rest.split_once(':'));
+        objects
+            .iter()
+            .any(|object| object.labels()["app.kubernetes.io/managed-by"] == "kyverno")
             && account.is_none_or(|(namespace, _)| namespace != manager)
             && !(request.operation() == Operation::Delete && COLLECTORS.contains(&request.username()))
     }
@@ -195,7 +227,9 @@ fn warns(outcome: &Outcome, stage: Stage) -> bool {
 
 /// Whether a rule may wait for the network and yet has no bearing on the answer, which therefore need not wait for it.
 fn can_wait(entry: &Entry) -> bool {
-    let (settings, Some(enforcement)) = (&entry.policy.settings, entry.rule.action.enforcement()) else { return false };
+    let (settings, Some(enforcement)) = (&entry.policy.settings, entry.rule.action.enforcement()) else {
+        return false;
+    };
     let is_quiet = |actions: Actions| !actions.intersects(Actions::DENY | Actions::WARN);
     entry.reads.contains(Reads::OUTSIDE)
         && !(settings.emit_warning || settings.first_rule_only)

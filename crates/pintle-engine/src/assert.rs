@@ -22,7 +22,11 @@ pub enum Error {
     #[error("{0}: {1}")]
     Expression(String, pintle_jmespath::Error),
     #[error("{path}: expected {expected}, found {found}")]
-    Type { path: String, expected: &'static str, found: &'static str },
+    Type {
+        path: String,
+        expected: &'static str,
+        found: &'static str,
+    },
     #[error("the limit of {MAX_VISITS} assertions was passed")]
     Limit,
 }
@@ -41,7 +45,12 @@ pub fn check(tree: &Value, value: &Value) -> Result<Vec<String>, Error> {
 
 /// Describes where `value` does not satisfy `tree`. Expressions see the names of `scope` as `$name`.
 pub(crate) fn failures(tree: &Tree, value: &Value, scope: &dyn Scope) -> Result<Vec<String>, Error> {
-    let mut checker = Checker { scope, bindings: Vec::new(), failures: Vec::new(), visits: 0 };
+    let mut checker = Checker {
+        scope,
+        bindings: Vec::new(),
+        failures: Vec::new(),
+        visits: 0,
+    };
     checker.check(tree, value, &String::new)?;
     Ok(checker.failures)
 }
@@ -69,17 +78,27 @@ impl Checker<'_> {
                     self.check(tree, item, &|| format!("{}[{index}]", place()))?;
                 }
             }
-            (Tree::List(_), Value::Array(_)) => {
-                self.fail(place, format_args!("Invalid value: {value}: lengths of slices don't match"))
-            }
+            (Tree::List(_), Value::Array(_)) => self.fail(
+                place,
+                format_args!("Invalid value: {value}: lengths of slices don't match"),
+            ),
             (Tree::List(_), Value::Null) => self.fail(place, format_args!("Invalid value: null: value is null")),
             (Tree::List(_), _) => {
-                return Err(Error::Type { path: place(), expected: "a list", found: value.type_name() });
+                return Err(Error::Type {
+                    path: place(),
+                    expected: "a list",
+                    found: value.type_name(),
+                });
             }
             (Tree::Map(branches), Value::Null) if branches.is_empty() => {
-                self.fail(place, format_args!("Invalid value: null: invalid value, must not be null"));
+                self.fail(
+                    place,
+                    format_args!("Invalid value: null: invalid value, must not be null"),
+                );
             }
-            (Tree::Map(branches), _) => branches.iter().try_for_each(|branch| self.branch(branch, value, place))?,
+            (Tree::Map(branches), _) => branches
+                .iter()
+                .try_for_each(|branch| self.branch(branch, value, place))?,
             (Tree::Constant(expected), _) => self.compare(expected, value, place),
             (Tree::Computed(expression), _) => self.compare(&self.search(expression, value, place)?, value, place),
         }
@@ -94,14 +113,24 @@ impl Checker<'_> {
         let selected = match (&branch.selector, value) {
             (Selector::Expression(expression), _) => Some(self.search(expression, value, place)?),
             (Selector::Field(key), Value::Object(_) | Value::Null) => value.get(key).cloned(),
-            _ => return Err(Error::Type { path: parent(), expected: "a map", found: value.type_name() }),
+            _ => {
+                return Err(Error::Type {
+                    path: parent(),
+                    expected: "a map",
+                    found: value.type_name(),
+                });
+            }
         };
         let Some(selected) = selected else {
-            self.fail(place, format_args!("Required value: field not found in the input object"));
+            self.fail(
+                place,
+                format_args!("Required value: field not found in the input object"),
+            );
             return Ok(());
         };
         let outer = self.bindings.len();
-        self.bindings.extend(branch.binding.iter().map(|name| (name.clone(), selected.clone())));
+        self.bindings
+            .extend(branch.binding.iter().map(|name| (name.clone(), selected.clone())));
         match &branch.each {
             Some(index_name) => self.each(&branch.tree, index_name, &selected, place)?,
             None => self.check(&branch.tree, &selected, place)?,
@@ -112,24 +141,39 @@ impl Checker<'_> {
 
     fn each(&mut self, tree: &Tree, index_name: &Str, collection: &Value, place: Place) -> Result<(), Error> {
         if !matches!(collection, Value::Array(_) | Value::Object(_)) {
-            return Err(Error::Type { path: place(), expected: "a list or a map", found: collection.type_name() });
+            return Err(Error::Type {
+                path: place(),
+                expected: "a list or a map",
+                found: collection.type_name(),
+            });
         }
-        let items = collection.items().iter().enumerate().map(|(index, item)| (Value::from(index), item));
+        let items = collection
+            .items()
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (Value::from(index), item));
         for (index, item) in items.chain(collection.entries().map(|(key, item)| (key.into(), item))) {
             self.bindings.push((index_name.clone(), index.clone()));
-            self.check(tree, item, &|| format!("{}[{}]", place(), index.to_string().trim_matches('"')))?;
+            self.check(tree, item, &|| {
+                format!("{}[{}]", place(), index.to_string().trim_matches('"'))
+            })?;
             self.bindings.pop();
         }
         Ok(())
     }
 
     fn search(&self, expression: &Expression, value: &Value, place: Place) -> Result<Value, Error> {
-        expression.search_with(value, self).map_err(|error| Error::Expression(place(), error))
+        expression
+            .search_with(value, self)
+            .map_err(|error| Error::Expression(place(), error))
     }
 
     fn compare(&mut self, expected: &Value, actual: &Value, place: Place) {
         if !matches(expected, actual) {
-            self.fail(place, format_args!("Invalid value: {actual}: Expected value: {expected}"));
+            self.fail(
+                place,
+                format_args!("Invalid value: {actual}: Expected value: {expected}"),
+            );
         }
     }
 
@@ -145,11 +189,14 @@ fn matches(expected: &Value, actual: &Value) -> bool {
     match (expected, actual) {
         (Value::Array(expected), Value::Array(actual)) => {
             expected.len() == actual.len()
-                && expected.iter().zip(actual).all(|(expected, actual)| matches(expected, actual))
+                && expected
+                    .iter()
+                    .zip(actual)
+                    .all(|(expected, actual)| matches(expected, actual))
         }
-        (Value::Object(expected), Value::Object(actual)) => {
-            expected.iter().all(|(key, expected)| actual.get(key).is_some_and(|actual| matches(expected, actual)))
-        }
+        (Value::Object(expected), Value::Object(actual)) => expected
+            .iter()
+            .all(|(key, expected)| actual.get(key).is_some_and(|actual| matches(expected, actual))),
         _ => expected == actual,
     }
 }

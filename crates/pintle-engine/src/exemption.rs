@@ -48,10 +48,23 @@ impl Exemption {
     /// The verdict, if the rule is not to run at all. `word` is given its status and the exceptions' keys.
     pub(crate) fn verdict(&self, word: impl FnOnce(Status, &str) -> String) -> Option<Verdict> {
         let decisive = self.0.iter().find(|exception| !exception.partial)?;
-        let status = if decisive.reports_pass { Status::Pass } else { Status::Skip };
-        let keys = self.0.iter().map(|exception| exception.key()).collect::<Vec<_>>().join(", ");
+        let status = if decisive.reports_pass {
+            Status::Pass
+        } else {
+            Status::Skip
+        };
+        let keys = self
+            .0
+            .iter()
+            .map(|exception| exception.key())
+            .collect::<Vec<_>>()
+            .join(", ");
         let reason = (status == Status::Skip).then_some(Reason::Exempted);
-        Some(Verdict { exceptions: self.0.clone(), reason, ..Verdict::new(status, word(status, &keys)) })
+        Some(Verdict {
+            exceptions: self.0.clone(),
+            reason,
+            ..Verdict::new(status, word(status, &keys))
+        })
     }
 
     /// What the exceptions relax, for a rule that still runs.

@@ -18,15 +18,19 @@ pub fn matches(matcher: &Matcher, request: &Request, world: &dyn World) -> Resul
         Matcher::Operations(operations) => operations.has(request.operation()),
         Matcher::Names(names) => any_matches(names, request.address().name),
         Matcher::Namespaces(names) => any_matches(names, request.address().namespace),
-        Matcher::Annotations(wanted) => {
-            wanted.iter().all(|(key, value)| Selector::has(subject.annotations(), key, value))
-        }
+        Matcher::Annotations(wanted) => wanted
+            .iter()
+            .all(|(key, value)| Selector::has(subject.annotations(), key, value)),
         Matcher::Labels(selector) => selector.matches(subject.labels()),
         Matcher::EitherLabels(selector) => {
             let mut objects = [request.object(), request.old_object()].into_iter();
             selector.is_empty() || objects.any(|object| !object.is_null() && selector.matches(object.labels()))
         }
-        Matcher::NamespaceLabels { selector, cluster_scoped, namespace_itself } => match request.namespace() {
+        Matcher::NamespaceLabels {
+            selector,
+            cluster_scoped,
+            namespace_itself,
+        } => match request.namespace() {
             _ if request.api().is_namespace() => *namespace_itself && selector.matches(subject.labels()),
             _ if selector.is_empty() => true,
             "" => *cluster_scoped || selector.matches(Value::NULL),
@@ -65,6 +69,10 @@ fn is(identity: &Identity, user: &Value, world: &dyn World) -> Result<Option<boo
             any_matches(users, name) || member_of.iter().any(|group| any_matches(groups, group.text()))
         }
         Identity::Roles(wanted) => world.roles(user)?.roles.iter().any(|role| wanted.contains(role)),
-        Identity::ClusterRoles(wanted) => world.roles(user)?.cluster_roles.iter().any(|role| wanted.contains(role)),
+        Identity::ClusterRoles(wanted) => world
+            .roles(user)?
+            .cluster_roles
+            .iter()
+            .any(|role| wanted.contains(role)),
     }))
 }

@@ -62,7 +62,11 @@ impl Outcome {
 
     /// The objects that the rule would create, if it passed.
     pub fn generated(&self) -> &[Generated] {
-        if self.status() == Status::Pass { self.verdict.effect.generated() } else { &[] }
+        if self.status() == Status::Pass {
+            self.verdict.effect.generated()
+        } else {
+            &[]
+        }
     }
 
     /// The name under which users see the rule.
@@ -77,7 +81,11 @@ impl Outcome {
 
     /// The status as reports give it.
     pub fn reported(&self) -> Status {
-        if self.status() == Status::Fail && !self.is_scored() { Status::Warn } else { self.status() }
+        if self.status() == Status::Fail && !self.is_scored() {
+            Status::Warn
+        } else {
+            self.status()
+        }
     }
 }
 
@@ -134,13 +142,18 @@ impl Verdict {
 
     #[must_use]
     pub fn because(self, reason: Reason) -> Self {
-        Self { reason: Some(reason), ..self }
+        Self {
+            reason: Some(reason),
+            ..self
+        }
     }
 
     /// A mutation of a stored object that changes what or where it is would be a write to another object, which nothing
     /// has matched or confined.
     pub(crate) fn keep_target_in_place(&mut self) {
-        let Effect::Target(target) = &mut self.effect else { return };
+        let Effect::Target(target) = &mut self.effect else {
+            return;
+        };
         let identity = |it: &Value| [it.api_version(), it.kind(), it.namespace(), it.name()].map(Str::new);
         if identity(&target.before) != identity(&target.after) {
             target.after = target.before.clone();
@@ -210,7 +223,10 @@ pub struct PartlyGenerated {
 
 impl PartlyGenerated {
     pub(crate) fn name(api: &ApiType, namespace: &str, name: &str) -> Value {
-        let metadata = Value::object([("namespace", if api.namespaced { namespace } else { "" }), ("name", name)]);
+        let metadata = Value::object([
+            ("namespace", if api.namespaced { namespace } else { "" }),
+            ("name", name),
+        ]);
         Value::object([
             ("apiVersion", api.api_version().into()),
             ("kind", api.kind.clone().into()),
@@ -220,7 +236,11 @@ impl PartlyGenerated {
 
     /// Adds this to the verdict of the first failure.
     pub(crate) fn explain(self, failure: Verdict) -> Verdict {
-        let failure = if self.lacks_only_sources { failure.because(Reason::SourceMissing) } else { failure };
+        let failure = if self.lacks_only_sources {
+            failure.because(Reason::SourceMissing)
+        } else {
+            failure
+        };
         failure.with_effect(Effect::PartlyGenerated(Box::new(self)))
     }
 }

@@ -47,7 +47,13 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
             continue;
         }
         let outside = Outside::new(world, &memory, entry);
-        let cx = Context { entry, request: &request, outside, probing, trace };
+        let cx = Context {
+            entry,
+            request: &request,
+            outside,
+            probing,
+            trace,
+        };
         let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
         let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);
         trace.with(|trace| trace.set_secrecy(&secrecy));
@@ -74,7 +80,13 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
 }
 
 pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
-    let declared = cx.entry.rule.action.enforcement().map(|enforcement| enforcement.actions).unwrap_or_default();
+    let declared = cx
+        .entry
+        .rule
+        .action
+        .enforcement()
+        .map(|enforcement| enforcement.actions)
+        .unwrap_or_default();
     match select(cx, declared) {
         Ok(None) => (declared, Verdicts::new()),
         Ok(Some(actions)) => {
@@ -83,10 +95,15 @@ pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
                 Program::Cel(program) => cel::run(program, cx),
                 Program::Broken(cause) => smallvec![Verdict::error(cause).because(Reason::InvalidPolicy)],
             };
-            verdicts.iter_mut().for_each(|verdict| writes::hold_to_permissions(cx, verdict));
+            verdicts
+                .iter_mut()
+                .for_each(|verdict| writes::hold_to_permissions(cx, verdict));
             (actions, verdicts)
         }
-        Err(error) => (declared, smallvec![Verdict::error(&error).because(Reason::from(&error))]),
+        Err(error) => (
+            declared,
+            smallvec![Verdict::error(&error).because(Reason::from(&error))],
+        ),
     }
 }
 
@@ -98,7 +115,12 @@ pub(crate) fn select(cx: Context<'_>, declared: Actions) -> Result<Option<Action
         return Ok(None);
     }
     world.check_deadline()?;
-    for (matcher, actions) in rule.action.enforcement().iter().flat_map(|enforcement| &enforcement.overrides) {
+    for (matcher, actions) in rule
+        .action
+        .enforcement()
+        .iter()
+        .flat_map(|enforcement| &enforcement.overrides)
+    {
         if matches(matcher, cx.request, world)? {
             return Ok(Some(*actions));
         }

@@ -82,10 +82,18 @@ impl Request {
     pub fn new(operation: Operation, api: ApiType, object: Value) -> Self {
         let group_version = [("group", &api.group), ("version", &api.version)];
         let resource = Value::object(group_version.into_iter().chain([("resource", &api.plural)]));
-        let Gvk { group, version, kind } = if api.subresource.is_empty() { api.gvk() } else { object.gvk() };
+        let Gvk { group, version, kind } = if api.subresource.is_empty() {
+            api.gvk()
+        } else {
+            object.gvk()
+        };
         let kind = Value::object([("group", group), ("version", version), ("kind", kind)]);
         let (name, namespace) = (Value::from(object.name()), Value::from(object.namespace()));
-        let (object, old) = if operation == Operation::Delete { (Value::Null, object) } else { (object, Value::Null) };
+        let (object, old) = if operation == Operation::Delete {
+            (Value::Null, object)
+        } else {
+            (object, Value::Null)
+        };
         let mut review = Value::object([
             ("uid", "".into()),
             ("kind", kind.clone()),
@@ -118,12 +126,18 @@ impl Request {
 
     /// A stored object, as scans, cleanup and rules that run on existing triggers see it: as if it were created.
     pub fn existing(api: ApiType, object: Value) -> Self {
-        Self { origin: Origin::Existing, ..Self::new(Operation::Create, api, object) }
+        Self {
+            origin: Origin::Existing,
+            ..Self::new(Operation::Create, api, object)
+        }
     }
 
     /// A document that is not a Kubernetes object.
     pub fn payload(form: Payload, document: Value) -> Self {
-        Self { origin: Origin::Payload(form), ..Self::new(Operation::Create, ApiType::default(), document) }
+        Self {
+            origin: Origin::Payload(form),
+            ..Self::new(Operation::Create, ApiType::default(), document)
+        }
     }
 
     #[must_use]
@@ -167,7 +181,11 @@ impl Request {
     /// The same request, but about a Pod. It stays in the same namespace, whatever the Pod says.
     pub(crate) fn for_pod(&self, pod: Value, old_pod: Value) -> Self {
         let api = ApiType::new("v1", "Pod", "pods", true);
-        let model = Self::new(Operation::Create, api.clone(), if pod.is_null() { &old_pod } else { &pod }.clone());
+        let model = Self::new(
+            Operation::Create,
+            api.clone(),
+            if pod.is_null() { &old_pod } else { &pod }.clone(),
+        );
         let mut request = Self { api, ..self.clone() }.with_object(pod).with_old_object(old_pod);
         for field in ["kind", "resource", "requestKind", "requestResource", "name"] {
             request.review.set(&[field], &model.review[field]);
@@ -187,8 +205,16 @@ impl Request {
     pub(crate) fn address(&self) -> Address<'_> {
         let name = self.name();
         Address {
-            namespace: if self.api.is_namespace() { name } else { self.namespace() },
-            name: if name.is_empty() { self.subject()["metadata"]["generateName"].text() } else { name },
+            namespace: if self.api.is_namespace() {
+                name
+            } else {
+                self.namespace()
+            },
+            name: if name.is_empty() {
+                self.subject()["metadata"]["generateName"].text()
+            } else {
+                name
+            },
         }
     }
 
@@ -222,17 +248,27 @@ impl Request {
 
     /// The object, or the old one if it is being deleted.
     pub fn subject(&self) -> &Value {
-        if self.object.is_null() { self.old_object() } else { &self.object }
+        if self.object.is_null() {
+            self.old_object()
+        } else {
+            &self.object
+        }
     }
 
     /// Empty while the API server has yet to generate it.
     pub fn name(&self) -> &str {
-        Some(self.review["name"].text()).filter(|name| !name.is_empty()).unwrap_or_else(|| self.subject().name())
+        Some(self.review["name"].text())
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| self.subject().name())
     }
 
     /// The namespace that the object is in; empty for a Namespace and other cluster-scoped objects.
     pub fn namespace(&self) -> &str {
-        if self.api.is_namespace() { "" } else { self.review["namespace"].text() }
+        if self.api.is_namespace() {
+            ""
+        } else {
+            self.review["namespace"].text()
+        }
     }
 
     pub fn uid(&self) -> &str {

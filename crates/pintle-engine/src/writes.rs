@@ -13,9 +13,14 @@ pub(crate) fn hold_to_permissions(cx: Context<'_>, verdict: &mut Verdict) {
     if !cx.entry.policy.id.kind.namespaced {
         return;
     }
-    let Err(error) = permit(cx, &verdict.effect) else { return };
+    let Err(error) = permit(cx, &verdict.effect) else {
+        return;
+    };
     let effect = match &verdict.effect {
-        Effect::Target(target) => Effect::Target(Box::new(Target { after: target.before.clone(), ..*target.clone() })),
+        Effect::Target(target) => Effect::Target(Box::new(Target {
+            after: target.before.clone(),
+            ..*target.clone()
+        })),
         _ => Effect::None,
     };
     *verdict = Verdict::error(&error).because(Reason::from(&error)).with_effect(effect);
@@ -49,9 +54,11 @@ fn permit_ttl(outside: Outside<'_>, api: &ApiType, before: &Value, after: &Value
     if label.is_null() || *label == before.labels()[TTL_LABEL] {
         return Ok(());
     }
-    outside.permit("delete", &api.with_subresource(""), after.name()).map_err(|_| {
-        outside.refuse(format_args!(
-            "the label {TTL_LABEL}, since it does not name it and its author was not checked for delete"
-        ))
-    })
+    outside
+        .permit("delete", &api.with_subresource(""), after.name())
+        .map_err(|_| {
+            outside.refuse(format_args!(
+                "the label {TTL_LABEL}, since it does not name it and its author was not checked for delete"
+            ))
+        })
 }

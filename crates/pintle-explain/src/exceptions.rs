@@ -24,9 +24,17 @@ pub(crate) fn remainder(exception: &Exception, entry: &Entry) -> Option<&'static
 /// The exceptions that have the name of the rule's policy, and are not for the rule.
 pub(crate) fn passed_over(entry: &Entry, documents: &Documents<'_>) -> Vec<Line> {
     let (id, key) = (&entry.policy.id, entry.policy.id.key());
-    let others = documents.compiled.iter().filter(|it| !entry.exceptions.iter().any(|tried| Arc::ptr_eq(tried, it)));
+    let others = documents
+        .compiled
+        .iter()
+        .filter(|it| !entry.exceptions.iter().any(|tried| Arc::ptr_eq(tried, it)));
     let line = |exception: &Arc<Exception>| {
-        let families: Vec<_> = exception.exempted.iter().filter(|it| it.policy == key).map(|it| it.family).collect();
+        let families: Vec<_> = exception
+            .exempted
+            .iter()
+            .filter(|it| it.policy == key)
+            .map(|it| it.family)
+            .collect();
         let note = match families.contains(&id.kind.family) {
             _ if families.is_empty() => return None,
             true => "it names other rules of this policy",
@@ -38,7 +46,9 @@ pub(crate) fn passed_over(entry: &Entry, documents: &Documents<'_>) -> Vec<Line>
             text: exception.key().into(),
             holds: Some(false),
             note: Some(note),
-            policy: documents.exception(exception).map(|document| document.place(&name, None)),
+            policy: documents
+                .exception(exception)
+                .map(|document| document.place(&name, None)),
             ..Line::default()
         })
     };

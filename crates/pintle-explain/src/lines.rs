@@ -87,7 +87,14 @@ struct Around<'a> {
 impl Reader<'_> {
     pub(crate) fn lines(&mut self) -> Vec<Line> {
         let course = self.course;
-        let mut lines = self.list(&course.steps, Around { document: self.policy, expression: "", field: None });
+        let mut lines = self.list(
+            &course.steps,
+            Around {
+                document: self.policy,
+                expression: "",
+                field: None,
+            },
+        );
         if course.entry.rule.derived {
             written::undo_autogen(&course.entry, &mut lines);
         }
@@ -103,10 +110,22 @@ impl Reader<'_> {
     /// Variables are computed when they are first read, so one that is never read has no value.
     fn unread(&self) -> Vec<Line> {
         let rule = self.course.entry.policy.path_of(&self.course.entry.rule);
-        let lists = [rule.key("context"), rule.key("variables"), rule.key("validate").key("cel").key("variables")];
+        let lists = [
+            rule.key("context"),
+            rule.key("variables"),
+            rule.key("validate").key("cel").key("variables"),
+        ];
         let count = |list: &Path| list.find(self.policy.value).map_or(0, |list| list.items().len());
-        let declared = lists.iter().flat_map(|list| (0..count(list)).map(|index| list.index(index)));
-        let read = || self.course.steps.iter().flat_map(Step::walk).filter_map(|step| step.at.as_ref());
+        let declared = lists
+            .iter()
+            .flat_map(|list| (0..count(list)).map(|index| list.index(index)));
+        let read = || {
+            self.course
+                .steps
+                .iter()
+                .flat_map(Step::walk)
+                .filter_map(|step| step.at.as_ref())
+        };
         let unread = declared.filter(|path| !read().any(|at| at.steps().starts_with(path.steps())));
         let line = |path: Path| Line {
             kind: Sort::Variable,
@@ -136,8 +155,19 @@ impl Reader<'_> {
                 list = step.walk().find_map(|step| step.field.as_ref());
                 elements.clear();
             }
-            let inherited = if matches!(step.kind, Kind::Element) { field.as_ref().or(list) } else { None };
-            let mut line = self.line(step, field.as_ref(), Around { field: inherited.or(around.field), ..around });
+            let inherited = if matches!(step.kind, Kind::Element) {
+                field.as_ref().or(list)
+            } else {
+                None
+            };
+            let mut line = self.line(
+                step,
+                field.as_ref(),
+                Around {
+                    field: inherited.or(around.field),
+                    ..around
+                },
+            );
             if has_failed && is_plain && line.name.is_empty() && matches!(step.kind, Kind::Query) {
                 line.name = "message".into();
             }
@@ -159,9 +189,18 @@ impl Reader<'_> {
 
     fn line(&mut self, step: &Step, field: Option<&Path>, around: Around<'_>) -> Line {
         let around = match &step.kind {
-            Kind::Exception(it) => Around { document: self.documents.exception(it).unwrap_or(self.policy), ..around },
-            Kind::Variable => Around { document: self.policy, ..around },
-            Kind::Cel => Around { expression: &step.text, ..around },
+            Kind::Exception(it) => Around {
+                document: self.documents.exception(it).unwrap_or(self.policy),
+                ..around
+            },
+            Kind::Variable => Around {
+                document: self.policy,
+                ..around
+            },
+            Kind::Cel => Around {
+                expression: &step.text,
+                ..around
+            },
             _ => around,
         };
         let (kind, name) = classify(step, around.document.value);
@@ -169,7 +208,11 @@ impl Reader<'_> {
         let mask = |text: &str| secrecy.mask(text).into_owned();
         let mut line = Line {
             kind,
-            text: if name == step.text || matches!(step.kind, Kind::Cel) { String::new() } else { mask(&step.text) },
+            text: if name == step.text || matches!(step.kind, Kind::Cel) {
+                String::new()
+            } else {
+                mask(&step.text)
+            },
             name,
             holds: step.holds,
             expected: step.expected.as_ref().map(|value| secrecy.mask_value(value)),
@@ -187,7 +230,10 @@ impl Reader<'_> {
             let field = field.or(around.field).cloned().unwrap_or_default();
             violations.push(Violation {
                 description: line.as_violation(
-                    step.at.as_ref().and_then(|at| at.find(around.document.value)).unwrap_or(Value::NULL),
+                    step.at
+                        .as_ref()
+                        .and_then(|at| at.find(around.document.value))
+                        .unwrap_or(Value::NULL),
                 ),
                 message: step.message.as_deref().map(mask),
                 policy: line.policy.clone().unwrap_or_default(),
@@ -207,24 +253,49 @@ impl Line {
         let is_same = (&only.value, only.holds) == (&self.value, self.holds);
         let defines = self.text.is_empty() && only.kind == Sort::Expression && only.name.is_empty();
         let refers = self.kind == Sort::Expression && only.kind == Sort::Variable && only.name == self.text;
-        let Some(only) = self.steps.pop_if(|_| is_same && (defines || refers)) else { return self };
+        let Some(only) = self.steps.pop_if(|_| is_same && (defines || refers)) else {
+            return self;
+        };
         let violation = self.violation.or(only.violation);
         if refers {
             return Self { violation, ..only };
         }
-        Self { kind: self.kind, name: self.name, policy: self.policy, violation, ..only }
+        Self {
+            kind: self.kind,
+            name: self.name,
+            policy: self.policy,
+            violation,
+            ..only
+        }
     }
 }
 
 /// A step's sort, and the name of the variable or of the entry of the policy that it is.
 fn classify(step: &Step, document: &Value) -> (Sort, String) {
     let segments = step.at.as_ref().map(Path::steps).unwrap_or_default();
-    let last_entry = segments.iter().rposition(|segment| matches!(segment, Segment::Index(_)));
-    let entry: Path = segments.iter().take(last_entry.map_or(0, |index| index + 1)).cloned().collect();
+    let last_entry = segments
+        .iter()
+        .rposition(|segment| matches!(segment, Segment::Index(_)));
+    let entry: Path = segments
+        .iter()
+        .take(last_entry.map_or(0, |index| index + 1))
+        .cloned()
+        .collect();
     let label = || {
-        let tail: Path = segments.iter().skip(last_entry.unwrap_or_default().saturating_sub(1)).cloned().collect();
-        let name = entry.find(document).and_then(|entry| entry["name"].as_str()).map(|name| format!(" {name}"));
-        format!("{}{}", tail.to_string().trim_end_matches(".expression"), name.unwrap_or_default())
+        let tail: Path = segments
+            .iter()
+            .skip(last_entry.unwrap_or_default().saturating_sub(1))
+            .cloned()
+            .collect();
+        let name = entry
+            .find(document)
+            .and_then(|entry| entry["name"].as_str())
+            .map(|name| format!(" {name}"));
+        format!(
+            "{}{}",
+            tail.to_string().trim_end_matches(".expression"),
+            name.unwrap_or_default()
+        )
     };
     let sort = match step.kind {
         Kind::Cel if is_cel_variable(&entry) => return (Sort::Variable, variable_name(&entry, document)),
@@ -254,5 +325,9 @@ fn is_cel_variable(entry: &Path) -> bool {
 /// The name by which expressions read the variable that is declared at a path.
 fn variable_name(entry: &Path, policy: &Value) -> String {
     let name = entry.find(policy).map_or("", |entry| entry["name"].text());
-    if is_cel_variable(entry) { format!("variables.{name}") } else { name.into() }
+    if is_cel_variable(entry) {
+        format!("variables.{name}")
+    } else {
+        name.into()
+    }
 }

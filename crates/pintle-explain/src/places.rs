@@ -56,9 +56,16 @@ impl<'a> Document<'a> {
                 Some(offset) => origin.position_within(path, offset),
                 None => origin.position(path),
             };
-            Written { file: origin.source.name.to_string(), line, column }
+            Written {
+                file: origin.source.name.to_string(),
+                line,
+                column,
+            }
         };
-        Place { path: path.to_string(), written: self.origin.map(written) }
+        Place {
+            path: path.to_string(),
+            written: self.origin.map(written),
+        }
     }
 
     /// The place of a part of the expression at `path`, by its offset in the text that was `compiled`.
@@ -68,7 +75,9 @@ impl<'a> Document<'a> {
             // Autogen has inserted the path of the Pod template.
             || {
                 let before = compiled.bytes().take(offset);
-                before.fold(0, |kept, byte| kept + usize::from(written.as_bytes().get(kept) == Some(&byte)))
+                before.fold(0, |kept, byte| {
+                    kept + usize::from(written.as_bytes().get(kept) == Some(&byte))
+                })
             },
             |start| start + offset,
         );
@@ -89,15 +98,26 @@ impl<'a> Document<'a> {
                     |item: &Value| item == after || (!item["name"].is_null() && item["name"] == after["name"]);
                 let moved = || before.items().iter().position(is_same);
                 let is_unnamed = after["name"].is_null();
-                let index = if is_same(&before[*index]) { *index } else { moved().or(is_unnamed.then_some(*index))? };
+                let index = if is_same(&before[*index]) {
+                    *index
+                } else {
+                    moved().or(is_unnamed.then_some(*index))?
+                };
                 before = &before[index];
                 Some(Step::Index(index))
             }
         });
         let written: Path = retraced.map_while(|step| step).collect();
-        let whole: Path =
-            written.steps().iter().chain(field.steps().iter().skip(written.steps().len())).cloned().collect();
-        Place { path: whole.to_string(), ..self.place(&written, None) }
+        let whole: Path = written
+            .steps()
+            .iter()
+            .chain(field.steps().iter().skip(written.steps().len()))
+            .cloned()
+            .collect();
+        Place {
+            path: whole.to_string(),
+            ..self.place(&written, None)
+        }
     }
 }
 
@@ -112,8 +132,13 @@ impl<'a> Documents<'a> {
     pub fn new(policies: &'a Policies, exceptions: &'a [Manifest]) -> Self {
         let compiled = policies.set.policies().iter();
         Self {
-            policies: compiled.map(|it| (Arc::as_ptr(it), Document::new(&it.source, policies.origin(it)))).collect(),
-            exceptions: exceptions.iter().map(|it| Document::new(&it.value, Some(&it.origin))).collect(),
+            policies: compiled
+                .map(|it| (Arc::as_ptr(it), Document::new(&it.source, policies.origin(it))))
+                .collect(),
+            exceptions: exceptions
+                .iter()
+                .map(|it| Document::new(&it.value, Some(&it.origin)))
+                .collect(),
             compiled: policies.set.exceptions(),
         }
     }
@@ -123,7 +148,9 @@ impl<'a> Documents<'a> {
     }
 
     pub(crate) fn exception(&self, exception: &Exception) -> Option<&Document<'a>> {
-        self.exceptions.iter().find(|document| *document.value == exception.source)
+        self.exceptions
+            .iter()
+            .find(|document| *document.value == exception.source)
     }
 }
 
@@ -139,10 +166,29 @@ pub(crate) fn element(object: &Value, list: &Path, earlier: &[&Value], element: 
     let mut pending = Vec::from_iter((earlier.len() < MAX_SEARCHES).then(|| (source, list.clone())));
     let within = std::iter::from_fn(|| {
         let (value, path) = pending.pop()?;
-        pending.extend(value.items().iter().enumerate().rev().map(|(index, item)| (item, path.index(index))));
-        pending.extend(value.entries().rev().map(|(key, member)| (member, path.key(key.clone()))));
+        pending.extend(
+            value
+                .items()
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(index, item)| (item, path.index(index))),
+        );
+        pending.extend(
+            value
+                .entries()
+                .rev()
+                .map(|(key, member)| (member, path.key(key.clone()))),
+        );
         Some((value, path))
     });
-    let repeats = earlier.iter().take(MAX_SEARCHES).filter(|earlier| **earlier == element).count();
-    within.filter(|(value, _)| *value == element).nth(repeats).map(|(_, path)| path)
+    let repeats = earlier
+        .iter()
+        .take(MAX_SEARCHES)
+        .filter(|earlier| **earlier == element)
+        .count();
+    within
+        .filter(|(value, _)| *value == element)
+        .nth(repeats)
+        .map(|(_, path)| path)
 }

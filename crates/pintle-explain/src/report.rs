@@ -35,9 +35,16 @@ impl Decision {
     fn new(refusals: &[pintle_engine::Outcome]) -> Self {
         let name = |pintle_engine::Outcome { policy, rule, .. }: &pintle_engine::Outcome| {
             let key = policy.id.key();
-            if policy.id.kind.has_named_rules() { format!("{key}/{}", rule.name) } else { key.into() }
+            if policy.id.kind.has_named_rules() {
+                format!("{key}/{}", rule.name)
+            } else {
+                key.into()
+            }
         };
-        Self { allowed: refusals.is_empty(), refused_by: refusals.iter().map(name).collect() }
+        Self {
+            allowed: refusals.is_empty(),
+            refused_by: refusals.iter().map(name).collect(),
+        }
     }
 }
 
@@ -100,9 +107,19 @@ impl Explanation {
             let policy = documents.policy(entry)?;
             let mut rule = Rule::not_run(entry, policy);
             // An object is also tried as a payload if some policy takes those.
-            let runs = || courses.iter().filter(|course| Arc::ptr_eq(&course.entry.rule, &entry.rule));
+            let runs = || {
+                courses
+                    .iter()
+                    .filter(|course| Arc::ptr_eq(&course.entry.rule, &entry.rule))
+            };
             if let Some(course) = runs().find(|course| course.matched).or_else(|| runs().next()) {
-                rule.fill(Reader { course, documents, policy, resource: &resource, violations: None });
+                rule.fill(Reader {
+                    course,
+                    documents,
+                    policy,
+                    resource: &resource,
+                    violations: None,
+                });
             }
             Some(rule)
         });
@@ -119,11 +136,17 @@ impl Explanation {
 
 impl Rule {
     fn not_run(entry: &Entry, policy: &Document<'_>) -> Self {
-        let Entry { policy: compiled, rule, .. } = entry;
+        let Entry {
+            policy: compiled, rule, ..
+        } = entry;
         Self {
             kind: compiled.id.kind.name,
             policy: compiled.id.key(),
-            rule: if compiled.id.kind.has_named_rules() { rule.name.clone() } else { Str::default() },
+            rule: if compiled.id.kind.has_named_rules() {
+                rule.name.clone()
+            } else {
+                Str::default()
+            },
             autogen: rule.derived,
             place: policy.place(&entry.policy.path_of(&entry.rule), None),
             result: "not run",
@@ -134,10 +157,23 @@ impl Rule {
     fn fill(&mut self, mut reader: Reader<'_>) {
         let course = reader.course;
         let has = |status: &Status| course.verdicts.iter().any(|verdict| verdict.status == *status);
-        let status = [Status::Fail, Status::Error, Status::Pass, Status::Skip].into_iter().find(has);
-        self.result = status.map_or(if course.matched { "nothing to do" } else { "no match" }, Status::as_str);
-        let actions = [(Actions::DENY, "deny"), (Actions::AUDIT, "audit"), (Actions::WARN, "warn")].into_iter();
-        self.actions = actions.filter(|(action, _)| course.actions.contains(*action)).map(|(_, name)| name).collect();
+        let status = [Status::Fail, Status::Error, Status::Pass, Status::Skip]
+            .into_iter()
+            .find(has);
+        self.result = status.map_or(
+            if course.matched { "nothing to do" } else { "no match" },
+            Status::as_str,
+        );
+        let actions = [
+            (Actions::DENY, "deny"),
+            (Actions::AUDIT, "audit"),
+            (Actions::WARN, "warn"),
+        ]
+        .into_iter();
+        self.actions = actions
+            .filter(|(action, _)| course.actions.contains(*action))
+            .map(|(_, name)| name)
+            .collect();
         reader.violations = matches!(status, Some(Status::Fail | Status::Error)).then(Vec::new);
         (self.steps, self.truncated) = (reader.lines(), course.is_cut);
         self.violations = reader.violations.unwrap_or_default();
@@ -160,27 +196,49 @@ impl Outcome {
     fn new(verdict: &Verdict, object: &Value, secrecy: &Secrecy) -> Self {
         let name = |object: &Value| {
             let name = format!("{}/{}", object.namespace(), object.name());
-            secrecy.mask(&format!("{} {}", object.kind(), name.trim_matches('/'))).into_owned()
+            secrecy
+                .mask(&format!("{} {}", object.kind(), name.trim_matches('/')))
+                .into_owned()
         };
         let change = |action, before: &Value, after: &Value| {
-            let (old, new) = (secrecy.mask_value(before), secrecy.mask_beside(after, before, "changed"));
-            let text = |value: &Value| if value.is_null() { String::new() } else { yaml::to_string(value) };
+            let (old, new) = (
+                secrecy.mask_value(before),
+                secrecy.mask_beside(after, before, "changed"),
+            );
+            let text = |value: &Value| {
+                if value.is_null() {
+                    String::new()
+                } else {
+                    yaml::to_string(value)
+                }
+            };
             let diff = diff::unified(("before", &text(&old)), ("after", &text(&new)));
-            Change { action, object: name(after), patch: patch::diff(&old, &new), diff }
+            Change {
+                action,
+                object: name(after),
+                patch: patch::diff(&old, &new),
+                diff,
+            }
         };
         let changes = match &verdict.effect {
             Effect::Patched(after) => vec![change("changes", object, after)],
             Effect::Target(it) if it.before != it.after => vec![change("changes", &it.before, &it.after)],
-            effect @ (Effect::Generated(_) | Effect::PartlyGenerated(_)) => {
-                effect.generated().iter().map(|it| change("generates", Value::NULL, &it.object)).collect()
-            }
+            effect @ (Effect::Generated(_) | Effect::PartlyGenerated(_)) => effect
+                .generated()
+                .iter()
+                .map(|it| change("generates", Value::NULL, &it.object))
+                .collect(),
             Effect::None | Effect::Target(_) => Vec::new(),
         };
         Self {
             status: verdict.status.as_str(),
             reason: verdict.reason.as_ref().map(Reason::as_str),
             message: secrecy.mask(&verdict.message).into_owned(),
-            target: if let Effect::Target(target) = &verdict.effect { Some(name(&target.before)) } else { None },
+            target: if let Effect::Target(target) = &verdict.effect {
+                Some(name(&target.before))
+            } else {
+                None
+            },
             exceptions: verdict.exceptions.iter().map(|exception| exception.key()).collect(),
             changes,
         }

@@ -43,12 +43,20 @@ impl Subject {
 
     /// A plain object, with the place where it is written.
     pub fn object(object: Value, origin: Option<Origin>) -> Self {
-        Self { object, origin, request: None }
+        Self {
+            object,
+            origin,
+            request: None,
+        }
     }
 
     /// A document for policies in JSON mode.
     pub fn payload(Manifest { value, origin }: Manifest) -> Self {
-        Self { request: Some(Request::payload(Payload::Json, value.clone())), object: value, origin: Some(origin) }
+        Self {
+            request: Some(Request::payload(Payload::Json, value.clone())),
+            object: value,
+            origin: Some(origin),
+        }
     }
 
     /// The object `KIND/NAME` of the scene's cluster.
@@ -60,33 +68,63 @@ impl Subject {
 
 fn review(manifest: &Manifest, scene: &Scene) -> Result<Subject, Box<Diagnostic>> {
     let path = Path::root().key("request");
-    let refuse = |error| manifest.origin.error(&path, format!("this AdmissionReview cannot be replayed: {error}"));
+    let refuse = |error| {
+        manifest
+            .origin
+            .error(&path, format!("this AdmissionReview cannot be replayed: {error}"))
+    };
     let mut request = Request::from_review(manifest.value["request"].clone()).map_err(refuse)?;
     // For a subresource, a review names only the kind of its body.
     let api = request.api();
     let parent = TypePattern::plural(&api.api_version(), &api.plural);
-    if let Some(parent) = scene.types.all().find(|known| !api.subresource.is_empty() && parent.matches(known)) {
+    if let Some(parent) = scene
+        .types
+        .all()
+        .find(|known| !api.subresource.is_empty() && parent.matches(known))
+    {
         request = request.with_parent_kind(parent.kind.clone());
     }
-    let key = if request.object().is_null() { "oldObject" } else { "object" };
+    let key = if request.object().is_null() {
+        "oldObject"
+    } else {
+        "object"
+    };
     let Manifest { value, origin } = manifest.part(&path.key(key), request.subject().clone());
-    Ok(Subject { object: value, origin: Some(origin), request: Some(request) })
+    Ok(Subject {
+        object: value,
+        origin: Some(origin),
+        request: Some(request),
+    })
 }
 
 /// Reads `KIND/NAME`, where the kind may be in any case, plural, and followed by `.GROUP`.
 fn stored(written: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Value> {
-    let (kind, name) = written.split_once('/').filter(|(_, name)| !name.is_empty()).context("expected KIND/NAME")?;
-    let (kind, group) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group)));
+    let (kind, name) = written
+        .split_once('/')
+        .filter(|(_, name)| !name.is_empty())
+        .context("expected KIND/NAME")?;
+    let (kind, group) = kind
+        .split_once('.')
+        .map_or((kind, None), |(kind, group)| (kind, Some(group)));
     let is_meant = |api: &&ApiType| {
-        [&api.kind, &api.plural].iter().any(|name| name.eq_ignore_ascii_case(kind))
+        [&api.kind, &api.plural]
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(kind))
             && group.is_none_or(|group| api.group == group)
     };
     let api = scene.types.all().find(is_meant).ok_or_else(|| {
         let hint = near_miss(kind, scene.types.all().map(|api| api.plural.as_str()));
-        anyhow!("the cluster has no such kind{}", hint.map(|it| format!("; did you mean {it:?}?")).unwrap_or_default())
+        anyhow!(
+            "the cluster has no such kind{}",
+            hint.map(|it| format!("; did you mean {it:?}?")).unwrap_or_default()
+        )
     })?;
     let namespace = if api.namespaced { namespace } else { "" };
-    let object = scene.cluster.as_ref().context("there is no cluster")?.get(api, namespace, name)?;
+    let object = scene
+        .cluster
+        .as_ref()
+        .context("there is no cluster")?
+        .get(api, namespace, name)?;
     object.ok_or_else(|| match namespace {
         "" => anyhow!("there is no such object"),
         _ => anyhow!("there is no such object in namespace {namespace}"),
@@ -96,7 +134,11 @@ fn stored(written: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Value
 impl Subject {
     /// Evaluates it in a scene that has a trace. Unless `has_user`, a cluster says which roles a review's user has.
     pub fn run(&self, scene: &mut Scene, policies: &PolicySet, has_user: bool) -> anyhow::Result<Run> {
-        let needs_roles = !has_user && policies.entries().iter().any(|entry| entry.reads.contains(Reads::ROLES));
+        let needs_roles = !has_user
+            && policies
+                .entries()
+                .iter()
+                .any(|entry| entry.reads.contains(Reads::ROLES));
         if let Some(cluster) = scene.cluster.as_ref().filter(|_| needs_roles) {
             let user = self.request.as_ref().map_or(Value::NULL, Request::user);
             let bound = cluster.roles(user).context("cannot read the user's roles")?;
@@ -106,7 +148,10 @@ impl Subject {
             Some(request) => scene.judge_request(policies, request.clone()),
             None => scene.judge(policies, &self.object, None),
         };
-        Ok(Run { courses: scene.trace.iter().flat_map(Trace::take).collect(), refusals: judgement.refusals })
+        Ok(Run {
+            courses: scene.trace.iter().flat_map(Trace::take).collect(),
+            refusals: judgement.refusals,
+        })
     }
 }
 
@@ -117,7 +162,9 @@ pub(crate) fn title(request: &Request) -> String {
     }
     let joined = |parts: [&str; 2]| parts.join("/").trim_matches('/').to_owned();
     let kind = joined([&request.api().kind, &request.api().subresource]);
-    let user = Some(request.username()).filter(|name| !name.is_empty()).map(|name| format!(" by {name}"));
+    let user = Some(request.username())
+        .filter(|name| !name.is_empty())
+        .map(|name| format!(" by {name}"));
     format!(
         "{} {kind} {}{}",
         request.operation(),

@@ -36,14 +36,22 @@ impl Line {
             }
             (_, Some(expected), None) => format!("{text}: expected {}", or_nothing(expected)),
             (Sort::Finding, _, Some(found)) => {
-                format!("{} is {}", self.text, if found.is_null() { "not set".into() } else { show(found) })
+                format!(
+                    "{} is {}",
+                    self.text,
+                    if found.is_null() { "not set".into() } else { show(found) }
+                )
             }
             (Sort::Finding, ..) => self.text.clone(),
             (_, None, Some(value)) => format!("{text} = {}", show(value)),
             (_, None, None) => text,
         };
         let said = said.trim_start_matches(": ");
-        let separator = if self.name.is_empty() || said.is_empty() || said.starts_with(' ') { "" } else { ": " };
+        let separator = if self.name.is_empty() || said.is_empty() || said.starts_with(' ') {
+            ""
+        } else {
+            ": "
+        };
         let note = self.note.map(|note| format!(" ({note})"));
         format!("{}{separator}{said}{}", self.name, note.unwrap_or_default())
     }

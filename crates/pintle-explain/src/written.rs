@@ -19,13 +19,20 @@ pub(crate) fn is_implied(step: &Step, document: &Value) -> bool {
 /// Says of a derived rule's clauses what was written for Pods, and leaves out those for other controllers.
 pub(crate) fn undo_autogen(entry: &Entry, lines: &mut Vec<Line>) {
     let is_about_kind = |line: &Line| line.kind == Sort::Clause && ["kinds", "resources"].contains(&line.text.as_str());
-    let is_for_others = |line: &Line| line.steps.iter().any(|step| is_about_kind(step) && step.holds == Some(false));
+    let is_for_others = |line: &Line| {
+        line.steps
+            .iter()
+            .any(|step| is_about_kind(step) && step.holds == Some(false))
+    };
     // A classic rule keeps its filters, while a CEL policy gets a resource rule for each group of controllers.
     let is_multiplied = |line: &Line| !entry.policy.id.kind.is_classic() && line.text.starts_with("resourceRules[");
     if lines.iter().any(|line| is_multiplied(line) && !is_for_others(line)) {
         lines.retain(|line| !(is_multiplied(line) && is_for_others(line)));
     }
-    for line in lines.iter_mut().filter(|line| matches!(line.kind, Sort::Match | Sort::Clause)) {
+    for line in lines
+        .iter_mut()
+        .filter(|line| matches!(line.kind, Sort::Match | Sort::Clause))
+    {
         if is_multiplied(line) {
             line.text = "resourceRules".into();
         }

@@ -30,17 +30,30 @@ impl Diagnostic {
     /// An error about a file as a whole.
     pub fn error(file: impl Into<Arc<str>>, message: impl Display) -> Self {
         let (file, message) = (file.into(), message.to_string());
-        Self { severity: Severity::Error, message, hint: None, file, position: None, excerpt: None }
+        Self {
+            severity: Severity::Error,
+            message,
+            hint: None,
+            file,
+            position: None,
+            excerpt: None,
+        }
     }
 
     #[must_use]
     pub fn into_warning(self) -> Self {
-        Self { severity: Severity::Warning, ..self }
+        Self {
+            severity: Severity::Warning,
+            ..self
+        }
     }
 
     #[must_use]
     pub fn hint(self, hint: Option<impl Into<String>>) -> Self {
-        Self { hint: hint.map(Into::into), ..self }
+        Self {
+            hint: hint.map(Into::into),
+            ..self
+        }
     }
 
     /// Points at bytes of a text that starts on `first_line` of the file.
@@ -53,10 +66,20 @@ impl Diagnostic {
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let line_end = end + after.find(['\r', '\n']).unwrap_or(after.len());
         let line = first_line + before.matches('\n').count();
-        let position = Position { line, column: before.split_at(line_start).1.chars().count() + 1 };
+        let position = Position {
+            line,
+            column: before.split_at(line_start).1.chars().count() + 1,
+        };
         let lines = text.get(line_start..line_end).unwrap_or_default().to_owned();
-        let excerpt = Excerpt { lines, span: start - line_start..end.max(start) - line_start };
-        Self { position: Some(position), excerpt: Some(excerpt), ..self }
+        let excerpt = Excerpt {
+            lines,
+            span: start - line_start..end.max(start) - line_start,
+        };
+        Self {
+            position: Some(position),
+            excerpt: Some(excerpt),
+            ..self
+        }
     }
 }
 
@@ -79,7 +102,9 @@ impl Diagnostics {
     }
 
     pub fn errors(&self) -> usize {
-        self.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count()
+        self.iter()
+            .filter(|diagnostic| diagnostic.severity == Severity::Error)
+            .count()
     }
 }
 

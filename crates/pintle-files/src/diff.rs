@@ -9,5 +9,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Each side is its name and its text.
 pub fn unified((old_name, old): (&str, &str), (new_name, new): (&str, &str)) -> String {
-    TextDiff::configure().timeout(PATIENCE).diff_lines(old, new).unified_diff().header(old_name, new_name).to_string()
+    TextDiff::configure()
+        .timeout(PATIENCE)
+        .diff_lines(old, new)
+        .unified_diff()
+        .header(old_name, new_name)
+        .to_string()
 }

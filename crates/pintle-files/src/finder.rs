@@ -47,21 +47,35 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(git: GitOptions, watched: Option<Watched>) -> Self {
-        Self { git, base: None, watched }
+        Self {
+            git,
+            base: None,
+            watched,
+        }
     }
 
     /// Resolves the paths that are written in a file.
     pub fn beside(&self, file: &Source) -> Self {
         let parent = |path: &Path| path.parent().unwrap_or(path).to_owned();
         let name = parent(Path::new(&*file.name)).display().to_string().into();
-        let base = Some(Source { name, path: parent(&file.path), ..file.clone() });
-        Self { git: GitOptions::default(), base, watched: self.watched.clone() }
+        let base = Some(Source {
+            name,
+            path: parent(&file.path),
+            ..file.clone()
+        });
+        Self {
+            git: GitOptions::default(),
+            base,
+            watched: self.watched.clone(),
+        }
     }
 
     /// The files that the arguments name. A folder gives its YAML and JSON files at any depth, but for hidden ones.
     pub fn files(&self, arguments: &[impl AsRef<str>], diagnostics: &mut Diagnostics) -> Vec<Source> {
-        let is_manifest =
-            |path: &Path| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+        let is_manifest = |path: &Path| {
+            path.extension()
+                .is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
+        };
         let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
         arguments
             .iter()
@@ -80,14 +94,20 @@ impl Finder {
 
     /// The Kubernetes objects in all the files that the arguments name.
     pub fn objects(&self, arguments: &[impl AsRef<str>], diagnostics: &mut Diagnostics) -> Vec<Manifest> {
-        self.files(arguments, diagnostics).iter().flat_map(|source| source.objects(diagnostics)).collect()
+        self.files(arguments, diagnostics)
+            .iter()
+            .flat_map(|source| source.objects(diagnostics))
+            .collect()
     }
 
     /// Each document of the files that the arguments name, as one of the kinds in [`pintle_api::cli`].
     pub fn read<T: DeserializeOwned>(&self, arguments: &[impl AsRef<str>], diagnostics: &mut Diagnostics) -> Vec<T> {
         let files = self.files(arguments, diagnostics);
         let documents: Vec<_> = files.iter().flat_map(|source| source.values(diagnostics)).collect();
-        documents.iter().filter_map(|document| document.read(diagnostics)).collect()
+        documents
+            .iter()
+            .filter_map(|document| document.read(diagnostics))
+            .collect()
     }
 
     fn search(
@@ -97,18 +117,26 @@ impl Finder {
         wanted: impl Fn(&Path) -> bool,
         diagnostics: &mut Diagnostics,
     ) -> Vec<Source> {
-        let Some(root) = diagnostics.keep(self.resolve(argument)) else { return Vec::new() };
+        let Some(root) = diagnostics.keep(self.resolve(argument)) else {
+            return Vec::new();
+        };
         if !root.path.is_dir() {
             return vec![root];
         }
         let mut found = Vec::new();
-        let walk = WalkDir::new(&root.path).min_depth(1).follow_links(true).sort_by_file_name();
+        let walk = WalkDir::new(&root.path)
+            .min_depth(1)
+            .follow_links(true)
+            .sort_by_file_name();
         for entry in walk.into_iter().filter_entry(enter) {
             let child = |path: &Path| root.child(path.strip_prefix(&root.path).unwrap_or(path));
             match entry {
                 Ok(entry) if entry.file_type().is_file() && wanted(entry.path()) => {
                     self.watch(&root, entry.path());
-                    found.push(Source { found_in_folder: true, ..child(entry.path()) });
+                    found.push(Source {
+                        found_in_folder: true,
+                        ..child(entry.path())
+                    });
                 }
                 Ok(entry) if entry.file_type().is_dir() => self.watch(&root, entry.path()),
                 Ok(_) => {}
@@ -128,10 +156,16 @@ impl Finder {
     fn resolve(&self, argument: &str) -> Result<Source, Box<Diagnostic>> {
         let local = match &self.base {
             Some(base) => base.child(Path::new(argument)),
-            None => Source { name: argument.into(), path: argument.into(), found_in_folder: false, temporary: None },
+            None => Source {
+                name: argument.into(),
+                path: argument.into(),
+                found_in_folder: false,
+                temporary: None,
+            },
         };
-        let is_url =
-            ["http://", "https://", "ssh://", "file://", "git@", OCI].iter().any(|start| argument.starts_with(start));
+        let is_url = ["http://", "https://", "ssh://", "file://", "git@", OCI]
+            .iter()
+            .any(|start| argument.starts_with(start));
         let name: Arc<str> = match argument {
             "-" => "<stdin>".into(),
             _ if is_url => git::without_credentials(argument).into(),
@@ -145,7 +179,9 @@ impl Finder {
             _ if is_url => self.fetch(argument, &name),
             _ => match fs::metadata(&local.path) {
                 Ok(metadata) if metadata.is_file() || metadata.is_dir() => Ok(local),
-                _ => File::open(&local.path).map_err(Error::from).and_then(|pipe| copy(pipe, &name)),
+                _ => File::open(&local.path)
+                    .map_err(Error::from)
+                    .and_then(|pipe| copy(pipe, &name)),
             },
         };
         resolved.map_err(|error| Box::new(Diagnostic::error(name, error)))
@@ -162,14 +198,21 @@ impl Finder {
             return pull(reference, name).map_err(Error::Pull);
         }
         let path = url.split(['?', '#']).next().unwrap_or(url);
-        let names_file = [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension));
+        let names_file = [".yaml", ".yml", ".json"]
+            .iter()
+            .any(|extension| path.ends_with(extension));
         if names_file && url.starts_with("http") && !self.git.is_asked_for(url) {
             return temporary_file(name, |file| download(url, file));
         }
         let folder = tempfile::tempdir()?;
         let path = git::clone(url, &self.git, folder.path())?;
         fs::metadata(&path)?;
-        Ok(Source { name: name.clone(), path, found_in_folder: false, temporary: Some(Arc::new(folder)) })
+        Ok(Source {
+            name: name.clone(),
+            path,
+            found_in_folder: false,
+            temporary: Some(Arc::new(folder)),
+        })
     }
 }
 
@@ -177,22 +220,38 @@ fn pull(reference: &str, name: &Arc<str>) -> anyhow::Result<Source> {
     let (image, folder) = (Reference::parse(reference, DEFAULT_REGISTRY)?, tempfile::tempdir()?);
     Registry::new()?.pull(&image)?.write(folder.path())?;
     let path = folder.path().to_owned();
-    Ok(Source { name: name.clone(), path, found_in_folder: false, temporary: Some(Arc::new(folder)) })
+    Ok(Source {
+        name: name.clone(),
+        path,
+        found_in_folder: false,
+        temporary: Some(Arc::new(folder)),
+    })
 }
 
 fn download(url: &str, file: &mut File) -> Result<u64, Error> {
     let failed = |error: reqwest::Error| Error::Download(error.without_url().into());
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let client = reqwest::Client::builder().timeout(DOWNLOAD_TIMEOUT).build().map_err(failed)?;
-        let mut response = client.get(url).send().await.and_then(Response::error_for_status).map_err(failed)?;
-        let mut length = 0;
-        while length <= MAX_COPIED_BYTES
-            && let Some(chunk) = response.chunk().await.map_err(failed)?
-        {
-            length += io::copy(&mut &*chunk, file)?;
-        }
-        Ok(length)
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let client = reqwest::Client::builder()
+                .timeout(DOWNLOAD_TIMEOUT)
+                .build()
+                .map_err(failed)?;
+            let mut response = client
+                .get(url)
+                .send()
+                .await
+                .and_then(Response::error_for_status)
+                .map_err(failed)?;
+            let mut length = 0;
+            while length <= MAX_COPIED_BYTES
+                && let Some(chunk) = response.chunk().await.map_err(failed)?
+            {
+                length += io::copy(&mut &*chunk, file)?;
+            }
+            Ok(length)
+        })
 }
 
 fn copy(pipe: impl Read, name: &Arc<str>) -> Result<Source, Error> {
@@ -206,5 +265,10 @@ fn temporary_file(name: &Arc<str>, fill: impl FnOnce(&mut File) -> Result<u64, E
     if fill(&mut File::create(&path)?)? > MAX_COPIED_BYTES {
         return Err(Error::TooLarge);
     }
-    Ok(Source { name: name.clone(), path, found_in_folder: false, temporary: Some(Arc::new(folder)) })
+    Ok(Source {
+        name: name.clone(),
+        path,
+        found_in_folder: false,
+        temporary: Some(Arc::new(folder)),
+    })
 }

@@ -50,13 +50,24 @@ impl<'a> Target<'a> {
             Some(start) => start + ".git".len(),
             None if url.ends_with(".git") => url.len(),
             None if url.matches('/').count() < slashes_before_rest => return None,
-            None => url.match_indices('/').nth(slashes_before_rest).map_or(url.len(), |(slash, _)| slash),
+            None => url
+                .match_indices('/')
+                .nth(slashes_before_rest)
+                .map_or(url.len(), |(slash, _)| slash),
         };
         let (repository, rest) = url.split_at(end);
         let rest = rest.trim_start_matches('/');
         Some(match branch {
-            Some(_) => Self { repository, branch, path: rest },
-            None => Self { repository, branch: Some(rest).filter(|rest| !rest.is_empty()), path: "" },
+            Some(_) => Self {
+                repository,
+                branch,
+                path: rest,
+            },
+            None => Self {
+                repository,
+                branch: Some(rest).filter(|rest| !rest.is_empty()),
+                path: "",
+            },
         })
     }
 }
@@ -70,12 +81,19 @@ pub(crate) fn clone(url: &str, options: &GitOptions, folder: &Path) -> Result<Pa
         git.env("PINTLE_GIT_USERNAME", options.username.as_deref().unwrap_or("git"))
             .env("PINTLE_GIT_PASSWORD", password);
     }
-    git.args(["clone", "--quiet", "--depth=1"]).args(target.branch.map(|branch| format!("--branch={branch}")));
-    git.args(["--", target.repository]).arg(folder).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null());
+    git.args(["clone", "--quiet", "--depth=1"])
+        .args(target.branch.map(|branch| format!("--branch={branch}")));
+    git.args(["--", target.repository])
+        .arg(folder)
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .stdin(Stdio::null());
     let output = git.output().map_err(Error::Start)?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        let reason = said.lines().find_map(|line| line.strip_prefix("fatal: ")).unwrap_or(said.trim());
+        let reason = said
+            .lines()
+            .find_map(|line| line.strip_prefix("fatal: "))
+            .unwrap_or(said.trim());
         return Err(Error::Clone(reason.to_owned()));
     }
     Ok(folder.join(target.path))
@@ -83,7 +101,9 @@ pub(crate) fn clone(url: &str, options: &GitOptions, folder: &Path) -> Result<Pa
 
 /// A URL that is safe to print.
 pub(crate) fn without_credentials(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let Some((scheme, rest)) = url.split_once("://") else {
+        return url.to_owned();
+    };
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or(authority))
 }
@@ -97,9 +117,18 @@ mod tests {
         let parse =
             |url, branch| Target::parse(url, branch).map(|target| (target.repository, target.branch, target.path));
         assert_eq!(parse("https://h/o/r", None), Some(("https://h/o/r", None, "")));
-        assert_eq!(parse("https://h/o/r/release/1.6/", None), Some(("https://h/o/r", Some("release/1.6"), "")));
-        assert_eq!(parse("https://h/o/r/a/b", Some("main")), Some(("https://h/o/r", Some("main"), "a/b")));
-        assert_eq!(parse("https://h/o/sub/r.git/a", Some("main")), Some(("https://h/o/sub/r.git", Some("main"), "a")));
+        assert_eq!(
+            parse("https://h/o/r/release/1.6/", None),
+            Some(("https://h/o/r", Some("release/1.6"), ""))
+        );
+        assert_eq!(
+            parse("https://h/o/r/a/b", Some("main")),
+            Some(("https://h/o/r", Some("main"), "a/b"))
+        );
+        assert_eq!(
+            parse("https://h/o/sub/r.git/a", Some("main")),
+            Some(("https://h/o/sub/r.git", Some("main"), "a"))
+        );
         assert_eq!(parse("git@h:o/r/main", None), Some(("git@h:o/r", Some("main"), "")));
         assert_eq!(parse("https://h/o", None), None);
     }

@@ -17,12 +17,17 @@ pub struct Unparsed(Origin);
 impl Unparsed {
     pub(crate) fn new(source: &Arc<Source>, document: Result<Document, yaml::Error>) -> Result<Self, Box<Diagnostic>> {
         match document {
-            Ok(document) => {
-                Ok(Self(Origin { source: source.clone(), document: Arc::new(document), path: Path::root() }))
-            }
+            Ok(document) => Ok(Self(Origin {
+                source: source.clone(),
+                document: Arc::new(document),
+                path: Path::root(),
+            })),
             Err(error) => {
                 let diagnostic = Diagnostic::error(source.name.clone(), &error.kind).hint(error.kind.advice());
-                Err(Box::new(Diagnostic { position: Some(error.position), ..diagnostic }))
+                Err(Box::new(Diagnostic {
+                    position: Some(error.position),
+                    ..diagnostic
+                }))
             }
         }
     }
@@ -39,7 +44,10 @@ impl Unparsed {
         let culprit =
             typography::culprit(self.text(), error.span.start).filter(|_| matches!(error.kind, ErrorKind::Syntax(_)));
         Err(Box::new(match culprit {
-            Some((span, what, remedy)) => self.0.error_in(span, format!("invalid YAML: {what}")).hint(Some(remedy)),
+            Some((span, what, remedy)) => self
+                .0
+                .error_in(span, format!("invalid YAML: {what}"))
+                .hint(Some(remedy)),
             None => self.0.error_in(error.span, &error.kind).hint(error.kind.advice()),
         }))
     }
@@ -73,22 +81,31 @@ impl Origin {
 
     /// Where the value at a path starts, or its nearest parent if it is not there.
     pub fn position(&self, path: &Path) -> Position {
-        self.document.position(self.document.locate(&self.join(path)).span(&self.document).start)
+        self.document
+            .position(self.document.locate(&self.join(path)).span(&self.document).start)
     }
 
     /// Where a byte of the string at a path is written.
     pub fn position_within(&self, path: &Path, offset: usize) -> Position {
-        self.document.position(self.document.locate_within(&self.join(path), offset..offset).start)
+        self.document
+            .position(self.document.locate_within(&self.join(path), offset..offset).start)
     }
 
     pub fn diagnose(&self, problem: Problem) -> Diagnostic {
-        let message =
-            if problem.path.is_root() { problem.message } else { format!("{}: {}", problem.path, problem.message) };
+        let message = if problem.path.is_root() {
+            problem.message
+        } else {
+            format!("{}: {}", problem.path, problem.message)
+        };
         let diagnostic = match problem.span {
             Some(within) => self.error_within(&problem.path, within, message),
             None => self.error_at_key(&problem.path, message),
         };
-        Diagnostic { severity: problem.severity, hint: problem.hint, ..diagnostic }
+        Diagnostic {
+            severity: problem.severity,
+            hint: problem.hint,
+            ..diagnostic
+        }
     }
 
     fn join(&self, path: &Path) -> Path {
@@ -98,9 +115,14 @@ impl Origin {
     fn error_in(&self, span: Range<usize>, message: impl Display) -> Diagnostic {
         // From the fault's own line on, so that the lines before it are not counted again for each fault.
         let text = self.document.text();
-        let before = text.split_at(text.floor_char_boundary(span.start.min(text.trim_end().len()))).0;
+        let before = text
+            .split_at(text.floor_char_boundary(span.start.min(text.trim_end().len())))
+            .0;
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, span) = (self.document.position(start).line, span.start - start..span.end.saturating_sub(start));
+        let (line, span) = (
+            self.document.position(start).line,
+            span.start - start..span.end.saturating_sub(start),
+        );
         Diagnostic::error(self.source.name.clone(), message).at(text.split_at(start).1, line, span)
     }
 
@@ -142,11 +164,19 @@ impl Manifest {
 
     /// A value from within this one.
     pub fn part(&self, path: &Path, value: Value) -> Self {
-        Self { value, origin: Origin { path: self.origin.join(path), ..self.origin.clone() } }
+        Self {
+            value,
+            origin: Origin {
+                path: self.origin.join(path),
+                ..self.origin.clone()
+            },
+        }
     }
 
     fn into_object(self) -> Result<Self, Box<Diagnostic>> {
-        let Some(missing) = ["kind", "apiVersion"].into_iter().find(|field| self.value[*field].text().is_empty())
+        let Some(missing) = ["kind", "apiVersion"]
+            .into_iter()
+            .find(|field| self.value[*field].text().is_empty())
         else {
             return self.check_metadata().map_or(Ok(self), |error| Err(Box::new(error)));
         };
@@ -171,16 +201,23 @@ impl Manifest {
         let wrong = |path: &[&str], expected: &str, found: &Value| {
             let path = path.iter().fold(Path::root(), |path, key| path.key(*key));
             let quote = matches!(found, Value::Bool(_) | Value::Int(_) | Value::Float(_)).then_some("put it in quotes");
-            self.origin.error(&path, format!("{path}: expected {expected}, found {}", found.type_name())).hint(quote)
+            self.origin
+                .error(
+                    &path,
+                    format!("{path}: expected {expected}, found {}", found.type_name()),
+                )
+                .hint(quote)
         };
         if !matches!(metadata, Value::Null | Value::Object(_)) {
             return Some(wrong(&["metadata"], "an object", metadata));
         }
-        ["name", "namespace"].into_iter().find_map(|field| match &metadata[field] {
-            Value::String(text) if text.contains("{{") => self.origin.unrendered_template(),
-            Value::String(_) | Value::Null => None,
-            other => Some(wrong(&["metadata", field], "a string", other)),
-        })
+        ["name", "namespace"]
+            .into_iter()
+            .find_map(|field| match &metadata[field] {
+                Value::String(text) if text.contains("{{") => self.origin.unrendered_template(),
+                Value::String(_) | Value::Null => None,
+                other => Some(wrong(&["metadata", field], "a string", other)),
+            })
     }
 
     /// Reads one of the CLI's own kinds of file.

@@ -42,9 +42,15 @@ impl Policies {
         options @ Options { detail, strict, .. }: Options,
         diagnostics: &mut Diagnostics,
     ) -> Self {
-        let bindings: Vec<_> = documents.iter().map(|document| document.value.clone()).filter(is_binding).collect();
-        let compiled: Vec<_> =
-            documents.par_iter().map(|document| Policy::compile_with(&document.value, &bindings, detail)).collect();
+        let bindings: Vec<_> = documents
+            .iter()
+            .map(|document| document.value.clone())
+            .filter(is_binding)
+            .collect();
+        let compiled: Vec<_> = documents
+            .par_iter()
+            .map(|document| Policy::compile_with(&document.value, &bindings, detail))
+            .collect();
         let (mut policies, mut loaded) = (Vec::new(), Self::default());
         for (document, policy) in documents.iter().zip(compiled) {
             match policy {
@@ -64,17 +70,31 @@ impl Policies {
             let exception = Exception::compile_with(&document.value, detail)?;
             accept(&exception.problems, options, document, diagnostics).then(|| Arc::new(exception))
         });
-        Self { set: PolicySet::new(policies, exceptions.collect()), ..loaded }
+        Self {
+            set: PolicySet::new(policies, exceptions.collect()),
+            ..loaded
+        }
     }
 
     /// Takes time linear in the number of policies.
     pub fn origin(&self, policy: &Arc<Policy>) -> Option<&Origin> {
-        self.origins.get(self.set.policies().iter().position(|other| Arc::ptr_eq(other, policy))?)
+        self.origins.get(
+            self.set
+                .policies()
+                .iter()
+                .position(|other| Arc::ptr_eq(other, policy))?,
+        )
     }
 
     /// The number of rules as Kyverno counts them: with autogen's, and one for a policy that has no named rules.
     pub fn rule_count(&self) -> usize {
-        let count = |policy: &Arc<Policy>| if policy.id.kind.has_named_rules() { policy.rules.len() } else { 1 };
+        let count = |policy: &Arc<Policy>| {
+            if policy.id.kind.has_named_rules() {
+                policy.rules.len()
+            } else {
+                1
+            }
+        };
         self.set.policies().iter().map(count).sum()
     }
 }
@@ -85,7 +105,10 @@ fn accept(problems: &Problems, options: Options, document: &Manifest, diagnostic
     let grade = |problem: &Problem| {
         let is_slip = options.strict && problem.is_unknown_field && !is_schemaless(&problem.path);
         let is_error = is_slip || (options.deny_deprecated && problem.is_deprecation);
-        Problem { severity: if is_error { Severity::Error } else { problem.severity }, ..problem.clone() }
+        Problem {
+            severity: if is_error { Severity::Error } else { problem.severity },
+            ..problem.clone()
+        }
     };
     if options.deny_deprecated
         && let Some(successor) = pintle_api::successor_version(&document.value.gvk())
@@ -102,12 +125,20 @@ fn accept(problems: &Problems, options: Options, document: &Manifest, diagnostic
 
 /// Whether a field is within a nested loop or attestor, where the CRDs allow any field and Kyverno ignores the unknown.
 fn is_schemaless(path: &Path) -> bool {
-    let count = |name: &str| path.steps().iter().filter(|step| matches!(step, Step::Key(key) if key == name)).count();
+    let count = |name: &str| {
+        path.steps()
+            .iter()
+            .filter(|step| matches!(step, Step::Key(key) if key == name))
+            .count()
+    };
     count("foreach") > 1 || count("attestor") > 0
 }
 
 fn is_binding(document: &Value) -> bool {
-    matches!(document.kind(), "ValidatingAdmissionPolicyBinding" | "MutatingAdmissionPolicyBinding")
+    matches!(
+        document.kind(),
+        "ValidatingAdmissionPolicyBinding" | "MutatingAdmissionPolicyBinding"
+    )
 }
 
 /// Other objects often sit beside policies and are passed over, but not one that was meant to be a policy.
@@ -117,8 +148,12 @@ fn not_a_policy(Manifest { value, origin }: &Manifest) -> Option<Diagnostic> {
     let ours = ["kyverno.io", "policies.kyverno.io"];
     if let Some(known) = Kind::named(kind) {
         let meant = group.is_empty() || group.contains("kyverno") || near_miss(&group, ours).is_some();
-        let error =
-            || origin.error(&Path::root().key("apiVersion"), format!("{kind} is not in {}", value.api_version()));
+        let error = || {
+            origin.error(
+                &Path::root().key("apiVersion"),
+                format!("{kind} is not in {}", value.api_version()),
+            )
+        };
         return meant.then(|| error().hint(Some(format!("did you mean {:?}?", known.api_version()))));
     }
     (ours.contains(&group.as_str()) && !NEIGHBOURS.contains(&kind)).then(|| {

@@ -17,7 +17,11 @@ pub struct Watched(Arc<Mutex<BTreeMap<PathBuf, Stamp>>>);
 
 impl Watched {
     pub(crate) fn add(&self, path: &Path) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(path.to_owned()).or_insert_with(|| stamp(path));
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(path.to_owned())
+            .or_insert_with(|| stamp(path));
     }
 
     /// Blocks until one of them has been written, made or removed.

@@ -41,12 +41,18 @@ fn cached(criterion: &mut Criterion, server: &Server, signer: &Signer) {
     let (pinned, key) = (format!("{image}@{digest}"), signer.pem());
     for (case, pattern) in [("unmatched", "other/*"), ("cached", "*")] {
         let classic = rule("p", &format!("imageReferences: ['{pattern}'], {}", by_key(&key)));
-        let fields =
-            format!("matchImageReferences: [{{glob: '{pattern}'}}], {}, validations: [{SIGNED}]", attestor(&key));
+        let fields = format!(
+            "matchImageReferences: [{{glob: '{pattern}'}}], {}, validations: [{SIGNED}]",
+            attestor(&key)
+        );
         for (name, policy, stage) in [
             ("verifyImages/mutating", classic.clone(), Stage::Mutating),
             ("verifyImages/validating", classic, Stage::Validating),
-            ("ImageValidatingPolicy/validating", validating("p", &fields), Stage::Validating),
+            (
+                "ImageValidatingPolicy/validating",
+                validating("p", &fields),
+                Stage::Validating,
+            ),
         ] {
             let (cluster, mut request) = (Cluster::new(&[policy]), request(pod(&pinned)));
             let (_, said) = cluster.review(request.clone());
@@ -58,8 +64,9 @@ fn cached(criterion: &mut Criterion, server: &Server, signer: &Signer) {
             );
             request.stage = stage;
             let rules = &cluster.policies.entries()[..1];
-            criterion
-                .bench_function(&format!("{name}/{case}"), |bench| bench.iter(|| evaluate(rules, &request, &cluster)));
+            criterion.bench_function(&format!("{name}/{case}"), |bench| {
+                bench.iter(|| evaluate(rules, &request, &cluster))
+            });
             assert!(server.take_log().is_empty(), "the registry was asked again");
         }
     }
@@ -82,6 +89,13 @@ fn crowd(server: &Server, signer: &Signer) {
         }
     });
     let calls = server.take_log();
-    println!("{CROWD} concurrent reviews of a new image made {} registry calls: {calls:#?}", calls.len());
-    assert_eq!(calls.len(), 3, "one for the tag, one for the list of signatures, and one for the signature");
+    println!(
+        "{CROWD} concurrent reviews of a new image made {} registry calls: {calls:#?}",
+        calls.len()
+    );
+    assert_eq!(
+        calls.len(),
+        3,
+        "one for the tag, one for the list of signatures, and one for the signature"
+    );
 }

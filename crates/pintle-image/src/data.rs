@@ -12,23 +12,51 @@ use crate::{Error, Result, Session};
 pub(crate) async fn fetch(session: Session<'_>, written: &str) -> Result<Value> {
     let image = Reference::parse(written, DEFAULT_REGISTRY).map_err(Error::refused)?;
     let failed = |error: Error| error.during(format_args!("failed to fetch image descriptor for {written}"));
-    let (repository, digest) = (Repository::new(session, &image), session.digest(&image).await.map_err(failed)?);
-    let key = (Reference { tag: None, digest: Some(digest.clone()), ..image.clone() }, session.access.clone());
-    let stored = session.images.data.try_get_with(key, Box::pin(documents(&repository, &digest))).await;
+    let (repository, digest) = (
+        Repository::new(session, &image),
+        session.digest(&image).await.map_err(failed)?,
+    );
+    let key = (
+        Reference {
+            tag: None,
+            digest: Some(digest.clone()),
+            ..image.clone()
+        },
+        session.access.clone(),
+    );
+    let stored = session
+        .images
+        .data
+        .try_get_with(key, Box::pin(documents(&repository, &digest)))
+        .await;
     let stored = stored.map_err(|error| failed(Arc::unwrap_or_clone(error)))?;
     let tag = image.tag.as_ref().map(|tag| format!(":{tag}")).unwrap_or_default();
     let names = [
         ("image", written.to_owned()),
-        ("resolvedImage", format!("{}/{}{tag}@{digest}", repository.host, repository.path)),
+        (
+            "resolvedImage",
+            format!("{}/{}{tag}@{digest}", repository.host, repository.path),
+        ),
         ("registry", repository.host),
         ("repository", repository.path),
         ("identifier", image.identifier().into()),
         ("tag", image.tag.unwrap_or_default()),
         ("digest", digest),
     ];
-    let parts = [("manifest", 0), ("config", 1), ("configData", 1), ("imageIndex", 2), ("manifestList", 2)];
+    let parts = [
+        ("manifest", 0),
+        ("config", 1),
+        ("configData", 1),
+        ("imageIndex", 2),
+        ("manifestList", 2),
+    ];
     let parts = parts.into_iter().map(|(name, index)| (name, stored[index].clone()));
-    Ok(Value::object(names.into_iter().map(|(name, text)| (name, Value::from(text))).chain(parts)))
+    Ok(Value::object(
+        names
+            .into_iter()
+            .map(|(name, text)| (name, Value::from(text)))
+            .chain(parts),
+    ))
 }
 
 /// The manifest, the configuration and the index, which is null for an image with one platform.
@@ -39,8 +67,10 @@ async fn documents(repository: &Repository<'_>, digest: &str) -> Result<Value> {
         Some(children) => {
             let is_usual =
                 |child: &&Value| child["platform"]["os"] == "linux" && child["platform"]["architecture"] == "amd64";
-            let child =
-                children.iter().find(is_usual).or_else(|| children.iter().find(|it| it["platform"]["os"] != "unknown"));
+            let child = children
+                .iter()
+                .find(is_usual)
+                .or_else(|| children.iter().find(|it| it["platform"]["os"] != "unknown"));
             let child = child.ok_or_else(|| Error::refused("the index lists no image"))?;
             (repository.manifest(child["digest"].text()).await?.content, top)
         }

@@ -36,10 +36,17 @@ impl From<reqwest::Error> for Error {
     /// Names the host alone, since a URL's query may hold a credential.
     fn from(error: reqwest::Error) -> Self {
         let host = error.url().map(|url| url.authority().to_owned()).unwrap_or_default();
-        let kind = if error.is_redirect() || error.is_builder() { Self::Refused } else { Self::Outage };
+        let kind = if error.is_redirect() || error.is_builder() {
+            Self::Refused
+        } else {
+            Self::Outage
+        };
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        kind(format!("no answer from {host}: {}", causes.last().map(ToString::to_string).unwrap_or_default()))
+        kind(format!(
+            "no answer from {host}: {}",
+            causes.last().map(ToString::to_string).unwrap_or_default()
+        ))
     }
 }
 

@@ -72,7 +72,9 @@ impl Environment {
     }
 
     pub(crate) fn in_home(&self, path: &str) -> Option<PathBuf> {
-        self.get("HOME").or(self.get("USERPROFILE")).map(|home| PathBuf::from(home).join(path))
+        self.get("HOME")
+            .or(self.get("USERPROFILE"))
+            .map(|home| PathBuf::from(home).join(path))
     }
 }
 
@@ -126,7 +128,10 @@ impl Images {
             K: std::hash::Hash + Eq + Send + Sync + 'static,
             V: Clone + Send + Sync + 'static,
         {
-            Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(size).time_to_live(lifetime)
+            Cache::builder()
+                .eviction_policy(EvictionPolicy::lru())
+                .max_capacity(size)
+                .time_to_live(lifetime)
         }
         // The cache takes lifetimes of up to a thousand years.
         let lifetime = options.cache_lifetime.min(Duration::from_secs(365 * 24 * 60 * 60));
@@ -145,14 +150,21 @@ impl Images {
     }
 
     pub fn session<'a>(&'a self, access: &'a Access, secrets: &'a dyn Secrets) -> Session<'a> {
-        Session { images: self, access, secrets }
+        Session {
+            images: self,
+            access,
+            secrets,
+        }
     }
 
     /// A cached answer is ready when it is first polled.
     pub async fn verify(&self, verification: &Verification, secrets: &dyn Secrets) -> Result<Finding, world::Error> {
         let fresh = || Box::pin(verify::run(self.session(&verification.access, secrets), verification));
         let answer = if verification.use_cache {
-            self.verified.try_get_with_by_ref(verification, async { fresh().await }).await.map_err(Arc::unwrap_or_clone)
+            self.verified
+                .try_get_with_by_ref(verification, async { fresh().await })
+                .await
+                .map_err(Arc::unwrap_or_clone)
         } else {
             fresh().await
         };
@@ -166,7 +178,9 @@ impl Images {
 
 impl std::fmt::Debug for Images {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Images").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("Images")
+            .field("options", &self.options)
+            .finish_non_exhaustive()
     }
 }
 
@@ -185,7 +199,10 @@ impl<'a> Session<'a> {
             return Ok(digest.clone());
         }
         let resolve = async { Repository::new(self, image).digest(image.identifier()).await };
-        let shared = self.images.resolving.try_get_with((image.clone(), self.access.clone()), Box::pin(resolve));
+        let shared = self
+            .images
+            .resolving
+            .try_get_with((image.clone(), self.access.clone()), Box::pin(resolve));
         shared.await.map_err(Arc::unwrap_or_clone)
     }
 
@@ -202,7 +219,9 @@ impl<'a> Session<'a> {
         layers: &[Layer],
         annotations: &Value,
     ) -> Result<String> {
-        Repository::new(self, image).push(image.identifier(), config, layers, annotations).await
+        Repository::new(self, image)
+            .push(image.identifier(), config, layers, annotations)
+            .await
     }
 
     pub async fn manifest(self, image: &Reference) -> Result<crate::Manifest> {
@@ -216,7 +235,9 @@ impl<'a> Session<'a> {
 
     /// The layers of an artifact that have a media type.
     pub async fn pull(self, image: &Reference, media_type: &str) -> Result<Vec<Layer>> {
-        Repository::new(self, image).layers(image.identifier(), |found| found == media_type).await
+        Repository::new(self, image)
+            .layers(image.identifier(), |found| found == media_type)
+            .await
     }
 
     pub(crate) fn environment(self) -> &'a Environment {
@@ -229,7 +250,11 @@ impl<'a> Session<'a> {
 
     /// The policy's own come first.
     pub(crate) fn pull_secrets(self) -> impl Iterator<Item = &'a Str> {
-        let installed = if self.access.confined { &[] } else { self.images.options.access.secrets.as_slice() };
+        let installed = if self.access.confined {
+            &[]
+        } else {
+            self.images.options.access.secrets.as_slice()
+        };
         self.access.secrets.iter().chain(installed)
     }
 
@@ -244,14 +269,18 @@ impl<'a> Session<'a> {
 
     /// Reads `name` or `namespace/name`.
     pub(crate) async fn secret(self, reference: &str) -> Result<Value> {
-        let (namespace, name) = reference.split_once('/').unwrap_or((&self.images.options.namespace, reference));
+        let (namespace, name) = reference
+            .split_once('/')
+            .unwrap_or((&self.images.options.namespace, reference));
         match self.secrets.get(namespace, name).await {
             Ok(Some(secret)) => Ok(secret),
             Ok(None) => Err(Error::Refused(format!("the Secret {namespace}/{name} was not found"))),
             Err(error @ (world::Error::Forbidden(_) | world::Error::NotFound(_) | world::Error::Path { .. })) => {
                 Err(Error::refused(error))
             }
-            Err(error) => Err(Error::Outage(format!("the Secret {namespace}/{name} could not be read: {error}"))),
+            Err(error) => Err(Error::Outage(format!(
+                "the Secret {namespace}/{name} could not be read: {error}"
+            ))),
         }
     }
 }

@@ -21,24 +21,34 @@ pub(crate) async fn load(session: Session<'_>, source: &Str) -> Result<Key> {
             "azurekms" => cloud.azure_key(name).await,
             "gcpkms" => cloud.google_key(name).await,
             "hashivault" | "openbao" => cloud.vault_key(name).await,
-            _ => {
-                Err(Error::refused("expected PEM, or one of k8s://, awskms://, azurekms://, gcpkms://, hashivault://"))
-            }
+            _ => Err(Error::refused(
+                "expected PEM, or one of k8s://, awskms://, azurekms://, gcpkms://, hashivault://",
+            )),
         }
     };
     let der = match scheme {
         "k8s" => from_secret(session, name).await,
-        _ if session.access.confined => {
-            Err(Error::refused("a namespaced policy cannot sign in to a KMS as the installation"))
-        }
-        _ => session.images.keys.try_get_with_by_ref(source, Box::pin(fetch)).await.map_err(Arc::unwrap_or_clone),
+        _ if session.access.confined => Err(Error::refused(
+            "a namespaced policy cannot sign in to a KMS as the installation",
+        )),
+        _ => session
+            .images
+            .keys
+            .try_get_with_by_ref(source, Box::pin(fetch))
+            .await
+            .map_err(Arc::unwrap_or_clone),
     };
-    der.and_then(Key::new).map_err(|error| error.during(format_args!("failed to load public key from {source}")))
+    der.and_then(Key::new)
+        .map_err(|error| error.during(format_args!("failed to load public key from {source}")))
 }
 
 async fn from_secret(session: Session<'_>, name: &str) -> Result<Vec<u8>> {
     let secret = session.secret(name).await?;
-    let encoded =
-        secret["data"]["cosign.pub"].as_str().ok_or_else(|| Error::refused("the Secret has no cosign.pub"))?;
-    pki::first_block(&BASE64_STANDARD.decode(encoded).map_err(Error::invalid("Secret"))?, "public key")
+    let encoded = secret["data"]["cosign.pub"]
+        .as_str()
+        .ok_or_else(|| Error::refused("the Secret has no cosign.pub"))?;
+    pki::first_block(
+        &BASE64_STANDARD.decode(encoded).map_err(Error::invalid("Secret"))?,
+        "public key",
+    )
 }

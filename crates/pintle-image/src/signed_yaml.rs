@@ -18,7 +18,12 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Gives the objects of the message, if one of its signatures is the signer's.
 pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &[(Str, Str)]) -> Result<Vec<Value>> {
-    let find = |name: &str| annotations.iter().find(|(key, _)| key == name).map(|(_, value)| value.trim());
+    let find = |name: &str| {
+        annotations
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.trim())
+    };
     let unpacked = |name: &str| {
         let packed = find(name).map(|text| BASE64_STANDARD.decode(text).map_err(Error::invalid("annotation")));
         packed.map(|bytes| gunzip(&bytes?)).transpose()
@@ -28,7 +33,10 @@ pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &
     let mut signer = signer.clone();
     signer.trust.ignore_log |= !matches!(signer.proof, Proof::Keyless { .. });
     let (verifier, mut causes) = (Verifier::new(session, &signer).await?, Causes::default());
-    let suffixes: Vec<_> = annotations.iter().filter_map(|(key, _)| key.strip_prefix("signature")).collect();
+    let suffixes: Vec<_> = annotations
+        .iter()
+        .filter_map(|(key, _)| key.strip_prefix("signature"))
+        .collect();
     for suffix in suffixes.into_iter().take(MAX_SIGNATURES) {
         let check = async {
             let text = |name| {
@@ -37,8 +45,19 @@ pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &
                 )
             };
             let (certificate, log_entry) = (text("certificate")?, text("bundle")?);
-            let evidence = Evidence { certificate: &certificate, log_entry: &log_entry, chain: "", timestamp: "" };
-            verifier.message(&message, find(&format!("signature{suffix}")).unwrap_or_default(), evidence).await
+            let evidence = Evidence {
+                certificate: &certificate,
+                log_entry: &log_entry,
+                chain: "",
+                timestamp: "",
+            };
+            verifier
+                .message(
+                    &message,
+                    find(&format!("signature{suffix}")).unwrap_or_default(),
+                    evidence,
+                )
+                .await
         };
         if causes.sift(check.await)?.is_some() {
             return objects(&message);
@@ -54,9 +73,14 @@ pub(crate) fn objects(content: &[u8]) -> Result<Vec<Value>> {
         return parse(content).map_err(Error::invalid("signed manifest"));
     }
     let (archive, mut objects) = (gunzip(content)?, Vec::new());
-    for entry in tar::Archive::new(archive.as_slice()).entries().map_err(Error::invalid("archive"))? {
+    for entry in tar::Archive::new(archive.as_slice())
+        .entries()
+        .map_err(Error::invalid("archive"))?
+    {
         let mut text = Vec::new();
-        entry.and_then(|entry| entry.take(MAX_UNPACKED).read_to_end(&mut text)).map_err(Error::invalid("archive"))?;
+        entry
+            .and_then(|entry| entry.take(MAX_UNPACKED).read_to_end(&mut text))
+            .map_err(Error::invalid("archive"))?;
         // A signed folder may hold other files too.
         objects.extend(parse(&text).unwrap_or_default());
     }
@@ -65,9 +89,14 @@ pub(crate) fn objects(content: &[u8]) -> Result<Vec<Value>> {
 
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    GzDecoder::new(packed).take(MAX_UNPACKED + 1).read_to_end(&mut bytes).map_err(Error::invalid("gzip data"))?;
+    GzDecoder::new(packed)
+        .take(MAX_UNPACKED + 1)
+        .read_to_end(&mut bytes)
+        .map_err(Error::invalid("gzip data"))?;
     if bytes.len() as u64 > MAX_UNPACKED {
-        return Err(Error::Refused(format!("the signed data unpacks to more than the limit of {MAX_UNPACKED} bytes")));
+        return Err(Error::Refused(format!(
+            "the signed data unpacks to more than the limit of {MAX_UNPACKED} bytes"
+        )));
     }
     Ok(bytes)
 }

@@ -14,19 +14,35 @@ use crate::{Error, Result, Session, notary, signed_yaml};
 pub(crate) async fn run(session: Session<'_>, verification: &Verification) -> Result<Value> {
     let signer = &*verification.signer;
     let documents = match &verification.subject {
-        Subject::Image(image) => signature(session, signer, image, image.identifier()).await.map(|()| Vec::new())?,
+        Subject::Image(image) => signature(session, signer, image, image.identifier())
+            .await
+            .map(|()| Vec::new())?,
         Subject::Statements(..) if matches!(signer.proof, Proof::Notary { .. }) => {
-            return Err(Error::refused("notary verifier only supports oci 1.1 referrers as attestations"));
+            return Err(Error::refused(
+                "notary verifier only supports oci 1.1 referrers as attestations",
+            ));
         }
         Subject::Statements(image, kind) => {
             let verifier = Verifier::new(session, signer).await?;
-            cosign::statements(&verifier, &signatures_home(session, signer, image)?, image.identifier(), kind).await?
+            cosign::statements(
+                &verifier,
+                &signatures_home(session, signer, image)?,
+                image.identifier(),
+                kind,
+            )
+            .await?
         }
         Subject::Referrers(image, kind) => referrers(session, signer, image, kind).await?,
         Subject::ManifestImage(image) => {
             signature(session, signer, image, image.identifier()).await?;
-            let layers = Repository::new(session, image).layers(image.identifier(), |_| true).await?;
-            layers.iter().map(|layer| signed_yaml::objects(&layer.content)).collect::<Result<Vec<_>>>()?.concat()
+            let layers = Repository::new(session, image)
+                .layers(image.identifier(), |_| true)
+                .await?;
+            layers
+                .iter()
+                .map(|layer| signed_yaml::objects(&layer.content))
+                .collect::<Result<Vec<_>>>()?
+                .concat()
         }
         Subject::ManifestAnnotations(annotations) => signed_yaml::verify(session, signer, annotations).await?,
     };
@@ -46,7 +62,12 @@ async fn signature(session: Session<'_>, signer: &Signer, image: &Reference, dig
     let home = signatures_home(session, signer, image)?;
     match &signer.proof {
         Proof::Notary { roots, timestamp_roots } => {
-            notary::signature(&notary::Verifier::new(roots, timestamp_roots, &signer.annotations)?, &home, digest).await
+            notary::signature(
+                &notary::Verifier::new(roots, timestamp_roots, &signer.annotations)?,
+                &home,
+                digest,
+            )
+            .await
         }
         _ => cosign::signature(&Verifier::new(session, signer).await?, &home, digest).await,
     }
@@ -58,14 +79,19 @@ async fn referrers(session: Session<'_>, signer: &Signer, image: &Reference, kin
     let mut referrers = home.referrers(image.identifier(), |found| found == kind).await?;
     referrers.sort_by_key(Manifest::created);
     for referrer in referrers {
-        if causes.sift(signature(session, signer, image, &referrer.digest).await)?.is_some() {
+        if causes
+            .sift(signature(session, signer, image, &referrer.digest).await)?
+            .is_some()
+        {
             let content = home.blob(referrer.layers().first().unwrap_or(Value::NULL)).await?;
             documents.push(json::parse(content).map_err(Error::invalid("attestation"))?);
         }
     }
     if documents.is_empty() {
-        return Err(causes
-            .conclude(format_args!("attestations not found for predicate type {kind}"), "no matching attestations"));
+        return Err(causes.conclude(
+            format_args!("attestations not found for predicate type {kind}"),
+            "no matching attestations",
+        ));
     }
     Ok(documents)
 }

@@ -135,7 +135,9 @@ impl Slice {
         let (length, step) = (length as i64, self.step.unwrap_or(1));
         let (first, last) = if step > 0 { (0, length) } else { (length - 1, -1) };
         let bound = |given: Option<i64>, default: i64| {
-            given.map_or(default, |at| if at < 0 { at + length } else { at }.clamp(first.min(last), first.max(last)))
+            given.map_or(default, |at| {
+                if at < 0 { at + length } else { at }.clamp(first.min(last), first.max(last))
+            })
         };
         let stop = bound(self.stop, last);
         std::iter::successors(Some(bound(self.start, first)), move |at| at.checked_add(step))

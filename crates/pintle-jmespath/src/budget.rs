@@ -23,13 +23,21 @@ impl Budget {
     #[inline]
     pub fn step(&self, steps: usize) -> Result<(), Error> {
         self.steps.set(self.steps.get().saturating_add(steps));
-        if self.steps.get() > MAX_STEPS { Err(Error::Budget("50 million steps")) } else { Ok(()) }
+        if self.steps.get() > MAX_STEPS {
+            Err(Error::Budget("50 million steps"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Accounts for memory that the evaluation allocates. Freeing it gives nothing back.
     pub fn allocate(&self, bytes: usize) -> Result<(), Error> {
         self.bytes.set(self.bytes.get().saturating_add(bytes));
-        if self.bytes.get() > MAX_BYTES { Err(Error::Budget("128 MiB of results")) } else { Ok(()) }
+        if self.bytes.get() > MAX_BYTES {
+            Err(Error::Budget("128 MiB of results"))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn steps(&self) -> usize {

@@ -63,7 +63,11 @@ pub enum Error {
     /// An argument, counted from 1, is of the wrong type.
     #[error("JMESPath function '{}': invalid type for argument #{position}: expected {}, found {found}",
         function.name, function.parameter(position - 1))]
-    Type { function: &'static Function, position: usize, found: &'static str },
+    Type {
+        function: &'static Function,
+        position: usize,
+        found: &'static str,
+    },
     #[error("JMESPath function '{name}': {cause}")]
     Function { name: &'static str, cause: LoadError },
     #[error("the expression exceeds its limit of {0}")]

@@ -28,7 +28,11 @@ impl Expression {
     }
 
     fn new(source: &str, dialect: Dialect) -> Result<Self, SyntaxError> {
-        Ok(Self { ast: Arc::new(parser::parse(source, dialect)?), source: source.into(), dialect })
+        Ok(Self {
+            ast: Arc::new(parser::parse(source, dialect)?),
+            source: source.into(),
+            dialect,
+        })
     }
 
     pub fn source(&self) -> &str {

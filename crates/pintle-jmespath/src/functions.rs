@@ -56,7 +56,14 @@ pub fn functions() -> impl Iterator<Item = &'static Function> {
 impl Function {
     /// `body` may rely on the number and the types of its arguments.
     const fn new(name: &'static str, parameters: &'static [Type], returns: Type, body: Body) -> Self {
-        Self { name, doc: "", example: ("", ""), parameters, returns, body }
+        Self {
+            name,
+            doc: "",
+            example: ("", ""),
+            parameters,
+            returns,
+            body,
+        }
     }
 
     const fn doc(self, doc: &'static str) -> Self {
@@ -64,7 +71,10 @@ impl Function {
     }
 
     const fn example(self, expression: &'static str, result: &'static str) -> Self {
-        Self { example: (expression, result), ..self }
+        Self {
+            example: (expression, result),
+            ..self
+        }
     }
 
     /// Whether JMESPath's specification defines it, and Kyverno leaves it as it is.
@@ -74,18 +84,30 @@ impl Function {
 
     /// The type of the argument at `position`, from 0.
     pub(crate) fn parameter(&self, position: usize) -> Type {
-        self.parameters.get(position).or(self.parameters.last()).copied().unwrap_or(types::ANY)
+        self.parameters
+            .get(position)
+            .or(self.parameters.last())
+            .copied()
+            .unwrap_or(types::ANY)
     }
 
     fn accepts(&self, count: usize) -> bool {
-        let required = self.parameters.iter().filter(|parameter| !parameter.has(types::OPTIONAL)).count();
+        let required = self
+            .parameters
+            .iter()
+            .filter(|parameter| !parameter.has(types::OPTIONAL))
+            .count();
         count >= required && (count <= self.parameters.len() || self.parameter(count).has(types::REPEATED))
     }
 }
 
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parameters: Vec<_> = self.parameters.iter().map(|parameter| format!("{parameter:#}")).collect();
+        let parameters: Vec<_> = self
+            .parameters
+            .iter()
+            .map(|parameter| format!("{parameter:#}"))
+            .collect();
         write!(f, "{}({}) {}", self.name, parameters.join(", "), self.returns)
     }
 }
@@ -98,15 +120,32 @@ impl fmt::Debug for Function {
 
 /// Resolves a call at compile time.
 pub(crate) fn bind(name: &Str, arguments: Vec<Node>, dialect: Dialect) -> Result<Call, SyntaxErrorKind> {
-    let known = || ASSERTION_FUNCTIONS.iter().filter(|_| dialect == Dialect::Assertion).chain(functions());
+    let known = || {
+        ASSERTION_FUNCTIONS
+            .iter()
+            .filter(|_| dialect == Dialect::Assertion)
+            .chain(functions())
+    };
     let Some(function) = known().find(|function| function.name == name) else {
-        let scored =
-            known().map(|function| (strsim::normalized_damerau_levenshtein(name, function.name), function.name));
-        let nearest = scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
-        return Err(SyntaxErrorKind::UnknownFunction { name: name.clone(), nearest: nearest.map(|(_, name)| name) });
+        let scored = known().map(|function| {
+            (
+                strsim::normalized_damerau_levenshtein(name, function.name),
+                function.name,
+            )
+        });
+        let nearest = scored
+            .filter(|(score, _)| *score >= 0.6)
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        return Err(SyntaxErrorKind::UnknownFunction {
+            name: name.clone(),
+            nearest: nearest.map(|(_, name)| name),
+        });
     };
     if !function.accepts(arguments.len()) {
-        return Err(SyntaxErrorKind::Arity { function, found: arguments.len() });
+        return Err(SyntaxErrorKind::Arity {
+            function,
+            found: arguments.len(),
+        });
     }
     let regex = match arguments.first().map(|argument| &argument.kind) {
         Some(Kind::Literal(Value::String(pattern))) if function.parameter(0).has(types::IS_REGEX) => {
@@ -114,10 +153,18 @@ pub(crate) fn bind(name: &Str, arguments: Vec<Node>, dialect: Dialect) -> Result
         }
         _ => None,
     };
-    Ok(Call { function, arguments, regex })
+    Ok(Call {
+        function,
+        arguments,
+        regex,
+    })
 }
 
 /// A computed number, as an integer if it is one.
 fn number(number: f64) -> Value {
-    if number.fract() == 0.0 && number.abs() < 9e18 { Value::Int(number as i64) } else { Value::Float(number) }
+    if number.fract() == 0.0 && number.abs() < 9e18 {
+        Value::Int(number as i64)
+    } else {
+        Value::Float(number)
+    }
 }

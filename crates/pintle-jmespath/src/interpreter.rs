@@ -38,7 +38,16 @@ impl<'s> Interpreter<'s> {
         budget: &'s Budget,
     ) -> Self {
         let (locals, last_name, absent_under) = Default::default();
-        Self { dialect, root, scope, locals, last_name, absent_under, environment, budget }
+        Self {
+            dialect,
+            root,
+            scope,
+            locals,
+            last_name,
+            absent_under,
+            environment,
+            budget,
+        }
     }
 
     pub(crate) fn evaluate<'a>(&'a self, node: &'a Node, input: Input<'a>) -> Output<'a> {
@@ -123,7 +132,8 @@ impl<'s> Interpreter<'s> {
     }
 
     fn load(&self, name: &str) -> Result<Option<Cow<'s, Value>>, Error> {
-        self.scope.map_or(Ok(None), |scope| scope.get(name).map_err(Error::Load))
+        self.scope
+            .map_or(Ok(None), |scope| scope.get(name).map_err(Error::Load))
     }
 
     fn whole<'a>(&self, input: Input<'a>) -> Output<'a> {
@@ -224,8 +234,15 @@ impl<'s> Interpreter<'s> {
             && are_distinct_fields(members)
         {
             let parent = self.or_nothing(pair.left(), input)?;
-            let fields = members.iter().filter_map(field_name).flat_map(|key| spread(&parent[key.as_str()]));
-            return if parent.is_null() { Ok(Value::Null) } else { self.array(fields) };
+            let fields = members
+                .iter()
+                .filter_map(field_name)
+                .flat_map(|key| spread(&parent[key.as_str()]));
+            return if parent.is_null() {
+                Ok(Value::Null)
+            } else {
+                self.array(fields)
+            };
         }
         match &*self.or_nothing(array, input)? {
             Value::Array(items) => self.array(items.iter().flat_map(spread)),
@@ -242,7 +259,10 @@ impl<'s> Interpreter<'s> {
 
     fn members(&self, nodes: &[Node], input: Input) -> Result<Vec<Value>, Error> {
         self.budget.allocate_items(2 * nodes.len())?;
-        nodes.iter().map(|node| self.repeated(self.or_null(node, input)?).map(Cow::into_owned)).collect()
+        nodes
+            .iter()
+            .map(|node| self.repeated(self.or_null(node, input)?).map(Cow::into_owned))
+            .collect()
     }
 
     fn call(&self, call: &Call, input: Input) -> Result<Value, Error> {
@@ -254,7 +274,9 @@ impl<'s> Interpreter<'s> {
     }
 
     fn bind(&self, names: &[Str], nodes: &[Node], input: Input) -> Result<Value, Error> {
-        let Some((body, values)) = nodes.split_last() else { return Ok(Value::Null) };
+        let Some((body, values)) = nodes.split_last() else {
+            return Ok(Value::Null);
+        };
         let values = self.members(values, input)?;
         let outer = self.locals.borrow().len();
         self.locals.borrow_mut().extend(names.iter().cloned().zip(values));
@@ -265,7 +287,11 @@ impl<'s> Interpreter<'s> {
 }
 
 fn forgive(output: Output) -> Output {
-    if let Err(Error::UnknownKey(_)) = output { Ok(NULL) } else { output }
+    if let Err(Error::UnknownKey(_)) = output {
+        Ok(NULL)
+    } else {
+        output
+    }
 }
 
 /// The item at `index`, which counts from the end if negative.
@@ -289,7 +315,11 @@ fn spread(item: &Value) -> &[Value] {
 }
 
 fn field_name(node: &Node) -> Option<&Str> {
-    if let Kind::Field(key) = &node.kind { Some(key) } else { None }
+    if let Kind::Field(key) = &node.kind {
+        Some(key)
+    } else {
+        None
+    }
 }
 
 /// Gives up on a long list, so that the answer is always cheap.

@@ -34,7 +34,11 @@ pub(crate) struct Lexer<'s> {
 
 impl<'s> Lexer<'s> {
     pub(crate) fn new(source: &'s str, dialect: Dialect) -> Self {
-        Self { source, rest: source, dialect }
+        Self {
+            source,
+            rest: source,
+            dialect,
+        }
     }
 
     pub(crate) fn next(&mut self) -> Result<(Token, Span), SyntaxError> {
@@ -49,7 +53,9 @@ impl<'s> Lexer<'s> {
     }
 
     fn token(&mut self) -> Result<Token, SyntaxErrorKind> {
-        let Some(first) = self.rest.chars().next() else { return Ok(Token::End) };
+        let Some(first) = self.rest.chars().next() else {
+            return Ok(Token::End);
+        };
         if first.is_ascii_alphabetic() || first == '_' {
             return Ok(Token::Name(self.name()));
         }
@@ -97,14 +103,24 @@ impl<'s> Lexer<'s> {
     }
 
     fn name(&mut self) -> Str {
-        self.take(self.rest.bytes().take_while(|c| c.is_ascii_alphanumeric() || *c == b'_').count()).into()
+        self.take(
+            self.rest
+                .bytes()
+                .take_while(|c| c.is_ascii_alphanumeric() || *c == b'_')
+                .count(),
+        )
+        .into()
     }
 
     /// A number too large for 64 bits is as far out of range as the largest that fits.
     fn number(&mut self) -> Option<i64> {
         let sign = usize::from(self.rest.starts_with('-'));
         let digits = self.rest.bytes().skip(sign).take_while(u8::is_ascii_digit).count();
-        (digits > 0).then(|| self.take(sign + digits).parse().unwrap_or(if sign == 0 { i64::MAX } else { -i64::MAX }))
+        (digits > 0).then(|| {
+            self.take(sign + digits)
+                .parse()
+                .unwrap_or(if sign == 0 { i64::MAX } else { -i64::MAX })
+        })
     }
 
     /// The text up to the next `delimiter` that no backslash escapes.

@@ -20,9 +20,21 @@ type Parsed<T = Node> = Result<T, SyntaxError>;
 pub(crate) fn parse(source: &str, dialect: Dialect) -> Parsed {
     let mut lexer = Lexer::new(source, dialect);
     let (token, span) = lexer.next()?;
-    let mut parser = Parser { source, dialect, lexer, token, span, consumed: 0, depth: 0 };
+    let mut parser = Parser {
+        source,
+        dialect,
+        lexer,
+        token,
+        span,
+        consumed: 0,
+        depth: 0,
+    };
     let node = parser.expression(0)?;
-    if parser.token == Token::End { Ok(node) } else { Err(parser.unexpected("an operator or the end")) }
+    if parser.token == Token::End {
+        Ok(node)
+    } else {
+        Err(parser.unexpected("an operator or the end"))
+    }
 }
 
 struct Parser<'s> {
@@ -60,7 +72,10 @@ impl Parser<'_> {
     fn expression(&mut self, floor: u8) -> Parsed {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(SyntaxError { kind: SyntaxErrorKind::TooDeep(MAX_DEPTH), span: self.span.clone() });
+            return Err(SyntaxError {
+                kind: SyntaxErrorKind::TooDeep(MAX_DEPTH),
+                span: self.span.clone(),
+            });
         }
         let mut left = self.prefix()?;
         while self.power() > floor {
@@ -83,7 +98,11 @@ impl Parser<'_> {
             Token::Name(name) if name == "let" && matches!(self.token, Token::Variable(_)) => self.bindings(),
             Token::Name(name) | Token::QuotedName(name) => Ok(Kind::Field(name)),
             Token::Literal(value) => Ok(Kind::Literal(value)),
-            Token::Variable(name) => Ok(if name.is_empty() { Kind::Root } else { Kind::Variable(name) }),
+            Token::Variable(name) => Ok(if name.is_empty() {
+                Kind::Root
+            } else {
+                Kind::Variable(name)
+            }),
             Token::Symbol('@') => Ok(Kind::Current),
             Token::Symbol('*') => self.projection(Kind::ValueProjection, self.identity(), STAR),
             Token::Symbol('!') => self.expression(power).map(|operand| Kind::Not(operand.into())),
@@ -92,7 +111,10 @@ impl Parser<'_> {
             Token::Symbol('{') => self.hash(),
             Token::Symbol('(') => return self.enclosed(')'),
             Token::Arithmetic(sign @ (Operator::Add | Operator::Subtract)) => {
-                let zero = Node { kind: Kind::Literal(Value::Int(0)), ..self.identity() };
+                let zero = Node {
+                    kind: Kind::Literal(Value::Int(0)),
+                    ..self.identity()
+                };
                 self.binary(|pair| Kind::Arithmetic(sign, pair), zero, SIGN)
             }
             _ => Err(error),
@@ -106,9 +128,9 @@ impl Parser<'_> {
         let kind = match self.advance()? {
             Token::Symbol('.') if self.eat('*')? => self.projection(Kind::ValueProjection, left, power),
             Token::Symbol('.') => self.member(power).map(|right| Kind::Child([left, right].into())),
-            Token::Symbol('[') if self.eat('*')? => {
-                self.expect(']').and_then(|()| self.projection(Kind::Projection, left, STAR))
-            }
+            Token::Symbol('[') if self.eat('*')? => self
+                .expect(']')
+                .and_then(|()| self.projection(Kind::Projection, left, STAR)),
             Token::Symbol('[') => self.index(left),
             Token::Symbol('|') => self.binary(Kind::Pipe, left, power),
             Token::Symbol('*') => self.binary(|pair| Kind::Arithmetic(Operator::Multiply, pair), left, power),
@@ -138,7 +160,8 @@ impl Parser<'_> {
 
     fn filter(&mut self, left: Node, floor: u8) -> Parsed<Kind> {
         let condition = self.enclosed(']')?;
-        self.projected(floor).map(|each| Kind::Filter([left, each, condition].into()))
+        self.projected(floor)
+            .map(|each| Kind::Filter([left, each, condition].into()))
     }
 
     /// What follows a dot.
@@ -182,20 +205,31 @@ impl Parser<'_> {
         let (start, subscript) = (left.span.start, self.subscript()?);
         let is_slice = matches!(subscript.kind, Kind::Slice(_));
         let kind = Kind::Child([left, subscript].into());
-        if is_slice { self.projection(Kind::Projection, self.node(kind, start)?, STAR) } else { Ok(kind) }
+        if is_slice {
+            self.projection(Kind::Projection, self.node(kind, start)?, STAR)
+        } else {
+            Ok(kind)
+        }
     }
 
     fn subscript(&mut self) -> Parsed {
         let (start, first) = (self.span.start, self.number()?);
         let kind = if self.eat(':')? {
             let stop = self.number()?;
-            Kind::Slice(Slice { start: first, stop, step: if self.eat(':')? { self.number()? } else { None } })
+            Kind::Slice(Slice {
+                start: first,
+                stop,
+                step: if self.eat(':')? { self.number()? } else { None },
+            })
         } else {
             Kind::Index(first.ok_or_else(|| self.unexpected("an index, a slice or `*`"))?)
         };
         self.expect(']')?;
         if let Kind::Slice(Slice { step: Some(0), .. }) = kind {
-            return Err(SyntaxError { kind: SyntaxErrorKind::ZeroStep, span: start..self.consumed });
+            return Err(SyntaxError {
+                kind: SyntaxErrorKind::ZeroStep,
+                span: start..self.consumed,
+            });
         }
         self.node(kind, start)
     }
@@ -214,7 +248,9 @@ impl Parser<'_> {
         let (mut keys, mut values) = (Vec::new(), Vec::new());
         while keys.is_empty() || self.eat(',')? || matches!(self.token, Token::Name(_) | Token::QuotedName(_)) {
             let error = self.unexpected("a key");
-            let (Token::Name(key) | Token::QuotedName(key)) = self.advance()? else { return Err(error) };
+            let (Token::Name(key) | Token::QuotedName(key)) = self.advance()? else {
+                return Err(error);
+            };
             self.expect(':')?;
             keys.push(key);
             values.push(self.expression(0)?);
@@ -235,7 +271,10 @@ impl Parser<'_> {
             self.eat(',')?;
         }
         let call = functions::bind(name, arguments, self.dialect);
-        call.map(Kind::Call).map_err(|kind| SyntaxError { kind, span: start..start + name.len() })
+        call.map(Kind::Call).map_err(|kind| SyntaxError {
+            kind,
+            span: start..start + name.len(),
+        })
     }
 
     /// What follows `let`.
@@ -243,7 +282,9 @@ impl Parser<'_> {
         let (mut names, mut nodes) = (Vec::new(), Vec::new());
         while names.is_empty() || self.eat(',')? {
             let error = self.unexpected("a `$name`");
-            let Token::Variable(name) = self.advance()? else { return Err(error) };
+            let Token::Variable(name) = self.advance()? else {
+                return Err(error);
+            };
             self.expect('=')?;
             names.push(name);
             nodes.push(self.expression(0)?);
@@ -263,19 +304,28 @@ impl Parser<'_> {
     }
 
     fn number(&mut self) -> Parsed<Option<i64>> {
-        let Token::Number(number) = self.token else { return Ok(None) };
+        let Token::Number(number) = self.token else {
+            return Ok(None);
+        };
         self.advance().map(|_| Some(number))
     }
 
     fn identity(&self) -> Node {
-        Node { kind: Kind::Identity, span: self.span.start..self.span.start, height: 1 }
+        Node {
+            kind: Kind::Identity,
+            span: self.span.start..self.span.start,
+            height: 1,
+        }
     }
 
     fn node(&self, kind: Kind, start: usize) -> Parsed {
         let height = 1 + kind.children().iter().map(|child| child.height).max().unwrap_or(0);
         let span = start..self.consumed;
         if height > MAX_HEIGHT {
-            Err(SyntaxError { kind: SyntaxErrorKind::TooDeep(MAX_HEIGHT), span })
+            Err(SyntaxError {
+                kind: SyntaxErrorKind::TooDeep(MAX_HEIGHT),
+                span,
+            })
         } else {
             Ok(Node { kind, span, height })
         }
@@ -288,12 +338,22 @@ impl Parser<'_> {
     }
 
     fn eat(&mut self, symbol: char) -> Parsed<bool> {
-        if self.token == Token::Symbol(symbol) { self.advance().map(|_| true) } else { Ok(false) }
+        if self.token == Token::Symbol(symbol) {
+            self.advance().map(|_| true)
+        } else {
+            Ok(false)
+        }
     }
 
     fn expect(&mut self, symbol: char) -> Parsed<()> {
-        let quoted = ["`(`", "`)`", "`]`", "`}`", "`:`", "`=`"].into_iter().find(|quoted| quoted.contains(symbol));
-        if self.eat(symbol)? { Ok(()) } else { Err(self.unexpected(quoted.unwrap_or("a symbol"))) }
+        let quoted = ["`(`", "`)`", "`]`", "`}`", "`:`", "`=`"]
+            .into_iter()
+            .find(|quoted| quoted.contains(symbol));
+        if self.eat(symbol)? {
+            Ok(())
+        } else {
+            Err(self.unexpected(quoted.unwrap_or("a symbol")))
+        }
     }
 
     /// An error about the next token. It allocates nothing, so it may be made in case it is needed.
@@ -301,8 +361,14 @@ impl Parser<'_> {
         let text = self.source.get(self.span.clone()).unwrap_or_default();
         let kind = match text.split_at(text.floor_char_boundary(23)).0 {
             "" => SyntaxErrorKind::Incomplete(expected),
-            found => SyntaxErrorKind::Unexpected { expected, found: found.into() },
+            found => SyntaxErrorKind::Unexpected {
+                expected,
+                found: found.into(),
+            },
         };
-        SyntaxError { kind, span: self.span.clone() }
+        SyntaxError {
+            kind,
+            span: self.span.clone(),
+        }
     }
 }

@@ -50,7 +50,10 @@ fn follow(node: &Node, mut path: RootPath, found: &mut Vec<RootPath>) -> Option<
         _ if !path.segments.is_empty() => found.push(path),
         // A function applies a reference to its items, never to the root.
         Kind::Reference(_) => {}
-        other => other.children().iter().for_each(|child| collect(child, RootPath::default(), found)),
+        other => other
+            .children()
+            .iter()
+            .for_each(|child| collect(child, RootPath::default(), found)),
     }
     None
 }
@@ -63,7 +66,9 @@ pub(crate) fn rewrite(
     let text = |span: Span| source.get(span).unwrap_or_default();
     let (mut out, mut copied) = (String::new(), 0);
     for path in paths {
-        let Some((count, replacement)) = replace(path) else { continue };
+        let Some((count, replacement)) = replace(path) else {
+            continue;
+        };
         for (position, (_, span)) in path.segments.iter().take(count).enumerate() {
             let gap = text(copied..span.start);
             if position == 0 {

@@ -6,8 +6,13 @@ use crate::functions::{ASSERTION_FUNCTIONS, GROUPS};
 /// The text of `docs/reference/jmespath.md`.
 pub fn reference() -> String {
     let mut page = String::from(include_str!("reference.md"));
-    for (title, functions) in GROUPS.into_iter().chain([("Only in assertion trees", ASSERTION_FUNCTIONS)]) {
-        page.push_str(&format!("\n## {title}\n\n| Function | What it gives | Example | Result |\n|---|---|---|---|\n"));
+    for (title, functions) in GROUPS
+        .into_iter()
+        .chain([("Only in assertion trees", ASSERTION_FUNCTIONS)])
+    {
+        page.push_str(&format!(
+            "\n## {title}\n\n| Function | What it gives | Example | Result |\n|---|---|---|---|\n"
+        ));
         page.extend(functions.iter().map(row));
     }
     page
@@ -15,6 +20,11 @@ pub fn reference() -> String {
 
 fn row(function: &Function) -> String {
     let (example, result) = function.example;
-    let cells = [format!("`{function}`"), function.doc.into(), format!("`` {example} ``"), format!("`{result}`")];
+    let cells = [
+        format!("`{function}`"),
+        function.doc.into(),
+        format!("`` {example} ``"),
+        format!("`{result}`"),
+    ];
     format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
 }

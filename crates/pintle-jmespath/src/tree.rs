@@ -31,7 +31,11 @@ fn open(f: &mut Formatter<'_>, name: &str, value: Option<String>, has_children: 
     if let Some(value) = value {
         writeln!(f, "{:indent$}  value: {value}", "")?;
     }
-    if has_children { writeln!(f, "{:indent$}  children: {{", "") } else { Ok(()) }
+    if has_children {
+        writeln!(f, "{:indent$}  children: {{", "")
+    } else {
+        Ok(())
+    }
 }
 
 fn label(kind: &Kind) -> (&'static str, Option<String>) {

@@ -7,11 +7,23 @@ use pintle_value::{Path, Value};
 use crate::{Lint, Subject};
 
 pub(crate) fn check(subject: &Subject<'_>) -> Vec<Lint> {
-    unbounded_targets(subject).into_iter().chain(triggers_itself(subject)).chain(needs_user(subject)).collect()
+    unbounded_targets(subject)
+        .into_iter()
+        .chain(triggers_itself(subject))
+        .chain(needs_user(subject))
+        .collect()
 }
 
 /// A namespaced policy reaches no further than its namespace.
-fn unbounded_targets(Subject { entry, at, source, origin, .. }: &Subject<'_>) -> Vec<Lint> {
+fn unbounded_targets(
+    Subject {
+        entry,
+        at,
+        source,
+        origin,
+        ..
+    }: &Subject<'_>,
+) -> Vec<Lint> {
     if entry.rule.action.phase() != Phase::MutateExisting || !entry.policy.id.namespace.is_empty() {
         return Vec::new();
     }
@@ -42,20 +54,34 @@ fn unbounded_targets(Subject { entry, at, source, origin, .. }: &Subject<'_>) ->
         }
         false => return Vec::new(),
     };
-    let targets = list.find(&entry.policy.source).map_or(&[][..], Value::items).iter().enumerate();
-    let lints = targets.filter(|(_, target)| is_open(target, bounds)).map(|(index, target)| {
-        let resources: Vec<_> = target["resources"].items().iter().map(Value::text).collect();
-        let what = match target["kind"].as_str() {
-            Some(kind) => format!("every {kind}"),
-            None => format!("all {}", resources.join(" and ")),
-        };
-        let warning = origin.error(&list.index(index), format!("this targets {what} in the cluster"));
-        ("unbounded-target", warning.into_warning().hint(Some(hint)))
-    });
+    let targets = list
+        .find(&entry.policy.source)
+        .map_or(&[][..], Value::items)
+        .iter()
+        .enumerate();
+    let lints = targets
+        .filter(|(_, target)| is_open(target, bounds))
+        .map(|(index, target)| {
+            let resources: Vec<_> = target["resources"].items().iter().map(Value::text).collect();
+            let what = match target["kind"].as_str() {
+                Some(kind) => format!("every {kind}"),
+                None => format!("all {}", resources.join(" and ")),
+            };
+            let warning = origin.error(&list.index(index), format!("this targets {what} in the cluster"));
+            ("unbounded-target", warning.into_warning().hint(Some(hint)))
+        });
     lints.collect()
 }
 
-fn triggers_itself(Subject { entry, at, origin, types, .. }: &Subject<'_>) -> Option<Lint> {
+fn triggers_itself(
+    Subject {
+        entry,
+        at,
+        origin,
+        types,
+        ..
+    }: &Subject<'_>,
+) -> Option<Lint> {
     let (skips_own, written) = match &entry.rule.action {
         Action::MutateExisting(retrofit) => (retrofit.skip_own_requests, &retrofit.targets),
         Action::Generate(generation) => (generation.skip_own_requests, &generation.targets),
@@ -63,15 +89,29 @@ fn triggers_itself(Subject { entry, at, origin, types, .. }: &Subject<'_>) -> Op
     };
     let is_matched = |written: &&TypePattern| {
         let written = types.matching(written, std::iter::empty());
-        entry.coverage.iter().any(|coverage| written.iter().any(|api| coverage.types.matches(api)))
+        entry
+            .coverage
+            .iter()
+            .any(|coverage| written.iter().any(|api| coverage.types.matches(api)))
     };
     let written = written.iter().filter(|_| !skips_own).find(is_matched)?;
-    let message = format!("this rule can trigger itself: it matches and writes {}", written.name.pattern());
-    let holder = if entry.policy.id.kind.is_classic() { at.clone() } else { at.key("evaluation") };
-    let warning = origin.error_at_key(&holder.key("skipBackgroundRequests"), message).into_warning();
+    let message = format!(
+        "this rule can trigger itself: it matches and writes {}",
+        written.name.pattern()
+    );
+    let holder = if entry.policy.id.kind.is_classic() {
+        at.clone()
+    } else {
+        at.key("evaluation")
+    };
+    let warning = origin
+        .error_at_key(&holder.key("skipBackgroundRequests"), message)
+        .into_warning();
     Some((
         "triggers-itself",
-        warning.hint(Some("set skipBackgroundRequests to true, unless the rule excludes what it writes")),
+        warning.hint(Some(
+            "set skipBackgroundRequests to true, unless the rule excludes what it writes",
+        )),
     ))
 }
 
@@ -85,7 +125,12 @@ fn needs_user(Subject { entry, at, origin, .. }: &Subject<'_>) -> Option<Lint> {
     (is_scanned && rule.reads.contains(Reads::USER) && !policy.id.kind.is_classic() && !policy.id.kind.is_native())
         .then(|| {
             let message = "this policy reads who makes the request, which a background scan does not know";
-            let warning = origin.error_at_key(&at.key("evaluation").key("background"), message).into_warning();
-            ("unknown-in-background", warning.hint(Some("set spec.evaluation.background.enabled to false")))
+            let warning = origin
+                .error_at_key(&at.key("evaluation").key("background"), message)
+                .into_warning();
+            (
+                "unknown-in-background",
+                warning.hint(Some("set spec.evaluation.background.enabled to false")),
+            )
         })
 }

@@ -13,7 +13,12 @@ pub(crate) fn check(Subject { at, source, origin, .. }: &Subject<'_>) -> Vec<Lin
             let is_covered = patterns.iter().any(|(_, other)| Wildcard::test(other, &pinned));
             let message = format!("{pattern} does not match {repository}@DIGEST, which is then not verified");
             let warning = origin.error(path, message).into_warning();
-            (!is_covered).then(|| ("digest-not-matched", warning.hint(Some(format!("add \"{repository}@*\"")))))
+            (!is_covered).then(|| {
+                (
+                    "digest-not-matched",
+                    warning.hint(Some(format!("add \"{repository}@*\""))),
+                )
+            })
         });
         slipped.collect::<Vec<_>>()
     });
@@ -23,14 +28,27 @@ pub(crate) fn check(Subject { at, source, origin, .. }: &Subject<'_>) -> Vec<Lin
 /// The patterns of each `verifyImages` entry, and the globs of an ImageValidatingPolicy.
 fn pattern_lists<'a>(source: &'a Value, at: &Path) -> Vec<Vec<(Path, &'a str)>> {
     let items = |holder: &'a Value, at: &Path, key: &str| -> Vec<(Path, &'a Value)> {
-        holder[key].items().iter().enumerate().map(|(index, item)| (at.key(key).index(index), item)).collect()
+        holder[key]
+            .items()
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (at.key(key).index(index), item))
+            .collect()
     };
     let entries = items(source, at, "verifyImages").into_iter().map(|(at, entry)| {
-        items(entry, &at, "imageReferences").into_iter().chain([(at.key("image"), &entry["image"])]).collect()
+        items(entry, &at, "imageReferences")
+            .into_iter()
+            .chain([(at.key("image"), &entry["image"])])
+            .collect()
     });
-    let globs = items(source, at, "matchImageReferences").into_iter().map(|(at, it)| (at.key("glob"), &it["glob"]));
-    let texts =
-        |list: Vec<(Path, &'a Value)>| list.into_iter().filter_map(|(at, it)| Some((at, it.as_str()?))).collect();
+    let globs = items(source, at, "matchImageReferences")
+        .into_iter()
+        .map(|(at, it)| (at.key("glob"), &it["glob"]));
+    let texts = |list: Vec<(Path, &'a Value)>| {
+        list.into_iter()
+            .filter_map(|(at, it)| Some((at, it.as_str()?)))
+            .collect()
+    };
     entries.chain([globs.collect()]).map(texts).collect()
 }
 

@@ -27,10 +27,19 @@ pub type Lint = (&'static str, Diagnostic);
 pub fn lint(given: &str, files: &[Source], sources: Vec<Source>, mut found: Diagnostics) -> (usize, Vec<Lint>) {
     let documents: Vec<_> = files.iter().flat_map(|file| file.objects(&mut found)).collect();
     let policies = Policies::compile(&documents, &documents, &mut found);
-    let mut scene = Scene { api: Api::Partial, inputs: Inputs::new(sources.clone()), ..Scene::default() };
+    let mut scene = Scene {
+        api: Api::Partial,
+        inputs: Inputs::new(sources.clone()),
+        ..Scene::default()
+    };
     let resources: Vec<_> = sources.iter().flat_map(|source| source.objects(&mut found)).collect();
-    scene.types.define(documents.iter().chain(&resources).map(|document| &document.value));
-    let resources: Vec<_> = resources.into_iter().map(|resource| scene.types.place(resource.value)).collect();
+    scene
+        .types
+        .define(documents.iter().chain(&resources).map(|document| &document.value));
+    let resources: Vec<_> = resources
+        .into_iter()
+        .map(|resource| scene.types.place(resource.value))
+        .collect();
     let count = policies.set.policies().len() + policies.invalid.len();
     if count == 0 && policies.set.exceptions().is_empty() && found.errors() == 0 {
         found.push(Diagnostic::error(given, "there is no policy here"));
@@ -41,8 +50,13 @@ pub fn lint(given: &str, files: &[Source], sources: Vec<Source>, mut found: Diag
     lints.extend(reach::check(&policies));
     lints.extend(references::check(&policies, &documents));
     lints.extend(mutations::check(&policies, &scene, &resources));
-    let key =
-        |(_, lint): &Lint| (lint.file.clone(), lint.position.map(|it| (it.line, it.column)), lint.message.clone());
+    let key = |(_, lint): &Lint| {
+        (
+            lint.file.clone(),
+            lint.position.map(|it| (it.line, it.column)),
+            lint.message.clone(),
+        )
+    };
     lints.sort_by_cached_key(key);
     lints.dedup_by_key(|lint| key(lint));
     (count, lints)

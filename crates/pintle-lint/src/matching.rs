@@ -9,13 +9,26 @@ use pintle_value::{Path, Value, Wildcard};
 use crate::{Lint, Subject};
 
 pub(crate) fn check(subject: &Subject<'_>) -> Vec<Lint> {
-    unknown_kinds(subject).into_iter().chain(contradiction(subject)).collect()
+    unknown_kinds(subject)
+        .into_iter()
+        .chain(contradiction(subject))
+        .collect()
 }
 
 /// A name that is not known may well be a custom resource's, so only a slip of a known one is reported.
-fn unknown_kinds(Subject { entry, at, source, origin, types }: &Subject<'_>) -> Vec<Lint> {
+fn unknown_kinds(
+    Subject {
+        entry,
+        at,
+        source,
+        origin,
+        types,
+    }: &Subject<'_>,
+) -> Vec<Lint> {
     let patterns = || entry.coverage.iter().map(|coverage| &coverage.types);
-    let names: BTreeSet<_> = patterns().filter_map(|pattern| pattern.name.pattern().literal()).collect();
+    let names: BTreeSet<_> = patterns()
+        .filter_map(|pattern| pattern.name.pattern().literal())
+        .collect();
     let slips = names.into_iter().filter_map(|name| {
         let naming = patterns().filter(|pattern| pattern.name.pattern().literal() == Some(name));
         // Groups and resources are listed apart, so a name is right if it is right with any of its groups.
@@ -50,15 +63,29 @@ fn find(value: &Value, at: &Path, word: &str) -> Option<Path> {
         Value::String(text) => text.split('/').any(|part| part == word).then(|| at.index(index)),
         _ => find(item, &at.index(index), word),
     });
-    in_items.or_else(|| value.entries().find_map(|(key, member)| find(member, &at.key(key.clone()), word)))
+    in_items.or_else(|| {
+        value
+            .entries()
+            .find_map(|(key, member)| find(member, &at.key(key.clone()), word))
+    })
 }
 
 /// Tries each operation on each type that the rule names. It takes only one type that is not known to say nothing.
-fn contradiction(Subject { entry, at, source, origin, types }: &Subject<'_>) -> Option<Lint> {
+fn contradiction(
+    Subject {
+        entry,
+        at,
+        source,
+        origin,
+        types,
+    }: &Subject<'_>,
+) -> Option<Lint> {
     let known = entry.coverage.iter().map(|coverage| known_type(&coverage.types, types));
     let known: Vec<_> = known.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect();
     let may_match = |api: &&ApiType| {
-        Operation::ALL.into_iter().any(|operation| decide(&entry.rule.matcher, api, operation) != Some(false))
+        Operation::ALL
+            .into_iter()
+            .any(|operation| decide(&entry.rule.matcher, api, operation) != Some(false))
     };
     let hint = match known.iter().filter(may_match).collect::<Vec<_>>().as_slice() {
         [] if known.iter().any(|api| !api.namespaced) => {
@@ -73,22 +100,35 @@ fn contradiction(Subject { entry, at, source, origin, types }: &Subject<'_>) -> 
         }
         _ => return None,
     };
-    let field = if source.get("match").is_some() { "match" } else { "matchConstraints" };
-    let warning = origin.error_at_key(&at.key(field), "this can never match").into_warning();
+    let field = if source.get("match").is_some() {
+        "match"
+    } else {
+        "matchConstraints"
+    };
+    let warning = origin
+        .error_at_key(&at.key(field), "this can never match")
+        .into_warning();
     Some(("never-matches", warning.hint(Some(hint))))
 }
 
 /// The known types of a pattern's group and name, in the version and with the subresource that it asks for.
 fn known_type(pattern: &TypePattern, types: &Types) -> Option<Vec<ApiType>> {
     let (name, subresource) = (pattern.name.pattern().literal()?, pattern.subresource.literal()?);
-    let named =
-        types.all().filter(|api| (api.kind == *name || api.plural == *name) && pattern.group.matches(&api.group));
+    let named = types
+        .all()
+        .filter(|api| (api.kind == *name || api.plural == *name) && pattern.group.matches(&api.group));
     let as_asked = named.map(|api| ApiType {
         version: pattern.version.literal().unwrap_or(&api.version).clone(),
         ..api.with_subresource(subresource)
     });
     let as_asked: Vec<_> = as_asked.collect();
-    let is_spelled = |api: &ApiType| TypePattern { scope: Default::default(), ..pattern.clone() }.matches(api);
+    let is_spelled = |api: &ApiType| {
+        TypePattern {
+            scope: Default::default(),
+            ..pattern.clone()
+        }
+        .matches(api)
+    };
     as_asked.iter().any(is_spelled).then_some(as_asked)
 }
 
@@ -96,7 +136,11 @@ fn known_type(pattern: &TypePattern, types: &Types) -> Option<Vec<ApiType>> {
 fn decide(matcher: &Matcher, api: &ApiType, operation: Operation) -> Option<bool> {
     let join = |clauses: &[Matcher], decisive: bool| {
         let answers: Vec<_> = clauses.iter().map(|clause| decide(clause, api, operation)).collect();
-        if answers.contains(&Some(decisive)) { Some(decisive) } else { (!answers.contains(&None)).then_some(!decisive) }
+        if answers.contains(&Some(decisive)) {
+            Some(decisive)
+        } else {
+            (!answers.contains(&None)).then_some(!decisive)
+        }
     };
     match matcher {
         Matcher::All(clauses) => join(clauses, false),
@@ -104,8 +148,13 @@ fn decide(matcher: &Matcher, api: &ApiType, operation: Operation) -> Option<bool
         Matcher::Not(clause) => decide(clause, api, operation).map(|matches| !matches),
         // Another version of the type may be the one that is requested.
         Matcher::Types(patterns) => {
-            let in_some_version =
-                |it: &TypePattern| TypePattern { version: Wildcard::any(), ..it.clone() }.matches(api);
+            let in_some_version = |it: &TypePattern| {
+                TypePattern {
+                    version: Wildcard::any(),
+                    ..it.clone()
+                }
+                .matches(api)
+            };
             let in_all_versions = |it: &TypePattern| it.version.as_str() == "*" && it.matches(api);
             if patterns.iter().any(in_all_versions) {
                 Some(true)

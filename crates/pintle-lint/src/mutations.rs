@@ -21,14 +21,18 @@ pub(crate) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> 
         .filter(|policy| policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate));
     let set = PolicySet::new(mutating.cloned().collect(), policies.set.exceptions().to_vec());
     let judged = resources.par_iter().map(|resource| {
-        let settled = scene.judge(&set, &scene.judge(&set, resource, None).object, None).object;
+        let settled = scene
+            .judge(&set, &scene.judge(&set, resource, None).object, None)
+            .object;
         (scene.judge(&set, &settled, None), settled)
     });
     let mut lints = BTreeMap::new();
     for (again, settled) in judged.collect::<Vec<_>>() {
         let mut before = &settled;
         for outcome in again.outcomes() {
-            let Effect::Patched(after) = &outcome.verdict.effect else { continue };
+            let Effect::Patched(after) = &outcome.verdict.effect else {
+                continue;
+            };
             // A rule that writes the time or a random value is meant to change the object each time.
             if std::mem::replace(&mut before, after) == after || outcome.rule.reads.contains(Reads::VOLATILE) {
                 continue;
@@ -50,7 +54,9 @@ pub(crate) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> 
                 ),
             };
             let warning = || (check, origin.error(&at, message).into_warning().hint(Some(hint)));
-            lints.entry((outcome.policy.id.clone(), at.clone())).or_insert_with(warning);
+            lints
+                .entry((outcome.policy.id.clone(), at.clone()))
+                .or_insert_with(warning);
         }
     }
     lints.into_values().collect()

@@ -10,9 +10,14 @@ const HINT: &str = "a cluster takes it only from an author who has the same perm
 pub(crate) fn check(policies: &Policies) -> Vec<Lint> {
     let mut lints = Vec::new();
     for policy in policies.set.policies() {
-        let Some(origin) = policies.origin(policy) else { continue };
+        let Some(origin) = policies.origin(policy) else {
+            continue;
+        };
         for (at, warning) in permissions::sensitive(policy) {
-            lints.push(("sensitive-reach", origin.error(&at, warning).into_warning().hint(Some(HINT))));
+            lints.push((
+                "sensitive-reach",
+                origin.error(&at, warning).into_warning().hint(Some(HINT)),
+            ));
         }
     }
     lints

@@ -13,24 +13,44 @@ use crate::Lint;
 pub(crate) fn check(policies: &Policies, documents: &[Manifest]) -> Vec<Lint> {
     let (mut lints, mut first) = (Vec::new(), HashMap::new());
     for policy in policies.set.policies() {
-        let Some(origin) = policies.origin(policy) else { continue };
+        let Some(origin) = policies.origin(policy) else {
+            continue;
+        };
         // A file that two arguments lead to is read twice.
         let place = |origin: &Origin| (origin.source.path.clone(), origin.position(&Path::root()));
-        if let Some(earlier) = first.insert(&policy.id, origin).filter(|earlier| place(earlier) != place(origin)) {
-            let warning =
-                origin.error(&Path::root().key("metadata").key("name"), format!("{} is defined twice", policy.id));
+        if let Some(earlier) = first
+            .insert(&policy.id, origin)
+            .filter(|earlier| place(earlier) != place(origin))
+        {
+            let warning = origin.error(
+                &Path::root().key("metadata").key("name"),
+                format!("{} is defined twice", policy.id),
+            );
             let hint = format!("in a cluster it would replace the one in {}", earlier.source.name);
             lints.push(("duplicate-policy", warning.into_warning().hint(Some(hint))));
         }
     }
     for exception in policies.set.exceptions() {
-        let Some(document) = documents.iter().find(|document| document.value == exception.source) else { continue };
-        let list = if exception.source["spec"].get("policyRefs").is_some() { "policyRefs" } else { "exceptions" };
+        let Some(document) = documents.iter().find(|document| document.value == exception.source) else {
+            continue;
+        };
+        let list = if exception.source["spec"].get("policyRefs").is_some() {
+            "policyRefs"
+        } else {
+            "exceptions"
+        };
         for (index, exempted) in exception.exempted.iter().enumerate() {
-            let Some((message, meant)) = dangling(exempted, policies) else { continue };
-            let warning =
-                document.origin.error(&Path::root().key("spec").key(list).index(index), message).into_warning();
-            lints.push(("dangling-exception", warning.hint(meant.map(|name| format!("did you mean {name:?}?")))));
+            let Some((message, meant)) = dangling(exempted, policies) else {
+                continue;
+            };
+            let warning = document
+                .origin
+                .error(&Path::root().key("spec").key(list).index(index), message)
+                .into_warning();
+            lints.push((
+                "dangling-exception",
+                warning.hint(meant.map(|name| format!("did you mean {name:?}?"))),
+            ));
         }
     }
     lints
@@ -38,7 +58,13 @@ pub(crate) fn check(policies: &Policies, documents: &[Manifest]) -> Vec<Lint> {
 
 /// A policy that is not among those given may be kept elsewhere, so only a near miss of its name is reported.
 fn dangling(exempted: &Exempted, policies: &Policies) -> Option<(String, Option<String>)> {
-    let of_family = || policies.set.policies().iter().filter(|policy| policy.id.kind.family == exempted.family);
+    let of_family = || {
+        policies
+            .set
+            .policies()
+            .iter()
+            .filter(|policy| policy.id.kind.family == exempted.family)
+    };
     let Some(policy) = of_family().find(|policy: &&Arc<Policy>| policy.id.key() == exempted.policy) else {
         let names: Vec<_> = of_family().map(|policy| policy.id.key()).collect();
         let meant = near_miss(&exempted.policy, names.iter().map(|name| name.as_str()));
@@ -46,9 +72,20 @@ fn dangling(exempted: &Exempted, policies: &Policies) -> Option<(String, Option<
         let is_slip = |meant: &&str| strsim::osa_distance(meant, &exempted.policy) <= 2;
         let meant = meant.filter(is_slip).filter(|_| !exempted.policy.starts_with("*/"))?;
         let is_invalid = policies.invalid.iter().any(|id| id.key() == exempted.policy);
-        return (!is_invalid).then(|| (format!("there is no policy {}", exempted.policy), Some(meant.to_owned())));
+        return (!is_invalid).then(|| {
+            (
+                format!("there is no policy {}", exempted.policy),
+                Some(meant.to_owned()),
+            )
+        });
     };
     let rules = || policy.rules.iter().map(|rule| rule.name.as_str());
-    let unknown = exempted.rules.iter().find(|wanted| !rules().any(|rule| wanted.matches(rule)))?;
-    Some((format!("{} has no rule {unknown}", policy.id), near_miss(unknown.as_str(), rules()).map(String::from)))
+    let unknown = exempted
+        .rules
+        .iter()
+        .find(|wanted| !rules().any(|rule| wanted.matches(rule)))?;
+    Some((
+        format!("{} has no rule {unknown}", policy.id),
+        near_miss(unknown.as_str(), rules()).map(String::from),
+    ))
 }

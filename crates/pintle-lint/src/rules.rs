@@ -24,7 +24,13 @@ pub(crate) fn check(policies: &Policies, types: &Types) -> Vec<Lint> {
     let lints = written.filter_map(|entry| {
         let at = entry.policy.path_of(&entry.rule);
         let (source, origin) = (at.find(&entry.policy.source)?, policies.origin(&entry.policy)?);
-        let subject = Subject { entry, at, source, origin, types };
+        let subject = Subject {
+            entry,
+            at,
+            source,
+            origin,
+            types,
+        };
         Some([matching::check, paths::check, background::check, images::check].map(|check| check(&subject)))
     });
     lints.flatten().flatten().collect()

@@ -28,7 +28,12 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(plane: Arc<dyn ControlPlane>, user: &str) -> Self {
-        Self { plane, user: user.into(), closed: Arc::default(), immediate: false }
+        Self {
+            plane,
+            user: user.into(),
+            closed: Arc::default(),
+            immediate: false,
+        }
     }
 
     pub fn client(&self) -> Client {
@@ -57,7 +62,12 @@ impl Connection {
             return Ok(server.types.lock().document(call.path.to_string() == "/api"));
         }
         let request = Request::route(server, &self.user, call)?;
-        let Trip { there, failure, back, loses_answer } = self.plane.trip(&request);
+        let Trip {
+            there,
+            failure,
+            back,
+            loses_answer,
+        } = self.plane.trip(&request);
         let answer = if let Some(failure) = failure {
             self.travel(there).await;
             Err(failure)
@@ -70,7 +80,9 @@ impl Connection {
                 }
                 write(&*plane, &request).await
             });
-            writing.await.unwrap_or_else(|error| Err(Error::Transport(error.to_string())))
+            writing
+                .await
+                .unwrap_or_else(|error| Err(Error::Transport(error.to_string())))
         } else if request.is_write() {
             write(&*self.plane, &request).await
         } else {
@@ -78,7 +90,11 @@ impl Connection {
             read(&*self.plane, &request, call)
         };
         self.travel(back).await;
-        if loses_answer { Err(Error::Transport("connection reset by peer".into())) } else { answer }
+        if loses_answer {
+            Err(Error::Transport("connection reset by peer".into()))
+        } else {
+            answer
+        }
     }
 
     async fn open(&self, call: &Call) -> Result<Changes, Error> {
@@ -90,12 +106,21 @@ impl Connection {
             return Err(failure);
         }
         authorize(&*self.plane, &request)?;
-        let revision = call.path.parameter("resourceVersion").and_then(|version| version.parse().ok());
-        let deliveries = self.plane.server().watch(&request.api, request.scope(), revision.unwrap_or_default())?;
-        let changes = stream::unfold((self.clone(), request, deliveries), async |(this, request, mut deliveries)| {
-            let change = this.deliver(&request, &mut deliveries).await?;
-            Some((change, (this, request, deliveries)))
-        });
+        let revision = call
+            .path
+            .parameter("resourceVersion")
+            .and_then(|version| version.parse().ok());
+        let deliveries = self
+            .plane
+            .server()
+            .watch(&request.api, request.scope(), revision.unwrap_or_default())?;
+        let changes = stream::unfold(
+            (self.clone(), request, deliveries),
+            async |(this, request, mut deliveries)| {
+                let change = this.deliver(&request, &mut deliveries).await?;
+                Some((change, (this, request, deliveries)))
+            },
+        );
         Ok(changes.boxed())
     }
 
@@ -134,23 +159,40 @@ impl Transport for Connection {
     }
 
     fn immediate(&self) -> Option<Arc<dyn Transport>> {
-        Some(Arc::new(Self { immediate: true, ..self.clone() }))
+        Some(Arc::new(Self {
+            immediate: true,
+            ..self.clone()
+        }))
     }
 }
 
 fn authorize(plane: &dyn ControlPlane, request: &Request) -> Result<(), Error> {
-    if plane.allows(request) { Ok(()) } else { Err(status::forbidden(request)) }
+    if plane.allows(request) {
+        Ok(())
+    } else {
+        Err(status::forbidden(request))
+    }
 }
 
 fn read(plane: &dyn ControlPlane, request: &Request, call: &Call) -> Result<Value, Error> {
     authorize(plane, request)?;
-    let Request { api, namespace, name, .. } = request;
+    let Request {
+        api, namespace, name, ..
+    } = request;
     if request.verb == Verb::Get {
         let object = plane.server().get(api, namespace, name)?;
         plane.read(request);
-        return if object.is_null() { Err(status::not_found(&api.plural, name)) } else { Ok(request.show(object)) };
+        return if object.is_null() {
+            Err(status::not_found(&api.plural, name))
+        } else {
+            Ok(request.show(object))
+        };
     }
-    let limit = call.path.parameter("limit").and_then(|limit| limit.parse().ok()).filter(|limit| *limit > 0);
+    let limit = call
+        .path
+        .parameter("limit")
+        .and_then(|limit| limit.parse().ok())
+        .filter(|limit| *limit > 0);
     let token = call.path.parameter("continue").unwrap_or_default();
     let (metadata, items) = plane.server().page(api, request.scope(), token, limit)?;
     plane.read(request);
@@ -187,6 +229,10 @@ async fn write(plane: &dyn ControlPlane, request: &Request) -> Result<Value, Err
         if !write.dry_run && stored.resource_version() != write.old.resource_version() {
             plane.stored(request, &write, &stored);
         }
-        return Ok(request.show(if stored.is_null() { write.subject().clone() } else { stored }));
+        return Ok(request.show(if stored.is_null() {
+            write.subject().clone()
+        } else {
+            stored
+        }));
     }
 }

@@ -35,7 +35,11 @@ fn fill(value: &Value, schema: &Value) -> Value {
         Value::Object(_) => {
             let mut filled = value.clone();
             for (key, property) in schema["properties"].entries() {
-                if let Some(member) = value.get(key).filter(|it| !it.is_null()).or_else(|| property.get("default")) {
+                if let Some(member) = value
+                    .get(key)
+                    .filter(|it| !it.is_null())
+                    .or_else(|| property.get("default"))
+                {
                     filled.set(&[key], fill(member, property));
                 }
             }

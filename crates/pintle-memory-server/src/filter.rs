@@ -26,7 +26,10 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(scope: Scope) -> Result<Self, Error> {
-        Ok(Self { labels: label_selector(&scope.labels)?, scope })
+        Ok(Self {
+            labels: label_selector(&scope.labels)?,
+            scope,
+        })
     }
 
     pub fn labels(&self) -> &Selector {
@@ -34,7 +37,12 @@ impl Filter {
     }
 
     pub fn takes(&self, object: &Value) -> bool {
-        let Scope { namespace, name, fields, .. } = &self.scope;
+        let Scope {
+            namespace,
+            name,
+            fields,
+            ..
+        } = &self.scope;
         !object.is_null()
             && (name.is_empty() || name == object.name())
             && (namespace.is_empty() || namespace == object.namespace())
@@ -54,17 +62,27 @@ impl Filter {
 }
 
 fn label_selector(text: &str) -> Result<Selector, Error> {
-    text.parse().map_err(|error| status::plain(400, format!("labelSelector {text:?}: {error}")))
+    text.parse()
+        .map_err(|error| status::plain(400, format!("labelSelector {text:?}: {error}")))
 }
 
 fn has_fields(object: &Value, selector: &str) -> bool {
-    selector.split(',').filter_map(|term| term.split_once('=')).all(|(field, wanted)| {
-        let found = field.trim_end_matches('!').split('.').fold(object, |value, key| &value[key]);
-        let found =
-            if matches!(found, Value::String(_) | Value::Null) { found.text().to_owned() } else { found.to_string() };
-        let equal = found == wanted.trim_start_matches('=');
-        equal != field.ends_with('!')
-    })
+    selector
+        .split(',')
+        .filter_map(|term| term.split_once('='))
+        .all(|(field, wanted)| {
+            let found = field
+                .trim_end_matches('!')
+                .split('.')
+                .fold(object, |value, key| &value[key]);
+            let found = if matches!(found, Value::String(_) | Value::Null) {
+                found.text().to_owned()
+            } else {
+                found.to_string()
+            };
+            let equal = found == wanted.trim_start_matches('=');
+            equal != field.ends_with('!')
+        })
 }
 
 #[cfg(test)]
@@ -77,10 +95,17 @@ mod tests {
     fn selectors_read_as_the_api_server_reads_them() {
         let labels = json!({ "a": "1", "b": "2" });
         let holds = |text| label_selector(text).unwrap().matches(&labels);
-        assert!(["", "a=1,b==2", "a!=2,b,!c", "a in (0, 1),b notin (3,4)"].into_iter().all(holds));
+        assert!(
+            ["", "a=1,b==2", "a!=2,b,!c", "a in (0, 1),b notin (3,4)"]
+                .into_iter()
+                .all(holds)
+        );
         assert!(!["a=2", "a!=1", "c", "!a", "b,a notin (0,1)"].into_iter().any(holds));
         let pod = json!({ "spec": { "nodeName": "n", "hostNetwork": true } });
-        assert!(has_fields(&pod, "spec.nodeName==n,spec.hostNetwork=true,status.phase!=Failed"));
+        assert!(has_fields(
+            &pod,
+            "spec.nodeName==n,spec.hostNetwork=true,status.phase!=Failed"
+        ));
         assert!(!has_fields(&pod, "spec.nodeName!=n"));
     }
 }

@@ -27,7 +27,9 @@ pub fn apply(stored: &Value, last: &Value, given: &Value) -> Value {
     match (stored, given) {
         (Value::Object(_), Value::Object(_)) => {
             let mut merged = stored.clone();
-            last.entries().filter(|(key, _)| given.get(key).is_none()).for_each(|(key, _)| _ = merged.unset(&[key]));
+            last.entries()
+                .filter(|(key, _)| given.get(key).is_none())
+                .for_each(|(key, _)| _ = merged.unset(&[key]));
             for (key, value) in given.entries().map(|(key, value)| (key.as_str(), value)) {
                 match value {
                     Value::Null => _ = merged.unset(&[key]),
@@ -39,7 +41,12 @@ pub fn apply(stored: &Value, last: &Value, given: &Value) -> Value {
         (Value::Array(_), Value::Array(items)) if are_named(items) => by_name(stored, last, given),
         (Value::Array(old), Value::Array(new)) => {
             let holds = |(index, item)| apply(&stored[index], &last[index], item) == stored[index];
-            if old.len() == new.len() && new.iter().enumerate().all(holds) { stored } else { given }.clone()
+            if old.len() == new.len() && new.iter().enumerate().all(holds) {
+                stored
+            } else {
+                given
+            }
+            .clone()
         }
         _ => given.clone(),
     }
@@ -53,10 +60,17 @@ fn are_named(items: &[Value]) -> bool {
 
 fn by_name(stored: &Value, last: &Value, given: &Value) -> Value {
     fn like<'a>(list: &'a Value, item: &Value) -> &'a Value {
-        list.items().iter().find(|other| other["name"] == item["name"]).unwrap_or(Value::NULL)
+        list.items()
+            .iter()
+            .find(|other| other["name"] == item["name"])
+            .unwrap_or(Value::NULL)
     }
     let is_foreign = |item: &&Value| like(given, item).is_null() && like(last, item).is_null();
-    let ours: Vec<_> = given.items().iter().map(|item| apply(like(stored, item), like(last, item), item)).collect();
+    let ours: Vec<_> = given
+        .items()
+        .iter()
+        .map(|item| apply(like(stored, item), like(last, item), item))
+        .collect();
     if stored.items().iter().filter(|item| !is_foreign(item)).eq(&ours) {
         return stored.clone();
     }

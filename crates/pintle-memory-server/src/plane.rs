@@ -33,8 +33,15 @@ pub trait ControlPlane: Send + Sync + 'static {
             "delete" => Some(Verb::Delete),
             _ => None,
         };
-        let api = self.server().types.lock().find(group, "", resource, subresource).cloned();
-        let request = verb.zip(api).map(|(verb, api)| Request::new(spec["user"].text(), verb, &api, namespace, name));
+        let api = self
+            .server()
+            .types
+            .lock()
+            .find(group, "", resource, subresource)
+            .cloned();
+        let request = verb
+            .zip(api)
+            .map(|(verb, api)| Request::new(spec["user"].text(), verb, &api, namespace, name));
         Ok(json!({"allowed": request.is_some_and(|request| self.allows(&request))}))
     }
 

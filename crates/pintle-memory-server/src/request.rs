@@ -51,14 +51,18 @@ impl Request {
         let types = server.types.lock();
         let find = |namespace: &str, rest: &[Str]| {
             let [plural, name, subresource, beyond] = [0, 1, 2, 3].map(|at| rest.get(at).map_or("", Str::as_str));
-            let api = types.find(group, version, plural, subresource).filter(|_| beyond.is_empty())?;
+            let api = types
+                .find(group, version, plural, subresource)
+                .filter(|_| beyond.is_empty())?;
             (api.namespaced || namespace.is_empty()).then(|| Self::new(user, call.verb, api, namespace, name))
         };
         let namespaced = match segments {
             [marker, namespace, rest @ ..] if marker == "namespaces" => find(namespace, rest),
             _ => None,
         };
-        let mut request = namespaced.or_else(|| find("", segments)).ok_or_else(status::not_served)?;
+        let mut request = namespaced
+            .or_else(|| find("", segments))
+            .ok_or_else(status::not_served)?;
         let parameter = |key| Str::new(call.path.parameter(key).unwrap_or_default());
         (request.labels, request.fields) = (parameter("labelSelector"), parameter("fieldSelector"));
         request.metadata_only = call.form == Form::Metadata;
@@ -71,8 +75,13 @@ impl Request {
             if request.verb == Verb::Get {
                 request.verb = Verb::List;
             }
-            let selected = request.fields.split(',').find_map(|term| term.strip_prefix("metadata.name="));
-            request.name = selected.map_or(request.body.name(), |name| name.trim_start_matches('=')).into();
+            let selected = request
+                .fields
+                .split(',')
+                .find_map(|term| term.strip_prefix("metadata.name="));
+            request.name = selected
+                .map_or(request.body.name(), |name| name.trim_start_matches('='))
+                .into();
         }
         Ok(request)
     }
@@ -101,7 +110,12 @@ impl Request {
     pub(crate) fn scope(&self) -> Scope {
         let [namespace, name, labels, fields] =
             [&self.namespace, &self.name, &self.labels, &self.fields].map(Str::clone);
-        Scope { namespace, name, labels, fields }
+        Scope {
+            namespace,
+            name,
+            labels,
+            fields,
+        }
     }
 
     /// An object in the form that was asked for.

@@ -69,8 +69,19 @@ impl State {
 impl Server {
     /// Serves no type yet.
     pub fn new(setup: Setup) -> Self {
-        let revision = if setup.source.is_some() { FIRST_REVISION_OVER_SOURCE } else { 1 };
-        Self { setup, types: Mutex::default(), state: Mutex::new(State { revision, ..State::default() }) }
+        let revision = if setup.source.is_some() {
+            FIRST_REVISION_OVER_SOURCE
+        } else {
+            1
+        };
+        Self {
+            setup,
+            types: Mutex::default(),
+            state: Mutex::new(State {
+                revision,
+                ..State::default()
+            }),
+        }
     }
 
     /// Serves a resource or a subresource from now on. Of two versions, the one that came first is preferred.
@@ -109,8 +120,14 @@ impl Server {
         if name.is_empty() || api.namespaced == namespace.is_empty() {
             return Ok(Value::Null);
         }
-        let (scope, mut state) =
-            (Scope { namespace: namespace.into(), name: name.into(), ..Scope::default() }, self.state.lock());
+        let (scope, mut state) = (
+            Scope {
+                namespace: namespace.into(),
+                name: name.into(),
+                ..Scope::default()
+            },
+            self.state.lock(),
+        );
         self.read_through(&mut state, api, &scope)?;
         Ok(state.shelf(api).get(&(scope.namespace, scope.name)).clone())
     }
@@ -134,9 +151,10 @@ impl Server {
         self.read_through(&mut state, api, &filter.scope)?;
         let (revision, after) = match *token.splitn(3, '/').collect::<Vec<_>>() {
             [""] => (state.revision, None),
-            [revision, namespace, name] => {
-                (revision.parse().unwrap_or_default(), Some((namespace.into(), name.into())))
-            }
+            [revision, namespace, name] => (
+                revision.parse().unwrap_or_default(),
+                Some((namespace.into(), name.into())),
+            ),
             _ => return Err(status::plain(400, "the continue token is not valid")),
         };
         if revision < state.compacted {
@@ -144,12 +162,17 @@ impl Server {
             return Err(status::expired(resumed));
         }
         let limit = limit.map_or(usize::MAX, |limit| limit.min(state.page_size.unwrap_or(limit)));
-        let mut items = state.shelf(api).select(&filter, revision, after, limit.saturating_add(1));
+        let mut items = state
+            .shelf(api)
+            .select(&filter, revision, after, limit.saturating_add(1));
         let mut metadata = Value::object([("resourceVersion", revision.to_string())]);
         if items.len() > limit {
             items.pop();
             let last = items.last().unwrap_or(Value::NULL);
-            metadata.set(&["continue"], format!("{revision}/{}/{}", last.namespace(), last.name()));
+            metadata.set(
+                &["continue"],
+                format!("{revision}/{}/{}", last.namespace(), last.name()),
+            );
         }
         Ok((metadata, items))
     }
@@ -168,7 +191,9 @@ impl Server {
     }
 
     fn read_through(&self, state: &mut State, api: &ApiType, scope: &Scope) -> Result<(), Error> {
-        let Some(source) = &self.setup.source else { return Ok(()) };
+        let Some(source) = &self.setup.source else {
+            return Ok(());
+        };
         let filled = state.shelf(api).fill(&**source, api, scope);
         filled.inspect_err(|error| _ = state.unread.insert(format!("cannot read {}: {error}", api.plural)))
     }

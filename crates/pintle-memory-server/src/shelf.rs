@@ -42,8 +42,9 @@ impl Shelf {
     /// namespace, or of the kind if it has none.
     pub(crate) fn select(&self, filter: &Filter, revision: u64, after: Option<Place>, limit: usize) -> Vec<Value> {
         let later = self.since(revision).iter().rev();
-        let former: BTreeMap<_, _> =
-            later.map(|(_, old, new)| (place(if old.is_null() { new } else { old }), old)).collect();
+        let former: BTreeMap<_, _> = later
+            .map(|(_, old, new)| (place(if old.is_null() { new } else { old }), old))
+            .collect();
         let Scope { namespace, name, .. } = &filter.scope;
         let only = if namespace.is_empty() { "" } else { name.as_str() };
         let start = after.map_or_else(|| Bound::Included((namespace.clone(), only.into())), Bound::Excluded);
@@ -51,7 +52,11 @@ impl Shelf {
             (namespace.is_empty() || found.0 == *namespace) && (only.is_empty() || found.1 == only)
         });
         let objects = within.map(|(place, object)| former.get(place).copied().unwrap_or(object));
-        objects.filter(|object| filter.takes(object)).take(limit).cloned().collect()
+        objects
+            .filter(|object| filter.takes(object))
+            .take(limit)
+            .cloned()
+            .collect()
     }
 
     /// Stores `new` in place of `old`, and shows it to the watches.
@@ -61,7 +66,9 @@ impl Shelf {
             self.applied.remove(&place);
         }
         for name in ["", &place.1] {
-            let Some(watchers) = self.watchers.get_mut(name) else { continue };
+            let Some(watchers) = self.watchers.get_mut(name) else {
+                continue;
+            };
             watchers.retain(|(filter, sender)| match filter.change(revision, old, new) {
                 Some(change) => sender.send((revision, Instant::now(), change)).is_ok(),
                 None => !sender.is_closed(),
@@ -79,17 +86,28 @@ impl Shelf {
                 _ = sender.send((*revision, Instant::now(), change));
             }
         }
-        self.watchers.entry(filter.scope.name.clone()).or_default().push((filter, sender));
+        self.watchers
+            .entry(filter.scope.name.clone())
+            .or_default()
+            .push((filter, sender));
         receiver
     }
 
     fn since(&self, revision: u64) -> &[(u64, Value, Value)] {
-        self.log.split_at(self.log.partition_point(|(written, ..)| *written <= revision)).1
+        self.log
+            .split_at(self.log.partition_point(|(written, ..)| *written <= revision))
+            .1
     }
 
     /// Reads a scope from the source, unless that has been tried.
     pub(crate) fn fill(&mut self, source: &dyn Source, api: &ApiType, scope: &Scope) -> Result<(), Error> {
-        let (all, namespace) = (Scope::default(), Scope { namespace: scope.namespace.clone(), ..Scope::default() });
+        let (all, namespace) = (
+            Scope::default(),
+            Scope {
+                namespace: scope.namespace.clone(),
+                ..Scope::default()
+            },
+        );
         let has = |wider: &Scope| self.fetched.get(wider).is_some_and(Result::is_ok);
         if has(&all) || has(&namespace) {
             return Ok(());

@@ -21,33 +21,64 @@ pub fn not_served() -> Error {
 }
 
 pub(crate) fn not_found(plural: &str, name: &str) -> Error {
-    about(404, "NotFound", format!("{plural} {name:?} not found"), name, Value::Null)
+    about(
+        404,
+        "NotFound",
+        format!("{plural} {name:?} not found"),
+        name,
+        Value::Null,
+    )
 }
 
 pub(crate) fn already_exists(api: &ApiType, name: &str) -> Error {
-    about(409, "AlreadyExists", format!("{} {name:?} already exists", api.plural), name, Value::Null)
+    about(
+        409,
+        "AlreadyExists",
+        format!("{} {name:?} already exists", api.plural),
+        name,
+        Value::Null,
+    )
 }
 
 pub(crate) fn conflict(api: &ApiType, name: &str) -> Error {
-    let message = format!("Operation cannot be fulfilled on {} {name:?}: the object has been modified", api.plural);
+    let message = format!(
+        "Operation cannot be fulfilled on {} {name:?}: the object has been modified",
+        api.plural
+    );
     about(409, "Conflict", message, name, Value::Null)
 }
 
 pub(crate) fn forbidden(request: &Request) -> Error {
     let Request { user, api, name, .. } = request;
-    let message = format!("User {user:?} cannot {} resource {:?}", request.permission(), api.plural);
+    let message = format!(
+        "User {user:?} cannot {} resource {:?}",
+        request.permission(),
+        api.plural
+    );
     about(403, "Forbidden", message, name, Value::Null)
 }
 
 pub(crate) fn terminating(namespace: &str, name: &str) -> Error {
     let message = format!("unable to create new content in namespace {namespace} because it is being terminated");
-    about(403, "Forbidden", message, name, json!([{"reason": "NamespaceTerminating", "field": "metadata.namespace"}]))
+    about(
+        403,
+        "Forbidden",
+        message,
+        name,
+        json!([{"reason": "NamespaceTerminating", "field": "metadata.namespace"}]),
+    )
 }
 
 /// `reason` is that of the cause, such as `FieldValueInvalid`.
 pub(crate) fn invalid(object: &Value, field: &str, reason: &str, detail: &str) -> Error {
     let message = format!("{} {:?} is invalid: {field}: {detail}", object.kind(), object.name());
-    about(422, "Invalid", message, object.name(), json!([{"reason": reason, "field": field, "message": detail}]))
+    about(
+        422,
+        "Invalid",
+        message,
+        object.name(),
+        json!([{"reason": reason, "field": field, "message": detail}]),
+    )
 }
 
 /// With a token, the list may go on from the same place.

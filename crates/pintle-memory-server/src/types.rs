@@ -41,23 +41,39 @@ impl Types {
     /// The aggregated discovery document of the core group, or of all others.
     pub(crate) fn document(&mut self, core: bool) -> Value {
         let served = &self.served;
-        let [of_core, of_others] = self.documents.get_or_insert_with(|| [true, false].map(|it| document(served, it)));
+        let [of_core, of_others] = self
+            .documents
+            .get_or_insert_with(|| [true, false].map(|it| document(served, it)));
         if core { of_core.clone() } else { of_others.clone() }
     }
 }
 
 fn document(served: &[(ApiType, bool)], core: bool) -> Value {
-    let resources = || served.iter().filter(|(api, _)| api.subresource.is_empty() && api.group.is_empty() == core);
-    let groups = distinct(resources().map(|(api, _)| &api.group)).into_iter().map(|group| {
-        let of_group = || resources().filter(move |(api, _)| api.group == *group);
-        let versions = distinct(of_group().map(|(api, _)| &api.version)).into_iter().map(|version| {
-            let of_version = of_group().filter(|(api, _)| api.version == *version);
-            let entries = of_version.map(|(api, listable)| resource(served, api, *listable));
-            Value::object([("version", Value::from(version)), ("resources", Value::array(entries))])
+    let resources = || {
+        served
+            .iter()
+            .filter(|(api, _)| api.subresource.is_empty() && api.group.is_empty() == core)
+    };
+    let groups = distinct(resources().map(|(api, _)| &api.group))
+        .into_iter()
+        .map(|group| {
+            let of_group = || resources().filter(move |(api, _)| api.group == *group);
+            let versions = distinct(of_group().map(|(api, _)| &api.version))
+                .into_iter()
+                .map(|version| {
+                    let of_version = of_group().filter(|(api, _)| api.version == *version);
+                    let entries = of_version.map(|(api, listable)| resource(served, api, *listable));
+                    Value::object([("version", Value::from(version)), ("resources", Value::array(entries))])
+                });
+            Value::object([
+                ("metadata", Value::object([("name", group)])),
+                ("versions", Value::array(versions)),
+            ])
         });
-        Value::object([("metadata", Value::object([("name", group)])), ("versions", Value::array(versions))])
-    });
-    Value::object([("kind", Value::from("APIGroupDiscoveryList")), ("items", Value::array(groups))])
+    Value::object([
+        ("kind", Value::from("APIGroupDiscoveryList")),
+        ("items", Value::array(groups)),
+    ])
 }
 
 fn resource(served: &[(ApiType, bool)], api: &ApiType, listable: bool) -> Value {
@@ -69,11 +85,16 @@ fn resource(served: &[(ApiType, bool)], api: &ApiType, listable: bool) -> Value 
         };
         json!({"subresource": other.subresource, "responseKind": kind, "verbs": ["get", "update", "patch"]})
     });
-    let verbs = VERBS.into_iter().filter(|verb| listable || !matches!(*verb, "list" | "watch"));
+    let verbs = VERBS
+        .into_iter()
+        .filter(|verb| listable || !matches!(*verb, "list" | "watch"));
     Value::object([
         ("resource", Value::from(&api.plural)),
         ("responseKind", Value::object([("kind", &api.kind)])),
-        ("scope", Value::from(if api.namespaced { "Namespaced" } else { "Cluster" })),
+        (
+            "scope",
+            Value::from(if api.namespaced { "Namespaced" } else { "Cluster" }),
+        ),
         ("verbs", Value::array(verbs)),
         ("subresources", Value::array(subresources)),
     ])

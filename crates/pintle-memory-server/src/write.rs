@@ -9,7 +9,13 @@ use crate::shelf::place;
 use crate::{Request, Server, defaults, merge, status};
 
 /// The metadata that only the server writes.
-const KEPT: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp"];
+const KEPT: [&str; 5] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+];
 
 /// A write as admission sees it. For a subresource too, the objects are whole.
 #[derive(Clone, Debug)]
@@ -53,18 +59,36 @@ impl Server {
 
     /// Works out what a request would write. That a name is taken is found out only by [`Server::commit`].
     pub(crate) fn prepare(&self, request: &Request) -> Result<Write, Error> {
-        let Request { verb, api, namespace, name, body, .. } = request;
+        let Request {
+            verb,
+            api,
+            namespace,
+            name,
+            body,
+            ..
+        } = request;
         if api.namespaced && namespace.is_empty() {
             return Err(status::plain(400, format!("a {} needs a namespace", api.kind)));
         }
-        let old = if *verb == Verb::Create { Value::Null } else { self.get(api, namespace, name)? };
+        let old = if *verb == Verb::Create {
+            Value::Null
+        } else {
+            self.get(api, namespace, name)?
+        };
         if old.is_null() && !matches!(verb, Verb::Create | Verb::Apply) {
             return Err(status::not_found(&api.plural, name));
         }
-        let expected = &body[if *verb == Verb::Delete { "preconditions" } else { "metadata" }];
+        let expected = &body[if *verb == Verb::Delete {
+            "preconditions"
+        } else {
+            "metadata"
+        }];
         let differs = |key: &str| !expected[key].text().is_empty() && expected[key] != old["metadata"][key];
         if *verb == Verb::Create && differs("resourceVersion") {
-            return Err(status::plain(500, "resourceVersion should not be set on objects to be created"));
+            return Err(status::plain(
+                500,
+                "resourceVersion should not be set on objects to be created",
+            ));
         }
         if *verb != Verb::Create && (differs("uid") || differs("resourceVersion") && !old.is_null()) {
             return Err(status::conflict(api, name));
@@ -75,8 +99,18 @@ impl Server {
             Verb::Apply => self.place_in(request, &old, merge::apply(&old, &self.last_applied(api, &old), body)),
             _ => self.place_in(request, &old, body.clone()),
         };
-        let new = if new.is_null() { new } else { self.inherit(api, &old, defaults::complete(new, Value::NULL)) };
-        let write = Write { user: request.user.clone(), api: api.clone(), old, new, dry_run: request.dry_run };
+        let new = if new.is_null() {
+            new
+        } else {
+            self.inherit(api, &old, defaults::complete(new, Value::NULL))
+        };
+        let write = Write {
+            user: request.user.clone(),
+            api: api.clone(),
+            old,
+            new,
+            dry_run: request.dry_run,
+        };
         self.check(&write)?;
         Ok(write)
     }
@@ -104,7 +138,11 @@ impl Server {
         let Write { api, old, new, .. } = write;
         // This also reads the name from the source, where it may be taken.
         self.get(api, write.subject().namespace(), write.subject().name())?;
-        let mut new = if new.is_null() { self.deleted(api, old) } else { new.clone() };
+        let mut new = if new.is_null() {
+            self.deleted(api, old)
+        } else {
+            new.clone()
+        };
         let is_let_go = write.new.is_null() || is_held(api, old);
         if new.is_terminating() && is_let_go && !is_held(api, &new) {
             new = Value::Null;
@@ -148,7 +186,10 @@ impl Server {
         let has_generation = !matches!(api.group.as_str(), "" | "rbac.authorization.k8s.io");
         let generation = has_generation.then(|| ("generation", Value::from(1)));
         let uid = Value::from(format!("00000000-0000-4000-8000-{number:012x}"));
-        for (key, value) in [("uid", uid), ("creationTimestamp", self.timestamp())].into_iter().chain(generation) {
+        for (key, value) in [("uid", uid), ("creationTimestamp", self.timestamp())]
+            .into_iter()
+            .chain(generation)
+        {
             if object["metadata"][key].is_null() {
                 object.set(&["metadata", key], value);
             }
@@ -175,7 +216,12 @@ impl Server {
     /// The stored object with the part of `given` that the request's resource or subresource may write.
     fn place_in(&self, request: &Request, old: &Value, mut given: Value) -> Value {
         let Request { api, namespace, .. } = request;
-        let has_status = || self.types.lock().find(&api.group, &api.version, &api.plural, "status").is_some();
+        let has_status = || {
+            self.types
+                .lock()
+                .find(&api.group, &api.version, &api.plural, "status")
+                .is_some()
+        };
         let (mut new, keys, from): (_, &[&str], _) = match api.subresource.as_str() {
             "status" => (old.clone(), &["status"], &given),
             "scale" => (old.clone(), &["spec", "replicas"], &given),
@@ -207,7 +253,11 @@ impl Server {
     }
 
     pub(crate) fn note_applied(&self, api: &ApiType, manifest: &Value) {
-        self.state.lock().shelf(api).applied.insert(place(manifest), manifest.clone());
+        self.state
+            .lock()
+            .shelf(api)
+            .applied
+            .insert(place(manifest), manifest.clone());
     }
 }
 
@@ -218,7 +268,9 @@ fn is_held(api: &ApiType, object: &Value) -> bool {
 
 /// What an object's generation counts the changes of.
 fn content(object: &Value) -> impl Iterator<Item = (&Str, &Value)> {
-    object.entries().filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
+    object
+        .entries()
+        .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
 }
 
 fn validate(old: &Value, new: &Value) -> Result<(), Error> {
@@ -242,9 +294,17 @@ fn validate(old: &Value, new: &Value) -> Result<(), Error> {
         return Ok(());
     }
     if old["type"] != new["type"] {
-        return Err(status::invalid(new, "type", "FieldValueInvalid", "Invalid value: field is immutable"));
+        return Err(status::invalid(
+            new,
+            "type",
+            "FieldValueInvalid",
+            "Invalid value: field is immutable",
+        ));
     }
-    match ["immutable", "data", "binaryData"].into_iter().find(|field| old[*field] != new[*field]) {
+    match ["immutable", "data", "binaryData"]
+        .into_iter()
+        .find(|field| old[*field] != new[*field])
+    {
         Some(field) if old["immutable"] == Value::Bool(true) => Err(status::invalid(
             new,
             field,

@@ -18,15 +18,28 @@ pub fn get(world: &dyn World, path: &ApiPath) -> Result<Value, Error> {
         [plural, name] => ("", plural, Some(name)),
         _ => return Err(unavailable()),
     };
-    let api_version = Gvr { group: group.into(), version: version.into(), resource: plural.into() }.api_version();
-    let api = world.types(&TypePattern::plural(&api_version, plural))?.into_iter().next().ok_or_else(unavailable)?;
+    let api_version = Gvr {
+        group: group.into(),
+        version: version.into(),
+        resource: plural.into(),
+    }
+    .api_version();
+    let api = world
+        .types(&TypePattern::plural(&api_version, plural))?
+        .into_iter()
+        .next()
+        .ok_or_else(unavailable)?;
     if let Some(name) = name {
         return world
             .get(&api, namespace, name)?
             .ok_or_else(|| Error::NotFound(format!("{plural} {name:?} not found")));
     }
     let [labels, fields] = ["labelSelector", "fieldSelector"].map(|key| path.parameter(key).unwrap_or_default().into());
-    let filter = Filter::new(Scope { labels, fields, ..Scope::default() })?;
+    let filter = Filter::new(Scope {
+        labels,
+        fields,
+        ..Scope::default()
+    })?;
     let mut items = world.list(&api, namespace, filter.labels())?;
     items.retain(|item| filter.takes(item));
     let mut list = json!({ "apiVersion": api_version, "kind": format!("{}List", api.kind), "metadata": {} });

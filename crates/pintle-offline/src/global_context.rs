@@ -14,7 +14,11 @@ use crate::world::View;
 
 pub(crate) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Value, Error> {
     if let Some((_, data)) = world.scene.global_context.iter().find(|(mocked, _)| mocked == name) {
-        let mocked = if projection.is_empty() { Some(data) } else { data.get(projection) };
+        let mocked = if projection.is_empty() {
+            Some(data)
+        } else {
+            data.get(projection)
+        };
         return mocked.cloned().ok_or_else(|| missing(name, projection));
     }
     let inputs = world.scene.inputs.of_kind(&context_entries().kind, &world.scene.types);
@@ -26,7 +30,13 @@ pub(crate) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Val
 
 /// The data of an entry that the world holds.
 pub fn look_up(world: &dyn World, name: &str, projection: &str) -> Result<Value, Error> {
-    work_out(world, &world.get(&context_entries(), "", name)?.ok_or(Error::Unavailable("global context"))?, projection)
+    work_out(
+        world,
+        &world
+            .get(&context_entries(), "", name)?
+            .ok_or(Error::Unavailable("global context"))?,
+        projection,
+    )
 }
 
 fn missing(name: &str, projection: &str) -> Error {
@@ -38,24 +48,50 @@ fn work_out(world: &dyn World, entry: &Value, projection: &str) -> Result<Value,
     if projection.is_empty() {
         return Ok(data);
     }
-    let declared = entry["spec"]["projections"].items().iter().find(|it| it["name"] == projection);
+    let declared = entry["spec"]["projections"]
+        .items()
+        .iter()
+        .find(|it| it["name"] == projection);
     let projection = declared.ok_or_else(|| missing(entry.name(), projection))?;
-    project(projection["expression"].text(), ("jmesPath", projection["jmesPath"].text()), &data).map_err(Error::Failed)
+    project(
+        projection["expression"].text(),
+        ("jmesPath", projection["jmesPath"].text()),
+        &data,
+    )
+    .map_err(Error::Failed)
 }
 
 fn fetch(world: &dyn World, spec: &Value) -> Result<Value, Error> {
     if let Some(wanted) = spec.get("kubernetesResource") {
         let [group, version, resource] = ["group", "version", "resource"].map(|field| wanted[field].text().into());
-        let gvr = Gvr { group, version, resource };
-        let api = world.types(&TypePattern::plural(&gvr.api_version(), &gvr.resource))?.into_iter().next();
+        let gvr = Gvr {
+            group,
+            version,
+            resource,
+        };
+        let api = world
+            .types(&TypePattern::plural(&gvr.api_version(), &gvr.resource))?
+            .into_iter()
+            .next();
         let api = api.ok_or_else(|| Error::UnknownType(gvr.to_string()))?;
-        return world.list(&api, wanted["namespace"].text(), &Selector::default()).map(Value::from);
+        return world
+            .list(&api, wanted["namespace"].text(), &Selector::default())
+            .map(Value::from);
     }
     let call = &spec["apiCall"];
-    let data = call["data"].items().iter().map(|pair| (pair["key"].text(), pair["value"].clone()));
+    let data = call["data"]
+        .items()
+        .iter()
+        .map(|pair| (pair["key"].text(), pair["value"].clone()));
     let body = (call["method"] == "POST").then(|| Value::object(data));
     match call["service"]["url"].as_str() {
-        Some(url) => world.http(&HttpCall { url: url.into(), body, ..HttpCall::default() }).map(|answer| answer.body),
+        Some(url) => world
+            .http(&HttpCall {
+                url: url.into(),
+                body,
+                ..HttpCall::default()
+            })
+            .map(|answer| answer.body),
         None => world.call(&ApiPath::parse(call["urlPath"].text())?, body.as_ref()),
     }
 }
@@ -64,6 +100,9 @@ fn fetch(world: &dyn World, spec: &Value) -> Result<Value, Error> {
 pub fn project(expression: &str, jmes_path: (&str, &str), data: &Value) -> Result<Value, String> {
     let mut problems = Problems::default();
     let projection = Projection::compile(expression, jmes_path, &Path::root(), &mut problems);
-    let environment = FixedEnvironment { now: Timestamp::now(), seed: fastrand::u64(..) };
+    let environment = FixedEnvironment {
+        now: Timestamp::now(),
+        seed: fastrand::u64(..),
+    };
     projection.ok_or_else(|| problems.summary())?.apply(data, &environment)
 }

@@ -17,7 +17,10 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn new(sources: Vec<Source>) -> Self {
-        Self { sources, by_kind: Mutex::default() }
+        Self {
+            sources,
+            by_kind: Mutex::default(),
+        }
     }
 
     /// The first call for a kind costs a scan of all the files, which other threads wait for.

@@ -44,22 +44,38 @@ impl Scene {
     /// operation, the values' is used, or else `CREATE`.
     pub fn judge(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> Judgement {
         let mut judgement = self.run(policies, self.creation(object), operation);
-        if policies.policies().iter().any(|policy| policy.settings.payload == Some(Payload::Json)) {
+        if policies
+            .policies()
+            .iter()
+            .any(|policy| policy.settings.payload == Some(Payload::Json))
+        {
             // A DeletingPolicy is about a Kubernetes object only if it names its resource.
             let as_document = self.judge_payload(policies, Payload::Json, &judgement.object).responses;
-            judgement.responses.extend(as_document.into_iter().filter(|response| response.phase != Phase::Delete));
+            judgement.responses.extend(
+                as_document
+                    .into_iter()
+                    .filter(|response| response.phase != Phase::Delete),
+            );
         }
         judgement
     }
 
     pub(crate) fn creation(&self, object: &Value) -> Request {
         let request = Request::new(Operation::Create, self.types.of(&object.gvk()), object.clone());
-        if self.user.user_info.is_null() { request } else { request.with_user(self.user.user_info.clone()) }
+        if self.user.user_info.is_null() {
+            request
+        } else {
+            request.with_user(self.user.user_info.clone())
+        }
     }
 
     /// Evaluates a document that is not a Kubernetes object.
     pub fn judge_payload(&self, policies: &PolicySet, form: Payload, document: &Value) -> Judgement {
-        self.run(policies, Request::payload(form, document.clone()), Some(Operation::Create))
+        self.run(
+            policies,
+            Request::payload(form, document.clone()),
+            Some(Operation::Create),
+        )
     }
 
     /// Evaluates a request as it is given, such as one that was saved.
@@ -69,8 +85,22 @@ impl Scene {
     }
 
     fn run(&self, policies: &PolicySet, request: Request, operation: Option<Operation>) -> Judgement {
-        let rules = if self.trace.is_some() { Rules::Unfiltered } else { Rules::All };
-        let (terms, evaluator) = (Terms { rules, ..Terms::default() }, ByPolicy { scene: self, policies, operation });
+        let rules = if self.trace.is_some() {
+            Rules::Unfiltered
+        } else {
+            Rules::All
+        };
+        let (terms, evaluator) = (
+            Terms {
+                rules,
+                ..Terms::default()
+            },
+            ByPolicy {
+                scene: self,
+                policies,
+                operation,
+            },
+        );
         let decision = admit(policies, &request, &terms, &evaluator);
         let refusals = decision.refusals().cloned().collect();
         let (given, mut outcomes) = (request.object().clone(), decision.outcomes);
@@ -78,7 +108,11 @@ impl Scene {
         let (background, _) = terms.select(policies, &admitted, &AFTER_ADMISSION);
         outcomes.extend(evaluator.evaluate(&background, &admitted).outcomes);
         let object = admitted.object().clone();
-        Judgement { responses: responses(outcomes, given, &object), object, refusals }
+        Judgement {
+            responses: responses(outcomes, given, &object),
+            object,
+            refusals,
+        }
     }
 }
 
@@ -97,19 +131,42 @@ impl Evaluator for ByPolicy<'_> {
         for rules in
             rules.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy) && phase(left) == phase(right))
         {
-            let Some(first @ Entry { policy, .. }) = rules.first() else { continue };
+            let Some(first @ Entry { policy, .. }) = rules.first() else {
+                continue;
+            };
             let values = &scene.variables.for_object(policy, request.name());
             // Cleanup sees stored objects, whatever request the user describes.
-            let operation = if phase(first) == Phase::Delete { None } else { self.operation };
+            let operation = if phase(first) == Phase::Delete {
+                None
+            } else {
+                self.operation
+            };
             let has_targets = phase(first) == Phase::MutateExisting;
-            let view = View { scene, policies, policy: Some(policy), values, has_targets };
-            let evaluation = evaluate(rules.iter().copied(), &variables::shape(&request, values, operation), &view);
-            if evaluation.outcomes.iter().any(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_))) {
+            let view = View {
+                scene,
+                policies,
+                policy: Some(policy),
+                values,
+                has_targets,
+            };
+            let evaluation = evaluate(
+                rules.iter().copied(),
+                &variables::shape(&request, values, operation),
+                &view,
+            );
+            if evaluation
+                .outcomes
+                .iter()
+                .any(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_)))
+            {
                 request = Cow::Owned(request.into_owned().mutated(evaluation.object, &evaluation.outcomes));
             }
             outcomes.extend(evaluation.outcomes);
         }
-        Evaluation { object: request.object().clone(), outcomes }
+        Evaluation {
+            object: request.object().clone(),
+            outcomes,
+        }
     }
 }
 
@@ -128,7 +185,12 @@ fn responses(outcomes: Vec<Outcome>, mut object: Value, admitted: &Value) -> Vec
                 last.outcomes.push(outcome);
                 last.object = object.clone();
             }
-            _ => responses.push(Response { policy, phase, outcomes: vec![outcome], object: object.clone() }),
+            _ => responses.push(Response {
+                policy,
+                phase,
+                outcomes: vec![outcome],
+                object: object.clone(),
+            }),
         }
     }
     responses

@@ -89,20 +89,29 @@ impl Scene {
         options: pintle_cluster::Options,
     ) -> anyhow::Result<Cluster> {
         let cluster = runtime.block_on(async { Cluster::detached(client, options) });
-        runtime.block_on(cluster.discovery().refresh()).context("cannot read the cluster's API types")?;
+        runtime
+            .block_on(cluster.discovery().refresh())
+            .context("cannot read the cluster's API types")?;
         self.cluster = Some(Box::new(cluster.world(NO_DEADLINE)));
         Ok(cluster)
     }
 
     /// The objects in the files that the arguments name, each in its namespace.
     pub fn read(&self, arguments: &[impl AsRef<str>], finder: &Finder, found: &mut Diagnostics) -> Vec<Value> {
-        finder.objects(arguments, found).into_iter().map(|object| self.types.place(object.value)).collect()
+        finder
+            .objects(arguments, found)
+            .into_iter()
+            .map(|object| self.types.place(object.value))
+            .collect()
     }
 
     /// The documents in the files that the arguments name, with each namespaced policy in its namespace.
     pub fn read_policies(&self, arguments: &[String], finder: &Finder, found: &mut Diagnostics) -> Vec<Manifest> {
         let mut documents = finder.objects(arguments, found);
-        for policy in documents.iter_mut().filter(|document| Kind::of(&document.value).is_some()) {
+        for policy in documents
+            .iter_mut()
+            .filter(|document| Kind::of(&document.value).is_some())
+        {
             policy.value = self.types.place(std::mem::take(&mut policy.value));
         }
         documents
@@ -112,7 +121,8 @@ impl Scene {
     pub fn store(&mut self, objects: impl IntoIterator<Item = Value>) {
         let objects: Vec<_> = objects.into_iter().collect();
         self.types.define(&objects);
-        self.stored.extend(objects.into_iter().map(|object| self.types.place(object)));
+        self.stored
+            .extend(objects.into_iter().map(|object| self.types.place(object)));
     }
 
     pub fn add_context(&mut self, context: Context) {

@@ -31,12 +31,15 @@ pub(crate) fn wait<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T,
         LazyLock::new(|| Builder::new_current_thread().enable_all().build());
     CALLS.set(calls() + 1);
     let runtime = RUNTIME.as_ref().map_err(|error| Error::Failed(error.to_string()))?;
-    runtime.block_on(async { tokio::time::timeout(TIMEOUT, call).await }).map_err(|_| Error::Deadline)?
+    runtime
+        .block_on(async { tokio::time::timeout(TIMEOUT, call).await })
+        .map_err(|_| Error::Deadline)?
 }
 
 pub(crate) fn addresses(host: &str) -> Result<Vec<IpAddr>, Error> {
     CALLS.set(calls() + 1);
-    let found =
-        (host, 0).to_socket_addrs().map_err(|error| Error::Failed(format!("cannot resolve {host}: {error}")))?;
+    let found = (host, 0)
+        .to_socket_addrs()
+        .map_err(|error| Error::Failed(format!("cannot resolve {host}: {error}")))?;
     Ok(found.map(|address| address.ip()).collect())
 }

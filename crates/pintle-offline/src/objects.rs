@@ -27,7 +27,10 @@ impl Objects {
         name: &str,
     ) -> impl Iterator<Item = &'a Value> + use<'a> {
         let positions = self.positions.get(&[kind, namespace, name].map(Str::new));
-        positions.into_iter().flatten().filter_map(|position| self.all.get(*position))
+        positions
+            .into_iter()
+            .flatten()
+            .filter_map(|position| self.all.get(*position))
     }
 
     pub(crate) fn one_of_each_type(&self) -> impl Iterator<Item = &Value> {
@@ -42,12 +45,17 @@ impl Extend<Value> for Objects {
         for object in objects {
             let (position, namespace, name) = (self.all.len(), object.namespace(), object.name());
             for (namespace, name) in [("", ""), (namespace, ""), ("", name), (namespace, name)] {
-                let positions = self.positions.entry([object.kind(), namespace, name].map(Str::new)).or_default();
+                let positions = self
+                    .positions
+                    .entry([object.kind(), namespace, name].map(Str::new))
+                    .or_default();
                 if positions.last() != Some(&position) {
                     positions.push(position);
                 }
             }
-            self.first_of_type.entry([object.api_version(), object.kind()].map(Str::new)).or_insert(position);
+            self.first_of_type
+                .entry([object.api_version(), object.kind()].map(Str::new))
+                .or_insert(position);
             self.all.push(object);
         }
     }

@@ -28,9 +28,16 @@ impl Scene {
         let mut replays = Vec::new();
         for outcomes in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.rule, &right.rule)) {
             let is_theirs = |entry: &&Entry| outcomes.first().is_some_and(|it| Arc::ptr_eq(&it.rule, &entry.rule));
-            let Some(entry) = policies.entries().iter().find(is_theirs) else { continue };
+            let Some(entry) = policies.entries().iter().find(is_theirs) else {
+                continue;
+            };
             let statuses = outcomes.iter().map(|outcome| outcome.status()).collect();
-            replays.push(Replay { entry, statuses, object: object.clone(), policies });
+            replays.push(Replay {
+                entry,
+                statuses,
+                object: object.clone(),
+                policies,
+            });
             for outcome in outcomes {
                 if let Effect::Patched(patched) = &outcome.verdict.effect {
                     object = patched.clone();
@@ -42,7 +49,16 @@ impl Scene {
 
     /// The mean time of so many evaluations of a replay, after one that is not timed. `None` if that one called the
     /// network, whose servers are not to be asked over and over.
-    pub fn time(&self, Replay { entry, object, policies, .. }: &Replay, runs: u32) -> Option<Duration> {
+    pub fn time(
+        &self,
+        Replay {
+            entry,
+            object,
+            policies,
+            ..
+        }: &Replay,
+        runs: u32,
+    ) -> Option<Duration> {
         let policy = &*entry.policy;
         let create = match policy.settings.payload {
             Some(Payload::Json) => Request::payload(Payload::Json, object.clone()),
@@ -51,7 +67,13 @@ impl Scene {
         let values = self.variables.for_object(policy, create.name());
         let request = variables::shape(&create, &values, None);
         let has_targets = entry.rule.action.phase() == Phase::MutateExisting;
-        let view = View { scene: self, policies, policy: policy.into(), values: &values, has_targets };
+        let view = View {
+            scene: self,
+            policies,
+            policy: policy.into(),
+            values: &values,
+            has_targets,
+        };
         let run = || drop(black_box(evaluate([*entry], black_box(&request), &view)));
         let calls = network::calls();
         run();

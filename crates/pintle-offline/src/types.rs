@@ -26,7 +26,10 @@ impl Types {
 
     /// Learns the types of the CustomResourceDefinitions among these objects.
     pub fn define<'a>(&mut self, objects: impl IntoIterator<Item = &'a Value>) {
-        for definition in objects.into_iter().filter(|object| object.kind() == "CustomResourceDefinition") {
+        for definition in objects
+            .into_iter()
+            .filter(|object| object.kind() == "CustomResourceDefinition")
+        {
             let (spec, names) = (&definition["spec"], &definition["spec"]["names"]);
             for version in spec["versions"].items() {
                 let api_version = format!("{}/{}", spec["group"].text(), version["name"].text());
@@ -36,8 +39,11 @@ impl Types {
                     names["plural"].text(),
                     spec["scope"] != "Cluster",
                 );
-                self.schemas
-                    .extend(version.at(&["schema", "openAPIV3Schema"]).map(|schema| (api.gvk(), schema.clone())));
+                self.schemas.extend(
+                    version
+                        .at(&["schema", "openAPIV3Schema"])
+                        .map(|schema| (api.gvk(), schema.clone())),
+                );
                 self.added.push(api);
             }
         }
@@ -48,7 +54,11 @@ impl Types {
             let [group, version, kind] = ["group", "version", "kind"].map(|field| resource[field].text().into());
             Gvk { group, version, kind }
         };
-        for Subresource { subresource, parent_resource } in subresources {
+        for Subresource {
+            subresource,
+            parent_resource,
+        } in subresources
+        {
             let name = subresource["name"].text().rsplit('/').next().unwrap_or_default();
             let api = self.of(&gvk(parent_resource)).with_subresource(name);
             self.subresources.push((gvk(subresource), api));
@@ -61,7 +71,10 @@ impl Types {
             return subresource.clone();
         }
         match self.all().find(|api| api.kind == gvk.kind && api.group == gvk.group) {
-            Some(api) => ApiType { version: gvk.version.clone(), ..api.clone() },
+            Some(api) => ApiType {
+                version: gvk.version.clone(),
+                ..api.clone()
+            },
             None => ApiType::new(&gvk.api_version(), &gvk.kind, &plural(&gvk.kind), true),
         }
     }
@@ -69,7 +82,10 @@ impl Types {
     /// Puts an object that needs a namespace and names none in the default one, as kubectl would.
     pub fn place(&self, mut object: Value) -> Value {
         if object.namespace().is_empty() && self.of(&object.gvk()).namespaced {
-            object.set(&["metadata", "namespace"], self.default_namespace.as_deref().unwrap_or("default"));
+            object.set(
+                &["metadata", "namespace"],
+                self.default_namespace.as_deref().unwrap_or("default"),
+            );
         }
         object
     }
@@ -83,14 +99,21 @@ impl Types {
         }
         let meant = near_miss(&kind, known());
         (meant.is_some() || !kind.is_ascii()).then(|| {
-            let warning =
-                origin.error(&Path::root().key("kind"), format!("{} has no kind {kind}", value.api_version()));
-            warning.into_warning().hint(meant.map(|kind| format!("did you mean {kind:?}?")))
+            let warning = origin.error(
+                &Path::root().key("kind"),
+                format!("{} has no kind {kind}", value.api_version()),
+            );
+            warning
+                .into_warning()
+                .hint(meant.map(|kind| format!("did you mean {kind:?}?")))
         })
     }
 
     pub fn schema(&self, kind: &Gvk) -> Option<Value> {
-        self.schemas.iter().find(|(gvk, _)| gvk == kind).map(|(_, schema)| schema.clone())
+        self.schemas
+            .iter()
+            .find(|(gvk, _)| gvk == kind)
+            .map(|(_, schema)| schema.clone())
     }
 
     /// The types that match. Failing a known one, that of a `stored` object; failing that, the one that the pattern
@@ -103,8 +126,17 @@ impl Types {
             ..api.with_subresource(subresource)
         };
         let mut found: Vec<ApiType> = Vec::new();
-        for api in self.all().cloned().chain(stored.map(|object| self.of(&object.gvk()))).map(as_asked) {
-            if pattern.matches(&api) && !found.iter().any(|other| other.group == api.group && other.kind == api.kind) {
+        for api in self
+            .all()
+            .cloned()
+            .chain(stored.map(|object| self.of(&object.gvk())))
+            .map(as_asked)
+        {
+            if pattern.matches(&api)
+                && !found
+                    .iter()
+                    .any(|other| other.group == api.group && other.kind == api.kind)
+            {
                 found.push(api);
             }
         }

@@ -23,14 +23,29 @@ pub struct Variables {
 
 impl Variables {
     pub fn new(values: &Values) -> Self {
-        let mut variables = Self { global: nest(Value::Null, &values.global_values), ..Self::default() };
+        let mut variables = Self {
+            global: nest(Value::Null, &values.global_values),
+            ..Self::default()
+        };
         for policy in &values.policies {
-            let resources =
-                policy.resources.iter().map(|it| (it.name.clone(), nest(variables.global.clone(), &it.values)));
-            variables.by_resource.entry(policy.name.clone()).or_default().extend(resources);
+            let resources = policy
+                .resources
+                .iter()
+                .map(|it| (it.name.clone(), nest(variables.global.clone(), &it.values)));
+            variables
+                .by_resource
+                .entry(policy.name.clone())
+                .or_default()
+                .extend(resources);
             let rules = policy.rules.iter().map(|rule| {
-                let first = rule.foreach_values.entries().map(|(name, values)| (name.clone(), values[0].clone()));
-                (rule.name.clone(), nest(nest(Value::Null, &rule.values), &Value::object(first)))
+                let first = rule
+                    .foreach_values
+                    .entries()
+                    .map(|(name, values)| (name.clone(), values[0].clone()));
+                (
+                    rule.name.clone(),
+                    nest(nest(Value::Null, &rule.values), &Value::object(first)),
+                )
             });
             variables.by_rule.entry(policy.name.clone()).or_default().extend(rules);
         }
@@ -47,11 +62,16 @@ impl Variables {
     /// The variables of a policy for the object of this name. The CEL kinds take only the global operation.
     pub(crate) fn for_object(&self, policy: &Policy, name: &str) -> Value {
         if policy.id.kind.is_classic() {
-            let own = self.by_resource.get(&policy.id.name).and_then(|resources| resources.get(name));
+            let own = self
+                .by_resource
+                .get(&policy.id.name)
+                .and_then(|resources| resources.get(name));
             return own.unwrap_or(&self.global).clone();
         }
         let operation = self.global.at(&["request", "operation"]);
-        operation.map(|operation| json!({ "request": { "operation": operation } })).unwrap_or_default()
+        operation
+            .map(|operation| json!({ "request": { "operation": operation } }))
+            .unwrap_or_default()
     }
 
     /// Adds a rule's own variables to those of [`Variables::for_object`]. Autogen's rules share their source's.
@@ -62,7 +82,10 @@ impl Variables {
         let mut values = merged(for_object, own.unwrap_or(Value::NULL));
         // The request itself carries these, and keeps its object up to date as rules change it.
         let is_operation = Operation::named(for_object["request"]["operation"].text()).is_some();
-        for field in ["object", "oldObject"].into_iter().chain(is_operation.then_some("operation")) {
+        for field in ["object", "oldObject"]
+            .into_iter()
+            .chain(is_operation.then_some("operation"))
+        {
             if own.is_none_or(|own| own.at(&["request", field]).is_none()) {
                 values.unset(&["request", field]);
             }
@@ -75,7 +98,9 @@ impl Variables {
 /// but for what the variables say of either. Any other request is left as it is.
 pub(crate) fn shape<'a>(create: &'a Request, values: &Value, operation: Option<Operation>) -> Cow<'a, Request> {
     let given = &values["request"];
-    let operation = operation.or_else(|| Operation::named(given["operation"].text())).unwrap_or(Operation::Create);
+    let operation = operation
+        .or_else(|| Operation::named(given["operation"].text()))
+        .unwrap_or(Operation::Create);
     if create.operation() != Operation::Create || (operation == Operation::Create && given.is_null()) {
         return Cow::Borrowed(create);
     }
@@ -84,7 +109,10 @@ pub(crate) fn shape<'a>(create: &'a Request, values: &Value, operation: Option<O
         Operation::Delete => (Value::NULL, create.object()),
         Operation::Create | Operation::Connect => (create.object(), Value::NULL),
     };
-    let request = create.clone().with_operation(operation).with_object(merged(object, &given["object"]));
+    let request = create
+        .clone()
+        .with_operation(operation)
+        .with_object(merged(object, &given["object"]));
     Cow::Owned(request.with_old_object(merged(old, &given["oldObject"])))
 }
 
@@ -108,7 +136,11 @@ fn merged(lower: &Value, upper: &Value) -> Value {
         (_, Value::Null) => lower.clone(),
         (Value::Object(object), Value::Object(changes)) => {
             let mut object = object.clone();
-            object.extend(changes.iter().map(|(key, value)| (key.clone(), merged(&lower[key.as_str()], value))));
+            object.extend(
+                changes
+                    .iter()
+                    .map(|(key, value)| (key.clone(), merged(&lower[key.as_str()], value))),
+            );
             Value::Object(object)
         }
         _ => upper.clone(),
@@ -121,7 +153,10 @@ mod tests {
 
     #[test]
     fn dotted_names_become_nesting() {
-        let nested = nest(json!({ "a": { "kept": 0 } }), &json!({ "a.b": 1, "a.\"c.d/e\".f": [2] }));
+        let nested = nest(
+            json!({ "a": { "kept": 0 } }),
+            &json!({ "a.b": 1, "a.\"c.d/e\".f": [2] }),
+        );
         assert_eq!(nested, json!({ "a": { "kept": 0, "b": 1, "c.d/e": { "f": [2] } } }));
     }
 }

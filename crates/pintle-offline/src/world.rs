@@ -32,7 +32,13 @@ impl Scene {
     /// The world as no policy in particular sees it.
     pub fn world(&self) -> impl World + use<'_> {
         static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
-        View { scene: self, policies: &NO_POLICIES, policy: None, values: Value::NULL, has_targets: false }
+        View {
+            scene: self,
+            policies: &NO_POLICIES,
+            policy: None,
+            values: Value::NULL,
+            has_targets: false,
+        }
     }
 }
 
@@ -59,7 +65,10 @@ impl View<'_> {
 
     /// An object from the files or the cluster, for what can do without it.
     pub(crate) fn find(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        let found = self.local(api, namespace, name).into_iter().find(|object| object.name() == name);
+        let found = self
+            .local(api, namespace, name)
+            .into_iter()
+            .find(|object| object.name() == name);
         match (found, self.cluster()) {
             (None, Some(cluster)) => cluster.get(api, namespace, name),
             (found, _) => Ok(found),
@@ -67,8 +76,11 @@ impl View<'_> {
     }
 
     fn clone_sources(&self) -> impl Iterator<Item = &Value> {
-        let sources =
-            self.scene.clone_sources.iter().filter(|(policy, _)| self.policy.is_some_and(|it| *policy == it.id.name));
+        let sources = self
+            .scene
+            .clone_sources
+            .iter()
+            .filter(|(policy, _)| self.policy.is_some_and(|it| *policy == it.id.name));
         sources.map(|(_, source)| source)
     }
 
@@ -89,8 +101,10 @@ impl View<'_> {
         let sources = self.clone_sources().filter(move |it| {
             it.kind() == api.kind && ["", it.namespace()].contains(&namespace) && ["", it.name()].contains(&name)
         });
-        let indexed =
-            [&self.scene.stored].into_iter().chain(inputs).flat_map(|it| it.select(&api.kind, namespace, name));
+        let indexed = [&self.scene.stored]
+            .into_iter()
+            .chain(inputs)
+            .flat_map(|it| it.select(&api.kind, namespace, name));
         sources.chain(indexed).filter(|object| object.gvk().group == api.group)
     }
 
@@ -98,15 +112,26 @@ impl View<'_> {
     fn local(&self, api: &ApiType, namespace: &str, name: &str) -> Vec<Value> {
         let (inputs, mut seen) = (self.inputs(api), HashSet::new());
         let objects = self.matching(inputs.as_deref(), api, namespace, name);
-        objects.filter(|object| seen.insert((object.namespace(), object.name()))).cloned().collect()
+        objects
+            .filter(|object| seen.insert((object.namespace(), object.name())))
+            .cloned()
+            .collect()
     }
 
     fn mocked(&self, url: &str, body: Option<&Value>) -> Option<HttpAnswer> {
         let method = if body.is_some() { "POST" } else { "GET" };
-        let for_url = || self.scene.calls.iter().filter(|call| call.url == url || call.url_path == url);
+        let for_url = || {
+            self.scene
+                .calls
+                .iter()
+                .filter(|call| call.url == url || call.url_path == url)
+        };
         let call = for_url().find(|call| call.method.eq_ignore_ascii_case(method));
         let response = &call.or_else(|| for_url().find(|call| call.method.is_empty()))?.response;
-        Some(HttpAnswer { status: response.status_code.unwrap_or(200), body: response.body.clone() })
+        Some(HttpAnswer {
+            status: response.status_code.unwrap_or(200),
+            body: response.body.clone(),
+        })
     }
 }
 
@@ -134,9 +159,10 @@ impl World for View<'_> {
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
         match self.cluster() {
             Some(cluster) => cluster.types(pattern),
-            None => {
-                Ok(self.scene.types.matching(pattern, self.clone_sources().chain(self.scene.stored.one_of_each_type())))
-            }
+            None => Ok(self.scene.types.matching(
+                pattern,
+                self.clone_sources().chain(self.scene.stored.one_of_each_type()),
+            )),
         }
     }
 
@@ -151,7 +177,13 @@ impl World for View<'_> {
         let sources = self.clone_sources().filter(|object| object.kind() == "Namespace");
         let stored = sources.chain(self.scene.stored.select("Namespace", "", name));
         match (
-            self.scene.variables.namespaces.get(name).into_iter().chain(stored).find(|it| it.name() == name),
+            self.scene
+                .variables
+                .namespaces
+                .get(name)
+                .into_iter()
+                .chain(stored)
+                .find(|it| it.name() == name),
             self.cluster(),
         ) {
             (Some(namespace), _) => Ok(namespace.clone()),
@@ -161,7 +193,10 @@ impl World for View<'_> {
     }
 
     fn roles(&self, _user: &Value) -> Result<Roles, Error> {
-        Ok(Roles { roles: self.scene.user.roles.clone(), cluster_roles: self.scene.user.cluster_roles.clone() })
+        Ok(Roles {
+            roles: self.scene.user.roles.clone(),
+            cluster_roles: self.scene.user.cluster_roles.clone(),
+        })
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
@@ -191,14 +226,21 @@ impl World for View<'_> {
         selector: &Selector,
         names: &Names,
     ) -> Result<Vec<Value>, Error> {
-        let only_name = if let [name] = names.any_of.as_slice() { name.literal() } else { None };
+        let only_name = if let [name] = names.any_of.as_slice() {
+            name.literal()
+        } else {
+            None
+        };
         let mut objects = self.local(api, namespace, only_name.map_or("", |name| name));
         if objects.is_empty() && self.is_partial() && !self.files_cover(api) {
             return Err(Error::Unavailable("the list of objects"));
         }
         objects.retain(|object| names.matches(object) && selector.matches(object.labels()));
         if let Some(cluster) = self.cluster() {
-            let local: HashSet<_> = objects.iter().map(|object| (object.namespace(), object.name())).collect();
+            let local: HashSet<_> = objects
+                .iter()
+                .map(|object| (object.namespace(), object.name()))
+                .collect();
             let mut live = cluster.list_named(api, namespace, selector, names)?;
             live.retain(|live| !local.contains(&(live.namespace(), live.name())));
             objects.extend(live);
@@ -211,9 +253,9 @@ impl World for View<'_> {
         match (self.mocked(&path.to_string(), body), self.cluster()) {
             (Some(HttpAnswer { status: 200..300, body }), _) => Ok(body),
             (Some(HttpAnswer { status, body }), _) => Err(Error::Failed(format!("HTTP {status}: {body}"))),
-            (None, Some(_)) if self.scene.read_only && body.is_some() && !path.split().is_some_and(is_review) => {
-                Err(Error::Failed(format!("this command changes nothing, and sends no POST to {path}")))
-            }
+            (None, Some(_)) if self.scene.read_only && body.is_some() && !path.split().is_some_and(is_review) => Err(
+                Error::Failed(format!("this command changes nothing, and sends no POST to {path}")),
+            ),
             (None, Some(cluster)) => cluster.call(path, body),
             (None, None) if self.scene.api == Api::Absent || body.is_some() => {
                 Err(Error::Unavailable("the Kubernetes API"))
@@ -223,7 +265,9 @@ impl World for View<'_> {
     }
 
     fn authorize(&self, spec: &Value) -> Result<Value, Error> {
-        self.cluster().ok_or(Error::Unavailable("authorization"))?.authorize(spec)
+        self.cluster()
+            .ok_or(Error::Unavailable("authorization"))?
+            .authorize(spec)
     }
 
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
@@ -259,6 +303,9 @@ impl World for View<'_> {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request.candidates(self.policies, Phase::VerifyImages).cloned().collect()
+        request
+            .candidates(self.policies, Phase::VerifyImages)
+            .cloned()
+            .collect()
     }
 }

@@ -25,11 +25,14 @@ pub(crate) struct Addresses {
 impl Addresses {
     pub(crate) fn insert(&mut self, position: usize, namespaces: Option<Vec<Str>>, names: Option<Vec<Str>>) {
         let enter = |table: &mut HashMap<Str, Vec<usize>>, keys: &[Str]| {
-            keys.iter().for_each(|key| table.entry(key.clone()).or_default().push(position));
+            keys.iter()
+                .for_each(|key| table.entry(key.clone()).or_default().push(position));
         };
         match (namespaces, names) {
             (Some(namespaces), Some(names)) if namespaces.len() * names.len() <= MAX_PAIRS => {
-                namespaces.into_iter().for_each(|namespace| enter(self.by_both.entry(namespace).or_default(), &names));
+                namespaces
+                    .into_iter()
+                    .for_each(|namespace| enter(self.by_both.entry(namespace).or_default(), &names));
             }
             (Some(namespaces), _) => enter(&mut self.by_namespace, &namespaces),
             (None, Some(names)) => enter(&mut self.by_name, &names),
@@ -39,8 +42,15 @@ impl Addresses {
 
     /// The members that may apply at an address, in no order and possibly repeated.
     pub(crate) fn at(&self, address: Address<'_>) -> impl Iterator<Item = usize> + use<'_> {
-        let exact = self.by_both.get(address.namespace).and_then(|names| names.get(address.name));
-        let confined = [exact, self.by_namespace.get(address.namespace), self.by_name.get(address.name)];
+        let exact = self
+            .by_both
+            .get(address.namespace)
+            .and_then(|names| names.get(address.name));
+        let confined = [
+            exact,
+            self.by_namespace.get(address.namespace),
+            self.by_name.get(address.name),
+        ];
         confined.into_iter().flatten().flatten().chain(&self.anywhere).copied()
     }
 }
@@ -48,21 +58,38 @@ impl Addresses {
 impl Matcher {
     /// The only namespaces in which it can hold; `None` if it may hold in any.
     pub(crate) fn namespaces(&self) -> Option<Vec<Str>> {
-        self.literals(|clause| if let Self::Namespaces(patterns) = clause { Some(patterns) } else { None })
+        self.literals(|clause| {
+            if let Self::Namespaces(patterns) = clause {
+                Some(patterns)
+            } else {
+                None
+            }
+        })
     }
 
     /// The only names for which it can hold; `None` if it may hold for any.
     pub(crate) fn names(&self) -> Option<Vec<Str>> {
-        self.literals(|clause| if let Self::Names(patterns) = clause { Some(patterns) } else { None })
+        self.literals(|clause| {
+            if let Self::Names(patterns) = clause {
+                Some(patterns)
+            } else {
+                None
+            }
+        })
     }
 
     fn literals(&self, patterns: fn(&Self) -> Option<&Vec<Wildcard>>) -> Option<Vec<Str>> {
         match self {
             Self::All(clauses) => clauses.iter().find_map(|clause| clause.literals(patterns)),
-            Self::Any(clauses) => {
-                clauses.iter().map(|clause| clause.literals(patterns)).collect::<Option<Vec<_>>>().map(|it| it.concat())
-            }
-            clause => patterns(clause)?.iter().map(|pattern| pattern.literal().cloned()).collect(),
+            Self::Any(clauses) => clauses
+                .iter()
+                .map(|clause| clause.literals(patterns))
+                .collect::<Option<Vec<_>>>()
+                .map(|it| it.concat()),
+            clause => patterns(clause)?
+                .iter()
+                .map(|pattern| pattern.literal().cloned())
+                .collect(),
         }
     }
 }

@@ -68,20 +68,35 @@ impl Branch {
             Some((index, rest)) if is_word(index) => (Some(index.into()), rest),
             _ => (None, key.as_str()),
         };
-        let (rest, binding) = match rest.rsplit_once("->").map(|(rest, name)| (rest.trim_end(), name.trim_start())) {
+        let (rest, binding) = match rest
+            .rsplit_once("->")
+            .map(|(rest, name)| (rest.trim_end(), name.trim_start()))
+        {
             Some((rest, name)) if !name.is_empty() && is_word(name) => (rest, Some(name.into())),
             _ => (rest, None),
         };
         let selector = Selector::compile(rest, path, problems);
-        Self { key: key.clone(), selector, each, binding, tree: Tree::compile(tree, path, problems) }
+        Self {
+            key: key.clone(),
+            selector,
+            each,
+            binding,
+            tree: Tree::compile(tree, path, problems),
+        }
     }
 }
 
 impl Selector {
     /// `(text)` is an expression, and `\text\` is plain text whatever it holds.
     fn compile(text: &str, path: &Path, problems: &mut Problems) -> Self {
-        let between = |open, close| text.strip_prefix(open)?.strip_suffix(close).filter(|inside| !inside.is_empty());
-        let Some(source) = between('(', ')') else { return Self::Field(between('\\', '\\').unwrap_or(text).into()) };
+        let between = |open, close| {
+            text.strip_prefix(open)?
+                .strip_suffix(close)
+                .filter(|inside| !inside.is_empty())
+        };
+        let Some(source) = between('(', ')') else {
+            return Self::Field(between('\\', '\\').unwrap_or(text).into());
+        };
         match Expression::compile_assertion(source.strip_prefix("jp;").unwrap_or(source)) {
             Ok(expression) => Self::Expression(expression),
             Err(error) => {

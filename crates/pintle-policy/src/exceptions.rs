@@ -16,7 +16,10 @@ impl Exceptions {
         for (position, exception) in all.iter().enumerate() {
             let [namespaces, names] = match &exception.guard {
                 Some(Guard::Cel(guard)) => ["namespace", "name"].map(|field| {
-                    guard.conditions.iter().find_map(|it| it.required_texts(SLOTS.object, &["metadata", field]))
+                    guard
+                        .conditions
+                        .iter()
+                        .find_map(|it| it.required_texts(SLOTS.object, &["metadata", field]))
                 }),
                 _ => [exception.matcher.namespaces(), exception.matcher.names()],
             };
@@ -27,7 +30,11 @@ impl Exceptions {
 
     /// Those that may hold at an address, in order; all of them if it is not known.
     pub fn candidates(&self, address: Option<Address<'_>>) -> impl Iterator<Item = &Arc<Exception>> + use<'_> {
-        let indexed = self.0.as_ref().zip(address).map(|(index, address)| index.1.at(address).collect());
+        let indexed = self
+            .0
+            .as_ref()
+            .zip(address)
+            .map(|(index, address)| index.1.at(address).collect());
         pick(self, indexed.unwrap_or_else(|| (0..self.len()).collect()))
     }
 }
@@ -53,13 +60,20 @@ mod tests {
     }
 
     fn candidates(exceptions: &Exceptions, namespace: &str, name: &str) -> Vec<Str> {
-        exceptions.candidates(Some(Address { namespace, name })).map(|it| it.key()).collect()
+        exceptions
+            .candidates(Some(Address { namespace, name }))
+            .map(|it| it.key())
+            .collect()
     }
 
     #[test]
     fn only_exceptions_that_may_match_are_candidates() {
         let matching = |name: &str, alternatives: Value| {
-            let any: Vec<_> = alternatives.items().iter().map(|it| json!({ "resources": it })).collect();
+            let any: Vec<_> = alternatives
+                .items()
+                .iter()
+                .map(|it| json!({ "resources": it }))
+                .collect();
             let spec = json!({ "exceptions": [{ "policyName": "p", "ruleNames": ["r"] }], "match": { "any": any } });
             exception("kyverno.io/v2", name, &spec)
         };
@@ -69,9 +83,15 @@ mod tests {
             matching("shop", json!([pods(&["shop"]), pods(&["shop", "b"])])),
             matching("pattern", json!([pods(&["a", "s*"])])),
             matching("either", json!([pods(&["a"]), { "kinds": ["Job"] }])),
-            matching("both", json!([{ "kinds": ["Pod"], "namespaces": ["shop", "other"], "names": ["web"] }])),
+            matching(
+                "both",
+                json!([{ "kinds": ["Pod"], "namespaces": ["shop", "other"], "names": ["web"] }]),
+            ),
         ]);
-        assert_eq!(candidates(&exceptions, "shop", "web"), ["named", "shop", "pattern", "either", "both"]);
+        assert_eq!(
+            candidates(&exceptions, "shop", "web"),
+            ["named", "shop", "pattern", "either", "both"]
+        );
         assert_eq!(candidates(&exceptions, "other", "db"), ["pattern", "either"]);
         assert_eq!(exceptions.candidates(None).count(), 5);
     }
@@ -86,7 +106,10 @@ mod tests {
         };
         let all = [
             ("named", "'web' == object.metadata.name && has(object.spec)"),
-            ("listed", "object.metadata.namespace in ['a', 'shop'] || object.metadata.namespace == 'b'"),
+            (
+                "listed",
+                "object.metadata.namespace in ['a', 'shop'] || object.metadata.namespace == 'b'",
+            ),
             ("either", "object.metadata.name == 'x' || has(object.spec)"),
             ("negated", "object.metadata.name != 'web'"),
             ("old", "oldObject.metadata.name == 'web'"),

@@ -36,29 +36,67 @@ impl Kind {
         Self::cluster(Family::Cleanup, "ClusterCleanupPolicy", "clustercleanuppolicies"),
         Self::namespaced(Family::Cleanup, "CleanupPolicy", "cleanuppolicies"),
         Self::cluster(Family::Mutating, "MutatingPolicy", "mutatingpolicies"),
-        Self::namespaced(Family::Mutating, "NamespacedMutatingPolicy", "namespacedmutatingpolicies"),
+        Self::namespaced(
+            Family::Mutating,
+            "NamespacedMutatingPolicy",
+            "namespacedmutatingpolicies",
+        ),
         Self::cluster(Family::Validating, "ValidatingPolicy", "validatingpolicies"),
-        Self::namespaced(Family::Validating, "NamespacedValidatingPolicy", "namespacedvalidatingpolicies"),
-        Self::cluster(Family::ImageValidating, "ImageValidatingPolicy", "imagevalidatingpolicies"),
+        Self::namespaced(
+            Family::Validating,
+            "NamespacedValidatingPolicy",
+            "namespacedvalidatingpolicies",
+        ),
+        Self::cluster(
+            Family::ImageValidating,
+            "ImageValidatingPolicy",
+            "imagevalidatingpolicies",
+        ),
         Self::namespaced(
             Family::ImageValidating,
             "NamespacedImageValidatingPolicy",
             "namespacedimagevalidatingpolicies",
         ),
         Self::cluster(Family::Generating, "GeneratingPolicy", "generatingpolicies"),
-        Self::namespaced(Family::Generating, "NamespacedGeneratingPolicy", "namespacedgeneratingpolicies"),
+        Self::namespaced(
+            Family::Generating,
+            "NamespacedGeneratingPolicy",
+            "namespacedgeneratingpolicies",
+        ),
         Self::cluster(Family::Deleting, "DeletingPolicy", "deletingpolicies"),
-        Self::namespaced(Family::Deleting, "NamespacedDeletingPolicy", "namespaceddeletingpolicies"),
-        Self::cluster(Family::MutatingAdmission, "MutatingAdmissionPolicy", "mutatingadmissionpolicies"),
-        Self::cluster(Family::ValidatingAdmission, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+        Self::namespaced(
+            Family::Deleting,
+            "NamespacedDeletingPolicy",
+            "namespaceddeletingpolicies",
+        ),
+        Self::cluster(
+            Family::MutatingAdmission,
+            "MutatingAdmissionPolicy",
+            "mutatingadmissionpolicies",
+        ),
+        Self::cluster(
+            Family::ValidatingAdmission,
+            "ValidatingAdmissionPolicy",
+            "validatingadmissionpolicies",
+        ),
     ];
 
     const fn cluster(family: Family, name: &'static str, plural: &'static str) -> Self {
-        Self { family, namespaced: false, name, plural }
+        Self {
+            family,
+            namespaced: false,
+            name,
+            plural,
+        }
     }
 
     const fn namespaced(family: Family, name: &'static str, plural: &'static str) -> Self {
-        Self { family, namespaced: true, name, plural }
+        Self {
+            family,
+            namespaced: true,
+            name,
+            plural,
+        }
     }
 
     /// The kind of a document, if it is a policy.

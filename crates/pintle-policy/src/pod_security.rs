@@ -83,11 +83,19 @@ impl Control {
     ];
 
     const fn baseline(name: &'static str, place: Place) -> Self {
-        Self { name, place, in_baseline: true }
+        Self {
+            name,
+            place,
+            in_baseline: true,
+        }
     }
 
     const fn restricted(name: &'static str, place: Place) -> Self {
-        Self { name, place, in_baseline: false }
+        Self {
+            name,
+            place,
+            in_baseline: false,
+        }
     }
 }
 
@@ -101,15 +109,27 @@ impl PodSecurity {
             version => version.strip_prefix("v1.").and_then(|minor| minor.parse().ok()),
         };
         if minor.is_none() {
-            problems
-                .error(&path.key("podSecurity").key("version"), r#"expected "latest" or a version such as "v1.30""#);
+            problems.error(
+                &path.key("podSecurity").key("version"),
+                r#"expected "latest" or a version such as "v1.30""#,
+            );
         }
         // Kyverno's messages leave `validate` out of this path, and users' tests compare them.
         let rule_path: Path = path.steps().iter().rev().skip(1).rev().cloned().collect();
-        let exclusions =
-            Exclusion::compile(&source.exclude, level, &rule_path.key("podSecurity").key("exclude"), problems);
+        let exclusions = Exclusion::compile(
+            &source.exclude,
+            level,
+            &rule_path.key("podSecurity").key("exclude"),
+            problems,
+        );
         let passed = format_str!("Validation rule '{rule}' passed.");
-        Self { level, minor: minor.unwrap_or_default(), version: source.version.clone(), exclusions, passed }
+        Self {
+            level,
+            minor: minor.unwrap_or_default(),
+            version: source.version.clone(),
+            exclusions,
+            passed,
+        }
     }
 }
 
@@ -128,13 +148,19 @@ impl Exclusion {
     }
 
     fn new(source: &PodSecurityExclusion, level: Level, path: &Path, problems: &mut Problems) -> Option<Self> {
-        let PodSecurityExclusion { control_name, images, restricted_field, values } = source;
+        let PodSecurityExclusion {
+            control_name,
+            images,
+            restricted_field,
+            values,
+        } = source;
         let control = Control::ALL.into_iter().find(|control| control.name == control_name);
         let fault = match control {
             None => Some("there is no such control"),
-            Some(Control { place: Place::Containers, .. }) if images.is_empty() => {
-                Some("exclude.images must be specified for the container level control")
-            }
+            Some(Control {
+                place: Place::Containers,
+                ..
+            }) if images.is_empty() => Some("exclude.images must be specified for the container level control"),
             Some(Control { place: Place::Pod, .. }) if !images.is_empty() => {
                 Some("exclude.images must not be specified for the pod level control")
             }
@@ -144,18 +170,30 @@ impl Exclusion {
             Some(_) => None,
         };
         if let Some(fault) = fault {
-            let problem =
-                problems.error(&path.key("controlName"), format_args!("Invalid value: {control_name:?}: {fault}"));
+            let problem = problems.error(
+                &path.key("controlName"),
+                format_args!("Invalid value: {control_name:?}: {fault}"),
+            );
             problem.hint = control
-                .map_or_else(|| near_miss(control_name, Control::ALL.map(|control| control.name)), |_| None)
+                .map_or_else(
+                    || near_miss(control_name, Control::ALL.map(|control| control.name)),
+                    |_| None,
+                )
                 .map(|name| format!("did you mean {name:?}?"));
         }
         if restricted_field.is_empty() != values.is_empty() {
             let missing = if values.is_empty() { "values" } else { "restrictedField" };
             problems.error(&path.key(missing), format_args!("Forbidden: {missing} is required"));
         }
-        let field = restricted_field.trim_start_matches("spec.jobTemplate.").trim_start_matches("spec.template.");
+        let field = restricted_field
+            .trim_start_matches("spec.jobTemplate.")
+            .trim_start_matches("spec.template.");
         let wildcards = |patterns: &[Str]| patterns.iter().cloned().map(Wildcard::new).collect();
-        Some(Self { control: control?, images: wildcards(images), field: field.into(), values: wildcards(values) })
+        Some(Self {
+            control: control?,
+            images: wildcards(images),
+            field: field.into(),
+            values: wildcards(values),
+        })
     }
 }

@@ -27,12 +27,20 @@ impl Id {
             "" => "default",
             namespace => namespace,
         };
-        Some(Self { kind, namespace: namespace.into(), name: document.name().into() })
+        Some(Self {
+            kind,
+            namespace: namespace.into(),
+            name: document.name().into(),
+        })
     }
 
     /// `name` or `namespace/name`, as reports, exceptions and UpdateRequests refer to a policy.
     pub fn key(&self) -> Str {
-        if self.namespace.is_empty() { self.name.clone() } else { format_str!("{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            self.name.clone()
+        } else {
+            format_str!("{}/{}", self.namespace, self.name)
+        }
     }
 }
 
@@ -65,7 +73,12 @@ pub struct Policy {
 impl Policy {
     /// Where a rule is written: the whole `spec`, for the kinds that have no named rules.
     pub fn path_of(&self, rule: &Rule) -> Path {
-        let names = || self.source["spec"]["rules"].items().iter().map(|rule| rule["name"].text());
+        let names = || {
+            self.source["spec"]["rules"]
+                .items()
+                .iter()
+                .map(|rule| rule["name"].text())
+        };
         // Autogen shortens a name that its prefix makes too long.
         let shortened = || names().position(|name| name.starts_with(rule.written_name()));
         let spec = Path::root().key("spec");
@@ -77,7 +90,9 @@ impl Policy {
 
     /// Whether it has no rule, or none with anything to check, change or make.
     pub fn is_empty(&self) -> bool {
-        self.rules.iter().all(|rule| matches!(&rule.program, Program::Cel(program) if program.is_empty()))
+        self.rules
+            .iter()
+            .all(|rule| matches!(&rule.program, Program::Cel(program) if program.is_empty()))
     }
 
     /// The length of its `spec` as JSON.
@@ -88,8 +103,12 @@ impl Policy {
     /// The policy with only the rules that decide on requests, each giving `error` for whatever it matches.
     #[must_use]
     pub fn failing(&self, cause: &str) -> Self {
-        let decides =
-            |rule: &&Arc<Rule>| matches!(rule.action.phase(), Phase::Mutate | Phase::VerifyImages | Phase::Validate);
+        let decides = |rule: &&Arc<Rule>| {
+            matches!(
+                rule.action.phase(),
+                Phase::Mutate | Phase::VerifyImages | Phase::Validate
+            )
+        };
         let fail = |rule: &Arc<Rule>| Rule {
             name: rule.name.clone(),
             derived: rule.derived,
@@ -98,7 +117,10 @@ impl Policy {
             reads: rule.matcher.reads(),
             program: Program::Broken(cause.into()),
         };
-        Self { rules: self.rules.iter().filter(decides).map(fail).map(Arc::new).collect(), ..self.clone() }
+        Self {
+            rules: self.rules.iter().filter(decides).map(fail).map(Arc::new).collect(),
+            ..self.clone()
+        }
     }
 
     /// Checks and compiles a document, or gives `None` if it is not a policy.
@@ -204,7 +226,10 @@ pub struct Rule {
 impl Rule {
     /// The name that its author gave it, or the rule that autogen derived it from.
     pub fn written_name(&self) -> &str {
-        let original = self.name.strip_prefix("autogen-cronjob-").or_else(|| self.name.strip_prefix("autogen-"));
+        let original = self
+            .name
+            .strip_prefix("autogen-cronjob-")
+            .or_else(|| self.name.strip_prefix("autogen-"));
         original.filter(|_| self.derived).unwrap_or(&self.name)
     }
 }

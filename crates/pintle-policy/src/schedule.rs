@@ -18,12 +18,20 @@ impl Schedule {
     }
 
     fn read(text: &str, seconds: Seconds) -> Result<Self, CronError> {
-        CronParser::builder().seconds(seconds).sloppy_ranges(true).build().parse(text).map(Self)
+        CronParser::builder()
+            .seconds(seconds)
+            .sloppy_ranges(true)
+            .build()
+            .parse(text)
+            .map(Self)
     }
 
     /// The first time due that is later than `time`, if there ever is one.
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
-        let next = self.0.find_next_occurrence(&DateTime::from_timestamp(time.as_second(), 0)?, false).ok()?;
+        let next = self
+            .0
+            .find_next_occurrence(&DateTime::from_timestamp(time.as_second(), 0)?, false)
+            .ok()?;
         Timestamp::from_second(next.timestamp()).ok()
     }
 }
@@ -44,7 +52,11 @@ mod tests {
 
     #[test]
     fn gives_the_next_time_that_is_due() {
-        let after = |text: &str| text.parse::<Schedule>().unwrap().after("2026-03-01T10:05:00.5Z".parse().unwrap());
+        let after = |text: &str| {
+            text.parse::<Schedule>()
+                .unwrap()
+                .after("2026-03-01T10:05:00.5Z".parse().unwrap())
+        };
         assert_eq!(after("*/5 * * * *").unwrap().to_string(), "2026-03-01T10:10:00Z");
         assert_eq!(after("@daily").unwrap().to_string(), "2026-03-02T00:00:00Z");
         assert_eq!(after("30 3 * * * *").unwrap().to_string(), "2026-03-02T03:30:00Z");

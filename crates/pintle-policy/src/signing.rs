@@ -26,7 +26,11 @@ pub enum Proof {
     /// In PEM. Without a leaf, any certificate that the chain has issued will do.
     Certificate { leaf: Str, chain: Str },
     /// A certificate from `roots`, or else from the trusted root's authorities, for one of the identities.
-    Keyless { identities: Vec<Identity>, roots: Str, extensions: StrMap },
+    Keyless {
+        identities: Vec<Identity>,
+        roots: Str,
+        extensions: StrMap,
+    },
     /// A Notary signature. Both lists of certificates are in PEM.
     Notary { roots: Str, timestamp_roots: Str },
 }
@@ -34,7 +38,11 @@ pub enum Proof {
 impl Default for Proof {
     /// Anyone whom Sigstore has given a certificate.
     fn default() -> Self {
-        Self::Keyless { identities: vec![Identity::default()], roots: Str::default(), extensions: StrMap::new() }
+        Self::Keyless {
+            identities: vec![Identity::default()],
+            roots: Str::default(),
+            extensions: StrMap::new(),
+        }
     }
 }
 

@@ -24,8 +24,13 @@ pub enum Answer {
 impl Ground {
     /// One answer for each creation or update. Files accept everything.
     pub fn dry_run(&self, writes: &[&Write]) -> Vec<Answer> {
-        let Some((cluster, runtime)) = &self.live else { return vec![Answer::Accepted; writes.len()] };
-        let typed: Vec<_> = writes.iter().map(|write| (self.type_of(&write.after.gvk()).ok(), *write)).collect();
+        let Some((cluster, runtime)) = &self.live else {
+            return vec![Answer::Accepted; writes.len()];
+        };
+        let typed: Vec<_> = writes
+            .iter()
+            .map(|write| (self.type_of(&write.after.gvk()).ok(), *write))
+            .collect();
         aside(|| {
             let answers = stream::iter(&typed).map(async |(api, write)| match api {
                 Some(api) => ask(cluster.client(), api, write).await,
@@ -53,5 +58,9 @@ async fn ask(client: &Client, api: &ApiType, Write { before, after, .. }: &Write
         _ if error.is_forbidden() => client.can(verb, api, object.namespace(), "").await == Ok(true),
         _ => error.is_invalid(),
     };
-    if is_about_object { Answer::Refused(error.to_string()) } else { Answer::Unknown }
+    if is_about_object {
+        Answer::Refused(error.to_string())
+    } else {
+        Answer::Unknown
+    }
 }

@@ -52,7 +52,13 @@ impl Ground {
     }
 
     fn new(settings: Settings, scene: Scene, live: Option<(Cluster, Handle)>) -> Self {
-        Self { settings, scene, live, types: Mutex::default(), schemas: Mutex::default() }
+        Self {
+            settings,
+            scene,
+            live,
+            types: Mutex::default(),
+            schemas: Mutex::default(),
+        }
     }
 
     pub fn is_live(&self) -> bool {
@@ -61,14 +67,18 @@ impl Ground {
 
     /// The namespace of an object that names none.
     pub fn default_namespace(&self) -> &str {
-        self.live.as_ref().map_or("default", |(cluster, _)| cluster.client().default_namespace())
+        self.live
+            .as_ref()
+            .map_or("default", |(cluster, _)| cluster.client().default_namespace())
     }
 
     /// The types that match, without those that a wildcard takes in and that cannot be listed. A cluster is taken to
     /// serve Pintle's own kinds even before it is installed.
     pub fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
         remember(&self.types, pattern, || {
-            let Some((cluster, _)) = &self.live else { return self.scene.world().types(pattern).unwrap_or_default() };
+            let Some((cluster, _)) = &self.live else {
+                return self.scene.world().types(pattern).unwrap_or_default();
+            };
             let mut served = cluster.discovery().matching(pattern);
             served.retain(|served| pattern.name.pattern().literal().is_some() || served.supports("list"));
             if served.is_empty() {
@@ -80,7 +90,10 @@ impl Ground {
 
     pub fn type_of(&self, kind: &Gvk) -> Result<ApiType, world::Error> {
         let pattern = TypePattern::kind(&kind.api_version(), &kind.kind);
-        self.types(&pattern).into_iter().next().ok_or_else(|| world::Error::UnknownType(pattern.to_string()))
+        self.types(&pattern)
+            .into_iter()
+            .next()
+            .ok_or_else(|| world::Error::UnknownType(pattern.to_string()))
     }
 
     /// Every type and subresource. Files are taken to know whatever the policy names.
@@ -89,22 +102,29 @@ impl Ground {
         if self.is_live() {
             return known.collect();
         }
-        known.chain(named_types(policy).iter().flat_map(|pattern| self.types(pattern))).collect()
+        known
+            .chain(named_types(policy).iter().flat_map(|pattern| self.types(pattern)))
+            .collect()
     }
 
     /// The types that are not guessed, each with whether it can be listed.
     pub(crate) fn known(&self) -> Vec<(ApiType, bool)> {
         match &self.live {
-            Some((cluster, _)) => {
-                cluster.discovery().served().iter().map(|it| (it.api.clone(), it.supports("list"))).collect()
-            }
+            Some((cluster, _)) => cluster
+                .discovery()
+                .served()
+                .iter()
+                .map(|it| (it.api.clone(), it.supports("list")))
+                .collect(),
             None => self.scene.types.all().map(|api| (api.clone(), true)).collect(),
         }
     }
 
     /// Those of the rights that the cluster denies a user. Files deny none.
     pub fn denied(&self, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, pintle_cluster::Error> {
-        let Some((cluster, runtime)) = &self.live else { return Ok(Vec::new()) };
+        let Some((cluster, runtime)) = &self.live else {
+            return Ok(Vec::new());
+        };
         aside(|| runtime.block_on(preview::missing(cluster.client(), user, rights)))
     }
 
@@ -129,13 +149,25 @@ impl Ground {
 impl Source for Ground {
     /// Reads from the cluster, without the objects' `managedFields`.
     fn read(&self, api: &ApiType, scope: &Scope) -> Result<Vec<Value>, pintle_cluster::Error> {
-        let Some((cluster, runtime)) = &self.live else { return Ok(Vec::new()) };
+        let Some((cluster, runtime)) = &self.live else {
+            return Ok(Vec::new());
+        };
         let served = |version: &str| {
             let pattern = TypePattern::kind(&format!("{}/{version}", api.group), &api.kind);
             cluster.discovery().types(&pattern).into_iter().next()
         };
-        let Some(api) = served(&api.version).or_else(|| served("*")) else { return Ok(Vec::new()) };
-        let (client, Scope { namespace, name, labels, .. }) = (cluster.client(), scope);
+        let Some(api) = served(&api.version).or_else(|| served("*")) else {
+            return Ok(Vec::new());
+        };
+        let (
+            client,
+            Scope {
+                namespace,
+                name,
+                labels,
+                ..
+            },
+        ) = (cluster.client(), scope);
         let read = async {
             if !name.is_empty() && api.namespaced != namespace.is_empty() {
                 return Ok(client.get(&api, namespace, name).await?.into_iter().collect());
@@ -143,16 +175,23 @@ impl Source for Ground {
             client.list(&api, namespace, &Query::labelled(labels.as_str())).await
         };
         let mut objects: Vec<Value> = aside(|| runtime.block_on(read))?;
-        objects.iter_mut().for_each(|object| _ = object.unset(&["metadata", "managedFields"]));
+        objects
+            .iter_mut()
+            .for_each(|object| _ = object.unset(&["metadata", "managedFields"]));
         Ok(objects)
     }
 }
 
 /// The kinds that Pintle's CRDs define and that a rehearsal reads.
 pub(crate) fn own_types() -> impl Iterator<Item = ApiType> {
-    let policies = Kind::ALL.into_iter().filter(|kind| !kind.is_native()).map(ApiType::from);
+    let policies = Kind::ALL
+        .into_iter()
+        .filter(|kind| !kind.is_native())
+        .map(ApiType::from);
     let requests = ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true);
-    policies.chain(types::exceptions()).chain([requests, types::context_entries()])
+    policies
+        .chain(types::exceptions())
+        .chain([requests, types::context_entries()])
 }
 
 fn remember<K: Ord + Clone, T: Clone>(known: &Mutex<BTreeMap<K, T>>, key: &K, find: impl FnOnce() -> T) -> T {

@@ -18,7 +18,9 @@ pub enum Role {
 impl Role {
     /// The role that calls the stage under this name.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        [Self::Admission, Self::Background, Self::Cleanup].into_iter().find(|role| role.name() == name)
+        [Self::Admission, Self::Background, Self::Cleanup]
+            .into_iter()
+            .find(|role| role.name() == name)
     }
 
     /// As in the label that aggregates its rights.
@@ -60,8 +62,13 @@ pub struct Failure {
 
 impl Journal {
     pub(crate) fn wrote(&mut self, id: Id, before: &Value, after: &Value) {
-        self.writes.entry(id).or_insert_with(|| Write { before: before.clone(), ..Write::default() }).after =
-            after.clone();
+        self.writes
+            .entry(id)
+            .or_insert_with(|| Write {
+                before: before.clone(),
+                ..Write::default()
+            })
+            .after = after.clone();
     }
 
     pub(crate) fn blame(&mut self, id: &Id, cause: String) {
@@ -88,7 +95,9 @@ impl Write {
     pub fn changes_something(&self) -> bool {
         let [before, after] = [&self.before, &self.after].map(|object| {
             let mut object = object.clone();
-            ["resourceVersion", "generation"].iter().for_each(|key| _ = object.unset(&["metadata", key]));
+            ["resourceVersion", "generation"]
+                .iter()
+                .for_each(|key| _ = object.unset(&["metadata", key]));
             object
         });
         before != after
@@ -98,5 +107,9 @@ impl Write {
 /// Names a rule as `policy/rule`, or as `policy` if it has no name of its own.
 pub fn cause(policy: &Policy, rule: &str) -> String {
     let key = policy.id.key();
-    if rule.is_empty() || !policy.id.kind.has_named_rules() { key.into() } else { format!("{key}/{rule}") }
+    if rule.is_empty() || !policy.id.kind.has_named_rules() {
+        key.into()
+    } else {
+        format!("{key}/{rule}")
+    }
 }

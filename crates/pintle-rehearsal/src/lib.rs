@@ -63,10 +63,19 @@ impl Rehearsal {
         options.kinds.retain(|kind| !kind.is_native());
         let cluster = runtime.block_on(async {
             let cluster = Cluster::start(Connection::new(stage.clone(), "").client(), options);
-            tokio::time::timeout(QUIET, cluster.ready()).await.context("cannot load the policies").map(|()| cluster)
+            tokio::time::timeout(QUIET, cluster.ready())
+                .await
+                .context("cannot load the policies")
+                .map(|()| cluster)
         })?;
         stage.follow(&cluster);
-        Ok(Self { roles: Roles::new(&stage, cluster), stage, runtime, admitted: Some(admitted), restless: false })
+        Ok(Self {
+            roles: Roles::new(&stage, cluster),
+            stage,
+            runtime,
+            admitted: Some(admitted),
+            restless: false,
+        })
     }
 
     pub fn stage(&self) -> &Stage {
@@ -76,7 +85,9 @@ impl Rehearsal {
     /// Starts the background role, and lets it finish what is already due. Files have no past, so the role is told of
     /// each of their objects as if it had just been created.
     pub fn start_background(&mut self) {
-        let Some(mut admitted) = self.admitted.take() else { return };
+        let Some(mut admitted) = self.admitted.take() else {
+            return;
+        };
         let (stage, recorder) = (Arc::clone(&self.stage), self.roles.recorder());
         self.runtime.spawn(self.roles.clone().run_background());
         self.runtime.spawn(async move {
@@ -96,7 +107,8 @@ impl Rehearsal {
         });
         if !self.stage.policies().entries().is_empty() {
             for (api, object) in self.stage.filed() {
-                self.stage.announce(self.stage.request(Operation::Create, &api, &object, None));
+                self.stage
+                    .announce(self.stage.request(Operation::Create, &api, &object, None));
             }
         }
         self.settle();
@@ -131,7 +143,9 @@ impl Rehearsal {
 
     /// The reasons why the rehearsal may have missed something.
     pub fn gaps(&self) -> Vec<String> {
-        let restless = self.restless.then(|| "background work keeps writing, and was cut short".to_owned());
+        let restless = self
+            .restless
+            .then(|| "background work keeps writing, and was cut short".to_owned());
         self.stage.server.unread().into_iter().chain(restless).collect()
     }
 }

@@ -26,7 +26,9 @@ impl ControlPlane for Stage {
     }
 
     fn allows(&self, request: &Request) -> bool {
-        let Request { api, namespace, name, .. } = request;
+        let Request {
+            api, namespace, name, ..
+        } = request;
         if let Some(role) = Role::named(&request.user)
             && request.is_write()
             && !is_policy_status(api)
@@ -46,7 +48,9 @@ impl ControlPlane for Stage {
         if let Some(role) = Role::named(spec["user"].text()) {
             spec.set(&["user"], self.account(role));
         }
-        self.ground.ask(|world| world.authorize(&spec)).map_err(|error| status::plain(500, error.to_string()))
+        self.ground
+            .ask(|world| world.authorize(&spec))
+            .map_err(|error| status::plain(500, error.to_string()))
     }
 
     fn admit<'a>(&'a self, write: &'a Write) -> BoxFuture<'a, Result<Value, Error>> {
@@ -65,7 +69,14 @@ impl ControlPlane for Stage {
     }
 
     fn read(&self, request: &Request) {
-        let Request { verb, api, namespace, name, labels, .. } = request;
+        let Request {
+            verb,
+            api,
+            namespace,
+            name,
+            labels,
+            ..
+        } = request;
         if let Some(role) = Role::named(&request.user)
             && (*verb == Verb::Get || labels.is_empty() && name.is_empty())
         {
@@ -76,7 +87,11 @@ impl ControlPlane for Stage {
     fn trip(&self, request: &Request) -> Trip {
         // Discovery would read every CRD from the ground, only to learn when the types change.
         let is_for_discovery = request.user.is_empty() && request.api == types::definitions();
-        let pauses = request.is_write() && self.writes.fetch_add(1, Ordering::Relaxed).is_multiple_of(WRITES_PER_PAUSE);
+        let pauses = request.is_write()
+            && self
+                .writes
+                .fetch_add(1, Ordering::Relaxed)
+                .is_multiple_of(WRITES_PER_PAUSE);
         Trip {
             failure: is_for_discovery.then(status::not_served),
             back: if pauses { PAUSE } else { Duration::ZERO },
@@ -90,8 +105,11 @@ impl Stage {
     /// of the rules that work on what exists.
     fn note_read(&self, role: Role, verb: &'static str, api: &ApiType, (namespace, name): (&str, &str)) {
         let policies = self.policies();
-        let phases: &[Phase] =
-            if role == Role::Cleanup { &[Phase::Delete] } else { &[Phase::MutateExisting, Phase::Generate] };
+        let phases: &[Phase] = if role == Role::Cleanup {
+            &[Phase::Delete]
+        } else {
+            &[Phase::MutateExisting, Phase::Generate]
+        };
         let reads_it = |entry: &&Entry| {
             phases.contains(&entry.rule.action.phase()) && entry.coverage.iter().any(|it| it.types.matches(api))
         };
@@ -118,8 +136,9 @@ fn is_policy_status(api: &ApiType) -> bool {
 fn refused(refusal: Refusal) -> Error {
     match refusal {
         Refusal::Policies(outcomes) => {
-            let reasons =
-                outcomes.iter().map(|it| format!("{}: {}", cause(&it.policy, &it.rule.name), it.verdict.message));
+            let reasons = outcomes
+                .iter()
+                .map(|it| format!("{}: {}", cause(&it.policy, &it.rule.name), it.verdict.message));
             status::plain(400, format!("refused by {}", reasons.collect::<Vec<_>>().join("; ")))
         }
         Refusal::Server(error) => error,

@@ -7,8 +7,11 @@ use pintle_value::Value;
 
 /// Kubernetes' own admission policies are not Pintle's to enforce, and do not count.
 pub fn is_policy_or_exception(object: &Value) -> bool {
-    let is_exception =
-        || types::exceptions().iter().any(|it| it.kind == object.kind() && it.group == object.gvk().group);
+    let is_exception = || {
+        types::exceptions()
+            .iter()
+            .any(|it| it.kind == object.kind() && it.group == object.gvk().group)
+    };
     Kind::of(object).map_or_else(is_exception, |kind| !kind.is_native())
 }
 

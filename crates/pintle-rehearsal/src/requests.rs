@@ -28,7 +28,9 @@ impl Stage {
     /// What `kubectl apply` would make of a stored object, which may be null. A policy's spec is replaced whole.
     pub fn merged(&self, api: &ApiType, stored: &Value, manifest: &Value) -> Value {
         let known = self.filed.get(&Id::of(manifest)).cloned();
-        let last = known.or_else(|| json::parse(stored.annotations()[LAST_APPLIED].text()).ok()).unwrap_or_default();
+        let last = known
+            .or_else(|| json::parse(stored.annotations()[LAST_APPLIED].text()).ok())
+            .unwrap_or_default();
         // kubectl always sends annotations, so it never drops them whole with those that others added.
         let mut given = manifest.clone();
         if given.annotations().is_null() && !stored.annotations().is_null() {
@@ -38,8 +40,13 @@ impl Stage {
         if is_policy_or_exception(manifest) {
             merged.set(&["spec"], &manifest["spec"]);
         }
-        let schema = self.ground.is_live().then(|| self.ground.schema(&manifest.gvk()).ok()?).flatten();
-        self.server.inherit(api, stored, defaults::complete(merged, &schema.unwrap_or_default()))
+        let schema = self
+            .ground
+            .is_live()
+            .then(|| self.ground.schema(&manifest.gvk()).ok()?)
+            .flatten();
+        self.server
+            .inherit(api, stored, defaults::complete(merged, &schema.unwrap_or_default()))
     }
 
     /// A request as the API server would send it for a role, or else for the user.
@@ -52,11 +59,18 @@ impl Stage {
         }
         let Some(role) = role else {
             let user = &self.ground.scene.user.user_info;
-            return if user.is_null() { request } else { request.with_user(user.clone()) };
+            return if user.is_null() {
+                request
+            } else {
+                request.with_user(user.clone())
+            };
         };
         let home = format!("system:serviceaccounts:{}", self.ground.settings.background.namespace);
         let groups = Value::array(["system:serviceaccounts", &home, "system:authenticated"]);
-        request.with_user(Value::object([("username", self.account(role).into()), ("groups", groups)]))
+        request.with_user(Value::object([
+            ("username", self.account(role).into()),
+            ("groups", groups),
+        ]))
     }
 
     /// The user that a role acts as.
@@ -77,7 +91,13 @@ impl Stage {
         role: Option<Role>,
     ) -> Result<Option<Decision>, world::Error> {
         let world = View::new(self, policies, role);
-        let decision = preview::decide(policies, request, &world, &self.config(), &self.ground.settings.admission)?;
+        let decision = preview::decide(
+            policies,
+            request,
+            &world,
+            &self.config(),
+            &self.ground.settings.admission,
+        )?;
         if let Some(Decision { request, .. }) = &decision {
             self.note_secrecy(request.subject(), &request.secrecy);
         }
@@ -87,7 +107,13 @@ impl Stage {
     /// Writes as the user: `new` is what [`Stage::merged`] gave, or null for a deletion. Gives what is stored, and the
     /// outcomes of the rules that let it pass.
     pub fn write(&self, api: &ApiType, old: &Value, new: Value) -> Result<(Value, Vec<Outcome>), Refusal> {
-        let mut write = Write { user: "".into(), api: api.clone(), old: old.clone(), new, dry_run: false };
+        let mut write = Write {
+            user: "".into(),
+            api: api.clone(),
+            old: old.clone(),
+            new,
+            dry_run: false,
+        };
         self.server.check(&write)?;
         self.learn(write.subject());
         let (admitted, outcomes) = self.pass_webhooks(&write)?;
@@ -105,7 +131,9 @@ impl Stage {
         let request = match (old, new) {
             (Value::Null, _) => self.request(Operation::Create, api, subject, role),
             (_, Value::Null) => self.request(Operation::Delete, api, subject, role),
-            _ => self.request(Operation::Update, api, subject, role).with_old_object(old.clone()),
+            _ => self
+                .request(Operation::Update, api, subject, role)
+                .with_old_object(old.clone()),
         };
         let decision = self.decide(&self.policies(), request, Some(Role::Admission));
         let unreadable = |error: world::Error| pintle_memory_server::status::plain(500, error.to_string());

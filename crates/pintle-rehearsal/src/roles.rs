@@ -20,7 +20,11 @@ pub(crate) struct Roles {
 
 impl Roles {
     pub(crate) fn new(stage: &Arc<Stage>, cluster: Cluster) -> Self {
-        Self { stage: Arc::clone(stage), cluster, handover: Handover::default() }
+        Self {
+            stage: Arc::clone(stage),
+            cluster,
+            handover: Handover::default(),
+        }
     }
 
     pub(crate) fn recorder(&self) -> Recorder {
@@ -41,8 +45,14 @@ impl Roles {
 
     fn context(&self, role: Role) -> Context {
         let client = Connection::new(self.stage.clone(), role.name()).client();
-        let worlds = Arc::new(Views { stage: Arc::clone(&self.stage), role });
-        let (cluster, stage) = (self.cluster.with_client(client).with_worlds(worlds), Arc::clone(&self.stage));
+        let worlds = Arc::new(Views {
+            stage: Arc::clone(&self.stage),
+            role,
+        });
+        let (cluster, stage) = (
+            self.cluster.with_client(client).with_worlds(worlds),
+            Arc::clone(&self.stage),
+        );
         Context::new(cluster, self.options(), Arc::new(move |notice| note(&stage, notice)))
     }
 
@@ -65,12 +75,25 @@ fn note(stage: &Stage, notice: Notice<'_>) {
             stage.note_secrecy(object, secrecy);
             journal.blame(&Id::of(object), cause(&entry.policy, &entry.rule.name));
         }
-        Notice::Deleted { policy: Some(policy), object, .. } => journal.blame(&Id::of(object), cause(policy, "")),
-        Notice::Failed { policy, trigger, error, .. } => {
+        Notice::Deleted {
+            policy: Some(policy),
+            object,
+            ..
+        } => journal.blame(&Id::of(object), cause(policy, "")),
+        Notice::Failed {
+            policy, trigger, error, ..
+        } => {
             let (policy, trigger) = (policy.id.to_string(), trigger.map(Id::of));
-            journal.failures.insert(Failure { policy, trigger, message: error.to_string() });
+            journal.failures.insert(Failure {
+                policy,
+                trigger,
+                message: error.to_string(),
+            });
         }
-        Notice::Scheduled { workload, hold: Some(hold) } => _ = journal.held.insert(Id::of(workload), hold.clone()),
+        Notice::Scheduled {
+            workload,
+            hold: Some(hold),
+        } => _ = journal.held.insert(Id::of(workload), hold.clone()),
         Notice::Scheduled { workload, hold: None } => _ = journal.held.remove(&Id::of(workload)),
         _ => {}
     }

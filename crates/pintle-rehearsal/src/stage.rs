@@ -47,7 +47,10 @@ impl Stage {
     /// Each write that policies may see is sent to `admitted`.
     pub(crate) fn new(ground: Ground, admitted: UnboundedSender<Request>) -> anyhow::Result<Self> {
         let (ground, now) = (Arc::new(ground), Arc::new(Mutex::new(Timestamp::now())));
-        let (clock, source) = (Arc::clone(&now), ground.is_live().then(|| Arc::clone(&ground) as Arc<dyn Source>));
+        let (clock, source) = (
+            Arc::clone(&now),
+            ground.is_live().then(|| Arc::clone(&ground) as Arc<dyn Source>),
+        );
         let server = Server::new(Setup {
             clock: Box::new(move || *clock.lock()),
             source,
@@ -66,7 +69,11 @@ impl Stage {
             secrecies: Mutex::default(),
             admitted,
         };
-        stage.ground.known().into_iter().for_each(|(api, listable)| stage.serve(api, listable));
+        stage
+            .ground
+            .known()
+            .into_iter()
+            .for_each(|(api, listable)| stage.serve(api, listable));
         own_types().for_each(|api| stage.serve_with_status(&api));
         for manifest in Arc::clone(&stage.ground).scene.stored.iter() {
             let api = stage.ground.type_of(&manifest.gvk())?;
@@ -85,7 +92,11 @@ impl Stage {
     /// The roles wait for these for ever, where the user must be told that they cannot be read.
     fn check_readable(&self) -> anyhow::Result<()> {
         let options = &self.ground.settings.cluster;
-        let kinds = options.kinds.iter().filter(|kind| !kind.is_native()).map(|kind| ApiType::from(*kind));
+        let kinds = options
+            .kinds
+            .iter()
+            .filter(|kind| !kind.is_native())
+            .map(|kind| ApiType::from(*kind));
         let exceptions = types::exceptions().into_iter().filter(|_| options.exceptions.is_some());
         for api in kinds.chain(exceptions).chain([types::namespaces()]) {
             self.list(&api).with_context(|| format!("cannot list {}", api.plural))?;
@@ -102,18 +113,27 @@ impl Stage {
 
     /// Those in force. A policy or an exception that has not changed is the same `Arc` in every set.
     pub fn policies(&self) -> Arc<PolicySet> {
-        self.policies.get().map(|policies| Arc::clone(&policies.borrow())).unwrap_or_default()
+        self.policies
+            .get()
+            .map(|policies| Arc::clone(&policies.borrow()))
+            .unwrap_or_default()
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
-        self.config.get().map(|config| Arc::clone(&config.borrow())).unwrap_or_default()
+        self.config
+            .get()
+            .map(|config| Arc::clone(&config.borrow()))
+            .unwrap_or_default()
     }
 
     /// The types that match. Files are taken to know any type, so each is served once it has been asked for.
     pub(crate) fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
         let types = self.ground.types(pattern);
         if !self.ground.is_live() {
-            types.iter().filter(|api| !api.kind.is_empty()).for_each(|api| self.serve(api.clone(), true));
+            types
+                .iter()
+                .filter(|api| !api.kind.is_empty())
+                .for_each(|api| self.serve(api.clone(), true));
         }
         types
     }
@@ -193,7 +213,11 @@ impl Stage {
     /// Notes that a rule has written an object, or would.
     pub(crate) fn note_secrecy(&self, object: &Value, secrecy: &Secrecy) {
         if secrecy.is_active() {
-            self.secrecies.lock().entry(Id::of(object)).or_default().push(secrecy.clone());
+            self.secrecies
+                .lock()
+                .entry(Id::of(object))
+                .or_default()
+                .push(secrecy.clone());
         }
     }
 

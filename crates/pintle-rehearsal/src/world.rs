@@ -44,11 +44,18 @@ pub(crate) struct View<'a, P> {
 
 impl<'a, P> View<'a, P> {
     pub(crate) fn new(stage: &'a Stage, policies: P, role: Option<Role>) -> Self {
-        Self { stage, policies, config: stage.config(), role, draws: Cell::new(0) }
+        Self {
+            stage,
+            policies,
+            config: stage.config(),
+            role,
+            draws: Cell::new(0),
+        }
     }
 
     fn need(&self, verb: &'static str, api: &ApiType, namespace: &str, name: &str) {
-        self.role.inspect(|role| self.stage.need(*role, Right::new(verb, api, namespace, name)));
+        self.role
+            .inspect(|role| self.stage.need(*role, Right::new(verb, api, namespace, name)));
     }
 }
 
@@ -98,7 +105,11 @@ impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
         let namespace = if api.namespaced { namespace } else { "" };
         self.need("list", api, namespace, "");
-        let scope = Scope { namespace: namespace.into(), labels: selector.query().into(), ..Scope::default() };
+        let scope = Scope {
+            namespace: namespace.into(),
+            labels: selector.query().into(),
+            ..Scope::default()
+        };
         let mut objects = self.stage.server.list(api, scope)?;
         objects.retain(|object| selector.matches(object.labels()));
         Ok(objects)
@@ -141,6 +152,9 @@ impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request.candidates(&self.policies, Phase::VerifyImages).cloned().collect()
+        request
+            .candidates(&self.policies, Phase::VerifyImages)
+            .cloned()
+            .collect()
     }
 }

@@ -31,7 +31,13 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             format: Format::WorkingGroup,
-            phases: vec![Phase::Mutate, Phase::VerifyImages, Phase::Validate, Phase::MutateExisting, Phase::Generate],
+            phases: vec![
+                Phase::Mutate,
+                Phase::VerifyImages,
+                Phase::Validate,
+                Phase::MutateExisting,
+                Phase::Generate,
+            ],
             statuses: Status::ALL.into(),
             admission: true,
             capacity: 10_000,

@@ -22,7 +22,12 @@ impl<K: Clone + Eq + Hash + Send + 'static> Queue<K> {
     pub(crate) fn new(capacity: usize) -> Arc<Self> {
         let capacity = u32::try_from(capacity).unwrap_or(u32::MAX).max(1);
         let room = Arc::new(Semaphore::new(capacity as usize));
-        Arc::new(Self { waiting: Mutex::default(), room, capacity, runtime: tokio::runtime::Handle::current() })
+        Arc::new(Self {
+            waiting: Mutex::default(),
+            room,
+            capacity,
+            runtime: tokio::runtime::Handle::current(),
+        })
     }
 
     /// Gives whether there was room.
@@ -91,10 +96,15 @@ mod tests {
             queue.offer(
                 key,
                 weight,
-                tokio::time::sleep(Duration::from_secs(seconds)).map(move |()| done.lock().push(seconds)).boxed(),
+                tokio::time::sleep(Duration::from_secs(seconds))
+                    .map(move |()| done.lock().push(seconds))
+                    .boxed(),
             )
         };
-        assert_eq!([offer("a", 1, 9), offer("a", 1, 1), offer("b", 2, 5), offer("c", 1, 2)], [true, true, true, false]);
+        assert_eq!(
+            [offer("a", 1, 9), offer("a", 1, 1), offer("b", 2, 5), offer("c", 1, 2)],
+            [true, true, true, false]
+        );
         assert!(queue.is_busy(&"a"));
         queue.drained().await;
         assert_eq!(*done.lock(), [5, 9, 1]);

@@ -27,15 +27,27 @@ pub(crate) struct Subject {
 impl Subject {
     pub(crate) fn of(api: &ApiType, object: &Value) -> Self {
         let [namespace, name, uid] = [object.namespace(), object.name(), object.uid()].map(Str::new);
-        Self { api_version: api.api_version(), kind: api.kind.clone(), namespace, name, uid }
+        Self {
+            api_version: api.api_version(),
+            kind: api.kind.clone(),
+            namespace,
+            name,
+            uid,
+        }
     }
 
     /// `None` for a report that is not named after the one object that it is about.
     pub(crate) fn of_report(report: &Value) -> Option<Self> {
         let [api_version, kind, name, uid] =
             ["apiVersion", "kind", "name", "uid"].map(|key| report["scope"][key].text().into());
-        Some(Self { api_version, kind, namespace: report.namespace().into(), name, uid })
-            .filter(|it| it.uid == report.name())
+        Some(Self {
+            api_version,
+            kind,
+            namespace: report.namespace().into(),
+            name,
+            uid,
+        })
+        .filter(|it| it.uid == report.name())
     }
 
     pub(crate) fn is(&self, api: &ApiType) -> bool {
@@ -87,7 +99,10 @@ pub(crate) fn revise(
     let is_whole = merged.keys().all(|key| fresh.contains_key(key));
     for (key, results) in fresh {
         let before = merged.remove(key).unwrap_or_default();
-        merged.insert(key.clone(), results.iter().map(|result| stamped(result, &before, now)).collect());
+        merged.insert(
+            key.clone(),
+            results.iter().map(|result| stamped(result, &before, now)).collect(),
+        );
     }
     let mut results: Vec<Value> = merged.into_values().flatten().collect();
     results.sort_by(|left, right| place(left).cmp(&place(right)));
@@ -107,16 +122,27 @@ pub(crate) fn revise(
     }
     report.set(&["summary"], result::summary(&results));
     report.set(&["results"], results);
-    if stored.is_some() { Write::Replace(report) } else { Write::Create(report) }
+    if stored.is_some() {
+        Write::Replace(report)
+    } else {
+        Write::Create(report)
+    }
 }
 
 fn stamped(result: &Value, before: &[Value], now: Timestamp) -> Value {
     let content = (!before.is_empty()).then(|| result::content(result));
-    before.iter().find(|old| Some(result::content(old)) == content).cloned().unwrap_or_else(|| {
-        let mut result = result.clone();
-        result.set(&["timestamp"], Value::object([("seconds", now.as_second()), ("nanos", 0)]));
-        result
-    })
+    before
+        .iter()
+        .find(|old| Some(result::content(old)) == content)
+        .cloned()
+        .unwrap_or_else(|| {
+            let mut result = result.clone();
+            result.set(
+                &["timestamp"],
+                Value::object([("seconds", now.as_second()), ("nanos", 0)]),
+            );
+            result
+        })
 }
 
 /// Leaves out results until the rest fit, passes and skips before the others. Gives how many it left out.
@@ -150,7 +176,13 @@ mod tests {
     fn revised(stored: Option<&Value>, fresh: &Results, second: i64) -> Write {
         let pod = json!({"metadata": {"namespace": "shop", "name": "web", "uid": "1"}});
         let subject = Subject::of(&ApiType::new("v1", "Pod", "pods", true), &pod);
-        revise(stored, &subject, fresh, Format::WorkingGroup, Timestamp::from_second(second).unwrap())
+        revise(
+            stored,
+            &subject,
+            fresh,
+            Format::WorkingGroup,
+            Timestamp::from_second(second).unwrap(),
+        )
     }
 
     fn keyed(results: Vec<Value>) -> Results {
@@ -158,7 +190,9 @@ mod tests {
     }
 
     fn created(results: Vec<Value>) -> Value {
-        let Write::Create(report) = revised(None, &keyed(results), 1) else { panic!("nothing was created") };
+        let Write::Create(report) = revised(None, &keyed(results), 1) else {
+            panic!("nothing was created")
+        };
         report
     }
 
@@ -166,7 +200,10 @@ mod tests {
     fn time_alone_causes_no_write() {
         let report = created(vec![result("a", "pass", "fine")]);
         assert_eq!(Subject::of_report(&report).unwrap().name, "web");
-        assert_eq!(revised(Some(&report), &keyed(vec![result("a", "pass", "fine")]), 2), Write::Nothing);
+        assert_eq!(
+            revised(Some(&report), &keyed(vec![result("a", "pass", "fine")]), 2),
+            Write::Nothing
+        );
     }
 
     #[test]
@@ -175,26 +212,49 @@ mod tests {
         let Write::Replace(report) = revised(Some(&report), &keyed(vec![result("b", "fail", "bad")]), 2) else {
             panic!()
         };
-        let row =
-            |it: &Value| format!("{} {} {}", it["policy"].text(), it["result"].text(), it["timestamp"]["seconds"]);
-        assert_eq!(report["results"].items().iter().map(row).collect::<Vec<_>>(), ["a pass 1", "b fail 2"]);
-        assert_eq!(report["summary"], json!({"pass": 1, "fail": 1, "warn": 0, "error": 0, "skip": 0}));
+        let row = |it: &Value| {
+            format!(
+                "{} {} {}",
+                it["policy"].text(),
+                it["result"].text(),
+                it["timestamp"]["seconds"]
+            )
+        };
+        assert_eq!(
+            report["results"].items().iter().map(row).collect::<Vec<_>>(),
+            ["a pass 1", "b fail 2"]
+        );
+        assert_eq!(
+            report["summary"],
+            json!({"pass": 1, "fail": 1, "warn": 0, "error": 0, "skip": 0})
+        );
     }
 
     #[test]
     fn a_report_goes_with_its_last_result() {
         let report = created(vec![result("a", "pass", "fine")]);
-        let emptied = result::stored(&report).into_keys().map(|key| (key, Vec::new())).collect();
-        assert_eq!((revised(Some(&report), &emptied, 2), revised(None, &emptied, 2)), (Write::Delete, Write::Nothing));
+        let emptied = result::stored(&report)
+            .into_keys()
+            .map(|key| (key, Vec::new()))
+            .collect();
+        assert_eq!(
+            (revised(Some(&report), &emptied, 2), revised(None, &emptied, 2)),
+            (Write::Delete, Write::Nothing)
+        );
     }
 
     #[test]
     fn an_oversized_report_keeps_its_failures_and_counts_the_rest() {
         let message = "x".repeat(8000);
-        let all: Vec<_> = (0..200).map(|n| result(&format!("p{n:03}"), ["pass", "fail"][n % 2], &message)).collect();
+        let all: Vec<_> = (0..200)
+            .map(|n| result(&format!("p{n:03}"), ["pass", "fail"][n % 2], &message))
+            .collect();
         let report = created(all.clone());
         assert!(report["results"].to_string().len() <= MAX_BYTES);
-        assert_eq!((&report["summary"]["fail"], &report["summary"]["pass"]), (&Value::Int(100), &Value::Int(29)));
+        assert_eq!(
+            (&report["summary"]["fail"], &report["summary"]["pass"]),
+            (&Value::Int(100), &Value::Int(29))
+        );
         assert_eq!(report.annotations()[OMITTED], "71");
         assert_eq!(revised(Some(&report), &keyed(all), 2), Write::Nothing);
     }

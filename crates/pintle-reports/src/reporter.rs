@@ -47,11 +47,19 @@ impl Reporter {
     /// `cluster` is the reports role's.
     pub fn new(cluster: &Cluster, options: Options) -> Self {
         let writer = Writer::new(cluster.client(), options.format, cluster.metrics());
-        let outbox = Outbox { writer, queue: Queue::new(options.capacity) };
+        let outbox = Outbox {
+            writer,
+            queue: Queue::new(options.capacity),
+        };
         let named = outbox.clone();
         let found = move |api: &ApiType, subject, results| named.send(api, subject, results, Landing::Stored);
         let unnamed = Unnamed::new(cluster.client(), Box::new(found));
-        Self { options: Arc::new(options), outbox, unnamed, events: cluster.events().clone() }
+        Self {
+            options: Arc::new(options),
+            outbox,
+            unnamed,
+            events: cluster.events().clone(),
+        }
     }
 
     /// Reports on a request that was allowed, once it is seen to have been stored. `evaluated` are the rules that were
@@ -70,7 +78,10 @@ impl Reporter {
             if operation == Operation::Update && rule.action.enforcement().is_some() && covers(entry, api, operation) {
                 results.entry(Key::of(policy, rule)).or_default();
             }
-            self.collect(outcomes.iter().filter(|outcome| Arc::ptr_eq(&outcome.rule, rule)), &mut results);
+            self.collect(
+                outcomes.iter().filter(|outcome| Arc::ptr_eq(&outcome.rule, rule)),
+                &mut results,
+            );
         }
         if !request.object().name().is_empty() {
             return self.submit(request, results, Landing::of(request));
@@ -79,15 +90,27 @@ impl Reporter {
             Effect::Patched(object) => Some(object),
             _ => None,
         });
-        let Some(first) = outcomes.first().filter(|_| weight(&results) > 0) else { return };
-        match self.unnamed.expect(api, request.namespace(), patched.unwrap_or(request.object()), &results) {
+        let Some(first) = outcomes.first().filter(|_| weight(&results) > 0) else {
+            return;
+        };
+        match self
+            .unnamed
+            .expect(api, request.namespace(), patched.unwrap_or(request.object()), &results)
+        {
             Ok(()) => {}
             Err(Refusal::Full) => self.outbox.writer.dropped("queue_full", &results),
             Err(Refusal::Unlisted(message)) => {
                 self.outbox.writer.dropped("refused", &results);
                 let (regarding, message) = (Reference::of(&first.policy.source), message.into());
                 let (source, reason, action) = (Source::Admission, Reason::PolicyError, Action::None);
-                self.events.emit(Event { source, reason, action, regarding, related: None, message });
+                self.events.emit(Event {
+                    source,
+                    reason,
+                    action,
+                    regarding,
+                    related: None,
+                    message,
+                });
             }
         }
     }
@@ -98,8 +121,13 @@ impl Reporter {
         let is_scanned = |Outcome { policy, .. }: &Outcome| {
             !policy.id.kind.has_named_rules() && policy.rules.iter().any(|rule| self.options.scans(policy, rule))
         };
-        let reported = outcomes.iter().filter(|it| self.options.reports(&it.policy, &it.rule) && !is_scanned(it));
-        for outcome in reported.clone().filter(|outcome| !outcome.policy.id.kind.has_named_rules()) {
+        let reported = outcomes
+            .iter()
+            .filter(|it| self.options.reports(&it.policy, &it.rule) && !is_scanned(it));
+        for outcome in reported
+            .clone()
+            .filter(|outcome| !outcome.policy.id.kind.has_named_rules())
+        {
             if let Effect::Target(target) = &outcome.verdict.effect
                 && target.before.uid() != request.object().uid()
             {
@@ -130,16 +158,25 @@ impl Reporter {
                 && outcome.verdict.exceptions.is_empty()
                 && !matches!(outcome.rule.action.phase(), Phase::Validate | Phase::VerifyImages);
             if !is_idle {
-                let wanted = self.options.statuses.contains(&outcome.reported()).then(|| result::render(outcome));
-                results.entry(Key::of(&outcome.policy, &outcome.rule)).or_default().extend(wanted);
+                let wanted = self
+                    .options
+                    .statuses
+                    .contains(&outcome.reported())
+                    .then(|| result::render(outcome));
+                results
+                    .entry(Key::of(&outcome.policy, &outcome.rule))
+                    .or_default()
+                    .extend(wanted);
             }
         }
     }
 
     fn submit(&self, request: &Request, results: Results, landing: Landing) {
         if !results.is_empty() {
-            let subject =
-                Subject { namespace: request.namespace().into(), ..Subject::of(request.api(), request.object()) };
+            let subject = Subject {
+                namespace: request.namespace().into(),
+                ..Subject::of(request.api(), request.object())
+            };
             self.outbox.send(request.api(), subject, results, landing);
         }
     }
@@ -148,7 +185,10 @@ impl Reporter {
 impl Outbox {
     fn send(&self, api: &ApiType, subject: Subject, results: Results, landing: Landing) {
         let (api, writer) = (api.clone(), self.writer.clone());
-        let (key, results) = ([&subject.kind, &subject.namespace, &subject.name].map(Str::clone), Arc::new(results));
+        let (key, results) = (
+            [&subject.kind, &subject.namespace, &subject.name].map(Str::clone),
+            Arc::new(results),
+        );
         let (queued, submitted) = (Arc::clone(&results), Instant::now());
         let job = async move {
             let write = async {
@@ -212,7 +252,10 @@ async fn confirm(
     let mut delay = Duration::from_millis(50);
     loop {
         tokio::time::sleep_until(deadline.min(Instant::now() + delay)).await;
-        match writer.paced(writer.client.get(api, &subject.namespace, &subject.name)).await {
+        match writer
+            .paced(writer.client.get(api, &subject.namespace, &subject.name))
+            .await
+        {
             Ok(Some(live)) if landing.is_seen_in(&live, &subject.uid) => return Some(Subject::of(api, &live)),
             Ok(_) if Instant::now() < deadline => delay *= 5,
             Err(error) if error.is_transient() => tokio::time::sleep(Duration::from_secs(5)).await,

@@ -29,7 +29,11 @@ impl Key {
     }
 
     fn new(source: &str, policy: Str, rule: &str) -> Self {
-        Self { policy, rule: if source == CLASSIC_SOURCE { rule } else { "" }.into(), source: source.into() }
+        Self {
+            policy,
+            rule: if source == CLASSIC_SOURCE { rule } else { "" }.into(),
+            source: source.into(),
+        }
     }
 }
 
@@ -37,7 +41,11 @@ impl Key {
 pub(crate) fn stored(report: &Value) -> Results {
     let mut results = Results::new();
     for result in report["results"].items() {
-        let key = Key::new(result["source"].text(), result["policy"].text().into(), result["rule"].text());
+        let key = Key::new(
+            result["source"].text(),
+            result["policy"].text().into(),
+            result["rule"].text(),
+        );
         results.entry(key).or_default().push(result.clone());
     }
     results
@@ -45,7 +53,10 @@ pub(crate) fn stored(report: &Value) -> Results {
 
 /// A result without its timestamp, as text that is equal for equal results in whatever order their fields are.
 pub(crate) fn content(result: &Value) -> String {
-    let properties = result["properties"].entries().map(|(key, value)| (key, value.text())).collect::<BTreeMap<_, _>>();
+    let properties = result["properties"]
+        .entries()
+        .map(|(key, value)| (key, value.text()))
+        .collect::<BTreeMap<_, _>>();
     let fields = ["rule", "result", "message", "category", "severity"].map(|field| result[field].text());
     format!("{fields:?} {} {properties:?}", result["scored"] == Value::Bool(true))
 }
@@ -68,14 +79,23 @@ pub fn render(outcome: &Outcome) -> Value {
         ("category", annotation("policies.kyverno.io/category").into()),
         ("severity", severity.unwrap_or_default().into()),
     ];
-    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(field, text)| (field, Value::from(text)));
+    let texts = texts
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(field, text)| (field, Value::from(text)));
     let scored = outcome.is_scored().then_some(("scored", Value::Bool(true)));
     Value::object(texts.chain(scored).chain([("properties", properties(outcome).into())]))
 }
 
 /// The property `message`, or else one such as `failMessage`, replaces the rule's own message.
 fn message(outcome: &Outcome) -> &Str {
-    let property = |name: &str| outcome.verdict.properties.iter().find(|(key, text)| key == name && !text.is_empty());
+    let property = |name: &str| {
+        outcome
+            .verdict
+            .properties
+            .iter()
+            .find(|(key, text)| key == name && !text.is_empty())
+    };
     let replacement = property("message").or_else(|| property(&format_str!("{}Message", outcome.status())));
     replacement.map_or(&outcome.verdict.message, |(_, text)| text)
 }
@@ -84,22 +104,45 @@ fn properties(outcome: &Outcome) -> Object {
     let Outcome { policy, verdict, .. } = outcome;
     let in_scans = policy.settings.background
         && (policy.id.kind.has_named_rules() || outcome.rule.action.phase() != Phase::Generate);
-    let mut properties: Object = verdict.properties.iter().map(|(key, text)| (key.clone(), cut(text).into())).collect();
+    let mut properties: Object = verdict
+        .properties
+        .iter()
+        .map(|(key, text)| (key.clone(), cut(text).into()))
+        .collect();
     let mut list = |key: &str, separator: &str, items: Vec<Str>| {
         if !items.is_empty() {
             properties.insert(key, cut(&items.join(separator).into()));
         }
     };
-    list("exceptions", ",", verdict.exceptions.iter().map(|exception| exception.source.name().into()).collect());
+    list(
+        "exceptions",
+        ",",
+        verdict
+            .exceptions
+            .iter()
+            .map(|exception| exception.source.name().into())
+            .collect(),
+    );
     // A name may be computed from a Secret, and is listed even if the object is refused.
     let masked = |object: &Value| {
         let mut named = object.clone();
         for key in ["namespace", "name"] {
-            named.set(&["metadata", key], &*outcome.secrecy.mask(object["metadata"][key].text()));
+            named.set(
+                &["metadata", key],
+                &*outcome.secrecy.mask(object["metadata"][key].text()),
+            );
         }
         named
     };
-    list("generated-resources", "; ", outcome.generated().iter().map(|it| describe(&masked(&it.object))).collect());
+    list(
+        "generated-resources",
+        "; ",
+        outcome
+            .generated()
+            .iter()
+            .map(|it| describe(&masked(&it.object)))
+            .collect(),
+    );
     if let Effect::Target(target) = &verdict.effect {
         list("patched-target", "", vec![describe(&target.before)]);
     }
@@ -108,14 +151,25 @@ fn properties(outcome: &Outcome) -> Object {
     {
         properties.insert("cel.validationIndex", index.to_string());
     }
-    properties.insert("process", if in_scans { "background scan" } else { "admission review" });
+    properties.insert(
+        "process",
+        if in_scans {
+            "background scan"
+        } else {
+            "admission review"
+        },
+    );
     properties
 }
 
 fn describe(object: &Value) -> Str {
     let (gvk, name) = (object.gvk(), object.name());
     let named = format_str!("{}/{}, Kind={} Name={name}", gvk.group, gvk.version, gvk.kind);
-    if object.namespace().is_empty() { named } else { format_str!("{named} Namespace={}", object.namespace()) }
+    if object.namespace().is_empty() {
+        named
+    } else {
+        format_str!("{named} Namespace={}", object.namespace())
+    }
 }
 
 fn cut(text: &Str) -> Str {

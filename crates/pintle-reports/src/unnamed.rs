@@ -77,7 +77,11 @@ struct Expected {
 
 impl Unnamed {
     pub(crate) fn new(client: &Client, found: Found) -> Arc<Self> {
-        Arc::new(Self { client: client.clone(), found, types: Mutex::default() })
+        Arc::new(Self {
+            client: client.clone(),
+            found,
+            types: Mutex::default(),
+        })
     }
 
     /// `object` is as the mutations left it.
@@ -111,8 +115,14 @@ impl Unnamed {
             {
                 match event {
                     Event::Applied(object) => {
-                        let results = self.types.lock().get_mut(&api).and_then(|awaited| awaited.claim(&object));
-                        results.into_iter().for_each(|results| (self.found)(&api, Subject::of(&api, &object), results));
+                        let results = self
+                            .types
+                            .lock()
+                            .get_mut(&api)
+                            .and_then(|awaited| awaited.claim(&object));
+                        results
+                            .into_iter()
+                            .for_each(|results| (self.found)(&api, Subject::of(&api, &object), results));
                     }
                     Event::Failed(error) if error.is_forbidden() => {
                         let message = format_str!("cannot report on {api} made with generateName: {error}{REMEDY}");
@@ -134,7 +144,12 @@ impl Unnamed {
 
 impl Awaited {
     fn new() -> Self {
-        Self { families: HashMap::new(), count: 0, used: Instant::now(), failure: None }
+        Self {
+            families: HashMap::new(),
+            count: 0,
+            used: Instant::now(),
+            failure: None,
+        }
     }
 
     fn add(&mut self, namespace: &str, object: &Value, results: &Results, at: Timestamp) -> Result<(), Refusal> {
@@ -146,23 +161,34 @@ impl Awaited {
             return Err(Refusal::Full);
         }
         let (labels, owners, results) = (object.labels().clone(), owners(object), results.clone());
-        self.families.entry(family(namespace, object)).or_default().requests.push(Expected {
-            at,
-            labels,
-            owners,
-            results,
-        });
+        self.families
+            .entry(family(namespace, object))
+            .or_default()
+            .requests
+            .push(Expected {
+                at,
+                labels,
+                owners,
+                results,
+            });
         self.count += 1;
         Ok(())
     }
 
     /// The results for a stored object, the first time that it is shown. For each rule, the latest request's count.
     fn claim(&mut self, object: &Value) -> Option<Results> {
-        let family =
-            self.families.get_mut(&family(object.namespace(), object)).filter(|it| !it.seen.contains(object.uid()))?;
+        let family = self
+            .families
+            .get_mut(&family(object.namespace(), object))
+            .filter(|it| !it.seen.contains(object.uid()))?;
         let (created, owners) = (created(object)?, owners(object));
         let mut results = Results::new();
-        for request in family.requests.iter().rev().filter(|request| request.fits(object, created, &owners)) {
+        for request in family
+            .requests
+            .iter()
+            .rev()
+            .filter(|request| request.fits(object, created, &owners))
+        {
             for (key, ours) in &request.results {
                 results.entry(key.clone()).or_insert_with(|| ours.clone());
             }
@@ -187,7 +213,10 @@ impl Expected {
     fn fits(&self, object: &Value, created: Timestamp, owners: &Value) -> bool {
         (-EARLY..=LATE).contains(&created.duration_since(self.at))
             && self.owners == *owners
-            && self.labels.entries().all(|(key, value)| object.labels()[key.as_str()] == *value)
+            && self
+                .labels
+                .entries()
+                .all(|(key, value)| object.labels()[key.as_str()] == *value)
     }
 }
 
@@ -200,7 +229,12 @@ fn family(namespace: &str, object: &Value) -> [Str; 2] {
 }
 
 fn owners(object: &Value) -> Value {
-    Value::array(object["metadata"]["ownerReferences"].items().iter().map(|owner| &owner["uid"]))
+    Value::array(
+        object["metadata"]["ownerReferences"]
+            .items()
+            .iter()
+            .map(|owner| &owner["uid"]),
+    )
 }
 
 #[cfg(test)]
@@ -227,7 +261,10 @@ mod tests {
         awaited.add("shop", &pod("", 20), &results("first"), at).unwrap();
         awaited.add("shop", &pod("", 20), &results("second"), at).unwrap();
         let mut claim = |object: Value| awaited.claim(&object).map(|results| results.len());
-        assert_eq!([pod("a", 20), pod("a", 20), pod("b", 21)].map(&mut claim), [Some(2), None, Some(2)]);
+        assert_eq!(
+            [pod("a", 20), pod("a", 20), pod("b", 21)].map(&mut claim),
+            [Some(2), None, Some(2)]
+        );
         assert_eq!([pod("earlier", 17), pod("later", 26)].map(&mut claim), [None, None]);
         for (key, value, fits) in [
             ("labels", json!({"app": "web", "added": "later"}), true),

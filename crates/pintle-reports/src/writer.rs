@@ -22,7 +22,10 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(10));
 
 static WRITES: Metric = Metric::counter("kyverno_report_writes_total", "Reports created, replaced or deleted.");
-static DROPS: Metric = Metric::counter("kyverno_report_results_dropped_total", "Results that did not reach a report.");
+static DROPS: Metric = Metric::counter(
+    "kyverno_report_results_dropped_total",
+    "Results that did not reach a report.",
+);
 
 #[derive(Clone)]
 pub(crate) struct Writer {
@@ -34,7 +37,12 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(crate) fn new(client: &Client, format: Format, metrics: &Metrics) -> Self {
-        Self { client: client.clone(), format, metrics: metrics.clone(), slots: Arc::new(Semaphore::new(CONCURRENCY)) }
+        Self {
+            client: client.clone(),
+            format,
+            metrics: metrics.clone(),
+            slots: Arc::new(Semaphore::new(CONCURRENCY)),
+        }
     }
 
     /// Makes a call when its turn has come.
@@ -53,7 +61,10 @@ impl Writer {
     ) -> Result<Option<Value>, Error> {
         let mut backoff = RETRY;
         loop {
-            match self.paced(self.attempt(subject, results, std::mem::take(&mut expect_none))).await {
+            match self
+                .paced(self.attempt(subject, results, std::mem::take(&mut expect_none)))
+                .await
+            {
                 Err(error) if error.is_transient() || error.is_conflict() || error.is_already_exists() => {
                     tokio::time::sleep(backoff.delay_after(&error)).await;
                 }
@@ -77,7 +88,11 @@ impl Writer {
 
     async fn attempt(&self, subject: &Subject, results: &Results, expect_none: bool) -> Result<Option<Value>, Error> {
         let (api, namespace) = (self.format.api(!subject.namespace.is_empty()), &subject.namespace);
-        let stored = if expect_none { None } else { self.client.get(&api, namespace, &subject.uid).await? };
+        let stored = if expect_none {
+            None
+        } else {
+            self.client.get(&api, namespace, &subject.uid).await?
+        };
         let (verb, written) = match report::revise(stored.as_ref(), subject, results, self.format, Timestamp::now()) {
             Write::Nothing => return Ok(stored),
             Write::Create(report) => ("create", Some(self.client.create(&api, &report).await?)),
@@ -85,7 +100,15 @@ impl Writer {
             Write::Delete => {
                 let resource_version = stored.map(|stored| stored.resource_version().into());
                 self.client
-                    .delete(&api, namespace, &subject.uid, &Deletion { resource_version, ..Deletion::default() })
+                    .delete(
+                        &api,
+                        namespace,
+                        &subject.uid,
+                        &Deletion {
+                            resource_version,
+                            ..Deletion::default()
+                        },
+                    )
                     .await?;
                 ("delete", None)
             }

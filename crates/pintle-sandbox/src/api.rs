@@ -15,7 +15,9 @@ impl ControlPlane {
         let folders = env::split_paths(&path).chain(self.kubectl.parent().map(Into::into));
         let mut command = Command::new(program);
         command.env("PATH", env::join_paths(folders).unwrap_or_else(|_| path.clone()));
-        command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.folder().join("kubectl-cache"));
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.folder().join("kubectl-cache"));
         command
     }
 
@@ -36,16 +38,28 @@ impl ControlPlane {
     /// One call to the API, at a hundredth of kubectl's cost. A PATCH is a merge patch. A refusal is `Error::Status`.
     pub fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {
         let url = format!("https://{}{path}", self.port.address());
-        let content = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let content = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
         let request = self.http.api.request(method.parse().map_err(io::Error::other)?, url);
-        let request = request.bearer_auth(&self.credentials.admin_token).header("content-type", content);
-        let (code, text) = self.http.send(request.body(body.map(Value::to_string).unwrap_or_default()))?;
+        let request = request
+            .bearer_auth(&self.credentials.admin_token)
+            .header("content-type", content);
+        let (code, text) = self
+            .http
+            .send(request.body(body.map(Value::to_string).unwrap_or_default()))?;
         let answer = json::parse(&text).unwrap_or_else(|_| text.as_str().into());
         if code < 300 {
             return Ok(answer);
         }
         let message = answer.get("message").unwrap_or(&answer).text().to_owned();
-        Err(Error::Status { path: path.to_owned(), code, message })
+        Err(Error::Status {
+            path: path.to_owned(),
+            code,
+            message,
+        })
     }
 
     /// The object or list at a path such as `/api/v1/namespaces/default/secrets/token`, if it is there.

@@ -31,7 +31,12 @@ impl ControlPlane {
 
     /// Downloads the programs that the machine lacks.
     pub fn prepare() -> Result<()> {
-        let programs = [Program::Etcd, Program::ApiServer, Program::ControllerManager, Program::Kubectl];
+        let programs = [
+            Program::Etcd,
+            Program::ApiServer,
+            Program::ControllerManager,
+            Program::Kubectl,
+        ];
         programs.into_iter().try_for_each(|program| program.locate().map(drop))
     }
 
@@ -103,40 +108,60 @@ impl ControlPlane {
     }
 
     fn start_manager(&mut self) -> Result<()> {
-        let (kubeconfig, token) = (self.folder().join("manager.kubeconfig"), &self.credentials.manager_token);
-        let kubeconfig = self.credentials.write_kubeconfig(kubeconfig, self.port.address(), token)?;
+        let (kubeconfig, token) = (
+            self.folder().join("manager.kubeconfig"),
+            &self.credentials.manager_token,
+        );
+        let kubeconfig = self
+            .credentials
+            .write_kubeconfig(kubeconfig, self.port.address(), token)?;
         let mut command = Command::new(Program::ControllerManager.locate()?);
-        command.current_dir(self.folder()).arg("--kubeconfig").arg(kubeconfig).args([
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--use-service-account-credentials",
-            "--controllers=*,-nodelifecycle",
-            "--kube-api-qps=200",
-            "--kube-api-burst=400",
-            "--flex-volume-plugin-dir=volume-plugins",
-            &format!("--service-account-private-key-file={KEY}"),
-            &format!("--root-ca-file={CERTIFICATE}"),
-        ]);
+        command
+            .current_dir(self.folder())
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args([
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--use-service-account-credentials",
+                "--controllers=*,-nodelifecycle",
+                "--kube-api-qps=200",
+                "--kube-api-burst=400",
+                "--flex-volume-plugin-dir=volume-plugins",
+                &format!("--service-account-private-key-file={KEY}"),
+                &format!("--root-ca-file={CERTIFICATE}"),
+            ]);
         self.manager = Some(self.group.spawn("kube-controller-manager", &mut command)?);
-        self.wait_for("/api/v1/namespaces/default/serviceaccounts/default", |_| true).map(drop)
+        self.wait_for("/api/v1/namespaces/default/serviceaccounts/default", |_| true)
+            .map(drop)
     }
 
     /// Fails, with its log, if one of the three programs has exited.
     pub fn ensure_running(&self) -> Result<()> {
-        [&self.etcd].into_iter().chain(&self.api_server).chain(&self.manager).try_for_each(Process::ensure_running)
+        [&self.etcd]
+            .into_iter()
+            .chain(&self.api_server)
+            .chain(&self.manager)
+            .try_for_each(Process::ensure_running)
     }
 }
 
 fn start_etcd(group: &Group, [clients, peers]: &[Port; 2]) -> Result<Process> {
-    let (clients, peers) = (format!("http://{}", clients.address()), format!("http://{}", peers.address()));
+    let (clients, peers) = (
+        format!("http://{}", clients.address()),
+        format!("http://{}", peers.address()),
+    );
     let mut command = Command::new(Program::Etcd.locate()?);
-    command.current_dir(group.folder()).env("ETCD_UNSAFE_NO_FSYNC", "true").args([
-        "--data-dir=etcd".to_owned(),
-        format!("--listen-client-urls={clients}"),
-        format!("--advertise-client-urls={clients}"),
-        format!("--listen-peer-urls={peers}"),
-        format!("--initial-advertise-peer-urls={peers}"),
-        format!("--initial-cluster=default={peers}"),
-    ]);
+    command
+        .current_dir(group.folder())
+        .env("ETCD_UNSAFE_NO_FSYNC", "true")
+        .args([
+            "--data-dir=etcd".to_owned(),
+            format!("--listen-client-urls={clients}"),
+            format!("--advertise-client-urls={clients}"),
+            format!("--listen-peer-urls={peers}"),
+            format!("--initial-advertise-peer-urls={peers}"),
+            format!("--initial-cluster=default={peers}"),
+        ]);
     group.spawn("etcd", &mut command)
 }

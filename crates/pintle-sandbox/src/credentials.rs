@@ -26,9 +26,17 @@ impl Credentials {
     /// Writes the files named above.
     pub(crate) fn issue(folder: &Path) -> Result<Self> {
         let key = KeyPair::generate()?;
-        let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?.pem();
-        let token =
-            |user: &str| hex::encode(Sha256::new().chain_update(key.serialized_der()).chain_update(user).finalize());
+        let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])?
+            .self_signed(&key)?
+            .pem();
+        let token = |user: &str| {
+            hex::encode(
+                Sha256::new()
+                    .chain_update(key.serialized_der())
+                    .chain_update(user)
+                    .finalize(),
+            )
+        };
         let (admin_token, manager_token) = (token("admin"), token("manager"));
         let tokens = format!(
             "{admin_token},kubernetes-admin,1,system:masters\n{manager_token},system:kube-controller-manager,2\n"
@@ -36,7 +44,11 @@ impl Credentials {
         fs::write(folder.join(CERTIFICATE), &certificate)?;
         fs::write(folder.join(KEY), key.serialize_pem())?;
         fs::write(folder.join(TOKENS), tokens)?;
-        Ok(Self { certificate, admin_token, manager_token })
+        Ok(Self {
+            certificate,
+            admin_token,
+            manager_token,
+        })
     }
 
     pub(crate) fn write_kubeconfig(&self, path: PathBuf, server: SocketAddr, token: &str) -> Result<PathBuf> {

@@ -20,27 +20,61 @@ pub const FLAGS: [&str; 3] = ["--reload", "--reflect", "--reflectSourceNamespace
 
 /// With no policy at all, a Secret changes, its copy follows, and the Deployment that reads the copy rolls out.
 pub fn annotations(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
-    let mut story = Story::begin(sandbox, out, "Copy and restart by Reflector's and Reloader's annotations")?;
-    story.load("annotations/workloads.yaml", include_str!("../../../examples/annotations/workloads.yaml"))?;
+    let mut story = Story::begin(
+        sandbox,
+        out,
+        "Copy and restart by Reflector's and Reloader's annotations",
+    )?;
+    story.load(
+        "annotations/workloads.yaml",
+        include_str!("../../../examples/annotations/workloads.yaml"),
+    )?;
     sandbox.wait_for("/api/v1/namespaces/billing/secrets/api-key", |_| true)?;
 
-    story.kubectl(&["-n", "vault", "patch", "secret", "api-key", "-p", r#"{"stringData":{"key":"second"}}"#])?;
-    sandbox.wait_for("/apis/apps/v1/namespaces/billing/deployments/invoices", |invoices| revision(invoices) == "2")?;
+    story.kubectl(&[
+        "-n",
+        "vault",
+        "patch",
+        "secret",
+        "api-key",
+        "-p",
+        r#"{"stringData":{"key":"second"}}"#,
+    ])?;
+    sandbox.wait_for("/apis/apps/v1/namespaces/billing/deployments/invoices", |invoices| {
+        revision(invoices) == "2"
+    })?;
     story.landed("deployment/invoices has reloader.stakater.com/auto, reads the copy, and rolls out revision 2")
 }
 
 /// A Secret changes, and the Deployment that reads it rolls out.
 pub fn restart(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
     let mut story = Story::begin(sandbox, out, "Restart what reads a Secret when it changes")?;
-    story.load("restart/workloads.yaml", include_str!("../../../examples/restart/workloads.yaml"))?;
-    story.load("restart/policy.yaml", include_str!("../../../examples/restart/policy.yaml"))?;
+    story.load(
+        "restart/workloads.yaml",
+        include_str!("../../../examples/restart/workloads.yaml"),
+    )?;
+    story.load(
+        "restart/policy.yaml",
+        include_str!("../../../examples/restart/policy.yaml"),
+    )?;
 
-    story.kubectl(&["-n", "shop", "patch", "secret", "database", "-p", r#"{"stringData":{"password":"second"}}"#])?;
+    story.kubectl(&[
+        "-n",
+        "shop",
+        "patch",
+        "secret",
+        "database",
+        "-p",
+        r#"{"stringData":{"password":"second"}}"#,
+    ])?;
     let deployment = |name| format!("/apis/apps/v1/namespaces/shop/deployments/{name}");
     sandbox.wait_for(&deployment("checkout"), |checkout| revision(checkout) == "2")?;
     story.landed("deployment/checkout reads the Secret, and rolls out revision 2")?;
     let other = revision(&sandbox.call("GET", &deployment("storefront"), None)?);
-    Ok(writeln!(story.out, "    deployment/storefront does not, and is at revision {other}")?)
+    Ok(writeln!(
+        story.out,
+        "    deployment/storefront does not, and is at revision {other}"
+    )?)
 }
 
 /// A Secret is copied to a new namespace, and the copy is kept equal to it.
@@ -52,15 +86,28 @@ pub fn clone(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
     let patch = |namespace, patch| ["-n", namespace, "patch", "secret", "registry", "-p", patch];
     let steps: [(&[&str], _, _); 4] = [
         (&["create", "namespace", "team-a"], "first", "is copied"),
-        (&patch("team-a", r#"{"stringData":{"token":"edited"}}"#), "first", "is restored"),
-        (&["-n", "team-a", "delete", "secret", "registry", "--wait=false"], "first", "is back"),
-        (&patch("platform", r#"{"stringData":{"token":"second"}}"#), "second", "follows its source"),
+        (
+            &patch("team-a", r#"{"stringData":{"token":"edited"}}"#),
+            "first",
+            "is restored",
+        ),
+        (
+            &["-n", "team-a", "delete", "secret", "registry", "--wait=false"],
+            "first",
+            "is back",
+        ),
+        (
+            &patch("platform", r#"{"stringData":{"token":"second"}}"#),
+            "second",
+            "follows its source",
+        ),
     ];
     for (command, token, effect) in steps {
         story.kubectl(command)?;
         let encoded = BASE64_STANDARD.encode(token);
-        sandbox
-            .wait_for("/api/v1/namespaces/team-a/secrets/registry", |copy| text(copy, &["data", "token"]) == encoded)?;
+        sandbox.wait_for("/api/v1/namespaces/team-a/secrets/registry", |copy| {
+            text(copy, &["data", "token"]) == encoded
+        })?;
         story.landed(format_args!("secret/registry in team-a {effect}: token={token}"))?;
     }
     Ok(())
@@ -80,23 +127,44 @@ struct Story<'a> {
 impl<'a> Story<'a> {
     fn begin(sandbox: &'a Sandbox, out: &'a mut dyn Write, title: &str) -> Result<Self> {
         writeln!(out, "\n{HEADING}{title}{HEADING:#}")?;
-        Ok(Self { sandbox, out, since: Instant::now() })
+        Ok(Self {
+            sandbox,
+            out,
+            since: Instant::now(),
+        })
     }
 
     fn load(&mut self, file: &str, manifests: &str) -> Result<()> {
         writeln!(self.out, "  {COMMAND}$ kubectl apply -f examples/{file}{COMMAND:#}")?;
-        self.sandbox.load(manifests)?.lines().try_for_each(|line| Ok(writeln!(self.out, "    {line}")?))
+        self.sandbox
+            .load(manifests)?
+            .lines()
+            .try_for_each(|line| Ok(writeln!(self.out, "    {line}")?))
     }
 
     fn kubectl(&mut self, args: &[&str]) -> Result<()> {
-        let quoted = args.iter().map(|arg| if arg.contains('"') { format!(" '{arg}'") } else { format!(" {arg}") });
-        writeln!(self.out, "  {COMMAND}$ kubectl{}{COMMAND:#}", quoted.collect::<String>())?;
+        let quoted = args.iter().map(|arg| {
+            if arg.contains('"') {
+                format!(" '{arg}'")
+            } else {
+                format!(" {arg}")
+            }
+        });
+        writeln!(
+            self.out,
+            "  {COMMAND}$ kubectl{}{COMMAND:#}",
+            quoted.collect::<String>()
+        )?;
         self.sandbox.kubectl(args)?;
         self.since = Instant::now();
         Ok(())
     }
 
     fn landed(&mut self, effect: impl Display) -> Result<()> {
-        Ok(writeln!(self.out, "    {EFFECT}{effect}{EFFECT:#} (seen after {} ms)", self.since.elapsed().as_millis())?)
+        Ok(writeln!(
+            self.out,
+            "    {EFFECT}{effect}{EFFECT:#} (seen after {} ms)",
+            self.since.elapsed().as_millis()
+        )?)
     }
 }

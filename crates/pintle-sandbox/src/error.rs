@@ -14,7 +14,11 @@ pub enum Error {
     )]
     Download { url: String, cause: reqwest::Error },
     #[error("{url} has the SHA-256 {found}, not the pinned {pinned}")]
-    Checksum { url: String, found: String, pinned: &'static str },
+    Checksum {
+        url: String,
+        found: String,
+        pinned: &'static str,
+    },
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
     #[error("cannot run {program}: {cause}")]

@@ -29,7 +29,10 @@ impl ControlPlane {
     pub fn request(&self, port: &Port, path: &str, body: Option<&str>) -> Result<(u16, String)> {
         let (url, client) = (format!("https://{}{path}", port.address()), &self.http.probes);
         self.http.send(match body {
-            Some(body) => client.post(url).header("content-type", "application/json").body(body.to_owned()),
+            Some(body) => client
+                .post(url)
+                .header("content-type", "application/json")
+                .body(body.to_owned()),
             None => client.get(url),
         })
     }

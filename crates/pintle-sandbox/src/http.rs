@@ -22,7 +22,9 @@ impl Http {
     pub(crate) fn new(api_certificate: &str) -> Result<Self> {
         let builder = || Client::builder().no_proxy().timeout(PATIENCE);
         Ok(Self {
-            api: builder().tls_certs_only([Certificate::from_pem(api_certificate.as_bytes())?]).build()?,
+            api: builder()
+                .tls_certs_only([Certificate::from_pem(api_certificate.as_bytes())?])
+                .build()?,
             probes: builder().tls_danger_accept_invalid_certs(true).build()?,
             runtime: runtime()?,
         })

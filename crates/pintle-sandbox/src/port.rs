@@ -14,10 +14,16 @@ impl Port {
         let candidates =
             std::iter::repeat_with(|| SocketAddr::from((Ipv4Addr::LOCALHOST, fastrand::u16(20_000..32_000))));
         let claim = |address| {
-            let port = Self { address, _claim: UdpSocket::bind(address).ok()? };
+            let port = Self {
+                address,
+                _claim: UdpSocket::bind(address).ok()?,
+            };
             TcpListener::bind(address).ok().map(|_| port)
         };
-        candidates.take(1000).find_map(claim).ok_or_else(|| io::Error::other("no port is free on 127.0.0.1"))
+        candidates
+            .take(1000)
+            .find_map(claim)
+            .ok_or_else(|| io::Error::other("no port is free on 127.0.0.1"))
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -45,9 +45,21 @@ impl Group {
         let folder = tempfile::Builder::new().prefix("pintle-sandbox-").tempdir()?;
         fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         let mut leader = Command::new("/bin/sh");
-        leader.args(["-c", r#"read -r _; rm -rf -- "$0"; kill -s KILL 0"#]).arg(folder.path());
-        let leader = spawn(leader.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()))?;
-        Ok(Self { leader, folder, interrupt })
+        leader
+            .args(["-c", r#"read -r _; rm -rf -- "$0"; kill -s KILL 0"#])
+            .arg(folder.path());
+        let leader = spawn(
+            leader
+                .process_group(0)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null()),
+        )?;
+        Ok(Self {
+            leader,
+            folder,
+            interrupt,
+        })
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -63,7 +75,11 @@ impl Group {
             .stdin(Stdio::null())
             .stdout(file.try_clone()?)
             .stderr(file);
-        Ok(Process { name: name.to_owned(), log, child: Mutex::new(spawn(command)?) })
+        Ok(Process {
+            name: name.to_owned(),
+            log,
+            child: Mutex::new(spawn(command)?),
+        })
     }
 
     /// Polls until `probe` gives a value or an error.
@@ -111,7 +127,10 @@ impl Process {
 
     pub(crate) fn log_tail(&self) -> String {
         let log = self.log();
-        log.lines().skip(log.lines().count().saturating_sub(40)).collect::<Vec<_>>().join("\n")
+        log.lines()
+            .skip(log.lines().count().saturating_sub(40))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub(crate) fn exit_status(&self) -> Result<Option<ExitStatus>> {
@@ -119,7 +138,12 @@ impl Process {
     }
 
     pub(crate) fn ensure_running(&self) -> Result<()> {
-        self.exit_status()?.map_or(Ok(()), |_| Err(Error::Exited { name: self.name.clone(), log: self.log_tail() }))
+        self.exit_status()?.map_or(Ok(()), |_| {
+            Err(Error::Exited {
+                name: self.name.clone(),
+                log: self.log_tail(),
+            })
+        })
     }
 
     pub(crate) fn terminate(&self) -> Result<()> {
@@ -136,12 +160,20 @@ impl Drop for Process {
 }
 
 fn spawn(command: &mut Command) -> Result<Child> {
-    command.spawn().map_err(|cause| Error::Spawn { program: command.get_program().display().to_string(), cause })
+    command.spawn().map_err(|cause| Error::Spawn {
+        program: command.get_program().display().to_string(),
+        cause,
+    })
 }
 
 /// Runs a command to its end. Gives what it printed, or if it failed, what it printed to standard error.
 pub(crate) fn run(command: &mut Command, input: &str) -> Result<String> {
-    let mut child = spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let mut child = spawn(
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped()),
+    )?;
     let stdin = child.stdin.take();
     let output = thread::scope(|scope| {
         // A command that stops reading says why in its own output.
@@ -149,5 +181,11 @@ pub(crate) fn run(command: &mut Command, input: &str) -> Result<String> {
         child.wait_with_output()
     })?;
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(Error::Failed { stderr: text(&output.stderr) }) }
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(Error::Failed {
+            stderr: text(&output.stderr),
+        })
+    }
 }

@@ -121,8 +121,14 @@ impl Program {
     pub fn locate(self) -> Result<PathBuf> {
         let (name, package) = self.source();
         let path = env::var_os("PATH").unwrap_or_default();
-        let folders = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().chain(env::split_paths(&path));
-        if let Some(found) = folders.map(|folder| folder.join(name)).find(|candidate| candidate.is_file()) {
+        let folders = env::var_os("KUBEBUILDER_ASSETS")
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(env::split_paths(&path));
+        if let Some(found) = folders
+            .map(|folder| folder.join(name))
+            .find(|candidate| candidate.is_file())
+        {
             return Ok(std::path::absolute(found)?);
         }
         let home = directories::BaseDirs::new().filter(|_| cfg!(all(target_os = "linux", target_arch = "x86_64")));
@@ -134,18 +140,25 @@ impl Program {
 impl Package {
     /// The package's folder in the cache, which is either whole or absent.
     fn install(&self, cache: &Path) -> Result<PathBuf> {
-        let unwritable = |cause| Error::Write { path: cache.to_owned(), cause };
+        let unwritable = |cause| Error::Write {
+            path: cache.to_owned(),
+            cause,
+        };
         let folder = cache.join(self.file.trim_end_matches(".conda").trim_end_matches(".tar.bz2"));
         if folder.exists() {
             return Ok(folder);
         }
-        let lock = fs::create_dir_all(cache).and_then(|()| File::create(cache.join("lock"))).map_err(unwritable)?;
+        let lock = fs::create_dir_all(cache)
+            .and_then(|()| File::create(cache.join("lock")))
+            .map_err(unwritable)?;
         lock.lock()?;
         if !folder.exists() {
             let archive = self.download(CHANNEL)?;
             let unfinished = cache.join("unfinished");
             _ = fs::remove_dir_all(&unfinished);
-            self.unpack(&archive, &unfinished).and_then(|()| fs::rename(&unfinished, &folder)).map_err(unwritable)?;
+            self.unpack(&archive, &unfinished)
+                .and_then(|()| fs::rename(&unfinished, &folder))
+                .map_err(unwritable)?;
         }
         Ok(folder)
     }
@@ -156,7 +169,9 @@ impl Package {
         let progress = ProgressBar::new(self.size).with_message(self.programs.join(" and "));
         progress.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         let fetch = async {
-            let client = reqwest::Client::builder().read_timeout(crate::process::PATIENCE).build()?;
+            let client = reqwest::Client::builder()
+                .read_timeout(crate::process::PATIENCE)
+                .build()?;
             let mut response = client.get(&url).send().await?.error_for_status()?;
             let mut archive = Vec::new();
             while progress.position() <= self.size
@@ -169,9 +184,20 @@ impl Package {
         };
         let archive = crate::http::runtime()?.block_on(fetch);
         progress.finish_and_clear();
-        let archive = archive.map_err(|cause| Error::Download { url: url.clone(), cause })?;
+        let archive = archive.map_err(|cause| Error::Download {
+            url: url.clone(),
+            cause,
+        })?;
         let found = hex::encode(Sha256::digest(&archive));
-        if found == self.sha256 { Ok(archive) } else { Err(Error::Checksum { url, found, pinned: self.sha256 }) }
+        if found == self.sha256 {
+            Ok(archive)
+        } else {
+            Err(Error::Checksum {
+                url,
+                found,
+                pinned: self.sha256,
+            })
+        }
     }
 
     fn unpack(&self, archive: &[u8], folder: &Path) -> io::Result<()> {
@@ -180,7 +206,10 @@ impl Package {
             return self.unpack_tar(bzip2::read::BzDecoder::new(archive), folder);
         };
         let mut outer = zip::ZipArchive::new(Cursor::new(archive))?;
-        self.unpack_tar(zstd::Decoder::new(outer.by_name(&format!("pkg-{stem}.tar.zst"))?)?, folder)
+        self.unpack_tar(
+            zstd::Decoder::new(outer.by_name(&format!("pkg-{stem}.tar.zst"))?)?,
+            folder,
+        )
     }
 
     fn unpack_tar(&self, tar: impl Read, folder: &Path) -> io::Result<()> {
@@ -189,7 +218,11 @@ impl Package {
         while missing > 0 {
             let mut entry = entries.next().ok_or(io::ErrorKind::UnexpectedEof)??;
             let path = entry.path()?.into_owned();
-            if let Some(program) = self.programs.iter().find(|program| path == Path::new("bin").join(program)) {
+            if let Some(program) = self
+                .programs
+                .iter()
+                .find(|program| path == Path::new("bin").join(program))
+            {
                 entry.unpack(folder.join(program))?;
                 missing -= 1;
             }
@@ -211,10 +244,17 @@ mod tests {
         let channel = format!("http://{}/", listener.local_addr().unwrap());
         std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
-            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\nabc").unwrap();
+            BufReader::new(&stream)
+                .lines()
+                .find(|line| line.as_ref().unwrap().is_empty());
+            stream
+                .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\nabc")
+                .unwrap();
         });
         let message = ETCD.download(&channel).unwrap_err().to_string();
-        assert!(message.contains("has the SHA-256 ba7816bf") && message.ends_with(ETCD.sha256), "{message}");
+        assert!(
+            message.contains("has the SHA-256 ba7816bf") && message.ends_with(ETCD.sha256),
+            "{message}"
+        );
     }
 }

@@ -29,10 +29,19 @@ impl Replica {
         command.arg(format!("--metricsPort={}", metrics.number()));
         change(&mut command);
         let process = sandbox.group.spawn(&name, &mut command)?;
-        let replica = Self { name, process, webhooks, metrics, service };
+        let replica = Self {
+            name,
+            process,
+            webhooks,
+            metrics,
+            service,
+        };
         sandbox.wait(&format!("{} to be ready", replica.name), || {
             replica.ensure_running()?;
-            Ok(matches!(replica.request(sandbox, "/health/readiness", None), Ok((200, _))))
+            Ok(matches!(
+                replica.request(sandbox, "/health/readiness", None),
+                Ok((200, _))
+            ))
         })?;
         replica.service.endpoints.add(replica.webhooks.address());
         Ok(replica)
@@ -68,7 +77,10 @@ impl Replica {
 
     /// Its metrics, as Prometheus would scrape them.
     pub fn metrics(&self, sandbox: &Sandbox) -> Result<String> {
-        let request = sandbox.http.probes.get(format!("http://{}/metrics", self.metrics.address()));
+        let request = sandbox
+            .http
+            .probes
+            .get(format!("http://{}/metrics", self.metrics.address()));
         Ok(sandbox.http.send(request)?.1)
     }
 

@@ -41,13 +41,21 @@ impl Sandbox {
     }
 
     pub fn install(plane: ControlPlane) -> Result<Self> {
-        plane.run(&plane.kubectl, &["create", "--validate=false", "--filename=-"], MANIFEST)?;
+        plane.run(
+            &plane.kubectl,
+            &["create", "--validate=false", "--filename=-"],
+            MANIFEST,
+        )?;
         Ok(Self::adopt(plane))
     }
 
     /// For a control plane on which the caller installs the chart, as the release `kyverno` in that namespace.
     pub fn adopt(plane: ControlPlane) -> Self {
-        Self { services: Mutex::default(), replicas: AtomicUsize::new(0), plane }
+        Self {
+            services: Mutex::default(),
+            replicas: AtomicUsize::new(0),
+            plane,
+        }
     }
 
     /// Grants what `--reload` and `--reflect` need, which the default release does not.
@@ -56,10 +64,17 @@ impl Sandbox {
     }
 
     fn service(&self, deployment: &str) -> Result<Arc<Service>> {
-        Ok(match self.services.lock().unwrap_or_else(PoisonError::into_inner).entry(deployment.to_owned()) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(Service::start()?.into()).clone(),
-        })
+        Ok(
+            match self
+                .services
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(deployment.to_owned())
+            {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(new) => new.insert(Service::start()?.into()).clone(),
+            },
+        )
     }
 
     /// Starts `binary` as one more Pod of the Deployment, with more flags, and waits until its webhooks are registered.
@@ -75,8 +90,12 @@ impl Sandbox {
         self.wait("Pintle's webhooks", || {
             replica.ensure_running()?;
             let configuration = self.get(&format!("{webhooks}/kyverno-policy-validating-webhook-cfg"))?;
-            let registered = configuration.iter().flat_map(|configuration| items(configuration, &["webhooks"]));
-            Ok(registered.into_iter().any(|webhook| text(webhook, &["clientConfig", "url"]).starts_with(&ours)))
+            let registered = configuration
+                .iter()
+                .flat_map(|configuration| items(configuration, &["webhooks"]));
+            Ok(registered
+                .into_iter()
+                .any(|webhook| text(webhook, &["clientConfig", "url"]).starts_with(&ours)))
         })?;
         Ok(replica)
     }
@@ -94,16 +113,23 @@ impl Sandbox {
         self.wait_for_roles()?;
         let service = self.service(deployment)?;
         let name = format!("pintle-{}", self.replicas.fetch_add(1, Ordering::Relaxed));
-        let deployment =
-            self.call("GET", &format!("/apis/apps/v1/namespaces/{namespace}/deployments/{deployment}"), None)?;
+        let deployment = self.call(
+            "GET",
+            &format!("/apis/apps/v1/namespaces/{namespace}/deployments/{deployment}"),
+            None,
+        )?;
         let pod = deployment.at(&["spec", "template", "spec"]).unwrap_or(&Value::Null);
         let container = items(pod, &["containers"]).first().unwrap_or(&Value::Null);
 
         let mut command = Command::new(binary);
         command.args(items(container, &["args"]).iter().map(Value::text));
-        let variables = items(container, &["env"]).iter().filter(|it| it.get("valueFrom").is_none());
+        let variables = items(container, &["env"])
+            .iter()
+            .filter(|it| it.get("valueFrom").is_none());
         command.envs(variables.map(|it| (text(it, &["name"]), text(it, &["value"]))));
-        command.env("KYVERNO_NAMESPACE", namespace).env("KYVERNO_POD_NAME", &name);
+        command
+            .env("KYVERNO_NAMESPACE", namespace)
+            .env("KYVERNO_POD_NAME", &name);
         command.env("TUF_ROOT", self.folder().join("sigstore"));
         let kubeconfig = self.kubeconfig_of(namespace, text(pod, &["serviceAccountName"]), &name)?;
         command.arg(format!("--kubeconfig={}", kubeconfig.display()));
@@ -120,7 +146,8 @@ impl ControlPlane {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let answer = self.call("POST", &path, Some(&a_year))?;
         let file = self.folder().join(format!("{name}.kubeconfig"));
-        self.credentials.write_kubeconfig(file, self.port.address(), text(&answer, &["status", "token"]))
+        self.credentials
+            .write_kubeconfig(file, self.port.address(), text(&answer, &["status", "token"]))
     }
 }
 

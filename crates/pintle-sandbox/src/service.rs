@@ -51,7 +51,11 @@ impl Service {
                 }
             }
         });
-        Ok(Self { port, endpoints, _runtime: runtime })
+        Ok(Self {
+            port,
+            endpoints,
+            _runtime: runtime,
+        })
     }
 }
 

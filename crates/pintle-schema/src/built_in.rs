@@ -22,7 +22,11 @@ const BUILT_IN: [(&str, &str, &str); 20] = [
     ),
     ("apiextensions.k8s.io/v1", "", "CustomResourceDefinition"),
     ("apiregistration.k8s.io/v1", "", "APIService"),
-    ("apps/v1", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""),
+    (
+        "apps/v1",
+        "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+        "",
+    ),
     ("authentication.k8s.io/v1", "", "SelfSubjectReview TokenReview"),
     (
         "authorization.k8s.io/v1",
@@ -31,15 +35,35 @@ const BUILT_IN: [(&str, &str, &str); 20] = [
     ),
     ("autoscaling/v2", "HorizontalPodAutoscaler", ""),
     ("batch/v1", "CronJob Job", ""),
-    ("certificates.k8s.io/v1", "", "CertificateSigningRequest ClusterTrustBundle"),
+    (
+        "certificates.k8s.io/v1",
+        "",
+        "CertificateSigningRequest ClusterTrustBundle",
+    ),
     ("coordination.k8s.io/v1", "Lease", ""),
     ("discovery.k8s.io/v1", "EndpointSlice", ""),
-    ("flowcontrol.apiserver.k8s.io/v1", "", "FlowSchema PriorityLevelConfiguration"),
-    ("networking.k8s.io/v1", "Ingress NetworkPolicy", "IPAddress IngressClass ServiceCIDR"),
+    (
+        "flowcontrol.apiserver.k8s.io/v1",
+        "",
+        "FlowSchema PriorityLevelConfiguration",
+    ),
+    (
+        "networking.k8s.io/v1",
+        "Ingress NetworkPolicy",
+        "IPAddress IngressClass ServiceCIDR",
+    ),
     ("node.k8s.io/v1", "", "RuntimeClass"),
     ("policy/v1", "PodDisruptionBudget", ""),
-    ("rbac.authorization.k8s.io/v1", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
-    ("resource.k8s.io/v1", "ResourceClaim ResourceClaimTemplate", "DeviceClass ResourceSlice"),
+    (
+        "rbac.authorization.k8s.io/v1",
+        "Role RoleBinding",
+        "ClusterRole ClusterRoleBinding",
+    ),
+    (
+        "resource.k8s.io/v1",
+        "ResourceClaim ResourceClaimTemplate",
+        "DeviceClass ResourceSlice",
+    ),
     ("scheduling.k8s.io/v1", "", "PriorityClass"),
     (
         "storage.k8s.io/v1",
@@ -50,12 +74,16 @@ const BUILT_IN: [(&str, &str, &str); 20] = [
 
 /// The built-in types and the kinds of policy, each in its preferred version.
 pub static KNOWN: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
-    let built_in = BUILT_IN.into_iter().flat_map(|(api_version, namespaced, cluster_scoped)| {
-        let kinds = [(namespaced, true), (cluster_scoped, false)].into_iter();
-        kinds.flat_map(move |(kinds, namespaced)| {
-            kinds.split_whitespace().map(move |kind| ApiType::new(api_version, kind, &plural(kind), namespaced))
-        })
-    });
+    let built_in = BUILT_IN
+        .into_iter()
+        .flat_map(|(api_version, namespaced, cluster_scoped)| {
+            let kinds = [(namespaced, true), (cluster_scoped, false)].into_iter();
+            kinds.flat_map(move |(kinds, namespaced)| {
+                kinds
+                    .split_whitespace()
+                    .map(move |kind| ApiType::new(api_version, kind, &plural(kind), namespaced))
+            })
+        });
     let policies = Kind::ALL.map(|kind| ApiType::new(kind.api_version(), kind.name, kind.plural, kind.namespaced));
     built_in.chain(policies).collect()
 });
@@ -78,6 +106,16 @@ mod tests {
     #[test]
     fn plurals_follow_english() {
         let plurals = ["Ingress", "NetworkPolicy", "Gateway", "Endpoints", "Mesh", "Pod"].map(plural);
-        assert_eq!(plurals, ["ingresses", "networkpolicies", "gateways", "endpoints", "meshes", "pods"]);
+        assert_eq!(
+            plurals,
+            [
+                "ingresses",
+                "networkpolicies",
+                "gateways",
+                "endpoints",
+                "meshes",
+                "pods"
+            ]
+        );
     }
 }

@@ -11,7 +11,10 @@ impl Type {
         let fits = match (self, value) {
             (Self::List(_) | Self::Unknown, Value::Array(items)) => {
                 let (ty, items) = (self.item(), items.iter().filter(|item| !item.is_null()));
-                return items.map(|item| ty.conform(item)).collect::<Option<Vec<_>>>().map(Value::from);
+                return items
+                    .map(|item| ty.conform(item))
+                    .collect::<Option<Vec<_>>>()
+                    .map(Value::from);
             }
             (Self::Unknown | Self::Map(_) | Self::Struct(_) | Self::Resource, Value::Object(members)) => {
                 return self.conform_members(members);
@@ -60,7 +63,10 @@ mod tests {
         assert_eq!(pod.conform(&with(written)), Some(with(sent)));
         assert_eq!(pod.conform(&with(json!({"name": "a"}))), None);
         assert_eq!(pod.conform(&with(json!({"name": "*", "image": "b"}))), None);
-        assert_eq!(pod.conform(&with(json!({"name": "a", "image": "b", "tty": "true"}))), None);
+        assert_eq!(
+            pod.conform(&with(json!({"name": "a", "image": "b", "tty": "true"}))),
+            None
+        );
 
         let role = Type::of(&ApiType::new("rbac.authorization.k8s.io/v1", "Role", "roles", true));
         let empty = json!({"metadata": {}, "rules": null});

@@ -15,7 +15,10 @@ pub fn resolve(pattern: &TypePattern, known: &[ApiType]) -> Vec<ApiType> {
             "*" if matches!(api.group.as_str(), "" | "apps" | "batch") => "v1",
             version => version,
         };
-        ApiType { version: version.into(), ..api.with_subresource(pattern.subresource.as_str()) }
+        ApiType {
+            version: version.into(),
+            ..api.with_subresource(pattern.subresource.as_str())
+        }
     };
     let mut found: Vec<ApiType> = Vec::new();
     for api in known.iter().filter(|_| name != "*").map(as_asked) {
@@ -30,7 +33,13 @@ pub fn resolve(pattern: &TypePattern, known: &[ApiType]) -> Vec<ApiType> {
             TypeName::Plural(_) => (Str::default(), name.into()),
         };
         let group = pattern.group.as_str().into();
-        found.push(as_asked(&ApiType { group, kind, plural, namespaced: true, ..ApiType::default() }));
+        found.push(as_asked(&ApiType {
+            group,
+            kind,
+            plural,
+            namespaced: true,
+            ..ApiType::default()
+        }));
     }
     found
 }

@@ -104,7 +104,11 @@ impl Type {
             parts.is_some_and(|(own_group, own_version)| own_group == group && [own_version, "*"].contains(&version))
         });
         let names: Vec<_> = named.map(|(_, name)| name.text()).collect();
-        if names.is_empty() { Self::Resource } else { Self::Struct(names) }
+        if names.is_empty() {
+            Self::Resource
+        } else {
+            Self::Struct(names)
+        }
     }
 
     pub fn list(item: Self) -> Self {
@@ -188,7 +192,13 @@ impl Type {
 
     /// `None` if no value of this type has the field.
     pub fn field(&self, name: &str) -> Option<Field> {
-        let plain = |ty, is_required| Some(Field { ty, is_required, is_nullable: false });
+        let plain = |ty, is_required| {
+            Some(Field {
+                ty,
+                is_required,
+                is_nullable: false,
+            })
+        };
         match (self, name) {
             (Self::Resource, "metadata") => plain(Self::metadata(), true),
             (Self::Resource, "apiVersion" | "kind") => plain(Self::Name, true),
@@ -210,9 +220,14 @@ impl Type {
     /// The names of the fields that every valid object of this type has.
     pub fn required_fields(&self) -> Vec<&'static str> {
         let Self::Struct(owners) = self else { return Vec::new() };
-        let fields = owners.first().into_iter().flat_map(|owner| table()["types"][*owner].entries());
+        let fields = owners
+            .first()
+            .into_iter()
+            .flat_map(|owner| table()["types"][*owner].entries());
         let names = fields.map(|(name, _)| name.as_str());
-        names.filter(|name| owners.iter().all(|owner| is_required(owner, name))).collect()
+        names
+            .filter(|name| owners.iter().all(|owner| is_required(owner, name)))
+            .collect()
     }
 
     /// Reads the schema of the field `name` of the type `owner`.

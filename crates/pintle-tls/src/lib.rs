@@ -27,8 +27,11 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use verifier::Verifier;
 
-const SYSTEM_FILES: [&str; 3] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+const SYSTEM_FILES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+];
 const SYSTEM_FOLDERS: [&str; 2] = ["/etc/ssl/certs", "/etc/pki/tls/certs"];
 
 #[derive(Debug, thiserror::Error)]
@@ -61,7 +64,11 @@ impl Roots {
     }
 
     fn at_least_one(certificates: Vec<CertificateDer<'static>>) -> Result<Self, Error> {
-        if certificates.is_empty() { Err(Error::NoCertificate) } else { Ok(Self(certificates)) }
+        if certificates.is_empty() {
+            Err(Error::NoCertificate)
+        } else {
+            Ok(Self(certificates))
+        }
     }
 
     /// `file` and `folders` are the values of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
@@ -94,7 +101,10 @@ impl Roots {
     pub fn client(self) -> Result<ClientBuilder, Error> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let mut config = builder.dangerous().with_custom_certificate_verifier(self.verifier()).with_no_client_auth();
+        let mut config = builder
+            .dangerous()
+            .with_custom_certificate_verifier(self.verifier())
+            .with_no_client_auth();
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(ClientBuilder::new().tls_backend_preconfigured(config))
     }
@@ -104,7 +114,9 @@ impl Roots {
 pub fn identity(chain: &[u8], key: &[u8]) -> Result<Arc<dyn ResolvesClientCert>, Error> {
     let Roots(chain) = Roots::from_pem(chain).map_err(|_| Error::Identity("certificate"))?;
     let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| Error::Identity("key"))?;
-    let key = rustls::crypto::aws_lc_rs::default_provider().key_provider.load_private_key(key)?;
+    let key = rustls::crypto::aws_lc_rs::default_provider()
+        .key_provider
+        .load_private_key(key)?;
     Ok(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key))))
 }
 

@@ -19,7 +19,11 @@ impl Verifier {
     pub(crate) fn new(trusted: Vec<CertificateDer<'static>>, algorithms: WebPkiSupportedAlgorithms) -> Self {
         let mut anchors = RootCertStore::empty();
         anchors.add_parsable_certificates(trusted.iter().cloned());
-        Self { trusted, anchors, algorithms }
+        Self {
+            trusted,
+            anchors,
+            algorithms,
+        }
     }
 }
 
@@ -33,7 +37,10 @@ fn check_dates_and_purpose(der: &[u8], now: UnixTime) -> Result<(), CertificateE
     if now > certificate.validity().not_after.timestamp() {
         return Err(CertificateError::Expired);
     }
-    match certificate.extended_key_usage().map_err(|_| CertificateError::BadEncoding)? {
+    match certificate
+        .extended_key_usage()
+        .map_err(|_| CertificateError::BadEncoding)?
+    {
         Some(usage) if !usage.value.server_auth && !usage.value.any => Err(CertificateError::InvalidPurpose),
         _ => Ok(()),
     }
@@ -49,7 +56,11 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let parsed = ParsedCertificate::try_from(presented)?;
-        if self.trusted.iter().any(|trusted| trusted.as_ref() == presented.as_ref()) {
+        if self
+            .trusted
+            .iter()
+            .any(|trusted| trusted.as_ref() == presented.as_ref())
+        {
             check_dates_and_purpose(presented, now)?;
         } else {
             verify_server_cert_signed_by_trust_anchor(&parsed, &self.anchors, intermediates, now, self.algorithms.all)?;
@@ -110,7 +121,9 @@ mod tests {
             let mut params = authority();
             change(&mut params);
             let certificate = params.self_signed(&KeyPair::generate().unwrap()).unwrap();
-            verify(&certificate, &certificate, name).err().unwrap_or_else(|| "accepted".into())
+            verify(&certificate, &certificate, name)
+                .err()
+                .unwrap_or_else(|| "accepted".into())
         };
         assert_eq!(check(|_| {}, "a.example"), "accepted");
         assert!(check(|_| {}, "b.example").contains("NotValidForName"));
@@ -126,7 +139,9 @@ mod tests {
         let [key, other_key] = [(); 2].map(|()| KeyPair::generate().unwrap());
         let [root, stranger] = [&key, &other_key].map(|key| authority().self_signed(key).unwrap());
         let params = CertificateParams::new(["b.example".to_owned()]).unwrap();
-        let leaf = params.signed_by(&KeyPair::generate().unwrap(), &Issuer::new(authority(), key)).unwrap();
+        let leaf = params
+            .signed_by(&KeyPair::generate().unwrap(), &Issuer::new(authority(), key))
+            .unwrap();
         assert_eq!(verify(&root, &leaf, "b.example"), Ok(()));
         assert_eq!(verify(&leaf, &leaf, "b.example"), Ok(()));
         assert!(verify(&root, &leaf, "a.example").is_err());

@@ -66,8 +66,11 @@ impl FromStr for Duration {
             if whole.is_empty() && fraction.is_empty() {
                 return Err(Error::Number);
             }
-            let (unit, after) =
-                after.split_at(after.find(|c: char| c == '.' || c.is_ascii_digit()).unwrap_or(after.len()));
+            let (unit, after) = after.split_at(
+                after
+                    .find(|c: char| c == '.' || c.is_ascii_digit())
+                    .unwrap_or(after.len()),
+            );
             let unit = match unit {
                 "ns" => 1,
                 "us" | "µs" | "μs" => MICROSECOND,
@@ -77,8 +80,15 @@ impl FromStr for Duration {
                 "h" => HOUR,
                 _ => return Err(Error::Unit),
             };
-            let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().map_err(|_| Error::Range)? };
-            let part = fraction.bytes().rev().fold(0, |sum, digit| (sum + u64::from(digit - b'0') * unit) / 10);
+            let whole: u64 = if whole.is_empty() {
+                0
+            } else {
+                whole.parse().map_err(|_| Error::Range)?
+            };
+            let part = fraction
+                .bytes()
+                .rev()
+                .fold(0, |sum, digit| (sum + u64::from(digit - b'0') * unit) / 10);
             total = total.saturating_add(i128::from(whole) * i128::from(unit) + i128::from(part));
             rest = after;
             if rest.is_empty() {
@@ -123,13 +133,24 @@ mod tests {
     #[test]
     fn reads_and_prints_as_go_does() {
         let written = "0 1h5s 90m -1.5h .5s 1500us 1.s 12ns 1µs 1m0.001s";
-        let printed: Vec<_> = written.split(' ').map(|text| text.parse::<Duration>().unwrap().to_string()).collect();
-        assert_eq!(printed.join(" "), "0s 1h0m5s 1h30m0s -1h30m0s 500ms 1.5ms 1s 12ns 1µs 1m0.001s");
+        let printed: Vec<_> = written
+            .split(' ')
+            .map(|text| text.parse::<Duration>().unwrap().to_string())
+            .collect();
+        assert_eq!(
+            printed.join(" "),
+            "0s 1h0m5s 1h30m0s -1h30m0s 500ms 1.5ms 1s 12ns 1µs 1m0.001s"
+        );
     }
 
     #[test]
     fn refuses_other_text() {
-        for (text, error) in [("", Error::Number), ("h", Error::Number), ("1d", Error::Unit), ("5", Error::Unit)] {
+        for (text, error) in [
+            ("", Error::Number),
+            ("h", Error::Number),
+            ("1d", Error::Unit),
+            ("5", Error::Unit),
+        ] {
             assert_eq!(text.parse::<Duration>(), Err(error), "{text}");
         }
         assert_eq!("2562048h".parse::<Duration>(), Err(Error::Range));

@@ -12,7 +12,11 @@ impl Value {
         match self {
             Self::String(text) => of_text(text),
             Self::Array(items) if !items.is_empty() => {
-                ALLOCATION + items.iter().map(|item| size_of::<Self>() + item.footprint()).sum::<usize>()
+                ALLOCATION
+                    + items
+                        .iter()
+                        .map(|item| size_of::<Self>() + item.footprint())
+                        .sum::<usize>()
             }
             Self::Object(object) => object.footprint(),
             _ => 0,
@@ -21,7 +25,11 @@ impl Value {
 }
 
 pub(crate) fn of_text(text: &Str) -> usize {
-    if text.is_heap_allocated() { text.len() + ALLOCATION / 2 } else { 0 }
+    if text.is_heap_allocated() {
+        text.len() + ALLOCATION / 2
+    } else {
+        0
+    }
 }
 
 #[cfg(test)]

@@ -51,23 +51,38 @@ impl Reference {
 
     /// Parses `text` and fills in nothing.
     pub fn parse_exact(text: &str) -> Result<Self, Error> {
-        let (rest, digest) = text.split_once('@').map_or((text, None), |(rest, digest)| (rest, Some(digest)));
+        let (rest, digest) = text
+            .split_once('@')
+            .map_or((text, None), |(rest, digest)| (rest, Some(digest)));
         let (registry, rest) = match rest.split_once('/') {
             Some((first, rest)) if names_a_host(first) => (Some(first), rest),
             _ => (None, rest),
         };
-        let (path, tag) = rest.split_once(':').map_or((rest, None), |(path, tag)| (path, Some(tag)));
+        let (path, tag) = rest
+            .split_once(':')
+            .map_or((rest, None), |(path, tag)| (path, Some(tag)));
         let checks = [
             (registry.is_none_or(is_registry), Fault::Registry),
-            (path.len() <= MAX_PATH_BYTES && path.split('/').all(is_path_segment), Fault::Path),
+            (
+                path.len() <= MAX_PATH_BYTES && path.split('/').all(is_path_segment),
+                Fault::Path,
+            ),
             (tag.is_none_or(is_tag), Fault::Tag),
             (digest.is_none_or(is_digest), Fault::Digest),
         ];
         if let Some((_, fault)) = checks.into_iter().find(|(holds, _)| !holds) {
-            return Err(Error { image: text.into(), fault });
+            return Err(Error {
+                image: text.into(),
+                fault,
+            });
         }
         let registry = registry.unwrap_or_default().into();
-        Ok(Self { registry, path: path.into(), tag: tag.map(Into::into), digest: digest.map(Into::into) })
+        Ok(Self {
+            registry,
+            path: path.into(),
+            tag: tag.map(Into::into),
+            digest: digest.map(Into::into),
+        })
     }
 
     /// The last segment of the path.
@@ -82,7 +97,11 @@ impl Reference {
 
     /// `registry/path`.
     pub fn repository(&self) -> String {
-        if self.registry.is_empty() { self.path.clone() } else { format!("{}/{}", self.registry, self.path) }
+        if self.registry.is_empty() {
+            self.path.clone()
+        } else {
+            format!("{}/{}", self.registry, self.path)
+        }
     }
 
     /// `registry/path:tag`, whether or not there is a digest.
@@ -137,8 +156,10 @@ fn is_tag(text: &str) -> bool {
 
 fn is_digest(text: &str) -> bool {
     text.split_once(':').is_some_and(|(algorithm, hex)| {
-        matches!((algorithm, hex.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128))
-            && hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'))
+        matches!(
+            (algorithm, hex.len()),
+            ("sha256", 64) | ("sha384", 96) | ("sha512", 128)
+        ) && hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'))
     })
 }
 
@@ -161,7 +182,10 @@ mod tests {
         let digest = format!("sha256:{}", "a".repeat(64));
         let image = Reference::parse(&format!("r.example:5000/a/b:v1@{digest}"), DEFAULT_REGISTRY).unwrap();
         assert_eq!(image.to_string(), format!("r.example:5000/a/b@{digest}"));
-        assert_eq!((image.name(), image.with_tag().as_str()), ("b", "r.example:5000/a/b:v1"));
+        assert_eq!(
+            (image.name(), image.with_tag().as_str()),
+            ("b", "r.example:5000/a/b:v1")
+        );
     }
 
     #[test]

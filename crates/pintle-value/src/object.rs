@@ -51,7 +51,11 @@ impl Entries {
     }
 
     fn reindex(&mut self) {
-        let positions = self.list.iter().enumerate().map(|(position, (key, _))| (key.clone(), position));
+        let positions = self
+            .list
+            .iter()
+            .enumerate()
+            .map(|(position, (key, _))| (key.clone(), position));
         self.rare = (self.list.len() > SCAN_LIMIT).then(|| Box::new(Rare::Index(positions.collect())));
     }
 }
@@ -68,7 +72,9 @@ impl Object {
     #[inline]
     pub(crate) fn from_entries(list: Vec<(Str, Value)>) -> Self {
         let repeats = |(index, (key, _)): (usize, &(Str, Value))| {
-            list.iter().take(index).any(|(earlier, _)| earlier.as_str() == key.as_str())
+            list.iter()
+                .take(index)
+                .any(|(earlier, _)| earlier.as_str() == key.as_str())
         };
         if list.is_empty() || list.len() > SCAN_LIMIT || list.iter().enumerate().any(repeats) {
             return list.into_iter().collect();
@@ -77,7 +83,10 @@ impl Object {
     }
 
     pub(crate) fn unread(text: Unread) -> Self {
-        Self(Some(Arc::new(Entries { list: Vec::new(), rare: Some(Box::new(Rare::Unread(text))) })))
+        Self(Some(Arc::new(Entries {
+            list: Vec::new(),
+            rare: Some(Box::new(Rare::Unread(text))),
+        })))
     }
 
     #[inline]
@@ -143,7 +152,11 @@ impl Object {
 
     /// Copies one level if the object is shared, as every write does.
     fn make_mut(&mut self) -> &mut Entries {
-        if self.0.as_ref().is_some_and(|entries| matches!(entries.rare.as_deref(), Some(Rare::Unread(_)))) {
+        if self
+            .0
+            .as_ref()
+            .is_some_and(|entries| matches!(entries.rare.as_deref(), Some(Rare::Unread(_))))
+        {
             self.0 = self.entries().cloned();
         }
         Arc::make_mut(self.0.get_or_insert_default())
@@ -188,7 +201,10 @@ impl Object {
 impl FromIterator<(Str, Value)> for Object {
     fn from_iter<I: IntoIterator<Item = (Str, Value)>>(pairs: I) -> Self {
         let pairs = pairs.into_iter();
-        let mut entries = Entries { list: Vec::with_capacity(pairs.size_hint().0), rare: None };
+        let mut entries = Entries {
+            list: Vec::with_capacity(pairs.size_hint().0),
+            rare: None,
+        };
         for (key, value) in pairs {
             entries.insert(key, value);
         }

@@ -41,11 +41,19 @@ pub enum Error {
 impl Quantity {
     fn new(digits: i128, exponent: i32, notation: Notation) -> Option<Self> {
         if exponent >= NANO {
-            return (exponent <= MAX_EXPONENT).then_some(Self { digits, exponent, notation });
+            return (exponent <= MAX_EXPONENT).then_some(Self {
+                digits,
+                exponent,
+                notation,
+            });
         }
         let unit = 10_u128.checked_pow(exponent.abs_diff(NANO)).unwrap_or(u128::MAX);
         let nanos = i128::try_from(digits.unsigned_abs().div_ceil(unit)).ok()?;
-        Some(Self { digits: nanos * digits.signum(), exponent: NANO, notation })
+        Some(Self {
+            digits: nanos * digits.signum(),
+            exponent: NANO,
+            notation,
+        })
     }
 
     /// The quantity that the shortest decimal form of `number` spells, if it is finite and in range.
@@ -56,7 +64,11 @@ impl Quantity {
     /// The nearest float.
     pub fn to_f64(self) -> f64 {
         let scale = 10_f64.powi(self.exponent.abs());
-        if self.exponent < 0 { self.digits as f64 / scale } else { self.digits as f64 * scale }
+        if self.exponent < 0 {
+            self.digits as f64 / scale
+        } else {
+            self.digits as f64 * scale
+        }
     }
 
     /// The amount, if it is a whole number that fits.
@@ -71,22 +83,37 @@ impl Quantity {
     /// The sum, in the notation of the first operand that is not zero.
     pub fn checked_add(self, other: Self) -> Option<Self> {
         let (left, right, exponent) = self.align(other)?;
-        Self::new(left.checked_add(right)?, exponent, if left == 0 { other.notation } else { self.notation })
+        Self::new(
+            left.checked_add(right)?,
+            exponent,
+            if left == 0 { other.notation } else { self.notation },
+        )
     }
 
     pub fn checked_sub(self, other: Self) -> Option<Self> {
-        self.checked_add(Self { digits: other.digits.checked_neg()?, ..other })
+        self.checked_add(Self {
+            digits: other.digits.checked_neg()?,
+            ..other
+        })
     }
 
     pub fn checked_mul(self, other: Self) -> Option<Self> {
-        Self::new(self.digits.checked_mul(other.digits)?, self.exponent + other.exponent, self.notation)
+        Self::new(
+            self.digits.checked_mul(other.digits)?,
+            self.exponent + other.exponent,
+            self.notation,
+        )
     }
 
     /// The quotient, cut toward zero at the finer precision of the operands: `1000m / 3` is `333m`, and `1 / 3` is `0`.
     pub fn checked_div(self, other: Self) -> Option<Self> {
         let (left, right, exponent) = self.align(other)?;
         let exponent = exponent.min(0);
-        Self::new(shift(left, exponent.unsigned_abs())?.checked_div(right)?, exponent, self.notation)
+        Self::new(
+            shift(left, exponent.unsigned_abs())?.checked_div(right)?,
+            exponent,
+            self.notation,
+        )
     }
 
     pub fn checked_rem(self, other: Self) -> Option<Self> {
@@ -111,23 +138,45 @@ impl Quantity {
 
     /// Multiplies by 1024^`power`. Kubernetes caps binary amounts at the largest 64-bit integer.
     fn binary(digits: i128, exponent: i32, power: usize) -> Option<Self> {
-        let cap = Self { digits: i64::MAX.into(), exponent: 0, notation: Notation::Binary };
+        let cap = Self {
+            digits: i64::MAX.into(),
+            exponent: 0,
+            notation: Notation::Binary,
+        };
         let mut amount = Self::new(digits.checked_mul(1 << (10 * power))?, exponent, Notation::Binary)?;
         if exponent < 0 {
             // Kubernetes holds a binary fraction in nanos, which decides how precisely it divides.
-            amount = amount.checked_add(Self { digits: 0, exponent: NANO, ..amount })?;
+            amount = amount.checked_add(Self {
+                digits: 0,
+                exponent: NANO,
+                ..amount
+            })?;
         }
-        Some(amount.clamp(Self { digits: -cap.digits, ..cap }, cap))
+        Some(amount.clamp(
+            Self {
+                digits: -cap.digits,
+                ..cap
+            },
+            cap,
+        ))
     }
 }
 
 fn shift(digits: i128, places: u32) -> Option<i128> {
-    if digits == 0 { Some(0) } else { digits.checked_mul(10_i128.checked_pow(places)?) }
+    if digits == 0 {
+        Some(0)
+    } else {
+        digits.checked_mul(10_i128.checked_pow(places)?)
+    }
 }
 
 impl From<i64> for Quantity {
     fn from(amount: i64) -> Self {
-        Self { digits: amount.into(), exponent: 0, notation: Notation::Decimal }
+        Self {
+            digits: amount.into(),
+            exponent: 0,
+            notation: Notation::Decimal,
+        }
     }
 }
 
@@ -143,17 +192,25 @@ impl FromStr for Quantity {
         }
         let sign = if text.starts_with('-') { -1 } else { 1 };
         let digits = (whole.bytes().chain(fraction.bytes()))
-            .try_fold(0_i128, |sum, digit| sum.checked_mul(10)?.checked_add(sign * i128::from(digit - b'0')))
+            .try_fold(0_i128, |sum, digit| {
+                sum.checked_mul(10)?.checked_add(sign * i128::from(digit - b'0'))
+            })
             .ok_or(Error::Range)?;
         let exponent = -i32::try_from(fraction.len()).map_err(|_| Error::Range)?;
         let quantity = if let Some(step) = DECIMAL.iter().position(|known| *known == suffix) {
-            Self::new(digits, exponent.saturating_add(NANO + 3 * step as i32), Notation::Decimal)
+            Self::new(
+                digits,
+                exponent.saturating_add(NANO + 3 * step as i32),
+                Notation::Decimal,
+            )
         } else if let Some(power) = BINARY.iter().position(|known| *known == suffix) {
             Self::binary(digits, exponent, power)
         } else if let Some(power) = suffix.strip_prefix(['e', 'E']).and_then(|power| power.parse().ok()) {
             Self::new(digits, exponent.saturating_add(power), Notation::Exponent)
         } else {
-            let plausible = suffix.chars().all(|c| "eEinumkKMGTP+-".contains(c) || c.is_ascii_digit());
+            let plausible = suffix
+                .chars()
+                .all(|c| "eEinumkKMGTP+-".contains(c) || c.is_ascii_digit());
             return Err(if plausible { Error::Suffix } else { Error::Number });
         };
         quantity.ok_or(Error::Range)
@@ -177,7 +234,11 @@ impl fmt::Display for Quantity {
             let power = (whole.trailing_zeros() as usize / 10).min(BINARY.len() - 1);
             return write!(f, "{}{}", whole >> (10 * power), BINARY.get(power).unwrap_or(&""));
         }
-        let Self { mut digits, mut exponent, .. } = *self;
+        let Self {
+            mut digits,
+            mut exponent,
+            ..
+        } = *self;
         while digits % 10 == 0 {
             digits /= 10;
             exponent += 1;
@@ -229,7 +290,14 @@ mod tests {
     fn prints_the_canonical_form() {
         let written = "0.0 1.5 1000m 1500M 1.5Gi 1024Ki 0.5Ki 0.1Ki 12e6 1.2E4 1E 1e-12 -.25 +5. 2000 16Ei";
         let canonical = "0 1500m 1 1500M 1536Mi 1Mi 512 102400m 12e6 12e3 1E 1e-9 -250m 5 2k 9223372036854775807";
-        assert_eq!(written.split(' ').map(|text| q(text).to_string()).collect::<Vec<_>>().join(" "), canonical);
+        assert_eq!(
+            written
+                .split(' ')
+                .map(|text| q(text).to_string())
+                .collect::<Vec<_>>()
+                .join(" "),
+            canonical
+        );
     }
 
     #[test]

@@ -32,7 +32,11 @@ pub struct Gvk {
 impl Gvk {
     pub fn new(api_version: &str, kind: &str) -> Self {
         let (group, version) = split(api_version);
-        Self { group, version, kind: kind.into() }
+        Self {
+            group,
+            version,
+            kind: kind.into(),
+        }
     }
 
     pub fn api_version(&self) -> Str {
@@ -58,7 +62,11 @@ pub struct Gvr {
 impl Gvr {
     pub fn new(api_version: &str, resource: &str) -> Self {
         let (group, version) = split(api_version);
-        Self { group, version, resource: resource.into() }
+        Self {
+            group,
+            version,
+            resource: resource.into(),
+        }
     }
 
     pub fn api_version(&self) -> Str {
@@ -78,7 +86,11 @@ fn split(api_version: &str) -> (Str, Str) {
 }
 
 fn join(group: &str, version: &Str) -> Str {
-    if group.is_empty() { version.clone() } else { format_str!("{group}/{version}") }
+    if group.is_empty() {
+        version.clone()
+    } else {
+        format_str!("{group}/{version}")
+    }
 }
 
 /// Reads a value as a Kubernetes object. A text field that is absent reads as empty.

@@ -24,7 +24,12 @@ impl Value {
 
     /// An object with these entries.
     pub fn object<K: Into<Str>, V: Into<Value>>(entries: impl IntoIterator<Item = (K, V)>) -> Self {
-        Self::Object(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self::Object(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 
     /// An array with these items.
@@ -39,12 +44,20 @@ impl Value {
 
     #[inline]
     pub fn as_bool(&self) -> Option<bool> {
-        if let Self::Bool(value) = self { Some(*value) } else { None }
+        if let Self::Bool(value) = self {
+            Some(*value)
+        } else {
+            None
+        }
     }
 
     #[inline]
     pub fn as_i64(&self) -> Option<i64> {
-        if let Self::Int(value) = self { Some(*value) } else { None }
+        if let Self::Int(value) = self {
+            Some(*value)
+        } else {
+            None
+        }
     }
 
     /// Any number, as a float.
@@ -59,17 +72,29 @@ impl Value {
 
     #[inline]
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::String(value) = self { Some(value) } else { None }
+        if let Self::String(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     #[inline]
     pub fn as_array(&self) -> Option<&Array> {
-        if let Self::Array(value) = self { Some(value) } else { None }
+        if let Self::Array(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     #[inline]
     pub fn as_object(&self) -> Option<&Object> {
-        if let Self::Object(value) = self { Some(value) } else { None }
+        if let Self::Object(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// The string, or an empty one for any other value.
@@ -98,7 +123,11 @@ impl Value {
 
     /// The member of an object, for writing. Copies the object if it is shared and has the key.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        if let Self::Object(object) = self { object.get_mut(key) } else { None }
+        if let Self::Object(object) = self {
+            object.get_mut(key)
+        } else {
+            None
+        }
     }
 
     /// The value that these keys lead to.
@@ -112,7 +141,11 @@ impl Value {
             *self = value.into();
             return;
         };
-        let mut object = if let Self::Object(object) = std::mem::take(self) { object } else { Object::new() };
+        let mut object = if let Self::Object(object) = std::mem::take(self) {
+            object
+        } else {
+            Object::new()
+        };
         let mut member = object.get_mut(key).map(std::mem::take).unwrap_or_default();
         member.set(rest, value);
         object.insert(*key, member);

@@ -16,12 +16,18 @@ pub struct Wildcard {
 impl Wildcard {
     pub fn new(pattern: impl Into<Str>) -> Self {
         let pattern = pattern.into();
-        Self { literal: !pattern.contains(['*', '?']), pattern }
+        Self {
+            literal: !pattern.contains(['*', '?']),
+            pattern,
+        }
     }
 
     /// The pattern that matches everything.
     pub const fn any() -> Self {
-        Self { pattern: Str::new_inline("*"), literal: false }
+        Self {
+            pattern: Str::new_inline("*"),
+            literal: false,
+        }
     }
 
     pub fn as_str(&self) -> &str {
@@ -35,16 +41,24 @@ impl Wildcard {
 
     #[inline]
     pub fn matches(&self, text: &str) -> bool {
-        if self.literal { self.pattern == text } else { self.pattern == "*" || Self::test(&self.pattern, text) }
+        if self.literal {
+            self.pattern == text
+        } else {
+            self.pattern == "*" || Self::test(&self.pattern, text)
+        }
     }
 
     /// Matches against a pattern that is used only once. Takes time linear in the text, whatever the pattern.
     pub fn test(pattern: &str, text: &str) -> bool {
-        let Some((first, rest)) = pattern.split_once('*') else { return after_start(pattern, text) == Some("") };
+        let Some((first, rest)) = pattern.split_once('*') else {
+            return after_start(pattern, text) == Some("");
+        };
         let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
         let inner = after_start(first, text).and_then(|text| before_end(last, text));
         let mut runs = middle.split('*').filter(|run| !run.is_empty());
-        inner.and_then(|inner| runs.try_fold(inner, |text, run| after_first(run, text))).is_some()
+        inner
+            .and_then(|inner| runs.try_fold(inner, |text, run| after_first(run, text)))
+            .is_some()
     }
 }
 
@@ -55,19 +69,25 @@ fn fits(wanted: char, found: Option<char>) -> bool {
 /// What is left of the text, if it starts with this run of a pattern between stars.
 fn after_start<'t>(run: &str, text: &'t str) -> Option<&'t str> {
     let mut text = text.chars();
-    run.chars().all(|wanted| fits(wanted, text.next())).then_some(text.as_str())
+    run.chars()
+        .all(|wanted| fits(wanted, text.next()))
+        .then_some(text.as_str())
 }
 
 fn before_end<'t>(run: &str, text: &'t str) -> Option<&'t str> {
     let mut text = text.chars();
-    run.chars().rev().all(|wanted| fits(wanted, text.next_back())).then_some(text.as_str())
+    run.chars()
+        .rev()
+        .all(|wanted| fits(wanted, text.next_back()))
+        .then_some(text.as_str())
 }
 
 fn after_first<'t>(run: &str, text: &'t str) -> Option<&'t str> {
     if run.len() > MAX_SEARCHED_BYTES || !run.contains('?') {
         return text.split_once(run).map(|(_, rest)| rest);
     }
-    text.char_indices().find_map(|(start, _)| after_start(run, text.get(start..)?))
+    text.char_indices()
+        .find_map(|(start, _)| after_start(run, text.get(start..)?))
 }
 
 impl fmt::Display for Wildcard {

@@ -12,7 +12,11 @@ const LONGEST_BAR: f64 = 420.0;
 
 /// A bar for each row, the shortest first, on a linear scale from zero.
 pub(super) fn draw(table: &Table) -> Result<String, fmt::Error> {
-    let mut bars: Vec<_> = table.rows.iter().filter_map(|row| Some((row.name.as_str(), row.get(CPU)?))).collect();
+    let mut bars: Vec<_> = table
+        .rows
+        .iter()
+        .filter_map(|row| Some((row.name.as_str(), row.get(CPU)?)))
+        .collect();
     bars.sort_by(|left, right| left.1.total_cmp(&right.1));
     let (longest, height) = (bars.last().map_or(1.0, |(_, cpu)| *cpu), TOP + ROW * bars.len() + 12);
     let title = "CPU time for one review of a Pod (less is better)";
@@ -26,10 +30,29 @@ pub(super) fn draw(table: &Table) -> Result<String, fmt::Error> {
     );
     for (index, (name, cpu)) in bars.into_iter().enumerate() {
         let (top, length) = (TOP + ROW * index, (cpu / longest * LONGEST_BAR).max(1.0));
-        let (colour, baseline) = (if name.starts_with("Pintle") { "#0969da" } else { "#8c959f" }, top + 15);
-        writeln!(svg, r#"<text x="{}" y="{baseline}" text-anchor="end">{name}</text>"#, BARS_START - 10.0)?;
-        writeln!(svg, r#"<rect x="{BARS_START}" y="{top}" width="{length:.1}" height="20" fill="{colour}"/>"#)?;
-        writeln!(svg, r#"<text x="{:.1}" y="{baseline}">{} µs</text>"#, BARS_START + length + 8.0, rounded(cpu))?;
+        let (colour, baseline) = (
+            if name.starts_with("Pintle") {
+                "#0969da"
+            } else {
+                "#8c959f"
+            },
+            top + 15,
+        );
+        writeln!(
+            svg,
+            r#"<text x="{}" y="{baseline}" text-anchor="end">{name}</text>"#,
+            BARS_START - 10.0
+        )?;
+        writeln!(
+            svg,
+            r#"<rect x="{BARS_START}" y="{top}" width="{length:.1}" height="20" fill="{colour}"/>"#
+        )?;
+        writeln!(
+            svg,
+            r#"<text x="{:.1}" y="{baseline}">{} µs</text>"#,
+            BARS_START + length + 8.0,
+            rounded(cpu)
+        )?;
     }
     Ok(svg + "</svg>\n")
 }

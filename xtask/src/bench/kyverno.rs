@@ -33,7 +33,10 @@ impl Release {
     pub(super) fn find(folder: &Path) -> Result<Self> {
         let programs = CONTROLLERS.into_iter().map(|(controller, program)| {
             let path = folder.join(program).canonicalize();
-            Ok((controller, path.with_context(|| format!("there is no `{program}` in {}", folder.display()))?))
+            Ok((
+                controller,
+                path.with_context(|| format!("there is no `{program}` in {}", folder.display()))?,
+            ))
         });
         programs.collect::<Result<_>>().map(Self)
     }
@@ -42,14 +45,28 @@ impl Release {
     pub(super) fn start(&self, sandbox: &Sandbox) -> Result<Running> {
         // Our roles lack what only Kyverno needs, such as its intermediate reports.
         let group = "--group=system:serviceaccounts:kyverno";
-        sandbox.kubectl(&["create", "clusterrolebinding", "kyverno-bench", "--clusterrole=cluster-admin", group])?;
-        let mut running = Running { controllers: Vec::new(), webhooks: Port::claim()? };
+        sandbox.kubectl(&[
+            "create",
+            "clusterrolebinding",
+            "kyverno-bench",
+            "--clusterrole=cluster-admin",
+            group,
+        ])?;
+        let mut running = Running {
+            controllers: Vec::new(),
+            webhooks: Port::claim()?,
+        };
         for (controller, program) in &self.0 {
             let name = format!("kyverno-{controller}-controller");
             let ports = [Port::claim()?, Port::claim()?, Port::claim()?];
             let mut command = Command::new(program);
-            command.arg(format!("--kubeconfig={}", sandbox.kubeconfig_of("kyverno", &name, &name)?.display()));
-            command.args(flags(controller, &running.webhooks, &ports)).env("TUF_ROOT", sandbox.folder().join("tuf"));
+            command.arg(format!(
+                "--kubeconfig={}",
+                sandbox.kubeconfig_of("kyverno", &name, &name)?.display()
+            ));
+            command
+                .args(flags(controller, &running.webhooks, &ports))
+                .env("TUF_ROOT", sandbox.folder().join("tuf"));
             command.envs([
                 ("INIT_CONFIG", "kyverno"),
                 ("METRICS_CONFIG", "kyverno-metrics"),
@@ -58,13 +75,22 @@ impl Release {
                 ("KYVERNO_POD_NAME", &name),
                 ("KYVERNO_SERVICEACCOUNT_NAME", &name),
                 ("KYVERNO_ROLE_NAME", &format!("kyverno:{controller}-controller")),
-                ("KYVERNO_SVC", if *controller == "cleanup" { &name } else { "kyverno-svc" }),
+                (
+                    "KYVERNO_SVC",
+                    if *controller == "cleanup" { &name } else { "kyverno-svc" },
+                ),
             ]);
             running.controllers.push((sandbox.host(&name, &mut command)?, ports));
         }
         sandbox.wait("Kyverno", || {
-            running.controllers.iter().try_for_each(|(controller, _)| controller.ensure_running())?;
-            let is_ready = matches!(sandbox.request(&running.webhooks, "/health/readiness", None), Ok((200, _)));
+            running
+                .controllers
+                .iter()
+                .try_for_each(|(controller, _)| controller.ensure_running())?;
+            let is_ready = matches!(
+                sandbox.request(&running.webhooks, "/health/readiness", None),
+                Ok((200, _))
+            );
             Ok(is_ready && sandbox.get(CHECKS_POLICIES)?.is_some())
         })?;
         Ok(running)
@@ -73,7 +99,12 @@ impl Release {
 
 impl Running {
     pub(super) fn processes(&self) -> Processes {
-        Processes(self.controllers.iter().map(|(controller, _)| controller.process_id()).collect())
+        Processes(
+            self.controllers
+                .iter()
+                .map(|(controller, _)| controller.process_id())
+                .collect(),
+        )
     }
 }
 

@@ -46,7 +46,11 @@ pub(super) struct Measured {
 }
 
 pub(super) fn check_installed() -> Result<()> {
-    Command::new("wrk").arg("--version").output().map(drop).context("cannot run wrk, which sends the load: install it")
+    Command::new("wrk")
+        .arg("--version")
+        .output()
+        .map(drop)
+        .context("cannot run wrk, which sends the load: install it")
 }
 
 impl Requests {
@@ -54,7 +58,11 @@ impl Requests {
     pub(super) fn to(address: impl ToString) -> Self {
         let address = address.to_string();
         let headers = format!("host: {address}\r\ncontent-type: application/json\r\n");
-        Self { origin: format!("https://{address}"), headers, text: String::new() }
+        Self {
+            origin: format!("https://{address}"),
+            headers,
+            text: String::new(),
+        }
     }
 
     pub(super) fn signed_in(mut self, token: &str) -> Self {
@@ -63,7 +71,11 @@ impl Requests {
     }
 
     pub(super) fn add(&mut self, path: &str, body: &str) {
-        self.text += &format!("POST {path} HTTP/1.1\r\n{}content-length: {}\r\n\r\n{body}\0", self.headers, body.len());
+        self.text += &format!(
+            "POST {path} HTTP/1.1\r\n{}content-length: {}\r\n\r\n{body}\0",
+            self.headers,
+            body.len()
+        );
     }
 
     /// Fails if a request is lost or gets an HTTP error. `duration` counts in whole seconds.
@@ -71,7 +83,9 @@ impl Requests {
         let (script, requests) = (file(SCRIPT)?, file(&self.text)?);
         let mut wrk = Command::new("wrk");
         wrk.args(["--threads=1", "--timeout=30s", &format!("--connections={clients}")]);
-        wrk.arg(format!("--duration={}s", duration.as_secs())).arg("--script").arg(script.path());
+        wrk.arg(format!("--duration={}s", duration.as_secs()))
+            .arg("--script")
+            .arg(script.path());
         let before = server.cpu()?;
         let printed = output(wrk.args([&self.origin, "--"]).arg(requests.path()))?;
         read(&printed, server.cpu()? - before)
@@ -86,12 +100,24 @@ fn file(text: &str) -> Result<NamedTempFile> {
 
 fn read(printed: &str, cpu: Duration) -> Result<Measured> {
     let words = printed.lines().last().unwrap_or_default().split_whitespace();
-    let numbers = words.map(|word| word.parse().ok()).collect::<Option<Vec<f64>>>().and_then(|it| it.try_into().ok());
+    let numbers = words
+        .map(|word| word.parse().ok())
+        .collect::<Option<Vec<f64>>>()
+        .and_then(|it| it.try_into().ok());
     let [requests, lost, micros, p50_us, p99_us]: [f64; 5] =
         numbers.with_context(|| format!("wrk printed no figures:\n{printed}"))?;
-    ensure!(requests > 0.0 && lost == 0.0, "{requests} requests were answered, and {lost} failed:\n{printed}");
+    ensure!(
+        requests > 0.0 && lost == 0.0,
+        "{requests} requests were answered, and {lost} failed:\n{printed}"
+    );
     let (per_second, cpu_us) = (requests / micros * 1e6, cpu.as_secs_f64() * 1e6 / requests);
-    Ok(Measured { requests: requests as usize, per_second, cpu_us, p50_us, p99_us })
+    Ok(Measured {
+        requests: requests as usize,
+        per_second,
+        cpu_us,
+        p50_us,
+        p99_us,
+    })
 }
 
 #[cfg(test)]
@@ -102,7 +128,11 @@ mod tests {
     fn a_load_with_failed_requests_gives_no_figures() {
         let measured = read("Running\n1000\t0\t2000000\t80\t900\n", Duration::from_millis(50)).unwrap();
         assert_eq!((measured.per_second, measured.cpu_us), (500.0, 50.0));
-        for printed in ["1000\t1\t2000000\t80\t900", "0\t0\t2000000\t0\t0", "Transfer/sec: 0.00B"] {
+        for printed in [
+            "1000\t1\t2000000\t80\t900",
+            "0\t0\t2000000\t0\t0",
+            "Transfer/sec: 0.00B",
+        ] {
             assert!(read(printed, Duration::ZERO).is_err(), "{printed}");
         }
     }

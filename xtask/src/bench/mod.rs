@@ -50,7 +50,10 @@ enum Suite {
 }
 
 pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
-    ensure!(cfg!(target_os = "linux"), "the benchmarks read CPU time and memory from Linux's /proc");
+    ensure!(
+        cfg!(target_os = "linux"),
+        "the benchmarks read CPU time and memory from Linux's /proc"
+    );
     load::check_installed()?;
     let kyverno = args.kyverno.as_deref().map(kyverno::Release::find).transpose()?;
     let folder = args.output.clone().unwrap_or_else(|| root.join("target/bench"));
@@ -65,7 +68,11 @@ pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
         return targets::check(&table);
     };
     growth.cases().try_for_each(|case| {
-        let table = case.run(&growth::Settings { pintle: &pintle, duration: duration(3), scale: growth.scale })?;
+        let table = case.run(&growth::Settings {
+            pintle: &pintle,
+            duration: duration(3),
+            scale: growth.scale,
+        })?;
         publish(&table, &folder, &format!("growth-{case:?}").to_lowercase())
     })
 }
@@ -73,13 +80,25 @@ pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
 /// The program that was given, or else a release build of it.
 fn program(root: &Path, name: &str, given: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = given {
-        return path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
+        return path
+            .canonicalize()
+            .with_context(|| format!("cannot find {}", path.display()));
     }
     // Naming both packages gives both programs the same features, so that they share their compiled dependencies.
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(root).args(["build", "--release", "--package=pintle", "--package=pintle-bench", "--bin", name]);
+    cargo.current_dir(root).args([
+        "build",
+        "--release",
+        "--package=pintle",
+        "--package=pintle-bench",
+        "--bin",
+        name,
+    ]);
     let messages = output(cargo.arg("--message-format=json-render-diagnostics"))?;
-    let built = messages.lines().rev().find_map(|line| Some(json::parse(line).ok()?["executable"].as_str()?.into()));
+    let built = messages
+        .lines()
+        .rev()
+        .find_map(|line| Some(json::parse(line).ok()?["executable"].as_str()?.into()));
     built.with_context(|| format!("cargo built no {name}"))
 }
 
@@ -87,7 +106,10 @@ fn publish(table: &Table, folder: &Path, name: &str) -> Result<()> {
     println!("{table}");
     let mut figures = table.to_json();
     figures.set(&["machine"], usage::machine()?);
-    write(&folder.join(format!("{name}.json")), &(serde_json::to_string_pretty(&figures)? + "\n"))
+    write(
+        &folder.join(format!("{name}.json")),
+        &(serde_json::to_string_pretty(&figures)? + "\n"),
+    )
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

@@ -39,16 +39,33 @@ struct Trial {
 pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> {
     let opa = Program::Opa.locate()?;
     let plane = ControlPlane::start()?;
-    let trial = Trial { workload: Workload::admitted(&plane)?, duration };
-    let bytes = trial.workload.compliant.first().map_or(0, |pod| review(pod).to_string().len());
+    let trial = Trial {
+        workload: Workload::admitted(&plane)?,
+        duration,
+    };
+    let bytes = trial
+        .workload
+        .compliant
+        .first()
+        .map_or(0, |pod| review(pod).to_string().len());
     let (checks, bytes) = (trial.workload.violations.len(), counted(bytes));
-    let mut table = Table::new(format!("{checks} checks of a Pod with three containers, in reviews of {bytes} bytes"));
+    let mut table = Table::new(format!(
+        "{checks} checks of a Pod with three containers, in reviews of {bytes} bytes"
+    ));
 
-    let floor = trial.floor(&plane, &programs.floor).context("cannot measure the floor")?;
-    let least = floor.iter().find(|(column, _)| *column == CPU).map_or(f64::NAN, |(_, cpu)| *cpu);
+    let floor = trial
+        .floor(&plane, &programs.floor)
+        .context("cannot measure the floor")?;
+    let least = floor
+        .iter()
+        .find(|(column, _)| *column == CPU)
+        .map_or(f64::NAN, |(_, cpu)| *cpu);
     let mut add = |name: &str, figures: Result<Figures>| {
         let figures = figures.with_context(|| format!("cannot measure {name}"))?;
-        let ratio = figures.iter().find(|(column, _)| *column == CPU).map(|(_, cpu)| (TIMES_FLOOR, cpu / least));
+        let ratio = figures
+            .iter()
+            .find(|(column, _)| *column == CPU)
+            .map(|(_, cpu)| (TIMES_FLOOR, cpu / least));
         table.push(name, figures.into_iter().chain(ratio));
         anyhow::Ok(())
     };
@@ -57,7 +74,10 @@ pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> 
     add("ValidatingAdmissionPolicy (added)", trial.in_api_server(&plane))?;
     drop(plane);
     for family in Family::ALL {
-        add(&format!("{OURS}, {}", family.name()), trial.pintle(&programs.pintle, family))?;
+        add(
+            &format!("{OURS}, {}", family.name()),
+            trial.pintle(&programs.pintle, family),
+        )?;
         if let Some(release) = &programs.kyverno {
             add(&format!("Kyverno, {}", family.name()), trial.kyverno(release, family))?;
         }
@@ -68,9 +88,16 @@ pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> 
 impl Trial {
     fn floor(&self, plane: &ControlPlane, program: &Path) -> Result<Figures> {
         let (port, [certificate, key]) = (Port::claim()?, issue(plane)?);
-        let server =
-            plane.host("floor", Command::new(program).arg(port.address().to_string()).args([certificate, key]))?;
-        self.time(&listening(plane, &server, &port)?, &Processes(vec![server.process_id()]))
+        let server = plane.host(
+            "floor",
+            Command::new(program)
+                .arg(port.address().to_string())
+                .args([certificate, key]),
+        )?;
+        self.time(
+            &listening(plane, &server, &port)?,
+            &Processes(vec![server.process_id()]),
+        )
     }
 
     /// OPA runs at its best: from an optimised bundle, and without its log of each request.
@@ -82,34 +109,62 @@ impl Trial {
             command.current_dir(plane.folder()).args(args);
             command
         };
-        crate::command::output(&mut opa(&["build", "--optimize=1", "--entrypoint=system/main", "checks.rego"]))?;
-        let mut command =
-            opa(&["run", "--server", "--skip-version-check", "--log-level=error", "--bundle", "bundle.tar.gz"]);
+        crate::command::output(&mut opa(&[
+            "build",
+            "--optimize=1",
+            "--entrypoint=system/main",
+            "checks.rego",
+        ]))?;
+        let mut command = opa(&[
+            "run",
+            "--server",
+            "--skip-version-check",
+            "--log-level=error",
+            "--bundle",
+            "bundle.tar.gz",
+        ]);
         command.arg(format!("--addr={}", port.address()));
-        command.arg("--tls-cert-file").arg(certificate).arg("--tls-private-key-file").arg(key);
+        command
+            .arg("--tls-cert-file")
+            .arg(certificate)
+            .arg("--tls-private-key-file")
+            .arg(key);
         let server = plane.host("opa", &mut command)?;
         let webhook = listening(plane, &server, &port)?;
-        self.workload.violations.iter().try_for_each(|it| expect_refusal(it, webhook.refusal(&it.pod)?))?;
+        self.workload
+            .violations
+            .iter()
+            .try_for_each(|it| expect_refusal(it, webhook.refusal(&it.pod)?))?;
         self.time(&webhook, &Processes(vec![server.process_id()]))
     }
 
     /// No review reaches these policies alone, so the figures are what they add to a dry-run create.
     fn in_api_server(&self, plane: &ControlPlane) -> Result<Figures> {
         let kubeconfig = json::parse(fs::read(plane.kubeconfig())?)?;
-        let address = kubeconfig["clusters"][0]["cluster"]["server"].text().trim_start_matches("https://");
+        let address = kubeconfig["clusters"][0]["cluster"]["server"]
+            .text()
+            .trim_start_matches("https://");
         let mut creates = Requests::to(address).signed_in(kubeconfig["users"][0]["user"]["token"].text());
         let written = Workload::written()?;
-        written.compliant.iter().for_each(|pod| creates.add(DRY_CREATE, &pod.to_string()));
+        written
+            .compliant
+            .iter()
+            .for_each(|pod| creates.add(DRY_CREATE, &pod.to_string()));
         let server = Processes(plane.api_server_id().into_iter().collect());
         let [alone_before, loaded_before] = self.loads(&creates, &server)?;
 
-        Family::Cel.policies()?.iter().try_for_each(|policy| bind(plane, policy))?;
+        Family::Cel
+            .policies()?
+            .iter()
+            .try_for_each(|policy| bind(plane, policy))?;
         for violation in &written.violations {
             let refusal = || match plane.call("POST", DRY_CREATE, Some(&violation.pod)) {
                 Err(Error::Status { message, .. }) => Ok(Some(message)),
                 answer => answer.map(|_| None),
             };
-            plane.wait(&format!("{} to be enforced", violation.check), || Ok(refusal()?.is_some()))?;
+            plane.wait(&format!("{} to be enforced", violation.check), || {
+                Ok(refusal()?.is_some())
+            })?;
             expect_refusal(violation, refusal()?)?;
         }
         // A refusal is an HTTP error here, so the load itself shows that the compliant Pods are allowed.
@@ -124,7 +179,12 @@ impl Trial {
     fn pintle(&self, program: &Path, family: Family) -> Result<Figures> {
         let sandbox = Sandbox::start()?;
         let replica = sandbox.replica(program, &[])?;
-        self.with_policies(&sandbox, replica.webhook_port(), &Processes(vec![replica.process_id()]), family)
+        self.with_policies(
+            &sandbox,
+            replica.webhook_port(),
+            &Processes(vec![replica.process_id()]),
+            family,
+        )
     }
 
     fn kyverno(&self, release: &kyverno::Release, family: Family) -> Result<Figures> {
@@ -158,7 +218,10 @@ impl Trial {
     /// From one client, and from many.
     fn loads(&self, requests: &Requests, server: &Processes) -> Result<[Measured; 2]> {
         requests.send(server, 1, WARM_UP)?;
-        Ok([requests.send(server, 1, self.duration)?, requests.send(server, MANY_CLIENTS, self.duration)?])
+        Ok([
+            requests.send(server, 1, self.duration)?,
+            requests.send(server, MANY_CLIENTS, self.duration)?,
+        ])
     }
 }
 
@@ -176,16 +239,27 @@ fn listening<'a>(plane: &'a ControlPlane, server: &Guest, port: &'a Port) -> Res
         server.ensure_running()?;
         Ok(matches!(plane.request(port, "/health", None), Ok((200, _))))
     })?;
-    Ok(Webhook { plane, port, path: "/".into() })
+    Ok(Webhook {
+        plane,
+        port,
+        path: "/".into(),
+    })
 }
 
 /// Gives the API server a ValidatingPolicy's expressions as a policy of its own.
 fn bind(plane: &ControlPlane, policy: &Value) -> Result<()> {
     let mut spec = policy["spec"].clone();
     let binding = json!({ "policyName": policy.name(), "validationActions": spec.unset(&["validationActions"]) });
-    for (plural, spec) in [("validatingadmissionpolicies", spec), ("validatingadmissionpolicybindings", binding)] {
+    for (plural, spec) in [
+        ("validatingadmissionpolicies", spec),
+        ("validatingadmissionpolicybindings", binding),
+    ] {
         let object = json!({ "metadata": policy["metadata"], "spec": spec });
-        plane.call("POST", &format!("/apis/admissionregistration.k8s.io/v1/{plural}"), Some(&object))?;
+        plane.call(
+            "POST",
+            &format!("/apis/admissionregistration.k8s.io/v1/{plural}"),
+            Some(&object),
+        )?;
     }
     Ok(())
 }

@@ -19,7 +19,10 @@ pub(super) struct Row {
 
 impl Row {
     pub(super) fn get(&self, column: Column) -> Option<f64> {
-        self.figures.iter().find(|(other, _)| *other == column).map(|(_, figure)| *figure)
+        self.figures
+            .iter()
+            .find(|(other, _)| *other == column)
+            .map(|(_, figure)| *figure)
     }
 }
 
@@ -30,20 +33,33 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), rows: Vec::new() }
+        Self {
+            title: title.into(),
+            rows: Vec::new(),
+        }
     }
 
     /// Also shows the row on standard error, since a run takes minutes.
     pub(super) fn push(&mut self, name: impl Into<String>, figures: impl IntoIterator<Item = (Column, f64)>) {
-        let row = Row { name: name.into(), figures: figures.into_iter().collect() };
-        let shown: Vec<_> = row.figures.iter().map(|(column, it)| format!("{}={}", column.0, rounded(*it))).collect();
+        let row = Row {
+            name: name.into(),
+            figures: figures.into_iter().collect(),
+        };
+        let shown: Vec<_> = row
+            .figures
+            .iter()
+            .map(|(column, it)| format!("{}={}", column.0, rounded(*it)))
+            .collect();
         eprintln!("{}: {}", row.name, shown.join(" "));
         self.rows.push(row);
     }
 
     pub(super) fn to_json(&self) -> Value {
         let rows = self.rows.iter().map(|row| {
-            let figures = row.figures.iter().map(|(column, figure)| (column.0, Value::from(*figure)));
+            let figures = row
+                .figures
+                .iter()
+                .map(|(column, figure)| (column.0, Value::from(*figure)));
             Value::object([("name", row.name.as_str().into())].into_iter().chain(figures))
         });
         Value::object([("title", self.title.as_str().into()), ("rows", Value::array(rows))])
@@ -58,10 +74,20 @@ impl fmt::Display for Table {
                 columns.push(*column);
             }
         }
-        let names = self.rows.iter().map(|row| row.name.chars().count()).max().unwrap_or_default();
+        let names = self
+            .rows
+            .iter()
+            .map(|row| row.name.chars().count())
+            .max()
+            .unwrap_or_default();
         let line = |name: &str, cell: &dyn Fn(Column, usize) -> String| {
-            let cells = columns.iter().map(|column| cell(*column, column.1.chars().count()) + " | ");
-            format!("| {name:names$} | {}", cells.collect::<String>()).trim_end().to_owned() + "\n"
+            let cells = columns
+                .iter()
+                .map(|column| cell(*column, column.1.chars().count()) + " | ");
+            format!("| {name:names$} | {}", cells.collect::<String>())
+                .trim_end()
+                .to_owned()
+                + "\n"
         };
         let heading = line("", &|column, _| column.1.to_owned());
         let rule = line(&"-".repeat(names), &|_, width| format!("{:->width$}", ":"));
@@ -85,7 +111,12 @@ pub(super) fn rounded(figure: f64) -> String {
 /// With commas between the thousands.
 pub(super) fn counted(number: impl ToString) -> String {
     let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     groups.join(",").replace("-,", "-")
 }
 
@@ -106,6 +137,9 @@ mod tests {
 | other |              -123 |         4.57 |
 ";
         assert_eq!(table.to_string(), expected);
-        assert_eq!(table.to_json()["rows"][0].to_string(), r#"{"name":"one","cpu_us":1234.5}"#);
+        assert_eq!(
+            table.to_json()["rows"][0].to_string(),
+            r#"{"name":"one","cpu_us":1234.5}"#
+        );
     }
 }

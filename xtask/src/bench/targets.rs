@@ -11,14 +11,23 @@ const MAX_TIMES_FLOOR: f64 = 3.0;
 
 /// Each family of policies must spend less CPU on a review than every peer, and little more than the floor.
 pub(super) fn check(table: &Table) -> Result<()> {
-    let cpu =
-        |row: &Row| row.get(CPU).filter(|cpu| cpu.is_finite()).with_context(|| format!("{} has no CPU time", row.name));
+    let cpu = |row: &Row| {
+        row.get(CPU)
+            .filter(|cpu| cpu.is_finite())
+            .with_context(|| format!("{} has no CPU time", row.name))
+    };
     let (ours, others): (Vec<_>, Vec<_>) = table.rows.iter().partition(|row| row.name.starts_with(OURS));
-    ensure!(!ours.is_empty() && others.iter().any(|row| row.name == FLOOR), "Pintle or the floor was not measured");
+    ensure!(
+        !ours.is_empty() && others.iter().any(|row| row.name == FLOOR),
+        "Pintle or the floor was not measured"
+    );
     let mut missed = Vec::new();
     for own in ours {
         for other in &others {
-            let (ratio, most) = (cpu(own)? / cpu(other)?, if other.name == FLOOR { MAX_TIMES_FLOOR } else { 1.0 });
+            let (ratio, most) = (
+                cpu(own)? / cpu(other)?,
+                if other.name == FLOOR { MAX_TIMES_FLOOR } else { 1.0 },
+            );
             if !(0.0..=most).contains(&ratio) {
                 missed.push(format!(
                     "{}: {} times the CPU of {:?}, and the target is {most}",

@@ -18,7 +18,10 @@ pub(super) struct Processes(pub(super) Vec<u32>);
 impl Processes {
     /// User and system time since they started. A child that has exited has it too, until it is waited for.
     pub(super) fn cpu(&self) -> Result<Duration> {
-        self.0.iter().map(|id| Ok(TICK * ticks(&read(*id, "stat")?).context("cannot read a CPU time")?)).sum()
+        self.0
+            .iter()
+            .map(|id| Ok(TICK * ticks(&read(*id, "stat")?).context("cannot read a CPU time")?))
+            .sum()
     }
 
     /// Resident MiB.
@@ -49,7 +52,10 @@ impl Processes {
             if self.cpu()? - before <= TICK * u32::try_from(self.0.len())? {
                 return Ok(());
             }
-            ensure!(started.elapsed() < SETTLE_TIMEOUT, "the server is still busy after {SETTLE_TIMEOUT:?}");
+            ensure!(
+                started.elapsed() < SETTLE_TIMEOUT,
+                "the server is still busy after {SETTLE_TIMEOUT:?}"
+            );
         }
     }
 }
@@ -66,11 +72,20 @@ fn read(id: u32, file: &str) -> Result<String> {
 
 /// The second field is the program's name, which may hold spaces and brackets.
 fn ticks(stat: &str) -> Option<u32> {
-    stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2).map(|ticks| ticks.parse::<u32>().ok()).sum()
+    stat.rsplit_once(')')?
+        .1
+        .split_whitespace()
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<u32>().ok())
+        .sum()
 }
 
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name).map(|(_, it)| it.trim())
+    text.lines()
+        .filter_map(|line| line.split_once(':'))
+        .find(|(key, _)| key.trim() == name)
+        .map(|(_, it)| it.trim())
 }
 
 #[cfg(test)]
@@ -79,6 +94,9 @@ mod tests {
 
     #[test]
     fn cpu_time_is_user_and_system_time_without_that_of_children() {
-        assert_eq!(ticks("7 (a) b) S 1 7 7 0 -1 4194304 90 0 0 0 120 34 5000 6000 20 0 1"), Some(154));
+        assert_eq!(
+            ticks("7 (a) b) S 1 7 7 0 -1 4194304 90 0 0 0 120 34 5000 6000 20 0 1"),
+            Some(154)
+        );
     }
 }

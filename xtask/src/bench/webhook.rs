@@ -24,13 +24,23 @@ impl<'a> Webhook<'a> {
         family: Family,
         workload: &Workload,
     ) -> Result<Self> {
-        let mut webhook = Self { plane, port, path: String::new() };
+        let mut webhook = Self {
+            plane,
+            port,
+            path: String::new(),
+        };
         let mut fault = None;
         let waited = plane.wait(&format!("the {} to be enforced", family.name()), || {
-            let Some(path) = plane.get(CONFIGURATION)?.and_then(|it| path_of(&it, family)) else { return Ok(false) };
+            let Some(path) = plane.get(CONFIGURATION)?.and_then(|it| path_of(&it, family)) else {
+                return Ok(false);
+            };
             webhook.path = path;
-            fault =
-                workload.violations.iter().rev().try_for_each(|it| expect_refusal(it, webhook.refusal(&it.pod)?)).err();
+            fault = workload
+                .violations
+                .iter()
+                .rev()
+                .try_for_each(|it| expect_refusal(it, webhook.refusal(&it.pod)?))
+                .err();
             Ok(fault.is_none())
         });
         waited.with_context(|| fault.map_or("no webhook is registered".into(), |fault| format!("{fault:#}")))?;
@@ -39,7 +49,9 @@ impl<'a> Webhook<'a> {
 
     /// Why it refuses a Pod, if it does.
     pub(super) fn refusal(&self, pod: &Value) -> Result<Option<String>> {
-        let (code, text) = self.plane.request(self.port, &self.path, Some(&review(pod).to_string()))?;
+        let (code, text) = self
+            .plane
+            .request(self.port, &self.path, Some(&review(pod).to_string()))?;
         let response = json::parse(&text).unwrap_or_default()["response"].clone();
         match response["allowed"].as_bool() {
             Some(allowed) if code == 200 => Ok((!allowed).then(|| response["status"]["message"].text().to_owned())),
@@ -63,17 +75,26 @@ impl<'a> Webhook<'a> {
 /// Fails unless a violation was refused by the check that it breaks.
 pub(super) fn expect_refusal(violation: &Violation, refusal: Option<String>) -> Result<()> {
     let refusal = refusal.with_context(|| format!("a Pod that breaks {} was allowed", violation.check))?;
-    ensure!(refusal.contains(&violation.message), "a Pod that breaks {} was refused with: {refusal}", violation.check);
+    ensure!(
+        refusal.contains(&violation.message),
+        "a Pod that breaks {} was refused with: {refusal}",
+        violation.check
+    );
     Ok(())
 }
 
 fn path_of(configuration: &Value, family: Family) -> Option<String> {
     let stem = if family == Family::Classic { "validate" } else { "vpol" };
     let is_for_pods = |rule: &Value| rule["resources"].items().iter().any(|resource| *resource == "pods");
-    let hooks = configuration["webhooks"].items().iter().filter(|hook| hook["rules"].items().iter().any(is_for_pods));
+    let hooks = configuration["webhooks"]
+        .items()
+        .iter()
+        .filter(|hook| hook["rules"].items().iter().any(is_for_pods));
     let mut paths = hooks.filter_map(|hook| hook["clientConfig"]["url"].text().splitn(4, '/').nth(3));
     // The stem may come after a token.
-    paths.find(|path| path.split('/').take(2).any(|segment| segment == stem)).map(|path| format!("/{path}"))
+    paths
+        .find(|path| path.split('/').take(2).any(|segment| segment == stem))
+        .map(|path| format!("/{path}"))
 }
 
 #[cfg(test)]
@@ -82,7 +103,11 @@ mod tests {
 
     #[test]
     fn a_violation_must_be_refused_for_the_right_reason() {
-        let violation = Violation { check: "tags".into(), message: "tag the image".into(), pod: Value::Null };
+        let violation = Violation {
+            check: "tags".into(),
+            message: "tag the image".into(),
+            pod: Value::Null,
+        };
         assert!(expect_refusal(&violation, Some("denied: tag the image".into())).is_ok());
         assert!(expect_refusal(&violation, Some("the policy does not compile".into())).is_err());
         assert!(expect_refusal(&violation, None).is_err());

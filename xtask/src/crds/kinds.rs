@@ -59,11 +59,21 @@ pub(super) struct Column {
 }
 
 const fn column(name: &'static str, r#type: &'static str, path: &'static str) -> Column {
-    Column { name, r#type, path, wide: false }
+    Column {
+        name,
+        r#type,
+        path,
+        wide: false,
+    }
 }
 
 const fn wide(name: &'static str, r#type: &'static str, path: &'static str) -> Column {
-    Column { name, r#type, path, wide: true }
+    Column {
+        name,
+        r#type,
+        path,
+        wide: true,
+    }
 }
 
 const AGE: Column = column("AGE", "date", ".metadata.creationTimestamp");
@@ -90,41 +100,82 @@ const CEL_VERSIONS: Versions = &[("v1", Served), ("v1alpha1", Deprecated), ("v1b
 const V2_VERSIONS: Versions = &[("v2", Stored), ("v2beta1", Deprecated)];
 
 fn namespaced(name: &str, short: &'static str, versions: Versions, columns: &[Column]) -> Kind {
-    Kind { name: name.to_owned(), short: Some(short), namespaced: true, versions, columns: columns.to_vec() }
+    Kind {
+        name: name.to_owned(),
+        short: Some(short),
+        namespaced: true,
+        versions,
+        columns: columns.to_vec(),
+    }
 }
 
 fn cluster(name: &str, short: &'static str, versions: Versions, columns: &[Column]) -> Kind {
-    Kind { namespaced: false, ..namespaced(name, short, versions, columns) }
+    Kind {
+        namespaced: false,
+        ..namespaced(name, short, versions, columns)
+    }
 }
 
 /// A namespaced kind, and its twin with `Cluster` before the name.
 fn twins(name: &str, short: [&'static str; 2], versions: Versions, columns: &[Column]) -> Vec<Kind> {
     let [local, global] = short;
-    vec![namespaced(name, local, versions, columns), cluster(&format!("Cluster{name}"), global, versions, columns)]
+    vec![
+        namespaced(name, local, versions, columns),
+        cluster(&format!("Cluster{name}"), global, versions, columns),
+    ]
 }
 
 fn family(file: &'static str, group: &'static str, schema: Value, kinds: Vec<Kind>) -> Family {
-    Family { file, group, schema, selectable: None, kinds }
+    Family {
+        file,
+        group,
+        schema,
+        selectable: None,
+        kinds,
+    }
 }
 
 pub(super) fn families() -> Vec<Family> {
-    let by_mode = |family| Family { selectable: Some(".spec.evaluation.mode"), ..family };
-    let exception =
-        |versions, short| Kind { short, ..namespaced("PolicyException", Default::default(), versions, &[]) };
+    let by_mode = |family| Family {
+        selectable: Some(".spec.evaluation.mode"),
+        ..family
+    };
+    let exception = |versions, short| Kind {
+        short,
+        ..namespaced("PolicyException", Default::default(), versions, &[])
+    };
     let classic_exception = resource(without_old_spellings(of::<classic::ExceptionSpec>()), None);
     let cel_exception = resource(of::<cel::ExceptionSpec>(), None);
     vec![
         policies(),
         cleanup_policies(),
-        family("classic-exception", "kyverno.io", classic_exception, vec![exception(V2_VERSIONS, Some("polex"))]),
+        family(
+            "classic-exception",
+            "kyverno.io",
+            classic_exception,
+            vec![exception(V2_VERSIONS, Some("polex"))],
+        ),
         global_context_entries(),
         update_requests(),
-        by_mode(cel_policies::<cel::ValidatingSpec>("validating", "ValidatingPolicy", ["vpol", "nvpol"])),
-        by_mode(cel_policies::<cel::MutatingSpec>("mutating", "MutatingPolicy", ["mpol", "nmpol"])),
+        by_mode(cel_policies::<cel::ValidatingSpec>(
+            "validating",
+            "ValidatingPolicy",
+            ["vpol", "nvpol"],
+        )),
+        by_mode(cel_policies::<cel::MutatingSpec>(
+            "mutating",
+            "MutatingPolicy",
+            ["mpol", "nmpol"],
+        )),
         cel_policies::<cel::GeneratingSpec>("generating", "GeneratingPolicy", ["gpol", "ngpol"]),
         cel_policies::<cel::DeletingSpec>("deleting", "DeletingPolicy", ["dpol", "ndpol"]),
         cel_policies::<cel::ImageValidatingSpec>("image-validating", "ImageValidatingPolicy", ["ivpol", "nivpol"]),
-        family("cel-exception", "policies.kyverno.io", cel_exception, vec![exception(CEL_VERSIONS, None)]),
+        family(
+            "cel-exception",
+            "policies.kyverno.io",
+            cel_exception,
+            vec![exception(CEL_VERSIONS, None)],
+        ),
         policy_reports(),
         open_reports(),
         ephemeral_reports(),
@@ -142,19 +193,45 @@ fn policies() -> Family {
         wide("MUTATE", "integer", ".status.rulecount.mutate"),
         wide("GENERATE", "integer", ".status.rulecount.generate"),
         wide("VERIFY IMAGES", "integer", ".status.rulecount.verifyimages"),
-        column("MESSAGE", "string", r#".status.conditions[?(@.type == "Ready")].message"#),
+        column(
+            "MESSAGE",
+            "string",
+            r#".status.conditions[?(@.type == "Ready")].message"#,
+        ),
     ];
     let mut status = of::<classic::Status>();
-    put(&mut status, "/properties/autogen/properties/rules", "items", undescribed(of::<classic::Rule>()));
-    let kinds =
-        twins("Policy", ["pol", "cpol"], &[("v1", Stored), ("v2beta1", Served)], &[&columns[..], &SYNC].concat());
-    family("policy", "kyverno.io", resource(of::<classic::Spec>(), Some(status)), kinds)
+    put(
+        &mut status,
+        "/properties/autogen/properties/rules",
+        "items",
+        undescribed(of::<classic::Rule>()),
+    );
+    let kinds = twins(
+        "Policy",
+        ["pol", "cpol"],
+        &[("v1", Stored), ("v2beta1", Served)],
+        &[&columns[..], &SYNC].concat(),
+    );
+    family(
+        "policy",
+        "kyverno.io",
+        resource(of::<classic::Spec>(), Some(status)),
+        kinds,
+    )
 }
 
 fn cleanup_policies() -> Family {
     let columns = [&[column("Schedule", "string", ".spec.schedule"), LOWER_AGE][..], &RUNS].concat();
-    let schema = resource(without_old_spellings(of::<classic::CleanupSpec>()), Some(of::<classic::CleanupStatus>()));
-    family("cleanup", "kyverno.io", schema, twins("CleanupPolicy", ["cleanpol", "ccleanpol"], V2_VERSIONS, &columns))
+    let schema = resource(
+        without_old_spellings(of::<classic::CleanupSpec>()),
+        Some(of::<classic::CleanupStatus>()),
+    );
+    family(
+        "cleanup",
+        "kyverno.io",
+        schema,
+        twins("CleanupPolicy", ["cleanpol", "ccleanpol"], V2_VERSIONS, &columns),
+    )
 }
 
 fn global_context_entries() -> Family {
@@ -165,7 +242,12 @@ fn global_context_entries() -> Family {
     ];
     let versions = &[("v2", Served), ("v2alpha1", Deprecated), ("v2beta1", Stored)];
     let schema = resource(of::<global_context::Spec>(), Some(of::<global_context::Status>()));
-    family("global-context", "kyverno.io", schema, vec![cluster("GlobalContextEntry", "gctxentry", versions, &columns)])
+    family(
+        "global-context",
+        "kyverno.io",
+        schema,
+        vec![cluster("GlobalContextEntry", "gctxentry", versions, &columns)],
+    )
 }
 
 fn update_requests() -> Family {
@@ -197,7 +279,12 @@ fn cel_policies<Spec: JsonSchema>(file: &'static str, name: &str, short: [&'stat
     put(&mut status, config, "spec", undescribed(of::<Spec>()));
     let kinds = vec![
         cluster(name, global, CEL_VERSIONS, columns),
-        namespaced(&format!("Namespaced{name}"), local, &[("v1", Served), ("v1beta1", Stored)], columns),
+        namespaced(
+            &format!("Namespaced{name}"),
+            local,
+            &[("v1", Served), ("v1beta1", Stored)],
+            columns,
+        ),
     ];
     family(file, "policies.kyverno.io", resource(of::<Spec>(), Some(status)), kinds)
 }
@@ -214,8 +301,18 @@ const REPORT_COLUMNS: &[Column] = &[
 ];
 
 fn policy_reports() -> Family {
-    let kinds = twins("PolicyReport", ["polr", "cpolr"], &[("v1alpha2", Stored)], REPORT_COLUMNS);
-    family("policy-report", "wgpolicyk8s.io", with_header(of::<report::Report>()), kinds)
+    let kinds = twins(
+        "PolicyReport",
+        ["polr", "cpolr"],
+        &[("v1alpha2", Stored)],
+        REPORT_COLUMNS,
+    );
+    family(
+        "policy-report",
+        "wgpolicyk8s.io",
+        with_header(of::<report::Report>()),
+        kinds,
+    )
 }
 
 /// Other engines write these too, so the fields that we do not know are kept.
@@ -231,22 +328,46 @@ fn ephemeral_reports() -> Family {
         let uid = column("Uid", "string", r".metadata.labels['audit\.kyverno\.io/resource\.uid']");
         [
             column("Source", "string", r".metadata.labels['audit\.kyverno\.io/source']"),
-            column("Group", "string", r".metadata.labels['audit\.kyverno\.io/resource\.group']"),
-            column("Kind", "string", r".metadata.labels['audit\.kyverno\.io/resource\.kind']"),
-            column("Owner", "string", r".metadata.annotations['audit\.kyverno\.io/resource\.name']"),
+            column(
+                "Group",
+                "string",
+                r".metadata.labels['audit\.kyverno\.io/resource\.group']",
+            ),
+            column(
+                "Kind",
+                "string",
+                r".metadata.labels['audit\.kyverno\.io/resource\.kind']",
+            ),
+            column(
+                "Owner",
+                "string",
+                r".metadata.annotations['audit\.kyverno\.io/resource\.name']",
+            ),
             column("Pass", "integer", ".spec.summary.pass"),
             column("Fail", "integer", ".spec.summary.fail"),
             column("Warn", "integer", ".spec.summary.warn"),
             column("Error", "integer", ".spec.summary.error"),
             column("Skip", "integer", ".spec.summary.skip"),
             LOWER_AGE,
-            Column { wide: uid_is_wide, ..uid },
-            wide("Hash", "string", r".metadata.labels['audit\.kyverno\.io/resource\.hash']"),
+            Column {
+                wide: uid_is_wide,
+                ..uid
+            },
+            wide(
+                "Hash",
+                "string",
+                r".metadata.labels['audit\.kyverno\.io/resource\.hash']",
+            ),
         ]
     };
     let kinds = vec![
         namespaced("EphemeralReport", "ephr", &[("v1", Stored)], &columns(true)),
         cluster("ClusterEphemeralReport", "cephr", &[("v1", Stored)], &columns(false)),
     ];
-    family("ephemeral-report", "reports.kyverno.io", resource(of::<report::EphemeralSpec>(), None), kinds)
+    family(
+        "ephemeral-report",
+        "reports.kyverno.io",
+        resource(of::<report::EphemeralSpec>(), None),
+        kinds,
+    )
 }

@@ -17,8 +17,11 @@ pub(super) fn of<T: JsonSchema>() -> Value {
 /// The schema of an object with a spec, and perhaps a status.
 pub(super) fn resource(spec: Value, status: Option<Value>) -> Value {
     let description = spec.get("description").cloned();
-    let fields =
-        Schema::from_iter([("spec".to_owned(), spec)].into_iter().chain(status.map(|it| ("status".into(), it))));
+    let fields = Schema::from_iter(
+        [("spec".to_owned(), spec)]
+            .into_iter()
+            .chain(status.map(|it| ("status".into(), it))),
+    );
     with_header(json!({ "description": description, "type": "object", "required": ["spec"], "properties": fields }))
 }
 
@@ -46,7 +49,10 @@ pub(super) fn undescribed(mut schema: Value) -> Value {
 /// For kinds that never had the first spellings: a filter outside `any` and `all`, and the operators In and NotIn.
 pub(super) fn without_old_spellings(mut schema: Value) -> Value {
     visit(&mut schema, &|schema| {
-        if let Some(Value::Object(fields)) = schema.get_mut("properties").filter(|fields| fields.get("any").is_some()) {
+        if let Some(Value::Object(fields)) = schema
+            .get_mut("properties")
+            .filter(|fields| fields.get("any").is_some())
+        {
             fields.retain(|name, _| name == "any" || name == "all");
             schema.shift_remove("x-kubernetes-preserve-unknown-fields");
             schema.shift_remove("description");

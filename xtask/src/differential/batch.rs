@@ -39,18 +39,26 @@ pub(super) struct Pair {
 
 impl Case {
     pub(super) fn documents(&self) -> impl Iterator<Item = &Value> {
-        [&self.policy, &self.exception].into_iter().filter(|document| !document.is_null())
+        [&self.policy, &self.exception]
+            .into_iter()
+            .filter(|document| !document.is_null())
     }
 
     pub(super) fn mutates(&self) -> bool {
         self.policy.kind() == "MutatingPolicy"
-            || self.policy["spec"]["rules"].items().iter().any(|rule| !rule["mutate"].is_null())
+            || self.policy["spec"]["rules"]
+                .items()
+                .iter()
+                .any(|rule| !rule["mutate"].is_null())
     }
 
     /// The case under a name of its own. One that mutates is also confined to a namespace of that name, so that it does
     /// not see what the others have done.
     fn named(&self, name: &str) -> Self {
-        let Self { mut policy, mut exception } = self.clone();
+        let Self {
+            mut policy,
+            mut exception,
+        } = self.clone();
         policy.set(&["metadata", "name"], name);
         if !exception.is_null() {
             exception.set(&["metadata", "name"], name);
@@ -87,7 +95,10 @@ impl Pair {
                 }
             }
         }
-        let (ours, peer) = (self.ours.apply(&cases, &resources)?, self.peer.apply(&cases, &resources)?);
+        let (ours, peer) = (
+            self.ours.apply(&cases, &resources)?,
+            self.peer.apply(&cases, &resources)?,
+        );
         // One policy can make a CLI crash, or give up on all of them.
         if (ours.is_none() || peer.is_none()) && batch.len() > 1 {
             let (left, right) = batch.split_at(batch.len() / 2);
@@ -102,7 +113,12 @@ impl Pair {
             let (ours, peer) = (answer(&ours), answer(&peer));
             comparison.answered += usize::from(!ours.results.is_empty() || !peer.results.is_empty());
             if !ours.agrees_with(&peer) {
-                comparison.differences.push(Difference { case: case.clone(), resource: resource.clone(), ours, peer });
+                comparison.differences.push(Difference {
+                    case: case.clone(),
+                    resource: resource.clone(),
+                    ours,
+                    peer,
+                });
             }
         }
         Ok(comparison)

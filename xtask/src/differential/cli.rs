@@ -35,7 +35,9 @@ pub(super) fn identity(object: &Value) -> String {
 
 impl Cli {
     pub(super) fn new(path: &Path) -> Result<Self> {
-        path.canonicalize().map(Self).with_context(|| format!("cannot find {}", path.display()))
+        path.canonicalize()
+            .map(Self)
+            .with_context(|| format!("cannot find {}", path.display()))
     }
 
     /// `None` if it printed no report.
@@ -43,11 +45,20 @@ impl Cli {
         let folder = tempfile::tempdir()?;
         let write = |name: &str, documents: Vec<&Value>| {
             let documents: Vec<_> = documents.into_iter().map(Value::to_string).collect();
-            fs::write(folder.path().join(name), format!("---\n{}\n", documents.join("\n---\n")))
+            fs::write(
+                folder.path().join(name),
+                format!("---\n{}\n", documents.join("\n---\n")),
+            )
         };
-        let exceptions: Vec<_> = cases.iter().map(|case| &case.exception).filter(|it| !it.is_null()).collect();
+        let exceptions: Vec<_> = cases
+            .iter()
+            .map(|case| &case.exception)
+            .filter(|it| !it.is_null())
+            .collect();
         let mut command = Command::new(&self.0);
-        command.current_dir(&folder).args(["apply", "policies.yaml", "--resource=resources.yaml"]);
+        command
+            .current_dir(&folder)
+            .args(["apply", "policies.yaml", "--resource=resources.yaml"]);
         command.args(["--values-file=values.yaml", "--policy-report", "--output-format=json"]);
         command.args((!exceptions.is_empty()).then_some("--exception=exceptions.yaml"));
         command.args(cases.iter().any(Case::mutates).then_some("--output=objects.yaml"));
@@ -55,21 +66,35 @@ impl Cli {
         write("exceptions.yaml", exceptions)?;
         write("resources.yaml", resources.iter().collect())?;
         fs::write(folder.path().join("values.yaml"), yaml::to_string(&generate::values()))?;
-        let output = command.output().with_context(|| format!("cannot run {}", self.0.display()))?;
+        let output = command
+            .output()
+            .with_context(|| format!("cannot run {}", self.0.display()))?;
 
         // Kyverno prints other text before the report, even on its line.
         let printed = String::from_utf8_lossy(&output.stdout);
-        let report = printed.find(r#"{"kind":"ClusterReport""#).and_then(|start| printed.get(start..)?.lines().next());
+        let report = printed
+            .find(r#"{"kind":"ClusterReport""#)
+            .and_then(|start| printed.get(start..)?.lines().next());
         let Some(report) = report else { return Ok(None) };
         let mut answers = Answers::default();
         for result in json::parse(report)?["results"].items() {
             let about = &result["resources"][0];
-            let resource = [&about["kind"], &about["namespace"], &about["name"]].map(Value::text).join("/");
-            answers.results.entry((result["policy"].text().into(), resource)).or_default().push(essentials(result));
+            let resource = [&about["kind"], &about["namespace"], &about["name"]]
+                .map(Value::text)
+                .join("/");
+            answers
+                .results
+                .entry((result["policy"].text().into(), resource))
+                .or_default()
+                .push(essentials(result));
         }
         // Kyverno writes an object after each policy, so the last one counts.
         let objects = fs::read_to_string(folder.path().join("objects.yaml")).unwrap_or_default();
-        answers.objects.extend(yaml::parse_all(&objects)?.into_iter().map(|object| (identity(&object), object)));
+        answers.objects.extend(
+            yaml::parse_all(&objects)?
+                .into_iter()
+                .map(|object| (identity(&object), object)),
+        );
         Ok(Some(answers))
     }
 }
@@ -82,10 +107,18 @@ fn essentials(result: &Value) -> Value {
 
 impl Answers {
     pub(super) fn of(&self, policy: &str, resource: &str) -> Answer {
-        let mut results = self.results.get(&(policy.into(), resource.into())).cloned().unwrap_or_default();
+        let mut results = self
+            .results
+            .get(&(policy.into(), resource.into()))
+            .cloned()
+            .unwrap_or_default();
         results.sort_by(|left, right| left["rule"].text().cmp(right["rule"].text()));
         let has_passed = results.iter().any(|result| result["result"] == "pass");
-        let object = if has_passed { self.objects.get(resource).cloned().unwrap_or_default() } else { Value::Null };
+        let object = if has_passed {
+            self.objects.get(resource).cloned().unwrap_or_default()
+        } else {
+            Value::Null
+        };
         Answer { results, object }
     }
 }
@@ -108,6 +141,10 @@ impl Answer {
 
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", json!({"results": self.results, "object": json::sorted(&self.object)}))
+        write!(
+            f,
+            "{}",
+            json!({"results": self.results, "object": json::sorted(&self.object)})
+        )
     }
 }

@@ -40,8 +40,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let pair = Pair { ours: Cli::new(&args.binary)?, peer: Cli::new(&args.peer)? };
-    let topics = if args.topics.is_empty() { Topic::value_variants() } else { &args.topics };
+    let pair = Pair {
+        ours: Cli::new(&args.binary)?,
+        peer: Cli::new(&args.peer)?,
+    };
+    let topics = if args.topics.is_empty() {
+        Topic::value_variants()
+    } else {
+        &args.topics
+    };
     let (mut total, mut unexplained) = (0, 0);
     for topic in topics {
         let (mut evaluations, mut documented, mut others) = (0, BTreeMap::<_, usize>::new(), Vec::new());
@@ -55,14 +62,26 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                 }
             }
         }
-        println!("# {topic:?}: {evaluations} evaluations, {} unexplained differences", others.len());
-        documented.iter().for_each(|(reason, count)| println!("#   {count} documented: {reason}"));
+        println!(
+            "# {topic:?}: {evaluations} evaluations, {} unexplained differences",
+            others.len()
+        );
+        documented
+            .iter()
+            .for_each(|(reason, count)| println!("#   {count} documented: {reason}"));
         ensure!(evaluations > 0, "neither CLI gave a result for {topic:?}");
         total += evaluations;
         unexplained += others.len();
         others.dedup_by(|(_, left), (_, right)| left.case.policy == right.case.policy);
         for (seed, difference) in others.into_iter().take(args.show) {
-            print(seed, &if args.no_shrink { difference } else { shrink::shrink(difference, &pair)? });
+            print(
+                seed,
+                &if args.no_shrink {
+                    difference
+                } else {
+                    shrink::shrink(difference, &pair)?
+                },
+            );
         }
     }
     println!("# {total} evaluations, {unexplained} unexplained differences");
@@ -71,7 +90,15 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// The documents can be saved and given to either CLI.
-fn print(seed: u64, Difference { case, resource, ours, peer }: &Difference) {
+fn print(
+    seed: u64,
+    Difference {
+        case,
+        resource,
+        ours,
+        peer,
+    }: &Difference,
+) {
     println!("---\n# seed {seed}\n# ours: {ours}\n# peer: {peer}");
     let documents: Vec<_> = case.documents().chain([resource]).map(yaml::to_string).collect();
     print!("{}", documents.join("---\n"));

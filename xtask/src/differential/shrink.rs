@@ -11,7 +11,15 @@ use super::batch::{Batch, Case, Difference, Pair};
 use super::known;
 
 /// Without these a document would be of another kind, or could not be told from the others in its batch.
-const KEPT: [&str; 7] = ["apiVersion", "kind", "name", "namespace", "match", "matchConstraints", "background"];
+const KEPT: [&str; 7] = [
+    "apiVersion",
+    "kind",
+    "name",
+    "namespace",
+    "match",
+    "matchConstraints",
+    "background",
+];
 
 pub(super) fn shrink(difference: Difference, pair: &Pair) -> Result<Difference> {
     let is_alike = |other: &Difference| {
@@ -24,9 +32,20 @@ pub(super) fn shrink(difference: Difference, pair: &Pair) -> Result<Difference> 
     };
     let Difference { case, resource, .. } = &difference;
     let policy = smallest(case.policy.clone(), |policies| {
-        let vary = |policy: &Value| (Case { policy: policy.clone(), ..case.clone() }, vec![resource.clone()]);
+        let vary = |policy: &Value| {
+            (
+                Case {
+                    policy: policy.clone(),
+                    ..case.clone()
+                },
+                vec![resource.clone()],
+            )
+        };
         let found = find(policies.iter().map(vary).collect())?;
-        Ok(policies.iter().map(|policy| found.iter().any(|it| it.case.policy == *policy)).collect())
+        Ok(policies
+            .iter()
+            .map(|policy| found.iter().any(|it| it.case.policy == *policy))
+            .collect())
     })?;
     let case = Case { policy, ..case.clone() };
     let resource = smallest(resource.clone(), |resources| {
@@ -36,9 +55,14 @@ pub(super) fn shrink(difference: Difference, pair: &Pair) -> Result<Difference> 
             resource.set(&["metadata", "name"], format!("{}-{index}", resource.name()));
         }
         let found = find(vec![(case.clone(), renamed.clone())])?;
-        Ok(renamed.iter().map(|resource| found.iter().any(|it| it.resource == *resource)).collect())
+        Ok(renamed
+            .iter()
+            .map(|resource| found.iter().any(|it| it.resource == *resource))
+            .collect())
     })?;
-    Ok(find(vec![(case, vec![resource])])?.pop().unwrap_or_else(|| difference.clone()))
+    Ok(find(vec![(case, vec![resource])])?
+        .pop()
+        .unwrap_or_else(|| difference.clone()))
 }
 
 /// `still_differ` says of each of several documents whether the difference shows with it.
@@ -50,7 +74,10 @@ fn smallest(mut document: Value, still_differ: impl Fn(&[Value]) -> Result<Vec<b
         if singles.is_empty() {
             return Ok(document);
         }
-        let harmless = pointers.iter().zip(still_differ(&singles)?).filter(|(_, differs)| *differs);
+        let harmless = pointers
+            .iter()
+            .zip(still_differ(&singles)?)
+            .filter(|(_, differs)| *differs);
         let harmless: Vec<_> = harmless.map(|(pointer, _)| pointer).collect();
         let is_outermost = |inner: &&String| !harmless.iter().any(|outer| inner.starts_with(&format!("{outer}/")));
         let outermost: Vec<_> = harmless.iter().copied().filter(is_outermost).collect();
@@ -59,7 +86,11 @@ fn smallest(mut document: Value, still_differ: impl Fn(&[Value]) -> Result<Vec<b
         if combined.is_empty() {
             return Ok(document);
         }
-        match combined.iter().zip(still_differ(&combined)?).rfind(|(_, differs)| *differs) {
+        match combined
+            .iter()
+            .zip(still_differ(&combined)?)
+            .rfind(|(_, differs)| *differs)
+        {
             Some((smaller, _)) => document = smaller.clone(),
             None => return Ok(document),
         }
@@ -70,7 +101,13 @@ fn smallest(mut document: Value, still_differ: impl Fn(&[Value]) -> Result<Vec<b
 fn removable(value: &Value, at: &str, pointers: &mut Vec<String>) {
     let members = value.entries().filter(|(key, _)| !KEPT.contains(&key.as_str()));
     let members = members.map(|(key, member)| (patch::escape(key), member));
-    for (token, part) in members.chain(value.items().iter().enumerate().map(|(index, it)| (index.to_string(), it))) {
+    for (token, part) in members.chain(
+        value
+            .items()
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (index.to_string(), it)),
+    ) {
         let pointer = format!("{at}/{token}");
         if pointer != "/metadata" {
             pointers.push(pointer.clone());
@@ -81,7 +118,11 @@ fn removable(value: &Value, at: &str, pointers: &mut Vec<String>) {
 
 /// Removes the last part first, so that the positions of the others stay as they are.
 fn without(document: &Value, pointers: &[&String]) -> Value {
-    let removals: Vec<_> = pointers.iter().rev().map(|path| Operation::Remove { path: (*path).clone() }).collect();
+    let removals: Vec<_> = pointers
+        .iter()
+        .rev()
+        .map(|path| Operation::Remove { path: (*path).clone() })
+        .collect();
     patch::apply(document, &removals, Mode::Lenient).unwrap_or_else(|_| document.clone())
 }
 

@@ -6,7 +6,15 @@ use serde_json::{Value, json};
 
 use super::{Definitions, kinds, properties, referent, short_name};
 
-const SCALARS: [&str; 7] = ["boolean", "enum", "integer", "intOrString", "number", "quantity", "string"];
+const SCALARS: [&str; 7] = [
+    "boolean",
+    "enum",
+    "integer",
+    "intOrString",
+    "number",
+    "quantity",
+    "string",
+];
 
 /// JSON, with one line for each kind and each type that a kind leads to.
 pub(super) fn render(definitions: &Definitions, version: &str) -> String {
@@ -28,7 +36,11 @@ pub(super) fn render(definitions: &Definitions, version: &str) -> String {
         });
     }
     let [kinds, types, required] = [served, types, required].map(|table| {
-        table.iter().map(|(name, shape)| format!("{}:{shape}", json!(name))).collect::<Vec<_>>().join(",\n")
+        table
+            .iter()
+            .map(|(name, shape)| format!("{}:{shape}", json!(name)))
+            .collect::<Vec<_>>()
+            .join(",\n")
     });
     let sections = [("kinds", kinds), ("types", types), ("required", required)];
     let sections = sections.map(|(name, lines)| {

@@ -8,7 +8,10 @@ use crate::{files_in, render, suite};
 
 #[test]
 fn all_are_kept_when_the_release_goes() {
-    let crds: Vec<_> = render(&[]).into_iter().filter(|object| object.kind() == "CustomResourceDefinition").collect();
+    let crds: Vec<_> = render(&[])
+        .into_iter()
+        .filter(|object| object.kind() == "CustomResourceDefinition")
+        .collect();
     assert_eq!(crds.len(), 22);
     for crd in crds {
         assert_eq!(crd.annotations()["helm.sh/resource-policy"], "keep", "{}", crd.name());
@@ -32,7 +35,11 @@ fn private_suite_each_accepts_keeps_and_defaults_what_kyvernos_does() {
         for field in ["group", "scope", "names"] {
             assert_eq!(ours[field], theirs[field], "{name}");
         }
-        assert_eq!(ours["versions"].items().len(), theirs["versions"].items().len(), "{name}");
+        assert_eq!(
+            ours["versions"].items().len(),
+            theirs["versions"].items().len(),
+            "{name}"
+        );
         for (ours, theirs) in ours["versions"].items().iter().zip(theirs["versions"].items()) {
             if theirs["served"] == Value::Bool(true) {
                 let [ours, theirs] = [ours, theirs].map(|version| version["additionalPrinterColumns"].items());
@@ -41,9 +48,17 @@ fn private_suite_each_accepts_keeps_and_defaults_what_kyvernos_does() {
             for field in ["name", "served", "storage", "deprecated", "selectableFields"] {
                 assert_eq!(ours[field], theirs[field], "{name}: {field}");
             }
-            assert_eq!(ours["subresources"]["status"], theirs["subresources"]["status"], "{name}");
+            assert_eq!(
+                ours["subresources"]["status"], theirs["subresources"]["status"],
+                "{name}"
+            );
             let at = format!("{name} {}", theirs["name"].text());
-            compare(&ours["schema"]["openAPIV3Schema"], &theirs["schema"]["openAPIV3Schema"], &at, &mut faults);
+            compare(
+                &ours["schema"]["openAPIV3Schema"],
+                &theirs["schema"]["openAPIV3Schema"],
+                &at,
+                &mut faults,
+            );
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -73,11 +88,22 @@ fn compare(ours: &Value, theirs: &Value, at: &str, faults: &mut Vec<String>) {
         require(ours[keyword] == theirs[keyword], &format!("has another {keyword}"));
     }
     for keyword in ["minimum", "maxLength", "minLength", "minItems", "pattern"] {
-        require(ours[keyword].is_null() || ours[keyword] == theirs[keyword], &format!("has another {keyword}"));
+        require(
+            ours[keyword].is_null() || ours[keyword] == theirs[keyword],
+            &format!("has another {keyword}"),
+        );
     }
-    require(theirs[KEEPS_ALL].is_null() || ours[KEEPS_ALL] == theirs[KEEPS_ALL], "drops unknown fields");
+    require(
+        theirs[KEEPS_ALL].is_null() || ours[KEEPS_ALL] == theirs[KEEPS_ALL],
+        "drops unknown fields",
+    );
     for (field, theirs) in theirs["properties"].entries() {
-        compare(&ours["properties"][field.as_str()], theirs, &format!("{at}.{field}"), faults);
+        compare(
+            &ours["properties"][field.as_str()],
+            theirs,
+            &format!("{at}.{field}"),
+            faults,
+        );
     }
     for keyword in ["items", "additionalProperties"] {
         compare(&ours[keyword], &theirs[keyword], &format!("{at}[]"), faults);

@@ -28,17 +28,38 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 /// What helm prints, or why it failed.
 fn helm(program: Program, args: &[&str]) -> Result<String, String> {
     let output = Command::new(program.locate().unwrap()).args(args).output().unwrap();
-    let (stdout, stderr) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
-    if output.status.success() { Ok(stdout) } else { Err(stdout + &stderr) }
+    let (stdout, stderr) = (
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    );
+    if output.status.success() {
+        Ok(stdout)
+    } else {
+        Err(stdout + &stderr)
+    }
 }
 
 /// The objects of the release `kyverno`.
 fn render(args: &[&str]) -> Vec<Value> {
-    let text = helm(Program::Helm, &[&["template", "kyverno", CHART, "--namespace=kyverno"], args].concat()).unwrap();
-    yaml::parse_all(&text).unwrap().into_iter().filter(|object| !object.is_null()).collect()
+    let text = helm(
+        Program::Helm,
+        &[&["template", "kyverno", CHART, "--namespace=kyverno"], args].concat(),
+    )
+    .unwrap();
+    yaml::parse_all(&text)
+        .unwrap()
+        .into_iter()
+        .filter(|object| !object.is_null())
+        .collect()
 }
 
 #[test]
 fn generated_files_are_fresh() {
-    assert!(Command::new(env!("CARGO_BIN_EXE_xtask")).args(["generate", "--check"]).status().unwrap().success());
+    assert!(
+        Command::new(env!("CARGO_BIN_EXE_xtask"))
+            .args(["generate", "--check"])
+            .status()
+            .unwrap()
+            .success()
+    );
 }

@@ -24,7 +24,11 @@ spec:
 "#;
 
 fn run(program: &str, args: &[&str]) -> String {
-    let output = Command::new(program).args(args).stderr(Stdio::inherit()).output().unwrap();
+    let output = Command::new(program)
+        .args(args)
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{program} {args:?}");
     String::from_utf8(output.stdout).unwrap()
 }
@@ -34,7 +38,10 @@ fn an_archive_unpacks_to_a_program_and_its_examples() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path().to_str().unwrap();
     fs::write(format!("{folder}/given"), "#!/bin/sh\necho it runs\n").unwrap();
-    let archive = run(XTASK, &["archive", "--binary", &format!("{folder}/given"), "--out", folder]);
+    let archive = run(
+        XTASK,
+        &["archive", "--binary", &format!("{folder}/given"), "--out", folder],
+    );
     run("tar", &["-xzf", archive.trim(), "-C", folder]);
     let unpacked = archive.trim().trim_end_matches(".tar.gz");
     assert_eq!(run(&format!("{unpacked}/pintle"), &[]), "it runs\n");
@@ -45,11 +52,15 @@ fn an_archive_unpacks_to_a_program_and_its_examples() {
 #[cfg(target_os = "linux")]
 fn an_image_is_not_made_of_a_binary_that_could_not_start_in_it() {
     let folder = tempfile::tempdir().unwrap();
-    for (binary, cause) in
-        [(XTASK, "dynamically linked"), (concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"), "not a 64-bit")]
-    {
-        let output =
-            Command::new(XTASK).args(["image", "--binary", binary, "--out"]).arg(folder.path()).output().unwrap();
+    for (binary, cause) in [
+        (XTASK, "dynamically linked"),
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"), "not a 64-bit"),
+    ] {
+        let output = Command::new(XTASK)
+            .args(["image", "--binary", binary, "--out"])
+            .arg(folder.path())
+            .output()
+            .unwrap();
         let printed = String::from_utf8(output.stderr).unwrap();
         assert!(!output.status.success() && printed.contains(cause), "{printed}");
     }
@@ -76,34 +87,56 @@ impl Drop for Container {
 fn the_image_serves_from_a_registry_unprivileged_and_read_only() -> Result<()> {
     let sandbox = Sandbox::start()?;
     let (folder, port) = (sandbox.folder().to_str().unwrap(), Port::claim()?);
-    let (layout, given) =
-        (format!("{folder}/image"), env::var("PINTLE_STATIC_BINARY").map(|it| format!("--binary={it}")));
-    run(XTASK, &["image", "--out", &layout].into_iter().chain(given.as_deref()).collect::<Vec<_>>());
+    let (layout, given) = (
+        format!("{folder}/image"),
+        env::var("PINTLE_STATIC_BINARY").map(|it| format!("--binary={it}")),
+    );
+    run(
+        XTASK,
+        &["image", "--out", &layout]
+            .into_iter()
+            .chain(given.as_deref())
+            .collect::<Vec<_>>(),
+    );
 
     let storage = json!({"filesystem": {"rootdirectory": format!("{folder}/registry")}});
     let settings = json!({"version": "0.1", "storage": storage, "http": {"addr": port.address().to_string()}});
     fs::write(format!("{folder}/registry.yaml"), settings.to_string())?;
     let mut registry = Command::new("docker-registry");
-    registry.args(["serve", &format!("{folder}/registry.yaml")]).stdout(Stdio::null()).stderr(Stdio::null());
+    registry
+        .args(["serve", &format!("{folder}/registry.yaml")])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     let _registry = Registry(registry.spawn()?);
     sandbox.wait("the registry", || Ok(TcpStream::connect(port.address()).is_ok()))?;
     let image = format!("{}/pintle:test", port.address());
     run("crane", &["push", &layout, &image]);
     run("crane", &["export", &image, &format!("{folder}/files.tar")]);
     fs::create_dir(format!("{folder}/rootfs"))?;
-    run("tar", &["-xf", &format!("{folder}/files.tar"), "-C", &format!("{folder}/rootfs")]);
+    run(
+        "tar",
+        &["-xf", &format!("{folder}/files.tar"), "-C", &format!("{folder}/rootfs")],
+    );
 
     let config = json::parse(run("crane", &["config", &image]))?;
     let container = Container(format!("pintle-test-{}", port.number()));
     let replica = sandbox.replica_with("pintle", |serve| {
-        fs::write(format!("{folder}/config.json"), bundle(&config["config"], serve).to_string()).unwrap();
+        fs::write(
+            format!("{folder}/config.json"),
+            bundle(&config["config"], serve).to_string(),
+        )
+        .unwrap();
         *serve = Command::new("runc");
         serve.args(["run", "--bundle", folder, &container.0]);
     })?;
     demo::restart(&sandbox, &mut std::io::sink())?;
     sandbox.load(ZONED)?;
-    let zoned =
-        || sandbox.kubectl(&["create", "configmap", "zoned", "--dry-run=server"]).err().map(|it| it.to_string());
+    let zoned = || {
+        sandbox
+            .kubectl(&["create", "configmap", "zoned", "--dry-run=server"])
+            .err()
+            .map(|it| it.to_string())
+    };
     sandbox.wait("the policy on time zones", || Ok(zoned().is_some()))?;
     assert!(zoned().unwrap().contains("it is 9 in Tokyo"), "{:?}", zoned());
     assert!(
@@ -117,7 +150,9 @@ fn the_image_serves_from_a_registry_unprivileged_and_read_only() -> Result<()> {
 fn bundle(image: &Value, serve: &Command) -> Value {
     let args: Vec<_> = serve.get_args().map(|arg| arg.to_str().unwrap()).collect();
     let kubeconfig = args.iter().find_map(|arg| arg.strip_prefix("--kubeconfig=")).unwrap();
-    let env = serve.get_envs().map(|(name, value)| format!("{}={}", name.display(), value.unwrap().display()).into());
+    let env = serve
+        .get_envs()
+        .map(|(name, value)| format!("{}={}", name.display(), value.unwrap().display()).into());
     let ids: Vec<i64> = image["User"].text().split(':').map(|id| id.parse().unwrap()).collect();
     assert!(!ids.contains(&0));
     json!({

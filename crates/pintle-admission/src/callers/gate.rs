@@ -77,9 +77,19 @@ pub(crate) struct Gate {
 impl Gate {
     /// `stages` are those in which `services` have webhooks.
     pub(crate) fn start(client: &Client, options: Arc<Options>, services: Vec<String>, stages: Vec<Stage>) -> Self {
-        let shared = Arc::new(Shared { client: client.unthrottled(), options, services, stages, open: None.into() });
+        let shared = Arc::new(Shared {
+            client: client.unthrottled(),
+            options,
+            services,
+            stages,
+            open: None.into(),
+        });
         let task = tokio::spawn(Arc::clone(&shared).follow());
-        Self { shared, listed: Mutex::default(), _task: AbortOnDropHandle::new(task) }
+        Self {
+            shared,
+            listed: Mutex::default(),
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -114,12 +124,23 @@ impl Shared {
     }
 
     fn renew(&self, stored: &[Str]) {
-        self.open.rcu(|open| Some(open.as_deref().cloned().unwrap_or_default().renewed(stored, Instant::now()).into()));
+        self.open.rcu(|open| {
+            Some(
+                open.as_deref()
+                    .cloned()
+                    .unwrap_or_default()
+                    .renewed(stored, Instant::now())
+                    .into(),
+            )
+        });
     }
 
     fn paths(&self, configuration: &Value) -> Vec<Str> {
         let webhooks = configuration["webhooks"].items().iter();
-        webhooks.filter_map(|webhook| path_to(webhook, &self.options, &self.services)).map(Str::new).collect()
+        webhooks
+            .filter_map(|webhook| path_to(webhook, &self.options, &self.services))
+            .map(Str::new)
+            .collect()
     }
 
     async fn list(&self) -> Result<Vec<Str>, Error> {
@@ -134,7 +155,13 @@ impl Shared {
     async fn follow(self: Arc<Self>) {
         let mirror = |stage: &Stage| {
             let this = Arc::clone(&self);
-            Mirror::converting(&self.client, &webhooks::api(*stage), "", Query::default(), move |it, _| this.paths(&it))
+            Mirror::converting(
+                &self.client,
+                &webhooks::api(*stage),
+                "",
+                Query::default(),
+                move |it, _| this.paths(&it),
+            )
         };
         let mirrors: Vec<_> = self.stages.iter().map(mirror).collect();
         let mut changes: Vec<_> = mirrors.iter().map(Mirror::subscribe).collect();

@@ -31,7 +31,12 @@ pub(crate) struct Issuer {
 impl Issuer {
     pub(crate) fn start(client: &Client, options: &Options, service: &str, lifetime: Duration) -> Self {
         let (sender, outdated) = watch::channel(None);
-        let task = tokio::spawn(follow(client.clone(), options.namespace.clone(), service.to_owned(), sender));
+        let task = tokio::spawn(follow(
+            client.clone(),
+            options.namespace.clone(),
+            service.to_owned(),
+            sender,
+        ));
         Self {
             token: Token::generate(),
             issued: Instant::now(),
@@ -46,7 +51,11 @@ impl Issuer {
         if self.issued.elapsed() >= self.lifetime {
             (self.token, self.issued) = (Token::generate(), Instant::now());
         }
-        let is_understood = self.outdated.borrow_and_update().as_ref().map_or(!stored_is_plain, Vec::is_empty);
+        let is_understood = self
+            .outdated
+            .borrow_and_update()
+            .as_ref()
+            .map_or(!stored_is_plain, Vec::is_empty);
         is_understood.then(|| self.token.clone())
     }
 
@@ -66,7 +75,11 @@ async fn follow(client: Client, namespace: String, service: String, outdated: wa
             return;
         }
         if !pods.is_empty() {
-            tracing::warn!(service, pods = pods.join(" "), "webhook paths have no token while Pods lack {ARGUMENT}");
+            tracing::warn!(
+                service,
+                pods = pods.join(" "),
+                "webhook paths have no token while Pods lack {ARGUMENT}"
+            );
         }
         outdated.send_replace(Some(pods));
     };
@@ -82,12 +95,18 @@ async fn follow(client: Client, namespace: String, service: String, outdated: wa
             continue;
         }
         let query = Query::running_pods(&selecting);
-        let pods = Mirror::converting(&client, &types::pods(), &namespace, query, |pod, _| understands_tokens(&pod));
+        let pods = Mirror::converting(&client, &types::pods(), &namespace, query, |pod, _| {
+            understands_tokens(&pod)
+        });
         let mut pod_changes = pods.subscribe();
         while selector() == selecting {
             if pods.is_synced() {
                 publish(
-                    pods.named().into_iter().filter(|(_, understands)| !understands).map(|(name, _)| name).collect(),
+                    pods.named()
+                        .into_iter()
+                        .filter(|(_, understands)| !understands)
+                        .map(|(name, _)| name)
+                        .collect(),
                 );
             }
             tokio::select! {
@@ -99,6 +118,9 @@ async fn follow(client: Client, namespace: String, service: String, outdated: wa
 }
 
 fn understands_tokens(pod: &Value) -> bool {
-    let mut arguments = pod["spec"]["containers"].items().iter().flat_map(|container| container["args"].items());
+    let mut arguments = pod["spec"]["containers"]
+        .items()
+        .iter()
+        .flat_map(|container| container["args"].items());
     arguments.any(|argument| *argument == ARGUMENT)
 }

@@ -46,7 +46,10 @@ mod tests {
 
     #[test]
     fn only_webhooks_that_lead_here_count() {
-        let options = Options { address: Some("10.0.0.1:9443".into()), ..Options::example() };
+        let options = Options {
+            address: Some("10.0.0.1:9443".into()),
+            ..Options::example()
+        };
         let service = |namespace, name| json!({"service": {"namespace": namespace, "name": name, "path": "/a"}});
         for (client, leads_here) in [
             (service("kyverno", "svc"), true),
@@ -57,7 +60,11 @@ mod tests {
             (json!({"url": "https://10.0.0.1:94430/a"}), false),
         ] {
             let webhook = json!({ "clientConfig": client });
-            assert_eq!(path_to(&webhook, &options, &["svc".into()]), leads_here.then_some("/a"), "{webhook}");
+            assert_eq!(
+                path_to(&webhook, &options, &["svc".into()]),
+                leads_here.then_some("/a"),
+                "{webhook}"
+            );
         }
     }
 }

@@ -9,7 +9,13 @@ pub(crate) struct Token(Box<str>);
 
 impl Token {
     pub(super) fn generate() -> Self {
-        Self(format!("{WEBHOOK_TOKEN_PREFIX}{:0WEBHOOK_TOKEN_DIGITS$x}", rand::random::<u128>()).into())
+        Self(
+            format!(
+                "{WEBHOOK_TOKEN_PREFIX}{:0WEBHOOK_TOKEN_DIGITS$x}",
+                rand::random::<u128>()
+            )
+            .into(),
+        )
     }
 
     pub(super) fn new(segment: &str) -> Self {
@@ -68,6 +74,9 @@ mod tests {
     fn the_api_servers_errors_lose_the_token() {
         let message = |path: &str| format!("failed to call webhook: Post \"https://svc:443{path}?timeout=10s\": EOF");
         let status = json!({ "message": message(&Token::put(Some(&Token::generate()), "/validate/fail")) });
-        assert_eq!(Error::from_status(500, &status, None).to_string(), message("/validate/fail"));
+        assert_eq!(
+            Error::from_status(500, &status, None).to_string(),
+            message("/validate/fail")
+        );
     }
 }

@@ -47,12 +47,19 @@ pub(super) struct Pem {
 
 impl Pem {
     pub(super) fn chain(&self) -> Vec<CertificateDer<'static>> {
-        CertificateDer::pem_slice_iter(&self.certificates).filter_map(Result::ok).collect()
+        CertificateDer::pem_slice_iter(&self.certificates)
+            .filter_map(Result::ok)
+            .collect()
     }
 
     /// The content decides the format, not the PEM label: Kyverno has labelled PKCS #1 keys `PRIVATE KEY`.
     pub(super) fn private_key(&self) -> Option<PrivateKeyDer<'static>> {
-        PrivateKeyDer::from_pem_slice(&self.key).ok()?.secret_der().to_vec().try_into().ok()
+        PrivateKeyDer::from_pem_slice(&self.key)
+            .ok()?
+            .secret_der()
+            .to_vec()
+            .try_into()
+            .ok()
     }
 
     /// When the first of the certificates expires.
@@ -65,7 +72,10 @@ impl Pem {
         let key = KeyPair::try_from(&self.private_key()?).ok()?;
         let holds_key =
             |certificate: X509Certificate| *certificate.public_key().subject_public_key.data == *key.public_key_raw();
-        let certificate = self.chain().into_iter().rfind(|der| parse(der).is_some_and(holds_key))?;
+        let certificate = self
+            .chain()
+            .into_iter()
+            .rfind(|der| parse(der).is_some_and(holds_key))?;
         Some((certificate, key))
     }
 }
@@ -81,7 +91,9 @@ pub(super) struct Profile {
 impl Profile {
     /// Whether an authority has a key, and a certificate for it that lasts.
     pub(super) fn can_sign(&self, authority: &Pem) -> bool {
-        authority.owner().is_some_and(|(der, _)| parse(&der).is_some_and(|it| self.lasts(&it, AUTHORITY_LIFE)))
+        authority
+            .owner()
+            .is_some_and(|(der, _)| parse(&der).is_some_and(|it| self.lasts(&it, AUTHORITY_LIFE)))
     }
 
     /// A new authority, if `current` has none that lasts. Unexpired certificates stay in it, since one of them signed
@@ -98,7 +110,10 @@ impl Profile {
         chain.retain(|der| parse(der).is_some_and(|certificate| expiry(&certificate) > self.now));
         chain.push(params.self_signed(&key)?.into());
         let certificates = chain.iter().map(encode).collect::<String>().into();
-        Ok(Some(Pem { certificates, key: key.serialize_pem().into() }))
+        Ok(Some(Pem {
+            certificates,
+            key: key.serialize_pem().into(),
+        }))
     }
 
     /// A new serving certificate, unless `current` has our names, and both it and the authority that signed it last.
@@ -108,13 +123,19 @@ impl Profile {
         }
         let (certificate, key) = authority.owner().ok_or(rcgen::Error::CouldNotParseKeyPair)?;
         let issuer = Issuer::from_ca_cert_der(&certificate, key)?;
-        let mut params =
-            self.params(self.names.to_vec(), self.names.first().map_or("", String::as_str), SERVING_LIFE)?;
+        let mut params = self.params(
+            self.names.to_vec(),
+            self.names.first().map_or("", String::as_str),
+            SERVING_LIFE,
+        )?;
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = self.issuing.algorithm.generate()?;
-        Ok(Some(Pem { certificates: params.signed_by(&key, &issuer)?.pem().into(), key: key.serialize_pem().into() }))
+        Ok(Some(Pem {
+            certificates: params.signed_by(&key, &issuer)?.pem().into(),
+            key: key.serialize_pem().into(),
+        }))
     }
 
     fn serves(&self, authority: &Pem, current: &Pem) -> bool {
@@ -130,7 +151,9 @@ impl Profile {
 
     /// The margin is at most half a life, or a long `renew_before` would renew without end.
     fn lasts(&self, certificate: &X509Certificate, life: SignedDuration) -> bool {
-        let margin = SignedDuration::try_from(self.issuing.renew_before).unwrap_or(life).min(life / 2);
+        let margin = SignedDuration::try_from(self.issuing.renew_before)
+            .unwrap_or(life)
+            .min(life / 2);
         self.now.duration_until(expiry(certificate)) > margin
     }
 
@@ -158,26 +181,41 @@ fn expiry(certificate: &X509Certificate) -> Timestamp {
 }
 
 fn has_name(certificate: &X509Certificate, wanted: &str) -> bool {
-    let Ok(Some(names)) = certificate.subject_alternative_name() else { return false };
-    names.value.general_names.iter().any(|name| match (name, wanted.parse()) {
-        (GeneralName::IPAddress(octets), Ok(IpAddr::V4(address))) => *octets == address.octets(),
-        (GeneralName::IPAddress(octets), Ok(IpAddr::V6(address))) => *octets == address.octets(),
-        (GeneralName::DNSName(name), Err(_)) => *name == wanted,
-        _ => false,
-    })
+    let Ok(Some(names)) = certificate.subject_alternative_name() else {
+        return false;
+    };
+    names
+        .value
+        .general_names
+        .iter()
+        .any(|name| match (name, wanted.parse()) {
+            (GeneralName::IPAddress(octets), Ok(IpAddr::V4(address))) => *octets == address.octets(),
+            (GeneralName::IPAddress(octets), Ok(IpAddr::V6(address))) => *octets == address.octets(),
+            (GeneralName::DNSName(name), Err(_)) => *name == wanted,
+            _ => false,
+        })
 }
 
 /// Whether one of the authorities signed a certificate of the chain.
 pub(super) fn vouches(authorities: &[CertificateDer], chain: &[CertificateDer]) -> bool {
     let signed = |root: X509Certificate| {
-        chain.iter().filter_map(parse).any(|link| link.verify_signature(Some(root.public_key())).is_ok())
+        chain
+            .iter()
+            .filter_map(parse)
+            .any(|link| link.verify_signature(Some(root.public_key())).is_ok())
     };
     authorities.iter().filter_map(parse).any(signed)
 }
 
 pub(super) fn encode(der: &CertificateDer) -> String {
-    let lines: Vec<_> = der.chunks(48).map(|line| base64::prelude::BASE64_STANDARD.encode(line)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    let lines: Vec<_> = der
+        .chunks(48)
+        .map(|line| base64::prelude::BASE64_STANDARD.encode(line))
+        .collect();
+    format!(
+        "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+        lines.join("\n")
+    )
 }
 
 #[cfg(test)]
@@ -186,8 +224,15 @@ mod tests {
 
     fn on_day(day: i64, names: &[String], algorithm: KeyAlgorithm) -> Profile {
         let now = Timestamp::from_second(1_800_000_000 + day * DAY).unwrap();
-        let issuing = Issuing { algorithm, renew_before: std::time::Duration::from_secs(15 * DAY as u64) };
-        Profile { names: names.into(), issuing, now }
+        let issuing = Issuing {
+            algorithm,
+            renew_before: std::time::Duration::from_secs(15 * DAY as u64),
+        };
+        Profile {
+            names: names.into(),
+            issuing,
+            now,
+        }
     }
 
     fn issue(profile: &Profile) -> (Pem, Pem) {
@@ -213,8 +258,18 @@ mod tests {
         let profile = |day, names| on_day(day, names, KeyAlgorithm::Ecdsa);
         let (authority, serving) = issue(&profile(0, &names));
         let (stranger, _) = issue(&profile(0, &names));
-        assert!(profile(136, &names).renew_serving(&authority, &serving).unwrap().is_some());
-        assert!(profile(1, &others).renew_serving(&authority, &serving).unwrap().is_some());
+        assert!(
+            profile(136, &names)
+                .renew_serving(&authority, &serving)
+                .unwrap()
+                .is_some()
+        );
+        assert!(
+            profile(1, &others)
+                .renew_serving(&authority, &serving)
+                .unwrap()
+                .is_some()
+        );
         assert!(profile(1, &names).renew_serving(&stranger, &serving).unwrap().is_some());
     }
 

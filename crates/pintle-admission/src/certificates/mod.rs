@@ -56,10 +56,21 @@ impl Certificates {
     pub fn start(cluster: &Cluster, options: Arc<Options>, service: Service) -> Self {
         let client = cluster.client().unthrottled();
         let follow = |name: &str| Mirror::start(&client, &types::secrets(), &options.namespace, Query::named(name));
-        let (authority, serving, current) =
-            (follow(&service.authority_secret), follow(&service.serving_secret), Arc::default());
+        let (authority, serving, current) = (
+            follow(&service.authority_secret),
+            follow(&service.serving_secret),
+            Arc::default(),
+        );
         let task = tokio::spawn(load(serving.clone(), Arc::clone(&current), cluster.metrics().clone()));
-        Self { client, options, service, authority, serving, current, _task: AbortOnDropHandle::new(task) }
+        Self {
+            client,
+            options,
+            service,
+            authority,
+            serving,
+            current,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub(crate) fn is_loaded(&self) -> bool {
@@ -68,7 +79,11 @@ impl Certificates {
 
     /// What this replica serves with; empty if nothing yet.
     pub(crate) fn chain(&self) -> Vec<CertificateDer<'static>> {
-        self.current.load().as_ref().map(|current| current.cert.clone()).unwrap_or_default()
+        self.current
+            .load()
+            .as_ref()
+            .map(|current| current.cert.clone())
+            .unwrap_or_default()
     }
 
     pub(crate) fn subscribe(&self) -> [watch::Receiver<bool>; 2] {
@@ -83,7 +98,9 @@ impl Certificates {
 
     /// Renews the authority if that is due. Its Secret's watch then brings the new one.
     pub(crate) async fn renew_authority(&self) -> Result<(), Error> {
-        let Some(([authority, _], profile)) = self.managed().await else { return Ok(()) };
+        let Some(([authority, _], profile)) = self.managed().await else {
+            return Ok(());
+        };
         // Making an RSA key takes long, and this task also renews the Lease.
         let current = read(&authority);
         match spawn_blocking(move || profile.renew_authority(&current)).await?? {
@@ -94,7 +111,9 @@ impl Certificates {
 
     /// Renews the serving certificate if that is due, and if the API server has been told of the authority.
     pub(crate) async fn renew_serving(&self, published: &[u8]) -> Result<(), Error> {
-        let Some(([authority, serving], profile)) = self.managed().await else { return Ok(()) };
+        let Some(([authority, serving], profile)) = self.managed().await else {
+            return Ok(());
+        };
         let authority = read(&authority);
         if authority.certificates != published || !profile.can_sign(&authority) {
             return Ok(());
@@ -110,7 +129,11 @@ impl Certificates {
     pub(crate) async fn keep_renewed(&self) -> Infallible {
         let [mut authority, mut serving] = self.subscribe();
         loop {
-            let renewal = async { self.renew_authority().await.and(self.renew_serving(&self.authority().await).await) };
+            let renewal = async {
+                self.renew_authority()
+                    .await
+                    .and(self.renew_serving(&self.authority().await).await)
+            };
             if let Err(error) = renewal.await {
                 tracing::warn!("{error}; trying again");
             }
@@ -128,11 +151,30 @@ impl Certificates {
         tokio::join!(self.authority.synced(), self.serving.synced());
         let secrets = [&self.authority, &self.serving].map(|mirror| mirror.all().pop().unwrap_or_default());
         let (service, namespace) = (&self.service.name, &self.options.namespace);
-        let mut names = vec![self.options.host(&self.service), format!("{service}.{namespace}"), service.clone()];
-        let address = self.options.address.as_ref().and_then(|address| address.parse::<http::uri::Authority>().ok());
+        let mut names = vec![
+            self.options.host(&self.service),
+            format!("{service}.{namespace}"),
+            service.clone(),
+        ];
+        let address = self
+            .options
+            .address
+            .as_ref()
+            .and_then(|address| address.parse::<http::uri::Authority>().ok());
         names.extend(address.map(|address| address.host().trim_matches(['[', ']']).to_owned()));
-        let ours = secrets.iter().all(|secret| secret.is_null() || secret.labels()[MANAGED_BY] == "kyverno");
-        ours.then(|| (secrets, Profile { names, issuing, now: Timestamp::now() }))
+        let ours = secrets
+            .iter()
+            .all(|secret| secret.is_null() || secret.labels()[MANAGED_BY] == "kyverno");
+        ours.then(|| {
+            (
+                secrets,
+                Profile {
+                    names,
+                    issuing,
+                    now: Timestamp::now(),
+                },
+            )
+        })
     }
 
     /// The write is conditional on `before`, so a copy that is out of date cannot undo a renewal.
@@ -147,7 +189,11 @@ impl Certificates {
         secret.set(&["data", "tls.crt"], BASE64_STANDARD.encode(&pem.certificates));
         secret.set(&["data", "tls.key"], BASE64_STANDARD.encode(&pem.key));
         let (client, api) = (&self.client, types::secrets());
-        match if before.is_null() { client.create(&api, &secret).await } else { client.replace(&api, &secret).await } {
+        match if before.is_null() {
+            client.create(&api, &secret).await
+        } else {
+            client.replace(&api, &secret).await
+        } {
             Ok(_) => tracing::info!(secret = name, "issued a certificate"),
             Err(error) if error.is_conflict() || error.is_already_exists() => {}
             Err(error) => return Err(error.into()),
@@ -158,9 +204,17 @@ impl Certificates {
 
 /// Older installations, and users who follow Kyverno's manual, keep the authority under `rootCA.crt`.
 fn read(secret: &Value) -> Pem {
-    let field = |key: &str| BASE64_STANDARD.decode(secret["data"][key].text()).ok().filter(|bytes| !bytes.is_empty());
+    let field = |key: &str| {
+        BASE64_STANDARD
+            .decode(secret["data"][key].text())
+            .ok()
+            .filter(|bytes| !bytes.is_empty())
+    };
     let certificates = field("tls.crt").or_else(|| field("rootCA.crt"));
-    Pem { certificates: certificates.unwrap_or_default(), key: field("tls.key").unwrap_or_default() }
+    Pem {
+        certificates: certificates.unwrap_or_default(),
+        key: field("tls.key").unwrap_or_default(),
+    }
 }
 
 /// Keeps `current` in step with the Secret. One that is deleted or unusable leaves the last good certificate in use.
@@ -172,12 +226,18 @@ async fn load(secrets: Mirror, current: Arc<ArcSwapOption<CertifiedKey>>, metric
         changes.mark_unchanged();
         if let Some(secret) = secrets.all().pop() {
             let pem = read(&secret);
-            let key = pem.private_key().ok_or_else(|| rustls::Error::General("tls.key is not a PEM key".into()));
+            let key = pem
+                .private_key()
+                .ok_or_else(|| rustls::Error::General("tls.key is not a PEM key".into()));
             match key.and_then(|key| CertifiedKey::from_der(pem.chain(), key, &provider)) {
                 Ok(certified) => {
                     current.store(Some(Arc::new(certified)));
                     let expiry = pem.expiry().unwrap_or_default();
-                    metrics.set(&names::CERTIFICATE_EXPIRY, &[("secret", secret.name())], expiry.as_second() as f64);
+                    metrics.set(
+                        &names::CERTIFICATE_EXPIRY,
+                        &[("secret", secret.name())],
+                        expiry.as_second() as f64,
+                    );
                     tracing::info!(secret = secret.name(), %expiry, "serving with a certificate");
                 }
                 Err(error) => tracing::error!(secret = secret.name(), %error, "cannot serve with a certificate"),
@@ -196,12 +256,19 @@ pub(crate) struct Resolver(pub(crate) Vec<Arc<Certificates>>);
 impl ResolvesServerCert for Resolver {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let service = hello.server_name().and_then(|host| host.split('.').next());
-        self.0.iter().find(|it| Some(it.service.name.as_str()) == service).or(self.0.first())?.current.load_full()
+        self.0
+            .iter()
+            .find(|it| Some(it.service.name.as_str()) == service)
+            .or(self.0.first())?
+            .current
+            .load_full()
     }
 }
 
 impl std::fmt::Debug for Resolver {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|it| &it.service.name)).finish()
+        f.debug_list()
+            .entries(self.0.iter().map(|it| &it.service.name))
+            .finish()
     }
 }

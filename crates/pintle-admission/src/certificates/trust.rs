@@ -19,13 +19,29 @@ pub(crate) struct Trust {
 impl Trust {
     /// Carries on from what the API server trusts now, since the last leader may have been halfway through a change.
     pub(crate) fn new(published: Vec<u8>, now: Instant) -> Self {
-        Self { published: Pem { certificates: published, ..Pem::default() }.chain(), until: now + RETIREMENT }
+        Self {
+            published: Pem {
+                certificates: published,
+                ..Pem::default()
+            }
+            .chain(),
+            until: now + RETIREMENT,
+        }
     }
 
     /// The PEM to publish, given the authority's Secret and the chain that this replica serves.
     pub(crate) fn bundle(&mut self, authority: &[u8], served: &[CertificateDer], now: Instant) -> Vec<u8> {
-        let current = Pem { certificates: authority.into(), ..Pem::default() }.chain();
-        let mut retired: Vec<_> = self.published.iter().filter(|it| !current.contains(it)).cloned().collect();
+        let current = Pem {
+            certificates: authority.into(),
+            ..Pem::default()
+        }
+        .chain();
+        let mut retired: Vec<_> = self
+            .published
+            .iter()
+            .filter(|it| !current.contains(it))
+            .cloned()
+            .collect();
         if current.iter().any(|it| !self.published.contains(it)) || !retired.is_empty() && !vouches(&current, served) {
             self.until = now + RETIREMENT;
         }

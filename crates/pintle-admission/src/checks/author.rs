@@ -29,7 +29,10 @@ pub(super) async fn examine(
     let mut places = BTreeMap::new();
     for Permission { at, verbs, types, name } in permissions {
         for api in resources(types, served) {
-            let api = ApiType { version: "*".into(), ..api };
+            let api = ApiType {
+                version: "*".into(),
+                ..api
+            };
             for verb in *verbs {
                 places.entry(Right::new(verb, &api, namespace, name)).or_insert(at);
             }
@@ -39,12 +42,24 @@ pub(super) async fn examine(
     for right in missing_for(client, request.user(), places.keys().cloned().collect()).await? {
         let Some(at) = places.get(&right) else { continue };
         let resource = (right.group.clone(), right.qualified_resource(), right.name.clone());
-        lacking.entry(resource).or_insert((*at, BTreeSet::new())).1.insert(right.verb);
+        lacking
+            .entry(resource)
+            .or_insert((*at, BTreeSet::new()))
+            .1
+            .insert(right.verb);
     }
-    let scope = if namespace.is_empty() { "all namespaces".into() } else { format!("namespace {namespace:?}") };
+    let scope = if namespace.is_empty() {
+        "all namespaces".into()
+    } else {
+        format!("namespace {namespace:?}")
+    };
     for ((group, resource, name), (at, verbs)) in lacking {
         let (user, verbs) = (request.username(), Vec::from_iter(verbs).join(", "));
-        let named = if name.is_empty() { String::new() } else { format!(" named {name:?}") };
+        let named = if name.is_empty() {
+            String::new()
+        } else {
+            format!(" named {name:?}")
+        };
         let cause =
             format!("user {user:?} cannot {verbs} resource {resource:?}{named} in API group {group:?} in {scope}");
         problems.error(at, cause).hint(if resource == "*" {
@@ -59,12 +74,24 @@ pub(super) async fn examine(
 /// The resources that RBAC is asked about. A wildcard also stands for kinds that are yet to be served.
 fn resources(types: &TypePattern, served: &[ApiType]) -> Vec<ApiType> {
     let or_any = |part: &Wildcard| part.literal().cloned().unwrap_or_else(|| "*".into());
-    let unserved =
-        |plural: Str, subresource| ApiType { group: or_any(&types.group), plural, subresource, ..ApiType::default() };
-    let Some(name) = types.name.pattern().literal() else { return vec![unserved("*".into(), Str::default())] };
-    let in_any_version = TypePattern { version: Wildcard::any(), ..types.clone() };
-    let (namespaced, others): (Vec<_>, Vec<_>) =
-        served.iter().filter(|api| in_any_version.matches(api)).cloned().partition(|api| api.namespaced);
+    let unserved = |plural: Str, subresource| ApiType {
+        group: or_any(&types.group),
+        plural,
+        subresource,
+        ..ApiType::default()
+    };
+    let Some(name) = types.name.pattern().literal() else {
+        return vec![unserved("*".into(), Str::default())];
+    };
+    let in_any_version = TypePattern {
+        version: Wildcard::any(),
+        ..types.clone()
+    };
+    let (namespaced, others): (Vec<_>, Vec<_>) = served
+        .iter()
+        .filter(|api| in_any_version.matches(api))
+        .cloned()
+        .partition(|api| api.namespaced);
     match (namespaced.is_empty(), others.is_empty(), &types.name) {
         (false, ..) => namespaced,
         (true, false, _) => others,

@@ -15,18 +15,33 @@ const MAX_DOCUMENT: usize = 16 << 20;
 pub(super) async fn examine(policy: &Policy, served: &[ApiType], cluster: &Cluster, problems: &mut Problems) {
     for (index, source) in policy.source["spec"]["rules"].items().iter().enumerate() {
         let expressions = source["validate"]["cel"]["expressions"].items();
-        let rules = policy.rules.iter().filter(|rule| !expressions.is_empty() && source["name"] == rule.name.as_str());
+        let rules = policy
+            .rules
+            .iter()
+            .filter(|rule| !expressions.is_empty() && source["name"] == rule.name.as_str());
         let coverage: Vec<_> = rules.flat_map(|rule| rule.matcher.coverage()).collect();
         let is_matched = |api: &&ApiType| api.subresource.is_empty() && coverage.iter().any(|it| it.types.matches(api));
-        let [api] = served.iter().filter(is_matched).collect::<Vec<_>>()[..] else { continue };
+        let [api] = served.iter().filter(is_matched).collect::<Vec<_>>()[..] else {
+            continue;
+        };
         // This is only advice, so a document that cannot be read does not hold the policy back.
-        let Some(openapi) = openapi(api, cluster).await else { continue };
-        let path = Path::root().key("spec").key("rules").index(index).key("validate").key("cel").key("expressions");
+        let Some(openapi) = openapi(api, cluster).await else {
+            continue;
+        };
+        let path = Path::root()
+            .key("spec")
+            .key("rules")
+            .index(index)
+            .key("validate")
+            .key("cel")
+            .key("expressions");
         for (index, validation) in expressions.iter().enumerate() {
             for key in ["expression", "messageExpression"] {
                 for (field, span) in undefined_fields(validation[key].text(), &api.gvk(), &openapi) {
                     let message = format!("undefined field '{field}'; the schema of {api} does not have it there");
-                    problems.warning(&path.index(index).key(key), message).span(span.start..span.end);
+                    problems
+                        .warning(&path.index(index).key(key), message)
+                        .span(span.start..span.end);
                 }
             }
         }

@@ -18,8 +18,15 @@ pub(crate) struct Findings {
 }
 
 pub(crate) fn examine(policy: &Policy, served: &[ApiType]) -> Findings {
-    let mut examiner = Examiner { policy, served, findings: Findings::default() };
-    let spec = Place { value: &policy.source["spec"], path: Path::root().key("spec") };
+    let mut examiner = Examiner {
+        policy,
+        served,
+        findings: Findings::default(),
+    };
+    let spec = Place {
+        value: &policy.source["spec"],
+        path: Path::root().key("spec"),
+    };
     match policy.id.kind.family {
         Family::Classic => spec.key("rules").items().for_each(|rule| examiner.rule(&rule)),
         Family::Cleanup => examiner.cleanup(&spec),
@@ -37,16 +44,24 @@ struct Place<'a> {
 
 impl<'a> Place<'a> {
     fn key(&self, key: &str) -> Self {
-        Self { value: &self.value[key], path: self.path.key(key) }
+        Self {
+            value: &self.value[key],
+            path: self.path.key(key),
+        }
     }
 
     fn items(self) -> impl Iterator<Item = Self> {
-        self.value.items().iter().enumerate().map(move |(index, value)| Self { value, path: self.path.index(index) })
+        self.value.items().iter().enumerate().map(move |(index, value)| Self {
+            value,
+            path: self.path.index(index),
+        })
     }
 
     /// The text, or nothing if it depends on the request or stands for many.
     fn literal(&self) -> &'a str {
-        Some(self.value.text()).filter(|text| !text.contains(['{', '*', '?'])).unwrap_or_default()
+        Some(self.value.text())
+            .filter(|text| !text.contains(['{', '*', '?']))
+            .unwrap_or_default()
     }
 
     /// The `resources` blocks of a `match`.
@@ -68,7 +83,10 @@ impl<'a> Examiner<'a> {
         for (kind, _, api) in self.matched(&rule.key("match")) {
             if scans && !api.subresource.is_empty() {
                 let message = format!("a background scan cannot read the subresource {api}");
-                self.findings.problems.error(&kind.path, message).hint("set spec.background to false");
+                self.findings
+                    .problems
+                    .error(&kind.path, message)
+                    .hint("set spec.background to false");
                 break;
             }
         }
@@ -79,7 +97,11 @@ impl<'a> Examiner<'a> {
         }
         let generate = rule.key("generate");
         let synchronize = generate.value["synchronize"].as_bool().unwrap_or_default();
-        let verbs = if synchronize { &["get", "create", "update", "delete"][..] } else { &["get", "create"] };
+        let verbs = if synchronize {
+            &["get", "create", "update", "delete"][..]
+        } else {
+            &["get", "create"]
+        };
         for output in generate.key("foreach").items().chain([generate.clone()]) {
             self.output(&output, verbs);
         }
@@ -102,7 +124,9 @@ impl<'a> Examiner<'a> {
         let mut found = Vec::new();
         for filter in matching.filters() {
             for kind in filter.key("kinds").items() {
-                let Some(pattern) = TypePattern::parse(kind.value.text()) else { continue };
+                let Some(pattern) = TypePattern::parse(kind.value.text()) else {
+                    continue;
+                };
                 let types: Vec<_> = self.served.iter().filter(|api| pattern.matches(api)).collect();
                 if types.is_empty() {
                     self.report_unknown(&kind);
@@ -121,7 +145,10 @@ impl<'a> Examiner<'a> {
         if kind.literal().is_empty() || target.value["apiVersion"].text().contains('{') {
             return None;
         }
-        self.resolve(&kind, &TypePattern::kind(target.key("apiVersion").literal(), kind.literal()))
+        self.resolve(
+            &kind,
+            &TypePattern::kind(target.key("apiVersion").literal(), kind.literal()),
+        )
     }
 
     fn resolve(&mut self, kind: &Place, pattern: &TypePattern) -> Option<&'a ApiType> {
@@ -156,26 +183,37 @@ impl<'a> Examiner<'a> {
             (false, false) => "is cluster-scoped, so it cannot have a namespace",
             _ => return,
         };
-        self.findings.problems.error(&namespace.path, format_args!("{} {fault}", api.kind));
+        self.findings
+            .problems
+            .error(&namespace.path, format_args!("{} {fault}", api.kind));
     }
 
     /// Notes rights in the policy's own namespace, the one that `place` names, or else in all of them.
     fn needs(&mut self, place: &Place, verbs: &[&'static str], api: &ApiType, name: &str) {
-        let namespace =
-            if self.policy.id.kind.namespaced { &self.policy.id.namespace } else { place.key("namespace").literal() };
+        let namespace = if self.policy.id.kind.namespaced {
+            &self.policy.id.namespace
+        } else {
+            place.key("namespace").literal()
+        };
         let namespace = if api.namespaced { namespace } else { "" };
         let right = |verb| (place.path.clone(), Right::new(verb, api, namespace, name));
         self.findings.rights.extend(verbs.iter().copied().map(right));
     }
 
     fn refuse_cluster_scope(&mut self, kind: &Place) {
-        let message = format!("{} is cluster-scoped, and a {} cannot reach it", kind.value, self.policy.id.kind);
+        let message = format!(
+            "{} is cluster-scoped, and a {} cannot reach it",
+            kind.value, self.policy.id.kind
+        );
         self.findings.problems.error(&kind.path, message);
     }
 
     fn report_unknown(&mut self, kind: &Place) {
         self.findings.unknown = true;
-        let message = format!("the cluster does not serve the kind {}, so the rule waits for it", kind.value);
+        let message = format!(
+            "the cluster does not serve the kind {}, so the rule waits for it",
+            kind.value
+        );
         let problem = self.findings.problems.warning(&kind.path, message);
         if let Some(near) = pintle_api::near_miss(kind.value.text(), self.served.iter().map(|api| api.kind.as_str())) {
             problem.hint(format!("did you mean {near}?"));

@@ -50,7 +50,10 @@ impl Checker<'_> {
                     return Ok(Denial::new(objection).with_code(403).into());
                 }
                 let fault = document.labels()[TTL_LABEL].as_str().and_then(self.ttl);
-                return Ok(Answer { warnings: fault.into_iter().collect(), ..Answer::default() });
+                return Ok(Answer {
+                    warnings: fault.into_iter().collect(),
+                    ..Answer::default()
+                });
             }
             // A stored document that would now be refused can still lose its finalizers, and so be deleted.
             _ if document["spec"] == old["spec"] && document.annotations() == old.annotations() => {}
@@ -68,22 +71,42 @@ impl Checker<'_> {
         }
         // Kyverno repeats the errors of the CEL kinds as warnings.
         let repeats = check == Check::Policy && document.gvk().group == "policies.kyverno.io";
-        let warnings = problems.iter().filter(|it| repeats || !it.is_error()).map(ToString::to_string).collect();
+        let warnings = problems
+            .iter()
+            .filter(|it| repeats || !it.is_error())
+            .map(ToString::to_string)
+            .collect();
         let errors: Vec<_> = problems.errors().map(ToString::to_string).collect();
         let denial = match errors.as_slice() {
             [] => None,
             [only] => Some(Denial::new(only)),
             all => Some(Denial::new(format!("[{}]", all.join(", ")))),
         };
-        Ok(Answer { denial, warnings, ..Answer::default() })
+        Ok(Answer {
+            denial,
+            warnings,
+            ..Answer::default()
+        })
     }
 
     /// A deprecated version is counted without a field.
     fn count_deprecations(&self, request: &Request, problems: &Problems) {
         let kind: Gvk = json::from_value(&request.review()["requestKind"]).unwrap_or_default();
-        let fields = problems.iter().filter(|problem| problem.is_deprecation).map(|problem| problem.path.to_string());
-        for field in pintle_api::successor_version(&kind).map(|_| String::new()).into_iter().chain(fields) {
-            let labels = [("group", &*kind.group), ("version", &kind.version), ("kind", &kind.kind), ("field", &field)];
+        let fields = problems
+            .iter()
+            .filter(|problem| problem.is_deprecation)
+            .map(|problem| problem.path.to_string());
+        for field in pintle_api::successor_version(&kind)
+            .map(|_| String::new())
+            .into_iter()
+            .chain(fields)
+        {
+            let labels = [
+                ("group", &*kind.group),
+                ("version", &kind.version),
+                ("kind", &kind.kind),
+                ("field", &field),
+            ];
             self.cluster.metrics().add(&names::DEPRECATED_REQUESTS, &labels, 1);
         }
     }
@@ -103,7 +126,9 @@ impl Checker<'_> {
 
     async fn policy(&self, request: &Request) -> Result<Problems, Error> {
         let (document, old) = (request.object(), request.old_object());
-        let Some(policy) = Policy::compile(document).map(Arc::new) else { return Ok(Problems::default()) };
+        let Some(policy) = Policy::compile(document).map(Arc::new) else {
+            return Ok(Problems::default());
+        };
         let mut problems = policy.problems.clone();
         problems.extend(pintle_policy::check_write(old, document));
         let may_call = !policy.id.kind.namespaced || self.cluster.options().engine.http_in_namespaced_policies;
@@ -136,7 +161,13 @@ impl Checker<'_> {
             && !policy.settings.webhook_conditions.is_empty()
             && let Some(objection) = webhooks::objection(self.cluster, self.options, &policy).await?
         {
-            problems.error(&Path::root().key("spec").key("webhookConfiguration").key("matchConditions"), objection);
+            problems.error(
+                &Path::root()
+                    .key("spec")
+                    .key("webhookConfiguration")
+                    .key("matchConditions"),
+                objection,
+            );
         }
         Ok(problems)
     }
@@ -159,7 +190,11 @@ impl Checker<'_> {
         }
         for (path, right) in needed.iter().filter(|(_, right)| missing.contains(right)) {
             let resource = (&right.group, right.qualified_resource());
-            by_resource.entry(resource).or_insert((path, BTreeSet::new())).1.insert(right.verb);
+            by_resource
+                .entry(resource)
+                .or_insert((path, BTreeSet::new()))
+                .1
+                .insert(right.verb);
         }
         for ((group, resource), (path, verbs)) in by_resource {
             let verbs = Vec::from_iter(verbs).join(", ");

@@ -16,12 +16,25 @@ pub(super) async fn examine(
     options: &Options,
     problems: &mut Problems,
 ) -> Result<(), Error> {
-    let Some(user) = options.accounts.background.as_ref().filter(|_| policy.settings.admission) else { return Ok(()) };
-    let rules = policy.rules.iter().filter(|rule| rule.action.phase() == Phase::MutateExisting);
-    let named = rules.flat_map(|rule| rule.matcher.coverage()).filter(|it| it.types.name.pattern().literal().is_some());
+    let Some(user) = options
+        .accounts
+        .background
+        .as_ref()
+        .filter(|_| policy.settings.admission)
+    else {
+        return Ok(());
+    };
+    let rules = policy
+        .rules
+        .iter()
+        .filter(|rule| rule.action.phase() == Phase::MutateExisting);
+    let named = rules
+        .flat_map(|rule| rule.matcher.coverage())
+        .filter(|it| it.types.name.pattern().literal().is_some());
     let types = named.flat_map(|coverage| cluster.discovery().types(&coverage.types));
-    let needed: BTreeSet<_> =
-        types.map(|api| Right::new("get", &api.with_subresource(""), &policy.id.namespace, "")).collect();
+    let needed: BTreeSet<_> = types
+        .map(|api| Right::new("get", &api.with_subresource(""), &policy.id.namespace, ""))
+        .collect();
     for Right { group, resource, .. } in
         rights::missing(&cluster.client().unthrottled(), user, needed.into_iter().collect()).await?
     {

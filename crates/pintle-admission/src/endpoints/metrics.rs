@@ -20,7 +20,10 @@ pub fn serve_metrics(
     shutdown: Shutdown,
 ) -> Result<impl Future<Output = ()>, rustls::Error> {
     let certificates = certificates.map(Arc::new);
-    let tls = certificates.clone().map(|it| server::tls(Arc::new(Resolver(vec![it])), None)).transpose()?;
+    let tls = certificates
+        .clone()
+        .map(|it| server::tls(Arc::new(Resolver(vec![it])), None))
+        .transpose()?;
     Ok(async move {
         let renewing = futures::future::OptionFuture::from(certificates.as_ref().map(|it| it.keep_renewed()));
         tokio::select! {
@@ -33,7 +36,11 @@ pub fn serve_metrics(
 impl Handler for Metrics {
     async fn handle(&self, request: http::Request<Incoming>, _caller: &Caller) -> Reply {
         match request.uri().path() {
-            "/metrics" => reply(StatusCode::OK, "text/plain; version=0.0.4", block_in_place(|| self.render())),
+            "/metrics" => reply(
+                StatusCode::OK,
+                "text/plain; version=0.0.4",
+                block_in_place(|| self.render()),
+            ),
             _ => reply(StatusCode::NOT_FOUND, "text/plain", "not found"),
         }
     }

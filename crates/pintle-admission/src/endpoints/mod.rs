@@ -87,8 +87,21 @@ pub struct Webhooks {
 impl Webhooks {
     /// The future serves until the shutdown is closing and the requests in progress are answered.
     pub fn serve(self, listener: TcpListener) -> Result<impl Future<Output = ()>, rustls::Error> {
-        let Self { cluster, options, certificates, record, report, check_ttl, tracer, shutdown, .. } = self;
-        let services: Vec<_> = certificates.iter().map(|certificates| certificates.service.name.clone()).collect();
+        let Self {
+            cluster,
+            options,
+            certificates,
+            record,
+            report,
+            check_ttl,
+            tracer,
+            shutdown,
+            ..
+        } = self;
+        let services: Vec<_> = certificates
+            .iter()
+            .map(|certificates| certificates.service.name.clone())
+            .collect();
         let protection = LabelProtection::start(cluster.client(), options.clone(), services.clone());
         let gate = || Gate::start(cluster.client(), options.clone(), services, self.duty.stages().into());
         let resolver = Arc::new(Resolver(certificates));
@@ -96,7 +109,9 @@ impl Webhooks {
         let endpoints = Endpoints {
             gate: options.token_lifetime.is_some().then(gate),
             requires_certificate: self.client_authorities.is_some(),
-            shadow: options.shadow.then(|| Shadow::start(cluster.clone(), resources.clone())),
+            shadow: options
+                .shadow
+                .then(|| Shadow::start(cluster.clone(), resources.clone())),
             resources,
             protection,
             resolver: resolver.clone(),
@@ -107,7 +122,12 @@ impl Webhooks {
             check_ttl,
             tracer,
         };
-        Ok(server::run(listener, Some(server::tls(resolver, self.client_authorities)?), Arc::new(endpoints), shutdown))
+        Ok(server::run(
+            listener,
+            Some(server::tls(resolver, self.client_authorities)?),
+            Arc::new(endpoints),
+            shutdown,
+        ))
     }
 }
 
@@ -129,7 +149,10 @@ struct Endpoints {
 impl Handler for Endpoints {
     async fn handle(&self, request: http::Request<Incoming>, caller: &Caller) -> Reply {
         match (request.method(), request.uri().path()) {
-            (&Method::POST, _) => self.review(request, caller).await.unwrap_or_else(|fault| self.refuse(&fault)),
+            (&Method::POST, _) => self
+                .review(request, caller)
+                .await
+                .unwrap_or_else(|fault| self.refuse(&fault)),
             (_, "/health/liveness") => reply(StatusCode::OK, "text/plain", "ok"),
             (_, "/health/readiness") if self.is_ready() => reply(StatusCode::OK, "text/plain", "ok"),
             (_, "/health/readiness") => reply(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "not ready"),
@@ -170,17 +193,29 @@ impl Endpoints {
         drop(bytes);
         let (mut request, started) = (Request::from_review(review)?, Instant::now());
         if !self.cluster.is_ready() {
-            timeout_at(rules_end, self.cluster.ready()).await.map_err(|_| Fault::Unready)?;
+            timeout_at(rules_end, self.cluster.ready())
+                .await
+                .map_err(|_| Fault::Unready)?;
         }
         if let Some(shadow) = &self.shadow {
             shadow.observe(path, &request);
-            return Ok(reply(StatusCode::OK, "application/json", Answer::default().encode(request.uid())?));
+            return Ok(reply(
+                StatusCode::OK,
+                "application/json",
+                Answer::default().encode(request.uid())?,
+            ));
         }
         let selection = &mut None;
         let deciding = async {
             if let Some(check) = Check::ALL.into_iter().find(|check| check.path() == path) {
-                let checker = Checker { cluster: &self.cluster, options: &self.options, ttl: self.check_ttl };
-                let answer = Box::pin(checker.answer(check, &request)).await.map_err(world::Error::from)?;
+                let checker = Checker {
+                    cluster: &self.cluster,
+                    options: &self.options,
+                    ttl: self.check_ttl,
+                };
+                let answer = Box::pin(checker.answer(check, &request))
+                    .await
+                    .map_err(world::Error::from)?;
                 return Ok::<_, Fault>((check.stage(), path, answer, Vec::new()));
             }
             let Some(selected) = self.resources.select(path, &request).await? else {
@@ -196,8 +231,9 @@ impl Endpoints {
             let (answer, outcomes) = self.resources.answer(selection, request.clone(), left).await?;
             Ok((selection.stage, selection.label.as_str(), answer, outcomes))
         };
-        let (stage, label, answer, outcomes) =
-            timeout_at(answer_due, deciding).await.map_err(|_| world::Error::Deadline)??;
+        let (stage, label, answer, outcomes) = timeout_at(answer_due, deciding)
+            .await
+            .map_err(|_| world::Error::Deadline)??;
         let encoded = answer.encode(request.uid())?;
         if self.options.dump_payload {
             request.secrecy = Secrecy::of_unseen_mutations(
@@ -206,7 +242,14 @@ impl Endpoints {
                 &self.cluster.world(patience),
             );
         }
-        let exchange = Exchange { head: &head, label, stage, request: &request, answer: &answer, outcomes: &outcomes };
+        let exchange = Exchange {
+            head: &head,
+            label,
+            stage,
+            request: &request,
+            answer: &answer,
+            outcomes: &outcomes,
+        };
         exchange.count(self.cluster.metrics(), arrived, started);
         exchange.log(&self.options);
         if let Some(tracer) = &self.tracer {
@@ -225,19 +268,28 @@ impl Endpoints {
             _ => tracing::info!("refusing a request: {fault}"),
         }
         let answer = Answer::from(Denial::new(fault.to_string()).with_code(fault.status().as_u16()));
-        reply(fault.status(), "application/json", answer.encode("").unwrap_or_default())
+        reply(
+            fault.status(),
+            "application/json",
+            answer.encode("").unwrap_or_default(),
+        )
     }
 }
 
 /// How long the API server says that it will wait.
 fn patience(uri: &Uri) -> Option<Duration> {
-    let text = uri.query()?.split('&').find_map(|parameter| parameter.strip_prefix("timeout="))?;
+    let text = uri
+        .query()?
+        .split('&')
+        .find_map(|parameter| parameter.strip_prefix("timeout="))?;
     Some(text.parse::<duration::Duration>().ok()?.to_std()?.min(LONGEST_TIMEOUT))
 }
 
 fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut reply = Reply::new(body.into().into());
     *reply.status_mut() = status;
-    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply
 }

@@ -48,7 +48,11 @@ impl Exchange<'_> {
             ("resource_namespace", self.request.namespace()),
             ("resource_request_operation", operation),
         ];
-        let whole = self.head.uri.path_and_query().filter(|url| Token::split(url.path()).1 == self.label);
+        let whole = self
+            .head
+            .uri
+            .path_and_query()
+            .filter(|url| Token::split(url.path()).1 == self.label);
         let url = whole.map_or(self.label, |url| Token::split(url.as_str()).1);
         let (call, now) = ([("http_method", "POST"), ("http_url", url)], Instant::now());
         metrics.add(&names::ADMISSION_REQUESTS, &review, 1);
@@ -94,11 +98,18 @@ impl Exchange<'_> {
             ("admission.request.user.name", request.username()),
             ("admission.response.allowed", self.allowed()),
         ];
-        let parent = self.head.headers.get("traceparent").and_then(|value| value.to_str().ok());
+        let parent = self
+            .head
+            .headers
+            .get("traceparent")
+            .and_then(|value| value.to_str().ok());
         let mut span = Span::new(format!("POST {}", self.label), arrived.elapsed(), parent, &attributes);
         for outcome in self.outcomes {
             let (policy, rule) = (outcome.policy.id.key(), outcome.rule_name());
-            span.event(outcome.status().as_str(), &[("kyverno.policy.name", &policy), ("kyverno.rule.name", rule)]);
+            span.event(
+                outcome.status().as_str(),
+                &[("kyverno.policy.name", &policy), ("kyverno.rule.name", rule)],
+            );
         }
         span
     }

@@ -27,7 +27,12 @@ pub(super) struct LabelProtection {
 impl LabelProtection {
     /// Looks for the webhook at once, since calls can still arrive after it has been removed.
     pub(super) fn start(client: &Client, options: Arc<Options>, services: Vec<String>) -> Arc<Self> {
-        let protection = Arc::new(Self { client: client.clone(), options, services, path: OnceLock::new() });
+        let protection = Arc::new(Self {
+            client: client.clone(),
+            options,
+            services,
+            path: OnceLock::new(),
+        });
         let finder = Arc::clone(&protection);
         tokio::spawn(async move { finder.find().await });
         protection
@@ -35,8 +40,9 @@ impl LabelProtection {
 
     /// Whether a call to a path that is not one of ours is for this webhook.
     pub(super) async fn is_called(&self, path: &str, request: &Request) -> bool {
-        let is_selected =
-            [request.object(), request.old_object()].iter().any(|it| it.labels().get(SELECTED_LABEL).is_some());
+        let is_selected = [request.object(), request.old_object()]
+            .iter()
+            .any(|it| it.labels().get(SELECTED_LABEL).is_some());
         if is_selected && self.path.get().is_none() {
             self.find().await;
         }
@@ -49,7 +55,10 @@ impl LabelProtection {
             Ok(found) => found.unwrap_or_default(),
             Err(error) => return tracing::debug!(%error, "cannot look for the webhook {WEBHOOK}"),
         };
-        let webhook = configuration["webhooks"].items().iter().find(|webhook| webhook["name"] == WEBHOOK);
+        let webhook = configuration["webhooks"]
+            .items()
+            .iter()
+            .find(|webhook| webhook["name"] == WEBHOOK);
         if let Some(path) = webhook.and_then(|webhook| path_to(webhook, &self.options, &self.services)) {
             self.path.get_or_init(|| Token::split(path).1.to_owned());
         }

@@ -50,12 +50,23 @@ impl Resources {
     pub(crate) fn new(cluster: Cluster, options: Arc<Options>, record: Option<Record>, report: Option<Report>) -> Self {
         let (queued_audits, running_audits) =
             (Semaphore::new(MAX_QUEUED_AUDITS).into(), Semaphore::new(AUDITS_AT_ONCE));
-        Self { cluster, options, selections: Selections::default(), record, report, queued_audits, running_audits }
+        Self {
+            cluster,
+            options,
+            selections: Selections::default(),
+            record,
+            report,
+            queued_audits,
+            running_audits,
+        }
     }
 
     /// The policies that a path stands for; `None` if it is no webhook's.
     pub(crate) async fn select(&self, path: &str, request: &Request) -> Result<Option<Arc<Selection>>, world::Error> {
-        Ok(self.selections.get(&self.cluster, &self.options, path, request.review()["namespace"].text()).await?)
+        Ok(self
+            .selections
+            .get(&self.cluster, &self.options, path, request.review()["namespace"].text())
+            .await?)
     }
 
     /// Rules that have not finished within `timeout` give `error`.
@@ -73,8 +84,15 @@ impl Resources {
         }
         request.secrecy = Secrecy::of_unseen_mutations(&self.cluster.policies().current(), &request, &world);
         let started = Instant::now();
-        let mut decision = admit(&selection.policies, &request, &self.options.terms(Rules::Urgent), &world);
-        self.cluster.metrics().outcomes(Cause::AdmissionRequest, &request, &decision.outcomes, started.elapsed());
+        let mut decision = admit(
+            &selection.policies,
+            &request,
+            &self.options.terms(Rules::Urgent),
+            &world,
+        );
+        self.cluster
+            .metrics()
+            .outcomes(Cause::AdmissionRequest, &request, &decision.outcomes, started.elapsed());
         let mut answer = Answer::of(&decision, &request);
         self.publish(&request, &mut decision);
         if decision.is_allowed() {
@@ -95,11 +113,17 @@ impl Resources {
         }
         if !decision.is_allowed() {
             let refusals: Vec<_> = decision.refusals().cloned().collect();
-            self.cluster.events().outcomes(Source::Admission, request.subject(), &refusals, true);
+            self.cluster
+                .events()
+                .outcomes(Source::Admission, request.subject(), &refusals, true);
         } else if request.stage == Stage::Mutating {
             // Images are verified in both stages, and published in the last.
-            let mutations = decision.outcomes.partition_point(|it| it.rule.action.phase() == Phase::Mutate);
-            decision.rules.retain(|entry| entry.rule.action.phase() == Phase::Mutate);
+            let mutations = decision
+                .outcomes
+                .partition_point(|it| it.rule.action.phase() == Phase::Mutate);
+            decision
+                .rules
+                .retain(|entry| entry.rule.action.phase() == Phase::Mutate);
             self.publish_admitted(request, &decision.rules, decision.outcomes.split_at(mutations).0);
         } else {
             self.publish_admitted(request, &decision.rules, &decision.outcomes);
@@ -107,7 +131,9 @@ impl Resources {
     }
 
     fn publish_admitted(&self, request: &Request, rules: &[&Entry], outcomes: &[Outcome]) {
-        self.cluster.events().outcomes(Source::Admission, request.subject(), outcomes, false);
+        self.cluster
+            .events()
+            .outcomes(Source::Admission, request.subject(), outcomes, false);
         if let Some(report) = &self.report {
             report(request, rules, outcomes);
         }
@@ -116,7 +142,12 @@ impl Resources {
     fn audit(self: &Arc<Self>, rules: Vec<Entry>, request: Request) {
         let (this, circuit) = (Arc::clone(self), [("circuit_name", "admission audits")]);
         self.cluster.metrics().add(&names::BREAKER_TOTAL, &circuit, 1);
-        let memory = self.cluster.options().budget.queues.reserve(request.review().footprint());
+        let memory = self
+            .cluster
+            .options()
+            .budget
+            .queues
+            .reserve(request.review().footprint());
         let (Ok(queued), Some(memory)) = (self.queued_audits.clone().try_acquire_owned(), memory) else {
             return self.cluster.metrics().add(&names::BREAKER_DROPS, &circuit, 1);
         };
@@ -124,7 +155,9 @@ impl Resources {
             let _places = (queued, memory, this.running_audits.acquire().await);
             let started = Instant::now();
             let outcomes = evaluate(&rules, &request, &this.cluster.world(AUDIT_TIMEOUT)).outcomes;
-            this.cluster.metrics().outcomes(Cause::AdmissionRequest, &request, &outcomes, started.elapsed());
+            this.cluster
+                .metrics()
+                .outcomes(Cause::AdmissionRequest, &request, &outcomes, started.elapsed());
             this.publish_admitted(&request, &Vec::from_iter(&rules), &outcomes);
         });
     }
@@ -136,7 +169,10 @@ fn with_parent_kind(request: Request, world: &Live) -> Result<Request, world::Er
         return Ok(request);
     }
     let parent = TypePattern::plural(&api.api_version(), &api.plural);
-    let parent = world.types(&parent)?.pop().ok_or_else(|| world::Error::UnknownType(parent.to_string()))?;
+    let parent = world
+        .types(&parent)?
+        .pop()
+        .ok_or_else(|| world::Error::UnknownType(parent.to_string()))?;
     Ok(request.with_parent_kind(parent.kind))
 }
 
@@ -145,6 +181,10 @@ pub(crate) fn is_excluded(request: &Request, config: &Config, world: &dyn World)
     if config.filters(request.api(), request.namespace(), request.name()) {
         return Ok(true);
     }
-    let roles = if config.reads_roles() { world.roles(request.user())? } else { Roles::default() };
+    let roles = if config.reads_roles() {
+        world.roles(request.user())?
+    } else {
+        Roles::default()
+    };
     Ok(config.excludes(request.user(), &roles))
 }

@@ -49,15 +49,30 @@ impl Selections {
         if let Some(known) = self.recall(&snapshot, path, namespace) {
             return Ok(Some(known));
         }
-        let Some((stage, wanted)) = Wanted::parse(path, namespace) else { return Ok(None) };
-        let mut policies: Vec<_> =
-            snapshot.policies().iter().filter(|it| wanted.includes(it, options)).cloned().collect();
+        let Some((stage, wanted)) = Wanted::parse(path, namespace) else {
+            return Ok(None);
+        };
+        let mut policies: Vec<_> = snapshot
+            .policies()
+            .iter()
+            .filter(|it| wanted.includes(it, options))
+            .cloned()
+            .collect();
         let (ids, mut complete) = (wanted.ids(), true);
         // The leader may have registered a policy that this replica's watch has yet to bring.
         let known: HashSet<_> = snapshot.policies().iter().map(|policy| &policy.id).collect();
-        for id in ids.iter().filter(|id| id.kind.namespaced != id.namespace.is_empty() && !known.contains(id)) {
+        for id in ids
+            .iter()
+            .filter(|id| id.kind.namespaced != id.namespace.is_empty() && !known.contains(id))
+        {
             let found = cluster.policies().look_up(id).await?;
-            policies.extend(found.policies().iter().filter(|policy| wanted.includes(policy, options)).cloned());
+            policies.extend(
+                found
+                    .policies()
+                    .iter()
+                    .filter(|policy| wanted.includes(policy, options))
+                    .cloned(),
+            );
             complete = false;
         }
         let mut policies: Vec<_> = policies.iter().map(|policy| wanted.prepare(policy)).collect();
@@ -69,8 +84,16 @@ impl Selections {
         let policies = PolicySet::new(policies, snapshot.exceptions().to_vec());
         let has = |phase| stage.runs(phase) && policies.has_rules_in(phase);
         let records = has(Phase::MutateExisting) || has(Phase::Generate);
-        let label = ids.first().and_then(|id| crate::route::stem(id.kind, stage)).map_or(path.into(), |(stem, _)| stem);
-        let selection = Arc::new(Selection { stage, label, policies, records });
+        let label = ids
+            .first()
+            .and_then(|id| crate::route::stem(id.kind, stage))
+            .map_or(path.into(), |(stem, _)| stem);
+        let selection = Arc::new(Selection {
+            stage,
+            label,
+            policies,
+            records,
+        });
         if complete {
             let namespace = ids.iter().any(|id| id.kind.namespaced).then(|| namespace.into());
             self.remember(snapshot, path, namespace, selection.clone());
@@ -80,16 +103,29 @@ impl Selections {
 
     fn recall(&self, snapshot: &Arc<PolicySet>, path: &str, namespace: &str) -> Option<Arc<Selection>> {
         let remembered = self.0.read();
-        let known = remembered.selections.get(path).filter(|_| Arc::ptr_eq(&remembered.snapshot, snapshot))?;
-        known.iter().find(|(only, _)| only.as_ref().is_none_or(|only| only == namespace)).map(|(_, it)| it.clone())
+        let known = remembered
+            .selections
+            .get(path)
+            .filter(|_| Arc::ptr_eq(&remembered.snapshot, snapshot))?;
+        known
+            .iter()
+            .find(|(only, _)| only.as_ref().is_none_or(|only| only == namespace))
+            .map(|(_, it)| it.clone())
     }
 
     fn remember(&self, snapshot: Arc<PolicySet>, path: &str, namespace: Option<String>, selection: Arc<Selection>) {
         let mut remembered = self.0.write();
         if !Arc::ptr_eq(&remembered.snapshot, &snapshot) || remembered.bytes > MAX_REMEMBERED_BYTES {
-            *remembered = Remembered { snapshot, ..Remembered::default() };
+            *remembered = Remembered {
+                snapshot,
+                ..Remembered::default()
+            };
         }
         remembered.bytes += path.len() + BYTES_FOR_EACH_PATH;
-        remembered.selections.entry(path.into()).or_default().push((namespace, selection));
+        remembered
+            .selections
+            .entry(path.into())
+            .or_default()
+            .push((namespace, selection));
     }
 }

@@ -52,7 +52,11 @@ impl Share<'_> {
     fn grow(&mut self, bytes: usize) -> Result<(), ReadError> {
         self.bytes += bytes;
         let in_flight = self.budget.0.fetch_add(bytes, Ordering::Relaxed) + bytes;
-        if in_flight > MAX_BYTES_IN_FLIGHT { Err(ReadError::Overloaded) } else { Ok(()) }
+        if in_flight > MAX_BYTES_IN_FLIGHT {
+            Err(ReadError::Overloaded)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -90,7 +94,9 @@ impl Budget {
             }
             Ok(whole.into())
         };
-        let bytes = tokio::time::timeout(READ_TIMEOUT, reading).await.map_err(|_| ReadError::TooSlow)??;
+        let bytes = tokio::time::timeout(READ_TIMEOUT, reading)
+            .await
+            .map_err(|_| ReadError::TooSlow)??;
         Ok((bytes, share))
     }
 }
@@ -110,7 +116,10 @@ mod tests {
     #[tokio::test]
     async fn an_endless_body_is_refused_at_the_limit() {
         let endless = StreamBody::new(stream::repeat_with(|| piece(1 << 20)));
-        assert!(matches!(Budget::default().read(endless).await, Err(ReadError::TooLarge)));
+        assert!(matches!(
+            Budget::default().read(endless).await,
+            Err(ReadError::TooLarge)
+        ));
     }
 
     #[tokio::test(start_paused = true)]

@@ -97,7 +97,12 @@ pub(crate) async fn run(
         }
     }
     drop(listener);
-    if timeout(DRAIN_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await.is_err() {
+    if timeout(DRAIN_TIMEOUT, async {
+        while connections.join_next().await.is_some() {}
+    })
+    .await
+    .is_err()
+    {
         tracing::warn!(connections = connections.len(), "stopping with requests unanswered");
     }
 }
@@ -141,7 +146,9 @@ async fn serve(
             caller.has_spoken.store(true, Ordering::Relaxed);
             let mut reply = handler.handle(request, &caller).await;
             if announced.is_cancelled() {
-                reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                reply
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(reply)
         });
@@ -189,7 +196,9 @@ mod tests {
 
     /// Gives whether the request was answered.
     async fn ask(stream: &mut TcpStream, method: &str) -> bool {
-        _ = stream.write_all(format!("{method} / HTTP/1.1\r\nHost: a\r\n\r\n").as_bytes()).await;
+        _ = stream
+            .write_all(format!("{method} / HTTP/1.1\r\nHost: a\r\n\r\n").as_bytes())
+            .await;
         stream.read(&mut [0; 1024]).await.is_ok_and(|length| length > 0)
     }
 

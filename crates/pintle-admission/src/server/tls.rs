@@ -25,13 +25,19 @@ impl ClientAuthorities {
     pub fn read(file: &Path) -> io::Result<Self> {
         let mut roots = RootCertStore::empty();
         for certificate in CertificateDer::pem_slice_iter(&std::fs::read(file)?) {
-            roots.add(certificate.map_err(io::Error::other)?).map_err(io::Error::other)?;
+            roots
+                .add(certificate.map_err(io::Error::other)?)
+                .map_err(io::Error::other)?;
         }
         if roots.is_empty() {
             return Err(io::Error::other("it holds no PEM certificate"));
         }
         let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into());
-        builder.allow_unauthenticated().build().map(Self).map_err(io::Error::other)
+        builder
+            .allow_unauthenticated()
+            .build()
+            .map(Self)
+            .map_err(io::Error::other)
     }
 }
 
@@ -42,7 +48,9 @@ pub(crate) fn tls(
     let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |clients| clients.0);
     let builder =
         ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
-    let mut tls = builder.with_client_cert_verifier(verifier).with_cert_resolver(certificates);
+    let mut tls = builder
+        .with_client_cert_verifier(verifier)
+        .with_cert_resolver(certificates);
     tls.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(tls).into())
 }

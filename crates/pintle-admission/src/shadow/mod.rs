@@ -76,12 +76,19 @@ pub(crate) struct Shadow {
 impl Shadow {
     pub(crate) fn start(cluster: Cluster, resources: Arc<Resources>) -> Arc<Self> {
         let (peer, comparing) = (Peer::start(cluster.client()), Semaphore::new(MAX_COMPARING).into());
-        Arc::new(Self { cluster, resources, peer, comparing })
+        Arc::new(Self {
+            cluster,
+            resources,
+            peer,
+            comparing,
+        })
     }
 
     /// Returns at once.
     pub(crate) fn observe(self: &Arc<Self>, path: &str, request: &Request) {
-        let Ok(place) = self.comparing.clone().try_acquire_owned() else { return self.count("skipped") };
+        let Ok(place) = self.comparing.clone().try_acquire_owned() else {
+            return self.count("skipped");
+        };
         let (this, path, request) = (Arc::clone(self), path.to_owned(), request.clone());
         tokio::spawn(async move {
             let _place = place;
@@ -92,7 +99,14 @@ impl Shadow {
                 Ok(([ours, theirs], secrecy)) => {
                     let [pintle, kyverno] =
                         [(&ours, &theirs), (&theirs, &ours)].map(|(it, other)| it.describe(other, &secrecy));
-                    tracing::warn!(object, path, user = request.username(), pintle, kyverno, "the verdicts differ");
+                    tracing::warn!(
+                        object,
+                        path,
+                        user = request.username(),
+                        pintle,
+                        kyverno,
+                        "the verdicts differ"
+                    );
                     this.count("different");
                 }
                 Err(error) => {
@@ -110,7 +124,9 @@ impl Shadow {
         let rehearsal = Request::from_review(review.clone())?;
         let selection = self.resources.select(path, &rehearsal).await?.ok_or(Error::Path)?;
         let (ours, outcomes) = self.resources.answer(&selection, rehearsal, TIMEOUT).await?;
-        let ours = ours.encode(request.uid()).map_err(|error| Error::Answer(error.into()))?;
+        let ours = ours
+            .encode(request.uid())
+            .map_err(|error| Error::Answer(error.into()))?;
         let theirs = self.peer.ask(selection.stage, path, review).await?;
         let read = |answer: &[u8]| Verdict::read(answer, request.object()).map_err(Error::Answer);
         let secrecy = Secrecy::of_outcomes(&outcomes).union(&Secrecy::of_object(request.review()));
@@ -118,6 +134,8 @@ impl Shadow {
     }
 
     fn count(&self, result: &'static str) {
-        self.cluster.metrics().add(&names::SHADOW_COMPARISONS, &[("result", result)], 1);
+        self.cluster
+            .metrics()
+            .add(&names::SHADOW_COMPARISONS, &[("result", result)], 1);
     }
 }

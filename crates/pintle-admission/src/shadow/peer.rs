@@ -23,16 +23,28 @@ pub(super) struct Peer {
 impl Peer {
     pub(super) fn start(client: &Client) -> Self {
         let mirror = |stage| Mirror::start(client, &api(stage), "", Query::named(&resource_configuration(stage)));
-        Self { configurations: Stage::ALL.map(|stage| (stage, mirror(stage))).into(), client: Mutex::default() }
+        Self {
+            configurations: Stage::ALL.map(|stage| (stage, mirror(stage))).into(),
+            client: Mutex::default(),
+        }
     }
 
     /// The AdmissionReview with which the webhook at `wanted` answers.
     pub(super) async fn ask(&self, stage: Stage, wanted: &str, request: Value) -> Result<Bytes, Error> {
-        let stored = self.configurations.get(&stage).and_then(|stored| stored.get("", &resource_configuration(stage)));
+        let stored = self
+            .configurations
+            .get(&stage)
+            .and_then(|stored| stored.get("", &resource_configuration(stage)));
         let configuration = stored.unwrap_or_default();
-        let webhook = configuration["webhooks"].items().iter().find(|it| path(it) == wanted).ok_or(Error::Path)?;
+        let webhook = configuration["webhooks"]
+            .items()
+            .iter()
+            .find(|it| path(it) == wanted)
+            .ok_or(Error::Path)?;
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-        let call = self.client(webhook["clientConfig"]["caBundle"].text())?.post(url(webhook));
+        let call = self
+            .client(webhook["clientConfig"]["caBundle"].text())?
+            .post(url(webhook));
         let call = call.header("content-type", "application/json").body(review.to_string());
         let answer = async { call.send().await?.error_for_status()?.bytes().await };
         // Beside another Pintle, the URL has a token.
@@ -45,7 +57,9 @@ impl Peer {
             return Ok(client.clone());
         }
         let roots = Certificate::from_pem_bundle(&BASE64_STANDARD.decode(bundle).unwrap_or_default())?;
-        let builder = reqwest::Client::builder().tls_certs_only(roots).redirect(reqwest::redirect::Policy::none());
+        let builder = reqwest::Client::builder()
+            .tls_certs_only(roots)
+            .redirect(reqwest::redirect::Policy::none());
         let client = builder.no_proxy().timeout(TIMEOUT).build()?;
         Ok(kept.insert((bundle.into(), client)).1.clone())
     }
@@ -55,12 +69,16 @@ fn url(webhook: &Value) -> String {
     let (client, service) = (&webhook["clientConfig"], &webhook["clientConfig"]["service"]);
     let [name, namespace, path] = ["name", "namespace", "path"].map(|field| service[field].text());
     let port = service["port"].as_i64().unwrap_or(443);
-    client["url"].as_str().map_or_else(|| format!("https://{name}.{namespace}.svc:{port}{path}"), str::to_owned)
+    client["url"]
+        .as_str()
+        .map_or_else(|| format!("https://{name}.{namespace}.svc:{port}{path}"), str::to_owned)
 }
 
 /// Without any token.
 pub(super) fn path(webhook: &Value) -> String {
-    Url::parse(&url(webhook)).map(|url| Token::put(None, url.path())).unwrap_or_default()
+    Url::parse(&url(webhook))
+        .map(|url| Token::put(None, url.path()))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

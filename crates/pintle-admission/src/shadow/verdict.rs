@@ -20,8 +20,16 @@ impl Verdict {
             return Ok(Self::Denied(response["status"]["message"].text().to_owned()));
         }
         let patch = BASE64_STANDARD.decode(response["patch"].text())?;
-        let operations: Option<Vec<Operation>> = if patch.is_empty() { None } else { serde_json::from_slice(&patch)? };
-        Ok(Self::Allowed(patch::apply(object, &operations.unwrap_or_default(), Mode::Strict)?))
+        let operations: Option<Vec<Operation>> = if patch.is_empty() {
+            None
+        } else {
+            serde_json::from_slice(&patch)?
+        };
+        Ok(Self::Allowed(patch::apply(
+            object,
+            &operations.unwrap_or_default(),
+            Mode::Strict,
+        )?))
     }
 
     pub(super) fn agrees_with(&self, other: &Self) -> bool {
@@ -36,14 +44,22 @@ impl Verdict {
     pub(super) fn describe(&self, other: &Self, secrecy: &Secrecy) -> String {
         match (self, other) {
             (Self::Denied(message), _) => {
-                format!("denies: {}", secrecy.mask(message).split_whitespace().collect::<Vec<_>>().join(" "))
+                format!(
+                    "denies: {}",
+                    secrecy.mask(message).split_whitespace().collect::<Vec<_>>().join(" ")
+                )
             }
             (Self::Allowed(_), Self::Denied(_)) => "allows".to_owned(),
             (Self::Allowed(ours), Self::Allowed(theirs)) => {
                 let changes = json::to_value(&patch::diff(theirs, ours)).unwrap_or_default();
-                let changes =
-                    changes.items().iter().map(|it| format!("{} {}", it["op"].text(), secrecy.mask(it["path"].text())));
-                format!("allows, and unlike the other would: {}", changes.collect::<Vec<_>>().join(", "))
+                let changes = changes
+                    .items()
+                    .iter()
+                    .map(|it| format!("{} {}", it["op"].text(), secrecy.mask(it["path"].text())));
+                format!(
+                    "allows, and unlike the other would: {}",
+                    changes.collect::<Vec<_>>().join(", ")
+                )
             }
         }
     }

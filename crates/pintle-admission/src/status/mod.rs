@@ -36,10 +36,15 @@ pub(crate) async fn keep_policies(cluster: &Cluster, options: &Options, mut regi
         for policy in set.policies().iter().filter(|policy| has_status(policy)) {
             let fault = policy.problems.has_errors().then(|| policy.problems.summary());
             let fault = fault.or_else(|| refused.get(&policy.id).cloned());
-            let unchanged = before.get(&policy.id).is_some_and(|(old, why)| Arc::ptr_eq(old, policy) && *why == fault);
+            let unchanged = before
+                .get(&policy.id)
+                .is_some_and(|(old, why)| Arc::ptr_eq(old, policy) && *why == fault);
             let update = async {
                 let missing_rights = unreadable(&client, options, policy, &mut reviewed).await?;
-                let standing = Standing { fault: fault.clone(), missing_rights };
+                let standing = Standing {
+                    fault: fault.clone(),
+                    missing_rights,
+                };
                 let status = |stored: &Value| shape::status(policy, &standing, stored, Timestamp::now());
                 let seen = cluster.policies().status(&policy.id);
                 if status(&seen) != seen {
@@ -77,12 +82,16 @@ async fn unreadable(
     reviewed: &mut BTreeMap<Gvr, Vec<String>>,
 ) -> Result<Vec<String>, Error> {
     let scanned = !matches!(policy.id.kind.family, Family::Classic | Family::Generating);
-    let Some(user) = options.accounts.reports.as_ref().filter(|_| scanned) else { return Ok(Vec::new()) };
+    let Some(user) = options.accounts.reports.as_ref().filter(|_| scanned) else {
+        return Ok(Vec::new());
+    };
     let mut missing = Vec::new();
     for resource in resources(policy) {
         if !reviewed.contains_key(&resource) {
             let api = ApiType::new(&resource.api_version(), "", &resource.resource, false);
-            let needed = ["get", "list", "watch"].map(|verb| Right::new(verb, &api, "", "")).into();
+            let needed = ["get", "list", "watch"]
+                .map(|verb| Right::new(verb, &api, "", ""))
+                .into();
             let lacking = rights::missing(client, user, needed).await?;
             reviewed.insert(resource.clone(), lacking.iter().map(Right::to_string).collect());
         }
@@ -99,7 +108,11 @@ fn resources(policy: &Policy) -> Vec<Gvr> {
         for (group, version) in
             names("apiGroups").flat_map(|group| names("apiVersions").map(move |it| (group.clone(), it)))
         {
-            let named = |resource| Gvr { group: group.clone(), version: version.clone(), resource };
+            let named = |resource| Gvr {
+                group: group.clone(),
+                version: version.clone(),
+                resource,
+            };
             resources.extend(names("resources").map(named));
         }
     }
@@ -120,7 +133,10 @@ pub(crate) async fn keep_context_entries(cluster: &Cluster) {
             let warn =
                 |error: &Error| tracing::warn!(entry = entry.name(), %error, "cannot write a status; trying again");
             if before.contains(&summary)
-                || write(&client, &types::context_entries(), &entry, status).await.inspect_err(warn).is_ok()
+                || write(&client, &types::context_entries(), &entry, status)
+                    .await
+                    .inspect_err(warn)
+                    .is_ok()
             {
                 written.push(summary);
             } else {
@@ -144,7 +160,11 @@ pub(crate) async fn write(
     status: impl Fn(&Value) -> Value,
 ) -> Result<(), Error> {
     let current = |stored: &Value| stored.uid() == source.uid() && stored.generation() == source.generation();
-    while let Some(mut stored) = client.get(api, source.namespace(), source.name()).await?.filter(current) {
+    while let Some(mut stored) = client
+        .get(api, source.namespace(), source.name())
+        .await?
+        .filter(current)
+    {
         let wanted = status(&stored["status"]);
         if wanted == stored["status"] {
             break;

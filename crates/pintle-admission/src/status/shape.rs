@@ -21,30 +21,51 @@ pub(super) fn status(policy: &Policy, standing: &Standing, stored: &Value, now: 
     let mut status = stored.clone();
     let mut keep_or = |key, default| status.set(&[key], stored.get(key).cloned().unwrap_or(default));
     match policy.id.kind.family {
-        Family::Classic => keep_or("validatingadmissionpolicy", json!({ "generated": false, "message": "" })),
+        Family::Classic => keep_or(
+            "validatingadmissionpolicy",
+            json!({ "generated": false, "message": "" }),
+        ),
         Family::Validating | Family::Mutating => keep_or("generated", false.into()),
         _ => {}
     }
     if policy.id.kind.family != Family::Generating {
-        status.set(&["autogen"], if policy.autogen.is_null() { json!({}) } else { policy.autogen.clone() });
+        status.set(
+            &["autogen"],
+            if policy.autogen.is_null() {
+                json!({})
+            } else {
+                policy.autogen.clone()
+            },
+        );
     }
     let condition = |before, kind, verdict| condition(&policy.source, before, kind, verdict, now);
     let enforced = |message| standing.fault.as_deref().map_or(Ok(message), Err);
     if policy.id.kind.family == Family::Classic {
-        let synced = stored["conditions"].items().iter().filter(|it| it["type"] == "Synced").cloned();
+        let synced = stored["conditions"]
+            .items()
+            .iter()
+            .filter(|it| it["type"] == "Synced")
+            .cloned();
         let ready = condition(stored, "Ready", enforced("Ready"));
         status.set(&["conditions"], Value::array([ready].into_iter().chain(synced)));
         status.set(&["rulecount"], rule_count(policy));
         return status;
     }
     let before = &stored["conditionStatus"];
-    let missing =
-        format!("Policy is not ready for reporting, missing permissions: {}.", standing.missing_rights.join("; "));
-    let reported =
-        if standing.missing_rights.is_empty() { Ok("Policy is ready for reporting.") } else { Err(&*missing) };
+    let missing = format!(
+        "Policy is not ready for reporting, missing permissions: {}.",
+        standing.missing_rights.join("; ")
+    );
+    let reported = if standing.missing_rights.is_empty() {
+        Ok("Policy is ready for reporting.")
+    } else {
+        Err(&*missing)
+    };
     let webhook = (policy.settings.admission || standing.fault.is_some())
         .then(|| condition(before, "WebhookConfigured", enforced("Webhook configured.")));
-    let conditions = webhook.into_iter().chain([condition(before, "RBACPermissionsGranted", reported)]);
+    let conditions = webhook
+        .into_iter()
+        .chain([condition(before, "RBACPermissionsGranted", reported)]);
     status.set(&["conditionStatus", "conditions"], Value::array(conditions));
     let scans_work = reported.is_ok() || !policy.settings.background;
     status.set(&["conditionStatus", "ready"], standing.fault.is_none() && scans_work);
@@ -69,8 +90,15 @@ pub(super) fn entry_status(
 
 /// A condition of `object`. It keeps its time from the conditions `before` unless its truth has changed.
 fn condition(object: &Value, before: &Value, kind: &str, verdict: Result<&str, &str>, now: Timestamp) -> Value {
-    let (holds, reason) = if verdict.is_ok() { ("True", "Succeeded") } else { ("False", "Failed") };
-    let same = before["conditions"].items().iter().find(|it| it["type"] == kind && it["status"] == holds);
+    let (holds, reason) = if verdict.is_ok() {
+        ("True", "Succeeded")
+    } else {
+        ("False", "Failed")
+    };
+    let same = before["conditions"]
+        .items()
+        .iter()
+        .find(|it| it["type"] == kind && it["status"] == holds);
     let since = same.map_or_else(|| format!("{now:.0}").into(), |it| it["lastTransitionTime"].clone());
     let (Ok(message) | Err(message)) = verdict;
     let message: String = message.chars().take(MAX_MESSAGE_CHARS).collect();
@@ -82,7 +110,11 @@ fn condition(object: &Value, before: &Value, kind: &str, verdict: Result<&str, &
 
 fn rule_count(policy: &Policy) -> Value {
     let count = |phases: &[Phase]| {
-        policy.rules.iter().filter(|rule| !rule.derived && phases.contains(&rule.action.phase())).count()
+        policy
+            .rules
+            .iter()
+            .filter(|rule| !rule.derived && phases.contains(&rule.action.phase()))
+            .count()
     };
     json!({
         "validate": count(&[Phase::Validate]),

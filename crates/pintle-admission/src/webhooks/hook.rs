@@ -61,12 +61,24 @@ impl Rule {
             list.dedup();
             list
         });
-        Self { api_groups, api_versions, resources, operations, scope: scope.into() }
+        Self {
+            api_groups,
+            api_versions,
+            resources,
+            operations,
+            scope: scope.into(),
+        }
     }
 
     /// One rule for each resource.
     pub(super) fn split(&self) -> Vec<Self> {
-        self.resources.iter().map(|resource| Self { resources: vec![resource.clone()], ..self.clone() }).collect()
+        self.resources
+            .iter()
+            .map(|resource| Self {
+                resources: vec![resource.clone()],
+                ..self.clone()
+            })
+            .collect()
     }
 
     /// Kyverno's order, in which a shorter list comes first.
@@ -140,7 +152,10 @@ impl Endpoint<'_> {
             "metadata": { "name": name, "labels": self.labels, "annotations": self.annotations },
         });
         configuration.set(&["metadata", "labels", MANAGED_BY], Owner::Engine.label());
-        configuration.set(&["webhooks"], Value::array(hooks.iter().map(|hook| self.webhook(stage, hook))));
+        configuration.set(
+            &["webhooks"],
+            Value::array(hooks.iter().map(|hook| self.webhook(stage, hook))),
+        );
         configuration
     }
 
@@ -152,7 +167,10 @@ impl Endpoint<'_> {
             webhook.set(&["clientConfig", "caBundle"], self.bundle());
             if let Some(path) = path_to(stored, self.options, &services) {
                 let renewed = Token::put(self.token, path);
-                match stored["clientConfig"]["url"].as_str().and_then(|url| url.strip_suffix(path)) {
+                match stored["clientConfig"]["url"]
+                    .as_str()
+                    .and_then(|url| url.strip_suffix(path))
+                {
                     Some(origin) => webhook.set(&["clientConfig", "url"], format!("{origin}{renewed}")),
                     None => webhook.set(&["clientConfig", "service", "path"], renewed),
                 }
@@ -172,7 +190,12 @@ impl Endpoint<'_> {
 
     /// The `clientConfig` of the webhook at a path.
     pub(super) fn client(&self, path: &str) -> Value {
-        let Options { namespace, service_port, address, .. } = self.options;
+        let Options {
+            namespace,
+            service_port,
+            address,
+            ..
+        } = self.options;
         let path = Token::put(self.token, path);
         let mut client = match address {
             Some(address) => json!({ "url": format!("https://{address}{path}") }),
@@ -184,7 +207,16 @@ impl Endpoint<'_> {
         client
     }
 
-    fn webhook(&self, stage: Stage, Hook { name, path, rules, terms }: &Hook) -> Value {
+    fn webhook(
+        &self,
+        stage: Stage,
+        Hook {
+            name,
+            path,
+            rules,
+            terms,
+        }: &Hook,
+    ) -> Value {
         let mut rules: Vec<_> = rules.iter().collect();
         rules.sort_by(|left, right| left.order().cmp(&right.order()));
         rules.dedup();
@@ -204,7 +236,10 @@ impl Endpoint<'_> {
             webhook.set(&["matchConditions"], terms.conditions.clone());
         }
         if stage == Stage::Mutate {
-            webhook.set(&["reinvocationPolicy"], if terms.reinvoke { "IfNeeded" } else { "Never" });
+            webhook.set(
+                &["reinvocationPolicy"],
+                if terms.reinvoke { "IfNeeded" } else { "Never" },
+            );
         }
         webhook
     }

@@ -44,7 +44,9 @@ pub(crate) struct Keeper<'a> {
 impl<'a> Keeper<'a> {
     pub(crate) async fn start(cluster: &'a Cluster, options: &'a Options, service: &'a Service, duty: Duty) -> Self {
         let client = cluster.client().unthrottled();
-        let issuer = options.token_lifetime.map(|lifetime| Issuer::start(&client, options, &service.name, lifetime));
+        let issuer = options
+            .token_lifetime
+            .map(|lifetime| Issuer::start(&client, options, &service.name, lifetime));
         let store = Store::open(client, duty.stages()).await;
         Self {
             cluster,
@@ -71,13 +73,22 @@ impl<'a> Keeper<'a> {
 
     /// The PEM certificates that the API server trusts for this role now.
     pub(crate) fn published(&self) -> Vec<u8> {
-        BASE64_STANDARD.decode(self.last_written()["clientConfig"]["caBundle"].text()).unwrap_or_default()
+        BASE64_STANDARD
+            .decode(self.last_written()["clientConfig"]["caBundle"].text())
+            .unwrap_or_default()
     }
 
     /// A webhook of the configuration that is written last.
     fn last_written(&self) -> pintle_value::Value {
-        let last = if self.duty == Duty::Admission { Check::Policy } else { Check::TtlLabel };
-        let stored = self.store.get(Stage::Validate, &configuration_name(checks::subject(last), Stage::Validate));
+        let last = if self.duty == Duty::Admission {
+            Check::Policy
+        } else {
+            Check::TtlLabel
+        };
+        let stored = self.store.get(
+            Stage::Validate,
+            &configuration_name(checks::subject(last), Stage::Validate),
+        );
         stored.unwrap_or_default()["webhooks"][0].clone()
     }
 
@@ -106,15 +117,25 @@ impl<'a> Keeper<'a> {
         let [labels, annotations] =
             [&config.webhook_labels, &config.webhook_annotations].map(|map| json::from_value(map).unwrap_or_default());
         let (options, service, token) = (self.options, self.service, token.as_ref());
-        let endpoint =
-            Endpoint { options, service: &service.name, authority, token, labels: &labels, annotations: &annotations };
+        let endpoint = Endpoint {
+            options,
+            service: &service.name,
+            authority,
+            token,
+            labels: &labels,
+            annotations: &annotations,
+        };
         if options.shadow {
             return self.shadow(&endpoint).await;
         }
         if !Arc::ptr_eq(&self.config, &config) {
             (self.config, self.refusals) = (config, Refusals::default());
         }
-        let covered = if self.duty == Duty::Admission { self.cover(&set, &endpoint, review).await } else { Ok(()) };
+        let covered = if self.duty == Duty::Admission {
+            self.cover(&set, &endpoint, review).await
+        } else {
+            Ok(())
+        };
         let mut checked = Ok(());
         for check in self.checks() {
             let name = configuration_name(checks::subject(check), check.stage());
@@ -122,7 +143,10 @@ impl<'a> Keeper<'a> {
             checked = checked.and(self.store.apply(check.stage(), wanted).await);
         }
         covered?;
-        registered.send_replace(Registered { set, refused: self.refusals.faults() });
+        registered.send_replace(Registered {
+            set,
+            refused: self.refusals.faults(),
+        });
         checked
     }
 
@@ -130,7 +154,14 @@ impl<'a> Keeper<'a> {
     pub(crate) async fn publish(&mut self, authority: &[u8]) -> Result<(), Error> {
         let (token, none) = (self.token(), StrMap::new());
         let (options, service, token) = (self.options, &self.service.name, token.as_ref());
-        let endpoint = Endpoint { options, service, authority, token, labels: &none, annotations: &none };
+        let endpoint = Endpoint {
+            options,
+            service,
+            authority,
+            token,
+            labels: &none,
+            annotations: &none,
+        };
         let mut names = Vec::new();
         if options.shadow {
             names.extend(Stage::ALL.map(|stage| (stage, shadow::configuration_name(stage))));
@@ -138,7 +169,10 @@ impl<'a> Keeper<'a> {
             if self.duty == Duty::Admission {
                 names.extend(Stage::ALL.map(|stage| (stage, resource_configuration(stage))));
             }
-            names.extend(self.checks().map(|it| (it.stage(), configuration_name(checks::subject(it), it.stage()))));
+            names.extend(
+                self.checks()
+                    .map(|it| (it.stage(), configuration_name(checks::subject(it), it.stage()))),
+            );
         }
         for (stage, name) in names {
             self.store.renew(stage, &name, &endpoint).await?;
@@ -149,7 +183,10 @@ impl<'a> Keeper<'a> {
     /// The stored configurations are Kyverno's then, and ours are copies.
     async fn shadow(&mut self, endpoint: &Endpoint<'_>) -> Result<(), Error> {
         for stage in Stage::ALL {
-            let original = self.store.get(stage, &resource_configuration(stage)).unwrap_or_default();
+            let original = self
+                .store
+                .get(stage, &resource_configuration(stage))
+                .unwrap_or_default();
             let mut copy = shadow::configuration(stage, &original, |path| endpoint.client(path));
             // One of them keeps AKS from rewriting the webhooks' selectors.
             for (key, value) in endpoint.annotations {
@@ -163,7 +200,11 @@ impl<'a> Keeper<'a> {
     /// Writes the resource webhooks. If the API server refuses them, it finds the policies at fault and tries again.
     async fn cover(&mut self, set: &PolicySet, endpoint: &Endpoint<'_>, review: bool) -> Result<(), Error> {
         let (exclusions, served) = (Exclusions::of(&self.config), served(self.cluster));
-        let planner = Planner { options: self.options, exclusions: &exclusions, served: &served };
+        let planner = Planner {
+            options: self.options,
+            exclusions: &exclusions,
+            served: &served,
+        };
         if !self.options.auto_update_webhooks {
             for stage in Stage::ALL {
                 let wanted = endpoint.configuration(&resource_configuration(stage), stage, &planner.catch_all(stage));
@@ -171,8 +212,17 @@ impl<'a> Keeper<'a> {
             }
             return Ok(());
         }
-        let policies: Vec<_> = set.policies().iter().filter(|it| !self.delegated.contains(&it.id)).cloned().collect();
-        let trial = Trial { client: self.cluster.client().unthrottled(), planner: &planner, endpoint };
+        let policies: Vec<_> = set
+            .policies()
+            .iter()
+            .filter(|it| !self.delegated.contains(&it.id))
+            .cloned()
+            .collect();
+        let trial = Trial {
+            client: self.cluster.client().unthrottled(),
+            planner: &planner,
+            endpoint,
+        };
         self.refusals.retain(&policies);
         if review {
             self.refusals.review(&trial).await;

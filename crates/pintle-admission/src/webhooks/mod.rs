@@ -31,11 +31,23 @@ use crate::route::{Check, Stage};
 
 pub(crate) fn api(stage: Stage) -> ApiType {
     let kind = stage.configuration_kind();
-    ApiType::new("admissionregistration.k8s.io/v1", kind, &format!("{}s", kind.to_lowercase()), false)
+    ApiType::new(
+        "admissionregistration.k8s.io/v1",
+        kind,
+        &format!("{}s", kind.to_lowercase()),
+        false,
+    )
 }
 
 fn configuration_name(subject: &str, stage: Stage) -> String {
-    format!("kyverno-{subject}-{}-webhook-cfg", if stage == Stage::Mutate { "mutating" } else { "validating" })
+    format!(
+        "kyverno-{subject}-{}-webhook-cfg",
+        if stage == Stage::Mutate {
+            "mutating"
+        } else {
+            "validating"
+        }
+    )
 }
 
 pub(crate) fn resource_configuration(stage: Stage) -> String {
@@ -44,12 +56,22 @@ pub(crate) fn resource_configuration(stage: Stage) -> String {
 
 /// Whether either role keeps a configuration of this name.
 pub(crate) fn is_ours(name: &str, stage: Stage) -> bool {
-    let checks = Check::ALL.into_iter().filter(|check| check.stage() == stage).map(checks::subject);
-    checks.chain(["resource"]).any(|subject| configuration_name(subject, stage) == name)
+    let checks = Check::ALL
+        .into_iter()
+        .filter(|check| check.stage() == stage)
+        .map(checks::subject);
+    checks
+        .chain(["resource"])
+        .any(|subject| configuration_name(subject, stage) == name)
 }
 
 pub(crate) fn served(cluster: &Cluster) -> Vec<ApiType> {
-    cluster.discovery().served().iter().map(|served| served.api.clone()).collect()
+    cluster
+        .discovery()
+        .served()
+        .iter()
+        .map(|served| served.api.clone())
+        .collect()
 }
 
 /// Why the API server would refuse the webhooks of a policy. Writes nothing.
@@ -59,12 +81,26 @@ pub(crate) async fn objection(
     policy: &Arc<Policy>,
 ) -> Result<Option<String>, Error> {
     let (served, none) = (served(cluster), StrMap::new());
-    let endpoint =
-        Endpoint { options, service: "trial", authority: &[], token: None, labels: &none, annotations: &none };
+    let endpoint = Endpoint {
+        options,
+        service: "trial",
+        authority: &[],
+        token: None,
+        labels: &none,
+        annotations: &none,
+    };
     // A ConfigMap that the API server refuses by itself is no policy's fault.
     for exclusions in [Exclusions::of(&cluster.config()), Exclusions::default()] {
-        let planner = Planner { options, exclusions: &exclusions, served: &served };
-        let trial = Trial { client: cluster.client().unthrottled(), planner: &planner, endpoint: &endpoint };
+        let planner = Planner {
+            options,
+            exclusions: &exclusions,
+            served: &served,
+        };
+        let trial = Trial {
+            client: cluster.client().unthrottled(),
+            planner: &planner,
+            endpoint: &endpoint,
+        };
         if trial.control().await?.is_none() {
             return trial.policy(policy).await;
         }

@@ -48,14 +48,29 @@ impl Refusals {
     }
 
     pub(super) fn insert(&mut self, policy: &Arc<Policy>, remedy: Remedy, objection: &str) {
-        let refusal = Refusal { policy: policy.clone(), remedy, objection: objection.into(), parts: Vec::new() };
+        let refusal = Refusal {
+            policy: policy.clone(),
+            remedy,
+            objection: objection.into(),
+            parts: Vec::new(),
+        };
         self.0.insert(policy.id.clone(), refusal);
     }
 
     /// The rules to use in place of the policy's own, if those are refused.
     pub(super) fn parts(&self, policy: &Policy, stage: Stage) -> Option<Vec<Rule>> {
-        let refusal = self.0.get(&policy.id).filter(|refusal| refusal.remedy == Remedy::FailClosedInPart)?;
-        Some(refusal.parts.iter().filter(|(of, _)| *of == stage).map(|(_, rule)| rule.clone()).collect())
+        let refusal = self
+            .0
+            .get(&policy.id)
+            .filter(|refusal| refusal.remedy == Remedy::FailClosedInPart)?;
+        Some(
+            refusal
+                .parts
+                .iter()
+                .filter(|(of, _)| *of == stage)
+                .map(|(_, rule)| rule.clone())
+                .collect(),
+        )
     }
 
     fn parts_mut(&mut self, policy: &Policy) -> Option<&mut Vec<(Stage, Rule)>> {
@@ -64,32 +79,56 @@ impl Refusals {
 
     /// What each policy's status is to say.
     pub(super) fn faults(&self) -> BTreeMap<Id, String> {
-        let fault = |(id, Refusal { remedy, objection, parts, .. }): (&Id, &Refusal)| {
+        let fault = |(
+            id,
+            Refusal {
+                remedy,
+                objection,
+                parts,
+                ..
+            },
+        ): (&Id, &Refusal)| {
             let effect = match remedy {
                 Remedy::DropConditions => return None,
                 Remedy::FailClosed => "what it matches gets an error, under its failure policy".into(),
                 Remedy::FailClosedInPart if parts.is_empty() => "it is not enforced".into(),
                 Remedy::FailClosedInPart => {
-                    let resources: BTreeSet<_> =
-                        parts.iter().flat_map(|(_, rule)| &rule.resources).map(Str::as_str).collect();
+                    let resources: BTreeSet<_> = parts
+                        .iter()
+                        .flat_map(|(_, rule)| &rule.resources)
+                        .map(Str::as_str)
+                        .collect();
                     let resources = Vec::from_iter(resources).join(", ");
                     format!("it is enforced only for {resources}, which get an error under its failure policy")
                 }
             };
-            Some((id.clone(), format!("the API server refuses the policy's webhook, so {effect}: {objection}")))
+            Some((
+                id.clone(),
+                format!("the API server refuses the policy's webhook, so {effect}: {objection}"),
+            ))
         };
         self.0.iter().filter_map(fault).collect()
     }
 
     /// Forgets the policies that have changed or gone.
     pub(super) fn retain(&mut self, policies: &[Arc<Policy>]) {
-        self.0.retain(|_, refusal| policies.iter().any(|policy| Arc::ptr_eq(policy, &refusal.policy)));
+        self.0
+            .retain(|_, refusal| policies.iter().any(|policy| Arc::ptr_eq(policy, &refusal.policy)));
     }
 
     /// Forgets the policies that the API server would now take, as when an admission policy of its own has gone.
     pub(super) async fn review(&mut self, trial: &Trial<'_>) {
-        for policy in self.0.values().map(|refusal| refusal.policy.clone()).collect::<Vec<_>>() {
-            if trial.policies(std::slice::from_ref(&policy), &Self::default(), MAX_BYTES).await == Ok(None) {
+        for policy in self
+            .0
+            .values()
+            .map(|refusal| refusal.policy.clone())
+            .collect::<Vec<_>>()
+        {
+            if trial
+                .policies(std::slice::from_ref(&policy), &Self::default(), MAX_BYTES)
+                .await
+                == Ok(None)
+            {
                 self.0.remove(&policy.id);
             }
         }
@@ -102,8 +141,10 @@ impl Refusals {
         if trial.control().await?.is_some() {
             return Ok(false);
         }
-        let (mut taken, mut untried): (Vec<_>, Vec<_>) =
-            policies.iter().cloned().partition(|policy| self.remedy(policy).is_some());
+        let (mut taken, mut untried): (Vec<_>, Vec<_>) = policies
+            .iter()
+            .cloned()
+            .partition(|policy| self.remedy(policy).is_some());
         untried.sort_by_cached_key(|policy| (policy.id.kind.namespaced, policy.size()));
         let (mut groups, mut found) = (vec![untried.as_slice()], false);
         while let Some(group) = groups.pop() {
@@ -134,16 +175,30 @@ impl Refusals {
             return Ok(false);
         }
         let adds_webhook = Stage::ALL.iter().any(|stage| {
-            trial.planner.hooks(std::slice::from_ref(policy), self, *stage).iter().any(|hook| !hook.is_shared())
+            trial
+                .planner
+                .hooks(std::slice::from_ref(policy), self, *stage)
+                .iter()
+                .any(|hook| !hook.is_shared())
         });
-        let limit = if adds_webhook { MAX_BYTES } else { MAX_BYTES_WITH_REMEDIES };
-        let Some(objection) = trial.policies(all, self, limit).await? else { return Ok(false) };
+        let limit = if adds_webhook {
+            MAX_BYTES
+        } else {
+            MAX_BYTES_WITH_REMEDIES
+        };
+        let Some(objection) = trial.policies(all, self, limit).await? else {
+            return Ok(false);
+        };
         if trial.control().await?.is_some() {
             return Ok(false);
         }
         tracing::warn!(policy = %policy.id, objection, "the API server refuses a policy's webhook");
         let evaluates_conditions = !policy.id.kind.is_classic();
-        for remedy in evaluates_conditions.then_some(Remedy::DropConditions).into_iter().chain([Remedy::FailClosed]) {
+        for remedy in evaluates_conditions
+            .then_some(Remedy::DropConditions)
+            .into_iter()
+            .chain([Remedy::FailClosed])
+        {
             self.insert(policy, remedy, &objection);
             if trial.policies(all, self, MAX_BYTES_WITH_REMEDIES).await?.is_none() {
                 return Ok(true);
@@ -152,9 +207,15 @@ impl Refusals {
         let stand_ins = Stage::ALL.map(|stage| (stage, trial.planner.hooks(std::slice::from_ref(policy), self, stage)));
         self.insert(policy, Remedy::FailClosedInPart, &objection);
         for (stage, hooks) in stand_ins {
-            let parts: Vec<_> = hooks.iter().flat_map(|hook| &hook.rules).flat_map(Rule::split).collect();
+            let parts: Vec<_> = hooks
+                .iter()
+                .flat_map(|hook| &hook.rules)
+                .flat_map(Rule::split)
+                .collect();
             for part in parts.into_iter().take(MAX_PARTS) {
-                self.parts_mut(policy).into_iter().for_each(|parts| parts.push((stage, part.clone())));
+                self.parts_mut(policy)
+                    .into_iter()
+                    .for_each(|parts| parts.push((stage, part.clone())));
                 if trial.policies(all, self, MAX_BYTES_WITH_REMEDIES).await?.is_some() {
                     self.parts_mut(policy).and_then(Vec::pop);
                 }
@@ -178,12 +239,16 @@ impl Trial<'_> {
     }
 
     pub(super) async fn policy(&self, policy: &Arc<Policy>) -> Result<Option<String>, Error> {
-        self.policies(std::slice::from_ref(policy), &Refusals::default(), MAX_BYTES).await
+        self.policies(std::slice::from_ref(policy), &Refusals::default(), MAX_BYTES)
+            .await
     }
 
     async fn policies(&self, all: &[Arc<Policy>], refusals: &Refusals, limit: usize) -> Result<Option<String>, Error> {
         for stage in Stage::ALL {
-            if let Some(objection) = self.hooks(stage, &self.planner.hooks(all, refusals, stage), limit).await? {
+            if let Some(objection) = self
+                .hooks(stage, &self.planner.hooks(all, refusals, stage), limit)
+                .await?
+            {
                 return Ok(Some(objection));
             }
         }
@@ -195,9 +260,14 @@ impl Trial<'_> {
             return Ok(None);
         }
         // Under its real name, as an admission policy on configurations would see it.
-        let configuration = self.endpoint.configuration(&resource_configuration(stage), stage, hooks);
+        let configuration = self
+            .endpoint
+            .configuration(&resource_configuration(stage), stage, hooks);
         if configuration.to_string().len() > limit {
-            return Ok(Some(format!("with it the {} is too large to be stored", stage.configuration_kind())));
+            return Ok(Some(format!(
+                "with it the {} is too large to be stored",
+                stage.configuration_kind()
+            )));
         }
         let path = ApiPath::of(&api(stage), "", "")?.with("dryRun", "All");
         match self.client.call(&path, Some(&configuration), usize::MAX).await {

@@ -47,7 +47,10 @@ impl Exclusions {
 
 fn cluster_rbac_condition(config: &Config) -> Option<Value> {
     let mut objects = BTreeSet::new();
-    for (kind, plural) in [("ClusterRole", "clusterroles"), ("ClusterRoleBinding", "clusterrolebindings")] {
+    for (kind, plural) in [
+        ("ClusterRole", "clusterroles"),
+        ("ClusterRoleBinding", "clusterrolebindings"),
+    ] {
         let names = config.filtered_names(&ApiType::new(&format!("{RBAC}/v1"), kind, plural, false));
         objects.extend(names.iter().map(|name| format!("{plural}/{name}")));
     }
@@ -63,8 +66,13 @@ fn cluster_rbac_condition(config: &Config) -> Option<Value> {
 }
 
 fn covers_cluster_rbac(rule: &Rule) -> bool {
-    rule.api_groups.iter().any(|group| [RBAC, "*"].contains(&group.as_str()))
-        && rule.resources.iter().any(|it| ["clusterroles", "clusterrolebindings", "*", "*/*"].contains(&it.as_str()))
+    rule.api_groups
+        .iter()
+        .any(|group| [RBAC, "*"].contains(&group.as_str()))
+        && rule
+            .resources
+            .iter()
+            .any(|it| ["clusterroles", "clusterrolebindings", "*", "*/*"].contains(&it.as_str()))
 }
 
 pub(super) struct Planner<'a> {
@@ -85,7 +93,9 @@ impl Planner<'_> {
         let mut failing = Vec::new();
         let mut by_name: BTreeMap<(String, String), Vec<Group>> = BTreeMap::new();
         for policy in policies.iter().filter(|policy| takes_part(policy, stage)) {
-            let Some((path, name)) = stem(policy.id.kind, stage) else { continue };
+            let Some((path, name)) = stem(policy.id.kind, stage) else {
+                continue;
+            };
             let mut terms = self.terms(policy, stage);
             match refusals.remedy(policy) {
                 None => {}
@@ -102,28 +112,49 @@ impl Planner<'_> {
                     group.terms.timeout = group.terms.timeout.max(terms.timeout);
                     group.policies.push(policy);
                 }
-                None => groups.push(Group { terms, policies: vec![policy] }),
+                None => groups.push(Group {
+                    terms,
+                    policies: vec![policy],
+                }),
             }
         }
         let mut hooks: BTreeMap<String, Hook> = BTreeMap::new();
         for ((name, path), mut groups) in by_name {
             groups.sort_by_key(|group| selects(&group.terms));
             for Group { mut terms, policies } in groups {
-                let named = policies.iter().filter(|policy| policy.id.kind.family != Family::Classic);
+                let named = policies
+                    .iter()
+                    .filter(|policy| policy.id.kind.family != Family::Classic);
                 let names: BTreeSet<_> = named.map(|policy| policy.id.name.as_str()).collect();
                 let is_free = name.len() <= MAX_NAME_BYTES && !hooks.contains_key(&name);
-                let name = if is_free { name.clone() } else { distinct(&name, &path, &terms) };
+                let name = if is_free {
+                    name.clone()
+                } else {
+                    distinct(&name, &path, &terms)
+                };
                 if names.is_empty() && terms.conditions.is_empty() {
                     terms.conditions = tenants::conditions(&policies, stage, self.served);
                 }
                 let path = names.into_iter().fold(path.clone(), |path, name| path + "/" + name);
                 let rules = rules::covering(&policies, stage, self.served);
                 if !rules.is_empty() {
-                    hooks.insert(name.clone(), Hook { name, path, rules, terms: self.excluding(terms) });
+                    hooks.insert(
+                        name.clone(),
+                        Hook {
+                            name,
+                            path,
+                            rules,
+                            terms: self.excluding(terms),
+                        },
+                    );
                 }
             }
         }
-        hooks.into_values().chain(self.failing(&failing, refusals, stage)).map(|hook| self.sparing_rbac(hook)).collect()
+        hooks
+            .into_values()
+            .chain(self.failing(&failing, refusals, stage))
+            .map(|hook| self.sparing_rbac(hook))
+            .collect()
     }
 
     fn sparing_rbac(&self, mut hook: Hook) -> Hook {
@@ -136,8 +167,15 @@ impl Planner<'_> {
     /// The webhooks that stand in for refused ones: one for each kind of policy, namespace and failure policy.
     fn failing(&self, policies: &[Policy], refusals: &Refusals, stage: Stage) -> Vec<Hook> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for policy in policies.iter().filter(|policy| refusals.parts(policy, stage).is_none_or(|it| !it.is_empty())) {
-            let key = (policy.id.kind, &policy.id.namespace, self.options.failure_policy(policy));
+        for policy in policies
+            .iter()
+            .filter(|policy| refusals.parts(policy, stage).is_none_or(|it| !it.is_empty()))
+        {
+            let key = (
+                policy.id.kind,
+                &policy.id.namespace,
+                self.options.failure_policy(policy),
+            );
             groups.entry(key).or_default().push(policy);
         }
         let mut hooks = Vec::new();
@@ -145,13 +183,33 @@ impl Planner<'_> {
             policies.sort_by_key(|policy| &policy.id);
             let mut terms = Terms::new(failure_policy, self.options.timeout);
             policies.iter().for_each(|policy| confine(&mut terms, policy));
-            let name = format!("refused.kyverno.svc-{}.{}.{namespace}", spell(failure_policy), kind.plural);
-            let path = policies.iter().fold(refused_stem(kind, stage), |path, policy| path + "/" + &policy.id.name);
-            let whole: Vec<_> = policies.iter().copied().filter(|it| refusals.parts(it, stage).is_none()).collect();
+            let name = format!(
+                "refused.kyverno.svc-{}.{}.{namespace}",
+                spell(failure_policy),
+                kind.plural
+            );
+            let path = policies
+                .iter()
+                .fold(refused_stem(kind, stage), |path, policy| path + "/" + &policy.id.name);
+            let whole: Vec<_> = policies
+                .iter()
+                .copied()
+                .filter(|it| refusals.parts(it, stage).is_none())
+                .collect();
             let mut rules = Demand::of(&whole, stage).resolved(self.served).rules(self.served);
-            rules.extend(policies.iter().filter_map(|policy| refusals.parts(policy, stage)).flatten());
+            rules.extend(
+                policies
+                    .iter()
+                    .filter_map(|policy| refusals.parts(policy, stage))
+                    .flatten(),
+            );
             if !rules.is_empty() {
-                hooks.push(Hook { name: name.trim_end_matches('.').into(), path, rules, terms: self.excluding(terms) });
+                hooks.push(Hook {
+                    name: name.trim_end_matches('.').into(),
+                    path,
+                    rules,
+                    terms: self.excluding(terms),
+                });
             }
         }
         hooks
@@ -194,10 +252,16 @@ impl Planner<'_> {
         terms.object_selector.clone_from(&constraints.object_selector);
         terms.timeout = policy.settings.timeout.unwrap_or(terms.timeout);
         terms.exact = constraints.exact && !(stage == Stage::Mutate && policy.settings.decides_on_final_object);
-        terms.reinvoke = policy.rules.iter().any(|rule| matches!(rule.action, Action::Mutate { reinvoke: true }));
+        terms.reinvoke = policy
+            .rules
+            .iter()
+            .any(|rule| matches!(rule.action, Action::Mutate { reinvoke: true }));
         confine(&mut terms, policy);
         // Sync must also see the trigger that has ceased to meet the conditions.
-        let syncs = policy.rules.iter().any(|rule| matches!(&rule.action, Action::Generate(it) if it.synchronize));
+        let syncs = policy
+            .rules
+            .iter()
+            .any(|rule| matches!(&rule.action, Action::Generate(it) if it.synchronize));
         if syncs {
             terms.conditions.clear();
         }
@@ -224,7 +288,10 @@ impl Planner<'_> {
 /// Keeps a namespaced policy's webhook to its namespace, or a condition that fails could block every other.
 fn confine(terms: &mut Terms, policy: &Policy) {
     if policy.id.kind.namespaced {
-        terms.namespace_selector.match_labels.insert(NAMESPACE_NAME.into(), policy.id.namespace.clone());
+        terms
+            .namespace_selector
+            .match_labels
+            .insert(NAMESPACE_NAME.into(), policy.id.namespace.clone());
     }
 }
 
@@ -237,7 +304,10 @@ fn takes_part(policy: &Policy, stage: Stage) -> bool {
 /// The name and the path of a policy's webhook; a CEL policy's path goes on with the names of all that share it.
 fn address(policy: &Policy, terms: &Terms, path: String, name: &str) -> (String, String) {
     let (failure, key) = (spell(terms.failure_policy), policy.id.key());
-    let (shared, own) = (format!("{name}.kyverno.svc-{failure}"), format!("-finegrained-{}", key.replace('/', "-")));
+    let (shared, own) = (
+        format!("{name}.kyverno.svc-{failure}"),
+        format!("-finegrained-{}", key.replace('/', "-")),
+    );
     match (policy.id.kind.family, terms.conditions.is_empty()) {
         (Family::Classic, true) => (shared, format!("{path}/{failure}")),
         (Family::Classic, false) => (shared + &own, format!("{path}/{failure}/finegrained/{key}")),
@@ -247,7 +317,11 @@ fn address(policy: &Policy, terms: &Terms, path: String, name: &str) -> (String,
 }
 
 fn is_exact(policy: &Policy) -> bool {
-    policy.settings.constraints.as_ref().is_some_and(|constraints| constraints.exact)
+    policy
+        .settings
+        .constraints
+        .as_ref()
+        .is_some_and(|constraints| constraints.exact)
 }
 
 fn selects(terms: &Terms) -> bool {
@@ -256,20 +330,41 @@ fn selects(terms: &Terms) -> bool {
 
 /// The name with a suffix that depends on the webhook's terms, and not on which policies share it.
 fn distinct(name: &str, path: &str, terms: &Terms) -> String {
-    let Terms { namespace_selector, object_selector, reinvoke, .. } = terms;
+    let Terms {
+        namespace_selector,
+        object_selector,
+        reinvoke,
+        ..
+    } = terms;
     let identity = json!([name, path, namespace_selector, object_selector, reinvoke]).to_string();
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, identity.as_bytes());
-    let suffix: String = digest.as_ref().iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    let suffix: String = digest
+        .as_ref()
+        .iter()
+        .take(4)
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     let stem: String = name.chars().take(MAX_NAME_BYTES - suffix.len() - 1).collect();
     format!("{}-{suffix}", stem.trim_end_matches('.'))
 }
 
 /// Makes `selector` ask for all that `also` does.
 fn narrow(selector: &mut LabelSelector, also: &LabelSelector) {
-    selector.match_expressions.extend(also.match_expressions.iter().cloned());
+    selector
+        .match_expressions
+        .extend(also.match_expressions.iter().cloned());
     for (key, value) in &also.match_labels {
-        if selector.match_labels.entry(key.clone()).or_insert_with(|| value.clone()) != value {
-            let requirement = LabelRequirement { key: key.clone(), operator: "In".into(), values: vec![value.clone()] };
+        if selector
+            .match_labels
+            .entry(key.clone())
+            .or_insert_with(|| value.clone())
+            != value
+        {
+            let requirement = LabelRequirement {
+                key: key.clone(),
+                operator: "In".into(),
+                values: vec![value.clone()],
+            };
             selector.match_expressions.push(requirement);
         }
     }

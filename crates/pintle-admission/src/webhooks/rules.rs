@@ -14,8 +14,14 @@ const CHANGES: Operations = Operations::UPDATE.union(Operations::DELETE);
 
 /// The rules for policies of one family. `served` is every type of the cluster, subresources included.
 pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -> Vec<Rule> {
-    let (written, named): (Vec<_>, Vec<_>) = policies.iter().partition(|policy| policy.settings.constraints.is_some());
-    written.into_iter().flat_map(as_written).chain(Demand::of(&named, stage).rules(served)).collect()
+    let (written, named): (Vec<_>, Vec<_>) = policies
+        .iter()
+        .partition(|policy| policy.settings.constraints.is_some());
+    written
+        .into_iter()
+        .flat_map(as_written)
+        .chain(Demand::of(&named, stage).rules(served))
+        .collect()
 }
 
 /// The operations that policies must see, by type and by whether the policy is namespaced.
@@ -59,7 +65,11 @@ impl Demand {
 
 /// The `resourceRules` of a CEL policy and of what autogen derived from it.
 pub(crate) fn resource_rules(policy: &Policy) -> impl Iterator<Item = &Value> {
-    policy.settings.constraints.iter().flat_map(|constraints| &constraints.resource_rules)
+    policy
+        .settings
+        .constraints
+        .iter()
+        .flat_map(|constraints| &constraints.resource_rules)
 }
 
 fn as_written(policy: &Policy) -> impl Iterator<Item = Rule> {
@@ -70,7 +80,11 @@ fn as_written(policy: &Policy) -> impl Iterator<Item = Rule> {
             operations = Operation::ALL.map(Operation::as_str).into();
         }
         // A namespace selector does not keep cluster-scoped objects from a webhook.
-        let scope = if policy.id.kind.namespaced { "Namespaced" } else { rule["scope"].as_str().unwrap_or("*") };
+        let scope = if policy.id.kind.namespaced {
+            "Namespaced"
+        } else {
+            rule["scope"].as_str().unwrap_or("*")
+        };
         Rule::new(&groups, &versions, &resources, &operations, scope)
     })
 }
@@ -83,8 +97,11 @@ fn needs(rule: &pintle_policy::Rule) -> Vec<(TypePattern, Operations)> {
         Action::Generate(generation) if generation.synchronize => {
             always = WRITES | CHANGES;
             let sources = generation.sources.iter().map(|source| &source.types);
-            let named =
-                generation.targets.iter().chain(sources).filter(|types| types.name.pattern().literal().is_some());
+            let named = generation
+                .targets
+                .iter()
+                .chain(sources)
+                .filter(|types| types.name.pattern().literal().is_some());
             needs.extend(named.map(|types| (types.clone(), CHANGES)));
         }
         _ => {}
@@ -101,9 +118,9 @@ fn accepted(matcher: &Matcher, otherwise: bool) -> Operations {
         Matcher::Operations(operations) => *operations,
         Matcher::Not(clause) => !accepted(clause, !otherwise),
         Matcher::Any(clauses) => clauses.iter().map(|clause| accepted(clause, otherwise)).collect(),
-        Matcher::All(clauses) => {
-            clauses.iter().fold(Operations::all(), |all, clause| all & accepted(clause, otherwise))
-        }
+        Matcher::All(clauses) => clauses
+            .iter()
+            .fold(Operations::all(), |all, clause| all & accepted(clause, otherwise)),
         _ if otherwise => Operations::all(),
         _ => Operations::empty(),
     }
@@ -117,15 +134,28 @@ impl ByKind {
     fn add(&mut self, types: &TypePattern, operations: Operations, namespaced: bool, served: &[ApiType]) {
         let mut note = |group: &str, version: &str, plural: &str, subresource: &str, only_namespaced: bool| {
             let scope = if only_namespaced { "Namespaced" } else { "*" };
-            let own = if subresource.is_empty() { plural.into() } else { format_str!("{plural}/{subresource}") };
+            let own = if subresource.is_empty() {
+                plural.into()
+            } else {
+                format_str!("{plural}/{subresource}")
+            };
             // An ephemeral container is added to a Pod through a subresource alone.
             let holds_pods = matches!((group, own.as_str()), ("", "pods") | ("*", "*"));
-            for resource in [own].into_iter().chain(holds_pods.then(|| "pods/ephemeralcontainers".into())) {
-                *self.0.entry((group.into(), version.into(), resource, scope)).or_default() |= operations;
+            for resource in [own]
+                .into_iter()
+                .chain(holds_pods.then(|| "pods/ephemeralcontainers".into()))
+            {
+                *self
+                    .0
+                    .entry((group.into(), version.into(), resource, scope))
+                    .or_default() |= operations;
             }
         };
         let [group, version, subresource] = [&types.group, &types.version, &types.subresource].map(or_any);
-        if [&types.group, &types.version, types.name.pattern()].iter().all(|part| part.as_str() == "*") {
+        if [&types.group, &types.version, types.name.pattern()]
+            .iter()
+            .all(|part| part.as_str() == "*")
+        {
             return note(group, version, "*", subresource, namespaced);
         }
         let mut known = false;
@@ -143,13 +173,19 @@ impl ByKind {
     fn rules(&self) -> Vec<Rule> {
         let mut resources: BTreeMap<_, Vec<&str>> = BTreeMap::new();
         for ((group, version, resource, scope), operations) in &self.0 {
-            let wider = self.0.get(&(group.clone(), version.clone(), resource.clone(), "*")).filter(|_| *scope != "*");
+            let wider = self
+                .0
+                .get(&(group.clone(), version.clone(), resource.clone(), "*"))
+                .filter(|_| *scope != "*");
             if !wider.copied().unwrap_or_default().contains(*operations) {
                 // The API server refuses a list in which one entry takes in another, so a wildcard shares a rule only
                 // with those of its own shape.
                 let shape = (resource.starts_with("*/") || resource.ends_with("/*")).then_some(resource.as_str());
                 let guessed = group == "*" && !matches!(resource.as_str(), "*" | "pods/ephemeralcontainers");
-                resources.entry((group, version, *scope, *operations, shape, guessed)).or_default().push(resource);
+                resources
+                    .entry((group, version, *scope, *operations, shape, guessed))
+                    .or_default()
+                    .push(resource);
             }
         }
         let rule =

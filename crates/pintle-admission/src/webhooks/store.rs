@@ -23,7 +23,11 @@ impl Store {
         let mirror = |stage: &Stage| (*stage, Mirror::start(&client, &api(*stage), "", Owner::Engine.query()));
         let stored: BTreeMap<_, _> = stages.iter().map(mirror).collect();
         futures::future::join_all(stored.values().map(Mirror::synced)).await;
-        Self { client, stored, wanted: BTreeMap::new() }
+        Self {
+            client,
+            stored,
+            wanted: BTreeMap::new(),
+        }
     }
 
     pub(super) fn subscribe(&self) -> Vec<watch::Receiver<bool>> {
@@ -38,19 +42,27 @@ impl Store {
     /// Makes the stored configuration have the wanted webhooks, labels and annotations.
     pub(super) async fn apply(&mut self, stage: Stage, wanted: Value) -> Result<(), Error> {
         let earlier = self.wanted.get(wanted.name()).cloned().unwrap_or_default();
-        self.create_or_update(stage, &wanted, |stored| updated(stored, &wanted, &earlier)).await
+        self.create_or_update(stage, &wanted, |stored| updated(stored, &wanted, &earlier))
+            .await
     }
 
     /// For a configuration that is the user's once it exists: from then on it gets only certificates and the token.
     pub(super) async fn offer(&mut self, stage: Stage, wanted: Value, endpoint: &Endpoint<'_>) -> Result<(), Error> {
-        self.create_or_update(stage, &wanted, |stored| endpoint.with_credentials(stored)).await
+        self.create_or_update(stage, &wanted, |stored| endpoint.with_credentials(stored))
+            .await
     }
 
     /// Gives a configuration the certificates and the token, if it exists, and changes nothing else.
     pub(super) async fn renew(&self, stage: Stage, name: &str, endpoint: &Endpoint<'_>) -> Result<(), Error> {
-        let Some(stored) = self.client.get(&api(stage), "", name).await? else { return Ok(()) };
+        let Some(stored) = self.client.get(&api(stage), "", name).await? else {
+            return Ok(());
+        };
         let renewed = endpoint.with_credentials(&stored);
-        if renewed == stored { Ok(()) } else { self.write(stage, &renewed).await }
+        if renewed == stored {
+            Ok(())
+        } else {
+            self.write(stage, &renewed).await
+        }
     }
 
     async fn create_or_update(

@@ -36,7 +36,10 @@ pub(super) fn conditions(policies: &[&Policy], stage: Stage, served: &[ApiType])
             .entry(Demand::of(&policies, stage))
             .or_insert_with_key(|demand| matches_any(&demand.rules(served)).into());
         if ranges.last().is_some_and(|range| range.bytes > MAX_CONDITION_BYTES) {
-            ranges.push(Range { first: namespace, ..Range::default() });
+            ranges.push(Range {
+                first: namespace,
+                ..Range::default()
+            });
         }
         if let Some(range) = ranges.last_mut() {
             range.add(namespace, expression);
@@ -61,7 +64,13 @@ struct Range<'a> {
 impl<'a> Range<'a> {
     fn add(&mut self, namespace: &'a str, expression: &Str) {
         let namespaces = self.namespaces.entry(expression.clone()).or_default();
-        self.bytes += namespace.len() + 3 + if namespaces.is_empty() { expression.len() + 32 } else { 0 };
+        self.bytes += namespace.len()
+            + 3
+            + if namespaces.is_empty() {
+                expression.len() + 32
+            } else {
+                0
+            };
         namespaces.push(namespace);
     }
 
@@ -81,7 +90,11 @@ impl<'a> Range<'a> {
 }
 
 fn matches_any(rules: &[Rule]) -> String {
-    if rules.is_empty() { "false".into() } else { rules.iter().map(matches).collect::<Vec<_>>().join(" || ") }
+    if rules.is_empty() {
+        "false".into()
+    } else {
+        rules.iter().map(matches).collect::<Vec<_>>().join(" || ")
+    }
 }
 
 /// Leaves out versions, since the condition sees the version that was asked for and the rule any equivalent one.
@@ -102,7 +115,10 @@ fn matches(rule: &Rule) -> String {
         }
     }
     if !exact.is_empty() {
-        patterns.push(format!("request.resource.resource + '/' + {SUBRESOURCE} in {}", json!(exact)));
+        patterns.push(format!(
+            "request.resource.resource + '/' + {SUBRESOURCE} in {}",
+            json!(exact)
+        ));
     }
     parts.push(format!("({})", patterns.join(" || ")));
     parts.join(" && ")

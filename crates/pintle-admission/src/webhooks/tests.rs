@@ -22,26 +22,59 @@ fn plan(documents: &str, options: &Options) -> String {
 }
 
 fn compile(documents: &str) -> Vec<Arc<Policy>> {
-    let policies = yaml::parse_all(documents).unwrap().into_iter().map(|it| Policy::compile(&it).unwrap());
-    policies.inspect(|policy| assert_eq!(policy.problems.summary(), "")).map(Arc::new).collect()
+    let policies = yaml::parse_all(documents)
+        .unwrap()
+        .into_iter()
+        .map(|it| Policy::compile(&it).unwrap());
+    policies
+        .inspect(|policy| assert_eq!(policy.problems.summary(), ""))
+        .map(Arc::new)
+        .collect()
 }
 
 /// With a remedy for every policy.
 fn plan_with(documents: &str, options: &Options, remedy: Option<Remedy>) -> String {
     let (policies, mut refusals) = (compile(documents), Refusals::default());
-    remedy.into_iter().for_each(|remedy| policies.iter().for_each(|policy| refusals.insert(policy, remedy, "")));
+    remedy
+        .into_iter()
+        .for_each(|remedy| policies.iter().for_each(|policy| refusals.insert(policy, remedy, "")));
     let (exclusions, served, none) = (Exclusions::default(), served(), StrMap::new());
-    let planner = Planner { options, exclusions: &exclusions, served: &served };
-    let endpoint = Endpoint { options, service: "svc", authority: &[], token: None, labels: &none, annotations: &none };
+    let planner = Planner {
+        options,
+        exclusions: &exclusions,
+        served: &served,
+    };
+    let endpoint = Endpoint {
+        options,
+        service: "svc",
+        authority: &[],
+        token: None,
+        labels: &none,
+        annotations: &none,
+    };
     let mut lines = Vec::new();
     for stage in Stage::ALL {
         let hooks = planner.hooks(&policies, &refusals, stage);
         for hook in endpoint.configuration("", stage, &hooks)["webhooks"].items() {
-            let (path, selector) = (hook["clientConfig"]["service"]["path"].text(), &hook["namespaceSelector"]);
-            let conditions: Vec<_> = hook["matchConditions"].items().iter().map(|it| it["name"].text()).collect();
-            lines.push(format!("{} {path} {}s {selector} {conditions:?}", hook["name"].text(), hook["timeoutSeconds"]));
+            let (path, selector) = (
+                hook["clientConfig"]["service"]["path"].text(),
+                &hook["namespaceSelector"],
+            );
+            let conditions: Vec<_> = hook["matchConditions"]
+                .items()
+                .iter()
+                .map(|it| it["name"].text())
+                .collect();
+            lines.push(format!(
+                "{} {path} {}s {selector} {conditions:?}",
+                hook["name"].text(),
+                hook["timeoutSeconds"]
+            ));
             lines.extend(hook["rules"].items().iter().map(|rule| {
-                let members: Vec<_> = rule.entries().map(|(_, member)| member.to_string().replace('"', "")).collect();
+                let members: Vec<_> = rule
+                    .entries()
+                    .map(|(_, member)| member.to_string().replace('"', ""))
+                    .collect();
                 format!("  {}", members.join(" "))
             }));
         }
@@ -63,12 +96,28 @@ fn cel_policies_share_a_webhook_only_on_the_same_terms() {
 fn flags_can_keep_webhooks_from_locking_the_cluster() {
     let hooks = |options| {
         let plan = plan(include_str!("fixtures/classic.yaml"), &options);
-        plan.lines().filter(|line| line.contains(".svc-")).map(String::from).collect::<Vec<_>>()
+        plan.lines()
+            .filter(|line| line.contains(".svc-"))
+            .map(String::from)
+            .collect::<Vec<_>>()
     };
-    let ignoring = hooks(Options { force_failure_policy_ignore: true, ..Options::example() });
-    assert!(ignoring.len() == 3 && ignoring.iter().all(|hook| hook.contains("svc-ignore")), "{ignoring:?}");
-    for hook in hooks(Options { exclude_bootstrap_resources: true, ..Options::example() }) {
-        assert_eq!(hook.contains("svc-fail"), hook.contains("kyverno-exclude-bootstrap-resources"), "{hook}");
+    let ignoring = hooks(Options {
+        force_failure_policy_ignore: true,
+        ..Options::example()
+    });
+    assert!(
+        ignoring.len() == 3 && ignoring.iter().all(|hook| hook.contains("svc-ignore")),
+        "{ignoring:?}"
+    );
+    for hook in hooks(Options {
+        exclude_bootstrap_resources: true,
+        ..Options::example()
+    }) {
+        assert_eq!(
+            hook.contains("svc-fail"),
+            hook.contains("kyverno-exclude-bootstrap-resources"),
+            "{hook}"
+        );
     }
 }
 
@@ -92,12 +141,19 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
     documents += &policy("Policy", "shell", "Pod/exec");
     documents.extend((0..1500).map(|index| policy("Policy", &format!("tenant-{index:060}"), "Secret")));
     let policies = compile(&documents);
-    let conditions = tenants::conditions(&Vec::from_iter(policies.iter().map(Arc::as_ref)), Stage::Validate, &served());
+    let conditions = tenants::conditions(
+        &Vec::from_iter(policies.iter().map(Arc::as_ref)),
+        Stage::Validate,
+        &served(),
+    );
     assert_eq!(conditions.len(), 3);
 
     let mut env = Env::new(Libraries::KUBERNETES);
     let slot = env.declare("request", Type::admission_request());
-    let programs: Vec<_> = conditions.iter().map(|it| env.compile(it["expression"].text()).unwrap()).collect();
+    let programs: Vec<_> = conditions
+        .iter()
+        .map(|it| env.compile(it["expression"].text()).unwrap())
+        .collect();
     let is_called = |namespace: &str, group: &str, resource: &str| {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let mut request =
@@ -120,7 +176,11 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
         (&format!("tenant-{:060}", 1499), [true, true, false]),
     ] {
         let asked = [("apps", "deployments"), ("", "secrets"), ("", "pods/exec")];
-        assert_eq!(asked.map(|(group, resource)| is_called(namespace, group, resource)), expected, "{namespace}");
+        assert_eq!(
+            asked.map(|(group, resource)| is_called(namespace, group, resource)),
+            expected,
+            "{namespace}"
+        );
     }
 }
 
@@ -156,22 +216,54 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
         )
     };
     let policies = compile(
-        &[policy("fine", "Deployment"), policy("part", "Secret, Namespace"), policy("none", "Secret")].concat(),
+        &[
+            policy("fine", "Deployment"),
+            policy("part", "Secret, Namespace"),
+            policy("none", "Secret"),
+        ]
+        .concat(),
     );
     let (options, exclusions, served, none) = (&Options::example(), Exclusions::default(), served(), StrMap::new());
-    let planner = Planner { options, exclusions: &exclusions, served: &served };
-    let endpoint = Endpoint { options, service: "svc", authority: &[], token: None, labels: &none, annotations: &none };
+    let planner = Planner {
+        options,
+        exclusions: &exclusions,
+        served: &served,
+    };
+    let endpoint = Endpoint {
+        options,
+        service: "svc",
+        authority: &[],
+        token: None,
+        labels: &none,
+        annotations: &none,
+    };
     for code in [403, 429, 500] {
-        let server =
-            Server::new(Setup { clock: Box::new(jiff::Timestamp::now), source: None, implies_namespaces: true });
+        let server = Server::new(Setup {
+            clock: Box::new(jiff::Timestamp::now),
+            source: None,
+            implies_namespaces: true,
+        });
         Stage::ALL.into_iter().for_each(|stage| server.serve(api(stage), true));
         let client = Connection::new(Arc::new(Warden(server, code)), "").client();
         let mut refusals = Refusals::default();
         assert_eq!(
-            refusals.search(&policies, &Trial { client, planner: &planner, endpoint: &endpoint }).await,
+            refusals
+                .search(
+                    &policies,
+                    &Trial {
+                        client,
+                        planner: &planner,
+                        endpoint: &endpoint
+                    }
+                )
+                .await,
             Ok(true)
         );
-        let faults: Vec<_> = refusals.faults().into_iter().map(|(id, fault)| format!("{}: {fault}", id.name)).collect();
+        let faults: Vec<_> = refusals
+            .faults()
+            .into_iter()
+            .map(|(id, fault)| format!("{}: {fault}", id.name))
+            .collect();
         let cause = "the API server refuses the policy's webhook, so it is";
         assert_eq!(
             faults,
@@ -185,6 +277,10 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
         let hooks = planner.hooks(&policies, &refusals, Stage::Validate);
         let covered =
             |hook: &hook::Hook| Vec::from_iter(hook.rules.iter().flat_map(|rule| rule.resources.clone())).join(" ");
-        assert_eq!(Vec::from_iter(hooks.iter().map(covered)), ["deployments", "namespaces"], "{code}");
+        assert_eq!(
+            Vec::from_iter(hooks.iter().map(covered)),
+            ["deployments", "namespaces"],
+            "{code}"
+        );
     }
 }

@@ -14,7 +14,10 @@ fn read<T: serde::de::DeserializeOwned>(text: &str) -> (Option<T>, Vec<String>) 
 #[test]
 fn a_fault_is_named_with_its_path() {
     for (text, problem) in [
-        ("background: 'no'", "spec.background: expected a boolean, found a string"),
+        (
+            "background: 'no'",
+            "spec.background: expected a boolean, found a string",
+        ),
         ("rules: {name: a}", "spec.rules: expected a list, found an object"),
         ("rules: [{name: a}]", "spec.rules[0].match: this field is required"),
         ("applyRules: one", r#"spec.applyRules: "one" is not one of All, One"#),
@@ -34,7 +37,10 @@ fn an_unknown_field_is_a_warning_with_the_near_miss() {
     assert!(spec.is_some());
     assert_eq!(
         problems,
-        [r#"spec.validation: unknown field (did you mean "validations"?)"#, "spec.colour: unknown field"]
+        [
+            r#"spec.validation: unknown field (did you mean "validations"?)"#,
+            "spec.colour: unknown field"
+        ]
     );
 }
 

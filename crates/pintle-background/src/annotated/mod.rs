@@ -28,18 +28,32 @@ use crate::reload::Reloader;
 pub(crate) async fn run(shared: Arc<Shared>) {
     let options = &shared.cx.options;
     let selections = match (&options.reflect, &options.reload) {
-        (Some(_), _) => ["Secret", "ConfigMap"].map(|kind| Selection::new(Gvk::new("v1", kind), "")).into(),
+        (Some(_), _) => ["Secret", "ConfigMap"]
+            .map(|kind| Selection::new(Gvk::new("v1", kind), ""))
+            .into(),
         (None, Some(reload)) => reload.source_selections(),
         (None, None) => return,
     };
     let sources = Sources::new(selections);
-    let reloader = options.reload.as_ref().map(|options| Reloader::load(&shared, options, &sources));
-    let reflector = options.reflect.as_ref().map(|options| Reflector::load(&shared.cx, options, &sources));
+    let reloader = options
+        .reload
+        .as_ref()
+        .map(|options| Reloader::load(&shared, options, &sources));
+    let reflector = options
+        .reflect
+        .as_ref()
+        .map(|options| Reflector::load(&shared.cx, options, &sources));
     let (reloader, reflector) = futures::join!(OptionFuture::from(reloader), OptionFuture::from(reflector));
-    let works: Vec<_> = reloader.iter().map(|it| &it.work).chain(reflector.iter().map(|it| &it.work)).collect();
+    let works: Vec<_> = reloader
+        .iter()
+        .map(|it| &it.work)
+        .chain(reflector.iter().map(|it| &it.work))
+        .collect();
     let changed = |id: &Key, before: Option<&Summary>| {
         reloader.iter().for_each(|reloader| reloader.source_changed(id));
-        reflector.iter().for_each(|reflector| reflector.object_changed(id, before));
+        reflector
+            .iter()
+            .for_each(|reflector| reflector.object_changed(id, before));
     };
     let listed = || {
         reloader.iter().for_each(Reloader::check_all);
@@ -57,7 +71,8 @@ pub(crate) fn in_namespace<'a, T>(
     map: &'a std::collections::BTreeMap<Key, T>,
     namespace: &'a str,
 ) -> impl Iterator<Item = (&'a Key, &'a T)> {
-    map.range::<Id, _>(Id::new("", "", namespace, "")..).take_while(move |(id, _)| id.namespace == namespace)
+    map.range::<Id, _>(Id::new("", "", namespace, "")..)
+        .take_while(move |(id, _)| id.namespace == namespace)
 }
 
 /// The entries of a list with commas.

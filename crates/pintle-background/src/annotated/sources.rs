@@ -19,7 +19,10 @@ pub(crate) struct Sources {
 
 impl Sources {
     pub(super) fn new(selections: Vec<Selection>) -> Self {
-        Self { watches: Watches::new(selections), summaries: Mutex::default() }
+        Self {
+            watches: Watches::new(selections),
+            summaries: Mutex::default(),
+        }
     }
 
     pub(crate) fn get(&self, id: &Id) -> Option<Arc<Summary>> {
@@ -67,7 +70,10 @@ fn summarize(cx: &Context, object: &Value, before: Option<&Summary>, is_news: bo
     let change = match before {
         Some(before) if before.keys == summary.keys => before.change.clone(),
         Some(before) => Some(Change::new(object, summary.changed_keys(before), cx.api.now())),
-        None if is_news => Some(Change { is_creation: true, ..Change::new(object, Vec::new(), cx.api.now()) }),
+        None if is_news => Some(Change {
+            is_creation: true,
+            ..Change::new(object, Vec::new(), cx.api.now())
+        }),
         None => None,
     };
     Summary { change, ..summary }

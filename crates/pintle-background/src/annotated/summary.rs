@@ -45,7 +45,11 @@ pub(crate) struct Change {
 
 impl Summary {
     pub(crate) fn of(object: &Value) -> Self {
-        let entries = || FIELDS.into_iter().flat_map(|field| object[field].entries().map(move |entry| (field, entry)));
+        let entries = || {
+            FIELDS
+                .into_iter()
+                .flat_map(|field| object[field].entries().map(move |entry| (field, entry)))
+        };
         let mut keys: Box<[_]> = entries()
             .map(|(field, (key, value))| {
                 let mut hasher = DefaultHasher::new();
@@ -62,7 +66,10 @@ impl Summary {
             }
             pair
         });
-        let annotations = object.annotations().entries().filter(|(key, _)| !gitops::is_tracking(key));
+        let annotations = object
+            .annotations()
+            .entries()
+            .filter(|(key, _)| !gitops::is_tracking(key));
         Self {
             uid: object.uid().into(),
             revision: object.revision(),
@@ -90,11 +97,21 @@ impl Change {
     /// `object` is the state after the change.
     pub(crate) fn new(object: &Value, keys: Vec<Str>, time: Timestamp) -> Self {
         let writers = object["metadata"]["managedFields"].items().iter();
-        let writers =
-            writers.filter(|entry| ["f:data", "f:binaryData"].iter().any(|it| !entry["fieldsV1"][*it].is_null()));
+        let writers = writers.filter(|entry| {
+            ["f:data", "f:binaryData"]
+                .iter()
+                .any(|it| !entry["fieldsV1"][*it].is_null())
+        });
         let last = writers.max_by_key(|entry| entry["time"].text()).unwrap_or(Value::NULL);
         let manager = last["manager"].text().into();
-        Self { revision: object.revision(), is_creation: false, time, seen: Instant::now(), keys, manager }
+        Self {
+            revision: object.revision(),
+            is_creation: false,
+            time,
+            seen: Instant::now(),
+            keys,
+            manager,
+        }
     }
 }
 
@@ -117,13 +134,19 @@ mod tests {
         assert_eq!(Summary::of(&secret).hash, "5427e79d80b512913ea335e4192714b7144794b8");
         // printf 'blob=AP8=;x=1' | sha1sum
         let config_map = json!({"kind": "ConfigMap", "data": {"x": "1"}, "binaryData": {"blob": "AP8="}});
-        assert_eq!(Summary::of(&config_map).hash, "35bfe72efd48f9bca94cefb38d244c36e08f5ca5");
+        assert_eq!(
+            Summary::of(&config_map).hash,
+            "35bfe72efd48f9bca94cefb38d244c36e08f5ca5"
+        );
     }
 
     #[test]
     fn changed_keys_are_those_added_removed_or_edited() {
         let before = Summary::of(&json!({"data": {"kept": "1", "edited": "1", "removed": "1"}}));
         let after = Summary::of(&json!({"data": {"kept": "1", "edited": "2", "added": "1"}}));
-        assert_eq!(after.changed_keys(&before), ["data.added", "data.edited", "data.removed"]);
+        assert_eq!(
+            after.changed_keys(&before),
+            ["data.added", "data.edited", "data.removed"]
+        );
     }
 }

@@ -40,7 +40,10 @@ pub(crate) enum Seen {
 
 impl Watches {
     pub(crate) fn new(selections: Vec<Selection>) -> Self {
-        Self { unlisted: Arc::new(Mutex::new(selections.iter().cloned().collect())), selections }
+        Self {
+            unlisted: Arc::new(Mutex::new(selections.iter().cloned().collect())),
+            selections,
+        }
     }
 
     /// Whether an object that has not been shown can be taken not to exist, or not to be watched.
@@ -56,21 +59,38 @@ impl Watches {
 
     /// A watch that fails shows in the status of `works` until it runs again. Never returns.
     pub(crate) async fn run(&self, cx: &Context, works: &[&Work], apply: impl Fn(Seen)) {
-        join_all(self.selections.iter().map(|selection| self.follow(cx, works, selection, &apply))).await;
+        join_all(
+            self.selections
+                .iter()
+                .map(|selection| self.follow(cx, works, selection, &apply)),
+        )
+        .await;
     }
 
     async fn follow(&self, cx: &Context, works: &[&Work], selection: &Selection, apply: &impl Fn(Seen)) {
         let all = selection.id();
         let show = |error: Option<&Error>| works.iter().for_each(|work| work.show_watch(&all, error));
         let api = persist(|| cx.api.type_of(&all), |error| show(Some(error))).await;
-        let fields = if api.kind == "Secret" { NOT_HELM.into() } else { String::new() };
+        let fields = if api.kind == "Secret" {
+            NOT_HELM.into()
+        } else {
+            String::new()
+        };
         let page_size = api.group.is_empty().then_some(SOURCES_A_PAGE);
-        let query = Query { fields, page_size, ..Query::default() };
+        let query = Query {
+            fields,
+            page_size,
+            ..Query::default()
+        };
         let mut events = watch(cx.api.cluster.client(), &api, &all.namespace, query);
         let (mut is_news, mut failure) = (false, None);
         while let Some(event) = events.next().await {
             match event {
-                Event::Applied(object) => apply(Seen::Applied { id: Arc::new(Id::of(&object)), object, is_news }),
+                Event::Applied(object) => apply(Seen::Applied {
+                    id: Arc::new(Id::of(&object)),
+                    object,
+                    is_news,
+                }),
                 Event::Deleted(object) => apply(Seen::Deleted(Arc::new(Id::of(&object)))),
                 Event::Synced | Event::Current(_) => {
                     if failure.take().is_some() || !is_news {

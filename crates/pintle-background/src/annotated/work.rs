@@ -35,7 +35,10 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     pub(crate) fn managed() -> Self {
-        Self { is_managed: true, ..Self::default() }
+        Self {
+            is_managed: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -48,7 +51,13 @@ impl Work {
         let actor = Actor::Controller(controller);
         let tracker = cx.track(actor.clone());
         tracker.begin(0, is_listing);
-        Self { cx: cx.clone(), actor, queue: Queue::default(), tracker, retries: Mutex::default() }
+        Self {
+            cx: cx.clone(),
+            actor,
+            queue: Queue::default(),
+            tracker,
+            retries: Mutex::default(),
+        }
     }
 
     pub(crate) fn add(&self, key: &Key, priority: Priority) {
@@ -77,16 +86,19 @@ impl Work {
             tracing::warn!(controller = %self.actor, %error, "cannot watch; trying again");
         }
         let problems: Vec<_> = error.iter().map(|error| Problem::of(Arc::clone(&key), error)).collect();
-        self.tracker.set(&key, problems.iter().map(|_| Arc::clone(&key)).collect(), problems);
+        self.tracker
+            .set(&key, problems.iter().map(|_| Arc::clone(&key)).collect(), problems);
     }
 
     /// Failed work is never given up. Never returns.
     pub(crate) async fn run<'a>(&'a self, turn: impl Fn(Key) -> BoxFuture<'a, Result<Outcome, Error>> + Sync) {
         let workers = self.cx.options.workers;
         let permits = Semaphore::new(2 * workers);
-        let turns = self
-            .queue
-            .run(workers, &permits, |key| turn(Arc::clone(&key)).map(move |result| self.finish(&key, result)).boxed());
+        let turns = self.queue.run(workers, &permits, |key| {
+            turn(Arc::clone(&key))
+                .map(move |result| self.finish(&key, result))
+                .boxed()
+        });
         let resumes = async {
             loop {
                 self.cx.reopened(&self.actor).await;
@@ -98,7 +110,11 @@ impl Work {
 
     fn finish(&self, key: &Key, result: Result<Outcome, Error>) -> Option<Duration> {
         let error = match result {
-            Ok(Outcome { is_managed, problem, again }) => {
+            Ok(Outcome {
+                is_managed,
+                problem,
+                again,
+            }) => {
                 self.retries.lock().remove(key);
                 let objects = Vec::from_iter(is_managed.then(|| Arc::clone(key)));
                 self.tracker.set(key, objects, Vec::from_iter(problem));
@@ -106,7 +122,8 @@ impl Work {
             }
             Err(error) => error,
         };
-        self.tracker.set(key, vec![Arc::clone(key)], vec![Problem::of(Arc::clone(key), &error)]);
+        self.tracker
+            .set(key, vec![Arc::clone(key)], vec![Problem::of(Arc::clone(key), &error)]);
         let mut retries = self.retries.lock();
         let retry = retries.entry(Arc::clone(key)).or_default();
         if retry.is_new(&error) && !error.is_race() && !error.is_waiting() {

@@ -23,11 +23,18 @@ pub async fn run_cleanup(cx: Context) {
         loop {
             let plans = plans(&policies.borrow_and_update());
             // An edit ends a run that is under way, while a new exception joins it.
-            running.retain(|id, (sent, _)| plans.get(id).is_some_and(|plan| plan.version() == sent.borrow().version()));
+            running.retain(|id, (sent, _)| {
+                plans
+                    .get(id)
+                    .is_some_and(|plan| plan.version() == sent.borrow().version())
+            });
             for (id, plan) in plans {
                 let start = || {
                     let (sender, receiver) = watch::channel(plan.clone());
-                    (sender, AbortOnDropHandle::new(tokio::spawn(schedule::follow(cx.clone(), receiver))))
+                    (
+                        sender,
+                        AbortOnDropHandle::new(tokio::spawn(schedule::follow(cx.clone(), receiver))),
+                    )
                 };
                 running.entry(id).or_insert_with(start).0.send_replace(plan);
             }
@@ -49,7 +56,11 @@ pub async fn clean_up_now(cx: Context, policies: &PolicySet) {
 
 fn plans(policies: &PolicySet) -> BTreeMap<pintle_policy::Id, Plan> {
     let mut plans = Plan::all(policies, &[Phase::Delete]);
-    let is_for_documents = |plan: &Plan| plan.policy.as_ref().is_some_and(|policy| policy.settings.payload.is_some());
+    let is_for_documents = |plan: &Plan| {
+        plan.policy
+            .as_ref()
+            .is_some_and(|policy| policy.settings.payload.is_some())
+    };
     plans.retain(|_, plan| !plan.rules.is_empty() && !plan.is_broken() && !is_for_documents(plan));
     plans
 }

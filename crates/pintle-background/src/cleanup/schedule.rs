@@ -32,19 +32,31 @@ const MOST_PROBLEMS: usize = 10_000;
 /// However many times were missed since the last run, one run makes up for them.
 pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
     let (id, rule) = (plan.borrow().object(), plan.borrow().rules.first().cloned());
-    let Some(deletion) = rule.as_ref().and_then(deletion) else { return };
+    let Some(deletion) = rule.as_ref().and_then(deletion) else {
+        return;
+    };
     let (actor, key) = (Actor::from(&plan.borrow().id), Arc::new(id.clone()));
     let tracker = cx.track(actor.clone());
     tracker.begin(plan.borrow().version().unwrap_or_default().1, || false);
     let live = persist(|| cx.api.get(&id), log).await.unwrap_or_default();
     let executed = live["status"]["lastExecutionTime"].text().parse().ok();
-    let mut last = scheduled_since(&live).unwrap_or_else(|| cx.api.now()).max(executed.unwrap_or_default());
+    let mut last = scheduled_since(&live)
+        .unwrap_or_else(|| cx.api.now())
+        .max(executed.unwrap_or_default());
     let next_after = |last| deletion.schedule.after(last).map(|due| format!("{due:.0}"));
     if live["status"]["nextExecutionTime"].as_str() != next_after(last).as_deref() {
-        let _ = cx.api.patch_status(&id, json!({"nextExecutionTime": next_after(last)})).await.inspect_err(log);
+        let _ = cx
+            .api
+            .patch_status(&id, json!({"nextExecutionTime": next_after(last)}))
+            .await
+            .inspect_err(log);
     }
     if let Some(summary) = left_failing(&live) {
-        tracker.set(&key, Vec::new(), vec![Problem::new(Arc::clone(&key), State::Failing, &summary, "")]);
+        tracker.set(
+            &key,
+            Vec::new(),
+            vec![Problem::new(Arc::clone(&key), State::Failing, &summary, "")],
+        );
     }
     while let Some(due) = deletion.schedule.after(last) {
         cx.api.sleep_until(due).await;
@@ -70,8 +82,10 @@ pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
 /// Why the last run failed, if another leader made it under this generation of the policy.
 fn left_failing(policy: &Value) -> Option<String> {
     let summary = &policy["status"]["sync"];
-    let (is_current, worst) =
-        (summary["observedGeneration"].as_i64() == Some(policy.generation()), &summary["causes"][0]);
+    let (is_current, worst) = (
+        summary["observedGeneration"].as_i64() == Some(policy.generation()),
+        &summary["causes"][0],
+    );
     (is_current && worst["state"] == "Failing").then(|| worst["cause"].text().into())
 }
 
@@ -86,7 +100,11 @@ fn scheduled_since(policy: &Value) -> Option<Timestamp> {
 }
 
 fn deletion(rule: &Rule) -> Option<&Deletion> {
-    if let Action::Delete(deletion) = &rule.entry.rule.action { Some(deletion) } else { None }
+    if let Action::Delete(deletion) = &rule.entry.rule.action {
+        Some(deletion)
+    } else {
+        None
+    }
 }
 
 /// What came of a run.
@@ -100,7 +118,14 @@ pub(super) struct Tally {
 
 /// One run, whatever the schedule says.
 pub(super) async fn run(cx: &Context, plan: &watch::Receiver<Plan>) -> Tally {
-    let (mut retry, run) = (Retry::default(), Run { cx, plan, tally: Mutex::default() });
+    let (mut retry, run) = (
+        Retry::default(),
+        Run {
+            cx,
+            plan,
+            tally: Mutex::default(),
+        },
+    );
     for attempt in 1..=ATTEMPTS {
         run.tally.lock().problems.clear();
         let Err(error) = run.all().await else { break };
@@ -157,7 +182,9 @@ impl Run<'_> {
             let policy = CurrentPolicy::read(&self.cx.api, &plan).await?;
             let considered = stream::iter(page).map(|object| async {
                 let id = Id::of(&object);
-                self.consider(&policy, api, object).await.inspect_err(|error| self.note_failure(id, error))
+                self.consider(&policy, api, object)
+                    .await
+                    .inspect_err(|error| self.note_failure(id, error))
             });
             let results: Vec<_> = considered.buffer_unordered(CONCURRENT_DELETES).collect().await;
             result = results.into_iter().fold(result, Error::worse);
@@ -175,9 +202,14 @@ impl Run<'_> {
             let is_spared = object.is_terminating()
                 || (cx.options.spare_managed && labels::is_managed(&object))
                 || cx.api.cluster.config().filters(api, &id.namespace, &id.name);
-            let Some(rule) = self.rule().filter(|_| !is_spared) else { break };
+            let Some(rule) = self.rule().filter(|_| !is_spared) else {
+                break;
+            };
             let (evaluated, served, now) = (rule.clone(), api.clone(), cx.api.now());
-            let chance = Chance { seed: now.as_nanosecond().unsigned_abs(), clock: now };
+            let chance = Chance {
+                seed: now.as_nanosecond().unsigned_abs(),
+                clock: now,
+            };
             let evaluation = policy.evaluate(&cx.api, Some(object.clone()), move |object, evaluator| {
                 let request = Request::existing(served, object.unwrap_or_default());
                 // Most objects are ruled out without a call.
@@ -190,24 +222,35 @@ impl Run<'_> {
             if let Some(trouble) = &evaluated.trouble {
                 return Err(Error::Unavailable(about(trouble)));
             }
-            evaluated.error(&[Status::Error]).map_err(|error| Error::Invalid(about(&error)))?;
+            evaluated
+                .error(&[Status::Error])
+                .map_err(|error| Error::Invalid(about(&error)))?;
             if !evaluated.passed() {
                 break;
             }
             let propagation = deletion(&rule).and_then(|deletion| deletion.propagation.as_deref());
-            let attribution =
-                Attribution { reason: "it was selected".into(), ..Attribution::new(&rule.entry.policy.id) };
+            let attribution = Attribution {
+                reason: "it was selected".into(),
+                ..Attribution::new(&rule.entry.policy.id)
+            };
             let proof = Proof::by_policy(&object, &evaluation, attribution);
             let deleted = delete::delete(cx, proof, propagation).await;
             if deleted.as_ref().is_err_and(Error::is_race) {
-                let Some(changed) = delete::read_by_list(&cx.api, &Selection::of(&id)).await? else { break };
+                let Some(changed) = delete::read_by_list(&cx.api, &Selection::of(&id)).await? else {
+                    break;
+                };
                 object = changed;
                 continue;
             }
             self.tally.lock().deleted += usize::from(deleted == Ok(true));
             if !matches!(deleted, Ok(false) | Err(Error::Paused)) {
                 let policy = Some(&*rule.entry.policy);
-                cx.tell(Notice::Deleted { policy, object: &object, propagation, error: deleted.as_ref().err() });
+                cx.tell(Notice::Deleted {
+                    policy,
+                    object: &object,
+                    propagation,
+                    error: deleted.as_ref().err(),
+                });
             }
             return deleted.map(drop);
         }

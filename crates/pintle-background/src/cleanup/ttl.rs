@@ -44,7 +44,9 @@ impl std::str::FromStr for Ttl {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let by_go = text.parse::<pintle_value::duration::Duration>().map(|it| SignedDuration::from_nanos(it.nanos()));
+        let by_go = text
+            .parse::<pintle_value::duration::Duration>()
+            .map(|it| SignedDuration::from_nanos(it.nanos()));
         let with_days = || text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours());
         let time = DateTime::strptime("%Y-%m-%dT%H%M%SZ", text)
             .or_else(|_| Date::strptime("%Y-%m-%d", text).map(DateTime::from));
@@ -55,7 +57,12 @@ impl std::str::FromStr for Ttl {
 }
 
 fn expiry(object: &Value) -> Option<Timestamp> {
-    match object.labels()[LABEL].text().parse().ok().filter(|_| !object.is_terminating())? {
+    match object.labels()[LABEL]
+        .text()
+        .parse()
+        .ok()
+        .filter(|_| !object.is_terminating())?
+    {
         Ttl::After(lifetime) => creation_time(object)?.checked_add(lifetime).ok(),
         Ttl::At(time) => Some(time),
     }
@@ -76,7 +83,12 @@ pub(super) async fn run(cx: &Context) {
                     searched.insert(served.clone(), before.remove(&served).unwrap_or_else(start));
                 }
             }
-            before.keys().for_each(|served| cx.tell(Notice::Expiring { resource: &served.gvr(), searched: false }));
+            before.keys().for_each(|served| {
+                cx.tell(Notice::Expiring {
+                    resource: &served.gvr(),
+                    searched: false,
+                })
+            });
         }
         tokio::time::sleep(cx.options.ttl_interval).await;
     }
@@ -88,12 +100,22 @@ async fn may_expire(cx: &Context, served: &ApiType) -> Result<bool, pintle_clust
 }
 
 async fn search(cx: Context, served: ApiType) {
-    cx.tell(Notice::Expiring { resource: &served.gvr(), searched: true });
+    cx.tell(Notice::Expiring {
+        resource: &served.gvr(),
+        searched: true,
+    });
     let (expiries, changed) = (Mutex::new(BTreeMap::<Id, Timestamp>::new()), Notify::new());
     let tracker = cx.track(ACTOR);
     let follow = async {
-        let selection = Selection { labels: LABEL.into(), metadata_only: true, ..Selection::new(served.gvk(), "") };
-        let polling = Polling { interval: cx.options.ttl_interval, hurry: Arc::default() };
+        let selection = Selection {
+            labels: LABEL.into(),
+            metadata_only: true,
+            ..Selection::new(served.gvk(), "")
+        };
+        let polling = Polling {
+            interval: cx.options.ttl_interval,
+            hurry: Arc::default(),
+        };
         let mut events = persist(|| cx.api.watch(&selection, polling.clone()), log).await;
         while let Some(event) = events.next().await {
             let (object, due) = match event {
@@ -113,20 +135,32 @@ async fn search(cx: Context, served: ApiType) {
     };
     let expire = async |id: Id| {
         let key = Arc::new(id.clone());
-        let Err(error) = expire(&cx, &id).await else { return tracker.set(&key, Vec::new(), Vec::new()) };
+        let Err(error) = expire(&cx, &id).await else {
+            return tracker.set(&key, Vec::new(), Vec::new());
+        };
         tracker.set(&key, Vec::new(), vec![Problem::of(Arc::clone(&key), &error)]);
         let mut delay = Duration::ZERO;
         if error != crate::Error::Paused {
             tracing::warn!(object = %id, %error, "cannot delete an object whose TTL has run out");
             delay = cx.options.ttl_interval.max(error.retry_after());
         }
-        expiries.lock().entry(id).or_insert(cx.api.now().checked_add(delay).unwrap_or(Timestamp::MAX));
+        expiries
+            .lock()
+            .entry(id)
+            .or_insert(cx.api.now().checked_add(delay).unwrap_or(Timestamp::MAX));
     };
     let reap = async {
         loop {
             let now = cx.api.now();
-            let due: Vec<_> = expiries.lock().extract_if(.., |_, due| *due <= now).map(|(id, _)| expire(id)).collect();
-            stream::iter(due).buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;
+            let due: Vec<_> = expiries
+                .lock()
+                .extract_if(.., |_, due| *due <= now)
+                .map(|(id, _)| expire(id))
+                .collect();
+            stream::iter(due)
+                .buffer_unordered(CONCURRENT_CALLS)
+                .collect::<()>()
+                .await;
             cx.resumed(&ACTOR).await;
             let next = expiries.lock().values().min().copied().unwrap_or(Timestamp::MAX);
             tokio::select! {
@@ -142,20 +176,39 @@ async fn search(cx: Context, served: ApiType) {
 
 /// An object that has been given more time, or changes meanwhile, is left for the watch to show again.
 async fn expire(cx: &Context, id: &Id) -> Result<(), crate::Error> {
-    let object = delete::read_by_list(&cx.api, &Selection { metadata_only: true, ..Selection::of(id) }).await?;
+    let object = delete::read_by_list(
+        &cx.api,
+        &Selection {
+            metadata_only: true,
+            ..Selection::of(id)
+        },
+    )
+    .await?;
     let Some(object) = object.filter(|object| expiry(object).is_some_and(|due| due <= cx.api.now())) else {
         return Ok(());
     };
-    let propagation =
-        object.annotations()[PROPAGATION].as_str().filter(|it| ["Foreground", "Background", "Orphan"].contains(it));
+    let propagation = object.annotations()[PROPAGATION]
+        .as_str()
+        .filter(|it| ["Foreground", "Background", "Orphan"].contains(it));
     let reason = format!("{LABEL}={} has run out", object.labels()[LABEL].text()).into();
-    let proof = Proof::by_label(&object, Attribution { reason, ..Attribution::new(ACTOR) });
+    let proof = Proof::by_label(
+        &object,
+        Attribution {
+            reason,
+            ..Attribution::new(ACTOR)
+        },
+    );
     let deleted = delete::delete(cx, proof, propagation).await;
     if deleted == Ok(false) || deleted.as_ref().is_err_and(crate::Error::is_race) {
         return Ok(());
     }
     if deleted != Err(crate::Error::Paused) {
-        cx.tell(Notice::Deleted { policy: None, object: &object, propagation, error: deleted.as_ref().err() });
+        cx.tell(Notice::Deleted {
+            policy: None,
+            object: &object,
+            propagation,
+            error: deleted.as_ref().err(),
+        });
     }
     deleted.map(drop)
 }

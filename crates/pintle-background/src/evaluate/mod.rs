@@ -72,9 +72,15 @@ impl Evaluated {
 
     /// The first outcome of one of these statuses, as an error that is worth retrying only if a read failed.
     pub(crate) fn error(&self, statuses: &[Status]) -> Result<(), Error> {
-        let Some(outcome) = self.outcomes.iter().find(|it| statuses.contains(&it.status())) else { return Ok(()) };
+        let Some(outcome) = self.outcomes.iter().find(|it| statuses.contains(&it.status())) else {
+            return Ok(());
+        };
         let message = outcome.verdict.message.to_string();
-        Err(if self.trouble.is_some() { Error::Unavailable(message) } else { Error::Invalid(message) })
+        Err(if self.trouble.is_some() {
+            Error::Unavailable(message)
+        } else {
+            Error::Invalid(message)
+        })
     }
 
     /// For a rule that changes things, `fail` also means that it could not.
@@ -90,10 +96,16 @@ impl Evaluated {
         let mut outcomes = self.outcomes.clone();
         if let Err(error) = result {
             outcomes.truncate(1);
-            outcomes.iter_mut().for_each(|outcome| outcome.verdict = Verdict::error(error));
+            outcomes
+                .iter_mut()
+                .for_each(|outcome| outcome.verdict = Verdict::error(error));
         }
         if !outcomes.is_empty() {
-            cx.tell(Notice::Ran { request, outcomes: &outcomes, elapsed: self.elapsed });
+            cx.tell(Notice::Ran {
+                request,
+                outcomes: &outcomes,
+                elapsed: self.elapsed,
+            });
         }
     }
 }
@@ -112,7 +124,9 @@ impl Api {
         evaluation: impl FnOnce(&Evaluator<'_>) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let role = self.role;
-        let evaluated = self.cluster.evaluate(TIMEOUT, move |world| evaluation(&Evaluator { world, reach, role }));
+        let evaluated = self
+            .cluster
+            .evaluate(TIMEOUT, move |world| evaluation(&Evaluator { world, reach, role }));
         evaluated.await.map_err(|error| Error::Unavailable(error.to_string()))
     }
 
@@ -124,7 +138,8 @@ impl Api {
         chance: Chance,
     ) -> Result<Evaluated, Error> {
         let (rule, request) = (rule.clone(), request.clone());
-        self.evaluate(reach, move |evaluator| evaluator.run(&rule, &request, chance)).await
+        self.evaluate(reach, move |evaluator| evaluator.run(&rule, &request, chance))
+            .await
     }
 }
 
@@ -138,14 +153,29 @@ impl Evaluator<'_> {
             true => Vec::new(),
             false => pintle_engine::evaluate([&*rule.entry], request, &world).outcomes,
         };
-        Evaluated { outcomes, is_preempted, elapsed: started.elapsed(), ..world.seen.into_inner() }
+        Evaluated {
+            outcomes,
+            is_preempted,
+            elapsed: started.elapsed(),
+            ..world.seen.into_inner()
+        }
     }
 }
 
 /// Whether a rule may have work to do for a request, as far as can be told without waiting for anything.
 pub(crate) fn may_apply(entry: &Entry, request: &Request, world: &dyn World) -> bool {
-    let evaluator = Evaluator { world, reach: Reach::Memory, role: "" };
-    let world = Observed::new(&evaluator, Chance { seed: 0, clock: world.now() });
+    let evaluator = Evaluator {
+        world,
+        reach: Reach::Memory,
+        role: "",
+    };
+    let world = Observed::new(
+        &evaluator,
+        Chance {
+            seed: 0,
+            clock: world.now(),
+        },
+    );
     let outcomes = pintle_engine::probe([entry], request, &world);
     let is_reported = |outcome: &Outcome| outcome.status() != Status::Skip || !outcome.verdict.exceptions.is_empty();
     outcomes.iter().any(is_reported) || world.seen.borrow().read_outside

@@ -24,7 +24,12 @@ pub(super) struct Observed<'a> {
 
 impl<'a> Observed<'a> {
     pub(super) fn new(evaluator: &'a Evaluator<'a>, chance: Chance) -> Self {
-        Self { evaluator, world: evaluator.world, chance, seen: RefCell::default() }
+        Self {
+            evaluator,
+            world: evaluator.world,
+            chance,
+            seen: RefCell::default(),
+        }
     }
 
     fn note<T>(&self, answer: Answer<T>) -> Answer<T> {
@@ -50,7 +55,11 @@ impl<'a> Observed<'a> {
         selection: Selection,
         ask: impl FnOnce() -> Answer<Vec<Value>>,
     ) -> Answer<Vec<Value>> {
-        let cached = if let Reach::Cache { cache, .. } = &self.evaluator.reach { cache(&selection) } else { None };
+        let cached = if let Reach::Cache { cache, .. } = &self.evaluator.reach {
+            cache(&selection)
+        } else {
+            None
+        };
         let is_cached = cached.is_some();
         let verb = if selection.name.is_empty() { "list" } else { "get" };
         let explain = |error| match error {
@@ -62,7 +71,11 @@ impl<'a> Observed<'a> {
             error => error,
         };
         let objects = self.remote(|| cached.map_or_else(|| ask().map_err(explain), Ok))?;
-        self.seen.borrow_mut().reads.push(Read { selection, objects: objects.clone(), is_cached });
+        self.seen.borrow_mut().reads.push(Read {
+            selection,
+            objects: objects.clone(),
+            is_cached,
+        });
         Ok(objects)
     }
 }
@@ -78,7 +91,12 @@ impl World for Observed<'_> {
         let input = [self.chance.seed.to_be_bytes().as_slice(), &seen.draws.to_be_bytes()].concat();
         seen.draws += 1;
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &input);
-        digest.as_ref().first_chunk().copied().map(u64::from_be_bytes).unwrap_or_default()
+        digest
+            .as_ref()
+            .first_chunk()
+            .copied()
+            .map(u64::from_be_bytes)
+            .unwrap_or_default()
     }
 
     fn options(&self) -> &Options {
@@ -120,8 +138,15 @@ impl World for Observed<'_> {
         if !api.subresource.is_empty() || name.is_empty() {
             return self.remote(|| self.world.get(api, namespace, name));
         }
-        let selection = Selection { name: name.into(), ..Selection::new(api.gvk(), namespace) };
-        Ok(self.read(api, selection, || Ok(self.world.get(api, namespace, name)?.into_iter().collect()))?.pop())
+        let selection = Selection {
+            name: name.into(),
+            ..Selection::new(api.gvk(), namespace)
+        };
+        Ok(self
+            .read(api, selection, || {
+                Ok(self.world.get(api, namespace, name)?.into_iter().collect())
+            })?
+            .pop())
     }
 
     fn config_map(&self, namespace: &str, name: &str) -> Answer<Option<Value>> {
@@ -141,7 +166,15 @@ impl World for Observed<'_> {
             return self.remote(list);
         }
         let (labels, names) = (selector.query().into(), names.clone());
-        let mut objects = self.read(api, Selection { labels, names, ..Selection::new(api.gvk(), namespace) }, list)?;
+        let mut objects = self.read(
+            api,
+            Selection {
+                labels,
+                names,
+                ..Selection::new(api.gvk(), namespace)
+            },
+            list,
+        )?;
         objects.retain(|object| selector.matches(object.labels()));
         Ok(objects)
     }

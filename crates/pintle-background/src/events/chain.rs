@@ -21,7 +21,11 @@ pub(crate) struct Chains(Mutex<BTreeMap<Id, (u8, Instant)>>);
 impl Chains {
     /// The depth of the work that our write of this object triggers.
     pub(crate) fn after(&self, written: &Id) -> u8 {
-        self.0.lock().get(written).map_or(0, |(depth, _)| *depth).saturating_add(1)
+        self.0
+            .lock()
+            .get(written)
+            .map_or(0, |(depth, _)| *depth)
+            .saturating_add(1)
     }
 
     /// To be called before the write, whose request may be handled before it returns.

@@ -67,10 +67,21 @@ pub(super) fn confirm(
     reads: Reads,
 ) -> Confirmation {
     let Some(request) = request else {
-        return if live.of(record).is_some() { Confirmation::Stored } else { Confirmation::Obsolete };
+        return if live.of(record).is_some() {
+            Confirmation::Stored
+        } else {
+            Confirmation::Obsolete
+        };
     };
     let is_trusted = matches!(live, Live::Forbidden);
-    let all = || others.waiting.iter().chain(&others.finished).copied().filter(|other| other.uid == record.uid);
+    let all = || {
+        others
+            .waiting
+            .iter()
+            .chain(&others.finished)
+            .copied()
+            .filter(|other| other.uid == record.uid)
+    };
     // Only one write can replace a state. Where none can be checked, any may have been the one.
     let is_rival = |other: &Record| match record.operation() {
         Some(Operation::Delete) => other.operation() == Some(Operation::Delete),
@@ -95,7 +106,11 @@ pub(super) fn confirm(
     if is_trusted && others.finished.iter().any(|other| replaces_it(other)) {
         return Confirmation::Obsolete;
     }
-    let shown = if is_trusted { Confirmation::Stored } else { shown(record, request, live.of(record)) };
+    let shown = if is_trusted {
+        Confirmation::Stored
+    } else {
+        shown(record, request, live.of(record))
+    };
     let is_overwritten = shown == Confirmation::Overwritten
         || all().any(|other| is_later(other) && other.changes.overwrite(&record.changes));
     let does_its_work = |other: &Record| {
@@ -110,7 +125,13 @@ pub(super) fn confirm(
 
 /// What the stored object says by itself.
 pub(super) fn shown(record: &Record, request: &Request, live: Option<&Value>) -> Confirmation {
-    let stored_if = |holds: bool| if holds { Confirmation::Stored } else { Confirmation::NotYet };
+    let stored_if = |holds: bool| {
+        if holds {
+            Confirmation::Stored
+        } else {
+            Confirmation::NotYet
+        }
+    };
     let (sent, old) = (request.object(), request.old_object());
     match (request.operation(), record.subresource(), live) {
         (Operation::Delete, ..) | (Operation::Create, "eviction", _) => {
@@ -143,15 +164,27 @@ pub(super) async fn confirm_by_history(
     let (id, served) = (&record.subject, api.type_of(&record.subject).await?);
     let first = async {
         let (query, version) = (Query::named(&id.name), request.old_object().resource_version());
-        let mut changes = api.cluster.client().changes(&served, &id.namespace, &query, version).await?;
+        let mut changes = api
+            .cluster
+            .client()
+            .changes(&served, &id.namespace, &query, version)
+            .await?;
         changes.next().await.transpose()
     };
     let next = match tokio::time::timeout(HISTORY_TIMEOUT, first).await {
         Ok(Ok(Some(Change::Applied(next)))) => next,
         Ok(Err(error)) if !error.is_transient() => return Ok(None),
-        _ => return Err(Error::Unavailable(format!("the history of {id} cannot be read just now"))),
+        _ => {
+            return Err(Error::Unavailable(format!(
+                "the history of {id} cannot be read just now"
+            )));
+        }
     };
     let is_in_time = last_write_time(&next).is_none_or(|written| written.duration_since(record.time) <= CONFIRM_WITHIN);
     let has_changes = is_withheld(request.object()) || record.changes.are_in(&next, request.object());
-    Ok(Some(if is_in_time && has_changes { Confirmation::Stored } else { Confirmation::Refused }))
+    Ok(Some(if is_in_time && has_changes {
+        Confirmation::Stored
+    } else {
+        Confirmation::Refused
+    }))
 }

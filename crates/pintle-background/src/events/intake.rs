@@ -70,7 +70,13 @@ impl Intake {
 
     /// A request that has no work left goes to `finished`.
     async fn follow(&self, submit: impl Fn(Record, Arc<StoredRequest>), finished: mpsc::UnboundedSender<Value>) {
-        let (cx, polling) = (&self.cx, Polling { interval: POLL, hurry: Arc::default() });
+        let (cx, polling) = (
+            &self.cx,
+            Polling {
+                interval: POLL,
+                hurry: Arc::default(),
+            },
+        );
         let selection = record::selection(&cx.options.namespace);
         let mut events = persist(|| cx.api.watch(&selection, polling.clone()), log).await;
         // A list comes in the order of names, so nothing counts as taken in until it ends.
@@ -101,8 +107,13 @@ impl Intake {
         }
         let records = Record::read(document);
         let has_work = !records.is_empty();
-        let stored = Arc::new(StoredRequest { object: stub(document), unfinished: records.len().into() });
-        records.into_iter().for_each(|record| submit(record, Arc::clone(&stored)));
+        let stored = Arc::new(StoredRequest {
+            object: stub(document),
+            unfinished: records.len().into(),
+        });
+        records
+            .into_iter()
+            .for_each(|record| submit(record, Arc::clone(&stored)));
         has_work
     }
 
@@ -122,11 +133,19 @@ impl Intake {
 
     /// Returns when every request that the server now has for this policy and phase has been taken in.
     pub(crate) async fn catch_up(&self, policy: &pintle_policy::Id, phase: Phase) -> Result<(), Error> {
-        let stored = self.cx.api.list(&record::selection_for(&self.cx.options.namespace, policy, phase)).await?;
-        let unknown = stored.iter().filter(|request| !self.known.lock().contains(request.uid()));
+        let stored = self
+            .cx
+            .api
+            .list(&record::selection_for(&self.cx.options.namespace, policy, phase))
+            .await?;
+        let unknown = stored
+            .iter()
+            .filter(|request| !self.known.lock().contains(request.uid()));
         let needed = unknown.map(Value::revision).max().unwrap_or_default();
         let mut position = self.position.subscribe();
         let reached = timeout(CATCH_UP_WITHIN, position.wait_for(|position| *position >= Some(needed))).await;
-        reached.map(drop).map_err(|_| Error::Stale("the list of UpdateRequests".into()))
+        reached
+            .map(drop)
+            .map_err(|_| Error::Stale("the list of UpdateRequests".into()))
     }
 }

@@ -91,9 +91,17 @@ impl Events {
 
     /// Never returns.
     pub(crate) async fn run(&self) {
-        let Shared { cx, event_permits, intake, scheduler, .. } = &*self.shared;
+        let Shared {
+            cx,
+            event_permits,
+            intake,
+            scheduler,
+            ..
+        } = &*self.shared;
         intake.listed().await;
-        let turns = self.queue.run(cx.options.workers, event_permits, |trigger| self.turn(trigger).boxed());
+        let turns = self
+            .queue
+            .run(cx.options.workers, event_permits, |trigger| self.turn(trigger).boxed());
         futures::join!(turns, scheduler.on_release(|| self.queue.wake_all()));
     }
 
@@ -109,7 +117,12 @@ impl Events {
             && !record.rules.is_empty()
             && record.operation() != Some(Operation::Delete);
         let key = Arc::new(record.subject.clone());
-        let pending = Pending::new(record, stored, may_enroll.then(|| self.sync.hold()), &self.shared.intake);
+        let pending = Pending::new(
+            record,
+            stored,
+            may_enroll.then(|| self.sync.hold()),
+            &self.shared.intake,
+        );
         let mut triggers = self.triggers.lock();
         let trigger = triggers.entry(Arc::clone(&key)).or_default();
         trigger.requested = Some(Instant::now());
@@ -123,13 +136,21 @@ impl Events {
         if visit.occasion == Occasion::PolicyChange {
             self.tracker.expect(&key);
         }
-        self.triggers.lock().entry(Arc::clone(&key)).or_default().visits.push(visit);
+        self.triggers
+            .lock()
+            .entry(Arc::clone(&key))
+            .or_default()
+            .visits
+            .push(visit);
         self.queue.add(&key, Priority::Bulk);
     }
 
     /// Whether the webhook has lately recorded a write of the trigger.
     pub(crate) fn was_requested(&self, trigger: &Id) -> bool {
-        self.triggers.lock().get(trigger).is_some_and(|trigger| trigger.requested.is_some())
+        self.triggers
+            .lock()
+            .get(trigger)
+            .is_some_and(|trigger| trigger.requested.is_some())
     }
 
     /// Gives all waiting work a turn now, since the policy has changed.
@@ -145,7 +166,9 @@ impl Events {
     /// Forgets what is old. Says whether nothing is left to do.
     pub(crate) fn tidy(&self) -> bool {
         let is_recent = |trigger: &Trigger| trigger.requested.is_some_and(|at| at.elapsed() < REMEMBERED);
-        self.triggers.lock().retain(|key, trigger| is_recent(trigger) || self.queue.contains(key));
+        self.triggers
+            .lock()
+            .retain(|key, trigger| is_recent(trigger) || self.queue.contains(key));
         self.targets.expire();
         self.queue.is_empty()
     }
@@ -157,19 +180,42 @@ impl Events {
     async fn turn(&self, key: Key) -> Option<Duration> {
         let mut trigger = self.triggers.lock().get_mut(&key).map(|known| {
             let requested = known.requested;
-            std::mem::replace(known, Trigger { requested, ..Trigger::default() })
+            std::mem::replace(
+                known,
+                Trigger {
+                    requested,
+                    ..Trigger::default()
+                },
+            )
         })?;
         if !self.shared.cx.is_paused(&(&self.plan().id).into()) {
-            trigger.requests.iter_mut().filter(|it| it.retry.is_waiting()).for_each(Pending::hasten);
-            trigger.visits.iter_mut().filter(|it| it.retry.is_waiting()).for_each(|it| it.due = Instant::now());
+            trigger
+                .requests
+                .iter_mut()
+                .filter(|it| it.retry.is_waiting())
+                .for_each(Pending::hasten);
+            trigger
+                .visits
+                .iter_mut()
+                .filter(|it| it.retry.is_waiting())
+                .for_each(|it| it.due = Instant::now());
         }
-        if trigger.requests.iter().any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed)) {
+        if trigger
+            .requests
+            .iter()
+            .any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed))
+        {
             self.tracker.expect(&key);
         }
         self.run_requests(&key, &mut trigger).await;
         self.run_visits(&key, &mut trigger).await;
         self.track(&key, &trigger);
-        let due = trigger.requests.iter().map(|it| it.due).chain(trigger.visits.iter().map(|it| it.due)).min();
+        let due = trigger
+            .requests
+            .iter()
+            .map(|it| it.due)
+            .chain(trigger.visits.iter().map(|it| it.due))
+            .min();
         let mut triggers = self.triggers.lock();
         let arrived = triggers.remove(&key).unwrap_or_default();
         trigger.requests.extend(arrived.requests);

@@ -40,12 +40,16 @@ impl Events {
             // A target that holds either version has been written for this update.
             for request in [admitted, event.request] {
                 let evaluated = self.evaluate(rule, event, request, Reach::Server).await?;
-                let unchanged = evaluated.outcomes.iter().filter(|outcome| outcome.status() == Status::Skip);
+                let unchanged = evaluated
+                    .outcomes
+                    .iter()
+                    .filter(|outcome| outcome.status() == Status::Skip);
                 progress.written.extend(unchanged.filter_map(target).map(id_of));
             }
         }
-        let (evaluated, mut result) =
-            self.pass(rule, event, admitted.as_ref().unwrap_or(event.request), 0, progress).await?;
+        let (evaluated, mut result) = self
+            .pass(rule, event, admitted.as_ref().unwrap_or(event.request), 0, progress)
+            .await?;
         self.targets.keep(&evaluated);
         let may_be_behind = event.revision > 0 && evaluated.reads.iter().any(|read| read.is_cached);
         if may_be_behind && !progress.written.is_empty() {
@@ -105,12 +109,24 @@ impl Events {
     ) -> Result<Evaluated, Error> {
         let cx = &self.shared.cx;
         // Events that are run on the same stored state of their trigger draw the same random values.
-        let (stored, replaced) =
-            (event.request.object().resource_version(), event.request.old_object().resource_version());
+        let (stored, replaced) = (
+            event.request.object().resource_version(),
+            event.request.old_object().resource_version(),
+        );
         let is_stored_state = request.origin == Origin::Admission && !["", replaced].contains(&stored);
         let occasion = if is_stored_state { stored } else { event.name };
         let seed = seed(&cx.keyring.keys().await?, rule, request.subject().uid(), occasion);
-        cx.api.run(reach, rule, request, Chance { seed, clock: event.time }).await
+        cx.api
+            .run(
+                reach,
+                rule,
+                request,
+                Chance {
+                    seed,
+                    clock: event.time,
+                },
+            )
+            .await
     }
 
     /// Writes the targets that have not been tried yet, and gives those that failed.
@@ -123,7 +139,11 @@ impl Events {
     ) -> Vec<(Id, Error)> {
         let receipt = Receipt::new(rule, event);
         let mut failures = Vec::new();
-        for (outcome, target) in evaluated.outcomes.iter().filter_map(|outcome| Some((outcome, target(outcome)?))) {
+        for (outcome, target) in evaluated
+            .outcomes
+            .iter()
+            .filter_map(|outcome| Some((outcome, target(outcome)?)))
+        {
             let (id, Target { before, after, .. }) = (id_of(target), target);
             if progress.written.contains(&id) || progress.failed.contains(&id) {
                 continue;
@@ -173,9 +193,17 @@ impl Events {
                     // A subresource may answer with an object of another kind.
                     let mut subject = id_of(target).object();
                     subject.set(&["metadata", "uid"], stored.uid());
-                    cx.record(if restarts { Verb::Restarted } else { Verb::Mutated }, &subject, attribution);
+                    cx.record(
+                        if restarts { Verb::Restarted } else { Verb::Mutated },
+                        &subject,
+                        attribution,
+                    );
                 }
-                cx.tell(Notice::Wrote { entry: &rule.entry, object: &stored, secrecy });
+                cx.tell(Notice::Wrote {
+                    entry: &rule.entry,
+                    object: &stored,
+                    secrecy,
+                });
                 Ok(())
             }
             Err(error) if error.is(|cause| cause.is_not_found() && !cause.is_not_served()) => Ok(()),
@@ -191,7 +219,16 @@ impl Events {
             pace.read(&Id::of(owner), owner.annotations(), &Id::of(group))?;
         }
         let changed = (event.request.origin == Origin::Admission).then_some(event.time);
-        self.shared.scheduler.admit(&Restart { actor, workload, pace, changed, pause: SignedDuration::ZERO }).await
+        self.shared
+            .scheduler
+            .admit(&Restart {
+                actor,
+                workload,
+                pace,
+                changed,
+                pause: SignedDuration::ZERO,
+            })
+            .await
     }
 }
 
@@ -199,7 +236,10 @@ impl Limit {
     fn allows(self, target: &Target) -> bool {
         let body = |object: &Value| {
             Value::object(
-                object.entries().filter(|(key, _)| *key != "metadata").map(|(key, value)| (key.clone(), value)),
+                object
+                    .entries()
+                    .filter(|(key, _)| *key != "metadata")
+                    .map(|(key, value)| (key.clone(), value)),
             )
         };
         match self {
@@ -211,7 +251,11 @@ impl Limit {
 }
 
 pub(super) fn target(outcome: &Outcome) -> Option<&Target> {
-    if let Effect::Target(target) = &outcome.verdict.effect { Some(target) } else { None }
+    if let Effect::Target(target) = &outcome.verdict.effect {
+        Some(target)
+    } else {
+        None
+    }
 }
 
 fn id_of(Target { api, before, .. }: &Target) -> Id {
@@ -219,12 +263,17 @@ fn id_of(Target { api, before, .. }: &Target) -> Id {
 }
 
 fn fails_whole(evaluated: &Evaluated) -> bool {
-    evaluated.outcomes.iter().any(|outcome| outcome.status() == Status::Error && target(outcome).is_none())
+    evaluated
+        .outcomes
+        .iter()
+        .any(|outcome| outcome.status() == Status::Error && target(outcome).is_none())
 }
 
 /// Whether the write changes a Pod template, or the containers of a Pod.
 fn restarts(Target { before, after, .. }: &Target) -> bool {
-    ["template", "jobTemplate", "containers"].iter().any(|key| before["spec"][*key] != after["spec"][*key])
+    ["template", "jobTemplate", "containers"]
+        .iter()
+        .any(|key| before["spec"][*key] != after["spec"][*key])
 }
 
 /// The update with the resourceVersion that it replaces, if the trigger has been read and has another.

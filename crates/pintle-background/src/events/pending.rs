@@ -107,7 +107,9 @@ impl Events {
         let cx = &self.shared.cx;
         if let (Some(stored), false) = (&pending.stored, pending.is_loaded) {
             let document = cx.api.get(&Id::of(&stored.object)).await?.unwrap_or_default();
-            let Some(record) = Record::read(&document).into_iter().find(|it| it.subject == pending.record.subject)
+            let Some(record) = Record::read(&document)
+                .into_iter()
+                .find(|it| it.subject == pending.record.subject)
             else {
                 return Ok(None);
             };
@@ -126,8 +128,15 @@ impl Events {
         if error.is_waiting() || pending.retry.is_waiting() {
             pending.since = Instant::now();
         }
-        let again = pending.retry.after(error).filter(|_| pending.since.elapsed() < PERSEVERANCE);
-        cx.tell(Notice::Turn(if again.is_some() { Turn::Requeued } else { Turn::Dropped }));
+        let again = pending
+            .retry
+            .after(error)
+            .filter(|_| pending.since.elapsed() < PERSEVERANCE);
+        cx.tell(Notice::Turn(if again.is_some() {
+            Turn::Requeued
+        } else {
+            Turn::Dropped
+        }));
         pending.hold.take_if(|_| !error.is_transient());
         let Some(delay) = again else {
             self.track_end(&Arc::new(pending.record.subject.clone()), &pending.done, Some(error));
@@ -141,13 +150,23 @@ impl Events {
 
     pub(super) async fn give_up(&self, pending: &mut Pending, message: &str) {
         self.show(pending, "Failed", message).await;
-        pending.finish(if pending.stored.is_some() { LINGER } else { Duration::ZERO });
+        pending.finish(if pending.stored.is_some() {
+            LINGER
+        } else {
+            Duration::ZERO
+        });
     }
 
     async fn show(&self, pending: &Pending, state: &str, message: &str) {
         if let Some(stored) = &pending.stored {
             let status = json!({"state": state, "message": message});
-            let _ = self.shared.cx.api.patch_status(&Id::of(&stored.object), status).await.inspect_err(log);
+            let _ = self
+                .shared
+                .cx
+                .api
+                .patch_status(&Id::of(&stored.object), status)
+                .await
+                .inspect_err(log);
         }
     }
 
@@ -164,7 +183,9 @@ impl Events {
             }
             let Some(stored) = &pending.stored else { continue };
             if blocked_until.is_none() && pending.due <= Instant::now() {
-                let Err(error) = discard(&self.shared.cx, &stored.object).await.inspect_err(log) else { continue };
+                let Err(error) = discard(&self.shared.cx, &stored.object).await.inspect_err(log) else {
+                    continue;
+                };
                 pending.due = Instant::now() + pending.retry.after(&error).unwrap_or(LINGER);
             }
             pending.due = *blocked_until.get_or_insert(pending.due);
@@ -175,13 +196,18 @@ impl Events {
 
 /// Into the order of the writes. A creation replaces no state, and goes by when its request was stored or last changed.
 pub(super) fn sort(requests: &mut [Pending]) {
-    let replaced =
-        requests.iter().filter(|it| it.record.replaces() > 0).map(|it| (it.record.uid.clone(), it.record.replaces()));
+    let replaced = requests
+        .iter()
+        .filter(|it| it.record.replaces() > 0)
+        .map(|it| (it.record.uid.clone(), it.record.replaces()));
     let replaced: Vec<_> = replaced.collect();
     requests.sort_by_cached_key(|pending| match pending.record.replaces() {
         0 => {
-            let first_update =
-                replaced.iter().filter(|(uid, _)| *uid == pending.record.uid).map(|(_, it)| it - 1).min();
+            let first_update = replaced
+                .iter()
+                .filter(|(uid, _)| *uid == pending.record.uid)
+                .map(|(_, it)| it - 1)
+                .min();
             first_update.unwrap_or(u64::MAX).min(pending.revision())
         }
         replaces => replaces,

@@ -32,8 +32,11 @@ impl Receipt {
             _ => u64::MAX,
         };
         // What a rule does for one user is not done for the next.
-        let covers =
-            if rule.reads(Reads::USER) { request.old_object().revision() } else { request.object().revision() };
+        let covers = if rule.reads(Reads::USER) {
+            request.old_object().revision()
+        } else {
+            request.object().revision()
+        };
         let trigger = format!("{} {} {}", rule.entry.policy.id, rule.name(), request.subject().uid());
         Self {
             event: short_hash::<6>(&format!("{trigger} {}", event.name)),
@@ -46,15 +49,21 @@ impl Receipt {
     pub(super) fn is_on(&self, target: &Value) -> bool {
         receipts(target).any(|receipt| {
             let mut parts = receipt.split('.');
-            let (trigger, event, covers) =
-                (parts.next(), parts.next(), parts.next().and_then(|it| it.parse::<u64>().ok()));
+            let (trigger, event, covers) = (
+                parts.next(),
+                parts.next(),
+                parts.next().and_then(|it| it.parse::<u64>().ok()),
+            );
             trigger == Some(&self.trigger) && (event == Some(&self.event) || covers > Some(self.replaces))
         })
     }
 
     pub(super) fn put_on(&self, target: &mut Value) {
         let own = format!("{}.{}.{}", self.trigger, self.event, self.covers);
-        let all: Vec<_> = std::iter::once(own.as_str()).chain(receipts(target)).take(KEPT).collect();
+        let all: Vec<_> = std::iter::once(own.as_str())
+            .chain(receipts(target))
+            .take(KEPT)
+            .collect();
         let text = all.join(",");
         target.set(&["metadata", "annotations", RECEIPTS], text);
     }

@@ -21,7 +21,11 @@ impl Events {
     pub(super) async fn run_requests(&self, key: &Key, trigger: &mut Trigger) {
         let plan = self.plan();
         sort(&mut trigger.requests);
-        if trigger.requests.iter().any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed)) {
+        if trigger
+            .requests
+            .iter()
+            .any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed))
+        {
             match self.read_trigger(&plan, key, trigger).await {
                 Ok(live) => {
                     self.confirm_all(&plan, trigger, &live).await;
@@ -43,14 +47,23 @@ impl Events {
 
     async fn read_trigger(&self, plan: &Plan, key: &Key, trigger: &mut Trigger) -> Result<Live, Error> {
         // A policy without rules has nothing to confirm a write for.
-        let read = if plan.rules.is_empty() { Ok(None) } else { self.shared.cx.api.get(key).await };
+        let read = if plan.rules.is_empty() {
+            Ok(None)
+        } else {
+            self.shared.cx.api.get(key).await
+        };
         let live = match read {
             Ok(object) => object.map_or(Live::Absent, Live::Present),
             Err(error) if error.is_forbidden() => {
                 drop_overtaken(plan, &mut trigger.requests);
                 // Nothing is generated on trust, unless no read could show it anyway.
                 let needs_read = |it: &&mut Pending| it.state == State::Unconfirmed && !may_be_trusted(&it.record);
-                for pending in trigger.requests.iter_mut().filter(needs_read).filter(|it| it.due <= Instant::now()) {
+                for pending in trigger
+                    .requests
+                    .iter_mut()
+                    .filter(needs_read)
+                    .filter(|it| it.due <= Instant::now())
+                {
                     self.fail(plan, pending, &error).await;
                 }
                 self.warn_of_trust(plan, trigger, &error);
@@ -62,7 +75,12 @@ impl Events {
         let by_user = |it: &&Pending| it.state == State::Unconfirmed && reads_user(plan, &it.record);
         if let Some(pending) = trigger.requests.iter().find(by_user) {
             self.shared.intake.catch_up(&plan.id, pending.record.phase).await?;
-            if self.triggers.lock().get(key).is_some_and(|arrived| !arrived.requests.is_empty()) {
+            if self
+                .triggers
+                .lock()
+                .get(key)
+                .is_some_and(|arrived| !arrived.requests.is_empty())
+            {
                 return Err(Error::Stale(key.to_string()));
             }
         }
@@ -70,11 +88,16 @@ impl Events {
     }
 
     fn warn_of_trust(&self, plan: &Plan, trigger: &Trigger, error: &Error) {
-        let trusted =
-            trigger.requests.iter().map(|it| &it.record).find(|it| may_be_trusted(it) && it.subresource().is_empty());
+        let trusted = trigger
+            .requests
+            .iter()
+            .map(|it| &it.record)
+            .find(|it| may_be_trusted(it) && it.subresource().is_empty());
         if let Some(record) = trusted.filter(|_| !self.has_warned.swap(true, Ordering::Relaxed)) {
             let warning = format!("a write that something other than Pintle refuses still sets the rule off: {error}");
-            self.shared.cx.report(plan, record.phase, Some(&record.subject), &Error::Unavailable(warning));
+            self.shared
+                .cx
+                .report(plan, record.phase, Some(&record.subject), &Error::Unavailable(warning));
         }
     }
 
@@ -88,7 +111,11 @@ impl Events {
             {
                 continue;
             }
-            let stored = earlier.iter().chain(&*later).filter(|it| it.state == State::Confirmed).map(|it| &it.record);
+            let stored = earlier
+                .iter()
+                .chain(&*later)
+                .filter(|it| it.state == State::Confirmed)
+                .map(|it| &it.record);
             let of_phase = |it: &&Record| it.phase == pending.record.phase && it.occasion == Occasion::Trigger;
             let others = Others {
                 waiting: stored.filter(of_phase).collect(),
@@ -101,7 +128,11 @@ impl Events {
                 }
                 Ok(Confirmation::NotYet | Confirmation::Refused) => self.give_up(pending, NOT_STORED).await,
                 Ok(Confirmation::Overwritten) => {
-                    self.give_up(pending, "the write is not in the object, and its history cannot be read").await
+                    self.give_up(
+                        pending,
+                        "the write is not in the object, and its history cannot be read",
+                    )
+                    .await
                 }
                 Ok(Confirmation::Obsolete) => pending.finish(Duration::ZERO),
                 Err(error) => self.fail(plan, pending, &error).await,
@@ -124,7 +155,9 @@ impl Events {
         if !self.has_rules_for(plan, &pending.record).await? {
             return Ok(Confirmation::Obsolete);
         }
-        let Some(request) = self.load(pending).await? else { return Ok(Confirmation::Obsolete) };
+        let Some(request) = self.load(pending).await? else {
+            return Ok(Confirmation::Obsolete);
+        };
         let record = &pending.record;
         let (api, by_user) = (&self.shared.cx.api, reads_user(plan, record));
         let confirmation = confirm(record, request.as_ref(), live, others, reads(plan, record));
@@ -143,7 +176,9 @@ impl Events {
 
     async fn run_all(&self, plan: &Plan, trigger: &mut Trigger, live: &Live) {
         for position in 0..trigger.requests.len() {
-            let Some((earlier, [pending, ..])) = trigger.requests.split_at_mut_checked(position) else { continue };
+            let Some((earlier, [pending, ..])) = trigger.requests.split_at_mut_checked(position) else {
+                continue;
+            };
             if !pending.is_due(State::Confirmed) {
                 continue;
             }
@@ -156,7 +191,11 @@ impl Events {
                 (!by_user || record.username() == pending.record.username())
                     && record.rules.iter().all(|rule| pending.record.rules.contains(rule))
             };
-            for stuck in earlier.iter_mut().filter(|it| it.state == State::Confirmed).filter(is_alike) {
+            for stuck in earlier
+                .iter_mut()
+                .filter(|it| it.state == State::Confirmed)
+                .filter(is_alike)
+            {
                 if stuck.done.leave_to(&pending.done) {
                     stuck.finish(Duration::ZERO);
                 }

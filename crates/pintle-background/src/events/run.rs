@@ -98,7 +98,8 @@ impl Done {
     pub(super) fn leave_to(&mut self, later: &Self) -> bool {
         for (name, ours) in &mut self.rules {
             let Some(theirs) = later.rules.get(name) else { continue };
-            ours.written.extend(theirs.written.iter().chain(&theirs.failed).cloned());
+            ours.written
+                .extend(theirs.written.iter().chain(&theirs.failed).cloned());
             ours.failed.retain(|target| !ours.written.contains(target));
             ours.has_failed_whole &= !theirs.has_failed_whole;
             ours.is_finished |= ours.failed.is_empty() && !ours.has_failed_whole;
@@ -131,9 +132,15 @@ impl Events {
             self.sync.look_again(&record.subject, std::time::Duration::ZERO);
             return Ok(());
         }
-        let Some(request) = self.as_of_now(record, request, live).await? else { return Ok(()) };
+        let Some(request) = self.as_of_now(record, request, live).await? else {
+            return Ok(());
+        };
         let is_own = request.username() == self.shared.cx.options.username;
-        let depth = if is_own { self.shared.chains.after(&record.subject) } else { 0 };
+        let depth = if is_own {
+            self.shared.chains.after(&record.subject)
+        } else {
+            0
+        };
         if depth > chain::LONGEST {
             let message = format!(
                 "stopped at {} after {} writes that each triggered the next; make the rule converge, or set \
@@ -141,7 +148,9 @@ impl Events {
                 record.subject,
                 chain::LONGEST
             );
-            self.shared.cx.report(plan, record.phase, Some(&record.subject), &Error::Invalid(message));
+            self.shared
+                .cx
+                .report(plan, record.phase, Some(&record.subject), &Error::Invalid(message));
             return Ok(());
         }
         let is_named =
@@ -152,20 +161,34 @@ impl Events {
         let concerns_sync = record.phase == Phase::Generate && record.subresource().is_empty();
         if concerns_sync && !done.rules.entry(None).or_default().is_finished {
             let admitted = Admitted {
-                live: if let Live::Present(object) = live { Some(object) } else { None },
+                live: if let Live::Present(object) = live {
+                    Some(object)
+                } else {
+                    None
+                },
                 enrolls: enrolls.into_iter().map(|rule| (rule, &request)).collect(),
                 time: record.time,
                 depth,
                 user: record.username(),
                 hold: hold.take(),
             };
-            result = self.sync.admit(&std::sync::Arc::new(record.subject.clone()), admitted).await;
+            result = self
+                .sync
+                .admit(&std::sync::Arc::new(record.subject.clone()), admitted)
+                .await;
             done.sync_error = result.clone().err();
-            let progress =
-                RuleProgress { is_finished: result.is_ok(), has_failed_whole: result.is_err(), ..<_>::default() };
+            let progress = RuleProgress {
+                is_finished: result.is_ok(),
+                has_failed_whole: result.is_err(),
+                ..<_>::default()
+            };
             done.rules.insert(None, progress);
         }
-        let limit = if record.occasion == Occasion::Unchanged { Limit::MetadataOnly } else { Limit::None };
+        let limit = if record.occasion == Occasion::Unchanged {
+            Limit::MetadataOnly
+        } else {
+            Limit::None
+        };
         let event = Event {
             request: &request,
             name: &record.name,
@@ -224,7 +247,13 @@ impl Events {
 const WITHHELD: &str = "the trigger could not be recorded whole: it is too large, or its key has been lost";
 
 fn lacks_content(rule: &Rule, request: &Request) -> bool {
-    let objects: [&Value; 2] =
-        [request.subject(), if rule.reads(Reads::OLD_OBJECT) { request.old_object() } else { Value::NULL }];
+    let objects: [&Value; 2] = [
+        request.subject(),
+        if rule.reads(Reads::OLD_OBJECT) {
+            request.old_object()
+        } else {
+            Value::NULL
+        },
+    ];
     objects.into_iter().any(is_withheld)
 }

@@ -12,9 +12,13 @@ use crate::status::Problem;
 impl Events {
     /// Shows the work that is to be tried again.
     pub(super) fn track(&self, key: &Key, trigger: &Trigger) {
-        let unfinished = trigger.requests.iter().filter(|it| matches!(it.state, State::Unconfirmed | State::Confirmed));
-        let attempts =
-            unfinished.map(|it| (&it.retry, &it.done)).chain(trigger.visits.iter().map(|it| (&it.retry, &it.done)));
+        let unfinished = trigger
+            .requests
+            .iter()
+            .filter(|it| matches!(it.state, State::Unconfirmed | State::Confirmed));
+        let attempts = unfinished
+            .map(|it| (&it.retry, &it.done))
+            .chain(trigger.visits.iter().map(|it| (&it.retry, &it.done)));
         let failures = attempts.filter_map(|(retry, done)| Some(problems(key, done, retry.last()?)));
         self.tracker.set(key, Vec::new(), failures.flatten().collect());
     }

@@ -33,7 +33,10 @@ struct List {
 
 impl Targets {
     pub(super) fn new(api: &Api) -> Self {
-        Self { api: api.clone(), lists: Mutex::default() }
+        Self {
+            api: api.clone(),
+            lists: Mutex::default(),
+        }
     }
 
     /// Reads from memory the lists that hold every change up to this resourceVersion.
@@ -41,27 +44,49 @@ impl Targets {
         let this = Arc::clone(self);
         let cache = move |selection: &Selection| {
             let mut lists = this.lists.lock();
-            let list = lists.get_mut(selection).filter(|list| list.cache.has_reached(revision))?;
+            let list = lists
+                .get_mut(selection)
+                .filter(|list| list.cache.has_reached(revision))?;
             list.used = Instant::now();
             list.cache.objects()
         };
-        Reach::Cache { cache: Arc::new(cache), namespaces: false }
+        Reach::Cache {
+            cache: Arc::new(cache),
+            namespaces: false,
+        }
     }
 
     /// Starts to watch the lists that gave targets, if there is room.
     pub(super) fn keep(&self, evaluated: &Evaluated) {
         let mut lists = self.lists.lock();
-        for read in evaluated.reads.iter().filter(|read| read.selection.name.is_empty() && !read.is_cached) {
-            let gave_targets =
-                evaluated.outcomes.iter().filter_map(target).any(|it| it.api.gvk() == read.selection.kind);
+        for read in evaluated
+            .reads
+            .iter()
+            .filter(|read| read.selection.name.is_empty() && !read.is_cached)
+        {
+            let gave_targets = evaluated
+                .outcomes
+                .iter()
+                .filter_map(target)
+                .any(|it| it.api.gvk() == read.selection.kind);
             if !gave_targets || lists.len() >= LISTS || lists.contains_key(&read.selection) {
                 continue;
             }
             let bytes = read.objects.iter().map(Value::footprint).sum();
             if let Some(memory) = self.api.cluster.options().budget.caches.reserve(bytes) {
-                let polling = Polling { interval: IDLE, hurry: Arc::default() };
+                let polling = Polling {
+                    interval: IDLE,
+                    hurry: Arc::default(),
+                };
                 let cache = Cache::watch(&self.api, &read.selection, polling, || ());
-                lists.insert(read.selection.clone(), List { cache, used: Instant::now(), memory });
+                lists.insert(
+                    read.selection.clone(),
+                    List {
+                        cache,
+                        used: Instant::now(),
+                        memory,
+                    },
+                );
             }
         }
     }

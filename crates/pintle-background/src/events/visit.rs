@@ -82,21 +82,33 @@ impl Events {
                 continue;
             }
             if visit.due <= Instant::now() {
-                let Err(error) = self.run_visit(&plan, key, &mut visit, trigger.requested.is_some()).await else {
+                let Err(error) = self
+                    .run_visit(&plan, key, &mut visit, trigger.requested.is_some())
+                    .await
+                else {
                     cx.tell(Notice::Turn(Turn::Done));
                     self.track_end(key, &visit.done, None);
                     continue;
                 };
-                if let Some(rule) =
-                    plan.rules.iter().find(|rule| visit.occasion.runs(rule) && visit.retry.is_new(&error))
+                if let Some(rule) = plan
+                    .rules
+                    .iter()
+                    .find(|rule| visit.occasion.runs(rule) && visit.retry.is_new(&error))
                 {
                     cx.report(&plan, rule.phase(), Some(key), &error);
                 }
                 if error.is_waiting() || visit.retry.is_waiting() {
                     visit.since = Instant::now();
                 }
-                let again = visit.retry.after(&error).filter(|_| visit.since.elapsed() < PERSEVERANCE);
-                cx.tell(Notice::Turn(if again.is_some() { Turn::Requeued } else { Turn::Dropped }));
+                let again = visit
+                    .retry
+                    .after(&error)
+                    .filter(|_| visit.since.elapsed() < PERSEVERANCE);
+                cx.tell(Notice::Turn(if again.is_some() {
+                    Turn::Requeued
+                } else {
+                    Turn::Dropped
+                }));
                 visit.ticket.fail(&error, again.is_none());
                 let Some(delay) = again else {
                     self.track_end(key, &visit.done, Some(&error));
@@ -120,11 +132,23 @@ impl Events {
             }
         }
         let request = &Request::existing(ApiType::clone(&visit.api), visit.object.clone());
-        let round = if let Occasion::Period(began) = visit.occasion { began } else { 0 };
+        let round = if let Occasion::Period(began) = visit.occasion {
+            began
+        } else {
+            0
+        };
         let name = &format!("{:?} {round}", plan.version());
         let mut result = Ok(());
-        for rule in plan.rules.iter().filter(|rule| visit.occasion.runs(rule) && !rule.skips(request.object())) {
-            let limit = if rule.runs_on_existing() { Limit::None } else { Limit::NoRestart };
+        for rule in plan
+            .rules
+            .iter()
+            .filter(|rule| visit.occasion.runs(rule) && !rule.skips(request.object()))
+        {
+            let limit = if rule.runs_on_existing() {
+                Limit::None
+            } else {
+                Limit::NoRestart
+            };
             let event = Event {
                 request,
                 name,

@@ -20,7 +20,10 @@ pub(crate) async fn is_excluded(api: &Api, served: &ApiType, id: &Id, object: Op
         _ if served.is_namespace() => object.cloned(),
         _ if id.namespace.is_empty() || namespaces.is_empty() => None,
         Some(cached) => Some(cached.unpack()),
-        None => api.get(&Id::new("v1", &types::namespaces().kind, "", &id.namespace)).await?,
+        None => {
+            api.get(&Id::new("v1", &types::namespaces().kind, "", &id.namespace))
+                .await?
+        }
     };
     Ok(namespace.is_some_and(|namespace| !namespaces.matches(namespace.labels())))
 }

@@ -40,7 +40,12 @@ impl Runs {
             false => persist(|| self.shared.cx.api.get(&id), log).await,
         };
         let noted = &live.unwrap_or_default()["status"]["background"];
-        futures::join!(self.first_run(noted, hold), self.resync(), self.rerun(), self.show_source_change(noted));
+        futures::join!(
+            self.first_run(noted, hold),
+            self.resync(),
+            self.rerun(),
+            self.show_source_change(noted)
+        );
     }
 
     /// Reconciles every trigger, since anything may have changed. Runs the other rules that ask for it, unless the
@@ -50,14 +55,26 @@ impl Runs {
         let (uid, generation) = self.plan.version().unwrap_or_default();
         let is_done = noted["policyUID"] == uid && noted["completedGeneration"].as_i64() == Some(generation);
         let is_due = !is_done && self.plan.rules.iter().any(Rule::runs_on_existing);
-        let mut pass =
-            Pass::new(self, Purpose { syncs: true, discovers: true, events: is_due.then_some(Occasion::PolicyChange) });
+        let mut pass = Pass::new(
+            self,
+            Purpose {
+                syncs: true,
+                discovers: true,
+                events: is_due.then_some(Occasion::PolicyChange),
+            },
+        );
         if !is_due {
             return pass.run(hold).await;
         }
         let progress = pass.progress.clone();
         let status = |state: &str, completed: Option<i64>| {
-            let Counts { done, failed, retrying, error, .. } = progress.counts();
+            let Counts {
+                done,
+                failed,
+                retrying,
+                error,
+                ..
+            } = progress.counts();
             json!({"background": {
                 "policyUID": uid, "generation": generation, "completedGeneration": completed, "state": state,
                 "done": done, "failed": failed + retrying, "message": error.map(|error| error.to_string()),
@@ -69,7 +86,11 @@ impl Runs {
             () = self.show(Value::Null, || status("Running", None)) => {}
         }
         let (cx, id) = (&self.shared.cx, self.plan.object());
-        persist(|| cx.api.patch_status(&id, status("Completed", Some(generation))), |error| pass.report(error)).await;
+        persist(
+            || cx.api.patch_status(&id, status("Completed", Some(generation))),
+            |error| pass.report(error),
+        )
+        .await;
         // A trigger may have been made after the list, and before the webhook covered it.
         sleep_until(began + CATCH_UP_AFTER).await;
         pass.catch_up(self.sync.hold()).await;
@@ -79,7 +100,16 @@ impl Runs {
     async fn resync(&self) {
         while self.plan.synchronized().next().is_some() {
             sleep(self.shared.cx.options.resync_period).await;
-            Pass::new(self, Purpose { syncs: true, discovers: false, events: None }).run_once(self.sync.hold()).await;
+            Pass::new(
+                self,
+                Purpose {
+                    syncs: true,
+                    discovers: false,
+                    events: None,
+                },
+            )
+            .run_once(self.sync.hold())
+            .await;
         }
     }
 
@@ -87,7 +117,14 @@ impl Runs {
         while self.plan.rules.iter().any(Rule::runs_periodically) {
             sleep(self.shared.cx.options.rerun_interval).await;
             let events = Some(Occasion::Period(self.shared.cx.api.now().as_second()));
-            let mut pass = Pass::new(self, Purpose { syncs: false, discovers: false, events });
+            let mut pass = Pass::new(
+                self,
+                Purpose {
+                    syncs: false,
+                    discovers: false,
+                    events,
+                },
+            );
             pass.run_once(self.sync.hold()).await;
             pass.progress.until(|counts| counts.remaining() == 0).await;
         }
@@ -100,7 +137,11 @@ impl Runs {
             let counts = self.sync.source_change.counts();
             let (done, remaining) = (counts.done, counts.remaining());
             let is_shown = remaining > 0 && done + remaining >= WORTH_SHOWING;
-            status(if is_shown { json!({"done": done, "remaining": remaining}) } else { Value::Null })
+            status(if is_shown {
+                json!({"done": done, "remaining": remaining})
+            } else {
+                Value::Null
+            })
         };
         if !self.plan.rules.is_empty() {
             self.show(status(noted["sourceChange"].clone()), now).await;
@@ -113,7 +154,16 @@ impl Runs {
         loop {
             sleep(STATUS_PERIOD).await;
             let now = status();
-            if now != shown && self.shared.cx.api.patch_status(&id, now.clone()).await.inspect_err(log).is_ok() {
+            if now != shown
+                && self
+                    .shared
+                    .cx
+                    .api
+                    .patch_status(&id, now.clone())
+                    .await
+                    .inspect_err(log)
+                    .is_ok()
+            {
                 shown = now;
             }
         }

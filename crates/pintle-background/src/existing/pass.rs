@@ -54,7 +54,14 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub(super) fn new(runs: &'a Runs, purpose: Purpose) -> Self {
         let (listed, visited) = Default::default();
-        Self { runs, purpose, progress: Progress::default(), listed, visited, is_catching_up: false }
+        Self {
+            runs,
+            purpose,
+            progress: Progress::default(),
+            listed,
+            visited,
+            is_catching_up: false,
+        }
     }
 
     /// Returns when every kind has been listed and every trigger is done or has failed for good.
@@ -96,7 +103,11 @@ impl<'a> Pass<'a> {
 
     pub(super) fn report(&self, error: &Error) {
         let plan = &self.runs.plan;
-        let phase = plan.rules.iter().find(|rule| rule.runs_on_existing()).map_or(Phase::Generate, Rule::phase);
+        let phase = plan
+            .rules
+            .iter()
+            .find(|rule| rule.runs_on_existing())
+            .map_or(Phase::Generate, Rule::phase);
         self.runs.shared.cx.report(plan, phase, None, error);
     }
 
@@ -130,21 +141,39 @@ impl<'a> Pass<'a> {
     }
 
     async fn list_type(&mut self, api: Arc<ApiType>, hold: &Arc<Hold>) -> Result<(), Error> {
-        let Runs { shared, plan, sync, events } = self.runs;
-        let rules = || plan.rules.iter().filter(|rule| rule.entry.coverage.iter().any(|it| it.types.matches(&api)));
+        let Runs {
+            shared,
+            plan,
+            sync,
+            events,
+        } = self.runs;
+        let rules = || {
+            plan.rules
+                .iter()
+                .filter(|rule| rule.entry.coverage.iter().any(|it| it.types.matches(&api)))
+        };
         let syncs =
             rules().any(|rule| self.purpose.is_for_sync(rule) || (self.purpose.syncs && rule.is_synchronized()));
-        let occasion = self.purpose.events.filter(|_| rules().any(|rule| self.purpose.is_for_events(rule)));
+        let occasion = self
+            .purpose
+            .events
+            .filter(|_| rules().any(|rule| self.purpose.is_for_events(rule)));
         // Every page shows the state at the time of the first.
         let listed = Instant::now();
-        let mut pages = shared.cx.api.pages(&Selection::new(api.gvk(), &plan.id.namespace)).await?;
+        let mut pages = shared
+            .cx
+            .api
+            .pages(&Selection::new(api.gvk(), &plan.id.namespace))
+            .await?;
         while let Some(page) = pages.try_next().await? {
             for object in page {
                 let id = Id::of(&object);
                 if self.visited.contains(&id) || (self.is_catching_up && events.was_requested(&id)) {
                     continue;
                 }
-                self.progress.until(|counts| counts.waiting < WAITING && counts.waiting_bytes < WAITING_BYTES).await;
+                self.progress
+                    .until(|counts| counts.waiting < WAITING && counts.waiting_bytes < WAITING_BYTES)
+                    .await;
                 let bytes = object.footprint();
                 let ticket = || self.progress.ticket_holding(bytes);
                 if let Some(occasion) = occasion

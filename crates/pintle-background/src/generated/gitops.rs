@@ -26,8 +26,12 @@ const KEYS: [&str; 14] = [
 ];
 
 /// kapp, Fleet and Config Sync.
-const PREFIXES: [&str; 4] =
-    ["kapp.k14s.io/", "objectset.rio.cattle.io/", "configmanagement.gke.io/", "configsync.gke.io/"];
+const PREFIXES: [&str; 4] = [
+    "kapp.k14s.io/",
+    "objectset.rio.cattle.io/",
+    "configmanagement.gke.io/",
+    "configsync.gke.io/",
+];
 
 pub(crate) fn is_tracking(key: &str) -> bool {
     KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))

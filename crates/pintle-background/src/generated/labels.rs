@@ -16,19 +16,31 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const OLD_POLICY_NAME: &str = "policy.kyverno.io/policy-name";
 const OLD_POLICY_KIND: &str = "policy.kyverno.io/policy-kind";
 const OLD_SYNCHRONIZE: &str = "policy.kyverno.io/synchronize";
-const OLD_TRIGGER: [&str; 3] =
-    ["kyverno.io/generated-by-kind", "kyverno.io/generated-by-namespace", "kyverno.io/generated-by-name"];
+const OLD_TRIGGER: [&str; 3] = [
+    "kyverno.io/generated-by-kind",
+    "kyverno.io/generated-by-namespace",
+    "kyverno.io/generated-by-name",
+];
 
 /// Whether the key of a label or an annotation is about ownership, and so no part of an object's content.
 pub(crate) fn is_reserved(key: &str) -> bool {
-    let old = [OLD_POLICY_NAME, OLD_POLICY_KIND, OLD_SYNCHRONIZE, "policy.kyverno.io/gr-name"];
+    let old = [
+        OLD_POLICY_NAME,
+        OLD_POLICY_KIND,
+        OLD_SYNCHRONIZE,
+        "policy.kyverno.io/gr-name",
+    ];
     key.starts_with("generate.kyverno.io/") || key == MANAGED_BY || old.contains(&key) || OLD_TRIGGER.contains(&key)
 }
 
 /// As much of a name as the value of a label can hold.
 pub(crate) fn value(name: &str) -> Str {
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
-    let cut: String = name.chars().take(63).map(|letter| if allowed(letter) { letter } else { '-' }).collect();
+    let cut: String = name
+        .chars()
+        .take(63)
+        .map(|letter| if allowed(letter) { letter } else { '-' })
+        .collect();
     cut.trim_matches(|letter: char| !letter.is_ascii_alphanumeric()).into()
 }
 
@@ -73,9 +85,19 @@ impl Labels<'_> {
         self.stamp_current(object);
         let mut set = |key: &str, text: &str| object.set(&["metadata", "labels", key], value(text));
         set(OLD_POLICY_NAME, &self.policy.name);
-        set(OLD_POLICY_KIND, if self.policy.kind.namespaced { "Namespace" } else { "Cluster" });
+        set(
+            OLD_POLICY_KIND,
+            if self.policy.kind.namespaced {
+                "Namespace"
+            } else {
+                "Cluster"
+            },
+        );
         set(OLD_SYNCHRONIZE, if self.synchronize { "enable" } else { "disable" });
-        OLD_TRIGGER.into_iter().zip(old_trigger(self.trigger)).for_each(|(key, text)| set(key, text));
+        OLD_TRIGGER
+            .into_iter()
+            .zip(old_trigger(self.trigger))
+            .for_each(|(key, text)| set(key, text));
     }
 
     fn stamp_current(&self, object: &mut Value) {
@@ -86,13 +108,23 @@ impl Labels<'_> {
         set(TRIGGER_UID, self.trigger_uid);
         let mut place = |role: &str, gvk: Gvk, namespace: &str| {
             let Gvk { group, version, kind } = &gvk;
-            for (part, text) in [("group", &**group), ("version", version), ("kind", kind), ("namespace", namespace)] {
+            for (part, text) in [
+                ("group", &**group),
+                ("version", version),
+                ("kind", kind),
+                ("namespace", namespace),
+            ] {
                 set(&format!("generate.kyverno.io/{role}-{part}"), text);
             }
         };
-        place("trigger", self.body.clone().unwrap_or_else(|| trigger.gvk()), &trigger.namespace);
+        place(
+            "trigger",
+            self.body.clone().unwrap_or_else(|| trigger.gvk()),
+            &trigger.namespace,
+        );
         if policy.kind.has_named_rules() {
-            self.source.inspect(|source| place("source", source.gvk(), source.namespace()));
+            self.source
+                .inspect(|source| place("source", source.gvk(), source.namespace()));
             set(POLICY_NAMESPACE, &policy.namespace);
             set(RULE_NAME, self.rule);
         } else {
@@ -112,14 +144,18 @@ pub(crate) fn is_managed(object: &Value) -> bool {
 
 /// Whether the labels say that some policy generated the object.
 pub(crate) fn is_generated(object: &Value) -> bool {
-    [POLICY_NAME, OLD_POLICY_NAME].iter().any(|key| object.labels().get(key).is_some())
+    [POLICY_NAME, OLD_POLICY_NAME]
+        .iter()
+        .any(|key| object.labels().get(key).is_some())
 }
 
 /// Whether either set of labels says that this policy generated the object.
 pub(crate) fn name_policy(object: &Value, policy: &PolicyId) -> bool {
     let (labels, name, classic) = (object.labels(), value(&policy.name), policy.kind.has_named_rules());
     let within_reach = !policy.kind.namespaced || object.namespace() == policy.namespace;
-    let scope = labels[OLD_POLICY_KIND].as_str().is_none_or(|scope| (scope == "Namespace") == policy.kind.namespaced);
+    let scope = labels[OLD_POLICY_KIND]
+        .as_str()
+        .is_none_or(|scope| (scope == "Namespace") == policy.kind.namespaced);
     let named = match labels.get(POLICY_NAME) {
         Some(label) if classic => {
             *label == &*name && labels.get(RULE_NAME).is_some() && labels[POLICY_NAMESPACE].text() == policy.namespace
@@ -132,7 +168,9 @@ pub(crate) fn name_policy(object: &Value, policy: &PolicyId) -> bool {
 
 /// Whether the labels allow that this rule generated the object. Kyverno 1.9 named none.
 pub(crate) fn allow_rule(object: &Value, rule: &str) -> bool {
-    object.labels()[RULE_NAME].as_str().is_none_or(|label| label == value(rule))
+    object.labels()[RULE_NAME]
+        .as_str()
+        .is_none_or(|label| label == value(rule))
 }
 
 /// Whether the labels name this trigger, by its UID or else as Kyverno 1.9 did.
@@ -162,7 +200,11 @@ mod tests {
     use super::*;
 
     fn policy(kind: &str, namespace: &str) -> PolicyId {
-        PolicyId { kind: pintle_policy::Kind::named(kind).unwrap(), namespace: namespace.into(), name: "copy".into() }
+        PolicyId {
+            kind: pintle_policy::Kind::named(kind).unwrap(),
+            namespace: namespace.into(),
+            name: "copy".into(),
+        }
     }
 
     #[test]
@@ -176,8 +218,16 @@ mod tests {
         let trigger = &Id::new("v1", "ConfigMap", "shop", "switch");
         for policy in &policies {
             let mut object = json!({"metadata": {"namespace": "shop"}});
-            Labels { policy, rule: "r", synchronize: true, trigger, body: None, trigger_uid: "1", source: None }
-                .stamp(&mut object);
+            Labels {
+                policy,
+                rule: "r",
+                synchronize: true,
+                trigger,
+                body: None,
+                trigger_uid: "1",
+                source: None,
+            }
+            .stamp(&mut object);
             let owners: Vec<_> = policies.iter().filter(|other| name_policy(&object, other)).collect();
             assert_eq!(owners, [policy]);
         }

@@ -39,7 +39,10 @@ pub(crate) struct Generator<'a> {
 impl Generator<'_> {
     /// Leaves out an object that would be its own source.
     pub(crate) fn manifests(&self, evaluated: &Evaluated) -> Vec<Manifest> {
-        let outcomes = evaluated.outcomes.iter().filter(|outcome| outcome.status() != Status::Skip);
+        let outcomes = evaluated
+            .outcomes
+            .iter()
+            .filter(|outcome| outcome.status() != Status::Skip);
         let generated = outcomes.flat_map(|it| it.verdict.effect.generated().iter().map(|item| (item, &it.secrecy)));
         let manifests = generated.enumerate().map(|(position, (item, secrecy))| {
             let object = gitops::untracked(item.object.clone(), item.source.as_ref().unwrap_or(Value::NULL));
@@ -58,9 +61,17 @@ impl Generator<'_> {
                 annotations: shape::keys(content.annotations()),
                 ..Origin::default()
             };
-            Manifest { id, content, origin, secrecy: secrecy.clone(), source: item.source.clone() }
+            Manifest {
+                id,
+                content,
+                origin,
+                secrecy: secrecy.clone(),
+                source: item.source.clone(),
+            }
         });
-        manifests.filter(|manifest| manifest.origin.source.as_ref() != Some(&manifest.id)).collect()
+        manifests
+            .filter(|manifest| manifest.origin.source.as_ref() != Some(&manifest.id))
+            .collect()
     }
 
     /// The server would make up another name at each attempt.
@@ -83,7 +94,11 @@ impl Manifest {
             rule: rule.name(),
             synchronize: rule.is_synchronized(),
             trigger: &origin.trigger,
-            body: origin.cause.body.as_ref().map(|[api_version, kind]| Gvk::new(api_version, kind)),
+            body: origin
+                .cause
+                .body
+                .as_ref()
+                .map(|[api_version, kind]| Gvk::new(api_version, kind)),
             trigger_uid: &origin.trigger_uid,
             source: self.source.as_ref(),
         };
@@ -96,5 +111,11 @@ impl Manifest {
 
 /// The seed of `random()`, which is the same whenever a rule runs for one trigger on one occasion.
 pub(crate) fn seed(keys: &Keys, rule: &Rule, trigger_uid: &str, occasion: &str) -> u128 {
-    keys.hash(&["random", &rule.entry.policy.id.to_string(), rule.name(), trigger_uid, occasion])
+    keys.hash(&[
+        "random",
+        &rule.entry.policy.id.to_string(),
+        rule.name(),
+        trigger_uid,
+        occasion,
+    ])
 }

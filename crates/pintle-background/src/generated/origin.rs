@@ -77,7 +77,10 @@ pub(crate) struct Cause {
 impl Origin {
     /// `None` unless the origin is signed, and is about an object of this name.
     pub(crate) fn read(object: &Value, keys: &Keys) -> Option<Self> {
-        let (text, signature) = (object.annotations()[ORIGIN].text(), object.annotations()[SIGNATURE].text());
+        let (text, signature) = (
+            object.annotations()[ORIGIN].text(),
+            object.annotations()[SIGNATURE].text(),
+        );
         let origin: Self = serde_json::from_str(text).ok()?;
         (origin.copy == Id::of(object).to_string() && keys.verify(&["origin", text], signature)).then_some(origin)
     }
@@ -96,8 +99,21 @@ impl Origin {
 
     /// Whether the two say the same about who generates the object, and from what.
     pub(crate) fn agrees(&self, other: &Self) -> bool {
-        (&self.policy, &self.rule, &self.definition, &self.trigger_uid, &self.source, self.keys())
-            == (&other.policy, &other.rule, &other.definition, &other.trigger_uid, &other.source, other.keys())
+        (
+            &self.policy,
+            &self.rule,
+            &self.definition,
+            &self.trigger_uid,
+            &self.source,
+            self.keys(),
+        ) == (
+            &other.policy,
+            &other.rule,
+            &other.definition,
+            &other.trigger_uid,
+            &other.source,
+            other.keys(),
+        )
     }
 
     pub(crate) fn keys(&self) -> [&[Str]; 2] {
@@ -110,7 +126,11 @@ impl Cause {
         if request.origin == pintle_engine::Origin::Existing {
             return Self::default();
         }
-        let user = if rule.reads(Reads::USER) { request.user().clone() } else { Value::Null };
+        let user = if rule.reads(Reads::USER) {
+            request.user().clone()
+        } else {
+            Value::Null
+        };
         let (subresource, sent) = (request.api().subresource.clone(), request.subject());
         Self {
             operation: request.operation().as_str().into(),
@@ -122,12 +142,18 @@ impl Cause {
     }
 
     pub(crate) fn without_user(&self) -> Self {
-        Self { user: Value::Null, ..self.clone() }
+        Self {
+            user: Value::Null,
+            ..self.clone()
+        }
     }
 
     /// What may have caused an object that does not say.
     pub(crate) fn guesses() -> [Self; 3] {
-        ["CREATE", "UPDATE", ""].map(|operation| Self { operation: operation.into(), ..Self::default() })
+        ["CREATE", "UPDATE", ""].map(|operation| Self {
+            operation: operation.into(),
+            ..Self::default()
+        })
     }
 
     /// Whether it was something that happened once, rather than a state of the trigger that sync can follow.
@@ -160,8 +186,15 @@ mod tests {
     #[test]
     fn an_origin_that_was_edited_or_moved_is_not_believed() {
         let (keys, id) = (Keys::fixed(1), Id::new("v1", "Secret", "shop", "token"));
-        let cause = Cause { user: json!({"username": "nancy"}), ..Cause::default() };
-        let origin = Origin { copy: id.to_string().into(), cause, ..Origin::default() };
+        let cause = Cause {
+            user: json!({"username": "nancy"}),
+            ..Cause::default()
+        };
+        let origin = Origin {
+            copy: id.to_string().into(),
+            cause,
+            ..Origin::default()
+        };
         let mut object = id.object();
         origin.stamp(&mut object, &keys);
         assert_eq!(Origin::read(&object, &keys), Some(origin));
@@ -179,9 +212,21 @@ mod tests {
     fn a_restored_object_is_told_from_the_one_that_was_signed() {
         let object = |uid, time| json!({"metadata": {"uid": uid, "creationTimestamp": time}});
         let (made, restored) = (object("1", "2026-03-01T10:00:00Z"), object("2", "2026-03-01T10:00:02Z"));
-        let created = Origin { created: "2026-03-01T10:00:00.9Z".parse().ok(), ..Origin::default() };
-        for origin in [created, Origin { uid: "1".into(), ..Origin::default() }] {
-            assert_eq!([&made, &restored].map(|object| origin.was_signed_for(object)), [true, false]);
+        let created = Origin {
+            created: "2026-03-01T10:00:00.9Z".parse().ok(),
+            ..Origin::default()
+        };
+        for origin in [
+            created,
+            Origin {
+                uid: "1".into(),
+                ..Origin::default()
+            },
+        ] {
+            assert_eq!(
+                [&made, &restored].map(|object| origin.was_signed_for(object)),
+                [true, false]
+            );
         }
         assert!(!Origin::default().was_signed_for(&made));
     }

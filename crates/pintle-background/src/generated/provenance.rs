@@ -37,7 +37,8 @@ impl Provenance {
 
     /// Whether a stored copy has the signature that it needs, if any.
     pub(crate) fn is_signed(&self, stored: &Value, policy: &Policy) -> bool {
-        self.signature(stored, stored.uid(), policy).is_none_or(|it| stored.annotations()[ANNOTATION] == it.as_str())
+        self.signature(stored, stored.uid(), policy)
+            .is_none_or(|it| stored.annotations()[ANNOTATION] == it.as_str())
     }
 
     /// Signs a copy for the stored object of this UID. Its labels must be ours, since the signature vouches for them.
@@ -60,20 +61,39 @@ impl Provenance {
             ("name", copy.name()),
             ("uid", uid),
         ];
-        let owner = [("namespace", &*policy.id.namespace), ("name", &policy.id.name), ("uid", policy.source.uid())];
-        let is_covered =
-            |key: &str| key.strip_prefix("generate.kyverno.io/").is_some_and(|name| name != "clone-source");
-        let labels =
-            copy.labels().entries().map(|(key, text)| (key.as_str(), text.text())).filter(|(key, _)| is_covered(key));
+        let owner = [
+            ("namespace", &*policy.id.namespace),
+            ("name", &policy.id.name),
+            ("uid", policy.source.uid()),
+        ];
+        let is_covered = |key: &str| {
+            key.strip_prefix("generate.kyverno.io/")
+                .is_some_and(|name| name != "clone-source")
+        };
+        let labels = copy
+            .labels()
+            .entries()
+            .map(|(key, text)| (key.as_str(), text.text()))
+            .filter(|(key, _)| is_covered(key));
         let labels: BTreeMap<_, _> = labels.chain([("app.kubernetes.io/managed-by", "kyverno")]).collect();
         let payload = Value::object([
-            ("resource", Value::object(identity.into_iter().skip(usize::from(group.is_empty())))),
+            (
+                "resource",
+                Value::object(identity.into_iter().skip(usize::from(group.is_empty()))),
+            ),
             ("policy", Value::object(owner)),
             ("labels", Value::object(labels)),
         ]);
         // Go's JSON escapes these, which the name of a Role may hold.
-        let payload = payload.to_string().replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026");
-        Some(format!("v1:{}", BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(key, format!("{DOMAIN}{payload}").as_bytes()))))
+        let payload = payload
+            .to_string()
+            .replace('<', r"\u003c")
+            .replace('>', r"\u003e")
+            .replace('&', r"\u0026");
+        Some(format!(
+            "v1:{}",
+            BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(key, format!("{DOMAIN}{payload}").as_bytes()))
+        ))
     }
 }
 
@@ -98,7 +118,10 @@ mod tests {
         assert!(!provenance.is_signed(&copy, &policy) && Provenance::default().is_signed(&copy, &policy));
         provenance.sign(&mut copy, "1", &policy);
         // Worked out with Python's `hmac` and `json`.
-        assert_eq!(copy.annotations()[ANNOTATION], "v1:Bh_d-sJj8xKguDa11z-FaJXatkJb-StAQ1Zww7S9PL4");
+        assert_eq!(
+            copy.annotations()[ANNOTATION],
+            "v1:Bh_d-sJj8xKguDa11z-FaJXatkJb-StAQ1Zww7S9PL4"
+        );
         assert!(provenance.is_signed(&copy, &policy));
     }
 }

@@ -15,7 +15,9 @@ const LISTS: [&str; 2] = ["ownerReferences", "finalizers"];
 pub(crate) fn clean(mut object: Value) -> Value {
     object.unset_server_metadata();
     for map in MAPS {
-        let kept: Vec<_> = foreign(&object["metadata"][map]).map(|(key, value)| (key.clone(), value.clone())).collect();
+        let kept: Vec<_> = foreign(&object["metadata"][map])
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
         object.set(&["metadata", map], Value::object(kept));
     }
     // The server stores it as `data`, with which it can then be compared. What is not text is left for it to refuse.
@@ -79,7 +81,10 @@ pub(crate) fn merge(desired: &Value, live: &Value, ours: [&[Str]; 2]) -> Value {
         let (wanted, present) = (desired["metadata"][list].items(), live["metadata"][list].items());
         let replaced = |item: &&Value| wanted.iter().any(|new| new == *item || same_owner(new, item));
         if !wanted.iter().all(|item| present.contains(item)) {
-            metadata.set(&[list], Value::array(present.iter().filter(|item| !replaced(item)).chain(wanted)));
+            metadata.set(
+                &[list],
+                Value::array(present.iter().filter(|item| !replaced(item)).chain(wanted)),
+            );
         }
     }
     let mut merged = desired.clone();
@@ -100,7 +105,9 @@ pub(crate) fn with_filled_in(merged: &Value, live: &Value) -> Value {
             (Value::Null, _) => live.clone(),
             (Value::Object(_), Value::Object(present)) => {
                 let mut filled = wanted.clone();
-                present.iter().for_each(|(key, live)| filled.set(&[key], fill(&wanted[key.as_str()], live)));
+                present
+                    .iter()
+                    .for_each(|(key, live)| filled.set(&[key], fill(&wanted[key.as_str()], live)));
                 filled
             }
             (Value::Array(wanted), Value::Array(live)) if wanted.len() == live.len() => {
@@ -119,7 +126,10 @@ pub(crate) fn with_random_values_of(live: &Value, desired: &Value, redrawn: &Val
     match (desired, live) {
         _ if desired == redrawn || live.is_null() => desired.clone(),
         (Value::Object(entries), _) => Value::object(entries.iter().map(|(key, desired)| {
-            (key.clone(), with_random_values_of(&live[key.as_str()], desired, &redrawn[key.as_str()]))
+            (
+                key.clone(),
+                with_random_values_of(&live[key.as_str()], desired, &redrawn[key.as_str()]),
+            )
         })),
         (Value::Array(items), _) => Value::array(items.iter().enumerate().map(|(position, desired)| {
             let [live, redrawn] = [live, redrawn].map(|list| list.items().get(position).unwrap_or(Value::NULL));
@@ -143,7 +153,9 @@ pub(crate) fn same(left: &Value, right: &Value) -> bool {
     };
     within(left, right)
         && within(right, left)
-        && LISTS.iter().all(|list| left["metadata"][*list].items() == right["metadata"][*list].items())
+        && LISTS
+            .iter()
+            .all(|list| left["metadata"][*list].items() == right["metadata"][*list].items())
 }
 
 /// Whether writing `result` in place of `live` would change or remove nothing that is there. A new owner, finalizer or
@@ -151,10 +163,17 @@ pub(crate) fn same(left: &Value, right: &Value) -> bool {
 pub(crate) fn only_adds(result: &Value, live: &Value) -> bool {
     let lifetime = |object: &Value| {
         let [owners, finalizers] = LISTS.map(|list| object["metadata"][list].items().to_vec());
-        (owners, finalizers, object.labels()[ttl::LABEL].clone(), is_immutable(object))
+        (
+            owners,
+            finalizers,
+            object.labels()[ttl::LABEL].clone(),
+            is_immutable(object),
+        )
     };
     body(live).all(|(key, value)| contains(&result[key.as_str()], value))
-        && MAPS.iter().all(|map| contains(&result["metadata"][*map], &live["metadata"][*map]))
+        && MAPS
+            .iter()
+            .all(|map| contains(&result["metadata"][*map], &live["metadata"][*map]))
         && lifetime(result) == lifetime(live)
 }
 
@@ -162,7 +181,9 @@ fn contains(outer: &Value, inner: &Value) -> bool {
     match (outer, inner) {
         (_, Value::Null) => true,
         (_, Value::Object(inner)) => inner.iter().all(|(key, value)| contains(&outer[key.as_str()], value)),
-        (_, Value::Array(inner)) => inner.iter().all(|inner| outer.items().iter().any(|it| contains(it, inner))),
+        (_, Value::Array(inner)) => inner
+            .iter()
+            .all(|inner| outer.items().iter().any(|it| contains(it, inner))),
         _ => outer == inner,
     }
 }
@@ -172,7 +193,9 @@ pub(crate) fn is_pristine(live: &Value, desired: &Value) -> bool {
     let has_own_fields = !live["status"].is_null() || filled_by_others(live).is_some();
     let (live, desired) = (&live["metadata"], &desired["metadata"]);
     !has_own_fields
-        && MAPS.iter().all(|map| live[*map].entries().all(|(key, _)| desired[*map].get(key).is_some()))
+        && MAPS
+            .iter()
+            .all(|map| live[*map].entries().all(|(key, _)| desired[*map].get(key).is_some()))
         && LISTS.iter().all(|list| live[*list].items() == desired[*list].items())
 }
 
@@ -180,7 +203,9 @@ pub(crate) fn is_pristine(live: &Value, desired: &Value) -> bool {
 pub(crate) fn digest(object: &Value, ours: [&[Str]; 2]) -> u64 {
     let metadata = &object["metadata"];
     let governed = MAPS.into_iter().zip(ours).flat_map(|(map, ours)| {
-        metadata[map].entries().filter(|(key, _)| ours.contains(key) || labels::is_reserved(key))
+        metadata[map]
+            .entries()
+            .filter(|(key, _)| ours.contains(key) || labels::is_reserved(key))
     });
     let mut parts: Vec<_> = body(object).chain(governed).collect();
     parts.sort_by_key(|(key, _)| *key);
@@ -193,7 +218,9 @@ pub(crate) fn digest(object: &Value, ours: [&[Str]; 2]) -> u64 {
 }
 
 fn body(object: &Value) -> impl Iterator<Item = (&Str, &Value)> {
-    object.entries().filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
+    object
+        .entries()
+        .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
 }
 
 fn foreign(map: &Value) -> impl Iterator<Item = (&Str, &Value)> {
@@ -224,7 +251,10 @@ mod tests {
     fn a_recreated_owner_replaces_the_old_one() {
         let owned = |uid| json!({"metadata": {"ownerReferences": [{"kind": "Service", "name": "web", "uid": uid}]}});
         let merged = merge(&owned("new"), &owned("old"), [&[], &[]]);
-        assert_eq!(merged["metadata"]["ownerReferences"], owned("new")["metadata"]["ownerReferences"]);
+        assert_eq!(
+            merged["metadata"]["ownerReferences"],
+            owned("new")["metadata"]["ownerReferences"]
+        );
     }
 
     #[test]
@@ -242,7 +272,10 @@ mod tests {
     fn adding_changes_and_removes_nothing() {
         let live = json!({"metadata": {"labels": {"a": "b"}}, "rules": [{"verb": "get"}]});
         let adds = |labels, rules| only_adds(&json!({"metadata": {"labels": labels}, "rules": rules}), &live);
-        assert!(adds(json!({"a": "b", "c": "d"}), json!([{"verb": "list"}, {"verb": "get"}])));
+        assert!(adds(
+            json!({"a": "b", "c": "d"}),
+            json!([{"verb": "list"}, {"verb": "get"}])
+        ));
         assert!(!adds(json!({"a": "x"}), json!([{"verb": "get"}])));
         assert!(!adds(json!({"a": "b"}), json!([{"verb": "list"}])));
     }
@@ -263,7 +296,10 @@ mod tests {
     fn a_merge_keeps_a_volumes_claim_and_a_secrets_immutability() {
         let volume = |spec| json!({"kind": "PersistentVolume", "spec": spec});
         let bound = volume(json!({"capacity": 1, "claimRef": {"name": "data"}}));
-        assert_eq!(merge(&volume(json!({"capacity": 1})), &bound, [&[], &[]])["spec"], bound["spec"]);
+        assert_eq!(
+            merge(&volume(json!({"capacity": 1})), &bound, [&[], &[]])["spec"],
+            bound["spec"]
+        );
 
         let desired = json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": "YQ=="}});
         let mut frozen = desired.clone();

@@ -69,7 +69,15 @@ pub struct Attribution {
 impl Attribution {
     pub fn new(actor: impl Into<Actor>) -> Self {
         let (rule, trigger, source, keys, user, reason) = Default::default();
-        Self { actor: actor.into(), rule, trigger, source, keys, user, reason }
+        Self {
+            actor: actor.into(),
+            rule,
+            trigger,
+            source,
+            keys,
+            user,
+            reason,
+        }
     }
 }
 
@@ -106,7 +114,15 @@ impl Verb {
 
 impl Action {
     pub(super) fn log(&self) {
-        let Attribution { actor, rule, trigger, source, keys, user, reason } = &self.attribution;
+        let Attribution {
+            actor,
+            rule,
+            trigger,
+            source,
+            keys,
+            user,
+            reason,
+        } = &self.attribution;
         fn given(text: &str) -> Option<&str> {
             (!text.is_empty()).then_some(text)
         }
@@ -128,7 +144,11 @@ impl Action {
 
     /// The object, or for a fan-out `204 of Secret */registry`.
     pub fn subject(&self) -> String {
-        if self.count == 1 { self.object.to_string() } else { format!("{} of {}", self.count, self.object) }
+        if self.count == 1 {
+            self.object.to_string()
+        } else {
+            format!("{} of {}", self.count, self.object)
+        }
     }
 }
 
@@ -146,6 +166,9 @@ impl fmt::Display for Attribution {
             ("; changed ", self.keys.join(", ")),
         ];
         write!(f, "by {}", self.actor)?;
-        parts.iter().filter(|(_, text)| !text.is_empty()).try_for_each(|(lead, text)| write!(f, "{lead}{text}"))
+        parts
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .try_for_each(|(lead, text)| write!(f, "{lead}{text}"))
     }
 }

@@ -52,25 +52,43 @@ impl FanOuts {
             reason: about.reason.clone(),
         };
         match self.0.entry(likeness) {
-            Entry::Vacant(slot) => _ = slot.insert(FanOut { action, began: Instant::now(), last: Instant::now() }),
+            Entry::Vacant(slot) => {
+                _ = slot.insert(FanOut {
+                    action,
+                    began: Instant::now(),
+                    last: Instant::now(),
+                })
+            }
             Entry::Occupied(mut slot) => slot.get_mut().absorb(action),
         }
     }
 
     pub(super) fn take_ended(&mut self, all: bool) -> Vec<Action> {
         let has_ended = |it: &FanOut| all || it.last.elapsed() >= QUIET || it.began.elapsed() >= LONGEST;
-        self.0.extract_if(.., |_, fan_out| has_ended(fan_out)).map(|(_, fan_out)| fan_out.action).collect()
+        self.0
+            .extract_if(.., |_, fan_out| has_ended(fan_out))
+            .map(|(_, fan_out)| fan_out.action)
+            .collect()
     }
 }
 
 impl FanOut {
     /// Keeps only what is true of every action so far, and all of their keys.
     fn absorb(&mut self, next: Action) {
-        let Action { object, uid, count, attribution, .. } = &mut self.action;
+        let Action {
+            object,
+            uid,
+            count,
+            attribution,
+            ..
+        } = &mut self.action;
         self.last = Instant::now();
         *count += 1;
         *uid = Str::default();
-        for (ours, theirs) in [(&mut object.namespace, &next.object.namespace), (&mut object.name, &next.object.name)] {
+        for (ours, theirs) in [
+            (&mut object.namespace, &next.object.namespace),
+            (&mut object.name, &next.object.name),
+        ] {
             if ours != theirs {
                 *ours = SEVERAL.into();
             }

@@ -102,12 +102,22 @@ impl Context {
         ended.iter().for_each(|action| self.publish_action(action));
         let mut store = self.history.store.lock().await;
         loop {
-            let lines: Vec<_> = self.history.waiting.lock().iter().take(store::LINES_AT_ONCE).cloned().collect();
+            let lines: Vec<_> = self
+                .history
+                .waiting
+                .lock()
+                .iter()
+                .take(store::LINES_AT_ONCE)
+                .cloned()
+                .collect();
             if lines.is_empty() {
                 return Ok(());
             }
             let stored = store.append(self, &lines).await?;
-            self.history.waiting.lock().retain(|line| !stored.contains(line.as_str()));
+            self.history
+                .waiting
+                .lock()
+                .retain(|line| !stored.contains(line.as_str()));
         }
     }
 }

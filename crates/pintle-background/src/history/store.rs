@@ -23,7 +23,10 @@ pub(super) const LINES_AT_ONCE: usize = 512;
 
 /// The actions on a page. A line that cannot be read is left out.
 pub fn entries(page: &Value) -> impl Iterator<Item = Action> {
-    page["data"]["entries"].text().lines().filter_map(|line| serde_json::from_str(line).ok())
+    page["data"]["entries"]
+        .text()
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
 }
 
 fn sequence(page: &Value) -> u64 {
@@ -45,7 +48,11 @@ impl Store {
         };
         // The answer to our last write may have been lost.
         let before: BTreeSet<_> = newest["data"]["entries"].text().lines().collect();
-        let mut stored: BTreeSet<_> = lines.iter().map(String::as_str).filter(|line| before.contains(line)).collect();
+        let mut stored: BTreeSet<_> = lines
+            .iter()
+            .map(String::as_str)
+            .filter(|line| before.contains(line))
+            .collect();
         if !stored.is_empty() {
             self.newest = Some(newest.clone());
             return Ok(stored);
@@ -76,7 +83,13 @@ async fn read_newest(cx: &Context) -> Result<Value, Error> {
         labels: format!("{LABEL}={}", cx.api.role).into(),
         ..Selection::new(Gvk::new("v1", "ConfigMap"), &cx.options.namespace)
     };
-    Ok(cx.api.list(&selection).await?.into_iter().max_by_key(sequence).unwrap_or_default())
+    Ok(cx
+        .api
+        .list(&selection)
+        .await?
+        .into_iter()
+        .max_by_key(sequence)
+        .unwrap_or_default())
 }
 
 async fn next_page(cx: &Context, sequence: u64) -> Result<Value, Error> {

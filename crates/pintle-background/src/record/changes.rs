@@ -36,7 +36,11 @@ impl Changes {
             [metadata, _, key] if metadata == "metadata" => key == LAST_APPLIED || tells_origin(key),
             _ => false,
         };
-        self.0.iter().filter(|path| !is_note(path)).map(|path| path.join(".").into()).collect()
+        self.0
+            .iter()
+            .filter(|path| !is_note(path))
+            .map(|path| path.join(".").into())
+            .collect()
     }
 
     fn compare(&mut self, old: &Value, new: &Value, path: &mut Vec<Str>) {
@@ -92,8 +96,14 @@ mod tests {
         let sent = object("2", json!({"new": "c"}), json!({"kept": "a"}));
         let request = Request::new(Operation::Update, pintle_cluster::types::secrets(), sent.clone());
         let changes = Changes::of(&request.with_old_object(old.clone()));
-        assert_eq!(json!(changes), json!([["metadata", "labels", "new"], ["data", "removed"]]));
-        assert!(changes.are_in(&object("9", json!({"new": "c", "later": "d"}), json!({"kept": "edited"})), &sent));
+        assert_eq!(
+            json!(changes),
+            json!([["metadata", "labels", "new"], ["data", "removed"]])
+        );
+        assert!(changes.are_in(
+            &object("9", json!({"new": "c", "later": "d"}), json!({"kept": "edited"})),
+            &sent
+        ));
         assert!(!changes.are_in(&object("9", json!({"new": "other"}), json!({"kept": "a"})), &sent));
         assert!(!changes.are_in(&old, &sent));
     }

@@ -85,7 +85,11 @@ pub(crate) fn selection_for(home: &str, policy: &pintle_policy::Id, phase: Phase
         Phase::Generate => labels::selector(policy),
         _ => format_str!("{MUTATE_LABELS}/policy-name={}", labels::value(&policy.name)),
     };
-    Selection { labels, metadata_only: true, ..selection(home) }
+    Selection {
+        labels,
+        metadata_only: true,
+        ..selection(home)
+    }
 }
 
 /// Whether a recorded object lacks its content, which was too large or is sealed with a key that has been lost.
@@ -95,7 +99,9 @@ pub(crate) fn is_withheld(object: &Value) -> bool {
 
 impl Record {
     pub(super) fn document(&self, home: &str) -> Value {
-        let kind = TYPES.iter().find(|(_, family, phase)| (*family, *phase) == (self.policy.kind.family, self.phase));
+        let kind = TYPES
+            .iter()
+            .find(|(_, family, phase)| (*family, *phase) == (self.policy.kind.family, self.phase));
         let mut resource = json!(self.subject);
         resource.set(&["uid"], &self.uid);
         let rule = |rule| json!({"rule": rule, "trigger": resource, "deleteDownstream": false});
@@ -108,7 +114,10 @@ impl Record {
             "deleteDownstream": false,
             "context": {"userInfo": {"userInfo": self.review["userInfo"]}},
         });
-        let admitted = Value::object([("operation", &self.review["operation"]), ("admissionRequest", &self.review)]);
+        let admitted = Value::object([
+            ("operation", &self.review["operation"]),
+            ("admissionRequest", &self.review),
+        ]);
         spec.set(&["context", "admissionRequestInfo"], admitted);
         let mut document = Id::new(API_VERSION, KIND, home, &self.name).object();
         document.set(&["metadata", "labels"], self.labels());
@@ -126,7 +135,12 @@ impl Record {
         if self.phase == Phase::Generate {
             return Value::object([(labels::POLICY_NAME, labels::value(&self.policy.name))]);
         }
-        let Id { api_version, kind, namespace, name } = &self.subject;
+        let Id {
+            api_version,
+            kind,
+            namespace,
+            name,
+        } = &self.subject;
         let parts = [
             ("policy-name", &self.policy.name),
             ("trigger-name", name),
@@ -139,13 +153,22 @@ impl Record {
 
     /// One record for each trigger that the document names. None if there is nothing left to do.
     pub(crate) fn read(document: &Value) -> Vec<Self> {
-        let Some(shared) = Self::read_shared(document) else { return Vec::new() };
+        let Some(shared) = Self::read_shared(document) else {
+            return Vec::new();
+        };
         let spec = &document["spec"];
-        let listed = spec["ruleContext"].items().iter().map(|entry| (&entry["trigger"], entry));
+        let listed = spec["ruleContext"]
+            .items()
+            .iter()
+            .map(|entry| (&entry["trigger"], entry));
         let mut records = std::collections::BTreeMap::new();
         for (trigger, entry) in listed.chain([(&spec["resource"], spec)]) {
-            let Some(subject) = json::from_value::<Id>(trigger).ok().filter(|id| !id.name.is_empty()) else { continue };
-            let record = records.entry(subject.clone()).or_insert_with(|| shared.about(subject, trigger["uid"].text()));
+            let Some(subject) = json::from_value::<Id>(trigger).ok().filter(|id| !id.name.is_empty()) else {
+                continue;
+            };
+            let record = records
+                .entry(subject.clone())
+                .or_insert_with(|| shared.about(subject, trigger["uid"].text()));
             let rule = Str::new(entry["rule"].text());
             if !rule.is_empty() && entry["deleteDownstream"] != Value::Bool(true) && !record.rules.contains(&rule) {
                 record.rules.push(rule);
@@ -153,9 +176,13 @@ impl Record {
         }
         // Kyverno's requests for a MutatingPolicy name no rule, and their trigger only in the review.
         if shared.policy.kind.family == Family::Mutating {
-            let request = Request::from_review(shared.review.clone()).ok().filter(|_| records.is_empty());
+            let request = Request::from_review(shared.review.clone())
+                .ok()
+                .filter(|_| records.is_empty());
             records.extend(request.map(|it| (Id::subject(&it), shared.about(Id::subject(&it), it.subject().uid()))));
-            records.values_mut().for_each(|record| record.rules = vec![shared.policy.name.clone()]);
+            records
+                .values_mut()
+                .for_each(|record| record.rules = vec![shared.policy.name.clone()]);
         }
         records.into_values().collect()
     }
@@ -163,13 +190,24 @@ impl Record {
     fn read_shared(document: &Value) -> Option<Self> {
         let spec = &document["spec"];
         let (_, family, phase) = TYPES.into_iter().find(|(name, ..)| spec["requestType"] == *name)?;
-        let (namespace, name) = spec["policy"].text().rsplit_once('/').unwrap_or(("", spec["policy"].text()));
-        let kind = Kind::ALL.into_iter().find(|it| it.family == family && it.namespaced != namespace.is_empty())?;
-        let occasion = Occasion::ALL.into_iter().find(|it| document.annotations()[OCCASION] == it.as_str());
+        let (namespace, name) = spec["policy"]
+            .text()
+            .rsplit_once('/')
+            .unwrap_or(("", spec["policy"].text()));
+        let kind = Kind::ALL
+            .into_iter()
+            .find(|it| it.family == family && it.namespaced != namespace.is_empty())?;
+        let occasion = Occasion::ALL
+            .into_iter()
+            .find(|it| document.annotations()[OCCASION] == it.as_str());
         let status = &document["status"];
         (!matches!(status["state"].text(), "Completed" | "Skip") && status["message"] != NOT_STORED).then(|| Self {
             name: document.name().into(),
-            policy: pintle_policy::Id { kind, namespace: namespace.into(), name: name.into() },
+            policy: pintle_policy::Id {
+                kind,
+                namespace: namespace.into(),
+                name: name.into(),
+            },
             phase,
             occasion: occasion.unwrap_or(Occasion::Trigger),
             rules: Vec::new(),
@@ -188,8 +226,17 @@ impl Record {
         let named = review["name"] == &*subject.name || review["object"].name() == subject.name;
         let typed = review["kind"]["kind"] == &*subject.kind || !review["subResource"].text().is_empty();
         let placed = subject.namespace.is_empty() || review["namespace"] == &*subject.namespace;
-        let review = if named && typed && placed { review.clone() } else { Value::Null };
-        Self { subject, uid: uid.into(), review, ..self.clone() }
+        let review = if named && typed && placed {
+            review.clone()
+        } else {
+            Value::Null
+        };
+        Self {
+            subject,
+            uid: uid.into(),
+            review,
+            ..self.clone()
+        }
     }
 
     /// An object whose seal this key does not open is left as the little that is stored in clear.
@@ -204,7 +251,9 @@ impl Record {
         if review["operation"] == Operation::Connect.as_str() {
             review.set(&["object", "metadata"], &self.subject.object()["metadata"]);
         }
-        let mut request = Request::from_review(review).ok()?.with_parent_kind(self.subject.kind.clone());
+        let mut request = Request::from_review(review)
+            .ok()?
+            .with_parent_kind(self.subject.kind.clone());
         // Any other kind is sealed because a mutation may have put a Secret's data into it.
         if is_withheld(&self.review["object"]) && self.subject.kind != "Secret" {
             request.secrecy = Secrecy::of_outline(&request, Vec::new());
@@ -244,11 +293,19 @@ impl Record {
 /// The review as it is stored. Of the old object, unless it is `needed`, only enough is kept to confirm the write.
 pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: bool, keys: &Keys) -> Value {
     let mut review = request.review().clone();
-    for (key, needed) in [("object", true), ("oldObject", old_needed || request.operation() == Operation::Delete)] {
-        let Some(object) = review.unset(&[key]).filter(|object| !object.is_null()).map(slim) else { continue };
+    for (key, needed) in [
+        ("object", true),
+        ("oldObject", old_needed || request.operation() == Operation::Delete),
+    ] {
+        let Some(object) = review.unset(&[key]).filter(|object| !object.is_null()).map(slim) else {
+            continue;
+        };
         let mut cut = stub(&object);
         if object.is_terminating() {
-            cut.set(&["metadata", "deletionTimestamp"], &object["metadata"]["deletionTimestamp"]);
+            cut.set(
+                &["metadata", "deletionTimestamp"],
+                &object["metadata"]["deletionTimestamp"],
+            );
         }
         let kept = match occasion {
             Occasion::Copy => None,
@@ -260,7 +317,9 @@ pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: b
             }),
             _ => Some(object),
         };
-        let too_large = kept.as_ref().is_some_and(|kept| kept.to_string().len() > LARGEST_OBJECT);
+        let too_large = kept
+            .as_ref()
+            .is_some_and(|kept| kept.to_string().len() > LARGEST_OBJECT);
         if too_large {
             cut.set(&[SEALED], "");
         }

@@ -47,7 +47,11 @@ pub struct Work {
 impl Recorder {
     /// `cx` is the admission role's.
     pub fn new(cx: Context, handover: Handover) -> Self {
-        Self { cx: cx.for_role("admission"), retries: Arc::new(Semaphore::new(RETRIES)), handover }
+        Self {
+            cx: cx.for_role("admission"),
+            retries: Arc::new(Semaphore::new(RETRIES)),
+            handover,
+        }
     }
 
     /// To be called in the validating phase, for a request that `policies` allow. Only if the request has work to do
@@ -68,14 +72,29 @@ impl Recorder {
             ignore_errors: options.ignore_errors,
             ..Terms::default()
         };
-        let is_refused =
-            || select::is_refused(&self.cx.api.cluster.policies().current(), policies, request, &terms, world);
-        (!drafts.is_empty() && !is_refused()).then(|| Work { request: request.clone(), drafts })
+        let is_refused = || {
+            select::is_refused(
+                &self.cx.api.cluster.policies().current(),
+                policies,
+                request,
+                &terms,
+                world,
+            )
+        };
+        (!drafts.is_empty() && !is_refused()).then(|| Work {
+            request: request.clone(),
+            drafts,
+        })
     }
 
     /// Returns within two seconds, with a warning for the client if some of the work is not stored yet.
     pub async fn record(&self, Work { request, drafts }: Work) -> Option<String> {
-        let attempts = join_all(drafts.iter().map(|draft| timeout(PATIENCE, self.store(draft, &request)))).await;
+        let attempts = join_all(
+            drafts
+                .iter()
+                .map(|draft| timeout(PATIENCE, self.store(draft, &request))),
+        )
+        .await;
         let mut warning = None;
         for (draft, attempt) in drafts.into_iter().zip(attempts) {
             let cause = match attempt {
@@ -83,7 +102,11 @@ impl Recorder {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "the API server is slow to answer".into(),
             };
-            let fate = if self.retry(draft, request.clone()) { "is delayed" } else { "was dropped" };
+            let fate = if self.retry(draft, request.clone()) {
+                "is delayed"
+            } else {
+                "was dropped"
+            };
             tracing::warn!(object = %Id::subject(&request), cause, "background work {fate}");
             warning = Some(format!("background work for this request {fate}: {cause}"));
         }
@@ -92,12 +115,24 @@ impl Recorder {
 
     /// Says whether there was room in the queue.
     fn retry(&self, draft: Draft, request: Request) -> bool {
-        let memory = self.cx.api.cluster.options().budget.queues.reserve(request.review().footprint());
+        let memory = self
+            .cx
+            .api
+            .cluster
+            .options()
+            .budget
+            .queues
+            .reserve(request.review().footprint());
         let slot = Arc::clone(&self.retries).try_acquire_owned().ok().zip(memory);
         self.cx.tell(Notice::Unrecorded { lost: slot.is_none() });
-        let (Some(slot), recorder) = (slot, self.clone()) else { return false };
+        let (Some(slot), recorder) = (slot, self.clone()) else {
+            return false;
+        };
         tokio::spawn(async move {
-            if timeout(RETRY_FOR, persist(|| recorder.store(&draft, &request), log)).await.is_err() {
+            if timeout(RETRY_FOR, persist(|| recorder.store(&draft, &request), log))
+                .await
+                .is_err()
+            {
                 recorder.cx.tell(Notice::Unrecorded { lost: true });
             }
             drop(slot);
@@ -106,7 +141,9 @@ impl Recorder {
     }
 
     async fn store(&self, draft: &Draft, request: &Request) -> Result<(), Error> {
-        let Context { api, options, keyring, .. } = &self.cx;
+        let Context {
+            api, options, keyring, ..
+        } = &self.cx;
         let keys = keyring.keys().await?;
         let record = draft.finish(request, &keys, api.now());
         if !draft.must_last() && self.handover.hint(&record) {
@@ -119,7 +156,10 @@ impl Recorder {
             if creation_time(&stored).is_some_and(|since| api.now().duration_since(since) < STALE) {
                 return Ok(());
             }
-            document.set(&["metadata", "name"], format!("ur-{}", keys.sign(&["again", &record.name, request.uid()])));
+            document.set(
+                &["metadata", "name"],
+                format!("ur-{}", keys.sign(&["again", &record.name, request.uid()])),
+            );
             created = api.create(&document).await;
         }
         match created {

@@ -27,25 +27,47 @@ pub(super) struct Draft {
 /// `own` says that the background role itself makes the request.
 pub(super) fn drafts(policies: &PolicySet, request: &Request, own: bool, world: &dyn World) -> Vec<Draft> {
     let mut drafts: Vec<Draft> = Vec::new();
-    let entries = [Phase::MutateExisting, Phase::Generate].into_iter().flat_map(|it| request.candidates(policies, it));
+    let entries = [Phase::MutateExisting, Phase::Generate]
+        .into_iter()
+        .flat_map(|it| request.candidates(policies, it));
     for entry in entries.filter(|entry| entry.policy.settings.admission && !(own && skips_own(entry))) {
         let (phase, unchanged) = (entry.rule.action.phase(), changes_nothing(request));
         let fires = !(unchanged && phase == Phase::Generate) && fires(entry, request, world);
         if !fires && (unchanged || !may_have_copies(entry, request, world)) {
             continue;
         }
-        if drafts.last().is_none_or(|last| last.policy != entry.policy.id || last.phase != phase) {
-            drafts.push(Draft::new(entry, if unchanged { Occasion::Unchanged } else { Occasion::Trigger }));
+        if drafts
+            .last()
+            .is_none_or(|last| last.policy != entry.policy.id || last.phase != phase)
+        {
+            drafts.push(Draft::new(
+                entry,
+                if unchanged {
+                    Occasion::Unchanged
+                } else {
+                    Occasion::Trigger
+                },
+            ));
         }
         if let Some(draft) = drafts.last_mut().filter(|_| fires) {
-            let name = if entry.rule.name.is_empty() { &entry.policy.id.name } else { &entry.rule.name };
+            let name = if entry.rule.name.is_empty() {
+                &entry.policy.id.name
+            } else {
+                &entry.rule.name
+            };
             draft.rules.push(name.clone());
             draft.reads_old |= entry.reads.contains(Reads::OLD_OBJECT);
         }
     }
     if !own && labels::is_generated(request.old_object()) && disturbs_copy(request, world) {
         let owns = |entry: &&Entry| synchronizes(entry) && labels::name_policy(request.old_object(), &entry.policy.id);
-        drafts.extend(policies.entries().iter().find(owns).map(|entry| Draft::new(entry, Occasion::Copy)));
+        drafts.extend(
+            policies
+                .entries()
+                .iter()
+                .find(owns)
+                .map(|entry| Draft::new(entry, Occasion::Copy)),
+        );
     }
     drafts
 }
@@ -64,7 +86,10 @@ fn synchronizes(entry: &Entry) -> bool {
 
 /// A deletion triggers only a rule that names it, and only the first time. For sync, a terminating trigger is gone.
 fn fires(entry: &Entry, request: &Request, world: &dyn World) -> bool {
-    let mut covering = entry.coverage.iter().filter(|coverage| coverage.types.matches(request.api()));
+    let mut covering = entry
+        .coverage
+        .iter()
+        .filter(|coverage| coverage.types.matches(request.api()));
     let eligible = match request.operation() {
         Operation::Delete if request.old_object().is_terminating() => false,
         Operation::Delete => covering.any(|it| it.operations.is_some_and(|named| named.has(Operation::Delete))),
@@ -91,12 +116,15 @@ pub(super) fn is_refused(
     world: &dyn World,
 ) -> bool {
     let decided: std::collections::BTreeSet<_> = decided.policies().iter().map(|policy| &policy.id).collect();
-    let candidates =
-        [Phase::VerifyImages, Phase::Validate].into_iter().flat_map(|phase| request.candidates(all, phase));
+    let candidates = [Phase::VerifyImages, Phase::Validate]
+        .into_iter()
+        .flat_map(|phase| request.candidates(all, phase));
     // Only the API server evaluates the conditions of a classic policy's webhook.
     let is_certain =
         |entry: &&Entry| entry.policy.settings.webhook_conditions.is_empty() || !entry.policy.id.kind.is_classic();
-    let others = candidates.filter(|entry| !decided.contains(&entry.policy.id)).filter(is_certain);
+    let others = candidates
+        .filter(|entry| !decided.contains(&entry.policy.id))
+        .filter(is_certain);
     let mut policies: Vec<_> = others.map(|entry| std::sync::Arc::clone(&entry.policy)).collect();
     policies.dedup_by(|left, right| left.id == right.id);
     if policies.is_empty() {
@@ -114,17 +142,30 @@ pub(super) fn is_refused(
 /// Whether the object that is being changed or deleted may have been a trigger. Who wrote it then is not known.
 fn may_have_copies(entry: &Entry, request: &Request, world: &dyn World) -> bool {
     let old = request.old_object();
-    let was = |operation| may_apply(entry, &Request::new(operation, request.api().clone(), old.clone()), world);
+    let was = |operation| {
+        may_apply(
+            entry,
+            &Request::new(operation, request.api().clone(), old.clone()),
+            world,
+        )
+    };
     synchronizes(entry)
         && request.api().subresource.is_empty()
         && !old.is_null()
-        && entry.coverage.iter().any(|coverage| coverage.types.matches(request.api()))
+        && entry
+            .coverage
+            .iter()
+            .any(|coverage| coverage.types.matches(request.api()))
         && (entry.reads.intersects(Reads::USER | Reads::OLD_OBJECT) || was(Operation::Create) || was(Operation::Update))
 }
 
 /// What goes with its namespace is not to be restored.
 fn disturbs_copy(request: &Request, world: &dyn World) -> bool {
-    let doomed = || world.namespace(request.namespace()).is_ok_and(|namespace| namespace.is_terminating());
+    let doomed = || {
+        world
+            .namespace(request.namespace())
+            .is_ok_and(|namespace| namespace.is_terminating())
+    };
     request.api().subresource.is_empty() && !changes_nothing(request) && (request.namespace().is_empty() || !doomed())
 }
 
@@ -135,7 +176,14 @@ fn changes_nothing(request: &Request) -> bool {
 impl Draft {
     fn new(entry: &Entry, occasion: Occasion) -> Self {
         let (policy, policy_uid) = (entry.policy.id.clone(), entry.policy.source.uid().into());
-        Self { policy, policy_uid, phase: entry.rule.action.phase(), occasion, rules: Vec::new(), reads_old: false }
+        Self {
+            policy,
+            policy_uid,
+            phase: entry.rule.action.phase(),
+            occasion,
+            rules: Vec::new(),
+            reads_old: false,
+        }
     }
 
     /// Whether the work would be lost with the leader if it were not stored. The next looks at every generated object.
@@ -144,22 +192,39 @@ impl Draft {
     }
 
     pub(super) fn finish(&self, request: &Request, keys: &Keys, time: Timestamp) -> Record {
-        let Self { policy, phase, occasion, rules, .. } = self.clone();
+        let Self {
+            policy,
+            phase,
+            occasion,
+            rules,
+            ..
+        } = self.clone();
         let (uid, subresource) = (request.subject().uid(), request.api().subresource.as_str());
         let attempt = match request.operation() {
             Operation::Update => {
-                format!("{} {}", request.old_object().resource_version(), slim(request.object().clone()))
+                format!(
+                    "{} {}",
+                    request.old_object().resource_version(),
+                    slim(request.object().clone())
+                )
             }
             Operation::Create | Operation::Delete if subresource.is_empty() => String::new(),
             _ => request.uid().into(),
         };
         let work = format!("{phase:?} {} {} {subresource}", occasion.as_str(), request.operation());
         Record {
-            name: format!("ur-{}", keys.sign(&["request", &self.policy_uid, &work, uid, &attempt, request.username()]))
-                .into(),
+            name: format!(
+                "ur-{}",
+                keys.sign(&["request", &self.policy_uid, &work, uid, &attempt, request.username()])
+            )
+            .into(),
             subject: Id::subject(request),
             uid: uid.into(),
-            changes: if occasion == Occasion::Trigger { Changes::of(request) } else { Changes::default() },
+            changes: if occasion == Occasion::Trigger {
+                Changes::of(request)
+            } else {
+                Changes::default()
+            },
             time,
             lacks_receipts: false,
             review: stored_review(request, occasion, self.reads_old, keys),

@@ -70,7 +70,11 @@ pub(super) fn difference(live: &Summary, source: &Summary, is_automatic: bool) -
     });
     // Emptying the version is how Reflector's users ask for a new copy.
     let is_marked = !live.annotations[VERSION].text().is_empty();
-    if has_data && has_metadata && is_marked { Difference::None } else { Difference::Changes }
+    if has_data && has_metadata && is_marked {
+        Difference::None
+    } else {
+        Difference::Changes
+    }
 }
 
 /// A hash of all that a copy takes from its source. It is good only within one process.
@@ -78,7 +82,9 @@ pub(super) fn digest(source: &Summary) -> u64 {
     let mut hasher = DefaultHasher::new();
     (&source.keys, &source.kind).hash(&mut hasher);
     for map in MAPS {
-        map.chosen(source).iter().for_each(|(key, value)| (map.field, key, value.text()).hash(&mut hasher));
+        map.chosen(source)
+            .iter()
+            .for_each(|(key, value)| (map.field, key, value.text()).hash(&mut hasher));
     }
     hasher.finish()
 }
@@ -86,7 +92,10 @@ pub(super) fn digest(source: &Summary) -> u64 {
 /// A new automatic copy, still without data.
 pub(super) fn blank(copy: &Id, source: &Value) -> Value {
     let mut object = copy.object();
-    source.get("type").into_iter().for_each(|kind| object.set(&["type"], kind));
+    source
+        .get("type")
+        .into_iter()
+        .for_each(|kind| object.set(&["type"], kind));
     object
 }
 
@@ -102,7 +111,9 @@ pub(super) fn filled(mut copy: Value, source: &Value, summary: &Summary, is_auto
         let before = copy.unset(&["metadata", "annotations", map.copied]).unwrap_or_default();
         list(before.text()).for_each(|key| _ = copy.unset(&["metadata", map.field, key]));
         let chosen = map.chosen(summary);
-        chosen.iter().for_each(|(key, value)| copy.set(&["metadata", map.field, key], *value));
+        chosen
+            .iter()
+            .for_each(|(key, value)| copy.set(&["metadata", map.field, key], *value));
         if !chosen.is_empty() {
             copy.set(&["metadata", "annotations", map.copied], keys(&chosen));
         }
@@ -113,7 +124,9 @@ pub(super) fn filled(mut copy: Value, source: &Value, summary: &Summary, is_auto
         (VERSION, source.resource_version().into()),
         (TIME, format!("{now:.0}")),
     ];
-    marks.into_iter().for_each(|(key, value)| copy.set(&["metadata", "annotations", key], value));
+    marks
+        .into_iter()
+        .for_each(|(key, value)| copy.set(&["metadata", "annotations", key], value));
     copy
 }
 
@@ -127,8 +140,10 @@ impl Map {
                 || gitops::is_tracking(key)
                 || labels::is_reserved(key)
         };
-        let mut chosen: Vec<_> =
-            (self.of)(source).entries().filter(|(key, _)| is_chosen(key) && !is_barred(key)).collect();
+        let mut chosen: Vec<_> = (self.of)(source)
+            .entries()
+            .filter(|(key, _)| is_chosen(key) && !is_barred(key))
+            .collect();
         chosen.sort_by_key(|(key, _)| *key);
         chosen
     }

@@ -46,7 +46,9 @@ pub struct ReflectOptions {
 
 impl ReflectOptions {
     fn excludes(&self, namespace: &str) -> bool {
-        self.excluded_namespaces.iter().any(|pattern| pattern.matches(namespace))
+        self.excluded_namespaces
+            .iter()
+            .any(|pattern| pattern.matches(namespace))
     }
 
     fn takes_from(&self, namespace: &str) -> bool {
@@ -105,7 +107,10 @@ impl<'a> Reflector<'a> {
         }
         if is_source {
             let names_it = |copy: &Id, it: &Summary| copy::source_of(copy, &it.annotations) == Ok(Some(Id::clone(id)));
-            let offers = pushed.into_iter().chain(self.pushing.lock().get(id).cloned()).collect::<Vec<_>>();
+            let offers = pushed
+                .into_iter()
+                .chain(self.pushing.lock().get(id).cloned())
+                .collect::<Vec<_>>();
             let automatic = offers.iter().flat_map(|offer| self.copies_of(id, offer));
             for copy in self.sources.find(None, names_it).into_iter().chain(automatic) {
                 self.work.expect(&copy, Priority::Bulk);
@@ -117,7 +122,11 @@ impl<'a> Reflector<'a> {
         let pushing = self.pushing.lock().clone();
         let automatic = pushing.iter().flat_map(|(source, offer)| self.copies_of(source, offer));
         let annotated = self.sources.find(None, |_, summary| is_annotated(summary));
-        for key in annotated.into_iter().chain(automatic).chain(self.owned.ids().into_iter().map(Arc::new)) {
+        for key in annotated
+            .into_iter()
+            .chain(automatic)
+            .chain(self.owned.ids().into_iter().map(Arc::new))
+        {
             self.work.expect(&key, Priority::Bulk);
         }
     }
@@ -125,7 +134,14 @@ impl<'a> Reflector<'a> {
     fn copies_of(&self, source: &Id, offer: &Offer) -> Vec<Key> {
         let all = self.cx.api.cluster.namespaces().named().into_iter();
         let wanted = all.filter(|(name, namespace)| offer.pushes_to(name, namespace.unpack().labels()) == Answer::Yes);
-        wanted.map(|(namespace, _)| Arc::new(Id { namespace, ..source.clone() })).collect()
+        wanted
+            .map(|(namespace, _)| {
+                Arc::new(Id {
+                    namespace,
+                    ..source.clone()
+                })
+            })
+            .collect()
     }
 
     /// Never returns.
@@ -135,10 +151,20 @@ impl<'a> Reflector<'a> {
         let mut known: BTreeMap<Str, Packed> = mirror.named().into_iter().collect();
         while changes.changed().await.is_ok() {
             let before = std::mem::replace(&mut known, mirror.named().into_iter().collect());
-            let changed = known.iter().filter(|(name, namespace)| before.get(*name) != Some(namespace));
-            for name in changed.map(|(name, _)| name).chain(before.keys().filter(|name| !known.contains_key(*name))) {
+            let changed = known
+                .iter()
+                .filter(|(name, namespace)| before.get(*name) != Some(namespace));
+            for name in changed
+                .map(|(name, _)| name)
+                .chain(before.keys().filter(|name| !known.contains_key(*name)))
+            {
                 let mut copies = self.sources.find(Some(name), |_, summary| is_annotated(summary));
-                let copy = |source: &Key| Arc::new(Id { namespace: name.clone(), ..Id::clone(source) });
+                let copy = |source: &Key| {
+                    Arc::new(Id {
+                        namespace: name.clone(),
+                        ..Id::clone(source)
+                    })
+                };
                 copies.extend(self.pushing.lock().keys().map(copy));
                 copies.iter().for_each(|copy| self.work.add(copy, Priority::Urgent));
             }
@@ -156,7 +182,12 @@ pub(crate) fn origin(cx: &Context, sources: &Sources, copy: &Id, summary: &Summa
 
 /// Null if the watch has not shown it.
 fn namespace(cx: &Context, name: &str) -> Value {
-    cx.api.cluster.namespaces().get("", name).map(|namespace| namespace.unpack()).unwrap_or_default()
+    cx.api
+        .cluster
+        .namespaces()
+        .get("", name)
+        .map(|namespace| namespace.unpack())
+        .unwrap_or_default()
 }
 
 fn is_annotated(summary: &Summary) -> bool {

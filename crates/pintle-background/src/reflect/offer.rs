@@ -34,7 +34,10 @@ impl Offer {
     pub(super) fn read(annotations: &Value) -> Option<Self> {
         let allowed = Namespaces::read(annotations, "reflection-allowed", "reflection-allowed-namespaces");
         let automatic = || Namespaces::read(annotations, "reflection-auto-enabled", "reflection-auto-namespaces");
-        (allowed.is_on || allowed.fault.is_some()).then(|| Self { allowed, automatic: automatic() })
+        (allowed.is_on || allowed.fault.is_some()).then(|| Self {
+            allowed,
+            automatic: automatic(),
+        })
     }
 
     pub(super) fn fault(&self) -> Option<&str> {
@@ -52,7 +55,8 @@ impl Offer {
 
     /// Whether the namespace gets a copy without asking.
     pub(super) fn pushes_to(&self, namespace: &str, labels: &Value) -> Answer {
-        self.allows(namespace, labels).min(self.automatic.has(namespace, labels))
+        self.allows(namespace, labels)
+            .min(self.automatic.has(namespace, labels))
     }
 }
 
@@ -91,7 +95,11 @@ impl Namespaces {
 
     fn has(&self, namespace: &str, labels: &Value) -> Answer {
         // As in Reflector, it is a pattern's first match that must be the whole name.
-        let is_named = || self.patterns.iter().any(|it| it.search(namespace).matches().next() == Some(namespace));
+        let is_named = || {
+            self.patterns
+                .iter()
+                .any(|it| it.search(namespace).matches().next() == Some(namespace))
+        };
         let is_selected = || self.selector.as_ref().is_some_and(|selector| selector.matches(labels));
         match self.is_on && (!self.is_narrowed || is_named() || is_selected()) {
             true => Answer::Yes,
@@ -110,11 +118,17 @@ mod tests {
 
     /// Whether a source pushes to `team-1`, `team-1-old`, and `shop` with the label `env=live`.
     fn pushes(annotations: &[(&str, &str)]) -> [Answer; 3] {
-        let on = [("allowed", "True"), ("auto-enabled", "true")].iter().chain(annotations);
+        let on = [("allowed", "True"), ("auto-enabled", "true")]
+            .iter()
+            .chain(annotations);
         let mut map = Value::Null;
         on.for_each(|(key, value)| map.set(&[&format!("{PREFIX}reflection-{key}")], *value));
-        [("team-1", json!({})), ("team-1-old", json!({})), ("shop", json!({"env": "live"}))]
-            .map(|(name, labels)| Offer::read(&map).map_or(No, |offer| offer.pushes_to(name, &labels)))
+        [
+            ("team-1", json!({})),
+            ("team-1-old", json!({})),
+            ("shop", json!({"env": "live"})),
+        ]
+        .map(|(name, labels)| Offer::read(&map).map_or(No, |offer| offer.pushes_to(name, &labels)))
     }
 
     #[test]
@@ -124,10 +138,16 @@ mod tests {
         assert_eq!(pushes(&[("auto-enabled", "")]), [No; 3]);
         assert_eq!(pushes(&[("allowed-namespaces", "sho, team-\\d+")]), [Yes, No, No]);
         assert_eq!(
-            pushes(&[("auto-namespaces", "team-1"), ("auto-namespaces-selector", "env in (live)")]),
+            pushes(&[
+                ("auto-namespaces", "team-1"),
+                ("auto-namespaces-selector", "env in (live)")
+            ]),
             [Yes, No, Yes]
         );
-        assert_eq!(pushes(&[("allowed-namespaces", "team.*"), ("auto-namespaces", "shop,team-1")]), [Yes, No, No]);
+        assert_eq!(
+            pushes(&[("allowed-namespaces", "team.*"), ("auto-namespaces", "shop,team-1")]),
+            [Yes, No, No]
+        );
     }
 
     #[test]

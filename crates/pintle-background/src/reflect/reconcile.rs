@@ -31,7 +31,8 @@ pub(super) struct Case<'a> {
 
 impl Case<'_> {
     pub(super) fn is_automatic(&self) -> bool {
-        self.live.is_none_or(|live| !self.is_named_by(live) || copy::is_automatic(self.copy, live, self.source_id))
+        self.live
+            .is_none_or(|live| !self.is_named_by(live) || copy::is_automatic(self.copy, live, self.source_id))
     }
 
     fn is_named_by(&self, live: &Summary) -> bool {
@@ -39,8 +40,12 @@ impl Case<'_> {
     }
 
     fn evaluation(&self) -> Evaluation {
-        let Some(source) = self.source else { return Evaluation::SourceMissing };
-        let Some(offer) = Offer::read(&source.annotations) else { return Evaluation::Unwanted };
+        let Some(source) = self.source else {
+            return Evaluation::SourceMissing;
+        };
+        let Some(offer) = Offer::read(&source.annotations) else {
+            return Evaluation::Unwanted;
+        };
         let (name, labels) = (&self.copy.namespace, self.namespace.labels());
         let answer = match self.is_automatic() {
             true if self.copy.name != self.source_id.name => Answer::No,
@@ -64,11 +69,18 @@ impl Reflector<'_> {
         let (live, namespace) = (self.sources.get(&key), namespace(self.cx, &key.namespace));
         let is_reserved = is_bookkeeping(&key, &self.cx.options.namespace)
             || *key
-                == Id::new("v1", "ConfigMap", &self.cx.options.namespace, &self.cx.api.cluster.options().config_map);
+                == Id::new(
+                    "v1",
+                    "ConfigMap",
+                    &self.cx.options.namespace,
+                    &self.cx.api.cluster.options().config_map,
+                );
         if is_reserved || self.options.excludes(&key.namespace) || namespace.is_terminating() {
             return Ok(self.forget(&key));
         }
-        let named = live.as_ref().map_or(Ok(None), |live| copy::source_of(&key, &live.annotations))?;
+        let named = live
+            .as_ref()
+            .map_or(Ok(None), |live| copy::source_of(&key, &live.annotations))?;
         if named.is_some() && self.is_in_circle(&key) {
             return Err(Error::Annotation("`reflects` leads back to this very object".into()));
         }
@@ -77,7 +89,13 @@ impl Reflector<'_> {
             Some(source_id) => {
                 let source = self.sources.get(&source_id);
                 let (source, live) = (source.as_deref(), live.as_deref());
-                let case = Case { copy: &key, source_id: &source_id, source, live, namespace: &namespace };
+                let case = Case {
+                    copy: &key,
+                    source_id: &source_id,
+                    source,
+                    live,
+                    namespace: &namespace,
+                };
                 match self.decide(&case) {
                     action @ (Action::Write(_) | Action::Delete) => self.write(&case, action).await?,
                     action => self.leave(&case, action),
@@ -85,7 +103,11 @@ impl Reflector<'_> {
             }
         };
         if let Some(problem) = live.and_then(|live| self.problem_as_source(&key, &live)) {
-            outcome = Outcome { is_managed: true, problem: Some(problem), ..outcome };
+            outcome = Outcome {
+                is_managed: true,
+                problem: Some(problem),
+                ..outcome
+            };
         }
         Ok(outcome)
     }
@@ -95,8 +117,16 @@ impl Reflector<'_> {
         let is_refused = matches!(evaluation, Evaluation::Unwanted | Evaluation::SourceMissing);
         let is_permitted = self.options.takes_from(&case.source_id.namespace);
         let facts = Facts {
-            rule: if is_refused && !is_automatic { RuleState::Orphaning } else { RuleState::Synchronizing },
-            trigger: if is_permitted { TriggerState::Present } else { TriggerState::Excluded },
+            rule: if is_refused && !is_automatic {
+                RuleState::Orphaning
+            } else {
+                RuleState::Synchronizing
+            },
+            trigger: if is_permitted {
+                TriggerState::Present
+            } else {
+                TriggerState::Excluded
+            },
             evaluation,
             ..Facts::WANTED
         };
@@ -132,9 +162,11 @@ impl Reflector<'_> {
                 format!("it is no copy of {source}, which would be copied to its place"),
                 "delete it, or leave its namespace out of the source's annotations",
             ),
-            (Action::Keep(_), _) if case.live.is_some() => {
-                (State::Failing, format!("it is kept as it is, since {source} has a fault"), "see the source's events")
-            }
+            (Action::Keep(_), _) if case.live.is_some() => (
+                State::Failing,
+                format!("it is kept as it is, since {source} has a fault"),
+                "see the source's events",
+            ),
             // Whoever asks for a source need not be allowed to know whether it exists.
             (Action::Release(Release::Orphaned), _) => (
                 State::Failing,
@@ -155,7 +187,10 @@ impl Reflector<'_> {
         if matches!(action, Action::Release(_)) {
             self.forget(case.copy);
         }
-        Outcome { problem: Some(Problem::new(Arc::clone(case.copy), state, &cause, remedy)), ..Outcome::managed() }
+        Outcome {
+            problem: Some(Problem::new(Arc::clone(case.copy), state, &cause, remedy)),
+            ..Outcome::managed()
+        }
     }
 
     fn forget(&self, copy: &Key) -> Outcome {
@@ -167,7 +202,9 @@ impl Reflector<'_> {
     /// The source that wants an automatic copy here. Of several, the one whose namespace sorts first.
     fn pusher(&self, copy: &Id, namespace: &Value) -> Option<Id> {
         let pushing = self.pushing.lock();
-        let namesakes = pushing.iter().filter(|(source, _)| (&source.kind, &source.name) == (&copy.kind, &copy.name));
+        let namesakes = pushing
+            .iter()
+            .filter(|(source, _)| (&source.kind, &source.name) == (&copy.kind, &copy.name));
         let mut others = namesakes.filter(|(source, _)| source.namespace != copy.namespace && !namespace.is_null());
         let found = others.find(|(_, offer)| offer.pushes_to(&copy.namespace, namespace.labels()) == Answer::Yes);
         found.map(|(source, _)| Id::clone(source))
@@ -175,7 +212,9 @@ impl Reflector<'_> {
 
     fn is_in_circle(&self, copy: &Id) -> bool {
         let next = |id: &Id| copy::source_of(id, &self.sources.get(id)?.annotations).ok()?;
-        std::iter::successors(next(copy), next).take(LONGEST_CHAIN).any(|id| id == *copy)
+        std::iter::successors(next(copy), next)
+            .take(LONGEST_CHAIN)
+            .any(|id| id == *copy)
     }
 
     fn problem_as_source(&self, key: &Key, summary: &Summary) -> Option<Problem> {
@@ -187,8 +226,12 @@ impl Reflector<'_> {
         if offer.is_automatic() && !self.options.takes_from(&key.namespace) {
             return Some(failing(&not_a_source(key), SOURCE_REMEDY));
         }
-        (offer.is_automatic() && CREDENTIALS.contains(&summary.kind.as_str()))
-            .then(|| failing("a Secret of its type is not copied automatically", "make a direct copy of another type"))
+        (offer.is_automatic() && CREDENTIALS.contains(&summary.kind.as_str())).then(|| {
+            failing(
+                "a Secret of its type is not copied automatically",
+                "make a direct copy of another type",
+            )
+        })
     }
 }
 

@@ -61,15 +61,27 @@ impl Reflector<'_> {
         if let Some(settled) = settled.filter(|it| Some(it.source) == case.source.map(copy::digest))
             && settled.next_repair > Instant::now()
         {
-            return Ok(Outcome { again: Some(settled.next_repair - Instant::now()), ..Outcome::managed() });
+            return Ok(Outcome {
+                again: Some(settled.next_repair - Instant::now()),
+                ..Outcome::managed()
+            });
         }
-        let shared = self.reads.share(case.source_id, case.source.map_or(0, |source| source.revision));
+        let shared = self
+            .reads
+            .share(case.source_id, case.source.map_or(0, |source| source.revision));
         let read = async || {
             let source = self.cx.api.get(case.source_id).await?;
             Ok::<_, Error>(source.map(|source| (source.clone(), Summary::of(&source))))
         };
-        let (source, summary) = shared.get_or_try_init(read).await?.as_ref().ok_or_else(|| stale(case.source_id))?;
-        let case = Case { source: Some(summary), ..*case };
+        let (source, summary) = shared
+            .get_or_try_init(read)
+            .await?
+            .as_ref()
+            .ok_or_else(|| stale(case.source_id))?;
+        let case = Case {
+            source: Some(summary),
+            ..*case
+        };
         if case.live.is_none() && settled.is_none() {
             match self.fill(&case, source, None).await {
                 Err(error) if error.is_race() => {}
@@ -78,11 +90,21 @@ impl Reflector<'_> {
         }
         let live = self.cx.api.get(case.copy).await?.map(slim);
         let summary = live.as_ref().map(Summary::of);
-        self.fill(&Case { live: summary.as_ref(), ..case }, source, live).await
+        self.fill(
+            &Case {
+                live: summary.as_ref(),
+                ..case
+            },
+            source,
+            live,
+        )
+        .await
     }
 
     async fn fill(&self, case: &Case<'_>, source: &Value, live: Option<Value>) -> Result<Outcome, Error> {
-        let (api, Some(summary)) = (&self.cx.api, case.source) else { return Err(stale(case.source_id)) };
+        let (api, Some(summary)) = (&self.cx.api, case.source) else {
+            return Err(stale(case.source_id));
+        };
         let filled = |object| copy::filled(object, source, summary, case.is_automatic(), api.now());
         self.cx.check_pause(&self.work.actor)?;
         let (verb, written) = match (self.decide(case), live) {
@@ -97,14 +119,25 @@ impl Reflector<'_> {
             Err(error) if error.is(pintle_cluster::Error::is_namespace_terminating) => return Ok(Outcome::default()),
             written => written?,
         };
-        let is_repair = self.settled.lock().get(case.copy).is_some_and(|it| it.source == copy::digest(summary));
+        let is_repair = self
+            .settled
+            .lock()
+            .get(case.copy)
+            .is_some_and(|it| it.source == copy::digest(summary));
         let change = summary.changed_keys(case.live.unwrap_or(summary));
         let (verb, reason) = match (is_repair, case.live) {
             (true, None) => (Verb::Repaired, "it had been deleted"),
             (true, Some(_)) => (Verb::Repaired, "it had been edited"),
             (false, _) => (verb, ""),
         };
-        self.cx.record(verb, &stored, Attribution { keys: change, ..self.attribution(case, reason) });
+        self.cx.record(
+            verb,
+            &stored,
+            Attribution {
+                keys: change,
+                ..self.attribution(case, reason)
+            },
+        );
         self.settle(case, &Summary::of(&stored), summary, is_repair);
         Ok(Outcome::managed())
     }
@@ -113,30 +146,52 @@ impl Reflector<'_> {
     async fn delete(&self, case: &Case<'_>) -> Result<Outcome, Error> {
         let (api, namespace) = (&self.cx.api, Id::new("v1", "Namespace", "", &case.copy.namespace));
         // The source is read last, so that what it says is at least as new as the copy.
-        let Some(live) = delete::read(api, case.copy).await?.transpose() else { return Err(stale(case.copy)) };
+        let Some(live) = delete::read(api, case.copy).await?.transpose() else {
+            return Err(stale(case.copy));
+        };
         let namespace = delete::read(api, &namespace).await?;
         let source = delete::read(api, case.source_id).await?;
         let (live_summary, source_summary) = (Summary::of(&live), source.as_ref().map(Summary::of));
         let namespace = namespace.as_ref().unwrap_or(Value::NULL);
-        let case = &Case { source: source_summary.as_ref(), live: Some(&live_summary), namespace, ..*case };
+        let case = &Case {
+            source: source_summary.as_ref(),
+            live: Some(&live_summary),
+            namespace,
+            ..*case
+        };
         let reason = match (self.decide(case), source.as_ref().zip(case.source)) {
             (Action::Delete, None) => "its source was deleted",
             (Action::Delete, Some(_)) => "its source no longer asks for it",
             (Action::Write(Write::Replace), Some((object, summary))) => {
-                api.check_recreation(&copy::filled(copy::blank(case.copy, object), object, summary, true, api.now()))
-                    .await?;
+                api.check_recreation(&copy::filled(
+                    copy::blank(case.copy, object),
+                    object,
+                    summary,
+                    true,
+                    api.now(),
+                ))
+                .await?;
                 "it cannot be updated in place, and is created again"
             }
             // The watches are behind, and will bring another turn.
             _ => return Err(stale(case.copy)),
         };
-        delete::delete(self.cx, Proof::by_source(&live, &source, self.attribution(case, reason)), None).await?;
+        delete::delete(
+            self.cx,
+            Proof::by_source(&live, &source, self.attribution(case, reason)),
+            None,
+        )
+        .await?;
         Ok(Outcome::default())
     }
 
     fn attribution(&self, case: &Case<'_>, reason: &str) -> Attribution {
         let source = Some(case.source_id.clone());
-        Attribution { source, reason: reason.into(), ..Attribution::new(self.work.actor.clone()) }
+        Attribution {
+            source,
+            reason: reason.into(),
+            ..Attribution::new(self.work.actor.clone())
+        }
     }
 
     /// Notes that a copy is right, and that an automatic one is ours from now on.
@@ -148,7 +203,12 @@ impl Reflector<'_> {
         if was_repaired {
             next_repair = now + repairs.delay();
         }
-        let settled = Settled { source: copy::digest(source), revision: live.revision, repairs, next_repair };
+        let settled = Settled {
+            source: copy::digest(source),
+            revision: live.revision,
+            repairs,
+            next_repair,
+        };
         all.insert(Arc::clone(case.copy), settled);
     }
 

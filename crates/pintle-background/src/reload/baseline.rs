@@ -41,7 +41,9 @@ pub(super) struct Source {
 impl Source {
     /// A deleted source has the hash of no data.
     pub(super) fn hash(&self) -> Str {
-        self.summary.as_ref().map_or_else(|| sha1(Vec::new()), |summary| summary.hash.clone())
+        self.summary
+            .as_ref()
+            .map_or_else(|| sha1(Vec::new()), |summary| summary.hash.clone())
     }
 
     pub(super) fn change(&self) -> Option<&Change> {
@@ -90,10 +92,22 @@ impl Baseline {
                     self.0.insert(key(&source.id), entry);
                     continue;
                 }
-                Some(entry) if !followed || is_older(&entry) => Entry { hash: hash.clone(), followed, ..entry },
+                Some(entry) if !followed || is_older(&entry) => Entry {
+                    hash: hash.clone(),
+                    followed,
+                    ..entry
+                },
                 Some(entry) => Entry { followed, ..entry },
-                None if followed && source.change().is_some_and(is_news) => Entry { hash: "".into(), since, followed },
-                None => Entry { hash: hash.clone(), since, followed },
+                None if followed && source.change().is_some_and(is_news) => Entry {
+                    hash: "".into(),
+                    since,
+                    followed,
+                },
+                None => Entry {
+                    hash: hash.clone(),
+                    since,
+                    followed,
+                },
             };
             let has_changed = entry.hash != hash;
             self.0.insert(key(&source.id), entry);
@@ -104,6 +118,13 @@ impl Baseline {
 
     /// Notes that the workload has been restarted for a source.
     pub(super) fn accept(&mut self, source: &Source) {
-        self.0.insert(key(&source.id), Entry { hash: source.hash(), since: 0, followed: true });
+        self.0.insert(
+            key(&source.id),
+            Entry {
+                hash: source.hash(),
+                since: 0,
+                followed: true,
+            },
+        );
     }
 }

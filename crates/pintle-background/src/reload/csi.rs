@@ -27,21 +27,37 @@ impl Classes {
     }
 
     pub(super) fn names(&self, namespace: &str) -> Vec<Key> {
-        in_namespace(&self.classes, namespace).map(|(id, _)| Arc::clone(id)).collect()
+        in_namespace(&self.classes, namespace)
+            .map(|(id, _)| Arc::clone(id))
+            .collect()
     }
 
     /// Takes in a class or a status, and gives the class that has changed.
     pub(super) fn apply(&mut self, id: Key, object: &Value, now: Timestamp) -> Option<Key> {
         if id.kind == "SecretProviderClass" {
             let Summary { hash, change, .. } = self.get(&id).as_deref().cloned().unwrap_or_default();
-            self.classes.insert(Arc::clone(&id), Arc::new(Summary { hash, change, ..Summary::of(object) }));
+            self.classes.insert(
+                Arc::clone(&id),
+                Arc::new(Summary {
+                    hash,
+                    change,
+                    ..Summary::of(object)
+                }),
+            );
             return Some(id);
         }
         let (status, namespace) = (&object["status"], id.namespace.clone());
         let class = status["secretProviderClassName"].as_str()?;
-        let versions = status["objects"].items().iter().map(|it| (it["id"].text(), it["version"].text()));
+        let versions = status["objects"]
+            .items()
+            .iter()
+            .map(|it| (it["id"].text(), it["version"].text()));
         let pairs = versions.chain([("SecretProviderClassName", class)]);
-        let hash = sha1(pairs.map(|(key, value)| format!("{key}={value}").into_bytes()).collect());
+        let hash = sha1(
+            pairs
+                .map(|(key, value)| format!("{key}={value}").into_bytes())
+                .collect(),
+        );
         if self.mounted.insert(id, hash.clone())? == hash {
             return None;
         }

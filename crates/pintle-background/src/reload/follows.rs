@@ -37,7 +37,9 @@ impl Follows {
     pub(super) fn of(workload: &Value, options: &ReloadOptions) -> Self {
         let mut follows = Self::default();
         if !template::of(workload)["spec"]["containers"].items().is_empty() {
-            options.source_kinds().for_each(|source| follows.add(workload, source, options));
+            options
+                .source_kinds()
+                .for_each(|source| follows.add(workload, source, options));
         }
         follows
     }
@@ -65,14 +67,17 @@ impl Follows {
 
     pub(super) fn references(&self, namespace: &str) -> impl Iterator<Item = Id> {
         self.kinds.iter().flat_map(move |OfKind { source, referenced, .. }| {
-            referenced.iter().map(move |name| Id::new(source.api_version, source.kind, namespace, name))
+            referenced
+                .iter()
+                .map(move |name| Id::new(source.api_version, source.kind, namespace, name))
         })
     }
 
     fn add(&mut self, workload: &Value, source: &'static SourceKind, options: &ReloadOptions) {
         let (own, template) = (workload.annotations(), template::of(workload));
-        let has_own =
-            [source.named, source.auto, AUTO, SEARCH].iter().any(|key| options.annotation(own, key).is_some());
+        let has_own = [source.named, source.auto, AUTO, SEARCH]
+            .iter()
+            .any(|key| options.annotation(own, key).is_some());
         let annotations = if has_own { own } else { template.annotations() };
         let text = |key: &str| options.annotation(annotations, key).unwrap_or_default();
 
@@ -80,7 +85,11 @@ impl Follows {
         for entry in list(text(source.named)) {
             match Regex::new(&format!("^{entry}$")) {
                 Ok(pattern) => named.push(pattern),
-                Err(error) => _ = self.fault.get_or_insert(format!("{}: {error}", options.key(source.named))),
+                Err(error) => {
+                    _ = self
+                        .fault
+                        .get_or_insert(format!("{}: {error}", options.key(source.named)))
+                }
             }
         }
         let switches = [text(AUTO), text(source.auto)];
@@ -90,9 +99,21 @@ impl Follows {
             referenced.extend(template::references(template, source.kind).into_iter().map(Str::new));
         }
         if !named.is_empty() || !referenced.is_empty() {
-            let excluded = list(options.annotation(own, source.excluded).unwrap_or_default()).map(Str::new).collect();
-            let for_references = if is_auto { Interest::Always } else { Interest::IfMatching };
-            self.kinds.push(OfKind { source, excluded, named, referenced, for_references });
+            let excluded = list(options.annotation(own, source.excluded).unwrap_or_default())
+                .map(Str::new)
+                .collect();
+            let for_references = if is_auto {
+                Interest::Always
+            } else {
+                Interest::IfMatching
+            };
+            self.kinds.push(OfKind {
+                source,
+                excluded,
+                named,
+                referenced,
+                for_references,
+            });
         }
     }
 }
@@ -111,18 +132,29 @@ mod tests {
     /// What a workload that reads the Secret and the ConfigMap `db` follows. `R` stands for Reloader's domain.
     fn followed(own: &[(&str, &str)], on_template: &[(&str, &str)], options: &ReloadOptions) -> String {
         let map = |all: &[(&str, &str)]| {
-            Value::object(all.iter().map(|(key, value)| (key.replace('R', "reloader.stakater.com"), *value)))
+            Value::object(
+                all.iter()
+                    .map(|(key, value)| (key.replace('R', "reloader.stakater.com"), *value)),
+            )
         };
         let container = json!({"envFrom": [{"secretRef": {"name": "db"}}, {"configMapRef": {"name": "db"}}]});
         let template = json!({"metadata": {"annotations": map(on_template)}, "spec": {"containers": [container]}});
-        let follows =
-            Follows::of(&json!({"metadata": {"annotations": map(own)}, "spec": {"template": template}}), options);
+        let follows = Follows::of(
+            &json!({"metadata": {"annotations": map(own)}, "spec": {"template": template}}),
+            options,
+        );
         let sources = [("Secret", "db"), ("ConfigMap", "db"), ("Secret", "db-2")].into_iter();
         let shown = sources.filter_map(|(kind, name)| {
             let interest = follows.interest(&Id::new("v1", kind, "", name))?;
-            Some(format!("{kind}/{name}{}", if interest == Interest::IfMatching { "?" } else { "" }))
+            Some(format!(
+                "{kind}/{name}{}",
+                if interest == Interest::IfMatching { "?" } else { "" }
+            ))
         });
-        shown.chain(follows.fault.as_ref().map(|_| "fault".into())).collect::<Vec<_>>().join(" ")
+        shown
+            .chain(follows.fault.as_ref().map(|_| "fault".into()))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[test]
@@ -131,10 +163,22 @@ mod tests {
         assert_eq!(own(&[]), "");
         assert_eq!(own(&[("R/auto", "True")]), "Secret/db ConfigMap/db");
         assert_eq!(own(&[("R/auto", "yes")]), "");
-        assert_eq!(own(&[("R/auto", "false"), ("configmap.R/auto", "true")]), "ConfigMap/db");
-        assert_eq!(own(&[("R/search", "true"), ("secret.R/auto", "true")]), "Secret/db ConfigMap/db?");
-        assert_eq!(own(&[("R/search", "true"), ("secret.R/reload", "db.*")]), "Secret/db ConfigMap/db? Secret/db-2");
-        assert_eq!(own(&[("secret.R/reload", "db.*"), ("secrets.exclude.R/reload", "x, db")]), "Secret/db-2");
+        assert_eq!(
+            own(&[("R/auto", "false"), ("configmap.R/auto", "true")]),
+            "ConfigMap/db"
+        );
+        assert_eq!(
+            own(&[("R/search", "true"), ("secret.R/auto", "true")]),
+            "Secret/db ConfigMap/db?"
+        );
+        assert_eq!(
+            own(&[("R/search", "true"), ("secret.R/reload", "db.*")]),
+            "Secret/db ConfigMap/db? Secret/db-2"
+        );
+        assert_eq!(
+            own(&[("secret.R/reload", "db.*"), ("secrets.exclude.R/reload", "x, db")]),
+            "Secret/db-2"
+        );
         assert_eq!(own(&[("secret.R/reload", "d, (, db")]), "Secret/db fault");
     }
 
@@ -143,18 +187,40 @@ mod tests {
         let options = ReloadOptions::default();
         let auto = [("R/auto", "true"), ("secrets.exclude.R/reload", "db")];
         assert_eq!(followed(&[], &auto, &options), "Secret/db ConfigMap/db");
-        assert_eq!(followed(&[("secret.R/reload", "db-2")], &auto, &options), "ConfigMap/db Secret/db-2");
+        assert_eq!(
+            followed(&[("secret.R/reload", "db-2")], &auto, &options),
+            "ConfigMap/db Secret/db-2"
+        );
         assert_eq!(followed(&[("R/auto", "false")], &auto, &options), "");
     }
 
     #[test]
     fn the_operator_can_follow_all_ignore_a_kind_and_rename_a_key() {
-        let all = ReloadOptions { auto_all: true, ..ReloadOptions::default() };
+        let all = ReloadOptions {
+            auto_all: true,
+            ..ReloadOptions::default()
+        };
         assert_eq!(followed(&[], &[], &all), "Secret/db ConfigMap/db");
         assert_eq!(followed(&[("secret.R/auto", "false")], &[], &all), "ConfigMap/db");
-        assert_eq!(followed(&[], &[], &ReloadOptions { ignored_kinds: vec!["ConfigMap"], ..all }), "Secret/db");
-        let renamed = ReloadOptions { renamed: [(AUTO.into(), "corp/auto".into())].into(), ..ReloadOptions::default() };
+        assert_eq!(
+            followed(
+                &[],
+                &[],
+                &ReloadOptions {
+                    ignored_kinds: vec!["ConfigMap"],
+                    ..all
+                }
+            ),
+            "Secret/db"
+        );
+        let renamed = ReloadOptions {
+            renamed: [(AUTO.into(), "corp/auto".into())].into(),
+            ..ReloadOptions::default()
+        };
         assert_eq!(followed(&[("R/auto", "true")], &[], &renamed), "");
-        assert_eq!(followed(&[("corp/auto", "true")], &[], &renamed), "Secret/db ConfigMap/db");
+        assert_eq!(
+            followed(&[("corp/auto", "true")], &[], &renamed),
+            "Secret/db ConfigMap/db"
+        );
     }
 }

@@ -23,8 +23,12 @@ use crate::restart::later;
 use crate::{Error, Id};
 
 /// What the API server adds to a Job and to its Pod template, for that one Job.
-const GENERATED_LABELS: [&str; 4] =
-    ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
+const GENERATED_LABELS: [&str; 4] = [
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+];
 /// The least that a Job takes to start a Pod, end and be removed.
 const SHORTEST_LIFE: SignedDuration = SignedDuration::from_secs(5);
 /// After this, a deletion that has not shown is taken never to have reached the server.
@@ -57,12 +61,19 @@ impl Reloader<'_> {
         attribution: Attribution,
     ) -> Result<(), Error> {
         let (spec, now) = (&marked["spec"], self.cx.api.now());
-        let name = format!("{:.52}-{}", marked.name(), short_hash::<5>(&format!("{} {now}", marked.uid())));
+        let name = format!(
+            "{:.52}-{}",
+            marked.name(),
+            short_hash::<5>(&format!("{} {now}", marked.uid()))
+        );
         let mut job = Id::new("batch/v1", "Job", &key.namespace, &name).object();
         for map in ["labels", "annotations"] {
             job.set(&["metadata", map], &spec["jobTemplate"]["metadata"][map]);
         }
-        job.set(&["metadata", "annotations", "cronjob.kubernetes.io/instantiate"], "manual");
+        job.set(
+            &["metadata", "annotations", "cronjob.kubernetes.io/instantiate"],
+            "manual",
+        );
         let owner =
             json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": key.name, "uid": row.uid, "controller": true});
         job.set(&["metadata", "ownerReferences"], Value::array([owner]));
@@ -71,10 +82,19 @@ impl Reloader<'_> {
         self.cx.api.dry_run(true).create(&job).await?;
 
         let mut planned = PlannedJob::new(job, "", now, attribution);
-        if ["successfulJobsHistoryLimit", "failedJobsHistoryLimit"].iter().any(|key| spec[*key].as_i64() == Some(0)) {
+        if ["successfulJobsHistoryLimit", "failedJobsHistoryLimit"]
+            .iter()
+            .any(|key| spec[*key].as_i64() == Some(0))
+        {
             planned.kept = Some(0);
         }
-        self.rows.set(key, Some(Row { job: Some(planned), ..row }));
+        self.rows.set(
+            key,
+            Some(Row {
+                job: Some(planned),
+                ..row
+            }),
+        );
         self.finish_job(key).await
     }
 
@@ -88,8 +108,18 @@ impl Reloader<'_> {
         let manifest = successor(marked.clone());
         self.cx.api.check_recreation(&manifest).await?;
         let live = delete::read(&self.cx.api, key).await?.transpose();
-        let live = live.filter(|live| is_same(live, judged)).ok_or_else(|| Error::Stale(key.to_string()))?;
-        self.plan_job(key, Some(PlannedJob::new(manifest, live.uid(), self.cx.api.now(), attribution.clone())));
+        let live = live
+            .filter(|live| is_same(live, judged))
+            .ok_or_else(|| Error::Stale(key.to_string()))?;
+        self.plan_job(
+            key,
+            Some(PlannedJob::new(
+                manifest,
+                live.uid(),
+                self.cx.api.now(),
+                attribution.clone(),
+            )),
+        );
         self.rows.save().await.inspect_err(|_| self.plan_job(key, None))?;
         match delete::delete(self.cx, Proof::by_label(&live, attribution), Some("Background")).await {
             Ok(true) => self.finish_job(key).await,
@@ -105,7 +135,9 @@ impl Reloader<'_> {
 
     /// Creates the Job that is planned for a workload, if there is one.
     pub(super) async fn finish_job(&self, key: &Key) -> Result<(), Error> {
-        let Some(planned) = self.rows.get(key).and_then(|row| row.job) else { return Ok(()) };
+        let Some(planned) = self.rows.get(key).and_then(|row| row.job) else {
+            return Ok(());
+        };
         let (id, now) = (Id::of(&planned.manifest), self.cx.api.now());
         self.rows.save().await?;
         match self.cx.api.get(&id).await? {
@@ -119,7 +151,14 @@ impl Reloader<'_> {
             Some(new) => self.hand_on_baseline(key, &planned, &new),
             None if planned.may_have_run(now) => {
                 let reason = "it may have been run again and cleaned up already, so it is not run once more".into();
-                self.cx.record(Verb::Released, &id.object(), Attribution { reason, ..self.attribution_of(&planned) });
+                self.cx.record(
+                    Verb::Released,
+                    &id.object(),
+                    Attribution {
+                        reason,
+                        ..self.attribution_of(&planned)
+                    },
+                );
             }
             None => self.create_job(key, planned).await?,
         }
@@ -138,12 +177,19 @@ impl Reloader<'_> {
                 self.workloads.lock().note_run(key, &job, self.options);
                 let mut cron_job = key.object();
                 cron_job.set(&["metadata", "uid"], &job["metadata"]["ownerReferences"][0]["uid"]);
-                self.cx.record(Verb::Restarted, &cron_job, self.attribution_of(&planned));
+                self.cx
+                    .record(Verb::Restarted, &cron_job, self.attribution_of(&planned));
             }
             Err(error) if error.is(|it| it.is_namespace_terminating() || it.is_not_found() && !it.is_not_served()) => {}
             Err(error) => {
                 if error.is_transient() {
-                    self.plan_job(key, Some(PlannedJob { is_unsent: false, ..planned }));
+                    self.plan_job(
+                        key,
+                        Some(PlannedJob {
+                            is_unsent: false,
+                            ..planned
+                        }),
+                    );
                 }
                 return Err(error);
             }
@@ -155,7 +201,13 @@ impl Reloader<'_> {
     fn hand_on_baseline(&self, key: &Key, planned: &PlannedJob, job: &Value) {
         let method = Method::of(job, self.options);
         if key.kind == "Job" && method.read(job) == method.read(&planned.manifest) {
-            self.rows.set(key, self.rows.get(key).map(|row| Row { uid: job.uid().into(), ..row }));
+            self.rows.set(
+                key,
+                self.rows.get(key).map(|row| Row {
+                    uid: job.uid().into(),
+                    ..row
+                }),
+            );
         }
     }
 
@@ -175,16 +227,44 @@ impl Reloader<'_> {
     }
 
     fn attribution_of(&self, planned: &PlannedJob) -> Attribution {
-        let PlannedJob { trigger, keys, user, reason, .. } = planned.clone();
-        Attribution { trigger, keys, user, reason, ..Attribution::new(self.work.actor.clone()) }
+        let PlannedJob {
+            trigger,
+            keys,
+            user,
+            reason,
+            ..
+        } = planned.clone();
+        Attribution {
+            trigger,
+            keys,
+            user,
+            reason,
+            ..Attribution::new(self.work.actor.clone())
+        }
     }
 }
 
 impl PlannedJob {
     fn new(manifest: Value, replaces: &str, planned: Timestamp, attribution: Attribution) -> Self {
-        let Attribution { trigger, keys, user, reason, .. } = attribution;
+        let Attribution {
+            trigger,
+            keys,
+            user,
+            reason,
+            ..
+        } = attribution;
         let kept = manifest["spec"]["ttlSecondsAfterFinished"].as_i64();
-        Self { manifest, replaces: replaces.into(), planned, kept, trigger, keys, user, reason, is_unsent: true }
+        Self {
+            manifest,
+            replaces: replaces.into(),
+            planned,
+            kept,
+            trigger,
+            keys,
+            user,
+            reason,
+            is_unsent: true,
+        }
     }
 
     fn may_have_run(&self, now: Timestamp) -> bool {

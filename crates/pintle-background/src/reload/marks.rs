@@ -29,8 +29,15 @@ pub(super) enum Method {
 }
 
 pub(super) fn variable(kind: &str, name: &str) -> Str {
-    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    format_str!("{VARIABLE_PREFIX}{}_{}", words.join("_").to_ascii_uppercase(), kind.to_ascii_uppercase())
+    let words: Vec<_> = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    format_str!(
+        "{VARIABLE_PREFIX}{}_{}",
+        words.join("_").to_ascii_uppercase(),
+        kind.to_ascii_uppercase()
+    )
 }
 
 /// Whether a member of an object within a workload may be the hash of a Secret.
@@ -53,9 +60,13 @@ impl Method {
         let template = template::of(workload);
         match self {
             Self::Variables => {
-                let all = template["spec"]["containers"].items().iter().flat_map(|container| container["env"].items());
+                let all = template["spec"]["containers"]
+                    .items()
+                    .iter()
+                    .flat_map(|container| container["env"].items());
                 let ours = all.filter(|variable| variable["name"].text().starts_with(VARIABLE_PREFIX));
-                ours.map(|variable| (variable["name"].text().into(), variable["value"].text().into())).collect()
+                ours.map(|variable| (variable["name"].text().into(), variable["value"].text().into()))
+                    .collect()
             }
             Self::Annotation => noted(template).into_iter().collect(),
             Self::RestartAt => noted(workload).into_iter().collect(),
@@ -82,7 +93,11 @@ impl Method {
 
 /// When somebody else last set a Rollout's `restartAt`, in seconds.
 pub(super) fn restarted_by_other(rollout: &Value) -> Option<i64> {
-    let time = rollout["spec"]["restartAt"].text().parse::<Timestamp>().ok()?.as_second();
+    let time = rollout["spec"]["restartAt"]
+        .text()
+        .parse::<Timestamp>()
+        .ok()?
+        .as_second();
     (last_note(rollout)["observedAt"].as_i64() != Some(time)).then_some(time)
 }
 
@@ -108,8 +123,12 @@ fn last_note(holder: &Value) -> Value {
 
 fn noted(holder: &Value) -> BTreeMap<Str, Str> {
     let note = last_note(holder);
-    let others = note[OTHERS].entries().map(|(variable, hash)| (variable.clone(), hash.text().into()));
-    let last = note["hash"].as_str().map(|hash| (variable(note["type"].text(), note["name"].text()), hash.into()));
+    let others = note[OTHERS]
+        .entries()
+        .map(|(variable, hash)| (variable.clone(), hash.text().into()));
+    let last = note["hash"]
+        .as_str()
+        .map(|hash| (variable(note["type"].text(), note["name"].text()), hash.into()));
     others.chain(last).collect()
 }
 
@@ -143,7 +162,10 @@ mod tests {
                 workload = method.write(workload, source, &hash.into(), Timestamp::UNIX_EPOCH);
             }
             let expected = [("STAKATER_DB_SECRET", "2"), ("STAKATER_TLS_A_B_SECRET", "3")];
-            assert_eq!(method.read(&workload), expected.map(|(name, hash)| (name.into(), hash.into())).into());
+            assert_eq!(
+                method.read(&workload),
+                expected.map(|(name, hash)| (name.into(), hash.into())).into()
+            );
             assert_eq!(restarted_by_other(&workload), None);
         }
     }

@@ -105,8 +105,12 @@ impl Default for ReloadOptions {
 impl ReloadOptions {
     /// The keys that may be renamed.
     pub fn annotations() -> impl Iterator<Item = &'static str> {
-        let typed = SOURCE_KINDS.iter().flat_map(|kind| [kind.auto, kind.named, kind.excluded]);
-        [AUTO, SEARCH, MATCH, IGNORE, ROLLOUT_STRATEGY, PAUSE_PERIOD, PAUSED_AT].into_iter().chain(typed)
+        let typed = SOURCE_KINDS
+            .iter()
+            .flat_map(|kind| [kind.auto, kind.named, kind.excluded]);
+        [AUTO, SEARCH, MATCH, IGNORE, ROLLOUT_STRATEGY, PAUSE_PERIOD, PAUSED_AT]
+            .into_iter()
+            .chain(typed)
     }
 
     pub(super) fn key<'a>(&'a self, usual: &'a str) -> &'a str {
@@ -143,14 +147,26 @@ impl ReloadOptions {
         let is_needed = |kind: &str| self.watches(kind) || kind == "Job" && self.watches("CronJob");
         let csi = [(CSI, "SecretProviderClass"), (CSI, "SecretProviderClassPodStatus")];
         let csi = csi.into_iter().filter(|_| self.watches("SecretProviderClass"));
-        self.selections(WORKLOAD_KINDS.into_iter().filter(|(_, kind)| is_needed(kind)).chain(csi))
+        self.selections(
+            WORKLOAD_KINDS
+                .into_iter()
+                .filter(|(_, kind)| is_needed(kind))
+                .chain(csi),
+        )
     }
 
     fn selections(&self, kinds: impl Iterator<Item = (&'static str, &'static str)>) -> Vec<Selection> {
         let all = [Str::default()];
-        let namespaces = if self.namespaces.is_empty() { &all[..] } else { &self.namespaces };
-        let each =
-            |(api_version, kind)| namespaces.iter().map(move |it| Selection::new(Gvk::new(api_version, kind), it));
+        let namespaces = if self.namespaces.is_empty() {
+            &all[..]
+        } else {
+            &self.namespaces
+        };
+        let each = |(api_version, kind)| {
+            namespaces
+                .iter()
+                .map(move |it| Selection::new(Gvk::new(api_version, kind), it))
+        };
         kinds.flat_map(each).collect()
     }
 }

@@ -33,13 +33,18 @@ impl Reloader<'_> {
 
     /// Resumes a Deployment whose period is over, or says how much of it is left.
     pub(super) async fn end_pause(&self, workload: &Value) -> Result<Option<Duration>, Error> {
-        let Some(began) = self.paused_at(workload) else { return Ok(None) };
+        let Some(began) = self.paused_at(workload) else {
+            return Ok(None);
+        };
         let end = later(began, self.pause_period(workload).unwrap_or_default());
         if is_paused(workload)
             && let Ok(left) = Duration::try_from(end.duration_since(self.cx.api.now()))
             && !left.is_zero()
         {
-            self.cx.tell(Notice::Scheduled { workload, hold: Some(&Hold::Settling(end)) });
+            self.cx.tell(Notice::Scheduled {
+                workload,
+                hold: Some(&Hold::Settling(end)),
+            });
             return Ok(Some(left));
         }
         let mut resumed = workload.clone();

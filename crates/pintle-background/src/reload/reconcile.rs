@@ -33,7 +33,10 @@ impl Reloader<'_> {
             return Ok(Outcome::default());
         }
         let workload = self.workloads.lock().get(&key);
-        let mut object = workload.as_ref().map(|workload| workload.object.unpack()).unwrap_or_default();
+        let mut object = workload
+            .as_ref()
+            .map(|workload| workload.object.unpack())
+            .unwrap_or_default();
         if self.is_ahead_of_watch(&key, &object).await? {
             return Ok(Outcome::managed());
         }
@@ -47,7 +50,11 @@ impl Reloader<'_> {
                 done => {
                     let fault = workload.follows.fault.clone();
                     let problem = fault.map(|fault| Problem::of(Arc::clone(&key), &Error::Annotation(fault)));
-                    return Ok(Outcome { is_managed: true, problem, again: done? });
+                    return Ok(Outcome {
+                        is_managed: true,
+                        problem,
+                        again: done?,
+                    });
                 }
             }
             // Only its status may be newer. For any other change, its watch event brings another turn.
@@ -62,7 +69,9 @@ impl Reloader<'_> {
     /// Before then, a source or a Job that has not been listed would be taken not to exist.
     fn has_listed(&self, key: &Id) -> bool {
         let any = |kind: &str| Id::new("", kind, &key.namespace, "");
-        self.options.source_kinds().all(|source| self.sources.watches.has_listed(&any(source.kind)))
+        self.options
+            .source_kinds()
+            .all(|source| self.sources.watches.has_listed(&any(source.kind)))
             && self.watches.has_listed(key)
             && (key.kind != "CronJob" || self.watches.has_listed(&any("Job")))
     }
@@ -73,7 +82,11 @@ impl Reloader<'_> {
         let mut row = if stored.uid == object.uid() {
             stored
         } else {
-            Row { uid: object.uid().into(), job: stored.job, ..Row::default() }
+            Row {
+                uid: object.uid().into(),
+                job: stored.job,
+                ..Row::default()
+            }
         };
         let sources = self.sources_of(key, &workload.follows, &row);
         let mut changed = row.baseline.compare(sources, workload.since, self.options);
@@ -91,10 +104,15 @@ impl Reloader<'_> {
             "Job" => owned(Difference::Immutable),
             _ => owned(Difference::Changes),
         };
-        let Action::Write(write) = decide(Facts::WANTED, live) else { return self.end_pause(object).await };
+        let Action::Write(write) = decide(Facts::WANTED, live) else {
+            return self.end_pause(object).await;
+        };
         let restarted = match self.head_start(object, write, &changed) {
             Some(wait) => Ok(Some(wait)),
-            None => self.restart(key, write, object, &changed, &marks, row).await.map(|()| None),
+            None => self
+                .restart(key, write, object, &changed, &marks, row)
+                .await
+                .map(|()| None),
         };
         // A restart that waits or fails does not prolong a pause.
         match restarted {
@@ -102,7 +120,10 @@ impl Reloader<'_> {
             Ok(wait) => Ok(self.end_pause(object).await?.into_iter().chain(wait).min()),
             Err(error) if error.is_race() => Err(error),
             Err(error) => {
-                self.end_pause(object).await?.into_iter().for_each(|left| self.work.add_after(key, left));
+                self.end_pause(object)
+                    .await?
+                    .into_iter()
+                    .for_each(|left| self.work.add_after(key, left));
                 Err(error)
             }
         }
@@ -117,8 +138,15 @@ impl Reloader<'_> {
             ids.extend(source.map(|source| Id::new(source.api_version, kind, namespace, name)));
         }
         if follows.has_patterns() {
-            let named = self.sources.find(Some(namespace), |id, _| follows.interest(id).is_some());
-            ids.extend(named.iter().chain(&self.classes.lock().names(namespace)).map(|id| Id::clone(id)));
+            let named = self
+                .sources
+                .find(Some(namespace), |id, _| follows.interest(id).is_some());
+            ids.extend(
+                named
+                    .iter()
+                    .chain(&self.classes.lock().names(namespace))
+                    .map(|id| Id::clone(id)),
+            );
         }
         let is_in_scope = self.options.namespace_selector.is_empty() || {
             let stored = self.cx.api.cluster.namespaces().get("", namespace);
@@ -132,8 +160,14 @@ impl Reloader<'_> {
                 _ => self.sources.get(&id),
             };
             let is_followed = is_in_scope
-                && summary.as_ref().map_or_else(|| row.baseline.was_followed(&id), |it| self.allows(it, interest));
-            Some(Source { id, summary, is_followed })
+                && summary
+                    .as_ref()
+                    .map_or_else(|| row.baseline.was_followed(&id), |it| self.allows(it, interest));
+            Some(Source {
+                id,
+                summary,
+                is_followed,
+            })
         };
         ids.into_iter().filter_map(source).collect()
     }
@@ -155,7 +189,9 @@ impl Reloader<'_> {
     fn needs_no_restart(&self, object: &Value, marks: &Marks, source: &Source) -> bool {
         let changed = source.change().map(|change| change.time.as_second());
         let was_restarted = Method::of(object, self.options) == Method::RestartAt
-            && changed.zip(marks::restarted_by_other(object)).is_some_and(|(changed, restarted)| restarted >= changed);
+            && changed
+                .zip(marks::restarted_by_other(object))
+                .is_some_and(|(changed, restarted)| restarted >= changed);
         // Its next Job reads the new data anyway.
         let is_suspended = object.kind() == "CronJob" && object["spec"]["suspend"] == Value::Bool(true);
         was_restarted || is_suspended || marks.contains(&(source.variable(), source.hash()))
@@ -166,8 +202,16 @@ impl Reloader<'_> {
         if write == Write::Update && Method::of(object, self.options) == Method::Variables {
             return None;
         }
-        let whole = if self.workloads.lock().has_reloader() { HEAD_START_IF_SEEN } else { HEAD_START };
-        let passed = changed.iter().filter_map(Source::change).map(|change| change.seen.elapsed()).max()?;
+        let whole = if self.workloads.lock().has_reloader() {
+            HEAD_START_IF_SEEN
+        } else {
+            HEAD_START
+        };
+        let passed = changed
+            .iter()
+            .filter_map(Source::change)
+            .map(|change| change.seen.elapsed())
+            .max()?;
         (passed < whole).then(|| whole - passed)
     }
 }

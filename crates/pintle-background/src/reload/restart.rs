@@ -29,9 +29,18 @@ impl Reloader<'_> {
             return Err(Hold::Running.into());
         }
         let pause = self.pause_period(object)?;
-        let first_change = changed.iter().map(|source| source.change().map_or(self.started, |it| it.time)).min();
+        let first_change = changed
+            .iter()
+            .map(|source| source.change().map_or(self.started, |it| it.time))
+            .min();
         let pace = self.pace(key, object, changed)?;
-        let restart = Restart { actor: &self.work.actor, workload: object, pace, changed: first_change, pause };
+        let restart = Restart {
+            actor: &self.work.actor,
+            workload: object,
+            pace,
+            changed: first_change,
+            pause,
+        };
         self.scheduler.admit(&restart).await?;
         for source in changed {
             // A mark that is neither the old nor the new hash may be for data that our watch has yet to show.
@@ -43,8 +52,9 @@ impl Reloader<'_> {
         }
 
         let (method, now) = (Method::of(object, self.options), self.cx.api.now());
-        let marked =
-            changed.iter().fold(object.clone(), |it, source| method.write(it, &source.id, &source.hash(), now));
+        let marked = changed.iter().fold(object.clone(), |it, source| {
+            method.write(it, &source.id, &source.hash(), now)
+        });
         let attribution = self.attribution(changed);
         if write == Write::Replace {
             return self.replace_job(key, object, &marked, attribution).await;
@@ -81,7 +91,11 @@ impl Reloader<'_> {
         }
         let live = self.cx.api.get(&source.id).await?;
         let hash = live.map_or_else(|| sha1(Vec::new()), |live| Summary::of(&live).hash);
-        if hash == source.hash() { Ok(()) } else { Err(Error::Stale(source.id.to_string())) }
+        if hash == source.hash() {
+            Ok(())
+        } else {
+            Err(Error::Stale(source.id.to_string()))
+        }
     }
 
     fn attribution(&self, changed: &[Source]) -> Attribution {

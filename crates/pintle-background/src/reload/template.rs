@@ -4,7 +4,11 @@ use pintle_value::Value;
 
 /// Where a workload has its Pod template.
 pub(super) fn path(workload: &Value) -> &'static [&'static str] {
-    if workload.kind() == "CronJob" { &["spec", "jobTemplate", "spec", "template"] } else { &["spec", "template"] }
+    if workload.kind() == "CronJob" {
+        &["spec", "jobTemplate", "spec", "template"]
+    } else {
+        &["spec", "template"]
+    }
 }
 
 pub(super) fn of(workload: &Value) -> &Value {
@@ -15,7 +19,10 @@ pub(super) fn of(workload: &Value) -> &Value {
 pub(super) fn references<'a>(template: &'a Value, kind: &str) -> Vec<&'a str> {
     let pod = &template["spec"];
     let containers = pod["containers"].items().iter().chain(pod["initContainers"].items());
-    containers.flat_map(|container| [mounted(pod, container, kind), read(container, kind)]).flatten().collect()
+    containers
+        .flat_map(|container| [mounted(pod, container, kind), read(container, kind)])
+        .flatten()
+        .collect()
 }
 
 /// The position of the container that gets a source's variable: the first that mounts it, else the first that reads
@@ -32,11 +39,20 @@ pub(super) fn container(template: &Value, kind: &str, name: &str) -> usize {
 }
 
 fn mounted<'a>(pod: &'a Value, container: &Value, kind: &str) -> Vec<&'a str> {
-    let is_mounted = |volume: &&Value| container["volumeMounts"].items().iter().any(|it| it["name"] == volume["name"]);
+    let is_mounted = |volume: &&Value| {
+        container["volumeMounts"]
+            .items()
+            .iter()
+            .any(|it| it["name"] == volume["name"])
+    };
     let mut names = Vec::new();
     for volume in pod["volumes"].items().iter().filter(is_mounted) {
-        let projected =
-            |field: &'static str| volume["projected"]["sources"].items().iter().map(move |it| &it[field]["name"]);
+        let projected = |field: &'static str| {
+            volume["projected"]["sources"]
+                .items()
+                .iter()
+                .map(move |it| &it[field]["name"])
+        };
         match kind {
             "Secret" => names.extend(projected("secret").chain([&volume["secret"]["secretName"]])),
             "ConfigMap" => names.extend(projected("configMap").chain([&volume["configMap"]["name"]])),
@@ -52,9 +68,15 @@ fn read<'a>(container: &'a Value, kind: &str) -> Vec<&'a str> {
         "ConfigMap" => ("configMapKeyRef", "configMapRef"),
         _ => return Vec::new(),
     };
-    let variables = container["env"].items().iter().map(|variable| &variable["valueFrom"][one_key]);
+    let variables = container["env"]
+        .items()
+        .iter()
+        .map(|variable| &variable["valueFrom"][one_key]);
     let wholes = container["envFrom"].items().iter().map(|source| &source[all_keys]);
-    variables.chain(wholes).filter_map(|reference| reference["name"].as_str()).collect()
+    variables
+        .chain(wholes)
+        .filter_map(|reference| reference["name"].as_str())
+        .collect()
 }
 
 #[cfg(test)]
@@ -79,8 +101,14 @@ mod tests {
                 {"volumeMounts": [{"name": "a"}], "env": [{"valueFrom": {"secretKeyRef": {"name": "key"}}}]},
             ],
         }});
-        assert_eq!(references(&template, "Secret"), ["both", "early", "both", "key", "early"]);
+        assert_eq!(
+            references(&template, "Secret"),
+            ["both", "early", "both", "key", "early"]
+        );
         assert_eq!(references(&template, "ConfigMap"), ["map"]);
-        assert_eq!(["both", "early", "key", "other"].map(|name| container(&template, "Secret", name)), [2, 0, 2, 0]);
+        assert_eq!(
+            ["both", "early", "key", "other"].map(|name| container(&template, "Secret", name)),
+            [2, 0, 2, 0]
+        );
     }
 }

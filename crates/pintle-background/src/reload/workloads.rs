@@ -45,7 +45,10 @@ impl Workloads {
 
     pub(super) fn following(&self, source: &Id) -> Vec<Key> {
         let neighbours = in_namespace(&self.followers, &source.namespace);
-        neighbours.filter(|(_, it)| it.follows.interest(source).is_some()).map(|(id, _)| Arc::clone(id)).collect()
+        neighbours
+            .filter(|(_, it)| it.follows.interest(source).is_some())
+            .map(|(id, _)| Arc::clone(id))
+            .collect()
     }
 
     pub(super) fn has_reloader(&self) -> bool {
@@ -55,7 +58,9 @@ impl Workloads {
     /// What a CronJob's Jobs were started for.
     pub(super) fn runs(&self, cron_job: &Id) -> Marks {
         let latest = self.runs.get(cron_job).into_iter().flatten();
-        latest.map(|(variable, (_, hash))| (variable.clone(), hash.clone())).collect()
+        latest
+            .map(|(variable, (_, hash))| (variable.clone(), hash.clone()))
+            .collect()
     }
 
     /// Gives the workload that needs a turn.
@@ -82,7 +87,13 @@ impl Workloads {
             Some(before) if before.generation == generation && before.annotations == annotations => before.since,
             _ => object.revision(),
         };
-        let workload = Workload { object: Packed::new(&slim(object)), follows, since, generation, annotations };
+        let workload = Workload {
+            object: Packed::new(&slim(object)),
+            follows,
+            since,
+            generation,
+            annotations,
+        };
         self.followers.insert(Arc::clone(&id), Arc::new(workload));
         Some(id)
     }
@@ -96,7 +107,12 @@ impl Workloads {
     pub(super) fn note_run(&mut self, cron_job: &Id, job: &Value, options: &ReloadOptions) {
         let created = creation_time(job);
         for (variable, hash) in Method::of(job, options).read(job) {
-            let latest = self.runs.entry(cron_job.clone()).or_default().entry(variable).or_default();
+            let latest = self
+                .runs
+                .entry(cron_job.clone())
+                .or_default()
+                .entry(variable)
+                .or_default();
             if created >= latest.0 {
                 *latest = (created, hash);
             }
@@ -105,7 +121,10 @@ impl Workloads {
 }
 
 fn cron_job_of(job: &Value) -> Option<Id> {
-    let owner = job["metadata"]["ownerReferences"].items().iter().find(|owner| owner["kind"] == "CronJob")?;
+    let owner = job["metadata"]["ownerReferences"]
+        .items()
+        .iter()
+        .find(|owner| owner["kind"] == "CronJob")?;
     (job.kind() == "Job").then(|| Id::new("batch/v1", "CronJob", job.namespace(), owner["name"].text()))
 }
 

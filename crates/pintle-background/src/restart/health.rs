@@ -18,13 +18,19 @@ pub(super) fn health(workload: &Value) -> Health {
     let count = |key: &str| status[key].as_i64().unwrap_or_default();
     let wanted = spec["replicas"].as_i64().unwrap_or(1);
     let condition = |name: &str| {
-        status["conditions"].items().iter().find(|condition| condition["type"] == name).unwrap_or(Value::NULL)
+        status["conditions"]
+            .items()
+            .iter()
+            .find(|condition| condition["type"] == name)
+            .unwrap_or(Value::NULL)
     };
     if spec["paused"] == Value::Bool(true) || spec["updateStrategy"]["type"] == "OnDelete" {
         return Health::Paused;
     }
     // Argo Rollouts writes it as text.
-    let observed = status["observedGeneration"].as_i64().or_else(|| status["observedGeneration"].text().parse().ok());
+    let observed = status["observedGeneration"]
+        .as_i64()
+        .or_else(|| status["observedGeneration"].text().parse().ok());
     if observed.is_some_and(|observed| observed < workload.generation()) {
         return Health::Progressing;
     }
@@ -36,7 +42,9 @@ pub(super) fn health(workload: &Value) -> Health {
             updated >= wanted && count("replicas") <= updated && count("availableReplicas") >= updated
         }
         "StatefulSet" => {
-            let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
+            let partition = spec["updateStrategy"]["rollingUpdate"]["partition"]
+                .as_i64()
+                .unwrap_or_default();
             count("updatedReplicas") >= wanted - partition && count("availableReplicas") >= wanted
         }
         "DaemonSet" => count("updatedNumberScheduled").min(count("numberAvailable")) >= count("desiredNumberScheduled"),
@@ -44,9 +52,15 @@ pub(super) fn health(workload: &Value) -> Health {
         "Rollout" => {
             status["phase"] == "Healthy" && (spec["restartAt"].is_null() || spec["restartAt"] == status["restartedAt"])
         }
-        _ => ["Ready", "Available"].iter().all(|name| condition(name).is_null() || condition(name)["status"] == "True"),
+        _ => ["Ready", "Available"]
+            .iter()
+            .all(|name| condition(name).is_null() || condition(name)["status"] == "True"),
     };
-    if is_available { Health::Available } else { Health::Progressing }
+    if is_available {
+        Health::Available
+    } else {
+        Health::Progressing
+    }
 }
 
 #[cfg(test)]
@@ -69,8 +83,14 @@ mod tests {
             let status = json!({"replicas": all, "updatedReplicas": updated, "availableReplicas": available});
             of("Deployment", json!({"replicas": 2}), status)
         };
-        assert_eq!([pods(2, 2, 2), pods(3, 2, 2), pods(2, 2, 1)], [Available, Progressing, Progressing]);
-        assert_eq!(of("Deployment", json!({"replicas": 0}), json!({"observedGeneration": 1})), Progressing);
+        assert_eq!(
+            [pods(2, 2, 2), pods(3, 2, 2), pods(2, 2, 1)],
+            [Available, Progressing, Progressing]
+        );
+        assert_eq!(
+            of("Deployment", json!({"replicas": 0}), json!({"observedGeneration": 1})),
+            Progressing
+        );
         assert_eq!(of("Deployment", json!({"paused": true}), json!({})), Paused);
         let late = json!({"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]});
         assert_eq!(of("Deployment", json!({}), late), Failed);
@@ -86,7 +106,17 @@ mod tests {
         assert_eq!(of("DaemonSet", json!({}), nodes), Progressing);
         let healthy = || json!({"observedGeneration": "2", "phase": "Healthy"});
         assert_eq!(of("Rollout", json!({}), healthy()), Available);
-        assert_eq!(of("Rollout", json!({"restartAt": "2026-01-01T00:00:00Z"}), healthy()), Progressing);
-        assert_eq!(of("Board", json!({}), json!({"conditions": [{"type": "Ready", "status": "False"}]})), Progressing);
+        assert_eq!(
+            of("Rollout", json!({"restartAt": "2026-01-01T00:00:00Z"}), healthy()),
+            Progressing
+        );
+        assert_eq!(
+            of(
+                "Board",
+                json!({}),
+                json!({"conditions": [{"type": "Ready", "status": "False"}]})
+            ),
+            Progressing
+        );
     }
 }

@@ -69,7 +69,11 @@ pub enum Hold {
 
 impl Hold {
     pub fn until(&self) -> Option<Timestamp> {
-        if let Self::Settling(time) | Self::Window(time) = self { Some(*time) } else { None }
+        if let Self::Settling(time) | Self::Window(time) = self {
+            Some(*time)
+        } else {
+            None
+        }
     }
 }
 
@@ -93,7 +97,12 @@ impl fmt::Display for Hold {
 
 impl Scheduler {
     pub(crate) fn new(cx: &Context) -> Self {
-        Self { cx: cx.clone(), settling: Mutex::default(), stages: Stages::new(cx), alarms: watch::Sender::default() }
+        Self {
+            cx: cx.clone(),
+            settling: Mutex::default(),
+            stages: Stages::new(cx),
+            alarms: watch::Sender::default(),
+        }
     }
 
     /// Never returns.
@@ -129,13 +138,21 @@ impl Scheduler {
         self.cx.check_pause(restart.actor)?;
         let admitted = match self.wait(restart)? {
             Some(hold) => {
-                self.alarms.send_if_modified(|alarms| hold.until().is_some_and(|time| alarms.insert(time)));
+                self.alarms
+                    .send_if_modified(|alarms| hold.until().is_some_and(|time| alarms.insert(time)));
                 Err(hold.into())
             }
             None => self.stages.enter(restart).await,
         };
-        let hold = if let Err(Error::Held(hold)) = &admitted { Some(&**hold) } else { None };
-        self.cx.tell(Notice::Scheduled { workload: restart.workload, hold });
+        let hold = if let Err(Error::Held(hold)) = &admitted {
+            Some(&**hold)
+        } else {
+            None
+        };
+        self.cx.tell(Notice::Scheduled {
+            workload: restart.workload,
+            hold,
+        });
         admitted
     }
 
@@ -143,7 +160,9 @@ impl Scheduler {
         let now = self.cx.api.now();
         let settled = self.settled(restart, now).max(now);
         let Some(open) = window::next_open(&restart.pace.windows, settled) else {
-            return Err(Error::Annotation("there is no time at which all windows of the restart are open".into()));
+            return Err(Error::Annotation(
+                "there is no time at which all windows of the restart are open".into(),
+            ));
         };
         if open > settled {
             return Ok(Some(Hold::Window(open)));
@@ -159,7 +178,10 @@ impl Scheduler {
             return now;
         }
         let end = later(changed, settle);
-        let begun = Period { end, forgotten: later(end, settle) };
+        let begun = Period {
+            end,
+            forgotten: later(end, settle),
+        };
         let mut settling = self.settling.lock();
         settling.retain(|_, period| period.forgotten > now);
         let period = settling.entry(Id::of(restart.workload)).or_insert(begun);

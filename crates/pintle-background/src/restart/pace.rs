@@ -33,7 +33,8 @@ pub(crate) struct Pace {
 impl Pace {
     /// Adds what the annotations of `owner` ask for. A limit among them counts the restarts that `group` causes.
     pub(crate) fn read(&mut self, owner: &Id, annotations: &Value, group: &Id) -> Result<(), Error> {
-        self.add(annotations, group).map_err(|fault| Error::Annotation(format!("on {owner}, {fault}")))
+        self.add(annotations, group)
+            .map_err(|fault| Error::Annotation(format!("on {owner}, {fault}")))
     }
 
     /// How long a restarted workload may take to become available.
@@ -45,29 +46,41 @@ impl Pace {
         // A misspelt key would silently restart everything at once.
         let mut keys = annotations.entries().map(|(key, _)| key.as_str());
         if let Some(key) = keys.find(|key| key.starts_with(PREFIX) && !KEYS.contains(key)) {
-            return Err(format!("{key} is none of {}", KEYS.map(|key| key.trim_start_matches(PREFIX)).join(", ")));
+            return Err(format!(
+                "{key} is none of {}",
+                KEYS.map(|key| key.trim_start_matches(PREFIX)).join(", ")
+            ));
         }
-        let count = |text: &str| text.parse().ok().filter(|count| *count > 0).ok_or("use a whole number from 1 up");
-        self.limits.extend(parse(annotations, MAX_CONCURRENT, count)?.map(|limit| (group.clone(), limit)));
+        let count = |text: &str| {
+            text.parse()
+                .ok()
+                .filter(|count| *count > 0)
+                .ok_or("use a whole number from 1 up")
+        };
+        self.limits
+            .extend(parse(annotations, MAX_CONCURRENT, count)?.map(|limit| (group.clone(), limit)));
         self.timeout = self.timeout.max(duration(annotations, TIMEOUT)?);
         self.settle = self.settle.max(duration(annotations, SETTLE)?.unwrap_or_default());
         let zone = parse(annotations, TIME_ZONE, TimeZone::get)?.unwrap_or(TimeZone::UTC);
         let duration = duration(annotations, WINDOW_DURATION)?.unwrap_or(DEFAULT_WINDOW_DURATION);
-        self.windows.extend(parse(annotations, WINDOW, str::parse)?.map(|schedule| Window {
-            schedule,
-            duration,
-            zone,
-        }));
+        self.windows
+            .extend(parse(annotations, WINDOW, str::parse)?.map(|schedule| Window {
+                schedule,
+                duration,
+                zone,
+            }));
         Ok(())
     }
 }
 
 /// Reads an annotation such as `1h30m`.
 pub(crate) fn duration(annotations: &Value, key: &str) -> Result<Option<SignedDuration>, String> {
-    parse(annotations, key, |text| match text.parse::<pintle_value::duration::Duration>() {
-        Ok(duration) if duration.nanos() >= 0 => Ok(SignedDuration::from_nanos(duration.nanos())),
-        Ok(_) => Err("a duration cannot be negative".to_owned()),
-        Err(error) => Err(error.to_string()),
+    parse(annotations, key, |text| {
+        match text.parse::<pintle_value::duration::Duration>() {
+            Ok(duration) if duration.nanos() >= 0 => Ok(SignedDuration::from_nanos(duration.nanos())),
+            Ok(_) => Err("a duration cannot be negative".to_owned()),
+            Err(error) => Err(error.to_string()),
+        }
     })
 }
 
@@ -76,8 +89,12 @@ fn parse<T, E: std::fmt::Display>(
     key: &str,
     read: impl Fn(&str) -> Result<T, E>,
 ) -> Result<Option<T>, String> {
-    let Some(value) = annotations.get(key) else { return Ok(None) };
-    read(value.text().trim()).map(Some).map_err(|error| format!("{key} is {value}: {error}"))
+    let Some(value) = annotations.get(key) else {
+        return Ok(None);
+    };
+    read(value.text().trim())
+        .map(Some)
+        .map_err(|error| format!("{key} is {value}: {error}"))
 }
 
 #[cfg(test)]
@@ -88,7 +105,10 @@ mod tests {
     fn a_fault_names_the_object_the_key_and_the_value() {
         let id = Id::new("v1", "Secret", "shop", "db");
         let fault = |key: &str, value: &str| {
-            Pace::default().read(&id, &Value::object([(format!("{PREFIX}{key}"), value)]), &id).unwrap_err().to_string()
+            Pace::default()
+                .read(&id, &Value::object([(format!("{PREFIX}{key}"), value)]), &id)
+                .unwrap_err()
+                .to_string()
         };
         assert_eq!(
             fault("max-concurrent", "0"),

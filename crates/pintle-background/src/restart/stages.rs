@@ -56,14 +56,23 @@ struct Rollout {
 impl Stages {
     pub(super) fn new(cx: &Context) -> Self {
         let moved = watch::Sender::new(());
-        Self { cx: cx.clone(), rollouts: OnceCell::new(), turn: Mutex::new(()), entered: Notify::new(), moved }
+        Self {
+            cx: cx.clone(),
+            rollouts: OnceCell::new(),
+            turn: Mutex::new(()),
+            entered: Notify::new(),
+            moved,
+        }
     }
 
     pub(super) async fn enter(&self, restart: &Restart<'_>) -> Result<(), Error> {
         if restart.pace.limits.is_empty() {
             return Ok(());
         }
-        let rollouts = self.rollouts.get_or_try_init(|| Table::load(&self.cx, "rollouts")).await?;
+        let rollouts = self
+            .rollouts
+            .get_or_try_init(|| Table::load(&self.cx, "rollouts"))
+            .await?;
         self.entered.notify_one();
         let (id, now) = (Id::of(restart.workload), self.cx.api.now());
         {
@@ -99,7 +108,9 @@ impl Stages {
             }
             let mut before = std::mem::take(&mut available_since);
             for (id, rollout) in &all {
-                let Ok(workload) = self.read(id).await.inspect_err(log) else { continue };
+                let Ok(workload) = self.read(id).await.inspect_err(log) else {
+                    continue;
+                };
                 let mut since = before.remove(&(id.clone(), rollout.began));
                 let resumed = self.cx.resumed_at(&rollout.actor);
                 let next = rollout.advance(workload.as_ref(), &mut since, resumed, self.cx.api.now());
@@ -108,7 +119,10 @@ impl Stages {
                 if next.as_ref() != Some(rollout) && rollouts.get(id).as_ref() == Some(rollout) {
                     if let (Some(_), Some(workload)) = (&next, &workload) {
                         tracing::warn!(actor = %rollout.actor, object = %id, "did not become available; holding the rest");
-                        self.cx.tell(Notice::Halted { actor: &rollout.actor, workload });
+                        self.cx.tell(Notice::Halted {
+                            actor: &rollout.actor,
+                            workload,
+                        });
                     }
                     rollouts.set(id, next);
                     self.moved.send_replace(());
@@ -132,7 +146,10 @@ impl Stages {
 /// What keeps a workload from beginning a rollout.
 fn hold(rollouts: &[(Id, Rollout)], workload: &Id, limits: &[(Id, usize)]) -> Option<Hold> {
     limits.iter().find_map(|(group, limit)| {
-        let members: Vec<_> = rollouts.iter().filter(|(_, rollout)| rollout.groups.contains(group)).collect();
+        let members: Vec<_> = rollouts
+            .iter()
+            .filter(|(_, rollout)| rollout.groups.contains(group))
+            .collect();
         if members.iter().any(|(id, _)| id == workload) {
             return None;
         }
@@ -184,6 +201,14 @@ impl Rollout {
             return None;
         }
         let fails = !self.has_failed && (health == Health::Failed || now >= self.deadline);
-        Some(if fails { Self { has_failed: true, resumed, ..self.clone() } } else { self.clone() })
+        Some(if fails {
+            Self {
+                has_failed: true,
+                resumed,
+                ..self.clone()
+            }
+        } else {
+            self.clone()
+        })
     }
 }

@@ -54,7 +54,11 @@ mod tests {
 
     fn window(schedule: &str, hours: i64) -> Window {
         let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
-        Window { schedule: schedule.parse().unwrap(), duration: SignedDuration::from_hours(hours), zone }
+        Window {
+            schedule: schedule.parse().unwrap(),
+            duration: SignedDuration::from_hours(hours),
+            zone,
+        }
     }
 
     fn next(windows: &[Window], now: &str) -> Option<String> {
@@ -81,7 +85,10 @@ mod tests {
     #[test]
     fn several_windows_must_all_be_open() {
         let now = "2026-01-05T12:00:00Z";
-        assert_eq!(next(&[window("0 2 * * *", 2), window("0 3 * * SAT", 4)], now).unwrap(), "2026-01-10T02:00:00Z");
+        assert_eq!(
+            next(&[window("0 2 * * *", 2), window("0 3 * * SAT", 4)], now).unwrap(),
+            "2026-01-10T02:00:00Z"
+        );
         assert_eq!(next(&[window("0 2 * * *", 1), window("0 4 * * *", 1)], now), None);
     }
 }

@@ -43,12 +43,25 @@ impl Details {
         serde_json::from_str(config_map["data"][KEY].as_str().unwrap_or("{}"))
     }
 
-    pub(super) fn add_release(&mut self, Action { time, object, attribution, .. }: &Action) {
+    pub(super) fn add_release(
+        &mut self,
+        Action {
+            time,
+            object,
+            attribution,
+            ..
+        }: &Action,
+    ) {
         let (by, reason) = (&attribution.actor, &attribution.reason);
         let is_alike = |it: &Released| (&it.by, &it.reason, &it.objects.kind) == (by, reason, &object.kind);
         let mut group = match self.released.iter().position(is_alike) {
             Some(position) => self.released.remove(position),
-            None => Released { by: by.clone(), reason: reason.clone(), time: *time, objects: Objects::like(object) },
+            None => Released {
+                by: by.clone(),
+                reason: reason.clone(),
+                time: *time,
+                objects: Objects::like(object),
+            },
         };
         group.time = *time;
         group.objects.count += usize::from(group.objects.names.insert(Objects::name_of(object)));
@@ -62,9 +75,12 @@ impl Details {
         for Released { objects, .. } in &mut self.released {
             let adopted: Vec<_> = objects.ids().filter(&is_wanted).collect();
             objects.count = objects.count.saturating_sub(adopted.len());
-            adopted.iter().for_each(|object| _ = objects.names.remove(&Objects::name_of(object)));
+            adopted
+                .iter()
+                .for_each(|object| _ = objects.names.remove(&Objects::name_of(object)));
         }
-        self.released.retain(|it| !it.objects.names.is_empty() && now.duration_since(it.time) < RELEASES_SHOWN);
+        self.released
+            .retain(|it| !it.objects.names.is_empty() && now.duration_since(it.time) < RELEASES_SHOWN);
     }
 
     /// As JSON, with as many names as fit.
@@ -74,7 +90,10 @@ impl Details {
             for summary in shown.summaries.values_mut() {
                 *summary = std::mem::take(summary).shortened(names.min(MOST_CAUSES), names);
             }
-            shown.released.iter_mut().for_each(|released| released.objects.name_at_most(names));
+            shown
+                .released
+                .iter_mut()
+                .for_each(|released| released.objects.name_at_most(names));
             let text = serde_json::to_string(&shown).unwrap_or_default();
             if text.len() <= MOST_BYTES || names == 0 {
                 return text;
@@ -94,12 +113,30 @@ mod tests {
 
     #[test]
     fn names_that_do_not_fit_are_left_out_and_still_counted() {
-        let names = (0..20_000).map(|number| format!("{number:063}/registry").into()).collect();
-        let objects = Objects { count: 20_000, names, ..Objects::default() };
-        let cause = Cause { state: State::Failing, cause: "refused".into(), remedy: Str::default(), objects };
+        let names = (0..20_000)
+            .map(|number| format!("{number:063}/registry").into())
+            .collect();
+        let objects = Objects {
+            count: 20_000,
+            names,
+            ..Objects::default()
+        };
+        let cause = Cause {
+            state: State::Failing,
+            cause: "refused".into(),
+            remedy: Str::default(),
+            objects,
+        };
         let actor = Actor::Controller(Controller::Reflect);
-        let summary = Summary { causes: vec![cause], ..Summary::default() };
-        let text = Details { summaries: [(actor.clone(), summary)].into(), released: Vec::new() }.text();
+        let summary = Summary {
+            causes: vec![cause],
+            ..Summary::default()
+        };
+        let text = Details {
+            summaries: [(actor.clone(), summary)].into(),
+            released: Vec::new(),
+        }
+        .text();
         assert!(text.len() <= MOST_BYTES);
         let read = Details::read(&json!({"data": {KEY: text}})).unwrap();
         let objects = &read.summaries[&actor].causes[0].objects;

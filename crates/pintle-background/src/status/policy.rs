@@ -20,13 +20,18 @@ impl Context {
     pub(super) async fn show_summary(&self, policy: &Policy, summary: Option<&Summary>) -> Result<(), Error> {
         let cluster = &self.api.cluster;
         let has_condition = policy.id.kind.family != Family::Classic
-            || cluster.config().data[CLASSIC_CONDITION].text().trim().eq_ignore_ascii_case("true");
+            || cluster.config().data[CLASSIC_CONDITION]
+                .text()
+                .trim()
+                .eq_ignore_ascii_case("true");
         let wanted = |stored: &Value| status(stored, summary, has_condition, self.api.now());
         let seen = cluster.policies().status(&policy.id);
         if wanted(&seen) == seen {
             return Ok(());
         }
-        let Some(mut live) = self.api.get(&Id::of(&policy.source)).await? else { return Ok(()) };
+        let Some(mut live) = self.api.get(&Id::of(&policy.source)).await? else {
+            return Ok(());
+        };
         let status = wanted(&live["status"]);
         if live.uid() != policy.source.uid() || status == live["status"] {
             return Ok(());
@@ -44,8 +49,11 @@ fn status(stored: &Value, summary: Option<&Summary>, has_condition: bool, now: T
         Some(summary) => status.set(&["sync"], json!(summary.clone().shortened(MOST_CAUSES, MOST_NAMES))),
         None => _ = status.unset(&["sync"]),
     }
-    let (before, mut conditions): (Vec<_>, Vec<_>) =
-        stored["conditions"].items().iter().cloned().partition(|it| it["type"] == CONDITION);
+    let (before, mut conditions): (Vec<_>, Vec<_>) = stored["conditions"]
+        .items()
+        .iter()
+        .cloned()
+        .partition(|it| it["type"] == CONDITION);
     if let (Some(summary), true) = (summary, has_condition) {
         conditions.push(condition(summary, before.first().unwrap_or(Value::NULL), now));
     }
@@ -56,9 +64,16 @@ fn status(stored: &Value, summary: Option<&Summary>, has_condition: bool, now: T
 }
 
 fn condition(summary: &Summary, before: &Value, now: Timestamp) -> Value {
-    let holds = if summary.state == Health::Synced { "True" } else { "False" };
-    let since =
-        if before["status"] == holds { before["lastTransitionTime"].clone() } else { format!("{now:.0}").into() };
+    let holds = if summary.state == Health::Synced {
+        "True"
+    } else {
+        "False"
+    };
+    let since = if before["status"] == holds {
+        before["lastTransitionTime"].clone()
+    } else {
+        format!("{now:.0}").into()
+    };
     let mut message = format!("{} of {} in sync", summary.in_sync, summary.wanted);
     if let Some(worst) = summary.causes.first() {
         message = format!("{message}; for {}, {}", worst.objects.count, worst.cause);

@@ -43,16 +43,22 @@ impl Problem {
     pub(crate) fn of(object: Arc<Id>, error: &Error) -> Self {
         let (state, cause, remedy) = match error {
             Error::Paused => (State::Pending, error.to_string(), "run `pintle resume`"),
-            Error::Held(hold) if matches!(**hold, Hold::Halted(_)) => {
-                (State::Failing, error.to_string(), "mend that workload or its source, or run `pintle resume`")
-            }
+            Error::Held(hold) if matches!(**hold, Hold::Halted(_)) => (
+                State::Failing,
+                error.to_string(),
+                "mend that workload or its source, or run `pintle resume`",
+            ),
             Error::Held(_) => (State::Pending, error.to_string(), ""),
             Error::Annotation(_) => (State::Failing, error.to_string(), "correct the annotation"),
             _ if error.is_race() => (State::Pending, "something else is writing or deleting it".into(), ""),
             Error::Conflict(conflict) => (State::Conflict, conflict.cause.clone(), conflict.remedy.as_str()),
             Error::Call(call) => {
                 let kind = call.subject.split(' ').next().unwrap_or_default();
-                let answer = if call.remedy.is_empty() { &call.answer } else { "the permission is missing" };
+                let answer = if call.remedy.is_empty() {
+                    &call.answer
+                } else {
+                    "the permission is missing"
+                };
                 let remedy = call.remedy.strip_prefix("; ").unwrap_or_else(|| advice(error));
                 (State::Failing, format!("cannot {} {kind}: {answer}", call.verb), remedy)
             }

@@ -44,8 +44,18 @@ impl Context {
             return std::future::pending().await;
         }
         let (shown, told, details, stored, has_read_releases) = Default::default();
-        let mut reporter = Reporter { cx: self, shown, told, details, stored, has_read_releases };
-        let (mut config, mut policies) = (self.api.cluster.subscribe_config(), self.api.cluster.policies().subscribe());
+        let mut reporter = Reporter {
+            cx: self,
+            shown,
+            told,
+            details,
+            stored,
+            has_read_releases,
+        };
+        let (mut config, mut policies) = (
+            self.api.cluster.subscribe_config(),
+            self.api.cluster.policies().subscribe(),
+        );
         let mut retry = Retry::default();
         loop {
             sleep(PERIOD).await;
@@ -94,12 +104,20 @@ impl Reporter<'_> {
     /// Says whether some summary was held back.
     fn summarize(&mut self, surveys: &BTreeMap<Actor, Survey>) -> bool {
         for (actor, _) in self.shown.extract_if(.., |actor, _| !surveys.contains_key(actor)) {
-            self.cx.tell(Notice::Status { actor: &actor, summary: None, oldest: Duration::ZERO });
+            self.cx.tell(Notice::Status {
+                actor: &actor,
+                summary: None,
+                oldest: Duration::ZERO,
+            });
         }
         let mut is_behind = false;
         for (actor, survey) in surveys {
             let summary = survey.summary(self.cx.is_paused(actor));
-            self.cx.tell(Notice::Status { actor, summary: Some(&summary), oldest: survey.oldest });
+            self.cx.tell(Notice::Status {
+                actor,
+                summary: Some(&summary),
+                oldest: survey.oldest,
+            });
             let stage = |it: &Summary| (it.state, it.observed_generation);
             match self.shown.get(actor) {
                 Some((shown, _)) if *shown == summary => {}
@@ -120,7 +138,11 @@ impl Reporter<'_> {
         });
         let mut room = MOST_EVENTS;
         for (actor, survey) in surveys {
-            for problem in survey.problems.values().filter(|problem| problem.state != State::Pending) {
+            for problem in survey
+                .problems
+                .values()
+                .filter(|problem| problem.state != State::Pending)
+            {
                 let key = (actor.clone(), Arc::clone(&problem.object));
                 if self.told.contains_key(&key) {
                     continue;
@@ -140,7 +162,11 @@ impl Reporter<'_> {
         let policies = self.cx.api.cluster.policies().current();
         let is_cleanup = self.cx.api.role == crate::cleanup::ROLE;
         let mut writes = Vec::new();
-        for policy in policies.policies().iter().filter(|policy| policy.id.kind.deletes() == is_cleanup) {
+        for policy in policies
+            .policies()
+            .iter()
+            .filter(|policy| policy.id.kind.deletes() == is_cleanup)
+        {
             let summary = self.shown.get(&Actor::from(&policy.id)).map(|(summary, _)| summary);
             writes.push(self.cx.show_summary(policy, summary));
         }
@@ -149,7 +175,9 @@ impl Reporter<'_> {
     }
 
     async fn store_details(&mut self, surveys: &BTreeMap<Actor, Survey>) -> Result<(), Error> {
-        let Context { api, options, trackers, .. } = self.cx;
+        let Context {
+            api, options, trackers, ..
+        } = self.cx;
         let id = Id::new("v1", "ConfigMap", &options.namespace, &format!("{PREFIX}{}", api.role));
         let mut stored = match self.stored.take() {
             Some(stored) => stored,
@@ -160,9 +188,16 @@ impl Reporter<'_> {
         }
         let released = std::mem::take(&mut *trackers.released.lock());
         released.iter().for_each(|action| self.details.add_release(action));
-        self.details.prune_releases(api.now(), |object| surveys.values().any(|it| it.wanted.contains(object)));
-        let summaries = self.shown.iter().filter(|(actor, (summary, _))| has_details(actor, summary));
-        self.details.summaries = summaries.map(|(actor, (summary, _))| (actor.clone(), summary.clone())).collect();
+        self.details.prune_releases(api.now(), |object| {
+            surveys.values().any(|it| it.wanted.contains(object))
+        });
+        let summaries = self
+            .shown
+            .iter()
+            .filter(|(actor, (summary, _))| has_details(actor, summary));
+        self.details.summaries = summaries
+            .map(|(actor, (summary, _))| (actor.clone(), summary.clone()))
+            .collect();
 
         let text = self.details.text();
         let is_needless = stored.uid().is_empty() && self.details == Details::default();

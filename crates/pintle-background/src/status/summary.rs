@@ -68,11 +68,19 @@ pub struct Objects {
 
 impl Objects {
     pub(super) fn like(object: &Id) -> Self {
-        Self { api_version: object.api_version.clone(), kind: object.kind.clone(), ..Self::default() }
+        Self {
+            api_version: object.api_version.clone(),
+            kind: object.kind.clone(),
+            ..Self::default()
+        }
     }
 
     pub fn name_of(Id { namespace, name, .. }: &Id) -> Str {
-        if namespace.is_empty() { name.clone() } else { format_str!("{namespace}/{name}") }
+        if namespace.is_empty() {
+            name.clone()
+        } else {
+            format_str!("{namespace}/{name}")
+        }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
@@ -94,7 +102,9 @@ impl Summary {
     #[must_use]
     pub fn shortened(mut self, causes: usize, names: usize) -> Self {
         self.causes.truncate(causes);
-        self.causes.iter_mut().for_each(|cause| cause.objects.name_at_most(names));
+        self.causes
+            .iter_mut()
+            .for_each(|cause| cause.objects.name_at_most(names));
         self
     }
 }
@@ -124,7 +134,8 @@ impl Survey {
         self.has_queued = true;
         self.oldest = self.oldest.max(age);
         if age >= PENDING_AFTER {
-            self.queued.extend(objects.iter().map(|object| (Arc::clone(object), age)));
+            self.queued
+                .extend(objects.iter().map(|object| (Arc::clone(object), age)));
         }
         if age >= PENDING_AFTER || !is_tentative {
             self.add_wanted(objects);
@@ -135,7 +146,11 @@ impl Survey {
         for problem in problems {
             self.oldest = self.oldest.max(age);
             self.wanted.insert(Arc::clone(&problem.object));
-            if self.problems.get(&problem.object).is_none_or(|known| problem.state < known.state) {
+            if self
+                .problems
+                .get(&problem.object)
+                .is_none_or(|known| problem.state < known.state)
+            {
                 self.problems.insert(Arc::clone(&problem.object), problem.clone());
             }
         }
@@ -147,7 +162,13 @@ impl Survey {
 
     pub(super) fn summary(&self, is_paused: bool) -> Summary {
         let causes = self.causes();
-        let count = |state| causes.iter().filter(|it| it.state == state).map(|it| it.objects.count).sum::<usize>();
+        let count = |state| {
+            causes
+                .iter()
+                .filter(|it| it.state == state)
+                .map(|it| it.objects.count)
+                .sum::<usize>()
+        };
         let [failing, conflicts, pending] = [State::Failing, State::Conflict, State::Pending].map(count);
         let state = match causes.first().map(|worst| worst.state) {
             _ if is_paused => Health::Paused,
@@ -158,16 +179,33 @@ impl Survey {
         };
         let wanted = self.wanted.len();
         let in_sync = wanted - failing - conflicts - pending;
-        Summary { state, observed_generation: self.generation, wanted, in_sync, pending, failing, conflicts, causes }
+        Summary {
+            state,
+            observed_generation: self.generation,
+            wanted,
+            in_sync,
+            pending,
+            failing,
+            conflicts,
+            causes,
+        }
     }
 
     fn causes(&self) -> Vec<Cause> {
-        let queued = self.queued.iter().filter(|(object, _)| !self.problems.contains_key(*object));
+        let queued = self
+            .queued
+            .iter()
+            .filter(|(object, _)| !self.problems.contains_key(*object));
         let queued = queued.map(|(object, age)| ((State::Pending, QUEUED, ""), object, *age >= NAMED_AFTER));
-        let problems = self.problems.values().map(|it| ((it.state, &*it.cause, &*it.remedy), &it.shown, true));
+        let problems = self
+            .problems
+            .values()
+            .map(|it| ((it.state, &*it.cause, &*it.remedy), &it.shown, true));
         let mut groups = BTreeMap::new();
         for (why, object, is_named) in problems.chain(queued) {
-            let group = groups.entry((why, &object.api_version, &object.kind)).or_insert_with(|| Objects::like(object));
+            let group = groups
+                .entry((why, &object.api_version, &object.kind))
+                .or_insert_with(|| Objects::like(object));
             group.count += 1;
             if is_named {
                 group.names.insert(Objects::name_of(object));
@@ -175,7 +213,12 @@ impl Survey {
         }
         let mut causes = Vec::new();
         for (((state, cause, remedy), ..), objects) in groups {
-            causes.push(Cause { state, cause: cause.into(), remedy: remedy.into(), objects });
+            causes.push(Cause {
+                state,
+                cause: cause.into(),
+                remedy: remedy.into(),
+                objects,
+            });
         }
         causes.sort_by_key(|cause| (cause.state, Reverse(cause.objects.count)));
         causes

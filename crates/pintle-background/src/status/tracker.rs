@@ -52,7 +52,11 @@ struct Entry {
 
 impl Context {
     pub(crate) fn track(&self, actor: Actor) -> Arc<Tracker> {
-        let tracker = Arc::new(Tracker { actor, trackers: Arc::clone(&self.trackers), state: Mutex::default() });
+        let tracker = Arc::new(Tracker {
+            actor,
+            trackers: Arc::clone(&self.trackers),
+            state: Mutex::default(),
+        });
         let mut all = self.trackers.all.lock();
         all.retain(|tracker| tracker.strong_count() > 0);
         all.push(Arc::downgrade(&tracker));
@@ -105,7 +109,12 @@ impl Tracker {
         }
         if !objects.is_empty() || !problems.is_empty() {
             let since = (!problems.is_empty()).then(|| before.since.unwrap_or_else(Instant::now));
-            let entry = Entry { objects: objects.into(), problems: problems.into(), since, ..Entry::default() };
+            let entry = Entry {
+                objects: objects.into(),
+                problems: problems.into(),
+                since,
+                ..Entry::default()
+            };
             state.entries.insert(Arc::clone(key), entry);
         }
     }
@@ -119,7 +128,11 @@ impl Tracker {
     }
 
     fn add_to(&self, survey: &mut Survey) {
-        let State { generation, is_listing, entries } = &mut *self.state.lock();
+        let State {
+            generation,
+            is_listing,
+            entries,
+        } = &mut *self.state.lock();
         is_listing.take_if(|is_listing| !is_listing());
         survey.generation = survey.generation.max(*generation);
         survey.is_listing |= is_listing.is_some();
@@ -127,7 +140,11 @@ impl Tracker {
         for (key, entry) in entries.iter() {
             let age = entry.since.map(|since| since.elapsed()).unwrap_or_default();
             let is_unknown = entry.objects.is_empty() && entry.problems.is_empty();
-            let objects = if is_unknown { std::slice::from_ref(key) } else { &entry.objects };
+            let objects = if is_unknown {
+                std::slice::from_ref(key)
+            } else {
+                &entry.objects
+            };
             if entry.is_expected {
                 survey.add_queued(objects, is_unknown, age);
             } else {

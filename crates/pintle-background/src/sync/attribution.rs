@@ -14,7 +14,11 @@ impl Step<'_> {
             rule: item.rule.clone(),
             trigger: Some((**self.trigger).clone()),
             source: item.claim.source.as_deref().cloned(),
-            user: if item.rule_state == RuleState::Synchronizing { self.user.clone() } else { Str::default() },
+            user: if item.rule_state == RuleState::Synchronizing {
+                self.user.clone()
+            } else {
+                Str::default()
+            },
             reason: reason.into(),
             ..Attribution::new(&self.reconciler.policy)
         }
@@ -38,9 +42,10 @@ impl Wanted<'_> {
             Some(_) if was_read => changed_keys(live, stored),
             Some(source) if write != Write::Create => reconciler.sources.changed_keys(source),
             // A rule may take the name of a key from a Secret's data.
-            None if was_read => {
-                changed_keys(live, stored).iter().map(|key| self.manifest.secrecy.mask(key).as_ref().into()).collect()
-            }
+            None if was_read => changed_keys(live, stored)
+                .iter()
+                .map(|key| self.manifest.secrecy.mask(key).as_ref().into())
+                .collect(),
             _ => Vec::new(),
         };
         if verb == Verb::Repaired {

@@ -44,7 +44,10 @@ impl Barrier {
         holds.issued += 1;
         let key = (scope, holds.issued);
         holds.open.insert(key.clone(), Instant::now());
-        Arc::new(Hold { barrier: self.clone(), key })
+        Arc::new(Hold {
+            barrier: self.clone(),
+            key,
+        })
     }
 
     pub(super) fn mark(&self) -> Mark {
@@ -54,8 +57,11 @@ impl Barrier {
     /// Later holds do not count, or a busy policy could never delete.
     pub(super) fn has_passed(&self, mark: Mark, policy: &pintle_policy::Id) -> bool {
         let holds = self.0.lock();
-        let scopes =
-            [Scope::Policy(policy.clone()), Scope::Namespace(policy.namespace.clone()), Scope::Namespace("".into())];
+        let scopes = [
+            Scope::Policy(policy.clone()),
+            Scope::Namespace(policy.namespace.clone()),
+            Scope::Namespace("".into()),
+        ];
         scopes.into_iter().all(|scope| {
             let latest = holds.open.range((scope.clone(), 0)..=(scope, mark.0)).next_back();
             latest.is_none_or(|(_, since)| since.elapsed() > LONGEST_HOLD)

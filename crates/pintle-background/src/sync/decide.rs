@@ -142,7 +142,12 @@ pub(crate) fn decide(facts: Facts, live: Live) -> Action {
 
 /// The first part of [`decide`]: the answer, if it is the same whatever the live object is.
 pub(crate) fn decide_unread(facts: Facts) -> Option<Action> {
-    let Facts { rule, trigger, evaluation, claims } = facts;
+    let Facts {
+        rule,
+        trigger,
+        evaluation,
+        claims,
+    } = facts;
     Some(match (rule, trigger, evaluation) {
         (RuleState::Broken, ..) => Action::Keep(Keep::Untouched),
         (RuleState::Orphaning, ..) => Action::Release(Release::Orphaned),
@@ -189,9 +194,13 @@ mod tests {
     /// The rows of the manual's table, as cells.
     fn rows() -> Vec<Vec<&'static str>> {
         let page = include_str!("../../../../docs/sync.md");
-        let table = page.lines().skip_while(|line| !line.starts_with("| Rule | Trigger |")).skip(2);
+        let table = page
+            .lines()
+            .skip_while(|line| !line.starts_with("| Rule | Trigger |"))
+            .skip(2);
         let rows = table.take_while(|line| line.starts_with('|'));
-        rows.map(|row| row.split('|').skip(1).map(str::trim).collect()).collect()
+        rows.map(|row| row.split('|').skip(1).map(str::trim).collect())
+            .collect()
     }
 
     fn word(action: Action) -> &'static str {
@@ -212,7 +221,12 @@ mod tests {
 
     fn all_facts() -> Vec<(Facts, [&'static str; 4])> {
         use {Evaluation::*, RuleState::*, TriggerState::*};
-        let rules = [(Synchronizing, "syncs"), (Broken, "broken"), (Removed, "removed"), (Orphaning, "orphans")];
+        let rules = [
+            (Synchronizing, "syncs"),
+            (Broken, "broken"),
+            (Removed, "removed"),
+            (Orphaning, "orphans"),
+        ];
         let triggers = [(Present, "exists"), (Gone, "gone"), (Excluded, "excluded")];
         let evaluations = [
             (Wanted, "wanted"),
@@ -225,10 +239,20 @@ mod tests {
         for (rule, a) in rules {
             for (trigger, b) in triggers {
                 for (evaluation, c) in evaluations {
-                    for (claims, d) in
-                        [(Claims::Sole, "none"), (Claims::First, "weaker"), (Claims::Outranked, "stronger")]
-                    {
-                        all.push((Facts { rule, trigger, evaluation, claims }, [a, b, c, d]));
+                    for (claims, d) in [
+                        (Claims::Sole, "none"),
+                        (Claims::First, "weaker"),
+                        (Claims::Outranked, "stronger"),
+                    ] {
+                        all.push((
+                            Facts {
+                                rule,
+                                trigger,
+                                evaluation,
+                                claims,
+                            },
+                            [a, b, c, d],
+                        ));
                     }
                 }
             }
@@ -238,11 +262,26 @@ mod tests {
 
     fn all_live() -> Vec<(Live, [&'static str; 2])> {
         use Difference::{Adds, Changes, Immutable};
-        let owners = [(Owner::Policy, "owned"), (Owner::Adoptable, "adoptable"), (Owner::User, "the user's")];
-        let differences = [(Difference::None, "none"), (Adds, "adds"), (Changes, "changes"), (Immutable, "immutable")];
-        let present =
-            owners.into_iter().flat_map(|(owner, a)| differences.map(|(it, b)| (Live::Present(owner, it), [a, b])));
-        present.chain([(Live::Absent, ["absent", "-"]), (Live::Terminating, ["terminating", "-"])]).collect()
+        let owners = [
+            (Owner::Policy, "owned"),
+            (Owner::Adoptable, "adoptable"),
+            (Owner::User, "the user's"),
+        ];
+        let differences = [
+            (Difference::None, "none"),
+            (Adds, "adds"),
+            (Changes, "changes"),
+            (Immutable, "immutable"),
+        ];
+        let present = owners
+            .into_iter()
+            .flat_map(|(owner, a)| differences.map(|(it, b)| (Live::Present(owner, it), [a, b])));
+        present
+            .chain([
+                (Live::Absent, ["absent", "-"]),
+                (Live::Terminating, ["terminating", "-"]),
+            ])
+            .collect()
     }
 
     #[test]
@@ -252,7 +291,10 @@ mod tests {
         for (facts, known) in all_facts() {
             for (live, read) in all_live() {
                 let fits = |(cell, word): (&&str, &&str)| cell.is_empty() || cell.split(", ").any(|it| it == *word);
-                let row = rows.iter().position(|row| row.iter().zip(known.iter().chain(&read)).all(fits)).unwrap();
+                let row = rows
+                    .iter()
+                    .position(|row| row.iter().zip(known.iter().chain(&read)).all(fits))
+                    .unwrap();
                 assert_eq!(word(decide(facts, live)), rows[row][6], "{facts:?} {live:?}");
                 used.insert(row);
             }

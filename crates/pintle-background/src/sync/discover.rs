@@ -33,10 +33,19 @@ impl Reconciler {
                 && version.rules.rules.contains_key(&origin.rule)
                 && !origin.cause.is_event()
         };
-        let Some(origin) = Origin::read(object, &keys).filter(is_kept_in_sync) else { return };
+        let Some(origin) = Origin::read(object, &keys).filter(is_kept_in_sync) else {
+            return;
+        };
         let is_proven = version.rules.has_epoch(&origin.epoch) && origin.was_signed_for(object);
-        let candidate = candidate(&version, &origin, id, if is_proven { Basis::Recorded } else { Basis::Labels });
-        self.add(&Arc::new(origin.trigger), Priority::Bulk, |work| work.found.push(candidate));
+        let candidate = candidate(
+            &version,
+            &origin,
+            id,
+            if is_proven { Basis::Recorded } else { Basis::Labels },
+        );
+        self.add(&Arc::new(origin.trigger), Priority::Bulk, |work| {
+            work.found.push(candidate)
+        });
     }
 
     /// Looks for the objects that the rules would generate for a trigger, and that are labelled as generated for it.
@@ -50,9 +59,20 @@ impl Reconciler {
     ) -> Result<Vec<Candidate>, Error> {
         let mut found = Vec::new();
         for rule in version.plan.synchronized().filter(|rule| !rule.runs_on_existing()) {
-            if !self.inventory.lock().enrollments(&Id::of(trigger)).iter().any(|it| it.rule == *rule.name()) {
+            if !self
+                .inventory
+                .lock()
+                .enrollments(&Id::of(trigger))
+                .iter()
+                .any(|it| it.rule == *rule.name())
+            {
                 for manifest in self.labelled(rule, keys, api, trigger).await? {
-                    found.push(candidate(version, &manifest.origin, Arc::new(manifest.id), Basis::Labels));
+                    found.push(candidate(
+                        version,
+                        &manifest.origin,
+                        Arc::new(manifest.id),
+                        Basis::Labels,
+                    ));
                 }
             }
         }
@@ -61,16 +81,27 @@ impl Reconciler {
 
     async fn labelled(&self, rule: &Rule, keys: &Keys, api: &ApiType, trigger: &Value) -> Result<Vec<Manifest>, Error> {
         let cx = &self.shared.cx;
-        let chance = Chance { seed: seed(keys, rule, trigger.uid(), ""), clock: cx.api.now() };
+        let chance = Chance {
+            seed: seed(keys, rule, trigger.uid(), ""),
+            clock: cx.api.now(),
+        };
         let mut labelled = Vec::new();
         for cause in Cause::guesses() {
-            let Some(request) = cause.replay(rule, api, trigger) else { continue };
+            let Some(request) = cause.replay(rule, api, trigger) else {
+                continue;
+            };
             let evaluated = cx.api.run(self.cached(), rule, &request, chance).await?;
             if evaluated.trouble.is_some() {
                 evaluated.failure()?;
             }
-            for manifest in
-                (Generator { rule, request: &request, cause: &cause, keys, seed: chance.seed }).manifests(&evaluated)
+            for manifest in (Generator {
+                rule,
+                request: &request,
+                cause: &cause,
+                keys,
+                seed: chance.seed,
+            })
+            .manifests(&evaluated)
             {
                 let live = cx.api.get(&manifest.id).await?.unwrap_or_default();
                 if labels::name_policy(&live, &self.policy)
@@ -95,7 +126,12 @@ fn candidate(version: &Version, origin: &Origin, object: Arc<Id>, basis: Basis) 
         policy_uid: version.rules.policy_uid.clone(),
         trigger_uid: origin.trigger_uid.clone(),
         cause: origin.cause.clone(),
-        claims: vec![Claim { object, source, definition: origin.definition.clone(), ..Claim::default() }],
+        claims: vec![Claim {
+            object,
+            source,
+            definition: origin.definition.clone(),
+            ..Claim::default()
+        }],
         ..Enrollment::default()
     };
     Candidate { enrollment, basis }

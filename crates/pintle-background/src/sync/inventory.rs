@@ -75,7 +75,9 @@ impl Moment {
 
     /// In doubt, the object is taken to be older. Its resourceVersion dates its creation only until it is next written.
     pub(super) fn follows_creation_of(self, object: &Value) -> bool {
-        let Some(created) = creation_time(object) else { return true };
+        let Some(created) = creation_time(object) else {
+            return true;
+        };
         let is_as_created = last_write_time(object).is_none_or(|written| written <= created);
         Self(created.as_second(), if is_as_created { object.revision() } else { 0 }) <= self
     }
@@ -140,7 +142,10 @@ impl Inventory {
     }
 
     pub(super) fn has_rule(&self, rule: &str) -> bool {
-        self.triggers.values().flat_map(|entry| &entry.enrollments).any(|enrollment| enrollment.rule == rule)
+        self.triggers
+            .values()
+            .flat_map(|entry| &entry.enrollments)
+            .any(|enrollment| enrollment.rule == rule)
     }
 
     /// Whether this is an enrolled trigger, in a state no older than the last that was evaluated.
@@ -160,7 +165,11 @@ impl Inventory {
             }
             Some(entry) => entry.page,
             None if enrollments.is_empty() => return Vec::new(),
-            None => self.pages.iter().position(|page| page.len() < PAGE_SIZE).unwrap_or(self.pages.len()),
+            None => self
+                .pages
+                .iter()
+                .position(|page| page.len() < PAGE_SIZE)
+                .unwrap_or(self.pages.len()),
         };
         self.put_on(page, trigger, enrollments, revision)
     }
@@ -173,7 +182,10 @@ impl Inventory {
         revision: u64,
     ) -> Vec<Arc<Id>> {
         let before = self.triggers.remove(trigger);
-        let dropped: Vec<_> = before.iter().flat_map(|entry| claims(trigger, &entry.enrollments)).collect();
+        let dropped: Vec<_> = before
+            .iter()
+            .flat_map(|entry| claims(trigger, &entry.enrollments))
+            .collect();
         dropped.iter().for_each(|claim| _ = self.claims.remove(claim));
         self.claims.extend(claims(trigger, &enrollments));
         self.pages.resize_with(self.pages.len().max(page + 1), BTreeSet::new);
@@ -187,7 +199,14 @@ impl Inventory {
         self.dirty.insert(page);
         if !enrollments.is_empty() {
             let revision = revision.max(before.map_or(0, |entry| entry.revision));
-            self.triggers.insert(Arc::clone(trigger), Entry { page, enrollments: enrollments.into(), revision });
+            self.triggers.insert(
+                Arc::clone(trigger),
+                Entry {
+                    page,
+                    enrollments: enrollments.into(),
+                    revision,
+                },
+            );
         }
         let lost = dropped.into_iter().filter(|claim| !self.claims.contains(claim));
         let lost: Vec<_> = lost.map(|(object, _)| object).collect();
@@ -206,14 +225,20 @@ impl Inventory {
         }
         let is_it = |claimant: &&Claimant| claimant.trigger == *trigger && claimant.rule == rule;
         let dropped: Vec<_> = self.claimants(object).filter(is_it).cloned().collect();
-        dropped.into_iter().for_each(|claimant| _ = self.claims.remove(&(Arc::clone(object), claimant)));
+        dropped
+            .into_iter()
+            .for_each(|claimant| _ = self.claims.remove(&(Arc::clone(object), claimant)));
     }
 
     /// The claims on an object, strongest first.
     pub(super) fn claimants<'a>(&'a self, object: &'a Arc<Id>) -> impl Iterator<Item = &'a Claimant> {
-        let strongest = Claimant { rank: Reverse(u64::MAX), ..Claimant::default() };
+        let strongest = Claimant {
+            rank: Reverse(u64::MAX),
+            ..Claimant::default()
+        };
         let from = self.claims.range((Arc::clone(object), strongest)..);
-        from.take_while(move |(claimed, _)| claimed == object).map(|(_, claimant)| claimant)
+        from.take_while(move |(claimed, _)| claimed == object)
+            .map(|(_, claimant)| claimant)
     }
 
     pub(super) fn ownership(&self, object: &Id) -> Option<&Ownership> {
@@ -228,7 +253,11 @@ impl Inventory {
 
     /// Marks the page that stores an object's ownership as changed. False if nothing claims the object.
     fn touch(&mut self, object: &Arc<Id>) -> bool {
-        let page = self.claimants(object).next().and_then(|first| self.triggers.get(&first.trigger)).map(|it| it.page);
+        let page = self
+            .claimants(object)
+            .next()
+            .and_then(|first| self.triggers.get(&first.trigger))
+            .map(|it| it.page);
         self.dirty.extend(page);
         page.is_some()
     }
@@ -236,13 +265,25 @@ impl Inventory {
     /// The enrollments on a page, each with its trigger.
     pub(super) fn page(&self, page: usize) -> impl Iterator<Item = (&Key, &Enrollment)> {
         let members = self.pages.get(page).into_iter().flatten();
-        members.flat_map(|trigger| self.enrollments(trigger).iter().map(move |enrollment| (trigger, enrollment)))
+        members.flat_map(|trigger| {
+            self.enrollments(trigger)
+                .iter()
+                .map(move |enrollment| (trigger, enrollment))
+        })
     }
 }
 
 fn claims<'a>(trigger: &'a Key, enrollments: &'a [Enrollment]) -> impl Iterator<Item = (Arc<Id>, Claimant)> + 'a {
-    enrollments.iter().flat_map(move |Enrollment { rule, rank, claims, .. }| {
-        let claimant = Claimant { rank: Reverse(*rank), trigger: Arc::clone(trigger), rule: rule.clone() };
-        claims.iter().map(move |claim| (Arc::clone(&claim.object), claimant.clone()))
-    })
+    enrollments
+        .iter()
+        .flat_map(move |Enrollment { rule, rank, claims, .. }| {
+            let claimant = Claimant {
+                rank: Reverse(*rank),
+                trigger: Arc::clone(trigger),
+                rule: rule.clone(),
+            };
+            claims
+                .iter()
+                .map(move |claim| (Arc::clone(&claim.object), claimant.clone()))
+        })
 }

@@ -50,14 +50,25 @@ pub(crate) struct Stored {
 
 /// Reads the ledgers of all policies, whether or not those still exist.
 pub(crate) async fn load(cx: &Context) -> Result<BTreeMap<pintle_policy::Id, Stored>, Error> {
-    let selection =
-        Selection { labels: LABEL.into(), ..Selection::new(Gvk::new("v1", "ConfigMap"), &cx.options.namespace) };
+    let selection = Selection {
+        labels: LABEL.into(),
+        ..Selection::new(Gvk::new("v1", "ConfigMap"), &cx.options.namespace)
+    };
     let mut ledgers: BTreeMap<_, Stored> = BTreeMap::new();
     for config_map in cx.api.list(&selection).await? {
         let owner = serde_json::from_str(config_map["data"]["policy"].text()).ok();
-        let Some(Id { kind, namespace, name, .. }) = owner else { continue };
+        let Some(Id {
+            kind, namespace, name, ..
+        }) = owner
+        else {
+            continue;
+        };
         let Some(kind) = Kind::named(&kind) else { continue };
-        if let Err(error) = ledgers.entry(pintle_policy::Id { kind, namespace, name }).or_default().read(&config_map) {
+        if let Err(error) = ledgers
+            .entry(pintle_policy::Id { kind, namespace, name })
+            .or_default()
+            .read(&config_map)
+        {
             tracing::error!(ledger = config_map.name(), %error, "cannot read a ledger; what it listed is kept");
         }
     }
@@ -72,18 +83,29 @@ impl Stored {
             return Ok(());
         };
         for line in config_map["data"][ROWS].text().lines() {
-            let Row { trigger, mut enrollment, owned } = serde_json::from_str(line)?;
-            let objects: Vec<_> = enrollment.claims.iter().map(|claim| Arc::clone(&claim.object)).collect();
+            let Row {
+                trigger,
+                mut enrollment,
+                owned,
+            } = serde_json::from_str(line)?;
+            let objects: Vec<_> = enrollment
+                .claims
+                .iter()
+                .map(|claim| Arc::clone(&claim.object))
+                .collect();
             let mut enrollments = self.inventory.enrollments(&trigger).to_vec();
-            let begun =
-                enrollments.iter_mut().find(|it| (&it.rule, &it.cause) == (&enrollment.rule, &enrollment.cause));
+            let begun = enrollments
+                .iter_mut()
+                .find(|it| (&it.rule, &it.cause) == (&enrollment.rule, &enrollment.cause));
             match begun {
                 Some(begun) => begun.claims.append(&mut enrollment.claims),
                 None => enrollments.push(enrollment),
             }
             self.inventory.put_on(page, &trigger, enrollments, 0);
             for (object, ownership) in objects.iter().zip(owned) {
-                ownership.into_iter().for_each(|ownership| self.inventory.own(object, ownership));
+                ownership
+                    .into_iter()
+                    .for_each(|ownership| self.inventory.own(object, ownership));
             }
         }
         self.inventory.dirty.clear();
@@ -101,10 +123,20 @@ pub(super) fn parts(inventory: &Inventory, page: usize) -> Vec<String> {
     for (trigger, enrollment) in inventory.page(page) {
         let bare = enrollment.claims.is_empty().then_some(&[][..]);
         for claims in enrollment.claims.chunks(CLAIMS_IN_A_ROW).chain(bare) {
-            let owned = claims.iter().map(|claim| inventory.ownership(&claim.object).cloned()).collect();
-            let enrollment = Enrollment { claims: claims.to_vec(), ..enrollment.clone() };
-            let row =
-                serde_json::to_string(&Row { trigger: Arc::clone(trigger), enrollment, owned }).unwrap_or_default();
+            let owned = claims
+                .iter()
+                .map(|claim| inventory.ownership(&claim.object).cloned())
+                .collect();
+            let enrollment = Enrollment {
+                claims: claims.to_vec(),
+                ..enrollment.clone()
+            };
+            let row = serde_json::to_string(&Row {
+                trigger: Arc::clone(trigger),
+                enrollment,
+                owned,
+            })
+            .unwrap_or_default();
             match parts.last_mut().filter(|part| part.len() + row.len() < PART_BYTES) {
                 Some(part) => part.extend(["\n", &row]),
                 None => parts.push(row),
@@ -127,7 +159,13 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn new(cx: &Context, plan: &Plan, rules: &Rules, config_maps: BTreeMap<Str, Value>) -> Self {
         let name = format_str!("{PREFIX}{}", short_hash::<12>(&plan.id.to_string()));
-        Self { cx: cx.clone(), name, policy: plan.object(), config_maps, rules: rules.clone() }
+        Self {
+            cx: cx.clone(),
+            name,
+            policy: plan.object(),
+            config_maps,
+            rules: rules.clone(),
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -149,7 +187,12 @@ impl Ledger {
     }
 
     pub(super) async fn store_page(&mut self, page: usize, parts: Vec<String>) -> Result<(), Error> {
-        let mut surplus: Vec<_> = self.config_maps.keys().filter(|name| page_of(name) == Some(page)).cloned().collect();
+        let mut surplus: Vec<_> = self
+            .config_maps
+            .keys()
+            .filter(|name| page_of(name) == Some(page))
+            .cloned()
+            .collect();
         for (part, text) in parts.into_iter().enumerate() {
             let name = format_str!("{}-{page}-{part}", self.name);
             self.write(&name, ROWS, text).await?;
@@ -163,8 +206,15 @@ impl Ledger {
 
     /// The write is conditional, so that a dead leader's cannot land on top of it.
     async fn write(&mut self, name: &Str, key: &str, text: String) -> Result<(), Error> {
-        let (api, id) = (&self.cx.api, Id::new("v1", "ConfigMap", &self.cx.options.namespace, name));
-        let mut object = self.config_maps.entry(name.clone()).or_insert_with(|| id.object()).clone();
+        let (api, id) = (
+            &self.cx.api,
+            Id::new("v1", "ConfigMap", &self.cx.options.namespace, name),
+        );
+        let mut object = self
+            .config_maps
+            .entry(name.clone())
+            .or_insert_with(|| id.object())
+            .clone();
         object.set(&["metadata", "labels", LABEL], "true");
         object.set(&["data", "policy"], json!(self.policy).to_string());
         object.set(&["data", key], text);
@@ -183,8 +233,11 @@ impl Ledger {
     async fn remove(&mut self, name: &Str) -> Result<(), Error> {
         if let Some(known) = self.config_maps.get(name) {
             // The answer to its creation may have been lost.
-            let stored =
-                if known.uid().is_empty() { self.cx.api.get(&Id::of(known)).await? } else { Some(known.clone()) };
+            let stored = if known.uid().is_empty() {
+                self.cx.api.get(&Id::of(known)).await?
+            } else {
+                Some(known.clone())
+            };
             if let Some(stored) = stored {
                 discard(&self.cx, &stored).await?;
             }

@@ -98,7 +98,11 @@ pub(crate) struct Admitted<'a> {
 
 impl Reconciler {
     pub(crate) fn new(shared: &Arc<Shared>, plan: &Arc<Plan>, stored: Stored) -> Arc<Self> {
-        let Stored { rules, inventory, config_maps } = stored;
+        let Stored {
+            rules,
+            inventory,
+            config_maps,
+        } = stored;
         let reconciler = Arc::new_cyclic(|this: &std::sync::Weak<Self>| {
             let this = this.clone();
             let source_changed = move |trigger: &Key| _ = this.upgrade().inspect(|this| this.source_changed(trigger));
@@ -106,7 +110,10 @@ impl Reconciler {
                 shared: Arc::clone(shared),
                 policy: plan.id.clone(),
                 ledger: Ledger::new(&shared.cx, plan, &rules, config_maps).into(),
-                version: Mutex::new(Arc::new(Version { plan: Arc::clone(plan), rules })),
+                version: Mutex::new(Arc::new(Version {
+                    plan: Arc::clone(plan),
+                    rules,
+                })),
                 inventory: inventory.into(),
                 ledger_changed: Notify::new(),
                 queue: Queue::default(),
@@ -139,7 +146,10 @@ impl Reconciler {
         }
         let is_new_epoch = rules.rules.values().any(|word| !version.rules.has_epoch(&word.epoch));
         let kinds = rules.kinds.clone();
-        *version = Arc::new(Version { plan: Arc::clone(plan), rules });
+        *version = Arc::new(Version {
+            plan: Arc::clone(plan),
+            rules,
+        });
         drop(version);
         if is_new_epoch {
             self.watches.clear();
@@ -154,7 +164,9 @@ impl Reconciler {
         let turns = async {
             // The origins of the objects may hold enrollments that the ledger lost in a crash.
             self.watches.listed().await;
-            self.queue.run(cx.options.workers, sync_permits, |trigger| self.turn(trigger).boxed()).await;
+            self.queue
+                .run(cx.options.workers, sync_permits, |trigger| self.turn(trigger).boxed())
+                .await;
         };
         futures::join!(turns, self.write_behind());
     }
@@ -168,7 +180,9 @@ impl Reconciler {
     /// another policy, whose objects must last until it has claimed them.
     pub(crate) fn hold_for_first_run(&self, plan: &Plan) -> Arc<Hold> {
         if plan.synchronized().any(Rule::runs_on_existing) {
-            self.shared.barrier.hold(Scope::Namespace(self.policy.namespace.clone()))
+            self.shared
+                .barrier
+                .hold(Scope::Namespace(self.policy.namespace.clone()))
         } else {
             self.hold()
         }
@@ -176,7 +190,14 @@ impl Reconciler {
 
     /// Enrolls the trigger and gives it a turn. After a success, nothing of the write is lost in a crash.
     pub(crate) async fn admit(&self, trigger: &Key, admitted: Admitted<'_>) -> Result<(), Error> {
-        let Admitted { live, enrolls, time, user, depth, hold } = admitted;
+        let Admitted {
+            live,
+            enrolls,
+            time,
+            user,
+            depth,
+            hold,
+        } = admitted;
         if !self.note_change(trigger) && enrolls.is_empty() {
             return Ok(());
         }
@@ -259,8 +280,12 @@ impl Reconciler {
 
     /// Forgets what is old. Says whether nothing is left to do or to remember.
     pub(crate) fn tidy(&self) -> bool {
-        self.changed.lock().retain(|_, changed| changed.elapsed() < SNAPSHOT_LIFE);
-        self.editors.lock().retain(|_, (_, edited)| edited.elapsed() < EDITOR_REMEMBERED);
+        self.changed
+            .lock()
+            .retain(|_, changed| changed.elapsed() < SNAPSHOT_LIFE);
+        self.editors
+            .lock()
+            .retain(|_, (_, edited)| edited.elapsed() < EDITOR_REMEMBERED);
         self.queue.is_empty()
             && self.version().rules.rules.is_empty()
             && self.inventory.lock().is_empty()
@@ -280,7 +305,8 @@ impl Reconciler {
         self.tracker.expect(trigger);
         self.add(trigger, Priority::Bulk, |work| {
             if !work.tickets.iter().any(|ticket| ticket.belongs_to(&self.source_change)) {
-                self.source_change.edit(|counts| counts.done *= usize::from(counts.remaining() > 0));
+                self.source_change
+                    .edit(|counts| counts.done *= usize::from(counts.remaining() > 0));
                 work.tickets.push(self.source_change.ticket());
             }
         });

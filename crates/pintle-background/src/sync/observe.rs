@@ -36,7 +36,9 @@ impl Step<'_> {
                 && reconciler.version().rules.has_epoch(&origin.epoch)
                 && origin.was_signed_for(live)
         };
-        reconciler.ownership(&crate::Id::of(live)).is_some_and(|ownership| ownership.uid == live.uid())
+        reconciler
+            .ownership(&crate::Id::of(live))
+            .is_some_and(|ownership| ownership.uid == live.uid())
             || Origin::read(live, &self.inputs.keys).is_some_and(is_signed)
     }
 }
@@ -45,11 +47,21 @@ impl<'a> Wanted<'a> {
     pub(super) fn new(step: &'a Step<'a>, rule: &'a Rule, item: &'a Item, manifest: &Manifest) -> Self {
         let origin = &manifest.origin;
         let mut about = manifest.content.clone();
-        about.set(&["origin"], format!("{} {} {:?}", origin.rule, origin.trigger_uid, origin.source));
+        about.set(
+            &["origin"],
+            format!("{} {} {:?}", origin.rule, origin.trigger_uid, origin.source),
+        );
         about.set(&["definition"], &origin.definition);
         let digest = shape::digest(&about, origin.keys());
-        let mut wanted =
-            Self { step, rule, item, manifest: manifest.clone(), digest, drawing: Str::default(), was_in_sync: false };
+        let mut wanted = Self {
+            step,
+            rule,
+            item,
+            manifest: manifest.clone(),
+            digest,
+            drawing: Str::default(),
+            was_in_sync: false,
+        };
         if let Some(drawings) = &item.drawings {
             let drawing = drawings.choose(&wanted.recorded().drawing);
             (wanted.drawing, wanted.manifest.content) = (drawing.name, drawing.content);
@@ -59,7 +71,13 @@ impl<'a> Wanted<'a> {
 
     /// What the ledger says of the object, even if that no longer proves ownership.
     fn recorded(&self) -> Ownership {
-        self.step.reconciler.inventory.lock().ownership(&self.manifest.id).cloned().unwrap_or_default()
+        self.step
+            .reconciler
+            .inventory
+            .lock()
+            .ownership(&self.manifest.id)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// What can be assumed without a call. A write that rests on a wrong assumption is refused by the server.
@@ -138,13 +156,21 @@ impl<'a> Wanted<'a> {
         if shape::needs_replacing(live, &merged) {
             let is_as_made =
                 is_ours && origin.is_some_and(|it| !it.content.is_empty() && it.content == self.content_hash());
-            return Ok(if is_as_made { Difference::None } else { Difference::Immutable });
+            return Ok(if is_as_made {
+                Difference::None
+            } else {
+                Difference::Immutable
+            });
         }
         if !is_users && (settled.is_some() || !self.is_marked(live)) {
             return Ok(Difference::Changes);
         }
         // Defaults and other policies' mutations make a correct object differ. A dry run tells.
-        let object = if is_users { self.manifest.content.clone() } else { self.stamped(live) };
+        let object = if is_users {
+            self.manifest.content.clone()
+        } else {
+            self.stamped(live)
+        };
         Ok(match self.update(&object, live, true).await {
             Ok(result) if shape::same(&result, live) => Difference::None,
             Ok(result) if shape::only_adds(&result, live) => Difference::Adds,
@@ -160,7 +186,12 @@ impl<'a> Wanted<'a> {
             && labels::allow_rule(live, &desired.rule)
             && ["", &desired.trigger_uid].contains(&labels::trigger_uid(live))
             && Origin::read(live, &self.step.inputs.keys).is_none_or(|origin| origin.agrees(desired))
-            && self.step.inputs.keys.provenance.is_signed(live, &self.rule.entry.policy)
+            && self
+                .step
+                .inputs
+                .keys
+                .provenance
+                .is_signed(live, &self.rule.entry.policy)
     }
 
     /// Empty unless the object is to be immutable.

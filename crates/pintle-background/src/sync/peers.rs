@@ -37,17 +37,26 @@ impl Peers {
     /// The strongest claim that `counts`.
     fn strongest(&self, object: &Arc<Id>, counts: impl Fn(&Reconciler, &Claimant) -> bool) -> Option<Rival> {
         let rivals = self.all().into_iter().filter_map(|reconciler| {
-            let claimant = reconciler.inventory.lock().claimants(object).find(|it| counts(&reconciler, it)).cloned()?;
+            let claimant = reconciler
+                .inventory
+                .lock()
+                .claimants(object)
+                .find(|it| counts(&reconciler, it))
+                .cloned()?;
             Some(Rival { reconciler, claimant })
         });
         rivals.min_by(|left, right| {
-            left.reconciler.strength(&left.claimant).cmp(&right.reconciler.strength(&right.claimant))
+            left.reconciler
+                .strength(&left.claimant)
+                .cmp(&right.reconciler.strength(&right.claimant))
         })
     }
 
     /// Whether any policy owns the object of this UID.
     pub(super) fn owns(&self, object: &Id, uid: &str) -> bool {
-        self.all().iter().any(|peer| peer.ownership(object).is_some_and(|ownership| ownership.uid == uid))
+        self.all()
+            .iter()
+            .any(|peer| peer.ownership(object).is_some_and(|ownership| ownership.uid == uid))
     }
 }
 
@@ -60,8 +69,10 @@ impl Reconciler {
     /// How the claim of this trigger and rule stands, and the strongest of the others.
     pub(super) fn standing(&self, object: &Arc<Id>, trigger: &Id, rule: &str) -> (Claims, Option<Rival>) {
         let is_own = |claimant: &Claimant| *claimant.trigger == *trigger && claimant.rule == rule;
-        let rival =
-            self.shared.peers.strongest(object, |peer, claimant| peer.policy != self.policy || !is_own(claimant));
+        let rival = self
+            .shared
+            .peers
+            .strongest(object, |peer, claimant| peer.policy != self.policy || !is_own(claimant));
         let inventory = self.inventory.lock();
         let own = inventory.claimants(object).next().filter(|first| is_own(first));
         let claims = match (&rival, own) {
@@ -76,7 +87,11 @@ impl Reconciler {
 
     /// Gives a turn to the claim that is now the strongest, which inherits what this policy owned.
     pub(super) fn pass_on(&self, object: &Arc<Id>, ownership: Option<Ownership>) {
-        let Some(Rival { reconciler: heir, claimant }) = self.shared.peers.strongest(object, |_, _| true) else {
+        let Some(Rival {
+            reconciler: heir,
+            claimant,
+        }) = self.shared.peers.strongest(object, |_, _| true)
+        else {
             return;
         };
         if let Some(ownership) = ownership {

@@ -71,8 +71,14 @@ impl Reconciler {
                     cx.report(&version.plan, Phase::Generate, Some(&trigger), &error);
                 }
                 let again = retry.after(&error);
-                cx.tell(Notice::Turn(if again.is_some() { Turn::Requeued } else { Turn::Dropped }));
-                work.tickets.iter_mut().for_each(|ticket| ticket.fail(&error, again.is_none()));
+                cx.tell(Notice::Turn(if again.is_some() {
+                    Turn::Requeued
+                } else {
+                    Turn::Dropped
+                }));
+                work.tickets
+                    .iter_mut()
+                    .for_each(|ticket| ticket.fail(&error, again.is_none()));
                 work.holds.retain(|_| error.is_transient());
                 // Their events are tried again by themselves.
                 work.admitted.clear();
@@ -118,19 +124,35 @@ impl Reconciler {
     async fn reconcile(self: &Arc<Self>, key: &Key, work: &mut Work) -> Result<Option<Duration>, Error> {
         let (api, version) = (&self.shared.cx.api, self.version());
         let keys = self.shared.cx.keyring.keys().await?;
-        let mut inputs = Inputs { candidates: Vec::new(), version, keys, now: api.now() };
+        let mut inputs = Inputs {
+            candidates: Vec::new(),
+            version,
+            keys,
+            now: api.now(),
+        };
         let is_needed = inputs.version.plan.synchronized().next().is_some();
-        let object = if is_needed { Some(self.read_trigger(key, work).await?) } else { None };
+        let object = if is_needed {
+            Some(self.read_trigger(key, work).await?)
+        } else {
+            None
+        };
         let trigger = self.classify(key, object).await?;
         if let (Trigger::Present(api, object), true) = (&trigger, work.discover) {
-            work.found.extend(self.discover(&inputs.version, &inputs.keys, api, object).await?);
+            work.found
+                .extend(self.discover(&inputs.version, &inputs.keys, api, object).await?);
         }
         work.discover = false;
         inputs.candidates = self.candidates(key, work);
 
         let (given, seen) = (inputs.clone(), trigger.clone());
-        let cached = api.evaluate(self.cached(), move |evaluator| desired(&given, &seen, evaluator)).await?;
-        let revision = if let Trigger::Present(_, object) = &trigger { object.revision() } else { 0 };
+        let cached = api
+            .evaluate(self.cached(), move |evaluator| desired(&given, &seen, evaluator))
+            .await?;
+        let revision = if let Trigger::Present(_, object) = &trigger {
+            object.revision()
+        } else {
+            0
+        };
         let step = Step {
             reconciler: self,
             trigger: key,
@@ -140,7 +162,11 @@ impl Reconciler {
             user: &work.user,
             direct: None,
         };
-        let Applied { result, is_deferred, problems } = step.apply(&cached).await;
+        let Applied {
+            result,
+            is_deferred,
+            problems,
+        } = step.apply(&cached).await;
         (work.problems, work.awaited) = (problems, cached.awaited.clone());
         if !cached.failure.as_ref().is_some_and(Error::is_transient) {
             work.holds.clear();
@@ -180,12 +206,22 @@ impl Reconciler {
         // An object whose source is missing is to come back, even after a crash.
         self.save().await?;
         let policy = CurrentPolicy::read(api, plan).await?;
-        let object = if plan.synchronized().next().is_some() { Some(delete::read(api, key).await?) } else { None };
+        let object = if plan.synchronized().next().is_some() {
+            Some(delete::read(api, key).await?)
+        } else {
+            None
+        };
         let trigger = self.classify(key, object.as_deref().cloned()).await?;
-        let revision = if let Trigger::Present(_, object) = &trigger { object.revision() } else { 0 };
+        let revision = if let Trigger::Present(_, object) = &trigger {
+            object.revision()
+        } else {
+            0
+        };
         inputs.candidates = self.candidates(key, work);
         let given = inputs.clone();
-        let direct = policy.evaluate(api, object, move |_, evaluator| desired(&given, &trigger, evaluator)).await?;
+        let direct = policy
+            .evaluate(api, object, move |_, evaluator| desired(&given, &trigger, evaluator))
+            .await?;
         let step = Step {
             reconciler: self,
             trigger: key,
@@ -202,21 +238,34 @@ impl Reconciler {
 
     fn candidates(&self, key: &Id, work: &Work) -> Vec<Candidate> {
         let inventory = self.inventory.lock();
-        let recorded =
-            inventory.enrollments(key).iter().map(|it| Candidate { enrollment: it.clone(), basis: Basis::Recorded });
-        work.admitted.iter().cloned().chain(recorded).chain(work.found.iter().cloned()).collect()
+        let recorded = inventory.enrollments(key).iter().map(|it| Candidate {
+            enrollment: it.clone(),
+            basis: Basis::Recorded,
+        });
+        work.admitted
+            .iter()
+            .cloned()
+            .chain(recorded)
+            .chain(work.found.iter().cloned())
+            .collect()
     }
 
     pub(super) fn cached(&self) -> Reach {
         let sources = Arc::clone(&self.sources);
-        Reach::Cache { cache: Arc::new(move |selection| sources.get(selection)), namespaces: true }
+        Reach::Cache {
+            cache: Arc::new(move |selection| sources.get(selection)),
+            namespaces: true,
+        }
     }
 
     /// The cheapest state of the trigger that is no older than the last one evaluated.
     async fn read_trigger(&self, key: &Key, work: &mut Work) -> Result<Option<Value>, Error> {
         let api = &self.shared.cx.api;
-        let snapshot =
-            work.snapshot.take().filter(|(_, read)| read.elapsed() < SNAPSHOT_LIFE).map(|(object, _)| object);
+        let snapshot = work
+            .snapshot
+            .take()
+            .filter(|(_, read)| read.elapsed() < SNAPSHOT_LIFE)
+            .map(|(object, _)| object);
         let is_usable = |object: &Value| self.inventory.lock().is_up_to_date(object);
         let is_new = || self.inventory.lock().enrollments(key).is_empty();
         let namespace = || {
@@ -224,7 +273,9 @@ impl Reconciler {
                 .then(|| api.cluster.namespaces().get("", &key.name));
             Some(cached??.unpack()).filter(is_usable)
         };
-        let known = snapshot.filter(|object| is_new() || is_usable(object)).or_else(namespace);
+        let known = snapshot
+            .filter(|object| is_new() || is_usable(object))
+            .or_else(namespace);
         if let (Some(object), false) = (known, work.needs_read) {
             return Ok(Some(object));
         }
@@ -243,12 +294,14 @@ impl Reconciler {
             served => served?,
         };
         let live = object.clone().flatten().filter(|live| !live.is_terminating());
-        Ok(match (is_excluded(api, &served, key, live.as_ref()).await?, object, live) {
-            (true, ..) => Trigger::Excluded,
-            (_, None, _) => Trigger::Unread,
-            (_, _, None) => Trigger::Gone,
-            (_, _, Some(live)) => Trigger::Present(served, live),
-        })
+        Ok(
+            match (is_excluded(api, &served, key, live.as_ref()).await?, object, live) {
+                (true, ..) => Trigger::Excluded,
+                (_, None, _) => Trigger::Unread,
+                (_, _, None) => Trigger::Gone,
+                (_, _, Some(live)) => Trigger::Present(served, live),
+            },
+        )
     }
 
     fn publish(&self, key: &Id, inputs: &Inputs, desired: &Desired, result: &Result<(), Error>) {

@@ -36,7 +36,9 @@ pub(super) struct LastWord {
 impl Rules {
     /// Takes in a version of the policy.
     pub(super) fn observe(&mut self, plan: &Plan) {
-        let Some((uid, generation)) = plan.version() else { return };
+        let Some((uid, generation)) = plan.version() else {
+            return;
+        };
         if (uid, generation) == (&self.policy_uid, self.generation) {
             return;
         }
@@ -47,13 +49,24 @@ impl Rules {
             let continued = before.remove(rule.name()).filter(|word| !word.removed);
             let epoch = continued.map_or_else(|| format_str!("{uid}/{generation}/{}", rule.name()), |word| word.epoch);
             let orphan = rule.generation().and_then(|generation| generation.orphan);
-            let word = LastWord { definition: rule.definition.clone(), orphan, epoch, removed: false };
+            let word = LastWord {
+                definition: rule.definition.clone(),
+                orphan,
+                epoch,
+                removed: false,
+            };
             self.rules.insert(rule.name().clone(), word);
         }
         for (name, word) in before {
             if plan.is_broken() && !word.removed {
                 // What it says now cannot be read.
-                self.rules.insert(name, LastWord { orphan: Some(true), ..word });
+                self.rules.insert(
+                    name,
+                    LastWord {
+                        orphan: Some(true),
+                        ..word
+                    },
+                );
             } else if plan.rules.iter().all(|rule| *rule.name() != name) {
                 self.rules.insert(name, LastWord { removed: true, ..word });
             }
@@ -88,7 +101,11 @@ impl Version {
     }
 
     pub(super) fn epoch(&self, rule: &str) -> Str {
-        self.rules.rules.get(rule).map(|word| word.epoch.clone()).unwrap_or_default()
+        self.rules
+            .rules
+            .get(rule)
+            .map(|word| word.epoch.clone())
+            .unwrap_or_default()
     }
 
     /// Clones outlive their rule unless it said otherwise in so many words.

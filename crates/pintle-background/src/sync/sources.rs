@@ -48,12 +48,22 @@ struct Source {
 
 impl Sources {
     pub(super) fn new(api: &Api, wake: impl Fn(&Key) + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { api: api.clone(), wake: Box::new(wake), state: Mutex::default() })
+        Arc::new(Self {
+            api: api.clone(),
+            wake: Box::new(wake),
+            state: Mutex::default(),
+        })
     }
 
     /// Whoever relies on the answer must [`follow`](Self::follow) it, to be woken if it was out of date.
     pub(super) fn get(&self, selection: &Selection) -> Option<Vec<Value>> {
-        self.state.lock().sources.get(selection).filter(|source| !source.is_suspect)?.cache.objects()
+        self.state
+            .lock()
+            .sources
+            .get(selection)
+            .filter(|source| !source.is_suspect)?
+            .cache
+            .objects()
     }
 
     /// From now on, wakes the trigger when any of these changes, and no longer for what it read before.
@@ -61,11 +71,18 @@ impl Sources {
         let State { sources, by_trigger } = &mut *self.state.lock();
         let mut followed = Vec::new();
         for read in reads {
-            let known = sources.get_key_value(&read.selection).map(|(selection, _)| Arc::clone(selection));
+            let known = sources
+                .get_key_value(&read.selection)
+                .map(|(selection, _)| Arc::clone(selection));
             let (selection, count) = (known.unwrap_or_else(|| Arc::new(read.selection.clone())), sources.len());
-            let source = sources.entry(Arc::clone(&selection)).or_insert_with(|| self.start(&selection, count));
+            let source = sources
+                .entry(Arc::clone(&selection))
+                .or_insert_with(|| self.start(&selection, count));
             let seen = fingerprint(&read.objects);
-            let differs = source.cache.objects().is_some_and(|cached| fingerprint(&cached) != seen);
+            let differs = source
+                .cache
+                .objects()
+                .is_some_and(|cached| fingerprint(&cached) != seen);
             if !read.is_cached {
                 source.is_suspect = differs;
             }
@@ -76,7 +93,9 @@ impl Sources {
         }
         let before = by_trigger.remove(trigger).unwrap_or_default();
         for selection in before.iter().filter(|selection| !followed.contains(selection)) {
-            let Some(source) = sources.get_mut(selection) else { continue };
+            let Some(source) = sources.get_mut(selection) else {
+                continue;
+            };
             source.readers.remove(trigger);
             if source.readers.is_empty() {
                 sources.remove(selection);
@@ -91,20 +110,29 @@ impl Sources {
     pub(super) fn changed_keys(&self, id: &Id) -> Vec<Str> {
         let state = self.state.lock();
         let named = state.sources.get(&Selection::of(id));
-        let last = named.into_iter().chain(state.sources.values()).find_map(|source| source.last.get(id));
+        let last = named
+            .into_iter()
+            .chain(state.sources.values())
+            .find_map(|source| source.last.get(id));
         last.map(|(_, keys)| keys.clone()).unwrap_or_default()
     }
 
     /// Polls sooner for an object that is about to change.
     pub(super) fn expect(&self, id: &Id) {
         let state = self.state.lock();
-        let polled = state.sources.iter().filter(|(selection, it)| selection.covers(id) && !it.cache.has_reached(0));
+        let polled = state
+            .sources
+            .iter()
+            .filter(|(selection, it)| selection.covers(id) && !it.cache.has_reached(0));
         polled.for_each(|(_, source)| source.hurry.notify_one());
     }
 
     fn start(self: &Arc<Self>, selection: &Arc<Selection>, count: usize) -> Source {
         let interval = POLL.max(POLL_FOR_EACH_SOURCE.saturating_mul(count.try_into().unwrap_or(u32::MAX)));
-        let polling = Polling { interval, hurry: Arc::default() };
+        let polling = Polling {
+            interval,
+            hurry: Arc::default(),
+        };
         let hurry = Arc::clone(&polling.hurry);
         let (this, key) = (Arc::downgrade(self), Arc::clone(selection));
         let changed = move || _ = Weak::upgrade(&this).inspect(|this| this.changed(&key));
@@ -112,12 +140,20 @@ impl Sources {
             true => Cache::watch(&self.api, selection, polling, changed),
             false => Cache::poll(&self.api, selection, polling, changed),
         };
-        Source { cache, readers: BTreeMap::new(), is_suspect: false, hurry, last: BTreeMap::new() }
+        Source {
+            cache,
+            readers: BTreeMap::new(),
+            is_suspect: false,
+            hurry,
+            last: BTreeMap::new(),
+        }
     }
 
     fn changed(&self, selection: &Selection) {
         let mut state = self.state.lock();
-        let Some(source) = state.sources.get_mut(selection) else { return };
+        let Some(source) = state.sources.get_mut(selection) else {
+            return;
+        };
         let objects = source.cache.objects().unwrap_or_default();
         let now = fingerprint(&objects);
         let mut before = std::mem::take(&mut source.last);
@@ -130,7 +166,11 @@ impl Sources {
             };
             source.last.insert(id, (object, keys));
         }
-        source.readers.iter().filter(|(_, seen)| **seen != now).for_each(|(trigger, _)| (self.wake)(trigger));
+        source
+            .readers
+            .iter()
+            .filter(|(_, seen)| **seen != now)
+            .for_each(|(trigger, _)| (self.wake)(trigger));
     }
 }
 

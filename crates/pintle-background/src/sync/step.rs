@@ -71,8 +71,11 @@ impl Step<'_> {
         for items in desired.items.chunk_by(together) {
             // An object that gives way to another goes only when that one exists.
             let is_due = |item: &&Item| !unwritten.iter().any(|wanted| item.gives_way_to(wanted));
-            let steps: Vec<_> =
-                items.iter().filter(is_due).map(|item| async move { (item, self.converge(item).await) }).collect();
+            let steps: Vec<_> = items
+                .iter()
+                .filter(is_due)
+                .map(|item| async move { (item, self.converge(item).await) })
+                .collect();
             let outcomes: Vec<_> = stream::iter(steps).buffered(CONCURRENT_WRITES).collect().await;
             for (item, outcome) in outcomes {
                 match outcome {
@@ -90,18 +93,30 @@ impl Step<'_> {
             }
         }
         self.record(desired, &dropped, !is_deferred);
-        Applied { result, is_deferred, problems }
+        Applied {
+            result,
+            is_deferred,
+            problems,
+        }
     }
 
     /// The objects about which a failed evaluation said nothing. The trigger stands for those that were never made.
     fn unevaluated(&self, desired: &Desired) -> Vec<Problem> {
-        let Some(error) = &desired.failure else { return Vec::new() };
-        let undecided = desired.items.iter().filter(|item| item.evaluation == Evaluation::Undecided);
+        let Some(error) = &desired.failure else {
+            return Vec::new();
+        };
+        let undecided = desired
+            .items
+            .iter()
+            .filter(|item| item.evaluation == Evaluation::Undecided);
         let mut objects: Vec<_> = undecided.map(|item| &item.claim.object).collect();
         if objects.is_empty() {
             objects.push(self.trigger);
         }
-        objects.into_iter().map(|object| Problem::of(Arc::clone(object), error)).collect()
+        objects
+            .into_iter()
+            .map(|object| Problem::of(Arc::clone(object), error))
+            .collect()
     }
 
     /// Puts the enrollments into the inventory, less the `dropped` claims. With `prunes`, also less the enrollments
@@ -112,13 +127,19 @@ impl Step<'_> {
         let mut enrollments = Vec::new();
         for (enrollment, stays) in &desired.enrollments {
             let mut enrollment = enrollment.clone();
-            enrollment.claims.retain(|claim| !dropped.contains(&(&enrollment.rule, &claim.object)));
+            enrollment
+                .claims
+                .retain(|claim| !dropped.contains(&(&enrollment.rule, &claim.object)));
             if *stays || !enrollment.claims.is_empty() {
                 enrollments.push(enrollment);
             }
         }
         let mut inventory = reconciler.inventory.lock();
-        for before in inventory.enrollments(self.trigger).iter().filter(|before| before.claims.is_empty()) {
+        for before in inventory
+            .enrollments(self.trigger)
+            .iter()
+            .filter(|before| before.claims.is_empty())
+        {
             if desired.withdraws && !prunes && enrollments.iter().all(|kept| kept.rule != before.rule) {
                 enrollments.push(before.clone());
             }
@@ -166,7 +187,10 @@ impl Step<'_> {
     pub(super) async fn check_current(&self, manifest: &Manifest) -> Result<(), Error> {
         let api = &self.reconciler.shared.cx.api;
         CurrentPolicy::read(api, &self.inputs.version.plan).await?;
-        let source = manifest.source.as_ref().map(|source| (Id::of(source), source.revision()));
+        let source = manifest
+            .source
+            .as_ref()
+            .map(|source| (Id::of(source), source.revision()));
         for (id, revision) in [(Id::clone(self.trigger), self.revision)].into_iter().chain(source) {
             if api.get(&id).await?.unwrap_or_default().revision() != revision {
                 return Err(Error::Stale(id.to_string()));
@@ -189,7 +213,12 @@ impl Step<'_> {
             (_, evaluation) => evaluation,
         };
         (
-            Facts { rule: item.rule_state, trigger: item.trigger, evaluation, claims },
+            Facts {
+                rule: item.rule_state,
+                trigger: item.trigger,
+                evaluation,
+                claims,
+            },
             rival.map(|it| it.reconciler.policy.clone()),
         )
     }
@@ -214,9 +243,10 @@ impl Step<'_> {
             return Err(Error::Stale(self.reconciler.policy.to_string()));
         }
         match (decide(facts, live), &object) {
-            (Action::Delete, Some(object)) => {
-                self.delete(item, object, direct, facts.reason()).await.map(|()| Outcome::Dropped)
-            }
+            (Action::Delete, Some(object)) => self
+                .delete(item, object, direct, facts.reason())
+                .await
+                .map(|()| Outcome::Dropped),
             (Action::Release(reason), object) => Ok(self.release(item, reason, object.as_deref())),
             _ => Ok(Outcome::Kept),
         }
@@ -247,15 +277,26 @@ impl Step<'_> {
         };
         tracing::info!(policy = %reconciler.policy, trigger = %self.trigger, %object, reason, "released");
         if release != Release::Shared {
-            reconciler.shared.cx.record(Verb::Released, &object.object(), self.attribution(item, reason));
+            reconciler
+                .shared
+                .cx
+                .record(Verb::Released, &object.object(), self.attribution(item, reason));
         }
         if let (Some(live), false) = (live.filter(|live| labels::is_generated(live)), is_expected) {
-            let notice = Notice::Released { policy: &reconciler.policy, rule: &item.rule, object: &stub(live), reason };
+            let notice = Notice::Released {
+                policy: &reconciler.policy,
+                rule: &item.rule,
+                object: &stub(live),
+                reason,
+            };
             reconciler.shared.cx.tell(notice);
         }
         // At once, so that two claims that both give way cannot each leave the object to the other.
         let ownership = reconciler.ownership(object).filter(|_| release == Release::Shared);
-        reconciler.inventory.lock().drop_claim(self.trigger, &item.rule, object, release != Release::Shared);
+        reconciler
+            .inventory
+            .lock()
+            .drop_claim(self.trigger, &item.rule, object, release != Release::Shared);
         reconciler.pass_on(object, ownership);
         Outcome::Dropped
     }

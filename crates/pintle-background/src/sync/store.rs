@@ -28,7 +28,10 @@ impl Reconciler {
         let mut version = self.version.lock();
         let mut rules = version.rules.clone();
         edit(&mut rules);
-        *version = Arc::new(Version { plan: Arc::clone(&version.plan), rules });
+        *version = Arc::new(Version {
+            plan: Arc::clone(&version.plan),
+            rules,
+        });
     }
 
     /// Makes sure that objects of this kind are watched, and are looked for after a restart.
@@ -47,7 +50,9 @@ impl Reconciler {
             let is_quiet = self.queue.is_empty() && barrier.has_passed(barrier.mark(), &self.policy);
             let inventory = self.inventory.lock();
             self.edit_rules(|rules| {
-                rules.rules.retain(|name, word| !word.removed || !is_quiet || inventory.has_rule(name))
+                rules
+                    .rules
+                    .retain(|name, word| !word.removed || !is_quiet || inventory.has_rule(name))
             });
             self.ledger_changed.notify_one();
         }
@@ -64,7 +69,10 @@ impl Reconciler {
                 inventory.dirty.remove(&page);
                 ledger::parts(&inventory, page)
             };
-            ledger.store_page(page, parts).await.inspect_err(|_| _ = self.inventory.lock().dirty.insert(page))?;
+            ledger
+                .store_page(page, parts)
+                .await
+                .inspect_err(|_| _ = self.inventory.lock().dirty.insert(page))?;
         }
         Ok(())
     }

@@ -80,18 +80,24 @@ pub(super) struct Settled {
 
 impl Seen {
     fn is_current(&self) -> bool {
-        self.settled.as_ref().is_some_and(|it| it.doubts == self.doubts && it.revision >= self.revision)
+        self.settled
+            .as_ref()
+            .is_some_and(|it| it.doubts == self.doubts && it.revision >= self.revision)
     }
 
     /// How long the next repair has to wait.
     fn pause(&self) -> Duration {
-        self.repairs.map_or(Duration::ZERO, |(last, streak)| pause_after(streak).saturating_sub(last.elapsed()))
+        self.repairs.map_or(Duration::ZERO, |(last, streak)| {
+            pause_after(streak).saturating_sub(last.elapsed())
+        })
     }
 }
 
 fn pause_after(streak: u32) -> Duration {
     let excess = streak.checked_sub(QUICK_REPAIRS);
-    excess.map_or(Duration::ZERO, |excess| Duration::from_secs(1 << excess.min(6)).min(LONGEST_PAUSE))
+    excess.map_or(Duration::ZERO, |excess| {
+        Duration::from_secs(1 << excess.min(6)).min(LONGEST_PAUSE)
+    })
 }
 
 impl Watches {
@@ -121,7 +127,10 @@ impl Watches {
         let seen = objects.entry(Arc::clone(id)).or_default();
         seen.is_busy = true;
         let is_current = seen.is_listed && seen.is_current();
-        (seen.settled.clone().map(|settled| Settled { is_current, ..settled }), seen.doubts)
+        (
+            seen.settled.clone().map(|settled| Settled { is_current, ..settled }),
+            seen.doubts,
+        )
     }
 
     /// Gives the time after which to look again, if the object has changed since it was `settled`.
@@ -131,7 +140,10 @@ impl Watches {
         if was_repaired {
             let is_quick =
                 |(last, streak): &(Instant, u32)| last.elapsed() < pause_after(*streak) + Duration::from_secs(1);
-            seen.repairs = Some((Instant::now(), seen.repairs.filter(is_quick).map_or(0, |(_, streak)| streak + 1)));
+            seen.repairs = Some((
+                Instant::now(),
+                seen.repairs.filter(is_quick).map_or(0, |(_, streak)| streak + 1),
+            ));
         }
         (seen.settled, seen.is_busy) = (settled, false);
         (seen.settled.is_some() && !seen.is_current()).then(|| seen.pause())
@@ -154,17 +166,27 @@ impl Reconciler {
         }
         self.watches.kinds.lock().entry(kind.clone()).or_insert_with(|| {
             let labels = labels::selector(&self.policy);
-            let selection =
-                Selection { labels, metadata_only: true, ..Selection::new(kind.clone(), &self.policy.namespace) };
+            let selection = Selection {
+                labels,
+                metadata_only: true,
+                ..Selection::new(kind.clone(), &self.policy.namespace)
+            };
             let (sender, state) = watch::channel(State::Starting);
             let task = follow(Arc::downgrade(self), selection, sender, self.hold());
-            Watch { state, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
+            Watch {
+                state,
+                _task: AbortOnDropHandle::new(tokio::spawn(task)),
+            }
         });
     }
 
     /// Whether a change to this object will be noticed at once.
     pub(crate) fn is_watched(&self, id: &Id) -> bool {
-        self.watches.kinds.lock().get(&id.gvk()).is_some_and(|watch| *watch.state.borrow() == State::Watching)
+        self.watches
+            .kinds
+            .lock()
+            .get(&id.gvk())
+            .is_some_and(|watch| *watch.state.borrow() == State::Watching)
             && self.watches.objects.lock().get(id).is_some_and(|seen| seen.is_listed)
     }
 
@@ -176,7 +198,12 @@ impl Reconciler {
 
     fn wake_claimant(&self, id: &Id, delay: Duration) {
         let object = Arc::new(id.clone());
-        let trigger = self.inventory.lock().claimants(&object).next().map(|first| Arc::clone(&first.trigger));
+        let trigger = self
+            .inventory
+            .lock()
+            .claimants(&object)
+            .next()
+            .map(|first| Arc::clone(&first.trigger));
         let pause = self.watches.objects.lock().get(id).map(Seen::pause).unwrap_or_default();
         let Some(trigger) = trigger else { return };
         if !pause.is_zero() {
@@ -220,17 +247,25 @@ impl Reconciler {
             .filter(is_unlisted)
             .map(|(id, it)| (Arc::clone(id), it.is_busy || it.settled.is_some()))
             .collect();
-        unlisted.iter().filter(|(_, is_ours)| *is_ours).for_each(|(id, _)| self.look_again(id, Duration::ZERO));
+        unlisted
+            .iter()
+            .filter(|(_, is_ours)| *is_ours)
+            .for_each(|(id, _)| self.look_again(id, Duration::ZERO));
     }
 }
 
 async fn follow(reconciler: Weak<Reconciler>, selection: Selection, state: watch::Sender<State>, hold: Arc<Hold>) {
-    let Some((api, count)) = reconciler.upgrade().map(|it| (it.shared.cx.api.clone(), it.inventory.lock().len()))
+    let Some((api, count)) = reconciler
+        .upgrade()
+        .map(|it| (it.shared.cx.api.clone(), it.inventory.lock().len()))
     else {
         return;
     };
     let interval = POLL.max(POLL_FOR_EACH_OBJECT.saturating_mul(count.try_into().unwrap_or(u32::MAX)));
-    let polling = Polling { interval, hurry: Arc::default() };
+    let polling = Polling {
+        interval,
+        hurry: Arc::default(),
+    };
     let hold = Mutex::new(Some(hold));
     let enter = |next: State| {
         hold.lock().take();

@@ -33,7 +33,10 @@ impl Wanted<'_> {
         reconciler.note_kind(id.gvk()).await?;
         let (before, doubts) = reconciler.watches.begin(id);
         self.was_in_sync = before.as_ref().is_some_and(|before| before.desired == self.digest);
-        let done = self.attempt(facts, before.as_ref()).await.map_err(|error| error.masked(id, &self.manifest.secrecy));
+        let done = self
+            .attempt(facts, before.as_ref())
+            .await
+            .map_err(|error| error.masked(id, &self.manifest.secrecy));
         let (settled, was_written) = match &done {
             Ok(Done::Settled { stored, was_written }) => (Some(self.settle(stored, doubts)), *was_written),
             Ok(Done::AsBefore) | Err(Error::Paused) => (before, false),
@@ -60,9 +63,14 @@ impl Wanted<'_> {
             }
         }
         for _ in 0..ATTEMPTS {
-            let read = delete::read(&reconciler.shared.cx.api, &self.manifest.id).await?.transpose();
+            let read = delete::read(&reconciler.shared.cx.api, &self.manifest.id)
+                .await?
+                .transpose();
             if reconciler.ownership(&self.manifest.id).is_none() {
-                reconciler.watches.expects_absent.store(read.is_none(), Ordering::Relaxed);
+                reconciler
+                    .watches
+                    .expects_absent
+                    .store(read.is_none(), Ordering::Relaxed);
             }
             let done = match self.observe(read.as_deref(), settled).await {
                 Ok(live) => {
@@ -70,11 +78,19 @@ impl Wanted<'_> {
                     if matches!(live, Live::Present(Owner::Adoptable, _)) {
                         self.step.check_current(&self.manifest).await?;
                     }
-                    self.carry_out(decide(facts, live), read.as_deref().unwrap_or(Value::NULL), read.as_ref()).await
+                    self.carry_out(
+                        decide(facts, live),
+                        read.as_deref().unwrap_or(Value::NULL),
+                        read.as_ref(),
+                    )
+                    .await
                 }
                 Err(error) => Err(error),
             };
-            if !done.as_ref().is_err_and(|error| error.is_race() && !matches!(error, Error::Stale(_))) {
+            if !done
+                .as_ref()
+                .is_err_and(|error| error.is_race() && !matches!(error, Error::Stale(_)))
+            {
                 return done;
             }
         }
@@ -90,7 +106,12 @@ impl Wanted<'_> {
         }
         reconciler.shared.chains.writing(id, self.step.depth);
         let stored = match (action, read.zip(self.step.direct)) {
-            (Action::Keep(Keep::InSync), _) => return Ok(Done::Settled { stored: live.clone(), was_written: false }),
+            (Action::Keep(Keep::InSync), _) => {
+                return Ok(Done::Settled {
+                    stored: live.clone(),
+                    was_written: false,
+                });
+            }
             (Action::Keep(Keep::Wait), _) => return Err(Error::Stale(id.to_string())),
             (Action::Keep(Keep::Conflict), _) => return Err(self.conflict()),
             (Action::Write(Write::Create), _) => {
@@ -113,7 +134,11 @@ impl Wanted<'_> {
         let was_written = stored.revision() != live.revision();
         if let (Action::Write(write), true) = (action, was_written) {
             self.record(write, live, read.is_some(), &stored);
-            cx.tell(Notice::Wrote { entry: &self.rule.entry, object: &stored, secrecy: &self.manifest.secrecy });
+            cx.tell(Notice::Wrote {
+                entry: &self.rule.entry,
+                object: &stored,
+                secrecy: &self.manifest.secrecy,
+            });
         }
         Ok(match action {
             Action::Write(Write::Add) => Done::Unsettled(Outcome::Kept),
@@ -149,7 +174,11 @@ impl Wanted<'_> {
     async fn create(&self) -> Result<Value, Error> {
         let (api, object) = (&self.step.reconciler.shared.cx.api, self.stamped(Value::NULL));
         let applies = self.rule.uses_server_side_apply();
-        let mut created = if applies { api.apply(&object).await? } else { api.create(&object).await? };
+        let mut created = if applies {
+            api.apply(&object).await?
+        } else {
+            api.create(&object).await?
+        };
         let (provenance, policy) = (&self.step.inputs.keys.provenance, &self.rule.entry.policy);
         if provenance.is_signed(&created, policy) {
             return Ok(created);
@@ -179,8 +208,21 @@ impl Wanted<'_> {
     }
 
     async fn replace(&self, live: &Direct<Value>, direct: &Proven) -> Result<Value, Error> {
-        self.step.reconciler.shared.cx.api.check_recreation(&self.stamped(Value::NULL)).await?;
-        self.step.delete(self.item, live, direct, "it cannot be updated in place, and is created again").await?;
+        self.step
+            .reconciler
+            .shared
+            .cx
+            .api
+            .check_recreation(&self.stamped(Value::NULL))
+            .await?;
+        self.step
+            .delete(
+                self.item,
+                live,
+                direct,
+                "it cannot be updated in place, and is created again",
+            )
+            .await?;
         self.create().await
     }
 
@@ -191,7 +233,11 @@ impl Wanted<'_> {
             seed: self.item.seed.clone(),
             drawing: self.drawing.clone(),
         };
-        self.step.reconciler.inventory.lock().own(&self.item.claim.object, ownership);
+        self.step
+            .reconciler
+            .inventory
+            .lock()
+            .own(&self.item.claim.object, ownership);
         Settled {
             uid: stored.uid().into(),
             revision: stored.revision(),

@@ -29,7 +29,11 @@ async fn one_run_makes_up_for_downtime() {
     let cluster = Cluster::with(HOURLY).await;
     cluster.faults.lock().denied.push(("watch", "Board"));
     cluster.options.lock().ttl_interval = std::time::Duration::MAX;
-    for (path, state) in [("shop/stale", "stale"), ("shop/fresh", "fresh"), ("kube-system/filtered", "stale")] {
+    for (path, state) in [
+        ("shop/stale", "stale"),
+        ("shop/fresh", "fresh"),
+        ("kube-system/filtered", "stale"),
+    ] {
         add(&cluster, path, json!({"data": {"state": state}})).await;
     }
     let running = cluster.start_cleanup();
@@ -41,7 +45,10 @@ async fn one_run_makes_up_for_downtime() {
     let _running = cluster.start_cleanup();
     pass(10).await;
     assert_eq!(boards(&cluster), ["filtered", "fresh"]);
-    assert_eq!(cluster.read("ClusterCleanupPolicy", "hourly")["status"]["lastExecutionTime"], "2026-03-01T15:50:15Z");
+    assert_eq!(
+        cluster.read("ClusterCleanupPolicy", "hourly")["status"]["lastExecutionTime"],
+        "2026-03-01T15:50:15Z"
+    );
     let patches = cluster.calls("patch", "ClusterCleanupPolicy");
     pass(3600).await;
     assert_eq!(cluster.calls("patch", "ClusterCleanupPolicy"), patches + 1);
@@ -53,8 +60,12 @@ async fn a_ttl_is_honoured_as_it_stands_and_once_the_right_is_given() {
     let ttl = |ttl| json!({"metadata": {"labels": {"cleanup.kyverno.io/ttl": ttl}}});
     cluster.faults.lock().denied.push(("delete", "Board"));
     let _running = cluster.start_cleanup();
-    for (path, lifetime) in [("shop/past", "2020-01-01"), ("shop/soon", "5m"), ("shop/spared", "5m"), ("shop/odd", "x")]
-    {
+    for (path, lifetime) in [
+        ("shop/past", "2020-01-01"),
+        ("shop/soon", "5m"),
+        ("shop/spared", "5m"),
+        ("shop/odd", "x"),
+    ] {
         add(&cluster, path, ttl(lifetime)).await;
     }
     pass(90).await;
@@ -65,7 +76,11 @@ async fn a_ttl_is_honoured_as_it_stands_and_once_the_right_is_given() {
     assert_eq!(boards(&cluster), ["odd", "soon", "spared"]);
 
     // The watch is too slow to show in time that the label has changed.
-    cluster.faults.lock().watch_lag.insert("Board", std::time::Duration::from_secs(600));
+    cluster
+        .faults
+        .lock()
+        .watch_lag
+        .insert("Board", std::time::Duration::from_secs(600));
     add(&cluster, "shop/spared", ttl("1d")).await;
     pass(160).await;
     assert_eq!(boards(&cluster), ["odd", "spared"]);

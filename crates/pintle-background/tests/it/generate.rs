@@ -18,11 +18,18 @@ fn policy(name: &str, trigger: &str, generate: &str) -> String {
 const CLONE: &str = "name: copy, clone: {namespace: default, name: source}";
 
 async fn set(cluster: &Arc<Cluster>, kind: &str, path: &str, value: &str) {
-    cluster.apply(&object(kind, path, json!({"data": {"key": value}}))).await;
+    cluster
+        .apply(&object(kind, path, json!({"data": {"key": value}})))
+        .await;
 }
 
 fn own_writes(cluster: &Cluster, kind: &str) -> usize {
-    cluster.log.lock().iter().filter(|write| write.user == BACKGROUND && write.id.kind == kind).count()
+    cluster
+        .log
+        .lock()
+        .iter()
+        .filter(|write| write.user == BACKGROUND && write.id.kind == kind)
+        .count()
 }
 
 #[tokio::test(start_paused = true)]
@@ -42,7 +49,13 @@ async fn copies_that_kyverno_made_are_adopted_without_a_write() {
         "kyverno.io/generated-by-namespace": "old", "kyverno.io/generated-by-name": "trigger",
     });
     for (path, labels) in [("new/copy", &new), ("old/copy", &old), ("new/renamed", &new)] {
-        cluster.apply(&object("Secret", path, json!({"metadata": {"labels": labels}, "data": {"key": "one"}}))).await;
+        cluster
+            .apply(&object(
+                "Secret",
+                path,
+                json!({"metadata": {"labels": labels}, "data": {"key": "one"}}),
+            ))
+            .await;
     }
     cluster.load(&policy("copy", "ConfigMap", CLONE)).await;
     assert_eq!(own_writes(&cluster, "Secret"), 0);
@@ -64,7 +77,13 @@ async fn a_copy_that_names_its_creator_outlives_other_users_and_restarts() {
     .await;
     let trigger = id("ConfigMap", "shop/trigger");
     cluster.provide_namespace("shop");
-    cluster.write(&cluster.client("nancy"), &object("ConfigMap", "shop/trigger", json!({}))).await.unwrap();
+    cluster
+        .write(
+            &cluster.client("nancy"),
+            &object("ConfigMap", "shop/trigger", json!({})),
+        )
+        .await
+        .unwrap();
     pass(1).await;
     set(&cluster, "ConfigMap", "shop/trigger", "edited").await;
     pass(1).await;
@@ -94,13 +113,21 @@ async fn random_content_and_times_stay_as_they_were_first_made() {
     cluster.start_leader();
     pass(2000).await;
     assert_eq!(own_writes(&cluster, "Secret"), 2);
-    assert_ne!(cluster.read("Secret", "shop/copy")["data"]["key"], cluster.read("Secret", "bank/copy")["data"]["key"]);
+    assert_ne!(
+        cluster.read("Secret", "shop/copy")["data"]["key"],
+        cluster.read("Secret", "bank/copy")["data"]["key"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn two_policies_that_want_one_object_do_not_fight() {
-    let rivals =
-        ["red", "blue"].map(|name| policy(name, "ConfigMap", &format!("name: copy, data: {{data: {{key: {name}}}}}")));
+    let rivals = ["red", "blue"].map(|name| {
+        policy(
+            name,
+            "ConfigMap",
+            &format!("name: copy, data: {{data: {{key: {name}}}}}"),
+        )
+    });
     let cluster = Cluster::with(&rivals.join("\n---\n")).await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
     pass(2000).await;
@@ -108,7 +135,13 @@ async fn two_policies_that_want_one_object_do_not_fight() {
     pass(10).await;
     assert!(own_writes(&cluster, "Secret") <= 2);
     assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "blue");
-    assert!(cluster.failures.lock().iter().any(|failure| failure.contains("is left to ClusterPolicy blue")));
+    assert!(
+        cluster
+            .failures
+            .lock()
+            .iter()
+            .any(|failure| failure.contains("is left to ClusterPolicy blue"))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -120,7 +153,11 @@ async fn repairs_slow_down_when_a_controller_undoes_each() {
         set(&cluster, "Secret", "shop/copy", "theirs").await;
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    assert!(own_writes(&cluster, "Secret") < 15, "{}", own_writes(&cluster, "Secret"));
+    assert!(
+        own_writes(&cluster, "Secret") < 15,
+        "{}",
+        own_writes(&cluster, "Secret")
+    );
     pass(65).await;
     assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "ours");
 }
@@ -137,7 +174,12 @@ async fn clones_go_with_their_policy_only_if_it_says_so() {
         cluster.start_leader();
         pass(5).await;
         assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"] == "one", stays);
-        assert!(cluster.all("ConfigMap").iter().all(|it| !it.name().starts_with("pintle-ledger-")));
+        assert!(
+            cluster
+                .all("ConfigMap")
+                .iter()
+                .all(|it| !it.name().starts_with("pintle-ledger-"))
+        );
     }
 }
 
@@ -161,8 +203,14 @@ async fn turning_sync_off_keeps_the_copies_however_soon_the_policy_goes() {
     let cluster = Cluster::with(&synchronized).await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
     pass(1).await;
-    cluster.faults.lock().scripted.push(("delete", "ConfigMap", throttled(60)));
-    cluster.load(&synchronized.replace("synchronize: true", "synchronize: false")).await;
+    cluster
+        .faults
+        .lock()
+        .scripted
+        .push(("delete", "ConfigMap", throttled(60)));
+    cluster
+        .load(&synchronized.replace("synchronize: true", "synchronize: false"))
+        .await;
     cluster.delete(&id("ClusterPolicy", "data")).await;
     pass(120).await;
     assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "ours");
@@ -189,7 +237,9 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
         set(&cluster, "Board", &format!("team-{team}/trigger"), "").await;
     }
     cluster.faults.lock().longest_latency_ms = 100;
-    cluster.load(&policy("wide", "Board", &format!("generateExisting: true, {CLONE}"))).await;
+    cluster
+        .load(&policy("wide", "Board", &format!("generateExisting: true, {CLONE}")))
+        .await;
     set(&cluster, "ConfigMap", "shop/trigger", "").await;
     pass(2).await;
     assert!(!cluster.read("Secret", "shop/single").is_null());
@@ -210,10 +260,24 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
     pass(120).await;
     assert_eq!(change(), Value::Null);
     assert!(own_writes(&cluster, "ClusterPolicy") - statuses <= TRIGGERS / 25);
-    assert_eq!(cluster.all("Secret").iter().filter(|secret| secret["data"]["key"] == "two").count(), TRIGGERS + 1);
-    assert_eq!((cluster.calls("create", "Secret"), cluster.calls("update", "Secret")), (TRIGGERS + 1, TRIGGERS));
+    assert_eq!(
+        cluster
+            .all("Secret")
+            .iter()
+            .filter(|secret| secret["data"]["key"] == "two")
+            .count(),
+        TRIGGERS + 1
+    );
+    assert_eq!(
+        (cluster.calls("create", "Secret"), cluster.calls("update", "Secret")),
+        (TRIGGERS + 1, TRIGGERS)
+    );
     assert_eq!(cluster.calls("create", "UpdateRequest"), 1);
-    assert!(cluster.calls("get", "Secret") < 50, "{}", cluster.calls("get", "Secret"));
+    assert!(
+        cluster.calls("get", "Secret") < 50,
+        "{}",
+        cluster.calls("get", "Secret")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -225,7 +289,10 @@ async fn a_small_fan_out_shows_no_source_change_however_slow_and_a_stale_one_is_
     cluster.faults.lock().scripted.push(("update", "Secret", throttled(20)));
     set(&cluster, "Secret", "default/source", "two").await;
     pass(30).await;
-    assert_eq!((own_writes(&cluster, "Secret"), cluster.calls("patch", "ClusterPolicy")), (2, 0));
+    assert_eq!(
+        (own_writes(&cluster, "Secret"), cluster.calls("patch", "ClusterPolicy")),
+        (2, 0)
+    );
 
     let stale = json!({"status": {"background": {"sourceChange": {"done": 70, "remaining": 80}}}});
     cluster.apply(&object("ClusterPolicy", "copy", stale)).await;
@@ -259,7 +326,9 @@ async fn a_missing_source_takes_only_its_clone_with_it() {
             "variables": [{"name": "source", "expression": "resource.Get('v1', 'secrets', 'default', 'source')"}],
             "generate": [{"expression": expression}],
         });
-        cluster.load(&object("GeneratingPolicy", name, json!({"spec": spec})).to_string()).await;
+        cluster
+            .load(&object("GeneratingPolicy", name, json!({"spec": spec})).to_string())
+            .await;
     }
     let keys = async |trigger| {
         set(&cluster, "ConfigMap", "shop/trigger", trigger).await;

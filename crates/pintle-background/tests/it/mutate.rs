@@ -27,15 +27,30 @@ spec:
 }
 
 async fn add_board(cluster: &Arc<Cluster>, name: &str) {
-    cluster.apply(&object("Board", &format!("shop/{name}"), json!({"data": {"marks": "-"}}))).await;
+    cluster
+        .apply(&object(
+            "Board",
+            &format!("shop/{name}"),
+            json!({"data": {"marks": "-"}}),
+        ))
+        .await;
 }
 
 async fn ring(cluster: &Arc<Cluster>, time: usize) {
-    cluster.apply(&object("ConfigMap", "shop/bell", json!({"data": {"rung": time.to_string()}}))).await;
+    cluster
+        .apply(&object(
+            "ConfigMap",
+            "shop/bell",
+            json!({"data": {"rung": time.to_string()}}),
+        ))
+        .await;
 }
 
 fn marks(cluster: &Cluster, name: &str) -> usize {
-    cluster.read("Board", &format!("shop/{name}"))["data"]["marks"].text().len() - 1
+    cluster.read("Board", &format!("shop/{name}"))["data"]["marks"]
+        .text()
+        .len()
+        - 1
 }
 
 #[tokio::test(start_paused = true)]
@@ -46,7 +61,11 @@ async fn a_rule_that_triggers_itself_runs_once_or_up_to_the_cap() {
         pass(120).await;
         assert_eq!(marks(&cluster, "own"), expected);
         assert_eq!(
-            cluster.failures.lock().iter().any(|failure| failure.contains("each triggered the next")),
+            cluster
+                .failures
+                .lock()
+                .iter()
+                .any(|failure| failure.contains("each triggered the next")),
             expected > 1
         );
     }
@@ -62,7 +81,11 @@ async fn targets_come_from_a_watch_and_none_is_missed_while_it_lags() {
     }
     assert_eq!((marks(&cluster, "old"), cluster.calls("list", "Board")), (10, 2));
 
-    cluster.faults.lock().watch_lag.insert("Board", Duration::from_millis(300));
+    cluster
+        .faults
+        .lock()
+        .watch_lag
+        .insert("Board", Duration::from_millis(300));
     add_board(&cluster, "new").await;
     ring(&cluster, 10).await;
     pass(5).await;
@@ -78,7 +101,10 @@ async fn a_finished_run_on_existing_triggers_is_repeated_only_by_the_period() {
         .load(
             &tally("ConfigMap", "mutateExistingOnPolicyUpdate")
                 .replace("kinds: [ConfigMap]", "kinds: [ConfigMap], namespaces: [shop]")
-                .replace("      mutateExistingOnPolicyUpdate", "  mutateExistingOnPolicyUpdate: true"),
+                .replace(
+                    "      mutateExistingOnPolicyUpdate",
+                    "  mutateExistingOnPolicyUpdate: true",
+                ),
         )
         .await;
     let status = cluster.read("ClusterPolicy", "tally")["status"]["background"].clone();

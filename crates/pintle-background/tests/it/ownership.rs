@@ -22,7 +22,13 @@ fn policy(generate: &str) -> String {
 }
 
 async fn trigger(cluster: &Arc<Cluster>, path: &str, wants: &str) {
-    cluster.apply(&object("Board", path, json!({"metadata": {"labels": {"wants": wants}}}))).await;
+    cluster
+        .apply(&object(
+            "Board",
+            path,
+            json!({"metadata": {"labels": {"wants": wants}}}),
+        ))
+        .await;
     pass(5).await;
 }
 
@@ -77,7 +83,10 @@ async fn a_restored_copy_waits_for_its_trigger_and_keeps_its_password() {
     restart(&cluster).await;
     trigger(&cluster, "shop/trigger", "yes").await;
     restart(&cluster).await;
-    assert_eq!((copy(&cluster).uid(), &copy(&cluster)["data"]), (restored.uid(), &saved["data"]));
+    assert_eq!(
+        (copy(&cluster).uid(), &copy(&cluster)["data"]),
+        (restored.uid(), &saved["data"])
+    );
 
     delete(&cluster, "Board", "shop/trigger").await;
     assert_eq!(copy(&cluster), Value::Null, "it was adopted");
@@ -86,11 +95,21 @@ async fn a_restored_copy_waits_for_its_trigger_and_keeps_its_password() {
 #[tokio::test(start_paused = true)]
 async fn an_object_that_only_has_the_labels_is_not_deleted() {
     let (cluster, made) = with_copy(DATA).await;
-    secret(&cluster, "shop/forged", json!({"metadata": {"labels": made.labels(), "annotations": made.annotations()}}))
-        .await;
+    secret(
+        &cluster,
+        "shop/forged",
+        json!({"metadata": {"labels": made.labels(), "annotations": made.annotations()}}),
+    )
+    .await;
     delete(&cluster, "Board", "shop/trigger").await;
     delete(&cluster, "ClusterPolicy", "make").await;
-    assert_eq!((copy(&cluster).is_null(), cluster.read("Secret", "shop/forged").is_null()), (true, false));
+    assert_eq!(
+        (
+            copy(&cluster).is_null(),
+            cluster.read("Secret", "shop/forged").is_null()
+        ),
+        (true, false)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,27 +122,44 @@ async fn a_returning_policy_leaves_an_orphan_alone() {
     trigger(&cluster, "bank/trigger", "yes").await;
     restart(&cluster).await;
     delete(&cluster, "ClusterPolicy", "make").await;
-    assert_eq!((copy(&cluster), cluster.read("Secret", "bank/copy")), (made, Value::Null));
+    assert_eq!(
+        (copy(&cluster), cluster.read("Secret", "bank/copy")),
+        (made, Value::Null)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_deleted_policy_is_taken_at_its_last_word_or_not_at_all() {
     // The webhook's process sees every edit, and the leader that starts in it later asks it.
-    for (is_seen, orphans, stays) in
-        [(true, false, false), (true, true, true), (false, true, true), (false, false, true)]
-    {
+    for (is_seen, orphans, stays) in [
+        (true, false, false),
+        (true, true, true),
+        (false, true, true),
+        (false, false, true),
+    ] {
         let (cluster, made) = with_copy(DATA).await;
         if is_seen {
             cluster.kill_leader()
         } else {
             stop(&cluster)
         }
-        cluster.load(&policy(&format!("orphanDownstreamOnPolicyDelete: {orphans}, {DATA}"))).await;
+        cluster
+            .load(&policy(&format!("orphanDownstreamOnPolicyDelete: {orphans}, {DATA}")))
+            .await;
         delete(&cluster, "ClusterPolicy", "make").await;
         cluster.start_leader();
         pass(30).await;
-        assert_eq!(copy(&cluster), if stays { made } else { Value::Null }, "{is_seen} {orphans}");
-        assert!(cluster.all("ConfigMap").iter().all(|it| !it.name().starts_with("pintle-ledger")));
+        assert_eq!(
+            copy(&cluster),
+            if stays { made } else { Value::Null },
+            "{is_seen} {orphans}"
+        );
+        assert!(
+            cluster
+                .all("ConfigMap")
+                .iter()
+                .all(|it| !it.name().starts_with("pintle-ledger"))
+        );
     }
 }
 
@@ -144,21 +180,33 @@ async fn a_shared_copy_goes_with_the_last_of_its_triggers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_users_object_is_added_to_or_left_until_it_is_handed_over() {
-    for (theirs, conflicts) in
-        [(json!({}), false), (json!({"mine": "bWluZQ=="}), true), (json!({"key": "bWluZQ=="}), true)]
-    {
+    for (theirs, conflicts) in [
+        (json!({}), false),
+        (json!({"mine": "bWluZQ=="}), true),
+        (json!({"key": "bWluZQ=="}), true),
+    ] {
         let cluster = Cluster::with(&policy(DATA)).await;
         secret(&cluster, "shop/copy", json!({"data": theirs})).await;
         trigger(&cluster, "shop/trigger", "yes").await;
         restart(&cluster).await;
-        assert_eq!(copy(&cluster)["data"], if conflicts { theirs } else { json!({"key": "b3Vycw=="}) });
-        assert_eq!(has_failure(&cluster, "give it the label generate.kyverno.io/policy-name=make"), conflicts);
+        assert_eq!(
+            copy(&cluster)["data"],
+            if conflicts { theirs } else { json!({"key": "b3Vycw=="}) }
+        );
+        assert_eq!(
+            has_failure(&cluster, "give it the label generate.kyverno.io/policy-name=make"),
+            conflicts
+        );
         trigger(&cluster, "shop/trigger", "no").await;
         assert!(!copy(&cluster).is_null());
 
         trigger(&cluster, "shop/trigger", "yes").await;
-        secret(&cluster, "shop/copy", json!({"metadata": {"labels": {"generate.kyverno.io/policy-name": "make"}}}))
-            .await;
+        secret(
+            &cluster,
+            "shop/copy",
+            json!({"metadata": {"labels": {"generate.kyverno.io/policy-name": "make"}}}),
+        )
+        .await;
         assert_eq!(copy(&cluster)["data"], json!({"key": "b3Vycw=="}));
     }
 }
@@ -186,7 +234,10 @@ async fn no_edit_of_its_marks_takes_a_copy_out_of_sync() {
             if !is_running {
                 restart(&cluster).await;
             }
-            assert_eq!((&copy(&cluster)["data"], copy(&cluster).labels()), (&made["data"], made.labels()));
+            assert_eq!(
+                (&copy(&cluster)["data"], copy(&cluster).labels()),
+                (&made["data"], made.labels())
+            );
         }
     }
 }
@@ -196,12 +247,18 @@ async fn an_excluded_trigger_gets_no_copy_and_keeps_the_one_it_has() {
     let (cluster, made) = with_copy(&format!("generateExisting: true, {DATA}")).await;
     let selector = json!({"objectSelector": {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}});
     let settings = json!({"resourceFilters": "[*/*,kube-system,*] [*/*,shop,*]", "webhooks": selector.to_string()});
-    cluster.apply(&object("ConfigMap", "kyverno/kyverno", json!({"data": settings}))).await;
+    cluster
+        .apply(&object("ConfigMap", "kyverno/kyverno", json!({"data": settings})))
+        .await;
     stop(&cluster);
     trigger(&cluster, "kube-system/trigger", "yes").await;
     trigger(&cluster, "bank/trigger", "yes").await;
     cluster
-        .apply(&object("Board", "labelled/trigger", json!({"metadata": {"labels": {"wants": "yes", "skip": ""}}})))
+        .apply(&object(
+            "Board",
+            "labelled/trigger",
+            json!({"metadata": {"labels": {"wants": "yes", "skip": ""}}}),
+        ))
         .await;
     restart(&cluster).await;
     let has_copy = |namespace: &str| !cluster.read("Secret", &format!("{namespace}/copy")).is_null();
@@ -228,19 +285,27 @@ async fn a_restart_forgets_no_trigger_that_has_no_copy() {
 #[tokio::test(start_paused = true)]
 async fn a_stale_cache_deletes_nothing() {
     let (cluster, made) = with_copy(CLONE).await;
-    cluster.faults.lock().watch_lag.insert("Secret", Duration::from_secs(20));
+    cluster
+        .faults
+        .lock()
+        .watch_lag
+        .insert("Secret", Duration::from_secs(20));
     cluster.delete(&id("Secret", "default/source")).await;
     pass(10).await;
     secret(&cluster, "default/source", json!({"data": {"key": "dHdv"}})).await;
     pass(120).await;
-    assert_eq!((copy(&cluster).uid(), copy(&cluster)["data"]["key"].text()), (made.uid(), "dHdv"));
+    assert_eq!(
+        (copy(&cluster).uid(), copy(&cluster)["data"]["key"].text()),
+        (made.uid(), "dHdv")
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_immutable_or_retyped_secret_is_replaced_once() {
-    for (first, second) in
-        [(json!({"immutable": true}), json!({"immutable": true})), (json!({}), json!({"type": "example.com/token"}))]
-    {
+    for (first, second) in [
+        (json!({"immutable": true}), json!({"immutable": true})),
+        (json!({}), json!({"type": "example.com/token"})),
+    ] {
         let cluster = Cluster::with(&policy(CLONE)).await;
         let source = |mut content: Value, key: &str| {
             content.set(&["data", "key"], key);
@@ -269,8 +334,10 @@ async fn a_password_survives_the_loss_of_the_key_and_of_the_ledger() {
     for loses_ledger in [false, true] {
         stop(&cluster);
         delete(&cluster, "Secret", path).await;
-        for ledger in
-            cluster.all("ConfigMap").iter().filter(|it| loses_ledger && it.name().starts_with("pintle-ledger"))
+        for ledger in cluster
+            .all("ConfigMap")
+            .iter()
+            .filter(|it| loses_ledger && it.name().starts_with("pintle-ledger"))
         {
             delete(&cluster, "ConfigMap", &format!("{HOME}/{}", ledger.name())).await;
         }
@@ -307,11 +374,21 @@ spec:
         secret(&cluster, &format!("default/{name}"), json!({})).await;
     }
     let want = async |wants: Value| {
-        cluster.apply(&object("Board", "shop/trigger", json!({"data": {"wants": wants}}))).await;
+        cluster
+            .apply(&object("Board", "shop/trigger", json!({"data": {"wants": wants}})))
+            .await;
         pass(10).await;
-        cluster.all("Secret").iter().filter(|it| it.namespace() == "shop").map(|it| it.name()).collect::<String>()
+        cluster
+            .all("Secret")
+            .iter()
+            .filter(|it| it.namespace() == "shop")
+            .map(|it| it.name())
+            .collect::<String>()
     };
-    assert_eq!(want(json!([{"name": "a"}, {"name": "b"}, {"misspelt": "x"}, {"name": "c"}])).await, "ac");
+    assert_eq!(
+        want(json!([{"name": "a"}, {"name": "b"}, {"misspelt": "x"}, {"name": "c"}])).await,
+        "ac"
+    );
     assert_eq!(want(json!([{"name": "b"}, {"name": "c"}])).await, "c");
     secret(&cluster, "default/b", json!({})).await;
     assert!(!cluster.read("Secret", "shop/b").is_null());
@@ -327,9 +404,16 @@ async fn a_ledger_holds_more_than_one_config_map_can() {
     )
     .await;
     let names: Vec<_> = (0..COPIES).map(|number| format!("{number:0>200}")).collect();
-    cluster.apply(&object("Board", "shop/trigger", json!({"data": {"names": names}}))).await;
+    cluster
+        .apply(&object("Board", "shop/trigger", json!({"data": {"names": names}})))
+        .await;
     pass(20).await;
-    assert!(cluster.all("ConfigMap").iter().all(|ledger| ledger.to_string().len() < 1 << 20));
+    assert!(
+        cluster
+            .all("ConfigMap")
+            .iter()
+            .all(|ledger| ledger.to_string().len() < 1 << 20)
+    );
     // Without a list of the copies, only the ledger can name them.
     cluster.kill_leader();
     cluster.faults.lock().denied.push(("list", "Secret"));
@@ -354,7 +438,11 @@ async fn an_object_from_the_triggers_own_second_stays_the_users_after_later_writ
 #[tokio::test(start_paused = true)]
 async fn an_object_made_after_its_policy_went_is_not_taken_over_by_a_leader_that_lags() {
     let (cluster, _) = with_copy(&format!("orphanDownstreamOnPolicyDelete: true, {DATA}")).await;
-    cluster.faults.lock().watch_lag.insert("ClusterPolicy", Duration::from_secs(30));
+    cluster
+        .faults
+        .lock()
+        .watch_lag
+        .insert("ClusterPolicy", Duration::from_secs(30));
     cluster.delete(&id("ClusterPolicy", "make")).await;
     cluster.delete(&id("Secret", "shop/copy")).await;
     secret(&cluster, "shop/copy", json!({"data": {"key": "bWluZQ=="}})).await;
@@ -367,8 +455,14 @@ async fn a_renamed_policy_inherits_the_copies() {
     let existing = policy(&format!("generateExisting: true, {DATA}"));
     let (cluster, made) = with_copy(&format!("generateExisting: true, {DATA}")).await;
     // The successor is slow to reach the trigger.
-    cluster.faults.lock().scripted.extend([(); 3].map(|()| ("list", "Board", throttled(5))));
-    cluster.load(&existing.replace("metadata: {name: make}", "metadata: {name: renamed}")).await;
+    cluster
+        .faults
+        .lock()
+        .scripted
+        .extend([(); 3].map(|()| ("list", "Board", throttled(5))));
+    cluster
+        .load(&existing.replace("metadata: {name: make}", "metadata: {name: renamed}"))
+        .await;
     cluster.delete(&id("ClusterPolicy", "make")).await;
     pass(60).await;
     assert_eq!(copy(&cluster).uid(), made.uid());
@@ -386,7 +480,9 @@ async fn passwords_do_not_move_when_a_loop_changes() {
     .await;
     let password = |user: &str| cluster.read("Secret", &format!("shop/{user}"))["data"]["password"].clone();
     let set_users = async |users: &[&str]| {
-        cluster.apply(&object("Board", "shop/team", json!({"spec": {"users": users}}))).await;
+        cluster
+            .apply(&object("Board", "shop/team", json!({"spec": {"users": users}})))
+            .await;
         pass(10).await;
     };
     set_users(&["alice", "bob"]).await;
@@ -402,11 +498,17 @@ async fn a_default_for_a_failed_read_overwrites_nothing() {
     let context = "context: [{name: key, apiCall: {urlPath: /api/v1/namespaces/default/configmaps/keys,
                               jmesPath: data.key, default: bm9uZQ==}}], generate:";
     let cluster = Cluster::with(&policy("data: {data: {key: '{{ key }}'}}").replace("generate:", context)).await;
-    cluster.apply(&object("ConfigMap", "default/keys", json!({"data": {"key": "b25l"}}))).await;
+    cluster
+        .apply(&object("ConfigMap", "default/keys", json!({"data": {"key": "b25l"}})))
+        .await;
     trigger(&cluster, "shop/trigger", "yes").await;
     cluster.faults.lock().denied.push(("get", "ConfigMap"));
-    cluster.apply(&object("ConfigMap", "default/keys", json!({"data": {"key": "dHdv"}}))).await;
-    cluster.apply(&object("Board", "shop/trigger", json!({"spec": {"edited": true}}))).await;
+    cluster
+        .apply(&object("ConfigMap", "default/keys", json!({"data": {"key": "dHdv"}})))
+        .await;
+    cluster
+        .apply(&object("Board", "shop/trigger", json!({"spec": {"edited": true}})))
+        .await;
     pass(10).await;
     assert_eq!(copy(&cluster)["data"]["key"], "b25l");
     cluster.faults.lock().denied.clear();

@@ -24,7 +24,9 @@ spec:
 "#;
 
 async fn write(cluster: &Arc<Cluster>, key: &str) -> Admission {
-    cluster.apply(&object("Secret", "shop/token", json!({"data": {"key": key}}))).await
+    cluster
+        .apply(&object("Secret", "shop/token", json!({"data": {"key": key}})))
+        .await
 }
 
 fn posted(cluster: &Cluster) -> String {
@@ -38,7 +40,12 @@ async fn a_secret_is_sealed_and_still_read_by_a_role_that_may_not_get_it() {
     cluster.faults.lock().denied.push(("get", "Secret"));
     for key in ["Zmlyc3Q=", "c2Vjb25k", "dGhpcmQ="] {
         write(&cluster, key).await;
-        assert!(cluster.all("UpdateRequest").iter().all(|request| !request.to_string().contains(key)));
+        assert!(
+            cluster
+                .all("UpdateRequest")
+                .iter()
+                .all(|request| !request.to_string().contains(key))
+        );
     }
     assert_eq!(cluster.all("UpdateRequest").len(), 3);
     cluster.faults.lock().scripted.push(("update", "Board", unavailable()));
@@ -57,14 +64,20 @@ async fn a_refused_write_fails_and_a_later_attempt_at_it_is_not_lost() {
     write(&cluster, "dHdv").await;
     write(&cluster, "dHdv").await;
     pass(40).await;
-    let states: Vec<_> =
-        cluster.all("UpdateRequest").iter().map(|request| request["status"]["state"].clone()).collect();
+    let states: Vec<_> = cluster
+        .all("UpdateRequest")
+        .iter()
+        .map(|request| request["status"]["state"].clone())
+        .collect();
     assert_eq!((states, posted(&cluster)), (vec![json!("Failed")], "b25l".into()));
 
     cluster.faults.lock().refusing = false;
     write(&cluster, "dHdv").await;
     pass(60).await;
-    assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "dHdv".into()));
+    assert_eq!(
+        (cluster.all("UpdateRequest"), posted(&cluster)),
+        (vec![], "dHdv".into())
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,7 +102,10 @@ async fn work_that_is_done_again_after_a_crash_writes_nothing_new() {
     cluster.faults.lock().denied.clear();
     cluster.start_leader();
     pass(5).await;
-    assert_eq!((cluster.read("Board", "shop/board"), cluster.all("UpdateRequest")), (board, vec![]));
+    assert_eq!(
+        (cluster.read("Board", "shop/board"), cluster.all("UpdateRequest")),
+        (board, vec![])
+    );
     assert_eq!(cluster.calls("get", "Board"), 2);
 }
 
@@ -104,10 +120,16 @@ async fn requests_do_not_pile_up_behind_a_missing_right() {
     let requests = cluster.all("UpdateRequest");
     assert_eq!(requests.len(), 1);
     let message = requests[0]["status"]["message"].text();
-    assert!(message.starts_with("cannot update Board shop/board") && message.contains("verbs: [update]"), "{message}");
+    assert!(
+        message.starts_with("cannot update Board shop/board") && message.contains("verbs: [update]"),
+        "{message}"
+    );
     cluster.faults.lock().denied.clear();
     pass(70).await;
-    assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "key49".into()));
+    assert_eq!(
+        (cluster.all("UpdateRequest"), posted(&cluster)),
+        (vec![], "key49".into())
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -128,7 +150,10 @@ async fn an_update_that_changes_nothing_restarts_nothing() {
     cluster.load(POST).await;
     write(&cluster, "b25l").await;
     pass(5).await;
-    assert_eq!((cluster.calls("create", "UpdateRequest"), posted(&cluster)), (0, String::new()));
+    assert_eq!(
+        (cluster.calls("create", "UpdateRequest"), posted(&cluster)),
+        (0, String::new())
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -159,7 +184,10 @@ async fn a_request_that_is_stored_late_does_not_undo_a_later_one() {
         cluster.faults.lock().denied = denied;
         write(&cluster, "bmV3").await;
         pass(120).await;
-        assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "bmV3".into()));
+        assert_eq!(
+            (cluster.all("UpdateRequest"), posted(&cluster)),
+            (vec![], "bmV3".into())
+        );
     }
 }
 
@@ -169,7 +197,13 @@ async fn a_trigger_too_large_to_record_gives_an_error_if_it_cannot_be_read() {
     cluster.faults.lock().denied.push(("get", "Secret"));
     write(&cluster, &"A".repeat(600_000)).await;
     pass(5).await;
-    assert!(cluster.failures.lock().iter().any(|failure| failure.contains("too large")));
+    assert!(
+        cluster
+            .failures
+            .lock()
+            .iter()
+            .any(|failure| failure.contains("too large"))
+    );
     assert_eq!(posted(&cluster), "");
 }
 
@@ -189,13 +223,17 @@ async fn requests_that_kyverno_left_are_carried_out() {
         cluster.apply(&request).await;
     }
     pass(5).await;
-    assert_eq!((cluster.all("UpdateRequest"), posted(&cluster)), (vec![], "b25l".into()));
+    assert_eq!(
+        (cluster.all("UpdateRequest"), posted(&cluster)),
+        (vec![], "b25l".into())
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_update_shows_a_rule_a_resource_version_that_it_has_not_seen() {
-    let policy =
-        POST.replace("object.data.key", "object.metadata.resourceVersion").replace("random('[a-z]{12}')", "'same'");
+    let policy = POST
+        .replace("object.data.key", "object.metadata.resourceVersion")
+        .replace("random('[a-z]{12}')", "'same'");
     let on_update = policy.replace("kinds: [Secret]", "kinds: [Secret], operations: [UPDATE]");
     for (policy, seen) in [(on_update, 0), (policy, 1)] {
         let (cluster, mut versions) = (Cluster::with(&policy).await, Vec::new());
@@ -205,9 +243,14 @@ async fn each_update_shows_a_rule_a_resource_version_that_it_has_not_seen() {
             versions.push(cluster.read("Secret", "shop/token").resource_version().to_owned());
         }
         assert_eq!(posted(&cluster), versions[seen]);
-        cluster.apply(&object("Board", "shop/board", json!({"data": {"posted": versions[1]}}))).await;
+        cluster
+            .apply(&object("Board", "shop/board", json!({"data": {"posted": versions[1]}})))
+            .await;
         write(&cluster, "dGhyZWU=").await;
         pass(5).await;
-        assert_eq!(posted(&cluster), cluster.read("Secret", "shop/token").resource_version());
+        assert_eq!(
+            posted(&cluster),
+            cluster.read("Secret", "shop/token").resource_version()
+        );
     }
 }

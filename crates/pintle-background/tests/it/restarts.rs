@@ -40,7 +40,9 @@ spec:
 
 async fn shop(policy: &str) -> Arc<Cluster> {
     let cluster = Cluster::with("").await;
-    cluster.apply(&object("Deployment", "shop/web", json!({"spec": {"template": {}}}))).await;
+    cluster
+        .apply(&object("Deployment", "shop/web", json!({"spec": {"template": {}}})))
+        .await;
     for name in ["shop/a", "shop/b"] {
         write(&cluster, name, "MA==").await;
     }
@@ -49,11 +51,18 @@ async fn shop(policy: &str) -> Arc<Cluster> {
 }
 
 async fn write(cluster: &Arc<Cluster>, path: &str, key: &str) {
-    cluster.apply(&object("Secret", path, json!({"data": {"key": key}}))).await;
+    cluster
+        .apply(&object("Secret", path, json!({"data": {"key": key}})))
+        .await;
 }
 
 fn rollouts(cluster: &Cluster) -> usize {
-    cluster.log.lock().iter().filter(|write| write.user == BACKGROUND && write.id.kind == "Deployment").count()
+    cluster
+        .log
+        .lock()
+        .iter()
+        .filter(|write| write.user == BACKGROUND && write.id.kind == "Deployment")
+        .count()
 }
 
 #[tokio::test(start_paused = true)]
@@ -69,7 +78,11 @@ async fn repeated_work_restarts_nothing_again_though_another_trigger_has_written
             cluster.start_leader();
             pass(10).await;
         }
-        assert_eq!((rollouts(&cluster), cluster.all("UpdateRequest").len()), (2, 2), "{mark}");
+        assert_eq!(
+            (rollouts(&cluster), cluster.all("UpdateRequest").len()),
+            (2, 2),
+            "{mark}"
+        );
     }
 }
 
@@ -117,7 +130,13 @@ async fn a_refused_update_is_not_confirmed_by_another_write() {
     write(&cluster, "shop/a", "MQ==").await;
     cluster.faults.lock().refusing = false;
     cluster.kill_webhook();
-    cluster.apply(&object("Secret", "shop/a", json!({"metadata": {"labels": {"other": "write"}}}))).await;
+    cluster
+        .apply(&object(
+            "Secret",
+            "shop/a",
+            json!({"metadata": {"labels": {"other": "write"}}}),
+        ))
+        .await;
     cluster.start_leader();
     pass(120).await;
     assert_eq!((rollouts(&cluster), cluster.all("UpdateRequest")), (0, vec![]));
@@ -140,11 +159,10 @@ async fn of_two_users_who_send_the_same_only_the_one_who_was_let_through_counts(
     for is_split in [false, true] {
         let cluster = Cluster::with("").await;
         cluster.start_webhook(!is_split);
-        cluster
-            .faults
-            .lock()
-            .watch_lag
-            .insert("UpdateRequest", std::time::Duration::from_secs(if is_split { 3 } else { 0 }));
+        cluster.faults.lock().watch_lag.insert(
+            "UpdateRequest",
+            std::time::Duration::from_secs(if is_split { 3 } else { 0 }),
+        );
         cluster.apply(&object("Board", "shop/claim", json!({}))).await;
         cluster
             .load(
@@ -156,11 +174,17 @@ async fn of_two_users_who_send_the_same_only_the_one_who_was_let_through_counts(
         for (user, is_refused) in [("intern", true), ("lead", false)] {
             cluster.faults.lock().refusing = is_refused;
             let claimed = object("Board", "shop/claim", json!({"data": {"claimed": true}}));
-            assert_eq!(cluster.write(&cluster.client(user), &claimed).await.is_err(), is_refused);
+            assert_eq!(
+                cluster.write(&cluster.client(user), &claimed).await.is_err(),
+                is_refused
+            );
             pass(4).await;
         }
         pass(60).await;
-        assert_eq!(["shop/intern", "shop/lead"].map(|path| cluster.read("Secret", path).is_null()), [true, false]);
+        assert_eq!(
+            ["shop/intern", "shop/lead"].map(|path| cluster.read("Secret", path).is_null()),
+            [true, false]
+        );
     }
 }
 
@@ -172,12 +196,25 @@ async fn dry_runs_and_our_own_refusals_count_where_the_trigger_cannot_be_read() 
     use pintle_policy::matcher::Operation;
 
     let cluster = shop(&format!("{}---{REFUSE}", restart_policy(RANDOM, "UPDATE"))).await;
-    let options = pintle_cluster::Options { kinds: crate::cluster::POLICIES.to_vec(), ..Default::default() };
+    let options = pintle_cluster::Options {
+        kinds: crate::cluster::POLICIES.to_vec(),
+        ..Default::default()
+    };
     let view = pintle_cluster::Cluster::start(cluster.client("webhook"), options);
     view.ready().await;
-    let recorder = Recorder::new(Context::new(view.clone(), Options::default(), Arc::new(|_| ())), Handover::default());
+    let recorder = Recorder::new(
+        Context::new(view.clone(), Options::default(), Arc::new(|_| ())),
+        Handover::default(),
+    );
     // Each has a webhook of its own.
-    let own = view.policies().current().policies().iter().filter(|it| it.id.name == "restart").cloned().collect();
+    let own = view
+        .policies()
+        .current()
+        .policies()
+        .iter()
+        .filter(|it| it.id.name == "restart")
+        .cloned()
+        .collect();
     let own = PolicySet::new(own, Vec::new());
     let is_recorded = |key: &str, options: Value| {
         let secret = |key| object("Secret", "shop/a", json!({"data": {"key": key}}));
@@ -186,7 +223,9 @@ async fn dry_runs_and_our_own_refusals_count_where_the_trigger_cannot_be_read() 
         let mut review = request.review().clone();
         review.set(&["options"], options);
         let world = view.world(std::time::Duration::from_secs(1));
-        recorder.select(&own, &Request::from_review(review).unwrap(), &world).is_some()
+        recorder
+            .select(&own, &Request::from_review(review).unwrap(), &world)
+            .is_some()
     };
     assert!(is_recorded("MQ==", Value::Null));
     assert!(!is_recorded("YmFk", Value::Null));
@@ -196,14 +235,22 @@ async fn dry_runs_and_our_own_refusals_count_where_the_trigger_cannot_be_read() 
     write(&cluster, "shop/a", "MQ==").await;
     pass(5).await;
     assert_eq!(rollouts(&cluster), 1);
-    assert!(cluster.failures.lock().iter().any(|failure| failure.contains("resources: [secrets], verbs: [get]")));
+    assert!(
+        cluster
+            .failures
+            .lock()
+            .iter()
+            .any(|failure| failure.contains("resources: [secrets], verbs: [get]"))
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_updates_of_a_terminating_object_are_triggers_and_its_second_deletion_is_not() {
     let cluster = shop("").await;
     let finalizers = |names: Value| object("Secret", "shop/a", json!({"metadata": {"finalizers": names}}));
-    cluster.apply(&finalizers(json!(["example.com/one", "example.com/two"]))).await;
+    cluster
+        .apply(&finalizers(json!(["example.com/one", "example.com/two"])))
+        .await;
     cluster.load(&restart_policy(RANDOM, "UPDATE, DELETE")).await;
     for _ in 0..2 {
         cluster.delete(&id("Secret", "shop/a")).await;

@@ -16,14 +16,23 @@ async fn nothing_is_lost_recreated_or_restarted() {
     for item in &stored {
         // Random values and requests depend on resourceVersions, so each object gets the one that it had.
         for filler in cluster.server.revision() + 1..item.revision() {
-            cluster.insert(object("ConfigMap", &format!("{HOME}/filler"), json!({"data": {"n": filler.to_string()}})));
+            cluster.insert(object(
+                "ConfigMap",
+                &format!("{HOME}/filler"),
+                json!({"data": {"n": filler.to_string()}}),
+            ));
         }
         cluster.insert(item.clone());
     }
     let written = |kind: &str| {
         let log = cluster.log.lock();
-        let own = log.iter().filter(|write| write.user == BACKGROUND && write.id.kind == kind);
-        let mut names: Vec<_> = own.filter(|it| it.id.namespace != HOME).map(|it| it.id.name.to_string()).collect();
+        let own = log
+            .iter()
+            .filter(|write| write.user == BACKGROUND && write.id.kind == kind);
+        let mut names: Vec<_> = own
+            .filter(|it| it.id.namespace != HOME)
+            .map(|it| it.id.name.to_string())
+            .collect();
         names.sort();
         names
     };
@@ -33,14 +42,32 @@ async fn nothing_is_lost_recreated_or_restarted() {
         pass(30).await;
     }
     assert_eq!([written("Secret"), written("ConfigMap")], [[""; 0]; 2]);
-    assert_eq!(written("Deployment"), ["api", "frozen", "frozen"], "once for each rule, where it was still to be done");
+    assert_eq!(
+        written("Deployment"),
+        ["api", "frozen", "frozen"],
+        "once for each rule, where it was still to be done"
+    );
     assert!(cluster.all("UpdateRequest").is_empty());
 
     // Each copy is in sync, and is the policy's own.
     let before = cluster.read("Secret", "team-a/password");
-    cluster.apply(&object("Secret", "team-a/password", json!({"data": {"password": "bWluZQ=="}}))).await;
-    cluster.apply(&object("Secret", "default/registry", json!({"data": {"token": "dHdv"}}))).await;
-    cluster.delete(&id("ConfigMap", "team-a/made-by-kubernetes-admin")).await;
+    cluster
+        .apply(&object(
+            "Secret",
+            "team-a/password",
+            json!({"data": {"password": "bWluZQ=="}}),
+        ))
+        .await;
+    cluster
+        .apply(&object(
+            "Secret",
+            "default/registry",
+            json!({"data": {"token": "dHdv"}}),
+        ))
+        .await;
+    cluster
+        .delete(&id("ConfigMap", "team-a/made-by-kubernetes-admin"))
+        .await;
     pass(10).await;
     assert_eq!(cluster.read("Secret", "team-a/password")["data"], before["data"]);
     assert_eq!(cluster.read("Secret", "team-a/registry")["data"]["token"], "dHdv");

@@ -19,7 +19,15 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+const WEEKDAYS: [&str; 7] = [
+    "Sunday",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+];
 /// The elements with a fixed spelling. Where one begins another, the longer comes first.
 const ELEMENTS: [&str; 33] = [
     "January",
@@ -74,7 +82,10 @@ struct Reader<'a> {
 }
 
 pub(super) fn parse(layout: &str, text: &str) -> Result<Time, Error> {
-    let mut reader = Reader { rest: text, ..Reader::default() };
+    let mut reader = Reader {
+        rest: text,
+        ..Reader::default()
+    };
     let mut pending = layout;
     while !pending.is_empty() {
         let (element, after) = pending.split_at(element_length(pending));
@@ -88,9 +99,15 @@ pub(super) fn parse(layout: &str, text: &str) -> Result<Time, Error> {
         pending = after;
     }
     if !reader.rest.is_empty() {
-        return Err(Error::ExtraText { text: text.into(), rest: reader.rest.into() });
+        return Err(Error::ExtraText {
+            text: text.into(),
+            rest: reader.rest.into(),
+        });
     }
-    reader.finish().map_err(|cause| Error::Range { text: text.into(), cause: cause.to_string() })
+    reader.finish().map_err(|cause| Error::Range {
+        text: text.into(),
+        cause: cause.to_string(),
+    })
 }
 
 /// The length of the element, or of the one literal character, that `layout` starts with.
@@ -103,7 +120,9 @@ fn element_length(layout: &str) -> usize {
         })
     };
     let element = ELEMENTS.into_iter().find(fits).map(str::len);
-    element.or_else(|| fraction_length(layout)).unwrap_or_else(|| layout.ceil_char_boundary(1))
+    element
+        .or_else(|| fraction_length(layout))
+        .unwrap_or_else(|| layout.ceil_char_boundary(1))
 }
 
 /// The length of a leading `.000` or `,999`.
@@ -122,7 +141,11 @@ impl Reader<'_> {
             "Monday" => drop(self.name(&WEEKDAYS, usize::MAX)?),
             "Mon" => drop(self.name(&WEEKDAYS, 3)?),
             "2006" => self.year = self.number(4, 4)?,
-            "06" => self.year = self.number(2, 2).map(|year| year + if year >= 69 { 1900 } else { 2000 })?,
+            "06" => {
+                self.year = self
+                    .number(2, 2)
+                    .map(|year| year + if year >= 69 { 1900 } else { 2000 })?
+            }
             "01" | "1" => self.month = Some(self.number(width, 2)?),
             "02" | "2" => self.day = Some(self.number(width, 2)?),
             "_2" => self.day = Some(self.skip_spaces().number(1, 2)?),
@@ -168,8 +191,13 @@ impl Reader<'_> {
     }
 
     fn number(&mut self, min_digits: usize, max_digits: usize) -> Option<i32> {
-        let (digits, after) =
-            self.rest.split_at(self.rest.bytes().take(max_digits).take_while(u8::is_ascii_digit).count());
+        let (digits, after) = self.rest.split_at(
+            self.rest
+                .bytes()
+                .take(max_digits)
+                .take_while(u8::is_ascii_digit)
+                .count(),
+        );
         self.rest = after;
         digits.parse().ok().filter(|_| digits.len() >= min_digits)
     }
@@ -186,7 +214,9 @@ impl Reader<'_> {
 
     /// Reads a fraction of a second if there is one, and gives its length.
     fn fraction(&mut self) -> usize {
-        let Some(rest) = self.rest.strip_prefix(['.', ',']) else { return 0 };
+        let Some(rest) = self.rest.strip_prefix(['.', ',']) else {
+            return 0;
+        };
         let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
         if digits.is_empty() {
             return 0;
@@ -215,7 +245,9 @@ impl Reader<'_> {
 
     /// Skips `CEST`, `GMT+3` or `-03`.
     fn zone_name(&mut self) -> Option<()> {
-        let (name, after) = self.rest.split_at(self.rest.bytes().take_while(u8::is_ascii_uppercase).count());
+        let (name, after) = self
+            .rest
+            .split_at(self.rest.bytes().take_while(u8::is_ascii_uppercase).count());
         self.rest = after;
         if matches!(name, "" | "GMT") && self.either("+", "-").is_some() {
             return self.number(1, 4).map(drop);
@@ -225,7 +257,11 @@ impl Reader<'_> {
 
     /// Every field has at most four digits, and those cast to `i8` at most two.
     fn finish(self) -> Result<Time, jiff::Error> {
-        let mut date = Date::new(self.year as i16, self.month.unwrap_or(1) as i8, self.day.unwrap_or(1) as i8)?;
+        let mut date = Date::new(
+            self.year as i16,
+            self.month.unwrap_or(1) as i8,
+            self.day.unwrap_or(1) as i8,
+        )?;
         if let Some(day) = self.day_of_year {
             date = date.with().day_of_year(day as i16).build()?;
         }
@@ -237,7 +273,9 @@ impl Reader<'_> {
         let clock = jiff::civil::Time::new(hour as i8, self.minute as i8, self.second as i8, self.nanos)?;
         let offset = Offset::from_seconds(self.offset_seconds)?;
         // X.509 writes "never" as the last second of 9999, a day past the last timestamp.
-        let instant = offset.to_timestamp(DateTime::from_parts(date, clock)).unwrap_or(jiff::Timestamp::MAX);
+        let instant = offset
+            .to_timestamp(DateTime::from_parts(date, clock))
+            .unwrap_or(jiff::Timestamp::MAX);
         Ok(Time { instant, offset })
     }
 }

@@ -18,15 +18,23 @@ const OPTIONAL: &str = "AuthorityKeyId SubjectKeyId ExtKeyUsage UnknownExtKeyUsa
 /// Adds what both certificates and requests have: the raw extensions and the alternative names.
 pub(super) fn add_common(fields: &mut Object, extensions: &[X509Extension]) {
     let raw = extensions.iter().map(|extension| {
-        let X509Extension { oid, critical, value, .. } = extension;
-        Value::object([("Critical", (*critical).into()), ("Id", arcs(oid)), ("Value", bytes(value))])
+        let X509Extension {
+            oid, critical, value, ..
+        } = extension;
+        Value::object([
+            ("Critical", (*critical).into()),
+            ("Id", arcs(oid)),
+            ("Value", bytes(value)),
+        ])
     });
     fields.insert("Extensions", list(raw));
     for field in ["ExtraExtensions", "DNSNames", "EmailAddresses", "IPAddresses", "URIs"] {
         fields.insert(field, Value::Null);
     }
     for extension in extensions {
-        let ParsedExtension::SubjectAlternativeName(names) = extension.parsed_extension() else { continue };
+        let ParsedExtension::SubjectAlternativeName(names) = extension.parsed_extension() else {
+            continue;
+        };
         for name in &names.general_names {
             match name {
                 GeneralName::DNSName(name) => push(fields, "DNSNames", *name),
@@ -42,7 +50,12 @@ pub(super) fn add_common(fields: &mut Object, extensions: &[X509Extension]) {
 pub(super) fn add_certificate(fields: &mut Object, extensions: &[X509Extension]) {
     fields.extend(OPTIONAL.split(' ').map(|field| (field.into(), Value::Null)));
     fields.extend(["KeyUsage", "MaxPathLen"].map(|field| (field.into(), Value::Int(0))));
-    let flags = ["BasicConstraintsValid", "IsCA", "MaxPathLenZero", "PermittedDNSDomainsCritical"];
+    let flags = [
+        "BasicConstraintsValid",
+        "IsCA",
+        "MaxPathLenZero",
+        "PermittedDNSDomainsCritical",
+    ];
     fields.extend(flags.map(|field| (field.into(), Value::Bool(false))));
     for extension in extensions {
         add(fields, extension);
@@ -54,8 +67,14 @@ fn add(fields: &mut Object, extension: &X509Extension) {
         ParsedExtension::KeyUsage(usage) => drop(fields.insert("KeyUsage", i64::from(usage.flags))),
         ParsedExtension::SubjectKeyIdentifier(id) => drop(fields.insert("SubjectKeyId", bytes(id.0))),
         ParsedExtension::AuthorityKeyIdentifier(authority) => {
-            fields
-                .insert("AuthorityKeyId", authority.key_identifier.as_ref().map(|id| bytes(id.0)).unwrap_or_default());
+            fields.insert(
+                "AuthorityKeyId",
+                authority
+                    .key_identifier
+                    .as_ref()
+                    .map(|id| bytes(id.0))
+                    .unwrap_or_default(),
+            );
         }
         ParsedExtension::BasicConstraints(constraints) => {
             fields.insert("BasicConstraintsValid", true);
@@ -65,7 +84,10 @@ fn add(fields: &mut Object, extension: &X509Extension) {
         }
         // The parsed form has lost the order.
         ParsedExtension::ExtendedKeyUsage(_) => {
-            for id in Vec::<Oid>::from_der(extension.value).map(|(_, ids)| ids).unwrap_or_default() {
+            for id in Vec::<Oid>::from_der(extension.value)
+                .map(|(_, ids)| ids)
+                .unwrap_or_default()
+            {
                 match id.as_bytes() {
                     [0x55, 29, 37, 0] => push(fields, "ExtKeyUsage", Value::Int(0)),
                     [0x2b, 6, 1, 5, 5, 7, 3, usage @ 1..=9] => push(fields, "ExtKeyUsage", i64::from(*usage)),
@@ -74,7 +96,10 @@ fn add(fields: &mut Object, extension: &X509Extension) {
             }
         }
         ParsedExtension::CertificatePolicies(policies) => {
-            fields.insert("PolicyIdentifiers", list(policies.iter().map(|policy| arcs(&policy.policy_id))));
+            fields.insert(
+                "PolicyIdentifiers",
+                list(policies.iter().map(|policy| arcs(&policy.policy_id))),
+            );
         }
         ParsedExtension::AuthorityInfoAccess(access) => {
             for (method, field) in [
@@ -94,9 +119,10 @@ fn add(fields: &mut Object, extension: &X509Extension) {
         }
         ParsedExtension::NameConstraints(constraints) => {
             fields.insert("PermittedDNSDomainsCritical", extension.critical);
-            for (side, trees) in
-                [("Permitted", &constraints.permitted_subtrees), ("Excluded", &constraints.excluded_subtrees)]
-            {
+            for (side, trees) in [
+                ("Permitted", &constraints.permitted_subtrees),
+                ("Excluded", &constraints.excluded_subtrees),
+            ] {
                 for (kind, value) in trees.iter().flatten().filter_map(|tree| constraint(&tree.base)) {
                     push(fields, &format!("{side}{kind}"), value);
                 }
@@ -130,11 +156,17 @@ fn push(fields: &mut Object, field: &str, item: impl Into<Value>) {
 }
 
 fn uri(name: &GeneralName) -> Option<Value> {
-    if let GeneralName::URI(uri) = *name { Some(uri.into()) } else { None }
+    if let GeneralName::URI(uri) = *name {
+        Some(uri.into())
+    } else {
+        None
+    }
 }
 
 fn address(octets: &[u8]) -> Value {
-    let address = <[u8; 4]>::try_from(octets).map(IpAddr::from).or(<[u8; 16]>::try_from(octets).map(IpAddr::from));
+    let address = <[u8; 4]>::try_from(octets)
+        .map(IpAddr::from)
+        .or(<[u8; 16]>::try_from(octets).map(IpAddr::from));
     address.map(|address| address.to_string().into()).unwrap_or_default()
 }
 

@@ -12,7 +12,10 @@ fn certificates_and_requests_give_their_subject() {
         let decoded = decode(pem).unwrap();
         assert_eq!(decoded["Subject"]["CommonName"], "app.example");
         assert_eq!(decoded["Subject"]["Organization"], json!(["Example", "Ops"]));
-        assert_eq!(decoded["Subject"]["Names"][0], json!({"Type": [2, 5, 4, 6], "Value": "NZ"}));
+        assert_eq!(
+            decoded["Subject"]["Names"][0],
+            json!({"Type": [2, 5, 4, 6], "Value": "NZ"})
+        );
         assert_eq!(decoded["IPAddresses"], json!(["10.0.0.1"]));
         assert_eq!(decoded["URIs"][0]["Path"], "/app");
         assert_eq!(decoded.get("EmailAddresses"), Some(&json!(null)));
@@ -35,5 +38,10 @@ fn a_certificate_gives_its_validity_and_uses() {
 #[test]
 fn other_text_is_refused() {
     assert_eq!(decode("hello").unwrap_err().to_string(), "failed to decode PEM block");
-    assert!(decode(&REQUEST.replace(" REQUEST", "")).unwrap_err().to_string().starts_with("x509: malformed"));
+    assert!(
+        decode(&REQUEST.replace(" REQUEST", ""))
+            .unwrap_err()
+            .to_string()
+            .starts_with("x509: malformed")
+    );
 }

@@ -55,15 +55,29 @@ impl Compiler<'_> {
         let types: Vec<_> = args.iter().map(|arg| arg.ty.clone()).collect();
         let mut chosen: Vec<&Overload> = Vec::new();
         let mut result = None;
-        for overload in self.overloads(name).filter(|overload| overload.signature.member == member) {
-            let Some(ty) = overload.signature.result_for(&types) else { continue };
-            result = Some(if result.is_none_or(|earlier| earlier == ty) { ty } else { Type::Dyn });
-            if !chosen.iter().any(|earlier| std::ptr::eq(earlier.function, overload.function)) {
+        for overload in self
+            .overloads(name)
+            .filter(|overload| overload.signature.member == member)
+        {
+            let Some(ty) = overload.signature.result_for(&types) else {
+                continue;
+            };
+            result = Some(if result.is_none_or(|earlier| earlier == ty) {
+                ty
+            } else {
+                Type::Dyn
+            });
+            if !chosen
+                .iter()
+                .any(|earlier| std::ptr::eq(earlier.function, overload.function))
+            {
                 chosen.push(overload);
             }
         }
         let ty = result.ok_or_else(|| no_overload(expr, name, member, &types))?;
-        let reads = chosen.iter().fold(Reads::empty(), |reads, overload| reads | overload.function.reads);
+        let reads = chosen
+            .iter()
+            .fold(Reads::empty(), |reads, overload| reads | overload.function.reads);
         self.needs.reads |= reads;
         self.unknowns += usize::from(!reads.is_empty());
         if let [only] = chosen.as_slice()
@@ -73,7 +87,17 @@ impl Compiler<'_> {
         }
         let candidates = chosen.iter().map(|overload| overload.function.run).collect();
         let args = args.into_iter().map(|arg| arg.node).collect();
-        Ok(Typed { node: Node::Call(Invocation { name: first.name(), candidates, args }.into()), ty })
+        Ok(Typed {
+            node: Node::Call(
+                Invocation {
+                    name: first.name(),
+                    candidates,
+                    args,
+                }
+                .into(),
+            ),
+            ty,
+        })
     }
 
     pub(super) fn operation(&mut self, expr: &Expr, operator: Operator, operands: &[&Expr]) -> Checked {
@@ -95,7 +119,11 @@ impl Compiler<'_> {
             Operator::Equal | Operator::NotEqual => match <[Typed; 2]>::try_from(typed) {
                 Ok([left, right]) if left.ty.join(&right.ty).is_some() => {
                     let equals = Node::Equals([left.node, right.node].into());
-                    if operator == Operator::Equal { equals } else { Node::Not(equals.into()) }
+                    if operator == Operator::Equal {
+                        equals
+                    } else {
+                        Node::Not(equals.into())
+                    }
                 }
                 other => return Err(refused(expr, name, other)),
             },
@@ -107,8 +135,16 @@ impl Compiler<'_> {
     pub(super) fn conditional(&mut self, expr: &Expr, [condition, then, otherwise]: [&Expr; 3]) -> Checked {
         let (condition, then, otherwise) = (self.expr(condition)?, self.expr(then)?, self.expr(otherwise)?);
         match condition.ty.join(&Type::Bool).and(then.ty.join(&otherwise.ty)) {
-            Some(ty) => Ok(Typed { node: Node::Conditional([condition.node, then.node, otherwise.node].into()), ty }),
-            None => Err(no_overload(expr, "_?_:_", false, [&condition.ty, &then.ty, &otherwise.ty])),
+            Some(ty) => Ok(Typed {
+                node: Node::Conditional([condition.node, then.node, otherwise.node].into()),
+                ty,
+            }),
+            None => Err(no_overload(
+                expr,
+                "_?_:_",
+                false,
+                [&condition.ty, &then.ty, &otherwise.ty],
+            )),
         }
     }
 }
@@ -122,7 +158,10 @@ fn refused<const N: usize>(
         expr,
         name,
         false,
-        operands.map_or_else(|operands| operands, Vec::from).iter().map(|operand| &operand.ty),
+        operands
+            .map_or_else(|operands| operands, Vec::from)
+            .iter()
+            .map(|operand| &operand.ty),
     )
 }
 
@@ -132,7 +171,10 @@ fn logic(decisive: bool, operands: &[&Expr], typed: Vec<Typed>) -> Checked<Node>
     for (expr, Typed { node, ty }) in operands.iter().zip(typed) {
         ty.join(&Type::Bool).ok_or_else(|| mismatch(expr, &Type::Bool, &ty))?;
         match node.unwatched_if(|term| matches!(term, Node::Logic { decisive: inner, .. } if *inner == decisive)) {
-            Node::Logic { decisive: inner, terms: run } if inner == decisive => terms.extend(run),
+            Node::Logic {
+                decisive: inner,
+                terms: run,
+            } if inner == decisive => terms.extend(run),
             other => terms.push(other),
         }
     }

@@ -31,11 +31,18 @@ struct Common {
 
 impl Common {
     fn new(mixed: bool) -> Self {
-        Self { ty: Type::Unknown, mixed }
+        Self {
+            ty: Type::Unknown,
+            mixed,
+        }
     }
 
     fn add(&mut self, expr: &Expr, ty: &Type) -> Checked<()> {
-        self.ty = self.ty.join(ty).or(self.mixed.then_some(Type::Dyn)).ok_or_else(|| mismatch(expr, &self.ty, ty))?;
+        self.ty = self
+            .ty
+            .join(ty)
+            .or(self.mixed.then_some(Type::Dyn))
+            .ok_or_else(|| mismatch(expr, &self.ty, ty))?;
         Ok(())
     }
 }
@@ -59,7 +66,10 @@ impl Compiler<'_> {
             common.add(&item.value, &ty)?;
             elements.push(element);
         }
-        Ok(Typed { node: Node::List(elements), ty: Type::list(common.ty) })
+        Ok(Typed {
+            node: Node::List(elements),
+            ty: Type::list(common.ty),
+        })
     }
 
     pub(super) fn map(&mut self, pairs: &[(Expr, Item)]) -> Checked {
@@ -73,8 +83,14 @@ impl Compiler<'_> {
             values.add(&item.value, &ty)?;
             entries.push((node, element));
         }
-        let node = Node::Map { entries, strict: self.has(Libraries::SPECIFICATION) };
-        Ok(Typed { node, ty: Type::map(keys.ty, values.ty) })
+        let node = Node::Map {
+            entries,
+            strict: self.has(Libraries::SPECIFICATION),
+        };
+        Ok(Typed {
+            node,
+            ty: Type::map(keys.ty, values.ty),
+        })
     }
 
     /// At run time such an object is a map.
@@ -82,7 +98,12 @@ impl Compiler<'_> {
         let ty = match name.split('.').next().filter(|_| self.has(Libraries::PATCH)) {
             Some("Object") => Type::Object(name.clone(), None),
             Some(_) if name == "JSONPatch" => Type::json_patch(),
-            _ => return Err(self.undeclared(expr, name).suggesting(name, ["Object", "JSONPatch"].into_iter()).into()),
+            _ => {
+                return Err(self
+                    .undeclared(expr, name)
+                    .suggesting(name, ["Object", "JSONPatch"].into_iter())
+                    .into());
+            }
         };
         let mut entries = Vec::with_capacity(fields.len());
         for field in fields {
@@ -93,16 +114,24 @@ impl Compiler<'_> {
             let key = unescape(&field.name).map_or_else(|| field.name.clone(), Str::from);
             entries.push((Node::Constant(Constant::Document(Value::String(key))), element));
         }
-        Ok(Typed { node: Node::Map { entries, strict: false }, ty })
+        Ok(Typed {
+            node: Node::Map { entries, strict: false },
+            ty,
+        })
     }
 }
 
 fn check_field(declared: &[(Str, Type)], Field { name, value, .. }: &Field, given: &Type) -> Checked<()> {
     match declared.iter().find(|(known, _)| known == name) {
-        None => Err(undefined_field(value, name, declared.iter().map(|(known, _)| known.as_str()))),
-        Some((_, expected)) if expected.join(given).is_none() => {
-            Err(error(value, format!("expected type of field '{name}' is '{expected}' but provided type is '{given}'")))
-        }
+        None => Err(undefined_field(
+            value,
+            name,
+            declared.iter().map(|(known, _)| known.as_str()),
+        )),
+        Some((_, expected)) if expected.join(given).is_none() => Err(error(
+            value,
+            format!("expected type of field '{name}' is '{expected}' but provided type is '{given}'"),
+        )),
         Some(_) => Ok(()),
     }
 }

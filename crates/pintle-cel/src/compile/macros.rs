@@ -52,7 +52,12 @@ impl<'x> Written<'x> {
             [filter, body] => (Some(filter), body),
             _ => (None, rest.first()?),
         };
-        Some(Self { kind, variables, filter, body })
+        Some(Self {
+            kind,
+            variables,
+            filter,
+            body,
+        })
     }
 }
 
@@ -74,11 +79,19 @@ impl Compiler<'_> {
     }
 
     fn presence(&mut self, selection: &Expr) -> Checked {
-        let Kind::Select { operand, field, optional: false } = &selection.kind else {
+        let Kind::Select {
+            operand,
+            field,
+            optional: false,
+        } = &selection.kind
+        else {
             return Err(error(selection, "invalid argument to has() macro".to_owned()));
         };
         let found = self.select(selection, operand, field, true)?;
-        Ok(Typed { node: Node::HasValue(found.node.into()), ty: Type::Bool })
+        Ok(Typed {
+            node: Node::HasValue(found.node.into()),
+            ty: Type::Bool,
+        })
     }
 
     /// Runs `compile` with the variables in scope.
@@ -107,8 +120,13 @@ impl Compiler<'_> {
 
     fn bind(&mut self, variable: &Expr, value: &Expr, body: &Expr) -> Checked {
         let value = self.expr(value)?;
-        let body = self.scoped(std::slice::from_ref(variable), &[value.ty], |compiler| compiler.expr(body))?;
-        Ok(Typed { node: Node::Bind([value.node, body.node].into()), ty: body.ty })
+        let body = self.scoped(std::slice::from_ref(variable), &[value.ty], |compiler| {
+            compiler.expr(body)
+        })?;
+        Ok(Typed {
+            node: Node::Bind([value.node, body.node].into()),
+            ty: body.ty,
+        })
     }
 
     /// Gathers any number of arguments into one list.
@@ -118,18 +136,35 @@ impl Compiler<'_> {
         for arg in args {
             let Typed { node, ty } = self.expr(arg)?;
             if !matches!(ty, Type::Int | Type::Uint | Type::Double) && !ty.is_dynamic() {
-                return Err(error(arg, format!("{name}() takes numbers, but this argument is of type '{ty}'")));
+                return Err(error(
+                    arg,
+                    format!("{name}() takes numbers, but this argument is of type '{ty}'"),
+                ));
             }
             common = common.join(&ty).unwrap_or(Type::Dyn);
-            elements.push(Element { value: node, optional: false });
+            elements.push(Element {
+                value: node,
+                optional: false,
+            });
         }
-        self.apply(expr, name, false, vec![Typed { node: Node::List(elements), ty: Type::list(common) }])
+        self.apply(
+            expr,
+            name,
+            false,
+            vec![Typed {
+                node: Node::List(elements),
+                ty: Type::list(common),
+            }],
+        )
     }
 
     fn has_value(&mut self, expr: &Expr, target: &Expr) -> Checked {
         let target = self.expr(target)?;
         content(&target.ty).ok_or_else(|| no_overload(expr, "hasValue", true, [&target.ty]))?;
-        Ok(Typed { node: Node::HasValue(target.node.into()), ty: Type::Bool })
+        Ok(Typed {
+            node: Node::HasValue(target.node.into()),
+            ty: Type::Bool,
+        })
     }
 
     fn fallback(&mut self, expr: &Expr, name: &str, target: &Expr, fallback: &Expr) -> Checked {
@@ -138,7 +173,14 @@ impl Compiler<'_> {
         let ty = first.and_then(|ty| ty.join(&fallback.ty));
         let ty = ty.ok_or_else(|| no_overload(expr, name, true, [&target.ty, &fallback.ty]))?;
         let parts = (target.node, fallback.node).into();
-        Ok(Typed { node: if name == "or" { Node::Or(parts) } else { Node::OrValue(parts) }, ty })
+        Ok(Typed {
+            node: if name == "or" {
+                Node::Or(parts)
+            } else {
+                Node::OrValue(parts)
+            },
+            ty,
+        })
     }
 
     fn and_then(&mut self, expr: &Expr, name: &str, target: &Expr, variable: &Expr, body: &Expr) -> Checked {
@@ -150,7 +192,10 @@ impl Compiler<'_> {
             (node, ty) = (Node::Present(node.into()), Type::optional(ty));
         }
         content(&ty).ok_or_else(|| mismatch(body, &Type::optional(ty.clone()), &ty))?;
-        Ok(Typed { node: Node::AndThen((target.node, node).into()), ty })
+        Ok(Typed {
+            node: Node::AndThen((target.node, node).into()),
+            ty,
+        })
     }
 
     fn comprehension(&mut self, expr: &Expr, range_expr: &Expr, written: &Written<'_>) -> Checked {
@@ -167,16 +212,31 @@ impl Compiler<'_> {
         let variable = written.variables.last().map_or(expr.span, |variable| variable.span);
         let turn = |node: Node| node.watched(self.site.as_ref(), variable, Role::Turn);
         let (filter, body) = match filter {
-            Some(filter) => (Some(turn(filter)), body.node.unwatched_if(|body| matches!(body, Node::Local(_)))),
+            Some(filter) => (
+                Some(turn(filter)),
+                body.node.unwatched_if(|body| matches!(body, Node::Local(_))),
+            ),
             None => (None, turn(body.node)),
         };
-        let plan = Loop { kind: written.kind, range: range.node, pairs, filter, body, cost: self.nodes - nodes };
-        Ok(Typed { node: Node::Loop(plan.into()), ty })
+        let plan = Loop {
+            kind: written.kind,
+            range: range.node,
+            pairs,
+            filter,
+            body,
+            cost: self.nodes - nodes,
+        };
+        Ok(Typed {
+            node: Node::Loop(plan.into()),
+            ty,
+        })
     }
 
     fn condition(&mut self, expr: &Expr) -> Checked<Node> {
         let Typed { node, ty } = self.expr(expr)?;
-        ty.join(&Type::Bool).map(|_| node).ok_or_else(|| mismatch(expr, &Type::Bool, &ty))
+        ty.join(&Type::Bool)
+            .map(|_| node)
+            .ok_or_else(|| mismatch(expr, &Type::Bool, &ty))
     }
 }
 
@@ -191,7 +251,10 @@ fn content(ty: &Type) -> Option<Type> {
 /// The types of a comprehension's first and second variable.
 fn variable_types(expr: &Expr, range: &Type, pairs: bool) -> Checked<[Type; 2]> {
     Ok(match range {
-        Type::List(element) => [if pairs { Type::Int } else { Type::clone(element) }, Type::clone(element)],
+        Type::List(element) => [
+            if pairs { Type::Int } else { Type::clone(element) },
+            Type::clone(element),
+        ],
         Type::Map(entry) => [entry.0.clone(), entry.1.clone()],
         Type::Dyn | Type::Unknown => [Type::Dyn, Type::Dyn],
         other => {
@@ -202,7 +265,11 @@ fn variable_types(expr: &Expr, range: &Type, pairs: bool) -> Checked<[Type; 2]> 
 }
 
 fn result_type(expr: &Expr, written: &Written<'_>, range: &Type, first: Type, body: Type) -> Checked<Type> {
-    let expect = |expected: Type| expected.join(&body).ok_or_else(|| mismatch(written.body, &expected, &body));
+    let expect = |expected: Type| {
+        expected
+            .join(&body)
+            .ok_or_else(|| mismatch(written.body, &expected, &body))
+    };
     Ok(match written.kind {
         LoopKind::All | LoopKind::Every | LoopKind::Exists | LoopKind::ExistsOne => {
             expect(Type::Bool).map(|_| Type::Bool)?

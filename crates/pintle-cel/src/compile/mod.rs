@@ -30,7 +30,10 @@ struct Typed {
 
 impl Typed {
     fn constant(constant: Constant, ty: Type) -> Self {
-        Self { node: Node::Constant(constant), ty }
+        Self {
+            node: Node::Constant(constant),
+            ty,
+        }
     }
 }
 
@@ -44,7 +47,12 @@ pub(crate) fn program(env: &Env, source: &str) -> Result<Program, CompileError> 
         nodes: 0,
         unknowns: 0,
         folding: FOLDING_BUDGET,
-        site: env.watched.clone().map(|place| Arc::new(Site { place, source: source.into() })),
+        site: env.watched.clone().map(|place| {
+            Arc::new(Site {
+                place,
+                source: source.into(),
+            })
+        }),
     };
     let Typed { node, ty } = compiler.expr(&expr).map_err(|error| *error)?;
     let node = node.watched(compiler.site.as_ref(), expr.span, Role::Whole);
@@ -52,7 +60,12 @@ pub(crate) fn program(env: &Env, source: &str) -> Result<Program, CompileError> 
     needs.inputs.sort_unstable_by(|a, b| (a.0.0, &a.1).cmp(&(b.0.0, &b.1)));
     needs.inputs.dedup();
     let ty = ty.map_leaves(&|leaf| if leaf.is_dynamic() { Type::Dyn } else { leaf.clone() });
-    Ok(Program(Arc::new(Compiled { source: source.into(), root: node, ty, needs })))
+    Ok(Program(Arc::new(Compiled {
+        source: source.into(),
+        root: node,
+        ty,
+        needs,
+    })))
 }
 
 struct Compiler<'e> {
@@ -89,8 +102,16 @@ impl Compiler<'_> {
         match &expr.kind {
             Kind::Literal(literal) => Ok(literals::scalar(literal)),
             Kind::Ident(name) => self.identifier(expr, name),
-            Kind::Select { operand, field, optional } => self.select(expr, operand, field, *optional),
-            Kind::Index { operand, index, optional } => self.index(expr, operand, index, *optional),
+            Kind::Select {
+                operand,
+                field,
+                optional,
+            } => self.select(expr, operand, field, *optional),
+            Kind::Index {
+                operand,
+                index,
+                optional,
+            } => self.index(expr, operand, index, *optional),
             Kind::Call { target, name, args } => self.call(expr, target.as_deref(), name, args),
             Kind::Unary(operator, operand) => self.operation(expr, *operator, &[operand]),
             Kind::Binary(operator, left, right) => self.operation(expr, *operator, &[left, right]),
@@ -104,12 +125,18 @@ impl Compiler<'_> {
     fn finish(&mut self, expr: &Expr, checked: Checked, constant: bool) -> Checked {
         let unchecked = self.has(Libraries::UNCHECKED);
         let Typed { node, ty } = match checked {
-            Err(error) if unchecked => Typed { node: Node::Fail(Error::Invalid(error.message).into()), ty: Type::Dyn },
+            Err(error) if unchecked => Typed {
+                node: Node::Fail(Error::Invalid(error.message).into()),
+                ty: Type::Dyn,
+            },
             checked => checked?,
         };
         let node = if constant { self.fold(node) } else { node };
         let node = node.watched(self.site.as_ref(), expr.span, Role::Other);
-        Ok(Typed { node, ty: if unchecked { Type::Dyn } else { ty.bounded() } })
+        Ok(Typed {
+            node,
+            ty: if unchecked { Type::Dyn } else { ty.bounded() },
+        })
     }
 
     /// A node that fails stays as it is: its error may never be reached, or may be absorbed.
@@ -119,7 +146,10 @@ impl Compiler<'_> {
         }
         let arena = Arena::new();
         let activation = Activation::with_budget(&arena, &Offline, self.folding);
-        let folded = activation.value(&node, &Scope::OUTERMOST).ok().and_then(|value| value.to_constant(&activation));
+        let folded = activation
+            .value(&node, &Scope::OUTERMOST)
+            .ok()
+            .and_then(|value| value.to_constant(&activation));
         self.folding = activation.budget();
         folded.filter(|_| self.folding >= 0).map_or(node, Node::Constant)
     }
@@ -140,7 +170,14 @@ fn no_overload<'t>(
     types: impl IntoIterator<Item = &'t Type>,
 ) -> Box<CompileError> {
     let mut types = types.into_iter().map(Type::to_string);
-    let receiver = if member { types.next().unwrap_or_default() + "." } else { String::new() };
+    let receiver = if member {
+        types.next().unwrap_or_default() + "."
+    } else {
+        String::new()
+    };
     let types = types.collect::<Vec<_>>().join(", ");
-    error(expr, format!("found no matching overload for '{name}' applied to '{receiver}({types})'"))
+    error(
+        expr,
+        format!("found no matching overload for '{name}' applied to '{receiver}({types})'"),
+    )
 }

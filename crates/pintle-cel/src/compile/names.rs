@@ -18,17 +18,28 @@ impl<'e> Compiler<'e> {
             && let Some((_, ty)) = self.locals.iter().nth_back(depth)
         {
             self.unknowns += 1;
-            return Ok(Typed { node: Node::Local(depth), ty: ty.clone() });
+            return Ok(Typed {
+                node: Node::Local(depth),
+                ty: ty.clone(),
+            });
         }
         self.global(expr, name)?.ok_or_else(|| {
             let declared = self.env.declarations.iter().map(|(name, _)| name);
             let known = self.locals.iter().map(|(name, _)| name).chain(declared);
-            self.undeclared(expr, name).suggesting(name, known.map(Str::as_str)).into()
+            self.undeclared(expr, name)
+                .suggesting(name, known.map(Str::as_str))
+                .into()
         })
     }
 
     pub(super) fn undeclared(&self, expr: &Expr, name: &str) -> CompileError {
-        *error(expr, format!("undeclared reference to '{name}' (in container '{}')", self.env.container))
+        *error(
+            expr,
+            format!(
+                "undeclared reference to '{name}' (in container '{}')",
+                self.env.container
+            ),
+        )
     }
 
     fn local(&self, name: &str) -> Option<usize> {
@@ -46,9 +57,14 @@ impl<'e> Compiler<'e> {
         let declared = self.env.declarations.iter().map(|(name, _)| name.as_str());
         let mut names = declared.chain(TYPE_NAMES).chain([REQUEST_RESOURCE]);
         let plausible = !self.env.container.is_empty()
-            || names
-                .any(|name| name.strip_prefix(root.trim_start_matches('.')).is_some_and(|rest| rest.starts_with('.')));
-        match (plausible && self.local(root).is_none()).then(|| expr.qualified_name()).flatten() {
+            || names.any(|name| {
+                name.strip_prefix(root.trim_start_matches('.'))
+                    .is_some_and(|rest| rest.starts_with('.'))
+            });
+        match (plausible && self.local(root).is_none())
+            .then(|| expr.qualified_name())
+            .flatten()
+        {
             Some(name) => self.global(expr, &name),
             None => Ok(None),
         }
@@ -73,7 +89,10 @@ impl<'e> Compiler<'e> {
             Some(Declaration::Input(slot, ty)) => {
                 self.unknowns += 1;
                 self.needs.inputs.push((*slot, None));
-                Ok(Some(Typed { node: Node::Input(*slot, name.into()), ty: ty.clone() }))
+                Ok(Some(Typed {
+                    node: Node::Input(*slot, name.into()),
+                    ty: ty.clone(),
+                }))
             }
             Some(Declaration::Group(members)) => self.whole_group(expr, members).map(Some),
             None => self.built_in(expr, name),
@@ -93,7 +112,10 @@ impl<'e> Compiler<'e> {
                     candidates: vec![library::request_check],
                     args: vec![request.node],
                 };
-                Typed { node: Node::Call(call.into()), ty: Type::Opaque("authorization.ResourceCheck") }
+                Typed {
+                    node: Node::Call(call.into()),
+                    ty: Type::Opaque("authorization.ResourceCheck"),
+                }
             }),
             _ => TYPE_NAMES
                 .into_iter()
@@ -114,11 +136,18 @@ impl<'e> Compiler<'e> {
     /// Selects from a group without evaluating its other members.
     pub(super) fn member_of(&mut self, expr: &Expr, members: &[(Str, Program)], name: &str, optional: bool) -> Checked {
         let Some((_, program)) = members.iter().find(|(known, _)| known == name) else {
-            return Err(undefined_field(expr, name, members.iter().map(|(known, _)| known.as_str())));
+            return Err(undefined_field(
+                expr,
+                name,
+                members.iter().map(|(known, _)| known.as_str()),
+            ));
         };
         let (node, ty) = (self.member(expr, name, program)?, program.result_type().clone());
         Ok(if optional {
-            Typed { node: Node::Present(node.into()), ty: Type::optional(ty) }
+            Typed {
+                node: Node::Present(node.into()),
+                ty: Type::optional(ty),
+            }
         } else {
             Typed { node, ty }
         })
@@ -129,7 +158,10 @@ impl<'e> Compiler<'e> {
         self.needs.depth = self.needs.depth.max(self.depth + needs.depth);
         if self.needs.depth > limits::DEPTH_WITH_VARIABLES {
             let limit = limits::DEPTH_WITH_VARIABLES;
-            return Err(error(expr, format!("the expression and its variables nest deeper than the limit of {limit}")));
+            return Err(error(
+                expr,
+                format!("the expression and its variables nest deeper than the limit of {limit}"),
+            ));
         }
         if let Node::Constant(constant) = &program.0.root {
             return Ok(Node::Constant(constant.clone()));
@@ -144,12 +176,23 @@ impl<'e> Compiler<'e> {
         let mut entries = Vec::new();
         for (name, program) in members {
             let key = Node::Constant(Constant::Document(Value::String(name.clone())));
-            entries.push((key, Element { value: self.member(expr, name, program)?, optional: false }));
+            entries.push((
+                key,
+                Element {
+                    value: self.member(expr, name, program)?,
+                    optional: false,
+                },
+            ));
         }
-        Ok(Typed { node: Node::Map { entries, strict: false }, ty: Type::map(Type::String, Type::Dyn) })
+        Ok(Typed {
+            node: Node::Map { entries, strict: false },
+            ty: Type::map(Type::String, Type::Dyn),
+        })
     }
 }
 
 pub(super) fn undefined_field<'n>(expr: &Expr, name: &str, known: impl Iterator<Item = &'n str>) -> Box<CompileError> {
-    error(expr, format!("undefined field '{name}'")).suggesting(name, known).into()
+    error(expr, format!("undefined field '{name}'"))
+        .suggesting(name, known)
+        .into()
 }

@@ -102,7 +102,11 @@ impl<'a> Activation<'a> {
             let Some(next) = next else { return Ok(Found::Absent) };
             current = next;
         }
-        Ok(if optional { Found::Present(current) } else { Found::of(current) })
+        Ok(if optional {
+            Found::Present(current)
+        } else {
+            Found::of(current)
+        })
     }
 
     /// Any one step. It gives nothing only if it is `optional`.
@@ -124,9 +128,16 @@ impl<'a> Activation<'a> {
             return self.checked(item(list, key, optional));
         }
         let Some(map) = operand.as_map() else {
-            return if optional && !strict { Ok(None) } else { Err(self.missing(key)) };
+            return if optional && !strict {
+                Ok(None)
+            } else {
+                Err(self.missing(key))
+            };
         };
-        match self.checked(self.look_up(map, key))?.or_else(|| map.get(other_spelling?)) {
+        match self
+            .checked(self.look_up(map, key))?
+            .or_else(|| map.get(other_spelling?))
+        {
             None if !optional => Err(self.missing(key)),
             found => Ok(found),
         }
@@ -144,7 +155,12 @@ fn item<'a>(list: List<'a>, key: Val<'a>, optional: bool) -> Result<Option<Val<'
         Val::Uint(index) => i64::try_from(index).unwrap_or(i64::MAX),
         Val::Double(index) if index.fract() == 0.0 => index as i64,
         Val::Double(_) => return Err(Error::Invalid(format!("unsupported index value {key} in list"))),
-        _ => return Err(Error::Invalid(format!("unsupported index type '{}' in list", key.type_name()))),
+        _ => {
+            return Err(Error::Invalid(format!(
+                "unsupported index type '{}' in list",
+                key.type_name()
+            )));
+        }
     };
     match usize::try_from(index).ok().and_then(|index| list.get(index)) {
         None if !optional => Err(Error::IndexOutOfBounds(index)),

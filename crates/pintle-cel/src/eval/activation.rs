@@ -40,7 +40,11 @@ impl<'a> Memory<'a> {
 
     #[inline]
     fn set(&self, arena: &'a Arena, key: usize, outcome: Outcome<'a>) -> Outcome<'a> {
-        self.0.set(Some(arena.bump.alloc(Remembered { key, outcome, older: self.0.get() })));
+        self.0.set(Some(arena.bump.alloc(Remembered {
+            key,
+            outcome,
+            older: self.0.get(),
+        })));
         outcome
     }
 }
@@ -52,7 +56,14 @@ impl<'a> Activation<'a> {
 
     pub(crate) fn with_budget(arena: &'a Arena, host: &'a dyn Host, budget: isize) -> Self {
         let (budget, spare) = (Cell::new(budget), Cell::new(Some(budget)));
-        Self { arena, host, inputs: Memory::default(), members: Memory::default(), budget, spare }
+        Self {
+            arena,
+            host,
+            inputs: Memory::default(),
+            members: Memory::default(),
+            budget,
+            spare,
+        }
     }
 
     /// Gives a variable its value. Members of groups that were already evaluated keep theirs.
@@ -74,7 +85,10 @@ impl<'a> Activation<'a> {
     pub fn eval_bool(&self, program: &'a Program) -> Result<bool, Error> {
         match self.run(program)? {
             Val::Bool(verdict) => Ok(verdict),
-            other => Err(Error::Conversion { from: other.type_name(), to: "bool" }),
+            other => Err(Error::Conversion {
+                from: other.type_name(),
+                to: "bool",
+            }),
         }
     }
 
@@ -93,15 +107,29 @@ impl<'a> Activation<'a> {
 
     fn fetch(&self, slot: Slot, name: &str) -> Outcome<'a> {
         let outcome = self.host.variable(name).map(|value| self.keep(value).into());
-        self.inputs.set(self.arena, slot.0, outcome.map_err(|message| self.fail(Error::Host(message))))
+        self.inputs.set(
+            self.arena,
+            slot.0,
+            outcome.map_err(|message| self.fail(Error::Host(message))),
+        )
     }
 
     /// The program is borrowed for as long as the activation lives, so its address identifies it.
     pub(super) fn member(&self, name: &str, program: &'a Program) -> Outcome<'a> {
         let key = Arc::as_ptr(&program.0).addr();
-        let blame = |cause: &Error| self.fail(Error::Member { name: name.into(), cause: Box::new(cause.clone()) });
-        let evaluate =
-            || self.members.set(self.arena, key, self.value(&program.0.root, &Scope::OUTERMOST).map_err(blame));
+        let blame = |cause: &Error| {
+            self.fail(Error::Member {
+                name: name.into(),
+                cause: Box::new(cause.clone()),
+            })
+        };
+        let evaluate = || {
+            self.members.set(
+                self.arena,
+                key,
+                self.value(&program.0.root, &Scope::OUTERMOST).map_err(blame),
+            )
+        };
         self.members.get(key).unwrap_or_else(evaluate)
     }
 
@@ -123,7 +151,11 @@ impl<'a> Activation<'a> {
     #[inline]
     pub(crate) fn spend(&self, cost: usize) -> Result<(), Error> {
         self.debit(cost);
-        if self.budget() < 0 { Err(Error::CostLimit) } else { Ok(()) }
+        if self.budget() < 0 {
+            Err(Error::CostLimit)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]

@@ -121,7 +121,10 @@ impl<'a> Activation<'a> {
 
     /// Keeps a document alive for as long as the arena. The caller charges for it.
     pub(crate) fn keep(&self, document: Value) -> &'a Value {
-        self.arena.documents.get_or_init(typed_arena::Arena::new).alloc(document)
+        self.arena
+            .documents
+            .get_or_init(typed_arena::Arena::new)
+            .alloc(document)
     }
 
     /// Makes an error a value that can be passed along, and absorbed by `&&` or `||`.
@@ -143,7 +146,8 @@ impl<'a> Activation<'a> {
     }
 
     pub(crate) fn look_up(&self, map: Map<'a>, key: Val<'_>) -> Result<Option<Val<'a>>, Error> {
-        self.spend((1 + map.lookup_cost()) * (1 + key.reading_cost())).map(|()| map.get(key))
+        self.spend((1 + map.lookup_cost()) * (1 + key.reading_cost()))
+            .map(|()| map.get(key))
     }
 
     /// Runs `work`, which searches `text`, with the compiled form of an argument that is declared `regex`.

@@ -19,16 +19,22 @@ impl<'a> Activation<'a> {
         }
         match range.as_map() {
             // With one variable, it is the key.
-            Some(map) => {
-                self.repeat(plan, map.len(), map.iter().map(|(k, v)| (k, if plan.pairs { v } else { k })), scope)
-            }
+            Some(map) => self.repeat(
+                plan,
+                map.len(),
+                map.iter().map(|(k, v)| (k, if plan.pairs { v } else { k })),
+                scope,
+            ),
             None => Err(self.not_iterable(range)),
         }
     }
 
     #[cold]
     fn not_iterable(&self, range: Val<'a>) -> &'a Error {
-        self.fail(Error::Invalid(format!("got '{}', expected iterable type", range.type_name())))
+        self.fail(Error::Invalid(format!(
+            "got '{}', expected iterable type",
+            range.type_name()
+        )))
     }
 
     #[inline]
@@ -43,9 +49,9 @@ impl<'a> Activation<'a> {
         match plan.kind {
             LoopKind::All | LoopKind::Exists => decide(plan.kind == LoopKind::Exists, turns.map(test)).map(Val::Bool),
             LoopKind::Every => self.every(&mut turns.map(test)),
-            LoopKind::ExistsOne => {
-                turns.try_fold(0, |count, turn| Ok(count + usize::from(test(turn)?))).map(|count| Val::Bool(count == 1))
-            }
+            LoopKind::ExistsOne => turns
+                .try_fold(0, |count, turn| Ok(count + usize::from(test(turn)?)))
+                .map(|count| Val::Bool(count == 1)),
             LoopKind::List => self.transform_list(plan, length, &mut turns, scope),
             LoopKind::Map | LoopKind::Entries | LoopKind::SortBy => {
                 self.transform_pairs(plan, length, &mut turns, scope)
@@ -70,7 +76,11 @@ impl<'a> Activation<'a> {
         work: impl FnOnce(&Scope<'_, 'a>) -> Outcome<'a, T>,
     ) -> Outcome<'a, T> {
         self.checked(self.spend(plan.cost))?;
-        if plan.pairs { work(&scope.with(Ok(first)).with(Ok(second))) } else { work(&scope.with(Ok(second))) }
+        if plan.pairs {
+            work(&scope.with(Ok(first)).with(Ok(second)))
+        } else {
+            work(&scope.with(Ok(second)))
+        }
     }
 
     /// The body's value, unless the filter refuses the turn.

@@ -28,11 +28,17 @@ pub(crate) struct Scope<'s, 'a> {
 }
 
 impl<'a> Scope<'_, 'a> {
-    pub(crate) const OUTERMOST: Self = Scope { value: Ok(Val::Null), outer: None };
+    pub(crate) const OUTERMOST: Self = Scope {
+        value: Ok(Val::Null),
+        outer: None,
+    };
 
     #[inline]
     fn with(&self, value: Outcome<'a>) -> Scope<'_, 'a> {
-        Scope { value, outer: Some(self) }
+        Scope {
+            value,
+            outer: Some(self),
+        }
     }
 
     #[inline]
@@ -162,7 +168,9 @@ impl<'a> Activation<'a> {
         let mut pairs = self.checked(self.vec(entries.len()))?;
         for (key, element) in entries {
             let key = self.branch(key, scope)?;
-            let Some(value) = self.element(element, scope)? else { continue };
+            let Some(value) = self.element(element, scope)? else {
+                continue;
+            };
             if self.checked(self.insert(&mut pairs, key, value))? && strict {
                 return Err(self.repeated(key));
             }

@@ -103,24 +103,36 @@ impl Check<'_> {
             _ => (name, value.into()),
         };
         let attributes = Value::object(self.attributes.iter().chain([&("verb", verb)]).map(attribute));
-        let kind = if attributes.get("path").is_some() { "nonResourceAttributes" } else { "resourceAttributes" };
+        let kind = if attributes.get("path").is_some() {
+            "nonResourceAttributes"
+        } else {
+            "resourceAttributes"
+        };
         Value::object([(kind, attributes)])
     }
 }
 
 fn required<'a>(name: &str, value: &'a str) -> Result<&'a str, Error> {
-    if value.trim().is_empty() { Err(Error::Invalid(format!("{name} must not be empty"))) } else { Ok(value) }
+    if value.trim().is_empty() {
+        Err(Error::Invalid(format!("{name} must not be empty")))
+    } else {
+        Ok(value)
+    }
 }
 
 fn check_with<'a>(cx: &Activation<'a>, check: Val<'a>, name: &'static str, value: &'a str) -> Result<Val<'a>, Error> {
-    let Own(Opaque::Check(check)) = check else { return Err(Error::NoSuchOverload) };
+    let Own(Opaque::Check(check)) = check else {
+        return Err(Error::NoSuchOverload);
+    };
     let attributes = cx.collect(check.attributes.iter().copied().chain([(name, value)]))?;
     Ok(cx.own(Opaque::Check(Check { attributes, ..*check })))
 }
 
 /// `authorizer.requestResource`, given `request`.
 pub(crate) fn request_check<'a>(cx: &Activation<'a>, args: &[Val<'a>]) -> Result<Val<'a>, Error> {
-    let [Val::Object(request)] = *args else { return Err(Error::NoSuchOverload) };
+    let [Val::Object(request)] = *args else {
+        return Err(Error::NoSuchOverload);
+    };
     let field = |name| request.get(name).unwrap_or(Value::NULL);
     let attributes = cx.collect([
         ("group", field("resource")["group"].text()),
@@ -129,5 +141,8 @@ pub(crate) fn request_check<'a>(cx: &Activation<'a>, args: &[Val<'a>]) -> Result
         ("namespace", field("namespace").text()),
         ("name", field("name").text()),
     ])?;
-    Ok(cx.own(Opaque::Check(Check { service_account: None, attributes })))
+    Ok(cx.own(Opaque::Check(Check {
+        service_account: None,
+        attributes,
+    })))
 }

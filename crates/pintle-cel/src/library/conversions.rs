@@ -147,7 +147,9 @@ fn present<'a>(cx: &Activation<'a>, list: Val<'a>) -> Result<Val<'a>, Error> {
     let items = cx.items(list)?;
     let mut values = cx.vec(items.len())?;
     for item in items.iter() {
-        let Optional(value) = item else { return Err(Error::NoSuchOverload) };
+        let Optional(value) = item else {
+            return Err(Error::NoSuchOverload);
+        };
         values.extend(value.copied());
     }
     Ok(Val::Items(values.into_bump_slice()))

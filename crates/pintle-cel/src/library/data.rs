@@ -165,15 +165,21 @@ library! {
 /// Reads no more than the budget could pay for.
 fn read(cx: &Activation<'_>, source: impl Read) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    let result = source.take(4 * (cx.budget().unsigned_abs() as u64 + 1)).read_to_end(&mut bytes);
+    let result = source
+        .take(4 * (cx.budget().unsigned_abs() as u64 + 1))
+        .read_to_end(&mut bytes);
     cx.spend(bytes.len() / 4)?;
-    result.map(|_| bytes).map_err(|cause| Error::Invalid(format!("gzip: {cause}")))
+    result
+        .map(|_| bytes)
+        .map_err(|cause| Error::Invalid(format!("gzip: {cause}")))
 }
 
 /// Makes a double of every number, as Go's decoder does.
 fn parsed<'a>(cx: &Activation<'a>, document: Value) -> Result<Val<'a>, Error> {
     let leaf = |value: &Value| value.as_f64().map_or_else(|| value.clone(), Value::Float);
-    Ok(cx.keep(rebuilt(cx, &document, limits::VALUE_DEPTH, &leaf, false)?).into())
+    Ok(cx
+        .keep(rebuilt(cx, &document, limits::VALUE_DEPTH, &leaf, false)?)
+        .into())
 }
 
 /// A copy of `value`, charged in full however much of it was shared.
@@ -207,15 +213,24 @@ fn zip<'a>(cx: &Activation<'a>, [keys, values]: [Val<'a>; 2], [key, value]: [Val
     let (keys, values) = (cx.items(keys)?, cx.items(values)?);
     if keys.len() != values.len() {
         let lengths = format!("list1: {}, list2: {}", keys.len(), values.len());
-        return Err(Error::Invalid(format!("listObjToMap must take lists of equal length. {lengths}")));
+        return Err(Error::Invalid(format!(
+            "listObjToMap must take lists of equal length. {lengths}"
+        )));
     }
     let field = |object: Val<'a>, name| {
-        cx.look_up(object.as_map().ok_or_else(|| Error::invalid("object cannot be handled as a map"))?, name)
+        cx.look_up(
+            object
+                .as_map()
+                .ok_or_else(|| Error::invalid("object cannot be handled as a map"))?,
+            name,
+        )
     };
     let mut entries = cx.vec(keys.len())?;
     for (first, second) in keys.iter().zip(values.iter()) {
         let Some(key @ Str(_)) = field(first, key)? else {
-            return Err(Error::invalid("the passed key name cannot be handled as a string in the key object list"));
+            return Err(Error::invalid(
+                "the passed key name cannot be handled as a string in the key object list",
+            ));
         };
         cx.insert(&mut entries, key, field(second, value)?.unwrap_or(Val::Null))?;
     }

@@ -123,9 +123,10 @@ impl Format {
             Self::Name(name) => name.complaints(text),
             Self::Prefix(name) => match text.strip_suffix('-') {
                 // The API server takes the last two characters for one letter.
-                Some(start) if !start.is_empty() => {
-                    name.complaints(&format!("{}a", start.split_at(start.floor_char_boundary(start.len() - 1)).0))
-                }
+                Some(start) if !start.is_empty() => name.complaints(&format!(
+                    "{}a",
+                    start.split_at(start.floor_char_boundary(start.len() - 1)).0
+                )),
                 _ => name.complaints(text),
             },
             Self::QualifiedName => qualified_name(text),
@@ -135,9 +136,10 @@ impl Format {
                 !text.is_empty() && text.len().is_multiple_of(4) && BASE64.decode(text).is_ok(),
                 "invalid base64",
             ),
-            Self::Date => {
-                unless(text.len() == 10 && Timestamp::parse(&format!("{text}T00:00:00Z")).is_ok(), "invalid date")
-            }
+            Self::Date => unless(
+                text.len() == 10 && Timestamp::parse(&format!("{text}T00:00:00Z")).is_ok(),
+                "invalid date",
+            ),
             Self::DateTime => unless(Timestamp::parse(&text.to_ascii_uppercase()).is_ok(), "invalid datetime"),
         }
     }
@@ -166,7 +168,13 @@ pub(crate) enum Name {
 const ENDS: &str = "must start and end with an alphanumeric character";
 
 impl Name {
-    const ALL: [Self; 5] = [Self::Label, Self::Subdomain, Self::LetterLabel, Self::LabelValue, Self::Part];
+    const ALL: [Self; 5] = [
+        Self::Label,
+        Self::Subdomain,
+        Self::LetterLabel,
+        Self::LabelValue,
+        Self::Part,
+    ];
 
     fn pattern(self) -> &'static str {
         match self {
@@ -189,13 +197,20 @@ impl Name {
             "consist of alphanumeric characters, '-', '_' or '.'",
         );
         let (rule, examples): (_, &[_]) = match self {
-            Self::Label => (format!("a lowercase RFC 1123 label {lower} or '-', and {ENDS}"), &["my-name", "123-abc"]),
-            Self::Subdomain => {
-                (format!("a lowercase RFC 1123 subdomain {lower}, '-' or '.', and {ENDS}"), &["example.com"])
-            }
+            Self::Label => (
+                format!("a lowercase RFC 1123 label {lower} or '-', and {ENDS}"),
+                &["my-name", "123-abc"],
+            ),
+            Self::Subdomain => (
+                format!("a lowercase RFC 1123 subdomain {lower}, '-' or '.', and {ENDS}"),
+                &["example.com"],
+            ),
             Self::LetterLabel => {
                 let ends = "start with an alphabetic character, and end with an alphanumeric character";
-                (format!("a DNS-1035 label {lower} or '-', {ends}"), &["my-name", "abc-123"])
+                (
+                    format!("a DNS-1035 label {lower} or '-', {ends}"),
+                    &["my-name", "abc-123"],
+                )
             }
             Self::LabelValue => (
                 format!("a valid label must be an empty string or {any}, and {ENDS}"),
@@ -203,13 +218,24 @@ impl Name {
             ),
             Self::Part => (format!("must {any}, and {ENDS}"), &["MyName", "my.name", "123-abc"]),
         };
-        let examples = examples.iter().map(|example| format!("'{example}', ")).collect::<Vec<_>>().join(" or ");
-        format!("{rule} (e.g. {examples}regex used for validation is '{}')", self.pattern())
+        let examples = examples
+            .iter()
+            .map(|example| format!("'{example}', "))
+            .collect::<Vec<_>>()
+            .join(" or ");
+        format!(
+            "{rule} (e.g. {examples}regex used for validation is '{}')",
+            self.pattern()
+        )
     }
 
     fn complaints(self, text: &str) -> Vec<String> {
         let longest = if self == Self::Subdomain { 253 } else { 63 };
-        let unit = if matches!(self, Self::LabelValue | Self::Part) { "bytes" } else { "characters" };
+        let unit = if matches!(self, Self::LabelValue | Self::Part) {
+            "bytes"
+        } else {
+            "characters"
+        };
         let length = (text.len() > longest).then(|| format!("must be no more than {longest} {unit}"));
         let shape = (!self.fits(text)).then(|| match self {
             Self::Label if Self::Subdomain.fits(text) => "must not contain dots".to_owned(),
@@ -220,15 +246,31 @@ impl Name {
 }
 
 fn qualified_name(text: &str) -> Vec<String> {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = text
+        .split_once('/')
+        .map_or((None, text), |(prefix, name)| (Some(prefix), name));
     if name.contains('/') {
         let prefix = "with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
         return vec![format!("a valid label key {} {prefix}", Name::Part.rule())];
     }
     let empty = || "must be non-empty".to_owned();
-    let of_prefix =
-        prefix.map(|prefix| if prefix.is_empty() { vec![empty()] } else { Name::Subdomain.complaints(prefix) });
-    let of_name = name.is_empty().then(empty).into_iter().chain(Name::Part.complaints(name));
-    let of_prefix = of_prefix.into_iter().flatten().map(|complaint| format!("prefix part {complaint}"));
-    of_prefix.chain(of_name.map(|complaint| format!("name part {complaint}"))).collect()
+    let of_prefix = prefix.map(|prefix| {
+        if prefix.is_empty() {
+            vec![empty()]
+        } else {
+            Name::Subdomain.complaints(prefix)
+        }
+    });
+    let of_name = name
+        .is_empty()
+        .then(empty)
+        .into_iter()
+        .chain(Name::Part.complaints(name));
+    let of_prefix = of_prefix
+        .into_iter()
+        .flatten()
+        .map(|complaint| format!("prefix part {complaint}"));
+    of_prefix
+        .chain(of_name.map(|complaint| format!("name part {complaint}")))
+        .collect()
 }

@@ -113,7 +113,11 @@ fn reference(text: &str) -> Result<Reference, Error> {
     let is_host = |registry: &str| registry == "localhost" || registry.contains(['.', ':']);
     let refuse = |fault| Error::Invalid(format!("could not parse reference: {text:.512}: {fault}"));
     let parsed = Reference::parse(text, DEFAULT_REGISTRY).map_err(|error| refuse(error.fault))?;
-    if is_host(&parsed.registry) { Ok(parsed) } else { Err(refuse(Fault::Registry)) }
+    if is_host(&parsed.registry) {
+        Ok(parsed)
+    } else {
+        Err(refuse(Fault::Registry))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -126,18 +130,39 @@ pub(crate) struct Image<'a> {
 
 impl<'a> Image<'a> {
     fn parse(cx: &Activation<'a>, text: &str) -> Result<Self, Error> {
-        let Reference { registry, mut path, tag, digest } = reference(text)?;
-        let registry = if registry == DEFAULT_REGISTRY { DOCKER_HUB } else { cx.text(&registry)? };
+        let Reference {
+            registry,
+            mut path,
+            tag,
+            digest,
+        } = reference(text)?;
+        let registry = if registry == DEFAULT_REGISTRY {
+            DOCKER_HUB
+        } else {
+            cx.text(&registry)?
+        };
         if registry == DOCKER_HUB && !path.contains('/') {
             path.insert_str(0, "library/");
         }
-        let (tag, digest) = (cx.text(&tag.unwrap_or_default())?, cx.text(&digest.unwrap_or_default())?);
-        Ok(Self { registry, repository: cx.text(&path)?, tag, digest })
+        let (tag, digest) = (
+            cx.text(&tag.unwrap_or_default())?,
+            cx.text(&digest.unwrap_or_default())?,
+        );
+        Ok(Self {
+            registry,
+            repository: cx.text(&path)?,
+            tag,
+            digest,
+        })
     }
 
     /// The separator, and the digest or tag.
     fn identifier(&self) -> [&'a str; 2] {
-        if self.digest.is_empty() { [":", self.tag] } else { ["@", self.digest] }
+        if self.digest.is_empty() {
+            [":", self.tag]
+        } else {
+            ["@", self.digest]
+        }
     }
 }
 

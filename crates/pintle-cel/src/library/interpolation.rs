@@ -50,7 +50,9 @@ impl<'a> Formatter<'_, 'a> {
                 text.push('%');
                 continue;
             }
-            let argument = arguments.get(used).ok_or_else(|| Error::Invalid(format!("index {used} out of range")))?;
+            let argument = arguments
+                .get(used)
+                .ok_or_else(|| Error::Invalid(format!("index {used} out of range")))?;
             let formatted = self.argument(verb, precision, argument)?;
             self.cx.reserve(formatted.len())?;
             text.push_str(&formatted);
@@ -86,14 +88,26 @@ impl<'a> Formatter<'_, 'a> {
     fn text(&self, value: Val<'a>, depth: usize) -> Result<String, Error> {
         let depth = depth.checked_sub(1).ok_or(Error::DepthLimit)?;
         let text = if let Some(list) = value.as_list() {
-            let items = list.iter().map(|item| self.member(item, depth)).collect::<Result<Vec<_>, _>>()?;
+            let items = list
+                .iter()
+                .map(|item| self.member(item, depth))
+                .collect::<Result<Vec<_>, _>>()?;
             format!("[{}]", items.join(", "))
         } else if let Some(map) = value.as_map() {
             let colon = if self.kubernetes { ":" } else { ": " };
-            let entries = map.iter().map(|(key, value)| Ok([self.member(key, depth)?, self.member(value, depth)?]));
+            let entries = map
+                .iter()
+                .map(|(key, value)| Ok([self.member(key, depth)?, self.member(value, depth)?]));
             let mut entries = entries.collect::<Result<Vec<_>, Error>>()?;
             entries.sort();
-            format!("{{{}}}", entries.iter().map(|entry| entry.join(colon)).collect::<Vec<_>>().join(", "))
+            format!(
+                "{{{}}}",
+                entries
+                    .iter()
+                    .map(|entry| entry.join(colon))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         } else {
             self.scalar(value)?
         };
@@ -132,7 +146,10 @@ fn clause(text: &str) -> Result<(usize, char, &str), Error> {
         None => (Some(6), text),
         Some(text) => {
             let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-            (digits.parse().ok().filter(|precision| *precision <= LONGEST_PRECISION), rest)
+            (
+                digits.parse().ok().filter(|precision| *precision <= LONGEST_PRECISION),
+                rest,
+            )
         }
     };
     let precision =
@@ -181,5 +198,8 @@ fn refusal(verb: char, value: Val<'_>) -> Error {
             "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, durations, and timestamps"
         }
     };
-    Error::Invalid(format!("error during formatting: {rule}, was given {}", value.type_name()))
+    Error::Invalid(format!(
+        "error during formatting: {rule}, was given {}",
+        value.type_name()
+    ))
 }

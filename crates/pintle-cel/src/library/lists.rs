@@ -172,7 +172,11 @@ fn order<'a>(cx: &Activation<'a>, a: Val<'a>, b: Val<'a>) -> Result<Ordering, Er
 /// The first item that no other is further than, in the direction `wanted`.
 pub(super) fn extreme<'a>(cx: &Activation<'a>, list: Val<'a>, wanted: Ordering) -> Result<Option<Val<'a>>, Error> {
     cx.items(list)?.iter().try_fold(None, |best, item| {
-        Ok(if order(cx, item, best.unwrap_or(item))? == wanted { Some(item) } else { best.or(Some(item)) })
+        Ok(if order(cx, item, best.unwrap_or(item))? == wanted {
+            Some(item)
+        } else {
+            best.or(Some(item))
+        })
     })
 }
 
@@ -202,7 +206,10 @@ fn flatten<'a>(cx: &Activation<'a>, list: Val<'a>, levels: usize) -> Result<Val<
         }
         flat = cx.list(items.iter().flat_map(|item| {
             let inner = item.as_list();
-            inner.into_iter().flat_map(List::iter).chain(inner.is_none().then_some(item))
+            inner
+                .into_iter()
+                .flat_map(List::iter)
+                .chain(inner.is_none().then_some(item))
         }))?;
         items = cx.items(flat)?;
     }
@@ -222,10 +229,14 @@ fn distinct<'a>(cx: &Activation<'a>, list: List<'a>) -> Result<Val<'a>, Error> {
 
 /// The second of each pair, in order of the first.
 pub(crate) fn sort_by_key<'a>(cx: &Activation<'a>, pairs: &mut [(Val<'a>, Val<'a>)]) -> Result<Val<'a>, Error> {
-    let (first, rounds) = (pairs.first().map(|(key, _)| key.type_name()), pairs.len().checked_ilog2().unwrap_or(0));
+    let (first, rounds) = (
+        pairs.first().map(|(key, _)| key.type_name()),
+        pairs.len().checked_ilog2().unwrap_or(0),
+    );
     for (key, _) in pairs.iter() {
         cx.spend((1 + key.reading_cost()) * rounds as usize)?;
-        key.order(*key).map_err(|_| Error::invalid("list elements must be comparable"))?;
+        key.order(*key)
+            .map_err(|_| Error::invalid("list elements must be comparable"))?;
         if Some(key.type_name()) != first {
             return Err(Error::invalid("list elements must have the same type"));
         }

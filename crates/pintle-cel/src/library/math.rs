@@ -129,7 +129,11 @@ library! {
 }
 
 fn furthest<'a>(cx: &Activation<'a>, numbers: Val<'a>, wanted: Ordering) -> Result<Val<'a>, Error> {
-    let found = if numbers.as_list().is_some() { extreme(cx, numbers, wanted)? } else { Some(numbers) };
+    let found = if numbers.as_list().is_some() {
+        extreme(cx, numbers, wanted)?
+    } else {
+        Some(numbers)
+    };
     let found = found.ok_or_else(|| Error::invalid("the list of numbers must not be empty"))?;
     found.as_double().map(|_| found).ok_or(Error::NoSuchOverload)
 }

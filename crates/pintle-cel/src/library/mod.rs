@@ -151,7 +151,11 @@ static BY_NAME: LazyLock<BTreeMap<&str, Vec<Overload>>> = LazyLock::new(|| {
     for library in LIBRARIES {
         for function in library.functions {
             for signature in function.signatures.iter().flat_map(|text| Signature::parse(text)) {
-                by_name.entry(signature.name).or_default().push(Overload { library, function, signature });
+                by_name.entry(signature.name).or_default().push(Overload {
+                    library,
+                    function,
+                    signature,
+                });
             }
         }
     }
@@ -159,9 +163,17 @@ static BY_NAME: LazyLock<BTreeMap<&str, Vec<Overload>>> = LazyLock::new(|| {
 });
 
 pub(crate) fn overloads(name: &str, libraries: Libraries) -> impl Iterator<Item = &'static Overload> + use<> {
-    BY_NAME.get(name).into_iter().flatten().filter(move |overload| overload.is_in(libraries))
+    BY_NAME
+        .get(name)
+        .into_iter()
+        .flatten()
+        .filter(move |overload| overload.is_in(libraries))
 }
 
 pub(crate) fn names<'n>(libraries: Libraries) -> impl Iterator<Item = &'n str> {
-    BY_NAME.values().flatten().filter(move |overload| overload.is_in(libraries)).map(|overload| overload.name())
+    BY_NAME
+        .values()
+        .flatten()
+        .filter(move |overload| overload.is_in(libraries))
+        .map(|overload| overload.name())
 }

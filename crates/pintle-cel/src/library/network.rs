@@ -155,18 +155,28 @@ pub(crate) struct Cidr {
 impl Cidr {
     fn of(value: Val<'_>) -> Result<Self, Error> {
         let bad = |cause: String| {
-            Error::Invalid(format!("network address parse error during conversion from string: {cause}"))
+            Error::Invalid(format!(
+                "network address parse error during conversion from string: {cause}"
+            ))
         };
         let text = match value {
             Own(Opaque::Cidr(range)) => return Ok(*range),
             Str(text) => text,
             _ => return Err(Error::NoSuchOverload),
         };
-        let (ip, digits) = text.rsplit_once('/').ok_or_else(|| bad(format!("no '/' in {text:?}")))?;
+        let (ip, digits) = text
+            .rsplit_once('/')
+            .ok_or_else(|| bad(format!("no '/' in {text:?}")))?;
         let address = address(ip).map_err(|cause| bad(cause.to_string()))?;
         let longest = if address.is_ipv4() { 32 } else { 128 };
-        let length = digits.parse::<u32>().ok().filter(|length| *length <= longest && length.to_string() == digits);
-        Ok(Self { address, length: length.ok_or_else(|| bad(format!("bad prefix length in {text:?}")))? })
+        let length = digits
+            .parse::<u32>()
+            .ok()
+            .filter(|length| *length <= longest && length.to_string() == digits);
+        Ok(Self {
+            address,
+            length: length.ok_or_else(|| bad(format!("bad prefix length in {text:?}")))?,
+        })
     }
 
     fn masked(self) -> Self {

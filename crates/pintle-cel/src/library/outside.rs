@@ -150,7 +150,10 @@ library! {
 }
 
 fn map<'a>(cx: &Activation<'a>, value: Val<'a>) -> Result<Value, Error> {
-    value.as_map().ok_or(Error::NoSuchOverload).and_then(|_| value.to_value(cx))
+    value
+        .as_map()
+        .ok_or(Error::NoSuchOverload)
+        .and_then(|_| value.to_value(cx))
 }
 
 fn optional_map<'a>(cx: &Activation<'a>, argument: &[Val<'a>]) -> Result<Option<Value>, Error> {
@@ -181,9 +184,20 @@ fn request<'a>(
 ) -> Result<Val<'a>, Error> {
     let body = body.map(|body| body.to_value(cx)).transpose()?;
     let ca_bundle = ca_bundle.filter(|bundle| !bundle.is_empty());
-    cx.ask(Call::Http { method, url, body, headers: optional_map(cx, headers)?, ca_bundle }).map(Val::from)
+    cx.ask(Call::Http {
+        method,
+        url,
+        body,
+        headers: optional_map(cx, headers)?,
+        ca_bundle,
+    })
+    .map(Val::from)
 }
 
 fn generate<'a>(cx: &Activation<'a>, namespace: &str, resources: Val<'a>) -> Result<Val<'a>, Error> {
-    cx.ask(Call::Generate { namespace, resources: array(cx, resources)? }).map(|_| Bool(true))
+    cx.ask(Call::Generate {
+        namespace,
+        resources: array(cx, resources)?,
+    })
+    .map(|_| Bool(true))
 }

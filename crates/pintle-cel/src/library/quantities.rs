@@ -88,5 +88,7 @@ fn combine<'a>(
         Int(other) => other.into(),
         _ => return Err(Error::NoSuchOverload),
     };
-    Ok(cx.own(Opaque::Quantity(operation(amount, other).ok_or(Error::Overflow("quantity"))?)))
+    Ok(cx.own(Opaque::Quantity(
+        operation(amount, other).ok_or(Error::Overflow("quantity"))?,
+    )))
 }

@@ -141,7 +141,11 @@ fn field<'a>(map: Val<'a>, name: &str) -> Option<Val<'a>> {
 }
 
 fn with<'a>(cx: &Activation<'a>, map: Val<'a>, name: &'a str, value: Val<'a>) -> Result<Val<'a>, Error> {
-    let others = map.as_map().ok_or(Error::NoSuchOverload)?.iter().filter(|(key, _)| !key.same_scalar(Str(name)));
+    let others = map
+        .as_map()
+        .ok_or(Error::NoSuchOverload)?
+        .iter()
+        .filter(|(key, _)| !key.same_scalar(Str(name)));
     Ok(Val::Pairs(cx.collect(others.chain([(Str(name), value)]))?))
 }
 
@@ -161,7 +165,11 @@ fn pair<'a>(cx: &Activation<'a>, given: &[Val<'a>]) -> Result<Val<'a>, Error> {
 
 fn header<'a>(cx: &Activation<'a>, given: &[Val<'a>]) -> Result<Val<'a>, Error> {
     let pair = pair(cx, given)?;
-    if given.len() == 1 { Ok(pair) } else { map(cx, [("header", pair)]) }
+    if given.len() == 1 {
+        Ok(pair)
+    } else {
+        map(cx, [("header", pair)])
+    }
 }
 
 fn values<'a>(
@@ -170,7 +178,9 @@ fn values<'a>(
     name: &str,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<Val<'a>, Error> {
-    let Some(entries) = field(attributes, name).and_then(Val::as_map) else { return Ok(Val::Items(&[])) };
+    let Some(entries) = field(attributes, name).and_then(Val::as_map) else {
+        return Ok(Val::Items(&[]));
+    };
     cx.spend(entries.len())?;
     let found = entries.iter().find(|(key, _)| matches!(key, Str(key) if wanted(key)));
     Ok(found.map_or(Val::Items(&[]), |(_, values)| values))

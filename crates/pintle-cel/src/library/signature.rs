@@ -73,7 +73,9 @@ impl Reader {
     }
 
     fn ty(&mut self) -> Type {
-        let (name, rest) = self.0.split_at(self.0.find(['(', ')', '>', ']', ',', '|']).unwrap_or(self.0.len()));
+        let (name, rest) = self
+            .0
+            .split_at(self.0.find(['(', ')', '>', ']', ',', '|']).unwrap_or(self.0.len()));
         self.0 = rest;
         if self.eat("(") {
             let first = self.ty();
@@ -113,7 +115,10 @@ impl Bindings {
             }
             (_, Type::Dyn | Type::Unknown) => parameter.arguments().all(|inner| self.accept(inner, argument)),
             (Type::List(_), Type::List(_)) | (Type::Map(_), Type::Map(_)) | (Type::Optional(_), Type::Optional(_)) => {
-                parameter.arguments().zip(argument.arguments()).all(|(inner, given)| self.accept(inner, given))
+                parameter
+                    .arguments()
+                    .zip(argument.arguments())
+                    .all(|(inner, given)| self.accept(inner, given))
             }
             _ => *parameter == Type::Dyn || parameter == argument,
         }
@@ -121,9 +126,11 @@ impl Bindings {
 
     fn substitute(&self, ty: &Type) -> Type {
         ty.map_leaves(&|leaf| match leaf {
-            Type::Parameter(name) => {
-                self.0.iter().rfind(|(known, _)| known == name).map_or(Type::Unknown, |(_, ty)| ty.clone())
-            }
+            Type::Parameter(name) => self
+                .0
+                .iter()
+                .rfind(|(known, _)| known == name)
+                .map_or(Type::Unknown, |(_, ty)| ty.clone()),
             known => known.clone(),
         })
     }

@@ -122,8 +122,12 @@ library! {
 /// Splits before the character at `position`.
 fn cut(text: &str, position: i64) -> Result<(&str, &str), Error> {
     let mut boundaries = text.char_indices().map(|(offset, _)| offset).chain([text.len()]);
-    let offset = usize::try_from(position).ok().and_then(|position| boundaries.nth(position));
-    offset.map(|offset| text.split_at(offset)).ok_or_else(|| Error::Invalid(format!("index out of range: {position}")))
+    let offset = usize::try_from(position)
+        .ok()
+        .and_then(|position| boundaries.nth(position));
+    offset
+        .map(|offset| text.split_at(offset))
+        .ok_or_else(|| Error::Invalid(format!("index out of range: {position}")))
 }
 
 fn position<'a>(text: &str, offset: Option<usize>) -> Val<'a> {
@@ -140,16 +144,27 @@ pub(super) fn at_most(argument: &[Val<'_>]) -> Result<usize, Error> {
 }
 
 fn characters<'a>(cx: &Activation<'a>, text: &'a str, count: usize) -> Result<Val<'a>, Error> {
-    cx.list(text.char_indices().take(count).zip(1..).map(|((offset, character), taken)| {
-        let (_, rest) = text.split_at(offset);
-        Str(if taken == count { rest } else { rest.split_at(character.len_utf8()).0 })
-    }))
+    cx.list(
+        text.char_indices()
+            .take(count)
+            .zip(1..)
+            .map(|((offset, character), taken)| {
+                let (_, rest) = text.split_at(offset);
+                Str(if taken == count {
+                    rest
+                } else {
+                    rest.split_at(character.len_utf8()).0
+                })
+            }),
+    )
 }
 
 fn join<'a>(cx: &Activation<'a>, list: Val<'a>, separator: &str) -> Result<Val<'a>, Error> {
     let mut parts = Vec::new();
     for item in cx.items(list)?.iter() {
-        let Str(text) = item else { return Err(Error::Invalid(format!("join: invalid input: {item}"))) };
+        let Str(text) = item else {
+            return Err(Error::Invalid(format!("join: invalid input: {item}")));
+        };
         parts.extend([separator, text]);
     }
     cx.concat(parts.get(1..).unwrap_or_default())
@@ -158,8 +173,10 @@ fn join<'a>(cx: &Activation<'a>, list: Val<'a>, separator: &str) -> Result<Val<'
 pub(super) fn quote(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {
-        let escape =
-            "\x07\x08\x0c\n\r\t\x0b\\\"".chars().zip("abfnrtv\\\"".chars()).find(|(plain, _)| *plain == character);
+        let escape = "\x07\x08\x0c\n\r\t\x0b\\\""
+            .chars()
+            .zip("abfnrtv\\\"".chars())
+            .find(|(plain, _)| *plain == character);
         match escape {
             Some((_, letter)) => quoted.extend(['\\', letter]),
             None => quoted.push(character),

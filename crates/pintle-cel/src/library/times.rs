@@ -121,7 +121,11 @@ fn clock(time: Timestamp, zone: &[Val<'_>]) -> Result<DateTime, Error> {
 
 fn offset(time: Timestamp, zone: &str) -> Option<i32> {
     let Some((hours, minutes)) = zone.split_once(':') else {
-        let zone = if zone.is_empty() { TimeZone::UTC } else { TimeZone::get(zone).ok()? };
+        let zone = if zone.is_empty() {
+            TimeZone::UTC
+        } else {
+            TimeZone::get(zone).ok()?
+        };
         return Some(zone.to_offset(time.instant()).seconds());
     };
     let minutes = i32::from(hours.parse::<i8>().ok()?).abs() * 60 + i32::from(minutes.parse::<u8>().ok()?);

@@ -38,7 +38,11 @@ fn verified_claims(token: &str, secret: &str) -> Result<Value, &'static str> {
         "HS512" => verifies::<Hmac<Sha512>>,
         _ => return Err("its algorithm is not HS256, HS384 or HS512"),
     };
-    if verifies(secret, signed, &decode(signature)?) { parse(claims) } else { Err("the signature does not match") }
+    if verifies(secret, signed, &decode(signature)?) {
+        parse(claims)
+    } else {
+        Err("the signature does not match")
+    }
 }
 
 fn verifies<M: Mac + KeyInit>(secret: &str, signed: &str, signature: &[u8]) -> bool {
@@ -47,7 +51,9 @@ fn verifies<M: Mac + KeyInit>(secret: &str, signed: &str, signature: &[u8]) -> b
 
 fn is_current(claims: &Value, now: f64) -> bool {
     let holds = |claim, test: fn(&f64, &f64) -> bool| {
-        claims.get(claim).is_none_or(|time| time.as_f64().is_some_and(|time| test(&now, &time)))
+        claims
+            .get(claim)
+            .is_none_or(|time| time.as_f64().is_some_and(|time| test(&now, &time)))
     };
     holds("exp", f64::lt) && holds("nbf", f64::ge) && holds("iat", f64::ge)
 }

@@ -10,11 +10,29 @@ use crate::val::Val::{self, Bool, Own, Str};
 use crate::{Activation, Error, Libraries};
 
 /// What may not stand in a path as it is written.
-const UNWRITABLE: &AsciiSet =
-    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
+const UNWRITABLE: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
 /// What is escaped when a path has to be written anew.
-const ESCAPED: &AsciiSet =
-    &UNWRITABLE.add(b'!').add(b'#').add(b'%').add(b'\'').add(b'(').add(b')').add(b'*').add(b'?').add(b'[').add(b']');
+const ESCAPED: &AsciiSet = &UNWRITABLE
+    .add(b'!')
+    .add(b'#')
+    .add(b'%')
+    .add(b'\'')
+    .add(b'(')
+    .add(b')')
+    .add(b'*')
+    .add(b'?')
+    .add(b'[')
+    .add(b']');
 
 library! {
     /// A URL is absolute, or is an absolute path. A part that it lacks is the empty string.
@@ -90,8 +108,12 @@ impl<'a> Url<'a> {
     /// Kubernetes checks the text as a request's target, which has no fragment, and then reads it as a reference.
     pub(super) fn parse(text: &'a str) -> Result<Self, String> {
         let (reference, fragment) = text.split_once('#').unwrap_or((text, ""));
-        let parsed = Self::split(text, true).and(check_escapes(fragment)).and(Self::split(reference, false));
-        parsed.map(|url| Self { text, ..url }).map_err(|cause| format!("parse {text:?}: {cause}"))
+        let parsed = Self::split(text, true)
+            .and(check_escapes(fragment))
+            .and(Self::split(reference, false));
+        parsed
+            .map(|url| Self { text, ..url })
+            .map_err(|cause| format!("parse {text:?}: {cause}"))
     }
 
     fn split(text: &'a str, request: bool) -> Result<Self, String> {
@@ -102,9 +124,18 @@ impl<'a> Url<'a> {
             scheme.starts_with(|c: char| c.is_ascii_alphabetic())
                 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
         };
-        let (scheme, rest) = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", text));
+        let (scheme, rest) = text
+            .split_once(':')
+            .filter(|(scheme, _)| is_scheme(scheme))
+            .unwrap_or(("", text));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let mut url = Self { text, scheme, host: "", path: rest, query };
+        let mut url = Self {
+            text,
+            scheme,
+            host: "",
+            path: rest,
+            query,
+        };
         match rest.strip_prefix("//") {
             Some(rest) if !scheme.is_empty() || !(request || rest.starts_with('/')) => {
                 let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -136,11 +167,18 @@ fn host(authority: &str) -> Result<&str, String> {
     if !after_name.is_empty() && !after_name.strip_prefix(':').is_some_and(is_port) {
         return Err(format!("invalid port {after_name:?} after host"));
     }
-    if let Some(bad) = host.chars().find(|c| c.is_ascii() && outside("-._~!$&'()*+,;=:[]<>\"%", *c)) {
+    if let Some(bad) = host
+        .chars()
+        .find(|c| c.is_ascii() && outside("-._~!$&'()*+,;=:[]<>\"%", *c))
+    {
         return Err(format!("invalid character \"{bad}\" in host name"));
     }
     // Only what is not ASCII may be escaped in a host, apart from the `%` before a zone.
-    if let Some(escape) = host.split('%').skip(1).find(|escape| !escape.starts_with("25") && *escape < "8") {
+    if let Some(escape) = host
+        .split('%')
+        .skip(1)
+        .find(|escape| !escape.starts_with("25") && *escape < "8")
+    {
         return Err(bad_escape(escape));
     }
     if user.contains(|c| outside("-._:~!$&'()*+,;=%@", c)) {
@@ -154,13 +192,18 @@ fn is_port(text: &str) -> bool {
 }
 
 fn split_port(host: &str) -> (&str, &str) {
-    host.rsplit_once(':').filter(|(_, port)| is_port(port)).unwrap_or((host, ""))
+    host.rsplit_once(':')
+        .filter(|(_, port)| is_port(port))
+        .unwrap_or((host, ""))
 }
 
 fn check_escapes(text: &str) -> Result<(), String> {
     let valid =
         |escape: &&str| matches!(escape.as_bytes(), [a, b, ..] if a.is_ascii_hexdigit() && b.is_ascii_hexdigit());
-    text.split('%').skip(1).find(|escape| !valid(escape)).map_or(Ok(()), |escape| Err(bad_escape(escape)))
+    text.split('%')
+        .skip(1)
+        .find(|escape| !valid(escape))
+        .map_or(Ok(()), |escape| Err(bad_escape(escape)))
 }
 
 fn bad_escape(escape: &str) -> String {
@@ -174,11 +217,17 @@ fn decode(text: &str) -> Cow<'_, str> {
 /// Leaves out the parameters that are malformed.
 fn query<'a>(cx: &Activation<'a>, query: &str) -> Result<Val<'a>, Error> {
     let mut parameters = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for pair in query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';') && check_escapes(pair).is_ok()) {
+    for pair in query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.contains(';') && check_escapes(pair).is_ok())
+    {
         let pair = pair.replace('+', " ");
         let (key, value) = pair.split_once('=').unwrap_or((&pair, ""));
         cx.spend(16)?;
-        parameters.entry(cx.text(&decode(key))?).or_default().push(cx.string(decode(value))?);
+        parameters
+            .entry(cx.text(&decode(key))?)
+            .or_default()
+            .push(cx.string(decode(value))?);
     }
     let mut entries = cx.vec(parameters.len())?;
     for (key, values) in parameters {

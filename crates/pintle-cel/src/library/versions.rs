@@ -75,7 +75,9 @@ pub(crate) struct Semver<'a> {
 impl Semver<'_> {
     fn order(&self, other: &Self) -> Ordering {
         let prerelease = |version: &Self| Prerelease::new(version.prerelease).unwrap_or_default();
-        self.numbers.cmp(&other.numbers).then_with(|| prerelease(self).cmp(&prerelease(other)))
+        self.numbers
+            .cmp(&other.numbers)
+            .then_with(|| prerelease(self).cmp(&prerelease(other)))
     }
 }
 
@@ -102,9 +104,16 @@ fn parse(text: &str, lenient: bool) -> Result<Version, Error> {
         rest if rest.starts_with(|c: char| c.is_ascii_digit()) || part.len() < 2 && rest == part => rest.to_owned(),
         rest => format!("0{rest}"),
     };
-    let mut parts: Vec<_> = text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(without_zeros).collect();
+    let mut parts: Vec<_> = text
+        .strip_prefix('v')
+        .unwrap_or(text)
+        .splitn(3, '.')
+        .map(without_zeros)
+        .collect();
     if parts.len() < 3 && text.contains(['+', '-']) {
-        return Err(Error::invalid("short version cannot contain PreRelease/Build meta data"));
+        return Err(Error::invalid(
+            "short version cannot contain PreRelease/Build meta data",
+        ));
     }
     parts.resize(3, "0".to_owned());
     parse(&parts.join("."), false)

@@ -27,9 +27,22 @@ pub(super) fn tokens(source: &str) -> Result<Vec<(Token<'_>, Span)>, CompileErro
     let mut rest = skip_blanks(source);
     while let Some(first) = rest.chars().next() {
         let start = source.len() - rest.len();
-        let (token, after) = token(first, rest)
-            .map_err(|message| CompileError::syntax(Span { start, end: start + first.len_utf8() }, message))?;
-        tokens.push((token, Span { start, end: source.len() - after.len() }));
+        let (token, after) = token(first, rest).map_err(|message| {
+            CompileError::syntax(
+                Span {
+                    start,
+                    end: start + first.len_utf8(),
+                },
+                message,
+            )
+        })?;
+        tokens.push((
+            token,
+            Span {
+                start,
+                end: source.len() - after.len(),
+            },
+        ));
         rest = skip_blanks(after);
     }
     Ok(tokens)
@@ -58,7 +71,11 @@ fn token(first: char, text: &str) -> Result<(Token<'_>, &str), String> {
         return number(text);
     }
     let (word, after) = take_while(text, |c| c.is_ascii_alphanumeric() || c == '_');
-    if after.starts_with(['"', '\'']) && ["", "r", "b", "br"].iter().any(|prefix| word.eq_ignore_ascii_case(prefix)) {
+    if after.starts_with(['"', '\''])
+        && ["", "r", "b", "br"]
+            .iter()
+            .any(|prefix| word.eq_ignore_ascii_case(prefix))
+    {
         let (literal, after) = quoted::read(after, word.contains(['r', 'R']), word.contains(['b', 'B']))?;
         return Ok((Token::Literal(literal), after));
     }
@@ -77,7 +94,9 @@ fn symbol(text: &str) -> Option<(Token<'_>, &str)> {
         let (name, after) = take_while(text, |c| c.is_ascii_alphanumeric() || "_.-/ ".contains(c));
         return Some((Token::Quoted(name), after.strip_prefix('`')?));
     }
-    SYMBOLS.iter().find_map(|symbol| Some((Token::Symbol(symbol), text.strip_prefix(symbol)?)))
+    SYMBOLS
+        .iter()
+        .find_map(|symbol| Some((Token::Symbol(symbol), text.strip_prefix(symbol)?)))
 }
 
 fn number(text: &str) -> Result<(Token<'_>, &str), String> {
@@ -87,10 +106,16 @@ fn number(text: &str) -> Result<(Token<'_>, &str), String> {
     }
     let skip_digits = |text| take_while(text, |c| c.is_ascii_digit()).1;
     let after_whole = skip_digits(text);
-    let after_fraction =
-        after_whole.strip_prefix('.').filter(|t| starts_with_digit(t)).map_or(after_whole, skip_digits);
-    let exponent = after_fraction.strip_prefix(['e', 'E']).map(|t| t.strip_prefix(['+', '-']).unwrap_or(t));
-    let after = exponent.filter(|t| starts_with_digit(t)).map_or(after_fraction, skip_digits);
+    let after_fraction = after_whole
+        .strip_prefix('.')
+        .filter(|t| starts_with_digit(t))
+        .map_or(after_whole, skip_digits);
+    let exponent = after_fraction
+        .strip_prefix(['e', 'E'])
+        .map(|t| t.strip_prefix(['+', '-']).unwrap_or(t));
+    let after = exponent
+        .filter(|t| starts_with_digit(t))
+        .map_or(after_fraction, skip_digits);
     let (digits, _) = text.split_at(text.len() - after.len());
     if after.len() == after_whole.len() {
         return integer(digits, 10, after);

@@ -138,7 +138,12 @@ impl Expr {
         match &self.kind {
             Kind::Literal(_) | Kind::Ident(_) => Vec::new(),
             Kind::Select { operand, .. } | Kind::Unary(_, operand) => vec![operand],
-            Kind::Index { operand: left, index: right, .. } | Kind::Binary(_, left, right) => vec![left, right],
+            Kind::Index {
+                operand: left,
+                index: right,
+                ..
+            }
+            | Kind::Binary(_, left, right) => vec![left, right],
             Kind::Call { target, args, .. } => target.as_deref().into_iter().chain(args).collect(),
             Kind::Conditional(condition, then, otherwise) => vec![condition, then, otherwise],
             Kind::List(items) => items.iter().map(|item| &item.value).collect(),
@@ -171,7 +176,11 @@ impl Expr {
     pub(crate) fn qualified_name(&self) -> Option<String> {
         match &self.kind {
             Kind::Ident(name) => Some(name.to_string()),
-            Kind::Select { operand, field, optional: false } => Some(operand.qualified_name()? + "." + field),
+            Kind::Select {
+                operand,
+                field,
+                optional: false,
+            } => Some(operand.qualified_name()? + "." + field),
             _ => None,
         }
     }
@@ -186,14 +195,25 @@ pub fn rewrite(source: &str, expr: &Expr, replace: &mut dyn FnMut(&Expr) -> Opti
     while let Some(node) = pending.pop() {
         match replace(node) {
             Some(text) => {
-                rewritten.push_str(Span { start: copied, end: node.span.start }.text(source));
+                rewritten.push_str(
+                    Span {
+                        start: copied,
+                        end: node.span.start,
+                    }
+                    .text(source),
+                );
                 rewritten.push_str(&text);
                 copied = node.span.end;
             }
             None => pending.extend(node.children().into_iter().rev()),
         }
     }
-    rewritten + Span { start: copied, end: source.len() }.text(source)
+    rewritten
+        + Span {
+            start: copied,
+            end: source.len(),
+        }
+        .text(source)
 }
 
 /// Whether the word cannot name a variable.

@@ -12,15 +12,26 @@ type Parsed<T = Box<Expr>> = Result<T, Box<CompileError>>;
 pub fn parse(source: &str) -> Result<Expr, CompileError> {
     let length = source.chars().count();
     if length > limits::SOURCE_LENGTH {
-        let message =
-            format!("expression code point size exceeds limit: size: {length}, limit {}", limits::SOURCE_LENGTH);
+        let message = format!(
+            "expression code point size exceeds limit: size: {length}, limit {}",
+            limits::SOURCE_LENGTH
+        );
         return Err(CompileError::new(Span::default(), message));
     }
     let mut tokens = lexer::tokens(source)?;
     tokens.reverse();
-    let mut parser = Parser { source, tokens, end: 0, depth: 0 };
+    let mut parser = Parser {
+        source,
+        tokens,
+        end: 0,
+        depth: 0,
+    };
     let expr = parser.expr().map_err(|error| *error)?;
-    if parser.tokens.is_empty() { Ok(*expr) } else { Err(*parser.unexpected("<EOF>")) }
+    if parser.tokens.is_empty() {
+        Ok(*expr)
+    } else {
+        Err(*parser.unexpected("<EOF>"))
+    }
 }
 
 struct Parser<'s> {
@@ -38,7 +49,13 @@ impl<'s> Parser<'s> {
     }
 
     fn next_span(&self) -> Span {
-        self.tokens.last().map_or(Span { start: self.end, end: self.end }, |(_, span)| *span)
+        self.tokens.last().map_or(
+            Span {
+                start: self.end,
+                end: self.end,
+            },
+            |(_, span)| *span,
+        )
     }
 
     fn advance(&mut self) {
@@ -55,12 +72,20 @@ impl<'s> Parser<'s> {
     }
 
     fn expect(&mut self, symbol: &str) -> Parsed<()> {
-        if self.eat(symbol) { Ok(()) } else { Err(self.unexpected(&format!("'{symbol}'"))) }
+        if self.eat(symbol) {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("'{symbol}'")))
+        }
     }
 
     fn unexpected(&self, expected: &str) -> Box<CompileError> {
         let span = self.next_span();
-        let found = if self.tokens.is_empty() { "<EOF>" } else { span.text(self.source) };
+        let found = if self.tokens.is_empty() {
+            "<EOF>"
+        } else {
+            span.text(self.source)
+        };
         CompileError::syntax(span, format_args!("mismatched input '{found}' expecting {expected}")).into()
     }
 
@@ -84,7 +109,11 @@ impl<'s> Parser<'s> {
         self.nested(|parser| {
             let start = parser.next_span().start;
             let first = parser.binary(0)?;
-            if *parser.peek() == Token::Symbol("?") { parser.conditional(start, first) } else { Ok(first) }
+            if *parser.peek() == Token::Symbol("?") {
+                parser.conditional(start, first)
+            } else {
+                Ok(first)
+            }
         })
     }
 
@@ -109,13 +138,21 @@ impl<'s> Parser<'s> {
 
     /// Applies `operator` to `first` and what follows. A run of `&&` or `||` is balanced, so that it may be long.
     fn run(&mut self, start: usize, first: Box<Expr>, operator: Operator, precedence: u8) -> Parsed {
-        let mut terms = vec![Term { outer: Span { start, end: self.end }, pivot: start, expr: first }];
+        let mut terms = vec![Term {
+            outer: Span { start, end: self.end },
+            pivot: start,
+            expr: first,
+        }];
         loop {
             let pivot = self.next_span().start;
             self.advance();
             let start = self.next_span().start;
             let expr = self.nested(|parser| parser.binary(precedence))?;
-            terms.push(Term { outer: Span { start, end: self.end }, pivot, expr });
+            terms.push(Term {
+                outer: Span { start, end: self.end },
+                pivot,
+                expr,
+            });
             if !matches!(operator, Operator::And | Operator::Or) || infix(self.peek()) != Some((operator, precedence)) {
                 return balance(operator, terms);
             }
@@ -158,7 +195,15 @@ impl<'s> Parser<'s> {
         if may_be_call && *self.peek() == Token::Symbol("(") {
             return self.call(start, Some(operand), field);
         }
-        self.node(start, pivot, Kind::Select { operand, field, optional })
+        self.node(
+            start,
+            pivot,
+            Kind::Select {
+                operand,
+                field,
+                optional,
+            },
+        )
     }
 
     fn field_name(&mut self) -> Parsed<Str> {
@@ -175,7 +220,15 @@ impl<'s> Parser<'s> {
         let optional = self.eat("?");
         let index = self.expr()?;
         self.expect("]")?;
-        self.node(start, pivot, Kind::Index { operand, index, optional })
+        self.node(
+            start,
+            pivot,
+            Kind::Index {
+                operand,
+                index,
+                optional,
+            },
+        )
     }
 
     fn call(&mut self, start: usize, target: Option<Box<Expr>>, name: Str) -> Parsed {
@@ -189,11 +242,18 @@ impl<'s> Parser<'s> {
 
     fn message(&mut self, start: usize, name: &Expr) -> Parsed {
         let pivot = self.next_span().start;
-        let name = name.qualified_name().ok_or_else(|| self.unexpected("an operator"))?.into();
+        let name = name
+            .qualified_name()
+            .ok_or_else(|| self.unexpected("an operator"))?
+            .into();
         let fields = self.bracketed("}", |parser, optional| {
             let name = parser.field_name()?;
             parser.expect(":")?;
-            Ok(Field { name, value: *parser.expr()?, optional })
+            Ok(Field {
+                name,
+                value: *parser.expr()?,
+                optional,
+            })
         })?;
         self.node(start, pivot, Kind::Struct { name, fields })
     }
@@ -229,7 +289,12 @@ impl<'s> Parser<'s> {
     }
 
     fn list(&mut self, start: usize) -> Parsed {
-        let items = self.bracketed("]", |parser, optional| Ok(Item { value: *parser.expr()?, optional }))?;
+        let items = self.bracketed("]", |parser, optional| {
+            Ok(Item {
+                value: *parser.expr()?,
+                optional,
+            })
+        })?;
         self.node(start, start, Kind::List(items))
     }
 
@@ -237,14 +302,22 @@ impl<'s> Parser<'s> {
         let entries = self.bracketed("}", |parser, optional| {
             let key = parser.expr()?;
             parser.expect(":")?;
-            Ok((*key, Item { value: *parser.expr()?, optional }))
+            Ok((
+                *key,
+                Item {
+                    value: *parser.expr()?,
+                    optional,
+                },
+            ))
         })?;
         self.node(start, start, Kind::Map(entries))
     }
 
     fn identifier(&mut self, start: usize) -> Parsed {
         let rooted = self.eat(".");
-        let &Token::Word(word) = self.peek() else { return Err(self.unexpected("IDENTIFIER")) };
+        let &Token::Word(word) = self.peek() else {
+            return Err(self.unexpected("IDENTIFIER"));
+        };
         if super::is_keyword(word) {
             return Err(CompileError::new(self.next_span(), format!("reserved identifier: {word}")).into());
         }
@@ -316,9 +389,18 @@ fn balance(operator: Operator, terms: Vec<Term>) -> Parsed {
 }
 
 fn sized(span: Span, pivot: usize, kind: Kind) -> Parsed {
-    let mut expr = Box::new(Expr { span, kind, pivot, height: 1 });
+    let mut expr = Box::new(Expr {
+        span,
+        kind,
+        pivot,
+        height: 1,
+    });
     expr.height += expr.children().iter().map(|child| child.height).max().unwrap_or(0);
-    if expr.height > limits::DEPTH { Err(too_deep(span)) } else { Ok(expr) }
+    if expr.height > limits::DEPTH {
+        Err(too_deep(span))
+    } else {
+        Ok(expr)
+    }
 }
 
 fn too_deep(span: Span) -> Box<CompileError> {

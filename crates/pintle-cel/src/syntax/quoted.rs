@@ -6,7 +6,10 @@ use super::Literal;
 
 /// Reads the literal at the start of `text`, which begins with a quote, and gives the text after it.
 pub(super) fn read(text: &str, raw: bool, bytes: bool) -> Result<(Literal, &str), String> {
-    let quote = ["'''", "\"\"\"", "'"].into_iter().find(|quote| text.starts_with(quote)).unwrap_or("\"");
+    let quote = ["'''", "\"\"\"", "'"]
+        .into_iter()
+        .find(|quote| text.starts_with(quote))
+        .unwrap_or("\"");
     let mut chars = text.strip_prefix(quote).unwrap_or_default().chars();
     let mut content = Vec::new();
     let after = loop {
@@ -34,8 +37,11 @@ pub(super) fn read(text: &str, raw: bool, bytes: bool) -> Result<(Literal, &str)
         };
         content.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
     };
-    let literal =
-        if bytes { Literal::Bytes(content) } else { Literal::String(String::from_utf8_lossy(&content).into()) };
+    let literal = if bytes {
+        Literal::Bytes(content)
+    } else {
+        Literal::String(String::from_utf8_lossy(&content).into())
+    };
     Ok((literal, after))
 }
 

@@ -10,13 +10,19 @@ impl Type {
 
     /// The type of `JSONPatch{}`.
     pub fn json_patch() -> Self {
-        Self::object("JSONPatch", strings(&["op", "path", "from"]).chain([("value", Self::Dyn)]))
+        Self::object(
+            "JSONPatch",
+            strings(&["op", "path", "from"]).chain([("value", Self::Dyn)]),
+        )
     }
 
     /// The type of `request`.
     pub fn admission_request() -> Self {
         let kind = Self::object("kubernetes.GroupVersionKind", strings(&["group", "version", "kind"]));
-        let resource = Self::object("kubernetes.GroupVersionResource", strings(&["group", "version", "resource"]));
+        let resource = Self::object(
+            "kubernetes.GroupVersionResource",
+            strings(&["group", "version", "resource"]),
+        );
         let names = Self::list(Self::String);
         let user = [("groups", names.clone()), ("extra", Self::map(Self::String, names))];
         let fields = [
@@ -24,11 +30,21 @@ impl Type {
             ("requestKind", kind),
             ("resource", resource.clone()),
             ("requestResource", resource),
-            ("userInfo", Self::object("kubernetes.UserInfo", strings(&["username", "uid"]).chain(user))),
+            (
+                "userInfo",
+                Self::object("kubernetes.UserInfo", strings(&["username", "uid"]).chain(user)),
+            ),
             ("dryRun", Self::Bool),
             ("options", Self::Dyn),
         ];
-        let texts = strings(&["uid", "subResource", "requestSubResource", "name", "namespace", "operation"]);
+        let texts = strings(&[
+            "uid",
+            "subResource",
+            "requestSubResource",
+            "name",
+            "namespace",
+            "operation",
+        ]);
         Self::object("kubernetes.AdmissionRequest", texts.chain(fields))
     }
 
@@ -48,10 +64,16 @@ impl Type {
         let conditions = Self::list(Self::object("kubernetes.NamespaceCondition", condition));
         let fields = [
             ("metadata", Self::object("kubernetes.NamespaceMetadata", metadata)),
-            ("spec", Self::object("kubernetes.NamespaceSpec", [("finalizers", Self::list(Self::String))])),
+            (
+                "spec",
+                Self::object("kubernetes.NamespaceSpec", [("finalizers", Self::list(Self::String))]),
+            ),
             (
                 "status",
-                Self::object("kubernetes.NamespaceStatus", [("conditions", conditions), ("phase", Self::String)]),
+                Self::object(
+                    "kubernetes.NamespaceStatus",
+                    [("conditions", conditions), ("phase", Self::String)],
+                ),
             ),
         ];
         Self::object("kubernetes.Namespace", fields)

@@ -49,7 +49,10 @@ impl Type {
     }
 
     pub fn object<'n>(name: &str, fields: impl IntoIterator<Item = (&'n str, Type)>) -> Self {
-        Self::Object(name.into(), Some(fields.into_iter().map(|(field, ty)| (field.into(), ty)).collect()))
+        Self::Object(
+            name.into(),
+            Some(fields.into_iter().map(|(field, ty)| (field.into(), ty)).collect()),
+        )
     }
 
     pub(crate) fn is_dynamic(&self) -> bool {
@@ -72,7 +75,10 @@ impl Type {
     }
 
     fn is_nullable(&self) -> bool {
-        matches!(self, Self::Object(..) | Self::Opaque(_) | Self::Optional(_) | Self::Timestamp | Self::Duration)
+        matches!(
+            self,
+            Self::Object(..) | Self::Opaque(_) | Self::Optional(_) | Self::Timestamp | Self::Duration
+        )
     }
 
     /// The types directly inside this one.

@@ -32,7 +32,10 @@ impl<'a> Val<'a> {
     pub(crate) fn as_map(self) -> Option<Map<'a>> {
         match self {
             Self::Object(document) => Some(Map { document, built: &[] }),
-            Self::Pairs(built) => Some(Map { document: Object::EMPTY, built }),
+            Self::Pairs(built) => Some(Map {
+                document: Object::EMPTY,
+                built,
+            }),
             _ => None,
         }
     }
@@ -46,7 +49,10 @@ impl<'a> List<'a> {
 
     #[inline]
     pub(crate) fn get(self, index: usize) -> Option<Val<'a>> {
-        self.document.get(index).map(Val::from).or_else(|| self.built.get(index).copied())
+        self.document
+            .get(index)
+            .map(Val::from)
+            .or_else(|| self.built.get(index).copied())
     }
 
     #[inline]
@@ -69,12 +75,20 @@ impl<'a> Map<'a> {
     pub(crate) fn get(self, key: Val<'_>) -> Option<Val<'a>> {
         match key {
             Val::Str(key) if self.built.is_empty() => self.document.get(key).map(Val::from),
-            _ => self.built.iter().find(|(known, _)| known.same_scalar(key)).map(|(_, value)| *value),
+            _ => self
+                .built
+                .iter()
+                .find(|(known, _)| known.same_scalar(key))
+                .map(|(_, value)| *value),
         }
     }
 
     pub(crate) fn entry(self, index: usize) -> Option<(Val<'a>, Val<'a>)> {
-        let entry = self.document.as_slice().get(index).map(|(key, value)| (Val::Str(key), value.into()));
+        let entry = self
+            .document
+            .as_slice()
+            .get(index)
+            .map(|(key, value)| (Val::Str(key), value.into()));
         entry.or_else(|| self.built.get(index).copied())
     }
 

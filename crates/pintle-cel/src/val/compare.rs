@@ -44,7 +44,9 @@ impl<'a> Val<'a> {
             let mut entries = a.iter();
             let mut equal = a.len() == b.len();
             while let (true, Some((key, a))) = (equal, entries.next()) {
-                equal = cx.look_up(b, key)?.map_or(Ok(false), |b| a.equals_within(b, cx, depth))?;
+                equal = cx
+                    .look_up(b, key)?
+                    .map_or(Ok(false), |b| a.equals_within(b, cx, depth))?;
             }
             return Ok(equal);
         }

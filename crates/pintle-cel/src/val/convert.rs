@@ -57,7 +57,9 @@ impl<'a> Val<'a> {
                 true
             }
             Val::Items(items) => items.iter().all(|item| item.is_json()),
-            Val::Pairs(pairs) => pairs.iter().all(|(key, value)| matches!(key, Val::Str(_)) && value.is_json()),
+            Val::Pairs(pairs) => pairs
+                .iter()
+                .all(|(key, value)| matches!(key, Val::Str(_)) && value.is_json()),
             _ => false,
         }
     }
@@ -108,7 +110,10 @@ impl<'a> Val<'a> {
             Val::Object(entries) => Value::Object(entries.clone()),
             Val::Own(Opaque::Decision(status)) => (*status).clone(),
             Val::Own(Opaque::Format(_) | Opaque::Check(_) | Opaque::Resource { .. } | Opaque::HttpClient { .. }) => {
-                return Err(Error::Conversion { from: self.type_name(), to: "JSON" });
+                return Err(Error::Conversion {
+                    from: self.type_name(),
+                    to: "JSON",
+                });
             }
             _ => Value::String(Str::from(self.to_string())),
         })
@@ -128,7 +133,11 @@ impl fmt::Display for Val<'_> {
             Val::Bytes(bytes) => f.write_str(&String::from_utf8_lossy(bytes)),
             Val::Time(time) => write!(f, "{time}"),
             Val::Duration(nanos) => {
-                write!(f, "{}s", (nanos / 1_000_000_000) as f64 + (nanos % 1_000_000_000) as f64 / 1e9)
+                write!(
+                    f,
+                    "{}s",
+                    (nanos / 1_000_000_000) as f64 + (nanos % 1_000_000_000) as f64 / 1e9
+                )
             }
             Val::Own(Opaque::Quantity(quantity)) => write!(f, "{quantity}"),
             Val::Own(Opaque::Ip(ip)) => write!(f, "{ip}"),
@@ -147,7 +156,10 @@ fn shortest(number: f64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         return f.write_str(if number > 0.0 { "+Inf" } else { "-Inf" });
     }
     let scientific = format!("{number:e}");
-    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+    match scientific
+        .split_once('e')
+        .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)))
+    {
         Some((digits, exponent)) if !(-4..6).contains(&exponent) => write!(f, "{digits}e{exponent:+03}"),
         _ => write!(f, "{number}"),
     }

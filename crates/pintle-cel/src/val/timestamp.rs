@@ -23,10 +23,15 @@ pub(crate) struct Timestamp {
 
 impl Timestamp {
     pub(crate) fn new(nanos: i128, offset: i32) -> Result<Self, Error> {
-        let seconds =
-            i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).ok().filter(|seconds| SECONDS.contains(seconds));
+        let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND))
+            .ok()
+            .filter(|seconds| SECONDS.contains(seconds));
         let subsecond = nanos.rem_euclid(NANOS_PER_SECOND) as i32;
-        Ok(Self { seconds: seconds.ok_or(Error::Overflow("timestamp"))?, subsecond, offset })
+        Ok(Self {
+            seconds: seconds.ok_or(Error::Overflow("timestamp"))?,
+            subsecond,
+            offset,
+        })
     }
 
     pub(crate) fn from_seconds(seconds: i64) -> Result<Self, Error> {
@@ -36,14 +41,18 @@ impl Timestamp {
     /// Reads RFC 3339.
     pub(crate) fn parse(text: &str) -> Result<Self, Error> {
         let read = || {
-            let shaped =
-                matches!(text.as_bytes().get(4..18)?, [b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', ..b'6'])
-                    && matches!(text.as_bytes(), [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
+            let shaped = matches!(
+                text.as_bytes().get(4..18)?,
+                [b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', ..b'6']
+            ) && matches!(text.as_bytes(), [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
             let pieces = Pieces::parse(text).ok().filter(|_| shaped)?;
             let local = pieces.date().to_datetime(pieces.time()?).duration_since(EPOCH);
             Some((local.as_nanos(), pieces.to_numeric_offset()?.seconds()))
         };
-        let (local, offset) = read().ok_or(Error::Conversion { from: "string", to: "google.protobuf.Timestamp" })?;
+        let (local, offset) = read().ok_or(Error::Conversion {
+            from: "string",
+            to: "google.protobuf.Timestamp",
+        })?;
         Self::new(local - i128::from(offset) * NANOS_PER_SECOND, offset)
     }
 
@@ -72,7 +81,13 @@ impl fmt::Display for Timestamp {
         let (clock, minutes) = (self.clock(self.offset), self.offset.abs() / 60);
         match self.offset {
             0 => write!(f, "{clock}Z"),
-            offset => write!(f, "{clock}{}{:02}:{:02}", if offset < 0 { '-' } else { '+' }, minutes / 60, minutes % 60),
+            offset => write!(
+                f,
+                "{clock}{}{:02}:{:02}",
+                if offset < 0 { '-' } else { '+' },
+                minutes / 60,
+                minutes % 60
+            ),
         }
     }
 }

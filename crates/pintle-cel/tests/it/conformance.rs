@@ -20,12 +20,20 @@ fn public_suite_the_dialect_of_kubernetes_departs_only_where_known() {
     let failures = failures(Libraries::empty());
     insta::assert_snapshot!(
         "the_dialect_of_kubernetes_departs_only_where_known",
-        failures.iter().map(|failure| failure.split(':').next().unwrap()).collect::<Vec<_>>().join("\n")
+        failures
+            .iter()
+            .map(|failure| failure.split(':').next().unwrap())
+            .collect::<Vec<_>>()
+            .join("\n")
     );
 }
 
 fn failures(dialect: Libraries) -> Vec<String> {
-    let mut files: Vec<_> = crate::suite("cel").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<_> = crate::suite("cel")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.sort();
     let (mut passed, mut skipped, mut failures) = (0, 0, Vec::new());
     for path in files {
@@ -41,14 +49,21 @@ fn failures(dialect: Libraries) -> Vec<String> {
             }
         }
     }
-    eprintln!("{passed} passed, {} failed, {skipped} need protobuf message types", failures.len());
+    eprintln!(
+        "{passed} passed, {} failed, {skipped} need protobuf message types",
+        failures.len()
+    );
     assert!(passed > 1000);
     failures
 }
 
 /// Whether the case builds a message, or binds or expects one.
 fn needs_messages(node: &Node) -> bool {
-    let builds = |source: &str| ["TestAllTypes", "Value{", "Any{"].iter().any(|name| source.contains(name));
+    let builds = |source: &str| {
+        ["TestAllTypes", "Value{", "Any{"]
+            .iter()
+            .any(|name| source.contains(name))
+    };
     node.fields
         .iter()
         .any(|(name, field)| name == "object_value" || name == "expr" && builds(field.text()) || needs_messages(field))
@@ -73,13 +88,20 @@ fn check(case: &Node, dialect: Libraries) -> Result<(), String> {
         (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan(),
         (a, b) => a == b,
     };
-    if same && ty == expected.1 { Ok(()) } else { Err(format!("expected {expected:?}, got {result} of type {ty}")) }
+    if same && ty == expected.1 {
+        Ok(())
+    } else {
+        Err(format!("expected {expected:?}, got {result} of type {ty}"))
+    }
 }
 
 /// The outer error is the compiler's.
 fn evaluate(case: &Node, dialect: Libraries, source: &str) -> Result<Result<Value, String>, String> {
     let mut libraries = dialect | Libraries::MIXED_LITERALS;
-    libraries.set(Libraries::UNCHECKED, case.get("disable_check").is_some_and(|flag| flag.text() == "true"));
+    libraries.set(
+        Libraries::UNCHECKED,
+        case.get("disable_check").is_some_and(|flag| flag.text() == "true"),
+    );
     let mut env = Env::new(libraries);
     env.set_container(case.get("container").map_or("", Node::text));
     let (mut bindings, mut source) = (Vec::new(), source.to_owned());
@@ -89,8 +111,13 @@ fn evaluate(case: &Node, dialect: Libraries, source: &str) -> Result<Result<Valu
         if let Some(bytes) = binding.at("value").at("value").get("bytes_value") {
             source = format!("cel.bind({name}, b'{}', {source})", bytes.bytes.escape_ascii());
         }
-        let declared = case.all("type_env").find(|declaration| declaration.at("name").text() == name);
-        let slot = env.declare(name, declared.map_or(Type::Dyn, |declaration| ty(declaration.at("ident").at("type"))));
+        let declared = case
+            .all("type_env")
+            .find(|declaration| declaration.at("name").text() == name);
+        let slot = env.declare(
+            name,
+            declared.map_or(Type::Dyn, |declaration| ty(declaration.at("ident").at("type"))),
+        );
         bindings.push((slot, value(binding.at("value").at("value")).0));
     }
     let (program, arena) = (env.compile(&source).map_err(|error| error.message)?, Arena::new());
@@ -118,7 +145,10 @@ fn value(node: &Node) -> (Value, &'static str) {
     let (kind, node) = &node.fields[0];
     let entry = |entry: &Node| {
         let key = value(entry.at("key")).0;
-        (key.as_str().map_or_else(|| key.to_string(), str::to_owned), value(entry.at("value")).0)
+        (
+            key.as_str().map_or_else(|| key.to_string(), str::to_owned),
+            value(entry.at("value")).0,
+        )
     };
     match kind.as_str() {
         "null_value" => (Value::Null, "null_type"),

@@ -23,7 +23,10 @@ fn an_error_points_into_its_line() {
 fn a_result_of_the_wrong_type_is_refused_early_if_it_can_be() {
     let env = Env::new(Libraries::empty());
     let error = env.compile_as("1", &[Type::String, Type::Null]).unwrap_err();
-    assert_eq!(error.message, "output is expected to be of type string or null, but is int");
+    assert_eq!(
+        error.message,
+        "output is expected to be of type string or null, but is int"
+    );
     let (program, arena) = (env.compile_as("dyn(1)", &[Type::Bool]).unwrap(), Arena::new());
     let error = Activation::new(&arena, &Offline).eval_bool(&program).unwrap_err();
     assert_eq!(error.to_string(), "type conversion error from 'int' to 'bool'");
@@ -31,7 +34,13 @@ fn a_result_of_the_wrong_type_is_refused_early_if_it_can_be() {
 
 #[test]
 fn a_library_that_is_off_is_undeclared() {
-    for source in ["image('a')", "Object{}", "authorizer", "generator.Apply('a', [])", "x509.decode('')"] {
+    for source in [
+        "image('a')",
+        "Object{}",
+        "authorizer",
+        "generator.Apply('a', [])",
+        "x509.decode('')",
+    ] {
         let error = crate::run(Libraries::empty(), &Offline, source).unwrap_err();
         assert!(error.contains("undeclared reference"), "{error}");
     }

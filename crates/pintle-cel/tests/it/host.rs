@@ -45,21 +45,34 @@ fn calls_from_a_cluster_wide_policy() {
 
 #[test]
 fn a_namespaced_policy_cannot_name_a_namespace() {
-    insta::assert_snapshot!(calls(crate::libraries() | Libraries::NAMESPACED, include_str!("fixtures/namespaced.cel")));
+    insta::assert_snapshot!(calls(
+        crate::libraries() | Libraries::NAMESPACED,
+        include_str!("fixtures/namespaced.cel")
+    ));
 }
 
 #[test]
 fn variables_are_evaluated_on_first_use_and_once() {
     let (mut env, _) = crate::env(crate::libraries());
-    for (name, source) in [("unused", "random()"), ("user", "request.name"), ("broken", "globalContext.Get('broken')")]
-    {
+    for (name, source) in [
+        ("unused", "random()"),
+        ("user", "request.name"),
+        ("broken", "globalContext.Get('broken')"),
+    ] {
         env.define("variables", name, &env.compile(source).unwrap());
     }
-    let first = env.compile("variables.broken || variables.user + variables['user'] == 'web' + request.name").unwrap();
-    let second = env.compile("has(variables.user) && variables.?broken.orValue(true)").unwrap();
+    let first = env
+        .compile("variables.broken || variables.user + variables['user'] == 'web' + request.name")
+        .unwrap();
+    let second = env
+        .compile("has(variables.user) && variables.?broken.orValue(true)")
+        .unwrap();
     let (arena, host) = (Arena::new(), Recorder::default());
     let activation = Activation::new(&arena, &host);
     assert_eq!(activation.eval_bool(&first), Ok(true));
     assert_eq!(activation.eval_bool(&second).unwrap_err().to_string(), "not ready");
-    assert_eq!(host.0.take(), [r#"GlobalContext { name: "broken", projection: "" }"#, "request"]);
+    assert_eq!(
+        host.0.take(),
+        [r#"GlobalContext { name: "broken", projection: "" }"#, "request"]
+    );
 }

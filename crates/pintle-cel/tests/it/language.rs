@@ -25,7 +25,10 @@ fn the_reference_is_current() {
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         std::fs::write(path, pintle_cel::reference()).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == pintle_cel::reference(), "stale: run with INSTA_UPDATE=always");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == pintle_cel::reference(),
+        "stale: run with INSTA_UPDATE=always"
+    );
 }
 
 #[test]
@@ -51,10 +54,19 @@ fn types_are_inferred() {
 fn a_program_knows_what_it_reads_through_variables() {
     let (mut env, object) = crate::env(crate::libraries());
     let (user, old) = (env.declare("user", Type::Dyn), env.declare("oldObject", Type::Dyn));
-    env.define("variables", "stale", &env.compile("object.?status.at.orValue(time.now()) == user").unwrap());
+    env.define(
+        "variables",
+        "stale",
+        &env.compile("object.?status.at.orValue(time.now()) == user").unwrap(),
+    );
     env.define("variables", "unused", &env.compile("http.Get(oldObject.url)").unwrap());
-    let program = env.compile("variables.stale && [1].all(oldObject, oldObject == object['spec'])").unwrap();
-    assert_eq!(["spec", "status", "metadata"].map(|field| program.uses_field(object, field)), [true, true, false]);
+    let program = env
+        .compile("variables.stale && [1].all(oldObject, oldObject == object['spec'])")
+        .unwrap();
+    assert_eq!(
+        ["spec", "status", "metadata"].map(|field| program.uses_field(object, field)),
+        [true, true, false]
+    );
     assert!(program.uses_field(user, "anything") && !program.uses(old));
     assert_eq!(program.reads(), Reads::CLOCK);
 }

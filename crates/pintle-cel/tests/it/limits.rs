@@ -28,11 +28,16 @@ fn nested((open, close): (&str, &str), times: usize, core: &str) -> String {
 #[test]
 fn depth() {
     for nesting in NESTINGS {
-        let within = eval(&nested(nesting, limits::DEPTH - 2, "object")).err().unwrap_or_default();
+        let within = eval(&nested(nesting, limits::DEPTH - 2, "object"))
+            .err()
+            .unwrap_or_default();
         assert!(!within.starts_with("ERROR"), "{nesting:?}: {within}");
         for times in [limits::DEPTH, 5_000] {
             let error = eval(&nested(nesting, times, "object")).unwrap_err();
-            assert!(error.contains("expression recursion limit exceeded: 250"), "{nesting:?}");
+            assert!(
+                error.contains("expression recursion limit exceeded: 250"),
+                "{nesting:?}"
+            );
         }
     }
 }
@@ -45,13 +50,25 @@ fn a_long_run_of_one_logical_operator_is_not_deep() {
 #[test]
 fn length() {
     let literal = |length| format!("'{}'.size()", "é".repeat(length));
-    assert_eq!(eval(&literal(limits::SOURCE_LENGTH - 9)), Ok((limits::SOURCE_LENGTH - 9).into()));
-    assert!(eval(&literal(limits::SOURCE_LENGTH - 8)).unwrap_err().contains("size: 100001, limit 100000"));
+    assert_eq!(
+        eval(&literal(limits::SOURCE_LENGTH - 9)),
+        Ok((limits::SOURCE_LENGTH - 9).into())
+    );
+    assert!(
+        eval(&literal(limits::SOURCE_LENGTH - 8))
+            .unwrap_err()
+            .contains("size: 100001, limit 100000")
+    );
 }
 
 #[test]
 fn depth_through_variables() {
-    for step in ["variables.v", "[1].map(x, variables.v)[0]", "[1].all(x, variables.v)", "dyn(variables.v)"] {
+    for step in [
+        "variables.v",
+        "[1].map(x, variables.v)[0]",
+        "[1].all(x, variables.v)",
+        "dyn(variables.v)",
+    ] {
         let (mut env, object) = crate::env(crate::libraries());
         let mut deepest = env.compile("object").unwrap();
         let error = loop {
@@ -61,7 +78,10 @@ fn depth_through_variables() {
                 Err(error) => break error,
             }
         };
-        assert_eq!(error.message, "the expression and its variables nest deeper than the limit of 500");
+        assert_eq!(
+            error.message,
+            "the expression and its variables nest deeper than the limit of 500"
+        );
         let arena = Arena::new();
         let mut activation = Activation::new(&arena, &Offline);
         activation.bind(object, &Value::Bool(true));
@@ -81,7 +101,10 @@ fn depth_of_values() {
 #[test]
 fn cost() {
     let doubled = |first: &str, step: &str, usage: &str| {
-        format!("cel.bind(x, {first}, {})", nested((&format!("cel.bind(x, {step}, "), ")"), 60, usage))
+        format!(
+            "cel.bind(x, {first}, {})",
+            nested((&format!("cel.bind(x, {step}, "), ")"), 60, usage)
+        )
     };
     let spent = "lists.range(9223372036854775807).size() > 0";
     for source in [
@@ -102,5 +125,8 @@ fn cost() {
     ] {
         assert_eq!(eval(&source), Err(Error::CostLimit.to_string()), "{source}");
     }
-    assert_eq!(eval("lists.range(100000).map(i, i * 2).filter(i, i % 4 == 0).size()"), Ok(50_000.into()));
+    assert_eq!(
+        eval("lists.range(100000).map(i, i * 2).filter(i, i % 4 == 0).size()"),
+        Ok(50_000.into())
+    );
 }

@@ -51,7 +51,11 @@ fn pod() -> Value {
 fn run(libraries: Libraries, host: &dyn Host, source: &str) -> Result<Value, String> {
     let ((env, object), pod, arena) = (env(libraries), pod(), Arena::new());
     let program = env.compile(source).map_err(|error| {
-        error.render(source) + &error.suggestion.map(|name| format!("\nsuggestion: {name}")).unwrap_or_default()
+        error.render(source)
+            + &error
+                .suggestion
+                .map(|name| format!("\nsuggestion: {name}"))
+                .unwrap_or_default()
     })?;
     let mut activation = Activation::new(&arena, host);
     activation.bind(object, &pod);
@@ -68,7 +72,9 @@ fn transcript(fixture: &str, eval: impl Fn(&str) -> Result<Value, String>) -> St
         true => format!("{line}\n"),
         false => format!(
             "{line}\n    {}\n",
-            eval(line).map_or_else(|error| format!("! {error}"), |value| format!("= {value}")).replace('\n', "\n    ")
+            eval(line)
+                .map_or_else(|error| format!("! {error}"), |value| format!("= {value}"))
+                .replace('\n', "\n    ")
         ),
     };
     fixture.lines().map(entry).collect()

@@ -9,19 +9,30 @@ fn private_suite_only_expressions_that_kyverno_refuses_are_refused() {
     let (mut compiled, mut refused) = (0, Vec::new());
     for name in ["policies", "kyverno", "field"] {
         let root = crate::suite(name);
-        for entry in walkdir::WalkDir::new(&root).sort_by_file_name().into_iter().map(Result::unwrap) {
-            let text = std::fs::read_to_string(entry.path()).ok().filter(|text| text.contains("xpression:"));
+        for entry in walkdir::WalkDir::new(&root)
+            .sort_by_file_name()
+            .into_iter()
+            .map(Result::unwrap)
+        {
+            let text = std::fs::read_to_string(entry.path())
+                .ok()
+                .filter(|text| text.contains("xpression:"));
             for document in text.and_then(|text| yaml::parse_all(&text).ok()).unwrap_or_default() {
                 // Files that assert on a policy's status hold only part of it.
                 if !document.kind().contains("Policy") || document.get("status").is_some() {
                     continue;
                 }
-                visit(&environment(document.kind()), &document["spec"], &mut |result| match result {
-                    Ok(()) => compiled += 1,
-                    Err(error) => {
-                        refused.push(format!("{}: {error}", entry.path().strip_prefix(&root).unwrap().display()))
-                    }
-                });
+                visit(
+                    &environment(document.kind()),
+                    &document["spec"],
+                    &mut |result| match result {
+                        Ok(()) => compiled += 1,
+                        Err(error) => refused.push(format!(
+                            "{}: {error}",
+                            entry.path().strip_prefix(&root).unwrap().display()
+                        )),
+                    },
+                );
             }
         }
     }
@@ -33,10 +44,22 @@ fn private_suite_only_expressions_that_kyverno_refuses_are_refused() {
 fn environment(kind: &str) -> Env {
     let mut libraries = crate::libraries();
     libraries.set(Libraries::NAMESPACED, kind.starts_with("Namespaced"));
-    libraries.set(Libraries::MIXED_LITERALS, kind.contains("Generating") || kind.contains("Mutating"));
+    libraries.set(
+        Libraries::MIXED_LITERALS,
+        kind.contains("Generating") || kind.contains("Mutating"),
+    );
     let (mut env, _) = crate::env(libraries);
     env.declare("namespaceObject", Type::namespace());
-    for name in ["request", "oldObject", "params", "exceptions", "images", "attestors", "attestations", "ref"] {
+    for name in [
+        "request",
+        "oldObject",
+        "params",
+        "exceptions",
+        "images",
+        "attestors",
+        "attestations",
+        "ref",
+    ] {
         env.declare(name, Type::Dyn);
     }
     env

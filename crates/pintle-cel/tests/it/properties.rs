@@ -59,9 +59,16 @@ const VALUES: &[&str] = &[
 /// The name of every function in the reference.
 fn functions() -> Vec<String> {
     let reference = pintle_cel::reference();
-    let calls = reference.lines().filter(|line| line.contains(") -> ") && !line.starts_with(['_', '-', '@']));
-    let names = calls.map(|line| line.split_once(">.").map_or(line.to_owned(), |(_, method)| format!(".{method}")));
-    names.map(|name| name.split(['(', '|']).next().unwrap().to_owned()).collect()
+    let calls = reference
+        .lines()
+        .filter(|line| line.contains(") -> ") && !line.starts_with(['_', '-', '@']));
+    let names = calls.map(|line| {
+        line.split_once(">.")
+            .map_or(line.to_owned(), |(_, method)| format!(".{method}"))
+    });
+    names
+        .map(|name| name.split(['(', '|']).next().unwrap().to_owned())
+        .collect()
 }
 
 fn call(name: &str, first: &str, rest: &[String]) -> String {
@@ -73,27 +80,42 @@ fn call(name: &str, first: &str, rest: &[String]) -> String {
 
 fn expression() -> impl Strategy<Value = String> {
     let functions = select(functions());
-    select(VALUES).prop_map(str::to_owned).prop_recursive(3, 12, 3, move |inner| {
-        let operator = select(&["+", "-", "*", "/", "%", "<", "==", "in", "&&", "||"][..]);
-        let shape = select(
-            &["$[#]", "$[?#]", "[$, ?#]", "{$: #}", "$.map(x, [x, #])", "$.sortBy(x, #)", "$.?a.orValue(#)", "-$"][..],
-        );
-        prop_oneof![
-            (functions.clone(), inner.clone(), prop::collection::vec(inner.clone(), 0..3))
-                .prop_map(|(name, first, rest)| call(&name, &first, &rest)),
-            (inner.clone(), operator, inner.clone()).prop_map(|(a, operator, b)| format!("({a} {operator} {b})")),
-            (shape, inner.clone(), inner).prop_map(|(shape, a, b)| {
-                shape
-                    .chars()
-                    .map(|c| match c {
-                        '$' => format!("({a})"),
-                        '#' => b.clone(),
-                        _ => c.to_string(),
-                    })
-                    .collect()
-            }),
-        ]
-    })
+    select(VALUES)
+        .prop_map(str::to_owned)
+        .prop_recursive(3, 12, 3, move |inner| {
+            let operator = select(&["+", "-", "*", "/", "%", "<", "==", "in", "&&", "||"][..]);
+            let shape = select(
+                &[
+                    "$[#]",
+                    "$[?#]",
+                    "[$, ?#]",
+                    "{$: #}",
+                    "$.map(x, [x, #])",
+                    "$.sortBy(x, #)",
+                    "$.?a.orValue(#)",
+                    "-$",
+                ][..],
+            );
+            prop_oneof![
+                (
+                    functions.clone(),
+                    inner.clone(),
+                    prop::collection::vec(inner.clone(), 0..3)
+                )
+                    .prop_map(|(name, first, rest)| call(&name, &first, &rest)),
+                (inner.clone(), operator, inner.clone()).prop_map(|(a, operator, b)| format!("({a} {operator} {b})")),
+                (shape, inner.clone(), inner).prop_map(|(shape, a, b)| {
+                    shape
+                        .chars()
+                        .map(|c| match c {
+                            '$' => format!("({a})"),
+                            '#' => b.clone(),
+                            _ => c.to_string(),
+                        })
+                        .collect()
+                }),
+            ]
+        })
 }
 
 fn unchecked(source: &str) -> Result<String, String> {
@@ -109,8 +131,10 @@ fn no_arguments_make_a_function_panic() {
         let calls = [&[][..], &["b"], &["b", "b"]]
             .map(|rest| call(name, "a", &rest.iter().map(|&arg| arg.into()).collect::<Vec<_>>()));
         let body = calls.map(|call| format!("type({call}) == null")).join(" || ");
-        let result =
-            unchecked(&format!("cel.bind(all, [{}], all.all(a, all.all(b, {body} || true)))", VALUES.join(", ")));
+        let result = unchecked(&format!(
+            "cel.bind(all, [{}], all.all(a, all.all(b, {body} || true)))",
+            VALUES.join(", ")
+        ));
         assert_eq!(result, Ok("true".to_owned()), "{name}");
     }
 }

@@ -17,7 +17,10 @@ impl Node {
     }
 
     pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &Node> {
-        self.fields.iter().filter(move |(known, _)| known == name).map(|(_, node)| node)
+        self.fields
+            .iter()
+            .filter(move |(known, _)| known == name)
+            .map(|(_, node)| node)
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Node> {
@@ -71,7 +74,9 @@ fn message(input: &mut Input<'_>) -> Node {
 fn string(input: &mut Input<'_>, bytes: &mut Vec<u8>) {
     let number = |input: &mut Input<'_>, radix, most| {
         let digits = std::iter::from_fn(|| input.next_if(|byte| char::from(*byte).is_digit(radix))).take(most);
-        digits.fold(0, |number, digit| number * radix + char::from(digit).to_digit(radix).unwrap())
+        digits.fold(0, |number, digit| {
+            number * radix + char::from(digit).to_digit(radix).unwrap()
+        })
     };
     let quote = input.next();
     while let Some(byte) = input.next().filter(|byte| Some(*byte) != quote) {
@@ -86,9 +91,12 @@ fn string(input: &mut Input<'_>, bytes: &mut Vec<u8>) {
                     let character = char::from_u32(number(input, 16, if kind == b'u' { 4 } else { 8 }));
                     bytes.extend(character.unwrap().to_string().bytes());
                 }
-                letter => {
-                    bytes.push(b"abtnvfr".iter().position(|known| *known == letter).map_or(letter, |at| 7 + at as u8))
-                }
+                letter => bytes.push(
+                    b"abtnvfr"
+                        .iter()
+                        .position(|known| *known == letter)
+                        .map_or(letter, |at| 7 + at as u8),
+                ),
             }
         }
     }

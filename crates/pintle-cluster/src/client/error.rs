@@ -15,7 +15,12 @@ pub const WEBHOOK_TOKEN_DIGITS: usize = 32;
 pub enum Error {
     /// The server answered with a `Status`.
     #[error("{message}")]
-    Refused { code: u16, reason: Str, message: String, retry_after: Option<Duration> },
+    Refused {
+        code: u16,
+        reason: Str,
+        message: String,
+        retry_after: Option<Duration>,
+    },
     /// A list has outlasted its token. With this one it goes on from the same place, in a newer state.
     #[error("{message}")]
     Expired { message: String, token: Str },
@@ -37,20 +42,37 @@ pub enum Error {
 impl Error {
     /// From the body of a failed call, or of a watch's `ERROR` event.
     pub fn from_status(code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
-        let message =
-            status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), without_tokens);
+        let message = status["message"]
+            .as_str()
+            .map_or_else(|| format!("the API server answered {code}"), without_tokens);
         if let (410, Some(token)) = (code, status["metadata"]["continue"].as_str()) {
-            return Self::Expired { message, token: token.into() };
+            return Self::Expired {
+                message,
+                token: token.into(),
+            };
         }
         let mut causes = status["details"]["causes"].items().iter().map(|cause| &cause["reason"]);
-        let reason = causes.find(|reason| **reason == NAMESPACE_TERMINATING).unwrap_or(&status["reason"]);
-        let reason = if code == 404 && status["details"]["name"].is_null() { NOT_SERVED } else { reason.text() };
-        Self::Refused { code, reason: reason.into(), message, retry_after }
+        let reason = causes
+            .find(|reason| **reason == NAMESPACE_TERMINATING)
+            .unwrap_or(&status["reason"]);
+        let reason = if code == 404 && status["details"]["name"].is_null() {
+            NOT_SERVED
+        } else {
+            reason.text()
+        };
+        Self::Refused {
+            code,
+            reason: reason.into(),
+            message,
+            retry_after,
+        }
     }
 
     /// Keeps the causes, which say more than a transport error's own message.
     pub(crate) fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let root = std::iter::successors(Some(error), |error| error.source())
+            .last()
+            .unwrap_or(error);
         Self::Transport(root.to_string())
     }
 
@@ -93,7 +115,14 @@ impl Error {
 
     /// The request itself is at fault, so that it would fail again.
     pub fn is_invalid(&self) -> bool {
-        matches!(self, Self::Request(_) | Self::Refused { code: 400 | 413 | 415 | 422, .. })
+        matches!(
+            self,
+            Self::Request(_)
+                | Self::Refused {
+                    code: 400 | 413 | 415 | 422,
+                    ..
+                }
+        )
     }
 
     /// Whether the same call may well succeed later.
@@ -103,7 +132,11 @@ impl Error {
 
     /// How long the server asked us to wait.
     pub fn retry_after(&self) -> Option<Duration> {
-        if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
+        if let Self::Refused { retry_after, .. } = self {
+            *retry_after
+        } else {
+            None
+        }
     }
 }
 

@@ -26,35 +26,58 @@ pub struct Query {
 
 impl Query {
     pub fn labelled(selector: impl Into<String>) -> Self {
-        Self { labels: selector.into(), ..Self::default() }
+        Self {
+            labels: selector.into(),
+            ..Self::default()
+        }
     }
 
     /// The Pods that have all these labels and have not ended. An evicted Pod stays until someone deletes it.
     pub fn running_pods(labels: &Value) -> Self {
-        let labels: Vec<_> = labels.entries().map(|(key, value)| format!("{key}={}", value.text())).collect();
-        Self { fields: "status.phase!=Failed,status.phase!=Succeeded".into(), ..Self::labelled(labels.join(",")) }
+        let labels: Vec<_> = labels
+            .entries()
+            .map(|(key, value)| format!("{key}={}", value.text()))
+            .collect();
+        Self {
+            fields: "status.phase!=Failed,status.phase!=Succeeded".into(),
+            ..Self::labelled(labels.join(","))
+        }
     }
 
     pub fn named(name: &str) -> Self {
-        Self { fields: format!("{BY_NAME}{name}"), ..Self::default() }
+        Self {
+            fields: format!("{BY_NAME}{name}"),
+            ..Self::default()
+        }
     }
 
     #[must_use]
     pub fn metadata(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self {
+            metadata_only: true,
+            ..self
+        }
     }
 
     /// The name of the one object that is asked for, if nothing else narrows the query.
     pub(crate) fn name(&self) -> Option<&str> {
-        self.fields.strip_prefix(BY_NAME).filter(|name| !name.contains(',') && self.labels.is_empty())
+        self.fields
+            .strip_prefix(BY_NAME)
+            .filter(|name| !name.contains(',') && self.labels.is_empty())
     }
 
     pub(super) fn form(&self) -> Form {
-        if self.metadata_only { Form::Metadata } else { Form::Whole }
+        if self.metadata_only {
+            Form::Metadata
+        } else {
+            Form::Whole
+        }
     }
 
     pub(super) fn path(&self, api: &ApiType, namespace: &str) -> Result<ApiPath, Error> {
-        Ok(ApiPath::of(api, namespace, "")?.with("labelSelector", &self.labels).with("fieldSelector", &self.fields))
+        Ok(ApiPath::of(api, namespace, "")?
+            .with("labelSelector", &self.labels)
+            .with("fieldSelector", &self.fields))
     }
 }
 
@@ -83,10 +106,18 @@ impl Client {
     /// Every page, each fetched when it is asked for. The stream ends after an error. A list that outlasts its token
     /// goes on from the same place, and its later pages are then newer than its earlier ones.
     pub fn pages(&self, api: &ApiType, namespace: &str, query: &Query) -> BoxStream<'static, Result<Page, Error>> {
-        let start = (self.clone(), api.clone(), Str::from(namespace), query.clone(), Str::default());
+        let start = (
+            self.clone(),
+            api.clone(),
+            Str::from(namespace),
+            query.clone(),
+            Str::default(),
+        );
         let pages = stream::try_unfold((Some(start), None), async |(state, last_page)| {
             drop::<Option<Arc<Reservation>>>(last_page);
-            let Some((client, api, namespace, query, token)) = state else { return Ok(None) };
+            let Some((client, api, namespace, query, token)) = state else {
+                return Ok(None);
+            };
             let page = match client.page(&api, &namespace, &query, &token).await {
                 Err(Error::Expired { token, .. }) => client.page(&api, &namespace, &query, &token).await?,
                 page => page?,
@@ -100,7 +131,10 @@ impl Client {
 
     /// Every object, holding one page in memory at a time.
     pub fn stream(&self, api: &ApiType, namespace: &str, query: &Query) -> BoxStream<'static, Result<Value, Error>> {
-        self.pages(api, namespace, query).map_ok(|page| stream::iter(page.items).map(Ok)).try_flatten().boxed()
+        self.pages(api, namespace, query)
+            .map_ok(|page| stream::iter(page.items).map(Ok))
+            .try_flatten()
+            .boxed()
     }
 
     /// Every object at once.
@@ -117,8 +151,15 @@ impl Client {
         resource_version: &str,
     ) -> Result<Changes, Error> {
         self.count("watch", api, namespace);
-        let path = query.path(api, namespace)?.with("watch", "true").with("allowWatchBookmarks", "true");
-        let call = Call::read(Verb::Watch, path.with("resourceVersion", resource_version), query.form());
+        let path = query
+            .path(api, namespace)?
+            .with("watch", "true")
+            .with("allowWatchBookmarks", "true");
+        let call = Call::read(
+            Verb::Watch,
+            path.with("resourceVersion", resource_version),
+            query.form(),
+        );
         let changes = self.unthrottled().patiently(|| self.transport.watch(&call)).await?;
         let api = api.clone();
         let changes = changes.map_ok(move |change| match change {

@@ -44,35 +44,56 @@ impl Client {
     /// Loads the configuration; makes no call yet.
     pub async fn connect(connection: &Connection) -> Result<Self, Error> {
         let throttle = Throttle::new(connection.qps, connection.burst).map(Arc::new);
-        Ok(Self { throttle, ..Self::over(Arc::new(http::Http::connect(connection).await?)) })
+        Ok(Self {
+            throttle,
+            ..Self::over(Arc::new(http::Http::connect(connection).await?))
+        })
     }
 
     /// A client with no rate limit.
     pub fn over(transport: Arc<dyn Transport>) -> Self {
-        Self { transport, throttle: None, metrics: Metrics::DISABLED, dry_run: false, paging: <_>::default() }
+        Self {
+            transport,
+            throttle: None,
+            metrics: Metrics::DISABLED,
+            dry_run: false,
+            paging: <_>::default(),
+        }
     }
 
     /// See [`Transport::immediate`].
     pub(crate) fn immediate(&self) -> Option<Self> {
-        Some(Self { transport: self.transport.immediate()?, ..self.unthrottled() })
+        Some(Self {
+            transport: self.transport.immediate()?,
+            ..self.unthrottled()
+        })
     }
 
     /// The same identity with no rate limit, for calls that must not queue behind bulk work.
     #[must_use]
     pub fn unthrottled(&self) -> Self {
-        Self { throttle: None, ..self.clone() }
+        Self {
+            throttle: None,
+            ..self.clone()
+        }
     }
 
     /// With `true`, a client whose writes are answered but not stored.
     #[must_use]
     pub fn dry_run(&self, dry_run: bool) -> Self {
-        Self { dry_run, ..self.clone() }
+        Self {
+            dry_run,
+            ..self.clone()
+        }
     }
 
     /// The same client, counting its calls.
     #[must_use]
     pub fn counted(self, metrics: &Metrics) -> Self {
-        Self { metrics: metrics.clone(), ..self }
+        Self {
+            metrics: metrics.clone(),
+            ..self
+        }
     }
 
     /// The same client, whose pages are reserved from this pool.
@@ -107,12 +128,17 @@ impl Client {
             Some(body) => Call::write(Verb::Create, path.clone(), body),
             None => Call::read(Verb::Get, path.clone(), Form::Whole),
         };
-        self.fetch(Call { limit: Some(limit), ..call }).await
+        self.fetch(Call {
+            limit: Some(limit),
+            ..call
+        })
+        .await
     }
 
     /// The aggregated discovery document under `/api` or `/apis`.
     pub async fn discover(&self, root: &str) -> Result<Value, Error> {
-        self.fetch(Call::read(Verb::Get, ApiPath::parse(root)?, Form::Discovery)).await
+        self.fetch(Call::read(Verb::Get, ApiPath::parse(root)?, Form::Discovery))
+            .await
     }
 
     async fn fetch(&self, mut call: Call) -> Result<Value, Error> {

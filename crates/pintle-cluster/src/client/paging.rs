@@ -45,7 +45,9 @@ impl Client {
     /// One page. `token` is empty for the first, and [`Page::next`] after that. An empty namespace stands for all.
     pub async fn page(&self, api: &ApiType, namespace: &str, query: &Query, token: &str) -> Result<Page, Error> {
         let Paging { pool, object_sizes } = &self.paging;
-        let mut memory = [MAX_BYTES, MAX_BYTES / 4].into_iter().find_map(|bytes| pool.reserve(bytes));
+        let mut memory = [MAX_BYTES, MAX_BYTES / 4]
+            .into_iter()
+            .find_map(|bytes| pool.reserve(bytes));
         let allowed = memory.as_ref().map_or(MIN_BYTES, |memory| memory.bytes());
         let key = (api.clone(), query.metadata_only);
         let expected = object_sizes.lock().get(&key).copied().unwrap_or_default();
@@ -54,7 +56,10 @@ impl Client {
         let mut limit = fitting.min(query.page_size.unwrap_or(MAX_OBJECTS) as usize).max(1);
         loop {
             self.count("list", api, namespace);
-            let path = query.path(api, namespace)?.with("limit", &limit.to_string()).with("continue", token);
+            let path = query
+                .path(api, namespace)?
+                .with("limit", &limit.to_string())
+                .with("continue", token);
             let call = Call::read(Verb::List, path, query.form());
             let listing = self.patiently(|| self.transport.list(&call)).await?;
             let Received { items, bytes, metadata } = receive(listing, api, limit, allowed).await?;
@@ -70,7 +75,12 @@ impl Client {
                 memory.resize(bytes);
             }
             let [resource_version, next] = ["resourceVersion", "continue"].map(|key| metadata[key].text().into());
-            return Ok(Page { items, resource_version, next, memory: memory.map(Arc::new) });
+            return Ok(Page {
+                items,
+                resource_version,
+                next,
+                memory: memory.map(Arc::new),
+            });
         }
     }
 }
@@ -114,12 +124,19 @@ mod tests {
 
     impl Transport for Server {
         fn send<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Value, Error>> {
-            let number = |name| call.path.parameter(name).map_or(0, |text| text.parse::<usize>().unwrap());
+            let number = |name| {
+                call.path
+                    .parameter(name)
+                    .map_or(0, |text| text.parse::<usize>().unwrap())
+            };
             let (start, limit, count) = (number("continue"), number("limit"), self.items.len());
             self.limits.lock().push(limit);
             let end = if self.pages { count.min(start + limit) } else { count };
             let metadata = json!({"continue": (end < count).then(|| end.to_string())});
-            let list = Value::object([("metadata", metadata), ("items", self.items[start..end].to_vec().into())]);
+            let list = Value::object([
+                ("metadata", metadata),
+                ("items", self.items[start..end].to_vec().into()),
+            ]);
             std::future::ready(Ok(list)).boxed()
         }
 
@@ -136,7 +153,11 @@ mod tests {
     async fn list(sizes: &[usize], pages: bool, pool: &Pool) -> (Vec<usize>, Vec<usize>) {
         let item = |(index, size): (usize, &usize)| json!({"index": index, "data": "x".repeat(*size)});
         let items = sizes.iter().enumerate().map(item).collect();
-        let server = Arc::new(Server { items, pages, limits: Mutex::default() });
+        let server = Arc::new(Server {
+            items,
+            pages,
+            limits: Mutex::default(),
+        });
         let client = Client::over(server.clone()).paging_within(pool);
         let mut pages = client.pages(&types::config_maps(), "", &Query::default());
         let (mut bytes, mut seen) = (Vec::new(), Vec::new());

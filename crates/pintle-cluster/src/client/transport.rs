@@ -97,10 +97,19 @@ pub struct Call {
 
 impl Call {
     pub(super) fn read(verb: Verb, path: ApiPath, form: Form) -> Self {
-        Self { verb, path, form, body: None, limit: None }
+        Self {
+            verb,
+            path,
+            form,
+            body: None,
+            limit: None,
+        }
     }
 
     pub(super) fn write(verb: Verb, path: ApiPath, body: &Value) -> Self {
-        Self { body: Some(body.clone()), ..Self::read(verb, path, Form::Whole) }
+        Self {
+            body: Some(body.clone()),
+            ..Self::read(verb, path, Form::Whole)
+        }
     }
 }

@@ -41,17 +41,27 @@ impl Config {
         let recorded = json::parse(annotations[EXCLUSIONS].text())
             .unwrap_or_else(|_| Value::object([("webhooks", webhooks::usual_selectors(namespace))]));
         let data = Value::object(recorded.entries().map(|(key, value)| (key.clone(), value.to_string())));
-        Self { data: Value::Null, ..Self::parse(&data, flags, &Self::default()).0 }
+        Self {
+            data: Value::Null,
+            ..Self::parse(&data, flags, &Self::default()).0
+        }
     }
 
     /// Reads a ConfigMap's `data` over the options that flags gave. What cannot be read is named in the second
     /// result and keeps the value that it had `before`, so that a slip of the hand drops no exclusion.
     pub fn parse(data: &Value, flags: &Options, before: &Self) -> (Self, Vec<String>) {
-        let mut keys = Keys { data, faults: Vec::new() };
+        let mut keys = Keys {
+            data,
+            faults: Vec::new(),
+        };
         let old = &before.options;
         let options = Options {
-            default_registry: keys
-                .read("defaultRegistry", &flags.default_registry, &old.default_registry, |text| Ok(text.into())),
+            default_registry: keys.read(
+                "defaultRegistry",
+                &flags.default_registry,
+                &old.default_registry,
+                |text| Ok(text.into()),
+            ),
             default_registry_mutation: keys.read(
                 "enableDefaultRegistryMutation",
                 &true,
@@ -68,14 +78,21 @@ impl Config {
             webhook_annotations: keys.in_parts("webhookAnnotations", &before.webhook_annotations, webhooks::strings),
             webhook_labels: keys.in_parts("webhookLabels", &before.webhook_labels, webhooks::strings),
             match_conditions: keys.in_parts("matchConditions", &before.match_conditions, webhooks::conditions),
-            filters: keys.in_parts("resourceFilters", &before.filters, |text, before| Filter::parse_all(text, before)),
+            filters: keys.in_parts("resourceFilters", &before.filters, |text, before| {
+                Filter::parse_all(text, before)
+            }),
             usernames: Exclusion::parse(data["excludeUsernames"].text()),
             groups: Exclusion::parse(data["excludeGroups"].text()),
             roles: Exclusion::parse(data["excludeRoles"].text()),
             cluster_roles: Exclusion::parse(data["excludeClusterRoles"].text()),
         };
-        let exclusions = [("webhooks", &config.webhook_selectors), ("matchConditions", &config.match_conditions)];
-        config.webhook_annotations.set(&[EXCLUSIONS], Value::object(exclusions).to_string());
+        let exclusions = [
+            ("webhooks", &config.webhook_selectors),
+            ("matchConditions", &config.match_conditions),
+        ];
+        config
+            .webhook_annotations
+            .set(&[EXCLUSIONS], Value::object(exclusions).to_string());
         (config, keys.faults)
     }
 
@@ -91,14 +108,22 @@ impl Config {
 
     /// The objects of a cluster-wide type that `resourceFilters` names one by one.
     pub fn filtered_names(&self, api: &ApiType) -> Vec<Str> {
-        let filters = self.filters.iter().filter(|filter| filter.namespace.matches("") && filter.types.matches(api));
+        let filters = self
+            .filters
+            .iter()
+            .filter(|filter| filter.namespace.matches("") && filter.types.matches(api));
         filters.filter_map(|filter| filter.name.literal().cloned()).collect()
     }
 
     /// Whether requests by this `UserInfo` are left alone. A `!` entry in any list wins over all exclusions.
     pub fn excludes(&self, user: &Value, roles: &Roles) -> bool {
         let verdicts = (std::iter::once(self.usernames.verdict(user["username"].text())))
-            .chain(user["groups"].items().iter().map(|group| self.groups.verdict(group.text())))
+            .chain(
+                user["groups"]
+                    .items()
+                    .iter()
+                    .map(|group| self.groups.verdict(group.text())),
+            )
             .chain(roles.roles.iter().map(|role| self.roles.verdict(role)))
             .chain(roles.cluster_roles.iter().map(|role| self.cluster_roles.verdict(role)));
         verdicts.flatten().min().unwrap_or_default()
@@ -139,11 +164,16 @@ impl Keys<'_> {
 }
 
 fn boolean(text: &str) -> Result<bool, String> {
-    text.to_lowercase().parse().map_err(|_| format!("{text:?} is neither true nor false"))
+    text.to_lowercase()
+        .parse()
+        .map_err(|_| format!("{text:?} is neither true nor false"))
 }
 
 fn size(text: &str) -> Result<usize, String> {
-    let bytes = text.parse::<Quantity>().ok().and_then(|size| size.to_i64()?.try_into().ok());
+    let bytes = text
+        .parse::<Quantity>()
+        .ok()
+        .and_then(|size| size.to_i64()?.try_into().ok());
     bytes.ok_or_else(|| format!("{text:?} is not a size such as 2Mi"))
 }
 
@@ -161,14 +191,22 @@ impl Filter {
         if !text.contains('[') {
             faults.push(format!("{text:?} is not [kind,namespace,name]"));
         }
-        for entry in text.split('[').skip(1).filter(|entry| !entry.trim_start().starts_with(']')) {
+        for entry in text
+            .split('[')
+            .skip(1)
+            .filter(|entry| !entry.trim_start().starts_with(']'))
+        {
             match Self::parse(entry) {
                 Some(filter) => filters.push(filter),
                 None => faults.push(format!("\"[{}\" is not [kind,namespace,name]", entry.trim())),
             }
         }
         if !faults.is_empty() {
-            let kept: Vec<_> = before.iter().filter(|earlier| !filters.contains(earlier)).cloned().collect();
+            let kept: Vec<_> = before
+                .iter()
+                .filter(|earlier| !filters.contains(earlier))
+                .cloned()
+                .collect();
             filters.extend(kept);
         }
         (filters, faults)
@@ -191,12 +229,21 @@ impl Exclusion {
         let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         Self(
             entries
-                .map(|entry| (Wildcard::new(Str::from(entry.trim_start_matches('!').trim())), !entry.starts_with('!')))
+                .map(|entry| {
+                    (
+                        Wildcard::new(Str::from(entry.trim_start_matches('!').trim())),
+                        !entry.starts_with('!'),
+                    )
+                })
                 .collect(),
         )
     }
 
     fn verdict(&self, name: &str) -> Option<bool> {
-        self.0.iter().filter(|(pattern, _)| pattern.matches(name)).map(|(_, excludes)| *excludes).min()
+        self.0
+            .iter()
+            .filter(|(pattern, _)| pattern.matches(name))
+            .map(|(_, excludes)| *excludes)
+            .min()
     }
 }

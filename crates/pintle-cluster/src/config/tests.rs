@@ -22,7 +22,11 @@ fn an_inclusion_wins() {
     let config = parse(&json!({"excludeGroups": "system:*", "excludeUsernames": "!ada"}));
     let excludes = |name, group| config.excludes(&json!({"username": name, "groups": [group]}), &Roles::default());
     assert_eq!(
-        [excludes("bo", "system:nodes"), excludes("ada", "system:nodes"), excludes("bo", "dev")],
+        [
+            excludes("bo", "system:nodes"),
+            excludes("ada", "system:nodes"),
+            excludes("bo", "dev")
+        ],
         [true, false, false]
     );
 }
@@ -30,13 +34,22 @@ fn an_inclusion_wins() {
 #[test]
 fn a_bad_key_is_named_and_keeps_its_value() {
     let before = parse(&json!({"webhooks": r#"{"objectSelector": {}}"#, "maxContextSize": "1Ki"}));
-    let (config, faults) =
-        Config::parse(&json!({"webhooks": "[]", "maxContextSize": "big"}), &Options::default(), &before);
+    let (config, faults) = Config::parse(
+        &json!({"webhooks": "[]", "maxContextSize": "big"}),
+        &Options::default(),
+        &before,
+    );
     assert_eq!(
         faults,
-        ["maxContextSize: \"big\" is not a size such as 2Mi", "webhooks: expected a JSON object, found a JSON array"]
+        [
+            "maxContextSize: \"big\" is not a size such as 2Mi",
+            "webhooks: expected a JSON object, found a JSON array"
+        ]
     );
-    assert_eq!((config.webhook_selectors, config.options.max_context_size), (before.webhook_selectors, 1024));
+    assert_eq!(
+        (config.webhook_selectors, config.options.max_context_size),
+        (before.webhook_selectors, 1024)
+    );
 }
 
 const SHOP: &str = r#"{"matchLabels":{"team":"shop"}}"#;
@@ -50,7 +63,10 @@ fn selectors_after(text: &str, before: &Config) -> (String, usize) {
 fn a_fault_among_the_selectors_drops_none_of_them() {
     let earlier = format!(r#"{{"namespaceSelector":{SHOP}}}"#);
     let before = parse(&json!({"webhooks": earlier}));
-    assert_eq!(selectors_after(&format!("[{earlier}]"), &Config::default()), (earlier.clone(), 0));
+    assert_eq!(
+        selectors_after(&format!("[{earlier}]"), &Config::default()),
+        (earlier.clone(), 0)
+    );
     let beside = format!(r#"{{"failurePolicy": "Ignore", "namespaceSelector": {SHOP}}}"#);
     assert_eq!(selectors_after(&beside, &Config::default()), (earlier.clone(), 1));
     for text in [
@@ -63,7 +79,10 @@ fn a_fault_among_the_selectors_drops_none_of_them() {
         assert_eq!(selectors_after(text, &before), (earlier.clone(), 1), "{text}");
     }
     let half = format!(r#"{{"namespaceSelector": 1, "objectSelector": {SHOP}}}"#);
-    assert_eq!(selectors_after(&half, &before).0, format!(r#"{{"namespaceSelector":{SHOP},"objectSelector":{SHOP}}}"#));
+    assert_eq!(
+        selectors_after(&half, &before).0,
+        format!(r#"{{"namespaceSelector":{SHOP},"objectSelector":{SHOP}}}"#)
+    );
     assert_eq!(selectors_after("{}", &before), ("null".into(), 0));
 }
 
@@ -81,10 +100,21 @@ fn a_bad_entry_drops_neither_its_neighbours_nor_the_earlier_ones() {
     });
     let (config, faults) = Config::parse(&data, &Options::default(), &before);
     assert_eq!(faults.len(), 3, "{faults:?}");
-    assert_eq!(config.match_conditions, json!([{"name": "b", "expression": "2"}, {"name": "a", "expression": "1"}]));
+    assert_eq!(
+        config.match_conditions,
+        json!([{"name": "b", "expression": "2"}, {"name": "a", "expression": "1"}])
+    );
     assert_eq!(config.webhook_labels, json!({"kept": "1", "new": "true"}));
-    assert!(["old", "new"].iter().all(|namespace| config.filters(&types::secrets(), namespace, "a")));
-    let (config, faults) = Config::parse(&json!({"resourceFilters": "Secret,new,*"}), &Options::default(), &before);
+    assert!(
+        ["old", "new"]
+            .iter()
+            .all(|namespace| config.filters(&types::secrets(), namespace, "a"))
+    );
+    let (config, faults) = Config::parse(
+        &json!({"resourceFilters": "Secret,new,*"}),
+        &Options::default(),
+        &before,
+    );
     assert!(faults.len() == 1 && config.filters(&types::secrets(), "old", "a"));
 }
 
@@ -94,11 +124,22 @@ fn a_process_that_starts_on_a_bad_key_takes_up_the_exclusions_of_the_last() {
     let last = parse(&json!({"webhooks": selectors, "matchConditions": r#"[{"name": "a", "expression": "1"}]"#}));
     let broken = json!({"webhooks": "{", "matchConditions": "["});
     let start = |annotations: &Value| {
-        Config::parse(&broken, &Options::default(), &Config::before_start("policy", annotations, &Options::default())).0
+        Config::parse(
+            &broken,
+            &Options::default(),
+            &Config::before_start("policy", annotations, &Options::default()),
+        )
+        .0
     };
     let next = start(&last.webhook_annotations);
-    assert_eq!((&next.webhook_selectors, &next.match_conditions), (&last.webhook_selectors, &last.match_conditions));
+    assert_eq!(
+        (&next.webhook_selectors, &next.match_conditions),
+        (&last.webhook_selectors, &last.match_conditions)
+    );
     assert_eq!(next.webhook_annotations, last.webhook_annotations);
     let first = start(Value::NULL).webhook_selectors;
-    assert_eq!(first["namespaceSelector"]["matchExpressions"][0]["values"], json!(["kube-system", "policy"]));
+    assert_eq!(
+        first["namespaceSelector"]["matchExpressions"][0]["values"],
+        json!(["kube-system", "policy"])
+    );
 }

@@ -21,15 +21,23 @@ pub(super) fn usual_selectors(namespace: &str) -> Value {
 pub(super) fn selectors(text: &str, before: &Value) -> Read<Value> {
     let given = match json::parse(text) {
         Ok(Value::Array(list)) if list.len() == 1 => shaped(list.first().cloned().unwrap_or_default(), "object"),
-        parsed => parsed.map_err(|error| error.to_string()).and_then(|value| shaped(value, "object")),
+        parsed => parsed
+            .map_err(|error| error.to_string())
+            .and_then(|value| shaped(value, "object")),
     };
     let given = match given {
         Ok(given) => given,
         Err(fault) => return (before.clone(), vec![fault]),
     };
-    let unknown: Vec<_> =
-        given.entries().map(|(name, _)| name.as_str()).filter(|name| !SELECTORS.contains(name)).collect();
-    let mut faults: Vec<_> = unknown.iter().map(|name| format!("{name:?} is unknown, and has no effect")).collect();
+    let unknown: Vec<_> = given
+        .entries()
+        .map(|(name, _)| name.as_str())
+        .filter(|name| !SELECTORS.contains(name))
+        .collect();
+    let mut faults: Vec<_> = unknown
+        .iter()
+        .map(|name| format!("{name:?} is unknown, and has no effect"))
+        .collect();
     let is_misspelt = |name| unknown.iter().any(|word| near_miss(word, SELECTORS) == Some(name));
     let mut read = Vec::new();
     for name in SELECTORS {
@@ -46,7 +54,14 @@ pub(super) fn selectors(text: &str, before: &Value) -> Read<Value> {
             read.push((name, selector));
         }
     }
-    (if read.is_empty() { Value::Null } else { Value::object(read) }, faults)
+    (
+        if read.is_empty() {
+            Value::Null
+        } else {
+            Value::object(read)
+        },
+        faults,
+    )
 }
 
 fn selector(given: &Value) -> Result<Value, String> {

@@ -78,9 +78,21 @@ pub struct Reference(pub ResourceRef);
 
 impl Reference {
     pub fn of(object: &Value) -> Self {
-        let [api_version, kind, namespace, name, uid] =
-            [object.api_version(), object.kind(), object.namespace(), object.name(), object.uid()].map(Str::new);
-        Self(ResourceRef { api_version, kind, namespace, name, uid })
+        let [api_version, kind, namespace, name, uid] = [
+            object.api_version(),
+            object.kind(),
+            object.namespace(),
+            object.name(),
+            object.uid(),
+        ]
+        .map(Str::new);
+        Self(ResourceRef {
+            api_version,
+            kind,
+            namespace,
+            name,
+            uid,
+        })
     }
 }
 
@@ -100,9 +112,18 @@ impl Event {
     fn object(&self, instance: &str, now: Timestamp) -> Value {
         let ResourceRef { namespace, name, .. } = &self.regarding.0;
         // An event's name is a DNS name, which those of roles and their like are not.
-        let stem =
-            name.chars().take(200).map(|it| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '-' });
-        let name = format!("{}.{:x}", stem.collect::<String>().trim_matches('-'), now.as_nanosecond());
+        let stem = name.chars().take(200).map(|it| {
+            if it.is_ascii_alphanumeric() {
+                it.to_ascii_lowercase()
+            } else {
+                '-'
+            }
+        });
+        let name = format!(
+            "{}.{:x}",
+            stem.collect::<String>().trim_matches('-'),
+            now.as_nanosecond()
+        );
         let warns = matches!(
             self.reason,
             Reason::PolicyViolation
@@ -111,7 +132,10 @@ impl Event {
                 | Reason::ReloadFail
                 | Reason::RolloutHalted
         );
-        let instance: String = format!("{}-{instance}", self.source.as_str()).chars().take(128).collect();
+        let instance: String = format!("{}-{instance}", self.source.as_str())
+            .chars()
+            .take(128)
+            .collect();
         json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
@@ -152,7 +176,11 @@ impl Filter {
 }
 
 fn list(text: &str) -> Vec<Str> {
-    text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(Str::new).collect()
+    text.split(',')
+        .map(str::trim)
+        .filter(|entry| !entry.is_empty())
+        .map(Str::new)
+        .collect()
 }
 
 /// The sending end of the queue. It never waits: an event that finds the queue full is counted and lost.
@@ -174,12 +202,23 @@ impl Events {
     pub fn new(capacity: usize, metrics: Metrics) -> (Self, Queue) {
         let (queue, receiver) = mpsc::channel(capacity.max(1));
         let scan_violations = Throttle::new(SCAN_VIOLATIONS_A_SECOND, SCAN_VIOLATIONS_AT_ONCE).into();
-        (Self { queue, filter: Arc::default(), scan_violations, metrics: metrics.clone() }, Queue { receiver, metrics })
+        (
+            Self {
+                queue,
+                filter: Arc::default(),
+                scan_violations,
+                metrics: metrics.clone(),
+            },
+            Queue { receiver, metrics },
+        )
     }
 
     /// Leaves out the events with these comma-separated reasons.
     pub fn omit(&self, reasons: &str) {
-        self.filter.rcu(|filter| Filter { omitted: list(reasons), ..Filter::clone(filter) });
+        self.filter.rcu(|filter| Filter {
+            omitted: list(reasons),
+            ..Filter::clone(filter)
+        });
     }
 
     /// Applies the `data` of the main ConfigMap.
@@ -196,7 +235,9 @@ impl Events {
             return;
         }
         if event.message.len() > MAX_MESSAGE_BYTES {
-            event.message.truncate(event.message.floor_char_boundary(MAX_MESSAGE_BYTES - "...".len()));
+            event
+                .message
+                .truncate(event.message.floor_char_boundary(MAX_MESSAGE_BYTES - "...".len()));
             event.message.push_str("...");
             event.message.shrink_to_fit();
         }
@@ -214,10 +255,20 @@ impl Queue {
     pub async fn write(mut self, client: Client, instance: String, stop: CancellationToken) {
         loop {
             let next = stop.run_until_cancelled(self.receiver.recv()).await;
-            let Some(event) = next.unwrap_or_else(|| self.receiver.try_recv().ok()) else { return };
-            let Event { reason, regarding: Reference(regarding), message, .. } = &event;
+            let Some(event) = next.unwrap_or_else(|| self.receiver.try_recv().ok()) else {
+                return;
+            };
+            let Event {
+                reason,
+                regarding: Reference(regarding),
+                message,
+                ..
+            } = &event;
             tracing::debug!(reason = reason.as_str(), kind = %regarding.kind, name = %regarding.name, "{message}");
-            if let Err(error) = client.create(&types::events(), &event.object(&instance, Timestamp::now())).await {
+            if let Err(error) = client
+                .create(&types::events(), &event.object(&instance, Timestamp::now()))
+                .await
+            {
                 tracing::debug!(%error, "cannot write an event");
                 self.metrics.add(&names::EVENTS_DROPPED, &[], 1);
             }
@@ -231,7 +282,14 @@ mod tests {
 
     fn event(reason: Reason, action: Action, message: &str) -> Event {
         let regarding = Reference::of(&json!({ "kind": "ClusterRole", "metadata": { "name": "system:Viewer" } }));
-        Event { source: Source::Admission, reason, action, regarding, related: None, message: message.into() }
+        Event {
+            source: Source::Admission,
+            reason,
+            action,
+            regarding,
+            related: None,
+            message: message.into(),
+        }
     }
 
     #[tokio::test]
@@ -250,7 +308,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_scan_tells_of_a_bounded_number_of_violations_and_crowds_out_nothing() {
         let (events, queue) = Events::new(1000, Metrics::DISABLED);
-        let found = |reason| Event { source: Source::Scan, ..event(reason, Action::Passed, "") };
+        let found = |reason| Event {
+            source: Source::Scan,
+            ..event(reason, Action::Passed, "")
+        };
         let flood = || (0..5000).for_each(|_| events.emit(found(Reason::PolicyViolation)));
         flood();
         assert_eq!(queue.receiver.len(), 100);

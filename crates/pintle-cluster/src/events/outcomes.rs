@@ -12,7 +12,14 @@ impl Events {
     /// Tells of failures, exceptions and successes on `resource`, which was `blocked` or not. If all passed and
     /// successes are not wanted, this builds nothing.
     pub fn outcomes(&self, source: Source, resource: &Value, outcomes: &[Outcome], blocked: bool) {
-        let (filter, about) = (self.filter.load(), About { events: self, source, resource });
+        let (filter, about) = (
+            self.filter.load(),
+            About {
+                events: self,
+                source,
+                resource,
+            },
+        );
         for of_policy in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
             let mut failed = false;
             for outcome in of_policy {
@@ -47,7 +54,14 @@ impl About<'_> {
     fn emit(&self, regarding: &Value, reason: Reason, action: Action, message: String) {
         let (regarding, resource) = (Reference::of(regarding), Reference::of(self.resource));
         let related = (regarding != resource).then_some(resource);
-        self.events.emit(Event { source: self.source, reason, action, regarding, related, message });
+        self.events.emit(Event {
+            source: self.source,
+            reason,
+            action,
+            regarding,
+            related,
+            message,
+        });
     }
 
     /// The resource's kind, the separator, and `namespace/name`.
@@ -62,8 +76,16 @@ impl About<'_> {
 
     fn failure(&self, outcome: &Outcome, blocked: bool) {
         let (rule, status, cause) = (outcome.rule_name(), outcome.status(), &outcome.verdict.message);
-        let label = if rule.is_empty() { String::new() } else { format!("[{rule}] ") };
-        let (action, fate) = if blocked { (Action::Blocked, " (blocked)") } else { (Action::Passed, "") };
+        let label = if rule.is_empty() {
+            String::new()
+        } else {
+            format!("[{rule}] ")
+        };
+        let (action, fate) = if blocked {
+            (Action::Blocked, " (blocked)")
+        } else {
+            (Action::Passed, "")
+        };
         let separator = if cause.is_empty() { "" } else { "; " };
         let message = format!("{}: {label}{status}{fate}{separator}{cause}", self.resource(' '));
         self.emit(&outcome.policy.source, Reason::PolicyViolation, action, message);
@@ -93,6 +115,11 @@ impl About<'_> {
             Phase::Mutate => (Action::Mutated, " is successfully mutated"),
             _ => (Action::Passed, ": pass"),
         };
-        self.emit(&outcome.policy.source, Reason::PolicyApplied, action, self.resource(' ') + verdict);
+        self.emit(
+            &outcome.policy.source,
+            Reason::PolicyApplied,
+            action,
+            self.resource(' ') + verdict,
+        );
     }
 }

@@ -18,8 +18,15 @@ pub struct Definition {
 }
 
 pub(super) enum Origin {
-    Objects { types: TypePattern, namespace: Str },
-    Call { target: Target, interval: Duration, attempts: u32 },
+    Objects {
+        types: TypePattern,
+        namespace: Str,
+    },
+    Call {
+        target: Target,
+        interval: Duration,
+        attempts: u32,
+    },
 }
 
 pub(super) enum Target {
@@ -37,22 +44,42 @@ impl Definition {
             let path = path.key("projections").index(index);
             let name = &projection.name;
             if name.is_empty() || name == document.name() || projections.iter().any(|(other, _)| other == name) {
-                problems.error(&path.key("name"), "a projection needs a name of its own, other than the entry's");
+                problems.error(
+                    &path.key("name"),
+                    "a projection needs a name of its own, other than the entry's",
+                );
             }
-            let compiled =
-                Projection::compile(&projection.expression, ("jmesPath", &projection.jmes_path), &path, problems);
+            let compiled = Projection::compile(
+                &projection.expression,
+                ("jmesPath", &projection.jmes_path),
+                &path,
+                problems,
+            );
             projections.extend(compiled.map(|compiled| (name.clone(), compiled)));
         }
         let origin = match (spec.kubernetes_resource, spec.api_call) {
             (Some(objects), None) => {
-                let served = Gvr { group: objects.group, version: objects.version, resource: objects.resource };
+                let served = Gvr {
+                    group: objects.group,
+                    version: objects.version,
+                    resource: objects.resource,
+                };
                 let types = TypePattern::plural(&served.api_version(), &served.resource);
-                Some(Origin::Objects { types, namespace: objects.namespace })
+                Some(Origin::Objects {
+                    types,
+                    namespace: objects.namespace,
+                })
             }
             (None, Some(call)) => calling(&call, &path.key("apiCall"), problems),
-            _ => refuse(problems, &path, "exactly one of kubernetesResource and apiCall is required"),
+            _ => refuse(
+                problems,
+                &path,
+                "exactly one of kubernetesResource and apiCall is required",
+            ),
         };
-        origin.filter(|_| !problems.has_errors()).map(|origin| Self { origin, projections })
+        origin
+            .filter(|_| !problems.has_errors())
+            .map(|origin| Self { origin, projections })
     }
 }
 
@@ -61,16 +88,34 @@ fn calling(call: &ApiCall, path: &Path, problems: &mut Problems) -> Option<Origi
     if !posts && !call.data.is_empty() {
         problems.error(&path.key("method"), "the method must be POST when there is data");
     }
-    let body = posts.then(|| Value::object(call.data.iter().map(|member| (member.key.clone(), member.value.clone()))));
-    let interval = call.refresh_interval().parse::<duration::Duration>().ok().and_then(|interval| interval.to_std());
+    let body = posts.then(|| {
+        Value::object(
+            call.data
+                .iter()
+                .map(|member| (member.key.clone(), member.value.clone())),
+        )
+    });
+    let interval = call
+        .refresh_interval()
+        .parse::<duration::Duration>()
+        .ok()
+        .and_then(|interval| interval.to_std());
     let Some(interval) = interval.filter(|interval| !interval.is_zero()) else {
-        return refuse(problems, &path.key("refreshInterval"), "a duration above zero is required, such as 10m");
+        return refuse(
+            problems,
+            &path.key("refreshInterval"),
+            "a duration above zero is required, such as 10m",
+        );
     };
     let target = match (&call.service, call.url_path.as_str()) {
         (Some(service), "") => Target::Service(HttpCall {
             put: false,
             url: service.url.to_string(),
-            headers: service.headers.iter().map(|header| (header.key.clone(), header.value.clone())).collect(),
+            headers: service
+                .headers
+                .iter()
+                .map(|header| (header.key.clone(), header.value.clone()))
+                .collect(),
             body,
             ca_bundle: Some(service.ca_bundle.clone()).filter(|bundle| !bundle.is_empty()),
             send_token: true,
@@ -82,7 +127,11 @@ fn calling(call: &ApiCall, path: &Path, problems: &mut Problems) -> Option<Origi
         },
     };
     let attempts = call.retry_limit().try_into().unwrap_or(1);
-    Some(Origin::Call { target, interval: interval.max(SHORTEST_INTERVAL), attempts })
+    Some(Origin::Call {
+        target,
+        interval: interval.max(SHORTEST_INTERVAL),
+        attempts,
+    })
 }
 
 fn refuse(problems: &mut Problems, path: &Path, message: impl std::fmt::Display) -> Option<Origin> {

@@ -50,15 +50,26 @@ impl GlobalContext {
         let refreshed = watch::Sender::new(());
         let places = Semaphore::new(options.max_context_entries.unwrap_or(Semaphore::MAX_PERMITS));
         let (discovery, options) = (discovery.clone(), options.clone());
-        let filler =
-            Arc::new(Filler { client: client.clone(), discovery, options, places, refreshed: refreshed.clone() });
+        let filler = Arc::new(Filler {
+            client: client.clone(),
+            discovery,
+            options,
+            places,
+            refreshed: refreshed.clone(),
+        });
         let convert = move |document: Value, before: Option<Arc<Entry>>| {
             let version = |it: &Value| (Str::new(it.uid()), it.generation());
-            before.filter(|before| version(&before.document) == version(&document)).unwrap_or_else(|| {
-                let (sender, content) = watch::channel(None);
-                let task = tokio::spawn(filler.clone().keep(document.clone(), sender));
-                Arc::new(Entry { document, content, _task: AbortOnDropHandle::new(task) })
-            })
+            before
+                .filter(|before| version(&before.document) == version(&document))
+                .unwrap_or_else(|| {
+                    let (sender, content) = watch::channel(None);
+                    let task = tokio::spawn(filler.clone().keep(document.clone(), sender));
+                    Arc::new(Entry {
+                        document,
+                        content,
+                        _task: AbortOnDropHandle::new(task),
+                    })
+                })
         };
         Self {
             entries: Mirror::converting(client, &types::context_entries(), "", Query::default(), convert),
@@ -75,8 +86,17 @@ impl GlobalContext {
         let content = content.wait_for(Option::is_some).await.map_err(|_| unknown())?;
         let failed = |cause: &String| Error::Failed(format!("the global context entry {name} has no data: {cause}"));
         let views = content.as_ref().ok_or_else(unknown)?.0.as_ref().map_err(failed)?;
-        let missing = || Error::NotFound(format!("the global context entry {name} has no projection {projection}"));
-        views.get(projection).ok_or_else(missing)?.as_ref().map_err(failed).cloned()
+        let missing = || {
+            Error::NotFound(format!(
+                "the global context entry {name} has no projection {projection}"
+            ))
+        };
+        views
+            .get(projection)
+            .ok_or_else(missing)?
+            .as_ref()
+            .map_err(failed)
+            .cloned()
     }
 
     /// Each entry's document, with the time at which it was last filled or the reason why it has no data.
@@ -84,7 +104,10 @@ impl GlobalContext {
         let state = |entry: Arc<Entry>| {
             let content = entry.content.borrow();
             let (views, at) = content.as_ref()?;
-            Some((entry.document.clone(), views.as_ref().map(|_| *at).map_err(String::clone)))
+            Some((
+                entry.document.clone(),
+                views.as_ref().map(|_| *at).map_err(String::clone),
+            ))
         };
         self.entries.all().into_iter().filter_map(state).collect()
     }
@@ -113,17 +136,26 @@ impl Filler {
         let Some(Definition { origin, projections }) = Definition::compile(&document, &mut problems) else {
             return announce(Err(problems.summary()));
         };
-        projections.iter().for_each(|(_, projection)| self.options.metrics.projection_loaded(projection));
+        projections
+            .iter()
+            .for_each(|(_, projection)| self.options.metrics.projection_loaded(projection));
         if self.places.available_permits() == 0 {
             announce(Err("there are more entries than --maxGlobalContextEntries".into()));
         }
         let _place = self.places.acquire().await;
         let publish = |data: Result<Value, Error>| {
-            let environment = FixedEnvironment { now: Timestamp::now(), seed: fastrand::u64(..) };
+            let environment = FixedEnvironment {
+                now: Timestamp::now(),
+                seed: fastrand::u64(..),
+            };
             let views = |data: Value| {
                 let project =
                     |(name, projection): &(Str, Projection)| (name.clone(), projection.apply(&data, &environment));
-                projections.iter().map(project).chain([(Str::default(), Ok(data.clone()))]).collect()
+                projections
+                    .iter()
+                    .map(project)
+                    .chain([(Str::default(), Ok(data.clone()))])
+                    .collect()
             };
             announce(data.map(views).map_err(|error| error.to_string()));
         };
@@ -132,12 +164,20 @@ impl Filler {
                 Origin::Objects { types, namespace } => {
                     (Err(self.follow(types, namespace, publish).await), FAILED_INTERVAL)
                 }
-                Origin::Call { target, interval, attempts } => (self.fetch(target, *attempts).await, *interval),
+                Origin::Call {
+                    target,
+                    interval,
+                    attempts,
+                } => (self.fetch(target, *attempts).await, *interval),
             };
             let failure = data.as_ref().err();
             failure
                 .inspect(|error| tracing::warn!(entry = document.name(), %error, "cannot fill a global context entry"));
-            let pause = if failure.is_some() { pause.min(FAILED_INTERVAL) } else { pause };
+            let pause = if failure.is_some() {
+                pause.min(FAILED_INTERVAL)
+            } else {
+                pause
+            };
             publish(data);
             sleep(pause).await;
         }
@@ -146,9 +186,15 @@ impl Filler {
     /// Publishes the objects whenever they change. Returns only if they cannot be read to begin with, or do not fit.
     async fn follow(&self, types: &TypePattern, namespace: &str, publish: impl Fn(Result<Value, Error>)) -> Error {
         let readable = async {
-            let api =
-                self.discovery.resolve(types).await?.pop().ok_or_else(|| Error::UnknownType(types.to_string()))?;
-            self.client.page(&api, namespace, &Query::default().metadata(), "").await?;
+            let api = self
+                .discovery
+                .resolve(types)
+                .await?
+                .pop()
+                .ok_or_else(|| Error::UnknownType(types.to_string()))?;
+            self.client
+                .page(&api, namespace, &Query::default().metadata(), "")
+                .await?;
             Ok(api)
         };
         let pool = &self.options.budget.global_context;
@@ -161,15 +207,20 @@ impl Filler {
         loop {
             changes.mark_unchanged();
             let all: Option<Vec<_>> = objects.all().into_iter().map(|kept| Some(kept?.object)).collect();
-            let Some(all) = all else { return Error::Failed(exceeded("global context", pool)) };
+            let Some(all) = all else {
+                return Error::Failed(exceeded("global context", pool));
+            };
             publish(Ok(all.into()));
             _ = tokio::join!(sleep(LEAST_GAP), changes.changed());
         }
     }
 
     async fn fetch(&self, target: &Target, attempts: u32) -> Result<Value, Error> {
-        let attempt =
-            async || timeout(self.options.call_timeout, self.call(target)).await.unwrap_or(Err(Error::Deadline));
+        let attempt = async || {
+            timeout(self.options.call_timeout, self.call(target))
+                .await
+                .unwrap_or(Err(Error::Deadline))
+        };
         for _ in 1..attempts {
             match attempt().await {
                 Ok(data) => return Ok(data),
@@ -184,7 +235,10 @@ impl Filler {
             Target::Api(path, body) => Ok(self.client.call(path, body.as_ref(), self.options.max_response).await?),
             Target::Service(call) => match self.options.outbound.call(call).await? {
                 answer if (200..300).contains(&answer.status) => Ok(answer.body),
-                answer => Err(Error::Failed(format!("the service answered with HTTP {}", answer.status))),
+                answer => Err(Error::Failed(format!(
+                    "the service answered with HTTP {}",
+                    answer.status
+                ))),
             },
         }
     }

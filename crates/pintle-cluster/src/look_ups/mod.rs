@@ -43,7 +43,10 @@ pub(crate) struct Answer {
 
 impl LookUps {
     pub(crate) fn new(pool: &Pool) -> Self {
-        Self { pool: pool.clone(), ..Self::default() }
+        Self {
+            pool: pool.clone(),
+            ..Self::default()
+        }
     }
 
     /// Collects what `open` reads, or shares the answer of another evaluation with the same question.
@@ -64,7 +67,11 @@ impl LookUps {
     /// Charges an answer that cannot be asked for again.
     pub(crate) async fn charge(&self, answer: &Value) -> Result<Reservation, Error> {
         let mut memory = self.pool.empty();
-        if self.grow(&mut memory, answer.footprint(), true).await? { Ok(memory) } else { Err(crowded()) }
+        if self.grow(&mut memory, answer.footprint(), true).await? {
+            Ok(memory)
+        } else {
+            Err(crowded())
+        }
     }
 
     /// `None` if other evaluations hold the memory that it needs.
@@ -82,7 +89,10 @@ impl LookUps {
             }
             values.push(value);
         }
-        Ok(Some(Answer { values: Arc::new(values), memory: Arc::new(memory) }))
+        Ok(Some(Answer {
+            values: Arc::new(values),
+            memory: Arc::new(memory),
+        }))
     }
 
     /// Says whether there was room for an answer of this size.

@@ -23,7 +23,9 @@ struct Question<T> {
 
 impl<T> Default for Sharing<T> {
     fn default() -> Self {
-        Self { questions: Mutex::default() }
+        Self {
+            questions: Mutex::default(),
+        }
     }
 }
 
@@ -48,7 +50,10 @@ impl<T: Clone> Sharing<T> {
             return question;
         }
         questions.retain(|_, question| question.strong_count() > 0);
-        let question = Arc::new(Question { calls: AtomicU64::new(0), last: <_>::default() });
+        let question = Arc::new(Question {
+            calls: AtomicU64::new(0),
+            last: <_>::default(),
+        });
         questions.insert(text, Arc::downgrade(&question));
         question
     }

@@ -27,7 +27,10 @@ async fn equal_questions_share_only_a_call_that_began_after_they_were_asked() {
         objects(1).map_ok(move |_| json!(number))
     };
     let answers = join_all((0..20).map(|_| look_ups.read("pods".into(), call))).await;
-    let numbers: Vec<_> = answers.into_iter().map(|answer| answer.unwrap().values[0].as_i64().unwrap()).collect();
+    let numbers: Vec<_> = answers
+        .into_iter()
+        .map(|answer| answer.unwrap().values[0].as_i64().unwrap())
+        .collect();
     assert_eq!(numbers, [vec![1], vec![2; 19]].concat());
     assert_eq!(look_ups.read("pods".into(), call).await.unwrap().values[0], json!(3));
 }
@@ -48,11 +51,23 @@ async fn reads_that_do_not_fit_together_take_turns() {
 #[tokio::test(start_paused = true)]
 async fn a_read_without_room_says_what_to_do_and_small_ones_go_on() {
     let look_ups = LookUps::new(&Pool::new(10 * MEBIBYTE));
-    let refusal = async |count| look_ups.read("all".into(), || objects(count)).await.err().unwrap().to_string();
+    let refusal = async |count| {
+        look_ups
+            .read("all".into(), || objects(count))
+            .await
+            .err()
+            .unwrap()
+            .to_string()
+    };
     assert!(refusal(usize::MAX).await.contains("more than the 10 MiB"));
     let _held = look_ups.read("most".into(), || objects(10)).await.unwrap();
     assert!(refusal(2).await.contains("the memory for look-ups is in use"));
-    assert!(look_ups.read("one".into(), || stream::iter([Ok(json!({"a": "b"}))])).await.is_ok());
+    assert!(
+        look_ups
+            .read("one".into(), || stream::iter([Ok(json!({"a": "b"}))]))
+            .await
+            .is_ok()
+    );
 }
 
 #[test]
@@ -64,7 +79,11 @@ fn policies_that_hang_leave_places_for_the_others() {
         let policy = Id::of(&document).unwrap();
         std::iter::from_fn(|| places.take(Some(&policy)).ok()).collect::<Vec<_>>()
     };
-    let held = [fill("ClusterPolicy", "", "a"), fill("Policy", "team", "a"), fill("Policy", "team", "b")];
+    let held = [
+        fill("ClusterPolicy", "", "a"),
+        fill("Policy", "team", "a"),
+        fill("Policy", "team", "b"),
+    ];
     assert_eq!(held.each_ref().map(Vec::len), [200, 100, 0]);
     assert_eq!(fill("ClusterPolicy", "", "b").len(), 50);
     drop(held);

@@ -9,7 +9,9 @@ use serde::Deserialize;
 
 use super::Metric;
 
-const BUCKETS: [f64; 15] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 25.0, 30.0];
+const BUCKETS: [f64; 15] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 25.0, 30.0,
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Exposure {
@@ -46,22 +48,32 @@ impl Exposure {
     pub(super) fn read(data: &Value) -> Self {
         fn key<T, E: std::fmt::Display>(data: &Value, key: &str, parse: impl Fn(&str) -> Result<T, E>) -> Option<T> {
             let text = data[key].as_str().map(str::trim).filter(|text| !text.is_empty())?;
-            parse(text).inspect_err(|error| tracing::warn!(key, %error, "ignoring a key of the metrics ConfigMap")).ok()
+            parse(text)
+                .inspect_err(|error| tracing::warn!(key, %error, "ignoring a key of the metrics ConfigMap"))
+                .ok()
         }
         let refresh = key(data, "metricsRefreshInterval", str::parse::<duration::Duration>);
         Self {
             namespaces: key(data, "namespaces", |text| serde_json::from_str(text)).unwrap_or_default(),
-            refresh: refresh.and_then(|interval| interval.to_std()).filter(|interval| !interval.is_zero()),
-            buckets: key(data, "bucketBoundaries", |text| text.split(',').map(|bound| bound.trim().parse()).collect()),
+            refresh: refresh
+                .and_then(|interval| interval.to_std())
+                .filter(|interval| !interval.is_zero()),
+            buckets: key(data, "bucketBoundaries", |text| {
+                text.split(',').map(|bound| bound.trim().parse()).collect()
+            }),
             metrics: key(data, "metricsExposure", |text| serde_json::from_str(text)).unwrap_or_default(),
         }
     }
 
     pub(super) fn view(&self, metric: &Metric) -> View {
-        let choice = [metric.name, metric.otlp_name()].into_iter().find_map(|name| self.metrics.get(name));
+        let choice = [metric.name, metric.otlp_name()]
+            .into_iter()
+            .find_map(|name| self.metrics.get(name));
         let choice = choice.cloned().unwrap_or_default();
         let own_buckets = choice.bucket_boundaries.filter(|bounds| !bounds.is_empty());
-        let mut buckets = own_buckets.or_else(|| self.buckets.clone()).unwrap_or_else(|| BUCKETS.into());
+        let mut buckets = own_buckets
+            .or_else(|| self.buckets.clone())
+            .unwrap_or_else(|| BUCKETS.into());
         buckets.retain(|bound| bound.is_finite());
         buckets.sort_by(f64::total_cmp);
         buckets.dedup();
@@ -74,14 +86,22 @@ impl Exposure {
 
     /// The end of the narrowest first bucket of any histogram.
     pub(super) fn lowest_bound(&self) -> f64 {
-        let own = self.metrics.values().filter_map(|choice| choice.bucket_boundaries.as_ref()).flatten();
-        own.chain(self.buckets.as_deref().unwrap_or(&BUCKETS)).copied().fold(f64::INFINITY, f64::min)
+        let own = self
+            .metrics
+            .values()
+            .filter_map(|choice| choice.bucket_boundaries.as_ref())
+            .flatten();
+        own.chain(self.buckets.as_deref().unwrap_or(&BUCKETS))
+            .copied()
+            .fold(f64::INFINITY, f64::min)
     }
 
     /// Whether what happens in a namespace is counted. What has none always is.
     pub(super) fn covers(&self, namespace: &str) -> bool {
         let Namespaces { include, exclude } = &self.namespaces;
-        let included = include.as_ref().is_none_or(|list| list.is_empty() || list.iter().any(|it| it == namespace));
+        let included = include
+            .as_ref()
+            .is_none_or(|list| list.is_empty() || list.iter().any(|it| it == namespace));
         namespace.is_empty() || included && !exclude.iter().flatten().any(|it| it == namespace)
     }
 }

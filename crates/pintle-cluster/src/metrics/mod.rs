@@ -47,15 +47,30 @@ const MAX_SERIES: usize = 20_000;
 impl Metric {
     /// The name ends in `_total`.
     pub const fn counter(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: Kind::Counter, max_series: MAX_SERIES }
+        Self {
+            name,
+            help,
+            kind: Kind::Counter,
+            max_series: MAX_SERIES,
+        }
     }
 
     pub const fn gauge(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: Kind::Gauge, max_series: MAX_SERIES }
+        Self {
+            name,
+            help,
+            kind: Kind::Gauge,
+            max_series: MAX_SERIES,
+        }
     }
 
     pub const fn histogram(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: Kind::Histogram, max_series: MAX_SERIES }
+        Self {
+            name,
+            help,
+            kind: Kind::Histogram,
+            max_series: MAX_SERIES,
+        }
     }
 
     const fn with_max_series(self, max_series: usize) -> Self {
@@ -63,7 +78,10 @@ impl Metric {
     }
 
     pub(crate) fn otlp_name(&self) -> &'static str {
-        self.name.strip_suffix("_total").filter(|_| self.kind == Kind::Counter).unwrap_or(self.name)
+        self.name
+            .strip_suffix("_total")
+            .filter(|_| self.kind == Kind::Counter)
+            .unwrap_or(self.name)
     }
 }
 
@@ -94,7 +112,11 @@ impl std::fmt::Debug for Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let state = State { registry: Registry::default(), tally: Tally::default(), since: SystemTime::now() };
+        let state = State {
+            registry: Registry::default(),
+            tally: Tally::default(),
+            since: SystemTime::now(),
+        };
         Self(Some(Arc::new(Mutex::new(state))))
     }
 }
@@ -132,13 +154,21 @@ impl Metrics {
     /// Counts one pass of a controller, and whether it has to be tried again.
     pub fn reconciled(&self, controller: &str, succeeded: bool) {
         self.add(&names::RECONCILES, &[("controller_name", controller)], 1);
-        self.add(&names::REQUEUES, &[("controller_name", controller)], u64::from(!succeeded));
+        self.add(
+            &names::REQUEUES,
+            &[("controller_name", controller)],
+            u64::from(!succeeded),
+        );
     }
 
     /// Counts the results of an evaluation that took `elapsed`, which its rules share evenly.
     pub fn outcomes(&self, cause: Cause, request: &Request, outcomes: &[Outcome], elapsed: Duration) {
         if !outcomes.is_empty() {
-            self.with(|state| state.tally.count(&mut state.registry, cause, request, outcomes, elapsed));
+            self.with(|state| {
+                state
+                    .tally
+                    .count(&mut state.registry, cause, request, outcomes, elapsed)
+            });
         }
     }
 
@@ -181,7 +211,12 @@ mod tests {
 
     fn rows(metrics: &Metrics) -> Vec<String> {
         let scope = r#"otel_scope_name="kyverno",otel_scope_schema_url="",otel_scope_version="","#;
-        metrics.render().lines().filter(|row| !row.starts_with('#')).map(|row| row.replace(scope, "")).collect()
+        metrics
+            .render()
+            .lines()
+            .filter(|row| !row.starts_with('#'))
+            .map(|row| row.replace(scope, ""))
+            .collect()
     }
 
     #[test]
@@ -218,7 +253,10 @@ mod tests {
         }
         let rows = rows(&metrics);
         assert_eq!(rows.len(), 20_001);
-        assert_eq!(rows.last().unwrap(), r#"kyverno_http_requests_total{otel_metric_overflow="true"} 5"#);
+        assert_eq!(
+            rows.last().unwrap(),
+            r#"kyverno_http_requests_total{otel_metric_overflow="true"} 5"#
+        );
     }
 
     #[test]

@@ -14,7 +14,11 @@ impl Metrics {
         self.count_classic_objects(after);
         let (mut before, after) = (classic(before), classic(after));
         let count = |policy: &Policy, change| {
-            self.add(&names::POLICY_CHANGES, &[&identity(policy)[..], &[("policy_change_type", change)]].concat(), 1);
+            self.add(
+                &names::POLICY_CHANGES,
+                &[&identity(policy)[..], &[("policy_change_type", change)]].concat(),
+                1,
+            );
         };
         for (id, policy) in &after {
             match before.remove(id) {
@@ -25,7 +29,9 @@ impl Metrics {
         }
         before.values().for_each(|policy| count(policy, "deleted"));
         self.with(|state| {
-            state.registry.clear(|metric| metric.name == names::POLICY_RULE_INFO.name);
+            state
+                .registry
+                .clear(|metric| metric.name == names::POLICY_RULE_INFO.name);
             for policy in after.values() {
                 let ready = ("status_ready", flag(!policy.problems.has_errors()));
                 for rule in &policy.rules {
@@ -42,12 +48,27 @@ impl Metrics {
     }
 
     fn count_classic_objects(&self, set: &PolicySet) {
-        let documents =
-            || set.policies().iter().map(|it| &it.source).chain(set.exceptions().iter().map(|it| &it.source));
-        for kind in ["ClusterPolicy", "Policy", "ClusterCleanupPolicy", "CleanupPolicy", "PolicyException"] {
-            let count =
-                documents().filter(|it| it.kind() == kind && it.api_version().starts_with("kyverno.io/")).count();
-            self.set(&names::CLASSIC_OBJECTS, &[("group", "kyverno.io"), ("kind", kind)], count as f64);
+        let documents = || {
+            set.policies()
+                .iter()
+                .map(|it| &it.source)
+                .chain(set.exceptions().iter().map(|it| &it.source))
+        };
+        for kind in [
+            "ClusterPolicy",
+            "Policy",
+            "ClusterCleanupPolicy",
+            "CleanupPolicy",
+            "PolicyException",
+        ] {
+            let count = documents()
+                .filter(|it| it.kind() == kind && it.api_version().starts_with("kyverno.io/"))
+                .count();
+            self.set(
+                &names::CLASSIC_OBJECTS,
+                &[("group", "kyverno.io"), ("kind", kind)],
+                count as f64,
+            );
         }
     }
 
@@ -63,18 +84,27 @@ impl Metrics {
             }
             pending.extend(node.kind.children());
         }
-        functions.into_iter().for_each(|name| self.add(&names::PROJECTION_FUNCTIONS, &[("function", name)], 1));
+        functions
+            .into_iter()
+            .for_each(|name| self.add(&names::PROJECTION_FUNCTIONS, &[("function", name)], 1));
     }
 }
 
 fn classic(set: &PolicySet) -> BTreeMap<&Id, &Arc<Policy>> {
-    set.policies().iter().filter(|policy| policy.id.kind.family == Family::Classic).map(|it| (&it.id, it)).collect()
+    set.policies()
+        .iter()
+        .filter(|policy| policy.id.kind.family == Family::Classic)
+        .map(|it| (&it.id, it))
+        .collect()
 }
 
 /// The labels of a `ClusterPolicy` or `Policy`.
 pub(super) fn identity(policy: &Policy) -> [(&'static str, &str); 5] {
-    let (namespace, scope) =
-        if policy.id.kind.namespaced { (&*policy.id.namespace, "namespaced") } else { ("-", "cluster") };
+    let (namespace, scope) = if policy.id.kind.namespaced {
+        (&*policy.id.namespace, "namespaced")
+    } else {
+        ("-", "cluster")
+    };
     [
         ("policy_background_mode", flag(policy.settings.background)),
         ("policy_name", &policy.id.name),
@@ -86,7 +116,10 @@ pub(super) fn identity(policy: &Policy) -> [(&'static str, &str); 5] {
 
 pub(super) fn validation_mode(policy: &Policy) -> &'static str {
     let mut checks = policy.rules.iter().filter_map(|rule| rule.action.enforcement());
-    match (policy.id.kind.family, checks.any(|check| check.actions.contains(Actions::DENY))) {
+    match (
+        policy.id.kind.family,
+        checks.any(|check| check.actions.contains(Actions::DENY)),
+    ) {
         (Family::Classic, true) => "enforce",
         (Family::Classic, false) => "audit",
         (_, true) => "Deny",

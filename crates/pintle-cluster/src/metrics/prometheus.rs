@@ -11,7 +11,12 @@ pub(super) struct Text(pub(super) Vec<Sample>);
 
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Sample { metric, buckets, series } in &self.0 {
+        for Sample {
+            metric,
+            buckets,
+            series,
+        } in &self.0
+        {
             let name = metric.name;
             let kind = match metric.kind {
                 Kind::Counter => "counter",
@@ -19,7 +24,10 @@ impl fmt::Display for Text {
                 Kind::Histogram => "histogram",
             };
             writeln!(f, "# HELP {name} {}\n# TYPE {name} {kind}", metric.help)?;
-            let mut rows = series.iter().map(|series| Ok((labels(series)?, series))).collect::<Result<Vec<_>, _>>()?;
+            let mut rows = series
+                .iter()
+                .map(|series| Ok((labels(series)?, series)))
+                .collect::<Result<Vec<_>, _>>()?;
             rows.sort_by(|(left, _), (right, _)| left.cmp(right));
             for (labels, Series { value, counts, .. }) in rows {
                 if metric.kind != Kind::Histogram {
@@ -41,7 +49,11 @@ impl fmt::Display for Text {
 fn labels(series: &Series) -> Result<String, fmt::Error> {
     let mut text = String::from(SCOPE);
     for (name, value) in series.labels.iter() {
-        write!(text, ",{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))?;
+        write!(
+            text,
+            ",{name}=\"{}\"",
+            value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+        )?;
     }
     Ok(text)
 }

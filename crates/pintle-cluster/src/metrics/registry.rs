@@ -35,7 +35,9 @@ struct Family {
 
 impl Family {
     fn kept<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a (&'static str, &'a str)> {
-        labels.iter().filter(|(name, _)| !self.view.dropped_labels.iter().any(|dropped| dropped == name))
+        labels
+            .iter()
+            .filter(|(name, _)| !self.view.dropped_labels.iter().any(|dropped| dropped == name))
     }
 
     /// Allocates only for a new series.
@@ -49,9 +51,23 @@ impl Family {
             if self.series.len() >= self.metric.max_series && labels != OVERFLOW {
                 return self.series(OVERFLOW, key);
             }
-            let labels = self.kept(labels).map(|(name, value)| (*name, Str::new(value))).collect();
-            let buckets = if self.metric.kind == Kind::Histogram { self.view.buckets.len() + 1 } else { 0 };
-            self.series.insert(key.as_slice().into(), Series { labels, value: 0.0, counts: vec![0; buckets] });
+            let labels = self
+                .kept(labels)
+                .map(|(name, value)| (*name, Str::new(value)))
+                .collect();
+            let buckets = if self.metric.kind == Kind::Histogram {
+                self.view.buckets.len() + 1
+            } else {
+                0
+            };
+            self.series.insert(
+                key.as_slice().into(),
+                Series {
+                    labels,
+                    value: 0.0,
+                    counts: vec![0; buckets],
+                },
+            );
         }
         self.series.get_mut(key.as_slice())
     }
@@ -68,15 +84,27 @@ impl Registry {
     /// Sets a gauge to `value`, adds it `times` times to a counter, or observes it `times` times in a histogram.
     pub(super) fn record(&mut self, metric: &'static Metric, labels: &Labels, value: f64, times: u64) {
         let exposure = &self.exposure;
-        let new = || Family { metric, view: exposure.view(metric), series: HashMap::default() };
+        let new = || Family {
+            metric,
+            view: exposure.view(metric),
+            series: HashMap::default(),
+        };
         let family = self.families.entry(metric.name).or_insert_with(new);
-        let hidden = labels.iter().any(|(name, value)| *name == "resource_namespace" && !exposure.covers(value));
+        let hidden = labels
+            .iter()
+            .any(|(name, value)| *name == "resource_namespace" && !exposure.covers(value));
         if hidden || !family.view.enabled {
             return;
         }
         let bucket = family.view.buckets.partition_point(|bound| *bound < value);
-        let Some(series) = family.series(labels, &mut self.key) else { return };
-        series.value = if metric.kind == Kind::Gauge { value } else { series.value + value * times as f64 };
+        let Some(series) = family.series(labels, &mut self.key) else {
+            return;
+        };
+        series.value = if metric.kind == Kind::Gauge {
+            value
+        } else {
+            series.value + value * times as f64
+        };
         if let Some(count) = series.counts.get_mut(bucket) {
             *count += times;
         }
@@ -87,9 +115,16 @@ impl Registry {
     }
 
     pub(super) fn remove(&mut self, metric: &Metric, labels: &Labels) {
-        let Some(family) = self.families.get_mut(metric.name) else { return };
-        let kept: Vec<_> = family.kept(labels).map(|(name, value)| (*name, Str::new(value))).collect();
-        family.series.retain(|_, series| !kept.iter().all(|label| series.labels.contains(label)));
+        let Some(family) = self.families.get_mut(metric.name) else {
+            return;
+        };
+        let kept: Vec<_> = family
+            .kept(labels)
+            .map(|(name, value)| (*name, Str::new(value)))
+            .collect();
+        family
+            .series
+            .retain(|_, series| !kept.iter().all(|label| series.labels.contains(label)));
     }
 
     pub(super) fn exposure(&self) -> &Exposure {
@@ -99,9 +134,16 @@ impl Registry {
     /// Counters and histograms start again, since their labels and buckets may differ. Gauges keep their values.
     pub(super) fn expose(&mut self, exposure: Exposure) {
         self.exposure = exposure;
-        for family in std::mem::take(&mut self.families).into_values().filter(|it| it.metric.kind == Kind::Gauge) {
+        for family in std::mem::take(&mut self.families)
+            .into_values()
+            .filter(|it| it.metric.kind == Kind::Gauge)
+        {
             for series in family.series.values() {
-                let labels: Vec<_> = series.labels.iter().map(|(name, value)| (*name, value.as_str())).collect();
+                let labels: Vec<_> = series
+                    .labels
+                    .iter()
+                    .map(|(name, value)| (*name, value.as_str()))
+                    .collect();
                 self.record(family.metric, &labels, series.value, 1);
             }
         }
@@ -109,7 +151,11 @@ impl Registry {
 
     /// The metrics that have series, by name.
     pub(super) fn sample(&self) -> Vec<Sample> {
-        let families: BTreeMap<_, _> = self.families.iter().filter(|(_, family)| !family.series.is_empty()).collect();
+        let families: BTreeMap<_, _> = self
+            .families
+            .iter()
+            .filter(|(_, family)| !family.series.is_empty())
+            .collect();
         let sample = |family: &Family| Sample {
             metric: family.metric,
             buckets: family.view.buckets.clone(),

@@ -57,20 +57,40 @@ impl Tally {
         elapsed: Duration,
     ) {
         let (kind, namespace) = (request.api().kind.clone(), request.namespace().into());
-        let occasion =
-            Occasion { cause, kind, namespace, operation: request.operation(), dry_run: request.is_dry_run() };
+        let occasion = Occasion {
+            cause,
+            kind,
+            namespace,
+            operation: request.operation(),
+            dry_run: request.is_dry_run(),
+        };
         let seconds = elapsed.as_secs_f64() / outcomes.len() as f64;
-        let empty = |it: &Outcome| Cell { policy: it.policy.clone(), rule: it.rule.clone(), count: 0, seconds: 0.0 };
+        let empty = |it: &Outcome| Cell {
+            policy: it.policy.clone(),
+            rule: it.rule.clone(),
+            count: 0,
+            seconds: 0.0,
+        };
         if seconds > registry.exposure().lowest_bound() {
             for outcome in outcomes {
-                record(registry, &occasion, outcome.status(), &Cell { count: 1, seconds, ..empty(outcome) });
+                record(
+                    registry,
+                    &occasion,
+                    outcome.status(),
+                    &Cell {
+                        count: 1,
+                        seconds,
+                        ..empty(outcome)
+                    },
+                );
             }
             return;
         }
         let cells = self.occasions.entry(occasion).or_default();
         for outcome in outcomes {
-            let cell =
-                cells.entry((Arc::as_ptr(&outcome.rule).addr(), outcome.status())).or_insert_with(|| empty(outcome));
+            let cell = cells
+                .entry((Arc::as_ptr(&outcome.rule).addr(), outcome.status()))
+                .or_insert_with(|| empty(outcome));
             self.cells += usize::from(cell.count == 0);
             cell.count += 1;
             cell.seconds += seconds;
@@ -82,13 +102,20 @@ impl Tally {
 
     pub(super) fn flush(&mut self, registry: &mut Registry) {
         for (occasion, cells) in std::mem::take(self).occasions {
-            cells.iter().for_each(|((_, status), cell)| record(registry, &occasion, *status, cell));
+            cells
+                .iter()
+                .for_each(|((_, status), cell)| record(registry, &occasion, *status, cell));
         }
     }
 }
 
 fn record(registry: &mut Registry, occasion: &Occasion, status: Status, cell: &Cell) {
-    let Cell { policy, rule, count, seconds } = cell;
+    let Cell {
+        policy,
+        rule,
+        count,
+        seconds,
+    } = cell;
     let family = policy.id.kind.family;
     let (results, duration) = match family {
         Family::Classic => (&names::POLICY_RESULTS, &names::POLICY_DURATION),
@@ -98,7 +125,11 @@ fn record(registry: &mut Registry, occasion: &Occasion, status: Status, cell: &C
         Family::ImageValidating => (&names::IMAGE_VALIDATING_RESULTS, &names::IMAGE_VALIDATING_DURATION),
         _ => return,
     };
-    let cause = if occasion.cause == Cause::AdmissionRequest { "admission_request" } else { "background_scan" };
+    let cause = if occasion.cause == Cause::AdmissionRequest {
+        "admission_request"
+    } else {
+        "background_scan"
+    };
     let operation = occasion.operation.as_str().to_ascii_lowercase();
     let mut labels = vec![
         ("resource_kind", occasion.kind.as_str()),
@@ -108,14 +139,25 @@ fn record(registry: &mut Registry, occasion: &Occasion, status: Status, cell: &C
     if family == Family::Classic {
         labels.extend(identity(policy));
         labels.extend([("dry_run", flag(occasion.dry_run)), ("rule_execution_cause", cause)]);
-        labels.extend([("rule_name", &*rule.name), ("rule_result", status.as_str()), ("rule_type", rule_type(rule))]);
+        labels.extend([
+            ("rule_name", &*rule.name),
+            ("rule_result", status.as_str()),
+            ("rule_type", rule_type(rule)),
+        ]);
     } else {
-        labels.extend([("policy_name", &*policy.id.name), ("policy_namespace", &policy.id.namespace)]);
+        labels.extend([
+            ("policy_name", &*policy.id.name),
+            ("policy_namespace", &policy.id.namespace),
+        ]);
         labels.extend([("execution_cause", cause), ("result", status.as_str())]);
         labels.extend(
             (family != Family::Generating).then(|| ("policy_background_mode", flag(policy.settings.background))),
         );
-        labels.extend(rule.action.enforcement().map(|_| ("policy_validation_mode", validation_mode(policy))));
+        labels.extend(
+            rule.action
+                .enforcement()
+                .map(|_| ("policy_validation_mode", validation_mode(policy))),
+        );
     }
     registry.record(results, &labels, 1.0, *count);
     registry.record(duration, &labels, seconds / *count as f64, *count);

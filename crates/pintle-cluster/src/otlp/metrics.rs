@@ -17,9 +17,17 @@ pub async fn export_metrics(metrics: Metrics, collector: Collector) {
         let (since, samples) = metrics.sample();
         let period = (nanoseconds(since), nanoseconds(SystemTime::now()));
         let metrics = samples.iter().map(|sample| convert(sample, period)).collect();
-        let scope_metrics = vec![ScopeMetrics { scope: scope(), metrics, ..Default::default() }];
+        let scope_metrics = vec![ScopeMetrics {
+            scope: scope(),
+            metrics,
+            ..Default::default()
+        }];
         let resource = Some(collector.resource.clone());
-        let resource_metrics = vec![ResourceMetrics { resource, scope_metrics, ..Default::default() }];
+        let resource_metrics = vec![ResourceMetrics {
+            resource,
+            scope_metrics,
+            ..Default::default()
+        }];
         let request = ExportMetricsServiceRequest { resource_metrics };
         if let Err(error) = collector.export("metrics.v1.MetricsService", &request).await {
             tracing::warn!(%error, "cannot export metrics");
@@ -29,7 +37,13 @@ pub async fn export_metrics(metrics: Metrics, collector: Collector) {
 }
 
 fn convert(sample: &Sample, (start_time_unix_nano, time_unix_nano): (u64, u64)) -> Metric {
-    let attributes = |series: &Series| series.labels.iter().map(|(name, value)| attribute(name, value)).collect();
+    let attributes = |series: &Series| {
+        series
+            .labels
+            .iter()
+            .map(|(name, value)| attribute(name, value))
+            .collect()
+    };
     let numbers = sample.series.iter().map(|series| NumberDataPoint {
         attributes: attributes(series),
         start_time_unix_nano,
@@ -49,10 +63,24 @@ fn convert(sample: &Sample, (start_time_unix_nano, time_unix_nano): (u64, u64)) 
     });
     let aggregation_temporality = AggregationTemporality::Cumulative.into();
     let data = match sample.metric.kind {
-        Kind::Gauge => Data::Gauge(Gauge { data_points: numbers.collect() }),
-        Kind::Counter => Data::Sum(Sum { data_points: numbers.collect(), aggregation_temporality, is_monotonic: true }),
-        Kind::Histogram => Data::Histogram(Histogram { data_points: distributions.collect(), aggregation_temporality }),
+        Kind::Gauge => Data::Gauge(Gauge {
+            data_points: numbers.collect(),
+        }),
+        Kind::Counter => Data::Sum(Sum {
+            data_points: numbers.collect(),
+            aggregation_temporality,
+            is_monotonic: true,
+        }),
+        Kind::Histogram => Data::Histogram(Histogram {
+            data_points: distributions.collect(),
+            aggregation_temporality,
+        }),
     };
     let (name, description) = (sample.metric.otlp_name().into(), sample.metric.help.into());
-    Metric { name, description, data: Some(data), ..Default::default() }
+    Metric {
+        name,
+        description,
+        data: Some(data),
+        ..Default::default()
+    }
 }

@@ -57,11 +57,22 @@ impl Collector {
         let message = message.encode_to_vec();
         let uncompressed = [0];
         let frame = [&uncompressed[..], &(message.len() as u32).to_be_bytes(), &message].concat();
-        let request = self.client.post(format!("{}/opentelemetry.proto.collector.{service}/Export", self.origin));
-        let request = request.header("content-type", "application/grpc").header("te", "trailers").body(frame);
+        let request = self.client.post(format!(
+            "{}/opentelemetry.proto.collector.{service}/Export",
+            self.origin
+        ));
+        let request = request
+            .header("content-type", "application/grpc")
+            .header("te", "trailers")
+            .body(frame);
         let (head, body) = http::Response::from(request.send().await?.error_for_status()?).into_parts();
         let body = body.collect().await?;
-        match body.trailers().unwrap_or(&head.headers).get("grpc-status").and_then(|status| status.to_str().ok()) {
+        match body
+            .trailers()
+            .unwrap_or(&head.headers)
+            .get("grpc-status")
+            .and_then(|status| status.to_str().ok())
+        {
             Some("0") => Ok(()),
             status => Err(Error::Refused(status.unwrap_or("unknown").into())),
         }
@@ -69,8 +80,14 @@ impl Collector {
 }
 
 fn attribute(key: &str, value: &str) -> KeyValue {
-    let value = AnyValue { value: Some(any_value::Value::StringValue(value.into())) };
-    KeyValue { key: key.into(), value: Some(value), ..Default::default() }
+    let value = AnyValue {
+        value: Some(any_value::Value::StringValue(value.into())),
+    };
+    KeyValue {
+        key: key.into(),
+        value: Some(value),
+        ..Default::default()
+    }
 }
 
 /// `given` and `service` are the values of OpenTelemetry's two variables, which win over our own attributes.
@@ -91,11 +108,17 @@ fn resource(instance: &str, given: &str, service: &str) -> Resource {
     if !service.is_empty() {
         attributes.insert("service.name".into(), service.into());
     }
-    Resource { attributes: attributes.iter().map(|(key, value)| attribute(key, value)).collect(), ..Default::default() }
+    Resource {
+        attributes: attributes.iter().map(|(key, value)| attribute(key, value)).collect(),
+        ..Default::default()
+    }
 }
 
 fn scope() -> Option<InstrumentationScope> {
-    Some(InstrumentationScope { name: "kyverno".into(), ..Default::default() })
+    Some(InstrumentationScope {
+        name: "kyverno".into(),
+        ..Default::default()
+    })
 }
 
 fn nanoseconds(time: SystemTime) -> u64 {

@@ -17,7 +17,10 @@ use crate::metrics::names;
 
 /// A gRPC server on loopback that answers with `status`, and passes on each call's path and message.
 async fn collector(status: &'static str) -> (Collector, mpsc::UnboundedReceiver<(String, Bytes)>) {
-    let (listener, (sender, calls)) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
+    let (listener, (sender, calls)) = (
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        mpsc::unbounded_channel(),
+    );
     let collector = Collector::new(&listener.local_addr().unwrap().to_string(), None, "pod-1").unwrap();
     let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
         let sender = sender.clone();
@@ -28,12 +31,16 @@ async fn collector(status: &'static str) -> (Collector, mpsc::UnboundedReceiver<
             assert_eq!(frame, [&[0][..], &(message.len() as u32).to_be_bytes()].concat());
             sender.send((path, message)).unwrap();
             let trailers = http::HeaderMap::from_iter([("grpc-status".parse().unwrap(), status.parse().unwrap())]);
-            Ok::<_, Infallible>(http::Response::new(Empty::<Bytes>::new().with_trailers(async { Some(Ok(trailers)) })))
+            Ok::<_, Infallible>(http::Response::new(
+                Empty::<Bytes>::new().with_trailers(async { Some(Ok(trailers)) }),
+            ))
         }
     });
     tokio::spawn(async move {
         let stream = TokioIo::new(listener.accept().await.unwrap().0);
-        hyper::server::conn::http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await
+        hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+            .serve_connection(stream, service)
+            .await
     });
     (collector, calls)
 }
@@ -45,10 +52,20 @@ async fn a_counter_arrives_under_its_declared_name() {
     tokio::spawn(export_metrics(metrics, collector));
     let (path, message) = calls.recv().await.unwrap();
     assert_eq!(path, "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export");
-    let sent = ExportMetricsServiceRequest::decode(message).unwrap().resource_metrics.remove(0);
-    assert!(sent.resource.unwrap().attributes.contains(&attribute("service.instance.id", "pod-1")));
+    let sent = ExportMetricsServiceRequest::decode(message)
+        .unwrap()
+        .resource_metrics
+        .remove(0);
+    assert!(
+        sent.resource
+            .unwrap()
+            .attributes
+            .contains(&attribute("service.instance.id", "pod-1"))
+    );
     let metric = &sent.scope_metrics[0].metrics[0];
-    let Some(Data::Sum(sum)) = &metric.data else { panic!("{metric:?}") };
+    let Some(Data::Sum(sum)) = &metric.data else {
+        panic!("{metric:?}")
+    };
     assert_eq!(
         (&*metric.name, &*sum.data_points[0].attributes),
         ("kyverno_http_requests", &[attribute("http_method", "POST")][..])
@@ -69,7 +86,10 @@ async fn a_span_joins_its_callers_trace() {
 #[tokio::test]
 async fn a_refusal_in_the_trailers_is_an_error() {
     let (collector, _calls) = collector("12").await;
-    let refusal = collector.export("any", &ExportTraceServiceRequest::default()).await.unwrap_err();
+    let refusal = collector
+        .export("any", &ExportTraceServiceRequest::default())
+        .await
+        .unwrap_err();
     assert_eq!(refusal.to_string(), "the collector answered with gRPC status 12");
 }
 
@@ -82,5 +102,8 @@ fn the_environment_adds_attributes_and_replaces_ours() {
         ("service.name", "b"),
         ("service.version", "2"),
     ];
-    assert_eq!(resource("pod-1", given, "b").attributes, expected.map(|(key, value)| attribute(key, value)));
+    assert_eq!(
+        resource("pod-1", given, "b").attributes,
+        expected.map(|(key, value)| attribute(key, value))
+    );
 }

@@ -45,7 +45,10 @@ impl Span {
 
 fn identifiers(traceparent: &str) -> Option<(Vec<u8>, Vec<u8>)> {
     let mut fields = traceparent.split('-').skip(1).map(|field| hex::decode(field).ok());
-    Some((fields.next()?.filter(|trace| trace.len() == 16)?, fields.next()?.filter(|span| span.len() == 8)?))
+    Some((
+        fields.next()?.filter(|trace| trace.len() == 16)?,
+        fields.next()?.filter(|span| span.len() == 8)?,
+    ))
 }
 
 /// A bounded queue of spans on their way to a collector.
@@ -62,9 +65,17 @@ impl Tracer {
                 if queue.recv_many(&mut spans, BATCH_SPANS).await == 0 {
                     return;
                 }
-                let scope_spans = vec![ScopeSpans { scope: scope(), spans, ..Default::default() }];
+                let scope_spans = vec![ScopeSpans {
+                    scope: scope(),
+                    spans,
+                    ..Default::default()
+                }];
                 let resource = Some(collector.resource.clone());
-                let resource_spans = vec![ResourceSpans { resource, scope_spans, ..Default::default() }];
+                let resource_spans = vec![ResourceSpans {
+                    resource,
+                    scope_spans,
+                    ..Default::default()
+                }];
                 let request = ExportTraceServiceRequest { resource_spans };
                 if let Err(error) = collector.export("trace.v1.TraceService", &request).await {
                     tracing::warn!(%error, "cannot export traces");

@@ -44,7 +44,10 @@ impl Guard {
     pub fn new(blocklist: &str, allowlist: &str) -> Result<Self, ListError> {
         let mut guard = Self::default();
         for entry in entries(blocklist) {
-            match (entry.parse().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)), Host::parse(entry)) {
+            match (
+                entry.parse().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)),
+                Host::parse(entry),
+            ) {
                 (Ok(network), _) => guard.networks.push(network),
                 (_, Ok(Host::Domain(host))) => guard.hosts.push(host.trim_end_matches('.').to_owned()),
                 _ => return Err(ListError::Blocklist(entry.into())),
@@ -52,7 +55,9 @@ impl Guard {
         }
         for entry in entries(allowlist) {
             let prefix = Url::parse(entry).ok().filter(Url::has_host);
-            guard.prefixes.push(prefix.ok_or_else(|| ListError::Allowlist(entry.into()))?);
+            guard
+                .prefixes
+                .push(prefix.ok_or_else(|| ListError::Allowlist(entry.into()))?);
         }
         Ok(guard)
     }
@@ -63,7 +68,11 @@ impl Guard {
             return Err(Refusal::Scheme(url.scheme().into()));
         }
         if !self.prefixes.is_empty() && !self.prefixes.iter().any(|prefix| starts_with(url, prefix)) {
-            return Err(Refusal::NotAllowed(format!("{}{}", url.origin().ascii_serialization(), url.path())));
+            return Err(Refusal::NotAllowed(format!(
+                "{}{}",
+                url.origin().ascii_serialization(),
+                url.path()
+            )));
         }
         self.check_host(url)
     }
@@ -89,8 +98,15 @@ impl Guard {
     }
 
     fn check_address(&self, address: IpAddr) -> Result<(), Refusal> {
-        let blocked = self.networks.iter().any(|it| it.contains(&address) || it.contains(&address.to_canonical()));
-        if blocked { Err(Refusal::Blocked(address.to_string())) } else { Ok(()) }
+        let blocked = self
+            .networks
+            .iter()
+            .any(|it| it.contains(&address) || it.contains(&address.to_canonical()));
+        if blocked {
+            Err(Refusal::Blocked(address.to_string()))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -112,7 +128,9 @@ impl Resolve for Resolver {
         let guard = self.0.clone();
         Box::pin(async move {
             let addresses: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            addresses.iter().try_for_each(|address| guard.check_address(address.ip()))?;
+            addresses
+                .iter()
+                .try_for_each(|address| guard.check_address(address.ip()))?;
             Ok(Box::new(addresses.into_iter()) as Addrs)
         })
     }
@@ -129,7 +147,15 @@ mod tests {
     #[test]
     fn the_default_list_blocks_every_spelling_of_an_address() {
         let guard = Guard::new(DEFAULT_BLOCKLIST, "").unwrap();
-        let blocked = ["127.0.0.1", "2130706433", "0x7f.1", "0.0.0.0", "[::1]", "[::ffff:127.0.0.1]", "169.254.1.1"];
+        let blocked = [
+            "127.0.0.1",
+            "2130706433",
+            "0x7f.1",
+            "0.0.0.0",
+            "[::1]",
+            "[::ffff:127.0.0.1]",
+            "169.254.1.1",
+        ];
         for host in blocked.into_iter().chain(["Metadata.Internal."]) {
             assert!(!allows(&guard, &format!("http://{host}/")), "{host}");
         }
@@ -143,7 +169,13 @@ mod tests {
         assert!(
             allows(&guard, "https://api.example.com:443/v1/users?all") && allows(&guard, "http://any.example.com/x")
         );
-        for rest in ["/v1-admin", "/v1/../admin", ":8443/v1", ".example.org/v1", "@example.org/v1"] {
+        for rest in [
+            "/v1-admin",
+            "/v1/../admin",
+            ":8443/v1",
+            ".example.org/v1",
+            "@example.org/v1",
+        ] {
             assert!(!allows(&guard, &format!("https://api.example.com{rest}")), "{rest}");
         }
     }

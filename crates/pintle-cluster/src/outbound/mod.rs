@@ -75,7 +75,10 @@ pub struct Outbound {
 
 impl Outbound {
     pub fn new(options: Options) -> Self {
-        Self { options, clients: Mutex::default() }
+        Self {
+            options,
+            clients: Mutex::default(),
+        }
     }
 
     /// The caller sets the time limit. An answer with any status is a success. An error names the URL without its query or credentials.
@@ -83,7 +86,10 @@ impl Outbound {
         self.send(call).await.map_err(|error| {
             let place =
                 Url::parse(&call.url).map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
-            world::Error::Failed(format!("cannot call {}: {error}", place.as_deref().unwrap_or("a service")))
+            world::Error::Failed(format!(
+                "cannot call {}: {error}",
+                place.as_deref().unwrap_or("a service")
+            ))
         })
     }
 
@@ -91,14 +97,20 @@ impl Outbound {
         let url = Url::parse(&call.url)?;
         self.options.guard.check(&url)?;
         let authorized = !url.username().is_empty()
-            || call.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+            || call
+                .headers
+                .iter()
+                .any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
         let client = self.client(&call.ca_bundle)?;
         let request = match call.body {
             Some(_) if call.put => client.put(url),
             Some(_) => client.post(url),
             None => client.get(url),
         };
-        let mut request = call.headers.iter().fold(request, |request, (name, value)| request.header(&**name, &**value));
+        let mut request = call
+            .headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(&**name, &**value));
         if let Some(body) = &call.body {
             request = request.json(body);
         }
@@ -109,18 +121,31 @@ impl Outbound {
             request = request.bearer_auth(token.trim());
         }
         let answer = http::Response::from(request.send().await?);
-        let (status, limit) = (answer.status().as_u16(), self.options.max_answer_bytes.unwrap_or(usize::MAX));
+        let (status, limit) = (
+            answer.status().as_u16(),
+            self.options.max_answer_bytes.unwrap_or(usize::MAX),
+        );
         let unread = |cause: Box<dyn std::error::Error + Send + Sync>| {
-            if cause.is::<LengthLimitError>() { Error::TooLong(limit) } else { Error::Truncated(cause) }
+            if cause.is::<LengthLimitError>() {
+                Error::TooLong(limit)
+            } else {
+                Error::Truncated(cause)
+            }
         };
-        let bytes = Limited::new(answer.into_body(), limit).collect().await.map_err(unread)?.to_bytes();
+        let bytes = Limited::new(answer.into_body(), limit)
+            .collect()
+            .await
+            .map_err(unread)?
+            .to_bytes();
         let body = json::parse(&bytes).unwrap_or_else(|_| Value::from(&*String::from_utf8_lossy(&bytes)));
         Ok(HttpAnswer { status, body })
     }
 
     /// Read at each call, as the kubelet rotates it.
     async fn token(&self) -> Result<Option<String>, Error> {
-        let Some(path) = &self.options.token else { return Ok(None) };
+        let Some(path) = &self.options.token else {
+            return Ok(None);
+        };
         match tokio::fs::read_to_string(path).await {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
             read => read.map(Some).map_err(Error::Token),
@@ -141,7 +166,12 @@ impl Outbound {
             None => pintle_tls::system_client()?,
             Some(pem) => Roots::from_pem(pem.as_bytes()).map_err(|_| Error::Bundle)?.client()?,
         };
-        let client = builder.no_proxy().referer(false).redirect(redirects).dns_resolver(resolver).build()?;
+        let client = builder
+            .no_proxy()
+            .referer(false)
+            .redirect(redirects)
+            .dns_resolver(resolver)
+            .build()?;
         let mut clients = self.clients.lock();
         if clients.len() >= MAX_CLIENTS {
             clients.clear();

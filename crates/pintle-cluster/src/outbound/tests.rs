@@ -18,7 +18,9 @@ async fn echo() -> String {
             Some(target) => http::Response::builder().status(307).header("location", target),
             None => http::Response::builder(),
         };
-        Ok(response.body(json!({ "token": token, "body": body }).to_string().into()).unwrap())
+        Ok(response
+            .body(json!({ "token": token, "body": body }).to_string().into())
+            .unwrap())
     }
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
@@ -32,11 +34,18 @@ async fn echo() -> String {
 }
 
 fn guarded(blocklist: &str, allowlist: &str) -> Outbound {
-    Outbound::new(Options { guard: Guard::new(blocklist, allowlist).unwrap().into(), ..Options::default() })
+    Outbound::new(Options {
+        guard: Guard::new(blocklist, allowlist).unwrap().into(),
+        ..Options::default()
+    })
 }
 
 fn get(url: String) -> HttpCall {
-    HttpCall { url, send_token: true, ..HttpCall::default() }
+    HttpCall {
+        url,
+        send_token: true,
+        ..HttpCall::default()
+    }
 }
 
 async fn failure(outbound: &Outbound, url: String) -> String {
@@ -47,34 +56,64 @@ async fn failure(outbound: &Outbound, url: String) -> String {
 async fn a_name_is_checked_by_the_address_it_resolves_to() {
     let url = echo().await.replace("127.0.0.1", "localhost");
     assert_eq!(guarded("", "").call(&get(url.clone())).await.unwrap().status, 200);
-    assert!(failure(&guarded(DEFAULT_BLOCKLIST, ""), url).await.ends_with("is blocked by --httpBlocklist"));
+    assert!(
+        failure(&guarded(DEFAULT_BLOCKLIST, ""), url)
+            .await
+            .ends_with("is blocked by --httpBlocklist")
+    );
 }
 
 #[tokio::test]
 async fn a_redirect_is_checked_like_the_first_url() {
     let (first, second) = (echo().await, echo().await);
     let message = failure(&guarded("", &first), format!("{first}/to?{second}/")).await;
-    assert_eq!(message, format!("cannot call {first}/to: {second}/ is not permitted by --httpAllowlist"));
+    assert_eq!(
+        message,
+        format!("cannot call {first}/to: {second}/ is not permitted by --httpAllowlist")
+    );
     let by_name = second.replace("127.0.0.1", "localhost");
-    assert!(failure(&guarded("localhost", ""), format!("{first}/to?{by_name}")).await.contains("localhost is blocked"));
+    assert!(
+        failure(&guarded("localhost", ""), format!("{first}/to?{by_name}"))
+            .await
+            .contains("localhost is blocked")
+    );
 }
 
 #[tokio::test]
 async fn the_token_goes_only_where_it_was_asked_for() {
     let (first, second, token) = (echo().await, echo().await, tempfile::NamedTempFile::new().unwrap());
     std::fs::write(&token, "scoped\n").unwrap();
-    let outbound = Outbound::new(Options { token: Some(token.path().into()), ..guarded("", "").options });
+    let outbound = Outbound::new(Options {
+        token: Some(token.path().into()),
+        ..guarded("", "").options
+    });
     let seen = async |call| outbound.call(&call).await.unwrap().body;
-    let post = HttpCall { body: Some(json!([1])), ..get(first.clone()) };
+    let post = HttpCall {
+        body: Some(json!([1])),
+        ..get(first.clone())
+    };
     assert_eq!(seen(post).await, json!({ "token": "Bearer scoped", "body": [1] }));
-    let own = HttpCall { headers: vec![("Authorization".into(), "own".into())], ..get(first.clone()) };
+    let own = HttpCall {
+        headers: vec![("Authorization".into(), "own".into())],
+        ..get(first.clone())
+    };
     assert_eq!(seen(own).await["token"], "own");
-    assert!(seen(HttpCall { send_token: false, ..get(first.clone()) }).await["token"].is_null());
+    assert!(
+        seen(HttpCall {
+            send_token: false,
+            ..get(first.clone())
+        })
+        .await["token"]
+            .is_null()
+    );
     assert!(seen(get(format!("{first}/to?{second}"))).await["token"].is_null());
 }
 
 #[tokio::test]
 async fn a_long_answer_is_refused() {
-    let outbound = Outbound::new(Options { max_answer_bytes: Some(10), ..guarded("", "").options });
+    let outbound = Outbound::new(Options {
+        max_answer_bytes: Some(10),
+        ..guarded("", "").options
+    });
     assert!(failure(&outbound, echo().await).await.contains("longer than 10 bytes"));
 }

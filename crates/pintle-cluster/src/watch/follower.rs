@@ -38,7 +38,10 @@ enum Stage {
 
 impl Stage {
     fn first_page() -> Self {
-        Self::Listing { token: Str::default(), torn: false }
+        Self::Listing {
+            token: Str::default(),
+            torn: false,
+        }
     }
 }
 
@@ -109,7 +112,10 @@ impl Follower {
                 self.stage = Stage::first_page();
             }
             Stage::Connecting => {
-                let changes = self.client.changes(&self.api, &self.namespace, &self.query, &self.version).await?;
+                let changes = self
+                    .client
+                    .changes(&self.api, &self.namespace, &self.query, &self.version)
+                    .await?;
                 self.stage = Stage::Watching(changes, Instant::now());
                 events.push(self.current());
             }
@@ -134,7 +140,9 @@ impl Follower {
         if token.is_empty() {
             self.shown.begin_list();
         }
-        page.items.into_iter().for_each(|object| self.shown.apply(object, events));
+        page.items
+            .into_iter()
+            .for_each(|object| self.shown.apply(object, events));
         if !page.next.is_empty() {
             self.stage = Stage::Listing { token: page.next, torn };
             return Ok(());
@@ -154,7 +162,13 @@ impl Follower {
 
     /// A role that may not list may still get one object by its name. Such a page has no version.
     async fn page(&mut self, token: &str) -> Result<Page, Error> {
-        let Self { client, api, namespace, query, .. } = self;
+        let Self {
+            client,
+            api,
+            namespace,
+            query,
+            ..
+        } = self;
         let is_addressable = !api.namespaced || !namespace.is_empty();
         match (client.page(api, namespace, query, token).await, query.name()) {
             (Err(error), Some(name)) if error.is_forbidden() && is_addressable => {
@@ -162,7 +176,10 @@ impl Follower {
                     true => client.get_metadata(api, namespace, name).await?,
                     false => client.get(api, namespace, name).await?,
                 };
-                Ok(Page { items: object.into_iter().collect(), ..Page::default() })
+                Ok(Page {
+                    items: object.into_iter().collect(),
+                    ..Page::default()
+                })
             }
             (page, _) => page,
         }
@@ -203,7 +220,10 @@ impl Follower {
         let stage = std::mem::replace(&mut self.stage, Stage::first_page());
         let was_listing = matches!(stage, Stage::Listing { .. });
         if let (Error::Expired { token, .. }, true) = (&error, was_listing) {
-            self.stage = Stage::Listing { token: token.clone(), torn: true };
+            self.stage = Stage::Listing {
+                token: token.clone(),
+                torn: true,
+            };
             self.delay = self.retry.delay();
             return;
         }

@@ -50,7 +50,16 @@ pub struct Polling {
 
 /// As [`watch_or_poll`], polling at a slow pace.
 pub fn watch(client: &Client, api: &ApiType, namespace: &str, query: Query) -> BoxStream<'static, Event> {
-    watch_or_poll(client, api, namespace, query, Polling { interval: SLOW_POLLING, hurry: Arc::default() })
+    watch_or_poll(
+        client,
+        api,
+        namespace,
+        query,
+        Polling {
+            interval: SLOW_POLLING,
+            hurry: Arc::default(),
+        },
+    )
 }
 
 /// Follows a collection. The stream never ends, and makes a call only when it is read and has nothing left to tell.
@@ -65,6 +74,8 @@ pub fn watch_or_poll(
     polling: Polling,
 ) -> BoxStream<'static, Event> {
     let follower = Box::new(follower::Follower::new(client, api, namespace, query, polling));
-    let batches = stream::unfold(follower, async |mut follower| Some((stream::iter(follower.next().await), follower)));
+    let batches = stream::unfold(follower, async |mut follower| {
+        Some((stream::iter(follower.next().await), follower))
+    });
     batches.flatten().boxed()
 }

@@ -23,7 +23,10 @@ struct Version {
 
 impl Shown {
     pub(super) fn new(api: &ApiType) -> Self {
-        Self { api: api.clone(), objects: BTreeMap::new() }
+        Self {
+            api: api.clone(),
+            objects: BTreeMap::new(),
+        }
     }
 
     pub(super) fn begin_list(&mut self) {
@@ -34,7 +37,14 @@ impl Shown {
     pub(super) fn apply(&mut self, object: Value, events: &mut Vec<Event>) {
         let (uid, revision) = (Uid::new(object.uid()), object.revision());
         let key = key(&object);
-        match self.objects.insert(key.clone(), Version { uid: uid.clone(), revision, listed: true }) {
+        match self.objects.insert(
+            key.clone(),
+            Version {
+                uid: uid.clone(),
+                revision,
+                listed: true,
+            },
+        ) {
             Some(before) if before.uid != uid => events.push(deleted(&self.api, &key, &before.uid)),
             Some(before) if before.revision == revision && revision > 0 => return,
             _ => {}
@@ -64,7 +74,10 @@ fn deleted(api: &ApiType, key: &str, uid: &Uid) -> Event {
     let uid = uid.text();
     let metadata = [("namespace", namespace), ("name", name), ("uid", uid.as_str())];
     let mut stub = Value::object([("apiVersion", api.api_version()), ("kind", api.kind.clone())]);
-    stub.set(&["metadata"], Value::object(metadata.into_iter().filter(|(_, value)| !value.is_empty())));
+    stub.set(
+        &["metadata"],
+        Value::object(metadata.into_iter().filter(|(_, value)| !value.is_empty())),
+    );
     Event::Deleted(stub)
 }
 
@@ -86,7 +99,11 @@ impl Uid {
             return Self::Other(text.into());
         }
         let digits = text.chars().filter_map(|letter| letter.to_digit(16));
-        Self::Uuid(digits.fold(0, |number: u128, digit| number << 4 | u128::from(digit)).to_be_bytes())
+        Self::Uuid(
+            digits
+                .fold(0, |number: u128, digit| number << 4 | u128::from(digit))
+                .to_be_bytes(),
+        )
     }
 
     fn text(&self) -> Str {
@@ -107,7 +124,12 @@ mod tests {
 
     #[test]
     fn any_uid_comes_back_as_it_was() {
-        for text in ["0a1b2c3d-0000-4e5f-8a9b-00c1d2e3f405", "0A1B2C3D-0000-4E5F-8A9B-00C1D2E3F405", "7", ""] {
+        for text in [
+            "0a1b2c3d-0000-4e5f-8a9b-00c1d2e3f405",
+            "0A1B2C3D-0000-4E5F-8A9B-00C1D2E3F405",
+            "7",
+            "",
+        ] {
             assert_eq!(Uid::new(text).text(), text);
         }
     }

@@ -26,7 +26,11 @@ impl Script {
     }
 
     fn answer(&self, call: &Call) -> Answer {
-        let from = call.path.parameter(if call.verb == Verb::Watch { "resourceVersion" } else { "continue" });
+        let from = call.path.parameter(if call.verb == Verb::Watch {
+            "resourceVersion"
+        } else {
+            "continue"
+        });
         let (expected, answer) = self.0.lock().pop_front().unwrap();
         assert_eq!(format!("{:?} {}", call.verb, from.unwrap_or_default()).trim(), expected);
         answer
@@ -77,15 +81,17 @@ fn expired(token: &str) -> Answer {
 }
 
 async fn assert_tells(events: &mut BoxStream<'static, Event>, expected: &str) {
-    let names = events.take(expected.split_whitespace().count()).map(|event| match event {
-        Event::Applied(object) => format!("+{}:{}", object.name(), object.uid()),
-        Event::Deleted(object) => {
-            assert_eq!([object.kind(), object.namespace()], ["Pod", "shop"]);
-            format!("-{}:{}", object.name(), object.uid())
-        }
-        Event::Failed(_) => "Failed".into(),
-        other => format!("{other:?}"),
-    });
+    let names = events
+        .take(expected.split_whitespace().count())
+        .map(|event| match event {
+            Event::Applied(object) => format!("+{}:{}", object.name(), object.uid()),
+            Event::Deleted(object) => {
+                assert_eq!([object.kind(), object.namespace()], ["Pod", "shop"]);
+                format!("-{}:{}", object.name(), object.uid())
+            }
+            Event::Failed(_) => "Failed".into(),
+            other => format!("{other:?}"),
+        });
     assert_eq!(names.collect::<Vec<_>>().await.join(" "), expected);
 }
 
@@ -99,29 +105,57 @@ async fn resumes_after_a_broken_connection() {
         ("List", page("a:1:1", "5", "more")),
         ("List more", Answer::Refusal(status(503))),
         ("List more", page("b:2:2", "5", "")),
-        ("Watch 5", Answer::Watch(vec![Ok(Change::Applied(object("c:3:6"))), Err(Error::Transport("reset".into()))])),
+        (
+            "Watch 5",
+            Answer::Watch(vec![
+                Ok(Change::Applied(object("c:3:6"))),
+                Err(Error::Transport("reset".into())),
+            ]),
+        ),
         ("Watch 6", Answer::Watch(vec![Ok(Change::Bookmark("9".into()))])),
         ("Watch 9", Answer::Watch(vec![])),
     ]);
-    assert_tells(&mut events, "+a:1 Lagging Failed +b:2 Synced Current(5) +c:3 Lagging Failed").await;
+    assert_tells(
+        &mut events,
+        "+a:1 Lagging Failed +b:2 Synced Current(5) +c:3 Lagging Failed",
+    )
+    .await;
     assert_tells(&mut events, "Current(6) Current(9) Lagging Current(9)").await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_second_list_shows_only_the_difference() {
     let mut events = pods(vec![
-        ("List", page("same:1:1 changed:2:2 replaced:3:3 vanished:4:4 deleted:5:5", "5", "")),
-        ("Watch 5", Answer::Watch(vec![Ok(Change::Deleted(object("deleted:5:6"))), Err(status(410))])),
+        (
+            "List",
+            page("same:1:1 changed:2:2 replaced:3:3 vanished:4:4 deleted:5:5", "5", ""),
+        ),
+        (
+            "Watch 5",
+            Answer::Watch(vec![Ok(Change::Deleted(object("deleted:5:6"))), Err(status(410))]),
+        ),
         ("List", page("same:1:1 changed:2:7 replaced:8:8 new:9:9", "9", "")),
     ]);
-    assert_tells(&mut events, "+same:1 +changed:2 +replaced:3 +vanished:4 +deleted:5 Synced Current(5)").await;
-    assert_tells(&mut events, "-deleted:5 Lagging +changed:2 -replaced:3 +replaced:8 +new:9 -vanished:4 Synced").await;
+    assert_tells(
+        &mut events,
+        "+same:1 +changed:2 +replaced:3 +vanished:4 +deleted:5 Synced Current(5)",
+    )
+    .await;
+    assert_tells(
+        &mut events,
+        "-deleted:5 Lagging +changed:2 -replaced:3 +replaced:8 +new:9 -vanished:4 Synced",
+    )
+    .await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_list_that_outlasts_its_token_goes_on_and_is_not_watched_from() {
     let calls = || {
-        vec![("List", page("a:1:1", "5", "old")), ("List old", expired("new")), ("List new", page("b:2:8", "9", ""))]
+        vec![
+            ("List", page("a:1:1", "5", "old")),
+            ("List old", expired("new")),
+            ("List new", page("b:2:8", "9", "")),
+        ]
     };
     let listed = Script::client(calls()).stream(&types::pods(), "", &Query::default());
     assert_eq!(listed.try_collect::<Vec<_>>().await.unwrap().len(), 2);
@@ -139,9 +173,15 @@ async fn polls_where_it_may_not_watch_and_gets_where_it_may_not_list() {
         ("List", Answer::Refusal(status(403))),
         ("Get", Answer::Body(object("a:1:6"))),
         ("List", Answer::Refusal(status(403))),
-        ("Get", Answer::Refusal(Error::from_status(404, &json!({"details": {"name": "a"}}), None))),
+        (
+            "Get",
+            Answer::Refusal(Error::from_status(404, &json!({"details": {"name": "a"}}), None)),
+        ),
     ]);
-    let polling = Polling { interval: Duration::from_secs(60), hurry: Arc::default() };
+    let polling = Polling {
+        interval: Duration::from_secs(60),
+        hurry: Arc::default(),
+    };
     let mut events = watch_or_poll(&client, &types::pods(), "shop", Query::named("a"), polling.clone());
     let start = Instant::now();
     assert_tells(&mut events, "+a:1 Synced Lagging Failed +a:1 Synced").await;

@@ -48,17 +48,38 @@ impl Expr {
     }
 
     pub(crate) fn call(name: &'static str, args: impl IntoIterator<Item = Self>) -> Self {
-        Self::new(Op::Call(Call { name, is_method: false, can_fail: false }), args.into_iter().collect())
+        Self::new(
+            Op::Call(Call {
+                name,
+                is_method: false,
+                can_fail: false,
+            }),
+            args.into_iter().collect(),
+        )
     }
 
     /// A call that fails for some arguments.
     pub(crate) fn fallible(name: &'static str, args: impl IntoIterator<Item = Self>) -> Self {
-        Self::new(Op::Call(Call { name, is_method: false, can_fail: true }), args.into_iter().collect())
+        Self::new(
+            Op::Call(Call {
+                name,
+                is_method: false,
+                can_fail: true,
+            }),
+            args.into_iter().collect(),
+        )
     }
 
     pub(crate) fn method(&self, name: &'static str, args: impl IntoIterator<Item = Self>) -> Self {
         let args = [self.clone()].into_iter().chain(args).collect();
-        Self::new(Op::Call(Call { name, is_method: true, can_fail: false }), args)
+        Self::new(
+            Op::Call(Call {
+                name,
+                is_method: true,
+                can_fail: false,
+            }),
+            args,
+        )
     }
 
     pub(crate) fn matches(&self, regex: &str) -> Self {
@@ -125,7 +146,10 @@ impl Expr {
     }
 
     pub(crate) fn map(entries: impl IntoIterator<Item = (Self, Self)>) -> Self {
-        Self::new(Op::Map, entries.into_iter().flat_map(|(key, value)| [key, value]).collect())
+        Self::new(
+            Op::Map,
+            entries.into_iter().flat_map(|(key, value)| [key, value]).collect(),
+        )
     }
 
     /// A new variable for the items of this list, named after it.
@@ -134,16 +158,40 @@ impl Expr {
     }
 
     pub(crate) fn all(&self, item: &Var, body: Self) -> Self {
-        self.iterate(Loop { kind: LoopKind::All, item: item.clone(), index: None }, Self::literal(true), body)
+        self.iterate(
+            Loop {
+                kind: LoopKind::All,
+                item: item.clone(),
+                index: None,
+            },
+            Self::literal(true),
+            body,
+        )
     }
 
     pub(crate) fn exists(&self, item: &Var, body: Self) -> Self {
-        self.iterate(Loop { kind: LoopKind::Exists, item: item.clone(), index: None }, Self::literal(true), body)
+        self.iterate(
+            Loop {
+                kind: LoopKind::Exists,
+                item: item.clone(),
+                index: None,
+            },
+            Self::literal(true),
+            body,
+        )
     }
 
     /// The list of `body` for each item that passes the filter.
     pub(crate) fn project(&self, item: &Var, filter: Self, body: Self) -> Self {
-        self.iterate(Loop { kind: LoopKind::Map, item: item.clone(), index: None }, filter, body)
+        self.iterate(
+            Loop {
+                kind: LoopKind::Map,
+                item: item.clone(),
+                index: None,
+            },
+            filter,
+            body,
+        )
     }
 
     pub(crate) fn iterate(&self, each: Loop, filter: Self, body: Self) -> Self {

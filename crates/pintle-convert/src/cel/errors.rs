@@ -95,6 +95,10 @@ impl Expr {
 
     /// For where the type checker must not mind the type.
     pub(crate) fn as_dyn(&self) -> Self {
-        if self.is_dyn() { self.clone() } else { Self::call("dyn", [self.clone()]) }
+        if self.is_dyn() {
+            self.clone()
+        } else {
+            Self::call("dyn", [self.clone()])
+        }
     }
 }

@@ -14,11 +14,19 @@ pub(super) fn not(operand: &Expr) -> Option<Expr> {
         (Op::Or, operands) => Some(Expr::and(operands.iter().map(Expr::not))),
         (Op::If, [condition, then, otherwise]) => Some(condition.choose(&then.not(), &otherwise.not())),
         (Op::Binary(operator), [left, right]) => {
-            let mut pairs = OPPOSITES.into_iter().flat_map(|(one, other)| [(one, other), (other, one)]);
-            pairs.find(|(own, _)| own == operator).map(|(_, opposite)| left.binary(opposite, right))
+            let mut pairs = OPPOSITES
+                .into_iter()
+                .flat_map(|(one, other)| [(one, other), (other, one)]);
+            pairs
+                .find(|(own, _)| own == operator)
+                .map(|(_, opposite)| left.binary(opposite, right))
         }
         (Op::Loop(each), [list, filter, body]) => {
-            let kind = if each.kind == LoopKind::All { LoopKind::Exists } else { LoopKind::All };
+            let kind = if each.kind == LoopKind::All {
+                LoopKind::Exists
+            } else {
+                LoopKind::All
+            };
             Some(list.iterate(Loop { kind, ..each.clone() }, filter.clone(), body.not()))
         }
         _ => None,
@@ -39,9 +47,14 @@ pub(super) fn join(neutral: bool, args: &[Expr]) -> Expr {
             // In `a && (a || b)` and `a && (!a || b)`, `a` is known.
             (op, inner) if *op == other && inner.iter().any(|part| operands.contains(part)) => {}
             (op, inner)
-                if *op == other && inner.iter().any(|it| operands.iter().any(|known| are_opposite(known, it))) =>
+                if *op == other
+                    && inner
+                        .iter()
+                        .any(|it| operands.iter().any(|known| are_opposite(known, it))) =>
             {
-                let open = inner.iter().filter(|it| !operands.iter().any(|known| are_opposite(known, it)));
+                let open = inner
+                    .iter()
+                    .filter(|it| !operands.iter().any(|known| are_opposite(known, it)));
                 pending.push(Expr::new(other.clone(), open.cloned().collect()));
             }
             _ => {

@@ -33,7 +33,11 @@ pub(super) fn simplify(each: &Loop, list: &Expr, filter: &Expr, body: &Expr) -> 
     if *kind == LoopKind::Entries {
         return None;
     }
-    let of_nothing = if *kind == LoopKind::Map { Expr::list([]) } else { Expr::literal(*kind == LoopKind::All) };
+    let of_nothing = if *kind == LoopKind::Map {
+        Expr::list([])
+    } else {
+        Expr::literal(*kind == LoopKind::All)
+    };
     if list.is_empty_list()
         || ((filter.is(false) || (*kind != LoopKind::Map && *body == of_nothing)) && !list.can_fail())
     {
@@ -41,7 +45,16 @@ pub(super) fn simplify(each: &Loop, list: &Expr, filter: &Expr, body: &Expr) -> 
     }
     if let Some(index) = index {
         let is_used = filter.uses(index) || body.uses(index);
-        return (!is_used).then(|| list.iterate(Loop { index: None, ..each.clone() }, filter.clone(), body.clone()));
+        return (!is_used).then(|| {
+            list.iterate(
+                Loop {
+                    index: None,
+                    ..each.clone()
+                },
+                filter.clone(),
+                body.clone(),
+            )
+        });
     }
     if *kind == LoopKind::Map && filter.is(true) && *body == item.expr() {
         return Some(list.clone());
@@ -64,7 +77,14 @@ pub(super) fn simplify(each: &Loop, list: &Expr, filter: &Expr, body: &Expr) -> 
         (Some(Derivation::Flatten(lists)), _) => {
             let outer = lists.item_var();
             let inner = outer.expr().iterate(each.clone(), filter.clone(), body.clone());
-            Some(lists.iterate(Loop { item: outer, ..each.clone() }, filter.clone(), inner))
+            Some(lists.iterate(
+                Loop {
+                    item: outer,
+                    ..each.clone()
+                },
+                filter.clone(),
+                inner,
+            ))
         }
         (None, _) => quantifier(*kind == LoopKind::All, item, list, body),
     }
@@ -78,11 +98,18 @@ fn quantifier(is_all: bool, item: &Var, list: &Expr, body: &Expr) -> Option<Expr
         }
         _ if body.is(!is_all) => Some(list.len().binary(if is_all { "==" } else { ">" }, &Expr::literal(0))),
         (_, (Op::Binary(operator), [left, right])) if *operator == if is_all { "!=" } else { "==" } => {
-            let other = [(left, right), (right, left)].into_iter().find(|(own, _)| **own == item.expr())?.1;
+            let other = [(left, right), (right, left)]
+                .into_iter()
+                .find(|(own, _)| **own == item.expr())?
+                .1;
             if other.uses(item) {
                 return None;
             }
-            Some(if is_all { other.is_in(list).not() } else { other.is_in(list) })
+            Some(if is_all {
+                other.is_in(list).not()
+            } else {
+                other.is_in(list)
+            })
         }
         _ => None,
     }
@@ -98,9 +125,10 @@ pub(super) fn flatten(lists: &Expr) -> Option<Expr> {
     match lists.parts() {
         (Op::Loop(each), [list, filter, body]) => match body.parts() {
             (Op::List, [only]) => Some(list.iterate(each.clone(), filter.clone(), only.clone())),
-            (Op::If, [condition, then, empty]) if empty.is_empty_list() => {
-                Some(list.iterate(each.clone(), filter.and_then(condition), then.clone()).flatten())
-            }
+            (Op::If, [condition, then, empty]) if empty.is_empty_list() => Some(
+                list.iterate(each.clone(), filter.and_then(condition), then.clone())
+                    .flatten(),
+            ),
             _ => None,
         },
         (Op::If, [condition, lists, empty]) if empty.is_empty_list() => Some(condition.choose(&lists.flatten(), empty)),
@@ -112,7 +140,13 @@ pub(super) fn flatten(lists: &Expr) -> Option<Expr> {
 pub(super) fn item_name(list: &Expr) -> String {
     let plural = match list.parts() {
         (Op::Select(_), [_, key]) => key.as_str().unwrap_or_default(),
-        (Op::Named(name), _) => name.split("Of").next().unwrap_or_default().split("After").next().unwrap_or_default(),
+        (Op::Named(name), _) => name
+            .split("Of")
+            .next()
+            .unwrap_or_default()
+            .split("After")
+            .next()
+            .unwrap_or_default(),
         (Op::Keys, _) => return "key".into(),
         (Op::Var(var), _) => &var.hint,
         (Op::Loop(each), [_, _, body]) if *body == each.item.expr() => return each.item.hint.to_string(),

@@ -111,7 +111,10 @@ pub(crate) struct Var {
 impl Var {
     pub(crate) fn new(hint: impl Into<Str>) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
-        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), hint: hint.into() }
+        Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            hint: hint.into(),
+        }
     }
 
     pub(crate) fn expr(&self) -> Expr {
@@ -144,7 +147,11 @@ impl Expr {
     }
 
     pub(crate) fn constant(&self) -> Option<&Value> {
-        if let Op::Literal(value) = &self.0.op { Some(value) } else { None }
+        if let Op::Literal(value) = &self.0.op {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn as_bool(&self) -> Option<bool> {
@@ -160,7 +167,9 @@ impl Expr {
     }
 
     pub(crate) fn is_empty_list(&self) -> bool {
-        self.constant().and_then(Value::as_array).is_some_and(|items| items.is_empty())
+        self.constant()
+            .and_then(Value::as_array)
+            .is_some_and(|items| items.is_empty())
     }
 
     /// Whether the test holds for any node, those in the values of `variables` included.
@@ -191,8 +200,15 @@ impl Expr {
     pub(crate) fn replace(&self, replacement: &dyn Fn(&Self) -> Option<Self>) -> Self {
         replacement(self).unwrap_or_else(|| {
             let args: Vec<_> = self.0.args.iter().map(|arg| arg.replace(replacement)).collect();
-            let is_same = args.iter().zip(&self.0.args).all(|(new, old)| Rc::ptr_eq(&new.0, &old.0));
-            if is_same { self.clone() } else { Self::new(self.0.op.clone(), args) }
+            let is_same = args
+                .iter()
+                .zip(&self.0.args)
+                .all(|(new, old)| Rc::ptr_eq(&new.0, &old.0));
+            if is_same {
+                self.clone()
+            } else {
+                Self::new(self.0.op.clone(), args)
+            }
         })
     }
 

@@ -41,7 +41,9 @@ impl Printer {
     pub(crate) fn print(&mut self, expr: &Expr) -> String {
         let join = |this: &mut Self, args: &[Expr], operator: &str, least: u8| {
             let operands: Vec<_> = args.iter().map(|arg| this.operand(arg, least)).collect();
-            fit(operands.join(&format!(" {operator} ")), || operands.join(&format!(" {operator}\n")))
+            fit(operands.join(&format!(" {operator} ")), || {
+                operands.join(&format!(" {operator}\n"))
+            })
         };
         match expr.parts() {
             (Op::Literal(value), _) => self.literal(value),
@@ -49,12 +51,23 @@ impl Printer {
             (Op::Mutated(_), _) => "object".to_owned(),
             (Op::Source(text), args) => {
                 let args = args.iter().map(|arg| self.operand(arg, 7)).chain([String::new()]);
-                text.split(super::source::ARGUMENT).zip(args).map(|(run, arg)| format!("{run}{arg}")).collect()
+                text.split(super::source::ARGUMENT)
+                    .zip(args)
+                    .map(|(run, arg)| format!("{run}{arg}"))
+                    .collect()
             }
-            (Op::Var(var), _) => self.bound.iter().rfind(|(it, _)| it == var).map_or(&var.hint, |it| &it.1).to_string(),
+            (Op::Var(var), _) => self
+                .bound
+                .iter()
+                .rfind(|(it, _)| it == var)
+                .map_or(&var.hint, |it| &it.1)
+                .to_string(),
             (Op::Named(name), [value]) => format!("variables.{}", self.declare(name, value)),
             (Op::Select(access), [operand, key]) => {
-                let (operand, mark) = (self.operand(operand, 7), if *access == Access::Optional { "?" } else { "" });
+                let (operand, mark) = (
+                    self.operand(operand, 7),
+                    if *access == Access::Optional { "?" } else { "" },
+                );
                 match field_name(key) {
                     Some(name) => format!("{operand}.{mark}{name}"),
                     None => format!("{operand}[{mark}{}]", self.print(key)),
@@ -65,9 +78,11 @@ impl Printer {
                 None => format!("{} in {}", self.operand(key, 4), self.operand(operand, 4)),
             },
             (Op::Keys, [map]) => format!("{}.map(key, key)", self.operand(map, 7)),
-            (Op::Call(call), [receiver, args @ ..]) if call.is_method => {
-                enclose(&format!("{}.{}(", self.operand(receiver, 7), call.name), &self.each(args), ")")
-            }
+            (Op::Call(call), [receiver, args @ ..]) if call.is_method => enclose(
+                &format!("{}.{}(", self.operand(receiver, 7), call.name),
+                &self.each(args),
+                ")",
+            ),
             (Op::Call(call), args) => enclose(&format!("{}(", call.name), &self.each(args), ")"),
             (Op::Not, [operand]) => format!("!{}", self.operand(operand, 7)),
             (Op::And, args) => join(self, args, "&&", 3),
@@ -94,7 +109,10 @@ impl Printer {
             (Op::List, items) => enclose("[", &self.alike(items), "]"),
             (Op::Map, entries) => self.map(entries.as_chunks().0),
             (Op::Patch(fields), values) => {
-                let fields = fields.iter().zip(self.each(values)).map(|(field, value)| format!("{field}: {value}"));
+                let fields = fields
+                    .iter()
+                    .zip(self.each(values))
+                    .map(|(field, value)| format!("{field}: {value}"));
                 enclose("JSONPatch{", &fields.collect::<Vec<_>>(), "}")
             }
             (Op::Loop(each), [list, filter, body]) => self.iteration(each, list, filter, body),
@@ -125,7 +143,9 @@ impl Printer {
             (Op::Patch(_), _) => Some("patch"),
             _ => None,
         };
-        let are_alike = items.windows(2).all(|pair| matches!(pair, [a, b] if ty(a).is_some() && ty(a) == ty(b)));
+        let are_alike = items
+            .windows(2)
+            .all(|pair| matches!(pair, [a, b] if ty(a).is_some() && ty(a) == ty(b)));
         if are_alike {
             return self.each(items);
         }
@@ -134,8 +154,15 @@ impl Printer {
 
     fn map(&mut self, entries: &[[Expr; 2]]) -> String {
         let (keys, values): (Vec<_>, Vec<_>) = entries.iter().map(|[key, value]| (key.clone(), value.clone())).unzip();
-        let keys = if keys.iter().all(|key| key.constant().is_some()) { self.each(&keys) } else { self.alike(&keys) };
-        let entries = keys.into_iter().zip(self.alike(&values)).map(|(key, value)| format!("{key}: {value}"));
+        let keys = if keys.iter().all(|key| key.constant().is_some()) {
+            self.each(&keys)
+        } else {
+            self.alike(&keys)
+        };
+        let entries = keys
+            .into_iter()
+            .zip(self.alike(&values))
+            .map(|(key, value)| format!("{key}: {value}"));
         enclose("{", &entries.collect::<Vec<_>>(), "}")
     }
 
@@ -143,9 +170,15 @@ impl Printer {
         match value {
             Value::String(text) => quote(text),
             Value::Float(number) => format!("{number:?}"),
-            Value::Array(items) => enclose("[", &self.alike(&items.iter().map(Expr::literal).collect::<Vec<_>>()), "]"),
+            Value::Array(items) => enclose(
+                "[",
+                &self.alike(&items.iter().map(Expr::literal).collect::<Vec<_>>()),
+                "]",
+            ),
             Value::Object(entries) => {
-                let entries = entries.iter().map(|(key, value)| [Expr::literal(key), Expr::literal(value)]);
+                let entries = entries
+                    .iter()
+                    .map(|(key, value)| [Expr::literal(key), Expr::literal(value)]);
                 self.map(&entries.collect::<Vec<_>>())
             }
             other => other.to_string(),
@@ -158,7 +191,12 @@ impl Printer {
             _ => self.operand(list, 7),
         };
         let depth = self.bound.len();
-        let names: Vec<_> = each.index.iter().chain([&each.item]).map(|var| self.bind(var)).collect();
+        let names: Vec<_> = each
+            .index
+            .iter()
+            .chain([&each.item])
+            .map(|var| self.bind(var))
+            .collect();
         let is_filter = each.kind == LoopKind::Map && each.index.is_none() && *body == each.item.expr();
         let name = match each.kind {
             LoopKind::All => "all",
@@ -177,7 +215,9 @@ impl Printer {
         }
         self.bound.truncate(depth);
         let opening = format!("{list}.{name}({},", names.join(", "));
-        fit(format!("{opening} {})", args.join(", ")), || format!("{opening}\n  {})", hang(&args.join(",\n"), 2)))
+        fit(format!("{opening} {})", args.join(", ")), || {
+            format!("{opening}\n  {})", hang(&args.join(",\n"), 2))
+        })
     }
 
     fn bind(&mut self, var: &Var) -> Str {
@@ -197,13 +237,19 @@ impl Printer {
         let text = self.print(value);
         self.bound = outer;
         let is_same = |(name, known): &&(Str, String)| {
-            name.strip_prefix(&stem).is_some_and(|rest| rest.bytes().all(|it| it.is_ascii_digit())) && *known == text
+            name.strip_prefix(&stem)
+                .is_some_and(|rest| rest.bytes().all(|it| it.is_ascii_digit()))
+                && *known == text
         };
         if let Some((name, ..)) = self.variables.iter().find(is_same) {
             return name.clone();
         }
         let name = unused(&stem, |name| {
-            self.variables.iter().map(|(taken, _)| taken).chain(&self.reserved).any(|taken| taken == name)
+            self.variables
+                .iter()
+                .map(|(taken, _)| taken)
+                .chain(&self.reserved)
+                .any(|taken| taken == name)
         });
         self.variables.push((name.clone(), text));
         name
@@ -220,7 +266,9 @@ fn scalar_type(value: &Value) -> Option<&'static str> {
 }
 
 fn unused(stem: &str, is_taken: impl Fn(&str) -> bool) -> Str {
-    let mut names = [Str::new(stem)].into_iter().chain((2..).map(|number| format_str!("{stem}{number}")));
+    let mut names = [Str::new(stem)]
+        .into_iter()
+        .chain((2..).map(|number| format_str!("{stem}{number}")));
     names.find(|name| !is_taken(name)).unwrap_or_default()
 }
 
@@ -228,7 +276,9 @@ fn unused(stem: &str, is_taken: impl Fn(&str) -> bool) -> Str {
 fn field_name(key: &Expr) -> Option<&str> {
     let name = key.as_str()?;
     let is_identifier = name.starts_with(|first: char| first.is_ascii_alphabetic())
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        && name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     (is_identifier && !name.contains("__") && !matches!(name, "in" | "true" | "false" | "null")).then_some(name)
 }
 
@@ -246,7 +296,11 @@ fn quote(text: &str) -> String {
 }
 
 fn fit(line: String, lines: impl FnOnce() -> String) -> String {
-    if line.len() <= WIDTH && !line.contains('\n') { line } else { lines() }
+    if line.len() <= WIDTH && !line.contains('\n') {
+        line
+    } else {
+        lines()
+    }
 }
 
 /// Indents every line but the first. A string of several lines in an author's CEL must stay as it is.
@@ -268,7 +322,10 @@ fn enclose(opening: &str, items: &[String], closing: &str) -> String {
     let are_short = items.iter().all(|item| item.len() <= 32 && !item.contains(": "));
     let mut lines: Vec<String> = Vec::new();
     for item in items {
-        match lines.last_mut().filter(|last| are_short && last.len() + item.len() + 4 <= WIDTH) {
+        match lines
+            .last_mut()
+            .filter(|last| are_short && last.len() + item.len() + 4 <= WIDTH)
+        {
             Some(last) => *last += &format!(", {item}"),
             None => lines.push(item.clone()),
         }

@@ -22,11 +22,15 @@ pub(super) fn simplify(op: &Op, args: &[Expr]) -> Option<Expr> {
             operand.constant()?.get(key.as_str()?).map(Expr::literal)
         }
         (Op::Has, [operand, key]) => Some(Expr::literal(operand.constant()?.get(key.as_str()?).is_some())),
-        (Op::Keys, [map]) => Some(Expr::literal(Value::array(map.constant()?.entries().map(|(key, _)| key)))),
+        (Op::Keys, [map]) => Some(Expr::literal(Value::array(
+            map.constant()?.entries().map(|(key, _)| key),
+        ))),
         (Op::List, _) => Some(Expr::literal(Value::array(constants(args)?))),
         (Op::Map, _) => {
             let entries = constants(args)?;
-            Some(Expr::literal(Value::object(entries.as_chunks().0.iter().map(|[key, value]| (key.text(), *value)))))
+            Some(Expr::literal(Value::object(
+                entries.as_chunks().0.iter().map(|[key, value]| (key.text(), *value)),
+            )))
         }
         _ => None,
     }
@@ -40,7 +44,14 @@ fn binary(operator: &'static str, left: &Expr, right: &Expr) -> Option<Expr> {
     if operator == "in" {
         return membership(left, right);
     }
-    let mirrored = [("==", "=="), ("!=", "!="), ("<", ">"), ("<=", ">="), (">", "<"), (">=", "<=")];
+    let mirrored = [
+        ("==", "=="),
+        ("!=", "!="),
+        ("<", ">"),
+        ("<=", ">="),
+        (">", "<"),
+        (">=", "<="),
+    ];
     let (_, mirrored) = mirrored.into_iter().find(|(own, _)| *own == operator)?;
     if let (Some(left), Some(right)) = (seconds(left), seconds(right)) {
         return compare(operator, &left.into(), &right.into()).map(Expr::literal);
@@ -50,7 +61,9 @@ fn binary(operator: &'static str, left: &Expr, right: &Expr) -> Option<Expr> {
         (None, None) if operator == "==" && left == right && !left.can_fail() => Some(Expr::literal(true)),
         (Some(_), None) => Some(right.binary(mirrored, left)),
         (None, Some(Value::Int(count))) => {
-            let (Op::Call(call), [list]) = left.parts() else { return None };
+            let (Op::Call(call), [list]) = left.parts() else {
+                return None;
+            };
             if call.name != "size" || !loops::is_derived(list) {
                 return None;
             }
@@ -66,7 +79,9 @@ fn binary(operator: &'static str, left: &Expr, right: &Expr) -> Option<Expr> {
 
 /// The length of a constant duration.
 fn seconds(duration: &Expr) -> Option<f64> {
-    let (Op::Call(Call { name: "duration", .. }), [text]) = duration.parts() else { return None };
+    let (Op::Call(Call { name: "duration", .. }), [text]) = duration.parts() else {
+        return None;
+    };
     Some(text.as_str()?.parse::<Duration>().ok()?.as_secs_f64())
 }
 
@@ -152,7 +167,9 @@ fn call(name: &str, args: &[Expr]) -> Option<Expr> {
 }
 
 fn quantity(call: &Expr) -> Option<Quantity> {
-    let (Op::Call(Call { name: "quantity", .. }), [text]) = call.parts() else { return None };
+    let (Op::Call(Call { name: "quantity", .. }), [text]) = call.parts() else {
+        return None;
+    };
     text.as_str()?.parse().ok()
 }
 

@@ -10,10 +10,15 @@ pub(super) const ARGUMENT: char = '\u{E000}';
 impl Expr {
     /// If this is an author's CEL, replaces a span in each outermost node for which `replacement` gives one.
     pub(crate) fn rewrite_source(&self, replacement: &dyn Fn(&syntax::Expr) -> Option<(Span, Self)>) -> Option<Self> {
-        let (Op::Source(text), known) = self.parts() else { return None };
+        let (Op::Source(text), known) = self.parts() else {
+            return None;
+        };
         // An identifier of the same length in bytes keeps the spans right.
         let tree = syntax::parse(&text.replace(ARGUMENT, "___")).ok()?;
-        let marks = text.match_indices(ARGUMENT).map(|(start, mark)| Span { start, end: start + mark.len() });
+        let marks = text.match_indices(ARGUMENT).map(|(start, mark)| Span {
+            start,
+            end: start + mark.len(),
+        });
         let mut found: Vec<_> = marks.zip(known.iter().cloned()).collect();
         let mut pending = vec![&tree];
         while let Some(node) = pending.pop() {
@@ -27,6 +32,9 @@ impl Expr {
         for (span, _) in found.iter().rev() {
             text.replace_range(span.start..span.end, ARGUMENT.encode_utf8(&mut [0; 4]));
         }
-        Some(Self::raw(Op::Source(text.into()), found.into_iter().map(|(_, argument)| argument).collect()))
+        Some(Self::raw(
+            Op::Source(text.into()),
+            found.into_iter().map(|(_, argument)| argument).collect(),
+        ))
     }
 }

@@ -20,7 +20,13 @@ pub(super) fn patches(patch: &Prepared<Vec<Operation>>, root: &Location, scope: 
     }) else {
         return unsupported("a variable gives an operation of the patch, and not just a path or a value");
     };
-    let mut patcher = Patcher { holes, root, ensured: Vec::new(), written: Vec::new(), patches: Patches::default() };
+    let mut patcher = Patcher {
+        holes,
+        root,
+        ensured: Vec::new(),
+        written: Vec::new(),
+        patches: Patches::default(),
+    };
     operations.iter().try_for_each(|operation| patcher.apply(operation))?;
     Ok(patcher.patches)
 }
@@ -44,7 +50,9 @@ impl Patcher<'_> {
         | Operation::Copy { path, .. }
         | Operation::Test { path, .. }) = operation;
         let tokens: Vec<_> = path.split('/').skip(1).collect();
-        let Some((last, _)) = tokens.split_last() else { return unsupported("the patch replaces the whole object") };
+        let Some((last, _)) = tokens.split_last() else {
+            return unsupported("the patch replaces the whole object");
+        };
         let parent = self.descend(&tokens, matches!(operation, Operation::Add { .. }))?;
         let value = |marked| Ok(self.holes.fill(marked)?.term()?.or_value(&Expr::null()));
         let plain = |token: &str| Ok(parent.child(self.holes.string(token)?.value, Term::missing()).pointer);
@@ -56,7 +64,12 @@ impl Patcher<'_> {
             Operation::Remove { .. } => {
                 let place = self.child(&parent, last)?;
                 let index = self.holes.fill_text(last)?.map(|index| index.term()).transpose()?;
-                let mut ascending = self.holes.scope.elements.iter().filter(|element| !element.is_descending);
+                let mut ascending = self
+                    .holes
+                    .scope
+                    .elements
+                    .iter()
+                    .filter(|element| !element.is_descending);
                 let moves_the_next = index.is_some_and(|index| ascending.any(|it| index.value.uses(&it.index)));
                 if self.written.contains(&place.pointer) || moves_the_next {
                     return unsupported("what there is to remove depends on the operations before this one");
@@ -67,22 +80,41 @@ impl Patcher<'_> {
                 let Location { pointer: path, term } = self.child(&parent, last)?;
                 // In CEL, to replace a key that is not there adds it.
                 if !self.written.contains(&path) && !self.ensured.contains(&path) {
-                    self.holes.scope.rule.faults.borrow_mut().extend(term.required()?.value.faults());
+                    self.holes
+                        .scope
+                        .rule
+                        .faults
+                        .borrow_mut()
+                        .extend(term.required()?.value.faults());
                 }
-                (path.clone(), Patches::operation("replace", &path, Some((&["op", "path", "value"], value(marked)?))))
+                (
+                    path.clone(),
+                    Patches::operation("replace", &path, Some((&["op", "path", "value"], value(marked)?))),
+                )
             }
             Operation::Move { from, .. } | Operation::Copy { from, .. } => {
-                let op = if matches!(operation, Operation::Move { .. }) { "move" } else { "copy" };
+                let op = if matches!(operation, Operation::Move { .. }) {
+                    "move"
+                } else {
+                    "copy"
+                };
                 let (path, from) = (plain(last)?, self.holes.string(from)?.value);
                 self.written.push(from.clone());
-                (path.clone(), Patches::operation(op, &path, Some((&["op", "path", "from"], from))))
+                (
+                    path.clone(),
+                    Patches::operation(op, &path, Some((&["op", "path", "from"], from))),
+                )
             }
             Operation::Test { .. } => return unsupported("a failed `test` is an error here, and is none in CEL"),
         };
         // To insert or remove an item moves those after it.
         let moves_items =
             self.is_index(last)? && !matches!(*last, "-" | "-1") && !matches!(operation, Operation::Replace { .. });
-        self.written.push(if moves_items { parent.child(Expr::literal("*"), Term::missing()).pointer } else { path });
+        self.written.push(if moves_items {
+            parent.child(Expr::literal("*"), Term::missing()).pointer
+        } else {
+            path
+        });
         self.patches.push(patches);
         Ok(())
     }
@@ -91,14 +123,20 @@ impl Patcher<'_> {
     fn descend(&mut self, tokens: &[&str], creates: bool) -> Result<Location> {
         let mut place = self.root.clone();
         for (position, (token, next)) in tokens.iter().zip(tokens.iter().skip(1)).enumerate() {
-            let has_moved = self.written.contains(&place.child(Expr::literal("*"), Term::missing()).pointer);
+            let has_moved = self
+                .written
+                .contains(&place.child(Expr::literal("*"), Term::missing()).pointer);
             place = self.child(&place, token)?;
             let was_written = self.written.contains(&place.pointer);
             if has_moved || (was_written && !(creates && position + 2 == tokens.len())) {
                 return unsupported("an operation works on what an earlier one has written");
             }
             if creates && !was_written && !self.ensured.contains(&place.pointer) {
-                let empty = if self.is_index(next)? { Expr::list([]) } else { Expr::map([]) };
+                let empty = if self.is_index(next)? {
+                    Expr::list([])
+                } else {
+                    Expr::map([])
+                };
                 self.patches.push(Patches::ensure(&place, empty));
                 self.ensured.push(place.pointer.clone());
             }
@@ -126,7 +164,9 @@ impl Patcher<'_> {
             (None, Ok(index @ 0..)) => Expr::literal(index),
             (None, Ok(-1)) => {
                 let size = list.items().len();
-                size.equals(0).choose(&Expr::literal(0), &size.binary("-", &Expr::literal(1))).named("last")
+                size.equals(0)
+                    .choose(&Expr::literal(0), &size.binary("-", &Expr::literal(1)))
+                    .named("last")
             }
             _ => return unsupported(format_args!("the index {token} is not converted in this place")),
         };

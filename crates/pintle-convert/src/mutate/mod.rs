@@ -37,14 +37,20 @@ impl Subject {
             let known = scope.rule.known_types.iter().find(|known| is_same_resource(known, api));
             Schema::of(&known.unwrap_or(api).api_version(), &api.kind)
         };
-        Self { object, schemas: types.iter().map(schema).collect() }
+        Self {
+            object,
+            schemas: types.iter().map(schema).collect(),
+        }
     }
 }
 
 /// An error in a condition of a MutatingPolicy counts as one in its body does.
 pub(crate) fn gated(mut draft: Draft, preconditions: &[Expr]) -> Draft {
     draft.conditions.push(("preconditions".into(), in_turn(preconditions)));
-    Draft { family: Family::Mutating, ..draft }
+    Draft {
+        family: Family::Mutating,
+        ..draft
+    }
 }
 
 pub(crate) fn draft(
@@ -56,7 +62,9 @@ pub(crate) fn draft(
 ) -> Result<Draft> {
     let mut subject = Subject::new(scope.object(), &scope.rule.types, scope);
     // A custom controller keeps its Pod template where a Deployment does.
-    subject.schemas.extend(unit.rule.derived.then(|| Schema::of("apps/v1", "Deployment")));
+    subject
+        .schemas
+        .extend(unit.rule.derived.then(|| Schema::of("apps/v1", "Deployment")));
     let mut draft = gated(draft, preconditions);
     draft.settings.set(&["reinvocationPolicy"], "IfNeeded");
     draft.settings.set(&["evaluation", "skipBackgroundRequests"], false);
@@ -66,7 +74,10 @@ pub(crate) fn draft(
 
 fn mutations(mutation: &Mutation, subject: &Subject, scope: &Scope<'_>) -> Result<Tree> {
     let steps = match mutation {
-        Mutation::ForEach(loops) => loops.iter().map(|each| for_each(each, subject, scope)).collect::<Result<_>>()?,
+        Mutation::ForEach(loops) => loops
+            .iter()
+            .map(|each| for_each(each, subject, scope))
+            .collect::<Result<_>>()?,
         other => vec![patches(other, subject, scope)?],
     };
     let entries = steps.iter().enumerate().map(|(step, patches)| {
@@ -92,7 +103,10 @@ fn reread(patch: &Expr, step: usize) -> Expr {
 }
 
 fn patches(mutation: &Mutation, subject: &Subject, scope: &Scope<'_>) -> Result<Patches> {
-    let root = Location { pointer: Expr::literal(""), term: subject.object.clone() };
+    let root = Location {
+        pointer: Expr::literal(""),
+        term: subject.object.clone(),
+    };
     let (patches, faults) = scope.with_faults(|| match mutation {
         Mutation::Merge(overlay) => overlay::patches(overlay, &root, &subject.schemas, scope),
         Mutation::Patch(patch) => json_patch::patches(patch, &root, scope),
@@ -107,7 +121,11 @@ fn patches(mutation: &Mutation, subject: &Subject, scope: &Scope<'_>) -> Result<
 fn for_each(each: &ForEach<ElementMutation>, subject: &Subject, scope: &Scope<'_>) -> Result<Patches> {
     let compile = || {
         let (mut inner, element, preconditions) = scope.enter(each, &scope.list(each, Term::strict)?)?;
-        inner.elements.last_mut().into_iter().for_each(|element| element.is_descending = each.body.descending);
+        inner
+            .elements
+            .last_mut()
+            .into_iter()
+            .for_each(|element| element.is_descending = each.body.descending);
         let body = patches(&each.body.mutation, subject, &inner)?.when(&preconditions);
         Ok(body.for_each(&element, each.body.descending))
     };

@@ -28,7 +28,10 @@ pub(super) fn patches(
         return unsupported("the overlay is no map");
     };
     let merger = Merger { holes };
-    Ok(merger.map(&overlay, root, schemas, &[])?.when(&merger.guards(&overlay, &root.term)?.hold).idempotent())
+    Ok(merger
+        .map(&overlay, root, schemas, &[])?
+        .when(&merger.guards(&overlay, &root.term)?.hold)
+        .idempotent())
 }
 
 /// What the anchors in a part of an overlay say.
@@ -40,12 +43,18 @@ struct Guards {
 
 impl Guards {
     fn of(hold: Expr, is_global: bool) -> Self {
-        Self { miss_softly: if is_global { Expr::literal(false) } else { hold.not() }, hold }
+        Self {
+            miss_softly: if is_global { Expr::literal(false) } else { hold.not() },
+            hold,
+        }
     }
 
     fn then(self, next: Self) -> Self {
         let miss_softly = Expr::or([self.miss_softly, Expr::and([self.hold.clone(), next.miss_softly])]);
-        Self { hold: Expr::and([self.hold, next.hold]), miss_softly }
+        Self {
+            hold: Expr::and([self.hold, next.hold]),
+            miss_softly,
+        }
     }
 }
 
@@ -80,9 +89,16 @@ impl Merger<'_> {
                 Overlay::List(list) => Guards::of(self.requirements(list, &member)?, true),
                 Overlay::Remove | Overlay::Scalar(_) => continue,
             };
-            let is_skipped = if field.only_if_absent { member.present() } else { Expr::literal(false) };
+            let is_skipped = if field.only_if_absent {
+                member.present()
+            } else {
+                Expr::literal(false)
+            };
             let miss_softly = Expr::and([is_skipped.not(), inner.miss_softly]);
-            all = all.then(Guards { hold: Expr::or([is_skipped, inner.hold]), miss_softly });
+            all = all.then(Guards {
+                hold: Expr::or([is_skipped, inner.hold]),
+                miss_softly,
+            });
         }
         Ok(all)
     }
@@ -94,10 +110,15 @@ impl Merger<'_> {
             let var = items.item_var();
             let item = Term::new(var.expr(), list.ty.item());
             let (each, of_nothing) = (self.guards(required, &item)?, self.guards(required, &item.absent())?);
-            let none_counts =
-                if each.miss_softly.is(false) { each.miss_softly } else { items.all(&var, each.miss_softly) };
-            let otherwise =
-                items.len().equals(0).choose(&Expr::or([of_nothing.hold, of_nothing.miss_softly]), &none_counts);
+            let none_counts = if each.miss_softly.is(false) {
+                each.miss_softly
+            } else {
+                items.all(&var, each.miss_softly)
+            };
+            let otherwise = items
+                .len()
+                .equals(0)
+                .choose(&Expr::or([of_nothing.hold, of_nothing.miss_softly]), &none_counts);
             Ok(Expr::or([items.exists(&var, each.hold), otherwise]))
         });
         Ok(Expr::and(met.collect::<Result<Vec<_>>>()?))
@@ -107,7 +128,11 @@ impl Merger<'_> {
     fn map(&self, overlay: &MapOverlay, place: &Location, schemas: Schemas<'_>, keys: &[&str]) -> Result<Patches> {
         let mut patches = Patches::default();
         let writes = overlay.fields.iter().any(|field| creates(&field.value));
-        for field in overlay.fields.iter().filter(|field| !keys.contains(&field.key.as_str())) {
+        for field in overlay
+            .fields
+            .iter()
+            .filter(|field| !keys.contains(&field.key.as_str()))
+        {
             let token = Expr::call("jsonpatch.escapeKey", [self.holes.string(&field.key)?.value]);
             let child = place.child(token, self.holes.member(&place.term, &field.key)?);
             patches.push(match &field.value {
@@ -128,7 +153,9 @@ impl Merger<'_> {
             }
             other => (self.create(other)?, Expr::literal(true)),
         };
-        let Some(value) = value else { return Ok(Patches::default()) };
+        let Some(value) = value else {
+            return Ok(Patches::default());
+        };
         if value.is_open() && !place.pointer.is_open() {
             return unsupported("the first element to come would decide what `+()` adds");
         }
@@ -138,18 +165,34 @@ impl Merger<'_> {
     fn field(&self, field: &FieldOverlay, place: &Location, schemas: Schemas<'_>) -> Result<Patches> {
         let described: Vec<_> = schemas.iter().map(|schema| schema.field(&field.key)).collect();
         let inner: Vec<_> = described.iter().map(|field| field.schema).collect();
-        let merge = described.iter().map(|field| field.patch).find(|merge| *merge != Merge::Plain);
-        let whole =
-            || Ok(self.create(&field.value)?.map(|value| Patches::add(&place.pointer, value)).unwrap_or_default());
+        let merge = described
+            .iter()
+            .map(|field| field.patch)
+            .find(|merge| *merge != Merge::Plain);
+        let whole = || {
+            Ok(self
+                .create(&field.value)?
+                .map(|value| Patches::add(&place.pointer, value))
+                .unwrap_or_default())
+        };
         match &field.value {
             Overlay::Remove
-            | Overlay::Map(MapOverlay { directive: Directive::Delete, .. })
-            | Overlay::List(ListOverlay { directive: Directive::Delete, .. }) => Ok(Patches::remove(place)),
+            | Overlay::Map(MapOverlay {
+                directive: Directive::Delete,
+                ..
+            })
+            | Overlay::List(ListOverlay {
+                directive: Directive::Delete,
+                ..
+            }) => Ok(Patches::remove(place)),
             Overlay::Scalar(marked) => self.scalar(marked, place),
             Overlay::Map(map) if map.directive == Directive::Replace => whole(),
             Overlay::Map(map) => {
-                let mut patches =
-                    if creates(&field.value) { Patches::ensure(place, Expr::map([])) } else { Patches::default() };
+                let mut patches = if creates(&field.value) {
+                    Patches::ensure(place, Expr::map([]))
+                } else {
+                    Patches::default()
+                };
                 patches.push(self.map(map, place, &inner, &[])?);
                 Ok(patches)
             }
@@ -166,15 +209,27 @@ impl Merger<'_> {
         let is_scalar = |ty: &Type| !ty.is_list() && !ty.is_object() && *ty != Type::Unknown;
         let sure = value.sure().value;
         let mut patches = if is_scalar(&value.ty) || is_scalar(&place.term.ty) || value.present().is(false) {
-            Patches::add(&place.pointer, if value.present().is(true) { value.value.clone() } else { sure })
+            Patches::add(
+                &place.pointer,
+                if value.present().is(true) {
+                    value.value.clone()
+                } else {
+                    sure
+                },
+            )
         } else if matches!(&place.term.ty, Type::Map(item) if is_scalar(item)) && value.present().is(true) {
             let keys = Term::new(value.value.keys(), Type::list(Type::Name));
             let key = Element::of(keys);
-            let member =
-                place.child(Expr::call("jsonpatch.escapeKey", [key.item.expr()]), place.term.member(key.item.expr()));
+            let member = place.child(
+                Expr::call("jsonpatch.escapeKey", [key.item.expr()]),
+                place.term.member(key.item.expr()),
+            );
             let new = value.member(key.item.expr()).sure().value;
-            let is_set =
-                if is_scalar(&value.ty.item()) { Expr::literal(true) } else { new.binary("!=", &Expr::null()) };
+            let is_set = if is_scalar(&value.ty.item()) {
+                Expr::literal(true)
+            } else {
+                new.binary("!=", &Expr::null())
+            };
             let mut each = Patches::ensure(place, Expr::map([]));
             each.push(Patches::add(&member.pointer, new).when(&is_set));
             each.push(Patches::remove(&member).when(&is_set.not()));
@@ -191,7 +246,11 @@ impl Merger<'_> {
     fn create(&self, overlay: &Overlay) -> Result<Option<Expr>> {
         Ok(match overlay {
             _ if !creates(overlay) => None,
-            Overlay::Remove | Overlay::Map(MapOverlay { directive: Directive::Delete, .. }) => None,
+            Overlay::Remove
+            | Overlay::Map(MapOverlay {
+                directive: Directive::Delete,
+                ..
+            }) => None,
             Overlay::Scalar(marked) => match self.holes.fill(marked)?.term()? {
                 value if value.present().is(true) => Some(value.value),
                 _ => return unsupported("a variable in a new part of the object may be null"),
@@ -200,14 +259,22 @@ impl Merger<'_> {
                 let mut entries = Vec::new();
                 for field in &map.fields {
                     let is_empty = matches!(&field.value, Overlay::Map(map) if map.is_empty());
-                    let value = if is_empty { Some(Expr::map([])) } else { self.create(&field.value)? };
+                    let value = if is_empty {
+                        Some(Expr::map([]))
+                    } else {
+                        self.create(&field.value)?
+                    };
                     let key = self.holes.string(&field.key)?.value;
                     entries.extend(value.map(|value| (key, value)));
                 }
                 Some(Expr::map(entries))
             }
             Overlay::List(list) => {
-                let entries = list.plain.iter().map(|(_, entry)| self.create(entry)).collect::<Result<Vec<_>>>()?;
+                let entries = list
+                    .plain
+                    .iter()
+                    .map(|(_, entry)| self.create(entry))
+                    .collect::<Result<Vec<_>>>()?;
                 Some(Expr::list(entries.into_iter().flatten()))
             }
         })
@@ -234,16 +301,31 @@ impl Merger<'_> {
         let element = own.clone().unwrap_or_else(|| Element::of(list.term.clone()));
         let item = Term::new(element.item.expr(), list.term.ty.item());
         let place = list.child(Expr::call("string", [element.index.expr()]), item.clone());
-        let patches = self.map(overlay, &place, schemas, keys)?.when(&is_wanted(&item)?).idempotent();
-        Ok(if own.is_some() { patches } else { patches.for_each(&element, false) })
+        let patches = self
+            .map(overlay, &place, schemas, keys)?
+            .when(&is_wanted(&item)?)
+            .idempotent();
+        Ok(if own.is_some() {
+            patches
+        } else {
+            patches.for_each(&element, false)
+        })
     }
 
     fn list(&self, overlay: &ListOverlay, place: &Location, merge: Merge, schemas: Schemas<'_>) -> Result<Patches> {
         let (mut patches, mut new) = (Patches::default(), Vec::new());
-        let keys = if let Merge::Keyed(keys) = merge { keys.get(..1).unwrap_or_default() } else { &[] };
+        let keys = if let Merge::Keyed(keys) = merge {
+            keys.get(..1).unwrap_or_default()
+        } else {
+            &[]
+        };
         for (source, entry) in &overlay.plain {
             let is_same = |item: &Term| self.is_same_entry(source, item, merge);
-            let own = if keys == ["name"] { self.own_element(&source["name"], &place.term)? } else { None };
+            let own = if keys == ["name"] {
+                self.own_element(&source["name"], &place.term)?
+            } else {
+                None
+            };
             match entry {
                 Overlay::Map(map) if map.directive != Directive::Merge => {
                     return unsupported("`$patch` in an entry of a list is not converted");
@@ -258,8 +340,10 @@ impl Merger<'_> {
                 if value.is_open() && !place.pointer.is_open() {
                     return unsupported("each element would add to one list, and see what the others have added");
                 }
-                let is_there =
-                    place.term.items().exists(&item, is_same(&Term::new(item.expr(), place.term.ty.item()))?);
+                let is_there = place
+                    .term
+                    .items()
+                    .exists(&item, is_same(&Term::new(item.expr(), place.term.ty.item()))?);
                 let first = place.child(Expr::literal("0"), place.term.clone());
                 new.push(Patches::add(&first.pointer, value).when(&is_there.not()));
             }
@@ -269,7 +353,10 @@ impl Merger<'_> {
                 Some(Pattern::Scalar(leaf)) if guard.key == "name" => Some(&leaf.source),
                 _ => None,
             });
-            let own = named.map(|name| self.own_element(name, &place.term)).transpose()?.flatten();
+            let own = named
+                .map(|name| self.own_element(name, &place.term))
+                .transpose()?
+                .flatten();
             // Without a condition, only an entry that has a name is meant.
             let is_candidate =
                 |item: &Term| Expr::or([Expr::literal(entry.is_conditional()), item.field("name").present()]);
@@ -291,8 +378,10 @@ impl Merger<'_> {
         };
         match merge {
             Merge::Keyed(keys) if keys.first().is_some_and(|first| source.get(first).is_some()) => {
-                let given =
-                    keys.iter().enumerate().filter_map(|(position, key)| Some((position, key, source.get(key)?)));
+                let given = keys
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(position, key)| Some((position, key, source.get(key)?)));
                 let tests = given.map(|(position, key, wanted)| equals(&item.field(key), wanted, position > 0));
                 Ok(Expr::and(tests.collect::<Result<Vec<_>>>()?))
             }

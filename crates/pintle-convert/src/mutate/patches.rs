@@ -15,7 +15,10 @@ pub(super) struct Location {
 
 impl Location {
     pub(super) fn child(&self, token: Expr, term: Term) -> Self {
-        Self { pointer: Expr::concat([self.pointer.clone(), Expr::literal("/"), token]), term }
+        Self {
+            pointer: Expr::concat([self.pointer.clone(), Expr::literal("/"), token]),
+            term,
+        }
     }
 }
 
@@ -38,8 +41,10 @@ impl Patches {
     pub(super) fn operation(op: &str, path: &Expr, operand: Option<(&'static [&'static str], Expr)>) -> Self {
         let (fields, operand) =
             operand.map_or((&["op", "path"][..], None), |(fields, operand)| (fields, Some(operand)));
-        let patch =
-            Expr::new(Op::Patch(fields), [Expr::literal(op), path.clone()].into_iter().chain(operand).collect());
+        let patch = Expr::new(
+            Op::Patch(fields),
+            [Expr::literal(op), path.clone()].into_iter().chain(operand).collect(),
+        );
         Self(vec![Piece {
             conditions: Vec::new(),
             operations: Expr::list([patch]),
@@ -59,14 +64,17 @@ impl Patches {
 
     /// Creates an empty map or list, unless there is one.
     pub(super) fn ensure(place: &Location, empty: Expr) -> Self {
-        Self::add(&place.pointer, empty).when(&place.term.present().not()).idempotent()
+        Self::add(&place.pointer, empty)
+            .when(&place.term.present().not())
+            .idempotent()
     }
 
     pub(super) fn idempotent(mut self) -> Self {
         for piece in &mut self.0 {
             let is_shared = |path: &Expr| !path.is_open();
-            let writes_shared =
-                piece.operations.any(&|node| matches!(node.parts(), (Op::Patch(_), [_, path, ..]) if is_shared(path)));
+            let writes_shared = piece
+                .operations
+                .any(&|node| matches!(node.parts(), (Op::Patch(_), [_, path, ..]) if is_shared(path)));
             (piece.is_idempotent, piece.is_ordered) = (true, writes_shared);
         }
         self
@@ -84,7 +92,10 @@ impl Patches {
         match condition.as_bool() {
             Some(true) => {}
             Some(false) => self.0.clear(),
-            None => self.0.iter_mut().for_each(|piece| piece.conditions.insert(0, condition.clone())),
+            None => self
+                .0
+                .iter_mut()
+                .for_each(|piece| piece.conditions.insert(0, condition.clone())),
         }
         self
     }
@@ -106,39 +117,62 @@ impl Patches {
         let (items, yes) = (element.list.items(), Expr::literal(true));
         let once = shared.into_iter().map(|piece| {
             let is_own = |test: &&Expr| test.can_fail() || test.uses(&element.item) || test.uses(&element.index);
-            let (inner, outer) = piece
-                .conditions
-                .split_at(piece.conditions.iter().rposition(|it| is_own(&it)).map_or(0, |last| last + 1));
+            let (inner, outer) = piece.conditions.split_at(
+                piece
+                    .conditions
+                    .iter()
+                    .rposition(|it| is_own(&it))
+                    .map_or(0, |last| last + 1),
+            );
             let holds = in_turn(inner);
             // `exists` would ignore an error for one element if another holds.
             let some = match holds.can_fail() {
                 true => Expr::literal(true).is_in(&element.iterate(LoopKind::Map, &items, yes.clone(), holds)),
                 false => element.iterate(LoopKind::Exists, &items, yes.clone(), holds),
             };
-            Piece { conditions: [&[some], outer].concat(), ..piece.clone() }
+            Piece {
+                conditions: [&[some], outer].concat(),
+                ..piece.clone()
+            }
         });
         let mut pieces: Vec<_> = once.collect();
         if !own.is_empty() {
-            let (is_idempotent, is_ordered) =
-                (own.iter().all(|it| it.is_idempotent), own.iter().any(|it| it.is_ordered));
+            let (is_idempotent, is_ordered) = (
+                own.iter().all(|it| it.is_idempotent),
+                own.iter().any(|it| it.is_ordered),
+            );
             let each = element.iterate(LoopKind::Map, &items, yes, Self(own).expression());
-            let each = if is_descending && is_ordered { each.method("reverse", []) } else { each };
-            pieces.push(Piece { conditions: Vec::new(), operations: each.flatten(), is_idempotent, is_ordered });
+            let each = if is_descending && is_ordered {
+                each.method("reverse", [])
+            } else {
+                each
+            };
+            pieces.push(Piece {
+                conditions: Vec::new(),
+                operations: each.flatten(),
+                is_idempotent,
+                is_ordered,
+            });
         }
         Self(pieces)
     }
 
     /// A list of `JSONPatch`, in which neighbours share the conditions that they have in common.
     pub(super) fn expression(&self) -> Expr {
-        let groups = self.0.chunk_by(|left, right| left.conditions.first() == right.conditions.first());
-        Expr::concat(groups.flat_map(|group| match group.first().and_then(|piece| piece.conditions.first()) {
-            None => group.iter().map(|piece| piece.operations.clone()).collect(),
-            Some(condition) => {
-                let inner = group
-                    .iter()
-                    .map(|it| Piece { conditions: it.conditions.iter().skip(1).cloned().collect(), ..it.clone() });
-                vec![condition.choose(&Self(inner.collect()).expression(), &Expr::list([]))]
-            }
-        }))
+        let groups = self
+            .0
+            .chunk_by(|left, right| left.conditions.first() == right.conditions.first());
+        Expr::concat(
+            groups.flat_map(|group| match group.first().and_then(|piece| piece.conditions.first()) {
+                None => group.iter().map(|piece| piece.operations.clone()).collect(),
+                Some(condition) => {
+                    let inner = group.iter().map(|it| Piece {
+                        conditions: it.conditions.iter().skip(1).cloned().collect(),
+                        ..it.clone()
+                    });
+                    vec![condition.choose(&Self(inner.collect()).expression(), &Expr::list([]))]
+                }
+            }),
+        )
     }
 }

@@ -32,21 +32,37 @@ pub(crate) fn drafts(
     }
     // A MutatingPolicy always runs on the triggers that exist, which would restart workloads when it is installed.
     let occasions = scope.rule.occasions;
-    let reached =
-        Occasions { requests: occasions.operations(), existing: occasions.operations().has(Operation::Create) };
-    draft.selection.push(("occasion".into(), reached.test(|occasion| occasions.iter().any(|own| own == occasion))));
+    let reached = Occasions {
+        requests: occasions.operations(),
+        existing: occasions.operations().has(Operation::Create),
+    };
+    draft.selection.push((
+        "occasion".into(),
+        reached.test(|occasion| occasions.iter().any(|own| own == occasion)),
+    ));
     if reached.existing {
         scope.note(Caveat::PeriodicRuns);
     }
-    let kind_of =
-        |target: &Target| target.address.kind.literal().unwrap_or_default().to_ascii_lowercase().replace('/', "-");
+    let kind_of = |target: &Target| {
+        target
+            .address
+            .kind
+            .literal()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .replace('/', "-")
+    };
     let drafts = targets.iter().enumerate().map(|(index, target)| {
         let suffix = match targets.iter().filter(|other| kind_of(other) == kind_of(target)).count() {
             _ if targets.len() == 1 => "".into(),
             1 => kind_of(target).into(),
             _ => format_str!("{}-{}", kind_of(target), index + 1),
         };
-        Ok(Draft { suffix, body: body(target, mutation, scope)?, ..draft.clone() })
+        Ok(Draft {
+            suffix,
+            body: body(target, mutation, scope)?,
+            ..draft.clone()
+        })
     });
     drafts.collect()
 }
@@ -61,7 +77,10 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
     };
     let object = Term::new(Expr::ident("object"), Type::of(&api));
     let metadata = object.field("metadata");
-    let (namespace, name) = (scope.text(&target.address.namespace)?, scope.text(&target.address.name)?);
+    let (namespace, name) = (
+        scope.text(&target.address.namespace)?,
+        scope.text(&target.address.name)?,
+    );
     let is_one = |text: &Term| text.ty == Type::Name && text.value.as_str() != Some("");
     let is_like = |field: &str, pattern: &Term| match pattern.value.as_str() {
         Some("") => Expr::literal(true),
@@ -69,7 +88,11 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
     };
 
     let (api_version, nowhere) = (api.api_version(), Expr::literal(""));
-    let place = if api.namespaced { Some(&namespace.value).filter(|_| is_one(&namespace)) } else { Some(&nowhere) };
+    let place = if api.namespaced {
+        Some(&namespace.value).filter(|_| is_one(&namespace))
+    } else {
+        Some(&nowhere)
+    };
     let mut is_wanted = vec![selects(&selector, &metadata.field("labels"))?];
     let found = match place {
         Some(place) if is_one(&name) => Some(scope.get(&api_version, &api.plural, place, &name.value)?),
@@ -79,13 +102,18 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
         }
         _ => {
             is_wanted.extend(
-                [is_like("name", &name)].into_iter().chain(api.namespaced.then(|| is_like("namespace", &namespace))),
+                [is_like("name", &name)]
+                    .into_iter()
+                    .chain(api.namespaced.then(|| is_like("namespace", &namespace))),
             );
             None
         }
     };
-    let resource =
-        if api.subresource.is_empty() { api.plural.clone() } else { format_str!("{}/{}", api.plural, api.subresource) };
+    let resource = if api.subresource.is_empty() {
+        api.plural.clone()
+    } else {
+        format_str!("{}/{}", api.plural, api.subresource)
+    };
     let rule = json!({"apiGroups": [api.group], "apiVersions": [api.version], "resources": [resource]});
     let mut constraints = vec![("resourceRules", Tree::Fixed(json!([rule])))];
     constraints.extend(found.map(|found| ("expression", Tree::Cel(found.value))));
@@ -98,6 +126,9 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
     Ok(vec![
         ("targetMatchConstraints", Tree::Map(constraints)),
         ("targetMatchConditions", Tree::conditions(&conditions)),
-        ("mutations", mutations(mutation, &Subject::new(object, &[api], scope), &inner)?),
+        (
+            "mutations",
+            mutations(mutation, &Subject::new(object, &[api], scope), &inner)?,
+        ),
     ])
 }

@@ -35,7 +35,10 @@ pub(crate) fn compile(query: &Query, document: Option<&Val>, scope: &Scope<'_>) 
             &assembled
         }
         Query::Field(path) => {
-            let root = scope.look_up("target").or_else(|_| Ok(scope.subject().into()))?.term()?;
+            let root = scope
+                .look_up("target")
+                .or_else(|_| Ok(scope.subject().into()))?
+                .term()?;
             let field = path.steps().iter().fold(root, |term, step| match step {
                 Step::Key(key) => term.field(key),
                 Step::Index(index) => term.member(Expr::literal(*index)),
@@ -69,7 +72,11 @@ impl Compiler<'_> {
             Val::Term(term) | Val::Or(term, _) => term.value.size().saturating_add(term.present().size()),
             _ => 0,
         };
-        if size > MAX_SIZE { unsupported("the expression would be too large in CEL") } else { Ok(value) }
+        if size > MAX_SIZE {
+            unsupported("the expression would be too large in CEL")
+        } else {
+            Ok(value)
+        }
     }
 
     /// Reads a missing key as null.
@@ -92,21 +99,34 @@ impl Compiler<'_> {
                 self.node(pair.right(), current)?
             }
             Kind::Child(pair) => self.child(&self.node(pair.left(), current)?, pair.right())?,
-            Kind::Pipe(pair) => self.node(pair.right(), Some(&self.node(pair.left(), current)?.forgiven()))?.forgiven(),
-            Kind::Or(pair) => {
-                or(self.node(pair.left(), current)?.forgiven(), self.node(pair.right(), current)?.forgiven())?
-            }
-            Kind::And(pair) => and(self.node(pair.left(), current)?.forgiven(), self.node(pair.right(), current)?)?,
+            Kind::Pipe(pair) => self
+                .node(pair.right(), Some(&self.node(pair.left(), current)?.forgiven()))?
+                .forgiven(),
+            Kind::Or(pair) => or(
+                self.node(pair.left(), current)?.forgiven(),
+                self.node(pair.right(), current)?.forgiven(),
+            )?,
+            Kind::And(pair) => and(
+                self.node(pair.left(), current)?.forgiven(),
+                self.node(pair.right(), current)?,
+            )?,
             Kind::Not(operand) => Term::boolean(self.truth(operand, current)?.not()).into(),
             Kind::Compare(comparator, pair) => self.compare(*comparator, pair, current)?.into(),
             Kind::Flatten(list) => self.flatten(list, current)?.into(),
-            Kind::Projection(pair) => self.project(&self.term(pair.left(), current)?, None, pair.right())?.into(),
-            Kind::ValueProjection(pair) => self.project_values(&self.node(pair.left(), current)?, pair.right())?.into(),
+            Kind::Projection(pair) => self
+                .project(&self.term(pair.left(), current)?, None, pair.right())?
+                .into(),
+            Kind::ValueProjection(pair) => self
+                .project_values(&self.node(pair.left(), current)?, pair.right())?
+                .into(),
             Kind::Filter(nodes) => {
                 let [list, each, condition] = &**nodes;
-                self.project(&self.node(list, current)?.term()?.or_nothing(), Some(condition), each)?.into()
+                self.project(&self.node(list, current)?.term()?.or_nothing(), Some(condition), each)?
+                    .into()
             }
-            Kind::List(nodes) => self.collect(nodes, current, |items| Ok(Expr::list(items)), Type::list)?.into(),
+            Kind::List(nodes) => self
+                .collect(nodes, current, |items| Ok(Expr::list(items)), Type::list)?
+                .into(),
             Kind::Hash(keys, nodes) => {
                 let build = |values| Ok(Expr::map(keys.iter().map(Expr::literal).zip::<Vec<_>>(values)));
                 self.collect(nodes, current, build, Type::map)?.into()
@@ -119,15 +139,26 @@ impl Compiler<'_> {
     /// Whether a node is true, where nothing else about its value matters.
     fn truth(&self, node: &Node, current: Option<&Val>) -> Result<Expr> {
         match &node.kind {
-            Kind::And(pair) => Ok(self.truth(pair.left(), current)?.and_then(&self.truth(pair.right(), current)?)),
-            Kind::Or(pair) => Ok(self.truth(pair.left(), current)?.or_else(&self.truth(pair.right(), current)?)),
+            Kind::And(pair) => Ok(self
+                .truth(pair.left(), current)?
+                .and_then(&self.truth(pair.right(), current)?)),
+            Kind::Or(pair) => Ok(self
+                .truth(pair.left(), current)?
+                .or_else(&self.truth(pair.right(), current)?)),
             _ => self.node(node, current)?.forgiven().is_true(),
         }
     }
 
     fn literal(&self, value: &Value) -> Result<Val> {
-        let Some(text) = value.as_str().filter(|text| text.contains(MARK)) else { return self.holes.fill(value) };
-        match text.strip_prefix(JSON).map(|marked| self.holes.fill_text(marked)).transpose()?.flatten() {
+        let Some(text) = value.as_str().filter(|text| text.contains(MARK)) else {
+            return self.holes.fill(value);
+        };
+        match text
+            .strip_prefix(JSON)
+            .map(|marked| self.holes.fill_text(marked))
+            .transpose()?
+            .flatten()
+        {
             Some(whole) if whole.term()?.ty.is_text() => unsupported("a string is read as JSON at run time"),
             Some(whole) => Ok(whole),
             None => Ok(self.holes.string(text)?.into()),
@@ -172,7 +203,10 @@ impl Compiler<'_> {
     }
 
     fn compare(&self, comparator: Comparator, pair: &Pair, current: Option<&Val>) -> Result<Term> {
-        let (left, right) = (self.node(pair.left(), current)?.forgiven(), self.node(pair.right(), current)?.forgiven());
+        let (left, right) = (
+            self.node(pair.left(), current)?.forgiven(),
+            self.node(pair.right(), current)?.forgiven(),
+        );
         let symbol = match comparator {
             Comparator::Equal => return Ok(Term::boolean(are_equal(&left, &right)?)),
             Comparator::NotEqual => return Ok(Term::boolean(are_equal(&left, &right)?.not())),
@@ -182,11 +216,18 @@ impl Compiler<'_> {
             Comparator::GreaterOrEqual => ">=",
         };
         let (left, right) = (left.term()?, right.term()?);
-        if [&left, &right].iter().any(|side| !side.ty.is_number() && side.ty != Type::Unknown) {
+        if [&left, &right]
+            .iter()
+            .any(|side| !side.ty.is_number() && side.ty != Type::Unknown)
+        {
             return Ok(Term::missing());
         }
         let are_present = Expr::and([left.present(), right.present()]);
-        Ok(Term::nullable(left.value.binary(symbol, &right.value), Type::Bool, are_present))
+        Ok(Term::nullable(
+            left.value.binary(symbol, &right.value),
+            Type::Bool,
+            are_present,
+        ))
     }
 
     /// `[a, b]` or `{a: a, b: b}`, which is null for null.
@@ -197,10 +238,21 @@ impl Compiler<'_> {
         build: impl Fn(Vec<Expr>) -> Result<Expr>,
         ty: fn(Type) -> Type,
     ) -> Result<Term> {
-        let members = nodes.iter().map(|node| self.term(node, current)).collect::<Result<Vec<_>>>()?;
-        let common = members.iter().map(|member| member.ty.clone()).reduce(Type::union).unwrap_or(Type::Unknown);
+        let members = nodes
+            .iter()
+            .map(|node| self.term(node, current))
+            .collect::<Result<Vec<_>>>()?;
+        let common = members
+            .iter()
+            .map(|member| member.ty.clone())
+            .reduce(Type::union)
+            .unwrap_or(Type::Unknown);
         let value = build(members.iter().map(|member| member.or_value(&Expr::null())).collect())?;
-        let guard = if let Some(Val::Term(current)) = current { current.present() } else { Expr::literal(true) };
+        let guard = if let Some(Val::Term(current)) = current {
+            current.present()
+        } else {
+            Expr::literal(true)
+        };
         Ok(Term::nullable(value, ty(common), guard))
     }
 }
@@ -209,9 +261,13 @@ fn are_equal(left: &Val, right: &Val) -> Result<Expr> {
     left.decide(&|left| {
         right.decide(&|right| {
             if [left, right].iter().all(|side| side.present().constant().is_none()) {
-                return Ok(left.or_value(&Expr::null()).binary("==", &right.or_value(&Expr::null())));
+                return Ok(left
+                    .or_value(&Expr::null())
+                    .binary("==", &right.or_value(&Expr::null())));
             }
-            left.test(&right.present().not(), &|left| right.test(&Expr::literal(false), &|right| Ok(same(left, right))))
+            left.test(&right.present().not(), &|left| {
+                right.test(&Expr::literal(false), &|right| Ok(same(left, right)))
+            })
         })
     })
 }
@@ -222,7 +278,9 @@ fn or(left: Val, right: Val) -> Result<Val> {
             Val::Operation(occasions, if existing.is_empty() { name.into() } else { existing })
         }
         (Val::Term(left), Val::Term(right))
-            if [&left, &right].iter().all(|it| it.ty == Type::Bool && it.present().is(true)) =>
+            if [&left, &right]
+                .iter()
+                .all(|it| it.ty == Type::Bool && it.present().is(true)) =>
         {
             Term::boolean(left.value.or_else(&right.value)).into()
         }

@@ -23,7 +23,10 @@ impl Compiler<'_> {
         // The API server leaves nulls out of lists, but `[a, b]` does not.
         let has_null = |node: &Expr| matches!(node.parts().0, Op::List) && node.any(&|it| *it == Expr::null());
         let is_set = |item: &Expr| {
-            Expr::or([Expr::literal(!list.value.any(&has_null)), item.as_dyn().binary("!=", &Expr::null())])
+            Expr::or([
+                Expr::literal(!list.value.any(&has_null)),
+                item.as_dyn().binary("!=", &Expr::null()),
+            ])
         };
         self.project_as(list, condition, each, |item| {
             Term::nullable(item.clone(), list.ty.item(), is_set(&item)).into()
@@ -41,7 +44,9 @@ impl Compiler<'_> {
         let item = view(var.expr());
         let passes = condition.map_or(Ok(Expr::literal(true)), |condition| self.truth(condition, Some(&item)))?;
         let result = self.term(each, Some(&item))?;
-        let value = list.value.project(&var, passes.and_then(&result.present()), result.sure().value);
+        let value = list
+            .value
+            .project(&var, passes.and_then(&result.present()), result.sure().value);
         Ok(derived(list, value, result.ty))
     }
 
@@ -49,8 +54,9 @@ impl Compiler<'_> {
         if let Val::Images(containers) = map {
             // An empty group is left out of `images`.
             let containers = Term::nullable(containers.value.clone(), containers.ty.clone(), containers.is_true()?);
-            return self
-                .project_as(&containers, None, each, |container| crate::request::image(&container.get("image")));
+            return self.project_as(&containers, None, each, |container| {
+                crate::request::image(&container.get("image"))
+            });
         }
         let map = map.term()?.or_nothing();
         if !map.ty.is_object() && map.ty != Type::Unknown {
@@ -72,10 +78,15 @@ impl Compiler<'_> {
         Ok(match (&list.ty, list.ty.item()) {
             (Type::List(_), item @ Type::List(_)) => derived(&list, list.value.flatten(), item.item()),
             (Type::List(_), Type::Unknown)
-                if matches!(node.kind, Kind::Projection(_) | Kind::Filter(_) | Kind::ValueProjection(_)) =>
+                if matches!(
+                    node.kind,
+                    Kind::Projection(_) | Kind::Filter(_) | Kind::ValueProjection(_)
+                ) =>
             {
                 let var = list.value.item_var();
-                let each = list.value.project(&var, Expr::literal(true), spread(&Term::new(var.expr(), Type::Unknown)));
+                let each = list
+                    .value
+                    .project(&var, Expr::literal(true), spread(&Term::new(var.expr(), Type::Unknown)));
                 derived(&list, each.flatten(), Type::Unknown)
             }
             (Type::List(_) | Type::Unknown, item) => derived(&list, list.value.clone(), item),
@@ -85,17 +96,39 @@ impl Compiler<'_> {
 
     /// `[a, b][]`, less the nulls that the projection after it would drop.
     fn join_members(&self, nodes: &[Node], current: Option<&Val>) -> Result<Term> {
-        let members = nodes.iter().map(|node| self.term(node, current)).collect::<Result<Vec<_>>>()?;
+        let members = nodes
+            .iter()
+            .map(|node| self.term(node, current))
+            .collect::<Result<Vec<_>>>()?;
         let items = |member: &Term| match member.ty {
             Type::List(_) => member.items(),
             _ => member.present().choose(&spread(&member.sure()), &Expr::list([])),
         };
-        let item_type = |member: &Term| if member.ty.is_list() { member.ty.item() } else { member.ty.clone() };
-        let ty = members.iter().map(item_type).reduce(Type::union).unwrap_or(Type::Unknown);
+        let item_type = |member: &Term| {
+            if member.ty.is_list() {
+                member.ty.item()
+            } else {
+                member.ty.clone()
+            }
+        };
+        let ty = members
+            .iter()
+            .map(item_type)
+            .reduce(Type::union)
+            .unwrap_or(Type::Unknown);
         let mut joined = Expr::concat(members.iter().map(items));
-        let name =
-            |node: &Node| if let Kind::Field(name) = &node.kind { name.to_ascii_lowercase() } else { String::new() };
-        let guard = if let Some(Val::Term(current)) = current { current.present() } else { Expr::literal(true) };
+        let name = |node: &Node| {
+            if let Kind::Field(name) = &node.kind {
+                name.to_ascii_lowercase()
+            } else {
+                String::new()
+            }
+        };
+        let guard = if let Some(Val::Term(current)) = current {
+            current.present()
+        } else {
+            Expr::literal(true)
+        };
         if nodes.len() > 1 && !guard.is(false) && nodes.iter().all(|node| name(node).ends_with("containers")) {
             joined = joined.named("containers");
         }

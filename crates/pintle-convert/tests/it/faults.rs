@@ -23,7 +23,12 @@ const FAULTS: [(&str, &str, &str, &str); 18] = [
     ("matching", "teams", "'kube-'", "'kube'"),
     ("mutations", "defaults", "string(i)", "'0'"),
     ("mutations", "tolerate", "tolerations/-", "tolerations/0"),
-    ("background", "pull-secret", "'default', 'regcred'", "'default', 'other'"),
+    (
+        "background",
+        "pull-secret",
+        "'default', 'regcred'",
+        "'default', 'other'",
+    ),
     ("background", "restart", "has(request.userInfo.username)", "true"),
     ("background", "finished", "'Succeeded'", "'Running'"),
 ];
@@ -39,9 +44,11 @@ fn the_check_catches_each_planted_fault() {
         assert!(text.contains(right), "there is no {right} in {text}");
         converted.documents = yaml::parse_all(&text.replace(right, wrong)).unwrap();
         // Most are found early.
-        [50, Options::DEFAULT_LIMIT]
-            .iter()
-            .all(|limit| check(policy, &[], &[&conversion], trials(*limit)).differences.is_empty())
+        [50, Options::DEFAULT_LIMIT].iter().all(|limit| {
+            check(policy, &[], &[&conversion], trials(*limit))
+                .differences
+                .is_empty()
+        })
     };
     assert_eq!(FAULTS.into_iter().filter(is_missed).collect::<Vec<_>>(), []);
 }

@@ -17,11 +17,22 @@ fn fixture(name: &str) -> Vec<Value> {
 }
 
 fn trials(limit: usize) -> pintle_diff::Options<'static> {
-    pintle_diff::Options { types: &KNOWN, resources: &[], limit }
+    pintle_diff::Options {
+        types: &KNOWN,
+        resources: &[],
+        limit,
+    }
 }
 
 fn conversions(policy: &Value, exceptions: &[Value], target: Target) -> Vec<Conversion> {
-    convert(policy, Options { target, types: &KNOWN, exceptions })
+    convert(
+        policy,
+        Options {
+            target,
+            types: &KNOWN,
+            exceptions,
+        },
+    )
 }
 
 /// What becomes of each rule of a fixture. Fails if a conversion differs from its rule.
@@ -33,9 +44,15 @@ fn converted(name: &str, target: Target) -> String {
             match &conversion.result {
                 Ok(converted) => {
                     let report = check(policy, &documents, &[&conversion], trials(150));
-                    let found = report.differences.first().map(|it| format!("{}: {}", it.kind, it.case.document));
+                    let found = report
+                        .differences
+                        .first()
+                        .map(|it| format!("{}: {}", it.kind, it.case.document));
                     assert_eq!(found, None, "{}", to_yaml(&converted.documents));
-                    converted.caveats.iter().for_each(|caveat| writeln!(text, "# note: {caveat}").unwrap());
+                    converted
+                        .caveats
+                        .iter()
+                        .for_each(|caveat| writeln!(text, "# note: {caveat}").unwrap());
                     text += &to_yaml(&converted.documents);
                 }
                 Err(left) => {
@@ -74,7 +91,12 @@ fn only_a_mutation_that_adds_each_time_is_unsafe_beside_its_original() {
     let documents = fixture("mutations");
     let is_safe = |name: &str| {
         let policy = documents.iter().find(|policy| policy.name() == name).unwrap();
-        overlaps_safely(policy, &[], &conversions(policy, &[], Target::Cel).iter().collect::<Vec<_>>(), trials(30))
+        overlaps_safely(
+            policy,
+            &[],
+            &conversions(policy, &[], Target::Cel).iter().collect::<Vec<_>>(),
+            trials(30),
+        )
     };
     assert!(is_safe("defaults"));
     assert!(!is_safe("tolerate"));

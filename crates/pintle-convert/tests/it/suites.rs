@@ -18,19 +18,29 @@ fn read(file: &Path) -> Vec<Value> {
 
 /// The classic policies in the files that `is_wanted` takes.
 fn policies(folder: &Path, is_wanted: fn(&Path) -> bool) -> Vec<(PathBuf, Value)> {
-    let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
+    let files = walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
     let files = files.filter(|file| file.extension().is_some_and(|end| end == "yaml") && is_wanted(file));
     let documents = files.flat_map(|file| read(&file).into_iter().map(move |document| (file.clone(), document)));
-    documents.filter(|(_, it)| pintle_policy::Kind::of(it).is_some_and(pintle_policy::Kind::is_classic)).collect()
+    documents
+        .filter(|(_, it)| pintle_policy::Kind::of(it).is_some_and(pintle_policy::Kind::is_classic))
+        .collect()
 }
 
 /// In the library, a policy's file is named after its folder.
 fn library() -> Vec<(PathBuf, Value)> {
-    policies(&suite("policies"), |file| file.file_stem() == file.parent().and_then(Path::file_name))
+    policies(&suite("policies"), |file| {
+        file.file_stem() == file.parent().and_then(Path::file_name)
+    })
 }
 
 fn has_cel(policy: &Value) -> bool {
-    policy["spec"]["rules"].items().iter().any(|rule| !rule["validate"]["cel"].is_null())
+    policy["spec"]["rules"]
+        .items()
+        .iter()
+        .any(|rule| !rule["validate"]["cel"].is_null())
 }
 
 /// Whether every rule converts, and passes a short check.
@@ -47,7 +57,10 @@ fn public_suite_the_library_converts() {
     let count = |policies: &[Value], target, limit| policies.iter().filter(|it| converts(it, target, limit)).count();
     assert_eq!((count(&embedded, Target::Cel, 30), embedded.len()), (109, 109));
     let (converted, native) = (count(&classic, Target::Cel, 60), count(&classic, Target::Native, 0));
-    println!("of {} classic policies, {converted} convert, and {native} to native ones", classic.len());
+    println!(
+        "of {} classic policies, {converted} convert, and {native} to native ones",
+        classic.len()
+    );
     assert!(converted >= 225 && native >= 137);
 }
 
@@ -59,8 +72,10 @@ fn public_suite_conversions_are_at_most_twice_as_long_as_hand_written_ones() {
         let within = file.strip_prefix(suite("policies")).unwrap().to_str().unwrap();
         let twins =
             ["-vpol/", "-mpol/", "-gpol/", "-dpol/"].map(|kind| suite("policies").join(within.replacen('/', kind, 1)));
-        let converted: Result<Vec<_>, _> =
-            conversions(policy, &[], Target::Cel).into_iter().map(|it| it.result).collect();
+        let converted: Result<Vec<_>, _> = conversions(policy, &[], Target::Cel)
+            .into_iter()
+            .map(|it| it.result)
+            .collect();
         if let (Some(twin), Ok(converted)) = (twins.iter().find(|twin| twin.exists()), converted) {
             let ours: Vec<_> = converted.into_iter().flat_map(|it| it.documents).collect();
             let length = |text: &str| text.split_whitespace().map(str::len).sum::<usize>() as f64;
@@ -68,7 +83,11 @@ fn public_suite_conversions_are_at_most_twice_as_long_as_hand_written_ones() {
         }
     }
     ratios.sort_by(f64::total_cmp);
-    println!("the median of {} ratios is {:.2}", ratios.len(), ratios[ratios.len() / 2]);
+    println!(
+        "the median of {} ratios is {:.2}",
+        ratios.len(),
+        ratios[ratios.len() / 2]
+    );
     assert!(ratios.len() > 70 && ratios[ratios.len() / 2] <= 2.0);
 }
 
@@ -76,7 +95,10 @@ fn public_suite_conversions_are_at_most_twice_as_long_as_hand_written_ones() {
 #[ignore = "reads the policy library"]
 fn public_suite_the_holes_in_two_hand_conversions_are_found() {
     // One ignores init and ephemeral containers. The other names a subresource, and so loses its rules for controllers.
-    let holes = [("other", "require-image-checksum", "Pod"), ("best-practices", "restrict-image-registries", "Job")];
+    let holes = [
+        ("other", "require-image-checksum", "Pod"),
+        ("best-practices", "restrict-image-registries", "Job"),
+    ];
     for (folder, name, kind) in holes {
         let [old, new] = ["", "-vpol"].map(|kind| read(&suite(&format!("policies/{folder}{kind}/{name}/{name}.yaml"))));
         let report = compare(&Side::new(&old), &Side::new(&new), trials(400));
@@ -89,7 +111,10 @@ fn public_suite_the_holes_in_two_hand_conversions_are_found() {
 #[ignore = "reads users' policies"]
 fn private_suite_four_fifths_of_users_policies_convert() {
     let all = policies(&suite("field/policies"), |_| true);
-    let converted = all.iter().filter(|(_, policy)| converts(policy, Target::Cel, 60)).count();
+    let converted = all
+        .iter()
+        .filter(|(_, policy)| converts(policy, Target::Cel, 60))
+        .count();
     println!("{converted} of {} convert", all.len());
     assert!(all.len() > 100 && 5 * converted >= 4 * all.len());
 }

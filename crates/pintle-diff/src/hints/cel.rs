@@ -12,16 +12,24 @@ const MACROS: &str = "all exists exists_one existsOne filter map sortBy transfor
 
 pub(super) fn spec(hints: &mut Hints, source: &Value) {
     // In the mutation of a stored object, `object` is that one.
-    let targets =
-        source["targetMatchConstraints"]["resourceRules"].items().iter().flat_map(|it| it["resources"].items());
-    let objects = targets.map(|plural| Origins::at(&["stored", plural.text()])).chain([Origins::at(&["object"])]);
+    let targets = source["targetMatchConstraints"]["resourceRules"]
+        .items()
+        .iter()
+        .flat_map(|it| it["resources"].items());
+    let objects = targets
+        .map(|plural| Origins::at(&["stored", plural.text()]))
+        .chain([Origins::at(&["object"])]);
     let names = [
         ("object", Origins::join(objects)),
         ("oldObject", Origins::at(&["oldObject"])),
         ("request", Origins::at(&["request"])),
         ("namespaceObject", Origins::at(&["request", "namespaceObject"])),
     ];
-    Reader { hints, names: names.map(|(name, origins)| (name.into(), origins)).into() }.value(source);
+    Reader {
+        hints,
+        names: names.map(|(name, origins)| (name.into(), origins)).into(),
+    }
+    .value(source);
 }
 
 struct Reader<'a> {
@@ -33,11 +41,19 @@ impl Reader<'_> {
     fn value(&mut self, value: &Value) {
         for variable in value["variables"].items() {
             let origins = self.text(variable["expression"].text());
-            self.names.push((format!("variables.{}", variable["name"].text()).into(), origins));
+            self.names
+                .push((format!("variables.{}", variable["name"].text()).into(), origins));
         }
         self.text(value["expression"].text());
-        let members = value.entries().filter(|(key, _)| *key != "variables").map(|(_, member)| member);
-        value.items().iter().chain(members).for_each(|member| self.value(member));
+        let members = value
+            .entries()
+            .filter(|(key, _)| *key != "variables")
+            .map(|(_, member)| member);
+        value
+            .items()
+            .iter()
+            .chain(members)
+            .for_each(|member| self.value(member));
     }
 
     fn text(&mut self, source: &str) -> Origins {
@@ -45,7 +61,11 @@ impl Reader<'_> {
     }
 
     fn name(&self, name: &str) -> Origins {
-        self.names.iter().rfind(|(own, _)| own == name).map(|(_, origins)| origins.clone()).unwrap_or_default()
+        self.names
+            .iter()
+            .rfind(|(own, _)| own == name)
+            .map(|(_, origins)| origins.clone())
+            .unwrap_or_default()
     }
 
     fn node(&mut self, node: &Expr) -> Origins {
@@ -80,7 +100,14 @@ impl Reader<'_> {
                 let (item, whole) = (self.node(item), self.node(whole));
 
                 let keys_of = whole.fields.iter().filter(|field| is_map(field)).cloned().collect();
-                self.hints.link([item, whole, Origins { keys_of, ..Origins::default() }]);
+                self.hints.link([
+                    item,
+                    whole,
+                    Origins {
+                        keys_of,
+                        ..Origins::default()
+                    },
+                ]);
                 Origins::default()
             }
             kind => {
@@ -116,13 +143,22 @@ impl Reader<'_> {
             (_, "orValue" | "dyn") => Origins::join(arguments.into_iter().chain([receiver])),
             (_, "size") => Origins::default(),
             (_, "int") => {
-                self.hints.link(arguments.into_iter().chain([Origins::constant(&1.into())]));
+                self.hints
+                    .link(arguments.into_iter().chain([Origins::constant(&1.into())]));
                 Origins::default()
             }
             (_, "matches") => {
                 let regexes = arguments.iter().flat_map(|argument| &argument.constants);
-                let constants = regexes.flat_map(|regex| crate::values::matching(regex.text())).collect();
-                self.hints.link([receiver, Origins { constants, ..Origins::default() }]);
+                let constants = regexes
+                    .flat_map(|regex| crate::values::matching(regex.text()))
+                    .collect();
+                self.hints.link([
+                    receiver,
+                    Origins {
+                        constants,
+                        ..Origins::default()
+                    },
+                ]);
                 Origins::default()
             }
             _ => self.hints.link(arguments.into_iter().chain([receiver])),
@@ -130,7 +166,10 @@ impl Reader<'_> {
     }
 
     fn iterate(&mut self, whole: Origins, name: &str, args: &[Expr]) -> Origins {
-        let is_key = args.first().and_then(Expr::path).is_some_and(|name| name == ["key"] || name == ["k"]);
+        let is_key = args
+            .first()
+            .and_then(Expr::path)
+            .is_some_and(|name| name == ["key"] || name == ["k"]);
         let item = match name {
             "optMap" | "optFlatMap" => whole,
             _ if is_key || whole.fields.iter().any(is_map) => whole.keys(),
@@ -138,9 +177,17 @@ impl Reader<'_> {
         };
         let outer = self.names.len();
         let variables = args.iter().take(args.len().saturating_sub(1).min(2));
-        let variables: Vec<_> =
-            variables.map_while(|arg| if let Kind::Ident(name) = &arg.kind { Some(name) } else { None }).collect();
-        self.names.extend(variables.last().map(|name| (Str::clone(name), item.clone())));
+        let variables: Vec<_> = variables
+            .map_while(|arg| {
+                if let Kind::Ident(name) = &arg.kind {
+                    Some(name)
+                } else {
+                    None
+                }
+            })
+            .collect();
+        self.names
+            .extend(variables.last().map(|name| (Str::clone(name), item.clone())));
         let results: Vec<_> = args.iter().skip(variables.len()).map(|arg| self.node(arg)).collect();
         self.names.truncate(outer);
         match name {
@@ -153,5 +200,7 @@ impl Reader<'_> {
 /// CEL treats lists and maps alike, so the field's name must tell.
 fn is_map(field: &super::Field) -> bool {
     const ENDINGS: [&str; 6] = ["abels", "annotations", "data", "elector", "limits", "requests"];
-    field.last().is_some_and(|key| ENDINGS.iter().any(|ending| key.ends_with(ending)))
+    field
+        .last()
+        .is_some_and(|key| ENDINGS.iter().any(|ending| key.ends_with(ending)))
 }

@@ -23,7 +23,11 @@ pub(super) fn rule(hints: &mut Hints, source: &Value) {
         ("images", Origins::at(&["request", "images"])),
         ("target", Origins::at(&["object"])),
     ];
-    let mut reader = Reader { hints, names: names.map(|(name, origins)| (name.into(), origins)).into(), depth: 0 };
+    let mut reader = Reader {
+        hints,
+        names: names.map(|(name, origins)| (name.into(), origins)).into(),
+        depth: 0,
+    };
     reader.body(source, &Origins::at(&["object"]), &Origins::at(&["object"]));
 }
 
@@ -38,8 +42,15 @@ impl Reader<'_> {
     /// Reads a rule or a part of one. Patterns apply to `checked`, and patches to `patched`.
     fn body(&mut self, source: &Value, checked: &Origins, patched: &Origins) {
         source["context"].items().iter().for_each(|entry| self.entry(entry));
-        for conditions in [&source["preconditions"], &source["conditions"], &source["deny"]["conditions"]] {
-            for condition in [conditions, &conditions["any"], &conditions["all"]].iter().flat_map(|list| list.items()) {
+        for conditions in [
+            &source["preconditions"],
+            &source["conditions"],
+            &source["deny"]["conditions"],
+        ] {
+            for condition in [conditions, &conditions["any"], &conditions["all"]]
+                .iter()
+                .flat_map(|list| list.items())
+            {
                 let sides = ["key", "value"].map(|side| self.document(&condition[side]));
                 self.hints.link(sides);
             }
@@ -49,7 +60,10 @@ impl Reader<'_> {
             .iter()
             .chain(source.get("pattern"))
             .for_each(|pattern| self.shape(pattern, checked));
-        source.get("patchStrategicMerge").into_iter().for_each(|overlay| self.shape(overlay, patched));
+        source
+            .get("patchStrategicMerge")
+            .into_iter()
+            .for_each(|overlay| self.shape(overlay, patched));
         self.json_patch(source["patchesJson6902"].text(), patched);
         for field in ["name", "namespace", "data", "clone", "cloneList"] {
             self.document(&source[field]);
@@ -64,11 +78,22 @@ impl Reader<'_> {
                 ["element".into(), format!("element{}", self.depth).into()].map(|name| (name, element.clone())),
             );
             self.depth += 1;
-            self.body(each, if each["elementScope"].as_bool() == Some(false) { checked } else { &element }, patched);
+            self.body(
+                each,
+                if each["elementScope"].as_bool() == Some(false) {
+                    checked
+                } else {
+                    &element
+                },
+                patched,
+            );
             self.depth -= 1;
             self.names.truncate(outer);
         }
-        for inner in ["validate", "generate", "mutate"].into_iter().filter_map(|field| source.get(field)) {
+        for inner in ["validate", "generate", "mutate"]
+            .into_iter()
+            .filter_map(|field| source.get(field))
+        {
             for target in inner["targets"].items() {
                 let stored = Origins::at(&["stored", &pintle_schema::plural(target.kind())]);
                 self.names.push(("target".into(), stored.clone()));
@@ -84,7 +109,9 @@ impl Reader<'_> {
     }
 
     fn entry(&mut self, entry: &Value) {
-        let Some((kind, source)) = entry.entries().find(|(key, _)| *key != "name") else { return };
+        let Some((kind, source)) = entry.entries().find(|(key, _)| *key != "name") else {
+            return;
+        };
         let own = self.document(&source["value"]);
         ["urlPath", "name", "namespace", "reference", "data"]
             .iter()
@@ -94,7 +121,10 @@ impl Reader<'_> {
             "imageRegistry" => Some(Origins::at(&["image"])),
             "globalReference" => Some(Origins::at(&["global"])),
             "apiCall" if source["method"] == "POST" || !source["service"].is_null() => Some(Origins::at(&["response"])),
-            "apiCall" => Some(Origins::at(&["stored", plural_in(&written::mask(source["urlPath"].text()))])),
+            "apiCall" => Some(Origins::at(&[
+                "stored",
+                plural_in(&written::mask(source["urlPath"].text())),
+            ])),
             _ => source.get("value").map(|_| own),
         };
         let value = match source["jmesPath"].text() {
@@ -114,8 +144,11 @@ impl Reader<'_> {
             }
             Value::Object(members) => {
                 for (key, member) in members.iter().filter(|(key, _)| *key != "$patch") {
-                    let key =
-                        if key.contains("{{") { USUAL.into() } else { written::field(key).replace(['*', '?'], "x") };
+                    let key = if key.contains("{{") {
+                        USUAL.into()
+                    } else {
+                        written::field(key).replace(['*', '?'], "x")
+                    };
                     let place = self.hints.member(place, &key);
                     self.shape(member, &place);
                 }
@@ -133,8 +166,11 @@ impl Reader<'_> {
             let mut place = patched.clone();
             for token in operation["path"].text().split('/').skip(1) {
                 let is_index = token == "-" || token.parse::<i64>().is_ok() || token.bytes().all(|it| it == b'_');
-                place =
-                    if is_index { self.hints.items(place) } else { self.hints.member(&place, &patch::unescape(token)) };
+                place = if is_index {
+                    self.hints.items(place)
+                } else {
+                    self.hints.member(&place, &patch::unescape(token))
+                };
             }
         }
     }
@@ -154,9 +190,16 @@ impl Reader<'_> {
             note(&format!("object.spec.{list}.securityContext"), SHARED_SECURITY);
         }
         let annotations = super::field(&["object", "metadata", "annotations"]);
-        self.hints.entry(&annotations, "container.apparmor.security.beta.kubernetes.io/*", &["localhost/*".into()]);
+        self.hints.entry(
+            &annotations,
+            "container.apparmor.security.beta.kubernetes.io/*",
+            &["localhost/*".into()],
+        );
         for exclusion in standard["exclude"].items() {
-            self.hints.note(&super::field(&["object", "spec", "containers", "image"]), exclusion["images"].items());
+            self.hints.note(
+                &super::field(&["object", "spec", "containers", "image"]),
+                exclusion["images"].items(),
+            );
         }
     }
 
@@ -164,7 +207,10 @@ impl Reader<'_> {
     fn document(&mut self, value: &Value) -> Origins {
         match value {
             Value::String(text) if text.contains("{{") => Origins::join(
-                written::variables(text).iter().map(|(_, it)| self.node(it.ast(), None)).collect::<Vec<_>>(),
+                written::variables(text)
+                    .iter()
+                    .map(|(_, it)| self.node(it.ast(), None))
+                    .collect::<Vec<_>>(),
             ),
             Value::Array(_) | Value::Object(_) => {
                 let members = value.items().iter().chain(value.entries().map(|(_, member)| member));
@@ -177,7 +223,9 @@ impl Reader<'_> {
 
     fn query(&mut self, text: &str, current: Option<&Origins>) -> Origins {
         self.document(&text.into());
-        written::expression(text).map(|expression| self.node(expression.ast(), current)).unwrap_or_default()
+        written::expression(text)
+            .map(|expression| self.node(expression.ast(), current))
+            .unwrap_or_default()
     }
 
     fn node(&mut self, node: &Node, current: Option<&Origins>) -> Origins {
@@ -185,9 +233,9 @@ impl Reader<'_> {
         match &node.kind {
             // Policies write these for null.
             Kind::Field(name) if ["", "null", "true", "false"].contains(&name.as_str()) => Origins::default(),
-            Kind::Field(name) if current.is_some() => {
-                self.hints.member(&here(), if written::is_masked(name) { USUAL } else { name })
-            }
+            Kind::Field(name) if current.is_some() => self
+                .hints
+                .member(&here(), if written::is_masked(name) { USUAL } else { name }),
             Kind::Field(name) if name.starts_with("serviceAccountName") => {
                 self.hints.note(
                     &super::field(&["userInfo", "username"]),
@@ -195,9 +243,12 @@ impl Reader<'_> {
                 );
                 Origins::default()
             }
-            Kind::Field(name) => {
-                self.names.iter().rfind(|(own, _)| own == name).map(|(_, it)| it.clone()).unwrap_or_default()
-            }
+            Kind::Field(name) => self
+                .names
+                .iter()
+                .rfind(|(own, _)| own == name)
+                .map(|(_, it)| it.clone())
+                .unwrap_or_default(),
             Kind::Current | Kind::Identity => here(),
             Kind::Literal(value) if written::is_masked(value.text()) => Origins::default(),
             Kind::Literal(value) => Origins::constant(value),
@@ -216,10 +267,14 @@ impl Reader<'_> {
                 self.node(pair.right(), Some(&value)).collected(true)
             }
             Kind::Projection(_) | Kind::Filter(_) => {
-                let [list, each, condition @ ..] = node.kind.children() else { return Origins::default() };
+                let [list, each, condition @ ..] = node.kind.children() else {
+                    return Origins::default();
+                };
                 let list = self.node(list, current);
                 let item = self.hints.items(list);
-                condition.iter().for_each(|condition| drop(self.node(condition, Some(&item))));
+                condition
+                    .iter()
+                    .for_each(|condition| drop(self.node(condition, Some(&item))));
                 self.node(each, Some(&item)).collected(true)
             }
             kind => {
@@ -248,8 +303,14 @@ impl Reader<'_> {
                 Origins::default()
             }
             "regex_match" => {
-                let examples = joined.constants.iter().flat_map(|regex| crate::values::matching(regex.text()));
-                self.hints.link([Origins { constants: examples.collect(), ..joined }]);
+                let examples = joined
+                    .constants
+                    .iter()
+                    .flat_map(|regex| crate::values::matching(regex.text()));
+                self.hints.link([Origins {
+                    constants: examples.collect(),
+                    ..joined
+                }]);
                 Origins::default()
             }
             _ => self.hints.link([joined]),
@@ -259,7 +320,13 @@ impl Reader<'_> {
 
 /// The resource that a path of the API server reads.
 fn plural_in(path: &str) -> &str {
-    let segments: Vec<_> = path.split('?').next().unwrap_or_default().split('/').filter(|it| !it.is_empty()).collect();
+    let segments: Vec<_> = path
+        .split('?')
+        .next()
+        .unwrap_or_default()
+        .split('/')
+        .filter(|it| !it.is_empty())
+        .collect();
     match segments.as_slice() {
         ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => match rest {
             ["namespaces", _, plural, ..] | [plural, ..] => plural,

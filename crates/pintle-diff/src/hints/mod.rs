@@ -47,12 +47,22 @@ const MAX_ORIGINS: usize = 64;
 
 impl Origins {
     fn at(keys: &[&str]) -> Self {
-        Self { fields: vec![field(keys)], ..Self::default() }
+        Self {
+            fields: vec![field(keys)],
+            ..Self::default()
+        }
     }
 
     fn constant(value: &Value) -> Self {
-        let constants = if value.as_array().is_some() { value.items().to_vec() } else { vec![value.clone()] };
-        Self { constants, ..Self::default() }
+        let constants = if value.as_array().is_some() {
+            value.items().to_vec()
+        } else {
+            vec![value.clone()]
+        };
+        Self {
+            constants,
+            ..Self::default()
+        }
     }
 
     fn join(all: impl IntoIterator<Item = Self>) -> Self {
@@ -60,7 +70,10 @@ impl Origins {
         for origins in all {
             origins.fields.into_iter().for_each(|it| add(&mut joined.fields, it));
             origins.keys_of.into_iter().for_each(|it| add(&mut joined.keys_of, it));
-            origins.constants.into_iter().for_each(|it| add(&mut joined.constants, it));
+            origins
+                .constants
+                .into_iter()
+                .for_each(|it| add(&mut joined.constants, it));
             joined.is_collected |= origins.is_collected;
         }
         joined.fields.truncate(MAX_ORIGINS);
@@ -72,7 +85,11 @@ impl Origins {
     }
 
     fn keys(self) -> Self {
-        Self { keys_of: self.fields, is_collected: true, ..Self::default() }
+        Self {
+            keys_of: self.fields,
+            is_collected: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -112,7 +129,10 @@ impl Hints {
             return;
         }
         if !self.fields.iter().any(|(known, _)| known == field) {
-            field.split_last().into_iter().for_each(|(_, parent)| self.note(parent, &[]));
+            field
+                .split_last()
+                .into_iter()
+                .for_each(|(_, parent)| self.note(parent, &[]));
             self.fields.push((field.to_vec(), Vec::new()));
         }
         for (_, known) in self.fields.iter_mut().filter(|(known, _)| known == field) {
@@ -134,22 +154,39 @@ impl Hints {
         };
         let fields: Vec<_> = parent.fields.iter().map(member).collect();
         fields.iter().for_each(|field| self.note(field, &[]));
-        let constants = parent.constants.iter().filter_map(|constant| constant.get(key)).map(Origins::constant);
-        Origins::join(constants.chain([Origins { fields, ..Origins::default() }]))
+        let constants = parent
+            .constants
+            .iter()
+            .filter_map(|constant| constant.get(key))
+            .map(Origins::constant);
+        Origins::join(constants.chain([Origins {
+            fields,
+            ..Origins::default()
+        }]))
     }
 
     /// The items of a list.
     fn items(&mut self, list: Origins) -> Origins {
-        list.fields.iter().filter(|_| !list.is_collected).for_each(|field| add(&mut self.lists, field.clone()));
+        list.fields
+            .iter()
+            .filter(|_| !list.is_collected)
+            .for_each(|field| add(&mut self.lists, field.clone()));
         list.collected(false)
     }
 
     /// Notes that these are compared with one another.
     fn link(&mut self, all: impl IntoIterator<Item = Origins>) -> Origins {
         let joined = Origins::join(all);
-        joined.fields.iter().for_each(|field| self.note(field, &joined.constants));
+        joined
+            .fields
+            .iter()
+            .for_each(|field| self.note(field, &joined.constants));
         for map in &joined.keys_of {
-            let keys = joined.constants.iter().filter_map(Value::as_str).flat_map(values::instances);
+            let keys = joined
+                .constants
+                .iter()
+                .filter_map(Value::as_str)
+                .flat_map(values::instances);
             keys.chain([USUAL.into()]).for_each(|key| self.entry(map, &key, &[]));
         }
         joined
@@ -188,24 +225,37 @@ impl Hints {
                     .for_each(|key| self.note(&field(&["object", "metadata", key]), &texts(wanted)));
             }
             Matcher::Annotations(wanted) => wanted.iter().for_each(|(key, value)| {
-                self.entry(&field(&["object", "metadata", "annotations"]), key.as_str(), &[value.as_str().into()]);
+                self.entry(
+                    &field(&["object", "metadata", "annotations"]),
+                    key.as_str(),
+                    &[value.as_str().into()],
+                );
             }),
             Matcher::Labels(selector) => self.selector(&["object", "metadata", "labels"], selector),
             Matcher::EitherLabels(selector) => {
-                ["object", "oldObject"].iter().for_each(|root| self.selector(&[root, "metadata", "labels"], selector));
+                ["object", "oldObject"]
+                    .iter()
+                    .for_each(|root| self.selector(&[root, "metadata", "labels"], selector));
             }
             Matcher::NamespaceLabels { selector, .. } => {
                 self.selector(&["namespaceLabels"], selector);
                 self.selector(&["object", "metadata", "labels"], selector);
             }
-            Matcher::User { identity: Identity::Subjects { users, groups }, .. } => {
+            Matcher::User {
+                identity: Identity::Subjects { users, groups },
+                ..
+            } => {
                 self.note(&field(&["userInfo", "username"]), &texts(users));
                 self.note(&field(&["userInfo", "groups"]), &texts(groups));
             }
-            Matcher::User { identity: Identity::Roles(roles), .. } => self.note(&field(&["roles"]), &names(roles)),
-            Matcher::User { identity: Identity::ClusterRoles(roles), .. } => {
-                self.note(&field(&["clusterRoles"]), &names(roles))
-            }
+            Matcher::User {
+                identity: Identity::Roles(roles),
+                ..
+            } => self.note(&field(&["roles"]), &names(roles)),
+            Matcher::User {
+                identity: Identity::ClusterRoles(roles),
+                ..
+            } => self.note(&field(&["clusterRoles"]), &names(roles)),
             Matcher::Types(_) | Matcher::Operations(_) | Matcher::Payload(_) => {}
         }
     }
@@ -220,17 +270,30 @@ impl Hints {
             each.collect()
         }
         let Program::Classic(program) = program else { return };
-        let Body::VerifyImages(checks) = &program.body else { return };
+        let Body::VerifyImages(checks) = &program.body else {
+            return;
+        };
         for check in checks {
-            let images = check.images.iter().chain(&check.skipped).map(|image| image.as_str().replace('*', "x"));
+            let images = check
+                .images
+                .iter()
+                .chain(&check.skipped)
+                .map(|image| image.as_str().replace('*', "x"));
             let pinned = |image: String| [format!("{image}@{}", world::DIGEST).into(), image.into()];
             let images: Vec<Value> = images.flat_map(pinned).collect();
             for list in ["containers", "initContainers", "ephemeralContainers"] {
                 self.note(&field(&["object", "spec", list, "image"]), &images);
             }
-            let Prepared::Ready(Ok(demands)) = &check.demands else { continue };
-            let quorums = demands.signatures.iter().chain(demands.attestations.iter().flat_map(|(_, quorums)| quorums));
-            quorums.flat_map(signatures).for_each(|signature| add(&mut self.signatures, signature));
+            let Prepared::Ready(Ok(demands)) = &check.demands else {
+                continue;
+            };
+            let quorums = demands
+                .signatures
+                .iter()
+                .chain(demands.attestations.iter().flat_map(|(_, quorums)| quorums));
+            quorums
+                .flat_map(signatures)
+                .for_each(|signature| add(&mut self.signatures, signature));
         }
     }
 }

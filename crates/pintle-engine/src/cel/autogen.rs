@@ -19,7 +19,10 @@ pub(super) fn with_pod_spec(request: &Request, template: &[&str]) -> Request {
         }
         merged
     };
-    request.clone().with_object(merged(request.object())).with_old_object(merged(request.old_object()))
+    request
+        .clone()
+        .with_object(merged(request.object()))
+        .with_old_object(merged(request.old_object()))
 }
 
 /// Runs a program that was rewritten for a built-in controller.
@@ -31,7 +34,10 @@ pub(super) fn on_controller(program: &Program, cx: Context<'_>) -> Verdict {
     let is_patch = |step: &Mutation| matches!(step, Mutation::Patch(_));
     let has_json_patch = matches!(&program.body, Body::Mutate(mutations) if mutations.steps.iter().any(is_patch));
     if has_json_patch && verdict.reason == Some(Reason::Evaluation) {
-        let message = format_str!("the patch applies to the Pods and not to their controller: {}", verdict.message);
+        let message = format_str!(
+            "the patch applies to the Pods and not to their controller: {}",
+            verdict.message
+        );
         return Verdict::skip(Reason::NotApplicable, message);
     }
     verdict
@@ -47,7 +53,9 @@ pub(super) fn on_workload(program: &Program, cx: Context<'_>) -> Verdict {
         }
         let request = &pod_request(cx.request, &path);
         let step = || trace::Step::new(trace::Kind::Object, format!("pod template at {path}"));
-        let mut verdict = cx.trace.step(step, || once(program, Context { request, ..cx }, None), |_, _, _| {});
+        let mut verdict = cx
+            .trace
+            .step(step, || once(program, Context { request, ..cx }, None), |_, _, _| {});
         if let Effect::Patched(pod) = std::mem::take(&mut verdict.effect)
             && let Some(template) = find_mut(&mut workload, &path)
         {
@@ -59,11 +67,18 @@ pub(super) fn on_workload(program: &Program, cx: Context<'_>) -> Verdict {
             break;
         }
         // One template that was checked makes a pass, whatever others were skipped.
-        if decided.as_ref().is_none_or(|it| it.status == Status::Skip && verdict.status == Status::Pass) {
+        if decided
+            .as_ref()
+            .is_none_or(|it| it.status == Status::Skip && verdict.status == Status::Pass)
+        {
             decided = Some(verdict);
         }
     }
-    let effect = if workload == *cx.request.object() { Effect::None } else { Effect::Patched(workload) };
+    let effect = if workload == *cx.request.object() {
+        Effect::None
+    } else {
+        Effect::Patched(workload)
+    };
     decided.unwrap_or_else(|| without_templates(cx)).with_effect(effect)
 }
 
@@ -71,8 +86,11 @@ pub(super) fn on_workload(program: &Program, cx: Context<'_>) -> Verdict {
 /// this object is taken for a namesake of the workload.
 fn without_templates(cx: Context<'_>) -> Verdict {
     let api = cx.request.api();
-    let is_named_in_full =
-        cx.entry.coverage.iter().any(|it| it.types.matches(api) && it.types.group.literal().is_some());
+    let is_named_in_full = cx
+        .entry
+        .coverage
+        .iter()
+        .any(|it| it.types.matches(api) && it.types.group.literal().is_some());
     let has_namesake = || {
         let served = cx.outside.world().types(&TypePattern::plural("*", &api.plural));
         served.is_ok_and(|served| served.iter().any(|other| other.group != api.group))
@@ -97,7 +115,12 @@ fn templates(workload: &Value) -> Vec<Path> {
         }
         let mut members: Vec<_> = value.entries().filter(|(_, member)| !is_scalar(member)).collect();
         members.sort_by_key(|(key, _)| *key);
-        pending.extend(members.into_iter().rev().map(|(key, member)| (path.key(key.clone()), member)));
+        pending.extend(
+            members
+                .into_iter()
+                .rev()
+                .map(|(key, member)| (path.key(key.clone()), member)),
+        );
         let items = value.items().iter().enumerate().filter(|(_, item)| !is_scalar(item));
         pending.extend(items.rev().map(|(index, item)| (path.index(index), item)));
     }
@@ -109,7 +132,10 @@ fn pod_request(request: &Request, path: &Path) -> Request {
     let pod = |workload: &Value| {
         let template = path.find(workload)?;
         let mut pod = Value::object([("apiVersion", "v1"), ("kind", "Pod")]);
-        pod.set(&["metadata"], Value::object(template["metadata"].entries().map(|(key, value)| (key.clone(), value))));
+        pod.set(
+            &["metadata"],
+            Value::object(template["metadata"].entries().map(|(key, value)| (key.clone(), value))),
+        );
         for (field, inherited) in [("name", request.name()), ("namespace", request.namespace())] {
             if template["metadata"][field].text().is_empty() {
                 pod.set(&["metadata", field], Str::new(inherited));
@@ -118,13 +144,18 @@ fn pod_request(request: &Request, path: &Path) -> Request {
         pod.set(&["spec"], &template["spec"]);
         Some(pod)
     };
-    request.for_pod(pod(request.object()).unwrap_or_default(), pod(request.old_object()).unwrap_or_default())
+    request.for_pod(
+        pod(request.object()).unwrap_or_default(),
+        pod(request.old_object()).unwrap_or_default(),
+    )
 }
 
 fn find_mut<'a>(document: &'a mut Value, path: &Path) -> Option<&'a mut Value> {
-    path.steps().iter().try_fold(document, |value, step| match (value, step) {
-        (Value::Array(items), Step::Index(index)) => items.make_mut().get_mut(*index),
-        (value, Step::Key(key)) => value.get_mut(key),
-        _ => None,
-    })
+    path.steps()
+        .iter()
+        .try_fold(document, |value, step| match (value, step) {
+            (Value::Array(items), Step::Index(index)) => items.make_mut().get_mut(*index),
+            (value, Step::Key(key)) => value.get_mut(key),
+            _ => None,
+        })
 }

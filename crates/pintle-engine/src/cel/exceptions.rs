@@ -59,14 +59,22 @@ fn find(scope: &Scope<'_>, withheld: &mut Vec<Withheld>) -> Result<Exemption, Bo
     let heeds_validations = host.cx.entry.policy.id.kind.family == Family::Validating;
     // Conditions give an error if the object lacks what they read, so without a name or a namespace all must run.
     let metadata = &host.subject.object()["metadata"];
-    let address = || Some(Address { namespace: metadata["namespace"].as_str()?, name: metadata["name"].as_str()? });
+    let address = || {
+        Some(Address {
+            namespace: metadata["namespace"].as_str()?,
+            name: metadata["name"].as_str()?,
+        })
+    };
     let found = Exemption::find(host.cx, address, |exception, guard| {
         let Guard::Cel(guard) = guard else { return Ok(false) };
         if !scope.all(&guard.conditions).map_err(|fault| fault.error.to_string())? {
             return Ok(false);
         }
         if heeds_validations && let Some(objection) = objection(exception, &guard.validations, scope) {
-            withheld.push(Withheld { exception: Arc::clone(exception), objection: host.attribute(objection) });
+            withheld.push(Withheld {
+                exception: Arc::clone(exception),
+                objection: host.attribute(objection),
+            });
             return Ok(false);
         }
         Ok(true)
@@ -78,8 +86,12 @@ fn find(scope: &Scope<'_>, withheld: &mut Vec<Withheld>) -> Result<Exemption, Bo
 fn objection<'a>(exception: &Exception, validations: &'a [Validation], scope: &Scope<'a>) -> Option<Verdict> {
     validations.iter().enumerate().find_map(|(index, validation)| {
         let expression = &validation.expression;
-        let fallback =
-            || format_str!("compensating control at index {index} failed for policy exception {}", exception.key());
+        let fallback = || {
+            format_str!(
+                "compensating control at index {index} failed for policy exception {}",
+                exception.key()
+            )
+        };
         match scope.activation.eval_bool(expression) {
             Ok(true) => None,
             Ok(false) => Some(validate::kyverno_failure(validation, fallback, scope)),
@@ -94,7 +106,16 @@ impl Withheld {
         if verdict.status != Status::Fail {
             return verdict;
         }
-        let Verdict { properties, validation_index, .. } = verdict;
-        Verdict { exceptions: vec![self.exception], properties, validation_index, ..self.objection }
+        let Verdict {
+            properties,
+            validation_index,
+            ..
+        } = verdict;
+        Verdict {
+            exceptions: vec![self.exception],
+            properties,
+            validation_index,
+            ..self.objection
+        }
     }
 }

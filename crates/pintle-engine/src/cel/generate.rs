@@ -30,7 +30,10 @@ pub(super) enum Error {
 /// A policy that copes with the null passes, but its objects are not taken for all that it wants: the source may be
 /// away only for a moment.
 pub(super) fn run<'a>(generators: &'a [Generator], scope: &Scope<'a>) -> Verdict {
-    let mut made = PartlyGenerated { lacks_only_sources: true, ..PartlyGenerated::default() };
+    let mut made = PartlyGenerated {
+        lacks_only_sources: true,
+        ..PartlyGenerated::default()
+    };
     let mut first_failure = None;
     let mut note = |result: Result<(), Error>| {
         if let Err(error) = result {
@@ -76,7 +79,11 @@ pub(super) fn objects(value: &Value) -> impl Iterator<Item = &Value> {
 /// Places an object in a namespace. One that was read from the cluster is a clone, and keeps its source.
 pub(super) fn place(given: &Value, namespace: &str, outside: Outside<'_>) -> Result<Generated, Error> {
     let name = [given.name(), given["metadata"]["generateName"].text()].concat();
-    let parts = [("an apiVersion", given.api_version()), ("a kind", given.kind()), ("a name", &name)];
+    let parts = [
+        ("an apiVersion", given.api_version()),
+        ("a kind", given.kind()),
+        ("a name", &name),
+    ];
     if let Some((part, _)) = parts.into_iter().find(|(_, value)| value.is_empty()) {
         return Err(Error::Incomplete(part));
     }
@@ -98,7 +105,11 @@ pub(super) fn place(given: &Value, namespace: &str, outside: Outside<'_>) -> Res
 
 fn render<'a>(template: &'a Template, scope: &Scope<'a>) -> Result<Value, Error> {
     let source = |expression: &pintle_cel::Program| expression.source().trim().to_owned();
-    let evaluate = |expression| scope.value(expression).map_err(|error| Error::Placeholder(source(expression), error));
+    let evaluate = |expression| {
+        scope
+            .value(expression)
+            .map_err(|error| Error::Placeholder(source(expression), error))
+    };
     Ok(match template {
         Template::Fixed(value) => value.clone(),
         Template::Splice(expression) => evaluate(expression)?,
@@ -116,9 +127,15 @@ fn render<'a>(template: &'a Template, scope: &Scope<'a>) -> Result<Value, Error>
             }
             text.into()
         }
-        Template::Array(items) => items.iter().map(|item| render(item, scope)).collect::<Result<Vec<_>, _>>()?.into(),
+        Template::Array(items) => items
+            .iter()
+            .map(|item| render(item, scope))
+            .collect::<Result<Vec<_>, _>>()?
+            .into(),
         Template::Object(entries) => {
-            let entries = entries.iter().map(|(key, value)| Ok((key.clone(), render(value, scope)?)));
+            let entries = entries
+                .iter()
+                .map(|(key, value)| Ok((key.clone(), render(value, scope)?)));
             Value::Object(entries.collect::<Result<_, Error>>()?)
         }
     })

@@ -89,20 +89,32 @@ impl<'a> Host<'a> {
                 values.extend(&guard.values);
             }
         }
-        Value::object([("allowedImages", Value::array(images)), ("allowedValues", Value::array(values))])
+        Value::object([
+            ("allowedImages", Value::array(images)),
+            ("allowedValues", Value::array(values)),
+        ])
     }
 
     /// `resource` may have a subresource after a slash.
     fn resolve(&self, api_version: &str, resource: &str) -> Result<ApiType, Error> {
         let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        Ok(self.cx.outside.resolve(&TypePattern::plural(api_version, plural))?.with_subresource(subresource))
+        Ok(self
+            .cx
+            .outside
+            .resolve(&TypePattern::plural(api_version, plural))?
+            .with_subresource(subresource))
     }
 
     fn answer(&self, call: Call<'_>) -> Result<Value, Error> {
         let outside = self.cx.outside;
         let session = || self.images.get().ok_or(Error::Unavailable("image verification"));
         match call {
-            Call::GetResource { api_version, resource, namespace, name } => {
+            Call::GetResource {
+                api_version,
+                resource,
+                namespace,
+                name,
+            } => {
                 let api = self.resolve(api_version, resource)?;
                 let found = outside.get(&api, namespace, name)?;
                 if found.is_none() {
@@ -114,46 +126,82 @@ impl<'a> Host<'a> {
                 }
                 Ok(found.unwrap_or_default())
             }
-            Call::ListResources { api_version, resource, namespace, labels } => {
+            Call::ListResources {
+                api_version,
+                resource,
+                namespace,
+                labels,
+            } => {
                 let api = self.resolve(api_version, resource)?;
                 let items = outside.list(&api, namespace, &Selector::labels(&labels.unwrap_or_default()))?;
                 let kind = format!("{}List", api.kind);
-                Ok(Value::object([("apiVersion", api_version.into()), ("kind", kind.into()), ("items", items)]))
+                Ok(Value::object([
+                    ("apiVersion", api_version.into()),
+                    ("kind", kind.into()),
+                    ("items", items),
+                ]))
             }
-            Call::PostResource { api_version, resource, namespace, body } => {
+            Call::PostResource {
+                api_version,
+                resource,
+                namespace,
+                body,
+            } => {
                 let api = self.resolve(api_version, resource)?;
                 let name = if api.subresource.is_empty() { "" } else { body.name() };
-                outside.call(&ApiPath::of(&api, outside.confine(&api, namespace)?, name)?, Some(&body))
+                outside.call(
+                    &ApiPath::of(&api, outside.confine(&api, namespace)?, name)?,
+                    Some(&body),
+                )
             }
             Call::ResourceName { api_version, kind } => {
                 Ok(outside.resolve(&TypePattern::kind(api_version, kind))?.plural.into())
             }
-            Call::Http { method, url, body, headers, ca_bundle } => {
+            Call::Http {
+                method,
+                url,
+                body,
+                headers,
+                ca_bundle,
+            } => {
                 let headers = headers.unwrap_or_default();
-                let headers = headers.entries().map(|(name, value)| (name.clone(), value.text().into())).collect();
+                let headers = headers
+                    .entries()
+                    .map(|(name, value)| (name.clone(), value.text().into()))
+                    .collect();
                 let ca_bundle = ca_bundle.map(Str::new);
-                let call =
-                    HttpCall { url: url.into(), put: method == "PUT", headers, body, ca_bundle, send_token: false };
+                let call = HttpCall {
+                    url: url.into(),
+                    put: method == "PUT",
+                    headers,
+                    body,
+                    ca_bundle,
+                    send_token: false,
+                };
                 outside.http(&call).map(with_status)
             }
             Call::GlobalContext { name, projection } => match outside.global_context(name, projection) {
                 Err(Error::NotFound(_)) => Ok(Value::Null),
                 answer => answer,
             },
-            Call::ImageMetadata { image } => {
-                outside.image(image, self.images.get().map_or(&Default::default(), Session::credentials))
-            }
+            Call::ImageMetadata { image } => outside.image(
+                image,
+                self.images.get().map_or(&Default::default(), Session::credentials),
+            ),
             Call::Authorize { service_account, check } => outside.authorize(&self.review(service_account, check)),
-            Call::Generate { namespace, resources } => {
-                self.generate(namespace, &resources).map(|()| Value::Null).map_err(|it| Error::Failed(it.to_string()))
-            }
+            Call::Generate { namespace, resources } => self
+                .generate(namespace, &resources)
+                .map(|()| Value::Null)
+                .map_err(|it| Error::Failed(it.to_string())),
             Call::Random { pattern } => pintle_builtins::random::matching(pattern, outside.world().random_seed())
                 .map(Value::from)
                 .map_err(|error| Error::Failed(error.to_string())),
             Call::VerifyImageSignatures { image, attestors } => session()?.count(self, image, None, &attestors),
-            Call::VerifyAttestationSignatures { image, attestation, attestors } => {
-                session()?.count(self, image, Some(attestation), &attestors)
-            }
+            Call::VerifyAttestationSignatures {
+                image,
+                attestation,
+                attestors,
+            } => session()?.count(self, image, Some(attestation), &attestors),
             Call::ExtractPayload { image, attestation } => session()?.payload(image, attestation),
         }
     }
@@ -163,7 +211,10 @@ impl<'a> Host<'a> {
         let user = service_account.map_or_else(
             || self.cx.request.user().clone(),
             |(namespace, name)| {
-                let groups = ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")];
+                let groups = [
+                    "system:serviceaccounts".to_owned(),
+                    format!("system:serviceaccounts:{namespace}"),
+                ];
                 json!({"username": format!("system:serviceaccount:{namespace}:{name}"), "groups": groups})
             },
         );
@@ -195,7 +246,13 @@ fn with_status(HttpAnswer { status, body }: HttpAnswer) -> Value {
 impl pintle_cel::Host for Host<'_> {
     fn call(&self, call: Call<'_>) -> Result<Value, String> {
         let is_look_up = !matches!(call, Call::Generate { .. } | Call::Random { .. });
-        self.answer(call).map_err(|error| if is_look_up { self.note_failure(&error) } else { error.to_string() })
+        self.answer(call).map_err(|error| {
+            if is_look_up {
+                self.note_failure(&error)
+            } else {
+                error.to_string()
+            }
+        })
     }
 
     /// Only `object` is bound beforehand, so an input that no expression reads costs nothing.
@@ -205,9 +262,12 @@ impl pintle_cel::Host for Host<'_> {
             ("images" | "attestors" | "attestations", _) => Ok(self.images.get().map(|it| it.variable(name)).into()),
             ("request", _) => Ok(as_sent(self.cx.request.review())),
             ("exceptions", _) => Ok(self.allowances()),
-            ("namespaceObject", namespace) if !namespace.is_empty() => {
-                self.cx.outside.world().namespace(namespace).map_err(|error| self.note_failure(&error))
-            }
+            ("namespaceObject", namespace) if !namespace.is_empty() => self
+                .cx
+                .outside
+                .world()
+                .namespace(namespace)
+                .map_err(|error| self.note_failure(&error)),
             _ => Ok(Value::Null),
         }
     }

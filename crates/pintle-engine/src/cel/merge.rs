@@ -35,16 +35,22 @@ impl<'a> Shape<'a> {
     }
 
     fn of(schema: &'static Schema) -> Self {
-        Self::BuiltIn(Field { apply: Merge::Plain, patch: Merge::Plain, schema })
+        Self::BuiltIn(Field {
+            apply: Merge::Plain,
+            patch: Merge::Plain,
+            schema,
+        })
     }
 
     fn field(self, name: &str) -> Self {
         match self {
             Self::BuiltIn(parent) => Self::BuiltIn(parent.schema.field(name)),
             Self::Resource(_) if name == "metadata" => Self::BuiltIn(Schema::of("", "").field(name)),
-            Self::Resource(schema) | Self::Custom(schema) => {
-                Self::Custom(schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]))
-            }
+            Self::Resource(schema) | Self::Custom(schema) => Self::Custom(
+                schema["properties"]
+                    .get(name)
+                    .unwrap_or(&schema["additionalProperties"]),
+            ),
         }
     }
 
@@ -65,7 +71,10 @@ impl<'a> Shape<'a> {
     /// The fields that identify a list's entries, which are none for a set. An atomic list gives nothing.
     fn keys(self) -> Option<Vec<&'a str>> {
         match self {
-            Self::BuiltIn(Field { apply: Merge::Keyed(keys), .. }) => Some(keys.to_vec()),
+            Self::BuiltIn(Field {
+                apply: Merge::Keyed(keys),
+                ..
+            }) => Some(keys.to_vec()),
             Self::BuiltIn(field) => (field.apply == Merge::Set).then(Vec::new),
             Self::Resource(schema) | Self::Custom(schema) => {
                 let keys = schema["x-kubernetes-list-map-keys"].items().iter().map(Value::text);
@@ -85,7 +94,11 @@ impl<'a> Shape<'a> {
 
 /// Takes time linear in the size of the configuration and of the lists that it touches.
 pub(super) fn apply(object: &Value, patch: &Value, shape: Shape<'_>, replace_atomic: bool) -> Result<Value, Error> {
-    Merger { replace_atomic, steps: Vec::new() }.value(object, patch, shape)
+    Merger {
+        replace_atomic,
+        steps: Vec::new(),
+    }
+    .value(object, patch, shape)
 }
 
 struct Merger {
@@ -127,7 +140,11 @@ impl Merger {
     /// Refusing to replace keeps a policy from dropping members that it did not know of.
     fn replace(&self, new: &Value, shape: Shape<'_>) -> Result<Value, Error> {
         let undeclared = matches!(shape, Shape::Custom(Value::Null | Value::Bool(_)));
-        if self.replace_atomic || undeclared { Ok(new.clone()) } else { Err(Error::Atomic(self.path())) }
+        if self.replace_atomic || undeclared {
+            Ok(new.clone())
+        } else {
+            Err(Error::Atomic(self.path()))
+        }
     }
 
     /// The configuration's entries keep their order. Any other entry stays ahead of the shared entry that followed it.
@@ -139,9 +156,17 @@ impl Merger {
                 return Err(Error::Duplicate(self.path(), identity));
             }
         }
-        let partner = |entry| identity(entry, keys, shape).ok().and_then(|identity| wanted.get(&identity).copied());
+        let partner = |entry| {
+            identity(entry, keys, shape)
+                .ok()
+                .and_then(|identity| wanted.get(&identity).copied())
+        };
         let old: Vec<_> = old.iter().map(|entry| (partner(entry), entry)).collect();
-        let shared: HashMap<_, _> = old.iter().rev().filter_map(|(index, entry)| Some(((*index)?, *entry))).collect();
+        let shared: HashMap<_, _> = old
+            .iter()
+            .rev()
+            .filter_map(|(index, entry)| Some(((*index)?, *entry)))
+            .collect();
         let mut awaited = (0..new.len()).filter(|index| shared.contains_key(index)).peekable();
         let mut remaining = old.iter().peekable();
         let mut merged = Vec::with_capacity(old.len() + new.len());
@@ -157,7 +182,11 @@ impl Merger {
                 _ => self.within(Step::Index(index), before, entry, shape.entry())?,
             });
         }
-        merged.extend(remaining.filter(|(partner, _)| partner.is_none()).map(|(_, kept)| Value::clone(kept)));
+        merged.extend(
+            remaining
+                .filter(|(partner, _)| partner.is_none())
+                .map(|(_, kept)| Value::clone(kept)),
+        );
         Ok(merged.into())
     }
 
@@ -171,9 +200,11 @@ fn identity<'k>(entry: &Value, keys: &[&'k str], list: Shape<'_>) -> Result<Stri
     if keys.is_empty() {
         return Ok(format!("[={entry}]"));
     }
-    let parts = keys.iter().map(|key| match entry.get(key).cloned().unwrap_or_else(|| list.default(key)) {
-        Value::Null => Err(*key),
-        value => Ok(format!("{key}={value}")),
-    });
+    let parts = keys.iter().map(
+        |key| match entry.get(key).cloned().unwrap_or_else(|| list.default(key)) {
+            Value::Null => Err(*key),
+            value => Ok(format!("{key}={value}")),
+        },
+    );
     Ok(format!("[{}]", parts.collect::<Result<Vec<_>, _>>()?.join(",")))
 }

@@ -47,7 +47,11 @@ pub(super) fn run<'a>(mutations: &'a Mutations, scope: &mut Scope<'a>) -> Verdic
         }
         scope.activation.set(SLOTS.object, object.clone());
     }
-    let effect = if object == *original { Effect::None } else { Effect::Patched(object) };
+    let effect = if object == *original {
+        Effect::None
+    } else {
+        Effect::Patched(object)
+    };
     scope.wording().passed().with_effect(effect)
 }
 

@@ -67,11 +67,14 @@ impl<'a> Scope<'a> {
             return verdict;
         }
         for (key, expression) in &program.audit_annotations {
-            let value = self.value(expression).map_err(|error| error.to_string()).and_then(|value| match value {
-                Value::String(text) => Ok(text),
-                Value::Null => Ok(Str::default()),
-                other => Err(format!("expected a string or null, found {}", other.type_name())),
-            });
+            let value = self
+                .value(expression)
+                .map_err(|error| error.to_string())
+                .and_then(|value| match value {
+                    Value::String(text) => Ok(text),
+                    Value::Null => Ok(Str::default()),
+                    other => Err(format!("expected a string or null, found {}", other.type_name())),
+                });
             match value {
                 Ok(text) if !text.is_empty() => verdict.properties.push((key.clone(), text)),
                 Err(cause) if verdict.status == Status::Pass => {

@@ -52,7 +52,10 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
                         scope.annotate(program, verdict)
                     })
                 };
-                host.attribute(cx.trace.step(|| Step::about("target", target.object()), work, |_, _, _| {}))
+                host.attribute(
+                    cx.trace
+                        .step(|| Step::about("target", target.object()), work, |_, _, _| {}),
+                )
             }
         };
         Some(about(target, subresource, verdict))
@@ -60,15 +63,27 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
     match candidates(targets, cx) {
         Ok(candidates) => candidates.iter().filter_map(change).collect(),
         Err(error) => {
-            let reason = if let Error::World(error) = &error { Reason::from(error) } else { Reason::Evaluation };
-            smallvec![wording.not_evaluated(format_args!("failed to find targets: {error}")).because(reason)]
+            let reason = if let Error::World(error) = &error {
+                Reason::from(error)
+            } else {
+                Reason::Evaluation
+            };
+            smallvec![
+                wording
+                    .not_evaluated(format_args!("failed to find targets: {error}"))
+                    .because(reason)
+            ]
         }
     }
 }
 
 fn about(target: &Request, subresource: &str, verdict: Verdict) -> Verdict {
     let before = target.object().clone();
-    let after = if let Effect::Patched(after) = &verdict.effect { after.clone() } else { before.clone() };
+    let after = if let Effect::Patched(after) = &verdict.effect {
+        after.clone()
+    } else {
+        before.clone()
+    };
     verdict.with_effect(Effect::Target(Box::new(Target {
         api: target.api().with_subresource(subresource),
         before,
@@ -91,10 +106,15 @@ fn candidates<'a>(targets: &'a Targets, cx: Context<'_>) -> Result<Vec<Candidate
             if object.kind().is_empty() {
                 return Err(Error::NotAnObject(object.type_name()));
             }
-            let api = cx.outside.resolve(&TypePattern::kind(object.api_version(), object.kind()))?;
+            let api = cx
+                .outside
+                .resolve(&TypePattern::kind(object.api_version(), object.kind()))?;
             cx.outside.confine(&api, object.namespace())?;
             let rule = targets.rules.iter().find(|rule| rule.types.matches(&api));
-            found.push((Request::existing(api, object.clone()), rule.map_or("", |rule| &rule.subresource)));
+            found.push((
+                Request::existing(api, object.clone()),
+                rule.map_or("", |rule| &rule.subresource),
+            ));
         }
         return Ok(found);
     }
@@ -113,8 +133,18 @@ fn candidates<'a>(targets: &'a Targets, cx: Context<'_>) -> Result<Vec<Candidate
 fn stored(rule: &TargetRule, api: &ApiType, targets: &Targets, cx: Context<'_>) -> Result<Vec<Value>, world::Error> {
     let namespace = cx.outside.confine(api, "")?;
     if rule.names.is_empty() || (api.namespaced && namespace.is_empty()) {
-        let names = world::Names { namespace: None, any_of: rule.names.iter().cloned().map(Wildcard::new).collect() };
-        return Ok(cx.outside.list_named(api, namespace, &targets.selector, &names)?.items().to_vec());
+        let names = world::Names {
+            namespace: None,
+            any_of: rule.names.iter().cloned().map(Wildcard::new).collect(),
+        };
+        return Ok(cx
+            .outside
+            .list_named(api, namespace, &targets.selector, &names)?
+            .items()
+            .to_vec());
     }
-    rule.names.iter().filter_map(|name| cx.outside.get(api, namespace, name).transpose()).collect()
+    rule.names
+        .iter()
+        .filter_map(|name| cx.outside.get(api, namespace, name).transpose())
+        .collect()
 }

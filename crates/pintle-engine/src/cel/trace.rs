@@ -13,7 +13,17 @@ impl Watcher for Trace {
         self.begin(Step::new(Kind::Expression, ""))
     }
 
-    fn leave(&self, Sight { place, source, span, role, result, selection }: Sight<'_>) {
+    fn leave(
+        &self,
+        Sight {
+            place,
+            source,
+            span,
+            role,
+            result,
+            selection,
+        }: Sight<'_>,
+    ) {
         self.end(|step| {
             let text = span.text(source);
             let start = text.get(..text.floor_char_boundary(MAX_TEXT)).unwrap_or_default();
@@ -24,7 +34,9 @@ impl Watcher for Trace {
                 Role::Other => (Kind::Expression, start.into()),
             };
             (step.at, step.offset) = (Some(place.clone()), Some(span.start));
-            step.field = selection.as_ref().and_then(|(variable, keys)| self.field(variable, keys));
+            step.field = selection
+                .as_ref()
+                .and_then(|(variable, keys)| self.field(variable, keys));
             match result {
                 Ok(Value::Bool(holds)) => step.holds = Some(holds),
                 other => step.give(other.as_ref()),
@@ -40,7 +52,9 @@ impl Watcher for Trace {
 pub(super) fn blame(trace: &Trace) {
     trace.amend(|parent| {
         let validation = parent.steps.last_mut();
-        validation.filter(|step| is_false(step) && !step.walk().any(|step| step.violates)).map(blame_parts);
+        validation
+            .filter(|step| is_false(step) && !step.walk().any(|step| step.violates))
+            .map(blame_parts);
     });
 }
 

@@ -13,7 +13,10 @@ const MAX_MESSAGE: usize = 5 * 1024;
 /// The first validation that is not true decides.
 pub(super) fn check<'a>(validations: &'a [Validation], scope: &Scope<'a>) -> Verdict {
     let mut objections = validations.iter().enumerate().filter_map(|(index, validation)| {
-        Some(Verdict { validation_index: Some(index), ..objection(validation, index, scope)? })
+        Some(Verdict {
+            validation_index: Some(index),
+            ..objection(validation, index, scope)?
+        })
     });
     let first = objections.next();
     scope.host.cx.trace.with(|_| objections.for_each(drop));
@@ -39,17 +42,33 @@ fn objection<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) ->
 }
 
 fn failure(validation: &Validation, message: Str, has_message_error: bool) -> Verdict {
-    let violation = Violation { reason: validation.reason.clone(), has_message_error, ..Violation::default() };
-    Verdict { violation: Some(Box::new(violation)), ..Verdict::fail(message) }
+    let violation = Violation {
+        reason: validation.reason.clone(),
+        has_message_error,
+        ..Violation::default()
+    };
+    Verdict {
+        violation: Some(Box::new(violation)),
+        ..Verdict::fail(message)
+    }
 }
 
 /// A computed message counts only if it is one line of text.
 fn kubernetes_message<'a>(validation: &'a Validation, scope: &Scope<'a>) -> Str {
-    let computed = validation.message_expression.as_ref().and_then(|expression| scope.value(expression).ok());
+    let computed = validation
+        .message_expression
+        .as_ref()
+        .and_then(|expression| scope.value(expression).ok());
     let computed = computed.as_ref().map(|message| message.text().trim());
     let usable = computed.filter(|message| message.len() <= MAX_MESSAGE && !message.contains('\n'));
-    let given = usable.into_iter().chain([validation.message.trim()]).find(|message| !message.is_empty());
-    given.map_or_else(|| format_str!("failed expression: {}", validation.expression.source().trim()), Str::new)
+    let given = usable
+        .into_iter()
+        .chain([validation.message.trim()])
+        .find(|message| !message.is_empty());
+    given.map_or_else(
+        || format_str!("failed expression: {}", validation.expression.source().trim()),
+        Str::new,
+    )
 }
 
 /// The verdict for a false validation. `fallback` gives the message if the validation has none.
@@ -58,7 +77,10 @@ pub(super) fn kyverno_failure<'a>(
     fallback: impl FnOnce() -> Str,
     scope: &Scope<'a>,
 ) -> Verdict {
-    let computed = validation.message_expression.as_ref().map(|expression| scope.value(expression));
+    let computed = validation
+        .message_expression
+        .as_ref()
+        .map(|expression| scope.value(expression));
     let has_message_error = matches!(computed, Some(Err(_)));
     let message = match computed {
         Some(Err(error)) => format_str!("failed to evaluate message expression: {error}"),
@@ -83,7 +105,11 @@ pub(super) fn respond<'a>(expressions: &'a [Expression], scope: &Scope<'a>) -> V
 
 fn decision(response: &Value) -> Verdict {
     let (denied, status) = (&response["denied"], &response["status"]);
-    let reasons = [&denied["reason"], &status["message"], &response["denied_response"]["body"]];
+    let reasons = [
+        &denied["reason"],
+        &status["message"],
+        &response["denied_response"]["body"],
+    ];
     let reason = reasons.into_iter().map(Value::text).find(|reason| !reason.is_empty());
     match status["code"].as_i64() {
         Some(0) => Verdict::pass("request allowed"),

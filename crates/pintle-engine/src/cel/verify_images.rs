@@ -45,7 +45,11 @@ pub(super) fn run<'a>(policy: &'a Arc<Images>, scope: &Scope<'a>) -> Verdict {
         .judge(policy, scope, &mut object)
         .unwrap_or_else(|error| scope.wording().not_evaluated(error).because(Reason::Verification));
     let is_pinned = request.may_be_patched() && object != *request.object();
-    verdict.with_effect(if is_pinned { Effect::Patched(object) } else { Effect::None })
+    verdict.with_effect(if is_pinned {
+        Effect::Patched(object)
+    } else {
+        Effect::None
+    })
 }
 
 fn failed(cause: impl ToString) -> Error {
@@ -78,8 +82,15 @@ impl Session {
             }
             groups.set(&[name], matching);
         }
-        let matched: Vec<_> = groups.entries().flat_map(|(_, images)| images.items()).map(Value::text).collect();
-        if let Some(bare) = matched.iter().find(|image| policy.verify_digest && !image.contains('@')) {
+        let matched: Vec<_> = groups
+            .entries()
+            .flat_map(|(_, images)| images.items())
+            .map(Value::text)
+            .collect();
+        if let Some(bare) = matched
+            .iter()
+            .find(|image| policy.verify_digest && !image.contains('@'))
+        {
             // A registry that is down has kept the image from being pinned, which is for the failure policy to judge.
             return match unresolved.filter(|error| !matches!(error, Error::NotFound(_))) {
                 Some(outage) if cx.request.stage == Stage::Validating => Err(outage),
@@ -95,7 +106,10 @@ impl Session {
         let signers = policy.attestors.iter().map(|attestor| attestor.signer(text)).collect();
         self.signers.replace(signers);
         let verdict = validate::check(&policy.validations, scope);
-        for image in matched.iter().filter(|_| policy.required && verdict.status == Status::Pass) {
+        for image in matched
+            .iter()
+            .filter(|_| policy.required && verdict.status == Status::Pass)
+        {
             if let Err(mark) = parse(image, host).map_or(Err(None), |it| images::is_vouched_for(cx, object, &it)) {
                 return Ok(Verdict::fail(match mark {
                     Some(_) => format!("image {image} failed signature or attestation verification"),
@@ -111,7 +125,9 @@ impl Session {
     /// The matching images of a Pod or its controller, pinned if they may be, and why one could not be resolved.
     fn pod_images(&self, host: &Host<'_>, object: &mut Value) -> Result<(Value, Option<Error>), Error> {
         let (cx, mut groups, mut unresolved) = (host.cx, Value::Object(Default::default()), None);
-        let Some(path) = images::pod_spec(cx.request.object().kind()) else { return Ok((groups, None)) };
+        let Some(path) = images::pod_spec(cx.request.object().kind()) else {
+            return Ok((groups, None));
+        };
         let spec = cx.request.object().at(path).unwrap_or(Value::NULL);
         for group in images::GROUPS {
             let mut matching = Vec::new();
@@ -142,7 +158,11 @@ impl Session {
     /// The image in full, unless the policy would no longer match that, and so never validate it.
     fn pinned(&self, written: &str, resolved: &Reference, host: &Host<'_>) -> Result<Str, Error> {
         let full = images::pinned(resolved);
-        Ok(if self.matches(&full, host)? { full } else { format_str!("{written}@{}", resolved.identifier()) })
+        Ok(if self.matches(&full, host)? {
+            full
+        } else {
+            format_str!("{written}@{}", resolved.identifier())
+        })
     }
 
     /// An image matches as it is written or as it is pulled, so that neither adding a digest nor leaving out the
@@ -165,12 +185,18 @@ impl Session {
             Ok::<_, Error>(self.policy.filters.is_empty())
         };
         // An expression may be a negation, for which a second spelling would match what the first was meant to spare.
-        let only_globs = self.policy.filters.iter().all(|filter| matches!(filter, Filter::Glob(_)));
+        let only_globs = self
+            .policy
+            .filters
+            .iter()
+            .all(|filter| matches!(filter, Filter::Glob(_)));
         let is_match_in_full = |full: Reference| {
             Ok::<_, Error>(is_match(&full.to_string())? || (full.tag.is_some() && is_match(&full.with_tag())?))
         };
         Ok(is_match(image)?
-            || image.split_once('@').map_or(Ok(false), |(unpinned, _)| is_match(unpinned))?
+            || image
+                .split_once('@')
+                .map_or(Ok(false), |(unpinned, _)| is_match(unpinned))?
             || (only_globs && parse(image, host).map_or(Ok(false), is_match_in_full)?))
     }
 
@@ -193,7 +219,9 @@ impl Session {
         if !self.matches(image, host)? {
             return Ok(0.into());
         }
-        let (cx, Ok(written)) = (host.cx, parse(image, host)) else { return Ok(0.into()) };
+        let (cx, Ok(written)) = (host.cx, parse(image, host)) else {
+            return Ok(0.into());
+        };
         let record = |mark| cx.outside.memory().ledger.record(&cx.entry.policy, &written, mark);
         let resolved = match images::resolve(&written, &self.access, cx.outside) {
             // As an error this could be ignored, and the tag be pushed afterwards.
@@ -205,13 +233,22 @@ impl Session {
         };
         let subject = match attestation.map(|name| self.attestation(name)).transpose()? {
             None => Subject::Image(resolved),
-            Some(Attestation { r#type, is_referrer: true, .. }) => Subject::Referrers(resolved, r#type.clone()),
+            Some(Attestation {
+                r#type,
+                is_referrer: true,
+                ..
+            }) => Subject::Referrers(resolved, r#type.clone()),
             Some(Attestation { r#type, .. }) => Subject::Statements(resolved, r#type.clone()),
         };
         let mut count = 0_usize;
         for attestor in attestors.items() {
             let (signer, access) = self.signer(attestor["name"].text())?;
-            let verification = Verification { subject: subject.clone(), signer, access, use_cache: true };
+            let verification = Verification {
+                subject: subject.clone(),
+                signer,
+                access,
+                use_cache: true,
+            };
             if let Finding::Verified(documents) = cx.outside.verify(verification)? {
                 count += 1;
                 // The last is the newest.
@@ -226,23 +263,40 @@ impl Session {
 
     pub(super) fn payload(&self, image: &str, attestation: &str) -> Result<Value, Error> {
         let name = &self.attestation(attestation)?.name;
-        let unverified =
-            || failed(format!("the payload of attestation {name} of {image} cannot be read before it is verified"));
+        let unverified = || {
+            failed(format!(
+                "the payload of attestation {name} of {image} cannot be read before it is verified"
+            ))
+        };
         self.payloads.borrow()[image].get(name).cloned().ok_or_else(unverified)
     }
 
     fn attestation(&self, name: &str) -> Result<&Attestation, Error> {
-        let found = self.policy.attestations.iter().find(|attestation| attestation.name == name);
+        let found = self
+            .policy
+            .attestations
+            .iter()
+            .find(|attestation| attestation.name == name);
         found.ok_or_else(|| failed(format!("attestation not found in policy: {name}")))
     }
 
     fn signer(&self, name: &str) -> Result<(Arc<Signer>, Access), Error> {
         let signers = self.signers.borrow();
-        let found = self.policy.attestors.iter().zip(signers.iter()).find(|(attestor, _)| attestor.name() == name);
+        let found = self
+            .policy
+            .attestors
+            .iter()
+            .zip(signers.iter())
+            .find(|(attestor, _)| attestor.name() == name);
         let (attestor, signer) = found.ok_or_else(|| failed(format!("attestor not found in policy: {name}")))?;
         let mut access = self.access.clone();
         access.secrets.extend(attestor.pull_secrets().map(Str::clone));
-        Ok((signer.clone().map_err(|cause| failed(format!("attestor {name}: {cause}")))?, access))
+        Ok((
+            signer
+                .clone()
+                .map_err(|cause| failed(format!("attestor {name}: {cause}")))?,
+            access,
+        ))
     }
 
     pub(super) fn credentials(&self) -> &Access {

@@ -19,7 +19,10 @@ pub(super) struct Wording<'a> {
 
 impl<'a> Wording<'a> {
     pub(super) fn of(cx: Context<'a>) -> Self {
-        Self { dialect: Dialect::of(cx.entry.policy.id.kind), rule: &cx.entry.rule }
+        Self {
+            dialect: Dialect::of(cx.entry.policy.id.kind),
+            rule: &cx.entry.rule,
+        }
     }
 
     pub(super) fn passed(self) -> Verdict {
@@ -48,23 +51,41 @@ impl<'a> Wording<'a> {
     }
 
     pub(super) fn condition_fault(self, fault: &Fault<'_>) -> Verdict {
-        if self.dialect.is_kubernetes { self.validation_fault(fault) } else { self.not_evaluated(&fault.error) }
+        if self.dialect.is_kubernetes {
+            self.validation_fault(fault)
+        } else {
+            self.not_evaluated(&fault.error)
+        }
     }
 
     pub(super) fn validation_fault(self, Fault { expression, error }: &Fault<'_>) -> Verdict {
         if !self.dialect.is_kubernetes {
             return Verdict::error(format_args!("error: {error}"));
         }
-        let message = format!("expression '{}' resulted in error: {}", expression.source(), error.composited());
-        if self.dialect.is_embedded { Verdict::fail(message) } else { Verdict::error(message) }
+        let message = format!(
+            "expression '{}' resulted in error: {}",
+            expression.source(),
+            error.composited()
+        );
+        if self.dialect.is_embedded {
+            Verdict::fail(message)
+        } else {
+            Verdict::error(message)
+        }
     }
 
     /// An error anywhere but in a validation.
     pub(super) fn not_evaluated(self, cause: impl Display) -> Verdict {
-        self.labelled("evaluation", Verdict::error(format_args!("failed to {}: {cause}", self.dialect.step)))
+        self.labelled(
+            "evaluation",
+            Verdict::error(format_args!("failed to {}: {cause}", self.dialect.step)),
+        )
     }
 
     fn labelled(self, label: &'static str, verdict: Verdict) -> Verdict {
-        Verdict { label: self.rule.name.is_empty().then_some(label), ..verdict }
+        Verdict {
+            label: self.rule.name.is_empty().then_some(label),
+            ..verdict
+        }
     }
 }

@@ -43,15 +43,43 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
     ("*", "spec.revisionHistoryLimit", "10"),
     ("*", "spec.replicas", "1"),
     ("Pod", "spec.volumes.*.name", "kube-api-access-*"),
-    ("Pod", "spec.volumes.*.projected.sources.*.serviceAccountToken.expirationSeconds", "*"),
-    ("Pod", "spec.volumes.*.projected.sources.*.serviceAccountToken.path", "token"),
-    ("Pod", "spec.volumes.*.projected.sources.*.configMap.name", "kube-root-ca.crt"),
-    ("Pod", "spec.volumes.*.projected.sources.*.configMap.name", "openshift-service-ca.crt"),
+    (
+        "Pod",
+        "spec.volumes.*.projected.sources.*.serviceAccountToken.expirationSeconds",
+        "*",
+    ),
+    (
+        "Pod",
+        "spec.volumes.*.projected.sources.*.serviceAccountToken.path",
+        "token",
+    ),
+    (
+        "Pod",
+        "spec.volumes.*.projected.sources.*.configMap.name",
+        "kube-root-ca.crt",
+    ),
+    (
+        "Pod",
+        "spec.volumes.*.projected.sources.*.configMap.name",
+        "openshift-service-ca.crt",
+    ),
     ("Pod", "spec.volumes.*.projected.sources.*.configMap.items.*", "*ca.crt"),
-    ("Pod", "spec.volumes.*.projected.sources.*.downwardAPI.items.*.fieldRef.apiVersion", "v1"),
-    ("Pod", "spec.volumes.*.projected.sources.*.downwardAPI.items.*", "*namespace"),
+    (
+        "Pod",
+        "spec.volumes.*.projected.sources.*.downwardAPI.items.*.fieldRef.apiVersion",
+        "v1",
+    ),
+    (
+        "Pod",
+        "spec.volumes.*.projected.sources.*.downwardAPI.items.*",
+        "*namespace",
+    ),
     ("Pod", "spec.*ontainers.*.volumeMounts.*.name", "kube-api-access-*"),
-    ("Pod", "spec.*ontainers.*.volumeMounts.*.mountPath", "/var/run/secrets/kubernetes.io/serviceaccount"),
+    (
+        "Pod",
+        "spec.*ontainers.*.volumeMounts.*.mountPath",
+        "/var/run/secrets/kubernetes.io/serviceaccount",
+    ),
     ("Pod", "spec.*ontainers.*.volumeMounts.*.readOnly", "true"),
     ("Pod", "spec.enableServiceLinks", "true"),
     ("Pod", "spec.preemptionPolicy", "*"),
@@ -96,11 +124,30 @@ impl Comparison<'_> {
     /// with either, field by field, since some values are new each time.
     pub(super) fn differences(&self, signed: &Value, filled: Option<&Value>) -> Vec<Value> {
         let mut found = Vec::new();
-        self.compare(Place { path: "", is_field: true, before: signed, filled, after: self.object }, &mut found);
+        self.compare(
+            Place {
+                path: "",
+                is_field: true,
+                before: signed,
+                filled,
+                after: self.object,
+            },
+            &mut found,
+        );
         found
     }
 
-    fn compare(&self, Place { path, is_field, before, filled, after }: Place<'_>, found: &mut Vec<Value>) {
+    fn compare(
+        &self,
+        Place {
+            path,
+            is_field,
+            before,
+            filled,
+            after,
+        }: Place<'_>,
+        found: &mut Vec<Value>,
+    ) {
         let is_ignored = || KEPT.contains(&path) || self.ignored.iter().any(|pattern| pattern.matches(path));
         if before == after || filled == Some(after) || found.len() >= MAX_DIFFERENCES || is_ignored() {
             return;
@@ -112,16 +159,31 @@ impl Comparison<'_> {
         let alike = before.is_null() || after.is_null() || before.type_name() == after.type_name();
         if alike && size(before) + size(after) > 0 {
             let mut descend = |step: &str, child: &dyn Fn(&Value) -> &Value| {
-                let path = &if path.is_empty() { step.to_owned() } else { format!("{path}.{step}") };
+                let path = &if path.is_empty() {
+                    step.to_owned()
+                } else {
+                    format!("{path}.{step}")
+                };
                 let (is_field, filled) = (is_field && !step.contains('.'), filled.map(child));
-                self.compare(Place { path, is_field, before: child(before), filled, after: child(after) }, found);
+                self.compare(
+                    Place {
+                        path,
+                        is_field,
+                        before: child(before),
+                        filled,
+                        after: child(after),
+                    },
+                    found,
+                );
             };
             let added = after.entries().filter(|(key, _)| before.get(key).is_none());
             for (key, _) in before.entries().chain(added) {
                 descend(key, &|map| &map[key.as_str()]);
             }
             for index in 0..before.items().len().max(after.items().len()) {
-                descend(&index.to_string(), &|list| list.items().get(index).unwrap_or(Value::NULL));
+                descend(&index.to_string(), &|list| {
+                    list.items().get(index).unwrap_or(Value::NULL)
+                });
             }
         } else if !(is_field && before.is_null() && self.is_default(path, after)) {
             let values = Value::object([("after", after), ("before", before)]);
@@ -131,9 +193,14 @@ impl Comparison<'_> {
 
     /// The defaults that patterns cannot tell from a privilege: two tolerations, and the older name of a field.
     fn is_given_to_pods(&self, path: &str, value: &Value) -> bool {
-        let Some(spec) = images::pod_spec(self.object.kind()) else { return false };
+        let Some(spec) = images::pod_spec(self.object.kind()) else {
+            return false;
+        };
         match path.strip_prefix(&spec.join(".")) {
-            Some(".serviceAccount") => self.object.at(spec).is_some_and(|it| it["serviceAccountName"] == *value),
+            Some(".serviceAccount") => self
+                .object
+                .at(spec)
+                .is_some_and(|it| it["serviceAccountName"] == *value),
             Some(field) if field.starts_with(".tolerations.") => {
                 ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].contains(&value["key"].text())
             }
@@ -157,8 +224,15 @@ mod tests {
 
     fn keys(signed: &str, object: &str, ignored: &[&str]) -> Vec<String> {
         let [signed, object] = [signed, object].map(|it| yaml::parse(&format!("{{kind: Service, {it}}}")).unwrap());
-        let comparison = Comparison { object: &object, ignored: ignored.iter().copied().map(Wildcard::new).collect() };
-        comparison.differences(&signed, None).iter().map(|difference| difference["key"].text().into()).collect()
+        let comparison = Comparison {
+            object: &object,
+            ignored: ignored.iter().copied().map(Wildcard::new).collect(),
+        };
+        comparison
+            .differences(&signed, None)
+            .iter()
+            .map(|difference| difference["key"].text().into())
+            .collect()
     }
 
     #[test]
@@ -166,7 +240,10 @@ mod tests {
         let signed = "spec: {ports: [{port: 80}]}";
         let defaulted = "metadata: {uid: a}, spec: {type: ClusterIP, ports: [{port: 80, protocol: TCP}]}";
         assert!(keys(signed, defaulted, &[]).is_empty());
-        assert_eq!(keys(signed, "spec: {type: NodePort, ports: [{port: 80}]}", &[]), ["spec.type"]);
+        assert_eq!(
+            keys(signed, "spec: {type: NodePort, ports: [{port: 80}]}", &[]),
+            ["spec.type"]
+        );
         assert_eq!(keys(signed, "spec: {ports: [{port: 80}, {}]}", &[]), ["spec.ports.1"]);
         assert_eq!(keys(signed, "spec: {}", &[]), ["spec.ports.0.port"]);
         assert!(keys(signed, "spec: {ports: [{port: 81}]}", &["spec.ports.*.port"]).is_empty());
@@ -174,10 +251,21 @@ mod tests {
 
     #[test]
     fn nothing_passes_for_a_default_that_is_none() {
-        assert_eq!(keys("data: {}", "data: {spec.serviceAccount: x}", &[]), ["data.spec.serviceAccount"]);
-        assert_eq!(keys("kind: Job", "kind: Job, spec: {serviceAccount: admin}", &[]), ["spec.serviceAccount"]);
-        let tolerating =
-            |toleration| keys("kind: Pod", &format!("kind: Pod, spec: {{tolerations: [{toleration}]}}"), &[]);
+        assert_eq!(
+            keys("data: {}", "data: {spec.serviceAccount: x}", &[]),
+            ["data.spec.serviceAccount"]
+        );
+        assert_eq!(
+            keys("kind: Job", "kind: Job, spec: {serviceAccount: admin}", &[]),
+            ["spec.serviceAccount"]
+        );
+        let tolerating = |toleration| {
+            keys(
+                "kind: Pod",
+                &format!("kind: Pod, spec: {{tolerations: [{toleration}]}}"),
+                &[],
+            )
+        };
         assert!(tolerating("{key: node.kubernetes.io/not-ready, operator: Exists}").is_empty());
         assert_eq!(tolerating("{operator: Exists}"), ["spec.tolerations.0.operator"]);
         let mounting = |source| format!("kind: Pod, spec: {{volumes: [{{projected: {{sources: [{source}]}}}}]}}");

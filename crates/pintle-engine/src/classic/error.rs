@@ -22,7 +22,10 @@ pub(super) enum Error {
     #[error("it evaluated to null, and has no default")]
     Null,
     #[error("expected {expected}, found {found}")]
-    Type { expected: &'static str, found: &'static str },
+    Type {
+        expected: &'static str,
+        found: &'static str,
+    },
     #[error("{0}")]
     Invalid(String),
     #[error("the limit of {0} {1} was passed")]
@@ -46,7 +49,10 @@ impl Error {
     }
 
     pub(super) fn syntax(expression: &str, cause: &SyntaxError) -> Self {
-        Self::Expression { expression: expression.into(), cause: cause.to_string() }
+        Self::Expression {
+            expression: expression.into(),
+            cause: cause.to_string(),
+        }
     }
 
     /// Keeps the error of a variable that could not be loaded as it is, so that its kind can still be told.
@@ -54,10 +60,14 @@ impl Error {
         match &cause {
             pintle_jmespath::Error::Load(load) if let Some(error) = load.downcast_ref::<Self>() => error.clone(),
             pintle_jmespath::Error::Budget(limit) => Self::Budget(limit),
-            pintle_jmespath::Error::UnknownKey(_) => {
-                Self::MissingKey { expression: expression.into(), cause: cause.to_string() }
-            }
-            _ => Self::Expression { expression: expression.into(), cause: cause.to_string() },
+            pintle_jmespath::Error::UnknownKey(_) => Self::MissingKey {
+                expression: expression.into(),
+                cause: cause.to_string(),
+            },
+            _ => Self::Expression {
+                expression: expression.into(),
+                cause: cause.to_string(),
+            },
         }
     }
 
@@ -84,7 +94,10 @@ impl Error {
 
     /// Whether the rule has no steps or time left for anything else.
     pub(super) fn is_exhaustion(&self) -> bool {
-        matches!(self.root(), Self::Limit(..) | Self::Budget(_) | Self::World(world::Error::Deadline))
+        matches!(
+            self.root(),
+            Self::Limit(..) | Self::Budget(_) | Self::World(world::Error::Deadline)
+        )
     }
 
     /// Whether the fault is not in the data but in getting at it. No default stands in for such a variable.

@@ -25,7 +25,11 @@ pub(super) enum Passage<'c, T> {
 
 impl<T> Passage<'_, T> {
     pub(super) fn through(self) -> Option<T> {
-        if let Self::Through(result) = self { Some(result) } else { None }
+        if let Self::Through(result) = self {
+            Some(result)
+        } else {
+            None
+        }
     }
 }
 
@@ -67,16 +71,22 @@ impl Scope<'_> {
         let any = some_gives(&conditions.any, true)? || !conditions.needs_any;
         let holds = !some_gives(&conditions.all, false)? && any;
         let [against, in_favour] = reasons;
-        Ok(Decision { holds, reasons: if holds { in_favour } else { against } })
+        Ok(Decision {
+            holds,
+            reasons: if holds { in_favour } else { against },
+        })
     }
 
     /// Joins a message and a decision's reasons. A part whose variables cannot be resolved is left out.
     pub(super) fn explain(self, opening: &str, decision: &Decision<'_>) -> String {
         let reasons = decision.reasons.iter().filter_map(|reason| self.text(reason).ok());
-        reasons.fold(
-            opening.to_owned(),
-            |joined, reason| if joined.is_empty() { reason.into() } else { format!("{joined}; {reason}") },
-        )
+        reasons.fold(opening.to_owned(), |joined, reason| {
+            if joined.is_empty() {
+                reason.into()
+            } else {
+                format!("{joined}; {reason}")
+            }
+        })
     }
 
     /// Defines a gate's variables, and runs the body with them if its preconditions hold.
@@ -86,20 +96,30 @@ impl Scope<'_> {
         body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
     ) -> Result<Passage<'_, T>, Error> {
         self.with_context(&gate.context, |scope| {
-            let decision =
-                scope.decide(&gate.preconditions).map_err(Error::during("failed to evaluate preconditions"))?;
-            Ok(if decision.holds { Passage::Through(body(scope)?) } else { Passage::Stopped(decision) })
+            let decision = scope
+                .decide(&gate.preconditions)
+                .map_err(Error::during("failed to evaluate preconditions"))?;
+            Ok(if decision.holds {
+                Passage::Through(body(scope)?)
+            } else {
+                Passage::Stopped(decision)
+            })
         })
     }
 
     /// The elements of a loop. A value that is not a list is its only element.
     pub(super) fn elements<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
         self.trace_list(each, || {
-            Ok(match self.query(&each.list).map_err(Error::during("failed to evaluate list"))? {
-                Value::Array(items) => self.run.spend(items.len()).map(|()| items)?,
-                Value::Null => Array::new(),
-                single => vec![single].into(),
-            })
+            Ok(
+                match self
+                    .query(&each.list)
+                    .map_err(Error::during("failed to evaluate list"))?
+                {
+                    Value::Array(items) => self.run.spend(items.len()).map(|()| items)?,
+                    Value::Null => Array::new(),
+                    single => vec![single].into(),
+                },
+            )
         })
     }
 

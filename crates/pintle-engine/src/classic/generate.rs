@@ -17,7 +17,10 @@ pub(super) fn run(generation: &Generation, scope: Scope<'_>) -> Result<Verdict, 
         Generation::Once(product) => failures.extend(make(product, scope, &mut made).err()),
         Generation::ForEach(loops) => {
             for each in loops {
-                let elements = scope.elements(each).map_err(|error| failures.push(error)).unwrap_or_default();
+                let elements = scope
+                    .elements(each)
+                    .map_err(|error| failures.push(error))
+                    .unwrap_or_default();
                 for element in elements.iter().enumerate() {
                     match scope.visit(each, element, |scope| make(&each.body, scope, &mut made)) {
                         Err(error) if error.is_exhaustion() => return Err(error),
@@ -42,22 +45,39 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Resu
             let (api, namespace, name) = locate(address, scope)?;
             let data = match scope.document(data)?.into_owned() {
                 data @ (Value::Null | Value::Object(_)) => data,
-                other => return Err(Error::Type { expected: "a map for generate.data", found: other.type_name() }),
+                other => {
+                    return Err(Error::Type {
+                        expected: "a map for generate.data",
+                        found: other.type_name(),
+                    });
+                }
             };
-            made.generated
-                .push(Generated { object: placed(with_text_labels(data), &api, &namespace, &name), source: None });
+            made.generated.push(Generated {
+                object: placed(with_text_labels(data), &api, &namespace, &name),
+                source: None,
+            });
         }
-        Product::Clone { address, namespace: from, name: original } => {
+        Product::Clone {
+            address,
+            namespace: from,
+            name: original,
+        } => {
             let (api, namespace, name) = locate(address, scope)?;
             let (from, original) = (scope.text(from)?, scope.text(original)?);
             let Some(source) = outside.get(&api, &from, &original)? else {
-                made.missing_sources.push(PartlyGenerated::name(&api, outside.confine(&api, &from)?, &original));
+                made.missing_sources
+                    .push(PartlyGenerated::name(&api, outside.confine(&api, &from)?, &original));
                 let cause = format!("source resource {} {from}/{original} not found", api.kind);
                 return Err(world::Error::NotFound(cause).into());
             };
             made.generated.extend(copy(source, &api, &namespace, &name));
         }
-        Product::CloneList { into, from, kinds, selector } => {
+        Product::CloneList {
+            into,
+            from,
+            kinds,
+            selector,
+        } => {
             let (into, from) = (scope.text(into)?, scope.text(from)?);
             let selector = Selector::parse(&*scope.document(selector)?).map_err(Error::invalid)?;
             for kind in kinds {
@@ -67,7 +87,10 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Resu
                 let into = outside.confine(&api, &into)?;
                 let sources = outside.list(&api, &from, &selector)?;
                 made.generated.extend(
-                    sources.items().iter().filter_map(|source| copy(source.clone(), &api, into, source.name())),
+                    sources
+                        .items()
+                        .iter()
+                        .filter_map(|source| copy(source.clone(), &api, into, source.name())),
                 );
             }
         }
@@ -102,7 +125,10 @@ fn copy(source: Value, api: &ApiType, namespace: &str, name: &str) -> Option<Gen
     if !is_beside {
         object.unset(&["metadata", "ownerReferences"]);
     }
-    Some(Generated { object: placed(object, api, namespace, name), source: Some(source) })
+    Some(Generated {
+        object: placed(object, api, namespace, name),
+        source: Some(source),
+    })
 }
 
 /// A variable that stands alone keeps its type, and the API server takes only text in a label or an annotation.
@@ -126,8 +152,9 @@ fn placed(content: Value, api: &ApiType, namespace: &str, name: &str) -> Value {
     } else {
         object.set(&["metadata", "namespace"], namespace);
     }
-    for (key, member) in
-        content.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
+    for (key, member) in content
+        .entries()
+        .filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
     {
         object.set(&[key], member);
     }

@@ -22,7 +22,9 @@ pub(super) struct Image {
 pub(super) fn variable(extractors: &[Extractor], run: &Run<'_>) -> Result<Option<Value>, Error> {
     let mut groups = None::<Value>;
     for image in extract(extractors, run)? {
-        groups.get_or_insert_default().set(&[&image.group, &image.key], describe(&image));
+        groups
+            .get_or_insert_default()
+            .set(&[&image.group, &image.key], describe(&image));
     }
     Ok(groups)
 }
@@ -45,8 +47,16 @@ pub(super) fn describe(Image { pointer, reference, .. }: &Image) -> Value {
 /// The images of the request's object, by the rule's extractors for its kind or else by the built-in ones.
 pub(super) fn extract(extractors: &[Extractor], run: &Run<'_>) -> Result<Vec<Image>, Error> {
     let (resource, options) = (run.cx.request.subject(), run.cx.outside.world().options());
-    let registry = if options.default_registry_mutation { options.default_registry.as_str() } else { "" };
-    let mut chosen: Vec<_> = extractors.iter().filter(|extractor| extractor.kind == resource.kind()).cloned().collect();
+    let registry = if options.default_registry_mutation {
+        options.default_registry.as_str()
+    } else {
+        ""
+    };
+    let mut chosen: Vec<_> = extractors
+        .iter()
+        .filter(|extractor| extractor.kind == resource.kind())
+        .cloned()
+        .collect();
     if chosen.is_empty() {
         chosen = built_in(resource.kind());
     }
@@ -61,11 +71,24 @@ pub(super) fn extract(extractors: &[Extractor], run: &Run<'_>) -> Result<Vec<Ima
                 .projection
                 .iter()
                 .try_fold(written.clone(), |text, query| run.scope().project(query, &text))?;
-            let text = text.as_str().ok_or(Error::Type { expected: "an image", found: text.type_name() })?;
+            let text = text.as_str().ok_or(Error::Type {
+                expected: "an image",
+                found: text.type_name(),
+            })?;
             let pointer = format!("{place}/{}", patch::escape(&extractor.field));
-            let key = extractor.key.as_ref().and_then(|key| holder[key.as_str()].as_str()).unwrap_or(&pointer).into();
+            let key = extractor
+                .key
+                .as_ref()
+                .and_then(|key| holder[key.as_str()].as_str())
+                .unwrap_or(&pointer)
+                .into();
             let reference = Reference::parse(text, registry).map_err(Error::invalid)?;
-            images.push(Image { group: extractor.group.clone(), key, pointer, reference });
+            images.push(Image {
+                group: extractor.group.clone(),
+                key,
+                pointer,
+                reference,
+            });
         }
     }
     Ok(images)
@@ -88,21 +111,25 @@ fn built_in(kind: &str) -> Vec<Extractor> {
 /// The values that an extractor's path leads to, each with its JSON Pointer.
 fn holders<'a>(resource: &'a Value, extractor: &Extractor) -> Vec<(String, &'a Value)> {
     let last_wildcard = extractor.path.iter().rposition(|step| step == "*");
-    extractor.path.iter().enumerate().fold(vec![(String::new(), resource)], |found, (position, step)| {
-        let is_taken = move |item: &Value| match (&extractor.key, &extractor.filter) {
-            (Some(key), Some(filter)) if last_wildcard == Some(position) => item[key.as_str()] == filter.as_str(),
-            _ => true,
-        };
-        let children = found.into_iter().flat_map(|(place, value)| {
-            let items = value.items().iter().enumerate().filter(move |(_, item)| is_taken(item));
-            let items = items.map(|(index, item)| (index.to_string(), item));
-            let members = value
-                .entries()
-                .filter(|(key, _)| step == "*" || *key == step)
-                .map(|(key, member)| (patch::escape(key), member));
-            let named = items.filter(|(index, _)| step == "*" || *step == *index).chain(members);
-            named.map(move |(token, child)| (format!("{place}/{token}"), child))
-        });
-        children.collect()
-    })
+    extractor
+        .path
+        .iter()
+        .enumerate()
+        .fold(vec![(String::new(), resource)], |found, (position, step)| {
+            let is_taken = move |item: &Value| match (&extractor.key, &extractor.filter) {
+                (Some(key), Some(filter)) if last_wildcard == Some(position) => item[key.as_str()] == filter.as_str(),
+                _ => true,
+            };
+            let children = found.into_iter().flat_map(|(place, value)| {
+                let items = value.items().iter().enumerate().filter(move |(_, item)| is_taken(item));
+                let items = items.map(|(index, item)| (index.to_string(), item));
+                let members = value
+                    .entries()
+                    .filter(|(key, _)| step == "*" || *key == step)
+                    .map(|(key, member)| (patch::escape(key), member));
+                let named = items.filter(|(index, _)| step == "*" || *step == *index).chain(members);
+                named.map(move |(token, child)| (format!("{place}/{token}"), child))
+            });
+            children.collect()
+        })
 }

@@ -70,15 +70,21 @@ impl Inputs {
 
     fn add_expression(&mut self, expression: &Expression, scope: Scope<'_>) -> Result<(), Error> {
         self.is_computed |= !is_plain(expression.ast());
-        expression.root_paths().iter().try_for_each(|path| match path.keys().collect::<Vec<_>>().as_slice() {
-            [] => self.add_path("request", &[], scope),
-            [name, keys @ ..] => self.add_path(name, keys, scope),
-        })
+        expression
+            .root_paths()
+            .iter()
+            .try_for_each(|path| match path.keys().collect::<Vec<_>>().as_slice() {
+                [] => self.add_path("request", &[], scope),
+                [name, keys @ ..] => self.add_path(name, keys, scope),
+            })
     }
 
     fn add_path(&mut self, name: &str, keys: &[&str], scope: Scope<'_>) -> Result<(), Error> {
         scope.run.spend(1 + keys.len())?;
-        match scope.with_definition(name, |entry, scope| self.add_variable(entry, scope)).transpose()? {
+        match scope
+            .with_definition(name, |entry, scope| self.add_variable(entry, scope))
+            .transpose()?
+        {
             Some(true) => return Ok(()),
             Some(false) => self.has_look_up = true,
             None => {}
@@ -86,7 +92,8 @@ impl Inputs {
         let root = scope.variable(name)?;
         // An object without containers has no `images`.
         self.has_unknown_name |= root.is_none() && name != "images";
-        self.values.push(root.and_then(|root| root.at(keys).cloned()).unwrap_or_default());
+        self.values
+            .push(root.and_then(|root| root.at(keys).cloned()).unwrap_or_default());
         Ok(())
     }
 
@@ -102,8 +109,10 @@ impl Inputs {
             _ => Ok(false),
         };
         self.depth -= 1;
-        self.is_computed |=
-            entry.projection.as_ref().is_some_and(|it| !matches!(it, Query::Fixed(it) if is_plain(it.ast())));
+        self.is_computed |= entry
+            .projection
+            .as_ref()
+            .is_some_and(|it| !matches!(it, Query::Fixed(it) if is_plain(it.ast())));
         added
     }
 }

@@ -14,7 +14,10 @@ pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Er
     let is_variable = matches!(entry.source, Source::Value(_) | Source::Query(_));
     let loaded = fetch(&entry.source, scope).and_then(|value| {
         let picking = if is_variable { scope } else { scope.on_look_up() };
-        let value = entry.projection.iter().try_fold(value, |value, query| picking.project(query, &value))?;
+        let value = entry
+            .projection
+            .iter()
+            .try_fold(value, |value, query| picking.project(query, &value))?;
         match value {
             Value::Null if is_variable => Err(Error::Null),
             value if is_variable => Ok(value),
@@ -39,7 +42,9 @@ pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Er
 fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
     let outside = scope.run.cx.outside;
     let body = |body: &Option<Document>| {
-        body.as_ref().map(|body| scope.document(body).map(|body| body.into_owned())).transpose()
+        body.as_ref()
+            .map(|body| scope.document(body).map(|body| body.into_owned()))
+            .transpose()
     };
     Ok(match source {
         Source::Value(document) => scope.document(document)?.into_owned(),
@@ -53,8 +58,15 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
             Value::object(["data", "metadata"].map(|key| (key, &map[key])))
         }
         Source::Api { path, body: data } => outside.call(&ApiPath::parse(&scope.text(path)?)?, body(data)?.as_ref())?,
-        Source::Service { url, body: data, headers, ca_bundle } => {
-            let headers = headers.iter().map(|(key, value)| Ok((scope.text(key)?, scope.text(value)?)));
+        Source::Service {
+            url,
+            body: data,
+            headers,
+            ca_bundle,
+        } => {
+            let headers = headers
+                .iter()
+                .map(|(key, value)| Ok((scope.text(key)?, scope.text(value)?)));
             let call = HttpCall {
                 put: false,
                 url: scope.text(url)?.into(),
@@ -90,7 +102,10 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
 fn charge(value: &Value, scope: Scope<'_>) -> Result<(), Error> {
     let limit = scope.run.cx.outside.world().options().max_context_size;
     if limit > 0 {
-        scope.run.loaded_bytes.set(scope.run.loaded_bytes.get() + render::size(value)?);
+        scope
+            .run
+            .loaded_bytes
+            .set(scope.run.loaded_bytes.get() + render::size(value)?);
         if scope.run.loaded_bytes.get() > limit {
             return Err(Error::Limit(limit, "bytes of context (maxContextSize)"));
         }

@@ -25,23 +25,32 @@ pub(super) fn run(rule: &Manifests, cx: Context<'_>) -> Verdict {
             "manifest verification failed; verifiedCount {}; requiredCount {}; message {cause}",
             short.verified, short.needed
         )),
-        undecided => {
-            undecided.worded(|cause| format!("error occurred during manifest verification: {cause}")).verdict()
-        }
+        undecided => undecided
+            .worded(|cause| format!("error occurred during manifest verification: {cause}"))
+            .verdict(),
     }
 }
 
 fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), Objection> {
     let object = cx.request.object();
     let annotations = object.annotations();
-    if let Some((key, value)) =
-        signer.annotations.iter().find(|(key, value)| annotations[key.as_str()] != value.as_str())
+    if let Some((key, value)) = signer
+        .annotations
+        .iter()
+        .find(|(key, value)| annotations[key.as_str()] != value.as_str())
     {
-        return Err(Objection::Refused(format!("annotations mismatch: {key} is not {value}")));
+        return Err(Objection::Refused(format!(
+            "annotations mismatch: {key} is not {value}"
+        )));
     }
-    let own = annotations.entries().filter_map(|(key, value)| Some((key.strip_prefix(&rule.prefix)?, value.text())));
+    let own = annotations
+        .entries()
+        .filter_map(|(key, value)| Some((key.strip_prefix(&rule.prefix)?, value.text())));
     let own: Vec<(Str, Str)> = own.map(|(key, value)| (key.into(), value.into())).collect();
-    let named = own.iter().find(|(key, _)| key == "resourceBundleRef").map(|(_, image)| image);
+    let named = own
+        .iter()
+        .find(|(key, _)| key == "resourceBundleRef")
+        .map(|(_, image)| image);
     let access = Access::default();
     let subject = match Some(&signer.repository).filter(|image| !image.is_empty()).or(named) {
         None => Subject::ManifestAnnotations(own),
@@ -51,22 +60,47 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
             Subject::ManifestImage(images::resolve(&image, &access, cx.outside)?)
         }
     };
-    let signer =
-        Arc::new(Signer { annotations: Default::default(), repository: Str::default(), ..Signer::clone(signer) });
+    let signer = Arc::new(Signer {
+        annotations: Default::default(),
+        repository: Str::default(),
+        ..Signer::clone(signer)
+    });
     // Annotations would be their own key, at a size that the object's author chooses.
     let use_cache = matches!(subject, Subject::ManifestImage(_));
-    let documents = quorum::signed(cx.outside.verify(Verification { subject, signer, access, use_cache }))?;
+    let documents = quorum::signed(cx.outside.verify(Verification {
+        subject,
+        signer,
+        access,
+        use_cache,
+    }))?;
 
-    let comparison = Comparison { object, ignored: ignored_fields(rule, object) };
-    let mut candidates: Vec<_> = documents.items().iter().filter(|signed| signed.kind() == object.kind()).collect();
+    let comparison = Comparison {
+        object,
+        ignored: ignored_fields(rule, object),
+    };
+    let mut candidates: Vec<_> = documents
+        .items()
+        .iter()
+        .filter(|signed| signed.kind() == object.kind())
+        .collect();
     candidates.sort_by_key(|signed| signed.name() != object.name());
     let Some(closest) = candidates.first() else {
-        return Err(Objection::Refused(format!("the signed message holds no {}", object.kind())));
+        return Err(Objection::Refused(format!(
+            "the signed message holds no {}",
+            object.kind()
+        )));
     };
-    if candidates.iter().any(|signed| comparison.differences(signed, None).is_empty()) {
+    if candidates
+        .iter()
+        .any(|signed| comparison.differences(signed, None).is_empty())
+    {
         return Ok(());
     }
-    let (filled, aside) = match rule.dry_run.as_ref().map(|namespace| with_defaults(closest, namespace, cx)).transpose()
+    let (filled, aside) = match rule
+        .dry_run
+        .as_ref()
+        .map(|namespace| with_defaults(closest, namespace, cx))
+        .transpose()
     {
         Ok(filled) => (filled, String::new()),
         Err(cause) => (None, format!("; the dry run failed: {cause}")),
@@ -76,7 +110,9 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
         return Ok(());
     }
     let found = Value::object([("items", Value::from(differences))]);
-    Err(Objection::Refused(format!("failed to verify signature. diff found; {found}{aside}")))
+    Err(Objection::Refused(format!(
+        "failed to verify signature. diff found; {found}{aside}"
+    )))
 }
 
 /// The rule's `ignoreFields` for this object, and the annotations that signing adds.
@@ -92,7 +128,12 @@ fn ignored_fields(rule: &Manifests, object: &Value) -> Vec<Wildcard> {
     });
     let signing = ["message", "signature*", "certificate*", "bundle*", "resourceBundleRef"];
     let signing = signing.map(|name| Wildcard::new(format!("metadata.annotations.{}{name}", rule.prefix)));
-    applying.flat_map(|ignored| &ignored.fields).cloned().map(Wildcard::new).chain(signing).collect()
+    applying
+        .flat_map(|ignored| &ignored.fields)
+        .cloned()
+        .map(Wildcard::new)
+        .chain(signing)
+        .collect()
 }
 
 /// What the API server would store for a signed object.

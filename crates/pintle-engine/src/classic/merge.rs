@@ -24,7 +24,11 @@ enum Unmet {
 
 /// The resource with the overlay merged in. It is unchanged if the overlay's guards do not hold.
 pub(super) fn apply(overlay: &Overlay, resource: &Value, schema: &'static Schema) -> Value {
-    let root = Field { apply: Merge::Plain, patch: Merge::Plain, schema };
+    let root = Field {
+        apply: Merge::Plain,
+        patch: Merge::Plain,
+        schema,
+    };
     match edit(overlay, Some(resource), "", root) {
         Ok(Edit::Write(merged @ Value::Object(_))) => merged,
         _ => resource.clone(),
@@ -43,14 +47,30 @@ fn edit(overlay: &Overlay, current: Option<&Value>, name: &str, field: Field) ->
 fn edit_map(overlay: &MapOverlay, current: Option<&Value>, schema: &Schema) -> Result<Edit, Unmet> {
     let current = current.and_then(Value::as_object).unwrap_or(Object::EMPTY);
     if let Some(guard) = overlay.guards.iter().find(|guard| !holds(guard, current)) {
-        return Err(if guard.is_global { Unmet::Global } else { Unmet::Condition });
+        return Err(if guard.is_global {
+            Unmet::Global
+        } else {
+            Unmet::Condition
+        });
     }
-    let base = if overlay.directive == Directive::Replace { Object::EMPTY } else { current };
+    let base = if overlay.directive == Directive::Replace {
+        Object::EMPTY
+    } else {
+        current
+    };
     let mut merged = (overlay.directive == Directive::Replace).then(Object::new);
-    for field in overlay.fields.iter().filter(|field| !(field.only_if_absent && current.contains_key(&field.key))) {
+    for field in overlay
+        .fields
+        .iter()
+        .filter(|field| !(field.only_if_absent && current.contains_key(&field.key)))
+    {
         match edit(&field.value, base.get(&field.key), &field.key, schema.field(&field.key))? {
             Edit::Keep => {}
-            Edit::Write(value) => drop(merged.get_or_insert_with(|| base.clone()).insert(field.key.clone(), value)),
+            Edit::Write(value) => drop(
+                merged
+                    .get_or_insert_with(|| base.clone())
+                    .insert(field.key.clone(), value),
+            ),
             Edit::Remove => drop(merged.get_or_insert_with(|| base.clone()).remove(&field.key)),
         }
     }
@@ -59,7 +79,11 @@ fn edit_map(overlay: &MapOverlay, current: Option<&Value>, schema: &Schema) -> R
         Some(mut merged) => {
             // An empty map such as `emptyDir: {}` is no change by itself, but goes along with one.
             let is_empty = |field: &&FieldOverlay| matches!(&field.value, Overlay::Map(map) if map.is_empty());
-            let absent = overlay.fields.iter().filter(is_empty).filter(|field| !base.contains_key(&field.key));
+            let absent = overlay
+                .fields
+                .iter()
+                .filter(is_empty)
+                .filter(|field| !base.contains_key(&field.key));
             merged.extend(absent.map(|field| (field.key.clone(), Object::new().into())));
             Edit::Write(merged.into())
         }
@@ -84,8 +108,11 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
     }
     let is_keyed = field.patch != Merge::Plain && overlay.directive == Directive::Merge;
     let has_anchors = !(overlay.anchored.is_empty() && overlay.required.is_empty());
-    let mut list =
-        List { untouched: current.iter().cloned().map(Some).collect(), touched: Vec::new(), is_edited: !has_anchors };
+    let mut list = List {
+        untouched: current.iter().cloned().map(Some).collect(),
+        touched: Vec::new(),
+        is_edited: !has_anchors,
+    };
     // Without a merge key the overlay's entries replace the list, unless it only picks among the entries.
     if !is_keyed && overlay.anchored.is_empty() && (!has_anchors || !overlay.plain.is_empty()) {
         list.untouched.clear();
@@ -93,7 +120,15 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
     for (source, entry) in &overlay.plain {
         let place = list.find(|existing| is_keyed && same_entry(source, existing, field.patch));
         let existing = place.and_then(|place| list.get(place));
-        let edited = edit(entry, existing, "", Field { patch: Merge::Plain, ..field })?;
+        let edited = edit(
+            entry,
+            existing,
+            "",
+            Field {
+                patch: Merge::Plain,
+                ..field
+            },
+        )?;
         list.record(place, edited);
     }
     for entry in &overlay.anchored {
@@ -135,9 +170,16 @@ fn check_required(required: &MapOverlay, current: &[Value], schema: &Schema) -> 
 
 /// Keys past the first, such as a port's `protocol`, count only if both entries have them.
 fn same_entry(wanted: &Value, existing: &Value, merge: Merge) -> bool {
-    let Merge::Keyed([first, others @ ..]) = merge else { return wanted == existing };
+    let Merge::Keyed([first, others @ ..]) = merge else {
+        return wanted == existing;
+    };
     wanted.get(first).is_some_and(|key| *key == existing[*first])
-        && others.iter().all(|key| wanted.get(key).zip(existing.get(key)).is_none_or(|(left, right)| left == right))
+        && others.iter().all(|key| {
+            wanted
+                .get(key)
+                .zip(existing.get(key))
+                .is_none_or(|(left, right)| left == right)
+        })
 }
 
 /// A list in the making. Entries that the overlay touches come first, in the order in which it touches them.
@@ -156,16 +198,26 @@ enum Place {
 
 impl List {
     fn find(&self, wanted: impl Fn(&Value) -> bool) -> Option<Place> {
-        let untouched = || self.untouched.iter().position(|entry| entry.as_ref().is_some_and(&wanted));
+        let untouched = || {
+            self.untouched
+                .iter()
+                .position(|entry| entry.as_ref().is_some_and(&wanted))
+        };
         let touched = self.touched.iter().position(|(_, entry)| wanted(entry));
-        touched.map(Place::Touched).or_else(|| untouched().map(Place::Untouched))
+        touched
+            .map(Place::Touched)
+            .or_else(|| untouched().map(Place::Untouched))
     }
 
     /// Where the resource's entry of this position is now.
     fn locate(&self, index: usize) -> Option<Place> {
         match self.untouched.get(index)? {
             Some(_) => Some(Place::Untouched(index)),
-            None => self.touched.iter().position(|(origin, _)| *origin == Some(index)).map(Place::Touched),
+            None => self
+                .touched
+                .iter()
+                .position(|(origin, _)| *origin == Some(index))
+                .map(Place::Touched),
         }
     }
 
@@ -185,9 +237,11 @@ impl List {
         self.is_edited = true;
         match (place, value) {
             (Some(Place::Touched(index)), None) => drop(self.touched.remove(index)),
-            (Some(Place::Touched(index)), Some(value)) => {
-                self.touched.get_mut(index).into_iter().for_each(|entry| entry.1 = value.clone())
-            }
+            (Some(Place::Touched(index)), Some(value)) => self
+                .touched
+                .get_mut(index)
+                .into_iter()
+                .for_each(|entry| entry.1 = value.clone()),
             (Some(Place::Untouched(index)), value) => {
                 self.untouched.get_mut(index).and_then(Option::take);
                 self.touched.extend(value.map(|value| (Some(index), value)));
@@ -201,7 +255,11 @@ impl List {
         if !self.is_edited {
             return Edit::Keep;
         }
-        let rest = self.untouched.into_iter().enumerate().filter_map(|(index, entry)| Some((Some(index), entry?)));
+        let rest = self
+            .untouched
+            .into_iter()
+            .enumerate()
+            .filter_map(|(index, entry)| Some((Some(index), entry?)));
         let mut entries: Vec<Entry> = self.touched.into_iter().chain(rest).collect();
         if keep_order {
             let mut existing: Vec<_> = entries.iter().filter(|(origin, _)| origin.is_some()).cloned().collect();

@@ -53,7 +53,13 @@ pub(super) enum Segment<'a> {
 
 impl<'a> Mismatch<'a> {
     pub(super) fn new(cause: Cause<'a>, actual: &'a Value) -> Box<Self> {
-        Box::new(Self { actual, cause, waivers: SmallVec::new(), trail: SmallVec::new(), others: Vec::new() })
+        Box::new(Self {
+            actual,
+            cause,
+            waivers: SmallVec::new(),
+            trail: SmallVec::new(),
+            others: Vec::new(),
+        })
     }
 
     /// Whether it is under a conditional or global anchor, so that the pattern does not apply.
@@ -79,7 +85,11 @@ impl<'a> Mismatch<'a> {
 
     /// The leaf of the pattern, if the mismatch is at one.
     pub(super) fn expected(&self) -> Option<&'a Value> {
-        if let Cause::Leaf(leaf) = self.cause { Some(leaf) } else { None }
+        if let Cause::Leaf(leaf) = self.cause {
+            Some(leaf)
+        } else {
+            None
+        }
     }
 
     pub(super) fn steps(&self) -> Path {
@@ -114,7 +124,12 @@ impl fmt::Display for Mismatch<'_> {
         let (path, actual) = (self.path(), self.actual);
         match self.cause {
             Cause::Leaf(leaf) => {
-                write!(f, "resource value '{}' does not match '{}' at path {path}", printed(actual), printed(leaf))
+                write!(
+                    f,
+                    "resource value '{}' does not match '{}' at path {path}",
+                    printed(actual),
+                    printed(leaf)
+                )
             }
             Cause::NotAMap => write!(
                 f,

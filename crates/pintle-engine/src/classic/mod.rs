@@ -47,8 +47,14 @@ pub(crate) fn run(program: &Program, cx: Context<'_>) -> Verdicts {
     {
         let message = "skipping the rule evaluation as pre-existing violations are allowed";
         let is_the_rules = |(key, _): &(Str, Str)| program.properties.iter().any(|(own, _)| own == key);
-        let properties = std::mem::take(&mut verdict.properties).into_iter().filter(is_the_rules).collect();
-        *verdict = Verdict { properties, ..Verdict::skip(Reason::ExistingViolation, message) };
+        let properties = std::mem::take(&mut verdict.properties)
+            .into_iter()
+            .filter(is_the_rules)
+            .collect();
+        *verdict = Verdict {
+            properties,
+            ..Verdict::skip(Reason::ExistingViolation, message)
+        };
     }
     verdicts
 }
@@ -84,8 +90,9 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
         },
         _ => Vec::new(),
     };
-    let decision =
-        scope.decide(&program.gate.preconditions).map_err(Error::during("failed to evaluate preconditions"))?;
+    let decision = scope
+        .decide(&program.gate.preconditions)
+        .map_err(Error::during("failed to evaluate preconditions"))?;
     if !decision.holds {
         return Ok(smallvec![match program.body {
             Body::Delete => Verdict::fail(scope.explain("conditions not met", &decision)),

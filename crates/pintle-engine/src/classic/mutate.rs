@@ -28,7 +28,11 @@ pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdic
         return Ok(None);
     }
     let after = bounded(mutation, before, scope)?;
-    Ok(Some(if after == *before { unchanged(mutation) } else { mutated(&after).with_effect(Effect::Patched(after)) }))
+    Ok(Some(if after == *before {
+        unchanged(mutation)
+    } else {
+        mutated(&after).with_effect(Effect::Patched(after))
+    }))
 }
 
 /// One verdict for each object, and one for each entry of `targets` whose objects could not be read.
@@ -37,9 +41,11 @@ pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Sco
     for target in targets {
         scope.run.renew();
         match find(target, scope) {
-            Ok(found) => {
-                verdicts.extend(found.into_iter().map(|(api, before)| retrofit(target, mutation, api, before, scope)))
-            }
+            Ok(found) => verdicts.extend(
+                found
+                    .into_iter()
+                    .map(|(api, before)| retrofit(target, mutation, api, before, scope)),
+            ),
             Err(error) => verdicts.push(Error::during("failed to load targets")(error).verdict()),
         }
     }
@@ -48,15 +54,21 @@ pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Sco
 
 fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, scope: Scope<'_>) -> Verdict {
     scope.run.renew();
-    let work =
-        || scope.with("target", &before, |scope| scope.enter(&target.gate, |scope| bounded(mutation, &before, scope)));
-    let passage = scope.tracer().step(|| Step::about("target", &before), work, |_, _, _| {});
+    let work = || {
+        scope.with("target", &before, |scope| {
+            scope.enter(&target.gate, |scope| bounded(mutation, &before, scope))
+        })
+    };
+    let passage = scope
+        .tracer()
+        .step(|| Step::about("target", &before), work, |_, _, _| {});
     let (verdict, after) = match passage {
         Ok(Passage::Through(after)) if after != before => (mutated(&after), after),
         Ok(Passage::Through(_)) => (unchanged(mutation), before.clone()),
-        Ok(Passage::Stopped(decision)) => {
-            (Verdict::skip(Reason::ConditionsNotMet, scope.explain(super::UNMET, &decision)), before.clone())
-        }
+        Ok(Passage::Stopped(decision)) => (
+            Verdict::skip(Reason::ConditionsNotMet, scope.explain(super::UNMET, &decision)),
+            before.clone(),
+        ),
         Err(error) => (error.verdict(), before.clone()),
     };
     verdict.with_effect(Effect::Target(Box::new(crate::Target { api, before, after })))
@@ -64,7 +76,14 @@ fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, s
 
 fn unchanged(mutation: &Mutation) -> Verdict {
     let is_loop = matches!(mutation, Mutation::ForEach(_));
-    Verdict::skip(Reason::Unchanged, if is_loop { "0 elements processed" } else { "no patches applied" })
+    Verdict::skip(
+        Reason::Unchanged,
+        if is_loop {
+            "0 elements processed"
+        } else {
+            "no patches applied"
+        },
+    )
 }
 
 fn mutated(object: &Value) -> Verdict {
@@ -94,24 +113,32 @@ fn apply(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value,
                 Schema::of(object.api_version(), object.kind())
             };
             let overlay = scope.prepare(overlay, |source| Ok(Overlay::new(source)))?;
-            scope.tracer().with(|trace| shapes::overlay(trace, scope, &overlay, object));
+            scope
+                .tracer()
+                .with(|trace| shapes::overlay(trace, scope, &overlay, object));
             Ok(merge::apply(&overlay, object, schema))
         }
         Mutation::Patch(patch) => {
             let operations = scope.prepare(patch, |source| json::from_value(source).map_err(Error::invalid))?;
             match patch::apply(object, &operations, Mode::Lenient) {
                 Ok(patched @ Value::Object(_)) => Ok(patched),
-                Ok(other) => Err(Error::Type { expected: "the patch to leave an object", found: other.type_name() }),
+                Ok(other) => Err(Error::Type {
+                    expected: "the patch to leave an object",
+                    found: other.type_name(),
+                }),
                 Err(error) => Err(Error::during("failed to patch resource")(error.into())),
             }
         }
-        Mutation::ForEach(loops) => loops.iter().enumerate().try_fold(object.clone(), |object, (position, each)| {
-            if position == 0 {
-                apply_loop(each, object, scope)
-            } else {
-                seeing(&object, scope, |scope| apply_loop(each, object.clone(), scope))
-            }
-        }),
+        Mutation::ForEach(loops) => loops
+            .iter()
+            .enumerate()
+            .try_fold(object.clone(), |object, (position, each)| {
+                if position == 0 {
+                    apply_loop(each, object, scope)
+                } else {
+                    seeing(&object, scope, |scope| apply_loop(each, object.clone(), scope))
+                }
+            }),
     }
 }
 
@@ -132,10 +159,16 @@ fn seeing(
 fn apply_loop(each: &ForEach<ElementMutation>, object: Value, scope: Scope<'_>) -> Result<Value, Error> {
     let elements = scope.elements(each)?;
     let step = |object: Value, element| {
-        Ok(scope.visit(each, element, |scope| apply(&each.body.mutation, &object, scope))?.unwrap_or(object))
+        Ok(scope
+            .visit(each, element, |scope| apply(&each.body.mutation, &object, scope))?
+            .unwrap_or(object))
     };
     let mut elements = elements.iter().enumerate();
-    if each.body.descending { elements.try_rfold(object, step) } else { elements.try_fold(object, step) }
+    if each.body.descending {
+        elements.try_rfold(object, step)
+    } else {
+        elements.try_fold(object, step)
+    }
 }
 
 /// Reads a named object by itself, since a role often grants `get` without `list`.
@@ -143,8 +176,15 @@ fn find(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Erro
     let (outside, address) = (scope.run.cx.outside, &target.address);
     let types = TypePattern::kind(&scope.text(&address.api_version)?, &scope.text(&address.kind)?);
     let selector = Selector::parse(&*scope.document(&target.selector)?).map_err(Error::invalid)?;
-    let pattern =
-        |template| scope.text(template).map(|text| if text.is_empty() { Wildcard::any() } else { Wildcard::new(text) });
+    let pattern = |template| {
+        scope.text(template).map(|text| {
+            if text.is_empty() {
+                Wildcard::any()
+            } else {
+                Wildcard::new(text)
+            }
+        })
+    };
     let (namespaces, names) = (pattern(&address.namespace)?, pattern(&address.name)?);
     let served = outside.world().types(&types)?;
     if served.is_empty() {
@@ -158,15 +198,23 @@ fn find(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Erro
             let missing = || world::Error::NotFound(format!("{} {name:?} not found", api.plural));
             outside.get(api, namespace, name)?.ok_or_else(missing)
         };
-        if let Some(name) = names.literal().filter(|_| !(api.namespaced && namespace.is_empty()) && selector.is_empty())
+        if let Some(name) = names
+            .literal()
+            .filter(|_| !(api.namespaced && namespace.is_empty()) && selector.is_empty())
         {
             found.push((api.clone(), get(&api, namespace, name)?));
             continue;
         }
-        let wanted =
-            world::Names { namespace: api.namespaced.then(|| namespaces.clone()), any_of: vec![names.clone()] };
+        let wanted = world::Names {
+            namespace: api.namespaced.then(|| namespaces.clone()),
+            any_of: vec![names.clone()],
+        };
         for object in outside.list_named(&parent, namespace, &selector, &wanted)?.items() {
-            let object = if api == parent { object.clone() } else { get(&api, object.namespace(), object.name())? };
+            let object = if api == parent {
+                object.clone()
+            } else {
+                get(&api, object.namespace(), object.name())?
+            };
             found.push((api.clone(), object));
         }
     }

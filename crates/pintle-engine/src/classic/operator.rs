@@ -27,9 +27,9 @@ pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
         Operator::AnyNotIn => sides().is_some_and(|(keys, set)| keys.iter().any(|key| !set.has(key))),
         Operator::AllNotIn => sides().is_some_and(|(keys, set)| keys.iter().all(|key| !set.has(key))),
         Operator::Order(relation) => order(key, value).is_some_and(|order| relation.holds(order)),
-        Operator::Duration(relation) => {
-            duration(key).zip(duration(value)).is_some_and(|(key, value)| relation.holds(key.cmp(&value)))
-        }
+        Operator::Duration(relation) => duration(key)
+            .zip(duration(value))
+            .is_some_and(|(key, value)| relation.holds(key.cmp(&value))),
     }
 }
 
@@ -52,7 +52,10 @@ fn equal(key: &Value, value: &Value) -> bool {
         (Value::Int(_) | Value::Float(_), Value::String(_)) => number(key) == number(value),
         (Value::String(text), _) => order_durations(key, value)
             .or_else(|| order_as::<Quantity>(key, value))
-            .map_or_else(|| value.as_str().is_some_and(|pattern| Wildcard::test(pattern, text)), Ordering::is_eq),
+            .map_or_else(
+                || value.as_str().is_some_and(|pattern| Wildcard::test(pattern, text)),
+                Ordering::is_eq,
+            ),
         _ => false,
     }
 }
@@ -85,7 +88,9 @@ fn order_durations(key: &Value, value: &Value) -> Option<Ordering> {
 }
 
 fn duration(value: &Value) -> Option<Duration> {
-    value.as_str().map_or_else(|| Duration::from_secs_f64(value.as_f64()?), |text| text.parse().ok())
+    value
+        .as_str()
+        .map_or_else(|| Duration::from_secs_f64(value.as_f64()?), |text| text.parse().ok())
 }
 
 fn number(value: &Value) -> Option<f64> {
@@ -121,7 +126,10 @@ impl<'a> Set<'a> {
             (Value::Null | Value::Object(_), _) => None,
             (Value::Array(items), _) => Some(Self::Items(Cow::Borrowed(items), Wildcards::Either)),
             (_, Some(range)) => Some(Self::Range(Box::new(range), value)),
-            (lone, None) => Some(Self::Items(std::slice::from_ref(lone).into(), unless_list(Wildcards::Item))),
+            (lone, None) => Some(Self::Items(
+                std::slice::from_ref(lone).into(),
+                unless_list(Wildcards::Item),
+            )),
         }
     }
 
@@ -136,6 +144,8 @@ impl<'a> Set<'a> {
             Wildcards::Item => Wildcard::test(&item, key),
             Wildcards::Either => Wildcard::test(&item, key) || Wildcard::test(key, &item),
         };
-        items.iter().any(|item| key == item || text.as_deref().zip(scalar::text(item)).is_some_and(alike))
+        items
+            .iter()
+            .any(|item| key == item || text.as_deref().zip(scalar::text(item)).is_some_and(alike))
     }
 }

@@ -14,7 +14,11 @@ pub(super) fn check<'a>(pattern: &'a Pattern, value: &'a Value) -> Checked<'a> {
         (Pattern::Scalar(leaf), _) => {
             let values = value.as_array().map_or(std::slice::from_ref(value), |items| items);
             let holds = values.iter().all(|value| scalar::matches(leaf, value));
-            if holds { Ok(()) } else { Err(Mismatch::new(Cause::Leaf(&leaf.source), value)) }
+            if holds {
+                Ok(())
+            } else {
+                Err(Mismatch::new(Cause::Leaf(&leaf.source), value))
+            }
         }
         (Pattern::Map(members), Value::Object(object)) => check_map(members, object),
         (Pattern::Each(leaf), Value::Array(_)) if matches!(**leaf, Pattern::Scalar(_)) => check(leaf, value),
@@ -37,17 +41,26 @@ fn check_map<'a>(members: &'a [Member], object: &'a Object) -> Checked<'a> {
         members.split_at(members.iter().take_while(|member| is(&member.check)).count())
     };
     let (conditions, members) = leading(members, |check| matches!(check, Check::Conditional(_)));
-    let (anchors, rest) =
-        leading(members, |check| matches!(check, Check::Equality(_) | Check::Negation | Check::Existence(_)));
+    let (anchors, rest) = leading(members, |check| {
+        matches!(check, Check::Equality(_) | Check::Negation | Check::Existence(_))
+    });
     let check = |member| check_member(member, object);
     let mut unmet = conditions.iter().filter_map(|member| check(member).err());
     if let Some(mut first) = unmet.next() {
         let others = unmet.chain(anchors.iter().filter_map(|member| check(member).err()));
-        others.filter(|other| other.is_waived()).for_each(|other| first.join(*other));
+        others
+            .filter(|other| other.is_waived())
+            .for_each(|other| first.join(*other));
         return Err(first);
     }
     // A condition further down waives its own anchor, and not the anchors beside it.
-    unless_all_waived(conditions.first().map(|_| Ok(())).into_iter().chain(anchors.iter().map(check)))?;
+    unless_all_waived(
+        conditions
+            .first()
+            .map(|_| Ok(()))
+            .into_iter()
+            .chain(anchors.iter().map(check)),
+    )?;
     rest.iter().try_for_each(check)
 }
 
@@ -75,7 +88,9 @@ pub(super) fn check_member<'a>(member: &'a Member, object: &'a Object) -> Checke
     let mut found: SmallVec<[_; 4]> = object.iter().filter(|(key, _)| wildcard.matches(key)).collect();
     // The order in which the API server gives them, so that a file and a stored object fail at the same key.
     found.sort_unstable_by_key(|(key, _)| *key);
-    let mut checks = found.into_iter().map(|(key, value)| check_field(&member.check, key, Some(value)));
+    let mut checks = found
+        .into_iter()
+        .map(|(key, value)| check_field(&member.check, key, Some(value)));
     match checks.next() {
         None => check_field(&member.check, wildcard.as_str(), None),
         // What forbids must hold for every key that the wildcard covers, and what requires for one of them.
@@ -95,15 +110,18 @@ pub(super) fn check_field<'a>(wanted: &'a Check, key: &'a str, value: Option<&'a
         (Check::Matches(pattern), value) => check(pattern, value.unwrap_or(Value::NULL)),
         // Kyverno names the map that lacks the member.
         (Check::Present, None | Some(Value::Null)) => return Err(Mismatch::new(Cause::Absent(key), Value::NULL)),
-        (Check::Conditional(_), None) => {
-            waive(Waiver::Conditional, Err(Mismatch::new(Cause::AnchorAbsent, Value::NULL)))
-        }
+        (Check::Conditional(_), None) => waive(
+            Waiver::Conditional,
+            Err(Mismatch::new(Cause::AnchorAbsent, Value::NULL)),
+        ),
         (Check::Present, Some(_)) | (_, None) => return Ok(()),
         (Check::Conditional(pattern), Some(value)) => waive(Waiver::Conditional, check(pattern, value)),
         (Check::Global(pattern), Some(value)) => waive(Waiver::Global, check(pattern, value)),
         (Check::Equality(pattern), Some(value)) => check(pattern, value),
         (Check::Existence(patterns), Some(value))
-            if patterns.iter().all(|pattern| value.items().iter().any(|item| check(pattern, item).is_ok())) =>
+            if patterns
+                .iter()
+                .all(|pattern| value.items().iter().any(|item| check(pattern, item).is_ok())) =>
         {
             Ok(())
         }

@@ -44,7 +44,11 @@ impl From<world::Error> for Objection {
 
 impl From<Error> for Objection {
     fn from(error: Error) -> Self {
-        if error.is_outage() { Self::Undecided(error.to_string()) } else { Self::Refused(error.to_string()) }
+        if error.is_outage() {
+            Self::Undecided(error.to_string())
+        } else {
+            Self::Refused(error.to_string())
+        }
     }
 }
 
@@ -93,8 +97,20 @@ fn poll(quorum: &Quorum, path: &dyn Fn() -> String, ask: &mut Ask<'_>) -> Result
         }
     }
     if causes.is_empty() {
-        causes.push(format!("{}: the count of {} is more than the number of attestors", path(), quorum.needed));
+        causes.push(format!(
+            "{}: the count of {} is more than the number of attestors",
+            path(),
+            quorum.needed
+        ));
     }
-    let kind = if verified + undecided >= quorum.needed { Objection::Undecided } else { Objection::Refused };
-    Err(Shortfall { verified, needed: quorum.needed, objection: kind(causes.join("; ")) })
+    let kind = if verified + undecided >= quorum.needed {
+        Objection::Undecided
+    } else {
+        Objection::Refused
+    };
+    Err(Shortfall {
+        verified,
+        needed: quorum.needed,
+        objection: kind(causes.join("; ")),
+    })
 }

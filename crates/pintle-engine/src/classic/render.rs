@@ -52,8 +52,10 @@ impl Scope<'_> {
                     Some(target) => target.into_owned(),
                     None => self.variable("request")?.unwrap_or_default()["object"].clone(),
                 };
-                let missing =
-                    || Error::Expression { expression: "@".into(), cause: format!("the resource has no {path}") };
+                let missing = || Error::Expression {
+                    expression: "@".into(),
+                    cause: format!("the resource has no {path}"),
+                };
                 path.find(&object).cloned().ok_or_else(missing)
             }
         }
@@ -61,7 +63,10 @@ impl Scope<'_> {
 
     pub(super) fn assemble(self, template: &Template) -> Result<Expression, Error> {
         let filled = self.value(template)?;
-        let not_text = Error::Type { expected: "a string for a JMESPath expression", found: filled.type_name() };
+        let not_text = Error::Type {
+            expected: "a string for a JMESPath expression",
+            found: filled.type_name(),
+        };
         let source = filled.as_str().ok_or(not_text)?;
         Expression::compile(source).map_err(|cause| Error::syntax(source, &cause))
     }
@@ -118,7 +123,9 @@ impl Scope<'_> {
             }
             Document::List(items) => Value::Array(items.iter().map(owned).collect::<Result<_, _>>()?),
             Document::Map(members) => {
-                let members = members.iter().map(|(key, member)| Ok((self.text(key)?, owned(member)?)));
+                let members = members
+                    .iter()
+                    .map(|(key, member)| Ok((self.text(key)?, owned(member)?)));
                 Value::Object(members.collect::<Result<_, Error>>()?)
             }
         }))
@@ -131,9 +138,12 @@ impl Scope<'_> {
     ) -> Result<Cow<'p, T>, Error> {
         match prepared {
             Prepared::Ready(ready) => Ok(Cow::Borrowed(ready)),
-            Prepared::Pending(document) => {
-                build(&*self.document(document).map_err(Error::during("variable substitution failed"))?).map(Cow::Owned)
-            }
+            Prepared::Pending(document) => build(
+                &*self
+                    .document(document)
+                    .map_err(Error::during("variable substitution failed"))?,
+            )
+            .map(Cow::Owned),
         }
     }
 }
@@ -149,7 +159,9 @@ fn measure(value: &Value, depth: usize, bytes: &mut usize) -> Result<(), Error> 
     if *bytes > MAX_DOCUMENT {
         return Err(Error::Limit(MAX_DOCUMENT, "bytes in one value"));
     }
-    let depth = depth.checked_sub(1).ok_or(Error::Limit(MAX_DEPTH, "levels in one value"))?;
+    let depth = depth
+        .checked_sub(1)
+        .ok_or(Error::Limit(MAX_DEPTH, "levels in one value"))?;
     value
         .items()
         .iter()
@@ -161,6 +173,10 @@ struct Bounded(String);
 
 impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        if self.0.len() + text.len() > MAX_TEXT { Err(fmt::Error) } else { self.0.write_str(text) }
+        if self.0.len() + text.len() > MAX_TEXT {
+            Err(fmt::Error)
+        } else {
+            self.0.write_str(text)
+        }
     }
 }

@@ -67,14 +67,26 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn predefined(&self, name: &str) -> Result<Option<Cow<'_, Value>>, Error> {
-        let account = || self.cx.request.username().strip_prefix("system:serviceaccount:")?.split_once(':');
+        let account = || {
+            self.cx
+                .request
+                .username()
+                .strip_prefix("system:serviceaccount:")?
+                .split_once(':')
+        };
         let own = match name {
             "request" => {
                 return Ok(Some(Cow::Borrowed(
-                    self.request.get_or_init(|| self.request()).as_ref().map_err(Error::clone)?,
+                    self.request
+                        .get_or_init(|| self.request())
+                        .as_ref()
+                        .map_err(Error::clone)?,
                 )));
             }
-            "images" => self.images.get_or_init(|| images::variable(&self.program.extractors, self)).clone()?,
+            "images" => self
+                .images
+                .get_or_init(|| images::variable(&self.program.extractors, self))
+                .clone()?,
             _ if self.cx.request.username().is_empty() => None,
             "serviceAccountName" => Some(account().unwrap_or_default().1.into()),
             "serviceAccountNamespace" => Some(account().unwrap_or_default().0.into()),
@@ -87,7 +99,12 @@ impl<'a> Run<'a> {
     }
 
     fn request(&self) -> Result<Value, Error> {
-        let Context { entry, request, outside, .. } = self.cx;
+        let Context {
+            entry,
+            request,
+            outside,
+            ..
+        } = self.cx;
         let mut review = request.review().clone();
         if entry.reads.contains(Reads::USER) && request.user().entries().len() == 0 {
             review.unset(&["userInfo"]);
@@ -95,7 +112,14 @@ impl<'a> Run<'a> {
         if entry.reads.contains(Reads::ROLES) {
             let roles = outside.world().roles(request.user())?;
             for (field, names) in [("roles", roles.roles), ("clusterRoles", roles.cluster_roles)] {
-                review.set(&[field], if names.is_empty() { Value::Null } else { Value::array(names) });
+                review.set(
+                    &[field],
+                    if names.is_empty() {
+                        Value::Null
+                    } else {
+                        Value::array(names)
+                    },
+                );
             }
         }
         // Policies tell work on existing triggers by `request.operation || 'BACKGROUND'`.

@@ -33,8 +33,16 @@ pub(super) fn is_in(range: &Range, value: &Value) -> bool {
 fn compare(value: &Value, relation: Relation, operand: &Operand) -> bool {
     let text = text(value);
     let number = if value.is_null() { Some("0") } else { text.as_deref() };
-    let as_durations = || operand.duration.and_then(|right| Some(number?.parse::<Duration>().ok()?.cmp(&right)));
-    let as_quantities = || operand.quantity.and_then(|right| Some(number?.parse::<Quantity>().ok()?.cmp(&right)));
+    let as_durations = || {
+        operand
+            .duration
+            .and_then(|right| Some(number?.parse::<Duration>().ok()?.cmp(&right)))
+    };
+    let as_quantities = || {
+        operand
+            .quantity
+            .and_then(|right| Some(number?.parse::<Quantity>().ok()?.cmp(&right)))
+    };
     match (as_durations().or_else(as_quantities), relation, &text) {
         (Some(order), ..) => relation.holds(order),
         (None, Relation::Equal, Some(text)) => operand.text.matches(text),
@@ -61,7 +69,10 @@ pub(super) fn printed(value: &Value) -> Cow<'_, str> {
         Value::Object(members) => {
             let mut members: Vec<_> = members.iter().collect();
             members.sort_unstable_by_key(|(key, _)| *key);
-            let members: Vec<_> = members.iter().map(|(key, member)| format!("{key}:{}", printed(member))).collect();
+            let members: Vec<_> = members
+                .iter()
+                .map(|(key, member)| format!("{key}:{}", printed(member)))
+                .collect();
             format!("map[{}]", members.join(" ")).into()
         }
         scalar => text(scalar).unwrap_or(Cow::Borrowed("<nil>")),

@@ -51,19 +51,33 @@ type Slot = OnceCell<Result<Option<Value>, Error>>;
 
 impl<'a> Scope<'a> {
     pub(super) fn new(run: &'a Run<'a>) -> Self {
-        Self { run, layer: None, in_braces: false, on_look_up: false }
+        Self {
+            run,
+            layer: None,
+            in_braces: false,
+            on_look_up: false,
+        }
     }
 
     pub(super) fn in_braces(self) -> Self {
-        Self { in_braces: true, ..self }
+        Self {
+            in_braces: true,
+            ..self
+        }
     }
 
     pub(super) fn on_look_up(self) -> Self {
-        Self { on_look_up: true, ..self }
+        Self {
+            on_look_up: true,
+            ..self
+        }
     }
 
     fn within<T>(self, names: Names<'_>, body: impl FnOnce(Scope<'_>) -> T) -> T {
-        body(Scope { layer: Some(&Layer { outer: self, names }), ..self })
+        body(Scope {
+            layer: Some(&Layer { outer: self, names }),
+            ..self
+        })
     }
 
     pub(super) fn with<T>(self, name: &'static str, value: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
@@ -87,7 +101,10 @@ impl<'a> Scope<'a> {
         } else if visited.is_multiple_of(256) {
             self.run.cx.outside.world().check_deadline()?;
         }
-        let depth = self.layers().filter(|layer| matches!(layer.names, Names::Element { .. })).count();
+        let depth = self
+            .layers()
+            .filter(|layer| matches!(layer.names, Names::Element { .. }))
+            .count();
         self.within(Names::Element { value, index, depth }, body)
     }
 
@@ -134,7 +151,9 @@ impl<'a> Scope<'a> {
     /// If a context entry has this name, runs `body` on it in the scope that it is loaded in.
     pub(super) fn with_definition<T>(self, name: &str, body: impl FnOnce(&Entry, Scope<'_>) -> T) -> Option<T> {
         let (outer, (entry, earlier), slots) = self.layers().find_map(|layer| {
-            let Names::Context(entries, slots) = layer.names else { return None };
+            let Names::Context(entries, slots) = layer.names else {
+                return None;
+            };
             let index = entries.iter().rposition(|entry| entry.name == name)?;
             Some((layer.outer, entries.get(..=index)?.split_last()?, slots))
         })?;
@@ -177,7 +196,8 @@ impl<'a> Scope<'a> {
                 Names::One(..) | Names::Members(_) => {}
                 Names::Element { value, index, depth } => {
                     let is = |stem: &str| {
-                        name.strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.parse() == Ok(depth))
+                        name.strip_prefix(stem)
+                            .is_some_and(|rest| rest.is_empty() || rest.parse() == Ok(depth))
                     };
                     if is("element") {
                         return Ok(Some(Cow::Borrowed(value)));
@@ -235,14 +255,25 @@ impl pintle_jmespath::Scope for Scope<'_> {
     }
 
     fn root(&self) -> Result<Value, LoadError> {
-        let fixed =
-            ["request", "images", "serviceAccountName", "serviceAccountNamespace", "element", "elementIndex", "target"];
+        let fixed = [
+            "request",
+            "images",
+            "serviceAccountName",
+            "serviceAccountNamespace",
+            "element",
+            "elementIndex",
+            "target",
+        ];
         let entries = self.layers().flat_map(|layer| match layer.names {
             Names::Context(entries, _) => entries,
             _ => &[],
         });
         let mut root = Object::new();
-        for name in fixed.map(Str::new_static).into_iter().chain(entries.map(|entry| entry.name.clone())) {
+        for name in fixed
+            .map(Str::new_static)
+            .into_iter()
+            .chain(entries.map(|entry| entry.name.clone()))
+        {
             root.extend(self.variable(&name)?.map(|value| (name, value.into_owned())));
         }
         Ok(root.into())

@@ -23,9 +23,13 @@ pub(super) fn pod_security(rule: &PodSecurity, exemption: &Exemption, scope: Sco
     if violations.is_empty() {
         let keys: Vec<_> = exemption.0.iter().map(|exception| exception.key()).collect();
         let message = format!("rule is skipped due to policy exceptions {}", keys.join(", "));
-        return Ok(Verdict { exceptions: exemption.0.clone(), ..Verdict::skip(Reason::Exempted, message) });
+        return Ok(Verdict {
+            exceptions: exemption.0.clone(),
+            ..Verdict::skip(Reason::Exempted, message)
+        });
     }
-    cx.trace.with(|trace| findings::pod_security(trace, scope, &violations, exemption));
+    cx.trace
+        .with(|trace| findings::pod_security(trace, scope, &violations, exemption));
     Ok(violations.verdict(&cx.entry.rule.name, &cx.outside.world().options().default_registry))
 }
 
@@ -33,7 +37,10 @@ pub(super) fn pod_security(rule: &PodSecurity, exemption: &Exemption, scope: Sco
 pub(super) fn exclude(violations: &mut Violations<'_>, exemption: &Exemption) {
     for guard in exemption.guards() {
         if let Guard::Classic(guard) = guard {
-            guard.pod_security.iter().for_each(|exclusion| violations.exclude(exclusion));
+            guard
+                .pod_security
+                .iter()
+                .for_each(|exclusion| violations.exclude(exclusion));
         }
     }
 }
@@ -45,11 +52,14 @@ pub(super) fn failed_assertions(tree: &Tree, scope: Scope<'_>) -> Result<Vec<Str
 
 pub(super) fn assert(tree: &Tree, scope: Scope<'_>) -> Result<Verdict, Error> {
     Ok(match failed_assertions(tree, scope)? {
-        failures if failures.is_empty() => {
-            Verdict::pass(format_str!("Validation rule '{}' passed.", scope.run.cx.entry.rule.name))
-        }
+        failures if failures.is_empty() => Verdict::pass(format_str!(
+            "Validation rule '{}' passed.",
+            scope.run.cx.entry.rule.name
+        )),
         failures => {
-            scope.tracer().with(|trace| findings::assertions(trace, scope, &failures));
+            scope
+                .tracer()
+                .with(|trace| findings::assertions(trace, scope, &failures));
             Verdict::fail(failures.join("; "))
         }
     })

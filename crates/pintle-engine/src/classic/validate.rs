@@ -19,14 +19,23 @@ use crate::{Reason, Status, Verdict, Violation, cel};
 
 /// `None` if there was nothing to check: no element in any loop, or no object for a pattern.
 pub(super) fn run(rule: &Validation, exemption: &Exemption, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
-    Checker { rule, exemption, scope, subject: scope.run.cx.request.object() }.check(&rule.check)
+    Checker {
+        rule,
+        exemption,
+        scope,
+        subject: scope.run.cx.request.object(),
+    }
+    .check(&rule.check)
 }
 
 /// What the patterns in a loop's body apply to: the element, or what they apply to around the loop.
 pub(super) fn subject_of<'a>(body: &ElementCheck, element: &'a Value, outer: &'a Value) -> Result<&'a Value, Error> {
     match (body.on_element, element) {
         (Some(true) | None, Value::Object(_)) => Ok(element),
-        (Some(true), other) => Err(Error::Type { expected: "a map for elementScope", found: other.type_name() }),
+        (Some(true), other) => Err(Error::Type {
+            expected: "a map for elementScope",
+            found: other.type_name(),
+        }),
         _ => Ok(outer),
     }
 }
@@ -51,8 +60,10 @@ impl Checker<'_> {
             Check::Pattern(pattern) => Some(self.pattern(pattern)?),
             Check::AnyPattern(patterns) => Some(self.any_pattern(patterns)?),
             Check::Deny(conditions) => {
-                let decision =
-                    self.scope.decide(conditions).map_err(Error::during("failed to check deny conditions"))?;
+                let decision = self
+                    .scope
+                    .decide(conditions)
+                    .map_err(Error::during("failed to check deny conditions"))?;
                 if !decision.holds {
                     return Ok(Some(Verdict::pass(self.rule.passed.clone())));
                 }
@@ -70,7 +81,10 @@ impl Checker<'_> {
             Check::Assert(tree) => Some(standards::assert(tree, self.scope)?),
             Check::Manifests(rule) => {
                 let rule = self.scope.prepare(rule, |source| Ok(Manifests::read(source)))?;
-                Some(super::manifests::run((*rule).as_ref().map_err(Error::invalid)?, self.scope.run.cx))
+                Some(super::manifests::run(
+                    (*rule).as_ref().map_err(Error::invalid)?,
+                    self.scope.run.cx,
+                ))
             }
             Check::ForEach(loops) => self.loops(loops)?,
         })
@@ -78,19 +92,23 @@ impl Checker<'_> {
 
     fn pattern(self, pattern: &Prepared<Pattern>) -> Result<Verdict, Error> {
         let pattern = self.scope.prepare(pattern, |source| Ok(Pattern::new(source)))?;
-        self.scope.tracer().with(|trace| shapes::patterns(trace, self.scope, &[&pattern], false, self.subject));
+        self.scope
+            .tracer()
+            .with(|trace| shapes::patterns(trace, self.scope, &[&pattern], false, self.subject));
         Ok(match pattern::check(&pattern, self.subject) {
             Ok(()) => Verdict::pass(self.rule.passed.clone()),
             Err(mismatch) if mismatch.is_waived() => Verdict::skip(Reason::NotApplicable, mismatch.to_string()),
-            Err(mismatch) => {
-                self.failure(&format!("rule {} failed at path {}", self.name(), mismatch.path()), &mismatch)
-            }
+            Err(mismatch) => self.failure(
+                &format!("rule {} failed at path {}", self.name(), mismatch.path()),
+                &mismatch,
+            ),
         })
     }
 
     fn any_pattern(self, patterns: &[(Prepared<Pattern>, Str)]) -> Result<Verdict, Error> {
-        let prepared =
-            patterns.iter().map(|(pattern, _)| self.scope.prepare(pattern, |source| Ok(Pattern::new(source))));
+        let prepared = patterns
+            .iter()
+            .map(|(pattern, _)| self.scope.prepare(pattern, |source| Ok(Pattern::new(source))));
         let prepared = prepared.collect::<Result<SmallVec<[_; 2]>, _>>()?;
         self.scope.tracer().with(|trace| {
             let all: Vec<&Pattern> = prepared.iter().map(AsRef::as_ref).collect();
@@ -104,12 +122,24 @@ impl Checker<'_> {
             }
         }
         let failed = mismatches.iter().find(|mismatch| !mismatch.is_waived());
-        let told = mismatches.iter().enumerate().filter_map(|(index, mismatch)| match mismatch.is_waived() {
-            false => Some(format!("rule {}[{index}] failed at path {}", self.name(), mismatch.path())),
-            true => failed.is_none().then(|| format!("rule {}[{index}] skipped: {mismatch}", self.name())),
-        });
+        let told = mismatches
+            .iter()
+            .enumerate()
+            .filter_map(|(index, mismatch)| match mismatch.is_waived() {
+                false => Some(format!(
+                    "rule {}[{index}] failed at path {}",
+                    self.name(),
+                    mismatch.path()
+                )),
+                true => failed
+                    .is_none()
+                    .then(|| format!("rule {}[{index}] skipped: {mismatch}", self.name())),
+            });
         let told = told.collect::<Vec<_>>().join(" ");
-        Ok(failed.map_or_else(|| Verdict::skip(Reason::NotApplicable, &told), |mismatch| self.failure(&told, mismatch)))
+        Ok(failed.map_or_else(
+            || Verdict::skip(Reason::NotApplicable, &told),
+            |mismatch| self.failure(&told, mismatch),
+        ))
     }
 
     /// The status does not depend on the order of the elements. A failure outranks an error, or under
@@ -125,8 +155,9 @@ impl Checker<'_> {
                 }
             };
             for (index, element) in elements.iter().enumerate() {
-                let checked =
-                    self.scope.visit(each, (index, element), |scope| self.element(&each.body, element, scope));
+                let checked = self
+                    .scope
+                    .visit(each, (index, element), |scope| self.element(&each.body, element, scope));
                 match checked.map(Option::flatten) {
                     Ok(Some(verdict)) if verdict.status == Status::Fail => {
                         let message = format_str!("validation failure: {}", verdict.message);
@@ -153,7 +184,13 @@ impl Checker<'_> {
 
     fn element(self, body: &ElementCheck, element: &Value, scope: Scope<'_>) -> Result<Option<Verdict>, Error> {
         let subject = subject_of(body, element, self.subject)?;
-        Checker { rule: self.rule, exemption: self.exemption, scope, subject }.check(&body.check)
+        Checker {
+            rule: self.rule,
+            exemption: self.exemption,
+            scope,
+            subject,
+        }
+        .check(&body.check)
     }
 
     fn name(&self) -> &str {
@@ -162,7 +199,9 @@ impl Checker<'_> {
 
     /// A message that cannot be filled in must not hide the failure that it is about.
     fn message(self) -> Str {
-        self.scope.text(&self.rule.message).unwrap_or_else(|_| self.rule.raw_message.clone())
+        self.scope
+            .text(&self.rule.message)
+            .unwrap_or_else(|_| self.rule.raw_message.clone())
     }
 
     fn failure(self, detail: &str, mismatch: &Mismatch<'_>) -> Verdict {

@@ -53,20 +53,45 @@ pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> V
     let mut object = request.object().clone();
     let mut verdicts = Vec::new();
     for image in found {
-        let mut case = Case { scope, image, reference: image.reference.clone(), object: &mut object };
-        for (index, check) in checks.iter().enumerate().filter(|(_, check)| covers(check, &image.reference)) {
+        let mut case = Case {
+            scope,
+            image,
+            reference: image.reference.clone(),
+            object: &mut object,
+        };
+        for (index, check) in checks
+            .iter()
+            .enumerate()
+            .filter(|(_, check)| covers(check, &image.reference))
+        {
             let verdict = case.judge(check).unwrap_or_else(Objection::verdict);
-            scope.tracer().with(|trace| findings::image(trace, scope, index, image, &verdict));
+            scope
+                .tracer()
+                .with(|trace| findings::image(trace, scope, index, image, &verdict));
             verdicts.push(verdict);
         }
     }
     let has = |status: &Status| verdicts.iter().any(|verdict| verdict.status == *status);
-    let status = [Status::Fail, Status::Error, Status::Pass].into_iter().find(has).unwrap_or(Status::Skip);
-    let mut messages: Vec<_> = verdicts.iter().filter(|it| it.status == status).map(|it| it.message.as_str()).collect();
+    let status = [Status::Fail, Status::Error, Status::Pass]
+        .into_iter()
+        .find(has)
+        .unwrap_or(Status::Skip);
+    let mut messages: Vec<_> = verdicts
+        .iter()
+        .filter(|it| it.status == status)
+        .map(|it| it.message.as_str())
+        .collect();
     messages.dedup();
     let is_pinned = request.may_be_patched() && object != *request.object();
-    let reason = verdicts.iter().find(|it| it.status == status).and_then(|it| it.reason.clone());
-    Verdict { reason, ..Verdict::new(status, messages.join("; ")) }.with_effect(if is_pinned {
+    let reason = verdicts
+        .iter()
+        .find(|it| it.status == status)
+        .and_then(|it| it.reason.clone());
+    Verdict {
+        reason,
+        ..Verdict::new(status, messages.join("; "))
+    }
+    .with_effect(if is_pinned {
         Effect::Patched(object)
     } else {
         Effect::None
@@ -95,8 +120,10 @@ impl Case<'_> {
             ));
         }
         let kept = self.is_already_admitted().then(|| images::stored_mark(cx, written));
-        let has_verified =
-            kept.is_none() && self.verify_and_pin(check).inspect_err(|_| record(&self.reference, Mark::Fail))?;
+        let has_verified = kept.is_none()
+            && self
+                .verify_and_pin(check)
+                .inspect_err(|_| record(&self.reference, Mark::Fail))?;
         if let Some(mark) = kept.or(has_verified.then_some(Mark::Pass)) {
             record(&self.reference, mark);
         }
@@ -127,7 +154,9 @@ impl Case<'_> {
 
     /// An enforced rule lets an update keep an image, or a signature's loss would leave no way to change the object.
     fn is_already_admitted(&self) -> bool {
-        let (cx, steps) = (self.scope.run.cx, || self.image.pointer.split('/').skip(1).map(patch::unescape));
+        let (cx, steps) = (self.scope.run.cx, || {
+            self.image.pointer.split('/').skip(1).map(patch::unescape)
+        });
         let find = |object: &Value| {
             steps().try_fold(object.clone(), |value, step| match &value {
                 Value::Array(items) => items.get(step.parse::<usize>().ok()?).cloned(),
@@ -135,7 +164,12 @@ impl Case<'_> {
             })
         };
         !cx.request.old_object().is_null()
-            && cx.entry.rule.action.enforcement().is_some_and(|it| it.actions.contains(Actions::DENY))
+            && cx
+                .entry
+                .rule
+                .action
+                .enforcement()
+                .is_some_and(|it| it.actions.contains(Actions::DENY))
             && find(cx.request.old_object()) == find(cx.request.object())
     }
 
@@ -143,11 +177,19 @@ impl Case<'_> {
     fn verify_and_pin(&mut self, check: &ImageCheck) -> Result<bool, Objection> {
         let (scope, written) = (self.scope, &self.image.reference);
         let describe = || super::images::describe(self.image);
-        let variable = if check.reads_variables() { describe() } else { Value::Null };
-        let demands = scope.with("image", &variable, |scope| scope.prepare(&check.demands, |it| Ok(Demands::read(it))));
+        let variable = if check.reads_variables() {
+            describe()
+        } else {
+            Value::Null
+        };
+        let demands = scope.with("image", &variable, |scope| {
+            scope.prepare(&check.demands, |it| Ok(Demands::read(it)))
+        });
         let demands =
             demands.map_err(|error| Objection::Undecided(format!("failed to substitute variables: {error}")))?;
-        let demands = (*demands).as_ref().map_err(|cause| Objection::Undecided(cause.clone()))?;
+        let demands = (*demands)
+            .as_ref()
+            .map_err(|cause| Objection::Undecided(cause.clone()))?;
         let pins = check.mutate_digest && self.reference.digest.is_none() && scope.run.cx.request.may_be_patched();
         if demands.is_empty() && !pins {
             return Ok(false);
@@ -157,7 +199,12 @@ impl Case<'_> {
         let access = images::access(&demands.access, scope.run.cx.request);
         let resolved = images::resolve(written, &access, scope.run.cx.outside).map_err(|error| failed(error.into()))?;
         scope.with("image", &variable, |scope| {
-            let inquiry = Inquiry { scope, check, image: &resolved, access: &access };
+            let inquiry = Inquiry {
+                scope,
+                check,
+                image: &resolved,
+                access: &access,
+            };
             let ask = &mut |signer: &_| inquiry.ask(Subject::Image(resolved.clone()), signer).map(drop);
             quorum::all(&demands.signatures, &String::new, ask).map_err(|short| failed(short.objection))?;
             inquiry.attestations(demands)
@@ -181,7 +228,12 @@ struct Inquiry<'a> {
 impl Inquiry<'_> {
     fn ask(&self, subject: Subject, signer: &Arc<Signer>) -> Result<Value, Objection> {
         let (signer, access, use_cache) = (Arc::clone(signer), self.access.clone(), self.check.use_cache);
-        quorum::signed(self.scope.run.cx.outside.verify(Verification { subject, signer, access, use_cache }))
+        quorum::signed(self.scope.run.cx.outside.verify(Verification {
+            subject,
+            signer,
+            access,
+            use_cache,
+        }))
     }
 
     fn attestations(&self, demands: &Demands) -> Result<(), Objection> {
@@ -191,7 +243,9 @@ impl Inquiry<'_> {
         {
             let ask = &mut |signer: &_| {
                 let predicates = self.predicates(kind, signer)?;
-                predicates.iter().try_for_each(|predicate| self.meets(predicate, conditions, kind))?;
+                predicates
+                    .iter()
+                    .try_for_each(|predicate| self.meets(predicate, conditions, kind))?;
                 named.set(&[name], predicates.into_iter().next());
                 Ok(())
             };
@@ -202,19 +256,27 @@ impl Inquiry<'_> {
                     .worded(|cause| format!("image attestations verification failed, {counts}, error: {cause}"))
             })?;
         }
-        let Some((conditions, message)) = &self.check.denial else { return Ok(()) };
-        self.scope.with_members(&named, |scope| match scope.decide(conditions)? {
-            decision if decision.holds => {
-                let message = scope.explain(&scope.text(message).unwrap_or_default(), &decision);
-                Err(Objection::Refused(format!("validation in verifyImages failed: {message}")))
-            }
-            _ => Ok(()),
-        })
+        let Some((conditions, message)) = &self.check.denial else {
+            return Ok(());
+        };
+        self.scope
+            .with_members(&named, |scope| match scope.decide(conditions)? {
+                decision if decision.holds => {
+                    let message = scope.explain(&scope.text(message).unwrap_or_default(), &decision);
+                    Err(Objection::Refused(format!(
+                        "validation in verifyImages failed: {message}"
+                    )))
+                }
+                _ => Ok(()),
+            })
     }
 
     fn predicates(&self, kind: &Str, signer: &Arc<Signer>) -> Result<Vec<Value>, Objection> {
         if matches!(signer.proof, Proof::Notary { .. }) {
-            return Ok(self.ask(Subject::Referrers(self.image.clone(), kind.clone()), signer)?.items().to_vec());
+            return Ok(self
+                .ask(Subject::Referrers(self.image.clone(), kind.clone()), signer)?
+                .items()
+                .to_vec());
         }
         let statements = self.ask(Subject::Statements(self.image.clone(), kind.clone()), signer)?;
         let predicates = statements.items().iter().map(|statement| {

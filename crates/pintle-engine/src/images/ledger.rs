@@ -48,7 +48,12 @@ impl Ledger {
 
     pub(crate) fn record(&self, policy: &Policy, image: &Reference, mark: Mark) {
         let kind = policy.id.kind;
-        let line = Line { image: image.to_string(), mark, classic: kind.is_classic(), namespaced: kind.namespaced };
+        let line = Line {
+            image: image.to_string(),
+            mark,
+            classic: kind.is_classic(),
+            namespaced: kind.namespaced,
+        };
         self.lines.borrow_mut().push(line);
     }
 
@@ -56,7 +61,12 @@ impl Ledger {
     fn marks(&self, policy: &Policy, image: &str) -> Vec<Mark> {
         let (kind, lines) = (policy.id.kind, self.lines.borrow());
         let counts = |line: &&Line| line.classic == kind.is_classic() && (kind.namespaced || !line.namespaced);
-        lines.iter().filter(|line| line.image == image).filter(counts).map(|line| line.mark).collect()
+        lines
+            .iter()
+            .filter(|line| line.image == image)
+            .filter(counts)
+            .map(|line| line.mark)
+            .collect()
     }
 
     /// Runs every rule of a family that verifies images, whichever webhook it belongs to, for its marks alone.
@@ -64,7 +74,11 @@ impl Ledger {
         let mut request = request.clone();
         request.stage = Stage::Validating;
         self.consulting.set(true);
-        for entry in world.verifiers(&request).iter().filter(|entry| entry.policy.id.kind.is_classic() == classic) {
+        for entry in world
+            .verifiers(&request)
+            .iter()
+            .filter(|entry| entry.policy.id.kind.is_classic() == classic)
+        {
             let outside = Outside::new(world, memory, entry);
             pipeline::run_rule(Context {
                 entry,
@@ -79,7 +93,10 @@ impl Ledger {
 
     fn summary(&self, namespaced: bool) -> Value {
         let lines = self.lines.borrow();
-        let mut chosen: Vec<_> = lines.iter().filter(|line| line.classic && line.namespaced == namespaced).collect();
+        let mut chosen: Vec<_> = lines
+            .iter()
+            .filter(|line| line.classic && line.namespaced == namespaced)
+            .collect();
         chosen.sort_by_key(|line| (&line.image, std::cmp::Reverse(line.mark)));
         chosen.dedup_by_key(|line| &line.image);
         Value::object(chosen.into_iter().map(|line| {
@@ -104,15 +121,25 @@ pub(crate) fn is_vouched_for(cx: Context<'_>, object: &Value, image: &Reference)
         return Ok(());
     }
     let request = cx.request.clone().with_object(object.clone());
-    memory.ledger.consult(policy.id.kind.is_classic(), &request, cx.outside.world(), memory);
+    memory
+        .ledger
+        .consult(policy.id.kind.is_classic(), &request, cx.outside.world(), memory);
     judge()
 }
 
 /// The mark of an image that an update leaves as it is: what was recorded when it was admitted.
 pub(crate) fn stored_mark(cx: Context<'_>, image: &Reference) -> Mark {
-    let key = if cx.entry.policy.id.kind.namespaced { SCOPED_ANNOTATION } else { ANNOTATION };
+    let key = if cx.entry.policy.id.kind.namespaced {
+        SCOPED_ANNOTATION
+    } else {
+        ANNOTATION
+    };
     let stored = json::parse(cx.request.old_object().annotations()[key].text()).unwrap_or_default();
-    if stored[image.to_string().as_str()] == "pass" { Mark::Pass } else { Mark::Skip }
+    if stored[image.to_string().as_str()] == "pass" {
+        Mark::Pass
+    } else {
+        Mark::Skip
+    }
 }
 
 /// The request's object, with annotations that say what `verifyImages` rules have found and nothing else.

@@ -33,11 +33,18 @@ pub(crate) fn pod_spec(kind: &str) -> Option<&'static [&'static str]> {
 /// A policy's access to registries, together with the pull Secrets of the Pod that is being judged.
 pub(crate) fn access(declared: &Access, request: &Request) -> Access {
     let (mut access, object) = (declared.clone(), request.object());
-    let spec = pod_spec(object.kind()).and_then(|path| object.at(path)).unwrap_or(Value::NULL);
-    let names = spec["imagePullSecrets"].items().iter().map(|secret| secret["name"].text());
+    let spec = pod_spec(object.kind())
+        .and_then(|path| object.at(path))
+        .unwrap_or(Value::NULL);
+    let names = spec["imagePullSecrets"]
+        .items()
+        .iter()
+        .map(|secret| secret["name"].text());
     let names = names.filter(|name| name.len() <= LONGEST_NAME).take(MAX_PULL_SECRETS);
     if !request.namespace().is_empty() {
-        access.secrets.extend(names.map(|name| format_str!("{}/{name}", request.namespace())));
+        access
+            .secrets
+            .extend(names.map(|name| format_str!("{}/{name}", request.namespace())));
     }
     access
 }
@@ -45,7 +52,10 @@ pub(crate) fn access(declared: &Access, request: &Request) -> Access {
 /// The image with its digest. A tag is resolved once in an evaluation, so what is verified is what is pinned.
 pub(crate) fn resolve(image: &Reference, access: &Access, outside: Outside<'_>) -> Result<Reference, Error> {
     let digest = image.digest.clone().map_or_else(|| outside.digest(image, access), Ok)?;
-    Ok(Reference { digest: Some(digest), ..image.clone() })
+    Ok(Reference {
+        digest: Some(digest),
+        ..image.clone()
+    })
 }
 
 /// A resolved image as it is written into an object. Its tag stays, for people to read.
@@ -55,6 +65,13 @@ pub(crate) fn pinned(image: &Reference) -> Str {
 
 /// Replaces the image at a JSON Pointer.
 pub(crate) fn replace(object: &mut Value, pointer: &str, image: Str) -> Result<(), patch::Error> {
-    *object = patch::apply(object, &[Operation::Replace { path: pointer.into(), value: image.into() }], Mode::Strict)?;
+    *object = patch::apply(
+        object,
+        &[Operation::Replace {
+            path: pointer.into(),
+            value: image.into(),
+        }],
+        Mode::Strict,
+    )?;
     Ok(())
 }

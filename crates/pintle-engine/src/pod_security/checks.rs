@@ -29,11 +29,21 @@ const fn check(
     reason: &'static str,
     run: fn(Pod) -> Findings,
 ) -> Check {
-    Check { id, control, level: Level::Baseline, since, reason, run }
+    Check {
+        id,
+        control,
+        level: Level::Baseline,
+        since,
+        reason,
+        run,
+    }
 }
 
 const fn restricted(check: Check) -> Check {
-    Check { level: Level::Restricted, ..check }
+    Check {
+        level: Level::Restricted,
+        ..check
+    }
 }
 
 /// In the order of Kyverno's messages.
@@ -45,30 +55,92 @@ pub(super) static CHECKS: [Check; 19] = [
         "allowPrivilegeEscalation != false",
         escalation,
     )),
-    check("appArmorProfile", Control::APP_ARMOR, 0, "forbidden AppArmor profile", app_armor),
-    check("capabilities_baseline", Control::CAPABILITIES, 0, "non-default capabilities", |pod| {
-        added(pod, &DEFAULT_CAPABILITIES)
-    }),
-    restricted(check("capabilities_restricted", Control::CAPABILITIES, 22, "unrestricted capabilities", capabilities)),
-    check("hostNamespaces", Control::HOST_NAMESPACES, 0, "host namespaces", host_namespaces),
+    check(
+        "appArmorProfile",
+        Control::APP_ARMOR,
+        0,
+        "forbidden AppArmor profile",
+        app_armor,
+    ),
+    check(
+        "capabilities_baseline",
+        Control::CAPABILITIES,
+        0,
+        "non-default capabilities",
+        |pod| added(pod, &DEFAULT_CAPABILITIES),
+    ),
+    restricted(check(
+        "capabilities_restricted",
+        Control::CAPABILITIES,
+        22,
+        "unrestricted capabilities",
+        capabilities,
+    )),
+    check(
+        "hostNamespaces",
+        Control::HOST_NAMESPACES,
+        0,
+        "host namespaces",
+        host_namespaces,
+    ),
     check("hostPathVolumes", Control::HOST_PATH, 0, "hostPath volumes", host_paths),
     check("hostPorts", Control::HOST_PORTS, 0, "hostPort", host_ports),
-    check("hostProbesAndHostLifecycle", Control::HOST_PROBES, 34, "probe or lifecycle host", host_probes),
+    check(
+        "hostProbesAndHostLifecycle",
+        Control::HOST_PROBES,
+        34,
+        "probe or lifecycle host",
+        host_probes,
+    ),
     check("privileged", Control::PRIVILEGED, 0, "privileged", |pod| {
         pod.settings(Place::Containers, &["privileged"], is_false)
     }),
-    check("procMount", Control::PROC_MOUNT, 0, "procMount", |pod| unless(pod.has_user_namespace(), || proc_mount(pod))),
-    restricted(check("procMount_restricted", Control::PROC_MOUNT, 35, "procMount", |pod| {
-        unless(!pod.has_user_namespace(), || proc_mount(pod))
-    })),
-    restricted(check("restrictedVolumes", Control::VOLUME_TYPES, 0, "restricted volume types", volume_types)),
-    restricted(check("runAsNonRoot", Control::NON_ROOT, 0, "runAsNonRoot != true", non_root)),
-    restricted(check("runAsUser", Control::NON_ROOT_USER, 23, "runAsUser=0", non_root_user)),
+    check("procMount", Control::PROC_MOUNT, 0, "procMount", |pod| {
+        unless(pod.has_user_namespace(), || proc_mount(pod))
+    }),
+    restricted(check(
+        "procMount_restricted",
+        Control::PROC_MOUNT,
+        35,
+        "procMount",
+        |pod| unless(!pod.has_user_namespace(), || proc_mount(pod)),
+    )),
+    restricted(check(
+        "restrictedVolumes",
+        Control::VOLUME_TYPES,
+        0,
+        "restricted volume types",
+        volume_types,
+    )),
+    restricted(check(
+        "runAsNonRoot",
+        Control::NON_ROOT,
+        0,
+        "runAsNonRoot != true",
+        non_root,
+    )),
+    restricted(check(
+        "runAsUser",
+        Control::NON_ROOT_USER,
+        23,
+        "runAsUser=0",
+        non_root_user,
+    )),
     check("seLinuxOptions", Control::SE_LINUX, 0, "seLinuxOptions", se_linux),
-    check("seccompProfile_baseline", Control::SECCOMP, 0, "seccompProfile", seccomp),
-    restricted(check("seccompProfile_restricted", Control::SECCOMP, 19, "seccompProfile", |pod| {
-        unless(pod.is_windows(), || inherited(pod, SECCOMP, is_confined))
-    })),
+    check(
+        "seccompProfile_baseline",
+        Control::SECCOMP,
+        0,
+        "seccompProfile",
+        seccomp,
+    ),
+    restricted(check(
+        "seccompProfile_restricted",
+        Control::SECCOMP,
+        19,
+        "seccompProfile",
+        |pod| unless(pod.is_windows(), || inherited(pod, SECCOMP, is_confined)),
+    )),
     check("sysctls", Control::SYSCTLS, 0, "forbidden sysctls", sysctls),
     check("windowsHostProcess", Control::HOST_PROCESS, 0, "hostProcess", |pod| {
         pod.settings(Place::Both, &["windowsOptions", "hostProcess"], is_false)
@@ -105,8 +177,13 @@ const SAFE_SYSCTLS: [(&str, u32); 12] = [
     ("net.ipv4.tcp_rmem", 32),
     ("net.ipv4.tcp_wmem", 32),
 ];
-const SE_LINUX_TYPES: [(&str, u32); 5] =
-    [("", 0), ("container_t", 0), ("container_init_t", 0), ("container_kvm_t", 0), ("container_engine_t", 31)];
+const SE_LINUX_TYPES: [(&str, u32); 5] = [
+    ("", 0),
+    ("container_t", 0),
+    ("container_init_t", 0),
+    ("container_kvm_t", 0),
+    ("container_engine_t", 31),
+];
 const SAFE_VOLUMES: [&str; 9] = [
     "configMap",
     "csi",
@@ -150,8 +227,13 @@ fn inherited<'a>(pod: Pod<'a>, keys: &[&str], is_allowed: fn(&Value) -> bool) ->
     if !pod.spec().setting(keys).is_null() {
         return wrong;
     }
-    let lacking = pod.parts(Place::Containers).filter(|container| container.setting(keys).is_null());
-    wrong.into_iter().chain(lacking.map(|container| container.bad_setting(keys, Fault::Required))).collect()
+    let lacking = pod
+        .parts(Place::Containers)
+        .filter(|container| container.setting(keys).is_null());
+    wrong
+        .into_iter()
+        .chain(lacking.map(|container| container.bad_setting(keys, Fault::Required)))
+        .collect()
 }
 
 /// Annotations that name a profile other than a local one or one of `allowed`.
@@ -161,39 +243,56 @@ fn annotations<'a>(pod: Pod<'a>, prefix: &str, allowed: &[&str]) -> Findings<'a>
     let wrong = entries.filter(|(key, profile)| key.starts_with(prefix) && !is_allowed(profile.text()));
     let field = |key| format!("metadata.annotations[{key}]");
     wrong
-        .map(|(key, profile)| Finding { field: field(key), container: None, fault: Fault::Value(profile.clone()) })
+        .map(|(key, profile)| Finding {
+            field: field(key),
+            container: None,
+            fault: Fault::Value(profile.clone()),
+        })
         .collect()
 }
 
 fn escalation(pod: Pod) -> Findings {
     const KEYS: &[&str] = &["allowPrivilegeEscalation"];
-    let faults = pod.parts(Place::Containers).filter_map(|container| match container.setting(KEYS) {
-        Value::Bool(false) => None,
-        Value::Null if container.setting(&[]).is_null() => Some(container.bad_setting(KEYS, Fault::Required)),
-        Value::Null => Some(container.bad_setting(KEYS, Fault::Value("nil".into()))),
-        value => Some(container.bad_setting(KEYS, Fault::Value(value.clone()))),
-    });
+    let faults = pod
+        .parts(Place::Containers)
+        .filter_map(|container| match container.setting(KEYS) {
+            Value::Bool(false) => None,
+            Value::Null if container.setting(&[]).is_null() => Some(container.bad_setting(KEYS, Fault::Required)),
+            Value::Null => Some(container.bad_setting(KEYS, Fault::Value("nil".into()))),
+            value => Some(container.bad_setting(KEYS, Fault::Value(value.clone()))),
+        });
     unless(pod.is_windows(), || faults.collect())
 }
 
 fn app_armor(pod: Pod) -> Findings {
     let mut found = pod.settings(Place::Both, &["appArmorProfile", "type"], is_confined);
-    found.extend(annotations(pod, "container.apparmor.security.beta.kubernetes.io/", &["", "runtime/default"]));
+    found.extend(annotations(
+        pod,
+        "container.apparmor.security.beta.kubernetes.io/",
+        &["", "runtime/default"],
+    ));
     found
 }
 
 /// Finds a container's capabilities under `list` that are not in `allowed`.
 fn beyond<'a>(container: Part<'a>, list: &str, allowed: &[&str]) -> Option<Finding<'a>> {
     let keys = ["capabilities", list];
-    let mut names: Vec<_> =
-        container.setting(&keys).items().iter().map(Value::text).filter(|name| !allowed.contains(name)).collect();
+    let mut names: Vec<_> = container
+        .setting(&keys)
+        .items()
+        .iter()
+        .map(Value::text)
+        .filter(|name| !allowed.contains(name))
+        .collect();
     names.sort_unstable();
     names.dedup();
     (!names.is_empty()).then(|| container.bad_setting(&keys, Fault::Value(Value::array(names))))
 }
 
 fn added<'a>(pod: Pod<'a>, allowed: &[&str]) -> Findings<'a> {
-    pod.parts(Place::Containers).filter_map(|container| beyond(container, "add", allowed)).collect()
+    pod.parts(Place::Containers)
+        .filter_map(|container| beyond(container, "add", allowed))
+        .collect()
 }
 
 fn capabilities(pod: Pod) -> Findings {
@@ -204,19 +303,32 @@ fn capabilities(pod: Pod) -> Findings {
     let kept = keeping.map(|container| {
         beyond(container, "drop", &[]).unwrap_or_else(|| container.bad_setting(DROP, Fault::Required))
     });
-    unless(pod.is_windows(), || kept.chain(added(pod, &["NET_BIND_SERVICE"])).collect())
+    unless(pod.is_windows(), || {
+        kept.chain(added(pod, &["NET_BIND_SERVICE"])).collect()
+    })
 }
 
 fn host_namespaces(pod: Pod) -> Findings {
     let spec = pod.spec();
-    let shared = ["hostNetwork", "hostPID", "hostIPC"].into_iter().filter(|key| !is_false(&spec.value[*key]));
-    shared.map(|key| spec.finding(key, Fault::Value(spec.value[key].clone()))).collect()
+    let shared = ["hostNetwork", "hostPID", "hostIPC"]
+        .into_iter()
+        .filter(|key| !is_false(&spec.value[*key]));
+    shared
+        .map(|key| spec.finding(key, Fault::Value(spec.value[key].clone())))
+        .collect()
 }
 
 fn host_paths(pod: Pod) -> Findings {
-    let volumes = pod.spec().value["volumes"].items().iter().map(|volume| &volume["hostPath"]).enumerate();
+    let volumes = pod.spec().value["volumes"]
+        .items()
+        .iter()
+        .map(|volume| &volume["hostPath"])
+        .enumerate();
     let finding = |(index, source): (usize, &Value)| {
-        pod.spec().finding(format_args!("volumes[{index}].hostPath"), Fault::Value(source["path"].text().into()))
+        pod.spec().finding(
+            format_args!("volumes[{index}].hostPath"),
+            Fault::Value(source["path"].text().into()),
+        )
     };
     volumes.filter(|(_, source)| !source.is_null()).map(finding).collect()
 }
@@ -224,7 +336,12 @@ fn host_paths(pod: Pod) -> Findings {
 fn host_ports(pod: Pod) -> Findings {
     let mut found = Vec::new();
     for container in pod.parts(Place::Containers) {
-        for (index, port) in container.value["ports"].items().iter().map(|port| &port["hostPort"]).enumerate() {
+        for (index, port) in container.value["ports"]
+            .items()
+            .iter()
+            .map(|port| &port["hostPort"])
+            .enumerate()
+        {
             if !port.is_null() && *port != Value::Int(0) {
                 found.push(container.finding(format_args!("ports[{index}].hostPort"), Fault::Value(port.clone())));
             }
@@ -236,12 +353,16 @@ fn host_ports(pod: Pod) -> Findings {
 fn host_probes(pod: Pod) -> Findings {
     let mut found = Vec::new();
     for container in pod.parts(Place::Containers) {
-        for (keys, handler) in HANDLERS.into_iter().filter_map(|keys| Some((keys, container.value.at(keys)?))) {
+        for (keys, handler) in HANDLERS
+            .into_iter()
+            .filter_map(|keys| Some((keys, container.value.at(keys)?)))
+        {
             for (action, host) in ["httpGet", "tcpSocket"].map(|action| (action, &handler[action]["host"])) {
                 if !host.is_null() && *host != "" {
-                    found.push(
-                        container.finding(format_args!("{}.{action}.host", keys.join(".")), Fault::Value(host.clone())),
-                    );
+                    found.push(container.finding(
+                        format_args!("{}.{action}.host", keys.join(".")),
+                        Fault::Value(host.clone()),
+                    ));
                 }
             }
         }
@@ -254,30 +375,50 @@ fn proc_mount(pod: Pod) -> Findings {
 }
 
 fn volume_types(pod: Pod) -> Findings {
-    let faults = pod.spec().value["volumes"].items().iter().enumerate().filter_map(|(index, volume)| {
-        let mut sources =
-            volume.entries().filter(|(key, source)| *key != "name" && !source.is_null()).map(|(key, _)| key.as_str());
-        // A volume without a source is an emptyDir.
-        let source = sources.find(|source| !SAFE_VOLUMES.contains(source))?;
-        Some(pod.spec().finding(format_args!("volumes[{index}].{source}"), Fault::Forbidden))
-    });
+    let faults = pod.spec().value["volumes"]
+        .items()
+        .iter()
+        .enumerate()
+        .filter_map(|(index, volume)| {
+            let mut sources = volume
+                .entries()
+                .filter(|(key, source)| *key != "name" && !source.is_null())
+                .map(|(key, _)| key.as_str());
+            // A volume without a source is an emptyDir.
+            let source = sources.find(|source| !SAFE_VOLUMES.contains(source))?;
+            Some(
+                pod.spec()
+                    .finding(format_args!("volumes[{index}].{source}"), Fault::Forbidden),
+            )
+        });
     faults.collect()
 }
 
 fn non_root(pod: Pod) -> Findings {
-    unless(pod.has_user_namespace(), || inherited(pod, &["runAsNonRoot"], |value| value.as_bool() == Some(true)))
+    unless(pod.has_user_namespace(), || {
+        inherited(pod, &["runAsNonRoot"], |value| value.as_bool() == Some(true))
+    })
 }
 
 fn non_root_user(pod: Pod) -> Findings {
     unless(pod.has_user_namespace(), || {
-        pod.settings(Place::Both, &["runAsUser"], |user| user.as_f64().is_some_and(|id| id != 0.0))
+        pod.settings(Place::Both, &["runAsUser"], |user| {
+            user.as_f64().is_some_and(|id| id != 0.0)
+        })
     })
 }
 
 fn se_linux(pod: Pod) -> Findings {
-    let options = [("type", &SE_LINUX_TYPES[..]), ("user", &[("", 0)]), ("role", &[("", 0)])];
-    let check =
-        |(key, allowed)| pod.settings(Place::Both, &["seLinuxOptions", key], |value| is_listed(pod, allowed, value));
+    let options = [
+        ("type", &SE_LINUX_TYPES[..]),
+        ("user", &[("", 0)]),
+        ("role", &[("", 0)]),
+    ];
+    let check = |(key, allowed)| {
+        pod.settings(Place::Both, &["seLinuxOptions", key], |value| {
+            is_listed(pod, allowed, value)
+        })
+    };
     options.into_iter().flat_map(check).collect()
 }
 
@@ -285,14 +426,32 @@ fn seccomp(pod: Pod) -> Findings {
     if pod.minor >= 19 {
         return pod.settings(Place::Both, SECCOMP, is_confined);
     }
-    let prefixes = ["seccomp.security.alpha.kubernetes.io/pod", "container.seccomp.security.alpha.kubernetes.io/"];
-    prefixes.into_iter().flat_map(|prefix| annotations(pod, prefix, &["runtime/default", "docker/default"])).collect()
+    let prefixes = [
+        "seccomp.security.alpha.kubernetes.io/pod",
+        "container.seccomp.security.alpha.kubernetes.io/",
+    ];
+    prefixes
+        .into_iter()
+        .flat_map(|prefix| annotations(pod, prefix, &["runtime/default", "docker/default"]))
+        .collect()
 }
 
 fn sysctls(pod: Pod) -> Findings {
-    let names = pod.spec().setting(&["sysctls"]).items().iter().map(|sysctl| &sysctl["name"]).enumerate();
+    let names = pod
+        .spec()
+        .setting(&["sysctls"])
+        .items()
+        .iter()
+        .map(|sysctl| &sysctl["name"])
+        .enumerate();
     let finding = |(index, name): (usize, &Value)| {
-        pod.spec().finding(format_args!("securityContext.sysctls[{index}].name"), Fault::Value(name.clone()))
+        pod.spec().finding(
+            format_args!("securityContext.sysctls[{index}].name"),
+            Fault::Value(name.clone()),
+        )
     };
-    names.filter(|(_, name)| !is_listed(pod, &SAFE_SYSCTLS, name)).map(finding).collect()
+    names
+        .filter(|(_, name)| !is_listed(pod, &SAFE_SYSCTLS, name))
+        .map(finding)
+        .collect()
 }

@@ -43,14 +43,27 @@ impl<'a> Violations<'a> {
             "CronJob" => &["spec", "jobTemplate", "spec", "template"],
             other => return Err(NotAPod(other.into())),
         };
-        let pod = Pod { object: resource.at(keys).unwrap_or(Value::NULL), minor: rule.minor };
+        let pod = Pod {
+            object: resource.at(keys).unwrap_or(Value::NULL),
+            minor: rule.minor,
+        };
         let applies = |check: &&Check| {
             check.since <= rule.minor && (check.level == rule.level || rule.level == Level::Restricted)
         };
-        let failures =
-            CHECKS.iter().filter(applies).filter_map(|check| Failure::new(check, (check.run)(pod))).collect();
-        let mut violations = Self { rule, pod, keys, failures };
-        rule.exclusions.iter().for_each(|exclusion| violations.exclude(exclusion));
+        let failures = CHECKS
+            .iter()
+            .filter(applies)
+            .filter_map(|check| Failure::new(check, (check.run)(pod)))
+            .collect();
+        let mut violations = Self {
+            rule,
+            pod,
+            keys,
+            failures,
+        };
+        rule.exclusions
+            .iter()
+            .for_each(|exclusion| violations.exclude(exclusion));
         Ok(violations)
     }
 
@@ -62,7 +75,10 @@ impl<'a> Violations<'a> {
     pub(crate) fn fields(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.failures.iter().flat_map(|failure| {
             let path = |finding: &Finding<'_>| [self.keys, &[finding.field.as_str()]].concat().join(".");
-            failure.findings.iter().map(move |finding| (failure.check.control.name, path(finding)))
+            failure
+                .findings
+                .iter()
+                .map(move |finding| (failure.check.control.name, path(finding)))
         })
     }
 
@@ -70,16 +86,27 @@ impl<'a> Violations<'a> {
     pub(crate) fn gaps(&self, exclusions: &[Exclusion]) -> Vec<&'static str> {
         let mut gaps = Vec::new();
         for failure in &self.failures {
-            let named = || exclusions.iter().filter(|exclusion| exclusion.control == failure.check.control);
-            gaps.extend(failure.findings.iter().map(|finding| match named().find(|it| finding.fits(it)) {
-                _ if named().next().is_none() => "its podSecurity does not list this control",
-                None => "its restrictedField or its values do not take this in",
-                Some(_) if finding.container.is_none() => "this is a field of the Pod, and the entry has images",
-                Some(exclusion) if exclusion.images.is_empty() => {
-                    "this is a field of a container, and the entry has no images"
-                }
-                Some(_) => "its images do not match this container's",
-            }));
+            let named = || {
+                exclusions
+                    .iter()
+                    .filter(|exclusion| exclusion.control == failure.check.control)
+            };
+            gaps.extend(
+                failure
+                    .findings
+                    .iter()
+                    .map(|finding| match named().find(|it| finding.fits(it)) {
+                        _ if named().next().is_none() => "its podSecurity does not list this control",
+                        None => "its restrictedField or its values do not take this in",
+                        Some(_) if finding.container.is_none() => {
+                            "this is a field of the Pod, and the entry has images"
+                        }
+                        Some(exclusion) if exclusion.images.is_empty() => {
+                            "this is a field of a container, and the entry has no images"
+                        }
+                        Some(_) => "its images do not match this container's",
+                    }),
+            );
         }
         gaps
     }
@@ -93,7 +120,11 @@ impl<'a> Violations<'a> {
     }
 
     pub(crate) fn exclude(&mut self, exclusion: &Exclusion) {
-        for failure in self.failures.iter_mut().filter(|failure| failure.check.control == exclusion.control) {
+        for failure in self
+            .failures
+            .iter_mut()
+            .filter(|failure| failure.check.control == exclusion.control)
+        {
             let mut spare = exclusion.images.is_empty() && leaves_to_containers(self.pod, failure.check);
             failure.findings.retain(|finding| {
                 let is_covered = finding.fits(exclusion)
@@ -110,8 +141,14 @@ impl<'a> Violations<'a> {
 
     /// The failure of the rule named `name`, with Kyverno's message and report properties.
     pub(crate) fn verdict(&self, name: &str, default_registry: &str) -> Verdict {
-        let (level, version) =
-            (if self.rule.level == Level::Baseline { "baseline" } else { "restricted" }, &self.rule.version);
+        let (level, version) = (
+            if self.rule.level == Level::Baseline {
+                "baseline"
+            } else {
+                "restricted"
+            },
+            &self.rule.version,
+        );
         let prefix: String = self.keys.iter().flat_map(|key| [key, "."]).collect();
         let reasons: String = self.failures.iter().map(|failure| failure.describe(&prefix)).collect();
         let ids: Vec<_> = self.failures.iter().map(|failure| failure.check.id).collect();
@@ -124,10 +161,16 @@ impl<'a> Violations<'a> {
         ];
         let at_fault = self.failures.iter().flat_map(|failure| {
             let image = |finding: &Finding<'_>| finding.container.map(|container| container["image"].text().into());
-            failure.findings.iter().map(move |finding| (failure.check.control.name, image(finding)))
+            failure
+                .findings
+                .iter()
+                .map(move |finding| (failure.check.control.name, image(finding)))
         });
         Verdict {
-            violation: Some(Box::new(Violation { controls: at_fault.collect(), ..Violation::default() })),
+            violation: Some(Box::new(Violation {
+                controls: at_fault.collect(),
+                ..Violation::default()
+            })),
             properties: properties.map(|(key, value)| (key.into(), value)).into(),
             ..Verdict::fail(format!(
                 "Validation rule '{name}' failed. It violates PodSecurity \"{level}:{version}\": {reasons}"
@@ -150,18 +193,37 @@ impl<'a> Failure<'a> {
     fn new(check: &'static Check, findings: Vec<Finding<'a>>) -> Option<Self> {
         // Kyverno names the containers that share the first one's fault, and none for these controls.
         let names_images = ![Control::HOST_PORTS, Control::SE_LINUX].contains(&check.control);
-        let containers =
-            findings.iter().filter_map(|finding| Some((finding.field.rsplit('.').next(), finding.container?)));
+        let containers = findings
+            .iter()
+            .filter_map(|finding| Some((finding.field.rsplit('.').next(), finding.container?)));
         let first = containers.clone().next().filter(|_| names_images).map(|(key, _)| key);
-        let images =
-            containers.filter(|(key, _)| Some(*key) == first).map(|(_, container)| container["image"].text()).collect();
-        (!findings.is_empty()).then_some(Self { check, findings, images })
+        let images = containers
+            .filter(|(key, _)| Some(*key) == first)
+            .map(|(_, container)| container["image"].text())
+            .collect();
+        (!findings.is_empty()).then_some(Self {
+            check,
+            findings,
+            images,
+        })
     }
 
     fn describe(&self, prefix: &str) -> String {
-        let fields: Vec<_> = self.findings.iter().map(|finding| format!("{prefix}{finding}")).collect();
-        let plural = if self.check.control == Control::APP_ARMOR && fields.len() > 1 { "s" } else { "" };
-        format!("(Forbidden reason: {}{plural}, field error list: [{}])", self.check.reason, fields.join(", "))
+        let fields: Vec<_> = self
+            .findings
+            .iter()
+            .map(|finding| format!("{prefix}{finding}"))
+            .collect();
+        let plural = if self.check.control == Control::APP_ARMOR && fields.len() > 1 {
+            "s"
+        } else {
+            ""
+        };
+        format!(
+            "(Forbidden reason: {}{plural}, field error list: [{}])",
+            self.check.reason,
+            fields.join(", ")
+        )
     }
 
     fn summary(&self, default_registry: &str) -> Value {

@@ -38,18 +38,28 @@ pub(super) enum Fault {
 
 impl<'a> Pod<'a> {
     pub(super) fn spec(self) -> Part<'a> {
-        Part { value: &self.object["spec"], position: None }
+        Part {
+            value: &self.object["spec"],
+            position: None,
+        }
     }
 
     /// In the order in which Kubernetes reports them.
     pub(super) fn parts(self, place: Place) -> impl Iterator<Item = Part<'a>> {
-        let lists =
-            ["initContainers", "containers", "ephemeralContainers"].into_iter().filter(move |_| place != Place::Pod);
+        let lists = ["initContainers", "containers", "ephemeralContainers"]
+            .into_iter()
+            .filter(move |_| place != Place::Pod);
         let containers = lists.flat_map(move |list| {
             let items = self.spec().value[list].items().iter().enumerate();
-            items.map(move |(index, value)| Part { value, position: Some((list, index)) })
+            items.map(move |(index, value)| Part {
+                value,
+                position: Some((list, index)),
+            })
         });
-        (place != Place::Containers).then(|| self.spec()).into_iter().chain(containers)
+        (place != Place::Containers)
+            .then(|| self.spec())
+            .into_iter()
+            .chain(containers)
     }
 
     /// Finds each `securityContext` field under `keys` that is set to something that is not allowed.
@@ -84,10 +94,16 @@ impl<'a> Part<'a> {
 
     pub(super) fn finding(self, field: impl fmt::Display, fault: Fault) -> Finding<'a> {
         match self.position {
-            Some((list, index)) => {
-                Finding { field: format!("spec.{list}[{index}].{field}"), container: Some(self.value), fault }
-            }
-            None => Finding { field: format!("spec.{field}"), container: None, fault },
+            Some((list, index)) => Finding {
+                field: format!("spec.{list}[{index}].{field}"),
+                container: Some(self.value),
+                fault,
+            },
+            None => Finding {
+                field: format!("spec.{field}"),
+                container: None,
+                fault,
+            },
         }
     }
 }
@@ -101,8 +117,11 @@ impl Finding<'_> {
 
     /// One for each value that is not allowed, with the name of the container in place of its index.
     pub(super) fn identities(&self) -> Vec<String> {
-        let place =
-            format!("{} {}", self.container.map_or(Value::NULL, |container| &container["name"]), self.pattern());
+        let place = format!(
+            "{} {}",
+            self.container.map_or(Value::NULL, |container| &container["name"]),
+            self.pattern()
+        );
         match self.fault {
             Fault::Required => vec![format!("{place} absent")],
             Fault::Forbidden => vec![place],
@@ -112,7 +131,11 @@ impl Finding<'_> {
 
     /// The field, with `*` for each number.
     fn pattern(&self) -> String {
-        self.field.split(|c: char| c.is_ascii_digit()).filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("*")
+        self.field
+            .split(|c: char| c.is_ascii_digit())
+            .filter(|piece| !piece.is_empty())
+            .collect::<Vec<_>>()
+            .join("*")
     }
 
     fn values(&self) -> impl Iterator<Item = String> {
@@ -121,7 +144,9 @@ impl Finding<'_> {
             Fault::Value(value) => std::slice::from_ref(value),
             Fault::Required | Fault::Forbidden => &[],
         };
-        values.iter().map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
+        values
+            .iter()
+            .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
     }
 }
 

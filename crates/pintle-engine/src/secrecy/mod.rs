@@ -47,12 +47,18 @@ impl Secrecy {
 
     /// For what the rules behind these outcomes have made together.
     pub fn of_outcomes<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
-        outcomes.into_iter().fold(Self::default(), |all, outcome| all.union(&outcome.secrecy))
+        outcomes
+            .into_iter()
+            .fold(Self::default(), |all, outcome| all.union(&outcome.secrecy))
     }
 
     /// For the object that these outcomes have mutated.
     pub fn of_patches<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
-        Self::of_outcomes(outcomes.into_iter().filter(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_))))
+        Self::of_outcomes(
+            outcomes
+                .into_iter()
+                .filter(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_))),
+        )
     }
 
     /// Whether a Secret was read at all.
@@ -63,8 +69,12 @@ impl Secrecy {
     /// For text that may come from either rule.
     #[must_use]
     pub fn union(&self, other: &Self) -> Self {
-        let (Some(own), Some(others)) = (&self.0, &other.0) else { return Self(self.0.clone().or(other.0.clone())) };
-        let added = others.iter().filter(|other| !own.iter().any(|own| Arc::ptr_eq(own, other)));
+        let (Some(own), Some(others)) = (&self.0, &other.0) else {
+            return Self(self.0.clone().or(other.0.clone()));
+        };
+        let added = others
+            .iter()
+            .filter(|other| !own.iter().any(|own| Arc::ptr_eq(own, other)));
         Self(Some(own.iter().chain(added).cloned().collect()))
     }
 
@@ -78,7 +88,11 @@ impl Secrecy {
 
     /// Masks each key, string and number. The data of a Secret is masked whole, whatever `self` is.
     pub fn mask_value(&self, value: &Value) -> Value {
-        if self.is_active() || sources::holds_secrets(value) { self.mask_part(value, false) } else { value.clone() }
+        if self.is_active() || sources::holds_secrets(value) {
+            self.mask_part(value, false)
+        } else {
+            value.clone()
+        }
     }
 
     /// Like [`Secrecy::mask_value`], and adds `note` to each masked value that differs from the one in its place in
@@ -90,7 +104,9 @@ impl Secrecy {
     /// [`Secrecy::mask_beside`] for an object that separate evaluations have written. One may have read what another
     /// derived and taken it for public, so a word is kept only if all of them keep it.
     pub fn mask_in_turn(all: &[Self], value: &Value, other: &Value, note: &str) -> Value {
-        let masked = all.iter().fold(Self::default().mask_value(value), |masked, secrecy| secrecy.mask_value(&masked));
+        let masked = all.iter().fold(Self::default().mask_value(value), |masked, secrecy| {
+            secrecy.mask_value(&masked)
+        });
         noted(masked, value, other, note)
     }
 
@@ -102,8 +118,11 @@ impl Secrecy {
             Value::Int(_) | Value::Float(_) => value.clone(),
             Value::Array(items) => Value::array(items.iter().map(|item| self.mask_part(item, is_listed_secret))),
             Value::Object(_) => {
-                let shown =
-                    if is_listed_secret || value.kind() == "Secret" { &sources::without_data(value) } else { value };
+                let shown = if is_listed_secret || value.kind() == "Secret" {
+                    &sources::without_data(value)
+                } else {
+                    value
+                };
                 let member = |(key, member): (&Str, &Value)| {
                     let lists_secrets = key == "items" && value.kind() == "SecretList";
                     (Str::from(self.mask(key)), self.mask_part(member, lists_secrets))
@@ -131,11 +150,17 @@ impl Secrecy {
 fn noted(masked: Value, value: &Value, other: &Value, note: &str) -> Value {
     match &masked {
         _ if other.is_null() || value == other || masked == *value => masked,
-        Value::Array(items) => {
-            Value::array(items.iter().enumerate().map(|(at, item)| noted(item.clone(), &value[at], &other[at], note)))
-        }
+        Value::Array(items) => Value::array(
+            items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| noted(item.clone(), &value[at], &other[at], note)),
+        ),
         Value::Object(members) => Value::object(members.iter().map(|(key, member)| {
-            (key.clone(), noted(member.clone(), &value[key.as_str()], &other[key.as_str()], note))
+            (
+                key.clone(),
+                noted(member.clone(), &value[key.as_str()], &other[key.as_str()], note),
+            )
         })),
         _ => format!("{} ({note})", masked.text()).into(),
     }

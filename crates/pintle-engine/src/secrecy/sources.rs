@@ -50,7 +50,10 @@ pub(super) struct Sources {
 
 impl Sources {
     pub(super) fn read(objects: Vec<Value>) -> Self {
-        Self { objects, ..Self::default() }
+        Self {
+            objects,
+            ..Self::default()
+        }
     }
 
     fn index(&self) -> &Index {
@@ -67,15 +70,21 @@ impl Sources {
 
 /// `word` is in lower case.
 pub(super) fn origin(sources: &[Arc<Sources>], word: &str) -> Origin {
-    let indexed = |word: &str| sources.iter().filter_map(|sources| sources.index().0.get(word).copied()).max();
+    let indexed = |word: &str| {
+        sources
+            .iter()
+            .filter_map(|sources| sources.index().0.get(word).copied())
+            .max()
+    };
     let wording = WORDING.contains(word).then_some(Origin::Wording);
     if let Some(origin) = indexed(word).max(wording) {
         return origin;
     }
     // The API server calls a kind by its plural.
     let singulars = [("s", ""), ("es", ""), ("ies", "y")];
-    let mut singulars =
-        singulars.iter().filter_map(|(plural, end)| Some(format!("{}{end}", word.strip_suffix(plural)?)));
+    let mut singulars = singulars
+        .iter()
+        .filter_map(|(plural, end)| Some(format!("{}{end}", word.strip_suffix(plural)?)));
     if singulars.any(|singular| indexed(&singular) == Some(Origin::Spelled)) {
         Origin::Wording
     } else {
@@ -124,7 +133,10 @@ impl Index {
                 self.add_input(member, key == "items" && value.kind() == "SecretList", written);
             }
         } else if value.as_array().is_some() {
-            value.items().iter().for_each(|item| self.add_input(item, is_listed_secret, written));
+            value
+                .items()
+                .iter()
+                .for_each(|item| self.add_input(item, is_listed_secret, written));
         } else {
             self.add_all(value, Origin::Input);
         }
@@ -144,7 +156,14 @@ impl Index {
         }
         self.add_all(&without_data(secret), Origin::Input);
         for value in data(secret) {
-            self.add(&value, if value.len() <= LONGEST_PASSWORD { Origin::Password } else { Origin::SecretFile });
+            self.add(
+                &value,
+                if value.len() <= LONGEST_PASSWORD {
+                    Origin::Password
+                } else {
+                    Origin::SecretFile
+                },
+            );
         }
     }
 }
@@ -160,7 +179,10 @@ fn data(secret: &Value) -> impl Iterator<Item = String> {
     let stored = secret["data"].entries().chain(secret["stringData"].entries());
     stored.flat_map(|(_, value)| {
         let stored = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let decoded = BASE64_STANDARD.decode(&stored).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        let decoded = BASE64_STANDARD
+            .decode(&stored)
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
         decoded.into_iter().chain([stored])
     })
 }
@@ -174,7 +196,11 @@ pub(super) fn without_data(secret: &Value) -> Value {
             shown.set(&[field, key], MASK);
         }
     }
-    let values: HashSet<_> = if secret.annotations().is_null() { HashSet::new() } else { data(secret).collect() };
+    let values: HashSet<_> = if secret.annotations().is_null() {
+        HashSet::new()
+    } else {
+        data(secret).collect()
+    };
     for (key, annotation) in secret.annotations().entries() {
         if annotation.text().starts_with('{') || values.contains(annotation.text()) {
             shown.set(&["metadata", "annotations", key], MASK);

@@ -12,7 +12,9 @@ const SHORT: usize = 2;
 
 /// The runs of letters and digits, in lower case.
 pub(super) fn words(text: &str) -> impl Iterator<Item = Str> {
-    let runs = text.split(|letter: char| !letter.is_alphanumeric()).filter(|run| !run.is_empty());
+    let runs = text
+        .split(|letter: char| !letter.is_alphanumeric())
+        .filter(|run| !run.is_empty());
     runs.map(|run| run.chars().flat_map(char::to_lowercase).collect())
 }
 
@@ -72,7 +74,13 @@ mod tests {
     #[test]
     fn only_tokens_of_public_words_are_kept() {
         let public = ["the", "value", "is", "a", "spec", "env", "redacted"];
-        let origin = |word: &str| if public.contains(&word) { Origin::Input } else { Origin::Unknown };
+        let origin = |word: &str| {
+            if public.contains(&word) {
+                Origin::Input
+            } else {
+                Origin::Unknown
+            }
+        };
         for (text, expected) in [
             ("The value is hunter2, a value", "The value is #, a value"),
             ("value=\"p@ss-w0rd!\" is", "value=\"#\" is"),

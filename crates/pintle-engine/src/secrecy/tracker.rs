@@ -27,7 +27,10 @@ pub(crate) fn note_expression(cx: Context<'_>, expression: &Expression) {
         match names.as_slice() {
             [] | ["request"] => true,
             ["request", "object" | "oldObject", rest @ ..] => {
-                matches!(rest, [] | ["data" | "stringData", ..] | ["metadata"] | ["metadata", "annotations", ..])
+                matches!(
+                    rest,
+                    [] | ["data" | "stringData", ..] | ["metadata"] | ["metadata", "annotations", ..]
+                )
             }
             _ => false,
         }
@@ -50,7 +53,11 @@ pub(crate) struct Tracker<'a> {
 
 impl<'a> Tracker<'a> {
     pub(crate) fn new(request: &'a Request) -> Self {
-        Self { request, request_sources: request.secrecy.clone(), inherited: request.secrecy.clone() }
+        Self {
+            request,
+            request_sources: request.secrecy.clone(),
+            inherited: request.secrecy.clone(),
+        }
     }
 
     pub(crate) fn after_rule(&mut self, entry: &Entry, reads: RuleReads, verdicts: &[Verdict]) -> Secrecy {
@@ -74,7 +81,10 @@ impl<'a> Tracker<'a> {
             self.request_sources = Sources::read(vec![self.request.review().clone()]).into();
         }
         let secrecy = self.request_sources.union(&own.into()).union(&self.inherited);
-        if verdicts.iter().any(|verdict| matches!(verdict.effect, Effect::Patched(_))) {
+        if verdicts
+            .iter()
+            .any(|verdict| matches!(verdict.effect, Effect::Patched(_)))
+        {
             self.inherited = secrecy.clone();
         }
         secrecy
@@ -84,7 +94,12 @@ impl<'a> Tracker<'a> {
 /// What the authors of the policy, its binding and its exceptions wrote.
 fn spelled(entry: &Entry, verdicts: &[Verdict]) -> Value {
     let mut texts = vec![entry.policy.source.clone()];
-    texts.extend(verdicts.iter().flat_map(|verdict| &verdict.exceptions).map(|exception| exception.source.clone()));
+    texts.extend(
+        verdicts
+            .iter()
+            .flat_map(|verdict| &verdict.exceptions)
+            .map(|exception| exception.source.clone()),
+    );
     if let Program::Cel(program) = &entry.rule.program {
         texts.extend(program.properties.iter().map(|(_, text)| Value::from(text)));
     }
@@ -94,7 +109,10 @@ fn spelled(entry: &Entry, verdicts: &[Verdict]) -> Value {
 /// A classic rule for background work sees its trigger through JMESPath alone. Every other rule is handed the object.
 fn reads_only_by_expression(entry: &Entry) -> bool {
     matches!(entry.rule.program, Program::Classic(_))
-        && matches!(entry.rule.action.phase(), Phase::Generate | Phase::MutateExisting | Phase::Delete)
+        && matches!(
+            entry.rule.action.phase(),
+            Phase::Generate | Phase::MutateExisting | Phase::Delete
+        )
 }
 
 /// The other objects that a rule wants stored.

@@ -34,7 +34,11 @@ impl Secrecy {
         let mut review = request.review().clone();
         review.set(&["object"], outline(request.object()));
         review.set(&["oldObject"], outline(request.old_object()));
-        Sources { policy: policies.into(), ..Sources::read(vec![review]) }.into()
+        Sources {
+            policy: policies.into(),
+            ..Sources::read(vec![review])
+        }
+        .into()
     }
 }
 
@@ -46,15 +50,26 @@ fn may_have_matched(entry: &Entry, request: &Request, world: &dyn World) -> bool
         request.clone().with_object(object)
     };
     let guesses: [&[&str]; 4] = [&[], &["labels"], &["annotations"], &["labels", "annotations"]];
-    guesses.iter().any(|maps| matches(&entry.rule.matcher, &without(maps), world) != Ok(false))
+    guesses
+        .iter()
+        .any(|maps| matches(&entry.rule.matcher, &without(maps), world) != Ok(false))
 }
 
 /// The object's keys and identity. A Secret keeps its data, whose words are then known to be secret.
 fn outline(object: &Value) -> Value {
     let mut outline = keys(object);
-    let data: &[&[&str]] = if object.kind() == "Secret" { &[&["data"], &["stringData"]] } else { &[] };
-    let identity: [&[&str]; 5] =
-        [&["apiVersion"], &["kind"], &["metadata", "namespace"], &["metadata", "name"], &["metadata", "generateName"]];
+    let data: &[&[&str]] = if object.kind() == "Secret" {
+        &[&["data"], &["stringData"]]
+    } else {
+        &[]
+    };
+    let identity: [&[&str]; 5] = [
+        &["apiVersion"],
+        &["kind"],
+        &["metadata", "namespace"],
+        &["metadata", "name"],
+        &["metadata", "generateName"],
+    ];
     for path in identity.iter().chain(data) {
         if let Some(value) = object.at(path) {
             outline.set(path, value);

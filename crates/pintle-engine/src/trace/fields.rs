@@ -18,14 +18,29 @@ impl Fields {
         if address(object) == address(&self.object) {
             return;
         }
-        *self = Self { object: object.clone(), by_address: HashMap::new() };
+        *self = Self {
+            object: object.clone(),
+            by_address: HashMap::new(),
+        };
         let mut pending = vec![(object, Path::root())];
         while let Some((value, path)) = pending.pop() {
             let Some(address) = address(value).filter(|address| !self.by_address.contains_key(address)) else {
                 continue;
             };
-            pending.extend(value.items().iter().enumerate().rev().map(|(index, item)| (item, path.index(index))));
-            pending.extend(value.entries().rev().map(|(key, member)| (member, path.key(key.clone()))));
+            pending.extend(
+                value
+                    .items()
+                    .iter()
+                    .enumerate()
+                    .rev()
+                    .map(|(index, item)| (item, path.index(index))),
+            );
+            pending.extend(
+                value
+                    .entries()
+                    .rev()
+                    .map(|(key, member)| (member, path.key(key.clone()))),
+            );
             self.by_address.insert(address, path);
         }
     }

@@ -76,7 +76,9 @@ impl Trace {
 
     #[cold]
     pub(crate) fn end(&self, complete: impl FnOnce(&mut Step)) {
-        let Some(mut step) = self.state().open.pop() else { return };
+        let Some(mut step) = self.state().open.pop() else {
+            return;
+        };
         complete(&mut step);
         self.amend(|parent| parent.steps.push(step));
     }
@@ -95,7 +97,12 @@ impl Trace {
 
     /// The place of the innermost loop that is running.
     pub(crate) fn current_loop(&self) -> Option<Path> {
-        self.state().open.iter().rfind(|step| matches!(step.kind, Kind::Element))?.at.clone()
+        self.state()
+            .open
+            .iter()
+            .rfind(|step| matches!(step.kind, Kind::Element))?
+            .at
+            .clone()
     }
 
     /// Where the object has what `keys` select from `variable`, if that is a part of it or holds one.

@@ -57,16 +57,32 @@ fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, cx: Context<
             // The block and its only filter have one place if the filter is written directly under it.
             if within == Some(path) {
                 clauses(trace, inner, within, cx);
-            } else if trace.begin(Step { at: Some(path.clone()), ..Step::new(Kind::Match, label(path)) }) {
+            } else if trace.begin(Step {
+                at: Some(path.clone()),
+                ..Step::new(Kind::Match, label(path))
+            }) {
                 clauses(trace, inner, Some(path), cx);
                 trace.end(|step| step.answer(answer()));
             }
         }
         clause => {
-            let Some((key, expected, value)) = describe(clause, cx) else { return };
+            let Some((key, expected, value)) = describe(clause, cx) else {
+                return;
+            };
             let is_of_resources = cx.entry.policy.id.kind.is_classic() && !matches!(clause, Matcher::User { .. });
-            let at = within.map(|path| if is_of_resources { path.key("resources").key(key) } else { path.key(key) });
-            let mut step = Step { expected: Some(expected), value, at, ..Step::new(Kind::Clause, key) };
+            let at = within.map(|path| {
+                if is_of_resources {
+                    path.key("resources").key(key)
+                } else {
+                    path.key(key)
+                }
+            });
+            let mut step = Step {
+                expected: Some(expected),
+                value,
+                at,
+                ..Step::new(Kind::Clause, key)
+            };
             step.answer(answer());
             trace.note(step);
         }
@@ -83,7 +99,10 @@ fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, O
         Matcher::Types(types) => {
             // That `Pod` takes in ephemeral containers is worth saying only of a request for them.
             let is_implied = |name: &String| name.ends_with("Pod/ephemeralcontainers") && api.subresource.is_empty();
-            let names = types.iter().map(ToString::to_string).filter(|name| types.len() == 1 || !is_implied(name));
+            let names = types
+                .iter()
+                .map(ToString::to_string)
+                .filter(|name| types.len() == 1 || !is_implied(name));
             let (key, name) = match types.first().map(|types| &types.name) {
                 Some(TypeName::Plural(_)) => ("resources", &api.plural),
                 _ => ("kinds", &api.kind),
@@ -91,44 +110,85 @@ fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, O
             let found = format!("{}/{name}/{}", api.api_version(), api.subresource);
             (key, Value::array(names), found.trim_matches('/').into())
         }
-        Matcher::Operations(all) => {
-            ("operations", Value::array(all.members().map(|it| it.as_str())), request.operation().as_str().into())
-        }
+        Matcher::Operations(all) => (
+            "operations",
+            Value::array(all.members().map(|it| it.as_str())),
+            request.operation().as_str().into(),
+        ),
         Matcher::Names(names) => (
-            if cx.entry.policy.id.kind.is_classic() { "names" } else { "resourceNames" },
+            if cx.entry.policy.id.kind.is_classic() {
+                "names"
+            } else {
+                "resourceNames"
+            },
             patterns(names),
             request.name().into(),
         ),
         Matcher::Namespaces(names) => {
-            let namespace = if api.is_namespace() { request.name() } else { request.namespace() };
+            let namespace = if api.is_namespace() {
+                request.name()
+            } else {
+                request.namespace()
+            };
             ("namespaces", patterns(names), namespace.into())
         }
         Matcher::Annotations(wanted) => {
             let wanted = Value::object(wanted.iter().map(|(key, value)| (key.as_str(), value.as_str())));
             ("annotations", wanted, request.subject().annotations().clone())
         }
-        Matcher::Labels(selector) => ("selector", selector.to_string().into(), request.subject().labels().clone()),
-        Matcher::EitherLabels(selector) => {
-            ("objectSelector", selector.to_string().into(), request.subject().labels().clone())
-        }
-        Matcher::NamespaceLabels { selector, namespace_itself, .. } => {
+        Matcher::Labels(selector) => (
+            "selector",
+            selector.to_string().into(),
+            request.subject().labels().clone(),
+        ),
+        Matcher::EitherLabels(selector) => (
+            "objectSelector",
+            selector.to_string().into(),
+            request.subject().labels().clone(),
+        ),
+        Matcher::NamespaceLabels {
+            selector,
+            namespace_itself,
+            ..
+        } => {
             let namespace = match request.namespace() {
                 _ if api.is_namespace() && *namespace_itself => request.subject().clone(),
                 "" => Value::Null,
                 name => world.namespace(name).unwrap_or_default(),
             };
-            ("namespaceSelector", selector.to_string().into(), namespace.labels().clone())
+            (
+                "namespaceSelector",
+                selector.to_string().into(),
+                namespace.labels().clone(),
+            )
         }
-        Matcher::User { identity: Identity::Subjects { users, groups }, .. } => {
-            let found = request.user().get("username").into_iter().chain(request.user()["groups"].items());
-            ("subjects", patterns(&[users.as_slice(), groups].concat()), Value::array(found))
+        Matcher::User {
+            identity: Identity::Subjects { users, groups },
+            ..
+        } => {
+            let found = request
+                .user()
+                .get("username")
+                .into_iter()
+                .chain(request.user()["groups"].items());
+            (
+                "subjects",
+                patterns(&[users.as_slice(), groups].concat()),
+                Value::array(found),
+            )
         }
-        Matcher::User { identity: Identity::Roles(wanted), .. } => {
-            ("roles", Value::array(wanted), Value::array(roles().roles))
-        }
-        Matcher::User { identity: Identity::ClusterRoles(wanted), .. } => {
-            ("clusterRoles", Value::array(wanted), Value::array(roles().cluster_roles))
-        }
+        Matcher::User {
+            identity: Identity::Roles(wanted),
+            ..
+        } => ("roles", Value::array(wanted), Value::array(roles().roles)),
+        Matcher::User {
+            identity: Identity::ClusterRoles(wanted),
+            ..
+        } => (
+            "clusterRoles",
+            Value::array(wanted),
+            Value::array(roles().cluster_roles),
+        ),
         Matcher::Payload(form) => return Some(("mode", format!("{form:?}").into(), None)),
     };
     Some((key, expected, Some(found)))

@@ -97,12 +97,20 @@ impl Step {
     /// The work on another object than the request's.
     pub(crate) fn about(role: &str, object: &Value) -> Self {
         let separator = if object.namespace().is_empty() { "" } else { "/" };
-        let text = format!("{role} {} {}{separator}{}", object.kind(), object.namespace(), object.name());
+        let text = format!(
+            "{role} {} {}{separator}{}",
+            object.kind(),
+            object.namespace(),
+            object.name()
+        );
         Self::new(Kind::Object, text)
     }
 
     pub(crate) fn at(self, place: &Place) -> Self {
-        Self { at: place.path().cloned(), ..self }
+        Self {
+            at: place.path().cloned(),
+            ..self
+        }
     }
 
     pub(crate) fn answer(&mut self, answer: Result<bool, impl Display>) {
@@ -129,7 +137,9 @@ impl Step {
     pub(crate) fn blame(&mut self) {
         self.violates = true;
         let fields = self.walk().filter_map(|step| step.field.as_ref());
-        self.field = fields.min_by_key(|field| std::cmp::Reverse(field.steps().len())).cloned();
+        self.field = fields
+            .min_by_key(|field| std::cmp::Reverse(field.steps().len()))
+            .cloned();
     }
 
     pub(super) fn tell(&mut self, message: &Str) {
@@ -142,6 +152,14 @@ impl Step {
 
 /// The last key of a path, with the indexes after it: `any[0]`.
 pub(crate) fn label(path: &Path) -> String {
-    let last_key = path.steps().iter().rposition(|step| matches!(step, pintle_value::Step::Key(_)));
-    path.steps().iter().skip(last_key.unwrap_or_default()).cloned().collect::<Path>().to_string()
+    let last_key = path
+        .steps()
+        .iter()
+        .rposition(|step| matches!(step, pintle_value::Step::Key(_)));
+    path.steps()
+        .iter()
+        .skip(last_key.unwrap_or_default())
+        .cloned()
+        .collect::<Path>()
+        .to_string()
 }

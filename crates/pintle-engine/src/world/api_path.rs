@@ -6,7 +6,12 @@ use pintle_value::Str;
 
 use super::Error;
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b':');
 
 /// A path on the API server. It is checked in this parsed form and sent as rebuilt from it, so that what was checked
 /// is what the server sees.
@@ -32,18 +37,36 @@ impl ApiPath {
     /// spans all namespaces.
     pub fn of(api: &ApiType, namespace: &str, name: &str) -> Result<Self, Error> {
         let root = if api.group.is_empty() { "api" } else { "apis" };
-        let [marker, namespace] =
-            if api.namespaced && !namespace.is_empty() { ["namespaces", namespace] } else { [""; 2] };
+        let [marker, namespace] = if api.namespaced && !namespace.is_empty() {
+            ["namespaces", namespace]
+        } else {
+            [""; 2]
+        };
         let subresource = if name.is_empty() { "" } else { &api.subresource };
-        let segments = [root, &api.group, &api.version, marker, namespace, &api.plural, name, subresource];
+        let segments = [
+            root,
+            &api.group,
+            &api.version,
+            marker,
+            namespace,
+            &api.plural,
+            name,
+            subresource,
+        ];
         Self::checked(segments.into_iter().map(Str::new), Vec::new())
     }
 
     fn checked(segments: impl Iterator<Item = Str>, query: Vec<(Str, Str)>) -> Result<Self, Error> {
         let segments: Vec<_> = segments.filter(|segment| !segment.is_empty()).collect();
-        if segments.iter().any(|segment| matches!(segment.as_str(), "." | "..") || segment.contains('/')) {
+        if segments
+            .iter()
+            .any(|segment| matches!(segment.as_str(), "." | "..") || segment.contains('/'))
+        {
             let cause = "a segment may not be \".\" or \"..\", or hold a slash";
-            return Err(Error::Path { path: format!("/{}", segments.join("/")), cause });
+            return Err(Error::Path {
+                path: format!("/{}", segments.join("/")),
+                cause,
+            });
         }
         Ok(Self { segments, query })
     }
@@ -51,12 +74,16 @@ impl ApiPath {
     /// Adds a parameter, unless its value is empty.
     #[must_use]
     pub fn with(mut self, key: &str, value: &str) -> Self {
-        self.query.extend((!value.is_empty()).then(|| (key.into(), value.into())));
+        self.query
+            .extend((!value.is_empty()).then(|| (key.into(), value.into())));
         self
     }
 
     pub fn parameter(&self, key: &str) -> Option<&str> {
-        self.query.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        self.query
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value.as_str())
     }
 
     /// The group and version that the path is under, and the segments after them.
@@ -83,9 +110,17 @@ impl fmt::Display for ApiPath {
         if self.segments.is_empty() {
             f.write_str("/")?;
         }
-        self.segments.iter().try_for_each(|segment| write!(f, "/{}", encode(segment)))?;
+        self.segments
+            .iter()
+            .try_for_each(|segment| write!(f, "/{}", encode(segment)))?;
         self.query.iter().enumerate().try_for_each(|(position, (key, value))| {
-            write!(f, "{}{}={}", if position == 0 { '?' } else { '&' }, encode(key), encode(value))
+            write!(
+                f,
+                "{}{}={}",
+                if position == 0 { '?' } else { '&' },
+                encode(key),
+                encode(value)
+            )
         })
     }
 }
@@ -98,25 +133,39 @@ mod tests {
     fn is_rebuilt_from_its_parts() {
         let path = ApiPath::parse("apis//apps/v1/namespaces/sh%6Fp/deployments/?labelSelector=app in (a,b)").unwrap();
         assert_eq!(path.namespace(), Some("shop"));
-        assert_eq!(path.to_string(), "/apis/apps/v1/namespaces/shop/deployments?labelSelector=app%20in%20%28a%2Cb%29");
+        assert_eq!(
+            path.to_string(),
+            "/apis/apps/v1/namespaces/shop/deployments?labelSelector=app%20in%20%28a%2Cb%29"
+        );
     }
 
     #[test]
     fn a_namespace_counts_only_in_its_own_place() {
-        for text in
-            ["/api/v1/secrets?x=/namespaces/shop/", "/api/v1/nodes/a/proxy/namespaces/shop", "/api/v1/namespaces"]
-        {
+        for text in [
+            "/api/v1/secrets?x=/namespaces/shop/",
+            "/api/v1/nodes/a/proxy/namespaces/shop",
+            "/api/v1/namespaces",
+        ] {
             assert_eq!(ApiPath::parse(text).unwrap().namespace(), None, "{text}");
         }
     }
 
     #[test]
     fn cannot_climb() {
-        for text in
-            ["/api/v1/namespaces/shop/../other", "/api/v1/namespaces/shop/%2e%2e", "/api/v1/namespaces/shop/a%2Fb"]
-        {
+        for text in [
+            "/api/v1/namespaces/shop/../other",
+            "/api/v1/namespaces/shop/%2e%2e",
+            "/api/v1/namespaces/shop/a%2Fb",
+        ] {
             assert!(ApiPath::parse(text).is_err(), "{text}");
         }
-        assert!(ApiPath::of(&ApiType::new("v1", "Secret", "secrets", true), "shop", "../../other/secrets/a").is_err());
+        assert!(
+            ApiPath::of(
+                &ApiType::new("v1", "Secret", "secrets", true),
+                "shop",
+                "../../other/secrets/a"
+            )
+            .is_err()
+        );
     }
 }

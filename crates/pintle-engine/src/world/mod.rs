@@ -155,7 +155,9 @@ pub struct Names {
 
 impl Names {
     pub fn matches(&self, object: &Value) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| namespace.matches(object.namespace()))
+        self.namespace
+            .as_ref()
+            .is_none_or(|namespace| namespace.matches(object.namespace()))
             && (self.any_of.is_empty() || self.any_of.iter().any(|name| name.matches(object.name())))
     }
 }

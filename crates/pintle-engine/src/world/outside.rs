@@ -39,7 +39,12 @@ pub(crate) struct Outside<'a> {
 
 impl<'a> Outside<'a> {
     pub(crate) fn new(world: &'a dyn World, memory: &'a Memory, entry: &'a Entry) -> Self {
-        Self { world, memory, entry, home: &entry.policy.id.namespace }
+        Self {
+            world,
+            memory,
+            entry,
+            home: &entry.policy.id.namespace,
+        }
     }
 
     /// For what needs no confinement: the clock, options, schemas, and the request's own Namespace and roles.
@@ -53,7 +58,11 @@ impl<'a> Outside<'a> {
 
     /// The one served type that a pattern names.
     pub(crate) fn resolve(self, pattern: &TypePattern) -> Result<ApiType, Error> {
-        self.world.types(pattern)?.into_iter().next().ok_or_else(|| Error::UnknownType(pattern.to_string()))
+        self.world
+            .types(pattern)?
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::UnknownType(pattern.to_string()))
     }
 
     /// The namespace in which the policy may read or write objects of a type when it asks for `namespace`. For a
@@ -73,7 +82,11 @@ impl<'a> Outside<'a> {
 
     /// Refuses what a namespaced policy's author was not checked for. Its exceptions' conditions run with this handle too.
     pub(crate) fn permit(self, verb: &str, api: &ApiType, name: &str) -> Result<(), Error> {
-        let of_exceptions = self.entry.exceptions.iter().flat_map(|exception| &exception.permissions);
+        let of_exceptions = self
+            .entry
+            .exceptions
+            .iter()
+            .flat_map(|exception| &exception.permissions);
         let mut permissions = self.entry.policy.permissions.iter().chain(of_exceptions);
         if self.home.is_empty() || permissions.any(|permission| permission.covers(verb, api, name)) {
             return Ok(());
@@ -81,7 +94,9 @@ impl<'a> Outside<'a> {
         let resource = if api.kind.is_empty() { &api.plural } else { &api.kind };
         let resource = format!("{resource}/{}", api.subresource);
         let resource = resource.trim_end_matches('/');
-        Err(self.refuse(format_args!("{resource} with {verb}, since its author was not checked for that")))
+        Err(self.refuse(format_args!(
+            "{resource} with {verb}, since its author was not checked for that"
+        )))
     }
 
     /// Without a name, the API server answers with the whole collection.
@@ -89,33 +104,45 @@ impl<'a> Outside<'a> {
         match api.subresource.as_str() {
             _ if name.is_empty() => self.permit("list", &api.with_subresource(""), ""),
             // These show nothing that the object does not.
-            "status" | "scale" => {
-                self.permit("get", &api.with_subresource(""), name).or_else(|_| self.permit("get", api, name))
-            }
+            "status" | "scale" => self
+                .permit("get", &api.with_subresource(""), name)
+                .or_else(|_| self.permit("get", api, name)),
             _ => self.permit("get", api, name),
         }
     }
 
     /// Only files give a type without a kind, and they have no objects of it.
     fn permit_look_up(self, api: &ApiType, name: &str) -> Result<(), Error> {
-        if api.kind.is_empty() { Ok(()) } else { self.permit_read(api, name) }
+        if api.kind.is_empty() {
+            Ok(())
+        } else {
+            self.permit_read(api, name)
+        }
     }
 
     fn permit_review(self) -> Result<(), Error> {
-        self.permit("create", &ApiType::new("authorization.k8s.io/v1", "", "localsubjectaccessreviews", true), "")
+        self.permit(
+            "create",
+            &ApiType::new("authorization.k8s.io/v1", "", "localsubjectaccessreviews", true),
+            "",
+        )
     }
 
     pub(crate) fn get(self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let namespace = self.confine(api, namespace)?;
         self.permit_look_up(api, name)?;
-        self.recall_object(format!("get {api} {namespace:?} {name:?}"), || self.world.get(api, namespace, name))
+        self.recall_object(format!("get {api} {namespace:?} {name:?}"), || {
+            self.world.get(api, namespace, name)
+        })
     }
 
     pub(crate) fn config_map(self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let api = super::config_maps();
         let namespace = self.confine(&api, namespace)?;
         self.permit_read(&api, name)?;
-        self.recall_object(format!("configMap {namespace:?} {name:?}"), || self.world.config_map(namespace, name))
+        self.recall_object(format!("configMap {namespace:?} {name:?}"), || {
+            self.world.config_map(namespace, name)
+        })
     }
 
     fn recall_object(
@@ -146,7 +173,9 @@ impl<'a> Outside<'a> {
         let namespace = self.confine(api, namespace)?;
         self.permit_look_up(api, "")?;
         let question = format!("list {api} {namespace:?} {selector:?} {names:?}");
-        self.read(question, || self.world.list_named(api, namespace, selector, names).map(Value::from))
+        self.read(question, || {
+            self.world.list_named(api, namespace, selector, names).map(Value::from)
+        })
     }
 
     /// A GET, or with a body a POST.
@@ -175,11 +204,20 @@ impl<'a> Outside<'a> {
             }
             _ => {
                 let segment = |at| within.get(at).cloned().unwrap_or_default();
-                let (plural, name) =
-                    if within.is_empty() { ("namespaces".into(), self.home.into()) } else { (segment(0), segment(1)) };
+                let (plural, name) = if within.is_empty() {
+                    ("namespaces".into(), self.home.into())
+                } else {
+                    (segment(0), segment(1))
+                };
                 let (group, version) = (group.into(), version.into());
                 self.permit_read(
-                    &ApiType { group, version, plural, subresource: segment(2), ..ApiType::default() },
+                    &ApiType {
+                        group,
+                        version,
+                        plural,
+                        subresource: segment(2),
+                        ..ApiType::default()
+                    },
                     &name,
                 )
             }
@@ -191,7 +229,9 @@ impl<'a> Outside<'a> {
             return Err(self.refuse("the authorizer about anything outside it"));
         }
         self.permit_review()?;
-        self.recall(&self.memory.values, format!("authorize {spec}"), || self.world.authorize(spec))
+        self.recall(&self.memory.values, format!("authorize {spec}"), || {
+            self.world.authorize(spec)
+        })
     }
 
     pub(crate) fn http(self, call: &HttpCall) -> Result<HttpAnswer, Error> {
@@ -205,11 +245,19 @@ impl<'a> Outside<'a> {
         }
         if !projection.is_empty() {
             // A projection no longer shows whether it was made from Secrets.
-            self.memory.reads.borrow_mut().objects.extend(self.world.global_context(name, ""));
+            self.memory
+                .reads
+                .borrow_mut()
+                .objects
+                .extend(self.world.global_context(name, ""));
         }
         let question = format!("globalContext {name:?} {projection:?}");
         let ask = || self.world.global_context(name, projection);
-        if projection.is_empty() { self.read(question, ask) } else { self.recall(&self.memory.values, question, ask) }
+        if projection.is_empty() {
+            self.read(question, ask)
+        } else {
+            self.recall(&self.memory.values, question, ask)
+        }
     }
 
     pub(crate) fn image(self, reference: &str, access: &Access) -> Result<Value, Error> {
@@ -220,7 +268,9 @@ impl<'a> Outside<'a> {
 
     pub(crate) fn digest(self, image: &Reference, access: &Access) -> Result<String, Error> {
         let access = self.access(access.clone())?;
-        self.recall(&self.memory.digests, format!("{image} {access:?}"), || self.world.digest(image, &access))
+        self.recall(&self.memory.digests, format!("{image} {access:?}"), || {
+            self.world.digest(image, &access)
+        })
     }
 
     /// A namespaced policy's keys are in its own namespace, and it names no file and no server for Pintle to read.
@@ -229,7 +279,10 @@ impl<'a> Outside<'a> {
         self.world.attribute_to(&self.entry.policy.id);
         if !self.home.is_empty() {
             if let Proof::Key { source, .. } = &verification.signer.proof {
-                source.strip_prefix("k8s://").map(|secret| self.key_secret(secret)).transpose()?;
+                source
+                    .strip_prefix("k8s://")
+                    .map(|secret| self.key_secret(secret))
+                    .transpose()?;
             }
             if let Root::Tuf { mirror, path, .. } = &verification.signer.trust.root {
                 if !path.is_empty() {
@@ -244,7 +297,10 @@ impl<'a> Outside<'a> {
                 Arc::make_mut(&mut verification.signer).trust.log_url = Str::default();
             }
         }
-        self.world.verify(&Verification { access: self.access(verification.access)?, ..verification })
+        self.world.verify(&Verification {
+            access: self.access(verification.access)?,
+            ..verification
+        })
     }
 
     fn key_secret(self, reference: &str) -> Result<(), Error> {
@@ -283,7 +339,10 @@ impl<'a> Outside<'a> {
     }
 
     pub(crate) fn refuse(self, what: impl Display) -> Error {
-        Error::Confined { namespace: self.home.into(), what: what.to_string() }
+        Error::Confined {
+            namespace: self.home.into(),
+            what: what.to_string(),
+        }
     }
 
     /// For a question whose answer is stored objects, and so never repeats what was asked.

@@ -41,12 +41,22 @@ spec:
 "#;
 
 fn decide(stage: Stage, terms: Terms<'_>, check: impl FnOnce(&Decision<'_>)) {
-    let policies = yaml::parse_all(POLICIES).unwrap().iter().filter_map(Policy::compile).map(Arc::new).collect();
+    let policies = yaml::parse_all(POLICIES)
+        .unwrap()
+        .iter()
+        .filter_map(Policy::compile)
+        .map(Arc::new)
+        .collect();
     let metadata = json!({"name": "p", "namespace": "shop", "labels": {"app.kubernetes.io/managed-by": "kyverno"}});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata});
     let mut request = request(&json!({"object": pod, "user": {"username": "system:serviceaccount:ops:writer"}}));
     request.stage = stage;
-    check(&admit(&PolicySet::new(policies, Vec::new()), &request, &terms, &Cluster::default()));
+    check(&admit(
+        &PolicySet::new(policies, Vec::new()),
+        &request,
+        &terms,
+        &Cluster::default(),
+    ));
 }
 
 fn names<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Vec<&'a str> {
@@ -57,9 +67,20 @@ fn names<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Vec<&'a str> {
 fn an_enforced_rule_that_cannot_be_evaluated_refuses_unless_errors_are_ignored() {
     decide(Stage::Whole, Terms::default(), |decision| {
         assert_eq!(names(decision.refusals()), ["enforced"]);
-        assert!(decision.refusals().all(|it| matches!(it.verdict.reason, Some(Reason::LookUp(_)))));
+        assert!(
+            decision
+                .refusals()
+                .all(|it| matches!(it.verdict.reason, Some(Reason::LookUp(_))))
+        );
     });
-    decide(Stage::Whole, Terms { ignore_errors: true, ..Terms::default() }, |it| assert!(it.is_allowed()));
+    decide(
+        Stage::Whole,
+        Terms {
+            ignore_errors: true,
+            ..Terms::default()
+        },
+        |it| assert!(it.is_allowed()),
+    );
 }
 
 #[test]
@@ -70,20 +91,41 @@ fn the_choice_of_rules_changes_no_decision() {
         (Rules::All, &["labelled", "enforced", "audited", "scanned"], 0),
         (Rules::Unfiltered, &["labelled", "enforced", "audited", "scanned"], 0),
     ] {
-        decide(Stage::Validating, Terms { rules, ..Terms::default() }, |decision| {
-            assert_eq!((&*names(&decision.outcomes), decision.deferred.len()), (evaluated, deferred), "{rules:?}");
-            assert_eq!(names(decision.refusals()), ["labelled", "enforced"], "{rules:?}");
-        });
+        decide(
+            Stage::Validating,
+            Terms {
+                rules,
+                ..Terms::default()
+            },
+            |decision| {
+                assert_eq!(
+                    (&*names(&decision.outcomes), decision.deferred.len()),
+                    (evaluated, deferred),
+                    "{rules:?}"
+                );
+                assert_eq!(names(decision.refusals()), ["labelled", "enforced"], "{rules:?}");
+            },
+        );
     }
 }
 
 #[test]
 fn background_writes_are_not_mutated_and_generated_objects_are_protected() {
-    let terms = Terms { background_user: Some("system:serviceaccount:ops:writer"), ..Terms::default() };
+    let terms = Terms {
+        background_user: Some("system:serviceaccount:ops:writer"),
+        ..Terms::default()
+    };
     decide(Stage::Mutating, terms, |decision| assert!(decision.outcomes.is_empty()));
-    decide(Stage::Mutating, Terms::default(), |decision| assert_eq!(decision.object.labels()["a"], "b"));
+    decide(Stage::Mutating, Terms::default(), |decision| {
+        assert_eq!(decision.object.labels()["a"], "b")
+    });
     for (namespace, is_allowed) in [("ops", true), ("kyverno", false)] {
-        let terms = Terms { manager_namespace: Some(namespace), ..Terms::default() };
-        decide(Stage::Mutating, terms, |decision| assert_eq!(decision.is_allowed(), is_allowed));
+        let terms = Terms {
+            manager_namespace: Some(namespace),
+            ..Terms::default()
+        };
+        decide(Stage::Mutating, terms, |decision| {
+            assert_eq!(decision.is_allowed(), is_allowed)
+        });
     }
 }

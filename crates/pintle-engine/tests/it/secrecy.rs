@@ -42,8 +42,14 @@ const JMESPATH_STEPS: [&str; 12] = [
 ];
 const CEL_SOURCES: [(bool, &str); 3] = [
     (true, "string(object.data.password)"),
-    (false, "string(resource.Get('v1', 'secrets', 'shop', 'db').data.password)"),
-    (false, "string(resource.List('v1', 'secrets', 'shop').items[0].data.password)"),
+    (
+        false,
+        "string(resource.Get('v1', 'secrets', 'shop', 'db').data.password)",
+    ),
+    (
+        false,
+        "string(resource.List('v1', 'secrets', 'shop').items[0].data.password)",
+    ),
 ];
 const CEL_STEPS: [&str; 10] = [
     "string(base64.decode(X))",
@@ -78,8 +84,14 @@ fn cluster_policy(bodies: &[Value]) -> Value {
     let rules = bodies.iter().enumerate().map(|(index, body)| {
         let mut rule = body.clone();
         rule.set(&["name"], format!("rule{index}"));
-        rule.set(&["match"], json!({"any": [{"resources": {"kinds": ["Secret", "ConfigMap"]}}]}));
-        rule.set(&["context"], Value::array(context.items().iter().chain(body["context"].items())));
+        rule.set(
+            &["match"],
+            json!({"any": [{"resources": {"kinds": ["Secret", "ConfigMap"]}}]}),
+        );
+        rule.set(
+            &["context"],
+            Value::array(context.items().iter().chain(body["context"].items())),
+        );
         rule
     });
     let spec = json!({"background": false, "rules": Value::array(rules)});
@@ -118,8 +130,14 @@ fn classic_policies(expression: &str) -> Vec<Value> {
 fn cel_policies(expression: &str) -> Vec<Value> {
     let generated = format!("{{'apiVersion': 'apps/v1', 'kind': 'Deployment', 'metadata': {{'name': {expression}}}}}");
     let uses = [
-        ("ValidatingPolicy", json!({"validations": [{"expression": "false", "messageExpression": expression}]})),
-        ("ValidatingPolicy", json!({"validations": [{"expression": format!("{expression} == ''")}]})),
+        (
+            "ValidatingPolicy",
+            json!({"validations": [{"expression": "false", "messageExpression": expression}]}),
+        ),
+        (
+            "ValidatingPolicy",
+            json!({"validations": [{"expression": format!("{expression} == ''")}]}),
+        ),
         (
             "ValidatingPolicy",
             json!({"validations": [{"expression": "true"}], "auditAnnotations": [{"key": "a", "valueExpression": expression}]}),
@@ -149,7 +167,12 @@ fn outcomes(policy: &Value, about_secret: bool, marker: &str) -> Vec<Outcome> {
     let policy = Policy::compile(policy).unwrap();
     assert!(!policy.problems.has_errors(), "{}", policy.problems.summary());
     let set = PolicySet::new(vec![Arc::new(policy)], Vec::new());
-    evaluate(set.entries(), &request(&json!({"object": object, "oldObject": object})), &cluster).outcomes
+    evaluate(
+        set.entries(),
+        &request(&json!({"object": object, "oldObject": object})),
+        &cluster,
+    )
+    .outcomes
 }
 
 /// All that is shown of an outcome, with a refusal in which the API server quotes the whole of what was written.
@@ -164,8 +187,14 @@ fn shown(outcome: &Outcome) -> String {
     };
     let refusal = format!("Job.batch \"a\" is invalid: spec: Invalid value: {written}: field is immutable");
     let (verdict, secrecy) = (&outcome.verdict, &outcome.secrecy);
-    let [refusal, written] = [secrecy.mask(&refusal).into_owned(), secrecy.mask_value(&written).to_string()];
-    format!("{} {:?} {:?} {refusal} {written}", verdict.message, verdict.properties, verdict.violation)
+    let [refusal, written] = [
+        secrecy.mask(&refusal).into_owned(),
+        secrecy.mask_value(&written).to_string(),
+    ];
+    format!(
+        "{} {:?} {:?} {refusal} {written}",
+        verdict.message, verdict.properties, verdict.violation
+    )
 }
 
 /// The marker in the forms that the steps give it.
@@ -174,7 +203,11 @@ fn forms(marker: &str) -> Vec<String> {
     let mut forms = vec![marker.to_owned(), encode(&marker.to_owned())];
     for _ in 0..2 {
         let changes = |form: &String| {
-            [encode(form), form.chars().rev().collect(), pintle_builtins::hash::sha256(form.as_bytes())]
+            [
+                encode(form),
+                form.chars().rev().collect(),
+                pintle_builtins::hash::sha256(form.as_bytes()),
+            ]
         };
         forms.extend(forms.iter().flat_map(changes).collect::<Vec<_>>());
     }
@@ -193,11 +226,16 @@ fn check(policies: &[Value], about_secret: bool, marker: &str) {
             assert!(!shown.contains(part), "{part} of {marker} is in {shown}\nfrom {policy}");
         }
     }
-    assert!(answered + 1 >= policies.len(), "only a loop over nothing may have no outcome");
+    assert!(
+        answered + 1 >= policies.len(),
+        "only a loop over nothing may have no outcome"
+    );
 }
 
 fn compose(source: &str, steps: &[&str]) -> String {
-    steps.iter().fold(source.to_owned(), |inner, step| step.replace('X', &inner))
+    steps
+        .iter()
+        .fold(source.to_owned(), |inner, step| step.replace('X', &inner))
 }
 
 proptest! {
@@ -237,10 +275,20 @@ fn what_is_public_stays_readable_even_beside_a_short_or_common_password() {
 fn a_rule_that_reads_no_secrets_data_is_not_masked() {
     let hashed = json!({"metadata": {"annotations": {"name": "{{ sha256(request.object.metadata.name) }}"}}});
     let restart = json!({"mutate": {"targets": [{"apiVersion": "apps/v1", "kind": "Deployment"}], "patchStrategicMerge": hashed}});
-    assert!(!outcomes(&cluster_policy(&[restart]), true, "hunter2")[0].secrecy.is_active());
+    assert!(
+        !outcomes(&cluster_policy(&[restart]), true, "hunter2")[0]
+            .secrecy
+            .is_active()
+    );
     let says = |message| json!({"validate": {"message": message, "deny": {}}});
-    let policy = cluster_policy(&[says("{{ one.data.password }}"), says("{{ base64_encode(request.name) }}")]);
-    let messages: Vec<_> = outcomes(&policy, false, "hunter2").into_iter().map(|it| it.verdict.message).collect();
+    let policy = cluster_policy(&[
+        says("{{ one.data.password }}"),
+        says("{{ base64_encode(request.name) }}"),
+    ]);
+    let messages: Vec<_> = outcomes(&policy, false, "hunter2")
+        .into_iter()
+        .map(|it| it.verdict.message)
+        .collect();
     assert_eq!(messages, [MASK, "b3RoZXI="]);
 }
 

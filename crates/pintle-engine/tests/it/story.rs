@@ -17,15 +17,31 @@ use pintle_policy::matcher::{ApiType, Operation, Payload, Selector, TypePattern}
 use pintle_policy::{Detail, Exception, Phase, Policy, PolicySet, check_write};
 use pintle_value::{Gvk, Value, json, patch, yaml};
 
-const PHASES: [Phase; 5] = [Phase::Mutate, Phase::Validate, Phase::MutateExisting, Phase::Generate, Phase::Delete];
+const PHASES: [Phase; 5] = [
+    Phase::Mutate,
+    Phase::Validate,
+    Phase::MutateExisting,
+    Phase::Generate,
+    Phase::Delete,
+];
 
 /// Each file in a family's `fixtures` has the snapshot of the same name.
 pub(super) fn check_fixtures(family: &str) {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it").join(family);
-    for file in std::fs::read_dir(folder.join("fixtures")).unwrap().map(|entry| entry.unwrap().path()) {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/it")
+        .join(family);
+    for file in std::fs::read_dir(folder.join("fixtures"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let text = std::fs::read_to_string(&file).unwrap();
         let told = tell(&text, Detail::Lean);
-        assert_eq!(tell(&text, Detail::Traced), told, "tracing changes an outcome of {}", file.display());
+        assert_eq!(
+            tell(&text, Detail::Traced),
+            told,
+            "tracing changes an outcome of {}",
+            file.display()
+        );
         let snapshots = folder.join("snapshots");
         insta::with_settings!({ snapshot_path => snapshots, prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!(file.file_stem().unwrap().to_str().unwrap(), told);
@@ -38,18 +54,29 @@ fn tell(text: &str, detail: Detail) -> String {
     let (mut told, mut cluster) = (String::new(), Cluster::default());
     cluster.trace = (detail == Detail::Traced).then(Trace::default);
     let documents = yaml::parse_all(text).unwrap();
-    for document in documents.iter().filter(|document| !document.kind().ends_with("Binding")) {
+    for document in documents
+        .iter()
+        .filter(|document| !document.kind().ends_with("Binding"))
+    {
         let mut problems = Vec::new();
         if let Some(policy) = Policy::compile_with(document, &documents, detail) {
             problems.extend(policy.problems.clone());
-            let old = policies.iter().find(|old| old.id == policy.id).map_or(Value::NULL, |old| &old.source);
+            let old = policies
+                .iter()
+                .find(|old| old.id == policy.id)
+                .map_or(Value::NULL, |old| &old.source);
             problems.extend(check_write(old, document));
             policies.push(Arc::new(policy));
         } else if let Some(exception) = Exception::compile_with(document, detail) {
             problems.extend(exception.problems.clone());
             exceptions.push(Arc::new(exception));
         } else if document.get("object").is_some() {
-            admit(document, &PolicySet::new(policies.clone(), exceptions.clone()), &cluster, &mut told);
+            admit(
+                document,
+                &PolicySet::new(policies.clone(), exceptions.clone()),
+                &cluster,
+                &mut told,
+            );
         } else {
             cluster.data = document.clone();
         }
@@ -61,21 +88,44 @@ fn tell(text: &str, detail: Detail) -> String {
 }
 
 pub(super) fn request(source: &Value) -> Request {
-    let forms = [("JSON", Payload::Json), ("HTTP", Payload::Http), ("Envoy", Payload::Envoy)];
+    let forms = [
+        ("JSON", Payload::Json),
+        ("HTTP", Payload::Http),
+        ("Envoy", Payload::Envoy),
+    ];
     if let Some((_, form)) = forms.into_iter().find(|(name, _)| source["payload"] == *name) {
         return Request::payload(form, source["object"].clone());
     }
     let old = &source["oldObject"];
-    let usual = if old.is_null() { Operation::Create } else { Operation::Update };
+    let usual = if old.is_null() {
+        Operation::Create
+    } else {
+        Operation::Update
+    };
     let operation = Operation::named(source["operation"].text()).unwrap_or(usual);
     let request = Request::new(operation, api(&source["object"]), source["object"].clone());
-    let request = if old.is_null() { request } else { request.with_old_object(old.clone()) };
-    source.get("user").into_iter().cloned().fold(request, Request::with_user)
+    let request = if old.is_null() {
+        request
+    } else {
+        request.with_old_object(old.clone())
+    };
+    source
+        .get("user")
+        .into_iter()
+        .cloned()
+        .fold(request, Request::with_user)
 }
 
 fn admit(source: &Value, set: &PolicySet, cluster: &Cluster, told: &mut String) {
     let mut request = request(source);
-    writeln!(told, "\n{} {} {}", request.operation(), request.api().kind, request.name()).unwrap();
+    writeln!(
+        told,
+        "\n{} {} {}",
+        request.operation(),
+        request.api().kind,
+        request.name()
+    )
+    .unwrap();
     for phase in PHASES {
         let mut object = request.object().clone();
         for outcome in evaluate(request.candidates(set, phase), &request, cluster).outcomes {
@@ -86,17 +136,33 @@ fn admit(source: &Value, set: &PolicySet, cluster: &Cluster, told: &mut String) 
     for course in cluster.trace.iter().flat_map(Trace::take) {
         let passes = course.verdicts.iter().all(|verdict| verdict.status == Status::Pass);
         let violates = course.steps.iter().flat_map(Step::walk).any(|step| step.violates);
-        assert!(!(passes && violates), "a rule that passes has a violation: {:#?}", course.steps);
+        assert!(
+            !(passes && violates),
+            "a rule that passes has a violation: {:#?}",
+            course.steps
+        );
     }
 }
 
 fn describe(outcome: &Outcome, object: &mut Value, told: &mut String) {
     let Outcome { verdict, actions, .. } = outcome;
-    let blocks = if actions.contains(pintle_policy::Actions::DENY) { " (enforced)" } else { "" };
-    let line = format!("  {} {}{blocks}: {}", outcome.rule_name(), verdict.status, verdict.message);
+    let blocks = if actions.contains(pintle_policy::Actions::DENY) {
+        " (enforced)"
+    } else {
+        ""
+    };
+    let line = format!(
+        "  {} {}{blocks}: {}",
+        outcome.rule_name(),
+        verdict.status,
+        verdict.message
+    );
     writeln!(told, "{}", line.trim_end()).unwrap();
     let changes = |before: &Value, after: &Value| {
-        patch::diff(before, after).iter().map(|step| json::to_value(step).unwrap().to_string()).collect::<Vec<_>>()
+        patch::diff(before, after)
+            .iter()
+            .map(|step| json::to_value(step).unwrap().to_string())
+            .collect::<Vec<_>>()
     };
     let details = match &verdict.effect {
         Effect::None => Vec::new(),
@@ -110,14 +176,22 @@ fn describe(outcome: &Outcome, object: &mut Value, told: &mut String) {
         }
         Effect::Target(target) => changes(&target.before, &target.after),
     };
-    for detail in details.into_iter().chain(verdict.properties.iter().map(|(key, value)| format!("{key}={value}"))) {
+    for detail in details
+        .into_iter()
+        .chain(verdict.properties.iter().map(|(key, value)| format!("{key}={value}")))
+    {
         writeln!(told, "    {detail}").unwrap();
     }
 }
 
 fn api(object: &Value) -> ApiType {
     let plural = format!("{}s", object.kind().to_lowercase());
-    ApiType::new(object.api_version(), object.kind(), &plural, !object.namespace().is_empty())
+    ApiType::new(
+        object.api_version(),
+        object.kind(),
+        &plural,
+        !object.namespace().is_empty(),
+    )
 }
 
 #[derive(Default)]
@@ -130,7 +204,10 @@ pub(super) struct Cluster {
 impl Cluster {
     /// `data` has `stored` and `answers`.
     pub(super) fn with(data: Value) -> Self {
-        Self { data, ..Self::default() }
+        Self {
+            data,
+            ..Self::default()
+        }
     }
 
     fn stored(&self, wanted: &ApiType, namespace: &str) -> impl Iterator<Item = &Value> {
@@ -143,7 +220,9 @@ impl Cluster {
     fn answer(&self, question: &str) -> Result<Value, Error> {
         match self.data["answers"].get(question) {
             Some(answer) if *answer == "down" => Err(Error::Failed("connection refused".into())),
-            answer => answer.cloned().ok_or_else(|| Error::NotFound(format!("{question} not found"))),
+            answer => answer
+                .cloned()
+                .ok_or_else(|| Error::NotFound(format!("{question} not found"))),
         }
     }
 }
@@ -166,24 +245,42 @@ impl World for Cluster {
     }
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
-        Ok(self.data["stored"].items().iter().map(api).filter(|api| pattern.matches(api)).take(1).collect())
+        Ok(self.data["stored"]
+            .items()
+            .iter()
+            .map(api)
+            .filter(|api| pattern.matches(api))
+            .take(1)
+            .collect())
     }
 
     fn namespace(&self, name: &str) -> Result<Value, Error> {
-        Ok(self.get(&ApiType::new("v1", "Namespace", "namespaces", false), "", name)?.into())
+        Ok(self
+            .get(&ApiType::new("v1", "Namespace", "namespaces", false), "", name)?
+            .into())
     }
 
     fn roles(&self, user: &Value) -> Result<Roles, Error> {
         let cluster_roles = user["groups"].items().iter().map(|group| group.text().into()).collect();
-        Ok(Roles { cluster_roles, ..Roles::default() })
+        Ok(Roles {
+            cluster_roles,
+            ..Roles::default()
+        })
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
-        Ok(self.stored(api, namespace).find(|object| object.name() == name).cloned())
+        Ok(self
+            .stored(api, namespace)
+            .find(|object| object.name() == name)
+            .cloned())
     }
 
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
-        Ok(self.stored(api, namespace).filter(|object| selector.matches(object.labels())).cloned().collect())
+        Ok(self
+            .stored(api, namespace)
+            .filter(|object| selector.matches(object.labels()))
+            .cloned()
+            .collect())
     }
 
     fn call(&self, path: &ApiPath, _body: Option<&Value>) -> Result<Value, Error> {
@@ -201,7 +298,10 @@ impl World for Cluster {
 
     /// Echoes the body of a POST.
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
-        Ok(HttpAnswer { status: 200, body: call.body.clone().map_or_else(|| self.answer(&call.url), Ok)? })
+        Ok(HttpAnswer {
+            status: 200,
+            body: call.body.clone().map_or_else(|| self.answer(&call.url), Ok)?,
+        })
     }
 
     fn global_context(&self, name: &str, _projection: &str) -> Result<Value, Error> {

@@ -21,7 +21,10 @@ fn compile(api_version: &str, kind: &str, spec: Value) -> Policy {
 }
 
 fn classic(body: &str) -> Policy {
-    let rule = yaml::parse(&format!("{{name: r, match: {{any: [{{resources: {{kinds: [Pod]}}}}]}}, {body}}}")).unwrap();
+    let rule = yaml::parse(&format!(
+        "{{name: r, match: {{any: [{{resources: {{kinds: [Pod]}}}}]}}, {body}}}"
+    ))
+    .unwrap();
     compile("kyverno.io/v1", "Policy", json!({"background": false, "rules": [rule]}))
 }
 
@@ -36,12 +39,23 @@ fn verdict(policy: Policy) -> Verdict {
     let cluster =
         Cluster::with(json!({"stored": stored, "answers": {"/api/v1/namespaces/shop/secrets/a": {"kind": "Pod"}}}));
     let set = PolicySet::new(vec![Arc::new(policy)], Vec::new());
-    evaluate(set.entries(), &request(&json!({"object": object("v1", "Pod")})), &cluster).outcomes.remove(0).verdict
+    evaluate(
+        set.entries(),
+        &request(&json!({"object": object("v1", "Pod")})),
+        &cluster,
+    )
+    .outcomes
+    .remove(0)
+    .verdict
 }
 
 fn assert_refused(verdict: &Verdict) {
     assert_eq!(verdict.status, Status::Error);
-    assert!(verdict.message.contains("its author was not checked for"), "{}", verdict.message);
+    assert!(
+        verdict.message.contains("its author was not checked for"),
+        "{}",
+        verdict.message
+    );
     match &verdict.effect {
         Effect::Target(target) => assert_eq!(target.before, target.after),
         effect => assert!(matches!(effect, Effect::None), "{effect:?}"),
@@ -59,14 +73,35 @@ fn each_read_and_write_needs_its_permission() {
     let target = "targets: [{apiVersion: v1, kind: ConfigMap, name: a, namespace: shop}]";
     let made = "{'apiVersion': dyn('v1'), 'kind': dyn('ConfigMap'), 'metadata': dyn({'name': 'b'})}";
     for (mut policy, missed) in [
-        (reads("apiCall: {urlPath: /api/v1/namespaces/shop/secrets/a, default: {}}"), "get"),
+        (
+            reads("apiCall: {urlPath: /api/v1/namespaces/shop/secrets/a, default: {}}"),
+            "get",
+        ),
         (reads("configMap: {name: a, namespace: shop}"), "get"),
         (checks("resource.Get('v1', 'secrets', 'a') != null"), "get"),
         (checks("resource.List('v1', 'secrets') != null"), "list"),
-        (checks("authorizer.group('').resource('pods').namespace('shop').check('get').allowed()"), "create"),
-        (cel("NamespacedGeneratingPolicy", "generate", &format!("generator.Apply([{made}])")), "create"),
-        (classic("generate: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: b, data: {}}"), "create"),
-        (classic(&format!("mutate: {{{target}, patchStrategicMerge: {{data: {{a: b}}}}}}")), "update"),
+        (
+            checks("authorizer.group('').resource('pods').namespace('shop').check('get').allowed()"),
+            "create",
+        ),
+        (
+            cel(
+                "NamespacedGeneratingPolicy",
+                "generate",
+                &format!("generator.Apply([{made}])"),
+            ),
+            "create",
+        ),
+        (
+            classic("generate: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: b, data: {}}"),
+            "create",
+        ),
+        (
+            classic(&format!(
+                "mutate: {{{target}, patchStrategicMerge: {{data: {{a: b}}}}}}"
+            )),
+            "update",
+        ),
     ] {
         assert_eq!(verdict(policy.clone()).status, Status::Pass, "{}", policy.source);
         for permission in policy.permissions.iter_mut().filter(|it| it.verbs.contains(&missed)) {

@@ -10,16 +10,28 @@ use crate::registry::Login;
 use crate::{Error, Result, http};
 
 /// Only these are sent a token, which would open any vault.
-const VAULTS: [&str; 4] = ["vault.azure.net", "managedhsm.azure.net", "vault.azure.cn", "vault.usgovcloudapi.net"];
+const VAULTS: [&str; 4] = [
+    "vault.azure.net",
+    "managedhsm.azure.net",
+    "vault.azure.cn",
+    "vault.usgovcloudapi.net",
+];
 const REGISTRIES: [&str; 3] = [".azurecr.io", ".azurecr.cn", ".azurecr.us"];
 
 impl Cloud<'_> {
     /// Reads `VAULT_HOST/KEY[/VERSION]`.
     pub(crate) async fn azure_key(self, name: &str) -> Result<Vec<u8>> {
-        let (host, key) = name.split_once('/').filter(|_| name.split('/').all(is_plain)).unwrap_or_default();
-        let domain = host.split_once('.').map(|(_, domain)| domain).filter(|domain| VAULTS.contains(domain));
+        let (host, key) = name
+            .split_once('/')
+            .filter(|_| name.split('/').all(is_plain))
+            .unwrap_or_default();
+        let domain = host
+            .split_once('.')
+            .map(|(_, domain)| domain)
+            .filter(|domain| VAULTS.contains(domain));
         let domain = domain.ok_or_else(|| Error::refused("expected azurekms://VAULT.vault.azure.net/KEY[/VERSION]"))?;
-        self.key_vault_key(&format!("https://{host}/keys/{key}"), &format!("https://{domain}")).await
+        self.key_vault_key(&format!("https://{host}/keys/{key}"), &format!("https://{domain}"))
+            .await
     }
 
     pub(crate) async fn key_vault_key(self, url: &str, resource: &str) -> Result<Vec<u8>> {
@@ -36,8 +48,18 @@ impl Cloud<'_> {
 
     pub(crate) async fn acr_exchange(self, registry: &str, service: &str) -> Result<Login> {
         let token = self.azure_token("https://containerregistry.azure.net").await?;
-        let form = [("grant_type", "access_token"), ("service", service), ("access_token", &token)];
-        let answer = http::json(self.clients.plain()?.post(format!("{registry}/oauth2/exchange")).form(&form)).await?;
+        let form = [
+            ("grant_type", "access_token"),
+            ("service", service),
+            ("access_token", &token),
+        ];
+        let answer = http::json(
+            self.clients
+                .plain()?
+                .post(format!("{registry}/oauth2/exchange"))
+                .form(&form),
+        )
+        .await?;
         Ok(Login::Refresh(required(&answer, "refresh_token")?))
     }
 
@@ -48,14 +70,21 @@ impl Cloud<'_> {
         let mut form = match (&federated, variable("AZURE_CLIENT_SECRET")) {
             (_, Some(secret)) => vec![("client_secret", secret)],
             (Some(token), None) => vec![
-                ("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"),
+                (
+                    "client_assertion_type",
+                    "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+                ),
                 ("client_assertion", token),
             ],
             (None, None) => {
                 let node = variable("AZURE_POD_IDENTITY_AUTHORITY_HOST").unwrap_or("http://169.254.169.254");
                 let mut query = vec![("api-version", "2018-02-01"), ("resource", resource)];
                 query.extend(client.map(|client| ("client_id", client)));
-                let request = self.clients.local()?.get(format!("{node}/metadata/identity/oauth2/token")).query(&query);
+                let request = self
+                    .clients
+                    .local()?
+                    .get(format!("{node}/metadata/identity/oauth2/token"))
+                    .query(&query);
                 return required(&http::json(request.header("Metadata", "true")).await?, "access_token");
             }
         };
@@ -64,23 +93,36 @@ impl Cloud<'_> {
             ("client_id", client.unwrap_or_default()),
             ("scope", &scope),
         ]);
-        let authority =
-            variable("AZURE_AUTHORITY_HOST").unwrap_or("https://login.microsoftonline.com").trim_end_matches('/');
+        let authority = variable("AZURE_AUTHORITY_HOST")
+            .unwrap_or("https://login.microsoftonline.com")
+            .trim_end_matches('/');
         let tenant = variable("AZURE_TENANT_ID").ok_or_else(|| Error::refused("AZURE_TENANT_ID is not set"))?;
-        let request = self.clients.plain()?.post(format!("{authority}/{tenant}/oauth2/v2.0/token")).form(&form);
+        let request = self
+            .clients
+            .plain()?
+            .post(format!("{authority}/{tenant}/oauth2/v2.0/token"))
+            .form(&form);
         required(&http::json(request).await?, "access_token")
     }
 }
 
 /// The `SubjectPublicKeyInfo` of a JSON Web Key.
 fn from_jwk(key: &Value) -> Result<Vec<u8>> {
-    let number = |name: &str| BASE64_URL_SAFE_NO_PAD.decode(key[name].text()).map_err(Error::invalid("public key"));
+    let number = |name: &str| {
+        BASE64_URL_SAFE_NO_PAD
+            .decode(key[name].text())
+            .map_err(Error::invalid("public key"))
+    };
     let curve = match key["crv"].text() {
         "P-256" => &algorithms::ECDSA_P256_SHA256_ASN1,
         "P-384" => &algorithms::ECDSA_P384_SHA384_ASN1,
         "P-521" => &algorithms::ECDSA_P521_SHA512_ASN1,
         _ => {
-            let der = RsaPublicKeyComponents { n: number("n")?, e: number("e")? }.as_der();
+            let der = RsaPublicKeyComponents {
+                n: number("n")?,
+                e: number("e")?,
+            }
+            .as_der();
             return Ok(der.map_err(Error::invalid("public key"))?.as_ref().to_vec());
         }
     };

@@ -17,7 +17,9 @@ impl Cloud<'_> {
             return Err(Error::refused("expected hashivault://NAME"));
         }
         let setting = |name| self.vault_setting(name);
-        let address = setting("ADDR").ok_or_else(|| Error::refused("VAULT_ADDR is not set"))?.trim_end_matches('/');
+        let address = setting("ADDR")
+            .ok_or_else(|| Error::refused("VAULT_ADDR is not set"))?
+            .trim_end_matches('/');
         let saved = || std::fs::read_to_string(self.environment.in_home(".vault-token")?).ok();
         let token = setting("TOKEN")
             .map(str::to_owned)
@@ -32,15 +34,19 @@ impl Cloud<'_> {
         let data = &http::json(request).await?["data"];
         let key = required(&data["keys"][data["latest_version"].to_string().as_str()], "public_key")?;
         if data["type"] == "ed25519" {
-            return Ok(
-                [&ED25519_PREFIX[..], &BASE64_STANDARD.decode(key).map_err(Error::invalid("public key"))?].concat()
-            );
+            return Ok([
+                &ED25519_PREFIX[..],
+                &BASE64_STANDARD.decode(key).map_err(Error::invalid("public key"))?,
+            ]
+            .concat());
         }
         pki::first_block(key.as_bytes(), "public key")
     }
 
     fn vault_setting(&self, name: &str) -> Option<&str> {
-        self.environment.get(&format!("VAULT_{name}")).or(self.environment.get(&format!("BAO_{name}")))
+        self.environment
+            .get(&format!("VAULT_{name}"))
+            .or(self.environment.get(&format!("BAO_{name}")))
     }
 
     /// Vault's own authorities replace the system's.

@@ -20,9 +20,14 @@ impl Verifier<'_> {
             }
             _ => Value::Null,
         };
-        let (trust, certificate) =
-            (&self.signer.trust, bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into())));
-        let timestamps = &bundle.verification_material.timestamp_verification_data.rfc3161_timestamps;
+        let (trust, certificate) = (
+            &self.signer.trust,
+            bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into())),
+        );
+        let timestamps = &bundle
+            .verification_material
+            .timestamp_verification_data
+            .rfc3161_timestamps;
         if !trust.timestamp_chain.is_empty() && timestamps.is_empty() {
             return Err(Error::refused(NO_TIMESTAMP));
         }
@@ -48,24 +53,53 @@ impl Verifier<'_> {
             }
             (None, Some(key)) => {
                 let policy = PublicKeyVerificationPolicy::new(key.der.clone());
-                verifier.verify(artifact, &bundle, &if trust.ignore_log { policy.skip_tlog_unsafe() } else { policy })
-            }
-            (Some(_), key) => {
-                let mut policy = VerificationPolicy::any_identity();
-                policy = if trust.ignore_log { policy.skip_tlog_unsafe() } else { policy };
-                // A private Sigstore, such as GitHub's, has no certificate transparency log.
-                policy = if trust.ignore_sct || self.root.ctlogs.is_empty() { policy.skip_sct() } else { policy };
                 verifier.verify(
                     artifact,
                     &bundle,
-                    &if key.is_some() { policy.skip_certificate_chain() } else { policy },
+                    &if trust.ignore_log {
+                        policy.skip_tlog_unsafe()
+                    } else {
+                        policy
+                    },
+                )
+            }
+            (Some(_), key) => {
+                let mut policy = VerificationPolicy::any_identity();
+                policy = if trust.ignore_log {
+                    policy.skip_tlog_unsafe()
+                } else {
+                    policy
+                };
+                // A private Sigstore, such as GitHub's, has no certificate transparency log.
+                policy = if trust.ignore_sct || self.root.ctlogs.is_empty() {
+                    policy.skip_sct()
+                } else {
+                    policy
+                };
+                verifier.verify(
+                    artifact,
+                    &bundle,
+                    &if key.is_some() {
+                        policy.skip_certificate_chain()
+                    } else {
+                        policy
+                    },
                 )
             }
         };
         let result = result.map_err(refusal)?;
-        let times = result.verified_timestamps().iter().copied().map(pki::convert).collect::<Result<Vec<_>>>()?;
-        self.leaf.iter().try_for_each(|leaf| self.check_certificate(leaf, "", &times))?;
-        certificate.iter().try_for_each(|certificate| identity::check(certificate, &self.signer.proof))?;
+        let times = result
+            .verified_timestamps()
+            .iter()
+            .copied()
+            .map(pki::convert)
+            .collect::<Result<Vec<_>>>()?;
+        self.leaf
+            .iter()
+            .try_for_each(|leaf| self.check_certificate(leaf, "", &times))?;
+        certificate
+            .iter()
+            .try_for_each(|certificate| identity::check(certificate, &self.signer.proof))?;
         Ok(statement)
     }
 }
@@ -77,7 +111,9 @@ fn artifact(digest: &str) -> Result<Artifact<'static>> {
         (_, hex) => (HashAlgorithm::Sha2256, hex),
     };
     let bytes = DigestBytes::from(hex::decode(hex).map_err(Error::invalid("digest"))?);
-    Ok(Artifact::from_digest(ArtifactDigest::new(algorithm, bytes).map_err(Error::invalid("digest"))?))
+    Ok(Artifact::from_digest(
+        ArtifactDigest::new(algorithm, bytes).map_err(Error::invalid("digest"))?,
+    ))
 }
 
 fn refusal(error: sigstore_verify::Error) -> Error {

@@ -40,32 +40,53 @@ const EXTENSIONS: [&str; 22] = [
 
 /// Only a keyless signer says anything about identities.
 pub(super) fn check(certificate: &Certificate, proof: &Proof) -> Result<()> {
-    let Proof::Keyless { identities, extensions, .. } = proof else { return Ok(()) };
+    let Proof::Keyless {
+        identities, extensions, ..
+    } = proof
+    else {
+        return Ok(());
+    };
     let info =
         parse_certificate_info(&DerCertificate::from_bytes(&certificate.0)).map_err(Error::invalid("certificate"))?;
     let other_name = other_name(certificate);
-    let subject = info.identity.as_ref().map(|name| name.as_str()).or(other_name.as_deref()).unwrap_or_default();
-    let attempts =
-        identities.iter().map(|identity| fits(identity, subject, info.issuer.as_deref().unwrap_or_default()));
-    attempts.reduce(Result::or).unwrap_or_else(|| Err(Error::refused("the attestor names no identity")))?;
-    extensions.iter().try_for_each(|(key, expected)| match extension(certificate, key)? {
-        Some(found) if Wildcard::test(expected, &found) => Ok(()),
-        found => Err(Error::Refused(format!(
-            "extension mismatch: expected {expected} for key {key}, received {}",
-            found.unwrap_or_default()
-        ))),
-    })
+    let subject = info
+        .identity
+        .as_ref()
+        .map(|name| name.as_str())
+        .or(other_name.as_deref())
+        .unwrap_or_default();
+    let attempts = identities
+        .iter()
+        .map(|identity| fits(identity, subject, info.issuer.as_deref().unwrap_or_default()));
+    attempts
+        .reduce(Result::or)
+        .unwrap_or_else(|| Err(Error::refused("the attestor names no identity")))?;
+    extensions
+        .iter()
+        .try_for_each(|(key, expected)| match extension(certificate, key)? {
+            Some(found) if Wildcard::test(expected, &found) => Ok(()),
+            found => Err(Error::Refused(format!(
+                "extension mismatch: expected {expected} for key {key}, received {}",
+                found.unwrap_or_default()
+            ))),
+        })
 }
 
 /// The name that Fulcio gives an identity which is neither an address nor a URI.
 fn other_name(certificate: &Certificate) -> Option<String> {
     let parsed = certificate.parse().ok()?;
-    parsed.subject_alternative_name().ok()??.value.general_names.iter().find_map(|name| match name {
-        GeneralName::OtherName(oid, tagged) if oid.to_id_string() == format!("{FULCIO_ARC}7") => {
-            Some(<&str>::from_der(Any::from_der(tagged).ok()?.1.data).ok()?.1.into())
-        }
-        _ => None,
-    })
+    parsed
+        .subject_alternative_name()
+        .ok()??
+        .value
+        .general_names
+        .iter()
+        .find_map(|name| match name {
+            GeneralName::OtherName(oid, tagged) if oid.to_id_string() == format!("{FULCIO_ARC}7") => {
+                Some(<&str>::from_der(Any::from_der(tagged).ok()?.1.data).ok()?.1.into())
+            }
+            _ => None,
+        })
 }
 
 fn fits(identity: &Identity, subject: &str, issuer: &str) -> Result<()> {
@@ -74,12 +95,19 @@ fn fits(identity: &Identity, subject: &str, issuer: &str) -> Result<()> {
         ("issuer", issuer, &identity.issuer, &identity.issuer_regex),
     ];
     for (part, found, pattern, regex) in parts {
-        let mismatch =
-            |expected| Err(Error::Refused(format!("{part} mismatch: expected {expected}, received {found}")));
+        let mismatch = |expected| {
+            Err(Error::Refused(format!(
+                "{part} mismatch: expected {expected}, received {found}"
+            )))
+        };
         if !pattern.is_empty() && !Wildcard::test(pattern, found) {
             return mismatch(pattern);
         }
-        if !regex.is_empty() && !Regex::new(regex).map_err(Error::invalid("regular expression"))?.is_match(found) {
+        if !regex.is_empty()
+            && !Regex::new(regex)
+                .map_err(Error::invalid("regular expression"))?
+                .is_match(found)
+        {
             return mismatch(regex);
         }
     }
@@ -94,7 +122,11 @@ fn extension(certificate: &Certificate, key: &str) -> Result<Option<String>> {
         None => return Err(Error::Refused(format!("invalid certificate extension key: {key}"))),
     };
     let parsed = certificate.parse()?;
-    let value = parsed.extensions().iter().find(|extension| extension.oid.to_id_string() == oid).map(|it| it.value);
+    let value = parsed
+        .extensions()
+        .iter()
+        .find(|extension| extension.oid.to_id_string() == oid)
+        .map(|it| it.value);
     // The first extensions are bare text, and the later ones are DER.
     Ok(value.map(|value| {
         <&str>::from_der(value).map_or_else(|_| String::from_utf8_lossy(value).into(), |(_, text)| text.into())

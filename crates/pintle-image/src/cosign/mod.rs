@@ -42,11 +42,16 @@ async fn candidates(
         }
         Place::Referrers => {
             let classic = format!("application/vnd.dev.cosign.artifact.{kind}.v1+json");
-            home.referrers(digest, |found| found == classic || found.starts_with(BUNDLE)).await?
+            home.referrers(digest, |found| found == classic || found.starts_with(BUNDLE))
+                .await?
         }
     };
     manifests.sort_by_key(Manifest::created);
-    let layers: Vec<_> = manifests.iter().flat_map(|manifest| manifest.layers()).cloned().collect();
+    let layers: Vec<_> = manifests
+        .iter()
+        .flat_map(|manifest| manifest.layers())
+        .cloned()
+        .collect();
     registry::check_count(layers.len()).map(|()| layers)
 }
 
@@ -83,18 +88,30 @@ pub(crate) async fn statements(
         };
         for layer in layers {
             // The hint spares fetching a large attestation of another type.
-            if layer["annotations"]["predicateType"].as_str().is_none_or(|hint| hint == kind || !hint.contains(':')) {
+            if layer["annotations"]["predicateType"]
+                .as_str()
+                .is_none_or(|hint| hint == kind || !hint.contains(':'))
+            {
                 let checked = async {
                     let content = home.blob(&layer).await?;
-                    Ok((logged_at(&layer, &content), verifier.statement(&layer, &content, digest).await?))
+                    Ok((
+                        logged_at(&layer, &content),
+                        verifier.statement(&layer, &content, digest).await?,
+                    ))
                 };
-                found.extend(causes.sift(checked.await)?.filter(|(_, statement)| statement["predicateType"] == kind));
+                found.extend(
+                    causes
+                        .sift(checked.await)?
+                        .filter(|(_, statement)| statement["predicateType"] == kind),
+                );
             }
         }
     }
     if found.is_empty() {
-        return Err(causes
-            .conclude(format_args!("attestations not found for predicate type {kind}"), "no matching attestations"));
+        return Err(causes.conclude(
+            format_args!("attestations not found for predicate type {kind}"),
+            "no matching attestations",
+        ));
     }
     // Without a time for each, they stay in the order in which they were attached.
     if found.iter().all(|(time, _)| time.is_some()) {
@@ -109,7 +126,10 @@ fn logged_at(layer: &Value, content: &[u8]) -> Option<i64> {
     if layer["mediaType"] == ENVELOPE {
         return json::parse(Evidence::of(&layer["annotations"]).log_entry).ok()?["Payload"]["integratedTime"].as_i64();
     }
-    json::parse(content).ok()?["verificationMaterial"]["tlogEntries"][0]["integratedTime"].text().parse().ok()
+    json::parse(content).ok()?["verificationMaterial"]["tlogEntries"][0]["integratedTime"]
+        .text()
+        .parse()
+        .ok()
 }
 
 impl Verifier<'_> {
@@ -117,8 +137,12 @@ impl Verifier<'_> {
     async fn signature(&self, layer: &Value, content: &[u8], digest: &str) -> Result<bool> {
         let (annotations, expected) = (&layer["annotations"], &self.signer.annotations);
         if layer["mediaType"] == SIMPLE_SIGNING {
-            self.message(content, annotations["dev.cosignproject.cosign/signature"].text(), Evidence::of(annotations))
-                .await?;
+            self.message(
+                content,
+                annotations["dev.cosignproject.cosign/signature"].text(),
+                Evidence::of(annotations),
+            )
+            .await?;
             let payload = json::parse(content).map_err(Error::invalid("payload"))?;
             return claims::check_payload(&payload, digest, expected).map(|()| true);
         }
@@ -135,9 +159,10 @@ impl Verifier<'_> {
     /// The in-toto statement in a layer; null if it has none.
     async fn statement(&self, layer: &Value, content: &[u8], digest: &str) -> Result<Value> {
         let statement = match layer["mediaType"].text() {
-            ENVELOPE => {
-                claims::check_statement(self.envelope(content, Evidence::of(&layer["annotations"])).await?, digest)?
-            }
+            ENVELOPE => claims::check_statement(
+                self.envelope(content, Evidence::of(&layer["annotations"])).await?,
+                digest,
+            )?,
             other if other.starts_with(BUNDLE) => self.bundle(content, digest).await?,
             _ => return Ok(Value::Null),
         };

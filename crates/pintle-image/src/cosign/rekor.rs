@@ -28,7 +28,10 @@ pub(super) fn attached(annotation: &str) -> Result<Vec<Entry>> {
         return Ok(Vec::new());
     }
     let bundle = json::parse(annotation).map_err(Error::invalid(ENTRY))?;
-    Ok(vec![Entry { fields: bundle["Payload"].clone(), promise: bundle["SignedEntryTimestamp"].clone() }])
+    Ok(vec![Entry {
+        fields: bundle["Payload"].clone(),
+        promise: bundle["SignedEntryTimestamp"].clone(),
+    }])
 }
 
 /// Asks the Rekor at `url` for the entries that cosign would have made. `signer` is a key or a certificate.
@@ -36,14 +39,21 @@ pub(super) async fn search(guarded: &Guarded, url: &str, signed: Signed<'_>, sig
     let url = format!("{}/api/v1/log/entries/retrieve", url.trim_end_matches('/'));
     let url = Url::parse(&url).map_err(Error::invalid("Rekor URL"))?;
     let query = json!({"entries": proposals(signed, &BASE64_STANDARD.encode(pem::encode(signer)))});
-    let request =
-        guarded.to(&url)?.post(url).header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json");
+    let request = guarded
+        .to(&url)?
+        .post(url)
+        .header(CONTENT_TYPE, "application/json")
+        .header(ACCEPT, "application/json");
     let found = http::json(request.body(query.to_string())).await;
     let found = found.map_err(|error| error.during("searching the transparency log"))?;
-    let entries = found.items().iter().flat_map(Value::entries).map(|(_uuid, fields)| Entry {
-        fields: fields.clone(),
-        promise: fields["verification"]["signedEntryTimestamp"].clone(),
-    });
+    let entries = found
+        .items()
+        .iter()
+        .flat_map(Value::entries)
+        .map(|(_uuid, fields)| Entry {
+            fields: fields.clone(),
+            promise: fields["verification"]["signedEntryTimestamp"].clone(),
+        });
     Ok(entries.collect())
 }
 
@@ -52,8 +62,14 @@ fn proposals(signed: Signed<'_>, signer: &str) -> Vec<Value> {
     if signed.is_envelope() {
         let envelope = &*String::from_utf8_lossy(signed.logged);
         return vec![
-            proposal("dsse", json!({"proposedContent": {"envelope": envelope, "verifiers": [signer]}})),
-            proposal("intoto", json!({"content": {"envelope": envelope}, "publicKey": signer})),
+            proposal(
+                "dsse",
+                json!({"proposedContent": {"envelope": envelope, "verifiers": [signer]}}),
+            ),
+            proposal(
+                "intoto",
+                json!({"content": {"envelope": envelope}, "publicKey": signer}),
+            ),
         ];
     }
     let digest = digest_of(signed.logged, "");
@@ -68,7 +84,9 @@ fn proposals(signed: Signed<'_>, signer: &str) -> Vec<Value> {
 /// When a trusted log took in this very signature. One good entry is enough.
 pub(super) fn logged_at(entries: &[Entry], signed: Signed<'_>, key: &Key, root: &TrustedRoot) -> Result<Timestamp> {
     let attempts = entries.iter().map(|entry| check(entry, signed, key, root));
-    attempts.reduce(Result::or).unwrap_or_else(|| Err(Error::refused("signature not found in transparency log")))
+    attempts
+        .reduce(Result::or)
+        .unwrap_or_else(|| Err(Error::refused("signature not found in transparency log")))
 }
 
 fn check(
@@ -98,18 +116,27 @@ fn is_about(body: &Value, signed: Signed<'_>, key: &Key) -> Result<bool> {
     let spec = &body["spec"];
     // The hash of an envelope covers its signature.
     let (hash, signer, signature) = match body["kind"].text() {
-        "hashedrekord" | "rekord" => {
-            (&spec["data"]["hash"], &spec["signature"]["publicKey"]["content"], Some(&spec["signature"]["content"]))
-        }
+        "hashedrekord" | "rekord" => (
+            &spec["data"]["hash"],
+            &spec["signature"]["publicKey"]["content"],
+            Some(&spec["signature"]["content"]),
+        ),
         "intoto" if body["apiVersion"] == "0.0.1" => (&spec["content"]["hash"], &spec["publicKey"], None),
-        "intoto" => (&spec["content"]["hash"], &spec["content"]["envelope"]["signatures"][0]["publicKey"], None),
+        "intoto" => (
+            &spec["content"]["hash"],
+            &spec["content"]["envelope"]["signatures"][0]["publicKey"],
+            None,
+        ),
         "dsse" => (&spec["envelopeHash"], &spec["signatures"][0]["verifier"], None),
         other => return Err(Error::invalid(ENTRY)(format!("its kind {other:?} is unknown"))),
     };
     let hash = format!("{}:{}", hash["algorithm"].text(), hash["value"].text());
     let signer = pki::first_block(&decode(signer)?, ENTRY)?;
     Ok(hash == digest_of(signed.logged, &hash)
-        && signature.map(decode).transpose()?.is_none_or(|logged| logged == signed.signature)
+        && signature
+            .map(decode)
+            .transpose()?
+            .is_none_or(|logged| logged == signed.signature)
         && (signer == key.der.as_bytes() || Certificate(signer).key().is_ok_and(|logged| logged.der == key.der)))
 }
 

@@ -25,7 +25,10 @@ pub(super) async fn of(session: Session<'_>, signer: &Signer) -> Result<TrustedR
         own => own,
     };
     let guarded = images.clients.guarded(session.access.confined && source != installed);
-    let loaded = images.roots.try_get_with_by_ref(source, Box::pin(load(guarded, source))).await;
+    let loaded = images
+        .roots
+        .try_get_with_by_ref(source, Box::pin(load(guarded, source)))
+        .await;
     let mut root = Arc::unwrap_or_clone(loaded.map_err(Arc::unwrap_or_clone)?);
     if !trust.log_keys.is_empty() {
         root.tlogs = logs(&trust.log_keys)?;
@@ -46,11 +49,14 @@ pub(super) async fn of(session: Session<'_>, signer: &Signer) -> Result<TrustedR
 
 /// The certificates under which one could be issued at `time`.
 pub(super) fn authorities(root: &TrustedRoot, time: Timestamp) -> Vec<Certificate> {
-    let current = root
-        .certificate_authorities
-        .iter()
-        .filter(|it| it.valid_for.is_none_or(|range| pki::convert(time).is_ok_and(|time| range.contains(time))));
-    current.flat_map(|it| &it.cert_chain.certificates).map(|it| Certificate(it.raw_bytes.as_bytes().into())).collect()
+    let current = root.certificate_authorities.iter().filter(|it| {
+        it.valid_for
+            .is_none_or(|range| pki::convert(time).is_ok_and(|time| range.contains(time)))
+    });
+    current
+        .flat_map(|it| &it.cert_chain.certificates)
+        .map(|it| Certificate(it.raw_bytes.as_bytes().into()))
+        .collect()
 }
 
 async fn load(guarded: &Guarded, source: &Root) -> Result<Arc<TrustedRoot>> {
@@ -61,7 +67,9 @@ async fn load(guarded: &Guarded, source: &Root) -> Result<Arc<TrustedRoot>> {
             let mirror = if mirror.is_empty() { PUBLIC.tuf_url() } else { mirror };
             let client = guarded.to(&mirror.parse().map_err(Error::invalid("TUF mirror"))?)?;
             let first = TufBootstrap::trusted(first_root(guarded, path, data).await?);
-            let config = TufConfig::custom(mirror, first).without_cache().with_http_client(client.clone());
+            let config = TufConfig::custom(mirror, first)
+                .without_cache()
+                .with_http_client(client.clone());
             let failed = |cause| Error::Outage(format!("the trusted root could not be fetched from {mirror}: {cause}"));
             TrustedRoot::from_tuf(config).await.map_err(failed)?
         }
@@ -72,12 +80,14 @@ async fn load(guarded: &Guarded, source: &Root) -> Result<Arc<TrustedRoot>> {
 async fn first_root(guarded: &Guarded, path: &str, data: &str) -> Result<Vec<u8>> {
     match url::Url::parse(path) {
         _ if data.trim_start().starts_with('{') => Ok(data.into()),
-        _ if !data.is_empty() => {
-            BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).map_err(Error::invalid("TUF root"))
-        }
+        _ if !data.is_empty() => BASE64_STANDARD
+            .decode(data.split_whitespace().collect::<String>())
+            .map_err(Error::invalid("TUF root")),
         _ if path.is_empty() => Ok(PUBLIC.tuf_root().into()),
         Ok(url) => Ok(http::text(guarded.to(&url)?.get(url)).await?.into()),
-        Err(_) => tokio::fs::read(path).await.map_err(|cause| Error::Refused(format!("{path}: {cause}"))),
+        Err(_) => tokio::fs::read(path)
+            .await
+            .map_err(|cause| Error::Refused(format!("{path}: {cause}"))),
     }
 }
 
@@ -96,8 +106,15 @@ fn logs<T: serde::de::DeserializeOwned>(keys: &str) -> Result<Vec<T>> {
 /// A trusted root lists a chain from its leaf to its root, and a policy in any order.
 fn authority<T: serde::de::DeserializeOwned>(chain: &str) -> Result<T> {
     let mut chain = Certificate::from_pem(chain)?;
-    chain.sort_by_key(|it| it.parse().map(|it| (it.is_ca(), it.subject() == it.issuer())).unwrap_or_default());
-    let certificates: Value = chain.iter().map(|it| json!({"rawBytes": BASE64_STANDARD.encode(&it.0)})).collect();
+    chain.sort_by_key(|it| {
+        it.parse()
+            .map(|it| (it.is_ca(), it.subject() == it.issuer()))
+            .unwrap_or_default()
+    });
+    let certificates: Value = chain
+        .iter()
+        .map(|it| json!({"rawBytes": BASE64_STANDARD.encode(&it.0)}))
+        .collect();
     serde_json::from_value(json!({"uri": "", "certChain": {"certificates": certificates}}))
         .map_err(Error::invalid("certificate"))
 }

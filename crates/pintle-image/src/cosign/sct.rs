@@ -19,13 +19,20 @@ const RSA: u8 = 1;
 /// One timestamp from a trusted log is enough. `issuer` is the `SubjectPublicKeyInfo` that signed the certificate.
 pub(super) fn check(certificate: &Certificate, issuer: &[u8], root: &TrustedRoot) -> Result<()> {
     let parsed = certificate.parse()?;
-    let embedded = parsed.extensions().iter().flat_map(|extension| match extension.parsed_extension() {
-        ParsedExtension::SCT(list) => list.as_slice(),
-        _ => &[],
-    });
-    let mut unstamped =
-        x509_cert::Certificate::from_der(&certificate.0).map_err(Error::invalid("certificate"))?.tbs_certificate;
-    unstamped.extensions.iter_mut().for_each(|extensions| extensions.retain(|it| it.extn_id != EXTENSION));
+    let embedded = parsed
+        .extensions()
+        .iter()
+        .flat_map(|extension| match extension.parsed_extension() {
+            ParsedExtension::SCT(list) => list.as_slice(),
+            _ => &[],
+        });
+    let mut unstamped = x509_cert::Certificate::from_der(&certificate.0)
+        .map_err(Error::invalid("certificate"))?
+        .tbs_certificate;
+    unstamped
+        .extensions
+        .iter_mut()
+        .for_each(|extensions| extensions.retain(|it| it.extn_id != EXTENSION));
     let unstamped = unstamped.to_der().map_err(Error::invalid("certificate"))?;
     let attempts = embedded.map(|sct| {
         check_one(sct, &signed_part(sct, issuer, &unstamped), root)
@@ -41,10 +48,15 @@ fn check_one(
     signed: &[u8],
     root: &TrustedRoot,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let scheme =
-        if sct.signature.sign_alg_id == RSA { SigningScheme::RsaPkcs1Sha256 } else { SigningScheme::EcdsaP256Sha256 };
-    let (log, time) =
-        (Sha256Hash::try_from(sct.id.key_id.as_slice())?, Timestamp::from_millisecond(sct.timestamp.try_into()?)?);
+    let scheme = if sct.signature.sign_alg_id == RSA {
+        SigningScheme::RsaPkcs1Sha256
+    } else {
+        SigningScheme::EcdsaP256Sha256
+    };
+    let (log, time) = (
+        Sha256Hash::try_from(sct.id.key_id.as_slice())?,
+        Timestamp::from_millisecond(sct.timestamp.try_into()?)?,
+    );
     Ok(root.ctfe_keys(scheme)?.verify_with_key_id_at(
         &log,
         pki::convert(time)?,

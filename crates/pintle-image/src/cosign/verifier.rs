@@ -74,24 +74,52 @@ impl<'a> Verifier<'a> {
             }
             _ => (None, None),
         };
-        Ok(Self { signer, key, leaf, root: root::of(session, signer).await?, http: session.http() })
+        Ok(Self {
+            signer,
+            key,
+            leaf,
+            root: root::of(session, signer).await?,
+            http: session.http(),
+        })
     }
 
     /// Checks a signature, in base64, over `message`.
     pub(crate) async fn message(&self, message: &[u8], signature: &str, evidence: Evidence<'_>) -> Result<()> {
         // The `base64` command wraps its lines, and cosign takes that as it is.
-        let signature =
-            &BASE64_STANDARD.decode(signature.replace(['\r', '\n'], "")).map_err(Error::invalid("signature"))?;
-        self.check(Signed { message, signature, logged: message, stamped: signature }, evidence).await
+        let signature = &BASE64_STANDARD
+            .decode(signature.replace(['\r', '\n'], ""))
+            .map_err(Error::invalid("signature"))?;
+        self.check(
+            Signed {
+                message,
+                signature,
+                logged: message,
+                stamped: signature,
+            },
+            evidence,
+        )
+        .await
     }
 
     /// Checks a DSSE envelope, and gives its in-toto statement.
     pub(super) async fn envelope(&self, content: &[u8], evidence: Evidence<'_>) -> Result<Value> {
         let envelope = json::parse(content).map_err(Error::invalid("envelope"))?;
         let decode = |field: &Value| BASE64_STANDARD.decode(field.text()).map_err(Error::invalid("envelope"));
-        let (payload, signature) = (decode(&envelope["payload"])?, &decode(&envelope["signatures"][0]["sig"])?);
+        let (payload, signature) = (
+            decode(&envelope["payload"])?,
+            &decode(&envelope["signatures"][0]["sig"])?,
+        );
         let message = &sigstore_verify::types::pae("application/vnd.in-toto+json", &payload);
-        self.check(Signed { message, signature, logged: content, stamped: content }, evidence).await?;
+        self.check(
+            Signed {
+                message,
+                signature,
+                logged: content,
+                stamped: content,
+            },
+            evidence,
+        )
+        .await?;
         json::parse(payload).map_err(Error::invalid("statement"))
     }
 
@@ -102,7 +130,11 @@ impl<'a> Verifier<'a> {
             (None, Some(certificate)) => certificate.key()?,
             (None, None) => return Err(Error::refused("no certificate found on signature")),
         };
-        let hash = if let Proof::Key { hash, .. } = &self.signer.proof { hash.as_str() } else { "" };
+        let hash = if let Proof::Key { hash, .. } = &self.signer.proof {
+            hash.as_str()
+        } else {
+            ""
+        };
         key.verify(Scheme::Cosign(hash), signed.message, signed.signature)?;
         let mut times = Vec::from_iter(self.stamped_at(signed, evidence.timestamp)?);
         if !self.signer.trust.ignore_log {
@@ -147,7 +179,11 @@ impl<'a> Verifier<'a> {
         let token = token.ok_or_else(|| Error::refused(NO_TIMESTAMP));
         let time = token.and_then(|token| pki::stamped_at(&token, signed.stamped, &self.root.tsa_authorities()));
         let time = time.map(|stamp| stamp.time);
-        if self.signer.trust.timestamp_chain.is_empty() { Ok(time.ok()) } else { time.map(Some) }
+        if self.signer.trust.timestamp_chain.is_empty() {
+            Ok(time.ok())
+        } else {
+            time.map(Some)
+        }
     }
 
     /// The certificate must hold at every time that is vouched for, or without one now.
@@ -163,7 +199,11 @@ impl<'a> Verifier<'a> {
         }
         if !self.signer.trust.ignore_sct {
             let issuer = path.get(1).map(Certificate::parse).transpose()?;
-            sct::check(certificate, issuer.as_ref().map_or(&[], |issuer| issuer.public_key().raw), &self.root)?;
+            sct::check(
+                certificate,
+                issuer.as_ref().map_or(&[], |issuer| issuer.public_key().raw),
+                &self.root,
+            )?;
         }
         identity::check(certificate, &self.signer.proof)
     }

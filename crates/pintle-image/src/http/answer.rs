@@ -16,8 +16,13 @@ const BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from_milli
 /// No attempt starts later than this after the first.
 const RETRY_WINDOW: Duration = Duration::from_secs(3);
 /// The codes by which AWS, with 400, and Google, with 403, say that they are overloaded or could not find out.
-const TRANSIENT_CODES: [&str; 5] =
-    ["throttl", "limitexceeded", "toomanyrequests", "idpcommunicationerror", "resource_exhausted"];
+const TRANSIENT_CODES: [&str; 5] = [
+    "throttl",
+    "limitexceeded",
+    "toomanyrequests",
+    "idpcommunicationerror",
+    "resource_exhausted",
+];
 
 /// A response of any status, read to its end.
 pub(crate) struct Answer {
@@ -32,14 +37,22 @@ impl Answer {
     /// A success with more than `limit` bytes is refused.
     pub(crate) async fn read(mut response: Response, limit: usize) -> Result<Self> {
         let headers = response.headers().clone();
-        let mut answer = Self { status: response.status(), url: response.url().clone(), headers, body: Vec::new() };
+        let mut answer = Self {
+            status: response.status(),
+            url: response.url().clone(),
+            headers,
+            body: Vec::new(),
+        };
         let mut is_too_large = response.content_length().is_some_and(|length| length > limit as u64);
         while !is_too_large && let Some(chunk) = response.chunk().await? {
             answer.body.extend_from_slice(&chunk);
             is_too_large = answer.body.len() > limit;
         }
         if is_too_large && answer.status.is_success() {
-            return Err(Error::Refused(format!("{} is larger than the limit of {limit} bytes", answer.place())));
+            return Err(Error::Refused(format!(
+                "{} is larger than the limit of {limit} bytes",
+                answer.place()
+            )));
         }
         Ok(answer)
     }
@@ -53,8 +66,17 @@ impl Answer {
         if self.status.is_success() {
             return Ok(self.body);
         }
-        let kind = if self.is_outage() { Error::Outage } else { Error::Refused };
-        Err(kind(format!("{} answered {}{}", self.place(), self.status, self.complaint())))
+        let kind = if self.is_outage() {
+            Error::Outage
+        } else {
+            Error::Refused
+        };
+        Err(kind(format!(
+            "{} answered {}{}",
+            self.place(),
+            self.status,
+            self.complaint()
+        )))
     }
 
     /// Whether it says only that the server could not answer.
@@ -69,9 +91,16 @@ impl Answer {
     fn has_transient_code(&self) -> bool {
         let body = json::parse(&self.body).unwrap_or_default();
         let google = &body["error"];
-        let codes = [&body["__type"], &body["Error"]["Code"], &google["status"], &google["errors"][0]["reason"]];
+        let codes = [
+            &body["__type"],
+            &body["Error"]["Code"],
+            &google["status"],
+            &google["errors"][0]["reason"],
+        ];
         let codes = codes.map(|code| code.text().to_lowercase());
-        codes.iter().any(|code| TRANSIENT_CODES.iter().any(|transient| code.contains(transient)))
+        codes
+            .iter()
+            .any(|code| TRANSIENT_CODES.iter().any(|transient| code.contains(transient)))
     }
 
     /// Without the query, which may hold a credential.
@@ -92,7 +121,10 @@ impl Answer {
             &body["__type"],
             &body["Error"]["Code"],
         ];
-        let said = parts.into_iter().filter_map(Value::as_str).flat_map(|text| ": ".chars().chain(text.chars()));
+        let said = parts
+            .into_iter()
+            .filter_map(Value::as_str)
+            .flat_map(|text| ": ".chars().chain(text.chars()));
         said.take(MAX_COMPLAINT).collect()
     }
 }

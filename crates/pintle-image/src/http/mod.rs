@@ -60,8 +60,16 @@ pub(crate) struct Clients {
 
 impl Clients {
     pub(crate) fn new(blocklist: Option<Arc<dyn Blocklist>>) -> Self {
-        let [guarded, confined] = [None, blocklist].map(|it| Guarded { guard: Guard(it), client: OnceLock::new() });
-        Self { guarded, confined, plain: OnceLock::new(), local: OnceLock::new() }
+        let [guarded, confined] = [None, blocklist].map(|it| Guarded {
+            guard: Guard(it),
+            client: OnceLock::new(),
+        });
+        Self {
+            guarded,
+            confined,
+            plain: OnceLock::new(),
+            local: OnceLock::new(),
+        }
     }
 
     /// With `confined`, for a namespaced policy, the blocklist applies too.
@@ -76,12 +84,16 @@ impl Clients {
 
     /// For a node's own services, which no proxy can reach, and which are not there at all on other machines.
     pub(crate) fn local(&self) -> Result<&Client> {
-        made(&self.local, |builder| builder.no_proxy().connect_timeout(Duration::from_secs(1)))
+        made(&self.local, |builder| {
+            builder.no_proxy().connect_timeout(Duration::from_secs(1))
+        })
     }
 }
 
 fn made(slot: &OnceLock<Result<Client>>, finish: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<&Client> {
-    slot.get_or_init(|| build(pintle_tls::system_client().map(finish))).as_ref().map_err(Error::clone)
+    slot.get_or_init(|| build(pintle_tls::system_client().map(finish)))
+        .as_ref()
+        .map_err(Error::clone)
 }
 
 /// As [`Clients::plain`], for a service with authorities of its own.
@@ -92,7 +104,9 @@ pub(crate) fn trusting(roots: Roots) -> Result<Client> {
 fn build(builder: Result<ClientBuilder, pintle_tls::Error>) -> Result<Client> {
     let unusable = |cause: &dyn std::fmt::Debug| Error::Outage(format!("no HTTPS client could be made: {cause:?}"));
     let builder = builder.map_err(|cause| unusable(&cause))?;
-    let builder = builder.user_agent(concat!("pintle/", env!("CARGO_PKG_VERSION"))).timeout(TIMEOUT);
+    let builder = builder
+        .user_agent(concat!("pintle/", env!("CARGO_PKG_VERSION")))
+        .timeout(TIMEOUT);
     builder.build().map_err(|cause| unusable(&cause))
 }
 
@@ -164,7 +178,15 @@ mod tests {
     #[test]
     fn link_local_addresses_are_told_in_any_spelling() {
         let is_refused = |url| Guard(None).check(&Url::parse(url).unwrap()).is_err();
-        assert!(["http://169.254.1.1", "http://0xa9fe0101", "http://[::ffff:169.254.1.1]"].into_iter().all(is_refused));
-        assert!(!["https://10.0.0.1", "https://registry.example"].into_iter().any(is_refused));
+        assert!(
+            ["http://169.254.1.1", "http://0xa9fe0101", "http://[::ffff:169.254.1.1]"]
+                .into_iter()
+                .all(is_refused)
+        );
+        assert!(
+            !["https://10.0.0.1", "https://registry.example"]
+                .into_iter()
+                .any(is_refused)
+        );
     }
 }

@@ -41,7 +41,9 @@ fn check_headers<'a>(scheme: &str, content_type: &str, mut critical: impl Iterat
         return Err(Error::Refused(format!("the signing scheme {scheme:?} is not trusted")));
     }
     match critical.find(|name| ![SCHEME, EXPIRY].contains(name)) {
-        Some(unknown) => Err(Error::Refused(format!("the signature needs {unknown:?}, which is not supported"))),
+        Some(unknown) => Err(Error::Refused(format!(
+            "the signature needs {unknown:?}, which is not supported"
+        ))),
         None if content_type != PAYLOAD_TYPE => Err(malformed(format_args!("its content is {content_type:?}"))),
         None => Ok(()),
     }
@@ -70,24 +72,41 @@ impl Envelope {
             signed: format!("{}.{}", envelope["protected"].text(), envelope["payload"].text()).into(),
             signature: part("signature")?,
             payload: part("payload")?,
-            chain: header["x5c"].items().iter().map(|it| binary(it).map(Certificate)).collect::<Result<_>>()?,
-            expiry: protected.get(EXPIRY).map(|time| time.text().parse().map_err(malformed)).transpose()?,
+            chain: header["x5c"]
+                .items()
+                .iter()
+                .map(|it| binary(it).map(Certificate))
+                .collect::<Result<_>>()?,
+            expiry: protected
+                .get(EXPIRY)
+                .map(|time| time.text().parse().map_err(malformed))
+                .transpose()?,
             timestamp: header.get(TIMESTAMP).map(binary).transpose()?,
         })
     }
 
     fn cose(envelope: CoseSign1) -> Result<Self> {
         fn find(header: &Header, label: Label) -> Option<&Cbor> {
-            header.rest.iter().find(|(known, _)| *known == label).map(|(_, value)| value)
+            header
+                .rest
+                .iter()
+                .find(|(known, _)| *known == label)
+                .map(|(_, value)| value)
         }
         let (protected, named) = (&envelope.protected.header, |name: &str| Label::Text(name.into()));
-        let content_type = if let Some(RegisteredLabel::Text(text)) = &protected.content_type { text } else { "" };
+        let content_type = if let Some(RegisteredLabel::Text(text)) = &protected.content_type {
+            text
+        } else {
+            ""
+        };
         let critical = protected.crit.iter().map(|label| match label {
             RegisteredLabelWithPrivate::Text(name) => name.as_str(),
             _ => "a numbered header",
         });
         check_headers(
-            find(protected, named(SCHEME)).and_then(Cbor::as_text).unwrap_or_default(),
+            find(protected, named(SCHEME))
+                .and_then(Cbor::as_text)
+                .unwrap_or_default(),
             content_type,
             critical,
         )?;
@@ -96,8 +115,9 @@ impl Envelope {
             _ => return Err(malformed("it names no known algorithm")),
         };
         let chain = find(&envelope.unprotected, Label::Int(X5CHAIN));
-        let chain =
-            chain.into_iter().flat_map(|chain| chain.as_array().map_or(std::slice::from_ref(chain), Vec::as_slice));
+        let chain = chain
+            .into_iter()
+            .flat_map(|chain| chain.as_array().map_or(std::slice::from_ref(chain), Vec::as_slice));
         let time = |tagged: &Cbor| Timestamp::from_second(tagged.as_tag()?.1.as_integer()?.try_into().ok()?).ok();
         let expiry =
             find(protected, named(EXPIRY)).map(|expiry| time(expiry).ok_or_else(|| malformed("its expiry is no time")));
@@ -107,7 +127,9 @@ impl Envelope {
             signed: envelope.tbs_data(&[]),
             chain: chain.filter_map(Cbor::as_bytes).cloned().map(Certificate).collect(),
             expiry: expiry.transpose()?,
-            timestamp: find(&envelope.unprotected, named(TIMESTAMP)).and_then(Cbor::as_bytes).cloned(),
+            timestamp: find(&envelope.unprotected, named(TIMESTAMP))
+                .and_then(Cbor::as_bytes)
+                .cloned(),
             payload: envelope.payload.unwrap_or_default(),
             signature: envelope.signature,
         })

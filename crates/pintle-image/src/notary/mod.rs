@@ -54,30 +54,45 @@ impl<'a> Verifier<'a> {
     /// Checks all but revocation, and gives the certificates that must not be revoked.
     pub(crate) fn check(&self, media_type: &str, content: &[u8], digest: &str) -> Result<Vec<Issued>> {
         let envelope = Envelope::read(media_type, content)?;
-        let (leaf, intermediates) =
-            envelope.chain.split_first().ok_or_else(|| Error::refused("the signature has no certificate"))?;
-        leaf.key()?.verify(Scheme::Jose(&envelope.algorithm), &envelope.signed, &envelope.signature)?;
+        let (leaf, intermediates) = envelope
+            .chain
+            .split_first()
+            .ok_or_else(|| Error::refused("the signature has no certificate"))?;
+        leaf.key()?
+            .verify(Scheme::Jose(&envelope.algorithm), &envelope.signed, &envelope.signature)?;
         let target = &json::parse(&envelope.payload).map_err(Error::invalid("payload"))?["targetArtifact"];
         if target["digest"] != digest {
             let signed = target["digest"].text();
-            return Err(Error::Refused(format!("the signature is for another image: it names {signed}, not {digest}")));
+            return Err(Error::Refused(format!(
+                "the signature is for another image: it names {signed}, not {digest}"
+            )));
         }
         if let Some(expiry) = envelope.expiry.filter(|expiry| *expiry <= Timestamp::now()) {
             return Err(Error::Refused(format!("the signature expired at {expiry}")));
         }
         let Stamp { time, path: authority } = self.signed_at(&envelope)?;
         let path = leaf.check_chain(intermediates, &self.roots, time)?;
-        intermediates.iter().try_for_each(|certificate| certificate.check_validity(time))?;
-        let missing =
-            self.annotations.iter().find(|(key, value)| target["annotations"][key.as_str()] != value.as_str());
+        intermediates
+            .iter()
+            .try_for_each(|certificate| certificate.check_validity(time))?;
+        let missing = self
+            .annotations
+            .iter()
+            .find(|(key, value)| target["annotations"][key.as_str()] != value.as_str());
         if let Some((key, value)) = missing {
             return Err(Error::Refused(format!("annotations mismatch: {key} is not {value}")));
         }
         let mut revocable: Vec<_> = Issued::along(&path).chain(Issued::along(&authority)).collect();
         // A policy may trust the signer's own certificate, which its issuer can revoke all the same.
         if path.len() == 1 && !leaf.has_issued(leaf) {
-            let issuer = intermediates.iter().chain(&self.roots).find(|other| other.has_issued(leaf));
-            revocable.push(Issued { certificate: leaf.clone(), issuer: issuer.cloned() });
+            let issuer = intermediates
+                .iter()
+                .chain(&self.roots)
+                .find(|other| other.has_issued(leaf));
+            revocable.push(Issued {
+                certificate: leaf.clone(),
+                issuer: issuer.cloned(),
+            });
         }
         Ok(revocable)
     }
@@ -85,11 +100,25 @@ impl<'a> Verifier<'a> {
     /// The time that a trusted authority vouches for if there is one, and else now.
     fn signed_at(&self, envelope: &Envelope) -> Result<Stamp> {
         if self.timestamp_roots.is_empty() {
-            return Ok(Stamp { time: Timestamp::now(), path: Vec::new() });
+            return Ok(Stamp {
+                time: Timestamp::now(),
+                path: Vec::new(),
+            });
         }
-        let token = envelope.timestamp.as_ref().ok_or_else(|| Error::refused("the signature has no timestamp"))?;
-        let all: Vec<_> = self.timestamp_roots.iter().map(|it| DerCertificate::from_bytes(&it.0)).collect();
+        let token = envelope
+            .timestamp
+            .as_ref()
+            .ok_or_else(|| Error::refused("the signature has no timestamp"))?;
+        let all: Vec<_> = self
+            .timestamp_roots
+            .iter()
+            .map(|it| DerCertificate::from_bytes(&it.0))
+            .collect();
         let authority = |root: &DerCertificate| TsaAuthority::new(root.clone(), all.clone(), root.clone(), None);
-        pki::stamped_at(token, &envelope.signature, &all.iter().map(authority).collect::<Vec<_>>())
+        pki::stamped_at(
+            token,
+            &envelope.signature,
+            &all.iter().map(authority).collect::<Vec<_>>(),
+        )
     }
 }

@@ -27,7 +27,11 @@ impl Key {
     pub(crate) fn new(der: Vec<u8>) -> Result<Self> {
         let (_, info) = SubjectPublicKeyInfo::from_der(&der).map_err(Error::invalid("public key"))?;
         let (raw, der) = (info.subject_public_key.data.to_vec(), DerPublicKey::from_bytes(&der));
-        Ok(Self { algorithm: KeyAlgorithm::from_spki(&der).map_err(Error::invalid("public key"))?, der, raw })
+        Ok(Self {
+            algorithm: KeyAlgorithm::from_spki(&der).map_err(Error::invalid("public key"))?,
+            der,
+            raw,
+        })
     }
 
     pub(crate) fn verify(&self, scheme: Scheme<'_>, message: &[u8], signature: &[u8]) -> Result<()> {
@@ -47,13 +51,22 @@ impl Key {
             (EcdsaP521, Cosign("sha224")) => vec![&algorithms::ECDSA_P521_SHA224_ASN1],
             (EcdsaP521, Cosign("sha384")) => vec![&algorithms::ECDSA_P521_SHA384_ASN1],
             (Rsa, Cosign("" | "sha256")) => {
-                vec![&algorithms::RSA_PKCS1_2048_8192_SHA256, &algorithms::RSA_PSS_2048_8192_SHA256]
+                vec![
+                    &algorithms::RSA_PKCS1_2048_8192_SHA256,
+                    &algorithms::RSA_PSS_2048_8192_SHA256,
+                ]
             }
             (Rsa, Cosign("sha384")) => {
-                vec![&algorithms::RSA_PKCS1_2048_8192_SHA384, &algorithms::RSA_PSS_2048_8192_SHA384]
+                vec![
+                    &algorithms::RSA_PKCS1_2048_8192_SHA384,
+                    &algorithms::RSA_PSS_2048_8192_SHA384,
+                ]
             }
             (Rsa, Cosign("sha512")) => {
-                vec![&algorithms::RSA_PKCS1_2048_8192_SHA512, &algorithms::RSA_PSS_2048_8192_SHA512]
+                vec![
+                    &algorithms::RSA_PKCS1_2048_8192_SHA512,
+                    &algorithms::RSA_PSS_2048_8192_SHA512,
+                ]
             }
             (Ed25519, Cosign(_)) => vec![&algorithms::ED25519],
             (EcdsaP256, Jose("ES256")) => vec![&algorithms::ECDSA_P256_SHA256_FIXED],
@@ -63,11 +76,21 @@ impl Key {
             (Rsa, Jose("PS384")) => vec![&algorithms::RSA_PSS_2048_8192_SHA384],
             (Rsa, Jose("PS512")) => vec![&algorithms::RSA_PSS_2048_8192_SHA512],
             (key, Cosign(name) | Jose(name)) => {
-                return Err(Error::Refused(format!("{name:?} is not supported with a key of type {key:?}")));
+                return Err(Error::Refused(format!(
+                    "{name:?} is not supported with a key of type {key:?}"
+                )));
             }
         };
-        let holds = |algorithm| UnparsedPublicKey::new(algorithm, &self.raw).verify(message, signature).is_ok();
-        if candidates.into_iter().any(holds) { Ok(()) } else { Err(Error::refused(Self::MISMATCH)) }
+        let holds = |algorithm| {
+            UnparsedPublicKey::new(algorithm, &self.raw)
+                .verify(message, signature)
+                .is_ok()
+        };
+        if candidates.into_iter().any(holds) {
+            Ok(())
+        } else {
+            Err(Error::refused(Self::MISMATCH))
+        }
     }
 
     /// A signature does not tell a wrong key from a changed payload.

@@ -35,8 +35,12 @@ pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthorit
         return Err(Error::refused("invalid timestamp: it was changed"));
     }
     let attempts = authorities.iter().map(|authority| token.check_signer(authority));
-    let checked = attempts.reduce(Result::or).unwrap_or_else(|| Err(Error::refused("no authority is trusted")));
-    checked.map(|path| Stamp { time: token.time, path }).map_err(Error::invalid("timestamp"))
+    let checked = attempts
+        .reduce(Result::or)
+        .unwrap_or_else(|| Err(Error::refused("no authority is trusted")));
+    checked
+        .map(|path| Stamp { time: token.time, path })
+        .map_err(Error::invalid("timestamp"))
 }
 
 struct Token<'a> {
@@ -53,25 +57,45 @@ struct Token<'a> {
 
 impl<'a> Token<'a> {
     fn read(der: &'a [u8]) -> Option<Self> {
-        let outer = Element { whole: der, content: der }.at(&[0])?;
-        let token = if outer.at(&[0])?.has_tag(SEQUENCE) { outer.at(&[1])? } else { outer };
+        let outer = Element {
+            whole: der,
+            content: der,
+        }
+        .at(&[0])?;
+        let token = if outer.at(&[0])?.has_tag(SEQUENCE) {
+            outer.at(&[1])?
+        } else {
+            outer
+        };
         let data = token.at(&[1, 0])?.children();
         let (wrapped, signer) = (*data.get(2)?, data.last()?.at(&[0])?);
         let info = wrapped.at(&[1, 0, 0]).filter(|_| wrapped.is_named(TST_INFO))?;
         let (date, clock) = std::str::from_utf8(info.at(&[4])?.content).ok()?.split_at_checked(8)?;
-        let attributes = signer.at(&[3]).filter(|attributes| attributes.has_tag(FIRST_OPTIONAL))?;
-        let digest = attributes.children().into_iter().find(|attribute| attribute.is_named(MESSAGE_DIGEST))?;
-        let embedded = data.get(3).filter(|list| list.has_tag(FIRST_OPTIONAL)).map(|list| list.children());
+        let attributes = signer
+            .at(&[3])
+            .filter(|attributes| attributes.has_tag(FIRST_OPTIONAL))?;
+        let digest = attributes
+            .children()
+            .into_iter()
+            .find(|attribute| attribute.is_named(MESSAGE_DIGEST))?;
+        let embedded = data
+            .get(3)
+            .filter(|list| list.has_tag(FIRST_OPTIONAL))
+            .map(|list| list.children());
         let embedded = embedded.unwrap_or_default().into_iter().take(MAX_CERTIFICATES);
         Some(Self {
             info: info.whole,
             time: format!("{date}T{clock}").parse().ok()?,
             imprint: Hash::read(info.at(&[2, 0])?, info.at(&[2, 1])?)?,
             // They are signed as a set, and not under the tag that they have here.
-            attributes: std::iter::once(SET).chain(attributes.whole.iter().copied().skip(1)).collect(),
+            attributes: std::iter::once(SET)
+                .chain(attributes.whole.iter().copied().skip(1))
+                .collect(),
             digest: Hash::read(signer.at(&[2])?, digest.at(&[1, 0])?)?,
             signature: signer.at(&[5])?.content,
-            certificates: embedded.map(|certificate| Certificate(certificate.whole.to_vec())).collect(),
+            certificates: embedded
+                .map(|certificate| Certificate(certificate.whole.to_vec()))
+                .collect(),
         })
     }
 
@@ -83,19 +107,37 @@ impl<'a> Token<'a> {
             return Err(Error::refused("its authority was not trusted at that time"));
         }
         let own = |der: &DerCertificate| Certificate(der.as_bytes().to_vec());
-        let given = std::iter::once(&authority.leaf).chain(&authority.intermediates).map(own);
+        let given = std::iter::once(&authority.leaf)
+            .chain(&authority.intermediates)
+            .map(own);
         let known: Vec<Certificate> = given.chain(self.certificates.iter().cloned()).collect();
         let scheme = Scheme::Cosign(self.digest.algorithm);
         let has_signed = |certificate: &&Certificate| {
-            certificate.key().and_then(|key| key.verify(scheme, &self.attributes, self.signature)).is_ok()
+            certificate
+                .key()
+                .and_then(|key| key.verify(scheme, &self.attributes, self.signature))
+                .is_ok()
         };
-        let signer =
-            known.iter().find(has_signed).ok_or_else(|| Error::refused("no known certificate has signed it"))?;
+        let signer = known
+            .iter()
+            .find(has_signed)
+            .ok_or_else(|| Error::refused("no known certificate has signed it"))?;
         // The signer must be meant for stamping, while the authorities above it may leave their purposes open.
-        if !signer.parse()?.extended_key_usage().ok().flatten().is_some_and(|usage| usage.value.time_stamping) {
+        if !signer
+            .parse()?
+            .extended_key_usage()
+            .ok()
+            .flatten()
+            .is_some_and(|usage| usage.value.time_stamping)
+        {
             return Err(Error::refused("its signer's certificate is not for timestamps"));
         }
-        signer.check_usage(KeyUsage::required_if_present(TIME_STAMPING), &known, &[own(&authority.root)], self.time)
+        signer.check_usage(
+            KeyUsage::required_if_present(TIME_STAMPING),
+            &known,
+            &[own(&authority.root)],
+            self.time,
+        )
     }
 }
 
@@ -112,7 +154,10 @@ impl<'a> Hash<'a> {
             [0x60, 0x86, 0x48, 1, 0x65, 3, 4, 2, 3] => "sha512",
             _ => return None,
         };
-        Some(Self { algorithm, value: value.content })
+        Some(Self {
+            algorithm,
+            value: value.content,
+        })
     }
 
     fn is_of(&self, bytes: &[u8]) -> bool {
@@ -132,14 +177,18 @@ impl Element<'_> {
     fn children(self) -> Vec<Self> {
         let (mut rest, mut found) = (self.content, Vec::new());
         while let Ok((after, child)) = <Any<'_> as FromDer<'_>>::from_der(rest) {
-            found.push(Self { whole: rest.get(..rest.len() - after.len()).unwrap_or_default(), content: child.data });
+            found.push(Self {
+                whole: rest.get(..rest.len() - after.len()).unwrap_or_default(),
+                content: child.data,
+            });
             rest = after;
         }
         found
     }
 
     fn at(self, path: &[usize]) -> Option<Self> {
-        path.iter().try_fold(self, |element, index| element.children().get(*index).copied())
+        path.iter()
+            .try_fold(self, |element, index| element.children().get(*index).copied())
     }
 
     fn has_tag(self, tag: u8) -> bool {

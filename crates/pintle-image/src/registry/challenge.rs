@@ -19,8 +19,14 @@ pub(super) struct Challenge {
 impl Challenge {
     /// `None` if the answer asks for no token. The challenge's own scopes come first, since some services read only one.
     pub(super) fn read(refusal: &Answer, own_scope: Option<&str>) -> Option<Self> {
-        let headers = refusal.headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|header| header.to_str().ok());
-        let mut challenges = headers.filter_map(|header| http_auth::parse_challenges(header).ok()).flatten();
+        let headers = refusal
+            .headers
+            .get_all(WWW_AUTHENTICATE)
+            .iter()
+            .filter_map(|header| header.to_str().ok());
+        let mut challenges = headers
+            .filter_map(|header| http_auth::parse_challenges(header).ok())
+            .flatten();
         let bearer = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
         let [realm, service, scope] = ["realm", "service", "scope"].map(|name| {
             let found = bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
@@ -45,7 +51,10 @@ impl Repository<'_> {
                 format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
             }
             (None, _) => {
-                return Err(Error::Refused(format!("{} needs credentials, and there are none for it", self.host)));
+                return Err(Error::Refused(format!(
+                    "{} needs credentials, and there are none for it",
+                    self.host
+                )));
             }
         };
         let mut ticket = Ticket::from_str(&header).map_err(Error::invalid("token"))?;
@@ -56,7 +65,10 @@ impl Repository<'_> {
     async fn token(&self, challenge: &Challenge, login: Option<&Login>) -> Result<String> {
         let realm = Url::parse(&challenge.realm).map_err(Error::invalid("token service"))?;
         if realm.scheme() != "https" && !self.may_be_plain() {
-            return Err(Error::Refused(format!("the token service of {} does not use HTTPS", self.host)));
+            return Err(Error::Refused(format!(
+                "the token service of {} does not use HTTPS",
+                self.host
+            )));
         }
         let (client, service) = (self.session.http().to(&realm)?, ("service", challenge.service.as_str()));
         let scopes = challenge.scopes.iter().map(|scope| ("scope", scope.as_str()));
@@ -76,6 +88,10 @@ impl Repository<'_> {
         };
         let answer = http::retrying(|| async { Answer::read(request().send().await?, MAX_DOCUMENT).await }).await?;
         let answer = json::parse(answer.success()?).map_err(Error::invalid("answer"))?;
-        Ok(answer["token"].as_str().filter(|token| !token.is_empty()).unwrap_or(answer["access_token"].text()).into())
+        Ok(answer["token"]
+            .as_str()
+            .filter(|token| !token.is_empty())
+            .unwrap_or(answer["access_token"].text())
+            .into())
     }
 }

@@ -24,7 +24,10 @@ impl Login {
     /// Reads `user:password` in base64.
     pub(crate) fn decode(encoded: &str) -> Option<Self> {
         let text = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-        text.split_once(':').map(|(user, password)| Self::Password { user: user.into(), password: password.into() })
+        text.split_once(':').map(|(user, password)| Self::Password {
+            user: user.into(),
+            password: password.into(),
+        })
     }
 }
 
@@ -33,7 +36,11 @@ impl Login {
 pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result<(Option<Login>, Vec<Error>)> {
     let mut unread = Vec::new();
     for name in session.pull_secrets() {
-        match session.secret(name).await.map(|secret| docker::stored_login(&auths(&secret), host, path)) {
+        match session
+            .secret(name)
+            .await
+            .map(|secret| docker::stored_login(&auths(&secret), host, path))
+        {
             Ok(None) => {}
             Ok(login) => return Ok((login, Vec::new())),
             Err(refusal @ Error::Refused(_)) => unread.push(refusal),
@@ -48,10 +55,13 @@ pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result
             CredentialProvider::Azure => cloud.acr_login(host).await,
             CredentialProvider::Google => cloud.gcr_login(host).await,
             CredentialProvider::Github => {
-                Ok(environment.get("GITHUB_TOKEN").filter(|_| host == "ghcr.io").map(|token| Login::Password {
-                    user: environment.get("GITHUB_ACTOR").unwrap_or("unset").into(),
-                    password: token.into(),
-                }))
+                Ok(environment
+                    .get("GITHUB_TOKEN")
+                    .filter(|_| host == "ghcr.io")
+                    .map(|token| Login::Password {
+                        user: environment.get("GITHUB_ACTOR").unwrap_or("unset").into(),
+                        password: token.into(),
+                    }))
             }
         };
         match login {
@@ -66,5 +76,8 @@ pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result
 /// A pull Secret's logins by registry. Any credential helper that it names is ignored.
 fn auths(secret: &Value) -> Value {
     let read = |key: &str| json::parse(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok();
-    read(".dockerconfigjson").map(|config| config["auths"].clone()).or_else(|| read(".dockercfg")).unwrap_or_default()
+    read(".dockerconfigjson")
+        .map(|config| config["auths"].clone())
+        .or_else(|| read(".dockercfg"))
+        .unwrap_or_default()
 }

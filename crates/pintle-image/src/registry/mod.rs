@@ -47,11 +47,16 @@ impl Manifest {
     }
 
     pub(crate) fn created(&self) -> Option<jiff::Timestamp> {
-        self.content["annotations"]["org.opencontainers.image.created"].text().parse().ok()
+        self.content["annotations"]["org.opencontainers.image.created"]
+            .text()
+            .parse()
+            .ok()
     }
 
     pub(crate) fn artifact_type(&self) -> &str {
-        self.content["artifactType"].as_str().unwrap_or(self.content["config"]["mediaType"].text())
+        self.content["artifactType"]
+            .as_str()
+            .unwrap_or(self.content["config"]["mediaType"].text())
     }
 }
 
@@ -73,7 +78,9 @@ pub(crate) fn digest_of(bytes: &[u8], like: &str) -> String {
 
 /// A digest from a registry goes into URLs and objects only after this.
 fn well_formed(digest: &str) -> Result<&str> {
-    let parsed = Reference::parse_exact(&format!("x@{digest}")).ok().and_then(|reference| reference.digest);
+    let parsed = Reference::parse_exact(&format!("x@{digest}"))
+        .ok()
+        .and_then(|reference| reference.digest);
     parsed
         .filter(|parsed| parsed == digest)
         .map(|_| digest)
@@ -83,7 +90,9 @@ fn well_formed(digest: &str) -> Result<&str> {
 fn checked(bytes: Vec<u8>, expected: &str) -> Result<Vec<u8>> {
     match digest_of(&bytes, expected) {
         found if found == expected => Ok(bytes),
-        found => Err(Error::Refused(format!("content was tampered with: its digest is {found}, not {expected}"))),
+        found => Err(Error::Refused(format!(
+            "content was tampered with: its digest is {found}, not {expected}"
+        ))),
     }
 }
 
@@ -91,11 +100,22 @@ impl<'a> Repository<'a> {
     pub(crate) fn new(session: Session<'a>, image: &Reference) -> Self {
         let host = docker::canonical_host(&image.registry).to_owned();
         let is_official = host == DOCKER_HUB && !image.path.contains('/');
-        Self { session, host, path: if is_official { format!("library/{}", image.path) } else { image.path.clone() } }
+        Self {
+            session,
+            host,
+            path: if is_official {
+                format!("library/{}", image.path)
+            } else {
+                image.path.clone()
+            },
+        }
     }
 
     async fn ask(&self, method: Method, target: &str) -> Result<Answer> {
-        self.send(method, target, MAX_DOCUMENT, &|request| request.header(ACCEPT, MANIFEST_TYPES)).await
+        self.send(method, target, MAX_DOCUMENT, &|request| {
+            request.header(ACCEPT, MANIFEST_TYPES)
+        })
+        .await
     }
 
     /// Asks with HEAD, which registries do not count as a pull.
@@ -114,18 +134,26 @@ impl<'a> Repository<'a> {
 
     pub(crate) async fn manifest_if_any(&self, tag: &str) -> Result<Option<Manifest>> {
         let answer = self.request_manifest(tag).await?;
-        if answer.status == StatusCode::NOT_FOUND { Ok(None) } else { read_manifest(answer, tag).map(Some) }
+        if answer.status == StatusCode::NOT_FOUND {
+            Ok(None)
+        } else {
+            read_manifest(answer, tag).map(Some)
+        }
     }
 
     async fn request_manifest(&self, identifier: &str) -> Result<Answer> {
-        let is_tag = identifier.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+        let is_tag = identifier
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
         let identifier = if is_tag { identifier } else { well_formed(identifier)? };
         self.ask(Method::GET, &format!("manifests/{identifier}")).await
     }
 
     pub(crate) async fn blob(&self, descriptor: &Value) -> Result<Vec<u8>> {
         let digest = well_formed(descriptor["digest"].text())?;
-        let answer = self.send(Method::GET, &format!("blobs/{digest}"), MAX_BLOB, &|request| request).await?;
+        let answer = self
+            .send(Method::GET, &format!("blobs/{digest}"), MAX_BLOB, &|request| request)
+            .await?;
         checked(answer.success()?, digest)
     }
 
@@ -137,9 +165,15 @@ impl<'a> Repository<'a> {
                 let content = self.blob(descriptor).await?;
                 size += content.len();
                 if size > MAX_BLOB {
-                    return Err(Error::Refused(format!("the layers are larger than the limit of {MAX_BLOB} bytes")));
+                    return Err(Error::Refused(format!(
+                        "the layers are larger than the limit of {MAX_BLOB} bytes"
+                    )));
                 }
-                layers.push(Layer { media_type, annotations: descriptor["annotations"].clone(), content });
+                layers.push(Layer {
+                    media_type,
+                    annotations: descriptor["annotations"].clone(),
+                    content,
+                });
             }
         }
         Ok(layers)
@@ -157,7 +191,11 @@ pub(crate) fn check_count(signatures: usize) -> Result<()> {
 
 fn read_manifest(answer: Answer, identifier: &str) -> Result<Manifest> {
     let bytes = answer.success()?;
-    let bytes = if identifier.contains(':') { checked(bytes, identifier)? } else { bytes };
+    let bytes = if identifier.contains(':') {
+        checked(bytes, identifier)?
+    } else {
+        bytes
+    };
     Ok(Manifest {
         digest: digest_of(&bytes, identifier),
         content: json::parse(&bytes).map_err(Error::invalid("manifest"))?,

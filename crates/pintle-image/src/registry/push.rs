@@ -29,7 +29,8 @@ impl Repository<'_> {
             manifest.set(&["annotations"], annotations);
         }
         let manifest = manifest.to_string();
-        self.put(&format!("manifests/{tag}"), MANIFEST, manifest.as_bytes()).await?;
+        self.put(&format!("manifests/{tag}"), MANIFEST, manifest.as_bytes())
+            .await?;
         Ok(digest_of(manifest.as_bytes(), ""))
     }
 
@@ -38,11 +39,14 @@ impl Repository<'_> {
         let digest = digest_of(&layer.content, "");
         let empty = |request: reqwest::RequestBuilder| request.header(CONTENT_LENGTH, 0);
         let opened = self.send(Method::POST, "blobs/uploads/", MAX_DOCUMENT, &empty).await?;
-        let location = opened.header(LOCATION).and_then(|location| opened.url.join(location).ok());
+        let location = opened
+            .header(LOCATION)
+            .and_then(|location| opened.url.join(location).ok());
         opened.success()?;
         let mut location = location.ok_or_else(|| Error::refused("the registry did not say where to upload"))?;
         location.query_pairs_mut().append_pair("digest", &digest);
-        self.put(location.as_str(), "application/octet-stream", &layer.content).await?;
+        self.put(location.as_str(), "application/octet-stream", &layer.content)
+            .await?;
         let mut descriptor = json!({"mediaType": layer.media_type, "size": layer.content.len(), "digest": digest});
         if !layer.annotations.is_null() {
             descriptor.set(&["annotations"], &layer.annotations);
@@ -52,6 +56,9 @@ impl Repository<'_> {
 
     async fn put(&self, target: &str, media_type: &str, content: &[u8]) -> Result<()> {
         let shape = |request: reqwest::RequestBuilder| request.header(CONTENT_TYPE, media_type).body(content.to_vec());
-        self.send(Method::PUT, target, MAX_DOCUMENT, &shape).await?.success().map(drop)
+        self.send(Method::PUT, target, MAX_DOCUMENT, &shape)
+            .await?
+            .success()
+            .map(drop)
     }
 }

@@ -44,7 +44,9 @@ impl Repository<'_> {
             let manifest = self.manifest_if_any(well_formed(descriptor["digest"].text())?).await?;
             size += manifest.as_ref().map_or(0, |it| it.content.to_string().len());
             if size > MAX_DOCUMENT {
-                return Err(Error::Refused(format!("the referrers are larger than the limit of {MAX_DOCUMENT} bytes")));
+                return Err(Error::Refused(format!(
+                    "the referrers are larger than the limit of {MAX_DOCUMENT} bytes"
+                )));
             }
             found.extend(
                 manifest.filter(|it| is_wanted(it.artifact_type()) && it.content["subject"]["digest"] == digest),
@@ -59,7 +61,9 @@ impl Repository<'_> {
         for number in 0..MAX_PAGES {
             let answer = self.ask(Method::GET, &target).await?;
             let is_unsupported = answer.status == StatusCode::NOT_IMPLEMENTED || !answer.is_outage();
-            let link = answer.header(LINK).and_then(|link| link.strip_prefix('<')?.split_once('>'));
+            let link = answer
+                .header(LINK)
+                .and_then(|link| link.strip_prefix('<')?.split_once('>'));
             let next = link.map(|(next, _)| next.to_owned());
             match answer.success().and_then(|page| descriptors(&page)) {
                 Ok(page) => listed.extend(page),
@@ -69,12 +73,16 @@ impl Repository<'_> {
             let Some(next) = next else { return Ok(Some(listed)) };
             target = next;
         }
-        Err(Error::Refused(format!("the list of referrers has more than {MAX_PAGES} pages")))
+        Err(Error::Refused(format!(
+            "the list of referrers has more than {MAX_PAGES} pages"
+        )))
     }
 
     async fn list_by_tag(&self, digest: &str) -> Result<Vec<Value>> {
         let index = self.manifest_if_any(&digest.replace(':', "-")).await?;
-        Ok(index.map(|index| index.content["manifests"].items().to_vec()).unwrap_or_default())
+        Ok(index
+            .map(|index| index.content["manifests"].items().to_vec())
+            .unwrap_or_default())
     }
 }
 

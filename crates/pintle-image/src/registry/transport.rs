@@ -36,7 +36,11 @@ impl Repository<'_> {
 
     async fn send_to_registry(&self, call: &Call<'_>, target: &str) -> Result<Answer> {
         let tickets = &self.session.images.tickets;
-        let actions = if matches!(call.method, Method::GET | Method::HEAD) { "pull" } else { "pull,push" };
+        let actions = if matches!(call.method, Method::GET | Method::HEAD) {
+            "pull"
+        } else {
+            "pull,push"
+        };
         let scope = format!("repository:{}:{actions}", self.path);
         let key = (format!("{} {scope}", self.host), self.session.access.clone());
         let known = tickets.get(&key).await;
@@ -46,7 +50,10 @@ impl Repository<'_> {
         }
         let (login, unread) = credentials::find(self.session, &self.host, &self.path).await?;
         let challenge = Challenge::read(&refusal, Some(&scope));
-        let ticket = self.ticket(challenge.as_ref(), login).await.map_err(|error| explain(error, &unread))?;
+        let ticket = self
+            .ticket(challenge.as_ref(), login)
+            .await
+            .map_err(|error| explain(error, &unread))?;
         let answer = http::retrying(|| self.deliver(call, target, Some(&ticket))).await?;
         // Some registries answer 403 or 404 to a ticket that a later login would better.
         let is_denied = matches!(answer.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
@@ -62,7 +69,9 @@ impl Repository<'_> {
 
     /// A redirect has led to a host with a challenge of its own. That host gets an anonymous token, and no credentials.
     async fn send_to_other_host(&self, call: &Call<'_>, refusal: Answer) -> Result<Answer> {
-        let Some(challenge) = Challenge::read(&refusal, None) else { return Ok(refusal) };
+        let Some(challenge) = Challenge::read(&refusal, None) else {
+            return Ok(refusal);
+        };
         let images = self.session.images;
         let url = &refusal.url;
         let attempt = |ticket: Ticket| {
@@ -71,7 +80,11 @@ impl Repository<'_> {
                 async move { Answer::read(request?.send().await?, call.limit).await }
             })
         };
-        let place = format!("{} {}", refusal.url.origin().ascii_serialization(), challenge.scopes.join(" "));
+        let place = format!(
+            "{} {}",
+            refusal.url.origin().ascii_serialization(),
+            challenge.scopes.join(" ")
+        );
         let key = (place, self.session.access.clone());
         if let Some(ticket) = images.tickets.get(&key).await {
             let answer = attempt(ticket).await?;
@@ -102,8 +115,17 @@ impl Repository<'_> {
     }
 
     fn request(&self, call: &Call<'_>, url: Url, ticket: Option<&Ticket>) -> Result<RequestBuilder> {
-        let headers = ticket.into_iter().map(|ticket| (AUTHORIZATION, ticket.clone())).collect();
-        Ok((call.shape)(self.session.http().to(&url)?.request(call.method.clone(), url).headers(headers)))
+        let headers = ticket
+            .into_iter()
+            .map(|ticket| (AUTHORIZATION, ticket.clone()))
+            .collect();
+        Ok((call.shape)(
+            self.session
+                .http()
+                .to(&url)?
+                .request(call.method.clone(), url)
+                .headers(headers),
+        ))
     }
 
     /// Tries HTTPS, and then plain HTTP where that is allowed.
@@ -146,7 +168,13 @@ mod tests {
     fn a_denial_is_an_outage_if_a_provider_was_down() {
         let denial = || Error::refused("denied");
         let (absent, down) = (Error::refused("no Secret"), Error::Outage("throttled".into()));
-        assert_eq!(explain(denial(), std::slice::from_ref(&absent)), Error::refused("no Secret: denied"));
-        assert_eq!(explain(denial(), &[absent, down]), Error::Outage("no Secret, throttled: denied".into()));
+        assert_eq!(
+            explain(denial(), std::slice::from_ref(&absent)),
+            Error::refused("no Secret: denied")
+        );
+        assert_eq!(
+            explain(denial(), &[absent, down]),
+            Error::Outage("no Secret, throttled: denied".into())
+        );
     }
 }

@@ -19,11 +19,20 @@ use crate::{Environment, Images, Options};
 fn stand_in(script: Vec<(Vec<&'static str>, Value)>) -> Server {
     let server = Server::start();
     server.intercept(move |asked| {
-        let found = script
-            .iter()
-            .find(|(parts, _)| parts.iter().all(|part| asked.head.contains(part) || asked.body.contains(part)));
-        let body = |answer: &Value| answer.as_str().map_or_else(|| answer.to_string(), str::to_owned).into_bytes();
-        Some(found.map_or((403, String::new(), Vec::new()), |(_, answer)| (200, String::new(), body(answer))))
+        let found = script.iter().find(|(parts, _)| {
+            parts
+                .iter()
+                .all(|part| asked.head.contains(part) || asked.body.contains(part))
+        });
+        let body = |answer: &Value| {
+            answer
+                .as_str()
+                .map_or_else(|| answer.to_string(), str::to_owned)
+                .into_bytes()
+        };
+        Some(found.map_or((403, String::new(), Vec::new()), |(_, answer)| {
+            (200, String::new(), body(answer))
+        }))
     });
     server
 }
@@ -44,13 +53,23 @@ fn options(server: &Server, variables: &[(&str, &str)], content: &str, folder: &
         .into_iter()
         .chain([("GCE_METADATA_HOST", server.host.as_str())])
         .chain(variables.iter().copied());
-    let filled =
-        all.map(|(name, value)| (name.into(), value.replace("URL", &url).replace("FILE", &file.display().to_string())));
-    Options { environment: Environment(filled.collect()), ..Options::default() }
+    let filled = all.map(|(name, value)| {
+        (
+            name.into(),
+            value.replace("URL", &url).replace("FILE", &file.display().to_string()),
+        )
+    });
+    Options {
+        environment: Environment(filled.collect()),
+        ..Options::default()
+    }
 }
 
 fn password(user: &str, password: &str) -> Option<Login> {
-    Some(Login::Password { user: user.into(), password: password.into() })
+    Some(Login::Password {
+        user: user.into(),
+        password: password.into(),
+    })
 }
 
 #[test]
@@ -66,7 +85,10 @@ fn aws_gives_keys_and_logins_to_each_kind_of_identity() {
         (vec!["GET /pod ", "authorization: jwt"], credentials.clone()),
         (vec!["PUT /latest/api/token"], "session".into()),
         (vec!["security-credentials/ ", "metadata-token: session"], "node".into()),
-        (vec!["security-credentials/node", "metadata-token: session"], credentials),
+        (
+            vec!["security-credentials/node", "metadata-token: session"],
+            credentials,
+        ),
         (
             signed(&["/eu-west-1/kms/", "TrentService.GetPublicKey", "alias/a"]),
             json!({"PublicKey": BASE64_STANDARD.encode(signer.0.subject_public_key_info())}),
@@ -78,9 +100,16 @@ fn aws_gives_keys_and_logins_to_each_kind_of_identity() {
     ]);
     let image = signer.publish(&Server::start(), "1").0;
     for variables in [
-        &[("AWS_ACCESS_KEY_ID", "ID"), ("AWS_SECRET_ACCESS_KEY", "s"), ("AWS_SESSION_TOKEN", "t")][..],
+        &[
+            ("AWS_ACCESS_KEY_ID", "ID"),
+            ("AWS_SECRET_ACCESS_KEY", "s"),
+            ("AWS_SESSION_TOKEN", "t"),
+        ][..],
         &[("AWS_ROLE_ARN", "role"), ("AWS_WEB_IDENTITY_TOKEN_FILE", "FILE")],
-        &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", "URL/pod"), ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "FILE")],
+        &[
+            ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "URL/pod"),
+            ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "FILE"),
+        ],
         &[],
     ] {
         let policy = rule("p", &by_key("awskms:///arn:aws:kms:eu-west-1:1:alias/a"));
@@ -98,7 +127,13 @@ fn an_aws_profile_gives_keys_or_a_role() {
     let granted = json!({"Credentials": {"AccessKeyId": "ID", "SecretAccessKey": "s", "SessionToken": "t"}});
     let server = stand_in(vec![
         (
-            vec!["Credential=BASE/", "/eu-west-1/sts/", "Action=AssumeRole&", "RoleArn=arn%3Ar", "ExternalId=e"],
+            vec![
+                "Credential=BASE/",
+                "/eu-west-1/sts/",
+                "Action=AssumeRole&",
+                "RoleArn=arn%3Ar",
+                "ExternalId=e",
+            ],
             json!({"AssumeRoleResponse": {"AssumeRoleResult": granted}}),
         ),
         (
@@ -111,16 +146,28 @@ fn an_aws_profile_gives_keys_or_a_role() {
     std::fs::write(&token, "jwt\n").unwrap();
     let role = "role_arn = arn:r\nexternal_id = e";
     for (settings, expected) in [
-        ("aws_access_key_id = ID # ours\nAWS_SECRET_ACCESS_KEY=s\ns3 =\n  region = other", None),
+        (
+            "aws_access_key_id = ID # ours\nAWS_SECRET_ACCESS_KEY=s\ns3 =\n  region = other",
+            None,
+        ),
         (&format!("{role}\nsource_profile = base"), None),
-        (&format!("{role}\nsource_profile = work\naws_access_key_id = BASE\naws_secret_access_key = s"), None),
+        (
+            &format!("{role}\nsource_profile = work\naws_access_key_id = BASE\naws_secret_access_key = s"),
+            None,
+        ),
         (&format!("{role}\nweb_identity_token_file = {}", token.display()), None),
-        (r#"credential_process = echo '{"Version": 1, "AccessKeyId": "ID", "SecretAccessKey": "s"}'"#, None),
+        (
+            r#"credential_process = echo '{"Version": 1, "AccessKeyId": "ID", "SecretAccessKey": "s"}'"#,
+            None,
+        ),
         (
             &format!("{role}\nsource_profile = work"),
             Some("the AWS profile \"work\": its source profiles form a circle"),
         ),
-        (&format!("{role}\nsource_profile = absent"), Some("there is no profile \"absent\"")),
+        (
+            &format!("{role}\nsource_profile = absent"),
+            Some("there is no profile \"absent\""),
+        ),
         ("sso_account_id = 1", Some("aws configure export-credentials")),
     ] {
         let base = "[profile base]\naws_access_key_id = BASE\naws_secret_access_key = s";
@@ -139,12 +186,23 @@ fn an_aws_profile_gives_keys_or_a_role() {
 fn a_cloud_that_throttles_gives_an_error_and_one_that_refuses_a_failure() {
     let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
     let image = Signer::new().publish(&Server::start(), "1").0;
-    let variables = [("AWS_ACCESS_KEY_ID", "ID"), ("AWS_SECRET_ACCESS_KEY", "s"), ("AWS_REGION", "eu-west-1")];
-    let cluster = Cluster::with(&[rule("p", &by_key("awskms:///k"))], options(&server, &variables, "", &folder));
+    let variables = [
+        ("AWS_ACCESS_KEY_ID", "ID"),
+        ("AWS_SECRET_ACCESS_KEY", "s"),
+        ("AWS_REGION", "eu-west-1"),
+    ];
+    let cluster = Cluster::with(
+        &[rule("p", &by_key("awskms:///k"))],
+        options(&server, &variables, "", &folder),
+    );
     for (status, body, expected) in [
         (400, json!({"__type": "ThrottlingException"}), "error"),
         (400, json!({"Error": {"Code": "Throttling"}}), "error"),
-        (403, json!({"error": {"errors": [{"reason": "rateLimitExceeded"}]}}), "error"),
+        (
+            403,
+            json!({"error": {"errors": [{"reason": "rateLimitExceeded"}]}}),
+            "error",
+        ),
         (400, json!({"__type": "AccessDeniedException"}), "fail"),
     ] {
         server.intercept(move |_| Some((status, String::new(), body.to_string().into())));
@@ -157,12 +215,23 @@ fn google_trades_an_external_identity() {
     let folder = tempfile::tempdir().unwrap();
     let server = stand_in(vec![
         (vec!["GET /subject", "x-key: k"], json!({"id": "jwt"})),
-        (vec!["POST /sts", "token-exchange", "audience=pool", "subject_token=jwt"], json!({"access_token": "t"})),
         (
-            vec!["POST /sts", "GetCallerIdentity", "x-goog-cloud-target-resource", "eu-west-1%252Fsts"],
+            vec!["POST /sts", "token-exchange", "audience=pool", "subject_token=jwt"],
             json!({"access_token": "t"}),
         ),
-        (vec!["POST /impersonate", "Bearer t", "cloud-platform"], json!({"accessToken": "other"})),
+        (
+            vec![
+                "POST /sts",
+                "GetCallerIdentity",
+                "x-goog-cloud-target-resource",
+                "eu-west-1%252Fsts",
+            ],
+            json!({"access_token": "t"}),
+        ),
+        (
+            vec!["POST /impersonate", "Bearer t", "cloud-platform"],
+            json!({"accessToken": "other"}),
+        ),
     ]);
     let token = folder.path().join("token");
     std::fs::write(&token, "jwt\n").unwrap();
@@ -175,7 +244,11 @@ fn google_trades_an_external_identity() {
             Some("STAND_IN/impersonate"),
             "other",
         ),
-        (json!({"environment_id": "aws1", "regional_cred_verification_url": caller}), None, "t"),
+        (
+            json!({"environment_id": "aws1", "regional_cred_verification_url": caller}),
+            None,
+            "t",
+        ),
     ] {
         let file = json!({
             "type": "external_account", "audience": "pool", "token_url": "STAND_IN/sts",
@@ -197,20 +270,37 @@ fn google_trades_an_external_identity() {
 fn google_gives_keys_and_logins_to_a_key_file_and_to_a_workload() {
     let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
     let server = stand_in(vec![
-        (vec!["/service-accounts/default/token", "metadata-flavor: Google"], json!({"access_token": "t"})),
-        (vec!["POST /token", "jwt-bearer&assertion=ey"], json!({"access_token": "t"})),
+        (
+            vec!["/service-accounts/default/token", "metadata-flavor: Google"],
+            json!({"access_token": "t"}),
+        ),
+        (
+            vec!["POST /token", "jwt-bearer&assertion=ey"],
+            json!({"access_token": "t"}),
+        ),
         (
             vec!["/k/cryptoKeyVersions?filter=state%3DENABLED", "Bearer t"],
             json!({"cryptoKeyVersions": [{"name": "k/9"}, {"name": "k/10"}]}),
         ),
-        (vec!["/k/cryptoKeyVersions/10/publicKey", "Bearer t"], json!({"pem": signer.pem()})),
+        (
+            vec!["/k/cryptoKeyVersions/10/publicKey", "Bearer t"],
+            json!({"pem": signer.pem()}),
+        ),
     ]);
     let private = aws_lc_rs::rsa::KeyPair::generate(aws_lc_rs::rsa::KeySize::Rsa2048).unwrap();
     let private = pem::encode(&pem::Pem::new("PRIVATE KEY", private.as_der().unwrap().as_ref()));
     let file = json!({"type": "service_account", "token_uri": "STAND_IN/token", "private_key": private}).to_string();
     let image = signer.publish(&Server::start(), "1").0;
-    for (variables, version) in [(&[("GOOGLE_APPLICATION_CREDENTIALS", "FILE")][..], "/versions/10"), (&[], "")] {
-        let policy = rule("p", &by_key(&format!("gcpkms://projects/p/locations/l/keyRings/r/cryptoKeys/k{version}")));
+    for (variables, version) in [
+        (&[("GOOGLE_APPLICATION_CREDENTIALS", "FILE")][..], "/versions/10"),
+        (&[], ""),
+    ] {
+        let policy = rule(
+            "p",
+            &by_key(&format!(
+                "gcpkms://projects/p/locations/l/keyRings/r/cryptoKeys/k{version}"
+            )),
+        );
         let cluster = Cluster::with(&[policy], options(&server, variables, &file, &folder));
         cluster.expect(&image, &["pass"]);
         let login = |host| RUNTIME.block_on(Cloud::new(&cluster.images).gcr_login(host)).unwrap();
@@ -224,19 +314,44 @@ fn azure_gives_keys_and_logins_to_each_kind_of_identity() {
     let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
     let [x, y] = [1..33, 33..65].map(|half| BASE64_URL_SAFE_NO_PAD.encode(&signer.0.public_key_raw()[half]));
     let server = stand_in(vec![
-        (vec!["POST /tenant/oauth2/v2.0/token", "client_assertion=jwt"], json!({"access_token": "t"})),
-        (vec!["POST /tenant/oauth2/v2.0/token", "client_secret=s"], json!({"access_token": "t"})),
-        (vec!["/metadata/identity/oauth2/token", "metadata: true"], json!({"access_token": "t"})),
-        (vec!["/keys/k?api-version=", "Bearer t"], json!({"key": {"kty": "EC", "crv": "P-256", "x": x, "y": y}})),
-        (vec!["POST /oauth2/exchange", "access_token=t"], json!({"refresh_token": "r"})),
+        (
+            vec!["POST /tenant/oauth2/v2.0/token", "client_assertion=jwt"],
+            json!({"access_token": "t"}),
+        ),
+        (
+            vec!["POST /tenant/oauth2/v2.0/token", "client_secret=s"],
+            json!({"access_token": "t"}),
+        ),
+        (
+            vec!["/metadata/identity/oauth2/token", "metadata: true"],
+            json!({"access_token": "t"}),
+        ),
+        (
+            vec!["/keys/k?api-version=", "Bearer t"],
+            json!({"key": {"kty": "EC", "crv": "P-256", "x": x, "y": y}}),
+        ),
+        (
+            vec!["POST /oauth2/exchange", "access_token=t"],
+            json!({"refresh_token": "r"}),
+        ),
     ]);
     let url = format!("http://{}", server.host);
-    for variable in [("AZURE_FEDERATED_TOKEN_FILE", "FILE"), ("AZURE_CLIENT_SECRET", "s"), ("AZURE_CLIENT_ID", "node")]
-    {
-        let images = Images::new(options(&server, &[("AZURE_TENANT_ID", "tenant"), variable], "jwt", &folder));
+    for variable in [
+        ("AZURE_FEDERATED_TOKEN_FILE", "FILE"),
+        ("AZURE_CLIENT_SECRET", "s"),
+        ("AZURE_CLIENT_ID", "node"),
+    ] {
+        let images = Images::new(options(
+            &server,
+            &[("AZURE_TENANT_ID", "tenant"), variable],
+            "jwt",
+            &folder,
+        ));
         let cloud = Cloud::new(&images);
         assert_eq!(
-            RUNTIME.block_on(cloud.key_vault_key(&format!("{url}/keys/k"), "r")).unwrap(),
+            RUNTIME
+                .block_on(cloud.key_vault_key(&format!("{url}/keys/k"), "r"))
+                .unwrap(),
             signer.0.subject_public_key_info()
         );
         assert!(RUNTIME.block_on(cloud.acr_exchange(&url, "s")).unwrap() == Login::Refresh("r".into()));
@@ -264,8 +379,11 @@ fn a_trusted_root_comes_through_tuf() {
     let id = hash(&canonical(&public));
     let publish = |role: &str, fields: Value, by: &Signer| {
         let common = json!({"_type": role, "expires": "2999-01-01T00:00:00Z", "spec_version": "1.0", "version": 1});
-        let mut members: Vec<_> =
-            common.entries().chain(fields.entries()).map(|(name, value)| (name.clone(), value.clone())).collect();
+        let mut members: Vec<_> = common
+            .entries()
+            .chain(fields.entries())
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
         members.sort_by(|left, right| left.0.cmp(&right.0));
         let signed = Value::object(members);
         let file = json!({"signatures": [{"keyid": id, "sig": hex::encode(by.0.sign(&canonical(&signed)).unwrap())}], "signed": signed});
@@ -286,10 +404,19 @@ fn a_trusted_root_comes_through_tuf() {
     let targets = json!({"targets": {"trusted_root.json": {"hashes": {"sha256": hash(target.as_bytes())}, "length": target.len()}}});
     let (image, root) = (
         key.publish(&server, "1").0,
-        Root::Tuf { mirror: format!("http://{}", server.host).into(), path: "".into(), data: first.into() },
+        Root::Tuf {
+            mirror: format!("http://{}", server.host).into(),
+            path: "".into(),
+            data: first.into(),
+        },
     );
-    let cluster =
-        Cluster::with(&[rule("p", "attestors: [{entries: [{keyless: {}}]}]")], Options { root, ..Options::default() });
+    let cluster = Cluster::with(
+        &[rule("p", "attestors: [{entries: [{keyless: {}}]}]")],
+        Options {
+            root,
+            ..Options::default()
+        },
+    );
     publish("targets", targets.clone(), &Signer::new());
     cluster.expect(&image, &["error", "the trusted root could not be fetched"]);
     publish("targets", targets, &key);

@@ -29,21 +29,36 @@ fn each_refusal_says_what_is_wrong() {
     let (image, digest) = (format!("{}/app:1", server.host), server.image("1"));
     cluster.expect(
         &image,
-        &[&format!("fail: failed to verify image {image}: .attestors[0].entries[0].keys: no signatures found")],
+        &[&format!(
+            "fail: failed to verify image {image}: .attestors[0].entries[0].keys: no signatures found"
+        )],
     );
     server.attach(&digest, "sig", &[Signer::new().signature(&server, &digest)]);
-    cluster.expect(&image, &["fail", "no matching signatures: invalid signature: it was made with another key"]);
+    cluster.expect(
+        &image,
+        &[
+            "fail",
+            "no matching signatures: invalid signature: it was made with another key",
+        ],
+    );
     server.attach(&digest, "sig", &[signer.signature(&server, &server.image("2"))]);
     cluster.expect(&image, &["fail", "the signature is for another image"]);
     let good = signer.signature(&server, &digest);
-    server.attach(&digest, "sig", &[server.layer(SIMPLE_SIGNING, b"{}", good["annotations"].clone())]);
+    server.attach(
+        &digest,
+        "sig",
+        &[server.layer(SIMPLE_SIGNING, b"{}", good["annotations"].clone())],
+    );
     cluster.expect(&image, &["fail", "what it signs was changed"]);
     server.attach(&digest, "sig", std::slice::from_ref(&good));
     server.put(&format!("/v2/app/blobs/{}", good["digest"].text()), "{}");
     cluster.expect(&image, &["fail", "content was tampered with"]);
     server.attach(&digest, "sig", &vec![good; 101]);
     cluster.expect(&image, &["fail", "more than the limit of 100"]);
-    server.put(&format!("/v2/app/manifests/{}.sig", digest.replace(':', "-")), vec![b' '; (4 << 20) + 1]);
+    server.put(
+        &format!("/v2/app/manifests/{}.sig", digest.replace(':', "-")),
+        vec![b' '; (4 << 20) + 1],
+    );
     cluster.expect(&image, &["fail", "is larger than the limit of 4194304 bytes"]);
     cluster.expect(&format!("{}/app:absent", server.host), &["fail", "404 Not Found"]);
 }
@@ -65,8 +80,10 @@ fn a_certificate_must_be_trusted_current_and_for_the_identity() {
         };
         params.custom_extensions = [(1, "https://id.example"), (2, "push")].map(extension).into();
         let mut layer = key.signature(&server, &digest);
-        layer
-            .set(&["annotations", "dev.sigstore.cosign/certificate"], params.signed_by(&key.0, &issuer).unwrap().pem());
+        layer.set(
+            &["annotations", "dev.sigstore.cosign/certificate"],
+            params.signed_by(&key.0, &issuer).unwrap().pem(),
+        );
         server.attach(&digest, "sig", &[layer]);
         format!("{}/app:{tag}", server.host)
     };
@@ -85,10 +102,14 @@ fn a_certificate_must_be_trusted_current_and_for_the_identity() {
     )
     .expect(&current, &["pass"]);
     keyless("subject: '*@shop.example'").expect(&expired, &["fail", "the certificate expired at 2001-01-01"]);
-    keyless("subjectRegExp: '^dev@'")
-        .expect(&current, &["fail", "subject mismatch: expected ^dev@, received ci@shop.example"]);
-    keyless("issuer: other")
-        .expect(&current, &["fail", "issuer mismatch: expected other, received https://id.example"]);
+    keyless("subjectRegExp: '^dev@'").expect(
+        &current,
+        &["fail", "subject mismatch: expected ^dev@, received ci@shop.example"],
+    );
+    keyless("issuer: other").expect(
+        &current,
+        &["fail", "issuer mismatch: expected other, received https://id.example"],
+    );
     keyless("additionalExtensions: {githubWorkflowTrigger: tag}").expect(&current, &["fail", "extension mismatch"]);
     trusting("certificates", &format!("certChain: {root:?}")).expect(&current, &["pass"]);
     trusting("certificates", &format!("certChain: {:?}", authority(Signer::new()).0))
@@ -96,7 +117,10 @@ fn a_certificate_must_be_trusted_current_and_for_the_identity() {
     let inherited = "attestors: [{entries: [{keyless: {rekor: {ignoreTlog: true}, ctlog: {ignoreSCT: true}}}]}]";
     Cluster::new(&[rule("p", &format!("roots: {root:?}, {inherited}"))]).expect(&current, &["pass"]);
     let strict = |fields: &str| {
-        Cluster::new(&[rule("p", &format!("attestors: [{{entries: [{{keyless: {{roots: {root:?}, {fields}}}}}]}}]"))])
+        Cluster::new(&[rule(
+            "p",
+            &format!("attestors: [{{entries: [{{keyless: {{roots: {root:?}, {fields}}}}}]}}]"),
+        )])
     };
     strict("rekor: {ignoreTlog: true}").expect(&current, &["fail", "does not include required embedded SCT"]);
     strict("ctlog: {ignoreSCT: true}").expect(&current, &["fail", "signature not found in transparency log"]);
@@ -105,7 +129,10 @@ fn a_certificate_must_be_trusted_current_and_for_the_identity() {
     let log = Server::start();
     log.intercept(|_| Some((503, String::new(), Vec::new())));
     let asking = |subject| {
-        strict(&format!("subject: '{subject}', ctlog: {{ignoreSCT: true}}, rekor: {{url: 'http://{}'}}", log.host))
+        strict(&format!(
+            "subject: '{subject}', ctlog: {{ignoreSCT: true}}, rekor: {{url: 'http://{}'}}",
+            log.host
+        ))
     };
     asking("ci@*").expect(&current, &["error", "503"]);
     asking("dev@*").expect(&current, &["fail", "subject mismatch"]);
@@ -130,7 +157,10 @@ fn an_outage_is_an_error_and_is_not_remembered() {
     cluster.patience = patience;
     cluster.expect(&image, &["pass"]);
     let closed = pintle_sandbox::Port::claim().unwrap();
-    cluster.expect(&format!("{}/app:1", closed.address()), &["error", "no answer from 127.0.0.1"]);
+    cluster.expect(
+        &format!("{}/app:1", closed.address()),
+        &["error", "no answer from 127.0.0.1"],
+    );
 }
 
 #[test]
@@ -172,19 +202,33 @@ fn the_cache_is_by_digest_and_can_be_switched_off() {
     let (image, digest) = signer.publish(&server, "1");
     let uncached = [
         Cluster::new(&[rule("p", &format!("useCache: false, {}", by_key(&signer.pem())))]),
-        Cluster::with(&[rule("p", &by_key(&signer.pem()))], Options { cache_size: 0, ..Options::default() }),
+        Cluster::with(
+            &[rule("p", &by_key(&signer.pem()))],
+            Options {
+                cache_size: 0,
+                ..Options::default()
+            },
+        ),
     ];
-    uncached.iter().chain([&cluster]).for_each(|cluster| _ = cluster.expect(&image, &["pass"]));
+    uncached
+        .iter()
+        .chain([&cluster])
+        .for_each(|cluster| _ = cluster.expect(&image, &["pass"]));
     server.attach(&digest, "sig", &[]);
     cluster.expect(&image, &["pass"]);
-    uncached.iter().for_each(|cluster| _ = cluster.expect(&image, &["fail", "no signatures found"]));
+    uncached
+        .iter()
+        .for_each(|cluster| _ = cluster.expect(&image, &["fail", "no signatures found"]));
     server.manifest("1", &json!({"moved": true}));
     cluster.expect(&image, &["fail", "no signatures found"]);
 }
 
 /// Makes a registry ask for a token, which its service gives to `ann` with the password `pw`.
 fn lock(server: &Server) {
-    let challenge = format!("www-authenticate: Bearer realm=\"http://{}/token\",service=\"s\"\r\n", server.host);
+    let challenge = format!(
+        "www-authenticate: Bearer realm=\"http://{}/token\",service=\"s\"\r\n",
+        server.host
+    );
     server.intercept(move |asked| match asked.path.as_str() {
         "/token?service=s&scope=repository%3Aapp%3Apull" if asked.head.contains("Basic YW5uOnB3") => {
             Some((200, String::new(), br#"{"token":"t"}"#.into()))
@@ -207,14 +251,22 @@ fn secrets_open_a_private_registry_and_hold_keys() {
     let secrets = ["shop", "kyverno"].map(|namespace| secret(namespace, "pull", ".dockerconfigjson", &config));
     cluster.secrets = [&secrets[..], &[secret("keys", "k", "cosign.pub", &signer.pem())]].concat();
     let mut with_own = pod(&image);
-    with_own.set(&["spec", "imagePullSecrets"], json!([{"name": "absent"}, {"name": "pull"}]));
+    with_own.set(
+        &["spec", "imagePullSecrets"],
+        json!([{"name": "absent"}, {"name": "pull"}]),
+    );
     assert_eq!(cluster.review(request(with_own)).1, "pass: image verified");
     // Neither that token nor that result serves a Pod without the Secret.
     cluster.expect(&image, &["fail", "401 Unauthorized"]);
 
     let with = |secret: &str, namespace: Option<&str>| {
-        let mut policy =
-            rule("p", &format!("imageRegistryCredentials: {{secrets: [{secret}]}}, {}", by_key("k8s://keys/k")));
+        let mut policy = rule(
+            "p",
+            &format!(
+                "imageRegistryCredentials: {{secrets: [{secret}]}}, {}",
+                by_key("k8s://keys/k")
+            ),
+        );
         if let Some(namespace) = namespace {
             policy.set(&["kind"], "Policy");
             policy.set(&["metadata", "namespace"], namespace);
@@ -254,10 +306,21 @@ fn a_namespaced_policy_obeys_the_blocklist_and_has_none_of_the_installations_cre
         let mut policy = rule("p", &by_key(key));
         policy.set(&["kind"], kind);
         policy.set(&["metadata", "namespace"], "shop");
-        let access =
-            Access { secrets: vec!["pull".into()], providers: vec![CredentialProvider::Default], ..Access::default() };
+        let access = Access {
+            secrets: vec!["pull".into()],
+            providers: vec![CredentialProvider::Default],
+            ..Access::default()
+        };
         let environment = Environment([("DOCKER_CONFIG".into(), folder.path().display().to_string())].into());
-        let mut cluster = Cluster::with(&[policy], Options { access, environment, blocklist, ..Options::default() });
+        let mut cluster = Cluster::with(
+            &[policy],
+            Options {
+                access,
+                environment,
+                blocklist,
+                ..Options::default()
+            },
+        );
         cluster.secrets = vec![secret("kyverno", "pull", ".dockerconfigjson", &config)];
         cluster
     };
@@ -280,16 +343,35 @@ fn dockers_configuration_and_helpers_are_used() {
     lock(&server);
     // Run as `docker-credential-test get`, the shell reads the script `get`, which it finds on PATH.
     std::os::unix::fs::symlink("/bin/bash", folder.path().join("docker-credential-test")).unwrap();
-    std::fs::write(folder.path().join("get"), r#"read -r; echo '{"Username": "ann", "Secret": "pw"}'"#).unwrap();
-    let stored = format!(r#"{{"auths": {{"{}": {{"username": "ann", "password": "pw"}}}}}}"#, server.host);
+    std::fs::write(
+        folder.path().join("get"),
+        r#"read -r; echo '{"Username": "ann", "Secret": "pw"}'"#,
+    )
+    .unwrap();
+    let stored = format!(
+        r#"{{"auths": {{"{}": {{"username": "ann", "password": "pw"}}}}}}"#,
+        server.host
+    );
     for config in [stored.as_str(), r#"{"credsStore": "test"}"#] {
         std::fs::write(folder.path().join("config.json"), config).unwrap();
         let environment = Environment(
-            ["DOCKER_CONFIG", "PATH"].map(|name| (name.into(), folder.path().display().to_string())).into(),
+            ["DOCKER_CONFIG", "PATH"]
+                .map(|name| (name.into(), folder.path().display().to_string()))
+                .into(),
         );
-        let access = Access { providers: vec![CredentialProvider::Default], ..Access::default() };
-        Cluster::with(&[rule("p", &by_key(&signer.pem()))], Options { environment, access, ..Options::default() })
-            .expect(&image, &["pass"]);
+        let access = Access {
+            providers: vec![CredentialProvider::Default],
+            ..Access::default()
+        };
+        Cluster::with(
+            &[rule("p", &by_key(&signer.pem()))],
+            Options {
+                environment,
+                access,
+                ..Options::default()
+            },
+        )
+        .expect(&image, &["pass"]);
     }
 }
 
@@ -299,10 +381,19 @@ fn image_data_comes_from_the_usual_platform_of_an_index() {
     let child = |architecture| json!({"digest": server.image(architecture), "platform": {"os": "linux", "architecture": architecture}});
     let index = json!({"manifests": [child("arm64"), child("amd64")]});
     server.manifest("all", &index);
-    let data =
-        RUNTIME.block_on(cluster.images.session(&access, &cluster).data(&format!("{}/app:all", server.host))).unwrap();
+    let data = RUNTIME
+        .block_on(
+            cluster
+                .images
+                .session(&access, &cluster)
+                .data(&format!("{}/app:all", server.host)),
+        )
+        .unwrap();
     assert_eq!(data["configData"]["config"]["User"], "amd64");
     assert_eq!(data["manifestList"], index);
-    assert_eq!(data["resolvedImage"].text(), format!("{}@{}", data["image"].text(), data["digest"].text()));
+    assert_eq!(
+        data["resolvedImage"].text(),
+        format!("{}@{}", data["image"].text(), data["digest"].text())
+    );
     assert_eq!(data["digest"].text(), sha256(index.to_string().as_bytes()));
 }

@@ -26,10 +26,16 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_signed_manifest_must_be_unchanged() {
-    let (signer, text) = (Signer::new(), "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}");
+    let (signer, text) = (
+        Signer::new(),
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}",
+    );
     let mut object = yaml::parse(text).unwrap();
     let judge = |fields: &str, object: &Value| {
-        let policy = manifests(&format!("annotationDomain: x.example, {}, {fields}", by_key(&signer.pem())));
+        let policy = manifests(&format!(
+            "annotationDomain: x.example, {}, {fields}",
+            by_key(&signer.pem())
+        ));
         Cluster::new(&[policy]).review(request(object.clone())).1
     };
     assert!(judge("", &object).ends_with(".attestors[0].entries[0].keys: signature not found"));
@@ -43,7 +49,13 @@ fn a_signed_manifest_must_be_unchanged() {
     assert!(
         judge("", &object).ends_with(r#"diff found; {"items":[{"key":"data.k","values":{"after":"w","before":"v"}}]}"#)
     );
-    assert!(judge("ignoreFields: [{objects: [{kind: ConfigMap}], fields: [data]}]", &object).starts_with("pass"));
+    assert!(
+        judge(
+            "ignoreFields: [{objects: [{kind: ConfigMap}], fields: [data]}]",
+            &object
+        )
+        .starts_with("pass")
+    );
 }
 
 #[test]
@@ -52,17 +64,27 @@ fn a_signed_image_may_hold_the_manifest() {
     let text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}";
     let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
     header.set_size(text.len() as u64);
-    archive.append_data(&mut header, "shop/a.yaml", text.as_bytes()).unwrap();
+    archive
+        .append_data(&mut header, "shop/a.yaml", text.as_bytes())
+        .unwrap();
     let layer = server.layer("application/gzip", &gzip(&archive.into_inner().unwrap()), Value::Null);
-    let (image, digest) = (format!("{}/app:yaml", server.host), server.manifest("yaml", &json!({"layers": [layer]})));
+    let (image, digest) = (
+        format!("{}/app:yaml", server.host),
+        server.manifest("yaml", &json!({"layers": [layer]})),
+    );
     let judge = |fields: &str, object: &Value| {
-        Cluster::new(&[manifests(&format!("{}, {fields}", by_key(&signer.pem())))]).review(request(object.clone())).1
+        Cluster::new(&[manifests(&format!("{}, {fields}", by_key(&signer.pem())))])
+            .review(request(object.clone()))
+            .1
     };
     let (stored, mut object) = (format!("repository: '{image}'"), yaml::parse(text).unwrap());
     assert!(judge(&stored, &object).ends_with("no signatures found"));
     server.attach(&digest, "sig", &[signer.signature(&server, &digest)]);
     assert_eq!(judge(&stored, &object), "pass: verified manifest signatures");
-    object.set(&["metadata", "annotations", "cosign.sigstore.dev/resourceBundleRef"], image);
+    object.set(
+        &["metadata", "annotations", "cosign.sigstore.dev/resourceBundleRef"],
+        image,
+    );
     assert_eq!(judge("", &object), "pass: verified manifest signatures");
     object.set(&["data", "k"], "w");
     assert!(judge("", &object).contains("diff found"));

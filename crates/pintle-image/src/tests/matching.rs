@@ -18,8 +18,10 @@ fn pinning_takes_no_image_out_of_an_image_validating_policy() {
         ("expression: \"ref.endsWith(':latest')\"".into(), &tagged),
         ("expression: \"ref.endsWith('/app')\"".into(), &app),
     ] {
-        let fields =
-            format!("matchImageReferences: [{{{filter}}}], {}, validations: [{SIGNED}]", attestor(&signer.pem()));
+        let fields = format!(
+            "matchImageReferences: [{{{filter}}}], {}, validations: [{SIGNED}]",
+            attestor(&signer.pem())
+        );
         Cluster::new(&[validating("p", &fields)]).expect(image, &["fail: unsigned"]);
     }
 }
@@ -30,7 +32,11 @@ fn a_tag_beside_a_digest_brings_an_image_in_and_never_out() {
     let patterns = "imageReferences: ['*/app:*'], skipImageReferences: ['*:dev']";
     let cluster = Cluster::new(&[rule("p", &format!("{patterns}, {}", by_key(&signer.pem())))]);
     let admitted = cluster.expect(&signer.publish(&server, "1").0, &["pass"]);
-    assert_eq!(cluster.review(request(admitted.clone())).0, admitted, "a second round changes nothing");
+    assert_eq!(
+        cluster.review(request(admitted.clone())).0,
+        admitted,
+        "a second round changes nothing"
+    );
     let (dev, digest) = (format!("{}/app:dev", server.host), server.image("dev"));
     cluster.expect(&dev, &["skip"]);
     cluster.expect(&format!("{dev}@{digest}"), &["fail", "no signatures found"]);
@@ -44,7 +50,10 @@ fn an_absent_or_malformed_image_is_a_failure_and_no_error() {
     for policy in [
         rule("p", &by_key(&signer.pem())),
         validating("p", &format!("{}, validations: [{SIGNED}]", attestor(&signer.pem()))),
-        validating("p", &format!("{lax}, {}, validations: [{SIGNED}]", attestor(&signer.pem()))),
+        validating(
+            "p",
+            &format!("{lax}, {}, validations: [{SIGNED}]", attestor(&signer.pem())),
+        ),
     ] {
         let cluster = Cluster::new(&[policy]);
         for name in ["app:absent", "App", "app@1"] {
@@ -56,7 +65,10 @@ fn an_absent_or_malformed_image_is_a_failure_and_no_error() {
 #[test]
 fn every_kind_of_container_is_verified() {
     let (server, signer) = (Server::start(), Signer::new());
-    let (signed, unsigned) = (signer.publish(&server, "1").0, format!("{}/app@{}", server.host, server.image("2")));
+    let (signed, unsigned) = (
+        signer.publish(&server, "1").0,
+        format!("{}/app@{}", server.host, server.image("2")),
+    );
     let partial = validating("p", &format!("{}, validations: [{SIGNED}]", attestor(&signer.pem())));
     for policy in [rule("p", &by_key(&signer.pem())), partial] {
         for group in ["initContainers", "ephemeralContainers"] {
@@ -79,7 +91,10 @@ fn extractors_find_the_images_of_a_custom_resource() {
     };
     let extracting = |check: &str, extractor: &str| {
         let fields = format!("match: {{resources: {{kinds: [Task]}}}}, imageExtractors: {{Task: [{extractor}]}}");
-        Cluster::new(&[with_rule_fields(rule("p", &format!("{}, {check}", by_key(&signer.pem()))), &fields)])
+        Cluster::new(&[with_rule_fields(
+            rule("p", &format!("{}, {check}", by_key(&signer.pem()))),
+            &fields,
+        )])
     };
     let plain = extracting("", "{path: /spec/steps/*/uses}");
     let (pinned, said) = plain.review(task(&[&image]));
@@ -88,18 +103,35 @@ fn extractors_find_the_images_of_a_custom_resource() {
         (&*format!("{image}@{digest}"), "pass: image verified")
     );
     assert!(
-        plain.review(task(&[&image, &unsigned])).1.starts_with(&format!("fail: failed to verify image {unsigned}"))
+        plain
+            .review(task(&[&image, &unsigned]))
+            .1
+            .starts_with(&format!("fail: failed to verify image {unsigned}"))
     );
     let trimming = "{path: /spec/steps/*, value: uses, jmesPath: \"trim_prefix(@, 'docker://')\"}";
     let projected = extracting("mutateDigest: false, verifyDigest: false", trimming);
-    assert!(projected.review(task(&[&format!("docker://{image}")])).1.starts_with("pass"));
-    assert!(projected.review(task(&[&format!("docker://{unsigned}")])).1.starts_with("fail"));
+    assert!(
+        projected
+            .review(task(&[&format!("docker://{image}")]))
+            .1
+            .starts_with("pass")
+    );
+    assert!(
+        projected
+            .review(task(&[&format!("docker://{unsigned}")]))
+            .1
+            .starts_with("fail")
+    );
 
     let images = "images: [{name: steps, expression: 'object.spec.steps.map(s, s.uses)'}]";
     let validation = SIGNED.replace("containers", "steps");
-    let fields = format!("{images}, validationConfigurations: {{verifyDigest: false}}, {}", attestor(&signer.pem()));
-    let policy =
-        validating("p", &format!("{fields}, validations: [{validation}]")).to_string().replace("\"pods\"", "\"tasks\"");
+    let fields = format!(
+        "{images}, validationConfigurations: {{verifyDigest: false}}, {}",
+        attestor(&signer.pem())
+    );
+    let policy = validating("p", &format!("{fields}, validations: [{validation}]"))
+        .to_string()
+        .replace("\"pods\"", "\"tasks\"");
     let cluster = Cluster::new(&[json::parse(policy).unwrap()]);
     assert!(cluster.review(task(&[&image])).1.starts_with("pass"));
     assert_eq!(cluster.review(task(&[&image, &unsigned])).1, "fail: unsigned");

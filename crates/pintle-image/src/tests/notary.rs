@@ -32,7 +32,11 @@ impl Notary {
             None => params.self_signed(&pair),
         };
         let issuers = issuers.iter().map(|issuer| issuer.der().to_vec()).collect();
-        Self { key, certificate: certificate.unwrap(), issuers }
+        Self {
+            key,
+            certificate: certificate.unwrap(),
+            issuers,
+        }
     }
 
     /// Gives the digest of the signature's manifest.
@@ -43,7 +47,10 @@ impl Notary {
         let protected = json!({"alg": "ES256", "cty": content_type, "io.cncf.notary.signingScheme": "notary.x509"});
         let [protected, payload] = [protected, json!({"targetArtifact": {"digest": digest}})]
             .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
-        let signature = self.key.sign(&SystemRandom::new(), format!("{protected}.{payload}").as_bytes()).unwrap();
+        let signature = self
+            .key
+            .sign(&SystemRandom::new(), format!("{protected}.{payload}").as_bytes())
+            .unwrap();
         let envelope = json!({
             "protected": protected,
             "payload": payload,
@@ -73,7 +80,10 @@ fn a_rule_reads_signed_referrers_alone_and_together() {
         "type: Notary, useCache: false, {attestors}, attestations: [{scan}, {{name: vex, type: x/vex, {attestors}}}], \
          validate: {{message: unexcused, deny: {{conditions: {{any: [{unexcused}]}}}}}}"
     );
-    let context = format!("context: [{{name: trusted, variable: {{value: {:?}}}}}]", notary.certificate.pem());
+    let context = format!(
+        "context: [{{name: trusted, variable: {{value: {:?}}}}}]",
+        notary.certificate.pem()
+    );
     let cluster = Cluster::new(&[with_rule_fields(rule("p", &check), &context)]);
     cluster.expect(&image, &["fail", "no signature is associated"]);
     notary.sign(&server, &digest);
@@ -82,7 +92,11 @@ fn a_rule_reads_signed_referrers_alone_and_together() {
     for (signer, flaw, expected) in [
         (&notary, "small", &["pass"][..]),
         (&notary, "grave", &["fail", "too grave"]),
-        (&notary, "other", &["fail: validation in verifyImages failed: unexcused"]),
+        (
+            &notary,
+            "other",
+            &["fail: validation in verifyImages failed: unexcused"],
+        ),
         (&Notary::new(), "small", &["fail", "not issued by a trusted authority"]),
     ] {
         signer.attest(&server, &digest, "x/scan", json!({"flaws": [flaw]}));
@@ -93,15 +107,20 @@ fn a_rule_reads_signed_referrers_alone_and_together() {
 #[test]
 fn an_image_validating_policy_reads_a_signed_referrer() {
     let (server, notary) = (Server::start(), Notary::new());
-    let attestors = format!("attestors: [{{name: a, notary: {{certs: {{value: {:?}}}}}}}]", notary.certificate.pem());
+    let attestors = format!(
+        "attestors: [{{name: a, notary: {{certs: {{value: {:?}}}}}}}]",
+        notary.certificate.pem()
+    );
     let attested = "{expression: 'images.containers.all(i, verifyAttestationSignatures(i, attestations.sbom, [attestors.a]) > 0)', message: unattested}";
     let readable = "{expression: 'images.containers.all(i, extractPayload(i, attestations.sbom).format == 2)', message: unreadable}";
     let attestations = "attestations: [{name: sbom, referrer: {type: x/sbom}}]";
     let fields = format!("{attestors}, {attestations}, validations: [{SIGNED}, {attested}, {readable}]");
     let cluster = Cluster::new(&[validating("p", &fields)]);
-    for (tag, signer, format, expected) in
-        [("1", &notary, 2, "pass"), ("2", &notary, 1, "fail: unreadable"), ("3", &Notary::new(), 2, "fail: unattested")]
-    {
+    for (tag, signer, format, expected) in [
+        ("1", &notary, 2, "pass"),
+        ("2", &notary, 1, "fail: unreadable"),
+        ("3", &Notary::new(), 2, "fail: unattested"),
+    ] {
         let (image, digest) = (format!("{}/app:{tag}", server.host), server.image(tag));
         cluster.expect(&image, &["fail: unsigned"]);
         notary.sign(&server, &digest);

@@ -13,7 +13,11 @@ use super::world::{Cluster, RUNTIME, by_key, rule};
 fn signed() -> (Server, String, Cluster) {
     let (server, signer) = (Server::start(), Signer::new());
     let image = signer.publish(&server, "1").0;
-    (server, image, Cluster::new(&[rule("p", &format!("useCache: false, {}", by_key(&signer.pem())))]))
+    (
+        server,
+        image,
+        Cluster::new(&[rule("p", &format!("useCache: false, {}", by_key(&signer.pem())))]),
+    )
 }
 
 #[test]
@@ -32,7 +36,9 @@ fn a_call_is_made_again_after_an_outage_and_not_after_a_refusal() {
         server.take_log();
         server.intercept(move |_| Some((status, headers.into(), Vec::new())));
         let reference = pintle_value::image::Reference::parse(&image, "").unwrap();
-        RUNTIME.block_on(cluster.images.session(&access, &cluster).pull(&reference, "")).unwrap_err();
+        RUNTIME
+            .block_on(cluster.images.session(&access, &cluster).pull(&reference, ""))
+            .unwrap_err();
         assert_eq!(server.take_log().len(), attempts, "{status}");
     }
 }
@@ -41,7 +47,10 @@ fn a_call_is_made_again_after_an_outage_and_not_after_a_refusal() {
 fn lock(server: &Server) {
     let realm = format!("http://{}/token", server.host);
     let challenge = format!("www-authenticate: Bearer realm=\"{realm}\",service=\"s\",scope=\"mirror/app\"\r\n");
-    let (token, header) = (json!({"token": server.host}), format!("authorization: Bearer {}", server.host));
+    let (token, header) = (
+        json!({"token": server.host}),
+        format!("authorization: Bearer {}", server.host),
+    );
     server.intercept(move |asked| {
         if asked.path.starts_with("/token?service=s&scope=mirror%2Fapp") && !asked.head.contains("authorization") {
             return Some((200, String::new(), token.to_string().into()));
@@ -55,7 +64,11 @@ fn the_token_is_for_the_scope_of_the_challenge() {
     let (server, image, cluster) = signed();
     lock(&server);
     cluster.expect(&image, &["pass"]);
-    assert!(server.take_log().contains(&"/token?service=s&scope=mirror%2Fapp&scope=repository%3Aapp%3Apull".into()));
+    assert!(
+        server
+            .take_log()
+            .contains(&"/token?service=s&scope=mirror%2Fapp&scope=repository%3Aapp%3Apull".into())
+    );
 }
 
 #[test]
@@ -65,25 +78,44 @@ fn a_redirect_may_lead_to_a_host_with_a_challenge_of_its_own() {
     let host = server.host.clone();
     front.intercept(move |asked| Some((307, format!("location: http://{host}{}\r\n", asked.path), Vec::new())));
     cluster.expect(&format!("{}/app:1", front.host), &["pass"]);
-    assert_eq!(server.take_log().iter().filter(|path| path.starts_with("/token")).count(), 1);
+    assert_eq!(
+        server
+            .take_log()
+            .iter()
+            .filter(|path| path.starts_with("/token"))
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn the_tag_stands_in_for_a_broken_referrers_endpoint() {
     let notary = Notary::new();
-    let attestors = format!("attestors: [{{entries: [{{certificates: {{cert: {:?}}}}}]}}]", notary.certificate.pem());
+    let attestors = format!(
+        "attestors: [{{entries: [{{certificates: {{cert: {:?}}}}}]}}]",
+        notary.certificate.pem()
+    );
     let cluster = Cluster::new(&[rule("p", &format!("type: Notary, useCache: false, {attestors}"))]);
-    for (status, body, without_tag) in
-        [(500, "", "error"), (501, "", "fail"), (200, "<html>", "fail"), (405, "", "fail")]
-    {
+    for (status, body, without_tag) in [
+        (500, "", "error"),
+        (501, "", "fail"),
+        (200, "<html>", "fail"),
+        (405, "", "fail"),
+    ] {
         let server = Server::start();
         let (image, digest) = (format!("{}/app:1", server.host), server.image("1"));
         let signature = notary.sign(&server, &digest);
         server.intercept(move |asked| {
-            asked.path.contains("/referrers/").then(|| (status, "retry-after: 60\r\n".into(), body.into()))
+            asked
+                .path
+                .contains("/referrers/")
+                .then(|| (status, "retry-after: 60\r\n".into(), body.into()))
         });
         cluster.expect(&image, &[without_tag]);
-        server.manifest(&digest.replace(':', "-"), &json!({"manifests": [{"digest": signature}]}));
+        server.manifest(
+            &digest.replace(':', "-"),
+            &json!({"manifests": [{"digest": signature}]}),
+        );
         cluster.expect(&image, &["pass"]);
     }
 }

@@ -32,20 +32,33 @@ fn log(find: impl Fn(Value) -> Option<Value> + Send + Sync + 'static) -> (Server
     server.intercept(move |asked| {
         asked.head.strip_prefix("POST /api/v1/log/entries/retrieve ")?;
         let found = find(canonical(&json::parse(&asked.body).unwrap()["entries"][0])).map(|stored| {
-            let (body, id) = (BASE64_STANDARD.encode(stored.to_string()), hash(&key.0.subject_public_key_info()));
+            let (body, id) = (
+                BASE64_STANDARD.encode(stored.to_string()),
+                hash(&key.0.subject_public_key_info()),
+            );
             let mut entry =
                 json!({"body": body, "integratedTime": 1_700_000_000, "logID": &id["value"], "logIndex": 7});
-            entry.set(&["verification", "signedEntryTimestamp"], key.sign(entry.to_string().as_bytes()));
+            entry.set(
+                &["verification", "signedEntryTimestamp"],
+                key.sign(entry.to_string().as_bytes()),
+            );
             json!({"24296fb2": entry})
         });
-        Some((200, String::new(), Value::from(Vec::from_iter(found)).to_string().into()))
+        Some((
+            200,
+            String::new(),
+            Value::from(Vec::from_iter(found)).to_string().into(),
+        ))
     });
     (server, pem)
 }
 
 fn attestors(signer: &Signer, (log, log_key): &(Server, String)) -> String {
     let rekor = format!("{{url: 'http://{}/', pubkey: {log_key:?}}}", log.host);
-    format!("attestors: [{{entries: [{{keys: {{publicKeys: {:?}, rekor: {rekor}}}}}]}}]", signer.pem())
+    format!(
+        "attestors: [{{entries: [{{keys: {{publicKeys: {:?}, rekor: {rekor}}}}}]}}]",
+        signer.pem()
+    )
 }
 
 #[test]
@@ -72,13 +85,26 @@ fn attestations_and_image_validating_policies_ask_too() {
     let (server, signer, log) = (Server::start(), Signer::new(), log(Some));
     let (image, digest) = signer.publish(&server, "1");
     let envelope = signer.envelope(&digest, "scan", json!({}));
-    server.attach(&digest, "att", &[server.layer(ENVELOPE, envelope.as_bytes(), Value::Null)]);
-    let attested = rule("p", &format!("attestations: [{{type: scan, {}}}]", attestors(&signer, &log)));
+    server.attach(
+        &digest,
+        "att",
+        &[server.layer(ENVELOPE, envelope.as_bytes(), Value::Null)],
+    );
+    let attested = rule(
+        "p",
+        &format!("attestations: [{{type: scan, {}}}]", attestors(&signer, &log)),
+    );
     Cluster::new(&[attested]).expect(&image, &["pass"]);
     let ctlog = format!("{{url: 'http://{}', rekorPubKey: {:?}}}", log.0.host, log.1);
-    let attestor = format!("{{name: a, cosign: {{key: {{data: {:?}}}, ctlog: {ctlog}}}}}", signer.pem());
-    Cluster::new(&[validating("p", &format!("attestors: [{attestor}], validations: [{SIGNED}]"))])
-        .expect(&image, &["pass"]);
+    let attestor = format!(
+        "{{name: a, cosign: {{key: {{data: {:?}}}, ctlog: {ctlog}}}}}",
+        signer.pem()
+    );
+    Cluster::new(&[validating(
+        "p",
+        &format!("attestors: [{attestor}], validations: [{SIGNED}]"),
+    )])
+    .expect(&image, &["pass"]);
     assert_eq!(log.0.take_log().len(), 2);
 }
 

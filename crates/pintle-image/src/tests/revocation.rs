@@ -35,7 +35,11 @@ struct Pki {
 fn named(name: &str, is_ca: bool) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
-    params.is_ca = if is_ca { IsCa::Ca(BasicConstraints::Unconstrained) } else { IsCa::NoCa };
+    params.is_ca = if is_ca {
+        IsCa::Ca(BasicConstraints::Unconstrained)
+    } else {
+        IsCa::NoCa
+    };
     params
 }
 
@@ -69,12 +73,18 @@ fn year(year: u16) -> x509_ocsp::OcspGeneralizedTime {
 }
 
 fn revoked() -> CertStatus {
-    CertStatus::Revoked(RevokedInfo { revocation_time: year(2020), revocation_reason: None })
+    CertStatus::Revoked(RevokedInfo {
+        revocation_time: year(2020),
+        revocation_reason: None,
+    })
 }
 
 impl Pki {
     fn new() -> Self {
-        Self { server: Server::start(), root: root() }
+        Self {
+            server: Server::start(),
+            root: root(),
+        }
     }
 
     fn url(&self, path: &str) -> String {
@@ -87,7 +97,9 @@ impl Pki {
         params.serial_number = Some(SERIAL.into());
         for path in services {
             if *path != "/ocsp" {
-                params.crl_distribution_points.push(CrlDistributionPoint { uris: vec![self.url(path)] });
+                params.crl_distribution_points.push(CrlDistributionPoint {
+                    uris: vec![self.url(path)],
+                });
                 continue;
             }
             let access = vec![AccessDescription {
@@ -107,7 +119,8 @@ impl Pki {
     }
 
     fn publish(&self, path: &str, list: &CertificateRevocationListParams) {
-        self.server.put(path, list.signed_by(&self.root).unwrap().der().to_vec());
+        self.server
+            .put(path, list.signed_by(&self.root).unwrap().der().to_vec());
     }
 
     /// Publishes a list with one more extension.
@@ -120,8 +133,11 @@ impl Pki {
         critical: bool,
     ) {
         let mut list = x509_cert::crl::CertificateList::from_der(list.signed_by(&self.root).unwrap().der()).unwrap();
-        let extension =
-            Extension { extn_id: id.parse().unwrap(), critical, extn_value: OctetString::new(value).unwrap() };
+        let extension = Extension {
+            extn_id: id.parse().unwrap(),
+            critical,
+            extn_value: OctetString::new(value).unwrap(),
+        };
         list.tbs_cert_list.crl_extensions.as_mut().unwrap().push(extension);
         let signature = self.root.key().sign(&list.tbs_cert_list.to_der().unwrap()).unwrap();
         list.signature = BitString::from_bytes(&signature).unwrap();
@@ -134,7 +150,12 @@ impl Pki {
         let certificate = x509_cert::Certificate::from_der(signer.der()).unwrap();
         self.server.intercept(move |asked| {
             let mut single = SingleResponse {
-                cert_id: OcspRequest::from_der(&asked.bytes).ok()?.tbs_request.request_list.remove(0).req_cert,
+                cert_id: OcspRequest::from_der(&asked.bytes)
+                    .ok()?
+                    .tbs_request
+                    .request_list
+                    .remove(0)
+                    .req_cert,
                 cert_status: CertStatus::good(),
                 this_update: year(2020),
                 next_update: Some(year(2999)),
@@ -157,7 +178,11 @@ impl Pki {
                 tbs_response_data: data,
                 certs: Some(vec![certificate.clone()]),
             };
-            Some((200, String::new(), OcspResponse::successful(answer).unwrap().to_der().unwrap()))
+            Some((
+                200,
+                String::new(),
+                OcspResponse::successful(answer).unwrap().to_der().unwrap(),
+            ))
         });
     }
 
@@ -177,7 +202,11 @@ impl Pki {
 
     #[track_caller]
     fn expect_unknown(&self, cause: &str) {
-        self.expect(&["error", "it is unknown whether the certificate of \"CN=revocable\" is revoked", cause]);
+        self.expect(&[
+            "error",
+            "it is unknown whether the certificate of \"CN=revocable\" is revoked",
+            cause,
+        ]);
     }
 }
 
@@ -191,16 +220,34 @@ fn a_list_counts_if_it_is_the_issuers_current_and_for_this_certificate() {
     pki.publish("/crl", &list(&[(SERIAL + 1, RevocationReason::KeyCompromise)]));
     pki.expect(&["pass"]);
 
-    pki.server.put("/crl", list(&[]).signed_by(&root()).unwrap().der().to_vec());
+    pki.server
+        .put("/crl", list(&[]).signed_by(&root()).unwrap().der().to_vec());
     pki.expect_unknown("not signed by the certificate's issuer");
-    pki.publish("/crl", &CertificateRevocationListParams { next_update: date_time_ymd(2021, 1, 1), ..list(&[]) });
+    pki.publish(
+        "/crl",
+        &CertificateRevocationListParams {
+            next_update: date_time_ymd(2021, 1, 1),
+            ..list(&[])
+        },
+    );
     pki.expect_unknown("expired at 2021-01-01");
     pki.publish_with("/crl", &list(&[]), "1.2.3", vec![5, 0], true);
     pki.expect_unknown("unknown extension 1.2.3");
     let part = |path| {
-        let distribution_point = CrlDistributionPoint { uris: vec![pki.url(path)] };
-        let scope = Some(CrlIssuingDistributionPoint { distribution_point, scope: None });
-        pki.publish("/crl", &CertificateRevocationListParams { issuing_distribution_point: scope, ..list(&[]) });
+        let distribution_point = CrlDistributionPoint {
+            uris: vec![pki.url(path)],
+        };
+        let scope = Some(CrlIssuingDistributionPoint {
+            distribution_point,
+            scope: None,
+        });
+        pki.publish(
+            "/crl",
+            &CertificateRevocationListParams {
+                issuing_distribution_point: scope,
+                ..list(&[])
+            },
+        );
     };
     part("/other");
     pki.expect_unknown("for other certificates");
@@ -222,7 +269,11 @@ fn every_list_and_its_delta_is_read() {
     pki.publish("/first", &list(&[]));
     let name = GeneralName::UniformResourceIdentifier(Ia5String::new(&pki.url("/delta")).unwrap());
     let point = Some(DistributionPointName::FullName(vec![name]));
-    let freshest = vec![DistributionPoint { distribution_point: point, reasons: None, crl_issuer: None }];
+    let freshest = vec![DistributionPoint {
+        distribution_point: point,
+        reasons: None,
+        crl_issuer: None,
+    }];
     let base = |list| pki.publish_with("/crl", &list, "2.5.29.46", freshest.to_der().unwrap(), false);
     let delta = |list, base: u8| pki.publish_with("/delta", &list, "2.5.29.27", base.to_der().unwrap(), true);
     base(list(&[]));
@@ -291,8 +342,13 @@ fn an_intermediate_and_a_signer_that_the_policy_names_can_be_revoked() {
     let pki = Pki::new();
     pki.publish("/crl", &revoking());
     let named_signer = pki.sign(&["/crl"]);
-    pki.trusting(&named_signer.certificate.pem()).expect(&pki.image(), REVOKED);
-    Notary { issuers: Vec::new(), ..named_signer }.sign(&pki.server, &pki.server.image("1"));
+    pki.trusting(&named_signer.certificate.pem())
+        .expect(&pki.image(), REVOKED);
+    Notary {
+        issuers: Vec::new(),
+        ..named_signer
+    }
+    .sign(&pki.server, &pki.server.image("1"));
     pki.expect(REVOKED);
 
     let key = KeyPair::generate().unwrap();
@@ -307,7 +363,10 @@ fn a_good_signature_counts_beside_one_whose_status_is_unknown() {
     let digest = pki.server.image("1");
     let listed = [&["/absent"][..], &[]]
         .map(|services| json!({"digest": pki.sign(services).sign(&pki.server, &digest), "artifactType": kind}));
-    pki.server.put(&format!("/v2/app/referrers/{digest}"), json!({"manifests": listed}).to_string());
+    pki.server.put(
+        &format!("/v2/app/referrers/{digest}"),
+        json!({"manifests": listed}).to_string(),
+    );
     pki.expect(&["pass"]);
     assert!(pki.server.take_log().contains(&"/absent".to_owned()));
 }

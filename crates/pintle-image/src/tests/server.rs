@@ -48,7 +48,10 @@ pub(crate) fn sha256(bytes: &[u8]) -> String {
 impl Server {
     pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { host: listener.local_addr().unwrap().to_string(), state: Arc::default() };
+        let server = Self {
+            host: listener.local_addr().unwrap().to_string(),
+            state: Arc::default(),
+        };
         let serving = server.clone();
         std::thread::spawn(move || {
             for (stream, server) in listener.incoming().flatten().zip(std::iter::repeat(serving)) {
@@ -60,13 +63,28 @@ impl Server {
 
     fn serve(&self, mut stream: TcpStream) -> Option<()> {
         let mut reader = BufReader::new(&stream);
-        reader.fill_buf().ok()?.first().filter(|first| **first != TLS_HANDSHAKE)?;
-        let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        reader
+            .fill_buf()
+            .ok()?
+            .first()
+            .filter(|first| **first != TLS_HANDSHAKE)?;
+        let head: Vec<_> = (&mut reader)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let length = head
+            .iter()
+            .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut bytes = Vec::new();
         reader.take(length.unwrap_or(0)).read_to_end(&mut bytes).ok()?;
         let body = String::from_utf8_lossy(&bytes).into_owned();
-        let asked = Asked { path: head.first()?.split(' ').nth(1)?.into(), head: head.join("\n"), bytes, body };
+        let asked = Asked {
+            path: head.first()?.split(' ').nth(1)?.into(),
+            head: head.join("\n"),
+            bytes,
+            body,
+        };
         self.state.lock().log.push(asked.path.clone());
         let hook = self.state.lock().hook.clone();
         let (status, headers, body) = hook.and_then(|hook| hook(&asked)).unwrap_or_else(|| {
@@ -78,9 +96,15 @@ impl Server {
         if status == HANG_UP {
             return None;
         }
-        write!(stream, "HTTP/1.1 {status} \r\n{headers}connection: close\r\ncontent-length: {}\r\n\r\n", body.len())
-            .ok()?;
-        stream.write_all(if asked.head.starts_with("HEAD") { &[] } else { &body }).ok()
+        write!(
+            stream,
+            "HTTP/1.1 {status} \r\n{headers}connection: close\r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        )
+        .ok()?;
+        stream
+            .write_all(if asked.head.starts_with("HEAD") { &[] } else { &body })
+            .ok()
     }
 
     /// Sees each request first, and may answer it.
@@ -106,27 +130,44 @@ impl Server {
     /// Stores a manifest, and gives its digest.
     pub(crate) fn manifest(&self, tag: &str, manifest: &Value) -> String {
         let digest = sha256(manifest.to_string().as_bytes());
-        [tag, &digest].iter().for_each(|name| self.put(&format!("/v2/app/manifests/{name}"), manifest.to_string()));
+        [tag, &digest]
+            .iter()
+            .for_each(|name| self.put(&format!("/v2/app/manifests/{name}"), manifest.to_string()));
         digest
     }
 
     /// Stores an image whose user is its tag, and gives its digest.
     pub(crate) fn image(&self, tag: &str) -> String {
-        let config = self.layer("config", json!({"config": {"User": tag}}).to_string().as_bytes(), Value::Null);
+        let config = self.layer(
+            "config",
+            json!({"config": {"User": tag}}).to_string().as_bytes(),
+            Value::Null,
+        );
         self.manifest(tag, &json!({"config": config}))
     }
 
     /// Stores layers under the tag for the signatures (`sig`) or attestations (`att`) of an image.
     pub(crate) fn attach(&self, digest: &str, kind: &str, layers: &[Value]) {
-        self.manifest(&format!("{}.{kind}", digest.replace(':', "-")), &json!({"layers": layers}));
+        self.manifest(
+            &format!("{}.{kind}", digest.replace(':', "-")),
+            &json!({"layers": layers}),
+        );
     }
 
     /// Makes an artifact the only referrer of its type that `subject` has, and gives its digest.
     pub(crate) fn refer(&self, subject: &str, artifact_type: &str, layer: Value) -> String {
-        let digest = self
-            .manifest("-", &json!({"artifactType": artifact_type, "layers": [layer], "subject": {"digest": subject}}));
+        let digest = self.manifest(
+            "-",
+            &json!({"artifactType": artifact_type, "layers": [layer], "subject": {"digest": subject}}),
+        );
         let path = format!("/v2/app/referrers/{subject}");
-        let index = self.state.lock().routes.get(&path).map(|index| json::parse(index).unwrap()).unwrap_or_default();
+        let index = self
+            .state
+            .lock()
+            .routes
+            .get(&path)
+            .map(|index| json::parse(index).unwrap())
+            .unwrap_or_default();
         let mut listed = index["manifests"].items().to_vec();
         listed.retain(|other| other["artifactType"] != artifact_type);
         listed.push(json!({"digest": digest, "artifactType": artifact_type}));

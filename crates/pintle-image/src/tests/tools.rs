@@ -23,7 +23,9 @@ struct Workshop {
 
 impl Drop for Workshop {
     fn drop(&mut self) {
-        self.servers.iter_mut().for_each(|server| _ = server.kill().and_then(|()| server.wait()));
+        self.servers
+            .iter_mut()
+            .for_each(|server| _ = server.kill().and_then(|()| server.wait()));
     }
 }
 
@@ -43,12 +45,25 @@ impl Workshop {
         let variables = [
             ("HOME", self.home.path().display().to_string()),
             ("VAULT_ADDR", format!("https://{}", self.ports[1].address())),
-            ("VAULT_CACERT", self.home.path().join("vault-ca.pem").display().to_string()),
+            (
+                "VAULT_CACERT",
+                self.home.path().join("vault-ca.pem").display().to_string(),
+            ),
             ("HTTPS_PROXY", url(2)),
             ("HTTP_PROXY", url(2)),
         ];
-        let fixed = [("VAULT_TOKEN", "root".into()), ("COSIGN_PASSWORD", String::new()), ("COSIGN_YES", "true".into())];
-        Environment(variables.into_iter().chain(fixed).map(|(name, value)| (name.into(), value)).collect())
+        let fixed = [
+            ("VAULT_TOKEN", "root".into()),
+            ("COSIGN_PASSWORD", String::new()),
+            ("COSIGN_YES", "true".into()),
+        ];
+        Environment(
+            variables
+                .into_iter()
+                .chain(fixed)
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+        )
     }
 
     fn command(&self, program: &Path, words: &str) -> Command {
@@ -66,16 +81,26 @@ impl Workshop {
     fn serve(&mut self, program: Program, words: &str, port: usize) {
         let address = self.ports[port].address();
         let mut command = self.command(&program.locate().unwrap(), &format!("{words}={address}"));
-        self.servers.push(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        self.servers
+            .push(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
         while TcpStream::connect(address).is_err() {
-            assert!(self.servers.iter_mut().all(|server| server.try_wait().unwrap().is_none()), "{words} has ended");
+            assert!(
+                self.servers
+                    .iter_mut()
+                    .all(|server| server.try_wait().unwrap().is_none()),
+                "{words} has ended"
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
     }
 
     fn run(&self, program: &Path, words: &str) {
         let output = self.command(program, words).output().unwrap();
-        assert!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{words}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
     fn read(&self, file: &str) -> String {
@@ -84,10 +109,15 @@ impl Workshop {
 
     /// Pushes an artifact, checks that it comes back, and gives its name by tag and by digest.
     fn push(&self, tag: &str) -> (String, String) {
-        let (cluster, access, name) =
-            (Cluster::new(&[]), Access::default(), format!("{}/app", self.ports[0].address()));
-        let (session, image) =
-            (cluster.images.session(&access, &cluster), Reference::parse(&format!("{name}:{tag}"), "").unwrap());
+        let (cluster, access, name) = (
+            Cluster::new(&[]),
+            Access::default(),
+            format!("{}/app", self.ports[0].address()),
+        );
+        let (session, image) = (
+            cluster.images.session(&access, &cluster),
+            Reference::parse(&format!("{name}:{tag}"), "").unwrap(),
+        );
         let layer = |media_type: &str, content: &str| Layer {
             media_type: media_type.into(),
             annotations: Value::Null,
@@ -97,7 +127,10 @@ impl Workshop {
         let digest = RUNTIME
             .block_on(session.push(&image, &config, &[layer("text/plain", tag)], pintle_value::Value::NULL))
             .unwrap();
-        assert_eq!(RUNTIME.block_on(session.pull(&image, "text/plain")).unwrap()[0].content, tag.as_bytes());
+        assert_eq!(
+            RUNTIME.block_on(session.pull(&image, "text/plain")).unwrap()[0].content,
+            tag.as_bytes()
+        );
         (image.to_string(), format!("{name}@{digest}"))
     }
 }
@@ -106,9 +139,16 @@ fn signs_and_attests(cosign: Program, offline: &str) {
     let appends = matches!(cosign, Program::Cosign2);
     let (workshop, cosign) = (Workshop::open(), cosign.locate().unwrap());
     let ((image, pinned), (unsigned, _)) = (workshop.push("1"), workshop.push("2"));
-    std::fs::write(workshop.home.path().join("scan.json"), r#"{"critical": 0, "scanner": "s"}"#).unwrap();
+    std::fs::write(
+        workshop.home.path().join("scan.json"),
+        r#"{"critical": 0, "scanner": "s"}"#,
+    )
+    .unwrap();
     workshop.run(&cosign, "generate-key-pair");
-    workshop.run(&cosign, &format!("sign --key=cosign.key {offline} -a team=shop {pinned}"));
+    workshop.run(
+        &cosign,
+        &format!("sign --key=cosign.key {offline} -a team=shop {pinned}"),
+    );
     let attest =
         format!("attest --key=cosign.key {offline} --type=https://x.example/scan --predicate=scan.json {pinned}");
     workshop.run(&cosign, &attest);
@@ -128,23 +168,39 @@ fn signs_and_attests(cosign: Program, offline: &str) {
             format!("[{{all: [{{key: '{{{{ critical }}}}', operator: LessThan, value: {most}, message: flaws}}]}}]");
         let deny =
             format!("{{conditions: {{any: [{{key: '{{{{ scan.scanner }}}}', operator: Equals, value: {denied}}}]}}}}");
-        let attestation =
-            format!("{{name: scan, type: 'https://x.example/{kind}', conditions: {conditions}, {}}}", by_key(&key));
-        check(&format!("attestations: [{attestation}], validate: {{message: 'not {{{{ image.tag }}}}', deny: {deny}}}"))
+        let attestation = format!(
+            "{{name: scan, type: 'https://x.example/{kind}', conditions: {conditions}, {}}}",
+            by_key(&key)
+        );
+        check(&format!(
+            "attestations: [{attestation}], validate: {{message: 'not {{{{ image.tag }}}}', deny: {deny}}}"
+        ))
     };
     attested("scan", 1, "t").expect(&image, &["pass"]);
-    attested("scan", 0, "t")
-        .expect(&image, &["fail: image attestations verification failed, verifiedCount: 0", "scan: flaws"]);
+    attested("scan", 0, "t").expect(
+        &image,
+        &[
+            "fail: image attestations verification failed, verifiedCount: 0",
+            "scan: flaws",
+        ],
+    );
     attested("scan", 1, "s").expect(&image, &["fail: validation in verifyImages failed: not 1"]);
-    attested("sbom", 1, "t")
-        .expect(&image, &["fail", "attestations not found for predicate type https://x.example/sbom"]);
+    attested("sbom", 1, "t").expect(
+        &image,
+        &[
+            "fail",
+            "attestations not found for predicate type https://x.example/sbom",
+        ],
+    );
 
     let attestors = attestor(&key);
     let scanned = "images.containers.all(i, verifyAttestationSignatures(i, attestations.scan, [attestors.a]) > 0 \
         && extractPayload(i, attestations.scan).predicate.critical == 0)";
     let attestations = "attestations: [{name: scan, intoto: {type: 'https://x.example/scan'}}]";
-    let policy =
-        validating("p", &format!("{attestors}, {attestations}, validations: [{SIGNED}, {{expression: '{scanned}'}}]"));
+    let policy = validating(
+        "p",
+        &format!("{attestors}, {attestations}, validations: [{SIGNED}, {{expression: '{scanned}'}}]"),
+    );
     Cluster::new(std::slice::from_ref(&policy)).expect(&image, &["pass"]);
 
     // A bundle's time is in whole seconds, so two that are made at once have no order.
@@ -175,15 +231,44 @@ fn vault_holds_the_key_and_another_repository_the_signature() {
     );
     // Vault listens before it is unsealed and has its token.
     let vault = Program::Vault.locate().unwrap();
-    assert!((0..100).any(|_| workshop.command(&vault, "secrets enable transit").output().unwrap().status.success()));
-    let ((image, pinned), elsewhere) = (workshop.push("1"), format!("{}/signatures", workshop.ports[0].address()));
+    assert!((0..100).any(|_| {
+        workshop
+            .command(&vault, "secrets enable transit")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    }));
+    let ((image, pinned), elsewhere) = (
+        workshop.push("1"),
+        format!("{}/signatures", workshop.ports[0].address()),
+    );
     workshop.run(&cosign, "generate-key-pair --kms=hashivault://release");
-    let mut sign = workshop.command(&cosign, &format!("sign --key=hashivault://release --tlog-upload=false {pinned}"));
-    assert!(sign.env("COSIGN_REPOSITORY", &elsewhere).output().unwrap().status.success());
+    let mut sign = workshop.command(
+        &cosign,
+        &format!("sign --key=hashivault://release --tlog-upload=false {pinned}"),
+    );
+    assert!(
+        sign.env("COSIGN_REPOSITORY", &elsewhere)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let check = |fields: &str| {
-        Cluster::with(&[rule("p", fields)], Options { environment: workshop.environment(), ..Options::default() })
+        Cluster::with(
+            &[rule("p", fields)],
+            Options {
+                environment: workshop.environment(),
+                ..Options::default()
+            },
+        )
     };
-    check(&format!("repository: '{elsewhere}', {}", by_key("hashivault://release"))).expect(&image, &["pass"]);
+    check(&format!(
+        "repository: '{elsewhere}', {}",
+        by_key("hashivault://release")
+    ))
+    .expect(&image, &["pass"]);
     check(&by_key("hashivault://release")).expect(&image, &["fail", "no signatures found"]);
     check(&by_key("hashivault://absent"))
         .expect(&image, &["fail", "failed to load public key from hashivault://absent"]);
@@ -192,8 +277,17 @@ fn vault_holds_the_key_and_another_repository_the_signature() {
         let mut environment = workshop.environment();
         environment.0.remove("VAULT_CACERT");
         environment.0.insert(name.into(), value);
-        let policy = rule("p", &format!("repository: '{elsewhere}', {}", by_key("hashivault://release")));
-        Cluster::with(&[policy], Options { environment, ..Options::default() })
+        let policy = rule(
+            "p",
+            &format!("repository: '{elsewhere}', {}", by_key("hashivault://release")),
+        );
+        Cluster::with(
+            &[policy],
+            Options {
+                environment,
+                ..Options::default()
+            },
+        )
     };
     with("VAULT_CACERT", String::new()).expect(&image, &["error", "UnknownIssuer"]);
     with("VAULT_CACERT_BYTES", workshop.read("vault-cert.pem")).expect(&image, &["pass"]);
@@ -207,7 +301,9 @@ fn notation_signs_with_both_envelopes() {
     let mut candidates = std::env::split_paths(&path).map(|folder| folder.join("notation"));
     let notation: PathBuf = candidates.find(|file| file.is_file()).expect("notation is on PATH");
     let workshop = Workshop::open();
-    ["other", "shop"].iter().for_each(|name| workshop.run(&notation, &format!("cert generate-test --default {name}")));
+    ["other", "shop"]
+        .iter()
+        .for_each(|name| workshop.run(&notation, &format!("cert generate-test --default {name}")));
     let trusting = |name| {
         let certificate = workshop.read(&format!(".config/notation/localkeys/{name}.crt"));
         Cluster::new(&[rule(
@@ -218,8 +314,10 @@ fn notation_signs_with_both_envelopes() {
     for envelope in ["jws", "cose"] {
         let (image, pinned) = workshop.push(envelope);
         trusting("shop").expect(&image, &["fail", "no signature is associated"]);
-        workshop
-            .run(&notation, &format!("sign --insecure-registry --signature-format={envelope} --expiry=24h {pinned}"));
+        workshop.run(
+            &notation,
+            &format!("sign --insecure-registry --signature-format={envelope} --expiry=24h {pinned}"),
+        );
         trusting("shop").expect(&image, &["pass"]);
         trusting("other").expect(&image, &["fail", "not issued by a trusted authority"]);
     }

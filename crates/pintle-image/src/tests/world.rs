@@ -85,10 +85,21 @@ impl Cluster {
     }
 
     pub(crate) fn with(policies: &[Value], options: Options) -> Self {
-        let compiled: Vec<_> = policies.iter().map(|source| Arc::new(Policy::compile(source).unwrap())).collect();
-        compiled.iter().for_each(|policy| assert!(!policy.problems.has_errors(), "{}", policy.problems.summary()));
+        let compiled: Vec<_> = policies
+            .iter()
+            .map(|source| Arc::new(Policy::compile(source).unwrap()))
+            .collect();
+        compiled
+            .iter()
+            .for_each(|policy| assert!(!policy.problems.has_errors(), "{}", policy.problems.summary()));
         let (images, policies) = (Images::new(options), PolicySet::new(compiled, Vec::new()));
-        Self { images, policies, secrets: Vec::new(), patience: Duration::from_secs(120), options: Default::default() }
+        Self {
+            images,
+            policies,
+            secrets: Vec::new(),
+            patience: Duration::from_secs(120),
+            options: Default::default(),
+        }
     }
 
     /// Gives the mutated object, and what each policy says of it in the end, as `status: message`.
@@ -106,7 +117,10 @@ impl Cluster {
                 match stage {
                     Stage::Mutating => request = request.with_object(evaluation.object),
                     _ => said.extend(
-                        evaluation.outcomes.iter().map(|it| format!("{}: {}", it.status(), it.verdict.message)),
+                        evaluation
+                            .outcomes
+                            .iter()
+                            .map(|it| format!("{}: {}", it.status(), it.verdict.message)),
                     ),
                 }
             }
@@ -135,9 +149,13 @@ impl Cluster {
 
 impl Secrets for Cluster {
     fn get<'a>(&'a self, namespace: &'a str, name: &'a str) -> BoxFuture<'a, Result<Option<Value>, Error>> {
-        Box::pin(
-            async move { Ok(self.secrets.iter().find(|it| (it.namespace(), it.name()) == (namespace, name)).cloned()) },
-        )
+        Box::pin(async move {
+            Ok(self
+                .secrets
+                .iter()
+                .find(|it| (it.namespace(), it.name()) == (namespace, name))
+                .cloned())
+        })
     }
 }
 
@@ -171,6 +189,9 @@ impl World for Cluster {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request.candidates(&self.policies, Phase::VerifyImages).cloned().collect()
+        request
+            .candidates(&self.policies, Phase::VerifyImages)
+            .cloned()
+            .collect()
     }
 }

@@ -23,7 +23,14 @@ pub(super) struct Arguments<'a> {
 /// Accounts for the top level of the arguments and of the result. A function that reads deeper, or whose result can
 /// be many times the size of its arguments, accounts for that itself, beforehand.
 pub(crate) fn invoke(call: &Call, values: &[Cow<Value>], interpreter: &Interpreter) -> Result<Value, Error> {
-    let (arguments, budget) = (Arguments { call, interpreter, values }, interpreter.budget);
+    let (arguments, budget) = (
+        Arguments {
+            call,
+            interpreter,
+            values,
+        },
+        interpreter.budget,
+    );
     budget.step(CALL_STEPS)?;
     for (position, (node, value)) in call.arguments.iter().zip(values).enumerate() {
         let expected = call.function.parameter(position);
@@ -80,7 +87,10 @@ impl Arguments<'_> {
         let Some(Kind::Reference(node)) = self.call.arguments.get(position).map(|argument| &argument.kind) else {
             return Err(self.wrong_type(position, self.value(position).type_name()));
         };
-        items.iter().map(|item| self.interpreter.or_null(node, Some(item)).map(Cow::into_owned)).collect()
+        items
+            .iter()
+            .map(|item| self.interpreter.or_null(node, Some(item)).map(Cow::into_owned))
+            .collect()
     }
 
     pub(super) fn budget(&self) -> &Budget {
@@ -88,7 +98,10 @@ impl Arguments<'_> {
     }
 
     pub(super) fn fail(&self, cause: impl Into<LoadError>) -> Error {
-        Error::Function { name: self.call.function.name, cause: cause.into() }
+        Error::Function {
+            name: self.call.function.name,
+            cause: cause.into(),
+        }
     }
 
     /// Names the function in the error of `result`.
@@ -97,7 +110,11 @@ impl Arguments<'_> {
     }
 
     pub(super) fn wrong_type(&self, position: usize, found: &'static str) -> Error {
-        Error::Type { function: self.call.function, position: position + 1, found }
+        Error::Type {
+            function: self.call.function,
+            position: position + 1,
+            found,
+        }
     }
 }
 

@@ -134,7 +134,10 @@ pub(crate) fn calculate(operator: Operator, left: &Value, right: &Value) -> Resu
         Modulo => "modulo",
     };
     let result = Operand::read(left).and_then(|left| left.apply(operator, Operand::read(right)?));
-    result.map(Value::from).map_err(|fault| Error::Function { name, cause: fault.into() })
+    result.map(Value::from).map_err(|fault| Error::Function {
+        name,
+        cause: fault.into(),
+    })
 }
 
 fn sum(args: &Arguments) -> Result<Value, Error> {
@@ -143,7 +146,8 @@ fn sum(args: &Arguments) -> Result<Value, Error> {
         [only] => Ok(only.clone()),
         [first, rest @ ..] => {
             let add = |sum: Operand, item| sum.apply(Add, Operand::read(item)?);
-            args.check(Operand::read(first).and_then(|first| rest.iter().try_fold(first, add))).map(Value::from)
+            args.check(Operand::read(first).and_then(|first| rest.iter().try_fold(first, add)))
+                .map(Value::from)
         }
     }
 }

@@ -15,48 +15,71 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     Function::new("at", &[OBJECT.or(ARRAY), SCALAR], ANY, data::lookup)
         .doc("The same as `lookup`.")
         .example("at(['a', 'b'], `1`)", r#""b""#),
-    Function::new("concat", &[STRING, STRING], STRING, |args| Ok([args.text(0), args.text(1)].concat().into()))
-        .doc("The two strings joined.")
-        .example("concat('a', 'b')", r#""ab""#),
-    Function::new("find_first", FIND, NUMBER, |args| Ok(find(args, |text, part| text.find(part))))
-        .doc("Where the second string first occurs in the first, between an optional start and end, or null.")
-        .example("find_first('a.b.c', '.', `2`)", "3"),
-    Function::new("find_last", FIND, NUMBER, |args| Ok(find(args, |text, part| text.rfind(part))))
-        .doc("Where the second string last occurs in the first, between an optional start and end, or null.")
-        .example("find_last('a.b.c', '.')", "3"),
+    Function::new("concat", &[STRING, STRING], STRING, |args| {
+        Ok([args.text(0), args.text(1)].concat().into())
+    })
+    .doc("The two strings joined.")
+    .example("concat('a', 'b')", r#""ab""#),
+    Function::new("find_first", FIND, NUMBER, |args| {
+        Ok(find(args, |text, part| text.find(part)))
+    })
+    .doc("Where the second string first occurs in the first, between an optional start and end, or null.")
+    .example("find_first('a.b.c', '.', `2`)", "3"),
+    Function::new("find_last", FIND, NUMBER, |args| {
+        Ok(find(args, |text, part| text.rfind(part)))
+    })
+    .doc("Where the second string last occurs in the first, between an optional start and end, or null.")
+    .example("find_last('a.b.c', '.')", "3"),
     Function::new("from_items", &[ARRAY], OBJECT, from_items)
         .doc("An object from pairs of a key and a value.")
         .example("from_items([['a', 'x']])", r#"{"a": "x"}"#),
     Function::new("group_by", &[ARRAY, EXPRESSION], OBJECT, group_by)
         .doc("The items, grouped under the string that the expression gives for each.")
         .example("group_by(['a', 'A'], &lower(@))", r#"{"a": ["a", "A"]}"#),
-    Function::new("json_parse", &[STRING], ANY, |args| encoding::parse(args, |text| json::parse(text)))
-        .doc("The same as `parse_json`.")
-        .example("json_parse('1')", "1"),
+    Function::new("json_parse", &[STRING], ANY, |args| {
+        encoding::parse(args, |text| json::parse(text))
+    })
+    .doc("The same as `parse_json`.")
+    .example("json_parse('1')", "1"),
     Function::new("lower", &[STRING], STRING, text::to_lower)
         .doc("The same as `to_lower`.")
         .example("lower('A')", r#""a""#),
-    Function::new("pad_left", PAD, STRING, |args| Ok((padding(args)? + args.text(0)).into()))
-        .doc("The string, filled at its start to the width with spaces or the given character.")
-        .example("pad_left('7', `3`, '0')", r#""007""#),
-    Function::new("pad_right", PAD, STRING, |args| Ok([args.text(0), &padding(args)?].concat().into()))
-        .doc("The string, filled at its end to the width with spaces or the given character.")
-        .example("pad_right('7', `2`)", r#""7 ""#),
-    Function::new("replace", &[STRING, STRING, STRING, MAYBE_NUMBER], STRING, text::replace)
-        .doc("As in variables, with the count optional.")
-        .example("replace('a-b-c', '-', '')", r#""abc""#),
+    Function::new("pad_left", PAD, STRING, |args| {
+        Ok((padding(args)? + args.text(0)).into())
+    })
+    .doc("The string, filled at its start to the width with spaces or the given character.")
+    .example("pad_left('7', `3`, '0')", r#""007""#),
+    Function::new("pad_right", PAD, STRING, |args| {
+        Ok([args.text(0), &padding(args)?].concat().into())
+    })
+    .doc("The string, filled at its end to the width with spaces or the given character.")
+    .example("pad_right('7', `2`)", r#""7 ""#),
+    Function::new(
+        "replace",
+        &[STRING, STRING, STRING, MAYBE_NUMBER],
+        STRING,
+        text::replace,
+    )
+    .doc("As in variables, with the count optional.")
+    .example("replace('a-b-c', '-', '')", r#""abc""#),
     Function::new("split", &[STRING, STRING, MAYBE_NUMBER], STRINGS, text::split)
         .doc("As in variables, with an optional limit on the number of cuts.")
         .example("split('a=b=c', '=', `1`)", r#"["a", "b=c"]"#),
-    Function::new("trim", TRIM, STRING, |args| Ok(args.text(0).trim_matches(trimmed(args)).into()))
-        .doc("As in variables, trimming white space by default.")
-        .example("trim(' a ')", r#""a""#),
-    Function::new("trim_left", TRIM, STRING, |args| Ok(args.text(0).trim_start_matches(trimmed(args)).into()))
-        .doc("Like `trim`, at the start only.")
-        .example("trim_left('-a-', '-')", r#""a-""#),
-    Function::new("trim_right", TRIM, STRING, |args| Ok(args.text(0).trim_end_matches(trimmed(args)).into()))
-        .doc("Like `trim`, at the end only.")
-        .example("trim_right('-a-', '-')", r#""-a""#),
+    Function::new("trim", TRIM, STRING, |args| {
+        Ok(args.text(0).trim_matches(trimmed(args)).into())
+    })
+    .doc("As in variables, trimming white space by default.")
+    .example("trim(' a ')", r#""a""#),
+    Function::new("trim_left", TRIM, STRING, |args| {
+        Ok(args.text(0).trim_start_matches(trimmed(args)).into())
+    })
+    .doc("Like `trim`, at the start only.")
+    .example("trim_left('-a-', '-')", r#""a-""#),
+    Function::new("trim_right", TRIM, STRING, |args| {
+        Ok(args.text(0).trim_end_matches(trimmed(args)).into())
+    })
+    .doc("Like `trim`, at the end only.")
+    .example("trim_right('-a-', '-')", r#""-a""#),
     Function::new("upper", &[STRING], STRING, text::to_upper)
         .doc("The same as `to_upper`.")
         .example("upper('a')", r#""A""#),
@@ -73,8 +96,15 @@ pub(crate) const FUNCTIONS: &[Function] = &[
 fn find(args: &Arguments, find: fn(&str, &str) -> Option<usize>) -> Value {
     let (text, part) = (args.text(0), args.text(1));
     let start = args.number(2) as usize;
-    let end = args.value(3).as_f64().map_or(text.len(), |end| text.len().min(end as usize));
-    text.get(start..end).filter(|_| !part.is_empty()).and_then(|text| find(text, part)).map(|at| start + at).into()
+    let end = args
+        .value(3)
+        .as_f64()
+        .map_or(text.len(), |end| text.len().min(end as usize));
+    text.get(start..end)
+        .filter(|_| !part.is_empty())
+        .and_then(|text| find(text, part))
+        .map(|at| start + at)
+        .into()
 }
 
 fn from_items(args: &Arguments) -> Result<Value, Error> {
@@ -88,7 +118,9 @@ fn from_items(args: &Arguments) -> Result<Value, Error> {
 fn group_by(args: &Arguments) -> Result<Value, Error> {
     let (items, mut groups) = (args.deep(0)?.items(), Object::new());
     for (key, item) in args.apply(1, items)?.iter().zip(items) {
-        let key = key.as_str().ok_or_else(|| args.fail("the expression must give strings"))?;
+        let key = key
+            .as_str()
+            .ok_or_else(|| args.fail("the expression must give strings"))?;
         match groups.get_mut(key) {
             Some(Value::Array(group)) => group.make_mut().push(item.clone()),
             _ => drop(groups.insert(key, Value::array([item]))),
@@ -112,6 +144,9 @@ fn trimmed(args: &Arguments) -> impl Fn(char) -> bool {
 fn zip(args: &Arguments) -> Result<Value, Error> {
     args.all().try_for_each(|array| args.budget().walk(array))?;
     let length = args.all().map(|array| array.items().len()).min().unwrap_or(0);
-    args.budget().allocate_items(length.saturating_mul(args.all().count()))?;
-    Ok(Value::array((0..length).map(|index| Value::array(args.all().map(|array| &array[index])))))
+    args.budget()
+        .allocate_items(length.saturating_mul(args.all().count()))?;
+    Ok(Value::array(
+        (0..length).map(|index| Value::array(args.all().map(|array| &array[index]))),
+    ))
 }

@@ -32,7 +32,8 @@ pub(super) fn by_key(object: &Value) -> impl Iterator<Item = (&Str, &Value)> {
 fn items(args: &Arguments) -> Result<Value, Error> {
     let (source, key_name, value_name) = (args.deep(0)?, Str::from(args.text(1)), Str::from(args.text(2)));
     let count = source.items().len() + source.entries().len();
-    args.budget().allocate(count.saturating_mul(4 * size_of::<Value>() + key_name.len() + value_name.len()))?;
+    args.budget()
+        .allocate(count.saturating_mul(4 * size_of::<Value>() + key_name.len() + value_name.len()))?;
     let pair =
         |key: Value, value: &Value| Value::object([(key_name.clone(), key), (value_name.clone(), value.clone())]);
     Ok(match source {
@@ -55,10 +56,15 @@ pub(super) fn lookup(args: &Arguments) -> Result<Value, Error> {
 fn object_from_lists(args: &Arguments) -> Result<Value, Error> {
     let keys: Option<Vec<_>> = args.deep(0)?.items().iter().map(spell).collect();
     let keys = keys.ok_or_else(|| args.fail("each key must be a string, a number or a boolean"))?;
-    Ok(Value::object(keys.into_iter().zip(args.items(1).iter().chain(std::iter::repeat(Value::NULL)))))
+    Ok(Value::object(
+        keys.into_iter()
+            .zip(args.items(1).iter().chain(std::iter::repeat(Value::NULL))),
+    ))
 }
 
 fn to_boolean(args: &Arguments) -> Result<Value, Error> {
     let parsed = args.text(0).to_ascii_lowercase().parse::<bool>();
-    parsed.map(Value::from).map_err(|_| args.fail("lowercase argument must be 'true' or 'false'"))
+    parsed
+        .map(Value::from)
+        .map_err(|_| args.fail("lowercase argument must be 'true' or 'false'"))
 }

@@ -75,12 +75,15 @@ fn regex(args: &Arguments) -> Result<Arc<Regex>, Error> {
         None => {
             args.budget().step(regex::folding_weight(args.text(0)))?;
             let compiled = compile(args.text(0));
-            let weight = compiled.as_ref().map_or_else(regex::Error::weight, |regex| regex.weight());
+            let weight = compiled
+                .as_ref()
+                .map_or_else(regex::Error::weight, |regex| regex.weight());
             args.budget().step(COMPILE_STEPS + 4 * weight)?;
             args.check(compiled)?
         }
     };
-    args.budget().step(args.text(1).len().saturating_mul(regex.weight()) / STATES_PER_STEP)?;
+    args.budget()
+        .step(args.text(1).len().saturating_mul(regex.weight()) / STATES_PER_STEP)?;
     Ok(regex)
 }
 
@@ -95,7 +98,11 @@ pub(super) fn pattern_match(args: &Arguments) -> Result<Value, Error> {
 }
 
 fn label_match(args: &Arguments) -> Result<Value, Error> {
-    Ok(args.deep(0)?.entries().all(|(key, value)| args.value(1).get(key) == Some(value)).into())
+    Ok(args
+        .deep(0)?
+        .entries()
+        .all(|(key, value)| args.value(1).get(key) == Some(value))
+        .into())
 }
 
 fn is_external_url(args: &Arguments) -> Result<Value, Error> {

@@ -97,15 +97,23 @@ fn clean_path(path: &str) -> String {
 }
 
 fn random(args: &Arguments) -> Result<Value, Error> {
-    args.budget().step(super::matching::COMPILE_STEPS + pintle_value::regex::folding_weight(args.text(0)))?;
+    args.budget()
+        .step(super::matching::COMPILE_STEPS + pintle_value::regex::folding_weight(args.text(0)))?;
     let seed = args.interpreter.environment.random_seed();
-    Ok(args.check(pintle_builtins::random::matching(args.text(0), seed))?.into())
+    Ok(args
+        .check(pintle_builtins::random::matching(args.text(0), seed))?
+        .into())
 }
 
 pub(super) fn replace(args: &Arguments) -> Result<Value, Error> {
     let (text, old, new) = (args.text(0), args.text(1), args.text(2));
-    let limit = args.value(3).as_f64().filter(|limit| *limit > -1.0).map_or(usize::MAX, |limit| limit as usize);
-    args.budget().allocate(text.matches(old).take(limit).count().saturating_mul(new.len()))?;
+    let limit = args
+        .value(3)
+        .as_f64()
+        .filter(|limit| *limit > -1.0)
+        .map_or(usize::MAX, |limit| limit as usize);
+    args.budget()
+        .allocate(text.matches(old).take(limit).count().saturating_mul(new.len()))?;
     Ok(text.replacen(old, new, limit).into())
 }
 
@@ -125,5 +133,10 @@ fn trim_prefix(args: &Arguments) -> Result<Value, Error> {
 }
 
 fn truncate(args: &Arguments) -> Result<Value, Error> {
-    Ok(args.text(0).chars().take(args.number(1) as usize).collect::<String>().into())
+    Ok(args
+        .text(0)
+        .chars()
+        .take(args.number(1) as usize)
+        .collect::<String>()
+        .into())
 }

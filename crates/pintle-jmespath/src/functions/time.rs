@@ -83,7 +83,9 @@ fn time_parse(args: &Arguments) -> Result<Value, Error> {
 }
 
 fn time_since(args: &Arguments) -> Result<Value, Error> {
-    let layout = Some(args.text(0)).filter(|layout| !layout.is_empty()).unwrap_or(RFC_3339);
+    let layout = Some(args.text(0))
+        .filter(|layout| !layout.is_empty())
+        .unwrap_or(RFC_3339);
     let read = |position| args.check(Time::parse(layout, args.text(position)));
     let end = if args.text(2).is_empty() { now(args) } else { read(2)? };
     Ok(show(end.since(read(1)?)))

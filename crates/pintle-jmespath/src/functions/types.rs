@@ -55,10 +55,26 @@ impl Type {
 /// `{:#}` also marks optional and repeated parameters.
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let all = ["string", "number", "boolean", "object", "array", "array[number]", "array[string]", "any", "expref"];
-        let names: Vec<_> = (0..).zip(all).filter(|(bit, _)| self.has(Self(1 << bit))).map(|(_, name)| name).collect();
+        let all = [
+            "string",
+            "number",
+            "boolean",
+            "object",
+            "array",
+            "array[number]",
+            "array[string]",
+            "any",
+            "expref",
+        ];
+        let names: Vec<_> = (0..)
+            .zip(all)
+            .filter(|(bit, _)| self.has(Self(1 << bit)))
+            .map(|(_, name)| name)
+            .collect();
         f.write_str(&names.join("|"))?;
-        let mark = [(REPEATED, "..."), (OPTIONAL, "?")].into_iter().find(|(flag, _)| f.alternate() && self.has(*flag));
+        let mark = [(REPEATED, "..."), (OPTIONAL, "?")]
+            .into_iter()
+            .find(|(flag, _)| f.alternate() && self.has(*flag));
         mark.map_or(Ok(()), |(_, mark)| f.write_str(mark))
     }
 }

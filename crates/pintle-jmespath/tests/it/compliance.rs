@@ -25,14 +25,22 @@ fn run(source: &str, given: &Value) -> Result<Value, &'static str> {
 #[test]
 #[ignore = "needs a public suite: see CONTRIBUTING.md"]
 fn public_suite_every_case_passes() {
-    let files = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("jmespath").read_dir().unwrap();
+    let files = Path::new(&std::env::var("PINTLE_SUITES").unwrap())
+        .join("jmespath")
+        .read_dir()
+        .unwrap();
     let (mut count, mut failures) = (0, Vec::new());
     for file in files {
-        for group in json::parse(std::fs::read(file.unwrap().path()).unwrap()).unwrap().items() {
+        for group in json::parse(std::fs::read(file.unwrap().path()).unwrap())
+            .unwrap()
+            .items()
+        {
             for case in group["cases"].items() {
                 let actual = run(case["expression"].text(), &group["given"]);
                 let passes = match &actual {
-                    Ok(value) => case.get("result").map_or(case.get("bench").is_some(), |result| result == value),
+                    Ok(value) => case
+                        .get("result")
+                        .map_or(case.get("bench").is_some(), |result| result == value),
                     Err(error) => case["error"] == *error,
                 };
                 count += 1;

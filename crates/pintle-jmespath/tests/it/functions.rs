@@ -17,8 +17,10 @@ fn every_example_on_the_reference_page_holds() {
     let (variables, assertions) = page.split_once("## Only in assertion trees").unwrap();
     let compilers = [Expression::compile, Expression::compile_assertion];
     for (text, compile) in [variables, assertions].into_iter().zip(compilers) {
-        let examples: Vec<_> =
-            text.lines().filter_map(|row| row.split_once("| `` ")?.1.split_once(" `` | `")).collect();
+        let examples: Vec<_> = text
+            .lines()
+            .filter_map(|row| row.split_once("| `` ")?.1.split_once(" `` | `"))
+            .collect();
         assert!(!examples.is_empty());
         for (source, result) in examples {
             let actual = compile(source).unwrap().search(&document, &environment()).unwrap();
@@ -33,7 +35,10 @@ fn the_reference_page_is_current() {
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         std::fs::write(&path, reference()).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == reference(), "stale: run this test with INSTA_UPDATE=always");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == reference(),
+        "stale: run this test with INSTA_UPDATE=always"
+    );
 }
 
 #[test]
@@ -48,21 +53,36 @@ fn edge_cases() {
         ),
         ("divide('1Gi', '0')", "JMESPath function 'divide': Zero divisor passed"),
         ("divide('1h', `8`)", r#""7m30s""#),
-        ("modulo(`1.5`, `1`)", "JMESPath function 'modulo': Non-integer argument(s) passed for modulo"),
-        ("multiply(`1e308`, `10`)", "JMESPath function 'multiply': the result is out of range"),
+        (
+            "modulo(`1.5`, `1`)",
+            "JMESPath function 'modulo': Non-integer argument(s) passed for modulo",
+        ),
+        (
+            "multiply(`1e308`, `10`)",
+            "JMESPath function 'multiply': the result is out of range",
+        ),
         ("sum(['1h', '30s'])", r#""1h0m30s""#),
         ("split('añb', '')", r#"["a","ñ","b"]"#),
         ("split('', ',')", r#"[""]"#),
         ("replace('aaa', 'a', 'b', `-1`)", r#""bbb""#),
         ("truncate('abc', `-1`)", r#""""#),
-        ("[path_canonicalize('a/../../b'), path_canonicalize('a/..'), path_canonicalize('')]", r#"["../b",".",""]"#),
+        (
+            "[path_canonicalize('a/../../b'), path_canonicalize('a/..'), path_canonicalize('')]",
+            r#"["../b",".",""]"#,
+        ),
         ("lookup(['a'], `-1`)", "null"),
         ("items(['a'], 'k', 'v')", r#"[{"k":0,"v":"a"}]"#),
         ("to_string(['<&>'])", r#""[\"\\u003c\\u0026\\u003e\"]""#),
         ("base64_decode('YW\nI=')", r#""ab""#),
         ("time_parse('1', '86400')", r#""1970-01-02T00:00:00Z""#),
-        ("[is_external_url('tcp://[::ffff:10.0.0.1]:1'), is_external_url('x://192.0.2.1')]", "[false,true]"),
-        ("regex_match('(', '')", "JMESPath function 'regex_match': error parsing regexp: unclosed group: `(`"),
+        (
+            "[is_external_url('tcp://[::ffff:10.0.0.1]:1'), is_external_url('x://192.0.2.1')]",
+            "[false,true]",
+        ),
+        (
+            "regex_match('(', '')",
+            "JMESPath function 'regex_match': error parsing regexp: unclosed group: `(`",
+        ),
         (
             "to_upper(missing)",
             "JMESPath function 'to_upper': invalid type for argument #1: expected string, found null",

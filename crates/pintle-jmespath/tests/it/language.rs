@@ -14,18 +14,37 @@ fn a_missing_key_is_an_error_only_on_a_plain_path() {
     for source in ["a.b", "a.b.c", "a.b[0]", "a && a.b", "list[1].b"] {
         assert_eq!(show(source, &document), r#"Unknown key "b" in path"#, "{source}");
     }
-    for source in
-        ["a.n.c", "a.b || a.c", "a.b && a", "a | b", "a.b[]", "a.b[?c]", "a.b.*", "not_null(a.b)", "keys(a.b)[]"]
-    {
+    for source in [
+        "a.n.c",
+        "a.b || a.c",
+        "a.b && a",
+        "a | b",
+        "a.b[]",
+        "a.b[?c]",
+        "a.b.*",
+        "not_null(a.b)",
+        "keys(a.b)[]",
+    ] {
         assert_eq!(show(source, &document), "null", "{source}");
     }
-    assert_eq!(show("[list[].b, !(a.b), a.b == `null`, {k: a.b}]", &document), r#"[[1],true,true,{"k":null}]"#);
+    assert_eq!(
+        show("[list[].b, !(a.b), a.b == `null`, {k: a.b}]", &document),
+        r#"[[1],true,true,{"k":null}]"#
+    );
 }
 
 #[test]
 fn a_call_that_fails_is_not_an_empty_list() {
-    for source in ["parse_json(text)[]", "parse_json(text)[?a]", "parse_json(text).*", "keys(text)[]"] {
-        assert!(show(source, &json!({"text": "[a"})).starts_with("JMESPath function"), "{source}");
+    for source in [
+        "parse_json(text)[]",
+        "parse_json(text)[?a]",
+        "parse_json(text).*",
+        "keys(text)[]",
+    ] {
+        assert!(
+            show(source, &json!({"text": "[a"})).starts_with("JMESPath function"),
+            "{source}"
+        );
     }
 }
 
@@ -65,8 +84,16 @@ impl Scope for Names {
 #[test]
 fn only_the_names_that_are_reached_are_loaded() {
     let names = Names::default();
-    let evaluate = |source| Expression::compile(source).unwrap().evaluate(&names).map_err(|error| error.to_string());
-    assert_eq!(evaluate("other || image_normalize(@.a.b) || broken"), Ok(json!("registry.example/app:latest")));
+    let evaluate = |source| {
+        Expression::compile(source)
+            .unwrap()
+            .evaluate(&names)
+            .map_err(|error| error.to_string())
+    };
+    assert_eq!(
+        evaluate("other || image_normalize(@.a.b) || broken"),
+        Ok(json!("registry.example/app:latest"))
+    );
     assert_eq!(*names.0.borrow(), ["other", "a"]);
     assert_eq!(evaluate("keys(@)"), Ok(json!(["a"])));
     assert_eq!(evaluate("broken[] || a"), Err("cannot load".into()));
@@ -75,32 +102,57 @@ fn only_the_names_that_are_reached_are_loaded() {
 #[test]
 fn assertions_have_variables_and_arithmetic() {
     let search = |source| {
-        let result =
-            Expression::compile_assertion(source).unwrap().search_with(&json!({"n": [2, 7]}), &Names::default());
+        let result = Expression::compile_assertion(source)
+            .unwrap()
+            .search_with(&json!({"n": [2, 7]}), &Names::default());
         result.map_or_else(|error| error.to_string(), |value| value.to_string())
     };
-    assert_eq!(search("[missing, $a.b, -n[0] + n[1] * `2`, n[1] // n[0]]"), r#"[null,"app",12,3]"#);
-    assert_eq!(search("let $least = n[0] in n[?@ > $least].[@, length($.n)]"), "[[7,2]]");
+    assert_eq!(
+        search("[missing, $a.b, -n[0] + n[1] * `2`, n[1] // n[0]]"),
+        r#"[null,"app",12,3]"#
+    );
+    assert_eq!(
+        search("let $least = n[0] in n[?@ > $least].[@, length($.n)]"),
+        "[[7,2]]"
+    );
     assert_eq!(search("[let $x = n in $x, $x]"), "variable not defined: $x");
 }
 
 #[test]
 fn syntax_errors_point_and_advise() {
     for (source, message, place, hint) in [
-        ("a | lenght(@)", "unknown function: lenght", "lenght", "did you mean `length`?"),
+        (
+            "a | lenght(@)",
+            "unknown function: lenght",
+            "lenght",
+            "did you mean `length`?",
+        ),
         (
             "trim(a)",
             "incorrect number of arguments for trim: found 1",
             "trim",
             "its signature is `trim(string, string) string`",
         ),
-        ("labels.my-app", "SyntaxError: unexpected character '-'", "-", "put a key with `-` or `/` in double quotes"),
-        ("a > 10", "SyntaxError: expected an expression, found `10`", "10", "a number is written in backticks: `10`"),
+        (
+            "labels.my-app",
+            "SyntaxError: unexpected character '-'",
+            "-",
+            "put a key with `-` or `/` in double quotes",
+        ),
+        (
+            "a > 10",
+            "SyntaxError: expected an expression, found `10`",
+            "10",
+            "a number is written in backticks: `10`",
+        ),
         ("a[?b == 'c]", "SyntaxError: unclosed delimiter: '", "'", ""),
         ("length(a", "SyntaxError: incomplete expression, expected `)`", "", ""),
     ] {
         let error = Expression::compile(source).unwrap_err();
-        assert_eq!((error.to_string().as_str(), source.get(error.span.clone())), (message, Some(place)));
+        assert_eq!(
+            (error.to_string().as_str(), source.get(error.span.clone())),
+            (message, Some(place))
+        );
         assert_eq!(error.hint().unwrap_or_default(), hint);
     }
 }
@@ -108,8 +160,12 @@ fn syntax_errors_point_and_advise() {
 #[test]
 fn root_paths_leave_out_what_is_read_from_items() {
     let expression = Expression::compile("a.b.c[0].d || f.g[?h].i || sort_by(j.k[*].l, &m) || (n.[o] | p) || keys(@)");
-    let paths: Vec<_> =
-        expression.unwrap().root_paths().iter().map(|path| path.keys().collect::<Vec<_>>().join(".")).collect();
+    let paths: Vec<_> = expression
+        .unwrap()
+        .root_paths()
+        .iter()
+        .map(|path| path.keys().collect::<Vec<_>>().join("."))
+        .collect();
     assert_eq!(paths, ["a.b.c", "f.g", "j.k", "n", ""]);
 }
 
@@ -117,7 +173,10 @@ fn root_paths_leave_out_what_is_read_from_items() {
 fn rewriting_touches_only_root_paths() {
     let expression = Expression::compile(r#"[ a."spec".x, (a).spec[0], b[?a.spec], 'a.spec', a.specs ]"#).unwrap();
     let rewritten = expression.rewrite(|path| path.starts_with(&["a", "spec"]).then(|| (2, "a.t.spec".into())));
-    assert_eq!(rewritten, "[ a.t.spec.x, (a.t.spec)[0], b[?a.spec], 'a.spec', a.specs ]");
+    assert_eq!(
+        rewritten,
+        "[ a.t.spec.x, (a.t.spec)[0], b[?a.spec], 'a.spec', a.specs ]"
+    );
 }
 
 #[test]

@@ -23,9 +23,16 @@ fn deep_expressions_are_refused() {
         ("a[?", "]"),
         ("a.{a:", "}"),
     ] {
-        let nested = |depth| show(&format!("{}a{}", open.repeat(depth), close.repeat(depth)), &json!({"a": 1}));
+        let nested = |depth| {
+            show(
+                &format!("{}a{}", open.repeat(depth), close.repeat(depth)),
+                &json!({"a": 1}),
+            )
+        };
         assert!(nested(100_000).contains("nested more than"), "{open}{close}");
-        let deepest = (1..).take_while(|depth| !nested(*depth).contains("nested more than")).count();
+        let deepest = (1..)
+            .take_while(|depth| !nested(*depth).contains("nested more than"))
+            .count();
         assert!(deepest >= 60, "{open}{close}");
     }
 }
@@ -39,12 +46,21 @@ fn growth_is_cut_short() {
         (format!("@{}", deep.repeat(5)), "256 levels of nesting in a result"),
         ("replace_all(@, '', @)".into(), "128 MiB of results"),
         ("regex_replace_all('x', @, @)".into(), "128 MiB of results"),
-        (format!("to_string(replace_all(@, 'x', '<'){})", " | [@, @]".repeat(8)), "128 MiB of results"),
+        (
+            format!("to_string(replace_all(@, 'x', '<'){})", " | [@, @]".repeat(8)),
+            "128 MiB of results",
+        ),
         ("regex_match('x([xy]{1000}){50}z', @)".into(), "50 million steps"),
-        ("split(@, '')[?regex_match(join('', ['(y{1000}){100}', @]), 'x')]".into(), "50 million steps"),
+        (
+            "split(@, '')[?regex_match(join('', ['(y{1000}){100}', @]), 'x')]".into(),
+            "50 million steps",
+        ),
         ("join(@, split(@, ''))".into(), "128 MiB of results"),
     ] {
-        assert_eq!(show(&source, &document), format!("the expression exceeds its limit of {limit}"));
+        assert_eq!(
+            show(&source, &document),
+            format!("the expression exceeds its limit of {limit}")
+        );
     }
 }
 

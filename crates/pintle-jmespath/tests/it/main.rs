@@ -9,7 +9,10 @@ use pintle_jmespath::{Expression, FixedEnvironment};
 use pintle_value::Value;
 
 fn environment() -> FixedEnvironment {
-    FixedEnvironment { now: "2030-05-01T12:00:00Z".parse().unwrap(), seed: 1 }
+    FixedEnvironment {
+        now: "2030-05-01T12:00:00Z".parse().unwrap(),
+        seed: 1,
+    }
 }
 
 /// The result as JSON, or the error's message.

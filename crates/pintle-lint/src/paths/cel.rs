@@ -20,12 +20,17 @@ const BINDERS: &str = "all exists exists_one existsOne filter map sortBy optMap 
 
 /// In a policy with targets, `object` is the trigger to some expressions and a target to others.
 pub(super) fn with_targets(object: Shape, entry: &Entry, types: &Types) -> Shape {
-    let Program::Cel(program) = &entry.rule.program else { return object };
+    let Program::Cel(program) = &entry.rule.program else {
+        return object;
+    };
     match &program.body {
         Body::MutateExisting(_, targets) if targets.expression.is_some() => Shape::any(),
-        Body::MutateExisting(_, targets) if !targets.implicit => {
-            targets.rules.iter().map(|rule| Shape::of(&rule.types, types)).chain([object]).collect()
-        }
+        Body::MutateExisting(_, targets) if !targets.implicit => targets
+            .rules
+            .iter()
+            .map(|rule| Shape::of(&rule.types, types))
+            .chain([object])
+            .collect(),
         _ => object,
     }
 }
@@ -33,12 +38,25 @@ pub(super) fn with_targets(object: Shape, entry: &Entry, types: &Types) -> Shape
 /// Checks every expression beneath a `spec`, or beneath a rule's `validate.cel`.
 pub(super) fn check(spec: &Value, at: &Path, object: &Shape, found: &mut Found) {
     let names = ["object", "oldObject", "request.object", "request.oldObject"];
-    let (names, (absent, reads, tested)) = (names.map(|name| (name.into(), object.clone())).into(), Default::default());
-    let mut walk = Walk { object, names, found: absent, reads, tested };
+    let (names, (absent, reads, tested)) = (
+        names.map(|name| (name.into(), object.clone())).into(),
+        Default::default(),
+    );
+    let mut walk = Walk {
+        object,
+        names,
+        found: absent,
+        reads,
+        tested,
+    };
     for (index, variable) in spec["variables"].items().iter().enumerate() {
-        let shape =
-            walk.text(variable["expression"].text(), &at.key("variables").index(index).key("expression"), found);
-        walk.names.push((format_str!("variables.{}", variable["name"].text()), shape));
+        let shape = walk.text(
+            variable["expression"].text(),
+            &at.key("variables").index(index).key("expression"),
+            found,
+        );
+        walk.names
+            .push((format_str!("variables.{}", variable["name"].text()), shape));
     }
     walk.beneath(spec, at, found);
 }
@@ -55,7 +73,11 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn beneath(&mut self, value: &Value, at: &Path, found: &mut Found) {
-        value.items().iter().enumerate().for_each(|(index, item)| self.beneath(item, &at.index(index), found));
+        value
+            .items()
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| self.beneath(item, &at.index(index), found));
         for (key, member) in value.entries().filter(|(key, _)| *key != "variables") {
             match member.as_str() {
                 Some(text) if EXPRESSIONS.contains(&key.as_str()) => drop(self.text(text, &at.key(key.clone()), found)),
@@ -85,7 +107,11 @@ impl Walk<'_> {
 
     fn node(&mut self, node: &Expr, source: &str) -> Shape {
         let name = node.path().filter(|path| path.len() <= 2).map(|path| path.join("."));
-        if let Some((_, shape)) = self.names.iter().rfind(|(known, _)| Some(known.as_str()) == name.as_deref()) {
+        if let Some((_, shape)) = self
+            .names
+            .iter()
+            .rfind(|(known, _)| Some(known.as_str()) == name.as_deref())
+        {
             return shape.clone();
         }
         self.tested.extend(tested_name(node).map(Str::new));
@@ -105,8 +131,16 @@ impl Walk<'_> {
                     if shape.is_list() { shape.items() } else { Shape::any() }
                 }
             },
-            Kind::Call { target: Some(target), name, args } => self.method(target, name, args, source),
-            Kind::Call { target: None, name, args } if name == "dyn" => self.union(args, source),
+            Kind::Call {
+                target: Some(target),
+                name,
+                args,
+            } => self.method(target, name, args, source),
+            Kind::Call {
+                target: None,
+                name,
+                args,
+            } if name == "dyn" => self.union(args, source),
             Kind::Binary(Operator::Add, left, right) => self.union([&**left, &**right], source),
             Kind::Conditional(condition, then, otherwise) => {
                 self.node(condition, source);
@@ -132,16 +166,24 @@ impl Walk<'_> {
     fn method(&mut self, target: &Expr, name: &str, args: &[Expr], source: &str) -> Shape {
         let (target, outer) = (self.node(target, source), self.names.len());
         let binds = BINDERS.split_whitespace().any(|binder| binder == name);
-        let variables =
-            args.split_last().map_or(&[][..], |(_, leading)| leading).iter().map_while(|arg| match &arg.kind {
+        let variables = args
+            .split_last()
+            .map_or(&[][..], |(_, leading)| leading)
+            .iter()
+            .map_while(|arg| match &arg.kind {
                 Kind::Ident(variable) if binds => Some(variable),
                 _ => None,
             });
         let variables: Vec<_> = variables.collect();
         let is_over_items = variables.len() == 1 && !["bind", "optMap", "optFlatMap"].contains(&name);
         let bound = if is_over_items { target.items() } else { Shape::any() };
-        self.names.extend(variables.iter().map(|variable| (Str::clone(variable), bound.clone())));
-        let results: Vec<_> = args.iter().skip(variables.len()).map(|arg| self.node(arg, source)).collect();
+        self.names
+            .extend(variables.iter().map(|variable| (Str::clone(variable), bound.clone())));
+        let results: Vec<_> = args
+            .iter()
+            .skip(variables.len())
+            .map(|arg| self.node(arg, source))
+            .collect();
         self.names.truncate(outer);
         match name {
             "filter" | "sortBy" | "value" => target,
@@ -155,13 +197,16 @@ impl Walk<'_> {
     fn patch(&mut self, name: &str, fields: &[Field], source: &str) {
         let mut words = name.split('.');
         let shape = match words.next() {
-            Some("Object") => {
-                words.fold(self.object.clone(), |shape, word| shape.field(word).unwrap_or_default().flattened())
-            }
+            Some("Object") => words.fold(self.object.clone(), |shape, word| {
+                shape.field(word).unwrap_or_default().flattened()
+            }),
             _ => Shape::default(),
         };
         for Field { name: field, value, .. } in fields.iter().filter(|field| !field.name.contains("__")) {
-            let start = source.get(..value.span.start).and_then(|before| before.rfind(field.as_str())).unwrap_or(0);
+            let start = source
+                .get(..value.span.start)
+                .and_then(|before| before.rfind(field.as_str()))
+                .unwrap_or(0);
             select(&shape, field, start..start + field.len(), &mut self.found);
             if let ("JSONPatch", "path" | "from", Kind::Literal(Literal::String(text))) = (name, &**field, &value.kind)
             {
@@ -184,7 +229,11 @@ fn is_optional(node: &Expr) -> bool {
 /// The name in `has(a.name)`, `'name' in a` or `key == 'name'`.
 fn tested_name(node: &Expr) -> Option<&str> {
     let tested = match &node.kind {
-        Kind::Call { target: None, name, args } if name == "has" => args.first()?,
+        Kind::Call {
+            target: None,
+            name,
+            args,
+        } if name == "has" => args.first()?,
         Kind::Binary(Operator::In, key, _) | Kind::Binary(Operator::Equal, _, key)
             if matches!(key.kind, Kind::Literal(_)) =>
         {

@@ -27,22 +27,39 @@ struct Bases {
 
 pub(super) fn check(rule: &Value, at: &Path, object: Shape, types: &Types, found: &mut Found) {
     // To a cleanup policy the object is `target`. A rule with targets defines that name anew.
-    let scope = Scope { object: object.clone(), names: vec![("target".into(), object.clone())] };
-    Walk { types, found }.part(rule, at, Bases { scope, checked: object.clone(), patched: object, depth: 0 });
+    let scope = Scope {
+        object: object.clone(),
+        names: vec![("target".into(), object.clone())],
+    };
+    Walk { types, found }.part(
+        rule,
+        at,
+        Bases {
+            scope,
+            checked: object.clone(),
+            patched: object,
+            depth: 0,
+        },
+    );
 }
 
 impl Walk<'_> {
     /// Checks a rule, its body, one of its loops or one of its targets.
     fn part(&mut self, part: &Value, at: &Path, mut bases: Bases) {
-        let targets = [part, &part["mutate"]].into_iter().flat_map(|part| part["targets"].items());
+        let targets = [part, &part["mutate"]]
+            .into_iter()
+            .flat_map(|part| part["targets"].items());
         if targets.clone().next().is_some() {
             bases.patched = targets.map(|target| self.named_type(target)).collect();
             bases.scope.names.push(("target".into(), bases.patched.clone()));
         }
         if let Some(list) = part["list"].as_str() {
             let element = self.expression(list, &at.key("list"), &bases.scope).flattened();
-            bases.checked =
-                if part["elementScope"] == Value::Bool(false) { bases.scope.object.clone() } else { element.clone() };
+            bases.checked = if part["elementScope"] == Value::Bool(false) {
+                bases.scope.object.clone()
+            } else {
+                element.clone()
+            };
             let names = ["element".into(), format_str!("element{}", bases.depth)];
             bases.scope.names.extend(names.map(|name| (name, element.clone())));
             bases.depth += 1;
@@ -54,7 +71,13 @@ impl Walk<'_> {
     }
 
     fn member(&mut self, part: &Value, key: &str, value: &Value, at: &Path, bases: &Bases) {
-        let items = || value.items().iter().enumerate().map(|(index, item)| (item, at.index(index)));
+        let items = || {
+            value
+                .items()
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (item, at.index(index)))
+        };
         match key {
             "validate" | "mutate" | "generate" => return self.part(value, at, bases.clone()),
             "foreach" | "targets" => return items().for_each(|(item, at)| self.part(item, &at, bases.clone())),
@@ -72,7 +95,10 @@ impl Walk<'_> {
     /// Of the entries of a context, only a variable that is picked from the others has a known shape.
     fn define(&mut self, context: &Value, at: &Path, scope: &mut Scope) {
         for (index, entry) in context.items().iter().enumerate() {
-            let shape = match entry["variable"]["jmesPath"].as_str().filter(|_| entry["variable"]["value"].is_null()) {
+            let shape = match entry["variable"]["jmesPath"]
+                .as_str()
+                .filter(|_| entry["variable"]["value"].is_null())
+            {
                 Some(text) => self.expression(text, &at.index(index).key("variable").key("jmesPath"), scope),
                 None => Shape::any(),
             };
@@ -81,7 +107,9 @@ impl Walk<'_> {
     }
 
     fn expression(&mut self, text: &str, at: &Path, scope: &Scope) -> Shape {
-        let Some(expression) = written::expression(text) else { return Shape::any() };
+        let Some(expression) = written::expression(text) else {
+            return Shape::any();
+        };
         let (shape, found) = scope.follow(&expression);
         self.found.add(at, 0, found);
         self.found.guards.tested.extend(jmespath::names(expression.ast()));
@@ -99,8 +127,14 @@ impl Walk<'_> {
                 None => self.found.guards.tested.extend(jmespath::names(expression.ast())),
             }
         }
-        value.items().iter().enumerate().for_each(|(index, item)| self.variables(item, &at.index(index), scope));
-        value.entries().for_each(|(key, member)| self.variables(member, &at.key(key.clone()), scope));
+        value
+            .items()
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| self.variables(item, &at.index(index), scope));
+        value
+            .entries()
+            .for_each(|(key, member)| self.variables(member, &at.key(key.clone()), scope));
     }
 
     /// The shape of what a target or a generation names by its `apiVersion` and `kind`.

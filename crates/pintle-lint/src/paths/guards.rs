@@ -35,7 +35,10 @@ impl Guards {
             let (map, names): (_, Vec<Str>) = match key.as_str() {
                 "annotations" => ("annotations", member.entries().map(|(name, _)| name.clone()).collect()),
                 "matchLabels" => ("labels", member.entries().map(|(name, _)| name.clone()).collect()),
-                "matchExpressions" => ("labels", member.items().iter().map(|it| it["key"].text().into()).collect()),
+                "matchExpressions" => (
+                    "labels",
+                    member.items().iter().map(|it| it["key"].text().into()).collect(),
+                ),
                 "namespaceSelector" => continue,
                 _ => {
                     self.add_selectors(member);

@@ -28,7 +28,11 @@ enum Current {
 
 impl Current {
     fn shape(self) -> Shape {
-        if let Self::Value(shape) = self { shape } else { Shape::any() }
+        if let Self::Value(shape) = self {
+            shape
+        } else {
+            Shape::any()
+        }
     }
 }
 
@@ -36,14 +40,21 @@ impl Scope {
     /// The shape of the result, and the fields on the way that are absent.
     pub(super) fn follow(&self, expression: &Expression) -> (Shape, InText) {
         let mut found = InText::new();
-        (self.node(expression.ast(), &Current::Variables, &mut found).shape(), found)
+        (
+            self.node(expression.ast(), &Current::Variables, &mut found).shape(),
+            found,
+        )
     }
 
     /// The fields that may be missing, if the expression is a plain path. Any other makes null of what is missing.
     pub(super) fn fallible_reads(&self, node: &Node) -> Option<Vec<(Range<usize>, Str)>> {
-        let Kind::Child(pair) = &node.kind else { return matches!(node.kind, Kind::Field(_)).then(Vec::new) };
+        let Kind::Child(pair) = &node.kind else {
+            return matches!(node.kind, Kind::Field(_)).then(Vec::new);
+        };
         let mut reads = self.fallible_reads(pair.left())?;
-        let Kind::Field(name) = &pair.right().kind else { return None };
+        let Kind::Field(name) = &pair.right().kind else {
+            return None;
+        };
         let parent = self.node(pair.left(), &Current::Variables, &mut InText::new()).shape();
         if parent.often_lacks(name) && !written::is_masked(name) {
             reads.push((pair.right().span.clone(), name.clone()));
@@ -62,7 +73,11 @@ impl Scope {
             }
             Kind::Index(_) => current.clone().shape().items(),
             Kind::Or(pair) => pair.0.iter().map(|node| on(node, current).shape()).collect(),
-            Kind::List(nodes) => nodes.iter().map(|node| on(node, current).shape()).collect::<Shape>().listed(),
+            Kind::List(nodes) => nodes
+                .iter()
+                .map(|node| on(node, current).shape())
+                .collect::<Shape>()
+                .listed(),
             Kind::Flatten(list) => on(list, current).shape().items().flattened().listed(),
             Kind::Projection(pair) => {
                 let item = Current::Value(on(pair.left(), current).shape().items());

@@ -37,14 +37,30 @@ impl Found {
     /// Notes reads of names that may be missing, each with its bytes in the string at `at`, counted from `offset`.
     fn add_reads(&mut self, at: &Path, offset: usize, reads: Vec<(Range<usize>, Str)>, hint: &'static str) {
         for (span, name) in reads {
-            self.guards.reads.push(Read { at: at.clone(), span: offset + span.start..offset + span.end, name, hint });
+            self.guards.reads.push(Read {
+                at: at.clone(),
+                span: offset + span.start..offset + span.end,
+                name,
+                hint,
+            });
         }
     }
 }
 
-pub(super) fn check(Subject { entry, at, source, origin, types }: &Subject<'_>) -> Vec<Lint> {
+pub(super) fn check(
+    Subject {
+        entry,
+        at,
+        source,
+        origin,
+        types,
+    }: &Subject<'_>,
+) -> Vec<Lint> {
     let Entry { policy, coverage, .. } = entry;
-    let object = coverage.iter().map(|coverage| Shape::of(&coverage.types, types)).collect();
+    let object = coverage
+        .iter()
+        .map(|coverage| Shape::of(&coverage.types, types))
+        .collect();
     let mut found = Found::default();
     if policy.id.kind.is_classic() {
         classic::check(source, at, object, types, &mut found);
@@ -66,5 +82,8 @@ pub(super) fn check(Subject { entry, at, source, origin, types }: &Subject<'_>) 
 
 /// The shape of a field that is named at these bytes, which are noted if it is absent.
 fn select(shape: &Shape, field: &str, span: Range<usize>, found: &mut InText) -> Shape {
-    shape.field(field).map_err(|absent| found.push((span, absent))).unwrap_or_default()
+    shape
+        .field(field)
+        .map_err(|absent| found.push((span, absent)))
+        .unwrap_or_default()
 }

@@ -11,8 +11,9 @@ pub(super) fn overlay(value: &Value, at: &Path, shape: &Shape, found: &mut Found
         overlay(item, &at.index(index), &shape.items(), found);
     }
     // Directives such as `$patch`, wildcards and variables name no one field.
-    for (key, member) in
-        value.entries().filter(|(key, _)| !key.contains(['$', '*', '?', '{']) && !written::is_masked(key))
+    for (key, member) in value
+        .entries()
+        .filter(|(key, _)| !key.contains(['$', '*', '?', '{']) && !written::is_masked(key))
     {
         match shape.field(written::field(key)) {
             Ok(shape) => overlay(member, &at.key(key.clone()), &shape, found),
@@ -24,13 +25,22 @@ pub(super) fn overlay(value: &Value, at: &Path, shape: &Shape, found: &mut Found
 /// Checks `patchesJson6902`: each operation's pointers, and the value that it writes.
 pub(super) fn operations(text: &str, object: &Shape) -> InText {
     let (text, mut found, mut start) = (written::mask(text), InText::new(), 0);
-    let find = |word: &str, from: usize| text.get(from..).and_then(|rest| rest.find(word)).map_or(from, |at| from + at);
+    let find = |word: &str, from: usize| {
+        text.get(from..)
+            .and_then(|rest| rest.find(word))
+            .map_or(from, |at| from + at)
+    };
     for operation in yaml::parse(&text).unwrap_or_default().items() {
         let (from, path) = (operation["from"].text(), operation["path"].text());
         pointer(from, find(from, start), object, &mut found);
         start = find(path, start);
         let mut in_value = Found::default();
-        overlay(&operation["value"], &Path::root(), &pointer(path, start, object, &mut found), &mut in_value);
+        overlay(
+            &operation["value"],
+            &Path::root(),
+            &pointer(path, start, object, &mut found),
+            &mut in_value,
+        );
         start += path.len();
         found.extend(in_value.absent.into_iter().map(|(.., absent)| {
             let at = find(&absent.field, start);
@@ -42,7 +52,9 @@ pub(super) fn operations(text: &str, object: &Shape) -> InText {
 
 /// The shape at a JSON Pointer that is written from byte `start` on.
 pub(super) fn pointer(text: &str, mut start: usize, object: &Shape, found: &mut InText) -> Shape {
-    let Some(tokens) = text.strip_prefix('/').filter(|tokens| !tokens.is_empty()) else { return Shape::default() };
+    let Some(tokens) = text.strip_prefix('/').filter(|tokens| !tokens.is_empty()) else {
+        return Shape::default();
+    };
     tokens.split('/').fold(object.clone(), |shape, token| {
         let span = start + 1..start + 1 + token.len();
         start = span.end;

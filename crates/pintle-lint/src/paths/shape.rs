@@ -49,25 +49,47 @@ impl Shape {
         }
         let mut schemas = Vec::new();
         let name = pattern.name.pattern().literal();
-        for api in types.all().filter(|api| name.is_some_and(|name| *name == api.kind || *name == api.plural)) {
-            let defined = types.schema(&api.gvk()).filter(|_| pattern.version.matches(&api.version));
-            let versions =
-                defined.map(|schema| with_header(condense(&schema))).into_iter().chain(built_in(api, pattern));
-            schemas.extend(versions.filter(|_| pattern.group.matches(&api.group)).map(|it| (api.kind.clone(), it)));
+        for api in types
+            .all()
+            .filter(|api| name.is_some_and(|name| *name == api.kind || *name == api.plural))
+        {
+            let defined = types
+                .schema(&api.gvk())
+                .filter(|_| pattern.version.matches(&api.version));
+            let versions = defined
+                .map(|schema| with_header(condense(&schema)))
+                .into_iter()
+                .chain(built_in(api, pattern));
+            schemas.extend(
+                versions
+                    .filter(|_| pattern.group.matches(&api.group))
+                    .map(|it| (api.kind.clone(), it)),
+            );
         }
         if schemas.is_empty() {
-            schemas.push((name.cloned().unwrap_or_else(|| "object".into()), with_header(Value::Null)));
+            schemas.push((
+                name.cloned().unwrap_or_else(|| "object".into()),
+                with_header(Value::Null),
+            ));
         }
         schemas.into_iter().collect()
     }
 
     pub(super) fn field(&self, name: &str) -> Result<Self, Absent> {
         let found = self.0.iter().filter_map(|(place, schema)| {
-            let member = if schema.is_null() { Some(schema) } else { schema.get(name).or(schema.get("*")) };
+            let member = if schema.is_null() {
+                Some(schema)
+            } else {
+                schema.get(name).or(schema.get("*"))
+            };
             Some((format_str!("{place}.{name}"), member?.clone()))
         });
         let found: Self = found.collect();
-        if found.0.is_empty() && !self.0.is_empty() { Err(self.absent(name)) } else { Ok(found) }
+        if found.0.is_empty() && !self.0.is_empty() {
+            Err(self.absent(name))
+        } else {
+            Ok(found)
+        }
     }
 
     /// Whether many objects lack the field, whichever of the schemas they have: it is a key of a map, or is optional.
@@ -83,19 +105,34 @@ impl Shape {
 
     /// A list's items. Whatever is not a list stands for itself, as it does when JMESPath flattens.
     pub(super) fn flattened(&self) -> Self {
-        self.0.iter().map(|(place, schema)| (place.clone(), schema.items().first().unwrap_or(schema).clone())).collect()
+        self.0
+            .iter()
+            .map(|(place, schema)| (place.clone(), schema.items().first().unwrap_or(schema).clone()))
+            .collect()
     }
 
     /// A list's items, and nothing for a map or a scalar.
     pub(super) fn items(&self) -> Self {
-        let lists = self.0.iter().filter(|(_, schema)| schema.is_null() || schema.as_array().is_some());
+        let lists = self
+            .0
+            .iter()
+            .filter(|(_, schema)| schema.is_null() || schema.as_array().is_some());
         lists.cloned().collect::<Self>().flattened()
     }
 
     /// A list of such values.
     pub(super) fn listed(self) -> Self {
-        let list = |schema: Value| if schema.is_null() { schema } else { Value::array([schema]) };
-        self.0.into_iter().map(|(place, schema)| (place, list(schema))).collect()
+        let list = |schema: Value| {
+            if schema.is_null() {
+                schema
+            } else {
+                Value::array([schema])
+            }
+        };
+        self.0
+            .into_iter()
+            .map(|(place, schema)| (place, list(schema)))
+            .collect()
     }
 
     pub(super) fn is_list(&self) -> bool {
@@ -114,15 +151,25 @@ impl Shape {
             None => misplaced(),
         };
         let places: BTreeSet<_> = self.0.iter().map(|(place, _)| place.clone()).collect();
-        Absent { places: places.into_iter().collect(), field: field.into(), hint }
+        Absent {
+            places: places.into_iter().collect(),
+            field: field.into(),
+            hint,
+        }
     }
 }
 
 impl FromIterator<(Str, Value)> for Shape {
     fn from_iter<I: IntoIterator<Item = (Str, Value)>>(schemas: I) -> Self {
-        let resolved = schemas.into_iter().map(|(place, schema)| (place, resolve(&schema).clone()));
+        let resolved = schemas
+            .into_iter()
+            .map(|(place, schema)| (place, resolve(&schema).clone()));
         let resolved: Vec<_> = resolved.take(MAX_ALTERNATIVES + 1).collect();
-        if resolved.len() > MAX_ALTERNATIVES { Self::any() } else { Self(resolved) }
+        if resolved.len() > MAX_ALTERNATIVES {
+            Self::any()
+        } else {
+            Self(resolved)
+        }
     }
 }
 
@@ -130,14 +177,24 @@ impl FromIterator<(Str, Value)> for Shape {
 impl FromIterator<Shape> for Shape {
     fn from_iter<I: IntoIterator<Item = Shape>>(shapes: I) -> Self {
         // Every shape is taken, since working one out may report a field.
-        shapes.into_iter().flat_map(|shape| shape.0).collect::<Vec<_>>().into_iter().collect()
+        shapes
+            .into_iter()
+            .flat_map(|shape| shape.0)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .collect()
     }
 }
 
 impl fmt::Display for Absent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = if self.places.len() == 1 { "has" } else { "have" };
-        write!(f, "{} {verb} no field {:?}", self.places.join(" and "), self.field.as_str())
+        write!(
+            f,
+            "{} {verb} no field {:?}",
+            self.places.join(" and "),
+            self.field.as_str()
+        )
     }
 }
 
@@ -160,8 +217,12 @@ fn condense(schema: &Value) -> Value {
     if is_set("x-kubernetes-embedded-resource") || is_set("x-kubernetes-preserve-unknown-fields") {
         return Value::Null;
     }
-    let fields = schema["properties"].entries().map(|(name, field)| (name.clone(), condense(field)));
-    let others = schema.get("additionalProperties").map(|values| ("*".into(), condense(values)));
+    let fields = schema["properties"]
+        .entries()
+        .map(|(name, field)| (name.clone(), condense(field)));
+    let others = schema
+        .get("additionalProperties")
+        .map(|values| ("*".into(), condense(values)));
     let fields: Vec<_> = fields.chain(others).collect();
     match schema["type"].text() {
         "array" => Value::array([condense(&schema["items"])]),
@@ -176,7 +237,11 @@ fn with_header(mut schema: Value) -> Value {
     if schema.is_null() {
         schema.set(&["*"], Value::Null);
     }
-    for (field, header) in [("apiVersion", Value::Int(0)), ("kind", Value::Int(0)), ("metadata", METADATA.into())] {
+    for (field, header) in [
+        ("apiVersion", Value::Int(0)),
+        ("kind", Value::Int(0)),
+        ("metadata", METADATA.into()),
+    ] {
         schema.set(&[field], header);
     }
     schema

@@ -29,7 +29,10 @@ pub(super) fn compile(policy: &mut Policy, bindings: &[Value]) {
     if own.is_empty() {
         own.push(Value::NULL);
     }
-    let rules = own.into_iter().map(|binding| bind(policy, &definition, binding)).collect();
+    let rules = own
+        .into_iter()
+        .map(|binding| bind(policy, &definition, binding))
+        .collect();
     kyverno::finish(policy, rules);
 }
 
@@ -41,16 +44,27 @@ fn define(family: Family, source: &Value, detail: Detail, problems: &mut Problem
         let spec: MutatingSpec = pintle_api::parse(source, &spec_path(), compiler.problems).unwrap_or_default();
         compiler.variables(&spec.variables);
         let conditions = compiler.conditions("matchConditions", &spec.match_conditions);
-        let body = Body::Mutate(Mutations { steps: compiler.mutations(&spec.mutations), replace_atomic: false });
+        let body = Body::Mutate(Mutations {
+            steps: compiler.mutations(&spec.mutations),
+            replace_atomic: false,
+        });
         (compiler.program(conditions, body, &[]), spec.param_kind)
     } else {
         let spec: ValidatingSpec = pintle_api::parse(source, &spec_path(), compiler.problems).unwrap_or_default();
         compiler.variables(&spec.variables);
         let conditions = compiler.conditions("matchConditions", &spec.match_conditions);
         let body = Body::Validate(compiler.validations("validations", &spec.validations));
-        (compiler.program(conditions, body, &spec.audit_annotations), spec.param_kind)
+        (
+            compiler.program(conditions, body, &spec.audit_annotations),
+            spec.param_kind,
+        )
     };
-    Definition { reads: compiler.reads | program.body.reads(&matcher), matcher, program, param_kind }
+    Definition {
+        reads: compiler.reads | program.body.reads(&matcher),
+        matcher,
+        program,
+        param_kind,
+    }
 }
 
 fn reads_items(spec: &Value) -> bool {
@@ -65,7 +79,11 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
     let mut program = definition.program.clone();
     if !binding.is_null() {
         spec = pintle_api::parse(source, &at, &mut problems).unwrap_or_default();
-        let property = if binding.kind() == "MutatingAdmissionPolicyBinding" { "mapBinding" } else { "binding" };
+        let property = if binding.kind() == "MutatingAdmissionPolicyBinding" {
+            "mapBinding"
+        } else {
+            "binding"
+        };
         program.properties.push((property.into(), binding.name().into()));
     }
     let (resources, resources_at) = (&source["matchResources"], at.key("matchResources"));
@@ -78,10 +96,15 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
         params.as_list = params.name.is_empty() && reads_items(&policy.source["spec"]);
     }
     if problems.has_errors() {
-        policy.problems.error(&Path::root(), format!("in the binding {}: {}", binding.name(), problems.summary()));
+        policy.problems.error(
+            &Path::root(),
+            format!("in the binding {}: {}", binding.name(), problems.summary()),
+        );
     }
     let action = match program.body {
-        Body::Mutate(_) => Action::Mutate { reinvoke: policy.source["spec"]["reinvocationPolicy"] == "IfNeeded" },
+        Body::Mutate(_) => Action::Mutate {
+            reinvoke: policy.source["spec"]["reinvocationPolicy"] == "IfNeeded",
+        },
         _ => validating::action(&spec.validation_actions),
     };
     Rule {
@@ -89,7 +112,12 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
         derived: false,
         matcher: Matcher::All(vec![definition.matcher.clone(), narrowed]),
         action,
-        reads: definition.reads | if program.params.is_some() { Reads::OUTSIDE } else { Reads::empty() },
+        reads: definition.reads
+            | if program.params.is_some() {
+                Reads::OUTSIDE
+            } else {
+                Reads::empty()
+            },
         program: crate::Program::Cel(Box::new(program)),
     }
 }

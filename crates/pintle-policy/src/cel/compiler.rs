@@ -23,7 +23,14 @@ pub(super) struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     pub(super) fn new(mut env: Env, at: Path, detail: Detail, problems: &'a mut Problems) -> Self {
         env.declare_group("variables");
-        Self { env, at, problems, reads: Reads::empty(), calls: pintle_cel::Reads::empty(), detail }
+        Self {
+            env,
+            at,
+            problems,
+            reads: Reads::empty(),
+            calls: pintle_cel::Reads::empty(),
+            detail,
+        }
     }
 
     /// Compiles an expression that must be of one of the `expected` types, without reporting.
@@ -37,7 +44,9 @@ impl<'a> Compiler<'a> {
 
     /// Reports a fault in `source`, which starts `offset` bytes into the string at `path`.
     pub(super) fn report(&mut self, path: &Path, source: &str, offset: usize, error: &CompileError) {
-        let problem = self.problems.error(path, error.render(source).lines().next().unwrap_or_default());
+        let problem = self
+            .problems
+            .error(path, error.render(source).lines().next().unwrap_or_default());
         problem.span(offset + error.span.start..offset + error.span.end);
         problem.hint = error.suggestion.as_ref().map(|name| format!("did you mean {name:?}?"));
     }
@@ -47,7 +56,9 @@ impl<'a> Compiler<'a> {
             self.problems.error(path, "Required value: an expression is required");
             return None;
         }
-        self.attempt(path, source, expected).map_err(|error| self.report(path, source, 0, &error)).ok()
+        self.attempt(path, source, expected)
+            .map_err(|error| self.report(path, source, 0, &error))
+            .ok()
     }
 
     /// Makes each variable known to those after it, and to everything that is compiled from now on.
@@ -55,7 +66,10 @@ impl<'a> Compiler<'a> {
         for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
             let path = self.at.key("variables").index(index).key("expression");
             self.env.watch(self.detail.place(&path).path());
-            let compiled = self.env.compile(expression).map_err(|error| self.report(&path, expression, 0, &error));
+            let compiled = self
+                .env
+                .compile(expression)
+                .map_err(|error| self.report(&path, expression, 0, &error));
             // The stand-in keeps one fault from being reported again at every use.
             if let Ok(compiled) = compiled.or_else(|()| self.env.compile("dyn(null)")) {
                 self.env.define("variables", name, &compiled);
@@ -71,7 +85,11 @@ impl<'a> Compiler<'a> {
         mut compile: impl FnMut(&mut Self, &Path, &T) -> Option<U>,
     ) -> Vec<U> {
         let list = self.at.key(field);
-        entries.iter().enumerate().filter_map(|(index, entry)| compile(self, &list.index(index), entry)).collect()
+        entries
+            .iter()
+            .enumerate()
+            .filter_map(|(index, entry)| compile(self, &list.index(index), entry))
+            .collect()
     }
 
     pub(super) fn conditions(&mut self, field: &str, conditions: &[NamedExpression]) -> Vec<Expression> {
@@ -86,7 +104,12 @@ impl<'a> Compiler<'a> {
             let message_expression = present(&validation.message_expression)
                 .and_then(|source| this.expression(&path.key("messageExpression"), &source, &[Type::String]));
             let (message, reason) = (validation.message.clone(), present(&validation.reason));
-            Some(Validation { expression: expression?, message, message_expression, reason })
+            Some(Validation {
+                expression: expression?,
+                message,
+                message_expression,
+                reason,
+            })
         })
     }
 
@@ -97,10 +120,12 @@ impl<'a> Compiler<'a> {
                 this.expression(&path.key(field).key("expression"), source, &[expected])
             };
             match mutation.patch_type.as_str() {
-                "ApplyConfiguration" => {
-                    compile("applyConfiguration", &mutation.apply_configuration, Type::patch_object())
-                        .map(Mutation::Apply)
-                }
+                "ApplyConfiguration" => compile(
+                    "applyConfiguration",
+                    &mutation.apply_configuration,
+                    Type::patch_object(),
+                )
+                .map(Mutation::Apply),
                 "JSONPatch" => {
                     compile("jsonPatch", &mutation.json_patch, Type::list(Type::json_patch())).map(Mutation::Patch)
                 }

@@ -60,7 +60,10 @@ pub(super) fn compile(
 pub(super) fn required(spec: &Value, subject: Subject, detail: Detail, problems: &mut Problems) -> Matcher {
     let (constraints, at) = (&spec["matchConstraints"], super::spec_path().key("matchConstraints"));
     if constraints["resourceRules"].items().is_empty() {
-        problems.error(&at, "Required value: a matchConstraints with at least one resource rule is required");
+        problems.error(
+            &at,
+            "Required value: a matchConstraints with at least one resource rule is required",
+        );
         return Matcher::NOTHING;
     }
     compile(constraints, subject, &at, detail, problems)
@@ -82,7 +85,10 @@ fn joined(clauses: Vec<Matcher>, join: fn(Vec<Matcher>) -> Matcher) -> Matcher {
 
 fn rule(rule: &Value, subject: Subject, at: &Path, problems: &mut Problems) -> Matcher {
     if !matches!(rule["scope"].text(), "" | "*" | "Cluster" | "Namespaced") {
-        problems.error(&at.key("scope"), format!("{} is not one of Cluster, Namespaced, *", rule["scope"]));
+        problems.error(
+            &at.key("scope"),
+            format!("{} is not one of Cluster, Namespaced, *", rule["scope"]),
+        );
     }
     let mut types = types(rule);
     let mut operations = Operations::empty();
@@ -117,12 +123,19 @@ pub(super) fn types(rule: &Value) -> Vec<TypePattern> {
         types.extend(texts("resources").map(|resource| {
             let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             let name = TypeName::Plural(Wildcard::new(plural));
-            TypePattern { scope, ..TypePattern::new(group, version, name, subresource) }
+            TypePattern {
+                scope,
+                ..TypePattern::new(group, version, name, subresource)
+            }
         }));
     }
     types
 }
 
 pub(super) fn names(rule: &Value) -> Vec<Str> {
-    rule["resourceNames"].items().iter().map(|name| name.text().into()).collect()
+    rule["resourceNames"]
+        .items()
+        .iter()
+        .map(|name| name.text().into())
+        .collect()
 }

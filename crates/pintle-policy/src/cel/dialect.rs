@@ -30,8 +30,12 @@ const KYVERNO: Dialect = Dialect {
     exempted: ("rule", "exception"),
     step: "evaluate policy",
 };
-const KUBERNETES: Dialect =
-    Dialect { is_kubernetes: true, passed: "", unmet: "match conditions aren't met", ..KYVERNO };
+const KUBERNETES: Dialect = Dialect {
+    is_kubernetes: true,
+    passed: "",
+    unmet: "match conditions aren't met",
+    ..KYVERNO
+};
 
 impl Dialect {
     pub fn of(kind: Kind) -> &'static Self {
@@ -42,15 +46,30 @@ impl Dialect {
                 unmet: "cel preconditions not met",
                 ..KUBERNETES
             },
-            Family::Validating => &Self { step: "load context", ..KYVERNO },
-            Family::Mutating => &Self { skips_ignored_conditions: false, ..KYVERNO },
+            Family::Validating => &Self {
+                step: "load context",
+                ..KYVERNO
+            },
+            Family::Mutating => &Self {
+                skips_ignored_conditions: false,
+                ..KYVERNO
+            },
             Family::ImageValidating => &KYVERNO,
-            Family::Generating => {
-                &Self { passed: "policy evaluated successfully", exempted: ("policy", "exceptions"), ..KYVERNO }
-            }
-            Family::Deleting => &Self { passed: "resource matched", unmet: "resource did not match", ..KYVERNO },
+            Family::Generating => &Self {
+                passed: "policy evaluated successfully",
+                exempted: ("policy", "exceptions"),
+                ..KYVERNO
+            },
+            Family::Deleting => &Self {
+                passed: "resource matched",
+                unmet: "resource did not match",
+                ..KYVERNO
+            },
             Family::ValidatingAdmission => &KUBERNETES,
-            Family::MutatingAdmission => &Self { passed: "mutation is successfully applied", ..KUBERNETES },
+            Family::MutatingAdmission => &Self {
+                passed: "mutation is successfully applied",
+                ..KUBERNETES
+            },
         }
     }
 }

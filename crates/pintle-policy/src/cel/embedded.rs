@@ -24,15 +24,29 @@ pub(crate) fn compile(
     let env = environment::kubernetes(Family::Classic, cel.param_kind.is_some());
     let mut compiler = Compiler::new(env, at.clone(), detail, problems);
     compiler.variables(&cel.variables);
-    compiler.at = validate.steps().split_last().map_or(&[][..], |(_, rule)| rule).iter().cloned().collect();
+    compiler.at = validate
+        .steps()
+        .split_last()
+        .map_or(&[][..], |(_, rule)| rule)
+        .iter()
+        .cloned()
+        .collect();
     let conditions = compiler.conditions("celPreconditions", preconditions);
     compiler.at = at;
     let mut validations = compiler.validations("expressions", &cel.expressions);
-    for validation in validations.iter_mut().filter(|validation| validation.message.is_empty()) {
+    for validation in validations
+        .iter_mut()
+        .filter(|validation| validation.message.is_empty())
+    {
         validation.message = message.clone();
     }
     let program = compiler.program(conditions, Body::Validate(validations), &cel.audit_annotations);
-    let reads = compiler.reads | if params.is_some() { Reads::OUTSIDE } else { Reads::empty() };
+    let reads = compiler.reads
+        | if params.is_some() {
+            Reads::OUTSIDE
+        } else {
+            Reads::empty()
+        };
     (Program { params, ..program }, reads)
 }
 
@@ -46,7 +60,9 @@ pub(crate) fn relocate(rule: &mut Value, template: &[&str]) {
         &["validate", "cel", "auditAnnotations", "valueExpression"],
     ];
     for path in expressions {
-        autogen::edit(rule, path, &|source| autogen::relocate(source, template, Moved::Metadata));
+        autogen::edit(rule, path, &|source| {
+            autogen::relocate(source, template, Moved::Metadata)
+        });
     }
 }
 
@@ -63,6 +79,9 @@ fn params(cel: &Cel, at: &Path, problems: &mut Problems) -> Option<Params> {
     let (kind, reference) = kind.zip(reference)?;
     require(kind.api_version.is_empty(), &kind_at.key("apiVersion"));
     require(kind.kind.is_empty(), &kind_at.key("kind"));
-    require(reference.parameter_not_found_action.is_empty(), &reference_at.key("parameterNotFoundAction"));
+    require(
+        reference.parameter_not_found_action.is_empty(),
+        &reference_at.key("parameterNotFoundAction"),
+    );
     Some(Params::compile(kind, reference, &reference_at, problems))
 }

@@ -22,7 +22,13 @@ pub struct Slots {
 pub static SLOTS: LazyLock<Slots> = LazyLock::new(|| {
     let mut env = Env::new(Libraries::KUBERNETES);
     let [object, old_object, request, namespace] = declare_request(&mut env, Type::Dyn);
-    Slots { object, old_object, request, namespace, params: env.declare("params", Type::Dyn) }
+    Slots {
+        object,
+        old_object,
+        request,
+        namespace,
+        params: env.declare("params", Type::Dyn),
+    }
 });
 
 static KUBERNETES_REQUEST: LazyLock<Type> = LazyLock::new(Type::admission_request);
@@ -37,18 +43,29 @@ static KYVERNO_REQUEST: LazyLock<Type> = LazyLock::new(|| match &*KUBERNETES_REQ
     open => open.clone(),
 });
 
-const KYVERNO: Libraries =
-    Libraries::KYVERNO.union(Libraries::X509).union(Libraries::USER).union(Libraries::AUTHORIZER);
+const KYVERNO: Libraries = Libraries::KYVERNO
+    .union(Libraries::X509)
+    .union(Libraries::USER)
+    .union(Libraries::AUTHORIZER);
 const MUTATION: Libraries = Libraries::PATCH.union(Libraries::MIXED_LITERALS);
 
 fn declare_request(env: &mut Env, request: Type) -> [Slot; 4] {
-    [("object", Type::Dyn), ("oldObject", Type::Dyn), ("request", request), ("namespaceObject", NAMESPACE.clone())]
-        .map(|(name, ty)| env.declare(name, ty))
+    [
+        ("object", Type::Dyn),
+        ("oldObject", Type::Dyn),
+        ("request", request),
+        ("namespaceObject", NAMESPACE.clone()),
+    ]
+    .map(|(name, ty)| env.declare(name, ty))
 }
 
 /// The API server's own environment.
 pub(super) fn kubernetes(family: Family, has_params: bool) -> Env {
-    let patches = if family == Family::MutatingAdmission { MUTATION } else { Libraries::empty() };
+    let patches = if family == Family::MutatingAdmission {
+        MUTATION
+    } else {
+        Libraries::empty()
+    };
     let mut env = Env::new(Libraries::AUTHORIZER | patches);
     declare_request(&mut env, KUBERNETES_REQUEST.clone());
     if has_params {
@@ -100,10 +117,19 @@ pub(super) fn reads(expression: &pintle_cel::Program) -> Reads {
         (Reads::CACHES, calls.contains(Calls::GLOBAL_CONTEXT)),
         (Reads::VOLATILE, calls.intersects(Calls::CLOCK | Calls::RANDOM)),
         (Reads::NAMESPACE, expression.uses(slots.namespace)),
-        (Reads::USER, calls.contains(Calls::AUTHORIZER) || request_has("userInfo")),
+        (
+            Reads::USER,
+            calls.contains(Calls::AUTHORIZER) || request_has("userInfo"),
+        ),
         (Reads::RESOURCE_VERSION, expression.source().contains("resourceVersion")),
         (Reads::OPERATION, request_has("operation")),
-        (Reads::OLD_OBJECT, expression.uses(slots.old_object) || request_has("oldObject")),
+        (
+            Reads::OLD_OBJECT,
+            expression.uses(slots.old_object) || request_has("oldObject"),
+        ),
     ];
-    flags.into_iter().filter_map(|(flag, read)| read.then_some(flag)).collect()
+    flags
+        .into_iter()
+        .filter_map(|(flag, read)| read.then_some(flag))
+        .collect()
 }

@@ -21,12 +21,20 @@ pub struct Guard {
 /// Fills in an exception from its source.
 pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     let (at, problems) = (spec_path(), &mut exception.problems);
-    let Some(spec) = pintle_api::parse::<ExceptionSpec>(&exception.source["spec"], &at, problems) else { return };
+    let Some(spec) = pintle_api::parse::<ExceptionSpec>(&exception.source["spec"], &at, problems) else {
+        return;
+    };
     if spec.policy_refs.is_empty() {
-        problems.error(&at.key("policyRefs"), "Required value: must specify at least one policy");
+        problems.error(
+            &at.key("policyRefs"),
+            "Required value: must specify at least one policy",
+        );
     }
     if !spec.expires_at.is_empty() {
-        let expiry = spec.expires_at.parse().map_err(|error| problems.error(&at.key("expiresAt"), error));
+        let expiry = spec
+            .expires_at
+            .parse()
+            .map_err(|error| problems.error(&at.key("expiresAt"), error));
         exception.expires = expiry.ok();
     }
     let mut compiler = Compiler::new(environment::exception(), at, detail, problems);
@@ -40,27 +48,50 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     exception.reads = compiler.reads;
     exception.partial = !spec.images.is_empty() || !spec.allowed_values.is_empty();
     exception.reports_pass = spec.report_result() == ExemptResult::Pass;
-    exception.priority = exception.source.labels()["polex.kyverno.io/priority"].text().parse().unwrap_or_default();
-    let guard = Guard { conditions, validations, images: spec.images, values: spec.allowed_values };
+    exception.priority = exception.source.labels()["polex.kyverno.io/priority"]
+        .text()
+        .parse()
+        .unwrap_or_default();
+    let guard = Guard {
+        conditions,
+        validations,
+        images: spec.images,
+        values: spec.allowed_values,
+    };
     exception.guard = (!exception.problems.has_errors()).then_some(crate::Guard::Cel(guard));
 }
 
 fn exempted(compiler: &mut Compiler<'_>, path: &Path, reference: &PolicyRef) -> Option<Exempted> {
     for (field, value) in [("name", &reference.name), ("kind", &reference.kind)] {
         if value.is_empty() {
-            compiler.problems.error(&path.key(field), format!("Required value: must specify policy {field}"));
+            compiler
+                .problems
+                .error(&path.key(field), format!("Required value: must specify policy {field}"));
             return None;
         }
     }
-    let kinds = Kind::ALL.into_iter().filter(|kind| kind.gvk().group == "policies.kyverno.io");
+    let kinds = Kind::ALL
+        .into_iter()
+        .filter(|kind| kind.gvk().group == "policies.kyverno.io");
     let Some(kind) = kinds.clone().find(|kind| kind.name == reference.kind) else {
-        let message = format!("this exception cannot exempt from a policy of kind {:?}", reference.kind);
+        let message = format!(
+            "this exception cannot exempt from a policy of kind {:?}",
+            reference.kind
+        );
         compiler.problems.warning(&path.key("kind"), message).hint =
             pintle_api::near_miss(&reference.kind, kinds.map(|kind| kind.name))
                 .map(|name| format!("did you mean {name:?}?"));
         return None;
     };
     let name = &reference.name;
-    let policy = if kind.namespaced && !name.contains('/') { format_str!("*/{name}") } else { name.clone() };
-    Some(Exempted { family: kind.family, policy, rules: vec![Wildcard::any()] })
+    let policy = if kind.namespaced && !name.contains('/') {
+        format_str!("*/{name}")
+    } else {
+        name.clone()
+    };
+    Some(Exempted {
+        family: kind.family,
+        policy,
+        rules: vec![Wildcard::any()],
+    })
 }

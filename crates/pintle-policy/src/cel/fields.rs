@@ -14,13 +14,17 @@ pub fn undefined_fields(expression: &str, kind: &Gvk, openapi: &Value) -> Vec<(S
             .any(|gvk| json::from_value::<Gvk>(gvk).is_ok_and(|gvk| gvk == *kind))
     };
     let root = schemas.entries().map(|(_, schema)| schema).find(is_kind);
-    let (Some(root), Ok(tree)) = (root, syntax::parse(expression)) else { return Vec::new() };
+    let (Some(root), Ok(tree)) = (root, syntax::parse(expression)) else {
+        return Vec::new();
+    };
     let (mut undefined, mut pending) = (Vec::new(), vec![&tree]);
     while let Some(node) = pending.pop() {
         // A name with two underscores may be the escaped form of another.
         if let Kind::Select { operand, field, .. } = &node.kind
             && let Some(schema) = schema_of(operand, root, schemas)
-            && schema.get("properties").is_some_and(|properties| properties.get(field).is_none())
+            && schema
+                .get("properties")
+                .is_some_and(|properties| properties.get(field).is_none())
             && schema["x-kubernetes-preserve-unknown-fields"].is_null()
             && !field.contains("__")
         {
@@ -33,11 +37,15 @@ pub fn undefined_fields(expression: &str, kind: &Gvk, openapi: &Value) -> Vec<(S
 
 fn schema_of<'a>(node: &Expr, root: &'a Value, schemas: &'a Value) -> Option<&'a Value> {
     let path = node.path()?;
-    let ["object" | "oldObject", fields @ ..] = path.as_slice() else { return None };
+    let ["object" | "oldObject", fields @ ..] = path.as_slice() else {
+        return None;
+    };
     fields.iter().try_fold(root, |schema, field| {
         let property = schema["properties"].get(field)?;
         let reference = property.get("$ref").unwrap_or(&property["allOf"][0]["$ref"]).text();
-        reference.strip_prefix("#/components/schemas/").map_or(Some(property), |name| schemas.get(name))
+        reference
+            .strip_prefix("#/components/schemas/")
+            .map_or(Some(property), |name| schemas.get(name))
     })
 }
 
@@ -57,7 +65,13 @@ mod tests {
         let expression =
             "object.spec.replicas > object.replicas || has(oldObject.spec.size.a) || object.spec.selector.b";
         let found = undefined_fields(expression, &Gvk::new("apps/v1", "Deployment"), &openapi);
-        let found: Vec<_> = found.iter().map(|(field, span)| (field.as_str(), span.text(expression))).collect();
-        assert_eq!(found, [("replicas", "object.replicas"), ("size", "oldObject.spec.size")]);
+        let found: Vec<_> = found
+            .iter()
+            .map(|(field, span)| (field.as_str(), span.text(expression)))
+            .collect();
+        assert_eq!(
+            found,
+            [("replicas", "object.replicas"), ("size", "oldObject.spec.size")]
+        );
     }
 }

@@ -16,7 +16,10 @@ impl Spec for GeneratingSpec {
         compiler.variables(&self.variables);
         let conditions = compiler.conditions("matchConditions", &self.match_conditions);
         if self.generate.is_empty() {
-            compiler.problems.error(&compiler.at.key("generate"), "Required value: at least one entry is required");
+            compiler.problems.error(
+                &compiler.at.key("generate"),
+                "Required value: at least one entry is required",
+            );
         }
         let body = Body::Generate(compiler.each("generate", &self.generate, generator));
         let evaluation = &self.evaluation;
@@ -30,18 +33,23 @@ impl Spec for GeneratingSpec {
             ..Generation::default()
         };
         foresee(self, &mut generation);
-        vec![(Action::Generate(generation), compiler.program(conditions, body, &self.audit_annotations))]
+        vec![(
+            Action::Generate(generation),
+            compiler.program(conditions, body, &self.audit_annotations),
+        )]
     }
 }
 
 fn generator(compiler: &mut Compiler<'_>, path: &Path, entry: &api::Generation) -> Option<Generator> {
     match (&entry.template, entry.expression.is_empty()) {
         (Some(text), true) => template::compile(text, &path.key("template"), compiler).map(Generator::Documents),
-        (None, false) => {
-            compiler.expression(&path.key("expression"), &entry.expression, &[Type::Bool]).map(Generator::Expression)
-        }
+        (None, false) => compiler
+            .expression(&path.key("expression"), &entry.expression, &[Type::Bool])
+            .map(Generator::Expression),
         _ => {
-            compiler.problems.error(path, "exactly one of expression or template must be set");
+            compiler
+                .problems
+                .error(path, "exactly one of expression or template must be set");
             None
         }
     }
@@ -66,8 +74,12 @@ fn foresee(spec: &GeneratingSpec, generation: &mut Generation) {
     let documents = templates.flat_map(|template| yaml::parse_all(&template.value).unwrap_or_default());
     let fixed = |text: &str| !text.is_empty() && !text.contains("((");
     let typed = documents.filter(|document| fixed(document.api_version()) && fixed(document.kind()));
-    generation.targets.extend(typed.map(|document| TypePattern::kind(document.api_version(), document.kind())));
-    generation.targets.extend(generation.sources.iter().map(|source| source.types.clone()));
+    generation
+        .targets
+        .extend(typed.map(|document| TypePattern::kind(document.api_version(), document.kind())));
+    generation
+        .targets
+        .extend(generation.sources.iter().map(|source| source.types.clone()));
     generation.targets.sort();
     generation.targets.dedup();
 }
@@ -75,14 +87,31 @@ fn foresee(spec: &GeneratingSpec, generation: &mut Generation) {
 /// The type of a map literal that has a fixed `apiVersion` and `kind`.
 fn spelled_type(node: &Expr) -> Option<TypePattern> {
     let Kind::Map(entries) = &node.kind else { return None };
-    let field = |name| text(&entries.iter().find(|(key, _)| text(key).is_some_and(|key| key == name))?.1.value);
+    let field = |name| {
+        text(
+            &entries
+                .iter()
+                .find(|(key, _)| text(key).is_some_and(|key| key == name))?
+                .1
+                .value,
+        )
+    };
     Some(TypePattern::kind(field("apiVersion")?, field("kind")?))
 }
 
 /// What a call of `resource.Get` or `resource.List` with a fixed type reads.
 fn look_up(node: &Expr) -> Option<Source> {
-    let Kind::Call { target: Some(target), name, args } = &node.kind else { return None };
-    let [api_version, resource, rest @ ..] = args.as_slice() else { return None };
+    let Kind::Call {
+        target: Some(target),
+        name,
+        args,
+    } = &node.kind
+    else {
+        return None;
+    };
+    let [api_version, resource, rest @ ..] = args.as_slice() else {
+        return None;
+    };
     let (namespace, name) = match (target.path()?.as_slice(), name.as_str(), rest) {
         (["resource"], "Get" | "get", [namespace, name]) => (text(namespace), text(name)),
         (["resource"], "Get" | "get", [name]) => (None, text(name)),
@@ -91,14 +120,23 @@ fn look_up(node: &Expr) -> Option<Source> {
     };
     let types = TypePattern::plural(text(api_version)?, text(resource)?);
     let namespace = namespace.filter(|namespace| !namespace.is_empty());
-    Some(Source { types, namespace: namespace.cloned(), name: name.cloned(), selector: None })
+    Some(Source {
+        types,
+        namespace: namespace.cloned(),
+        name: name.cloned(),
+        selector: None,
+    })
 }
 
 /// A string literal, with or without `dyn()` around it.
 fn text(node: &Expr) -> Option<&Str> {
     match &node.kind {
         Kind::Literal(Literal::String(text)) => Some(text),
-        Kind::Call { target: None, name, args } if name == "dyn" => text(args.first()?),
+        Kind::Call {
+            target: None,
+            name,
+            args,
+        } if name == "dyn" => text(args.first()?),
         _ => None,
     }
 }

@@ -54,8 +54,10 @@ impl Spec for ImageValidatingSpec {
         compiler.reads |= Reads::OUTSIDE;
         compiler.variables(&self.variables);
         let conditions = compiler.conditions("matchConditions", &self.match_conditions);
-        let attestors =
-            self.attestors.iter().map(|it| (&it.name, pintle_value::json::to_value(it).unwrap_or_default()));
+        let attestors = self
+            .attestors
+            .iter()
+            .map(|it| (&it.name, pintle_value::json::to_value(it).unwrap_or_default()));
         let images = Images {
             filters: compiler.each("matchImageReferences", &self.match_image_references, filter),
             extractors: compiler.each("images", &self.images, |compiler, path, named| {
@@ -70,7 +72,11 @@ impl Spec for ImageValidatingSpec {
                     return None;
                 };
                 let (name, r#type) = (written.name.clone(), given.r#type.clone());
-                Some(Attestation { name, r#type, is_referrer: written.intoto.is_none() })
+                Some(Attestation {
+                    name,
+                    r#type,
+                    is_referrer: written.intoto.is_none(),
+                })
             }),
             access: self.credentials.as_ref().into(),
             mutate_digest: self.validation_configurations.mutate_digest(),
@@ -80,14 +86,25 @@ impl Spec for ImageValidatingSpec {
             attestors_variable: Value::object(attestors.map(|(name, attestor)| (name.clone(), attestor))),
             attestations_variable: Value::object(self.attestations.iter().map(|it| (it.name.clone(), &it.name))),
         };
-        let program = compiler.program(conditions, Body::VerifyImages(Arc::new(images)), &self.audit_annotations);
-        vec![(Action::VerifyImages(validating::enforcement(&self.validation_actions)), program)]
+        let program = compiler.program(
+            conditions,
+            Body::VerifyImages(Arc::new(images)),
+            &self.audit_annotations,
+        );
+        vec![(
+            Action::VerifyImages(validating::enforcement(&self.validation_actions)),
+            program,
+        )]
     }
 
     fn autogen(&self) -> Option<Extension> {
         let mut expressions = validating::EXPRESSIONS.to_vec();
         expressions.push(&["images", "expression"]);
-        Some(Extension { moved: Moved::Metadata, expressions, takes_custom_workloads: true })
+        Some(Extension {
+            moved: Moved::Metadata,
+            expressions,
+            takes_custom_workloads: true,
+        })
     }
 }
 

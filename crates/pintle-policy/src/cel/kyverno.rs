@@ -40,22 +40,43 @@ pub(super) fn compile<S: Spec>(policy: &mut Policy) {
     policy.settings = settings(policy.id.kind.family, &source, &mut policy.problems);
     policy.settings.constraints = Some(WebhookConstraints::new(&source, &[]));
     let Some(spec) = pintle_api::parse::<S>(&source, &spec_path(), &mut policy.problems) else {
-        let rules = rules(&policy.id, &S::default(), &source, None, policy.detail, &mut Problems::default());
+        let rules = rules(
+            &policy.id,
+            &S::default(),
+            &source,
+            None,
+            policy.detail,
+            &mut Problems::default(),
+        );
         return finish(policy, rules);
     };
     let mut all = rules(&policy.id, &spec, &source, None, policy.detail, &mut policy.problems);
     let extension = spec.autogen();
-    let variants = extension.as_ref().map(|how| autogen::variants(&source, how, &mut policy.problems));
+    let variants = extension
+        .as_ref()
+        .map(|how| autogen::variants(&source, how, &mut policy.problems));
     for variant in variants.iter().flatten() {
         // A variant has the faults of its original, which have been reported.
         let mut repeated = Problems::default();
         let spec = pintle_api::parse::<S>(&variant.spec, &spec_path(), &mut repeated).unwrap_or_default();
-        all.extend(rules(&policy.id, &spec, &variant.spec, Some(variant.templates), policy.detail, &mut repeated));
+        all.extend(rules(
+            &policy.id,
+            &spec,
+            &variant.spec,
+            Some(variant.templates),
+            policy.detail,
+            &mut repeated,
+        ));
         if !policy.problems.has_errors() {
-            policy.problems.extend(repeated.into_iter().filter(pintle_api::Problem::is_error));
+            policy
+                .problems
+                .extend(repeated.into_iter().filter(pintle_api::Problem::is_error));
         }
     }
-    if matches!(policy.id.kind.family, Family::Validating | Family::Mutating | Family::ImageValidating) {
+    if matches!(
+        policy.id.kind.family,
+        Family::Validating | Family::Mutating | Family::ImageValidating
+    ) {
         policy.autogen = autogen::status(variants.as_deref().unwrap_or_default());
     }
     let variants = variants.unwrap_or_default();
@@ -66,9 +87,16 @@ pub(super) fn compile<S: Spec>(policy: &mut Policy) {
 
 /// Gives a policy its rules. If it has errors, they keep what they match and give `error` for it.
 pub(super) fn finish(policy: &mut Policy, rules: Vec<Rule>) {
-    let cause = policy.problems.has_errors().then(|| Str::from(policy.problems.summary()));
+    let cause = policy
+        .problems
+        .has_errors()
+        .then(|| Str::from(policy.problems.summary()));
     let finished = rules.into_iter().map(|rule| match &cause {
-        Some(cause) => Rule { program: crate::Program::Broken(cause.clone()), reads: Reads::empty(), ..rule },
+        Some(cause) => Rule {
+            program: crate::Program::Broken(cause.clone()),
+            reads: Reads::empty(),
+            ..rule
+        },
         None => rule,
     });
     policy.rules = finished.map(Arc::new).collect();
@@ -89,7 +117,11 @@ fn rules<S: Spec>(
     };
     let mut compiler = Compiler::new(environment::kyverno(id.kind, payload), spec_path(), detail, problems);
     let work = spec.compile(source, &mut compiler);
-    let name = if id.kind.family == Family::Generating { id.name.clone() } else { Str::default() };
+    let name = if id.kind.family == Family::Generating {
+        id.name.clone()
+    } else {
+        Str::default()
+    };
     let rule = |(action, program): (Action, Program)| Rule {
         name: name.clone(),
         derived: templates.is_some(),
@@ -113,7 +145,11 @@ pub(super) fn payload(spec: &Value) -> Option<Payload> {
 
 /// A DeletingPolicy has no mode. One that names no resources is for JSON documents.
 fn input(family: Family, spec: &Value) -> Option<Payload> {
-    if family == Family::Deleting && spec["matchConstraints"].is_null() { Some(Payload::Json) } else { payload(spec) }
+    if family == Family::Deleting && spec["matchConstraints"].is_null() {
+        Some(Payload::Json)
+    } else {
+        payload(spec)
+    }
 }
 
 fn settings(family: Family, spec: &Value, problems: &mut Problems) -> Settings {
@@ -146,5 +182,9 @@ fn settings(family: Family, spec: &Value, problems: &mut Problems) -> Settings {
 }
 
 pub(super) fn failure_policy(spec: &Value) -> FailurePolicy {
-    if spec["failurePolicy"] == "Ignore" { FailurePolicy::Ignore } else { FailurePolicy::Fail }
+    if spec["failurePolicy"] == "Ignore" {
+        FailurePolicy::Ignore
+    } else {
+        FailurePolicy::Fail
+    }
 }

@@ -54,7 +54,9 @@ pub(crate) fn compile(policy: &mut Policy, bindings: &[Value]) {
         Family::ValidatingAdmission | Family::MutatingAdmission => admission_policy::compile(policy, bindings),
         Family::ImageValidating => kyverno::compile::<ImageValidatingSpec>(policy),
         Family::Classic | Family::Cleanup => {
-            policy.problems.error(&Path::root().key("kind"), "this kind is not supported");
+            policy
+                .problems
+                .error(&Path::root().key("kind"), "this kind is not supported");
         }
     }
 }
@@ -62,7 +64,10 @@ pub(crate) fn compile(policy: &mut Policy, bindings: &[Value]) {
 /// Whether a policy of one of the CEL kinds calls the `http` library.
 pub fn calls_http(policy: &Policy) -> bool {
     let calls = |program: &Program| program.calls.contains(pintle_cel::Reads::HTTP);
-    policy.rules.iter().any(|rule| matches!(&rule.program, crate::Program::Cel(program) if calls(program)))
+    policy
+        .rules
+        .iter()
+        .any(|rule| matches!(&rule.program, crate::Program::Cel(program) if calls(program)))
 }
 
 fn spec_path() -> Path {

@@ -31,15 +31,24 @@ pub(super) fn compile(template: &api::Template, at: &Path, compiler: &mut Compil
         .map_err(|error| compiler.problems.error(&path, format!("failed to parse YAML: {error}")))
         .ok()?;
     if documents.is_empty() {
-        compiler.problems.error(&path, "template must contain at least one YAML document");
+        compiler
+            .problems
+            .error(&path, "template must contain at least one YAML document");
     }
-    let mut reader = Reader { text: &template.value, path, compiler };
+    let mut reader = Reader {
+        text: &template.value,
+        path,
+        compiler,
+    };
     let compiled = documents.into_iter().map(|document| {
         let tree = match template.interpolate() {
             Interpolation::Cel => reader.value(&document),
             Interpolation::None => Template::Fixed(document),
         };
-        if !matches!(tree, Template::Object(_) | Template::Splice(_) | Template::Fixed(Value::Object(_))) {
+        if !matches!(
+            tree,
+            Template::Object(_) | Template::Splice(_) | Template::Fixed(Value::Object(_))
+        ) {
             reader.fault("", "document must be a mapping describing a resource");
         }
         tree
@@ -63,7 +72,12 @@ impl Reader<'_, '_> {
                 if let Some(key) = entries.keys().find(|key| key.contains("((")) {
                     self.fault(key, "placeholders are not supported in mapping keys");
                 }
-                Template::Object(entries.iter().map(|(key, value)| (key.clone(), self.value(value))).collect())
+                Template::Object(
+                    entries
+                        .iter()
+                        .map(|(key, value)| (key.clone(), self.value(value)))
+                        .collect(),
+                )
             }
             _ => Template::Fixed(value.clone()),
         }
@@ -96,7 +110,9 @@ impl Reader<'_, '_> {
     fn placeholder(&mut self, source: &str) -> Option<Expression> {
         let offset = self.text.find(&format!("(({source}))")).map_or(0, |start| start + 2);
         let compiled = self.compiler.attempt(&self.path, source, &[Type::Dyn]);
-        compiled.map_err(|error| self.compiler.report(&self.path, source, offset, &error)).ok()
+        compiled
+            .map_err(|error| self.compiler.report(&self.path, source, offset, &error))
+            .ok()
     }
 
     fn fault(&mut self, near: &str, message: &str) {

@@ -26,17 +26,26 @@ impl Spec for ValidatingSpec {
         let conditions = compiler.conditions("matchConditions", &self.match_conditions);
         let body = match kyverno::payload(source) {
             Some(Payload::Http | Payload::Envoy) => {
-                Body::Respond(compiler.each("validations", &self.validations, |compiler, path, validation| {
-                    compiler.expression(&path.key("expression"), &validation.expression, &[Type::Dyn])
-                }))
+                Body::Respond(
+                    compiler.each("validations", &self.validations, |compiler, path, validation| {
+                        compiler.expression(&path.key("expression"), &validation.expression, &[Type::Dyn])
+                    }),
+                )
             }
             Some(Payload::Json) | None => Body::Validate(compiler.validations("validations", &self.validations)),
         };
-        vec![(action(&self.validation_actions), compiler.program(conditions, body, &self.audit_annotations))]
+        vec![(
+            action(&self.validation_actions),
+            compiler.program(conditions, body, &self.audit_annotations),
+        )]
     }
 
     fn autogen(&self) -> Option<Extension> {
-        Some(Extension { moved: Moved::Metadata, expressions: EXPRESSIONS.into(), takes_custom_workloads: true })
+        Some(Extension {
+            moved: Moved::Metadata,
+            expressions: EXPRESSIONS.into(),
+            takes_custom_workloads: true,
+        })
     }
 }
 
@@ -51,6 +60,13 @@ pub(super) fn enforcement(named: &[ValidationAction]) -> Enforcement {
         ValidationAction::Audit => Actions::AUDIT,
         ValidationAction::Warn => Actions::WARN,
     };
-    let actions = if named.is_empty() { Actions::DENY } else { named.iter().map(flag).collect() };
-    Enforcement { actions, overrides: Vec::new() }
+    let actions = if named.is_empty() {
+        Actions::DENY
+    } else {
+        named.iter().map(flag).collect()
+    };
+    Enforcement {
+        actions,
+        overrides: Vec::new(),
+    }
 }

@@ -15,13 +15,22 @@ pub(super) fn conditions(spec: &Value, variants: &[Variant]) -> Vec<Value> {
     }
     // A delete has no `object` whose kind could be asked, and the error would refuse it.
     let operations = spec["matchConstraints"]["resourceRules"][0]["operations"].items();
-    if operations.iter().any(|operation| matches!(operation.text(), "DELETE" | "*")) {
+    if operations
+        .iter()
+        .any(|operation| matches!(operation.text(), "DELETE" | "*"))
+    {
         return Vec::new();
     }
     let mut conditions: Vec<_> = guarded(spec, "autogen", &is_kind("v1", "Pod")).collect();
     // The API server cannot find a custom workload's templates, so it sends every such object.
-    for variant in variants.iter().filter(|variant| variant.templates != Templates::Anywhere) {
-        let kinds = variant.controllers.iter().map(|it| is_kind(&format!("{}/v1", it.group), it.kind));
+    for variant in variants
+        .iter()
+        .filter(|variant| variant.templates != Templates::Anywhere)
+    {
+        let kinds = variant
+            .controllers
+            .iter()
+            .map(|it| is_kind(&format!("{}/v1", it.group), it.kind));
         let kinds = kinds.collect::<Vec<_>>().join(" || ");
         conditions.extend(guarded(&variant.spec, &format!("autogen-{}", variant.name), &kinds));
     }
@@ -76,7 +85,10 @@ impl WebhookConstraints {
             namespace_selector: selector("namespaceSelector"),
             object_selector: selector("objectSelector"),
             exact: constraints["matchPolicy"] == "Exact",
-            resource_rules: specs.flat_map(|spec| spec["matchConstraints"]["resourceRules"].items()).cloned().collect(),
+            resource_rules: specs
+                .flat_map(|spec| spec["matchConstraints"]["resourceRules"].items())
+                .cloned()
+                .collect(),
         }
     }
 }

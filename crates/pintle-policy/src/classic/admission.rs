@@ -7,14 +7,24 @@ use super::{anchor, autogen};
 use crate::{Family, Kind};
 
 /// The parts of `generate` that say how an object is filled and kept, and not which object it is.
-const ADJUSTABLE: [&str; 5] = ["data", "foreach", "synchronize", "generateExisting", "orphanDownstreamOnPolicyDelete"];
+const ADJUSTABLE: [&str; 5] = [
+    "data",
+    "foreach",
+    "synchronize",
+    "generateExisting",
+    "orphanDownstreamOnPolicyDelete",
+];
 
 /// Checks the creation or an edit of a policy, beyond what compiling it does. `old` is null for a creation.
 pub fn check_write(old: &Value, new: &Value) -> Problems {
     if Kind::of(new).is_none_or(|kind| kind.family != Family::Classic) {
         return Problems::default();
     }
-    let mut problems = if old.is_null() { check_creation(new) } else { check_edit(old, new) };
+    let mut problems = if old.is_null() {
+        check_creation(new)
+    } else {
+        check_edit(old, new)
+    };
     for (index, rule) in new["spec"]["rules"].items().iter().enumerate() {
         check_subresources(rule, &Path::root().key("spec").key("rules").index(index), &mut problems);
     }
@@ -30,13 +40,21 @@ fn check_creation(policy: &Value) -> Problems {
             .error(&path.key(retired), "a new policy may not use this deprecated field")
             .hint("use `generate.generateExisting` in each rule");
     }
-    for (index, mutate) in
-        rules.iter().map(|rule| &rule["mutate"]).enumerate().filter(|(_, mutate)| mutate.entries().len() > 0)
+    for (index, mutate) in rules
+        .iter()
+        .map(|rule| &rule["mutate"])
+        .enumerate()
+        .filter(|(_, mutate)| mutate.entries().len() > 0)
     {
-        let switch = [mutate, spec].into_iter().find_map(|holder| holder["mutateExistingOnPolicyUpdate"].as_bool());
+        let switch = [mutate, spec]
+            .into_iter()
+            .find_map(|holder| holder["mutateExistingOnPolicyUpdate"].as_bool());
         if switch == Some(true) && mutate["targets"].items().is_empty() {
             let path = path.key("rules").index(index).key("mutate").key("targets");
-            problems.error(&path, "targets has to be specified when mutateExistingOnPolicyUpdate is set");
+            problems.error(
+                &path,
+                "targets has to be specified when mutateExistingOnPolicyUpdate is set",
+            );
         }
     }
     problems
@@ -45,12 +63,24 @@ fn check_creation(policy: &Value) -> Problems {
 /// Warns of a rule about a field that can also be written through a subresource which the rule does not match.
 fn check_subresources(rule: &Value, path: &Path, problems: &mut Problems) {
     let targets = rule["mutate"]["targets"].items().iter().map(|target| &target["kind"]);
-    let kinds: Vec<_> = autogen::kinds(&rule["match"]).chain(autogen::kinds(&rule["exclude"])).chain(targets).collect();
+    let kinds: Vec<_> = autogen::kinds(&rule["match"])
+        .chain(autogen::kinds(&rule["exclude"]))
+        .chain(targets)
+        .collect();
     let shapes = [&rule["validate"]["pattern"], &rule["mutate"]["patchStrategicMerge"]];
     let shapes = shapes.into_iter().chain(rule["validate"]["anyPattern"].items());
     for (field, subresource) in [(&["spec", "replicas"][..], "scale"), (&["status"], "status")] {
-        let has_field = |shape| field.iter().try_fold(shape, |shape, name| anchor::member(shape, name)).is_some();
-        if shapes.clone().any(has_field) && !kinds.iter().any(|kind| kind.text().to_lowercase().contains(subresource)) {
+        let has_field = |shape| {
+            field
+                .iter()
+                .try_fold(shape, |shape, name| anchor::member(shape, name))
+                .is_some()
+        };
+        if shapes.clone().any(has_field)
+            && !kinds
+                .iter()
+                .any(|kind| kind.text().to_lowercase().contains(subresource))
+        {
             let field = field.last().unwrap_or(&subresource);
             problems.warning(
                 path,
@@ -73,23 +103,36 @@ fn check_edit(old: &Value, new: &Value) -> Problems {
     let path = Path::root().key("spec").key("rules");
     let (old, new) = (old["spec"]["rules"].items(), new["spec"]["rules"].items());
     let generating = old.iter().filter(|rule| generates(rule));
-    if generating.clone().any(|before| new.iter().all(|after| !generates(after) || product(after) != product(before))) {
+    if generating.clone().any(|before| {
+        new.iter()
+            .all(|after| !generates(after) || product(after) != product(before))
+    }) {
         let message = "no synchronization will be performed to the old target resource upon policy updates: \
                        changes in the generate rule pattern could result in stale targets";
         problems.warning(&Path::root(), message);
         return problems;
     }
-    let synchronizes = generating.clone().any(|rule| rule["generate"]["synchronize"].as_bool() == Some(true));
+    let synchronizes = generating
+        .clone()
+        .any(|rule| rule["generate"]["synchronize"].as_bool() == Some(true));
     for before in generating {
         let message = "changes of immutable fields of a rule spec in a generate rule is disallowed";
         let hint = "add a new rule, or delete and recreate the policy";
-        let Some((index, after)) = new.iter().enumerate().find(|(_, after)| after["name"] == before["name"]) else {
-            problems.error(&path, format_args!("{message}: rule {} was renamed", before["name"])).hint(hint);
+        let Some((index, after)) = new
+            .iter()
+            .enumerate()
+            .find(|(_, after)| after["name"] == before["name"])
+        else {
+            problems
+                .error(&path, format_args!("{message}: rule {} was renamed", before["name"]))
+                .hint(hint);
             continue;
         };
         let is_fixed = |key: &str| key != "generate" && (key != "match" || synchronizes);
-        let keys =
-            before.entries().chain(after.entries().filter(|(key, _)| before.get(key).is_none())).map(|(key, _)| key);
+        let keys = before
+            .entries()
+            .chain(after.entries().filter(|(key, _)| before.get(key).is_none()))
+            .map(|(key, _)| key);
         for key in keys.filter(|key| is_fixed(key) && pruned(&before[key.as_str()]) != pruned(&after[key.as_str()])) {
             problems.error(&path.index(index).key(key.clone()), message).hint(hint);
         }

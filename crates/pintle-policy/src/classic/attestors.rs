@@ -44,8 +44,14 @@ impl Shared {
 
     fn quorum(&self, set: &AttestorSet) -> Quorum {
         let members: Vec<_> = set.entries.iter().flat_map(|entry| self.members(entry)).collect();
-        let count = set.count.and_then(|count| usize::try_from(count).ok()).filter(|count| *count > 0);
-        Quorum { needed: count.unwrap_or(members.len()).max(1), members }
+        let count = set
+            .count
+            .and_then(|count| usize::try_from(count).ok())
+            .filter(|count| *count > 0);
+        Quorum {
+            needed: count.unwrap_or(members.len()).max(1),
+            members,
+        }
     }
 
     /// An entry with several keys stands for one member each.
@@ -54,15 +60,27 @@ impl Shared {
             let signer = Signer {
                 proof,
                 trust,
-                annotations: if entry.annotations.is_empty() { &self.annotations } else { &entry.annotations }.clone(),
-                repository: if entry.repository.is_empty() { &self.repository } else { &entry.repository }.clone(),
+                annotations: if entry.annotations.is_empty() {
+                    &self.annotations
+                } else {
+                    &entry.annotations
+                }
+                .clone(),
+                repository: if entry.repository.is_empty() {
+                    &self.repository
+                } else {
+                    &entry.repository
+                }
+                .clone(),
                 tag_prefix: Str::default(),
                 any_bundle: self.format == Some(SignatureType::SigstoreBundle),
             };
             Member::Signer(field, Arc::new(signer))
         };
         match entry {
-            Attestor { attestor: Some(nested), .. } => vec![Member::Nested(self.quorum(nested))],
+            Attestor {
+                attestor: Some(nested), ..
+            } => vec![Member::Nested(self.quorum(nested))],
             _ if self.format == Some(SignatureType::Notary) => {
                 let given = entry.certificates.clone().unwrap_or_default();
                 let roots = format_str!("{}\n{}", given.cert, given.cert_chain);
@@ -71,29 +89,63 @@ impl Shared {
             }
             Attestor { keys: Some(keys), .. } => {
                 let named = [entry.signature_algorithm(), keys.signature_algorithm()];
-                let hash = named.into_iter().find(|hash| !hash.is_empty() && hash != "sha256").unwrap_or_default();
-                let key = |source| Proof::Key { source, hash: hash.clone() };
-                sources(keys).into_iter().map(|it| signer(".keys", key(it), trust(&keys.rekor, &keys.ctlog))).collect()
+                let hash = named
+                    .into_iter()
+                    .find(|hash| !hash.is_empty() && hash != "sha256")
+                    .unwrap_or_default();
+                let key = |source| Proof::Key {
+                    source,
+                    hash: hash.clone(),
+                };
+                sources(keys)
+                    .into_iter()
+                    .map(|it| signer(".keys", key(it), trust(&keys.rekor, &keys.ctlog)))
+                    .collect()
             }
-            Attestor { certificates: Some(given), .. } => {
-                let proof = Proof::Certificate { leaf: given.cert.clone(), chain: given.cert_chain.clone() };
+            Attestor {
+                certificates: Some(given),
+                ..
+            } => {
+                let proof = Proof::Certificate {
+                    leaf: given.cert.clone(),
+                    chain: given.cert_chain.clone(),
+                };
                 vec![signer(".certificates", proof, trust(&given.rekor, &given.ctlog))]
             }
-            Attestor { keyless: Some(given), .. } => {
+            Attestor {
+                keyless: Some(given), ..
+            } => {
                 let identity = Identity {
                     subject: given.subject.clone(),
                     subject_regex: given.subject_reg_exp.clone(),
                     issuer: given.issuer.clone(),
                     issuer_regex: given.issuer_reg_exp.clone(),
                 };
-                let roots = if given.roots.is_empty() { &self.roots } else { &given.roots }.clone();
+                let roots = if given.roots.is_empty() {
+                    &self.roots
+                } else {
+                    &given.roots
+                }
+                .clone();
                 let extensions = given.additional_extensions.clone();
-                let proof = Proof::Keyless { identities: vec![identity], roots, extensions };
+                let proof = Proof::Keyless {
+                    identities: vec![identity],
+                    roots,
+                    extensions,
+                };
                 vec![signer(".keyless", proof, trust(&given.rekor, &given.ctlog))]
             }
             _ => {
                 let (identities, roots) = (vec![Identity::default()], self.roots.clone());
-                vec![signer("", Proof::Keyless { identities, roots, extensions: StrMap::new() }, Trust::default())]
+                vec![signer(
+                    "",
+                    Proof::Keyless {
+                        identities,
+                        roots,
+                        extensions: StrMap::new(),
+                    },
+                    Trust::default(),
+                )]
             }
         }
     }
@@ -101,11 +153,22 @@ impl Shared {
 
 fn sources(keys: &KeyAttestor) -> Vec<Str> {
     match &keys.secret {
-        _ if keys.public_keys.contains(KEY_END) => {
-            keys.public_keys.split_inclusive(KEY_END).filter(|key| key.ends_with(KEY_END)).map(Str::new).collect()
-        }
+        _ if keys.public_keys.contains(KEY_END) => keys
+            .public_keys
+            .split_inclusive(KEY_END)
+            .filter(|key| key.ends_with(KEY_END))
+            .map(Str::new)
+            .collect(),
         Some(secret) if keys.public_keys.is_empty() => vec![format_str!("k8s://{}/{}", secret.namespace, secret.name)],
-        _ => vec![if keys.public_keys.is_empty() { &keys.kms } else { &keys.public_keys }.trim().into()],
+        _ => vec![
+            if keys.public_keys.is_empty() {
+                &keys.kms
+            } else {
+                &keys.public_keys
+            }
+            .trim()
+            .into(),
+        ],
     }
 }
 
@@ -130,12 +193,21 @@ impl Compiler<'_> {
     }
 
     fn check_set(&mut self, set: &AttestorSet, format: Option<SignatureType>, path: &Path) {
-        let quorum = Shared { format, ..Shared::default() }.quorum(set);
-        let may_grow = set.entries.iter().flat_map(|entry| &entry.keys).any(|keys| keys.public_keys.contains("{{"));
+        let quorum = Shared {
+            format,
+            ..Shared::default()
+        }
+        .quorum(set);
+        let may_grow = set
+            .entries
+            .iter()
+            .flat_map(|entry| &entry.keys)
+            .any(|keys| keys.public_keys.contains("{{"));
         if set.entries.is_empty() {
             self.problems.error(&path.key("entries"), "An entry is required");
         } else if quorum.needed > quorum.members.len() && !may_grow {
-            self.problems.error(&path.key("count"), "Count cannot exceed length of entry");
+            self.problems
+                .error(&path.key("count"), "Count cannot exceed length of entry");
         }
         for (index, entry) in set.entries.iter().enumerate() {
             self.check_entry(entry, format, &path.key("entries").index(index));
@@ -149,32 +221,46 @@ impl Compiler<'_> {
             ("keyless", entry.keyless.is_some()),
             ("attestor", entry.attestor.is_some()),
         ];
-        let Some(field) = self.exactly_one(&fields, path) else { return };
+        let Some(field) = self.exactly_one(&fields, path) else {
+            return;
+        };
         let path = path.key(field);
         let is_open = |text: &str| text.is_empty() || text.contains("{{");
         match entry {
-            Attestor { attestor: Some(nested), .. } => self.check_set(nested, format, &path),
-            Attestor { certificates: Some(given), .. } if given.cert.is_empty() && given.cert_chain.is_empty() => {
+            Attestor {
+                attestor: Some(nested), ..
+            } => self.check_set(nested, format, &path),
+            Attestor {
+                certificates: Some(given),
+                ..
+            } if given.cert.is_empty() && given.cert_chain.is_empty() => {
                 self.problems.error(&path, "cert or certChain required");
             }
             Attestor { certificates: None, .. } if format == Some(SignatureType::Notary) => {
-                self.problems.error(&path, "an attestor of type Notary must give certificates");
+                self.problems
+                    .error(&path, "an attestor of type Notary must give certificates");
             }
             Attestor { keys: Some(keys), .. } => {
                 if sources(keys).iter().any(|source| source.is_empty()) {
-                    self.problems.error(&path, "A public key, kms key or secret is required");
+                    self.problems
+                        .error(&path, "A public key, kms key or secret is required");
                 }
                 for hash in [entry.signature_algorithm(), keys.signature_algorithm()] {
                     if !is_open(&hash) && !HASHES.contains(&hash.as_str()) {
                         let message = format!("Invalid signature algorithm provided: {hash}");
-                        self.problems.error(&path, message).hint(format!("use one of {}", HASHES.join(", ")));
+                        self.problems
+                            .error(&path, message)
+                            .hint(format!("use one of {}", HASHES.join(", ")));
                     }
                 }
             }
-            Attestor { keyless: Some(given), .. } => {
-                for (key, source) in
-                    [("subjectRegExp", &given.subject_reg_exp), ("issuerRegExp", &given.issuer_reg_exp)]
-                {
+            Attestor {
+                keyless: Some(given), ..
+            } => {
+                for (key, source) in [
+                    ("subjectRegExp", &given.subject_reg_exp),
+                    ("issuerRegExp", &given.issuer_reg_exp),
+                ] {
                     if let (false, Err(error)) = (is_open(source), Regex::new(source)) {
                         self.problems.error(&path.key(key), error);
                     }

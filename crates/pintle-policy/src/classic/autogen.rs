@@ -34,32 +34,56 @@ struct Group<'a> {
 /// The derived rules of a policy, each with the position of the rule that it comes from.
 pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<(usize, Value)> {
     let is_controller_or_pod = |kind: &Value| *kind == "Pod" || CONTROLLERS.iter().any(|(name, _)| kind == name);
-    let all_kinds = rules.iter().flat_map(|rule| kinds(&rule["match"]).chain(kinds(&rule["exclude"])));
+    let all_kinds = rules
+        .iter()
+        .flat_map(|rule| kinds(&rule["match"]).chain(kinds(&rule["exclude"])));
     if !rules.iter().all(permits_autogen) || !all_kinds.into_iter().any(is_controller_or_pod) {
         return Vec::new();
     }
     let mut names: Vec<_> = match policy.annotations()[ANNOTATION].text() {
         "" | "all" => CONTROLLERS.iter().map(|(name, _)| *name).collect(),
         "none" => Vec::new(),
-        listed => listed.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
+        listed => listed
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .collect(),
     };
     names.sort_unstable();
-    let qualified = names
-        .into_iter()
-        .map(|name| CONTROLLERS.iter().find(|(known, _)| *known == name).map_or(name, |(_, full)| full));
+    let qualified = names.into_iter().map(|name| {
+        CONTROLLERS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map_or(name, |(_, full)| full)
+    });
     let (cron_jobs, others) = qualified.partition(|kind| kind.ends_with("/CronJob"));
     let groups = [
-        Group { prefix: PREFIX, template: &["spec", "template"], kinds: others },
-        Group { prefix: "autogen-cronjob-", template: &["spec", "jobTemplate", "spec", "template"], kinds: cron_jobs },
+        Group {
+            prefix: PREFIX,
+            template: &["spec", "template"],
+            kinds: others,
+        },
+        Group {
+            prefix: "autogen-cronjob-",
+            template: &["spec", "jobTemplate", "spec", "template"],
+            kinds: cron_jobs,
+        },
     ];
     let for_pods = rules.iter().enumerate().filter(|(_, rule)| is_for_pods(rule));
     let groups = groups.iter().filter(|group| !group.kinds.is_empty());
-    for_pods.flat_map(|(index, rule)| groups.clone().map(move |group| (index, group.derive(rule)))).collect()
+    for_pods
+        .flat_map(|(index, rule)| groups.clone().map(move |group| (index, group.derive(rule))))
+        .collect()
 }
 
 /// The `resources` of each filter of a `match` or an `exclude`.
 fn descriptions(block: &Value) -> impl Iterator<Item = &Value> {
-    block["any"].items().iter().chain(block["all"].items()).chain([block]).map(|filter| &filter["resources"])
+    block["any"]
+        .items()
+        .iter()
+        .chain(block["all"].items())
+        .chain([block])
+        .map(|filter| &filter["resources"])
 }
 
 pub(super) fn kinds(block: &Value) -> impl Iterator<Item = &Value> {
@@ -83,7 +107,9 @@ fn permits_autogen(rule: &Value) -> bool {
     };
     !admission::generates(rule)
         && !has_json_patch(&rule["mutate"])
-        && descriptions(&rule["match"]).chain(descriptions(&rule["exclude"])).all(is_general)
+        && descriptions(&rule["match"])
+            .chain(descriptions(&rule["exclude"]))
+            .all(is_general)
 }
 
 fn has_json_patch(mutation: &Value) -> bool {
@@ -107,16 +133,27 @@ impl Group<'_> {
                 [.., Step::Index(_), Step::Key(key)] => key == "list",
                 _ => false,
             };
-            text.contains("request")
-                .then(|| if is_expression { self.shift_expression(text) } else { self.shift_variables(text) })
+            text.contains("request").then(|| {
+                if is_expression {
+                    self.shift_expression(text)
+                } else {
+                    self.shift_variables(text)
+                }
+            })
         });
         let name = format!("{}{}", self.prefix, rule["name"].text());
-        derived.set(&["name"], name.get(..name.floor_char_boundary(MAX_NAME)).unwrap_or_default());
+        derived.set(
+            &["name"],
+            name.get(..name.floor_char_boundary(MAX_NAME)).unwrap_or_default(),
+        );
         for key in ["match", "exclude"] {
             derived.get_mut(key).into_iter().for_each(|block| self.retarget(block));
         }
         cel::relocate_embedded(&mut derived, self.template);
-        derived.get_mut("mutate").into_iter().for_each(|body| self.nest_shapes(body, true));
+        derived
+            .get_mut("mutate")
+            .into_iter()
+            .for_each(|body| self.nest_shapes(body, true));
         if let Some(body) = derived.get_mut("validate") {
             self.nest_shapes(body, true);
             for key in ["object", "oldObject"] {
@@ -148,7 +185,9 @@ impl Group<'_> {
 
     /// Moves the patterns and overlays that describe the whole Pod under the template.
     fn nest_shapes(&self, body: &mut Value, is_whole_pod: bool) {
-        body.get_mut("patchStrategicMerge").into_iter().for_each(|shape| self.nest(shape));
+        body.get_mut("patchStrategicMerge")
+            .into_iter()
+            .for_each(|shape| self.nest(shape));
         if is_whole_pod {
             body.get_mut("pattern").into_iter().for_each(|shape| self.nest(shape));
             items_mut(body, "anyPattern").for_each(|shape| self.nest(shape));
@@ -182,7 +221,9 @@ impl Group<'_> {
     /// Sends paths to the Pod's `spec` and `metadata` through the template. `request."object"` is the documented way
     /// to keep a path on the controller.
     fn shift_expression(&self, expression: &str) -> String {
-        let paths = braces::outline(expression).map(|outline| outline.root_paths()).unwrap_or_default();
+        let paths = braces::outline(expression)
+            .map(|outline| outline.root_paths())
+            .unwrap_or_default();
         let mut places: Vec<_> = (paths.iter())
             .filter_map(|path| match path.segments.as_slice() {
                 [(root, _), (_, object), (field, span), ..]
@@ -205,7 +246,12 @@ impl Group<'_> {
 }
 
 fn items_mut<'a>(object: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    let list =
-        object.get_mut(key).and_then(|list| if let Value::Array(items) = list { Some(items.make_mut()) } else { None });
+    let list = object.get_mut(key).and_then(|list| {
+        if let Value::Array(items) = list {
+            Some(items.make_mut())
+        } else {
+            None
+        }
+    });
     list.into_iter().flatten()
 }

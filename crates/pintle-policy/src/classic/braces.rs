@@ -91,15 +91,21 @@ pub(super) fn unescape(text: &str) -> String {
 /// that spans point into the original. `None` if the variables supply part of the syntax.
 pub(super) fn outline(expression: &str) -> Option<Expression> {
     let masked = |is_number: &dyn Fn(&str) -> bool| {
-        pieces(expression).into_iter().fold(String::new(), |masked, piece| match piece {
-            Piece::Text(text) => masked + text,
-            Piece::Variable(variable) => {
-                let filler = if is_number(&masked) { "1" } else { "_" };
-                let length = variable.written.len();
-                let filled = if filler == "1" { format!("{filler:length$}") } else { filler.repeat(length) };
-                masked + &filled
-            }
-        })
+        pieces(expression)
+            .into_iter()
+            .fold(String::new(), |masked, piece| match piece {
+                Piece::Text(text) => masked + text,
+                Piece::Variable(variable) => {
+                    let filler = if is_number(&masked) { "1" } else { "_" };
+                    let length = variable.written.len();
+                    let filled = if filler == "1" {
+                        format!("{filler:length$}")
+                    } else {
+                        filler.repeat(length)
+                    };
+                    masked + &filled
+                }
+            })
     };
     let in_literal = |before: &str| before.matches('`').count() % 2 == 1;
     let in_index = |before: &str| before.trim_end().ends_with(['[', ':']);

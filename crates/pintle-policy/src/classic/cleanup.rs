@@ -17,17 +17,31 @@ pub(super) fn compile(policy: &mut Policy) {
     policy.settings.admission = false;
     policy.settings.background = false;
     super::policy::check_name(&policy.id.name, &Path::root().key("metadata").key("name"), problems);
-    let Some(spec) = parse::<CleanupSpec>(&policy.source["spec"], &path, problems) else { return };
+    let Some(spec) = parse::<CleanupSpec>(&policy.source["spec"], &path, problems) else {
+        return;
+    };
     for (index, entry) in spec.context.iter().enumerate() {
-        let sources = [("configMap", entry.config_map.is_some()), ("imageRegistry", entry.image_registry.is_some())];
+        let sources = [
+            ("configMap", entry.config_map.is_some()),
+            ("imageRegistry", entry.image_registry.is_some()),
+        ];
         for (key, _) in sources.into_iter().filter(|(_, is_given)| *is_given) {
-            problems.error(&path.key("context").index(index).key(key), "this is not allowed in a cleanup policy");
+            problems.error(
+                &path.key("context").index(index).key(key),
+                "this is not allowed in a cleanup policy",
+            );
         }
     }
     for (key, block) in [("match", Some(&spec.r#match)), ("exclude", spec.exclude.as_ref())] {
-        for (filter, path) in block.into_iter().flat_map(|block| matching::filters(block, &path.key(key))) {
+        for (filter, path) in block
+            .into_iter()
+            .flat_map(|block| matching::filters(block, &path.key(key)))
+        {
             if !(filter.subjects.is_empty() && filter.roles.is_empty() && filter.cluster_roles.is_empty()) {
-                problems.error(&path, "a cleanup policy runs without a user, so it cannot select subjects or roles");
+                problems.error(
+                    &path,
+                    "a cleanup policy runs without a user, so it cannot select subjects or roles",
+                );
             }
         }
     }
@@ -37,23 +51,33 @@ pub(super) fn compile(policy: &mut Policy) {
     compiler.define("target");
     // Only the kinds that are named are ever deleted, even if another filter names none.
     let filters = matching::filters(&spec.r#match, &path);
-    let kinds =
-        filters.iter().flat_map(|(filter, _)| &filter.resources.kinds).filter_map(|kind| TypePattern::parse(kind));
+    let kinds = filters
+        .iter()
+        .flat_map(|(filter, _)| &filter.resources.kinds)
+        .filter_map(|kind| TypePattern::parse(kind));
     let matcher = Matcher::All(vec![
         Matcher::Types(kinds.collect()),
         without_operations(compiler.matcher(&spec.r#match, spec.exclude.as_ref(), &path)),
     ]);
     let context = compiler.context(&spec.context, &path.key("context"));
-    let gate = Gate { context, preconditions: compiler.conditions(spec.conditions.as_ref(), &path.key("conditions")) };
+    let gate = Gate {
+        context,
+        preconditions: compiler.conditions(spec.conditions.as_ref(), &path.key("conditions")),
+    };
     let reads = compiler.reads;
     let schedule = match Schedule::standard(&spec.schedule) {
         Ok(schedule) => schedule,
         Err(error) => {
-            problems.error(&path.key("schedule"), format_args!("not in proper cron format: {error}"));
+            problems.error(
+                &path.key("schedule"),
+                format_args!("not in proper cron format: {error}"),
+            );
             return;
         }
     };
-    let propagation = policy.source["spec"]["deletionPropagationPolicy"].as_str().map(Str::new);
+    let propagation = policy.source["spec"]["deletionPropagationPolicy"]
+        .as_str()
+        .map(Str::new);
     let program = if problems.has_errors() {
         crate::Program::Broken(problems.summary().into())
     } else {
@@ -66,7 +90,14 @@ pub(super) fn compile(policy: &mut Policy) {
         }))
     };
     let action = Action::Delete(Box::new(Deletion { schedule, propagation }));
-    policy.rules.push(Arc::new(Rule { name: Str::default(), derived: false, matcher, action, reads, program }));
+    policy.rules.push(Arc::new(Rule {
+        name: Str::default(),
+        derived: false,
+        matcher,
+        action,
+        reads,
+        program,
+    }));
 }
 
 /// Cleanup answers no request, so a filter holds whatever operations it names.

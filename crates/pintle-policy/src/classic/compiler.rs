@@ -10,7 +10,10 @@ use crate::{Detail, Reads};
 /// The variables that every rule has.
 pub(super) const PREDEFINED: [&str; 4] = ["request", "images", "serviceAccountName", "serviceAccountNamespace"];
 
-const WHOLE_REQUEST: Reads = Reads::USER.union(Reads::ROLES).union(Reads::OPERATION).union(Reads::OLD_OBJECT);
+const WHOLE_REQUEST: Reads = Reads::USER
+    .union(Reads::ROLES)
+    .union(Reads::OPERATION)
+    .union(Reads::OLD_OBJECT);
 
 /// The advice for a rule that needs a request.
 pub(super) const ATTENDED_ONLY: &str = "set spec.background to false";
@@ -70,12 +73,18 @@ impl<'a> Compiler<'a> {
 
     /// The name of the only field that is given, of several that exclude one another.
     pub(super) fn exactly_one(&mut self, fields: &[(&'static str, bool)], path: &Path) -> Option<&'static str> {
-        let given: Vec<_> = fields.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| *name).collect();
+        let given: Vec<_> = fields
+            .iter()
+            .filter(|(_, is_given)| *is_given)
+            .map(|(name, _)| *name)
+            .collect();
         let all = || fields.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
         match *given {
             [only] => return Some(only),
             [] => self.problems.error(path, format_args!("one of {} is required", all())),
-            _ => self.problems.error(path, format_args!("only one of {} is allowed", given.join(", "))),
+            _ => self
+                .problems
+                .error(path, format_args!("only one of {} is allowed", given.join(", "))),
         };
         None
     }
@@ -102,11 +111,16 @@ impl<'a> Compiler<'a> {
         let is_meant = |(name, span): &&(Str, Span)| {
             name.len() == span.len() && !["null", "true", "false"].contains(&name.as_str())
         };
-        let roots: Vec<_> =
-            paths.iter().filter_map(|path| path.segments.first().filter(is_meant)).map(|(name, _)| name).collect();
+        let roots: Vec<_> = paths
+            .iter()
+            .filter_map(|path| path.segments.first().filter(is_meant))
+            .map(|(name, _)| name)
+            .collect();
 
         let is_known = |name: &&Str| self.is_open || self.names.contains(name) || braces::is_masked(name);
-        let Some(unknown) = roots.iter().find(|name| !is_known(name)) else { return };
+        let Some(unknown) = roots.iter().find(|name| !is_known(name)) else {
+            return;
+        };
         // Kyverno accepts any expression that calls a function or mentions a variable that exists.
         let is_tolerated = written.contains(['(', '@']) || roots.iter().any(is_known);
         let hint = match unknown.as_str() {
@@ -117,8 +131,11 @@ impl<'a> Compiler<'a> {
             _ => near_miss(unknown, self.names.iter().map(Str::as_str)).map(|name| format!("did you mean {name:?}?")),
         };
         let message = format!("variable {written} refers to `{unknown}`, which is not defined here");
-        let problem =
-            if is_tolerated { self.problems.warning(path, message) } else { self.problems.error(path, message) };
+        let problem = if is_tolerated {
+            self.problems.warning(path, message)
+        } else {
+            self.problems.error(path, message)
+        };
         problem.span(span).hint = hint;
     }
 }
@@ -146,7 +163,12 @@ fn reads(expression: &Expression, broadly: bool) -> Reads {
 /// What `source` may read through the functions that it calls, or by the name of a field.
 pub(super) fn reads_of_calls(source: &str) -> Reads {
     let volatile = ["random", "time_now", "time_since"].map(|name| (name, Reads::VOLATILE));
-    let functions =
-        volatile.into_iter().chain([("is_external_url", Reads::OUTSIDE), ("resourceVersion", Reads::RESOURCE_VERSION)]);
-    functions.filter(|(name, _)| source.contains(name)).map(|(_, reads)| reads).collect()
+    let functions = volatile.into_iter().chain([
+        ("is_external_url", Reads::OUTSIDE),
+        ("resourceVersion", Reads::RESOURCE_VERSION),
+    ]);
+    functions
+        .filter(|(name, _)| source.contains(name))
+        .map(|(_, reads)| reads)
+        .collect()
 }

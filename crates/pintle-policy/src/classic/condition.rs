@@ -43,7 +43,10 @@ pub enum Operator {
 
 impl Operator {
     pub fn name(self) -> &'static str {
-        OPERATORS.iter().find(|(_, operator)| *operator == self).map_or("", |(name, _)| name)
+        OPERATORS
+            .iter()
+            .find(|(_, operator)| *operator == self)
+            .map_or("", |(name, _)| name)
     }
 }
 
@@ -59,14 +62,21 @@ const OPERATORS: [(&str, Operator); 14] = [
     ("LessThan", Operator::Order(Relation::Less)),
     ("LessThanOrEquals", Operator::Order(Relation::LessOrEqual)),
     ("DurationGreaterThan", Operator::Duration(Relation::Greater)),
-    ("DurationGreaterThanOrEquals", Operator::Duration(Relation::GreaterOrEqual)),
+    (
+        "DurationGreaterThanOrEquals",
+        Operator::Duration(Relation::GreaterOrEqual),
+    ),
     ("DurationLessThan", Operator::Duration(Relation::Less)),
     ("DurationLessThanOrEquals", Operator::Duration(Relation::LessOrEqual)),
 ];
 
 /// Older names, with the ones that mean the same today.
-pub const RENAMED: [(&str, &str); 4] =
-    [("Equal", "Equals"), ("NotEqual", "NotEquals"), ("In", "AllIn"), ("NotIn", "AnyNotIn")];
+pub const RENAMED: [(&str, &str); 4] = [
+    ("Equal", "Equals"),
+    ("NotEqual", "NotEquals"),
+    ("In", "AllIn"),
+    ("NotIn", "AnyNotIn"),
+];
 
 const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 
@@ -81,30 +91,53 @@ impl Compiler<'_> {
                         .deprecation(path, "a bare list of conditions is deprecated")
                         .hint("put it under `all`");
                 }
-                Conditions { all: self.condition_list(list, path), ..Conditions::default() }
+                Conditions {
+                    all: self.condition_list(list, path),
+                    ..Conditions::default()
+                }
             }
             map @ Value::Object(_) => {
                 self.check_keys(map, &["any", "all"], path);
                 let [any, all] = ["any", "all"].map(|key| self.condition_list(&map[key], &path.key(key)));
                 let needs_any = !any.is_empty() || (!map["any"].is_null() && is_within(path, "rules"));
                 if needs_any && any.is_empty() {
-                    self.problems.warning(&path.key("any"), "an empty `any` never holds").hint("remove it");
+                    self.problems
+                        .warning(&path.key("any"), "an empty `any` never holds")
+                        .hint("remove it");
                 }
-                Conditions { any, needs_any, all, ..Conditions::default() }
+                Conditions {
+                    any,
+                    needs_any,
+                    all,
+                    ..Conditions::default()
+                }
             }
             other => {
-                self.problems.error(path, format_args!("expected `any` or `all`, found a {}", other.type_name()));
+                self.problems.error(
+                    path,
+                    format_args!("expected `any` or `all`, found a {}", other.type_name()),
+                );
                 Conditions::default()
             }
         };
-        Conditions { at: self.detail.place(path), ..conditions }
+        Conditions {
+            at: self.detail.place(path),
+            ..conditions
+        }
     }
 
     fn condition_list(&mut self, list: &Value, path: &Path) -> Box<[Condition]> {
         if !list.is_null() && list.as_array().is_none() {
-            self.problems.error(path, format_args!("expected a list of conditions, found a {}", list.type_name()));
+            self.problems.error(
+                path,
+                format_args!("expected a list of conditions, found a {}", list.type_name()),
+            );
         }
-        list.items().iter().enumerate().map(|(index, source)| self.condition(source, &path.index(index))).collect()
+        list.items()
+            .iter()
+            .enumerate()
+            .map(|(index, source)| self.condition(source, &path.index(index)))
+            .collect()
     }
 
     fn condition(&mut self, source: &Value, path: &Path) -> Condition {
@@ -113,7 +146,8 @@ impl Compiler<'_> {
             if needs_both_sides(path) {
                 self.problems.error(path, format_args!("the condition has no `{key}`"));
             } else {
-                self.problems.warning(path, format_args!("the condition has no `{key}`, which counts as null"));
+                self.problems
+                    .warning(path, format_args!("the condition has no `{key}`, which counts as null"));
             }
         }
         let value = self.document(&source["value"], &path.key("value"));
@@ -130,10 +164,15 @@ impl Compiler<'_> {
     }
 
     fn operator(&mut self, written: &str, path: &Path) -> Operator {
-        let name = RENAMED.iter().find(|(old, _)| old.eq_ignore_ascii_case(written)).map_or(written, |(_, new)| new);
+        let name = RENAMED
+            .iter()
+            .find(|(old, _)| old.eq_ignore_ascii_case(written))
+            .map_or(written, |(_, new)| new);
         let Some((name, operator)) = OPERATORS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
-            let problem =
-                self.problems.error(path, format_args!("entered value of `operator` is invalid: {written:?}"));
+            let problem = self.problems.error(
+                path,
+                format_args!("entered value of `operator` is invalid: {written:?}"),
+            );
             problem.hint(suggest(written, OPERATORS.iter().map(|(name, _)| *name)));
             return Operator::Equals;
         };
@@ -146,7 +185,9 @@ impl Compiler<'_> {
             let message = format!(
                 "Operator {written} has been deprecated and will be removed soon. Use these instead: [{successors}]"
             );
-            self.problems.deprecation(path, message).hint(format!("{name} means the same"));
+            self.problems
+                .deprecation(path, message)
+                .hint(format!("{name} means the same"));
         }
         *operator
     }
@@ -162,7 +203,9 @@ impl Compiler<'_> {
     fn check_operations_named(&mut self, value: &Value, path: &Path) {
         let names = value.items().iter().chain([value]).filter_map(Value::as_str);
         for name in names.filter(|name| !OPERATIONS.contains(name)) {
-            let problem = self.problems.error(path, format_args!("unknown value '{name}' for request.operation"));
+            let problem = self
+                .problems
+                .error(path, format_args!("unknown value '{name}' for request.operation"));
             problem.hint(suggest(name, OPERATIONS.into_iter()));
         }
     }
@@ -171,12 +214,16 @@ impl Compiler<'_> {
 /// Kyverno insists on a key and a value only in a rule's own preconditions and `deny`. Elsewhere a side that is missing
 /// may have been written as `null`, which the API server drops.
 fn needs_both_sides(condition: &Path) -> bool {
-    let is_nested = ["foreach", "targets", "attestations"].into_iter().any(|field| is_within(condition, field));
+    let is_nested = ["foreach", "targets", "attestations"]
+        .into_iter()
+        .any(|field| is_within(condition, field));
     is_within(condition, "rules") && !is_nested
 }
 
 fn is_within(path: &Path, field: &str) -> bool {
-    path.steps().iter().any(|step| matches!(step, Step::Key(key) if key == field))
+    path.steps()
+        .iter()
+        .any(|step| matches!(step, Step::Key(key) if key == field))
 }
 
 /// Names the known word that is nearest to the written one, or all of them if none is near.

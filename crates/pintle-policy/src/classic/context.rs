@@ -76,7 +76,10 @@ impl Compiler<'_> {
     /// Leaves the entries' names defined.
     pub(super) fn gate(&mut self, context: &[ContextEntry], preconditions: Option<&Value>, path: &Path) -> Gate {
         let context = self.context(context, &path.key("context"));
-        Gate { context, preconditions: self.conditions(preconditions, &path.key("preconditions")) }
+        Gate {
+            context,
+            preconditions: self.conditions(preconditions, &path.key("preconditions")),
+        }
     }
 
     pub(super) fn for_each<T>(
@@ -91,14 +94,24 @@ impl Compiler<'_> {
         } else {
             self.query(source.list, &path.key("list"))
         };
-        let depth = path.steps().iter().filter(|step| matches!(step, Step::Key(key) if key == "foreach")).count() - 1;
+        let depth = path
+            .steps()
+            .iter()
+            .filter(|step| matches!(step, Step::Key(key) if key == "foreach"))
+            .count()
+            - 1;
         self.scoped(|this| {
             for name in ["element", "elementIndex"] {
                 this.define(name);
                 this.define(format_str!("{name}{depth}"));
             }
             let gate = this.gate(source.context, source.preconditions, path);
-            Some(ForEach { list, gate, body: body(this)?, at: this.detail.place(path) })
+            Some(ForEach {
+                list,
+                gate,
+                body: body(this)?,
+                at: this.detail.place(path),
+            })
         })
     }
 
@@ -115,16 +128,34 @@ impl Compiler<'_> {
         let name = entry.name.clone();
         let root = name.split('.').next().unwrap_or_default();
         if name.is_empty() {
-            self.problems.error(&path.key("name"), "a name is required for context entries");
-        } else if PREDEFINED.iter().chain(&["element", "elementIndex"]).any(|reserved| *reserved == root) {
             self.problems
-                .error(&path.key("name"), format_args!("{name:?} conflicts with the pre-defined variable {root}"));
+                .error(&path.key("name"), "a name is required for context entries");
+        } else if PREDEFINED
+            .iter()
+            .chain(&["element", "elementIndex"])
+            .any(|reserved| *reserved == root)
+        {
+            self.problems.error(
+                &path.key("name"),
+                format_args!("{name:?} conflicts with the pre-defined variable {root}"),
+            );
         }
-        let ContextEntry { variable, config_map, api_call, image_registry, global_reference, .. } = entry;
+        let ContextEntry {
+            variable,
+            config_map,
+            api_call,
+            image_registry,
+            global_reference,
+            ..
+        } = entry;
         let (field, source, jmes_path, default) =
             match (variable, config_map, api_call, image_registry, global_reference) {
                 (Some(variable), None, None, None, None) => {
-                    let jmes_path = if variable.value.is_some() { variable.jmes_path.as_str() } else { "" };
+                    let jmes_path = if variable.value.is_some() {
+                        variable.jmes_path.as_str()
+                    } else {
+                        ""
+                    };
                     (
                         "variable",
                         self.variable_source(variable, &path.key("variable")),
@@ -141,9 +172,12 @@ impl Compiler<'_> {
                     call.jmes_path.as_str(),
                     call.default.as_ref(),
                 ),
-                (None, None, None, Some(image), None) => {
-                    ("imageRegistry", self.image(image, &path.key("imageRegistry")), image.jmes_path.as_str(), None)
-                }
+                (None, None, None, Some(image), None) => (
+                    "imageRegistry",
+                    self.image(image, &path.key("imageRegistry")),
+                    image.jmes_path.as_str(),
+                    None,
+                ),
                 (None, None, None, None, Some(global)) => {
                     self.reads |= Reads::CACHES;
                     let source = Source::Global(self.required(&global.name, &path.key("globalReference").key("name")));
@@ -151,7 +185,10 @@ impl Compiler<'_> {
                 }
                 _ => {
                     let sources = "configMap, apiCall, imageRegistry, globalReference or variable";
-                    self.problems.error(path, format_args!("exactly one of {sources} is required for context entries"));
+                    self.problems.error(
+                        path,
+                        format_args!("exactly one of {sources} is required for context entries"),
+                    );
                     return None;
                 }
             };
@@ -175,12 +212,16 @@ impl Compiler<'_> {
 
     fn variable_source(&mut self, variable: &api::Variable, path: &Path) -> Source {
         if variable.jmes_path.is_empty() && variable.default.is_some() {
-            self.problems.error(&path.key("default"), "a default is allowed only together with a jmesPath expression");
+            self.problems.error(
+                &path.key("default"),
+                "a default is allowed only together with a jmesPath expression",
+            );
         }
         match &variable.value {
             Some(value) => Source::Value(self.document(value, &path.key("value"))),
             None if variable.jmes_path.is_empty() => {
-                self.problems.error(path, "a variable must define a value or a jmesPath expression");
+                self.problems
+                    .error(path, "a variable must define a value or a jmesPath expression");
                 Source::Value(Document::Fixed(Value::Null))
             }
             None => Source::Query(self.query(&variable.jmes_path, &path.key("jmesPath"))),
@@ -190,7 +231,10 @@ impl Compiler<'_> {
     fn config_map(&mut self, map: &api::ConfigMapRef, path: &Path) -> Source {
         self.reads |= Reads::OUTSIDE;
         let namespace = self.required(&map.namespace, &path.key("namespace"));
-        Source::ConfigMap { namespace, name: self.required(&map.name, &path.key("name")) }
+        Source::ConfigMap {
+            namespace,
+            name: self.required(&map.name, &path.key("name")),
+        }
     }
 
     fn api_call(&mut self, call: &api::ApiCall, path: &Path) -> Source {
@@ -202,15 +246,22 @@ impl Compiler<'_> {
         });
         let body = Some(Document::Map(members.collect())).filter(|_| call.method() == Method::Post);
         let Some(service) = &call.service else {
-            return Source::Api { path: self.required(&call.url_path, &path.key("urlPath")), body };
+            return Source::Api {
+                path: self.required(&call.url_path, &path.key("urlPath")),
+                body,
+            };
         };
         if !call.url_path.is_empty() {
-            self.problems.error(&path.key("urlPath"), "a urlPath cannot be used together with a service");
+            self.problems
+                .error(&path.key("urlPath"), "a urlPath cannot be used together with a service");
         }
         let path = path.key("service");
         let headers = service.headers.iter().enumerate().map(|(index, header)| {
             let path = path.key("headers").index(index);
-            (self.template(&header.key, &path.key("key")), self.template(&header.value, &path.key("value")))
+            (
+                self.template(&header.key, &path.key("key")),
+                self.template(&header.value, &path.key("value")),
+            )
         });
         Source::Service {
             headers: headers.collect(),
@@ -224,9 +275,16 @@ impl Compiler<'_> {
         self.reads |= Reads::OUTSIDE;
         let path = path.key("reference");
         let reference = self.required(&image.reference, &path);
-        if let Some(Err(error)) = reference.literal().filter(|text| !text.is_empty()).map(Reference::parse_exact) {
+        if let Some(Err(error)) = reference
+            .literal()
+            .filter(|text| !text.is_empty())
+            .map(Reference::parse_exact)
+        {
             self.problems.error(&path, error);
         }
-        Source::Image { reference, credentials: image.image_registry_credentials.as_ref().into() }
+        Source::Image {
+            reference,
+            credentials: image.image_registry_credentials.as_ref().into(),
+        }
     }
 }

@@ -21,14 +21,23 @@ pub struct Guard {
 /// Fills in an exception from its source.
 pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     let (path, problems) = (Path::root().key("spec"), &mut exception.problems);
-    let Some(spec) = parse::<ExceptionSpec>(&exception.source["spec"], &path, problems) else { return };
+    let Some(spec) = parse::<ExceptionSpec>(&exception.source["spec"], &path, problems) else {
+        return;
+    };
     exception.background = spec.background.unwrap_or(true);
     for (index, named) in spec.exceptions.iter().enumerate() {
         if named.policy_name.is_empty() {
-            problems.error(&path.key("exceptions").index(index).key("policyName"), "this field is required");
+            problems.error(
+                &path.key("exceptions").index(index).key("policyName"),
+                "this field is required",
+            );
         }
         let rules = named.rule_names.iter().cloned().map(Wildcard::new).collect();
-        exception.exempted.push(Exempted { family: Family::Classic, policy: named.policy_name.clone(), rules });
+        exception.exempted.push(Exempted {
+            family: Family::Classic,
+            policy: named.policy_name.clone(),
+            rules,
+        });
     }
     let mut compiler = Compiler::new(problems, "", exception.background);
     compiler.detail = detail;
@@ -39,7 +48,15 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     compiler.is_open = true;
     let conditions = compiler.conditions(spec.conditions.as_ref(), &path.key("conditions"));
     exception.reads = compiler.reads;
-    let pod_security = Exclusion::compile(&spec.pod_security, Level::Restricted, &path.key("podSecurity"), problems);
+    let pod_security = Exclusion::compile(
+        &spec.pod_security,
+        Level::Restricted,
+        &path.key("podSecurity"),
+        problems,
+    );
     exception.partial = !pod_security.is_empty();
-    exception.guard = (!problems.has_errors()).then_some(crate::Guard::Classic(Guard { conditions, pod_security }));
+    exception.guard = (!problems.has_errors()).then_some(crate::Guard::Classic(Guard {
+        conditions,
+        pod_security,
+    }));
 }

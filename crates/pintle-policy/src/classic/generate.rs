@@ -54,7 +54,10 @@ macro_rules! written {
             data: $source.data.as_ref(),
             // Older versions of Kyverno stored an empty map for each of these.
             clone: $source.clone.as_ref().filter(|clone| **clone != CloneFrom::default()),
-            clone_list: $source.clone_list.as_ref().filter(|list| **list != CloneList::default()),
+            clone_list: $source
+                .clone_list
+                .as_ref()
+                .filter(|list| **list != CloneList::default()),
         }
     };
 }
@@ -106,12 +109,25 @@ impl Compiler<'_> {
         }
         self.exactly_one(&[&written.fields()[..], &[("foreach", true)]].concat(), path)?;
         let loops = source.foreach.iter().enumerate().map(|(index, source)| {
-            let (path, ForEachGeneration { list, context, preconditions, .. }) =
-                (path.key("foreach").index(index), source);
-            let each = Loop { list, context, preconditions: preconditions.as_ref() };
+            let (
+                path,
+                ForEachGeneration {
+                    list,
+                    context,
+                    preconditions,
+                    ..
+                },
+            ) = (path.key("foreach").index(index), source);
+            let each = Loop {
+                list,
+                context,
+                preconditions: preconditions.as_ref(),
+            };
             self.for_each(&each, &path, |this| this.product(&written!(source), &path))
         });
-        Some(Generation::ForEach(loops.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?))
+        Some(Generation::ForEach(
+            loops.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?,
+        ))
     }
 
     fn product(&mut self, written: &Written<'_>, path: &Path) -> Option<Product> {
@@ -121,8 +137,12 @@ impl Compiler<'_> {
         let [api_version, kind, namespace, name] = written.address;
         self.check_at_home(namespace, &path.key("namespace"));
         if let Some(list) = written.clone_list {
-            for (key, _) in [("kind", kind), ("name", name)].into_iter().filter(|(_, text)| !text.is_empty()) {
-                self.problems.error(&path.key(key), "this field cannot be used together with cloneList");
+            for (key, _) in [("kind", kind), ("name", name)]
+                .into_iter()
+                .filter(|(_, text)| !text.is_empty())
+            {
+                self.problems
+                    .error(&path.key(key), "this field cannot be used together with cloneList");
             }
             let into = self.template(namespace, &path.key("namespace"));
             return Some(self.clone_list(into, list, &path.key("cloneList")));
@@ -131,7 +151,9 @@ impl Compiler<'_> {
             self.problems.error(&path.key("name"), "this field is required");
         }
         if api_version.is_empty() {
-            self.problems.deprecation(path, "a kind without an apiVersion is deprecated").hint("add `apiVersion`");
+            self.problems
+                .deprecation(path, "a kind without an apiVersion is deprecated")
+                .hint("add `apiVersion`");
         }
         let address = self.address(written.address, path);
         let Some(source) = written.clone else {
@@ -142,7 +164,11 @@ impl Compiler<'_> {
         let path = path.key("clone");
         self.check_at_home(&source.namespace, &path.key("namespace"));
         let namespace = self.template(&source.namespace, &path.key("namespace"));
-        Some(Product::Clone { address, namespace, name: self.required(&source.name, &path.key("name")) })
+        Some(Product::Clone {
+            address,
+            namespace,
+            name: self.required(&source.name, &path.key("name")),
+        })
     }
 
     fn clone_list(&mut self, into: Template, list: &CloneList, path: &Path) -> Product {
@@ -151,8 +177,11 @@ impl Compiler<'_> {
         if list.kinds.is_empty() {
             self.problems.error(&path.key("kinds"), "this field is required");
         }
-        let kinds =
-            list.kinds.iter().enumerate().map(|(index, kind)| self.required(kind, &path.key("kinds").index(index)));
+        let kinds = list
+            .kinds
+            .iter()
+            .enumerate()
+            .map(|(index, kind)| self.required(kind, &path.key("kinds").index(index)));
         Product::CloneList {
             kinds: kinds.collect(),
             from: self.template(&list.namespace, &path.key("namespace")),
@@ -164,7 +193,11 @@ impl Compiler<'_> {
 
 impl Written<'_> {
     fn fields(&self) -> [(&'static str, bool); 3] {
-        [("data", self.data.is_some()), ("clone", self.clone.is_some()), ("cloneList", self.clone_list.is_some())]
+        [
+            ("data", self.data.is_some()),
+            ("clone", self.clone.is_some()),
+            ("cloneList", self.clone_list.is_some()),
+        ]
     }
 }
 
@@ -180,15 +213,29 @@ impl Generation {
         for product in products {
             match product {
                 Product::Data { address, .. } => targets.extend(address.types()),
-                Product::Clone { address, namespace, name } => {
-                    let source =
-                        |types| Source { types, namespace: known(namespace), name: known(name), selector: None };
+                Product::Clone {
+                    address,
+                    namespace,
+                    name,
+                } => {
+                    let source = |types| Source {
+                        types,
+                        namespace: known(namespace),
+                        name: known(name),
+                        selector: None,
+                    };
                     sources.extend(address.types().map(source));
                 }
-                Product::CloneList { from, kinds, selector, .. } => {
+                Product::CloneList {
+                    from, kinds, selector, ..
+                } => {
                     let selector = selector.fixed().and_then(|selector| Selector::parse(selector).ok());
-                    let source =
-                        |types| Source { types, namespace: known(from), name: None, selector: selector.clone() };
+                    let source = |types| Source {
+                        types,
+                        namespace: known(from),
+                        name: None,
+                        selector: selector.clone(),
+                    };
                     sources.extend(kinds.iter().filter_map(|kind| listed_type(kind.literal()?)).map(source));
                 }
             }

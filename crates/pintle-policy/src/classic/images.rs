@@ -26,17 +26,26 @@ pub struct Extractor {
 
 impl Compiler<'_> {
     pub(super) fn extractors(&mut self, source: &BTreeMap<Str, Vec<ImageExtractor>>, path: &Path) -> Box<[Extractor]> {
-        let all = source.iter().flat_map(|(kind, list)| list.iter().enumerate().map(move |entry| (kind, entry)));
+        let all = source
+            .iter()
+            .flat_map(|(kind, list)| list.iter().enumerate().map(move |entry| (kind, entry)));
         let compiled = all.filter_map(|(kind, (index, extractor))| {
             let path = path.key(kind.clone()).index(index);
             let given = |text: &Str| Some(text.clone()).filter(|text| !text.is_empty());
-            let mut steps: Vec<_> = extractor.path.split('/').filter_map(|step| given(&step.trim().into())).collect();
+            let mut steps: Vec<_> = extractor
+                .path
+                .split('/')
+                .filter_map(|step| given(&step.trim().into()))
+                .collect();
             let Some(field) = given(&extractor.value).or_else(|| steps.pop()) else {
                 self.problems.error(&path.key("path"), "the path names no field");
                 return None;
             };
             if !extractor.filter.is_empty() && extractor.key.is_empty() {
-                self.problems.error(&path.key("filter"), "a filter needs a key, which names the field to compare");
+                self.problems.error(
+                    &path.key("filter"),
+                    "a filter needs a key, which names the field to compare",
+                );
                 return None;
             }
             Some(Extractor {

@@ -19,13 +19,14 @@ impl Compiler<'_> {
     pub(super) fn json_patch(&mut self, text: &str, path: &Path) -> Prepared<Vec<Operation>> {
         let (marked, queries) = self.mark_variables(text, path);
         let parsed = yaml::parse(&marked).unwrap_or_else(|error| {
-            self.problems.error(path, format_args!("the patch is not valid YAML: {error}"));
+            self.problems
+                .error(path, format_args!("the patch is not valid YAML: {error}"));
             Value::array::<Value>([])
         });
         let leaf = |(): &mut (), scalar: &Value, _: &Path| match scalar {
-            Value::Int(number) if alone(*number, &queries).is_some() => {
-                Document::Yaml(Template { parts: alone(*number, &queries).into_iter().collect() })
-            }
+            Value::Int(number) if alone(*number, &queries).is_some() => Document::Yaml(Template {
+                parts: alone(*number, &queries).into_iter().collect(),
+            }),
             Value::String(text) => Document::text(unmark(text, &queries)),
             other => Document::Fixed(other.clone()),
         };
@@ -61,14 +62,19 @@ impl Compiler<'_> {
 
     fn check_operations(&mut self, patch: &Value, queries: &[Query], path: &Path) {
         if patch.as_array().is_none() {
-            self.problems
-                .error(path, format_args!("the patch must be a list of operations, not a {}", patch.type_name()));
+            self.problems.error(
+                path,
+                format_args!("the patch must be a list of operations, not a {}", patch.type_name()),
+            );
         }
         let is_variable = |value: &Value| {
             value.as_i64().is_some_and(|number| alone(number, queries).is_some()) || value.text().starts_with(MARK)
         };
         for (index, operation) in patch.items().iter().enumerate() {
-            if [operation, &operation["op"], &operation["path"], &operation["from"]].into_iter().any(is_variable) {
+            if [operation, &operation["op"], &operation["path"], &operation["from"]]
+                .into_iter()
+                .any(is_variable)
+            {
                 continue;
             }
             let fault = match json::from_value(operation) {
@@ -81,7 +87,8 @@ impl Compiler<'_> {
                 }
                 Ok(_) => continue,
             };
-            self.problems.error(path, format_args!("operation {index} of the patch: {fault}"));
+            self.problems
+                .error(path, format_args!("operation {index} of the patch: {fault}"));
         }
     }
 }
@@ -94,7 +101,10 @@ fn stands_alone(before: &str, after: &str) -> bool {
 }
 
 fn alone(number: i64, queries: &[Query]) -> Option<Part> {
-    queries.get(usize::try_from(number.checked_sub(ALONE)?).ok()?).cloned().map(Part::Variable)
+    queries
+        .get(usize::try_from(number.checked_sub(ALONE)?).ok()?)
+        .cloned()
+        .map(Part::Variable)
 }
 
 /// Puts the variables back into a string of the parsed patch. The template starts and ends with text, if only
@@ -108,7 +118,11 @@ fn unmark(text: &str, queries: &[Query]) -> Template {
         None => done + &stem + run,
     });
     let parts = text.split(MARK).enumerate().map(|(position, run)| {
-        let query = run.parse().ok().filter(|_| position % 2 == 1).and_then(|number: usize| queries.get(number));
+        let query = run
+            .parse()
+            .ok()
+            .filter(|_| position % 2 == 1)
+            .and_then(|number: usize| queries.get(number));
         query.cloned().map_or_else(|| Part::Text(run.into()), Part::Variable)
     });
     Template { parts: parts.collect() }

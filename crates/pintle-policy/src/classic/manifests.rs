@@ -22,12 +22,25 @@ pub struct Manifests {
 impl Manifests {
     pub fn read(source: &Value) -> Result<Self, String> {
         let source: api::Manifests = json::from_value(source).map_err(|error| error.to_string())?;
-        let or = |given: &Str, default| if given.is_empty() { Str::new_static(default) } else { given.clone() };
+        let or = |given: &Str, default| {
+            if given.is_empty() {
+                Str::new_static(default)
+            } else {
+                given.clone()
+            }
+        };
         Ok(Self {
-            signatures: Shared { repository: source.repository, ..Shared::default() }.quorums(&source.attestors),
+            signatures: Shared {
+                repository: source.repository,
+                ..Shared::default()
+            }
+            .quorums(&source.attestors),
             prefix: format!("{}/", or(&source.annotation_domain, "cosign.sigstore.dev")),
             ignored: source.ignore_fields,
-            dry_run: source.dry_run.filter(|it| it.enable).map(|it| or(&it.namespace, "kyverno-dryrun")),
+            dry_run: source
+                .dry_run
+                .filter(|it| it.enable)
+                .map(|it| or(&it.namespace, "kyverno-dryrun")),
         })
     }
 }

@@ -17,34 +17,63 @@ enum Side {
 
 /// The filters of a block with their paths: those under `any` or `all`, or else the block's own older fields.
 pub(super) fn filters(block: &Match, path: &Path) -> Vec<(Filter, Path)> {
-    let listed = [("any", &block.any), ("all", &block.all)].into_iter().flat_map(|(key, filters)| {
-        filters.iter().enumerate().map(move |(index, filter)| (filter.clone(), path.key(key).index(index)))
-    });
+    let listed = [("any", &block.any), ("all", &block.all)]
+        .into_iter()
+        .flat_map(|(key, filters)| {
+            filters
+                .iter()
+                .enumerate()
+                .map(move |(index, filter)| (filter.clone(), path.key(key).index(index)))
+        });
     let listed: Vec<_> = listed.collect();
-    if listed.is_empty() { vec![(own_filter(block), path.clone())] } else { listed }
+    if listed.is_empty() {
+        vec![(own_filter(block), path.clone())]
+    } else {
+        listed
+    }
 }
 
 fn own_filter(block: &Match) -> Filter {
-    let Match { resources, subjects, roles, cluster_roles, .. } = block.clone();
-    Filter { resources, subjects, roles, cluster_roles }
+    let Match {
+        resources,
+        subjects,
+        roles,
+        cluster_roles,
+        ..
+    } = block.clone();
+    Filter {
+        resources,
+        subjects,
+        roles,
+        cluster_roles,
+    }
 }
 
 impl Compiler<'_> {
     /// Compiles the `match` and `exclude` of the object at `path`.
     pub(super) fn matcher(&mut self, included: &Match, excluded: Option<&Match>, path: &Path) -> Matcher {
         let selected = self.block(included, Side::Match, &path.key("match"));
-        let Some(excluded) = excluded.filter(|excluded| **excluded != Match::default()) else { return selected };
+        let Some(excluded) = excluded.filter(|excluded| **excluded != Match::default()) else {
+            return selected;
+        };
         if excluded == included {
-            self.problems
-                .error(&path.key("exclude"), "the rule is matching an empty set: it excludes all that it matches");
+            self.problems.error(
+                &path.key("exclude"),
+                "the rule is matching an empty set: it excludes all that it matches",
+            );
         }
-        Matcher::All(vec![selected, Matcher::Not(Box::new(self.block(excluded, Side::Exclude, &path.key("exclude"))))])
+        Matcher::All(vec![
+            selected,
+            Matcher::Not(Box::new(self.block(excluded, Side::Exclude, &path.key("exclude")))),
+        ])
     }
 
     fn block(&mut self, block: &Match, side: Side, path: &Path) -> Matcher {
         reference::map_strings(&json::to_value(block).unwrap_or_default(), path, &mut |text, path| {
             if braces::has_variables(text) {
-                self.problems.error(path, "variables are not allowed in match and exclude").hint("use preconditions");
+                self.problems
+                    .error(path, "variables are not allowed in match and exclude")
+                    .hint("use preconditions");
             }
             None
         });
@@ -52,7 +81,8 @@ impl Compiler<'_> {
         if !block.any.is_empty() && !block.all.is_empty() {
             self.problems.error(path, "can't specify any and all together");
         } else if is_listed && block.resources != ResourceDescription::default() {
-            self.problems.error(&path.key("resources"), "can't specify any/all together with resources");
+            self.problems
+                .error(&path.key("resources"), "can't specify any/all together with resources");
         } else if !is_listed && own_filter(block) != Filter::default() {
             self.problems
                 .deprecation(path, "a filter directly under match or exclude is deprecated")
@@ -72,25 +102,48 @@ impl Compiler<'_> {
     fn filter(&mut self, filter: &Filter, side: Side, path: &Path) -> Matcher {
         let mut clauses = self.resources(&filter.resources, side, &path.key("resources"));
         let identities = [
-            ("subjects", (!filter.subjects.is_empty()).then(|| self.subjects(&filter.subjects, &path.key("subjects")))),
-            ("roles", (!filter.roles.is_empty()).then(|| Identity::Roles(filter.roles.clone()))),
+            (
+                "subjects",
+                (!filter.subjects.is_empty()).then(|| self.subjects(&filter.subjects, &path.key("subjects"))),
+            ),
+            (
+                "roles",
+                (!filter.roles.is_empty()).then(|| Identity::Roles(filter.roles.clone())),
+            ),
             (
                 "clusterRoles",
                 (!filter.cluster_roles.is_empty()).then(|| Identity::ClusterRoles(filter.cluster_roles.clone())),
             ),
         ];
-        for (key, identity) in identities.into_iter().filter_map(|(key, identity)| Some((key, identity?))) {
+        for (key, identity) in identities
+            .into_iter()
+            .filter_map(|(key, identity)| Some((key, identity?)))
+        {
             if self.unattended {
                 let message = "invalid variable used: no user is known in background mode";
                 self.problems.error(&path.key(key), message).hint(ATTENDED_ONLY);
             }
-            clauses.push(Matcher::User { identity, otherwise: side == Side::Match });
+            clauses.push(Matcher::User {
+                identity,
+                otherwise: side == Side::Match,
+            });
         }
-        for (index, role) in filter.roles.iter().enumerate().filter(|(_, role)| role.split(':').count() < 2) {
-            self.problems
-                .error(&path.key("roles").index(index), format_args!("{role:?} is not in the form namespace:name"));
+        for (index, role) in filter
+            .roles
+            .iter()
+            .enumerate()
+            .filter(|(_, role)| role.split(':').count() < 2)
+        {
+            self.problems.error(
+                &path.key("roles").index(index),
+                format_args!("{role:?} is not in the form namespace:name"),
+            );
         }
-        if clauses.is_empty() { Matcher::NOTHING } else { Matcher::All(clauses) }
+        if clauses.is_empty() {
+            Matcher::NOTHING
+        } else {
+            Matcher::All(clauses)
+        }
     }
 
     fn resources(&mut self, source: &ResourceDescription, side: Side, path: &Path) -> Vec<Matcher> {
@@ -100,13 +153,18 @@ impl Compiler<'_> {
             clauses.push(Matcher::Types(self.kinds(&source.kinds, &path.key("kinds"))));
         }
         if !source.operations.is_empty() {
-            clauses.push(Matcher::Operations(source.operations.iter().copied().map(operation).collect()));
+            clauses.push(Matcher::Operations(
+                source.operations.iter().copied().map(operation).collect(),
+            ));
         }
         if !source.name.is_empty() {
             if source.names.is_empty() {
-                self.problems.deprecation(&path.key("name"), "this field is deprecated").hint("use `names`");
+                self.problems
+                    .deprecation(&path.key("name"), "this field is deprecated")
+                    .hint("use `names`");
             } else {
-                self.problems.error(&path.key("name"), "both name and names can not be specified together");
+                self.problems
+                    .error(&path.key("name"), "both name and names can not be specified together");
             }
             clauses.push(Matcher::Names(vec![Wildcard::new(source.name.clone())]));
         }
@@ -115,8 +173,10 @@ impl Compiler<'_> {
         }
         if !source.namespaces.is_empty() {
             if !self.home.is_empty() && side == Side::Match {
-                self.problems
-                    .error(&path.key("namespaces"), "filtering namespaces is not allowed in a namespaced policy");
+                self.problems.error(
+                    &path.key("namespaces"),
+                    "filtering namespaces is not allowed in a namespaced policy",
+                );
             }
             clauses.push(Matcher::Namespaces(wildcards(&source.namespaces)));
         }
@@ -127,10 +187,16 @@ impl Compiler<'_> {
                 .map(|(key, value)| (Wildcard::new(key.clone()), Wildcard::new(value.clone())));
             clauses.push(Matcher::Annotations(wanted.collect()));
         }
-        clauses.extend(self.selector(source.selector.as_ref(), &path.key("selector")).map(Matcher::Labels));
+        clauses.extend(
+            self.selector(source.selector.as_ref(), &path.key("selector"))
+                .map(Matcher::Labels),
+        );
         if source.namespace_selector.is_some() && source.kinds == ["Namespace"] && !self.selects_namespace_itself {
             self.problems
-                .warning(&path.key("namespaceSelector"), "this selects what is in a namespace, and never a Namespace")
+                .warning(
+                    &path.key("namespaceSelector"),
+                    "this selects what is in a namespace, and never a Namespace",
+                )
                 .hint("use `selector`");
         }
         clauses.extend(self.namespace_selector(source.namespace_selector.as_ref(), path));
@@ -147,7 +213,10 @@ impl Compiler<'_> {
             };
             // An ephemeral container is added through a subresource, and must not escape the rules for Pods.
             let is_pod = pattern.name.pattern().as_str() == "Pod" && pattern.subresource.as_str().is_empty();
-            let ephemeral = TypePattern { subresource: Wildcard::new("ephemeralcontainers"), ..pattern.clone() };
+            let ephemeral = TypePattern {
+                subresource: Wildcard::new("ephemeralcontainers"),
+                ..pattern.clone()
+            };
             types.extend([pattern].into_iter().chain(is_pod.then_some(ephemeral)));
         }
         types
@@ -155,7 +224,13 @@ impl Compiler<'_> {
 
     fn subjects(&mut self, subjects: &[Subject], path: &Path) -> Identity {
         let (mut users, mut groups) = (Vec::new(), Vec::new());
-        for (index, Subject { kind, name, namespace, .. }) in subjects.iter().enumerate() {
+        for (
+            index,
+            Subject {
+                kind, name, namespace, ..
+            },
+        ) in subjects.iter().enumerate()
+        {
             let path = path.index(index);
             match kind.as_str() {
                 _ if name.is_empty() => {
@@ -164,13 +239,17 @@ impl Compiler<'_> {
                 "User" => users.push(Wildcard::new(name.clone())),
                 "Group" => groups.push(Wildcard::new(name.clone())),
                 "ServiceAccount" if namespace.is_empty() => {
-                    self.problems
-                        .error(&path.key("namespace"), "a namespace is required when the kind is ServiceAccount");
+                    self.problems.error(
+                        &path.key("namespace"),
+                        "a namespace is required when the kind is ServiceAccount",
+                    );
                 }
                 "ServiceAccount" => users.push(Wildcard::new(format_str!("system:serviceaccount:{namespace}:{name}"))),
                 _ => {
-                    self.problems
-                        .error(&path.key("kind"), format_args!("{kind:?} is not one of User, Group, ServiceAccount"));
+                    self.problems.error(
+                        &path.key("kind"),
+                        format_args!("{kind:?} is not one of User, Group, ServiceAccount"),
+                    );
                 }
             }
         }

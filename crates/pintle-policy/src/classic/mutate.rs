@@ -49,7 +49,10 @@ pub struct Target {
 impl Address {
     /// The types that it may name, if that is known before evaluation.
     pub(super) fn types(&self) -> Option<TypePattern> {
-        Some(TypePattern::kind(self.api_version.literal().unwrap_or_default(), self.kind.literal()?))
+        Some(TypePattern::kind(
+            self.api_version.literal().unwrap_or_default(),
+            self.kind.literal()?,
+        ))
     }
 }
 
@@ -61,11 +64,22 @@ impl Compiler<'_> {
         spec: &api::Spec,
         path: &Path,
     ) -> Option<(Action, Body)> {
-        let api::Mutation { patch_strategic_merge: overlay, patches_json6902: patch, foreach, targets, .. } = source;
-        let on_policy_update = source.mutate_existing_on_policy_update.unwrap_or(spec.mutate_existing_on_policy_update);
+        let api::Mutation {
+            patch_strategic_merge: overlay,
+            patches_json6902: patch,
+            foreach,
+            targets,
+            ..
+        } = source;
+        let on_policy_update = source
+            .mutate_existing_on_policy_update
+            .unwrap_or(spec.mutate_existing_on_policy_update);
         if targets.is_empty() {
             if on_policy_update {
-                self.problems.warning(path, "mutateExistingOnPolicyUpdate does nothing for a rule without targets");
+                self.problems.warning(
+                    path,
+                    "mutateExistingOnPolicyUpdate does nothing for a rule without targets",
+                );
             }
             return Some((
                 Action::Mutate { reinvoke: true },
@@ -74,7 +88,8 @@ impl Compiler<'_> {
         }
         let targets = self.targets(targets, &path.key("targets"));
         let mutation = if overlay.is_none() && patch.is_empty() && foreach.is_empty() {
-            self.problems.warning(path, "the rule has targets but no patch, and so does nothing");
+            self.problems
+                .warning(path, "the rule has targets but no patch, and so does nothing");
             Mutation::ForEach(Box::new([]))
         } else {
             self.with_inner_names(|this| this.patch(overlay.as_ref(), patch, foreach, path))?
@@ -117,21 +132,44 @@ impl Compiler<'_> {
     }
 
     fn element_mutation(&mut self, source: &ForEachMutation, path: &Path) -> Option<ForEach<ElementMutation>> {
-        let ForEachMutation { list, context, preconditions, patch_strategic_merge: overlay, .. } = source;
+        let ForEachMutation {
+            list,
+            context,
+            preconditions,
+            patch_strategic_merge: overlay,
+            ..
+        } = source;
         // A merge puts the entry that it touches first, so going backwards keeps the list's order.
-        let descending = source.order.map_or(overlay.is_some(), |order| order == Order::Descending);
-        self.for_each(&Loop { list, context, preconditions: preconditions.as_ref() }, path, |this| {
-            let mutation = this.patch(overlay.as_ref(), &source.patches_json6902, &source.foreach, path)?;
-            Some(ElementMutation { mutation, descending })
-        })
+        let descending = source
+            .order
+            .map_or(overlay.is_some(), |order| order == Order::Descending);
+        self.for_each(
+            &Loop {
+                list,
+                context,
+                preconditions: preconditions.as_ref(),
+            },
+            path,
+            |this| {
+                let mutation = this.patch(overlay.as_ref(), &source.patches_json6902, &source.foreach, path)?;
+                Some(ElementMutation { mutation, descending })
+            },
+        )
     }
 
     fn targets(&mut self, targets: &[api::Target], path: &Path) -> Box<[Target]> {
         self.reads |= Reads::OUTSIDE;
         let compiled = targets.iter().enumerate().map(|(index, target)| {
             let path = path.index(index);
-            let address = self.address([&target.api_version, &target.kind, &target.namespace, &target.name], &path);
-            if address.namespace.literal().is_some_and(|text| !text.is_empty() && !text.contains(['*', '?'])) {
+            let address = self.address(
+                [&target.api_version, &target.kind, &target.namespace, &target.name],
+                &path,
+            );
+            if address
+                .namespace
+                .literal()
+                .is_some_and(|text| !text.is_empty() && !text.contains(['*', '?']))
+            {
                 self.check_at_home(&target.namespace, &path.key("namespace"));
             }
             let selector = self.selector_template(target.selector.as_ref(), &path.key("selector"));
@@ -139,7 +177,11 @@ impl Compiler<'_> {
                 this.define("target");
                 this.gate(&target.context, target.preconditions.as_ref(), &path)
             });
-            Target { address, selector, gate }
+            Target {
+                address,
+                selector,
+                gate,
+            }
         });
         compiled.collect()
     }
@@ -161,8 +203,10 @@ impl Compiler<'_> {
     /// A namespaced policy may name no namespace but its own.
     pub(super) fn check_at_home(&mut self, namespace: &str, path: &Path) {
         if !self.home.is_empty() && namespace != self.home {
-            let message =
-                format!("a namespaced policy may reach only its own namespace {:?}, not {namespace:?}", self.home);
+            let message = format!(
+                "a namespaced policy may reach only its own namespace {:?}, not {namespace:?}",
+                self.home
+            );
             self.problems.error(path, message);
         }
     }

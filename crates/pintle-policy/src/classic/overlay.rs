@@ -109,9 +109,15 @@ impl MapOverlay {
             match anchor::split(key) {
                 (Some(anchor @ (Anchor::Conditional | Anchor::Global)), name) => {
                     // `(labels): {+(team): a}` adds to the labels only if there are some.
-                    let adds = value.entries().any(|(key, _)| anchor::split(key).0 == Some(Anchor::AddIfAbsent));
+                    let adds = value
+                        .entries()
+                        .any(|(key, _)| anchor::split(key).0 == Some(Anchor::AddIfAbsent));
                     let pattern = (!adds).then(|| Pattern::new(&as_text(value)));
-                    guards.push(Guard { key: name.into(), pattern, is_global: anchor == Anchor::Global });
+                    guards.push(Guard {
+                        key: name.into(),
+                        pattern,
+                        is_global: anchor == Anchor::Global,
+                    });
                     fields.extend(adds.then(|| field(name, false)));
                 }
                 (Some(Anchor::AddIfAbsent), name) => fields.push(field(name, true)),
@@ -119,7 +125,11 @@ impl MapOverlay {
             }
         }
         guards.sort_by_key(|guard| !guard.is_global);
-        Self { guards: guards.into(), fields: fields.into(), directive: Directive::of(members) }
+        Self {
+            guards: guards.into(),
+            fields: fields.into(),
+            directive: Directive::of(members),
+        }
     }
 }
 
@@ -146,6 +156,11 @@ impl ListOverlay {
                 _ => plain.push((item.clone(), Overlay::new(item))),
             }
         }
-        Self { plain: plain.into(), anchored: anchored.into(), required: required.into(), directive }
+        Self {
+            plain: plain.into(),
+            anchored: anchored.into(),
+            required: required.into(),
+            directive,
+        }
     }
 }

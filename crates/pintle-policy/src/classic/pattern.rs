@@ -71,7 +71,12 @@ impl Pattern {
             Value::Object(members) => {
                 let mut members: Vec<_> = members.iter().collect();
                 members.sort_by_cached_key(|(key, value)| rank(key, value));
-                Self::Map(members.into_iter().map(|(key, value)| Member::new(key, value, place)).collect())
+                Self::Map(
+                    members
+                        .into_iter()
+                        .map(|(key, value)| Member::new(key, value, place))
+                        .collect(),
+                )
             }
             Value::Array(items) => match items.first() {
                 Some(Value::Array(_)) | None => Self::Positional(items.iter().map(Self::new).collect()),
@@ -116,7 +121,14 @@ impl Member {
             _ => Check::Matches(pattern()),
         };
         let has_wildcards = place == Place::LabelsOrAnnotations && name.contains(['*', '?']);
-        Self { key: if has_wildcards { Key::Like(Wildcard::new(name)) } else { Key::Exact(name.into()) }, check }
+        Self {
+            key: if has_wildcards {
+                Key::Like(Wildcard::new(name))
+            } else {
+                Key::Exact(name.into())
+            },
+            check,
+        }
     }
 }
 
@@ -140,7 +152,8 @@ impl Compiler<'_> {
                         .hint("`+()` is for mutate rules");
                 }
                 Some(Anchor::Existence) if value.items().is_empty() => {
-                    self.problems.error(&path, "an existence anchor needs a list of at least one pattern");
+                    self.problems
+                        .error(&path, "an existence anchor needs a list of at least one pattern");
                 }
                 _ => {}
             }
@@ -154,7 +167,11 @@ impl Compiler<'_> {
             for map in ["labels", "annotations"] {
                 let entries = source.at(root).into_iter().flat_map(|metadata| metadata[map].entries());
                 for (key, _) in entries.filter(|(_, value)| value.as_str().is_none() && !value.is_null()) {
-                    let path = root.iter().fold(path.clone(), |path, key| path.key(*key)).key(map).key(key.clone());
+                    let path = root
+                        .iter()
+                        .fold(path.clone(), |path, key| path.key(*key))
+                        .key(map)
+                        .key(key.clone());
                     self.problems
                         .error(&path, "labels and annotations supports only string values")
                         .hint("use double quotes around the non string values");

@@ -16,7 +16,13 @@ use crate::{Action, FailurePolicy, Policy, Rule, Settings};
 const MAX_NAME: usize = 63;
 
 pub(super) fn compile(policy: &mut Policy) {
-    let Policy { id, source, problems, detail, .. } = policy;
+    let Policy {
+        id,
+        source,
+        problems,
+        detail,
+        ..
+    } = policy;
     let path = Path::root().key("spec");
     check_name(&id.name, &Path::root().key("metadata").key("name"), problems);
     // Each rule is read by itself, so that a fault in one does not hide those of the others.
@@ -24,7 +30,10 @@ pub(super) fn compile(policy: &mut Policy) {
     let rules = written.unset(&["rules"]).unwrap_or_default();
     let spec: Spec = parse(&written, &path, problems).unwrap_or_default();
     if !rules.is_null() && rules.as_array().is_none() {
-        problems.error(&path.key("rules"), format_args!("expected a list, found a {}", rules.type_name()));
+        problems.error(
+            &path.key("rules"),
+            format_args!("expected a list, found a {}", rules.type_name()),
+        );
     }
     policy.settings = settings(&spec, &path, problems);
     check_deprecated(&spec, &written, &path, problems);
@@ -32,9 +41,17 @@ pub(super) fn compile(policy: &mut Policy) {
     Compiler::new(problems, &id.namespace, false).overrides(&spec.validation_failure_action_overrides, &overrides);
 
     // Kyverno lets a policy that mutates stored objects read the user even in background mode.
-    let has_targets = rules.items().iter().any(|rule| !rule["mutate"]["targets"].items().is_empty());
+    let has_targets = rules
+        .items()
+        .iter()
+        .any(|rule| !rule["mutate"]["targets"].items().is_empty());
     let unattended = spec.background() && !has_targets;
-    let surroundings = Surroundings { spec: &spec, home: &id.namespace, unattended, detail: *detail };
+    let surroundings = Surroundings {
+        spec: &spec,
+        home: &id.namespace,
+        unattended,
+        detail: *detail,
+    };
     let mut resolved = Vec::new();
     for (index, written) in rules.items().iter().enumerate() {
         let (path, mut own) = (path.key("rules").index(index), Problems::default());
@@ -52,7 +69,12 @@ pub(super) fn compile(policy: &mut Policy) {
     }
     for (index, written) in &derived {
         // Its faults are those of the rule that it comes from, and have been reported.
-        let rule = rule::compile(written, &path.key("rules").index(*index), &surroundings, &mut Problems::default());
+        let rule = rule::compile(
+            written,
+            &path.key("rules").index(*index),
+            &surroundings,
+            &mut Problems::default(),
+        );
         policy.rules.push(Arc::new(Rule { derived: true, ..rule }));
     }
     let shown = (!derived.is_empty()).then(|| ("rules", Value::array(derived.into_iter().map(|(_, rule)| rule))));
@@ -71,24 +93,35 @@ fn check_rule(rule: &Rule, earlier: &[Arc<Rule>], spec: &Spec, path: &Path, prob
         problems.error(&path.key("name"), format_args!("duplicate rule name {:?}", rule.name));
     }
     if !spec.admission() && !matches!(rule.action, Action::Validate(_)) {
-        problems.error(path, "disabling admission processing is only allowed with validation policies");
+        problems.error(
+            path,
+            "disabling admission processing is only allowed with validation policies",
+        );
     }
 }
 
 fn settings(spec: &Spec, path: &Path, problems: &mut Problems) -> Settings {
     if !spec.admission() && !spec.background() {
-        problems.error(&path.key("admission"), "disabling both admission and background processing is not allowed");
+        problems.error(
+            &path.key("admission"),
+            "disabling both admission and background processing is not allowed",
+        );
     }
     let (webhook, own) = (&spec.webhook_configuration, path.key("webhookConfiguration"));
     let timeouts = [
         (webhook.timeout_seconds, own.key("timeoutSeconds")),
         (spec.webhook_timeout_seconds, path.key("webhookTimeoutSeconds")),
     ];
-    for (_, path) in timeouts.iter().filter(|(seconds, _)| seconds.is_some_and(|seconds| !(1..=30).contains(&seconds)))
+    for (_, path) in timeouts
+        .iter()
+        .filter(|(seconds, _)| seconds.is_some_and(|seconds| !(1..=30).contains(&seconds)))
     {
         problems.error(path, "the timeout value must be between 1 and 30 seconds");
     }
-    let timeout = webhook.timeout_seconds.or(spec.webhook_timeout_seconds).map(|seconds| seconds.clamp(1, 30));
+    let timeout = webhook
+        .timeout_seconds
+        .or(spec.webhook_timeout_seconds)
+        .map(|seconds| seconds.clamp(1, 30));
     Settings {
         admission: spec.admission(),
         background: spec.background(),
@@ -112,14 +145,27 @@ fn check_deprecated(spec: &Spec, written: &Value, path: &Path, problems: &mut Pr
     let webhook = &spec.webhook_configuration;
     // The API server fills in `Audit`, so that value says nothing of what the author wrote.
     let has_action = spec.validation_failure_action() == FailureAction::Enforce;
-    let overrides = written["validationFailureActionOverrides"].items().iter().map(|entry| &entry["action"]);
-    if overrides.chain([&written["validationFailureAction"]]).any(|it| *it == "audit" || *it == "enforce") {
-        problems
-            .deprecation(path, "Validation failure actions enforce/audit are deprecated, use Enforce/Audit instead.");
+    let overrides = written["validationFailureActionOverrides"]
+        .items()
+        .iter()
+        .map(|entry| &entry["action"]);
+    if overrides
+        .chain([&written["validationFailureAction"]])
+        .any(|it| *it == "audit" || *it == "enforce")
+    {
+        problems.deprecation(
+            path,
+            "Validation failure actions enforce/audit are deprecated, use Enforce/Audit instead.",
+        );
     }
     // Each older field, whether it is set, its successor, and whether that is set in conflict with it.
     let fields = [
-        ("validationFailureAction", has_action, "`validate.failureAction` in each rule, with Audit or Enforce", false),
+        (
+            "validationFailureAction",
+            has_action,
+            "`validate.failureAction` in each rule, with Audit or Enforce",
+            false,
+        ),
         (
             "validationFailureActionOverrides",
             !spec.validation_failure_action_overrides.is_empty(),
@@ -138,7 +184,12 @@ fn check_deprecated(spec: &Spec, written: &Value, path: &Path, problems: &mut Pr
             "`webhookConfiguration.timeoutSeconds`",
             webhook.timeout_seconds.is_some(),
         ),
-        ("generateExisting", spec.generate_existing, "`generate.generateExisting` in each rule", false),
+        (
+            "generateExisting",
+            spec.generate_existing,
+            "`generate.generateExisting` in each rule",
+            false,
+        ),
         (
             "generateExistingOnPolicyUpdate",
             spec.generate_existing_on_policy_update.is_some(),
@@ -158,7 +209,9 @@ fn check_deprecated(spec: &Spec, written: &Value, path: &Path, problems: &mut Pr
                 .error(&path.key(key), "this field is deprecated, and its successor is set too")
                 .hint(format!("keep only {successor}"));
         } else {
-            problems.deprecation(&path.key(key), "this field is deprecated").hint(format!("use {successor}"));
+            problems
+                .deprecation(&path.key(key), "this field is deprecated")
+                .hint(format!("use {successor}"));
         }
     }
 }

@@ -22,7 +22,10 @@ pub(super) fn resolve(rule: &Value, path: &Path, problems: &mut Problems) -> Val
                 let found = look_up(rule, place, reference);
                 bytes += found.as_ref().map_or(0, String::len);
                 if bytes > MAX_BYTES {
-                    problems.error(path, format_args!("references add more than the limit of {MAX_BYTES} bytes"));
+                    problems.error(
+                        path,
+                        format_args!("references add more than the limit of {MAX_BYTES} bytes"),
+                    );
                 } else if found.is_none() {
                     problems
                         .error(
@@ -41,9 +44,12 @@ pub(super) fn resolve(rule: &Value, path: &Path, problems: &mut Problems) -> Val
 pub(super) fn map_strings(value: &Value, path: &Path, change: &mut dyn FnMut(&str, &Path) -> Option<String>) -> Value {
     match value {
         Value::String(text) => change(text, path).map_or_else(|| value.clone(), Value::from),
-        Value::Array(items) => {
-            Value::array(items.iter().enumerate().map(|(index, item)| map_strings(item, &path.index(index), change)))
-        }
+        Value::Array(items) => Value::array(
+            items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| map_strings(item, &path.index(index), change)),
+        ),
         Value::Object(members) => Value::object(members.iter().map(|(key, member)| {
             let name = change(key, path).map_or_else(|| key.clone(), Into::into);
             (name, map_strings(member, &path.key(key.clone()), change))
@@ -57,7 +63,9 @@ fn replace(text: &str, resolve: &mut dyn FnMut(&str) -> Option<String>) -> Strin
     let first = runs.next().unwrap_or_default().to_owned();
     runs.fold(first, |mut done, run| {
         let is_escaped = done.ends_with('\\') && done.pop().is_some();
-        let reference = run.split_once(')').filter(|(inside, _)| !is_escaped && is_reference(inside));
+        let reference = run
+            .split_once(')')
+            .filter(|(inside, _)| !is_escaped && is_reference(inside));
         match reference.and_then(|(inside, after)| Some((resolve(inside)?, after))) {
             Some((value, after)) => done + &value + after,
             None => done + "$(" + run,
@@ -82,7 +90,11 @@ fn look_up(rule: &Value, place: &[Step], reference: &str) -> Option<String> {
     };
     let follow = |mut names: Vec<String>| {
         for segment in target.split('/').filter(|segment| !["", "."].contains(segment)) {
-            if segment == ".." { drop(names.pop()) } else { names.push(segment.to_owned()) }
+            if segment == ".." {
+                drop(names.pop())
+            } else {
+                names.push(segment.to_owned())
+            }
         }
         names.iter().try_fold(rule, |value, name| match value {
             Value::Array(items) => items.get(name.parse::<usize>().ok()?),
@@ -92,7 +104,10 @@ fn look_up(rule: &Value, place: &[Step], reference: &str) -> Option<String> {
     let place: Vec<_> = place.iter().map(name).collect();
     let found = if target.starts_with('/') {
         // An absolute path starts at the rule, or else at the pattern that holds the reference.
-        let pattern = place.iter().position(|name| name == "pattern" || name == "anyPattern").map(|index| index + 1);
+        let pattern = place
+            .iter()
+            .position(|name| name == "pattern" || name == "anyPattern")
+            .map(|index| index + 1);
         follow(Vec::new()).or_else(|| follow(place.get(..pattern?)?.to_vec()))?
     } else {
         follow(place)?

@@ -53,7 +53,10 @@ pub(super) fn compile(source: &Value, path: &Path, policy: &Surroundings<'_>, pr
     let mut compiler = Compiler::new(problems, policy.home, policy.unattended);
     compiler.detail = policy.detail;
     let (matcher, compiled) = match &parsed {
-        Some(rule) => (compiler.rule_matcher(rule, policy.spec, path), compiler.program(rule, policy.spec, path)),
+        Some(rule) => (
+            compiler.rule_matcher(rule, policy.spec, path),
+            compiler.program(rule, policy.spec, path),
+        ),
         None => (salvage_matcher(source, policy.home), None),
     };
     let reads = compiler.reads;
@@ -69,7 +72,14 @@ pub(super) fn compile(source: &Value, path: &Path, policy: &Surroundings<'_>, pr
             (action, crate::Program::Broken(problems.summary().into()))
         }
     };
-    Rule { name: source["name"].text().into(), derived: false, matcher, action, reads, program }
+    Rule {
+        name: source["name"].text().into(),
+        derived: false,
+        matcher,
+        action,
+        reads,
+        program,
+    }
 }
 
 fn salvage_matcher(source: &Value, home: &str) -> Matcher {
@@ -83,8 +93,13 @@ fn salvage_matcher(source: &Value, home: &str) -> Matcher {
 /// The kind of work that a rule which does not compile was meant to do.
 fn salvage_action(source: &Value, spec: &Spec) -> Action {
     let has = |value: &Value| value.entries().len() + value.items().len() > 0;
-    let own = [&source["validate"]["failureAction"], &source["verifyImages"][0]["failureAction"]];
-    let own = own.into_iter().find_map(|action| pintle_value::json::from_value(action).ok());
+    let own = [
+        &source["validate"]["failureAction"],
+        &source["verifyImages"][0]["failureAction"],
+    ];
+    let own = own
+        .into_iter()
+        .find_map(|action| pintle_value::json::from_value(action).ok());
     let enforcement = Enforcement {
         actions: validate::actions(own.unwrap_or(spec.validation_failure_action())),
         overrides: Vec::new(),
@@ -93,9 +108,10 @@ fn salvage_action(source: &Value, spec: &Spec) -> Action {
         _ if has(&source["validate"]) => Action::Validate(enforcement),
         mutate if has(&mutate["targets"]) => Action::MutateExisting(Retrofit::default()),
         mutate if has(mutate) => Action::Mutate { reinvoke: true },
-        _ if has(&source["generate"]) => {
-            Action::Generate(crate::Generation { orphan: Some(true), ..Default::default() })
-        }
+        _ if has(&source["generate"]) => Action::Generate(crate::Generation {
+            orphan: Some(true),
+            ..Default::default()
+        }),
         _ if has(&source["verifyImages"]) => Action::VerifyImages(enforcement),
         _ => Action::Validate(enforcement),
     }
@@ -106,7 +122,10 @@ impl Compiler<'_> {
         // Older versions of Kyverno stored an empty map for each kind of body that a rule does not have.
         let validate = rule.validate.as_ref().filter(|body| {
             **body
-                != api::Validation { allow_existing_violations: body.allow_existing_violations, ..Default::default() }
+                != api::Validation {
+                    allow_existing_violations: body.allow_existing_violations,
+                    ..Default::default()
+                }
         });
         let mutate = rule.mutate.as_ref().filter(|body| **body != api::Mutation::default());
         let generate = rule.generate.as_ref().filter(|body| !generate::is_vacant(body));
@@ -117,14 +136,19 @@ impl Compiler<'_> {
             ("verifyImages", !rule.verify_images.is_empty()),
         ];
         if !rule.cel_preconditions.is_empty() && validate.is_none_or(|body| body.cel.is_none()) {
-            self.problems.error(&path.key("celPreconditions"), "celPrecondition can only be used with validate.cel");
+            self.problems.error(
+                &path.key("celPreconditions"),
+                "celPrecondition can only be used with validate.cel",
+            );
         }
         let gate = self.gate(&rule.context, rule.preconditions.as_ref(), path);
         let extractors = self.extractors(&rule.image_extractors, &path.key("imageExtractors"));
-        let properties = rule
-            .report_properties
-            .iter()
-            .map(|(key, text)| (key.clone(), self.template(text, &path.key("reportProperties").key(key.clone()))));
+        let properties = rule.report_properties.iter().map(|(key, text)| {
+            (
+                key.clone(),
+                self.template(text, &path.key("reportProperties").key(key.clone())),
+            )
+        });
         let properties = properties.collect();
         let path = path.key(self.exactly_one(&bodies, path)?);
         let (action, body) = match (validate, mutate, generate) {
@@ -139,6 +163,15 @@ impl Compiler<'_> {
                 (Action::VerifyImages(enforcement), Body::VerifyImages(checks))
             }
         };
-        Some((action, Program { gate, extractors, properties, body, at: self.detail.place(&path) }))
+        Some((
+            action,
+            Program {
+                gate,
+                extractors,
+                properties,
+                body,
+                at: self.detail.place(&path),
+            },
+        ))
     }
 }

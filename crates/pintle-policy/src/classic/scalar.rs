@@ -49,7 +49,10 @@ impl Scalar {
     pub fn new(source: &Value) -> Self {
         let alternatives = source.as_str().into_iter().flat_map(|text| text.split('|'));
         let alternatives = alternatives.map(|terms| terms.split('&').map(|term| Term::new(term.trim())).collect());
-        Self { source: source.clone(), alternatives: alternatives.collect() }
+        Self {
+            source: source.clone(),
+            alternatives: alternatives.collect(),
+        }
     }
 }
 
@@ -62,7 +65,9 @@ impl Term {
             ("<", Relation::Less),
             ("!", Relation::NotEqual),
         ];
-        let signed = SIGNS.iter().find_map(|(sign, relation)| Some((*relation, text.strip_prefix(sign)?)));
+        let signed = SIGNS
+            .iter()
+            .find_map(|(sign, relation)| Some((*relation, text.strip_prefix(sign)?)));
         match signed.filter(|_| text.len() > 1) {
             Some((relation, operand)) => Self::Compare(relation, Operand::new(operand.trim())),
             None => Range::parse(text).map_or_else(|| Self::Compare(Relation::Equal, Operand::new(text)), Self::Range),
@@ -86,7 +91,11 @@ impl Relation {
 
 impl Operand {
     fn new(text: &str) -> Self {
-        Self { text: Wildcard::new(text), duration: text.parse().ok(), quantity: text.parse().ok() }
+        Self {
+            text: Wildcard::new(text),
+            duration: text.parse().ok(),
+            quantity: text.parse().ok(),
+        }
     }
 }
 
@@ -94,9 +103,17 @@ impl Range {
     /// Reads two numbers, each with an optional sign and unit, around a `-` or a `!-`.
     pub fn parse(text: &str) -> Option<Self> {
         let after_low = skip_number(text)?;
-        let (outside, after_sign) = after_low.strip_prefix('!').map_or((false, after_low), |rest| (true, rest));
-        let high = after_sign.strip_prefix('-').filter(|high| skip_number(high) == Some(""))?;
-        Some(Self { low: Operand::new(text.strip_suffix(after_low)?), high: Operand::new(high), outside })
+        let (outside, after_sign) = after_low
+            .strip_prefix('!')
+            .map_or((false, after_low), |rest| (true, rest));
+        let high = after_sign
+            .strip_prefix('-')
+            .filter(|high| skip_number(high) == Some(""))?;
+        Some(Self {
+            low: Operand::new(text.strip_suffix(after_low)?),
+            high: Operand::new(high),
+            outside,
+        })
     }
 }
 

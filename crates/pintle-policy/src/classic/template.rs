@@ -84,21 +84,33 @@ impl Document {
                     (key(state, name, &path), Self::build(state, member, &path, leaf, key))
                 };
                 let members: Box<[_]> = members.iter().map(built).collect();
-                let fixed: Option<Vec<_>> =
-                    members.iter().map(|(key, value)| key.literal().zip(value.fixed())).collect();
-                fixed.map_or_else(|| Self::Map(members.clone()), |members| Self::Fixed(Value::object(members)))
+                let fixed: Option<Vec<_>> = members
+                    .iter()
+                    .map(|(key, value)| key.literal().zip(value.fixed()))
+                    .collect();
+                fixed.map_or_else(
+                    || Self::Map(members.clone()),
+                    |members| Self::Fixed(Value::object(members)),
+                )
             }
             scalar => leaf(state, scalar, path),
         }
     }
 
     pub(super) fn text(template: Template) -> Self {
-        template.literal().map(|text| Self::Fixed(text.into())).unwrap_or(Self::Text(template))
+        template
+            .literal()
+            .map(|text| Self::Fixed(text.into()))
+            .unwrap_or(Self::Text(template))
     }
 
     /// The value, if there is no variable in it.
     pub fn fixed(&self) -> Option<&Value> {
-        if let Self::Fixed(value) = self { Some(value) } else { None }
+        if let Self::Fixed(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 }
 
@@ -147,11 +159,15 @@ impl Compiler<'_> {
         if braces::has_variables(text) {
             return Query::Assembled(self.template_at(text, offset, path));
         }
-        Expression::compile(&braces::unescape(text)).map(Query::Fixed).unwrap_or_else(|error| {
-            let problem = self.problems.error(path, format_args!("invalid JMESPath `{}`: {error}", abridged(text)));
-            problem.span(offset + error.span.start..offset + error.span.end).hint = error.hint();
-            Query::Assembled(Template::default())
-        })
+        Expression::compile(&braces::unescape(text))
+            .map(Query::Fixed)
+            .unwrap_or_else(|error| {
+                let problem = self
+                    .problems
+                    .error(path, format_args!("invalid JMESPath `{}`: {error}", abridged(text)));
+                problem.span(offset + error.span.start..offset + error.span.end).hint = error.hint();
+                Query::Assembled(Template::default())
+            })
     }
 
     pub(super) fn document(&mut self, value: &Value, path: &Path) -> Document {
@@ -181,7 +197,11 @@ fn abridged(expression: &str) -> String {
 }
 
 fn outline(query: &Query, text: &str) -> Option<Expression> {
-    if let Query::Fixed(expression) = query { Some(expression.clone()) } else { braces::outline(text) }
+    if let Query::Fixed(expression) = query {
+        Some(expression.clone())
+    } else {
+        braces::outline(text)
+    }
 }
 
 /// The part of a path that lies inside a pattern or an overlay, without anchors.
@@ -189,9 +209,11 @@ fn field_reached(path: &Path) -> Option<Path> {
     let mut steps = path.steps().iter();
     let is = |step: &Step, names: &[&str]| matches!(step, Step::Key(key) if names.contains(&key.as_str()));
     let root = steps.find(|step| is(step, &["patchStrategicMerge", "pattern", "anyPattern"]))?;
-    let inside = steps.skip(usize::from(is(root, &["anyPattern"]))).map(|step| match step {
-        Step::Key(key) => Step::Key(anchor::split(key).1.into()),
-        index => index.clone(),
-    });
+    let inside = steps
+        .skip(usize::from(is(root, &["anyPattern"])))
+        .map(|step| match step {
+            Step::Key(key) => Step::Key(anchor::split(key).1.into()),
+            index => index.clone(),
+        });
     Some(inside.collect())
 }

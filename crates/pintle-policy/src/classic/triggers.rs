@@ -24,7 +24,10 @@ impl Compiler<'_> {
         let has_targets = rule.mutate.as_ref().is_some_and(|mutate| !mutate.targets.is_empty());
         let mut operations = filters.iter().flat_map(|(filter, _)| &filter.resources.operations);
         if has_targets && !operations.any(|operation| *operation == api::Operation::Delete) {
-            return Matcher::All(vec![matcher, Matcher::Not(Box::new(Matcher::Operations(Operations::DELETE)))]);
+            return Matcher::All(vec![
+                matcher,
+                Matcher::Not(Box::new(Matcher::Operations(Operations::DELETE))),
+            ]);
         }
         matcher
     }
@@ -32,21 +35,36 @@ impl Compiler<'_> {
     /// What a rule for the kind `*` may not do.
     fn check_any_kind(&mut self, rule: &api::Rule, kinds: usize, spec: &Spec, path: &Path) {
         let patterns = rule.validate.iter().flat_map(|body| &body.pattern);
-        let alternatives = rule.validate.iter().flat_map(|body| &body.any_pattern).flat_map(Value::items);
-        let overlays =
-            rule.mutate.iter().filter(|body| body.targets.is_empty()).flat_map(|body| &body.patch_strategic_merge);
+        let alternatives = rule
+            .validate
+            .iter()
+            .flat_map(|body| &body.any_pattern)
+            .flat_map(Value::items);
+        let overlays = rule
+            .mutate
+            .iter()
+            .filter(|body| body.targets.is_empty())
+            .flat_map(|body| &body.patch_strategic_merge);
         let shapes = patterns.chain(alternatives).chain(overlays);
         let mut fields = shapes.flat_map(Value::entries).map(|(key, _)| anchor::split(key).1);
         let has_loops = rule.validate.iter().any(|body| !body.foreach.is_empty());
         if spec.background() {
-            self.problems.error(path, "wildcard policy not allowed in background mode").hint(ATTENDED_ONLY);
-        } else if kinds > 1 {
-            self.problems.error(path, "wildcard policy can not deal with more than one kind");
-        } else if has_loops || !rule.verify_images.is_empty() || !rule.generate.iter().all(generate::is_vacant) {
-            self.problems.error(path, "wildcard policy does not support generate, verifyImages or validate.foreach");
-        } else if let Some(field) = fields.find(|field| *field != "metadata") {
             self.problems
-                .error(path, format_args!("a rule for every kind can only deal with metadata, not with {field}"));
+                .error(path, "wildcard policy not allowed in background mode")
+                .hint(ATTENDED_ONLY);
+        } else if kinds > 1 {
+            self.problems
+                .error(path, "wildcard policy can not deal with more than one kind");
+        } else if has_loops || !rule.verify_images.is_empty() || !rule.generate.iter().all(generate::is_vacant) {
+            self.problems.error(
+                path,
+                "wildcard policy does not support generate, verifyImages or validate.foreach",
+            );
+        } else if let Some(field) = fields.find(|field| *field != "metadata") {
+            self.problems.error(
+                path,
+                format_args!("a rule for every kind can only deal with metadata, not with {field}"),
+            );
         }
     }
 }

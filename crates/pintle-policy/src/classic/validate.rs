@@ -66,9 +66,19 @@ impl Compiler<'_> {
         path: &Path,
     ) -> Option<Validation> {
         let rule = whole.name.as_str();
-        let api::Validation { pattern, any_pattern, deny, foreach, .. } = source;
-        let written =
-            Written { pattern: pattern.as_ref(), any_pattern: any_pattern.as_ref(), deny: deny.as_ref(), foreach };
+        let api::Validation {
+            pattern,
+            any_pattern,
+            deny,
+            foreach,
+            ..
+        } = source;
+        let written = Written {
+            pattern: pattern.as_ref(),
+            any_pattern: any_pattern.as_ref(),
+            deny: deny.as_ref(),
+            foreach,
+        };
         let others = [
             ("assert", source.assert.is_some()),
             ("cel", source.cel.is_some()),
@@ -77,9 +87,12 @@ impl Compiler<'_> {
         ];
         let check = match self.exactly_one(&[&written.fields()[..], &others].concat(), path)? {
             "pattern" | "anyPattern" | "deny" | "foreach" => self.check(&written, rule, path)?,
-            "podSecurity" => {
-                Check::PodSecurity(PodSecurity::compile(source.pod_security.as_ref()?, rule, path, self.problems))
-            }
+            "podSecurity" => Check::PodSecurity(PodSecurity::compile(
+                source.pod_security.as_ref()?,
+                rule,
+                path,
+                self.problems,
+            )),
             "cel" => {
                 let (cel, preconditions) = (source.cel.as_ref()?, &whole.cel_preconditions);
                 let (program, reads) =
@@ -115,7 +128,11 @@ impl Compiler<'_> {
             ("admissionInfo", Reads::USER | Reads::ROLES),
             ("namespaceLabels", Reads::NAMESPACE),
         ];
-        self.reads |= parts.into_iter().filter(|(name, _)| text.contains(name)).map(|(_, reads)| reads).collect();
+        self.reads |= parts
+            .into_iter()
+            .filter(|(name, _)| text.contains(name))
+            .map(|(_, reads)| reads)
+            .collect();
         self.reads |= super::compiler::reads_of_calls(&text);
         Tree::compile(source, path, self.problems)
     }
@@ -124,8 +141,13 @@ impl Compiler<'_> {
         let field = self.exactly_one(&written.fields(), path)?;
         let path = path.key(field);
         Some(match written {
-            Written { pattern: Some(pattern), .. } => Check::Pattern(self.pattern(pattern, &path)),
-            Written { any_pattern: Some(patterns), .. } => {
+            Written {
+                pattern: Some(pattern), ..
+            } => Check::Pattern(self.pattern(pattern, &path)),
+            Written {
+                any_pattern: Some(patterns),
+                ..
+            } => {
                 if patterns.items().is_empty() {
                     self.problems.error(&path, "expected a list of at least one pattern");
                 }
@@ -149,13 +171,32 @@ impl Compiler<'_> {
     }
 
     fn element_check(&mut self, source: &ForEachValidation, rule: &str, path: &Path) -> Option<ForEach<ElementCheck>> {
-        let ForEachValidation { list, context, preconditions, pattern, any_pattern, deny, foreach, element_scope } =
-            source;
-        let written =
-            Written { pattern: pattern.as_ref(), any_pattern: any_pattern.as_ref(), deny: deny.as_ref(), foreach };
-        let source = Loop { list, context, preconditions: preconditions.as_ref() };
+        let ForEachValidation {
+            list,
+            context,
+            preconditions,
+            pattern,
+            any_pattern,
+            deny,
+            foreach,
+            element_scope,
+        } = source;
+        let written = Written {
+            pattern: pattern.as_ref(),
+            any_pattern: any_pattern.as_ref(),
+            deny: deny.as_ref(),
+            foreach,
+        };
+        let source = Loop {
+            list,
+            context,
+            preconditions: preconditions.as_ref(),
+        };
         self.for_each(&source, path, |this| {
-            Some(ElementCheck { check: this.check(&written, rule, path)?, on_element: *element_scope })
+            Some(ElementCheck {
+                check: this.check(&written, rule, path)?,
+                on_element: *element_scope,
+            })
         })
     }
 
@@ -171,12 +212,16 @@ impl Compiler<'_> {
                     .overrides(&spec.validation_failure_action_overrides, &path),
             );
         }
-        Enforcement { actions: actions(source.failure_action.unwrap_or(spec.validation_failure_action())), overrides }
+        Enforcement {
+            actions: actions(source.failure_action.unwrap_or(spec.validation_failure_action())),
+            overrides,
+        }
     }
 
     pub(super) fn overrides(&mut self, source: &[FailureActionOverride], path: &Path) -> Vec<(Matcher, Actions)> {
         if !source.is_empty() && !self.home.is_empty() {
-            self.problems.error(path, "overrides are supported only in a ClusterPolicy");
+            self.problems
+                .error(path, "overrides are supported only in a ClusterPolicy");
         }
         let compiled = source.iter().enumerate().filter_map(|(index, entry)| {
             let path = path.index(index);
@@ -190,7 +235,10 @@ impl Compiler<'_> {
                 .filter(|other| other.action != entry.action)
                 .flat_map(|other| &other.namespaces);
             let overlaps = |other: &&Str| {
-                entry.namespaces.iter().any(|own| Wildcard::test(own, other) || Wildcard::test(other, own))
+                entry
+                    .namespaces
+                    .iter()
+                    .any(|own| Wildcard::test(own, other) || Wildcard::test(other, own))
             };
             if let Some(other) = opposed.into_iter().find(overlaps) {
                 self.problems.error(
@@ -200,8 +248,10 @@ impl Compiler<'_> {
             }
             let names = (!entry.namespaces.is_empty())
                 .then(|| Matcher::Namespaces(entry.namespaces.iter().cloned().map(Wildcard::new).collect()));
-            let clauses: Vec<_> =
-                names.into_iter().chain(self.namespace_selector(entry.namespace_selector.as_ref(), &path)).collect();
+            let clauses: Vec<_> = names
+                .into_iter()
+                .chain(self.namespace_selector(entry.namespace_selector.as_ref(), &path))
+                .collect();
             (!clauses.is_empty()).then(|| (Matcher::All(clauses), actions(action)))
         });
         compiled.collect()

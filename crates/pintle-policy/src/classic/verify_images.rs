@@ -53,9 +53,16 @@ impl Demands {
             annotations: source.annotations,
             roots: source.roots,
         };
-        let anyone = [AttestorSet { count: None, entries: vec![Attestor::default()] }];
+        let anyone = [AttestorSet {
+            count: None,
+            entries: vec![Attestor::default()],
+        }];
         let attestations = source.attestations.iter().map(|attestation| {
-            let sets = if attestation.attestors.is_empty() { &anyone[..] } else { &attestation.attestors };
+            let sets = if attestation.attestors.is_empty() {
+                &anyone[..]
+            } else {
+                &attestation.attestors
+            };
             (attestation_type(attestation).clone(), shared.quorums(sets))
         });
         Ok(Self {
@@ -71,16 +78,25 @@ impl Demands {
 }
 
 fn attestation_type(attestation: &api::Attestation) -> &Str {
-    if attestation.r#type.is_empty() { &attestation.predicate_type } else { &attestation.r#type }
+    if attestation.r#type.is_empty() {
+        &attestation.predicate_type
+    } else {
+        &attestation.r#type
+    }
 }
 
 /// Moves what the older fields say into today's.
 fn modernised(mut source: ImageVerification) -> ImageVerification {
     use std::mem::take;
-    source.image_references.extend(Some(take(&mut source.image)).filter(|image| !image.is_empty()));
+    source
+        .image_references
+        .extend(Some(take(&mut source.image)).filter(|image| !image.is_empty()));
     let mut entry = Attestor::default();
     if !source.key.is_empty() {
-        entry.keys = Some(api::KeyAttestor { public_keys: take(&mut source.key), ..Default::default() });
+        entry.keys = Some(api::KeyAttestor {
+            public_keys: take(&mut source.key),
+            ..Default::default()
+        });
     } else if !(source.issuer.is_empty() && source.subject.is_empty()) {
         entry.keyless = Some(api::KeylessAttestor {
             issuer: take(&mut source.issuer),
@@ -91,11 +107,17 @@ fn modernised(mut source: ImageVerification) -> ImageVerification {
     } else {
         return source;
     }
-    let set = AttestorSet { count: None, entries: vec![entry] };
+    let set = AttestorSet {
+        count: None,
+        entries: vec![entry],
+    };
     if source.attestations.is_empty() {
         source.attestors.push(set);
     } else {
-        source.attestations.iter_mut().for_each(|attestation| attestation.attestors.push(set.clone()));
+        source
+            .attestations
+            .iter_mut()
+            .for_each(|attestation| attestation.attestors.push(set.clone()));
     }
     source
 }
@@ -111,8 +133,19 @@ impl Compiler<'_> {
         self.define("image");
         let sources = &rule.verify_images;
         let failure_action = sources.iter().find_map(|source| source.failure_action);
-        let projects = rule.image_extractors.values().flatten().any(|extractor| !extractor.jmes_path.is_empty());
-        let enforcement = self.enforcement(&api::Validation { failure_action, ..Default::default() }, spec, path);
+        let projects = rule
+            .image_extractors
+            .values()
+            .flatten()
+            .any(|extractor| !extractor.jmes_path.is_empty());
+        let enforcement = self.enforcement(
+            &api::Validation {
+                failure_action,
+                ..Default::default()
+            },
+            spec,
+            path,
+        );
         let checks = sources.iter().enumerate().map(|(index, source)| {
             let (source, path) = (modernised(source.clone()), path.index(index));
             let action = source.failure_action.unwrap_or(spec.validation_failure_action());
@@ -134,7 +167,8 @@ impl Compiler<'_> {
                     let message = format!(
                         "predicateType has been deprecated use 'type: {written}' instead of 'predicateType: {written}'"
                     );
-                    self.problems.deprecation(&path.key("attestations").index(index).key("predicateType"), message);
+                    self.problems
+                        .deprecation(&path.key("attestations").index(index).key("predicateType"), message);
                 }
             }
             self.image_check(&source, &path)
@@ -146,7 +180,10 @@ impl Compiler<'_> {
         if source.image_references.is_empty() {
             self.problems.error(path, "An image reference is required");
         } else if source.image_references.iter().any(|pattern| pattern.contains("{{")) {
-            self.problems.error(&path.key("imageReferences"), "variables are not allowed in image references");
+            self.problems.error(
+                &path.key("imageReferences"),
+                "variables are not allowed in image references",
+            );
         }
         self.check_attestors(&source.attestors, source.r#type, path);
         // Conditions read the fields of a predicate as variables, and those can be anything.
@@ -170,8 +207,15 @@ impl Compiler<'_> {
             Some((conditions, self.template(&validate.message, &path.key("message"))))
         });
         self.is_open = was_open;
-        let mut demands = ImageVerification { validate: None, image_references: Vec::new(), ..source.clone() };
-        demands.attestations.iter_mut().for_each(|attestation| attestation.conditions.clear());
+        let mut demands = ImageVerification {
+            validate: None,
+            image_references: Vec::new(),
+            ..source.clone()
+        };
+        demands
+            .attestations
+            .iter_mut()
+            .for_each(|attestation| attestation.conditions.clear());
         let patterns = |written: &[Str]| written.iter().cloned().map(Wildcard::new).collect();
         ImageCheck {
             images: patterns(&source.image_references),

@@ -31,10 +31,12 @@ pub fn variables(text: &str) -> Vec<(usize, Expression)> {
 
 /// The text with a masked name of the same length in the place of each variable.
 pub fn mask(text: &str) -> String {
-    braces::pieces(text).into_iter().fold(String::new(), |masked, piece| match piece {
-        Piece::Text(text) => masked + text,
-        Piece::Variable(variable) => masked + &"_".repeat(variable.written.len()),
-    })
+    braces::pieces(text)
+        .into_iter()
+        .fold(String::new(), |masked, piece| match piece {
+            Piece::Text(text) => masked + text,
+            Piece::Variable(variable) => masked + &"_".repeat(variable.written.len()),
+        })
 }
 
 /// Whether a name stands, in whole or in part, for a variable.

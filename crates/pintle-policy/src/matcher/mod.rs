@@ -85,7 +85,10 @@ impl Matcher {
             Self::At(placed) => placed.1.reads(),
             Self::Operations(_) => Reads::OPERATION,
             Self::NamespaceLabels { .. } => Reads::NAMESPACE,
-            Self::User { identity: Identity::Subjects { .. }, .. } => Reads::USER,
+            Self::User {
+                identity: Identity::Subjects { .. },
+                ..
+            } => Reads::USER,
             Self::User { .. } => Reads::USER | Reads::ROLES,
             _ => Reads::empty(),
         }

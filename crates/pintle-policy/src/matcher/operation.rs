@@ -47,7 +47,11 @@ bitflags::bitflags! {
 impl Operations {
     /// Reads an operation's name, or `*` for all of them.
     pub fn named(name: &str) -> Option<Self> {
-        if name == "*" { Some(Self::all()) } else { Operation::named(name).map(Self::from) }
+        if name == "*" {
+            Some(Self::all())
+        } else {
+            Operation::named(name).map(Self::from)
+        }
     }
 
     pub fn has(self, operation: Operation) -> bool {

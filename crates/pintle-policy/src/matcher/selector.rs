@@ -33,15 +33,26 @@ pub enum SelectorError {
 impl Selector {
     /// Reads `{matchLabels, matchExpressions}`. Null is the empty selector.
     pub fn parse(selector: &Value) -> Result<Self, SelectorError> {
-        let expressions =
-            selector["matchExpressions"].items().iter().map(Expression::parse).collect::<Result<_, _>>()?;
-        Ok(Self { expressions, ..Self::labels(&selector["matchLabels"]) })
+        let expressions = selector["matchExpressions"]
+            .items()
+            .iter()
+            .map(Expression::parse)
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            expressions,
+            ..Self::labels(&selector["matchLabels"])
+        })
     }
 
     /// The selector that asks for each of an object's keys and values.
     pub fn labels(labels: &Value) -> Self {
-        let labels = labels.entries().map(|(key, value)| (Wildcard::new(key.clone()), Wildcard::new(text(value))));
-        Self { labels: labels.collect(), expressions: Vec::new() }
+        let labels = labels
+            .entries()
+            .map(|(key, value)| (Wildcard::new(key.clone()), Wildcard::new(text(value))));
+        Self {
+            labels: labels.collect(),
+            expressions: Vec::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,7 +68,9 @@ impl Selector {
     pub fn has(map: &Value, key: &Wildcard, value: &Wildcard) -> bool {
         match key.literal() {
             Some(key) => map.get(key).is_some_and(|found| value.matches(&text(found))),
-            None => map.entries().any(|(name, found)| key.matches(name) && value.matches(&text(found))),
+            None => map
+                .entries()
+                .any(|(name, found)| key.matches(name) && value.matches(&text(found))),
         }
     }
 
@@ -68,7 +81,10 @@ impl Selector {
             selector.set(&["matchLabels", key.as_str()], value.as_str());
         }
         if !self.expressions.is_empty() {
-            selector.set(&["matchExpressions"], Value::array(self.expressions.iter().map(Expression::to_value)));
+            selector.set(
+                &["matchExpressions"],
+                Value::array(self.expressions.iter().map(Expression::to_value)),
+            );
         }
         selector
     }
@@ -76,9 +92,16 @@ impl Selector {
     /// A `labelSelector` parameter for the API server. It knows no wildcards, so it may return more than matches.
     pub fn query(&self) -> String {
         let labels = self.labels.iter().filter_map(|(key, value)| {
-            key.literal().map(|key| value.literal().map_or_else(|| key.to_string(), |value| format!("{key}={value}")))
+            key.literal().map(|key| {
+                value
+                    .literal()
+                    .map_or_else(|| key.to_string(), |value| format!("{key}={value}"))
+            })
         });
-        labels.chain(self.expressions.iter().map(Expression::query)).collect::<Vec<_>>().join(",")
+        labels
+            .chain(self.expressions.iter().map(Expression::query))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
@@ -86,7 +109,12 @@ impl Selector {
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let labels = self.labels.iter().map(|(key, value)| format!("{key}={value}"));
-        f.write_str(&labels.chain(self.expressions.iter().map(Expression::query)).collect::<Vec<_>>().join(","))
+        f.write_str(
+            &labels
+                .chain(self.expressions.iter().map(Expression::query))
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }
 
@@ -105,19 +133,34 @@ impl FromStr for Selector {
         });
         let expressions =
             terms.map(|term| Expression::read(term.trim()).ok_or_else(|| SelectorError::Term(term.into())));
-        Ok(Self { labels: Vec::new(), expressions: expressions.collect::<Result<_, _>>()? })
+        Ok(Self {
+            labels: Vec::new(),
+            expressions: expressions.collect::<Result<_, _>>()?,
+        })
     }
 }
 
 impl Expression {
     fn read(term: &str) -> Option<Self> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-        let (is_absent, term) = term.strip_prefix('!').map_or((false, term), |rest| (true, rest.trim_start()));
+        let (is_absent, term) = term
+            .strip_prefix('!')
+            .map_or((false, term), |rest| (true, rest.trim_start()));
         let (key, rest) = term.split_at(term.find(|c| !is_plain(c)).unwrap_or(term.len()));
-        let signs = [("!=", true), ("==", false), ("=", false), ("notin", true), ("in", false)];
+        let signs = [
+            ("!=", true),
+            ("==", false),
+            ("=", false),
+            ("notin", true),
+            ("in", false),
+        ];
         let signed = signs.into_iter().find_map(|(sign, negated)| {
             let operand = rest.trim_start().strip_prefix(sign)?.trim();
-            let values = if sign.ends_with('=') { operand } else { operand.strip_prefix('(')?.strip_suffix(')')? };
+            let values = if sign.ends_with('=') {
+                operand
+            } else {
+                operand.strip_prefix('(')?.strip_suffix(')')?
+            };
             Some((values.split(',').map(|value| Str::new(value.trim())).collect(), negated))
         });
         let (values, negated): (Vec<_>, _) = match signed {
@@ -126,7 +169,11 @@ impl Expression {
             _ => return None,
         };
         let is_valid = !key.is_empty() && values.iter().all(|value| value.chars().all(is_plain));
-        is_valid.then(|| Self { key: key.into(), values, negated })
+        is_valid.then(|| Self {
+            key: key.into(),
+            values,
+            negated,
+        })
     }
 
     fn parse(expression: &Value) -> Result<Self, SelectorError> {
@@ -135,15 +182,24 @@ impl Expression {
         match operator.as_str() {
             "In" | "NotIn" if values.is_empty() => Err(SelectorError::MissingValues(operator)),
             "Exists" | "DoesNotExist" if !values.is_empty() => Err(SelectorError::NeedlessValues(operator)),
-            "In" | "Exists" => Ok(Self { key: text(&expression["key"]), values, negated: false }),
-            "NotIn" | "DoesNotExist" => Ok(Self { key: text(&expression["key"]), values, negated: true }),
+            "In" | "Exists" => Ok(Self {
+                key: text(&expression["key"]),
+                values,
+                negated: false,
+            }),
+            "NotIn" | "DoesNotExist" => Ok(Self {
+                key: text(&expression["key"]),
+                values,
+                negated: true,
+            }),
             _ => Err(SelectorError::Operator(operator)),
         }
     }
 
     fn matches(&self, labels: &Value) -> bool {
-        let found =
-            labels.get(&self.key).is_some_and(|value| self.values.is_empty() || self.values.contains(&text(value)));
+        let found = labels
+            .get(&self.key)
+            .is_some_and(|value| self.values.is_empty() || self.values.contains(&text(value)));
         found != self.negated
     }
 
@@ -203,7 +259,10 @@ mod tests {
     #[test]
     fn reads_the_text_that_kubectl_takes_and_nothing_else() {
         let read = |text: &str| text.parse::<Selector>().map(|selector| selector.query());
-        assert_eq!(read("a = 1, b!=,! c,d in(1, 2),in").unwrap(), "a in (1),b notin (),!c,d in (1,2),in");
+        assert_eq!(
+            read("a = 1, b!=,! c,d in(1, 2),in").unwrap(),
+            "a in (1),b notin (),!c,d in (1,2),in"
+        );
         for text in ["a in (1", "a in 1", "a: 1", "a=1,", "=1", "!a=1", "a=(1)", "a b"] {
             assert!(read(text).is_err(), "{text}");
         }

@@ -18,20 +18,38 @@ pub struct ApiType {
 impl ApiType {
     pub fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
         let Gvk { group, version, kind } = Gvk::new(api_version, kind);
-        Self { group, version, kind, plural: plural.into(), subresource: Str::default(), namespaced }
+        Self {
+            group,
+            version,
+            kind,
+            plural: plural.into(),
+            subresource: Str::default(),
+            namespaced,
+        }
     }
 
     #[must_use]
     pub fn with_subresource(&self, subresource: &str) -> Self {
-        Self { subresource: subresource.into(), ..self.clone() }
+        Self {
+            subresource: subresource.into(),
+            ..self.clone()
+        }
     }
 
     pub fn gvk(&self) -> Gvk {
-        Gvk { group: self.group.clone(), version: self.version.clone(), kind: self.kind.clone() }
+        Gvk {
+            group: self.group.clone(),
+            version: self.version.clone(),
+            kind: self.kind.clone(),
+        }
     }
 
     pub fn gvr(&self) -> Gvr {
-        Gvr { group: self.group.clone(), version: self.version.clone(), resource: self.plural.clone() }
+        Gvr {
+            group: self.group.clone(),
+            version: self.version.clone(),
+            resource: self.plural.clone(),
+        }
     }
 
     pub fn api_version(&self) -> Str {
@@ -52,7 +70,11 @@ impl From<crate::Kind> for ApiType {
 impl fmt::Display for ApiType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.gvk())?;
-        if self.subresource.is_empty() { Ok(()) } else { write!(f, "/{}", self.subresource) }
+        if self.subresource.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "/{}", self.subresource)
+        }
     }
 }
 
@@ -97,7 +119,13 @@ impl TypePattern {
 
     pub fn new(group: &str, version: &str, name: TypeName, subresource: &str) -> Self {
         let [group, version, subresource] = [group, version, subresource].map(Wildcard::new);
-        Self { group, version, name, subresource, scope: Scope::Any }
+        Self {
+            group,
+            version,
+            name,
+            subresource,
+            scope: Scope::Any,
+        }
     }
 
     /// Reads `[[group/]version/]Kind[/subresource]`, where a dot may also stand before the subresource.
@@ -158,7 +186,10 @@ impl TypePattern {
 
 /// `*`, or a version such as `v1` or `v2beta1`.
 fn is_version(part: &str) -> bool {
-    part == "*" || part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+    part == "*"
+        || part
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
 }
 
 impl fmt::Display for TypePattern {
@@ -169,7 +200,11 @@ impl fmt::Display for TypePattern {
             (group, version) => write!(f, "{group}/{version}/")?,
         }
         write!(f, "{}", self.name.pattern())?;
-        if self.subresource.as_str().is_empty() { Ok(()) } else { write!(f, "/{}", self.subresource) }
+        if self.subresource.as_str().is_empty() {
+            Ok(())
+        } else {
+            write!(f, "/{}", self.subresource)
+        }
     }
 }
 
@@ -192,8 +227,18 @@ mod tests {
             ("velero.io/*/*", ["velero.io", "*", "*", ""]),
             ("apps/v1/Deployment/scale", ["apps", "v1", "Deployment", "scale"]),
         ] {
-            let TypePattern { group, version, name, subresource, .. } = TypePattern::parse(text).unwrap();
-            assert_eq!([&group, &version, name.pattern(), &subresource].map(Wildcard::as_str), parts, "{text}");
+            let TypePattern {
+                group,
+                version,
+                name,
+                subresource,
+                ..
+            } = TypePattern::parse(text).unwrap();
+            assert_eq!(
+                [&group, &version, name.pattern(), &subresource].map(Wildcard::as_str),
+                parts,
+                "{text}"
+            );
         }
         assert_eq!((TypePattern::parse(""), TypePattern::parse("a/b/c/d/e")), (None, None));
     }

@@ -40,11 +40,19 @@ pub(super) fn collect(path: &str, namespaces: &[&str], at: &Path, needs: &mut Ne
 pub(super) fn may_name_secrets(path: &str) -> bool {
     let outline: String = path
         .split("{{")
-        .map(|part| part.split_once("}}").map_or(part.into(), |(_, rest)| format!("*{rest}")))
+        .map(|part| {
+            part.split_once("}}")
+                .map_or(part.into(), |(_, rest)| format!("*{rest}"))
+        })
         .collect();
     let (outline, _query) = outline.split_once('?').unwrap_or((&outline, ""));
     let is = |segment: &str, name: &str| Wildcard::new(segment).matches(name);
-    match outline.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>().as_slice() {
+    match outline
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect::<Vec<_>>()
+        .as_slice()
+    {
         ["api", _, "namespaces", _, resource, ..] | ["api", _, resource, ..] => is(resource, "secrets"),
         ["api", rest @ ..] => rest.iter().any(|segment| segment.contains('*')),
         [first, ..] => first.contains('*'),
@@ -55,7 +63,10 @@ pub(super) fn may_name_secrets(path: &str) -> bool {
 /// `status` in `.../{{ name }}/status`.
 fn segment_after_variables(path: &str) -> Option<&str> {
     let (_, tail) = path.rsplit_once("}}")?;
-    tail.strip_prefix('/')?.split(['/', '?']).next().filter(|segment| !segment.is_empty())
+    tail.strip_prefix('/')?
+        .split(['/', '?'])
+        .next()
+        .filter(|segment| !segment.is_empty())
 }
 
 /// The whole segments that are fixed, and whether more may follow them.

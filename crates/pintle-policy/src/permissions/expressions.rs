@@ -19,21 +19,31 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
         synchronize |= matches!(&rule.action, Action::Generate(generation) if generation.synchronize);
         if let Body::Generate(generators) = &program.body {
             for generator in generators {
-                let Generator::Documents(documents) = generator else { continue };
+                let Generator::Documents(documents) = generator else {
+                    continue;
+                };
                 outputs.extend(documents.iter().map(template_type));
-                documents.iter().for_each(|document| placeholders(document, &spec.key("generate"), &mut trees));
+                documents
+                    .iter()
+                    .for_each(|document| placeholders(document, &spec.key("generate"), &mut trees));
             }
         }
     }
     let reader = Reader::new(&policy.source, &trees);
-    let libraries: Vec<_> = ["resource", "generator"].into_iter().filter(|name| !is_bound(&trees, name)).collect();
+    let libraries: Vec<_> = ["resource", "generator"]
+        .into_iter()
+        .filter(|name| !is_bound(&trees, name))
+        .collect();
     for (at, node) in nodes(&trees) {
         match library_call(node) {
             Some(("resource", "Get" | "get", args)) => needs.add(at, GET, reader.looked_up(args)),
             Some(("resource", "List" | "list", args)) => needs.add(at, READ, reader.looked_up(args)),
             Some(("resource", "Post" | "post", _)) => needs.review_access(at),
             Some(("generator", "Apply" | "apply", [.., objects])) => {
-                reader.types(objects).into_iter().for_each(|types| needs.generate(at, synchronize, types));
+                reader
+                    .types(objects)
+                    .into_iter()
+                    .for_each(|types| needs.generate(at, synchronize, types));
             }
             Some(("resource", "ToGVR" | "toGVR", _)) => {}
             Some((library, ..)) if libraries.contains(&library) => needs.add(at, EVERY_VERB, TypePattern::any()),
@@ -42,22 +52,40 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
         }
     }
     for types in outputs {
-        needs.generate(&spec.key("generate"), synchronize, types.unwrap_or_else(TypePattern::any));
+        needs.generate(
+            &spec.key("generate"),
+            synchronize,
+            types.unwrap_or_else(TypePattern::any),
+        );
     }
     for rule in &policy.rules {
         let Program::Cel(program) = &rule.program else { continue };
-        let Body::MutateExisting(_, targets) = &program.body else { continue };
-        let at = spec.key(if targets.implicit { "matchConstraints" } else { "targetMatchConstraints" });
+        let Body::MutateExisting(_, targets) = &program.body else {
+            continue;
+        };
+        let at = spec.key(if targets.implicit {
+            "matchConstraints"
+        } else {
+            "targetMatchConstraints"
+        });
         for target in &targets.rules {
             needs.add(&at, READ, target.types.clone());
             needs.write(
                 &at,
                 UPDATE,
-                TypePattern { subresource: Wildcard::new(target.subresource.clone()), ..target.types.clone() },
+                TypePattern {
+                    subresource: Wildcard::new(target.subresource.clone()),
+                    ..target.types.clone()
+                },
             );
         }
-        let computed = targets.expression.iter().filter_map(|expression| syntax::parse(expression.source()).ok());
-        computed.flat_map(|tree| reader.types(&tree)).for_each(|types| needs.write(&at, UPDATE, types));
+        let computed = targets
+            .expression
+            .iter()
+            .filter_map(|expression| syntax::parse(expression.source()).ok());
+        computed
+            .flat_map(|tree| reader.types(&tree))
+            .for_each(|types| needs.write(&at, UPDATE, types));
     }
 }
 
@@ -123,5 +151,8 @@ fn template_type(template: &Template) -> Option<TypePattern> {
         })),
         _ => return None,
     };
-    fixed.get("items").is_none().then_some(TypePattern::kind(fixed["apiVersion"].as_str()?, fixed["kind"].as_str()?))
+    fixed.get("items").is_none().then_some(TypePattern::kind(
+        fixed["apiVersion"].as_str()?,
+        fixed["kind"].as_str()?,
+    ))
 }

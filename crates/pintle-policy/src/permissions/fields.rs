@@ -8,15 +8,31 @@ use crate::matcher::{ApiType, TypePattern};
 use crate::{Phase, Policy};
 
 /// Fields that hold the user's own objects, in which a name means something else.
-const OPAQUE: [&str; 7] = ["data", "pattern", "anyPattern", "patchStrategicMerge", "value", "default", "assert"];
+const OPAQUE: [&str; 7] = [
+    "data",
+    "pattern",
+    "anyPattern",
+    "patchStrategicMerge",
+    "value",
+    "default",
+    "assert",
+];
 
 /// Calls `visit` with each field under `spec`, its place and its value.
 pub(super) fn walk<'a>(document: &'a Value, mut visit: impl FnMut(&str, &Path, &'a Value)) {
     let mut pending = vec![(Path::root().key("spec"), &document["spec"])];
     while let Some((path, value)) = pending.pop() {
-        pending.extend(value.items().iter().enumerate().rev().map(|(index, item)| (path.index(index), item)));
-        for (key, member) in
-            value.entries().filter(|(key, member)| !member.is_null() && !OPAQUE.contains(&key.as_str()))
+        pending.extend(
+            value
+                .items()
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(index, item)| (path.index(index), item)),
+        );
+        for (key, member) in value
+            .entries()
+            .filter(|(key, member)| !member.is_null() && !OPAQUE.contains(&key.as_str()))
         {
             let path = path.key(key.clone());
             visit(key, &path, member);
@@ -27,9 +43,15 @@ pub(super) fn walk<'a>(document: &'a Value, mut visit: impl FnMut(&str, &Path, &
 
 pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
     // A mutation can put anything into the object's own field, until the API server checks it.
-    let mutates = policy.rules.iter().any(|rule| matches!(rule.action.phase(), Phase::Mutate | Phase::VerifyImages));
-    let namespaces: &[&str] =
-        if mutates { &["request.namespace"] } else { &["request.namespace", "request.object.metadata.namespace"] };
+    let mutates = policy
+        .rules
+        .iter()
+        .any(|rule| matches!(rule.action.phase(), Phase::Mutate | Phase::VerifyImages));
+    let namespaces: &[&str] = if mutates {
+        &["request.namespace"]
+    } else {
+        &["request.namespace", "request.object.metadata.namespace"]
+    };
     let core = |resource| TypePattern::plural("v1", resource);
     walk(&policy.source, |key, at, value| match key {
         "apiCall" if value["method"] == "POST" && value["service"].is_null() => needs.review_access(at),
@@ -40,14 +62,26 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
         "secrets" | "PullSecrets" => {
             for secret in value.items() {
                 let reference = literal(secret).or(literal(&secret["name"])).unwrap_or_default();
-                needs.add_named(at, GET, core("secrets"), reference.rsplit('/').next().unwrap_or_default());
+                needs.add_named(
+                    at,
+                    GET,
+                    core("secrets"),
+                    reference.rsplit('/').next().unwrap_or_default(),
+                );
             }
         }
         "targets" => {
             for (index, target) in value.items().iter().enumerate() {
                 needs.write(&at.index(index), UPDATE, typed(target));
                 if literal(&target["name"]).is_none() || !target["selector"].is_null() {
-                    needs.add(&at.index(index), READ, TypePattern { subresource: Wildcard::new(""), ..typed(target) });
+                    needs.add(
+                        &at.index(index),
+                        READ,
+                        TypePattern {
+                            subresource: Wildcard::new(""),
+                            ..typed(target)
+                        },
+                    );
                 }
             }
         }
@@ -95,5 +129,7 @@ fn typed(address: &Value) -> TypePattern {
 
 /// The text, unless it is empty, stands for many, or has a variable or a reference in it.
 fn literal(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty() && !text.contains(['{', '$', '*', '?']))
+    value
+        .as_str()
+        .filter(|text| !text.is_empty() && !text.contains(['{', '$', '*', '?']))
 }

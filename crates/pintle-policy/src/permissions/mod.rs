@@ -53,11 +53,21 @@ pub(crate) fn of(policy: &Policy) -> Vec<Permission> {
     let text = policy.source["spec"].to_string();
     // A JSON patch escapes the slash.
     let sets_ttl = text.contains(TTL_LABEL) || text.contains(&TTL_LABEL.replace('/', "~1"));
-    let mut needs = Needs { sets_ttl, ..Needs::default() };
+    let mut needs = Needs {
+        sets_ttl,
+        ..Needs::default()
+    };
     for rule in &policy.rules {
         let at = policy.path_of(rule);
         for types in rule.matcher.coverage().into_iter().map(|coverage| coverage.types) {
-            needs.add(&at, READ, TypePattern { subresource: Wildcard::new(""), ..types.clone() });
+            needs.add(
+                &at,
+                READ,
+                TypePattern {
+                    subresource: Wildcard::new(""),
+                    ..types.clone()
+                },
+            );
             match rule.action {
                 Action::Mutate { .. } => needs.write(&at, UPDATE, types),
                 Action::Delete(_) => needs.add(&at, &["delete"], types),
@@ -96,7 +106,10 @@ pub fn sensitive(policy: &Policy) -> Vec<(Path, String)> {
     ];
     let mut places: Vec<(Path, Vec<&str>)> = Vec::new();
     for Permission { at, types, .. } in policy.permissions.iter().cloned() {
-        let types = TypePattern { subresource: Wildcard::any(), ..types };
+        let types = TypePattern {
+            subresource: Wildcard::any(),
+            ..types
+        };
         for api in watched.iter().filter(|api| types.matches(api)) {
             match places.iter_mut().find(|(place, _)| *place == at) {
                 Some((_, reached)) if reached.contains(&api.plural.as_str()) => {}
@@ -106,7 +119,13 @@ pub fn sensitive(policy: &Policy) -> Vec<(Path, String)> {
         }
     }
     let warn = |(at, reached): (Path, Vec<&str>)| {
-        (at, format!("a namespaced policy can reach {} here with Pintle's permissions", reached.join(", ")))
+        (
+            at,
+            format!(
+                "a namespaced policy can reach {} here with Pintle's permissions",
+                reached.join(", ")
+            ),
+        )
     };
     places.into_iter().map(warn).collect()
 }
@@ -123,7 +142,12 @@ impl Needs {
     }
 
     fn add_named(&mut self, at: &Path, verbs: Verbs, types: TypePattern, name: &str) {
-        self.permissions.push(Permission { at: at.clone(), verbs, types, name: name.into() });
+        self.permissions.push(Permission {
+            at: at.clone(),
+            verbs,
+            types,
+            name: name.into(),
+        });
     }
 
     /// Adds what the API server, or Pintle's own check, asks of whoever writes these types. They would ask it of
@@ -137,27 +161,44 @@ impl Needs {
             self.add(at, &["bind"], TypePattern::plural(RBAC, "roles"));
             self.add(at, &["bind"], TypePattern::plural(RBAC, "clusterroles"));
         }
-        let in_any_version = TypePattern { version: Wildcard::any(), ..types.clone() };
+        let in_any_version = TypePattern {
+            version: Wildcard::any(),
+            ..types.clone()
+        };
         let exceptions = ApiType::new("policies.kyverno.io/v1", "PolicyException", "policyexceptions", true);
         let policies = Kind::ALL.into_iter().filter(|kind| kind.namespaced).map(ApiType::from);
         if policies.chain([exceptions]).any(|api| in_any_version.matches(&api)) {
             self.add(at, EVERY_VERB, TypePattern::any());
         }
         if self.sets_ttl {
-            self.add(at, &["delete"], TypePattern { subresource: Wildcard::new(""), ..types.clone() });
+            self.add(
+                at,
+                &["delete"],
+                TypePattern {
+                    subresource: Wildcard::new(""),
+                    ..types.clone()
+                },
+            );
         }
         self.add(at, verbs, types);
     }
 
     fn generate(&mut self, at: &Path, synchronize: bool, types: TypePattern) {
-        let verbs: Verbs =
-            if synchronize { &["get", "create", "update", "delete"] } else { &["get", "create", "update"] };
+        let verbs: Verbs = if synchronize {
+            &["get", "create", "update", "delete"]
+        } else {
+            &["get", "create", "update"]
+        };
         self.write(at, verbs, types);
     }
 
     /// The engine lets a namespaced policy POST nothing else.
     fn review_access(&mut self, at: &Path) {
-        self.add(at, &["create"], TypePattern::plural("authorization.k8s.io/v1", "localsubjectaccessreviews"));
+        self.add(
+            at,
+            &["create"],
+            TypePattern::plural("authorization.k8s.io/v1", "localsubjectaccessreviews"),
+        );
     }
 }
 

@@ -32,8 +32,17 @@ pub(super) fn is_bound(trees: &[(Path, Expr)], name: &str) -> bool {
 
 /// The library, the function and the arguments of a call such as `resource.Get(..)`.
 pub(super) fn library_call(node: &Expr) -> Option<(&str, &str, &[Expr])> {
-    let Kind::Call { target: Some(target), name, args } = &node.kind else { return None };
-    let Kind::Ident(library) = &target.kind else { return None };
+    let Kind::Call {
+        target: Some(target),
+        name,
+        args,
+    } = &node.kind
+    else {
+        return None;
+    };
+    let Kind::Ident(library) = &target.kind else {
+        return None;
+    };
     Some((library.trim_start_matches('.'), name, args))
 }
 
@@ -51,10 +60,16 @@ impl Reader {
         if !is_bound(trees, "variables") {
             for variable in document["spec"]["variables"].items() {
                 let tree = syntax::parse(variable["expression"].text()).ok();
-                variables.entry(variable["name"].text().into()).and_modify(|first| *first = None).or_insert(tree);
+                variables
+                    .entry(variable["name"].text().into())
+                    .and_modify(|first| *first = None)
+                    .or_insert(tree);
             }
         }
-        Self { variables, steps: Cell::new(0) }
+        Self {
+            variables,
+            steps: Cell::new(0),
+        }
     }
 
     /// The type that the arguments of `resource.Get` or `resource.List` name.
@@ -75,7 +90,11 @@ impl Reader {
             return None;
         }
         match &node.kind {
-            Kind::Call { target: None, name, args } if name == "dyn" => self.definition(args.first()?),
+            Kind::Call {
+                target: None,
+                name,
+                args,
+            } if name == "dyn" => self.definition(args.first()?),
             Kind::Select { operand, field, .. } if is_name(operand, "variables") => {
                 self.definition(self.variables.get(field)?.as_ref()?)
             }
@@ -84,7 +103,11 @@ impl Reader {
     }
 
     fn text<'a>(&'a self, node: &'a Expr) -> Option<&'a str> {
-        if let Kind::Literal(Literal::String(text)) = &self.definition(node)?.kind { Some(text) } else { None }
+        if let Kind::Literal(Literal::String(text)) = &self.definition(node)?.kind {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     fn resource(&self, args: &[Expr]) -> Option<TypePattern> {
@@ -101,10 +124,21 @@ impl Reader {
 
     fn objects(&self, node: &Expr) -> Option<Vec<TypePattern>> {
         let node = self.definition(node)?;
-        let all = |nodes: &[&Expr]| Some(nodes.iter().map(|it| self.objects(it)).collect::<Option<Vec<_>>>()?.concat());
+        let all = |nodes: &[&Expr]| {
+            Some(
+                nodes
+                    .iter()
+                    .map(|it| self.objects(it))
+                    .collect::<Option<Vec<_>>>()?
+                    .concat(),
+            )
+        };
         if let Some(("resource", "Get" | "get" | "List" | "list", args)) = library_call(node) {
             // A subresource answers with another kind, or with anything at all.
-            return self.resource(args).filter(|types| types.subresource.as_str().is_empty()).map(|types| vec![types]);
+            return self
+                .resource(args)
+                .filter(|types| types.subresource.as_str().is_empty())
+                .map(|types| vec![types]);
         }
         match &node.kind {
             Kind::List(_) | Kind::Binary(Operator::Add, ..) => all(&node.children()),
@@ -113,14 +147,26 @@ impl Reader {
                 ("resource", "List" | "list", _) => self.objects(operand),
                 _ => None,
             },
-            Kind::Call { target: Some(list), name, .. } if name == "filter" => self.objects(list),
-            Kind::Call { target: Some(_), name, args } if name == "map" => self.objects(args.last()?),
+            Kind::Call {
+                target: Some(list),
+                name,
+                ..
+            } if name == "filter" => self.objects(list),
+            Kind::Call {
+                target: Some(_),
+                name,
+                args,
+            } if name == "map" => self.objects(args.last()?),
             Kind::Map(entries) => {
                 let keys: Vec<_> = entries.iter().map(|(key, _)| self.text(key)).collect::<Option<_>>()?;
                 let field = |name: &str| {
                     let mut values = keys.iter().zip(entries).filter(|(key, _)| **key == name);
                     let (_, (_, only)) = values.next()?;
-                    if values.next().is_some() { None } else { self.text(&only.value) }
+                    if values.next().is_some() {
+                        None
+                    } else {
+                        self.text(&only.value)
+                    }
                 };
                 (!keys.contains(&"items")).then_some(vec![TypePattern::kind(field("apiVersion")?, field("kind")?)])
             }

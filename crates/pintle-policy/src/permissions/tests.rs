@@ -6,9 +6,14 @@ use super::*;
 
 /// Each permission but the reading of the triggers, which are ServiceAccounts unless the policy says otherwise.
 fn listed(permissions: Vec<Permission>) -> String {
-    let lines =
-        permissions.iter().map(|it| format!("{} {} {}", it.verbs.join(","), it.types, it.name).trim().to_owned());
-    let lines: BTreeSet<_> = lines.filter(|line| !line.to_lowercase().contains("serviceaccount")).collect();
+    let lines = permissions.iter().map(|it| {
+        format!("{} {} {}", it.verbs.join(","), it.types, it.name)
+            .trim()
+            .to_owned()
+    });
+    let lines: BTreeSet<_> = lines
+        .filter(|line| !line.to_lowercase().contains("serviceaccount"))
+        .collect();
     Vec::from_iter(lines).join("; ")
 }
 
@@ -22,8 +27,15 @@ fn compile(api_version: &str, kind: &str, spec: &Value) -> Policy {
 
 fn classic(body: &str) -> Policy {
     let mut rule = yaml::parse("{name: r, match: {any: [{resources: {kinds: [ServiceAccount]}}]}}").unwrap();
-    yaml::parse(&format!("{{{body}}}")).unwrap().entries().for_each(|(key, value)| rule.set(&[key], value));
-    compile("kyverno.io/v1", "Policy", &json!({"background": false, "rules": [rule]}))
+    yaml::parse(&format!("{{{body}}}"))
+        .unwrap()
+        .entries()
+        .for_each(|(key, value)| rule.set(&[key], value));
+    compile(
+        "kyverno.io/v1",
+        "Policy",
+        &json!({"background": false, "rules": [rule]}),
+    )
 }
 
 fn cel(kind: &str, fields: &str) -> String {
@@ -56,7 +68,10 @@ fn classic_rules_need_what_they_match_and_write() {
             "get,update v1/ResourceQuota",
         ),
         (make("v1", "ConfigMap"), "get,create,update v1/ConfigMap"),
-        (make("v1", "ConfigMap, synchronize: true"), "get,create,update,delete v1/ConfigMap"),
+        (
+            make("v1", "ConfigMap, synchronize: true"),
+            "get,create,update,delete v1/ConfigMap",
+        ),
         (
             make("v1", "Pod").replace("data: {}", "data: {metadata: {labels: {cleanup.kyverno.io/ttl: 1h}}}"),
             "delete v1/Pod; get,create,update v1/Pod",
@@ -71,8 +86,14 @@ fn classic_rules_need_what_they_match_and_write() {
             format!("mutate: {{targets: [{{apiVersion: apps/v1, kind: Deployment/scale, namespace: shop}}], {patch}}}"),
             "get,list apps/v1/Deployment; get,update apps/v1/Deployment/scale",
         ),
-        (make("kyverno.io/v2beta1", "Policy"), "* */*; get,create,update kyverno.io/v2beta1/Policy"),
-        (make(RBAC, "RoleBinding"), "bind RBAC/clusterroles; bind RBAC/roles; get,create,update RBAC/RoleBinding"),
+        (
+            make("kyverno.io/v2beta1", "Policy"),
+            "* */*; get,create,update kyverno.io/v2beta1/Policy",
+        ),
+        (
+            make(RBAC, "RoleBinding"),
+            "bind RBAC/clusterroles; bind RBAC/roles; get,create,update RBAC/RoleBinding",
+        ),
         (
             "generate: {namespace: shop, cloneList: {namespace: shop, kinds: [v1/Secret]}}".into(),
             "get,create,update v1/Secret; get,list v1/Secret",
@@ -91,14 +112,26 @@ fn classic_rules_need_what_they_match_and_write() {
 #[test]
 fn a_path_counts_as_far_as_its_first_variable() {
     for (path, expected) in [
-        ("/api/v1/namespaces/{{ request.namespace }}/secrets/db", "get v1/secrets db"),
+        (
+            "/api/v1/namespaces/{{ request.namespace }}/secrets/db",
+            "get v1/secrets db",
+        ),
         (
             "/api/v1/namespaces/{{request.object.metadata.namespace}}/pods?labelSelector={{request.name}}",
             "get,list v1/pods",
         ),
-        ("/apis/apps/v1/namespaces/shop/deployments/{{request.name}}", "get,list apps/v1/deployments"),
-        ("/apis/apps/v1/namespaces/shop/deployments/a/scale", "get apps/v1/deployments/scale a"),
-        ("/apis/a.io/v1/namespaces/shop/vms/{{request.name}}/os?a=b", "get a.io/v1/vms/os; get,list a.io/v1/vms"),
+        (
+            "/apis/apps/v1/namespaces/shop/deployments/{{request.name}}",
+            "get,list apps/v1/deployments",
+        ),
+        (
+            "/apis/apps/v1/namespaces/shop/deployments/a/scale",
+            "get apps/v1/deployments/scale a",
+        ),
+        (
+            "/apis/a.io/v1/namespaces/shop/vms/{{request.name}}/os?a=b",
+            "get a.io/v1/vms/os; get,list a.io/v1/vms",
+        ),
         ("/api/v1/namespaces/shop", "get v1/namespaces"),
         ("/api/v1/namespaces/shop/secre%74s", "get,list v1/*"),
         ("/api/v1/namespaces/shop/pods{{request.name}}", "get,list v1/*"),
@@ -120,24 +153,49 @@ fn cel_policies_need_what_their_expressions_can_name() {
         )
     };
     for (expression, expected) in [
-        ("resource.Get('v1', 'configmaps', object.metadata.name)", "get v1/configmaps"),
+        (
+            "resource.Get('v1', 'configmaps', object.metadata.name)",
+            "get v1/configmaps",
+        ),
         ("resource.list('v1', variables.kind)", "get,list v1/secrets"),
         ("resource.Get(resource.ToGVR('v1', 'Secret'), 'a')", "get v1/Secret"),
         ("resource.Get('v1', object.metadata.name, 'a')", "get */*"),
-        ("dyn([{'kind': 'pods'}].map(variables, resource.List('v1', variables.kind)))", "get,list */*"),
+        (
+            "dyn([{'kind': 'pods'}].map(variables, resource.List('v1', variables.kind)))",
+            "get,list */*",
+        ),
         (".resource.Get('v1', 'secrets', 'a')", "get v1/secrets"),
-        ("cel.bind(resource, 1, resource.Get('v1', 'secrets', 'a'))", "get v1/secrets"),
+        (
+            "cel.bind(resource, 1, resource.Get('v1', 'secrets', 'a'))",
+            "get v1/secrets",
+        ),
         ("dyn(['a'].all(resource, resource.startsWith('a')))", ""),
-        ("resource.Post('v1', 'configmaps', {})", "create authorization.k8s.io/v1/localsubjectaccessreviews"),
+        (
+            "resource.Post('v1', 'configmaps', {})",
+            "create authorization.k8s.io/v1/localsubjectaccessreviews",
+        ),
     ] {
-        assert_eq!(cel("NamespacedValidatingPolicy", &check(expression)), expected, "{expression}");
+        assert_eq!(
+            cel("NamespacedValidatingPolicy", &check(expression)),
+            expected,
+            "{expression}"
+        );
     }
     let generates = |objects: &str| {
-        cel("NamespacedGeneratingPolicy", &format!("generate: [{{expression: \"generator.Apply({objects})\"}}]"))
+        cel(
+            "NamespacedGeneratingPolicy",
+            &format!("generate: [{{expression: \"generator.Apply({objects})\"}}]"),
+        )
     };
     let map = "{'apiVersion': dyn('v1'), 'kind': dyn('ConfigMap'), 'metadata': dyn({'name': 'a'})}";
-    assert_eq!(generates(&format!("['a'].map(it, {map})")), "get,create,update v1/ConfigMap");
-    assert_eq!(generates("[resource.Get('v1', 'secrets', 'a')]"), "get v1/secrets; get,create,update v1/secrets");
+    assert_eq!(
+        generates(&format!("['a'].map(it, {map})")),
+        "get,create,update v1/ConfigMap"
+    );
+    assert_eq!(
+        generates("[resource.Get('v1', 'secrets', 'a')]"),
+        "get v1/secrets; get,create,update v1/secrets"
+    );
     for hidden in [
         format!("[dyn({map}), object.spec]"),
         format!("[{}]", map.replace("'metadata'", "'items'")),
@@ -164,26 +222,45 @@ fn cleanup_needs_delete_and_is_listed_if_it_reaches_quotas() {
     let spec =
         yaml::parse("{schedule: '* * * * *', match: {any: [{resources: {kinds: [ResourceQuota, Job]}}]}}").unwrap();
     let policy = compile("kyverno.io/v2", "CleanupPolicy", &spec);
-    assert_eq!(listed(of(&policy)), "delete Job; delete ResourceQuota; get,list Job; get,list ResourceQuota");
-    let warnings: Vec<_> = sensitive(&policy).into_iter().map(|(at, warning)| format!("{at}: {warning}")).collect();
-    assert_eq!(warnings, ["spec: a namespaced policy can reach resourcequotas here with Pintle's permissions"]);
+    assert_eq!(
+        listed(of(&policy)),
+        "delete Job; delete ResourceQuota; get,list Job; get,list ResourceQuota"
+    );
+    let warnings: Vec<_> = sensitive(&policy)
+        .into_iter()
+        .map(|(at, warning)| format!("{at}: {warning}"))
+        .collect();
+    assert_eq!(
+        warnings,
+        ["spec: a namespaced policy can reach resourcequotas here with Pintle's permissions"]
+    );
     assert!(of(&compile("kyverno.io/v2", "ClusterCleanupPolicy", &spec)).is_empty());
 }
 
 #[test]
 fn an_exception_needs_what_its_conditions_reach() {
-    let needs =
-        |expression: &str| listed(of_exception(&json!({"spec": {"matchConditions": [{"expression": expression}]}})));
+    let needs = |expression: &str| {
+        listed(of_exception(
+            &json!({"spec": {"matchConditions": [{"expression": expression}]}}),
+        ))
+    };
     assert_eq!(needs("object.metadata.name == 'a'"), "");
-    assert_eq!(needs("resource.Get('v1', 'secrets', 'other', 'a') != null"), "get,list v1/secrets");
+    assert_eq!(
+        needs("resource.Get('v1', 'secrets', 'other', 'a') != null"),
+        "get,list v1/secrets"
+    );
     assert_eq!(needs("http.Client('').Get('https://example.com') != null"), "* */*");
 }
 
 #[test]
 fn a_library_cannot_be_called_under_another_name() {
-    for call in
-        ["resource.`Get`", "resource.`.Get`", "dyn(resource).Get", "cel.bind(it, resource, it).Get", "resource.Fetch"]
-    {
+    for call in [
+        "resource.`Get`",
+        "resource.`.Get`",
+        "dyn(resource).Get",
+        "cel.bind(it, resource, it).Get",
+        "resource.Fetch",
+    ] {
         let validations = [json!({"expression": format!("{call}('v1', 'secrets', 'a') != null")})];
         let metadata = json!({"name": "p", "namespace": "shop"});
         let mut document =
@@ -198,7 +275,10 @@ fn a_library_cannot_be_called_under_another_name() {
 fn a_mutation_may_copy_secrets_unless_its_path_names_another_kind() {
     for (path, expected) in [
         ("/api/v1/secrets?labelSelector=a", true),
-        ("/api/v1/namespaces/{{ request.namespace }}/secrets/{{request.name}}", true),
+        (
+            "/api/v1/namespaces/{{ request.namespace }}/secrets/{{request.name}}",
+            true,
+        ),
         ("/api/v1/namespaces/shop/{{request.name}}", true),
         ("/api/v1/{{request.name}}", true),
         ("{{request.name}}", true),

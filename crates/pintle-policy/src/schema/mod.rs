@@ -46,23 +46,39 @@ impl Schema {
         static CUSTOM: Schema = Schema {
             fields: &[(
                 "metadata",
-                Field { apply: Merge::Plain, patch: Merge::Plain, schema: &table::META_V1_OBJECTMETA },
+                Field {
+                    apply: Merge::Plain,
+                    patch: Merge::Plain,
+                    schema: &table::META_V1_OBJECTMETA,
+                },
             )],
         };
         let found = table::KINDS.binary_search_by_key(&(api_version, kind), |(name, _)| *name);
-        found.ok().and_then(|index| table::KINDS.get(index)).map_or(&CUSTOM, |(_, schema)| schema)
+        found
+            .ok()
+            .and_then(|index| table::KINDS.get(index))
+            .map_or(&CUSTOM, |(_, schema)| schema)
     }
 
     /// Whether an API group is one of Kubernetes' own, so that the table describes its kinds.
     pub fn knows_group(group: &str) -> bool {
-        table::KINDS.iter().any(|((api_version, _), _)| api_version.rsplit_once('/').map_or("", |it| it.0) == group)
+        table::KINDS
+            .iter()
+            .any(|((api_version, _), _)| api_version.rsplit_once('/').map_or("", |it| it.0) == group)
     }
 
     /// The behaviour of a field, which is the default one if the field is unknown.
     pub fn field(&self, name: &str) -> Field {
         let found = self.fields.binary_search_by_key(&name, |(name, _)| name);
-        let plain = Field { apply: Merge::Plain, patch: Merge::Plain, schema: Self::PLAIN };
-        found.ok().and_then(|index| self.fields.get(index)).map_or(plain, |(_, field)| *field)
+        let plain = Field {
+            apply: Merge::Plain,
+            patch: Merge::Plain,
+            schema: Self::PLAIN,
+        };
+        found
+            .ok()
+            .and_then(|index| self.fields.get(index))
+            .map_or(plain, |(_, field)| *field)
     }
 }
 
@@ -72,8 +88,13 @@ mod tests {
 
     #[test]
     fn finds_merge_keys_through_nested_types() {
-        let pod =
-            Schema::of("apps/v1", "Deployment").field("spec").schema.field("template").schema.field("spec").schema;
+        let pod = Schema::of("apps/v1", "Deployment")
+            .field("spec")
+            .schema
+            .field("template")
+            .schema
+            .field("spec")
+            .schema;
         let ports = pod.field("containers").schema.field("ports");
         assert_eq!(ports.patch, Merge::Keyed(&["containerPort", "protocol"]));
         assert_eq!(pod.field("tolerations").patch, Merge::Plain);

@@ -68,14 +68,21 @@ impl Kind {
             missed_pass: false,
             backoff: RETRY,
         };
-        Self { _task: AbortOnDropHandle::new(tokio::spawn(scan.run(Arc::clone(&inbox)))), inbox }
+        Self {
+            _task: AbortOnDropHandle::new(tokio::spawn(scan.run(Arc::clone(&inbox)))),
+            inbox,
+        }
     }
 
     pub(super) fn ask(&self, add: impl FnOnce(&mut Wanted)) {
         let mut wanted = self.inbox.wanted.lock();
         add(&mut wanted);
         if wanted.everything || wanted.namespaces.len() + wanted.objects.len() > MAX_WANTED {
-            *wanted = Wanted { rules: wanted.rules.take(), everything: true, ..Wanted::default() };
+            *wanted = Wanted {
+                rules: wanted.rules.take(),
+                everything: true,
+                ..Wanted::default()
+            };
         }
         self.inbox.bell.notify_one();
     }
@@ -146,7 +153,11 @@ impl Scan {
             fresh = changed(&self.rules, &rules);
             (self.local, self.rules) = (local(&rules), rules);
         }
-        let fresh = if wanted.everything { Arc::clone(&self.rules) } else { fresh.into() };
+        let fresh = if wanted.everything {
+            Arc::clone(&self.rules)
+        } else {
+            fresh.into()
+        };
         if let Err(error) = self.revisit(&fresh, wanted.namespaces, wanted.objects).await {
             self.tell(&error);
             if error.is_forbidden() || error.is_not_found() {
@@ -175,17 +186,34 @@ impl Scan {
         }
         for (namespace, name) in objects {
             let object = self.scanner.cluster.client().get(&self.api, &namespace, &name).await?;
-            self.scan(object.into_iter().map(|object| (Arc::clone(&self.rules), object)).collect()).await;
+            self.scan(
+                object
+                    .into_iter()
+                    .map(|object| (Arc::clone(&self.rules), object))
+                    .collect(),
+            )
+            .await;
         }
         Ok(())
     }
 
     async fn pass(&self, rules: &Arc<[Entry]>, namespace: &str) -> Result<(), Error> {
-        let mut pages = self.scanner.cluster.client().pages(&self.api, namespace, &Query::default());
+        let mut pages = self
+            .scanner
+            .cluster
+            .client()
+            .pages(&self.api, namespace, &Query::default());
         while !rules.is_empty()
             && let Some(page) = pages.next().await
         {
-            self.scan(page?.items.into_iter().map(|object| (Arc::clone(rules), object)).collect()).await;
+            self.scan(
+                page?
+                    .items
+                    .into_iter()
+                    .map(|object| (Arc::clone(rules), object))
+                    .collect(),
+            )
+            .await;
         }
         Ok(())
     }
@@ -211,10 +239,22 @@ impl Scan {
         let remedy = if error.is_forbidden() { REMEDY } else { "" };
         let message = format!("cannot scan {}: {error}{remedy}", self.api);
         tracing::warn!("{message}");
-        for rules in self.rules.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
-            let Some(regarding) = rules.first().map(|entry| Reference::of(&entry.policy.source)) else { continue };
+        for rules in self
+            .rules
+            .chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy))
+        {
+            let Some(regarding) = rules.first().map(|entry| Reference::of(&entry.policy.source)) else {
+                continue;
+            };
             let (source, reason, action, message) = (Source::Scan, Reason::PolicyError, Action::None, message.clone());
-            self.scanner.cluster.events().emit(Event { source, reason, action, regarding, related: None, message });
+            self.scanner.cluster.events().emit(Event {
+                source,
+                reason,
+                action,
+                regarding,
+                related: None,
+                message,
+            });
         }
     }
 }
@@ -230,8 +270,10 @@ fn local(rules: &[Entry]) -> Arc<[Entry]> {
 
 /// A digest of what an object's author has written.
 fn content(object: &Value) -> u64 {
-    let written =
-        object.entries().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status")).map(|(_, value)| value);
+    let written = object
+        .entries()
+        .filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"))
+        .map(|(_, value)| value);
     digest(&Value::array(written.chain([object.labels(), object.annotations()])).to_string())
 }
 

@@ -30,9 +30,15 @@ struct Line {
 impl Ledger {
     /// Takes note of a report, unless a later version of it is known: our own writes overtake the watch.
     pub(super) fn note(&mut self, report: &Value) {
-        let Some(subject) = Subject::of_report(report) else { return };
+        let Some(subject) = Subject::of_report(report) else {
+            return;
+        };
         let version = report.revision();
-        if self.reports.get(&subject.uid).is_some_and(|line| line.version >= version && version > 0) {
+        if self
+            .reports
+            .get(&subject.uid)
+            .is_some_and(|line| line.version >= version && version > 0)
+        {
             return;
         }
         let results = result::stored(report);
@@ -41,7 +47,16 @@ impl Ledger {
         self.key_lists.insert(Arc::clone(&keys));
         let digests = results.values().map(|results| digest(results)).collect();
         let watched = self.reports.get(&subject.uid).is_some_and(|line| line.watched);
-        self.reports.insert(subject.uid.clone(), Line { subject, version, watched, keys, digests });
+        self.reports.insert(
+            subject.uid.clone(),
+            Line {
+                subject,
+                version,
+                watched,
+                keys,
+                digests,
+            },
+        );
     }
 
     pub(super) fn note_watched(&mut self, report: &Value) {
@@ -91,14 +106,19 @@ impl Ledger {
     /// The subjects whose reports have stale results.
     pub(super) fn stale(&mut self, is_stale: impl Fn(&Key, &Subject) -> bool) -> Vec<Subject> {
         self.key_lists.retain(|keys| Arc::strong_count(keys) > 1);
-        let stale = self.reports.values().filter(|line| line.keys.iter().any(|key| is_stale(key, &line.subject)));
+        let stale = self
+            .reports
+            .values()
+            .filter(|line| line.keys.iter().any(|key| is_stale(key, &line.subject)));
         stale.map(|line| line.subject.clone()).collect()
     }
 }
 
 fn digest(results: &[Value]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    results.iter().for_each(|result| result::content(result).hash(&mut hasher));
+    results
+        .iter()
+        .for_each(|result| result::content(result).hash(&mut hasher));
     hasher.finish()
 }
 

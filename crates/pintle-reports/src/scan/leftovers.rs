@@ -9,14 +9,19 @@ use pintle_policy::matcher::ApiType;
 const CONCURRENCY: usize = 2;
 
 pub(super) async fn clear(client: &Client) {
-    let types =
-        [("EphemeralReport", "ephemeralreports", true), ("ClusterEphemeralReport", "clusterephemeralreports", false)];
+    let types = [
+        ("EphemeralReport", "ephemeralreports", true),
+        ("ClusterEphemeralReport", "clusterephemeralreports", false),
+    ];
     for (kind, plural, namespaced) in types {
         let api = &ApiType::new("reports.kyverno.io/v1", kind, plural, namespaced);
         loop {
             let reports = client.stream(api, "", &Query::default().metadata());
             let cleared = reports.try_for_each_concurrent(CONCURRENCY, |report| async move {
-                client.delete(api, report.namespace(), report.name(), &Deletion::of(&report)).await.map(drop)
+                client
+                    .delete(api, report.namespace(), report.name(), &Deletion::of(&report))
+                    .await
+                    .map(drop)
             });
             match cleared.await {
                 // The list outlived its token.

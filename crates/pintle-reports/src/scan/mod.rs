@@ -102,7 +102,12 @@ async fn direct(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<Notice>, repla
     let period = scanner.options.scan_interval.max(Duration::from_secs(1));
     let mut periodic = tokio::time::interval_at(Instant::now() + period, period);
     periodic.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut scans = Scans { scanner, replanned, kinds: BTreeMap::new(), namespaces: HashMap::new() };
+    let mut scans = Scans {
+        scanner,
+        replanned,
+        kinds: BTreeMap::new(),
+        namespaces: HashMap::new(),
+    };
     scans.replan();
     loop {
         tokio::select! {
@@ -152,7 +157,11 @@ struct Scans<'a> {
 impl Scans<'_> {
     fn replan(&mut self) {
         let Scanner { cluster, options, .. } = &**self.scanner;
-        let plan = Arc::new(Plan::new(&cluster.policies().current(), &cluster.discovery().served(), options));
+        let plan = Arc::new(Plan::new(
+            &cluster.policies().current(),
+            &cluster.discovery().served(),
+            options,
+        ));
         *self.scanner.plan.write() = Arc::clone(&plan);
         self.follow_namespaces();
         self.kinds.retain(|api, _| plan.types.contains_key(api));
@@ -183,20 +192,30 @@ impl Scans<'_> {
             [namespace.labels(), namespace.annotations()].map(Value::clone)
         };
         let changed = self.namespaces.iter().filter(|(name, now)| {
-            before.get(*name).is_some_and(|before| before != *now && marks(before) != marks(now))
+            before
+                .get(*name)
+                .is_some_and(|before| before != *now && marks(before) != marks(now))
         });
         for (name, _) in changed {
-            self.kinds.values().for_each(|kind| kind.ask(|wanted| wanted.namespaces.extend([name.clone()])));
+            self.kinds
+                .values()
+                .for_each(|kind| kind.ask(|wanted| wanted.namespaces.extend([name.clone()])));
         }
     }
 
     fn rescan(&self) {
-        self.kinds.values().for_each(|kind| kind.ask(|wanted| wanted.everything = true));
+        self.kinds
+            .values()
+            .for_each(|kind| kind.ask(|wanted| wanted.everything = true));
     }
 
     fn restore(&self, subject: &Subject) {
         for (_, kind) in self.kinds.iter().filter(|(api, _)| subject.is(api)) {
-            kind.ask(|wanted| wanted.objects.extend([(subject.namespace.clone(), subject.name.clone())]));
+            kind.ask(|wanted| {
+                wanted
+                    .objects
+                    .extend([(subject.namespace.clone(), subject.name.clone())])
+            });
         }
     }
 }

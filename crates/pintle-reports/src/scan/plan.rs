@@ -33,21 +33,31 @@ impl Plan {
         for entry @ Entry { policy, rule, .. } in
             set.entries().iter().filter(|it| options.reports(&it.policy, &it.rule))
         {
-            let always_on_create =
-                entry.coverage.iter().all(|it| it.operations.is_none_or(|it| it.has(Operation::Create)));
+            let always_on_create = entry
+                .coverage
+                .iter()
+                .all(|it| it.operations.is_none_or(|it| it.has(Operation::Create)));
             if options.scans(policy, rule) && always_on_create {
                 plan.scanned.insert(Key::of(policy, rule));
             } else {
-                plan.recorded.entry(Key::of(policy, rule)).or_default().push(entry.clone());
+                plan.recorded
+                    .entry(Key::of(policy, rule))
+                    .or_default()
+                    .push(entry.clone());
             }
         }
         for Served { api, .. } in served {
             plan.served.entry(api.kind.clone()).or_default().push(api.clone());
         }
-        let scanned: Vec<_> = set.entries().iter().filter(|entry| options.scans(&entry.policy, &entry.rule)).collect();
+        let scanned: Vec<_> = set
+            .entries()
+            .iter()
+            .filter(|entry| options.scans(&entry.policy, &entry.rule))
+            .collect();
         let mut taken = HashSet::new();
-        for Served { api, .. } in
-            served.iter().filter(|it| is_reportable(&it.api) && it.supports("list") && it.supports("watch"))
+        for Served { api, .. } in served
+            .iter()
+            .filter(|it| is_reportable(&it.api) && it.supports("list") && it.supports("watch"))
         {
             // A rule that names only another version of the type gets a scan of its own, in that version.
             let first = |entry: &&&Entry| {
@@ -55,8 +65,10 @@ impl Plan {
             };
             let entries: Arc<[Entry]> = scanned.iter().filter(first).map(|entry| (*entry).clone()).collect();
             if !entries.is_empty() {
-                plan.scanned_by_type
-                    .push((api.clone(), entries.iter().map(|it| Key::of(&it.policy, &it.rule)).collect()));
+                plan.scanned_by_type.push((
+                    api.clone(),
+                    entries.iter().map(|it| Key::of(&it.policy, &it.rule)).collect(),
+                ));
                 plan.types.insert(api.clone(), entries);
             }
         }
@@ -65,14 +77,26 @@ impl Plan {
 
     /// Whether a stored result's rule is gone, or no longer applies to the subject's type.
     pub(super) fn is_stale(&self, key: &Key, subject: &Subject) -> bool {
-        let in_scan = || self.scanned_by_type.iter().any(|(api, keys)| subject.is(api) && keys.contains(key));
+        let in_scan = || {
+            self.scanned_by_type
+                .iter()
+                .any(|(api, keys)| subject.is(api) && keys.contains(key))
+        };
         !(self.may_be_recorded(key, subject) || (self.scanned.contains(key) && in_scan()))
     }
 
     /// No scan would restore such a result, so it stays while discovery does not show the subject's type.
     fn may_be_recorded(&self, key: &Key, subject: &Subject) -> bool {
-        let Some(entries) = self.recorded.get(key) else { return false };
-        let mut types = self.served.get(&subject.kind).into_iter().flatten().filter(|api| subject.is(api)).peekable();
+        let Some(entries) = self.recorded.get(key) else {
+            return false;
+        };
+        let mut types = self
+            .served
+            .get(&subject.kind)
+            .into_iter()
+            .flatten()
+            .filter(|api| subject.is(api))
+            .peekable();
         types.peek().is_none() || types.any(|api| entries.iter().any(|entry| reports_on(entry, api)))
     }
 }
@@ -90,8 +114,12 @@ fn reports_on(entry: &Entry, api: &ApiType) -> bool {
 
 /// The rules of the policies that are new or changed, or whose exceptions have changed.
 pub(super) fn changed(before: &[Entry], after: &[Entry]) -> Vec<Entry> {
-    let identity =
-        |entry: &Entry| (Arc::as_ptr(&entry.rule), entry.exceptions.iter().map(Arc::as_ptr).collect::<Vec<_>>());
+    let identity = |entry: &Entry| {
+        (
+            Arc::as_ptr(&entry.rule),
+            entry.exceptions.iter().map(Arc::as_ptr).collect::<Vec<_>>(),
+        )
+    };
     let known: HashSet<_> = before.iter().map(identity).collect();
     whole_policies(after, |entry| !known.contains(&identity(entry)))
 }
@@ -99,5 +127,9 @@ pub(super) fn changed(before: &[Entry], after: &[Entry]) -> Vec<Entry> {
 /// All rules of the policies that have such a rule. They run together, since one may end the policy or share a key.
 pub(super) fn whole_policies(entries: &[Entry], wanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
     let policies = entries.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy));
-    policies.filter(|rules| rules.iter().any(&wanted)).flatten().cloned().collect()
+    policies
+        .filter(|rules| rules.iter().any(&wanted))
+        .flatten()
+        .cloned()
+        .collect()
 }

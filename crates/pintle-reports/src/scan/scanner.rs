@@ -51,7 +51,15 @@ impl Scanner {
     pub(super) fn new(cluster: Cluster, options: Options, term: CancellationToken) -> Arc<Self> {
         let writer = Writer::new(cluster.client(), options.format, cluster.metrics());
         let (plan, ledger) = Default::default();
-        Arc::new(Self { cluster, options, plan, ledger, writer, queue: Queue::new(BACKLOG), term })
+        Arc::new(Self {
+            cluster,
+            options,
+            plan,
+            ledger,
+            writer,
+            queue: Queue::new(BACKLOG),
+            term,
+        })
     }
 
     /// `None` if the evaluation was cut short by the end of the process.
@@ -68,8 +76,10 @@ impl Scanner {
 
     fn evaluate_here(&self, api: ApiType, rules: &[Entry], object: Value) -> Scanned {
         let (subject, world, began) = (Subject::of(&api, &object), self.cluster.world(TIMEOUT), Instant::now());
-        let mut results: Results =
-            rules.iter().map(|entry| (Key::of(&entry.policy, &entry.rule), Vec::new())).collect();
+        let mut results: Results = rules
+            .iter()
+            .map(|entry| (Key::of(&entry.policy, &entry.rule), Vec::new()))
+            .collect();
         let mut outcomes = Vec::new();
         if !(self.options.scan_filters && world.config().filters(&api, &subject.namespace, &subject.name)) {
             let request = Request::existing(api, object.clone());
@@ -78,18 +88,44 @@ impl Scanner {
                 |left: &Entry, right: &Entry| [left, right].iter().all(|it| it.rule.action.phase() == Phase::Validate);
             for rules in rules.chunk_by(|left, right| together(left, right) || Arc::ptr_eq(&left.policy, &right.policy))
             {
-                outcomes.extend(evaluate(rules, &request, &world).outcomes.into_iter().map(|it| as_check(it, &object)));
+                outcomes.extend(
+                    evaluate(rules, &request, &world)
+                        .outcomes
+                        .into_iter()
+                        .map(|it| as_check(it, &object)),
+                );
             }
-            self.cluster.metrics().outcomes(Cause::BackgroundScan, &request, &outcomes, began.elapsed());
+            self.cluster
+                .metrics()
+                .outcomes(Cause::BackgroundScan, &request, &outcomes, began.elapsed());
         }
-        for outcome in outcomes.iter().filter(|outcome| self.options.statuses.contains(&outcome.reported())) {
-            results.entry(Key::of(&outcome.policy, &outcome.rule)).or_default().push(result::render(outcome));
+        for outcome in outcomes
+            .iter()
+            .filter(|outcome| self.options.statuses.contains(&outcome.reported()))
+        {
+            results
+                .entry(Key::of(&outcome.policy, &outcome.rule))
+                .or_default()
+                .push(result::render(outcome));
         }
-        Scanned { subject, object, outcomes, results }
+        Scanned {
+            subject,
+            object,
+            outcomes,
+            results,
+        }
     }
 
     /// Queues a write if the report says something else, and tells of what is new. Waits while the backlog is full.
-    pub(super) async fn record(self: &Arc<Self>, Scanned { subject, object, mut outcomes, results }: Scanned) {
+    pub(super) async fn record(
+        self: &Arc<Self>,
+        Scanned {
+            subject,
+            object,
+            mut outcomes,
+            results,
+        }: Scanned,
+    ) {
         // While a write is under way, the ledger is not the last word.
         let is_busy = self.queue.is_busy(&subject.uid);
         let differing = self.ledger.lock().differing(&subject.uid, &results);
@@ -111,7 +147,10 @@ impl Scanner {
 
     async fn write(self: &Arc<Self>, subject: Subject, fresh: Results) {
         let (scanner, uid, weight) = (Arc::clone(self), subject.uid.clone(), weight(&fresh));
-        let job = self.term.clone().run_until_cancelled_owned(async move { scanner.write_now(subject, fresh).await });
+        let job = self
+            .term
+            .clone()
+            .run_until_cancelled_owned(async move { scanner.write_now(subject, fresh).await });
         self.queue.push(uid, weight, job.map(drop).boxed()).await;
     }
 

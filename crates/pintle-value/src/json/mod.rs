@@ -50,7 +50,9 @@ pub fn sorted(value: &Value) -> Value {
 /// Kyverno's byte for byte, or a switch rewrites the object.
 pub fn marshal(value: &Value) -> String {
     let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", u32::from(c)));
-    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(sorted(value).to_string(), escape)
+    ['<', '>', '&', '\u{2028}', '\u{2029}']
+        .into_iter()
+        .fold(sorted(value).to_string(), escape)
 }
 
 impl Serialize for Value {
@@ -72,7 +74,11 @@ impl Serialize for Value {
 /// Compact JSON, or indented with `{:#}`.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = if f.alternate() { serde_json::to_string_pretty(self) } else { serde_json::to_string(self) };
+        let text = if f.alternate() {
+            serde_json::to_string_pretty(self)
+        } else {
+            serde_json::to_string(self)
+        };
         f.write_str(&text.map_err(|_| fmt::Error)?)
     }
 }

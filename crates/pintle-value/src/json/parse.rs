@@ -36,10 +36,11 @@ impl Unread {
     #[cold]
     pub(crate) fn read(&self) -> &Object {
         // Whatever `jiter` could pass over, it can read.
-        self.read.get_or_init(|| match Parser::run(self.text.as_bytes(), MAX_UNREAD_DEPTH, false) {
-            Ok(Value::Object(object)) => object,
-            _ => Object::new(),
-        })
+        self.read
+            .get_or_init(|| match Parser::run(self.text.as_bytes(), MAX_UNREAD_DEPTH, false) {
+                Ok(Value::Object(object)) => object,
+                _ => Object::new(),
+            })
     }
 }
 
@@ -66,7 +67,12 @@ struct Parser<'a> {
 impl Parser<'_> {
     fn run(text: &[u8], depth: usize, defers: bool) -> Result<Value, Error> {
         let entries = Vec::with_capacity(64.min(text.len() / 8));
-        let mut parser = Parser { tokens: Jiter::new(text), defers, items: Vec::new(), entries };
+        let mut parser = Parser {
+            tokens: Jiter::new(text),
+            defers,
+            items: Vec::new(),
+            entries,
+        };
         parser.document(depth).map_err(|fault| match *fault {
             Fault::Syntax(error) => Error::custom(error.description(&parser.tokens)),
             Fault::Here(cause) => Error::custom(format_args!("{cause} at {}", parser.tokens.current_position())),
@@ -116,8 +122,16 @@ impl Parser<'_> {
     /// A number past the range of `i64` is a float, and one past that range is the nearest float.
     fn number(&mut self, first: Peek) -> Result<Value, Box<Fault>> {
         let digits = str::from_utf8(self.tokens.known_number_bytes(first)?).unwrap_or_default();
-        let float = |_| digits.parse().map(|number: f64| Value::Float(number.clamp(f64::MIN, f64::MAX)));
-        digits.parse().map(Value::Int).or_else(float).map_err(|_| Fault::Here("invalid number").into())
+        let float = |_| {
+            digits
+                .parse()
+                .map(|number: f64| Value::Float(number.clamp(f64::MIN, f64::MAX)))
+        };
+        digits
+            .parse()
+            .map(Value::Int)
+            .or_else(float)
+            .map_err(|_| Fault::Here("invalid number").into())
     }
 
     fn array(&mut self, depth: usize) -> Result<Array, Box<Fault>> {
@@ -154,12 +168,19 @@ impl Parser<'_> {
         let start = self.tokens.current_index();
         self.tokens.known_skip(Peek::Object)?;
         let text = str::from_utf8(self.tokens.slice_to_current(start)).map_err(|_| Fault::Here("invalid UTF-8"))?;
-        Ok(Object::unread(Unread { text: text.into(), read: OnceLock::new() }))
+        Ok(Object::unread(Unread {
+            text: text.into(),
+            read: OnceLock::new(),
+        }))
     }
 }
 
 /// Unlike `Str::new`, this builds a short string in its place.
 #[inline(always)]
 fn text(text: &str) -> Str {
-    if text.len() <= Str::INLINE_CAP { Str::new_inline(text) } else { Str::new(text) }
+    if text.len() <= Str::INLINE_CAP {
+        Str::new_inline(text)
+    } else {
+        Str::new(text)
+    }
 }

@@ -47,7 +47,9 @@ impl<'de> Visitor<'de> for Builder {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element::<Value>().transpose()).collect::<Result<_, _>>().map(Value::Array)
+        std::iter::from_fn(|| items.next_element::<Value>().transpose())
+            .collect::<Result<_, _>>()
+            .map(Value::Array)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {

@@ -57,13 +57,20 @@ pub fn apply(document: &Value, patch: &[Operation], mode: Mode) -> Result<Value,
                 target.add(&mut document, value, Mode::Strict)?;
             }
             Operation::Test { path, value } => {
-                if Pointer::parse(path)?.find(&mut document).map_or(Value::NULL, |found| found) != value {
+                if Pointer::parse(path)?
+                    .find(&mut document)
+                    .map_or(Value::NULL, |found| found)
+                    != value
+                {
                     return Err(Error::Test(path.clone()));
                 }
             }
         }
     }
-    let (last_copy, mut allowance) = (patch.iter().rfind(|step| matches!(step, Operation::Copy { .. })), MAX_COPIED);
+    let (last_copy, mut allowance) = (
+        patch.iter().rfind(|step| matches!(step, Operation::Copy { .. })),
+        MAX_COPIED,
+    );
     match last_copy {
         Some(Operation::Copy { path, .. }) if !fits(&document, usize::MAX, &mut allowance) => {
             Err(Error::Limit(path.clone()))
@@ -74,7 +81,9 @@ pub fn apply(document: &Value, patch: &[Operation], mode: Mode) -> Result<Value,
 
 fn fits(value: &Value, depth: usize, allowance: &mut usize) -> bool {
     let bytes = value.text().len() + value.entries().map(|(key, _)| key.len()).sum::<usize>();
-    let Some(left) = allowance.checked_sub(1 + bytes / BYTES_PER_VALUE) else { return false };
+    let Some(left) = allowance.checked_sub(1 + bytes / BYTES_PER_VALUE) else {
+        return false;
+    };
     *allowance = left;
     let mut members = value.items().iter().chain(value.entries().map(|(_, member)| member));
     members.all(|member| depth > 0 && fits(member, depth - 1, allowance))
@@ -91,7 +100,11 @@ impl<'a> Pointer<'a> {
             return Err(Error::Pointer(text.into()));
         }
         let tokens: Vec<_> = text.split('/').skip(1).map(unescape).collect();
-        if tokens.len() > MAX_DEPTH { Err(Error::Limit(text.into())) } else { Ok(Self { text, tokens }) }
+        if tokens.len() > MAX_DEPTH {
+            Err(Error::Limit(text.into()))
+        } else {
+            Ok(Self { text, tokens })
+        }
     }
 
     fn missing(&self) -> Error {
@@ -111,7 +124,9 @@ impl<'a> Pointer<'a> {
             Mode::Strict | Mode::Kubernetes => descend(document, parents),
             Mode::Lenient => create_parents(document, &self.tokens),
         };
-        parent.and_then(|parent| insert(parent, last, value)).ok_or_else(|| self.missing())
+        parent
+            .and_then(|parent| insert(parent, last, value))
+            .ok_or_else(|| self.missing())
     }
 
     fn replace(&self, document: &mut Value, value: Value, mode: Mode) -> Result<(), Error> {
@@ -127,11 +142,14 @@ impl<'a> Pointer<'a> {
     }
 
     fn remove(&self, document: &mut Value) -> Result<Value, Error> {
-        let removed = self.tokens.split_last().and_then(|(last, parents)| match descend(document, parents)? {
-            Value::Object(object) => object.remove(last),
-            Value::Array(items) => position(last, items.len()).map(|index| items.make_mut().remove(index)),
-            _ => None,
-        });
+        let removed = self
+            .tokens
+            .split_last()
+            .and_then(|(last, parents)| match descend(document, parents)? {
+                Value::Object(object) => object.remove(last),
+                Value::Array(items) => position(last, items.len()).map(|index| items.make_mut().remove(index)),
+                _ => None,
+            });
         removed.ok_or_else(|| self.missing())
     }
 }
@@ -149,25 +167,36 @@ fn child<'v>(value: &'v mut Value, token: &str) -> Option<&'v mut Value> {
 
 /// Descends to the container of the last token. A missing one becomes an array if the token after it is an index.
 fn create_parents<'v>(document: &'v mut Value, tokens: &[String]) -> Option<&'v mut Value> {
-    tokens.iter().zip(tokens.iter().skip(1)).try_fold(document, |value, (token, next)| {
-        if child(value, token).is_none() {
-            insert(value, token, Value::Null)?;
-        }
-        let appended = token == "-" && value.as_array().is_some();
-        let container = child(value, if appended { "-1" } else { token })?;
-        if container.is_null() {
-            let is_index = next == "-" || next.parse::<isize>().is_ok();
-            *container = if is_index { Array::new().into() } else { Object::new().into() };
-        }
-        Some(container)
-    })
+    tokens
+        .iter()
+        .zip(tokens.iter().skip(1))
+        .try_fold(document, |value, (token, next)| {
+            if child(value, token).is_none() {
+                insert(value, token, Value::Null)?;
+            }
+            let appended = token == "-" && value.as_array().is_some();
+            let container = child(value, if appended { "-1" } else { token })?;
+            if container.is_null() {
+                let is_index = next == "-" || next.parse::<isize>().is_ok();
+                *container = if is_index {
+                    Array::new().into()
+                } else {
+                    Object::new().into()
+                };
+            }
+            Some(container)
+        })
 }
 
 fn insert(parent: &mut Value, token: &str, value: Value) -> Option<()> {
     match parent {
         Value::Object(object) => drop(object.insert(token, value)),
         Value::Array(items) => {
-            let index = if token == "-" { items.len() } else { position(token, items.len() + 1)? };
+            let index = if token == "-" {
+                items.len()
+            } else {
+                position(token, items.len() + 1)?
+            };
             items.make_mut().insert(index, value);
         }
         _ => return None,
@@ -177,6 +206,10 @@ fn insert(parent: &mut Value, token: &str, value: Value) -> Option<()> {
 
 fn position(token: &str, len: usize) -> Option<usize> {
     let index: isize = token.parse().ok()?;
-    let index = if index < 0 { len.checked_add_signed(index)? } else { index.unsigned_abs() };
+    let index = if index < 0 {
+        len.checked_add_signed(index)?
+    } else {
+        index.unsigned_abs()
+    };
     (index < len).then_some(index)
 }

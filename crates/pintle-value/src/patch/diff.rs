@@ -13,18 +13,28 @@ fn values(path: &str, from: &Value, to: &Value, patch: &mut Vec<Operation>) {
         _ if from == to => {}
         (Value::Object(from), Value::Object(to)) => objects(path, from, to, patch),
         (Value::Array(from), Value::Array(to)) => arrays(path, from, to, patch),
-        _ => patch.push(Operation::Replace { path: path.into(), value: to.clone() }),
+        _ => patch.push(Operation::Replace {
+            path: path.into(),
+            value: to.clone(),
+        }),
     }
 }
 
 fn objects(path: &str, from: &Object, to: &Object, patch: &mut Vec<Operation>) {
     let member = |key: &str| format!("{path}/{}", escape(key));
-    patch.extend(from.keys().filter(|key| !to.contains_key(key)).map(|key| Operation::Remove { path: member(key) }));
+    patch.extend(
+        from.keys()
+            .filter(|key| !to.contains_key(key))
+            .map(|key| Operation::Remove { path: member(key) }),
+    );
     for (key, new) in to {
         match from.get(key) {
             Some(old) if old == new => {}
             Some(old) => values(&member(key), old, new, patch),
-            None => patch.push(Operation::Add { path: member(key), value: new.clone() }),
+            None => patch.push(Operation::Add {
+                path: member(key),
+                value: new.clone(),
+            }),
         }
     }
 }
@@ -37,11 +47,18 @@ fn arrays(path: &str, mut from: &[Value], mut to: &[Value], patch: &mut Vec<Oper
         (from, to) = (from_head, to_head);
     }
     let item = |index: usize| format!("{path}/{index}");
-    patch.extend((to.len()..from.len()).rev().map(|index| Operation::Remove { path: item(index) }));
+    patch.extend(
+        (to.len()..from.len())
+            .rev()
+            .map(|index| Operation::Remove { path: item(index) }),
+    );
     for (index, new) in to.iter().enumerate() {
         match from.get(index) {
             Some(old) => values(&item(index), old, new, patch),
-            None => patch.push(Operation::Add { path: item(index), value: new.clone() }),
+            None => patch.push(Operation::Add {
+                path: item(index),
+                value: new.clone(),
+            }),
         }
     }
 }

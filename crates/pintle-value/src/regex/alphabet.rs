@@ -34,7 +34,8 @@ impl<'a> Distinctions<'a> {
         match pattern.kind() {
             HirKind::Class(Class::Unicode(class)) if !class.is_ascii() => _ = self.classes.insert(class.ranges()),
             HirKind::Literal(literal) => {
-                self.literals.extend(String::from_utf8_lossy(&literal.0).chars().filter(|c| !c.is_ascii()));
+                self.literals
+                    .extend(String::from_utf8_lossy(&literal.0).chars().filter(|c| !c.is_ascii()));
             }
             other => other.subs().iter().for_each(|part| self.gather(part)),
         }
@@ -42,20 +43,31 @@ impl<'a> Distinctions<'a> {
 
     /// Each character that the pattern may treat otherwise than the one before it.
     fn boundaries(&self) -> BTreeSet<char> {
-        let ranges = self.classes.iter().copied().flatten().map(|range| (range.start(), range.end()));
+        let ranges = self
+            .classes
+            .iter()
+            .copied()
+            .flatten()
+            .map(|range| (range.start(), range.end()));
         let ranges = ranges.chain(self.literals.iter().map(|literal| (*literal, *literal)));
-        let edges = ranges.flat_map(|(first, last)| [Some(first), (last..=char::MAX).nth(1)]).flatten();
+        let edges = ranges
+            .flat_map(|(first, last)| [Some(first), (last..=char::MAX).nth(1)])
+            .flatten();
         edges.chain(LENGTH_STARTS).filter(|edge| !edge.is_ascii()).collect()
     }
 
     /// One bit for each class.
     fn memberships(&self, character: char) -> u128 {
-        self.classes.iter().fold(0, |bits, class| bits << 1 | u128::from(contains(class, character)))
+        self.classes
+            .iter()
+            .fold(0, |bits, class| bits << 1 | u128::from(contains(class, character)))
     }
 }
 
 fn contains(class: &[ClassUnicodeRange], character: char) -> bool {
-    class.get(class.partition_point(|range| range.end() < character)).is_some_and(|range| range.start() <= character)
+    class
+        .get(class.partition_point(|range| range.end() < character))
+        .is_some_and(|range| range.start() <= character)
 }
 
 impl Alphabet {
@@ -81,8 +93,14 @@ impl Alphabet {
 
     /// The pattern for texts that have been through [`Self::spell`].
     pub(super) fn reduce(&self, pattern: &Hir) -> Hir {
-        let stand_ins = self.runs.iter().map(|(_, stand_in)| ClassUnicodeRange::new(*stand_in, *stand_in));
-        restrict(pattern, &ClassUnicode::new(stand_ins.chain([ClassUnicodeRange::new('\0', '\x7f')])))
+        let stand_ins = self
+            .runs
+            .iter()
+            .map(|(_, stand_in)| ClassUnicodeRange::new(*stand_in, *stand_in));
+        restrict(
+            pattern,
+            &ClassUnicode::new(stand_ins.chain([ClassUnicodeRange::new('\0', '\x7f')])),
+        )
     }
 
     pub(super) fn spell<'t>(&self, text: &'t str) -> Cow<'t, str> {
@@ -90,8 +108,12 @@ impl Alphabet {
             return text.into();
         }
         let stand_in = |character: char| {
-            let run = self.runs.partition_point(|(first, _)| *first <= character).checked_sub(1);
-            run.and_then(|run| self.runs.get(run)).map_or(character, |(_, stand_in)| *stand_in)
+            let run = self
+                .runs
+                .partition_point(|(first, _)| *first <= character)
+                .checked_sub(1);
+            run.and_then(|run| self.runs.get(run))
+                .map_or(character, |(_, stand_in)| *stand_in)
         };
         text.chars().map(stand_in).collect()
     }
@@ -105,12 +127,17 @@ fn restrict(pattern: &Hir, allowed: &ClassUnicode) -> Hir {
             class.intersect(allowed);
             Hir::class(Class::Unicode(class))
         }
-        HirKind::Repetition(Repetition { min, max, greedy, sub }) => {
-            Hir::repetition(Repetition { min: *min, max: *max, greedy: *greedy, sub: restrict(sub, allowed).into() })
-        }
-        HirKind::Capture(Capture { index, name, sub }) => {
-            Hir::capture(Capture { index: *index, name: name.clone(), sub: restrict(sub, allowed).into() })
-        }
+        HirKind::Repetition(Repetition { min, max, greedy, sub }) => Hir::repetition(Repetition {
+            min: *min,
+            max: *max,
+            greedy: *greedy,
+            sub: restrict(sub, allowed).into(),
+        }),
+        HirKind::Capture(Capture { index, name, sub }) => Hir::capture(Capture {
+            index: *index,
+            name: name.clone(),
+            sub: restrict(sub, allowed).into(),
+        }),
         HirKind::Concat(parts) => Hir::concat(all(parts)),
         HirKind::Alternation(parts) => Hir::alternation(all(parts)),
         HirKind::Class(Class::Bytes(_)) | HirKind::Literal(_) | HirKind::Look(_) | HirKind::Empty => pattern.clone(),

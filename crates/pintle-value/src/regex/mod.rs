@@ -62,7 +62,11 @@ pub enum Error {
 impl Error {
     /// What the attempt cost, as [`Regex::weight`] counts.
     pub fn weight(&self) -> usize {
-        if *self == Self::TooLarge { MAX_COMPILED_BYTES / 32 } else { 0 }
+        if *self == Self::TooLarge {
+            MAX_COMPILED_BYTES / 32
+        } else {
+            0
+        }
     }
 }
 
@@ -74,21 +78,28 @@ pub fn parse(pattern: &str) -> Result<Hir, Error> {
             regex_syntax::Error::Translate(error) => error.kind().to_string(),
             other => other.to_string(),
         };
-        Error::Syntax { pattern: pattern.into(), reason }
+        Error::Syntax {
+            pattern: pattern.into(),
+            reason,
+        }
     })
 }
 
 /// What ignoring case adds to the cost of reading `pattern`, as [`Regex::weight`] counts. Charge it beforehand.
 pub fn folding_weight(pattern: &str) -> usize {
-    translate::pattern(pattern).map_or(0, |translation| translation.wide_folds.min(MAX_WIDE_FOLDS) * WIDE_FOLD_WEIGHT)
+    translate::pattern(pattern).map_or(0, |translation| {
+        translation.wide_folds.min(MAX_WIDE_FOLDS) * WIDE_FOLD_WEIGHT
+    })
 }
 
 fn to_rust(pattern: &str) -> Result<String, Error> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(Error::TooLarge);
     }
-    let translation = translate::pattern(pattern)
-        .map_err(|reason| Error::Syntax { pattern: pattern.into(), reason: reason.into() })?;
+    let translation = translate::pattern(pattern).map_err(|reason| Error::Syntax {
+        pattern: pattern.into(),
+        reason: reason.into(),
+    })?;
     if translation.wide_folds > MAX_WIDE_FOLDS {
         return Err(Error::TooManyFolds);
     }
@@ -118,9 +129,21 @@ impl Regex {
             tree = alphabet.reduce(&tree);
         }
         let config = meta::Config::new().nfa_size_limit(Some(MAX_COMPILED_BYTES));
-        let automaton = meta::Builder::new().configure(config).build_from_hir(&tree).map_err(|_| Error::TooLarge)?;
-        let weight = if pattern.contains('{') { weigh(&tree).max(pattern.len()) } else { pattern.len() };
-        let compiled = Arc::new(Compiled { source: pattern.into(), automaton, alphabet, weight });
+        let automaton = meta::Builder::new()
+            .configure(config)
+            .build_from_hir(&tree)
+            .map_err(|_| Error::TooLarge)?;
+        let weight = if pattern.contains('{') {
+            weigh(&tree).max(pattern.len())
+        } else {
+            pattern.len()
+        };
+        let compiled = Arc::new(Compiled {
+            source: pattern.into(),
+            automaton,
+            alphabet,
+            weight,
+        });
         in_use().insert(compiled.source.clone(), Arc::downgrade(&compiled));
         Ok(Self(compiled))
     }
@@ -150,7 +173,11 @@ mod tests {
     fn a_repeated_unicode_class_is_small_and_shared() {
         let pattern = r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$";
         let regex = Regex::new(pattern).unwrap();
-        assert!(regex.0.automaton.memory_usage() < 256 << 10, "{}", regex.0.automaton.memory_usage());
+        assert!(
+            regex.0.automaton.memory_usage() < 256 << 10,
+            "{}",
+            regex.0.automaton.memory_usage()
+        );
         assert!(regex.is_match(&"é東𝒜٣".repeat(64)) && !regex.is_match(&"é".repeat(257)) && !regex.is_match("é€"));
         assert!(Arc::ptr_eq(&regex.0, &Regex::new(pattern).unwrap().0));
         drop(regex);
@@ -159,11 +186,13 @@ mod tests {
 
     #[test]
     fn a_smaller_alphabet_changes_no_match_and_no_group() {
-        let characters: Vec<_> =
-            "aK1 \néÉßſ\u{80}\u{7ff}\u{800}\u{212a}αΩ٣東€\u{d7ff}\u{e000}𝒜😀\u{10ffff}".chars().collect();
+        let characters: Vec<_> = "aK1 \néÉßſ\u{80}\u{7ff}\u{800}\u{212a}αΩ٣東€\u{d7ff}\u{e000}𝒜😀\u{10ffff}"
+            .chars()
+            .collect();
         let count = characters.len();
-        let text: String =
-            (0..count * count).flat_map(|pair| [characters[pair / count], characters[pair % count]]).collect();
+        let text: String = (0..count * count)
+            .flat_map(|pair| [characters[pair / count], characters[pair % count]])
+            .collect();
         for pattern in [
             r"(\pL+)(\pN*)",
             r"(\p{Lu})(.?)é|(東\PL)",
@@ -171,8 +200,10 @@ mod tests {
             r"\b(\p{Greek}|\p{Han})*?\B",
             r"([\x{d7ff}-\x{e000}\pS])\x{10ffff}?|(\pL)??",
         ] {
-            let (reduced, plain) =
-                (Regex::new(pattern).unwrap(), regex::Regex::new(&to_rust(pattern).unwrap()).unwrap());
+            let (reduced, plain) = (
+                Regex::new(pattern).unwrap(),
+                regex::Regex::new(&to_rust(pattern).unwrap()).unwrap(),
+            );
             assert!(reduced.0.alphabet.is_some() && plain.is_match(&text), "{pattern}");
             assert_eq!(
                 reduced.replace_all(&text, "<$0,$1,$2,$3>"),
@@ -180,7 +211,10 @@ mod tests {
                 "{pattern}"
             );
             assert!(
-                reduced.search(&text).matches().eq(plain.find_iter(&text).map(|found| found.as_str())),
+                reduced
+                    .search(&text)
+                    .matches()
+                    .eq(plain.find_iter(&text).map(|found| found.as_str())),
                 "{pattern}"
             );
         }
@@ -214,8 +248,14 @@ mod tests {
     fn errors_quote_the_pattern_as_written() {
         let message = |pattern| Regex::new(pattern).unwrap_err().to_string();
         assert_eq!(message(r"(\d"), r"error parsing regexp: unclosed group: `(\d`");
-        assert_eq!(message(r"(a)\1"), r"error parsing regexp: invalid escape sequence: `(a)\1`");
-        assert_eq!(message("a{1001}"), "error parsing regexp: invalid repeat count (the limit is 1000): `a{1001}`");
+        assert_eq!(
+            message(r"(a)\1"),
+            r"error parsing regexp: invalid escape sequence: `(a)\1`"
+        );
+        assert_eq!(
+            message("a{1001}"),
+            "error parsing regexp: invalid repeat count (the limit is 1000): `a{1001}`"
+        );
         let too_large =
             "error parsing regexp: expression too large (the limits are 64 KiB as text and 10 MiB compiled)";
         assert_eq!(message("((a{1000}){1000}){1000}"), too_large);
@@ -226,7 +266,11 @@ mod tests {
     fn ignoring_the_case_of_wide_classes_is_limited_and_charged() {
         for class in [r"[\W.]", r"\p{Any}", r"[\PL]", r"[[:^alpha:]]", r"[\x00-\x{10ffff}]"] {
             let many = class.repeat(MAX_WIDE_FOLDS + 1);
-            assert_eq!(Regex::new(&format!("(?si:{many})")).unwrap_err(), Error::TooManyFolds, "{class}");
+            assert_eq!(
+                Regex::new(&format!("(?si:{many})")).unwrap_err(),
+                Error::TooManyFolds,
+                "{class}"
+            );
             assert_eq!(folding_weight(&format!("(?i){class}")), WIDE_FOLD_WEIGHT, "{class}");
             assert_eq!(folding_weight(&format!("(?s-i)(?P<id>{many})")), 0, "{class}");
         }
@@ -236,7 +280,10 @@ mod tests {
     #[test]
     fn expands_templates_as_go_does() {
         let regex = Regex::new(r"(?P<first>\d)(\d)").unwrap();
-        assert_eq!(regex.replace_all("a42", "${1}0 $2 $first $1x $$1 ${a-b} $"), "a40 2 4  $1 ${a-b} $");
+        assert_eq!(
+            regex.replace_all("a42", "${1}0 $2 $first $1x $$1 ${a-b} $"),
+            "a40 2 4  $1 ${a-b} $"
+        );
         assert_eq!(regex.replace_all_literal("a42", "$1"), "a$1");
     }
 }

@@ -34,11 +34,22 @@ impl<'t> Groups<'t> {
 
 impl<'t> Search<'_, 't> {
     pub fn matches(&self) -> impl Iterator<Item = &'t str> {
-        self.regex.0.automaton.find_iter(&*self.spelt).filter_map(|found| self.text.get(found.range()))
+        self.regex
+            .0
+            .automaton
+            .find_iter(&*self.spelt)
+            .filter_map(|found| self.text.get(found.range()))
     }
 
     pub fn groups(&self) -> impl Iterator<Item = Groups<'t>> {
-        self.regex.0.automaton.captures_iter(&*self.spelt).map(|captures| Groups { text: self.text, captures })
+        self.regex
+            .0
+            .automaton
+            .captures_iter(&*self.spelt)
+            .map(|captures| Groups {
+                text: self.text,
+                captures,
+            })
     }
 
     /// `matches` gives the offsets of each, and what `write` needs to replace it.
@@ -64,8 +75,16 @@ impl<'t> Search<'_, 't> {
 
 impl Regex {
     pub fn search<'t>(&self, text: &'t str) -> Search<'_, 't> {
-        let spelt = self.0.alphabet.as_ref().map_or(text.into(), |alphabet| alphabet.spell(text));
-        Search { regex: self, text, spelt }
+        let spelt = self
+            .0
+            .alphabet
+            .as_ref()
+            .map_or(text.into(), |alphabet| alphabet.spell(text));
+        Search {
+            regex: self,
+            text,
+            spelt,
+        }
     }
 
     /// Whether the expression matches anywhere in `text`.
@@ -82,12 +101,18 @@ impl Regex {
         }
         let (search, template) = (self.search(text), translate::template(template));
         let matches = search.groups().map(|groups| (groups.range(), groups.captures));
-        search.replace(matches, |captures, out| captures.interpolate_string_into(text, &template, out))
+        search.replace(matches, |captures, out| {
+            captures.interpolate_string_into(text, &template, out)
+        })
     }
 
     pub fn replace_all_literal<'t>(&self, text: &'t str, replacement: &str) -> Cow<'t, str> {
         let search = self.search(text);
-        let matches = self.0.automaton.find_iter(&*search.spelt).map(|found| (found.range(), replacement));
+        let matches = self
+            .0
+            .automaton
+            .find_iter(&*search.spelt)
+            .map(|found| (found.range(), replacement));
         search.replace(matches, |replacement, out| out.push_str(replacement))
     }
 

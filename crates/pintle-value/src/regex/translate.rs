@@ -68,7 +68,10 @@ pub(super) fn pattern(source: &str) -> Result<Translation, &'static str> {
             wide_folds += wide;
         }
     }
-    Ok(Translation { pattern: out, wide_folds })
+    Ok(Translation {
+        pattern: out,
+        wide_folds,
+    })
 }
 
 impl<'a> Rest<'a> {
@@ -85,7 +88,11 @@ impl<'a> Rest<'a> {
 
     /// The text between braces, or else the next `length` bytes.
     fn argument(&mut self, length: usize) -> Result<&'a str, &'static str> {
-        let parts = if self.eat("{") { self.0.split_once('}') } else { self.0.split_at_checked(length) };
+        let parts = if self.eat("{") {
+            self.0.split_once('}')
+        } else {
+            self.0.split_at_checked(length)
+        };
         let (argument, after) = parts.ok_or(BAD_ESCAPE)?;
         self.0 = after;
         Ok(argument)
@@ -94,18 +101,26 @@ impl<'a> Rest<'a> {
     /// Whether flags with `i` come next, after a `(`.
     fn sets_ignore_case(&self) -> bool {
         let flags = self.0.strip_prefix('?').unwrap_or_default().chars();
-        flags.take_while(|flag| flag.is_ascii_alphabetic() || flag.is_whitespace()).any(|flag| flag == 'i')
+        flags
+            .take_while(|flag| flag.is_ascii_alphabetic() || flag.is_whitespace())
+            .any(|flag| flag == 'i')
     }
 
     /// Whether `n}`, `n,}` or `n,m}` comes next.
     fn starts_with_counts(&self) -> Result<bool, &'static str> {
         let (min, after) = crate::quantity::split_digits(self.0);
-        let (max, after) = after.strip_prefix(',').map_or(("", after), crate::quantity::split_digits);
+        let (max, after) = after
+            .strip_prefix(',')
+            .map_or(("", after), crate::quantity::split_digits);
         if min.is_empty() || !after.starts_with('}') {
             return Ok(false);
         }
         let allowed = |count: &str| count.is_empty() || count.parse().is_ok_and(|count: u32| count <= MAX_REPEAT);
-        if allowed(min) && allowed(max) { Ok(true) } else { Err("invalid repeat count (the limit is 1000)") }
+        if allowed(min) && allowed(max) {
+            Ok(true)
+        } else {
+            Err("invalid repeat count (the limit is 1000)")
+        }
     }
 
     /// Reads what follows a backslash.
@@ -120,11 +135,20 @@ impl<'a> Rest<'a> {
             'p' | 'P' => {
                 let name = self.argument(1)?;
                 let negated = (c == 'P') != name.starts_with('^');
-                Item::Set(format!(r"\{}{{{}}}", if negated { 'P' } else { 'p' }, name.trim_start_matches('^')))
+                Item::Set(format!(
+                    r"\{}{{{}}}",
+                    if negated { 'P' } else { 'p' },
+                    name.trim_start_matches('^')
+                ))
             }
             'x' => code(u32::from_str_radix(self.argument(2)?, 16).ok())?,
             '0'..='7' => {
-                let length = self.0.bytes().take(2).take_while(|digit| matches!(digit, b'0'..=b'7')).count();
+                let length = self
+                    .0
+                    .bytes()
+                    .take(2)
+                    .take_while(|digit| matches!(digit, b'0'..=b'7'))
+                    .count();
                 // One digit alone would be a backreference, which RE2 does not have.
                 let octal = (c == '0' || length > 0).then_some(format!("{c}{}", self.0.split_at(length).0));
                 self.0 = self.0.split_at(length).1;
@@ -148,7 +172,9 @@ impl<'a> Rest<'a> {
         loop {
             match self.member()? {
                 Item::Char(start) if !self.0.starts_with("-]") && self.eat("-") => {
-                    let Item::Char(end) = self.member()? else { return Err("invalid character class range") };
+                    let Item::Char(end) = self.member()? else {
+                        return Err("invalid character class range");
+                    };
                     wide += usize::from(u32::from(end).saturating_sub(start.into()) > NARROW_RANGE);
                     Item::Char(start).write(out);
                     out.push('-');
@@ -168,8 +194,12 @@ impl<'a> Rest<'a> {
 
     fn member(&mut self) -> Result<Item, &'static str> {
         if let Some(named) = self.0.strip_prefix("[:")
-            && let (name, after) =
-                named.split_at(named.bytes().take_while(|c| c.is_ascii_lowercase() || *c == b'^').count())
+            && let (name, after) = named.split_at(
+                named
+                    .bytes()
+                    .take_while(|c| c.is_ascii_lowercase() || *c == b'^')
+                    .count(),
+            )
             && let Some(after) = after.strip_prefix(":]")
         {
             self.0 = after;

@@ -78,7 +78,11 @@ fn float(out: &mut String, number: f64) {
         None => write!(out, "{text}"),
         Some((digits, exponent)) => {
             let dot = if digits.contains('.') { "" } else { ".0" };
-            write!(out, "{digits}{dot}e{}{exponent}", if exponent.starts_with('-') { "" } else { "+" })
+            write!(
+                out,
+                "{digits}{dot}e{}{exponent}",
+                if exponent.starts_with('-') { "" } else { "+" }
+            )
         }
     };
 }
@@ -99,15 +103,27 @@ fn looks_typed(text: &str) -> bool {
     let numeric = |c: char| c.is_ascii_digit() || "_:.".contains(c);
     let base_60 =
         unsigned.starts_with(|c: char| c.is_ascii_digit()) && text.contains(':') && unsigned.chars().all(numeric);
-    let date = matches!(text.as_bytes(), [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-', b'0'..=b'9', ..]);
+    let date = matches!(
+        text.as_bytes(),
+        [
+            b'0'..=b'9',
+            b'0'..=b'9',
+            b'0'..=b'9',
+            b'0'..=b'9',
+            b'-',
+            b'0'..=b'9',
+            ..
+        ]
+    );
     scalar::typed(text).is_some() || base_60 || date || matches!(text, "<<" | "=")
 }
 
 /// Whether the text holds what a CI runner obeys anywhere in a line of its log, such as `##[error]` or `##vso[task]`.
 fn has_log_command(text: &str) -> bool {
-    text.split("##")
-        .skip(1)
-        .any(|rest| rest.trim_start_matches(|c: char| c == '#' || c.is_ascii_alphabetic()).starts_with('['))
+    text.split("##").skip(1).any(|rest| {
+        rest.trim_start_matches(|c: char| c == '#' || c.is_ascii_alphabetic())
+            .starts_with('[')
+    })
 }
 
 fn is_plain(text: &str) -> bool {
@@ -144,7 +160,10 @@ fn suits_block(text: &str) -> bool {
         && !text.starts_with([' ', '\t', '\n'])
         && !text.ends_with("\n\n")
         && !has_log_command(text)
-        && !text.lines().any(|line| line.trim_start_matches(|c: char| !c.is_ascii_graphic()).starts_with("::"))
+        && !text.lines().any(|line| {
+            line.trim_start_matches(|c: char| !c.is_ascii_graphic())
+                .starts_with("::")
+        })
         && text
             .split('\n')
             .all(|line| !line.ends_with([' ', '\t']) && line.chars().all(|c| c == '\t' || is_printable(c)))

@@ -69,8 +69,10 @@ pub(super) fn blame_template(text: &str, kind: ErrorKind, span: Range<usize>) ->
         let before = text.get(..action.start).unwrap_or_default();
         before.ends_with(": ") || before.ends_with("- ")
     };
-    let on_faulty_line =
-        |action: &Range<usize>| text.get(action.start..span.start).is_some_and(|gap| !gap.contains('\n'));
+    let on_faulty_line = |action: &Range<usize>| {
+        text.get(action.start..span.start)
+            .is_some_and(|gap| !gap.contains('\n'))
+    };
     match actions(text).filter(on_faulty_line).find(starts_value) {
         Some(action) => (ErrorKind::UnquotedVariable, action),
         None => (kind, span),
@@ -99,8 +101,14 @@ pub(super) fn helm_action(text: &str) -> Option<Range<usize>> {
         "tpl ",
     ];
     actions(text).find(|action| {
-        let body = text.get(action.clone()).unwrap_or_default().trim_start_matches(['{', '-', ' ']);
-        let line = text.get(..action.start).and_then(|before| before.rsplit('\n').next()).unwrap_or_default();
+        let body = text
+            .get(action.clone())
+            .unwrap_or_default()
+            .trim_start_matches(['{', '-', ' ']);
+        let line = text
+            .get(..action.start)
+            .and_then(|before| before.rsplit('\n').next())
+            .unwrap_or_default();
         OPENINGS.iter().any(|opening| body.starts_with(opening)) && !line.trim_start().starts_with('#')
     })
 }
@@ -108,7 +116,10 @@ pub(super) fn helm_action(text: &str) -> Option<Range<usize>> {
 /// Each `{{`, up to its `}}` or the end of its line. Only the first few are given, to keep the search linear.
 fn actions(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices("{{").take(256).map(|(start, _)| {
-        let line = text.get(start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+        let line = text
+            .get(start..)
+            .and_then(|rest| rest.lines().next())
+            .unwrap_or_default();
         start..start + line.find("}}").map_or(line.len(), |end| end + 2)
     })
 }

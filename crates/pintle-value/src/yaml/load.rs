@@ -22,7 +22,10 @@ pub(super) struct Events<'a> {
 impl<'a> Events<'a> {
     pub(super) fn new(text: &'a str) -> Self {
         let options = granit_parser::options! { emit_comments: false, bom_inside_document_as_content: true };
-        Self { parser: Parser::new_from_str_with_options(text, options), length: text.len() }
+        Self {
+            parser: Parser::new_from_str_with_options(text, options),
+            length: text.len(),
+        }
     }
 
     /// The next event, or `None` at the end of the text.
@@ -53,7 +56,9 @@ impl<'a> Events<'a> {
 
 /// Whether an event is the key `<<`, which merges other maps into its own.
 pub(super) fn is_merge_key(event: &Event<'_>) -> bool {
-    event.scalar().is_some_and(|(text, style)| text == "<<" && style.is_plain())
+    event
+        .scalar()
+        .is_some_and(|(text, style)| text == "<<" && style.is_plain())
 }
 
 pub(super) fn load(text: &str) -> Result<Value, Fault> {
@@ -69,7 +74,10 @@ pub(super) fn load(text: &str) -> Result<Value, Fault> {
     let value = loader.next_node(0)?;
     match loader.events.next()? {
         None => Ok(value),
-        Some((_, span)) => Err((ErrorKind::Syntax("a second document needs a line of `---` before it".into()), span)),
+        Some((_, span)) => Err((
+            ErrorKind::Syntax("a second document needs a line of `---` before it".into()),
+            span,
+        )),
     }
 }
 
@@ -120,7 +128,14 @@ impl Loader<'_> {
         };
         if let Some(id) = event.anchor_id() {
             let (size, height) = (self.size - size_before, self.deepest - depth);
-            self.anchors.insert(id, Anchored { value: value.clone(), size, height });
+            self.anchors.insert(
+                id,
+                Anchored {
+                    value: value.clone(),
+                    size,
+                    height,
+                },
+            );
         }
         self.deepest = self.deepest.max(deepest_before);
         Ok(value)

@@ -25,8 +25,12 @@ pub struct Location {
 impl Location {
     /// What to underline: a scalar that fits on its key's line, or else the key.
     pub fn span(&self, document: &Document) -> Range<usize> {
-        let on_one_line =
-            |key: &Range<usize>| document.text.get(key.start..self.value.end).is_some_and(|text| !text.contains('\n'));
+        let on_one_line = |key: &Range<usize>| {
+            document
+                .text
+                .get(key.start..self.value.end)
+                .is_some_and(|text| !text.contains('\n'))
+        };
         match &self.key {
             Some(key) if self.value.is_empty() || !on_one_line(key) => key.clone(),
             _ => self.value.clone(),
@@ -44,7 +48,9 @@ impl Document {
     /// Where these bytes of the string at a path are written, allowing for quotes, escapes, folding and indentation.
     /// Falls back to [`Location::span`] when there is no such string.
     pub fn locate_within(&self, path: &Path, within: Range<usize>) -> Range<usize> {
-        let Some((location, node)) = self.find(path) else { return 0..0 };
+        let Some((location, node)) = self.find(path) else {
+            return 0..0;
+        };
         let (Content::Scalar { text, kind }, true) = (&node.content, location.exact) else {
             return location.span(self);
         };
@@ -52,8 +58,10 @@ impl Document {
         let mut written = written_characters(text, source, *kind).filter(|(offset, _)| *offset >= within.start);
         let end_of_text = source.trim_end().len();
         let first = written.next().map_or(end_of_text..end_of_text, |(_, span)| span);
-        let last =
-            written.take_while(|(offset, _)| *offset < within.end).last().map_or(first.end, |(_, span)| span.end);
+        let last = written
+            .take_while(|(offset, _)| *offset < within.end)
+            .last()
+            .map_or(first.end, |(_, span)| span.end);
         node.span.start + first.start..node.span.start + last
     }
 
@@ -61,7 +69,11 @@ impl Document {
         let root = self.outline.0.get_or_init(|| {
             // Loading enforces the limits, on which the walk relies.
             load(&self.text).ok()?;
-            Tree { events: Events::new(&self.text), anchors: HashMap::default() }.next_node()
+            Tree {
+                events: Events::new(&self.text),
+                anchors: HashMap::default(),
+            }
+            .next_node()
         });
         let (mut key, mut node, mut exact) = (None, root.clone()?, true);
         for step in path.steps() {
@@ -81,7 +93,14 @@ impl Document {
                 .next()
                 .map_or(0, |line| line.trim_end().len()),
         };
-        Some((Location { key, value: node.span.start..node.span.start + length, exact }, node))
+        Some((
+            Location {
+                key,
+                value: node.span.start..node.span.start + length,
+                exact,
+            },
+            node,
+        ))
     }
 }
 
@@ -120,11 +139,14 @@ impl Node {
         match (&self.content, step) {
             (Content::List(items), Step::Index(index)) => Some((None, items.get(*index)?.clone())),
             (Content::Map(entries), Step::Key(wanted)) => {
-                entries.iter().rev().find_map(|entry| match (&entry.name, &entry.value.content) {
-                    (Some(name), _) => (name == wanted).then(|| (Some(entry.key.clone()), entry.value.clone())),
-                    (None, Content::List(maps)) => maps.iter().find_map(|map| map.child(step)),
-                    (None, _) => entry.value.child(step),
-                })
+                entries
+                    .iter()
+                    .rev()
+                    .find_map(|entry| match (&entry.name, &entry.value.content) {
+                        (Some(name), _) => (name == wanted).then(|| (Some(entry.key.clone()), entry.value.clone())),
+                        (None, Content::List(maps)) => maps.iter().find_map(|map| map.child(step)),
+                        (None, _) => entry.value.child(step),
+                    })
             }
             _ => None,
         }
@@ -145,7 +167,10 @@ impl Tree<'_> {
     fn node(&mut self, event: &Event<'_>, span: Range<usize>) -> Option<Arc<Node>> {
         let content = match event {
             Event::Alias { anchor_id, .. } => return self.anchors.get(anchor_id).cloned(),
-            Event::Scalar { value, style, .. } => Content::Scalar { text: value.to_string(), kind: style.kind() },
+            Event::Scalar { value, style, .. } => Content::Scalar {
+                text: value.to_string(),
+                kind: style.kind(),
+            },
             Event::SequenceStart { .. } => Content::List(std::iter::from_fn(|| self.next_node()).collect()),
             _ => Content::Map(std::iter::from_fn(|| self.next_entry()).collect()),
         };
@@ -158,13 +183,18 @@ impl Tree<'_> {
         let (event, key) = self.events.member().ok()??;
         let name = match &self.node(&event, key.clone())?.content {
             _ if is_merge_key(&event) => None,
-            Content::Scalar { text, kind: ScalarKind::Plain } => {
-                scalar::typed(text).map_or(Some(text.into()), scalar::key)
-            }
+            Content::Scalar {
+                text,
+                kind: ScalarKind::Plain,
+            } => scalar::typed(text).map_or(Some(text.into()), scalar::key),
             Content::Scalar { text, .. } => Some(text.into()),
             Content::List(_) | Content::Map(_) => return None,
         };
-        Some(Entry { name, key, value: self.next_node()? })
+        Some(Entry {
+            name,
+            key,
+            value: self.next_node()?,
+        })
     }
 }
 
@@ -190,5 +220,8 @@ fn written_characters(text: &str, source: &str, kind: ScalarKind) -> impl Iterat
             }
         }
     });
-    text.char_indices().filter(|(_, c)| !c.is_ascii_whitespace()).map(|(offset, _)| offset).zip(pieces)
+    text.char_indices()
+        .filter(|(_, c)| !c.is_ascii_whitespace())
+        .map(|(offset, _)| offset)
+        .zip(pieces)
 }

@@ -53,17 +53,28 @@ impl Position {
     /// Where this text ends if it starts here. It may start or end within a character.
     fn after(self, text: &[u8]) -> Self {
         text.iter().fold(self, |Self { line, column }, byte| match byte {
-            b'\n' => Self { line: line + 1, column: 1 },
+            b'\n' => Self {
+                line: line + 1,
+                column: 1,
+            },
             // In UTF-8 these continue a character.
             0x80..0xC0 => Self { line, column },
-            _ => Self { line, column: column + 1 },
+            _ => Self {
+                line,
+                column: column + 1,
+            },
         })
     }
 }
 
 impl Document {
     fn new(text: String, first_line: usize) -> Self {
-        Self { text, first_line, outline: locate::Outline::default(), blocks: OnceLock::new() }
+        Self {
+            text,
+            first_line,
+            outline: locate::Outline::default(),
+            blocks: OnceLock::new(),
+        }
     }
 
     /// The document's source, with its comments and its leading `---`, if any.
@@ -78,7 +89,13 @@ impl Document {
 
     /// Where a byte of [`Document::text`] is in the stream. The first call costs a scan of the text.
     pub fn position(&self, offset: usize) -> Position {
-        let (text, first) = (self.text.as_bytes(), Position { line: self.first_line, column: 1 });
+        let (text, first) = (
+            self.text.as_bytes(),
+            Position {
+                line: self.first_line,
+                column: 1,
+            },
+        );
         let blocks = self.blocks.get_or_init(|| {
             let ends = text.chunks(BLOCK_BYTES).scan(first, |position, block| {
                 *position = position.after(block);
@@ -88,7 +105,10 @@ impl Document {
         });
         let offset = offset.min(text.len());
         let block = offset / BLOCK_BYTES;
-        blocks.get(block).unwrap_or(&first).after(text.get(block * BLOCK_BYTES..offset).unwrap_or_default())
+        blocks
+            .get(block)
+            .unwrap_or(&first)
+            .after(text.get(block * BLOCK_BYTES..offset).unwrap_or_default())
     }
 
     /// Builds the document's value.
@@ -112,13 +132,19 @@ impl Document {
     }
 
     fn error(&self, kind: ErrorKind, span: Range<usize>) -> Error {
-        Error { kind, position: self.position(span.start), span }
+        Error {
+            kind,
+            position: self.position(span.start),
+            span,
+        }
     }
 }
 
 /// The first document of a text, or null when it has none.
 pub fn parse(text: &str) -> Result<Value, Error> {
-    documents(text.as_bytes()).next().map_or(Ok(Value::Null), |document| document?.parse())
+    documents(text.as_bytes())
+        .next()
+        .map_or(Ok(Value::Null), |document| document?.parse())
 }
 
 /// Every document of a text but the empty and null ones. Stops at the first error.

@@ -31,7 +31,10 @@ pub(super) fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Resu
         }
         _ => Some(string()),
     };
-    value.ok_or_else(|| ErrorKind::Tag { tag: name.into_owned(), text: text.to_owned() })
+    value.ok_or_else(|| ErrorKind::Tag {
+        tag: name.into_owned(),
+        text: text.to_owned(),
+    })
 }
 
 /// The text of a key: JSON has only string keys, so `80` is `"80"` and `on` is `"true"`.
@@ -90,5 +93,9 @@ fn integer(text: &str) -> Option<Value> {
 fn float(text: &str) -> Option<Value> {
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
     let whole = number.fract() == 0.0 && number.abs() < i64::MAX as f64;
-    Some(if whole { Value::Int(number as i64) } else { Value::Float(number) })
+    Some(if whole {
+        Value::Int(number as i64)
+    } else {
+        Value::Float(number)
+    })
 }

@@ -10,7 +10,14 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The documents of a stream of YAML, or of JSON objects that each start a line. Documents that hold only comments
 /// are left out. One document is in memory at a time. For a `&str`, pass its bytes.
 pub fn documents<R: BufRead>(reader: R) -> Documents<R> {
-    Documents { reader, text: Vec::new(), first_line: 1, next_line: 1, content: Content::None, ended: false }
+    Documents {
+        reader,
+        text: Vec::new(),
+        first_line: 1,
+        next_line: 1,
+        content: Content::None,
+        ended: false,
+    }
 }
 
 /// See [`documents`]. The stream goes on after a document that is not UTF-8, and ends after any other error.
@@ -49,7 +56,14 @@ impl<R: BufRead> Iterator for Documents<R> {
                 Ok(_) => self.take_line(start),
                 Err(kind) => {
                     self.ended = true;
-                    Some(Err(Error { kind, position: Position { line: self.first_line, column: 1 }, span: 0..0 }))
+                    Some(Err(Error {
+                        kind,
+                        position: Position {
+                            line: self.first_line,
+                            column: 1,
+                        },
+                        span: 0..0,
+                    }))
                 }
             };
             if document.is_some() {
@@ -64,12 +78,21 @@ impl<R: BufRead> Documents<R> {
     fn read_line(&mut self) -> Result<usize, ErrorKind> {
         let start = self.text.len();
         let room = (MAX_DOCUMENT_BYTES + 1).saturating_sub(start) as u64;
-        let read = self.reader.by_ref().take(room).read_until(b'\n', &mut self.text).map_err(ErrorKind::Read)?;
+        let read = self
+            .reader
+            .by_ref()
+            .take(room)
+            .read_until(b'\n', &mut self.text)
+            .map_err(ErrorKind::Read)?;
         if self.text.len() > MAX_DOCUMENT_BYTES {
             return Err(ErrorKind::TooLarge);
         }
         // Not only on the first line: files that were joined with `cat` each bring their own mark.
-        if self.text.get(start..).is_some_and(|line| line.starts_with(BYTE_ORDER_MARK)) {
+        if self
+            .text
+            .get(start..)
+            .is_some_and(|line| line.starts_with(BYTE_ORDER_MARK))
+        {
             self.text.drain(start..start + BYTE_ORDER_MARK.len());
         }
         Ok(read)
@@ -110,11 +133,19 @@ impl<R: BufRead> Documents<R> {
         if mem::replace(&mut self.content, Content::None) == Content::None {
             return None;
         }
-        Some(String::from_utf8(text).map(|text| Document::new(text, first_line)).map_err(|error| {
-            let valid = error.as_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            let position = Document::new(valid.to_owned(), first_line).position(valid.len());
-            Error { kind: ErrorKind::Encoding, position, span: 0..0 }
-        }))
+        Some(
+            String::from_utf8(text)
+                .map(|text| Document::new(text, first_line))
+                .map_err(|error| {
+                    let valid = error.as_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
+                    let position = Document::new(valid.to_owned(), first_line).position(valid.len());
+                    Error {
+                        kind: ErrorKind::Encoding,
+                        position,
+                        span: 0..0,
+                    }
+                }),
+        )
     }
 }
 
@@ -131,5 +162,6 @@ impl Content {
 
 /// The rest of a line that starts with a document marker.
 fn after_marker<'a>(line: &'a [u8], marker: &[u8; 3]) -> Option<&'a [u8]> {
-    line.strip_prefix(marker).filter(|rest| rest.first().is_none_or(u8::is_ascii_whitespace))
+    line.strip_prefix(marker)
+        .filter(|rest| rest.first().is_none_or(u8::is_ascii_whitespace))
 }

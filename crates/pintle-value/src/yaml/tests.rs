@@ -16,17 +16,32 @@ fn only(text: &str) -> Document {
 #[test]
 fn scalars_read_as_kubectl_reads_them() {
     let cases = [
-        ("[yes, on, N, Off, ~, Null, oN, '~', \"no\"]", r#"[true,true,false,false,null,null,"oN","~","no"]"#),
-        ("[0644, 089, 0o17, 0x1F, -0b11, +1, 1_000, -0]", "[420,89,15,31,-3,1,1000,0]"),
+        (
+            "[yes, on, N, Off, ~, Null, oN, '~', \"no\"]",
+            r#"[true,true,false,false,null,null,"oN","~","no"]"#,
+        ),
+        (
+            "[0644, 089, 0o17, 0x1F, -0b11, +1, 1_000, -0]",
+            "[420,89,15,31,-3,1,1000,0]",
+        ),
         ("[1.0, 1e3, .5, 1., +.5e1, 1.10]", "[1,1000,0.5,1,5,1.1]"),
         (
             "[1:30, 1e400, 2001-01-01, _1, 0x-1, ._5, =, -inf]",
             r#"["1:30","1e400","2001-01-01","_1","0x-1","._5","=","-inf"]"#,
         ),
-        ("[!!str 1, !!int '3', !!float 3, !foo 3, !!binary aGk=, ! 12]", r#"["1",3,3,"3","hi","12"]"#),
-        ("{80: a, y: b, 1.5: c, 0x10: d}", r#"{"80":"a","true":"b","1.5":"c","16":"d"}"#),
+        (
+            "[!!str 1, !!int '3', !!float 3, !foo 3, !!binary aGk=, ! 12]",
+            r#"["1",3,3,"3","hi","12"]"#,
+        ),
+        (
+            "{80: a, y: b, 1.5: c, 0x10: d}",
+            r#"{"80":"a","true":"b","1.5":"c","16":"d"}"#,
+        ),
         ("a: 1\nb:\na: 2", r#"{"a":2,"b":null}"#),
-        ("- &b {a: 1, b: 2}\n- {a: 0, <<: *b}", r#"[{"a":1,"b":2},{"a":1,"b":2}]"#),
+        (
+            "- &b {a: 1, b: 2}\n- {a: 0, <<: *b}",
+            r#"[{"a":1,"b":2},{"a":1,"b":2}]"#,
+        ),
         ("{<<: [{a: 1}, {a: 7, c: 8}], c: 5, '<<': 1}", r#"{"a":1,"c":5,"<<":1}"#),
         ("a: |\r\n  one\r\n  two", r#"{"a":"one\ntwo\n"}"#),
         ("{\n\t\"a\": \"\\ud83d\\ude00\\/\"\n}", r#"{"a":"😀/"}"#),
@@ -66,8 +81,9 @@ fn streams_split_at_markers_and_between_json_objects() {
 fn a_bad_document_does_not_hide_the_others() {
     let stream = b"a: 1\n---\nb: 'open\n---\nc: caf\xe9\n---\nd: 4\n";
     let read = documents(&stream[..]).map(|document| document?.parse());
-    let read: Vec<_> =
-        read.map(|value| value.map_or_else(|error| error.to_string(), |value| value.to_string())).collect();
+    let read: Vec<_> = read
+        .map(|value| value.map_or_else(|error| error.to_string(), |value| value.to_string()))
+        .collect();
     insta::assert_snapshot!(read.join("\n"), @r#"
     {"a":1}
     line 3, column 4: invalid YAML: unclosed quote
@@ -78,7 +94,9 @@ fn a_bad_document_does_not_hide_the_others() {
 
 #[test]
 fn errors_name_their_cause_and_place() {
-    let bomb: String = (0..40).map(|n| format!("k{}: &a{} [*a{n}, *a{n}]\n", n + 1, n + 1)).collect();
+    let bomb: String = (0..40)
+        .map(|n| format!("k{}: &a{} [*a{n}, *a{n}]\n", n + 1, n + 1))
+        .collect();
     let chain: String = (0..200).map(|n| format!("k{}: &a{} [*a{n}]\n", n + 1, n + 1)).collect();
     let cases = [
         "a:\n\tb: 1",
@@ -120,7 +138,13 @@ fn errors_name_their_cause_and_place() {
 #[test]
 fn an_endless_document_is_refused() {
     let mut stream = documents(std::io::BufReader::with_capacity(1 << 20, std::io::repeat(b'a')));
-    assert!(matches!(stream.next(), Some(Err(Error { kind: ErrorKind::TooLarge, .. }))));
+    assert!(matches!(
+        stream.next(),
+        Some(Err(Error {
+            kind: ErrorKind::TooLarge,
+            ..
+        }))
+    ));
     assert!(stream.next().is_none());
 }
 
@@ -138,7 +162,10 @@ fn paths_are_located_in_the_stream() {
     assert_eq!(underlined(&rule.key("é")), (3, 14, "one", true));
     assert_eq!(underlined(&rule.key("none")), (8, 5, "none", true));
     assert_eq!(underlined(&rule), (6, 5, "<<: *b", true));
-    assert_eq!(underlined(&Path::root().key("spec").key("absent")), (4, 1, "spec", false));
+    assert_eq!(
+        underlined(&Path::root().key("spec").key("absent")),
+        (4, 1, "spec", false)
+    );
 }
 
 #[test]
@@ -154,7 +181,11 @@ fn a_range_is_located_inside_every_style_of_scalar() {
         let document = only(text);
         let start = document.parse().unwrap()["a"].text().find("wrong").unwrap();
         let expected = text.rfind("wrong").unwrap();
-        assert_eq!(document.locate_within(&Path::root().key("a"), start..start + 5), expected..expected + 5, "{text}");
+        assert_eq!(
+            document.locate_within(&Path::root().key("a"), start..start + 5),
+            expected..expected + 5,
+            "{text}"
+        );
     }
 }
 
@@ -216,6 +247,12 @@ fn positions_are_right_throughout_a_long_document() {
     for (offset, _) in text.char_indices().chain([(text.len(), ' ')]) {
         let lines: Vec<_> = text.split_at(offset).0.split('\n').collect();
         let column = lines[lines.len() - 1].chars().count() + 1;
-        assert_eq!(document.position(offset), Position { line: lines.len(), column });
+        assert_eq!(
+            document.position(offset),
+            Position {
+                line: lines.len(),
+                column
+            }
+        );
     }
 }

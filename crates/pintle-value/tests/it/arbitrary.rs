@@ -5,7 +5,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 pub(crate) fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 /// Keys and scalars come from small sets, so that two values often have much in common.

@@ -25,23 +25,48 @@ proptest! {
 
 #[test]
 fn keeps_order_and_lets_the_last_duplicate_win() {
-    assert_eq!(json::parse(r#"{"b": 1, "a": 2.0, "b": 3}"#).unwrap().to_string(), r#"{"b":3,"a":2}"#);
+    assert_eq!(
+        json::parse(r#"{"b": 1, "a": 2.0, "b": 3}"#).unwrap().to_string(),
+        r#"{"b":3,"a":2}"#
+    );
 }
 
 #[test]
 fn refuses_deep_nesting() {
-    assert!(json::parse("[".repeat(100_000)).unwrap_err().to_string().starts_with("recursion limit exceeded"));
+    assert!(
+        json::parse("[".repeat(100_000))
+            .unwrap_err()
+            .to_string()
+            .starts_with("recursion limit exceeded")
+    );
 }
 
 #[test]
 fn a_member_that_is_read_late_is_checked_at_once() {
     let deep = |levels: usize| format!("{}1{}", "[".repeat(levels), "]".repeat(levels)).into_bytes();
     let parse = |member: &[u8]| json::parse([br#"{"oldObject": {"a": "#, member, b"}}"].concat());
-    for bad in [&b"tru"[..], b"\"\xff\"", br#""\ud800""#, br#""\x""#, b"01", b"[1,]", &deep(1000)] {
+    for bad in [
+        &b"tru"[..],
+        b"\"\xff\"",
+        br#""\ud800""#,
+        br#""\x""#,
+        b"01",
+        b"[1,]",
+        &deep(1000),
+    ] {
         assert!(parse(bad).is_err(), "{}", bad.escape_ascii());
     }
-    for odd in [b"1e999".to_vec(), b"9".repeat(400)].into_iter().chain((190..210).map(deep)) {
-        assert!(parse(&odd).ok().is_none_or(|review| !review["oldObject"]["a"].is_null()), "{}", odd.escape_ascii());
+    for odd in [b"1e999".to_vec(), b"9".repeat(400)]
+        .into_iter()
+        .chain((190..210).map(deep))
+    {
+        assert!(
+            parse(&odd)
+                .ok()
+                .is_none_or(|review| !review["oldObject"]["a"].is_null()),
+            "{}",
+            odd.escape_ascii()
+        );
     }
 }
 

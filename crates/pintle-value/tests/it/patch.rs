@@ -20,14 +20,26 @@ proptest! {
 #[test]
 fn an_item_put_first_is_one_add() {
     let patch = patch::diff(&json!({"a/b": [1, 2]}), &json!({"a/b": [0, 1, 2]}));
-    assert_eq!(patch, [Operation::Add { path: "/a~1b/0".into(), value: Value::Int(0) }]);
+    assert_eq!(
+        patch,
+        [Operation::Add {
+            path: "/a~1b/0".into(),
+            value: Value::Int(0)
+        }]
+    );
 }
 
 #[test]
 fn only_a_lenient_patch_creates_parents_and_forgives_a_missing_removal() {
     let patch = json!([{"op": "remove", "path": "/x/y"}, {"op": "add", "path": "/a/b/-/c", "value": 1}]);
-    assert_eq!(apply(&json!({}), &patch, Mode::Lenient), Ok(json!({"a": {"b": [{"c": 1}]}})));
-    assert_eq!(apply(&json!({}), &patch, Mode::Strict), Err(Error::Missing("/x/y".into())));
+    assert_eq!(
+        apply(&json!({}), &patch, Mode::Lenient),
+        Ok(json!({"a": {"b": [{"c": 1}]}}))
+    );
+    assert_eq!(
+        apply(&json!({}), &patch, Mode::Strict),
+        Err(Error::Missing("/x/y".into()))
+    );
 }
 
 #[test]
@@ -37,8 +49,14 @@ fn moves_copies_and_tests() {
         {"op": "move", "from": "/a/0", "path": "/a/-"},
         {"op": "test", "path": "/b", "value": 2},
     ]);
-    assert_eq!(apply(&json!({"a": [1, 2]}), &patch, Mode::Strict), Ok(json!({"a": [2, 1], "b": 2})));
-    assert_eq!(apply(&json!({"a": [1, 3]}), &patch, Mode::Strict), Err(Error::Test("/b".into())));
+    assert_eq!(
+        apply(&json!({"a": [1, 2]}), &patch, Mode::Strict),
+        Ok(json!({"a": [2, 1], "b": 2}))
+    );
+    assert_eq!(
+        apply(&json!({"a": [1, 3]}), &patch, Mode::Strict),
+        Err(Error::Test("/b".into()))
+    );
 }
 
 #[test]
@@ -46,5 +64,8 @@ fn copies_cannot_blow_a_document_up() {
     let patch = Value::array((0..64).map(|_| json!({"op": "copy", "from": "", "path": "/-"})));
     assert_eq!(apply(&json!([]), &patch, Mode::Strict), Err(Error::Limit("/-".into())));
     let few = Value::array(patch.items().iter().take(6));
-    assert_eq!(apply(&json!(["a".repeat(1 << 20)]), &few, Mode::Strict), Err(Error::Limit("/-".into())));
+    assert_eq!(
+        apply(&json!(["a".repeat(1 << 20)]), &few, Mode::Strict),
+        Err(Error::Limit("/-".into()))
+    );
 }

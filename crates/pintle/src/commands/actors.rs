@@ -49,15 +49,26 @@ pub(super) async fn policies(client: &Client) -> anyhow::Result<Vec<Policy>> {
     });
     let documents = futures::future::try_join_all(lists).await?;
     let works = |policy: &Policy| {
-        policy.rules.iter().any(|rule| rule.action.phase() >= Phase::MutateExisting)
+        policy
+            .rules
+            .iter()
+            .any(|rule| rule.action.phase() >= Phase::MutateExisting)
             || !policy.source["status"]["sync"].is_null()
     };
-    Ok(documents.iter().flatten().filter_map(Policy::compile).filter(works).collect())
+    Ok(documents
+        .iter()
+        .flatten()
+        .filter_map(Policy::compile)
+        .filter(works)
+        .collect())
 }
 
 /// The policies, and the built-in controllers.
 pub(super) fn all(policies: &[Policy]) -> impl Iterator<Item = Actor> {
-    policies.iter().map(|policy| Actor::from(&policy.id)).chain(Controller::ALL.map(Actor::Controller))
+    policies
+        .iter()
+        .map(|policy| Actor::from(&policy.id))
+        .chain(Controller::ALL.map(Actor::Controller))
 }
 
 /// `KIND/NAME` or `KIND/NAMESPACE/NAME`, which names no other.
@@ -75,7 +86,10 @@ pub(super) fn is_named(actor: &Actor, text: &str) -> bool {
         Actor::Controller(controller) => ("Controller", controller.name().into(), controller.name()),
     };
     let is_key = |text: &str| text == key || text == name;
-    is_key(text) || text.split_once('/').is_some_and(|(first, rest)| first.eq_ignore_ascii_case(kind) && is_key(rest))
+    is_key(text)
+        || text
+            .split_once('/')
+            .is_some_and(|(first, rest)| first.eq_ignore_ascii_case(kind) && is_key(rest))
 }
 
 pub(super) fn unknown(text: &str) -> anyhow::Error {

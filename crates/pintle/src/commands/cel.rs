@@ -24,7 +24,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let compile = |file, text: &str| {
         env.compile(text).map_err(|error| {
             let hint = error.suggestion.as_ref().map(|name| format!("did you mean {name:?}?"));
-            Box::new(Diagnostic::error(file, &error).hint(hint).at(text, 1, error.span.start..error.span.end))
+            Box::new(
+                Diagnostic::error(file, &error)
+                    .hint(hint)
+                    .at(text, 1, error.span.start..error.span.end),
+            )
         })
     };
     args.query.run(compile, |program, document| {
@@ -41,7 +45,9 @@ struct ThisMachine;
 
 impl Host for ThisMachine {
     fn call(&self, call: Call<'_>) -> Result<Value, String> {
-        let Call::Random { pattern } = call else { return Offline.call(call) };
+        let Call::Random { pattern } = call else {
+            return Offline.call(call);
+        };
         pintle_builtins::random::matching(pattern, fastrand::u64(..))
             .map(Value::from)
             .map_err(|error| error.to_string())

@@ -23,7 +23,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     found.retain(is_classic);
     for object in &found {
         let key = [object.namespace(), object.name()].join("/");
-        writeln!(output::stdout(), "{} {}", object.kind(), printable(key.trim_start_matches('/')))?;
+        writeln!(
+            output::stdout(),
+            "{} {}",
+            object.kind(),
+            printable(key.trim_start_matches('/'))
+        )?;
     }
     ensure!(
         found.is_empty(),

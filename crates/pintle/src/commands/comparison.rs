@@ -52,17 +52,39 @@ pub(super) struct Inputs {
 impl Trials {
     pub(super) fn load(&self, finder: &Finder, found: &mut Diagnostics) -> anyhow::Result<Inputs> {
         let mut scene = Scene::default();
-        scene.types.define(finder.objects(&self.crd_paths, found).iter().map(|definition| &definition.value));
-        let cluster = self.cluster.then(|| context::connect(&self.connection, &mut scene)).transpose()?;
-        Ok(Inputs { resources: scene.read(&self.resource, finder, found), scene, cluster })
+        scene.types.define(
+            finder
+                .objects(&self.crd_paths, found)
+                .iter()
+                .map(|definition| &definition.value),
+        );
+        let cluster = self
+            .cluster
+            .then(|| context::connect(&self.connection, &mut scene))
+            .transpose()?;
+        Ok(Inputs {
+            resources: scene.read(&self.resource, finder, found),
+            scene,
+            cluster,
+        })
     }
 
     /// The summary of a comparison, and its differences.
     pub(super) fn print(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let (covered, all) = report.branches.coverage();
-        let verdict = if report.differences.is_empty() { "no difference" } else { "DIFFERENT" };
-        let (cases, given) = (counted(report.cases, "request", "requests"), counted(report.given, "object", "objects"));
-        writeln!(out, "  {verdict} in {cases}, with {given} of yours; {covered} of {all} branches taken")?;
+        let verdict = if report.differences.is_empty() {
+            "no difference"
+        } else {
+            "DIFFERENT"
+        };
+        let (cases, given) = (
+            counted(report.cases, "request", "requests"),
+            counted(report.given, "object", "objects"),
+        );
+        writeln!(
+            out,
+            "  {verdict} in {cases}, with {given} of yours; {covered} of {all} branches taken"
+        )?;
         if report.invalid > 0 {
             let invalid = counted(report.invalid, "object", "objects");
             writeln!(out, "  note: left out {invalid} that the API server would refuse")?;
@@ -77,10 +99,22 @@ impl Trials {
                 [false, _] => "only true ",
             };
             let text = branch.text.split_whitespace().collect::<Vec<_>>().join(" ");
-            writeln!(out, "    {ways}  {}", printable(format!("{} {text}", branch.path).trim_end()))?;
+            writeln!(
+                out,
+                "    {ways}  {}",
+                printable(format!("{} {text}", branch.path).trim_end())
+            )?;
         }
-        report.differences.iter().take(SHOWN).try_for_each(|difference| print_difference(difference, out))?;
-        let others = report.differences.iter().skip(SHOWN).map(|it| format!("{} {}", it.case.operation(), it.case.api));
+        report
+            .differences
+            .iter()
+            .take(SHOWN)
+            .try_for_each(|difference| print_difference(difference, out))?;
+        let others = report
+            .differences
+            .iter()
+            .skip(SHOWN)
+            .map(|it| format!("{} {}", it.case.operation(), it.case.api));
         let others: Vec<_> = others.collect();
         if others.is_empty() {
             Ok(())
@@ -97,11 +131,17 @@ impl Inputs {
 
     /// The cluster's objects of these types, if there is a cluster.
     pub(super) fn list(&self, patterns: impl IntoIterator<Item = TypePattern>) -> anyhow::Result<Vec<Value>> {
-        let Some((cluster, runtime)) = &self.cluster else { return Ok(Vec::new()) };
-        let served = patterns.into_iter().flat_map(|pattern| cluster.discovery().matching(&pattern));
+        let Some((cluster, runtime)) = &self.cluster else {
+            return Ok(Vec::new());
+        };
+        let served = patterns
+            .into_iter()
+            .flat_map(|pattern| cluster.discovery().matching(&pattern));
         let listable = served.filter(|served| served.api.subresource.is_empty() && served.supports("list"));
         // Every version of a type holds the same objects.
-        let types: BTreeMap<_, _> = listable.map(|it| ((it.api.group.clone(), it.api.kind.clone()), it.api)).collect();
+        let types: BTreeMap<_, _> = listable
+            .map(|it| ((it.api.group.clone(), it.api.kind.clone()), it.api))
+            .collect();
         let mut objects = Vec::new();
         for api in types.values() {
             let mut stream = cluster.client().stream(api, "", &Query::default());
@@ -114,9 +154,16 @@ impl Inputs {
 
     /// Adds the cluster's objects of each kind that one of these policies names.
     pub(super) fn add_matched<'a>(&mut self, documents: impl IntoIterator<Item = &'a Value>) -> anyhow::Result<()> {
-        let policies = documents.into_iter().filter(|_| self.cluster.is_some()).filter_map(Policy::compile);
-        let coverage = policies.flat_map(|policy| policy.rules).flat_map(|rule| rule.matcher.coverage());
-        let named = coverage.map(|it| it.types).filter(|types| types.name.pattern().literal().is_some());
+        let policies = documents
+            .into_iter()
+            .filter(|_| self.cluster.is_some())
+            .filter_map(Policy::compile);
+        let coverage = policies
+            .flat_map(|policy| policy.rules)
+            .flat_map(|rule| rule.matcher.coverage());
+        let named = coverage
+            .map(|it| it.types)
+            .filter(|types| types.name.pattern().literal().is_some());
         let objects = self.list(named)?;
         self.resources.extend(objects);
         Ok(())
@@ -124,7 +171,12 @@ impl Inputs {
 }
 
 fn print_difference(Difference { kind, case, old, new }: &Difference, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "\n  On this {} {}, {kind}:\n", case.operation(), printable(&case.api.to_string()))?;
+    writeln!(
+        out,
+        "\n  On this {} {}, {kind}:\n",
+        case.operation(),
+        printable(&case.api.to_string())
+    )?;
     let mut document = case.document.clone();
     document.unset(&["operation"]);
     writeln!(out, "    {}\n", indented(&yaml::to_string(&document)))?;
@@ -151,5 +203,9 @@ fn verdict(side: &Observation, kind: Kind) -> String {
         _ if side.is_warned => "admitted with a warning",
         _ => "admitted",
     };
-    side.problems.iter().fold(decision.to_owned(), |text, (status, message)| format!("{text}; {status}: {message}"))
+    side.problems
+        .iter()
+        .fold(decision.to_owned(), |text, (status, message)| {
+            format!("{text}; {status}: {message}")
+        })
 }

@@ -55,11 +55,22 @@ impl Context {
             ..Scene::default()
         };
         scene.types.default_namespace = namespace.map(Into::into);
-        let set = || Values { global_values: Value::object(self.set.iter().cloned()), ..Values::default() };
-        let values = finder.read(self.values_file.as_slice(), found).pop().unwrap_or_else(set);
+        let set = || Values {
+            global_values: Value::object(self.set.iter().cloned()),
+            ..Values::default()
+        };
+        let values = finder
+            .read(self.values_file.as_slice(), found)
+            .pop()
+            .unwrap_or_else(set);
         scene.variables = Variables::new(&values);
         scene.user = finder.read(self.userinfo.as_slice(), found).pop().unwrap_or_default();
-        scene.types.define(finder.objects(&self.crd_paths, found).iter().map(|definition| &definition.value));
+        scene.types.define(
+            finder
+                .objects(&self.crd_paths, found)
+                .iter()
+                .map(|definition| &definition.value),
+        );
         scene.types.define_subresources(&values.subresources);
         for paths in [&self.target_resource, &self.parameter_resource] {
             scene.store(scene.read(paths, finder, found));
@@ -79,9 +90,17 @@ impl Context {
 /// Lets the scene take types and look-ups from a cluster, for as long as the runtime is kept.
 pub(super) fn connect(connection: &Connection, scene: &mut Scene) -> anyhow::Result<(Cluster, Runtime)> {
     let (runtime, client) = connection.open()?;
-    let options = Options { cache_config_maps: false, ..Options::default() };
+    let options = Options {
+        cache_config_maps: false,
+        ..Options::default()
+    };
     let cluster = scene.connect(&runtime, client, options)?;
     let served = cluster.discovery().served();
-    scene.types.add(served.iter().map(|served| served.api.clone()).filter(|api| api.subresource.is_empty()));
+    scene.types.add(
+        served
+            .iter()
+            .map(|served| served.api.clone())
+            .filter(|api| api.subresource.is_empty()),
+    );
     Ok((cluster, runtime))
 }

@@ -47,7 +47,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (finder, mut found) = (Finder::new(args.git.options(), None), Diagnostics::default());
     let mut inputs = args.trials.load(&finder, &mut found)?;
     let [old, new] = [&args.old, &args.new].map(|path| {
-        let documents = inputs.scene.read_policies(std::slice::from_ref(path), &finder, &mut found);
+        let documents = inputs
+            .scene
+            .read_policies(std::slice::from_ref(path), &finder, &mut found);
         Policies::compile(&documents, &documents, &mut found);
         documents.into_iter().map(|document| document.value).collect::<Vec<_>>()
     });
@@ -58,9 +60,19 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     inputs.scene.types.define(old.iter().chain(&new));
     inputs.add_matched(old.iter().chain(&new))?;
 
-    let pairs =
-        if args.together { vec![Pair { title: "All policies".into(), sides: [old, new] }] } else { pair(&old, &new) };
-    let options = Options { types: &inputs.types(), resources: &inputs.resources, limit: args.trials.cases };
+    let pairs = if args.together {
+        vec![Pair {
+            title: "All policies".into(),
+            sides: [old, new],
+        }]
+    } else {
+        pair(&old, &new)
+    };
+    let options = Options {
+        types: &inputs.types(),
+        resources: &inputs.resources,
+        limit: args.trials.cases,
+    };
     let run = |Pair { sides: [old, new], .. }: &Pair| compare(&Side::new(old), &Side::new(new), options);
     let reports: Vec<_> = pairs.par_iter().map(run).collect();
     let mut out = output::stdout();
@@ -69,8 +81,16 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         args.trials.print(report, &mut out)?;
     }
     let different = reports.iter().filter(|report| !report.differences.is_empty()).count();
-    writeln!(out, "\n{}: {different} different", counted(pairs.len(), "comparison", "comparisons"))?;
-    Ok(if different == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    writeln!(
+        out,
+        "\n{}: {different} different",
+        counted(pairs.len(), "comparison", "comparisons")
+    )?;
+    Ok(if different == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn is_policy(document: &Value) -> bool {
@@ -84,23 +104,46 @@ fn pair(old: &[Value], new: &[Value]) -> Vec<Pair> {
     names.dedup();
     let origin = |policy: &Value| {
         let fits = |name: &&str| {
-            policy.name().strip_prefix(*name).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+            policy
+                .name()
+                .strip_prefix(*name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
         };
         names.iter().copied().filter(fits).max_by_key(|name| name.len())
     };
-    let paired: Vec<_> =
-        names.iter().copied().filter(|name| new.iter().any(|it| is_policy(it) && origin(it) == Some(name))).collect();
+    let paired: Vec<_> = names
+        .iter()
+        .copied()
+        .filter(|name| new.iter().any(|it| is_policy(it) && origin(it) == Some(name)))
+        .collect();
     let group = |wanted: Option<&str>| {
-        let own_old =
-            old.iter().filter(|it| !is_policy(it) || paired.iter().copied().find(|name| *name == it.name()) == wanted);
+        let own_old = old
+            .iter()
+            .filter(|it| !is_policy(it) || paired.iter().copied().find(|name| *name == it.name()) == wanted);
         let own_new = new.iter().filter(|it| !is_policy(it) || origin(it) == wanted);
         let sides: [Vec<_>; 2] = [own_old.cloned().collect(), own_new.cloned().collect()];
         let [from, to] = sides.each_ref().map(|side| {
-            let names: Vec<_> =
-                side.iter().filter(|it| is_policy(it)).map(|it| format!("{} {}", it.kind(), it.name())).collect();
-            if names.is_empty() { "nothing".into() } else { names.join(", ") }
+            let names: Vec<_> = side
+                .iter()
+                .filter(|it| is_policy(it))
+                .map(|it| format!("{} {}", it.kind(), it.name()))
+                .collect();
+            if names.is_empty() {
+                "nothing".into()
+            } else {
+                names.join(", ")
+            }
         });
-        sides.iter().flatten().any(is_policy).then(|| Pair { title: format!("{from} -> {to}"), sides })
+        sides.iter().flatten().any(is_policy).then(|| Pair {
+            title: format!("{from} -> {to}"),
+            sides,
+        })
     };
-    paired.iter().copied().map(Some).chain([None]).filter_map(group).collect()
+    paired
+        .iter()
+        .copied()
+        .map(Some)
+        .chain([None])
+        .filter_map(group)
+        .collect()
 }

@@ -25,10 +25,19 @@ pub(super) struct Connection {
 impl Connection {
     /// Starts the runtime on which the client must be used.
     pub(super) fn open(&self) -> anyhow::Result<(Runtime, Client)> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()?;
         let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.clone());
-        let connection = client::Connection { kubeconfig, context, ..client::Connection::default() };
-        let client = runtime.block_on(Client::connect(&connection)).context("cannot connect to the cluster")?;
+        let connection = client::Connection {
+            kubeconfig,
+            context,
+            ..client::Connection::default()
+        };
+        let client = runtime
+            .block_on(Client::connect(&connection))
+            .context("cannot connect to the cluster")?;
         Ok((runtime, client.unthrottled()))
     }
 }
@@ -49,7 +58,11 @@ pub(super) struct Git {
 
 impl Git {
     pub(super) fn options(&self) -> GitOptions {
-        GitOptions { branch: self.git_branch.clone(), username: self.username.clone(), password: self.password.clone() }
+        GitOptions {
+            branch: self.git_branch.clone(),
+            username: self.username.clone(),
+            password: self.password.clone(),
+        }
     }
 }
 
@@ -98,11 +111,15 @@ impl TextOrJson {
 /// Reads a duration such as `1h30m`.
 pub(super) fn duration(text: &str) -> anyhow::Result<Duration> {
     let duration: pintle_value::duration::Duration = text.parse()?;
-    duration.to_std().ok_or_else(|| anyhow::anyhow!("a duration cannot be negative"))
+    duration
+        .to_std()
+        .ok_or_else(|| anyhow::anyhow!("a duration cannot be negative"))
 }
 
 /// Reads `NAME=VALUE`.
 pub(super) fn pair(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once('=').ok_or_else(|| format!("expected NAME=VALUE, found {text:?}"))?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or_else(|| format!("expected NAME=VALUE, found {text:?}"))?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }

@@ -57,7 +57,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let shown: Vec<_> = all
         .iter()
         .filter(|action| selector.concerns(action) && earliest.is_none_or(|earliest| action.time >= earliest))
-        .filter(|action| args.policy.iter().all(|name| actors::is_named(&action.attribution.actor, name)))
+        .filter(|action| {
+            args.policy
+                .iter()
+                .all(|name| actors::is_named(&action.attribution.actor, name))
+        })
         .collect();
 
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
@@ -65,7 +69,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (TextOrJson::Json, _) => writeln!(out, "{:#}", json::to_value(&shown)?)?,
         (_, None) => writeln!(out, "Nothing has been recorded yet.")?,
         (_, Some(first)) if shown.is_empty() => {
-            writeln!(out, "No entry matches. The oldest that is kept is from {:.0}.", first.time)?;
+            writeln!(
+                out,
+                "No entry matches. The oldest that is kept is from {:.0}.",
+                first.time
+            )?;
         }
         _ => shown.into_iter().try_for_each(|action| print(&mut out, action))?,
     }
@@ -76,7 +84,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// The oldest first.
 async fn read(client: &Client, installation: &Installation) -> anyhow::Result<Vec<Action>> {
     let home = &installation.install_namespace;
-    let pages = client.list(&types::config_maps(), home, &Query::labelled(history::LABEL)).await;
+    let pages = client
+        .list(&types::config_maps(), home, &Query::labelled(history::LABEL))
+        .await;
     let pages = pages.with_context(|| format!("cannot list the ConfigMaps in namespace {home}"))?;
     if pages.is_empty() {
         // An empty answer must not come from looking in the wrong place.
@@ -94,27 +104,57 @@ fn print(out: &mut impl Write, action: &Action) -> std::io::Result<()> {
         _ => PLAIN,
     };
     let (verb, subject) = (action.verb.as_str(), action.subject());
-    writeln!(out, "{:.0}  {style}{verb}{style:#} {NAME}{}{NAME:#}", action.time, printable(&subject))?;
+    writeln!(
+        out,
+        "{:.0}  {style}{verb}{style:#} {NAME}{}{NAME:#}",
+        action.time,
+        printable(&subject)
+    )?;
     writeln!(out, "    {}", indented(&action.attribution.to_string()))
 }
 
 impl<'a> Selector<'a> {
     async fn new(client: &Client, args: &'a Args, all: &[Action]) -> anyhow::Result<Self> {
-        let mut selector = Self { kinds: None, namespace: args.namespace.as_deref(), name: None };
-        let Some(object) = &args.object else { return Ok(selector) };
-        let (word, name) = object.split_once('/').map_or((object.as_str(), None), |(kind, name)| (kind, Some(name)));
-        ensure!(name.is_none_or(|name| !name.is_empty() && !name.contains('/')), "{object:?} is not KIND or KIND/NAME");
+        let mut selector = Self {
+            kinds: None,
+            namespace: args.namespace.as_deref(),
+            name: None,
+        };
+        let Some(object) = &args.object else {
+            return Ok(selector);
+        };
+        let (word, name) = object
+            .split_once('/')
+            .map_or((object.as_str(), None), |(kind, name)| (kind, Some(name)));
+        ensure!(
+            name.is_none_or(|name| !name.is_empty() && !name.contains('/')),
+            "{object:?} is not KIND or KIND/NAME"
+        );
         let word = word.split('.').next().unwrap_or_default();
-        let mut kinds = served_kinds(client, word).await.context("cannot discover the cluster's kinds")?;
+        let mut kinds = served_kinds(client, word)
+            .await
+            .context("cannot discover the cluster's kinds")?;
         // Its CRD may have been deleted since.
-        kinds
-            .extend(all.iter().map(|action| &action.object.kind).find(|kind| kind.eq_ignore_ascii_case(word)).cloned());
-        ensure!(!kinds.is_empty(), "the cluster has no kind {word:?}; name an object as in deployment/web");
+        kinds.extend(
+            all.iter()
+                .map(|action| &action.object.kind)
+                .find(|kind| kind.eq_ignore_ascii_case(word))
+                .cloned(),
+        );
+        ensure!(
+            !kinds.is_empty(),
+            "the cluster has no kind {word:?}; name an object as in deployment/web"
+        );
         (selector.kinds, selector.name) = (Some(kinds), name);
         Ok(selector)
     }
 
-    fn concerns(&self, Action { object, attribution, .. }: &Action) -> bool {
+    fn concerns(
+        &self,
+        Action {
+            object, attribution, ..
+        }: &Action,
+    ) -> bool {
         let causes = attribution.trigger.iter().chain(&attribution.source);
         self.matches(object) || (self.name.is_some() && causes.into_iter().any(|cause| self.matches(cause)))
     }
@@ -131,10 +171,22 @@ impl<'a> Selector<'a> {
 async fn served_kinds(client: &Client, word: &str) -> Result<Vec<Str>, pintle_cluster::Error> {
     let documents = [client.discover("/api").await?, client.discover("/apis").await?];
     let groups = documents.iter().flat_map(|document| document["items"].items());
-    let resources = groups.flat_map(|group| group["versions"].items()).flat_map(|version| version["resources"].items());
+    let resources = groups
+        .flat_map(|group| group["versions"].items())
+        .flat_map(|version| version["resources"].items());
     let is_meant = |resource: &&Value| {
-        let names = [&resource["resource"], &resource["singularResource"], &resource["responseKind"]["kind"]];
-        names.into_iter().chain(resource["shortNames"].items()).any(|name| name.text().eq_ignore_ascii_case(word))
+        let names = [
+            &resource["resource"],
+            &resource["singularResource"],
+            &resource["responseKind"]["kind"],
+        ];
+        names
+            .into_iter()
+            .chain(resource["shortNames"].items())
+            .any(|name| name.text().eq_ignore_ascii_case(word))
     };
-    Ok(resources.filter(is_meant).map(|resource| resource["responseKind"]["kind"].text().into()).collect())
+    Ok(resources
+        .filter(is_meant)
+        .map(|resource| resource["responseKind"]["kind"].text().into())
+        .collect())
 }

@@ -18,7 +18,10 @@ pub(crate) async fn deployments(client: &Client, namespace: &str) -> anyhow::Res
 
 pub(crate) fn is_controller(document: &Value) -> bool {
     let component = document.labels()["app.kubernetes.io/component"].text();
-    document.kind() == "Deployment" && component.strip_suffix("-controller").is_some_and(|it| CONTROLLERS.contains(&it))
+    document.kind() == "Deployment"
+        && component
+            .strip_suffix("-controller")
+            .is_some_and(|it| CONTROLLERS.contains(&it))
 }
 
 /// Whether it is a policy or an exception of the kinds that Kyverno 1.20 no longer runs.
@@ -28,7 +31,10 @@ pub(crate) fn is_classic(document: &Value) -> bool {
 
 /// The flags of a Deployment of Kyverno's, or of ours.
 pub(crate) fn flags(deployment: &Value) -> Vec<String> {
-    let words = deployment["spec"]["template"]["spec"]["containers"][0]["args"].items().iter().map(Value::text);
+    let words = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+        .items()
+        .iter()
+        .map(Value::text);
     words.skip_while(|word| *word == "serve").map(str::to_owned).collect()
 }
 
@@ -48,7 +54,8 @@ pub(super) fn settings(namespace: &str, deployments: &[Value]) -> anyhow::Result
 
 /// The name of the main ConfigMap, if they give one.
 pub(super) fn config_map(deployments: &[Value]) -> Option<&str> {
-    let mut variables =
-        deployments.iter().flat_map(|it| it["spec"]["template"]["spec"]["containers"][0]["env"].items());
+    let mut variables = deployments
+        .iter()
+        .flat_map(|it| it["spec"]["template"]["spec"]["containers"][0]["env"].items());
     variables.find(|variable| variable["name"] == "INIT_CONFIG")?["value"].as_str()
 }

@@ -43,12 +43,22 @@ enum Command {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::Query(query) => query.run(compile, |expression, document| {
-            let environment = FixedEnvironment { now: Timestamp::now(), seed: fastrand::u64(..) };
-            expression.search(document, &environment).context("error evaluating JMESPath expression")
+            let environment = FixedEnvironment {
+                now: Timestamp::now(),
+                seed: fastrand::u64(..),
+            };
+            expression
+                .search(document, &environment)
+                .context("error evaluating JMESPath expression")
         })?,
         Command::Parse { expressions, file } => {
             for (text, expression) in query::expressions(expressions, file, compile)? {
-                writeln!(output::stdout(), "# {}\n{}", printable(&text), expression.ast().to_string().trim_end())?;
+                writeln!(
+                    output::stdout(),
+                    "# {}\n{}",
+                    printable(&text),
+                    expression.ast().to_string().trim_end()
+                )?;
             }
         }
         Command::Function { names } => describe(&names, &mut output::stdout())?,
@@ -57,19 +67,33 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn compile(file: Arc<str>, text: &str) -> Result<Expression, Box<Diagnostic>> {
-    Expression::compile(text)
-        .map_err(|error| Diagnostic::error(file, &error).hint(error.hint()).at(text, 1, error.span).into())
+    Expression::compile(text).map_err(|error| {
+        Diagnostic::error(file, &error)
+            .hint(error.hint())
+            .at(text, 1, error.span)
+            .into()
+    })
 }
 
 fn describe(names: &[String], out: &mut impl Write) -> anyhow::Result<()> {
-    if let Some(name) = names.iter().find(|name| functions().all(|function| function.name != *name)) {
+    if let Some(name) = names
+        .iter()
+        .find(|name| functions().all(|function| function.name != *name))
+    {
         let meant =
             near_miss(name, functions().map(|function| function.name)).map(|name| format!(" (did you mean {name:?}?)"));
         bail!("there is no function {name:?}{}", meant.unwrap_or_default());
     }
-    let wanted =
-        |name, standard: bool| if names.is_empty() { !standard } else { names.iter().any(|wanted| wanted == name) };
-    let mut chosen: Vec<_> = functions().filter(|function| wanted(function.name, function.is_standard())).collect();
+    let wanted = |name, standard: bool| {
+        if names.is_empty() {
+            !standard
+        } else {
+            names.iter().any(|wanted| wanted == name)
+        }
+    };
+    let mut chosen: Vec<_> = functions()
+        .filter(|function| wanted(function.name, function.is_standard()))
+        .collect();
     chosen.sort_by_key(|function| function.name);
     for function in chosen {
         let (name, doc, (example, result)) = (function.name, function.doc, function.example);

@@ -73,7 +73,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         let resources = finder.files(&args.resource, &mut found);
         let (checked, lints) = pintle_lint::lint(&args.paths.join(", "), &files, resources, found);
-        let errors = lints.iter().filter(|(_, lint)| lint.severity == Severity::Error).count();
+        let errors = lints
+            .iter()
+            .filter(|(_, lint)| lint.severity == Severity::Error)
+            .count();
         let warnings = lints.len() - errors;
         print(lints, &files, args.output_format)?;
         let [checked, found, warned] = [
@@ -82,7 +85,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             counted(warnings, "warning", "warnings"),
         ];
         writeln!(output::stderr(), "Checked {checked}: {found}, {warned}")?;
-        Ok(if errors > 0 || (args.strict && warnings > 0) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(if errors > 0 || (args.strict && warnings > 0) {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
     })
 }
 
@@ -104,11 +111,33 @@ fn print(lints: Vec<Lint>, files: &[Source], format: Format) -> std::io::Result<
         Format::Github => Annotations::Github(Default::default()),
     };
     let piped = files.iter().filter(|file| file.is_copy());
-    let piped: Vec<_> = piped.flat_map(|file| file.values(&mut Diagnostics::default())).map(|it| it.origin).collect();
-    for (check, Diagnostic { severity, message, hint, file, position, .. }) in lints {
+    let piped: Vec<_> = piped
+        .flat_map(|file| file.values(&mut Diagnostics::default()))
+        .map(|it| it.origin)
+        .collect();
+    for (
+        check,
+        Diagnostic {
+            severity,
+            message,
+            hint,
+            file,
+            position,
+            ..
+        },
+    ) in lints
+    {
         let message = hint.map_or_else(|| message.clone(), |hint| format!("{message} ({hint})"));
         let (rule, file) = (check.to_owned(), file.to_string());
-        let mut finding = Finding { rule, title: None, description: None, severity, message, file, position };
+        let mut finding = Finding {
+            rule,
+            title: None,
+            description: None,
+            severity,
+            message,
+            file,
+            position,
+        };
         let precedes = |origin: &&Origin| {
             *origin.source.name == finding.file && position.is_some_and(|at| origin.document.first_line() <= at.line)
         };

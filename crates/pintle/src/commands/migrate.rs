@@ -27,24 +27,37 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (runtime, client) = args.connection.open()?;
     for name in &args.resource {
         writeln!(output::stdout(), "migrating resource: {name} ...")?;
-        let result = runtime.block_on(migrate(&client, name)).with_context(|| format!("cannot migrate {name}"))?;
+        let result = runtime
+            .block_on(migrate(&client, name))
+            .with_context(|| format!("cannot migrate {name}"))?;
         writeln!(output::stdout(), "{result}")?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 async fn migrate(client: &Client, name: &str) -> anyhow::Result<String> {
-    let definitions =
-        ApiType::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
-    let definition =
-        client.get(&definitions, "", name).await?.context("the cluster has no such CustomResourceDefinition")?;
+    let definitions = ApiType::new(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+        false,
+    );
+    let definition = client
+        .get(&definitions, "", name)
+        .await?
+        .context("the cluster has no such CustomResourceDefinition")?;
     let version = storage_version(&definition);
     if definition["status"]["storedVersions"] == json!([version]) {
         return Ok("stored version is already up to date, nothing to do".into());
     }
     let (spec, names) = (&definition["spec"], &definition["spec"]["names"]);
     let api_version = format!("{}/{version}", spec["group"].text());
-    let api = ApiType::new(&api_version, names["kind"].text(), names["plural"].text(), spec["scope"] == "Namespaced");
+    let api = ApiType::new(
+        &api_version,
+        names["kind"].text(),
+        names["plural"].text(),
+        spec["scope"] == "Namespaced",
+    );
     let (mut objects, mut count) = (client.stream(&api, "", &Query::default()), 0);
     while let Some(object) = objects.try_next().await? {
         match client.replace(&api, &object).await {
@@ -55,14 +68,25 @@ async fn migrate(client: &Client, name: &str) -> anyhow::Result<String> {
             _ => count += 1,
         }
     }
-    let mut definition = client.get(&definitions, "", name).await?.context("it was deleted meanwhile")?;
-    ensure!(storage_version(&definition) == version, "its storage version changed meanwhile");
+    let mut definition = client
+        .get(&definitions, "", name)
+        .await?
+        .context("it was deleted meanwhile")?;
+    ensure!(
+        storage_version(&definition) == version,
+        "its storage version changed meanwhile"
+    );
     definition.set(&["status", "storedVersions"], json!([version]));
-    client.replace(&definitions.with_subresource("status"), &definition).await?;
+    client
+        .replace(&definitions.with_subresource("status"), &definition)
+        .await?;
     Ok(format!("migrated {} to {version}", counted(count, "object", "objects")))
 }
 
 fn storage_version(definition: &Value) -> &str {
-    let stored = definition["spec"]["versions"].items().iter().find(|version| version["storage"] == Value::Bool(true));
+    let stored = definition["spec"]["versions"]
+        .items()
+        .iter()
+        .find(|version| version["storage"] == Value::Bool(true));
     stored.map_or("", |version| version["name"].text())
 }

@@ -57,7 +57,12 @@ impl Target {
                 None => self.configure(&client, None, pauses).await?,
             }
             let subject = actor.as_ref().map_or("all background work".into(), Actor::to_string);
-            writeln!(output::stdout(), "{} {}.", if pauses { "Paused" } else { "Resumed" }, printable(&subject))?;
+            writeln!(
+                output::stdout(),
+                "{} {}.",
+                if pauses { "Paused" } else { "Resumed" },
+                printable(&subject)
+            )?;
             if !pauses {
                 self.tell_what_stays_paused(&client, actor.as_ref()).await?;
             }
@@ -68,7 +73,9 @@ impl Target {
     async fn actor(&self, client: &Client) -> anyhow::Result<Option<Actor>> {
         let Some(text) = &self.policy else { return Ok(None) };
         let policies = actors::policies(client).await?;
-        let mut named: Vec<_> = actors::all(&policies).filter(|actor| actors::is_named(actor, text)).collect();
+        let mut named: Vec<_> = actors::all(&policies)
+            .filter(|actor| actors::is_named(actor, text))
+            .collect();
         if named.len() > 1 {
             let names: Vec<_> = named.iter().map(actors::full_name).collect();
             bail!("{text:?} may mean {}", names.join(" or "));
@@ -96,7 +103,9 @@ impl Target {
         if !pauses {
             patch.set(&["data", pause::RESUMED_KEY], client.now().to_string());
         }
-        let written = client.merge(&types::config_maps(), stored.namespace(), stored.name(), &patch).await;
+        let written = client
+            .merge(&types::config_maps(), stored.namespace(), stored.name(), &patch)
+            .await;
         written
             .map(drop)
             .with_context(|| format!("cannot write the ConfigMap {}/{}", stored.namespace(), stored.name()))
@@ -108,14 +117,21 @@ impl Target {
         if resumed.is_some() {
             let settings = self.installation.settings(client).await.unwrap_or_default();
             if Setting::read(&settings["data"]) == Setting::All {
-                writeln!(out, "All background work is still paused: run `pintle resume` without a name.")?;
+                writeln!(
+                    out,
+                    "All background work is still paused: run `pintle resume` without a name."
+                )?;
             }
             return Ok(());
         }
         let policies = actors::policies(client).await.unwrap_or_default();
         for policy in policies.iter().filter(|policy| pause::is_annotated(&policy.source)) {
             let name = actors::full_name(&Actor::from(&policy.id));
-            writeln!(out, "{} stays paused by its own annotation: run `pintle resume {name}`.", policy.id)?;
+            writeln!(
+                out,
+                "{} stays paused by its own annotation: run `pintle resume {name}`.",
+                policy.id
+            )?;
         }
         Ok(())
     }
@@ -129,6 +145,10 @@ async fn annotate(client: &Client, id: &pintle_policy::Id, pauses: bool) -> anyh
     };
     let patch = json!({"metadata": {"annotations": annotations}});
     let written = client.merge(&id.kind.into(), &id.namespace, &id.name, &patch).await;
-    let hint = if pauses { " (`pintle pause` without a name works even if the policy cannot be edited)" } else { "" };
+    let hint = if pauses {
+        " (`pintle pause` without a name works even if the policy cannot be edited)"
+    } else {
+        ""
+    };
     written.map(drop).with_context(|| format!("cannot annotate {id}{hint}"))
 }

@@ -91,14 +91,25 @@ fn documents(path: &str) -> anyhow::Result<Vec<Value>> {
     }
     let mut found = Diagnostics::default();
     let sources = Finder::default().files(&[path], &mut found);
-    let documents: Vec<_> = sources.iter().flat_map(|source| source.values(&mut found)).map(|it| it.value).collect();
+    let documents: Vec<_> = sources
+        .iter()
+        .flat_map(|source| source.values(&mut found))
+        .map(|it| it.value)
+        .collect();
     diagnostics::check(&found)?;
-    Ok(if documents.is_empty() { vec![Value::Null] } else { documents })
+    Ok(if documents.is_empty() {
+        vec![Value::Null]
+    } else {
+        documents
+    })
 }
 
 fn prompt(what: &str) -> io::Result<()> {
     if io::stdin().is_terminal() {
-        writeln!(io::stderr(), "Reading from terminal input.\nEnter {what} and hit Ctrl+D.")?;
+        writeln!(
+            io::stderr(),
+            "Reading from terminal input.\nEnter {what} and hit Ctrl+D."
+        )?;
     }
     Ok(())
 }

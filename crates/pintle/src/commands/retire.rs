@@ -38,10 +38,26 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn retire(client: &Client, Args { deployments, namespace, shadow, .. }: &Args) -> anyhow::Result<()> {
+async fn retire(
+    client: &Client,
+    Args {
+        deployments,
+        namespace,
+        shadow,
+        ..
+    }: &Args,
+) -> anyhow::Result<()> {
     let mut selectors = Vec::new();
     for name in deployments {
-        match client.merge(&types::deployments(), namespace, name, &json!({"spec": {"replicas": 0}})).await {
+        match client
+            .merge(
+                &types::deployments(),
+                namespace,
+                name,
+                &json!({"spec": {"replicas": 0}}),
+            )
+            .await
+        {
             Err(error) if error.is_not_found() => writeln!(output::stdout(), "There is no {namespace}/{name}.")?,
             scaled => {
                 let deployment = scaled.with_context(|| format!("cannot stop {namespace}/{name}"))?;
@@ -60,7 +76,11 @@ async fn retire(client: &Client, Args { deployments, namespace, shadow, .. }: &A
         if running == 0 {
             return Ok(());
         }
-        ensure!(started.elapsed() < PATIENCE, "{} not stopped", counted(running, "Pod has", "Pods have"));
+        ensure!(
+            started.elapsed() < PATIENCE,
+            "{} not stopped",
+            counted(running, "Pod has", "Pods have")
+        );
         tokio::time::sleep(PAUSE).await;
     }
 }

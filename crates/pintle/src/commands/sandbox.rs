@@ -42,7 +42,10 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     ControlPlane::prepare()?;
 
     let interrupt = Interrupt::default();
-    let signals = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_io().build()?;
+    let signals = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_io()
+        .build()?;
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
         let (mut signal, interrupt) = (signals.block_on(async { signal(kind) })?, interrupt.clone());
         signals.spawn(async move { signal.recv().await.inspect(|()| interrupt.raise()) });
@@ -60,14 +63,22 @@ fn play(args: &Args, manifests: &[String], interrupt: &Interrupt) -> Result<Exit
     let sandbox = Sandbox::install(ControlPlane::start_until(interrupt.clone())?)?;
     writeln!(progress, "Starting Pintle, with the chart's ServiceAccounts and roles")?;
     let demo_flags = if args.demo { demo::FLAGS.as_slice() } else { &[] };
-    let flags: Vec<_> = demo_flags.iter().copied().chain(args.serve_flag.iter().map(String::as_str)).collect();
-    if flags.iter().any(|flag| ["reload", "reflect"].contains(&flag.trim_start_matches('-').trim_end_matches("=true")))
+    let flags: Vec<_> = demo_flags
+        .iter()
+        .copied()
+        .chain(args.serve_flag.iter().map(String::as_str))
+        .collect();
+    if flags
+        .iter()
+        .any(|flag| ["reload", "reflect"].contains(&flag.trim_start_matches('-').trim_end_matches("=true")))
     {
         sandbox.allow_annotations()?;
     }
     let replica = sandbox.replica(env::current_exe()?, &flags)?;
     for (path, manifests) in args.files.iter().zip(manifests) {
-        let applied = sandbox.load(manifests).with_context(|| format!("cannot apply {}", path.display()))?;
+        let applied = sandbox
+            .load(manifests)
+            .with_context(|| format!("cannot apply {}", path.display()))?;
         write!(progress, "{applied}")?;
     }
 
@@ -103,11 +114,17 @@ fn supervise(
     while !interrupt.is_raised() {
         if let Some(status) = command.as_mut().map(|child| child.try_wait()).transpose()?.flatten() {
             let code = status.code().or(status.signal().map(|signal| 128 + signal));
-            return Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from));
+            return Ok(code
+                .and_then(|code| u8::try_from(code).ok())
+                .map_or(ExitCode::FAILURE, ExitCode::from));
         }
         sandbox.ensure_running()?;
         replica.ensure_running()?;
         thread::sleep(Duration::from_millis(50));
     }
-    Ok(if command.is_some() { ExitCode::from(INTERRUPTED) } else { ExitCode::SUCCESS })
+    Ok(if command.is_some() {
+        ExitCode::from(INTERRUPTED)
+    } else {
+        ExitCode::SUCCESS
+    })
 }

@@ -25,6 +25,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         ("compatibleWith", "Compatible with", "Kyverno v1.19 and v1.20"),
     ];
     let report = Value::object(facts.map(|(key, _, text)| (key, text)));
-    args.output.write(&report, |out| facts.iter().try_for_each(|(_, label, text)| writeln!(out, "{label}: {text}")))?;
+    args.output.write(&report, |out| {
+        facts
+            .iter()
+            .try_for_each(|(_, label, text)| writeln!(out, "{label}: {text}"))
+    })?;
     Ok(ExitCode::SUCCESS)
 }

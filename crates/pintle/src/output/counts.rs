@@ -37,6 +37,10 @@ impl Counts {
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Status::ALL.map(|status| format!("{status}: {}", self.of(status))).join(", "))
+        f.write_str(
+            &Status::ALL
+                .map(|status| format!("{status}: {}", self.of(status)))
+                .join(", "),
+        )
     }
 }

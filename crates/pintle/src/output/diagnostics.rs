@@ -10,7 +10,9 @@ use super::counted;
 
 /// Writes to standard error.
 pub(crate) fn print(diagnostics: &Diagnostics) -> io::Result<()> {
-    diagnostics.iter().try_for_each(|diagnostic| writeln!(super::stderr(), "{}\n", render(diagnostic)))
+    diagnostics
+        .iter()
+        .try_for_each(|diagnostic| writeln!(super::stderr(), "{}\n", render(diagnostic)))
 }
 
 /// Prints the diagnostics, and fails if one is an error.
@@ -42,6 +44,11 @@ fn render(diagnostic: &Diagnostic) -> String {
         (Some(position), None) => group.element(Origin::path(file).line(position.line).char_column(position.column)),
         (None, _) => group.element(Origin::path(file)),
     };
-    let group = group.elements(diagnostic.hint.iter().map(|hint| Level::HELP.message(super::printable(hint))));
+    let group = group.elements(
+        diagnostic
+            .hint
+            .iter()
+            .map(|hint| Level::HELP.message(super::printable(hint))),
+    );
     Renderer::styled().render(&[group])
 }

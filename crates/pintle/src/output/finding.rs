@@ -53,12 +53,20 @@ impl Finding {
 
     /// `policy/rule`, or `policy` for the kinds that have no named rules.
     pub(crate) fn rule_id(policy: &str, rule: &str) -> String {
-        if rule.is_empty() { policy.to_owned() } else { format!("{policy}/{rule}") }
+        if rule.is_empty() {
+            policy.to_owned()
+        } else {
+            format!("{policy}/{rule}")
+        }
     }
 
     /// The word that SARIF and GitHub both use.
     pub(super) fn level(&self) -> &'static str {
-        if self.severity == Severity::Error { "error" } else { "warning" }
+        if self.severity == Severity::Error {
+            "error"
+        } else {
+            "warning"
+        }
     }
 
     /// Writes a workflow command of GitHub Actions.
@@ -66,7 +74,15 @@ impl Finding {
         // Unescaped, a message could end its line and start a command of its own.
         let text = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
         let [file, title] = [&self.file, &self.rule].map(|value| text(value).replace(':', "%3A").replace(',', "%2C"));
-        let position = self.position.map(|it| format!(",line={},col={}", it.line, it.column)).unwrap_or_default();
-        writeln!(out, "::{} file={file}{position},title={title}::{}", self.level(), text(&self.message))
+        let position = self
+            .position
+            .map(|it| format!(",line={},col={}", it.line, it.column))
+            .unwrap_or_default();
+        writeln!(
+            out,
+            "::{} file={file}{position},title={title}::{}",
+            self.level(),
+            text(&self.message)
+        )
     }
 }

@@ -35,7 +35,11 @@ pub(super) struct Guard<W> {
 
 impl<W: Write> Guard<W> {
     pub(super) fn new(out: W, syntax: Syntax) -> Self {
-        Self { out, syntax, state: State::LineStart }
+        Self {
+            out,
+            syntax,
+            state: State::LineStart,
+        }
     }
 
     /// Moves past a byte, and gives what to write in its place if it would complete the start of a command.
@@ -94,7 +98,10 @@ mod tests {
     #[test]
     fn commands_are_escaped_and_nothing_else() {
         let text = "::a::b\n \u{a0}::c\r::d x::y ##[e] ###vso[f] #[g] ## [h]";
-        assert_eq!(guarded(text, Syntax::Text), ":\\:a::b\n \u{a0}:\\:c\r:\\:d x::y ##\\[e] ###vso\\[f] #[g] ## [h]");
+        assert_eq!(
+            guarded(text, Syntax::Text),
+            ":\\:a::b\n \u{a0}:\\:c\r:\\:d x::y ##\\[e] ###vso\\[f] #[g] ## [h]"
+        );
         assert_eq!(guarded("<a>\n::b ##[c]</a>", Syntax::Xml), "<a>\n:&#58;b ##&#91;c]</a>");
         assert_eq!(guarded(text, Syntax::Raw), text);
     }

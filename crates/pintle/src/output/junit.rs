@@ -27,7 +27,12 @@ pub(crate) fn write<'a>(cases: impl Iterator<Item = Case<'a>>, out: &mut dyn Wri
         writeln!(out, r#" <testsuite name="{}" {}>"#, xml(policy), totals(cases.iter()))?;
         for case in cases {
             let class = if case.rule.is_empty() { policy } else { case.rule };
-            writeln!(out, r#"  <testcase classname="{}" name="{}">"#, xml(class), xml(case.resource))?;
+            writeln!(
+                out,
+                r#"  <testcase classname="{}" name="{}">"#,
+                xml(class),
+                xml(case.resource)
+            )?;
             let (reason, message) = (xml(case.reason), xml(case.message));
             match case.status {
                 Status::Pass | Status::Warn => writeln!(out, "   <system-out>{reason}: {message}</system-out>")?,
@@ -45,9 +50,16 @@ pub(crate) fn write<'a>(cases: impl Iterator<Item = Case<'a>>, out: &mut dyn Wri
 fn totals<'a>(cases: impl Iterator<Item = &'a Case<'a>> + Clone) -> String {
     let count = |status| cases.clone().filter(|case| case.status == status).count();
     let (failures, errors, skipped) = (count(Status::Fail), count(Status::Error), count(Status::Skip));
-    format!(r#"tests="{}" failures="{failures}" errors="{errors}" skipped="{skipped}""#, cases.count())
+    format!(
+        r#"tests="{}" failures="{failures}" errors="{errors}" skipped="{skipped}""#,
+        cases.count()
+    )
 }
 
 fn xml(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }

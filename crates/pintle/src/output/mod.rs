@@ -38,7 +38,10 @@ pub(crate) fn stdout() -> Stream {
 }
 
 pub(crate) fn stdout_as(syntax: Syntax) -> Stream {
-    AutoStream::new(Box::new(Guard::new(io::stdout(), syntax)), AutoStream::choice(&io::stdout()))
+    AutoStream::new(
+        Box::new(Guard::new(io::stdout(), syntax)),
+        AutoStream::choice(&io::stdout()),
+    )
 }
 
 pub(crate) fn stderr() -> Stream {
@@ -46,7 +49,10 @@ pub(crate) fn stderr() -> Stream {
 }
 
 pub(crate) fn stderr_as(syntax: Syntax) -> Stream {
-    AutoStream::new(Box::new(Guard::new(io::stderr(), syntax)), AutoStream::choice(&io::stderr()))
+    AutoStream::new(
+        Box::new(Guard::new(io::stderr(), syntax)),
+        AutoStream::choice(&io::stderr()),
+    )
 }
 
 /// Reports the error that ended a command, and gives the exit code.
@@ -59,7 +65,10 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
 }
 
 pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|it| it.kind() == io::ErrorKind::BrokenPipe)
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|it| it.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Turns colour off for the rest of the run, on both streams.
@@ -73,7 +82,15 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_unsafe(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// Like [`printable`], with the later lines indented, so that none can pass for one of our own.

@@ -15,7 +15,9 @@ pub(crate) struct Progress(ProgressBar);
 pub(crate) fn progress(noun: &'static str) -> Progress {
     let style = ProgressStyle::with_template("{spinner} {human_pos} {msg} in {elapsed}");
     Progress(
-        ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner())).with_message(noun),
+        ProgressBar::hidden()
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+            .with_message(noun),
     )
 }
 

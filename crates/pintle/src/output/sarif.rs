@@ -19,11 +19,22 @@ pub(crate) struct Log {
 
 impl Log {
     pub(crate) fn add(&mut self, finding: &Finding) -> io::Result<()> {
-        let Finding { rule, title, description, message, file, position, .. } = finding;
+        let Finding {
+            rule,
+            title,
+            description,
+            message,
+            file,
+            position,
+            ..
+        } = finding;
         let mut location =
             json!({ "artifactLocation": { "uri": utf8_percent_encode(file, NOT_IN_PATHS).to_string() } });
         if let Some(position) = position {
-            location.set(&["region"], json!({ "startLine": position.line, "startColumn": position.column }));
+            location.set(
+                &["region"],
+                json!({ "startLine": position.line, "startColumn": position.column }),
+            );
         }
         let result = json!({
             "ruleId": rule,
@@ -43,8 +54,14 @@ impl Log {
     pub(crate) fn write(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let rules: Vec<_> = self.rules.values().collect();
         let tool = json!({ "driver": { "name": "Pintle", "version": env!("CARGO_PKG_VERSION"), "rules": rules } });
-        write!(out, r#"{{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","#)?;
-        write!(out, r#""runs":[{{"tool":{tool},"columnKind":"unicodeCodePoints","results":["#)?;
+        write!(
+            out,
+            r#"{{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","#
+        )?;
+        write!(
+            out,
+            r#""runs":[{{"tool":{tool},"columnKind":"unicodeCodePoints","results":["#
+        )?;
         self.results.drain_into(out)?;
         writeln!(out, "]}}]}}")
     }

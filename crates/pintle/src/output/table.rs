@@ -15,7 +15,10 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(headings: &[&'static str]) -> Self {
-        Self { headings: headings.to_vec(), rows: Vec::new() }
+        Self {
+            headings: headings.to_vec(),
+            rows: Vec::new(),
+        }
     }
 
     /// The columns that `apply` and `test` share, the last of which holds messages.
@@ -39,7 +42,10 @@ impl Table {
 
     /// The columns, as wide as their headings.
     pub(crate) fn layout(&self) -> Layout {
-        Layout { headings: self.headings.clone(), widths: self.headings.iter().map(|it| it.width()).collect() }
+        Layout {
+            headings: self.headings.clone(),
+            widths: self.headings.iter().map(|it| it.width()).collect(),
+        }
     }
 
     pub(crate) fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -79,8 +85,16 @@ impl Layout {
         if rows.peek().is_none() {
             return Ok(());
         }
-        let rule: String = self.widths.iter().map(|width| format!("│{}", "─".repeat(width + 2))).collect();
-        let headings: Vec<_> = self.headings.iter().map(|heading| (style::HEADING, (*heading).to_owned())).collect();
+        let rule: String = self
+            .widths
+            .iter()
+            .map(|width| format!("│{}", "─".repeat(width + 2)))
+            .collect();
+        let headings: Vec<_> = self
+            .headings
+            .iter()
+            .map(|heading| (style::HEADING, (*heading).to_owned()))
+            .collect();
         writeln!(out, "{rule}│")?;
         write_row(out, &headings, &self.widths)?;
         writeln!(out, "{rule}│")?;

@@ -107,9 +107,18 @@ impl Workshop {
     fn open(sandbox: &Sandbox) -> Result<Self> {
         let (port, home, cosign) = (Port::claim()?, tempfile::tempdir()?, Program::Cosign2.locate()?);
         let mut crane = Command::new(Program::Crane.locate()?);
-        crane.args(["registry", "serve", "--address", &port.address().to_string()]).stderr(Stdio::null());
-        let workshop = Self { registry: crane.spawn()?, port, home, cosign };
-        sandbox.wait("the registry", || Ok(TcpStream::connect(workshop.port.address()).is_ok()))?;
+        crane
+            .args(["registry", "serve", "--address", &port.address().to_string()])
+            .stderr(Stdio::null());
+        let workshop = Self {
+            registry: crane.spawn()?,
+            port,
+            home,
+            cosign,
+        };
+        sandbox.wait("the registry", || {
+            Ok(TcpStream::connect(workshop.port.address()).is_ok())
+        })?;
         workshop.expect(&workshop.cosign, "generate-key-pair", "cosign.pub");
         Ok(workshop)
     }
@@ -118,8 +127,15 @@ impl Workshop {
     #[track_caller]
     fn expect(&self, program: impl AsRef<Path>, words: &str, part: &str) {
         let (mut command, home) = (Command::new(program.as_ref()), self.home.path());
-        command.args(words.split(' ')).current_dir(home).env_clear().env("HOME", home).env("COSIGN_PASSWORD", "");
-        command.env("HTTPS_PROXY", format!("http://{}", self.port.address())).env("NO_PROXY", "127.0.0.1");
+        command
+            .args(words.split(' '))
+            .current_dir(home)
+            .env_clear()
+            .env("HOME", home)
+            .env("COSIGN_PASSWORD", "");
+        command
+            .env("HTTPS_PROXY", format!("http://{}", self.port.address()))
+            .env("NO_PROXY", "127.0.0.1");
         let output = command.output().unwrap();
         let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert!(printed.contains(part), "{words}: {printed}");
@@ -130,7 +146,13 @@ impl Workshop {
     }
 
     fn with_key(&self, policy: &str) -> String {
-        policy.replace("KEY", &format!("{:?}", std::fs::read_to_string(self.home.path().join("cosign.pub")).unwrap()))
+        policy.replace(
+            "KEY",
+            &format!(
+                "{:?}",
+                std::fs::read_to_string(self.home.path().join("cosign.pub")).unwrap()
+            ),
+        )
     }
 
     /// Stores a file as an image, and gives its name.
@@ -170,14 +192,20 @@ fn only_a_signed_image_is_admitted() -> Result<()> {
     let _replica = sandbox.replica(PINTLE, &[])?;
     sandbox.load(&policy)?;
     let create = || sandbox.call("POST", DEPLOYMENTS, Some(&deployment(&image)));
-    sandbox.wait("a refusal", || Ok(create().is_err_and(|error| error.to_string().contains("no signatures found"))))?;
+    sandbox.wait("a refusal", || {
+        Ok(create().is_err_and(|error| error.to_string().contains("no signatures found")))
+    })?;
 
     workshop.sign(&image);
     workshop.expect(PINTLE, "apply pulled --resource web.json", "pass: 1, fail: 0");
     let admitted = create()?;
     let pinned = admitted["spec"]["template"]["spec"]["containers"][0]["image"].text();
     assert!(pinned.starts_with(&format!("{image}@sha256:")), "{pinned}");
-    assert!(admitted.annotations()["kyverno.io/verify-images"].text().ends_with(r#":"pass"}"#));
+    assert!(
+        admitted.annotations()["kyverno.io/verify-images"]
+            .text()
+            .ends_with(r#":"pass"}"#)
+    );
     Ok(())
 }
 
@@ -196,16 +224,36 @@ fn scans_report_on_images_that_are_already_there() -> Result<()> {
     let _replica = sandbox.replica(PINTLE, &[])?;
     sandbox.apply(&workshop.with_key(SCANNED))?;
     let result = |list: &Value, name: &str, policy: &str| {
-        let report = list["items"].items().iter().find(|report| report["scope"]["name"] == name)?;
-        report["results"].items().iter().find(|result| result["policy"] == policy).cloned()
+        let report = list["items"]
+            .items()
+            .iter()
+            .find(|report| report["scope"]["name"] == name)?;
+        report["results"]
+            .items()
+            .iter()
+            .find(|result| result["policy"] == policy)
+            .cloned()
     };
-    let cases = [("signed", "classic"), ("signed", "cel"), ("unsigned", "classic"), ("unsigned", "cel")];
-    let list =
-        sandbox.wait_for(REPORTS, |list| cases.iter().all(|(name, policy)| result(list, name, policy).is_some()))?;
+    let cases = [
+        ("signed", "classic"),
+        ("signed", "cel"),
+        ("unsigned", "classic"),
+        ("unsigned", "cel"),
+    ];
+    let list = sandbox.wait_for(REPORTS, |list| {
+        cases.iter().all(|(name, policy)| result(list, name, policy).is_some())
+    })?;
     let results = cases.map(|(name, policy)| result(&list, name, policy).unwrap());
-    assert_eq!(results.each_ref().map(|result| result["result"].text()), ["pass", "pass", "fail", "fail"], "{list}");
+    assert_eq!(
+        results.each_ref().map(|result| result["result"].text()),
+        ["pass", "pass", "fail", "fail"],
+        "{list}"
+    );
     let [.., classic, cel] = &results;
-    assert!(classic["message"].text().ends_with("no signatures found") && classic["source"] == "kyverno", "{classic}");
+    assert!(
+        classic["message"].text().ends_with("no signatures found") && classic["source"] == "kyverno",
+        "{classic}"
+    );
     assert_eq!(
         [&cel["message"], &cel["source"], &cel["properties"]["app"]].map(Value::text),
         ["unsigned", "KyvernoImageValidatingPolicy", "web"]
@@ -229,7 +277,10 @@ fn a_dry_run_fills_in_a_signed_manifest() -> Result<()> {
             .map_err(|error| error.to_string().split_whitespace().collect::<Vec<_>>().join(" "))
     };
     let refusal = create(SERVICE).unwrap_err();
-    assert!(refusal.contains("spec.ports.0.targetPort") && refusal.contains("the dry run failed"), "{refusal}");
+    assert!(
+        refusal.contains("spec.ports.0.targetPort") && refusal.contains("the dry run failed"),
+        "{refusal}"
+    );
 
     sandbox.load(TRIAL)?;
     let changed = SERVICE.replace("port: 80", "port: 80, targetPort: 22");

@@ -27,21 +27,31 @@ impl Marker {
     pub(crate) fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let text: String = (0..20).map(|_| random.lowercase()).collect();
-        let (mut expression, mut forms) =
-            ("base64_decode(db.data.password)".to_owned(), vec![BASE64_STANDARD.encode(&text), text.clone()]);
+        let (mut expression, mut forms) = (
+            "base64_decode(db.data.password)".to_owned(),
+            vec![BASE64_STANDARD.encode(&text), text.clone()],
+        );
         for _ in 0..random.usize(1..=3) {
             let (step, apply) = random.choice(STEPS).unwrap();
             expression = step.replace('X', &expression);
             forms.push(apply(forms.last().unwrap()));
         }
-        Self { text, expression, forms }
+        Self {
+            text,
+            expression,
+            forms,
+        }
     }
 
     /// Fails if the output has a part of the marker in any form.
     pub(crate) fn assert_absent(&self, output: &str, what: &str) {
         let lower = output.to_lowercase();
         for form in self.forms.iter().map(|form| form.to_lowercase()) {
-            for part in form.as_bytes().windows(PART).map(|part| std::str::from_utf8(part).unwrap()) {
+            for part in form
+                .as_bytes()
+                .windows(PART)
+                .map(|part| std::str::from_utf8(part).unwrap())
+            {
                 let line = lower.lines().find(|line| line.contains(part));
                 assert!(line.is_none(), "{part} of {} is in {what}: {line:?}", self.expression);
             }
@@ -50,9 +60,14 @@ impl Marker {
 
     /// The Secret, and the target of a mutation.
     pub(crate) fn stored(&self) -> [Value; 2] {
-        let (metadata, data) =
-            (json!({"namespace": "kyverno", "name": "db"}), json!({"password": BASE64_STANDARD.encode(&self.text)}));
-        [json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}), config_map("target")]
+        let (metadata, data) = (
+            json!({"namespace": "kyverno", "name": "db"}),
+            json!({"password": BASE64_STANDARD.encode(&self.text)}),
+        );
+        [
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
+            config_map("target"),
+        ]
     }
 
     /// The ConfigMap `denied` is refused, and `trigger` sets off background work. All whose name begins with `fails`
@@ -84,7 +99,12 @@ impl Marker {
             "validations": [{"expression": "false", "messageExpression": "'it has ' + object.data.copy"}],
         });
         vec![
-            policy("copy", both, "mutate", json!({"patchStrategicMerge": {"data": {"copy": value}}})),
+            policy(
+                "copy",
+                both,
+                "mutate",
+                json!({"patchStrategicMerge": {"data": {"copy": value}}}),
+            ),
             policy(
                 "copy-again",
                 both,
@@ -94,8 +114,18 @@ impl Marker {
             policy("audit", both, "validate", quote("Audit")),
             policy("deny", &["denied"], "validate", quote("Enforce")),
             policy("make", trigger, "generate", generate("made", true, &value)),
-            policy("fails-once", trigger, "generate", generate(&format!("{value}_once"), false, "a")),
-            policy("fails-in-sync", trigger, "generate", generate(&format!("{value}_sync"), true, "a")),
+            policy(
+                "fails-once",
+                trigger,
+                "generate",
+                generate(&format!("{value}_once"), false, "a"),
+            ),
+            policy(
+                "fails-in-sync",
+                trigger,
+                "generate",
+                generate(&format!("{value}_sync"), true, "a"),
+            ),
             policy("fails-on-target", trigger, "mutate", label(format!("{value}!"))),
             json!({"apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "metadata": {"name": "cel"}, "spec": cel}),
         ]

@@ -30,10 +30,15 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         let failures = count.div_ceil(FAILING);
         let passes = count * workload.violations.len() - failures;
         let summary = format!("pass: {passes}, fail: {failures}, warn: 0, error: 0");
-        for (flag, expected) in [("", &summary), ("--table", &summary), ("--policy-report", &format!("pass: {passes}"))]
-        {
+        for (flag, expected) in [
+            ("", &summary),
+            ("--table", &summary),
+            ("--policy-report", &format!("pass: {passes}")),
+        ] {
             let mut apply = Command::new(settings.pintle);
-            apply.current_dir(&folder).args(["apply", "policies.yaml", "--resource=pods.yaml"]);
+            apply
+                .current_dir(&folder)
+                .args(["apply", "policies.yaml", "--resource=pods.yaml"]);
             let (seconds, cpu, peak) = watch(apply.args(flag.split_whitespace()), expected)?;
             let figures = [(TIME, seconds), (CPU, cpu * 1e6 / count as f64), (PEAK, peak)];
             table.push(format!("{} {flag}", counted(count)).trim_end(), figures);
@@ -49,11 +54,20 @@ fn write_pods(path: &Path, workload: &Workload, count: usize) -> Result<()> {
         yaml::to_string(&pod)
     };
     let passing: Vec<_> = workload.compliant.iter().map(template).collect();
-    let failing: Vec<_> = workload.violations.iter().map(|violation| template(&violation.pod)).collect();
+    let failing: Vec<_> = workload
+        .violations
+        .iter()
+        .map(|violation| template(&violation.pod))
+        .collect();
     let (mut passing, mut failing) = (passing.iter().cycle(), failing.iter().cycle());
     let mut file = BufWriter::new(File::create(path)?);
     for number in 0..count {
-        let pod = if number % FAILING == 0 { failing.next() } else { passing.next() }.context("there are no Pods")?;
+        let pod = if number % FAILING == 0 {
+            failing.next()
+        } else {
+            passing.next()
+        }
+        .context("there are no Pods")?;
         writeln!(file, "---\n{}", pod.replacen(NAME, &format!("billing-{number}"), 1))?;
     }
     Ok(file.flush()?)
@@ -75,6 +89,9 @@ fn watch(command: &mut Command, expected: &str) -> Result<(f64, f64, f64)> {
     printed.seek(SeekFrom::Start(printed.as_file().metadata()?.len().saturating_sub(200)))?;
     printed.read_to_end(&mut end)?;
     let end = String::from_utf8_lossy(&end);
-    ensure!(end.contains(expected), "{command:?} ended with {status}, and without {expected:?}:\n{end}");
+    ensure!(
+        end.contains(expected),
+        "{command:?} ended with {status}, and without {expected:?}:\n{end}"
+    );
     Ok((seconds, cpu, peak))
 }

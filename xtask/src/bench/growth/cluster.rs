@@ -31,7 +31,10 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
                 (namespaces..count).map(|it| format!("/api/v1/namespaces/{}/serviceaccounts/default", namespace(it)));
             Ok(accounts.try_for_each(|path| server.sandbox.wait_for(&path, |_| true).map(drop))?)
         })?;
-        table.push(format!("{} Namespaces", counted(count)), server.memory()?.into_iter().chain([work]));
+        table.push(
+            format!("{} Namespaces", counted(count)),
+            server.memory()?.into_iter().chain([work]),
+        );
         namespaces = count;
     }
 
@@ -48,16 +51,21 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
                 .chain([count])
                 .try_for_each(|it| wait_for_reports(&server.sandbox, it))
         })?;
-        table.push(format!("and {} Pods", counted(count)), server.memory()?.into_iter().chain([work]));
+        table.push(
+            format!("and {} Pods", counted(count)),
+            server.memory()?.into_iter().chain([work]),
+        );
         pods = count;
     }
 
     server.replica.stop(&server.sandbox)?;
     server.replica = server.sandbox.replica(settings.pintle, &[])?;
     let lease = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases/kyverno-reports-controller";
-    server
-        .sandbox
-        .wait_for(lease, |lease| lease["spec"]["holderIdentity"].text().starts_with(server.replica.name()))?;
+    server.sandbox.wait_for(lease, |lease| {
+        lease["spec"]["holderIdentity"]
+            .text()
+            .starts_with(server.replica.name())
+    })?;
     server.process().settle()?;
     table.push("after a restart", server.memory()?);
     Ok(table)

@@ -24,7 +24,11 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         Ok([(SECONDS, began.elapsed().as_secs_f64())])
     };
     for team in 0..NAMESPACES {
-        sandbox.call("POST", "/api/v1/namespaces", Some(&json!({"metadata": {"name": format!("team-{team}")}})))?;
+        sandbox.call(
+            "POST",
+            "/api/v1/namespaces",
+            Some(&json!({"metadata": {"name": format!("team-{team}")}})),
+        )?;
     }
     let mut table = Table::new("Synchronized ConfigMaps in 100 namespaces");
     for count in settings.sizes(10_000) {
@@ -32,8 +36,13 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         let copies = each * NAMESPACES;
         ensure!(pintle(&["pause"])?.status.success(), "cannot pause");
         sandbox.load(&policy(each, copies).to_string())?;
-        sandbox.wait_for(POLICY, |policy| policy["status"]["sync"]["pending"].as_i64() == Some(copies as i64))?;
-        table.push(format!("{} copies, all pending and listed", counted(copies)), status(2)?);
+        sandbox.wait_for(POLICY, |policy| {
+            policy["status"]["sync"]["pending"].as_i64() == Some(copies as i64)
+        })?;
+        table.push(
+            format!("{} copies, all pending and listed", counted(copies)),
+            status(2)?,
+        );
 
         ensure!(pintle(&["resume"])?.status.success(), "cannot resume");
         let watched = pintle(&["status", "--watch", "--timeout=30m"]).context("cannot watch")?;

@@ -19,7 +19,11 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         let work = server.work(|| {
             Family::ALL.into_iter().try_for_each(|family| {
                 server.create(present..pairs, |number| {
-                    exception(family, number, violation(number).map_or("", |violation| &violation.check))
+                    exception(
+                        family,
+                        number,
+                        violation(number).map_or("", |violation| &violation.check),
+                    )
                 })?;
                 let mut spared = violation(pairs - 1).context("there are no checks")?.pod.clone();
                 spared.set(&["metadata", "name"], name(pairs - 1));
@@ -44,15 +48,24 @@ fn exception(family: Family, number: usize, policy: &str) -> (String, Value) {
         Family::Classic => {
             let resources = json!({ "kinds": ["Pod"], "namespaces": ["default"], "names": [name] });
             let exceptions = json!([{ "policyName": policy, "ruleNames": ["check"] }]);
-            ("kyverno.io/v2", json!({ "exceptions": exceptions, "match": { "any": [{ "resources": resources }] } }))
+            (
+                "kyverno.io/v2",
+                json!({ "exceptions": exceptions, "match": { "any": [{ "resources": resources }] } }),
+            )
         }
         Family::Cel => {
             let condition = json!({ "name": "pod", "expression": format!("object.metadata.name == '{name}'") });
             let policies = json!([{ "kind": "ValidatingPolicy", "name": policy }]);
-            ("policies.kyverno.io/v1", json!({ "policyRefs": policies, "matchConditions": [condition] }))
+            (
+                "policies.kyverno.io/v1",
+                json!({ "policyRefs": policies, "matchConditions": [condition] }),
+            )
         }
     };
     let exception =
         json!({ "apiVersion": version, "kind": "PolicyException", "metadata": { "name": name }, "spec": spec });
-    (format!("/apis/{version}/namespaces/default/policyexceptions"), exception)
+    (
+        format!("/apis/{version}/namespaces/default/policyexceptions"),
+        exception,
+    )
 }

@@ -29,7 +29,13 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn cases(&self) -> impl Iterator<Item = Case> {
-        if self.cases.is_empty() { Case::value_variants() } else { &self.cases }.iter().copied()
+        if self.cases.is_empty() {
+            Case::value_variants()
+        } else {
+            &self.cases
+        }
+        .iter()
+        .copied()
     }
 }
 

@@ -17,14 +17,26 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     let usual = server.workload.compliant.first().context("there are no Pods")?;
     let mut pods = vec![("The usual Pod".to_owned(), usual.clone())];
     for containers in settings.sizes(100).map(|count| count.max(2)) {
-        let pod = server.sandbox.call("POST", DRY_CREATE, Some(&model.pod(0, containers)))?;
+        let pod = server
+            .sandbox
+            .call("POST", DRY_CREATE, Some(&model.pod(0, containers)))?;
         pods.push((format!("{containers} containers"), pod));
     }
-    pods.extend(settings.sizes(1 << 20).map(|bytes| ("Many variables".to_owned(), inflated(usual, bytes))));
+    pods.extend(
+        settings
+            .sizes(1 << 20)
+            .map(|bytes| ("Many variables".to_owned(), inflated(usual, bytes))),
+    );
     let mut table = Table::new("Large Pods");
     for (name, pod) in pods {
         let size = (SIZE, pod.to_string().len() as f64 / 1024.0);
-        table.push(name, [size].into_iter().chain(server.costs(&[pod], CLIENTS)?).chain(server.memory()?));
+        table.push(
+            name,
+            [size]
+                .into_iter()
+                .chain(server.costs(&[pod], CLIENTS)?)
+                .chain(server.memory()?),
+        );
     }
     Ok(table)
 }
@@ -34,7 +46,10 @@ fn inflated(pod: &Value, bytes: usize) -> Value {
     let variable = |number| json!({ "name": format!("SETTING_{number:06}"), "value": format!("{number:040}") });
     let count = bytes.saturating_sub(pod.to_string().len()) / (variable(0).to_string().len() + 1);
     let (mut pod, mut container) = (pod.clone(), pod["spec"]["initContainers"][0].clone());
-    container.set(&["env"], Value::array(container["env"].items().iter().cloned().chain((0..count).map(variable))));
+    container.set(
+        &["env"],
+        Value::array(container["env"].items().iter().cloned().chain((0..count).map(variable))),
+    );
     pod.set(&["spec", "initContainers"], vec![container]);
     pod
 }

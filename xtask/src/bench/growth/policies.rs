@@ -60,7 +60,14 @@ fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value
                 (family.collection().to_owned(), policy)
             })
         })?;
-        table.push(counted(count), server.figures()?.into_iter().chain([work]).chain(change(&server, count)?));
+        table.push(
+            counted(count),
+            server
+                .figures()?
+                .into_iter()
+                .chain([work])
+                .chain(change(&server, count)?),
+        );
         present = count;
     }
     Ok(table)
@@ -68,11 +75,21 @@ fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value
 
 /// Adds to the message of the first ClusterPolicy.
 pub(super) fn reword(server: &Server, addition: &str) -> Result<()> {
-    let policy = Family::Classic.policies()?.into_iter().next().context("there are no checks")?;
+    let policy = Family::Classic
+        .policies()?
+        .into_iter()
+        .next()
+        .context("there are no checks")?;
     let mut rule = policy["spec"]["rules"][0].clone();
-    rule.set(&["validate", "message"], format!("{} {addition}", rule["validate"]["message"].text()));
+    rule.set(
+        &["validate", "message"],
+        format!("{} {addition}", rule["validate"]["message"].text()),
+    );
     let path = format!("{}/{}", Family::Classic.collection(), policy.name());
-    Ok(server.sandbox.call("PATCH", &path, Some(&json!({ "spec": { "rules": [rule] } }))).map(drop)?)
+    Ok(server
+        .sandbox
+        .call("PATCH", &path, Some(&json!({ "spec": { "rules": [rule] } })))
+        .map(drop)?)
 }
 
 /// The median time from a policy's write to a verdict that shows it, and the mean CPU time of all that it sets off.
@@ -84,8 +101,14 @@ fn change(server: &Server, round: usize) -> Result<[(Column, f64); 2]> {
         let (_, seconds) = server.work(|| {
             let (addition, started) = (format!("as of revision {round}-{number}"), Instant::now());
             reword(server, &addition)?;
-            while !webhook.refusal(&violation.pod)?.is_some_and(|refusal| refusal.contains(&addition)) {
-                ensure!(started.elapsed() < CHANGE_TIMEOUT, "a change has no effect after {CHANGE_TIMEOUT:?}");
+            while !webhook
+                .refusal(&violation.pod)?
+                .is_some_and(|refusal| refusal.contains(&addition))
+            {
+                ensure!(
+                    started.elapsed() < CHANGE_TIMEOUT,
+                    "a change has no effect after {CHANGE_TIMEOUT:?}"
+                );
                 thread::sleep(started.elapsed() / 20);
             }
             waits.push(started.elapsed());
@@ -95,5 +118,8 @@ fn change(server: &Server, round: usize) -> Result<[(Column, f64); 2]> {
     }
     waits.sort();
     let median = waits.get(CHANGES / 2).copied().unwrap_or_default();
-    Ok([(CHANGE, median.as_secs_f64() * 1e3), (CHANGE_CPU, cpu * 1e3 / CHANGES as f64)])
+    Ok([
+        (CHANGE, median.as_secs_f64() * 1e3),
+        (CHANGE_CPU, cpu * 1e3 / CHANGES as f64),
+    ])
 }

@@ -32,11 +32,22 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
 
     for number in 0..secrets {
         let data = json!({ "key": format!("{:04}", number % 10_000).repeat(SECRET_LETTERS / 4) });
-        sandbox.call("POST", SECRETS, Some(&json!({ "metadata": { "name": format!("s{number}") }, "data": data })))?;
+        sandbox.call(
+            "POST",
+            SECRETS,
+            Some(&json!({ "metadata": { "name": format!("s{number}") }, "data": data })),
+        )?;
     }
     sandbox.call("POST", SECRETS, Some(&json!({ "metadata": { "name": "shared" } })))?;
     (0..readers).try_for_each(|number| sandbox.call("POST", DEPLOYMENTS, Some(&deployment(number))).map(drop))?;
-    table.push(format!("{} Secrets of 50 KB, {} Deployments", counted(secrets), counted(readers)), memory(&replica)?);
+    table.push(
+        format!(
+            "{} Secrets of 50 KB, {} Deployments",
+            counted(secrets),
+            counted(readers)
+        ),
+        memory(&replica)?,
+    );
     replica.stop(&sandbox)?;
     replica = start(&sandbox, settings)?;
     table.push("after a restart", memory(&replica)?);
@@ -49,12 +60,18 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     // A leader lists the stored history once, before it adds its first entry.
     restart(0)?;
     sandbox.wait_for(OWN_CONFIG_MAPS, |all| {
-        all["items"].items().iter().any(|it| it.name().starts_with("pintle-history-"))
+        all["items"]
+            .items()
+            .iter()
+            .any(|it| it.name().starts_with("pintle-history-"))
     })?;
     let before = lists(&sandbox, &replica)?;
     (1..readers).try_for_each(restart)?;
     let listed = (LISTS, lists(&sandbox, &replica)? - before);
-    table.push("a change of each Deployment's own Secret", memory(&replica)?.into_iter().chain([listed]));
+    table.push(
+        "a change of each Deployment's own Secret",
+        memory(&replica)?.into_iter().chain([listed]),
+    );
 
     let (mut ours, mut plain) = (Vec::new(), Vec::new());
     for round in 0..ROUNDS {
@@ -62,22 +79,35 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         let began = Instant::now();
         change(&sandbox, "shared", round)?;
         let generation = 3 + 2 * i64::try_from(round)?;
-        sandbox.wait_for(DEPLOYMENTS, |all| all["items"].items().iter().all(|it| it.generation() == generation))?;
+        sandbox.wait_for(DEPLOYMENTS, |all| {
+            all["items"].items().iter().all(|it| it.generation() == generation)
+        })?;
         ours.push(began.elapsed());
 
         process(&replica).settle()?;
         let patch =
             json!({ "spec": { "template": { "metadata": { "annotations": { "round": round.to_string() } } } } });
         let began = Instant::now();
-        (0..readers)
-            .try_for_each(|it| sandbox.call("PATCH", &format!("{DEPLOYMENTS}/d{it}"), Some(&patch)).map(drop))?;
+        (0..readers).try_for_each(|it| {
+            sandbox
+                .call("PATCH", &format!("{DEPLOYMENTS}/d{it}"), Some(&patch))
+                .map(drop)
+        })?;
         plain.push(began.elapsed());
     }
     let times = [(TIME, ours), (PATCHES, plain)].map(|(column, mut times)| {
         times.sort();
-        (column, times.get(ROUNDS / 2).map_or(f64::NAN, |median| median.as_secs_f64() * 1000.0))
+        (
+            column,
+            times
+                .get(ROUNDS / 2)
+                .map_or(f64::NAN, |median| median.as_secs_f64() * 1000.0),
+        )
     });
-    table.push("a change of the Secret that all read", memory(&replica)?.into_iter().chain(times));
+    table.push(
+        "a change of the Secret that all read",
+        memory(&replica)?.into_iter().chain(times),
+    );
     Ok(table)
 }
 
@@ -85,7 +115,9 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
 fn start(sandbox: &Sandbox, settings: &Settings) -> Result<Replica> {
     let replica = sandbox.replica(settings.pintle, &FLAGS)?;
     let lease = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases/kyverno-background-controller";
-    sandbox.wait_for(lease, |lease| lease["spec"]["holderIdentity"].text().starts_with(replica.name()))?;
+    sandbox.wait_for(lease, |lease| {
+        lease["spec"]["holderIdentity"].text().starts_with(replica.name())
+    })?;
     Ok(replica)
 }
 
@@ -121,13 +153,25 @@ fn memory(replica: &Replica) -> Result<[(Column, f64); 2]> {
 
 /// Of Secrets, ConfigMaps and workloads, by the replica's own count.
 fn lists(sandbox: &Sandbox, replica: &Replica) -> Result<f64> {
-    let kinds = ["Secret", "ConfigMap", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job"];
+    let kinds = [
+        "Secret",
+        "ConfigMap",
+        "Deployment",
+        "StatefulSet",
+        "DaemonSet",
+        "CronJob",
+        "Job",
+    ];
     let metrics = replica.metrics(sandbox)?;
     let counts = metrics.lines().filter(|line| {
         line.contains("operation=\"list\"")
-            && kinds.iter().any(|kind| line.contains(&format!("resource_kind=\"{kind}\"")))
+            && kinds
+                .iter()
+                .any(|kind| line.contains(&format!("resource_kind=\"{kind}\"")))
     });
-    let total = counts.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum();
+    let total = counts
+        .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+        .sum();
     anyhow::ensure!(total > 0.0, "the metrics do not count the first lists");
     Ok(total)
 }

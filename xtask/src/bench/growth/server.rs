@@ -31,7 +31,12 @@ impl Server {
     pub(super) fn start(settings: &Settings, flags: &[&str]) -> Result<Self> {
         let sandbox = Sandbox::start()?;
         let (workload, replica) = (Workload::admitted(&sandbox)?, sandbox.replica(settings.pintle, flags)?);
-        let server = Self { replica, sandbox, workload, duration: settings.duration };
+        let server = Self {
+            replica,
+            sandbox,
+            workload,
+            duration: settings.duration,
+        };
         for family in Family::ALL {
             for policy in family.policies()? {
                 server.sandbox.call("POST", family.collection(), Some(&policy))?;
@@ -54,7 +59,12 @@ impl Server {
     /// What the review of one of these Pods costs with each family.
     pub(super) fn costs(&self, pods: &[Value], clients: usize) -> Result<[(Column, f64); 2]> {
         let cpu = |family| {
-            anyhow::Ok(self.webhook(family)?.allowed(pods)?.send(&self.process(), clients, self.duration)?.cpu_us)
+            anyhow::Ok(
+                self.webhook(family)?
+                    .allowed(pods)?
+                    .send(&self.process(), clients, self.duration)?
+                    .cpu_us,
+            )
         };
         Ok([(CLASSIC_CPU, cpu(Family::Classic)?), (CEL_CPU, cpu(Family::Cel)?)])
     }
@@ -84,7 +94,9 @@ impl Server {
         };
         thread::scope(|scope| {
             let writers: Vec<_> = (0..WRITERS).map(|writer| scope.spawn(move || write(writer))).collect();
-            writers.into_iter().try_for_each(|writer| Ok(writer.join().map_err(|_| anyhow!("a writer panicked"))??))
+            writers
+                .into_iter()
+                .try_for_each(|writer| Ok(writer.join().map_err(|_| anyhow!("a writer panicked"))??))
         })
     }
 }

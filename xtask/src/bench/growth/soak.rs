@@ -37,7 +37,10 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         })?
         .requests;
         if sent * SAMPLES / total > sampled {
-            table.push(counted(sent), server.memory()?.into_iter().chain([(CHANGED, 3.0 * changes as f64)]));
+            table.push(
+                counted(sent),
+                server.memory()?.into_iter().chain([(CHANGED, 3.0 * changes as f64)]),
+            );
         }
     }
     Ok(table)
@@ -46,11 +49,18 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
 /// Creates, updates and deletes, allowed and refused, for both webhooks. One in ten is not a dry run, and so is reported.
 fn mixed(server: &Server, paths: &[String], round: usize) -> Requests {
     let mut requests = Requests::to(server.replica.webhook_port().address());
-    let pods = server.workload.compliant.iter().chain(server.workload.violations.iter().map(|it| &it.pod));
+    let pods = server
+        .workload
+        .compliant
+        .iter()
+        .chain(server.workload.violations.iter().map(|it| &it.pod));
     for (number, pod) in pods.enumerate() {
         let mut pod = pod.clone();
         pod.set(&["metadata", "name"], format!("billing-{round}-{number}"));
-        pod.set(&["metadata", "uid"], format!("{number:08x}-0000-4000-8000-{round:012x}"));
+        pod.set(
+            &["metadata", "uid"],
+            format!("{number:08x}-0000-4000-8000-{round:012x}"),
+        );
         let mut review = review(&pod);
         let (operation, new, old) = match number % 7 {
             0 => ("DELETE", Value::NULL, &pod),
@@ -70,9 +80,15 @@ fn mixed(server: &Server, paths: &[String], round: usize) -> Requests {
 /// Edits a policy that the requests meet, and adds and removes one whose name is new.
 fn change(server: &Server, number: usize) -> Result<()> {
     reword(server, &format!("as of revision {number}"))?;
-    let family = if number.is_multiple_of(2) { Family::Classic } else { Family::Cel };
+    let family = if number.is_multiple_of(2) {
+        Family::Classic
+    } else {
+        Family::Cel
+    };
     let policy = bystander(family, number, &json!({ "kinds": ["Pod"] }));
     server.sandbox.call("POST", family.collection(), Some(&policy))?;
-    server.sandbox.call("DELETE", &format!("{}/{}", family.collection(), policy.name()), None)?;
+    server
+        .sandbox
+        .call("DELETE", &format!("{}/{}", family.collection(), policy.name()), None)?;
     Ok(())
 }

@@ -66,21 +66,36 @@ impl Workload {
         let violation = |changes: &Value| {
             let mut pod = model.pod(0, 3);
             let mut containers = pod["spec"]["containers"].items().to_vec();
-            containers.last_mut().into_iter().for_each(|container| overwrite(container, &changes["container"]));
+            containers
+                .last_mut()
+                .into_iter()
+                .for_each(|container| overwrite(container, &changes["container"]));
             pod.set(&["spec", "containers"], containers);
             overwrite(&mut pod, &changes["pod"]);
-            Violation { check: changes["check"].text().into(), message: changes["message"].text().into(), pod }
+            Violation {
+                check: changes["check"].text().into(),
+                message: changes["message"].text().into(),
+                pod,
+            }
         };
         Ok(Self {
             compliant: (0..DIFFERENT_PODS).map(|index| model.pod(index, 3)).collect(),
-            violations: yaml::parse(include_str!("violations.yaml"))?.items().iter().map(violation).collect(),
+            violations: yaml::parse(include_str!("violations.yaml"))?
+                .items()
+                .iter()
+                .map(violation)
+                .collect(),
         })
     }
 
     /// The Pods as a webhook gets them, with defaults and managed fields. The cluster must have no policies yet.
     pub(super) fn admitted(plane: &ControlPlane) -> Result<Self> {
         let mut workload = Self::written()?;
-        for pod in workload.compliant.iter_mut().chain(workload.violations.iter_mut().map(|it| &mut it.pod)) {
+        for pod in workload
+            .compliant
+            .iter_mut()
+            .chain(workload.violations.iter_mut().map(|it| &mut it.pod))
+        {
             *pod = plane.call("POST", DRY_CREATE, Some(pod))?;
         }
         Ok(workload)
@@ -100,7 +115,10 @@ impl Model {
         let container = |number| {
             let mut container = self.0["spec"]["containers"][0].clone();
             container.set(&["name"], format!("worker-{number}"));
-            container.set(&["image"], format!("images.example.com/billing/worker:v1.{index}.{number}"));
+            container.set(
+                &["image"],
+                format!("images.example.com/billing/worker:v1.{index}.{number}"),
+            );
             container
         };
         let mut pod = self.0.clone();
@@ -112,7 +130,9 @@ impl Model {
 }
 
 fn overwrite(object: &mut Value, by_dotted_path: &Value) {
-    by_dotted_path.entries().for_each(|(path, value)| object.set(&path.split('.').collect::<Vec<_>>(), value));
+    by_dotted_path
+        .entries()
+        .for_each(|(path, value)| object.set(&path.split('.').collect::<Vec<_>>(), value));
 }
 
 /// The review of a Pod's creation. It is a dry run, which leaves no report to write.

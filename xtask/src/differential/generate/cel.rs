@@ -70,7 +70,12 @@ fn policy(kind: &str, mut spec: Value) -> Value {
 
 fn check(dice: &Dice) -> String {
     match dice.roll(0..=4) {
-        0 => format!("({}) {} ({})", dice.line(CHECKS), dice.word("&& || =="), dice.line(CHECKS)),
+        0 => format!(
+            "({}) {} ({})",
+            dice.line(CHECKS),
+            dice.word("&& || =="),
+            dice.line(CHECKS)
+        ),
         1 => format!("!({})", dice.line(CHECKS)),
         _ => dice.line(CHECKS).into(),
     }
@@ -101,10 +106,16 @@ pub(super) fn validating(dice: &Dice) -> Case {
         );
     }
     if dice.percent(15) {
-        spec.set(&["matchConstraints", "objectSelector"], json!({"matchLabels": {"app": "web"}}));
+        spec.set(
+            &["matchConstraints", "objectSelector"],
+            json!({"matchLabels": {"app": "web"}}),
+        );
     }
     if dice.percent(50) {
-        spec.set(&["autogen", "podControllers", "controllers"], dice.value("[[deployments], [cronjobs]]"));
+        spec.set(
+            &["autogen", "podControllers", "controllers"],
+            dice.value("[[deployments], [cronjobs]]"),
+        );
     }
     if dice.percent(20) {
         spec.set(&["failurePolicy"], "Ignore");
@@ -119,7 +130,10 @@ pub(super) fn validating(dice: &Dice) -> Case {
         let metadata = json!({"name": "p", "namespace": "shop"});
         exception = json!({"apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException", "metadata": metadata, "spec": spec});
     }
-    Case { policy: policy("ValidatingPolicy", spec), exception }
+    Case {
+        policy: policy("ValidatingPolicy", spec),
+        exception,
+    }
 }
 
 pub(super) fn mutating(dice: &Dice) -> Case {
@@ -128,22 +142,38 @@ pub(super) fn mutating(dice: &Dice) -> Case {
             return json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": dice.line(CONFIGURATIONS)}});
         }
         let step = |operation: &Value| {
-            let fields: Vec<_> =
-                operation.entries().map(|(field, value)| format!("{field}: {}", literal(value))).collect();
+            let fields: Vec<_> = operation
+                .entries()
+                .map(|(field, value)| format!("{field}: {}", literal(value)))
+                .collect();
             format!("JSONPatch{{{}}}", fields.join(", "))
         };
-        let steps: Vec<_> = mutations::operations(dice, "", pod_shape()).items().iter().map(step).collect();
+        let steps: Vec<_> = mutations::operations(dice, "", pod_shape())
+            .items()
+            .iter()
+            .map(step)
+            .collect();
         json!({"patchType": "JSONPatch", "jsonPatch": {"expression": format!("[{}]", steps.join(", "))}})
     };
     let autogen = json!({"podControllers": {"controllers": []}});
     let spec = json!({"autogen": autogen, "mutations": dice.list(1..=2, mutation)});
-    Case { policy: policy("MutatingPolicy", spec), exception: Value::Null }
+    Case {
+        policy: policy("MutatingPolicy", spec),
+        exception: Value::Null,
+    }
 }
 
 /// A value in CEL, where the members of a list or a map must all have one type.
 fn literal(value: &Value) -> String {
-    let items: Vec<_> = value.items().iter().map(|item| format!("dyn({})", literal(item))).collect();
-    let members: Vec<_> = value.entries().map(|(key, member)| format!("'{key}': dyn({})", literal(member))).collect();
+    let items: Vec<_> = value
+        .items()
+        .iter()
+        .map(|item| format!("dyn({})", literal(item)))
+        .collect();
+    let members: Vec<_> = value
+        .entries()
+        .map(|(key, member)| format!("'{key}': dyn({})", literal(member)))
+        .collect();
     match value {
         Value::Array(_) => format!("[{}]", items.join(", ")),
         Value::Object(_) => format!("{{{}}}", members.join(", ")),

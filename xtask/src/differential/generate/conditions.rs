@@ -98,7 +98,10 @@ pub(super) fn operators(dice: &Dice) -> Case {
         _ => dice.pick(ODD.items()),
     };
     let condition = json!({"key": "{{ request.object.spec.a }}", "operator": dice.word(OPERATORS), "value": value});
-    cluster_policy("Widget", [json!({"validate": {"deny": {"conditions": {"all": [condition]}}}})])
+    cluster_policy(
+        "Widget",
+        [json!({"validate": {"deny": {"conditions": {"all": [condition]}}}})],
+    )
 }
 
 /// The rule fails with the expression's value in its message, or else gives an error.
@@ -111,8 +114,10 @@ pub(super) fn expressions(dice: &Dice) -> Case {
         };
         dice.line(EXPRESSIONS).chars().map(fill).collect::<String>()
     };
-    let (a, b) =
-        ("request.object.spec.a", dice.word("request.object.spec.b request.object.spec.a 'a' '1' `2` '1m' '1Ki'"));
+    let (a, b) = (
+        "request.object.spec.a",
+        dice.word("request.object.spec.b request.object.spec.a 'a' '1' `2` '1m' '1Ki'"),
+    );
     let mut rule = json!({});
     let expression = match dice.roll(0..=5) {
         0 => call(&format!("({})", call(a, b)), b),
@@ -131,7 +136,10 @@ pub(super) fn expressions(dice: &Dice) -> Case {
     };
     let text = format!("={{{{ {expression} }}}}");
     let condition = json!({"key": text, "operator": "NotEquals", "value": "x"});
-    rule.set(&["validate"], json!({"message": text, "deny": {"conditions": {"all": [condition]}}}));
+    rule.set(
+        &["validate"],
+        json!({"message": text, "deny": {"conditions": {"all": [condition]}}}),
+    );
     cluster_policy("Widget", [rule])
 }
 
@@ -141,16 +149,30 @@ pub(super) fn conditions(dice: &Dice, root: &str, shape: &Value) -> Value {
         let (mut path, mut field) = (root.to_owned(), shape.clone());
         while field.as_object().is_some() {
             let key = dice.pick(&field.entries().map(|(key, _)| key.to_string()).collect::<Vec<_>>());
-            path += &if key.contains('/') { format!(".\"{key}\"") } else { format!(".{key}") };
+            path += &if key.contains('/') {
+                format!(".\"{key}\"")
+            } else {
+                format!(".{key}")
+            };
             field = field[key.as_str()].clone();
         }
         let (key, operator, value) = match super::resources::entry_shape(&field) {
-            Some(_) => (format!("length({path} || `[]`)"), dice.word("Equals GreaterThan"), Value::Int(1)),
-            None if field[0].as_array().is_some() => {
-                (format!("{path} || `[]`"), dice.word("AnyIn AllIn AnyNotIn AllNotIn"), dice.pick(field.items()))
-            }
+            Some(_) => (
+                format!("length({path} || `[]`)"),
+                dice.word("Equals GreaterThan"),
+                Value::Int(1),
+            ),
+            None if field[0].as_array().is_some() => (
+                format!("{path} || `[]`"),
+                dice.word("AnyIn AllIn AnyNotIn AllNotIn"),
+                dice.pick(field.items()),
+            ),
             None if dice.percent(10) => (path, "NotEquals", near(dice, &field)),
-            None => (format!("{path} || ''"), dice.word("Equals NotEquals"), dice.pick(field.items())),
+            None => (
+                format!("{path} || ''"),
+                dice.word("Equals NotEquals"),
+                dice.pick(field.items()),
+            ),
         };
         let mut condition = json!({"key": format!("{{{{ {key} }}}}"), "operator": operator, "value": value});
         if dice.percent(30) {
@@ -159,7 +181,11 @@ pub(super) fn conditions(dice: &Dice, root: &str, shape: &Value) -> Value {
         condition
     };
     let groups = dice.pick::<&[&str]>(&[&["any"], &["all"], &["all"], &["any", "all"]]);
-    Value::object(groups.iter().map(|group| (*group, dice.list(u32::from(dice.percent(95))..=2, condition))))
+    Value::object(
+        groups
+            .iter()
+            .map(|group| (*group, dice.list(u32::from(dice.percent(95))..=2, condition))),
+    )
 }
 
 pub(super) fn loops(dice: &Dice) -> Case {
@@ -168,7 +194,10 @@ pub(super) fn loops(dice: &Dice) -> Case {
         rule.set(&["preconditions"], conditions(dice, "request.object", pod_shape()));
     }
     if dice.percent(20) {
-        rule.set(&["reportProperties"], json!({"where": "{{ request.namespace }}", "failMessage": "see the wiki"}));
+        rule.set(
+            &["reportProperties"],
+            json!({"where": "{{ request.namespace }}", "failMessage": "see the wiki"}),
+        );
     }
     cluster_policy("Pod", [rule])
 }
@@ -186,7 +215,10 @@ fn over_containers(dice: &Dice) -> Value {
         3 => {
             let field = dice.word("ports env");
             let deny = json!({"conditions": conditions(dice, dice.word("element element1"), &container[field][0])});
-            each.set(&["foreach"], json!([{"list": format!("element.{field}"), "deny": deny}]));
+            each.set(
+                &["foreach"],
+                json!([{"list": format!("element.{field}"), "deny": deny}]),
+            );
         }
         _ => each.set(&["deny", "conditions"], conditions(dice, "element", container)),
     }

@@ -8,7 +8,10 @@ use pintle_value::{Value, yaml};
 pub(super) struct Dice(RefCell<fastrand::Rng>);
 
 /// Reads a table that is written in this program.
-#[expect(clippy::expect_used, reason = "the tables are constants, and a test draws from every topic")]
+#[expect(
+    clippy::expect_used,
+    reason = "the tables are constants, and a test draws from every topic"
+)]
 pub(super) fn table(text: &str) -> Value {
     yaml::parse(text).expect("a table is valid YAML")
 }

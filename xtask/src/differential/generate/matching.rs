@@ -33,13 +33,19 @@ pub(super) fn case(dice: &Dice) -> Case {
     let mut case = cluster_policy("", [rule]);
     if dice.percent(15) {
         let controllers = dice.word("none Deployment CronJob,StatefulSet");
-        case.policy.set(&["metadata", "annotations", "pod-policies.kyverno.io/autogen-controllers"], controllers);
+        case.policy.set(
+            &["metadata", "annotations", "pod-policies.kyverno.io/autogen-controllers"],
+            controllers,
+        );
     }
     if dice.percent(40) {
         let rules = dice.value(r#"[[r0], [r0, autogen-r0], ["*"], ["autogen-*"]]"#);
         let mut spec = json!({"exceptions": [{"policyName": "p", "ruleNames": rules}], "match": block(dice, true)});
         if dice.percent(30) {
-            spec.set(&["conditions"], conditions(dice, "request.object.metadata", &pod_shape()["metadata"]));
+            spec.set(
+                &["conditions"],
+                conditions(dice, "request.object.metadata", &pod_shape()["metadata"]),
+            );
         }
         let metadata = json!({"name": "p", "namespace": "shop"});
         case.exception =
@@ -57,10 +63,16 @@ fn block(dice: &Dice, needs_kinds: bool) -> Value {
         for _ in 0..dice.roll(u32::from(!needs_kinds)..=2) {
             let (field, value) = match dice.roll(0..=5) {
                 0 => ("names", dice.value(r#"[["web-*"], ["db-?", "cache-*"], ["*1"]]"#)),
-                1 => ("namespaces", dice.value(r#"[[shop], ["shop*"], [lab, "web-*"], ["?*"]]"#)),
+                1 => (
+                    "namespaces",
+                    dice.value(r#"[[shop], ["shop*"], [lab, "web-*"], ["?*"]]"#),
+                ),
                 2 => ("selector", selector(dice)),
                 3 => ("namespaceSelector", selector(dice)),
-                4 => ("annotations", dice.value(r#"[{note: "a*"}, {"example.com/*": "*"}, {note: 1h}]"#)),
+                4 => (
+                    "annotations",
+                    dice.value(r#"[{note: "a*"}, {"example.com/*": "*"}, {note: 1h}]"#),
+                ),
                 _ => ("operations", dice.value("[[CREATE], [CREATE, UPDATE], [UPDATE]]")),
             };
             resources.set(&[field], value);

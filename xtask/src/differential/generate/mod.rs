@@ -92,7 +92,10 @@ fn cluster_policy(kind: &str, rules: impl IntoIterator<Item = Value>) -> Case {
     let spec = json!({"background": false, "rules": Value::array(rules.into_iter().enumerate().map(complete))});
     let policy =
         json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}, "spec": spec});
-    Case { policy, exception: Value::Null }
+    Case {
+        policy,
+        exception: Value::Null,
+    }
 }
 
 /// The items of the list that these keys lead to.

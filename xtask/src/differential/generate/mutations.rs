@@ -54,13 +54,25 @@ fn overlay(dice: &Dice, shape: &Value) -> Value {
 
 /// An entry that is found by its merge key, which is the shape's first field, or by an anchor on that.
 fn list_entry(dice: &Dice, shape: &Value) -> Value {
-    let Some((key, values)) = shape.entries().next() else { return Value::Null };
-    let mut entry = overlay(dice, &Value::object(shape.entries().skip(1).map(|(key, field)| (key.clone(), field))));
+    let Some((key, values)) = shape.entries().next() else {
+        return Value::Null;
+    };
+    let mut entry = overlay(
+        dice,
+        &Value::object(shape.entries().skip(1).map(|(key, field)| (key.clone(), field))),
+    );
     match dice.roll(0..=9) {
         0 if key != "key" => {
             return Value::object([(key.as_str(), dice.pick(values.items())), ("$patch", "delete".into())]);
         }
-        1..=4 => entry.set(&[&format!("({key})")], if dice.percent(50) { "*".into() } else { near(dice, values) }),
+        1..=4 => entry.set(
+            &[&format!("({key})")],
+            if dice.percent(50) {
+                "*".into()
+            } else {
+                near(dice, values)
+            },
+        ),
         _ => entry.set(&[key], dice.pick(values.items())),
     }
     entry

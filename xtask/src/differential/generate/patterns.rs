@@ -39,7 +39,10 @@ pub(super) fn leaf(dice: &Dice) -> Case {
 
 /// An odd value that is neither a list nor a map.
 pub(super) fn scalar(dice: &Dice) -> Value {
-    let scalars = ODD.items().iter().filter(|value| value.as_array().is_none() && value.as_object().is_none());
+    let scalars = ODD
+        .items()
+        .iter()
+        .filter(|value| value.as_array().is_none() && value.as_object().is_none());
     dice.pick(&scalars.cloned().collect::<Vec<_>>())
 }
 
@@ -73,7 +76,10 @@ pub(super) fn pattern(dice: &Dice, shape: &Value) -> Value {
 
 /// One or two of the fields of a shape.
 pub(super) fn some_fields(dice: &Dice, shape: &Value) -> Vec<(String, Value)> {
-    let fields: Vec<_> = shape.entries().map(|(key, field)| (key.to_string(), field.clone())).collect();
+    let fields: Vec<_> = shape
+        .entries()
+        .map(|(key, field)| (key.to_string(), field.clone()))
+        .collect();
     let mut chosen = vec![dice.pick(&fields)];
     if dice.percent(40) {
         chosen.push(dice.pick(&fields));

@@ -45,7 +45,16 @@ pub(super) static ODD: LazyLock<Value> = LazyLock::new(|| {
 });
 
 /// The fields without which the API server would refuse an object.
-const REQUIRED: [&str; 8] = ["metadata", "spec", "containers", "name", "image", "containerPort", "key", "path"];
+const REQUIRED: [&str; 8] = [
+    "metadata",
+    "spec",
+    "containers",
+    "name",
+    "image",
+    "containerPort",
+    "key",
+    "path",
+];
 
 /// A list of one map stands for a list of such maps. Any other list holds the values that a field may have.
 pub(super) fn pod_shape() -> &'static Value {
@@ -76,7 +85,9 @@ pub(super) fn sample(dice: &Dice, shape: &Value) -> Value {
     if shape.as_object().is_none() {
         return dice.pick(shape.items());
     }
-    let fields = shape.entries().filter(|(key, _)| REQUIRED.contains(&key.as_str()) || dice.percent(60));
+    let fields = shape
+        .entries()
+        .filter(|(key, _)| REQUIRED.contains(&key.as_str()) || dice.percent(60));
     Value::object(fields.map(|(key, field)| (key.clone(), sample(dice, field))))
 }
 
@@ -97,14 +108,22 @@ pub(super) fn workload(dice: &Dice) -> Value {
     let spec = || json!({"template": sample(dice, pod_shape())});
     match dice.roll(0..=5) {
         0 => object(dice, "apps/v1", dice.word("Deployment StatefulSet"), ("spec", spec())),
-        1 => object(dice, "batch/v1", "CronJob", ("spec", json!({"jobTemplate": {"spec": spec()}}))),
+        1 => object(
+            dice,
+            "batch/v1",
+            "CronJob",
+            ("spec", json!({"jobTemplate": {"spec": spec()}})),
+        ),
         _ => pod(dice),
     }
 }
 
 /// A custom resource whose fields `a` and `b` may hold anything.
 pub(super) fn widget(dice: &Dice) -> Value {
-    let fields = ["a", "b"].into_iter().filter(|_| dice.percent(95)).map(|key| (key, dice.pick(ODD.items())));
+    let fields = ["a", "b"]
+        .into_iter()
+        .filter(|_| dice.percent(95))
+        .map(|key| (key, dice.pick(ODD.items())));
     object(dice, "example.com/v1", "Widget", ("spec", Value::object(fields)))
 }
 

@@ -114,7 +114,10 @@ struct Builder<'a> {
 
 pub(super) fn desired(inputs: &Inputs, trigger: &Trigger, evaluator: &Evaluator<'_>) -> Desired {
     let claims = inputs.candidates.iter().rev().flat_map(|Candidate { enrollment, .. }| {
-        enrollment.claims.iter().map(|claim| ((enrollment.rule.clone(), Arc::clone(&claim.object)), claim))
+        enrollment
+            .claims
+            .iter()
+            .map(|claim| ((enrollment.rule.clone(), Arc::clone(&claim.object)), claim))
     });
     let mut builder = Builder {
         inputs,
@@ -126,7 +129,9 @@ pub(super) fn desired(inputs: &Inputs, trigger: &Trigger, evaluator: &Evaluator<
     };
     let existing = existing(&inputs.version, trigger);
     let candidates = inputs.candidates.iter().chain(&existing);
-    let evaluated: Vec<_> = candidates.map(|candidate| (candidate, builder.evaluate(candidate, trigger))).collect();
+    let evaluated: Vec<_> = candidates
+        .map(|candidate| (candidate, builder.evaluate(candidate, trigger)))
+        .collect();
     // A later enrollment may want what an earlier one does not, so nothing is unwanted until all have had their say.
     for (candidate, (enrollment, finding)) in evaluated {
         builder.finish(candidate, enrollment, &finding);
@@ -135,22 +140,35 @@ pub(super) fn desired(inputs: &Inputs, trigger: &Trigger, evaluator: &Evaluator<
 }
 
 fn existing(version: &Version, trigger: &Trigger) -> Vec<Candidate> {
-    let Trigger::Present(_, object) = trigger else { return Vec::new() };
-    let rules = version.plan.synchronized().filter(|rule| rule.runs_on_existing() && !rule.skips(object));
+    let Trigger::Present(_, object) = trigger else {
+        return Vec::new();
+    };
+    let rules = version
+        .plan
+        .synchronized()
+        .filter(|rule| rule.runs_on_existing() && !rule.skips(object));
     let enrollment = |rule: &Rule| Enrollment {
         rule: rule.name().clone(),
         policy_uid: version.rules.policy_uid.clone(),
         trigger_uid: object.uid().into(),
         ..Enrollment::default()
     };
-    rules.map(|rule| Candidate { enrollment: enrollment(rule), basis: Basis::Existing }).collect()
+    rules
+        .map(|rule| Candidate {
+            enrollment: enrollment(rule),
+            basis: Basis::Existing,
+        })
+        .collect()
 }
 
 impl Builder<'_> {
     /// Gives the enrollment with the claims on what it wants.
     fn evaluate(&mut self, candidate: &Candidate, trigger: &Trigger) -> (Enrollment, Finding) {
         let before = &candidate.enrollment;
-        let mut enrollment = Enrollment { claims: Vec::new(), ..before.clone() };
+        let mut enrollment = Enrollment {
+            claims: Vec::new(),
+            ..before.clone()
+        };
         let finding = match (trigger, self.inputs.version.active(&before.rule)) {
             (Trigger::Excluded, _) => Finding::without_evaluation(TriggerState::Excluded, true),
             (Trigger::Gone, _) => Finding::without_evaluation(TriggerState::Gone, true),
@@ -184,21 +202,44 @@ impl Builder<'_> {
     ) -> Finding {
         let Inputs { version, now, .. } = self.inputs;
         let is_namesake = enrollment.trigger_uid != trigger.uid();
-        let state = if is_namesake { TriggerState::Gone } else { TriggerState::Present };
-        let Some(run) = run else { return Finding::without_evaluation(state, is_namesake) };
+        let state = if is_namesake {
+            TriggerState::Gone
+        } else {
+            TriggerState::Present
+        };
+        let Some(run) = run else {
+            return Finding::without_evaluation(state, is_namesake);
+        };
         self.desired.failure = Error::worse(self.desired.failure.take().map_or(Ok(()), Err), run.failure.clone()).err();
 
         // What was made for another trigger or policy of the same name enrolls this one only by being wanted again.
         let is_tentative = matches!(candidate.basis, Basis::Labels)
             || is_namesake
             || enrollment.policy_uid != version.rules.policy_uid;
-        if is_tentative && !run.manifests.iter().any(|(manifest, _)| candidate.enrollment.claims(&manifest.id)) {
+        if is_tentative
+            && !run
+                .manifests
+                .iter()
+                .any(|(manifest, _)| candidate.enrollment.claims(&manifest.id))
+        {
             let is_complete = run.finding.is_complete || (is_namesake && run.evaluated.trouble.is_none());
-            return Finding { trigger: state, is_complete, applies: false, ..run.finding };
+            return Finding {
+                trigger: state,
+                is_complete,
+                applies: false,
+                ..run.finding
+            };
         }
 
         self.follow_sources(&run);
-        let Run { request, cause, evaluated, mut finding, manifests, .. } = run;
+        let Run {
+            request,
+            cause,
+            evaluated,
+            mut finding,
+            manifests,
+            ..
+        } = run;
         let since = enrollment.awaiting.unwrap_or(match candidate.basis {
             Basis::Admitted(_, time) => Moment::of(time, trigger),
             _ => Moment::after(*now),
@@ -208,7 +249,9 @@ impl Builder<'_> {
         enrollment.cause = cause;
         enrollment.awaiting = (!finding.missing.is_empty()).then_some(since);
         for (manifest, drawings) in manifests {
-            enrollment.claims.extend(self.want(rule, manifest, since, &finding.seed, drawings));
+            enrollment
+                .claims
+                .extend(self.want(rule, manifest, since, &finding.seed, drawings));
         }
 
         let is_existing = matches!(candidate.basis, Basis::Existing);
@@ -229,11 +272,17 @@ impl Builder<'_> {
     }
 
     fn follow_sources(&mut self, run: &Run) {
-        let sources: BTreeSet<_> = run.manifests.iter().filter_map(|(it, _)| it.origin.source.as_ref()).collect();
+        let sources: BTreeSet<_> = run
+            .manifests
+            .iter()
+            .filter_map(|(it, _)| it.origin.source.as_ref())
+            .collect();
         let is_source =
             |read: &&Read| read.objects.is_empty() || read.objects.iter().any(|it| sources.contains(&Id::of(it)));
         if run.finding.applies {
-            self.desired.sources.extend(run.evaluated.reads.iter().filter(is_source).cloned());
+            self.desired
+                .sources
+                .extend(run.evaluated.reads.iter().filter(is_source).cloned());
         }
     }
 

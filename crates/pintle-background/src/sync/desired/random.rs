@@ -32,14 +32,24 @@ pub(in crate::sync) struct Drawings {
 impl Drawings {
     /// The drawing of this name, or else that for a new object.
     pub(in crate::sync) fn choose(&self, name: &str) -> Drawing {
-        if self.plain.name == name { &self.plain } else { &self.own }.clone()
+        if self.plain.name == name {
+            &self.plain
+        } else {
+            &self.own
+        }
+        .clone()
     }
 
     /// The desired content with the random values that `live` has.
     pub(in crate::sync) fn keeping(&self, live: &Value) -> Drawing {
         let content = shape::with_random_values_of(live, &self.own.content, &self.plain.content);
-        let known = [&self.own, &self.plain].into_iter().find(|drawing| drawing.content == content);
-        Drawing { name: known.map(|drawing| drawing.name.clone()).unwrap_or_default(), content }
+        let known = [&self.own, &self.plain]
+            .into_iter()
+            .find(|drawing| drawing.content == content);
+        Drawing {
+            name: known.map(|drawing| drawing.name.clone()).unwrap_or_default(),
+            content,
+        }
     }
 }
 
@@ -51,9 +61,16 @@ pub(super) fn draw(
 ) -> BTreeMap<Id, Drawings> {
     let plain = generator.manifests(evaluated);
     let names: Vec<_> = plain.iter().map(|manifest| manifest.id.to_string()).collect();
-    let seed = generator.keys.hash(&[&generator.seed.to_string(), &evaluated.draws.to_string(), &names.join("\n")]);
+    let seed = generator.keys.hash(&[
+        &generator.seed.to_string(),
+        &evaluated.draws.to_string(),
+        &names.join("\n"),
+    ]);
     let own = generate(seed);
-    let has_same_names = own.iter().map(|manifest| &manifest.id).eq(plain.iter().map(|manifest| &manifest.id));
+    let has_same_names = own
+        .iter()
+        .map(|manifest| &manifest.id)
+        .eq(plain.iter().map(|manifest| &manifest.id));
     let name = generator.keys.sign(&["drawing", &seed.to_string()]);
     let drawing = |kind: char, manifest: &Manifest| Drawing {
         name: format_str!("{kind}{name:.8}"),
@@ -63,7 +80,13 @@ pub(super) fn draw(
     let drawings = pairs.map(|(own, plain)| {
         // Objects with random names come from the plain seed, and the others may refer to them.
         let (own, plain) = if has_same_names { (own, plain) } else { (plain, own) };
-        (own.id.clone(), Drawings { own: drawing('o', own), plain: drawing('p', plain) })
+        (
+            own.id.clone(),
+            Drawings {
+                own: drawing('o', own),
+                plain: drawing('p', plain),
+            },
+        )
     });
     drawings.collect()
 }

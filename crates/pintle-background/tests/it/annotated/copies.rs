@@ -14,7 +14,10 @@ use crate::cluster::{Cluster, id, object, pass};
 const TRACKING: &str = "argocd.argoproj.io/tracking-id";
 
 fn source(value: &str) -> Value {
-    with(secret("vault/db", value), &[ALLOWED, AUTOMATIC, (SELECTOR, "tenant=yes")])
+    with(
+        secret("vault/db", value),
+        &[ALLOWED, AUTOMATIC, (SELECTOR, "tenant=yes")],
+    )
 }
 
 fn tenant(name: &str, label: &str) -> Value {
@@ -23,14 +26,23 @@ fn tenant(name: &str, label: &str) -> Value {
 
 /// As Reflector leaves it.
 fn reflected(path: &str, value: &str) -> Value {
-    let marks = [("auto-reflects", "True"), ("reflected-version", "7"), ("reflected-at", "2026-01-01T00:00:00+00:00")];
-    marks.into_iter().fold(with(secret(path, value), &[(REFLECTS, "vault/db")]), |copy, (key, value)| {
-        with(copy, &[(&format!("reflector.v1.k8s.emberstack.com/{key}"), value)])
-    })
+    let marks = [
+        ("auto-reflects", "True"),
+        ("reflected-version", "7"),
+        ("reflected-at", "2026-01-01T00:00:00+00:00"),
+    ];
+    marks.into_iter().fold(
+        with(secret(path, value), &[(REFLECTS, "vault/db")]),
+        |copy, (key, value)| with(copy, &[(&format!("reflector.v1.k8s.emberstack.com/{key}"), value)]),
+    )
 }
 
 async fn shop(more: impl IntoIterator<Item = Value>) -> Arc<Cluster> {
-    started(<_>::default(), [tenant("shop", "yes"), source("one")].into_iter().chain(more)).await
+    started(
+        <_>::default(),
+        [tenant("shop", "yes"), source("one")].into_iter().chain(more),
+    )
+    .await
 }
 
 #[tokio::test(start_paused = true)]
@@ -53,7 +65,10 @@ async fn an_edited_or_deleted_copy_is_repaired_and_keeps_what_others_added() {
     cluster.apply(&object("Secret", "shop/db", edit)).await;
     tokio::time::sleep(Duration::from_millis(50)).await;
     let copy = cluster.read("Secret", "shop/db");
-    assert_eq!((&copy["data"], copy.labels()), (&source("one")["data"], &json!({"theirs": "x"})));
+    assert_eq!(
+        (&copy["data"], copy.labels()),
+        (&source("one")["data"], &json!({"theirs": "x"}))
+    );
     cluster.delete(&id("Secret", "shop/db")).await;
     pass(1).await;
     assert_eq!(value(&cluster.read("Secret", "shop/db")), "one");
@@ -79,7 +94,10 @@ async fn a_namesake_and_a_copy_that_was_detached_are_never_touched() {
     assert!(status(&cluster).contains("it is no copy of Secret vault/db"));
     cluster.delete(&id("Secret", "vault/db")).await;
     pass(5).await;
-    assert_eq!(["shop/db", "blog/db"].map(|path| value(&cluster.read("Secret", path))), ["one", "mine"]);
+    assert_eq!(
+        ["shop/db", "blog/db"].map(|path| value(&cluster.read("Secret", path))),
+        ["one", "mine"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -98,7 +116,11 @@ async fn a_direct_copy_gets_a_late_permission_at_once_and_is_never_deleted() {
 async fn a_copy_goes_when_it_is_withdrawn_and_stays_after_a_slip() {
     let slips = [(SELECTOR, "tenant in (yes"), (AUTOMATIC.0, "flase")];
     let withdrawals = [(SELECTOR, "tenant=no"), (AUTOMATIC.0, "false"), (ALLOWED.0, "")];
-    for (annotation, goes) in slips.map(|it| (it, false)).into_iter().chain(withdrawals.map(|it| (it, true))) {
+    for (annotation, goes) in slips
+        .map(|it| (it, false))
+        .into_iter()
+        .chain(withdrawals.map(|it| (it, true)))
+    {
         let cluster = shop([]).await;
         change(&cluster, with(source("one"), &[annotation])).await;
         assert_eq!(cluster.read("Secret", "shop/db").is_null(), goes, "{annotation:?}");
@@ -123,7 +145,11 @@ async fn a_late_watch_deletes_nothing() {
 #[tokio::test(start_paused = true)]
 async fn nothing_comes_from_a_namespace_that_is_not_named_or_goes_where_it_must_not() {
     let everywhere = |object| with(object, &[ALLOWED, AUTOMATIC]);
-    let token = object("Secret", "vault/token", json!({"type": "bootstrap.kubernetes.io/token"}));
+    let token = object(
+        "Secret",
+        "vault/token",
+        json!({"type": "bootstrap.kubernetes.io/token"}),
+    );
     let objects = [
         everywhere(secret("shop/push", "x")),
         with(secret("blog/pull", "none"), &[(REFLECTS, "shop/push")]),
@@ -136,9 +162,24 @@ async fn nothing_comes_from_a_namespace_that_is_not_named_or_goes_where_it_must_
     let cluster = started(<_>::default(), objects).await;
     let mut copies: Vec<_> = writes(&cluster).iter().map(|write| write.id.to_string()).collect();
     copies.sort();
-    assert_eq!(copies, ["ConfigMap blog/pintle-table-reload-00", "ConfigMap shop/pintle-table-reload-00"]);
-    assert!(cluster.read("ConfigMap", "kyverno/pintle-table-reload-00").annotations().is_null());
-    for cause in ["nothing may be copied from the namespace shop", "not copied automatically", "leads back"] {
+    assert_eq!(
+        copies,
+        [
+            "ConfigMap blog/pintle-table-reload-00",
+            "ConfigMap shop/pintle-table-reload-00"
+        ]
+    );
+    assert!(
+        cluster
+            .read("ConfigMap", "kyverno/pintle-table-reload-00")
+            .annotations()
+            .is_null()
+    );
+    for cause in [
+        "nothing may be copied from the namespace shop",
+        "not copied automatically",
+        "leads back",
+    ] {
         assert!(status(&cluster).contains(cause), "{cause}");
     }
 }
@@ -146,10 +187,19 @@ async fn nothing_comes_from_a_namespace_that_is_not_named_or_goes_where_it_must_
 #[tokio::test(start_paused = true)]
 async fn chosen_labels_and_annotations_follow_but_never_tracking_marks() {
     let cluster = shop([]).await;
-    let choose =
-        |labels| with(source("one"), &[("reflect.kyverno.io/labels", labels), ("reflect.kyverno.io/annotations", "*")]);
-    let mut chosen =
-        with(choose("tier, app.kubernetes.io/*"), &[("note", "x"), (TRACKING, "app"), (LAST_APPLIED, "{}")]);
+    let choose = |labels| {
+        with(
+            source("one"),
+            &[
+                ("reflect.kyverno.io/labels", labels),
+                ("reflect.kyverno.io/annotations", "*"),
+            ],
+        )
+    };
+    let mut chosen = with(
+        choose("tier, app.kubernetes.io/*"),
+        &[("note", "x"), (TRACKING, "app"), (LAST_APPLIED, "{}")],
+    );
     let labels = json!({"tier": "a", "own": "b", "app.kubernetes.io/name": "c", "app.kubernetes.io/instance": "d"});
     chosen.set(&["metadata", "labels"], labels);
     change(&cluster, chosen).await;
@@ -165,7 +215,10 @@ async fn chosen_labels_and_annotations_follow_but_never_tracking_marks() {
 
 #[tokio::test(start_paused = true)]
 async fn a_policys_clone_inherits_no_tracking_marks_either() {
-    let mut tracked = with(secret("vault/db", "one"), &[("note", "x"), (TRACKING, "app"), (LAST_APPLIED, "{}")]);
+    let mut tracked = with(
+        secret("vault/db", "one"),
+        &[("note", "x"), (TRACKING, "app"), (LAST_APPLIED, "{}")],
+    );
     tracked.set(&["metadata", "labels", "kustomize.toolkit.fluxcd.io/name"], "apps");
     let rule = json!({
         "name": "clone",
@@ -179,7 +232,10 @@ async fn a_policys_clone_inherits_no_tracking_marks_either() {
     let cluster = started(<_>::default(), [tracked, policy]).await;
     change(&cluster, tenant("shop", "yes")).await;
     let clone = cluster.read("Secret", "shop/db");
-    assert_eq!(["note", TRACKING, LAST_APPLIED].map(|key| clone.annotations()[key].text()), ["x", "", ""]);
+    assert_eq!(
+        ["note", TRACKING, LAST_APPLIED].map(|key| clone.annotations()[key].text()),
+        ["x", "", ""]
+    );
     assert!(!clone.labels().to_string().contains("fluxcd"));
 }
 
@@ -204,6 +260,13 @@ async fn a_fan_out_costs_one_write_for_each_copy() {
     let cluster = shop((0..199).map(|number| tenant(&format!("tenant-{number}"), "yes"))).await;
     assert_eq!(cluster.calls("create", "Secret"), 200);
     change(&cluster, source("two")).await;
-    assert_eq!((cluster.calls("update", "Secret"), cluster.calls("list", "Secret")), (200, 1));
-    assert!(cluster.calls("get", "Secret") < 240, "{}", cluster.calls("get", "Secret"));
+    assert_eq!(
+        (cluster.calls("update", "Secret"), cluster.calls("list", "Secret")),
+        (200, 1)
+    );
+    assert!(
+        cluster.calls("get", "Secret") < 240,
+        "{}",
+        cluster.calls("get", "Secret")
+    );
 }

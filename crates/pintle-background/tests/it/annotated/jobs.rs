@@ -9,7 +9,11 @@ use super::{AUTO, change, hash, mark, secret, started, workload, writes};
 use crate::cluster::{Cluster, Crash, id, object, pass};
 
 fn created(cluster: &Cluster) -> Vec<Value> {
-    writes(cluster).into_iter().filter(|write| write.old.is_null()).map(|write| write.new).collect()
+    writes(cluster)
+        .into_iter()
+        .filter(|write| write.old.is_null())
+        .map(|write| write.new)
+        .collect()
 }
 
 async fn shop(workload: Value) -> Arc<Cluster> {
@@ -22,16 +26,28 @@ async fn a_crash_at_any_call_neither_loses_a_job_nor_repeats_it() {
         for after_calls in 0..16 {
             let cluster = shop(workload(kind, "shop/migrate", &[AUTO])).await;
             let lands_after = Duration::from_secs(lands_after);
-            cluster.faults.lock().crash =
-                Some(Crash { after_calls, of_writes: false, lands_after, with_webhook: false });
+            cluster.faults.lock().crash = Some(Crash {
+                after_calls,
+                of_writes: false,
+                lands_after,
+                with_webhook: false,
+            });
             cluster.apply(&secret("shop/db", "two")).await;
             for _ in 0..90 {
                 pass(1).await;
                 cluster.revive(true);
             }
             let marks = |jobs: Vec<Value>| jobs.iter().map(mark).collect::<Vec<_>>();
-            assert_eq!(marks(created(&cluster)), [hash("two")], "{kind} {after_calls} {lands_after:?}");
-            assert_eq!(marks(cluster.all("Job")), [hash("two")], "{kind} {after_calls} {lands_after:?}");
+            assert_eq!(
+                marks(created(&cluster)),
+                [hash("two")],
+                "{kind} {after_calls} {lands_after:?}"
+            );
+            assert_eq!(
+                marks(cluster.all("Job")),
+                [hash("two")],
+                "{kind} {after_calls} {lands_after:?}"
+            );
         }
     }
 }
@@ -92,7 +108,13 @@ async fn a_running_reloader_goes_first_and_its_job_counts() {
     pass(30).await;
     let spec = template(json!({"env": [{"name": "STAKATER_DB_SECRET", "value": hash("two")}]}));
     let metadata = json!({"ownerReferences": [{"kind": "CronJob", "name": "report"}]});
-    cluster.apply(&object("Job", "shop/report-x", json!({"metadata": metadata, "spec": spec}))).await;
+    cluster
+        .apply(&object(
+            "Job",
+            "shop/report-x",
+            json!({"metadata": metadata, "spec": spec}),
+        ))
+        .await;
     pass(120).await;
     assert!(created(&cluster).is_empty());
     cluster.apply(&secret("shop/db", "three")).await;

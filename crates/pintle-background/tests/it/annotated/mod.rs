@@ -48,7 +48,10 @@ async fn started(reload: ReloadOptions, objects: impl IntoIterator<Item = Value>
 }
 
 pub(crate) fn with(object: Value, annotations: &[(&str, &str)]) -> Value {
-    merge::patch(object, &json!({"metadata": {"annotations": Value::object(annotations.iter().copied())}}))
+    merge::patch(
+        object,
+        &json!({"metadata": {"annotations": Value::object(annotations.iter().copied())}}),
+    )
 }
 
 pub(crate) fn secret(path: &str, value: &str) -> Value {
@@ -69,7 +72,11 @@ pub(crate) fn hash(value: &str) -> String {
 pub(crate) fn workload(kind: &str, path: &str, annotations: &[(&str, &str)]) -> Value {
     let sources = ["db", "cache"].map(|name| json!({"secretRef": {"name": name}}));
     let spec = json!({"template": {"spec": {"containers": [{"name": "app", "envFrom": sources}]}}});
-    let spec = if kind == "CronJob" { json!({"jobTemplate": {"spec": spec}}) } else { spec };
+    let spec = if kind == "CronJob" {
+        json!({"jobTemplate": {"spec": spec}})
+    } else {
+        spec
+    };
     with(object(kind, path, json!({"spec": spec})), annotations)
 }
 
@@ -94,7 +101,11 @@ pub(crate) fn writes(cluster: &Cluster) -> Vec<Written> {
 
 /// The names of the objects that they went to, in order.
 fn written(cluster: &Cluster) -> String {
-    writes(cluster).iter().map(|write| write.id.name.as_str()).collect::<Vec<_>>().join(" ")
+    writes(cluster)
+        .iter()
+        .map(|write| write.id.name.as_str())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 async fn change(cluster: &Arc<Cluster>, object: Value) {
@@ -118,9 +129,16 @@ pub(crate) fn status(cluster: &Cluster) -> String {
 pub(crate) fn run_pods(cluster: &Arc<Cluster>) -> AbortOnDropHandle<()> {
     let cluster = Arc::clone(cluster);
     AbortOnDropHandle::new(tokio::spawn(async move {
-        let (client, status) = (cluster.client("controller"), api("Deployment").with_subresource("status"));
+        let (client, status) = (
+            cluster.client("controller"),
+            api("Deployment").with_subresource("status"),
+        );
         loop {
-            let behind = cluster.all("Deployment").into_iter().filter(|it| !is_observed(it)).collect::<Vec<_>>();
+            let behind = cluster
+                .all("Deployment")
+                .into_iter()
+                .filter(|it| !is_observed(it))
+                .collect::<Vec<_>>();
             pass(2).await;
             for deployment in behind {
                 let db = cluster.get(&id("Secret", &format!("{}/db", deployment.namespace())));
@@ -129,7 +147,9 @@ pub(crate) fn run_pods(cluster: &Arc<Cluster>) -> AbortOnDropHandle<()> {
                     "observedGeneration": deployment.generation(),
                     "replicas": 1, "updatedReplicas": 1, "availableReplicas": available,
                 }});
-                _ = client.merge(&status, deployment.namespace(), deployment.name(), &patch).await;
+                _ = client
+                    .merge(&status, deployment.namespace(), deployment.name(), &patch)
+                    .await;
             }
         }
     }))

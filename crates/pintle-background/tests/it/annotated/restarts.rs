@@ -11,15 +11,27 @@ use crate::cluster::{HOME, id, object, pass};
 const NAMED: &str = "secret.reloader.stakater.com/reload";
 
 fn shop(annotations: &[(&str, &str)]) -> [Value; 3] {
-    [secret("shop/db", "one"), secret("shop/cache", "one"), workload("Deployment", "shop/web", annotations)]
+    [
+        secret("shop/db", "one"),
+        secret("shop/cache", "one"),
+        workload("Deployment", "shop/web", annotations),
+    ]
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_change_costs_one_write_for_each_reader_and_no_list() {
-    let others = [("StatefulSet", "shop/data"), ("DaemonSet", "shop/agent"), ("Deployment", "blog/far")];
+    let others = [
+        ("StatefulSet", "shop/data"),
+        ("DaemonSet", "shop/agent"),
+        ("Deployment", "blog/far"),
+    ];
     let others = others.map(|(kind, path)| workload(kind, path, &[AUTO]));
     let bystander = workload("Deployment", "shop/plain", &[]);
-    let cluster = started(<_>::default(), shop(&[AUTO]).into_iter().chain(others).chain([bystander])).await;
+    let cluster = started(
+        <_>::default(),
+        shop(&[AUTO]).into_iter().chain(others).chain([bystander]),
+    )
+    .await;
     let reads = || {
         ["Secret", "Deployment", "StatefulSet", "Job"]
             .map(|kind| cluster.calls("list", kind) + cluster.calls("get", kind))
@@ -28,10 +40,15 @@ async fn a_change_costs_one_write_for_each_reader_and_no_list() {
     change(&cluster, with(secret("shop/db", "one"), &[("note", "only metadata")])).await;
     assert_eq!(written(&cluster), "");
     change(&cluster, secret("shop/db", "two")).await;
-    let mut names: Vec<_> =
-        writes(&cluster).into_iter().map(|write| (write.id.name.to_string(), mark(&write.new))).collect();
+    let mut names: Vec<_> = writes(&cluster)
+        .into_iter()
+        .map(|write| (write.id.name.to_string(), mark(&write.new)))
+        .collect();
     names.sort();
-    assert_eq!(names, ["agent", "data", "web"].map(|name| (name.to_owned(), hash("two"))));
+    assert_eq!(
+        names,
+        ["agent", "data", "web"].map(|name| (name.to_owned(), hash("two")))
+    );
     assert_eq!(reads(), before);
 
     let stored = cluster.log.lock().len();
@@ -44,7 +61,14 @@ async fn a_change_costs_one_write_for_each_reader_and_no_list() {
 #[tokio::test(start_paused = true)]
 async fn changes_while_no_leader_ran_give_one_restart_and_a_new_leader_gives_none() {
     for strategy in [Strategy::Variables, Strategy::Annotation] {
-        let cluster = started(ReloadOptions { strategy, ..<_>::default() }, shop(&[AUTO])).await;
+        let cluster = started(
+            ReloadOptions {
+                strategy,
+                ..<_>::default()
+            },
+            shop(&[AUTO]),
+        )
+        .await;
         cluster.kill_leader();
         change(&cluster, secret("shop/db", "two")).await;
         change(&cluster, secret("shop/cache", "two")).await;
@@ -54,7 +78,10 @@ async fn changes_while_no_leader_ran_give_one_restart_and_a_new_leader_gives_non
             cluster.start_leader();
             pass(10).await;
         }
-        assert_eq!((written(&cluster), mark(&cluster.read("Deployment", "shop/web"))), ("web".into(), hash("two")));
+        assert_eq!(
+            (written(&cluster), mark(&cluster.read("Deployment", "shop/web"))),
+            ("web".into(), hash("two"))
+        );
     }
 }
 
@@ -74,9 +101,16 @@ async fn a_secret_that_is_made_again_restarts_only_if_its_data_differs() {
 #[tokio::test(start_paused = true)]
 async fn creation_and_deletion_restart_only_when_asked_for() {
     for (on_create, on_delete, expected) in [(false, false, 0), (true, false, 1), (false, true, 1), (true, true, 2)] {
-        let options = ReloadOptions { on_create, on_delete, ..<_>::default() };
-        let cluster =
-            started(options, [secret("shop/cache", "one"), workload("Deployment", "shop/web", &[AUTO])]).await;
+        let options = ReloadOptions {
+            on_create,
+            on_delete,
+            ..<_>::default()
+        };
+        let cluster = started(
+            options,
+            [secret("shop/cache", "one"), workload("Deployment", "shop/web", &[AUTO])],
+        )
+        .await;
         change(&cluster, secret("shop/db", "one")).await;
         cluster.delete(&id("Secret", "shop/db")).await;
         pass(5).await;
@@ -100,8 +134,11 @@ async fn a_new_workload_restarts_only_for_a_change_after_it_whichever_watch_is_l
 
 #[tokio::test(start_paused = true)]
 async fn what_changed_while_a_source_was_not_followed_never_restarts() {
-    let (search, matching, ignore) =
-        ("reloader.stakater.com/search", "reloader.stakater.com/match", "reloader.stakater.com/ignore");
+    let (search, matching, ignore) = (
+        "reloader.stakater.com/search",
+        "reloader.stakater.com/match",
+        "reloader.stakater.com/ignore",
+    );
     let cluster = started(<_>::default(), shop(&[(search, "true")])).await;
     change(&cluster, secret("shop/db", "two")).await;
     change(&cluster, with(secret("shop/db", "two"), &[(matching, "true")])).await;
@@ -115,15 +152,31 @@ async fn what_changed_while_a_source_was_not_followed_never_restarts() {
 #[tokio::test(start_paused = true)]
 async fn each_setting_of_scope_leaves_the_rest_alone() {
     let cases = [
-        ReloadOptions { namespaces: vec!["shop".into()], ..<_>::default() },
-        ReloadOptions { ignored_namespaces: vec!["blog".into()], ..<_>::default() },
-        ReloadOptions { namespace_selector: "kubernetes.io/metadata.name!=blog".parse().unwrap(), ..<_>::default() },
-        ReloadOptions { source_selector: "watched".parse().unwrap(), ..<_>::default() },
+        ReloadOptions {
+            namespaces: vec!["shop".into()],
+            ..<_>::default()
+        },
+        ReloadOptions {
+            ignored_namespaces: vec!["blog".into()],
+            ..<_>::default()
+        },
+        ReloadOptions {
+            namespace_selector: "kubernetes.io/metadata.name!=blog".parse().unwrap(),
+            ..<_>::default()
+        },
+        ReloadOptions {
+            source_selector: "watched".parse().unwrap(),
+            ..<_>::default()
+        },
     ];
     for options in cases {
         let blog = [secret("blog/db", "one"), workload("Deployment", "blog/other", &[AUTO])];
         let cluster = started(options, shop(&[AUTO]).into_iter().chain(blog)).await;
-        change(&cluster, object("Secret", "shop/db", json!({"metadata": {"labels": {"watched": "yes"}}}))).await;
+        change(
+            &cluster,
+            object("Secret", "shop/db", json!({"metadata": {"labels": {"watched": "yes"}}})),
+        )
+        .await;
         for path in ["shop/db", "blog/db"] {
             change(&cluster, secret(path, "two")).await;
         }
@@ -140,7 +193,10 @@ async fn a_bad_annotation_fails_alone_and_its_restart_follows_the_correction() {
     let cluster = started(<_>::default(), shop(&[AUTO]).into_iter().chain(bad)).await;
     change(&cluster, secret("shop/db", "two")).await;
     assert_eq!(written(&cluster), "web");
-    for fault in ["secret.reloader.stakater.com/reload: error parsing regexp", "each number needs one of the units"] {
+    for fault in [
+        "secret.reloader.stakater.com/reload: error parsing regexp",
+        "each number needs one of the units",
+    ] {
         assert!(status(&cluster).contains(fault), "{}", status(&cluster));
     }
     change(&cluster, workload("Deployment", "shop/period", &[(PAUSE_PERIOD, "0s")])).await;
@@ -151,7 +207,11 @@ async fn a_bad_annotation_fails_alone_and_its_restart_follows_the_correction() {
 async fn a_pause_gathers_changes_and_ends_after_a_crash_but_a_users_own_pause_stays() {
     let mut own = workload("Deployment", "shop/own", &[AUTO, (PAUSE_PERIOD, "1m")]);
     own.set(&["spec", "paused"], true);
-    let cluster = started(<_>::default(), shop(&[AUTO, (PAUSE_PERIOD, "1m")]).into_iter().chain([own])).await;
+    let cluster = started(
+        <_>::default(),
+        shop(&[AUTO, (PAUSE_PERIOD, "1m")]).into_iter().chain([own]),
+    )
+    .await;
     let paused = || ["shop/web", "shop/own"].map(|path| cluster.read("Deployment", path)["spec"]["paused"].as_bool());
     change(&cluster, secret("shop/db", "two")).await;
     change(&cluster, secret("shop/cache", "two")).await;
@@ -162,7 +222,10 @@ async fn a_pause_gathers_changes_and_ends_after_a_crash_but_a_users_own_pause_st
     assert_eq!(paused(), [Some(true); 2]);
     pass(10).await;
     assert_eq!(paused(), [None, Some(true)]);
-    assert_eq!(writes(&cluster).iter().filter(|write| write.id.name == "web").count(), 3);
+    assert_eq!(
+        writes(&cluster).iter().filter(|write| write.id.name == "web").count(),
+        3
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,9 +247,24 @@ async fn what_reloader_has_done_is_not_undone_or_done_again_by_a_late_watch() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rollout_restarts_by_its_strategy() {
-    let restarted = workload("Rollout", "shop/restart", &[AUTO, ("reloader.stakater.com/rollout-strategy", "restart")]);
-    let objects = [secret("shop/db", "one"), workload("Rollout", "shop/rollout", &[AUTO]), restarted.clone()];
-    let cluster = started(ReloadOptions { ignored_kinds: Vec::new(), ..<_>::default() }, objects).await;
+    let restarted = workload(
+        "Rollout",
+        "shop/restart",
+        &[AUTO, ("reloader.stakater.com/rollout-strategy", "restart")],
+    );
+    let objects = [
+        secret("shop/db", "one"),
+        workload("Rollout", "shop/rollout", &[AUTO]),
+        restarted.clone(),
+    ];
+    let cluster = started(
+        ReloadOptions {
+            ignored_kinds: Vec::new(),
+            ..<_>::default()
+        },
+        objects,
+    )
+    .await;
     change(&cluster, secret("shop/db", "two")).await;
     assert_eq!(written(&cluster), "rollout restart");
     assert_eq!(mark(&cluster.read("Rollout", "shop/rollout")), hash("two"));
@@ -199,15 +277,34 @@ async fn a_rollout_restarts_by_its_strategy() {
 async fn a_provider_class_restarts_when_a_mounted_version_changes_and_not_for_a_new_pod() {
     let mounted = |pod: &str, version: &str| {
         let status = json!({"secretProviderClassName": "vault", "objects": [{"id": "key", "version": version}]});
-        object("SecretProviderClassPodStatus", &format!("shop/{pod}"), json!({"status": status}))
+        object(
+            "SecretProviderClassPodStatus",
+            &format!("shop/{pod}"),
+            json!({"status": status}),
+        )
     };
     let pod = json!({
         "volumes": [{"name": "a", "csi": {"volumeAttributes": {"secretProviderClass": "vault"}}}],
         "containers": [{"name": "app", "volumeMounts": [{"name": "a"}]}],
     });
-    let web = with(object("Deployment", "shop/web", json!({"spec": {"template": {"spec": pod}}})), &[AUTO]);
-    let objects = [object("SecretProviderClass", "shop/vault", json!({})), mounted("a", "1"), mounted("b", "1"), web];
-    let cluster = started(ReloadOptions { ignored_kinds: Vec::new(), ..<_>::default() }, objects).await;
+    let web = with(
+        object("Deployment", "shop/web", json!({"spec": {"template": {"spec": pod}}})),
+        &[AUTO],
+    );
+    let objects = [
+        object("SecretProviderClass", "shop/vault", json!({})),
+        mounted("a", "1"),
+        mounted("b", "1"),
+        web,
+    ];
+    let cluster = started(
+        ReloadOptions {
+            ignored_kinds: Vec::new(),
+            ..<_>::default()
+        },
+        objects,
+    )
+    .await;
     for (pod, version) in [("a", "2"), ("b", "2"), ("c", "3")] {
         change(&cluster, mounted(pod, version)).await;
     }
@@ -215,7 +312,10 @@ async fn a_provider_class_restarts_when_a_mounted_version_changes_and_not_for_a_
     // printf 'SecretProviderClassName=vault;key=2' | sha1sum
     let variable =
         json!({"name": "STAKATER_VAULT_SECRETPROVIDERCLASS", "value": "387663dc14970ab31f1a18766410a6f69ab3eb1f"});
-    assert_eq!(cluster.read("Deployment", "shop/web")["spec"]["template"]["spec"]["containers"][0]["env"][0], variable);
+    assert_eq!(
+        cluster.read("Deployment", "shop/web")["spec"]["template"]["spec"]["containers"][0]["env"][0],
+        variable
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -23,8 +23,13 @@ spec:
 "#;
 
 /// Whether a rule restarts, and which object has the scheduler's annotations.
-const WAYS: [(bool, &str); 5] =
-    [(false, "Secret"), (false, "Deployment"), (true, "ClusterPolicy"), (true, "Secret"), (true, "Deployment")];
+const WAYS: [(bool, &str); 5] = [
+    (false, "Secret"),
+    (false, "Deployment"),
+    (true, "ClusterPolicy"),
+    (true, "Secret"),
+    (true, "Deployment"),
+];
 
 /// Five Deployments read `db`.
 async fn shop((by_rule, holder): (bool, &str), asked: &[(&str, &str)]) -> Arc<Cluster> {
@@ -32,12 +37,20 @@ async fn shop((by_rule, holder): (bool, &str), asked: &[(&str, &str)]) -> Arc<Cl
     let readers = ["a", "b", "c", "d", "e"].map(|name| workload("Deployment", &format!("shop/{name}"), own));
     let policy = by_rule.then(|| yaml::parse(POLICY).unwrap());
     let objects = readers.into_iter().chain([secret("shop/db", "one")]).chain(policy);
-    started(<_>::default(), objects.map(|it| if it.kind() == holder { with(it, asked) } else { it })).await
+    started(
+        <_>::default(),
+        objects.map(|it| if it.kind() == holder { with(it, asked) } else { it }),
+    )
+    .await
 }
 
 fn most_at_once(cluster: &Cluster) -> usize {
     let all = writes(cluster);
-    let beside = |at| all.iter().filter(|write| write.stored >= at && (write.stored - at).as_secs() < 10).count();
+    let beside = |at| {
+        all.iter()
+            .filter(|write| write.stored >= at && (write.stored - at).as_secs() < 10)
+            .count()
+    };
     all.iter().map(|write| beside(write.stored)).max().unwrap()
 }
 
@@ -47,7 +60,11 @@ async fn at_most_so_many_restart_at_a_time() {
         let cluster = shop(way, &[(ONE_AT_A_TIME.0, "2")]).await;
         let _pods = run_pods(&cluster);
         change(&cluster, secret("shop/db", "two")).await;
-        assert!(status(&cluster).contains("waits for its turn"), "{way:?} {}", status(&cluster));
+        assert!(
+            status(&cluster).contains("waits for its turn"),
+            "{way:?} {}",
+            status(&cluster)
+        );
         pass(45).await;
         assert_eq!((writes(&cluster).len(), most_at_once(&cluster)), (5, 2), "{way:?}");
         assert!(cluster.failures.lock().is_empty());
@@ -82,7 +99,11 @@ async fn each_resume_lets_one_more_go() {
         for (restarted, time) in [(1, "2026-03-01T09:00:00Z"), (2, "2026-03-01T09:00:01Z")] {
             pass(200).await;
             assert_eq!(writes(&cluster).len(), restarted, "{way:?}");
-            change(&cluster, object("ConfigMap", "kyverno/kyverno", json!({"data": {"resumedAt": time}}))).await;
+            change(
+                &cluster,
+                object("ConfigMap", "kyverno/kyverno", json!({"data": {"resumedAt": time}})),
+            )
+            .await;
         }
     }
 }
@@ -127,10 +148,17 @@ async fn changes_within_the_settling_period_give_one_restart_at_its_end() {
 async fn restarts_wait_for_their_window_across_a_failover() {
     for way in WAYS {
         // It is just after 10:00 UTC.
-        let asked = [("restart.kyverno.io/window", "10 19 * * *"), ("restart.kyverno.io/time-zone", "Asia/Tokyo")];
+        let asked = [
+            ("restart.kyverno.io/window", "10 19 * * *"),
+            ("restart.kyverno.io/time-zone", "Asia/Tokyo"),
+        ];
         let cluster = shop(way, &asked).await;
         change(&cluster, secret("shop/db", "two")).await;
-        assert!(status(&cluster).contains("opens at 2026-03-01T10:10:00Z"), "{way:?} {}", status(&cluster));
+        assert!(
+            status(&cluster).contains("opens at 2026-03-01T10:10:00Z"),
+            "{way:?} {}",
+            status(&cluster)
+        );
         cluster.start_leader();
         pass(570).await;
         assert_eq!(written(&cluster), "", "{way:?}");

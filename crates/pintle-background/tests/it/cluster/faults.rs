@@ -84,7 +84,11 @@ impl Faults {
             failure = scripted.map(|position| self.scripted.remove(position).2);
         }
         if failure.is_none() && self.strikes() {
-            failure = Some(if self.rng.u8(..4) == 0 { throttled(1) } else { unavailable() });
+            failure = Some(if self.rng.u8(..4) == 0 {
+                throttled(1)
+            } else {
+                unavailable()
+            });
         }
         let mut there = self.latency();
         if request.user == BACKGROUND {
@@ -93,9 +97,19 @@ impl Faults {
                 self.holdups.push((Instant::now(), STALL));
             }
             self.stall = self.stall.and_then(|calls| calls.checked_sub(1));
-            self.holdups.extend(failure.as_ref().and_then(Error::retry_after).map(|pause| (Instant::now(), pause)));
+            self.holdups.extend(
+                failure
+                    .as_ref()
+                    .and_then(Error::retry_after)
+                    .map(|pause| (Instant::now(), pause)),
+            );
         }
-        Trip { there, failure, back: self.latency(), loses_answer: self.strikes() }
+        Trip {
+            there,
+            failure,
+            back: self.latency(),
+            loses_answer: self.strikes(),
+        }
     }
 
     /// The crash that this call sets off, if any.
@@ -112,7 +126,11 @@ impl Faults {
     }
 
     pub(super) fn lag(&mut self, request: &Request) -> Option<Duration> {
-        let lag = self.watch_lag.get(request.api.kind.as_str()).copied().unwrap_or_default();
+        let lag = self
+            .watch_lag
+            .get(request.api.kind.as_str())
+            .copied()
+            .unwrap_or_default();
         (!self.strikes()).then(|| lag + self.latency())
     }
 

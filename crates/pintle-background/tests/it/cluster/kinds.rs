@@ -12,8 +12,14 @@ use pintle_value::{Value, json};
 const CSI: &str = "secrets-store.csi.x-k8s.io/v1";
 
 pub(crate) static POLICIES: LazyLock<[Kind; 5]> = LazyLock::new(|| {
-    ["ClusterPolicy", "Policy", "GeneratingPolicy", "MutatingPolicy", "ClusterCleanupPolicy"]
-        .map(|name| Kind::named(name).unwrap())
+    [
+        "ClusterPolicy",
+        "Policy",
+        "GeneratingPolicy",
+        "MutatingPolicy",
+        "ClusterCleanupPolicy",
+    ]
+    .map(|name| Kind::named(name).unwrap())
 });
 
 static TYPES: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
@@ -29,7 +35,12 @@ static TYPES: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
         ApiType::new("batch/v1", "CronJob", "cronjobs", true),
         ApiType::new("argoproj.io/v1alpha1", "Rollout", "rollouts", true),
         ApiType::new(CSI, "SecretProviderClass", "secretproviderclasses", true),
-        ApiType::new(CSI, "SecretProviderClassPodStatus", "secretproviderclasspodstatuses", true),
+        ApiType::new(
+            CSI,
+            "SecretProviderClassPodStatus",
+            "secretproviderclasspodstatuses",
+            true,
+        ),
         ApiType::new("example.com/v1", "Board", "boards", true),
         ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true),
     ];
@@ -39,7 +50,10 @@ static TYPES: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
 pub(super) fn serve(server: &Server) {
     for api in TYPES.iter() {
         server.serve(api.clone(), true);
-        if !matches!(api.kind.as_str(), "ConfigMap" | "Secret" | "Board" | "SecretProviderClassPodStatus") {
+        if !matches!(
+            api.kind.as_str(),
+            "ConfigMap" | "Secret" | "Board" | "SecretProviderClassPodStatus"
+        ) {
             server.serve(api.with_subresource("status"), false);
         }
     }
@@ -58,7 +72,12 @@ pub(crate) fn id(kind: &str, path: &str) -> Id {
 }
 
 pub(crate) fn object(kind: &str, path: &str, content: Value) -> Value {
-    let Id { api_version, kind, namespace, name } = id(kind, path);
+    let Id {
+        api_version,
+        kind,
+        namespace,
+        name,
+    } = id(kind, path);
     let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
     if !namespace.is_empty() {
         object.set(&["metadata", "namespace"], namespace);

@@ -56,7 +56,11 @@ impl Cluster {
         fastrand::seed(seed);
         let (start, began) = ("2026-03-01T10:00:10Z".parse::<Timestamp>().unwrap(), Instant::now());
         let clock = Box::new(move || start + began.elapsed());
-        let server = Server::new(Setup { clock, source: None, implies_namespaces: false });
+        let server = Server::new(Setup {
+            clock,
+            source: None,
+            implies_namespaces: false,
+        });
         kinds::serve(&server);
         let cluster = Arc::new(Self {
             server,
@@ -71,7 +75,11 @@ impl Cluster {
             reviews: AtomicU64::new(0),
         });
         // With a fixed key, names and so the order of lists depend on the seed alone.
-        cluster.insert(object("Secret", &format!("{HOME}/{KEY}"), json!({"data": {"key": "A".repeat(43) + "="}})));
+        cluster.insert(object(
+            "Secret",
+            &format!("{HOME}/{KEY}"),
+            json!({"data": {"key": "A".repeat(43) + "="}}),
+        ));
         let filters = json!({"data": {"resourceFilters": "[*/*,kube-system,*] [*/*,kyverno,*]"}});
         cluster.insert(object("ConfigMap", "kyverno/kyverno", filters));
         cluster
@@ -121,7 +129,12 @@ impl Cluster {
 
     /// How often the roles have made a call, whatever came of it.
     pub(crate) fn calls(&self, verb: &'static str, kind: &str) -> usize {
-        self.faults.lock().calls.get(&(verb, kind.into())).copied().unwrap_or_default()
+        self.faults
+            .lock()
+            .calls
+            .get(&(verb, kind.into()))
+            .copied()
+            .unwrap_or_default()
     }
 
     /// A user's client, which has every right and meets no fault.
@@ -137,7 +150,10 @@ impl Cluster {
         assert!(written.is_ok() || self.faults.lock().refusing, "{written:?}");
         if !document["status"].is_null() && self.get(&Id::of(document))["status"] != document["status"] {
             let status = api(document.kind()).with_subresource("status");
-            client.merge(&status, document.namespace(), document.name(), document).await.unwrap();
+            client
+                .merge(&status, document.namespace(), document.name(), document)
+                .await
+                .unwrap();
         }
         self.admitted.lock().0
     }
@@ -152,7 +168,10 @@ impl Cluster {
     }
 
     pub(crate) async fn delete(self: &Arc<Self>, id: &Id) {
-        self.client("user").delete(api(&id.kind), &id.namespace, &id.name, &Deletion::default()).await.unwrap();
+        self.client("user")
+            .delete(api(&id.kind), &id.namespace, &id.name, &Deletion::default())
+            .await
+            .unwrap();
     }
 }
 

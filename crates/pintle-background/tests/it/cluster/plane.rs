@@ -54,12 +54,17 @@ impl ControlPlane for Cluster {
             return Trip::default();
         }
         let crash = self.faults.lock().crash_at(request);
-        let Some(crash) = crash else { return self.faults.lock().trip(request) };
+        let Some(crash) = crash else {
+            return self.faults.lock().trip(request);
+        };
         self.kill_leader();
         if crash.with_webhook {
             self.kill_webhook();
         }
-        Trip { there: crash.lands_after, ..Trip::default() }
+        Trip {
+            there: crash.lands_after,
+            ..Trip::default()
+        }
     }
 
     fn watch_lag(&self, request: &Request) -> Option<Duration> {
@@ -88,7 +93,11 @@ impl ControlPlane for Cluster {
             new: stored.clone(),
             sent: request.sent,
             stored: Instant::now(),
-            recorded: if is_pintle(&write.user) { None } else { self.admitted.lock().1.clone() },
+            recorded: if is_pintle(&write.user) {
+                None
+            } else {
+                self.admitted.lock().1.clone()
+            },
         });
     }
 }
@@ -98,8 +107,15 @@ impl Cluster {
     pub(crate) fn finalize(&self, object: &Value) {
         self.server.finalize(api(object.kind()), object);
         let (now, id, old) = (Instant::now(), Id::of(object), object.clone());
-        let written =
-            Written { user: "user".into(), id, old, new: Value::Null, sent: now, stored: now, recorded: None };
+        let written = Written {
+            user: "user".into(),
+            id,
+            old,
+            new: Value::Null,
+            sent: now,
+            stored: now,
+            recorded: None,
+        };
         self.log.lock().push(written);
     }
 
@@ -107,10 +123,18 @@ impl Cluster {
     async fn call_webhook(&self, write: &Write) -> Result<(Admission, Option<Arc<PolicySet>>), Error> {
         let (api, subject) = (&write.api, write.subject());
         let is_hooked = !api.group.ends_with("kyverno.io") && subject.namespace() != HOME;
-        let webhook = self.webhook.lock().as_ref().map(|it| (it.recorder.clone(), it.view.clone()));
-        let (true, Some((recorder, view))) = (is_hooked, webhook) else { return Ok((Admission::Unseen, None)) };
+        let webhook = self
+            .webhook
+            .lock()
+            .as_ref()
+            .map(|it| (it.recorder.clone(), it.view.clone()));
+        let (true, Some((recorder, view))) = (is_hooked, webhook) else {
+            return Ok((Admission::Unseen, None));
+        };
         let failed = || status::plain(500, "failed calling webhook");
-        tokio::time::timeout(WEBHOOK_TIMEOUT, view.ready()).await.map_err(|_| failed())?;
+        tokio::time::timeout(WEBHOOK_TIMEOUT, view.ready())
+            .await
+            .map_err(|_| failed())?;
         if view.config().filters(api, subject.namespace(), subject.name()) {
             return Ok((Admission::Unseen, None));
         }
@@ -120,12 +144,21 @@ impl Cluster {
             Some(work) => recorder.record(work).await,
             None => None,
         };
-        if !self.webhook.lock().as_ref().is_some_and(|it| std::ptr::eq(it.view.options(), view.options())) {
+        if !self
+            .webhook
+            .lock()
+            .as_ref()
+            .is_some_and(|it| std::ptr::eq(it.view.options(), view.options()))
+        {
             return Err(failed());
         }
         let latency = self.faults.lock().latency();
         sleep(latency).await;
-        Ok(if warning.is_some() { (Admission::Delayed, None) } else { (Admission::Recorded, Some(policies)) })
+        Ok(if warning.is_some() {
+            (Admission::Delayed, None)
+        } else {
+            (Admission::Recorded, Some(policies))
+        })
     }
 
     fn review_of(&self, write: &Write) -> pintle_engine::Request {
@@ -137,7 +170,13 @@ impl Cluster {
             (old, _) => Request::new(Operation::Update, api, subject).with_old_object(old.clone()),
         };
         let mut review = request.with_user(json!({"username": write.user})).review().clone();
-        review.set(&["uid"], format!("review-{}", self.reviews.fetch_add(1, std::sync::atomic::Ordering::Relaxed)));
+        review.set(
+            &["uid"],
+            format!(
+                "review-{}",
+                self.reviews.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+            ),
+        );
         review.set(&["dryRun"], write.dry_run);
         if write.api.is_namespace() {
             review.set(&["namespace"], write.subject().name());

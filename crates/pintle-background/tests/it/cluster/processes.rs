@@ -48,24 +48,48 @@ impl Cluster {
         let (view, _connection) = self.connect(&process, ADMISSION);
         let (options, handover) = (self.options.lock().clone(), process.handover.clone());
         let recorder = roles::recorder(view.clone(), options, self.observer(), handover);
-        self.webhook.lock().replace(Webhook { recorder, view, hosts_leader, process, _connection });
+        self.webhook.lock().replace(Webhook {
+            recorder,
+            view,
+            hosts_leader,
+            process,
+            _connection,
+        });
     }
 
     /// Kills the leader that runs, if any.
     pub(crate) fn start_leader(self: &Arc<Self>) {
-        let host = self.webhook.lock().as_ref().filter(|it| it.hosts_leader).map(|it| Arc::clone(&it.process));
+        let host = self
+            .webhook
+            .lock()
+            .as_ref()
+            .filter(|it| it.hosts_leader)
+            .map(|it| Arc::clone(&it.process));
         let process = host.unwrap_or_else(|| self.start_process());
         let (view, _connection) = self.connect(&process, BACKGROUND);
-        let work = roles::background(view, self.options.lock().clone(), self.observer(), process.handover.clone());
+        let work = roles::background(
+            view,
+            self.options.lock().clone(),
+            self.observer(),
+            process.handover.clone(),
+        );
         let _task = AbortOnDropHandle::new(tokio::spawn(work));
-        self.leader.lock().replace(Running { _task, _connection, _process: process });
+        self.leader.lock().replace(Running {
+            _task,
+            _connection,
+            _process: process,
+        });
     }
 
     pub(crate) fn start_cleanup(self: &Arc<Self>) -> Running {
         let _process = self.start_process();
         let (view, _connection) = self.connect(&_process, CLEANUP);
         let work = roles::cleanup(view, self.options.lock().clone(), self.observer());
-        Running { _task: AbortOnDropHandle::new(tokio::spawn(work)), _connection, _process }
+        Running {
+            _task: AbortOnDropHandle::new(tokio::spawn(work)),
+            _connection,
+            _process,
+        }
     }
 
     /// Starts whichever of the two is not running.
@@ -88,9 +112,16 @@ impl Cluster {
 
     fn start_process(self: &Arc<Self>) -> Arc<Process> {
         let connection = Connection::new(self.clone(), CACHES);
-        let options = pintle_cluster::Options { kinds: kinds::POLICIES.to_vec(), ..Default::default() };
+        let options = pintle_cluster::Options {
+            kinds: kinds::POLICIES.to_vec(),
+            ..Default::default()
+        };
         let caches = pintle_cluster::Cluster::start(connection.client(), options);
-        Arc::new(Process { caches, handover: Handover::default(), _connection: Open(connection) })
+        Arc::new(Process {
+            caches,
+            handover: Handover::default(),
+            _connection: Open(connection),
+        })
     }
 
     fn connect(self: &Arc<Self>, process: &Process, user: &str) -> (pintle_cluster::Cluster, Open) {

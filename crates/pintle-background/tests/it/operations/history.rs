@@ -13,14 +13,22 @@ fn actions(cluster: &Cluster) -> Vec<Action> {
 }
 
 fn told(cluster: &Cluster) -> Vec<String> {
-    actions(cluster).iter().map(|it| format!("{} {} {}", it.verb.as_str(), it.subject(), it.attribution)).collect()
+    actions(cluster)
+        .iter()
+        .map(|it| format!("{} {} {}", it.verb.as_str(), it.subject(), it.attribution))
+        .collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_action_names_its_policy_trigger_keys_and_user() {
     let cluster = cluster().await;
     for path in ["default/registry", "shop/database", "team-1/registry"] {
-        rotate(&cluster, path, if path.starts_with("team") { "bWluZQ==" } else { "dHdv" }).await;
+        rotate(
+            &cluster,
+            path,
+            if path.starts_with("team") { "bWluZQ==" } else { "dHdv" },
+        )
+        .await;
         pass(10).await;
     }
     cluster.start_leader();
@@ -64,10 +72,17 @@ async fn each_action_names_its_policy_trigger_keys_and_user() {
 async fn a_history_that_cannot_be_stored_holds_up_no_work_and_is_stored_later() {
     let cluster = Cluster::with(SWEEP).await;
     cluster.apply(&object("Board", "scratch/job", json!({}))).await;
-    cluster.faults.lock().scripted.extend([(); 5].map(|()| ("create", "ConfigMap", unavailable())));
+    cluster
+        .faults
+        .lock()
+        .scripted
+        .extend([(); 5].map(|()| ("create", "ConfigMap", unavailable())));
     let _cleanup = cluster.start_cleanup();
     pass(3700).await;
-    assert_eq!(told(&cluster), ["deleted Board scratch/job by ClusterCleanupPolicy sweep: it was selected"]);
+    assert_eq!(
+        told(&cluster),
+        ["deleted Board scratch/job by ClusterCleanupPolicy sweep: it was selected"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -81,9 +96,22 @@ async fn the_history_is_bounded_and_keeps_the_latest() {
         }
         pass(3700).await;
     }
-    let pages = cluster.all("ConfigMap").into_iter().filter(|it| it.name().starts_with(history::PREFIX));
-    assert_eq!(pages.inspect(|page| assert!(page["data"]["entries"].text().len() <= 64 << 10)).count(), 32);
-    let of_round = |round| actions(&cluster).iter().filter(|it| it.object.name.starts_with(round)).count();
+    let pages = cluster
+        .all("ConfigMap")
+        .into_iter()
+        .filter(|it| it.name().starts_with(history::PREFIX));
+    assert_eq!(
+        pages
+            .inspect(|page| assert!(page["data"]["entries"].text().len() <= 64 << 10))
+            .count(),
+        32
+    );
+    let of_round = |round| {
+        actions(&cluster)
+            .iter()
+            .filter(|it| it.object.name.starts_with(round))
+            .count()
+    };
     assert!(of_round("0-") < 2000);
     assert_eq!([of_round("1-"), of_round("2-")], [2000; 2]);
 }

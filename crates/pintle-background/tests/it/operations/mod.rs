@@ -55,9 +55,13 @@ async fn cluster() -> Arc<Cluster> {
     for path in ["default/registry", "shop/database"] {
         rotate(&cluster, path, "b25l").await;
     }
-    cluster.apply(&object("Deployment", "shop/web", json!({"spec": {"template": {}}}))).await;
+    cluster
+        .apply(&object("Deployment", "shop/web", json!({"spec": {"template": {}}})))
+        .await;
     for team in 0..TEAMS {
-        cluster.apply(&object("Board", &format!("team-{team}/team"), json!({}))).await;
+        cluster
+            .apply(&object("Board", &format!("team-{team}/team"), json!({})))
+            .await;
     }
     cluster.load(&[COPY, RESTART].join("---")).await;
     pass(20).await;
@@ -65,7 +69,13 @@ async fn cluster() -> Arc<Cluster> {
 }
 
 async fn rotate(cluster: &Arc<Cluster>, path: &str, token: &str) {
-    cluster.apply(&object("Secret", path, json!({"data": {"token": token, "user": "bWU="}}))).await;
+    cluster
+        .apply(&object(
+            "Secret",
+            path,
+            json!({"data": {"token": token, "user": "bWU="}}),
+        ))
+        .await;
 }
 
 /// Sets or, with null, removes a key of the main ConfigMap.
@@ -81,7 +91,12 @@ fn copies_with(cluster: &Cluster, token: &str) -> usize {
 }
 
 fn restarts(cluster: &Cluster) -> usize {
-    cluster.log.lock().iter().filter(|write| write.user == BACKGROUND && write.id.kind == "Deployment").count()
+    cluster
+        .log
+        .lock()
+        .iter()
+        .filter(|write| write.user == BACKGROUND && write.id.kind == "Deployment")
+        .count()
 }
 
 fn summary(cluster: &Cluster, kind: &str, policy: &str) -> Summary {
@@ -90,7 +105,15 @@ fn summary(cluster: &Cluster, kind: &str, policy: &str) -> Summary {
 
 /// The state, and how many are in sync, pending, failing and in conflict.
 fn counts(cluster: &Cluster, policy: &str) -> (Health, [usize; 4]) {
-    let Summary { state, wanted, in_sync, pending, failing, conflicts, .. } = summary(cluster, "ClusterPolicy", policy);
+    let Summary {
+        state,
+        wanted,
+        in_sync,
+        pending,
+        failing,
+        conflicts,
+        ..
+    } = summary(cluster, "ClusterPolicy", policy);
     assert_eq!(wanted, in_sync + pending + failing + conflicts);
     (state, [in_sync, pending, failing, conflicts])
 }

@@ -13,11 +13,18 @@ use crate::cluster::{Cluster, HOME, id, object, pass};
 fn writes(cluster: &Cluster) -> usize {
     let log = cluster.log.lock();
     let own = log.iter().filter(|write| write.user != "user");
-    own.filter(|write| write.id.namespace != HOME && !write.id.kind.ends_with("Policy")).count()
+    own.filter(|write| write.id.namespace != HOME && !write.id.kind.ends_with("Policy"))
+        .count()
 }
 
 async fn annotate(cluster: &Arc<Cluster>, policy: &str, value: &str) {
-    cluster.apply(&object("ClusterPolicy", policy, json!({"metadata": {"annotations": {ANNOTATION: value}}}))).await;
+    cluster
+        .apply(&object(
+            "ClusterPolicy",
+            policy,
+            json!({"metadata": {"annotations": {ANNOTATION: value}}}),
+        ))
+        .await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -41,7 +48,10 @@ async fn nothing_is_written_during_a_long_pause_and_all_is_done_after_it() {
         rotate(&cluster, "shop/database", &format!("{round:04}")).await;
         pass(1).await;
     }
-    assert!(cluster.all("UpdateRequest").len() <= 3, "one for each trigger that was written");
+    assert!(
+        cluster.all("UpdateRequest").len() <= 3,
+        "one for each trigger that was written"
+    );
     pass(7 * 3600).await;
     cluster.start_leader();
     pass(60).await;
@@ -51,18 +61,30 @@ async fn nothing_is_written_during_a_long_pause_and_all_is_done_after_it() {
 
     configure(&cluster, KEY, Value::Null).await;
     pass(2).await;
-    assert_eq!((copies_with(&cluster, "dHdv"), copies_with(&cluster, "b25l"), restarts(&cluster)), (TEAMS, 0, 1));
+    assert_eq!(
+        (
+            copies_with(&cluster, "dHdv"),
+            copies_with(&cluster, "b25l"),
+            restarts(&cluster)
+        ),
+        (TEAMS, 0, 1)
+    );
     assert!(cluster.all("Board").iter().all(|board| board.name() == "team"));
     pass(5).await;
     assert_eq!(counts(&cluster, "copy"), (Health::Synced, [TEAMS, 0, 0, 0]));
-    assert_eq!((cluster.all("UpdateRequest").len(), cluster.failures.lock().len()), (0, 0));
+    assert_eq!(
+        (cluster.all("UpdateRequest").len(), cluster.failures.lock().len()),
+        (0, 0)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_fan_out_stops_within_a_second_and_other_policies_go_on() {
     let cluster = cluster().await;
     for team in TEAMS..400 {
-        cluster.apply(&object("Board", &format!("team-{team}/team"), json!({}))).await;
+        cluster
+            .apply(&object("Board", &format!("team-{team}/team"), json!({})))
+            .await;
     }
     pass(30).await;
     cluster.faults.lock().longest_latency_ms = 100;

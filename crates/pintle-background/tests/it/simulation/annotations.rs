@@ -29,28 +29,53 @@ fn histories_of_restarts_and_copies() {
     let (from, to) = seeds.split_once("..").unwrap();
     let mut judged = BTreeMap::new();
     for seed in from.parse().unwrap()..to.parse().unwrap() {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap();
         println!("seed {seed}");
         for write in runtime.block_on(history(seed)) {
             *judged.entry((write.id.kind, write.new.is_null())).or_insert(0) += 1;
         }
     }
     println!("writes by kind and by whether they delete: {judged:?}");
-    assert_eq!(judged.len(), 5, "Deployments were written, and Secrets and Jobs were written and deleted");
+    assert_eq!(
+        judged.len(),
+        5,
+        "Deployments were written, and Secrets and Jobs were written and deleted"
+    );
 }
 
 fn source(value: &str) -> Value {
-    with(secret("vault/db", value), &[ALLOWED, AUTOMATIC, (SELECTOR, "tenant=yes")])
+    with(
+        secret("vault/db", value),
+        &[ALLOWED, AUTOMATIC, (SELECTOR, "tenant=yes")],
+    )
 }
 
 fn tenant(name: &str, is_wanted: bool) -> Value {
-    object("Namespace", name, json!({"metadata": {"labels": {"tenant": if is_wanted { "yes" } else { "no" }}}}))
+    object(
+        "Namespace",
+        name,
+        json!({"metadata": {"labels": {"tenant": if is_wanted { "yes" } else { "no" }}}}),
+    )
 }
 
 async fn history(seed: u64) -> Vec<Written> {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let strategy = if rng.bool() { Strategy::Variables } else { Strategy::Annotation };
-    let cluster = stopped(seed, ReloadOptions { strategy, ..<_>::default() });
+    let strategy = if rng.bool() {
+        Strategy::Variables
+    } else {
+        Strategy::Annotation
+    };
+    let cluster = stopped(
+        seed,
+        ReloadOptions {
+            strategy,
+            ..<_>::default()
+        },
+    );
     let objects = [
         tenant("a", true),
         tenant("b", true),
@@ -63,12 +88,19 @@ async fn history(seed: u64) -> Vec<Written> {
         workload("Deployment", "a/web", &[AUTO]),
         workload("Deployment", "vault/web", &[AUTO]),
         workload("Deployment", "vault/pausing", &[AUTO, (PAUSE_PERIOD, "20s")]),
-        workload("Deployment", "vault/settling", &[AUTO, ("restart.kyverno.io/settle", "20s")]),
+        workload(
+            "Deployment",
+            "vault/settling",
+            &[AUTO, ("restart.kyverno.io/settle", "20s")],
+        ),
         workload("Job", "vault/job", &[AUTO]),
         workload("CronJob", "vault/cron", &[AUTO]),
     ];
     let staged = STAGED.map(|name| workload("Deployment", &format!("vault/{name}"), &[AUTO, ONE_AT_A_TIME]));
-    objects.into_iter().chain(staged).for_each(|object| cluster.insert(object));
+    objects
+        .into_iter()
+        .chain(staged)
+        .for_each(|object| cluster.insert(object));
     let _pods = run_pods(&cluster);
     cluster.revive(true);
     pass(10).await;
@@ -103,40 +135,73 @@ async fn step(cluster: &Arc<Cluster>, rng: &mut fastrand::Rng, fresh: &str) {
         6 if rng.bool() => cluster.delete(&copy).await,
         6 => {
             let api = crate::cluster::api("Secret");
-            _ = cluster.client("user").merge(api, name, "db", &secret(&format!("{name}/db"), fresh)).await;
+            _ = cluster
+                .client("user")
+                .merge(api, name, "db", &secret(&format!("{name}/db"), fresh))
+                .await;
         }
         7 => cluster.kill_leader(),
         8 => cluster.start_leader(),
         9 => {
             let lands_after = Duration::from_millis(rng.choice([0, 1_500]).unwrap());
-            let crash = Crash { after_calls: rng.usize(..12), of_writes: true, lands_after, with_webhook: false };
+            let crash = Crash {
+                after_calls: rng.usize(..12),
+                of_writes: true,
+                lands_after,
+                with_webhook: false,
+            };
             cluster.faults.lock().crash = Some(crash);
         }
         10 => cluster.faults.lock().chance = rng.u8(5..25),
         11 => cluster.faults.lock().stall = Some(rng.usize(..12)),
         _ => {
             let kind = rng.choice(["Secret", "Deployment", "Job", "Namespace"]).unwrap();
-            cluster.faults.lock().watch_lag.insert(kind, Duration::from_secs(rng.u64(1..5)));
+            cluster
+                .faults
+                .lock()
+                .watch_lag
+                .insert(kind, Duration::from_secs(rng.u64(1..5)));
         }
     }
 }
 
 /// The states that an object had at some time from `from` to `to`. Before its first write, it was as it began.
 fn states(cluster: &Cluster, id: &Id, from: Instant, to: Instant) -> Vec<Value> {
-    let all: Vec<_> =
-        cluster.log.lock().iter().filter(|write| write.id == *id && write.stored >= from).cloned().collect();
+    let all: Vec<_> = cluster
+        .log
+        .lock()
+        .iter()
+        .filter(|write| write.id == *id && write.stored >= from)
+        .cloned()
+        .collect();
     let first = all.first().map_or_else(|| cluster.get(id), |write| write.old.clone());
-    std::iter::once(first).chain(all.into_iter().filter(|write| write.stored <= to).map(|write| write.new)).collect()
+    std::iter::once(first)
+        .chain(
+            all.into_iter()
+                .filter(|write| write.stored <= to)
+                .map(|write| write.new),
+        )
+        .collect()
 }
 
 fn audit_copies(cluster: &Cluster) {
     for write in writes(cluster).iter().filter(|write| write.id.kind == "Secret") {
         let (namespace, since) = (write.id.namespace.as_str(), write.sent - PROOF_LIFE);
-        assert!(TENANTS.contains(&namespace) || namespace == "direct" && !write.new.is_null(), "wrote {}", write.id);
+        assert!(
+            TENANTS.contains(&namespace) || namespace == "direct" && !write.new.is_null(),
+            "wrote {}",
+            write.id
+        );
         if write.new.is_null() {
-            let was_gone = states(cluster, &id("Secret", "vault/db"), since, write.sent).iter().any(Value::is_null);
+            let was_gone = states(cluster, &id("Secret", "vault/db"), since, write.sent)
+                .iter()
+                .any(Value::is_null);
             let labels = states(cluster, &id("Namespace", namespace), since, write.sent);
-            assert!(was_gone || labels.iter().any(|it| it.labels()["tenant"] == "no"), "deleted {}", write.id);
+            assert!(
+                was_gone || labels.iter().any(|it| it.labels()["tenant"] == "no"),
+                "deleted {}",
+                write.id
+            );
         }
     }
 }
@@ -145,23 +210,38 @@ fn audit_copies(cluster: &Cluster) {
 fn audit_restarts(cluster: &Cluster) {
     let number: BTreeMap<_, _> = (1..40).map(|number| (hash(&number.to_string()), number)).collect();
     let (mut latest, mut rolling) = (BTreeMap::new(), BTreeSet::new());
-    for write in cluster.log.lock().iter().filter(|write| matches!(write.id.kind.as_str(), "Deployment" | "Job")) {
-        let name =
-            write.id.name.trim_end_matches(|c: char| c.is_ascii_hexdigit() && write.id.name.starts_with("cron-"));
+    for write in cluster
+        .log
+        .lock()
+        .iter()
+        .filter(|write| matches!(write.id.kind.as_str(), "Deployment" | "Job"))
+    {
+        let name = write
+            .id
+            .name
+            .trim_end_matches(|c: char| c.is_ascii_hexdigit() && write.id.name.starts_with("cron-"));
         if write.user != BACKGROUND {
             if is_observed(&write.new) {
                 rolling.remove(name);
             }
             continue;
         }
-        assert!(name != "bystander" && write.id.namespace != "taken", "wrote {}", write.id);
+        assert!(
+            name != "bystander" && write.id.namespace != "taken",
+            "wrote {}",
+            write.id
+        );
         if write.new.is_null() || write.new["spec"]["template"] == write.old["spec"]["template"] {
             continue;
         }
         assert_ne!(mark(&write.new), mark(&write.old), "restarted {} for nothing", write.id);
         if write.id.namespace == "vault" {
             let now = number[&mark(&write.new)];
-            assert!(latest.insert(name.to_owned(), now) < Some(now), "restarted {} again for {now}", write.id);
+            assert!(
+                latest.insert(name.to_owned(), now) < Some(now),
+                "restarted {} again for {now}",
+                write.id
+            );
         }
         if STAGED.contains(&name) {
             rolling.insert(name.to_owned());
@@ -180,18 +260,35 @@ fn check_settled(cluster: &Cluster) {
             assert_eq!(copy["data"], db["data"], "the copy in {name}");
         } else if !copy.is_null() {
             // A crash may lose the record of a new copy, which is then kept, and shown.
-            assert!(crate::annotated::status(cluster).contains("has no record of it"), "the copy in {name} is left");
+            assert!(
+                crate::annotated::status(cluster).contains("has no record of it"),
+                "the copy in {name} is left"
+            );
         }
     }
     if db.is_null() {
         return;
     }
     assert_eq!(cluster.read("Secret", "direct/db")["data"], db["data"]);
-    let expected = if value(&db) == "0" { String::new() } else { hash(&value(&db)) };
-    let readers = ["web", "pausing", "settling"].into_iter().chain(STAGED).map(|name| ("Deployment", name));
+    let expected = if value(&db) == "0" {
+        String::new()
+    } else {
+        hash(&value(&db))
+    };
+    let readers = ["web", "pausing", "settling"]
+        .into_iter()
+        .chain(STAGED)
+        .map(|name| ("Deployment", name));
     for (kind, name) in readers.chain([("Job", "job")]) {
-        assert_eq!(mark(&cluster.read(kind, &format!("vault/{name}"))), expected, "{kind} {name}");
+        assert_eq!(
+            mark(&cluster.read(kind, &format!("vault/{name}"))),
+            expected,
+            "{kind} {name}"
+        );
     }
-    let has_run = cluster.all("Job").iter().any(|job| job.name().starts_with("cron-") && mark(job) == expected);
+    let has_run = cluster
+        .all("Job")
+        .iter()
+        .any(|job| job.name().starts_with("cron-") && mark(job) == expected);
     assert_eq!(has_run, !expected.is_empty());
 }

@@ -77,11 +77,19 @@ impl Audit {
         self.policy_writes.clear();
         self.is_disturbed = false;
         let is_fault = |step: &Step| {
-            matches!(step, KillLeader | KillAll | Crash(_) | Stall(_) | Compact | Lag(..) | Deny(..) | Network(1.., _))
+            matches!(
+                step,
+                KillLeader | KillAll | Crash(_) | Stall(_) | Compact | Lag(..) | Deny(..) | Network(1.., _)
+            )
         };
         self.is_calm = !steps.iter().any(is_fault);
-        let latencies =
-            steps.iter().filter_map(|step| if let Network(_, latency) = step { Some(*latency) } else { None });
+        let latencies = steps.iter().filter_map(|step| {
+            if let Network(_, latency) = step {
+                Some(*latency)
+            } else {
+                None
+            }
+        });
         // There, through the webhook, and back.
         self.round_trip = Duration::from_millis(3 * latencies.max().unwrap_or_default().max(2));
     }
@@ -92,7 +100,9 @@ impl Audit {
             match write.user.as_str() {
                 "user" => self.observe(write),
                 _ if write.id.namespace == HOME || write.id.kind.ends_with("Policy") => {}
-                BACKGROUND => self.judge(write, &holdups).map_err(|fault| format!("{}: {fault}", write.id))?,
+                BACKGROUND => self
+                    .judge(write, &holdups)
+                    .map_err(|fault| format!("{}: {fault}", write.id))?,
                 user => return Err(format!("{user} wrote {}", write.id)),
             }
         }
@@ -100,7 +110,9 @@ impl Audit {
     }
 
     fn observe(&mut self, write: &Written) {
-        let Written { id, old, new, stored, .. } = write;
+        let Written {
+            id, old, new, stored, ..
+        } = write;
         self.is_disturbed = true;
         self.is_key_lost |= id.name == KEY;
         if id.kind.ends_with("Policy") {
@@ -110,7 +122,11 @@ impl Audit {
         if self.model.observe(write) {
             self.rollouts.observe(write, &self.model);
             let claims = &self.model.now().claims;
-            for (place, life) in self.lives.iter_mut().filter(|(_, life)| *stored < life.born + CLOCK_RESOLUTION) {
+            for (place, life) in self
+                .lives
+                .iter_mut()
+                .filter(|(_, life)| *stored < life.born + CLOCK_RESOLUTION)
+            {
                 if claims.iter().any(|claim| claim.place == *place) {
                     life.own_data = None;
                 }
@@ -143,7 +159,11 @@ impl Audit {
 
     /// The claims on a place that a cache may still show.
     fn recent_claims<'a>(&'a self, place: &'a Id) -> impl Iterator<Item = &'a Claim> {
-        self.model.moments.iter().flat_map(|moment| &moment.claims).filter(move |claim| claim.place == *place)
+        self.model
+            .moments
+            .iter()
+            .flat_map(|moment| &moment.claims)
+            .filter(move |claim| claim.place == *place)
     }
 
     fn begin_life(&self, write: &Written) -> Life {
@@ -155,7 +175,10 @@ impl Audit {
             owners: BTreeMap::new(),
             // The time that it signed is then not the time of its creation.
             is_in_doubt: write.stored - write.sent > Duration::from_secs(1),
-            triggers: self.recent_claims(&write.id).map(|claim| claim.trigger_uid.clone()).collect(),
+            triggers: self
+                .recent_claims(&write.id)
+                .map(|claim| claim.trigger_uid.clone())
+                .collect(),
         }
     }
 
@@ -174,12 +197,19 @@ impl Audit {
             return Err("it was written though no rule asked for it".into());
         } else if old.is_null() {
             let mut life = self.begin_life(write);
-            life.owners
-                .extend(self.recent_claims(id).filter(|it| it.wants(id)).map(|it| (it.rule.clone(), write.stored)));
+            life.owners.extend(
+                self.recent_claims(id)
+                    .filter(|it| it.wants(id))
+                    .map(|it| (it.rule.clone(), write.stored)),
+            );
             if life.owners.is_empty() {
                 // It was made on the word of caches that lagged apart, for a rule that may then take it back.
                 let rules = self.model.moments.iter().flat_map(|moment| moment.words.keys());
-                life.owners.extend(rules.filter(|(_, rule)| rule.may_make(id)).map(|it| (it.clone(), write.stored)));
+                life.owners.extend(
+                    rules
+                        .filter(|(_, rule)| rule.may_make(id))
+                        .map(|it| (it.clone(), write.stored)),
+                );
             }
             life.is_in_doubt |= new.labels()["policy.kyverno.io/synchronize"] == "disable";
             self.lives.insert(id.clone(), life);
@@ -193,7 +223,10 @@ impl Audit {
     }
 
     fn judge_update(&self, Written { id, old, new, .. }: &Written) -> Result<(), String> {
-        let life = self.lives.get(id).ok_or("it is a source or a trigger, and was written to")?;
+        let life = self
+            .lives
+            .get(id)
+            .ok_or("it is a source or a trigger, and was written to")?;
         let is_lost =
             |(key, value): (&Str, &Value)| old["data"][key.as_str()] == *value && new["data"][key.as_str()] != *value;
         if life.own_data.iter().flat_map(Value::entries).any(is_lost) {
@@ -210,14 +243,24 @@ impl Audit {
         if old["data"] != new["data"] && !self.model.recently_asked(true).contains(id) {
             return Err("it was changed though no rule with sync asked for it".into());
         }
-        if !self.is_disturbed && self.model.now().claims.iter().any(|it| it.wants(id) && it.enrolled.is_some()) {
+        if !self.is_disturbed
+            && self
+                .model
+                .now()
+                .claims
+                .iter()
+                .any(|it| it.wants(id) && it.enrolled.is_some())
+        {
             return Err("it was written again though nothing had changed".into());
         }
         Ok(())
     }
 
     fn judge_deletion(&mut self, write: &Written, holdups: &[(Instant, Duration)]) -> Result<(), String> {
-        let life = self.lives.get(&write.id).ok_or("it is a source or a trigger, and was deleted")?;
+        let life = self
+            .lives
+            .get(&write.id)
+            .ok_or("it is a source or a trigger, and was deleted")?;
         if life.own_data.is_some() {
             return Err("it was the user's before the rule came to apply, and was deleted".into());
         }
@@ -229,9 +272,15 @@ impl Audit {
         }
         let verdict = |moment: &Moment| may_delete(moment, &write.id, &write.old, life);
         self.tally.deletions += 1;
-        let Err(fault) = verdict(self.model.now()) else { return Ok(()) };
+        let Err(fault) = verdict(self.model.now()) else {
+            return Ok(());
+        };
         self.tally.overtaken_deletions += 1;
-        if self.model.since(from).iter().any(|moment| verdict(moment).is_ok()) { Ok(()) } else { Err(fault) }
+        if self.model.since(from).iter().any(|moment| verdict(moment).is_ok()) {
+            Ok(())
+        } else {
+            Err(fault)
+        }
     }
 }
 
@@ -246,7 +295,10 @@ pub(super) fn may_delete(moment: &Moment, place: &Id, secret: &Value, life: &Lif
         return Ok(());
     }
     if let Some(claim) = wanting().find(|claim| claim.enrolled.is_some()) {
-        return Err(format!("it was deleted while {:?} wanted it for {:?}", claim.rule.1, claim.trigger));
+        return Err(format!(
+            "it was deleted while {:?} wanted it for {:?}",
+            claim.rule.1, claim.trigger
+        ));
     }
     let mut fault = "it was deleted, though no rule had made it or could have adopted it".to_owned();
     for (rule, last_wanted) in &life.owners {

@@ -36,7 +36,9 @@ fn random_histories() {
 /// Gives what was judged, and whether the history's crash or stall came to pass.
 fn check(history: &History, name: &str) -> (Tally, bool) {
     let run = history.run();
-    let Some(fault) = &run.fault else { return (run.tally, run.was_interrupted) };
+    let Some(fault) = &run.fault else {
+        return (run.tally, run.was_interrupted);
+    };
     let shortest = shorten(history).run();
     let shown = if shortest.fault.is_some() { &shortest } else { &run };
     panic!("{}\n{name}: {}", shown.story(), shown.fault.as_ref().unwrap_or(fault));

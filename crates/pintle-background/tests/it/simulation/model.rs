@@ -88,7 +88,11 @@ impl Model {
         let began = Instant::now();
         Self {
             specs: BTreeMap::new(),
-            moments: vec![Moment { began, claims: Vec::new(), words: BTreeMap::new() }],
+            moments: vec![Moment {
+                began,
+                claims: Vec::new(),
+                words: BTreeMap::new(),
+            }],
             round_began: began,
             needs_resync: false,
             recent_rules: BTreeSet::new(),
@@ -113,9 +117,14 @@ impl Model {
 
     fn note_recent(&mut self) {
         let specs: Vec<_> = self.policies().map(|policy| self.spec(policy).clone()).collect();
-        self.recent_rules.extend(specs.iter().flat_map(|spec| spec.rules.iter().map(|rule| (*rule, spec.sync))));
+        self.recent_rules.extend(
+            specs
+                .iter()
+                .flat_map(|spec| spec.rules.iter().map(|rule| (*rule, spec.sync))),
+        );
         let is_selected = |trigger: &Trigger| self.triggers[*trigger as usize].labels()["active"] == "true";
-        self.recent_triggers.extend([Trigger::A, Trigger::B, Trigger::Team].into_iter().filter(is_selected));
+        self.recent_triggers
+            .extend([Trigger::A, Trigger::B, Trigger::Team].into_iter().filter(is_selected));
         let asked_once = self.recently_asked(false);
         self.asked_once.extend(asked_once);
     }
@@ -133,7 +142,10 @@ impl Model {
 
     /// The moments that lasted until `from` or later.
     pub(super) fn since(&self, from: Instant) -> &[Moment] {
-        &self.moments[self.moments.partition_point(|moment| moment.began < from).saturating_sub(1)..]
+        &self.moments[self
+            .moments
+            .partition_point(|moment| moment.began < from)
+            .saturating_sub(1)..]
     }
 
     pub(super) fn spec(&self, policy: &Value) -> &Spec {
@@ -147,14 +159,18 @@ impl Model {
     /// Whether the webhook recorded a write while it knew this policy as it is stored.
     pub(super) fn was_recorded(write: &Written, policy: &Value) -> bool {
         let known = write.recorded.iter().flat_map(|set| set.policies());
-        known.map(|known| &known.source).any(|it| it.uid() == policy.uid() && it.generation() == policy.generation())
+        known
+            .map(|known| &known.source)
+            .any(|it| it.uid() == policy.uid() && it.generation() == policy.generation())
     }
 
     /// Takes in a user's write, and says whether it was one of a policy, a trigger or a source.
     pub(super) fn observe(&mut self, write: &Written) -> bool {
         let Written { id, new, .. } = write;
         let trigger = Trigger::ALL.into_iter().find(|trigger| trigger.id() == id);
-        let source = SOURCES.iter().position(|name| id.namespace == "sources" && id.name == *name);
+        let source = SOURCES
+            .iter()
+            .position(|name| id.namespace == "sources" && id.name == *name);
         match (trigger, source) {
             (Some(trigger), _) => self.triggers[trigger as usize] = new.clone(),
             (_, Some(source)) => self.sources[source] = new.clone(),
@@ -170,7 +186,11 @@ impl Model {
         for policy in self.policies.values() {
             self.claim(policy, write, &mut claims);
         }
-        self.moments.push(Moment { began: write.stored, claims, words: self.words(write.stored) });
+        self.moments.push(Moment {
+            began: write.stored,
+            claims,
+            words: self.words(write.stored),
+        });
         true
     }
 
@@ -182,7 +202,11 @@ impl Model {
                 continue;
             }
             for rule in spec.rules.iter().map(|rule| (Str::new(policy.uid()), *rule)) {
-                let before = self.now().claims.iter().find(|claim| claim.rule == rule && claim.trigger == trigger);
+                let before = self
+                    .now()
+                    .claims
+                    .iter()
+                    .find(|claim| claim.rule == rule && claim.trigger == trigger);
                 let before = before.and_then(|claim| claim.enrolled);
                 let enrolled = match write.id == *trigger.id() {
                     _ if !spec.sync => None,
@@ -224,13 +248,26 @@ impl Model {
         let mut words = self.now().words.clone();
         words.values_mut().for_each(|word| word.is_in_force = false);
         for policy in self.policies.values() {
-            let Spec { rules, sync, orphan, .. } = self.spec(policy);
+            let Spec {
+                rules, sync, orphan, ..
+            } = self.spec(policy);
             for rule in rules.iter().map(|rule| (Str::new(policy.uid()), *rule)) {
                 let released = words.get(&rule).and_then(|word| word.released);
-                words.insert(rule, Word { is_in_force: true, sync: *sync, orphan: *orphan, released });
+                words.insert(
+                    rule,
+                    Word {
+                        is_in_force: true,
+                        sync: *sync,
+                        orphan: *orphan,
+                        released,
+                    },
+                );
             }
         }
-        words.values_mut().filter(|word| !word.may_delete()).for_each(|word| word.released = Some(at));
+        words
+            .values_mut()
+            .filter(|word| !word.may_delete())
+            .for_each(|word| word.released = Some(at));
         words
     }
 }

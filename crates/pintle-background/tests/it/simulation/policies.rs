@@ -37,8 +37,18 @@ pub(super) const SOURCES: [&str; 2] = ["s0", "s1"];
 /// The Deployments that each trigger has in the namespace of its name.
 pub(super) const WORKLOADS: [&str; 2] = ["api", "web"];
 /// The namespaces that are always there.
-pub(super) const NAMESPACES: [&str; 10] =
-    ["triggers", "kube-system", "sources", "shop", "a", "b", "c", "cel-a", "cel-b", "cel-c"];
+pub(super) const NAMESPACES: [&str; 10] = [
+    "triggers",
+    "kube-system",
+    "sources",
+    "shop",
+    "a",
+    "b",
+    "c",
+    "cel-a",
+    "cel-b",
+    "cel-c",
+];
 
 /// In the order of `rules.yaml`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +73,10 @@ impl Rule {
     }
 
     pub(super) fn may_make(self, place: &Id) -> bool {
-        Trigger::ALL.into_iter().flat_map(|it| self.products(it)).any(|(path, _)| id("Secret", &path) == *place)
+        Trigger::ALL
+            .into_iter()
+            .flat_map(|it| self.products(it))
+            .any(|(path, _)| id("Secret", &path) == *place)
     }
 
     /// The Secrets that it may generate for a trigger, each with its source if it has one.
@@ -72,7 +85,9 @@ impl Rule {
         match (self, trigger == Trigger::Team) {
             (Self::Data, false) => vec![(format!("shop/data-{name}"), None)],
             (Self::Clone, false) => vec![(format!("shop/clone-{name}"), Some(0))],
-            (Self::List, false) => (0..2).map(|source| (format!("{name}/{}", SOURCES[source]), Some(source))).collect(),
+            (Self::List, false) => (0..2)
+                .map(|source| (format!("{name}/{}", SOURCES[source]), Some(source)))
+                .collect(),
             (Self::Shared, false) => vec![("shop/shared".into(), None)],
             (Self::Cel, false) => vec![(format!("cel-{name}/s1"), Some(1))],
             (Self::Tenant, true) => vec![("team/tenant".into(), None)],
@@ -93,7 +108,13 @@ pub(super) struct Spec {
 
 impl Spec {
     pub(super) fn of(rules: &[Rule]) -> Self {
-        Self { rules: rules.to_vec(), sync: true, orphan: false, existing: false, value: 0 }
+        Self {
+            rules: rules.to_vec(),
+            sync: true,
+            orphan: false,
+            existing: false,
+            value: 0,
+        }
     }
 
     pub(super) fn document(&self, name: &str) -> Value {
@@ -105,13 +126,17 @@ impl Spec {
         ];
         if self.rules == [Rule::Cel] {
             let mut spec = RULES[Rule::Cel as usize].clone();
-            switches.iter().for_each(|(switch, on)| spec.set(&["evaluation", switch, "enabled"], *on));
+            switches
+                .iter()
+                .for_each(|(switch, on)| spec.set(&["evaluation", switch, "enabled"], *on));
             return object("GeneratingPolicy", name, json!({"spec": spec}));
         }
         let rules = self.rules.iter().map(|rule| {
             let mut document = RULES[*rule as usize].clone();
             if !rule.restarts() {
-                switches.iter().for_each(|(switch, on)| document.set(&["generate", switch], *on));
+                switches
+                    .iter()
+                    .for_each(|(switch, on)| document.set(&["generate", switch], *on));
             }
             if !document["generate"]["data"].is_null() {
                 document.set(&["generate", "data", "data", "policy"], token(self.value));

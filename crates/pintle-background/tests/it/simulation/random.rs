@@ -20,8 +20,15 @@ const RIGHTS: [(&str, &str); 9] = [
     ("delete", "UpdateRequest"),
     ("update", "ConfigMap"),
 ];
-const WATCHED: [&str; 7] =
-    ["ClusterPolicy", "GeneratingPolicy", "Secret", "Secret", "UpdateRequest", "Namespace", "Deployment"];
+const WATCHED: [&str; 7] = [
+    "ClusterPolicy",
+    "GeneratingPolicy",
+    "Secret",
+    "Secret",
+    "UpdateRequest",
+    "Namespace",
+    "Deployment",
+];
 
 struct Author {
     rng: Rng,
@@ -44,9 +51,19 @@ pub(super) fn history(seed: u64) -> History {
         triggers.extend([Trigger::Team; 4]);
     }
     let (one_process, may_watch) = (rng.bool(), rng.u8(..10) > 0);
-    let mut author = Author { rng, policies: policies.clone(), triggers };
+    let mut author = Author {
+        rng,
+        policies: policies.clone(),
+        triggers,
+    };
     let rounds = vec![author.opening(), author.round(), author.round()];
-    History { seed, policies, one_process, may_watch, rounds }
+    History {
+        seed,
+        policies,
+        one_process,
+        may_watch,
+        rounds,
+    }
 }
 
 fn policies(rng: &mut Rng) -> Vec<Spec> {
@@ -79,15 +96,22 @@ impl Author {
 
     /// The policies and what they work on, in any order, perhaps after a user's own object.
     fn opening(&mut self) -> Vec<Step> {
-        let mut steps: Vec<_> =
-            (0..self.policies.len()).map(|position| Step::Policy(position, Change::Apply)).collect();
+        let mut steps: Vec<_> = (0..self.policies.len())
+            .map(|position| Step::Policy(position, Change::Apply))
+            .collect();
         if self.has_sources() {
             steps.extend([Step::Source(0, Edit::Select), Step::Source(1, Edit::Select)]);
         }
-        steps.extend([Step::Trigger(self.trigger(), Edit::Select), Step::Trigger(self.trigger(), Edit::Select)]);
+        steps.extend([
+            Step::Trigger(self.trigger(), Edit::Select),
+            Step::Trigger(self.trigger(), Edit::Select),
+        ]);
         if self.rng.u8(..4) == 0 {
             let clashes = self.rng.bool();
-            steps.extend([self.copy(Meddling::Own { clashes }), Step::Trigger(self.trigger(), Edit::Deselect)]);
+            steps.extend([
+                self.copy(Meddling::Own { clashes }),
+                Step::Trigger(self.trigger(), Edit::Deselect),
+            ]);
         }
         if self.rng.u8(..3) == 0 {
             self.rng.shuffle(&mut steps);
@@ -102,7 +126,11 @@ impl Author {
             steps.push(Step::Network(self.pick(&[0, 3, 15]), self.pick(&[2, 10, 60])));
         }
         for _ in 0..self.rng.usize(1..12) {
-            steps.push(if is_rough && self.rng.u8(..3) == 0 { self.fault() } else { self.edit() });
+            steps.push(if is_rough && self.rng.u8(..3) == 0 {
+                self.fault()
+            } else {
+                self.edit()
+            });
             let pause = self.pick(&[0, 0, 0, 3, 10, 30, 300, 2000, 6000, 40_000]);
             steps.extend((pause > 0).then_some(Step::Wait(pause)));
             if is_rough && self.rng.u8(..5) == 0 {
@@ -153,12 +181,15 @@ impl Author {
             10..=13 if self.has_sources() => {
                 Step::Source(self.rng.usize(..2), self.pick(&[Select, Select, Deselect, Delete]))
             }
-            14..=15 if self.has_sources() => {
-                Step::Remake(self.rng.usize(..2), self.pick(&[Flavour::Plain, Flavour::Immutable, Flavour::Typed]))
-            }
+            14..=15 if self.has_sources() => Step::Remake(
+                self.rng.usize(..2),
+                self.pick(&[Flavour::Plain, Flavour::Immutable, Flavour::Typed]),
+            ),
             16..=25 if generates => {
                 use Meddling::*;
-                let own = Own { clashes: self.rng.bool() };
+                let own = Own {
+                    clashes: self.rng.bool(),
+                };
                 let meddling = self.pick(&[
                     Edit,
                     Freeze,
@@ -185,8 +216,18 @@ impl Author {
         use Change::*;
         let position = self.rng.usize(..self.policies.len());
         let toggle = Toggle(self.pick(&self.policies[position].rules.clone()));
-        let changes =
-            [Apply, Apply, NewValue, Sync(false), Sync(true), Orphan(true), Orphan(false), toggle, Delete, Delete];
+        let changes = [
+            Apply,
+            Apply,
+            NewValue,
+            Sync(false),
+            Sync(true),
+            Orphan(true),
+            Orphan(false),
+            toggle,
+            Delete,
+            Delete,
+        ];
         Step::Policy(position, self.pick(&changes))
     }
 

@@ -33,13 +33,21 @@ impl Rollouts {
                 .find(|it| it.1.restarts())
         };
         if id.kind.ends_with("Policy")
-            && [old, new].iter().any(|it| !it.is_null() && model.spec(it).rules[0].restarts())
+            && [old, new]
+                .iter()
+                .any(|it| !it.is_null() && model.spec(it).rules[0].restarts())
         {
             self.workloads.values_mut().for_each(|account| account.is_due = false);
         }
-        let Some(trigger) = [Trigger::A, Trigger::B].into_iter().find(|trigger| trigger.id() == id) else { return };
+        let Some(trigger) = [Trigger::A, Trigger::B].into_iter().find(|trigger| trigger.id() == id) else {
+            return;
+        };
         // Removing the last finalizer is an update, though the object goes with it.
-        let is_deletion = if old.is_terminating() { false } else { new.is_null() || new.is_terminating() };
+        let is_deletion = if old.is_terminating() {
+            false
+        } else {
+            new.is_null() || new.is_terminating()
+        };
         let recorded = restarting().filter(|(policy, _)| Model::was_recorded(write, policy));
         let is_due = recorded.is_some_and(|(_, rule)| {
             !new.is_null() && old["data"] != new["data"] && (!old.is_null() || rule == Rule::RestartByRandom)
@@ -55,17 +63,26 @@ impl Rollouts {
         if old["spec"] == new["spec"] {
             return Ok(());
         }
-        let account = self.workloads.entry((id.namespace.clone(), id.name.clone())).or_default();
-        account.changes = account.changes.checked_sub(1).ok_or("it was rolled more often than its trigger changed")?;
+        let account = self
+            .workloads
+            .entry((id.namespace.clone(), id.name.clone()))
+            .or_default();
+        account.changes = account
+            .changes
+            .checked_sub(1)
+            .ok_or("it was rolled more often than its trigger changed")?;
         account.is_due = false;
         Ok(())
     }
 
     pub(super) fn check_settled(&mut self) -> Result<(), String> {
-        match std::mem::take(&mut self.workloads).into_iter().find(|(_, account)| account.is_due) {
-            Some(((namespace, name), _)) => {
-                Err(format!("Deployment {namespace}/{name} was not rolled after the last change"))
-            }
+        match std::mem::take(&mut self.workloads)
+            .into_iter()
+            .find(|(_, account)| account.is_due)
+        {
+            Some(((namespace, name), _)) => Err(format!(
+                "Deployment {namespace}/{name} was not rolled after the last change"
+            )),
             None => Ok(()),
         }
     }

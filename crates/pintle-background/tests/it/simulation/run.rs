@@ -79,7 +79,11 @@ impl History {
     }
 
     pub(super) fn run(&self) -> Run {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap();
         runtime.block_on(async {
             let mut run = Run::new(self);
             pass(1).await;
@@ -89,7 +93,10 @@ impl History {
                     break;
                 }
             }
-            run.tally = Tally { histories: 1, ..run.audit.tally };
+            run.tally = Tally {
+                histories: 1,
+                ..run.audit.tally
+            };
             run.cluster.kill_leader();
             run.cluster.kill_webhook();
             run
@@ -101,12 +108,24 @@ impl Run {
     fn new(history: &History) -> Self {
         let cluster = Cluster::new(history.seed);
         cluster.server.limit_pages(4);
-        NAMESPACES.into_iter().for_each(|namespace| cluster.provide_namespace(namespace));
-        if history.policies.iter().flat_map(|spec| &spec.rules).any(|rule| rule.restarts()) {
-            for path in
-                ["a", "b", "c"].into_iter().flat_map(|trigger| WORKLOADS.map(|name| format!("{trigger}/{name}")))
+        NAMESPACES
+            .into_iter()
+            .for_each(|namespace| cluster.provide_namespace(namespace));
+        if history
+            .policies
+            .iter()
+            .flat_map(|spec| &spec.rules)
+            .any(|rule| rule.restarts())
+        {
+            for path in ["a", "b", "c"]
+                .into_iter()
+                .flat_map(|trigger| WORKLOADS.map(|name| format!("{trigger}/{name}")))
             {
-                cluster.insert(object("Deployment", &path, json!({"spec": {"template": {"metadata": {}}}})));
+                cluster.insert(object(
+                    "Deployment",
+                    &path,
+                    json!({"spec": {"template": {"metadata": {}}}}),
+                ));
             }
         }
         {
@@ -175,8 +194,11 @@ impl Run {
             let mut faults = self.cluster.faults.lock();
             (faults.chance, faults.longest_latency_ms, faults.crash, faults.stall) = (0, QUICK_LATENCY_MS, None, None);
             faults.watch_lag.clear();
-            faults.denied =
-                if self.history.may_watch { vec![] } else { vec![("watch", "Secret"), ("watch", "Deployment")] };
+            faults.denied = if self.history.may_watch {
+                vec![]
+            } else {
+                vec![("watch", "Secret"), ("watch", "Deployment")]
+            };
         }
         self.cluster.revive(self.one_process);
     }
@@ -187,17 +209,34 @@ impl Run {
 
     /// The steps, with the writes that followed each.
     pub(super) fn story(&self) -> String {
-        let History { policies, one_process, may_watch, .. } = &self.history;
+        let History {
+            policies,
+            one_process,
+            may_watch,
+            ..
+        } = &self.history;
         let steps = self.taken.iter().map(|(position, at, step)| {
-            (*position, *at, step.as_ref().map_or("--- the faults end".into(), |step| format!("{step:?}")))
+            (
+                *position,
+                *at,
+                step.as_ref()
+                    .map_or("--- the faults end".into(), |step| format!("{step:?}")),
+            )
         });
         let log = self.cluster.log.lock();
-        let writes =
-            log.iter().enumerate().map(|(position, it)| (position, it.stored, format!("    {}", describe(it))));
+        let writes = log
+            .iter()
+            .enumerate()
+            .map(|(position, it)| (position, it.stored, format!("    {}", describe(it))));
         let mut lines: Vec<_> = steps.chain(writes).collect();
         lines.sort_by_key(|(position, ..)| *position);
-        let lines = lines.iter().map(|(_, at, line)| format!("{:9.3} {line}\n", (*at - self.began).as_secs_f64()));
-        format!("{policies:?}, one process: {one_process}, may watch: {may_watch}\n{}", lines.collect::<String>())
+        let lines = lines
+            .iter()
+            .map(|(_, at, line)| format!("{:9.3} {line}\n", (*at - self.began).as_secs_f64()));
+        format!(
+            "{policies:?}, one process: {one_process}, may watch: {may_watch}\n{}",
+            lines.collect::<String>()
+        )
     }
 }
 
@@ -217,11 +256,25 @@ fn describe(Written { user, id, old, new, .. }: &Written) -> String {
     };
     let object = if new.is_null() { old } else { new };
     let shown = match id.kind.as_str() {
-        "UpdateRequest" => vec![&new["spec"]["rule"], &new["spec"]["resource"]["name"], &new["status"]["state"]],
+        "UpdateRequest" => vec![
+            &new["spec"]["rule"],
+            &new["spec"]["resource"]["name"],
+            &new["status"]["state"],
+        ],
         _ if id.namespace == HOME => Vec::new(),
         _ => vec![&new["data"], &new["spec"]["template"]["metadata"]["annotations"]],
     };
-    let shown: String = shown.iter().filter(|it| !it.is_null()).map(|it| format!(" {it}")).collect();
-    let uid = object.uid().trim_start_matches("00000000-0000-4000-8000-").trim_start_matches('0');
-    format!("{user} {verb} {} #{uid}{shown}", format!("{id}").chars().take(40).collect::<String>())
+    let shown: String = shown
+        .iter()
+        .filter(|it| !it.is_null())
+        .map(|it| format!(" {it}"))
+        .collect();
+    let uid = object
+        .uid()
+        .trim_start_matches("00000000-0000-4000-8000-")
+        .trim_start_matches('0');
+    format!(
+        "{user} {verb} {} #{uid}{shown}",
+        format!("{id}").chars().take(40).collect::<String>()
+    )
 }

@@ -61,8 +61,16 @@ impl Scenario {
         // A read has no effect, so only a write can do harm by landing late.
         for (of_writes, lands_after) in [(false, Duration::ZERO), (true, Duration::from_secs(20))] {
             for after_calls in 0.. {
-                let crash = Crash { after_calls, of_writes, lands_after, with_webhook: !of_writes };
-                let steps = self.steps.iter().flat_map(|step| [step.clone(), Wait(1000), Start, Wait(1000)]);
+                let crash = Crash {
+                    after_calls,
+                    of_writes,
+                    lands_after,
+                    with_webhook: !of_writes,
+                };
+                let steps = self
+                    .steps
+                    .iter()
+                    .flat_map(|step| [step.clone(), Wait(1000), Start, Wait(1000)]);
                 if !self.check([Step::Crash(crash)].into_iter().chain(steps)) {
                     break;
                 }
@@ -95,16 +103,25 @@ impl Scenario {
 
     /// Says whether the crash or the stall came to pass.
     fn check(&self, steps: impl Iterator<Item = Step>) -> bool {
-        let opening = [Policy(0, Change::Apply), Wait(5000)].into_iter().chain(self.before.iter().cloned());
+        let opening = [Policy(0, Change::Apply), Wait(5000)]
+            .into_iter()
+            .chain(self.before.iter().cloned());
         let rounds = vec![opening.collect(), steps.collect()];
-        let history =
-            History { seed: 0, policies: vec![Spec::of(self.rules)], one_process: false, may_watch: true, rounds };
+        let history = History {
+            seed: 0,
+            policies: vec![Spec::of(self.rules)],
+            one_process: false,
+            may_watch: true,
+            rounds,
+        };
         check(&history, "the scenario").1
     }
 }
 
 fn permutations(steps: &[Step]) -> Vec<Vec<Step>> {
-    let Some((first, rest)) = steps.split_first() else { return vec![Vec::new()] };
+    let Some((first, rest)) = steps.split_first() else {
+        return vec![Vec::new()];
+    };
     let with_first = |order: Vec<Step>| {
         (0..=order.len()).map(move |position| {
             let mut order = order.clone();

@@ -25,9 +25,15 @@ impl Audit {
     fn note_doubts(&mut self) {
         for life in self.lives.values_mut() {
             let is_of_owner = |policy: &Value| life.owners.keys().any(|(uid, _)| uid == policy.uid());
-            let writes: Vec<_> =
-                self.policy_writes.iter().filter(|it| is_of_owner(&it.old) || is_of_owner(&it.new)).collect();
-            let edits = writes.iter().filter(|write| !write.old.is_null() || life.born < write.stored).count();
+            let writes: Vec<_> = self
+                .policy_writes
+                .iter()
+                .filter(|it| is_of_owner(&it.old) || is_of_owner(&it.new))
+                .collect();
+            let edits = writes
+                .iter()
+                .filter(|write| !write.old.is_null() || life.born < write.stored)
+                .count();
             let may_be_unseen = !self.is_calm && writes.iter().any(|write| write.new.is_null());
             let is_replaced = writes.iter().any(|deletion| {
                 let follows = |write: &Written| write.id == deletion.id && write.old.is_null();
@@ -39,18 +45,33 @@ impl Audit {
 
     fn check_wanted(&mut self, cluster: &Cluster) -> Result<(), String> {
         let claims = &self.model.now().claims;
-        for claim in claims.iter().filter(|claim| claim.wants(&claim.place) && claim.enrolled.is_some()) {
-            let Claim { place, rule: (_, rule), trigger, .. } = claim;
+        for claim in claims
+            .iter()
+            .filter(|claim| claim.wants(&claim.place) && claim.enrolled.is_some())
+        {
+            let Claim {
+                place,
+                rule: (_, rule),
+                trigger,
+                ..
+            } = claim;
             let (secret, Some(life)) = (cluster.get(place), self.lives.get(place)) else {
                 return Err(format!("{place} is missing, though {rule:?} wants it for {trigger:?}"));
             };
             self.tally.required += 1;
-            let is_met = claims.iter().any(|claim| claim.wants(place) && claim.is_met_by(&secret));
+            let is_met = claims
+                .iter()
+                .any(|claim| claim.wants(place) && claim.is_met_by(&secret));
             if !is_met && self.must_converge(claim, &secret, life) {
-                return Err(format!("{place} holds {}, where {rule:?} wants {}", secret["data"], claim.content));
+                return Err(format!(
+                    "{place} holds {}, where {rule:?} wants {}",
+                    secret["data"], claim.content
+                ));
             }
             if !is_met && life.own_data.is_some() && !is_merged(claim, &secret) && cluster.failures.lock().is_empty() {
-                return Err(format!("{place} is the user's and is not as {rule:?} wants it, and nobody was told"));
+                return Err(format!(
+                    "{place} is the user's and is not as {rule:?} wants it, and nobody was told"
+                ));
             }
         }
         Ok(())
@@ -71,13 +92,19 @@ impl Audit {
 
     fn check_unwanted(&mut self, cluster: &Cluster) -> Result<(), String> {
         let now = self.model.now();
-        for (place, life) in self.lives.iter_mut().filter(|(_, life)| life.is_made_by_leader && !life.is_in_doubt) {
+        for (place, life) in self
+            .lives
+            .iter_mut()
+            .filter(|(_, life)| life.is_made_by_leader && !life.is_in_doubt)
+        {
             // A CEL rule whose source is missing fails, and so deletes nothing.
             let is_claimed =
                 |claim: &Claim| claim.place == *place && (!claim.content.is_null() || claim.rule.1 == Rule::Cel);
             if !now.claims.iter().any(is_claimed) {
                 if may_delete(now, place, &cluster.get(place), life).is_ok() {
-                    return Err(format!("{place} is left, though its rule made it and no longer wants it"));
+                    return Err(format!(
+                        "{place} is left, though its rule made it and no longer wants it"
+                    ));
                 }
                 life.is_in_doubt = true;
             }
@@ -88,5 +115,7 @@ impl Audit {
 
 /// Whether a user's object has all that the rule would add.
 fn is_merged(claim: &Claim, secret: &Value) -> bool {
-    claim.content["data"].entries().all(|(key, value)| secret["data"][key.as_str()] == *value)
+    claim.content["data"]
+        .entries()
+        .all(|(key, value)| secret["data"][key.as_str()] == *value)
 }

@@ -141,7 +141,13 @@ impl Run {
                 }
             }
             Step::Compact => cluster.server.compact(),
-            Step::Lag(kind, seconds) => _ = cluster.faults.lock().watch_lag.insert(kind, Duration::from_secs(seconds)),
+            Step::Lag(kind, seconds) => {
+                _ = cluster
+                    .faults
+                    .lock()
+                    .watch_lag
+                    .insert(kind, Duration::from_secs(seconds))
+            }
             Step::Deny(verb, kind) => cluster.faults.lock().denied.push((verb, kind)),
             Step::Network(chance, latency) => {
                 let mut faults = cluster.faults.lock();
@@ -166,9 +172,16 @@ impl Run {
         _ = match edit {
             Edit::Select => self.cluster.write(&client, &document(id, &labelled("true"))).await,
             Edit::Deselect => self.cluster.write(&client, &document(id, &labelled("false"))).await,
-            Edit::AddFinalizer => client.merge(kind, namespace, name, &finalizers(json!(["example.com/hold"]))).await,
+            Edit::AddFinalizer => {
+                client
+                    .merge(kind, namespace, name, &finalizers(json!(["example.com/hold"])))
+                    .await
+            }
             Edit::RemoveFinalizer => client.merge(kind, namespace, name, &finalizers(Value::Null)).await,
-            Edit::Delete => client.delete(kind, namespace, name, &Deletion::default()).await.map(Value::from),
+            Edit::Delete => client
+                .delete(kind, namespace, name, &Deletion::default())
+                .await
+                .map(Value::from),
         };
     }
 
@@ -183,7 +196,10 @@ impl Run {
     async fn remake(&mut self, source: usize, flavour: Flavour) {
         let (id, value) = (source_id(source), self.fresh());
         self.delete(&id).await;
-        let mut source = document(&id, &json!({"metadata": {"labels": {"shared": "true"}}, "data": {"value": value}}));
+        let mut source = document(
+            &id,
+            &json!({"metadata": {"labels": {"shared": "true"}}, "data": {"value": value}}),
+        );
         match flavour {
             Flavour::Plain => {}
             Flavour::Immutable => source.set(&["immutable"], true),
@@ -209,7 +225,10 @@ impl Run {
         }
         let spec: Spec = spec.clone();
         let stored = self.cluster.write(&self.user, &spec.document(&name)).await.unwrap();
-        self.audit.model.specs.insert((stored.uid().into(), stored.generation()), spec);
+        self.audit
+            .model
+            .specs
+            .insert((stored.uid().into(), stored.generation()), spec);
     }
 
     async fn meddle(&mut self, id: &Id, meddling: Meddling) {
@@ -221,8 +240,15 @@ impl Run {
             Meddling::Delete => return self.delete(id).await,
             Meddling::AddFinalizer => return self.edit(id, "", Edit::AddFinalizer, "", false).await,
             Meddling::Own { clashes } => {
-                let data = if clashes { json!({"value": value, "policy": value}) } else { json!({"mine": value}) };
-                _ = self.user.create(api("Secret"), &document(id, &json!({"data": data}))).await;
+                let data = if clashes {
+                    json!({"value": value, "policy": value})
+                } else {
+                    json!({"mine": value})
+                };
+                _ = self
+                    .user
+                    .create(api("Secret"), &document(id, &json!({"data": data})))
+                    .await;
                 return;
             }
             Meddling::Restore | Meddling::Forge => return self.restore(id, matches!(meddling, Meddling::Forge)).await,
@@ -232,13 +258,23 @@ impl Run {
 
     async fn restore(&self, id: &Id, labels_only: bool) {
         let log = self.cluster.log.lock().clone();
-        let Some(backup) = log.iter().rfind(|it| it.id == *id && it.user == BACKGROUND && !it.new.is_null()) else {
+        let Some(backup) = log
+            .iter()
+            .rfind(|it| it.id == *id && it.user == BACKGROUND && !it.new.is_null())
+        else {
             return;
         };
         tokio::time::sleep_until(backup.stored + SOONEST_RESTORE).await;
         let mut restored = backup.new.clone();
-        let kept: &[&str] = if labels_only { &["labels"] } else { &["labels", "annotations"] };
-        let kept = kept.iter().chain(&["namespace", "name"]).map(|key| (*key, &backup.new["metadata"][*key]));
+        let kept: &[&str] = if labels_only {
+            &["labels"]
+        } else {
+            &["labels", "annotations"]
+        };
+        let kept = kept
+            .iter()
+            .chain(&["namespace", "name"])
+            .map(|key| (*key, &backup.new["metadata"][*key]));
         restored.set(&["metadata"], Value::object(kept.filter(|(_, value)| !value.is_null())));
         self.delete(id).await;
         _ = self.user.create(api("Secret"), &restored).await;
@@ -249,7 +285,10 @@ impl Run {
         if !namespace.is_terminating() {
             return;
         }
-        let within = Scope { namespace: namespace.name().into(), ..Scope::default() };
+        let within = Scope {
+            namespace: namespace.name().into(),
+            ..Scope::default()
+        };
         for secret in self.cluster.server.list(api("Secret"), within).unwrap() {
             self.remove_finalizers(&Id::of(&secret)).await;
             self.delete(&Id::of(&secret)).await;
@@ -263,5 +302,8 @@ pub(super) fn source_id(source: usize) -> Id {
 }
 
 fn document(id: &Id, content: &Value) -> Value {
-    merge::patch(object(&id.kind, &format!("{}/{}", id.namespace, id.name), json!({})), content)
+    merge::patch(
+        object(&id.kind, &format!("{}/{}", id.namespace, id.name), json!({})),
+        content,
+    )
 }

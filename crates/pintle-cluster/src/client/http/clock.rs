@@ -17,12 +17,15 @@ pub(super) struct Clock {
 impl Clock {
     pub(super) fn now(&self) -> Timestamp {
         let now = Timestamp::now();
-        now.checked_add(SignedDuration::from_millis(self.offset_millis.load(Ordering::Relaxed))).unwrap_or(now)
+        now.checked_add(SignedDuration::from_millis(self.offset_millis.load(Ordering::Relaxed)))
+            .unwrap_or(now)
     }
 
     /// The server wrote `date` at some time between `sent` and `received`, which are by our own clock.
     pub(super) fn observe(&self, date: &[u8], sent: Timestamp, received: Timestamp) {
-        let Ok(date) = DateTimeParser::new().parse_timestamp(date) else { return };
+        let Ok(date) = DateTimeParser::new().parse_timestamp(date) else {
+            return;
+        };
         let least = date.as_millisecond() - received.as_millisecond();
         let most = date.as_millisecond() + RESOLUTION_MILLIS - sent.as_millisecond();
         self.offset_millis.fetch_max(least, Ordering::Relaxed);
@@ -39,11 +42,19 @@ mod tests {
         let clock = Clock::default();
         let offset_after = |date: &str, sent: &str, received: &str| {
             let at = |time: &str| format!("2026-01-01T{time}Z").parse().unwrap();
-            clock.observe(format!("Thu, 01 Jan 2026 {date} GMT").as_bytes(), at(sent), at(received));
+            clock.observe(
+                format!("Thu, 01 Jan 2026 {date} GMT").as_bytes(),
+                at(sent),
+                at(received),
+            );
             clock.offset_millis.load(Ordering::Relaxed)
         };
         assert_eq!(offset_after("12:00:00", "12:00:00.9", "12:00:00.95"), 0);
-        assert_eq!(offset_after("12:00:00", "12:00:00", "12:00:40"), 0, "a slow answer proves nothing");
+        assert_eq!(
+            offset_after("12:00:00", "12:00:00", "12:00:40"),
+            0,
+            "a slow answer proves nothing"
+        );
         assert_eq!(offset_after("12:05:00", "12:00:00", "12:00:00.5"), 299_500);
         assert_eq!(offset_after("nonsense", "12:00:00", "12:00:00"), 299_500);
         assert_eq!(offset_after("11:59:00", "12:00:00", "12:00:00.5"), -59_000);

@@ -57,12 +57,17 @@ impl Connections {
         let dialer = dialer(&tls, proxy);
         let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
         if let Some(name) = server_name {
-            let name =
-                name.to_owned().try_into().map_err(|_| format!("tls-server-name {name:?} is not a host name"))?;
+            let name = name
+                .to_owned()
+                .try_into()
+                .map_err(|_| format!("tls-server-name {name:?} is not a host name"))?;
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let connector = Timeout::new(https.enable_all_versions().wrap_connector(dialer), CONNECT_TIMEOUT);
-        Ok(Self { connector: Connector::new(connector), clients: Mutex::default() })
+        Ok(Self {
+            connector: Connector::new(connector),
+            clients: Mutex::default(),
+        })
     }
 
     pub(super) async fn send(
@@ -80,7 +85,10 @@ impl Connections {
 
     fn client(&self) -> Arc<Client<Connector, Body>> {
         let mut clients = self.clients.lock();
-        if let Some(client) = clients.iter().find(|client| Arc::strong_count(client) <= CALLS_PER_CONNECTION) {
+        if let Some(client) = clients
+            .iter()
+            .find(|client| Arc::strong_count(client) <= CALLS_PER_CONNECTION)
+        {
             return Arc::clone(client);
         }
         let client = Client::builder(TokioExecutor::new())
@@ -115,7 +123,10 @@ fn dialer(tls: &ClientConfig, proxy: Option<Proxy>) -> Dialer {
         }
         return Dialer::new(socks.map_response(MaybeHttpsStream::Http).map_err(proxy_failed));
     }
-    let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
+    let to_proxy = HttpsConnectorBuilder::new()
+        .with_tls_config(tls.clone())
+        .https_or_http()
+        .enable_http1();
     let mut tunnel = Tunnel::new(address, to_proxy.wrap_connector(tcp));
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
@@ -126,6 +137,8 @@ fn dialer(tls: &ClientConfig, proxy: Option<Proxy>) -> Dialer {
 /// Only an error's last cause is shown, and that alone would blame the API server.
 fn proxy_failed(error: impl std::error::Error + 'static) -> BoxError {
     let error: &dyn std::error::Error = &error;
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    let cause = std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error);
     format!("the proxy failed: {cause}").into()
 }

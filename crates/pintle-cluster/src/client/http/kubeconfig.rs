@@ -37,8 +37,15 @@ impl Connection {
             config.auth_info.impersonate.clone_from(&self.impersonate);
         }
         // The API server names the manager of the fields that we write after the user agent.
-        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("pintle/", env!("CARGO_PKG_VERSION")))));
-        let connections = Arc::new(Connections::new(tls(&config)?, config.tls_server_name.as_deref(), proxy)?);
+        config.headers.push((
+            USER_AGENT,
+            HeaderValue::from_static(concat!("pintle/", env!("CARGO_PKG_VERSION"))),
+        ));
+        let connections = Arc::new(Connections::new(
+            tls(&config)?,
+            config.tls_server_name.as_deref(),
+            proxy,
+        )?);
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer()?)
@@ -59,9 +66,15 @@ impl Connection {
     }
 
     async fn load_kubeconfig(&self) -> Result<(Config, Option<Proxy>), BoxError> {
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        let file = self
+            .kubeconfig
+            .as_ref()
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
         let named_proxy = self.proxy_url(&file).map(str::to_owned);
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let config = Config::from_custom_kubeconfig(file, &options).await?;
         let proxy = Proxy::choose(&config.cluster_url, named_proxy, |name| std::env::var(name).ok())?;
         Ok((config, proxy))
@@ -71,7 +84,12 @@ impl Connection {
     fn proxy_url<'a>(&self, file: &'a Kubeconfig) -> Option<&'a str> {
         let context = self.context.as_ref().or(file.current_context.as_ref())?;
         let context = file.contexts.iter().find(|it| it.name == *context)?.context.as_ref()?;
-        let cluster = file.clusters.iter().find(|it| it.name == context.cluster)?.cluster.as_ref()?;
+        let cluster = file
+            .clusters
+            .iter()
+            .find(|it| it.name == context.cluster)?
+            .cluster
+            .as_ref()?;
         cluster.proxy_url.as_deref().filter(|url| !url.is_empty())
     }
 }
@@ -82,8 +100,14 @@ fn tls(config: &Config) -> Result<ClientConfig, BoxError> {
     // `kube` refuses a client certificate of X.509 version 1, so it is not shown any.
     let mut anonymous = config.clone();
     let user = &mut anonymous.auth_info;
-    let chain = pem(user.client_certificate_data.take().as_deref(), user.client_certificate.take())?;
-    let key = pem(user.client_key_data.take().as_ref().map(ExposeSecret::expose_secret), user.client_key.take())?;
+    let chain = pem(
+        user.client_certificate_data.take().as_deref(),
+        user.client_certificate.take(),
+    )?;
+    let key = pem(
+        user.client_key_data.take().as_ref().map(ExposeSecret::expose_secret),
+        user.client_key.take(),
+    )?;
     let mut tls = anonymous.rustls_client_config()?;
     match (chain, key) {
         // A credential plugin has given one.
@@ -94,7 +118,8 @@ fn tls(config: &Config) -> Result<ClientConfig, BoxError> {
     }
     // A Pod's authority is in a file, which `kube` reads again as it is rotated.
     if let (Some(roots), None, false) = (&config.root_cert, &config.root_cert_file, config.accept_invalid_certs) {
-        tls.dangerous().set_certificate_verifier(Roots::from_der(roots.iter().cloned())?.verifier());
+        tls.dangerous()
+            .set_certificate_verifier(Roots::from_der(roots.iter().cloned())?.verifier());
     }
     Ok(tls)
 }
@@ -103,8 +128,14 @@ fn tls(config: &Config) -> Result<ClientConfig, BoxError> {
 fn pem(data: Option<&str>, file: Option<String>) -> Result<Option<Vec<u8>>, BoxError> {
     if let Some(data) = data.filter(|data| !data.is_empty()) {
         let text = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>());
-        return Ok(Some(text.map_err(|_| "the user's client certificate or key is not base64")?));
+        return Ok(Some(
+            text.map_err(|_| "the user's client certificate or key is not base64")?,
+        ));
     }
-    let Some(file) = file.filter(|file| !file.is_empty()) else { return Ok(None) };
-    Ok(Some(std::fs::read(&file).map_err(|cause| format!("cannot read {file}: {cause}"))?))
+    let Some(file) = file.filter(|file| !file.is_empty()) else {
+        return Ok(None);
+    };
+    Ok(Some(
+        std::fs::read(&file).map_err(|cause| format!("cannot read {file}: {cause}"))?,
+    ))
 }

@@ -33,7 +33,9 @@ impl ListDecoder {
             let rest = buffer.get(self.position..)?;
             let found = match self.in_string {
                 true => memchr::memchr2(b'"', b'\\', rest),
-                false => rest.iter().position(|byte| matches!(byte, b'"' | b'{' | b'}' | b'[' | b']')),
+                false => rest
+                    .iter()
+                    .position(|byte| matches!(byte, b'"' | b'{' | b'}' | b'[' | b']')),
             };
             self.position += found.map_or(rest.len(), |offset| offset + 1);
             match *rest.get(found?)? {
@@ -64,7 +66,11 @@ impl Decoder for ListDecoder {
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Piece>> {
         while let Some(bracket) = self.next_bracket(buffer) {
             let opens = matches!(bracket, b'{' | b'[');
-            self.depth = if opens { self.depth + 1 } else { self.depth.saturating_sub(1) };
+            self.depth = if opens {
+                self.depth + 1
+            } else {
+                self.depth.saturating_sub(1)
+            };
             match (self.in_items, opens, self.depth) {
                 (false, true, 2) if bracket == b'[' => {
                     let scanned = self.take(buffer);
@@ -86,7 +92,9 @@ impl Decoder for ListDecoder {
             }
         }
         if buffer.len() + self.envelope.len() > MAX_PIECE_BYTES {
-            return Err(io::Error::other(format!("an object in the list is larger than {MAX_PIECE_BYTES} bytes")));
+            return Err(io::Error::other(format!(
+                "an object in the list is larger than {MAX_PIECE_BYTES} bytes"
+            )));
         }
         Ok(None)
     }
@@ -99,7 +107,9 @@ impl Decoder for ListDecoder {
 
 /// Whether text that ends with `[` has `"items":` before that.
 fn follows_items_key(text: &[u8]) -> bool {
-    let key = text.strip_suffix(b"[").and_then(|text| text.trim_ascii_end().strip_suffix(b":"));
+    let key = text
+        .strip_suffix(b"[")
+        .and_then(|text| text.trim_ascii_end().strip_suffix(b":"));
     key.is_some_and(|key| key.trim_ascii_end().ends_with(b"\"items\""))
 }
 
@@ -124,13 +134,20 @@ mod tests {
         let list = |items: &str| format!(r#"{{"other":[{{}}],"items" : [{items}],"metadata":{{"continue":"]"}}}}"#);
         let text = list(&format!("\n{}\n", items.join(" ,\n"))) + "\n";
         for chunk_size in 1..=text.len() {
-            assert_eq!(cut(&text, chunk_size), [items[0], items[1], items[2], &list("")], "{chunk_size}");
+            assert_eq!(
+                cut(&text, chunk_size),
+                [items[0], items[1], items[2], &list("")],
+                "{chunk_size}"
+            );
         }
     }
 
     #[test]
     fn only_a_whole_list_has_an_envelope() {
-        assert_eq!(cut(r#"{"metadata":{},"items":null}"#, 7), [r#"{"metadata":{},"items":null}"#]);
+        assert_eq!(
+            cut(r#"{"metadata":{},"items":null}"#, 7),
+            [r#"{"metadata":{},"items":null}"#]
+        );
         assert_eq!(cut(r#"{"metadata":{},"items":[{},{"a"#, 7), ["{}"]);
     }
 }

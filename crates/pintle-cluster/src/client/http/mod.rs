@@ -50,8 +50,15 @@ pub(super) struct Http {
 
 impl Http {
     pub(super) async fn connect(connection: &Connection) -> Result<Self, Error> {
-        let client = connection.client().await.map_err(|error| Error::Configuration(error.to_string()))?;
-        Ok(Self { client, clock: Clock::default(), has_pings: AtomicBool::new(false) })
+        let client = connection
+            .client()
+            .await
+            .map_err(|error| Error::Configuration(error.to_string()))?;
+        Ok(Self {
+            client,
+            clock: Clock::default(),
+            has_pings: AtomicBool::new(false),
+        })
     }
 
     /// Gives the response of a call that succeeded, with its body still to be read.
@@ -63,7 +70,8 @@ impl Http {
             response = in_time(self.client.send(request(call, path)?)).await?;
         }
         let response = response.map_err(|error| Error::transport(&error))?;
-        self.has_pings.store(response.version() == Version::HTTP_2, Ordering::Relaxed);
+        self.has_pings
+            .store(response.version() == Version::HTTP_2, Ordering::Relaxed);
         // A policy's own call may go through a proxy to a Pod, whose clock must not set ours.
         if let Some(date) = response.headers().get(DATE)
             && call.limit.is_none()
@@ -74,7 +82,10 @@ impl Http {
             return Ok(response);
         }
         let code = response.status().as_u16();
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let seconds = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         let status = json::parse(read(response, call.limit).await?).unwrap_or_default();
         Err(Error::from_status(code, &status, seconds.map(Duration::from_secs)))
     }
@@ -100,7 +111,11 @@ fn request(call: &Call, path: &ApiPath) -> Result<Request<Body>, Error> {
         .uri(path.to_string())
         .header(ACCEPT, accept)
         .header(CONTENT_TYPE, content_type)
-        .body(call.body.as_ref().map_or_else(Body::empty, |body| Body::from(body.to_string().into_bytes())))
+        .body(
+            call.body
+                .as_ref()
+                .map_or_else(Body::empty, |body| Body::from(body.to_string().into_bytes())),
+        )
         .map_err(|error| Error::transport(&error))
 }
 
@@ -115,7 +130,10 @@ impl Transport for Http {
             let pieces = FramedRead::new(reader(self.open(call, &call.path).await?), ListDecoder::default());
             let parts = stream::try_unfold((pieces, call.path.clone()), async |(mut pieces, path)| {
                 loop {
-                    let part = match in_time(pieces.try_next()).await?.map_err(|error| Error::transport(&error))? {
+                    let part = match in_time(pieces.try_next())
+                        .await?
+                        .map_err(|error| Error::transport(&error))?
+                    {
                         Some(Piece::Item(text)) => readable(&text, &path).map(Part::Item),
                         Some(Piece::Envelope(text)) => Some(Part::End(decode(&text)?["metadata"].clone())),
                         None => return Ok(None),
@@ -133,7 +151,11 @@ impl Transport for Http {
     fn watch<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Changes, Error>> {
         async move {
             let has_pings = self.has_pings.load(Ordering::Relaxed);
-            let longest = if has_pings { WATCH_SECONDS } else { WATCH_SECONDS_WITHOUT_PINGS };
+            let longest = if has_pings {
+                WATCH_SECONDS
+            } else {
+                WATCH_SECONDS_WITHOUT_PINGS
+            };
             let seconds = longest - fastrand::u64(..longest / 5);
             let path = call.path.clone().with("timeoutSeconds", &seconds.to_string());
             let lines = FramedRead::new(reader(self.open(call, &path).await?), LinesCodec::new());
@@ -143,7 +165,9 @@ impl Transport for Http {
                     Err(error) => Some(Err(Error::transport(&error))),
                 })
             });
-            Ok(changes.take_until(tokio::time::sleep(Duration::from_secs(seconds + 10))).boxed())
+            Ok(changes
+                .take_until(tokio::time::sleep(Duration::from_secs(seconds + 10)))
+                .boxed())
         }
         .boxed()
     }
@@ -166,7 +190,9 @@ fn decode(text: &[u8]) -> Result<Value, Error> {
 }
 
 fn readable(text: &[u8], path: &ApiPath) -> Option<Value> {
-    json::parse(text).inspect_err(|error| tracing::warn!(%path, %error, "skipping an object that cannot be read")).ok()
+    json::parse(text)
+        .inspect_err(|error| tracing::warn!(%path, %error, "skipping an object that cannot be read"))
+        .ok()
 }
 
 fn change(event: &Value) -> Result<Change, Error> {
@@ -192,5 +218,7 @@ async fn read(response: Response<Body>, limit: Option<usize>) -> Result<bytes::B
 }
 
 async fn in_time<T>(step: impl Future<Output = T>) -> Result<T, Error> {
-    tokio::time::timeout(CALL_TIMEOUT, step).await.map_err(|elapsed| Error::transport(&elapsed))
+    tokio::time::timeout(CALL_TIMEOUT, step)
+        .await
+        .map_err(|elapsed| Error::transport(&elapsed))
 }

@@ -17,7 +17,10 @@ impl Proxy {
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Option<Self>, String> {
         let variable = |name: &str| {
-            [name, &name.to_lowercase()].into_iter().filter_map(&environment).find(|value| !value.is_empty())
+            [name, &name.to_lowercase()]
+                .into_iter()
+                .filter_map(&environment)
+                .find(|value| !value.is_empty())
         };
         let is_plain = server.scheme_str() == Some("http");
         let (source, url) = match named {
@@ -47,9 +50,16 @@ fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     // The matcher knows no ports and no `*.`, and applies `*` to names alone.
     let entries = no_proxy.split(',').map(str::trim).map(|entry| match entry {
         "*" => host,
-        _ => entry.strip_suffix(&port).unwrap_or(entry).trim_start_matches('*').trim_matches(['[', ']']),
+        _ => entry
+            .strip_suffix(&port)
+            .unwrap_or(entry)
+            .trim_start_matches('*')
+            .trim_matches(['[', ']']),
     });
-    let matcher = Matcher::builder().all("http://proxy").no(entries.collect::<Vec<_>>().join(",")).build();
+    let matcher = Matcher::builder()
+        .all("http://proxy")
+        .no(entries.collect::<Vec<_>>().join(","))
+        .build();
     matcher.intercept(server).is_none()
 }
 
@@ -82,7 +92,11 @@ mod tests {
             ("http://api.corp.example", "", false),
         ] {
             let expected = if is_proxied { "http://proxy.example:3128/" } else { "" };
-            assert_eq!(chosen(server, None, no_proxy).unwrap(), expected, "{server} with {no_proxy}");
+            assert_eq!(
+                chosen(server, None, no_proxy).unwrap(),
+                expected,
+                "{server} with {no_proxy}"
+            );
         }
     }
 
@@ -90,6 +104,9 @@ mod tests {
     fn the_kubeconfigs_own_proxy_always_applies() {
         let with = |url| chosen("https://127.0.0.1:6443", Some(url), "*");
         assert_eq!(with("socks5://localhost:1080").unwrap(), "socks5://localhost:1080/");
-        assert_eq!(with("ftp://a:b@c").unwrap_err(), "the kubeconfig's proxy-url is not an http, https or socks5 URL");
+        assert_eq!(
+            with("ftp://a:b@c").unwrap_err(),
+            "the kubeconfig's proxy-url is not an http, https or socks5 URL"
+        );
     }
 }

@@ -39,7 +39,10 @@ async fn listen() -> (TcpListener, SocketAddr) {
 impl Server {
     /// Like the API server, it takes 100 calls at once on an HTTP/2 connection. Its watches stay open and quiet.
     async fn start(protocol: &str) -> Self {
-        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new(["api.test".into()]).unwrap());
+        let (key, mut params) = (
+            KeyPair::generate().unwrap(),
+            CertificateParams::new(["api.test".into()]).unwrap(),
+        );
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let certificate = params.self_signed(&key).unwrap();
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
@@ -53,7 +56,9 @@ impl Server {
                 true => stream::pending().boxed(),
                 false => stream::iter(LIST.as_bytes().chunks(9).map(Bytes::from_static)).boxed(),
             };
-            Ok::<_, Infallible>(Response::new(StreamBody::new(body.map(Frame::data).map(Ok::<_, Infallible>))))
+            Ok::<_, Infallible>(Response::new(StreamBody::new(
+                body.map(Frame::data).map(Ok::<_, Infallible>),
+            )))
         };
         tokio::spawn(async move {
             loop {
@@ -62,11 +67,17 @@ impl Server {
                     let mut server = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
                     server.http2().max_concurrent_streams(100);
                     let stream = TokioIo::new(handshake.await.ok()?);
-                    server.serve_connection(stream, hyper::service::service_fn(answer)).await.ok()
+                    server
+                        .serve_connection(stream, hyper::service::service_fn(answer))
+                        .await
+                        .ok()
                 });
             }
         });
-        Self { address, certificate: certificate.pem() }
+        Self {
+            address,
+            certificate: certificate.pem(),
+        }
     }
 
     async fn client(&self, proxy: Option<String>, user: Value) -> Result<Client, Error> {
@@ -84,7 +95,11 @@ impl Server {
         });
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, kubeconfig.to_string()).unwrap();
-        Client::connect(&Connection { kubeconfig: Some(file.path().into()), ..Connection::default() }).await
+        Client::connect(&Connection {
+            kubeconfig: Some(file.path().into()),
+            ..Connection::default()
+        })
+        .await
     }
 }
 
@@ -125,11 +140,19 @@ impl Tunnels {
 }
 
 async fn names(client: &Client) -> Result<String, Error> {
-    Ok(client.list(&types::pods(), "", &Query::default()).await?.iter().map(Value::name).collect())
+    Ok(client
+        .list(&types::pods(), "", &Query::default())
+        .await?
+        .iter()
+        .map(Value::name)
+        .collect())
 }
 
 async fn watch(client: &Client) -> Changes {
-    client.changes(&types::pods(), "", &Query::default(), "1").await.unwrap()
+    client
+        .changes(&types::pods(), "", &Query::default(), "1")
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
@@ -144,7 +167,11 @@ async fn a_connection_that_goes_silent_is_given_up_and_replaced() {
         tokio::time::pause();
         let silent_since = Instant::now();
         assert!(!matches!(changes.next().await, Some(Ok(_))));
-        assert!(silent_since.elapsed() < Duration::from_secs(45), "{protocol}: {:?}", silent_since.elapsed());
+        assert!(
+            silent_since.elapsed() < Duration::from_secs(45),
+            "{protocol}: {:?}",
+            silent_since.elapsed()
+        );
         tokio::time::resume();
         drop(changes);
         assert_eq!(names(&client).await.unwrap(), "ab");
@@ -165,15 +192,33 @@ async fn calls_do_not_queue_behind_many_watches() {
 async fn a_proxy_gets_its_credentials_and_is_named_when_it_fails() {
     let server = Server::start("h2").await;
     let (tunnels, proxy) = Tunnels::start(server.address).await;
-    let client = server.client(Some(format!("http://me:p%40ss@{proxy}")), json!({})).await.unwrap();
+    let client = server
+        .client(Some(format!("http://me:p%40ss@{proxy}")), json!({}))
+        .await
+        .unwrap();
     assert_eq!(names(&client).await.unwrap(), "ab");
     let request = tunnels.requests.lock().remove(0);
-    assert!(request.starts_with(&format!("CONNECT {} ", server.address)), "{request}");
-    assert!(request.contains(&format!("Basic {}", BASE64_STANDARD.encode("me:p@ss"))), "{request}");
+    assert!(
+        request.starts_with(&format!("CONNECT {} ", server.address)),
+        "{request}"
+    );
+    assert!(
+        request.contains(&format!("Basic {}", BASE64_STANDARD.encode("me:p@ss"))),
+        "{request}"
+    );
 
     // The server speaks TLS, and so is no plain proxy.
-    let client = server.client(Some(format!("http://{}", server.address)), json!({})).await.unwrap();
-    assert!(names(&client).await.unwrap_err().to_string().contains("the proxy failed"));
+    let client = server
+        .client(Some(format!("http://{}", server.address)), json!({}))
+        .await
+        .unwrap();
+    assert!(
+        names(&client)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("the proxy failed")
+    );
 }
 
 #[tokio::test]
@@ -182,11 +227,21 @@ async fn a_client_certificate_may_be_of_version_1() {
     let mut der = CertificateParams::default().self_signed(&key).unwrap().der().to_vec();
     let version = der.windows(5).position(|bytes| bytes == [0xa0, 3, 2, 1, 2]).unwrap() + 4;
     der[version] = 0;
-    let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(der));
+    let pem = format!(
+        "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+        BASE64_STANDARD.encode(der)
+    );
     let [certificate, key] = [pem, key.serialize_pem()].map(|text| BASE64_STANDARD.encode(text));
     let server = Server::start("h2").await;
     let user = json!({"client-certificate-data": certificate, "client-key-data": key});
     assert_eq!(names(&server.client(None, user).await.unwrap()).await.unwrap(), "ab");
-    let refusal = server.client(None, json!({"client-certificate-data": certificate})).await.err().unwrap();
-    assert!(refusal.to_string().ends_with("a client certificate and no key"), "{refusal}");
+    let refusal = server
+        .client(None, json!({"client-certificate-data": certificate}))
+        .await
+        .err()
+        .unwrap();
+    assert!(
+        refusal.to_string().ends_with("a client certificate and no key"),
+        "{refusal}"
+    );
 }

@@ -19,13 +19,19 @@ pub(super) fn list(condition: &Condition, scope: Scope<'_>, place: &str, found: 
         _ if !holds(&key, &value) => {}
         (Operator::Order(_) | Operator::Duration(_), _) => found.add_amount(place, &key, condition.operator),
         (operator, Value::Array(items)) if operator != Operator::Equals => {
-            let offending = items.iter().filter(|item| operator == Operator::NotEquals || holds(item, &value));
+            let offending = items
+                .iter()
+                .filter(|item| operator == Operator::NotEquals || holds(item, &value));
             offending.for_each(|item| found.add(format!("{place} = {item}")));
         }
         (Operator::AnyIn | Operator::AllIn, forbidden) => {
             let identity = format!("{place} = {forbidden}{}", describe(&condition.key, &key)?);
             // The key may be the fixed side, as in `true AnyIn containers[].privileged`.
-            let count = value.items().iter().filter(|item| holds(&key, &Value::array([*item]))).count();
+            let count = value
+                .items()
+                .iter()
+                .filter(|item| holds(&key, &Value::array([*item])))
+                .count();
             (0..count.max(1)).for_each(|_| found.add(identity.clone()));
         }
         // A count may move towards the one that is wanted.
@@ -36,7 +42,11 @@ pub(super) fn list(condition: &Condition, scope: Scope<'_>, place: &str, found: 
             let relation = if is_above { Relation::Greater } else { Relation::Less };
             found.add_amount(&format!("{place} {relation:?}"), &key, Operator::Order(relation));
         }
-        _ => found.add(format!("{place}{} /{}", describe(&condition.key, &key)?, describe(&condition.value, &value)?)),
+        _ => found.add(format!(
+            "{place}{} /{}",
+            describe(&condition.key, &key)?,
+            describe(&condition.value, &value)?
+        )),
     }
     Ok(())
 }
@@ -49,7 +59,11 @@ fn describe(document: &Document, result: &Value, operator: Operator, scope: Scop
     }
     // These are the same however many fields are wrong.
     let tells_nothing = operator == Operator::Equals || matches!(result, Value::Bool(_));
-    let telling = if tells_nothing { Value::from(inputs.values) } else { result.clone() };
+    let telling = if tells_nothing {
+        Value::from(inputs.values)
+    } else {
+        result.clone()
+    };
     scope.run.spend(render::size(&telling)? / 8)?;
     Ok(format!(" of {telling}"))
 }

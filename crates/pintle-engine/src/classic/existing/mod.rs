@@ -32,7 +32,10 @@ use crate::exemption::Exemption;
 use crate::{Request, Status, assert, matching, pod_security};
 
 pub(super) fn is_excused(program: &Program, rule: &Validation, cx: Context<'_>) -> bool {
-    let cx = Context { trace: Default::default(), ..cx };
+    let cx = Context {
+        trace: Default::default(),
+        ..cx
+    };
     if cx.request.operation() != Operation::Update || !would_refuse_creation(program, cx) {
         return false;
     }
@@ -42,7 +45,17 @@ pub(super) fn is_excused(program: &Program, rule: &Validation, cx: Context<'_>) 
     }
     // An update that changes nothing has the old object's violations, and none that is about a change.
     let unchanged = cx.request.clone().with_object(cx.request.old_object().clone());
-    match (list(program, rule, cx), list(program, rule, Context { request: &unchanged, ..cx })) {
+    match (
+        list(program, rule, cx),
+        list(
+            program,
+            rule,
+            Context {
+                request: &unchanged,
+                ..cx
+            },
+        ),
+    ) {
         (Ok(new), Ok(old)) => !new.is_empty() && new.are_among(&old),
         _ => false,
     }
@@ -67,8 +80,12 @@ fn would_refuse_creation(program: &Program, cx: Context<'_>) -> bool {
         return false;
     }
     let replay = cx.request.clone().with_object(old.clone());
-    let request = &replay.with_old_object(Object::new().into()).with_operation(Operation::Create);
-    super::run_once(program, Context { request, ..cx }).iter().any(|verdict| verdict.status == Status::Fail)
+    let request = &replay
+        .with_old_object(Object::new().into())
+        .with_operation(Operation::Create);
+    super::run_once(program, Context { request, ..cx })
+        .iter()
+        .any(|verdict| verdict.status == Status::Fail)
 }
 
 /// Every violation of a request, where the rule itself stops at the first.
@@ -79,7 +96,13 @@ fn list(program: &Program, rule: &Validation, cx: Context<'_>) -> Result<Violati
         if exemption.0.iter().any(|exception| !exception.partial) {
             return Ok(());
         }
-        Lister { scope, exemption, subject: cx.request.object(), place: "" }.check(&rule.check, &mut found)
+        Lister {
+            scope,
+            exemption,
+            subject: cx.request.object(),
+            place: "",
+        }
+        .check(&rule.check, &mut found)
     })?;
     Ok(found)
 }
@@ -101,7 +124,10 @@ impl Lister<'_> {
             Check::AnyPattern(patterns) => self.patterns(patterns.iter().map(|(pattern, _)| pattern), found)?,
             Check::Deny(conditions) => self.deny(conditions, found)?,
             Check::ForEach(loops) => {
-                loops.iter().enumerate().try_for_each(|(index, each)| self.elements(index, each, found))?;
+                loops
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(index, each)| self.elements(index, each, found))?;
             }
             Check::PodSecurity(rule) => {
                 let mut violations = pod_security::Violations::find(rule, self.subject).map_err(Error::invalid)?;
@@ -126,9 +152,14 @@ impl Lister<'_> {
         patterns: impl IntoIterator<Item = &'p Prepared<Pattern>>,
         found: &mut Violations,
     ) -> Result<(), Error> {
-        let prepared = patterns.into_iter().map(|it| self.scope.prepare(it, |source| Ok(Pattern::new(source))));
+        let prepared = patterns
+            .into_iter()
+            .map(|it| self.scope.prepare(it, |source| Ok(Pattern::new(source))));
         let prepared = prepared.collect::<Result<Vec<_>, _>>()?;
-        if prepared.iter().all(|pattern| super::pattern::check(pattern, self.subject).is_err()) {
+        if prepared
+            .iter()
+            .all(|pattern| super::pattern::check(pattern, self.subject).is_err())
+        {
             for (index, pattern) in prepared.iter().enumerate() {
                 patterns::list(pattern, self.subject, &format!("{}/{index}", self.place), found);
             }
@@ -158,7 +189,13 @@ impl Lister<'_> {
             let place = &format!("{place}[{}]", entry_name(element));
             let listed = self.scope.visit(each, (index, element), |scope| {
                 let subject = validate::subject_of(&each.body, element, self.subject)?;
-                Lister { scope, exemption: self.exemption, subject, place }.check(&each.body.check, found)
+                Lister {
+                    scope,
+                    exemption: self.exemption,
+                    subject,
+                    place,
+                }
+                .check(&each.body.check, found)
             });
             listed.map(drop).or_else(|error| found.add_error(place, error))?;
         }

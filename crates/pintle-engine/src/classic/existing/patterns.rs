@@ -16,18 +16,26 @@ pub(super) fn list(pattern: &Pattern, value: &Value, place: &str, found: &mut Vi
     }
     match (pattern, value) {
         (Pattern::Map(members), Value::Object(object)) => {
-            members.iter().for_each(|member| list_member(member, object, place, found));
+            members
+                .iter()
+                .for_each(|member| list_member(member, object, place, found));
         }
         // A map that is absent lacks each of its fields, so that adding some of them is no new violation.
         (Pattern::Map(members), Value::Null) => {
             found.add(format!("{place} absent"));
-            members.iter().for_each(|member| list_member(member, &Object::new(), place, found));
+            members
+                .iter()
+                .for_each(|member| list_member(member, &Object::new(), place, found));
         }
         (Pattern::Each(entry), Value::Array(items)) => {
-            items.iter().for_each(|item| list(entry, item, &format!("{place}[{}]", entry_name(item)), found));
+            items
+                .iter()
+                .for_each(|item| list(entry, item, &format!("{place}[{}]", entry_name(item)), found));
         }
         (Pattern::Scalar(_), Value::Array(items)) => {
-            items.iter().for_each(|item| list(pattern, item, &format!("{place}[{item}]"), found));
+            items
+                .iter()
+                .for_each(|item| list(pattern, item, &format!("{place}[{item}]"), found));
         }
         (Pattern::Positional(_), Value::Array(_)) => found.add(format!("{place} = {value}")),
         (_, Value::Null) => found.add(format!("{place} absent")),
@@ -40,10 +48,16 @@ fn list_member(member: &Member, object: &Object, place: &str, found: &mut Violat
         return;
     }
     let (written, mut fields): (&str, Vec<(&str, _)>) = match &member.key {
-        Key::Exact(key) => (key, Vec::from_iter(object.get(key).map(|value| (key.as_str(), Some(value))))),
+        Key::Exact(key) => (
+            key,
+            Vec::from_iter(object.get(key).map(|value| (key.as_str(), Some(value)))),
+        ),
         Key::Like(wildcard) => {
             let covered = object.iter().filter(|(key, _)| wildcard.matches(key));
-            (wildcard.as_str(), covered.map(|(key, value)| (key.as_str(), Some(value))).collect())
+            (
+                wildcard.as_str(),
+                covered.map(|(key, value)| (key.as_str(), Some(value))).collect(),
+            )
         }
     };
     if fields.is_empty() {

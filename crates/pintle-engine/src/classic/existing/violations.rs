@@ -21,7 +21,10 @@ impl Violations {
     }
 
     pub(super) fn add_amount(&mut self, identity: &str, amount: &Value, comparison: Operator) {
-        self.0.entry(identity.into()).or_default().push(Some(Amount(amount.clone(), comparison)));
+        self.0
+            .entry(identity.into())
+            .or_default()
+            .push(Some(Amount(amount.clone(), comparison)));
     }
 
     /// A place that cannot be evaluated is a violation of its own. An outage hides an unknown number, and is given back.
@@ -54,5 +57,9 @@ impl Amount {
 
 /// What an entry of a list goes by: its `name`, which may be null, or itself if it is a scalar.
 pub(super) fn entry_name(entry: &Value) -> &Value {
-    if matches!(entry, Value::Object(_) | Value::Array(_)) { &entry["name"] } else { entry }
+    if matches!(entry, Value::Object(_) | Value::Array(_)) {
+        &entry["name"]
+    } else {
+        entry
+    }
 }

@@ -16,7 +16,14 @@ use crate::{Status, Verdict};
 pub(in crate::classic) fn image(trace: &Trace, scope: Scope<'_>, check: usize, image: &Image, verdict: &Verdict) {
     let mut step = Step {
         at: scope.run.program.at.path().map(|at| at.index(check)),
-        field: Some(image.pointer.split('/').skip(1).map(|token| step(&patch::unescape(token))).collect()),
+        field: Some(
+            image
+                .pointer
+                .split('/')
+                .skip(1)
+                .map(|token| step(&patch::unescape(token)))
+                .collect(),
+        ),
         violates: verdict.status == Status::Fail,
         ..Step::new(Kind::Finding, format!("image {}", image.reference))
     };
@@ -51,21 +58,36 @@ pub(in crate::classic) fn pod_security(
         let path = path(&field);
         let value = path.find(scope.run.cx.request.object()).unwrap_or(Value::NULL).clone();
         let step = violation(scope, "podSecurity", format!("{control}: {field}"));
-        trace.note(Step { field: Some(path), value: Some(value), steps: uncovered.collect(), ..step });
+        trace.note(Step {
+            field: Some(path),
+            value: Some(value),
+            steps: uncovered.collect(),
+            ..step
+        });
     }
 }
 
 /// A failure starts with its path in the payload, which has the object under `object`.
 pub(in crate::classic) fn assertions(trace: &Trace, scope: Scope<'_>, failures: &[String]) {
     for failure in failures {
-        let field = failure.strip_prefix("object.").and_then(|rest| rest.split([':', '(']).next());
-        trace.note(Step { field: field.map(path), ..violation(scope, "assert", failure.clone()) });
+        let field = failure
+            .strip_prefix("object.")
+            .and_then(|rest| rest.split([':', '(']).next());
+        trace.note(Step {
+            field: field.map(path),
+            ..violation(scope, "assert", failure.clone())
+        });
     }
 }
 
 fn violation(scope: Scope<'_>, key: &str, text: String) -> Step {
     let at = scope.run.program.at.path().map(|at| at.key(key));
-    Step { at, holds: Some(false), violates: true, ..Step::new(Kind::Finding, text) }
+    Step {
+        at,
+        holds: Some(false),
+        violates: true,
+        ..Step::new(Kind::Finding, text)
+    }
 }
 
 /// Reads `spec.containers[0].image` or `metadata.annotations[a.io/b]`.
@@ -76,5 +98,7 @@ fn path(field: &str) -> Path {
 }
 
 fn step(token: &str) -> pintle_value::Step {
-    token.parse().map_or_else(|_| pintle_value::Step::Key(token.into()), pintle_value::Step::Index)
+    token
+        .parse()
+        .map_or_else(|_| pintle_value::Step::Key(token.into()), pintle_value::Step::Index)
 }

@@ -59,9 +59,11 @@ impl<'a> Scope<'a> {
         work: impl FnOnce() -> Result<Option<Value>, Error>,
     ) -> Result<Option<Value>, Error> {
         let step = || Step::new(Kind::Variable, entry.name.as_str()).at(&entry.at);
-        self.tracer().step(step, work, |result, step, _| match result.as_ref().map(Option::as_ref).transpose() {
-            Some(loaded) => step.give(loaded),
-            None => step.note = Some("its source is not available here"),
+        self.tracer().step(step, work, |result, step, _| {
+            match result.as_ref().map(Option::as_ref).transpose() {
+                Some(loaded) => step.give(loaded),
+                None => step.note = Some("its source is not available here"),
+            }
         })
     }
 
@@ -91,7 +93,10 @@ impl<'a> Scope<'a> {
         let is_empty = conditions.any.is_empty() && conditions.all.is_empty();
         let tracer = Tracer(self.tracer().0.filter(|_| !is_empty || denies(conditions)));
         let step = || match Step::named_by(Kind::Conditions, &conditions.at) {
-            step if denies(conditions) => Step { text: "deny".into(), ..step },
+            step if denies(conditions) => Step {
+                text: "deny".into(),
+                ..step
+            },
             step => step,
         };
         let work = || {
@@ -117,7 +122,10 @@ impl<'a> Scope<'a> {
                 drop(self.test(condition));
             } else {
                 let step = Step::new(Kind::Condition, condition.operator.name()).at(&condition.at);
-                trace.note(Step { note: Some("not evaluated"), ..step });
+                trace.note(Step {
+                    note: Some("not evaluated"),
+                    ..step
+                });
             }
         }
     }
@@ -164,11 +172,17 @@ fn denies(conditions: &Conditions) -> bool {
 fn blame(conditions: &Conditions, deny: &mut Step) {
     let suffices = |step: &Step| {
         step.holds == Some(true)
-            && (conditions.any.iter().any(|condition| condition.at.path() == step.at.as_ref())
+            && (conditions
+                .any
+                .iter()
+                .any(|condition| condition.at.path() == step.at.as_ref())
                 || (conditions.any.is_empty() && conditions.all.len() == 1))
     };
     if deny.steps.iter().any(suffices) {
-        deny.steps.iter_mut().filter(|step| suffices(step)).for_each(Step::blame);
+        deny.steps
+            .iter_mut()
+            .filter(|step| suffices(step))
+            .for_each(Step::blame);
     } else {
         deny.blame();
     }

@@ -16,7 +16,11 @@ pub(in crate::classic) fn patterns(trace: &Trace, scope: Scope<'_>, all: &[&Patt
     let key = if listed { "anyPattern" } else { "pattern" };
     let root = Spot::new(trace, scope, key, is_whole, trace.field(subject, &Path::root()));
     for (index, pattern) in all.iter().enumerate() {
-        let spot = if listed { root.written_entry(index) } else { root.clone() };
+        let spot = if listed {
+            root.written_entry(index)
+        } else {
+            root.clone()
+        };
         if trace.begin(spot.heading()) {
             spot.value(pattern, subject, counts);
             trace.end(|step| match pattern::check(pattern, subject) {
@@ -53,45 +57,91 @@ struct Spot<'a> {
 impl<'a> Spot<'a> {
     fn new(trace: &'a Trace, scope: Scope<'a>, key: &str, is_whole: bool, base: Option<Path>) -> Self {
         let cx = scope.run.cx;
-        let at = trace.current_loop().or_else(|| scope.run.program.at.path().cloned()).map(|path| path.key(key));
-        let written = at.as_ref().and_then(|at| at.find(&cx.entry.policy.source)).unwrap_or(Value::NULL);
+        let at = trace
+            .current_loop()
+            .or_else(|| scope.run.program.at.path().cloned())
+            .map(|path| path.key(key));
+        let written = at
+            .as_ref()
+            .and_then(|at| at.find(&cx.entry.policy.source))
+            .unwrap_or(Value::NULL);
         let added = match (is_whole && cx.entry.rule.derived, cx.request.subject().kind()) {
             (false, _) => 0,
             (true, "CronJob") => 4,
             (true, _) => 2,
         };
-        Self { trace, at, written, added, trail: Path::root(), base }
+        Self {
+            trace,
+            at,
+            written,
+            added,
+            trail: Path::root(),
+            base,
+        }
     }
 
     fn heading(&self) -> Step {
-        Step { at: self.at.clone(), ..Step::new(Kind::Pattern, self.at.as_ref().map(label).unwrap_or_default()) }
+        Step {
+            at: self.at.clone(),
+            ..Step::new(Kind::Pattern, self.at.as_ref().map(label).unwrap_or_default())
+        }
     }
 
     fn written_entry(&self, index: usize) -> Self {
-        let at = self.at.as_ref().map(|at| if self.written.is_null() { at.clone() } else { at.index(index) });
-        Self { at, written: &self.written[index], ..self.clone() }
+        let at = self.at.as_ref().map(|at| {
+            if self.written.is_null() {
+                at.clone()
+            } else {
+                at.index(index)
+            }
+        });
+        Self {
+            at,
+            written: &self.written[index],
+            ..self.clone()
+        }
     }
 
     fn entry(&self, written: usize, index: usize) -> Self {
-        Self { trail: self.trail.index(index), ..self.written_entry(written) }
+        Self {
+            trail: self.trail.index(index),
+            ..self.written_entry(written)
+        }
     }
 
     /// `spelled` is the key in the policy, with its anchor.
     fn member(&self, spelled: &str, key: &str) -> Self {
-        let inner = Self { trail: self.trail.key(key), ..self.clone() };
-        match (self.added, self.written.entries().find(|(key, _)| key.trim() == spelled)) {
-            (0, Some((key, written))) => Self { at: self.at.as_ref().map(|at| at.key(key.clone())), written, ..inner },
-            (0, None) => Self { written: Value::NULL, ..inner },
-            (added, _) => Self { added: added - 1, ..inner },
+        let inner = Self {
+            trail: self.trail.key(key),
+            ..self.clone()
+        };
+        match (
+            self.added,
+            self.written.entries().find(|(key, _)| key.trim() == spelled),
+        ) {
+            (0, Some((key, written))) => Self {
+                at: self.at.as_ref().map(|at| at.key(key.clone())),
+                written,
+                ..inner
+            },
+            (0, None) => Self {
+                written: Value::NULL,
+                ..inner
+            },
+            (added, _) => Self {
+                added: added - 1,
+                ..inner
+            },
         }
     }
 
     /// An anchor's step has its `mark`, such as `=`.
     fn step(&self, mark: Option<&str>, holds: bool, value: &Value) -> Step {
         let (kind, text) = match (mark, self.trail.steps()) {
-            (Some(mark), [parent @ .., pintle_value::Step::Key(key)]) => {
-                (Kind::Anchor, parent.iter().cloned().collect::<Path>().key(spell(Some(mark), key)))
-            }
+            (Some(mark), [parent @ .., pintle_value::Step::Key(key)]) => (
+                Kind::Anchor,
+                parent.iter().cloned().collect::<Path>().key(spell(Some(mark), key)),
+            ),
             _ => (Kind::Leaf, self.trail.clone()),
         };
         Step {
@@ -99,7 +149,10 @@ impl<'a> Spot<'a> {
             expected: Some(self.written.clone()),
             value: Some(value.clone()),
             at: self.at.clone(),
-            field: self.base.as_ref().map(|base| base.steps().iter().chain(self.trail.steps()).cloned().collect()),
+            field: self
+                .base
+                .as_ref()
+                .map(|base| base.steps().iter().chain(self.trail.steps()).cloned().collect()),
             ..Step::new(kind, text.to_string())
         }
     }
@@ -113,14 +166,20 @@ impl<'a> Spot<'a> {
                 _ = members.iter().all(|member| self.fields(member, object, counts));
             }
             (Pattern::Each(entry), Value::Array(items)) => {
-                items.iter().enumerate().for_each(|(index, item)| self.entry(0, index).value(entry, item, counts));
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| self.entry(0, index).value(entry, item, counts));
             }
             (Pattern::Positional(entries), Value::Array(items)) if (1..=items.len()).contains(&entries.len()) => {
                 for (index, (entry, item)) in entries.iter().zip(items).enumerate() {
                     self.entry(index, index).value(entry, item, counts);
                 }
             }
-            _ => self.trace.note(Step { violates: counts, ..filled(self.step(None, checked.is_ok(), value), pattern) }),
+            _ => self.trace.note(Step {
+                violates: counts,
+                ..filled(self.step(None, checked.is_ok(), value), pattern)
+            }),
         }
     }
 
@@ -128,10 +187,20 @@ impl<'a> Spot<'a> {
     fn fields(&self, member: &Member, object: &Object, counts: bool) -> bool {
         let checked = pattern::check_member(member, object);
         let (name, mut found): (&str, Vec<(&str, _)>) = match &member.key {
-            Key::Exact(key) => (key, object.get(key).map(|value| (key.as_str(), Some(value))).into_iter().collect()),
+            Key::Exact(key) => (
+                key,
+                object
+                    .get(key)
+                    .map(|value| (key.as_str(), Some(value)))
+                    .into_iter()
+                    .collect(),
+            ),
             Key::Like(wildcard) => {
                 let covered = object.iter().filter(|(key, _)| wildcard.matches(key));
-                (wildcard.as_str(), covered.map(|(key, value)| (key.as_str(), Some(value))).collect())
+                (
+                    wildcard.as_str(),
+                    covered.map(|(key, value)| (key.as_str(), Some(value))).collect(),
+                )
             }
         };
         found.extend(found.is_empty().then_some((name, None)));
@@ -151,15 +220,29 @@ impl<'a> Spot<'a> {
             (Check::Conditional(pattern) | Check::Global(pattern) | Check::Equality(pattern), Some(value)) => {
                 self.anchor(step, pattern, value, counts);
             }
-            (Check::Negation, _) => self.trace.note(Step { expected: Some(Value::Null), violates: counts, ..step }),
-            _ => self.trace.note(Step { violates: counts, ..step }),
+            (Check::Negation, _) => self.trace.note(Step {
+                expected: Some(Value::Null),
+                violates: counts,
+                ..step
+            }),
+            _ => self.trace.note(Step {
+                violates: counts,
+                ..step
+            }),
         }
     }
 
     fn anchor(&self, step: Step, pattern: &Pattern, value: &Value, counts: bool) {
         if matches!(pattern, Pattern::Scalar(_)) {
-            self.trace.note(Step { violates: counts, ..filled(step, pattern) });
-        } else if self.trace.begin(Step { expected: None, value: None, ..step }) {
+            self.trace.note(Step {
+                violates: counts,
+                ..filled(step, pattern)
+            });
+        } else if self.trace.begin(Step {
+            expected: None,
+            value: None,
+            ..step
+        }) {
             self.value(pattern, value, counts);
             self.trace.end(|_| {});
         }
@@ -182,10 +265,19 @@ impl<'a> Spot<'a> {
             Overlay::List(alone) => !sort(&alone).is_empty(),
             _ => false,
         };
-        let mut places = self.written.items().iter().enumerate().filter(|(_, written)| is_of_sort(written));
+        let mut places = self
+            .written
+            .items()
+            .iter()
+            .enumerate()
+            .filter(|(_, written)| is_of_sort(written));
         for entry in sort(list) {
             let written = places.next().map_or(0, |(index, _)| index);
-            value.items().iter().enumerate().for_each(|(index, item)| self.entry(written, index).map(entry, item));
+            value
+                .items()
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| self.entry(written, index).map(entry, item));
         }
     }
 
@@ -207,7 +299,10 @@ impl<'a> Spot<'a> {
             let spot = self.member(&spell(mark, &field.key), &field.key);
             if field.only_if_absent {
                 let step = spot.step(mark, found.is_none(), found.unwrap_or(Value::NULL));
-                self.trace.note(Step { expected: Some(Value::Null), ..step });
+                self.trace.note(Step {
+                    expected: Some(Value::Null),
+                    ..step
+                });
             }
             if !(field.only_if_absent && found.is_some()) {
                 spot.overlay(&field.value, found.unwrap_or(Value::NULL));
@@ -219,7 +314,10 @@ impl<'a> Spot<'a> {
 /// A scalar of a pattern has its variables filled in, unlike what is written.
 fn filled(step: Step, pattern: &Pattern) -> Step {
     match pattern {
-        Pattern::Scalar(leaf) => Step { expected: Some(leaf.source.clone()), ..step },
+        Pattern::Scalar(leaf) => Step {
+            expected: Some(leaf.source.clone()),
+            ..step
+        },
         _ => step,
     }
 }

@@ -23,7 +23,11 @@ fn statuses(validate: Value) -> Vec<Status> {
     let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"comma": ","}});
     let cluster = Cluster::with(json!({"stored": [settings], "answers": {"/settings": settings}}));
     let pod = request(&json!({"object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}}}));
-    evaluate(set.entries(), &pod, &cluster).outcomes.iter().map(|outcome| outcome.status()).collect()
+    evaluate(set.entries(), &pod, &cluster)
+        .outcomes
+        .iter()
+        .map(|outcome| outcome.status())
+        .collect()
 }
 
 fn each(list: &str) -> Vec<Status> {
@@ -46,7 +50,10 @@ fn a_list_that_has_gone_from_a_look_up_is_an_error() {
         assert_eq!(each(list), [Status::Error], "{list}");
     }
     let condition = json!({"key": "p", "operator": "AnyIn", "value": "{{ parse_json(settings.data.denied)[] }}"});
-    assert_eq!(statuses(json!({"deny": {"conditions": {"any": [condition]}}})), [Status::Error]);
+    assert_eq!(
+        statuses(json!({"deny": {"conditions": {"any": [condition]}}})),
+        [Status::Error]
+    );
 }
 
 #[test]

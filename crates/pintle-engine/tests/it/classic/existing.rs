@@ -23,7 +23,10 @@ fn check(validate: &str, old: &str, excused: &[&str], refused: &[&str]) {
     };
     let verdict = |new: &str| {
         let update = request(&json!({"object": pod(new), "oldObject": pod(old), "user": {"username": "ada"}}));
-        let verdict = evaluate(set.entries(), &update, &Cluster::default()).outcomes.remove(0).verdict;
+        let verdict = evaluate(set.entries(), &update, &Cluster::default())
+            .outcomes
+            .remove(0)
+            .verdict;
         (verdict.status, verdict.reason)
     };
     for new in excused {
@@ -60,7 +63,10 @@ fn entries_without_names_are_counted_and_forbidden_fields_are_compared() {
         pattern,
         "{ports: [{port: 80}], hostPath: /data}",
         &["{ports: [{port: 8080}, {port: 80}], hostPath: /data}"],
-        &["{ports: [{port: 80}, {port: 80}], hostPath: /data}", "{ports: [{port: 80}], hostPath: /}"],
+        &[
+            "{ports: [{port: 80}, {port: 80}], hostPath: /data}",
+            "{ports: [{port: 80}], hostPath: /}",
+        ],
     );
 }
 
@@ -90,7 +96,12 @@ fn deny_excuses_the_same_items_and_no_greater_amount() {
         &["{caps: [chown, net], replicas: 8}", "{caps: [], replicas: 6}"],
         &["{caps: [sys], replicas: 8}", "{caps: [net], replicas: 9}"],
     );
-    check(&validate, "{caps: [net], replicas: 1}", &[], &["{caps: [net], replicas: 6}"]);
+    check(
+        &validate,
+        "{caps: [net], replicas: 1}",
+        &[],
+        &["{caps: [net], replicas: 6}"],
+    );
 }
 
 #[test]
@@ -111,9 +122,19 @@ fn a_loop_excuses_the_same_elements() {
 fn a_denial_of_a_change_or_of_a_user_is_never_excused() {
     let changed =
         "{key: '{{ request.object.spec.a }}', operator: NotEquals, value: '{{ request.oldObject.spec.a || `0` }}'}";
-    check(&format!("deny: {{conditions: {{any: [{changed}]}}}}"), "a: 1", &[], &["a: 2"]);
+    check(
+        &format!("deny: {{conditions: {{any: [{changed}]}}}}"),
+        "a: 1",
+        &[],
+        &["a: 2"],
+    );
     let stranger = "{key: '{{ request.userInfo.username }}', operator: NotEquals, value: admin}";
-    check(&format!("deny: {{conditions: {{any: [{stranger}]}}}}"), "a: 1", &[], &["a: 2"]);
+    check(
+        &format!("deny: {{conditions: {{any: [{stranger}]}}}}"),
+        "a: 1",
+        &[],
+        &["a: 2"],
+    );
 }
 
 #[test]
@@ -124,8 +145,16 @@ fn a_computed_key_excuses_no_further_field() {
         (format!("'{{{{ length({root}) }}}}'"), "NotEquals", "0".into()),
         (format!("'{{{{ length({root}) > `0` }}}}'"), "Equals", "true".into()),
         (format!("'{{{{ length({root}) == `0` }}}}'"), "NotEquals", "true".into()),
-        (format!("\"{{{{ join(',', {root}.name) }}}}\""), "NotEquals", "none".into()),
-        ("'{{ length(request.object.spec.containers[?!root]) }}'".into(), "Equals", "0".into()),
+        (
+            format!("\"{{{{ join(',', {root}.name) }}}}\""),
+            "NotEquals",
+            "none".into(),
+        ),
+        (
+            "'{{ length(request.object.spec.containers[?!root]) }}'".into(),
+            "Equals",
+            "0".into(),
+        ),
         ("'{{ found }}'".into(), "Equals", "true".into()),
         ("'{{ found }}'".into(), "AnyIn", "[true]".into()),
         ("true".into(), "Equals", "'{{ found }}'".into()),
@@ -146,6 +175,16 @@ fn a_count_may_fall_and_a_plain_field_may_stay_wrong() {
     let deny = |key: &str, value: &str| {
         format!("deny: {{conditions: {{any: [{{key: '{{{{ {key} }}}}', operator: NotEquals, value: {value}}}]}}}}")
     };
-    check(&deny("length(request.object.spec.ports)", "0"), "ports: [1, 2]", &["ports: [1]"], &["ports: [1, 2, 3]"]);
-    check(&deny("request.object.spec.team || `0`", "ops"), "team: a", &["team: b"], &[]);
+    check(
+        &deny("length(request.object.spec.ports)", "0"),
+        "ports: [1, 2]",
+        &["ports: [1]"],
+        &["ports: [1, 2, 3]"],
+    );
+    check(
+        &deny("request.object.spec.team || `0`", "ops"),
+        "team: a",
+        &["team: b"],
+        &[],
+    );
 }

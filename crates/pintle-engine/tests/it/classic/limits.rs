@@ -25,10 +25,16 @@ fn deny(key: &str, operator: &str, value: &str) -> Value {
 #[test]
 fn the_elements_of_a_loop_share_one_budget() {
     let each = |key| error(json!({"validate": each_number(deny(key, "Equals", "b"))}));
-    assert_eq!(each("{{ starts_with(request.object.spec.text, 'a') }}"), "50 million steps was passed");
+    assert_eq!(
+        each("{{ starts_with(request.object.spec.text, 'a') }}"),
+        "50 million steps was passed"
+    );
     assert_eq!(each("a{{ request.object.spec.text }}"), "128 MiB of results was passed");
     let nested = each_number(each_number(json!({"pattern": {}})));
-    assert_eq!(error(json!({"validate": nested})), "1000000 foreach elements was passed");
+    assert_eq!(
+        error(json!({"validate": nested})),
+        "1000000 foreach elements was passed"
+    );
 }
 
 /// Other errors are, and a resource could then switch a rule off by being large.
@@ -47,14 +53,20 @@ fn a_spent_budget_is_not_passed_over() {
 #[test]
 fn set_operators_pay_for_each_pair() {
     let many = "{{ request.object.spec.[numbers, numbers, numbers, numbers][] }}";
-    assert_eq!(error(json!({"validate": deny(many, "AnyIn", many)})), "50 million steps was passed");
+    assert_eq!(
+        error(json!({"validate": deny(many, "AnyIn", many)})),
+        "50 million steps was passed"
+    );
 }
 
 #[test]
 fn a_loop_cannot_grow_an_object_without_end() {
     let overlay = json!({"spec": {"copy{{ element }}": "{{ request.object.spec.text }}"}});
     let each = json!({"list": "request.object.spec.numbers[:40]", "patchStrategicMerge": overlay});
-    assert_eq!(error(json!({"mutate": {"foreach": [each]}})), "33554432 bytes in one value was passed");
+    assert_eq!(
+        error(json!({"mutate": {"foreach": [each]}})),
+        "33554432 bytes in one value was passed"
+    );
     let patch = "[{op: copy, from: /spec/text, path: '/spec/copy{{ element }}'}]";
     assert_eq!(
         error(json!({"mutate": each_number(json!({"patchesJson6902": patch}))})),
@@ -65,7 +77,10 @@ fn a_loop_cannot_grow_an_object_without_end() {
 #[test]
 fn an_assertion_tree_visits_only_so_many_nodes() {
     let tree = json!({"object": {"(spec.numbers)->all": {"~.($all)": {"~.($all)": {}}}}});
-    assert_eq!(error(json!({"validate": {"assert": tree}})), "1000000 assertions was passed");
+    assert_eq!(
+        error(json!({"validate": {"assert": tree}})),
+        "1000000 assertions was passed"
+    );
 }
 
 #[test]
@@ -81,7 +96,11 @@ fn chain(length: usize, link: &Value) -> String {
         json!({"name": format!("v{index}"), "variable": variable})
     });
     let seed = Value::from("seed".repeat(1000));
-    let context = Value::array([json!({"name": "v0", "variable": {"value": seed}})].into_iter().chain(entries));
+    let context = Value::array(
+        [json!({"name": "v0", "variable": {"value": seed}})]
+            .into_iter()
+            .chain(entries),
+    );
     let body = json!({"context": context, "validate": {"pattern": {"spec": format!("{{{{ v{length} }}}}")}}});
     let evaluation = run(body, &pod(&seed));
     evaluation.outcomes.first().unwrap().verdict.message.to_string()

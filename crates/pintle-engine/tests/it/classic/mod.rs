@@ -18,7 +18,10 @@ fn fixtures_give_their_snapshots() {
 /// A scan repeats a rule that reads the clock, and one that may wait for DNS leaves the async thread.
 #[test]
 fn the_functions_in_a_projection_count_as_read() {
-    for (expression, reads) in [("time_since('', @, '')", Reads::VOLATILE), ("is_external_url(@)", Reads::OUTSIDE)] {
+    for (expression, reads) in [
+        ("time_since('', @, '')", Reads::VOLATILE),
+        ("is_external_url(@)", Reads::OUTSIDE),
+    ] {
         let context = [json!({"name": "v", "variable": {"value": "a", "jmesPath": expression}})];
         let pods = json!({"any": [{"resources": {"kinds": ["Pod"]}}]});
         let spec = json!({"rules": [{"name": "r", "match": pods, "context": context, "validate": {"deny": {}}}]});

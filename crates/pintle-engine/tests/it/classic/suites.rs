@@ -8,7 +8,9 @@ use pintle_value::yaml;
 fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let visible = entries.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.'));
-    visible.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+    visible
+        .flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] })
+        .collect()
 }
 
 #[test]
@@ -30,12 +32,26 @@ fn assert_loads(suite: &str, at_least: usize) {
         if file.extension().is_none_or(|extension| extension != "yaml") || !text.contains(" kyverno.io/v") {
             continue;
         }
-        for document in yaml::parse_all(&text).unwrap().iter().filter(|document| document.gvk().group == "kyverno.io") {
+        for document in yaml::parse_all(&text)
+            .unwrap()
+            .iter()
+            .filter(|document| document.gvk().group == "kyverno.io")
+        {
             let problems = Policy::compile(document).map(|policy| policy.problems);
-            let problems = problems.or_else(|| Some(Exception::compile(document)?.problems)).unwrap_or_default();
-            refused.extend(problems.errors().map(|problem| format!("{}: {problem}", file.display())));
+            let problems = problems
+                .or_else(|| Some(Exception::compile(document)?.problems))
+                .unwrap_or_default();
+            refused.extend(
+                problems
+                    .errors()
+                    .map(|problem| format!("{}: {problem}", file.display())),
+            );
             loaded += 1;
         }
     }
-    assert!(refused.is_empty() && loaded >= at_least, "of {loaded} documents:\n{}", refused.join("\n"));
+    assert!(
+        refused.is_empty() && loaded >= at_least,
+        "of {loaded} documents:\n{}",
+        refused.join("\n")
+    );
 }

@@ -16,7 +16,12 @@ pub(super) struct Role<'a> {
 impl<'a> Role<'a> {
     fn form(&self, action: &'a str) -> Vec<(&'a str, &'a str)> {
         let session_name = self.session_name.unwrap_or("pintle");
-        vec![("Action", action), ("Version", STS_VERSION), ("RoleArn", self.arn), ("RoleSessionName", session_name)]
+        vec![
+            ("Action", action),
+            ("Version", STS_VERSION),
+            ("RoleArn", self.arn),
+            ("RoleSessionName", session_name),
+        ]
     }
 }
 
@@ -28,8 +33,15 @@ impl Cloud<'_> {
         }
         let (variable, own_region) = (|name| self.environment.get(name), self.aws_region());
         let region = own_region.as_deref().unwrap_or(region);
-        if let (Some(arn), Some(token)) = (variable("AWS_ROLE_ARN"), self.file("AWS_WEB_IDENTITY_TOKEN_FILE").await?) {
-            let role = Role { arn, session_name: variable("AWS_ROLE_SESSION_NAME"), external_id: None };
+        if let (Some(arn), Some(token)) = (
+            variable("AWS_ROLE_ARN"),
+            self.file("AWS_WEB_IDENTITY_TOKEN_FILE").await?,
+        ) {
+            let role = Role {
+                arn,
+                session_name: variable("AWS_ROLE_SESSION_NAME"),
+                external_id: None,
+            };
             return self.assume_role_with_token(&role, &token, region).await;
         }
         match self.aws_profile_credentials(region).await? {
@@ -41,7 +53,11 @@ impl Cloud<'_> {
     pub(super) fn aws_variables(self) -> Option<Credentials> {
         let variable = |name| self.environment.get(name).map(str::to_owned);
         let (id, secret) = (variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?);
-        Some(Credentials { id, secret, session: variable("AWS_SESSION_TOKEN") })
+        Some(Credentials {
+            id,
+            secret,
+            session: variable("AWS_SESSION_TOKEN"),
+        })
     }
 
     pub(super) async fn assume_role_with_token(
@@ -61,11 +77,18 @@ impl Cloud<'_> {
     pub(super) async fn assume_role(self, role: &Role<'_>, source: &Credentials, region: &str) -> Result<Credentials> {
         let mut form = role.form("AssumeRole");
         form.extend(role.external_id.map(|id| ("ExternalId", id)));
-        let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
+        let body = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(form)
+            .finish();
         let headers = [("content-type", "application/x-www-form-urlencoded")];
         let endpoint = self.aws_endpoint("STS", "sts", region);
-        let answer = self.aws_post(source, &endpoint, (region, "sts"), &headers, body).await?;
-        Credentials::read(&answer["AssumeRoleResponse"]["AssumeRoleResult"]["Credentials"], "SessionToken")
+        let answer = self
+            .aws_post(source, &endpoint, (region, "sts"), &headers, body)
+            .await?;
+        Credentials::read(
+            &answer["AssumeRoleResponse"]["AssumeRoleResult"]["Credentials"],
+            "SessionToken",
+        )
     }
 
     /// Those of the container, or else of the node.
@@ -73,16 +96,25 @@ impl Cloud<'_> {
         let (variable, local) = (|name| self.environment.get(name), self.clients.local()?);
         if let Some(url) = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI") {
             let token = self.file("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE").await?;
-            let token = token.as_deref().or(variable("AWS_CONTAINER_AUTHORIZATION_TOKEN")).unwrap_or_default();
-            return Credentials::read(&http::json(local.get(url).header("authorization", token)).await?, "Token");
+            let token = token
+                .as_deref()
+                .or(variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"))
+                .unwrap_or_default();
+            return Credentials::read(
+                &http::json(local.get(url).header("authorization", token)).await?,
+                "Token",
+            );
         }
         if variable("AWS_EC2_METADATA_DISABLED") == Some("true") {
             return Err(Error::refused("no AWS credentials are configured"));
         }
-        let node =
-            variable("AWS_EC2_METADATA_SERVICE_ENDPOINT").unwrap_or("http://169.254.169.254").trim_end_matches('/');
+        let node = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT")
+            .unwrap_or("http://169.254.169.254")
+            .trim_end_matches('/');
         let token = http::text(
-            local.put(format!("{node}/latest/api/token")).header("x-aws-ec2-metadata-token-ttl-seconds", "60"),
+            local
+                .put(format!("{node}/latest/api/token"))
+                .header("x-aws-ec2-metadata-token-ttl-seconds", "60"),
         )
         .await?;
         let ask = |role: &str| {

@@ -20,17 +20,30 @@ const MAX_ROLES: usize = 8;
 
 impl<'a> Cloud<'a> {
     pub(super) fn aws_profile_name(self) -> &'a str {
-        self.environment.get("AWS_PROFILE").or(self.environment.get("AWS_DEFAULT_PROFILE")).unwrap_or("default")
+        self.environment
+            .get("AWS_PROFILE")
+            .or(self.environment.get("AWS_DEFAULT_PROFILE"))
+            .unwrap_or("default")
     }
 
     /// A key in the file of credentials wins. A file that is not there holds no profile.
     pub(super) fn aws_profiles(self) -> Profiles {
         let mut profiles = Profiles::new();
-        for (variable, usual) in
-            [("AWS_CONFIG_FILE", ".aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")]
-        {
-            let path = self.environment.get(variable).map(PathBuf::from).or_else(|| self.environment.in_home(usual));
-            parse(&path.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default(), &mut profiles);
+        for (variable, usual) in [
+            ("AWS_CONFIG_FILE", ".aws/config"),
+            ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
+        ] {
+            let path = self
+                .environment
+                .get(variable)
+                .map(PathBuf::from)
+                .or_else(|| self.environment.in_home(usual));
+            parse(
+                &path
+                    .and_then(|path| std::fs::read_to_string(path).ok())
+                    .unwrap_or_default(),
+                &mut profiles,
+            );
         }
         profiles
     }
@@ -52,13 +65,17 @@ impl<'a> Cloud<'a> {
         region: &str,
         depth: usize,
     ) -> Result<Option<Credentials>> {
-        let profile = profiles.get(name).ok_or_else(|| Error::Refused(format!("there is no profile {name:?}")))?;
+        let profile = profiles
+            .get(name)
+            .ok_or_else(|| Error::Refused(format!("there is no profile {name:?}")))?;
         let setting = |key: &str| profile.get(key).map(String::as_str);
-        let keys = setting("aws_access_key_id").zip(setting("aws_secret_access_key")).map(|(id, secret)| Credentials {
-            id: id.into(),
-            secret: secret.into(),
-            session: setting("aws_session_token").map(str::to_owned),
-        });
+        let keys = setting("aws_access_key_id")
+            .zip(setting("aws_secret_access_key"))
+            .map(|(id, secret)| Credentials {
+                id: id.into(),
+                secret: secret.into(),
+                session: setting("aws_session_token").map(str::to_owned),
+            });
         // A profile that is another's source gives its own keys, which is how one can be its own source.
         if keys.is_some() && (depth > 0 || setting("role_arn").is_none()) {
             return Ok(keys);
@@ -73,9 +90,16 @@ impl<'a> Cloud<'a> {
                 None => Ok(None),
             };
         };
-        let role = Role { arn, session_name: setting("role_session_name"), external_id: setting("external_id") };
+        let role = Role {
+            arn,
+            session_name: setting("role_session_name"),
+            external_id: setting("external_id"),
+        };
         if let Some(path) = setting("web_identity_token_file") {
-            return self.assume_role_with_token(&role, &read_file(path).await?, region).await.map(Some);
+            return self
+                .assume_role_with_token(&role, &read_file(path).await?, region)
+                .await
+                .map(Some);
         }
         let source = match (setting("source_profile"), setting("credential_source")) {
             (Some(_), _) if depth == MAX_ROLES => return Err(Error::refused("its source profiles form a circle")),
@@ -91,10 +115,17 @@ impl<'a> Cloud<'a> {
     async fn run_credential_process(self, line: &str) -> Result<Credentials> {
         let [shell, flag] = if cfg!(windows) { ["cmd.exe", "/C"] } else { ["sh", "-c"] };
         let mut command = Command::new(shell);
-        command.args([flag, line]).envs(&self.environment.0).stdin(Stdio::null()).kill_on_drop(true);
+        command
+            .args([flag, line])
+            .envs(&self.environment.0)
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         let output = command.output().await.map_err(Error::invalid("credential_process"))?;
         if !output.status.success() {
-            return Err(Error::Refused(format!("its credential_process ended with {}", output.status)));
+            return Err(Error::Refused(format!(
+                "its credential_process ended with {}",
+                output.status
+            )));
         }
         // A parser's message could quote the secret.
         Credentials::read(&json::parse(output.stdout).unwrap_or_default(), "SessionToken")
@@ -105,8 +136,10 @@ fn parse(text: &str, profiles: &mut Profiles) {
     let (mut name, mut is_nested) = ("", false);
     for line in text.lines() {
         let is_indented = line.starts_with([' ', '\t']);
-        let line =
-            [" #", " ;", "\t#", "\t;"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line)).trim();
+        let line = [" #", " ;", "\t#", "\t;"]
+            .iter()
+            .fold(line, |line, mark| line.split(mark).next().unwrap_or(line))
+            .trim();
         if line.starts_with(['#', ';']) || (is_indented && is_nested) {
             continue;
         }
@@ -118,7 +151,10 @@ fn parse(text: &str, profiles: &mut Profiles) {
             // A key without a value opens the indented settings of one service.
             is_nested = value.trim().is_empty();
             if !is_nested {
-                profiles.entry(name.into()).or_default().insert(key.trim().to_lowercase(), value.trim().into());
+                profiles
+                    .entry(name.into())
+                    .or_default()
+                    .insert(key.trim().to_lowercase(), value.trim().into());
             }
         }
     }

@@ -22,10 +22,14 @@ impl Cloud<'_> {
         let project = account.get("workforce_pool_user_project");
         let options = project.map(|project| Value::object([("userProject", project)]).to_string());
         form.extend(options.as_deref().map(|options| ("options", options)));
-        let endpoint = account["token_url"].as_str().unwrap_or("https://sts.googleapis.com/v1/token");
+        let endpoint = account["token_url"]
+            .as_str()
+            .unwrap_or("https://sts.googleapis.com/v1/token");
         let token = required(&http::json(client.post(endpoint).form(&form)).await?, "access_token")?;
 
-        let Some(url) = account["service_account_impersonation_url"].as_str() else { return Ok(token) };
+        let Some(url) = account["service_account_impersonation_url"].as_str() else {
+            return Ok(token);
+        };
         let request = client.post(url).bearer_auth(token).json(&json!({"scope": [SCOPE]}));
         required(&http::json(request).await?, "accessToken")
     }
@@ -45,18 +49,27 @@ impl Cloud<'_> {
             }
             http::text(request).await?
         } else {
-            return Err(Error::refused("the credential_source of an external_account must be a file, a URL or AWS"));
+            return Err(Error::refused(
+                "the credential_source of an external_account must be a file, a URL or AWS",
+            ));
         };
         if source["format"]["type"] != "json" {
             return Ok(text);
         }
-        required(&json::parse(text).unwrap_or_default(), source["format"]["subject_token_field_name"].text())
+        required(
+            &json::parse(text).unwrap_or_default(),
+            source["format"]["subject_token_field_name"].text(),
+        )
     }
 
     /// A signed call of `GetCallerIdentity`, for Google to send.
     async fn aws_subject_token(self, account: &Value) -> Result<String> {
-        let region = self.aws_region().ok_or_else(|| Error::refused("AWS_REGION is not set"))?;
-        let url = account["credential_source"]["regional_cred_verification_url"].text().replace("{region}", &region);
+        let region = self
+            .aws_region()
+            .ok_or_else(|| Error::refused("AWS_REGION is not set"))?;
+        let url = account["credential_source"]["regional_cred_verification_url"]
+            .text()
+            .replace("{region}", &region);
         let parsed = Url::parse(&url).map_err(Error::invalid("regional_cred_verification_url"))?;
         let target = ("x-goog-cloud-target-resource", account["audience"].text());
         let headers = self.aws_proof(&parsed, &region, target).await?.into_iter().map(|(name, value)| {
@@ -64,6 +77,8 @@ impl Cloud<'_> {
         });
         let mut call = json!({"url": url, "method": "POST"});
         call.set(&["headers"], Value::array(headers));
-        Ok(byte_serialize(call.to_string().as_bytes()).collect::<String>().replace('+', "%20"))
+        Ok(byte_serialize(call.to_string().as_bytes())
+            .collect::<String>()
+            .replace('+', "%20"))
     }
 }

@@ -19,8 +19,10 @@ impl Cloud<'_> {
     /// Without a version, the latest that is enabled.
     pub(crate) async fn google_key(self, name: &str) -> Result<Vec<u8>> {
         let parts: Vec<_> = name.split('/').collect();
-        let (key, version) =
-            parts.split_at_checked(8).filter(|_| parts.iter().all(|it| is_plain(it))).unwrap_or_default();
+        let (key, version) = parts
+            .split_at_checked(8)
+            .filter(|_| parts.iter().all(|it| is_plain(it)))
+            .unwrap_or_default();
         if !matches!(key, ["projects", _, "locations", _, "keyRings", _, "cryptoKeys", _]) {
             return Err(Error::refused(KEY_FORM));
         }
@@ -28,7 +30,11 @@ impl Cloud<'_> {
             .environment
             .get("CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDKMS")
             .unwrap_or("https://cloudkms.googleapis.com");
-        let versions = format!("{}/v1/{}/cryptoKeyVersions", endpoint.trim_end_matches('/'), key.join("/"));
+        let versions = format!(
+            "{}/v1/{}/cryptoKeyVersions",
+            endpoint.trim_end_matches('/'),
+            key.join("/")
+        );
         let (client, token) = (self.clients.plain()?, self.google_token().await?);
         let version = match version {
             ["versions" | "cryptoKeyVersions", version] => (*version).to_owned(),
@@ -37,11 +43,18 @@ impl Cloud<'_> {
                 let listed = http::json(client.get(&versions).query(&query).bearer_auth(&token)).await?;
                 let number = |version: &Value| version["name"].text().rsplit('/').next()?.parse::<u64>().ok();
                 let latest = listed["cryptoKeyVersions"].items().iter().filter_map(number).max();
-                latest.ok_or_else(|| Error::refused("the key has no enabled version"))?.to_string()
+                latest
+                    .ok_or_else(|| Error::refused("the key has no enabled version"))?
+                    .to_string()
             }
             _ => return Err(Error::refused(KEY_FORM)),
         };
-        let answer = http::json(client.get(format!("{versions}/{version}/publicKey")).bearer_auth(&token)).await?;
+        let answer = http::json(
+            client
+                .get(format!("{versions}/{version}/publicKey"))
+                .bearer_auth(&token),
+        )
+        .await?;
         pki::first_block(required(&answer, "pem")?.as_bytes(), "public key")
     }
 
@@ -49,7 +62,10 @@ impl Cloud<'_> {
         if !(host == "gcr.io" || host.ends_with(".gcr.io") || host.ends_with(".pkg.dev")) {
             return Ok(None);
         }
-        Ok(Some(Login::Password { user: "oauth2accesstoken".into(), password: self.google_token().await? }))
+        Ok(Some(Login::Password {
+            user: "oauth2accesstoken".into(),
+            password: self.google_token().await?,
+        }))
     }
 
     async fn google_token(self) -> Result<String> {
@@ -65,7 +81,9 @@ impl Cloud<'_> {
         if file["type"] == "external_account" {
             return self.federated_token(&file).await;
         }
-        let endpoint = file["token_uri"].as_str().unwrap_or("https://oauth2.googleapis.com/token");
+        let endpoint = file["token_uri"]
+            .as_str()
+            .unwrap_or("https://oauth2.googleapis.com/token");
         let form = match file["type"].text() {
             "service_account" => vec![
                 ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer".into()),
@@ -74,11 +92,21 @@ impl Cloud<'_> {
             "authorized_user" => {
                 let stored =
                     ["client_id", "client_secret", "refresh_token"].map(|field| (field, file[field].text().to_owned()));
-                stored.into_iter().chain([("grant_type", "refresh_token".into())]).collect()
+                stored
+                    .into_iter()
+                    .chain([("grant_type", "refresh_token".into())])
+                    .collect()
             }
-            other => return Err(Error::Refused(format!("Google credentials of type {other:?} are not supported"))),
+            other => {
+                return Err(Error::Refused(format!(
+                    "Google credentials of type {other:?} are not supported"
+                )));
+            }
         };
-        required(&http::json(self.clients.plain()?.post(endpoint).form(&form)).await?, "access_token")
+        required(
+            &http::json(self.clients.plain()?.post(endpoint).form(&form)).await?,
+            "access_token",
+        )
     }
 }
 
@@ -93,7 +121,12 @@ fn assertion(file: &Value, audience: &str) -> Result<String> {
         .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
         .join(".");
     let mut signature = vec![0; key.public_modulus_len()];
-    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
-        .map_err(Error::invalid("private key"))?;
+    key.sign(
+        &RSA_PKCS1_SHA256,
+        &SystemRandom::new(),
+        signed.as_bytes(),
+        &mut signature,
+    )
+    .map_err(Error::invalid("private key"))?;
     Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
 }

@@ -67,17 +67,28 @@ async fn fetch(http: &Guarded, urls: &[String]) -> Result<Vec<u8>> {
 fn read(der: &[u8], urls: &[String], certificate: &Certificate, issuer: &Certificate) -> Result<Reading> {
     let (_, list) = CertificateRevocationList::from_der(der).map_err(Error::invalid("list"))?;
     let (certificate, authority) = (certificate.parse()?, issuer.parse()?);
-    let may_sign = authority.key_usage().ok().flatten().is_none_or(|usage| usage.value.crl_sign());
+    let may_sign = authority
+        .key_usage()
+        .ok()
+        .flatten()
+        .is_none_or(|usage| usage.value.crl_sign());
     let algorithm = list.signature_algorithm.algorithm.as_bytes();
     let is_signed = issuer.has_signed(algorithm, list.tbs_cert_list.as_ref(), &list.signature_value.data);
     if list.issuer().as_raw() != certificate.issuer().as_raw() || !may_sign || !is_signed {
         return Err(Error::refused("the list is not signed by the certificate's issuer"));
     }
-    let next_update = list.next_update().ok_or_else(|| Error::refused("the list does not say when it expires"))?;
+    let next_update = list
+        .next_update()
+        .ok_or_else(|| Error::refused("the list does not say when it expires"))?;
     check_current(list.last_update().timestamp(), next_update.timestamp())?;
 
     let status = entry(&list, &certificate);
-    let mut reading = Reading { status, number: list.crl_number().cloned(), base: None, delta_urls: Vec::new() };
+    let mut reading = Reading {
+        status,
+        number: list.crl_number().cloned(),
+        base: None,
+        delta_urls: Vec::new(),
+    };
     for extension in list.extensions() {
         if extension.oid == OID_X509_EXT_ISSUER_DISTRIBUTION_POINT {
             check_scope(extension.parsed_extension(), urls, &certificate)?;
@@ -85,17 +96,26 @@ fn read(der: &[u8], urls: &[String], certificate: &Certificate, issuer: &Certifi
             let number = Integer::from_der(extension.value).map_err(Error::invalid("delta"))?.1;
             reading.base = Some(BigUint::from_bytes_be(number.as_ref()));
         } else if extension.oid.as_bytes() == FRESHEST_CRL {
-            let points = CRLDistributionPoints::from_der(extension.value).map_err(Error::invalid("list"))?.1;
-            reading.delta_urls.extend(points.iter().flat_map(|point| uris(point.distribution_point.as_ref())));
+            let points = CRLDistributionPoints::from_der(extension.value)
+                .map_err(Error::invalid("list"))?
+                .1;
+            reading
+                .delta_urls
+                .extend(points.iter().flat_map(|point| uris(point.distribution_point.as_ref())));
         } else if extension.critical {
-            return Err(Error::Refused(format!("the list needs the unknown extension {}", extension.oid)));
+            return Err(Error::Refused(format!(
+                "the list needs the unknown extension {}",
+                extension.oid
+            )));
         }
     }
     Ok(reading)
 }
 
 fn entry(list: &CertificateRevocationList<'_>, certificate: &X509Certificate<'_>) -> Option<Status> {
-    let entry = list.iter_revoked_certificates().find(|entry| *entry.serial() == certificate.serial)?;
+    let entry = list
+        .iter_revoked_certificates()
+        .find(|entry| *entry.serial() == certificate.serial)?;
     match entry.reason_code() {
         Some((_, ReasonCode::RemoveFromCRL)) => Some(Status::Good),
         _ => Some(Status::Revoked(time(entry.revocation_date.timestamp()))),
@@ -109,12 +129,18 @@ fn check_scope(scope: &ParsedExtension<'_>, urls: &[String], certificate: &X509C
     };
     let own_urls = uris(scope.distribution_point.as_ref());
     let is_elsewhere = scope.distribution_point.is_some() && !own_urls.iter().any(|url| urls.contains(url));
-    let is_for_others = if certificate.is_ca() { scope.only_contains_user_certs } else { scope.only_contains_ca_certs };
+    let is_for_others = if certificate.is_ca() {
+        scope.only_contains_user_certs
+    } else {
+        scope.only_contains_ca_certs
+    };
     if is_elsewhere || is_for_others || scope.only_contains_attribute_certs {
         return Err(Error::refused("the list is for other certificates"));
     }
     if scope.only_some_reasons.is_some() || scope.indirect_crl {
-        return Err(Error::refused("lists for some reasons, or for several issuers, are not supported"));
+        return Err(Error::refused(
+            "lists for some reasons, or for several issuers, are not supported",
+        ));
     }
     Ok(())
 }

@@ -57,7 +57,12 @@ impl Issued {
 
 /// Refuses if any certificate is revoked, even if the status of another is unknown.
 pub(super) async fn check(session: Session<'_>, certificates: &[Issued]) -> Result<()> {
-    let cached = |issued| session.images.revocations.try_get_with_by_ref(issued, status(session.http(), issued));
+    let cached = |issued| {
+        session
+            .images
+            .revocations
+            .try_get_with_by_ref(issued, status(session.http(), issued))
+    };
     let statuses = join_all(certificates.iter().map(cached)).await;
     let mut outcome = Ok(());
     for (issued, status) in certificates.iter().zip(statuses) {
@@ -65,7 +70,9 @@ pub(super) async fn check(session: Session<'_>, certificates: &[Issued]) -> Resu
         match status.map_err(Arc::unwrap_or_clone) {
             Ok(Status::Good) => {}
             Ok(Status::Revoked(time)) => {
-                return Err(Error::Refused(format!("the certificate of {subject:?} was revoked at {time}")));
+                return Err(Error::Refused(format!(
+                    "the certificate of {subject:?} was revoked at {time}"
+                )));
             }
             Err(cause) => {
                 let unknown = format!("it is unknown whether the certificate of {subject:?} is revoked: {cause}");
@@ -81,8 +88,10 @@ async fn status(http: &Guarded, issued: &Issued) -> Result<Status> {
     if responders.is_empty() && lists.is_empty() {
         return Ok(Status::Good);
     }
-    let issuer =
-        issued.issuer.as_ref().ok_or_else(|| Error::refused("the signature lacks its issuer's certificate"))?;
+    let issuer = issued
+        .issuer
+        .as_ref()
+        .ok_or_else(|| Error::refused("the signature lacks its issuer's certificate"))?;
     let mut faults = Vec::new();
     for url in &responders {
         match ocsp::status(http, url, &issued.certificate, issuer).await {
@@ -98,7 +107,11 @@ async fn status(http: &Guarded, issued: &Issued) -> Result<Status> {
             Err(fault) => faults.push(format!("CRL: {fault}")),
         }
     }
-    if lists_read > 0 && lists_read == lists.len() { Ok(Status::Good) } else { Err(Error::Outage(faults.join("; "))) }
+    if lists_read > 0 && lists_read == lists.len() {
+        Ok(Status::Good)
+    } else {
+        Err(Error::Outage(faults.join("; ")))
+    }
 }
 
 /// Where a certificate says that its status can be had.
@@ -117,10 +130,14 @@ impl Services {
                 ParsedExtension::AuthorityInfoAccess(access) => {
                     let is_ocsp = |method| method == &x509_parser::oid_registry::OID_PKIX_ACCESS_DESCRIPTOR_OCSP;
                     let responders = access.iter().filter(|it| is_ocsp(&it.access_method));
-                    services.responders.extend(responders.filter_map(|it| uri(&it.access_location)));
+                    services
+                        .responders
+                        .extend(responders.filter_map(|it| uri(&it.access_location)));
                 }
                 ParsedExtension::CRLDistributionPoints(points) => {
-                    services.lists.extend(points.iter().map(|point| uris(point.distribution_point.as_ref())));
+                    services
+                        .lists
+                        .extend(points.iter().map(|point| uris(point.distribution_point.as_ref())));
                 }
                 _ => {}
             }
@@ -135,7 +152,11 @@ impl Services {
 }
 
 fn uri(name: &GeneralName<'_>) -> Option<String> {
-    if let GeneralName::URI(uri) = name { Some((*uri).to_owned()) } else { None }
+    if let GeneralName::URI(uri) = name {
+        Some((*uri).to_owned())
+    } else {
+        None
+    }
 }
 
 fn uris(point: Option<&DistributionPointName<'_>>) -> Vec<String> {
@@ -154,14 +175,19 @@ fn checked_url(url: &str) -> Result<Url> {
 }
 
 async fn download(request: RequestBuilder, timeout: Duration, limit: usize) -> Result<Vec<u8>> {
-    Answer::read(request.timeout(timeout).send().await?, limit).await?.success()
+    Answer::read(request.timeout(timeout).send().await?, limit)
+        .await?
+        .success()
 }
 
 /// The bounds are in seconds since the epoch.
 fn check_current(this_update: i64, next_update: i64) -> Result<()> {
     let now = Timestamp::now().as_second();
     if this_update > now + CLOCK_SKEW_SECONDS {
-        return Err(Error::Refused(format!("the answer is not valid before {}", time(this_update))));
+        return Err(Error::Refused(format!(
+            "the answer is not valid before {}",
+            time(this_update)
+        )));
     }
     if next_update < now {
         return Err(Error::Refused(format!("the answer expired at {}", time(next_update))));

@@ -31,7 +31,10 @@ pub(super) async fn status(
 ) -> Result<Status> {
     let id = identify(certificate, issuer)?;
     let url = checked_url(url)?;
-    let request = http.to(&url)?.post(url).header(CONTENT_TYPE, "application/ocsp-request");
+    let request = http
+        .to(&url)?
+        .post(url)
+        .header(CONTENT_TYPE, "application/ocsp-request");
     let request = request.body(question(id.clone()).map_err(Error::invalid("certificate"))?);
     read(&download(request, OCSP_TIMEOUT, MAX_DOCUMENT).await?, &id, issuer)
 }
@@ -41,7 +44,10 @@ fn identify(certificate: &Certificate, issuer: &Certificate) -> Result<CertId> {
     let hash = |bytes: &[u8]| OctetString::new(digest(&SHA1_FOR_LEGACY_USE_ONLY, bytes).as_ref());
     let id = || {
         Ok::<_, der::Error>(CertId {
-            hash_algorithm: AlgorithmIdentifierOwned { oid: SHA1, parameters: Some(Any::null()) },
+            hash_algorithm: AlgorithmIdentifierOwned {
+                oid: SHA1,
+                parameters: Some(Any::null()),
+            },
             issuer_name_hash: hash(certificate.issuer().as_raw())?,
             issuer_key_hash: hash(&issuer.public_key().subject_public_key.data)?,
             serial_number: SerialNumber::from_der(&Any::new(der::Tag::Integer, certificate.raw_serial())?.to_der()?)?,
@@ -51,15 +57,30 @@ fn identify(certificate: &Certificate, issuer: &Certificate) -> Result<CertId> {
 }
 
 fn question(id: CertId) -> der::Result<Vec<u8>> {
-    let request_list = vec![Request { req_cert: id, single_request_extensions: None }];
-    let tbs_request = TbsRequest { version: Version::V1, requestor_name: None, request_list, request_extensions: None };
-    OcspRequest { tbs_request, optional_signature: None }.to_der()
+    let request_list = vec![Request {
+        req_cert: id,
+        single_request_extensions: None,
+    }];
+    let tbs_request = TbsRequest {
+        version: Version::V1,
+        requestor_name: None,
+        request_list,
+        request_extensions: None,
+    };
+    OcspRequest {
+        tbs_request,
+        optional_signature: None,
+    }
+    .to_der()
 }
 
 fn read(answer: &[u8], id: &CertId, issuer: &Certificate) -> Result<Status> {
     let answer = OcspResponse::from_der(answer).map_err(Error::invalid("answer"))?;
     let (OcspResponseStatus::Successful, Some(content)) = (answer.response_status, &answer.response_bytes) else {
-        return Err(Error::Refused(format!("the responder answered {:?}", answer.response_status)));
+        return Err(Error::Refused(format!(
+            "the responder answered {:?}",
+            answer.response_status
+        )));
     };
     let answer = BasicOcspResponse::from_der(content.response.as_bytes()).map_err(Error::invalid("answer"))?;
     check_signature(&answer, issuer)?;
@@ -68,10 +89,19 @@ fn read(answer: &[u8], id: &CertId, issuer: &Certificate) -> Result<Status> {
         (&other.serial_number, &other.issuer_key_hash, &other.issuer_name_hash)
             == (&id.serial_number, &id.issuer_key_hash, &id.issuer_name_hash)
     };
-    let single = answer.tbs_response_data.responses.iter().find(|single| is_asked(&single.cert_id));
+    let single = answer
+        .tbs_response_data
+        .responses
+        .iter()
+        .find(|single| is_asked(&single.cert_id));
     let single = single.ok_or_else(|| Error::refused("the answer is about another certificate"))?;
     let this_update = seconds(single.this_update);
-    check_current(this_update, single.next_update.map_or(this_update + DEFAULT_LIFETIME_SECONDS, seconds))?;
+    check_current(
+        this_update,
+        single
+            .next_update
+            .map_or(this_update + DEFAULT_LIFETIME_SECONDS, seconds),
+    )?;
     match single.cert_status {
         CertStatus::Good(_) => Ok(Status::Good),
         CertStatus::Revoked(revoked) => Ok(Status::Revoked(time(seconds(revoked.revocation_time)))),
@@ -84,17 +114,26 @@ fn check_signature(answer: &BasicOcspResponse, issuer: &Certificate) -> Result<(
     let signed = answer.tbs_response_data.to_der().map_err(Error::invalid("answer"))?;
     let algorithm = answer.signature_algorithm.oid.as_bytes();
     let has_signed = |signer: &Certificate| signer.has_signed(algorithm, &signed, answer.signature.raw_bytes());
-    let mut responders =
-        answer.certs.iter().flatten().filter_map(|certificate| certificate.to_der().ok().map(Certificate));
+    let mut responders = answer
+        .certs
+        .iter()
+        .flatten()
+        .filter_map(|certificate| certificate.to_der().ok().map(Certificate));
     if has_signed(issuer) || responders.any(|responder| has_signed(&responder) && is_delegate(&responder, issuer)) {
         return Ok(());
     }
-    Err(Error::refused("the answer is not signed by the certificate's issuer, or by a responder of the issuer's"))
+    Err(Error::refused(
+        "the answer is not signed by the certificate's issuer, or by a responder of the issuer's",
+    ))
 }
 
 fn is_delegate(responder: &Certificate, issuer: &Certificate) -> bool {
     let Ok(parsed) = responder.parse() else { return false };
-    let is_for_ocsp = parsed.extended_key_usage().ok().flatten().is_some_and(|usage| usage.value.ocsp_signing);
+    let is_for_ocsp = parsed
+        .extended_key_usage()
+        .ok()
+        .flatten()
+        .is_some_and(|usage| usage.value.ocsp_signing);
     is_for_ocsp && issuer.has_issued(responder) && responder.check_validity(Timestamp::now()).is_ok()
 }
 

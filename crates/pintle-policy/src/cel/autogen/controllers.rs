@@ -52,12 +52,20 @@ impl Controller {
         if let Some(known) = Self::built_in().find(|it| it.plural == plural && (group == "*" || it.group == group)) {
             return Some(known);
         }
-        is_name(plural).then(|| Self { group: group.into(), version: version.into(), plural: plural.into(), kind: "" })
+        is_name(plural).then(|| Self {
+            group: group.into(),
+            version: version.into(),
+            plural: plural.into(),
+            kind: "",
+        })
     }
 }
 
 fn is_name(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// The controllers that a policy asks for, sorted. `takes_custom` says whether its kind can handle custom workloads.
@@ -70,9 +78,14 @@ pub(super) fn chosen(spec: &Value, takes_custom: bool, problems: &mut Problems) 
         return Controller::built_in().collect();
     }
     let list = spec_path().key("autogen").key("podControllers").key("controllers");
-    let names = settings["controllers"].items().iter().enumerate().filter(|(_, name)| **name != "none");
-    let mut chosen: Vec<_> =
-        names.filter_map(|(index, name)| read(name, takes_custom, &list.index(index), problems)).collect();
+    let names = settings["controllers"]
+        .items()
+        .iter()
+        .enumerate()
+        .filter(|(_, name)| **name != "none");
+    let mut chosen: Vec<_> = names
+        .filter_map(|(index, name)| read(name, takes_custom, &list.index(index), problems))
+        .collect();
     chosen.sort();
     chosen.dedup();
     chosen
@@ -89,7 +102,10 @@ fn read(name: &Value, takes_custom: bool, path: &Path, problems: &mut Problems) 
         return Some(controller);
     }
     if !takes_custom {
-        problems.warning(path, format!("{name} is ignored: a custom workload is not mutated, but its Pods are"));
+        problems.warning(
+            path,
+            format!("{name} is ignored: a custom workload is not mutated, but its Pods are"),
+        );
         return None;
     }
     if let Some(meant) = pintle_api::near_miss(name.text(), plurals) {
@@ -110,15 +126,26 @@ mod tests {
         for (name, expected) in [
             ("jobs", "batch/v1/jobs Job"),
             ("deployments.v1.apps", "apps/v1/deployments Deployment"),
-            ("statefulsets.v1beta1.apps.kruise.io", "apps.kruise.io/v1beta1/statefulsets "),
+            (
+                "statefulsets.v1beta1.apps.kruise.io",
+                "apps.kruise.io/v1beta1/statefulsets ",
+            ),
             ("rollouts.*.argoproj.io", "argoproj.io/*/rollouts "),
             ("rollouts", "*/*/rollouts "),
         ] {
             assert_eq!(parts(name).as_deref(), Some(expected));
         }
-        for name in
-            ["", "pods", "Deployments", "deployment", "jobs.batch", "*.v1.apps", "a.v1.*", "a/status.v1.b", "a..b"]
-        {
+        for name in [
+            "",
+            "pods",
+            "Deployments",
+            "deployment",
+            "jobs.batch",
+            "*.v1.apps",
+            "a.v1.*",
+            "a/status.v1.b",
+            "a..b",
+        ] {
             assert_eq!(parts(name), None, "{name}");
         }
     }

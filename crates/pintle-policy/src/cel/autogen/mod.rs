@@ -39,18 +39,30 @@ pub(super) fn variants(spec: &Value, extension: &Extension, problems: &mut Probl
     let Some(rule) = pod_rule(spec) else { return Vec::new() };
     let chosen = controllers::chosen(spec, extension.takes_custom_workloads, problems);
     let variant = |(name, templates)| {
-        let controllers: Vec<_> = chosen.iter().filter(|it| layout(it) == (name, templates)).cloned().collect();
+        let controllers: Vec<_> = chosen
+            .iter()
+            .filter(|it| layout(it) == (name, templates))
+            .cloned()
+            .collect();
         if controllers.is_empty() {
             return None;
         }
         let mut spec = spec.clone();
-        spec.set(&["matchConstraints", "resourceRules"], resource_rules(&controllers, &rule["operations"]));
+        spec.set(
+            &["matchConstraints", "resourceRules"],
+            resource_rules(&controllers, &rule["operations"]),
+        );
         if let Templates::At(template) = templates {
             for path in &extension.expressions {
                 edit(&mut spec, path, &|source| relocate(source, template, extension.moved));
             }
         }
-        Some(Variant { name, templates, controllers, spec })
+        Some(Variant {
+            name,
+            templates,
+            controllers,
+            spec,
+        })
     };
     [CRONJOBS, DEFAULTS, CUSTOM].into_iter().filter_map(variant).collect()
 }
@@ -66,10 +78,16 @@ fn layout(controller: &Controller) -> (&'static str, Templates) {
 /// The policy's one resource rule, if it is for all Pods and nothing else.
 fn pod_rule(spec: &Value) -> Option<&Value> {
     let constraints = &spec["matchConstraints"];
-    let [rule] = constraints["resourceRules"].items() else { return None };
+    let [rule] = constraints["resourceRules"].items() else {
+        return None;
+    };
     let only = |field: &str, wanted: &str| matches!(rule[field].items(), [value] if *value == wanted);
     let selector = &constraints["objectSelector"];
-    let lists = [&constraints["excludeResourceRules"], &rule["resourceNames"], &selector["matchExpressions"]];
+    let lists = [
+        &constraints["excludeResourceRules"],
+        &rule["resourceNames"],
+        &selector["matchExpressions"],
+    ];
     let narrowed = lists.iter().any(|list| !list.items().is_empty()) || selector["matchLabels"].entries().len() > 0;
     let pods = only("apiGroups", "") && only("apiVersions", "v1") && only("resources", "pods");
     (pods && !narrowed && kyverno::payload(spec).is_none()).then_some(rule)
@@ -79,10 +97,19 @@ fn resource_rules(controllers: &[Controller], operations: &Value) -> Value {
     let same_api = |left: &Controller, right: &Controller| left.group == right.group && left.version == right.version;
     Value::array(controllers.chunk_by(same_api).map(|controllers| {
         Value::object([
-            ("apiGroups", Value::array(controllers.first().map(|controller| &controller.group))),
-            ("apiVersions", Value::array(controllers.first().map(|controller| &controller.version))),
+            (
+                "apiGroups",
+                Value::array(controllers.first().map(|controller| &controller.group)),
+            ),
+            (
+                "apiVersions",
+                Value::array(controllers.first().map(|controller| &controller.version)),
+            ),
             ("operations", operations.clone()),
-            ("resources", Value::array(controllers.iter().map(|controller| &controller.plural))),
+            (
+                "resources",
+                Value::array(controllers.iter().map(|controller| &controller.plural)),
+            ),
         ])
     }))
 }
@@ -93,7 +120,10 @@ pub(super) fn status(variants: &[Variant]) -> Value {
         |it: &Controller| json!({"group": it.group, "kind": it.kind, "resource": it.plural, "version": it.version});
     let config = |variant: &Variant| {
         let targets = Value::array(variant.controllers.iter().map(target));
-        (variant.name, Value::object([("spec", variant.spec.clone()), ("targets", targets)]))
+        (
+            variant.name,
+            Value::object([("spec", variant.spec.clone()), ("targets", targets)]),
+        )
     };
     Value::object((!variants.is_empty()).then(|| ("configs", Value::object(variants.iter().map(config)))))
 }

@@ -18,14 +18,27 @@ pub(crate) fn edit(value: &mut Value, path: &[&str], change: &dyn Fn(&str) -> St
     match (value, path) {
         (Value::Array(items), _) => items.make_mut().iter_mut().for_each(|item| edit(item, path, change)),
         (Value::String(text), []) => *text = change(text).into(),
-        (value, [field, rest @ ..]) => value.get_mut(field).into_iter().for_each(|inner| edit(inner, rest, change)),
+        (value, [field, rest @ ..]) => value
+            .get_mut(field)
+            .into_iter()
+            .for_each(|inner| edit(inner, rest, change)),
         _ => {}
     }
 }
 
 /// Rewrites an expression about a Pod to be about the Pod template at `template`. One that does not parse is kept.
 pub(crate) fn relocate(source: &str, template: &[&str], moved: Moved) -> String {
-    syntax::parse(source).map_or_else(|_| source.into(), |tree| Relocation { source, template, moved }.all(&tree))
+    syntax::parse(source).map_or_else(
+        |_| source.into(),
+        |tree| {
+            Relocation {
+                source,
+                template,
+                moved,
+            }
+            .all(&tree)
+        },
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +64,10 @@ impl Relocation<'_> {
         }
         insertions.sort_by_key(|(offset, _)| *offset);
         let mut text = self.source.to_owned();
-        insertions.iter().rev().for_each(|(offset, inserted)| text.insert_str(*offset, inserted));
+        insertions
+            .iter()
+            .rev()
+            .for_each(|(offset, inserted)| text.insert_str(*offset, inserted));
         text
     }
 
@@ -66,7 +82,9 @@ impl Relocation<'_> {
             (["metadata", ..], moved) => moved == Moved::Metadata,
             _ => false,
         };
-        let object = fields.iter().try_fold(chain, |node, _| node.children().first().copied())?;
+        let object = fields
+            .iter()
+            .try_fold(chain, |node, _| node.children().first().copied())?;
         moves.then(|| (object.span.end, self.suffix(self.template.len())))
     }
 
@@ -75,7 +93,9 @@ impl Relocation<'_> {
         let after_root = node.span.start + "Object".len();
         if name == "Object" {
             let levels = self.template.iter().zip(1..);
-            let opening = levels.map(|(field, depth)| format!("{{{field}: Object{}", self.suffix(depth))).collect();
+            let opening = levels
+                .map(|(field, depth)| format!("{{{field}: Object{}", self.suffix(depth)))
+                .collect();
             insertions.extend([(after_root, opening), (node.span.end, "}".repeat(self.template.len()))]);
         } else if name.starts_with("Object.") {
             insertions.push((after_root, self.suffix(self.template.len())));
@@ -84,7 +104,11 @@ impl Relocation<'_> {
 
     /// The first steps of the template's path, each after a dot.
     fn suffix(self, steps: usize) -> String {
-        self.template.iter().take(steps).flat_map(|field| [".", field]).collect()
+        self.template
+            .iter()
+            .take(steps)
+            .flat_map(|field| [".", field])
+            .collect()
     }
 }
 
@@ -95,8 +119,14 @@ mod tests {
     #[test]
     fn moves_selections_and_leaves_text_alone() {
         for (source, expected) in [
-            ("has(object.spec.x) && oldObject.?spec.y", "has(object.T.spec.x) && oldObject.T.?spec.y"),
-            ("request.object['spec'].a[object.spec.i]", "request.object.T['spec'].a[object.T.spec.i]"),
+            (
+                "has(object.spec.x) && oldObject.?spec.y",
+                "has(object.T.spec.x) && oldObject.T.?spec.y",
+            ),
+            (
+                "request.object['spec'].a[object.spec.i]",
+                "request.object.T['spec'].a[object.T.spec.i]",
+            ),
             (
                 "object.metadata.uid + object.metadata.name + object.metadata.?namespace",
                 "object.T.metadata.uid + object.metadata.name + object.metadata.?namespace",
@@ -109,13 +139,20 @@ mod tests {
                 "c ? Object{T: Object.T{spec: Object.T.spec{a: 1}}} : Object{T: Object.T{}}",
             ),
         ] {
-            assert_eq!(relocate(source, &["T"], Moved::Metadata), if expected.is_empty() { source } else { expected });
+            assert_eq!(
+                relocate(source, &["T"], Moved::Metadata),
+                if expected.is_empty() { source } else { expected }
+            );
         }
     }
 
     #[test]
     fn a_mutation_keeps_the_controllers_name() {
-        let moved = relocate("object.metadata.labels[object.metadata.name]", &["T"], Moved::LabelsAndAnnotations);
+        let moved = relocate(
+            "object.metadata.labels[object.metadata.name]",
+            &["T"],
+            Moved::LabelsAndAnnotations,
+        );
         assert_eq!(moved, "object.T.metadata.labels[object.metadata.name]");
     }
 }

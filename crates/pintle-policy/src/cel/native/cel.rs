@@ -25,21 +25,43 @@ const EXPRESSIONS: [&[&str]; 6] = [
 pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>]) -> Result<Specs, Obstacle> {
     let source = &policy.source["spec"];
     let mutating = policy.id.kind.family == Family::Mutating;
-    let switch = if mutating { "mutatingAdmissionPolicy" } else { "validatingAdmissionPolicy" };
+    let switch = if mutating {
+        "mutatingAdmissionPolicy"
+    } else {
+        "validatingAdmissionPolicy"
+    };
     if source["autogen"][switch]["enabled"].as_bool() != Some(true) {
         return Err(Obstacle::NotEnabled);
     }
     if policy.rules.iter().any(|rule| rule.derived) {
         return Err(Obstacle::Autogen);
     }
-    let mut spec = pick(source, &["matchConstraints", "matchConditions", "variables", "validations", "mutations"]);
+    let mut spec = pick(
+        source,
+        &[
+            "matchConstraints",
+            "matchConditions",
+            "variables",
+            "validations",
+            "mutations",
+        ],
+    );
     let mut binding = json!({});
     if mutating {
         let evaluation = &source["evaluation"];
         let existing = evaluation["mutateExisting"]["enabled"].as_bool() == Some(true);
-        refuse(existing || !source["targetMatchConstraints"].is_null(), "mutateExisting")?;
-        refuse(evaluation["useServerSideApply"].as_bool() == Some(true), "useServerSideApply")?;
-        spec.set(&["reinvocationPolicy"], source["reinvocationPolicy"].as_str().unwrap_or("Never"));
+        refuse(
+            existing || !source["targetMatchConstraints"].is_null(),
+            "mutateExisting",
+        )?;
+        refuse(
+            evaluation["useServerSideApply"].as_bool() == Some(true),
+            "useServerSideApply",
+        )?;
+        spec.set(
+            &["reinvocationPolicy"],
+            source["reinvocationPolicy"].as_str().unwrap_or("Never"),
+        );
     } else {
         let has_validations = |exception: &Arc<Exception>| !exception.source["spec"]["validations"].items().is_empty();
         refuse(exceptions.iter().any(has_validations), "validations in PolicyException")?;
@@ -47,7 +69,14 @@ pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>]) -> Result<Sp
             spec.set(&["auditAnnotations"], &source["auditAnnotations"]);
         }
         let named = &source["validationActions"];
-        binding.set(&["validationActions"], if named.items().is_empty() { json!(["Deny"]) } else { named.clone() });
+        binding.set(
+            &["validationActions"],
+            if named.items().is_empty() {
+                json!(["Deny"])
+            } else {
+                named.clone()
+            },
+        );
     }
     for exception in exceptions.iter().rev().filter(|exception| !exception.partial) {
         let conditions = &exception.source["spec"]["matchConditions"];
@@ -60,7 +89,10 @@ pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>]) -> Result<Sp
 
 /// An expression, in parentheses, for all the conditions holding.
 fn conjunction(conditions: &[Value]) -> String {
-    let terms: Vec<_> = conditions.iter().map(|condition| parenthesized(condition["expression"].text())).collect();
+    let terms: Vec<_> = conditions
+        .iter()
+        .map(|condition| parenthesized(condition["expression"].text()))
+        .collect();
     match terms.as_slice() {
         [] => "(true)".into(),
         [only] => only.clone(),
@@ -79,10 +111,18 @@ fn declare_allowances(spec: &mut Value, exceptions: &[Arc<Exception>]) -> Result
     }
     let own = spec["variables"].items();
     let clashes = |variable: &Value| ALLOWANCES.iter().any(|(name, _)| variable["name"] == *name);
-    refuse(own.iter().any(clashes), "a variable named allowedImages or allowedValues beside `exceptions`")?;
+    refuse(
+        own.iter().any(clashes),
+        "a variable named allowedImages or allowedValues beside `exceptions`",
+    )?;
     let added = ALLOWANCES.map(|(name, field)| json!({"name": name, "expression": allowance(field, exceptions)}));
     // A variable can use only those before it.
-    let variables = if own == original["variables"].items() { [own, &added] } else { [&added, own] }.concat();
+    let variables = if own == original["variables"].items() {
+        [own, &added]
+    } else {
+        [&added, own]
+    }
+    .concat();
     spec.set(&["variables"], variables);
     Ok(())
 }
@@ -99,9 +139,17 @@ fn rename(source: &str) -> String {
 fn allowance(field: &str, exceptions: &[Arc<Exception>]) -> String {
     let specs = exceptions.iter().map(|exception| &exception.source["spec"]);
     let lists =
-        specs.filter(|spec| !spec[field].items().is_empty()).map(|spec| match spec["matchConditions"].items() {
-            [] => list_literal(spec[field].items()),
-            conditions => format!("({} ? {} : [])", conjunction(conditions), list_literal(spec[field].items())),
-        });
-    lists.reduce(|left, right| format!("{left} + {right}")).unwrap_or_else(|| "[]".into())
+        specs
+            .filter(|spec| !spec[field].items().is_empty())
+            .map(|spec| match spec["matchConditions"].items() {
+                [] => list_literal(spec[field].items()),
+                conditions => format!(
+                    "({} ? {} : [])",
+                    conjunction(conditions),
+                    list_literal(spec[field].items())
+                ),
+            });
+    lists
+        .reduce(|left, right| format!("{left} + {right}"))
+        .unwrap_or_else(|| "[]".into())
 }

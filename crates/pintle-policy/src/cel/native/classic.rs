@@ -10,17 +10,30 @@ use crate::{Actions, Exception, Policy};
 
 pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>], types: Discovery<'_>) -> Result<Specs, Obstacle> {
     let rules = policy.source["spec"]["rules"].items();
-    if !rules.iter().any(|rule| rule["validate"]["cel"]["generate"].as_bool() == Some(true)) {
+    if !rules
+        .iter()
+        .any(|rule| rule["validate"]["cel"]["generate"].as_bool() == Some(true))
+    {
         return Err(Obstacle::NotEnabled);
     }
-    let [rule] = rules else { return Err(Obstacle::SeveralRules) };
-    let enforcement = policy.rules.first().and_then(|rule| rule.action.enforcement()).cloned().unwrap_or_default();
+    let [rule] = rules else {
+        return Err(Obstacle::SeveralRules);
+    };
+    let enforcement = policy
+        .rules
+        .first()
+        .and_then(|rule| rule.action.enforcement())
+        .cloned()
+        .unwrap_or_default();
     refuse(!enforcement.overrides.is_empty(), "validationFailureActionOverrides")?;
     refuse(!rule["preconditions"].is_null(), "preconditions")?;
 
     let cel = &rule["validate"]["cel"];
     let mut spec = pick(cel, &["paramKind", "variables", "auditAnnotations"]);
-    let validations = cel["expressions"].items().iter().map(|entry| with_message(entry, &rule["validate"]["message"]));
+    let validations = cel["expressions"]
+        .items()
+        .iter()
+        .map(|entry| with_message(entry, &rule["validate"]["message"]));
     spec.set(&["validations"], Value::array(validations));
     if !rule["celPreconditions"].is_null() {
         spec.set(&["matchConditions"], &rule["celPreconditions"]);
@@ -35,7 +48,14 @@ pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>], types: Disco
 
     let mut binding = pick(cel, &["paramRef"]);
     let denies = enforcement.actions.contains(Actions::DENY);
-    binding.set(&["validationActions"], if denies { json!(["Deny"]) } else { json!(["Audit", "Warn"]) });
+    binding.set(
+        &["validationActions"],
+        if denies {
+            json!(["Deny"])
+        } else {
+            json!(["Audit", "Warn"])
+        },
+    );
     Ok(Specs { policy: spec, binding })
 }
 
@@ -55,26 +75,47 @@ fn is_set(value: &Value) -> bool {
 
 /// The `resources` of a `match` or `exclude` block, of which any one must fit.
 fn descriptions(block: &Value) -> Result<Vec<&Value>, Obstacle> {
-    refuse(block["all"].items().len() > 1, "multiple 'all' in a match or exclude block")?;
+    refuse(
+        block["all"].items().len() > 1,
+        "multiple 'all' in a match or exclude block",
+    )?;
     let mut descriptions = Vec::new();
-    for filter in std::iter::once(block).chain(block["any"].items()).chain(block["all"].items()) {
-        let about_user = ["subjects", "roles", "clusterRoles"].into_iter().any(|field| is_set(&filter[field]));
+    for filter in std::iter::once(block)
+        .chain(block["any"].items())
+        .chain(block["all"].items())
+    {
+        let about_user = ["subjects", "roles", "clusterRoles"]
+            .into_iter()
+            .any(|field| is_set(&filter[field]));
         refuse(about_user, "Roles / ClusterRoles / Subjects in `any/all`")?;
         let resources = &filter["resources"];
         let wild = |value: &Value| value.text().contains(['*', '?']);
-        let mut labels =
-            ["selector", "namespaceSelector"].into_iter().flat_map(|it| resources[it]["matchLabels"].entries());
+        let mut labels = ["selector", "namespaceSelector"]
+            .into_iter()
+            .flat_map(|it| resources[it]["matchLabels"].entries());
         refuse(is_set(&resources["annotations"]), "Annotations in resource description")?;
         refuse(names(resources).iter().any(wild), "wildcards in resource name")?;
-        refuse(resources["namespaces"].items().iter().any(wild), "wildcards in namespace name")?;
-        refuse(labels.any(|(key, value)| wild(&key.into()) || wild(value)), "wildcards in a selector")?;
+        refuse(
+            resources["namespaces"].items().iter().any(wild),
+            "wildcards in namespace name",
+        )?;
+        refuse(
+            labels.any(|(key, value)| wild(&key.into()) || wild(value)),
+            "wildcards in a selector",
+        )?;
         descriptions.extend(is_set(resources).then_some(resources));
     }
     Ok(descriptions)
 }
 
 fn names(description: &Value) -> Vec<Value> {
-    description["names"].items().iter().chain([&description["name"]]).filter(|name| is_set(name)).cloned().collect()
+    description["names"]
+        .items()
+        .iter()
+        .chain([&description["name"]])
+        .filter(|name| is_set(name))
+        .cloned()
+        .collect()
 }
 
 fn has_selector(description: &Value) -> bool {
@@ -86,11 +127,15 @@ fn included(descriptions: &[&Value], types: Discovery<'_>) -> Result<Value, Obst
     let first = descriptions.first().copied().unwrap_or(Value::NULL);
     let several = descriptions.len() > 1;
     refuse(
-        descriptions.iter().any(|it| (several && has_selector(it)) || it["namespaces"] != first["namespaces"]),
+        descriptions
+            .iter()
+            .any(|it| (several && has_selector(it)) || it["namespaces"] != first["namespaces"]),
         "NamespaceSelector / ObjectSelector across multiple resources in the match block",
     )?;
     let mut rules = Rules::default();
-    descriptions.iter().try_for_each(|description| rules.describe(description, types))?;
+    descriptions
+        .iter()
+        .try_for_each(|description| rules.describe(description, types))?;
     let mut constraints = pick(first, &["namespaceSelector"]);
     constraints.set(&["resourceRules"], rules.0);
     if !first["selector"].is_null() {
@@ -107,7 +152,10 @@ fn included(descriptions: &[&Value], types: Discovery<'_>) -> Result<Value, Obst
 fn exclude(spec: &mut Value, descriptions: &[&Value], types: Discovery<'_>) -> Result<(), Obstacle> {
     let mut rules = Rules::default();
     for description in descriptions {
-        refuse(has_selector(description), "NamespaceSelector / ObjectSelector in the exclude block")?;
+        refuse(
+            has_selector(description),
+            "NamespaceSelector / ObjectSelector in the exclude block",
+        )?;
         let namespaces = description["namespaces"].items();
         if namespaces.is_empty() {
             rules.describe(description, types)?;
@@ -130,7 +178,11 @@ fn exclude(spec: &mut Value, descriptions: &[&Value], types: Discovery<'_>) -> R
 
 fn operations(description: &Value) -> Value {
     let named = &description["operations"];
-    if is_set(named) { named.clone() } else { json!(["CREATE", "UPDATE", "CONNECT", "DELETE"]) }
+    if is_set(named) {
+        named.clone()
+    } else {
+        json!(["CREATE", "UPDATE", "CONNECT", "DELETE"])
+    }
 }
 
 /// Resource rules, of which no two differ only in their resources.
@@ -145,8 +197,12 @@ impl Rules {
             self.add(["*", "*"], &["*".into()], &names, &operations);
         }
         for kind in kinds.into_iter().filter(|kind| *kind != "*") {
-            let served = TypePattern::parse(kind).map(|pattern| types(&pattern)).unwrap_or_default();
-            let [api] = served.as_slice() else { return Err(Obstacle::Kind(kind.into())) };
+            let served = TypePattern::parse(kind)
+                .map(|pattern| types(&pattern))
+                .unwrap_or_default();
+            let [api] = served.as_slice() else {
+                return Err(Obstacle::Kind(kind.into()));
+            };
             self.add([&api.group, &api.version], &resources(api), &names, &operations);
         }
         Ok(())
@@ -158,9 +214,18 @@ impl Rules {
             rule.set(&["resourceNames"], names.to_vec());
         }
         let same = |known: &Value| pick(known, &["apiGroups", "apiVersions", "operations", "resourceNames"]) == rule;
-        let known = self.0.iter().position(same).map(|position| self.0.remove(position)).unwrap_or_default();
-        let mut all: Vec<_> =
-            known["resources"].items().iter().map(Value::text).chain(resources.iter().map(Str::as_str)).collect();
+        let known = self
+            .0
+            .iter()
+            .position(same)
+            .map(|position| self.0.remove(position))
+            .unwrap_or_default();
+        let mut all: Vec<_> = known["resources"]
+            .items()
+            .iter()
+            .map(Value::text)
+            .chain(resources.iter().map(Str::as_str))
+            .collect();
         all.sort_unstable();
         all.dedup();
         rule.set(&["resources"], Value::array(all));

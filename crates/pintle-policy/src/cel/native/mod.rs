@@ -72,8 +72,13 @@ pub fn translate(
     };
     refuse(policy.problems.has_errors(), "a policy with errors")?;
     refuse(!policy.settings.admission, "a policy that is disabled at admission")?;
-    refuse(exceptions.iter().any(|exception| exception.expires.is_some()), "expiresAt in PolicyException")?;
-    specs.policy.set(&["failurePolicy"], format!("{:?}", policy.settings.failure_policy));
+    refuse(
+        exceptions.iter().any(|exception| exception.expires.is_some()),
+        "expiresAt in PolicyException",
+    )?;
+    specs
+        .policy
+        .set(&["failurePolicy"], format!("{:?}", policy.settings.failure_policy));
     specs.binding.set(&["policyName"], name.as_str());
     let owner = json!({
         "apiVersion": policy.id.kind.api_version(), "kind": policy.id.kind.name,
@@ -96,19 +101,32 @@ pub fn translate(
 }
 
 fn refuse(present: bool, feature: &'static str) -> Result<(), Obstacle> {
-    if present { Err(Obstacle::Feature(feature)) } else { Ok(()) }
+    if present {
+        Err(Obstacle::Feature(feature))
+    } else {
+        Ok(())
+    }
 }
 
 /// An object with those of the named fields that `source` has.
 fn pick(source: &Value, fields: &[&str]) -> Value {
-    Value::object(fields.iter().map(|field| (*field, &source[*field])).filter(|(_, value)| !value.is_null()))
+    Value::object(
+        fields
+            .iter()
+            .map(|field| (*field, &source[*field]))
+            .filter(|(_, value)| !value.is_null()),
+    )
 }
 
 /// Puts a match condition before the others, under a name that none has yet.
 fn add_condition(spec: &mut Value, name: &str, expression: String) {
     let mut conditions = spec["matchConditions"].items().to_vec();
     let taken = conditions.iter().any(|condition| condition["name"] == name);
-    let name = if taken { format!("exception-{}", conditions.len()) } else { name.into() };
+    let name = if taken {
+        format!("exception-{}", conditions.len())
+    } else {
+        name.into()
+    };
     conditions.insert(0, Value::object([("name", name), ("expression", expression)]));
     spec.set(&["matchConditions"], conditions);
 }
@@ -116,8 +134,12 @@ fn add_condition(spec: &mut Value, name: &str, expression: String) {
 /// A CEL list of the strings.
 fn list_literal(strings: &[Value]) -> String {
     let quoted = strings.iter().map(|string| {
-        let escaped =
-            string.text().replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n").replace('\r', "\\r");
+        let escaped = string
+            .text()
+            .replace('\\', "\\\\")
+            .replace('\'', "\\'")
+            .replace('\n', "\\n")
+            .replace('\r', "\\r");
         format!("'{escaped}'")
     });
     format!("[{}]", quoted.collect::<Vec<_>>().join(", "))

@@ -60,7 +60,13 @@ pub(super) struct Subjects {
 #[command(next_help_heading = "Exceptions")]
 pub(super) struct Exceptions {
     /// Files or folders that hold policy exceptions
-    #[arg(short, long, visible_alias = "exceptions", value_delimiter = ',', value_name = "PATH")]
+    #[arg(
+        short,
+        long,
+        visible_alias = "exceptions",
+        value_delimiter = ',',
+        value_name = "PATH"
+    )]
     pub(super) exception: Vec<String>,
     /// Also use the exceptions that are among the resources
     #[arg(long, visible_alias = "exceptions-with-resources")]
@@ -142,12 +148,16 @@ pub(super) struct Output {
 impl Output {
     /// The folder for mutated and generated resources, if they go into one.
     pub(super) fn folder(&self) -> Option<&PathBuf> {
-        self.output_dir.as_ref().or(self.path.as_ref().filter(|path| !is_yaml(path)))
+        self.output_dir
+            .as_ref()
+            .or(self.path.as_ref().filter(|path| !is_yaml(path)))
     }
 
     /// The file for mutated and generated resources, if they go into one.
     pub(super) fn file(&self) -> Option<&PathBuf> {
-        self.output_file.as_ref().or(self.path.as_ref().filter(|path| is_yaml(path)))
+        self.output_file
+            .as_ref()
+            .or(self.path.as_ref().filter(|path| is_yaml(path)))
     }
 
     /// Whether those resources are written apart from the results.
@@ -157,7 +167,8 @@ impl Output {
 }
 
 fn is_yaml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
+    path.extension()
+        .is_some_and(|extension| extension == "yaml" || extension == "yml")
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

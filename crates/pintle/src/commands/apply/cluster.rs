@@ -36,7 +36,9 @@ impl Connected {
         let served = patterns.flat_map(|coverage| self.cluster.discovery().matching(&coverage.types));
         let listable = served.filter(|served| served.api.subresource.is_empty() && served.supports("list"));
         // Every version of a type holds the same objects.
-        let types: BTreeMap<_, _> = listable.map(|it| ((it.api.group.clone(), it.api.kind.clone()), it.api)).collect();
+        let types: BTreeMap<_, _> = listable
+            .map(|it| ((it.api.group.clone(), it.api.kind.clone()), it.api))
+            .collect();
         let wanted = |api: &ApiType| {
             if api.namespaced {
                 !args.cluster_wide_resources
@@ -46,7 +48,10 @@ impl Connected {
         };
         types.into_values().filter(wanted).flat_map(move |api| {
             let namespace = args.namespace.as_deref().filter(|_| api.namespaced).unwrap_or_default();
-            let query = Query { page_size: Some(args.batch_size), ..Query::default() };
+            let query = Query {
+                page_size: Some(args.batch_size),
+                ..Query::default()
+            };
             let mut objects = self.cluster.client().stream(&api, namespace, &query);
             std::iter::from_fn(move || self.runtime.block_on(objects.next())).filter_map(move |object| match object {
                 Ok(object) => (names.is_empty() || names.iter().any(|name| name == object.name()))

@@ -25,15 +25,38 @@ impl<'a> Explanations<'a> {
             || args.exceptions.generate_exceptions
             || matches!(args.output.output_format, Format::Sarif | Format::Github);
         let rules = explain::shown(policies.set.entries(), &[])?;
-        Ok(Self { rules, documents: Documents::new(policies, exceptions), is_aside })
+        Ok(Self {
+            rules,
+            documents: Documents::new(policies, exceptions),
+            is_aside,
+        })
     }
 
-    pub(super) fn write(&self, Subject { resource, origin, judgement, courses }: Subject) -> io::Result<()> {
+    pub(super) fn write(
+        &self,
+        Subject {
+            resource,
+            origin,
+            judgement,
+            courses,
+        }: Subject,
+    ) -> io::Result<()> {
         let object = if resource.is_null() { judgement.object } else { resource };
-        let run = Run { courses, refusals: judgement.refusals };
-        let explanation =
-            Explanation::new(&pintle_explain::Subject::object(object, origin), &run, &self.rules, &self.documents);
-        let mut out = BufWriter::new(if self.is_aside { output::stderr() } else { output::stdout() });
+        let run = Run {
+            courses,
+            refusals: judgement.refusals,
+        };
+        let explanation = Explanation::new(
+            &pintle_explain::Subject::object(object, origin),
+            &run,
+            &self.rules,
+            &self.documents,
+        );
+        let mut out = BufWriter::new(if self.is_aside {
+            output::stderr()
+        } else {
+            output::stdout()
+        });
         explain::text::write(&[explanation], false, &mut out)?;
         writeln!(out)?;
         out.flush()

@@ -39,26 +39,40 @@ impl Manifests {
             }
             None => Place::Stream(args.file().cloned(), Spool::default()),
         };
-        let mutating =
-            args.stdin || policies.set.entries().iter().any(|entry| entry.rule.action.phase() == Phase::Mutate);
+        let mutating = args.stdin
+            || policies
+                .set
+                .entries()
+                .iter()
+                .any(|entry| entry.rule.action.phase() == Phase::Mutate);
         Ok(Some(Self { mutating, place }))
     }
 
     pub(super) fn add(&mut self, subject: &Subject) -> anyhow::Result<()> {
         // A JSON document has no name, and takes that of the last policy that mutated it.
-        let name = match subject.judgement.responses.iter().rfind(|response| response.phase == Phase::Mutate) {
+        let name = match subject
+            .judgement
+            .responses
+            .iter()
+            .rfind(|response| response.phase == Phase::Mutate)
+        {
             Some(response) if subject.resource.is_null() => &response.policy.id.name,
             _ => subject.resource.name(),
         };
         if self.mutating {
             self.write(name, "mutated", &subject.judgement.object)?;
         }
-        subject.judgement.outcomes().try_for_each(|outcome| match &outcome.verdict.effect {
-            Effect::Target(target) if outcome.status() == Status::Pass => self.write(name, "mutated", &target.after),
-            _ => labelled_objects(outcome, &subject.resource)
-                .iter()
-                .try_for_each(|object| self.write(&outcome.policy.id.name, "generated", object)),
-        })
+        subject
+            .judgement
+            .outcomes()
+            .try_for_each(|outcome| match &outcome.verdict.effect {
+                Effect::Target(target) if outcome.status() == Status::Pass => {
+                    self.write(name, "mutated", &target.after)
+                }
+                _ => labelled_objects(outcome, &subject.resource)
+                    .iter()
+                    .try_for_each(|object| self.write(&outcome.policy.id.name, "generated", object)),
+            })
     }
 
     fn write(&mut self, name: &str, suffix: &str, object: &Value) -> anyhow::Result<()> {
@@ -70,7 +84,8 @@ impl Manifests {
                 let path = folder.join(format!("{}-{suffix}.yaml", name.replace(['/', '\\', '\0'], "_")));
                 let is_first = started.insert(path.clone());
                 let file = private_file().truncate(is_first).append(!is_first).open(&path);
-                file.and_then(|mut file| file.write_all(document.as_bytes())).with_context(|| cannot_write(&path))
+                file.and_then(|mut file| file.write_all(document.as_bytes()))
+                    .with_context(|| cannot_write(&path))
             }
         }
     }
@@ -83,7 +98,8 @@ impl Manifests {
                     .parent()
                     .map_or(Ok(()), fs::create_dir_all)
                     .and_then(|()| private_file().truncate(true).open(&path));
-                file.and_then(|mut file| spool.drain_into(&mut file)).with_context(|| cannot_write(&path))
+                file.and_then(|mut file| spool.drain_into(&mut file))
+                    .with_context(|| cannot_write(&path))
             }
             Place::Folder(..) => Ok(()),
         }

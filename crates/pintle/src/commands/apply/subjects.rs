@@ -53,12 +53,20 @@ pub(super) fn documents(sources: &[Source]) -> impl Iterator<Item = Pending> {
 }
 
 pub(super) fn payloads(args: &args::Subjects, finder: &Finder, found: &mut Diagnostics) -> Vec<Pending> {
-    let forms =
-        [(Payload::Json, &args.json), (Payload::Http, &args.http_payload), (Payload::Envoy, &args.envoy_payload)];
+    let forms = [
+        (Payload::Json, &args.json),
+        (Payload::Http, &args.http_payload),
+        (Payload::Envoy, &args.envoy_payload),
+    ];
     let mut payloads = Vec::new();
     for (form, paths) in forms {
         for source in finder.files(paths, found) {
-            payloads.extend(source.values(found).into_iter().map(|document| Pending::Payload(form, document)));
+            payloads.extend(
+                source
+                    .values(found)
+                    .into_iter()
+                    .map(|document| Pending::Payload(form, document)),
+            );
         }
     }
     payloads
@@ -78,7 +86,9 @@ pub(super) fn judge_all(
         // While the pool judges one batch, this thread hands on the one before it and reads the one after.
         batch = rayon::in_place_scope(|pool| {
             pool.spawn(|_| judged = batch.into_par_iter().map(|item| judge(item, scene, policies)).collect());
-            ready.into_iter().try_for_each(|(subjects, found)| take(subjects, found))?;
+            ready
+                .into_iter()
+                .try_for_each(|(subjects, found)| take(subjects, found))?;
             anyhow::Ok(next_batch(&mut pending))
         })?;
     }
@@ -91,7 +101,11 @@ fn next_batch(pending: &mut impl Iterator<Item = Pending>) -> Vec<Pending> {
         && bytes < BATCH_BYTES
         && let Some(item) = pending.next()
     {
-        bytes += if let Pending::Document(document) = &item { document.text().len() } else { 0 };
+        bytes += if let Pending::Document(document) = &item {
+            document.text().len()
+        } else {
+            0
+        };
         batch.push(item);
     }
     batch
@@ -102,18 +116,34 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
     let resource = |value, origin| {
         let resource = scene.types.place(value);
         let (judgement, courses) = traced(scene, || scene.judge(policies, &resource, None));
-        Subject { resource, origin, judgement, courses }
+        Subject {
+            resource,
+            origin,
+            judgement,
+            courses,
+        }
     };
     let subjects = match item {
         Pending::Document(document) => {
-            let objects = found.keep(document.parse()).map(|it| it.into_objects(&mut found)).unwrap_or_default();
+            let objects = found
+                .keep(document.parse())
+                .map(|it| it.into_objects(&mut found))
+                .unwrap_or_default();
             found.extend(objects.iter().filter_map(|object| scene.types.check_spelling(object)));
-            objects.into_par_iter().map(|object| resource(object.value, Some(object.origin))).collect()
+            objects
+                .into_par_iter()
+                .map(|object| resource(object.value, Some(object.origin)))
+                .collect()
         }
         Pending::Stored(object) => vec![resource(object, None)],
         Pending::Payload(form, Manifest { value, origin }) => {
             let (judgement, courses) = traced(scene, || scene.judge_payload(policies, form, &value));
-            vec![Subject { resource: Value::Null, origin: Some(origin), judgement, courses }]
+            vec![Subject {
+                resource: Value::Null,
+                origin: Some(origin),
+                judgement,
+                courses,
+            }]
         }
         Pending::Unreadable(diagnostic) => {
             found.push(*diagnostic);
@@ -126,7 +156,9 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
 /// A trace takes one evaluation at a time.
 fn traced(scene: &Scene, judge: impl FnOnce() -> Judgement) -> (Judgement, Vec<Course>) {
     static TURN: Mutex<()> = Mutex::new(());
-    let Some(trace) = &scene.trace else { return (judge(), Vec::new()) };
+    let Some(trace) = &scene.trace else {
+        return (judge(), Vec::new());
+    };
     let _turn = TURN.lock();
     (judge(), trace.take())
 }

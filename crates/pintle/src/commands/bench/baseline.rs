@@ -52,7 +52,11 @@ pub(super) struct Name {
 
 impl Name {
     pub(super) fn of(Entry { policy, rule, .. }: &Entry) -> Self {
-        Self { kind: policy.id.kind.name.into(), policy: policy.id.key(), rule: rule.name.clone() }
+        Self {
+            kind: policy.id.kind.name.into(),
+            policy: policy.id.key(),
+            rule: rule.name.clone(),
+        }
     }
 
     pub(super) fn is_of(&self, policy: &Policy) -> bool {
@@ -62,7 +66,11 @@ impl Name {
 
 impl Cost {
     fn name(&self) -> Name {
-        Name { kind: self.kind.clone(), policy: self.policy.clone(), rule: self.rule.clone() }
+        Name {
+            kind: self.kind.clone(),
+            policy: self.policy.clone(),
+            rule: self.rule.clone(),
+        }
     }
 }
 
@@ -74,7 +82,9 @@ impl Figures {
 
 /// The one baseline that a file must hold.
 pub(super) fn only(baselines: Vec<Figures>, file: &str) -> anyhow::Result<Figures> {
-    let one = <[Figures; 1]>::try_from(baselines).ok().filter(|[baseline]| baseline.yardstick_nanos > 0);
+    let one = <[Figures; 1]>::try_from(baselines)
+        .ok()
+        .filter(|[baseline]| baseline.yardstick_nanos > 0);
     let [baseline] = one.with_context(|| format!("{file} is not a baseline: write one with --save-baseline"))?;
     Ok(baseline)
 }
@@ -105,18 +115,34 @@ impl Comparison {
     /// Fails if no rule was timed in both, since nothing could then ever fail.
     pub(super) fn new(now: &Figures, baseline: &Figures, threshold_percent: u32) -> anyhow::Result<Self> {
         let slowdown = now.yardstick_nanos as f64 / baseline.yardstick_nanos as f64;
-        let mut before: BTreeMap<_, _> = baseline.rules.iter().map(|cost| (cost.name(), cost.mean_nanos)).collect();
+        let mut before: BTreeMap<_, _> = baseline
+            .rules
+            .iter()
+            .map(|cost| (cost.name(), cost.mean_nanos))
+            .collect();
         let change = |cost: &Cost| {
             let times = cost.mean_nanos.zip(before.remove(&cost.name()).flatten());
             let times = times.map(|(now, before)| (now as f64, before.max(1) as f64 * slowdown));
             let percent = times.map(|(now, expected)| ((now / expected - 1.0) * 1000.0).round() / 10.0);
             let is_noise = times.is_some_and(|(now, expected)| now - expected < NOISE_NANOS);
             let regressed = !is_noise && percent.is_some_and(|percent| percent > threshold_percent.into());
-            Change { name: cost.name(), percent, regressed }
+            Change {
+                name: cost.name(),
+                percent,
+                regressed,
+            }
         };
         let rules: Vec<_> = now.rules.iter().map(change).collect();
-        ensure!(rules.iter().any(|change| change.percent.is_some()), "the baseline has a time for none of these rules");
-        Ok(Self { threshold_percent, rules, gone: before.into_keys().collect(), resources: baseline.resources })
+        ensure!(
+            rules.iter().any(|change| change.percent.is_some()),
+            "the baseline has a time for none of these rules"
+        );
+        Ok(Self {
+            threshold_percent,
+            rules,
+            gone: before.into_keys().collect(),
+            resources: baseline.resources,
+        })
     }
 
     pub(super) fn regressions(&self) -> usize {

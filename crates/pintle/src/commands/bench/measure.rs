@@ -31,7 +31,11 @@ pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], dura
     for resource in resources {
         for replay in scene.replays(policies, resource) {
             let trials = by_rule.entry(Name::of(replay.entry)).or_default();
-            trials.push(Trial { resource, replay, fastest: Some(Duration::MAX) });
+            trials.push(Trial {
+                resource,
+                replay,
+                fastest: Some(Duration::MAX),
+            });
         }
     }
     let (started, mut rounds, mut yardstick) = (Instant::now(), 0, Duration::MAX);
@@ -46,7 +50,10 @@ pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], dura
     }
     let mut rules: Vec<_> = by_rule.iter().map(|(name, trials)| cost(name, trials)).collect();
     rules.sort_by_key(|cost| std::cmp::Reverse(cost.mean_nanos));
-    let idle = policies.policies().iter().filter(|policy| !by_rule.keys().any(|name| name.is_of(policy)));
+    let idle = policies
+        .policies()
+        .iter()
+        .filter(|policy| !by_rule.keys().any(|name| name.is_of(policy)));
     Figures {
         resources: resources.len(),
         yardstick_nanos: nanos(yardstick),
@@ -58,10 +65,17 @@ pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], dura
 
 fn cost(Name { kind, policy, rule }: &Name, trials: &[Trial]) -> Cost {
     let mut results = Counts::default();
-    trials.iter().flat_map(|trial| &trial.replay.statuses).for_each(|status| results.add(*status));
+    trials
+        .iter()
+        .flat_map(|trial| &trial.replay.statuses)
+        .for_each(|status| results.add(*status));
     let total: Option<Duration> = trials.iter().map(|trial| trial.fastest).sum();
     let slowest = total.and(trials.iter().max_by_key(|trial| trial.fastest));
-    let label = |it: &Value| format!("{}/{}/{}", it.namespace(), it.kind(), it.name()).trim_start_matches('/').into();
+    let label = |it: &Value| {
+        format!("{}/{}/{}", it.namespace(), it.kind(), it.name())
+            .trim_start_matches('/')
+            .into()
+    };
     Cost {
         kind: kind.clone(),
         policy: policy.clone(),

@@ -76,11 +76,18 @@ impl Format {
 }
 
 fn duration(text: &str) -> anyhow::Result<Duration> {
-    text.parse::<pintle_value::duration::Duration>()?.to_std().context("it cannot be negative")
+    text.parse::<pintle_value::duration::Duration>()?
+        .to_std()
+        .context("it cannot be negative")
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let pipes = args.policies.iter().chain(&args.resource).chain(&args.baseline).filter(|path| *path == "-");
+    let pipes = args
+        .policies
+        .iter()
+        .chain(&args.resource)
+        .chain(&args.baseline)
+        .filter(|path| *path == "-");
     ensure!(pipes.count() <= 1, "only one input can come from standard input");
     let (finder, mut found) = (Finder::new(args.git.options(), None), Diagnostics::default());
     let sources = finder.files(&args.resource, &mut found);
@@ -90,31 +97,61 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let resources = resources(&sources, &scene, &mut found)?;
     let baselines: Vec<Figures> = finder.read(args.baseline.as_slice(), &mut found);
     diagnostics::check(&found)?;
-    ensure!(!policies.set.policies().is_empty(), "there is no policy in {}", args.policies.join(", "));
-    ensure!(!resources.is_empty(), "there is no resource in {}", args.resource.join(", "));
-    let baseline = args.baseline.as_ref().map(|name| baseline::only(baselines, name)).transpose()?;
+    ensure!(
+        !policies.set.policies().is_empty(),
+        "there is no policy in {}",
+        args.policies.join(", ")
+    );
+    ensure!(
+        !resources.is_empty(),
+        "there is no resource in {}",
+        args.resource.join(", ")
+    );
+    let baseline = args
+        .baseline
+        .as_ref()
+        .map(|name| baseline::only(baselines, name))
+        .transpose()?;
 
     let figures = measure::run(&scene, &policies.set, &resources, args.duration);
-    ensure!(!figures.rules.is_empty(), "no rule matches any of the resources, so there is nothing to measure");
-    let comparison = baseline.map(|baseline| Comparison::new(&figures, &baseline, args.threshold)).transpose()?;
+    ensure!(
+        !figures.rules.is_empty(),
+        "no rule matches any of the resources, so there is nothing to measure"
+    );
+    let comparison = baseline
+        .map(|baseline| Comparison::new(&figures, &baseline, args.threshold))
+        .transpose()?;
     if let Some(path) = &args.save_baseline {
-        figures.save(path).with_context(|| format!("cannot write {}", path.display()))?;
+        figures
+            .save(path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
         Format::Text => text::write(&mut out, &figures, comparison.as_ref())?,
-        Format::Json => {
-            writeln!(out, "{}", json::to_value(&Figures { comparison: json::to_value(&comparison)?, ..figures })?)?
-        }
+        Format::Json => writeln!(
+            out,
+            "{}",
+            json::to_value(&Figures {
+                comparison: json::to_value(&comparison)?,
+                ..figures
+            })?
+        )?,
     }
     out.flush()?;
-    Ok(if comparison.is_some_and(|it| it.regressions() > 0) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if comparison.is_some_and(|it| it.regressions() > 0) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 fn resources(sources: &[Source], scene: &Scene, found: &mut Diagnostics) -> anyhow::Result<Vec<Value>> {
     let mut resources = Vec::new();
     for document in sources.iter().flat_map(Source::documents) {
-        let objects = found.keep(document.and_then(|it| it.parse())).map(|it| it.into_objects(found));
+        let objects = found
+            .keep(document.and_then(|it| it.parse()))
+            .map(|it| it.into_objects(found));
         for object in objects.into_iter().flatten() {
             found.extend(scene.types.check_spelling(&object));
             resources.push(scene.types.place(object.value));

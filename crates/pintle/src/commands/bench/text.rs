@@ -20,7 +20,11 @@ pub(super) fn write(out: &mut dyn Write, figures: &Figures, comparison: Option<&
     }
     table.write(out)?;
 
-    let total: u64 = figures.rules.iter().filter_map(|it| Some(it.mean_nanos? * it.resources as u64)).sum();
+    let total: u64 = figures
+        .rules
+        .iter()
+        .filter_map(|it| Some(it.mean_nanos? * it.resources as u64))
+        .sum();
     let resources = counted(figures.resources, "resource", "resources");
     writeln!(
         out,
@@ -37,7 +41,11 @@ pub(super) fn write(out: &mut dyn Write, figures: &Figures, comparison: Option<&
         )?;
     }
     if !figures.unmatched_policies.is_empty() {
-        writeln!(out, "No resource matches: {}", printable(&figures.unmatched_policies.join(", ")))?;
+        writeln!(
+            out,
+            "No resource matches: {}",
+            printable(&figures.unmatched_policies.join(", "))
+        )?;
     }
     comparison.map_or(Ok(()), |comparison| write_verdict(out, figures, comparison))
 }
@@ -51,14 +59,22 @@ fn write_verdict(out: &mut dyn Write, figures: &Figures, comparison: &Comparison
         )?;
     }
     if !comparison.gone.is_empty() {
-        let names: Vec<_> = comparison.gone.iter().map(|name| Finding::rule_id(&name.policy, &name.rule)).collect();
+        let names: Vec<_> = comparison
+            .gone
+            .iter()
+            .map(|name| Finding::rule_id(&name.policy, &name.rule))
+            .collect();
         writeln!(out, "Only in the baseline: {}", printable(&names.join(", ")))?;
     }
     let (style, rules) = match comparison.regressions() {
         0 => (PLAIN, "No rule is".to_owned()),
         count => (BAD, counted(count, "rule is", "rules are")),
     };
-    writeln!(out, "{style}{rules} more than {}% slower than the baseline.{style:#}", comparison.threshold_percent)
+    writeln!(
+        out,
+        "{style}{rules} more than {}% slower than the baseline.{style:#}",
+        comparison.threshold_percent
+    )
 }
 
 fn row(cost: &Cost) -> [(Style, String); 6] {

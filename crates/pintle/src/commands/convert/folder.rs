@@ -24,7 +24,11 @@ pub(super) fn place(argument: &str, source: &Source, has_several: bool) -> PathB
         Ok(within) => within.into(),
         Err(_) => name.into(),
     };
-    within.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>().with_extension("yaml")
+    within
+        .components()
+        .filter(|part| matches!(part, Component::Normal(_)))
+        .collect::<PathBuf>()
+        .with_extension("yaml")
 }
 
 #[derive(Default)]
@@ -38,33 +42,64 @@ impl Folder {
     pub(super) fn plan(jobs: &[Job], finder: &Finder) -> Self {
         let mut documents = BTreeMap::<&PathBuf, Vec<Value>>::new();
         for job in jobs.iter().filter(|job| job.converted() > 0) {
-            documents.entry(&job.place).or_default().extend(job.documents().cloned());
+            documents
+                .entry(&job.place)
+                .or_default()
+                .extend(job.documents().cloned());
         }
-        let files = documents.into_iter().map(|(place, documents)| (place.clone(), to_yaml(&documents)));
-        let mut folder = Self { files: files.collect(), notes: Vec::new() };
+        let files = documents
+            .into_iter()
+            .map(|(place, documents)| (place.clone(), to_yaml(&documents)));
+        let mut folder = Self {
+            files: files.collect(),
+            notes: Vec::new(),
+        };
         tests::convert_all(jobs, finder, &mut folder);
         folder
     }
 
     /// Writes nothing if a file would be lost.
     pub(super) fn write(&self, root: &Path, force: bool, jobs: &[Job]) -> anyhow::Result<()> {
-        let origins = jobs.iter().flat_map(|job| job.origin.iter().chain(job.tests.iter().map(|test| &test.origin)));
-        let inputs: Vec<_> = origins.filter_map(|origin| origin.source.path.canonicalize().ok()).collect();
+        let origins = jobs
+            .iter()
+            .flat_map(|job| job.origin.iter().chain(job.tests.iter().map(|test| &test.origin)));
+        let inputs: Vec<_> = origins
+            .filter_map(|origin| origin.source.path.canonicalize().ok())
+            .collect();
         for (place, text) in &self.files {
             let path = root.join(place);
             let Ok(existing) = path.canonicalize() else { continue };
-            ensure!(!inputs.contains(&existing), "{} is one of the inputs: choose another folder", path.display());
+            ensure!(
+                !inputs.contains(&existing),
+                "{} is one of the inputs: choose another folder",
+                path.display()
+            );
             let is_same = fs::read(&existing).is_ok_and(|content| content == text.as_bytes());
-            ensure!(force || is_same, "{} exists with other content: --force overwrites it", path.display());
+            ensure!(
+                force || is_same,
+                "{} exists with other content: --force overwrites it",
+                path.display()
+            );
         }
         for (place, text) in &self.files {
             let path = root.join(place);
-            let write = || path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+            let write = || {
+                path.parent()
+                    .map_or(Ok(()), fs::create_dir_all)
+                    .and_then(|()| fs::write(&path, text))
+            };
             write().with_context(|| format!("cannot write {}", path.display()))?;
         }
         let mut out = output::stderr();
-        self.notes.iter().try_for_each(|note| writeln!(out, "warning: {}", printable(note)))?;
-        writeln!(out, "Wrote {} to {}", counted(self.files.len(), "file", "files"), root.display())?;
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(out, "warning: {}", printable(note)))?;
+        writeln!(
+            out,
+            "Wrote {} to {}",
+            counted(self.files.len(), "file", "files"),
+            root.display()
+        )?;
         Ok(())
     }
 }

@@ -47,33 +47,58 @@ impl Job {
     }
 
     pub(super) fn run(&mut self, options: Options<'_>, resources: &[Value], limit: usize, finder: &Finder) {
-        self.tests = self.origin.iter().flat_map(|origin| tests::beside(&origin.source, finder)).collect();
+        self.tests = self
+            .origin
+            .iter()
+            .flat_map(|origin| tests::beside(&origin.source, finder))
+            .collect();
         let mut exceptions = options.exceptions.to_vec();
         let mut resources = resources.to_vec();
         for test in &self.tests {
             resources.extend(tests::resources(test, finder));
         }
         exceptions.retain(|exception| pintle_convert::names_policy(exception, &self.policy));
-        self.conversions = convert(&self.policy, Options { exceptions: &exceptions, ..options });
+        self.conversions = convert(
+            &self.policy,
+            Options {
+                exceptions: &exceptions,
+                ..options
+            },
+        );
 
-        let trials = pintle_diff::Options { types: options.types, resources: &resources, limit };
+        let trials = pintle_diff::Options {
+            types: options.types,
+            resources: &resources,
+            limit,
+        };
         for position in 0..self.conversions.len() {
             self.check(vec![position], &exceptions, trials);
         }
         // Each mutation sees those before it.
         let mutations = |job: &Self| -> Vec<usize> {
-            job.conversions.iter().enumerate().filter(|(_, it)| mutates(it)).map(|(position, _)| position).collect()
+            job.conversions
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| mutates(it))
+                .map(|(position, _)| position)
+                .collect()
         };
         if let together @ [_, _, ..] = mutations(self).as_slice() {
             self.check(together.to_vec(), &exceptions, trials);
         }
         let mutations = self.at(&mutations(self));
-        let trials = pintle_diff::Options { limit: limit / 4, ..trials };
+        let trials = pintle_diff::Options {
+            limit: limit / 4,
+            ..trials
+        };
         self.mutates_twice = !mutations.is_empty() && !overlaps_safely(&self.policy, &exceptions, &mutations, trials);
     }
 
     fn at(&self, positions: &[usize]) -> Vec<&Conversion> {
-        positions.iter().filter_map(|position| self.conversions.get(*position)).collect()
+        positions
+            .iter()
+            .filter_map(|position| self.conversions.get(*position))
+            .collect()
     }
 
     /// Leaves out these conversions if they differ from their rules.
@@ -92,7 +117,10 @@ impl Job {
 
     fn leave_out(&mut self, position: usize, reason: &str) {
         if let Some(conversion) = self.conversions.get_mut(position) {
-            conversion.result = Err(Unsupported { path: None, reason: reason.into() });
+            conversion.result = Err(Unsupported {
+                path: None,
+                reason: reason.into(),
+            });
         }
     }
 
@@ -101,28 +129,46 @@ impl Job {
     }
 
     pub(super) fn converted(&self) -> usize {
-        self.conversions.iter().filter(|conversion| conversion.result.is_ok()).count()
+        self.conversions
+            .iter()
+            .filter(|conversion| conversion.result.is_ok())
+            .count()
     }
 
     pub(super) fn documents(&self) -> impl Iterator<Item = &Value> {
-        self.conversions.iter().flat_map(|conversion| &conversion.result).flat_map(|converted| &converted.documents)
+        self.conversions
+            .iter()
+            .flat_map(|conversion| &conversion.result)
+            .flat_map(|converted| &converted.documents)
     }
 
     pub(super) fn print(&self, trials: &Trials, out: &mut dyn Write) -> io::Result<()> {
         let id = Id::of(&self.policy).map(|id| id.to_string()).unwrap_or_default();
         for (position, Conversion { rule, path, result }) in self.conversions.iter().enumerate() {
-            let title = if rule.is_empty() { id.clone() } else { format!("{id}, rule {rule}") };
+            let title = if rule.is_empty() {
+                id.clone()
+            } else {
+                format!("{id}, rule {rule}")
+            };
             match result {
                 Ok(converted) => {
-                    let names: Vec<_> =
-                        converted.documents.iter().map(|it| format!("{} {}", it.kind(), it.name())).collect();
+                    let names: Vec<_> = converted
+                        .documents
+                        .iter()
+                        .map(|it| format!("{} {}", it.kind(), it.name()))
+                        .collect();
                     writeln!(out, "{}", printable(&format!("{title} -> {}", names.join(", "))))?;
                 }
                 Err(Unsupported { path: within, reason }) => {
-                    let (place, message) = (within.as_ref().unwrap_or(path), format!("{title} is left out: {reason}"));
+                    let (place, message) = (
+                        within.as_ref().unwrap_or(path),
+                        format!("{title} is left out: {reason}"),
+                    );
                     let in_cluster = || Diagnostic::error(format!("{id}: {place}"), &message);
-                    let error =
-                        self.origin.as_ref().map_or_else(in_cluster, |origin| origin.error_at_key(place, &message));
+                    let error = self
+                        .origin
+                        .as_ref()
+                        .map_or_else(in_cluster, |origin| origin.error_at_key(place, &message));
                     diagnostics::print(&[error].into_iter().collect())?;
                 }
             }
@@ -138,7 +184,10 @@ impl Job {
             trials.print(report, out)?;
         }
         if self.mutates_twice {
-            writeln!(out, "  warning: while both the old and the new policy are installed, objects are mutated twice")?;
+            writeln!(
+                out,
+                "  warning: while both the old and the new policy are installed, objects are mutated twice"
+            )?;
         }
         Ok(())
     }
@@ -158,11 +207,17 @@ pub(super) fn leave_out_clashes(jobs: &mut [Job]) {
                 if *first != owner || (*rule != conversion.rule && job.conversions.iter().any(|it| it.rule == *rule)) {
                     clashes.push((
                         position,
-                        format!("another rule also becomes {} {}; rename one", document.kind(), document.name()),
+                        format!(
+                            "another rule also becomes {} {}; rename one",
+                            document.kind(),
+                            document.name()
+                        ),
                     ));
                 }
             }
         }
-        clashes.iter().for_each(|(position, reason)| job.leave_out(*position, reason));
+        clashes
+            .iter()
+            .for_each(|(position, reason)| job.leave_out(*position, reason));
     }
 }

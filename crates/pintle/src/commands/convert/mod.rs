@@ -63,7 +63,10 @@ enum To {
 
 /// What is said of deprecated fields, and of other files in a folder, is beside the point here.
 pub(super) fn errors_in(found: Diagnostics) -> Diagnostics {
-    found.into_iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect()
+    found
+        .into_iter()
+        .filter(|diagnostic| diagnostic.severity == Severity::Error)
+        .collect()
 }
 
 fn is_classic(document: &Value) -> bool {
@@ -84,11 +87,22 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let found = errors_in(found);
     diagnostics::print(&found)?;
     diagnostics::refuse(if jobs.is_empty() { found.errors() } else { 0 })?;
-    anyhow::ensure!(!jobs.is_empty(), "there is no ClusterPolicy, Policy or cleanup policy to convert");
+    anyhow::ensure!(
+        !jobs.is_empty(),
+        "there is no ClusterPolicy, Policy or cleanup policy to convert"
+    );
     inputs.add_matched(jobs.iter().map(|job| &job.policy))?;
 
-    let target = if matches!(args.to, To::Native) { Target::Native } else { Target::Cel };
-    let options = pintle_convert::Options { target, types: &inputs.types(), exceptions: &exceptions };
+    let target = if matches!(args.to, To::Native) {
+        Target::Native
+    } else {
+        Target::Cel
+    };
+    let options = pintle_convert::Options {
+        target,
+        types: &inputs.types(),
+        exceptions: &exceptions,
+    };
     let progress = output::progress("policies");
     jobs.par_iter_mut().for_each(|job| {
         job.run(options, &inputs.resources, args.trials.cases, &finder);
@@ -106,11 +120,21 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             output::stdout().write_all(to_yaml(&documents).as_bytes())?;
         }
     }
-    let (converted, all) = (jobs.iter().map(Job::converted).sum::<usize>(), jobs.iter().map(Job::rules).sum());
+    let (converted, all) = (
+        jobs.iter().map(Job::converted).sum::<usize>(),
+        jobs.iter().map(Job::rules).sum(),
+    );
     let whole = jobs.iter().filter(|job| job.converted() == job.rules()).count();
     let (rules, policies) = (counted(all, "rule", "rules"), counted(jobs.len(), "policy", "policies"));
-    writeln!(notes, "\nConverted {converted} of {rules}, and {whole} of {policies} whole")?;
-    Ok(if converted == all && found.errors() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    writeln!(
+        notes,
+        "\nConverted {converted} of {rules}, and {whole} of {policies} whole"
+    )?;
+    Ok(if converted == all && found.errors() == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn from_cluster(inputs: &Inputs) -> anyhow::Result<(Vec<Job>, Vec<Value>)> {
@@ -122,7 +146,10 @@ fn from_cluster(inputs: &Inputs) -> anyhow::Result<(Vec<Job>, Vec<Value>)> {
         let place = PathBuf::from(policy.namespace()).join(format!("{}.yaml", policy.name()));
         Job::new(policy, None, place)
     });
-    Ok((jobs.collect(), inputs.list([TypePattern::kind("kyverno.io/v2", "PolicyException")])?))
+    Ok((
+        jobs.collect(),
+        inputs.list([TypePattern::kind("kyverno.io/v2", "PolicyException")])?,
+    ))
 }
 
 fn from_files(
@@ -134,12 +161,23 @@ fn from_files(
     let (mut policies, mut exceptions) = (Vec::<(Manifest, PathBuf)>::new(), Vec::new());
     for path in paths {
         let documents = inputs.scene.read_policies(std::slice::from_ref(path), finder, found);
-        inputs.scene.types.define(documents.iter().map(|document| &document.value));
-        exceptions.extend(documents.iter().filter(|document| is_exception(&document.value)).cloned());
-        let classic = documents.into_iter().filter(|document| is_classic(&document.value));
-        policies.extend(
-            classic.map(|document| (document.clone(), folder::place(path, &document.origin.source, paths.len() > 1))),
+        inputs
+            .scene
+            .types
+            .define(documents.iter().map(|document| &document.value));
+        exceptions.extend(
+            documents
+                .iter()
+                .filter(|document| is_exception(&document.value))
+                .cloned(),
         );
+        let classic = documents.into_iter().filter(|document| is_classic(&document.value));
+        policies.extend(classic.map(|document| {
+            (
+                document.clone(),
+                folder::place(path, &document.origin.source, paths.len() > 1),
+            )
+        }));
     }
     let documents: Vec<_> = policies.iter().map(|(document, _)| document.clone()).collect();
     let compiled = Policies::compile(&documents, &exceptions, found);
@@ -152,8 +190,17 @@ fn from_files(
             found.push(error.hint(Some("convert an exception together with the policies that it names")));
         }
     }
-    let is_valid = |document: &Manifest| compiled.set.policies().iter().any(|policy| policy.source == document.value);
+    let is_valid = |document: &Manifest| {
+        compiled
+            .set
+            .policies()
+            .iter()
+            .any(|policy| policy.source == document.value)
+    };
     let valid = policies.into_iter().filter(|(document, _)| is_valid(document));
     let jobs = valid.map(|(Manifest { value, origin }, place)| Job::new(value, Some(origin), place));
-    (jobs.collect(), exceptions.into_iter().map(|exception| exception.value).collect())
+    (
+        jobs.collect(),
+        exceptions.into_iter().map(|exception| exception.value).collect(),
+    )
 }

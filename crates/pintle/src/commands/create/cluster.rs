@@ -34,9 +34,16 @@ pub(super) struct ClusterRole {
 
 impl ClusterRole {
     pub(super) fn document(self) -> Value {
-        let labels =
-            Value::object(self.controllers.iter().map(|name| (format!("rbac.kyverno.io/aggregate-to-{name}"), "true")));
-        let verbs = if self.verbs.iter().any(|verb| verb == "all") { json!(ALL_VERBS) } else { json!(self.verbs) };
+        let labels = Value::object(
+            self.controllers
+                .iter()
+                .map(|name| (format!("rbac.kyverno.io/aggregate-to-{name}"), "true")),
+        );
+        let verbs = if self.verbs.iter().any(|verb| verb == "all") {
+            json!(ALL_VERBS)
+        } else {
+            json!(self.verbs)
+        };
         json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "ClusterRole",
@@ -61,7 +68,12 @@ pub(super) struct Exception {
     #[arg(long, required = true, value_name = "POLICY,RULE,...")]
     policy_rules: Vec<String>,
     /// A filter, of which any may match; its keys are kind, name, namespace and operation
-    #[arg(long, value_name = "KEY=VALUE,...", required_unless_present = "all", conflicts_with = "all")]
+    #[arg(
+        long,
+        value_name = "KEY=VALUE,...",
+        required_unless_present = "all",
+        conflicts_with = "all"
+    )]
     any: Vec<String>,
     /// A filter, of which all must match
     #[arg(long, value_name = "KEY=VALUE,...")]
@@ -81,7 +93,12 @@ impl Exception {
             None => bail!("--policy-rules {text:?} names no rule: write POLICY,RULE, or POLICY,* for all"),
         });
         let exceptions = exceptions.collect::<anyhow::Result<Vec<_>>>()?;
-        let filters = |texts: &[String]| texts.iter().map(|text| filter(text)).collect::<anyhow::Result<Vec<_>>>();
+        let filters = |texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| filter(text))
+                .collect::<anyhow::Result<Vec<_>>>()
+        };
         let matching = filled(json!({ "any": filters(&self.any)?, "all": filters(&self.all)? }));
         Ok(json!({
             "apiVersion": "kyverno.io/v2",

@@ -43,7 +43,9 @@ pub(super) struct Test {
 impl Test {
     pub(super) fn document(self) -> anyhow::Result<Value> {
         let expected = [("pass", &self.pass), ("fail", &self.fail), ("skip", &self.skip)];
-        let results = expected.iter().flat_map(|(status, texts)| texts.iter().map(|text| result(status, text)));
+        let results = expected
+            .iter()
+            .flat_map(|(status, texts)| texts.iter().map(|text| result(status, text)));
         Ok(filled(json!({
             "apiVersion": API_VERSION,
             "kind": "Test",
@@ -61,12 +63,20 @@ fn result(status: &str, text: &str) -> anyhow::Result<Value> {
     let [policy, rule, name, namespace, kind, files @ ..] = parts.as_slice() else {
         bail!("--{status} {text:?} is not {RESULT}");
     };
-    let resource = if namespace.is_empty() { name.to_string() } else { format!("{namespace}/{name}") };
+    let resource = if namespace.is_empty() {
+        name.to_string()
+    } else {
+        format!("{namespace}/{name}")
+    };
     let rule = Some(rule).filter(|rule| !rule.is_empty());
     let mut result =
         filled(json!({ "policy": policy, "rule": rule, "kind": kind, "resources": [resource], "result": status }));
-    let fields = ["patchedResources", "generatedResource", "cloneSourceResource"].into_iter().zip(files);
-    fields.filter(|(_, file)| !file.is_empty()).for_each(|(field, file)| result.set(&[field], *file));
+    let fields = ["patchedResources", "generatedResource", "cloneSourceResource"]
+        .into_iter()
+        .zip(files);
+    fields
+        .filter(|(_, file)| !file.is_empty())
+        .for_each(|(field, file)| result.set(&[field], *file));
     Ok(result)
 }
 
@@ -119,8 +129,11 @@ pub(super) struct Values {
 impl Values {
     pub(super) fn document(self) -> anyhow::Result<Value> {
         let mut by_policy: BTreeMap<&str, [Vec<Value>; 2]> = BTreeMap::new();
-        for (is_rule, text) in
-            self.rule.iter().map(|text| (true, text)).chain(self.resource.iter().map(|text| (false, text)))
+        for (is_rule, text) in self
+            .rule
+            .iter()
+            .map(|text| (true, text))
+            .chain(self.resource.iter().map(|text| (false, text)))
         {
             let (policy, rest) = text.split_once(',').unwrap_or((text, ""));
             let [rules, resources] = by_policy.entry(policy).or_default();
@@ -129,8 +142,11 @@ impl Values {
         let policies = by_policy
             .iter()
             .map(|(name, [rules, resources])| filled(json!({ "name": name, "rules": rules, "resources": resources })));
-        let namespaces =
-            self.ns_selector.iter().map(|text| named(text, "labels")).collect::<anyhow::Result<Vec<_>>>()?;
+        let namespaces = self
+            .ns_selector
+            .iter()
+            .map(|text| named(text, "labels"))
+            .collect::<anyhow::Result<Vec<_>>>()?;
         Ok(filled(json!({
             "apiVersion": API_VERSION,
             "kind": "Values",
@@ -143,7 +159,13 @@ impl Values {
 
 /// Reads `NAME,KEY=VALUE,...`.
 fn named(text: &str, field: &str) -> anyhow::Result<Value> {
-    let Some((name, pairs)) = text.split_once(',') else { bail!("expected NAME=VALUE after {text:?}") };
-    let pairs = pairs.split(',').map(pair).collect::<Result<Vec<_>, _>>().map_err(Error::msg)?;
+    let Some((name, pairs)) = text.split_once(',') else {
+        bail!("expected NAME=VALUE after {text:?}")
+    };
+    let pairs = pairs
+        .split(',')
+        .map(pair)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(Error::msg)?;
     Ok(Value::object([("name", name.into()), (field, Value::object(pairs))]))
 }

@@ -53,5 +53,10 @@ fn filled(object: Value) -> Value {
             || value.as_array().is_some_and(|it| it.is_empty())
             || value.as_object().is_some_and(|it| it.is_empty())
     };
-    Value::object(object.entries().filter(|(_, value)| !is_empty(value)).map(|(key, value)| (key.clone(), value)))
+    Value::object(
+        object
+            .entries()
+            .filter(|(_, value)| !is_empty(value))
+            .map(|(key, value)| (key.clone(), value)),
+    )
 }

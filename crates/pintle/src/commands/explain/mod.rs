@@ -88,23 +88,47 @@ impl Format {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let inputs = [&args.policies, &args.exception, &args.subjects.resource, &args.subjects.json];
-    ensure!(inputs.into_iter().flatten().filter(|path| *path == "-").count() <= 1, "only one input can be `-`");
+    let inputs = [
+        &args.policies,
+        &args.exception,
+        &args.subjects.resource,
+        &args.subjects.json,
+    ];
+    ensure!(
+        inputs.into_iter().flatten().filter(|path| *path == "-").count() <= 1,
+        "only one input can be `-`"
+    );
     let (finder, mut found) = (Finder::default(), Diagnostics::default());
     let resources = finder.files(&args.subjects.resource, &mut found);
-    let mut scene = args.context.scene(&finder, &resources, Some(&args.subjects.namespace), &mut found);
-    let (documents, exceptions) =
-        (scene.read_policies(&args.policies, &finder, &mut found), finder.objects(&args.exception, &mut found));
-    let options = CompileOptions { detail: Detail::Traced, ..CompileOptions::default() };
+    let mut scene = args
+        .context
+        .scene(&finder, &resources, Some(&args.subjects.namespace), &mut found);
+    let (documents, exceptions) = (
+        scene.read_policies(&args.policies, &finder, &mut found),
+        finder.objects(&args.exception, &mut found),
+    );
+    let options = CompileOptions {
+        detail: Detail::Traced,
+        ..CompileOptions::default()
+    };
     let policies = Policies::compile_with(&documents, &exceptions, options, &mut found);
     diagnostics::check(&std::mem::take(&mut found))?;
-    ensure!(!policies.set.policies().is_empty(), "there is no policy in {}", args.policies.join(", "));
+    ensure!(
+        !policies.set.policies().is_empty(),
+        "there is no policy in {}",
+        args.policies.join(", ")
+    );
     let shown = shown(policies.set.entries(), &args.rule)?;
 
     scene.read_only = true;
     let is_live = args.cluster || !args.subjects.object.is_empty();
-    let _connection = is_live.then(|| context::connect(&args.connection, &mut scene)).transpose()?;
-    let mut subjects: Vec<_> = resources.iter().flat_map(|source| Subject::read(source, &scene, &mut found)).collect();
+    let _connection = is_live
+        .then(|| context::connect(&args.connection, &mut scene))
+        .transpose()?;
+    let mut subjects: Vec<_> = resources
+        .iter()
+        .flat_map(|source| Subject::read(source, &scene, &mut found))
+        .collect();
     for source in finder.files(&args.subjects.json, &mut found) {
         subjects.extend(source.values(&mut found).into_iter().map(Subject::payload));
     }
@@ -112,7 +136,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         subjects.push(Subject::stored(name, &args.subjects.namespace, &scene)?);
     }
     diagnostics::check(&found)?;
-    ensure!(!subjects.is_empty(), "there is nothing to explain: the input holds no resource");
+    ensure!(
+        !subjects.is_empty(),
+        "there is nothing to explain: the input holds no resource"
+    );
 
     scene.trace = Some(Trace::default());
     let documents = Documents::new(&policies, &exceptions);
@@ -124,7 +151,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
         Format::Text => text::write(&explanations, args.verbose, &mut out)?,
-        Format::Json => writeln!(out, "{:#}", Value::object([("explanations", json::to_value(&explanations)?)]))?,
+        Format::Json => writeln!(
+            out,
+            "{:#}",
+            Value::object([("explanations", json::to_value(&explanations)?)])
+        )?,
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
@@ -136,7 +167,10 @@ pub(super) fn shown<'a>(entries: &'a [Entry], wanted: &[String]) -> anyhow::Resu
     let known = || entries.iter().flat_map(names);
     if let Some(unknown) = wanted.iter().find(|name| known().all(|known| known != *name)) {
         let hint = near_miss(unknown, known()).map(|name| format!("; did you mean {name:?}?"));
-        anyhow::bail!("there is no rule or policy named {unknown:?}{}", hint.unwrap_or_default());
+        anyhow::bail!(
+            "there is no rule or policy named {unknown:?}{}",
+            hint.unwrap_or_default()
+        );
     }
     let is_wanted =
         |entry: &&'a Entry| wanted.is_empty() || wanted.iter().any(|it| names(entry).contains(&it.as_str()));

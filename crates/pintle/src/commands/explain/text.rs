@@ -14,17 +14,37 @@ use crate::output::{counted, printable};
 const FAINT: Style = Style::new().dimmed();
 
 pub(crate) fn write(explanations: &[Explanation], verbose: bool, out: &mut impl Write) -> io::Result<()> {
-    for (index, Explanation { request, resource, rules, decision }) in explanations.iter().enumerate() {
+    for (
+        index,
+        Explanation {
+            request,
+            resource,
+            rules,
+            decision,
+        },
+    ) in explanations.iter().enumerate()
+    {
         let gap = if index == 0 { "" } else { "\n" };
         writeln!(out, "{gap}{}{}", paint(HEADING, request), location(resource))?;
         for rule in rules {
-            Page { out, verbose, rule, last_line: None }.rule()?;
+            Page {
+                out,
+                verbose,
+                rule,
+                last_line: None,
+            }
+            .rule()?;
         }
         writeln!(out, "\n{}", summary(rules))?;
         match decision {
             Some(Decision { allowed: true, .. }) => writeln!(out, "Admission would {} it.", paint(GOOD, "allow"))?,
             Some(Decision { refused_by, .. }) => {
-                writeln!(out, "Admission would {} it: {}", paint(BAD, "refuse"), paint(NAME, refused_by.join(", ")))?;
+                writeln!(
+                    out,
+                    "Admission would {} it: {}",
+                    paint(BAD, "refuse"),
+                    paint(NAME, refused_by.join(", "))
+                )?;
             }
             None => {}
         }
@@ -36,9 +56,19 @@ pub(crate) fn write(explanations: &[Explanation], verbose: bool, out: &mut impl 
 fn summary(rules: &[Rule]) -> String {
     let mut results: Vec<_> = rules.iter().map(|rule| rule.result).collect();
     results.sort_by_key(|result| (Status::named(result).is_none(), Status::named(result), *result));
-    let counts = results.chunk_by(PartialEq::eq).filter_map(|same| Some(format!("{} {}", same.len(), same.first()?)));
-    let violations = counted(rules.iter().map(|rule| rule.violations.len()).sum(), "violation", "violations");
-    format!("{}: {}; {violations}", counted(rules.len(), "rule", "rules"), counts.collect::<Vec<_>>().join(", "))
+    let counts = results
+        .chunk_by(PartialEq::eq)
+        .filter_map(|same| Some(format!("{} {}", same.len(), same.first()?)));
+    let violations = counted(
+        rules.iter().map(|rule| rule.violations.len()).sum(),
+        "violation",
+        "violations",
+    );
+    format!(
+        "{}: {}; {violations}",
+        counted(rules.len(), "rule", "rules"),
+        counts.collect::<Vec<_>>().join(", ")
+    )
 }
 
 struct Page<'a, W> {
@@ -51,7 +81,14 @@ struct Page<'a, W> {
 
 impl<W: Write> Page<'_, W> {
     fn rule(&mut self) -> io::Result<()> {
-        let rule @ Rule { kind, policy, place, result, actions, .. } = self.rule;
+        let rule @ Rule {
+            kind,
+            policy,
+            place,
+            result,
+            actions,
+            ..
+        } = self.rule;
         let name = match (rule.rule.as_str(), rule.autogen) {
             ("", false) => String::new(),
             ("", true) => ", for Pod controllers".into(),
@@ -60,15 +97,27 @@ impl<W: Write> Page<'_, W> {
         let actions = Some(actions.join(", ")).filter(|actions| *result == "fail" && !actions.is_empty());
         let actions = actions.map(|actions| format!(" ({actions})")).unwrap_or_default();
         let result = paint(Status::named(result).map_or(PLAIN, style::of).bold(), result);
-        writeln!(self.out, "\n{kind} {}{name}: {result}{actions}{}", paint(NAME, policy), location(place))?;
+        writeln!(
+            self.out,
+            "\n{kind} {}{name}: {result}{actions}{}",
+            paint(NAME, policy),
+            location(place)
+        )?;
         self.lines(&rule.steps, 0)?;
         if rule.truncated {
-            writeln!(self.out, "  {}", paint(DOUBTFUL, format!("Only the first {MAX_STEPS} steps are shown.")))?;
+            writeln!(
+                self.out,
+                "  {}",
+                paint(DOUBTFUL, format!("Only the first {MAX_STEPS} steps are shown."))
+            )?;
         }
         if rule.result == "not run" {
             writeln!(self.out, "  An earlier rule has ended the policy.")?;
         }
-        rule.violations.iter().enumerate().try_for_each(|(index, violation)| self.violation(index + 1, violation))?;
+        rule.violations
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, violation)| self.violation(index + 1, violation))?;
         rule.outcomes.iter().try_for_each(|outcome| self.outcome(outcome))
     }
 
@@ -87,8 +136,13 @@ impl<W: Write> Page<'_, W> {
     fn line(&mut self, line: &Line, depth: usize) -> io::Result<()> {
         let file = self.rule.place.written.as_ref().map(|written| &written.file);
         let written = line.policy.as_ref().and_then(|place| place.written.as_ref());
-        let number = written.filter(|written| Some(&written.file) == file).map(|written| written.line);
-        let margin = number.filter(|_| number != self.last_line).map(|number| number.to_string()).unwrap_or_default();
+        let number = written
+            .filter(|written| Some(&written.file) == file)
+            .map(|written| written.line);
+        let margin = number
+            .filter(|_| number != self.last_line)
+            .map(|number| number.to_string())
+            .unwrap_or_default();
         self.last_line = number;
         let mark = match (line.holds, &line.error) {
             (_, Some(_)) => paint(DOUBTFUL, "!"),
@@ -98,12 +152,22 @@ impl<W: Write> Page<'_, W> {
         };
         let described = line.describe(if self.verbose { usize::MAX } else { WIDTH });
         let margin = paint(FAINT, format!("{margin:>5} │"));
-        write!(self.out, "{margin} {:1$}{mark} {2}", "", 2 * depth, paint(PLAIN, described))?;
+        write!(
+            self.out,
+            "{margin} {:1$}{mark} {2}",
+            "",
+            2 * depth,
+            paint(PLAIN, described)
+        )?;
         if let Some(place) = line.policy.as_ref().filter(|_| line.kind == Sort::Exception) {
             write!(self.out, "{}", location(place))?;
         }
         // An error is told where it arose, and not again by each step that passes it on.
-        if let Some(error) = line.error.as_ref().filter(|_| line.steps.iter().all(|step| step.error.is_none())) {
+        if let Some(error) = line
+            .error
+            .as_ref()
+            .filter(|_| line.steps.iter().all(|step| step.error.is_none()))
+        {
             write!(self.out, ": {}", paint(DOUBTFUL, error))?;
         }
         if let Some(number) = line.violation {
@@ -113,7 +177,12 @@ impl<W: Write> Page<'_, W> {
     }
 
     fn violation(&mut self, number: usize, violation: &Violation) -> io::Result<()> {
-        let Violation { description, message, policy, resource } = violation;
+        let Violation {
+            description,
+            message,
+            policy,
+            resource,
+        } = violation;
         let heading = paint(BAD.bold(), format!("Violation {number}:"));
         writeln!(self.out, "\n  {heading} {}", paint(PLAIN, description))?;
         let position = |place: &Place| place.written.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -122,20 +191,44 @@ impl<W: Write> Page<'_, W> {
             ("policy  ", position(policy)),
             ("resource", format!("{}  {}", position(resource), resource.path)),
         ];
-        let mut rows = rows.iter().map(|(label, text)| (label, text.trim())).filter(|(_, text)| !text.is_empty());
+        let mut rows = rows
+            .iter()
+            .map(|(label, text)| (label, text.trim()))
+            .filter(|(_, text)| !text.is_empty());
         rows.try_for_each(|(label, text)| writeln!(self.out, "    {}  {}", paint(FAINT, label), paint(PLAIN, text)))
     }
 
-    fn outcome(&mut self, Outcome { status, message, target, changes, .. }: &Outcome) -> io::Result<()> {
+    fn outcome(
+        &mut self,
+        Outcome {
+            status,
+            message,
+            target,
+            changes,
+            ..
+        }: &Outcome,
+    ) -> io::Result<()> {
         let is_told = |violation: &Violation| {
             violation.description == *message || violation.message.as_ref().is_some_and(|it| message.ends_with(it))
         };
         if *status != "pass" && !self.rule.violations.iter().any(is_told) && message != status {
-            let about = target.as_ref().map(|target| format!(" for {target}")).unwrap_or_default();
-            writeln!(self.out, "\n  {} {}", paint(HEADING, format!("Message{about}:")), paint(PLAIN, message.trim()))?;
+            let about = target
+                .as_ref()
+                .map(|target| format!(" for {target}"))
+                .unwrap_or_default();
+            writeln!(
+                self.out,
+                "\n  {} {}",
+                paint(HEADING, format!("Message{about}:")),
+                paint(PLAIN, message.trim())
+            )?;
         }
         for change in changes {
-            writeln!(self.out, "\n  {}", paint(HEADING, format!("It {} {}:", change.action, change.object)))?;
+            writeln!(
+                self.out,
+                "\n  {}",
+                paint(HEADING, format!("It {} {}:", change.action, change.object))
+            )?;
             for line in change.diff.lines().skip(2) {
                 let style = match line.chars().next() {
                     Some('+') => GOOD,
@@ -155,7 +248,11 @@ fn violates(line: &Line) -> bool {
 }
 
 fn location(place: &Place) -> String {
-    place.written.as_ref().map(|written| format!("  {}", paint(FAINT, written))).unwrap_or_default()
+    place
+        .written
+        .as_ref()
+        .map(|written| format!("  {}", paint(FAINT, written)))
+        .unwrap_or_default()
 }
 
 /// Text from a file or a cluster stays on its line, and cannot steer the terminal.

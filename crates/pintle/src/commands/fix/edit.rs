@@ -9,12 +9,25 @@ use super::pairing::{self, Fate};
 /// comments, as when a field to remove comes through a `<<`.
 pub(super) fn edit(text: &str, old: &Value, new: &Value) -> Option<String> {
     let (layout, root) = Layout::read(text)?;
-    let (is_json, list_indent) =
-        (layout.slice(root.span.clone()).starts_with('{'), list_indent(&layout, &root).unwrap_or(0));
+    let (is_json, list_indent) = (
+        layout.slice(root.span.clone()).starts_with('{'),
+        list_indent(&layout, &root).unwrap_or(0),
+    );
     // An alias usually changes just as its anchor does. If not, it has to be written out.
     [true, false].into_iter().find_map(|keep_aliases| {
-        let changed = Editor { layout: &layout, is_json, list_indent, keep_aliases }.node(&root, old, new, false);
-        let edited = [layout.slice(0..root.span.start), &changed, layout.slice(root.span.end..text.len())].concat();
+        let changed = Editor {
+            layout: &layout,
+            is_json,
+            list_indent,
+            keep_aliases,
+        }
+        .node(&root, old, new, false);
+        let edited = [
+            layout.slice(0..root.span.start),
+            &changed,
+            layout.slice(root.span.end..text.len()),
+        ]
+        .concat();
         (yaml::parse(&edited).is_ok_and(|value| value == *new) && comments(&edited) >= comments(text)).then_some(edited)
     })
 }
@@ -26,12 +39,14 @@ pub(super) fn comments(text: &str) -> usize {
 
 /// How far the document's first list stands to the right of its key.
 fn list_indent(layout: &Layout<'_>, node: &Node) -> Option<usize> {
-    node.members.iter().find_map(|Member { span, key, value }| match value.members.first() {
-        Some(first) if key.is_some() && first.key.is_none() && value.form == Form::Block => {
-            layout.column(first.span.start).checked_sub(layout.column(span.start))
-        }
-        _ => list_indent(layout, value),
-    })
+    node.members
+        .iter()
+        .find_map(|Member { span, key, value }| match value.members.first() {
+            Some(first) if key.is_some() && first.key.is_none() && value.form == Form::Block => {
+                layout.column(first.span.start).checked_sub(layout.column(span.start))
+            }
+            _ => list_indent(layout, value),
+        })
 }
 
 struct Editor<'a> {
@@ -58,7 +73,11 @@ impl Editor<'_> {
 
     /// Puts the text of `inner`, which stands where the node does, under a key or into a list.
     fn wrap(&self, node: &Node, key: Option<&Str>, inner: &Value, text: &str) -> String {
-        let depth = if inner.as_array().is_some() { self.list_indent } else { 2 };
+        let depth = if inner.as_array().is_some() {
+            self.list_indent
+        } else {
+            2
+        };
         match (node.form, key) {
             (Form::Block, Some(key)) => {
                 let margin = " ".repeat(self.layout.column(node.span.start) + depth);
@@ -72,7 +91,9 @@ impl Editor<'_> {
 
     /// Writes the members of a list or a map, each after what stood before it: a comma, or lines and comments.
     fn members(&self, node: &Node, fates: Vec<Fate<'_>>) -> String {
-        let (Some(first), Some(last)) = (node.members.first(), node.members.last()) else { return String::new() };
+        let (Some(first), Some(last)) = (node.members.first(), node.members.last()) else {
+            return String::new();
+        };
         let (column, in_flow) = (self.layout.column(first.span.start), node.form == Form::Flow);
         let opening = self.layout.slice(node.span.start..first.span.start);
         let line_break = format!("\n{}", " ".repeat(column));
@@ -85,7 +106,9 @@ impl Editor<'_> {
         for fate in fates {
             let mut before = separator.as_str();
             if let Fate::Kept(member) | Fate::Changed(member, ..) | Fate::Removed(member) = fate {
-                before = end.replace(member.span.end).map_or(before, |end| self.layout.slice(end..member.span.start));
+                before = end
+                    .replace(member.span.end)
+                    .map_or(before, |end| self.layout.slice(end..member.span.start));
             }
             let text = match fate {
                 Fate::Kept(member) => self.layout.slice(member.span.clone()).to_owned(),
@@ -142,10 +165,15 @@ impl Editor<'_> {
     fn flow(&self, value: &Value) -> String {
         let is_plain =
             |text: &str| !text.contains([',', '[', ']', '{', '}']) && yaml::to_string(value).trim_end() == text;
-        let entries = value.entries().map(|(key, value)| format!("{}: {}", self.key(key), self.flow(value)));
+        let entries = value
+            .entries()
+            .map(|(key, value)| format!("{}: {}", self.key(key), self.flow(value)));
         match value {
             Value::String(text) if !self.is_json && is_plain(text) => text.to_string(),
-            Value::Array(items) => format!("[{}]", items.iter().map(|it| self.flow(it)).collect::<Vec<_>>().join(", ")),
+            Value::Array(items) => format!(
+                "[{}]",
+                items.iter().map(|it| self.flow(it)).collect::<Vec<_>>().join(", ")
+            ),
             Value::Object(_) => format!("{{{}}}", entries.collect::<Vec<_>>().join(", ")),
             other => other.to_string(),
         }
@@ -168,7 +196,12 @@ fn wrapped<'a>(old: &Value, new: &'a Value) -> Option<(Option<&'a Str>, &'a Valu
 fn indent(text: &str, width: usize) -> String {
     let margin = " ".repeat(width);
     let lines = text.split('\n').enumerate();
-    let lines =
-        lines.map(|(index, line)| if index == 0 || line.is_empty() { line.to_owned() } else { margin.clone() + line });
+    let lines = lines.map(|(index, line)| {
+        if index == 0 || line.is_empty() {
+            line.to_owned()
+        } else {
+            margin.clone() + line
+        }
+    });
     lines.collect::<Vec<_>>().join("\n")
 }

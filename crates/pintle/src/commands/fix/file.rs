@@ -35,7 +35,9 @@ pub(crate) fn rewrite(
         let edited = edit::edit(&text, &value, &fixed);
         if edited.is_none() && saving == Saving::KeepingComments && edit::comments(&text) > 0 {
             let error = origin.error(&Path::root(), "this document cannot be fixed without dropping comments");
-            found.push(error.hint(Some("make the changes by hand, or run `pintle fix` with --save --force")));
+            found.push(error.hint(Some(
+                "make the changes by hand, or run `pintle fix` with --save --force",
+            )));
         } else {
             changes.push((edited.unwrap_or_else(|| written_anew(&text, &fixed)), origin.document));
         }
@@ -44,7 +46,10 @@ pub(crate) fn rewrite(
         return Ok(None);
     }
     if saving != Saving::Not && file.is_copy() {
-        found.push(Diagnostic::error(file.name.clone(), "only a local file can be fixed in place"));
+        found.push(Diagnostic::error(
+            file.name.clone(),
+            "only a local file can be fixed in place",
+        ));
         return Ok(None);
     }
     let old = file.text()?;
@@ -52,9 +57,18 @@ pub(crate) fn rewrite(
     for (text, document) in changes.into_iter().rev() {
         let start = document.first_line() - 1;
         let end = start + document.text().lines().count();
-        let is_as_read = lines.get(start..end).is_some_and(|it| it.concat().trim_end() == document.text().trim_end());
+        let is_as_read = lines
+            .get(start..end)
+            .is_some_and(|it| it.concat().trim_end() == document.text().trim_end());
         anyhow::ensure!(is_as_read, "{} changed while it was being fixed", file.name);
-        lines.splice(start..end, [if document.text().contains("\r\n") { text.replace('\n', "\r\n") } else { text }]);
+        lines.splice(
+            start..end,
+            [if document.text().contains("\r\n") {
+                text.replace('\n', "\r\n")
+            } else {
+                text
+            }],
+        );
     }
     let new = lines.concat();
     if saving != Saving::Not {

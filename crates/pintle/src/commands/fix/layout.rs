@@ -40,8 +40,15 @@ impl<'a> Layout<'a> {
     /// The text must have been parsed before, which bounds its depth.
     pub(super) fn read(text: &'a str) -> Option<(Self, Node)> {
         let options = granit_parser::options! { emit_comments: false };
-        let layout = Self { text, scalars: Vec::new() };
-        let mut reader = Reader { parser: Parser::new_from_str_with_options(text, options), layout, end: 0 };
+        let layout = Self {
+            text,
+            scalars: Vec::new(),
+        };
+        let mut reader = Reader {
+            parser: Parser::new_from_str_with_options(text, options),
+            layout,
+            end: 0,
+        };
         let (root, _) = reader.node()?;
         Some((reader.layout, root))
     }
@@ -51,15 +58,23 @@ impl<'a> Layout<'a> {
     }
 
     pub(super) fn column(&self, offset: usize) -> usize {
-        self.slice(0..offset).rsplit('\n').next().map_or(0, |line| line.chars().count())
+        self.slice(0..offset)
+            .rsplit('\n')
+            .next()
+            .map_or(0, |line| line.chars().count())
     }
 
     /// The comments that start within these bytes.
     pub(super) fn comments(&self, span: Range<usize>) -> Vec<&'a str> {
         let mut taken = 0;
-        let marks = self.slice(span.clone()).match_indices('#').map(|(offset, _)| span.start + offset);
+        let marks = self
+            .slice(span.clone())
+            .match_indices('#')
+            .map(|(offset, _)| span.start + offset);
         let comments = marks.filter_map(|mark| {
-            let scalar = self.scalars.get(self.scalars.partition_point(|scalar| scalar.end <= mark));
+            let scalar = self
+                .scalars
+                .get(self.scalars.partition_point(|scalar| scalar.end <= mark));
             (mark >= taken && !scalar.is_some_and(|scalar| scalar.contains(&mark))).then(|| {
                 taken = self.line_end(mark);
                 self.slice(mark..taken)
@@ -69,7 +84,9 @@ impl<'a> Layout<'a> {
     }
 
     fn line_end(&self, offset: usize) -> usize {
-        self.slice(offset..self.text.len()).find('\n').map_or(self.text.len(), |length| offset + length)
+        self.slice(offset..self.text.len())
+            .find('\n')
+            .map_or(self.text.len(), |length| offset + length)
     }
 }
 
@@ -88,7 +105,11 @@ impl Reader<'_> {
         let (event, span) = events.find(|(event, _)| event.is_node() || is_end(event))?;
         let span = span.byte_range().unwrap_or_default();
         let written = self.layout.slice(span.clone()).trim_end();
-        let leaf = |span, form| Node { span, form, members: Vec::new() };
+        let leaf = |span, form| Node {
+            span,
+            form,
+            members: Vec::new(),
+        };
         match event {
             Event::SequenceStart { style, .. } => Some((self.collection(span.start, style, false), String::new())),
             Event::MappingStart { style, .. } => Some((self.collection(span.start, style, true), String::new())),
@@ -114,16 +135,32 @@ impl Reader<'_> {
     }
 
     fn collection(&mut self, start: usize, style: StructureStyle, is_map: bool) -> Node {
-        let form = if style == StructureStyle::Block { Form::Block } else { Form::Flow };
+        let form = if style == StructureStyle::Block {
+            Form::Block
+        } else {
+            Form::Flow
+        };
         let mut members = Vec::new();
         while let Some((first, name)) = self.node() {
             let (start, key, value) = match is_map.then(|| self.node()).flatten() {
                 Some((value, _)) => (first.span.start, Some((name, first.span.end)), value),
                 None if form == Form::Flow => (first.span.start, None, first),
-                None => (self.layout.slice(0..first.span.start).rfind('-').unwrap_or(start), None, first),
+                None => (
+                    self.layout.slice(0..first.span.start).rfind('-').unwrap_or(start),
+                    None,
+                    first,
+                ),
             };
-            let end = if form == Form::Block { self.layout.line_end(value.span.end) } else { value.span.end };
-            members.push(Member { span: start..end, key, value });
+            let end = if form == Form::Block {
+                self.layout.line_end(value.span.end)
+            } else {
+                value.span.end
+            };
+            members.push(Member {
+                span: start..end,
+                key,
+                value,
+            });
         }
         let span = match (form, members.first(), members.last()) {
             (Form::Block, Some(first), Some(last)) => first.span.start..last.span.end,

@@ -18,7 +18,10 @@ pub(super) fn of_entries<'a>(members: &'a [Member], old: &'a Value, new: &'a Val
     let name = |member: &'a Member| member.key.as_ref().map_or("", |(name, _)| name.as_str());
     let mut added: Vec<_> = new.entries().filter(|(key, _)| old.get(key).is_none()).collect();
     let fates = members.iter().map(|member| {
-        match (old.get(name(member)), new.entries().find(|(key, _)| *key == name(member))) {
+        match (
+            old.get(name(member)),
+            new.entries().find(|(key, _)| *key == name(member)),
+        ) {
             (None, _) => Fate::Kept(member),
             (Some(before), Some((key, after))) => Fate::Changed(member, Some(key), [before, after]),
             (Some(before), None) => {
@@ -28,15 +31,22 @@ pub(super) fn of_entries<'a>(members: &'a [Member], old: &'a Value, new: &'a Val
                         || after.entries().any(|(_, inner)| inner == before)
                 };
                 let successor = added.iter().position(succeeds).map(|index| added.remove(index));
-                successor
-                    .map_or(Fate::Removed(member), |(key, after)| Fate::Changed(member, Some(key), [before, after]))
+                successor.map_or(Fate::Removed(member), |(key, after)| {
+                    Fate::Changed(member, Some(key), [before, after])
+                })
             }
         }
     });
     let mut fates: Vec<_> = fates.collect();
     for (key, value) in added {
-        let later: Vec<_> = new.entries().map(|(key, _)| key).skip_while(|other| *other != key).collect();
-        let next = fates.iter().position(|fate| matches!(fate, Fate::Changed(_, Some(key), _) if later.contains(key)));
+        let later: Vec<_> = new
+            .entries()
+            .map(|(key, _)| key)
+            .skip_while(|other| *other != key)
+            .collect();
+        let next = fates
+            .iter()
+            .position(|fate| matches!(fate, Fate::Changed(_, Some(key), _) if later.contains(key)));
         fates.insert(next.unwrap_or(fates.len()), Fate::Added(Some(key), value));
     }
     fates
@@ -47,13 +57,21 @@ pub(super) fn of_items<'a>(members: &'a [Member], old: &'a [Value], new: &'a [Va
     let (mut fates, mut rest) = (Vec::new(), members.iter().zip(old));
     for (done, after) in new.iter().enumerate() {
         let likeness = |before: &Value| {
-            let shared = before.entries().filter(|(key, value)| after.get(key) == Some(*value)).count();
+            let shared = before
+                .entries()
+                .filter(|(key, value)| after.get(key) == Some(*value))
+                .count();
             if before == after { usize::MAX } else { shared }
         };
-        let candidates = rest.clone().take(1 + rest.len().saturating_sub(new.len() - done)).enumerate();
+        let candidates = rest
+            .clone()
+            .take(1 + rest.len().saturating_sub(new.len() - done))
+            .enumerate();
         let best = candidates.min_by_key(|(_, (_, before))| std::cmp::Reverse(likeness(before)));
         fates.extend(
-            rest.by_ref().take(best.map_or(0, |(skipped, _)| skipped)).map(|(member, _)| Fate::Removed(member)),
+            rest.by_ref()
+                .take(best.map_or(0, |(skipped, _)| skipped))
+                .map(|(member, _)| Fate::Removed(member)),
         );
         fates.push(match rest.next() {
             Some((member, before)) => Fate::Changed(member, None, [before, after]),

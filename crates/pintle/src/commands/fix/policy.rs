@@ -9,10 +9,16 @@ use super::{items_mut, relocate};
 pub(crate) fn fix(document: &mut Value) {
     items_mut(document, "items").iter_mut().for_each(fix);
     let has_rules = Kind::of(document).is_some_and(Kind::has_named_rules);
-    let Some(spec) = document.get_mut("spec").filter(|_| has_rules) else { return };
+    let Some(spec) = document.get_mut("spec").filter(|_| has_rules) else {
+        return;
+    };
     spec.unset(&["schemaValidation"]);
     relocate(spec, &["failurePolicy"], &["webhookConfiguration", "failurePolicy"]);
-    relocate(spec, &["webhookTimeoutSeconds"], &["webhookConfiguration", "timeoutSeconds"]);
+    relocate(
+        spec,
+        &["webhookTimeoutSeconds"],
+        &["webhookConfiguration", "timeoutSeconds"],
+    );
     relocate(spec, &["generateExistingOnPolicyUpdate"], &["generateExisting"]);
     move_actions(spec);
     let [mutate_existing, generate_existing] =
@@ -51,8 +57,14 @@ fn move_actions(spec: &mut Value) {
     for rule in items_mut(spec, "rules") {
         let has_action = rule["validate"].get("failureAction").is_some();
         inherit(rule.get_mut("validate"), "failureAction", &action);
-        inherit(rule.get_mut("validate").filter(|_| !has_action), "failureActionOverrides", &overrides);
-        items_mut(rule, "verifyImages").iter_mut().for_each(|check| inherit(Some(check), "failureAction", &action));
+        inherit(
+            rule.get_mut("validate").filter(|_| !has_action),
+            "failureActionOverrides",
+            &overrides,
+        );
+        items_mut(rule, "verifyImages")
+            .iter_mut()
+            .for_each(|check| inherit(Some(check), "failureAction", &action));
     }
 }
 
@@ -66,10 +78,15 @@ fn is_vacant(part: &Value) -> bool {
 
 /// Gives a part of a rule the setting that its policy had, unless it has its own.
 fn inherit(part: Option<&mut Value>, field: &str, setting: &Option<Value>) {
-    if let (Some(part), Some(setting)) = (part.filter(|part| !is_vacant(part) && part.get(field).is_none()), setting) {
+    if let (Some(part), Some(setting)) = (
+        part.filter(|part| !is_vacant(part) && part.get(field).is_none()),
+        setting,
+    ) {
         part.set(&[field], setting);
         capitalize(part.get_mut(field));
-        items_mut(part, field).iter_mut().for_each(|it| capitalize(it.get_mut("action")));
+        items_mut(part, field)
+            .iter_mut()
+            .for_each(|it| capitalize(it.get_mut("action")));
     }
 }
 
@@ -88,7 +105,10 @@ fn fix_selection(selection: &mut Value) {
         *selection = Value::object([("any", Value::array([selection.clone()]))]);
     }
     for field in ["any", "all"] {
-        for filter in items_mut(selection, field).iter_mut().filter(|it| it.at(&["resources", "names"]).is_none()) {
+        for filter in items_mut(selection, field)
+            .iter_mut()
+            .filter(|it| it.at(&["resources", "names"]).is_none())
+        {
             if let Some(name) = filter.unset(&["resources", "name"]) {
                 filter.set(&["resources", "names"], Value::array([name]));
             }
@@ -99,7 +119,10 @@ fn fix_selection(selection: &mut Value) {
 /// The preconditions and `deny` conditions of a part of a rule, and of the loops and targets within it.
 fn fix_conditions(part: &mut Value) {
     part.get_mut("preconditions").into_iter().for_each(fix_block);
-    part.get_mut("deny").and_then(|deny| deny.get_mut("conditions")).into_iter().for_each(fix_block);
+    part.get_mut("deny")
+        .and_then(|deny| deny.get_mut("conditions"))
+        .into_iter()
+        .for_each(fix_block);
     for field in ["foreach", "targets"] {
         items_mut(part, field).iter_mut().for_each(fix_conditions);
     }
@@ -111,8 +134,9 @@ fn fix_block(block: &mut Value) {
     }
     for field in ["any", "all"] {
         for condition in items_mut(block, field) {
-            if let Some((_, new)) =
-                RENAMED.into_iter().find(|(old, _)| condition["operator"].text().eq_ignore_ascii_case(old))
+            if let Some((_, new)) = RENAMED
+                .into_iter()
+                .find(|(old, _)| condition["operator"].text().eq_ignore_ascii_case(old))
             {
                 condition.set(&["operator"], new);
             }

@@ -28,10 +28,14 @@ fn fix_result(result: &mut Value) {
     relocate(result, &["status"], &["result"]);
     relocate(result, &["patchedResource"], &["patchedResources"]);
     let (single, namespace) = (result.unset(&["resource"]), result.unset(&["namespace"]));
-    let names = result["resources"].items().iter().chain(&single).map(|name| match &namespace {
-        Some(namespace) if !name.text().contains('/') => format!("{}/{}", namespace.text(), name.text()).into(),
-        _ => name.clone(),
-    });
+    let names = result["resources"]
+        .items()
+        .iter()
+        .chain(&single)
+        .map(|name| match &namespace {
+            Some(namespace) if !name.text().contains('/') => format!("{}/{}", namespace.text(), name.text()).into(),
+            _ => name.clone(),
+        });
     let names = distinct(names);
     if !names.is_empty() {
         result.set(&["resources"], names);
@@ -46,9 +50,18 @@ fn merge(results: &[Value]) -> Vec<Value> {
     };
     let mut merged: Vec<Value> = Vec::new();
     for result in results {
-        match merged.iter_mut().find(|other| rest(result).is_some() && rest(other) == rest(result)) {
+        match merged
+            .iter_mut()
+            .find(|other| rest(result).is_some() && rest(other) == rest(result))
+        {
             Some(other) => {
-                let names = distinct(other["resources"].items().iter().chain(result["resources"].items()).cloned());
+                let names = distinct(
+                    other["resources"]
+                        .items()
+                        .iter()
+                        .chain(result["resources"].items())
+                        .cloned(),
+                );
                 other.set(&["resources"], names);
             }
             None => merged.push(result.clone()),

@@ -29,7 +29,12 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
     let version = parse_version(&args.kyverno_version)?;
-    let Artifact { pinned, manifest, stored_config, config } = super::artifact(&args.image, registry)?;
+    let Artifact {
+        pinned,
+        manifest,
+        stored_config,
+        config,
+    } = super::artifact(&args.image, registry)?;
     let config = config.unwrap_or_default();
     let result = match Constraint::parse(&config.kyverno_version) {
         _ if config.kyverno_version.is_empty() => "undeclared",
@@ -54,7 +59,9 @@ pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
         report.set(&["annotations"], annotations);
     }
     let warnings = config.disagreements(&manifest["annotations"]);
-    warnings.iter().try_for_each(|warning| writeln!(output::stderr(), "Warning: {}", printable(warning)))?;
+    warnings
+        .iter()
+        .try_for_each(|warning| writeln!(output::stderr(), "Warning: {}", printable(warning)))?;
     if !warnings.is_empty() {
         report.set(&["warnings"], Value::array(warnings));
     }
@@ -65,7 +72,11 @@ fn write_text(report: &Value, config: &Config, out: &mut dyn Write) -> io::Resul
     let (compatibility, source) = (&report["compatibility"], &report["config"]["source"]);
     let kyverno = match compatibility["result"].text() {
         "undeclared" => String::new(),
-        result => format!("{} ({result} for {})", config.kyverno_version, compatibility["checkedAgainst"].text()),
+        result => format!(
+            "{} ({result} for {})",
+            config.kyverno_version,
+            compatibility["checkedAgainst"].text()
+        ),
     };
     let source = format!("{} {}", source["url"].text(), source["revision"].text());
     let facts = [
@@ -74,7 +85,11 @@ fn write_text(report: &Value, config: &Config, out: &mut dyn Write) -> io::Resul
         ("Pinned:", report["pinnedReference"].text()),
         (
             "Format version:",
-            if config.format_version.is_empty() { "none: a layer for each policy" } else { &config.format_version },
+            if config.format_version.is_empty() {
+                "none: a layer for each policy"
+            } else {
+                &config.format_version
+            },
         ),
         ("Name:", &config.name),
         ("Version:", &config.version),
@@ -87,7 +102,13 @@ fn write_text(report: &Value, config: &Config, out: &mut dyn Write) -> io::Resul
         writeln!(out, "{label:15} {}", printable(text))?;
     }
     for (key, text) in report["annotations"].entries() {
-        writeln!(out, "{:15} {}={}", "Annotation:", printable(key), printable(text.text()))?;
+        writeln!(
+            out,
+            "{:15} {}={}",
+            "Annotation:",
+            printable(key),
+            printable(text.text())
+        )?;
     }
     if config.resources.is_empty() {
         return Ok(());

@@ -63,7 +63,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             writeln!(
                 output::stdout(),
                 "{}",
-                if digest_only { pinned.identifier().to_owned() } else { pinned.to_string() }
+                if digest_only {
+                    pinned.identifier().to_owned()
+                } else {
+                    pinned.to_string()
+                }
             )?;
         }
     }
@@ -78,7 +82,11 @@ fn pull(folder: &Path, image: &Reference, registry: &Registry) -> anyhow::Result
     writeln!(output::stderr(), "Downloading policies from an image [{image}]...")?;
     let files = registry.pull(image).with_context(|| format!("cannot pull {image}"))?;
     for (path, _) in files.iter() {
-        writeln!(output::stderr(), "Saving policy into disk [{}]...", folder.join(&*printable(path)).display())?;
+        writeln!(
+            output::stderr(),
+            "Saving policy into disk [{}]...",
+            folder.join(&*printable(path)).display()
+        )?;
     }
     files.write(folder)?;
     Ok(writeln!(output::stderr(), "Done.")?)

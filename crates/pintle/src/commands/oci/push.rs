@@ -64,20 +64,31 @@ fn choose(Args { paths, format, .. }: &Args, policies: &[Value]) -> anyhow::Resu
         Err(error) if is_required => return Err(error),
         Err(error) => {
             let cause = format!("{error:#}");
-            writeln!(output::stderr(), "Storing layers, which Kyverno 1.20 does not read: {}", printable(&cause))?;
+            writeln!(
+                output::stderr(),
+                "Storing layers, which Kyverno 1.20 does not read: {}",
+                printable(&cause)
+            )?;
             return Ok(None);
         }
     };
-    bundle.check().context("this cannot be a bundle, though `--format layers` would store it")?;
+    bundle
+        .check()
+        .context("this cannot be a bundle, though `--format layers` would store it")?;
     validate::check_version(&bundle.config, None)?;
     Ok(Some(bundle))
 }
 
 /// A bundle with every one of `policies`, which were read from `paths`.
 pub(super) fn assemble(paths: &[String], policies: &[Value], created: Option<Timestamp>) -> anyhow::Result<Bundle> {
-    let [root] = paths else { bail!("a bundle is made of one file or folder") };
+    let [root] = paths else {
+        bail!("a bundle is made of one file or folder")
+    };
     let bundle = Bundle::assemble(Path::new(root), created)?;
-    ensure!(bundle.config.resources.len() == policies.len(), "a bundle would leave out the policies in .json files");
+    ensure!(
+        bundle.config.resources.len() == policies.len(),
+        "a bundle would leave out the policies in .json files"
+    );
     Ok(bundle)
 }
 
@@ -87,8 +98,12 @@ pub(super) fn creation_time() -> anyhow::Result<Option<Timestamp>> {
     if seconds.is_empty() {
         return Ok(None);
     }
-    let time = seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
-    time.map(Some).with_context(|| format!("SOURCE_DATE_EPOCH is {seconds:?}, and not a number of seconds"))
+    let time = seconds
+        .parse()
+        .ok()
+        .and_then(|seconds| Timestamp::from_second(seconds).ok());
+    time.map(Some)
+        .with_context(|| format!("SOURCE_DATE_EPOCH is {seconds:?}, and not a number of seconds"))
 }
 
 /// The policies and exceptions in some files, all of which must be valid. What was `found` has been printed.
@@ -99,7 +114,11 @@ pub(super) fn read(paths: &[String], found: &mut Diagnostics) -> anyhow::Result<
     let is_kept = |value: &Value| {
         value.kind().ends_with("PolicyBinding") || Kind::of(value).is_some() || Exception::compile(value).is_some()
     };
-    let kept: Vec<_> = documents.into_iter().map(|document| document.value).filter(is_kept).collect();
+    let kept: Vec<_> = documents
+        .into_iter()
+        .map(|document| document.value)
+        .filter(is_kept)
+        .collect();
     ensure!(!kept.is_empty(), "there is no policy in {}", paths.join(", "));
     Ok(kept)
 }

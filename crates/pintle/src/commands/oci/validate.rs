@@ -34,21 +34,37 @@ pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
     let (source, bundle) = match &args.image {
         Some(image) => {
             let artifact = super::artifact(image, registry)?;
-            let bundle = registry.bundle(&artifact)?.context("it has a layer for each policy, and is not a bundle")?;
+            let bundle = registry
+                .bundle(&artifact)?
+                .context("it has a layer for each policy, and is not a bundle")?;
             push::read(&[format!("oci://{}", artifact.pinned)], &mut found)?;
             (image.to_string(), bundle)
         }
         None => {
             let paths = args.path.as_slice();
-            (paths.concat(), push::assemble(paths, &push::read(paths, &mut found)?, push::creation_time()?)?)
+            (
+                paths.concat(),
+                push::assemble(paths, &push::read(paths, &mut found)?, push::creation_time()?)?,
+            )
         }
     };
     bundle.check()?;
     let is_meant = check_version(&bundle.config, args.kyverno_version.as_deref())?;
     let warnings = found.iter().count() + usize::from(!is_meant);
-    ensure!(warnings == 0 || !args.strict, "validation produced {warnings} warning(s) and --strict is set");
-    let aside = if warnings == 0 { String::new() } else { format!(" ({warnings} warning(s))") };
-    Ok(writeln!(output::stdout(), "Validated {} resource(s) from {source}{aside}", bundle.config.resources.len())?)
+    ensure!(
+        warnings == 0 || !args.strict,
+        "validation produced {warnings} warning(s) and --strict is set"
+    );
+    let aside = if warnings == 0 {
+        String::new()
+    } else {
+        format!(" ({warnings} warning(s))")
+    };
+    Ok(writeln!(
+        output::stdout(),
+        "Validated {} resource(s) from {source}{aside}",
+        bundle.config.resources.len()
+    )?)
 }
 
 /// Whether the bundle is meant for a version. If not, that is an error for a `wanted` one and a warning for our own.

@@ -16,19 +16,31 @@ pub(super) fn hunks(before: &Value, after: &Value, secrecies: &[Secrecy]) -> Str
         if object.is_null() {
             return String::new();
         }
-        let mut masked = without_hashes(&Secrecy::mask_in_turn(secrecies, object, other, side), object, other, side);
+        let mut masked = without_hashes(
+            &Secrecy::mask_in_turn(secrecies, object, other, side),
+            object,
+            other,
+            side,
+        );
         masked.set(&["apiVersion"], object.api_version());
         sorted_yaml(&masked).replace(MASK, SHORT_MASK)
     });
-    diff::unified(("", &old), ("", &new)).splitn(3, '\n').nth(2).unwrap_or_default().to_owned()
+    diff::unified(("", &old), ("", &new))
+        .splitn(3, '\n')
+        .nth(2)
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Also masks the hashes that a restart by annotation writes, which come from no rule.
 fn without_hashes(masked: &Value, value: &Value, other: &Value, side: &str) -> Value {
     match masked {
-        Value::Array(items) => {
-            Value::array(items.iter().enumerate().map(|(at, item)| without_hashes(item, &value[at], &other[at], side)))
-        }
+        Value::Array(items) => Value::array(
+            items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| without_hashes(item, &value[at], &other[at], side)),
+        ),
         Value::Object(members) => Value::object(members.iter().map(|(key, member): (&Str, &Value)| {
             let (own, others) = (&value[key.as_str()], &other[key.as_str()]);
             let shown = match holds_hash(value, key) {
@@ -45,7 +57,13 @@ fn without_hashes(masked: &Value, value: &Value, other: &Value, side: &str) -> V
 /// The object without the notes that the server, kubectl and sync keep on it.
 fn essence(object: &Value) -> Value {
     let mut object = object.clone();
-    for key in ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"] {
+    for key in [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "managedFields",
+    ] {
         object.unset(&["metadata", key]);
     }
     let is_generated = pintle_background::rehearsal::generator(&object).is_some();

@@ -66,7 +66,12 @@ impl Forecast {
         let is_refused: BTreeSet<_> = refusals.iter().map(|objection| objection.object.clone()).collect();
         written.retain(|(id, _)| !is_refused.contains(*id));
 
-        let Survey { refused, audited, allowed, mutated } = taken.admission.join(survey);
+        let Survey {
+            refused,
+            audited,
+            allowed,
+            mutated,
+        } = taken.admission.join(survey);
 
         let mut gaps = rehearsal.gaps();
         let added: Vec<_> = requested().map(|(_, write)| &write.after).collect();
@@ -74,8 +79,13 @@ impl Forecast {
         let mut forecast = Self {
             would_change: false,
             // The user has the whole of a new object at hand.
-            requested: requested().map(|(id, write)| Change::of(id, write, stage, !write.before.is_null())).collect(),
-            changes: written.par_iter().map(|(id, write)| Change::of(id, write, stage, true)).collect(),
+            requested: requested()
+                .map(|(id, write)| Change::of(id, write, stage, !write.before.is_null()))
+                .collect(),
+            changes: written
+                .par_iter()
+                .map(|(id, write)| Change::of(id, write, stage, true))
+                .collect(),
             rollouts: requested()
                 .chain(written.iter().copied())
                 .filter(|(id, it)| rolls(it) && !is_refused.contains(*id))
@@ -86,18 +96,28 @@ impl Forecast {
                 until: hold.until(),
                 reason: hold.to_string(),
             })),
-            refused: refused.into_iter().chain(refusals.into_iter().map(|it| masked(it, stage))).collect(),
+            refused: refused
+                .into_iter()
+                .chain(refusals.into_iter().map(|it| masked(it, stage)))
+                .collect(),
             relabelled: 0,
             untried,
             audited: audited.into_iter().collect(),
             allowed: allowed.into_iter().collect(),
-            mutated: mutated.par_iter().map(|Mutation(it)| Change::of(&Id::of(&it.after), it, stage, true)).collect(),
+            mutated: mutated
+                .par_iter()
+                .map(|Mutation(it)| Change::of(&Id::of(&it.after), it, stage, true))
+                .collect(),
             failures: journal.failures.iter().cloned().collect(),
             missing_rights: missing.unwrap_or_default(),
             gaps,
         };
         forecast.relabelled = forecast.changes.extract_if(.., |change| change.is_empty()).count();
-        forecast.requested.iter_mut().filter(|change| change.is_empty()).for_each(|change| change.action = "keep");
+        forecast
+            .requested
+            .iter_mut()
+            .filter(|change| change.is_empty())
+            .for_each(|change| change.action = "keep");
         forecast.mutated.retain(|change| !change.is_empty());
         forecast.would_change = forecast.totals().iter().any(|(count, _)| *count > 0);
         forecast
@@ -118,7 +138,14 @@ impl Forecast {
             (objects(&self.allowed), "no longer refused"),
             (self.mutated.len(), "mutated"),
             (self.failures.len(), "failing"),
-            (self.missing_rights.len(), if self.missing_rights.len() == 1 { "role to add" } else { "roles to add" }),
+            (
+                self.missing_rights.len(),
+                if self.missing_rights.len() == 1 {
+                    "role to add"
+                } else {
+                    "roles to add"
+                },
+            ),
         ]
     }
 }
@@ -132,13 +159,21 @@ impl Change {
     fn of(id: &Id, write: &Write, stage: &Stage, with_diff: bool) -> Self {
         let (Write { before, after, causes }, secrecies) = (write, stage.secrecies(id));
         Self {
-            action: if write.changes_something() { write.verb() } else { "keep" },
+            action: if write.changes_something() {
+                write.verb()
+            } else {
+                "keep"
+            },
             object: secrecies.iter().fold(id.clone(), Id::masked),
             by: match generator(before) {
                 Some(policy) if causes.is_empty() && after.is_null() => [policy.to_owned()].into(),
                 _ => causes.clone(),
             },
-            diff: if with_diff && !after.is_null() { diff::hunks(before, after, &secrecies) } else { String::new() },
+            diff: if with_diff && !after.is_null() {
+                diff::hunks(before, after, &secrecies)
+            } else {
+                String::new()
+            },
         }
     }
 }
@@ -155,7 +190,12 @@ fn dry_run<'a>(stage: &Stage, writes: impl Iterator<Item = (&'a Id, &'a Write)>)
             Answer::Accepted => {}
             Answer::Unknown => untried += 1,
             Answer::Refused(message) => {
-                refusals.push(Objection { object: id.clone(), operation, by: write.causes.first().cloned(), message });
+                refusals.push(Objection {
+                    object: id.clone(),
+                    operation,
+                    by: write.causes.first().cloned(),
+                    message,
+                });
             }
         }
     }
@@ -164,11 +204,14 @@ fn dry_run<'a>(stage: &Stage, writes: impl Iterator<Item = (&'a Id, &'a Write)>)
 
 /// The API server quotes what it refuses, and a rule may have taken that from a Secret.
 fn masked(refusal: Objection, stage: &Stage) -> Objection {
-    stage.secrecies(&refusal.object).iter().fold(refusal, |refusal, secrecy| Objection {
-        message: secrecy.mask(&refusal.message).into_owned(),
-        object: refusal.object.masked(secrecy),
-        ..refusal
-    })
+    stage
+        .secrecies(&refusal.object)
+        .iter()
+        .fold(refusal, |refusal, secrecy| Objection {
+            message: secrecy.mask(&refusal.message).into_owned(),
+            object: refusal.object.masked(secrecy),
+            ..refusal
+        })
 }
 
 /// Whether a workload's controller would replace its Pods.

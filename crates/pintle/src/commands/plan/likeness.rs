@@ -33,7 +33,11 @@ fn anonymous(text: &str, object: Option<&Id>) -> String {
     let pieces = text.split_inclusive(|c: char| c.is_whitespace() || "/\"',:".contains(c));
     let anonymous = |piece: &str| {
         let word = piece.trim_end_matches(|c: char| c.is_whitespace() || "/\"',:".contains(c));
-        if !word.is_empty() && is_own(word) { piece.replacen(word, "\0", 1) } else { piece.to_owned() }
+        if !word.is_empty() && is_own(word) {
+            piece.replacen(word, "\0", 1)
+        } else {
+            piece.to_owned()
+        }
     };
     pieces.map(anonymous).collect()
 }
@@ -45,7 +49,11 @@ impl Entry for Change {
 
     /// The lines around a change do not count.
     fn likeness(&self) -> String {
-        let changed: String = self.diff.split_inclusive('\n').filter(|line| line.starts_with(['+', '-'])).collect();
+        let changed: String = self
+            .diff
+            .split_inclusive('\n')
+            .filter(|line| line.starts_with(['+', '-']))
+            .collect();
         format!("{} {:?} {}", self.action, self.by, anonymous(&changed, self.object()))
     }
 }
@@ -56,7 +64,12 @@ impl Entry for Objection {
     }
 
     fn likeness(&self) -> String {
-        format!("{} {:?} {}", self.operation, self.by, anonymous(&self.message, self.object()))
+        format!(
+            "{} {:?} {}",
+            self.operation,
+            self.by,
+            anonymous(&self.message, self.object())
+        )
     }
 }
 

@@ -76,15 +76,27 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let paths = [&args.policies, &args.change, &args.delete, &args.resource].into_iter().flatten();
-    ensure!(paths.filter(|path| *path == "-").count() <= 1, "standard input can be read only once");
+    let paths = [&args.policies, &args.change, &args.delete, &args.resource]
+        .into_iter()
+        .flatten();
+    ensure!(
+        paths.filter(|path| *path == "-").count() <= 1,
+        "standard input can be read only once"
+    );
     let (finder, mut found) = (Finder::default(), Diagnostics::default());
     let steps = Steps::read(&args, &finder, &mut found);
     let manifests = finder.objects(&args.resource, &mut found);
-    let user = finder.read(args.userinfo.as_slice(), &mut found).pop().unwrap_or_default();
+    let user = finder
+        .read(args.userinfo.as_slice(), &mut found)
+        .pop()
+        .unwrap_or_default();
     diagnostics::check(&found)?;
 
-    let mut scene = Scene { user, registry: args.registry, ..Scene::default() };
+    let mut scene = Scene {
+        user,
+        registry: args.registry,
+        ..Scene::default()
+    };
     let home = &args.install_namespace;
     let forecast = if args.resource.is_empty() {
         let (runtime, client) = args.connection.open()?;
@@ -94,10 +106,20 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         runtime.shutdown_background();
         forecast?
     } else {
-        ensure!(!manifests.is_empty(), "there are no objects in {}", args.resource.join(", "));
+        ensure!(
+            !manifests.is_empty(),
+            "there are no objects in {}",
+            args.resource.join(", ")
+        );
         scene.types.define(steps.objects());
-        let objects: Vec<_> = manifests.into_iter().filter_map(|manifest| steps::named(manifest.value)).collect();
-        foresee(Ground::files(installation::settings_among(home, &objects)?, objects, scene), &steps)?
+        let objects: Vec<_> = manifests
+            .into_iter()
+            .filter_map(|manifest| steps::named(manifest.value))
+            .collect();
+        foresee(
+            Ground::files(installation::settings_among(home, &objects)?, objects, scene),
+            &steps,
+        )?
     };
 
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
@@ -106,7 +128,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         TextOrJson::Json => writeln!(out, "{:#}", json::to_value(&forecast)?)?,
     }
     out.flush()?;
-    ensure!(forecast.gaps.is_empty(), "the plan is incomplete: {}", output::printable(&forecast.gaps.join("; ")));
+    ensure!(
+        forecast.gaps.is_empty(),
+        "the plan is incomplete: {}",
+        output::printable(&forecast.gaps.join("; "))
+    );
     Ok(ExitCode::from(if forecast.would_change { WOULD_CHANGE } else { 0 }))
 }
 

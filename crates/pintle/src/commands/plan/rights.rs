@@ -9,18 +9,33 @@ use pintle_value::{Str, Value, json, yaml};
 
 const CHART_VALUES: &str = include_str!("../../../../../charts/pintle/values.yaml");
 /// The groups whose namespaced kinds Kubernetes' `view` role shows, Secrets apart.
-const VIEWED: [&str; 7] = ["", "apps", "autoscaling", "batch", "discovery.k8s.io", "networking.k8s.io", "policy"];
+const VIEWED: [&str; 7] = [
+    "",
+    "apps",
+    "autoscaling",
+    "batch",
+    "discovery.k8s.io",
+    "networking.k8s.io",
+    "policy",
+];
 const REVIEWS_AT_ONCE: usize = 8;
 
 /// One ClusterRole for each role and resource, named after what it grants so that it never replaces a different one.
 /// The rights that the `added` ClusterRoles aggregate count as granted.
 pub(super) fn missing(stage: &Stage, needed: &BTreeSet<(Role, Right)>, added: &[&Value]) -> anyhow::Result<Vec<Value>> {
     let ground = &stage.ground;
-    let roles = added.iter().copied().chain(ground.scene.stored.iter()).filter(|object| object.kind() == "ClusterRole");
+    let roles = added
+        .iter()
+        .copied()
+        .chain(ground.scene.stored.iter())
+        .filter(|object| object.kind() == "ClusterRole");
     let (roles, chart): (Vec<_>, _) = (roles.collect(), yaml::parse(CHART_VALUES)?);
     let mut alike: BTreeMap<_, Vec<Right>> = BTreeMap::new();
     for (role, right) in needed {
-        alike.entry((*role, &right.group, right.qualified_resource(), right.verb)).or_default().push(right.clone());
+        alike
+            .entry((*role, &right.group, right.qualified_resource(), right.verb))
+            .or_default()
+            .push(right.clone());
     }
     let mut lacking: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for ((role, group, resource, verb), mut rights) in alike {
@@ -38,7 +53,12 @@ pub(super) fn missing(stage: &Stage, needed: &BTreeSet<(Role, Right)>, added: &[
     }
     let cluster_role = |((role, group, resource), verbs): ((Role, &Str, String), Vec<&str>)| {
         let qualified = format!("{}.{group}", resource.replace('/', "-"));
-        let name = format!("pintle:{}:{}:{}", role.name(), qualified.trim_end_matches('.'), verbs.join("-"));
+        let name = format!(
+            "pintle:{}:{}:{}",
+            role.name(),
+            qualified.trim_end_matches('.'),
+            verbs.join("-")
+        );
         json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "ClusterRole",
@@ -56,9 +76,16 @@ fn label(role: Role) -> String {
 /// Whether the cluster denies one of these rights, which differ only in the object. Costs one review if the role has
 /// the right everywhere.
 fn is_denied(stage: &Stage, role: Role, rights: &[Right]) -> Result<bool, pintle_cluster::Error> {
-    let denies = |rights: Vec<Right>| stage.ground.denied(stage.account(role), rights).map(|denied| !denied.is_empty());
+    let denies = |rights: Vec<Right>| {
+        stage
+            .ground
+            .denied(stage.account(role), rights)
+            .map(|denied| !denied.is_empty())
+    };
     let mut everywhere: Vec<_> = rights.iter().take(1).cloned().collect();
-    everywhere.iter_mut().for_each(|right| (right.namespace, right.name) = Default::default());
+    everywhere
+        .iter_mut()
+        .for_each(|right| (right.namespace, right.name) = Default::default());
     if denies(everywhere)? {
         for some in rights.chunks(REVIEWS_AT_ONCE) {
             if denies(some.to_vec())? {
@@ -87,5 +114,8 @@ fn is_default(chart: &Value, role: Role, right: &Right) -> bool {
         && !["secrets", "nodes", "persistentvolumes", "ingressclasses"].contains(&resource);
     let is_read = is_viewed || (group.is_empty() && ["configmaps", "namespaces"].contains(&resource));
     (is_read && ["get", "list"].contains(&right.verb))
-        || rbac["coreClusterRole"]["extraResources"].items().iter().any(|rule| grants(rule, right))
+        || rbac["coreClusterRole"]["extraResources"]
+            .items()
+            .iter()
+            .any(|rule| grants(rule, right))
 }

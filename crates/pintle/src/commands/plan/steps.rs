@@ -69,11 +69,19 @@ impl Steps {
         }
         for Manifest { value, origin } in &applied {
             if Kind::of(value).is_some_and(Kind::is_native) {
-                let message = format!("the API server enforces a {}, and the plan leaves that out", value.kind());
+                let message = format!(
+                    "the API server enforces a {}, and the plan leaves that out",
+                    value.kind()
+                );
                 found.push(origin.error(&Path::root().key("kind"), message).into_warning());
             }
         }
-        Self { applied, deleted, policies: PolicySet::new(policies, Vec::new()), resumes: args.resume }
+        Self {
+            applied,
+            deleted,
+            policies: PolicySet::new(policies, Vec::new()),
+            resumes: args.resume,
+        }
     }
 
     pub(super) fn objects(&self) -> impl Iterator<Item = &Value> {
@@ -85,8 +93,14 @@ impl Steps {
     /// unless a pause ends first.
     pub(super) fn take(&self, rehearsal: &mut Rehearsal) -> anyhow::Result<Taken> {
         let (mut found, mut taken) = (Diagnostics::default(), Taken::default());
-        let all = self.applied.iter().map(|it| (it, false)).chain(self.deleted.iter().map(|it| (it, true)));
-        let steps: Vec<_> = all.filter_map(|(it, deletes)| found.keep(place(rehearsal.stage(), it, deletes))).collect();
+        let all = self
+            .applied
+            .iter()
+            .map(|it| (it, false))
+            .chain(self.deleted.iter().map(|it| (it, true)));
+        let steps: Vec<_> = all
+            .filter_map(|(it, deletes)| found.keep(place(rehearsal.stage(), it, deletes)))
+            .collect();
         let before = rehearsal.stage().policies();
         let background = &rehearsal.stage().ground.settings.background;
         let reads_annotations = (background.reload.is_some() || background.reflect.is_some())
@@ -101,7 +115,9 @@ impl Steps {
         let is_policy = |step: &Step| (is_policy_or_exception(&step.object), step.deletes);
         for batch in steps.chunk_by(|left, right| is_policy(left) == is_policy(right)) {
             rehearsal.stage().tick();
-            batch.iter().try_for_each(|step| step.take(rehearsal.stage(), &mut taken, &mut found))?;
+            batch
+                .iter()
+                .try_for_each(|step| step.take(rehearsal.stage(), &mut taken, &mut found))?;
             rehearsal.settle();
         }
         diagnostics::check(&found)?;
@@ -115,35 +131,54 @@ impl Steps {
     /// Policies that only check or mutate requests give the background role nothing to do.
     fn may_wake_background(&self, steps: &[Step], in_force: &PolicySet) -> bool {
         let ids: Option<BTreeSet<_>> = steps.iter().map(|step| pintle_policy::Id::of(&step.object)).collect();
-        let replaced =
-            in_force.entries().iter().filter(|it| ids.as_ref().is_none_or(|ids| ids.contains(&it.policy.id)));
-        replaced.chain(self.policies.entries()).any(|entry| entry.rule.action.phase() >= Phase::MutateExisting)
+        let replaced = in_force
+            .entries()
+            .iter()
+            .filter(|it| ids.as_ref().is_none_or(|ids| ids.contains(&it.policy.id)));
+        replaced
+            .chain(self.policies.entries())
+            .any(|entry| entry.rule.action.phase() >= Phase::MutateExisting)
     }
 }
 
 fn place<'a>(stage: &Stage, manifest: &'a Manifest, deletes: bool) -> Result<Step<'a>, Box<Diagnostic>> {
     let fault = |key: &str, message: String| Box::new(manifest.origin.error(&Path::root().key(key), message));
     let mut object = named(manifest.value.clone()).ok_or_else(|| fault("metadata", "the object has no name".into()))?;
-    let api = stage.ground.type_of(&object.gvk()).map_err(|error| fault("kind", error.to_string()))?;
+    let api = stage
+        .ground
+        .type_of(&object.gvk())
+        .map_err(|error| fault("kind", error.to_string()))?;
     if !api.namespaced {
         object.unset(&["metadata", "namespace"]);
     } else if object.namespace().is_empty() {
         object.set(&["metadata", "namespace"], stage.ground.default_namespace());
     }
-    Ok(Step { api, object, deletes, manifest })
+    Ok(Step {
+        api,
+        object,
+        deletes,
+        manifest,
+    })
 }
 
 impl Step<'_> {
     fn take(&self, stage: &Stage, taken: &mut Taken, found: &mut Diagnostics) -> anyhow::Result<()> {
         let id = Id::of(&self.object);
-        let fault =
-            |key: &str, message: String| self.manifest.origin.error(&Path::root().key("metadata").key(key), message);
+        let fault = |key: &str, message: String| {
+            self.manifest
+                .origin
+                .error(&Path::root().key("metadata").key(key), message)
+        };
         let mut old = stage.get(&self.api, &id.namespace, &id.name)?;
         // All versions of a policy's kind have one schema.
         if is_policy_or_exception(&old) {
             old.set(&["apiVersion"], self.object.api_version());
         }
-        let new = if self.deletes { Value::Null } else { stage.merged(&self.api, &old, &self.object) };
+        let new = if self.deletes {
+            Value::Null
+        } else {
+            stage.merged(&self.api, &old, &self.object)
+        };
         let operation = match (&old, &new) {
             (Value::Null, Value::Null) => {
                 found.push(fault("name", format!("there is no {id} to delete")));
@@ -153,18 +188,45 @@ impl Step<'_> {
             (_, Value::Null) => Operation::Delete,
             _ => Operation::Update,
         };
-        let objections = Policy::compile(&new).map(|policy| examine(stage, &policy, &old)).unwrap_or_default();
-        let objection = |message| Objection { object: id.clone(), operation: operation.as_str(), by: None, message };
+        let objections = Policy::compile(&new)
+            .map(|policy| examine(stage, &policy, &old))
+            .unwrap_or_default();
+        let objection = |message| Objection {
+            object: id.clone(),
+            operation: operation.as_str(),
+            by: None,
+            message,
+        };
         if new == old {
-            taken.writes.push((id, Write { before: old, after: new, ..Write::default() }));
+            taken.writes.push((
+                id,
+                Write {
+                    before: old,
+                    after: new,
+                    ..Write::default()
+                },
+            ));
         } else if !objections.is_empty() {
             taken.admission.refused.extend(objections.into_iter().map(objection));
         } else {
             match stage.write(&self.api, &old, new.clone()) {
                 Ok((stored, outcomes)) => {
-                    taken.admission.audited.extend(survey::failures(&id, operation, &outcomes));
-                    taken.admission.mutated.extend(Mutation::of(new, stored.clone(), &outcomes));
-                    taken.writes.push((id, Write { before: old, after: stored, ..Write::default() }));
+                    taken
+                        .admission
+                        .audited
+                        .extend(survey::failures(&id, operation, &outcomes));
+                    taken
+                        .admission
+                        .mutated
+                        .extend(Mutation::of(new, stored.clone(), &outcomes));
+                    taken.writes.push((
+                        id,
+                        Write {
+                            before: old,
+                            after: stored,
+                            ..Write::default()
+                        },
+                    ));
                 }
                 Err(Refusal::Policies(all)) => taken.admission.refused.extend(survey::failures(&id, operation, &all)),
                 Err(Refusal::Server(error)) if error.is_not_found() => {
@@ -186,7 +248,11 @@ impl Step<'_> {
 /// Why the webhook would refuse a policy, other than for missing rights, which are noted.
 fn examine(stage: &Stage, policy: &Policy, old: &Value) -> Vec<String> {
     let (problems, rights) = preview::examine(policy, old, &stage.ground.served(policy));
-    let role = if policy.id.kind.family == Family::Cleanup { Role::Cleanup } else { Role::Background };
+    let role = if policy.id.kind.family == Family::Cleanup {
+        Role::Cleanup
+    } else {
+        Role::Background
+    };
     rights.into_iter().for_each(|right| stage.need(role, right));
     problems.errors().map(ToString::to_string).collect()
 }

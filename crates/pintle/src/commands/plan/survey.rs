@@ -37,9 +37,15 @@ pub(super) struct Mutation(pub(super) Write);
 
 impl Mutation {
     pub(super) fn of<'a>(before: Value, after: Value, outcomes: impl IntoIterator<Item = &'a Outcome>) -> Option<Self> {
-        let patches = outcomes.into_iter().filter(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_)));
-        let causes = patches.map(|outcome| cause(&outcome.policy, &outcome.rule.name)).collect();
-        Some(Write { before, after, causes }).filter(Write::changes_something).map(Self)
+        let patches = outcomes
+            .into_iter()
+            .filter(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_)));
+        let causes = patches
+            .map(|outcome| cause(&outcome.policy, &outcome.rule.name))
+            .collect();
+        Some(Write { before, after, causes })
+            .filter(Write::changes_something)
+            .map(Self)
     }
 }
 
@@ -58,7 +64,9 @@ pub(super) fn failures<'a>(
     operation: Operation,
     outcomes: impl IntoIterator<Item = &'a Outcome>,
 ) -> Vec<Objection> {
-    let failed = outcomes.into_iter().filter(|outcome| matches!(outcome.status(), Status::Fail | Status::Error));
+    let failed = outcomes
+        .into_iter()
+        .filter(|outcome| matches!(outcome.status(), Status::Fail | Status::Error));
     let objection = |outcome: &Outcome| Objection {
         object: object.clone(),
         operation: operation.as_str(),
@@ -73,17 +81,32 @@ pub(super) fn affected(before: &PolicySet, after: &PolicySet) -> BTreeSet<pintle
     fn unshared<'a, T>(left: &'a [Arc<T>], right: &'a [Arc<T>]) -> impl Iterator<Item = &'a T> {
         let [ours, theirs] = [left, right].map(|all| all.iter().map(Arc::as_ptr).collect::<BTreeSet<_>>());
         let is_shared = move |it: &Arc<T>| ours.contains(&Arc::as_ptr(it)) && theirs.contains(&Arc::as_ptr(it));
-        left.iter().chain(right).filter(move |it| !is_shared(it)).map(|it| &**it)
+        left.iter()
+            .chain(right)
+            .filter(move |it| !is_shared(it))
+            .map(|it| &**it)
     }
     let exceptions = unshared::<Exception>(before.exceptions(), after.exceptions());
-    let named: BTreeSet<_> =
-        exceptions.flat_map(|it| &it.exempted).filter_map(|it| it.policy.rsplit('/').next()).collect();
-    let exempted = after.policies().iter().map(|it| &**it).filter(|policy| named.contains(policy.id.name.as_str()));
-    unshared(before.policies(), after.policies()).chain(exempted).map(|policy| policy.id.clone()).collect()
+    let named: BTreeSet<_> = exceptions
+        .flat_map(|it| &it.exempted)
+        .filter_map(|it| it.policy.rsplit('/').next())
+        .collect();
+    let exempted = after
+        .policies()
+        .iter()
+        .map(|it| &**it)
+        .filter(|policy| named.contains(policy.id.name.as_str()));
+    unshared(before.policies(), after.policies())
+        .chain(exempted)
+        .map(|policy| policy.id.clone())
+        .collect()
 }
 
 pub(super) fn subset(set: &PolicySet, wanted: impl Fn(&Policy) -> bool) -> PolicySet {
-    PolicySet::new(set.policies().iter().filter(|policy| wanted(policy)).cloned().collect(), set.exceptions().to_vec())
+    PolicySet::new(
+        set.policies().iter().filter(|policy| wanted(policy)).cloned().collect(),
+        set.exceptions().to_vec(),
+    )
 }
 
 /// Compares the stage's policies with those `before`, on all cores. A kind that cannot be listed is left out, and is
@@ -94,10 +117,17 @@ pub(super) fn run(stage: &Stage, before: &PolicySet) -> Survey {
     // Of the other policies, only those that mutate have a bearing on what these say.
     let mutates = |policy: &Policy| policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate);
     let [before, after] = [before, &after].map(|set| subset(set, |it| affected.contains(&it.id) || mutates(it)));
-    let comparison = Comparison { stage, before, after, affected };
+    let comparison = Comparison {
+        stage,
+        before,
+        after,
+        affected,
+    };
     let surveys = comparison.requests().into_iter().map(|(api, operation)| {
         let objects = stage.list(&api).unwrap_or_default();
-        let compared = objects.par_iter().filter_map(|object| comparison.compare(&api, operation, object));
+        let compared = objects
+            .par_iter()
+            .filter_map(|object| comparison.compare(&api, operation, object));
         compared.reduce(Survey::default, Survey::join)
     });
     surveys.fold(Survey::default(), Survey::join)
@@ -119,13 +149,23 @@ impl Comparison<'_> {
         let mut requests = BTreeMap::new();
         for coverage in entries.flat_map(|entry| &entry.coverage) {
             let names = |operation: &Operation| {
-                coverage.operations.map_or(*operation == Operation::Create, |it| it.has(*operation))
+                coverage
+                    .operations
+                    .map_or(*operation == Operation::Create, |it| it.has(*operation))
             };
             let write = [Operation::Create, Operation::Update].into_iter().find(names);
-            for api in self.stage.ground.types(&coverage.types).into_iter().filter(|api| api.subresource.is_empty()) {
+            for api in self
+                .stage
+                .ground
+                .types(&coverage.types)
+                .into_iter()
+                .filter(|api| api.subresource.is_empty())
+            {
                 for operation in write.into_iter().chain(Some(Operation::Delete).filter(names)) {
-                    requests
-                        .insert((api.group.clone(), api.kind.clone(), operation.as_str()), (api.clone(), operation));
+                    requests.insert(
+                        (api.group.clone(), api.kind.clone(), operation.as_str()),
+                        (api.clone(), operation),
+                    );
                 }
             }
         }
@@ -155,7 +195,9 @@ impl Comparison<'_> {
             refused: only(&after.refusals, &before.refusals),
             audited: only(&after.other_outcomes, &before.other_outcomes),
             allowed: only(&before.refusals, &after.refusals),
-            mutated: Mutation::of(mutated(&before), mutated(&after), ours).into_iter().collect(),
+            mutated: Mutation::of(mutated(&before), mutated(&after), ours)
+                .into_iter()
+                .collect(),
         })
     }
 }

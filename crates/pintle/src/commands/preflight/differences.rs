@@ -20,7 +20,11 @@ const DIFFERENCES: &[Difference] = &[
         |generate| generate["synchronize"] == Value::Bool(true) && names_copies_by_content(generate),
         OUTDATED_COPY,
     ),
-    ("synchronize", |setting| setting["enabled"] == Value::Bool(true), OUTDATED_COPY),
+    (
+        "synchronize",
+        |setting| setting["enabled"] == Value::Bool(true),
+        OUTDATED_COPY,
+    ),
     (
         "podSecurity",
         |standard| matches!(standard["version"].text(), "" | "latest") && standard["level"] != "privileged",
@@ -92,16 +96,27 @@ fn has_any(object: &Value, fields: &[&str]) -> bool {
 }
 
 fn names_a_tag(patterns: &Value) -> bool {
-    let mut texts = patterns.items().iter().map(|pattern| pattern.as_str().unwrap_or(pattern["glob"].text()));
+    let mut texts = patterns
+        .items()
+        .iter()
+        .map(|pattern| pattern.as_str().unwrap_or(pattern["glob"].text()));
     texts.any(|text| text.rsplit('/').next().is_some_and(|name| name.contains(':')) && !text.ends_with('*'))
 }
 
 /// Whether a trigger can come to ask for other objects while it keeps its own name.
 fn names_copies_by_content(generate: &Value) -> bool {
-    let fixed =
-        ["request.object.metadata.name", "request.object.metadata.namespace", "request.name", "request.namespace"];
-    let place = [generate["namespace"].text(), generate["name"].text()].concat().replace(' ', "");
-    let rest = fixed.iter().fold(place, |place, variable| place.replace(&format!("{{{{{variable}}}}}"), ""));
+    let fixed = [
+        "request.object.metadata.name",
+        "request.object.metadata.namespace",
+        "request.name",
+        "request.namespace",
+    ];
+    let place = [generate["namespace"].text(), generate["name"].text()]
+        .concat()
+        .replace(' ', "");
+    let rest = fixed.iter().fold(place, |place, variable| {
+        place.replace(&format!("{{{{{variable}}}}}"), "")
+    });
     rest.contains("{{") || has_any(generate, &["foreach"])
 }
 
@@ -112,7 +127,9 @@ fn may_overlook_errors(loops: &Value) -> bool {
 
 /// Whether an enforced rule lets updates keep their violations, and an object can have more than one.
 fn excuses_some_violations(policy: &Policy, rule: &Rule) -> bool {
-    let (Action::Validate(_), Program::Classic(program)) = (&rule.action, &rule.program) else { return false };
+    let (Action::Validate(_), Program::Classic(program)) = (&rule.action, &rule.program) else {
+        return false;
+    };
     let written = policy.path_of(rule).key("validate");
     let is_unconditional =
         |validate: &Value| has_any(validate, &["deny"]) && !has_any(&validate["deny"], &["conditions"]);
@@ -126,9 +143,17 @@ pub(super) fn of(policy: &Policy) -> Vec<(Path, &'static str)> {
     let mut found = Vec::from_iter(excusing.map(|rule| (policy.path_of(rule), EXISTING_VIOLATIONS)));
     let mut pending = vec![(Path::root().key("spec"), &policy.source["spec"])];
     while let Some((path, value)) = pending.pop() {
-        pending.extend(value.items().iter().enumerate().map(|(index, item)| (path.index(index), item)));
+        pending.extend(
+            value
+                .items()
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (path.index(index), item)),
+        );
         for (key, member) in value.entries() {
-            let applying = DIFFERENCES.iter().filter(|(field, applies, _)| key == field && applies(member));
+            let applying = DIFFERENCES
+                .iter()
+                .filter(|(field, applies, _)| key == field && applies(member));
             found.extend(applying.map(|(_, _, difference)| (path.key(key.clone()), *difference)));
             if !OPAQUE.contains(&key.as_str()) {
                 pending.push((path.key(key.clone()), member));

@@ -31,7 +31,10 @@ pub(super) struct Findings {
 
 /// `Kind namespace/name`.
 pub(super) fn name(kind: &str, namespace: &str, name: &str) -> String {
-    format!("{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
+    format!(
+        "{kind} {namespace}{}{name}",
+        if namespace.is_empty() { "" } else { "/" }
+    )
 }
 
 /// The file and line of a path, and a space.
@@ -48,13 +51,18 @@ fn consequence(policy: &Policy, problem: &Problem) -> Option<&'static str> {
     }
     let has_problem = |rule: &Rule| problem.path.steps().starts_with(policy.path_of(rule).steps());
     let rule = policy.rules.iter().find(|rule| is_broken(rule) && has_problem(rule))?;
-    let is_enforced = rule.action.enforcement().is_some_and(|it| it.actions.contains(Actions::DENY));
+    let is_enforced = rule
+        .action
+        .enforcement()
+        .is_some_and(|it| it.actions.contains(Actions::DENY));
     let decides = is_enforced || rule.action.phase() == Phase::Mutate;
-    Some(if decides && policy.settings.admission && policy.settings.failure_policy == FailurePolicy::Fail {
-        "this rule WILL REFUSE every request that it matches; the other rules stay in force"
-    } else {
-        "this rule gives an error for what it matches; the other rules stay in force"
-    })
+    Some(
+        if decides && policy.settings.admission && policy.settings.failure_policy == FailurePolicy::Fail {
+            "this rule WILL REFUSE every request that it matches; the other rules stay in force"
+        } else {
+            "this rule gives an error for what it matches; the other rules stay in force"
+        },
+    )
 }
 
 impl Findings {
@@ -84,10 +92,16 @@ impl Findings {
             }
             self.add_problems(&others, subject);
             for (path, difference) in differences::of(&policy) {
-                self.add(Section::Difference, format_args!("{}: {path}: {difference}", subject(&path)));
+                self.add(
+                    Section::Difference,
+                    format_args!("{}: {path}: {difference}", subject(&path)),
+                );
             }
             for (path, warning) in permissions::sensitive(&policy) {
-                self.add(Section::Difference, format_args!("{}: {path}: {warning}", subject(&path)));
+                self.add(
+                    Section::Difference,
+                    format_args!("{}: {path}: {warning}", subject(&path)),
+                );
             }
         } else if let Some(exception) = Exception::compile(document) {
             self.exceptions += 1;
@@ -109,7 +123,10 @@ impl Findings {
     }
 
     pub(super) fn lines(&self, wanted: Section) -> impl Iterator<Item = &str> {
-        self.lines.iter().filter(move |(section, _)| *section == wanted).map(|(_, line)| line.as_str())
+        self.lines
+            .iter()
+            .filter(move |(section, _)| *section == wanted)
+            .map(|(_, line)| line.as_str())
     }
 
     pub(super) fn blocks(&self) -> bool {

@@ -17,15 +17,25 @@ pub(super) fn rehearse(ground: Ground, findings: &mut Findings) -> anyhow::Resul
     }
     for failure in &journal.failures {
         let (policy, error) = (&failure.policy, &failure.message);
-        findings.add(Section::Difference, format_args!("{policy}: its background work fails: {error}"));
+        findings.add(
+            Section::Difference,
+            format_args!("{policy}: its background work fails: {error}"),
+        );
     }
-    rehearsal.gaps().into_iter().for_each(|gap| findings.add(Section::Difference, gap));
+    rehearsal
+        .gaps()
+        .into_iter()
+        .for_each(|gap| findings.add(Section::Difference, gap));
     Ok(())
 }
 
 /// A Pod, or anything with a template for Pods.
 fn runs_pods(object: &Value) -> bool {
     let spec = &object["spec"];
-    let pods = [spec, &spec["template"]["spec"], &spec["jobTemplate"]["spec"]["template"]["spec"]];
+    let pods = [
+        spec,
+        &spec["template"]["spec"],
+        &spec["jobTemplate"]["spec"]["template"]["spec"],
+    ];
     pods.iter().any(|pod| !pod["containers"].is_null())
 }

@@ -24,9 +24,15 @@ pub(super) fn check_file(manifest: &Manifest, findings: &mut Findings) -> anyhow
         let place = place(&manifest.origin, &spec.key("chart").key("spec").key("chart"));
         let release = name(release.kind(), release.namespace(), release.name());
         let remedy = "use our chart under the name kyverno";
-        findings.add(Section::Blocker, format_args!("{place}{release}: with the chart pintle, {DANGER} ({remedy})"));
+        findings.add(
+            Section::Blocker,
+            format_args!("{place}{release}: with the chart pintle, {DANGER} ({remedy})"),
+        );
     }
-    settings::check_values(&manifest.part(&spec.key("values"), release["spec"]["values"].clone()), findings)
+    settings::check_values(
+        &manifest.part(&spec.key("values"), release["spec"]["values"].clone()),
+        findings,
+    )
 }
 
 /// Checks the HelmRelease that installed a controller, if one did, against the name of the chart that it will get.
@@ -39,12 +45,22 @@ pub(super) async fn check_installed(client: &Client, deployment: &Value, next_ch
     }
     // What cannot be read is taken to have Flux's defaults.
     let api = ApiType::new(&format!("{GROUP}/v2"), "HelmRelease", "helmreleases", true);
-    let release = client.get(&api, namespace, owner).await.ok().flatten().unwrap_or_default();
-    let is_subchart = release["status"]["history"][0]["chartName"].as_str().is_some_and(|outer| outer != chart);
+    let release = client
+        .get(&api, namespace, owner)
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_default();
+    let is_subchart = release["status"]["history"][0]["chartName"]
+        .as_str()
+        .is_some_and(|outer| outer != chart);
     if !is_subchart && !upgrades_in_place(&release) {
         let release = name("HelmRelease", namespace, owner);
         let remedy = format!("use our chart under the name {chart}, and check again with --chart-name {chart}");
-        findings.add(Section::Blocker, format_args!("{release}: with the chart {next_chart}, {DANGER} ({remedy})"));
+        findings.add(
+            Section::Blocker,
+            format_args!("{release}: with the chart {next_chart}, {DANGER} ({remedy})"),
+        );
     }
 }
 
@@ -54,5 +70,9 @@ fn upgrades_in_place(release: &Value) -> bool {
 
 /// From a label such as `kyverno-3.9.0-rc.1`.
 fn chart_name(label: &str) -> String {
-    label.split('-').take_while(|part| !part.contains('.')).collect::<Vec<_>>().join("-")
+    label
+        .split('-')
+        .take_while(|part| !part.contains('.'))
+        .collect::<Vec<_>>()
+        .join("-")
 }

@@ -11,20 +11,36 @@ use crate::commands::installation::{is_classic, is_controller};
 /// `objects` has the policies, the exceptions and, if they are known, the Deployments of the engine that runs now.
 pub(super) fn check(objects: &[Value], values: &[&Value], is_agreed: bool, findings: &mut Findings) {
     let is_set = |path: &[&str]| values.iter().any(|values| values.at(path) == Some(&Value::Bool(true)));
-    let by_deployment = objects.iter().filter(|it| is_controller(it)).find_map(leaves_classic_idle);
+    let by_deployment = objects
+        .iter()
+        .filter(|it| is_controller(it))
+        .find_map(leaves_classic_idle);
     if !by_deployment.unwrap_or_else(|| is_set(&["upgrade", "acknowledgeLegacyPoliciesNotEnforced"])) {
         return;
     }
     let is_agreed = is_agreed || is_set(&["pintle", "preflight", "resumeClassicPolicies"]);
-    let section = if is_agreed { Section::Difference } else { Section::Blocker };
+    let section = if is_agreed {
+        Section::Difference
+    } else {
+        Section::Blocker
+    };
     let idle: Vec<_> = objects.iter().filter(|object| is_classic(object)).collect();
     for object in &idle {
         let subject = name(object.kind(), object.namespace(), object.name());
-        findings.add(section, format_args!("{subject} is idle under Kyverno 1.20, and would {} again", effect(object)));
+        findings.add(
+            section,
+            format_args!(
+                "{subject} is idle under Kyverno 1.20, and would {} again",
+                effect(object)
+            ),
+        );
     }
     if !idle.is_empty() && !is_agreed {
         let agreement = "set pintle.preflight.resumeClassicPolicies or pass --resume-classic-policies";
-        findings.add(section, format_args!("delete the idle ones that you no longer want, and then {agreement}"));
+        findings.add(
+            section,
+            format_args!("delete the idle ones that you no longer want, and then {agreement}"),
+        );
     }
 }
 
@@ -34,14 +50,22 @@ fn leaves_classic_idle(deployment: &Value) -> Option<bool> {
     if container["args"][0] == "serve" {
         return Some(false);
     }
-    let tag = container["image"].text().split('@').next()?.rsplit_once(':').map_or("", |(_, tag)| tag);
+    let tag = container["image"]
+        .text()
+        .split('@')
+        .next()?
+        .rsplit_once(':')
+        .map_or("", |(_, tag)| tag);
     let label = deployment.labels()["app.kubernetes.io/version"].text();
     // The label has the chart's version, or in a plain manifest Kyverno's own.
-    [tag, label].into_iter().flat_map(parse_version).find_map(|version| match version.major {
-        1 => Some(version.minor >= 20),
-        3 => Some(version.minor >= 10),
-        _ => None,
-    })
+    [tag, label]
+        .into_iter()
+        .flat_map(parse_version)
+        .find_map(|version| match version.major {
+            1 => Some(version.minor >= 20),
+            3 => Some(version.minor >= 10),
+            _ => None,
+        })
 }
 
 fn effect(object: &Value) -> String {
@@ -55,9 +79,22 @@ fn effect(object: &Value) -> String {
                 ("mutate", "mutate"),
                 ("generate", "generate"),
             ];
-            let is_used = |field: &str| object["spec"]["rules"].items().iter().any(|rule| !rule[field].is_null());
-            let verbs: Vec<_> = fields.into_iter().filter(|(field, _)| is_used(field)).map(|(_, verb)| verb).collect();
-            if verbs.is_empty() { "run".into() } else { verbs.join(" and ") }
+            let is_used = |field: &str| {
+                object["spec"]["rules"]
+                    .items()
+                    .iter()
+                    .any(|rule| !rule[field].is_null())
+            };
+            let verbs: Vec<_> = fields
+                .into_iter()
+                .filter(|(field, _)| is_used(field))
+                .map(|(_, verb)| verb)
+                .collect();
+            if verbs.is_empty() {
+                "run".into()
+            } else {
+                verbs.join(" and ")
+            }
         }
     }
 }
@@ -79,7 +116,10 @@ mod tests {
             ("kyverno:latest", "", "", None),
         ] {
             let mut deployment = json!({"metadata": {"labels": {"app.kubernetes.io/version": label}}});
-            deployment.set(&["spec", "template", "spec", "containers"], json!([{"image": image, "args": [first_arg]}]));
+            deployment.set(
+                &["spec", "template", "spec", "containers"],
+                json!([{"image": image, "args": [first_arg]}]),
+            );
             assert_eq!(leaves_classic_idle(&deployment), expected, "{image}");
         }
     }

@@ -20,13 +20,22 @@ pub(super) async fn list(client: &Client, api: &ApiType, namespace: &str, query:
 
 /// Every policy and exception, in the version that its CRD stores, which any Kyverno serves.
 pub(crate) async fn policies(client: &Client) -> anyhow::Result<Vec<Value>> {
-    let kinds = Kind::ALL.into_iter().filter(|kind| !kind.is_native()).map(ApiType::from).chain(types::exceptions());
+    let kinds = Kind::ALL
+        .into_iter()
+        .filter(|kind| !kind.is_native())
+        .map(ApiType::from)
+        .chain(types::exceptions());
     let mut documents = Vec::new();
     for api in kinds {
         let name = format!("{}.{}", api.plural, api.group);
         let definition = client.get(&types::definitions(), "", &name).await;
-        let Some(definition) = definition.with_context(|| format!("cannot read the CRD {name}"))? else { continue };
-        let stored = definition["spec"]["versions"].items().iter().filter(|it| it["storage"] == Value::Bool(true));
+        let Some(definition) = definition.with_context(|| format!("cannot read the CRD {name}"))? else {
+            continue;
+        };
+        let stored = definition["spec"]["versions"]
+            .items()
+            .iter()
+            .filter(|it| it["storage"] == Value::Bool(true));
         for version in stored.map(|version| version["name"].text().into()) {
             documents.extend(list(client, &ApiType { version, ..api.clone() }, "", &Query::default()).await?);
         }
@@ -48,8 +57,10 @@ pub(super) async fn check_definitions(
         let stays = notes["helm.sh/resource-policy"] == "keep" || kept.split(',').any(|kept| kept == name);
         if release == format!("{namespace}/{owner}") && !stays {
             let remedy = format!("kubectl annotate crd {name} helm.sh/resource-policy=keep");
-            findings
-                .add(Section::Blocker, format_args!("the CRD {name} and all its objects would be deleted ({remedy})"));
+            findings.add(
+                Section::Blocker,
+                format_args!("the CRD {name} and all its objects would be deleted ({remedy})"),
+            );
         }
     }
     Ok(())
@@ -57,10 +68,20 @@ pub(super) async fn check_definitions(
 
 /// Kyverno's chart may hold a reports server as a subchart.
 pub(super) fn check_reports_server(deployments: &[Value], findings: &mut Findings) {
-    let release =
-        |deployment: &Value| deployment.annotations()["meta.helm.sh/release-name"].as_str().map(str::to_owned);
-    let releases: Vec<_> = deployments.iter().filter(|it| is_controller(it)).filter_map(release).collect();
-    for server in deployments.iter().filter(|it| it.labels()["app.kubernetes.io/name"] == "reports-server") {
+    let release = |deployment: &Value| {
+        deployment.annotations()["meta.helm.sh/release-name"]
+            .as_str()
+            .map(str::to_owned)
+    };
+    let releases: Vec<_> = deployments
+        .iter()
+        .filter(|it| is_controller(it))
+        .filter_map(release)
+        .collect();
+    for server in deployments
+        .iter()
+        .filter(|it| it.labels()["app.kubernetes.io/name"] == "reports-server")
+    {
         if release(server).is_some_and(|release| releases.contains(&release)) {
             let server = name("Deployment", server.namespace(), server.name());
             findings.add(Section::Blocker, format_args!("{server}: {LOSES_REPORTS_SERVER}"));

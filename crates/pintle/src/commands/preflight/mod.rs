@@ -44,7 +44,12 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "paths")]
     policies_only: bool,
     /// The Helm release that is upgraded
-    #[arg(long, value_name = "NAMESPACE/NAME", requires = "chart_crds", conflicts_with = "paths")]
+    #[arg(
+        long,
+        value_name = "NAMESPACE/NAME",
+        requires = "chart_crds",
+        conflicts_with = "paths"
+    )]
     release: Option<String>,
     /// The CRDs that the release will hold afterwards, separated by commas
     #[arg(long, value_name = "NAMES", requires = "release")]
@@ -105,7 +110,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Text => render::text(&findings, &mut output::stdout())?,
         Format::Json => render::json(&findings, &mut output::stdout_as(Syntax::Json))?,
     }
-    Ok(if findings.blocks() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if findings.blocks() {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 /// Gives the stored policies and exceptions.

@@ -10,28 +10,49 @@ use crate::output::{counted, printable};
 
 pub(super) fn text(findings: &Findings, out: &mut impl Write) -> io::Result<()> {
     let policies = counted(findings.policies, "policy", "policies");
-    writeln!(out, "Read {policies} and {}.", counted(findings.exceptions, "exception", "exceptions"))?;
+    writeln!(
+        out,
+        "Read {policies} and {}.",
+        counted(findings.exceptions, "exception", "exceptions")
+    )?;
     for (section, style, title) in [
         (Section::Blocker, BAD, "These must be mended first"),
-        (Section::Workload, DOUBTFUL, "The first start would write to these workloads"),
+        (
+            Section::Workload,
+            DOUBTFUL,
+            "The first start would write to these workloads",
+        ),
         (Section::Difference, DOUBTFUL, "These deserve a look"),
         (Section::Ineffective, HEADING, "These settings have no effect"),
         (Section::Write, HEADING, "The first start would"),
     ] {
         if findings.lines(section).next().is_some() {
             writeln!(out, "\n{style}{title}:{style:#}")?;
-            findings.lines(section).try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
+            findings
+                .lines(section)
+                .try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
         }
     }
     if let count @ 1.. = findings.lines(Section::Deprecation).count() {
-        let deprecations = counted(count, "deprecated spelling still works", "deprecated spellings still work");
+        let deprecations = counted(
+            count,
+            "deprecated spelling still works",
+            "deprecated spellings still work",
+        );
         writeln!(out, "\n{deprecations}; see --output-format json, or `pintle lint`.")?;
     }
     // Of a failed hook's log, only the end is shown.
-    match (findings.lines(Section::Blocker).count(), findings.lines(Section::Blocker).next()) {
+    match (
+        findings.lines(Section::Blocker).count(),
+        findings.lines(Section::Blocker).next(),
+    ) {
         (count, Some(first)) => {
             let blockers = counted(count, "thing stands", "things stand");
-            writeln!(out, "\n{BAD}{blockers} in the way of the switch.{BAD:#} The first: {}", printable(first))
+            writeln!(
+                out,
+                "\n{BAD}{blockers} in the way of the switch.{BAD:#} The first: {}",
+                printable(first)
+            )
         }
         (_, None) => writeln!(out, "\n{GOOD}Nothing stands in the way of the switch.{GOOD:#}"),
     }

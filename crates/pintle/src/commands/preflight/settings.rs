@@ -36,16 +36,25 @@ pub(super) fn check_values(
     }
     if values["reportsServer"]["enabled"] == Value::Bool(true) {
         let path = Path::root().key("reportsServer").key("enabled");
-        findings.add(Section::Blocker, format_args!("{}{path}: {LOSES_REPORTS_SERVER}", place(origin, &path)));
+        findings.add(
+            Section::Blocker,
+            format_args!("{}{path}: {LOSES_REPORTS_SERVER}", place(origin, &path)),
+        );
     }
     if values["pintle"]["split"] != Value::Bool(true) {
         for controller in CONTROLLERS.iter().skip(1).map(|role| format!("{role}Controller")) {
             let own = ["replicas", "resources", "rbac.serviceAccount.annotations"].into_iter();
-            let paths =
-                own.map(|field| field.split('.').fold(Path::root().key(&controller), |path, key| path.key(key)));
+            let paths = own.map(|field| {
+                field
+                    .split('.')
+                    .fold(Path::root().key(&controller), |path, key| path.key(key))
+            });
             for path in paths.filter(|path| path.find(values).is_some_and(is_set)) {
                 let why = "the controller runs in the admission controller's Pods, unless pintle.split is set";
-                findings.add(Section::Difference, format_args!("{}{path}: {why}", place(origin, &path)));
+                findings.add(
+                    Section::Difference,
+                    format_args!("{}{path}: {why}", place(origin, &path)),
+                );
             }
         }
     }
@@ -57,13 +66,19 @@ fn is_set(value: &Value) -> bool {
 }
 
 fn as_flag((name, value): (&pintle_value::Str, &Value)) -> String {
-    format!("--{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    format!(
+        "--{name}={}",
+        value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    )
 }
 
 pub(super) fn check_flags(subject: &str, flags: Vec<String>, findings: &mut Findings) {
     match serve::inert_flags(flags) {
         Ok(inert) if inert.is_empty() => {}
-        Ok(inert) => findings.add(Section::Ineffective, format_args!("{subject}: --{}", inert.join(", --"))),
+        Ok(inert) => findings.add(
+            Section::Ineffective,
+            format_args!("{subject}: --{}", inert.join(", --")),
+        ),
         Err(refusal) => {
             let refusal = refusal.to_string();
             let cause = refusal.lines().next().unwrap_or_default().trim_start_matches("error: ");

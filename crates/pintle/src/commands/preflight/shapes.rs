@@ -4,13 +4,22 @@ use pintle_policy::classic::written::field;
 use pintle_value::Value;
 
 /// The lists of a Pod whose entries always have a `name`.
-const NAMED: [&str; 7] =
-    ["containers", "initContainers", "ephemeralContainers", "env", "volumes", "volumeMounts", "imagePullSecrets"];
+const NAMED: [&str; 7] = [
+    "containers",
+    "initContainers",
+    "ephemeralContainers",
+    "env",
+    "volumes",
+    "volumeMounts",
+    "imagePullSecrets",
+];
 
 /// Whether some member, at any depth, passes a test of its key and its value.
 fn has_member(shape: &Value, test: &impl Fn(&str, &Value) -> bool) -> bool {
     shape.items().iter().any(|item| has_member(item, test))
-        || shape.entries().any(|(key, member)| test(key, member) || has_member(member, test))
+        || shape
+            .entries()
+            .any(|(key, member)| test(key, member) || has_member(member, test))
 }
 
 fn has_anchor(shape: &Value, mark: &str) -> bool {
@@ -19,7 +28,9 @@ fn has_anchor(shape: &Value, mark: &str) -> bool {
 
 pub(super) fn picks_nameless_entries(overlay: &Value) -> bool {
     let is_nameless = |entry: &Value| has_anchor(entry, "(") && entry.entries().all(|(key, _)| field(key) != "name");
-    has_member(overlay, &|key, list| !NAMED.contains(&field(key)) && list.items().iter().any(is_nameless))
+    has_member(overlay, &|key, list| {
+        !NAMED.contains(&field(key)) && list.items().iter().any(is_nameless)
+    })
 }
 
 /// Whether a list has an entry with `+()`, or an anchored entry beside others.
@@ -31,7 +42,9 @@ pub(super) fn decides_for_each_entry(overlay: &Value) -> bool {
 }
 
 pub(super) fn has_empty_map(overlay: &Value) -> bool {
-    has_member(overlay, &|_, member| member.as_object().is_some_and(|map| map.is_empty()))
+    has_member(overlay, &|_, member| {
+        member.as_object().is_some_and(|map| map.is_empty())
+    })
 }
 
 pub(super) fn has_wildcard_key(pattern: &Value) -> bool {

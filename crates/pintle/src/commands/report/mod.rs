@@ -81,23 +81,37 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     results.write(&mut out)?;
     out.flush()?;
-    Ok(if args.exit_code && results.counts.has_faults() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if args.exit_code && results.counts.has_faults() {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 /// Reads both APIs for reports, since a cluster may have either, one page at a time.
 async fn read(client: &Client, filter: &Filter, results: &mut Results) -> anyhow::Result<()> {
     let namespace = filter.namespace.as_deref().unwrap_or_default();
-    let types = [Api::WorkingGroup, Api::OpenReports].into_iter().flat_map(|api| [api.api(true), api.api(false)]);
+    let types = [Api::WorkingGroup, Api::OpenReports]
+        .into_iter()
+        .flat_map(|api| [api.api(true), api.api(false)]);
     let (progress, mut served) = (output::progress("reports"), false);
     for api in types.filter(|api| api.namespaced || namespace.is_empty()) {
-        let listed = client.stream(&api, namespace, &Query::default()).try_for_each(|report| {
-            progress.advance(1);
-            entries(&report).filter(|entry| filter.admits(entry)).for_each(|entry| results.add(entry));
-            std::future::ready(Ok(()))
-        });
+        let listed = client
+            .stream(&api, namespace, &Query::default())
+            .try_for_each(|report| {
+                progress.advance(1);
+                entries(&report)
+                    .filter(|entry| filter.admits(entry))
+                    .for_each(|entry| results.add(entry));
+                std::future::ready(Ok(()))
+            });
         match listed.await {
             Err(error) if error.is_not_found() => {}
-            listed => served = listed.map(|()| true).with_context(|| format!("cannot list {}", api.plural))?,
+            listed => {
+                served = listed
+                    .map(|()| true)
+                    .with_context(|| format!("cannot list {}", api.plural))?
+            }
         }
     }
     ensure!(served, "the cluster serves no policy reports: is Pintle installed?");
@@ -108,15 +122,18 @@ async fn read(client: &Client, filter: &Filter, results: &mut Results) -> anyhow
 fn entries(report: &Value) -> impl Iterator<Item = Entry> {
     report["results"].items().iter().flat_map(move |result| {
         let named = Some(result["resources"].items()).filter(|resources| !resources.is_empty());
-        named.unwrap_or(std::slice::from_ref(&report["scope"])).iter().filter_map(move |resource| {
-            let status = Status::named(result["result"].text())?;
-            Some(Entry {
-                namespace: report.namespace().into(),
-                resource: resource.clone(),
-                status,
-                result: result.clone(),
+        named
+            .unwrap_or(std::slice::from_ref(&report["scope"]))
+            .iter()
+            .filter_map(move |resource| {
+                let status = Status::named(result["result"].text())?;
+                Some(Entry {
+                    namespace: report.namespace().into(),
+                    resource: resource.clone(),
+                    status,
+                    result: result.clone(),
+                })
             })
-        })
     })
 }
 

@@ -82,7 +82,10 @@ impl Annotations {
             Ignorable::Jobs => "Job",
             Ignorable::CronJobs => "CronJob",
         });
-        let optional = [(self.reload_argo_rollouts, "Rollout"), (self.reload_csi, "SecretProviderClass")];
+        let optional = [
+            (self.reload_argo_rollouts, "Rollout"),
+            (self.reload_csi, "SecretProviderClass"),
+        ];
         let off = optional.into_iter().filter(|(is_on, _)| !is_on).map(|(_, kind)| kind);
         self.reload.then(|| ReloadOptions {
             strategy: match self.reload_strategy {
@@ -110,7 +113,11 @@ impl Annotations {
 }
 
 fn names(given: &[String]) -> impl Iterator<Item = Str> {
-    given.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).map(Str::new)
+    given
+        .iter()
+        .map(|name| name.trim())
+        .filter(|name| !name.is_empty())
+        .map(Str::new)
 }
 
 fn renaming(text: &str) -> Result<(Str, Str), String> {

@@ -33,10 +33,19 @@ pub(super) struct Background {
 impl Flags {
     pub(super) fn background(&self) -> Options {
         // Zero turns a periodic task off.
-        let period = |given: Duration| if given.is_zero() { Duration::MAX } else { given.max(SHORTEST_INTERVAL) };
+        let period = |given: Duration| {
+            if given.is_zero() {
+                Duration::MAX
+            } else {
+                given.max(SHORTEST_INTERVAL)
+            }
+        };
         Options {
             namespace: self.install.namespace.as_str().into(),
-            username: self.account(Role::Background).unwrap_or_else(|| self.user(Role::Background.lease())).into(),
+            username: self
+                .account(Role::Background)
+                .unwrap_or_else(|| self.user(Role::Background.lease()))
+                .into(),
             workers: self.background.gen_workers.into(),
             resync_period: period(self.background.resync_period),
             rerun_interval: period(self.background.mutate_existing_interval),
@@ -53,10 +62,15 @@ impl Flags {
 /// `cluster` is the admission role's. Records do not wait for its rate limit, since a request waits for them.
 pub(super) fn record(cluster: &Cluster, options: Options, handover: Handover) -> pintle_admission::Record {
     let cluster = cluster.with_client(cluster.client().unthrottled());
-    let recorder = Recorder::new(Context::new(cluster.clone(), options, publisher(cluster.clone(), None)), handover);
+    let recorder = Recorder::new(
+        Context::new(cluster.clone(), options, publisher(cluster.clone(), None)),
+        handover,
+    );
     Box::new(move |policies, request| {
-        let (work, recorder) =
-            (recorder.select(policies, request, &cluster.world(SELECTION_TIMEOUT)), recorder.clone());
+        let (work, recorder) = (
+            recorder.select(policies, request, &cluster.world(SELECTION_TIMEOUT)),
+            recorder.clone(),
+        );
         // A task, so that the record is stored even if the answer can wait no longer.
         let recording = work.map(|work| tokio::spawn(async move { recorder.record(work).await }));
         Box::pin(async move { recording?.await.ok()? })

@@ -14,7 +14,12 @@ use crate::commands::flags::duration;
 ///
 /// Flags take one dash or two, and a switch takes a value only after `=`.
 #[derive(Debug, Parser)]
-#[command(name = "pintle serve", rename_all = "camelCase", args_override_self = true, no_binary_name = true)]
+#[command(
+    name = "pintle serve",
+    rename_all = "camelCase",
+    args_override_self = true,
+    no_binary_name = true
+)]
 pub(super) struct Flags {
     /// The controllers to run
     #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "admission,background,reports,cleanup")]
@@ -52,8 +57,13 @@ pub(super) struct Flags {
 }
 
 fn memory_limit(text: &str) -> Result<usize, &'static str> {
-    let bytes = text.parse::<Quantity>().ok().and_then(|size| size.to_i64()?.try_into().ok());
-    bytes.filter(|bytes| *bytes >= 1 << 20).ok_or("expected a size such as 512Mi")
+    let bytes = text
+        .parse::<Quantity>()
+        .ok()
+        .and_then(|size| size.to_i64()?.try_into().ok());
+    bytes
+        .filter(|bytes| *bytes >= 1 << 20)
+        .ok_or("expected a size such as 512Mi")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -71,7 +81,11 @@ pub(super) struct Install {
     #[arg(long, env = "KYVERNO_NAMESPACE", default_value = "kyverno")]
     pub(super) namespace: String,
     /// The Pod's ServiceAccount
-    #[arg(long, env = "KYVERNO_SERVICEACCOUNT_NAME", default_value = "kyverno-admission-controller")]
+    #[arg(
+        long,
+        env = "KYVERNO_SERVICEACCOUNT_NAME",
+        default_value = "kyverno-admission-controller"
+    )]
     pub(super) service_account_name: String,
     /// This replica's name in Leases and events [default: a random one]
     #[arg(long, env = "KYVERNO_POD_NAME", hide_default_value = true)]
@@ -140,7 +154,10 @@ pub(super) struct Engine {
     #[arg(long, default_value_t = 0)]
     pub(super) max_global_context_entries: usize,
     /// Let namespaced policies call services
-    #[arg(long = "allowHTTPInNamespacedPolicies", env = "FLAG_ENABLE_HTTP_IN_NAMESPACED_POLICIES")]
+    #[arg(
+        long = "allowHTTPInNamespacedPolicies",
+        env = "FLAG_ENABLE_HTTP_IN_NAMESPACED_POLICIES"
+    )]
     pub(super) allow_http_in_namespaced_policies: bool,
     /// Networks, addresses and host names that policies may not call
     #[arg(long, env = "FLAG_HTTP_BLOCKLIST", default_value = DEFAULT_BLOCKLIST)]
@@ -149,7 +166,11 @@ pub(super) struct Engine {
     #[arg(long, env = "FLAG_HTTP_ALLOWLIST", default_value = "")]
     pub(super) http_allowlist: String,
     /// The audience-scoped token that policies' calls to services carry
-    #[arg(long, env = "KYVERNO_SCOPED_TOKEN_PATH", default_value = "/var/run/secrets/kyverno/apicall/token")]
+    #[arg(
+        long,
+        env = "KYVERNO_SCOPED_TOKEN_PATH",
+        default_value = "/var/run/secrets/kyverno/apicall/token"
+    )]
     pub(super) scoped_token_path: PathBuf,
 }
 
@@ -265,10 +286,18 @@ pub(super) struct Monitoring {
     #[arg(long, default_value_t = 8000)]
     pub(super) metrics_port: u16,
     /// Serve metrics over TLS, with the certificate authority in this Secret
-    #[arg(long = "metricsCASecretName", value_name = "SECRET", requires = "metrics_tls_secret_name")]
+    #[arg(
+        long = "metricsCASecretName",
+        value_name = "SECRET",
+        requires = "metrics_tls_secret_name"
+    )]
     pub(super) metrics_ca_secret_name: Option<String>,
     /// The Secret that holds the certificate for serving metrics
-    #[arg(long = "metricsTLSSecretName", value_name = "SECRET", requires = "metrics_ca_secret_name")]
+    #[arg(
+        long = "metricsTLSSecretName",
+        value_name = "SECRET",
+        requires = "metrics_ca_secret_name"
+    )]
     pub(super) metrics_tls_secret_name: Option<String>,
     /// The host of the collector of metrics
     #[arg(long, default_value = "opentelemetrycollector.kyverno.svc.cluster.local")]

@@ -22,9 +22,15 @@ pub(super) fn parse(words: Vec<String>) -> Result<(Flags, Vec<&'static str>), cl
     let command = Flags::command().mut_args(accept_switch_value);
     let is_declared = |name: &&str| command.get_arguments().any(|arg| arg.get_long() == Some(name));
     let inert: Vec<_> = INERT.split_whitespace().filter(|name| !is_declared(name)).collect();
-    let hidden = inert.iter().map(|name| Arg::new(name).long(name).hide(true).num_args(0..=1));
-    let matches = command.args(hidden).try_get_matches_from(words.into_iter().map(with_two_dashes))?;
-    let given = inert.into_iter().filter(|name| matches.value_source(name) == Some(ValueSource::CommandLine));
+    let hidden = inert
+        .iter()
+        .map(|name| Arg::new(name).long(name).hide(true).num_args(0..=1));
+    let matches = command
+        .args(hidden)
+        .try_get_matches_from(words.into_iter().map(with_two_dashes))?;
+    let given = inert
+        .into_iter()
+        .filter(|name| matches.value_source(name) == Some(ValueSource::CommandLine));
     Ok((Flags::from_arg_matches(&matches)?, given.collect()))
 }
 
@@ -32,13 +38,25 @@ fn accept_switch_value(arg: Arg) -> Arg {
     if !matches!(arg.get_action(), ArgAction::SetTrue) {
         return arg;
     }
-    let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
-    let arg = arg.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("BOOL");
-    arg.num_args(0..=1).require_equals(true).default_missing_value("true").hide_possible_values(true)
+    let arg = if arg.get_default_values().is_empty() {
+        arg.default_value("false")
+    } else {
+        arg
+    };
+    let arg = arg
+        .action(ArgAction::Set)
+        .value_parser(BoolishValueParser::new())
+        .value_name("BOOL");
+    arg.num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true")
+        .hide_possible_values(true)
 }
 
 fn with_two_dashes(word: String) -> String {
-    let is_flag = word.strip_prefix('-').is_some_and(|name| name != "h" && name.starts_with(char::is_alphabetic));
+    let is_flag = word
+        .strip_prefix('-')
+        .is_some_and(|name| name != "h" && name.starts_with(char::is_alphabetic));
     if is_flag { format!("-{word}") } else { word }
 }
 
@@ -59,12 +77,24 @@ mod tests {
         let admission = flags.admission;
         assert_eq!((flags.monitoring.verbosity, flags.roles), (4, vec![Role::Cleanup]));
         assert!(admission.dump_payload && !admission.auto_update_webhooks && !admission.exclude_bootstrap_resources);
-        assert_eq!((admission.webhook_timeout, admission.service_port, admission.renew_before.as_secs()), (5, 2, 5400));
+        assert_eq!(
+            (
+                admission.webhook_timeout,
+                admission.service_port,
+                admission.renew_before.as_secs()
+            ),
+            (5, 2, 5400)
+        );
         assert_eq!(inert, ["logtostderr", "profilePort"]);
     }
 
     #[test]
     fn a_misspelt_flag_is_refused_with_the_right_one() {
-        assert!(read("--webhookTimout=3").unwrap_err().to_string().contains("--webhookTimeout"));
+        assert!(
+            read("--webhookTimout=3")
+                .unwrap_err()
+                .to_string()
+                .contains("--webhookTimeout")
+        );
     }
 }

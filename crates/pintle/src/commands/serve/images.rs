@@ -65,7 +65,11 @@ impl Images {
                 insecure: self.allow_insecure_registry,
                 confined: false,
             },
-            root: if self.enable_tuf { Root::Tuf { mirror, path, data } } else { Root::Installed },
+            root: if self.enable_tuf {
+                Root::Tuf { mirror, path, data }
+            } else {
+                Root::Installed
+            },
             cache_size: match self.image_verify_cache_max_size {
                 _ if !self.image_verify_cache_enabled => 0,
                 0 => default.cache_size,

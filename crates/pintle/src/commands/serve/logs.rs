@@ -14,7 +14,9 @@ pub(super) fn start(flags: &Monitoring) {
         4..=5 => (LevelFilter::DEBUG, LevelFilter::WARN),
         6.. => (LevelFilter::TRACE, LevelFilter::DEBUG),
     };
-    let layer = tracing_subscriber::fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal());
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(stderr)
+        .with_ansi(stderr().is_terminal());
     let layer = match flags.logging_format {
         LogFormat::Text => layer.boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),

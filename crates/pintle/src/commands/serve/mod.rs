@@ -49,7 +49,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !inert.is_empty() {
         tracing::warn!(flags = inert.join(" "), "these flags have no effect");
     }
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(MAX_THREADS).build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(MAX_THREADS)
+        .build()?;
     let served = runtime.block_on(async { tokio::spawn(serve(flags)).await });
     runtime.shutdown_background();
     served?.map(|()| ExitCode::SUCCESS)
@@ -68,7 +71,12 @@ pub(super) fn settings_of(namespace: &str, flags: Vec<String>) -> anyhow::Result
         (flags.install.namespace, flags.shadow) = (namespace.into(), false);
         let cluster = flags.cluster(Events::new(1, Metrics::DISABLED).0, Metrics::DISABLED)?;
         let account = flags.user(&flags.install.service_account_name);
-        anyhow::Ok(Settings { account, cluster, admission: flags.admission(), background: flags.background() })
+        anyhow::Ok(Settings {
+            account,
+            cluster,
+            admission: flags.admission(),
+            background: flags.background(),
+        })
     };
     read(flags).or_else(|error| {
         let error = crate::output::printable(&format!("{error:#}")).into_owned();
@@ -80,16 +88,28 @@ pub(super) fn settings_of(namespace: &str, flags: Vec<String>) -> anyhow::Result
 }
 
 pub(super) fn is_lease(name: &str) -> bool {
-    <flags::Role as clap::ValueEnum>::value_variants().iter().any(|role| role.lease() == name)
+    <flags::Role as clap::ValueEnum>::value_variants()
+        .iter()
+        .any(|role| role.lease() == name)
 }
 
 async fn serve(flags: Flags) -> anyhow::Result<()> {
-    let metrics = if flags.monitoring.disable_metrics { Metrics::DISABLED } else { Metrics::default() };
+    let metrics = if flags.monitoring.disable_metrics {
+        Metrics::DISABLED
+    } else {
+        Metrics::default()
+    };
     let client = Client::connect(&flags.connection(None)).await?.counted(&metrics);
     let (events, queue) = Events::new(flags.monitoring.max_queued_events, metrics.clone());
     events.omit(&flags.monitoring.omit_events);
     let budget = Budget::of(flags.memory_limit);
-    let cluster = Cluster::start(client, Options { budget, ..flags.cluster(events, metrics.clone())? });
+    let cluster = Cluster::start(
+        client,
+        Options {
+            budget,
+            ..flags.cluster(events, metrics.clone())?
+        },
+    );
     cluster.global_context();
 
     let (shutdown, finished) = (Shutdown::default(), CancellationToken::new());
@@ -126,8 +146,12 @@ async fn termination() -> std::io::Result<()> {
 
 /// Without an address, listens on those of both families, or of IPv4 alone where the host has no other.
 async fn listen(address: Option<IpAddr>, port: u16) -> anyhow::Result<TcpListener> {
-    let addresses =
-        address.map_or_else(|| vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()], |it| vec![it]);
+    let addresses = address.map_or_else(
+        || vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
+        |it| vec![it],
+    );
     let addresses: Vec<_> = addresses.into_iter().map(|address| (address, port).into()).collect();
-    TcpListener::bind(addresses.as_slice()).await.with_context(|| format!("cannot listen on port {port}"))
+    TcpListener::bind(addresses.as_slice())
+        .await
+        .with_context(|| format!("cannot listen on port {port}"))
 }

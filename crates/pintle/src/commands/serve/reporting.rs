@@ -56,7 +56,11 @@ impl Reporting {
     /// `None` if no reports are wanted.
     pub(super) fn options(&self) -> Option<Options> {
         (self.policy_reports && self.aggregate_reports).then(|| Options {
-            format: if self.openreports_enabled { Format::OpenReports } else { Format::WorkingGroup },
+            format: if self.openreports_enabled {
+                Format::OpenReports
+            } else {
+                Format::WorkingGroup
+            },
             phases: self.enable_reporting.to_vec(),
             statuses: self.allowed_results.to_vec(),
             admission: self.admission_reports,
@@ -96,5 +100,7 @@ fn statuses(list: &str) -> Result<Box<[Status]>, String> {
 /// Reads a list with commas, which may be empty.
 pub(super) fn words<T>(list: &str, read: impl Fn(&str) -> Option<T>) -> Result<Box<[T]>, String> {
     let words = list.split(',').map(str::trim).filter(|word| !word.is_empty());
-    words.map(|word| read(word).ok_or_else(|| format!("{word:?} is not one of the default's words"))).collect()
+    words
+        .map(|word| read(word).ok_or_else(|| format!("{word:?} is not one of the default's words")))
+        .collect()
 }

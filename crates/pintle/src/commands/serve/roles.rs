@@ -29,7 +29,12 @@ pub(super) async fn start(
     tracer: Option<Tracer>,
     shutdown: &Shutdown,
 ) -> anyhow::Result<JoinSet<()>> {
-    let mut roles = Roles { flags, cluster, shutdown, tasks: JoinSet::new() };
+    let mut roles = Roles {
+        flags,
+        cluster,
+        shutdown,
+        tasks: JoinSet::new(),
+    };
     let options = Arc::new(flags.admission());
     let client_authorities = flags.admission.client_ca_file.as_ref().map(|file| {
         ClientAuthorities::read(file).with_context(|| format!("cannot use --clientCAFile {}", file.display()))
@@ -38,14 +43,21 @@ pub(super) async fn start(
     let reporter = roles.start_reports().await?;
     let mut certificates: Vec<Arc<Certificates>> = Vec::new();
     for (role, duty) in [(Role::Admission, Duty::Admission), (Role::Cleanup, Duty::Cleanup)] {
-        let Some(cluster) = roles.view(role).await? else { continue };
+        let Some(cluster) = roles.view(role).await? else {
+            continue;
+        };
         // A client that calls an address names no Service, so one certificate must do for both.
         let shared = certificates.first().filter(|_| options.address.is_some()).cloned();
         let renews = shared.is_none();
         let own = shared.unwrap_or_else(|| Certificates::start(&cluster, options.clone(), flags.service(role)).into());
         certificates.push(own.clone());
-        let registrar =
-            Registrar { cluster: cluster.clone(), options: options.clone(), duty, certificates: own, renews };
+        let registrar = Registrar {
+            cluster: cluster.clone(),
+            options: options.clone(),
+            duty,
+            certificates: own,
+            renews,
+        };
         let context = Context::new(cluster.clone(), flags.background(), publisher(cluster.clone(), None));
         roles.lead(role, &cluster, move |term| {
             let registrar = registrar.clone();
@@ -65,7 +77,11 @@ pub(super) async fn start(
             cluster,
             options,
             certificates,
-            duty: if flags.runs(Role::Admission) { Duty::Admission } else { Duty::Cleanup },
+            duty: if flags.runs(Role::Admission) {
+                Duty::Admission
+            } else {
+                Duty::Cleanup
+            },
             client_authorities,
             report: reporter.map(|reporter| -> Report {
                 Box::new(move |request, rules, outcomes| reporter.admitted(request, rules, outcomes))
@@ -91,7 +107,9 @@ pub(super) async fn finish(mut tasks: JoinSet<()>) -> anyhow::Result<()> {
 impl Roles<'_> {
     /// Gives the reporter for the other roles' results, unless reports are off.
     async fn start_reports(&mut self) -> anyhow::Result<Option<Reporter>> {
-        let Some(options) = self.flags.reporting.options().filter(|_| !self.flags.shadow) else { return Ok(None) };
+        let Some(options) = self.flags.reporting.options().filter(|_| !self.flags.shadow) else {
+            return Ok(None);
+        };
         let view = self.view(Role::Reports).await?;
         let reporter = Reporter::new(view.as_ref().unwrap_or(self.cluster), options.clone());
         if let Some(cluster) = view {
@@ -117,11 +135,17 @@ impl Roles<'_> {
     }
 
     async fn background(&mut self, handover: &Handover, reporter: Option<Reporter>) -> anyhow::Result<()> {
-        let Some(cluster) = self.view(Role::Background).await? else { return Ok(()) };
+        let Some(cluster) = self.view(Role::Background).await? else {
+            return Ok(());
+        };
         let report = reporter.map(|reporter| -> pintle_background::Report {
             Box::new(move |request, outcomes| reporter.processed(request, outcomes))
         });
-        let context = Context::new(cluster.clone(), self.flags.background(), publisher(cluster.clone(), report));
+        let context = Context::new(
+            cluster.clone(),
+            self.flags.background(),
+            publisher(cluster.clone(), report),
+        );
         let (handover, stopping) = (handover.clone(), self.shutdown.announced.clone());
         self.lead(Role::Background, &cluster, move |term| {
             let work = run_background(context.clone(), handover.clone());
@@ -146,8 +170,11 @@ impl Roles<'_> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let (cluster, identity, stop) =
-            (cluster.clone(), self.flags.install.pod_name.clone(), self.shutdown.announced.clone());
+        let (cluster, identity, stop) = (
+            cluster.clone(),
+            self.flags.install.pod_name.clone(),
+            self.shutdown.announced.clone(),
+        );
         let name = self.flags.lease(role);
         self.tasks.spawn(async move {
             stop.run_until_cancelled(cluster.ready()).await;

@@ -27,7 +27,11 @@ impl Role {
 
 impl Flags {
     pub(super) fn runs(&self, role: Role) -> bool {
-        if self.shadow { role == Role::Admission } else { self.roles.contains(&role) }
+        if self.shadow {
+            role == Role::Admission
+        } else {
+            self.roles.contains(&role)
+        }
     }
 
     pub(super) fn user(&self, account: &str) -> String {
@@ -46,7 +50,10 @@ impl Flags {
             Role::Reports => &self.install.reports_service_account_name,
             Role::Cleanup => &self.install.cleanup_service_account_name,
         };
-        given.clone().filter(|user| !user.is_empty()).or_else(|| self.runs(role).then(|| self.user(role.lease())))
+        given
+            .clone()
+            .filter(|user| !user.is_empty())
+            .or_else(|| self.runs(role).then(|| self.user(role.lease())))
     }
 
     /// The connection of a role, or of the process itself.
@@ -62,8 +69,15 @@ impl Flags {
     }
 
     pub(super) fn events_connection(&self) -> Connection {
-        let (qps, burst) = (self.monitoring.events_rate_limit_qps, self.monitoring.events_rate_limit_burst);
-        Connection { qps, burst, ..self.connection(None) }
+        let (qps, burst) = (
+            self.monitoring.events_rate_limit_qps,
+            self.monitoring.events_rate_limit_burst,
+        );
+        Connection {
+            qps,
+            burst,
+            ..self.connection(None)
+        }
     }
 
     pub(super) fn cluster(&self, events: Events, metrics: Metrics) -> anyhow::Result<pintle_cluster::Options> {
@@ -90,10 +104,16 @@ impl Flags {
             exceptions,
             cache_config_maps: engine.enable_config_map_caching,
             max_response: limit(engine.max_api_call_response_length).unwrap_or(usize::MAX),
-            call_timeout: if engine.api_call_timeout.is_zero() { DAY } else { engine.api_call_timeout },
+            call_timeout: if engine.api_call_timeout.is_zero() {
+                DAY
+            } else {
+                engine.api_call_timeout
+            },
             max_context_entries: limit(engine.max_global_context_entries),
             outbound: outbound.into(),
-            registries: Some(std::sync::Arc::new(self.images.registries(&self.install.namespace, guard))),
+            registries: Some(std::sync::Arc::new(
+                self.images.registries(&self.install.namespace, guard),
+            )),
             events,
             metrics,
             ..Default::default()
@@ -123,7 +143,10 @@ impl Flags {
             KeyAlgorithm::Ecdsa => pintle_admission::KeyAlgorithm::Ecdsa,
             KeyAlgorithm::Ed25519 => pintle_admission::KeyAlgorithm::Ed25519,
         };
-        let issuing = Issuing { algorithm, renew_before: admission.renew_before };
+        let issuing = Issuing {
+            algorithm,
+            renew_before: admission.renew_before,
+        };
         let [background, reports, cleanup] =
             [Role::Background, Role::Reports, Role::Cleanup].map(|it| self.account(it));
         pintle_admission::Options {
@@ -142,7 +165,11 @@ impl Flags {
             dump_payload: admission.dump_payload,
             dump_patches: admission.dump_patches,
             issuing: (!admission.disable_cert_manager_controller).then_some(issuing),
-            accounts: Accounts { background, reports, cleanup },
+            accounts: Accounts {
+                background,
+                reports,
+                cleanup,
+            },
         }
     }
 
@@ -157,8 +184,11 @@ impl Flags {
 
     /// The Service of admission or of cleanup. The flags name the Secrets of the first of them that runs here.
     pub(super) fn service(&self, role: Role) -> Service {
-        let name =
-            if role == Role::Admission { &self.install.service_name } else { &self.install.cleanup_service_name };
+        let name = if role == Role::Admission {
+            &self.install.service_name
+        } else {
+            &self.install.cleanup_service_name
+        };
         let first = role == Role::Admission || !self.runs(Role::Admission);
         let secret = |given: &Option<String>, suffix| {
             let default = || format!("{name}.{}.svc.kyverno-tls-{suffix}", self.install.namespace);

@@ -18,14 +18,26 @@ pub(super) async fn start(
 ) -> anyhow::Result<(JoinSet<()>, Option<Tracer>)> {
     let (monitoring, metrics, mut tasks) = (&flags.monitoring, cluster.metrics().clone(), JoinSet::new());
     if !monitoring.disable_metrics {
-        metrics.set(&names::INFO, &[("version", concat!("v", env!("CARGO_PKG_VERSION")))], 1.0);
-        tasks.spawn(follow_settings(cluster.clone(), flags.install.metrics_config_map.clone()));
+        metrics.set(
+            &names::INFO,
+            &[("version", concat!("v", env!("CARGO_PKG_VERSION")))],
+            1.0,
+        );
+        tasks.spawn(follow_settings(
+            cluster.clone(),
+            flags.install.metrics_config_map.clone(),
+        ));
         match monitoring.otel_config {
             Exporter::Prometheus => {
                 let listener = super::listen(flags.bind_address, monitoring.metrics_port).await?;
                 let start = |service| Certificates::start(cluster, flags.admission().into(), service);
                 let certificates = flags.metrics_service().map(start);
-                tasks.spawn(pintle_admission::serve_metrics(listener, metrics, certificates, shutdown.clone())?);
+                tasks.spawn(pintle_admission::serve_metrics(
+                    listener,
+                    metrics,
+                    certificates,
+                    shutdown.clone(),
+                )?);
             }
             Exporter::Grpc => {
                 let (host, port) = (&monitoring.otel_collector, monitoring.metrics_port);
@@ -39,16 +51,28 @@ pub(super) async fn start(
     if !monitoring.enable_tracing {
         return Ok((tasks, None));
     }
-    let collector =
-        collector(flags, cluster, &monitoring.tracing_address, monitoring.tracing_port, &monitoring.tracing_creds);
+    let collector = collector(
+        flags,
+        cluster,
+        &monitoring.tracing_address,
+        monitoring.tracing_port,
+        &monitoring.tracing_creds,
+    );
     Ok((tasks, Some(Tracer::start(collector.await?))))
 }
 
 async fn follow_settings(cluster: Cluster, name: String) {
-    let stored = Mirror::start(cluster.client(), &types::config_maps(), cluster.namespace(), Query::named(&name));
+    let stored = Mirror::start(
+        cluster.client(),
+        &types::config_maps(),
+        cluster.namespace(),
+        Query::named(&name),
+    );
     let mut changes = stored.subscribe();
     while changes.changed().await.is_ok() {
-        cluster.metrics().configure(&stored.all().pop().unwrap_or_default()["data"]);
+        cluster
+            .metrics()
+            .configure(&stored.all().pop().unwrap_or_default()["data"]);
     }
 }
 
@@ -63,7 +87,17 @@ async fn collector(
     let Some(name) = secret.as_ref().filter(|name| !name.is_empty()) else {
         return Ok(Collector::new(&address, None, &flags.install.pod_name)?);
     };
-    let secret = cluster.client().get(&types::secrets(), cluster.namespace(), name).await?.unwrap_or_default();
-    let encoded = secret["data"]["ca.pem"].as_str().with_context(|| format!("no Secret {name} with the key ca.pem"))?;
-    Ok(Collector::new(&address, Some(&base64::prelude::BASE64_STANDARD.decode(encoded)?), &flags.install.pod_name)?)
+    let secret = cluster
+        .client()
+        .get(&types::secrets(), cluster.namespace(), name)
+        .await?
+        .unwrap_or_default();
+    let encoded = secret["data"]["ca.pem"]
+        .as_str()
+        .with_context(|| format!("no Secret {name} with the key ca.pem"))?;
+    Ok(Collector::new(
+        &address,
+        Some(&base64::prelude::BASE64_STANDARD.decode(encoded)?),
+        &flags.install.pod_name,
+    )?)
 }

@@ -54,8 +54,11 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (runtime, client) = args.installation.connection.open()?;
     let overview = runtime.block_on(async {
-        let mut overview =
-            if args.watch { watch(&client, &args).await? } else { Overview::read(&client, &args).await? };
+        let mut overview = if args.watch {
+            watch(&client, &args).await?
+        } else {
+            Overview::read(&client, &args).await?
+        };
         releases::drop_deleted(&client, &mut overview.released).await;
         anyhow::Ok(overview)
     })?;
@@ -73,7 +76,9 @@ async fn watch(client: &Client, args: &Args) -> anyhow::Result<Overview> {
     let style = ProgressStyle::with_template("{bar:30} {msg} ({elapsed})")?;
     let (bar, began) = (ProgressBar::new(0).with_style(style), Instant::now());
     loop {
-        let overview = Overview::read(client, args).await.inspect_err(|_| bar.finish_and_clear())?;
+        let overview = Overview::read(client, args)
+            .await
+            .inspect_err(|_| bar.finish_and_clear())?;
         if overview.synced || args.timeout.is_some_and(|timeout| began.elapsed() >= timeout) {
             bar.finish_and_clear();
             return Ok(overview);

@@ -54,20 +54,36 @@ pub(super) struct Runs {
 impl Overview {
     pub(super) async fn read(
         client: &Client,
-        Args { policy, namespace, installation, .. }: &Args,
+        Args {
+            policy,
+            namespace,
+            installation,
+            ..
+        }: &Args,
     ) -> anyhow::Result<Self> {
         let (settings, policies) = futures::try_join!(installation.settings(client), actors::policies(client))?;
         let (mut details, setting) = (details(client, installation).await?, Setting::read(&settings["data"]));
         let is_named = |actor: &Actor| policy.iter().all(|name| actors::is_named(actor, name));
 
-        let mut rows: Vec<_> = policies.iter().map(|policy| Row::of_policy(policy, &mut details)).collect();
+        let mut rows: Vec<_> = policies
+            .iter()
+            .map(|policy| Row::of_policy(policy, &mut details))
+            .collect();
         // Controllers, and deleted policies whose copies are still being dealt with.
         for controller in Controller::ALL.map(Actor::Controller) {
             if (policy.is_some() && is_named(&controller)) || (setting != Setting::All && setting.covers(&controller)) {
-                details.summaries.entry(controller).or_insert(Summary { state: Health::Synced, ..Summary::default() });
+                details.summaries.entry(controller).or_insert(Summary {
+                    state: Health::Synced,
+                    ..Summary::default()
+                });
             }
         }
-        rows.extend(details.summaries.into_iter().map(|(actor, summary)| Row::new(actor, summary)));
+        rows.extend(
+            details
+                .summaries
+                .into_iter()
+                .map(|(actor, summary)| Row::new(actor, summary)),
+        );
         rows.retain(|row| is_named(&row.policy));
         let mut released = details.released;
         released.retain(|released| is_named(&released.by));
@@ -85,11 +101,19 @@ impl Overview {
         }
 
         let mut down = Vec::new();
-        for role in ROLES.into_iter().filter(|role| rows.iter().any(|row| role_of(&row.policy) == *role)) {
+        for role in ROLES
+            .into_iter()
+            .filter(|role| rows.iter().any(|row| role_of(&row.policy) == *role))
+        {
             down.extend(check_leader(client, &installation.install_namespace, role).await?);
         }
         let synced = down.is_empty() && rows.iter().all(|row| row.is_synced);
-        Ok(Self { synced, down, policies: rows, released })
+        Ok(Self {
+            synced,
+            down,
+            policies: rows,
+            released,
+        })
     }
 
     pub(super) fn totals(&self) -> Summary {
@@ -107,7 +131,12 @@ impl Overview {
 
 impl Row {
     fn new(policy: Actor, summary: Summary) -> Self {
-        Self { policy, summary, runs: None, is_synced: false }
+        Self {
+            policy,
+            summary,
+            runs: None,
+            is_synced: false,
+        }
     }
 
     fn of_policy(policy: &Policy, details: &mut Details) -> Self {
@@ -127,7 +156,10 @@ impl Row {
             next_execution_time: status["nextExecutionTime"].clone(),
             last_deleted: status["lastDeleted"].clone(),
         });
-        Self { runs, ..Self::new(actor, summary) }
+        Self {
+            runs,
+            ..Self::new(actor, summary)
+        }
     }
 
     /// Trouble in other namespaces does not count against one that was asked about.
@@ -176,7 +208,9 @@ async fn details(client: &Client, installation: &Installation) -> anyhow::Result
 async fn check_leader(client: &Client, home: &str, role: &'static str) -> anyhow::Result<Option<Down>> {
     let name = format!("kyverno-{role}-controller");
     let lease = client.get(&types::leases(), home, &name).await;
-    let lease = lease.with_context(|| format!("cannot read the Lease {home}/{name}"))?.unwrap_or_default();
+    let lease = lease
+        .with_context(|| format!("cannot read the Lease {home}/{name}"))?
+        .unwrap_or_default();
     let (spec, now) = (&lease["spec"], client.now());
     let last_seen: Option<Timestamp> = spec["renewTime"].text().parse().ok();
     let duration = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());

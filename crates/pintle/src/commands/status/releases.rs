@@ -22,15 +22,25 @@ pub(super) async fn drop_deleted(client: &Client, all: &mut Vec<Released>) {
 }
 
 async fn existing(client: &Client, discovery: &Discovery, objects: &Objects) -> anyhow::Result<BTreeSet<Str>> {
-    let served = discovery.resolve(&TypePattern::kind(&objects.api_version, &objects.kind)).await?;
-    let Some(api) = served.first() else { return Ok(BTreeSet::new()) };
+    let served = discovery
+        .resolve(&TypePattern::kind(&objects.api_version, &objects.kind))
+        .await?;
+    let Some(api) = served.first() else {
+        return Ok(BTreeSet::new());
+    };
     // Copies mostly have one name, or are in one namespace.
     let shared = |part: fn(Id) -> Str| {
         let mut values: BTreeSet<_> = objects.ids().map(part).collect();
         if values.len() == 1 { values.pop_first() } else { None }
     };
-    let query = shared(|id| id.name).map(|name| Query::named(&name)).unwrap_or_default().metadata();
+    let query = shared(|id| id.name)
+        .map(|name| Query::named(&name))
+        .unwrap_or_default()
+        .metadata();
     let listed = client.stream(api, &shared(|id| id.namespace).unwrap_or_default(), &query);
-    let names: BTreeSet<_> = listed.map_ok(|object| Objects::name_of(&Id::of(&object))).try_collect().await?;
+    let names: BTreeSet<_> = listed
+        .map_ok(|object| Objects::name_of(&Id::of(&object)))
+        .try_collect()
+        .await?;
     Ok(&names & &objects.names)
 }

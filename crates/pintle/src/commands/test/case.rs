@@ -46,14 +46,19 @@ impl Case {
     ) -> Option<Self> {
         let test: Test = manifest.read(found)?;
         let (origin, finder) = (manifest.origin.clone(), finder.beside(&manifest.origin.source));
-        let numbered =
-            test.results.iter().enumerate().map(|(index, it)| (Path::root().key("results").index(index), it));
+        let numbered = test
+            .results
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (Path::root().key("results").index(index), it));
         let expectations: Vec<_> = numbered
             .filter_map(|(at, it)| Some((at.clone(), selector.narrow(modernize(it.clone(), &at, &origin, found))?)))
             .collect();
         if expectations.is_empty() && (test.checks.is_empty() || !test.results.is_empty()) {
             found.extend(
-                test.results.is_empty().then(|| origin.error(&Path::root(), "the test expects nothing").into_warning()),
+                test.results
+                    .is_empty()
+                    .then(|| origin.error(&Path::root(), "the test expects nothing").into_warning()),
             );
             return None;
         }
@@ -86,14 +91,22 @@ impl Case {
             Subject::Resource(object) => self.scene.judge(&self.policies.set, object, operation),
             Subject::Payload(form, _, document) => self.scene.judge_payload(&self.policies.set, *form, document),
         };
-        let slot = self.judgements.get(operation.map_or(0, |operation| 1 + operation as usize));
-        slot.map_or(&[], |slot| slot.get_or_init(|| self.subjects.par_iter().map(judge).collect()))
+        let slot = self
+            .judgements
+            .get(operation.map_or(0, |operation| 1 + operation as usize));
+        slot.map_or(&[], |slot| {
+            slot.get_or_init(|| self.subjects.par_iter().map(judge).collect())
+        })
     }
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Value> {
-        self.subjects
-            .iter()
-            .filter_map(|subject| if let Subject::Resource(object) = subject { Some(object) } else { None })
+        self.subjects.iter().filter_map(|subject| {
+            if let Subject::Resource(object) = subject {
+                Some(object)
+            } else {
+                None
+            }
+        })
     }
 
     pub(super) fn log(&self) -> String {
@@ -118,7 +131,9 @@ fn modernize(mut expectation: Expectation, at: &Path, origin: &Origin, found: &m
         ("patchedResource", "patchedResources", it.patched_resource.is_some()),
     ];
     for (old, new, _) in old.into_iter().filter(|(.., used)| *used) {
-        let warning = origin.error_at_key(&at.key(old), format!("`{old}` is an old spelling")).into_warning();
+        let warning = origin
+            .error_at_key(&at.key(old), format!("`{old}` is an old spelling"))
+            .into_warning();
         found.push(warning.hint(Some(format!("write `{new}`, or run `pintle fix test --save`"))));
     }
     it.result = it.result.or(it.status);
@@ -134,7 +149,10 @@ fn modernize(mut expectation: Expectation, at: &Path, origin: &Origin, found: &m
         found.extend(missing.then(|| origin.error(at, format!("{}: this field is required", at.key(field)))));
     }
     if !it.operation.is_empty() && Operation::named(&it.operation).is_none() {
-        let message = format!("{:?} is not one of CREATE, UPDATE, DELETE, CONNECT", it.operation.as_str());
+        let message = format!(
+            "{:?} is not one of CREATE, UPDATE, DELETE, CONNECT",
+            it.operation.as_str()
+        );
         found.push(origin.error(&at.key("operation"), message));
     }
     expectation
@@ -144,23 +162,41 @@ fn modernize(mut expectation: Expectation, at: &Path, origin: &Origin, found: &m
 fn subjects(test: &Test, finder: &Finder, scene: &mut Scene, found: &mut Diagnostics) -> Vec<Subject> {
     let (mut subjects, mut seen) = (Vec::new(), HashSet::new());
     let sources = finder.files(&test.resources, found);
-    for manifest in sources.iter().flat_map(|source| source.objects(found)).collect::<Vec<_>>() {
+    for manifest in sources
+        .iter()
+        .flat_map(|source| source.objects(found))
+        .collect::<Vec<_>>()
+    {
         found.extend(scene.types.check_spelling(&manifest));
         let (object, origin) = (scene.types.place(manifest.value), manifest.origin);
         if seen.insert([&object.gvk().group, object.kind(), object.namespace(), object.name()].map(Str::new)) {
             subjects.push(Subject::Resource(object));
         } else {
-            let warning =
-                origin.error(&Path::root().key("metadata").key("name"), "this resource repeats an earlier one");
+            let warning = origin.error(
+                &Path::root().key("metadata").key("name"),
+                "this resource repeats an earlier one",
+            );
             found.push(warning.into_warning().hint(Some("only the first is tested")));
         }
     }
     scene.inputs = Inputs::new(sources);
-    let json = test.json_payload.iter().chain(&test.json_payloads).map(|path| (Payload::Json, path));
+    let json = test
+        .json_payload
+        .iter()
+        .chain(&test.json_payloads)
+        .map(|path| (Payload::Json, path));
     let http = test.http_payloads.iter().map(|path| (Payload::Http, path));
-    for (form, path) in json.chain(http).chain(test.envoy_payloads.iter().map(|path| (Payload::Envoy, path))) {
+    for (form, path) in json
+        .chain(http)
+        .chain(test.envoy_payloads.iter().map(|path| (Payload::Envoy, path)))
+    {
         for source in finder.files(&[path], found) {
-            subjects.extend(source.values(found).into_iter().map(|it| Subject::Payload(form, path.clone(), it.value)));
+            subjects.extend(
+                source
+                    .values(found)
+                    .into_iter()
+                    .map(|it| Subject::Payload(form, path.clone(), it.value)),
+            );
         }
     }
     subjects

@@ -29,13 +29,26 @@ pub(super) struct Catalog<'a> {
 impl<'a> Catalog<'a> {
     pub(super) fn new(case: &'a Case, operation: Option<Operation>) -> Self {
         let (mut catalog, judgements) = (Self::default(), case.judgements(operation));
-        let subjects =
-            case.subjects.iter().zip(judgements).map(|(subject, judgement)| Item::Subject(subject, judgement));
-        case.targets.iter().map(Item::Target).chain(subjects).for_each(|item| catalog.add(item));
+        let subjects = case
+            .subjects
+            .iter()
+            .zip(judgements)
+            .map(|(subject, judgement)| Item::Subject(subject, judgement));
+        case.targets
+            .iter()
+            .map(Item::Target)
+            .chain(subjects)
+            .for_each(|item| catalog.add(item));
         for outcome in judgements.iter().flat_map(Judgement::outcomes) {
-            catalog.kinds.extend(outcome.generated().iter().map(|it| it.object.kind()));
+            catalog
+                .kinds
+                .extend(outcome.generated().iter().map(|it| it.object.kind()));
             if let Effect::Target(target) = &outcome.verdict.effect {
-                catalog.target_outcomes.entry(label(&target.before)).or_default().push(outcome);
+                catalog
+                    .target_outcomes
+                    .entry(label(&target.before))
+                    .or_default()
+                    .push(outcome);
             }
         }
         catalog
@@ -48,7 +61,10 @@ impl<'a> Catalog<'a> {
         }
         let object = item.object();
         self.kinds.insert(object.kind());
-        for name in [object.name().to_owned(), format!("{}/{}", object.namespace(), object.name())] {
+        for name in [
+            object.name().to_owned(),
+            format!("{}/{}", object.namespace(), object.name()),
+        ] {
             self.by_name.entry(name).or_default().push(item);
         }
         if matches!(item, Item::Subject(..)) {
@@ -60,7 +76,11 @@ impl<'a> Catalog<'a> {
     pub(super) fn named(&self, name: &str) -> Vec<Item<'a>> {
         let objects = self.by_name.get(name).into_iter().flatten();
         let payloads = self.by_file.get(file_name(name)).into_iter().flatten();
-        objects.chain(payloads).filter(|item| item.is_named(name)).copied().collect()
+        objects
+            .chain(payloads)
+            .filter(|item| item.is_named(name))
+            .copied()
+            .collect()
     }
 
     /// A payload can be of any kind.
@@ -78,5 +98,8 @@ impl<'a> Catalog<'a> {
 }
 
 fn file_name(path: &str) -> &str {
-    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+    Path::new(path)
+        .file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or(path)
 }

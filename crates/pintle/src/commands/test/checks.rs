@@ -13,14 +13,24 @@ pub(super) fn check(case: &Case, report: &mut Report) {
     for (index, check) in case.checks.iter().enumerate() {
         let at = Path::root().key("checks").index(index);
         let before = report.rows.len();
-        let outcomes = case.subjects.iter().zip(case.judgements(None)).flat_map(|(subject, judgement)| {
-            let (Subject::Resource(object) | Subject::Payload(_, _, object)) = subject;
-            judgement.outcomes().map(move |outcome| (object, outcome))
-        });
-        match outcomes.into_iter().try_for_each(|(object, outcome)| check_one(check, object, outcome, report)) {
+        let outcomes = case
+            .subjects
+            .iter()
+            .zip(case.judgements(None))
+            .flat_map(|(subject, judgement)| {
+                let (Subject::Resource(object) | Subject::Payload(_, _, object)) = subject;
+                judgement.outcomes().map(move |outcome| (object, outcome))
+            });
+        match outcomes
+            .into_iter()
+            .try_for_each(|(object, outcome)| check_one(check, object, outcome, report))
+        {
             Err(error) => report.diagnostics.push(case.origin.error(&at, error)),
             Ok(()) if report.rows.len() == before => {
-                report.diagnostics.push(case.origin.error(&at, "this check selects no result, or asserts nothing"));
+                report.diagnostics.push(
+                    case.origin
+                        .error(&at, "this check selects no result, or asserts nothing"),
+                );
             }
             Ok(()) => {}
         }
@@ -39,8 +49,9 @@ fn check_one(check: &Check, object: &Value, outcome: &Outcome, report: &mut Repo
         }
     }
     report.coverage.record(outcome);
-    for (tree, should_hold) in
-        [(&check.assert, true), (&check.error, false)].into_iter().filter(|(tree, _)| !tree.is_null())
+    for (tree, should_hold) in [(&check.assert, true), (&check.error, false)]
+        .into_iter()
+        .filter(|(tree, _)| !tree.is_null())
     {
         let mismatches = mismatches(tree, &rule)?;
         let reason = match (mismatches.is_empty(), should_hold) {
@@ -73,7 +84,12 @@ fn describe(outcome: &Outcome) -> Value {
         Phase::Generate => "Generation",
         Phase::Delete => "Deletion",
     };
-    let exceptions: Vec<_> = outcome.verdict.exceptions.iter().map(|exception| &exception.source).collect();
+    let exceptions: Vec<_> = outcome
+        .verdict
+        .exceptions
+        .iter()
+        .map(|exception| &exception.source)
+        .collect();
     json!({
         "name": outcome.rule_name(),
         "ruleType": rule_type,

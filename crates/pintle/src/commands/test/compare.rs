@@ -19,20 +19,36 @@ pub(super) struct Expected(HashMap<[Str; 4], Value>);
 
 impl Expected {
     pub(super) fn new(objects: Vec<Value>) -> Self {
-        Self(objects.into_iter().rev().map(|object| (identity(&object), object)).collect())
+        Self(
+            objects
+                .into_iter()
+                .rev()
+                .map(|object| (identity(&object), object))
+                .collect(),
+        )
     }
 }
 
 fn identity(object: &Value) -> [Str; 4] {
     // Kyverno's CLI once gave `default` to cluster-scoped objects too, and files written for it may still say so.
-    let namespace = if object.namespace().is_empty() { "default" } else { object.namespace() };
+    let namespace = if object.namespace().is_empty() {
+        "default"
+    } else {
+        object.namespace()
+    };
     [object.api_version(), object.kind(), namespace, object.name()].map(Str::new)
 }
 
 pub(super) fn compare(actual: &Value, Expected(expected): &Expected) -> Comparison {
-    let Some(expected) = expected.get(&identity(actual)) else { return Comparison::Absent };
+    let Some(expected) = expected.get(&identity(actual)) else {
+        return Comparison::Absent;
+    };
     let [actual, expected] = [actual, expected].map(essentials);
-    if actual == expected { Comparison::Equal } else { difference(&actual, &expected) }
+    if actual == expected {
+        Comparison::Equal
+    } else {
+        difference(&actual, &expected)
+    }
 }
 
 /// A JSON document has no name to be found by, so it must be one of those that are expected, nulls and all.
@@ -40,11 +56,16 @@ pub(super) fn compare_documents(actual: &Value, expected: &[Value]) -> Compariso
     if expected.contains(actual) {
         return Comparison::Equal;
     }
-    expected.first().map_or(Comparison::Absent, |expected| difference(actual, expected))
+    expected
+        .first()
+        .map_or(Comparison::Absent, |expected| difference(actual, expected))
 }
 
 fn difference(actual: &Value, expected: &Value) -> Comparison {
-    Comparison::Different(diff::unified(("expected", &sorted_yaml(expected)), ("actual", &sorted_yaml(actual))))
+    Comparison::Different(diff::unified(
+        ("expected", &sorted_yaml(expected)),
+        ("actual", &sorted_yaml(actual)),
+    ))
 }
 
 /// Leaves out the labels that record where a generated object came from, and whatever is null or empty.
@@ -52,7 +73,10 @@ fn essentials(object: &Value) -> Value {
     let is_bookkeeping = |key: &str, value: &Value| {
         key.starts_with("generate.kyverno.io/") || (key == "app.kubernetes.io/managed-by" && *value == "kyverno")
     };
-    let labels = object.labels().entries().filter(|(key, value)| !is_bookkeeping(key, value));
+    let labels = object
+        .labels()
+        .entries()
+        .filter(|(key, value)| !is_bookkeeping(key, value));
     let labels = labels.map(|(key, value)| (key.clone(), value));
     let mut essentials = object.clone();
     essentials.set(&["metadata", "labels"], Value::object(labels));
@@ -65,7 +89,9 @@ fn tidy(value: &Value) -> Option<Value> {
         Value::Null => None,
         Value::Array(items) => Some(Value::array(items.iter().filter_map(tidy))).filter(|it| !it.items().is_empty()),
         Value::Object(object) => {
-            let entries = object.iter().filter_map(|(key, value)| Some((key.clone(), tidy(value)?)));
+            let entries = object
+                .iter()
+                .filter_map(|(key, value)| Some((key.clone(), tidy(value)?)));
             Some(Value::object(entries)).filter(|it| it.entries().len() > 0)
         }
         scalar => Some(scalar.clone()),

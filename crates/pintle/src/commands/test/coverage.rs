@@ -25,14 +25,20 @@ impl Coverage {
     /// Nothing is covered yet.
     pub(super) fn of(policies: &Policies) -> Self {
         let rules = policies.set.entries().iter().map(|entry| {
-            let seen = Seen { can_fail: entry.rule.action.enforcement().is_some(), statuses: BTreeSet::new() };
+            let seen = Seen {
+                can_fail: entry.rule.action.enforcement().is_some(),
+                statuses: BTreeSet::new(),
+            };
             ((entry.policy.id.clone(), entry.rule.written_name().into()), seen)
         });
         Self(rules.collect())
     }
 
     pub(super) fn record(&mut self, outcome: &Outcome) {
-        let seen = self.0.entry((outcome.policy.id.clone(), outcome.rule.written_name().into())).or_default();
+        let seen = self
+            .0
+            .entry((outcome.policy.id.clone(), outcome.rule.written_name().into()))
+            .or_default();
         seen.statuses.insert(outcome.status());
     }
 
@@ -48,8 +54,13 @@ impl Coverage {
     pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let (mut table, mut covered) = (Table::new(&["POLICY", "RULE", "CHECKED", "MISSING"]), 0);
         for ((policy, rule), Seen { can_fail, statuses }) in &self.0 {
-            let needed = [Some(Status::Pass), can_fail.then_some(Status::Fail)].into_iter().flatten();
-            let missing: Vec<_> = needed.filter(|status| !statuses.contains(status)).map(Status::as_str).collect();
+            let needed = [Some(Status::Pass), can_fail.then_some(Status::Fail)]
+                .into_iter()
+                .flatten();
+            let missing: Vec<_> = needed
+                .filter(|status| !statuses.contains(status))
+                .map(Status::as_str)
+                .collect();
             let checked: Vec<_> = statuses.iter().map(|status| status.as_str()).collect();
             covered += usize::from(missing.is_empty());
             table.push([

@@ -25,10 +25,23 @@ const STRICT_HINT: &str = "--strict fails this";
 pub(super) fn check(case: &Case, strict: bool, report: &mut Report) {
     let (mut catalogs, mut files) = (HashMap::new(), HashMap::new());
     for (at, expectation) in &case.expectations {
-        let Some(wanted) = expectation.result.map(status) else { continue };
+        let Some(wanted) = expectation.result.map(status) else {
+            continue;
+        };
         let operation = Operation::named(&expectation.operation);
-        let catalog = catalogs.entry(operation).or_insert_with(|| Catalog::new(case, operation));
-        Checker { case, expectation, at, wanted, files: &mut files, strict, report }.run(catalog);
+        let catalog = catalogs
+            .entry(operation)
+            .or_insert_with(|| Catalog::new(case, operation));
+        Checker {
+            case,
+            expectation,
+            at,
+            wanted,
+            files: &mut files,
+            strict,
+            report,
+        }
+        .run(catalog);
     }
 }
 
@@ -60,16 +73,34 @@ impl Checker<'_> {
         let kind = expectation.kind.as_str();
         if !catalog.has_kind(kind) {
             let meant = near_miss(kind, catalog.items.iter().map(|item| item.object().kind()));
-            return self.not_found("", &self.at.key("kind"), &format!("the test has no object of kind {kind}"), meant);
+            return self.not_found(
+                "",
+                &self.at.key("kind"),
+                &format!("the test has no object of kind {kind}"),
+                meant,
+            );
         }
-        let policy = case.policies.set.policies().iter().find(|policy| self.names(&policy.id));
+        let policy = case
+            .policies
+            .set
+            .policies()
+            .iter()
+            .find(|policy| self.names(&policy.id));
         // Of several resources with one name, or of all, the kind says which must have an answer.
-        let meant: HashSet<_> =
-            items.iter().map(|it| it.object()).filter(|it| it.kind() == kind).map(Value::name).collect();
+        let meant: HashSet<_> = items
+            .iter()
+            .map(|it| it.object())
+            .filter(|it| it.kind() == kind)
+            .map(Value::name)
+            .collect();
         let names: HashSet<_> = expectation.resources.iter().map(Str::as_str).collect();
         for &item in &items {
             let object = item.object();
-            let has_rival = if names.is_empty() { !meant.is_empty() } else { meant.contains(object.name()) };
+            let has_rival = if names.is_empty() {
+                !meant.is_empty()
+            } else {
+                meant.contains(object.name())
+            };
             let is_bystander = object.kind() != kind && has_rival;
             match (policy, item) {
                 (None, _) => self.without_policy(item),
@@ -79,7 +110,11 @@ impl Checker<'_> {
                 (Some(_), Item::Subject(_, judgement)) => self.subject(item, judgement, is_bystander),
                 (Some(_), Item::Target(target)) => {
                     let in_full = format!("{}/{}", target.namespace(), target.name());
-                    self.target(target, catalog, names.contains(target.name()) || names.contains(&*in_full));
+                    self.target(
+                        target,
+                        catalog,
+                        names.contains(target.name()) || names.contains(&*in_full),
+                    );
                 }
             }
         }
@@ -88,7 +123,11 @@ impl Checker<'_> {
     /// The items that the expectation names, or all if it names none.
     fn select<'i>(&mut self, catalog: &Catalog<'i>) -> Vec<Item<'i>> {
         let all = &catalog.items;
-        let Expectation { resources, resource_specs, .. } = self.expectation;
+        let Expectation {
+            resources,
+            resource_specs,
+            ..
+        } = self.expectation;
         if resources.is_empty() && resource_specs.is_empty() {
             if all.is_empty() {
                 self.row("", false, "Not found", "the test has no resources");
@@ -98,7 +137,10 @@ impl Checker<'_> {
         let mut items = Vec::new();
         let mut take = |list: &str, index: usize, name: &str, found: Vec<Item<'i>>| {
             if found.is_empty() {
-                let meant = near_miss(name, all.iter().map(|item| item.object().name()).filter(|it| *it != name));
+                let meant = near_miss(
+                    name,
+                    all.iter().map(|item| item.object().name()).filter(|it| *it != name),
+                );
                 self.not_found(
                     name,
                     &self.at.key(list).index(index),
@@ -137,7 +179,13 @@ impl Checker<'_> {
         if self.case.policies.invalid.iter().any(|id| self.names(id)) {
             return self.row(&item.label(), false, "Invalid Policy", "the policy has errors");
         }
-        let names = self.case.policies.set.policies().iter().map(|policy| policy.id.name.as_str());
+        let names = self
+            .case
+            .policies
+            .set
+            .policies()
+            .iter()
+            .map(|policy| policy.id.name.as_str());
         let hint = near_miss(&self.expectation.policy, names).map(|name| format!("; did you mean {name:?}?"));
         self.row(
             &item.label(),
@@ -150,7 +198,12 @@ impl Checker<'_> {
     fn without_rule(&mut self, policy: &Policy, item: Item<'_>) {
         let rule = &self.expectation.rule;
         let meant = near_miss(rule, policy.rules.iter().map(|it| it.name.as_str()));
-        self.not_found(&item.label(), &self.at.key("rule"), &format!("{} has no rule {rule}", policy.id), meant);
+        self.not_found(
+            &item.label(),
+            &self.at.key("rule"),
+            &format!("{} has no rule {rule}", policy.id),
+            meant,
+        );
     }
 
     fn subject(&mut self, item: Item<'_>, judgement: &Judgement, is_bystander: bool) {
@@ -166,7 +219,11 @@ impl Checker<'_> {
             if response.phase == Phase::Generate {
                 self.generation(item, outcome);
             } else {
-                let object = if response.policy.id.kind.is_classic() { &response.object } else { &judgement.object };
+                let object = if response.policy.id.kind.is_classic() {
+                    &response.object
+                } else {
+                    &judgement.object
+                };
                 self.answer(&item.label(), outcome, object);
             }
         }
@@ -211,9 +268,12 @@ impl Checker<'_> {
     fn compare(&mut self, actual: &Value, phase: Phase) -> Option<Comparison> {
         let (case, expectation) = (self.case, self.expectation);
         let paths: Vec<Str> = match phase {
-            Phase::Generate => {
-                expectation.generated_resource.iter().chain(&expectation.generated_resources).cloned().collect()
-            }
+            Phase::Generate => expectation
+                .generated_resource
+                .iter()
+                .chain(&expectation.generated_resources)
+                .cloned()
+                .collect(),
             _ => expectation.patched_resources.iter().cloned().collect(),
         };
         if paths.is_empty() {
@@ -222,7 +282,11 @@ impl Checker<'_> {
         let found = &mut self.report.diagnostics;
         if actual.kind().is_empty() {
             let files = case.finder.files(&paths, found);
-            let expected: Vec<_> = files.iter().flat_map(|file| file.values(found)).map(|it| it.value).collect();
+            let expected: Vec<_> = files
+                .iter()
+                .flat_map(|file| file.values(found))
+                .map(|it| it.value)
+                .collect();
             return Some(compare_documents(actual, &expected));
         }
         let read = |paths: &Vec<Str>| Expected::new(case.scene.read(paths, &case.finder, found));
@@ -236,9 +300,11 @@ impl Checker<'_> {
         }
         for object in outcome.generated().iter().map(|generated| &generated.object) {
             match self.compare(object, Phase::Generate) {
-                Some(Comparison::Absent) => {
-                    self.mismatch(object.name(), "Resource error", &format!("{} is not expected", label(object)))
-                }
+                Some(Comparison::Absent) => self.mismatch(
+                    object.name(),
+                    "Resource error",
+                    &format!("{} is not expected", label(object)),
+                ),
                 Some(Comparison::Different(diff)) => self.mismatch(object.name(), "Resource diff", &diff),
                 Some(Comparison::Equal) | None => self.status(object.name(), outcome),
             }
@@ -248,14 +314,23 @@ impl Checker<'_> {
     fn status(&mut self, resource: &str, outcome: &Outcome) {
         self.report.coverage.record(outcome);
         let (wanted, got) = (self.wanted, outcome.reported());
-        if outcome.verdict.violation.as_ref().is_some_and(|violation| violation.has_message_error) {
+        if outcome
+            .verdict
+            .violation
+            .as_ref()
+            .is_some_and(|violation| violation.has_message_error)
+        {
             if self.strict {
                 return self.row(resource, false, "Message error", &outcome.verdict.message);
             }
             let message = format!("for {resource}, the policy {}", outcome.verdict.message);
             self.warn(&self.at.key("result"), &message, Some(STRICT_HINT.into()));
         }
-        let reason = if wanted == got { "Ok".into() } else { format!("Want {wanted}, got {got}") };
+        let reason = if wanted == got {
+            "Ok".into()
+        } else {
+            format!("Want {wanted}, got {got}")
+        };
         self.row(resource, wanted == got, &reason, &outcome.verdict.message);
     }
 
@@ -269,8 +344,16 @@ impl Checker<'_> {
             return self.row(&item.label(), true, "Excluded", "");
         }
         let passed = self.wanted == Status::Pass && !self.strict;
-        let message = format!("no rule applied to {}, so `{}` is not checked", item.label(), self.wanted);
-        let hint = if passed { STRICT_HINT } else { "expect `skip` if the rule is not meant to apply" };
+        let message = format!(
+            "no rule applied to {}, so `{}` is not checked",
+            item.label(),
+            self.wanted
+        );
+        let hint = if passed {
+            STRICT_HINT
+        } else {
+            "expect `skip` if the rule is not meant to apply"
+        };
         self.warn(&self.at.key("result"), &message, Some(hint.into()));
         self.row(&item.label(), passed, "Excluded", &message);
     }
@@ -282,7 +365,9 @@ impl Checker<'_> {
 
     /// Points at the place in the test. Whether that fails it is for a row to say.
     fn warn(&mut self, at: &Path, message: &str, hint: Option<String>) {
-        self.report.diagnostics.push(self.case.origin.error(at, message).into_warning().hint(hint));
+        self.report
+            .diagnostics
+            .push(self.case.origin.error(at, message).into_warning().hint(hint));
     }
 
     fn row(&mut self, resource: &str, passed: bool, reason: &str, message: &str) {

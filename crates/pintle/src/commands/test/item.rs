@@ -51,5 +51,11 @@ impl<'a> Item<'a> {
 }
 
 pub(super) fn label(object: &Value) -> String {
-    format!("{}/{}/{}/{}", object.api_version(), object.kind(), object.namespace(), object.name())
+    format!(
+        "{}/{}/{}/{}",
+        object.api_version(),
+        object.kind(),
+        object.namespace(),
+        object.name()
+    )
 }

@@ -108,7 +108,11 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let files = finder.files_named(&args.paths, &args.file_name, &mut found);
     let tests: Vec<_> = files.iter().flat_map(|file| read(file, &mut found)).collect();
     diagnostics::print(&found)?;
-    let mut notes = if args.output_format.is_some() { output::stderr() } else { output::stdout() };
+    let mut notes = if args.output_format.is_some() {
+        output::stderr()
+    } else {
+        output::stdout()
+    };
     if tests.is_empty() {
         diagnostics::refuse(found.errors())?;
         writeln!(notes, "\nNo test yamls available")?;
@@ -119,8 +123,11 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let (mut rows, mut coverage, mut errors) = (Vec::new(), Coverage::default(), found.errors());
     let progress = output::progress("tests");
     for batch in tests.chunks(BATCH) {
-        let reports: Vec<_> =
-            batch.par_iter().map(|test| run_one(test, args, finder)).inspect(|_| progress.advance(1)).collect();
+        let reports: Vec<_> = batch
+            .par_iter()
+            .map(|test| run_one(test, args, finder))
+            .inspect(|_| progress.advance(1))
+            .collect();
         for report in reports {
             progress.suspend(|| print(&report, args, &mut notes))?;
             errors += report.diagnostics.errors();
@@ -139,7 +146,11 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
         rows.retain(|row| !row.passed);
         writeln!(notes, "\nTest Summary: {failed} out of {total} tests failed\n")?;
     } else {
-        writeln!(notes, "\nTest Summary: {} tests passed and {failed} tests failed\n", total - failed)?;
+        writeln!(
+            notes,
+            "\nTest Summary: {} tests passed and {failed} tests failed\n",
+            total - failed
+        )?;
     }
     match args.output_format {
         Some(format) => format.write(&rows, args.detailed_results, &mut output::stdout_as(format.syntax()))?,
@@ -166,12 +177,21 @@ fn read(file: &Source, found: &mut Diagnostics) -> Vec<Manifest> {
 
 /// A test with all its expectations, unless it has an error or expects nothing.
 pub(super) fn load(test: &Manifest, finder: &Finder) -> Option<Case> {
-    Case::load(test, finder, &EVERYTHING.parse().ok()?, CompileOptions::default(), &mut Diagnostics::default())
+    Case::load(
+        test,
+        finder,
+        &EVERYTHING.parse().ok()?,
+        CompileOptions::default(),
+        &mut Diagnostics::default(),
+    )
 }
 
 fn run_one(test: &Manifest, args: &Args, finder: &Finder) -> Report {
     let mut report = Report::default();
-    let options = CompileOptions { deny_deprecated: args.warnings_as_errors, ..CompileOptions::default() };
+    let options = CompileOptions {
+        deny_deprecated: args.warnings_as_errors,
+        ..CompileOptions::default()
+    };
     if let Some(mut case) = Case::load(test, finder, &args.test_case_selector, options, &mut report.diagnostics) {
         case.scene.registry = args.registry;
         report.log = case.log();

@@ -21,7 +21,14 @@ pub(super) struct Row {
 
 impl Row {
     fn case(&self) -> junit::Case<'_> {
-        let Self { policy, rule, resource, reason, message, .. } = self;
+        let Self {
+            policy,
+            rule,
+            resource,
+            reason,
+            message,
+            ..
+        } = self;
         junit::Case {
             policy,
             rule,

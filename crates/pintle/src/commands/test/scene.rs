@@ -6,10 +6,21 @@ use pintle_offline::{Api, Scene, Variables, project};
 use pintle_value::{Path, Str, Value};
 
 pub(super) fn load(test: &Test, finder: &Finder, origin: &Origin, found: &mut Diagnostics) -> Scene {
-    let api = if test.cluster_resources.is_empty() { Api::Absent } else { Api::Complete };
-    let mut scene = Scene { api, calls: test.api_call_responses.clone(), ..Scene::default() };
-    let values =
-        test.values.clone().or_else(|| finder.read(test.variables.as_slice(), found).pop()).unwrap_or_default();
+    let api = if test.cluster_resources.is_empty() {
+        Api::Absent
+    } else {
+        Api::Complete
+    };
+    let mut scene = Scene {
+        api,
+        calls: test.api_call_responses.clone(),
+        ..Scene::default()
+    };
+    let values = test
+        .values
+        .clone()
+        .or_else(|| finder.read(test.variables.as_slice(), found).pop())
+        .unwrap_or_default();
     scene.variables = Variables::new(&values);
     scene.user = finder.read(test.userinfo.as_slice(), found).pop().unwrap_or_default();
     for ClusterResource { spec, .. } in finder.read(&test.cluster_resources, found) {
@@ -17,12 +28,17 @@ pub(super) fn load(test: &Test, finder: &Finder, origin: &Origin, found: &mut Di
         scene.store(spec.resources);
     }
     scene.types.define_subresources(&values.subresources);
-    finder.read::<Context>(test.context.as_slice(), found).into_iter().for_each(|context| scene.add_context(context));
+    finder
+        .read::<Context>(test.context.as_slice(), found)
+        .into_iter()
+        .for_each(|context| scene.add_context(context));
     scene.store(scene.read(&test.param_resources, finder, found));
     for expectation in &test.results {
         let policy = Str::new(expectation.policy.rsplit('/').next().unwrap_or_default());
         let sources = scene.read(expectation.clone_source_resource.as_slice(), finder, found);
-        scene.clone_sources.extend(sources.into_iter().map(|source| (policy.clone(), source)));
+        scene
+            .clone_sources
+            .extend(sources.into_iter().map(|source| (policy.clone(), source)));
     }
     for (index, entry) in test.global_context_entries.iter().enumerate() {
         match mocked_data(entry, scene.read(&entry.resource_files, finder, found)) {
@@ -45,7 +61,9 @@ fn mocked_data(entry: &MockEntry, from_files: Vec<Value>) -> Result<Value, Strin
     if entry.projections.is_empty() {
         return Ok(data);
     }
-    let projections =
-        entry.projections.iter().map(|it| Ok((it.name.clone(), project(&it.expression, ("path", &it.path), &data)?)));
+    let projections = entry
+        .projections
+        .iter()
+        .map(|it| Ok((it.name.clone(), project(&it.expression, ("path", &it.path), &data)?)));
     Ok(Value::object(projections.collect::<Result<Vec<_>, String>>()?))
 }

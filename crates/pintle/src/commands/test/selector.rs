@@ -18,7 +18,11 @@ impl FromStr for Selector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut selector = Self { policy: Wildcard::any(), rule: Wildcard::any(), resource: Wildcard::any() };
+        let mut selector = Self {
+            policy: Wildcard::any(),
+            rule: Wildcard::any(),
+            resource: Wildcard::any(),
+        };
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
             let (key, pattern) = pair(part)?;
             *match key.as_str() {
@@ -39,7 +43,9 @@ impl Selector {
         let selected = |pattern: &Wildcard, key: &str| {
             pattern.matches(key) || key.rsplit('/').next().is_some_and(|name| pattern.matches(name))
         };
-        expectation.resources.retain(|resource| selected(&self.resource, resource));
+        expectation
+            .resources
+            .retain(|resource| selected(&self.resource, resource));
         let kept = selected(&self.policy, &expectation.policy)
             && (expectation.rule.is_empty() || self.rule.matches(&expectation.rule))
             && !(names_resources && expectation.resources.is_empty());

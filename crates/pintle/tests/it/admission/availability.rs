@@ -11,8 +11,12 @@ use pintle_value::Value;
 use super::{AUTHORITY, CONFIG_MAPS, PINTLE, SECRETS, config_map, enforce, forbidding, refusal, wait_for_refusal};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases";
-const ROLES: [&str; 4] =
-    ["kyverno-background-controller", "kyverno", "kyverno-reports-controller", "kyverno-cleanup-controller"];
+const ROLES: [&str; 4] = [
+    "kyverno-background-controller",
+    "kyverno",
+    "kyverno-reports-controller",
+    "kyverno-cleanup-controller",
+];
 const FLAGS: [&str; 1] = ["--shutdownDelay=1s"];
 const LOAD_PERIOD: Duration = Duration::from_millis(100);
 
@@ -45,7 +49,11 @@ struct Load<'a> {
 impl Load<'_> {
     /// Gives the calls that failed, as those to a replica that has just gone may.
     fn during(&mut self, upheaval: impl FnOnce() -> Result<()> + Send) -> Result<Vec<String>> {
-        let Self { sandbox, rounds, admitted } = self;
+        let Self {
+            sandbox,
+            rounds,
+            admitted,
+        } = self;
         thread::scope(|scope| {
             let upheaval = scope.spawn(|| {
                 upheaval()?;
@@ -99,17 +107,25 @@ fn end(sandbox: &Sandbox, replicas: &mut Vec<Replica>, position: usize, kill: bo
 #[test]
 fn renewal_restarts_and_a_killed_leader_admit_no_violation_and_lose_no_work() -> Result<()> {
     let sandbox = &Sandbox::start()?;
-    let mut replicas = (0..3).map(|_| sandbox.replica(PINTLE, &FLAGS)).collect::<Result<Vec<_>>>()?;
+    let mut replicas = (0..3)
+        .map(|_| sandbox.replica(PINTLE, &FLAGS))
+        .collect::<Result<Vec<_>>>()?;
     sandbox.load(GENERATE)?;
     enforce(sandbox, &forbidding("banned"))?;
     wait_for_refusal(sandbox, "banned", "not this one")?;
     sandbox.call("POST", CONFIG_MAPS, Some(&config_map("patient")))?;
-    let mut load = Load { sandbox, rounds: AtomicUsize::new(0), admitted: Vec::new() };
+    let mut load = Load {
+        sandbox,
+        rounds: AtomicUsize::new(0),
+        admitted: Vec::new(),
+    };
 
     let renewal = || {
         sandbox.call("DELETE", &format!("{SECRETS}/{AUTHORITY}"), None)?;
         let renewed = |replica: &Replica| replica.log().matches("serving with a certificate").count() > 1;
-        sandbox.wait("every replica to change its certificate", || Ok(replicas.iter().all(renewed)))
+        sandbox.wait("every replica to change its certificate", || {
+            Ok(replicas.iter().all(renewed))
+        })
     };
     assert_eq!(load.during(renewal)?, [""; 0]);
 
@@ -121,7 +137,10 @@ fn renewal_restarts_and_a_killed_leader_admit_no_violation_and_lose_no_work() ->
     })?;
     let in_kill = load.during(|| {
         let lease = held(sandbox, ROLES[0], &replicas)?;
-        let leader = replicas.iter().position(|it| lease["holderIdentity"] == it.name()).unwrap();
+        let leader = replicas
+            .iter()
+            .position(|it| lease["holderIdentity"] == it.name())
+            .unwrap();
         end(sandbox, &mut replicas, leader, true)
     })?;
     println!(
@@ -131,7 +150,12 @@ fn renewal_restarts_and_a_killed_leader_admit_no_violation_and_lose_no_work() ->
 
     assert!(load.admitted.len() >= 30);
     sandbox.call("POST", CONFIG_MAPS, Some(&config_map("late")))?;
-    for copy in load.admitted.iter().map(|trigger| format!("echo-{trigger}")).chain(["awaited".into()]) {
+    for copy in load
+        .admitted
+        .iter()
+        .map(|trigger| format!("echo-{trigger}"))
+        .chain(["awaited".into()])
+    {
         sandbox.wait_for(&format!("{CONFIG_MAPS}/{copy}"), |_| true)?;
     }
     enforce(sandbox, &forbidding("last"))?;

@@ -23,8 +23,15 @@ fn resource_webhooks() -> String {
 /// What comes before `/validate` in the stored path; empty if there is no token.
 fn token(sandbox: &Sandbox) -> Result<String> {
     let stored = sandbox.call("GET", &resource_webhooks(), None)?;
-    let url = stored["webhooks"][0]["clientConfig"]["url"].text().trim_start_matches("https://");
-    Ok(url.split_once("/validate").unwrap().0.trim_start_matches(|letter| letter != '/').into())
+    let url = stored["webhooks"][0]["clientConfig"]["url"]
+        .text()
+        .trim_start_matches("https://");
+    Ok(url
+        .split_once("/validate")
+        .unwrap()
+        .0
+        .trim_start_matches(|letter| letter != '/')
+        .into())
 }
 
 fn status(sandbox: &Sandbox, replica: &Replica, path: &str) -> Result<u16> {
@@ -50,8 +57,13 @@ fn under_load(sandbox: &Sandbox, change: impl FnOnce() -> Result<()>) -> Result<
 #[test]
 fn only_the_api_server_is_answered_and_it_always_is() -> Result<()> {
     let sandbox = Sandbox::start()?;
-    let flags =
-        ["--roles=admission", "--tlsKeyAlgorithm=Ed25519", "--webhookTokenLifetime=2s", "--v=5", "--dumpPayload"];
+    let flags = [
+        "--roles=admission",
+        "--tlsKeyAlgorithm=Ed25519",
+        "--webhookTokenLifetime=2s",
+        "--v=5",
+        "--dumpPayload",
+    ];
     let replicas = [sandbox.replica(PINTLE, &flags)?, sandbox.replica(PINTLE, &flags)?];
     enforce(&sandbox, &forbidding("banned"))?;
     wait_for_refusal(&sandbox, "banned", "not this one")?;
@@ -80,7 +92,10 @@ fn strangers_are_refused_and_counted(sandbox: &Sandbox, replica: &Replica) -> Re
         assert_eq!(status(sandbox, replica, path)?, 403, "{path}");
     }
     assert_eq!(metric(sandbox, replica, STRANGERS, &["token"])?, 3.0);
-    assert_eq!(status(sandbox, replica, &format!("{}/validate/fail", token(sandbox)?))?, 200);
+    assert_eq!(
+        status(sandbox, replica, &format!("{}/validate/fail", token(sandbox)?))?,
+        200
+    );
     Ok(())
 }
 
@@ -88,7 +103,11 @@ fn paths_are_plain_while_an_older_pod_is_there(sandbox: &Sandbox) -> Result<()> 
     let selector =
         sandbox.call("GET", "/api/v1/namespaces/kyverno/services/kyverno-svc", None)?["spec"]["selector"].clone();
     let spec = json!({ "containers": [{ "name": "kyverno", "image": "older", "args": ["serve"] }] });
-    sandbox.call("POST", PODS, Some(&json!({ "metadata": { "name": "older", "labels": selector }, "spec": spec })))?;
+    sandbox.call(
+        "POST",
+        PODS,
+        Some(&json!({ "metadata": { "name": "older", "labels": selector }, "spec": spec })),
+    )?;
     sandbox.wait("plain paths", || Ok(token(sandbox)?.is_empty()))?;
     sandbox.call("DELETE", &format!("{PODS}/older"), None)?;
     sandbox.wait("a token", || Ok(!token(sandbox)?.is_empty()))
@@ -97,13 +116,21 @@ fn paths_are_plain_while_an_older_pod_is_there(sandbox: &Sandbox) -> Result<()> 
 fn a_users_own_webhooks_get_the_token_and_nothing_else(sandbox: &Sandbox) -> Result<()> {
     let before = token(sandbox)?;
     let mut own = sandbox.call("GET", &resource_webhooks(), None)?["webhooks"][0].clone();
-    own.set(&["clientConfig", "url"], own["clientConfig"]["url"].text().replace(&before, ""));
+    own.set(
+        &["clientConfig", "url"],
+        own["clientConfig"]["url"].text().replace(&before, ""),
+    );
     own.set(&["timeoutSeconds"], 23);
     sandbox.call("PATCH", &resource_webhooks(), Some(&json!({ "webhooks": [own] })))?;
     let replica = sandbox.replica(PINTLE, &["--roles=admission", "--autoUpdateWebhooks=false"])?;
-    sandbox.wait("a new token", || Ok(![before.as_str(), ""].contains(&token(sandbox)?.as_str())))?;
+    sandbox.wait("a new token", || {
+        Ok(![before.as_str(), ""].contains(&token(sandbox)?.as_str()))
+    })?;
     wait_for_refusal(sandbox, "banned", "not this one")?;
-    assert_eq!(sandbox.call("GET", &resource_webhooks(), None)?["webhooks"][0]["timeoutSeconds"].as_i64(), Some(23));
+    assert_eq!(
+        sandbox.call("GET", &resource_webhooks(), None)?["webhooks"][0]["timeoutSeconds"].as_i64(),
+        Some(23)
+    );
     replica.stop(sandbox).map(drop)
 }
 
@@ -115,7 +142,11 @@ fn a_client_certificate_can_be_required(sandbox: &Sandbox) -> Result<()> {
     });
     let file = sandbox.folder().join("clients.pem");
     std::fs::write(&file, trusted.pem())?;
-    let flags = ["--roles=admission", "--webhookToken=false", &format!("--clientCAFile={}", file.display())];
+    let flags = [
+        "--roles=admission",
+        "--webhookToken=false",
+        &format!("--clientCAFile={}", file.display()),
+    ];
     let replica = sandbox.replica(PINTLE, &flags)?;
     assert_eq!(status(sandbox, &replica, "/validate/fail")?, 403);
     assert_eq!(metric(sandbox, &replica, STRANGERS, &["certificate"])?, 1.0);
@@ -126,8 +157,10 @@ fn a_client_certificate_can_be_required(sandbox: &Sandbox) -> Result<()> {
         let authority = clients::certificates(sandbox, AUTHORITY)?;
         let mut stream = clients::connect_as(replica.webhook_port(), SERVICE, &authority, Some(identity))?;
         let body = review("banned");
-        let head =
-            format!("POST /validate/fail HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {}", body.len());
+        let head = format!(
+            "POST /validate/fail HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {}",
+            body.len()
+        );
         _ = write!(stream, "{head}\r\n\r\n{body}");
         let mut answer = String::new();
         _ = std::io::Read::read_to_string(&mut stream, &mut answer);

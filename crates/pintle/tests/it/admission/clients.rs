@@ -29,7 +29,10 @@ pub(super) fn connect_as(
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority).unwrap()).unwrap();
     let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots);
     let config = match identity {
         Some((certificate, key)) => builder.with_client_auth_cert(vec![certificate], key).unwrap(),
         None => builder.with_no_client_auth(),
@@ -41,7 +44,9 @@ pub(super) fn connect_as(
 /// The certificates in one of Pintle's Secrets, once it is there.
 pub(super) fn certificates(sandbox: &Sandbox, secret: &str) -> Result<Vec<u8>> {
     let secret = sandbox.wait_for(&format!("{SECRETS}/{secret}"), |_| true)?;
-    Ok(base64::prelude::BASE64_STANDARD.decode(secret["data"]["tls.crt"].text()).unwrap())
+    Ok(base64::prelude::BASE64_STANDARD
+        .decode(secret["data"]["tls.crt"].text())
+        .unwrap())
 }
 
 /// Sends the head of a POST that announces `length` bytes, checking the certificate as the API server would.
@@ -68,12 +73,24 @@ pub(super) fn malformed_reviews_get_well_formed_errors(sandbox: &Sandbox, replic
     cut_short.conn.send_close_notify();
     cut_short.flush()?;
     for ((status, body), expected_status, cause) in [
-        (post("/validate/fail", r#"{"request": {"uid": "#)?, 400, "EOF while parsing a value at line 1 column 20"),
-        (post("/validate/fail", &"[".repeat(100_000))?, 400, "recursion limit exceeded"),
+        (
+            post("/validate/fail", r#"{"request": {"uid": "#)?,
+            400,
+            "EOF while parsing a value at line 1 column 20",
+        ),
+        (
+            post("/validate/fail", &"[".repeat(100_000))?,
+            400,
+            "recursion limit exceeded",
+        ),
         (post("/validate/fail", "{}")?, 400, "request.operation is missing"),
         (post("/elsewhere", &review("fine"))?, 404, "no webhook has this path"),
         (finish(cut_short), 400, "the request was cut short"),
-        (finish(begin(sandbox, replica, (8 << 20) + 1)?), 413, "larger than the limit of 8 MiB"),
+        (
+            finish(begin(sandbox, replica, (8 << 20) + 1)?),
+            413,
+            "larger than the limit of 8 MiB",
+        ),
     ] {
         let review = json::parse(&body).unwrap();
         assert_eq!(
@@ -88,13 +105,18 @@ pub(super) fn malformed_reviews_get_well_formed_errors(sandbox: &Sandbox, replic
 
 pub(super) fn stalled_clients_keep_nobody_out(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
     let no_body = begin(sandbox, replica, 8 << 20)?;
-    let silent: Vec<_> =
-        (0..300).map(|_| TcpStream::connect(replica.webhook_port().address())).collect::<Result<_, _>>()?;
+    let silent: Vec<_> = (0..300)
+        .map(|_| TcpStream::connect(replica.webhook_port().address()))
+        .collect::<Result<_, _>>()?;
     let (mut fresh, body) = (begin(sandbox, replica, review("banned").len())?, review("banned"));
     fresh.write_all(body.as_bytes())?;
     assert!(finish(fresh).1.contains("not this one"));
     for mut connection in silent {
-        assert_eq!(connection.read(&mut [0]).unwrap_or_default(), 0, "a silent connection is closed");
+        assert_eq!(
+            connection.read(&mut [0]).unwrap_or_default(),
+            0,
+            "a silent connection is closed"
+        );
     }
     assert_eq!(finish(no_body).0, 408);
     Ok(())

@@ -20,7 +20,10 @@ pub(super) fn store_broken_policies(sandbox: &Sandbox) -> Result<()> {
     let mut unregistrable = forbidding("unregistrable");
     let conditions = json!([{ "name": "not a name", "expression": "true" }]);
     unregistrable.set(&["spec", "webhookConfiguration", "matchConditions"], conditions);
-    for policy in [with_rule(forbidding("broken"), &["preconditions"], condition), unregistrable] {
+    for policy in [
+        with_rule(forbidding("broken"), &["preconditions"], condition),
+        unregistrable,
+    ] {
         sandbox.wait("the CRD", || Ok(sandbox.call("POST", POLICIES, Some(&policy)).is_ok()))?;
     }
     Ok(())
@@ -40,10 +43,17 @@ pub(super) fn a_hanging_look_up_holds_up_only_its_own_request(sandbox: &Sandbox,
         let context =
             json!([{ "name": "reply", "apiCall": { "service": { "url": format!("http://{}", mute.local_addr()?) } } }]);
         let deny = json!({ "conditions": { "all": [{ "key": "{{ reply }}", "operator": "Equals", "value": "no" }] } });
-        std::io::Result::Ok(with_rule(with_rule(forbidding(name), &["context"], context), &["validate", "deny"], deny))
+        std::io::Result::Ok(with_rule(
+            with_rule(forbidding(name), &["context"], context),
+            &["validate", "deny"],
+            deny,
+        ))
     };
     enforce(sandbox, &calling("slow")?)?;
-    enforce(sandbox, &with_rule(calling("audited")?, &["validate", "failureAction"], "Audit".into()))?;
+    enforce(
+        sandbox,
+        &with_rule(calling("audited")?, &["validate", "failureAction"], "Audit".into()),
+    )?;
     enforce(
         sandbox,
         &with_rule(
@@ -53,25 +63,34 @@ pub(super) fn a_hanging_look_up_holds_up_only_its_own_request(sandbox: &Sandbox,
         ),
     )?;
     thread::scope(|scope| {
-        let hanging: Vec<_> =
-            (0..16).map(|_| scope.spawn(|| answer(sandbox, replica, "/validate/fail?timeout=30s", "slow"))).collect();
+        let hanging: Vec<_> = (0..16)
+            .map(|_| scope.spawn(|| answer(sandbox, replica, "/validate/fail?timeout=30s", "slow")))
+            .collect();
         let calls: Vec<_> = mute.incoming().take(hanging.len()).collect();
         assert!(allows(sandbox, replica, "fine")? && !allows(sandbox, replica, "banned")?);
         sandbox.call("POST", CONFIG_MAPS, Some(&config_map("audited")))?;
         assert!(hanging.iter().all(|request| !request.is_finished()));
         drop(calls);
-        hanging
-            .into_iter()
-            .try_for_each(|request| request.join().unwrap().map(|it| assert_eq!(it["allowed"].as_bool(), Some(false))))
+        hanging.into_iter().try_for_each(|request| {
+            request
+                .join()
+                .unwrap()
+                .map(|it| assert_eq!(it["allowed"].as_bool(), Some(false)))
+        })
     })?;
     let late = answer(sandbox, replica, "/validate/fail?timeout=1s", "slow")?;
     let message = late["status"]["message"].text();
-    assert!(message.contains("ran out of time") && message.contains("unrelated:\n  forbid: not this one"), "{message}");
+    assert!(
+        message.contains("ran out of time") && message.contains("unrelated:\n  forbid: not this one"),
+        "{message}"
+    );
     drop(mute);
     let about_audited =
         "/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind=ConfigMap,involvedObject.name=audited";
     sandbox.wait_for(about_audited, |events| {
-        events["items"][0]["message"].text().starts_with("policy audited/forbid error")
+        events["items"][0]["message"]
+            .text()
+            .starts_with("policy audited/forbid error")
     })?;
     Ok(())
 }
@@ -82,9 +101,15 @@ pub(super) fn an_aggregated_api_that_is_down_blocks_no_policy(sandbox: &Sandbox)
         "group": "down.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
         "service": { "namespace": "default", "name": "absent" },
     });
-    sandbox.call("POST", services, Some(&json!({ "metadata": { "name": "v1.down.example.com" }, "spec": spec })))?;
+    sandbox.call(
+        "POST",
+        services,
+        Some(&json!({ "metadata": { "name": "v1.down.example.com" }, "spec": spec })),
+    )?;
     let service = format!("{services}/v1.down.example.com");
-    sandbox.wait_for(&service, |service| service["status"]["conditions"][0]["status"] == "False")?;
+    sandbox.wait_for(&service, |service| {
+        service["status"]["conditions"][0]["status"] == "False"
+    })?;
     let filters =
         json!([{ "resources": { "kinds": ["ConfigMap", "down.example.com/v1/Widget"], "names": ["beside"] } }]);
     enforce(sandbox, &with_rule(forbidding("beside"), &["match", "any"], filters))?;
@@ -109,20 +134,33 @@ pub(super) fn enforcement_goes_on_while_the_api_server_is_away(sandbox: &mut San
 /// are from before its start.
 pub(super) fn what_was_missed_is_listed_again(sandbox: &mut Sandbox, replica: &Replica) -> Result<()> {
     let lists = |sandbox: &Sandbox| {
-        metric(sandbox, replica, "kyverno_client_queries_total", &["\"list\"", "\"ClusterPolicy\""])
+        metric(
+            sandbox,
+            replica,
+            "kyverno_client_queries_total",
+            &["\"list\"", "\"ClusterPolicy\""],
+        )
     };
     let signal =
         |sandbox: &Sandbox, name| sandbox.run("sh", &["-c", &format!("kill -{name} {}", replica.process_id())], "");
     let lists_before = lists(sandbox)?;
     signal(sandbox, "STOP")?;
     sandbox.start_api_server()?;
-    sandbox.kubectl(&["delete", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--all"])?;
-    sandbox.wait("an unchecked write", || Ok(sandbox.call("POST", POLICIES, Some(&forbidding("missed"))).is_ok()))?;
+    sandbox.kubectl(&[
+        "delete",
+        "validatingwebhookconfigurations,mutatingwebhookconfigurations",
+        "--all",
+    ])?;
+    sandbox.wait("an unchecked write", || {
+        Ok(sandbox.call("POST", POLICIES, Some(&forbidding("missed"))).is_ok())
+    })?;
     sandbox.call("DELETE", &format!("{POLICIES}/beside"), None)?;
     signal(sandbox, "CONT")?;
     readiness(sandbox, "missed", "True")?;
     wait_for_refusal(sandbox, "missed", "not this one")?;
     sandbox.wait("the deletion to be seen", || allows(sandbox, replica, "beside"))?;
     assert!(lists(sandbox)? > lists_before);
-    sandbox.wait_for(&format!("{WEBHOOKS}/kyverno-policy-validating-webhook-cfg"), |_| true).map(drop)
+    sandbox
+        .wait_for(&format!("{WEBHOOKS}/kyverno-policy-validating-webhook-cfg"), |_| true)
+        .map(drop)
 }

@@ -44,7 +44,11 @@ fn a_list_that_does_not_fit_is_refused_and_a_target_in_it_is_still_found() -> Re
     });
     sandbox.call("POST", CONFIG_MAPS, Some(&config_map("trigger")))?;
     sandbox.call("POST", POLICIES, Some(&mark))?;
-    sandbox.wait_for(&format!("{LARGE}/large-7-x"), |target| target.labels()["marked"] == "yes")?;
+    sandbox.wait_for(&format!("{LARGE}/large-7-x"), |target| {
+        target.labels()["marked"] == "yes"
+    })?;
     let is_current = |line: &str| line.starts_with("kyverno_policies_stale") && line.ends_with(" 0");
-    sandbox.wait("current policies", || Ok(replica.metrics(&sandbox)?.lines().any(is_current)))
+    sandbox.wait("current policies", || {
+        Ok(replica.metrics(&sandbox)?.lines().any(is_current))
+    })
 }

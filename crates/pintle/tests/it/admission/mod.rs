@@ -52,8 +52,9 @@ fn enforce(sandbox: &Sandbox, policy: &Value) -> Result<()> {
 
 /// Waits until a policy's Ready condition has a status, and gives its message.
 fn readiness(sandbox: &Sandbox, name: &str, status: &str) -> Result<String> {
-    let policy =
-        sandbox.wait_for(&format!("{POLICIES}/{name}"), |it| it["status"]["conditions"][0]["status"] == status)?;
+    let policy = sandbox.wait_for(&format!("{POLICIES}/{name}"), |it| {
+        it["status"]["conditions"][0]["status"] == status
+    })?;
     Ok(policy["status"]["conditions"][0]["message"].text().into())
 }
 
@@ -95,23 +96,32 @@ fn answer(sandbox: &Sandbox, replica: &Replica, path: &str, name: &str) -> Resul
 }
 
 fn allows(sandbox: &Sandbox, replica: &Replica, name: &str) -> Result<bool> {
-    Ok(answer(sandbox, replica, "/validate/fail", name)?["allowed"].as_bool().unwrap())
+    Ok(answer(sandbox, replica, "/validate/fail", name)?["allowed"]
+        .as_bool()
+        .unwrap())
 }
 
 /// The sum of a metric's series that have all these labels.
 fn metric(sandbox: &Sandbox, replica: &Replica, name: &str, labels: &[&str]) -> Result<f64> {
     let text = replica.metrics(sandbox)?;
-    let rows =
-        text.lines().filter(|row| row.starts_with(&format!("{name}{{")) && labels.iter().all(|it| row.contains(it)));
-    Ok(rows.map(|row| row.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum())
+    let rows = text
+        .lines()
+        .filter(|row| row.starts_with(&format!("{name}{{")) && labels.iter().all(|it| row.contains(it)));
+    Ok(rows
+        .map(|row| row.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum())
 }
 
 #[test]
 fn one_replica_keeps_its_webhooks_and_outlasts_faults() -> Result<()> {
     let mut sandbox = Sandbox::start()?;
     faults::store_broken_policies(&sandbox)?;
-    let flags =
-        ["--roles=admission,cleanup", "--httpBlocklist=", "--protectManagedResources", "--tlsKeyAlgorithm=Ed25519"];
+    let flags = [
+        "--roles=admission,cleanup",
+        "--httpBlocklist=",
+        "--protectManagedResources",
+        "--tlsKeyAlgorithm=Ed25519",
+    ];
     // These steps also call the replica directly.
     let replica = sandbox.replica(PINTLE, &[&flags[..], &["--webhookToken=false"]].concat())?;
     enforce(&sandbox, &forbidding("banned"))?;

@@ -38,10 +38,15 @@ spec:
 "#;
 
 fn conditional(name: &str, expressions: &[String]) -> Value {
-    let conditions =
-        expressions.iter().enumerate().map(|(at, it)| json!({ "name": format!("c{at}"), "expression": it }));
+    let conditions = expressions
+        .iter()
+        .enumerate()
+        .map(|(at, it)| json!({ "name": format!("c{at}"), "expression": it }));
     let mut policy = forbidding(name);
-    policy.set(&["spec", "webhookConfiguration", "matchConditions"], Value::array(conditions));
+    policy.set(
+        &["spec", "webhookConfiguration", "matchConditions"],
+        Value::array(conditions),
+    );
     policy
 }
 
@@ -66,7 +71,11 @@ fn a_refused_webhook_fails_closed_alone() -> Result<()> {
     }
     let _replica = sandbox.replica(PINTLE, &["--roles=admission", "--tlsKeyAlgorithm=Ed25519"])?;
 
-    for (name, cause) in [("malformed", "Syntax error"), ("forbidden", "the warden objects"), ("larger", "too large")] {
+    for (name, cause) in [
+        ("malformed", "Syntax error"),
+        ("forbidden", "the warden objects"),
+        ("larger", "too large"),
+    ] {
         let status = readiness(&sandbox, name, "False")?;
         assert!(status.starts_with(STAND_IN) && status.contains(cause), "{status}");
         wait_for_refusal(&sandbox, name, STAND_IN)?;
@@ -82,13 +91,21 @@ fn a_refused_webhook_fails_closed_alone() -> Result<()> {
 
 fn certificates_are_renewed_while_nothing_else_can_be_written(sandbox: &Sandbox) -> Result<()> {
     let settings = json!({ "data": { "webhookLabels": r#"{"not a label": "a"}"# } });
-    sandbox.call("PATCH", "/api/v1/namespaces/kyverno/configmaps/kyverno", Some(&settings))?;
+    sandbox.call(
+        "PATCH",
+        "/api/v1/namespaces/kyverno/configmaps/kyverno",
+        Some(&settings),
+    )?;
     let serving = format!("{SECRETS}/{}", AUTHORITY.replace("-ca", "-pair"));
     let before = sandbox.call("GET", &serving, None)?;
     sandbox.call("DELETE", &format!("{SECRETS}/{AUTHORITY}"), None)?;
     sandbox.wait_for(&serving, |renewed| renewed["data"] != before["data"])?;
     let authority = super::clients::certificates(sandbox, AUTHORITY)?;
-    let stored = sandbox.call("GET", &format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg"), None)?;
+    let stored = sandbox.call(
+        "GET",
+        &format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg"),
+        None,
+    )?;
     let bundle = base64::Engine::decode(
         &base64::prelude::BASE64_STANDARD,
         stored["webhooks"][0]["clientConfig"]["caBundle"].text(),

@@ -27,7 +27,9 @@ fn no_output_of_a_role_has_a_part_of_the_marker() -> Result<()> {
     let is_refused =
         || Ok(refusal(&sandbox, CONFIG_MAPS, &config_map("denied"))?.is_some_and(|it| it.contains("it has")));
     sandbox.wait("the policies", is_refused)?;
-    let denial = sandbox.call("POST", CONFIG_MAPS, Some(&config_map("denied"))).unwrap_err();
+    let denial = sandbox
+        .call("POST", CONFIG_MAPS, Some(&config_map("denied")))
+        .unwrap_err();
     marker.assert_absent(&denial.to_string(), "the denial");
     let stored = sandbox.call("POST", CONFIG_MAPS, Some(&config_map("trigger")))?;
     assert!(stored["data"]["copy"].text().len() >= 12, "{stored}");
@@ -36,14 +38,18 @@ fn no_output_of_a_role_has_a_part_of_the_marker() -> Result<()> {
     let requests = sandbox.wait_for(REQUESTS, |list| list["items"].items().len() == 4)?;
     marker.assert_absent(&format!("{requests:#}"), "the requests");
     let background = sandbox.replica(PINTLE, &flags)?;
-    sandbox.wait_for(&format!("{CONFIG_MAPS}/made"), |made| made["data"]["copy"] == stored["data"]["copy"])?;
+    sandbox.wait_for(&format!("{CONFIG_MAPS}/made"), |made| {
+        made["data"]["copy"] == stored["data"]["copy"]
+    })?;
     for policy in ["fails-once", "fails-in-sync", "fails-on-target"] {
         let tells =
             |event: &Value| event["involvedObject"]["name"] == policy && event["message"].text().contains("is invalid");
         sandbox.wait_for(EVENTS, |list| list["items"].items().iter().any(tells))?;
     }
     for policy in ["fails-once", "fails-in-sync"] {
-        sandbox.wait_for(&format!("{POLICIES}/{policy}"), |it| it["status"]["sync"]["state"] == "Failing")?;
+        sandbox.wait_for(&format!("{POLICIES}/{policy}"), |it| {
+            it["status"]["sync"]["state"] == "Failing"
+        })?;
     }
     sandbox.wait_for(REPORTS, |list| list.to_string().contains("it has **REDACTED**"))?;
 
@@ -56,7 +62,10 @@ fn no_output_of_a_role_has_a_part_of_the_marker() -> Result<()> {
         let is_later =
             |line: &&str| line.contains("endpoints::observe") && line.contains("kyverno-background-controller");
         let log = replica.log();
-        marker.assert_absent(&Vec::from_iter(log.lines().filter(|line| !is_later(line))).join("\n"), "the log");
+        marker.assert_absent(
+            &Vec::from_iter(log.lines().filter(|line| !is_later(line))).join("\n"),
+            "the log",
+        );
         marker.assert_absent(&replica.metrics(&sandbox)?, "the metrics");
     }
     Ok(())

@@ -33,8 +33,10 @@ fn supply(sandbox: &Sandbox, name: &str) -> Result<String> {
     root.distinguished_name.push(DnType::CommonName, name);
     root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
-    let (leaf, key) =
-        (CertificateParams::new([SERVICE.into(), "127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
+    let (leaf, key) = (
+        CertificateParams::new([SERVICE.into(), "127.0.0.1".into()]).unwrap(),
+        KeyPair::generate().unwrap(),
+    );
     let pair = json!({ "tls.crt": leaf.signed_by(&key, &authority).unwrap().pem(), "tls.key": key.serialize_pem() });
     for (name, data) in [(AUTHORITY, json!({ "rootCA.crt": authority.pem() })), (PAIR, pair)] {
         let metadata = json!({ "namespace": "kyverno", "name": name });
@@ -48,8 +50,11 @@ fn supply(sandbox: &Sandbox, name: &str) -> Result<String> {
 /// The answer to a GET; `None` unless `authority` vouches for the server.
 fn fetch(port: &Port, host: &'static str, authority: &[u8], path: &str) -> Result<Option<(u16, String)>> {
     let mut stream = connect(port, host, authority)?;
-    let sent = write!(stream, "GET {path} HTTP/1.1\r\nHost: pintle\r\nConnection: close\r\n\r\n")
-        .and_then(|()| stream.flush());
+    let sent = write!(
+        stream,
+        "GET {path} HTTP/1.1\r\nHost: pintle\r\nConnection: close\r\n\r\n"
+    )
+    .and_then(|()| stream.flush());
     Ok(sent.ok().map(|()| finish(stream)))
 }
 
@@ -60,9 +65,15 @@ fn supplied_certificates_and_edited_webhooks_are_used_and_left_alone() -> Result
     let secrets = || [AUTHORITY, PAIR].map(|name| sandbox.get(&format!("{SECRETS}/{name}")).unwrap());
     let supplied = secrets();
     let port = format!("--metricsPort={}", metrics.number());
-    let tls = ["--metricsCASecretName=metrics-ca", "--metricsTLSSecretName=metrics-pair", "--tlsKeyAlgorithm=ECDSA"];
-    let replica =
-        sandbox.replica(PINTLE, &[["--roles=admission", "--autoUpdateWebhooks=false", &port], tls].concat())?;
+    let tls = [
+        "--metricsCASecretName=metrics-ca",
+        "--metricsTLSSecretName=metrics-pair",
+        "--tlsKeyAlgorithm=ECDSA",
+    ];
+    let replica = sandbox.replica(
+        PINTLE,
+        &[["--roles=admission", "--autoUpdateWebhooks=false", &port], tls].concat(),
+    )?;
 
     let path = format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg");
     let registered = sandbox.wait_for(&path, |stored| !stored["webhooks"].items().is_empty())?;
@@ -89,7 +100,10 @@ fn supplied_certificates_and_edited_webhooks_are_used_and_left_alone() -> Result
         webhook.set(&["clientConfig", "url"], format!("{url}/generation-labels"));
         webhook.set(&["name"], "protect-generation-labels.kyverno.svc");
         webhook.set(&["failurePolicy"], "Fail");
-        webhook.set(&["objectSelector"], json!({ "matchLabels": { "generate.kyverno.io/policy-name": "a" } }));
+        webhook.set(
+            &["objectSelector"],
+            json!({ "matchLabels": { "generate.kyverno.io/policy-name": "a" } }),
+        );
         stored.set(&["webhooks"], [stored["webhooks"].items(), &[webhook]].concat());
         stored
     };
@@ -104,18 +118,37 @@ fn supplied_certificates_and_edited_webhooks_are_used_and_left_alone() -> Result
     })?;
 
     let second = supply(sandbox, "second")?;
-    let serves_under =
-        |authority: &str| fetch(replica.webhook_port(), SERVICE, authority.as_bytes(), "/health/liveness");
-    sandbox.wait("the new certificate to be served", || Ok(serves_under(&second)?.is_some()))?;
+    let serves_under = |authority: &str| {
+        fetch(
+            replica.webhook_port(),
+            SERVICE,
+            authority.as_bytes(),
+            "/health/liveness",
+        )
+    };
+    sandbox.wait("the new certificate to be served", || {
+        Ok(serves_under(&second)?.is_some())
+    })?;
     assert_eq!(serves_under(&first)?, None);
     let trusts = |webhook: &Value| {
-        BASE64_STANDARD.decode(webhook["clientConfig"]["caBundle"].text()).unwrap().starts_with(second.as_bytes())
+        BASE64_STANDARD
+            .decode(webhook["clientConfig"]["caBundle"].text())
+            .unwrap()
+            .starts_with(second.as_bytes())
     };
     let stored = sandbox.wait_for(&path, |stored| stored["webhooks"].items().iter().all(trusts))?;
-    assert!(stored["webhooks"].items().iter().all(|webhook| webhook["rules"] == rules), "{stored}");
+    assert!(
+        stored["webhooks"]
+            .items()
+            .iter()
+            .all(|webhook| webhook["rules"] == rules),
+        "{stored}"
+    );
     wait_for_refusal(sandbox, "banned", "not this one")?;
 
-    sandbox.wait("metrics over TLS", || Ok(scrape(&own)?.is_some_and(|(_, text)| text.contains("kyverno_info{"))))?;
+    sandbox.wait("metrics over TLS", || {
+        Ok(scrape(&own)?.is_some_and(|(_, text)| text.contains("kyverno_info{")))
+    })?;
     assert_eq!(scrape(second.as_bytes())?, None);
     Ok(())
 }

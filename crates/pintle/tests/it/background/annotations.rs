@@ -21,7 +21,11 @@ fn template(secret: &str, restart_policy: &str) -> Value {
 }
 
 fn marked(list: &Value) -> usize {
-    list["items"].items().iter().filter(|it| it["spec"].to_string().contains("STAKATER_")).count()
+    list["items"]
+        .items()
+        .iter()
+        .filter(|it| it["spec"].to_string().contains("STAKATER_"))
+        .count()
 }
 
 #[test]
@@ -29,7 +33,11 @@ fn jobs_run_again_and_a_rollout_that_never_becomes_available_holds_the_rest_unti
     let sandbox = Sandbox::start().unwrap();
     sandbox.allow_annotations().unwrap();
     let staged = json!({"restart.kyverno.io/max-concurrent": "1", "restart.kyverno.io/timeout": "2s"});
-    create(&sandbox, SECRETS, json!({"metadata": {"name": "db", "annotations": staged}}));
+    create(
+        &sandbox,
+        SECRETS,
+        json!({"metadata": {"name": "db", "annotations": staged}}),
+    );
     create(&sandbox, SECRETS, json!({"metadata": {"name": "batch"}}));
     for name in ["a", "b", "c"] {
         let spec = json!({"selector": {"matchLabels": {"app": "db"}}, "template": template("db", "Always")});
@@ -38,19 +46,33 @@ fn jobs_run_again_and_a_rollout_that_never_becomes_available_holds_the_rest_unti
     let job = json!({"template": template("batch", "Never")});
     let first = create(&sandbox, JOBS, workload("migrate", job.clone()));
     let yearly = json!({"schedule": "0 0 29 2 *", "jobTemplate": {"spec": job}});
-    create(&sandbox, "/apis/batch/v1/namespaces/default/cronjobs", workload(&"r".repeat(52), yearly));
+    create(
+        &sandbox,
+        "/apis/batch/v1/namespaces/default/cronjobs",
+        workload(&"r".repeat(52), yearly),
+    );
     let _replica = sandbox.replica(PINTLE, &["--reload"]).unwrap();
-    sandbox.wait_for(STATUS, |status| status["data"]["status.json"].text().contains("\"inSync\":5")).unwrap();
+    sandbox
+        .wait_for(STATUS, |status| {
+            status["data"]["status.json"].text().contains("\"inSync\":5")
+        })
+        .unwrap();
 
     for name in ["db", "batch"] {
-        patch(&sandbox, &format!("{SECRETS}/{name}"), json!({"stringData": {"key": "new"}}));
+        patch(
+            &sandbox,
+            &format!("{SECRETS}/{name}"),
+            json!({"stringData": {"key": "new"}}),
+        );
     }
     let jobs = sandbox.wait_for(JOBS, |jobs| marked(jobs) == 2).unwrap();
     assert!(jobs["items"].items().len() == 2 && jobs["items"].items().iter().all(|job| job.uid() != first.uid()));
 
     for halted in 1..=2 {
         let events = "/api/v1/namespaces/default/events?fieldSelector=reason=RolloutHalted";
-        sandbox.wait_for(events, |events| events["items"].items().len() == halted).unwrap();
+        sandbox
+            .wait_for(events, |events| events["items"].items().len() == halted)
+            .unwrap();
         assert_eq!(marked(&sandbox.call("GET", DEPLOYMENTS, None).unwrap()), halted);
         sandbox.run(PINTLE, &["resume", "reload"], "").unwrap();
     }

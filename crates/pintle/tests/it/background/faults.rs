@@ -64,34 +64,65 @@ fn nothing_is_lost_or_doubled() {
 }
 
 fn copies(list: &Value) -> Copies {
-    list["items"].items().iter().map(|copy| (copy.namespace().into(), copy.uid().into())).collect()
+    list["items"]
+        .items()
+        .iter()
+        .map(|copy| (copy.namespace().into(), copy.uid().into()))
+        .collect()
 }
 
 fn until_copies_hold(sandbox: &Sandbox, count: usize, token: &str) -> Copies {
-    let done =
-        |list: &Value| list["items"].items().iter().filter(|copy| copy["data"]["token"] == token).count() == count;
+    let done = |list: &Value| {
+        list["items"]
+            .items()
+            .iter()
+            .filter(|copy| copy["data"]["token"] == token)
+            .count()
+            == count
+    };
     copies(&sandbox.wait_for(COPIES, done).unwrap())
 }
 
 fn killed_in_a_fan_out(sandbox: &Sandbox) -> (Replica, Copies) {
     for team in 0..TEAMS {
-        create(sandbox, "/api/v1/namespaces", json!({"metadata": {"name": format!("team-{team}")}}));
+        create(
+            sandbox,
+            "/api/v1/namespaces",
+            json!({"metadata": {"name": format!("team-{team}")}}),
+        );
     }
     let source = json!({"metadata": {"name": "registry"}, "data": {"token": "b25l"}});
     create(sandbox, "/api/v1/namespaces/default/secrets", source);
     // A quota holds up the last copy, so that the fan-out cannot end before the kill.
     let quotas = "/api/v1/namespaces/team-9/resourcequotas";
-    create(sandbox, quotas, json!({"metadata": {"name": "none"}, "spec": {"hard": {"secrets": "0"}}}));
-    sandbox.wait_for(&format!("{quotas}/none"), |quota| !quota["status"]["used"].is_null()).unwrap();
+    create(
+        sandbox,
+        quotas,
+        json!({"metadata": {"name": "none"}, "spec": {"hard": {"secrets": "0"}}}),
+    );
+    sandbox
+        .wait_for(&format!("{quotas}/none"), |quota| !quota["status"]["used"].is_null())
+        .unwrap();
     let replica = start(sandbox);
     sandbox.apply(POLICY).unwrap();
-    let before = copies(&sandbox.wait_for(COPIES, |list| !list["items"].items().is_empty()).unwrap());
+    let before = copies(
+        &sandbox
+            .wait_for(COPIES, |list| !list["items"].items().is_empty())
+            .unwrap(),
+    );
     replica.kill();
-    assert_ne!(sandbox.get(POLICY_PATH).unwrap().unwrap()["status"]["background"]["state"], "Completed");
+    assert_ne!(
+        sandbox.get(POLICY_PATH).unwrap().unwrap()["status"]["background"]["state"],
+        "Completed"
+    );
 
     sandbox.call("DELETE", &format!("{quotas}/none"), None).unwrap();
     let replica = start(sandbox);
-    sandbox.wait_for(POLICY_PATH, |policy| policy["status"]["background"]["state"] == "Completed").unwrap();
+    sandbox
+        .wait_for(POLICY_PATH, |policy| {
+            policy["status"]["background"]["state"] == "Completed"
+        })
+        .unwrap();
     let after = until_copies_hold(sandbox, TEAMS, "b25l");
     assert!(before.iter().all(|(namespace, uid)| after.get(namespace) == Some(uid)));
     (replica, after)
@@ -118,49 +149,103 @@ fn terminating_namespace(sandbox: &Sandbox, copies: &mut Copies) {
 
 fn right_revoked_and_returned(sandbox: &Sandbox, replica: &Replica, copies: &Copies) {
     grant(sandbox, "copy-secrets", "", "secrets", &["delete"]);
-    let ask =
-        ["auth", "can-i", "update", "secrets", "--as=system:serviceaccount:kyverno:kyverno-background-controller"];
-    sandbox.wait("the right to go", || Ok(sandbox.kubectl(&ask).is_err())).unwrap();
+    let ask = [
+        "auth",
+        "can-i",
+        "update",
+        "secrets",
+        "--as=system:serviceaccount:kyverno:kyverno-background-controller",
+    ];
+    sandbox
+        .wait("the right to go", || Ok(sandbox.kubectl(&ask).is_err()))
+        .unwrap();
     patch(sandbox, SOURCE, json!({"data": {"token": "Zm91cg=="}}));
     let names_remedy = |event: &Value| {
-        ["Secret team-", "aggregate-to-background-controller", "resources: [secrets]"]
-            .iter()
-            .all(|it| event["message"].text().contains(it))
+        [
+            "Secret team-",
+            "aggregate-to-background-controller",
+            "resources: [secrets]",
+        ]
+        .iter()
+        .all(|it| event["message"].text().contains(it))
     };
     let events = "/api/v1/namespaces/default/events?fieldSelector=reason%3DPolicyError";
-    sandbox.wait_for(events, |list| list["items"].items().iter().any(names_remedy)).unwrap();
+    sandbox
+        .wait_for(events, |list| list["items"].items().iter().any(names_remedy))
+        .unwrap();
     let waiting = || {
         let metrics = replica.metrics(sandbox)?;
-        let value = |name: &str| metrics.lines().find(|row| row.starts_with(name))?.rsplit(' ').next()?.parse().ok();
+        let value = |name: &str| {
+            metrics
+                .lines()
+                .find(|row| row.starts_with(name))?
+                .rsplit(' ')
+                .next()?
+                .parse()
+                .ok()
+        };
         Ok(["depth", "age_seconds"].map(|gauge| value(&format!("kyverno_background_queue_{gauge}{{")) > Some(0.0)))
     };
-    sandbox.wait("the waiting work to show in the metrics", || waiting().map(|it| it == [true; 2])).unwrap();
+    sandbox
+        .wait("the waiting work to show in the metrics", || {
+            waiting().map(|it| it == [true; 2])
+        })
+        .unwrap();
     grant(sandbox, "copy-secrets", "", "secrets", &ALL_VERBS);
     assert_eq!(until_copies_hold(sandbox, copies.len(), "Zm91cg=="), *copies);
-    sandbox.wait("the metrics to show no waiting work", || waiting().map(|it| it == [false; 2])).unwrap();
+    sandbox
+        .wait("the metrics to show no waiting work", || {
+            waiting().map(|it| it == [false; 2])
+        })
+        .unwrap();
 }
 
 fn policy_deleted_and_recreated(sandbox: &Sandbox, copies: &Copies) {
     sandbox.call("DELETE", POLICY_PATH, None).unwrap();
     let ledgers = "/api/v1/namespaces/kyverno/configmaps?labelSelector=generate.kyverno.io/ledger";
-    sandbox.wait_for(ledgers, |list| list["items"].items().is_empty()).unwrap();
+    sandbox
+        .wait_for(ledgers, |list| list["items"].items().is_empty())
+        .unwrap();
     patch(sandbox, SOURCE, json!({"data": {"token": "Zml2ZQ=="}}));
     sandbox.apply(&POLICY.replace("generateExisting: true, ", "")).unwrap();
     assert_eq!(until_copies_hold(sandbox, copies.len(), "Zml2ZQ=="), *copies);
 }
 
 fn killed_after_admission(sandbox: &Sandbox, replica: Replica) {
-    let (secret, web) =
-        ("/api/v1/namespaces/default/secrets/database", "/apis/apps/v1/namespaces/default/deployments/web");
-    grant(sandbox, "restart-deployments", "apps", "deployments", &["get", "update"]);
-    create(sandbox, "/api/v1/namespaces/default/secrets", json!({"metadata": {"name": "database"}}));
+    let (secret, web) = (
+        "/api/v1/namespaces/default/secrets/database",
+        "/apis/apps/v1/namespaces/default/deployments/web",
+    );
+    grant(
+        sandbox,
+        "restart-deployments",
+        "apps",
+        "deployments",
+        &["get", "update"],
+    );
+    create(
+        sandbox,
+        "/api/v1/namespaces/default/secrets",
+        json!({"metadata": {"name": "database"}}),
+    );
     sandbox.load(RESTART).unwrap();
-    patch(sandbox, &format!("{secret}?dryRun=All"), json!({"data": {"password": "ZHJ5"}}));
+    patch(
+        sandbox,
+        &format!("{secret}?dryRun=All"),
+        json!({"data": {"password": "ZHJ5"}}),
+    );
     assert_eq!(sandbox.get(REQUESTS).unwrap().unwrap()["items"].items().len(), 0);
 
     patch(sandbox, secret, json!({"data": {"password": "aHVudGVyMg=="}}));
     replica.kill();
-    assert!(!sandbox.get(REQUESTS).unwrap().unwrap().to_string().contains("aHVudGVyMg=="));
+    assert!(
+        !sandbox
+            .get(REQUESTS)
+            .unwrap()
+            .unwrap()
+            .to_string()
+            .contains("aHVudGVyMg==")
+    );
     let _replica = start(sandbox);
     until_no_requests(sandbox);
     assert_eq!(sandbox.get(web).unwrap().unwrap().generation(), 2);

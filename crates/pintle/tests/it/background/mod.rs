@@ -35,5 +35,7 @@ fn patch(sandbox: &Sandbox, path: &str, patch: Value) {
 }
 
 fn until_no_requests(sandbox: &Sandbox) {
-    sandbox.wait_for(REQUESTS, |list| list["items"].items().is_empty()).unwrap();
+    sandbox
+        .wait_for(REQUESTS, |list| list["items"].items().is_empty())
+        .unwrap();
 }

@@ -56,19 +56,31 @@ fn account(labels: Value) -> Value {
 
 /// How often a good account would be mutated.
 fn mutations(sandbox: &Sandbox) -> usize {
-    create(sandbox, &format!("{ACCOUNTS}?dryRun=All"), account(json!({"team": "a"})))["imagePullSecrets"].items().len()
+    create(
+        sandbox,
+        &format!("{ACCOUNTS}?dryRun=All"),
+        account(json!({"team": "a"})),
+    )["imagePullSecrets"]
+        .items()
+        .len()
 }
 
 /// No bad account is admitted, and none that is admitted is mutated other than once.
 fn assert_enforced(sandbox: &Sandbox) {
-    assert!(sandbox.call("POST", &format!("{ACCOUNTS}?dryRun=All"), Some(&account(json!({})))).is_err());
+    assert!(
+        sandbox
+            .call("POST", &format!("{ACCOUNTS}?dryRun=All"), Some(&account(json!({}))))
+            .is_err()
+    );
     if let Ok(stored) = sandbox.call("POST", ACCOUNTS, Some(&account(json!({"team": "a"})))) {
         assert_eq!(stored["imagePullSecrets"].items().len(), 1);
     }
 }
 
 fn is_held(sandbox: &Sandbox) -> bool {
-    sandbox.call("POST", ACCOUNTS, Some(&account(json!({"team": "a"})))).is_err()
+    sandbox
+        .call("POST", ACCOUNTS, Some(&account(json!({"team": "a"}))))
+        .is_err()
 }
 
 #[test]
@@ -86,14 +98,24 @@ fn policies_are_replaced_with_no_gap_no_second_mutation_and_no_new_copy() {
         sandbox.wait(what, check).unwrap();
     };
 
-    let run = |args: &[&str]| sandbox.command(env!("CARGO_BIN_EXE_pintle")).args(args).output().unwrap();
+    let run = |args: &[&str]| {
+        sandbox
+            .command(env!("CARGO_BIN_EXE_pintle"))
+            .args(args)
+            .output()
+            .unwrap()
+    };
     let converted = run(&["convert", "--cluster", "--cases", "40"]);
     let notes = String::from_utf8(converted.stderr).unwrap();
     assert!(converted.status.success() && notes.contains("mutated twice"), "{notes}");
 
     let keep = json!([{"op": "add", "path": "/spec/rules/2/generate/orphanDownstreamOnPolicyDelete", "value": true}]);
-    sandbox.kubectl(&["patch", "clusterpolicy", "shop", "--type=json", "-p", &keep.to_string()]).unwrap();
-    sandbox.wait_for(OLD, |policy| policy["status"]["conditions"][0]["status"] == "True").unwrap();
+    sandbox
+        .kubectl(&["patch", "clusterpolicy", "shop", "--type=json", "-p", &keep.to_string()])
+        .unwrap();
+    sandbox
+        .wait_for(OLD, |policy| policy["status"]["conditions"][0]["status"] == "True")
+        .unwrap();
     sandbox.load(HOLD).unwrap();
     until("writes are held", &|| is_held(&sandbox));
     sandbox.load(&String::from_utf8(converted.stdout).unwrap()).unwrap();

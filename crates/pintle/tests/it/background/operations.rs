@@ -53,8 +53,15 @@ spec:
 
 /// The exit code, and what was printed.
 fn pintle(sandbox: &Sandbox, line: &str) -> (i32, String) {
-    let output = sandbox.command(env!("CARGO_BIN_EXE_pintle")).args(line.split(' ')).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    let output = sandbox
+        .command(env!("CARGO_BIN_EXE_pintle"))
+        .args(line.split(' '))
+        .output()
+        .unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 fn until_printed(sandbox: &Sandbox, line: &str, text: &str) -> String {
@@ -67,14 +74,20 @@ fn until_printed(sandbox: &Sandbox, line: &str, text: &str) -> String {
 fn until_event(sandbox: &Sandbox, namespace: &str, reason: &str, name: &str) -> String {
     let path =
         format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason%3D{reason},involvedObject.name%3D{name}");
-    let events = sandbox.wait_for(&path, |list| !list["items"].items().is_empty()).unwrap();
+    let events = sandbox
+        .wait_for(&path, |list| !list["items"].items().is_empty())
+        .unwrap();
     assert_eq!(events["items"].items().len(), 1);
     events["items"][0]["message"].text().into()
 }
 
 fn copies_with(sandbox: &Sandbox, token: &str) -> usize {
     let list = sandbox.call("GET", COPIES, None).unwrap();
-    list["items"].items().iter().filter(|copy| copy["data"]["token"] == token).count()
+    list["items"]
+        .items()
+        .iter()
+        .filter(|copy| copy["data"]["token"] == token)
+        .count()
 }
 
 fn template() -> Value {
@@ -87,7 +100,11 @@ fn each_question_takes_one_command() {
     grant(&sandbox, "secrets", "", "secrets", &VERBS);
     grant(&sandbox, "deployments", "apps", "deployments", &VERBS);
     for team in 0..TEAMS {
-        create(&sandbox, "/api/v1/namespaces", json!({"metadata": {"name": format!("team-{team}")}}));
+        create(
+            &sandbox,
+            "/api/v1/namespaces",
+            json!({"metadata": {"name": format!("team-{team}")}}),
+        );
     }
     for name in ["registry", "database"] {
         let secret = json!({"metadata": {"name": name}, "data": {"token": "b25l"}});
@@ -107,9 +124,16 @@ fn each_question_takes_one_command() {
 
 fn stale_copies_are_seen(sandbox: &Sandbox, replica: &Replica) {
     grant(sandbox, "secrets", "", "secrets", &VERBS[..5]);
-    let may_update =
-        ["auth", "can-i", "update", "secrets", "--as=system:serviceaccount:kyverno:kyverno-background-controller"];
-    sandbox.wait("the right to go", || Ok(sandbox.kubectl(&may_update).is_err())).unwrap();
+    let may_update = [
+        "auth",
+        "can-i",
+        "update",
+        "secrets",
+        "--as=system:serviceaccount:kyverno:kyverno-background-controller",
+    ];
+    sandbox
+        .wait("the right to go", || Ok(sandbox.kubectl(&may_update).is_err()))
+        .unwrap();
     patch(sandbox, SOURCE, json!({"data": {"token": "dHdv"}}));
 
     let printed = until_printed(sandbox, "status", "12 failing, of ClusterPolicy registry");
@@ -119,33 +143,70 @@ fn stale_copies_are_seen(sandbox: &Sandbox, replica: &Replica) {
         ["", " restart", " -n team-7", " -n default", " registri"].map(|it| pintle(sandbox, &format!("status{it}")).0);
     assert_eq!(codes, [2, 0, 2, 0, 1]);
     let status = json::parse(&pintle(sandbox, "status registry -n team-7 -o json").1).unwrap();
-    assert_eq!(status["policies"][0]["causes"][0]["objects"], json!(["team-7/registry"]));
+    assert_eq!(
+        status["policies"][0]["causes"][0]["objects"],
+        json!(["team-7/registry"])
+    );
 
-    let row = sandbox.kubectl(&["get", "clusterpolicy", "registry", "--no-headers"]).unwrap();
-    assert!(row.split_whitespace().collect::<Vec<_>>().ends_with(&["Failing", "12", "0", "0", "12", "0"]), "{row}");
+    let row = sandbox
+        .kubectl(&["get", "clusterpolicy", "registry", "--no-headers"])
+        .unwrap();
+    assert!(
+        row.split_whitespace()
+            .collect::<Vec<_>>()
+            .ends_with(&["Failing", "12", "0", "0", "12", "0"]),
+        "{row}"
+    );
     assert!(until_event(sandbox, "team-7", "SyncFailed", "registry").contains("the permission is missing"));
     let metrics = replica.metrics(sandbox).unwrap();
-    assert!(metrics.contains(r#"policy_name="registry",state="failing"} 12"#), "{metrics}");
+    assert!(
+        metrics.contains(r#"policy_name="registry",state="failing"} 12"#),
+        "{metrics}"
+    );
 }
 
 fn a_pause_holds_the_work(sandbox: &Sandbox) {
     assert_eq!(pintle(sandbox, "pause"), (0, "Paused all background work.\n".into()));
-    sandbox.wait_for(POLICY, |policy| policy["status"]["sync"]["state"] == "Paused").unwrap();
+    sandbox
+        .wait_for(POLICY, |policy| policy["status"]["sync"]["state"] == "Paused")
+        .unwrap();
     grant(sandbox, "secrets", "", "secrets", &VERBS);
     patch(sandbox, SOURCE, json!({"data": {"token": "dGhyZWU="}}));
     create(sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "team-new"}}));
     until_printed(sandbox, "status registry", "13 pending, of ClusterPolicy registry");
     let (code, plan) = pintle(sandbox, "plan --resume");
-    assert!(code == 2 && plan.ends_with("Plan: 1 to create, 12 to update.\n"), "{plan}");
+    assert!(
+        code == 2 && plan.ends_with("Plan: 1 to create, 12 to update.\n"),
+        "{plan}"
+    );
 
     assert_eq!(pintle(sandbox, "pause registry").0, 0);
-    assert!(pintle(sandbox, "resume").1.contains("ClusterPolicy registry stays paused"));
+    assert!(
+        pintle(sandbox, "resume")
+            .1
+            .contains("ClusterPolicy registry stays paused")
+    );
     until_printed(sandbox, "status restart", "Everything is in sync.");
     assert_eq!(copies_with(sandbox, "b25l"), TEAMS);
 
-    patch(sandbox, "/api/v1/namespaces/kyverno/configmaps/kyverno", json!({"data": {"syncedCondition": "true"}}));
-    assert_eq!(pintle(sandbox, "resume clusterpolicy/registry"), (0, "Resumed ClusterPolicy registry.\n".into()));
-    sandbox.kubectl(&["wait", "--for=condition=Synced", "--timeout=2m", "cpol/registry", "dpol/sweep"]).unwrap();
+    patch(
+        sandbox,
+        "/api/v1/namespaces/kyverno/configmaps/kyverno",
+        json!({"data": {"syncedCondition": "true"}}),
+    );
+    assert_eq!(
+        pintle(sandbox, "resume clusterpolicy/registry"),
+        (0, "Resumed ClusterPolicy registry.\n".into())
+    );
+    sandbox
+        .kubectl(&[
+            "wait",
+            "--for=condition=Synced",
+            "--timeout=2m",
+            "cpol/registry",
+            "dpol/sweep",
+        ])
+        .unwrap();
     assert_eq!(copies_with(sandbox, "dGhyZWU="), TEAMS + 1);
 }
 
@@ -155,7 +216,11 @@ fn restarts_and_deletions_are_explained(sandbox: &Sandbox, replica: Replica) {
         let deployment = json!({"metadata": {"name": format!("web-{number}")}, "spec": spec});
         create(sandbox, "/apis/apps/v1/namespaces/default/deployments", deployment);
     }
-    patch(sandbox, "/api/v1/namespaces/default/secrets/database", json!({"data": {"token": "c2VzYW1l"}}));
+    patch(
+        sandbox,
+        "/api/v1/namespaces/default/secrets/database",
+        json!({"data": {"token": "c2VzYW1l"}}),
+    );
     let message = until_event(sandbox, "default", "Restarted", "web-4");
     let (why, user) = message.split_once("; user ").unwrap();
     let rule = "by ClusterPolicy restart, rule readers: UPDATE of its trigger; trigger Secret default/database";
@@ -172,16 +237,31 @@ fn restarts_and_deletions_are_explained(sandbox: &Sandbox, replica: Replica) {
     );
     until_printed(sandbox, "history job/report", "deleted Job default/report");
     let log = replica.log();
-    assert_eq!(log.lines().filter(|line| line.contains("restarted") && line.contains("data.token")).count(), WORKLOADS);
+    assert_eq!(
+        log.lines()
+            .filter(|line| line.contains("restarted") && line.contains("data.token"))
+            .count(),
+        WORKLOADS
+    );
 
     replica.stop(sandbox).unwrap();
     let (code, printed) = pintle(sandbox, "status");
-    assert!(code == 2 && printed.contains("No replica has run the background role"), "{printed}");
+    assert!(
+        code == 2 && printed.contains("No replica has run the background role"),
+        "{printed}"
+    );
     assert!(printed.contains("13 of 13 objects in sync"), "{printed}");
     let (_, history) = pintle(sandbox, "history deploy/web-4 -n default");
     assert!(history.contains(rule) && history.lines().count() == 2, "{history}");
-    assert_eq!(pintle(sandbox, "history secret/database").1.lines().count(), 2 * WORKLOADS);
+    assert_eq!(
+        pintle(sandbox, "history secret/database").1.lines().count(),
+        2 * WORKLOADS
+    );
     let (_, all) = pintle(sandbox, "history -o json");
-    assert!(!["c2VzYW1l", "sesame", "dGhyZWU="].iter().any(|value| all.contains(value) || log.contains(value)));
+    assert!(
+        !["c2VzYW1l", "sesame", "dGhyZWU="]
+            .iter()
+            .any(|value| all.contains(value) || log.contains(value))
+    );
     assert_eq!(pintle(sandbox, "history deploymnet/web").0, 1);
 }

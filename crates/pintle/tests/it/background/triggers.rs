@@ -62,7 +62,9 @@ fn subresources_and_examples_trigger_their_rules() {
 fn subresources(sandbox: &Sandbox) {
     grant(sandbox, "label-pods", "", "pods", &["get", "update"]);
     sandbox.load(POLICIES).unwrap();
-    sandbox.wait_for("/api/v1/namespaces/default/serviceaccounts/default", |_| true).unwrap();
+    sandbox
+        .wait_for("/api/v1/namespaces/default/serviceaccounts/default", |_| true)
+        .unwrap();
     create(
         sandbox,
         PODS,
@@ -72,12 +74,21 @@ fn subresources(sandbox: &Sandbox) {
     // It is admitted, and only then found to have no node.
     let exec = sandbox.call("POST", &format!("{PODS}/web/exec?command=ls&stdout=true"), None);
     assert!(exec.unwrap_err().to_string().contains("does not have a host assigned"));
-    create(sandbox, &format!("{PODS}/web/binding"), json!({"metadata": {"name": "web"}, "target": {"name": "worker"}}));
-    sandbox.wait_for(&format!("{PODS}/web"), |pod| pod.labels()["node"] == "worker").unwrap();
+    create(
+        sandbox,
+        &format!("{PODS}/web/binding"),
+        json!({"metadata": {"name": "web"}, "target": {"name": "worker"}}),
+    );
+    sandbox
+        .wait_for(&format!("{PODS}/web"), |pod| pod.labels()["node"] == "worker")
+        .unwrap();
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "web"}});
     create(sandbox, &format!("{PODS}/web/eviction"), eviction);
     for name in ["classic-exec", "cel-exec", "classic-eviction", "cel-eviction"] {
-        assert_eq!(sandbox.wait_for(&format!("{CONFIG_MAPS}/{name}"), |_| true).unwrap()["data"]["pod"], "web");
+        assert_eq!(
+            sandbox.wait_for(&format!("{CONFIG_MAPS}/{name}"), |_| true).unwrap()["data"]["pod"],
+            "web"
+        );
     }
     for (name, kind) in [("classic-exec", "PodExecOptions"), ("classic-eviction", "Eviction")] {
         let copy = sandbox.call("GET", &format!("{CONFIG_MAPS}/{name}"), None).unwrap();
@@ -88,27 +99,64 @@ fn subresources(sandbox: &Sandbox) {
 
 fn examples(sandbox: &Sandbox) {
     let page = include_str!("../../../../../docs/background.md");
-    for block in page.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
+    for block in page
+        .split("```yaml\n")
+        .skip(1)
+        .map(|rest| rest.split_once("```").unwrap().0)
+    {
         sandbox.load(block).unwrap();
     }
     let secrets = "/api/v1/namespaces/default/secrets";
-    create(sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "shop", "labels": {"tenant": "true"}}}));
-    sandbox.wait_for("/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies/default-deny", |_| true).unwrap();
-    create(sandbox, secrets, json!({"metadata": {"name": "registry"}, "data": {"token": "b25l"}}));
-    sandbox.wait_for("/api/v1/namespaces/shop/secrets/registry", |copy| copy["data"]["token"] == "b25l").unwrap();
+    create(
+        sandbox,
+        "/api/v1/namespaces",
+        json!({"metadata": {"name": "shop", "labels": {"tenant": "true"}}}),
+    );
+    sandbox
+        .wait_for(
+            "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies/default-deny",
+            |_| true,
+        )
+        .unwrap();
+    create(
+        sandbox,
+        secrets,
+        json!({"metadata": {"name": "registry"}, "data": {"token": "b25l"}}),
+    );
+    sandbox
+        .wait_for("/api/v1/namespaces/shop/secrets/registry", |copy| {
+            copy["data"]["token"] == "b25l"
+        })
+        .unwrap();
 
     let labels = json!({"uses-secret": "registry"});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "web"}]}});
     let spec = json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template});
     let deployments = "/apis/apps/v1/namespaces/default/deployments";
-    create(sandbox, deployments, json!({"metadata": {"name": "web", "labels": labels}, "spec": spec}));
-    patch(sandbox, &format!("{secrets}/registry"), json!({"data": {"token": "dHdv"}}));
+    create(
+        sandbox,
+        deployments,
+        json!({"metadata": {"name": "web", "labels": labels}, "spec": spec}),
+    );
+    patch(
+        sandbox,
+        &format!("{secrets}/registry"),
+        json!({"data": {"token": "dHdv"}}),
+    );
     let restarted = |web: &Value| !web["spec"]["template"].annotations()["example.com/secret-version"].is_null();
     sandbox.wait_for(&format!("{deployments}/web"), restarted).unwrap();
 
-    create(sandbox, CONFIG_MAPS, json!({"metadata": {"name": "scratch", "labels": {"scratch": "true"}}}));
+    create(
+        sandbox,
+        CONFIG_MAPS,
+        json!({"metadata": {"name": "scratch", "labels": {"scratch": "true"}}}),
+    );
     let policy = "/apis/policies.kyverno.io/v1/deletingpolicies/delete-scratch";
     patch(sandbox, policy, json!({"spec": {"schedule": "* * * * *"}}));
-    sandbox.wait("the ConfigMap to go", || Ok(sandbox.get(&format!("{CONFIG_MAPS}/scratch"))?.is_none())).unwrap();
+    sandbox
+        .wait("the ConfigMap to go", || {
+            Ok(sandbox.get(&format!("{CONFIG_MAPS}/scratch"))?.is_none())
+        })
+        .unwrap();
     assert!(sandbox.get(&format!("{CONFIG_MAPS}/classic-exec")).unwrap().is_some());
 }

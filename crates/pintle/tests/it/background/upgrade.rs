@@ -10,7 +10,10 @@ use pintle_value::{Value, json, yaml};
 
 use super::{REQUESTS, create, grant, patch, start, until_no_requests};
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../pintle-background/tests/it/stored-by-version-1.yaml");
+const FIXTURE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../pintle-background/tests/it/stored-by-version-1.yaml"
+);
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const GENERATED: &str = "labelSelector=generate.kyverno.io/policy-name";
@@ -94,45 +97,96 @@ fn from_the_released_binary() {
     }
     let copies =
         || ["secrets", "configmaps"].map(|resource| items(&sandbox, &format!("/api/v1/{resource}?{GENERATED}")));
-    let generations = || items(&sandbox, DEPLOYMENTS).iter().map(Value::generation).collect::<Vec<_>>();
+    let generations = || {
+        items(&sandbox, DEPLOYMENTS)
+            .iter()
+            .map(Value::generation)
+            .collect::<Vec<_>>()
+    };
     let before = copies();
     assert_eq!(generations(), [1, 1, 3], "api, frozen, web");
 
     let _replica = start(&sandbox);
     until_no_requests(&sandbox);
     let ledgers = "/api/v1/namespaces/kyverno/configmaps?labelSelector=generate.kyverno.io/ledger";
-    sandbox.wait_for(ledgers, |list| list["items"].items().len() == 4).unwrap();
+    sandbox
+        .wait_for(ledgers, |list| list["items"].items().len() == 4)
+        .unwrap();
     assert_eq!((copies(), generations()), (before, vec![2, 3, 3]));
-    patch(&sandbox, &format!("{SECRETS}/registry"), json!({"data": {"token": "dHdv"}}));
-    sandbox.wait_for("/api/v1/namespaces/team-a/secrets/registry", |copy| copy["data"]["token"] == "dHdv").unwrap();
+    patch(
+        &sandbox,
+        &format!("{SECRETS}/registry"),
+        json!({"data": {"token": "dHdv"}}),
+    );
+    sandbox
+        .wait_for("/api/v1/namespaces/team-a/secrets/registry", |copy| {
+            copy["data"]["token"] == "dHdv"
+        })
+        .unwrap();
 }
 
 /// Leaves copies, a sealed request that has restarted `web` but not `frozen`, and one for `api` that has not run.
 fn leave_work_half_done(sandbox: &Sandbox, released: &str) {
-    grant(sandbox, "secrets", "", "secrets", &["get", "list", "watch", "create", "update", "delete"]);
-    grant(sandbox, "deployments", "apps", "deployments", &["get", "list", "watch", "update"]);
+    grant(
+        sandbox,
+        "secrets",
+        "",
+        "secrets",
+        &["get", "list", "watch", "create", "update", "delete"],
+    );
+    grant(
+        sandbox,
+        "deployments",
+        "apps",
+        "deployments",
+        &["get", "list", "watch", "update"],
+    );
     for name in ["registry", "tls", "database"] {
-        create(sandbox, SECRETS, json!({"metadata": {"name": name}, "data": {"token": "b25l"}}));
+        create(
+            sandbox,
+            SECRETS,
+            json!({"metadata": {"name": name}, "data": {"token": "b25l"}}),
+        );
     }
     for (name, reads) in [("api", "database"), ("frozen", "tls"), ("web", "tls")] {
         let labels = json!({"reads": reads, "app": name});
         let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": name, "image": name}]}});
         let spec = json!({"replicas": 0, "paused": true, "selector": {"matchLabels": labels}, "template": template});
-        create(sandbox, DEPLOYMENTS, json!({"metadata": {"name": name, "labels": labels}, "spec": spec}));
+        create(
+            sandbox,
+            DEPLOYMENTS,
+            json!({"metadata": {"name": name, "labels": labels}, "spec": spec}),
+        );
     }
     let replica = start_released(sandbox, released, &[]);
     sandbox.load(&format!("{POLICIES}---{FREEZE}")).unwrap();
     create(sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "team-a"}}));
-    sandbox.wait_for(&format!("/api/v1/secrets?{GENERATED}"), |list| list["items"].items().len() == 2).unwrap();
-    sandbox.wait_for(&format!("/api/v1/configmaps?{GENERATED}"), |list| list["items"].items().len() == 3).unwrap();
+    sandbox
+        .wait_for(&format!("/api/v1/secrets?{GENERATED}"), |list| {
+            list["items"].items().len() == 2
+        })
+        .unwrap();
+    sandbox
+        .wait_for(&format!("/api/v1/configmaps?{GENERATED}"), |list| {
+            list["items"].items().len() == 3
+        })
+        .unwrap();
     until_no_requests(sandbox);
     patch(sandbox, &format!("{SECRETS}/tls"), json!({"data": {"token": "dHdv"}}));
-    sandbox.wait_for(REQUESTS, |list| !list["items"][0]["status"]["message"].is_null()).unwrap();
+    sandbox
+        .wait_for(REQUESTS, |list| !list["items"][0]["status"]["message"].is_null())
+        .unwrap();
     replica.kill();
 
     let webhook = start_released(sandbox, released, &["--roles=admission"]);
-    patch(sandbox, &format!("{SECRETS}/database"), json!({"data": {"token": "dHdv"}}));
-    sandbox.call("DELETE", "/apis/kyverno.io/v1/clusterpolicies/freeze", None).unwrap();
+    patch(
+        sandbox,
+        &format!("{SECRETS}/database"),
+        json!({"data": {"token": "dHdv"}}),
+    );
+    sandbox
+        .call("DELETE", "/apis/kyverno.io/v1/clusterpolicies/freeze", None)
+        .unwrap();
     webhook.stop(sandbox).unwrap();
     assert_eq!(items(sandbox, REQUESTS).len(), 2);
 }
@@ -141,8 +195,14 @@ fn leave_work_half_done(sandbox: &Sandbox, released: &str) {
 fn start_released(sandbox: &Sandbox, released: &str, flags: &[&str]) -> Replica {
     let change = |command: &mut Command| {
         let mut older = Command::new(released);
-        older.args(command.get_args().filter(|flag| !flag.to_string_lossy().starts_with("--webhookToken")));
-        older.args(flags).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        older.args(
+            command
+                .get_args()
+                .filter(|flag| !flag.to_string_lossy().starts_with("--webhookToken")),
+        );
+        older
+            .args(flags)
+            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         *command = older;
     };
     sandbox.replica_with(released, change).unwrap()
@@ -174,5 +234,7 @@ fn dump(sandbox: &Sandbox) -> String {
         REQUESTS.into(),
     ];
     let objects = paths.iter().flat_map(|path: &String| items(sandbox, path));
-    objects.map(|object| format!("---\n{}", yaml::to_string(&object))).collect()
+    objects
+        .map(|object| format!("---\n{}", yaml::to_string(&object)))
+        .collect()
 }

@@ -84,14 +84,17 @@ const MANY_PODS: &str = r#"seq 12000 | sed 's/.*/{"apiVersion":"v1","kind":"Pod"
 #[test]
 fn results_keep_the_order_of_a_long_input() {
     let output = Workspace::new().run(&format!("{MANY_PODS} | pintle apply policies/pin-image.yaml -r -"));
-    let names =
-        output.lines().filter_map(|line| line.strip_suffix(" failed:")?.rsplit("/p").next()?.parse::<u32>().ok());
+    let names = output
+        .lines()
+        .filter_map(|line| line.strip_suffix(" failed:")?.rsplit("/p").next()?.parse::<u32>().ok());
     assert!(names.eq(1..=12_000));
 }
 
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
-    let output = Workspace::new().run(&format!("{MANY_PODS} | pintle apply policies/pin-image.yaml -r - | head -2"));
+    let output = Workspace::new().run(&format!(
+        "{MANY_PODS} | pintle apply policies/pin-image.yaml -r - | head -2"
+    ));
     assert_eq!(output, "\nApplying 3 policy rule(s) to 12000 resource(s)...\n");
 }
 
@@ -99,7 +102,9 @@ fn a_closed_pipe_ends_the_run_quietly() {
 fn colour_is_for_terminals_and_can_be_turned_off() {
     let workspace = Workspace::new();
     let coloured = |before, after| {
-        workspace.run(&format!("{before} pintle apply policies -r resources.yaml {after}")).contains('\x1b')
+        workspace
+            .run(&format!("{before} pintle apply policies -r resources.yaml {after}"))
+            .contains('\x1b')
     };
     assert!(coloured("CLICOLOR_FORCE=1", ""));
     assert!(!coloured("", ""));
@@ -110,14 +115,24 @@ fn colour_is_for_terminals_and_can_be_turned_off() {
 #[test]
 fn no_output_lets_a_resource_give_commands_to_a_ci_runner() {
     let workspace = Workspace::new();
-    let apply = ["", "--stdin", "-t --detailed-results", "-p", "-p --output-format json", "--output-format sarif"]
-        .map(|flags| format!("apply commands.yaml -r commands.yaml {flags}"));
+    let apply = [
+        "",
+        "--stdin",
+        "-t --detailed-results",
+        "-p",
+        "-p --output-format json",
+        "--output-format sarif",
+    ]
+    .map(|flags| format!("apply commands.yaml -r commands.yaml {flags}"));
     let explain = ["text -v", "json"].map(|format| format!("explain commands.yaml -r commands.yaml -o {format}"));
     let test =
         ["", "-o json", "-o yaml", "-o markdown", "-o junit"].map(|it| format!("test . --detailed-results {it}"));
     for command in apply.iter().chain(&explain).chain(&test) {
         let output = workspace.run(&format!("cd unchecked; pintle {command}"));
-        assert!(output.contains("warning::two"), "{command} does not print the text:\n{output}");
+        assert!(
+            output.contains("warning::two"),
+            "{command} does not print the text:\n{output}"
+        );
         let is_command = |line: &str| line.trim_start().starts_with("::") || line.contains("##vso[");
         assert!(!output.lines().any(is_command), "{command}:\n{output}");
     }

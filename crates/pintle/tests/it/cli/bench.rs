@@ -41,8 +41,15 @@ transcripts! {
 fn a_rule_that_calls_a_service_is_not_timed() {
     let service = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = service.local_addr().unwrap();
-    let printed = Workspace::new()
-        .run(&format!("sed s/ADDRESS/{address}/ bench/service.yaml | pintle bench - -r resources.yaml -d 10ms"));
-    assert!(printed.contains("│ approved │ ask  │ -    │ -       │ -  │ 1 error │"), "{printed}");
-    assert!(printed.contains("Rules that call the network are not timed."), "{printed}");
+    let printed = Workspace::new().run(&format!(
+        "sed s/ADDRESS/{address}/ bench/service.yaml | pintle bench - -r resources.yaml -d 10ms"
+    ));
+    assert!(
+        printed.contains("│ approved │ ask  │ -    │ -       │ -  │ 1 error │"),
+        "{printed}"
+    );
+    assert!(
+        printed.contains("Rules that call the network are not timed."),
+        "{printed}"
+    );
 }

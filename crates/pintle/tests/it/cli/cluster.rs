@@ -26,7 +26,9 @@ fn apply_report_and_migrate_work_on_a_cluster() {
     let (sandbox, workspace) = (Sandbox::start().unwrap(), Workspace::new());
     sandbox.load(include_str!("../../fixtures/cli/cluster.yaml")).unwrap();
     let two_versions = json!({ "status": { "storedVersions": ["v2beta1", "v2"] } });
-    sandbox.call("PATCH", &format!("{EXCEPTIONS}/status"), Some(&two_versions)).unwrap();
+    sandbox
+        .call("PATCH", &format!("{EXCEPTIONS}/status"), Some(&two_versions))
+        .unwrap();
     std::fs::create_dir(workspace.0.path().join(".kube")).unwrap();
     std::fs::copy(sandbox.kubeconfig(), workspace.0.path().join(".kube/config")).unwrap();
     insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {

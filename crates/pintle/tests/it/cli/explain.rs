@@ -69,9 +69,14 @@ fn steps_past_the_limit_are_left_out_and_the_result_stays() {
     std::fs::write(workspace.0.path().join("big.json"), pod.to_string()).unwrap();
     let policy = "sed '/validations:/q' explain/cel.yaml; echo '  - expression: object.numbers.all(n, n < 11999)'";
     let shown = workspace.run(&format!("({policy}) | pintle explain - --resource big.json | tail -9"));
-    assert!(shown.contains("Only the first 20000 steps") && shown.contains("1 fail; 1 violation"), "{shown}");
+    assert!(
+        shown.contains("Only the first 20000 steps") && shown.contains("1 fail; 1 violation"),
+        "{shown}"
+    );
     let policy = policy.replace("n < 11999", "n < 0");
-    let shown = workspace.run(&format!("({policy}) | pintle explain - --resource big.json | grep -c big.json:1:"));
+    let shown = workspace.run(&format!(
+        "({policy}) | pintle explain - --resource big.json | grep -c big.json:1:"
+    ));
     assert!(shown.trim().parse::<usize>().unwrap() > 1_000, "{shown}");
 }
 
@@ -79,9 +84,18 @@ fn steps_past_the_limit_are_left_out_and_the_result_stays() {
 fn the_example_in_the_docs_prints_what_they_show() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let page = std::fs::read_to_string(root.join("docs/explain.md")).unwrap();
-    let example = page.split("```console\n$ ").nth(1).unwrap().split("```").next().unwrap();
+    let example = page
+        .split("```console\n$ ")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     let (line, shown) = example.split_once('\n').unwrap();
-    assert_eq!(Workspace::new().run(&format!("cd '{}/examples/explain'; {line}", root.display())), shown);
+    assert_eq!(
+        Workspace::new().run(&format!("cd '{}/examples/explain'; {line}", root.display())),
+        shown
+    );
 }
 
 #[test]

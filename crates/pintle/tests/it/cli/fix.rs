@@ -33,5 +33,8 @@ transcripts! {
 fn line_endings_are_kept() {
     let workspace = Workspace::new();
     workspace.run(r"sed 's/$/\r/' fix/layouts.yaml > fix/windows.yaml; pintle lint fix --fix");
-    assert_eq!(workspace.run("cat fix/windows.yaml"), workspace.run(r"sed 's/$/\r/' fix/layouts.yaml"));
+    assert_eq!(
+        workspace.run("cat fix/windows.yaml"),
+        workspace.run(r"sed 's/$/\r/' fix/layouts.yaml")
+    );
 }

@@ -35,7 +35,9 @@ transcripts! {
 fn files_as_people_save_them_give_the_same_result() {
     let workspace = Workspace::new();
     let result = |rewrite| {
-        workspace.run(&format!("({rewrite}) < resources.yaml > saved.yaml; pintle apply policies -r saved.yaml"))
+        workspace.run(&format!(
+            "({rewrite}) < resources.yaml > saved.yaml; pintle apply policies -r saved.yaml"
+        ))
     };
     let rewrites = [
         r"sed 's/$/\r/'",
@@ -58,26 +60,49 @@ fn a_policy_comes_from_a_url() {
     let address = listener.local_addr().unwrap();
     std::thread::spawn(move || {
         for mut connection in listener.incoming().map(Result::unwrap) {
-            let head: Vec<_> =
-                BufReader::new(&connection).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let status = if head[0].contains("/pin.yaml") { "200 OK" } else { "404 Not Found" };
+            let head: Vec<_> = BufReader::new(&connection)
+                .lines()
+                .map(Result::unwrap)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let status = if head[0].contains("/pin.yaml") {
+                "200 OK"
+            } else {
+                "404 Not Found"
+            };
             let body = include_str!("../../fixtures/cli/policies/pin-image.yaml");
-            write!(connection, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+            write!(
+                connection,
+                "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .unwrap();
         }
     });
-    let apply =
-        |path| Workspace::new().run(&format!("pintle apply http://me:secret@{address}/{path} -r resources.yaml"));
+    let apply = |path| {
+        Workspace::new().run(&format!(
+            "pintle apply http://me:secret@{address}/{path} -r resources.yaml"
+        ))
+    };
     assert!(apply("pin.yaml").contains("pass: 1, fail: 1"));
     let missing = apply("absent.yaml");
-    assert!(missing.contains("404 Not Found") && !missing.contains("secret"), "{missing}");
+    assert!(
+        missing.contains("404 Not Found") && !missing.contains("secret"),
+        "{missing}"
+    );
 }
 
 /// The line that starts with `summary`, before and after an edit of a file.
 fn watch(command: &str, summary: &str, edit: &str, file: &str) -> [String; 2] {
     let workspace = Workspace::new();
-    let mut watcher =
-        workspace.shell(&format!("exec pintle {command} --watch")).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(watcher.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut watcher = workspace
+        .shell(&format!("exec pintle {command} --watch"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(watcher.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     let mut next_summary = || lines.find(|line| line.starts_with(summary)).unwrap();
     let before = next_summary();
     workspace.run(&format!("sed '{edit}' {file} > new && mv new {file}"));
@@ -90,9 +115,28 @@ fn watch(command: &str, summary: &str, edit: &str, file: &str) -> [String; 2] {
 fn watch_runs_again_when_a_file_changes() {
     let pin = "s/shell:latest/shell:1/";
     let [before, after] = watch("test tests/passing", "Test Summary", pin, "resources.yaml");
-    assert!(before.ends_with("and 0 tests failed") && after.ends_with("and 2 tests failed"), "{before}\n{after}");
-    let [before, after] = watch("apply policies/pin-image.yaml -r resources.yaml", "pass:", pin, "resources.yaml");
-    assert!(before.starts_with("pass: 1, fail: 1") && after.starts_with("pass: 2, fail: 0"), "{before}\n{after}");
-    let [before, after] = watch("lint policies", "Checked", "s/- image:/- imag:/", "policies/pin-image.yaml");
-    assert!(before.ends_with("0 warnings") && after.ends_with("1 warning"), "{before}\n{after}");
+    assert!(
+        before.ends_with("and 0 tests failed") && after.ends_with("and 2 tests failed"),
+        "{before}\n{after}"
+    );
+    let [before, after] = watch(
+        "apply policies/pin-image.yaml -r resources.yaml",
+        "pass:",
+        pin,
+        "resources.yaml",
+    );
+    assert!(
+        before.starts_with("pass: 1, fail: 1") && after.starts_with("pass: 2, fail: 0"),
+        "{before}\n{after}"
+    );
+    let [before, after] = watch(
+        "lint policies",
+        "Checked",
+        "s/- image:/- imag:/",
+        "policies/pin-image.yaml",
+    );
+    assert!(
+        before.ends_with("0 warnings") && after.ends_with("1 warning"),
+        "{before}\n{after}"
+    );
 }

@@ -29,12 +29,18 @@ struct Workspace(TempDir);
 
 impl Workspace {
     fn new() -> Self {
-        let (folder, fixtures) =
-            (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cli"));
+        let (folder, fixtures) = (
+            tempfile::tempdir().unwrap(),
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cli"),
+        );
         for entry in WalkDir::new(&fixtures).into_iter().map(Result::unwrap) {
             let copy = folder.path().join(entry.path().strip_prefix(&fixtures).unwrap());
-            if entry.file_type().is_dir() { fs::create_dir_all(copy) } else { fs::copy(entry.path(), copy).map(drop) }
-                .unwrap();
+            if entry.file_type().is_dir() {
+                fs::create_dir_all(copy)
+            } else {
+                fs::copy(entry.path(), copy).map(drop)
+            }
+            .unwrap();
         }
         fs::create_dir(folder.path().join(".bin")).unwrap();
         for name in ["pintle", "kyverno", "kubectl-kyverno"] {
@@ -47,7 +53,10 @@ impl Workspace {
     fn shell(&self, line: &str) -> Command {
         let mut shell = Command::new("sh");
         let path = format!("{}/.bin:{}", self.0.path().display(), std::env::var("PATH").unwrap());
-        shell.args(["-c", &format!("exec 2>&1; {line}")]).current_dir(&self.0).stdin(Stdio::null());
+        shell
+            .args(["-c", &format!("exec 2>&1; {line}")])
+            .current_dir(&self.0)
+            .stdin(Stdio::null());
         shell.env_clear().env("PATH", path).env("HOME", self.0.path());
         shell
     }
@@ -55,7 +64,11 @@ impl Workspace {
     /// What a line prints, followed by its exit code unless that is 0.
     fn run(&self, line: &str) -> String {
         let output = self.shell(line).output().unwrap();
-        let code = output.status.code().filter(|code| *code != 0).map(|code| format!("[exit {code}]\n"));
+        let code = output
+            .status
+            .code()
+            .filter(|code| *code != 0)
+            .map(|code| format!("[exit {code}]\n"));
         String::from_utf8(output.stdout).unwrap() + &code.unwrap_or_default()
     }
 

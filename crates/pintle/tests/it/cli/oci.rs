@@ -50,8 +50,14 @@ fn with_registry(script: &str) -> String {
     let port = Port::claim().unwrap();
     let address = port.address().to_string();
     let mut crane = Command::new(Program::Crane.locate().unwrap());
-    let mut registry = crane.args(["registry", "serve", "--address", &address]).stderr(Stdio::piped()).spawn().unwrap();
-    let mut log = BufReader::new(registry.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut registry = crane
+        .args(["registry", "serve", "--address", &address])
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(registry.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     log.find(|line| line.contains("serving on port")).unwrap();
     let transcript = Workspace::new().transcript(&script.replace("REGISTRY", &address));
     registry.kill().and_then(|()| registry.wait()).unwrap();

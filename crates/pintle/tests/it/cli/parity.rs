@@ -9,15 +9,28 @@ const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 fn config_map(request: &Value) -> Value {
     let mut object = json!({ "apiVersion": "v1", "kind": "ConfigMap" });
-    object.set(&["metadata"], json!({ "namespace": "default", "name": request["name"] }));
-    request.get("labels").into_iter().for_each(|labels| object.set(&["metadata", "labels"], labels));
-    request.get("data").into_iter().for_each(|data| object.set(&["data"], data));
+    object.set(
+        &["metadata"],
+        json!({ "namespace": "default", "name": request["name"] }),
+    );
+    request
+        .get("labels")
+        .into_iter()
+        .for_each(|labels| object.set(&["metadata", "labels"], labels));
+    request
+        .get("data")
+        .into_iter()
+        .for_each(|data| object.set(&["data"], data));
     object
 }
 
 /// The labels that the object would be stored with, or the message of its refusal.
 fn ask_server(sandbox: &Sandbox, object: &Value) -> Result<Result<Value, String>> {
-    let (method, name) = if object.name() == "old" { ("PUT", "/old") } else { ("POST", "") };
+    let (method, name) = if object.name() == "old" {
+        ("PUT", "/old")
+    } else {
+        ("POST", "")
+    };
     match sandbox.call(method, &format!("{CONFIG_MAPS}{name}?dryRun=All"), Some(object)) {
         Err(Error::Status { message, .. }) => Ok(Err(message)),
         stored => Ok(Ok(stored?.labels().clone())),
@@ -60,11 +73,25 @@ fn the_server_and_the_command_line_decide_alike() -> Result<()> {
             Ok(labels) => {
                 assert_eq!(*decision, json!({ "allowed": true, "refusedBy": [] }), "{request}");
                 let mutated = workspace.run("pintle apply parity/policies.yaml -r object.json -i 2>/dev/null; true");
-                assert_eq!(*yaml::parse_all(&mutated).unwrap().first().unwrap().labels(), labels, "{request}");
+                assert_eq!(
+                    *yaml::parse_all(&mutated).unwrap().first().unwrap().labels(),
+                    labels,
+                    "{request}"
+                );
             }
             Err(message) => {
-                assert_eq!(*decision, json!({ "allowed": false, "refusedBy": [request["refusedBy"]] }), "{request}");
-                assert!(request["refusedBy"].text().split('/').all(|name| message.contains(name)), "{message}");
+                assert_eq!(
+                    *decision,
+                    json!({ "allowed": false, "refusedBy": [request["refusedBy"]] }),
+                    "{request}"
+                );
+                assert!(
+                    request["refusedBy"]
+                        .text()
+                        .split('/')
+                        .all(|name| message.contains(name)),
+                    "{message}"
+                );
             }
         }
     }

@@ -55,14 +55,28 @@ transcripts! {
 #[test]
 fn the_examples_in_the_docs_print_what_they_show() {
     let workspace = Workspace::new();
-    symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"), workspace.0.path().join("examples")).unwrap();
-    let examples: Vec<_> = include_str!("../../../../../docs/plan.md").split("```console\n$ ").skip(1).collect();
+    symlink(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"),
+        workspace.0.path().join("examples"),
+    )
+    .unwrap();
+    let examples: Vec<_> = include_str!("../../../../../docs/plan.md")
+        .split("```console\n$ ")
+        .skip(1)
+        .collect();
     assert_eq!(examples.len(), 2);
-    let without_chance =
-        |text: &str| text.lines().map(|line| line.split("restarted: ").next().unwrap()).collect::<Vec<_>>().join("\n");
+    let without_chance = |text: &str| {
+        text.lines()
+            .map(|line| line.split("restarted: ").next().unwrap())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     for example in examples {
         let (line, shown) = example.split_once("```").unwrap().0.split_once('\n').unwrap();
-        assert_eq!(without_chance(&workspace.run(line)), without_chance(&format!("{shown}[exit 2]\n")));
+        assert_eq!(
+            without_chance(&workspace.run(line)),
+            without_chance(&format!("{shown}[exit 2]\n"))
+        );
     }
 }
 
@@ -85,11 +99,18 @@ fn it_names_what_annotations_would_roll_and_when() {
 #[test]
 fn a_rule_that_writes_the_time_rolls_its_target_again() {
     let workspace = Workspace::new();
-    symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"), workspace.0.path().join("examples")).unwrap();
+    symlink(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"),
+        workspace.0.path().join("examples"),
+    )
+    .unwrap();
     workspace.run(
         "cp -rL examples/restart timed; sed -i 's/random(.*)/time_now_utc()/; s/.UPDATE./[CREATE, UPDATE]/' timed/*",
     );
-    assert_eq!(workspace.run("grep -c 'time_now_utc\\|CREATE' timed/policy.yaml"), "2\n");
+    assert_eq!(
+        workspace.run("grep -c 'time_now_utc\\|CREATE' timed/policy.yaml"),
+        "2\n"
+    );
     let printed = workspace.run("pintle plan --change examples/plan/rotated.yaml -r timed -o json");
     let plan = json::parse(printed.trim_end_matches("[exit 2]\n")).unwrap();
     assert_eq!(plan["rollouts"][0]["name"], "checkout", "{plan:#}");
@@ -113,10 +134,15 @@ impl Trial {
         let lists = ["/api/v1/secrets", "/api/v1/configmaps", "/apis/apps/v1/deployments"].map(|path| {
             let list = self.sandbox.call("GET", path, None).unwrap();
             let kind = list.kind().trim_end_matches("List");
-            let ours = list["items"].items().iter().filter(|it| it.namespace().starts_with("team-"));
+            let ours = list["items"]
+                .items()
+                .iter()
+                .filter(|it| it.namespace().starts_with("team-"));
             let content = |it: &Value| json!({"labels": it.labels(), "data": it["data"], "spec": it["spec"]});
             let named = ours.filter(|it| it.name() != "kube-root-ca.crt");
-            named.map(|it| (format!("{kind} {}/{}", it.namespace(), it.name()), content(it))).collect::<Vec<_>>()
+            named
+                .map(|it| (format!("{kind} {}/{}", it.namespace(), it.name()), content(it)))
+                .collect::<Vec<_>>()
         });
         lists.into_iter().flatten().collect()
     }
@@ -126,9 +152,15 @@ impl Trial {
         let line = format!("cd plan; pintle plan {arguments} -o json --kubeconfig {kubeconfig}");
         let output = self.workspace.shell(&line).output().unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
-        assert!(json::parse(&printed).is_ok() && !printed.contains("-token"), "{printed}");
+        assert!(
+            json::parse(&printed).is_ok() && !printed.contains("-token"),
+            "{printed}"
+        );
         let plan = json::parse(&printed).unwrap();
-        assert_eq!(output.status.code(), Some(if plan["wouldChange"] == Value::Bool(true) { 2 } else { 0 }));
+        assert_eq!(
+            output.status.code(),
+            Some(if plan["wouldChange"] == Value::Bool(true) { 2 } else { 0 })
+        );
         assert_eq!(self.state(), before, "the plan wrote something");
         plan
     }
@@ -137,25 +169,44 @@ impl Trial {
     /// planned changes and no others. Gives the plan in brief.
     fn step(&self, flag: &str, file: &str) -> String {
         let (before, plan) = (self.state(), self.plan(&format!("{flag} {file}")));
-        plan["missingRights"].items().iter().for_each(|role| _ = self.sandbox.load(&role.to_string()).unwrap());
+        plan["missingRights"]
+            .items()
+            .iter()
+            .for_each(|role| _ = self.sandbox.load(&role.to_string()).unwrap());
         match flag {
-            "--delete" => self.sandbox.run("kubectl", &["delete", "--filename=-"], &self.file(file)).unwrap(),
+            "--delete" => self
+                .sandbox
+                .run("kubectl", &["delete", "--filename=-"], &self.file(file))
+                .unwrap(),
             _ => self.sandbox.load(&self.file(file)).unwrap(),
         };
         let changes = plan["changes"].items();
-        let planned: BTreeSet<_> = changes.iter().map(|it| format!("{} {}", it["action"].text(), name(it))).collect();
+        let planned: BTreeSet<_> = changes
+            .iter()
+            .map(|it| format!("{} {}", it["action"].text(), name(it)))
+            .collect();
         let is_done = || Ok(differences(&before, &self.state()) == planned);
-        self.sandbox.wait(&format!("{planned:?} after {flag} {file}"), is_done).unwrap();
+        self.sandbox
+            .wait(&format!("{planned:?} after {flag} {file}"), is_done)
+            .unwrap();
         let requests = "/apis/kyverno.io/v2/namespaces/kyverno/updaterequests";
-        self.sandbox.wait_for(requests, |list| list["items"].items().is_empty()).unwrap();
+        self.sandbox
+            .wait_for(requests, |list| list["items"].items().is_empty())
+            .unwrap();
 
         let after = self.state();
         assert_eq!(differences(&before, &after), planned);
         for change in changes.iter().filter(|change| change["action"] == "update") {
             let [old, new] = [&before, &after].map(|state| yaml::to_string(&state[&name(change)]));
-            for line in change["diff"].text().lines().filter(|line| line.starts_with(['+', '-'])) {
-                let (side, text) =
-                    (if line.starts_with('+') { &new } else { &old }, line.trim_start_matches(['+', '-']));
+            for line in change["diff"]
+                .text()
+                .lines()
+                .filter(|line| line.starts_with(['+', '-']))
+            {
+                let (side, text) = (
+                    if line.starts_with('+') { &new } else { &old },
+                    line.trim_start_matches(['+', '-']),
+                );
                 let unmasked = text.split("***").next().unwrap().trim_matches([' ', '\'', '"']);
                 assert!(side.contains(unmasked), "no {line:?} in:\n{side}");
             }
@@ -179,7 +230,10 @@ fn name(entry: &Value) -> String {
 }
 
 fn differences(before: &State, after: &State) -> BTreeSet<String> {
-    let changed = before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name));
+    let changed = before
+        .keys()
+        .chain(after.keys())
+        .filter(|name| before.get(*name) != after.get(*name));
     let verb = |name| match (before.get(name), after.get(name)) {
         (None, _) => "create",
         (_, None) => "delete",
@@ -190,7 +244,10 @@ fn differences(before: &State, after: &State) -> BTreeSet<String> {
 
 #[test]
 fn a_cluster_does_what_was_planned() {
-    let trial = Trial { sandbox: Sandbox::start().unwrap(), workspace: Workspace::new() };
+    let trial = Trial {
+        sandbox: Sandbox::start().unwrap(),
+        workspace: Workspace::new(),
+    };
     let _replica = trial.sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &[]).unwrap();
     trial.sandbox.load(&trial.file("objects.yaml")).unwrap();
     let edited = trial.file("cel.yaml").replace("level: low", "level: high");
@@ -198,12 +255,18 @@ fn a_cluster_does_what_was_planned() {
 
     let mut story = trial.step("", "classic.yaml");
     let again = trial.plan("classic.yaml --change objects.yaml");
-    assert!(again["requested"].items().iter().all(|it| it["action"] == "keep"), "{again:#}");
+    assert!(
+        again["requested"].items().iter().all(|it| it["action"] == "keep"),
+        "{again:#}"
+    );
     assert_eq!(again["wouldChange"], Value::Bool(false), "{again:#}");
     story += &trial.step("--change", "rotated.yaml");
     story += &trial.step("", "cel.yaml");
     let again = trial.plan("cel.yaml");
-    assert!(again["requested"].items().iter().all(|it| it["action"] == "keep"), "{again:#}");
+    assert!(
+        again["requested"].items().iter().all(|it| it["action"] == "keep"),
+        "{again:#}"
+    );
     story += &trial.step("", "edited.yaml");
     story += &trial.step("--delete", "edited.yaml");
 
@@ -213,10 +276,23 @@ fn a_cluster_does_what_was_planned() {
     let is_refused = |it: &&Value| {
         let path = format!("/apis/apps/v1/namespaces/{}/deployments?dryRun=All", it.namespace());
         it.kind() == "Deployment"
-            && trial.sandbox.call("POST", &path, Some(it)).unwrap_err().to_string().contains("denied")
+            && trial
+                .sandbox
+                .call("POST", &path, Some(it))
+                .unwrap_err()
+                .to_string()
+                .contains("denied")
     };
-    let denied = || objects.iter().filter(is_refused).map(|it| format!("Deployment {}/{}", it.namespace(), it.name()));
-    trial.sandbox.wait("the planned refusals", || Ok(denied().eq(refused.iter().cloned()))).unwrap();
+    let denied = || {
+        objects
+            .iter()
+            .filter(is_refused)
+            .map(|it| format!("Deployment {}/{}", it.namespace(), it.name()))
+    };
+    trial
+        .sandbox
+        .wait("the planned refusals", || Ok(denied().eq(refused.iter().cloned())))
+        .unwrap();
     story += &format!("checks.yaml\n  refuses {refused:?}\n");
 
     story += &trial.step("", "cleanup.yaml");
@@ -227,19 +303,37 @@ fn a_cluster_does_what_was_planned() {
 
 #[test]
 fn a_full_quota_is_foreseen() {
-    let trial = Trial { sandbox: Sandbox::start().unwrap(), workspace: Workspace::new() };
+    let trial = Trial {
+        sandbox: Sandbox::start().unwrap(),
+        workspace: Workspace::new(),
+    };
     trial.sandbox.load(&trial.file("objects.yaml")).unwrap();
     let quota = "/api/v1/namespaces/team-b/resourcequotas";
     let limits = json!({"hard": {"secrets": "0"}, "used": {"secrets": "0"}});
     let full = json!({"metadata": {"name": "full"}, "spec": {"hard": limits["hard"]}});
     trial.sandbox.call("POST", quota, Some(&full)).unwrap();
-    trial.sandbox.call("PATCH", &format!("{quota}/full/status"), Some(&json!({"status": limits}))).unwrap();
-    trial.sandbox.wait("the refusal", || Ok(!trial.plan("classic.yaml")["refused"].items().is_empty())).unwrap();
+    trial
+        .sandbox
+        .call(
+            "PATCH",
+            &format!("{quota}/full/status"),
+            Some(&json!({"status": limits})),
+        )
+        .unwrap();
+    trial
+        .sandbox
+        .wait("the refusal", || {
+            Ok(!trial.plan("classic.yaml")["refused"].items().is_empty())
+        })
+        .unwrap();
 
     let plan = trial.plan("classic.yaml");
     let names = |list: &str| plan[list].items().iter().map(name).collect::<Vec<_>>();
     assert_eq!(names("refused"), ["Secret team-b/registry"]);
-    assert!(plan["refused"][0]["message"].text().contains("exceeded quota"), "{plan:#}");
+    assert!(
+        plan["refused"][0]["message"].text().contains("exceeded quota"),
+        "{plan:#}"
+    );
     assert!(
         names("changes").contains(&"Secret team-a/registry".into()) && !names("changes").contains(&names("refused")[0])
     );

@@ -45,12 +45,18 @@ fn no_output_has_a_part_of_the_marker() {
         write("stored.yaml", &marker.stored());
         for (file, kind) in [("context.yaml", "Context"), ("cluster.yaml", "ClusterResource")] {
             let spec = json!({"resources": marker.stored()});
-            write(file, &[json!({"apiVersion": "cli.kyverno.io/v1alpha1", "kind": kind, "spec": spec})]);
+            write(
+                file,
+                &[json!({"apiVersion": "cli.kyverno.io/v1alpha1", "kind": kind, "spec": spec})],
+            );
         }
         for line in &lines {
             let output = workspace.run(&format!("pintle {line}"));
             marker.assert_absent(&output, line);
-            assert!(output.replace('\\', "").contains("it has **REDACTED**"), "{line} shows no message: {output}");
+            assert!(
+                output.replace('\\', "").contains("it has **REDACTED**"),
+                "{line} shows no message: {output}"
+            );
         }
     }
 }

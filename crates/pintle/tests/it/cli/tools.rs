@@ -67,6 +67,10 @@ fn the_name_of_the_binary_changes_nothing() {
     let workspace = Workspace::new();
     let outputs = ["pintle", "kyverno", "kubectl-kyverno"]
         .map(|name| workspace.run(&format!("{name} version; {name} test tests/passing")));
-    assert!(outputs[0].starts_with(concat!("Version: ", env!("CARGO_PKG_VERSION"), "\n")), "{}", outputs[0]);
+    assert!(
+        outputs[0].starts_with(concat!("Version: ", env!("CARGO_PKG_VERSION"), "\n")),
+        "{}",
+        outputs[0]
+    );
     assert!(outputs.iter().all(|output| *output == outputs[0]));
 }

@@ -14,7 +14,10 @@ const POLICY: &str = "/apis/kyverno.io/v1/clusterpolicies/kept";
 
 /// What a chart holds, as a tool without a cluster renders it. Hooks are left out.
 fn render(plane: &ControlPlane, values: &str) -> Result<Vec<Value>> {
-    let mut objects = yaml::parse_all(&helm(plane, &["template", "kyverno", CHART, "--namespace=kyverno", values])?)?;
+    let mut objects = yaml::parse_all(&helm(
+        plane,
+        &["template", "kyverno", CHART, "--namespace=kyverno", values],
+    )?)?;
     objects.retain(|object| !object.is_null());
     Ok(objects)
 }
@@ -22,9 +25,16 @@ fn render(plane: &ControlPlane, values: &str) -> Result<Vec<Value>> {
 /// Installs a stand-in for Kyverno's release, with unprotected CRDs, a reports server and Flux's labels, and a policy.
 fn install_kyverno(plane: &ControlPlane) -> Result<Vec<Value>> {
     let mut release = render(plane, "--set=pintle.split=true")?;
-    let mut server = release.iter().find(|object| object.kind() == "Deployment").unwrap().clone();
+    let mut server = release
+        .iter()
+        .find(|object| object.kind() == "Deployment")
+        .unwrap()
+        .clone();
     server.set(&["metadata", "name"], "reports-server");
-    server.set(&["metadata", "labels"], json!({"app.kubernetes.io/name": "reports-server"}));
+    server.set(
+        &["metadata", "labels"],
+        json!({"app.kubernetes.io/name": "reports-server"}),
+    );
     release.push(server);
     for object in &mut release {
         object.unset(&["metadata", "annotations"]);
@@ -44,15 +54,28 @@ fn install_kyverno(plane: &ControlPlane) -> Result<Vec<Value>> {
 }
 
 fn blockers(plane: &ControlPlane, flags: &[&str]) -> Result<String> {
-    let output = plane.command(PINTLE).args(["preflight", "--output-format=json"]).args(flags).output()?;
-    assert_eq!(output.status.code(), Some(1), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = plane
+        .command(PINTLE)
+        .args(["preflight", "--output-format=json"])
+        .args(flags)
+        .output()?;
+    assert_eq!(
+        output.status.code(),
+        Some(1),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(json::parse(output.stdout)?["blockers"].to_string())
 }
 
 /// Our chart as `cargo xtask chart --name kyverno` packages it.
 fn renamed_chart(plane: &ControlPlane) -> Result<String> {
     let copy = plane.folder().join("renamed");
-    for file in WalkDir::new(CHART).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    for file in WalkDir::new(CHART)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+    {
         let path = copy.join(file.path().strip_prefix(CHART).unwrap());
         fs::create_dir_all(path.parent().unwrap())?;
         fs::copy(file.path(), path)?;
@@ -79,15 +102,31 @@ fn flux_keeps_the_policies_only_with_the_chart_that_preflight_asks_for() -> Resu
     let plane = ControlPlane::start()?;
     install_kyverno(&plane)?;
     let found = blockers(&plane, &[])?;
-    assert!(found.contains("HelmRelease flux-system/kyverno: with the chart pintle, Flux would uninstall"), "{found}");
+    assert!(
+        found.contains("HelmRelease flux-system/kyverno: with the chart pintle, Flux would uninstall"),
+        "{found}"
+    );
     let found = blockers(&plane, &["--chart-name=kyverno"])?;
     assert!(
         !found.contains("Flux") && found.contains("Deployment kyverno/reports-server: our chart has no"),
         "{found}"
     );
-    let refused =
-        helm(&plane, &["upgrade", "kyverno", CHART, "--namespace=kyverno", "--set=reportsServer.enabled=true"]);
-    assert!(refused.unwrap_err().to_string().contains("would remove the reports server reports-server"));
+    let refused = helm(
+        &plane,
+        &[
+            "upgrade",
+            "kyverno",
+            CHART,
+            "--namespace=kyverno",
+            "--set=reportsServer.enabled=true",
+        ],
+    );
+    assert!(
+        refused
+            .unwrap_err()
+            .to_string()
+            .contains("would remove the reports server reports-server")
+    );
 
     let policy = plane.get(POLICY)?.unwrap();
     reconcile_as_flux(&plane, &renamed_chart(&plane)?)?;
@@ -107,10 +146,21 @@ fn argo_cd_keeps_the_policies() -> Result<()> {
     let key = |object: &Value| format!("{} {}/{}", object.kind(), object.namespace(), object.name());
     let kept: BTreeSet<_> = after.iter().map(key).collect();
     let applied: String = after.iter().map(|object| format!("{object}\n")).collect();
-    let pruned: String = before.iter().filter(|it| !kept.contains(&key(it))).map(|it| format!("{it}\n")).collect();
-    plane.run("kubectl", &["apply", "--server-side", "--force-conflicts", "--filename=-"], &applied)?;
+    let pruned: String = before
+        .iter()
+        .filter(|it| !kept.contains(&key(it)))
+        .map(|it| format!("{it}\n"))
+        .collect();
+    plane.run(
+        "kubectl",
+        &["apply", "--server-side", "--force-conflicts", "--filename=-"],
+        &applied,
+    )?;
     let deleted = plane.run("kubectl", &["delete", "--filename=-"], &pruned)?;
-    assert!(deleted.contains("kyverno-background-controller") && !deleted.contains("customresource"), "{deleted}");
+    assert!(
+        deleted.contains("kyverno-background-controller") && !deleted.contains("customresource"),
+        "{deleted}"
+    );
     assert_eq!(plane.get(POLICY)?.unwrap().uid(), policy.uid());
     Ok(())
 }

@@ -21,8 +21,16 @@ fn helm(plane: &ControlPlane, args: &[&str]) -> Result<String> {
 
 /// Runs one of the chart's hooks as its Job would, with the arguments and rights that the chart gives it.
 fn hook(plane: &ControlPlane, name: &str, release: &[&str]) -> Result<(bool, String)> {
-    let template =
-        [&["template", "--dry-run=server", "--is-upgrade", "--show-only=templates/hooks.yaml"], release].concat();
+    let template = [
+        &[
+            "template",
+            "--dry-run=server",
+            "--is-upgrade",
+            "--show-only=templates/hooks.yaml",
+        ],
+        release,
+    ]
+    .concat();
     let mut objects = pintle_value::yaml::parse_all(&plane.run(Program::Helm.locate()?, &template, "")?)?;
     objects.retain(|object| object.annotations()["helm.sh/hook"] == name);
     let job = objects.remove(objects.iter().position(|object| object.kind() == "Job").unwrap());
@@ -37,11 +45,22 @@ fn hook(plane: &ControlPlane, name: &str, release: &[&str]) -> Result<(bool, Str
         plane.wait("the hook's rights", || Ok(plane.kubectl(&can_i).is_ok()))?;
     }
     let args = pod["containers"][0]["args"].items().iter().map(|arg| arg.text());
-    let output = plane.command(PINTLE).args(args).env("KUBECONFIG", kubeconfig()?).output()?;
-    Ok((output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap()))
+    let output = plane
+        .command(PINTLE)
+        .args(args)
+        .env("KUBECONFIG", kubeconfig()?)
+        .output()?;
+    Ok((
+        output.status.success(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    ))
 }
 
 /// The names of the webhook configurations.
 fn webhooks(plane: &ControlPlane) -> Result<String> {
-    plane.kubectl(&["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--output=name"])
+    plane.kubectl(&[
+        "get",
+        "validatingwebhookconfigurations,mutatingwebhookconfigurations",
+        "--output=name",
+    ])
 }

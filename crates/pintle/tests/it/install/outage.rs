@@ -25,7 +25,11 @@ fn a_policy_on_cluster_roles_stops_neither() -> Result<()> {
     sandbox.apply(POLICY)?;
     let refusal = |name: &str| {
         let role = format!("{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{{name}}}}}");
-        let created = sandbox.run("kubectl", &["create", "--dry-run=server", "--filename=-"], &format!("---\n{role}"));
+        let created = sandbox.run(
+            "kubectl",
+            &["create", "--dry-run=server", "--filename=-"],
+            &format!("---\n{role}"),
+        );
         created.err().map(|error| error.to_string()).unwrap_or_default()
     };
     sandbox.wait("the policy", || Ok(refusal("name: other").contains("unowned")))?;
@@ -36,7 +40,10 @@ fn a_policy_on_cluster_roles_stops_neither() -> Result<()> {
     let (succeeded, printed) = hook(&sandbox, "pre-upgrade", &RELEASE)?;
     assert!(succeeded, "{printed}");
     // A new version changes a label of every object.
-    helm(&sandbox, &[&["upgrade", "--set=customLabels.next=version"], &RELEASE[..]].concat())?;
+    helm(
+        &sandbox,
+        &[&["upgrade", "--set=customLabels.next=version"], &RELEASE[..]].concat(),
+    )?;
     let (succeeded, printed) = hook(&sandbox, "pre-delete", &RELEASE)?;
     assert!(succeeded, "{printed}");
     helm(&sandbox, &["uninstall", "kyverno", "--namespace=kyverno"])?;

@@ -7,8 +7,16 @@ use pintle_sandbox::{ControlPlane, Result};
 use super::{CHART, FIXTURES, PINTLE, helm, hook};
 
 fn preflight(args: &[&str]) -> (Option<i32>, String) {
-    let output = Command::new(PINTLE).arg("preflight").args(args).current_dir(FIXTURES).output().unwrap();
-    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    let output = Command::new(PINTLE)
+        .arg("preflight")
+        .args(args)
+        .current_dir(FIXTURES)
+        .output()
+        .unwrap();
+    (
+        output.status.code(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 #[test]
@@ -38,11 +46,17 @@ fn idle_policies_stop_a_switch_from_1_20_until_the_user_agrees() {
 fn the_hook_stops_a_switch_from_1_20_too() -> Result<()> {
     let (plane, release) = (ControlPlane::start()?, ["kyverno", CHART, "--namespace=kyverno"]);
     plane.kubectl(&["create", "namespace", "kyverno"])?;
-    plane.apply(&helm(&plane, &["template", "kyverno", CHART, "--show-only=templates/crds.yaml"])?)?;
+    plane.apply(&helm(
+        &plane,
+        &["template", "kyverno", CHART, "--show-only=templates/crds.yaml"],
+    )?)?;
     plane.wait_for("/apis/kyverno.io/v2/clustercleanuppolicies", |_| true)?;
     plane.run(PINTLE, &["check-legacy-policies"], "")?;
     plane.apply(&std::fs::read_to_string(format!("{FIXTURES}/idle.yaml"))?)?;
-    let refusal = plane.run(PINTLE, &["check-legacy-policies"], "").unwrap_err().to_string();
+    let refusal = plane
+        .run(PINTLE, &["check-legacy-policies"], "")
+        .unwrap_err()
+        .to_string();
     assert!(refusal.contains("found 1 legacy policy resource(s)"), "{refusal}");
 
     let (succeeded, printed) = hook(&plane, "pre-upgrade", &release)?;
@@ -58,7 +72,11 @@ fn it_blocks_what_flux_would_uninstall_and_folds_deprecations() {
     let (code, printed) = preflight(&["flux.yaml", "--output-format=json"]);
     let found = pintle_value::json::parse(&printed).unwrap();
     let blockers: Vec<_> = found["blockers"].items().iter().map(|line| line.text()).collect();
-    assert_eq!((code, blockers.len(), found["deprecations"].items().len()), (Some(1), 2, 2), "{printed}");
+    assert_eq!(
+        (code, blockers.len(), found["deprecations"].items().len()),
+        (Some(1), 2, 2),
+        "{printed}"
+    );
     assert!(blockers[0].starts_with("flux.yaml:14: reportsServer.enabled: our chart has no reports server"));
     assert!(blockers[1].starts_with("flux.yaml:5: HelmRelease flux-system/renamed: with the chart pintle, Flux would"));
     let (_, printed) = preflight(&["flux.yaml"]);

@@ -14,8 +14,15 @@ use super::PINTLE;
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 
 fn sandbox(args: &[&str]) -> Result<(Option<i32>, String)> {
-    let output = Command::new(PINTLE).arg("sandbox").args(args).current_dir(EXAMPLES).output()?;
-    Ok((output.status.code(), String::from_utf8([output.stderr, output.stdout].concat()).unwrap()))
+    let output = Command::new(PINTLE)
+        .arg("sandbox")
+        .args(args)
+        .current_dir(EXAMPLES)
+        .output()?;
+    Ok((
+        output.status.code(),
+        String::from_utf8([output.stderr, output.stdout].concat()).unwrap(),
+    ))
 }
 
 #[test]
@@ -42,14 +49,20 @@ fn a_command_runs_on_the_files_and_gives_its_status() -> Result<()> {
         kubectl auth can-i list secrets --as=system:serviceaccount:kyverno:kyverno-background-controller; exit 7";
     let (code, printed) = sandbox(&["restart/policy.yaml", "--", "sh", "-c", script])?;
     assert_eq!(code, Some(7), "{printed}");
-    assert!(printed.ends_with("clusterpolicy.kyverno.io/restart-on-secret-change\nno\n"), "{printed}");
+    assert!(
+        printed.ends_with("clusterpolicy.kyverno.io/restart-on-secret-change\nno\n"),
+        "{printed}"
+    );
     Ok(())
 }
 
 #[test]
 fn a_missing_file_is_named_before_anything_starts() -> Result<()> {
     let (code, printed) = sandbox(&["absent.yaml"])?;
-    assert!(code == Some(1) && printed.starts_with("Error: cannot read absent.yaml"), "{printed}");
+    assert!(
+        code == Some(1) && printed.starts_with("Error: cannot read absent.yaml"),
+        "{printed}"
+    );
     Ok(())
 }
 
@@ -57,7 +70,9 @@ fn a_missing_file_is_named_before_anything_starts() -> Result<()> {
 #[cfg(target_os = "linux")]
 fn an_interrupt_leaves_no_server_and_no_file() -> Result<()> {
     let mut child = Command::new(PINTLE).arg("sandbox").stdout(Stdio::piped()).spawn()?;
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(|line| line.unwrap());
+    let mut lines = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .map(|line| line.unwrap());
     let export = lines.find(|line| line.contains("export KUBECONFIG")).unwrap();
     let kubeconfig = export.split('\'').nth(1).unwrap();
     assert!(fs::exists(kubeconfig)?);
@@ -65,10 +80,16 @@ fn an_interrupt_leaves_no_server_and_no_file() -> Result<()> {
         let status = fs::read_to_string(process.join("status")).unwrap_or_default();
         status.contains(&format!("\nPPid:\t{}\n", child.id()))
     };
-    let children: Vec<_> = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(is_child).collect();
+    let children: Vec<_> = fs::read_dir("/proc")?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_child)
+        .collect();
     assert!(children.len() >= 4, "{children:?}");
 
-    Command::new("sh").args(["-c", &format!("kill -s INT {}", child.id())]).status()?;
+    Command::new("sh")
+        .args(["-c", &format!("kill -s INT {}", child.id())])
+        .status()?;
     assert!(child.wait()?.success());
     assert!(!children.iter().any(|process| process.exists()), "{children:?}");
     assert!(!fs::exists(kubeconfig)?);

@@ -7,8 +7,12 @@ use pintle_value::json;
 
 use super::{CHART, FIXTURES, PINTLE, helm, hook, webhooks};
 
-const RELEASE: [&str; 4] =
-    ["shadow", CHART, "--namespace=shadow", "--set=pintle.shadow.enabled=true,nameOverride=kyverno"];
+const RELEASE: [&str; 4] = [
+    "shadow",
+    CHART,
+    "--namespace=shadow",
+    "--set=pintle.shadow.enabled=true,nameOverride=kyverno",
+];
 
 #[test]
 fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
@@ -16,19 +20,33 @@ fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
     let _kyverno = sandbox.replica(PINTLE, &["--enablePolicyException", "--exceptionNamespace=*"])?;
     sandbox.load(&std::fs::read_to_string(format!("{FIXTURES}/shadow.yaml"))?)?;
     helm(&sandbox, &[&["install", "--create-namespace"], &RELEASE[..]].concat())?;
-    let shadow = sandbox.replica_of("shadow", "pintle-shadow-admission-controller", Path::new(PINTLE), |_| ())?;
+    let shadow = sandbox.replica_of(
+        "shadow",
+        "pintle-shadow-admission-controller",
+        Path::new(PINTLE),
+        |_| (),
+    )?;
 
     let create = |name: &str| {
         let object = json!({"metadata": {"name": name}});
-        sandbox.call("POST", "/api/v1/namespaces/default/configmaps?dryRun=All", Some(&object))
+        sandbox.call(
+            "POST",
+            "/api/v1/namespaces/default/configmaps?dryRun=All",
+            Some(&object),
+        )
     };
     let counted = |result: &str| -> Result<bool> {
         let (metrics, label) = (shadow.metrics(&sandbox)?, format!("result=\"{result}\""));
-        Ok(metrics.lines().any(|line| line.starts_with("kyverno_shadow_comparisons_total") && line.contains(&label)))
+        Ok(metrics
+            .lines()
+            .any(|line| line.starts_with("kyverno_shadow_comparisons_total") && line.contains(&label)))
     };
     sandbox.wait("a verdict that both share", || {
         let refusal = create("forbidden").unwrap_err().to_string();
-        assert!(refusal.contains("webhook \"validate.kyverno.svc-fail\" denied"), "{refusal}");
+        assert!(
+            refusal.contains("webhook \"validate.kyverno.svc-fail\" denied"),
+            "{refusal}"
+        );
         counted("same")
     })?;
     assert!(!counted("different")?, "{}", shadow.log());
@@ -46,6 +64,9 @@ fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
     let (succeeded, printed) = hook(&sandbox, "pre-delete", &RELEASE)?;
     assert!(succeeded, "{printed}");
     let left = webhooks(&sandbox)?;
-    assert!(left.contains("kyverno-resource-validating-webhook-cfg") && !left.contains("shadow"), "{left}");
+    assert!(
+        left.contains("kyverno-resource-validating-webhook-cfg") && !left.contains("shadow"),
+        "{left}"
+    );
     Ok(())
 }

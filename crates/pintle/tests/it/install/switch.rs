@@ -11,34 +11,75 @@ use walkdir::WalkDir;
 
 use super::{CHART, FIXTURES, PINTLE, helm, hook, webhooks};
 
-const RIGHTS: &str = concat!("--values=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/install/rights.yaml");
+const RIGHTS: &str = concat!(
+    "--values=",
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/fixtures/install/rights.yaml"
+);
 const RELEASE: [&str; 4] = ["kyverno", CHART, "--namespace=kyverno", RIGHTS];
 const REQUESTS: &str = "/apis/kyverno.io/v2/namespaces/kyverno/updaterequests";
 const SECRETS: &str = "/api/v1/namespaces/kyverno/secrets";
 /// Kinds that are Kyverno's own work in progress. Objects of all others must outlast the switch.
-const TRANSIENT: [&str; 4] = ["UpdateRequest", "EphemeralReport", "PolicyReport", "ValidatingWebhookConfiguration"];
+const TRANSIENT: [&str; 4] = [
+    "UpdateRequest",
+    "EphemeralReport",
+    "PolicyReport",
+    "ValidatingWebhookConfiguration",
+];
 
 #[test]
 fn from_a_small_release() -> Result<()> {
-    let template = ["template", "kyverno", CHART, "--namespace=kyverno", "--set=pintle.split=true"];
+    let template = [
+        "template",
+        "kyverno",
+        CHART,
+        "--namespace=kyverno",
+        "--set=pintle.split=true",
+    ];
     let plane = ControlPlane::start()?;
     let mut release = yaml::parse_all(&helm(&plane, &template)?)?;
     release.retain(|object| !object.is_null());
-    release.iter_mut().for_each(|object| _ = object.unset(&["metadata", "annotations"]));
-    let writes = ["delete ValidatingWebhookConfiguration kyverno-from-an-older-version", "every EphemeralReport"];
-    switch(plane, &release, read(Path::new(&format!("{FIXTURES}/objects.yaml"))), &writes, &[])
+    release
+        .iter_mut()
+        .for_each(|object| _ = object.unset(&["metadata", "annotations"]));
+    let writes = [
+        "delete ValidatingWebhookConfiguration kyverno-from-an-older-version",
+        "every EphemeralReport",
+    ];
+    switch(
+        plane,
+        &release,
+        read(Path::new(&format!("{FIXTURES}/objects.yaml"))),
+        &writes,
+        &[],
+    )
 }
 
 #[test]
 #[ignore = "needs a private suite: see CONTRIBUTING.md"]
 fn private_suite_from_kyvernos_recorded_release() -> Result<()> {
     let reference = Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join("../reference");
-    let crds = WalkDir::new(reference.join("crds")).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    let mut release: Vec<_> = crds.flat_map(|file| read(file.path())).map(|crd| undescribed(&crd)).collect();
+    let crds = WalkDir::new(reference.join("crds"))
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    let mut release: Vec<_> = crds
+        .flat_map(|file| read(file.path()))
+        .map(|crd| undescribed(&crd))
+        .collect();
     release.extend(read(&reference.join("recorded/release.yaml")));
     // One of the two pending requests is a restart.
-    let (objects, restarted) = (read(&reference.join("recorded/objects.yaml")), "Deployment refresh/uses-db");
-    switch(ControlPlane::start()?, &release, objects, &[&format!("update {restarted}")], &[restarted])
+    let (objects, restarted) = (
+        read(&reference.join("recorded/objects.yaml")),
+        "Deployment refresh/uses-db",
+    );
+    switch(
+        ControlPlane::start()?,
+        &release,
+        objects,
+        &[&format!("update {restarted}")],
+        &[restarted],
+    )
 }
 
 /// Both installations clone the Secret default/registry to the namespace shop, and have yet to clone it to `pending`.
@@ -57,12 +98,21 @@ fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &
     for emptied in [REQUESTS, "/apis/reports.kyverno.io/v1/ephemeralreports"] {
         sandbox.wait_for(emptied, |list| list["items"].items().is_empty())?;
     }
-    sandbox.call("PATCH", "/api/v1/namespaces/default/secrets/registry", Some(&json!({"data": {"token": "bmV3"}})))?;
-    sandbox.wait_for("/api/v1/namespaces/shop/secrets/registry", |copy| copy["data"]["token"] == "bmV3")?;
+    sandbox.call(
+        "PATCH",
+        "/api/v1/namespaces/default/secrets/registry",
+        Some(&json!({"data": {"token": "bmV3"}})),
+    )?;
+    sandbox.wait_for("/api/v1/namespaces/shop/secrets/registry", |copy| {
+        copy["data"]["token"] == "bmV3"
+    })?;
     assert!(replica.stop(&sandbox)?.success());
     assert!(sandbox.call("GET", REQUESTS, None)?["items"].items().is_empty());
     for secret in &certificates {
-        assert_eq!(&sandbox.call("GET", &format!("{SECRETS}/{}", secret.name()), None)?, secret);
+        assert_eq!(
+            &sandbox.call("GET", &format!("{SECRETS}/{}", secret.name()), None)?,
+            secret
+        );
     }
 
     let mut expected = before;
@@ -77,7 +127,10 @@ fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &
     let (succeeded, printed) = hook(&sandbox, "pre-delete", &RELEASE)?;
     assert!(succeeded, "{printed}");
     helm(&sandbox, &["uninstall", "kyverno", "--namespace=kyverno"])?;
-    assert_eq!((webhooks(&sandbox)?, states(&sandbox, &lasting)?), (String::new(), expected));
+    assert_eq!(
+        (webhooks(&sandbox)?, states(&sandbox, &lasting)?),
+        (String::new(), expected)
+    );
     Ok(())
 }
 
@@ -88,8 +141,17 @@ fn certify(plane: &ControlPlane) -> Result<Vec<Value>> {
     root.distinguished_name.push(DnType::CommonName, "*.kyverno.svc");
     root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(root, root_key).unwrap();
-    let names = ["kyverno-svc", "kyverno-svc.kyverno", "kyverno-svc.kyverno.svc", "127.0.0.1"].map(String::from);
-    let leaf = CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap();
+    let names = [
+        "kyverno-svc",
+        "kyverno-svc.kyverno",
+        "kyverno-svc.kyverno.svc",
+        "127.0.0.1",
+    ]
+    .map(String::from);
+    let leaf = CertificateParams::new(names)
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     let store = |(name, certificate, key)| {
         let name = format!("kyverno-svc.kyverno.svc.kyverno-tls-{name}");
         let secret = json!({
@@ -98,13 +160,22 @@ fn certify(plane: &ControlPlane) -> Result<Vec<Value>> {
         });
         plane.call("POST", SECRETS, Some(&secret))
     };
-    [("ca", authority.pem(), root_pem), ("pair", leaf.pem(), key.serialize_pem())].into_iter().map(store).collect()
+    [
+        ("ca", authority.pem(), root_pem),
+        ("pair", leaf.pem(), key.serialize_pem()),
+    ]
+    .into_iter()
+    .map(store)
+    .collect()
 }
 
 /// Runs preflight as a user would, and as the hook does with and without our CRDs.
 fn rehearse(plane: &ControlPlane, writes: &[&str]) -> Result<()> {
     let printed = plane.run(PINTLE, &["preflight"], "")?;
-    for write in writes.iter().chain(&["create Secret pending/registry", "delete UpdateRequest kyverno/ur-"]) {
+    for write in writes
+        .iter()
+        .chain(&["create Secret pending/registry", "delete UpdateRequest kyverno/ur-"])
+    {
         assert!(printed.contains(write), "no {write:?} in:\n{printed}");
     }
     assert!(!printed.contains("Secret shop/registry"), "{printed}");
@@ -112,20 +183,33 @@ fn rehearse(plane: &ControlPlane, writes: &[&str]) -> Result<()> {
 
     let (succeeded, printed) = hook(plane, "pre-upgrade", &RELEASE)?;
     assert!(succeeded, "{printed}");
-    let (succeeded, printed) = hook(plane, "pre-upgrade", &[&RELEASE[..], &["--set=crds.install=false"]].concat())?;
-    assert!(!succeeded && printed.contains("the CRD clusterpolicies.kyverno.io and all its objects"), "{printed}");
+    let (succeeded, printed) = hook(
+        plane,
+        "pre-upgrade",
+        &[&RELEASE[..], &["--set=crds.install=false"]].concat(),
+    )?;
+    assert!(
+        !succeeded && printed.contains("the CRD clusterpolicies.kyverno.io and all its objects"),
+        "{printed}"
+    );
     Ok(())
 }
 
 fn read(file: &Path) -> Vec<Value> {
-    yaml::parse_all(&fs::read_to_string(file).unwrap()).unwrap().into_iter().filter(|it| !it.is_null()).collect()
+    yaml::parse_all(&fs::read_to_string(file).unwrap())
+        .unwrap()
+        .into_iter()
+        .filter(|it| !it.is_null())
+        .collect()
 }
 
 fn undescribed(value: &Value) -> Value {
     match value {
         Value::Array(items) => Value::array(items.iter().map(undescribed)),
         Value::Object(members) => {
-            let kept = members.iter().filter(|(key, member)| *key != "description" || member.as_str().is_none());
+            let kept = members
+                .iter()
+                .filter(|(key, member)| *key != "description" || member.as_str().is_none());
             Value::object(kept.map(|(key, member)| (key.clone(), undescribed(member))))
         }
         scalar => scalar.clone(),
@@ -136,25 +220,42 @@ fn undescribed(value: &Value) -> Value {
 pub(super) fn install(plane: &ControlPlane, objects: &[Value]) -> Result<()> {
     let chart = plane.folder().join("kyverno");
     fs::create_dir_all(chart.join("templates"))?;
-    fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: kyverno\nversion: 3.9.0\n")?;
+    fs::write(
+        chart.join("Chart.yaml"),
+        "apiVersion: v2\nname: kyverno\nversion: 3.9.0\n",
+    )?;
     for (index, object) in objects.iter().enumerate() {
         let text = object.to_string().replace("{{", r"\u007b\u007b");
         fs::write(chart.join(format!("templates/{index}.yaml")), text)?;
     }
-    let install = ["install", "kyverno", chart.to_str().unwrap(), "--namespace=kyverno", "--create-namespace"];
+    let install = [
+        "install",
+        "kyverno",
+        chart.to_str().unwrap(),
+        "--namespace=kyverno",
+        "--create-namespace",
+    ];
     plane.run(Program::Helm.locate()?, &install, "")?;
     // `kubectl wait` fails on a CRD that has no conditions yet.
     let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
-    for crd in objects.iter().filter(|object| object.kind() == "CustomResourceDefinition") {
+    for crd in objects
+        .iter()
+        .filter(|object| object.kind() == "CustomResourceDefinition")
+    {
         let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", crd.name());
-        plane.wait_for(&path, |crd| crd["status"]["conditions"].items().iter().any(is_established))?;
+        plane.wait_for(&path, |crd| {
+            crd["status"]["conditions"].items().iter().any(is_established)
+        })?;
     }
     Ok(())
 }
 
 /// Creates objects, each after those whose UIDs it holds. Gives those that are to last, as input for kubectl.
 fn create(plane: &ControlPlane, objects: Vec<Value>) -> Result<String> {
-    let mut waiting: Vec<_> = objects.iter().map(|object| (object.uid().to_owned(), object.to_string())).collect();
+    let mut waiting: Vec<_> = objects
+        .iter()
+        .map(|object| (object.uid().to_owned(), object.to_string()))
+        .collect();
     let mut lasting = String::new();
     let is_free = |waiting: &[(String, String)], (own, text): &(String, String)| {
         waiting.iter().all(|(uid, _)| uid == own || !text.contains(uid))
@@ -162,9 +263,14 @@ fn create(plane: &ControlPlane, objects: Vec<Value>) -> Result<String> {
     while let Some(next) = waiting.iter().position(|object| is_free(&waiting, object)) {
         let (uid, text) = waiting.remove(next);
         let mut object = json::parse(text)?;
-        ["uid", "resourceVersion"].iter().for_each(|field| _ = object.unset(&["metadata", field]));
-        let created =
-            plane.run("kubectl", &["create", "--validate=false", "-f", "-", "-o", "json"], &object.to_string());
+        ["uid", "resourceVersion"]
+            .iter()
+            .for_each(|field| _ = object.unset(&["metadata", field]));
+        let created = plane.run(
+            "kubectl",
+            &["create", "--validate=false", "-f", "-", "-o", "json"],
+            &object.to_string(),
+        );
         let mut created = json::parse(created?)?;
         if object.api_version().contains("kyverno.io") && !object["status"].is_null() {
             created.set(&["status"], &object["status"]);
@@ -172,16 +278,25 @@ fn create(plane: &ControlPlane, objects: Vec<Value>) -> Result<String> {
             plane.run("kubectl", &replace, &created.to_string())?;
         }
         if object.kind() == "Namespace" {
-            plane.wait_for(&format!("/api/v1/namespaces/{}/serviceaccounts/default", object.name()), |_| true)?;
+            plane.wait_for(
+                &format!("/api/v1/namespaces/{}/serviceaccounts/default", object.name()),
+                |_| true,
+            )?;
         }
         if object.kind() == "ResourceQuota" {
-            let path = format!("/api/v1/namespaces/{}/resourcequotas/{}", object.namespace(), object.name());
+            let path = format!(
+                "/api/v1/namespaces/{}/resourcequotas/{}",
+                object.namespace(),
+                object.name()
+            );
             plane.wait_for(&path, |quota| !quota["status"]["used"].is_null())?;
         }
         if !TRANSIENT.contains(&object.kind()) {
             lasting += &format!("{object}\n");
         }
-        waiting.iter_mut().for_each(|(_, text)| *text = text.replace(&uid, created.uid()));
+        waiting
+            .iter_mut()
+            .for_each(|(_, text)| *text = text.replace(&uid, created.uid()));
     }
     assert!(waiting.is_empty());
     Ok(lasting)
@@ -190,15 +305,27 @@ fn create(plane: &ControlPlane, objects: Vec<Value>) -> Result<String> {
 /// The UID of each object, and for a Deployment the number of its Pod templates so far.
 fn states(plane: &ControlPlane, objects: &str) -> Result<BTreeMap<String, (String, usize)>> {
     let live = json::parse(plane.run("kubectl", &["get", "-f", "-", "-o", "json"], objects)?)?;
-    let deployments: Vec<_> = live["items"].items().iter().filter(|object| object.kind() == "Deployment").collect();
+    let deployments: Vec<_> = live["items"]
+        .items()
+        .iter()
+        .filter(|object| object.kind() == "Deployment")
+        .collect();
     for deployment in deployments {
-        let path = format!("/apis/apps/v1/namespaces/{}/deployments/{}", deployment.namespace(), deployment.name());
-        plane.wait_for(&path, |now| now["status"]["observedGeneration"].as_i64() == Some(now.generation()))?;
+        let path = format!(
+            "/apis/apps/v1/namespaces/{}/deployments/{}",
+            deployment.namespace(),
+            deployment.name()
+        );
+        plane.wait_for(&path, |now| {
+            now["status"]["observedGeneration"].as_i64() == Some(now.generation())
+        })?;
     }
     let sets = plane.call("GET", "/apis/apps/v1/replicasets", None)?;
     let state = |object: &Value| {
-        let owned =
-            sets["items"].items().iter().filter(|set| set["metadata"]["ownerReferences"][0]["uid"] == object.uid());
+        let owned = sets["items"]
+            .items()
+            .iter()
+            .filter(|set| set["metadata"]["ownerReferences"][0]["uid"] == object.uid());
         (
             format!("{} {}/{}", object.kind(), object.namespace(), object.name()),
             (object.uid().to_owned(), owned.count()),

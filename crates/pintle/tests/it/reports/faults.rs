@@ -54,7 +54,11 @@ rules: [{apiGroups: [example.com], resources: [widgets], verbs: [get, list, watc
 
 /// `shop/settings` exists and has a team, and no replica runs.
 pub(super) fn are_counted_named_and_made_good(mut sandbox: Sandbox) {
-    let flags = ["--maxAdmissionReports=3", "--backgroundScanInterval=2s", "--webhookToken=false"];
+    let flags = [
+        "--maxAdmissionReports=3",
+        "--backgroundScanInterval=2s",
+        "--webhookToken=false",
+    ];
     let replica = sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &flags).unwrap();
     sandbox.load(SCANNED).unwrap();
     sandbox.load(UNSCANNED).unwrap();
@@ -75,10 +79,18 @@ fn results_past_the_bound_are_counted_while_the_server_is_away(sandbox: &mut San
             "object": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": name, "uid": name}},
         });
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-        assert_eq!(replica.request(sandbox, "/validate/fail", Some(&review.to_string())).unwrap().0, 200);
+        assert_eq!(
+            replica
+                .request(sandbox, "/validate/fail", Some(&review.to_string()))
+                .unwrap()
+                .0,
+            200
+        );
     }
     let metrics = replica.metrics(sandbox).unwrap();
-    let dropped = metrics.lines().find(|row| row.contains("results_dropped_total{") && row.contains("queue_full"));
+    let dropped = metrics
+        .lines()
+        .find(|row| row.contains("results_dropped_total{") && row.contains("queue_full"));
     assert!(dropped.is_some_and(|row| row.ends_with(" 7")), "{dropped:?}");
     sandbox.start_api_server().unwrap();
 }
@@ -86,14 +98,26 @@ fn results_past_the_bound_are_counted_while_the_server_is_away(sandbox: &mut San
 fn the_next_scan_restores_what_was_dropped(sandbox: &Sandbox, replica: &Replica) {
     sandbox.apply(NO_REPORTS).unwrap();
     let probe = json!({"apiVersion": "wgpolicyk8s.io/v1alpha2", "kind": "PolicyReport", "metadata": {"name": "probe"}});
-    let refused = || sandbox.call("POST", &format!("{REPORTS}?dryRun=All"), Some(&probe)).err();
+    let refused = || {
+        sandbox
+            .call("POST", &format!("{REPORTS}?dryRun=All"), Some(&probe))
+            .err()
+    };
     sandbox
-        .wait("reports to be refused", || Ok(refused().is_some_and(|it| it.to_string().contains("no-reports"))))
+        .wait("reports to be refused", || {
+            Ok(refused().is_some_and(|it| it.to_string().contains("no-reports")))
+        })
         .unwrap();
     label(sandbox, SETTINGS, "team", "");
-    sandbox.wait("a dropped result", || Ok(has_metric(sandbox, replica, "reason=\"refused\""))).unwrap();
+    sandbox
+        .wait("a dropped result", || {
+            Ok(has_metric(sandbox, replica, "reason=\"refused\""))
+        })
+        .unwrap();
     expect(sandbox, &["scanned pass"]);
-    sandbox.kubectl(&["delete", "validatingadmissionpolicybinding", "no-reports"]).unwrap();
+    sandbox
+        .kubectl(&["delete", "validatingadmissionpolicybinding", "no-reports"])
+        .unwrap();
     expect(sandbox, &["scanned fail"]);
 }
 
@@ -104,11 +128,19 @@ fn a_bad_object_or_api_fails_alone(sandbox: &Sandbox) {
         let metadata = json!({"namespace": "shop", "name": name, "labels": {"app": "web"}});
         json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata, "spec": spec}).to_string()
     };
-    sandbox.run("kubectl", &["create", "--filename=-"], &[widget("abyss", 200), widget("plain", 1)].concat()).unwrap();
+    sandbox
+        .run(
+            "kubectl",
+            &["create", "--filename=-"],
+            &[widget("abyss", 200), widget("plain", 1)].concat(),
+        )
+        .unwrap();
     sandbox.load(&SCANNED.replace("Secret", "Widget")).unwrap();
     let has = |name: &'static str, status: &'static str| {
         let is = move |report: &Value| report["scope"]["name"] == name && report["results"][0]["result"] == status;
-        sandbox.wait_for(REPORTS, |list| list["items"].items().iter().any(is)).unwrap()
+        sandbox
+            .wait_for(REPORTS, |list| list["items"].items().iter().any(is))
+            .unwrap()
     };
     has("plain", "fail");
 
@@ -116,7 +148,13 @@ fn a_bad_object_or_api_fails_alone(sandbox: &Sandbox) {
         "metadata": {"labels": {"kube-aggregator.kubernetes.io/automanaged": null}},
         "spec": {"service": {"namespace": "default", "name": "absent"}},
     });
-    sandbox.call("PATCH", "/apis/apiregistration.k8s.io/v1/apiservices/v1.example.com", Some(&absent)).unwrap();
+    sandbox
+        .call(
+            "PATCH",
+            "/apis/apiregistration.k8s.io/v1/apiservices/v1.example.com",
+            Some(&absent),
+        )
+        .unwrap();
     until_event(sandbox, "cannot scan example.com/v1/Widget");
     label(sandbox, SETTINGS, "team", "a");
     has("settings", "pass");

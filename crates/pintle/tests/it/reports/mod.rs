@@ -77,18 +77,28 @@ fn expect(sandbox: &Sandbox, wanted: &[&str]) -> Value {
     let row = |result: &Value| format!("{} {}", result["policy"].text(), result["result"].text());
     let holds = |list: &Value| {
         list["items"].items().len() == wanted.len().min(1)
-            && list["items"][0]["results"].items().iter().map(row).eq(wanted.iter().copied())
+            && list["items"][0]["results"]
+                .items()
+                .iter()
+                .map(row)
+                .eq(wanted.iter().copied())
     };
     sandbox.wait_for(REPORTS, holds).unwrap()["items"][0].clone()
 }
 
 fn label(sandbox: &Sandbox, path: &str, key: &str, value: &str) {
-    sandbox.call("PATCH", path, Some(&json!({"metadata": {"labels": {key: value}}}))).unwrap();
+    sandbox
+        .call("PATCH", path, Some(&json!({"metadata": {"labels": {key: value}}})))
+        .unwrap();
 }
 
 fn until_event(sandbox: &Sandbox, start: &str) {
     let says = |event: &Value| event["message"].text().starts_with(start);
-    sandbox.wait_for("/api/v1/namespaces/default/events", |events| events["items"].items().iter().any(says)).unwrap();
+    sandbox
+        .wait_for("/api/v1/namespaces/default/events", |events| {
+            events["items"].items().iter().any(says)
+        })
+        .unwrap();
 }
 
 fn has_metric(sandbox: &Sandbox, replica: &Replica, part: &str) -> bool {
@@ -108,7 +118,9 @@ fn reports_follow_every_change_and_nothing_else() {
     // The reports role may not list Secrets, which holds up nothing else.
     until_event(&sandbox, "cannot scan v1/Secret");
 
-    sandbox.call("DELETE", &format!("{REPORTS}/{}", report.name()), None).unwrap();
+    sandbox
+        .call("DELETE", &format!("{REPORTS}/{}", report.name()), None)
+        .unwrap();
     assert_ne!(expect(&sandbox, &["scanned fail"]).uid(), report.uid());
 
     label(&sandbox, "/api/v1/namespaces/shop", "audited", "no");
@@ -124,10 +136,15 @@ fn reports_follow_every_change_and_nothing_else() {
     // After a restart the one write is the removal of a deleted policy's result; the other result is as it was.
     replica.stop(&sandbox).unwrap();
     let replica = start();
-    sandbox.wait("a scan", || Ok(has_metric(&sandbox, &replica, "background_scan"))).unwrap();
+    sandbox
+        .wait("a scan", || Ok(has_metric(&sandbox, &replica, "background_scan")))
+        .unwrap();
     sandbox.kubectl(&["delete", "clusterpolicy", "admitted"]).unwrap();
     let pruned = expect(&sandbox, &["scanned pass"]);
-    assert_eq!((pruned.generation(), &pruned["results"][0]), (report.generation() + 1, &report["results"][1]));
+    assert_eq!(
+        (pruned.generation(), &pruned["results"][0]),
+        (report.generation() + 1, &report["results"][1])
+    );
 
     sandbox.kubectl(&["delete", "clusterpolicy", "scanned"]).unwrap();
     expect(&sandbox, &[]);
@@ -143,14 +160,29 @@ fn objects_that_the_server_names_get_their_mutations(sandbox: &Sandbox) {
     sandbox.load(MUTATING).unwrap();
     let create = |query: &str, stem: &str| {
         let object = json!({"metadata": {"generateName": stem, "labels": {"team": "none"}}});
-        sandbox.call("POST", &format!("/api/v1/namespaces/shop/configmaps{query}"), Some(&object)).unwrap()
+        sandbox
+            .call(
+                "POST",
+                &format!("/api/v1/namespaces/shop/configmaps{query}"),
+                Some(&object),
+            )
+            .unwrap()
     };
-    sandbox.wait("the mutation", || Ok(create("?dryRun=All", "job-").labels()["team"] == "a")).unwrap();
+    sandbox
+        .wait("the mutation", || {
+            Ok(create("?dryRun=All", "job-").labels()["team"] == "a")
+        })
+        .unwrap();
     let other = create("", "other-");
     for _ in 0..2 {
         let object = create("", "job-");
-        let report = sandbox.wait_for(&format!("{REPORTS}/{}", object.uid()), |_| true).unwrap();
-        assert_eq!([report["scope"]["name"].text(), report["results"][0]["result"].text()], [object.name(), "pass"]);
+        let report = sandbox
+            .wait_for(&format!("{REPORTS}/{}", object.uid()), |_| true)
+            .unwrap();
+        assert_eq!(
+            [report["scope"]["name"].text(), report["results"][0]["result"].text()],
+            [object.name(), "pass"]
+        );
     }
     assert_eq!(sandbox.get(&format!("{REPORTS}/{}", other.uid())).unwrap(), None);
     sandbox.kubectl(&["delete", "clusterpolicy", "mutating"]).unwrap();
@@ -160,25 +192,40 @@ fn objects_that_the_server_names_get_their_mutations(sandbox: &Sandbox) {
 fn targets_have_results_until_the_policy_leaves_their_kind(sandbox: &Sandbox) {
     sandbox.load(TARGETING).unwrap();
     expect(sandbox, &["targeting pass"]);
-    sandbox.load(&TARGETING.replace("[configmaps], resourceNames", "[services], resourceNames")).unwrap();
+    sandbox
+        .load(&TARGETING.replace("[configmaps], resourceNames", "[services], resourceNames"))
+        .unwrap();
     expect(sandbox, &[]);
     sandbox.kubectl(&["delete", "mutatingpolicy", "targeting"]).unwrap();
 }
 
 fn open_reports_stand_in_for_the_others(sandbox: &Sandbox) {
     let values = "--set=openreports.enabled=true,openreports.installCrds=true";
-    let template = ["template", "kyverno", CHART, "--namespace=kyverno", "--show-only=templates/crds.yaml", values];
+    let template = [
+        "template",
+        "kyverno",
+        CHART,
+        "--namespace=kyverno",
+        "--show-only=templates/crds.yaml",
+        values,
+    ];
     let crds = yaml::parse_all(&sandbox.run(Program::Helm.locate().unwrap(), &template, "").unwrap()).unwrap();
     for crd in crds.iter().filter(|crd| crd["spec"]["group"] == "openreports.io") {
         sandbox.load(&crd.to_string()).unwrap();
     }
-    let replica = sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &["--openreportsEnabled"]).unwrap();
+    let replica = sandbox
+        .replica(env!("CARGO_BIN_EXE_pintle"), &["--openreportsEnabled"])
+        .unwrap();
     let reports = "/apis/openreports.io/v1alpha1/namespaces/shop/reports";
     sandbox.load(SCANNED).unwrap();
-    let list = sandbox.wait_for(reports, |list| list["items"][0]["results"][0]["result"] == "pass").unwrap();
+    let list = sandbox
+        .wait_for(reports, |list| list["items"][0]["results"][0]["result"] == "pass")
+        .unwrap();
     assert_eq!(list["items"][0]["scope"]["name"], "settings");
     expect(sandbox, &[]);
     sandbox.kubectl(&["delete", "clusterpolicy", "scanned"]).unwrap();
-    sandbox.wait_for(reports, |list| list["items"].items().is_empty()).unwrap();
+    sandbox
+        .wait_for(reports, |list| list["items"].items().is_empty())
+        .unwrap();
     replica.stop(sandbox).unwrap();
 }

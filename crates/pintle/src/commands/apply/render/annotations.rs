@@ -20,7 +20,12 @@ impl Findings<'_> {
     fn finding(&self, subject: &Subject, outcome: &Outcome) -> Option<Finding> {
         let severity = Finding::severity_of(self.grading.status(outcome))?;
         let name = Path::root().key("metadata").key("name");
-        let field = outcome.verdict.violation.as_ref().map(|violation| &violation.path).filter(|path| !path.is_root());
+        let field = outcome
+            .verdict
+            .violation
+            .as_ref()
+            .map(|violation| &violation.path)
+            .filter(|path| !path.is_root());
         let (origin, path) = match &subject.origin {
             Some(origin) => (origin, field.unwrap_or(&name)),
             None => (self.policies.origin(&outcome.policy)?, &name),
@@ -31,7 +36,11 @@ impl Findings<'_> {
             title: annotation("policies.kyverno.io/title"),
             description: annotation("policies.kyverno.io/description"),
             severity,
-            message: format!("{}: {}", subject.label().trim_start_matches('/'), outcome.verdict.message),
+            message: format!(
+                "{}: {}",
+                subject.label().trim_start_matches('/'),
+                outcome.verdict.message
+            ),
             file: origin.source.name.to_string(),
             position: Some(origin.position(path)),
         };
@@ -42,17 +51,28 @@ impl Findings<'_> {
 
 impl Renderer for Findings<'_> {
     fn add(&mut self, subject: &Subject) -> io::Result<()> {
-        let findings: Vec<_> =
-            subject.judgement.outcomes().filter_map(|outcome| self.finding(subject, outcome)).collect();
+        let findings: Vec<_> = subject
+            .judgement
+            .outcomes()
+            .filter_map(|outcome| self.finding(subject, outcome))
+            .collect();
         findings.iter().try_for_each(|finding| self.annotations.add(finding))
     }
 
     fn syntax(&self) -> Syntax {
-        if matches!(self.annotations, Annotations::Sarif(_)) { Syntax::Json } else { Syntax::Raw }
+        if matches!(self.annotations, Annotations::Sarif(_)) {
+            Syntax::Json
+        } else {
+            Syntax::Raw
+        }
     }
 
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
         self.annotations.write(out)?;
-        if matches!(self.annotations, Annotations::Github(_)) { totals.write_summary(out) } else { Ok(()) }
+        if matches!(self.annotations, Annotations::Github(_)) {
+            totals.write_summary(out)
+        } else {
+            Ok(())
+        }
     }
 }

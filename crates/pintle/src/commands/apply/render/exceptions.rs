@@ -22,15 +22,29 @@ pub(super) struct Exceptions {
 
 impl Exceptions {
     pub(super) fn new(grading: Grading, json: bool, lifetime: Duration) -> Self {
-        Self { grading, json, lifetime, documents: Spool::default() }
+        Self {
+            grading,
+            json,
+            lifetime,
+            documents: Spool::default(),
+        }
     }
 }
 
 impl Renderer for Exceptions {
-    fn add(&mut self, Subject { resource, judgement, .. }: &Subject) -> io::Result<()> {
+    fn add(
+        &mut self,
+        Subject {
+            resource, judgement, ..
+        }: &Subject,
+    ) -> io::Result<()> {
         // Exceptions do not apply to the policies that Kubernetes enforces itself.
         let exemptible = |outcome: &&Outcome| !outcome.policy.id.kind.is_native() && !resource.is_null();
-        for outcome in judgement.outcomes().filter(exemptible).filter(|it| self.grading.status(it) == Status::Fail) {
+        for outcome in judgement
+            .outcomes()
+            .filter(exemptible)
+            .filter(|it| self.grading.status(it) == Status::Fail)
+        {
             let (api_version, spec) = match outcome.policy.id.kind.is_classic() {
                 true => ("kyverno.io/v2", classic_spec(outcome, resource)),
                 false => ("policies.kyverno.io/v1", cel_spec(outcome, resource)),
@@ -39,7 +53,10 @@ impl Renderer for Exceptions {
             let mut exception =
                 json!({ "apiVersion": api_version, "kind": "PolicyException", "metadata": metadata, "spec": spec });
             if self.lifetime.nanos() > 0 {
-                exception.set(&["metadata", "labels", "cleanup.kyverno.io/ttl"], self.lifetime.to_string());
+                exception.set(
+                    &["metadata", "labels", "cleanup.kyverno.io/ttl"],
+                    self.lifetime.to_string(),
+                );
             }
             writeln!(self.documents, "---\n{}", document(&exception, self.json))?;
         }
@@ -57,9 +74,16 @@ impl Renderer for Exceptions {
 
 /// A valid name, whatever the rule and the resource are called.
 fn name(outcome: &Outcome, resource: &Value) -> String {
-    let parts = [&outcome.policy.id.name, outcome.rule_name(), resource.namespace(), resource.name()];
-    let words =
-        parts.iter().flat_map(|part| part.split(|c: char| !c.is_ascii_alphanumeric())).filter(|word| !word.is_empty());
+    let parts = [
+        &outcome.policy.id.name,
+        outcome.rule_name(),
+        resource.namespace(),
+        resource.name(),
+    ];
+    let words = parts
+        .iter()
+        .flat_map(|part| part.split(|c: char| !c.is_ascii_alphanumeric()))
+        .filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-").to_lowercase();
     name.truncate(MAX_NAME_BYTES);
     name.trim_end_matches('-').to_owned()
@@ -104,7 +128,12 @@ fn exclusions(faults: &[(&str, Option<Str>)]) -> Value {
         if faults.iter().take(position).any(|(earlier, _)| earlier == control) {
             continue;
         }
-        let places = || faults.iter().filter(|(name, _)| name == control).map(|(_, image)| image.as_deref());
+        let places = || {
+            faults
+                .iter()
+                .filter(|(name, _)| name == control)
+                .map(|(_, image)| image.as_deref())
+        };
         if places().any(|image| image.is_none()) {
             exclusions.push(json!({ "controlName": control }));
         }

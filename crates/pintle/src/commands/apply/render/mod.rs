@@ -29,17 +29,30 @@ pub(super) trait Renderer {
 }
 
 pub(super) fn choose<'a>(args: &Args, policies: &'a Policies) -> Box<dyn Renderer + 'a> {
-    let (output, grading) = (&args.output, Grading { audit_warn: args.outcome.audit_warn });
+    let (output, grading) = (
+        &args.output,
+        Grading {
+            audit_warn: args.outcome.audit_warn,
+        },
+    );
     let json = output.output_format == Format::Json;
     match output.output_format {
-        Format::Sarif => Box::new(Findings { grading, policies, annotations: Annotations::Sarif(Default::default()) }),
-        Format::Github => {
-            Box::new(Findings { grading, policies, annotations: Annotations::Github(Default::default()) })
-        }
+        Format::Sarif => Box::new(Findings {
+            grading,
+            policies,
+            annotations: Annotations::Sarif(Default::default()),
+        }),
+        Format::Github => Box::new(Findings {
+            grading,
+            policies,
+            annotations: Annotations::Github(Default::default()),
+        }),
         _ if output.policy_report => Box::new(report::Reports::new(grading, json)),
-        _ if args.exceptions.generate_exceptions => {
-            Box::new(exceptions::Exceptions::new(grading, json, args.exceptions.generated_exception_ttl))
-        }
+        _ if args.exceptions.generate_exceptions => Box::new(exceptions::Exceptions::new(
+            grading,
+            json,
+            args.exceptions.generated_exception_ttl,
+        )),
         format if output.table || format == Format::Table => {
             Box::new(table::Rows::new(grading, output.detailed_results))
         }
@@ -101,9 +114,16 @@ impl Totals {
     }
 
     fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
-        let exceptions =
-            if self.exceptions > 0 { format!(" with {} exception(s)", self.exceptions) } else { String::new() };
-        writeln!(out, "\nApplying {} policy rule(s) to {} resource(s){exceptions}...", self.rules, self.resources)
+        let exceptions = if self.exceptions > 0 {
+            format!(" with {} exception(s)", self.exceptions)
+        } else {
+            String::new()
+        };
+        writeln!(
+            out,
+            "\nApplying {} policy rule(s) to {} resource(s){exceptions}...",
+            self.rules, self.resources
+        )
     }
 
     fn write_summary(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -113,5 +133,9 @@ impl Totals {
 
 /// One line of JSON, or YAML, with the keys in order.
 fn document(value: &Value, json: bool) -> String {
-    if json { sorted(value).to_string() } else { sorted_yaml(value) }
+    if json {
+        sorted(value).to_string()
+    } else {
+        sorted_yaml(value)
+    }
 }

@@ -30,7 +30,12 @@ struct Report {
 
 impl Reports {
     pub(super) fn new(grading: Grading, json: bool) -> Self {
-        Self { grading, json, now: Timestamp::now(), reports: BTreeMap::new() }
+        Self {
+            grading,
+            json,
+            now: Timestamp::now(),
+            reports: BTreeMap::new(),
+        }
     }
 }
 
@@ -38,14 +43,20 @@ impl Renderer for Reports {
     fn add(&mut self, subject: &Subject) -> io::Result<()> {
         for outcome in subject.judgement.outcomes() {
             let (id, status) = (&outcome.policy.id, self.grading.status(outcome));
-            let name = if id.namespace.is_empty() { Str::new_inline("merged") } else { id.name.clone() };
+            let name = if id.namespace.is_empty() {
+                Str::new_inline("merged")
+            } else {
+                id.name.clone()
+            };
             let report = self.reports.entry((id.namespace.clone(), name)).or_default();
             let result = result(outcome, status, &subject.resource, self.now);
             if self.json {
                 let comma = if report.counts.total() > 0 { "," } else { "" };
                 write!(report.results, "{comma}{}", document(&result, true))?;
             } else {
-                report.results.write_all(document(&Value::array([result]), false).as_bytes())?;
+                report
+                    .results
+                    .write_all(document(&Value::array([result]), false).as_bytes())?;
             }
             report.counts.add(status);
         }
@@ -64,12 +75,18 @@ impl Renderer for Reports {
             };
             let summary = counts.summary();
             if self.json {
-                write!(out, r#"{{"kind":"{kind}","apiVersion":"{API_VERSION}","metadata":{metadata},"source":"","#)?;
+                write!(
+                    out,
+                    r#"{{"kind":"{kind}","apiVersion":"{API_VERSION}","metadata":{metadata},"source":"","#
+                )?;
                 write!(out, r#""summary":{summary},"results":["#)?;
                 results.drain_into(out)?;
                 writeln!(out, "]}}")?;
             } else {
-                let head = document(&json!({ "apiVersion": API_VERSION, "kind": kind, "metadata": metadata }), false);
+                let head = document(
+                    &json!({ "apiVersion": API_VERSION, "kind": kind, "metadata": metadata }),
+                    false,
+                );
                 writeln!(out, "{}{head}results:", if namespace.is_empty() { "" } else { "---\n" })?;
                 results.drain_into(out)?;
                 write!(out, "{}", document(&json!({ "source": "", "summary": summary }), false))?;
@@ -89,7 +106,13 @@ fn result(outcome: &Outcome, status: Status, resource: &Value, now: Timestamp) -
     ];
     let mut result = pintle_reports::result::render(outcome);
     result.set(&["result"], status.as_str());
-    result.set(&["resources"], Value::array([Value::object(reference.into_iter().filter(|(_, it)| !it.is_empty()))]));
-    result.set(&["timestamp"], Value::object([("seconds", now.as_second()), ("nanos", 0)]));
+    result.set(
+        &["resources"],
+        Value::array([Value::object(reference.into_iter().filter(|(_, it)| !it.is_empty()))]),
+    );
+    result.set(
+        &["timestamp"],
+        Value::object([("seconds", now.as_second()), ("nanos", 0)]),
+    );
     result
 }

@@ -21,7 +21,12 @@ pub(super) struct Rows {
 
 impl Rows {
     pub(super) fn new(grading: Grading, with_messages: bool) -> Self {
-        Self { grading, layout: Table::of_results(with_messages).layout(), count: 0, rows: Spool::default() }
+        Self {
+            grading,
+            layout: Table::of_results(with_messages).layout(),
+            count: 0,
+            rows: Spool::default(),
+        }
     }
 }
 
@@ -50,13 +55,24 @@ impl Renderer for Rows {
 
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
         totals.write_heading(out)?;
-        self.layout.write(out, self.rows.read_back()?.lines().map(|line| Ok(cells(&json::parse(line?)?))))?;
+        self.layout.write(
+            out,
+            self.rows
+                .read_back()?
+                .lines()
+                .map(|line| Ok(cells(&json::parse(line?)?))),
+        )?;
         totals.write_summary(out)
     }
 }
 
 fn cells(texts: &Value) -> Vec<(Style, String)> {
-    let status = Status::ALL.into_iter().find(|status| status.as_str().eq_ignore_ascii_case(texts[4].text()));
+    let status = Status::ALL
+        .into_iter()
+        .find(|status| status.as_str().eq_ignore_ascii_case(texts[4].text()));
     let styles = [PLAIN, NAME, NAME, PLAIN, status.map_or(PLAIN, style::of), PLAIN, PLAIN];
-    styles.into_iter().zip(texts.items().iter().map(|text| text.text().to_owned())).collect()
+    styles
+        .into_iter()
+        .zip(texts.items().iter().map(|text| text.text().to_owned()))
+        .collect()
 }

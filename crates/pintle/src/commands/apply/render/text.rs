@@ -20,14 +20,21 @@ pub(super) struct Text {
 
 impl Text {
     pub(super) fn new(grading: Grading, with_objects: bool) -> Self {
-        Self { grading, objects: with_objects.then(Spool::default), findings: Spool::default() }
+        Self {
+            grading,
+            objects: with_objects.then(Spool::default),
+            findings: Spool::default(),
+        }
     }
 
     fn write_findings(&mut self, response: &Response, subject: &Subject) -> io::Result<()> {
         let (out, grading) = (&mut self.findings, self.grading);
         let label = subject.label();
-        let place =
-            format!("policy {NAME}{}{NAME:#} -> resource {}", indented(&response.policy.id.name), indented(&label));
+        let place = format!(
+            "policy {NAME}{}{NAME:#} -> resource {}",
+            indented(&response.policy.id.name),
+            indented(&label)
+        );
         let work = match response.phase {
             Phase::Mutate | Phase::MutateExisting => "mutate ",
             Phase::Generate => "generate ",
@@ -38,12 +45,19 @@ impl Text {
                 Status::Skip if work == "mutate " => writeln!(out, "\nskipped {work}{place}")?,
                 Status::Error => {
                     let message = indented(&outcome.verdict.message);
-                    writeln!(out, "\n{BAD}error while applying{BAD:#} {work}{place} \nerror:  {message}")?;
+                    writeln!(
+                        out,
+                        "\n{BAD}error while applying{BAD:#} {work}{place} \nerror:  {message}"
+                    )?;
                 }
                 _ => {}
             }
         }
-        let failed: Vec<_> = response.outcomes.iter().filter(|outcome| outcome.status() == Status::Fail).collect();
+        let failed: Vec<_> = response
+            .outcomes
+            .iter()
+            .filter(|outcome| outcome.status() == Status::Fail)
+            .collect();
         if failed.iter().any(|outcome| grading.status(outcome) == Status::Fail) {
             writeln!(out, "{place} {BAD}failed:{BAD:#}")?;
         } else if !failed.is_empty() {
@@ -51,8 +65,9 @@ impl Text {
             writeln!(out, "{place} {DOUBTFUL}failed{manner}:{DOUBTFUL:#}")?;
         }
         failed.iter().zip(1..).try_for_each(|(outcome, number)| {
-            let message =
-                Some(outcome.verdict.message.as_str()).filter(|it| !it.is_empty()).unwrap_or("validation failed");
+            let message = Some(outcome.verdict.message.as_str())
+                .filter(|it| !it.is_empty())
+                .unwrap_or("validation failed");
             writeln!(out, "{number} - {} {}", indented(rule_name(outcome)), indented(message))
         })
     }
@@ -61,7 +76,9 @@ impl Text {
 impl Renderer for Text {
     fn add(&mut self, subject: &Subject) -> io::Result<()> {
         for response in &subject.judgement.responses {
-            self.objects.iter_mut().try_for_each(|out| write_objects(out, response, subject))?;
+            self.objects
+                .iter_mut()
+                .try_for_each(|out| write_objects(out, response, subject))?;
             if response.outcomes.iter().any(|outcome| outcome.status() != Status::Pass) {
                 self.write_findings(response, subject)?;
             }
@@ -71,37 +88,58 @@ impl Renderer for Text {
 
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
         totals.write_heading(out)?;
-        self.objects.iter_mut().chain([&mut self.findings]).try_for_each(|spool| spool.drain_into(out))?;
+        self.objects
+            .iter_mut()
+            .chain([&mut self.findings])
+            .try_for_each(|spool| spool.drain_into(out))?;
         totals.write_summary(out)
     }
 }
 
 /// This output ends up in the logs of CI, so it is masked. `--output` and `--stdin` give the objects themselves.
 fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io::Result<()> {
-    let mut passed = response.outcomes.iter().filter(|outcome| outcome.status() == Status::Pass).peekable();
+    let mut passed = response
+        .outcomes
+        .iter()
+        .filter(|outcome| outcome.status() == Status::Pass)
+        .peekable();
     let write = |out: &mut Spool, object: &Value, secrecy: &Secrecy| {
         let heading = format!("policy {} applied to {}:", response.policy.id.name, subject.label());
-        writeln!(out, "\n{}\n{}\n---", indented(&heading), sorted_yaml(&secrecy.mask_value(object)))
+        writeln!(
+            out,
+            "\n{}\n{}\n---",
+            indented(&heading),
+            sorted_yaml(&secrecy.mask_value(object))
+        )
     };
     match response.phase {
         Phase::Mutate | Phase::MutateExisting if passed.peek().is_some() => {
-            let patches = subject.judgement.outcomes().filter(|it| matches!(it.verdict.effect, Effect::Patched(_)));
+            let patches = subject
+                .judgement
+                .outcomes()
+                .filter(|it| matches!(it.verdict.effect, Effect::Patched(_)));
             write(out, &response.object, &Secrecy::of_outcomes(patches))?;
             if response.phase == Phase::MutateExisting {
                 writeln!(out, "patched targets: ")?;
             }
             for outcome in passed {
                 if let Effect::Target(target) = &outcome.verdict.effect {
-                    writeln!(out, "\n{}\n---", sorted_yaml(&outcome.secrecy.mask_value(&target.after)))?;
+                    writeln!(
+                        out,
+                        "\n{}\n---",
+                        sorted_yaml(&outcome.secrecy.mask_value(&target.after))
+                    )?;
                 }
             }
             writeln!(out, "\n\nMutation:\nMutation has been applied successfully.")
         }
         Phase::Generate => passed.try_for_each(|outcome| {
-            pintle_background::labelled_objects(outcome, &subject.resource).iter().try_for_each(|object| {
-                write(out, object, &outcome.secrecy)?;
-                writeln!(out, "\n\nGenerate:\nGeneration completed successfully.")
-            })
+            pintle_background::labelled_objects(outcome, &subject.resource)
+                .iter()
+                .try_for_each(|object| {
+                    write(out, object, &outcome.secrecy)?;
+                    writeln!(out, "\n\nGenerate:\nGeneration completed successfully.")
+                })
         }),
         _ => Ok(()),
     }
