@@ -1,15 +1,15 @@
-//! Why an exception that names a policy has not spared an object, where the engine had nothing to test.
+//! Says why an exception that names a policy did not exempt an object, in the cases that leave no step in the trace.
 
 use std::sync::Arc;
 
 use pintle_policy::{Entry, Exception};
 use pintle_value::Path;
 
-use crate::lines::{Line, Sort};
-use crate::places::Documents;
+use crate::lines::{Line, LineKind};
+use crate::locations::Documents;
 
-/// What an exception that applies leaves the rule to do.
-pub(crate) fn remainder(exception: &Exception, entry: &Entry) -> Option<&'static str> {
+/// For an exception that applies but exempts only part of the object, a note that says which part.
+pub(crate) fn partial_note(exception: &Exception, entry: &Entry) -> Option<&'static str> {
     if !exception.partial {
         None
     } else if entry.policy.id.kind.is_classic() {
@@ -22,8 +22,9 @@ pub(crate) fn remainder(exception: &Exception, entry: &Entry) -> Option<&'static
 }
 
 /// The exceptions that have the name of the rule's policy, and are not for the rule.
-pub(crate) fn passed_over(entry: &Entry, documents: &Documents<'_>) -> Vec<Line> {
-    let (id, key) = (&entry.policy.id, entry.policy.id.key());
+pub(crate) fn for_other_rules(entry: &Entry, documents: &Documents<'_>) -> Vec<Line> {
+    let id = &entry.policy.id;
+    let key = id.key();
     let others = documents
         .compiled
         .iter()
@@ -35,20 +36,23 @@ pub(crate) fn passed_over(entry: &Entry, documents: &Documents<'_>) -> Vec<Line>
             .filter(|it| it.policy == key)
             .map(|it| it.family)
             .collect();
-        let note = match families.contains(&id.kind.family) {
-            _ if families.is_empty() => return None,
-            true => "it names other rules of this policy",
-            false => "it is for another kind of policy of this name",
+        if families.is_empty() {
+            return None;
+        }
+        let note = if families.contains(&id.kind.family) {
+            "it names other rules of this policy"
+        } else {
+            "it is for another kind of policy of this name"
         };
         let name = Path::root().key("metadata").key("name");
         Some(Line {
-            kind: Sort::Exception,
+            kind: LineKind::Exception,
             text: exception.key().into(),
             holds: Some(false),
             note: Some(note),
             policy: documents
                 .exception(exception)
-                .map(|document| document.place(&name, None)),
+                .map(|document| document.locate(&name, None)),
             ..Line::default()
         })
     };

@@ -1,20 +1,20 @@
-//! Turns the trace of an evaluation into an [`Explanation`]: steps and violations, with their places in users' files.
+//! Turns the trace of an evaluation into an [`Explanation`]: steps and violations, with their locations in users' files.
 //!
 //! The steps are those that the engine's own evaluators reported, so an explanation cannot differ from a decision.
 //! Everything in one is masked.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+mod as_written;
 mod exceptions;
+mod input;
 mod lines;
-mod places;
+mod locations;
 mod report;
-mod subjects;
 mod wording;
-mod written;
 
-pub use lines::{Line, Sort, Violation};
-pub use places::{Documents, Place, Written};
+pub use input::{Input, Run};
+pub use lines::{Line, LineKind, Violation};
+pub use locations::{Documents, FilePosition, Location};
 pub use report::{Change, Decision, Explanation, Outcome, Rule};
-pub use subjects::{Run, Subject};
 pub use wording::WIDTH;

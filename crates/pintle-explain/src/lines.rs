@@ -4,12 +4,12 @@ use pintle_engine::trace::{Course, Kind, Step};
 use pintle_value::{Path, Step as Segment, Value};
 use serde::Serialize;
 
-use crate::places::{self, Document, Documents, Place};
-use crate::{exceptions, written};
+use crate::locations::{self, Document, Documents, Location};
+use crate::{as_written, exceptions};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Sort {
+pub enum LineKind {
     Match,
     Clause,
     Exception,
@@ -29,7 +29,7 @@ pub enum Sort {
 
 #[derive(Default, Serialize)]
 pub struct Line {
-    pub kind: Sort,
+    pub kind: LineKind,
     /// The variable, or the entry of the policy, that `text` belongs to.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
@@ -46,10 +46,10 @@ pub struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub policy: Option<Place>,
+    pub policy: Option<Location>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
-    /// Counts from 1.
+    /// The number of the violation that this step is, counting from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub violation: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -61,12 +61,12 @@ pub struct Violation {
     pub description: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    pub policy: Place,
-    pub resource: Place,
+    pub policy: Location,
+    pub resource: Location,
 }
 
-/// Goes through the steps of one rule.
-pub(crate) struct Reader<'a> {
+/// Turns the steps of one rule into lines, and collects its violations.
+pub(crate) struct LineBuilder<'a> {
     pub(crate) course: &'a Course,
     pub(crate) documents: &'a Documents<'a>,
     pub(crate) policy: &'a Document<'a>,
@@ -75,31 +75,31 @@ pub(crate) struct Reader<'a> {
     pub(crate) violations: Option<Vec<Violation>>,
 }
 
-/// What a step takes from those around it.
+/// What a step inherits from the steps that it is nested in.
 #[derive(Clone, Copy)]
-struct Around<'a> {
+struct Enclosing<'a> {
     document: &'a Document<'a>,
     /// The text of the CEL expression.
     expression: &'a str,
     field: Option<&'a Path>,
 }
 
-impl Reader<'_> {
+impl LineBuilder<'_> {
     pub(crate) fn lines(&mut self) -> Vec<Line> {
         let course = self.course;
         let mut lines = self.list(
             &course.steps,
-            Around {
+            Enclosing {
                 document: self.policy,
                 expression: "",
                 field: None,
             },
         );
         if course.entry.rule.derived {
-            written::undo_autogen(&course.entry, &mut lines);
+            as_written::undo_autogen(&course.entry, &mut lines);
         }
         if self.violations.is_some() {
-            lines.extend(exceptions::passed_over(&course.entry, self.documents));
+            lines.extend(exceptions::for_other_rules(&course.entry, self.documents));
         }
         if course.matched && !course.is_cut {
             lines.extend(self.unread());
@@ -128,28 +128,31 @@ impl Reader<'_> {
         };
         let unread = declared.filter(|path| !read().any(|at| at.steps().starts_with(path.steps())));
         let line = |path: Path| Line {
-            kind: Sort::Variable,
+            kind: LineKind::Variable,
             name: variable_name(&path, self.policy.value),
             note: Some("never read"),
-            policy: Some(self.policy.place(&path, None)),
+            policy: Some(self.policy.locate(&path, None)),
             ..Line::default()
         };
         unread.map(line).collect()
     }
 
-    fn list(&mut self, steps: &[Step], around: Around<'_>) -> Vec<Line> {
-        let (mut lines, mut list, mut elements) = (Vec::<Line>::new(), None, Vec::new());
-        // What a check that has failed still reads is for its message, unless the rule has report properties.
+    fn list(&mut self, steps: &[Step], enclosing: Enclosing<'_>) -> Vec<Line> {
+        let mut lines = Vec::new();
+        // The field that the present loop goes through, and its elements so far.
+        let mut list = None;
+        let mut elements = Vec::new();
+        // After a check has failed, a rule reads variables only for its message, unless it has report properties.
         let is_plain = self.course.verdicts.iter().all(|verdict| verdict.properties.is_empty());
         let mut has_failed = false;
         for step in steps {
-            let is_implied = written::is_implied(step, around.document.value);
+            let is_implied = as_written::is_implied(step, enclosing.document.value);
             if is_implied && step.holds == Some(true) {
                 continue;
             }
             let mut field = step.field.clone();
             if let (Kind::Element, Some(element)) = (&step.kind, &step.value) {
-                field = field.or_else(|| places::element(self.course.request.subject(), list?, &elements, element));
+                field = field.or_else(|| locations::element(self.course.request.subject(), list?, &elements, element));
                 elements.push(element);
             } else if matches!(step.kind, Kind::Loop) || elements.is_empty() {
                 list = step.walk().find_map(|step| step.field.as_ref());
@@ -163,9 +166,9 @@ impl Reader<'_> {
             let mut line = self.line(
                 step,
                 field.as_ref(),
-                Around {
-                    field: inherited.or(around.field),
-                    ..around
+                Enclosing {
+                    field: inherited.or(enclosing.field),
+                    ..enclosing
                 },
             );
             if has_failed && is_plain && line.name.is_empty() && matches!(step.kind, Kind::Query) {
@@ -174,36 +177,36 @@ impl Reader<'_> {
             match &step.kind {
                 _ if is_implied => line.note = Some("by default"),
                 Kind::Exception(it) if step.holds == Some(true) => {
-                    line.note = exceptions::remainder(it, &self.course.entry)
+                    line.note = exceptions::partial_note(it, &self.course.entry)
                 }
                 _ => {}
             }
             has_failed |= matches!(step.kind, Kind::Conditions | Kind::Pattern) && step.walk().any(|it| it.violates);
             // An overlay without anchors has nothing to show but its diff.
-            if line.kind != Sort::Pattern || !line.steps.is_empty() {
+            if line.kind != LineKind::Pattern || !line.steps.is_empty() {
                 lines.push(line);
             }
         }
         lines
     }
 
-    fn line(&mut self, step: &Step, field: Option<&Path>, around: Around<'_>) -> Line {
-        let around = match &step.kind {
-            Kind::Exception(it) => Around {
+    fn line(&mut self, step: &Step, field: Option<&Path>, enclosing: Enclosing<'_>) -> Line {
+        let enclosing = match &step.kind {
+            Kind::Exception(it) => Enclosing {
                 document: self.documents.exception(it).unwrap_or(self.policy),
-                ..around
+                ..enclosing
             },
-            Kind::Variable => Around {
+            Kind::Variable => Enclosing {
                 document: self.policy,
-                ..around
+                ..enclosing
             },
-            Kind::Cel => Around {
+            Kind::Cel => Enclosing {
                 expression: &step.text,
-                ..around
+                ..enclosing
             },
-            _ => around,
+            _ => enclosing,
         };
-        let (kind, name) = classify(step, around.document.value);
+        let (kind, name) = classify(step, enclosing.document.value);
         let secrecy = &self.course.secrecy;
         let mask = |text: &str| secrecy.mask(text).into_owned();
         let mut line = Line {
@@ -220,39 +223,39 @@ impl Reader<'_> {
             error: step.error.as_deref().map(mask),
             note: step.note,
             policy: step.at.as_ref().map(|at| match step.offset {
-                Some(offset) => around.document.place_in_expression(at, around.expression, offset),
-                None => around.document.place(at, None),
+                Some(offset) => enclosing
+                    .document
+                    .locate_in_expression(at, enclosing.expression, offset),
+                None => enclosing.document.locate(at, None),
             }),
             field: field.map(Path::to_string),
             ..Line::default()
         };
-        if let Some(violations) = self.violations.as_mut().filter(|_| step.violates) {
-            let field = field.or(around.field).cloned().unwrap_or_default();
+        if step.violates
+            && let Some(violations) = &mut self.violations
+        {
+            let field = field.or(enclosing.field).cloned().unwrap_or_default();
+            let written = step.at.as_ref().and_then(|at| at.find(enclosing.document.value));
             violations.push(Violation {
-                description: line.as_violation(
-                    step.at
-                        .as_ref()
-                        .and_then(|at| at.find(around.document.value))
-                        .unwrap_or(Value::NULL),
-                ),
+                description: line.as_violation(written.unwrap_or(Value::NULL)),
                 message: step.message.as_deref().map(mask),
                 policy: line.policy.clone().unwrap_or_default(),
-                resource: self.resource.place_of_field(&field, self.course.request.subject()),
+                resource: self.resource.locate_field(&field, self.course.request.subject()),
             });
             line.violation = Some(violations.len());
         }
-        line.steps = self.list(&step.steps, around);
-        line.without_echo()
+        line.steps = self.list(&step.steps, enclosing);
+        line.merged_with_only_step()
     }
 }
 
 impl Line {
     /// Joins a line with its first step where that says the same, as a variable's only expression does.
-    fn without_echo(mut self) -> Self {
+    fn merged_with_only_step(mut self) -> Self {
         let [only] = self.steps.as_slice() else { return self };
         let is_same = (&only.value, only.holds) == (&self.value, self.holds);
-        let defines = self.text.is_empty() && only.kind == Sort::Expression && only.name.is_empty();
-        let refers = self.kind == Sort::Expression && only.kind == Sort::Variable && only.name == self.text;
+        let defines = self.text.is_empty() && only.kind == LineKind::Expression && only.name.is_empty();
+        let refers = self.kind == LineKind::Expression && only.kind == LineKind::Variable && only.name == self.text;
         let Some(only) = self.steps.pop_if(|_| is_same && (defines || refers)) else {
             return self;
         };
@@ -270,8 +273,8 @@ impl Line {
     }
 }
 
-/// A step's sort, and the name of the variable or of the entry of the policy that it is.
-fn classify(step: &Step, document: &Value) -> (Sort, String) {
+/// A step's kind, and the name of the variable or of the entry of the policy that it is.
+fn classify(step: &Step, document: &Value) -> (LineKind, String) {
     let segments = step.at.as_ref().map(Path::steps).unwrap_or_default();
     let last_entry = segments
         .iter()
@@ -297,25 +300,25 @@ fn classify(step: &Step, document: &Value) -> (Sort, String) {
             name.unwrap_or_default()
         )
     };
-    let sort = match step.kind {
-        Kind::Cel if is_cel_variable(&entry) => return (Sort::Variable, variable_name(&entry, document)),
-        Kind::Cel => return (Sort::Expression, label()),
-        Kind::Condition => return (Sort::Condition, label()),
-        Kind::Variable => return (Sort::Variable, step.text.clone()),
-        Kind::Loop => return (Sort::Foreach, step.text.clone()),
-        Kind::Match => Sort::Match,
-        Kind::Clause => Sort::Clause,
-        Kind::Exception(_) => Sort::Exception,
-        Kind::Query | Kind::Conjunction | Kind::Expression => Sort::Expression,
-        Kind::Conditions => Sort::Conditions,
-        Kind::Element => Sort::Element,
-        Kind::Pattern => Sort::Pattern,
-        Kind::Leaf => Sort::Field,
-        Kind::Anchor => Sort::Anchor,
-        Kind::Object => Sort::Object,
-        Kind::Finding => Sort::Finding,
+    let kind = match step.kind {
+        Kind::Cel if is_cel_variable(&entry) => return (LineKind::Variable, variable_name(&entry, document)),
+        Kind::Cel => return (LineKind::Expression, label()),
+        Kind::Condition => return (LineKind::Condition, label()),
+        Kind::Variable => return (LineKind::Variable, step.text.clone()),
+        Kind::Loop => return (LineKind::Foreach, step.text.clone()),
+        Kind::Match => LineKind::Match,
+        Kind::Clause => LineKind::Clause,
+        Kind::Exception(_) => LineKind::Exception,
+        Kind::Query | Kind::Conjunction | Kind::Expression => LineKind::Expression,
+        Kind::Conditions => LineKind::Conditions,
+        Kind::Element => LineKind::Element,
+        Kind::Pattern => LineKind::Pattern,
+        Kind::Leaf => LineKind::Field,
+        Kind::Anchor => LineKind::Anchor,
+        Kind::Object => LineKind::Object,
+        Kind::Finding => LineKind::Finding,
     };
-    (sort, String::new())
+    (kind, String::new())
 }
 
 fn is_cel_variable(entry: &Path) -> bool {

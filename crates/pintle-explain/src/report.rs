@@ -8,14 +8,14 @@ use pintle_policy::{Actions, Entry};
 use pintle_value::{Path, Str, Value, patch, yaml};
 use serde::Serialize;
 
-use crate::lines::{Line, Reader, Violation};
-use crate::places::{Document, Documents, Place};
-use crate::subjects::{self, Run, Subject};
+use crate::input::{self, Input, Run};
+use crate::lines::{Line, LineBuilder, Violation};
+use crate::locations::{Document, Documents, Location};
 
 #[derive(Serialize)]
 pub struct Explanation {
     pub request: String,
-    pub resource: Place,
+    pub resource: Location,
     pub rules: Vec<Rule>,
     /// `None` for a payload, which does not pass through admission.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,8 +55,8 @@ pub struct Rule {
     /// Empty in the kinds that have no named rules.
     pub rule: Str,
     pub autogen: bool,
-    pub place: Place,
-    /// The gravest status of `outcomes`, or why there is none.
+    pub place: Location,
+    /// The most severe status of `outcomes`, or why there is none.
     pub result: &'static str,
     /// What a failure leads to.
     pub actions: Vec<&'static str>,
@@ -90,20 +90,20 @@ pub struct Change {
 }
 
 impl Explanation {
-    pub fn new(subject: &Subject, run: &Run, shown: &[&Entry], documents: &Documents<'_>) -> Self {
+    pub fn new(input: &Input, run: &Run, shown: &[&Entry], documents: &Documents<'_>) -> Self {
         let Run { courses, refusals } = run;
-        let resource = Document::of(subject);
+        let resource = Document::of(input);
         let request = courses.first().map(|course| &course.request);
         let covers = |entry: &Entry| request.is_some_and(|it| entry.coverage.iter().any(|c| c.types.matches(it.api())));
-        // Of a rule and those that autogen derived from it, only the one for this kind has something to say.
-        let speaks = |entry: &Entry| {
+        // Of a rule and those that autogen derived from it, only the one for this kind is shown.
+        let is_relevant = |entry: &Entry| {
             let is_variant = |other: &&&Entry| {
                 Arc::ptr_eq(&other.policy, &entry.policy) && other.rule.written_name() == entry.rule.written_name()
             };
-            let stands_in = |other: &&Entry| other.rule.derived && covers(other);
-            covers(entry) || !(entry.rule.derived || shown.iter().filter(is_variant).any(stands_in))
+            let applies_instead = |other: &&Entry| other.rule.derived && covers(other);
+            covers(entry) || !(entry.rule.derived || shown.iter().filter(is_variant).any(applies_instead))
         };
-        let rules = shown.iter().filter(|entry| speaks(entry)).filter_map(|entry| {
+        let rules = shown.iter().filter(|entry| is_relevant(entry)).filter_map(|entry| {
             let policy = documents.policy(entry)?;
             let mut rule = Rule::not_run(entry, policy);
             // An object is also tried as a payload if some policy takes those.
@@ -113,7 +113,7 @@ impl Explanation {
                     .filter(|course| Arc::ptr_eq(&course.entry.rule, &entry.rule))
             };
             if let Some(course) = runs().find(|course| course.matched).or_else(|| runs().next()) {
-                rule.fill(Reader {
+                rule.fill(LineBuilder {
                     course,
                     documents,
                     policy,
@@ -126,8 +126,8 @@ impl Explanation {
         let rules = rules.collect();
         let is_write = request.is_some_and(|request| request.origin == Origin::Admission);
         Self {
-            request: request.map(subjects::title).unwrap_or_default(),
-            resource: resource.place(&Path::root(), None),
+            request: request.map(input::title).unwrap_or_default(),
+            resource: resource.locate(&Path::root(), None),
             rules,
             decision: is_write.then(|| Decision::new(refusals)),
         }
@@ -148,14 +148,14 @@ impl Rule {
                 Str::default()
             },
             autogen: rule.derived,
-            place: policy.place(&entry.policy.path_of(&entry.rule), None),
+            place: policy.locate(&entry.policy.path_of(&entry.rule), None),
             result: "not run",
             ..Self::default()
         }
     }
 
-    fn fill(&mut self, mut reader: Reader<'_>) {
-        let course = reader.course;
+    fn fill(&mut self, mut builder: LineBuilder<'_>) {
+        let course = builder.course;
         let has = |status: &Status| course.verdicts.iter().any(|verdict| verdict.status == *status);
         let status = [Status::Fail, Status::Error, Status::Pass, Status::Skip]
             .into_iter()
@@ -174,9 +174,10 @@ impl Rule {
             .filter(|(action, _)| course.actions.contains(*action))
             .map(|(_, name)| name)
             .collect();
-        reader.violations = matches!(status, Some(Status::Fail | Status::Error)).then(Vec::new);
-        (self.steps, self.truncated) = (reader.lines(), course.is_cut);
-        self.violations = reader.violations.unwrap_or_default();
+        builder.violations = matches!(status, Some(Status::Fail | Status::Error)).then(Vec::new);
+        self.steps = builder.lines();
+        self.truncated = course.is_cut;
+        self.violations = builder.violations.unwrap_or_default();
         let outcome = |verdict| Outcome::new(verdict, course.request.object(), &course.secrecy);
         self.outcomes = course.verdicts.iter().map(outcome).collect();
         // Some checks, such as that of a manifest's signature, are about the object as a whole.
@@ -186,7 +187,7 @@ impl Rule {
                 description: outcome.message.clone(),
                 message: None,
                 policy: self.place.clone(),
-                resource: reader.resource.place(&Path::root(), None),
+                resource: builder.resource.locate(&Path::root(), None),
             }));
         }
     }
@@ -201,10 +202,8 @@ impl Outcome {
                 .into_owned()
         };
         let change = |action, before: &Value, after: &Value| {
-            let (old, new) = (
-                secrecy.mask_value(before),
-                secrecy.mask_beside(after, before, "changed"),
-            );
+            let old = secrecy.mask_value(before);
+            let new = secrecy.mask_beside(after, before, "changed");
             let text = |value: &Value| {
                 if value.is_null() {
                     String::new()

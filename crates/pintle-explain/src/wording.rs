@@ -2,7 +2,7 @@
 
 use pintle_value::Value;
 
-use crate::lines::{Line, Sort};
+use crate::lines::{Line, LineKind};
 
 /// How many characters of an expression, and of a value, are shown unless all are asked for.
 pub const WIDTH: usize = 72;
@@ -18,16 +18,18 @@ impl Line {
             None => text.clone(),
         };
         let said = match (self.kind, &self.expected, &self.value) {
-            (Sort::Match, ..) if self.text.starts_with("exclude") => verb("applies", "does not apply"),
-            (Sort::Exception, ..) => format!("exception {}", verb("applies", "does not apply")),
-            (Sort::Conditions, ..) if self.text == "deny" => verb("holds", "does not hold"),
-            (Sort::Condition, Some(value), Some(key)) => format!("{} {text} {}", show(key), show(value)),
-            (Sort::Condition, ..) => String::new(),
-            (Sort::Element, _, Some(value)) => {
+            (LineKind::Match, ..) if self.text.starts_with("exclude") => verb("applies", "does not apply"),
+            (LineKind::Exception, ..) => format!("exception {}", verb("applies", "does not apply")),
+            (LineKind::Conditions, ..) if self.text == "deny" => verb("holds", "does not hold"),
+            (LineKind::Condition, Some(value), Some(key)) => format!("{} {text} {}", show(key), show(value)),
+            (LineKind::Condition, ..) => String::new(),
+            (LineKind::Element, _, Some(value)) => {
                 format!("{text} = {}", self.field.clone().unwrap_or_else(|| show(value)))
             }
-            (Sort::Anchor, _, Some(Value::Null)) if self.holds == Some(true) => format!("{text} is absent"),
-            (Sort::Anchor, _, Some(found)) if self.text.contains("+(") => format!("{text} is already {}", show(found)),
+            (LineKind::Anchor, _, Some(Value::Null)) if self.holds == Some(true) => format!("{text} is absent"),
+            (LineKind::Anchor, _, Some(found)) if self.text.contains("+(") => {
+                format!("{text} is already {}", show(found))
+            }
             (_, Some(expected), Some(found)) if self.holds == Some(true) => {
                 format!("{text}: {} matches {}", or_nothing(found), show(expected))
             }
@@ -35,14 +37,14 @@ impl Line {
                 format!("{text}: expected {}, found {}", or_nothing(expected), or_nothing(found))
             }
             (_, Some(expected), None) => format!("{text}: expected {}", or_nothing(expected)),
-            (Sort::Finding, _, Some(found)) => {
+            (LineKind::Finding, _, Some(found)) => {
                 format!(
                     "{} is {}",
                     self.text,
                     if found.is_null() { "not set".into() } else { show(found) }
                 )
             }
-            (Sort::Finding, ..) => self.text.clone(),
+            (LineKind::Finding, ..) => self.text.clone(),
             (_, None, Some(value)) => format!("{text} = {}", show(value)),
             (_, None, None) => text,
         };
@@ -56,12 +58,12 @@ impl Line {
         format!("{}{separator}{said}{}", self.name, note.unwrap_or_default())
     }
 
-    /// The same, so that it can be read without the lines around it. `written` is what the policy has at its place.
+    /// The same, so that it can be read without the lines enclosing it. `written` is what the policy has at its place.
     pub(crate) fn as_violation(&self, written: &Value) -> String {
         let described = self.describe(2 * WIDTH);
         match self.kind {
-            Sort::Expression | Sort::Variable => format!("`{described}` is false"),
-            Sort::Condition if written["key"].text().contains("{{") => {
+            LineKind::Expression | LineKind::Variable => format!("`{described}` is false"),
+            LineKind::Condition if written["key"].text().contains("{{") => {
                 let [key, value] =
                     [&self.value, &self.expected].map(|it| abridged(&Value::from(it.clone()).to_string(), WIDTH));
                 format!(
@@ -71,8 +73,8 @@ impl Line {
                     self.text
                 )
             }
-            Sort::Condition => format!("deny {described}"),
-            Sort::Conditions => "all conditions of deny hold".into(),
+            LineKind::Condition => format!("deny {described}"),
+            LineKind::Conditions => "all conditions of deny hold".into(),
             _ => described,
         }
     }

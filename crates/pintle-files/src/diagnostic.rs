@@ -29,12 +29,11 @@ pub struct Excerpt {
 impl Diagnostic {
     /// An error about a file as a whole.
     pub fn error(file: impl Into<Arc<str>>, message: impl Display) -> Self {
-        let (file, message) = (file.into(), message.to_string());
         Self {
             severity: Severity::Error,
-            message,
+            message: message.to_string(),
             hint: None,
-            file,
+            file: file.into(),
             position: None,
             excerpt: None,
         }
@@ -62,7 +61,8 @@ impl Diagnostic {
         // A fault at the very end is shown on the last line that has something on it.
         let end_of_text = text.trim_end().len();
         let [start, end] = [span.start, span.end].map(|offset| text.floor_char_boundary(offset.min(end_of_text)));
-        let (before, after) = (text.split_at(start).0, text.split_at(end).1);
+        let (before, _) = text.split_at(start);
+        let (_, after) = text.split_at(end);
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let line_end = end + after.find(['\r', '\n']).unwrap_or(after.len());
         let line = first_line + before.matches('\n').count();
@@ -85,11 +85,15 @@ impl Diagnostic {
 
 /// Findings in the order in which they were made.
 #[derive(Clone, Debug, Default)]
-pub struct Diagnostics(Vec<Diagnostic>);
+pub struct Diagnostics {
+    all: Vec<Diagnostic>,
+    errors: usize,
+}
 
 impl Diagnostics {
     pub fn push(&mut self, diagnostic: Diagnostic) {
-        self.0.push(diagnostic);
+        self.errors += usize::from(diagnostic.severity == Severity::Error);
+        self.all.push(diagnostic);
     }
 
     /// Gives the value, or records why there is none.
@@ -98,25 +102,27 @@ impl Diagnostics {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.0.iter()
+        self.all.iter()
     }
 
     pub fn errors(&self) -> usize {
-        self.iter()
-            .filter(|diagnostic| diagnostic.severity == Severity::Error)
-            .count()
+        self.errors
     }
 }
 
 impl Extend<Diagnostic> for Diagnostics {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
-        self.0.extend(diagnostics);
+        for diagnostic in diagnostics {
+            self.push(diagnostic);
+        }
     }
 }
 
 impl FromIterator<Diagnostic> for Diagnostics {
     fn from_iter<I: IntoIterator<Item = Diagnostic>>(diagnostics: I) -> Self {
-        Self(diagnostics.into_iter().collect())
+        let mut collected = Self::default();
+        collected.extend(diagnostics);
+        collected
     }
 }
 
@@ -125,6 +131,6 @@ impl IntoIterator for Diagnostics {
     type IntoIter = std::vec::IntoIter<Diagnostic>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        self.all.into_iter()
     }
 }

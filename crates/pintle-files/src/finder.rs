@@ -1,39 +1,15 @@
 //! Turns an argument into files.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use pintle_bundle::Registry;
-use pintle_value::image::{DEFAULT_REGISTRY, Reference};
-use reqwest::Response;
 use serde::de::DeserializeOwned;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::git::{self, GitOptions};
 use crate::source::cannot_read;
-use crate::{Diagnostic, Diagnostics, Manifest, Source, Watched};
-
-/// The most bytes taken from one pipe or URL, which are copied to a temporary file.
-const MAX_COPIED_BYTES: u64 = 1 << 30;
-const OCI: &str = "oci://";
-const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error("{}", cannot_read(.0))]
-    Read(#[from] io::Error),
-    #[error("cannot download it: {0:#}")]
-    Download(anyhow::Error),
-    #[error("cannot pull it: {0:#}")]
-    Pull(anyhow::Error),
-    #[error(transparent)]
-    Git(#[from] git::Error),
-    #[error("it is larger than the limit of {} GiB for a pipe or a URL", MAX_COPIED_BYTES >> 30)]
-    TooLarge,
-}
+use crate::{Diagnostic, Diagnostics, GitOptions, Manifest, Source, Watched, download};
 
 /// Resolves arguments: `-`, a file, a folder, the URL of a file or a Git repository, or `oci://` and an artifact.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +17,7 @@ pub struct Finder {
     git: GitOptions,
     /// The folder that relative paths start from, when it is not the working one.
     base: Option<Source>,
-    /// Is told of every local file and folder that is looked at.
+    /// Records every local file and folder that is looked at, for `--watch`.
     watched: Option<Watched>,
 }
 
@@ -51,6 +27,14 @@ impl Finder {
             git,
             base: None,
             watched,
+        }
+    }
+
+    /// Resolves relative paths from a local folder.
+    pub fn within(folder: &Path) -> Self {
+        Self {
+            base: Some(Source::local(folder)),
+            ..Self::default()
         }
     }
 
@@ -154,121 +138,39 @@ impl Finder {
     }
 
     fn resolve(&self, argument: &str) -> Result<Source, Box<Diagnostic>> {
-        let local = match &self.base {
-            Some(base) => base.child(Path::new(argument)),
-            None => Source {
-                name: argument.into(),
-                path: argument.into(),
-                found_in_folder: false,
-                temporary: None,
-            },
-        };
-        let is_url = ["http://", "https://", "ssh://", "file://", "git@", OCI]
-            .iter()
-            .any(|start| argument.starts_with(start));
-        let name: Arc<str> = match argument {
-            "-" => "<stdin>".into(),
-            _ if is_url => git::without_credentials(argument).into(),
-            _ => local.name.clone(),
-        };
-        if !is_url {
+        let name: Arc<str>;
+        let resolved = if argument == "-" {
+            name = "<stdin>".into();
+            download::pipe(io::stdin(), &name)
+        } else if download::is_url(argument) {
+            name = download::without_credentials(argument).into();
+            download::url(argument, &name, &self.git)
+        } else {
+            let local = match &self.base {
+                Some(base) => base.child(Path::new(argument)),
+                None => Source::local(Path::new(argument)),
+            };
+            name = local.name.clone();
             self.watch(&local, &local.path);
-        }
-        let resolved = match argument {
-            "-" => copy(io::stdin(), &name),
-            _ if is_url => self.fetch(argument, &name),
-            _ => match fs::metadata(&local.path) {
-                Ok(metadata) if metadata.is_file() || metadata.is_dir() => Ok(local),
-                _ => File::open(&local.path)
-                    .map_err(Error::from)
-                    .and_then(|pipe| copy(pipe, &name)),
-            },
+            open_local(local)
         };
         resolved.map_err(|error| Box::new(Diagnostic::error(name, error)))
     }
 
     fn watch(&self, within: &Source, path: &Path) {
-        if let (Some(watched), None) = (&self.watched, &within.temporary) {
+        if let Some(watched) = &self.watched
+            && !within.is_copy()
+        {
             watched.add(path);
         }
     }
+}
 
-    fn fetch(&self, url: &str, name: &Arc<str>) -> Result<Source, Error> {
-        if let Some(reference) = url.strip_prefix(OCI) {
-            return pull(reference, name).map_err(Error::Pull);
-        }
-        let path = url.split(['?', '#']).next().unwrap_or(url);
-        let names_file = [".yaml", ".yml", ".json"]
-            .iter()
-            .any(|extension| path.ends_with(extension));
-        if names_file && url.starts_with("http") && !self.git.is_asked_for(url) {
-            return temporary_file(name, |file| download(url, file));
-        }
-        let folder = tempfile::tempdir()?;
-        let path = git::clone(url, &self.git, folder.path())?;
-        fs::metadata(&path)?;
-        Ok(Source {
-            name: name.clone(),
-            path,
-            found_in_folder: false,
-            temporary: Some(Arc::new(folder)),
-        })
+/// A path may also name a pipe, as a shell's `<(command)` does. That can be read only once, so it is copied.
+fn open_local(source: Source) -> Result<Source, download::Error> {
+    let metadata = fs::metadata(&source.path)?;
+    if metadata.is_file() || metadata.is_dir() {
+        return Ok(source);
     }
-}
-
-fn pull(reference: &str, name: &Arc<str>) -> anyhow::Result<Source> {
-    let (image, folder) = (Reference::parse(reference, DEFAULT_REGISTRY)?, tempfile::tempdir()?);
-    Registry::new()?.pull(&image)?.write(folder.path())?;
-    let path = folder.path().to_owned();
-    Ok(Source {
-        name: name.clone(),
-        path,
-        found_in_folder: false,
-        temporary: Some(Arc::new(folder)),
-    })
-}
-
-fn download(url: &str, file: &mut File) -> Result<u64, Error> {
-    let failed = |error: reqwest::Error| Error::Download(error.without_url().into());
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(async {
-            let client = reqwest::Client::builder()
-                .timeout(DOWNLOAD_TIMEOUT)
-                .build()
-                .map_err(failed)?;
-            let mut response = client
-                .get(url)
-                .send()
-                .await
-                .and_then(Response::error_for_status)
-                .map_err(failed)?;
-            let mut length = 0;
-            while length <= MAX_COPIED_BYTES
-                && let Some(chunk) = response.chunk().await.map_err(failed)?
-            {
-                length += io::copy(&mut &*chunk, file)?;
-            }
-            Ok(length)
-        })
-}
-
-fn copy(pipe: impl Read, name: &Arc<str>) -> Result<Source, Error> {
-    temporary_file(name, |file| Ok(io::copy(&mut pipe.take(MAX_COPIED_BYTES + 1), file)?))
-}
-
-/// `fill` gives the number of bytes that it wrote, and may stop once that is past the limit.
-fn temporary_file(name: &Arc<str>, fill: impl FnOnce(&mut File) -> Result<u64, Error>) -> Result<Source, Error> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("input");
-    if fill(&mut File::create(&path)?)? > MAX_COPIED_BYTES {
-        return Err(Error::TooLarge);
-    }
-    Ok(Source {
-        name: name.clone(),
-        path,
-        found_in_folder: false,
-        temporary: Some(Arc::new(folder)),
-    })
+    download::pipe(File::open(&source.path)?, &source.name)
 }

@@ -99,15 +99,6 @@ pub(crate) fn clone(url: &str, options: &GitOptions, folder: &Path) -> Result<Pa
     Ok(folder.join(target.path))
 }
 
-/// A URL that is safe to print.
-pub(crate) fn without_credentials(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else {
-        return url.to_owned();
-    };
-    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or(authority))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,10 +122,5 @@ mod tests {
         );
         assert_eq!(parse("git@h:o/r/main", None), Some(("git@h:o/r", Some("main"), "")));
         assert_eq!(parse("https://h/o", None), None);
-    }
-
-    #[test]
-    fn credentials_are_not_printed() {
-        assert_eq!(without_credentials("https://me:secret@h/o/r@1"), "https://h/o/r@1");
     }
 }

@@ -9,7 +9,7 @@ use pintle_value::yaml::{self, Document, ErrorKind, Position};
 use pintle_value::{Path, Value};
 use serde::de::DeserializeOwned;
 
-use crate::{Diagnostic, Diagnostics, Source, typography};
+use crate::{Diagnostic, Diagnostics, Source, invisible};
 
 /// A document that was cut from its file and is cheap to send to the thread that will parse it.
 pub struct Unparsed(Origin);
@@ -41,15 +41,15 @@ impl Unparsed {
             Ok(value) => return Ok(Manifest { value, origin: self.0 }),
             Err(error) => error,
         };
-        let culprit =
-            typography::culprit(self.text(), error.span.start).filter(|_| matches!(error.kind, ErrorKind::Syntax(_)));
-        Err(Box::new(match culprit {
-            Some((span, what, remedy)) => self
-                .0
-                .error_in(span, format!("invalid YAML: {what}"))
-                .hint(Some(remedy)),
-            None => self.0.error_in(error.span, &error.kind).hint(error.kind.advice()),
-        }))
+        if matches!(error.kind, ErrorKind::Syntax(_))
+            && let Some((span, message, hint)) = invisible::cause(self.text(), error.span.start)
+        {
+            let diagnostic = self.0.error_in(span, format!("invalid YAML: {message}"));
+            return Err(Box::new(diagnostic.hint(Some(hint))));
+        }
+        Err(Box::new(
+            self.0.error_in(error.span, &error.kind).hint(error.kind.advice()),
+        ))
     }
 }
 
@@ -113,16 +113,13 @@ impl Origin {
     }
 
     fn error_in(&self, span: Range<usize>, message: impl Display) -> Diagnostic {
-        // From the fault's own line on, so that the lines before it are not counted again for each fault.
+        // The excerpt is cut from the start of the fault's line, so that earlier lines are not counted for each fault.
         let text = self.document.text();
-        let before = text
-            .split_at(text.floor_char_boundary(span.start.min(text.trim_end().len())))
-            .0;
+        let fault = text.floor_char_boundary(span.start.min(text.trim_end().len()));
+        let (before, _) = text.split_at(fault);
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, span) = (
-            self.document.position(start).line,
-            span.start - start..span.end.saturating_sub(start),
-        );
+        let line = self.document.position(start).line;
+        let span = span.start - start..span.end.saturating_sub(start);
         Diagnostic::error(self.source.name.clone(), message).at(text.split_at(start).1, line, span)
     }
 
@@ -153,7 +150,9 @@ impl Manifest {
         let item_kind = self.value.kind().strip_suffix("List").filter(|kind| !kind.is_empty());
         let objects = items.iter().enumerate().flat_map(|(index, item)| {
             let mut item = self.part(&path.index(index), item.clone());
-            if let Some(kind) = item_kind.filter(|_| item.value.kind().is_empty()) {
+            if let Some(kind) = item_kind
+                && item.value.kind().is_empty()
+            {
                 item.value.set(&["apiVersion"], self.value.api_version());
                 item.value.set(&["kind"], kind);
             }
@@ -191,8 +190,8 @@ impl Manifest {
             None => self.origin.error(&Path::root(), message),
         };
         // Folders hold other YAML too, such as a chart's values.
-        let stray = self.origin.source.found_in_folder && misspelt.is_none() && self.value.kind().is_empty();
-        Err(Box::new(if stray { error.into_warning() } else { error }))
+        let is_other_yaml = self.origin.source.found_in_folder && misspelt.is_none() && self.value.kind().is_empty();
+        Err(Box::new(if is_other_yaml { error.into_warning() } else { error }))
     }
 
     /// Refuses what would otherwise be read as an object without a name or without labels, as the API server would.

@@ -1,5 +1,6 @@
 //! Compiles the policies, bindings and exceptions in the user's files.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use pintle_api::{Problem, Problems, Severity, near_miss};
@@ -13,8 +14,8 @@ use crate::{Diagnostic, Diagnostics, Manifest, Origin};
 #[derive(Default)]
 pub struct Policies {
     pub set: PolicySet,
-    /// Where each of `set`'s policies was written.
-    origins: Vec<Origin>,
+    /// Where each of `set`'s policies was written, by the policy's address. Two policies may have the same name.
+    origins: HashMap<usize, Origin>,
     /// The policies that were left out for their errors.
     pub invalid: Vec<Id>,
 }
@@ -39,7 +40,7 @@ impl Policies {
     pub fn compile_with(
         documents: &[Manifest],
         exceptions: &[Manifest],
-        options @ Options { detail, strict, .. }: Options,
+        options: Options,
         diagnostics: &mut Diagnostics,
     ) -> Self {
         let bindings: Vec<_> = documents
@@ -49,25 +50,29 @@ impl Policies {
             .collect();
         let compiled: Vec<_> = documents
             .par_iter()
-            .map(|document| Policy::compile_with(&document.value, &bindings, detail))
+            .map(|document| Policy::compile_with(&document.value, &bindings, options.detail))
             .collect();
-        let (mut policies, mut loaded) = (Vec::new(), Self::default());
+        let mut policies = Vec::new();
+        let mut loaded = Self::default();
         for (document, policy) in documents.iter().zip(compiled) {
             match policy {
                 Some(policy) if accept(&policy.problems, options, document, diagnostics) => {
-                    if strict && policy.is_empty() {
+                    if options.strict && policy.is_empty() {
                         let message = format!("{} has no rule, so it would pass everything", policy.id);
                         diagnostics.push(document.origin.error_at_key(&Path::root().key("spec"), message));
                     }
-                    policies.push(Arc::new(policy));
-                    loaded.origins.push(document.origin.clone());
+                    let policy = Arc::new(policy);
+                    loaded
+                        .origins
+                        .insert(Arc::as_ptr(&policy).addr(), document.origin.clone());
+                    policies.push(policy);
                 }
                 Some(policy) => loaded.invalid.push(policy.id),
                 None => diagnostics.extend(not_a_policy(document)),
             }
         }
         let exceptions = exceptions.iter().filter_map(|document| {
-            let exception = Exception::compile_with(&document.value, detail)?;
+            let exception = Exception::compile_with(&document.value, options.detail)?;
             accept(&exception.problems, options, document, diagnostics).then(|| Arc::new(exception))
         });
         Self {
@@ -76,14 +81,8 @@ impl Policies {
         }
     }
 
-    /// Takes time linear in the number of policies.
     pub fn origin(&self, policy: &Arc<Policy>) -> Option<&Origin> {
-        self.origins.get(
-            self.set
-                .policies()
-                .iter()
-                .position(|other| Arc::ptr_eq(other, policy))?,
-        )
+        self.origins.get(&Arc::as_ptr(policy).addr())
     }
 
     /// The number of rules as Kyverno counts them: with autogen's, and one for a policy that has no named rules.
@@ -102,9 +101,9 @@ impl Policies {
 /// Reports a document's problems, and says whether it can be used.
 fn accept(problems: &Problems, options: Options, document: &Manifest, diagnostics: &mut Diagnostics) -> bool {
     let origin = &document.origin;
-    let grade = |problem: &Problem| {
-        let is_slip = options.strict && problem.is_unknown_field && !is_schemaless(&problem.path);
-        let is_error = is_slip || (options.deny_deprecated && problem.is_deprecation);
+    let with_severity = |problem: &Problem| {
+        let is_mistake = options.strict && problem.is_unknown_field && !is_schemaless(&problem.path);
+        let is_error = is_mistake || (options.deny_deprecated && problem.is_deprecation);
         Problem {
             severity: if is_error { Severity::Error } else { problem.severity },
             ..problem.clone()
@@ -118,7 +117,7 @@ fn accept(problems: &Problems, options: Options, document: &Manifest, diagnostic
     }
     match problems.has_errors().then(|| origin.unrendered_template()).flatten() {
         Some(template) => diagnostics.push(template),
-        None => diagnostics.extend(problems.iter().map(|problem| origin.diagnose(grade(problem)))),
+        None => diagnostics.extend(problems.iter().map(|problem| origin.diagnose(with_severity(problem)))),
     }
     !problems.has_errors()
 }
@@ -143,22 +142,25 @@ fn is_binding(document: &Value) -> bool {
 
 /// Other objects often sit beside policies and are passed over, but not one that was meant to be a policy.
 fn not_a_policy(Manifest { value, origin }: &Manifest) -> Option<Diagnostic> {
-    const NEIGHBOURS: [&str; 3] = ["PolicyException", "GlobalContextEntry", "UpdateRequest"];
-    let (kind, group) = (value.kind(), value.gvk().group);
-    let ours = ["kyverno.io", "policies.kyverno.io"];
+    const OTHER_KINDS: [&str; 3] = ["PolicyException", "GlobalContextEntry", "UpdateRequest"];
+    let kind = value.kind();
+    let group = value.gvk().group;
+    let our_groups = ["kyverno.io", "policies.kyverno.io"];
     if let Some(known) = Kind::named(kind) {
-        let meant = group.is_empty() || group.contains("kyverno") || near_miss(&group, ours).is_some();
-        let error = || {
-            origin.error(
-                &Path::root().key("apiVersion"),
-                format!("{kind} is not in {}", value.api_version()),
-            )
-        };
-        return meant.then(|| error().hint(Some(format!("did you mean {:?}?", known.api_version()))));
+        let was_meant_for_us = group.is_empty() || group.contains("kyverno") || near_miss(&group, our_groups).is_some();
+        if !was_meant_for_us {
+            return None;
+        }
+        let error = origin.error(
+            &Path::root().key("apiVersion"),
+            format!("{kind} is not in {}", value.api_version()),
+        );
+        return Some(error.hint(Some(format!("did you mean {:?}?", known.api_version()))));
     }
-    (ours.contains(&group.as_str()) && !NEIGHBOURS.contains(&kind)).then(|| {
-        let meant = near_miss(kind, Kind::ALL.map(|kind| kind.name).into_iter().chain(NEIGHBOURS));
-        let error = origin.error(&Path::root().key("kind"), format!("{group} has no kind {kind}"));
-        error.hint(meant.map(|kind| format!("did you mean {kind:?}?")))
-    })
+    if !our_groups.contains(&group.as_str()) || OTHER_KINDS.contains(&kind) {
+        return None;
+    }
+    let meant = near_miss(kind, Kind::ALL.map(|kind| kind.name).into_iter().chain(OTHER_KINDS));
+    let error = origin.error(&Path::root().key("kind"), format!("{group} has no kind {kind}"));
+    Some(error.hint(meant.map(|kind| format!("did you mean {kind:?}?"))))
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::{Diagnostic, Diagnostics, Manifest, Unparsed};
 
-/// A regular file.
+/// A regular file, or a folder of them.
 #[derive(Clone, Debug)]
 pub struct Source {
     /// What messages call it.
@@ -25,6 +25,25 @@ pub struct Source {
 }
 
 impl Source {
+    pub(crate) fn local(path: &Path) -> Self {
+        Self {
+            name: path.to_string_lossy().into(),
+            path: path.to_owned(),
+            found_in_folder: false,
+            temporary: None,
+        }
+    }
+
+    /// `path` is within `folder`, which is removed with the last source that is in it.
+    pub(crate) fn temporary(name: &Arc<str>, path: PathBuf, folder: TempDir) -> Self {
+        Self {
+            name: name.clone(),
+            path,
+            found_in_folder: false,
+            temporary: Some(Arc::new(folder)),
+        }
+    }
+
     /// The file's documents, one in memory at a time.
     pub fn documents(&self) -> impl Iterator<Item = Result<Unparsed, Box<Diagnostic>>> + Send + use<> {
         let (documents, failure) = match self.open() {
@@ -35,12 +54,9 @@ impl Source {
             ),
         };
         let source = Arc::new(self.clone());
-        failure.into_iter().chain(
-            documents
-                .into_iter()
-                .flatten()
-                .map(move |document| Unparsed::new(&source, document)),
-        )
+        let documents = documents.into_iter().flatten();
+        let documents = documents.map(move |document| Unparsed::new(&source, document));
+        failure.into_iter().chain(documents)
     }
 
     /// The value of each document that has one.

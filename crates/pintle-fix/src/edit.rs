@@ -2,38 +2,38 @@
 
 use pintle_value::{Str, Value, yaml};
 
-use super::layout::{Form, Layout, Member, Node};
-use super::pairing::{self, Fate};
+use crate::layout::{Form, Layout, Member, Node};
+use crate::pairing::{self, Change};
 
 /// `old` is the value of `text`, whose lines end in LF. Gives `None` unless the result has the value `new` and all the
 /// comments, as when a field to remove comes through a `<<`.
-pub(super) fn edit(text: &str, old: &Value, new: &Value) -> Option<String> {
+pub(crate) fn edit(text: &str, old: &Value, new: &Value) -> Option<String> {
     let (layout, root) = Layout::read(text)?;
-    let (is_json, list_indent) = (
-        layout.slice(root.span.clone()).starts_with('{'),
-        list_indent(&layout, &root).unwrap_or(0),
-    );
+    let is_json = layout.slice(root.span.clone()).starts_with('{');
+    let list_indent = list_indent(&layout, &root).unwrap_or(0);
     // An alias usually changes just as its anchor does. If not, it has to be written out.
     [true, false].into_iter().find_map(|keep_aliases| {
-        let changed = Editor {
+        let editor = Editor {
             layout: &layout,
             is_json,
             list_indent,
             keep_aliases,
-        }
-        .node(&root, old, new, false);
+        };
+        let changed = editor.node(&root, old, new, false);
         let edited = [
             layout.slice(0..root.span.start),
             &changed,
             layout.slice(root.span.end..text.len()),
         ]
         .concat();
-        (yaml::parse(&edited).is_ok_and(|value| value == *new) && comments(&edited) >= comments(text)).then_some(edited)
+        let has_new_value = yaml::parse(&edited).is_ok_and(|value| value == *new);
+        let has_all_comments = comments(&edited) >= comments(text);
+        (has_new_value && has_all_comments).then_some(edited)
     })
 }
 
 /// How many comments a document that has been parsed has.
-pub(super) fn comments(text: &str) -> usize {
+pub(crate) fn comments(text: &str) -> usize {
     Layout::read(text).map_or(0, |(layout, _)| layout.comments(0..text.len()).len())
 }
 
@@ -90,11 +90,12 @@ impl Editor<'_> {
     }
 
     /// Writes the members of a list or a map, each after what stood before it: a comma, or lines and comments.
-    fn members(&self, node: &Node, fates: Vec<Fate<'_>>) -> String {
+    fn members(&self, node: &Node, changes: Vec<Change<'_>>) -> String {
         let (Some(first), Some(last)) = (node.members.first(), node.members.last()) else {
             return String::new();
         };
-        let (column, in_flow) = (self.layout.column(first.span.start), node.form == Form::Flow);
+        let column = self.layout.column(first.span.start);
+        let in_flow = node.form == Form::Flow;
         let opening = self.layout.slice(node.span.start..first.span.start);
         let line_break = format!("\n{}", " ".repeat(column));
         let separator = match (in_flow, opening.contains('\n')) {
@@ -102,20 +103,21 @@ impl Editor<'_> {
             (true, true) => format!(",{line_break}"),
             (false, _) => line_break.clone(),
         };
-        let (mut out, mut end) = (String::new(), None);
-        for fate in fates {
+        let mut out = String::new();
+        let mut end = None;
+        for change in changes {
             let mut before = separator.as_str();
-            if let Fate::Kept(member) | Fate::Changed(member, ..) | Fate::Removed(member) = fate {
+            if let Change::Verbatim(member) | Change::Updated(member, ..) | Change::Removed(member) = change {
                 before = end
                     .replace(member.span.end)
                     .map_or(before, |end| self.layout.slice(end..member.span.start));
             }
-            let text = match fate {
-                Fate::Kept(member) => self.layout.slice(member.span.clone()).to_owned(),
-                Fate::Changed(member, key, values) => self.member(member, key, values, in_flow),
-                Fate::Added(key, value) => self.fresh(key, value, column, in_flow),
-                Fate::Removed(_) if in_flow => continue,
-                Fate::Removed(member) => self.layout.comments(member.span.clone()).join(&line_break),
+            let text = match change {
+                Change::Verbatim(member) => self.layout.slice(member.span.clone()).to_owned(),
+                Change::Updated(member, key, values) => self.member(member, key, values, in_flow),
+                Change::Added(key, value) => self.new_member(key, value, column, in_flow),
+                Change::Removed(_) if in_flow => continue,
+                Change::Removed(member) => self.layout.comments(member.span.clone()).join(&line_break),
             };
             let before = match (out.is_empty(), in_flow) {
                 (true, true) => "",
@@ -128,10 +130,11 @@ impl Editor<'_> {
     }
 
     fn member(&self, member: &Member, key: Option<&Str>, [old, new]: [&Value; 2], in_flow: bool) -> String {
-        let (node, column) = (&member.value, || self.layout.column(member.span.start));
+        let node = &member.value;
+        let column = || self.layout.column(member.span.start);
         let tail = self.layout.slice(node.span.end..member.span.end);
         if node.form == Form::Scalar && new.entries().len() > 0 {
-            return self.fresh(key, new, column(), in_flow) + tail;
+            return self.new_member(key, new, column(), in_flow) + tail;
         }
         let head = match (&member.key, key) {
             (Some((name, end)), Some(key)) if name != key => self.key(key) + self.layout.slice(*end..node.span.start),
@@ -140,14 +143,15 @@ impl Editor<'_> {
         let text = self.node(node, old, new, in_flow);
         // A list may stand in the column of its key, and a map may not.
         let is_level = node.form == Form::Block && self.layout.column(node.span.start) == column();
-        match is_level && new.as_object().is_some() {
-            true => format!("{head}  {}{tail}", indent(&text, 2)),
-            false => format!("{head}{text}{tail}"),
+        if is_level && new.as_object().is_some() {
+            format!("{head}  {}{tail}", indent(&text, 2))
+        } else {
+            format!("{head}{text}{tail}")
         }
     }
 
     /// A member that has no text yet, and that starts in this column.
-    fn fresh(&self, key: Option<&Str>, value: &Value, column: usize, in_flow: bool) -> String {
+    fn new_member(&self, key: Option<&Str>, value: &Value, column: usize, in_flow: bool) -> String {
         let alone = match (key, in_flow) {
             (Some(key), true) => return format!("{}: {}", self.key(key), self.flow(value)),
             (None, true) => return self.flow(value),

@@ -1,29 +1,38 @@
-//! Rewrites the documents of a file, for `pintle fix` and `pintle lint --fix`.
+//! Rewrites the documents of a file.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::Context;
 use pintle_files::{Diagnostic, Diagnostics, Manifest, Source};
+use pintle_value::yaml::Document;
 use pintle_value::{Path, Value, yaml};
 
-use super::edit;
+use crate::edit;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Saving {
-    Not,
+pub enum Mode {
+    /// The file is not written.
+    Preview,
     /// A document whose comments would be lost is reported, and left as it is.
-    KeepingComments,
-    AtAnyCost,
+    Save,
+    SaveDroppingComments,
 }
 
-/// Gives the file's old and new text, if `fix` changes any of its `documents`.
-pub(crate) fn rewrite(
+/// A file's whole text, before and after.
+pub struct Rewritten {
+    pub old: String,
+    pub new: String,
+}
+
+/// Applies `fix` to each of a file's `documents`. Gives `None` if that changes nothing.
+pub fn rewrite(
     file: &Source,
     documents: Vec<Manifest>,
     fix: impl Fn(&mut Value),
-    saving: Saving,
+    mode: Mode,
     found: &mut Diagnostics,
-) -> anyhow::Result<Option<[String; 2]>> {
+) -> anyhow::Result<Option<Rewritten>> {
     let mut changes = Vec::new();
     for Manifest { value, origin } in documents {
         let mut fixed = value.clone();
@@ -32,20 +41,20 @@ pub(crate) fn rewrite(
             continue;
         }
         let text = origin.document.text().replace("\r\n", "\n");
-        let edited = edit::edit(&text, &value, &fixed);
-        if edited.is_none() && saving == Saving::KeepingComments && edit::comments(&text) > 0 {
-            let error = origin.error(&Path::root(), "this document cannot be fixed without dropping comments");
-            found.push(error.hint(Some(
-                "make the changes by hand, or run `pintle fix` with --save --force",
-            )));
-        } else {
-            changes.push((edited.unwrap_or_else(|| written_anew(&text, &fixed)), origin.document));
+        match edit::edit(&text, &value, &fixed) {
+            Some(edited) => changes.push((origin.document, edited)),
+            None if mode == Mode::Save && edit::comments(&text) > 0 => {
+                let error = origin.error(&Path::root(), "this document cannot be fixed without dropping comments");
+                let hint = "make the changes by hand, or run `pintle fix` with --save --force";
+                found.push(error.hint(Some(hint)));
+            }
+            None => changes.push((origin.document, written_anew(&text, &fixed))),
         }
     }
     if changes.is_empty() {
         return Ok(None);
     }
-    if saving != Saving::Not && file.is_copy() {
+    if mode != Mode::Preview && file.is_copy() {
         found.push(Diagnostic::error(
             file.name.clone(),
             "only a local file can be fixed in place",
@@ -53,28 +62,34 @@ pub(crate) fn rewrite(
         return Ok(None);
     }
     let old = file.text()?;
-    let mut lines: Vec<_> = old.split_inclusive('\n').map(String::from).collect();
-    for (text, document) in changes.into_iter().rev() {
-        let start = document.first_line() - 1;
-        let end = start + document.text().lines().count();
-        let is_as_read = lines
-            .get(start..end)
-            .is_some_and(|it| it.concat().trim_end() == document.text().trim_end());
-        anyhow::ensure!(is_as_read, "{} changed while it was being fixed", file.name);
-        lines.splice(
-            start..end,
-            [if document.text().contains("\r\n") {
-                text.replace('\n', "\r\n")
-            } else {
-                text
-            }],
-        );
-    }
-    let new = lines.concat();
-    if saving != Saving::Not {
+    let new = replace_documents(&old, changes);
+    let new = new.with_context(|| format!("{} changed while it was being fixed", file.name))?;
+    if mode != Mode::Preview {
         save(&file.path, &new).with_context(|| format!("cannot write {}", file.name))?;
     }
-    Ok(Some([old, new]))
+    Ok(Some(Rewritten { old, new }))
+}
+
+/// Puts each document's new text in its place, in the order of the file. Gives `None` if one is no longer there.
+fn replace_documents(file: &str, changes: Vec<(Arc<Document>, String)>) -> Option<String> {
+    let lines: Vec<_> = file.split_inclusive('\n').collect();
+    let mut new = String::new();
+    let mut next_line = 0;
+    for (document, text) in changes {
+        let start = document.first_line() - 1;
+        let end = start + document.text().lines().count();
+        if lines.get(start..end)?.concat().trim_end() != document.text().trim_end() {
+            return None;
+        }
+        new += &lines.get(next_line..start)?.concat();
+        if document.text().contains("\r\n") {
+            new += &text.replace('\n', "\r\n");
+        } else {
+            new += &text;
+        }
+        next_line = end;
+    }
+    Some(new + &lines.get(next_line..)?.concat())
 }
 
 /// A document without its layout. It keeps its marker, and JSON stays JSON.

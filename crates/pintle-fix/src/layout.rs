@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use granit_parser::{Event, Parser, StrInput, StructureStyle};
 
-pub(super) struct Node {
+pub(crate) struct Node {
     /// A block runs to the end of its last line, with any comment there.
-    pub(super) span: Range<usize>,
-    pub(super) form: Form,
-    pub(super) members: Vec<Member>,
+    pub(crate) span: Range<usize>,
+    pub(crate) form: Form,
+    pub(crate) members: Vec<Member>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(crate) enum Form {
     Scalar,
     Alias,
     /// A list or a map that is laid out by indentation.
@@ -22,23 +22,23 @@ pub(super) enum Form {
 }
 
 /// An item of a list, or an entry of a map.
-pub(super) struct Member {
+pub(crate) struct Member {
     /// From its key or its dash. In a block it runs to the end of its last line.
-    pub(super) span: Range<usize>,
+    pub(crate) span: Range<usize>,
     /// The key's text, and where it ends.
-    pub(super) key: Option<(String, usize)>,
-    pub(super) value: Node,
+    pub(crate) key: Option<(String, usize)>,
+    pub(crate) value: Node,
 }
 
-pub(super) struct Layout<'a> {
-    pub(super) text: &'a str,
+pub(crate) struct Layout<'a> {
+    pub(crate) text: &'a str,
     /// In order.
     scalars: Vec<Range<usize>>,
 }
 
 impl<'a> Layout<'a> {
     /// The text must have been parsed before, which bounds its depth.
-    pub(super) fn read(text: &'a str) -> Option<(Self, Node)> {
+    pub(crate) fn read(text: &'a str) -> Option<(Self, Node)> {
         let options = granit_parser::options! { emit_comments: false };
         let layout = Self {
             text,
@@ -53,11 +53,11 @@ impl<'a> Layout<'a> {
         Some((reader.layout, root))
     }
 
-    pub(super) fn slice(&self, span: Range<usize>) -> &'a str {
+    pub(crate) fn slice(&self, span: Range<usize>) -> &'a str {
         self.text.get(span).unwrap_or_default()
     }
 
-    pub(super) fn column(&self, offset: usize) -> usize {
+    pub(crate) fn column(&self, offset: usize) -> usize {
         self.slice(0..offset)
             .rsplit('\n')
             .next()
@@ -65,7 +65,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The comments that start within these bytes.
-    pub(super) fn comments(&self, span: Range<usize>) -> Vec<&'a str> {
+    pub(crate) fn comments(&self, span: Range<usize>) -> Vec<&'a str> {
         let mut taken = 0;
         let marks = self
             .slice(span.clone())

@@ -4,12 +4,15 @@ use pintle_policy::Kind;
 use pintle_policy::classic::condition::RENAMED;
 use pintle_value::Value;
 
-use super::{items_mut, relocate};
+use crate::{items_mut, relocate};
 
-pub(crate) fn fix(document: &mut Value) {
+/// Updates a ClusterPolicy or a Policy, or each one in a List. Other documents are left alone.
+pub fn fix(document: &mut Value) {
     items_mut(document, "items").iter_mut().for_each(fix);
-    let has_rules = Kind::of(document).is_some_and(Kind::has_named_rules);
-    let Some(spec) = document.get_mut("spec").filter(|_| has_rules) else {
+    if !Kind::of(document).is_some_and(Kind::has_named_rules) {
+        return;
+    }
+    let Some(spec) = document.get_mut("spec") else {
         return;
     };
     spec.unset(&["schemaValidation"]);
@@ -25,11 +28,9 @@ pub(crate) fn fix(document: &mut Value) {
         ["mutateExistingOnPolicyUpdate", "generateExisting"].map(|field| spec.unset(&[field]));
     for rule in items_mut(spec, "rules") {
         inherit(rule.get_mut("generate"), "generateExisting", &generate_existing);
-        inherit(
-            rule.get_mut("mutate").filter(|it| it.get("targets").is_some()),
-            "mutateExistingOnPolicyUpdate",
-            &mutate_existing,
-        );
+        if rule["mutate"].get("targets").is_some() {
+            inherit(rule.get_mut("mutate"), "mutateExistingOnPolicyUpdate", &mutate_existing);
+        }
         for field in ["match", "exclude"] {
             rule.get_mut(field).into_iter().for_each(fix_selection);
         }
@@ -44,7 +45,8 @@ pub(crate) fn fix(document: &mut Value) {
 fn move_actions(spec: &mut Value) {
     const FIELDS: [&str; 2] = ["validationFailureAction", "validationFailureActionOverrides"];
     let rules = || spec["rules"].items().iter();
-    // An image check cannot hold overrides, and a rule's own would hide the policy's, which now follow them.
+    // The fields must stay on the policy if a rule could not take the overrides. `verifyImages` has no field for them,
+    // and a rule's own overrides would replace the policy's, where today both apply.
     let must_stay = |rule: &Value| {
         let validate = &rule["validate"];
         rule.get("verifyImages").is_some()
@@ -57,19 +59,17 @@ fn move_actions(spec: &mut Value) {
     for rule in items_mut(spec, "rules") {
         let has_action = rule["validate"].get("failureAction").is_some();
         inherit(rule.get_mut("validate"), "failureAction", &action);
-        inherit(
-            rule.get_mut("validate").filter(|_| !has_action),
-            "failureActionOverrides",
-            &overrides,
-        );
-        items_mut(rule, "verifyImages")
-            .iter_mut()
-            .for_each(|check| inherit(Some(check), "failureAction", &action));
+        if !has_action {
+            inherit(rule.get_mut("validate"), "failureActionOverrides", &overrides);
+        }
+        for check in items_mut(rule, "verifyImages") {
+            inherit(Some(check), "failureAction", &action);
+        }
     }
 }
 
 /// Older versions of Kyverno stored an empty map for each kind of body that a rule does not have. It must stay empty.
-fn is_vacant(part: &Value) -> bool {
+fn is_placeholder(part: &Value) -> bool {
     part.entries().all(|(key, value)| match key.as_str() {
         "clone" | "cloneList" => value.entries().len() == 0,
         key => key == "allowExistingViolations",
@@ -78,15 +78,16 @@ fn is_vacant(part: &Value) -> bool {
 
 /// Gives a part of a rule the setting that its policy had, unless it has its own.
 fn inherit(part: Option<&mut Value>, field: &str, setting: &Option<Value>) {
-    if let (Some(part), Some(setting)) = (
-        part.filter(|part| !is_vacant(part) && part.get(field).is_none()),
-        setting,
-    ) {
-        part.set(&[field], setting);
-        capitalize(part.get_mut(field));
-        items_mut(part, field)
-            .iter_mut()
-            .for_each(|it| capitalize(it.get_mut("action")));
+    let (Some(part), Some(setting)) = (part, setting) else {
+        return;
+    };
+    if is_placeholder(part) || part.get(field).is_some() {
+        return;
+    }
+    part.set(&[field], setting);
+    capitalize(part.get_mut(field));
+    for item in items_mut(part, field) {
+        capitalize(item.get_mut("action"));
     }
 }
 

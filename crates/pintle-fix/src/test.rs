@@ -1,12 +1,14 @@
 //! The old spellings in a Test.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use pintle_files::sorted;
 use pintle_value::Value;
 
-use super::{items_mut, relocate};
+use crate::{items_mut, relocate};
 
-pub(super) fn fix(test: &mut Value, compress: bool) {
+/// Updates a Test. With `compress`, results that differ only in their resources become one.
+pub fn fix(test: &mut Value, compress: bool) {
     if test.as_object().is_none() {
         return;
     }
@@ -27,7 +29,8 @@ pub(super) fn fix(test: &mut Value, compress: bool) {
 fn fix_result(result: &mut Value) {
     relocate(result, &["status"], &["result"]);
     relocate(result, &["patchedResource"], &["patchedResources"]);
-    let (single, namespace) = (result.unset(&["resource"]), result.unset(&["namespace"]));
+    let single = result.unset(&["resource"]);
+    let namespace = result.unset(&["namespace"]);
     let names = result["resources"]
         .items()
         .iter()
@@ -44,30 +47,30 @@ fn fix_result(result: &mut Value) {
 
 /// A result that names no resources is about all of them, so it stays apart.
 fn merge(results: &[Value]) -> Vec<Value> {
-    let rest = |result: &Value| {
-        let mut rest = result.clone();
-        rest.unset(&["resources"]).map(|_| rest)
-    };
-    let mut merged: Vec<Value> = Vec::new();
+    // Each result that stays, with the resources of those that were merged into it.
+    let mut merged: Vec<(Value, Vec<Value>)> = Vec::new();
+    let mut positions = HashMap::new();
     for result in results {
-        match merged
-            .iter_mut()
-            .find(|other| rest(result).is_some() && rest(other) == rest(result))
-        {
-            Some(other) => {
-                let names = distinct(
-                    other["resources"]
-                        .items()
-                        .iter()
-                        .chain(result["resources"].items())
-                        .cloned(),
-                );
-                other.set(&["resources"], names);
-            }
-            None => merged.push(result.clone()),
+        let mut other_fields = result.clone();
+        let position = match other_fields.unset(&["resources"]) {
+            Some(_) => *positions
+                .entry(sorted(&other_fields).to_string())
+                .or_insert(merged.len()),
+            None => merged.len(),
+        };
+        match merged.get_mut(position) {
+            Some((_, added)) => added.extend_from_slice(result["resources"].items()),
+            None => merged.push((result.clone(), Vec::new())),
         }
     }
-    merged
+    let with_added = |(mut result, added): (Value, Vec<Value>)| {
+        if !added.is_empty() {
+            let names = distinct(result["resources"].items().iter().cloned().chain(added));
+            result.set(&["resources"], names);
+        }
+        result
+    };
+    merged.into_iter().map(with_added).collect()
 }
 
 fn distinct(names: impl Iterator<Item = Value>) -> Vec<Value> {

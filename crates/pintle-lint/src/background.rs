@@ -4,26 +4,25 @@ use pintle_policy::matcher::{Operation, TypePattern};
 use pintle_policy::{Action, Phase, Reads};
 use pintle_value::{Path, Value};
 
-use crate::{Lint, Subject};
+use crate::{Lint, WrittenRule};
 
-pub(crate) fn check(subject: &Subject<'_>) -> Vec<Lint> {
-    unbounded_targets(subject)
+pub(crate) fn check(written: &WrittenRule<'_>) -> Vec<Lint> {
+    unbounded_targets(written)
         .into_iter()
-        .chain(triggers_itself(subject))
-        .chain(needs_user(subject))
+        .chain(triggers_itself(written))
+        .chain(needs_user(written))
         .collect()
 }
 
-/// A namespaced policy reaches no further than its namespace.
-fn unbounded_targets(
-    Subject {
+/// Targets that select every object of their kind. A namespaced policy is not reported, since it stays in its namespace.
+fn unbounded_targets(written: &WrittenRule<'_>) -> Vec<Lint> {
+    let WrittenRule {
         entry,
         at,
         source,
         origin,
         ..
-    }: &Subject<'_>,
-) -> Vec<Lint> {
+    } = written;
     if entry.rule.action.phase() != Phase::MutateExisting || !entry.policy.id.namespace.is_empty() {
         return Vec::new();
     }
@@ -33,26 +32,22 @@ fn unbounded_targets(
             .map(|field| &value[*field])
             .all(|it| ["", "*"].contains(&it.text()) && it.items().len() + it.entries().len() == 0)
     };
-    let (list, bounds, hint): (Path, &[&str], _) = match entry.policy.id.kind.is_classic() {
-        true => (
+    let (list, bounds, hint): (Path, &[&str], _) = if entry.policy.id.kind.is_classic() {
+        (
             at.key("mutate").key("targets"),
             &["name", "namespace", "selector", "preconditions"],
             "narrow it with a name, a namespace, a selector or preconditions",
-        ),
-        false
-            if is_open(source, &["targetMatchConditions"])
-                && is_open(
-                    &source["targetMatchConstraints"],
-                    &["expression", "namespaceSelector", "objectSelector"],
-                ) =>
-        {
-            (
-                at.key("targetMatchConstraints").key("resourceRules"),
-                &["resourceNames"],
-                "narrow it with resourceNames, a selector or targetMatchConditions",
-            )
+        )
+    } else {
+        let selectors = ["expression", "namespaceSelector", "objectSelector"];
+        if !is_open(source, &["targetMatchConditions"]) || !is_open(&source["targetMatchConstraints"], &selectors) {
+            return Vec::new();
         }
-        false => return Vec::new(),
+        (
+            at.key("targetMatchConstraints").key("resourceRules"),
+            &["resourceNames"],
+            "narrow it with resourceNames, a selector or targetMatchConditions",
+        )
     };
     let targets = list
         .find(&entry.policy.source)
@@ -73,31 +68,31 @@ fn unbounded_targets(
     lints.collect()
 }
 
-fn triggers_itself(
-    Subject {
+fn triggers_itself(written: &WrittenRule<'_>) -> Option<Lint> {
+    let WrittenRule {
         entry,
         at,
         origin,
         types,
         ..
-    }: &Subject<'_>,
-) -> Option<Lint> {
-    let (skips_own, written) = match &entry.rule.action {
-        Action::MutateExisting(retrofit) => (retrofit.skip_own_requests, &retrofit.targets),
+    } = written;
+    let (skips_own_requests, targets) = match &entry.rule.action {
+        Action::MutateExisting(mutation) => (mutation.skip_own_requests, &mutation.targets),
         Action::Generate(generation) => (generation.skip_own_requests, &generation.targets),
         _ => return None,
     };
-    let is_matched = |written: &&TypePattern| {
-        let written = types.matching(written, std::iter::empty());
-        entry
-            .coverage
-            .iter()
-            .any(|coverage| written.iter().any(|api| coverage.types.matches(api)))
+    if skips_own_requests {
+        return None;
+    }
+    let is_matched = |target: &&TypePattern| {
+        let target_types = types.matching(target, std::iter::empty());
+        let mut coverage = entry.coverage.iter();
+        coverage.any(|coverage| target_types.iter().any(|api| coverage.types.matches(api)))
     };
-    let written = written.iter().filter(|_| !skips_own).find(is_matched)?;
+    let target = targets.iter().find(is_matched)?;
     let message = format!(
         "this rule can trigger itself: it matches and writes {}",
-        written.name.pattern()
+        target.name.pattern()
     );
     let holder = if entry.policy.id.kind.is_classic() {
         at.clone()
@@ -116,21 +111,20 @@ fn triggers_itself(
 }
 
 /// In a ClusterPolicy this is an error, which the compiler reports.
-fn needs_user(Subject { entry, at, origin, .. }: &Subject<'_>) -> Option<Lint> {
-    let (policy, rule) = (&entry.policy, &entry.rule);
+fn needs_user(written: &WrittenRule<'_>) -> Option<Lint> {
+    let WrittenRule { entry, at, origin, .. } = written;
+    let policy = &entry.policy;
+    let rule = &entry.rule;
     let sees_stored = entry.coverage.iter().any(|it| {
         it.types.subresource.matches("") && it.operations.is_none_or(|operations| operations.has(Operation::Create))
     });
     let is_scanned = policy.settings.background && rule.action.enforcement().is_some() && sees_stored;
-    (is_scanned && rule.reads.contains(Reads::USER) && !policy.id.kind.is_classic() && !policy.id.kind.is_native())
-        .then(|| {
-            let message = "this policy reads who makes the request, which a background scan does not know";
-            let warning = origin
-                .error_at_key(&at.key("evaluation").key("background"), message)
-                .into_warning();
-            (
-                "unknown-in-background",
-                warning.hint(Some("set spec.evaluation.background.enabled to false")),
-            )
-        })
+    let is_cel_kind = !policy.id.kind.is_classic() && !policy.id.kind.is_native();
+    if !(is_cel_kind && is_scanned && rule.reads.contains(Reads::USER)) {
+        return None;
+    }
+    let message = "this policy reads who makes the request, which a background scan does not know";
+    let hint = "set spec.evaluation.background.enabled to false";
+    let warning = origin.error_at_key(&at.key("evaluation").key("background"), message);
+    Some(("unknown-in-background", warning.into_warning().hint(Some(hint))))
 }

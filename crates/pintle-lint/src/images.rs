@@ -2,27 +2,30 @@
 
 use pintle_value::{Path, Value, Wildcard};
 
-use crate::{Lint, Subject};
+use crate::{Lint, WrittenRule};
 
 /// `app:*` does not match `app@sha256:...`, so such an image is not verified.
-pub(crate) fn check(Subject { at, source, origin, .. }: &Subject<'_>) -> Vec<Lint> {
-    let lints = pattern_lists(source, at).into_iter().flat_map(|patterns| {
-        let slipped = patterns.iter().filter_map(|(path, pattern)| {
-            let repository = repository_before_tag(pattern)?;
-            let pinned = format!("{repository}@sha256:0");
-            let is_covered = patterns.iter().any(|(_, other)| Wildcard::test(other, &pinned));
+pub(crate) fn check(written: &WrittenRule<'_>) -> Vec<Lint> {
+    let WrittenRule { at, source, origin, .. } = written;
+    let mut lints = Vec::new();
+    for patterns in pattern_lists(source, at) {
+        for (path, pattern) in &patterns {
+            let Some(repository) = repository_before_tag(pattern) else {
+                continue;
+            };
+            let by_digest = format!("{repository}@sha256:0");
+            if patterns.iter().any(|(_, other)| Wildcard::test(other, &by_digest)) {
+                continue;
+            }
             let message = format!("{pattern} does not match {repository}@DIGEST, which is then not verified");
             let warning = origin.error(path, message).into_warning();
-            (!is_covered).then(|| {
-                (
-                    "digest-not-matched",
-                    warning.hint(Some(format!("add \"{repository}@*\""))),
-                )
-            })
-        });
-        slipped.collect::<Vec<_>>()
-    });
-    lints.collect()
+            lints.push((
+                "digest-not-matched",
+                warning.hint(Some(format!("add \"{repository}@*\""))),
+            ));
+        }
+    }
+    lints
 }
 
 /// The patterns of each `verifyImages` entry, and the globs of an ImageValidatingPolicy.

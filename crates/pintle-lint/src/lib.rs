@@ -10,14 +10,14 @@ mod images;
 mod matching;
 mod mutations;
 mod paths;
-mod reach;
+mod permissions;
 mod references;
 mod rules;
-mod spelling;
+mod yaml;
 
 use pintle_files::{Diagnostic, Diagnostics, Policies, Source};
 use pintle_offline::{Api, Inputs, Scene};
-use rules::Subject;
+use rules::WrittenRule;
 
 /// A finding, with the name of the check that made it.
 pub type Lint = (&'static str, Diagnostic);
@@ -46,8 +46,8 @@ pub fn lint(given: &str, files: &[Source], sources: Vec<Source>, mut found: Diag
     }
     let mut lints: Vec<_> = found.into_iter().map(|diagnostic| ("document", diagnostic)).collect();
     lints.extend(rules::check(&policies, &scene.types));
-    lints.extend(spelling::check(&documents));
-    lints.extend(reach::check(&policies));
+    lints.extend(yaml::check(&documents));
+    lints.extend(permissions::check(&policies));
     lints.extend(references::check(&policies, &documents));
     lints.extend(mutations::check(&policies, &scene, &resources));
     let key = |(_, lint): &Lint| {

@@ -6,51 +6,50 @@ use pintle_offline::Types;
 use pintle_policy::matcher::{ApiType, Matcher, Operation, TypeName, TypePattern};
 use pintle_value::{Path, Value, Wildcard};
 
-use crate::{Lint, Subject};
+use crate::{Lint, WrittenRule};
 
-pub(crate) fn check(subject: &Subject<'_>) -> Vec<Lint> {
-    unknown_kinds(subject)
+pub(crate) fn check(written: &WrittenRule<'_>) -> Vec<Lint> {
+    unknown_kinds(written)
         .into_iter()
-        .chain(contradiction(subject))
+        .chain(contradiction(written))
         .collect()
 }
 
-/// A name that is not known may well be a custom resource's, so only a slip of a known one is reported.
-fn unknown_kinds(
-    Subject {
+/// A name that is not known may well be a custom resource's, so only a typo for a known one is reported.
+fn unknown_kinds(written: &WrittenRule<'_>) -> Vec<Lint> {
+    let WrittenRule {
         entry,
         at,
         source,
         origin,
         types,
-    }: &Subject<'_>,
-) -> Vec<Lint> {
+    } = written;
     let patterns = || entry.coverage.iter().map(|coverage| &coverage.types);
     let names: BTreeSet<_> = patterns()
         .filter_map(|pattern| pattern.name.pattern().literal())
         .collect();
-    let slips = names.into_iter().filter_map(|name| {
+    let typos = names.into_iter().filter_map(|name| {
         let naming = patterns().filter(|pattern| pattern.name.pattern().literal() == Some(name));
         // Groups and resources are listed apart, so a name is right if it is right with any of its groups.
-        let meant: Option<Vec<_>> = naming.map(|pattern| meant_by(pattern, name, types)).collect();
+        let meant: Option<Vec<_>> = naming.map(|pattern| suggestion(pattern, name, types)).collect();
         let hint = meant?.pop()?;
         let path = find(source, at, name).unwrap_or_else(|| at.clone());
         let warning = origin.error(&path, format!("{name} will never match")).into_warning();
         Some(("unknown-kind", warning.hint(Some(hint))))
     });
-    slips.collect()
+    typos.collect()
 }
 
-fn meant_by(pattern: &TypePattern, name: &str, types: &Types) -> Option<String> {
+fn suggestion(pattern: &TypePattern, name: &str, types: &Types) -> Option<String> {
     let by_kind = matches!(pattern.name, TypeName::Kind(_));
     let in_group = || types.all().filter(|api| pattern.group.matches(&api.group));
     let spelling = |kind: &'_ str, plural: &'_ str| if by_kind { kind.to_owned() } else { plural.to_owned() };
     if in_group().next().is_none() || in_group().any(|api| spelling(&api.kind, &api.plural) == name) {
         return None;
     }
-    let is_slip =
+    let is_typo =
         |right: &str| right.eq_ignore_ascii_case(name) || (right.len() > 5 && strsim::osa_distance(right, name) == 1);
-    if let Some(api) = in_group().find(|api| is_slip(&api.kind) || is_slip(&api.plural)) {
+    if let Some(api) = in_group().find(|api| is_typo(&api.kind) || is_typo(&api.plural)) {
         return Some(format!("did you mean {:?}?", spelling(&api.kind, &api.plural)));
     }
     let elsewhere = types.all().find(|api| spelling(&api.kind, &api.plural) == name)?;
@@ -70,16 +69,15 @@ fn find(value: &Value, at: &Path, word: &str) -> Option<Path> {
     })
 }
 
-/// Tries each operation on each type that the rule names. It takes only one type that is not known to say nothing.
-fn contradiction(
-    Subject {
+/// Tries each operation on each type that the rule names. If any of the types is unknown, nothing is reported.
+fn contradiction(written: &WrittenRule<'_>) -> Option<Lint> {
+    let WrittenRule {
         entry,
         at,
         source,
         origin,
         types,
-    }: &Subject<'_>,
-) -> Option<Lint> {
+    } = written;
     let known = entry.coverage.iter().map(|coverage| known_type(&coverage.types, types));
     let known: Vec<_> = known.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect();
     let may_match = |api: &&ApiType| {
@@ -113,7 +111,8 @@ fn contradiction(
 
 /// The known types of a pattern's group and name, in the version and with the subresource that it asks for.
 fn known_type(pattern: &TypePattern, types: &Types) -> Option<Vec<ApiType>> {
-    let (name, subresource) = (pattern.name.pattern().literal()?, pattern.subresource.literal()?);
+    let name = pattern.name.pattern().literal()?;
+    let subresource = pattern.subresource.literal()?;
     let named = types
         .all()
         .filter(|api| (api.kind == *name || api.plural == *name) && pattern.group.matches(&api.group));

@@ -1,4 +1,4 @@
-//! Mutations that do not settle. The API server may send an object through them twice, and does at every update.
+//! Mutations that are not idempotent. The API server may run them twice for one request, and runs them on every update.
 
 use std::collections::BTreeMap;
 
@@ -20,38 +20,41 @@ pub(crate) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> 
         .iter()
         .filter(|policy| policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate));
     let set = PolicySet::new(mutating.cloned().collect(), policies.set.exceptions().to_vec());
-    let judged = resources.par_iter().map(|resource| {
-        let settled = scene
-            .judge(&set, &scene.judge(&set, resource, None).object, None)
-            .object;
-        (scene.judge(&set, &settled, None), settled)
+    let third_runs = resources.par_iter().map(|resource| {
+        let once = scene.judge(&set, resource, None).object;
+        let twice = scene.judge(&set, &once, None).object;
+        (scene.judge(&set, &twice, None), twice)
     });
     let mut lints = BTreeMap::new();
-    for (again, settled) in judged.collect::<Vec<_>>() {
+    for (again, settled) in third_runs.collect::<Vec<_>>() {
         let mut before = &settled;
         for outcome in again.outcomes() {
             let Effect::Patched(after) = &outcome.verdict.effect else {
                 continue;
             };
+            let is_changed = before != after;
+            before = after;
             // A rule that writes the time or a random value is meant to change the object each time.
-            if std::mem::replace(&mut before, after) == after || outcome.rule.reads.contains(Reads::VOLATILE) {
+            if !is_changed || outcome.rule.reads.contains(Reads::VOLATILE) {
                 continue;
             }
-            let (Some(origin), at) = (policies.origin(&outcome.policy), outcome.policy.path_of(&outcome.rule)) else {
+            let Some(origin) = policies.origin(&outcome.policy) else {
                 continue;
             };
+            let at = outcome.policy.path_of(&outcome.rule);
             let name = format!("{}/{}", settled.kind(), settled.name());
-            let (check, message, hint) = match again.object == settled {
-                true => (
+            let (check, message, hint) = if again.object == settled {
+                (
                     "mutations-conflict",
                     format!("this rule and another undo each other's changes to {name}"),
                     "let one of them own the field",
-                ),
-                false => (
+                )
+            } else {
+                (
                     "mutation-repeats",
                     format!("this rule changes {name} again each time that it runs"),
                     "add a condition that holds only until the change is made",
-                ),
+                )
             };
             let warning = || (check, origin.error(&at, message).into_warning().hint(Some(hint)));
             lints

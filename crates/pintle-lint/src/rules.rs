@@ -8,30 +8,32 @@ use rayon::prelude::*;
 
 use crate::{Lint, background, images, matching, paths};
 
-/// A rule to check.
-pub(crate) struct Subject<'a> {
+/// A rule as its author wrote it, and not one that autogen derived.
+pub(crate) struct WrittenRule<'a> {
     pub(crate) entry: &'a Entry,
-    /// The rule's [`place`], and what is written there.
+    /// The rule's path in its policy.
     pub(crate) at: Path,
+    /// What is written at that path.
     pub(crate) source: &'a Value,
     pub(crate) origin: &'a Origin,
     pub(crate) types: &'a Types,
 }
 
-/// The rules of a CEL policy all have one place, so a finding may come more than once.
+/// The rules of a CEL policy all have the same path, so a finding may come more than once.
 pub(crate) fn check(policies: &Policies, types: &Types) -> Vec<Lint> {
-    let written = policies.set.entries().par_iter().filter(|entry| !entry.rule.derived);
-    let lints = written.filter_map(|entry| {
+    let entries = policies.set.entries().par_iter().filter(|entry| !entry.rule.derived);
+    let lints = entries.filter_map(|entry| {
         let at = entry.policy.path_of(&entry.rule);
-        let (source, origin) = (at.find(&entry.policy.source)?, policies.origin(&entry.policy)?);
-        let subject = Subject {
+        let source = at.find(&entry.policy.source)?;
+        let origin = policies.origin(&entry.policy)?;
+        let written = WrittenRule {
             entry,
             at,
             source,
             origin,
             types,
         };
-        Some([matching::check, paths::check, background::check, images::check].map(|check| check(&subject)))
+        Some([matching::check, paths::check, background::check, images::check].map(|check| check(&written)))
     });
     lints.flatten().flatten().collect()
 }

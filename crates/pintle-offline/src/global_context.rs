@@ -1,4 +1,4 @@
-//! Global context without the controller that keeps it: from a test's mock, or worked out when it is asked for.
+//! Global context without the controller that keeps it: from a test's mock, or computed on each read.
 
 use jiff::Timestamp;
 use pintle_api::Problems;
@@ -10,9 +10,9 @@ use pintle_policy::Projection;
 use pintle_policy::matcher::{Selector, TypePattern};
 use pintle_value::{Gvr, Path, Value};
 
-use crate::world::View;
+use crate::world::PolicyWorld;
 
-pub(crate) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Value, Error> {
+pub(crate) fn read(world: &PolicyWorld<'_>, name: &str, projection: &str) -> Result<Value, Error> {
     if let Some((_, data)) = world.scene.global_context.iter().find(|(mocked, _)| mocked == name) {
         let mocked = if projection.is_empty() {
             Some(data)
@@ -23,27 +23,23 @@ pub(crate) fn read(world: &View<'_>, name: &str, projection: &str) -> Result<Val
     }
     let inputs = world.scene.inputs.of_kind(&context_entries().kind, &world.scene.types);
     match inputs.iter().find(|entry| entry.name() == name) {
-        Some(entry) => work_out(world, entry, projection),
+        Some(entry) => compute(world, entry, projection),
         None => look_up(world, name, projection),
     }
 }
 
 /// The data of an entry that the world holds.
 pub fn look_up(world: &dyn World, name: &str, projection: &str) -> Result<Value, Error> {
-    work_out(
-        world,
-        &world
-            .get(&context_entries(), "", name)?
-            .ok_or(Error::Unavailable("global context"))?,
-        projection,
-    )
+    let entry = world.get(&context_entries(), "", name)?;
+    let entry = entry.ok_or(Error::Unavailable("global context"))?;
+    compute(world, &entry, projection)
 }
 
 fn missing(name: &str, projection: &str) -> Error {
     Error::NotFound(format!("global context entry {name} has no projection {projection}"))
 }
 
-fn work_out(world: &dyn World, entry: &Value, projection: &str) -> Result<Value, Error> {
+fn compute(world: &dyn World, entry: &Value, projection: &str) -> Result<Value, Error> {
     let data = fetch(world, &entry["spec"])?;
     if projection.is_empty() {
         return Ok(data);

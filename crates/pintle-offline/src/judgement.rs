@@ -8,25 +8,25 @@ use pintle_policy::matcher::{Operation, Payload};
 use pintle_policy::{Entry, Phase, Policy, PolicySet};
 use pintle_value::Value;
 
-use crate::{Scene, View, variables};
+use crate::{PolicyWorld, Scene, variables};
 
 const AFTER_ADMISSION: [Phase; 3] = [Phase::MutateExisting, Phase::Generate, Phase::Delete];
 
-/// What one policy said of an object in one phase.
+/// One policy's outcomes for an object in one phase.
 #[derive(Clone, Debug)]
 pub struct Response {
     pub policy: Arc<Policy>,
     pub phase: Phase,
     /// Never empty.
     pub outcomes: Vec<Outcome>,
-    /// With the mutations of this policy and of those before it.
+    /// The object with the mutations of this policy and of those before it.
     pub object: Value,
 }
 
-/// What all policies made of an object.
+/// The results of all policies for one object.
 #[derive(Clone, Debug)]
 pub struct Judgement {
-    /// After all mutations.
+    /// The object after all mutations.
     pub object: Value,
     pub responses: Vec<Response>,
     /// The outcomes for which admission would refuse it.
@@ -44,18 +44,15 @@ impl Scene {
     /// operation, the values' is used, or else `CREATE`.
     pub fn judge(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> Judgement {
         let mut judgement = self.run(policies, self.creation(object), operation);
-        if policies
+        let has_json_policy = policies
             .policies()
             .iter()
-            .any(|policy| policy.settings.payload == Some(Payload::Json))
-        {
-            // A DeletingPolicy is about a Kubernetes object only if it names its resource.
-            let as_document = self.judge_payload(policies, Payload::Json, &judgement.object).responses;
-            judgement.responses.extend(
-                as_document
-                    .into_iter()
-                    .filter(|response| response.phase != Phase::Delete),
-            );
+            .any(|policy| policy.settings.payload == Some(Payload::Json));
+        if has_json_policy {
+            let mut as_document = self.judge_payload(policies, Payload::Json, &judgement.object).responses;
+            // A DeletingPolicy applies to a Kubernetes object only if its `matchConstraints` name the resource.
+            as_document.retain(|response| response.phase != Phase::Delete);
+            judgement.responses.extend(as_document);
         }
         judgement
     }
@@ -90,20 +87,19 @@ impl Scene {
         } else {
             Rules::All
         };
-        let (terms, evaluator) = (
-            Terms {
-                rules,
-                ..Terms::default()
-            },
-            ByPolicy {
-                scene: self,
-                policies,
-                operation,
-            },
-        );
+        let terms = Terms {
+            rules,
+            ..Terms::default()
+        };
+        let evaluator = ByPolicy {
+            scene: self,
+            policies,
+            operation,
+        };
         let decision = admit(policies, &request, &terms, &evaluator);
         let refusals = decision.refusals().cloned().collect();
-        let (given, mut outcomes) = (request.object().clone(), decision.outcomes);
+        let given = request.object().clone();
+        let mut outcomes = decision.outcomes;
         let admitted = request.mutated(decision.object, &outcomes);
         let (background, _) = terms.select(policies, &admitted, &AFTER_ADMISSION);
         outcomes.extend(evaluator.evaluate(&background, &admitted).outcomes);
@@ -126,11 +122,13 @@ struct ByPolicy<'a> {
 
 impl Evaluator for ByPolicy<'_> {
     fn evaluate(&self, rules: &[&Entry], request: &Request) -> Evaluation {
-        let (Self { scene, policies, .. }, phase) = (*self, |entry: &Entry| entry.rule.action.phase());
-        let (mut request, mut outcomes) = (Cow::Borrowed(request), Vec::new());
-        for rules in
-            rules.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy) && phase(left) == phase(right))
-        {
+        let Self { scene, policies, .. } = *self;
+        let phase = |entry: &Entry| entry.rule.action.phase();
+        let run_together =
+            |left: &&Entry, right: &&Entry| Arc::ptr_eq(&left.policy, &right.policy) && phase(left) == phase(right);
+        let mut request = Cow::Borrowed(request);
+        let mut outcomes = Vec::new();
+        for rules in rules.chunk_by(run_together) {
             let Some(first @ Entry { policy, .. }) = rules.first() else {
                 continue;
             };
@@ -142,7 +140,7 @@ impl Evaluator for ByPolicy<'_> {
                 self.operation
             };
             let has_targets = phase(first) == Phase::MutateExisting;
-            let view = View {
+            let world = PolicyWorld {
                 scene,
                 policies,
                 policy: Some(policy),
@@ -151,14 +149,11 @@ impl Evaluator for ByPolicy<'_> {
             };
             let evaluation = evaluate(
                 rules.iter().copied(),
-                &variables::shape(&request, values, operation),
-                &view,
+                &variables::apply_to_request(&request, values, operation),
+                &world,
             );
-            if evaluation
-                .outcomes
-                .iter()
-                .any(|outcome| matches!(outcome.verdict.effect, Effect::Patched(_)))
-            {
+            let is_patch = |outcome: &Outcome| matches!(outcome.verdict.effect, Effect::Patched(_));
+            if evaluation.outcomes.iter().any(is_patch) {
                 request = Cow::Owned(request.into_owned().mutated(evaluation.object, &evaluation.outcomes));
             }
             outcomes.extend(evaluation.outcomes);
@@ -174,7 +169,8 @@ impl Evaluator for ByPolicy<'_> {
 fn responses(outcomes: Vec<Outcome>, mut object: Value, admitted: &Value) -> Vec<Response> {
     let mut responses: Vec<Response> = Vec::new();
     for outcome in outcomes {
-        let (policy, phase) = (Arc::clone(&outcome.policy), outcome.rule.action.phase());
+        let policy = Arc::clone(&outcome.policy);
+        let phase = outcome.rule.action.phase();
         match &outcome.verdict.effect {
             _ if phase != Phase::Mutate => object = admitted.clone(),
             Effect::Patched(patched) => object = patched.clone(),

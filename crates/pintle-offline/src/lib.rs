@@ -1,5 +1,9 @@
 //! Runs an object through every phase of the engine, as a cluster would, without writing anything.
 //!
+//! A [`Scene`] stands in for the cluster. It answers a policy's look-ups from the user's files first, and then from a
+//! real cluster if one is connected. A look-up that neither can answer is an error, unless the user has said that the
+//! files are the whole cluster. Every call blocks, so none may be made from async code.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 pub mod api;
@@ -33,12 +37,12 @@ pub use replay::Replay;
 use tokio::runtime::Runtime;
 pub use types::Types;
 pub use variables::Variables;
-use world::View;
+use world::PolicyWorld;
 
-/// A run as a whole has no deadline. Each of its calls has.
+/// Each call to the cluster has a timeout, so the run as a whole needs no deadline.
 const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// All that the user has said about the world around the objects.
+/// What policies see in place of a cluster: variables, a user, types, stored objects and mocked calls.
 #[derive(Default)]
 pub struct Scene {
     pub variables: Variables,
@@ -46,7 +50,7 @@ pub struct Scene {
     pub types: Types,
     /// Objects that are stored for policies to find: targets, parameters, and those of Context and ClusterResource.
     pub stored: Objects,
-    /// Objects that are stored for the policy of this name alone.
+    /// Sources for clones. Each is visible only to the policy whose name it is paired with.
     pub clone_sources: Vec<(Str, Value)>,
     /// The objects under evaluation, which a ClusterPolicy can find too.
     pub inputs: Inputs,
@@ -59,12 +63,12 @@ pub struct Scene {
     pub calls: Vec<MockCall>,
     /// The data of each mocked GlobalContextEntry.
     pub global_context: Vec<(Str, Value)>,
-    /// Answers whatever the rest does not.
+    /// A real cluster, which answers the look-ups that the files do not.
     pub cluster: Option<Box<dyn World + Send + Sync>>,
-    /// Whether the cluster is sent no POST other than for a review, which it does not store.
+    /// Whether a POST to the cluster is refused. Access and token reviews are still sent, since they store nothing.
     pub read_only: bool,
     pub options: Options,
-    /// Records every rule, even those for other kinds. With it, judge one object at a time.
+    /// Records the steps of every rule, even of those for other kinds. While it is set, evaluate one object at a time.
     pub trace: Option<Trace>,
 }
 
@@ -74,7 +78,7 @@ pub enum Api {
     /// There is none, so a context entry that would call it needs a value to stand in for it.
     #[default]
     Absent,
-    /// It answers from the files, which may lack what a policy asks for. That is an error, and no empty answer.
+    /// The files hold part of a cluster. Asking for something that they lack is an error.
     Partial,
     /// The files are a whole cluster: what they lack does not exist.
     Complete,
@@ -108,11 +112,10 @@ impl Scene {
     /// The documents in the files that the arguments name, with each namespaced policy in its namespace.
     pub fn read_policies(&self, arguments: &[String], finder: &Finder, found: &mut Diagnostics) -> Vec<Manifest> {
         let mut documents = finder.objects(arguments, found);
-        for policy in documents
-            .iter_mut()
-            .filter(|document| Kind::of(&document.value).is_some())
-        {
-            policy.value = self.types.place(std::mem::take(&mut policy.value));
+        for document in &mut documents {
+            if Kind::of(&document.value).is_some() {
+                document.value = self.types.place(std::mem::take(&mut document.value));
+            }
         }
         documents
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use pintle_value::{Str, Value};
 
-/// In the order in which they were added.
+/// Objects are given out in the order in which they were added.
 #[derive(Default)]
 pub struct Objects {
     all: Vec<Value>,
@@ -43,7 +43,9 @@ impl Objects {
 impl Extend<Value> for Objects {
     fn extend<I: IntoIterator<Item = Value>>(&mut self, objects: I) {
         for object in objects {
-            let (position, namespace, name) = (self.all.len(), object.namespace(), object.name());
+            let position = self.all.len();
+            let namespace = object.namespace();
+            let name = object.name();
             for (namespace, name) in [("", ""), (namespace, ""), ("", name), (namespace, name)] {
                 let positions = self
                     .positions

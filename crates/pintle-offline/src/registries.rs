@@ -12,7 +12,7 @@ use pintle_value::Value;
 use pintle_value::image::Reference;
 
 use crate::network;
-use crate::world::View;
+use crate::world::PolicyWorld;
 
 static IMAGES: LazyLock<Images> = LazyLock::new(|| {
     Images::new(Options {
@@ -21,23 +21,23 @@ static IMAGES: LazyLock<Images> = LazyLock::new(|| {
     })
 });
 
-pub(crate) fn image(view: &View<'_>, reference: &str, access: &Access) -> Result<Value, Error> {
-    let (access, secrets) = prepare(view, access, None);
+pub(crate) fn image(world: &PolicyWorld<'_>, reference: &str, access: &Access) -> Result<Value, Error> {
+    let (access, secrets) = prepare(world, access, None);
     network::wait(async { Ok(IMAGES.session(&access, &secrets).data(reference).await?) })
 }
 
-pub(crate) fn digest(view: &View<'_>, image: &Reference, access: &Access) -> Result<String, Error> {
-    let (access, secrets) = prepare(view, access, None);
+pub(crate) fn digest(world: &PolicyWorld<'_>, image: &Reference, access: &Access) -> Result<String, Error> {
+    let (access, secrets) = prepare(world, access, None);
     network::wait(async { Ok(IMAGES.session(&access, &secrets).digest(image).await?) })
 }
 
-pub(crate) fn verify(view: &View<'_>, verification: &Verification) -> Result<Finding, Error> {
+pub(crate) fn verify(world: &PolicyWorld<'_>, verification: &Verification) -> Result<Finding, Error> {
     let key = if let Proof::Key { source, .. } = &verification.signer.proof {
         source.strip_prefix("k8s://")
     } else {
         None
     };
-    let (access, secrets) = prepare(view, &verification.access, key);
+    let (access, secrets) = prepare(world, &verification.access, key);
     // Two tests in one run may give a Secret of one name different content.
     let use_cache = verification.use_cache && secrets.0.is_empty();
     network::wait(IMAGES.verify(
@@ -51,31 +51,32 @@ pub(crate) fn verify(view: &View<'_>, verification: &Verification) -> Result<Fin
 }
 
 /// Adds Docker's credentials if they are to be used, and reads the Secrets beforehand, since the world may block.
-fn prepare(view: &View<'_>, access: &Access, key: Option<&str>) -> (Access, Known) {
+fn prepare(world: &PolicyWorld<'_>, access: &Access, key: Option<&str>) -> (Access, ReadSecrets) {
     let mut access = access.clone();
     access
         .providers
-        .extend(view.scene.registry.then_some(CredentialProvider::Default));
-    let home = Options::default().namespace;
+        .extend(world.scene.registry.then_some(CredentialProvider::Default));
+    let own_namespace = Options::default().namespace;
     let secrets = access
         .secrets
         .iter()
         .map(|name| name.as_str())
         .chain(key)
         .map(|reference| {
-            let (namespace, name) = reference.split_once('/').unwrap_or((&home, reference));
+            let (namespace, name) = reference.split_once('/').unwrap_or((&own_namespace, reference));
             (
                 format!("{namespace}/{name}"),
-                view.find(&types::secrets(), namespace, name),
+                world.find(&types::secrets(), namespace, name),
             )
         });
-    let secrets = Known(secrets.collect());
+    let secrets = ReadSecrets(secrets.collect());
     (access, secrets)
 }
 
-struct Known(Vec<(String, Result<Option<Value>, Error>)>);
+/// The result of reading each Secret, by `namespace/name`.
+struct ReadSecrets(Vec<(String, Result<Option<Value>, Error>)>);
 
-impl Secrets for Known {
+impl Secrets for ReadSecrets {
     fn get<'a>(&'a self, namespace: &'a str, name: &'a str) -> Answer<'a, Option<Value>> {
         let found = self
             .0

@@ -9,7 +9,7 @@ use pintle_policy::matcher::Payload;
 use pintle_policy::{Entry, Phase, PolicySet};
 use pintle_value::Value;
 
-use crate::{Scene, View, network, variables};
+use crate::{PolicyWorld, Scene, network, variables};
 
 /// A rule that matched, and the object as the rules before it had left it.
 pub struct Replay<'a> {
@@ -24,7 +24,8 @@ impl Scene {
     /// outcome, in order.
     pub fn replays<'a>(&self, policies: &'a PolicySet, object: &Value) -> Vec<Replay<'a>> {
         let judgement = self.judge(policies, object, None);
-        let (outcomes, mut object) = (judgement.outcomes().collect::<Vec<_>>(), object.clone());
+        let outcomes: Vec<_> = judgement.outcomes().collect();
+        let mut object = object.clone();
         let mut replays = Vec::new();
         for outcomes in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.rule, &right.rule)) {
             let is_theirs = |entry: &&Entry| outcomes.first().is_some_and(|it| Arc::ptr_eq(&it.rule, &entry.rule));
@@ -47,40 +48,40 @@ impl Scene {
         replays
     }
 
-    /// The mean time of so many evaluations of a replay, after one that is not timed. `None` if that one called the
-    /// network, whose servers are not to be asked over and over.
-    pub fn time(
-        &self,
-        Replay {
+    /// Evaluates the rule once to warm up, and then gives the mean time of `runs` more evaluations. Gives `None` if the
+    /// first one used the network, so that no server is called over and over.
+    pub fn time(&self, replay: &Replay, runs: u32) -> Option<Duration> {
+        let Replay {
             entry,
             object,
             policies,
             ..
-        }: &Replay,
-        runs: u32,
-    ) -> Option<Duration> {
+        } = replay;
         let policy = &*entry.policy;
         let create = match policy.settings.payload {
             Some(Payload::Json) => Request::payload(Payload::Json, object.clone()),
             _ => self.creation(object),
         };
         let values = self.variables.for_object(policy, create.name());
-        let request = variables::shape(&create, &values, None);
+        let request = variables::apply_to_request(&create, &values, None);
         let has_targets = entry.rule.action.phase() == Phase::MutateExisting;
-        let view = View {
+        let world = PolicyWorld {
             scene: self,
             policies,
             policy: policy.into(),
             values: &values,
             has_targets,
         };
-        let run = || drop(black_box(evaluate([*entry], black_box(&request), &view)));
+        let run = || drop(black_box(evaluate([*entry], black_box(&request), &world)));
         let calls = network::calls();
         run();
-        (network::calls() == calls).then(|| {
-            let started = Instant::now();
-            (0..runs).for_each(|_| run());
-            started.elapsed() / runs
-        })
+        if network::calls() != calls {
+            return None;
+        }
+        let started = Instant::now();
+        for _ in 0..runs {
+            run();
+        }
+        Some(started.elapsed() / runs)
     }
 }

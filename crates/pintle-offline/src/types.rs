@@ -30,7 +30,8 @@ impl Types {
             .into_iter()
             .filter(|object| object.kind() == "CustomResourceDefinition")
         {
-            let (spec, names) = (&definition["spec"], &definition["spec"]["names"]);
+            let spec = &definition["spec"];
+            let names = &spec["names"];
             for version in spec["versions"].items() {
                 let api_version = format!("{}/{}", spec["group"].text(), version["name"].text());
                 let api = ApiType::new(
@@ -39,11 +40,9 @@ impl Types {
                     names["plural"].text(),
                     spec["scope"] != "Cluster",
                 );
-                self.schemas.extend(
-                    version
-                        .at(&["schema", "openAPIV3Schema"])
-                        .map(|schema| (api.gvk(), schema.clone())),
-                );
+                if let Some(schema) = version.at(&["schema", "openAPIV3Schema"]) {
+                    self.schemas.push((api.gvk(), schema.clone()));
+                }
                 self.added.push(api);
             }
         }
@@ -90,7 +89,7 @@ impl Types {
         object
     }
 
-    /// A warning if the object's kind looks like a slip of a known one, since no policy for that one will match it.
+    /// A warning if the object's kind looks like a typo for a known one, since no policy for that one will match it.
     pub fn check_spelling(&self, Manifest { value, origin }: &Manifest) -> Option<Diagnostic> {
         let Gvk { group, kind, .. } = value.gvk();
         let known = || self.all().filter(|api| api.group == group).map(|api| api.kind.as_str());
@@ -98,15 +97,12 @@ impl Types {
             return None;
         }
         let meant = near_miss(&kind, known());
-        (meant.is_some() || !kind.is_ascii()).then(|| {
-            let warning = origin.error(
-                &Path::root().key("kind"),
-                format!("{} has no kind {kind}", value.api_version()),
-            );
-            warning
-                .into_warning()
-                .hint(meant.map(|kind| format!("did you mean {kind:?}?")))
-        })
+        if meant.is_none() && kind.is_ascii() {
+            return None;
+        }
+        let message = format!("{} has no kind {kind}", value.api_version());
+        let warning = origin.error(&Path::root().key("kind"), message).into_warning();
+        Some(warning.hint(meant.map(|kind| format!("did you mean {kind:?}?"))))
     }
 
     pub fn schema(&self, kind: &Gvk) -> Option<Value> {
@@ -116,8 +112,8 @@ impl Types {
             .map(|(_, schema)| schema.clone())
     }
 
-    /// The types that match. Failing a known one, that of a `stored` object; failing that, the one that the pattern
-    /// spells out, since a cluster that has the policy will have its types too.
+    /// The known types that match a pattern, and those of the `stored` objects. If none does, the type is guessed from
+    /// the pattern, since a cluster that has the policy will have its types too.
     pub fn matching<'a>(&self, pattern: &TypePattern, stored: impl Iterator<Item = &'a Value>) -> Vec<ApiType> {
         let version = pattern.version.literal();
         let subresource = pattern.subresource.literal().map_or("", Str::as_str);
@@ -126,17 +122,12 @@ impl Types {
             ..api.with_subresource(subresource)
         };
         let mut found: Vec<ApiType> = Vec::new();
-        for api in self
-            .all()
-            .cloned()
-            .chain(stored.map(|object| self.of(&object.gvk())))
-            .map(as_asked)
-        {
-            if pattern.matches(&api)
-                && !found
-                    .iter()
-                    .any(|other| other.group == api.group && other.kind == api.kind)
-            {
+        let stored_types = stored.map(|object| self.of(&object.gvk()));
+        for api in self.all().cloned().chain(stored_types).map(as_asked) {
+            let is_new = found
+                .iter()
+                .all(|other| other.group != api.group || other.kind != api.kind);
+            if is_new && pattern.matches(&api) {
                 found.push(api);
             }
         }

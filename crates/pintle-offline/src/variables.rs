@@ -13,11 +13,11 @@ use pintle_value::{Str, Value, json};
 #[derive(Default)]
 pub struct Variables {
     global: Value,
-    /// By policy and resource name, with the global ones beneath.
+    /// The variables of each policy and resource name, merged over the global ones.
     by_resource: HashMap<Str, HashMap<Str, Value>>,
-    /// By policy and rule name.
+    /// The variables of each policy and rule name.
     by_rule: HashMap<Str, HashMap<Str, Value>>,
-    /// By name.
+    /// The Namespaces that the values describe, by name.
     pub(crate) namespaces: HashMap<Str, Value>,
 }
 
@@ -59,19 +59,25 @@ impl Variables {
         variables
     }
 
-    /// The variables of a policy for the object of this name. The CEL kinds take only the global operation.
+    /// The variables of a policy for the object of this name.
+    ///
+    /// The CEL kinds have no such variables. They take only the two that describe the request: the global
+    /// `request.operation`, and `request.oldObject`, without which no test could show an update that changes something.
     pub(crate) fn for_object(&self, policy: &Policy, name: &str) -> Value {
+        let resources = self.by_resource.get(&policy.id.name);
+        let all = resources
+            .and_then(|resources| resources.get(name))
+            .unwrap_or(&self.global);
         if policy.id.kind.is_classic() {
-            let own = self
-                .by_resource
-                .get(&policy.id.name)
-                .and_then(|resources| resources.get(name));
-            return own.unwrap_or(&self.global).clone();
+            return all.clone();
         }
-        let operation = self.global.at(&["request", "operation"]);
-        operation
-            .map(|operation| json!({ "request": { "operation": operation } }))
-            .unwrap_or_default()
+        let mut taken = Value::Null;
+        for (field, variables) in [("operation", &self.global), ("oldObject", all)] {
+            if let Some(value) = variables.at(&["request", field]) {
+                taken.set(&["request", field], value);
+            }
+        }
+        taken
     }
 
     /// Adds a rule's own variables to those of [`Variables::for_object`]. Autogen's rules share their source's.
@@ -96,7 +102,11 @@ impl Variables {
 
 /// Turns a create into the request that the variables describe. An update's old object is the same as its new one,
 /// but for what the variables say of either. Any other request is left as it is.
-pub(crate) fn shape<'a>(create: &'a Request, values: &Value, operation: Option<Operation>) -> Cow<'a, Request> {
+pub(crate) fn apply_to_request<'a>(
+    create: &'a Request,
+    values: &Value,
+    operation: Option<Operation>,
+) -> Cow<'a, Request> {
     let given = &values["request"];
     let operation = operation
         .or_else(|| Operation::named(given["operation"].text()))

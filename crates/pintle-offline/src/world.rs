@@ -17,7 +17,7 @@ use pintle_value::{Gvk, Value, json};
 
 use crate::{Api, Objects, Scene, api, global_context, network, registries};
 
-pub(crate) struct View<'a> {
+pub(crate) struct PolicyWorld<'a> {
     pub(crate) scene: &'a Scene,
     pub(crate) policies: &'a PolicySet,
     /// `None` for what belongs to no policy in particular.
@@ -32,7 +32,7 @@ impl Scene {
     /// The world as no policy in particular sees it.
     pub fn world(&self) -> impl World + use<'_> {
         static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
-        View {
+        PolicyWorld {
             scene: self,
             policies: &NO_POLICIES,
             policy: None,
@@ -42,7 +42,7 @@ impl Scene {
     }
 }
 
-impl View<'_> {
+impl PolicyWorld<'_> {
     fn cluster(&self) -> Option<&(dyn World + Send + Sync)> {
         self.scene.cluster.as_deref()
     }
@@ -56,14 +56,15 @@ impl View<'_> {
         self.scene.api == Api::Partial && self.cluster().is_none() && !self.scene.has_context
     }
 
-    /// Files that hold no object of a kind say nothing about it. Resources of a target's kind have been mutated as such.
+    /// Whether the files can answer a list of this kind, which takes at least one object of it. For a list of targets,
+    /// the resources under evaluation count too.
     fn files_cover(&self, api: &ApiType) -> bool {
         let Scene { inputs, types, .. } = self.scene;
         self.matching(self.inputs(api).as_deref(), api, "", "").next().is_some()
             || (self.has_targets && inputs.of_kind(&api.kind, types).iter().next().is_some())
     }
 
-    /// An object from the files or the cluster, for what can do without it.
+    /// An object from the files or the cluster. Unlike `get`, this gives `None` even if the files may be incomplete.
     pub(crate) fn find(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let found = self
             .local(api, namespace, name)
@@ -108,9 +109,10 @@ impl View<'_> {
         sources.chain(indexed).filter(|object| object.gvk().group == api.group)
     }
 
-    /// As [`View::matching`], with each object once.
+    /// As [`PolicyWorld::matching`], with each object once.
     fn local(&self, api: &ApiType, namespace: &str, name: &str) -> Vec<Value> {
-        let (inputs, mut seen) = (self.inputs(api), HashSet::new());
+        let inputs = self.inputs(api);
+        let mut seen = HashSet::new();
         let objects = self.matching(inputs.as_deref(), api, namespace, name);
         objects
             .filter(|object| seen.insert((object.namespace(), object.name())))
@@ -135,7 +137,7 @@ impl View<'_> {
     }
 }
 
-impl World for View<'_> {
+impl World for PolicyWorld<'_> {
     fn now(&self) -> Timestamp {
         Timestamp::now()
     }
@@ -176,20 +178,16 @@ impl World for View<'_> {
     fn namespace(&self, name: &str) -> Result<Value, Error> {
         let sources = self.clone_sources().filter(|object| object.kind() == "Namespace");
         let stored = sources.chain(self.scene.stored.select("Namespace", "", name));
-        match (
-            self.scene
-                .variables
-                .namespaces
-                .get(name)
-                .into_iter()
-                .chain(stored)
-                .find(|it| it.name() == name),
-            self.cluster(),
-        ) {
-            (Some(namespace), _) => Ok(namespace.clone()),
-            (None, Some(cluster)) => cluster.namespace(name),
-            (None, None) => Ok(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })),
-        }
+        let from_values = self.scene.variables.namespaces.get(name);
+        let from_files = from_values.into_iter().chain(stored).find(|it| it.name() == name);
+        let mut namespace = match (from_files, self.cluster()) {
+            (Some(namespace), _) => namespace.clone(),
+            (None, Some(cluster)) => return cluster.namespace(name),
+            (None, None) => json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } }),
+        };
+        // The API server gives every Namespace this label, and selectors rely on it to choose namespaces by name.
+        namespace.set(&["metadata", "labels", "kubernetes.io/metadata.name"], name);
+        Ok(namespace)
     }
 
     fn roles(&self, _user: &Value) -> Result<Roles, Error> {

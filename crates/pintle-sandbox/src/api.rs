@@ -1,11 +1,13 @@
 //! Talking to a control plane as its administrator.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, io};
 
 use pintle_value::{Value, json};
 
+use crate::load::text;
 use crate::{ControlPlane, Error, Result, process};
 
 impl ControlPlane {
@@ -47,10 +49,10 @@ impl ControlPlane {
         let request = request
             .bearer_auth(&self.credentials.admin_token)
             .header("content-type", content);
-        let (code, text) = self
+        let (code, body) = self
             .http
             .send(request.body(body.map(Value::to_string).unwrap_or_default()))?;
-        let answer = json::parse(&text).unwrap_or_else(|_| text.as_str().into());
+        let answer = json::parse(&body).unwrap_or_else(|_| body.as_str().into());
         if code < 300 {
             return Ok(answer);
         }
@@ -78,6 +80,16 @@ impl ControlPlane {
     /// Polls until the object at a path is there and meets a condition, and gives it.
     pub fn wait_for(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
         self.poll(path, || Ok(self.get(path)?.filter(&holds)))
+    }
+
+    /// Writes `NAME.kubeconfig`, which signs in as a ServiceAccount.
+    pub fn kubeconfig_of(&self, namespace: &str, account: &str, name: &str) -> Result<PathBuf> {
+        let a_year = Value::object([("spec", Value::object([("expirationSeconds", 365 * 24 * 3600_i64)]))]);
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let answer = self.call("POST", &path, Some(&a_year))?;
+        let file = self.folder().join(format!("{name}.kubeconfig"));
+        self.credentials
+            .write_kubeconfig(file, self.port.address(), text(&answer, &["status", "token"]))
     }
 
     pub(crate) fn poll<T>(&self, what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {

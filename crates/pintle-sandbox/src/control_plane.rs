@@ -10,7 +10,7 @@ use crate::{Port, Program, Result};
 
 /// A cluster with RBAC on and no kubelet, so that its Pods stay Pending.
 pub struct ControlPlane {
-    // In the order in which they are stopped.
+    // Fields are dropped in order, so the processes stop in this order.
     manager: Option<Process>,
     api_server: Option<Process>,
     etcd: Process,
@@ -45,7 +45,8 @@ impl ControlPlane {
         Self::prepare()?;
         let group = Group::new(interrupt)?;
         let credentials = Credentials::issue(group.folder())?;
-        let (port, etcd_ports) = (Port::claim()?, [Port::claim()?, Port::claim()?]);
+        let port = Port::claim()?;
+        let etcd_ports = [Port::claim()?, Port::claim()?];
         let kubeconfig = group.folder().join("kubeconfig");
         let mut plane = Self {
             manager: None,
@@ -108,10 +109,8 @@ impl ControlPlane {
     }
 
     fn start_manager(&mut self) -> Result<()> {
-        let (kubeconfig, token) = (
-            self.folder().join("manager.kubeconfig"),
-            &self.credentials.manager_token,
-        );
+        let kubeconfig = self.folder().join("manager.kubeconfig");
+        let token = &self.credentials.manager_token;
         let kubeconfig = self
             .credentials
             .write_kubeconfig(kubeconfig, self.port.address(), token)?;
@@ -147,10 +146,8 @@ impl ControlPlane {
 }
 
 fn start_etcd(group: &Group, [clients, peers]: &[Port; 2]) -> Result<Process> {
-    let (clients, peers) = (
-        format!("http://{}", clients.address()),
-        format!("http://{}", peers.address()),
-    );
+    let clients = format!("http://{}", clients.address());
+    let peers = format!("http://{}", peers.address());
     let mut command = Command::new(Program::Etcd.locate()?);
     command
         .current_dir(group.folder())

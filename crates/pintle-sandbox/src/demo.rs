@@ -1,4 +1,5 @@
-//! The stories in `examples/`, played on a sandbox in which a replica runs. Each fails if its cluster does not follow.
+//! `pintle sandbox --demo`: three of the `examples/`, run on a sandbox that has a replica. Each waits for the effects
+//! that it describes, and fails if one does not come.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -20,18 +21,18 @@ pub const FLAGS: [&str; 3] = ["--reload", "--reflect", "--reflectSourceNamespace
 
 /// With no policy at all, a Secret changes, its copy follows, and the Deployment that reads the copy rolls out.
 pub fn annotations(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
-    let mut story = Story::begin(
+    let mut scenario = Scenario::begin(
         sandbox,
         out,
         "Copy and restart by Reflector's and Reloader's annotations",
     )?;
-    story.load(
+    scenario.load(
         "annotations/workloads.yaml",
         include_str!("../../../examples/annotations/workloads.yaml"),
     )?;
     sandbox.wait_for("/api/v1/namespaces/billing/secrets/api-key", |_| true)?;
 
-    story.kubectl(&[
+    scenario.kubectl(&[
         "-n",
         "vault",
         "patch",
@@ -43,22 +44,22 @@ pub fn annotations(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
     sandbox.wait_for("/apis/apps/v1/namespaces/billing/deployments/invoices", |invoices| {
         revision(invoices) == "2"
     })?;
-    story.landed("deployment/invoices has reloader.stakater.com/auto, reads the copy, and rolls out revision 2")
+    scenario.show_effect("deployment/invoices has reloader.stakater.com/auto, reads the copy, and rolls out revision 2")
 }
 
 /// A Secret changes, and the Deployment that reads it rolls out.
 pub fn restart(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
-    let mut story = Story::begin(sandbox, out, "Restart what reads a Secret when it changes")?;
-    story.load(
+    let mut scenario = Scenario::begin(sandbox, out, "Restart what reads a Secret when it changes")?;
+    scenario.load(
         "restart/workloads.yaml",
         include_str!("../../../examples/restart/workloads.yaml"),
     )?;
-    story.load(
+    scenario.load(
         "restart/policy.yaml",
         include_str!("../../../examples/restart/policy.yaml"),
     )?;
 
-    story.kubectl(&[
+    scenario.kubectl(&[
         "-n",
         "shop",
         "patch",
@@ -69,19 +70,25 @@ pub fn restart(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
     ])?;
     let deployment = |name| format!("/apis/apps/v1/namespaces/shop/deployments/{name}");
     sandbox.wait_for(&deployment("checkout"), |checkout| revision(checkout) == "2")?;
-    story.landed("deployment/checkout reads the Secret, and rolls out revision 2")?;
+    scenario.show_effect("deployment/checkout reads the Secret, and rolls out revision 2")?;
     let other = revision(&sandbox.call("GET", &deployment("storefront"), None)?);
     Ok(writeln!(
-        story.out,
+        scenario.out,
         "    deployment/storefront does not, and is at revision {other}"
     )?)
 }
 
 /// A Secret is copied to a new namespace, and the copy is kept equal to it.
-pub fn clone(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
-    let mut story = Story::begin(sandbox, out, "Keep copies of a Secret in step")?;
-    story.load("clone/source.yaml", include_str!("../../../examples/clone/source.yaml"))?;
-    story.load("clone/policy.yaml", include_str!("../../../examples/clone/policy.yaml"))?;
+pub fn copy_secret(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
+    let mut scenario = Scenario::begin(sandbox, out, "Keep copies of a Secret in step")?;
+    scenario.load(
+        "copy-secret/source.yaml",
+        include_str!("../../../examples/copy-secret/source.yaml"),
+    )?;
+    scenario.load(
+        "copy-secret/policy.yaml",
+        include_str!("../../../examples/copy-secret/policy.yaml"),
+    )?;
 
     let patch = |namespace, patch| ["-n", namespace, "patch", "secret", "registry", "-p", patch];
     let steps: [(&[&str], _, _); 4] = [
@@ -103,12 +110,12 @@ pub fn clone(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
         ),
     ];
     for (command, token, effect) in steps {
-        story.kubectl(command)?;
+        scenario.kubectl(command)?;
         let encoded = BASE64_STANDARD.encode(token);
         sandbox.wait_for("/api/v1/namespaces/team-a/secrets/registry", |copy| {
             text(copy, &["data", "token"]) == encoded
         })?;
-        story.landed(format_args!("secret/registry in team-a {effect}: token={token}"))?;
+        scenario.show_effect(format_args!("secret/registry in team-a {effect}: token={token}"))?;
     }
     Ok(())
 }
@@ -117,14 +124,14 @@ fn revision(deployment: &Value) -> String {
     text(deployment.annotations(), &["deployment.kubernetes.io/revision"]).to_owned()
 }
 
-struct Story<'a> {
+struct Scenario<'a> {
     sandbox: &'a Sandbox,
     out: &'a mut dyn Write,
     /// When the last command returned.
     since: Instant,
 }
 
-impl<'a> Story<'a> {
+impl<'a> Scenario<'a> {
     fn begin(sandbox: &'a Sandbox, out: &'a mut dyn Write, title: &str) -> Result<Self> {
         writeln!(out, "\n{HEADING}{title}{HEADING:#}")?;
         Ok(Self {
@@ -160,7 +167,7 @@ impl<'a> Story<'a> {
         Ok(())
     }
 
-    fn landed(&mut self, effect: impl Display) -> Result<()> {
+    fn show_effect(&mut self, effect: impl Display) -> Result<()> {
         Ok(writeln!(
             self.out,
             "    {EFFECT}{effect}{EFFECT:#} (seen after {} ms)",

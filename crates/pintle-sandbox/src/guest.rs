@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::process::Process;
 use crate::{ControlPlane, Port, Result};
 
-/// Dropping it is a SIGKILL.
+/// A server that runs beside the control plane. Dropping it kills the process.
 pub struct Guest(Process);
 
 impl Guest {
@@ -27,7 +27,8 @@ impl ControlPlane {
 
     /// A GET over TLS, or with a body a POST of JSON. Gives the status code and the answer.
     pub fn request(&self, port: &Port, path: &str, body: Option<&str>) -> Result<(u16, String)> {
-        let (url, client) = (format!("https://{}{path}", port.address()), &self.http.probes);
+        let url = format!("https://{}{path}", port.address());
+        let client = &self.http.probes;
         self.http.send(match body {
             Some(body) => client
                 .post(url)

@@ -4,7 +4,7 @@ use reqwest::{Certificate, Client, RequestBuilder};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Result;
-use crate::process::PATIENCE;
+use crate::process::TIMEOUT;
 
 pub(crate) fn runtime() -> Result<Runtime> {
     Ok(Builder::new_multi_thread().worker_threads(1).enable_all().build()?)
@@ -20,7 +20,7 @@ pub(crate) struct Http {
 
 impl Http {
     pub(crate) fn new(api_certificate: &str) -> Result<Self> {
-        let builder = || Client::builder().no_proxy().timeout(PATIENCE);
+        let builder = || Client::builder().no_proxy().timeout(TIMEOUT);
         Ok(Self {
             api: builder()
                 .tls_certs_only([Certificate::from_pem(api_certificate.as_bytes())?])

@@ -1,4 +1,4 @@
-//! Applies manifests as a careful person would: nothing is sent before what it may depend on has taken effect.
+//! Applies manifests in order, and waits for each to take effect before the ones that may depend on it.
 
 use pintle_value::{Value, json, yaml};
 
@@ -12,9 +12,9 @@ impl ControlPlane {
         let documents = yaml::parse_all(manifests)?
             .into_iter()
             .filter(|document| !document.is_null());
-        for batch in documents.collect::<Vec<_>>().split_inclusive(takes_time) {
+        for batch in documents.collect::<Vec<_>>().split_inclusive(takes_effect_later) {
             printed += &self.apply(&batch.iter().map(|document| format!("{document}\n")).collect::<String>())?;
-            match batch.last().filter(|last| takes_time(last)) {
+            match batch.last().filter(|last| takes_effect_later(last)) {
                 Some(last) if last.kind() == "ClusterRole" => self.wait_for_roles()?,
                 Some(last) => self.wait_for_effect(last)?,
                 None => {}
@@ -27,12 +27,12 @@ impl ControlPlane {
     pub fn wait_for_roles(&self) -> Result<()> {
         let settled = |list: &Value| {
             let roles = items(list, &["items"]);
-            roles.iter().all(|whole| {
+            roles.iter().all(|aggregated| {
                 let mut rules = roles
                     .iter()
-                    .filter(|part| selects(whole, part))
+                    .filter(|part| selects(aggregated, part))
                     .flat_map(|part| items(part, &["rules"]));
-                rules.all(|rule| items(whole, &["rules"]).contains(rule))
+                rules.all(|rule| items(aggregated, &["rules"]).contains(rule))
             })
         };
         self.wait_for("/apis/rbac.authorization.k8s.io/v1/clusterroles", settled)
@@ -40,18 +40,13 @@ impl ControlPlane {
     }
 
     fn wait_for_effect(&self, document: &Value) -> Result<()> {
-        self.wait(
-            &format!("{} {} to take effect", document.kind(), document.name()),
-            || {
-                let live = self.run(
-                    &self.kubectl,
-                    &["get", "--filename=-", "--output=json"],
-                    &document.to_string(),
-                )?;
-                // What is named on standard input comes back in a list.
-                Ok(items(&json::parse(live)?, &["items"]).iter().any(is_in_effect))
-            },
-        )
+        let what = format!("{} {} to take effect", document.kind(), document.name());
+        let get = ["get", "--filename=-", "--output=json"];
+        self.wait(&what, || {
+            let live = self.run(&self.kubectl, &get, &document.to_string())?;
+            // kubectl answers with a List for objects that are named on standard input.
+            Ok(items(&json::parse(live)?, &["items"]).iter().any(is_in_effect))
+        })
     }
 }
 
@@ -65,7 +60,7 @@ pub(crate) fn text<'a>(object: &'a Value, path: &[&str]) -> &'a str {
     object.at(path).map_or("", Value::text)
 }
 
-fn takes_time(document: &Value) -> bool {
+fn takes_effect_later(document: &Value) -> bool {
     let kind = document.kind();
     match document.gvk().group.as_str() {
         "kyverno.io" => matches!(kind, "ClusterPolicy" | "Policy"),
@@ -83,23 +78,19 @@ fn is_for_admission(policy: &Value) -> bool {
 }
 
 pub(crate) fn is_in_effect(object: &Value) -> bool {
-    let conditions = items(object, &["status", "conditions"]).iter();
-    conditions
-        .chain(items(object, &["status", "conditionStatus", "conditions"]))
-        .any(|condition| {
-            matches!(
-                text(condition, &["type"]),
-                "Established" | "Ready" | "WebhookConfigured"
-            ) && text(condition, &["status"]) == "True"
-                && condition
-                    .get("observedGeneration")
-                    .and_then(Value::as_i64)
-                    .is_none_or(|seen| seen == object.generation())
-        })
+    let mut conditions = items(object, &["status", "conditions"])
+        .iter()
+        .chain(items(object, &["status", "conditionStatus", "conditions"]));
+    conditions.any(|condition| {
+        let is_readiness = matches!(condition["type"].text(), "Established" | "Ready" | "WebhookConfigured");
+        let observed = condition["observedGeneration"].as_i64();
+        let is_current = observed.is_none_or(|observed| observed == object.generation());
+        is_readiness && is_current && condition["status"] == "True"
+    })
 }
 
-fn selects(whole: &Value, part: &Value) -> bool {
-    let selectors = items(whole, &["aggregationRule", "clusterRoleSelectors"]).iter();
+fn selects(aggregated: &Value, part: &Value) -> bool {
+    let selectors = items(aggregated, &["aggregationRule", "clusterRoleSelectors"]).iter();
     selectors
         .filter(|selector| selector.get("matchExpressions").is_none())
         .filter_map(|selector| selector.get("matchLabels"))

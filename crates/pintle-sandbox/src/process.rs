@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use crate::{Error, Result};
 
 /// How long anything is waited for. It is only reached when something is wrong, or the machine is very busy.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Ends a sandbox's waits from another thread.
 #[derive(Clone, Default)]
@@ -85,7 +85,7 @@ impl Group {
     /// Polls until `probe` gives a value or an error.
     pub(crate) fn wait<T>(&self, what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         let start = Instant::now();
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < TIMEOUT {
             if self.interrupt.is_raised() {
                 return Err(Error::Interrupted);
             }
@@ -138,12 +138,13 @@ impl Process {
     }
 
     pub(crate) fn ensure_running(&self) -> Result<()> {
-        self.exit_status()?.map_or(Ok(()), |_| {
-            Err(Error::Exited {
+        if self.exit_status()?.is_some() {
+            return Err(Error::Exited {
                 name: self.name.clone(),
                 log: self.log_tail(),
-            })
-        })
+            });
+        }
+        Ok(())
     }
 
     pub(crate) fn terminate(&self) -> Result<()> {

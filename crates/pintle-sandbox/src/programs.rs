@@ -131,14 +131,17 @@ impl Program {
         {
             return Ok(std::path::absolute(found)?);
         }
-        let home = directories::BaseDirs::new().filter(|_| cfg!(all(target_os = "linux", target_arch = "x86_64")));
-        let folder = package.install(&home.ok_or(Error::Missing(name))?.cache_dir().join("pintle"))?;
+        if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+            return Err(Error::Missing(name));
+        }
+        let home = directories::BaseDirs::new().ok_or(Error::Missing(name))?;
+        let folder = package.install(&home.cache_dir().join("pintle"))?;
         Ok(folder.join(name.trim_end_matches(char::is_numeric)))
     }
 }
 
 impl Package {
-    /// The package's folder in the cache, which is either whole or absent.
+    /// The package's folder in the cache, which is either complete or absent.
     fn install(&self, cache: &Path) -> Result<PathBuf> {
         let unwritable = |cause| Error::Write {
             path: cache.to_owned(),
@@ -170,7 +173,7 @@ impl Package {
         progress.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         let fetch = async {
             let client = reqwest::Client::builder()
-                .read_timeout(crate::process::PATIENCE)
+                .read_timeout(crate::process::TIMEOUT)
                 .build()?;
             let mut response = client.get(&url).send().await?.error_for_status()?;
             let mut archive = Vec::new();
@@ -213,7 +216,8 @@ impl Package {
     }
 
     fn unpack_tar(&self, tar: impl Read, folder: &Path) -> io::Result<()> {
-        let (mut archive, mut missing) = (tar::Archive::new(tar), self.programs.len());
+        let mut archive = tar::Archive::new(tar);
+        let mut missing = self.programs.len();
         let mut entries = archive.entries()?;
         while missing > 0 {
             let mut entry = entries.next().ok_or(io::ErrorKind::UnexpectedEof)??;

@@ -14,7 +14,7 @@ use crate::service::Service;
 use crate::{ControlPlane, Replica, Result};
 
 const MANIFEST: &str = include_str!("../../../install.yaml");
-const ANNOTATION_RIGHTS: &str = r#"
+const ANNOTATION_PERMISSIONS: &str = r#"
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -28,7 +28,7 @@ rules:
 
 /// Stands in for the kubelet and kube-proxy of our Deployments. It has all of a [`ControlPlane`]'s methods.
 pub struct Sandbox {
-    /// By the name of the Deployment that each leads to.
+    /// The stand-in for each Deployment's Service, by the Deployment's name.
     services: Mutex<BTreeMap<String, Arc<Service>>>,
     replicas: AtomicUsize,
     plane: ControlPlane,
@@ -60,21 +60,16 @@ impl Sandbox {
 
     /// Grants what `--reload` and `--reflect` need, which the default release does not.
     pub fn allow_annotations(&self) -> Result<()> {
-        self.apply(ANNOTATION_RIGHTS).map(drop)
+        self.apply(ANNOTATION_PERMISSIONS).map(drop)
     }
 
     fn service(&self, deployment: &str) -> Result<Arc<Service>> {
-        Ok(
-            match self
-                .services
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(deployment.to_owned())
-            {
-                Entry::Occupied(known) => known.get().clone(),
-                Entry::Vacant(new) => new.insert(Service::start()?.into()).clone(),
-            },
-        )
+        let mut services = self.services.lock().unwrap_or_else(PoisonError::into_inner);
+        let service = match services.entry(deployment.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Service::start()?.into()),
+        };
+        Ok(Arc::clone(service))
     }
 
     /// Starts `binary` as one more Pod of the Deployment, with more flags, and waits until its webhooks are registered.
@@ -136,18 +131,6 @@ impl Sandbox {
         command.arg(format!("--serverIP={}", service.port.address()));
         command.args(["--bindAddress=127.0.0.1", "--shutdownDelay=0s"]);
         Replica::start(self, name, service, command, change)
-    }
-}
-
-impl ControlPlane {
-    /// Writes `NAME.kubeconfig`, which signs in as a ServiceAccount.
-    pub fn kubeconfig_of(&self, namespace: &str, account: &str, name: &str) -> Result<std::path::PathBuf> {
-        let a_year = Value::object([("spec", Value::object([("expirationSeconds", 365 * 24 * 3600_i64)]))]);
-        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let answer = self.call("POST", &path, Some(&a_year))?;
-        let file = self.folder().join(format!("{name}.kubeconfig"));
-        self.credentials
-            .write_kubeconfig(file, self.port.address(), text(&answer, &["status", "token"]))
     }
 }
 

@@ -41,7 +41,9 @@ impl Endpoints {
 
 impl Service {
     pub(crate) fn start() -> Result<Self> {
-        let (port, endpoints, runtime) = (Port::claim()?, Endpoints::default(), crate::http::runtime()?);
+        let port = Port::claim()?;
+        let endpoints = Endpoints::default();
+        let runtime = crate::http::runtime()?;
         let listener = runtime.block_on(TcpListener::bind(port.address()))?;
         let ready = endpoints.clone();
         runtime.spawn(async move {

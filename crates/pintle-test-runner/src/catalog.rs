@@ -7,38 +7,36 @@ use pintle_engine::{Effect, Outcome};
 use pintle_offline::Judgement;
 use pintle_policy::matcher::Operation;
 
-use super::case::{Case, Subject};
-use super::item::{Item, label};
+use crate::case::Case;
+use crate::input::Input;
+use crate::item::{Item, label};
 
-/// For one operation.
+/// The items of a test, with their results for one operation.
 #[derive(Default)]
-pub(super) struct Catalog<'a> {
-    /// The targets, and then the subjects.
-    pub(super) items: Vec<Item<'a>>,
+pub(crate) struct Catalog<'a> {
+    /// The targets, and then the inputs.
+    pub(crate) items: Vec<Item<'a>>,
     /// Each object is under `name` and under `namespace/name`.
     by_name: HashMap<String, Vec<Item<'a>>>,
     /// Payloads, by the last part of their path.
     by_file: HashMap<&'a str, Vec<Item<'a>>>,
-    /// Of resources, targets and generated objects.
+    /// The kinds of the resources, the targets and the generated objects.
     kinds: HashSet<&'a str>,
-    subject_labels: HashSet<String>,
-    /// By the target's label.
+    input_labels: HashSet<String>,
+    /// The outcomes of mutate-existing rules, by the label of their target.
     target_outcomes: HashMap<String, Vec<&'a Outcome>>,
 }
 
 impl<'a> Catalog<'a> {
-    pub(super) fn new(case: &'a Case, operation: Option<Operation>) -> Self {
-        let (mut catalog, judgements) = (Self::default(), case.judgements(operation));
-        let subjects = case
-            .subjects
-            .iter()
-            .zip(judgements)
-            .map(|(subject, judgement)| Item::Subject(subject, judgement));
-        case.targets
-            .iter()
-            .map(Item::Target)
-            .chain(subjects)
-            .for_each(|item| catalog.add(item));
+    pub(crate) fn new(case: &'a Case, operation: Option<Operation>) -> Self {
+        let judgements = case.judgements(operation);
+        let mut catalog = Self::default();
+        for target in &case.targets {
+            catalog.add(Item::Target(target));
+        }
+        for (input, judgement) in case.inputs.iter().zip(judgements) {
+            catalog.add(Item::Input(input, judgement));
+        }
         for outcome in judgements.iter().flat_map(Judgement::outcomes) {
             catalog
                 .kinds
@@ -56,7 +54,7 @@ impl<'a> Catalog<'a> {
 
     fn add(&mut self, item: Item<'a>) {
         self.items.push(item);
-        if let Item::Subject(Subject::Payload(_, path, _), _) = item {
+        if let Item::Input(Input::Payload(_, path, _), _) = item {
             return self.by_file.entry(file_name(path)).or_default().push(item);
         }
         let object = item.object();
@@ -67,13 +65,13 @@ impl<'a> Catalog<'a> {
         ] {
             self.by_name.entry(name).or_default().push(item);
         }
-        if matches!(item, Item::Subject(..)) {
-            self.subject_labels.insert(label(object));
+        if matches!(item, Item::Input(..)) {
+            self.input_labels.insert(label(object));
         }
     }
 
     /// The items that go by this name.
-    pub(super) fn named(&self, name: &str) -> Vec<Item<'a>> {
+    pub(crate) fn named(&self, name: &str) -> Vec<Item<'a>> {
         let objects = self.by_name.get(name).into_iter().flatten();
         let payloads = self.by_file.get(file_name(name)).into_iter().flatten();
         objects
@@ -84,15 +82,15 @@ impl<'a> Catalog<'a> {
     }
 
     /// A payload can be of any kind.
-    pub(super) fn has_kind(&self, kind: &str) -> bool {
+    pub(crate) fn has_kind(&self, kind: &str) -> bool {
         kind.is_empty() || !self.by_file.is_empty() || self.kinds.contains(kind)
     }
 
-    pub(super) fn has_subject(&self, label: &str) -> bool {
-        self.subject_labels.contains(label)
+    pub(crate) fn has_input(&self, label: &str) -> bool {
+        self.input_labels.contains(label)
     }
 
-    pub(super) fn outcomes_for_target(&self, label: &str) -> &[&'a Outcome] {
+    pub(crate) fn outcomes_for_target(&self, label: &str) -> &[&'a Outcome] {
         self.target_outcomes.get(label).map_or(&[], Vec::as_slice)
     }
 }

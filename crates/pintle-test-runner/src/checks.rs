@@ -5,54 +5,51 @@ use pintle_engine::Outcome;
 use pintle_policy::Phase;
 use pintle_value::{Path, Value, json};
 
-use super::case::{Case, Subject};
-use super::item::label;
-use super::{Report, Row};
+use crate::case::Case;
+use crate::input::Input;
+use crate::item::label;
+use crate::{Report, Row};
 
-pub(super) fn check(case: &Case, report: &mut Report) {
+pub(crate) fn check(case: &Case, report: &mut Report) {
     for (index, check) in case.checks.iter().enumerate() {
         let at = Path::root().key("checks").index(index);
         let before = report.rows.len();
-        let outcomes = case
-            .subjects
+        let mut outcomes = case
+            .inputs
             .iter()
             .zip(case.judgements(None))
-            .flat_map(|(subject, judgement)| {
-                let (Subject::Resource(object) | Subject::Payload(_, _, object)) = subject;
+            .flat_map(|(input, judgement)| {
+                let (Input::Resource(object) | Input::Payload(_, _, object)) = input;
                 judgement.outcomes().map(move |outcome| (object, outcome))
             });
-        match outcomes
-            .into_iter()
-            .try_for_each(|(object, outcome)| check_one(check, object, outcome, report))
-        {
-            Err(error) => report.diagnostics.push(case.origin.error(&at, error)),
-            Ok(()) if report.rows.len() == before => {
-                report.diagnostics.push(
-                    case.origin
-                        .error(&at, "this check selects no result, or asserts nothing"),
-                );
-            }
-            Ok(()) => {}
+        let checked = outcomes.try_for_each(|(object, outcome)| check_one(check, object, outcome, report));
+        if let Err(error) = checked {
+            report.diagnostics.push(case.origin.error(&at, error));
+        } else if report.rows.len() == before {
+            let error = case
+                .origin
+                .error(&at, "this check selects no result, or asserts nothing");
+            report.diagnostics.push(error);
         }
     }
 }
 
 fn check_one(check: &Check, object: &Value, outcome: &Outcome, report: &mut Report) -> anyhow::Result<()> {
     let rule = describe(outcome);
-    for (tree, subject) in [
+    for (tree, value) in [
         (&check.r#match.resource, object),
         (&check.r#match.policy, &outcome.policy.source),
         (&check.r#match.rule, &rule),
     ] {
-        if !tree.is_null() && !mismatches(tree, subject)?.is_empty() {
+        if !tree.is_null() && !mismatches(tree, value)?.is_empty() {
             return Ok(());
         }
     }
     report.coverage.record(outcome);
-    for (tree, should_hold) in [(&check.assert, true), (&check.error, false)]
-        .into_iter()
-        .filter(|(tree, _)| !tree.is_null())
-    {
+    for (tree, should_hold) in [(&check.assert, true), (&check.error, false)] {
+        if tree.is_null() {
+            continue;
+        }
         let mismatches = mismatches(tree, &rule)?;
         let reason = match (mismatches.is_empty(), should_hold) {
             (true, true) => "Ok".into(),
@@ -71,8 +68,8 @@ fn check_one(check: &Check, object: &Value, outcome: &Outcome, report: &mut Repo
     Ok(())
 }
 
-fn mismatches(tree: &Value, subject: &Value) -> anyhow::Result<Vec<String>> {
-    Ok(pintle_engine::assert::check(tree, subject)?)
+fn mismatches(tree: &Value, value: &Value) -> anyhow::Result<Vec<String>> {
+    Ok(pintle_engine::assert::check(tree, value)?)
 }
 
 /// An outcome as assertions see it.

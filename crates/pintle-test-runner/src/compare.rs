@@ -2,23 +2,22 @@
 
 use std::collections::HashMap;
 
+use pintle_files::{diff, sorted_yaml};
 use pintle_value::{Str, Value};
 
-use crate::output::{diff, sorted_yaml};
-
-pub(super) enum Comparison {
+pub(crate) enum Comparison {
     Equal,
-    /// With a unified diff.
+    /// It holds a unified diff.
     Different(String),
     /// None of the expected objects has this kind and name.
     Absent,
 }
 
 /// The objects of the files that an expectation names. Of two with one identity, the first counts.
-pub(super) struct Expected(HashMap<[Str; 4], Value>);
+pub(crate) struct Expected(HashMap<[Str; 4], Value>);
 
 impl Expected {
-    pub(super) fn new(objects: Vec<Value>) -> Self {
+    pub(crate) fn new(objects: Vec<Value>) -> Self {
         Self(
             objects
                 .into_iter()
@@ -39,11 +38,11 @@ fn identity(object: &Value) -> [Str; 4] {
     [object.api_version(), object.kind(), namespace, object.name()].map(Str::new)
 }
 
-pub(super) fn compare(actual: &Value, Expected(expected): &Expected) -> Comparison {
+pub(crate) fn compare(actual: &Value, Expected(expected): &Expected) -> Comparison {
     let Some(expected) = expected.get(&identity(actual)) else {
         return Comparison::Absent;
     };
-    let [actual, expected] = [actual, expected].map(essentials);
+    let [actual, expected] = [actual, expected].map(comparable);
     if actual == expected {
         Comparison::Equal
     } else {
@@ -52,7 +51,7 @@ pub(super) fn compare(actual: &Value, Expected(expected): &Expected) -> Comparis
 }
 
 /// A JSON document has no name to be found by, so it must be one of those that are expected, nulls and all.
-pub(super) fn compare_documents(actual: &Value, expected: &[Value]) -> Comparison {
+pub(crate) fn compare_documents(actual: &Value, expected: &[Value]) -> Comparison {
     if expected.contains(actual) {
         return Comparison::Equal;
     }
@@ -69,7 +68,7 @@ fn difference(actual: &Value, expected: &Value) -> Comparison {
 }
 
 /// Leaves out the labels that record where a generated object came from, and whatever is null or empty.
-fn essentials(object: &Value) -> Value {
+fn comparable(object: &Value) -> Value {
     let is_bookkeeping = |key: &str, value: &Value| {
         key.starts_with("generate.kyverno.io/") || (key == "app.kubernetes.io/managed-by" && *value == "kyverno")
     };
@@ -78,20 +77,22 @@ fn essentials(object: &Value) -> Value {
         .entries()
         .filter(|(key, value)| !is_bookkeeping(key, value));
     let labels = labels.map(|(key, value)| (key.clone(), value));
-    let mut essentials = object.clone();
-    essentials.set(&["metadata", "labels"], Value::object(labels));
-    essentials.unset(&["metadata", "namespace"]);
-    tidy(&essentials).unwrap_or_default()
+    let mut comparable = object.clone();
+    comparable.set(&["metadata", "labels"], Value::object(labels));
+    comparable.unset(&["metadata", "namespace"]);
+    without_empty(&comparable).unwrap_or_default()
 }
 
-fn tidy(value: &Value) -> Option<Value> {
+fn without_empty(value: &Value) -> Option<Value> {
     match value {
         Value::Null => None,
-        Value::Array(items) => Some(Value::array(items.iter().filter_map(tidy))).filter(|it| !it.items().is_empty()),
+        Value::Array(items) => {
+            Some(Value::array(items.iter().filter_map(without_empty))).filter(|it| !it.items().is_empty())
+        }
         Value::Object(object) => {
             let entries = object
                 .iter()
-                .filter_map(|(key, value)| Some((key.clone(), tidy(value)?)));
+                .filter_map(|(key, value)| Some((key.clone(), without_empty(value)?)));
             Some(Value::object(entries)).filter(|it| it.entries().len() > 0)
         }
         scalar => Some(scalar.clone()),

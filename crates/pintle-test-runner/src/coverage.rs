@@ -1,77 +1,64 @@
-//! `--coverage`: which results of each rule some test has checked.
+//! Which results of each rule some test has checked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
 use pintle_files::Policies;
 use pintle_policy::Id;
 use pintle_value::Str;
 
-use crate::output::style::{BAD, DOUBTFUL, GOOD, NAME, PLAIN};
-use crate::output::table::Table;
-
-/// By policy and rule. What autogen derived counts for the rule that it came from.
+/// The coverage of each rule, by policy and rule name. A rule that autogen derived counts for the one it came from.
 #[derive(Default)]
-pub(super) struct Coverage(BTreeMap<(Id, Str), Seen>);
+pub struct Coverage(BTreeMap<(Id, Str), RuleCoverage>);
 
 #[derive(Default)]
-struct Seen {
+pub struct RuleCoverage {
     can_fail: bool,
-    statuses: BTreeSet<Status>,
+    pub checked: BTreeSet<Status>,
+}
+
+impl RuleCoverage {
+    /// The results that no test has checked. Every rule needs a `pass`, and one that can fail needs a `fail` too.
+    pub fn missing(&self) -> Vec<Status> {
+        let mut needed = vec![Status::Pass];
+        if self.can_fail {
+            needed.push(Status::Fail);
+        }
+        needed.retain(|status| !self.checked.contains(status));
+        needed
+    }
 }
 
 impl Coverage {
-    /// Nothing is covered yet.
-    pub(super) fn of(policies: &Policies) -> Self {
-        let rules = policies.set.entries().iter().map(|entry| {
-            let seen = Seen {
-                can_fail: entry.rule.action.enforcement().is_some(),
-                statuses: BTreeSet::new(),
-            };
-            ((entry.policy.id.clone(), entry.rule.written_name().into()), seen)
-        });
-        Self(rules.collect())
+    /// Lists the rules of these policies, with nothing checked yet.
+    pub(crate) fn of(policies: &Policies) -> Self {
+        let mut coverage = Self::default();
+        for entry in policies.set.entries() {
+            let rule = coverage.rule(&entry.policy.id, entry.rule.written_name());
+            rule.can_fail |= entry.rule.action.enforcement().is_some();
+        }
+        coverage
     }
 
-    pub(super) fn record(&mut self, outcome: &Outcome) {
-        let seen = self
-            .0
-            .entry((outcome.policy.id.clone(), outcome.rule.written_name().into()))
-            .or_default();
-        seen.statuses.insert(outcome.status());
+    pub(crate) fn record(&mut self, outcome: &Outcome) {
+        let rule = self.rule(&outcome.policy.id, outcome.rule.written_name());
+        rule.checked.insert(outcome.status());
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
-        for (rule, Seen { can_fail, statuses }) in other.0 {
-            let seen = self.0.entry(rule).or_default();
-            seen.can_fail |= can_fail;
-            seen.statuses.extend(statuses);
+    pub fn merge(&mut self, other: Self) {
+        for (key, theirs) in other.0 {
+            let ours = self.0.entry(key).or_default();
+            ours.can_fail |= theirs.can_fail;
+            ours.checked.extend(theirs.checked);
         }
     }
 
-    /// A rule is covered once it has passed, and failed too if it is a check.
-    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (mut table, mut covered) = (Table::new(&["POLICY", "RULE", "CHECKED", "MISSING"]), 0);
-        for ((policy, rule), Seen { can_fail, statuses }) in &self.0 {
-            let needed = [Some(Status::Pass), can_fail.then_some(Status::Fail)]
-                .into_iter()
-                .flatten();
-            let missing: Vec<_> = needed
-                .filter(|status| !statuses.contains(status))
-                .map(Status::as_str)
-                .collect();
-            let checked: Vec<_> = statuses.iter().map(|status| status.as_str()).collect();
-            covered += usize::from(missing.is_empty());
-            table.push([
-                (NAME, policy.key().into()),
-                (PLAIN, rule.to_string()),
-                (GOOD, checked.join(", ")),
-                (if checked.is_empty() { BAD } else { DOUBTFUL }, missing.join(", ")),
-            ]);
-        }
-        writeln!(out)?;
-        table.write(out)?;
-        writeln!(out, "\nRule Coverage: {covered} out of {} rules", self.0.len())
+    /// Each rule with its policy and its name, in order.
+    pub fn rules(&self) -> impl ExactSizeIterator<Item = (&Id, &Str, &RuleCoverage)> {
+        self.0.iter().map(|((policy, name), rule)| (policy, name, rule))
+    }
+
+    fn rule(&mut self, policy: &Id, name: &str) -> &mut RuleCoverage {
+        self.0.entry((policy.clone(), name.into())).or_default()
     }
 }

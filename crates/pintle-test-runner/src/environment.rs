@@ -1,11 +1,13 @@
-//! Builds the world that a test describes around its resources.
+//! Loads what a test gives its policies in place of a cluster: variables, a user, stored objects and mocked calls.
+
+use std::collections::HashSet;
 
 use pintle_api::cli::{ClusterResource, Context, MockEntry, Test};
 use pintle_files::{Diagnostics, Finder, Origin};
 use pintle_offline::{Api, Scene, Variables, project};
-use pintle_value::{Path, Str, Value};
+use pintle_value::{Path, Value};
 
-pub(super) fn load(test: &Test, finder: &Finder, origin: &Origin, found: &mut Diagnostics) -> Scene {
+pub(crate) fn load(test: &Test, finder: &Finder, found: &mut Diagnostics) -> Scene {
     let api = if test.cluster_resources.is_empty() {
         Api::Absent
     } else {
@@ -28,25 +30,42 @@ pub(super) fn load(test: &Test, finder: &Finder, origin: &Origin, found: &mut Di
         scene.store(spec.resources);
     }
     scene.types.define_subresources(&values.subresources);
-    finder
-        .read::<Context>(test.context.as_slice(), found)
-        .into_iter()
-        .for_each(|context| scene.add_context(context));
-    scene.store(scene.read(&test.param_resources, finder, found));
-    for expectation in &test.results {
-        let policy = Str::new(expectation.policy.rsplit('/').next().unwrap_or_default());
-        let sources = scene.read(expectation.clone_source_resource.as_slice(), finder, found);
-        scene
-            .clone_sources
-            .extend(sources.into_iter().map(|source| (policy.clone(), source)));
+    for context in finder.read::<Context>(test.context.as_slice(), found) {
+        scene.add_context(context);
     }
+    scene.store(scene.read(&test.param_resources, finder, found));
+    add_clone_sources(&mut scene, test, finder, found);
+    scene
+}
+
+/// Each file is read once for a policy, however many expectations name it.
+fn add_clone_sources(scene: &mut Scene, test: &Test, finder: &Finder, found: &mut Diagnostics) {
+    let mut already_read = HashSet::new();
+    for expectation in &test.results {
+        let policy = expectation.policy.rsplit('/').next().unwrap_or_default();
+        if let Some(path) = &expectation.clone_source_resource
+            && already_read.insert((policy, path))
+        {
+            for source in scene.read(&[path], finder, found) {
+                scene.clone_sources.push((policy.into(), source));
+            }
+        }
+    }
+}
+
+pub(crate) fn mock_global_context(
+    scene: &mut Scene,
+    test: &Test,
+    finder: &Finder,
+    origin: &Origin,
+    found: &mut Diagnostics,
+) {
     for (index, entry) in test.global_context_entries.iter().enumerate() {
         match mocked_data(entry, scene.read(&entry.resource_files, finder, found)) {
             Ok(data) => scene.global_context.push((entry.name.clone(), data)),
             Err(error) => found.push(origin.error(&Path::root().key("globalContextEntries").index(index), error)),
         }
     }
-    scene
 }
 
 /// With projections, the data is an object of their results.

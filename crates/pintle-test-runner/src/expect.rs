@@ -14,16 +14,17 @@ use pintle_policy::matcher::Operation;
 use pintle_policy::{Id, Phase, Policy, Rule};
 use pintle_value::{Path, Str, Value};
 
-use super::case::Case;
-use super::catalog::Catalog;
-use super::compare::{Comparison, Expected, compare, compare_documents};
-use super::item::{Item, label};
-use super::{Report, Row};
+use crate::case::Case;
+use crate::catalog::Catalog;
+use crate::compare::{Comparison, Expected, compare, compare_documents};
+use crate::item::{Item, label};
+use crate::{Report, Row};
 
 const STRICT_HINT: &str = "--strict fails this";
 
-pub(super) fn check(case: &Case, strict: bool, report: &mut Report) {
-    let (mut catalogs, mut files) = (HashMap::new(), HashMap::new());
+pub(crate) fn check(case: &Case, strict: bool, report: &mut Report) {
+    let mut catalogs = HashMap::new();
+    let mut files = HashMap::new();
     for (at, expectation) in &case.expectations {
         let Some(wanted) = expectation.result.map(status) else {
             continue;
@@ -86,7 +87,7 @@ impl Checker<'_> {
             .policies()
             .iter()
             .find(|policy| self.names(&policy.id));
-        // Of several resources with one name, or of all, the kind says which must have an answer.
+        // If the expectation selects resources of several kinds, only those of its own `kind` must have a result.
         let meant: HashSet<_> = items
             .iter()
             .map(|it| it.object())
@@ -96,18 +97,18 @@ impl Checker<'_> {
         let names: HashSet<_> = expectation.resources.iter().map(Str::as_str).collect();
         for &item in &items {
             let object = item.object();
-            let has_rival = if names.is_empty() {
+            let another_has_the_kind = if names.is_empty() {
                 !meant.is_empty()
             } else {
                 meant.contains(object.name())
             };
-            let is_bystander = object.kind() != kind && has_rival;
+            let may_be_unanswered = object.kind() != kind && another_has_the_kind;
             match (policy, item) {
                 (None, _) => self.without_policy(item),
                 (Some(policy), _) if !policy.rules.iter().any(|rule| self.is_about(policy, rule)) => {
                     self.without_rule(policy, item)
                 }
-                (Some(_), Item::Subject(_, judgement)) => self.subject(item, judgement, is_bystander),
+                (Some(_), Item::Input(_, judgement)) => self.input(item, judgement, may_be_unanswered),
                 (Some(_), Item::Target(target)) => {
                     let in_full = format!("{}/{}", target.namespace(), target.name());
                     self.target(
@@ -206,13 +207,13 @@ impl Checker<'_> {
         );
     }
 
-    fn subject(&mut self, item: Item<'_>, judgement: &Judgement, is_bystander: bool) {
+    fn input(&mut self, item: Item<'_>, judgement: &Judgement, may_be_unanswered: bool) {
         // The CEL kinds answer for a target under the target's name alone.
         let for_trigger = |it: &&Response| it.phase != Phase::MutateExisting || it.policy.id.kind.is_classic();
         let responses = judgement.responses.iter().filter(for_trigger);
         let outcomes = responses.flat_map(|response| response.outcomes.iter().map(move |outcome| (response, outcome)));
         let answers: Vec<_> = outcomes.filter(|(_, it)| self.is_about(&it.policy, &it.rule)).collect();
-        if answers.is_empty() && !is_bystander {
+        if answers.is_empty() && !may_be_unanswered {
             self.unanswered(item);
         }
         for (response, outcome) in answers {
@@ -238,7 +239,7 @@ impl Checker<'_> {
                 self.answer(&label(target), outcome, &changed.after);
             }
         }
-        if self.report.rows.len() == before && is_named && !catalog.has_subject(&label(target)) {
+        if self.report.rows.len() == before && is_named && !catalog.has_input(&label(target)) {
             let passed = self.wanted == Status::Skip;
             self.row(
                 &label(target),

@@ -4,53 +4,55 @@ use pintle_api::cli::ResourceSpec;
 use pintle_offline::Judgement;
 use pintle_value::Value;
 
-use super::case::Subject;
+use crate::input::Input;
 
 /// What an expectation can be about.
 #[derive(Clone, Copy)]
-pub(super) enum Item<'a> {
-    Subject(&'a Subject, &'a Judgement),
+pub(crate) enum Item<'a> {
+    Input(&'a Input, &'a Judgement),
     Target(&'a Value),
 }
 
 impl<'a> Item<'a> {
-    /// Null for a payload.
-    pub(super) fn object(self) -> &'a Value {
+    /// The Kubernetes object, or null for a payload.
+    pub(crate) fn object(self) -> &'a Value {
         match self {
-            Self::Subject(Subject::Resource(object), _) | Self::Target(object) => object,
-            Self::Subject(Subject::Payload(..), _) => Value::NULL,
+            Self::Input(Input::Resource(object), _) | Self::Target(object) => object,
+            Self::Input(Input::Payload(..), _) => Value::NULL,
         }
     }
 
-    pub(super) fn label(self) -> String {
+    pub(crate) fn label(self) -> String {
         match self {
-            Self::Subject(Subject::Payload(_, path, _), _) => path.to_string(),
+            Self::Input(Input::Payload(_, path, _), _) => path.to_string(),
             _ => label(self.object()),
         }
     }
 
     /// Names alone decide, whatever the expectation's `kind`.
-    pub(super) fn is_named(self, wanted: &str) -> bool {
-        match (self, self.object()) {
-            (Self::Subject(Subject::Payload(_, path, _), _), _) => {
-                std::path::Path::new(path).ends_with(wanted.trim_start_matches("./"))
-            }
-            (_, object) => match wanted.split_once('/') {
-                Some((namespace, name)) => object.name() == name && object.namespace() == namespace,
-                None => object.name() == wanted,
-            },
+    pub(crate) fn is_named(self, wanted: &str) -> bool {
+        if let Self::Input(Input::Payload(_, path, _), _) = self {
+            return std::path::Path::new(path).ends_with(wanted.trim_start_matches("./"));
+        }
+        let object = self.object();
+        match wanted.split_once('/') {
+            Some((namespace, name)) => object.name() == name && object.namespace() == namespace,
+            None => object.name() == wanted,
         }
     }
 
-    pub(super) fn fits(self, spec: &ResourceSpec) -> bool {
-        let (object, gvk) = (self.object(), self.object().gvk());
-        (&gvk.group, &gvk.version, object.namespace(), object.name())
-            == (&spec.group, &spec.version, &*spec.namespace, &*spec.name)
-            && (spec.kind.is_empty() || spec.kind == gvk.kind)
+    pub(crate) fn fits(self, spec: &ResourceSpec) -> bool {
+        let object = self.object();
+        let gvk = object.gvk();
+        gvk.group == spec.group
+            && gvk.version == spec.version
+            && (spec.kind.is_empty() || gvk.kind == spec.kind)
+            && object.namespace() == spec.namespace
+            && object.name() == spec.name
     }
 }
 
-pub(super) fn label(object: &Value) -> String {
+pub(crate) fn label(object: &Value) -> String {
     format!(
         "{}/{}/{}/{}",
         object.api_version(),

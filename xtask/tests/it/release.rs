@@ -45,7 +45,7 @@ fn an_archive_unpacks_to_a_program_and_its_examples() {
     run("tar", &["-xzf", archive.trim(), "-C", folder]);
     let unpacked = archive.trim().trim_end_matches(".tar.gz");
     assert_eq!(run(&format!("{unpacked}/pintle"), &[]), "it runs\n");
-    assert!(Path::new(&format!("{unpacked}/examples/clone/policy.yaml")).is_file());
+    assert!(Path::new(&format!("{unpacked}/examples/copy-secret/policy.yaml")).is_file());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use pintle_policy::{Entry, Program};
 use pintle_value::{Path, Str, Value, format_str};
 
 use super::guards::CEL_HINT;
-use super::{Found, InText, Shape, patch, select};
+use super::{Findings, Shape, UnknownFields, patch, select};
 
 /// The fields of a policy that hold CEL.
 const EXPRESSIONS: [&str; 3] = ["expression", "messageExpression", "valueExpression"];
@@ -36,18 +36,14 @@ pub(super) fn with_targets(object: Shape, entry: &Entry, types: &Types) -> Shape
 }
 
 /// Checks every expression beneath a `spec`, or beneath a rule's `validate.cel`.
-pub(super) fn check(spec: &Value, at: &Path, object: &Shape, found: &mut Found) {
+pub(super) fn check(spec: &Value, at: &Path, object: &Shape, found: &mut Findings) {
     let names = ["object", "oldObject", "request.object", "request.oldObject"];
-    let (names, (absent, reads, tested)) = (
-        names.map(|name| (name.into(), object.clone())).into(),
-        Default::default(),
-    );
     let mut walk = Walk {
         object,
-        names,
-        found: absent,
-        reads,
-        tested,
+        names: names.map(|name| (name.into(), object.clone())).into(),
+        found: Vec::new(),
+        reads: Vec::new(),
+        tested: Vec::new(),
     };
     for (index, variable) in spec["variables"].items().iter().enumerate() {
         let shape = walk.text(
@@ -63,21 +59,19 @@ pub(super) fn check(spec: &Value, at: &Path, object: &Shape, found: &mut Found) 
 
 struct Walk<'a> {
     object: &'a Shape,
-    /// A later one hides an earlier one of its name.
+    /// The names in scope. A later one shadows an earlier one.
     names: Vec<(Str, Shape)>,
-    found: InText,
+    found: UnknownFields,
     /// The names that may be missing where they are read, and those that are tested for.
     reads: Vec<(Range<usize>, Str)>,
     tested: Vec<Str>,
 }
 
 impl Walk<'_> {
-    fn beneath(&mut self, value: &Value, at: &Path, found: &mut Found) {
-        value
-            .items()
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| self.beneath(item, &at.index(index), found));
+    fn beneath(&mut self, value: &Value, at: &Path, found: &mut Findings) {
+        for (index, item) in value.items().iter().enumerate() {
+            self.beneath(item, &at.index(index), found);
+        }
         for (key, member) in value.entries().filter(|(key, _)| *key != "variables") {
             match member.as_str() {
                 Some(text) if EXPRESSIONS.contains(&key.as_str()) => drop(self.text(text, &at.key(key.clone()), found)),
@@ -87,7 +81,7 @@ impl Walk<'_> {
         }
     }
 
-    fn text(&mut self, source: &str, at: &Path, found: &mut Found) -> Shape {
+    fn text(&mut self, source: &str, at: &Path, found: &mut Findings) -> Shape {
         let shape = syntax::parse(source).map_or_else(|_| Shape::any(), |tree| self.node(&tree, source));
         found.add(at, 0, std::mem::take(&mut self.found));
         found.add_reads(at, 0, std::mem::take(&mut self.reads), CEL_HINT);
@@ -164,7 +158,8 @@ impl Walk<'_> {
     }
 
     fn method(&mut self, target: &Expr, name: &str, args: &[Expr], source: &str) -> Shape {
-        let (target, outer) = (self.node(target, source), self.names.len());
+        let target = self.node(target, source);
+        let outer = self.names.len();
         let binds = BINDERS.split_whitespace().any(|binder| binder == name);
         let variables = args
             .split_last()

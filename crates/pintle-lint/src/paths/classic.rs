@@ -7,25 +7,26 @@ use pintle_value::{Path, Step, Value, format_str};
 
 use super::guards::JMESPATH_HINT;
 use super::jmespath::{self, Scope};
-use super::{Found, Shape, cel, patch};
+use super::{Findings, Shape, cel, patch};
 
 struct Walk<'a> {
     types: &'a Types,
-    found: &'a mut Found,
+    found: &'a mut Findings,
 }
 
 /// What the paths at one place in a rule start from.
 #[derive(Clone)]
-struct Bases {
+struct Roots {
     scope: Scope,
-    /// What a pattern is laid over.
+    /// The value that a pattern is compared with.
     checked: Shape,
+    /// The value that a patch changes.
     patched: Shape,
     /// The number of loops around this place.
     depth: usize,
 }
 
-pub(super) fn check(rule: &Value, at: &Path, object: Shape, types: &Types, found: &mut Found) {
+pub(super) fn check(rule: &Value, at: &Path, object: Shape, types: &Types, found: &mut Findings) {
     // To a cleanup policy the object is `target`. A rule with targets defines that name anew.
     let scope = Scope {
         object: object.clone(),
@@ -34,7 +35,7 @@ pub(super) fn check(rule: &Value, at: &Path, object: Shape, types: &Types, found
     Walk { types, found }.part(
         rule,
         at,
-        Bases {
+        Roots {
             scope,
             checked: object.clone(),
             patched: object,
@@ -45,32 +46,32 @@ pub(super) fn check(rule: &Value, at: &Path, object: Shape, types: &Types, found
 
 impl Walk<'_> {
     /// Checks a rule, its body, one of its loops or one of its targets.
-    fn part(&mut self, part: &Value, at: &Path, mut bases: Bases) {
+    fn part(&mut self, part: &Value, at: &Path, mut roots: Roots) {
         let targets = [part, &part["mutate"]]
             .into_iter()
             .flat_map(|part| part["targets"].items());
         if targets.clone().next().is_some() {
-            bases.patched = targets.map(|target| self.named_type(target)).collect();
-            bases.scope.names.push(("target".into(), bases.patched.clone()));
+            roots.patched = targets.map(|target| self.named_type(target)).collect();
+            roots.scope.names.push(("target".into(), roots.patched.clone()));
         }
         if let Some(list) = part["list"].as_str() {
-            let element = self.expression(list, &at.key("list"), &bases.scope).flattened();
-            bases.checked = if part["elementScope"] == Value::Bool(false) {
-                bases.scope.object.clone()
+            let element = self.expression(list, &at.key("list"), &roots.scope).flattened();
+            roots.checked = if part["elementScope"] == Value::Bool(false) {
+                roots.scope.object.clone()
             } else {
                 element.clone()
             };
-            let names = ["element".into(), format_str!("element{}", bases.depth)];
-            bases.scope.names.extend(names.map(|name| (name, element.clone())));
-            bases.depth += 1;
+            let names = ["element".into(), format_str!("element{}", roots.depth)];
+            roots.scope.names.extend(names.map(|name| (name, element.clone())));
+            roots.depth += 1;
         }
-        self.define(&part["context"], &at.key("context"), &mut bases.scope);
+        self.define(&part["context"], &at.key("context"), &mut roots.scope);
         for (key, value) in part.entries() {
-            self.member(part, key, value, &at.key(key.clone()), &bases);
+            self.member(part, key, value, &at.key(key.clone()), &roots);
         }
     }
 
-    fn member(&mut self, part: &Value, key: &str, value: &Value, at: &Path, bases: &Bases) {
+    fn member(&mut self, part: &Value, key: &str, value: &Value, at: &Path, roots: &Roots) {
         let items = || {
             value
                 .items()
@@ -79,28 +80,28 @@ impl Walk<'_> {
                 .map(|(index, item)| (item, at.index(index)))
         };
         match key {
-            "validate" | "mutate" | "generate" => return self.part(value, at, bases.clone()),
-            "foreach" | "targets" => return items().for_each(|(item, at)| self.part(item, &at, bases.clone())),
-            "cel" | "celPreconditions" => return cel::check(value, at, &bases.scope.object, self.found),
-            "pattern" => patch::overlay(value, at, &bases.checked, self.found),
-            "anyPattern" => items().for_each(|(item, at)| patch::overlay(item, &at, &bases.checked, self.found)),
-            "patchStrategicMerge" => patch::overlay(value, at, &bases.patched, self.found),
-            "patchesJson6902" => self.found.add(at, 0, patch::operations(value.text(), &bases.patched)),
+            "validate" | "mutate" | "generate" => return self.part(value, at, roots.clone()),
+            "foreach" | "targets" => return items().for_each(|(item, at)| self.part(item, &at, roots.clone())),
+            "cel" | "celPreconditions" => return cel::check(value, at, &roots.scope.object, self.found),
+            "pattern" => patch::overlay(value, at, &roots.checked, self.found),
+            "anyPattern" => items().for_each(|(item, at)| patch::overlay(item, &at, &roots.checked, self.found)),
+            "patchStrategicMerge" => patch::overlay(value, at, &roots.patched, self.found),
+            "patchesJson6902" => self.found.add(at, 0, patch::operations(value.text(), &roots.patched)),
             "data" => patch::overlay(value, at, &self.named_type(part), self.found),
             _ => {}
         }
-        self.variables(value, at, &bases.scope);
+        self.variables(value, at, &roots.scope);
     }
 
-    /// Of the entries of a context, only a variable that is picked from the others has a known shape.
+    /// Adds a context's entries to the scope. Only a `variable` with a `jmesPath` and no `value` has a known shape.
     fn define(&mut self, context: &Value, at: &Path, scope: &mut Scope) {
         for (index, entry) in context.items().iter().enumerate() {
-            let shape = match entry["variable"]["jmesPath"]
-                .as_str()
-                .filter(|_| entry["variable"]["value"].is_null())
-            {
-                Some(text) => self.expression(text, &at.index(index).key("variable").key("jmesPath"), scope),
-                None => Shape::any(),
+            let variable = &entry["variable"];
+            let shape = match variable["jmesPath"].as_str() {
+                Some(text) if variable["value"].is_null() => {
+                    self.expression(text, &at.index(index).key("variable").key("jmesPath"), scope)
+                }
+                _ => Shape::any(),
             };
             scope.names.push((entry["name"].text().into(), shape));
         }
@@ -127,14 +128,12 @@ impl Walk<'_> {
                 None => self.found.guards.tested.extend(jmespath::names(expression.ast())),
             }
         }
-        value
-            .items()
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| self.variables(item, &at.index(index), scope));
-        value
-            .entries()
-            .for_each(|(key, member)| self.variables(member, &at.key(key.clone()), scope));
+        for (index, item) in value.items().iter().enumerate() {
+            self.variables(item, &at.index(index), scope);
+        }
+        for (key, member) in value.entries() {
+            self.variables(member, &at.key(key.clone()), scope);
+        }
     }
 
     /// The shape of what a target or a generation names by its `apiVersion` and `kind`.

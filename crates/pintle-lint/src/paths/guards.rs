@@ -49,10 +49,11 @@ impl Guards {
         }
     }
 
-    /// One for each name. Of `labels.team`, only `team` is reported.
+    /// Gives one finding for each unguarded name. Of `labels.team`, only `team` is reported.
     pub(super) fn lints(mut self, origin: &Origin) -> Vec<Lint> {
         self.reads.retain(|read| !self.tested.contains(&read.name));
-        let (mut lints, mut reads) = (Vec::new(), self.reads.iter().peekable());
+        let mut lints = Vec::new();
+        let mut reads = self.reads.iter().peekable();
         while let Some(Read { at, span, name, hint }) = reads.next() {
             let continues = |next: &&Read| next.at == *at && (span.end..=span.end + 1).contains(&next.span.start);
             if !reads.peek().is_some_and(continues) && self.tested.insert(name.clone()) {

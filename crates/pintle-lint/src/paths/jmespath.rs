@@ -7,14 +7,14 @@ use pintle_jmespath::ast::{Kind, Node};
 use pintle_policy::classic::written;
 use pintle_value::Str;
 
-use super::{InText, Shape, select};
+use super::{Shape, UnknownFields, select};
 
 /// The variables at one place in a rule.
 #[derive(Clone)]
 pub(super) struct Scope {
     /// `request.object` and `request.oldObject`.
     pub(super) object: Shape,
-    /// A later one hides an earlier one of its name.
+    /// The other names in scope. A later one shadows an earlier one.
     pub(super) names: Vec<(Str, Shape)>,
 }
 
@@ -38,8 +38,8 @@ impl Current {
 
 impl Scope {
     /// The shape of the result, and the fields on the way that are absent.
-    pub(super) fn follow(&self, expression: &Expression) -> (Shape, InText) {
-        let mut found = InText::new();
+    pub(super) fn follow(&self, expression: &Expression) -> (Shape, UnknownFields) {
+        let mut found = UnknownFields::new();
         (
             self.node(expression.ast(), &Current::Variables, &mut found).shape(),
             found,
@@ -55,14 +55,16 @@ impl Scope {
         let Kind::Field(name) = &pair.right().kind else {
             return None;
         };
-        let parent = self.node(pair.left(), &Current::Variables, &mut InText::new()).shape();
+        let parent = self
+            .node(pair.left(), &Current::Variables, &mut UnknownFields::new())
+            .shape();
         if parent.often_lacks(name) && !written::is_masked(name) {
             reads.push((pair.right().span.clone(), name.clone()));
         }
         Some(reads)
     }
 
-    fn node(&self, node: &Node, current: &Current, found: &mut InText) -> Current {
+    fn node(&self, node: &Node, current: &Current, found: &mut UnknownFields) -> Current {
         let mut on = |node, current: &Current| self.node(node, current, found);
         Current::Value(match &node.kind {
             Kind::Current | Kind::Identity | Kind::Slice(_) => return current.clone(),
@@ -104,7 +106,7 @@ impl Scope {
         })
     }
 
-    fn field(&self, name: &str, node: &Node, current: &Current, found: &mut InText) -> Current {
+    fn field(&self, name: &str, node: &Node, current: &Current, found: &mut UnknownFields) -> Current {
         Current::Value(match (current, name) {
             // Keys that are never there are how policies commonly write null.
             (_, "" | "null") => Shape::default(),

@@ -1,5 +1,5 @@
-//! Paths that the kind's schema does not have, or that objects often lack. Each notation is followed as far as its text
-//! alone tells.
+//! Paths that the kind's schema does not have, or that objects often lack. Expressions are followed as far as is
+//! possible without evaluating them.
 
 mod cel;
 mod classic;
@@ -13,22 +13,22 @@ use std::ops::Range;
 use guards::{Guards, Read};
 use pintle_policy::Entry;
 use pintle_value::{Path, Str};
-use shape::{Absent, Shape};
+use shape::{Shape, UnknownField};
 
-use super::{Lint, Subject};
+use super::{Lint, WrittenRule};
 
-/// Absent fields, each with its bytes in the text that names it.
-type InText = Vec<(Range<usize>, Absent)>;
+/// Fields that the schema lacks, each with its bytes in the text that names it.
+type UnknownFields = Vec<(Range<usize>, UnknownField)>;
 
 #[derive(Default)]
-struct Found {
-    /// Each with the key that names it, or with a string and its bytes there.
-    absent: Vec<(Path, Option<Range<usize>>, Absent)>,
+struct Findings {
+    /// Each unknown field has the path of the key that names it, or the path of a string and its bytes in that string.
+    absent: Vec<(Path, Option<Range<usize>>, UnknownField)>,
     guards: Guards,
 }
 
-impl Found {
-    fn add(&mut self, at: &Path, offset: usize, found: InText) {
+impl Findings {
+    fn add(&mut self, at: &Path, offset: usize, found: UnknownFields) {
         let placed =
             |(span, absent): (Range<usize>, _)| (at.clone(), Some(offset + span.start..offset + span.end), absent);
         self.absent.extend(found.into_iter().map(placed));
@@ -47,27 +47,26 @@ impl Found {
     }
 }
 
-pub(super) fn check(
-    Subject {
+pub(super) fn check(written: &WrittenRule<'_>) -> Vec<Lint> {
+    let WrittenRule {
         entry,
         at,
         source,
         origin,
         types,
-    }: &Subject<'_>,
-) -> Vec<Lint> {
+    } = written;
     let Entry { policy, coverage, .. } = entry;
     let object = coverage
         .iter()
         .map(|coverage| Shape::of(&coverage.types, types))
         .collect();
-    let mut found = Found::default();
+    let mut found = Findings::default();
     if policy.id.kind.is_classic() {
         classic::check(source, at, object, types, &mut found);
     } else {
         cel::check(source, at, &cel::with_targets(object, entry, types), &mut found);
     }
-    let Found { absent, mut guards } = found;
+    let Findings { absent, mut guards } = found;
     guards.add_selectors(&source["match"]);
     guards.add_selectors(&source["matchConstraints"]);
     let lints = absent.into_iter().map(|(at, span, absent)| {
@@ -81,7 +80,7 @@ pub(super) fn check(
 }
 
 /// The shape of a field that is named at these bytes, which are noted if it is absent.
-fn select(shape: &Shape, field: &str, span: Range<usize>, found: &mut InText) -> Shape {
+fn select(shape: &Shape, field: &str, span: Range<usize>, found: &mut UnknownFields) -> Shape {
     shape
         .field(field)
         .map_err(|absent| found.push((span, absent)))

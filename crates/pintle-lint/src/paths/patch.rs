@@ -3,10 +3,10 @@
 use pintle_policy::classic::written;
 use pintle_value::{Path, Value, patch, yaml};
 
-use super::{Found, InText, Shape, select};
+use super::{Findings, Shape, UnknownFields, select};
 
 /// Checks a document that is laid out like the object: a pattern, an overlay, or the data to generate.
-pub(super) fn overlay(value: &Value, at: &Path, shape: &Shape, found: &mut Found) {
+pub(super) fn overlay(value: &Value, at: &Path, shape: &Shape, found: &mut Findings) {
     for (index, item) in value.items().iter().enumerate() {
         overlay(item, &at.index(index), &shape.items(), found);
     }
@@ -23,18 +23,21 @@ pub(super) fn overlay(value: &Value, at: &Path, shape: &Shape, found: &mut Found
 }
 
 /// Checks `patchesJson6902`: each operation's pointers, and the value that it writes.
-pub(super) fn operations(text: &str, object: &Shape) -> InText {
-    let (text, mut found, mut start) = (written::mask(text), InText::new(), 0);
+pub(super) fn operations(text: &str, object: &Shape) -> UnknownFields {
+    let text = written::mask(text);
+    let mut found = UnknownFields::new();
+    let mut start = 0;
     let find = |word: &str, from: usize| {
         text.get(from..)
             .and_then(|rest| rest.find(word))
             .map_or(from, |at| from + at)
     };
     for operation in yaml::parse(&text).unwrap_or_default().items() {
-        let (from, path) = (operation["from"].text(), operation["path"].text());
+        let from = operation["from"].text();
+        let path = operation["path"].text();
         pointer(from, find(from, start), object, &mut found);
         start = find(path, start);
-        let mut in_value = Found::default();
+        let mut in_value = Findings::default();
         overlay(
             &operation["value"],
             &Path::root(),
@@ -51,7 +54,7 @@ pub(super) fn operations(text: &str, object: &Shape) -> InText {
 }
 
 /// The shape at a JSON Pointer that is written from byte `start` on.
-pub(super) fn pointer(text: &str, mut start: usize, object: &Shape, found: &mut InText) -> Shape {
+pub(super) fn pointer(text: &str, mut start: usize, object: &Shape, found: &mut UnknownFields) -> Shape {
     let Some(tokens) = text.strip_prefix('/').filter(|tokens| !tokens.is_empty()) else {
         return Shape::default();
     };

@@ -26,12 +26,12 @@ const OFTEN_ABSENT: &str = "labels annotations ownerReferences finalizers initCo
 const MAX_ALTERNATIVES: usize = 256;
 
 /// The schemas that a value may have, each with the name of its place. A field is wrong only if all of them lack it.
-/// With no schema at all nothing is reported, so that one slip gives one finding.
+/// With no schema at all nothing is reported, so that one typo gives one finding.
 #[derive(Clone, Default)]
 pub(super) struct Shape(Vec<(Str, Value)>);
 
 /// A field that is not there.
-pub(super) struct Absent {
+pub(super) struct UnknownField {
     places: Vec<Str>,
     pub(super) field: Str,
     pub(super) hint: Option<String>,
@@ -57,14 +57,12 @@ impl Shape {
                 .schema(&api.gvk())
                 .filter(|_| pattern.version.matches(&api.version));
             let versions = defined
-                .map(|schema| with_header(condense(&schema)))
+                .map(|schema| with_header(from_open_api(&schema)))
                 .into_iter()
                 .chain(built_in(api, pattern));
-            schemas.extend(
-                versions
-                    .filter(|_| pattern.group.matches(&api.group))
-                    .map(|it| (api.kind.clone(), it)),
-            );
+            if pattern.group.matches(&api.group) {
+                schemas.extend(versions.map(|schema| (api.kind.clone(), schema)));
+            }
         }
         if schemas.is_empty() {
             schemas.push((
@@ -75,7 +73,7 @@ impl Shape {
         schemas.into_iter().collect()
     }
 
-    pub(super) fn field(&self, name: &str) -> Result<Self, Absent> {
+    pub(super) fn field(&self, name: &str) -> Result<Self, UnknownField> {
         let found = self.0.iter().filter_map(|(place, schema)| {
             let member = if schema.is_null() {
                 Some(schema)
@@ -139,7 +137,7 @@ impl Shape {
         !self.0.is_empty() && self.0.iter().all(|(_, schema)| schema.as_array().is_some())
     }
 
-    fn absent(&self, field: &str) -> Absent {
+    fn absent(&self, field: &str) -> UnknownField {
         let members = || self.0.iter().flat_map(|(_, schema)| schema.entries());
         let misplaced = || {
             let (parent, _) = members().find(|(_, member)| resolve(member).get(field).is_some())?;
@@ -151,7 +149,7 @@ impl Shape {
             None => misplaced(),
         };
         let places: BTreeSet<_> = self.0.iter().map(|(place, _)| place.clone()).collect();
-        Absent {
+        UnknownField {
             places: places.into_iter().collect(),
             field: field.into(),
             hint,
@@ -186,7 +184,7 @@ impl FromIterator<Shape> for Shape {
     }
 }
 
-impl fmt::Display for Absent {
+impl fmt::Display for UnknownField {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = if self.places.len() == 1 { "has" } else { "have" };
         write!(
@@ -212,20 +210,20 @@ fn built_in(api: &ApiType, pattern: &TypePattern) -> impl Iterator<Item = Value>
 }
 
 /// A CRD's OpenAPI schema in our notation.
-fn condense(schema: &Value) -> Value {
+fn from_open_api(schema: &Value) -> Value {
     let is_set = |name: &str| schema[name] == Value::Bool(true);
     if is_set("x-kubernetes-embedded-resource") || is_set("x-kubernetes-preserve-unknown-fields") {
         return Value::Null;
     }
     let fields = schema["properties"]
         .entries()
-        .map(|(name, field)| (name.clone(), condense(field)));
+        .map(|(name, field)| (name.clone(), from_open_api(field)));
     let others = schema
         .get("additionalProperties")
-        .map(|values| ("*".into(), condense(values)));
+        .map(|values| ("*".into(), from_open_api(values)));
     let fields: Vec<_> = fields.chain(others).collect();
     match schema["type"].text() {
-        "array" => Value::array([condense(&schema["items"])]),
+        "array" => Value::array([from_open_api(&schema["items"])]),
         _ if !fields.is_empty() => Value::object(fields),
         "object" | "" => Value::Null,
         _ => Value::Int(0),

@@ -65,20 +65,17 @@ impl Context {
             .unwrap_or_else(set);
         scene.variables = Variables::new(&values);
         scene.user = finder.read(self.userinfo.as_slice(), found).pop().unwrap_or_default();
-        scene.types.define(
-            finder
-                .objects(&self.crd_paths, found)
-                .iter()
-                .map(|definition| &definition.value),
-        );
+        let definitions = finder.objects(&self.crd_paths, found);
+        scene
+            .types
+            .define(definitions.iter().map(|definition| &definition.value));
         scene.types.define_subresources(&values.subresources);
         for paths in [&self.target_resource, &self.parameter_resource] {
             scene.store(scene.read(paths, finder, found));
         }
-        finder
-            .read::<cli::Context>(self.context_file.as_slice(), found)
-            .into_iter()
-            .for_each(|context| scene.add_context(context));
+        for context in finder.read::<cli::Context>(self.context_file.as_slice(), found) {
+            scene.add_context(context);
+        }
         scene
     }
 

@@ -41,7 +41,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn pages() -> Vec<(String, String)> {
     let mut root = super::Cli::command();
     root.build();
-    let (mut pages, mut waiting) = (Vec::new(), vec![root]);
+    let mut pages = Vec::new();
+    let mut waiting = vec![root];
     while let Some(mut command) = waiting.pop() {
         let name = command.get_bin_name().unwrap_or(command.get_name()).to_owned();
         pages.push((name.clone(), page(&name, &mut command)));
@@ -115,17 +116,12 @@ fn spelling(arg: &Arg) -> String {
         .into_iter()
         .map(|long| format!("--{long}"));
     let names = shorts.into_iter().chain(longs).collect::<Vec<_>>().join(", ");
-    let value = arg
-        .get_value_names()
-        .and_then(<[_]>::first)
-        .filter(|_| arg.get_action().takes_values());
     let separator = if arg.is_require_equals_set() { "=" } else { " " };
-    format!(
-        "`{}`",
-        value
-            .map_or(names.clone(), |value| format!("{names}{separator}{value}"))
-            .trim()
-    )
+    let spelling = match arg.get_value_names() {
+        Some([value, ..]) if arg.get_action().takes_values() => format!("{names}{separator}{value}"),
+        _ => names,
+    };
+    format!("`{}`", spelling.trim())
 }
 
 fn meaning(arg: &Arg) -> String {

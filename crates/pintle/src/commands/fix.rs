@@ -1,19 +1,11 @@
 //! `pintle fix`
 
-mod edit;
-mod file;
-mod layout;
-mod pairing;
-mod policy;
-mod test;
-
 use std::io::Write;
 use std::process::ExitCode;
 
-pub(super) use file::{Saving, rewrite};
 use pintle_files::{Diagnostics, Finder};
+use pintle_fix::{Mode, Rewritten};
 use pintle_value::Value;
-pub(super) use policy::fix as policy;
 
 use crate::output::{self, diagnostics, diff, printable};
 
@@ -60,36 +52,22 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Command::Policy { paths } => Finder::default().files(paths, &mut found),
         Command::Test { paths, file_name, .. } => Finder::default().files_named(paths, file_name, &mut found),
     };
-    let saving = match (args.save, args.force) {
-        (false, _) => Saving::Not,
-        (true, false) => Saving::KeepingComments,
-        (true, true) => Saving::AtAnyCost,
+    let mode = match (args.save, args.force) {
+        (false, _) => Mode::Preview,
+        (true, false) => Mode::Save,
+        (true, true) => Mode::SaveDroppingComments,
     };
     let fix = |document: &mut Value| match args.command {
-        Command::Policy { .. } => policy(document),
-        Command::Test { compress, .. } => test::fix(document, compress),
+        Command::Policy { .. } => pintle_fix::policy(document),
+        Command::Test { compress, .. } => pintle_fix::test(document, compress),
     };
     for file in files {
-        if let Some([old, new]) = rewrite(&file, file.values(&mut found), fix, saving, &mut found)? {
+        let documents = file.values(&mut found);
+        if let Some(Rewritten { old, new }) = pintle_fix::rewrite(&file, documents, fix, mode, &mut found)? {
             let diff = diff::unified((&file.name, &old), (&file.name, &new));
             write!(output::stdout(), "{}", printable(&diff.replace("\r\n", "\n")))?;
         }
     }
     diagnostics::check(&found)?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// The items of the list under a key, for changing.
-fn items_mut<'a>(object: &'a mut Value, key: &str) -> &'a mut [Value] {
-    match object.get_mut(key) {
-        Some(Value::Array(items)) => items.make_mut(),
-        _ => &mut [],
-    }
-}
-
-/// Moves a value to the place of its new spelling, unless that is already taken.
-fn relocate(object: &mut Value, old: &[&str], new: &[&str]) {
-    if let Some(value) = object.unset(old).filter(|_| object.at(new).is_none()) {
-        object.set(new, value);
-    }
 }

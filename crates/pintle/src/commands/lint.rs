@@ -1,14 +1,15 @@
 //! `pintle lint`
 
+use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use pintle_api::Severity;
 use pintle_files::{Diagnostic, Diagnostics, Origin, Source};
+use pintle_fix::Mode;
 use pintle_lint::Lint;
 
-use super::fix::{self, Saving};
 use super::flags::Git;
 use crate::output::{self, Annotations, Finding, Syntax, counted, diagnostics};
 
@@ -79,12 +80,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             .count();
         let warnings = lints.len() - errors;
         print(lints, &files, args.output_format)?;
-        let [checked, found, warned] = [
+        writeln!(
+            output::stderr(),
+            "Checked {}: {}, {}",
             counted(checked, "policy", "policies"),
             counted(errors, "error", "errors"),
             counted(warnings, "warning", "warnings"),
-        ];
-        writeln!(output::stderr(), "Checked {checked}: {found}, {warned}")?;
+        )?;
         Ok(if errors > 0 || (args.strict && warnings > 0) {
             ExitCode::FAILURE
         } else {
@@ -97,7 +99,7 @@ fn fix_all(files: &[Source], found: &mut Diagnostics) -> anyhow::Result<()> {
     for file in files {
         // What cannot be read is reported when the file is checked.
         let documents = file.values(&mut Diagnostics::default());
-        if fix::rewrite(file, documents, fix::policy, Saving::KeepingComments, found)?.is_some() {
+        if pintle_fix::rewrite(file, documents, pintle_fix::policy, Mode::Save, found)?.is_some() {
             writeln!(output::stderr(), "Fixed {}", output::printable(&file.name))?;
         }
     }
@@ -110,42 +112,44 @@ fn print(lints: Vec<Lint>, files: &[Source], format: Format) -> std::io::Result<
         Format::Sarif => Annotations::Sarif(Default::default()),
         Format::Github => Annotations::Github(Default::default()),
     };
-    let piped = files.iter().filter(|file| file.is_copy());
-    let piped: Vec<_> = piped
-        .flat_map(|file| file.values(&mut Diagnostics::default()))
-        .map(|it| it.origin)
-        .collect();
-    for (
-        check,
-        Diagnostic {
-            severity,
-            message,
-            hint,
-            file,
-            position,
-            ..
-        },
-    ) in lints
-    {
-        let message = hint.map_or_else(|| message.clone(), |hint| format!("{message} ({hint})"));
-        let (rule, file) = (check.to_owned(), file.to_string());
+    let piped = piped_documents(files);
+    for (check, diagnostic) in lints {
+        let document = document_of(&diagnostic, &piped);
         let mut finding = Finding {
-            rule,
+            rule: check.to_owned(),
             title: None,
             description: None,
-            severity,
-            message,
-            file,
-            position,
+            severity: diagnostic.severity,
+            message: match diagnostic.hint {
+                Some(hint) => format!("{} ({hint})", diagnostic.message),
+                None => diagnostic.message,
+            },
+            file: diagnostic.file.to_string(),
+            position: diagnostic.position,
         };
-        let precedes = |origin: &&Origin| {
-            *origin.source.name == finding.file && position.is_some_and(|at| origin.document.first_line() <= at.line)
-        };
-        if let Some(origin) = piped.iter().rfind(precedes) {
-            finding.point_at_template(origin);
+        if let Some(document) = document {
+            finding.point_at_template(document);
         }
         annotations.add(&finding)?;
     }
     let mut out = BufWriter::new(output::stdout_as(format.syntax()));
-    annotations.write(&mut out).and_then(|()| out.flush())
+    annotations.write(&mut out)?;
+    out.flush()
+}
+
+/// The documents of each input that is not a local file, in order. They may be the output of `helm template`.
+fn piped_documents(files: &[Source]) -> HashMap<&str, Vec<Origin>> {
+    let mut piped = HashMap::new();
+    for file in files.iter().filter(|file| file.is_copy()) {
+        let documents = file.values(&mut Diagnostics::default());
+        piped.insert(&*file.name, documents.into_iter().map(|it| it.origin).collect());
+    }
+    piped
+}
+
+fn document_of<'a>(diagnostic: &Diagnostic, piped: &'a HashMap<&str, Vec<Origin>>) -> Option<&'a Origin> {
+    let documents = piped.get(&*diagnostic.file)?;
+    let line = diagnostic.position?.line;
+    let next = documents.partition_point(|origin| origin.document.first_line() <= line);
+    documents.get(next.checked_sub(1)?)
 }

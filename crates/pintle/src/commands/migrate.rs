@@ -50,7 +50,8 @@ async fn migrate(client: &Client, name: &str) -> anyhow::Result<String> {
     if definition["status"]["storedVersions"] == json!([version]) {
         return Ok("stored version is already up to date, nothing to do".into());
     }
-    let (spec, names) = (&definition["spec"], &definition["spec"]["names"]);
+    let spec = &definition["spec"];
+    let names = &spec["names"];
     let api_version = format!("{}/{version}", spec["group"].text());
     let api = ApiType::new(
         &api_version,
@@ -58,7 +59,8 @@ async fn migrate(client: &Client, name: &str) -> anyhow::Result<String> {
         names["plural"].text(),
         spec["scope"] == "Namespaced",
     );
-    let (mut objects, mut count) = (client.stream(&api, "", &Query::default()), 0);
+    let mut objects = client.stream(&api, "", &Query::default());
+    let mut count = 0;
     while let Some(object) = objects.try_next().await? {
         match client.replace(&api, &object).await {
             // Whoever changed or deleted it meanwhile has done the work.

@@ -47,17 +47,18 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         .enable_io()
         .build()?;
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signal, interrupt) = (signals.block_on(async { signal(kind) })?, interrupt.clone());
+        let mut signal = signals.block_on(async { signal(kind) })?;
+        let interrupt = interrupt.clone();
         signals.spawn(async move { signal.recv().await.inspect(|()| interrupt.raise()) });
     }
-    match play(&args, &manifests, &interrupt) {
-        // Ctrl-C also reaches kubectl, whose failure is then no news.
+    match start_and_supervise(&args, &manifests, &interrupt) {
+        // Ctrl-C also reaches kubectl, so its failure is not reported.
         Err(_) if interrupt.is_raised() => Ok(ExitCode::from(INTERRUPTED)),
         outcome => outcome,
     }
 }
 
-fn play(args: &Args, manifests: &[String], interrupt: &Interrupt) -> Result<ExitCode> {
+fn start_and_supervise(args: &Args, manifests: &[String], interrupt: &Interrupt) -> Result<ExitCode> {
     let mut progress = output::stderr();
     writeln!(progress, "Starting etcd, kube-apiserver and kube-controller-manager")?;
     let sandbox = Sandbox::install(ControlPlane::start_until(interrupt.clone())?)?;
@@ -86,7 +87,7 @@ fn play(args: &Args, manifests: &[String], interrupt: &Interrupt) -> Result<Exit
     if args.demo {
         demo::annotations(&sandbox, &mut out)?;
         demo::restart(&sandbox, &mut out)?;
-        demo::clone(&sandbox, &mut out)?;
+        demo::copy_secret(&sandbox, &mut out)?;
         return Ok(ExitCode::SUCCESS);
     }
     let Some((program, arguments)) = args.command.split_first() else {
@@ -112,7 +113,9 @@ fn supervise(
     interrupt: &Interrupt,
 ) -> Result<ExitCode> {
     while !interrupt.is_raised() {
-        if let Some(status) = command.as_mut().map(|child| child.try_wait()).transpose()?.flatten() {
+        if let Some(child) = &mut command
+            && let Some(status) = child.try_wait()?
+        {
             let code = status.code().or(status.signal().map(|signal| 128 + signal));
             return Ok(code
                 .and_then(|code| u8::try_from(code).ok())

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use pintle_api::Severity;
 use pintle_engine::Status;
+use pintle_files::Origin;
 use pintle_value::yaml::Position;
 
-use super::{Spool, sarif};
+use super::{Spool, helm, sarif};
 
 /// Findings in a form that a code host shows beside their lines.
 pub(crate) enum Annotations {
@@ -57,6 +58,15 @@ impl Finding {
             policy.to_owned()
         } else {
             format!("{policy}/{rule}")
+        }
+    }
+
+    /// If the document was piped from Helm, points at its template, which a code host can show. Rendering moves lines,
+    /// so the position is the top of that file.
+    pub(crate) fn point_at_template(&mut self, origin: &Origin) {
+        if let Some(template) = helm::template(origin) {
+            self.file = template;
+            self.position = Some(Position { line: 1, column: 1 });
         }
     }
 

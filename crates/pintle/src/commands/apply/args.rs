@@ -22,7 +22,7 @@ pub(crate) struct Args {
     #[arg(required = true, value_name = "POLICIES")]
     pub(super) policies: Vec<String>,
     #[command(flatten)]
-    pub(super) subjects: Subjects,
+    pub(super) inputs: Inputs,
     #[command(flatten)]
     pub(super) context: Context,
     #[command(flatten)]
@@ -41,7 +41,7 @@ pub(crate) struct Args {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inputs")]
-pub(super) struct Subjects {
+pub(super) struct Inputs {
     /// Files, folders or URLs that hold resources; `-` for standard input. With --cluster, names of resources
     #[arg(short, long, visible_alias = "resources", value_delimiter = ',', value_name = "PATH")]
     pub(super) resource: Vec<String>,
@@ -54,6 +54,15 @@ pub(super) struct Subjects {
     /// Check requests for policies in Envoy mode
     #[arg(long, value_delimiter = ',', value_name = "PATH")]
     pub(super) envoy_payload: Vec<String>,
+}
+
+impl Inputs {
+    /// The values of all these flags.
+    pub(super) fn all(&self) -> impl Iterator<Item = &String> {
+        [&self.resource, &self.json, &self.http_payload, &self.envoy_payload]
+            .into_iter()
+            .flatten()
+    }
 }
 
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ use pintle_policy::matcher::ApiType;
 use tokio::runtime::Runtime;
 
 use super::args;
-use super::subjects::Pending;
+use super::evaluate::Pending;
 use crate::commands::context;
 
 pub(super) struct Connected {

@@ -2,25 +2,25 @@
 
 use std::io::{self, BufWriter, Write};
 
-use pintle_explain::{Documents, Explanation, Run};
+use pintle_explain::{Documents, Explanation, Input, Run};
 use pintle_files::{Manifest, Policies};
 use pintle_policy::Entry;
 
 use super::args::{Args, Format};
-use super::subjects::Subject;
+use super::evaluate::Evaluated;
 use crate::commands::explain;
 use crate::output;
 
 pub(super) struct Explanations<'a> {
     rules: Vec<&'a Entry>,
     documents: Documents<'a>,
-    /// Whether standard output is for a program to read, and so no place for these.
-    is_aside: bool,
+    /// Explanations go to standard error when standard output is for a program to read.
+    to_stderr: bool,
 }
 
 impl<'a> Explanations<'a> {
     pub(super) fn new(args: &Args, policies: &'a Policies, exceptions: &'a [Manifest]) -> anyhow::Result<Self> {
-        let is_aside = args.output.stdin
+        let to_stderr = args.output.stdin
             || args.output.policy_report
             || args.exceptions.generate_exceptions
             || matches!(args.output.output_format, Format::Sarif | Format::Github);
@@ -28,31 +28,24 @@ impl<'a> Explanations<'a> {
         Ok(Self {
             rules,
             documents: Documents::new(policies, exceptions),
-            is_aside,
+            to_stderr,
         })
     }
 
-    pub(super) fn write(
-        &self,
-        Subject {
+    pub(super) fn write(&self, evaluated: Evaluated) -> io::Result<()> {
+        let Evaluated {
             resource,
             origin,
             judgement,
             courses,
-        }: Subject,
-    ) -> io::Result<()> {
+        } = evaluated;
         let object = if resource.is_null() { judgement.object } else { resource };
         let run = Run {
             courses,
             refusals: judgement.refusals,
         };
-        let explanation = Explanation::new(
-            &pintle_explain::Subject::object(object, origin),
-            &run,
-            &self.rules,
-            &self.documents,
-        );
-        let mut out = BufWriter::new(if self.is_aside {
+        let explanation = Explanation::new(&Input::object(object, origin), &run, &self.rules, &self.documents);
+        let mut out = BufWriter::new(if self.to_stderr {
             output::stderr()
         } else {
             output::stdout()

@@ -13,31 +13,33 @@ use pintle_policy::Phase;
 use pintle_value::Value;
 
 use super::args;
-use super::subjects::Subject;
+use super::evaluate::Evaluated;
 use crate::output::{Spool, sorted_yaml};
 
 pub(super) struct Manifests {
     /// Whether any policy mutates. If so every resource is written, changed or not, so that the output is complete.
     mutating: bool,
-    place: Place,
+    destination: Destination,
 }
 
-enum Place {
+enum Destination {
     /// A file, or else standard output. It is written at the end, so the file may also be an input.
     Stream(Option<PathBuf>, Spool),
-    /// With the files that this run has started.
+    /// A folder, and the files in it that this run has already written to.
     Folder(PathBuf, HashSet<PathBuf>),
 }
 
 impl Manifests {
     pub(super) fn new(args: &args::Output, policies: &Policies) -> anyhow::Result<Option<Self>> {
-        let place = match args.folder() {
-            _ if !args.writes_resources() => return Ok(None),
+        if !args.writes_resources() {
+            return Ok(None);
+        }
+        let destination = match args.folder() {
             Some(folder) => {
                 fs::create_dir_all(folder).with_context(|| cannot_write(folder))?;
-                Place::Folder(folder.clone(), HashSet::new())
+                Destination::Folder(folder.clone(), HashSet::new())
             }
-            None => Place::Stream(args.file().cloned(), Spool::default()),
+            None => Destination::Stream(args.file().cloned(), Spool::default()),
         };
         let mutating = args.stdin
             || policies
@@ -45,41 +47,37 @@ impl Manifests {
                 .entries()
                 .iter()
                 .any(|entry| entry.rule.action.phase() == Phase::Mutate);
-        Ok(Some(Self { mutating, place }))
+        Ok(Some(Self { mutating, destination }))
     }
 
-    pub(super) fn add(&mut self, subject: &Subject) -> anyhow::Result<()> {
+    pub(super) fn add(&mut self, evaluated: &Evaluated) -> anyhow::Result<()> {
         // A JSON document has no name, and takes that of the last policy that mutated it.
-        let name = match subject
-            .judgement
-            .responses
-            .iter()
-            .rfind(|response| response.phase == Phase::Mutate)
-        {
-            Some(response) if subject.resource.is_null() => &response.policy.id.name,
-            _ => subject.resource.name(),
+        let responses = &evaluated.judgement.responses;
+        let name = match responses.iter().rfind(|response| response.phase == Phase::Mutate) {
+            Some(response) if evaluated.resource.is_null() => &response.policy.id.name,
+            _ => evaluated.resource.name(),
         };
         if self.mutating {
-            self.write(name, "mutated", &subject.judgement.object)?;
+            self.write(name, "mutated", &evaluated.judgement.object)?;
         }
-        subject
-            .judgement
-            .outcomes()
-            .try_for_each(|outcome| match &outcome.verdict.effect {
-                Effect::Target(target) if outcome.status() == Status::Pass => {
-                    self.write(name, "mutated", &target.after)
-                }
-                _ => labelled_objects(outcome, &subject.resource)
-                    .iter()
-                    .try_for_each(|object| self.write(&outcome.policy.id.name, "generated", object)),
-            })
+        for outcome in evaluated.judgement.outcomes() {
+            if let Effect::Target(target) = &outcome.verdict.effect
+                && outcome.status() == Status::Pass
+            {
+                self.write(name, "mutated", &target.after)?;
+            }
+            for object in &labelled_objects(outcome, &evaluated.resource) {
+                self.write(&outcome.policy.id.name, "generated", object)?;
+            }
+        }
+        Ok(())
     }
 
     fn write(&mut self, name: &str, suffix: &str, object: &Value) -> anyhow::Result<()> {
         let document = format!("{}\n---\n\n", sorted_yaml(object));
-        match &mut self.place {
-            Place::Stream(_, spool) => Ok(spool.write_all(document.as_bytes())?),
-            Place::Folder(folder, started) => {
+        match &mut self.destination {
+            Destination::Stream(_, spool) => Ok(spool.write_all(document.as_bytes())?),
+            Destination::Folder(folder, started) => {
                 // A name is the user's text, and must not lead out of the folder.
                 let path = folder.join(format!("{}-{suffix}.yaml", name.replace(['/', '\\', '\0'], "_")));
                 let is_first = started.insert(path.clone());
@@ -91,9 +89,9 @@ impl Manifests {
     }
 
     pub(super) fn finish(self) -> anyhow::Result<()> {
-        match self.place {
-            Place::Stream(None, mut spool) => Ok(spool.drain_into(&mut io::stdout())?),
-            Place::Stream(Some(path), mut spool) => {
+        match self.destination {
+            Destination::Stream(None, mut spool) => Ok(spool.drain_into(&mut io::stdout())?),
+            Destination::Stream(Some(path), mut spool) => {
                 let file = path
                     .parent()
                     .map_or(Ok(()), fs::create_dir_all)
@@ -101,7 +99,7 @@ impl Manifests {
                 file.and_then(|mut file| spool.drain_into(&mut file))
                     .with_context(|| cannot_write(&path))
             }
-            Place::Folder(..) => Ok(()),
+            Destination::Folder(..) => Ok(()),
         }
     }
 }

@@ -2,10 +2,10 @@
 
 mod args;
 mod cluster;
+mod evaluate;
 mod explanations;
 mod manifests;
 mod render;
-mod subjects;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
@@ -20,13 +20,12 @@ use pintle_engine::trace::Trace;
 use pintle_files::{CompileOptions, Diagnostics, Finder, Manifest, Policies, Source};
 use pintle_offline::Scene;
 use pintle_policy::Detail;
-use render::Totals;
-use subjects::Subject;
+use render::{Renderer, Totals};
 
 use crate::output::{self, diagnostics};
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    check(&args)?;
+    check_args(&args)?;
     if args.output.remove_color {
         output::remove_color();
     }
@@ -39,13 +38,13 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let resources = if args.cluster.enabled {
         Vec::new()
     } else {
-        finder.files(&args.subjects.resource, &mut found)
+        finder.files(&args.inputs.resource, &mut found)
     };
-    let payloads = subjects::payloads(&args.subjects, finder, &mut found);
+    let payloads = evaluate::payloads(&args.inputs, finder, &mut found);
     let mut scene = args
         .context
         .scene(finder, &resources, args.cluster.namespace.as_deref(), &mut found);
-    // Results would be wrong without the whole context, whereas one bad policy or resource spoils only its own.
+    // An error in the context would make every result wrong, so it ends the run. A bad policy or resource does not.
     diagnostics::check(&std::mem::take(&mut found))?;
     let (policies, exceptions) = policies(args, &scene, finder, &resources, &mut found);
     diagnostics::print(&found)?;
@@ -53,71 +52,58 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
         diagnostics::refuse(found.errors())?;
         anyhow::bail!("there is no policy in {}", args.policies.join(", "));
     }
-    let cluster = args
-        .cluster
-        .enabled
-        .then(|| cluster::connect(&args.cluster, &mut scene))
-        .transpose()?;
+    let cluster = if args.cluster.enabled {
+        Some(cluster::connect(&args.cluster, &mut scene)?)
+    } else {
+        None
+    };
 
     let mut totals = Totals::new(&policies, args.outcome.audit_warn, found.errors());
     let mut renderer = render::choose(args, &policies);
-    let explanations = args
-        .output
-        .explain
-        .then(|| Explanations::new(args, &policies, &exceptions))
-        .transpose()?;
-    scene.trace = args.output.explain.then(Trace::default);
+    let mut explanations = None;
+    if args.output.explain {
+        explanations = Some(Explanations::new(args, &policies, &exceptions)?);
+        scene.trace = Some(Trace::default());
+    }
     let mut manifests = Manifests::new(&args.output, &policies)?;
     let listed = cluster
         .iter()
-        .flat_map(|cluster| cluster.list(&policies.set, &args.cluster, &args.subjects.resource));
-    let pending = subjects::documents(&resources).chain(listed).chain(payloads);
+        .flat_map(|cluster| cluster.list(&policies.set, &args.cluster, &args.inputs.resource));
+    let pending = evaluate::documents(&resources).chain(listed).chain(payloads);
     let progress = output::progress("resources");
-    subjects::judge_all(pending, &scene, &policies.set, |subjects: Vec<Subject>, found| {
-        progress.advance(subjects.len());
+    evaluate::all(pending, &scene, &policies.set, |results, found| {
+        progress.advance(results.len());
         if found.iter().next().is_some() {
             progress.suspend(|| diagnostics::print(&found))?;
-            totals.input_errors += found.errors();
-            diagnostics::refuse(if args.outcome.continue_on_error {
-                0
-            } else {
-                found.errors()
-            })?;
         }
-        subjects.into_iter().try_for_each(|subject| {
-            totals.add(&subject);
-            manifests.iter_mut().try_for_each(|manifests| manifests.add(&subject))?;
-            renderer.add(&subject)?;
-            Ok(explanations
-                .as_ref()
-                .map_or(Ok(()), |explanations| progress.suspend(|| explanations.write(subject)))?)
-        })
+        totals.input_errors += found.errors();
+        if !args.outcome.continue_on_error {
+            diagnostics::refuse(found.errors())?;
+        }
+        for evaluated in results {
+            totals.add(&evaluated);
+            if let Some(manifests) = &mut manifests {
+                manifests.add(&evaluated)?;
+            }
+            renderer.add(&evaluated)?;
+            if let Some(explanations) = &explanations {
+                progress.suspend(|| explanations.write(evaluated))?;
+            }
+        }
+        Ok(())
     })?;
     drop(progress);
 
     if totals.resources + totals.input_errors == 0 {
-        check_absence(args)?;
+        check_empty_input(args)?;
     }
-    // Written without the documents that could not be read, the objects would pass for all of them.
-    manifests
-        .filter(|_| totals.input_errors == 0)
-        .map(Manifests::finish)
-        .transpose()?;
-    let stream = if args.output.stdin {
-        output::stderr_as
-    } else {
-        output::stdout_as
-    };
-    let mut out = BufWriter::new(stream(renderer.syntax()));
-    renderer.finish(&totals, &mut out)?;
-    out.flush()?;
-    if totals.lacks_look_up {
-        let flags = "--context-file, --values-file, --target-resource, --parameter-resource or --registry";
-        writeln!(
-            output::stderr(),
-            "A rule needs something that is not in the files. Give it with {flags}, or use --cluster."
-        )?;
+    // If a document could not be read, the output would lack it and still look complete.
+    if totals.input_errors == 0
+        && let Some(manifests) = manifests
+    {
+        manifests.finish()?;
     }
+    print_results(args, &mut *renderer, &totals)?;
     if args.cluster.show_performance {
         let resources = output::counted(totals.resources, "resource", "resources");
         writeln!(
@@ -129,54 +115,56 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     exit_code(&args.outcome, &totals)
 }
 
-fn check(
-    Args {
-        policies,
-        subjects,
-        cluster,
-        output,
-        ..
-    }: &Args,
-) -> anyhow::Result<()> {
-    let inputs = [
-        &subjects.resource,
-        &subjects.json,
-        &subjects.http_payload,
-        &subjects.envoy_payload,
-    ];
+fn print_results(args: &Args, renderer: &mut dyn Renderer, totals: &Totals) -> std::io::Result<()> {
+    let stream = if args.output.stdin {
+        output::stderr_as
+    } else {
+        output::stdout_as
+    };
+    let mut out = BufWriter::new(stream(renderer.syntax()));
+    renderer.finish(totals, &mut out)?;
+    out.flush()?;
+    if totals.lacks_look_up {
+        let flags = "--context-file, --values-file, --target-resource, --parameter-resource or --registry";
+        writeln!(
+            output::stderr(),
+            "A rule needs something that is not in the files. Give it with {flags}, or use --cluster."
+        )?;
+    }
+    Ok(())
+}
+
+fn check_args(args: &Args) -> anyhow::Result<()> {
     ensure!(
-        cluster.enabled || inputs.iter().any(|paths| !paths.is_empty()),
+        args.cluster.enabled || args.inputs.all().next().is_some(),
         "resource file(s) or cluster required: pass --resource, --json or --cluster"
     );
-    let pipes = inputs
-        .into_iter()
-        .flatten()
-        .chain(policies)
+    let pipes = args
+        .inputs
+        .all()
+        .chain(&args.policies)
         .filter(|path| *path == "-")
         .count();
     ensure!(
         pipes <= 1,
         "a stdin pipe can be used for either policies or resources, not both"
     );
-    ensure!(pipes == 0 || !output.watch, "--watch cannot read standard input again");
+    ensure!(
+        pipes == 0 || !args.output.watch,
+        "--watch cannot read standard input again"
+    );
     Ok(())
 }
 
-/// Having read nothing is an error, as when the command before a pipe has failed. Only a cluster may well hold nothing
-/// that a policy matches.
-fn check_absence(Args { subjects, cluster, .. }: &Args) -> anyhow::Result<()> {
-    let inputs = [
-        &subjects.resource,
-        &subjects.json,
-        &subjects.http_payload,
-        &subjects.envoy_payload,
-    ];
-    let named: Vec<_> = inputs
-        .into_iter()
-        .flatten()
+/// Reading no resource is an error if the user named any input: the command before a pipe may have failed. A whole
+/// cluster may well hold nothing that the policies match.
+fn check_empty_input(args: &Args) -> anyhow::Result<()> {
+    let named: Vec<_> = args
+        .inputs
+        .all()
         .map(|it| if it == "-" { "standard input" } else { it })
         .collect();
-    let relation = if cluster.enabled { "named" } else { "in" };
+    let relation = if args.cluster.enabled { "named" } else { "in" };
     ensure!(
         named.is_empty(),
         "there is no resource {relation} {}, so nothing was checked",
@@ -185,7 +173,7 @@ fn check_absence(Args { subjects, cluster, .. }: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// With the documents that were searched for exceptions.
+/// Compiles the policies and exceptions. Also gives the documents that were searched for exceptions.
 fn policies(
     args: &Args,
     scene: &Scene,

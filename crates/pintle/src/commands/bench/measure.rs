@@ -18,39 +18,44 @@ const MIN_ROUNDS: u32 = 3;
 /// Timed together, since one run may be shorter than the clock can tell.
 const RUNS_A_ROUND: u32 = 4;
 
-struct Trial<'a> {
+struct Measurement<'a> {
     resource: &'a Value,
     replay: Replay<'a>,
     /// `None` once it is known to call the network.
     fastest: Option<Duration>,
 }
 
-/// The rules come dearest first.
+/// The slowest rules come first in the result.
 pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], duration: Duration) -> Figures {
-    let mut by_rule: BTreeMap<Name, Vec<Trial>> = BTreeMap::new();
+    let mut by_rule: BTreeMap<Name, Vec<Measurement>> = BTreeMap::new();
     for resource in resources {
         for replay in scene.replays(policies, resource) {
-            let trials = by_rule.entry(Name::of(replay.entry)).or_default();
-            trials.push(Trial {
+            let measurements = by_rule.entry(Name::of(replay.entry)).or_default();
+            measurements.push(Measurement {
                 resource,
                 replay,
                 fastest: Some(Duration::MAX),
             });
         }
     }
-    let (started, mut rounds, mut yardstick) = (Instant::now(), 0, Duration::MAX);
+    let started = Instant::now();
+    let mut rounds = 0;
+    let mut yardstick = Duration::MAX;
     while !by_rule.is_empty() && (rounds < MIN_ROUNDS || started.elapsed() < duration) {
-        for trials in by_rule.values_mut() {
+        for measurements in by_rule.values_mut() {
             yardstick = yardstick.min(time_fixed_work());
-            for Trial { replay, fastest, .. } in trials {
+            for Measurement { replay, fastest, .. } in measurements {
                 *fastest = fastest.and_then(|fastest| Some(scene.time(replay, RUNS_A_ROUND)?.min(fastest)));
             }
         }
         rounds += 1;
     }
-    let mut rules: Vec<_> = by_rule.iter().map(|(name, trials)| cost(name, trials)).collect();
+    let mut rules: Vec<_> = by_rule
+        .iter()
+        .map(|(name, measurements)| cost(name, measurements))
+        .collect();
     rules.sort_by_key(|cost| std::cmp::Reverse(cost.mean_nanos));
-    let idle = policies
+    let unmatched = policies
         .policies()
         .iter()
         .filter(|policy| !by_rule.keys().any(|name| name.is_of(policy)));
@@ -58,19 +63,19 @@ pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], dura
         resources: resources.len(),
         yardstick_nanos: nanos(yardstick),
         rules,
-        unmatched_policies: idle.map(|policy| policy.id.key()).collect(),
+        unmatched_policies: unmatched.map(|policy| policy.id.key()).collect(),
         comparison: Value::Null,
     }
 }
 
-fn cost(Name { kind, policy, rule }: &Name, trials: &[Trial]) -> Cost {
+fn cost(Name { kind, policy, rule }: &Name, measurements: &[Measurement]) -> Cost {
     let mut results = Counts::default();
-    trials
+    measurements
         .iter()
-        .flat_map(|trial| &trial.replay.statuses)
+        .flat_map(|measurement| &measurement.replay.statuses)
         .for_each(|status| results.add(*status));
-    let total: Option<Duration> = trials.iter().map(|trial| trial.fastest).sum();
-    let slowest = total.and(trials.iter().max_by_key(|trial| trial.fastest));
+    let total: Option<Duration> = measurements.iter().map(|measurement| measurement.fastest).sum();
+    let slowest = total.and(measurements.iter().max_by_key(|measurement| measurement.fastest));
     let label = |it: &Value| {
         format!("{}/{}/{}", it.namespace(), it.kind(), it.name())
             .trim_start_matches('/')
@@ -80,11 +85,11 @@ fn cost(Name { kind, policy, rule }: &Name, trials: &[Trial]) -> Cost {
         kind: kind.clone(),
         policy: policy.clone(),
         rule: rule.clone(),
-        resources: trials.len(),
+        resources: measurements.len(),
         results: results.summary(),
-        mean_nanos: total.map(|total| nanos(total) / trials.len() as u64),
-        slowest_nanos: slowest.and_then(|trial| trial.fastest).map(nanos),
-        slowest_resource: slowest.map(|trial| label(trial.resource)),
+        mean_nanos: total.map(|total| nanos(total) / measurements.len() as u64),
+        slowest_nanos: slowest.and_then(|measurement| measurement.fastest).map(nanos),
+        slowest_resource: slowest.map(|measurement| label(measurement.resource)),
     }
 }
 

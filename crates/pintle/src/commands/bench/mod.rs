@@ -16,8 +16,8 @@ use pintle_offline::Scene;
 use pintle_value::{Value, json};
 
 use super::context;
-use super::flags::Git;
-use crate::output::{self, Syntax, diagnostics};
+use super::flags::{Git, TextOrJson, duration};
+use crate::output::{self, diagnostics};
 
 /// They are all held in memory, and all run in each round.
 const MAX_RESOURCES: usize = 10_000;
@@ -44,7 +44,7 @@ pub(crate) struct Args {
     duration: Duration,
     /// How to print the costs
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output_format: Format,
+    output_format: TextOrJson,
     /// Write the costs to a file, for --baseline
     #[arg(long, value_name = "FILE")]
     save_baseline: Option<PathBuf>,
@@ -60,27 +60,6 @@ pub(crate) struct Args {
     git: Git,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-impl Format {
-    fn syntax(self) -> Syntax {
-        match self {
-            Self::Text => Syntax::Text,
-            Self::Json => Syntax::Json,
-        }
-    }
-}
-
-fn duration(text: &str) -> anyhow::Result<Duration> {
-    text.parse::<pintle_value::duration::Duration>()?
-        .to_std()
-        .context("it cannot be negative")
-}
-
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let pipes = args
         .policies
@@ -89,7 +68,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .chain(&args.baseline)
         .filter(|path| *path == "-");
     ensure!(pipes.count() <= 1, "only one input can come from standard input");
-    let (finder, mut found) = (Finder::new(args.git.options(), None), Diagnostics::default());
+    let finder = Finder::new(args.git.options(), None);
+    let mut found = Diagnostics::default();
     let sources = finder.files(&args.resource, &mut found);
     let scene = args.context.scene(&finder, &sources, None, &mut found);
     let documents = finder.objects(&args.policies, &mut found);
@@ -128,8 +108,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
-        Format::Text => text::write(&mut out, &figures, comparison.as_ref())?,
-        Format::Json => writeln!(
+        TextOrJson::Text => text::write(&mut out, &figures, comparison.as_ref())?,
+        TextOrJson::Json => writeln!(
             out,
             "{}",
             json::to_value(&Figures {

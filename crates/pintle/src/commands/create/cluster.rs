@@ -4,12 +4,12 @@ use anyhow::{Error, bail};
 use clap::ArgAction;
 use pintle_value::{Value, json};
 
-use super::filled;
+use super::without_empty_fields;
 use crate::commands::flags::pair;
 
 const ALL_VERBS: [&str; 6] = ["create", "get", "update", "delete", "list", "watch"];
 
-/// Write a ClusterRole that adds to the rights of Pintle's roles
+/// Write a ClusterRole that adds to the permissions of Pintle's roles
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  pintle create cluster-role secrets --api-groups '' --resources secrets --verbs all"
@@ -26,7 +26,7 @@ pub(super) struct ClusterRole {
     /// The verbs, or `all`
     #[arg(long, required = true, value_delimiter = ',')]
     verbs: Vec<String>,
-    /// The roles that gain the rights
+    /// The roles that gain the permissions
     #[arg(long, default_value = "background-controller", value_delimiter = ',')]
     #[arg(value_parser = ["admission-controller", "background-controller", "cleanup-controller", "reports-controller"])]
     controllers: Vec<String>,
@@ -99,11 +99,11 @@ impl Exception {
                 .map(|text| filter(text))
                 .collect::<anyhow::Result<Vec<_>>>()
         };
-        let matching = filled(json!({ "any": filters(&self.any)?, "all": filters(&self.all)? }));
+        let matching = without_empty_fields(json!({ "any": filters(&self.any)?, "all": filters(&self.all)? }));
         Ok(json!({
             "apiVersion": "kyverno.io/v2",
             "kind": "PolicyException",
-            "metadata": filled(json!({ "name": self.name, "namespace": self.namespace })),
+            "metadata": without_empty_fields(json!({ "name": self.name, "namespace": self.namespace })),
             "spec": { "background": self.background, "match": matching, "exceptions": exceptions },
         }))
     }
@@ -118,7 +118,7 @@ fn filter(text: &str) -> anyhow::Result<Value> {
             _ => bail!("{key:?} is not one of kind, name, namespace, operation"),
         }
     }
-    Ok(json!({ "resources": filled(resources) }))
+    Ok(json!({ "resources": without_empty_fields(resources) }))
 }
 
 /// Write the ConfigMap that chooses the namespaces for which metrics are kept

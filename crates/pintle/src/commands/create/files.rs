@@ -1,21 +1,28 @@
 //! The files that `apply` and `test` read.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Error, bail};
+use pintle_files::{Diagnostics, Finder};
 use pintle_value::{Value, json};
 
-use super::filled;
+use super::without_empty_fields;
 use crate::commands::flags::pair;
+use crate::output::diagnostics;
 
 const API_VERSION: &str = "cli.kyverno.io/v1alpha1";
 const RESULT: &str = "POLICY,RULE,RESOURCE,NAMESPACE,KIND[,PATCHED[,GENERATED[,SOURCE]]]";
 
+const TEST_EXAMPLES: &str = "Examples:
+  pintle create test -p policy.yaml -r resources.yaml --record -o kyverno-test.yaml
+  pintle create test -p policy.yaml -r pod.yaml --pass pin-image,no-latest,web,shop,Pod";
+
 /// Write a Test
+///
+/// Paths are written as they are given, so they must be relative to the test's own folder.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  pintle create test -p policy.yaml -r pod.yaml --pass pin-image,no-latest,web,shop,Pod"
-)]
+#[command(after_help = TEST_EXAMPLES)]
 pub(super) struct Test {
     /// The test's name
     #[arg(short, long, default_value = "test-name")]
@@ -29,6 +36,9 @@ pub(super) struct Test {
     /// The Values file
     #[arg(short = 'f', long, value_name = "FILE")]
     values: Option<String>,
+    /// Run the policies on the resources, and expect the results that they give now
+    #[arg(long, requires_all = ["policy", "resource"], conflicts_with_all = ["pass", "fail", "skip"])]
+    record: bool,
     /// A result that is expected to be `pass`
     #[arg(long, value_name = RESULT)]
     pass: Vec<String>,
@@ -41,21 +51,42 @@ pub(super) struct Test {
 }
 
 impl Test {
-    pub(super) fn document(self) -> anyhow::Result<Value> {
-        let expected = [("pass", &self.pass), ("fail", &self.fail), ("skip", &self.skip)];
-        let results = expected
-            .iter()
-            .flat_map(|(status, texts)| texts.iter().map(|text| result(status, text)));
-        Ok(filled(json!({
+    /// `file` is where the test will be saved, unless it goes to standard output.
+    pub(super) fn document(self, file: Option<&Path>) -> anyhow::Result<Value> {
+        let mut test = without_empty_fields(json!({
             "apiVersion": API_VERSION,
             "kind": "Test",
             "metadata": { "name": self.name },
             "policies": self.policy,
             "resources": self.resource,
             "variables": self.values,
-            "results": results.collect::<anyhow::Result<Vec<_>>>()?,
-        })))
+        }));
+        let results = if self.record {
+            recorded_results(&test, file)?
+        } else {
+            self.given_results()?
+        };
+        test.set(&["results"], results);
+        Ok(without_empty_fields(test))
     }
+
+    fn given_results(&self) -> anyhow::Result<Vec<Value>> {
+        let mut results = Vec::new();
+        for (status, texts) in [("pass", &self.pass), ("fail", &self.fail), ("skip", &self.skip)] {
+            for text in texts {
+                results.push(result(status, text)?);
+            }
+        }
+        Ok(results)
+    }
+}
+
+fn recorded_results(test: &Value, file: Option<&Path>) -> anyhow::Result<Vec<Value>> {
+    let finder = file.and_then(Path::parent).map(Finder::within).unwrap_or_default();
+    let mut found = Diagnostics::default();
+    let results = pintle_test_runner::record(&json::from_value(test)?, &finder, &mut found);
+    diagnostics::check(&found)?;
+    results
 }
 
 fn result(status: &str, text: &str) -> anyhow::Result<Value> {
@@ -69,14 +100,15 @@ fn result(status: &str, text: &str) -> anyhow::Result<Value> {
         format!("{namespace}/{name}")
     };
     let rule = Some(rule).filter(|rule| !rule.is_empty());
-    let mut result =
-        filled(json!({ "policy": policy, "rule": rule, "kind": kind, "resources": [resource], "result": status }));
+    let mut result = without_empty_fields(
+        json!({ "policy": policy, "rule": rule, "kind": kind, "resources": [resource], "result": status }),
+    );
     let fields = ["patchedResources", "generatedResource", "cloneSourceResource"]
         .into_iter()
         .zip(files);
-    fields
-        .filter(|(_, file)| !file.is_empty())
-        .for_each(|(field, file)| result.set(&[field], *file));
+    for (field, file) in fields.filter(|(_, file)| !file.is_empty()) {
+        result.set(&[field], *file);
+    }
     Ok(result)
 }
 
@@ -99,10 +131,14 @@ pub(super) struct UserInfo {
 
 impl UserInfo {
     pub(super) fn document(self) -> Value {
-        let user = filled(json!({ "username": self.username, "groups": self.group }));
-        filled(
-            json!({ "apiVersion": API_VERSION, "kind": "UserInfo", "roles": self.role, "clusterRoles": self.cluster_role, "userInfo": user }),
-        )
+        let user = without_empty_fields(json!({ "username": self.username, "groups": self.group }));
+        without_empty_fields(json!({
+            "apiVersion": API_VERSION,
+            "kind": "UserInfo",
+            "roles": self.role,
+            "clusterRoles": self.cluster_role,
+            "userInfo": user,
+        }))
     }
 }
 
@@ -126,28 +162,36 @@ pub(super) struct Values {
     resource: Vec<String>,
 }
 
+#[derive(Default)]
+struct PolicyValues {
+    rules: Vec<Value>,
+    resources: Vec<Value>,
+}
+
 impl Values {
     pub(super) fn document(self) -> anyhow::Result<Value> {
-        let mut by_policy: BTreeMap<&str, [Vec<Value>; 2]> = BTreeMap::new();
-        for (is_rule, text) in self
-            .rule
-            .iter()
-            .map(|text| (true, text))
-            .chain(self.resource.iter().map(|text| (false, text)))
-        {
+        let mut by_policy: BTreeMap<&str, PolicyValues> = BTreeMap::new();
+        for text in &self.rule {
             let (policy, rest) = text.split_once(',').unwrap_or((text, ""));
-            let [rules, resources] = by_policy.entry(policy).or_default();
-            if is_rule { rules } else { resources }.push(named(rest, "values")?);
+            by_policy.entry(policy).or_default().rules.push(named(rest, "values")?);
         }
-        let policies = by_policy
-            .iter()
-            .map(|(name, [rules, resources])| filled(json!({ "name": name, "rules": rules, "resources": resources })));
+        for text in &self.resource {
+            let (policy, rest) = text.split_once(',').unwrap_or((text, ""));
+            by_policy
+                .entry(policy)
+                .or_default()
+                .resources
+                .push(named(rest, "values")?);
+        }
+        let policies = by_policy.iter().map(|(name, PolicyValues { rules, resources })| {
+            without_empty_fields(json!({ "name": name, "rules": rules, "resources": resources }))
+        });
         let namespaces = self
             .ns_selector
             .iter()
             .map(|text| named(text, "labels"))
             .collect::<anyhow::Result<Vec<_>>>()?;
-        Ok(filled(json!({
+        Ok(without_empty_fields(json!({
             "apiVersion": API_VERSION,
             "kind": "Values",
             "globalValues": Value::object(self.global),

@@ -8,14 +8,14 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use pintle_api::near_miss;
 use pintle_engine::trace::Trace;
-use pintle_explain::{Documents, Explanation, Subject};
+use pintle_explain::{Documents, Explanation, Input};
 use pintle_files::{CompileOptions, Diagnostics, Finder, Policies};
 use pintle_policy::{Detail, Entry};
 use pintle_value::{Value, json};
 
 use super::context::{self, Context};
-use super::flags::Connection;
-use crate::output::{self, Syntax, diagnostics};
+use super::flags::{Connection, TextOrJson};
+use crate::output::{self, diagnostics};
 
 const EXAMPLES: &str = "Examples:
   pintle explain policy.yaml --resource deployment.yaml
@@ -39,12 +39,12 @@ pub(crate) struct Args {
     rule: Vec<String>,
     /// How to write the explanation
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output_format: Format,
+    output_format: TextOrJson,
     /// Show long values in full, and the steps of the elements that passed where others failed
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    subjects: Subjects,
+    inputs: Inputs,
     #[command(flatten)]
     context: Context,
     /// Take whatever policies look up from a cluster
@@ -57,7 +57,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inputs")]
 #[group(skip)]
-struct Subjects {
+struct Inputs {
     /// Files, folders or URLs that hold resources or saved AdmissionReviews; `-` for standard input
     #[arg(short, long, value_delimiter = ',', value_name = "PATH", required_unless_present_any = ["object", "json"])]
     resource: Vec<String>,
@@ -72,41 +72,25 @@ struct Subjects {
     json: Vec<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-impl Format {
-    fn syntax(self) -> Syntax {
-        match self {
-            Self::Text => Syntax::Text,
-            Self::Json => Syntax::Json,
-        }
-    }
-}
-
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let inputs = [
+    let paths = [
         &args.policies,
         &args.exception,
-        &args.subjects.resource,
-        &args.subjects.json,
+        &args.inputs.resource,
+        &args.inputs.json,
     ];
     ensure!(
-        inputs.into_iter().flatten().filter(|path| *path == "-").count() <= 1,
+        paths.into_iter().flatten().filter(|path| *path == "-").count() <= 1,
         "only one input can be `-`"
     );
-    let (finder, mut found) = (Finder::default(), Diagnostics::default());
-    let resources = finder.files(&args.subjects.resource, &mut found);
+    let finder = Finder::default();
+    let mut found = Diagnostics::default();
+    let resources = finder.files(&args.inputs.resource, &mut found);
     let mut scene = args
         .context
-        .scene(&finder, &resources, Some(&args.subjects.namespace), &mut found);
-    let (documents, exceptions) = (
-        scene.read_policies(&args.policies, &finder, &mut found),
-        finder.objects(&args.exception, &mut found),
-    );
+        .scene(&finder, &resources, Some(&args.inputs.namespace), &mut found);
+    let documents = scene.read_policies(&args.policies, &finder, &mut found);
+    let exceptions = finder.objects(&args.exception, &mut found);
     let options = CompileOptions {
         detail: Detail::Traced,
         ..CompileOptions::default()
@@ -121,37 +105,39 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let shown = shown(policies.set.entries(), &args.rule)?;
 
     scene.read_only = true;
-    let is_live = args.cluster || !args.subjects.object.is_empty();
-    let _connection = is_live
-        .then(|| context::connect(&args.connection, &mut scene))
-        .transpose()?;
-    let mut subjects: Vec<_> = resources
+    let is_live = args.cluster || !args.inputs.object.is_empty();
+    let _connection = if is_live {
+        Some(context::connect(&args.connection, &mut scene)?)
+    } else {
+        None
+    };
+    let mut inputs: Vec<_> = resources
         .iter()
-        .flat_map(|source| Subject::read(source, &scene, &mut found))
+        .flat_map(|source| Input::read(source, &scene, &mut found))
         .collect();
-    for source in finder.files(&args.subjects.json, &mut found) {
-        subjects.extend(source.values(&mut found).into_iter().map(Subject::payload));
+    for source in finder.files(&args.inputs.json, &mut found) {
+        inputs.extend(source.values(&mut found).into_iter().map(Input::payload));
     }
-    for name in &args.subjects.object {
-        subjects.push(Subject::stored(name, &args.subjects.namespace, &scene)?);
+    for name in &args.inputs.object {
+        inputs.push(Input::stored(name, &args.inputs.namespace, &scene)?);
     }
     diagnostics::check(&found)?;
     ensure!(
-        !subjects.is_empty(),
+        !inputs.is_empty(),
         "there is nothing to explain: the input holds no resource"
     );
 
     scene.trace = Some(Trace::default());
     let documents = Documents::new(&policies, &exceptions);
     let mut explanations = Vec::new();
-    for subject in &subjects {
-        let run = subject.run(&mut scene, &policies.set, args.context.names_user())?;
-        explanations.push(Explanation::new(subject, &run, &shown, &documents));
+    for input in &inputs {
+        let run = input.run(&mut scene, &policies.set, args.context.names_user())?;
+        explanations.push(Explanation::new(input, &run, &shown, &documents));
     }
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
-        Format::Text => text::write(&explanations, args.verbose, &mut out)?,
-        Format::Json => writeln!(
+        TextOrJson::Text => text::write(&explanations, args.verbose, &mut out)?,
+        TextOrJson::Json => writeln!(
             out,
             "{:#}",
             Value::object([("explanations", json::to_value(&explanations)?)])

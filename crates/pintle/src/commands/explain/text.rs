@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstyle::Style;
 use pintle_engine::Status;
 use pintle_engine::trace::MAX_STEPS;
-use pintle_explain::{Decision, Explanation, Line, Outcome, Place, Rule, Sort, Violation, WIDTH};
+use pintle_explain::{Decision, Explanation, Line, LineKind, Location, Outcome, Rule, Violation, WIDTH};
 
 use crate::output::style::{self, BAD, DOUBTFUL, GOOD, HEADING, NAME, PLAIN};
 use crate::output::{counted, printable};
@@ -14,20 +14,17 @@ use crate::output::{counted, printable};
 const FAINT: Style = Style::new().dimmed();
 
 pub(crate) fn write(explanations: &[Explanation], verbose: bool, out: &mut impl Write) -> io::Result<()> {
-    for (
-        index,
-        Explanation {
+    for (index, explanation) in explanations.iter().enumerate() {
+        let Explanation {
             request,
             resource,
             rules,
             decision,
-        },
-    ) in explanations.iter().enumerate()
-    {
+        } = explanation;
         let gap = if index == 0 { "" } else { "\n" };
         writeln!(out, "{gap}{}{}", paint(HEADING, request), location(resource))?;
         for rule in rules {
-            Page {
+            RuleWriter {
                 out,
                 verbose,
                 rule,
@@ -71,7 +68,7 @@ fn summary(rules: &[Rule]) -> String {
     )
 }
 
-struct Page<'a, W> {
+struct RuleWriter<'a, W> {
     out: &'a mut W,
     verbose: bool,
     rule: &'a Rule,
@@ -79,7 +76,7 @@ struct Page<'a, W> {
     last_line: Option<usize>,
 }
 
-impl<W: Write> Page<'_, W> {
+impl<W: Write> RuleWriter<'_, W> {
     fn rule(&mut self) -> io::Result<()> {
         let rule @ Rule {
             kind,
@@ -94,8 +91,11 @@ impl<W: Write> Page<'_, W> {
             ("", true) => ", for Pod controllers".into(),
             (name, _) => format!(", rule {}", paint(NAME, name)),
         };
-        let actions = Some(actions.join(", ")).filter(|actions| *result == "fail" && !actions.is_empty());
-        let actions = actions.map(|actions| format!(" ({actions})")).unwrap_or_default();
+        let actions = if *result == "fail" && !actions.is_empty() {
+            format!(" ({})", actions.join(", "))
+        } else {
+            String::new()
+        };
         let result = paint(Status::named(result).map_or(PLAIN, style::of).bold(), result);
         writeln!(
             self.out,
@@ -122,11 +122,13 @@ impl<W: Write> Page<'_, W> {
     }
 
     fn lines(&mut self, lines: &[Line], depth: usize) -> io::Result<()> {
-        let some_violate = lines.iter().any(|line| line.kind == Sort::Element && violates(line));
+        let some_violate = lines
+            .iter()
+            .any(|line| line.kind == LineKind::Element && violates(line));
         for line in lines {
             self.line(line, depth)?;
-            let is_aside = some_violate && line.kind == Sort::Element && line.holds == Some(true);
-            if self.verbose || !is_aside {
+            let is_collapsed = some_violate && line.kind == LineKind::Element && line.holds == Some(true);
+            if self.verbose || !is_collapsed {
                 self.lines(&line.steps, depth + 1)?;
             }
         }
@@ -139,10 +141,10 @@ impl<W: Write> Page<'_, W> {
         let number = written
             .filter(|written| Some(&written.file) == file)
             .map(|written| written.line);
-        let margin = number
-            .filter(|_| number != self.last_line)
-            .map(|number| number.to_string())
-            .unwrap_or_default();
+        let margin = match number {
+            Some(number) if self.last_line != Some(number) => number.to_string(),
+            _ => String::new(),
+        };
         self.last_line = number;
         let mark = match (line.holds, &line.error) {
             (_, Some(_)) => paint(DOUBTFUL, "!"),
@@ -159,14 +161,14 @@ impl<W: Write> Page<'_, W> {
             2 * depth,
             paint(PLAIN, described)
         )?;
-        if let Some(place) = line.policy.as_ref().filter(|_| line.kind == Sort::Exception) {
+        if line.kind == LineKind::Exception
+            && let Some(place) = &line.policy
+        {
             write!(self.out, "{}", location(place))?;
         }
-        // An error is told where it arose, and not again by each step that passes it on.
-        if let Some(error) = line
-            .error
-            .as_ref()
-            .filter(|_| line.steps.iter().all(|step| step.error.is_none()))
+        // An error is shown where it arose, and not again by each step that passes it on.
+        if let Some(error) = &line.error
+            && line.steps.iter().all(|step| step.error.is_none())
         {
             write!(self.out, ": {}", paint(DOUBTFUL, error))?;
         }
@@ -185,7 +187,7 @@ impl<W: Write> Page<'_, W> {
         } = violation;
         let heading = paint(BAD.bold(), format!("Violation {number}:"));
         writeln!(self.out, "\n  {heading} {}", paint(PLAIN, description))?;
-        let position = |place: &Place| place.written.as_ref().map(ToString::to_string).unwrap_or_default();
+        let position = |place: &Location| place.written.as_ref().map(ToString::to_string).unwrap_or_default();
         let rows = [
             ("message ", message.clone().unwrap_or_default()),
             ("policy  ", position(policy)),
@@ -198,20 +200,18 @@ impl<W: Write> Page<'_, W> {
         rows.try_for_each(|(label, text)| writeln!(self.out, "    {}  {}", paint(FAINT, label), paint(PLAIN, text)))
     }
 
-    fn outcome(
-        &mut self,
-        Outcome {
+    fn outcome(&mut self, outcome: &Outcome) -> io::Result<()> {
+        let Outcome {
             status,
             message,
             target,
             changes,
             ..
-        }: &Outcome,
-    ) -> io::Result<()> {
-        let is_told = |violation: &Violation| {
+        } = outcome;
+        let has_this_message = |violation: &Violation| {
             violation.description == *message || violation.message.as_ref().is_some_and(|it| message.ends_with(it))
         };
-        if *status != "pass" && !self.rule.violations.iter().any(is_told) && message != status {
+        if *status != "pass" && !self.rule.violations.iter().any(has_this_message) && message != status {
             let about = target
                 .as_ref()
                 .map(|target| format!(" for {target}"))
@@ -247,7 +247,7 @@ fn violates(line: &Line) -> bool {
     line.violation.is_some() || line.steps.iter().any(violates)
 }
 
-fn location(place: &Place) -> String {
+fn location(place: &Location) -> String {
     place
         .written
         .as_ref()

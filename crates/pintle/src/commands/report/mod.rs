@@ -94,23 +94,23 @@ async fn read(client: &Client, filter: &Filter, results: &mut Results) -> anyhow
     let types = [Api::WorkingGroup, Api::OpenReports]
         .into_iter()
         .flat_map(|api| [api.api(true), api.api(false)]);
-    let (progress, mut served) = (output::progress("reports"), false);
+    let progress = output::progress("reports");
+    let mut served = false;
     for api in types.filter(|api| api.namespaced || namespace.is_empty()) {
         let listed = client
             .stream(&api, namespace, &Query::default())
             .try_for_each(|report| {
                 progress.advance(1);
                 entries(&report)
-                    .filter(|entry| filter.admits(entry))
+                    .filter(|entry| filter.matches(entry))
                     .for_each(|entry| results.add(entry));
                 std::future::ready(Ok(()))
             });
         match listed.await {
             Err(error) if error.is_not_found() => {}
             listed => {
-                served = listed
-                    .map(|()| true)
-                    .with_context(|| format!("cannot list {}", api.plural))?
+                listed.with_context(|| format!("cannot list {}", api.plural))?;
+                served = true;
             }
         }
     }
@@ -138,7 +138,7 @@ fn entries(report: &Value) -> impl Iterator<Item = Entry> {
 }
 
 impl Filter {
-    fn admits(&self, Entry { resource, result, .. }: &Entry) -> bool {
+    fn matches(&self, Entry { resource, result, .. }: &Entry) -> bool {
         let lists = [
             (&self.policy, &result["policy"]),
             (&self.kind, &resource["kind"]),

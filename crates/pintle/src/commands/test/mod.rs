@@ -1,26 +1,16 @@
 //! `pintle test`
 
-mod case;
-mod catalog;
-mod checks;
-mod compare;
-mod coverage;
-mod expect;
-mod item;
 mod render;
-mod scene;
-mod selector;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::ensure;
-pub(super) use case::Case;
-use coverage::Coverage;
-use pintle_files::{CompileOptions, Diagnostic, Diagnostics, Finder, Manifest, Source};
+use anyhow::{bail, ensure};
+use pintle_files::{Diagnostics, Finder};
+pub(super) use pintle_test_runner::{Case, load};
+use pintle_test_runner::{Coverage, Options, Report, Row, Selector};
 use rayon::prelude::*;
-use render::{Format, Row};
-use selector::Selector;
+use render::Format;
 
 use super::flags::{Git, Logging};
 use crate::output::{self, diagnostics};
@@ -37,7 +27,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Run the tests in folders or Git repositories, and compare the results with those that they expect
 ///
-/// Exits with 1 if a test fails or has an error.
+/// Exits with 1 if a test fails or has an error, or if the selector selects nothing.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -65,7 +55,7 @@ pub(crate) struct Args {
     /// Fail if a policy or an exception has a deprecated field or version
     #[arg(long)]
     warnings_as_errors: bool,
-    /// Fail if there are no tests
+    /// Fail if there are no tests, or if they expect nothing
     #[arg(long)]
     require_tests: bool,
     /// Also show, for each rule, which results the tests have checked
@@ -86,16 +76,6 @@ pub(crate) struct Args {
     logging: Logging,
 }
 
-/// All that running one test came to.
-#[derive(Default)]
-struct Report {
-    /// What was loaded, in Kyverno's words. Empty if the test did not run.
-    log: String,
-    rows: Vec<Row>,
-    diagnostics: Diagnostics,
-    coverage: Coverage,
-}
-
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.remove_color {
         output::remove_color();
@@ -106,7 +86,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let mut found = Diagnostics::default();
     let files = finder.files_named(&args.paths, &args.file_name, &mut found);
-    let tests: Vec<_> = files.iter().flat_map(|file| read(file, &mut found)).collect();
+    let tests: Vec<_> = files
+        .iter()
+        .flat_map(|file| pintle_test_runner::read(file, &mut found))
+        .collect();
     diagnostics::print(&found)?;
     let mut notes = if args.output_format.is_some() {
         output::stderr()
@@ -120,12 +103,20 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (mut rows, mut coverage, mut errors) = (Vec::new(), Coverage::default(), found.errors());
+    let options = Options {
+        selector: args.test_case_selector.clone(),
+        strict: args.strict,
+        deny_deprecated: args.warnings_as_errors,
+        registry: args.registry,
+    };
+    let mut rows = Vec::new();
+    let mut coverage = Coverage::default();
+    let mut errors = found.errors();
     let progress = output::progress("tests");
     for batch in tests.chunks(BATCH) {
         let reports: Vec<_> = batch
             .par_iter()
-            .map(|test| run_one(test, args, finder))
+            .map(|test| pintle_test_runner::run(test, finder, &options))
             .inspect(|_| progress.advance(1))
             .collect();
         for report in reports {
@@ -137,73 +128,53 @@ fn run_all(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     }
     drop(progress);
 
-    diagnostics::refuse(if rows.is_empty() { errors } else { 0 })?;
-    let (total, failed) = (rows.len(), rows.iter().filter(|row| !row.passed).count());
-    if args.coverage {
-        coverage.write(&mut notes)?;
-    }
-    if args.fail_only {
-        rows.retain(|row| !row.passed);
-        writeln!(notes, "\nTest Summary: {failed} out of {total} tests failed\n")?;
-    } else {
-        writeln!(
-            notes,
-            "\nTest Summary: {} tests passed and {failed} tests failed\n",
-            total - failed
-        )?;
-    }
-    match args.output_format {
-        Some(format) => format.write(&rows, args.detailed_results, &mut output::stdout_as(format.syntax()))?,
-        None if args.fail_only && failed > 0 => {
-            writeln!(notes, "Aggregated Failed Test Cases : ")?;
-            render::table(&rows, args.detailed_results).write(&mut notes)?;
+    if rows.is_empty() {
+        diagnostics::refuse(errors)?;
+        if !options.selector.selects_everything() {
+            bail!("--test-case-selector selects no expectation, so nothing was checked");
         }
-        None => {}
+        ensure!(
+            !args.strict && !args.require_tests,
+            "the tests expect nothing, so nothing was checked"
+        );
     }
+    if args.coverage {
+        render::coverage(&coverage, &mut notes)?;
+    }
+    let failed = summarize(rows, args, &mut notes)?;
     ensure!(failed == 0, "{failed} tests failed");
     diagnostics::refuse(errors)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The tests in a file. One that was emptied by mistake must not look like one whose tests pass.
-fn read(file: &Source, found: &mut Diagnostics) -> Vec<Manifest> {
-    let errors = found.errors();
-    let tests = file.values(found);
-    if tests.is_empty() && found.errors() == errors {
-        found.push(Diagnostic::error(file.name.clone(), "there is no test in this file").into_warning());
+/// Prints the totals and, if they are asked for, the results of all tests together. Gives the number that failed.
+fn summarize(mut rows: Vec<Row>, args: &Args, notes: &mut dyn Write) -> std::io::Result<usize> {
+    let total = rows.len();
+    let failed = rows.iter().filter(|row| !row.passed).count();
+    if args.fail_only {
+        rows.retain(|row| !row.passed);
+        writeln!(notes, "\nTest Summary: {failed} out of {total} tests failed\n")?;
+    } else {
+        let passed = total - failed;
+        writeln!(
+            notes,
+            "\nTest Summary: {passed} tests passed and {failed} tests failed\n"
+        )?;
     }
-    tests
-}
-
-/// A test with all its expectations, unless it has an error or expects nothing.
-pub(super) fn load(test: &Manifest, finder: &Finder) -> Option<Case> {
-    Case::load(
-        test,
-        finder,
-        &EVERYTHING.parse().ok()?,
-        CompileOptions::default(),
-        &mut Diagnostics::default(),
-    )
-}
-
-fn run_one(test: &Manifest, args: &Args, finder: &Finder) -> Report {
-    let mut report = Report::default();
-    let options = CompileOptions {
-        deny_deprecated: args.warnings_as_errors,
-        ..CompileOptions::default()
-    };
-    if let Some(mut case) = Case::load(test, finder, &args.test_case_selector, options, &mut report.diagnostics) {
-        case.scene.registry = args.registry;
-        report.log = case.log();
-        report.coverage = Coverage::of(&case.policies);
-        expect::check(&case, args.strict, &mut report);
-        checks::check(&case, &mut report);
+    if let Some(format) = args.output_format {
+        format.write(&rows, args.detailed_results, &mut output::stdout_as(format.syntax()))?;
+    } else if args.fail_only && failed > 0 {
+        writeln!(notes, "Aggregated Failed Test Cases : ")?;
+        render::table(&rows, args.detailed_results).write(notes)?;
     }
-    report
+    Ok(failed)
 }
 
 fn print(report: &Report, args: &Args, notes: &mut dyn Write) -> std::io::Result<()> {
-    let mut text = output::printable(&report.log).into_owned().into_bytes();
+    let mut text = Vec::new();
+    if let Some(loaded) = &report.loaded {
+        render::loading(loaded, &mut text)?;
+    }
     if args.output_format.is_none() && !args.fail_only && !report.rows.is_empty() {
         writeln!(text)?;
         render::table(&report.rows, args.detailed_results).write(&mut text)?;

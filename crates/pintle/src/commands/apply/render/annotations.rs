@@ -6,19 +6,19 @@ use pintle_engine::Outcome;
 use pintle_files::Policies;
 use pintle_value::Path;
 
-use super::{Grading, Renderer, Subject, Totals};
+use super::{Counting, Evaluated, Renderer, Totals};
 use crate::output::{Annotations, Finding, Syntax};
 
 pub(super) struct Findings<'a> {
-    pub(super) grading: Grading,
+    pub(super) counting: Counting,
     pub(super) policies: &'a Policies,
     pub(super) annotations: Annotations,
 }
 
 impl Findings<'_> {
     /// Points at the field at fault, or as near as the rule says. For a cluster's object it points at the policy.
-    fn finding(&self, subject: &Subject, outcome: &Outcome) -> Option<Finding> {
-        let severity = Finding::severity_of(self.grading.status(outcome))?;
+    fn finding(&self, evaluated: &Evaluated, outcome: &Outcome) -> Option<Finding> {
+        let severity = Finding::severity_of(self.counting.status(outcome))?;
         let name = Path::root().key("metadata").key("name");
         let field = outcome
             .verdict
@@ -26,7 +26,7 @@ impl Findings<'_> {
             .as_ref()
             .map(|violation| &violation.path)
             .filter(|path| !path.is_root());
-        let (origin, path) = match &subject.origin {
+        let (origin, path) = match &evaluated.origin {
             Some(origin) => (origin, field.unwrap_or(&name)),
             None => (self.policies.origin(&outcome.policy)?, &name),
         };
@@ -38,7 +38,7 @@ impl Findings<'_> {
             severity,
             message: format!(
                 "{}: {}",
-                subject.label().trim_start_matches('/'),
+                evaluated.label().trim_start_matches('/'),
                 outcome.verdict.message
             ),
             file: origin.source.name.to_string(),
@@ -50,11 +50,11 @@ impl Findings<'_> {
 }
 
 impl Renderer for Findings<'_> {
-    fn add(&mut self, subject: &Subject) -> io::Result<()> {
-        let findings: Vec<_> = subject
+    fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
+        let findings: Vec<_> = evaluated
             .judgement
             .outcomes()
-            .filter_map(|outcome| self.finding(subject, outcome))
+            .filter_map(|outcome| self.finding(evaluated, outcome))
             .collect();
         findings.iter().try_for_each(|finding| self.annotations.add(finding))
     }

@@ -4,26 +4,27 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
+use pintle_policy::permissions::TTL_LABEL;
 use pintle_value::duration::Duration;
 use pintle_value::{Str, Value, json};
 
-use super::{Grading, Renderer, Subject, Totals, document};
+use super::{Counting, Evaluated, Renderer, Totals, document};
 use crate::output::{Spool, Syntax};
 
 /// Kubernetes' limit on the name of an object.
 const MAX_NAME_BYTES: usize = 253;
 
 pub(super) struct Exceptions {
-    grading: Grading,
+    counting: Counting,
     json: bool,
     lifetime: Duration,
     documents: Spool,
 }
 
 impl Exceptions {
-    pub(super) fn new(grading: Grading, json: bool, lifetime: Duration) -> Self {
+    pub(super) fn new(counting: Counting, json: bool, lifetime: Duration) -> Self {
         Self {
-            grading,
+            counting,
             json,
             lifetime,
             documents: Spool::default(),
@@ -32,31 +33,24 @@ impl Exceptions {
 }
 
 impl Renderer for Exceptions {
-    fn add(
-        &mut self,
-        Subject {
-            resource, judgement, ..
-        }: &Subject,
-    ) -> io::Result<()> {
-        // Exceptions do not apply to the policies that Kubernetes enforces itself.
-        let exemptible = |outcome: &&Outcome| !outcome.policy.id.kind.is_native() && !resource.is_null();
-        for outcome in judgement
-            .outcomes()
-            .filter(exemptible)
-            .filter(|it| self.grading.status(it) == Status::Fail)
-        {
-            let (api_version, spec) = match outcome.policy.id.kind.is_classic() {
-                true => ("kyverno.io/v2", classic_spec(outcome, resource)),
-                false => ("policies.kyverno.io/v1", cel_spec(outcome, resource)),
+    fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
+        let resource = &evaluated.resource;
+        for outcome in evaluated.judgement.outcomes() {
+            // Exceptions apply neither to payloads nor to the policies that Kubernetes enforces itself.
+            let can_be_exempted = !outcome.policy.id.kind.is_native() && !resource.is_null();
+            if !can_be_exempted || self.counting.status(outcome) != Status::Fail {
+                continue;
+            }
+            let (api_version, spec) = if outcome.policy.id.kind.is_classic() {
+                ("kyverno.io/v2", classic_spec(outcome, resource))
+            } else {
+                ("policies.kyverno.io/v1", cel_spec(outcome, resource))
             };
             let metadata = json!({ "name": name(outcome, resource) });
             let mut exception =
                 json!({ "apiVersion": api_version, "kind": "PolicyException", "metadata": metadata, "spec": spec });
             if self.lifetime.nanos() > 0 {
-                exception.set(
-                    &["metadata", "labels", "cleanup.kyverno.io/ttl"],
-                    self.lifetime.to_string(),
-                );
+                exception.set(&["metadata", "labels", TTL_LABEL], self.lifetime.to_string());
             }
             writeln!(self.documents, "---\n{}", document(&exception, self.json))?;
         }
@@ -91,8 +85,10 @@ fn name(outcome: &Outcome, resource: &Value) -> String {
 
 /// A controller's exception also covers what it goes on to create, or its Pods would be refused.
 fn classic_spec(outcome: &Outcome, resource: &Value) -> Value {
-    let (rule, name) = (outcome.rule_name(), resource.name());
-    let (mut kinds, mut names, mut rules) = (vec![resource.kind()], vec![name.to_owned()], vec![rule.to_owned()]);
+    let name = resource.name();
+    let mut kinds = vec![resource.kind()];
+    let mut names = vec![name.to_owned()];
+    let mut rules = vec![outcome.rule_name().to_owned()];
     if outcome.rule.derived {
         let original = outcome.rule.written_name();
         match resource.kind() {
@@ -128,16 +124,16 @@ fn exclusions(faults: &[(&str, Option<Str>)]) -> Value {
         if faults.iter().take(position).any(|(earlier, _)| earlier == control) {
             continue;
         }
-        let places = || {
+        let images_at_fault = || {
             faults
                 .iter()
                 .filter(|(name, _)| name == control)
                 .map(|(_, image)| image.as_deref())
         };
-        if places().any(|image| image.is_none()) {
+        if images_at_fault().any(|image| image.is_none()) {
             exclusions.push(json!({ "controlName": control }));
         }
-        let images: BTreeSet<_> = places().flatten().map(any_version).collect();
+        let images: BTreeSet<_> = images_at_fault().flatten().map(any_version).collect();
         if !images.is_empty() {
             exclusions.push(json!({ "controlName": control, "images": images }));
         }
@@ -156,11 +152,12 @@ fn cel_spec(outcome: &Outcome, resource: &Value) -> Value {
     // A JSON string is also a CEL string.
     let [name, children, namespace] =
         [resource.name(), &format!("{}-", resource.name()), resource.namespace()].map(Value::from);
-    let mut expression = match outcome.rule.derived {
-        true => format!(
+    let mut expression = if outcome.rule.derived {
+        format!(
             "(request.name == {name} || request.name.startsWith({children}) || object.metadata.?generateName.orValue('').startsWith({children}))"
-        ),
-        false => format!("object.kind == {} && request.name == {name}", resource["kind"]),
+        )
+    } else {
+        format!("object.kind == {} && request.name == {name}", resource["kind"])
     };
     if !resource.namespace().is_empty() {
         expression = format!("request.namespace == {namespace} && {expression}");

@@ -15,12 +15,12 @@ use pintle_policy::Actions;
 use pintle_value::Value;
 
 use super::args::{Args, Format};
-use super::subjects::Subject;
+use super::evaluate::Evaluated;
 use crate::output::{Annotations, Counts, Syntax, sorted, sorted_yaml};
 
-/// Is shown each subject in order, and writes nothing until the totals are known.
+/// Receives the results of each resource in order, and writes nothing until the totals are known.
 pub(super) trait Renderer {
-    fn add(&mut self, subject: &Subject) -> io::Result<()>;
+    fn add(&mut self, evaluated: &Evaluated) -> io::Result<()>;
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()>;
 
     fn syntax(&self) -> Syntax {
@@ -29,44 +29,42 @@ pub(super) trait Renderer {
 }
 
 pub(super) fn choose<'a>(args: &Args, policies: &'a Policies) -> Box<dyn Renderer + 'a> {
-    let (output, grading) = (
-        &args.output,
-        Grading {
-            audit_warn: args.outcome.audit_warn,
-        },
-    );
+    let output = &args.output;
+    let counting = Counting {
+        audit_warn: args.outcome.audit_warn,
+    };
     let json = output.output_format == Format::Json;
     match output.output_format {
         Format::Sarif => Box::new(Findings {
-            grading,
+            counting,
             policies,
             annotations: Annotations::Sarif(Default::default()),
         }),
         Format::Github => Box::new(Findings {
-            grading,
+            counting,
             policies,
             annotations: Annotations::Github(Default::default()),
         }),
-        _ if output.policy_report => Box::new(report::Reports::new(grading, json)),
+        _ if output.policy_report => Box::new(report::Reports::new(counting, json)),
         _ if args.exceptions.generate_exceptions => Box::new(exceptions::Exceptions::new(
-            grading,
+            counting,
             json,
             args.exceptions.generated_exception_ttl,
         )),
         format if output.table || format == Format::Table => {
-            Box::new(table::Rows::new(grading, output.detailed_results))
+            Box::new(table::Rows::new(counting, output.detailed_results))
         }
-        _ => Box::new(text::Text::new(grading, !output.writes_resources())),
+        _ => Box::new(text::Text::new(counting, !output.writes_resources())),
     }
 }
 
 /// Decides what an outcome counts as.
 #[derive(Clone, Copy)]
-struct Grading {
+struct Counting {
     audit_warn: bool,
 }
 
-impl Grading {
+impl Counting {
     fn status(self, outcome: &Outcome) -> Status {
         let only_audits = !outcome.actions.is_empty() && !outcome.actions.contains(Actions::DENY);
         match outcome.reported() {
@@ -77,7 +75,7 @@ impl Grading {
 }
 
 pub(super) struct Totals {
-    grading: Grading,
+    counting: Counting,
     pub(super) counts: Counts,
     rules: usize,
     exceptions: usize,
@@ -89,11 +87,12 @@ pub(super) struct Totals {
 
 impl Totals {
     pub(super) fn new(policies: &Policies, audit_warn: bool, input_errors: usize) -> Self {
-        let (rules, exceptions) = (policies.rule_count(), policies.set.exceptions().len());
+        let rules = policies.rule_count();
+        let exceptions = policies.set.exceptions().len();
         let mut counts = Counts::default();
         policies.invalid.iter().for_each(|_| counts.add(Status::Error));
         Self {
-            grading: Grading { audit_warn },
+            counting: Counting { audit_warn },
             counts,
             rules,
             exceptions,
@@ -103,10 +102,10 @@ impl Totals {
         }
     }
 
-    pub(super) fn add(&mut self, subject: &Subject) {
+    pub(super) fn add(&mut self, evaluated: &Evaluated) {
         self.resources += 1;
-        for outcome in subject.judgement.outcomes() {
-            self.counts.add(self.grading.status(outcome));
+        for outcome in evaluated.judgement.outcomes() {
+            self.counts.add(self.counting.status(outcome));
             if let Some(Reason::LookUp(error)) = &outcome.verdict.reason {
                 self.lacks_look_up |= matches!(**error, world::Error::Unavailable(_));
             }

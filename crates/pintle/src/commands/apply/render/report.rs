@@ -8,13 +8,13 @@ use pintle_engine::{Outcome, Status};
 
 use pintle_value::{Str, Value, json};
 
-use super::{Grading, Renderer, Subject, Totals, document};
+use super::{Counting, Evaluated, Renderer, Totals, document};
 use crate::output::{Counts, Spool, Syntax};
 
 const API_VERSION: &str = "openreports.io/v1alpha1";
 
 pub(super) struct Reports {
-    grading: Grading,
+    counting: Counting,
     json: bool,
     now: Timestamp,
     /// By namespace and name. The cluster's has no namespace, and so comes first.
@@ -29,9 +29,9 @@ struct Report {
 }
 
 impl Reports {
-    pub(super) fn new(grading: Grading, json: bool) -> Self {
+    pub(super) fn new(counting: Counting, json: bool) -> Self {
         Self {
-            grading,
+            counting,
             json,
             now: Timestamp::now(),
             reports: BTreeMap::new(),
@@ -40,16 +40,16 @@ impl Reports {
 }
 
 impl Renderer for Reports {
-    fn add(&mut self, subject: &Subject) -> io::Result<()> {
-        for outcome in subject.judgement.outcomes() {
-            let (id, status) = (&outcome.policy.id, self.grading.status(outcome));
+    fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
+        for outcome in evaluated.judgement.outcomes() {
+            let (id, status) = (&outcome.policy.id, self.counting.status(outcome));
             let name = if id.namespace.is_empty() {
                 Str::new_inline("merged")
             } else {
                 id.name.clone()
             };
             let report = self.reports.entry((id.namespace.clone(), name)).or_default();
-            let result = result(outcome, status, &subject.resource, self.now);
+            let result = result(outcome, status, &evaluated.resource, self.now);
             if self.json {
                 let comma = if report.counts.total() > 0 { "," } else { "" };
                 write!(report.results, "{comma}{}", document(&result, true))?;

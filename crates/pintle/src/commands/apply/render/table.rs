@@ -6,13 +6,13 @@ use anstyle::Style;
 use pintle_engine::Status;
 use pintle_value::{Value, json};
 
-use super::{Grading, Renderer, Subject, Totals};
+use super::{Counting, Evaluated, Renderer, Totals};
 use crate::output::Spool;
 use crate::output::style::{self, NAME, PLAIN};
 use crate::output::table::{Layout, Table};
 
 pub(super) struct Rows {
-    grading: Grading,
+    counting: Counting,
     layout: Layout,
     count: usize,
     /// A line for each row: the texts of its cells, in JSON.
@@ -20,9 +20,9 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(grading: Grading, with_messages: bool) -> Self {
+    pub(super) fn new(counting: Counting, with_messages: bool) -> Self {
         Self {
-            grading,
+            counting,
             layout: Table::of_results(with_messages).layout(),
             count: 0,
             rows: Spool::default(),
@@ -31,11 +31,11 @@ impl Rows {
 }
 
 impl Renderer for Rows {
-    fn add(&mut self, subject: &Subject) -> io::Result<()> {
-        let label = subject.label();
-        for outcome in subject.judgement.outcomes() {
+    fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
+        let label = evaluated.label();
+        for outcome in evaluated.judgement.outcomes() {
             self.count += 1;
-            let (initial, rest) = self.grading.status(outcome).as_str().split_at(1);
+            let (initial, rest) = self.counting.status(outcome).as_str().split_at(1);
             let texts = [
                 &self.count.to_string(),
                 outcome.policy.id.key().as_str(),

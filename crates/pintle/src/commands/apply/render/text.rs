@@ -7,47 +7,48 @@ use pintle_offline::Response;
 use pintle_policy::Phase;
 use pintle_value::Value;
 
-use super::{Grading, Renderer, Subject, Totals};
+use super::{Counting, Evaluated, Renderer, Totals};
 use crate::output::style::{BAD, DOUBTFUL, NAME};
 use crate::output::{Spool, indented, sorted_yaml};
 
 pub(super) struct Text {
-    grading: Grading,
+    counting: Counting,
     /// `None` when the objects are written elsewhere.
     objects: Option<Spool>,
     findings: Spool,
 }
 
 impl Text {
-    pub(super) fn new(grading: Grading, with_objects: bool) -> Self {
+    pub(super) fn new(counting: Counting, with_objects: bool) -> Self {
         Self {
-            grading,
+            counting,
             objects: with_objects.then(Spool::default),
             findings: Spool::default(),
         }
     }
 
-    fn write_findings(&mut self, response: &Response, subject: &Subject) -> io::Result<()> {
-        let (out, grading) = (&mut self.findings, self.grading);
-        let label = subject.label();
-        let place = format!(
+    fn write_findings(&mut self, response: &Response, evaluated: &Evaluated) -> io::Result<()> {
+        let out = &mut self.findings;
+        let counting = self.counting;
+        let label = evaluated.label();
+        let heading = format!(
             "policy {NAME}{}{NAME:#} -> resource {}",
             indented(&response.policy.id.name),
             indented(&label)
         );
-        let work = match response.phase {
+        let verb = match response.phase {
             Phase::Mutate | Phase::MutateExisting => "mutate ",
             Phase::Generate => "generate ",
             _ => "",
         };
         for outcome in &response.outcomes {
             match outcome.status() {
-                Status::Skip if work == "mutate " => writeln!(out, "\nskipped {work}{place}")?,
+                Status::Skip if verb == "mutate " => writeln!(out, "\nskipped {verb}{heading}")?,
                 Status::Error => {
                     let message = indented(&outcome.verdict.message);
                     writeln!(
                         out,
-                        "\n{BAD}error while applying{BAD:#} {work}{place} \nerror:  {message}"
+                        "\n{BAD}error while applying{BAD:#} {verb}{heading} \nerror:  {message}"
                     )?;
                 }
                 _ => {}
@@ -58,29 +59,31 @@ impl Text {
             .iter()
             .filter(|outcome| outcome.status() == Status::Fail)
             .collect();
-        if failed.iter().any(|outcome| grading.status(outcome) == Status::Fail) {
-            writeln!(out, "{place} {BAD}failed:{BAD:#}")?;
+        if failed.iter().any(|outcome| counting.status(outcome) == Status::Fail) {
+            writeln!(out, "{heading} {BAD}failed:{BAD:#}")?;
         } else if !failed.is_empty() {
-            let manner = if grading.audit_warn { " as audit warning" } else { "" };
-            writeln!(out, "{place} {DOUBTFUL}failed{manner}:{DOUBTFUL:#}")?;
+            let manner = if counting.audit_warn { " as audit warning" } else { "" };
+            writeln!(out, "{heading} {DOUBTFUL}failed{manner}:{DOUBTFUL:#}")?;
         }
-        failed.iter().zip(1..).try_for_each(|(outcome, number)| {
-            let message = Some(outcome.verdict.message.as_str())
-                .filter(|it| !it.is_empty())
-                .unwrap_or("validation failed");
-            writeln!(out, "{number} - {} {}", indented(rule_name(outcome)), indented(message))
-        })
+        for (outcome, number) in failed.iter().zip(1..) {
+            let message = match outcome.verdict.message.as_str() {
+                "" => "validation failed",
+                message => message,
+            };
+            writeln!(out, "{number} - {} {}", indented(rule_name(outcome)), indented(message))?;
+        }
+        Ok(())
     }
 }
 
 impl Renderer for Text {
-    fn add(&mut self, subject: &Subject) -> io::Result<()> {
-        for response in &subject.judgement.responses {
-            self.objects
-                .iter_mut()
-                .try_for_each(|out| write_objects(out, response, subject))?;
+    fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
+        for response in &evaluated.judgement.responses {
+            if let Some(out) = &mut self.objects {
+                write_objects(out, response, evaluated)?;
+            }
             if response.outcomes.iter().any(|outcome| outcome.status() != Status::Pass) {
-                self.write_findings(response, subject)?;
+                self.write_findings(response, evaluated)?;
             }
         }
         Ok(())
@@ -88,23 +91,23 @@ impl Renderer for Text {
 
     fn finish(&mut self, totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
         totals.write_heading(out)?;
-        self.objects
-            .iter_mut()
-            .chain([&mut self.findings])
-            .try_for_each(|spool| spool.drain_into(out))?;
+        if let Some(objects) = &mut self.objects {
+            objects.drain_into(out)?;
+        }
+        self.findings.drain_into(out)?;
         totals.write_summary(out)
     }
 }
 
 /// This output ends up in the logs of CI, so it is masked. `--output` and `--stdin` give the objects themselves.
-fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io::Result<()> {
+fn write_objects(out: &mut Spool, response: &Response, evaluated: &Evaluated) -> io::Result<()> {
     let mut passed = response
         .outcomes
         .iter()
         .filter(|outcome| outcome.status() == Status::Pass)
         .peekable();
     let write = |out: &mut Spool, object: &Value, secrecy: &Secrecy| {
-        let heading = format!("policy {} applied to {}:", response.policy.id.name, subject.label());
+        let heading = format!("policy {} applied to {}:", response.policy.id.name, evaluated.label());
         writeln!(
             out,
             "\n{}\n{}\n---",
@@ -114,7 +117,7 @@ fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io:
     };
     match response.phase {
         Phase::Mutate | Phase::MutateExisting if passed.peek().is_some() => {
-            let patches = subject
+            let patches = evaluated
                 .judgement
                 .outcomes()
                 .filter(|it| matches!(it.verdict.effect, Effect::Patched(_)));
@@ -134,7 +137,7 @@ fn write_objects(out: &mut Spool, response: &Response, subject: &Subject) -> io:
             writeln!(out, "\n\nMutation:\nMutation has been applied successfully.")
         }
         Phase::Generate => passed.try_for_each(|outcome| {
-            pintle_background::labelled_objects(outcome, &subject.resource)
+            pintle_background::labelled_objects(outcome, &evaluated.resource)
                 .iter()
                 .try_for_each(|object| {
                     write(out, object, &outcome.secrecy)?;

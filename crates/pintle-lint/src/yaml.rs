@@ -37,12 +37,16 @@ fn check_document(origin: &Origin) -> Vec<Lint> {
             .into_warning()
             .hint(Some(hint))
     };
-    let (mut lints, mut open) = (Vec::new(), Vec::new());
+    let mut lints = Vec::new();
+    let mut open = Vec::new();
     let mut parser = Parser::new_from_str(text);
     while let Some(Ok((event, span))) = parser.next_event() {
         let span = span.byte_range().unwrap_or_default();
-        if let (true, Some(Open::Map { keys, is_at_key })) = (event.is_node(), open.last_mut()) {
-            if let (true, Some((key, _))) = (*is_at_key, event.scalar())
+        if event.is_node()
+            && let Some(Open::Map { keys, is_at_key }) = open.last_mut()
+        {
+            if *is_at_key
+                && let Some((key, _)) = event.scalar()
                 && key != "<<"
                 && !keys.insert(key.to_owned())
             {

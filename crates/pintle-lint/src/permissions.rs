@@ -1,4 +1,4 @@
-//! Namespaced policies that reach for quotas, RBAC or Secrets.
+//! Namespaced policies that read or write quotas, RBAC or Secrets.
 
 use pintle_files::Policies;
 use pintle_policy::permissions;

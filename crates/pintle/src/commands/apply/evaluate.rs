@@ -1,4 +1,4 @@
-//! Streams what is to be judged through all cores, a batch at a time, keeping its order.
+//! Evaluates resources and payloads on all cores, a batch at a time, and keeps their order.
 
 use parking_lot::Mutex;
 use pintle_engine::trace::Course;
@@ -23,9 +23,9 @@ pub(super) enum Pending {
     Unreadable(Box<Diagnostic>),
 }
 
-/// An object or a payload, with what the policies made of it.
-pub(super) struct Subject {
-    /// As it was given; null for a payload.
+/// An object or a payload, with its results.
+pub(super) struct Evaluated {
+    /// The object before any mutation, or null for a payload.
     pub(super) resource: Value,
     /// `None` for what came from a cluster.
     pub(super) origin: Option<Origin>,
@@ -34,7 +34,7 @@ pub(super) struct Subject {
     pub(super) courses: Vec<Course>,
 }
 
-impl Subject {
+impl Evaluated {
     /// `namespace/Kind/name`.
     pub(super) fn label(&self) -> String {
         let resource = &self.resource;
@@ -52,7 +52,7 @@ pub(super) fn documents(sources: &[Source]) -> impl Iterator<Item = Pending> {
         .map(|document| document.map_or_else(Pending::Unreadable, Pending::Document))
 }
 
-pub(super) fn payloads(args: &args::Subjects, finder: &Finder, found: &mut Diagnostics) -> Vec<Pending> {
+pub(super) fn payloads(args: &args::Inputs, finder: &Finder, found: &mut Diagnostics) -> Vec<Pending> {
     let forms = [
         (Payload::Json, &args.json),
         (Payload::Http, &args.http_payload),
@@ -72,23 +72,29 @@ pub(super) fn payloads(args: &args::Subjects, finder: &Finder, found: &mut Diagn
     payloads
 }
 
-/// Calls `take` in the order of the input, with the subjects of each item and what was wrong with it.
-pub(super) fn judge_all(
+/// Calls `take` in the order of the input, with the results of each item and what was wrong with it.
+pub(super) fn all(
     pending: impl Iterator<Item = Pending>,
     scene: &Scene,
     policies: &PolicySet,
-    mut take: impl FnMut(Vec<Subject>, Diagnostics) -> anyhow::Result<()>,
+    mut take: impl FnMut(Vec<Evaluated>, Diagnostics) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut pending = pending.fuse();
-    let (mut batch, mut judged) = (next_batch(&mut pending), Vec::new());
-    while !(batch.is_empty() && judged.is_empty()) {
-        let ready = std::mem::take(&mut judged);
-        // While the pool judges one batch, this thread hands on the one before it and reads the one after.
+    let mut batch = next_batch(&mut pending);
+    let mut finished = Vec::new();
+    while !(batch.is_empty() && finished.is_empty()) {
+        let ready = std::mem::take(&mut finished);
+        // While the pool evaluates one batch, this thread hands on the one before it and reads the one after.
         batch = rayon::in_place_scope(|pool| {
-            pool.spawn(|_| judged = batch.into_par_iter().map(|item| judge(item, scene, policies)).collect());
+            pool.spawn(|_| {
+                finished = batch
+                    .into_par_iter()
+                    .map(|item| evaluate(item, scene, policies))
+                    .collect()
+            });
             ready
                 .into_iter()
-                .try_for_each(|(subjects, found)| take(subjects, found))?;
+                .try_for_each(|(results, found)| take(results, found))?;
             anyhow::Ok(next_batch(&mut pending))
         })?;
     }
@@ -96,34 +102,33 @@ pub(super) fn judge_all(
 }
 
 fn next_batch(pending: &mut impl Iterator<Item = Pending>) -> Vec<Pending> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     while batch.len() < BATCH_ITEMS
         && bytes < BATCH_BYTES
         && let Some(item) = pending.next()
     {
-        bytes += if let Pending::Document(document) = &item {
-            document.text().len()
-        } else {
-            0
-        };
+        if let Pending::Document(document) = &item {
+            bytes += document.text().len();
+        }
         batch.push(item);
     }
     batch
 }
 
-fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, Diagnostics) {
+fn evaluate(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Evaluated>, Diagnostics) {
     let mut found = Diagnostics::default();
     let resource = |value, origin| {
         let resource = scene.types.place(value);
         let (judgement, courses) = traced(scene, || scene.judge(policies, &resource, None));
-        Subject {
+        Evaluated {
             resource,
             origin,
             judgement,
             courses,
         }
     };
-    let subjects = match item {
+    let results = match item {
         Pending::Document(document) => {
             let objects = found
                 .keep(document.parse())
@@ -138,7 +143,7 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
         Pending::Stored(object) => vec![resource(object, None)],
         Pending::Payload(form, Manifest { value, origin }) => {
             let (judgement, courses) = traced(scene, || scene.judge_payload(policies, form, &value));
-            vec![Subject {
+            vec![Evaluated {
                 resource: Value::Null,
                 origin: Some(origin),
                 judgement,
@@ -150,15 +155,15 @@ fn judge(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Subject>, D
             Vec::new()
         }
     };
-    (subjects, found)
+    (results, found)
 }
 
 /// A trace takes one evaluation at a time.
-fn traced(scene: &Scene, judge: impl FnOnce() -> Judgement) -> (Judgement, Vec<Course>) {
-    static TURN: Mutex<()> = Mutex::new(());
+fn traced(scene: &Scene, evaluate: impl FnOnce() -> Judgement) -> (Judgement, Vec<Course>) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let Some(trace) = &scene.trace else {
-        return (judge(), Vec::new());
+        return (evaluate(), Vec::new());
     };
-    let _turn = TURN.lock();
-    (judge(), trace.take())
+    let _guard = ONE_AT_A_TIME.lock();
+    (evaluate(), trace.take())
 }

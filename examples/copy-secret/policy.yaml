@@ -1,28 +1,15 @@
-# Copies a Secret into every team's namespace, and keeps the copies equal to it.
-#
-# Pintle may not read or write Secrets until a role says so.
+# Copies the Secret platform/registry into every namespace whose name starts with "team-", present and future, and keeps
+# the copies equal to it. Whoever can create such a namespace can read the Secret.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: pintle:read-secrets
-  labels:
-    rbac.kyverno.io/aggregate-to-admission-controller: "true"
-    rbac.kyverno.io/aggregate-to-background-controller: "true"
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: pintle:write-secrets
+  name: pintle:copy-secrets
   labels:
     rbac.kyverno.io/aggregate-to-background-controller: "true"
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
@@ -37,11 +24,12 @@ spec:
               kinds: [Namespace]
               names: [team-*]
       generate:
+        generateExisting: true
+        synchronize: true
         apiVersion: v1
         kind: Secret
         namespace: "{{ request.object.metadata.name }}"
         name: registry
-        synchronize: true
         clone:
           namespace: platform
           name: registry

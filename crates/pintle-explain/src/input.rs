@@ -3,14 +3,14 @@
 use anyhow::{Context, anyhow};
 use pintle_api::near_miss;
 use pintle_engine::trace::{Course, Trace};
-use pintle_engine::{Origin as Arrival, Outcome, Request};
+use pintle_engine::{Origin as RequestOrigin, Outcome, Request};
 use pintle_files::{Diagnostic, Diagnostics, Manifest, Origin, Source};
 use pintle_offline::Scene;
 use pintle_policy::matcher::{ApiType, Payload, TypePattern};
 use pintle_policy::{PolicySet, Reads};
 use pintle_value::{Path, Value};
 
-pub struct Subject {
+pub struct Input {
     /// As it was given, before any mutation.
     pub(crate) object: Value,
     /// Where `object` is written; `None` for what came from a cluster.
@@ -19,26 +19,26 @@ pub struct Subject {
     request: Option<Request>,
 }
 
-/// What came of evaluating a subject.
+/// The trace of each rule for one input, and the outcomes that would refuse it.
 pub struct Run {
     pub courses: Vec<Course>,
     pub refusals: Vec<Outcome>,
 }
 
-impl Subject {
+impl Input {
     /// The objects and the saved AdmissionReviews in a file.
     pub fn read(source: &Source, scene: &Scene, found: &mut Diagnostics) -> Vec<Self> {
-        let mut subjects = Vec::new();
+        let mut inputs = Vec::new();
         for manifest in source.objects(found) {
             if manifest.value.kind() == "AdmissionReview" {
-                subjects.extend(found.keep(review(&manifest, scene)));
+                inputs.extend(found.keep(review(&manifest, scene)));
             } else {
                 found.extend(scene.types.check_spelling(&manifest));
                 let object = scene.types.place(manifest.value);
-                subjects.push(Self::object(object, Some(manifest.origin)));
+                inputs.push(Self::object(object, Some(manifest.origin)));
             }
         }
-        subjects
+        inputs
     }
 
     /// A plain object, with the place where it is written.
@@ -64,9 +64,34 @@ impl Subject {
         let object = stored(name, namespace, scene).with_context(|| format!("cannot read {name}"))?;
         Ok(Self::object(object, None))
     }
+
+    /// Evaluates it in a scene that has a trace. Unless `has_user`, the roles of a review's user come from the cluster.
+    pub fn run(&self, scene: &mut Scene, policies: &PolicySet, has_user: bool) -> anyhow::Result<Run> {
+        let reads_roles = policies
+            .entries()
+            .iter()
+            .any(|entry| entry.reads.contains(Reads::ROLES));
+        if reads_roles
+            && !has_user
+            && let Some(cluster) = &scene.cluster
+        {
+            let user = self.request.as_ref().map_or(Value::NULL, Request::user);
+            let bound = cluster.roles(user).context("cannot read the user's roles")?;
+            scene.user.roles = bound.roles;
+            scene.user.cluster_roles = bound.cluster_roles;
+        }
+        let judgement = match &self.request {
+            Some(request) => scene.judge_request(policies, request.clone()),
+            None => scene.judge(policies, &self.object, None),
+        };
+        Ok(Run {
+            courses: scene.trace.iter().flat_map(Trace::take).collect(),
+            refusals: judgement.refusals,
+        })
+    }
 }
 
-fn review(manifest: &Manifest, scene: &Scene) -> Result<Subject, Box<Diagnostic>> {
+fn review(manifest: &Manifest, scene: &Scene) -> Result<Input, Box<Diagnostic>> {
     let path = Path::root().key("request");
     let refuse = |error| {
         manifest
@@ -90,7 +115,7 @@ fn review(manifest: &Manifest, scene: &Scene) -> Result<Subject, Box<Diagnostic>
         "object"
     };
     let Manifest { value, origin } = manifest.part(&path.key(key), request.subject().clone());
-    Ok(Subject {
+    Ok(Input {
         object: value,
         origin: Some(origin),
         request: Some(request),
@@ -131,33 +156,9 @@ fn stored(written: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Value
     })
 }
 
-impl Subject {
-    /// Evaluates it in a scene that has a trace. Unless `has_user`, a cluster says which roles a review's user has.
-    pub fn run(&self, scene: &mut Scene, policies: &PolicySet, has_user: bool) -> anyhow::Result<Run> {
-        let needs_roles = !has_user
-            && policies
-                .entries()
-                .iter()
-                .any(|entry| entry.reads.contains(Reads::ROLES));
-        if let Some(cluster) = scene.cluster.as_ref().filter(|_| needs_roles) {
-            let user = self.request.as_ref().map_or(Value::NULL, Request::user);
-            let bound = cluster.roles(user).context("cannot read the user's roles")?;
-            (scene.user.roles, scene.user.cluster_roles) = (bound.roles, bound.cluster_roles);
-        }
-        let judgement = match &self.request {
-            Some(request) => scene.judge_request(policies, request.clone()),
-            None => scene.judge(policies, &self.object, None),
-        };
-        Ok(Run {
-            courses: scene.trace.iter().flat_map(Trace::take).collect(),
-            refusals: judgement.refusals,
-        })
-    }
-}
-
 /// `CREATE Pod shop/web by alice`.
 pub(crate) fn title(request: &Request) -> String {
-    if matches!(request.origin, Arrival::Payload(_)) {
+    if matches!(request.origin, RequestOrigin::Payload(_)) {
         return "JSON payload".into();
     }
     let joined = |parts: [&str; 2]| parts.join("/").trim_matches('/').to_owned();

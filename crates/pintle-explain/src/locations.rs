@@ -1,4 +1,4 @@
-//! Turns the paths in a trace into places in the user's files.
+//! Turns the paths in a trace into locations in the user's files.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -10,25 +10,25 @@ use pintle_value::yaml::Position;
 use pintle_value::{Path, Step, Value};
 use serde::Serialize;
 
-use crate::subjects::Subject;
+use crate::input::Input;
 
-/// An object in a cluster has only the path.
+/// A path in an object, and where it is written. An object from a cluster has only the path.
 #[derive(Clone, Default, Serialize)]
-pub struct Place {
+pub struct Location {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub path: String,
     #[serde(flatten)]
-    pub written: Option<Written>,
+    pub written: Option<FilePosition>,
 }
 
 #[derive(Clone, Serialize)]
-pub struct Written {
+pub struct FilePosition {
     pub file: String,
     pub line: usize,
     column: usize,
 }
 
-impl fmt::Display for Written {
+impl fmt::Display for FilePosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.file, self.line, self.column)
     }
@@ -45,47 +45,44 @@ impl<'a> Document<'a> {
         Self { value, origin }
     }
 
-    pub(crate) fn of(subject: &'a Subject) -> Self {
-        Self::new(&subject.object, subject.origin.as_ref())
+    pub(crate) fn of(input: &'a Input) -> Self {
+        Self::new(&input.object, input.origin.as_ref())
     }
 
     /// What is not there is placed at its nearest parent. An offset is in bytes of the string at `path`.
-    pub(crate) fn place(&self, path: &Path, offset: Option<usize>) -> Place {
+    pub(crate) fn locate(&self, path: &Path, offset: Option<usize>) -> Location {
         let written = |origin: &Origin| {
             let Position { line, column } = match offset {
                 Some(offset) => origin.position_within(path, offset),
                 None => origin.position(path),
             };
-            Written {
+            FilePosition {
                 file: origin.source.name.to_string(),
                 line,
                 column,
             }
         };
-        Place {
+        Location {
             path: path.to_string(),
             written: self.origin.map(written),
         }
     }
 
     /// The place of a part of the expression at `path`, by its offset in the text that was `compiled`.
-    pub(crate) fn place_in_expression(&self, path: &Path, compiled: &str, offset: usize) -> Place {
+    pub(crate) fn locate_in_expression(&self, path: &Path, compiled: &str, offset: usize) -> Location {
         let written = path.find(self.value).map_or("", Value::text);
-        let offset = written.find(compiled).map_or_else(
-            // Autogen has inserted the path of the Pod template.
-            || {
-                let before = compiled.bytes().take(offset);
-                before.fold(0, |kept, byte| {
-                    kept + usize::from(written.as_bytes().get(kept) == Some(&byte))
-                })
-            },
-            |start| start + offset,
-        );
-        self.place(path, Some(offset))
+        let offset = match written.find(compiled) {
+            Some(start) => start + offset,
+            // Autogen has inserted the path of the Pod template. Count only the bytes that are in the original too.
+            None => compiled.bytes().take(offset).fold(0, |matched, byte| {
+                matched + usize::from(written.as_bytes().get(matched) == Some(&byte))
+            }),
+        };
+        self.locate(path, Some(offset))
     }
 
     /// The place of a field of `mutated`, in which rules may have moved the entries of lists.
-    pub(crate) fn place_of_field(&self, field: &Path, mutated: &Value) -> Place {
+    pub(crate) fn locate_field(&self, field: &Path, mutated: &Value) -> Location {
         let (mut before, mut after) = (self.value, mutated);
         let retraced = field.steps().iter().map(|step| match step {
             Step::Key(key) => {
@@ -114,9 +111,9 @@ impl<'a> Document<'a> {
             .chain(field.steps().iter().skip(written.steps().len()))
             .cloned()
             .collect();
-        Place {
+        Location {
             path: whole.to_string(),
-            ..self.place(&written, None)
+            ..self.locate(&written, None)
         }
     }
 }
@@ -154,8 +151,8 @@ impl<'a> Documents<'a> {
     }
 }
 
-/// Where the object has an element that is a scalar, and so has no identity. It is looked for under the field that its
-/// list was made from, past the `earlier` elements that are equal to it.
+/// Finds the path of a loop's element that is a scalar, and so cannot be told by its identity. It is searched for under
+/// the field that the `list` was made from, skipping one match for each equal element among the `earlier` ones.
 pub(crate) fn element(object: &Value, list: &Path, earlier: &[&Value], element: &Value) -> Option<Path> {
     /// Each search costs the size of the list.
     const MAX_SEARCHES: usize = 100;

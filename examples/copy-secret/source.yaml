@@ -1,4 +1,4 @@
-# The Secret that the policy copies.
+# The Secret that the policy copies. Its token is "first".
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -9,5 +9,5 @@ kind: Secret
 metadata:
   name: registry
   namespace: platform
-stringData:
-  token: first
+data:
+  token: Zmlyc3Q=

@@ -4,7 +4,7 @@ use pintle_engine::trace::{Kind, Step};
 use pintle_policy::Entry;
 use pintle_value::Value;
 
-use crate::lines::{Line, Sort};
+use crate::lines::{Line, LineKind};
 
 /// The clauses that have a default.
 const IMPLIED: [&str; 4] = ["operations", "objectSelector", "namespaceSelector", "mode"];
@@ -18,7 +18,8 @@ pub(crate) fn is_implied(step: &Step, document: &Value) -> bool {
 
 /// Says of a derived rule's clauses what was written for Pods, and leaves out those for other controllers.
 pub(crate) fn undo_autogen(entry: &Entry, lines: &mut Vec<Line>) {
-    let is_about_kind = |line: &Line| line.kind == Sort::Clause && ["kinds", "resources"].contains(&line.text.as_str());
+    let is_about_kind =
+        |line: &Line| line.kind == LineKind::Clause && ["kinds", "resources"].contains(&line.text.as_str());
     let is_for_others = |line: &Line| {
         line.steps
             .iter()
@@ -31,7 +32,7 @@ pub(crate) fn undo_autogen(entry: &Entry, lines: &mut Vec<Line>) {
     }
     for line in lines
         .iter_mut()
-        .filter(|line| matches!(line.kind, Sort::Match | Sort::Clause))
+        .filter(|line| matches!(line.kind, LineKind::Match | LineKind::Clause))
     {
         if is_multiplied(line) {
             line.text = "resourceRules".into();

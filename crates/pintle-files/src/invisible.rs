@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// Each with what it is, and the remedy.
+/// The characters to look for, the message, and the hint.
 const INVISIBLE: [(&str, &str, &str); 3] = [
     (
         ":\u{a0}",
@@ -17,9 +17,9 @@ const INVISIBLE: [(&str, &str, &str); 3] = [
     ("\n\t", "this line is indented with a tab", "YAML takes only spaces"),
 ];
 
-/// What may have caused a syntax error at this offset: where it is, what it is, and the remedy. The parser notices up
-/// to a line early or late.
-pub(crate) fn culprit(text: &str, offset: usize) -> Option<(Range<usize>, &'static str, &'static str)> {
+/// Looks for such a character near a syntax error, which the parser may report a line early or late. Gives its bytes,
+/// the message and the hint.
+pub(crate) fn cause(text: &str, offset: usize) -> Option<(Range<usize>, &'static str, &'static str)> {
     if text.contains('\r') && !text.contains('\n') {
         return Some((
             0..0,
