@@ -8,6 +8,8 @@ mod cli;
 mod images;
 mod install;
 mod marker;
+mod recipes;
 mod reports;
+mod tutorial;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/pintle");

@@ -12,6 +12,8 @@ mod lint;
 mod oci;
 mod parity;
 mod plan;
+mod recipes;
+mod registry;
 mod secrets;
 mod test;
 mod tools;
@@ -29,10 +31,8 @@ struct Workspace(TempDir);
 
 impl Workspace {
     fn new() -> Self {
-        let (folder, fixtures) = (
-            tempfile::tempdir().unwrap(),
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cli"),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cli");
         for entry in WalkDir::new(&fixtures).into_iter().map(Result::unwrap) {
             let copy = folder.path().join(entry.path().strip_prefix(&fixtures).unwrap());
             if entry.file_type().is_dir() {

@@ -1,11 +1,7 @@
 //! `pintle oci`, against a real registry.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-
-use pintle_sandbox::{Port, Program};
-
 use super::Workspace;
+use super::registry::Registry;
 
 const SCRIPT: &str = "
     pintle oci push policies -i REGISTRY/policies:v1
@@ -47,19 +43,9 @@ fn oci_keeps_bundles() {
 }
 
 fn with_registry(script: &str) -> String {
-    let port = Port::claim().unwrap();
-    let address = port.address().to_string();
-    let mut crane = Command::new(Program::Crane.locate().unwrap());
-    let mut registry = crane
-        .args(["registry", "serve", "--address", &address])
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut log = BufReader::new(registry.stderr.take().unwrap())
-        .lines()
-        .map(Result::unwrap);
-    log.find(|line| line.contains("serving on port")).unwrap();
+    let registry = Registry::start();
+    let address = registry.address();
     let transcript = Workspace::new().transcript(&script.replace("REGISTRY", &address));
-    registry.kill().and_then(|()| registry.wait()).unwrap();
+
     transcript.replace(&address, "REGISTRY")
 }

@@ -105,7 +105,7 @@ fn a_rule_that_writes_the_time_rolls_its_target_again() {
     )
     .unwrap();
     workspace.run(
-        "cp -rL examples/restart timed; sed -i 's/random(.*)/time_now_utc()/; s/.UPDATE./[CREATE, UPDATE]/' timed/*",
+        "mkdir timed; cp examples/restart/*.yaml timed; sed -i 's/random(.*)/time_now_utc()/; s/.UPDATE./[CREATE, UPDATE]/' timed/*",
     );
     assert_eq!(
         workspace.run("grep -c 'time_now_utc\\|CREATE' timed/policy.yaml"),

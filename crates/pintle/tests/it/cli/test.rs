@@ -27,6 +27,11 @@ transcripts! {
     fails_what_is_not_there_or_was_not_checked: "
         pintle test tests/unanswered
     ";
+    fails_a_run_that_checks_nothing: "
+        pintle test tests/passing -t policy=pin-imag
+        echo 'policies: [policies]' >empty.yaml; pintle test empty.yaml --strict 2>&1 | tail -1
+        pintle test empty.yaml --require-tests 2>&1 | tail -1
+    ";
     stands_in_for_a_cluster: "
         pintle test tests/context tests/stored --strict --detailed-results -o markdown 2>/dev/null
     ";

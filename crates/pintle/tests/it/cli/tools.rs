@@ -32,6 +32,23 @@ transcripts! {
         pintle create test -p lookups.yaml -r resources.yaml -f v.yaml --fail lookups,describe,web,shop,Pod -o t.yaml; cat t.yaml
         pintle test t.yaml --strict -o markdown --detailed-results 2>/dev/null
     ";
+    create_records_present_results: "
+        pintle create test -p policies -r resources.yaml --record -o t.yaml; cat t.yaml
+        pintle test t.yaml --strict --fail-only | grep Summary
+        sed 's/name: tools/name: web, namespace: shop/' resources.yaml >twins.yaml; grep -c 'name: web' twins.yaml
+        pintle create test -p ../policies/pin-image.yaml -r ../twins.yaml --record -o tests/t.yaml; tail -n +9 tests/t.yaml
+        pintle test tests/t.yaml --strict --fail-only | grep Summary
+        sed 's/!.:latest/{{ request.object.absent }}/' policies/pin-image.yaml >broken.yaml; pintle create test -p broken.yaml -r resources.yaml --record
+        pintle create test -p policies -r absent.yaml --record -o t.yaml; grep -c resources.yaml t.yaml
+        pintle create test -p policies -r policies --record
+    ";
+    create_starts_from_a_recipe_and_never_overwrites: "
+        pintle create policy
+        pintle create policy clean-up-jobs --family cel -o jobs; grep ^kind jobs/policy.yaml
+        rm jobs/policy.yaml; echo mine >jobs/tests/resources.yaml; pintle create policy clean-up-jobs -o jobs
+        ls jobs; cat jobs/tests/resources.yaml
+        pintle create policy restar
+    ";
     create_reports_bad_input: "
         pintle create test --pass a,b
         pintle create exception a --policy-rules p --any kind=Pod

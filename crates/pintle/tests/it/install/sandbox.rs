@@ -50,7 +50,7 @@ fn a_command_runs_on_the_files_and_gives_its_status() -> Result<()> {
     let (code, printed) = sandbox(&["restart/policy.yaml", "--", "sh", "-c", script])?;
     assert_eq!(code, Some(7), "{printed}");
     assert!(
-        printed.ends_with("clusterpolicy.kyverno.io/restart-on-secret-change\nno\n"),
+        printed.ends_with("clusterpolicy.kyverno.io/restart-on-change\nno\n"),
         "{printed}"
     );
     Ok(())
