@@ -1,22 +1,30 @@
 //! Stops the writes and deletions of one [`Actor`], or of all.
 //!
 //! A pause is checked right before each write of a user's object, which then fails with [`Error::Paused`]. All else goes
-//! on: requests are confirmed and merged, rules are evaluated, and ledgers and status are written. So a pause holds no
-//! lock and no proof, and what is done after it rests on reads that are made after it.
+//! on: requests are confirmed and merged, rules are evaluated, and ledgers and status are written. No write waits for the
+//! end of a pause. It fails and is decided on again, from reads that are made after the pause.
 
 use jiff::Timestamp;
 use pintle_value::Value;
 
+use crate::annotated::split_commas;
 use crate::{Actor, Context, Controller, Error};
 
-/// On a policy.
+/// Pauses the policy that has it.
 pub const ANNOTATION: &str = "background.kyverno.io/paused";
 /// In the main ConfigMap: [`ALL`], or the names of controllers with commas between them.
 pub const KEY: &str = "paused";
 pub const ALL: &str = "all";
-/// When a user last asked for work to go on, on a policy and in the main ConfigMap.
+/// On a policy: when a user last resumed it.
 pub const RESUMED_ANNOTATION: &str = "background.kyverno.io/resumed-at";
-pub const RESUMED_KEY: &str = "resumedAt";
+
+/// The key in the main ConfigMap that says when a user last resumed one controller, or all work.
+pub fn resumed_key(controller: Option<Controller>) -> String {
+    match controller {
+        Some(controller) => format!("resumedAt.{}", controller.name()),
+        None => "resumedAt".into(),
+    }
+}
 
 /// What the main ConfigMap pauses.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +36,7 @@ pub enum Setting {
 impl Setting {
     /// A word that is not understood pauses everything, since whoever wrote it meant to stop something.
     pub fn read(data: &Value) -> Self {
-        let words = data[KEY].text().split(',').map(str::trim).filter(|word| !is_off(word));
+        let words = split_commas(data[KEY].text()).filter(|word| !is_off(word));
         words
             .map(Controller::named)
             .collect::<Option<_>>()
@@ -56,7 +64,7 @@ fn is_off(word: &str) -> bool {
 impl Context {
     pub(crate) fn is_paused(&self, actor: &Actor) -> bool {
         let by_setting = || Setting::read(&self.api.cluster.config().data).covers(actor);
-        !self.options.is_rehearsal && (by_setting() || is_annotated(&self.document_of(actor)))
+        !self.options.is_rehearsal && (by_setting() || is_annotated(&self.policy_document(actor)))
     }
 
     /// To be called right before each write of a user's object.
@@ -70,26 +78,28 @@ impl Context {
 
     /// Returns at once unless the actor is paused.
     pub(crate) async fn resumed(&self, actor: &Actor) {
-        self.until(|| !self.is_paused(actor)).await;
+        self.wait_until(|| !self.is_paused(actor)).await;
     }
 
     /// Returns when the present or the next pause ends.
     pub(crate) async fn reopened(&self, actor: &Actor) {
-        self.until(|| self.is_paused(actor)).await;
+        self.wait_until(|| self.is_paused(actor)).await;
         self.resumed(actor).await;
     }
 
     /// When `pintle resume` was last run for this actor or for all, whether or not anything was paused.
     pub fn resumed_at(&self, actor: &Actor) -> Option<Timestamp> {
-        let own = self.document_of(actor).annotations()[RESUMED_ANNOTATION]
-            .text()
-            .parse()
-            .ok();
-        own.max(self.api.cluster.config().data[RESUMED_KEY].text().parse().ok())
+        let config = self.api.cluster.config();
+        let parse = |time: &Value| time.text().parse::<Timestamp>().ok();
+        let own = match actor {
+            Actor::Policy(_) => parse(&self.policy_document(actor).annotations()[RESUMED_ANNOTATION]),
+            Actor::Controller(controller) => parse(&config.data[resumed_key(Some(*controller)).as_str()]),
+        };
+        own.max(parse(&config.data[resumed_key(None).as_str()]))
     }
 
     /// Null for a controller, and for a policy that has been deleted.
-    fn document_of(&self, actor: &Actor) -> Value {
+    fn policy_document(&self, actor: &Actor) -> Value {
         let Actor::Policy(id) = actor else { return Value::Null };
         self.api
             .cluster
@@ -100,9 +110,10 @@ impl Context {
             .unwrap_or_default()
     }
 
-    async fn until(&self, holds: impl Fn() -> bool) {
+    async fn wait_until(&self, holds: impl Fn() -> bool) {
         let cluster = &self.api.cluster;
-        let (mut config, mut policies) = (cluster.subscribe_config(), cluster.policies().subscribe());
+        let mut config = cluster.subscribe_config();
+        let mut policies = cluster.policies().subscribe();
         while !holds() {
             // Both senders live as long as `cluster`.
             tokio::select! {

@@ -1,4 +1,4 @@
-//! What a copy says about itself, and what it should hold.
+//! The annotations on a copy, and the content that it should have.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use pintle_value::{Str, Value, Wildcard};
 
 use super::PREFIX;
-use crate::annotated::{Summary, list};
+use crate::annotated::{HashedObject, split_commas};
 use crate::generated::{gitops, labels};
 use crate::sync::decide::Difference;
 use crate::{Error, Id};
@@ -18,27 +18,27 @@ const TIME: &str = "reflector.v1.k8s.emberstack.com/reflected-at";
 const OWN_PREFIX: &str = "reflect.kyverno.io/";
 
 /// Labels or annotations.
-struct Map {
+struct MetadataMap {
     field: &'static str,
-    /// On a source: the keys to copy.
+    /// The annotation on a source that lists the keys to copy.
     chosen: &'static str,
-    /// On a copy: the keys that were copied, and go when they are no longer chosen.
+    /// The annotation on a copy that lists the keys which were copied. They are removed once they are no longer chosen.
     copied: &'static str,
-    of: fn(&Summary) -> &Value,
+    of: fn(&HashedObject) -> &Value,
 }
 
-const MAPS: [Map; 2] = [
-    Map {
+const METADATA_MAPS: [MetadataMap; 2] = [
+    MetadataMap {
         field: "labels",
         chosen: "reflect.kyverno.io/labels",
         copied: "reflect.kyverno.io/copied-labels",
-        of: |summary| &summary.labels,
+        of: |hashed| &hashed.labels,
     },
-    Map {
+    MetadataMap {
         field: "annotations",
         chosen: "reflect.kyverno.io/annotations",
         copied: "reflect.kyverno.io/copied-annotations",
-        of: |summary| &summary.annotations,
+        of: |hashed| &hashed.annotations,
     },
 ];
 
@@ -52,20 +52,24 @@ pub(super) fn source_of(copy: &Id, annotations: &Value) -> Result<Option<Id>, Er
     }
 }
 
+pub(super) fn names_source(copy: &Id, object: &HashedObject, source: &Id) -> bool {
+    source_of(copy, &object.annotations).is_ok_and(|named| named.as_ref() == Some(source))
+}
+
 /// Whether the copy was made for its source, and not by a user who asks for the data.
-pub(super) fn is_automatic(copy: &Id, live: &Summary, source: &Id) -> bool {
+pub(super) fn is_automatic(copy: &Id, live: &HashedObject, source: &Id) -> bool {
     copy.name == source.name && live.annotations[AUTO_REFLECTS].text().eq_ignore_ascii_case("true")
 }
 
-pub(super) fn difference(live: &Summary, source: &Summary, is_automatic: bool) -> Difference {
+pub(super) fn difference(live: &HashedObject, source: &HashedObject, is_automatic: bool) -> Difference {
     let has_data = live.keys == source.keys;
-    // An object that a user made is never deleted. The server's refusal tells them what to do.
-    if is_automatic && (live.kind != source.kind || live.is_immutable && !has_data) {
+    // A direct copy is never deleted. If its update is refused, the status shows the API server's reason.
+    if is_automatic && (live.secret_type != source.secret_type || (live.is_immutable && !has_data)) {
         return Difference::Immutable;
     }
-    let has_metadata = MAPS.iter().all(|map| {
+    let has_metadata = METADATA_MAPS.iter().all(|map| {
         let chosen = map.chosen(source);
-        live.annotations[map.copied].text() == keys(&chosen)
+        live.annotations[map.copied].text() == joined_keys(&chosen)
             && chosen.iter().all(|(key, value)| (map.of)(live).get(key) == Some(value))
     });
     // Emptying the version is how Reflector's users ask for a new copy.
@@ -77,45 +81,52 @@ pub(super) fn difference(live: &Summary, source: &Summary, is_automatic: bool) -
     }
 }
 
-/// A hash of all that a copy takes from its source. It is good only within one process.
-pub(super) fn digest(source: &Summary) -> u64 {
+/// A hash of all that a copy takes from its source. It is valid only within one process.
+pub(super) fn content_hash(source: &HashedObject) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (&source.keys, &source.kind).hash(&mut hasher);
-    for map in MAPS {
-        map.chosen(source)
-            .iter()
-            .for_each(|(key, value)| (map.field, key, value.text()).hash(&mut hasher));
+    (&source.keys, &source.secret_type).hash(&mut hasher);
+    for map in METADATA_MAPS {
+        for (key, value) in map.chosen(source) {
+            (map.field, key, value.text()).hash(&mut hasher);
+        }
     }
     hasher.finish()
 }
 
 /// A new automatic copy, still without data.
-pub(super) fn blank(copy: &Id, source: &Value) -> Value {
+pub(super) fn empty(copy: &Id, source: &Value) -> Value {
     let mut object = copy.object();
-    source
-        .get("type")
-        .into_iter()
-        .for_each(|kind| object.set(&["type"], kind));
+    if let Some(secret_type) = source.get("type") {
+        object.set(&["type"], secret_type);
+    }
     object
 }
 
 /// The copy with its source's data and chosen metadata. All else in it stays.
-pub(super) fn filled(mut copy: Value, source: &Value, summary: &Summary, is_automatic: bool, now: Timestamp) -> Value {
+pub(super) fn desired(
+    mut copy: Value,
+    source: &Value,
+    hashed: &HashedObject,
+    is_automatic: bool,
+    now: Timestamp,
+) -> Value {
     for field in ["data", "binaryData"] {
         match source.get(field) {
             Some(data) => copy.set(&[field], data),
             None => _ = copy.unset(&[field]),
         }
     }
-    for map in MAPS {
+    for map in METADATA_MAPS {
         let before = copy.unset(&["metadata", "annotations", map.copied]).unwrap_or_default();
-        list(before.text()).for_each(|key| _ = copy.unset(&["metadata", map.field, key]));
-        let chosen = map.chosen(summary);
-        chosen
-            .iter()
-            .for_each(|(key, value)| copy.set(&["metadata", map.field, key], *value));
+        for key in split_commas(before.text()) {
+            copy.unset(&["metadata", map.field, key]);
+        }
+        let chosen = map.chosen(hashed);
+        for (key, value) in &chosen {
+            copy.set(&["metadata", map.field, key], *value);
+        }
         if !chosen.is_empty() {
-            copy.set(&["metadata", "annotations", map.copied], keys(&chosen));
+            copy.set(&["metadata", "annotations", map.copied], joined_keys(&chosen));
         }
     }
     let marks = [
@@ -124,16 +135,17 @@ pub(super) fn filled(mut copy: Value, source: &Value, summary: &Summary, is_auto
         (VERSION, source.resource_version().into()),
         (TIME, format!("{now:.0}")),
     ];
-    marks
-        .into_iter()
-        .for_each(|(key, value)| copy.set(&["metadata", "annotations", key], value));
+    for (key, value) in marks {
+        copy.set(&["metadata", "annotations", key], value);
+    }
     copy
 }
 
-impl Map {
-    /// Never one that would make the copy a source, or the object of a deployment tool or of a policy.
-    fn chosen<'a>(&self, source: &'a Summary) -> Vec<(&'a Str, &'a Value)> {
-        let is_chosen = |key: &str| list(source.annotations[self.chosen].text()).any(|it| Wildcard::test(it, key));
+impl MetadataMap {
+    /// The entries to copy. Those that would make the copy a source, or hand it to a GitOps tool or a policy, are left out.
+    fn chosen<'a>(&self, source: &'a HashedObject) -> Vec<(&'a Str, &'a Value)> {
+        let is_chosen =
+            |key: &str| split_commas(source.annotations[self.chosen].text()).any(|it| Wildcard::test(it, key));
         let is_barred = |key: &str| {
             key.starts_with(PREFIX)
                 || key.starts_with(OWN_PREFIX)
@@ -149,6 +161,6 @@ impl Map {
     }
 }
 
-fn keys(chosen: &[(&Str, &Value)]) -> String {
+fn joined_keys(chosen: &[(&Str, &Value)]) -> String {
     chosen.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(",")
 }

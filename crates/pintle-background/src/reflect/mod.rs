@@ -1,37 +1,46 @@
 //! Copies Secrets and ConfigMaps between namespaces, by Reflector's annotations.
 //!
+//! An *automatic* copy is one that its source asks for. A *direct* copy is an object that a user created, and that names
+//! its source in the annotation `reflects`.
+//!
 //! # Guarantees
 //!
-//! - Data leaves only a namespace that the operator has named, and only for where its source allows.
-//! - An object that does not name a source is never written or deleted.
-//! - A *direct* copy, which a user made, is never deleted. An *automatic* one is deleted only if this very object is on
-//!   record as having been wanted, and direct reads of its source and its namespace show that it no longer is.
+//! - Data leaves only a namespace that the operator has named, and goes only where its source allows. That is checked on
+//!   direct reads before each write.
+//! - An object that does not name a source is never written or deleted, and a direct copy is never deleted.
+//! - An automatic copy is deleted for good only if its UID is on record, and direct reads of its source and its namespace
+//!   show that it is no longer wanted.
+//!
+//! # Assumptions
+//!
+//! The stored UIDs may be lost. Unwanted copies are then kept, and shown in the status.
 //!
 //! # Flow
 //!
 //! 1. A change of a source, a copy or a namespace queues the copies that it may concern, whether or not they exist.
-//! 2. `reconcile` puts the facts about one copy to sync's decision function, first as the watches have shown them.
-//! 3. If that calls for a write, `write` reads what it needs and has it decided again.
+//! 2. [`reconcile`] decides about one copy from the caches, with the same function as sync.
+//! 3. If that calls for a write, [`write`] reads from the API server and decides again.
 
 mod copy;
-mod offer;
+mod decision;
+mod permissions;
 mod reconcile;
+mod synced;
 mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use offer::{Answer, Offer};
 use parking_lot::Mutex;
+use permissions::{Answer, Permissions};
 use pintle_cluster::Packed;
 use pintle_value::{Str, Value, Wildcard};
-use write::{Reads, Settled};
+use synced::SyncedCopies;
+use write::SharedReads;
 
-use crate::annotated::{Sources, Summary, Work};
+use crate::annotated::{ControllerQueue, HashedObject, SourceCache};
 use crate::queue::{Key, Priority};
-use crate::retry::{log, persist};
-use crate::table::Table;
 use crate::{Context, Controller, Id};
 
 const PREFIX: &str = "reflector.v1.k8s.emberstack.com/";
@@ -51,7 +60,7 @@ impl ReflectOptions {
             .any(|pattern| pattern.matches(namespace))
     }
 
-    fn takes_from(&self, namespace: &str) -> bool {
+    fn allows_sources_in(&self, namespace: &str) -> bool {
         self.source_namespaces.iter().any(|pattern| pattern.matches(namespace)) && !self.excludes(namespace)
     }
 }
@@ -59,129 +68,152 @@ impl ReflectOptions {
 pub(crate) struct Reflector<'a> {
     cx: &'a Context,
     options: &'a ReflectOptions,
-    sources: &'a Sources,
-    pub(crate) work: Work,
-    /// The sources that ask for automatic copies, in namespaces that may.
-    pushing: Mutex<BTreeMap<Key, Arc<Offer>>>,
-    /// The UID of each automatic copy that has been wanted.
-    owned: Table<Str>,
-    settled: Mutex<BTreeMap<Key, Settled>>,
-    reads: Reads,
+    /// It holds the copies too.
+    sources: &'a SourceCache,
+    pub(crate) queue: ControllerQueue,
+    /// The sources that ask for automatic copies and are in one of the source namespaces.
+    automatic_sources: Mutex<BTreeMap<Key, Arc<Permissions>>>,
+    synced: SyncedCopies,
+    reads: SharedReads,
 }
 
 impl<'a> Reflector<'a> {
-    pub(crate) async fn load(cx: &'a Context, options: &'a ReflectOptions, sources: &'a Sources) -> Self {
+    pub(crate) async fn load(cx: &'a Context, options: &'a ReflectOptions, sources: &'a SourceCache) -> Self {
         Self {
             cx,
             options,
             sources,
-            work: Work::new(cx, Controller::Reflect, sources.watches.is_listing()),
-            pushing: Mutex::default(),
-            owned: persist(|| Table::load(cx, "reflect"), log).await,
-            settled: Mutex::default(),
-            reads: Reads::default(),
+            queue: ControllerQueue::new(cx, Controller::Reflect, sources.watches.is_listing()),
+            automatic_sources: Mutex::default(),
+            synced: SyncedCopies::load(cx).await,
+            reads: SharedReads::default(),
         }
     }
 
     /// Never returns.
     pub(crate) async fn run(&self) {
-        let turns = self.work.run(|key| self.reconcile(key).boxed());
-        futures::join!(turns, self.owned.write_behind(), self.follow_namespaces());
+        futures::join!(
+            self.queue.run(|key| reconcile::reconcile(self, key).boxed()),
+            self.synced.owned.write_behind(),
+            self.watch_namespaces(),
+        );
     }
 
-    /// A Secret or a ConfigMap has changed or gone.
-    pub(crate) fn object_changed(&self, id: &Key, before: Option<&Summary>) {
+    /// Queues what a changed or deleted Secret or ConfigMap may concern: the object itself, and its copies.
+    pub(crate) fn object_changed(&self, id: &Key, before: Option<&HashedObject>) {
         let after = self.sources.get(id);
-        let offer = after.as_ref().and_then(|after| Offer::read(&after.annotations));
-        let is_source = offer.is_some() || before.is_some_and(|before| Offer::read(&before.annotations).is_some());
-        let pushed = match offer.filter(|offer| offer.is_automatic() && self.options.takes_from(&id.namespace)) {
-            Some(offer) => self.pushing.lock().insert(Arc::clone(id), Arc::new(offer)),
-            None => self.pushing.lock().remove(id),
+        let permissions = after
+            .as_ref()
+            .and_then(|after| Permissions::read(&after.annotations))
+            .map(Arc::new);
+        let was_source = before.is_some_and(|before| Permissions::read(&before.annotations).is_some());
+        let is_source = permissions.is_some();
+
+        let automatic = permissions.filter(|it| it.is_automatic() && self.options.allows_sources_in(&id.namespace));
+        let was_automatic = match &automatic {
+            Some(permissions) => self
+                .automatic_sources
+                .lock()
+                .insert(Arc::clone(id), Arc::clone(permissions)),
+            None => self.automatic_sources.lock().remove(id),
         };
         if !self.sources.watches.has_listed(id) {
+            // Everything is queued when the initial list ends.
             return;
         }
-        let is_namesake = || self.pushing.lock().keys().any(|source| source.name == id.name);
-        if before.is_some_and(is_annotated) || after.as_deref().is_some_and(is_annotated) || is_namesake() {
-            self.work.add(id, Priority::Urgent);
+
+        let has_name_of_source = || {
+            self.automatic_sources
+                .lock()
+                .keys()
+                .any(|source| source.name == id.name)
+        };
+        if before.is_some_and(is_annotated) || after.as_deref().is_some_and(is_annotated) || has_name_of_source() {
+            self.queue.add(id, Priority::Urgent);
         }
-        if is_source {
-            let names_it = |copy: &Id, it: &Summary| copy::source_of(copy, &it.annotations) == Ok(Some(Id::clone(id)));
-            let offers = pushed
-                .into_iter()
-                .chain(self.pushing.lock().get(id).cloned())
-                .collect::<Vec<_>>();
-            let automatic = offers.iter().flat_map(|offer| self.copies_of(id, offer));
-            for copy in self.sources.find(None, names_it).into_iter().chain(automatic) {
-                self.work.expect(&copy, Priority::Bulk);
+        if is_source || was_source {
+            let mut copies = self
+                .sources
+                .find(None, |key, object| copy::names_source(key, object, id));
+            for permissions in was_automatic.iter().chain(&automatic) {
+                copies.extend(self.automatic_copies(id, permissions));
+            }
+            for copy in &copies {
+                self.queue.add_pending(copy, Priority::Bulk);
             }
         }
     }
 
-    pub(crate) fn check_all(&self) {
-        let pushing = self.pushing.lock().clone();
-        let automatic = pushing.iter().flat_map(|(source, offer)| self.copies_of(source, offer));
-        let annotated = self.sources.find(None, |_, summary| is_annotated(summary));
-        for key in annotated
-            .into_iter()
-            .chain(automatic)
-            .chain(self.owned.ids().into_iter().map(Arc::new))
-        {
-            self.work.expect(&key, Priority::Bulk);
+    /// Queues every source, and every copy that exists, is wanted or is on record.
+    pub(crate) fn enqueue_all(&self) {
+        let mut keys = self.sources.find(None, |_, object| is_annotated(object));
+        let automatic_sources = self.automatic_sources.lock().clone();
+        for (source, permissions) in &automatic_sources {
+            keys.extend(self.automatic_copies(source, permissions));
+        }
+        keys.extend(self.synced.owned.ids().into_iter().map(Arc::new));
+        for key in &keys {
+            self.queue.add_pending(key, Priority::Bulk);
         }
     }
 
-    fn copies_of(&self, source: &Id, offer: &Offer) -> Vec<Key> {
-        let all = self.cx.api.cluster.namespaces().named().into_iter();
-        let wanted = all.filter(|(name, namespace)| offer.pushes_to(name, namespace.unpack().labels()) == Answer::Yes);
-        wanted
-            .map(|(namespace, _)| {
-                Arc::new(Id {
-                    namespace,
-                    ..source.clone()
-                })
-            })
+    /// The copies that a source asks for.
+    fn automatic_copies(&self, source: &Id, permissions: &Permissions) -> Vec<Key> {
+        let namespaces = self.cx.api.cluster.namespaces().named().into_iter();
+        namespaces
+            .filter(|(name, namespace)| permissions.pushes_to(name, namespace.unpack().labels()) == Answer::Yes)
+            .map(|(name, _)| copy_in(&name, source))
             .collect()
     }
 
     /// Never returns.
-    async fn follow_namespaces(&self) {
-        let mirror = self.cx.api.cluster.namespaces();
-        let mut changes = mirror.subscribe();
-        let mut known: BTreeMap<Str, Packed> = mirror.named().into_iter().collect();
+    async fn watch_namespaces(&self) {
+        let cache = self.cx.api.cluster.namespaces();
+        let mut changes = cache.subscribe();
+        let mut before: BTreeMap<Str, Packed> = cache.named().into_iter().collect();
         while changes.changed().await.is_ok() {
-            let before = std::mem::replace(&mut known, mirror.named().into_iter().collect());
-            let changed = known
-                .iter()
-                .filter(|(name, namespace)| before.get(*name) != Some(namespace));
-            for name in changed
-                .map(|(name, _)| name)
-                .chain(before.keys().filter(|name| !known.contains_key(*name)))
-            {
-                let mut copies = self.sources.find(Some(name), |_, summary| is_annotated(summary));
-                let copy = |source: &Key| {
-                    Arc::new(Id {
-                        namespace: name.clone(),
-                        ..Id::clone(source)
-                    })
-                };
-                copies.extend(self.pushing.lock().keys().map(copy));
-                copies.iter().for_each(|copy| self.work.add(copy, Priority::Urgent));
+            let after: BTreeMap<Str, Packed> = cache.named().into_iter().collect();
+            let changed = after.keys().filter(|name| before.get(*name) != after.get(*name));
+            let deleted = before.keys().filter(|name| !after.contains_key(*name));
+            for name in changed.chain(deleted) {
+                self.enqueue_namespace(name);
             }
+            before = after;
+        }
+    }
+
+    /// Queues the copies that a namespace has, and those that it may be given.
+    fn enqueue_namespace(&self, namespace: &str) {
+        let mut copies = self.sources.find(Some(namespace), |_, object| is_annotated(object));
+        copies.extend(
+            self.automatic_sources
+                .lock()
+                .keys()
+                .map(|source| copy_in(namespace, source)),
+        );
+        for copy in &copies {
+            self.queue.add(copy, Priority::Urgent);
         }
     }
 }
 
-/// The source of a copy, if the copy is allowed.
-pub(crate) fn origin(cx: &Context, sources: &Sources, copy: &Id, summary: &Summary) -> Option<(Id, Arc<Summary>)> {
-    let id = copy::source_of(copy, &summary.annotations).ok()??;
+/// The source of an object, if the object is a copy that is allowed.
+pub(crate) fn original(
+    cx: &Context,
+    sources: &SourceCache,
+    copy_id: &Id,
+    copy: &HashedObject,
+) -> Option<(Id, Arc<HashedObject>)> {
+    let options = cx.options.reflect.as_ref()?;
+    let id = copy::source_of(copy_id, &copy.annotations).ok()??;
     let source = sources.get(&id)?;
-    let answer = Offer::read(&source.annotations)?.allows(&copy.namespace, namespace(cx, &copy.namespace).labels());
-    (answer == Answer::Yes && cx.options.reflect.as_ref()?.takes_from(&id.namespace)).then_some((id, source))
+    let namespace = cached_namespace(cx, &copy_id.namespace);
+    let answer = Permissions::read(&source.annotations)?.allows(&copy_id.namespace, namespace.labels());
+    (answer == Answer::Yes && options.allows_sources_in(&id.namespace)).then_some((id, source))
 }
 
-/// Null if the watch has not shown it.
-fn namespace(cx: &Context, name: &str) -> Value {
+/// Null if the cache does not have the namespace.
+fn cached_namespace(cx: &Context, name: &str) -> Value {
     cx.api
         .cluster
         .namespaces()
@@ -190,6 +222,14 @@ fn namespace(cx: &Context, name: &str) -> Value {
         .unwrap_or_default()
 }
 
-fn is_annotated(summary: &Summary) -> bool {
-    summary.annotations.entries().any(|(key, _)| key.starts_with(PREFIX))
+fn copy_in(namespace: &str, source: &Id) -> Key {
+    Arc::new(Id {
+        namespace: namespace.into(),
+        ..source.clone()
+    })
+}
+
+/// Whether an object has any of Reflector's annotations.
+fn is_annotated(object: &HashedObject) -> bool {
+    object.annotations.entries().any(|(key, _)| key.starts_with(PREFIX))
 }

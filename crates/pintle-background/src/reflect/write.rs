@@ -1,46 +1,34 @@
-//! Writes or deletes a copy, once direct reads have led to the same decision as the watches.
+//! Writes or deletes a copy, if direct reads lead to the same decision as the caches did.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use pintle_cluster::backoff::Backoff;
+use pintle_engine::Secrecy;
 use pintle_value::Value;
 use tokio::sync::OnceCell;
-use tokio::time::Instant;
 
-use super::reconcile::Case;
+use super::decision::CopyState;
+use super::permissions::Permissions;
 use super::{Reflector, copy};
-use crate::annotated::{Outcome, Summary};
+use crate::annotated::{HashedObject, Reconciled};
 use crate::delete::{self, Proof};
 use crate::history::{Attribution, Verb};
 use crate::id::slim;
-use crate::queue::Key;
+use crate::status::{Problem, State};
 use crate::sync::decide::{Action, Write};
-use crate::{Error, Id};
+use crate::{Error, Id, mask_refusal};
 
-/// A repair that comes sooner than this after the last one is taken for a fight with another controller, and slows down.
-const CALM: Duration = Duration::from_secs(120);
+/// A source with its data, or `None` if it does not exist.
+type SourceRead = OnceCell<Option<(Value, HashedObject)>>;
 
-/// A copy as it was when it was last right.
-#[derive(Clone, Copy)]
-pub(super) struct Settled {
-    source: u64,
-    revision: u64,
-    repairs: Backoff,
-    next_repair: Instant,
-}
-
-type Read = OnceCell<Option<(Value, Summary)>>;
-
-/// The sources that copies are being written from, by the revision that was asked for. The turns of a fan-out share one
-/// read, and the data is dropped with the last of them.
+/// The reads of sources that are in use, by the cached resourceVersion. The copies of one fan-out share a read, and the
+/// data is dropped with the last of them.
 #[derive(Default)]
-pub(super) struct Reads(Mutex<BTreeMap<(Id, u64), Weak<Read>>>);
+pub(super) struct SharedReads(Mutex<BTreeMap<(Id, u64), Weak<SourceRead>>>);
 
-impl Reads {
-    fn share(&self, source: &Id, revision: u64) -> Arc<Read> {
+impl SharedReads {
+    fn get(&self, source: &Id, revision: u64) -> Arc<SourceRead> {
         let mut reads = self.0.lock();
         reads.retain(|_, read| read.strong_count() > 0);
         let slot = reads.entry((source.clone(), revision)).or_default();
@@ -50,175 +38,166 @@ impl Reads {
     }
 }
 
-impl Reflector<'_> {
-    /// `case` and `action` are by the watches.
-    pub(super) async fn write(&self, case: &Case<'_>, action: Action) -> Result<Outcome, Error> {
-        self.cx.check_pause(&self.work.actor)?;
-        if matches!(action, Action::Delete | Action::Write(Write::Replace)) {
-            return self.delete(case).await;
-        }
-        let settled = self.settled.lock().get(case.copy).copied();
-        if let Some(settled) = settled.filter(|it| Some(it.source) == case.source.map(copy::digest))
-            && settled.next_repair > Instant::now()
-        {
-            return Ok(Outcome {
-                again: Some(settled.next_repair - Instant::now()),
-                ..Outcome::managed()
-            });
-        }
-        let shared = self
-            .reads
-            .share(case.source_id, case.source.map_or(0, |source| source.revision));
-        let read = async || {
-            let source = self.cx.api.get(case.source_id).await?;
-            Ok::<_, Error>(source.map(|source| (source.clone(), Summary::of(&source))))
-        };
-        let (source, summary) = shared
-            .get_or_try_init(read)
-            .await?
-            .as_ref()
-            .ok_or_else(|| stale(case.source_id))?;
-        let case = Case {
-            source: Some(summary),
-            ..*case
-        };
-        if case.live.is_none() && settled.is_none() {
-            match self.fill(&case, source, None).await {
-                Err(error) if error.is_race() => {}
-                done => return done,
-            }
-        }
-        let live = self.cx.api.get(case.copy).await?.map(slim);
-        let summary = live.as_ref().map(Summary::of);
-        self.fill(
-            &Case {
-                live: summary.as_ref(),
-                ..case
-            },
-            source,
-            live,
-        )
-        .await
+pub(super) async fn create_or_update(reflector: &Reflector<'_>, cached: CopyState<'_>) -> Result<Reconciled, Error> {
+    let api = &reflector.cx.api;
+    reflector.cx.check_pause(&reflector.queue.actor)?;
+    let cached_source = cached.source.ok_or_else(|| stale(cached.source_id))?;
+    if let Some(delay) = reflector.synced.repair_delay(cached.copy, cached_source)
+        && !delay.is_zero()
+    {
+        let cause = "something else keeps changing it, so its repairs are slowed down";
+        let remedy = "stop the other writer, which its managedFields name";
+        let problem = Problem::new(Arc::clone(cached.copy), State::Pending, cause, remedy);
+        return Ok(Reconciled {
+            requeue_after: Some(delay),
+            ..Reconciled::with_problem(problem)
+        });
     }
 
-    async fn fill(&self, case: &Case<'_>, source: &Value, live: Option<Value>) -> Result<Outcome, Error> {
-        let (api, Some(summary)) = (&self.cx.api, case.source) else {
-            return Err(stale(case.source_id));
-        };
-        let filled = |object| copy::filled(object, source, summary, case.is_automatic(), api.now());
-        self.cx.check_pause(&self.work.actor)?;
-        let (verb, written) = match (self.decide(case), live) {
-            (Action::Write(Write::Create), _) => {
-                (Verb::Created, api.create(&filled(copy::blank(case.copy, source))).await)
-            }
-            (Action::Write(Write::Update), Some(live)) => (Verb::Updated, api.replace(&filled(live)).await),
-            (Action::Write(_) | Action::Delete, _) => return Err(stale(case.copy)),
-            (action, _) => return Ok(self.leave(case, action)),
-        };
-        let stored = match written {
-            Err(error) if error.is(pintle_cluster::Error::is_namespace_terminating) => return Ok(Outcome::default()),
-            written => written?,
-        };
-        let is_repair = self
-            .settled
-            .lock()
-            .get(case.copy)
-            .is_some_and(|it| it.source == copy::digest(summary));
-        let change = summary.changed_keys(case.live.unwrap_or(summary));
-        let (verb, reason) = match (is_repair, case.live) {
-            (true, None) => (Verb::Repaired, "it had been deleted"),
-            (true, Some(_)) => (Verb::Repaired, "it had been edited"),
-            (false, _) => (verb, ""),
-        };
-        self.cx.record(
-            verb,
-            &stored,
-            Attribution {
-                keys: change,
-                ..self.attribution(case, reason)
-            },
-        );
-        self.settle(case, &Summary::of(&stored), summary, is_repair);
-        Ok(Outcome::managed())
+    let shared = reflector.reads.get(cached.source_id, cached_source.revision);
+    let read_source = async || {
+        let source = api.get(cached.source_id).await?;
+        Ok::<_, Error>(source.map(|source| (source.clone(), HashedObject::of(&source))))
+    };
+    let Some((source, hashed_source)) = shared.get_or_try_init(read_source).await? else {
+        return Err(stale(cached.source_id));
+    };
+    // The cache may lack a label that was set to keep this very data out of the namespace.
+    let mut namespace = cached.namespace.clone();
+    if Permissions::read(source.annotations()).is_some_and(|permissions| permissions.reads_labels()) {
+        namespace = api.get(&namespace_of(cached.copy)).await?.unwrap_or_default();
     }
+    let state = CopyState {
+        source: Some(hashed_source),
+        namespace: &namespace,
+        ..cached
+    };
 
-    /// A copy that must be replaced is made again in the turn that its deletion brings.
-    async fn delete(&self, case: &Case<'_>) -> Result<Outcome, Error> {
-        let (api, namespace) = (&self.cx.api, Id::new("v1", "Namespace", "", &case.copy.namespace));
-        // The source is read last, so that what it says is at least as new as the copy.
-        let Some(live) = delete::read(api, case.copy).await?.transpose() else {
-            return Err(stale(case.copy));
-        };
-        let namespace = delete::read(api, &namespace).await?;
-        let source = delete::read(api, case.source_id).await?;
-        let (live_summary, source_summary) = (Summary::of(&live), source.as_ref().map(Summary::of));
-        let namespace = namespace.as_ref().unwrap_or(Value::NULL);
-        let case = &Case {
-            source: source_summary.as_ref(),
-            live: Some(&live_summary),
-            namespace,
-            ..*case
-        };
-        let reason = match (self.decide(case), source.as_ref().zip(case.source)) {
-            (Action::Delete, None) => "its source was deleted",
-            (Action::Delete, Some(_)) => "its source no longer asks for it",
-            (Action::Write(Write::Replace), Some((object, summary))) => {
-                api.check_recreation(&copy::filled(
-                    copy::blank(case.copy, object),
-                    object,
-                    summary,
-                    true,
-                    api.now(),
-                ))
-                .await?;
-                "it cannot be updated in place, and is created again"
-            }
-            // The watches are behind, and will bring another turn.
-            _ => return Err(stale(case.copy)),
-        };
-        delete::delete(
-            self.cx,
-            Proof::by_source(&live, &source, self.attribution(case, reason)),
-            None,
-        )
-        .await?;
-        Ok(Outcome::default())
+    // A new copy needs no read, since its creation fails if the name is taken.
+    if state.live.is_none() && !reflector.synced.contains(state.copy) {
+        match write_if_wanted(reflector, state, source, None).await {
+            Err(error) if error.is_race() => {}
+            done => return done,
+        }
     }
+    let live = api.get(state.copy).await?.map(slim);
+    let hashed_live = live.as_ref().map(HashedObject::of);
+    write_if_wanted(
+        reflector,
+        CopyState {
+            live: hashed_live.as_ref(),
+            ..state
+        },
+        source,
+        live,
+    )
+    .await
+}
 
-    fn attribution(&self, case: &Case<'_>, reason: &str) -> Attribution {
-        let source = Some(case.source_id.clone());
+/// `source` and `live` are the objects whose hashes `state` holds.
+async fn write_if_wanted(
+    reflector: &Reflector<'_>,
+    state: CopyState<'_>,
+    source: &Value,
+    live: Option<Value>,
+) -> Result<Reconciled, Error> {
+    let cx = reflector.cx;
+    let hashed_source = state.source.ok_or_else(|| stale(state.source_id))?;
+    let (verb, base) = match (state.decide(reflector), live) {
+        (Action::Write(Write::Create), _) => (Verb::Created, copy::empty(state.copy, source)),
+        (Action::Write(Write::Update), Some(live)) => (Verb::Updated, live),
+        (Action::Write(_) | Action::Delete, _) => return Err(stale(state.copy)),
+        (action, _) => return Ok(state.finish_without_write(reflector, action)),
+    };
+    let desired = copy::desired(base, source, hashed_source, state.is_automatic(), cx.api.now());
+    cx.check_pause(&reflector.queue.actor)?;
+    let stored = match cx.api.put(&desired).await {
+        Ok(stored) => stored,
+        Err(error) if error.is(pintle_cluster::Error::is_namespace_terminating) => return Ok(Reconciled::default()),
+        Err(error) => return Err(without_data(error, &desired)),
+    };
+
+    let is_repair = reflector.synced.repair_delay(state.copy, hashed_source).is_some();
+    let (verb, reason) = match state.live {
+        None if is_repair => (Verb::Repaired, "it had been deleted"),
+        Some(_) if is_repair => (Verb::Repaired, "it had been edited"),
+        _ => (verb, ""),
+    };
+    let keys = state
+        .live
+        .map(|live| hashed_source.changed_keys(live))
+        .unwrap_or_default();
+    cx.record(
+        verb,
+        &stored,
         Attribution {
-            source,
-            reason: reason.into(),
-            ..Attribution::new(self.work.actor.clone())
-        }
-    }
+            keys,
+            ..attribution(reflector, state.source_id, reason)
+        },
+    );
+    reflector
+        .synced
+        .record(&state, &HashedObject::of(&stored), hashed_source, is_repair);
+    Ok(Reconciled::managed())
+}
 
-    /// Notes that a copy is right, and that an automatic one is ours from now on.
-    pub(super) fn settle(&self, case: &Case<'_>, live: &Summary, source: &Summary, was_repaired: bool) {
-        self.owned.set(case.copy, case.is_automatic().then(|| live.uid.clone()));
-        let (mut all, now) = (self.settled.lock(), Instant::now());
-        let before = all.get(case.copy).filter(|before| now < before.next_repair + CALM);
-        let (mut repairs, mut next_repair) = before.map_or((Backoff::RETRY, now), |it| (it.repairs, it.next_repair));
-        if was_repaired {
-            next_repair = now + repairs.delay();
+/// Also deletes a copy that cannot be updated in place. The watch event of the deletion has it created again.
+pub(super) async fn delete(reflector: &Reflector<'_>, cached: CopyState<'_>) -> Result<Reconciled, Error> {
+    let cx = reflector.cx;
+    cx.check_pause(&reflector.queue.actor)?;
+    // The source is read last, so that it is at least as new as the copy.
+    let live = delete::read(&cx.api, cached.copy)
+        .await?
+        .transpose()
+        .ok_or_else(|| stale(cached.copy))?;
+    let namespace = delete::read(&cx.api, &namespace_of(cached.copy)).await?;
+    let source = delete::read(&cx.api, cached.source_id).await?;
+    let hashed_live = HashedObject::of(&live);
+    let hashed_source = source.as_ref().map(HashedObject::of);
+    let state = CopyState {
+        source: hashed_source.as_ref(),
+        live: Some(&hashed_live),
+        namespace: namespace.as_ref().unwrap_or(Value::NULL),
+        ..cached
+    };
+    let reason = match (state.decide(reflector), source.as_ref().zip(state.source)) {
+        (Action::Delete, None) => "its source was deleted",
+        (Action::Delete, Some(_)) => "its source no longer asks for it",
+        (Action::Write(Write::Replace), Some((source, hashed))) => {
+            let desired = copy::desired(copy::empty(state.copy, source), source, hashed, true, cx.api.now());
+            cx.api
+                .check_recreation(&desired)
+                .await
+                .map_err(|error| without_data(error, &desired))?;
+            "it cannot be updated in place, and is created again"
         }
-        let settled = Settled {
-            source: copy::digest(source),
-            revision: live.revision,
-            repairs,
-            next_repair,
-        };
-        all.insert(Arc::clone(case.copy), settled);
-    }
+        // The caches are behind, and the watch event that they lack will bring another reconcile.
+        _ => return Err(stale(state.copy)),
+    };
+    let proof = Proof::by_source(&live, &source, attribution(reflector, state.source_id, reason));
+    delete::delete(cx, proof, None).await?;
+    Ok(Reconciled::default())
+}
 
-    /// What admission made of our last write is accepted, or the copy would be written for ever.
-    pub(super) fn is_as_written(&self, copy: &Key, live: &Summary, source: &Summary) -> bool {
-        self.settled
-            .lock()
-            .get(copy)
-            .is_some_and(|it| it.revision == live.revision && it.source == copy::digest(source))
+/// A webhook or an admission policy may quote the Secret that it refuses. The error is kept until the next retry, so it
+/// is not given the [`Secrecy`] itself, which holds the data.
+fn without_data(mut error: Error, written: &Value) -> Error {
+    if let Error::Call(call) = &mut error {
+        call.answer = mask_refusal(&call.answer, &Secrecy::of_object(written));
     }
+    error
+}
+
+fn attribution(reflector: &Reflector<'_>, source: &Id, reason: &str) -> Attribution {
+    Attribution {
+        source: Some(source.clone()),
+        reason: reason.into(),
+        ..Attribution::new(reflector.queue.actor.clone())
+    }
+}
+
+fn namespace_of(copy: &Id) -> Id {
+    Id::new("v1", "Namespace", "", &copy.namespace)
 }
 
 fn stale(id: &Id) -> Error {

@@ -1,58 +1,45 @@
-//! Which of a workload's sources have changed under it. It is a pure function of what is stored and what is true now.
+//! Decides which of a workload's sources have changed since its Pods started. Nothing here does I/O.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use jiff::Timestamp;
 use pintle_value::{Str, format_str};
 use serde::{Deserialize, Serialize};
 
-use super::marks::variable;
+use super::marks::Marks;
 use super::options::ReloadOptions;
+use super::sources::Source;
 use crate::Id;
-use crate::annotated::{Change, Summary, sha1};
 
-/// How many deleted sources a workload remembers, in case they are made again.
-const MOST_DELETED: usize = 100;
+/// How many deleted sources a workload remembers, in case they are created again.
+const MAX_DELETED: usize = 100;
 
-/// The data that a workload's Pods are taken to have started with, by `Kind/name`.
+/// The data that a workload's Pods are taken to have started with, by `Kind/name` of the source.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Baseline(BTreeMap<Str, Entry>);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Entry {
-    /// Empty if it is only known to be another than the present one.
+    /// It is empty if the source changed before the workload was first seen, so that the old hash is not known.
     hash: Str,
-    /// A resourceVersion from when the workload began to follow the source. An earlier change is in its Pods already.
+    /// The workload's resourceVersion when it began to follow the source. Its Pods have every earlier change.
     #[serde(skip)]
     since: u64,
     /// Whether the source was followed when it last existed.
     followed: bool,
+    /// A mark of other data that the workload had while it was up to date, as after `kubectl rollout undo`.
+    #[serde(default, skip_serializing_if = "Str::is_empty")]
+    stale_mark: Str,
 }
 
-/// A source that a workload names or references.
-pub(super) struct Source {
-    pub(super) id: Id,
-    /// `None` if it does not exist.
-    pub(super) summary: Option<Arc<Summary>>,
-    /// False if it is ignored, lacks `match` or is out of scope. Its changes then pass without a restart, for good.
-    pub(super) is_followed: bool,
-}
-
-impl Source {
-    /// A deleted source has the hash of no data.
-    pub(super) fn hash(&self) -> Str {
-        self.summary
-            .as_ref()
-            .map_or_else(|| sha1(Vec::new()), |summary| summary.hash.clone())
-    }
-
-    pub(super) fn change(&self) -> Option<&Change> {
-        self.summary.as_ref()?.change.as_ref()
-    }
-
-    pub(super) fn variable(&self) -> Str {
-        variable(&self.id.kind, &self.id.name)
-    }
+/// What the comparison needs to know about the workload.
+pub(super) struct Observed<'a> {
+    /// The resourceVersion at which its spec or annotations last changed. The watches of sources and of workloads do
+    /// not keep in step, so this is what tells whether a source changed before or after.
+    pub(super) revision: u64,
+    /// When it was last written, if it appeared during an outage.
+    pub(super) written_during_outage: Option<Timestamp>,
+    pub(super) marks: &'a Marks,
 }
 
 fn key(source: &Id) -> Str {
@@ -73,58 +60,99 @@ impl Baseline {
         self.0.get(&key(source)).is_some_and(|entry| entry.followed)
     }
 
-    /// Takes in what needs no restart, and gives the sources that do. `since` is the resourceVersion at which the
-    /// workload's spec or annotations last changed: watches of two kinds do not keep in step, so it decides which came
-    /// first.
-    pub(super) fn compare(&mut self, sources: Vec<Source>, since: u64, options: &ReloadOptions) -> Vec<Source> {
+    /// Gives the sources that differ from the baseline, and moves the baseline for changes that call for no restart.
+    pub(super) fn compare(
+        &mut self,
+        sources: Vec<Source>,
+        workload: &Observed<'_>,
+        options: &ReloadOptions,
+    ) -> Vec<Source> {
         let mut before = std::mem::take(&mut self.0);
-        let (mut changed, mut deleted) = (Vec::new(), 0);
+        let mut changed = Vec::new();
+        let mut deleted = 0;
         for source in sources {
-            let (known, hash) = (before.remove(&key(&source.id)), source.hash());
-            let (is_deleted, followed) = (source.summary.is_none(), source.is_followed);
-            let is_news = |change: &Change| change.revision > since && (!change.is_creation || options.on_create);
-            let is_older = |entry: &Entry| source.change().is_some_and(|change| change.revision < entry.since);
-            deleted += usize::from(is_deleted && known.is_some());
-            let entry = match known {
+            let key = key(&source.id);
+            let hash = source.hash();
+            let is_deleted = source.cached.is_none();
+            let mut entry = match before.remove(&key) {
+                Some(entry) => entry,
                 None if is_deleted || hash.is_empty() => continue,
-                Some(_) if is_deleted && deleted > MOST_DELETED => continue,
-                Some(entry) if hash.is_empty() || is_deleted && !(options.on_delete && followed) => {
-                    self.0.insert(key(&source.id), entry);
-                    continue;
-                }
-                Some(entry) if !followed || is_older(&entry) => Entry {
-                    hash: hash.clone(),
-                    followed,
-                    ..entry
-                },
-                Some(entry) => Entry { followed, ..entry },
-                None if followed && source.change().is_some_and(is_news) => Entry {
-                    hash: "".into(),
-                    since,
-                    followed,
-                },
-                None => Entry {
-                    hash: hash.clone(),
-                    since,
-                    followed,
-                },
+                None => Entry::first(&source, workload, options),
             };
-            let has_changed = entry.hash != hash;
-            self.0.insert(key(&source.id), entry);
-            changed.extend(has_changed.then_some(source));
+            deleted += usize::from(is_deleted);
+            if is_deleted && deleted > MAX_DELETED {
+                continue;
+            }
+            let is_comparable = if is_deleted {
+                options.on_delete && source.is_followed
+            } else {
+                !hash.is_empty()
+            };
+            if is_comparable {
+                let predates_workload = source.change().is_some_and(|change| change.revision < entry.since);
+                if !source.is_followed || predates_workload {
+                    entry.hash = hash.clone();
+                }
+                entry.followed = source.is_followed;
+                if entry.hash == hash {
+                    entry.stale_mark = stale_mark(&source, workload.marks);
+                } else {
+                    changed.push(source);
+                }
+            }
+            self.0.insert(key, entry);
         }
         changed
     }
 
-    /// Notes that the workload has been restarted for a source.
-    pub(super) fn accept(&mut self, source: &Source) {
-        self.0.insert(
-            key(&source.id),
-            Entry {
-                hash: source.hash(),
-                since: 0,
-                followed: true,
-            },
-        );
+    /// Whether the workload had the mark of the source's present data before the source went back to that data. Such a
+    /// mark is no sign of a restart.
+    pub(super) fn mark_predates_change(&self, source: &Source, workload: &Observed<'_>) -> bool {
+        let was_there = self
+            .0
+            .get(&key(&source.id))
+            .is_some_and(|entry| entry.stale_mark == source.hash());
+        // Reloader's mark can reach us before the change that it is for.
+        was_there && source.change().is_none_or(|change| change.revision > workload.revision)
     }
+
+    /// Records that the workload has been restarted for a source. `marks` are those that the cache shows.
+    pub(super) fn accept(&mut self, source: &Source, marks: &Marks) {
+        let entry = Entry {
+            hash: source.hash(),
+            since: 0,
+            followed: true,
+            stale_mark: stale_mark(source, marks),
+        };
+        self.0.insert(key(&source.id), entry);
+    }
+}
+
+impl Entry {
+    /// For a source that the workload is seen to follow for the first time.
+    fn first(source: &Source, workload: &Observed<'_>, options: &ReloadOptions) -> Self {
+        let is_later = match source.change() {
+            Some(change) => change.revision > workload.revision && (!change.is_creation || options.on_create),
+            None => {
+                let data_written = source.cached.as_ref().and_then(|cached| cached.data_written);
+                workload
+                    .written_during_outage
+                    .is_some_and(|written| data_written > Some(written))
+            }
+        };
+        let hash = if is_later { Str::default() } else { source.hash() };
+        Self {
+            hash,
+            since: workload.revision,
+            ..Self::default()
+        }
+    }
+}
+
+/// The workload's mark for a source, unless that is the source's present hash.
+fn stale_mark(source: &Source, marks: &Marks) -> Str {
+    let variable = source.variable();
+    let hash = source.hash();
+    let stale = marks.iter().find(|(name, mark)| *name == variable && *mark != hash);
+    stale.map(|(_, mark)| mark.clone()).unwrap_or_default()
 }

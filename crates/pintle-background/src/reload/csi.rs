@@ -1,7 +1,8 @@
 //! SecretProviderClasses as sources.
 //!
-//! A class holds no data. The CSI driver writes the versions that each Pod has mounted to a status object of that Pod,
-//! and only an update of one counts: a provider may give every new Pod another version, which would never end.
+//! A class holds no data. The CSI driver writes the versions that each Pod has mounted to a SecretProviderClassPodStatus.
+//! Only an update of such a status counts as a change. Its creation does not, because a provider may give every new Pod
+//! another version, and the restarts would then never end.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,22 +12,22 @@ use pintle_value::{Str, Value};
 
 use super::options::CSI;
 use crate::Id;
-use crate::annotated::{Change, Summary, in_namespace, sha1};
+use crate::annotated::{Change, HashedObject, in_namespace, sha1};
 use crate::queue::Key;
 
 #[derive(Default)]
-pub(super) struct Classes {
-    classes: BTreeMap<Key, Arc<Summary>>,
+pub(super) struct ProviderClasses {
+    classes: BTreeMap<Key, Arc<HashedObject>>,
     /// The hash of each Pod's status.
     mounted: BTreeMap<Key, Str>,
 }
 
-impl Classes {
-    pub(super) fn get(&self, id: &Id) -> Option<Arc<Summary>> {
+impl ProviderClasses {
+    pub(super) fn get(&self, id: &Id) -> Option<Arc<HashedObject>> {
         self.classes.get(id).cloned()
     }
 
-    pub(super) fn names(&self, namespace: &str) -> Vec<Key> {
+    pub(super) fn ids(&self, namespace: &str) -> Vec<Key> {
         in_namespace(&self.classes, namespace)
             .map(|(id, _)| Arc::clone(id))
             .collect()
@@ -35,18 +36,19 @@ impl Classes {
     /// Takes in a class or a status, and gives the class that has changed.
     pub(super) fn apply(&mut self, id: Key, object: &Value, now: Timestamp) -> Option<Key> {
         if id.kind == "SecretProviderClass" {
-            let Summary { hash, change, .. } = self.get(&id).as_deref().cloned().unwrap_or_default();
+            let HashedObject { hash, change, .. } = self.get(&id).as_deref().cloned().unwrap_or_default();
             self.classes.insert(
                 Arc::clone(&id),
-                Arc::new(Summary {
+                Arc::new(HashedObject {
                     hash,
                     change,
-                    ..Summary::of(object)
+                    ..HashedObject::of(object)
                 }),
             );
             return Some(id);
         }
-        let (status, namespace) = (&object["status"], id.namespace.clone());
+        let status = &object["status"];
+        let namespace = id.namespace.clone();
         let class = status["secretProviderClassName"].as_str()?;
         let versions = status["objects"]
             .items()
@@ -58,15 +60,17 @@ impl Classes {
                 .map(|(key, value)| format!("{key}={value}").into_bytes())
                 .collect(),
         );
-        if self.mounted.insert(id, hash.clone())? == hash {
+        let previous = self.mounted.insert(id, hash.clone())?;
+        if previous == hash {
             return None;
         }
         let class = Arc::new(Id::new(CSI, "SecretProviderClass", &namespace, class));
-        let summary = Arc::make_mut(self.classes.get_mut(&class)?);
-        if summary.hash == hash {
+        let cached = Arc::make_mut(self.classes.get_mut(&class)?);
+        if cached.hash == hash {
             return None;
         }
-        (summary.hash, summary.change) = (hash, Some(Change::new(object, Vec::new(), now)));
+        cached.hash = hash;
+        cached.change = Some(Change::new(object, Vec::new(), now));
         Some(class)
     }
 

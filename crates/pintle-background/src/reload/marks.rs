@@ -1,4 +1,4 @@
-//! What a restart writes to a workload, which also shows the data that it was last restarted for.
+//! The marks that a restart writes to a workload. A mark holds the hash of the data that the restart was for.
 //!
 //! The names and values are Reloader's, so that each of the two sees what the other has done.
 
@@ -13,9 +13,9 @@ use crate::Id;
 
 const VARIABLE_PREFIX: &str = "STAKATER_";
 const LAST_RELOADED: &str = "reloader.stakater.com/last-reloaded-from";
-/// Our own field in that annotation, which otherwise tells of one source only.
+/// Our own field in that annotation. Reloader's fields hold the last source, and this one holds the others.
 const OTHERS: &str = "others";
-const MOST_OTHERS: usize = 64;
+const MAX_OTHERS: usize = 64;
 
 /// Pairs of a source's variable and a hash.
 pub(super) type Marks = BTreeSet<(Str, Str)>;
@@ -43,7 +43,7 @@ pub(super) fn variable(kind: &str, name: &str) -> Str {
 /// Whether a member of an object within a workload may be the hash of a Secret.
 pub fn holds_hash(parent: &Value, key: &str) -> bool {
     let name = parent["name"].text();
-    key == LAST_RELOADED || key == "value" && name.starts_with(VARIABLE_PREFIX) && name.ends_with("_SECRET")
+    key == LAST_RELOADED || (key == "value" && name.starts_with(VARIABLE_PREFIX) && name.ends_with("_SECRET"))
 }
 
 impl Method {
@@ -68,8 +68,8 @@ impl Method {
                 ours.map(|variable| (variable["name"].text().into(), variable["value"].text().into()))
                     .collect()
             }
-            Self::Annotation => noted(template).into_iter().collect(),
-            Self::RestartAt => noted(workload).into_iter().collect(),
+            Self::Annotation => read_annotation(template).into_iter().collect(),
+            Self::RestartAt => read_annotation(workload).into_iter().collect(),
         }
     }
 
@@ -79,10 +79,16 @@ impl Method {
         let position = template::container(&template, &source.kind, &source.name);
         let container = template["spec"]["containers"][position]["name"].clone();
         match self {
-            Self::Variables => set_variable(&mut template, position, &variable(&source.kind, &source.name), hash),
-            Self::Annotation => note(&mut template, source, hash, &container, now),
+            Self::Variables => {
+                set_variable(&mut template, position, &variable(&source.kind, &source.name), hash);
+                // The variable may have this value from long ago, and only a change of the template restarts the Pods.
+                if template == *template::of(&workload) {
+                    write_annotation(&mut template, source, hash, &container, now);
+                }
+            }
+            Self::Annotation => write_annotation(&mut template, source, hash, &container, now),
             Self::RestartAt => {
-                note(&mut workload, source, hash, &container, now);
+                write_annotation(&mut workload, source, hash, &container, now);
                 workload.set(&["spec", "restartAt"], format!("{now:.0}"));
             }
         }
@@ -98,10 +104,11 @@ pub(super) fn restarted_by_other(rollout: &Value) -> Option<i64> {
         .parse::<Timestamp>()
         .ok()?
         .as_second();
-    (last_note(rollout)["observedAt"].as_i64() != Some(time)).then_some(time)
+    (last_reloaded(rollout)["observedAt"].as_i64() != Some(time)).then_some(time)
 }
 
-/// Another container that still has the variable gets the new value too, or the old one would pass for current.
+/// Sets the variable in the container at `position`. Any other container that has it is updated too, so that no stale
+/// mark stays behind.
 fn set_variable(template: &mut Value, position: usize, name: &str, hash: &Str) {
     let mark = json!({"name": name, "value": hash});
     let mut containers = template["spec"]["containers"].items().to_vec();
@@ -117,12 +124,12 @@ fn set_variable(template: &mut Value, position: usize, name: &str, hash: &Str) {
     template.set(&["spec", "containers"], Value::array(containers));
 }
 
-fn last_note(holder: &Value) -> Value {
+fn last_reloaded(holder: &Value) -> Value {
     json::parse(holder.annotations()[LAST_RELOADED].text()).unwrap_or_default()
 }
 
-fn noted(holder: &Value) -> BTreeMap<Str, Str> {
-    let note = last_note(holder);
+fn read_annotation(holder: &Value) -> BTreeMap<Str, Str> {
+    let note = last_reloaded(holder);
     let others = note[OTHERS]
         .entries()
         .map(|(variable, hash)| (variable.clone(), hash.text().into()));
@@ -132,8 +139,8 @@ fn noted(holder: &Value) -> BTreeMap<Str, Str> {
     others.chain(last).collect()
 }
 
-fn note(holder: &mut Value, source: &Id, hash: &Str, container: &Value, now: Timestamp) {
-    let mut others = noted(holder);
+fn write_annotation(holder: &mut Value, source: &Id, hash: &Str, container: &Value, now: Timestamp) {
+    let mut others = read_annotation(holder);
     others.remove(&variable(&source.kind, &source.name));
     let mut note = json!({
         "type": source.kind.to_ascii_uppercase(),
@@ -144,7 +151,7 @@ fn note(holder: &mut Value, source: &Id, hash: &Str, container: &Value, now: Tim
         "observedAt": now.as_second(),
     });
     if !others.is_empty() {
-        note.set(&[OTHERS], Value::object(others.into_iter().take(MOST_OTHERS)));
+        note.set(&[OTHERS], Value::object(others.into_iter().take(MAX_OTHERS)));
     }
     holder.set(&["metadata", "annotations", LAST_RELOADED], note.to_string());
 }
@@ -167,6 +174,11 @@ mod tests {
                 expected.map(|(name, hash)| (name.into(), hash.into())).into()
             );
             assert_eq!(restarted_by_other(&workload), None);
+            let later = Timestamp::from_second(1).unwrap();
+            assert_ne!(
+                method.write(workload.clone(), &one, &"3".into(), later)["spec"],
+                workload["spec"]
+            );
         }
     }
 }

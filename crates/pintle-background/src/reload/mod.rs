@@ -3,34 +3,42 @@
 //! # Guarantees
 //!
 //! - A workload is restarted only if a source differs from its [`baseline`], which is the data that the source had when
-//!   the workload was first seen or last restarted. So neither a first start nor a new workload restarts anything, and a
-//!   change made while no leader ran is caught.
-//! - A restart leaves its [`marks`] in the same write. A change whose mark is there is not acted on again, whether the
-//!   mark is from a dead leader or from Reloader.
-//! - Nothing that must be finished is only in memory: a pause is on its Deployment, and a Job is stored before it is made.
+//!   the workload was first seen or last restarted. So a first start restarts nothing, and a change that was made while
+//!   no leader ran is caught.
+//! - A restart leaves its [`marks`] on the workload in the same write. A change that has been marked is not acted on
+//!   again, whether the mark is from an earlier leader or from Reloader.
+//! - Work that must be finished survives a crash: a pause is recorded on its Deployment, and a Job is stored before it is
+//!   created.
+//!
+//! # Assumptions
+//!
+//! - The resourceVersions of sources and workloads can be compared, as they can when both are in one etcd.
+//! - Stored baselines may be lost. The present data then becomes the baseline.
 //!
 //! # Flow
 //!
 //! 1. A watch event queues the workloads that it concerns. No event causes a list.
-//! 2. `reconcile` compares a workload's sources with its baseline, and asks the scheduler whether it may restart now.
-//! 3. It writes the workload, or leaves that to `jobs`, and then moves the baseline.
+//! 2. [`reconcile`] compares a workload's sources with its baseline.
+//! 3. If any differ, [`restart`] asks the scheduler, writes the workload and moves the baseline. [`jobs`] does the
+//!    writing for Jobs and CronJobs.
 
+mod annotations;
 mod baseline;
 mod csi;
-mod follows;
 mod jobs;
 mod marks;
 mod options;
 mod pause_period;
 mod reconcile;
 mod restart;
+mod sources;
 mod template;
 mod workloads;
 
 use std::sync::Arc;
 
 use baseline::Baseline;
-use csi::Classes;
+use csi::ProviderClasses;
 use futures::FutureExt;
 use jiff::Timestamp;
 use jobs::PlannedJob;
@@ -41,8 +49,9 @@ use pintle_value::Str;
 use serde::{Deserialize, Serialize};
 use workloads::Workloads;
 
-use crate::annotated::{Seen, Sources, Watches, Work};
+use crate::annotated::{ControllerQueue, SourceCache, WatchEvent, Watches};
 use crate::leader::Shared;
+use crate::plan::short_hash;
 use crate::queue::Priority;
 use crate::restart::Scheduler;
 use crate::retry::{log, persist};
@@ -53,14 +62,18 @@ pub(crate) struct Reloader<'a> {
     cx: &'a Context,
     options: &'a ReloadOptions,
     scheduler: &'a Scheduler,
-    sources: &'a Sources,
-    pub(crate) work: Work,
+    sources: &'a SourceCache,
+    pub(crate) queue: ControllerQueue,
+    /// The watches of workloads and of the CSI driver's kinds.
     watches: Watches,
     workloads: Mutex<Workloads>,
-    classes: Mutex<Classes>,
+    classes: Mutex<ProviderClasses>,
     rows: Table<Row>,
-    /// Stands in for the time of a change that was made earlier.
+    first_starts: Table<FirstStart>,
+    /// When this leader started. It stands in for the unknown time of a change that was made before.
     started: Timestamp,
+    /// When the controller first ran with the present options, under any leader.
+    first_started: Timestamp,
 }
 
 /// What is stored for one workload.
@@ -72,58 +85,106 @@ struct Row {
     job: Option<PlannedJob>,
 }
 
+/// Tells the end of an outage from a first start or a wider scope, which must restart nothing.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct FirstStart {
+    options_hash: Str,
+    time: Timestamp,
+}
+
 impl<'a> Reloader<'a> {
-    pub(crate) async fn load(shared: &'a Shared, options: &'a ReloadOptions, sources: &'a Sources) -> Self {
-        let (cx, watches) = (&shared.cx, Watches::new(options.own_selections()));
-        let (lists_sources, lists_workloads) = (sources.watches.is_listing(), watches.is_listing());
+    pub(crate) async fn load(shared: &'a Shared, options: &'a ReloadOptions, sources: &'a SourceCache) -> Self {
+        let cx = &shared.cx;
+        let watches = Watches::new(options.workload_selections());
+        let is_listing_sources = sources.watches.is_listing();
+        let is_listing_workloads = watches.is_listing();
+        let queue = ControllerQueue::new(cx, Controller::Reload, move || {
+            is_listing_sources() || is_listing_workloads()
+        });
+        let rows = persist(|| Table::load(cx, "reload"), log).await;
+        let first_starts = persist(|| Table::load(cx, "reload-start"), log).await;
+        let started = cx.api.now();
         Self {
             cx,
             options,
             scheduler: &shared.scheduler,
             sources,
-            work: Work::new(cx, Controller::Reload, move || lists_sources() || lists_workloads()),
+            queue,
             watches,
             workloads: Mutex::default(),
             classes: Mutex::default(),
-            rows: persist(|| Table::load(cx, "reload"), log).await,
-            started: cx.api.now(),
+            rows,
+            first_started: record_first_start(&first_starts, options, started),
+            first_starts,
+            started,
         }
     }
 
     /// Never returns.
     pub(crate) async fn run(&self) {
-        let works = [&self.work];
+        let queues = [&self.queue];
         futures::join!(
-            self.watches.run(self.cx, &works, |seen| self.observe(seen)),
-            self.work.run(|key| self.reconcile(key).boxed()),
+            self.watches.run(self.cx, &queues, |event| self.observe(event)),
+            self.queue.run(|key| reconcile::reconcile(self, key).boxed()),
             self.rows.write_behind(),
-            self.scheduler.on_release(|| self.work.hasten()),
+            self.first_starts.write_behind(),
+            self.scheduler.on_release(|| self.queue.wake_all()),
         );
     }
 
     pub(crate) fn source_changed(&self, source: &Id) {
-        let following = self.workloads.lock().following(source);
-        following.iter().for_each(|key| self.work.expect(key, Priority::Urgent));
-    }
-
-    pub(crate) fn check_all(&self) {
-        let watched = self.workloads.lock().names();
-        for key in watched.into_iter().chain(self.rows.ids().into_iter().map(Arc::new)) {
-            self.work.add(&key, Priority::Bulk);
+        let followers = self.workloads.lock().following(source);
+        for key in &followers {
+            self.queue.add_pending(key, Priority::Urgent);
         }
     }
 
-    fn observe(&self, seen: Seen) {
-        let workload = match seen {
-            Seen::Applied { id, object, .. } if id.api_version == options::CSI => {
+    /// Queues every workload that is cached or has a row.
+    pub(crate) fn enqueue_all(&self) {
+        let cached = self.workloads.lock().ids();
+        let stored = self.rows.ids().into_iter().map(Arc::new);
+        for key in cached.into_iter().chain(stored) {
+            self.queue.add(&key, Priority::Bulk);
+        }
+    }
+
+    fn observe(&self, event: WatchEvent) {
+        let workload = match event {
+            WatchEvent::Applied { id, object, .. } if id.api_version == options::CSI => {
                 let class = self.classes.lock().apply(id, &object, self.cx.api.now());
-                return class.iter().for_each(|class| self.source_changed(class));
+                if let Some(class) = class {
+                    self.source_changed(&class);
+                }
+                return;
             }
-            Seen::Deleted(id) if id.api_version == options::CSI => return self.classes.lock().remove(&id),
-            Seen::Applied { id, object, .. } => self.workloads.lock().apply(id, object, self.options),
-            Seen::Deleted(id) => self.workloads.lock().remove(id),
-            Seen::Listed => return self.check_all(),
+            WatchEvent::Deleted(id) if id.api_version == options::CSI => return self.classes.lock().remove(&id),
+            WatchEvent::Applied { id, object, is_initial } => {
+                self.workloads.lock().apply(id, object, is_initial, self.options)
+            }
+            WatchEvent::Deleted(id) => self.workloads.lock().remove(id),
+            WatchEvent::Listed => return self.enqueue_all(),
         };
-        workload.iter().for_each(|key| self.work.add(key, Priority::Urgent));
+        if let Some(key) = workload {
+            self.queue.add(&key, Priority::Urgent);
+        }
+    }
+}
+
+/// Gives the time of the first start with these options, and stores `now` if this is that start. The table has one row.
+fn record_first_start(table: &Table<FirstStart>, options: &ReloadOptions, now: Timestamp) -> Timestamp {
+    let id = Id::default();
+    let options_hash = short_hash::<8>(&format!("{options:?}"));
+    match table.get(&id) {
+        Some(first) if first.options_hash == options_hash => first.time,
+        _ => {
+            table.set(
+                &id,
+                Some(FirstStart {
+                    options_hash,
+                    time: now,
+                }),
+            );
+            now
+        }
     }
 }

@@ -63,7 +63,7 @@ const WORKLOAD_KINDS: [(&str, &str); 6] = [
 #[derive(Clone, Debug)]
 pub struct ReloadOptions {
     pub strategy: Strategy,
-    /// Whether a workload that says nothing follows what it references.
+    /// Whether a workload without an `auto` annotation follows the sources that it references.
     pub auto_all: bool,
     pub on_create: bool,
     pub on_delete: bool,
@@ -74,7 +74,7 @@ pub struct ReloadOptions {
     pub source_selector: Selector,
     /// The kinds of source and of workload that are not watched.
     pub ignored_kinds: Vec<&'static str>,
-    /// The keys that stand in for Reloader's.
+    /// For each of Reloader's annotations that the operator has renamed, the key to use instead.
     pub renamed: BTreeMap<Str, Str>,
 }
 
@@ -125,8 +125,8 @@ impl ReloadOptions {
         !self.ignored_kinds.contains(&kind)
     }
 
-    /// Whether a workload is within the scope that needs no look at its namespace's labels.
-    pub(super) fn restarts(&self, workload: &Id) -> bool {
+    /// Whether a workload is in scope by its kind and its namespace's name. The namespace selector is applied later.
+    pub(super) fn covers(&self, workload: &Id) -> bool {
         self.watches(&workload.kind)
             && (self.namespaces.is_empty() || self.namespaces.contains(&workload.namespace))
             && !self.ignored_namespaces.contains(&workload.namespace)
@@ -136,23 +136,20 @@ impl ReloadOptions {
         SOURCE_KINDS.iter().filter(|source| self.watches(source.kind))
     }
 
-    /// Of Secrets and ConfigMaps.
+    /// The Secrets and ConfigMaps to watch.
     pub(crate) fn source_selections(&self) -> Vec<Selection> {
         let core = self.source_kinds().filter(|source| source.api_version == "v1");
         self.selections(core.map(|source| (source.api_version, source.kind)))
     }
 
-    /// Of all else. A CronJob's Jobs show what it has been run for.
-    pub(super) fn own_selections(&self) -> Vec<Selection> {
-        let is_needed = |kind: &str| self.watches(kind) || kind == "Job" && self.watches("CronJob");
-        let csi = [(CSI, "SecretProviderClass"), (CSI, "SecretProviderClassPodStatus")];
-        let csi = csi.into_iter().filter(|_| self.watches("SecretProviderClass"));
-        self.selections(
-            WORKLOAD_KINDS
-                .into_iter()
-                .filter(|(_, kind)| is_needed(kind))
-                .chain(csi),
-        )
+    /// The workloads and CSI objects to watch. Jobs are also watched for CronJobs, since they hold a CronJob's marks.
+    pub(super) fn workload_selections(&self) -> Vec<Selection> {
+        let is_needed = |kind: &str| self.watches(kind) || (kind == "Job" && self.watches("CronJob"));
+        let mut kinds: Vec<_> = WORKLOAD_KINDS.into_iter().filter(|(_, kind)| is_needed(kind)).collect();
+        if self.watches("SecretProviderClass") {
+            kinds.extend([(CSI, "SecretProviderClass"), (CSI, "SecretProviderClassPodStatus")]);
+        }
+        self.selections(kinds.into_iter())
     }
 
     fn selections(&self, kinds: impl Iterator<Item = (&'static str, &'static str)>) -> Vec<Selection> {

@@ -1,222 +1,221 @@
-//! One workload's turn.
+//! Reconciles one workload: finds the sources that have changed under it, and has it restarted for them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pintle_engine::MASK;
 use pintle_value::Value;
 
-use super::baseline::Source;
-use super::follows::{Follows, Interest};
-use super::marks::{self, Marks, Method};
-use super::options::{CSI, IGNORE, MATCH};
-use super::workloads::Workload;
-use super::{Reloader, Row};
-use crate::annotated::{Outcome, Summary};
+use super::baseline::Observed;
+use super::jobs::Jobs;
+use super::marks::{self, Method};
+use super::restart::DueRestart;
+use super::sources::{self, Source};
+use super::workloads::{Workload, differs_only_in_status};
+use super::{Reloader, Row, pause_period};
+use crate::annotated::Reconciled;
 use crate::id::slim;
 use crate::queue::Key;
 use crate::status::Problem;
 use crate::sync::decide::{Action, Difference, Facts, Live, Owner, Write, decide};
 use crate::{Error, Id};
 
-/// How often a workload is read in one turn while it keeps changing.
+/// How often a write is tried in one reconcile while the workload's status keeps changing.
 const ATTEMPTS: usize = 3;
-/// Reloader does not notice every kind of restart that another has made, so for those kinds it is given time to go first.
+/// Reloader does not notice every kind of restart that another controller has made, so it gets time to go first.
 const HEAD_START: Duration = Duration::from_secs(2);
-/// The same, when its Deployment is seen. It makes five calls a second.
-const HEAD_START_IF_SEEN: Duration = Duration::from_secs(60);
+/// The head start when a Deployment of Reloader is known to run. Reloader makes only five calls a second.
+const HEAD_START_IF_RUNNING: Duration = Duration::from_secs(60);
+/// The length of a SHA-1 in hexadecimal.
+const HASH_LENGTH: usize = 40;
 
-impl Reloader<'_> {
-    pub(super) async fn reconcile(&self, key: Key) -> Result<Outcome, Error> {
-        self.finish_job(&key).await?;
-        if !self.has_listed(&key) {
-            return Ok(Outcome::default());
+pub(super) async fn reconcile(reloader: &Reloader<'_>, key: Key) -> Result<Reconciled, Error> {
+    reconcile_workload(reloader, &key).await.map_err(without_hashes)
+}
+
+async fn reconcile_workload(reloader: &Reloader<'_>, key: &Key) -> Result<Reconciled, Error> {
+    let jobs = Jobs::new(reloader, key);
+    jobs.finish().await?;
+    if !has_listed(reloader, key) {
+        return Ok(Reconciled::default());
+    }
+    let workload = reloader.workloads.lock().get(key);
+    let mut object = workload
+        .as_ref()
+        .map(|workload| workload.object.unpack())
+        .unwrap_or_default();
+    if jobs.is_ahead_of_cache(&object).await? {
+        return Ok(Reconciled::managed());
+    }
+    let Some(workload) = workload else {
+        // The row stays for as long as it holds a Job that is still to be created.
+        if reloader.rows.get(key).is_some_and(|row| row.job.is_none()) {
+            reloader.rows.set(key, None);
         }
-        let workload = self.workloads.lock().get(&key);
-        let mut object = workload
-            .as_ref()
-            .map(|workload| workload.object.unpack())
-            .unwrap_or_default();
-        if self.is_ahead_of_watch(&key, &object).await? {
-            return Ok(Outcome::managed());
+        return Ok(Reconciled::default());
+    };
+    for _ in 0..ATTEMPTS {
+        match converge(reloader, key, &workload, &object).await {
+            Ok(requeue_after) => {
+                let error = workload.followed.error.clone().map(Error::Annotation);
+                let problem = error.map(|error| Problem::of(Arc::clone(key), &error));
+                return Ok(Reconciled {
+                    is_managed: true,
+                    problem,
+                    requeue_after,
+                });
+            }
+            Err(error) if error.is(pintle_cluster::Error::is_conflict) => {}
+            Err(error) => return Err(error),
         }
-        let Some(workload) = workload else {
-            self.rows.set(&key, self.rows.get(&key).filter(|row| row.job.is_some()));
-            return Ok(Outcome::default());
+        // After a change of anything but the status, the watch event brings another reconcile.
+        match reloader.cx.api.get(key).await? {
+            Some(live) if differs_only_in_status(&live, &object) => object = slim(live),
+            _ => break,
+        }
+    }
+    Err(Error::Stale(key.to_string()))
+}
+
+/// Until the initial lists have ended, a source or a Job would be taken for deleted.
+fn has_listed(reloader: &Reloader<'_>, key: &Id) -> bool {
+    let any = |kind: &str| Id::new("", kind, &key.namespace, "");
+    reloader
+        .options
+        .source_kinds()
+        .all(|source| reloader.sources.watches.has_listed(&any(source.kind)))
+        && reloader.watches.has_listed(key)
+        && (key.kind != "CronJob" || reloader.watches.has_listed(&any("Job")))
+}
+
+/// Restarts the workload or ends its pause, if either is due. Gives the delay before the next reconcile.
+async fn converge(
+    reloader: &Reloader<'_>,
+    key: &Key,
+    workload: &Workload,
+    object: &Value,
+) -> Result<Option<Duration>, Error> {
+    let mut row = reloader.rows.get(key).unwrap_or_default();
+    let mut written_during_outage = None;
+    if row.uid != object.uid() {
+        row = Row {
+            uid: object.uid().into(),
+            job: row.job,
+            ..Row::default()
         };
-        for _ in 0..ATTEMPTS {
-            match self.converge(&key, &workload, &object).await {
-                Err(error) if error.is(pintle_cluster::Error::is_conflict) => {}
-                done => {
-                    let fault = workload.follows.fault.clone();
-                    let problem = fault.map(|fault| Problem::of(Arc::clone(&key), &Error::Annotation(fault)));
-                    return Ok(Outcome {
-                        is_managed: true,
-                        problem,
-                        again: done?,
-                    });
-                }
-            }
-            // Only its status may be newer. For any other change, its watch event brings another turn.
-            match self.cx.api.get(&key).await? {
-                Some(live) if is_same(&live, &object) => object = slim(live),
-                _ => break,
-            }
-        }
-        Err(Error::Stale(key.to_string()))
+        written_during_outage = workload
+            .written_before_start
+            .filter(|written| *written > reloader.first_started);
     }
-
-    /// Before then, a source or a Job that has not been listed would be taken not to exist.
-    fn has_listed(&self, key: &Id) -> bool {
-        let any = |kind: &str| Id::new("", kind, &key.namespace, "");
-        self.options
-            .source_kinds()
-            .all(|source| self.sources.watches.has_listed(&any(source.kind)))
-            && self.watches.has_listed(key)
-            && (key.kind != "CronJob" || self.watches.has_listed(&any("Job")))
-    }
-
-    /// Says when the workload needs its next turn.
-    async fn converge(&self, key: &Key, workload: &Workload, object: &Value) -> Result<Option<Duration>, Error> {
-        let stored = self.rows.get(key).unwrap_or_default();
-        let mut row = if stored.uid == object.uid() {
-            stored
+    let marks = match object.kind() {
+        "CronJob" => reloader.workloads.lock().marks_of_jobs(key),
+        _ => Method::of(object, reloader.options).read(object),
+    };
+    let observed = Observed {
+        revision: workload.spec_revision,
+        written_during_outage,
+        marks: &marks,
+    };
+    let sources = sources::of_workload(reloader, &key.namespace, &workload.followed, &row.baseline);
+    let mut changed = Vec::new();
+    for source in row.baseline.compare(sources, &observed, reloader.options) {
+        if needs_restart(reloader, object, &observed, &row, &source) {
+            changed.push(source);
         } else {
-            Row {
-                uid: object.uid().into(),
-                job: stored.job,
-                ..Row::default()
-            }
-        };
-        let sources = self.sources_of(key, &workload.follows, &row);
-        let mut changed = row.baseline.compare(sources, workload.since, self.options);
-        let marks = self.marks(key, object);
-        for source in changed.extract_if(.., |source| self.needs_no_restart(object, &marks, source)) {
-            row.baseline.accept(&source);
-        }
-        self.rows.set(key, Some(row.clone()));
-
-        let owned = |difference| Live::Present(Owner::Adoptable, difference);
-        let live = match object.kind() {
-            _ if object.is_terminating() => Live::Terminating,
-            _ if changed.is_empty() => owned(Difference::None),
-            "CronJob" => Live::Absent,
-            "Job" => owned(Difference::Immutable),
-            _ => owned(Difference::Changes),
-        };
-        let Action::Write(write) = decide(Facts::WANTED, live) else {
-            return self.end_pause(object).await;
-        };
-        let restarted = match self.head_start(object, write, &changed) {
-            Some(wait) => Ok(Some(wait)),
-            None => self
-                .restart(key, write, object, &changed, &marks, row)
-                .await
-                .map(|()| None),
-        };
-        // A restart that waits or fails does not prolong a pause.
-        match restarted {
-            Ok(None) => Ok(None),
-            Ok(wait) => Ok(self.end_pause(object).await?.into_iter().chain(wait).min()),
-            Err(error) if error.is_race() => Err(error),
-            Err(error) => {
-                self.end_pause(object)
-                    .await?
-                    .into_iter()
-                    .for_each(|left| self.work.add_after(key, left));
-                Err(error)
-            }
+            row.baseline.accept(&source, &marks);
         }
     }
+    reloader.rows.set(key, Some(row.clone()));
 
-    /// Those that it references, those that fit its patterns, and those that it remembers.
-    fn sources_of(&self, key: &Id, follows: &Follows, row: &Row) -> Vec<Source> {
-        let namespace = key.namespace.as_str();
-        let mut ids: BTreeSet<_> = follows.references(namespace).collect();
-        for (kind, name) in row.baseline.sources() {
-            let source = self.options.source_kinds().find(|source| source.kind == kind);
-            ids.extend(source.map(|source| Id::new(source.api_version, kind, namespace, name)));
-        }
-        if follows.has_patterns() {
-            let named = self
-                .sources
-                .find(Some(namespace), |id, _| follows.interest(id).is_some());
-            ids.extend(
-                named
-                    .iter()
-                    .chain(&self.classes.lock().names(namespace))
-                    .map(|id| Id::clone(id)),
-            );
-        }
-        let is_in_scope = self.options.namespace_selector.is_empty() || {
-            let stored = self.cx.api.cluster.namespaces().get("", namespace);
-            stored.is_some_and(|stored| self.options.namespace_selector.matches(stored.unpack().labels()))
-        };
-        let source = |id: Id| {
-            let interest = follows.interest(&id)?;
-            let summary = match id.api_version.as_str() {
-                // Whether a class exists says nothing about what Pods have mounted.
-                CSI => Some(self.classes.lock().get(&id).unwrap_or_default()),
-                _ => self.sources.get(&id),
-            };
-            let is_followed = is_in_scope
-                && summary
-                    .as_ref()
-                    .map_or_else(|| row.baseline.was_followed(&id), |it| self.allows(it, interest));
-            Some(Source {
-                id,
-                summary,
-                is_followed,
-            })
-        };
-        ids.into_iter().filter_map(source).collect()
+    let Action::Write(write) = decide(Facts::WANTED, live_state(object, &changed)) else {
+        return pause_period::resume_when_due(reloader, object).await;
+    };
+    // A restart that waits or fails must not prolong the pause of an earlier one.
+    if let Some(wait) = head_start_left(reloader, object, write, &changed) {
+        let pause_left = pause_period::resume_when_due(reloader, object).await?;
+        return Ok(Some(pause_left.map_or(wait, |left| left.min(wait))));
     }
-
-    fn allows(&self, source: &Summary, interest: Interest) -> bool {
-        let says = |key| self.options.annotation(&source.annotations, key) == Some("true");
-        !says(IGNORE)
-            && (interest == Interest::Always || says(MATCH))
-            && self.options.source_selector.matches(&source.labels)
+    let restart = DueRestart {
+        reloader,
+        key,
+        workload: object,
+        changed: &changed,
+        marks: &marks,
+    };
+    let Err(error) = restart.run(write, row).await else {
+        return Ok(None);
+    };
+    if !error.is_race()
+        && let Some(left) = pause_period::resume_when_due(reloader, object).await?
+    {
+        reloader.queue.add_after(key, left);
     }
+    Err(error)
+}
 
-    fn marks(&self, key: &Id, object: &Value) -> Marks {
-        match object.kind() {
-            "CronJob" => self.workloads.lock().runs(key),
-            _ => Method::of(object, self.options).read(object),
-        }
-    }
-
-    fn needs_no_restart(&self, object: &Value, marks: &Marks, source: &Source) -> bool {
-        let changed = source.change().map(|change| change.time.as_second());
-        let was_restarted = Method::of(object, self.options) == Method::RestartAt
-            && changed
-                .zip(marks::restarted_by_other(object))
-                .is_some_and(|(changed, restarted)| restarted >= changed);
-        // Its next Job reads the new data anyway.
-        let is_suspended = object.kind() == "CronJob" && object["spec"]["suspend"] == Value::Bool(true);
-        was_restarted || is_suspended || marks.contains(&(source.variable(), source.hash()))
-    }
-
-    /// How much of Reloader's head start is left. Both write the same variable, so that needs none.
-    fn head_start(&self, object: &Value, write: Write, changed: &[Source]) -> Option<Duration> {
-        if write == Write::Update && Method::of(object, self.options) == Method::Variables {
-            return None;
-        }
-        let whole = if self.workloads.lock().has_reloader() {
-            HEAD_START_IF_SEEN
-        } else {
-            HEAD_START
-        };
-        let passed = changed
-            .iter()
-            .filter_map(Source::change)
-            .map(|change| change.seen.elapsed())
-            .max()?;
-        (passed < whole).then(|| whole - passed)
+/// Whether a source that differs from the baseline still calls for a restart.
+fn needs_restart(reloader: &Reloader<'_>, object: &Value, observed: &Observed<'_>, row: &Row, source: &Source) -> bool {
+    let is_marked = observed.marks.contains(&(source.variable(), source.hash()));
+    match object.kind() {
+        // The next Job of a suspended CronJob reads the new data anyway.
+        "CronJob" => !is_marked && object["spec"]["suspend"] != Value::Bool(true),
+        "Job" => !is_marked,
+        _ if Method::of(object, reloader.options) == Method::RestartAt && was_restarted_since(object, source) => false,
+        _ => !is_marked || row.baseline.mark_predates_change(source, observed),
     }
 }
 
-/// Whether two states of a workload differ at most in what has no bearing on its restarts.
-pub(super) fn is_same(left: &Value, right: &Value) -> bool {
-    (left.uid(), left.generation(), left.annotations()) == (right.uid(), right.generation(), right.annotations())
+/// Whether somebody else has set a Rollout's `restartAt` since the source changed.
+fn was_restarted_since(rollout: &Value, source: &Source) -> bool {
+    match (source.change(), marks::restarted_by_other(rollout)) {
+        (Some(change), Some(restarted)) => restarted >= change.time.as_second(),
+        _ => false,
+    }
+}
+
+/// The workload in the terms of the decision function. For a CronJob, the object in question is the Job to run.
+fn live_state(object: &Value, changed: &[Source]) -> Live {
+    let difference = match object.kind() {
+        _ if object.is_terminating() => return Live::Terminating,
+        _ if changed.is_empty() => Difference::None,
+        "CronJob" => return Live::Absent,
+        "Job" => Difference::Immutable,
+        _ => Difference::Changes,
+    };
+    Live::Present(Owner::Adoptable, difference)
+}
+
+/// How much longer Reloader has to restart the workload first.
+fn head_start_left(reloader: &Reloader<'_>, object: &Value, write: Write, changed: &[Source]) -> Option<Duration> {
+    // Both controllers would write the same variable, so the second write changes nothing.
+    let is_idempotent = write == Write::Update && Method::of(object, reloader.options) == Method::Variables;
+    if is_idempotent || reloader.cx.options.is_rehearsal {
+        return None;
+    }
+    let head_start = if reloader.workloads.lock().has_reloader() {
+        HEAD_START_IF_RUNNING
+    } else {
+        HEAD_START
+    };
+    let elapsed = changed
+        .iter()
+        .filter_map(Source::change)
+        .map(|change| change.observed.elapsed())
+        .max()?;
+    (elapsed < head_start).then(|| head_start - elapsed)
+}
+
+/// A refusal may quote the Pod template, and a short Secret can be guessed from the hash in it. The status, the log and
+/// events have other readers than the workload.
+fn without_hashes(mut error: Error) -> Error {
+    if let Error::Call(call) = &mut error {
+        let answer = call.answer.clone();
+        for hash in answer
+            .split(|c: char| !c.is_ascii_hexdigit())
+            .filter(|run| run.len() == HASH_LENGTH)
+        {
+            call.answer = call.answer.replace(hash, MASK);
+        }
+    }
+    error
 }

@@ -2,95 +2,114 @@
 
 use pintle_value::Value;
 
-use super::baseline::Source;
+use super::jobs::Jobs;
 use super::marks::{Marks, Method};
 use super::options::CSI;
-use super::{Reloader, Row};
-use crate::Error;
-use crate::annotated::{Summary, sha1};
+use super::sources::Source;
+use super::{Reloader, Row, pause_period};
+use crate::annotated::{HashedObject, sha1};
 use crate::history::{Attribution, Verb};
 use crate::queue::Key;
-use crate::reflect;
 use crate::restart::pace::Pace;
 use crate::restart::{Hold, Restart};
 use crate::sync::decide::Write;
+use crate::{Error, reflect};
 
-impl Reloader<'_> {
-    pub(super) async fn restart(
-        &self,
-        key: &Key,
-        write: Write,
-        object: &Value,
-        changed: &[Source],
-        marks: &Marks,
-        mut row: Row,
-    ) -> Result<(), Error> {
-        if object["spec"]["concurrencyPolicy"] == "Forbid" && !object["status"]["active"].items().is_empty() {
+pub(super) struct DueRestart<'a> {
+    pub(super) reloader: &'a Reloader<'a>,
+    pub(super) key: &'a Key,
+    pub(super) workload: &'a Value,
+    /// The sources that call for it.
+    pub(super) changed: &'a [Source],
+    /// The workload's marks before the restart.
+    pub(super) marks: &'a Marks,
+}
+
+impl DueRestart<'_> {
+    /// Fails with [`Error::Held`] if the restart has to wait.
+    pub(super) async fn run(&self, write: Write, mut row: Row) -> Result<(), Error> {
+        let Self {
+            reloader,
+            key,
+            workload,
+            changed,
+            marks,
+        } = *self;
+        let cx = reloader.cx;
+        if workload["spec"]["concurrencyPolicy"] == "Forbid" && !workload["status"]["active"].items().is_empty() {
             return Err(Hold::Running.into());
         }
-        let pause = self.pause_period(object)?;
-        let first_change = changed
+        let pause = pause_period::period(workload, reloader.options)?;
+        let times = changed
             .iter()
-            .map(|source| source.change().map_or(self.started, |it| it.time))
-            .min();
-        let pace = self.pace(key, object, changed)?;
-        let restart = Restart {
-            actor: &self.work.actor,
-            workload: object,
-            pace,
-            changed: first_change,
+            .map(|source| source.change().map_or(reloader.started, |change| change.time));
+        let request = Restart {
+            actor: &reloader.queue.actor,
+            workload,
+            pace: self.pace()?,
+            changed: times.min(),
             pause,
         };
-        self.scheduler.admit(&restart).await?;
+        reloader.scheduler.admit(&request).await?;
+
         for source in changed {
-            // A mark that is neither the old nor the new hash may be for data that our watch has yet to show.
-            let is_foreign =
+            // A mark that is neither the old nor the new hash may be for data that our watch has not shown yet.
+            let is_unexpected =
                 |(name, hash): &(_, _)| *name == source.variable() && Some(hash) != row.baseline.hash(source);
-            if write != Write::Update || marks.iter().any(is_foreign) {
-                self.confirm(source).await?;
+            if write != Write::Update || marks.iter().any(is_unexpected) {
+                self.check_current(source).await?;
             }
         }
 
-        let (method, now) = (Method::of(object, self.options), self.cx.api.now());
-        let marked = changed.iter().fold(object.clone(), |it, source| {
-            method.write(it, &source.id, &source.hash(), now)
-        });
-        let attribution = self.attribution(changed);
+        let now = cx.api.now();
+        let method = Method::of(workload, reloader.options);
+        let mut marked = workload.clone();
+        for source in changed {
+            marked = method.write(marked, &source.id, &source.hash(), now);
+        }
+        let jobs = Jobs::new(reloader, key);
         if write == Write::Replace {
-            return self.replace_job(key, object, &marked, attribution).await;
+            // The baseline moves once the new Job shows with its marks.
+            return jobs.replace(workload, &marked, self.attribution()).await;
         }
-        changed.iter().for_each(|source| row.baseline.accept(source));
+        for source in changed {
+            row.baseline.accept(source, marks);
+        }
         if write == Write::Create {
-            return self.run_cron_job(key, &marked, row, attribution).await;
+            return jobs.run_cron_job(&marked, row, self.attribution()).await;
         }
-        self.cx.check_pause(&self.work.actor)?;
-        let stored = self.cx.api.replace(&self.paused_for(marked, pause)).await?;
-        self.rows.set(key, Some(row));
-        self.cx.record(Verb::Restarted, &stored, attribution);
+        pause_period::begin(&mut marked, pause, now, reloader.options);
+        cx.check_pause(&reloader.queue.actor)?;
+        let stored = cx.api.replace(&marked).await?;
+        reloader.rows.set(key, Some(row));
+        cx.record(Verb::Restarted, &stored, self.attribution());
         Ok(())
     }
 
-    /// A copy's readers also keep to what its source asks for, and are counted with the readers of all its copies.
-    fn pace(&self, key: &Key, object: &Value, changed: &[Source]) -> Result<Pace, Error> {
+    /// What the workload and its sources ask for. The readers of a reflected copy also obey the original, and are
+    /// counted together with the readers of all its copies.
+    fn pace(&self) -> Result<Pace, Error> {
         let mut pace = Pace::default();
-        for Source { id, summary, .. } in changed {
-            pace.read(key, object.annotations(), id)?;
-            let Some(summary) = summary else { continue };
-            pace.read(id, &summary.annotations, id)?;
-            if let Some((origin, original)) = reflect::origin(self.cx, self.sources, id, summary) {
-                pace.read(&origin, &original.annotations, &origin)?;
+        for Source { id, cached, .. } in self.changed {
+            pace.read(self.key, self.workload.annotations(), id)?;
+            let Some(cached) = cached else { continue };
+            pace.read(id, &cached.annotations, id)?;
+            if let Some((original_id, original)) =
+                reflect::original(self.reloader.cx, self.reloader.sources, id, cached)
+            {
+                pace.read(&original_id, &original.annotations, &original_id)?;
             }
         }
         Ok(pace)
     }
 
-    /// Fails unless the server has the source as the watch has shown it.
-    async fn confirm(&self, source: &Source) -> Result<(), Error> {
+    /// Fails unless the API server has the same data for the source as the cache.
+    async fn check_current(&self, source: &Source) -> Result<(), Error> {
         if source.id.api_version == CSI {
             return Ok(());
         }
-        let live = self.cx.api.get(&source.id).await?;
-        let hash = live.map_or_else(|| sha1(Vec::new()), |live| Summary::of(&live).hash);
+        let live = self.reloader.cx.api.get(&source.id).await?;
+        let hash = live.map_or_else(|| sha1(Vec::new()), |live| HashedObject::of(&live).hash);
         if hash == source.hash() {
             Ok(())
         } else {
@@ -98,20 +117,22 @@ impl Reloader<'_> {
         }
     }
 
-    fn attribution(&self, changed: &[Source]) -> Attribution {
-        let change = changed.first().and_then(Source::change);
-        let what = |source: &Source| match (&source.summary, source.change()) {
+    /// The first source is named as the trigger, and the reason names them all.
+    fn attribution(&self) -> Attribution {
+        let describe = |source: &Source| match (&source.cached, source.change()) {
             (None, _) => format!("{} was deleted", source.id),
             (_, None) => format!("{} changed while Pintle was not watching", source.id),
             (_, Some(change)) if change.is_creation => format!("{} was created", source.id),
             _ => format!("{} changed", source.id),
         };
+        let trigger = self.changed.first();
+        let change = trigger.and_then(Source::change);
         Attribution {
-            trigger: changed.first().map(|source| source.id.clone()),
+            trigger: trigger.map(|source| source.id.clone()),
             keys: change.map(|change| change.keys.clone()).unwrap_or_default(),
             user: change.map(|change| change.manager.clone()).unwrap_or_default(),
-            reason: changed.iter().map(what).collect::<Vec<_>>().join(", ").into(),
-            ..Attribution::new(self.work.actor.clone())
+            reason: self.changed.iter().map(describe).collect::<Vec<_>>().join(", ").into(),
+            ..Attribution::new(self.reloader.queue.actor.clone())
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the watches have shown of workloads. Only those that follow something are kept.
+//! The cache of workloads. Only those that follow a source, or that are paused for one, are kept.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use pintle_cluster::Packed;
 use pintle_value::{Str, Value};
 
-use super::follows::Follows;
+use super::annotations::Followed;
 use super::marks::{Marks, Method};
 use super::options::{PAUSED_AT, ReloadOptions};
 use super::template;
@@ -18,35 +18,36 @@ use crate::queue::Key;
 
 #[derive(Default)]
 pub(super) struct Workloads {
-    followers: BTreeMap<Key, Arc<Workload>>,
-    /// For each CronJob and variable, the hash in the latest Job that had the variable.
-    runs: BTreeMap<Id, BTreeMap<Str, (Option<Timestamp>, Str)>>,
+    cached: BTreeMap<Key, Arc<Workload>>,
+    /// For each CronJob and variable, the creation time and the hash of the latest Job that had the variable.
+    job_marks: BTreeMap<Id, BTreeMap<Str, (Option<Timestamp>, Str)>>,
     /// The Deployments of Reloader itself that have replicas.
     reloaders: BTreeSet<Key>,
 }
 
 pub(super) struct Workload {
     pub(super) object: Packed,
-    pub(super) follows: Follows,
-    /// The resourceVersion at which its spec or its annotations were first seen as they are.
-    pub(super) since: u64,
+    pub(super) followed: Followed,
+    /// The resourceVersion at which its spec and annotations were first seen as they are now.
+    pub(super) spec_revision: u64,
+    /// When a client last wrote it, if the initial list had it as it is now and its `managedFields` show the time.
+    pub(super) written_before_start: Option<Timestamp>,
     generation: i64,
     annotations: Value,
 }
 
 impl Workloads {
     pub(super) fn get(&self, id: &Id) -> Option<Arc<Workload>> {
-        self.followers.get(id).cloned()
+        self.cached.get(id).cloned()
     }
 
-    pub(super) fn names(&self) -> Vec<Key> {
-        self.followers.keys().cloned().collect()
+    pub(super) fn ids(&self) -> Vec<Key> {
+        self.cached.keys().cloned().collect()
     }
 
     pub(super) fn following(&self, source: &Id) -> Vec<Key> {
-        let neighbours = in_namespace(&self.followers, &source.namespace);
-        neighbours
-            .filter(|(_, it)| it.follows.interest(source).is_some())
+        in_namespace(&self.cached, &source.namespace)
+            .filter(|(_, workload)| workload.followed.interest(source).is_some())
             .map(|(id, _)| Arc::clone(id))
             .collect()
     }
@@ -55,64 +56,67 @@ impl Workloads {
         !self.reloaders.is_empty()
     }
 
-    /// What a CronJob's Jobs were started for.
-    pub(super) fn runs(&self, cron_job: &Id) -> Marks {
-        let latest = self.runs.get(cron_job).into_iter().flatten();
+    /// A CronJob is never written, so its marks are on the Jobs that were started for it.
+    pub(super) fn marks_of_jobs(&self, cron_job: &Id) -> Marks {
+        let latest = self.job_marks.get(cron_job).into_iter().flatten();
         latest
             .map(|(variable, (_, hash))| (variable.clone(), hash.clone()))
             .collect()
     }
 
-    /// Gives the workload that needs a turn.
-    pub(super) fn apply(&mut self, id: Key, object: Value, options: &ReloadOptions) -> Option<Key> {
+    /// Takes in a watch event, and gives the workload that needs to be reconciled.
+    pub(super) fn apply(&mut self, id: Key, object: Value, is_initial: bool, options: &ReloadOptions) -> Option<Key> {
         if is_reloader(&object) {
             self.reloaders.insert(Arc::clone(&id));
         } else {
             self.reloaders.remove(&id);
         }
-        // Such a Job has its CronJob's annotations, but it is the CronJob that is run again.
-        if let Some(cron_job) = cron_job_of(&object) {
-            self.note_run(&cron_job, &object, options);
-            return self.followers.get_key_value(&cron_job).map(|(id, _)| Arc::clone(id));
+        // Such a Job may have Reloader's annotations too, but only its CronJob is run again.
+        if let Some(cron_job) = owning_cron_job(&object) {
+            self.record_job(&cron_job, &object, options);
+            return self.cached.get_key_value(&cron_job).map(|(id, _)| Arc::clone(id));
         }
-        if !options.restarts(&id) {
+        if !options.covers(&id) {
             return None;
         }
-        let follows = Follows::of(&object, options);
-        if follows.is_empty() && options.annotation(object.annotations(), PAUSED_AT).is_none() {
-            return self.followers.remove(&id).map(|_| id);
+        let followed = Followed::of(&object, options);
+        if followed.is_empty() && options.annotation(object.annotations(), PAUSED_AT).is_none() {
+            return self.cached.remove(&id).map(|_| id);
         }
-        let (generation, annotations) = (object.generation(), object.annotations().clone());
-        let since = match self.followers.get(&id) {
-            Some(before) if before.generation == generation && before.annotations == annotations => before.since,
-            _ => object.revision(),
+        let generation = object.generation();
+        let annotations = object.annotations().clone();
+        let (spec_revision, written_before_start) = match self.cached.get(&id) {
+            Some(before) if before.generation == generation && before.annotations == annotations => {
+                (before.spec_revision, before.written_before_start)
+            }
+            _ if is_initial => (object.revision(), last_written(&object)),
+            _ => (object.revision(), None),
         };
+        let object = Packed::new(&slim(object));
         let workload = Workload {
-            object: Packed::new(&slim(object)),
-            follows,
-            since,
+            object,
+            followed,
+            spec_revision,
+            written_before_start,
             generation,
             annotations,
         };
-        self.followers.insert(Arc::clone(&id), Arc::new(workload));
+        self.cached.insert(Arc::clone(&id), Arc::new(workload));
         Some(id)
     }
 
+    /// Gives the id back if the workload was cached.
     pub(super) fn remove(&mut self, id: Key) -> Option<Key> {
         self.reloaders.remove(&id);
-        self.runs.remove(&id);
-        self.followers.remove(&id).map(|_| id)
+        self.job_marks.remove(&id);
+        self.cached.remove(&id).map(|_| id)
     }
 
-    pub(super) fn note_run(&mut self, cron_job: &Id, job: &Value, options: &ReloadOptions) {
+    pub(super) fn record_job(&mut self, cron_job: &Id, job: &Value, options: &ReloadOptions) {
         let created = creation_time(job);
         for (variable, hash) in Method::of(job, options).read(job) {
-            let latest = self
-                .runs
-                .entry(cron_job.clone())
-                .or_default()
-                .entry(variable)
-                .or_default();
+            let marks = self.job_marks.entry(cron_job.clone()).or_default();
+            let latest = marks.entry(variable).or_default();
             if created >= latest.0 {
                 *latest = (created, hash);
             }
@@ -120,21 +124,41 @@ impl Workloads {
     }
 }
 
-fn cron_job_of(job: &Value) -> Option<Id> {
+/// Whether two states of a workload have the same UID, spec and annotations, which is all that a restart depends on.
+pub(super) fn differs_only_in_status(left: &Value, right: &Value) -> bool {
+    left.uid() == right.uid() && left.generation() == right.generation() && left.annotations() == right.annotations()
+}
+
+/// The time of the last write, apart from writes to the `status` and `scale` subresources.
+fn last_written(workload: &Value) -> Option<Timestamp> {
+    let entries = workload["metadata"]["managedFields"].items().iter();
+    entries
+        .filter(|entry| entry["subresource"].is_null())
+        .filter_map(|entry| entry["time"].text().parse().ok())
+        .max()
+}
+
+fn owning_cron_job(job: &Value) -> Option<Id> {
+    if job.kind() != "Job" {
+        return None;
+    }
     let owner = job["metadata"]["ownerReferences"]
         .items()
         .iter()
         .find(|owner| owner["kind"] == "CronJob")?;
-    (job.kind() == "Job").then(|| Id::new("batch/v1", "CronJob", job.namespace(), owner["name"].text()))
+    Some(Id::new("batch/v1", "CronJob", job.namespace(), owner["name"].text()))
 }
 
-/// By the last part of its image's name, which a mirror keeps.
+/// Reloader is recognized by the last part of its image's name, which stays the same in a mirror.
 fn is_reloader(workload: &Value) -> bool {
-    let runs_it = |container: &Value| {
+    let runs_reloader = |container: &Value| {
         let image = container["image"].text().rsplit('/').next().unwrap_or_default();
         image.split([':', '@']).next() == Some("reloader")
     };
     workload.kind() == "Deployment"
         && workload["spec"]["replicas"].as_i64() != Some(0)
-        && template::of(workload)["spec"]["containers"].items().iter().any(runs_it)
+        && template::of(workload)["spec"]["containers"]
+            .items()
+            .iter()
+            .any(runs_reloader)
 }

@@ -14,7 +14,8 @@ pub(super) enum Health {
 }
 
 pub(super) fn health(workload: &Value) -> Health {
-    let (spec, status) = (&workload["spec"], &workload["status"]);
+    let spec = &workload["spec"];
+    let status = &workload["status"];
     let count = |key: &str| status[key].as_i64().unwrap_or_default();
     let wanted = spec["replicas"].as_i64().unwrap_or(1);
     let condition = |name: &str| {
@@ -27,7 +28,7 @@ pub(super) fn health(workload: &Value) -> Health {
     if spec["paused"] == Value::Bool(true) || spec["updateStrategy"]["type"] == "OnDelete" {
         return Health::Paused;
     }
-    // Argo Rollouts writes it as text.
+    // Argo Rollouts writes the number as a string.
     let observed = status["observedGeneration"]
         .as_i64()
         .or_else(|| status["observedGeneration"].text().parse().ok());

@@ -1,17 +1,23 @@
 //! The scheduler that every restart passes, whether a mutate-existing rule or an annotation asks for it.
 //!
-//! It holds no work. A caller asks just before it writes, and if the answer is [`Error::Held`] it keeps its own stored
-//! work and asks again later. A restart may go when:
+//! # Guarantees
+//!
+//! A restart is admitted only when:
 //!
 //! 1. its settling period, which begins with the first change, is over;
 //! 2. all its windows are open;
-//! 3. in each of its `stages`, no rollout has failed and fewer than the limit are under way.
+//! 3. in each group that limits it, no [rollout](rollouts) has failed and fewer than the limit are under way.
 //!
-//! A restart without annotations costs no call.
+//! A restart without pacing annotations is admitted at once, and costs no call.
+//!
+//! # Assumptions
+//!
+//! The scheduler stores no pending restarts. A caller asks just before it writes. If the answer is [`Error::Held`], the
+//! caller keeps its own stored work, and asks again when [`Scheduler::on_release`] wakes it.
 
 mod health;
 pub(crate) mod pace;
-mod stages;
+mod rollouts;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,33 +28,36 @@ use jiff::{SignedDuration, Timestamp};
 use pace::Pace;
 use parking_lot::Mutex;
 use pintle_value::Value;
-use stages::Stages;
+use rollouts::Rollouts;
 use tokio::sync::watch;
 
 use crate::{Actor, Context, Error, Id, Notice};
 
 pub(crate) struct Scheduler {
     cx: Context,
-    /// For each workload, the latest settling period.
-    settling: Mutex<BTreeMap<Id, Period>>,
-    stages: Stages,
-    /// The times that somebody waits for.
-    alarms: watch::Sender<BTreeSet<Timestamp>>,
+    /// The latest settling period of each workload.
+    settling: Mutex<BTreeMap<Id, SettlingPeriod>>,
+    rollouts: Rollouts,
+    /// The times that held restarts wait for.
+    timers: watch::Sender<BTreeSet<Timestamp>>,
+    /// Signals that a held restart may now get another answer.
+    released: watch::Sender<()>,
 }
 
 #[derive(Clone, Copy)]
-struct Period {
+struct SettlingPeriod {
     end: Timestamp,
-    /// By then, a change that joined the period has had a whole period of its own.
-    forgotten: Timestamp,
+    /// When the entry can be dropped. By then, even the last change in the period has waited for a whole period.
+    expires: Timestamp,
 }
 
+/// A request to restart one workload.
 pub(crate) struct Restart<'a> {
     pub(crate) actor: &'a Actor,
-    /// As it is before the write.
+    /// The workload before the write.
     pub(crate) workload: &'a Value,
     pub(crate) pace: Pace,
-    /// When the change was made that calls for it. Without one, nothing has to settle.
+    /// The time of the change that calls for the restart. If there is none, there is no settling period.
     pub(crate) changed: Option<Timestamp>,
     /// How long the caller will keep the workload paused.
     pub(crate) pause: SignedDuration,
@@ -59,20 +68,20 @@ pub(crate) struct Restart<'a> {
 pub enum Hold {
     Settling(Timestamp),
     Window(Timestamp),
-    /// As many restarts for this policy or source as may be are under way.
+    /// The restarts for this policy or source have reached their limit.
     Staged(Id),
     /// This workload was restarted, and has not become available.
     Halted(Id),
-    /// A Job of a CronJob that forbids two at once is running.
+    /// The CronJob forbids concurrent Jobs, and one is running.
     Running,
 }
 
 impl Hold {
+    /// When the hold ends, if that depends only on the clock.
     pub fn until(&self) -> Option<Timestamp> {
-        if let Self::Settling(time) | Self::Window(time) = self {
-            Some(*time)
-        } else {
-            None
+        match self {
+            Self::Settling(time) | Self::Window(time) => Some(*time),
+            Self::Staged(_) | Self::Halted(_) | Self::Running => None,
         }
     }
 }
@@ -100,65 +109,62 @@ impl Scheduler {
         Self {
             cx: cx.clone(),
             settling: Mutex::default(),
-            stages: Stages::new(cx),
-            alarms: watch::Sender::default(),
+            rollouts: Rollouts::new(cx),
+            timers: watch::Sender::default(),
+            released: watch::Sender::default(),
         }
     }
 
     /// Never returns.
     pub(crate) async fn run(&self) {
-        futures::join!(self.stages.run(), self.ring());
+        futures::join!(self.rollouts.run(|| self.released.send_replace(())), self.run_timers());
     }
 
-    async fn ring(&self) {
-        let mut alarms = self.alarms.subscribe();
+    /// Calls `wake` whenever a time that was waited for has come, or a rollout has ended or failed. Never returns.
+    pub(crate) async fn on_release(&self, wake: impl Fn()) {
+        let mut released = self.released.subscribe();
+        while released.changed().await.is_ok() {
+            wake();
+        }
+    }
+
+    /// After `Ok`, the caller must write at once.
+    pub(crate) async fn admit(&self, restart: &Restart<'_>) -> Result<(), Error> {
+        self.cx.check_pause(restart.actor)?;
+        let hold = match self.hold_by_clock(restart)? {
+            Some(hold) => Some(hold),
+            None => self.rollouts.begin(restart).await?,
+        };
+        self.cx.tell(Notice::Scheduled {
+            workload: restart.workload,
+            hold: hold.as_ref(),
+        });
+        let Some(hold) = hold else { return Ok(()) };
+        if let Some(time) = hold.until() {
+            self.timers.send_if_modified(|timers| timers.insert(time));
+        }
+        Err(hold.into())
+    }
+
+    async fn run_timers(&self) {
+        let mut timers = self.timers.subscribe();
         loop {
-            let first = alarms.borrow_and_update().first().copied();
+            let first = timers.borrow_and_update().first().copied();
             tokio::select! {
                 biased;
-                _ = alarms.changed() => {}
+                _ = timers.changed() => {}
                 Some(()) = OptionFuture::from(first.map(|time| self.cx.api.sleep_until(time))) => {
-                    self.alarms.send_modify(|alarms| alarms.retain(|time| Some(*time) > first));
-                    self.stages.moved.send_replace(());
+                    self.timers.send_modify(|timers| timers.retain(|time| Some(*time) > first));
+                    self.released.send_replace(());
                 }
             }
         }
     }
 
-    /// Calls `wake` whenever a time that was waited for has come, or a rollout has ended or failed. Never returns.
-    pub(crate) async fn on_release(&self, wake: impl Fn()) {
-        let mut moved = self.stages.moved.subscribe();
-        while moved.changed().await.is_ok() {
-            wake();
-        }
-    }
-
-    /// With `Ok`, the caller is to write at once.
-    pub(crate) async fn admit(&self, restart: &Restart<'_>) -> Result<(), Error> {
-        self.cx.check_pause(restart.actor)?;
-        let admitted = match self.wait(restart)? {
-            Some(hold) => {
-                self.alarms
-                    .send_if_modified(|alarms| hold.until().is_some_and(|time| alarms.insert(time)));
-                Err(hold.into())
-            }
-            None => self.stages.enter(restart).await,
-        };
-        let hold = if let Err(Error::Held(hold)) = &admitted {
-            Some(&**hold)
-        } else {
-            None
-        };
-        self.cx.tell(Notice::Scheduled {
-            workload: restart.workload,
-            hold,
-        });
-        admitted
-    }
-
-    fn wait(&self, restart: &Restart<'_>) -> Result<Option<Hold>, Error> {
+    /// The settling period or the window that the restart has to wait for, if any.
+    fn hold_by_clock(&self, restart: &Restart<'_>) -> Result<Option<Hold>, Error> {
         let now = self.cx.api.now();
-        let settled = self.settled(restart, now).max(now);
+        let settled = self.end_of_settling(restart, now).max(now);
         let Some(open) = window::next_open(&restart.pace.windows, settled) else {
             return Err(Error::Annotation(
                 "there is no time at which all windows of the restart are open".into(),
@@ -170,28 +176,29 @@ impl Scheduler {
         Ok((settled > now).then_some(Hold::Settling(settled)))
     }
 
-    /// When the period ends that the change began or joined.
-    fn settled(&self, restart: &Restart<'_>, now: Timestamp) -> Timestamp {
+    /// The end of the period that the change began or joined.
+    fn end_of_settling(&self, restart: &Restart<'_>, now: Timestamp) -> Timestamp {
         let settle = restart.pace.settle;
         let Some(changed) = restart.changed else { return now };
         if settle.is_zero() {
             return now;
         }
         let end = later(changed, settle);
-        let begun = Period {
+        let new = SettlingPeriod {
             end,
-            forgotten: later(end, settle),
+            expires: later(end, settle),
         };
         let mut settling = self.settling.lock();
-        settling.retain(|_, period| period.forgotten > now);
-        let period = settling.entry(Id::of(restart.workload)).or_insert(begun);
+        settling.retain(|_, period| period.expires > now);
+        let period = settling.entry(Id::of(restart.workload)).or_insert(new);
         if changed > period.end {
-            *period = begun;
+            *period = new;
         }
         period.end.min(end)
     }
 }
 
+/// Adds without overflow, since the duration may come from a user's annotation.
 pub(crate) fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }

@@ -1,4 +1,4 @@
-//! The annotations by which a policy, a source or a workload says how restarts are to go.
+//! The annotations by which a policy, a source or a workload paces restarts.
 
 use jiff::SignedDuration;
 use jiff::tz::TimeZone;
@@ -20,10 +20,10 @@ const KEYS: [&str; 6] = [MAX_CONCURRENT, TIMEOUT, SETTLE, WINDOW, WINDOW_DURATIO
 const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 const DEFAULT_WINDOW_DURATION: SignedDuration = SignedDuration::from_hours(1);
 
-/// What all that have a say in one restart ask for. Every demand holds.
+/// The pacing that the policy, the sources and the workload of one restart ask for. All of it applies.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pace {
-    /// The policy or source whose restarts are counted together, and how many of them may be under way.
+    /// Each policy or source whose restarts are counted together, with how many of them may be under way.
     pub(super) limits: Vec<(Id, usize)>,
     timeout: Option<SignedDuration>,
     pub(super) settle: SignedDuration,
@@ -34,7 +34,7 @@ impl Pace {
     /// Adds what the annotations of `owner` ask for. A limit among them counts the restarts that `group` causes.
     pub(crate) fn read(&mut self, owner: &Id, annotations: &Value, group: &Id) -> Result<(), Error> {
         self.add(annotations, group)
-            .map_err(|fault| Error::Annotation(format!("on {owner}, {fault}")))
+            .map_err(|error| Error::Annotation(format!("on {owner}, {error}")))
     }
 
     /// How long a restarted workload may take to become available.
@@ -57,18 +57,20 @@ impl Pace {
                 .filter(|count| *count > 0)
                 .ok_or("use a whole number from 1 up")
         };
-        self.limits
-            .extend(parse(annotations, MAX_CONCURRENT, count)?.map(|limit| (group.clone(), limit)));
+        if let Some(limit) = parse(annotations, MAX_CONCURRENT, count)? {
+            self.limits.push((group.clone(), limit));
+        }
         self.timeout = self.timeout.max(duration(annotations, TIMEOUT)?);
         self.settle = self.settle.max(duration(annotations, SETTLE)?.unwrap_or_default());
         let zone = parse(annotations, TIME_ZONE, TimeZone::get)?.unwrap_or(TimeZone::UTC);
         let duration = duration(annotations, WINDOW_DURATION)?.unwrap_or(DEFAULT_WINDOW_DURATION);
-        self.windows
-            .extend(parse(annotations, WINDOW, str::parse)?.map(|schedule| Window {
+        if let Some(schedule) = parse(annotations, WINDOW, str::parse)? {
+            self.windows.push(Window {
                 schedule,
                 duration,
                 zone,
-            }));
+            });
+        }
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use pintle_policy::Schedule;
 /// How many openings are tried in search of a time that lies in several windows.
 const OPENINGS: usize = 1000;
 
-/// Opens whenever the schedule is due by the clocks of a zone.
+/// A window opens whenever its schedule is due in the local time of its zone.
 #[derive(Clone, Debug)]
 pub(super) struct Window {
     pub(super) schedule: Schedule,

@@ -53,8 +53,10 @@ impl Target {
             let actor = self.actor(&client).await?;
             match &actor {
                 Some(Actor::Policy(id)) => annotate(&client, id, pauses).await?,
-                Some(Actor::Controller(controller)) => self.configure(&client, Some(*controller), pauses).await?,
-                None => self.configure(&client, None, pauses).await?,
+                Some(Actor::Controller(controller)) => {
+                    self.update_config_map(&client, Some(*controller), pauses).await?
+                }
+                None => self.update_config_map(&client, None, pauses).await?,
             }
             let subject = actor.as_ref().map_or("all background work".into(), Actor::to_string);
             writeln!(
@@ -64,7 +66,7 @@ impl Target {
                 printable(&subject)
             )?;
             if !pauses {
-                self.tell_what_stays_paused(&client, actor.as_ref()).await?;
+                self.print_what_stays_paused(&client, actor.as_ref()).await?;
             }
             Ok(ExitCode::SUCCESS)
         })
@@ -83,7 +85,12 @@ impl Target {
         named.pop().map(Some).ok_or_else(|| actors::unknown(text))
     }
 
-    async fn configure(&self, client: &Client, controller: Option<Controller>, pauses: bool) -> anyhow::Result<()> {
+    async fn update_config_map(
+        &self,
+        client: &Client,
+        controller: Option<Controller>,
+        pauses: bool,
+    ) -> anyhow::Result<()> {
         let stored = self.installation.settings(client).await?;
         let mut patch = json!({});
         let paused = match (controller, Setting::read(&stored["data"])) {
@@ -92,16 +99,18 @@ impl Target {
             (Some(_), Setting::All) if pauses => return Ok(()),
             (Some(_), Setting::All) => bail!("all background work is paused: run `pintle resume` without a name"),
             (Some(controller), Setting::Controllers(mut paused)) => {
-                // Somebody else may be pausing something at this moment.
+                // The write is conditional, so that it cannot undo somebody else's pause of another controller.
                 patch.set(&["metadata", "resourceVersion"], stored.resource_version());
                 paused.retain(|other| *other != controller);
-                paused.extend(pauses.then_some(controller));
+                if pauses {
+                    paused.push(controller);
+                }
                 paused.into_iter().map(Controller::name).collect::<Vec<_>>().join(",")
             }
         };
         patch.set(&["data"], json!({pause::KEY: (!paused.is_empty()).then_some(paused)}));
         if !pauses {
-            patch.set(&["data", pause::RESUMED_KEY], client.now().to_string());
+            patch.set(&["data", &pause::resumed_key(controller)], client.now().to_string());
         }
         let written = client
             .merge(&types::config_maps(), stored.namespace(), stored.name(), &patch)
@@ -112,7 +121,7 @@ impl Target {
     }
 
     /// The work has been resumed by now, so a read that fails here only leaves the note out.
-    async fn tell_what_stays_paused(&self, client: &Client, resumed: Option<&Actor>) -> anyhow::Result<()> {
+    async fn print_what_stays_paused(&self, client: &Client, resumed: Option<&Actor>) -> anyhow::Result<()> {
         let mut out = output::stdout();
         if resumed.is_some() {
             let settings = self.installation.settings(client).await.unwrap_or_default();

@@ -6,8 +6,8 @@ use std::time::Duration;
 use pintle_value::{LAST_APPLIED, Value, json};
 
 use super::{
-    ALLOWED, AUTO, AUTOMATIC, REFLECTS, SELECTOR, change, hash, mark, secret, started, status, value, with, workload,
-    writes, written,
+    ALLOWED, AUTO, AUTOMATIC, REFLECTS, SELECTOR, change, hash, mark, refuse, secret, started, status, value, with,
+    workload, writes, written,
 };
 use crate::cluster::{Cluster, id, object, pass};
 
@@ -83,6 +83,7 @@ async fn a_fight_with_another_controller_slows_down() {
         pass(1).await;
     }
     assert!((10..20).contains(&writes(&cluster).len()), "{}", writes(&cluster).len());
+    assert!(status(&cluster).contains("keeps changing it"), "{}", status(&cluster));
 }
 
 #[tokio::test(start_paused = true)]
@@ -113,10 +114,10 @@ async fn a_direct_copy_gets_a_late_permission_at_once_and_is_never_deleted() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_copy_goes_when_it_is_withdrawn_and_stays_after_a_slip() {
-    let slips = [(SELECTOR, "tenant in (yes"), (AUTOMATIC.0, "flase")];
+async fn a_copy_goes_when_it_is_withdrawn_and_stays_after_a_typo() {
+    let typos = [(SELECTOR, "tenant in (yes"), (AUTOMATIC.0, "flase")];
     let withdrawals = [(SELECTOR, "tenant=no"), (AUTOMATIC.0, "false"), (ALLOWED.0, "")];
-    for (annotation, goes) in slips
+    for (annotation, goes) in typos
         .map(|it| (it, false))
         .into_iter()
         .chain(withdrawals.map(|it| (it, true)))
@@ -268,5 +269,50 @@ async fn a_fan_out_costs_one_write_for_each_copy() {
         cluster.calls("get", "Secret") < 240,
         "{}",
         cluster.calls("get", "Secret")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn data_does_not_reach_a_namespace_whose_label_forbids_it_while_that_watch_is_late() {
+    let allowed = (
+        "reflector.v1.k8s.emberstack.com/reflection-allowed-namespaces-selector",
+        "tenant!=no",
+    );
+    let source = |value| with(secret("vault/db", value), &[ALLOWED, allowed]);
+    let direct = |path| with(secret(path, "none"), &[(REFLECTS, "vault/db")]);
+    let cluster = started(
+        <_>::default(),
+        [tenant("shop", "yes"), source("one"), direct("shop/db")],
+    )
+    .await;
+    cluster
+        .faults
+        .lock()
+        .watch_lag
+        .insert("Namespace", Duration::from_secs(3));
+    for object in [
+        tenant("shop", "no"),
+        source("two"),
+        tenant("new", "no"),
+        direct("new/db"),
+    ] {
+        cluster.apply(&object).await;
+    }
+    pass(30).await;
+    assert_eq!(
+        ["shop/db", "new/db"].map(|path| value(&cluster.read("Secret", path))),
+        ["one", "none"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_that_quotes_a_copy_does_not_show_its_data() {
+    let cluster = shop([]).await;
+    refuse(&cluster, "Secret", "the value hunter2 is invalid");
+    change(&cluster, source("hunter2")).await;
+    assert!(
+        status(&cluster).contains("the value **REDACTED** is invalid"),
+        "{}",
+        status(&cluster)
     );
 }

@@ -113,6 +113,12 @@ async fn change(cluster: &Arc<Cluster>, object: Value) {
     pass(5).await;
 }
 
+/// Has the next updates of a kind refused, as by a webhook.
+fn refuse(cluster: &Cluster, kind: &'static str, message: &str) {
+    let refusal = ("update", kind, pintle_memory_server::status::plain(400, message));
+    cluster.faults.lock().scripted.extend(vec![refusal; 20]);
+}
+
 async fn unannotate(cluster: &Arc<Cluster>, kind: &str, path: &str, key: &str) {
     let mut object = cluster.read(kind, path);
     object.unset(&["metadata", "annotations", key]).unwrap();

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use pintle_background::{ReloadOptions, Strategy};
+use pintle_background::{ReloadOptions, Strategy, history};
 use pintle_value::{Value, json};
 
-use super::{AUTO, PAUSE_PERIOD, change, hash, mark, secret, started, status, with, workload, writes, written};
+use super::{
+    AUTO, PAUSE_PERIOD, change, hash, mark, refuse, secret, started, status, stopped, with, workload, writes, written,
+};
 use crate::cluster::{HOME, id, object, pass};
 
 const NAMED: &str = "secret.reloader.stakater.com/reload";
@@ -332,4 +334,117 @@ async fn a_missing_right_and_a_pause_show_and_lose_nothing() {
     cluster.faults.lock().denied.clear();
     pass(60).await;
     assert_eq!(written(&cluster), "web");
+}
+
+/// With the one entry of `managedFields` that a write at this time of day would leave.
+fn written_at(time: &str, fields: Value, mut object: Value) -> Value {
+    let entry = json!({"operation": "Update", "time": format!("2026-03-01T{time}Z"), "fieldsV1": fields});
+    object.set(&["metadata", "managedFields"], Value::array([entry]));
+    object
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_from_an_outage_restarts_only_if_its_source_provably_changed_after_it() {
+    let data = json!({"f:data": {"f:key": {}}});
+    let data_and_labels = json!({"f:data": {"f:key": {}}, "f:metadata": {"f:labels": {}}});
+    let objects = || {
+        let cases = [
+            ("after", "10:00:40", &data),
+            ("before", "10:00:25", &data),
+            ("labels", "10:00:40", &data_and_labels),
+        ];
+        cases.into_iter().flat_map(|(name, time, fields)| {
+            let web = workload("Deployment", &format!("{name}/{name}"), &[AUTO]);
+            let db = secret(&format!("{name}/db"), "two");
+            [
+                written_at("10:00:30", json!({"f:spec": {}}), web),
+                written_at(time, fields.clone(), db),
+            ]
+        })
+    };
+    for (has_run_before, widens_scope, expected) in [(true, false, "after"), (false, false, ""), (true, true, "")] {
+        let cluster = stopped(0, <_>::default());
+        if has_run_before {
+            cluster.revive(true);
+        }
+        pass(5).await;
+        cluster.kill_leader();
+        objects().for_each(|object| cluster.insert(object));
+        pass(60).await;
+        cluster.options.lock().reload = Some(ReloadOptions {
+            auto_all: widens_scope,
+            ..<_>::default()
+        });
+        for _ in 0..2 {
+            cluster.start_leader();
+            pass(10).await;
+        }
+        assert_eq!(written(&cluster), expected, "{has_run_before} {widens_scope}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn going_back_to_earlier_data_restarts_after_a_rollback_has_brought_back_its_mark() {
+    for strategy in [Strategy::Variables, Strategy::Annotation] {
+        let cluster = started(
+            ReloadOptions {
+                strategy,
+                ..<_>::default()
+            },
+            shop(&[AUTO]),
+        )
+        .await;
+        change(&cluster, secret("shop/db", "good")).await;
+        let earlier = cluster.read("Deployment", "shop/web")["spec"].clone();
+        change(&cluster, secret("shop/db", "bad")).await;
+        // The Pods that this starts still read the bad data.
+        change(&cluster, object("Deployment", "shop/web", json!({"spec": earlier}))).await;
+        assert_eq!(written(&cluster), "web web");
+        change(&cluster, secret("shop/db", "good")).await;
+        cluster.start_leader();
+        pass(10).await;
+        assert_eq!(written(&cluster), "web web web");
+        assert_ne!(cluster.read("Deployment", "shop/web")["spec"], earlier);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_is_undone_before_the_watch_shows_its_restart_is_not_missed() {
+    let cluster = started(<_>::default(), shop(&[AUTO])).await;
+    change(&cluster, secret("shop/db", "good")).await;
+    cluster
+        .faults
+        .lock()
+        .watch_lag
+        .insert("Deployment", Duration::from_secs(3));
+    cluster.apply(&secret("shop/db", "bad")).await;
+    pass(1).await;
+    change(&cluster, secret("shop/db", "good")).await;
+    pass(30).await;
+    assert_eq!(written(&cluster), "web web web");
+    assert_eq!(mark(&cluster.read("Deployment", "shop/web")), hash("good"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_that_quotes_the_template_does_not_show_the_hash() {
+    let cluster = started(<_>::default(), shop(&[AUTO])).await;
+    refuse(&cluster, "Deployment", &format!("denied the variable {}", hash("two")));
+    change(&cluster, secret("shop/db", "two")).await;
+    assert!(
+        status(&cluster).contains("denied the variable **REDACTED**"),
+        "{}",
+        status(&cluster)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_of_very_many_keys_gives_a_small_entry_in_the_history() {
+    let cluster = started(<_>::default(), shop(&[AUTO])).await;
+    let data = Value::object((0..5000).map(|number| (format!("{number:0250}"), "")));
+    change(&cluster, object("Secret", "shop/db", json!({"data": data}))).await;
+    let entries: Vec<_> = cluster.all("ConfigMap").iter().flat_map(history::entries).collect();
+    assert_eq!(
+        Vec::from_iter(entries.iter().map(|entry| entry.attribution.keys.len())),
+        [32]
+    );
 }

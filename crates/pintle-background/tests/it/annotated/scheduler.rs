@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use pintle_value::{json, yaml};
+use pintle_background::Controller;
+use pintle_background::pause::resumed_key;
+use pintle_value::{Value, json, yaml};
 
 use super::{
     ALLOWED, AUTO, AUTOMATIC, ONE_AT_A_TIME, change, run_pods, secret, started, status, with, workload, writes, written,
@@ -185,4 +187,35 @@ async fn a_misspelt_annotation_holds_the_restart() {
         pass(60).await;
         assert_eq!(written(&cluster), "c", "{way:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_halted_rollout_goes_on_only_after_a_new_resume_of_its_own_controller() {
+    let cluster = shop(WAYS[0], &[ONE_AT_A_TIME, ("restart.kyverno.io/timeout", "30s")]).await;
+    let _pods = run_pods(&cluster);
+    let resume = async |controller, time: &str| {
+        let data = Value::object([(resumed_key(controller), format!("2026-03-01T{time}Z"))]);
+        change(&cluster, object("ConfigMap", "kyverno/kyverno", json!({"data": data}))).await;
+        pass(100).await;
+        writes(&cluster).len()
+    };
+    resume(None, "09:00:00").await;
+    change(&cluster, secret("shop/db", "bad")).await;
+    pass(100).await;
+    assert_eq!(resume(Some(Controller::Ttl), "10:05:00").await, 1);
+    assert_eq!(resume(None, "08:00:00").await, 1, "GitOps has put an older time back");
+    assert_eq!(resume(Some(Controller::Reload), "10:10:00").await, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn pausing_a_workload_during_its_rollout_holds_the_rest_but_one_that_was_paused_before_is_passed() {
+    let cluster = shop(WAYS[0], &[ONE_AT_A_TIME]).await;
+    let _pods = run_pods(&cluster);
+    let paused = |path| object("Deployment", path, json!({"spec": {"paused": true}}));
+    change(&cluster, paused("shop/a")).await;
+    change(&cluster, secret("shop/db", "bad")).await;
+    assert_eq!(written(&cluster), "a b");
+    change(&cluster, paused("shop/b")).await;
+    pass(900).await;
+    assert_eq!(written(&cluster), "a b");
 }

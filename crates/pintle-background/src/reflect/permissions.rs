@@ -1,27 +1,27 @@
-//! Where a source lets itself be copied, by Reflector's annotations.
+//! The namespaces that a source may be copied to, by Reflector's annotations.
 
 use pintle_policy::matcher::Selector;
 use pintle_value::Value;
 use pintle_value::regex::Regex;
 
 use super::PREFIX;
-use crate::annotated::list;
+use crate::annotated::split_commas;
 
-pub(super) struct Offer {
-    allowed: Namespaces,
-    automatic: Namespaces,
+pub(super) struct Permissions {
+    allowed: NamespaceFilter,
+    automatic: NamespaceFilter,
 }
 
 /// A switch, with the patterns and the selector that narrow it.
-struct Namespaces {
+struct NamespaceFilter {
     is_on: bool,
     is_narrowed: bool,
     patterns: Vec<Regex>,
     selector: Option<Selector>,
-    fault: Option<String>,
+    error: Option<String>,
 }
 
-/// A slip in an annotation gives `Unknown` and not `No`, so that it deletes nothing.
+/// An annotation that cannot be parsed gives `Unknown` and not `No`, so that it deletes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Answer {
     No,
@@ -29,82 +29,89 @@ pub(super) enum Answer {
     Yes,
 }
 
-impl Offer {
-    /// `None` for an object that does not offer itself at all.
+impl Permissions {
+    /// `None` for an object that allows no copies at all.
     pub(super) fn read(annotations: &Value) -> Option<Self> {
-        let allowed = Namespaces::read(annotations, "reflection-allowed", "reflection-allowed-namespaces");
-        let automatic = || Namespaces::read(annotations, "reflection-auto-enabled", "reflection-auto-namespaces");
-        (allowed.is_on || allowed.fault.is_some()).then(|| Self {
-            allowed,
-            automatic: automatic(),
-        })
+        let allowed = NamespaceFilter::read(annotations, "reflection-allowed", "reflection-allowed-namespaces");
+        if !allowed.is_on && allowed.error.is_none() {
+            return None;
+        }
+        let automatic = NamespaceFilter::read(annotations, "reflection-auto-enabled", "reflection-auto-namespaces");
+        Some(Self { allowed, automatic })
     }
 
-    pub(super) fn fault(&self) -> Option<&str> {
-        self.allowed.fault.as_deref().or(self.automatic.fault.as_deref())
+    pub(super) fn error(&self) -> Option<&str> {
+        self.allowed.error.as_deref().or(self.automatic.error.as_deref())
     }
 
     pub(super) fn is_automatic(&self) -> bool {
         self.automatic.is_on
     }
 
+    /// Whether an answer may depend on the labels of the namespace.
+    pub(super) fn reads_labels(&self) -> bool {
+        self.allowed.selector.is_some() || self.automatic.selector.is_some()
+    }
+
     /// Whether an object in the namespace may ask for the data.
     pub(super) fn allows(&self, namespace: &str, labels: &Value) -> Answer {
-        self.allowed.has(namespace, labels)
+        self.allowed.matches(namespace, labels)
     }
 
     /// Whether the namespace gets a copy without asking.
     pub(super) fn pushes_to(&self, namespace: &str, labels: &Value) -> Answer {
         self.allows(namespace, labels)
-            .min(self.automatic.has(namespace, labels))
+            .min(self.automatic.matches(namespace, labels))
     }
 }
 
-impl Namespaces {
+impl NamespaceFilter {
     fn read(annotations: &Value, switch: &str, patterns: &str) -> Self {
         let text = |name: &str| annotations[format!("{PREFIX}{name}").as_str()].text().trim();
-        let fault = |name: &str, cause: &dyn std::fmt::Display| Some(format!("{PREFIX}{name}: {cause}"));
+        let describe = |name: &str, cause: &dyn std::fmt::Display| Some(format!("{PREFIX}{name}: {cause}"));
         let selector = &format!("{patterns}-selector");
         let mut read = Self {
             is_on: text(switch).eq_ignore_ascii_case("true"),
             is_narrowed: !text(patterns).is_empty() || !text(selector).is_empty(),
             patterns: Vec::new(),
             selector: None,
-            fault: None,
+            error: None,
         };
         if !read.is_on {
             if !text(switch).is_empty() && !text(switch).eq_ignore_ascii_case("false") {
-                read.fault = fault(switch, &"use \"true\" or \"false\"");
+                read.error = describe(switch, &"use \"true\" or \"false\"");
             }
             return read;
         }
-        for entry in list(text(patterns)) {
+        for entry in split_commas(text(patterns)) {
             match Regex::new(entry) {
                 Ok(pattern) => read.patterns.push(pattern),
-                Err(error) => read.fault = fault(patterns, &error),
+                Err(error) => read.error = describe(patterns, &error),
             }
         }
         if !text(selector).is_empty() {
             match text(selector).parse() {
                 Ok(parsed) => read.selector = Some(parsed),
-                Err(error) => read.fault = fault(selector, &error),
+                Err(error) => read.error = describe(selector, &error),
             }
         }
         read
     }
 
-    fn has(&self, namespace: &str, labels: &Value) -> Answer {
-        // As in Reflector, it is a pattern's first match that must be the whole name.
+    fn matches(&self, namespace: &str, labels: &Value) -> Answer {
+        // As in Reflector, the first match of a pattern must be the whole name.
         let is_named = || {
             self.patterns
                 .iter()
                 .any(|it| it.search(namespace).matches().next() == Some(namespace))
         };
         let is_selected = || self.selector.as_ref().is_some_and(|selector| selector.matches(labels));
-        match self.is_on && (!self.is_narrowed || is_named() || is_selected()) {
-            true => Answer::Yes,
-            false if self.fault.is_some() => Answer::Unknown,
-            false => Answer::No,
+        if self.is_on && (!self.is_narrowed || is_named() || is_selected()) {
+            Answer::Yes
+        } else if self.error.is_some() {
+            Answer::Unknown
+        } else {
+            Answer::No
         }
     }
 }
@@ -128,7 +135,7 @@ mod tests {
             ("team-1-old", json!({})),
             ("shop", json!({"env": "live"})),
         ]
-        .map(|(name, labels)| Offer::read(&map).map_or(No, |offer| offer.pushes_to(name, &labels)))
+        .map(|(name, labels)| Permissions::read(&map).map_or(No, |permissions| permissions.pushes_to(name, &labels)))
     }
 
     #[test]
@@ -151,7 +158,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_neither_grants_nor_withdraws() {
+    fn a_typo_neither_grants_nor_withdraws() {
         assert_eq!(pushes(&[("allowed", "ture")]), [Unknown; 3]);
         assert_eq!(pushes(&[("auto-namespaces", "team-(,shop")]), [Unknown, Unknown, Yes]);
         assert_eq!(pushes(&[("allowed-namespaces-selector", "env in (live")]), [Unknown; 3]);

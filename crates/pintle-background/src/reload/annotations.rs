@@ -8,20 +8,21 @@ use pintle_value::{Str, Value};
 use super::options::{AUTO, ReloadOptions, SEARCH, SourceKind};
 use super::template;
 use crate::Id;
-use crate::annotated::list;
+use crate::annotated::split_commas;
 
+/// The sources that one workload follows.
 #[derive(Default)]
-pub(super) struct Follows {
-    kinds: Vec<OfKind>,
-    /// The first entry that cannot be read. The others count all the same.
-    pub(super) fault: Option<String>,
+pub(super) struct Followed {
+    kinds: Vec<FollowedKind>,
+    /// The error of the first pattern that cannot be parsed. The other patterns still count.
+    pub(super) error: Option<String>,
 }
 
-struct OfKind {
+struct FollowedKind {
     source: &'static SourceKind,
     excluded: Vec<Str>,
     named: Vec<Regex>,
-    /// Empty unless references count.
+    /// It is empty unless the workload has `auto` or `search`.
     referenced: BTreeSet<Str>,
     for_references: Interest,
 }
@@ -33,22 +34,22 @@ pub(super) enum Interest {
     IfMatching,
 }
 
-impl Follows {
+impl Followed {
     pub(super) fn of(workload: &Value, options: &ReloadOptions) -> Self {
-        let mut follows = Self::default();
+        let mut followed = Self::default();
         if !template::of(workload)["spec"]["containers"].items().is_empty() {
-            options
-                .source_kinds()
-                .for_each(|source| follows.add(workload, source, options));
+            for source in options.source_kinds() {
+                followed.add(workload, source, options);
+            }
         }
-        follows
+        followed
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.kinds.is_empty() && self.fault.is_none()
+        self.kinds.is_empty() && self.error.is_none()
     }
 
-    /// Of a source in the workload's namespace.
+    /// Whether and when a source in the workload's namespace is followed.
     pub(super) fn interest(&self, source: &Id) -> Option<Interest> {
         let kind = self.kinds.iter().find(|kind| kind.source.kind == source.kind)?;
         if kind.excluded.contains(&source.name) {
@@ -66,15 +67,18 @@ impl Follows {
     }
 
     pub(super) fn references(&self, namespace: &str) -> impl Iterator<Item = Id> {
-        self.kinds.iter().flat_map(move |OfKind { source, referenced, .. }| {
-            referenced
-                .iter()
-                .map(move |name| Id::new(source.api_version, source.kind, namespace, name))
-        })
+        self.kinds
+            .iter()
+            .flat_map(move |FollowedKind { source, referenced, .. }| {
+                referenced
+                    .iter()
+                    .map(move |name| Id::new(source.api_version, source.kind, namespace, name))
+            })
     }
 
     fn add(&mut self, workload: &Value, source: &'static SourceKind, options: &ReloadOptions) {
-        let (own, template) = (workload.annotations(), template::of(workload));
+        let own = workload.annotations();
+        let template = template::of(workload);
         let has_own = [source.named, source.auto, AUTO, SEARCH]
             .iter()
             .any(|key| options.annotation(own, key).is_some());
@@ -82,24 +86,23 @@ impl Follows {
         let text = |key: &str| options.annotation(annotations, key).unwrap_or_default();
 
         let mut named = Vec::new();
-        for entry in list(text(source.named)) {
+        for entry in split_commas(text(source.named)) {
             match Regex::new(&format!("^{entry}$")) {
                 Ok(pattern) => named.push(pattern),
                 Err(error) => {
-                    _ = self
-                        .fault
-                        .get_or_insert(format!("{}: {error}", options.key(source.named)))
+                    self.error
+                        .get_or_insert(format!("{}: {error}", options.key(source.named)));
                 }
             }
         }
         let switches = [text(AUTO), text(source.auto)];
-        let is_auto = switches.iter().any(|it| is_true(it)) || options.auto_all && switches == ["", ""];
+        let is_auto = switches.into_iter().any(is_true) || (options.auto_all && switches == ["", ""]);
         let mut referenced = BTreeSet::new();
         if is_auto || text(SEARCH) == "true" {
             referenced.extend(template::references(template, source.kind).into_iter().map(Str::new));
         }
         if !named.is_empty() || !referenced.is_empty() {
-            let excluded = list(options.annotation(own, source.excluded).unwrap_or_default())
+            let excluded = split_commas(options.annotation(own, source.excluded).unwrap_or_default())
                 .map(Str::new)
                 .collect();
             let for_references = if is_auto {
@@ -107,7 +110,7 @@ impl Follows {
             } else {
                 Interest::IfMatching
             };
-            self.kinds.push(OfKind {
+            self.kinds.push(FollowedKind {
                 source,
                 excluded,
                 named,
@@ -130,7 +133,7 @@ mod tests {
     use super::*;
 
     /// What a workload that reads the Secret and the ConfigMap `db` follows. `R` stands for Reloader's domain.
-    fn followed(own: &[(&str, &str)], on_template: &[(&str, &str)], options: &ReloadOptions) -> String {
+    fn followed_by(own: &[(&str, &str)], on_template: &[(&str, &str)], options: &ReloadOptions) -> String {
         let map = |all: &[(&str, &str)]| {
             Value::object(
                 all.iter()
@@ -139,27 +142,27 @@ mod tests {
         };
         let container = json!({"envFrom": [{"secretRef": {"name": "db"}}, {"configMapRef": {"name": "db"}}]});
         let template = json!({"metadata": {"annotations": map(on_template)}, "spec": {"containers": [container]}});
-        let follows = Follows::of(
+        let followed = Followed::of(
             &json!({"metadata": {"annotations": map(own)}, "spec": {"template": template}}),
             options,
         );
         let sources = [("Secret", "db"), ("ConfigMap", "db"), ("Secret", "db-2")].into_iter();
         let shown = sources.filter_map(|(kind, name)| {
-            let interest = follows.interest(&Id::new("v1", kind, "", name))?;
+            let interest = followed.interest(&Id::new("v1", kind, "", name))?;
             Some(format!(
                 "{kind}/{name}{}",
                 if interest == Interest::IfMatching { "?" } else { "" }
             ))
         });
         shown
-            .chain(follows.fault.as_ref().map(|_| "fault".into()))
+            .chain(followed.error.as_ref().map(|_| "error".into()))
             .collect::<Vec<_>>()
             .join(" ")
     }
 
     #[test]
     fn exclude_comes_before_name_and_that_before_search_and_auto() {
-        let own = |annotations: &[(&str, &str)]| followed(annotations, &[], &ReloadOptions::default());
+        let own = |annotations: &[(&str, &str)]| followed_by(annotations, &[], &ReloadOptions::default());
         assert_eq!(own(&[]), "");
         assert_eq!(own(&[("R/auto", "True")]), "Secret/db ConfigMap/db");
         assert_eq!(own(&[("R/auto", "yes")]), "");
@@ -179,19 +182,19 @@ mod tests {
             own(&[("secret.R/reload", "db.*"), ("secrets.exclude.R/reload", "x, db")]),
             "Secret/db-2"
         );
-        assert_eq!(own(&[("secret.R/reload", "d, (, db")]), "Secret/db fault");
+        assert_eq!(own(&[("secret.R/reload", "d, (, db")]), "Secret/db error");
     }
 
     #[test]
     fn the_template_counts_only_for_a_kind_that_the_workload_says_nothing_about() {
         let options = ReloadOptions::default();
         let auto = [("R/auto", "true"), ("secrets.exclude.R/reload", "db")];
-        assert_eq!(followed(&[], &auto, &options), "Secret/db ConfigMap/db");
+        assert_eq!(followed_by(&[], &auto, &options), "Secret/db ConfigMap/db");
         assert_eq!(
-            followed(&[("secret.R/reload", "db-2")], &auto, &options),
+            followed_by(&[("secret.R/reload", "db-2")], &auto, &options),
             "ConfigMap/db Secret/db-2"
         );
-        assert_eq!(followed(&[("R/auto", "false")], &auto, &options), "");
+        assert_eq!(followed_by(&[("R/auto", "false")], &auto, &options), "");
     }
 
     #[test]
@@ -200,10 +203,10 @@ mod tests {
             auto_all: true,
             ..ReloadOptions::default()
         };
-        assert_eq!(followed(&[], &[], &all), "Secret/db ConfigMap/db");
-        assert_eq!(followed(&[("secret.R/auto", "false")], &[], &all), "ConfigMap/db");
+        assert_eq!(followed_by(&[], &[], &all), "Secret/db ConfigMap/db");
+        assert_eq!(followed_by(&[("secret.R/auto", "false")], &[], &all), "ConfigMap/db");
         assert_eq!(
-            followed(
+            followed_by(
                 &[],
                 &[],
                 &ReloadOptions {
@@ -217,9 +220,9 @@ mod tests {
             renamed: [(AUTO.into(), "corp/auto".into())].into(),
             ..ReloadOptions::default()
         };
-        assert_eq!(followed(&[("R/auto", "true")], &[], &renamed), "");
+        assert_eq!(followed_by(&[("R/auto", "true")], &[], &renamed), "");
         assert_eq!(
-            followed(&[("corp/auto", "true")], &[], &renamed),
+            followed_by(&[("corp/auto", "true")], &[], &renamed),
             "Secret/db ConfigMap/db"
         );
     }

@@ -1,4 +1,4 @@
-//! A controller's queue, with its retries and its status.
+//! A controller's work queue, with its retries and its status.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,35 +14,42 @@ use crate::retry::Retry;
 use crate::status::{Problem, Tracker};
 use crate::{Actor, Context, Controller, Error, Id};
 
-pub(crate) struct Work {
+pub(crate) struct ControllerQueue {
     cx: Context,
     pub(crate) actor: Actor,
     queue: Queue,
     tracker: Arc<Tracker>,
-    /// The objects whose last turn failed or was held.
+    /// The objects whose last reconcile failed or was held.
     retries: Mutex<BTreeMap<Key, Retry>>,
 }
 
-/// What came of a turn that did not fail.
+/// The result of a reconcile that did not fail. The default is for an object that is none of the controller's.
 #[derive(Default)]
-pub(crate) struct Outcome {
+pub(crate) struct Reconciled {
     /// Whether the object counts in the controller's status.
     pub(crate) is_managed: bool,
-    /// What is wrong that no retry would mend.
+    /// Why the object is not as it should be, if a retry would not help.
     pub(crate) problem: Option<Problem>,
-    pub(crate) again: Option<Duration>,
+    pub(crate) requeue_after: Option<Duration>,
 }
 
-impl Outcome {
+impl Reconciled {
     pub(crate) fn managed() -> Self {
         Self {
             is_managed: true,
             ..Self::default()
         }
     }
+
+    pub(crate) fn with_problem(problem: Problem) -> Self {
+        Self {
+            problem: Some(problem),
+            ..Self::managed()
+        }
+    }
 }
 
-impl Work {
+impl ControllerQueue {
     pub(crate) fn new(
         cx: &Context,
         controller: Controller,
@@ -68,57 +75,58 @@ impl Work {
         self.queue.add_after(key, delay);
     }
 
-    /// As [`Work::add`], for an object that is likely to need a write.
-    pub(crate) fn expect(&self, key: &Key, priority: Priority) {
+    /// Adds an object that is likely to need a write. The status counts it as pending until it has been reconciled.
+    pub(crate) fn add_pending(&self, key: &Key, priority: Priority) {
         self.tracker.expect(key);
         self.queue.add(key, priority);
     }
 
-    /// Gives a turn now to all that have work.
-    pub(crate) fn hasten(&self) {
+    /// Reconciles every queued object now, whatever delay it waits for.
+    pub(crate) fn wake_all(&self) {
         self.queue.wake_all();
     }
 
-    /// `all` names a kind, and perhaps a namespace.
-    pub(super) fn show_watch(&self, all: &Id, error: Option<&Error>) {
-        let key = Arc::new(all.clone());
+    /// Shows a failed watch in the status, or clears it. `collection` names a kind, and perhaps a namespace.
+    pub(super) fn report_watch(&self, collection: &Id, error: Option<&Error>) {
+        let key = Arc::new(collection.clone());
+        let mut problems = Vec::new();
         if let Some(error) = error {
             tracing::warn!(controller = %self.actor, %error, "cannot watch; trying again");
+            problems.push(Problem::of(Arc::clone(&key), error));
         }
-        let problems: Vec<_> = error.iter().map(|error| Problem::of(Arc::clone(&key), error)).collect();
-        self.tracker
-            .set(&key, problems.iter().map(|_| Arc::clone(&key)).collect(), problems);
+        self.tracker.set(&key, Vec::new(), problems);
     }
 
-    /// Failed work is never given up. Never returns.
-    pub(crate) async fn run<'a>(&'a self, turn: impl Fn(Key) -> BoxFuture<'a, Result<Outcome, Error>> + Sync) {
+    /// A reconcile that fails is retried for as long as it takes. Never returns.
+    pub(crate) async fn run<'a>(&'a self, reconcile: impl Fn(Key) -> BoxFuture<'a, Result<Reconciled, Error>> + Sync) {
         let workers = self.cx.options.workers;
         let permits = Semaphore::new(2 * workers);
-        let turns = self.queue.run(workers, &permits, |key| {
-            turn(Arc::clone(&key))
+        let work = self.queue.run(workers, &permits, |key| {
+            reconcile(Arc::clone(&key))
                 .map(move |result| self.finish(&key, result))
                 .boxed()
         });
-        let resumes = async {
+        let wake_after_pauses = async {
             loop {
                 self.cx.reopened(&self.actor).await;
-                self.hasten();
+                self.wake_all();
             }
         };
-        futures::join!(turns, resumes);
+        futures::join!(work, wake_after_pauses);
     }
 
-    fn finish(&self, key: &Key, result: Result<Outcome, Error>) -> Option<Duration> {
+    /// Updates the status, and gives the delay before the next reconcile.
+    fn finish(&self, key: &Key, result: Result<Reconciled, Error>) -> Option<Duration> {
         let error = match result {
-            Ok(Outcome {
-                is_managed,
-                problem,
-                again,
-            }) => {
+            Ok(reconciled) => {
                 self.retries.lock().remove(key);
-                let objects = Vec::from_iter(is_managed.then(|| Arc::clone(key)));
-                self.tracker.set(key, objects, Vec::from_iter(problem));
-                return again;
+                let objects = if reconciled.is_managed {
+                    vec![Arc::clone(key)]
+                } else {
+                    Vec::new()
+                };
+                self.tracker.set(key, objects, Vec::from_iter(reconciled.problem));
+                return reconciled.requeue_after;
             }
             Err(error) => error,
         };
