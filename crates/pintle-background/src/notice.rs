@@ -1,4 +1,4 @@
-//! What background work has to tell: the stuff of events, metrics and reports.
+//! What background work reports to its observer, which turns that into events, metrics and policy reports.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::history::Action;
 use crate::status::{Problem, Summary};
 use crate::{Actor, Error, Hold};
 
-/// Must not block.
+/// It is called on the task that does the work, so it must not block.
 pub type Observer = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 
 #[derive(Clone, Copy, Debug)]
@@ -44,15 +44,15 @@ pub enum Notice<'a> {
     },
     /// An entry was added to the history.
     Acted(&'a Action),
-    /// An actor's objects were counted. `None` once it has no work in this process.
+    /// An actor's objects were counted. `summary` is `None` once the actor has no work in this process.
     Status {
         actor: &'a Actor,
         summary: Option<&'a Summary>,
         oldest: Duration,
     },
-    /// An object cannot be made as it should be, and its owner has not been told lately.
+    /// An object is failing or in conflict, and has no recent event that says so.
     Stuck { actor: &'a Actor, problem: &'a Problem },
-    /// A restart was let go, or is held.
+    /// The scheduler has admitted a restart, or holds it.
     Scheduled {
         workload: &'a Value,
         hold: Option<&'a Hold>,
@@ -68,7 +68,7 @@ pub enum Notice<'a> {
     },
     /// A resource is, or is no longer, searched for the TTL label.
     Expiring { resource: &'a Gvr, searched: bool },
-    /// A piece of work had its turn.
+    /// A work queue has processed an item.
     Turn(Turn),
     /// How much work of a policy waits, and how long the oldest has.
     Backlog {

@@ -1,4 +1,4 @@
-//! How far work on many triggers has come.
+//! Counts how many triggers of a run are waiting, being retried, done or failed.
 
 use tokio::sync::watch;
 
@@ -10,9 +10,9 @@ pub(crate) struct Progress(watch::Sender<Counts>);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Counts {
-    /// Triggers that have had no turn yet.
+    /// The triggers that have not been processed yet.
     pub(crate) waiting: usize,
-    /// The footprint of the listed objects that wait with them.
+    /// The memory that the listed objects of those triggers take.
     pub(crate) waiting_bytes: usize,
     pub(crate) retrying: usize,
     pub(crate) done: usize,
@@ -32,7 +32,7 @@ impl Progress {
         self.ticket_holding(0)
     }
 
-    /// For a trigger that keeps this many bytes in memory until its first turn.
+    /// For a trigger that keeps this many bytes in memory until it is first processed.
     pub(crate) fn ticket_holding(&self, bytes: usize) -> Ticket {
         self.edit(|counts| {
             counts.waiting += 1;
@@ -59,7 +59,7 @@ impl Progress {
     }
 }
 
-/// Counts one trigger, as done when it is dropped.
+/// Stands for one trigger in a [`Progress`]. Dropping it counts the trigger as done or failed.
 pub(crate) struct Ticket {
     progress: Progress,
     bytes: usize,
@@ -72,7 +72,7 @@ impl Ticket {
         self.progress.0.same_channel(&progress.0)
     }
 
-    /// False once this ticket is all that is left of its progress.
+    /// Whether anything but this ticket still holds its [`Progress`].
     pub(crate) fn is_awaited(&self) -> bool {
         self.progress.0.sender_count() > 1
     }
@@ -93,17 +93,17 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.progress.edit(|counts| {
-            *if self.is_retrying {
-                &mut counts.retrying
+            if self.is_retrying {
+                counts.retrying -= 1;
             } else {
-                &mut counts.waiting
-            } -= 1;
+                counts.waiting -= 1;
+            }
             counts.waiting_bytes -= self.bytes;
-            *if self.has_failed {
-                &mut counts.failed
+            if self.has_failed {
+                counts.failed += 1;
             } else {
-                &mut counts.done
-            } += 1;
+                counts.done += 1;
+            }
             if counts.retrying + counts.failed == 0 {
                 counts.error = None;
             }

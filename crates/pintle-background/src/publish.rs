@@ -19,7 +19,7 @@ const CONTROLLER: &str = "background";
 /// Takes the outcomes of a rule that ran in the background. It must not block.
 pub type Report = Box<dyn Fn(&Request, &[Outcome]) + Send + Sync>;
 
-/// The observer of a server.
+/// The observer that `serve` uses.
 pub fn publisher(cluster: Cluster, report: Option<Report>) -> Observer {
     Arc::new(move |notice| publish(&cluster, report.as_ref(), notice))
 }
@@ -37,28 +37,31 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
             let generates = outcomes
                 .iter()
                 .any(|outcome| outcome.rule.action.phase() == Phase::Generate);
-            report
-                .filter(|_| !generates || request.origin != Origin::Existing)
-                .inspect(|report| report(request, outcomes));
+            let is_fan_out = generates && request.origin == Origin::Existing;
+            if !is_fan_out && let Some(report) = report {
+                report(request, outcomes);
+            }
         }
-        Notice::Wrote { entry, object, .. } => wrote(cluster, entry, object),
+        Notice::Wrote { entry, object, .. } => publish_write(cluster, entry, object),
         Notice::Failed {
             policy,
             phase,
             trigger,
             error,
-        } => failed(cluster, policy, phase, trigger, error),
+        } => publish_failure(cluster, policy, phase, trigger, error),
         Notice::Deleted {
             policy,
             object,
             propagation,
             error,
-        } => deleted(cluster, policy, object, propagation, error),
-        Notice::Acted(action) => acted(cluster, action),
-        Notice::Status { actor, summary, oldest } => status(cluster, actor, summary, oldest),
-        // An event would name the object. The policy has had one about the failure.
+        } => publish_deletion(cluster, policy, object, propagation, error),
+        Notice::Acted(action) => publish_action(cluster, action),
+        Notice::Status { actor, summary, oldest } => publish_status(cluster, actor, summary, oldest),
+        // The name may come from a Secret, and an event would show it. The policy has an event about the failure.
         Notice::Stuck { problem, .. } if problem.shown != problem.object => {}
-        Notice::Stuck { actor, problem } => stuck(cluster, actor, problem),
+        // A failed watch has no object to put an event on.
+        Notice::Stuck { problem, .. } if problem.object.name.is_empty() => {}
+        Notice::Stuck { actor, problem } => publish_problem(cluster, actor, problem),
         // The status shows what is held.
         Notice::Scheduled { .. } => {}
         Notice::Halted { actor, workload } => cluster.events().emit(Event {
@@ -66,7 +69,7 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
             reason: Reason::RolloutHalted,
             action: Action::None,
             regarding: Reference::of(workload),
-            related: policy_of(cluster, actor),
+            related: policy_reference(cluster, actor),
             message: format!(
                 "{} did not become available after its restart, so {actor} holds the rest",
                 Id::of(workload)
@@ -126,7 +129,7 @@ fn count(cluster: &Cluster, actor: &Actor, verb: Verb, count: usize) {
     cluster.metrics().add(&names::ACTIONS, &labels, count as u64);
 }
 
-fn policy_of(cluster: &Cluster, actor: &Actor) -> Option<Reference> {
+fn policy_reference(cluster: &Cluster, actor: &Actor) -> Option<Reference> {
     let Actor::Policy(id) = actor else { return None };
     cluster
         .policies()
@@ -135,11 +138,12 @@ fn policy_of(cluster: &Cluster, actor: &Actor) -> Option<Reference> {
         .map(|policy| Reference::of(&policy.source))
 }
 
-/// A routine write has no event, and a fan-out has one on its policy.
-fn acted(cluster: &Cluster, done: &history::Action) {
+/// A restart, deletion, takeover or repair gives an event on its object. A fan-out gives one on its policy, and a single
+/// routine write gives none.
+fn publish_action(cluster: &Cluster, done: &history::Action) {
     let actor = &done.attribution.actor;
     count(cluster, actor, done.verb, done.count);
-    let policy = policy_of(cluster, actor);
+    let policy = policy_reference(cluster, actor);
     let (source, reason, action) = match done.verb {
         Verb::Restarted if *actor == Actor::Controller(Controller::Reload) => {
             (Source::MutateExisting, Reason::Reloaded, Action::Mutated)
@@ -172,11 +176,14 @@ fn acted(cluster: &Cluster, done: &history::Action) {
     });
 }
 
-fn status(cluster: &Cluster, actor: &Actor, summary: Option<&Summary>, oldest: Duration) {
-    let (metrics, labels) = (cluster.metrics(), actor.metric_labels());
+fn publish_status(cluster: &Cluster, actor: &Actor, summary: Option<&Summary>, oldest: Duration) {
+    let metrics = cluster.metrics();
+    let labels = actor.metric_labels();
     let Some(summary) = summary else {
-        let gauges = [&names::OBJECTS, &names::PAUSED, &names::OLDEST_PENDING];
-        return gauges.into_iter().for_each(|gauge| metrics.remove(gauge, &labels));
+        for gauge in [&names::OBJECTS, &names::PAUSED, &names::OLDEST_PENDING] {
+            metrics.remove(gauge, &labels);
+        }
+        return;
     };
     let Summary {
         in_sync,
@@ -200,18 +207,15 @@ fn status(cluster: &Cluster, actor: &Actor, summary: Option<&Summary>, oldest: D
     metrics.set(&names::PAUSED, &labels, f64::from(summary.state == Health::Paused));
     metrics.set(&names::OLDEST_PENDING, &labels, oldest.as_secs_f64());
     // Prometheus sees no increase in a counter that begins at one.
-    [Verb::Restarted, Verb::Deleted]
-        .into_iter()
-        .for_each(|verb| count(cluster, actor, verb, 0));
+    for verb in [Verb::Restarted, Verb::Deleted] {
+        count(cluster, actor, verb, 0);
+    }
 }
 
-fn stuck(
-    cluster: &Cluster,
-    actor: &Actor,
-    Problem {
+fn publish_problem(cluster: &Cluster, actor: &Actor, problem: &Problem) {
+    let Problem {
         object, cause, remedy, ..
-    }: &Problem,
-) {
+    } = problem;
     let mut regarding = Reference::of(&object.object());
     // The event goes where those who own the namespace can read it.
     if object.gvk() == pintle_cluster::types::namespaces().gvk() {
@@ -227,7 +231,7 @@ fn stuck(
         },
         action: Action::None,
         regarding,
-        related: policy_of(cluster, actor),
+        related: policy_reference(cluster, actor),
         message: format!("{actor} cannot do its work on {object}: {cause}{separator}{remedy}"),
     });
 }
@@ -240,8 +244,10 @@ fn source(phase: Phase) -> Source {
     }
 }
 
-fn wrote(cluster: &Cluster, entry: &Entry, object: &Value) {
-    let (source, policy, object) = (source(entry.rule.action.phase()), &entry.policy, Reference::of(object));
+fn publish_write(cluster: &Cluster, entry: &Entry, object: &Value) {
+    let source = source(entry.rule.action.phase());
+    let policy = &entry.policy;
+    let object = Reference::of(object);
     let emit = |action, regarding, related, message| {
         cluster.events().emit(Event {
             source,
@@ -273,7 +279,7 @@ fn wrote(cluster: &Cluster, entry: &Entry, object: &Value) {
     );
 }
 
-fn failed(cluster: &Cluster, policy: &Policy, phase: Phase, trigger: Option<&Value>, error: &Error) {
+fn publish_failure(cluster: &Cluster, policy: &Policy, phase: Phase, trigger: Option<&Value>, error: &Error) {
     let subject = trigger
         .map(|trigger| format!(" for {}", Id::of(trigger)))
         .unwrap_or_default();
@@ -287,14 +293,15 @@ fn failed(cluster: &Cluster, policy: &Policy, phase: Phase, trigger: Option<&Val
     });
 }
 
-fn deleted(
+fn publish_deletion(
     cluster: &Cluster,
     policy: Option<&Policy>,
     object: &Value,
     propagation: Option<&str>,
     error: Option<&Error>,
 ) {
-    let (gvk, propagation) = (object.gvk(), propagation.unwrap_or_default());
+    let gvk = object.gvk();
+    let propagation = propagation.unwrap_or_default();
     let mut labels = vec![
         ("resource_kind", object.kind()),
         ("resource_namespace", object.namespace()),

@@ -136,6 +136,11 @@ impl Kind {
         self.family == Family::Classic
     }
 
+    /// Whether `Ready` is its only condition in Kyverno, so that users' tests may assert the whole list.
+    pub fn has_only_ready_condition(self) -> bool {
+        self.family == Family::Classic
+    }
+
     /// Whether it deletes objects on a schedule, which is the cleanup role's work.
     pub fn deletes(self) -> bool {
         matches!(self.family, Family::Cleanup | Family::Deleting)
@@ -163,6 +168,11 @@ impl Kind {
     /// Whether the API server enforces the kind itself, so that Pintle only reports on it.
     pub fn is_native(self) -> bool {
         matches!(self.family, Family::MutatingAdmission | Family::ValidatingAdmission)
+    }
+
+    /// Whether the engine evaluates a policy's webhook conditions too. Otherwise only the API server does.
+    pub fn evaluates_webhook_conditions(self) -> bool {
+        !self.is_classic()
     }
 }
 

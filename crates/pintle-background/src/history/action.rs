@@ -56,7 +56,7 @@ pub struct Attribution {
     /// What the object is a copy of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Id>,
-    /// The fields that changed: of the trigger for a restart or a mutation, and else of the object.
+    /// The fields that changed. For a restart or a mutation they are the trigger's, and otherwise the object's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<Str>,
     /// Who made the change that called for the action.
@@ -68,15 +68,14 @@ pub struct Attribution {
 
 impl Attribution {
     pub fn new(actor: impl Into<Actor>) -> Self {
-        let (rule, trigger, source, keys, user, reason) = Default::default();
         Self {
             actor: actor.into(),
-            rule,
-            trigger,
-            source,
-            keys,
-            user,
-            reason,
+            rule: Str::default(),
+            trigger: None,
+            source: None,
+            keys: Vec::new(),
+            user: Str::default(),
+            reason: Str::default(),
         }
     }
 }
@@ -123,20 +122,20 @@ impl Action {
             user,
             reason,
         } = &self.attribution;
-        fn given(text: &str) -> Option<&str> {
+        fn non_empty(text: &str) -> Option<&str> {
             (!text.is_empty()).then_some(text)
         }
         tracing::info!(
             object = %self.object,
-            uid = given(&self.uid),
+            uid = non_empty(&self.uid),
             count = (self.count > 1).then_some(self.count),
             policy = %actor,
-            rule = given(rule),
+            rule = non_empty(rule),
             trigger = trigger.as_ref().map(tracing::field::display),
             source = source.as_ref().map(tracing::field::display),
-            keys = given(&keys.join(",")),
-            user = given(user),
-            reason = given(reason),
+            keys = non_empty(&keys.join(",")),
+            user = non_empty(user),
+            reason = non_empty(reason),
             "{}",
             self.verb.as_str()
         );
@@ -162,13 +161,15 @@ impl fmt::Display for Attribution {
             ("; trigger ", id(&self.trigger)),
             ("; source ", id(&self.source)),
             ("; user ", self.user.to_string()),
-            // Last, since an event's message is cut to a limit.
+            // The keys come last, because an event's message is cut off at a limit.
             ("; changed ", self.keys.join(", ")),
         ];
         write!(f, "by {}", self.actor)?;
-        parts
-            .iter()
-            .filter(|(_, text)| !text.is_empty())
-            .try_for_each(|(lead, text)| write!(f, "{lead}{text}"))
+        for (label, text) in parts {
+            if !text.is_empty() {
+                write!(f, "{label}{text}")?;
+            }
+        }
+        Ok(())
     }
 }

@@ -7,21 +7,20 @@ use std::time::Duration;
 use pintle_value::Str;
 use tokio::time::Instant;
 
-use super::{Action, SEVERAL, Verb};
+use super::{Action, MAX_KEYS, SEVERAL, Verb};
 use crate::{Actor, Id};
 
 /// A fan-out has ended when it has written nothing for this long.
-const QUIET: Duration = Duration::from_secs(3);
-/// One that goes on and on is recorded in parts.
-const LONGEST: Duration = Duration::from_secs(600);
-const MOST_KEYS: usize = 32;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A fan-out that takes longer than this is recorded in parts.
+const MAX_DURATION: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
-pub(super) struct FanOuts(BTreeMap<Likeness, FanOut>);
+pub(super) struct FanOuts(BTreeMap<GroupKey, FanOut>);
 
 /// What the actions of one fan-out have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness {
+struct GroupKey {
     actor: Actor,
     rule: Str,
     verb: Verb,
@@ -42,16 +41,16 @@ impl FanOuts {
     }
 
     pub(super) fn add(&mut self, action: Action) {
-        let about = &action.attribution;
-        let likeness = Likeness {
-            actor: about.actor.clone(),
-            rule: about.rule.clone(),
+        let attribution = &action.attribution;
+        let key = GroupKey {
+            actor: attribution.actor.clone(),
+            rule: attribution.rule.clone(),
             verb: action.verb,
             kind: action.object.kind.clone(),
-            source: about.source.clone(),
-            reason: about.reason.clone(),
+            source: attribution.source.clone(),
+            reason: attribution.reason.clone(),
         };
-        match self.0.entry(likeness) {
+        match self.0.entry(key) {
             Entry::Vacant(slot) => {
                 _ = slot.insert(FanOut {
                     action,
@@ -59,12 +58,12 @@ impl FanOuts {
                     last: Instant::now(),
                 })
             }
-            Entry::Occupied(mut slot) => slot.get_mut().absorb(action),
+            Entry::Occupied(mut slot) => slot.get_mut().merge(action),
         }
     }
 
     pub(super) fn take_ended(&mut self, all: bool) -> Vec<Action> {
-        let has_ended = |it: &FanOut| all || it.last.elapsed() >= QUIET || it.began.elapsed() >= LONGEST;
+        let has_ended = |it: &FanOut| all || it.last.elapsed() >= IDLE_TIMEOUT || it.began.elapsed() >= MAX_DURATION;
         self.0
             .extract_if(.., |_, fan_out| has_ended(fan_out))
             .map(|(_, fan_out)| fan_out.action)
@@ -74,7 +73,7 @@ impl FanOuts {
 
 impl FanOut {
     /// Keeps only what is true of every action so far, and all of their keys.
-    fn absorb(&mut self, next: Action) {
+    fn merge(&mut self, next: Action) {
         let Action {
             object,
             uid,
@@ -100,7 +99,7 @@ impl FanOut {
             attribution.user = Str::default();
         }
         for key in next.attribution.keys {
-            if attribution.keys.len() < MOST_KEYS && !attribution.keys.contains(&key) {
+            if attribution.keys.len() < MAX_KEYS && !attribution.keys.contains(&key) {
                 attribution.keys.push(key);
             }
         }

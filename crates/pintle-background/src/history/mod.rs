@@ -3,8 +3,13 @@
 //! An [`Action`] is recorded after the API server has answered its write. It gives a log line, an event, a count in the
 //! metrics and an entry in the stored history. Routine writes are gathered first, so that a fan-out is one action.
 //!
-//! A write whose answer is lost is not recorded, and a crash loses the entries of the last two seconds and any fan-out
-//! that has not ended. No entry holds a value from an object: only names.
+//! # Guarantees
+//!
+//! - An entry holds only names, and never a value from an object.
+//! - Entries and their number are bounded in size, and a history that cannot be stored holds up no work.
+//!
+//! It is no audit log. A write whose answer is lost is not recorded, and a crash loses the entries of the last two seconds
+//! and any fan-out that has not ended.
 
 mod action;
 mod fan_out;
@@ -16,7 +21,7 @@ use std::time::Duration;
 pub use action::{Action, Attribution, SEVERAL, Verb};
 use fan_out::FanOuts;
 use parking_lot::Mutex;
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, format_str};
 use store::Store;
 pub use store::{LABEL, PREFIX, entries};
 use tokio::sync::Notify;
@@ -29,7 +34,11 @@ use crate::{Context, Error, Id, Notice};
 /// The least time between two writes of the history.
 const PERIOD: Duration = Duration::from_secs(2);
 /// The most entries that wait to be stored, which is about what the store holds.
-const MOST_WAITING: usize = 8_000;
+const MAX_WAITING: usize = 8_000;
+/// Users' objects decide how many keys change and how long a reason is. An entry that outgrew a ConfigMap could never be
+/// stored, and would hold up all later ones.
+const MAX_KEYS: usize = 32;
+const MAX_REASON_LENGTH: usize = 1_000;
 
 #[derive(Default)]
 pub(crate) struct History {
@@ -42,14 +51,16 @@ pub(crate) struct History {
 
 /// The names of the fields that differ, such as `data.password`.
 pub(crate) fn changed_keys(old: &Value, new: &Value) -> Vec<Str> {
-    // The labels of sync are many, and would take the room of the others.
+    // Our own labels are left out, since they would crowd out the fields that matter.
     let [old, new] = [old, new].map(|object| shape::clean(object.clone()));
     Changes::between(&old, &new).keys()
 }
 
 impl Context {
     /// Only the name and the UID of `object` are read.
-    pub(crate) fn record(&self, verb: Verb, object: &Value, attribution: Attribution) {
+    pub(crate) fn record(&self, verb: Verb, object: &Value, mut attribution: Attribution) {
+        attribution.keys.truncate(MAX_KEYS);
+        attribution.reason = format_str!("{:.MAX_REASON_LENGTH$}", attribution.reason.as_str());
         let action = Action {
             time: self.api.now(),
             verb,
@@ -73,7 +84,7 @@ impl Context {
         action.log();
         self.tell(Notice::Acted(action));
         let mut waiting = self.history.waiting.lock();
-        if waiting.len() >= MOST_WAITING {
+        if waiting.len() >= MAX_WAITING {
             waiting.pop_front();
         }
         waiting.extend(serde_json::to_string(action));
@@ -99,7 +110,9 @@ impl Context {
     /// With `is_last`, fan-outs that have not ended are stored as far as they have come.
     pub(crate) async fn store_history(&self, is_last: bool) -> Result<(), Error> {
         let ended = self.history.fan_outs.lock().take_ended(is_last);
-        ended.iter().for_each(|action| self.publish_action(action));
+        for action in &ended {
+            self.publish_action(action);
+        }
         let mut store = self.history.store.lock().await;
         loop {
             let lines: Vec<_> = self
@@ -107,7 +120,7 @@ impl Context {
                 .waiting
                 .lock()
                 .iter()
-                .take(store::LINES_AT_ONCE)
+                .take(store::MAX_LINES)
                 .cloned()
                 .collect();
             if lines.is_empty() {

@@ -18,8 +18,8 @@ pub const LABEL: &str = "background.kyverno.io/history";
 const PAGES: u64 = 32;
 /// Each write sends a whole page.
 const PAGE_BYTES: usize = 64 << 10;
-/// More than a page holds.
-pub(super) const LINES_AT_ONCE: usize = 512;
+/// How many lines to offer to [`Store::append`]. It is more than a page holds.
+pub(super) const MAX_LINES: usize = 512;
 
 /// The actions on a page. A line that cannot be read is left out.
 pub fn entries(page: &Value) -> impl Iterator<Item = Action> {
@@ -35,7 +35,7 @@ fn sequence(page: &Value) -> u64 {
 
 #[derive(Default)]
 pub(super) struct Store {
-    /// The newest page, which is null if there is none. `None` if it has to be read.
+    /// The newest page. It is `None` until it has been read, and null if there is no page.
     newest: Option<Value>,
 }
 
@@ -61,7 +61,7 @@ impl Store {
         let mut text = newest["data"]["entries"].text().to_owned();
         let has_room = |text: &str, line: &str| text.is_empty() || text.len() + line.len() < PAGE_BYTES;
         let mut page = newest.clone();
-        if newest.is_null() || !lines.iter().take(1).all(|line| has_room(&text, line)) {
+        if newest.is_null() || lines.first().is_some_and(|line| !has_room(&text, line)) {
             page = next_page(cx, sequence(&newest) + 1).await?;
             text.clear();
         }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::rehearsal::tells_origin;
 
-/// Enough to tell one write from another.
-const MOST_PATHS: usize = 32;
+/// This many paths are enough to tell one write from another.
+const MAX_PATHS: usize = 32;
 /// The server sets these after admission.
 const SERVER_FIELDS: [&str; 3] = ["managedFields", "resourceVersion", "generation"];
 
-/// Paths without values, since they are stored in clear. A list counts as one field.
+/// The paths of the changed fields. The values are left out, because this is stored unencrypted. A list counts as one field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Changes(Vec<Vec<Str>>);
 
@@ -30,15 +30,15 @@ impl Changes {
         changes
     }
 
-    /// As a person would name them, without the notes that kubectl and we keep on an object.
+    /// The paths with dots, such as `data.password`, without the labels and annotations that kubectl and we maintain.
     pub(crate) fn keys(&self) -> Vec<Str> {
-        let is_note = |path: &[Str]| match path {
+        let is_bookkeeping = |path: &[Str]| match path {
             [metadata, _, key] if metadata == "metadata" => key == LAST_APPLIED || tells_origin(key),
             _ => false,
         };
         self.0
             .iter()
-            .filter(|path| !is_note(path))
+            .filter(|path| !is_bookkeeping(path))
             .map(|path| path.join(".").into())
             .collect()
     }
@@ -46,7 +46,7 @@ impl Changes {
     fn compare(&mut self, old: &Value, new: &Value, path: &mut Vec<Str>) {
         let is_server_field =
             matches!(path.as_slice(), [first, key] if first == "metadata" && SERVER_FIELDS.contains(&key.as_str()));
-        if old == new || is_server_field || self.0.len() >= MOST_PATHS {
+        if old == new || is_server_field || self.0.len() >= MAX_PATHS {
             return;
         }
         let removed = old.entries().filter(|(key, _)| new.get(key).is_none());
@@ -76,7 +76,7 @@ impl Changes {
         })
     }
 
-    /// Whether these change every field that the `earlier` ones did.
+    /// Whether this update changes every field that the `earlier` one did.
     pub(crate) fn overwrite(&self, earlier: &Self) -> bool {
         !earlier.is_empty() && earlier.0.iter().all(|path| self.0.contains(path))
     }

@@ -21,13 +21,15 @@ pub(crate) const NOT_STORED: &str = "the API server did not store the write";
 const MUTATE_LABELS: &str = "mutate.updaterequest.kyverno.io";
 /// Holds the rest of an object that is stored by name alone. It is empty if that was too large to keep.
 const SEALED: &str = "sealedContent";
-/// Together they stay below etcd's limit of 1.5 MiB.
+/// The limit for the object and for the old object, so that both together stay below etcd's limit of 1.5 MiB.
 const LARGEST_OBJECT: usize = 700 << 10;
 
+const CEL_MUTATE: &str = "cel-mutate";
+/// Each `requestType`, with the policies and the phase that it is for.
 const TYPES: [(&str, Family, Phase); 4] = [
     ("mutate", Family::Classic, Phase::MutateExisting),
     ("generate", Family::Classic, Phase::Generate),
-    ("cel-mutate", Family::Mutating, Phase::MutateExisting),
+    (CEL_MUTATE, Family::Mutating, Phase::MutateExisting),
     ("cel-generate", Family::Generating, Phase::Generate),
 ];
 
@@ -104,11 +106,15 @@ impl Record {
             .find(|(_, family, phase)| (*family, *phase) == (self.policy.kind.family, self.phase));
         let mut resource = json!(self.subject);
         resource.set(&["uid"], &self.uid);
+        let first_rule = match self.rules.first() {
+            Some(rule) if self.phase == Phase::MutateExisting => rule.as_str(),
+            _ => "",
+        };
         let rule = |rule| json!({"rule": rule, "trigger": resource, "deleteDownstream": false});
         let mut spec = json!({
             "requestType": kind.map(|(name, ..)| name),
             "policy": self.policy.key(),
-            "rule": self.rules.first().filter(|_| self.phase == Phase::MutateExisting).map_or("", Str::as_str),
+            "rule": first_rule,
             "resource": resource,
             "ruleContext": self.rules.iter().map(rule).collect::<Vec<_>>(),
             "deleteDownstream": false,
@@ -153,7 +159,7 @@ impl Record {
 
     /// One record for each trigger that the document names. None if there is nothing left to do.
     pub(crate) fn read(document: &Value) -> Vec<Self> {
-        let Some(shared) = Self::read_shared(document) else {
+        let Some(common) = Self::read_common(document) else {
             return Vec::new();
         };
         let spec = &document["spec"];
@@ -168,26 +174,28 @@ impl Record {
             };
             let record = records
                 .entry(subject.clone())
-                .or_insert_with(|| shared.about(subject, trigger["uid"].text()));
+                .or_insert_with(|| common.about(subject, trigger["uid"].text()));
             let rule = Str::new(entry["rule"].text());
             if !rule.is_empty() && entry["deleteDownstream"] != Value::Bool(true) && !record.rules.contains(&rule) {
                 record.rules.push(rule);
             }
         }
         // Kyverno's requests for a MutatingPolicy name no rule, and their trigger only in the review.
-        if shared.policy.kind.family == Family::Mutating {
-            let request = Request::from_review(shared.review.clone())
-                .ok()
-                .filter(|_| records.is_empty());
-            records.extend(request.map(|it| (Id::subject(&it), shared.about(Id::subject(&it), it.subject().uid()))));
-            records
-                .values_mut()
-                .for_each(|record| record.rules = vec![shared.policy.name.clone()]);
+        if spec["requestType"] == CEL_MUTATE {
+            if records.is_empty()
+                && let Ok(request) = Request::from_review(common.review.clone())
+            {
+                let subject = Id::subject(&request);
+                records.insert(subject.clone(), common.about(subject, request.subject().uid()));
+            }
+            for record in records.values_mut() {
+                record.rules = vec![common.policy.name.clone()];
+            }
         }
         records.into_values().collect()
     }
 
-    fn read_shared(document: &Value) -> Option<Self> {
+    fn read_common(document: &Value) -> Option<Self> {
         let spec = &document["spec"];
         let (_, family, phase) = TYPES.into_iter().find(|(name, ..)| spec["requestType"] == *name)?;
         let (namespace, name) = spec["policy"]
@@ -201,7 +209,10 @@ impl Record {
             .into_iter()
             .find(|it| document.annotations()[OCCASION] == it.as_str());
         let status = &document["status"];
-        (!matches!(status["state"].text(), "Completed" | "Skip") && status["message"] != NOT_STORED).then(|| Self {
+        if matches!(status["state"].text(), "Completed" | "Skip") || status["message"] == NOT_STORED {
+            return None;
+        }
+        Some(Self {
             name: document.name().into(),
             policy: pintle_policy::Id {
                 kind,
@@ -220,7 +231,8 @@ impl Record {
         })
     }
 
-    /// Kyverno also records requests about a source or a copy under the name of their trigger.
+    /// The record for one trigger. Kyverno also stores requests about a source or a copy under their trigger's name, so the
+    /// review is kept only if it is about the trigger itself.
     fn about(&self, subject: Id, uid: &str) -> Self {
         let review = &self.review;
         let named = review["name"] == &*subject.name || review["object"].name() == subject.name;
@@ -239,7 +251,7 @@ impl Record {
         }
     }
 
-    /// An object whose seal this key does not open is left as the little that is stored in clear.
+    /// The recorded request. Of an object that our keys cannot decrypt, only the name and identity are left.
     pub(crate) fn request(&self, keys: &Keys) -> Option<Request> {
         let mut review = self.review.clone();
         for key in ["object", "oldObject"] {
@@ -290,40 +302,51 @@ impl Record {
     }
 }
 
-/// The review as it is stored. Of the old object, unless it is `needed`, only enough is kept to confirm the write.
+/// The review as it is stored. Unless `old_needed`, only enough of the old object is kept to confirm the write.
 pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: bool, keys: &Keys) -> Value {
     let mut review = request.review().clone();
-    for (key, needed) in [
-        ("object", true),
-        ("oldObject", old_needed || request.operation() == Operation::Delete),
-    ] {
-        let Some(object) = review.unset(&[key]).filter(|object| !object.is_null()).map(slim) else {
+    let old_needed = old_needed || request.operation() == Operation::Delete;
+    for (key, is_needed) in [("object", true), ("oldObject", old_needed)] {
+        let object = slim(review.unset(&[key]).unwrap_or_default());
+        if object.is_null() {
             continue;
-        };
-        let mut cut = stub(&object);
-        if object.is_terminating() {
-            cut.set(
-                &["metadata", "deletionTimestamp"],
-                &object["metadata"]["deletionTimestamp"],
-            );
         }
-        let kept = match occasion {
-            Occasion::Copy => None,
-            _ if !needed => None,
-            _ if object.kind() == "Secret" || request.secrecy.is_active() => keys.seal(&object).map(|sealed| {
-                let mut kept = cut.clone();
-                kept.set(&[SEALED], sealed);
-                kept
-            }),
-            _ => Some(object),
-        };
-        let too_large = kept
-            .as_ref()
-            .is_some_and(|kept| kept.to_string().len() > LARGEST_OBJECT);
-        if too_large {
-            cut.set(&[SEALED], "");
+        if is_needed && occasion != Occasion::Copy {
+            let is_secret = object.kind() == "Secret" || request.secrecy.is_active();
+            review.set(&[key], with_content(&object, is_secret, keys));
+        } else {
+            review.set(&[key], without_content(&object));
         }
-        review.set(&[key], kept.filter(|_| !too_large).unwrap_or(cut));
     }
     review
+}
+
+/// The object as it is stored: whole, encrypted if `is_secret`, or marked as withheld if it is too large.
+fn with_content(object: &Value, is_secret: bool, keys: &Keys) -> Value {
+    let sealed = |content: String| {
+        let mut stored = without_content(object);
+        stored.set(&[SEALED], content);
+        stored
+    };
+    let stored = if is_secret {
+        sealed(keys.seal(object).unwrap_or_default())
+    } else {
+        object.clone()
+    };
+    if stored.to_string().len() > LARGEST_OBJECT {
+        sealed(String::new())
+    } else {
+        stored
+    }
+}
+
+fn without_content(object: &Value) -> Value {
+    let mut stored = stub(object);
+    if object.is_terminating() {
+        stored.set(
+            &["metadata", "deletionTimestamp"],
+            &object["metadata"]["deletionTimestamp"],
+        );
+    }
+    stored
 }

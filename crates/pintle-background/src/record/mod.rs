@@ -1,4 +1,14 @@
-//! Records, before a request is answered, the background work that it calls for.
+//! Stores the background work that an admission request calls for, as UpdateRequests, before the request is answered.
+//!
+//! # Guarantees
+//!
+//! - A request that the API server repeats gives one UpdateRequest, and a Secret in it is encrypted.
+//! - No request is refused, or delayed by more than two seconds, because its work cannot be stored. The client then gets a
+//!   warning, and the work is retried from memory.
+//!
+//! # Assumptions
+//!
+//! The request may still be refused after we have answered, so `events` confirms the write before it acts.
 
 mod changes;
 mod document;
@@ -22,11 +32,12 @@ use crate::retry::{log, persist};
 use crate::{Context, Error, Handover, Id, Notice};
 
 /// How long a request is held up for its record.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many records may wait to be tried again, and for how long.
-const RETRIES: usize = 1_000;
+const MAX_RETRIES: usize = 1_000;
 const RETRY_FOR: Duration = Duration::from_secs(900);
-/// The age at which a stored request of the same name may be given up before this write can confirm it.
+/// A stored request of the same name that is older than this may be given up before this write confirms it. A second one
+/// is then stored under another name.
 const STALE: SignedDuration = SignedDuration::from_secs(20);
 
 /// Clones share their queue of retries.
@@ -49,13 +60,13 @@ impl Recorder {
     pub fn new(cx: Context, handover: Handover) -> Self {
         Self {
             cx: cx.for_role("admission"),
-            retries: Arc::new(Semaphore::new(RETRIES)),
+            retries: Arc::new(Semaphore::new(MAX_RETRIES)),
             handover,
         }
     }
 
-    /// To be called in the validating phase, for a request that `policies` allow. Only if the request has work to do
-    /// may it wait for `world`, to find out whether other policies refuse it.
+    /// Must be called in the validating phase, for a request that `policies` allow. If the request calls for work, this
+    /// also evaluates the other policies, which may wait for `world`, and gives `None` if one of them refuses it.
     pub fn select(&self, policies: &PolicySet, request: &Request, world: &dyn World) -> Option<Work> {
         if select::is_dry_run(request) {
             return None;
@@ -66,22 +77,20 @@ impl Recorder {
             self.handover.expect(|| Id::subject(request));
         }
         let drafts = select::drafts(policies, request, own, world);
+        if drafts.is_empty() {
+            return None;
+        }
         let terms = Terms {
             rules: Rules::Urgent,
             background_user: Some(&options.username),
             ignore_errors: options.ignore_errors,
             ..Terms::default()
         };
-        let is_refused = || {
-            select::is_refused(
-                &self.cx.api.cluster.policies().current(),
-                policies,
-                request,
-                &terms,
-                world,
-            )
-        };
-        (!drafts.is_empty() && !is_refused()).then(|| Work {
+        let all = self.cx.api.cluster.policies().current();
+        if select::is_refused(&all, policies, request, &terms, world) {
+            return None;
+        }
+        Some(Work {
             request: request.clone(),
             drafts,
         })
@@ -92,7 +101,7 @@ impl Recorder {
         let attempts = join_all(
             drafts
                 .iter()
-                .map(|draft| timeout(PATIENCE, self.store(draft, &request))),
+                .map(|draft| timeout(STORE_TIMEOUT, self.store(draft, &request))),
         )
         .await;
         let mut warning = None;
@@ -102,13 +111,13 @@ impl Recorder {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "the API server is slow to answer".into(),
             };
-            let fate = if self.retry(draft, request.clone()) {
+            let outcome = if self.retry(draft, request.clone()) {
                 "is delayed"
             } else {
                 "was dropped"
             };
-            tracing::warn!(object = %Id::subject(&request), cause, "background work {fate}");
-            warning = Some(format!("background work for this request {fate}: {cause}"));
+            tracing::warn!(object = %Id::subject(&request), cause, "background work {outcome}");
+            warning = Some(format!("background work for this request {outcome}: {cause}"));
         }
         warning
     }
@@ -125,9 +134,8 @@ impl Recorder {
             .reserve(request.review().footprint());
         let slot = Arc::clone(&self.retries).try_acquire_owned().ok().zip(memory);
         self.cx.tell(Notice::Unrecorded { lost: slot.is_none() });
-        let (Some(slot), recorder) = (slot, self.clone()) else {
-            return false;
-        };
+        let Some(slot) = slot else { return false };
+        let recorder = self.clone();
         tokio::spawn(async move {
             if timeout(RETRY_FOR, persist(|| recorder.store(&draft, &request), log))
                 .await
@@ -146,7 +154,7 @@ impl Recorder {
         } = &self.cx;
         let keys = keyring.keys().await?;
         let record = draft.finish(request, &keys, api.now());
-        if !draft.must_last() && self.handover.hint(&record) {
+        if !draft.must_be_stored() && self.handover.hint(&record) {
             return Ok(());
         }
         let mut document = record.document(&options.namespace);

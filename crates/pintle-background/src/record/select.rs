@@ -24,50 +24,43 @@ pub(super) struct Draft {
     reads_old: bool,
 }
 
-/// `own` says that the background role itself makes the request.
+/// One draft for each policy and phase that has work. `own` says that the background role itself makes the request.
 pub(super) fn drafts(policies: &PolicySet, request: &Request, own: bool, world: &dyn World) -> Vec<Draft> {
     let mut drafts: Vec<Draft> = Vec::new();
-    let entries = [Phase::MutateExisting, Phase::Generate]
-        .into_iter()
-        .flat_map(|it| request.candidates(policies, it));
-    for entry in entries.filter(|entry| entry.policy.settings.admission && !(own && skips_own(entry))) {
-        let (phase, unchanged) = (entry.rule.action.phase(), changes_nothing(request));
-        let fires = !(unchanged && phase == Phase::Generate) && fires(entry, request, world);
-        if !fires && (unchanged || !may_have_copies(entry, request, world)) {
-            continue;
-        }
-        if drafts
-            .last()
-            .is_none_or(|last| last.policy != entry.policy.id || last.phase != phase)
-        {
-            drafts.push(Draft::new(
-                entry,
-                if unchanged {
-                    Occasion::Unchanged
-                } else {
-                    Occasion::Trigger
-                },
-            ));
-        }
-        if let Some(draft) = drafts.last_mut().filter(|_| fires) {
-            let name = if entry.rule.name.is_empty() {
-                &entry.policy.id.name
-            } else {
-                &entry.rule.name
-            };
-            draft.rules.push(name.clone());
-            draft.reads_old |= entry.reads.contains(Reads::OLD_OBJECT);
+    for phase in [Phase::MutateExisting, Phase::Generate] {
+        for entry in request.candidates(policies, phase) {
+            if !entry.policy.settings.admission || (own && skips_own(entry)) {
+                continue;
+            }
+            let is_unchanged = changes_nothing(request);
+            let is_triggered = !(is_unchanged && phase == Phase::Generate) && is_triggered(entry, request, world);
+            if !is_triggered && (is_unchanged || !may_have_copies(entry, request, world)) {
+                continue;
+            }
+            if drafts
+                .last()
+                .is_none_or(|last| last.policy != entry.policy.id || last.phase != phase)
+            {
+                drafts.push(Draft::new(
+                    entry,
+                    if is_unchanged {
+                        Occasion::Unchanged
+                    } else {
+                        Occasion::Trigger
+                    },
+                ));
+            }
+            if is_triggered && let Some(draft) = drafts.last_mut() {
+                draft.add_rule(entry);
+            }
         }
     }
-    if !own && labels::is_generated(request.old_object()) && disturbs_copy(request, world) {
-        let owns = |entry: &&Entry| synchronizes(entry) && labels::name_policy(request.old_object(), &entry.policy.id);
-        drafts.extend(
-            policies
-                .entries()
-                .iter()
-                .find(owns)
-                .map(|entry| Draft::new(entry, Occasion::Copy)),
-        );
+    let old = request.old_object();
+    if !own && labels::is_generated(old) && changes_copy(request, world) {
+        let owns = |entry: &&Entry| synchronizes(entry) && labels::name_policy(old, &entry.policy.id);
+        if let Some(owner) = policies.entries().iter().find(owns) {
+            drafts.push(Draft::new(owner, Occasion::Copy));
+        }
     }
     drafts
 }
@@ -75,7 +68,7 @@ pub(super) fn drafts(policies: &PolicySet, request: &Request, own: bool, world: 
 fn skips_own(entry: &Entry) -> bool {
     match &entry.rule.action {
         Action::Generate(generation) => generation.skip_own_requests,
-        Action::MutateExisting(retrofit) => retrofit.skip_own_requests,
+        Action::MutateExisting(mutation) => mutation.skip_own_requests,
         _ => true,
     }
 }
@@ -84,8 +77,9 @@ fn synchronizes(entry: &Entry) -> bool {
     matches!(&entry.rule.action, Action::Generate(generation) if generation.synchronize)
 }
 
-/// A deletion triggers only a rule that names it, and only the first time. For sync, a terminating trigger is gone.
-fn fires(entry: &Entry, request: &Request, world: &dyn World) -> bool {
+/// A DELETE triggers only a rule that names that operation, and only if the object is not terminating yet. A write of a
+/// terminating object triggers no rule with sync.
+fn is_triggered(entry: &Entry, request: &Request, world: &dyn World) -> bool {
     let mut covering = entry
         .coverage
         .iter()
@@ -98,7 +92,7 @@ fn fires(entry: &Entry, request: &Request, world: &dyn World) -> bool {
     eligible && may_apply(entry, request, world)
 }
 
-/// An eviction says so in its body, and a review may say so only in its options.
+/// Besides the review's own field, its options or the body of an eviction may ask for a dry run.
 pub(super) fn is_dry_run(request: &Request) -> bool {
     let is_eviction = request.api().subresource == "eviction";
     request.is_dry_run()
@@ -119,9 +113,10 @@ pub(super) fn is_refused(
     let candidates = [Phase::VerifyImages, Phase::Validate]
         .into_iter()
         .flat_map(|phase| request.candidates(all, phase));
-    // Only the API server evaluates the conditions of a classic policy's webhook.
-    let is_certain =
-        |entry: &&Entry| entry.policy.settings.webhook_conditions.is_empty() || !entry.policy.id.kind.is_classic();
+    // A policy whose webhook has conditions that we do not evaluate may not be called at all.
+    let is_certain = |entry: &&Entry| {
+        entry.policy.settings.webhook_conditions.is_empty() || entry.policy.id.kind.evaluates_webhook_conditions()
+    };
     let others = candidates
         .filter(|entry| !decided.contains(&entry.policy.id))
         .filter(is_certain);
@@ -133,13 +128,14 @@ pub(super) fn is_refused(
     let others = PolicySet::new(policies, all.exceptions().to_vec());
     let mut request = request.clone();
     request.stage = Stage::Validating;
-    // A look-up that fails here may succeed there.
+    // A look-up that fails here may succeed in the other webhook, so such an error is no certain refusal.
     admit(&others, &request, terms, world)
         .refusals()
         .any(|it| it.status() == Status::Fail || !it.rule.reads.contains(Reads::OUTSIDE))
 }
 
-/// Whether the object that is being changed or deleted may have been a trigger. Who wrote it then is not known.
+/// Whether the object that is being changed or deleted may have been a trigger. The user and the old object of that
+/// earlier request are not known, so a rule that reads them always may.
 fn may_have_copies(entry: &Entry, request: &Request, world: &dyn World) -> bool {
     let old = request.old_object();
     let was = |operation| {
@@ -159,14 +155,16 @@ fn may_have_copies(entry: &Entry, request: &Request, world: &dyn World) -> bool 
         && (entry.reads.intersects(Reads::USER | Reads::OLD_OBJECT) || was(Operation::Create) || was(Operation::Update))
 }
 
-/// What goes with its namespace is not to be restored.
-fn disturbs_copy(request: &Request, world: &dyn World) -> bool {
-    let doomed = || {
+/// Whether the request edits or deletes a generated object that should be restored. One in a terminating namespace is not.
+fn changes_copy(request: &Request, world: &dyn World) -> bool {
+    let is_terminating = || {
         world
             .namespace(request.namespace())
             .is_ok_and(|namespace| namespace.is_terminating())
     };
-    request.api().subresource.is_empty() && !changes_nothing(request) && (request.namespace().is_empty() || !doomed())
+    request.api().subresource.is_empty()
+        && !changes_nothing(request)
+        && (request.namespace().is_empty() || !is_terminating())
 }
 
 fn changes_nothing(request: &Request) -> bool {
@@ -175,10 +173,9 @@ fn changes_nothing(request: &Request) -> bool {
 
 impl Draft {
     fn new(entry: &Entry, occasion: Occasion) -> Self {
-        let (policy, policy_uid) = (entry.policy.id.clone(), entry.policy.source.uid().into());
         Self {
-            policy,
-            policy_uid,
+            policy: entry.policy.id.clone(),
+            policy_uid: entry.policy.source.uid().into(),
             phase: entry.rule.action.phase(),
             occasion,
             rules: Vec::new(),
@@ -186,8 +183,18 @@ impl Draft {
         }
     }
 
-    /// Whether the work would be lost with the leader if it were not stored. The next looks at every generated object.
-    pub(super) fn must_last(&self) -> bool {
+    fn add_rule(&mut self, entry: &Entry) {
+        let name = if entry.rule.name.is_empty() {
+            &entry.policy.id.name
+        } else {
+            &entry.rule.name
+        };
+        self.rules.push(name.clone());
+        self.reads_old |= entry.reads.contains(Reads::OLD_OBJECT);
+    }
+
+    /// Whether the work must survive a failover. Other work need not, since a new leader checks every generated object.
+    pub(super) fn must_be_stored(&self) -> bool {
         self.occasion == Occasion::Trigger
     }
 
@@ -199,7 +206,8 @@ impl Draft {
             rules,
             ..
         } = self.clone();
-        let (uid, subresource) = (request.subject().uid(), request.api().subresource.as_str());
+        let uid = request.subject().uid();
+        let subresource = request.api().subresource.as_str();
         let attempt = match request.operation() {
             Operation::Update => {
                 format!(

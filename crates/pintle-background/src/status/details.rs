@@ -7,21 +7,21 @@ use pintle_value::{Str, Value};
 use serde::{Deserialize, Serialize};
 
 use super::{Objects, Summary};
-use crate::history::Action;
+use crate::history::{Action, Attribution};
 use crate::{Actor, Id};
 
 pub const PREFIX: &str = "pintle-status-";
 pub(super) const KEY: &str = "status.json";
 /// A ConfigMap may hold 1 MiB.
-const MOST_BYTES: usize = 900 << 10;
-const MOST_CAUSES: usize = 100;
-const MOST_NAMES: usize = 20_000;
-const RELEASES_SHOWN: SignedDuration = SignedDuration::from_hours(7 * 24);
+const MAX_BYTES: usize = 900 << 10;
+const MAX_CAUSES: usize = 100;
+const MAX_NAMES: usize = 20_000;
+const RELEASE_TTL: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Details {
-    /// Of the controllers that have objects, and of the policies that have any to name.
+    /// The summaries of the controllers, and of the policies that have objects which are not in sync.
     pub summaries: BTreeMap<Actor, Summary>,
     /// The latest first.
     pub released: Vec<Released>,
@@ -32,7 +32,7 @@ pub struct Details {
 pub struct Released {
     pub by: Actor,
     pub reason: Str,
-    /// When the last of them was.
+    /// When the last of them was released.
     pub time: Timestamp,
     #[serde(flatten)]
     pub objects: Objects,
@@ -43,16 +43,14 @@ impl Details {
         serde_json::from_str(config_map["data"][KEY].as_str().unwrap_or("{}"))
     }
 
-    pub(super) fn add_release(
-        &mut self,
-        Action {
+    pub(super) fn add_release(&mut self, action: &Action) {
+        let Action {
             time,
             object,
             attribution,
             ..
-        }: &Action,
-    ) {
-        let (by, reason) = (&attribution.actor, &attribution.reason);
+        } = action;
+        let Attribution { actor: by, reason, .. } = attribution;
         let is_alike = |it: &Released| (&it.by, &it.reason, &it.objects.kind) == (by, reason, &object.kind);
         let mut group = match self.released.iter().position(is_alike) {
             Some(position) => self.released.remove(position),
@@ -65,9 +63,9 @@ impl Details {
         };
         group.time = *time;
         group.objects.count += usize::from(group.objects.names.insert(Objects::name_of(object)));
-        group.objects.name_at_most(MOST_NAMES);
+        group.objects.truncate_names(MAX_NAMES);
         self.released.insert(0, group);
-        self.released.truncate(MOST_CAUSES);
+        self.released.truncate(MAX_CAUSES);
     }
 
     /// Forgets the releases that are old, or whose objects are managed again.
@@ -75,27 +73,27 @@ impl Details {
         for Released { objects, .. } in &mut self.released {
             let adopted: Vec<_> = objects.ids().filter(&is_wanted).collect();
             objects.count = objects.count.saturating_sub(adopted.len());
-            adopted
-                .iter()
-                .for_each(|object| _ = objects.names.remove(&Objects::name_of(object)));
+            for object in &adopted {
+                objects.names.remove(&Objects::name_of(object));
+            }
         }
         self.released
-            .retain(|it| !it.objects.names.is_empty() && now.duration_since(it.time) < RELEASES_SHOWN);
+            .retain(|it| !it.objects.names.is_empty() && now.duration_since(it.time) < RELEASE_TTL);
     }
 
     /// As JSON, with as many names as fit.
     pub(super) fn text(&self) -> String {
-        let (mut shown, mut names) = (self.clone(), MOST_NAMES);
+        let mut shown = self.clone();
+        let mut names = MAX_NAMES;
         loop {
             for summary in shown.summaries.values_mut() {
-                *summary = std::mem::take(summary).shortened(names.min(MOST_CAUSES), names);
+                *summary = std::mem::take(summary).shortened(names.min(MAX_CAUSES), names);
             }
-            shown
-                .released
-                .iter_mut()
-                .for_each(|released| released.objects.name_at_most(names));
+            for released in &mut shown.released {
+                released.objects.truncate_names(names);
+            }
             let text = serde_json::to_string(&shown).unwrap_or_default();
-            if text.len() <= MOST_BYTES || names == 0 {
+            if text.len() <= MAX_BYTES || names == 0 {
                 return text;
             }
             names /= 2;
@@ -137,7 +135,7 @@ mod tests {
             released: Vec::new(),
         }
         .text();
-        assert!(text.len() <= MOST_BYTES);
+        assert!(text.len() <= MAX_BYTES);
         let read = Details::read(&json!({"data": {KEY: text}})).unwrap();
         let objects = &read.summaries[&actor].causes[0].objects;
         assert_eq!((objects.count, objects.names.len()), (20_000, 10_000));

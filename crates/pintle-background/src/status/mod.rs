@@ -1,12 +1,16 @@
-//! What is true now of each [`Actor`](crate::Actor)'s objects.
+//! The status of each [`Actor`](crate::Actor): how many of its objects are in sync, and why the others are not.
+//!
+//! # Flow
 //!
 //! 1. Each piece of work tells a [`Tracker`] which objects it wants, and what is wrong with any of them.
 //! 2. The `reporter` sums the trackers up, at most once a second.
 //! 3. A policy's [`Summary`] goes into its `status.sync`, with a few objects for each cause. The [`Details`], which name
 //!    them all, go into one ConfigMap for each role.
 //!
-//! Nothing is written unless it has changed, and nothing that is written depends on the time. Nothing here is read back
-//! to decide about an object.
+//! # Guarantees
+//!
+//! - Nothing is written unless it has changed, and no age is stored, so an idle cluster causes no writes.
+//! - The status is never read to decide about an object, so a status that is late or lost does no harm.
 
 mod details;
 mod policy;

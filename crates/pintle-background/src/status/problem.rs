@@ -1,4 +1,4 @@
-//! Why one object is not as it should be, in words that are the same for every object with the same trouble.
+//! Why one object is not as it should be, worded without its name so that equal causes can be grouped.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ const LONGEST_CAUSE: usize = 600;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum State {
     Failing,
-    /// Somebody else has the better right to the object.
+    /// The object belongs to a user or to another policy.
     Conflict,
     Pending,
 }
@@ -21,7 +21,7 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub object: Arc<Id>,
-    /// The object as the status may name it.
+    /// The object's id with any part masked that may come from a Secret.
     pub shown: Arc<Id>,
     pub state: State,
     pub cause: Str,
@@ -64,7 +64,7 @@ impl Problem {
             }
             _ => (State::Failing, error.to_string(), advice(error)),
         };
-        let cause = without_place(&cause, &object);
+        let cause = without_object_name(&cause, &object);
         let mut problem = Self::new(object, state, &cause, remedy);
         if let Error::Call(call) = error {
             problem.shown = Arc::new(Id::clone(&problem.object).masked(&call.secrecy));
@@ -82,7 +82,7 @@ fn advice(error: &Error) -> &'static str {
     }
 }
 
-fn without_place(text: &str, object: &Id) -> String {
+fn without_object_name(text: &str, object: &Id) -> String {
     let text = text.replace(&object.to_string(), &format!("the {}", object.kind));
     match object.namespace.as_str() {
         "" => text,

@@ -8,21 +8,21 @@ use futures::{FutureExt, StreamExt, stream};
 use pintle_value::{Str, Value};
 use tokio::time::{Instant, sleep};
 
-use super::summary::Survey;
+use super::summary::Snapshot;
 use super::{Details, Health, PREFIX, State, Summary, details};
 use crate::retry::{Retry, log};
-use crate::{Actor, Context, Error, Id, Notice};
+use crate::{Actor, Context, Controller, Error, Id, Notice};
 
 /// How long changes are gathered.
 const PERIOD: Duration = Duration::from_secs(1);
-/// Counts that move while the state stays are written this often.
+/// While only the counts change and the state does not, they are written this often.
 const PROGRESS_PERIOD: Duration = Duration::from_secs(3);
 /// How often the age of stuck work is brought up to date.
 const IDLE_PERIOD: Duration = Duration::from_secs(15);
 /// The API server keeps an event for an hour.
-const REMINDER: Duration = Duration::from_secs(45 * 60);
-/// In one period, so that they do not crowd other events out of the queue.
-const MOST_EVENTS: usize = 50;
+const EVENT_RENEWAL: Duration = Duration::from_secs(45 * 60);
+/// The most events in one period, so that they do not crowd other events out of the queue.
+const MAX_EVENTS: usize = 50;
 const CONCURRENT_WRITES: usize = 4;
 
 struct Reporter<'a> {
@@ -30,7 +30,7 @@ struct Reporter<'a> {
     /// Each actor's last summary, and when it was made.
     shown: BTreeMap<Actor, (Summary, Instant)>,
     /// The cause that each object's last event gave, and when.
-    told: BTreeMap<(Actor, Arc<Id>), (Str, Instant)>,
+    events: BTreeMap<(Actor, Arc<Id>), (Str, Instant)>,
     details: Details,
     /// The ConfigMap as it is stored, once it has been read.
     stored: Option<Value>,
@@ -43,19 +43,16 @@ impl Context {
         if self.options.is_rehearsal {
             return std::future::pending().await;
         }
-        let (shown, told, details, stored, has_read_releases) = Default::default();
         let mut reporter = Reporter {
             cx: self,
-            shown,
-            told,
-            details,
-            stored,
-            has_read_releases,
+            shown: BTreeMap::new(),
+            events: BTreeMap::new(),
+            details: Details::default(),
+            stored: None,
+            has_read_releases: false,
         };
-        let (mut config, mut policies) = (
-            self.api.cluster.subscribe_config(),
-            self.api.cluster.policies().subscribe(),
-        );
+        let mut config = self.api.cluster.subscribe_config();
+        let mut policies = self.api.cluster.policies().subscribe();
         let mut retry = Retry::default();
         loop {
             sleep(PERIOD).await;
@@ -86,24 +83,26 @@ impl Context {
 impl Reporter<'_> {
     /// Gives the time after which to report again, even if nothing has changed.
     async fn report(&mut self) -> Result<Duration, Error> {
-        let surveys = self.cx.trackers.survey();
-        let is_behind = self.summarize(&surveys);
-        let has_untold = self.tell_owners(&surveys);
-        // First, so that whoever sees a cause in a status finds its objects.
-        let stored = self.store_details(&surveys).await;
-        stored.and(self.show_summaries().await)?;
-        Ok(if is_behind || has_untold || surveys.values().any(Survey::is_moving) {
-            Duration::ZERO
-        } else if surveys.values().any(|survey| !survey.problems.is_empty()) {
-            IDLE_PERIOD
-        } else {
-            REMINDER
-        })
+        let snapshots = self.cx.trackers.snapshot();
+        let is_behind = self.summarize(&snapshots);
+        let has_more_events = self.emit_events(&snapshots);
+        // The details are written first, so that whoever sees a cause in a policy's status can find its objects.
+        let stored = self.store_details(&snapshots).await;
+        stored.and(self.update_policies().await)?;
+        Ok(
+            if is_behind || has_more_events || snapshots.values().any(Snapshot::is_in_progress) {
+                Duration::ZERO
+            } else if snapshots.values().any(|snapshot| !snapshot.problems.is_empty()) {
+                IDLE_PERIOD
+            } else {
+                EVENT_RENEWAL
+            },
+        )
     }
 
-    /// Says whether some summary was held back.
-    fn summarize(&mut self, surveys: &BTreeMap<Actor, Survey>) -> bool {
-        for (actor, _) in self.shown.extract_if(.., |actor, _| !surveys.contains_key(actor)) {
+    /// Updates `shown` and the metrics. Says whether a summary was held back because only its counts changed.
+    fn summarize(&mut self, snapshots: &BTreeMap<Actor, Snapshot>) -> bool {
+        for (actor, _) in self.shown.extract_if(.., |actor, _| !snapshots.contains_key(actor)) {
             self.cx.tell(Notice::Status {
                 actor: &actor,
                 summary: None,
@@ -111,40 +110,40 @@ impl Reporter<'_> {
             });
         }
         let mut is_behind = false;
-        for (actor, survey) in surveys {
-            let summary = survey.summary(self.cx.is_paused(actor));
+        for (actor, snapshot) in snapshots {
+            let summary = snapshot.summary(self.cx.is_paused(actor));
             self.cx.tell(Notice::Status {
                 actor,
                 summary: Some(&summary),
-                oldest: survey.oldest,
+                oldest: snapshot.oldest,
             });
-            let stage = |it: &Summary| (it.state, it.observed_generation);
+            let has_same_state = |shown: &Summary| {
+                shown.state == summary.state && shown.observed_generation == summary.observed_generation
+            };
             match self.shown.get(actor) {
                 Some((shown, _)) if *shown == summary => {}
-                Some((shown, at)) if stage(shown) == stage(&summary) && at.elapsed() < PROGRESS_PERIOD => {
-                    is_behind = true
-                }
+                Some((shown, at)) if has_same_state(shown) && at.elapsed() < PROGRESS_PERIOD => is_behind = true,
                 _ => _ = self.shown.insert(actor.clone(), (summary, Instant::now())),
             }
         }
         is_behind
     }
 
-    /// Gives each failing object an event in its own namespace. Says whether some have to wait.
-    fn tell_owners(&mut self, surveys: &BTreeMap<Actor, Survey>) -> bool {
-        self.told.retain(|(actor, object), (cause, at)| {
-            let problem = surveys.get(actor).and_then(|survey| survey.problems.get(object));
-            at.elapsed() < REMINDER && problem.is_some_and(|problem| problem.cause == *cause)
+    /// Gives each failing object an event in its own namespace. Says whether some must wait for the next period.
+    fn emit_events(&mut self, snapshots: &BTreeMap<Actor, Snapshot>) -> bool {
+        self.events.retain(|(actor, object), (cause, at)| {
+            let problem = snapshots.get(actor).and_then(|snapshot| snapshot.problems.get(object));
+            at.elapsed() < EVENT_RENEWAL && problem.is_some_and(|problem| problem.cause == *cause)
         });
-        let mut room = MOST_EVENTS;
-        for (actor, survey) in surveys {
-            for problem in survey
+        let mut room = MAX_EVENTS;
+        for (actor, snapshot) in snapshots {
+            for problem in snapshot
                 .problems
                 .values()
                 .filter(|problem| problem.state != State::Pending)
             {
                 let key = (actor.clone(), Arc::clone(&problem.object));
-                if self.told.contains_key(&key) {
+                if self.events.contains_key(&key) {
                     continue;
                 }
                 if room == 0 {
@@ -152,13 +151,13 @@ impl Reporter<'_> {
                 }
                 room -= 1;
                 self.cx.tell(Notice::Stuck { actor, problem });
-                self.told.insert(key, (problem.cause.clone(), Instant::now()));
+                self.events.insert(key, (problem.cause.clone(), Instant::now()));
             }
         }
         false
     }
 
-    async fn show_summaries(&self) -> Result<(), Error> {
+    async fn update_policies(&self) -> Result<(), Error> {
         let policies = self.cx.api.cluster.policies().current();
         let is_cleanup = self.cx.api.role == crate::cleanup::ROLE;
         let mut writes = Vec::new();
@@ -168,13 +167,13 @@ impl Reporter<'_> {
             .filter(|policy| policy.id.kind.deletes() == is_cleanup)
         {
             let summary = self.shown.get(&Actor::from(&policy.id)).map(|(summary, _)| summary);
-            writes.push(self.cx.show_summary(policy, summary));
+            writes.push(super::policy::update(self.cx, policy, summary));
         }
         let written: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).collect().await;
         written.into_iter().collect()
     }
 
-    async fn store_details(&mut self, surveys: &BTreeMap<Actor, Survey>) -> Result<(), Error> {
+    async fn store_details(&mut self, snapshots: &BTreeMap<Actor, Snapshot>) -> Result<(), Error> {
         let Context {
             api, options, trackers, ..
         } = self.cx;
@@ -187,9 +186,11 @@ impl Reporter<'_> {
             self.details = Details::read(&stored).unwrap_or_default();
         }
         let released = std::mem::take(&mut *trackers.released.lock());
-        released.iter().for_each(|action| self.details.add_release(action));
+        for action in &released {
+            self.details.add_release(action);
+        }
         self.details.prune_releases(api.now(), |object| {
-            surveys.values().any(|it| it.wanted.contains(object))
+            snapshots.values().any(|it| it.wanted.contains(object))
         });
         let summaries = self
             .shown
@@ -213,11 +214,13 @@ impl Reporter<'_> {
 fn has_details(actor: &Actor, summary: &Summary) -> bool {
     match actor {
         Actor::Policy(_) => summary.causes.iter().any(|cause| !cause.objects.names.is_empty()),
-        Actor::Controller(_) => summary.wanted > 0 || summary.state == Health::Pending,
+        Actor::Controller(Controller::Ttl) => summary.wanted > 0 || summary.state == Health::Pending,
+        // These are off by default. Their entry tells `pintle status` that they run.
+        Actor::Controller(Controller::Reload | Controller::Reflect) => true,
     }
 }
 
-/// What a former leader knew is no longer true.
+/// Removes the metrics, which would go stale in a replica that no longer leads.
 impl Drop for Reporter<'_> {
     fn drop(&mut self) {
         self.summarize(&BTreeMap::new());

@@ -61,7 +61,7 @@ pub struct Objects {
     pub api_version: Str,
     pub kind: Str,
     pub count: usize,
-    /// `namespace/name` or `name`, of all or of some.
+    /// Each as `namespace/name` or `name`. There may be fewer than `count`.
     #[serde(rename = "objects", skip_serializing_if = "BTreeSet::is_empty")]
     pub names: BTreeSet<Str>,
 }
@@ -90,7 +90,7 @@ impl Objects {
         })
     }
 
-    pub(super) fn name_at_most(&mut self, most: usize) {
+    pub(super) fn truncate_names(&mut self, most: usize) {
         while self.names.len() > most {
             self.names.pop_last();
         }
@@ -98,24 +98,24 @@ impl Objects {
 }
 
 impl Summary {
-    /// With only the first causes, and the first names of each. The counts stay.
+    /// Keeps only the first causes, and the first names of each. The counts stay as they are.
     #[must_use]
     pub fn shortened(mut self, causes: usize, names: usize) -> Self {
         self.causes.truncate(causes);
-        self.causes
-            .iter_mut()
-            .for_each(|cause| cause.objects.name_at_most(names));
+        for cause in &mut self.causes {
+            cause.objects.truncate_names(names);
+        }
         self
     }
 }
 
 /// What an actor's trackers hold. An object that several triggers want counts once, by its worst state.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Snapshot {
     pub(super) generation: i64,
     pub(super) is_listing: bool,
     pub(super) wanted: BTreeSet<Arc<Id>>,
-    /// With how long each has waited.
+    /// The objects that wait in a queue, with how long each has waited.
     queued: BTreeMap<Arc<Id>, Duration>,
     pub(super) problems: BTreeMap<Arc<Id>, Problem>,
     /// How long the oldest work has been pending or failing.
@@ -124,12 +124,12 @@ pub(super) struct Survey {
     has_queued: bool,
 }
 
-impl Survey {
+impl Snapshot {
     pub(super) fn add_wanted(&mut self, objects: &[Arc<Id>]) {
         self.wanted.extend(objects.iter().cloned());
     }
 
-    /// With `is_tentative`, they stand for work that may turn out to want nothing.
+    /// `is_tentative` says that these are triggers whose rules may turn out to want no object.
     pub(super) fn add_queued(&mut self, objects: &[Arc<Id>], is_tentative: bool, age: Duration) {
         self.has_queued = true;
         self.oldest = self.oldest.max(age);
@@ -156,7 +156,7 @@ impl Survey {
         }
     }
 
-    pub(super) fn is_moving(&self) -> bool {
+    pub(super) fn is_in_progress(&self) -> bool {
         self.is_listing || self.has_queued
     }
 

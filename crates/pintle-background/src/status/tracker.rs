@@ -1,4 +1,4 @@
-//! Where work says what it wants and how that stands.
+//! Trackers, in which background work records the objects that it wants and their problems.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -9,13 +9,13 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Problem;
-use super::summary::Survey;
+use super::summary::Snapshot;
 use crate::history::Action;
 use crate::queue::Key;
 use crate::{Actor, Context, Id};
 
-/// How long a failure is shown whose work has been given up, and will not be tried again.
-const GIVEN_UP_SHOWN: Duration = Duration::from_secs(3600);
+/// How long a failure is shown after its work has been given up.
+const FINAL_FAILURE_TTL: Duration = Duration::from_secs(3600);
 
 /// All trackers of one role.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub(crate) struct Trackers {
     pub(super) changed: Notify,
 }
 
-/// Some of one actor's work, by trigger. It counts until it is dropped.
+/// A part of one actor's work, by trigger. It counts in the status until it is dropped.
 pub(crate) struct Tracker {
     actor: Actor,
     trackers: Arc<Trackers>,
@@ -44,8 +44,8 @@ struct State {
 struct Entry {
     objects: Box<[Arc<Id>]>,
     problems: Box<[Problem]>,
-    is_expected: bool,
-    /// Since when it has been expected or had problems.
+    is_pending: bool,
+    /// Since when it has been pending or has had problems.
     since: Option<Instant>,
     expires: Option<Instant>,
 }
@@ -71,18 +71,18 @@ impl Trackers {
         self.changed.notify_one();
     }
 
-    pub(super) fn survey(&self) -> BTreeMap<Actor, Survey> {
+    pub(super) fn snapshot(&self) -> BTreeMap<Actor, Snapshot> {
         let trackers: Vec<_> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
-        let mut surveys: BTreeMap<_, Survey> = BTreeMap::new();
+        let mut snapshots: BTreeMap<_, Snapshot> = BTreeMap::new();
         for tracker in trackers {
-            tracker.add_to(surveys.entry(tracker.actor.clone()).or_default());
+            tracker.add_to(snapshots.entry(tracker.actor.clone()).or_default());
         }
-        surveys
+        snapshots
     }
 }
 
 impl Tracker {
-    /// Says that the work on a generation of the policy has begun, and that not all of it is known while `is_listing`.
+    /// Records that work on a generation of the policy has begun. The status is not `Synced` while `is_listing` is true.
     pub(crate) fn begin(&self, generation: i64, is_listing: impl Fn() -> bool + Send + Sync + 'static) {
         let mut state = self.state.lock();
         state.generation = generation;
@@ -95,7 +95,7 @@ impl Tracker {
     pub(crate) fn expect(&self, key: &Key) {
         let mut state = self.state.lock();
         let entry = state.entries.entry(Arc::clone(key)).or_default();
-        entry.is_expected = true;
+        entry.is_pending = true;
         entry.since.get_or_insert_with(Instant::now);
         self.trackers.changed.notify_one();
     }
@@ -104,7 +104,7 @@ impl Tracker {
     pub(crate) fn set(&self, key: &Key, objects: Vec<Arc<Id>>, problems: Vec<Problem>) {
         let mut state = self.state.lock();
         let before = state.entries.remove(key).unwrap_or_default();
-        if before.is_expected || *before.objects != *objects || *before.problems != *problems {
+        if before.is_pending || *before.objects != *objects || *before.problems != *problems {
             self.trackers.changed.notify_one();
         }
         if !objects.is_empty() || !problems.is_empty() {
@@ -123,20 +123,20 @@ impl Tracker {
     pub(crate) fn set_final(&self, key: &Key, problems: Vec<Problem>) {
         self.set(key, Vec::new(), problems);
         if let Some(entry) = self.state.lock().entries.get_mut(key) {
-            entry.expires = Some(Instant::now() + GIVEN_UP_SHOWN);
+            entry.expires = Some(Instant::now() + FINAL_FAILURE_TTL);
         }
     }
 
-    fn add_to(&self, survey: &mut Survey) {
+    fn add_to(&self, snapshot: &mut Snapshot) {
         let State {
             generation,
             is_listing,
             entries,
         } = &mut *self.state.lock();
         is_listing.take_if(|is_listing| !is_listing());
-        survey.generation = survey.generation.max(*generation);
-        survey.is_listing |= is_listing.is_some();
-        entries.retain(|_, entry| entry.is_expected || entry.expires.is_none_or(|expires| expires > Instant::now()));
+        snapshot.generation = snapshot.generation.max(*generation);
+        snapshot.is_listing |= is_listing.is_some();
+        entries.retain(|_, entry| entry.is_pending || entry.expires.is_none_or(|expires| expires > Instant::now()));
         for (key, entry) in entries.iter() {
             let age = entry.since.map(|since| since.elapsed()).unwrap_or_default();
             let is_unknown = entry.objects.is_empty() && entry.problems.is_empty();
@@ -145,12 +145,12 @@ impl Tracker {
             } else {
                 &entry.objects
             };
-            if entry.is_expected {
-                survey.add_queued(objects, is_unknown, age);
+            if entry.is_pending {
+                snapshot.add_queued(objects, is_unknown, age);
             } else {
-                survey.add_wanted(objects);
+                snapshot.add_wanted(objects);
             }
-            survey.add_problems(&entry.problems, age);
+            snapshot.add_problems(&entry.problems, age);
         }
     }
 }

@@ -42,7 +42,7 @@ pub(crate) struct Args {
     installation: Installation,
 }
 
-/// What is absent does not narrow it.
+/// The objects that the user asks about. A field that is `None` matches everything.
 struct Selector<'a> {
     kinds: Option<Vec<Str>>,
     namespace: Option<&'a str>,
@@ -81,7 +81,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The oldest first.
+/// All stored actions, the oldest first.
 async fn read(client: &Client, installation: &Installation) -> anyhow::Result<Vec<Action>> {
     let home = &installation.install_namespace;
     let pages = client
@@ -103,7 +103,8 @@ fn print(out: &mut impl Write, action: &Action) -> std::io::Result<()> {
         Verb::Restarted | Verb::TookOver | Verb::Repaired => DOUBTFUL,
         _ => PLAIN,
     };
-    let (verb, subject) = (action.verb.as_str(), action.subject());
+    let verb = action.verb.as_str();
+    let subject = action.subject();
     writeln!(
         out,
         "{:.0}  {style}{verb}{style:#} {NAME}{}{NAME:#}",
@@ -145,18 +146,18 @@ impl<'a> Selector<'a> {
             !kinds.is_empty(),
             "the cluster has no kind {word:?}; name an object as in deployment/web"
         );
-        (selector.kinds, selector.name) = (Some(kinds), name);
+        selector.kinds = Some(kinds);
+        selector.name = name;
         Ok(selector)
     }
 
-    fn concerns(
-        &self,
-        Action {
+    /// An object that is given by name also matches the actions that it caused.
+    fn concerns(&self, action: &Action) -> bool {
+        let Action {
             object, attribution, ..
-        }: &Action,
-    ) -> bool {
-        let causes = attribution.trigger.iter().chain(&attribution.source);
-        self.matches(object) || (self.name.is_some() && causes.into_iter().any(|cause| self.matches(cause)))
+        } = action;
+        let mut causes = attribution.trigger.iter().chain(&attribution.source);
+        self.matches(object) || (self.name.is_some() && causes.any(|cause| self.matches(cause)))
     }
 
     fn matches(&self, id: &Id) -> bool {

@@ -30,6 +30,9 @@ const EXAMPLES: &str = "Examples:
 ///
 /// Reads what Pintle last stored, so it answers while Pintle is down. Exits with 0 if all is in sync, with 2 if
 /// something is not or Pintle is down, and with 1 on an error.
+///
+/// `kubectl wait --for=condition=Synced` works on a ClusterPolicy or a Policy only if the chart's
+/// pintle.syncedCondition is true. `pintle status POLICY --watch` always does the same job.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -74,7 +77,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Draws a bar at a terminal, and else writes a line for each change. Both go to standard error.
 async fn watch(client: &Client, args: &Args) -> anyhow::Result<Overview> {
     let style = ProgressStyle::with_template("{bar:30} {msg} ({elapsed})")?;
-    let (bar, began) = (ProgressBar::new(0).with_style(style), Instant::now());
+    let bar = ProgressBar::new(0).with_style(style);
+    let began = Instant::now();
     loop {
         let overview = Overview::read(client, args)
             .await
@@ -83,7 +87,8 @@ async fn watch(client: &Client, args: &Args) -> anyhow::Result<Overview> {
             bar.finish_and_clear();
             return Ok(overview);
         }
-        let (totals, line) = (overview.totals(), text::progress(&overview));
+        let totals = overview.totals();
+        let line = text::progress(&overview);
         if !io::stderr().is_terminal() && line != bar.message() {
             writeln!(output::stderr(), "{line}")?;
         }

@@ -1,6 +1,6 @@
-//! All that `status` says, as data. Its JSON is the command's.
+//! The status as data. `--output-format json` prints it as it is.
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use jiff::{SignedDuration, Timestamp};
 use pintle_background::pause::{self, Setting};
 use pintle_background::status::{self, Details, Health, Objects, Released, Summary};
@@ -15,7 +15,7 @@ use crate::commands::actors::{self, Installation};
 
 #[derive(Serialize)]
 pub(super) struct Overview {
-    /// Whether all that was asked about is in sync, and is being kept so.
+    /// Whether all that was asked about is in sync, and a leader is running.
     pub(super) synced: bool,
     /// The roles that have work here and no leader. What they last stored may be out of date.
     pub(super) down: Vec<Down>,
@@ -39,6 +39,12 @@ pub(super) struct Row {
     /// For a policy that deletes on a schedule.
     #[serde(flatten)]
     pub(super) runs: Option<Runs>,
+    /// Whether the policy has a summary and no `Synced` condition.
+    #[serde(skip)]
+    pub(super) lacks_condition: bool,
+    /// Whether the summary is of the policy's present generation.
+    #[serde(skip)]
+    is_current: bool,
     #[serde(skip)]
     is_synced: bool,
 }
@@ -52,60 +58,50 @@ pub(super) struct Runs {
 }
 
 impl Overview {
-    pub(super) async fn read(
-        client: &Client,
-        Args {
-            policy,
-            namespace,
-            installation,
-            ..
-        }: &Args,
-    ) -> anyhow::Result<Self> {
+    pub(super) async fn read(client: &Client, args: &Args) -> anyhow::Result<Self> {
+        let installation = &args.installation;
         let (settings, policies) = futures::try_join!(installation.settings(client), actors::policies(client))?;
-        let (mut details, setting) = (details(client, installation).await?, Setting::read(&settings["data"]));
-        let is_named = |actor: &Actor| policy.iter().all(|name| actors::is_named(actor, name));
+        let paused = Setting::read(&settings["data"]);
+        let Details {
+            mut summaries,
+            mut released,
+        } = details(client, installation).await?;
 
-        let mut rows: Vec<_> = policies
-            .iter()
-            .map(|policy| Row::of_policy(policy, &mut details))
-            .collect();
-        // Controllers, and deleted policies whose copies are still being dealt with.
-        for controller in Controller::ALL.map(Actor::Controller) {
-            if (policy.is_some() && is_named(&controller)) || (setting != Setting::All && setting.covers(&controller)) {
-                details.summaries.entry(controller).or_insert(Summary {
-                    state: Health::Synced,
-                    ..Summary::default()
-                });
+        let mut rows = Vec::new();
+        for policy in &policies {
+            rows.push(Row::of_policy(policy, summaries.remove(&Actor::from(&policy.id))));
+        }
+        // The TTL controller always runs, and stores no summary while it has no work.
+        let ttl = Actor::Controller(Controller::Ttl);
+        if args.policy.is_some() || (paused != Setting::All && paused.covers(&ttl)) {
+            summaries.entry(ttl).or_insert(Summary {
+                state: Health::Synced,
+                ..Summary::default()
+            });
+        }
+        // What is left are controllers, and deleted policies whose generated resources are still being removed.
+        rows.extend(summaries.into_iter().map(|(actor, summary)| Row::new(actor, summary)));
+
+        if let Some(name) = &args.policy {
+            rows.retain(|row| actors::is_named(&row.policy, name));
+            released.retain(|released| actors::is_named(&released.by, name));
+            if rows.is_empty() && released.is_empty() {
+                return Err(not_found(name));
             }
         }
-        rows.extend(
-            details
-                .summaries
-                .into_iter()
-                .map(|(actor, summary)| Row::new(actor, summary)),
-        );
-        rows.retain(|row| is_named(&row.policy));
-        let mut released = details.released;
-        released.retain(|released| is_named(&released.by));
-        if let (Some(name), true) = (policy, rows.is_empty() && released.is_empty()) {
-            return Err(actors::unknown(name));
-        }
         for row in &mut rows {
-            row.judge(&setting, namespace.as_deref());
+            row.finish(&paused, args.namespace.as_deref());
         }
-        if let Some(namespace) = namespace {
-            rows.retain(
-                |row| !matches!(&row.policy, Actor::Policy(id) if id.kind.namespaced && id.namespace != **namespace),
-            );
-            released.retain_mut(|released| narrow(&mut released.objects, namespace));
+        if let Some(namespace) = &args.namespace {
+            rows.retain(|row| row.applies_in(namespace));
+            released.retain_mut(|released| retain_namespace(&mut released.objects, namespace));
         }
 
         let mut down = Vec::new();
-        for role in ROLES
-            .into_iter()
-            .filter(|role| rows.iter().any(|row| role_of(&row.policy) == *role))
-        {
-            down.extend(check_leader(client, &installation.install_namespace, role).await?);
+        for role in ROLES {
+            if rows.iter().any(|row| role_of(&row.policy) == role) {
+                down.extend(check_leader(client, &installation.install_namespace, role).await?);
+            }
         }
         let synced = down.is_empty() && rows.iter().all(|row| row.is_synced);
         Ok(Self {
@@ -135,22 +131,30 @@ impl Row {
             policy,
             summary,
             runs: None,
+            lacks_condition: false,
+            is_current: true,
             is_synced: false,
         }
     }
 
-    fn of_policy(policy: &Policy, details: &mut Details) -> Self {
-        let (actor, status) = (Actor::from(&policy.id), &policy.source["status"]);
-        let mut summary: Summary = json::from_value(&status["sync"]).unwrap_or_default();
-        // The two are written one after the other, and only the ConfigMap names every object.
-        if let (Some(detailed), false) = (details.summaries.remove(&actor), summary.causes.is_empty()) {
-            summary = detailed;
-        }
+    /// `detailed` is the policy's summary from the ConfigMap, which unlike its status names every object.
+    fn of_policy(policy: &Policy, detailed: Option<Summary>) -> Self {
+        let status = &policy.source["status"];
+        let summary: Summary = json::from_value(&status["sync"]).unwrap_or_default();
+        let mut summary = match detailed {
+            Some(detailed) if !summary.causes.is_empty() => detailed,
+            _ => summary,
+        };
+        let is_current = summary.observed_generation == policy.source.generation();
         if pause::is_annotated(&policy.source) {
             summary.state = Health::Paused;
-        } else if summary.observed_generation != policy.source.generation() || summary.state == Health::Paused {
+        } else if !is_current || summary.state == Health::Paused {
             summary.state = Health::Pending;
         }
+        let has_condition = status["conditions"]
+            .items()
+            .iter()
+            .any(|it| it["type"] == status::CONDITION);
         let runs = policy.id.kind.deletes().then(|| Runs {
             last_execution_time: status["lastExecutionTime"].clone(),
             next_execution_time: status["nextExecutionTime"].clone(),
@@ -158,27 +162,54 @@ impl Row {
         });
         Self {
             runs,
-            ..Self::new(actor, summary)
+            lacks_condition: !status["sync"].is_null() && !has_condition,
+            is_current,
+            ..Self::new(Actor::from(&policy.id), summary)
         }
     }
 
-    /// Trouble in other namespaces does not count against one that was asked about.
-    fn judge(&mut self, setting: &Setting, namespace: Option<&str>) {
+    /// Applies the global pause, and decides `is_synced`. With a `namespace`, problems in other namespaces do not count.
+    fn finish(&mut self, paused: &Setting, namespace: Option<&str>) {
         let summary = &mut self.summary;
-        if setting.covers(&self.policy) {
+        if paused.covers(&self.policy) {
             summary.state = Health::Paused;
         }
         self.is_synced = summary.state == Health::Synced;
-        if let (Some(namespace), false) = (namespace, summary.causes.is_empty()) {
-            summary.causes.retain_mut(|cause| narrow(&mut cause.objects, namespace));
-            self.is_synced = summary.causes.is_empty() && summary.state != Health::Paused;
+        if let Some(namespace) = namespace
+            && !summary.causes.is_empty()
+        {
+            summary
+                .causes
+                .retain_mut(|cause| retain_namespace(&mut cause.objects, namespace));
+            self.is_synced = self.is_current && summary.causes.is_empty() && summary.state != Health::Paused;
+        }
+    }
+
+    fn applies_in(&self, namespace: &str) -> bool {
+        match &self.policy {
+            Actor::Policy(id) if id.kind.namespaced => id.namespace == namespace,
+            _ => true,
         }
     }
 }
 
-/// Leaves what is or may be in the namespace, and says whether there is any. A policy stands for all of its objects.
-fn narrow(objects: &mut Objects, namespace: &str) -> bool {
-    let (is_namespace, is_policy) = (objects.kind == "Namespace", Kind::named(&objects.kind).is_some());
+/// A controller without a summary has checked nothing, which must not pass for being in sync.
+fn not_found(name: &str) -> anyhow::Error {
+    match Controller::ALL
+        .into_iter()
+        .find(|it| actors::is_named(&Actor::Controller(*it), name))
+        .map(Controller::name)
+    {
+        Some(name) => anyhow!("the controller {name} has not started: it needs the chart's pintle.{name}.enabled"),
+        None => actors::unknown(name),
+    }
+}
+
+/// Keeps the objects that are or may be in the namespace, and says whether there are any. A policy is listed in place of
+/// objects that are not known, so it is kept too.
+fn retain_namespace(objects: &mut Objects, namespace: &str) -> bool {
+    let is_namespace = objects.kind == "Namespace";
+    let is_policy = Kind::named(&objects.kind).is_some();
     let before = objects.names.len();
     objects.names.retain(|name| match name.split_once('/') {
         Some((within, _)) => within == namespace,
@@ -211,7 +242,8 @@ async fn check_leader(client: &Client, home: &str, role: &'static str) -> anyhow
     let lease = lease
         .with_context(|| format!("cannot read the Lease {home}/{name}"))?
         .unwrap_or_default();
-    let (spec, now) = (&lease["spec"], client.now());
+    let spec = &lease["spec"];
+    let now = client.now();
     let last_seen: Option<Timestamp> = spec["renewTime"].text().parse().ok();
     let duration = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());
     let is_led =

@@ -9,7 +9,7 @@ use pintle_cluster::{Client, Discovery, Query};
 use pintle_policy::matcher::TypePattern;
 use pintle_value::Str;
 
-/// Objects that the user may not list stay.
+/// Removes the objects that no longer exist. Those that the user may not list are kept.
 pub(super) async fn drop_deleted(client: &Client, all: &mut Vec<Released>) {
     let discovery = Discovery::new(client);
     for Released { objects, .. } in all.iter_mut() {
@@ -28,7 +28,7 @@ async fn existing(client: &Client, discovery: &Discovery, objects: &Objects) -> 
     let Some(api) = served.first() else {
         return Ok(BTreeSet::new());
     };
-    // Copies mostly have one name, or are in one namespace.
+    // Copies usually share their name or their namespace, which narrows the list.
     let shared = |part: fn(Id) -> Str| {
         let mut values: BTreeSet<_> = objects.ids().map(part).collect();
         if values.len() == 1 { values.pop_first() } else { None }

@@ -1,4 +1,4 @@
-//! The status as a person reads it.
+//! Prints the status as text.
 
 use std::io::{self, Write};
 
@@ -10,8 +10,14 @@ use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING, NAME, PLAIN};
 use crate::output::table::Table;
 use crate::output::{indented, printable};
 
+const NO_CONDITION: &str = "ClusterPolicy and Policy have no Synced condition for `kubectl wait`, unless the chart's \
+                            pintle.syncedCondition is true.";
+
 pub(super) fn print(overview: &Overview, namespace: Option<&str>, out: &mut impl Write) -> io::Result<()> {
     tables(&overview.policies, out)?;
+    if overview.policies.iter().any(|row| row.lacks_condition) {
+        writeln!(out, "{NO_CONDITION}")?;
+    }
     for Row { policy, summary, .. } in &overview.policies {
         for Cause {
             state,
@@ -91,7 +97,9 @@ pub(super) fn progress(overview: &Overview) -> String {
     } = overview.totals();
     let mut parts = vec![format!("{in_sync} of {wanted} objects in sync")];
     for (count, state) in [(pending, "pending"), (failing, "failing"), (conflicts, "in conflict")] {
-        parts.extend((count > 0).then(|| format!("{count} {state}")));
+        if count > 0 {
+            parts.push(format!("{count} {state}"));
+        }
     }
     let any = |holds: fn(&Summary) -> bool| overview.policies.iter().any(|row| holds(&row.summary));
     let notes = [

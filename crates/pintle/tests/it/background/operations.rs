@@ -6,7 +6,7 @@ use pintle_value::{Value, json};
 
 use super::{create, grant, patch, start};
 
-const TEAMS: usize = 12;
+const TEAMS: usize = 204;
 const WORKLOADS: usize = 5;
 const SOURCE: &str = "/api/v1/namespaces/default/secrets/registry";
 const COPIES: &str = "/api/v1/secrets?labelSelector=generate.kyverno.io/policy-name%3Dregistry";
@@ -115,7 +115,10 @@ fn each_question_takes_one_command() {
     sandbox.load(POLICIES).unwrap();
     let (code, printed) = pintle(&sandbox, "status --watch --timeout 2m");
     assert!(code == 0 && printed.contains("Everything is in sync."), "{printed}");
+    assert!(printed.contains("no Synced condition for `kubectl wait`"), "{printed}");
     assert_eq!(copies_with(&sandbox, "b25l"), TEAMS);
+    let (code, printed) = pintle(&sandbox, "status reload");
+    assert!(code == 1 && printed.contains("pintle.reload.enabled"), "{printed}");
 
     stale_copies_are_seen(&sandbox, &replica);
     a_pause_holds_the_work(&sandbox);
@@ -136,7 +139,7 @@ fn stale_copies_are_seen(sandbox: &Sandbox, replica: &Replica) {
         .unwrap();
     patch(sandbox, SOURCE, json!({"data": {"token": "dHdv"}}));
 
-    let printed = until_printed(sandbox, "status", "12 failing, of ClusterPolicy registry");
+    let printed = until_printed(sandbox, "status", "204 failing, of ClusterPolicy registry");
     assert_eq!(printed.matches("/registry\n").count(), TEAMS, "{printed}");
     assert!(printed.contains("resources: [secrets], verbs: [update]"), "{printed}");
     let codes =
@@ -154,13 +157,13 @@ fn stale_copies_are_seen(sandbox: &Sandbox, replica: &Replica) {
     assert!(
         row.split_whitespace()
             .collect::<Vec<_>>()
-            .ends_with(&["Failing", "12", "0", "0", "12", "0"]),
+            .ends_with(&["Failing", "204", "0", "0", "204", "0"]),
         "{row}"
     );
     assert!(until_event(sandbox, "team-7", "SyncFailed", "registry").contains("the permission is missing"));
     let metrics = replica.metrics(sandbox).unwrap();
     assert!(
-        metrics.contains(r#"policy_name="registry",state="failing"} 12"#),
+        metrics.contains(r#"policy_name="registry",state="failing"} 204"#),
         "{metrics}"
     );
 }
@@ -173,10 +176,10 @@ fn a_pause_holds_the_work(sandbox: &Sandbox) {
     grant(sandbox, "secrets", "", "secrets", &VERBS);
     patch(sandbox, SOURCE, json!({"data": {"token": "dGhyZWU="}}));
     create(sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "team-new"}}));
-    until_printed(sandbox, "status registry", "13 pending, of ClusterPolicy registry");
+    until_printed(sandbox, "status registry", "205 pending, of ClusterPolicy registry");
     let (code, plan) = pintle(sandbox, "plan --resume");
     assert!(
-        code == 2 && plan.ends_with("Plan: 1 to create, 12 to update.\n"),
+        code == 2 && plan.ends_with("Plan: 1 to create, 204 to update.\n"),
         "{plan}"
     );
 
@@ -250,7 +253,7 @@ fn restarts_and_deletions_are_explained(sandbox: &Sandbox, replica: Replica) {
         code == 2 && printed.contains("No replica has run the background role"),
         "{printed}"
     );
-    assert!(printed.contains("13 of 13 objects in sync"), "{printed}");
+    assert!(printed.contains("205 of 205 objects in sync"), "{printed}");
     let (_, history) = pintle(sandbox, "history deploy/web-4 -n default");
     assert!(history.contains(rule) && history.lines().count() == 2, "{history}");
     assert_eq!(
