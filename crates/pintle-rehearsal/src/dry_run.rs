@@ -5,14 +5,15 @@ use futures::{StreamExt, stream};
 use pintle_cluster::{Client, Error};
 use pintle_policy::matcher::ApiType;
 
-use crate::ground::aside;
+use crate::ground::on_another_thread;
 use crate::{Ground, Write};
 
 const CONCURRENT_CALLS: usize = 8;
-/// In the name of each of our webhooks, which the server quotes. The rehearsal has judged by the policies as they will be.
+/// Part of the name of each of our webhooks. Their refusals are ignored, because they judge by the policies of today, and
+/// the rehearsal has judged by the policies as they will be.
 const OWN_WEBHOOK: &str = ".kyverno.svc";
 
-/// What the server says to one write, by itself and under the user's name.
+/// The API server's answer to one write, which is sent alone and with the user's credentials.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     Accepted,
@@ -21,28 +22,27 @@ pub enum Answer {
     Unknown,
 }
 
-impl Ground {
-    /// One answer for each creation or update. Files accept everything.
-    pub fn dry_run(&self, writes: &[&Write]) -> Vec<Answer> {
-        let Some((cluster, runtime)) = &self.live else {
-            return vec![Answer::Accepted; writes.len()];
-        };
-        let typed: Vec<_> = writes
-            .iter()
-            .map(|write| (self.type_of(&write.after.gvk()).ok(), *write))
-            .collect();
-        aside(|| {
-            let answers = stream::iter(&typed).map(async |(api, write)| match api {
-                Some(api) => ask(cluster.client(), api, write).await,
-                None => Answer::Unknown,
-            });
-            runtime.block_on(answers.buffered(CONCURRENT_CALLS).collect())
-        })
-    }
+/// One answer for each creation or update. Files accept everything.
+pub fn dry_run(ground: &Ground, writes: &[&Write]) -> Vec<Answer> {
+    let Some((cluster, runtime)) = &ground.live else {
+        return vec![Answer::Accepted; writes.len()];
+    };
+    let typed: Vec<_> = writes
+        .iter()
+        .map(|write| (ground.type_of(&write.after.gvk()).ok(), *write))
+        .collect();
+    on_another_thread(|| {
+        let answers = stream::iter(&typed).map(async |(api, write)| match api {
+            Some(api) => send(cluster.client(), api, write).await,
+            None => Answer::Unknown,
+        });
+        runtime.block_on(answers.buffered(CONCURRENT_CALLS).collect())
+    })
 }
 
-async fn ask(client: &Client, api: &ApiType, Write { before, after, .. }: &Write) -> Answer {
-    let (mut object, dry) = (after.clone(), client.dry_run(true));
+async fn send(client: &Client, api: &ApiType, Write { before, after, .. }: &Write) -> Answer {
+    let mut object = after.clone();
+    let dry = client.dry_run(true);
     let (verb, answer) = if before.is_null() {
         object.unset_server_metadata();
         ("create", dry.create(api, &object).await)

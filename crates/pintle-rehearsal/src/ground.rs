@@ -1,4 +1,4 @@
-//! What a rehearsal stands on and only reads: a cluster, or files that stand for one.
+//! The cluster that a rehearsal reads from: a real one, or a set of files.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use tokio::runtime::{Handle, Runtime};
 
 use crate::policies::named_types;
 
-/// What the roles of an installation go by.
+/// The options of an installation's roles.
 pub struct Settings {
     /// The user that the admission role acts as.
     pub account: String,
@@ -75,7 +75,7 @@ impl Ground {
     /// The types that match, without those that a wildcard takes in and that cannot be listed. A cluster is taken to
     /// serve Pintle's own kinds even before it is installed.
     pub fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
-        remember(&self.types, pattern, || {
+        cached(&self.types, pattern, || {
             let Some((cluster, _)) = &self.live else {
                 return self.scene.world().types(pattern).unwrap_or_default();
             };
@@ -98,7 +98,7 @@ impl Ground {
 
     /// Every type and subresource. Files are taken to know whatever the policy names.
     pub fn served(&self, policy: &Policy) -> Vec<ApiType> {
-        let known = self.known().into_iter().map(|(api, _)| api);
+        let known = self.known_types().into_iter().map(|(api, _)| api);
         if self.is_live() {
             return known.collect();
         }
@@ -108,7 +108,7 @@ impl Ground {
     }
 
     /// The types that are not guessed, each with whether it can be listed.
-    pub(crate) fn known(&self) -> Vec<(ApiType, bool)> {
+    pub(crate) fn known_types(&self) -> Vec<(ApiType, bool)> {
         match &self.live {
             Some((cluster, _)) => cluster
                 .discovery()
@@ -120,29 +120,29 @@ impl Ground {
         }
     }
 
-    /// Those of the rights that the cluster denies a user. Files deny none.
-    pub fn denied(&self, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, pintle_cluster::Error> {
+    /// Which of these permissions the cluster denies a user. Files deny none.
+    pub fn denied(&self, user: &str, permissions: Vec<Right>) -> Result<Vec<Right>, pintle_cluster::Error> {
         let Some((cluster, runtime)) = &self.live else {
             return Ok(Vec::new());
         };
-        aside(|| runtime.block_on(preview::missing(cluster.client(), user, rights)))
+        on_another_thread(|| runtime.block_on(preview::missing(cluster.client(), user, permissions)))
     }
 
-    /// Asks the world beyond the objects, which may wait for the network.
-    pub(crate) fn ask<T: Send>(&self, question: impl FnOnce(&dyn World) -> T + Send) -> T {
-        aside(|| question(&self.scene.world()))
+    /// For look-ups other than of objects, such as HTTP calls and registries. They may wait for the network.
+    pub(crate) fn with_world<T: Send>(&self, question: impl FnOnce(&dyn World) -> T + Send) -> T {
+        on_another_thread(|| question(&self.scene.world()))
     }
 
     pub(crate) fn roles(&self, user: &Value) -> Result<world::Roles, world::Error> {
         match &self.scene.cluster {
             _ if user.entries().len() == 0 || *user == self.scene.user.user_info => self.scene.world().roles(user),
-            Some(cluster) => aside(|| cluster.roles(user)),
+            Some(cluster) => on_another_thread(|| cluster.roles(user)),
             None => Ok(world::Roles::default()),
         }
     }
 
     pub(crate) fn schema(&self, kind: &Gvk) -> Result<Option<Value>, world::Error> {
-        remember(&self.schemas, kind, || self.ask(|world| world.schema(kind)))
+        cached(&self.schemas, kind, || self.with_world(|world| world.schema(kind)))
     }
 }
 
@@ -159,25 +159,23 @@ impl Source for Ground {
         let Some(api) = served(&api.version).or_else(|| served("*")) else {
             return Ok(Vec::new());
         };
-        let (
-            client,
-            Scope {
-                namespace,
-                name,
-                labels,
-                ..
-            },
-        ) = (cluster.client(), scope);
+        let client = cluster.client();
+        let Scope {
+            namespace,
+            name,
+            labels,
+            ..
+        } = scope;
         let read = async {
             if !name.is_empty() && api.namespaced != namespace.is_empty() {
                 return Ok(client.get(&api, namespace, name).await?.into_iter().collect());
             }
             client.list(&api, namespace, &Query::labelled(labels.as_str())).await
         };
-        let mut objects: Vec<Value> = aside(|| runtime.block_on(read))?;
-        objects
-            .iter_mut()
-            .for_each(|object| _ = object.unset(&["metadata", "managedFields"]));
+        let mut objects: Vec<Value> = on_another_thread(|| runtime.block_on(read))?;
+        for object in &mut objects {
+            object.unset(&["metadata", "managedFields"]);
+        }
         Ok(objects)
     }
 }
@@ -194,7 +192,7 @@ pub(crate) fn own_types() -> impl Iterator<Item = ApiType> {
         .chain([requests, types::context_entries()])
 }
 
-fn remember<K: Ord + Clone, T: Clone>(known: &Mutex<BTreeMap<K, T>>, key: &K, find: impl FnOnce() -> T) -> T {
+fn cached<K: Ord + Clone, T: Clone>(known: &Mutex<BTreeMap<K, T>>, key: &K, find: impl FnOnce() -> T) -> T {
     let mut known = known.lock();
     match known.get(key) {
         Some(found) => found.clone(),
@@ -203,6 +201,6 @@ fn remember<K: Ord + Clone, T: Clone>(known: &Mutex<BTreeMap<K, T>>, key: &K, fi
 }
 
 /// Waits on another thread, where a runtime may be entered and the clock is the real one.
-pub(crate) fn aside<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub(crate) fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

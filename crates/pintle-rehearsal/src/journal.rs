@@ -16,14 +16,14 @@ pub enum Role {
 }
 
 impl Role {
-    /// The role that calls the stage under this name.
+    /// The role that calls the overlay under this name.
     pub(crate) fn named(name: &str) -> Option<Self> {
         [Self::Admission, Self::Background, Self::Cleanup]
             .into_iter()
             .find(|role| role.name() == name)
     }
 
-    /// As in the label that aggregates its rights.
+    /// As in the label that aggregates its permissions.
     pub fn name(self) -> &'static str {
         match self {
             Self::Admission => "admission",
@@ -39,8 +39,8 @@ pub struct Journal {
     pub failures: BTreeSet<Failure>,
     /// The workloads whose restart waits.
     pub held: BTreeMap<Id, Hold>,
-    /// The rights that were used and that the work cannot do without. All were taken to be granted.
-    pub rights: BTreeSet<(Role, Right)>,
+    /// The permissions that the work used and cannot do without. The rehearsal granted all of them.
+    pub permissions: BTreeSet<(Role, Right)>,
 }
 
 /// All writes of one object, as one. Null stands for no object.
@@ -61,7 +61,7 @@ pub struct Failure {
 }
 
 impl Journal {
-    pub(crate) fn wrote(&mut self, id: Id, before: &Value, after: &Value) {
+    pub(crate) fn add_write(&mut self, id: Id, before: &Value, after: &Value) {
         self.writes
             .entry(id)
             .or_insert_with(|| Write {
@@ -71,7 +71,7 @@ impl Journal {
             .after = after.clone();
     }
 
-    pub(crate) fn blame(&mut self, id: &Id, cause: String) {
+    pub(crate) fn add_cause(&mut self, id: &Id, cause: String) {
         if let Some(write) = self.writes.get_mut(id) {
             write.causes.insert(cause);
         }
@@ -95,9 +95,8 @@ impl Write {
     pub fn changes_something(&self) -> bool {
         let [before, after] = [&self.before, &self.after].map(|object| {
             let mut object = object.clone();
-            ["resourceVersion", "generation"]
-                .iter()
-                .for_each(|key| _ = object.unset(&["metadata", key]));
+            object.unset(&["metadata", "resourceVersion"]);
+            object.unset(&["metadata", "generation"]);
             object
         });
         before != after

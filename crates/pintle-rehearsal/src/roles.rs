@@ -1,4 +1,4 @@
-//! Starting the roles on the stage.
+//! Starts the roles on the overlay.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,20 +8,20 @@ use pintle_cluster::Cluster;
 use pintle_memory_server::Connection;
 use pintle_policy::PolicySet;
 
-use crate::world::Views;
-use crate::{Failure, Role, Stage, cause};
+use crate::world::RoleWorlds;
+use crate::{Failure, Overlay, Role, cause};
 
 #[derive(Clone)]
 pub(crate) struct Roles {
-    stage: Arc<Stage>,
+    overlay: Arc<Overlay>,
     cluster: Cluster,
     handover: Handover,
 }
 
 impl Roles {
-    pub(crate) fn new(stage: &Arc<Stage>, cluster: Cluster) -> Self {
+    pub(crate) fn new(overlay: &Arc<Overlay>, cluster: Cluster) -> Self {
         Self {
-            stage: Arc::clone(stage),
+            overlay: Arc::clone(overlay),
             cluster,
             handover: Handover::default(),
         }
@@ -44,16 +44,18 @@ impl Roles {
     }
 
     fn context(&self, role: Role) -> Context {
-        let client = Connection::new(self.stage.clone(), role.name()).client();
-        let worlds = Arc::new(Views {
-            stage: Arc::clone(&self.stage),
+        let client = Connection::new(self.overlay.clone(), role.name()).client();
+        let worlds = Arc::new(RoleWorlds {
+            overlay: Arc::clone(&self.overlay),
             role,
         });
-        let (cluster, stage) = (
-            self.cluster.with_client(client).with_worlds(worlds),
-            Arc::clone(&self.stage),
-        );
-        Context::new(cluster, self.options(), Arc::new(move |notice| note(&stage, notice)))
+        let cluster = self.cluster.with_client(client).with_worlds(worlds);
+        let overlay = Arc::clone(&self.overlay);
+        Context::new(
+            cluster,
+            self.options(),
+            Arc::new(move |notice| add_to_journal(&overlay, notice)),
+        )
     }
 
     /// Nothing is periodic or paused in a rehearsal.
@@ -63,30 +65,29 @@ impl Roles {
             resync_period: never,
             rerun_interval: never,
             is_rehearsal: true,
-            ..self.stage.ground.settings.background.clone()
+            ..self.overlay.ground.settings.background.clone()
         }
     }
 }
 
-fn note(stage: &Stage, notice: Notice<'_>) {
-    let mut journal = stage.journal.lock();
+fn add_to_journal(overlay: &Overlay, notice: Notice<'_>) {
+    let mut journal = overlay.journal.lock();
     match notice {
         Notice::Wrote { entry, object, secrecy } => {
-            stage.note_secrecy(object, secrecy);
-            journal.blame(&Id::of(object), cause(&entry.policy, &entry.rule.name));
+            overlay.add_secrecy(object, secrecy);
+            journal.add_cause(&Id::of(object), cause(&entry.policy, &entry.rule.name));
         }
         Notice::Deleted {
             policy: Some(policy),
             object,
             ..
-        } => journal.blame(&Id::of(object), cause(policy, "")),
+        } => journal.add_cause(&Id::of(object), cause(policy, "")),
         Notice::Failed {
             policy, trigger, error, ..
         } => {
-            let (policy, trigger) = (policy.id.to_string(), trigger.map(Id::of));
             journal.failures.insert(Failure {
-                policy,
-                trigger,
+                policy: policy.id.to_string(),
+                trigger: trigger.map(Id::of),
                 message: error.to_string(),
             });
         }

@@ -1,4 +1,4 @@
-//! The stage, as a rule reads it.
+//! The [`World`] in which a rehearsal's rules do their look-ups.
 
 use std::cell::Cell;
 use std::net::IpAddr;
@@ -18,50 +18,55 @@ use pintle_policy::{Entry, Phase, PolicySet};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value};
 
-use crate::{Role, Stage};
+use crate::{Overlay, Role};
 
-/// Gives a role's evaluations their views, under the policies in force.
-pub(crate) struct Views {
-    pub(crate) stage: Arc<Stage>,
+/// Gives a role's evaluations their worlds, under the policies in force.
+pub(crate) struct RoleWorlds {
+    pub(crate) overlay: Arc<Overlay>,
     pub(crate) role: Role,
 }
 
-impl Worlds for Views {
+impl Worlds for RoleWorlds {
     fn world(&self) -> Box<dyn World + '_> {
-        Box::new(View::new(&self.stage, self.stage.policies(), Some(self.role)))
+        Box::new(OverlayWorld::new(
+            &self.overlay,
+            self.overlay.policies(),
+            Some(self.role),
+        ))
     }
 }
 
-/// The views of one step tell the same time, and each draws the same random values, so that two evaluations can be compared.
-pub(crate) struct View<'a, P> {
-    stage: &'a Stage,
+/// Within one step, every world has the same time and the same random values, so that evaluations can be compared.
+pub(crate) struct OverlayWorld<'a, P> {
+    overlay: &'a Overlay,
     policies: P,
     config: Arc<Config>,
-    /// Whose rights the reads take.
+    /// The role whose permissions the reads require.
     role: Option<Role>,
     draws: Cell<u64>,
 }
 
-impl<'a, P> View<'a, P> {
-    pub(crate) fn new(stage: &'a Stage, policies: P, role: Option<Role>) -> Self {
+impl<'a, P> OverlayWorld<'a, P> {
+    pub(crate) fn new(overlay: &'a Overlay, policies: P, role: Option<Role>) -> Self {
         Self {
-            stage,
+            overlay,
             policies,
-            config: stage.config(),
+            config: overlay.config(),
             role,
             draws: Cell::new(0),
         }
     }
 
-    fn need(&self, verb: &'static str, api: &ApiType, namespace: &str, name: &str) {
-        self.role
-            .inspect(|role| self.stage.need(*role, Right::new(verb, api, namespace, name)));
+    fn require(&self, verb: &'static str, api: &ApiType, namespace: &str, name: &str) {
+        if let Some(role) = self.role {
+            self.overlay.require(role, Right::new(verb, api, namespace, name));
+        }
     }
 }
 
-impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
+impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
     fn now(&self) -> Timestamp {
-        self.stage.server.now()
+        self.overlay.server.now()
     }
 
     fn random_seed(&self) -> u64 {
@@ -73,27 +78,28 @@ impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
     }
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
-        Ok(self.stage.types(pattern))
+        Ok(self.overlay.types(pattern))
     }
 
     fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
-        self.stage.ground.schema(kind)
+        self.overlay.ground.schema(kind)
     }
 
     fn namespace(&self, name: &str) -> Result<Value, Error> {
-        self.stage.namespace(name)
+        self.overlay.namespace(name)
     }
 
     fn roles(&self, user: &Value) -> Result<Roles, Error> {
-        self.stage.ground.roles(user)
+        self.overlay.ground.roles(user)
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let namespace = if api.namespaced { namespace } else { "" };
-        self.need("get", api, namespace, name);
-        let object = match api.is_namespace() && self.stage.is_used(name) {
-            true => self.stage.namespace(name)?,
-            false => self.stage.get(api, namespace, name)?,
+        self.require("get", api, namespace, name);
+        let object = if api.is_namespace() && self.overlay.is_used(name) {
+            self.overlay.namespace(name)?
+        } else {
+            self.overlay.get(api, namespace, name)?
         };
         Ok(match object {
             Value::Null => None,
@@ -104,51 +110,58 @@ impl<P: Deref<Target = PolicySet>> World for View<'_, P> {
 
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
         let namespace = if api.namespaced { namespace } else { "" };
-        self.need("list", api, namespace, "");
+        self.require("list", api, namespace, "");
         let scope = Scope {
             namespace: namespace.into(),
             labels: selector.query().into(),
             ..Scope::default()
         };
-        let mut objects = self.stage.server.list(api, scope)?;
+        let mut objects = self.overlay.server.list(api, scope)?;
         objects.retain(|object| selector.matches(object.labels()));
         Ok(objects)
     }
 
     fn call(&self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
-        match body.is_none().then(|| api::get(self, path)) {
-            None | Some(Err(Error::Unavailable(_))) => self.stage.ground.ask(|world| world.call(path, body)),
-            Some(answer) => answer,
+        if body.is_none() {
+            let answer = api::get(self, path);
+            if !matches!(answer, Err(Error::Unavailable(_))) {
+                return answer;
+            }
         }
+        self.overlay.ground.with_world(|world| world.call(path, body))
     }
 
     fn authorize(&self, spec: &Value) -> Result<Value, Error> {
-        self.stage.ground.ask(|world| world.authorize(spec))
+        self.overlay.ground.with_world(|world| world.authorize(spec))
     }
 
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
-        self.stage.ground.ask(|world| world.http(call))
+        self.overlay.ground.with_world(|world| world.http(call))
     }
 
     fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, Error> {
-        self.stage.ground.ask(|world| world.addresses(host))
+        self.overlay.ground.with_world(|world| world.addresses(host))
     }
 
     fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
         // The server fetches an entry apart from any rule, so that its reads are no rule's.
-        global_context::look_up(&View::new(self.stage, &*self.policies, None), name, projection)
+        global_context::look_up(
+            &OverlayWorld::new(self.overlay, &*self.policies, None),
+            name,
+            projection,
+        )
     }
 
     fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
-        self.stage.ground.ask(|world| world.image(reference, access))
+        self.overlay.ground.with_world(|world| world.image(reference, access))
     }
 
     fn digest(&self, image: &Reference, access: &Access) -> Result<String, Error> {
-        self.stage.ground.ask(|world| world.digest(image, access))
+        self.overlay.ground.with_world(|world| world.digest(image, access))
     }
 
     fn verify(&self, verification: &Verification) -> Result<Finding, Error> {
-        self.stage.ground.ask(|world| world.verify(verification))
+        self.overlay.ground.with_world(|world| world.verify(verification))
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {

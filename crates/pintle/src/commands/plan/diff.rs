@@ -11,7 +11,8 @@ const SHORT_MASK: &str = "***";
 
 /// The hunks of a unified diff between two states of an object, either of which may be null.
 pub(super) fn hunks(before: &Value, after: &Value, secrecies: &[Secrecy]) -> String {
-    let (before, after) = (essence(before), essence(after));
+    let before = without_bookkeeping(before);
+    let after = without_bookkeeping(after);
     let [old, new] = [(&before, &after, "before"), (&after, &before, "after")].map(|(object, other, side)| {
         if object.is_null() {
             return String::new();
@@ -54,8 +55,8 @@ fn without_hashes(masked: &Value, value: &Value, other: &Value, side: &str) -> V
     }
 }
 
-/// The object without the notes that the server, kubectl and sync keep on it.
-fn essence(object: &Value) -> Value {
+/// The object without the metadata that the API server, kubectl and sync maintain on it.
+fn without_bookkeeping(object: &Value) -> Value {
     let mut object = object.clone();
     for key in [
         "uid",
@@ -68,13 +69,13 @@ fn essence(object: &Value) -> Value {
     }
     let is_generated = pintle_background::rehearsal::generator(&object).is_some();
     // A restarted workload has a receipt, though nothing generated it.
-    let is_note =
+    let is_bookkeeping =
         |key: &str| key == LAST_APPLIED || (tells_origin(key) && (is_generated || key.starts_with("mutate.")));
     for map in ["labels", "annotations"] {
         let all = object.unset(&["metadata", map]).unwrap_or_default();
-        all.entries()
-            .filter(|(key, _)| !is_note(key))
-            .for_each(|(key, text)| object.set(&["metadata", map, key], text));
+        for (key, text) in all.entries().filter(|(key, _)| !is_bookkeeping(key)) {
+            object.set(&["metadata", map, key], text);
+        }
     }
     object
 }

@@ -1,22 +1,22 @@
 //! `pintle plan`: what applying or deleting policies and objects would do. It only reads.
 
+mod admission;
 mod diff;
-mod forecast;
-mod likeness;
-mod rights;
+mod grouping;
+mod permissions;
+mod report;
 mod steps;
-mod survey;
 mod text;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use forecast::Forecast;
 use pintle_files::{Diagnostics, Finder};
 use pintle_offline::Scene;
 use pintle_rehearsal::{Ground, Rehearsal};
 use pintle_value::json;
+use report::Report;
 use steps::Steps;
 
 use super::flags::{Connection, TextOrJson};
@@ -83,7 +83,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         paths.filter(|path| *path == "-").count() <= 1,
         "standard input can be read only once"
     );
-    let (finder, mut found) = (Finder::default(), Diagnostics::default());
+    let finder = Finder::default();
+    let mut found = Diagnostics::default();
     let steps = Steps::read(&args, &finder, &mut found);
     let manifests = finder.objects(&args.resource, &mut found);
     let user = finder
@@ -98,13 +99,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         ..Scene::default()
     };
     let home = &args.install_namespace;
-    let forecast = if args.resource.is_empty() {
+    let report = if args.resource.is_empty() {
         let (runtime, client) = args.connection.open()?;
         let deployments = runtime.block_on(installation::deployments(&client, home))?;
         let settings = installation::settings(home, &deployments)?;
-        let forecast = foresee(Ground::cluster(&runtime, client, settings, scene)?, &steps);
+        let report = rehearse(Ground::cluster(&runtime, client, settings, scene)?, &steps);
         runtime.shutdown_background();
-        forecast?
+        report?
     } else {
         ensure!(
             !manifests.is_empty(),
@@ -116,7 +117,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             .into_iter()
             .filter_map(|manifest| steps::named(manifest.value))
             .collect();
-        foresee(
+        rehearse(
             Ground::files(installation::settings_among(home, &objects)?, objects, scene),
             &steps,
         )?
@@ -124,22 +125,22 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));
     match args.output_format {
-        TextOrJson::Text => text::print(&forecast, args.all, &mut out)?,
-        TextOrJson::Json => writeln!(out, "{:#}", json::to_value(&forecast)?)?,
+        TextOrJson::Text => text::print(&report, args.all, &mut out)?,
+        TextOrJson::Json => writeln!(out, "{:#}", json::to_value(&report)?)?,
     }
     out.flush()?;
     ensure!(
-        forecast.gaps.is_empty(),
+        report.gaps.is_empty(),
         "the plan is incomplete: {}",
-        output::printable(&forecast.gaps.join("; "))
+        output::printable(&report.gaps.join("; "))
     );
-    Ok(ExitCode::from(if forecast.would_change { WOULD_CHANGE } else { 0 }))
+    Ok(ExitCode::from(if report.would_change { WOULD_CHANGE } else { 0 }))
 }
 
-fn foresee(ground: Ground, steps: &Steps) -> anyhow::Result<Forecast> {
+fn rehearse(ground: Ground, steps: &Steps) -> anyhow::Result<Report> {
     let mut rehearsal = Rehearsal::new(ground)?;
-    let before = rehearsal.stage().policies();
-    let taken = steps.take(&mut rehearsal)?;
-    let survey = survey::run(rehearsal.stage(), &before);
-    Ok(Forecast::new(&rehearsal, taken, survey))
+    let before = rehearsal.overlay().policies();
+    let requested = steps.run(&mut rehearsal)?;
+    let admission = admission::compare(rehearsal.overlay(), &before);
+    Ok(Report::new(&rehearsal, requested, admission))
 }

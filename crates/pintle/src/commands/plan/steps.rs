@@ -1,4 +1,4 @@
-//! What the user means to apply and to delete, and doing so in a rehearsal.
+//! The objects that the user asks to apply or delete, and how they are written in a rehearsal.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +6,12 @@ use pintle_admission::preview;
 use pintle_background::Id;
 use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Policies};
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_policy::{Family, Kind, Phase, Policy, PolicySet};
-use pintle_rehearsal::{Refusal, Rehearsal, Role, Stage, Write, is_policy_or_exception};
+use pintle_policy::{Kind, Phase, Policy, PolicySet};
+use pintle_rehearsal::{Overlay, Refusal, Rehearsal, Role, Write, is_policy_or_exception};
 use pintle_value::{Path, Value};
 
 use super::Args;
-use super::survey::{self, Mutation, Objection, Survey};
+use super::admission::{self, AdmissionChanges, Mutation, Violation};
 use crate::output::diagnostics;
 
 pub(super) struct Steps {
@@ -31,15 +31,15 @@ struct Step<'a> {
     manifest: &'a Manifest,
 }
 
-/// What came of the steps themselves.
+/// The direct results of the steps, without the background work that follows from them.
 #[derive(Default)]
-pub(super) struct Taken {
+pub(super) struct Requested {
     pub(super) writes: Vec<(Id, Write)>,
-    /// What admission said of them.
-    pub(super) admission: Survey,
+    /// What admission said about those writes.
+    pub(super) admission: AdmissionChanges,
 }
 
-/// An object that has only the stem of a name goes by that. `None` if it has neither.
+/// Uses `generateName` as the name of an object that has none. `None` if it has neither.
 pub(super) fn named(mut object: Value) -> Option<Value> {
     if object.name().is_empty() {
         let stem = Value::from(object["metadata"]["generateName"].as_str()?);
@@ -51,7 +51,8 @@ pub(super) fn named(mut object: Value) -> Option<Value> {
 impl Steps {
     pub(super) fn read(args: &Args, finder: &Finder, found: &mut Diagnostics) -> Self {
         let mut read = |paths: &[String], wanted: fn(&Value) -> bool, what: &str| {
-            let (errors, manifests) = (found.errors(), finder.objects(paths, found));
+            let errors = found.errors();
+            let manifests = finder.objects(paths, found);
             let policies = Policies::compile(&manifests, &manifests, found);
             if !paths.is_empty() && found.errors() == errors && !manifests.iter().any(|it| wanted(&it.value)) {
                 found.push(Diagnostic::error(paths.join(", "), format!("there is no {what} here")));
@@ -88,21 +89,21 @@ impl Steps {
         self.applied.iter().map(|manifest| &manifest.value)
     }
 
-    /// Takes the steps in order, each after the policies before it have had their effect, and then gives the cleanup
-    /// policies that they bear on their next run. The journal is left with what followed from them alone,
-    /// unless a pause ends first.
-    pub(super) fn take(&self, rehearsal: &mut Rehearsal) -> anyhow::Result<Taken> {
-        let (mut found, mut taken) = (Diagnostics::default(), Taken::default());
+    /// Runs the steps in order, each after the policies before it have had their effect. Then it runs the affected cleanup
+    /// policies once. The journal ends up with only what the steps caused, and with `--resume` also the work that was due.
+    pub(super) fn run(&self, rehearsal: &mut Rehearsal) -> anyhow::Result<Requested> {
+        let mut found = Diagnostics::default();
+        let mut requested = Requested::default();
         let all = self
             .applied
             .iter()
             .map(|it| (it, false))
             .chain(self.deleted.iter().map(|it| (it, true)));
         let steps: Vec<_> = all
-            .filter_map(|(it, deletes)| found.keep(place(rehearsal.stage(), it, deletes)))
+            .filter_map(|(it, deletes)| found.keep(locate(rehearsal.overlay(), it, deletes)))
             .collect();
-        let before = rehearsal.stage().policies();
-        let background = &rehearsal.stage().ground.settings.background;
+        let before = rehearsal.overlay().policies();
+        let background = &rehearsal.overlay().ground.settings.background;
         let reads_annotations = (background.reload.is_some() || background.reflect.is_some())
             && steps.iter().any(|step| !is_policy_or_exception(&step.object));
         if self.resumes {
@@ -114,18 +115,18 @@ impl Steps {
         }
         let is_policy = |step: &Step| (is_policy_or_exception(&step.object), step.deletes);
         for batch in steps.chunk_by(|left, right| is_policy(left) == is_policy(right)) {
-            rehearsal.stage().tick();
+            rehearsal.overlay().tick();
             batch
                 .iter()
-                .try_for_each(|step| step.take(rehearsal.stage(), &mut taken, &mut found))?;
+                .try_for_each(|step| step.run(rehearsal.overlay(), &mut requested, &mut found))?;
             rehearsal.settle();
         }
         diagnostics::check(&found)?;
-        let after = rehearsal.stage().policies();
-        let mut due = survey::affected(&before, &after);
+        let after = rehearsal.overlay().policies();
+        let mut due = admission::affected(&before, &after);
         due.extend(self.policies.policies().iter().map(|policy| policy.id.clone()));
-        rehearsal.clean_up(&survey::subset(&after, |policy| due.contains(&policy.id)));
-        Ok(taken)
+        rehearsal.clean_up(&admission::subset(&after, |policy| due.contains(&policy.id)));
+        Ok(requested)
     }
 
     /// Policies that only check or mutate requests give the background role nothing to do.
@@ -141,17 +142,18 @@ impl Steps {
     }
 }
 
-fn place<'a>(stage: &Stage, manifest: &'a Manifest, deletes: bool) -> Result<Step<'a>, Box<Diagnostic>> {
-    let fault = |key: &str, message: String| Box::new(manifest.origin.error(&Path::root().key(key), message));
-    let mut object = named(manifest.value.clone()).ok_or_else(|| fault("metadata", "the object has no name".into()))?;
-    let api = stage
+fn locate<'a>(overlay: &Overlay, manifest: &'a Manifest, deletes: bool) -> Result<Step<'a>, Box<Diagnostic>> {
+    let error_at = |key: &str, message: String| Box::new(manifest.origin.error(&Path::root().key(key), message));
+    let mut object =
+        named(manifest.value.clone()).ok_or_else(|| error_at("metadata", "the object has no name".into()))?;
+    let api = overlay
         .ground
         .type_of(&object.gvk())
-        .map_err(|error| fault("kind", error.to_string()))?;
+        .map_err(|error| error_at("kind", error.to_string()))?;
     if !api.namespaced {
         object.unset(&["metadata", "namespace"]);
     } else if object.namespace().is_empty() {
-        object.set(&["metadata", "namespace"], stage.ground.default_namespace());
+        object.set(&["metadata", "namespace"], overlay.ground.default_namespace());
     }
     Ok(Step {
         api,
@@ -162,14 +164,14 @@ fn place<'a>(stage: &Stage, manifest: &'a Manifest, deletes: bool) -> Result<Ste
 }
 
 impl Step<'_> {
-    fn take(&self, stage: &Stage, taken: &mut Taken, found: &mut Diagnostics) -> anyhow::Result<()> {
+    fn run(&self, overlay: &Overlay, requested: &mut Requested, found: &mut Diagnostics) -> anyhow::Result<()> {
         let id = Id::of(&self.object);
-        let fault = |key: &str, message: String| {
+        let error_at = |key: &str, message: String| {
             self.manifest
                 .origin
                 .error(&Path::root().key("metadata").key(key), message)
         };
-        let mut old = stage.get(&self.api, &id.namespace, &id.name)?;
+        let mut old = overlay.get(&self.api, &id.namespace, &id.name)?;
         // All versions of a policy's kind have one schema.
         if is_policy_or_exception(&old) {
             old.set(&["apiVersion"], self.object.api_version());
@@ -177,28 +179,28 @@ impl Step<'_> {
         let new = if self.deletes {
             Value::Null
         } else {
-            stage.merged(&self.api, &old, &self.object)
+            overlay.merged(&self.api, &old, &self.object)
         };
         let operation = match (&old, &new) {
             (Value::Null, Value::Null) => {
-                found.push(fault("name", format!("there is no {id} to delete")));
+                found.push(error_at("name", format!("there is no {id} to delete")));
                 return Ok(());
             }
             (Value::Null, _) => Operation::Create,
             (_, Value::Null) => Operation::Delete,
             _ => Operation::Update,
         };
-        let objections = Policy::compile(&new)
-            .map(|policy| examine(stage, &policy, &old))
+        let violations = Policy::compile(&new)
+            .map(|policy| check_policy(overlay, &policy, &old))
             .unwrap_or_default();
-        let objection = |message| Objection {
+        let violation = |message| Violation {
             object: id.clone(),
             operation: operation.as_str(),
             by: None,
             message,
         };
         if new == old {
-            taken.writes.push((
+            requested.writes.push((
                 id,
                 Write {
                     before: old,
@@ -206,20 +208,23 @@ impl Step<'_> {
                     ..Write::default()
                 },
             ));
-        } else if !objections.is_empty() {
-            taken.admission.refused.extend(objections.into_iter().map(objection));
+        } else if !violations.is_empty() {
+            requested
+                .admission
+                .refused
+                .extend(violations.into_iter().map(violation));
         } else {
-            match stage.write(&self.api, &old, new.clone()) {
+            match overlay.admission().write(&self.api, &old, new.clone()) {
                 Ok((stored, outcomes)) => {
-                    taken
+                    requested
                         .admission
                         .audited
-                        .extend(survey::failures(&id, operation, &outcomes));
-                    taken
+                        .extend(admission::failures(&id, operation, &outcomes));
+                    requested
                         .admission
                         .mutated
                         .extend(Mutation::of(new, stored.clone(), &outcomes));
-                    taken.writes.push((
+                    requested.writes.push((
                         id,
                         Write {
                             before: old,
@@ -228,15 +233,18 @@ impl Step<'_> {
                         },
                     ));
                 }
-                Err(Refusal::Policies(all)) => taken.admission.refused.extend(survey::failures(&id, operation, &all)),
+                Err(Refusal::Policies(all)) => requested
+                    .admission
+                    .refused
+                    .extend(admission::failures(&id, operation, &all)),
                 Err(Refusal::Server(error)) if error.is_not_found() => {
-                    found.push(fault("namespace", "there is no such namespace".into()));
+                    found.push(error_at("namespace", "there is no such namespace".into()));
                 }
                 Err(Refusal::Server(error)) if error.is_namespace_terminating() => {
-                    found.push(fault("namespace", "the namespace is being deleted".into()));
+                    found.push(error_at("namespace", "the namespace is being deleted".into()));
                 }
                 Err(Refusal::Server(error)) if error.is_invalid() => {
-                    taken.admission.refused.push(objection(error.to_string()));
+                    requested.admission.refused.push(violation(error.to_string()));
                 }
                 Err(Refusal::Server(error)) => return Err(error.into()),
             }
@@ -245,14 +253,16 @@ impl Step<'_> {
     }
 }
 
-/// Why the webhook would refuse a policy, other than for missing rights, which are noted.
-fn examine(stage: &Stage, policy: &Policy, old: &Value) -> Vec<String> {
-    let (problems, rights) = preview::examine(policy, old, &stage.ground.served(policy));
-    let role = if policy.id.kind.family == Family::Cleanup {
+/// Why the webhook would refuse a policy, apart from missing permissions, which go in the journal.
+fn check_policy(overlay: &Overlay, policy: &Policy, old: &Value) -> Vec<String> {
+    let (problems, permissions) = preview::examine(policy, old, &overlay.ground.served(policy));
+    let role = if policy.id.kind.deletes() {
         Role::Cleanup
     } else {
         Role::Background
     };
-    rights.into_iter().for_each(|right| stage.need(role, right));
+    for permission in permissions {
+        overlay.require(role, permission);
+    }
     problems.errors().map(ToString::to_string).collect()
 }

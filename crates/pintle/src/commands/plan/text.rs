@@ -1,4 +1,4 @@
-//! A plan as a person reads it.
+//! Prints a plan as text.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -7,49 +7,47 @@ use anstyle::Style;
 use pintle_background::status::Objects;
 use pintle_value::yaml;
 
-use super::forecast::{Change, Forecast};
-use super::likeness::{Entry, groups};
-use super::survey::Objection;
+use super::admission::Violation;
+use super::grouping::{Entry, groups};
+use super::report::{Change, Report};
 use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING, NAME, PLAIN};
 use crate::output::{counted, printable};
 
-/// Up to this many entries that are alike are all printed. Of more, one is, with the names of some others.
+/// A group of up to this many entries is printed whole. Of a larger one, only the first entry and some names are printed.
 const FEW: usize = 3;
 const NAMES: usize = 5;
 
-pub(super) fn print(forecast: &Forecast, all: bool, out: &mut impl Write) -> io::Result<()> {
-    let mut page = Page { out, all };
-    page.section((HEADING, "Requested"), &forecast.requested, change)?;
-    page.section((HEADING, "Pintle would then"), &forecast.changes, change)?;
-    page.section(
-        (DOUBTFUL, "These workloads would roll"),
-        &forecast.rollouts,
-        |out, id| line(out, 2, PLAIN, id),
-    )?;
-    page.section(
+pub(super) fn print(report: &Report, all: bool, out: &mut impl Write) -> io::Result<()> {
+    let mut printer = Printer { out, all };
+    printer.section((HEADING, "Requested"), &report.requested, change)?;
+    printer.section((HEADING, "Pintle would then"), &report.changes, change)?;
+    printer.section((DOUBTFUL, "These workloads would roll"), &report.rollouts, |out, id| {
+        line(out, 2, PLAIN, id)
+    })?;
+    printer.section(
         (DOUBTFUL, "These workloads would roll later"),
-        &forecast.held,
+        &report.held,
         |out, held| line(out, 2, PLAIN, format!("{}: {}", held.object, held.reason)),
     )?;
-    page.section(
+    printer.section(
         (HEADING, "Admission would store these differently"),
-        &forecast.mutated,
+        &report.mutated,
         change,
     )?;
-    page.section(
+    printer.section(
         (HEADING, "These rules would no longer refuse"),
-        &forecast.allowed,
-        objection,
+        &report.allowed,
+        violation,
     )?;
-    page.section(
+    printer.section(
         (DOUBTFUL, "Admission would allow, and report"),
-        &forecast.audited,
-        objection,
+        &report.audited,
+        violation,
     )?;
-    page.section((BAD, "Admission would refuse"), &forecast.refused, objection)?;
-    page.section(
+    printer.section((BAD, "Admission would refuse"), &report.refused, violation)?;
+    printer.section(
         (BAD, "This background work would fail"),
-        &forecast.failures,
+        &report.failures,
         |out, failure| {
             let trigger = failure
                 .trigger
@@ -60,49 +58,49 @@ pub(super) fn print(forecast: &Forecast, all: bool, out: &mut impl Write) -> io:
             line(out, 6, PLAIN, &failure.message)
         },
     )?;
-    if !forecast.missing_rights.is_empty() {
+    if !report.missing_rights.is_empty() {
         writeln!(
             out,
             "{BAD}Rights are missing. The plan holds once these are applied:{BAD:#}"
         )?;
-        for role in &forecast.missing_rights {
+        for role in &report.missing_rights {
             line(out, 0, PLAIN, format!("---\n{}", yaml::to_string(role)))?;
         }
         writeln!(out)?;
     }
-    if forecast.relabelled > 0 {
+    if report.relabelled > 0 {
         writeln!(
             out,
             "Only the marks of origin would change on {}.",
-            counted(forecast.relabelled, "copy", "copies")
+            counted(report.relabelled, "copy", "copies")
         )?;
     }
-    if forecast.untried > 0 {
+    if report.untried > 0 {
         writeln!(
             out,
             "A dry run could not check {}.",
-            counted(forecast.untried, "write", "writes")
+            counted(report.untried, "write", "writes")
         )?;
     }
-    let totals = forecast.totals().into_iter().filter(|(count, _)| *count > 0);
+    let totals = report.totals().into_iter().filter(|(count, _)| *count > 0);
     match totals
         .map(|(count, what)| format!("{count} {what}"))
         .collect::<Vec<_>>()
         .join(", ")
         .as_str()
     {
-        "" if !forecast.gaps.is_empty() => Ok(()),
+        "" if !report.gaps.is_empty() => Ok(()),
         "" => writeln!(out, "{GOOD}Nothing else would change.{GOOD:#}"),
         totals => writeln!(out, "{HEADING}Plan:{HEADING:#} {totals}."),
     }
 }
 
-struct Page<'a, W> {
+struct Printer<'a, W> {
     out: &'a mut W,
     all: bool,
 }
 
-impl<W: Write> Page<'_, W> {
+impl<W: Write> Printer<'_, W> {
     /// Prints nothing if there are no entries.
     fn section<'e, T: Entry + 'e>(
         &mut self,
@@ -124,10 +122,8 @@ impl<W: Write> Page<'_, W> {
                     .filter_map(|entry| entry.object())
                     .take(NAMES)
                     .map(Objects::name_of);
-                let (names, more) = (
-                    names.collect::<Vec<_>>().join(", "),
-                    if rest.len() > NAMES { ", ..." } else { "" },
-                );
+                let names = names.collect::<Vec<_>>().join(", ");
+                let more = if rest.len() > NAMES { ", ..." } else { "" };
                 line(
                     self.out,
                     2,
@@ -150,25 +146,25 @@ fn change<W: Write>(
     }: &Change,
 ) -> io::Result<()> {
     line(out, 2, NAME, format!("{action} {object}{}", causes(by)))?;
-    let hunks = diff.lines().skip(1).map(|text| match text.chars().next() {
-        Some('+') => (GOOD, text),
-        Some('-') => (BAD, text),
-        Some('@') => (PLAIN, " ..."),
-        _ => (PLAIN, text),
-    });
-    hunks
-        .into_iter()
-        .try_for_each(|(style, text)| line(out, 6, style, text))
+    for text in diff.lines().skip(1) {
+        match text.chars().next() {
+            Some('+') => line(out, 6, GOOD, text)?,
+            Some('-') => line(out, 6, BAD, text)?,
+            Some('@') => line(out, 6, PLAIN, " ...")?,
+            _ => line(out, 6, PLAIN, text)?,
+        }
+    }
+    Ok(())
 }
 
-fn objection<W: Write>(
+fn violation<W: Write>(
     out: &mut W,
-    Objection {
+    Violation {
         object,
         operation,
         by,
         message,
-    }: &Objection,
+    }: &Violation,
 ) -> io::Result<()> {
     line(
         out,

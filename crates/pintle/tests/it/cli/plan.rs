@@ -331,7 +331,9 @@ fn a_full_quota_is_foreseen() {
     let names = |list: &str| plan[list].items().iter().map(name).collect::<Vec<_>>();
     assert_eq!(names("refused"), ["Secret team-b/registry"]);
     assert!(
-        plan["refused"][0]["message"].text().contains("exceeded quota"),
+        plan["refused"][0]["message"]
+            .text()
+            .contains("exceeded quota: full, requested: secrets="),
         "{plan:#}"
     );
     assert!(

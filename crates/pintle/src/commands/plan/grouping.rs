@@ -1,25 +1,25 @@
-//! Which entries of a plan say the same about different objects.
+//! Groups the entries of a plan that differ only in their object.
 
 use std::collections::BTreeMap;
 
 use pintle_background::Id;
 use pintle_rehearsal::Failure;
 
-use super::forecast::{Change, Held};
-use super::survey::Objection;
+use super::admission::Violation;
+use super::report::{Change, Held};
 
 pub(super) trait Entry {
     fn object(&self) -> Option<&Id>;
 
     /// Equal for the entries of one group.
-    fn likeness(&self) -> String;
+    fn group_key(&self) -> String;
 }
 
-/// In the order of their first entries.
+/// The groups come in the order of their first entries.
 pub(super) fn groups<'a, T: Entry>(entries: impl IntoIterator<Item = &'a T>) -> Vec<Vec<&'a T>> {
     let mut groups: BTreeMap<_, (usize, Vec<_>)> = BTreeMap::new();
     for (position, entry) in entries.into_iter().enumerate() {
-        let key = (entry.object().map(|object| object.kind.clone()), entry.likeness());
+        let key = (entry.object().map(|object| object.kind.clone()), entry.group_key());
         groups.entry(key).or_insert((position, Vec::new())).1.push(entry);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
@@ -27,19 +27,20 @@ pub(super) fn groups<'a, T: Entry>(entries: impl IntoIterator<Item = &'a T>) -> 
     groups.into_iter().map(|(_, entries)| entries).collect()
 }
 
-/// The words of a text, with one and the same for the object's own namespace and for its name.
-fn anonymous(text: &str, object: Option<&Id>) -> String {
+/// The text with a placeholder for each word that is the object's namespace or name.
+fn without_own_name(text: &str, object: Option<&Id>) -> String {
     let is_own = |word: &str| object.is_some_and(|object| object.namespace == word || object.name == word);
-    let pieces = text.split_inclusive(|c: char| c.is_whitespace() || "/\"',:".contains(c));
-    let anonymous = |piece: &str| {
-        let word = piece.trim_end_matches(|c: char| c.is_whitespace() || "/\"',:".contains(c));
+    let is_separator = |c: char| c.is_whitespace() || "/\"',:".contains(c);
+    let pieces = text.split_inclusive(is_separator);
+    let replace = |piece: &str| {
+        let word = piece.trim_end_matches(is_separator);
         if !word.is_empty() && is_own(word) {
             piece.replacen(word, "\0", 1)
         } else {
             piece.to_owned()
         }
     };
-    pieces.map(anonymous).collect()
+    pieces.map(replace).collect()
 }
 
 impl Entry for Change {
@@ -48,27 +49,32 @@ impl Entry for Change {
     }
 
     /// The lines around a change do not count.
-    fn likeness(&self) -> String {
+    fn group_key(&self) -> String {
         let changed: String = self
             .diff
             .split_inclusive('\n')
             .filter(|line| line.starts_with(['+', '-']))
             .collect();
-        format!("{} {:?} {}", self.action, self.by, anonymous(&changed, self.object()))
+        format!(
+            "{} {:?} {}",
+            self.action,
+            self.by,
+            without_own_name(&changed, self.object())
+        )
     }
 }
 
-impl Entry for Objection {
+impl Entry for Violation {
     fn object(&self) -> Option<&Id> {
         Some(&self.object)
     }
 
-    fn likeness(&self) -> String {
+    fn group_key(&self) -> String {
         format!(
             "{} {:?} {}",
             self.operation,
             self.by,
-            anonymous(&self.message, self.object())
+            without_own_name(&self.message, self.object())
         )
     }
 }
@@ -78,8 +84,8 @@ impl Entry for Failure {
         self.trigger.as_ref()
     }
 
-    fn likeness(&self) -> String {
-        format!("{} {}", self.policy, anonymous(&self.message, self.object()))
+    fn group_key(&self) -> String {
+        format!("{} {}", self.policy, without_own_name(&self.message, self.object()))
     }
 }
 
@@ -88,7 +94,7 @@ impl Entry for Held {
         Some(&self.object)
     }
 
-    fn likeness(&self) -> String {
+    fn group_key(&self) -> String {
         self.reason.clone()
     }
 }
@@ -98,7 +104,7 @@ impl Entry for Id {
         Some(self)
     }
 
-    fn likeness(&self) -> String {
+    fn group_key(&self) -> String {
         String::new()
     }
 }

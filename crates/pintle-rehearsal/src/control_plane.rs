@@ -1,4 +1,4 @@
-//! The stage, as the roles call it: every right is granted and noted, and every write is admitted and noted.
+//! How the overlay answers the roles. Every permission is granted, every write passes admission, and both go in the journal.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -14,13 +14,13 @@ use pintle_policy::matcher::ApiType;
 use pintle_policy::{Action, Entry, Phase};
 use pintle_value::Value;
 
-use crate::{Refusal, Role, Stage, cause};
+use crate::{Overlay, Refusal, Role, cause};
 
-/// Writes take a little time, or the clock would never end rules that set each other off for ever.
+/// Writes must take a little time. Otherwise the clock would never advance while rules trigger each other in a loop.
 const WRITES_PER_PAUSE: u64 = 100;
 const PAUSE: Duration = Duration::from_millis(100);
 
-impl ControlPlane for Stage {
+impl ControlPlane for Overlay {
     fn server(&self) -> &Server {
         &self.server
     }
@@ -35,9 +35,9 @@ impl ControlPlane for Stage {
             && !self.is_bookkeeping(&Id::new(&api.api_version(), &api.kind, namespace, name))
         {
             let named = if request.verb == Verb::Create { "" } else { name };
-            self.need(role, Right::new(request.permission(), api, namespace, named));
+            self.require(role, Right::new(request.permission(), api, namespace, named));
             if role == Role::Background {
-                self.need(role, Right::new("get", &api.with_subresource(""), namespace, name));
+                self.require(role, Right::new("get", &api.with_subresource(""), namespace, name));
             }
         }
         true
@@ -49,22 +49,28 @@ impl ControlPlane for Stage {
             spec.set(&["user"], self.account(role));
         }
         self.ground
-            .ask(|world| world.authorize(&spec))
+            .with_world(|world| world.authorize(&spec))
             .map_err(|error| status::plain(500, error.to_string()))
     }
 
     fn admit<'a>(&'a self, write: &'a Write) -> BoxFuture<'a, Result<Value, Error>> {
-        let admitted = match is_policy_status(&write.api) {
-            true => Ok(write.new.clone()),
-            false => self.pass_webhooks(write).map(|(admitted, _)| admitted).map_err(refused),
+        let admitted = if is_policy_status(&write.api) {
+            Ok(write.new.clone())
+        } else {
+            self.admission()
+                .call_webhooks(write)
+                .map(|(admitted, _)| admitted)
+                .map_err(refused)
         };
         std::future::ready(admitted).boxed()
     }
 
     fn stored(&self, _request: &Request, write: &Write, stored: &Value) {
         if !is_policy_status(&write.api) {
-            let stored = self.finish(write, stored.clone());
-            self.journal.lock().wrote(Id::of(write.subject()), &write.old, &stored);
+            let stored = self.finish_deletion(write, stored.clone());
+            self.journal
+                .lock()
+                .add_write(Id::of(write.subject()), &write.old, &stored);
         }
     }
 
@@ -78,9 +84,11 @@ impl ControlPlane for Stage {
             ..
         } = request;
         if let Some(role) = Role::named(&request.user)
-            && (*verb == Verb::Get || labels.is_empty() && name.is_empty())
+            && (*verb == Verb::Get || (labels.is_empty() && name.is_empty()))
+            && !self.is_bookkeeping(&Id::new("", &api.kind, namespace, name))
+            && is_required_read(self, role, request.permission(), api)
         {
-            self.note_read(role, request.permission(), api, (namespace, name));
+            self.require(role, Right::new(request.permission(), api, namespace, name));
         }
     }
 
@@ -100,35 +108,30 @@ impl ControlPlane for Stage {
     }
 }
 
-impl Stage {
-    /// The roles make do without most of their own reads. They must get the triggers of generate rules, and list those
-    /// of the rules that work on what exists.
-    fn note_read(&self, role: Role, verb: &'static str, api: &ApiType, (namespace, name): (&str, &str)) {
-        let policies = self.policies();
-        let phases: &[Phase] = if role == Role::Cleanup {
-            &[Phase::Delete]
-        } else {
-            &[Phase::MutateExisting, Phase::Generate]
-        };
-        let reads_it = |entry: &&Entry| {
-            phases.contains(&entry.rule.action.phase()) && entry.coverage.iter().any(|it| it.types.matches(api))
-        };
-        let mut rules = policies.entries().iter().filter(reads_it).peekable();
-        if rules.peek().is_none() || self.is_bookkeeping(&Id::new("", &api.kind, namespace, name)) {
-            return;
-        }
-        let is_needed = rules.any(|entry| match (&entry.rule.action, verb) {
+/// Whether a role cannot do its work without this read. The roles have a fallback for most of their reads. They must be
+/// able to get the triggers of generate rules, and to list the triggers of rules that run on existing objects.
+fn is_required_read(overlay: &Overlay, role: Role, verb: &str, api: &ApiType) -> bool {
+    let phases: &[Phase] = if role == Role::Cleanup {
+        &[Phase::Delete]
+    } else {
+        &[Phase::MutateExisting, Phase::Generate]
+    };
+    let matches_type = |entry: &&Entry| {
+        phases.contains(&entry.rule.action.phase()) && entry.coverage.iter().any(|it| it.types.matches(api))
+    };
+    overlay
+        .policies()
+        .entries()
+        .iter()
+        .filter(matches_type)
+        .any(|entry| match (&entry.rule.action, verb) {
             (Action::Generate(generation), _) => verb == "get" || generation.existing,
-            (Action::MutateExisting(retrofit), "list") => retrofit.on_policy_update,
+            (Action::MutateExisting(mutation), "list") => mutation.on_policy_update,
             (action, _) => action.phase() == Phase::Delete && verb == "list",
-        });
-        if is_needed {
-            self.need(role, Right::new(verb, api, namespace, name));
-        }
-    }
+        })
 }
 
-/// The roles' account of their own progress, which is no change to the cluster.
+/// A write of a policy's status is not a change that a plan should show.
 fn is_policy_status(api: &ApiType) -> bool {
     api.subresource == "status" && api.group.ends_with("kyverno.io")
 }

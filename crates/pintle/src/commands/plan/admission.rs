@@ -1,4 +1,4 @@
-//! What admission would say of the objects that exist, were they sent again, that it does not say today.
+//! How admission's answers would change: every existing object is admitted under the old policies and under the new.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,23 +8,23 @@ use pintle_background::Id;
 use pintle_engine::{Effect, Outcome, Status};
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Exception, Phase, Policy, PolicySet};
-use pintle_rehearsal::{Role, Stage, Write, cause};
+use pintle_rehearsal::{Overlay, Role, Write, cause};
 use pintle_value::Value;
 use rayon::prelude::*;
 use serde::Serialize;
 
 #[derive(Default)]
-pub(super) struct Survey {
-    pub(super) refused: Vec<Objection>,
+pub(super) struct AdmissionChanges {
+    pub(super) refused: Vec<Violation>,
     /// Failures that let the request pass.
-    pub(super) audited: Vec<Objection>,
-    /// The refusals of today that would end.
-    pub(super) allowed: Vec<Objection>,
+    pub(super) audited: Vec<Violation>,
+    /// The requests that are refused today and would be allowed.
+    pub(super) allowed: Vec<Violation>,
     pub(super) mutated: Vec<Mutation>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) struct Objection {
+pub(super) struct Violation {
     pub(super) object: Id,
     pub(super) operation: &'static str,
     /// The rule; `None` for the checks that a policy must pass, and for the API server's own.
@@ -43,13 +43,12 @@ impl Mutation {
         let causes = patches
             .map(|outcome| cause(&outcome.policy, &outcome.rule.name))
             .collect();
-        Some(Write { before, after, causes })
-            .filter(Write::changes_something)
-            .map(Self)
+        let write = Write { before, after, causes };
+        write.changes_something().then_some(Self(write))
     }
 }
 
-impl Survey {
+impl AdmissionChanges {
     pub(super) fn join(mut self, other: Self) -> Self {
         self.refused.extend(other.refused);
         self.audited.extend(other.audited);
@@ -63,17 +62,17 @@ pub(super) fn failures<'a>(
     object: &Id,
     operation: Operation,
     outcomes: impl IntoIterator<Item = &'a Outcome>,
-) -> Vec<Objection> {
+) -> Vec<Violation> {
     let failed = outcomes
         .into_iter()
         .filter(|outcome| matches!(outcome.status(), Status::Fail | Status::Error));
-    let objection = |outcome: &Outcome| Objection {
+    let violation = |outcome: &Outcome| Violation {
         object: object.clone(),
         operation: operation.as_str(),
         by: Some(cause(&outcome.policy, &outcome.rule.name)),
         message: outcome.verdict.message.to_string(),
     };
-    failed.map(objection).collect()
+    failed.map(violation).collect()
 }
 
 /// The policies that differ between two sets, or whose exceptions do.
@@ -109,39 +108,40 @@ pub(super) fn subset(set: &PolicySet, wanted: impl Fn(&Policy) -> bool) -> Polic
     )
 }
 
-/// Compares the stage's policies with those `before`, on all cores. A kind that cannot be listed is left out, and is
+/// Compares the overlay's policies with those `before`, on all cores. A kind that cannot be listed is left out, and is
 /// among the rehearsal's gaps.
-pub(super) fn run(stage: &Stage, before: &PolicySet) -> Survey {
-    let after = stage.policies();
+pub(super) fn compare(overlay: &Overlay, before: &PolicySet) -> AdmissionChanges {
+    let after = overlay.policies();
     let affected = affected(before, &after);
-    // Of the other policies, only those that mutate have a bearing on what these say.
+    // The other policies matter only if they mutate the object that the affected ones see.
     let mutates = |policy: &Policy| policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate);
     let [before, after] = [before, &after].map(|set| subset(set, |it| affected.contains(&it.id) || mutates(it)));
     let comparison = Comparison {
-        stage,
+        overlay,
         before,
         after,
         affected,
     };
-    let surveys = comparison.requests().into_iter().map(|(api, operation)| {
-        let objects = stage.list(&api).unwrap_or_default();
+    let changes = comparison.requests().into_iter().map(|(api, operation)| {
+        let objects = overlay.list(&api).unwrap_or_default();
         let compared = objects
             .par_iter()
             .filter_map(|object| comparison.compare(&api, operation, object));
-        compared.reduce(Survey::default, Survey::join)
+        compared.reduce(AdmissionChanges::default, AdmissionChanges::join)
     });
-    surveys.fold(Survey::default(), Survey::join)
+    changes.fold(AdmissionChanges::default(), AdmissionChanges::join)
 }
 
 struct Comparison<'a> {
-    stage: &'a Stage,
+    overlay: &'a Overlay,
     before: PolicySet,
     after: PolicySet,
     affected: BTreeSet<pintle_policy::Id>,
 }
 
 impl Comparison<'_> {
-    /// What to try on each type: a creation, or an update for a rule that takes none, and a deletion where it is named.
+    /// The operations to try on each type: CREATE, or UPDATE for a rule that does not match CREATE, and DELETE for a rule
+    /// that names it.
     fn requests(&self) -> Vec<(ApiType, Operation)> {
         let entries = self.before.entries().iter().chain(self.after.entries());
         let entries =
@@ -155,7 +155,7 @@ impl Comparison<'_> {
             };
             let write = [Operation::Create, Operation::Update].into_iter().find(names);
             for api in self
-                .stage
+                .overlay
                 .ground
                 .types(&coverage.types)
                 .into_iter()
@@ -172,26 +172,31 @@ impl Comparison<'_> {
         requests.into_values().collect()
     }
 
-    fn compare(&self, api: &ApiType, operation: Operation, object: &Value) -> Option<Survey> {
-        let (stage, id) = (self.stage, Id::of(object));
-        if stage.is_bookkeeping(&id) {
+    fn compare(&self, api: &ApiType, operation: Operation, object: &Value) -> Option<AdmissionChanges> {
+        let overlay = self.overlay;
+        let id = Id::of(object);
+        if overlay.is_bookkeeping(&id) {
             return None;
         }
-        let mut request = stage.request(operation, api, object, None);
+        let mut request = overlay.admission().request(operation, api, object, None);
         if operation == Operation::Update {
             request = request.with_old_object(object.clone());
         }
-        let before = stage.decide(&self.before, request.clone(), None).ok()??;
-        let after = stage.decide(&self.after, request, Some(Role::Admission)).ok()??;
+        let before = overlay.admission().decide(&self.before, request.clone(), None).ok()??;
+        let after = overlay
+            .admission()
+            .decide(&self.after, request, Some(Role::Admission))
+            .ok()??;
         let only = |these: &[Outcome], others: &[Outcome]| {
-            let (mut these, others) = (failures(&id, operation, these), failures(&id, operation, others));
-            these.retain(|objection| others.iter().all(|other| other.by != objection.by));
+            let mut these = failures(&id, operation, these);
+            let others = failures(&id, operation, others);
+            these.retain(|violation| others.iter().all(|other| other.by != violation.by));
             these
         };
         let outcomes = before.other_outcomes.iter().chain(&after.other_outcomes);
         let ours = outcomes.filter(|outcome| self.affected.contains(&outcome.policy.id));
         let mutated = |decision: &Decision| decision.request.object().clone();
-        Some(Survey {
+        Some(AdmissionChanges {
             refused: only(&after.refusals, &before.refusals),
             audited: only(&after.other_outcomes, &before.other_outcomes),
             allowed: only(&before.refusals, &after.refusals),

@@ -1,10 +1,10 @@
-//! The rights that the roles would lack, as the ClusterRoles that grant them.
+//! The permissions that the roles would lack, as the ClusterRoles that grant them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use pintle_admission::preview::Right;
-use pintle_rehearsal::{Role, Stage};
+use pintle_rehearsal::{Overlay, Role};
 use pintle_value::{Str, Value, json, yaml};
 
 const CHART_VALUES: &str = include_str!("../../../../../charts/pintle/values.yaml");
@@ -21,31 +21,43 @@ const VIEWED: [&str; 7] = [
 const REVIEWS_AT_ONCE: usize = 8;
 
 /// One ClusterRole for each role and resource, named after what it grants so that it never replaces a different one.
-/// The rights that the `added` ClusterRoles aggregate count as granted.
-pub(super) fn missing(stage: &Stage, needed: &BTreeSet<(Role, Right)>, added: &[&Value]) -> anyhow::Result<Vec<Value>> {
-    let ground = &stage.ground;
+/// The permissions that the `added` ClusterRoles aggregate count as granted.
+pub(super) fn missing(
+    overlay: &Overlay,
+    needed: &BTreeSet<(Role, Right)>,
+    added: &[&Value],
+) -> anyhow::Result<Vec<Value>> {
+    let ground = &overlay.ground;
     let roles = added
         .iter()
         .copied()
         .chain(ground.scene.stored.iter())
         .filter(|object| object.kind() == "ClusterRole");
-    let (roles, chart): (Vec<_>, _) = (roles.collect(), yaml::parse(CHART_VALUES)?);
-    let mut alike: BTreeMap<_, Vec<Right>> = BTreeMap::new();
-    for (role, right) in needed {
-        alike
-            .entry((*role, &right.group, right.qualified_resource(), right.verb))
+    let roles: Vec<_> = roles.collect();
+    let chart = yaml::parse(CHART_VALUES)?;
+    let mut by_rule: BTreeMap<_, Vec<Right>> = BTreeMap::new();
+    for (role, permission) in needed {
+        by_rule
+            .entry((
+                *role,
+                &permission.group,
+                permission.qualified_resource(),
+                permission.verb,
+            ))
             .or_default()
-            .push(right.clone());
+            .push(permission.clone());
     }
     let mut lacking: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for ((role, group, resource, verb), mut rights) in alike {
+    for ((role, group, resource, verb), mut permissions) in by_rule {
         let aggregated = roles.iter().filter(|it| it.labels()[label(role).as_str()] == "true");
         let rules: Vec<_> = aggregated.flat_map(|it| it["rules"].items()).collect();
-        rights.retain(|right| !rules.iter().any(|rule| grants(rule, right)));
-        let lacks = match rights.first() {
+        permissions.retain(|permission| !rules.iter().any(|rule| grants(rule, permission)));
+        let lacks = match permissions.first() {
             None => false,
-            Some(_) if ground.is_live() => is_denied(stage, role, &rights).context("cannot check the roles' rights")?,
-            Some(right) => !is_default(&chart, role, right),
+            Some(_) if ground.is_live() => {
+                is_denied(overlay, role, &permissions).context("cannot check the roles' rights")?
+            }
+            Some(permission) => !is_default(&chart, role, permission),
         };
         if lacks {
             lacking.entry((role, group, resource)).or_default().push(verb);
@@ -73,21 +85,23 @@ fn label(role: Role) -> String {
     format!("rbac.kyverno.io/aggregate-to-{}-controller", role.name())
 }
 
-/// Whether the cluster denies one of these rights, which differ only in the object. Costs one review if the role has
-/// the right everywhere.
-fn is_denied(stage: &Stage, role: Role, rights: &[Right]) -> Result<bool, pintle_cluster::Error> {
-    let denies = |rights: Vec<Right>| {
-        stage
+/// Whether the cluster denies one of these permissions, which differ only in the object. Costs one review if the role has
+/// the permission everywhere.
+fn is_denied(overlay: &Overlay, role: Role, permissions: &[Right]) -> Result<bool, pintle_cluster::Error> {
+    let denies = |permissions: Vec<Right>| {
+        overlay
             .ground
-            .denied(stage.account(role), rights)
+            .denied(overlay.account(role), permissions)
             .map(|denied| !denied.is_empty())
     };
-    let mut everywhere: Vec<_> = rights.iter().take(1).cloned().collect();
-    everywhere
-        .iter_mut()
-        .for_each(|right| (right.namespace, right.name) = Default::default());
-    if denies(everywhere)? {
-        for some in rights.chunks(REVIEWS_AT_ONCE) {
+    let Some(first) = permissions.first() else {
+        return Ok(false);
+    };
+    let mut everywhere = first.clone();
+    everywhere.namespace = Str::default();
+    everywhere.name = Str::default();
+    if denies(vec![everywhere])? {
+        for some in permissions.chunks(REVIEWS_AT_ONCE) {
             if denies(some.to_vec())? {
                 return Ok(true);
             }
@@ -96,26 +110,27 @@ fn is_denied(stage: &Stage, role: Role, rights: &[Right]) -> Result<bool, pintle
     Ok(false)
 }
 
-fn grants(rule: &Value, right: &Right) -> bool {
+fn grants(rule: &Value, permission: &Right) -> bool {
     let lists = |key: &str, wanted: &str| rule[key].items().iter().any(|item| *item == "*" || *item == wanted);
     let names = rule["resourceNames"].items();
-    lists("apiGroups", &right.group)
-        && lists("resources", &right.qualified_resource())
-        && lists("verbs", right.verb)
-        && (names.is_empty() || names.iter().any(|name| *name == right.name.as_str()))
+    lists("apiGroups", &permission.group)
+        && lists("resources", &permission.qualified_resource())
+        && lists("verbs", permission.verb)
+        && (names.is_empty() || names.iter().any(|name| *name == permission.name.as_str()))
 }
 
-/// Whether the chart, with its default values, gives the role a right.
-fn is_default(chart: &Value, role: Role, right: &Right) -> bool {
+/// Whether the chart, with its default values, gives the role a permission.
+fn is_default(chart: &Value, role: Role, permission: &Right) -> bool {
     let rbac = &chart[format!("{}Controller", role.name()).as_str()]["rbac"];
-    let (group, resource) = (right.group.as_str(), right.resource.as_str());
+    let group = permission.group.as_str();
+    let resource = permission.resource.as_str();
     let is_viewed = rbac["createViewRoleBinding"] == Value::Bool(true)
         && VIEWED.contains(&group)
         && !["secrets", "nodes", "persistentvolumes", "ingressclasses"].contains(&resource);
     let is_read = is_viewed || (group.is_empty() && ["configmaps", "namespaces"].contains(&resource));
-    (is_read && ["get", "list"].contains(&right.verb))
+    (is_read && ["get", "list"].contains(&permission.verb))
         || rbac["coreClusterRole"]["extraResources"]
             .items()
             .iter()
-            .any(|rule| grants(rule, right))
+            .any(|rule| grants(rule, permission))
 }

@@ -1,4 +1,4 @@
-//! The API server of a rehearsal, and what it knows of the ground.
+//! The API server of a rehearsal. It holds what has been written, and reads everything else from the real cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
@@ -13,22 +13,22 @@ use pintle_background::rehearsal::is_bookkeeping;
 use pintle_cluster::{Cluster, Config, types};
 use pintle_engine::world::Error;
 use pintle_engine::{Request, Secrecy};
-use pintle_memory_server::{Scope, Server, Setup, Source, defaults};
+use pintle_memory_server::{Scope, Server, Setup, Source, Write, defaults, merge};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::{ApiType, TypePattern};
-use pintle_value::{Str, Value, json};
+use pintle_value::{LAST_APPLIED, Str, Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 
 use crate::ground::own_types;
-use crate::{Ground, Journal, Role};
+use crate::{Admission, Ground, Journal, Role, is_policy_or_exception};
 
-pub struct Stage {
+pub struct Overlay {
     pub ground: Arc<Ground>,
     pub(crate) server: Server,
     pub(crate) journal: Mutex<Journal>,
     /// The manifests of the files.
-    pub(crate) filed: BTreeMap<Id, Value>,
+    pub(crate) manifests: BTreeMap<Id, Value>,
     /// How many writes the roles have sent.
     pub(crate) writes: AtomicU64,
     policies: OnceLock<watch::Receiver<Arc<PolicySet>>>,
@@ -37,30 +37,29 @@ pub struct Stage {
     now: Arc<Mutex<Timestamp>>,
     /// The namespaces that the user's objects are in.
     namespaces: Mutex<BTreeSet<Str>>,
-    /// That of each evaluation that has read a Secret and written the object. It outlasts the journal, since a later
-    /// change shows what an earlier one wrote.
+    /// For each object, the masks of the evaluations that read a Secret and wrote the object. They are kept apart from the
+    /// journal, because the diff of a later step also shows what an earlier one wrote.
     secrecies: Mutex<BTreeMap<Id, Vec<Secrecy>>>,
     admitted: UnboundedSender<Request>,
 }
 
-impl Stage {
+impl Overlay {
     /// Each write that policies may see is sent to `admitted`.
     pub(crate) fn new(ground: Ground, admitted: UnboundedSender<Request>) -> anyhow::Result<Self> {
-        let (ground, now) = (Arc::new(ground), Arc::new(Mutex::new(Timestamp::now())));
-        let (clock, source) = (
-            Arc::clone(&now),
-            ground.is_live().then(|| Arc::clone(&ground) as Arc<dyn Source>),
-        );
+        let ground = Arc::new(ground);
+        let now = Arc::new(Mutex::new(Timestamp::now()));
+        let clock = Arc::clone(&now);
+        let source = ground.is_live().then(|| Arc::clone(&ground) as Arc<dyn Source>);
         let server = Server::new(Setup {
             clock: Box::new(move || *clock.lock()),
             source,
             implies_namespaces: !ground.is_live(),
         });
-        let mut stage = Self {
+        let mut overlay = Self {
             ground,
             server,
             journal: Mutex::default(),
-            filed: BTreeMap::new(),
+            manifests: BTreeMap::new(),
             writes: AtomicU64::new(0),
             policies: OnceLock::new(),
             config: OnceLock::new(),
@@ -69,27 +68,27 @@ impl Stage {
             secrecies: Mutex::default(),
             admitted,
         };
-        stage
-            .ground
-            .known()
-            .into_iter()
-            .for_each(|(api, listable)| stage.serve(api, listable));
-        own_types().for_each(|api| stage.serve_with_status(&api));
-        for manifest in Arc::clone(&stage.ground).scene.stored.iter() {
-            let api = stage.ground.type_of(&manifest.gvk())?;
-            let stored = stage.server.insert(&api, manifest.clone());
-            stage.learn(&stored);
+        for (api, listable) in overlay.ground.known_types() {
+            overlay.serve(api, listable);
+        }
+        for api in own_types() {
+            overlay.serve_with_status(&api);
+        }
+        for manifest in Arc::clone(&overlay.ground).scene.stored.iter() {
+            let api = overlay.ground.type_of(&manifest.gvk())?;
+            let stored = overlay.server.insert(&api, manifest.clone());
+            overlay.register(&stored);
             let mut manifest = defaults::complete(manifest.clone(), Value::NULL);
             if !api.namespaced {
                 manifest.unset(&["metadata", "namespace"]);
             }
-            stage.filed.insert(Id::of(&stored), manifest);
+            overlay.manifests.insert(Id::of(&stored), manifest);
         }
-        stage.check_readable()?;
-        Ok(stage)
+        overlay.check_readable()?;
+        Ok(overlay)
     }
 
-    /// The roles wait for these for ever, where the user must be told that they cannot be read.
+    /// Fails if something that the roles need to start cannot be read. The roles themselves would retry for ever.
     fn check_readable(&self) -> anyhow::Result<()> {
         let options = &self.ground.settings.cluster;
         let kinds = options
@@ -97,8 +96,12 @@ impl Stage {
             .iter()
             .filter(|kind| !kind.is_native())
             .map(|kind| ApiType::from(*kind));
-        let exceptions = types::exceptions().into_iter().filter(|_| options.exceptions.is_some());
-        for api in kinds.chain(exceptions).chain([types::namespaces()]) {
+        let mut required: Vec<_> = kinds.collect();
+        if options.exceptions.is_some() {
+            required.extend(types::exceptions());
+        }
+        required.push(types::namespaces());
+        for api in required {
             self.list(&api).with_context(|| format!("cannot list {}", api.plural))?;
         }
         let settings = self.get(&types::config_maps(), &options.namespace, &options.config_map);
@@ -111,7 +114,7 @@ impl Stage {
         self.config.get_or_init(|| cluster.subscribe_config());
     }
 
-    /// Those in force. A policy or an exception that has not changed is the same `Arc` in every set.
+    /// The policies in force. A policy or an exception that has not changed is the same `Arc` in every set.
     pub fn policies(&self) -> Arc<PolicySet> {
         self.policies
             .get()
@@ -139,7 +142,7 @@ impl Stage {
     }
 
     /// Takes note of the namespace and the type of one of the user's objects.
-    pub(crate) fn learn(&self, object: &Value) {
+    pub(crate) fn register(&self, object: &Value) {
         if self.ground.is_live() {
             return;
         }
@@ -157,6 +160,53 @@ impl Stage {
     fn serve_with_status(&self, api: &ApiType) {
         self.server.serve(api.clone(), true);
         self.server.serve(api.with_subresource("status"), false);
+    }
+
+    pub fn admission(&self) -> Admission<'_> {
+        Admission { overlay: self }
+    }
+
+    /// What `kubectl apply` would make of a stored object, which may be null. A policy's spec is replaced whole.
+    pub fn merged(&self, api: &ApiType, stored: &Value, manifest: &Value) -> Value {
+        let known = self.manifests.get(&Id::of(manifest)).cloned();
+        let last = known
+            .or_else(|| json::parse(stored.annotations()[LAST_APPLIED].text()).ok())
+            .unwrap_or_default();
+        // kubectl always sends annotations, so it never drops them whole with those that others added.
+        let mut given = manifest.clone();
+        if given.annotations().is_null() && !stored.annotations().is_null() {
+            given.set(&["metadata", "annotations"], json!({}));
+        }
+        let mut merged = merge::apply(stored, &last, &given);
+        if is_policy_or_exception(manifest) {
+            merged.set(&["spec"], &manifest["spec"]);
+        }
+        let schema = if self.ground.is_live() {
+            self.ground.schema(&manifest.gvk()).ok().flatten()
+        } else {
+            None
+        };
+        self.server
+            .inherit(api, stored, defaults::complete(merged, &schema.unwrap_or_default()))
+    }
+
+    /// The user that a role acts as.
+    pub fn account(&self, role: Role) -> &str {
+        let settings = &self.ground.settings;
+        match role {
+            Role::Admission => &settings.account,
+            Role::Background => &settings.background.username,
+            Role::Cleanup => settings.admission.accounts.cleanup.as_deref().unwrap_or_default(),
+        }
+    }
+
+    /// No controller runs here, so a deletion is taken to end at once, whatever finalizers it waits for.
+    pub(crate) fn finish_deletion(&self, write: &Write, stored: Value) -> Value {
+        if !write.new.is_null() || stored.is_null() {
+            return stored;
+        }
+        self.server.finalize(&write.api, &stored);
+        Value::Null
     }
 
     /// Lets a second pass, so that a rule that writes the time writes another one.
@@ -183,13 +233,13 @@ impl Stage {
     }
 
     /// The objects of the files, as they are stored.
-    pub(crate) fn filed(&self) -> Vec<(ApiType, Value)> {
+    pub(crate) fn objects_of_files(&self) -> Vec<(ApiType, Value)> {
         let stored = |id: &Id| {
             let api = self.ground.type_of(&id.gvk()).ok()?;
             let object = self.get(&api, &id.namespace, &id.name).ok()?;
             (!self.is_bookkeeping(id) && !self.config().filters(&api, &id.namespace, &id.name)).then_some((api, object))
         };
-        self.filed.keys().filter_map(stored).collect()
+        self.manifests.keys().filter_map(stored).collect()
     }
 
     pub fn is_bookkeeping(&self, id: &Id) -> bool {
@@ -201,17 +251,17 @@ impl Stage {
         self.namespaces.lock().contains(namespace)
     }
 
-    pub(crate) fn announce(&self, request: Request) {
+    pub(crate) fn send_to_recorder(&self, request: Request) {
         _ = self.admitted.send(request);
     }
 
-    /// Notes that a role cannot do its work without a right.
-    pub fn need(&self, role: Role, right: Right) {
-        self.journal.lock().rights.insert((role, right));
+    /// Notes that a role cannot do its work without a permission.
+    pub fn require(&self, role: Role, permission: Right) {
+        self.journal.lock().permissions.insert((role, permission));
     }
 
     /// Notes that a rule has written an object, or would.
-    pub(crate) fn note_secrecy(&self, object: &Value, secrecy: &Secrecy) {
+    pub(crate) fn add_secrecy(&self, object: &Value, secrecy: &Secrecy) {
         if secrecy.is_active() {
             self.secrecies
                 .lock()
@@ -221,7 +271,7 @@ impl Stage {
         }
     }
 
-    /// What must mask all that is shown of an object.
+    /// The masks to apply to everything that is shown of an object.
     pub fn secrecies(&self, id: &Id) -> Vec<Secrecy> {
         self.secrecies.lock().get(id).cloned().unwrap_or_default()
     }
