@@ -8,6 +8,7 @@ use pintle_value::{Value, json};
 
 use super::Settings;
 use crate::bench::table::{Column, Table, counted};
+use crate::bench::usage::Processes;
 
 const SECONDS: Column = Column("status_s", "`pintle status` (s)");
 const NAMESPACES: usize = 100;
@@ -15,7 +16,7 @@ const POLICY: &str = "/apis/kyverno.io/v1/clusterpolicies/copies";
 
 pub(super) fn run(settings: &Settings) -> Result<Table> {
     let sandbox = Sandbox::start()?;
-    let _replica = sandbox.replica(settings.pintle, &[])?;
+    let replica = sandbox.replica(settings.pintle, &[])?;
     let pintle = |arguments: &[&str]| sandbox.command(settings.pintle).args(arguments).output();
     let status = |code| {
         let began = Instant::now();
@@ -47,6 +48,12 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         ensure!(pintle(&["resume"])?.status.success(), "cannot resume");
         let watched = pintle(&["status", "--watch", "--timeout=30m"]).context("cannot watch")?;
         ensure!(watched.status.success(), "the copies were not made: {watched:?}");
+        sandbox.wait_for(POLICY, |policy| {
+            policy["status"]["sync"]["inSync"].as_i64() == Some(copies as i64)
+        })?;
+        // The watch events of the last writes may still make some copies pending for a moment.
+        Processes(vec![replica.process_id()]).settle()?;
+        sandbox.wait_for(POLICY, |policy| policy["status"]["sync"]["state"] == "Synced")?;
         table.push(format!("{} copies, all in sync", counted(copies)), status(0)?);
     }
     Ok(table)

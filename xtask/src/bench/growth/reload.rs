@@ -1,8 +1,8 @@
 //! Restarts by annotation: memory against the Secrets' size, the calls for one change, and the time of a wide restart.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};
 
@@ -17,17 +17,22 @@ const FLAGS: [&str; 1] = ["--reload"];
 /// 50,000 bytes, in base64.
 const SECRET_LETTERS: usize = 66_668;
 const ROUNDS: usize = 5;
+const IN_SYNC: &str = "state=\"in_sync\"";
+const RESTARTED: &str = "action=\"restarted\"";
 
 const LISTS: Column = Column("lists", "List calls");
 const TIME: Column = Column("time_ms", "Until the last write (ms)");
 const PATCHES: Column = Column("patches_ms", "As many plain patches (ms)");
+const RATIO: Column = Column("ratio", "Ratio");
 
 pub(super) fn run(settings: &Settings) -> Result<Table> {
-    let ([_, secrets], [_, readers]) = (settings.sizes(2000), settings.sizes(100));
+    let [_, secrets] = settings.sizes(2000);
+    let [_, readers] = settings.sizes(100);
     let sandbox = Sandbox::start()?;
     sandbox.allow_annotations()?;
-    let mut replica = start(&sandbox, settings)?;
+    let mut replica = sandbox.replica(settings.pintle, &FLAGS)?;
     let mut table = Table::new("Restarts by annotation");
+    wait_for_count(&sandbox, &replica, IN_SYNC, 0)?;
     table.push("An empty cluster", memory(&replica)?);
 
     for number in 0..secrets {
@@ -39,7 +44,10 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         )?;
     }
     sandbox.call("POST", SECRETS, Some(&json!({ "metadata": { "name": "shared" } })))?;
-    (0..readers).try_for_each(|number| sandbox.call("POST", DEPLOYMENTS, Some(&deployment(number))).map(drop))?;
+    for number in 0..readers {
+        sandbox.call("POST", DEPLOYMENTS, Some(&deployment(number)))?;
+    }
+    wait_for_count(&sandbox, &replica, IN_SYNC, readers)?;
     table.push(
         format!(
             "{} Secrets of 50 KB, {} Deployments",
@@ -48,12 +56,30 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         ),
         memory(&replica)?,
     );
+
     replica.stop(&sandbox)?;
-    replica = start(&sandbox, settings)?;
+    replica = sandbox.replica(settings.pintle, &FLAGS)?;
+    // No workload is in sync before every Secret has been listed.
+    wait_for_count(&sandbox, &replica, IN_SYNC, readers)?;
     table.push("after a restart", memory(&replica)?);
 
+    let listed = change_each(&sandbox, &replica, readers)?;
+    table.push(
+        "a change of each Deployment's own Secret",
+        memory(&replica)?.into_iter().chain([listed]),
+    );
+    let times = change_shared(&sandbox, &replica, readers)?;
+    table.push(
+        "a change of the Secret that all read",
+        memory(&replica)?.into_iter().chain(times),
+    );
+    Ok(table)
+}
+
+/// Restarts each Deployment by its own Secret, and gives the number of list calls that this caused.
+fn change_each(sandbox: &Sandbox, replica: &Replica, readers: usize) -> Result<(Column, f64)> {
     let restart = |number: usize| {
-        change(&sandbox, &format!("s{number}"), 0)?;
+        change(sandbox, &format!("s{number}"), 0)?;
         sandbox.wait_for(&format!("{DEPLOYMENTS}/d{number}"), |it| it.generation() == 2)?;
         anyhow::Ok(())
     };
@@ -65,65 +91,70 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
             .iter()
             .any(|it| it.name().starts_with("pintle-history-"))
     })?;
-    let before = lists(&sandbox, &replica)?;
+    let before = lists(sandbox, replica)?;
     (1..readers).try_for_each(restart)?;
-    let listed = (LISTS, lists(&sandbox, &replica)? - before);
-    table.push(
-        "a change of each Deployment's own Secret",
-        memory(&replica)?.into_iter().chain([listed]),
-    );
+    Ok((LISTS, lists(sandbox, replica)? - before))
+}
 
-    let (mut ours, mut plain) = (Vec::new(), Vec::new());
+/// Times the restart of all Deployments by one Secret, in turn with as many plain patches.
+fn change_shared(sandbox: &Sandbox, replica: &Replica, readers: usize) -> Result<[(Column, f64); 3]> {
+    let mut restarts = Vec::new();
+    let mut patches = Vec::new();
     for round in 0..ROUNDS {
-        process(&replica).settle()?;
+        process(replica).settle()?;
         let began = Instant::now();
-        change(&sandbox, "shared", round)?;
+        change(sandbox, "shared", round)?;
+        // Polling a list of the Deployments would slow down the API server that is being timed.
+        wait_for_count(sandbox, replica, RESTARTED, readers * (round + 2))?;
+        restarts.push(began.elapsed());
         let generation = 3 + 2 * i64::try_from(round)?;
-        sandbox.wait_for(DEPLOYMENTS, |all| {
-            all["items"].items().iter().all(|it| it.generation() == generation)
-        })?;
-        ours.push(began.elapsed());
+        let all = sandbox.call("GET", DEPLOYMENTS, None)?;
+        ensure!(
+            all["items"].items().iter().all(|it| it.generation() == generation),
+            "not every Deployment restarted exactly once"
+        );
 
-        process(&replica).settle()?;
+        process(replica).settle()?;
         let patch =
             json!({ "spec": { "template": { "metadata": { "annotations": { "round": round.to_string() } } } } });
         let began = Instant::now();
-        (0..readers).try_for_each(|it| {
-            sandbox
-                .call("PATCH", &format!("{DEPLOYMENTS}/d{it}"), Some(&patch))
-                .map(drop)
-        })?;
-        plain.push(began.elapsed());
+        for number in 0..readers {
+            sandbox.call("PATCH", &format!("{DEPLOYMENTS}/d{number}"), Some(&patch))?;
+        }
+        patches.push(began.elapsed());
     }
-    let times = [(TIME, ours), (PATCHES, plain)].map(|(column, mut times)| {
-        times.sort();
-        (
-            column,
-            times
-                .get(ROUNDS / 2)
-                .map_or(f64::NAN, |median| median.as_secs_f64() * 1000.0),
-        )
-    });
-    table.push(
-        "a change of the Secret that all read",
-        memory(&replica)?.into_iter().chain(times),
-    );
-    Ok(table)
+    let [restarts, patches] = [restarts, patches].map(median_ms);
+    Ok([(TIME, restarts), (PATCHES, patches), (RATIO, restarts / patches)])
 }
 
-/// Waits until the replica leads.
-fn start(sandbox: &Sandbox, settings: &Settings) -> Result<Replica> {
-    let replica = sandbox.replica(settings.pintle, &FLAGS)?;
-    let lease = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases/kyverno-background-controller";
-    sandbox.wait_for(lease, |lease| {
-        lease["spec"]["holderIdentity"].text().starts_with(replica.name())
+fn median_ms(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times
+        .get(times.len() / 2)
+        .map_or(f64::NAN, |median| median.as_secs_f64() * 1000.0)
+}
+
+/// Waits until the controller's metric with this label has reached `count`. Only the leader has such metrics.
+fn wait_for_count(sandbox: &Sandbox, replica: &Replica, label: &str, count: usize) -> Result<()> {
+    sandbox.wait(&format!("{count} workloads with {label}"), || {
+        let metrics = replica.metrics(sandbox)?;
+        let line = metrics
+            .lines()
+            .find(|line| line.contains("policy_name=\"reload\"") && line.contains(label));
+        Ok(line.and_then(sample).is_some_and(|sample| sample >= count as f64))
     })?;
-    Ok(replica)
+    Ok(())
+}
+
+/// The number on a line of metrics.
+fn sample(line: &str) -> Option<f64> {
+    line.rsplit(' ').next()?.parse().ok()
 }
 
 /// It has no replicas, and reads a Secret of its own and the shared one.
 fn deployment(number: usize) -> Value {
-    let (name, labels) = (format!("d{number}"), json!({ "app": format!("d{number}") }));
+    let name = format!("d{number}");
+    let labels = json!({ "app": name });
     let sources = [format!("s{number}"), "shared".into()].map(|name| json!({ "secretRef": { "name": name } }));
     let container = json!({ "name": "app", "image": "example.com/app:1", "envFrom": sources });
     json!({
@@ -151,7 +182,7 @@ fn memory(replica: &Replica) -> Result<[(Column, f64); 2]> {
     Ok([(MEMORY, process.memory()?), (PEAK, process.peak()?)])
 }
 
-/// Of Secrets, ConfigMaps and workloads, by the replica's own count.
+/// The list calls for Secrets, ConfigMaps and workloads, by the replica's own metrics.
 fn lists(sandbox: &Sandbox, replica: &Replica) -> Result<f64> {
     let kinds = [
         "Secret",
@@ -169,9 +200,7 @@ fn lists(sandbox: &Sandbox, replica: &Replica) -> Result<f64> {
                 .iter()
                 .any(|kind| line.contains(&format!("resource_kind=\"{kind}\"")))
     });
-    let total = counts
-        .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
-        .sum();
-    anyhow::ensure!(total > 0.0, "the metrics do not count the first lists");
+    let total = counts.filter_map(sample).sum();
+    ensure!(total > 0.0, "the metrics do not count the first lists");
     Ok(total)
 }
