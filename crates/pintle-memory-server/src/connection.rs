@@ -13,7 +13,7 @@ use pintle_value::{Str, Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, sleep_until};
 
-use crate::shelf::Delivery;
+use crate::collection::Delivery;
 use crate::{ControlPlane, Request, Trip, status};
 
 /// Clones are closed together.
@@ -40,13 +40,13 @@ impl Connection {
         Client::over(Arc::new(self.clone()))
     }
 
-    /// As when the process is killed: no call sets out and no answer arrives. Writes that are under way still land.
+    /// As when the process is killed: no call is sent and no answer arrives. Writes that are under way still land.
     pub fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
     }
 
     /// Lets time pass, and never returns once the connection is closed.
-    async fn travel(&self, time: Duration) {
+    async fn wait(&self, time: Duration) {
         if !time.is_zero() && !self.immediate {
             sleep(time).await;
         }
@@ -56,7 +56,7 @@ impl Connection {
     }
 
     async fn call(&self, call: &Call) -> Result<Value, Error> {
-        self.travel(Duration::ZERO).await;
+        self.wait(Duration::ZERO).await;
         let server = self.plane.server();
         if call.form == Form::Discovery {
             return Ok(server.types.lock().document(call.path.to_string() == "/api"));
@@ -69,7 +69,7 @@ impl Connection {
             loses_answer,
         } = self.plane.trip(&request);
         let answer = if let Some(failure) = failure {
-            self.travel(there).await;
+            self.wait(there).await;
             Err(failure)
         } else if request.is_write() && !self.immediate {
             // A task of its own, since the server goes on with a write whose caller has gone.
@@ -86,10 +86,10 @@ impl Connection {
         } else if request.is_write() {
             write(&*self.plane, &request).await
         } else {
-            self.travel(there).await;
+            self.wait(there).await;
             read(&*self.plane, &request, call)
         };
-        self.travel(back).await;
+        self.wait(back).await;
         if loses_answer {
             Err(Error::Transport("connection reset by peer".into()))
         } else {
@@ -98,10 +98,10 @@ impl Connection {
     }
 
     async fn open(&self, call: &Call) -> Result<Changes, Error> {
-        self.travel(Duration::ZERO).await;
+        self.wait(Duration::ZERO).await;
         let request = Request::route(self.plane.server(), &self.user, call)?;
         let trip = self.plane.trip(&request);
-        self.travel(trip.there).await;
+        self.wait(trip.there).await;
         if let Some(failure) = trip.failure {
             return Err(failure);
         }
@@ -130,11 +130,11 @@ impl Connection {
         from: &mut UnboundedReceiver<Delivery>,
     ) -> Option<Result<Change, Error>> {
         let (revision, stored, change) = from.recv().await?;
-        self.travel(Duration::ZERO).await;
+        self.wait(Duration::ZERO).await;
         let lag = self.plane.watch_lag(request)?;
         if !lag.is_zero() {
             sleep_until(stored + lag).await;
-            self.travel(Duration::ZERO).await;
+            self.wait(Duration::ZERO).await;
         }
         Some(match change {
             _ if revision <= self.plane.server().state.lock().compacted => Err(status::expired(None)),

@@ -16,6 +16,7 @@
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
+mod collection;
 mod connection;
 pub mod defaults;
 mod filter;
@@ -23,7 +24,6 @@ pub mod merge;
 mod plane;
 mod request;
 mod server;
-mod shelf;
 pub mod status;
 #[cfg(test)]
 mod tests;

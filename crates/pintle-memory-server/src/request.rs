@@ -24,7 +24,7 @@ pub struct Request {
     /// Null for a read.
     pub body: Value,
     pub dry_run: bool,
-    /// When it set out.
+    /// When it was sent.
     pub sent: Instant,
 }
 
@@ -64,7 +64,8 @@ impl Request {
             .or_else(|| find("", segments))
             .ok_or_else(status::not_served)?;
         let parameter = |key| Str::new(call.path.parameter(key).unwrap_or_default());
-        (request.labels, request.fields) = (parameter("labelSelector"), parameter("fieldSelector"));
+        request.labels = parameter("labelSelector");
+        request.fields = parameter("fieldSelector");
         request.metadata_only = call.form == Form::Metadata;
         request.body = call.body.clone().unwrap_or_default();
         request.dry_run = match call.verb {

@@ -10,7 +10,7 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::shelf::{Delivery, Shelf};
+use crate::collection::{Collection, Delivery};
 use crate::types::Types;
 use crate::{Filter, Scope, status};
 
@@ -39,9 +39,9 @@ pub struct Server {
 #[derive(Default)]
 pub(crate) struct State {
     /// By group and kind: an object is shown in the version in which it was stored.
-    shelves: BTreeMap<(Str, Str), Shelf>,
+    collections: BTreeMap<(Str, Str), Collection>,
     pub(crate) revision: u64,
-    /// What happened up to this revision can no longer be told.
+    /// Lists and watches cannot go back before this revision.
     pub(crate) compacted: u64,
     /// How many UIDs have been handed out.
     pub(crate) uids: u64,
@@ -50,8 +50,10 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn shelf(&mut self, api: &ApiType) -> &mut Shelf {
-        self.shelves.entry((api.group.clone(), api.kind.clone())).or_default()
+    pub(crate) fn collection(&mut self, api: &ApiType) -> &mut Collection {
+        self.collections
+            .entry((api.group.clone(), api.kind.clone()))
+            .or_default()
     }
 
     /// Gives the object with its new resourceVersion.
@@ -61,7 +63,7 @@ impl State {
         if !new.is_null() {
             new.set(&["metadata", "resourceVersion"], revision.to_string());
         }
-        self.shelf(api).store(revision, old, &new);
+        self.collection(api).store(revision, old, &new);
         new
     }
 }
@@ -112,7 +114,10 @@ impl Server {
     pub fn compact(&self) {
         let mut state = self.state.lock();
         state.compacted = state.revision;
-        state.shelves.values_mut().for_each(|shelf| shelf.log.clear());
+        state
+            .collections
+            .values_mut()
+            .for_each(|collection| collection.log.clear());
     }
 
     /// Null if there is no such object.
@@ -120,23 +125,22 @@ impl Server {
         if name.is_empty() || api.namespaced == namespace.is_empty() {
             return Ok(Value::Null);
         }
-        let (scope, mut state) = (
-            Scope {
-                namespace: namespace.into(),
-                name: name.into(),
-                ..Scope::default()
-            },
-            self.state.lock(),
-        );
+        let scope = Scope {
+            namespace: namespace.into(),
+            name: name.into(),
+            ..Scope::default()
+        };
+        let mut state = self.state.lock();
         self.read_through(&mut state, api, &scope)?;
-        Ok(state.shelf(api).get(&(scope.namespace, scope.name)).clone())
+        Ok(state.collection(api).get(&(scope.namespace, scope.name)).clone())
     }
 
     /// By namespace and name.
     pub fn list(&self, api: &ApiType, scope: Scope) -> Result<Vec<Value>, Error> {
-        let (filter, mut state) = (Filter::new(scope)?, self.state.lock());
+        let filter = Filter::new(scope)?;
+        let mut state = self.state.lock();
         self.read_through(&mut state, api, &filter.scope)?;
-        Ok(state.shelf(api).select(&filter, u64::MAX, None, usize::MAX))
+        Ok(state.collection(api).select(&filter, u64::MAX, None, usize::MAX))
     }
 
     /// One page of a list, as its `metadata` and its items. A token is `revision/namespace/name`.
@@ -147,7 +151,8 @@ impl Server {
         token: &str,
         limit: Option<usize>,
     ) -> Result<(Value, Vec<Value>), Error> {
-        let (filter, mut state) = (Filter::new(scope)?, self.state.lock());
+        let filter = Filter::new(scope)?;
+        let mut state = self.state.lock();
         self.read_through(&mut state, api, &filter.scope)?;
         let (revision, after) = match *token.splitn(3, '/').collect::<Vec<_>>() {
             [""] => (state.revision, None),
@@ -163,7 +168,7 @@ impl Server {
         }
         let limit = limit.map_or(usize::MAX, |limit| limit.min(state.page_size.unwrap_or(limit)));
         let mut items = state
-            .shelf(api)
+            .collection(api)
             .select(&filter, revision, after, limit.saturating_add(1));
         let mut metadata = Value::object([("resourceVersion", revision.to_string())]);
         if items.len() > limit {
@@ -183,18 +188,19 @@ impl Server {
         scope: Scope,
         revision: u64,
     ) -> Result<UnboundedReceiver<Delivery>, Error> {
-        let (filter, mut state) = (Filter::new(scope)?, self.state.lock());
+        let filter = Filter::new(scope)?;
+        let mut state = self.state.lock();
         if revision < state.compacted {
             return Err(status::expired(None));
         }
-        Ok(state.shelf(api).watch(filter, revision))
+        Ok(state.collection(api).watch(filter, revision))
     }
 
     fn read_through(&self, state: &mut State, api: &ApiType, scope: &Scope) -> Result<(), Error> {
         let Some(source) = &self.setup.source else {
             return Ok(());
         };
-        let filled = state.shelf(api).fill(&**source, api, scope);
+        let filled = state.collection(api).fill(&**source, api, scope);
         filled.inspect_err(|error| _ = state.unread.insert(format!("cannot read {}: {error}", api.plural)))
     }
 }

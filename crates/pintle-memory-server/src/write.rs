@@ -5,11 +5,11 @@ use pintle_cluster::{Error, types};
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value, json};
 
-use crate::shelf::place;
+use crate::collection::key_of;
 use crate::{Request, Server, defaults, merge, status};
 
 /// The metadata that only the server writes.
-const KEPT: [&str; 5] = [
+const SERVER_METADATA: [&str; 5] = [
     "uid",
     "resourceVersion",
     "generation",
@@ -44,14 +44,14 @@ impl Server {
         }
         let object = self.stamp(api, defaults::complete(object, Value::NULL));
         let mut state = self.state.lock();
-        let old = state.shelf(api).get(&place(&object)).clone();
+        let old = state.collection(api).get(&key_of(&object)).clone();
         state.store(api, &old, object)
     }
 
     /// Removes an object whatever its finalizers, as when their controllers are done.
     pub fn finalize(&self, api: &ApiType, object: &Value) {
         let mut state = self.state.lock();
-        let stored = state.shelf(api).get(&place(object)).clone();
+        let stored = state.collection(api).get(&key_of(object)).clone();
         if stored.uid() == object.uid() {
             state.store(api, &stored, Value::Null);
         }
@@ -95,9 +95,9 @@ impl Server {
         }
         let new = match verb {
             Verb::Delete => Value::Null,
-            Verb::Merge => self.place_in(request, &old, merge::patch(old.clone(), body)),
-            Verb::Apply => self.place_in(request, &old, merge::apply(&old, &self.last_applied(api, &old), body)),
-            _ => self.place_in(request, &old, body.clone()),
+            Verb::Merge => self.writable_part(request, &old, merge::patch(old.clone(), body)),
+            Verb::Apply => self.writable_part(request, &old, merge::apply(&old, &self.last_applied(api, &old), body)),
+            _ => self.writable_part(request, &old, body.clone()),
         };
         let new = if new.is_null() {
             new
@@ -143,16 +143,16 @@ impl Server {
         } else {
             new.clone()
         };
-        let is_let_go = write.new.is_null() || is_held(api, old);
-        if new.is_terminating() && is_let_go && !is_held(api, &new) {
+        let may_be_removed = write.new.is_null() || has_finalizers(api, old);
+        if new.is_terminating() && may_be_removed && !has_finalizers(api, &new) {
             new = Value::Null;
         }
         if old.generation() > 0 && !new.is_null() {
-            let moves = !content(old).eq(content(&new)) || old.is_terminating() != new.is_terminating();
-            new.set(&["metadata", "generation"], old.generation() + i64::from(moves));
+            let has_changed = !content(old).eq(content(&new)) || old.is_terminating() != new.is_terminating();
+            new.set(&["metadata", "generation"], old.generation() + i64::from(has_changed));
         }
         let mut state = self.state.lock();
-        let stored = state.shelf(api).get(&place(write.subject()));
+        let stored = state.collection(api).get(&key_of(write.subject()));
         match (old.is_null(), stored.is_null()) {
             (true, false) => Err(status::already_exists(api, stored.name())),
             _ if stored.resource_version() != old.resource_version() => Err(status::conflict(api, old.name())),
@@ -163,7 +163,7 @@ impl Server {
 
     /// Gives an object the metadata that the server keeps for it, which is new if `old` is null.
     pub fn inherit(&self, api: &ApiType, old: &Value, mut new: Value) -> Value {
-        for key in KEPT {
+        for key in SERVER_METADATA {
             match old["metadata"].get(key) {
                 Some(value) if new["metadata"][key] == *value => {}
                 Some(value) => new.set(&["metadata", key], value),
@@ -214,7 +214,7 @@ impl Server {
     }
 
     /// The stored object with the part of `given` that the request's resource or subresource may write.
-    fn place_in(&self, request: &Request, old: &Value, mut given: Value) -> Value {
+    fn writable_part(&self, request: &Request, old: &Value, mut given: Value) -> Value {
         let Request { api, namespace, .. } = request;
         let has_status = || {
             self.types
@@ -248,21 +248,21 @@ impl Server {
 
     /// An object that was never applied here is taken to be as its manager last asked, so all of its body is theirs.
     fn last_applied(&self, api: &ApiType, old: &Value) -> Value {
-        let known = self.state.lock().shelf(api).applied.get(&place(old)).cloned();
+        let known = self.state.lock().collection(api).applied.get(&key_of(old)).cloned();
         known.unwrap_or_else(|| Value::object(content(old).map(|(key, value)| (key.clone(), value))))
     }
 
     pub(crate) fn note_applied(&self, api: &ApiType, manifest: &Value) {
         self.state
             .lock()
-            .shelf(api)
+            .collection(api)
             .applied
-            .insert(place(manifest), manifest.clone());
+            .insert(key_of(manifest), manifest.clone());
     }
 }
 
-/// Whether a deletion has to wait. A Namespace waits for [`Server::finalize`].
-fn is_held(api: &ApiType, object: &Value) -> bool {
+/// A Namespace always has one, which [`Server::finalize`] removes.
+fn has_finalizers(api: &ApiType, object: &Value) -> bool {
     api.is_namespace() || !object["metadata"]["finalizers"].items().is_empty()
 }
 

@@ -16,16 +16,16 @@ use crate::{Filter, Scope, Source};
 const NARROW_READS: usize = 32;
 
 /// A namespace and a name.
-pub(crate) type Place = (Str, Str);
+pub(crate) type ObjectKey = (Str, Str);
 
-/// A change on its way to a watch, with its revision and the time at which it set out.
+/// A change on its way to a watch, with its revision and the time at which it was sent.
 pub(crate) type Delivery = (u64, Instant, Change);
 
 #[derive(Default)]
-pub(crate) struct Shelf {
-    objects: BTreeMap<Place, Value>,
+pub(crate) struct Collection {
+    objects: BTreeMap<ObjectKey, Value>,
     /// The manifest that each object was last given by a server-side apply.
-    pub(crate) applied: BTreeMap<Place, Value>,
+    pub(crate) applied: BTreeMap<ObjectKey, Value>,
     fetched: BTreeMap<Scope, Result<(), Error>>,
     /// The revision, the old and the new object of each write since the last compaction.
     pub(crate) log: Vec<(u64, Value, Value)>,
@@ -33,17 +33,17 @@ pub(crate) struct Shelf {
     watchers: BTreeMap<Str, Vec<(Filter, UnboundedSender<Delivery>)>>,
 }
 
-impl Shelf {
-    pub(crate) fn get(&self, place: &Place) -> &Value {
-        self.objects.get(place).unwrap_or(Value::NULL)
+impl Collection {
+    pub(crate) fn get(&self, key: &ObjectKey) -> &Value {
+        self.objects.get(key).unwrap_or(Value::NULL)
     }
 
-    /// The objects that follow a place, as they were at a revision. Takes time linear in the objects of the scope's
+    /// The objects that follow a key, as they were at a revision. Takes time linear in the objects of the scope's
     /// namespace, or of the kind if it has none.
-    pub(crate) fn select(&self, filter: &Filter, revision: u64, after: Option<Place>, limit: usize) -> Vec<Value> {
+    pub(crate) fn select(&self, filter: &Filter, revision: u64, after: Option<ObjectKey>, limit: usize) -> Vec<Value> {
         let later = self.since(revision).iter().rev();
         let former: BTreeMap<_, _> = later
-            .map(|(_, old, new)| (place(if old.is_null() { new } else { old }), old))
+            .map(|(_, old, new)| (key_of(if old.is_null() { new } else { old }), old))
             .collect();
         let Scope { namespace, name, .. } = &filter.scope;
         let only = if namespace.is_empty() { "" } else { name.as_str() };
@@ -51,7 +51,7 @@ impl Shelf {
         let within = self.objects.range((start, Bound::Unbounded)).take_while(|(found, _)| {
             (namespace.is_empty() || found.0 == *namespace) && (only.is_empty() || found.1 == only)
         });
-        let objects = within.map(|(place, object)| former.get(place).copied().unwrap_or(object));
+        let objects = within.map(|(key, object)| former.get(key).copied().unwrap_or(object));
         objects
             .filter(|object| filter.takes(object))
             .take(limit)
@@ -61,11 +61,11 @@ impl Shelf {
 
     /// Stores `new` in place of `old`, and shows it to the watches.
     pub(crate) fn store(&mut self, revision: u64, old: &Value, new: &Value) {
-        let place = place(if new.is_null() { old } else { new });
+        let key = key_of(if new.is_null() { old } else { new });
         if new.is_null() {
-            self.applied.remove(&place);
+            self.applied.remove(&key);
         }
-        for name in ["", &place.1] {
+        for name in ["", &key.1] {
             let Some(watchers) = self.watchers.get_mut(name) else {
                 continue;
             };
@@ -74,7 +74,7 @@ impl Shelf {
                 None => !sender.is_closed(),
             });
         }
-        self.objects.insert(place, new.clone());
+        self.objects.insert(key, new.clone());
         self.log.push((revision, old.clone(), new.clone()));
     }
 
@@ -101,13 +101,11 @@ impl Shelf {
 
     /// Reads a scope from the source, unless that has been tried.
     pub(crate) fn fill(&mut self, source: &dyn Source, api: &ApiType, scope: &Scope) -> Result<(), Error> {
-        let (all, namespace) = (
-            Scope::default(),
-            Scope {
-                namespace: scope.namespace.clone(),
-                ..Scope::default()
-            },
-        );
+        let all = Scope::default();
+        let namespace = Scope {
+            namespace: scope.namespace.clone(),
+            ..Scope::default()
+        };
         let has = |wider: &Scope| self.fetched.get(wider).is_some_and(Result::is_ok);
         if has(&all) || has(&namespace) {
             return Ok(());
@@ -122,7 +120,7 @@ impl Shelf {
     fn fetch(&mut self, source: &dyn Source, api: &ApiType, scope: &Scope) -> Result<(), Error> {
         let read = || {
             for object in source.read(api, scope)? {
-                self.objects.entry(place(&object)).or_insert(object);
+                self.objects.entry(key_of(&object)).or_insert(object);
             }
             Ok(())
         };
@@ -130,6 +128,6 @@ impl Shelf {
     }
 }
 
-pub(crate) fn place(object: &Value) -> Place {
+pub(crate) fn key_of(object: &Value) -> ObjectKey {
     (object.namespace().into(), object.name().into())
 }
