@@ -51,6 +51,7 @@ pub(super) struct Follower {
     namespace: Str,
     query: Query,
     polling: Polling,
+    pub(super) only_polls: bool,
     shown: Shown,
     stage: Stage,
     /// How far we have seen.
@@ -75,6 +76,7 @@ impl Follower {
             namespace: namespace.into(),
             query,
             polling,
+            only_polls: false,
             shown: Shown::new(api),
             stage: Stage::first_page(),
             version: Str::default(),
@@ -149,7 +151,7 @@ impl Follower {
         }
         self.shown.end_list(events);
         self.version = page.resource_version;
-        self.stage = if self.version.is_empty() || Instant::now() < self.no_watch_before {
+        self.stage = if self.only_polls || self.version.is_empty() || Instant::now() < self.no_watch_before {
             Stage::Polling
         } else if torn {
             // The next list shows only what changed meanwhile, so even a slow consumer gets through it.

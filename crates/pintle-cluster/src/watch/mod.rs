@@ -73,7 +73,24 @@ pub fn watch_or_poll(
     query: Query,
     polling: Polling,
 ) -> BoxStream<'static, Event> {
-    let follower = Box::new(follower::Follower::new(client, api, namespace, query, polling));
+    events(follower::Follower::new(client, api, namespace, query, polling))
+}
+
+/// As [`watch_or_poll`], but it never opens a watch.
+pub fn poll(
+    client: &Client,
+    api: &ApiType,
+    namespace: &str,
+    query: Query,
+    polling: Polling,
+) -> BoxStream<'static, Event> {
+    let mut follower = follower::Follower::new(client, api, namespace, query, polling);
+    follower.only_polls = true;
+    events(follower)
+}
+
+fn events(follower: follower::Follower) -> BoxStream<'static, Event> {
+    let follower = Box::new(follower);
     let batches = stream::unfold(follower, async |mut follower| {
         Some((stream::iter(follower.next().await), follower))
     });
