@@ -1,6 +1,7 @@
 //! The real recorder and reconcilers, on a paused clock against a cluster in memory.
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "tests")]
+#![expect(unexpected_cfgs, reason = "the simulation seeds Tokio under `tokio_unstable`")]
 
 mod annotated;
 mod cleanup;

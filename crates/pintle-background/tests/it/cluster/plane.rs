@@ -13,7 +13,7 @@ use pintle_policy::matcher::Operation;
 use pintle_value::{Str, Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, HOME, api, is_pintle};
+use super::{Cluster, HOME, KEY, api, is_pintle};
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -80,7 +80,7 @@ impl ControlPlane for Cluster {
                     return Err(status::plain(400, "another webhook denied the request"));
                 }
             }
-            Ok(write.new.clone())
+            Ok(self.with_repeatable_key(write.new.clone()))
         }
         .boxed()
     }
@@ -117,6 +117,15 @@ impl Cluster {
             recorded: None,
         };
         self.log.lock().push(written);
+    }
+
+    /// A process that finds no key makes one at random. Names, and so the order of lists, must depend on the seed
+    /// alone.
+    fn with_repeatable_key(&self, mut object: Value) -> Value {
+        if object.name() == KEY && !object["data"]["key"].text().starts_with("AAAAAAAA") {
+            object.set(&["data", "key"], format!("AAAAAAAA{:034}A=", self.server.revision()));
+        }
+        object
     }
 
     /// While no webhook runs, writes pass unseen. One that dies before it has answered fails the write.

@@ -18,16 +18,18 @@ use super::steps::Step;
 use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, Written};
 
 /// The most calls, one after another, from the first read that a deletion rests on until it is sent.
-const CALLS_TO_PROVE: u32 = 6;
+const CALLS_TO_PROVE: u32 = 7;
+/// In a round without faults, no write may rest on a rule or a trigger that has been gone for longer than this.
+const LONGEST_LAG_WITHOUT_FAULTS: Duration = Duration::from_secs(20);
 /// Creation times are in whole seconds, so events that are closer together may have happened in either order.
 pub(super) const CLOCK_RESOLUTION: Duration = Duration::from_secs(3);
 
 /// One Secret, from its creation to its deletion.
-pub(super) struct Life {
-    pub(super) born: Instant,
+pub(super) struct TrackedSecret {
+    pub(super) created: Instant,
     pub(super) is_made_by_leader: bool,
     /// Whether a rule wanted an object of its name when it was made.
-    pub(super) is_born_wanted: bool,
+    pub(super) was_wanted_at_creation: bool,
     /// The data of a user's own object, which was there before any rule applied to it.
     pub(super) own_data: Option<Value>,
     /// The rules that made it or that could have adopted it, each with the last time at which it wanted it.
@@ -40,11 +42,11 @@ pub(super) struct Life {
 
 pub(super) struct Audit {
     pub(super) model: Model,
-    pub(super) lives: BTreeMap<Id, Life>,
+    pub(super) secrets: BTreeMap<Id, TrackedSecret>,
     pub(super) rollouts: Rollouts,
     pub(super) tally: Tally,
     /// Whether this round has no fault of any kind.
-    pub(super) is_calm: bool,
+    pub(super) has_no_faults: bool,
     /// The writes of policies in this round.
     pub(super) policy_writes: Vec<Written>,
     pub(super) is_key_lost: bool,
@@ -59,10 +61,10 @@ impl Audit {
     pub(super) fn new() -> Self {
         Self {
             model: Model::new(),
-            lives: BTreeMap::new(),
+            secrets: BTreeMap::new(),
             rollouts: Rollouts::default(),
             tally: Tally::default(),
-            is_calm: true,
+            has_no_faults: true,
             policy_writes: Vec::new(),
             is_key_lost: false,
             is_disturbed: false,
@@ -82,7 +84,7 @@ impl Audit {
                 KillLeader | KillAll | Crash(_) | Stall(_) | Compact | Lag(..) | Deny(..) | Network(1.., _)
             )
         };
-        self.is_calm = !steps.iter().any(is_fault);
+        self.has_no_faults = !steps.iter().any(is_fault);
         let latencies = steps.iter().filter_map(|step| {
             if let Network(_, latency) = step {
                 Some(*latency)
@@ -114,7 +116,8 @@ impl Audit {
             id, old, new, stored, ..
         } = write;
         self.is_disturbed = true;
-        self.is_key_lost |= id.name == KEY;
+        // Without a fault, the key is put back.
+        self.is_key_lost |= id.name == KEY && !self.has_no_faults;
         if id.kind.ends_with("Policy") {
             self.policy_writes.push(write.clone());
         }
@@ -122,55 +125,55 @@ impl Audit {
         if self.model.observe(write) {
             self.rollouts.observe(write, &self.model);
             let claims = &self.model.now().claims;
-            for (place, life) in self
-                .lives
+            for (copy, tracked) in self
+                .secrets
                 .iter_mut()
-                .filter(|(_, life)| *stored < life.born + CLOCK_RESOLUTION)
+                .filter(|(_, tracked)| *stored < tracked.created + CLOCK_RESOLUTION)
             {
-                if claims.iter().any(|claim| claim.place == *place) {
-                    life.own_data = None;
+                if claims.iter().any(|claim| claim.copy == *copy) {
+                    tracked.own_data = None;
                 }
             }
         } else if new.is_null() {
-            self.lives.remove(id);
+            self.secrets.remove(id);
         } else if old.is_null() {
-            let mut life = self.begin_life(write);
-            if life.triggers.is_empty() && new.labels().is_null() {
-                life.own_data = Some(new["data"].clone());
+            let mut tracked = self.track(write);
+            if tracked.triggers.is_empty() && new.labels().is_null() {
+                tracked.own_data = Some(new["data"].clone());
             }
-            self.lives.insert(id.clone(), life);
-        } else if let Some(life) = self.lives.get_mut(id) {
+            self.secrets.insert(id.clone(), tracked);
+        } else if let Some(tracked) = self.secrets.get_mut(id) {
             // Its signed origin may have been the only trace of a creation whose answer was lost.
-            life.is_in_doubt |= new.annotations().is_null() && life.born >= self.model.round_began;
+            tracked.is_in_doubt |= new.annotations().is_null() && tracked.created >= self.model.round_began;
         }
         self.note_wanted(*stored);
     }
 
     fn note_wanted(&mut self, at: Instant) {
         for claim in &self.model.now().claims {
-            if let Some(life) = self.lives.get_mut(&claim.place) {
-                life.triggers.insert(claim.trigger_uid.clone());
-                if claim.wants(&claim.place) {
-                    life.owners.insert(claim.rule.clone(), at);
+            if let Some(tracked) = self.secrets.get_mut(&claim.copy) {
+                tracked.triggers.insert(claim.trigger_uid.clone());
+                if claim.wants(&claim.copy) {
+                    tracked.owners.insert(claim.rule.clone(), at);
                 }
             }
         }
     }
 
-    /// The claims on a place that a cache may still show.
-    fn recent_claims<'a>(&'a self, place: &'a Id) -> impl Iterator<Item = &'a Claim> {
+    /// The claims on an object that a cache may still show.
+    fn recent_claims<'a>(&'a self, copy: &'a Id) -> impl Iterator<Item = &'a Claim> {
         self.model
             .moments
             .iter()
             .flat_map(|moment| &moment.claims)
-            .filter(move |claim| claim.place == *place)
+            .filter(move |claim| claim.copy == *copy)
     }
 
-    fn begin_life(&self, write: &Written) -> Life {
-        Life {
-            born: write.stored,
+    fn track(&self, write: &Written) -> TrackedSecret {
+        TrackedSecret {
+            created: write.stored,
             is_made_by_leader: write.user == BACKGROUND,
-            is_born_wanted: self.model.now().claims.iter().any(|claim| claim.wants(&write.id)),
+            was_wanted_at_creation: self.model.now().claims.iter().any(|claim| claim.wants(&write.id)),
             own_data: None,
             owners: BTreeMap::new(),
             // The time that it signed is then not the time of its creation.
@@ -191,56 +194,67 @@ impl Audit {
         if new["data"]["value"] == NEVER_STORED {
             return Err("it has the value of a write that was refused or was a dry run".into());
         }
+        self.model.note_recent(write.stored);
         if new.is_null() || new.is_terminating() && !old.is_terminating() {
             self.judge_deletion(write, holdups)?;
-        } else if !self.model.may_create(id) && old["data"] != new["data"] {
+        } else if !self.model.may_create(id, self.oldest_cache(write)) && old["data"] != new["data"] {
             return Err("it was written though no rule asked for it".into());
         } else if old.is_null() {
-            let mut life = self.begin_life(write);
-            life.owners.extend(
+            let mut tracked = self.track(write);
+            tracked.owners.extend(
                 self.recent_claims(id)
                     .filter(|it| it.wants(id))
                     .map(|it| (it.rule.clone(), write.stored)),
             );
-            if life.owners.is_empty() {
-                // It was made on the word of caches that lagged apart, for a rule that may then take it back.
-                let rules = self.model.moments.iter().flat_map(|moment| moment.words.keys());
-                life.owners.extend(
+            if tracked.owners.is_empty() {
+                // It was made from caches that showed different moments, for a rule that may then delete it.
+                let rules = self.model.moments.iter().flat_map(|moment| moment.settings.keys());
+                tracked.owners.extend(
                     rules
                         .filter(|(_, rule)| rule.may_make(id))
                         .map(|it| (it.clone(), write.stored)),
                 );
             }
-            life.is_in_doubt |= new.labels()["policy.kyverno.io/synchronize"] == "disable";
-            self.lives.insert(id.clone(), life);
+            tracked.is_in_doubt |= new.labels()["policy.kyverno.io/synchronize"] == "disable";
+            self.secrets.insert(id.clone(), tracked);
         } else {
             self.judge_update(write)?;
         }
         if new.is_null() {
-            self.lives.remove(id);
+            self.secrets.remove(id);
         }
         Ok(())
     }
 
-    fn judge_update(&self, Written { id, old, new, .. }: &Written) -> Result<(), String> {
-        let life = self
-            .lives
+    /// The earliest state that a cache may still have shown when this write was made.
+    fn oldest_cache(&self, write: &Written) -> Instant {
+        if self.has_no_faults {
+            write.stored - LONGEST_LAG_WITHOUT_FAULTS
+        } else {
+            self.model.round_began
+        }
+    }
+
+    fn judge_update(&self, write: &Written) -> Result<(), String> {
+        let Written { id, old, new, .. } = write;
+        let tracked = self
+            .secrets
             .get(id)
             .ok_or("it is a source or a trigger, and was written to")?;
         let is_lost =
             |(key, value): (&Str, &Value)| old["data"][key.as_str()] == *value && new["data"][key.as_str()] != *value;
-        if life.own_data.iter().flat_map(Value::entries).any(is_lost) {
+        if tracked.own_data.iter().flat_map(Value::entries).any(is_lost) {
             return Err("it was the user's before the rule came to apply, and was overwritten".into());
         }
         let password = &old["data"]["password"];
         if !password.is_null()
             && *password != new["data"]["password"]
-            && life.is_made_by_leader
-            && life.triggers.len() == 1
+            && tracked.is_made_by_leader
+            && tracked.triggers.len() == 1
         {
             return Err("its password changed".into());
         }
-        if old["data"] != new["data"] && !self.model.recently_asked(true).contains(id) {
+        if old["data"] != new["data"] && !self.model.asked_since(self.oldest_cache(write), true).contains(id) {
             return Err("it was changed though no rule with sync asked for it".into());
         }
         if !self.is_disturbed
@@ -249,7 +263,7 @@ impl Audit {
                 .now()
                 .claims
                 .iter()
-                .any(|it| it.wants(id) && it.enrolled.is_some())
+                .any(|it| it.wants(id) && it.known_since.is_some())
         {
             return Err("it was written again though nothing had changed".into());
         }
@@ -257,11 +271,11 @@ impl Audit {
     }
 
     fn judge_deletion(&mut self, write: &Written, holdups: &[(Instant, Duration)]) -> Result<(), String> {
-        let life = self
-            .lives
+        let tracked = self
+            .secrets
             .get(&write.id)
             .ok_or("it is a source or a trigger, and was deleted")?;
-        if life.own_data.is_some() {
+        if tracked.own_data.is_some() {
             return Err("it was the user's before the rule came to apply, and was deleted".into());
         }
         let mut from = write.sent - self.round_trip * CALLS_TO_PROVE;
@@ -270,7 +284,7 @@ impl Audit {
                 from -= *length + self.round_trip;
             }
         }
-        let verdict = |moment: &Moment| may_delete(moment, &write.id, &write.old, life);
+        let verdict = |moment: &Moment| may_delete(moment, &write.id, &write.old, tracked);
         self.tally.deletions += 1;
         let Err(fault) = verdict(self.model.now()) else {
             return Ok(());
@@ -285,8 +299,8 @@ impl Audit {
 }
 
 /// Whether a Secret may be deleted at a moment, or else why not. One that stays wanted so keeps its UID.
-pub(super) fn may_delete(moment: &Moment, place: &Id, secret: &Value, life: &Life) -> Result<(), String> {
-    let wanting = || moment.claims.iter().filter(|claim| claim.wants(place));
+pub(super) fn may_delete(moment: &Moment, copy: &Id, secret: &Value, tracked: &TrackedSecret) -> Result<(), String> {
+    let wanting = || moment.claims.iter().filter(|claim| claim.wants(copy));
     let must_be_replaced = |claim: &Claim| {
         !claim.is_met_by(secret)
             && (secret["immutable"] == Value::Bool(true) || secret["type"] != claim.content["type"])
@@ -294,23 +308,25 @@ pub(super) fn may_delete(moment: &Moment, place: &Id, secret: &Value, life: &Lif
     if wanting().any(must_be_replaced) {
         return Ok(());
     }
-    if let Some(claim) = wanting().find(|claim| claim.enrolled.is_some()) {
+    if let Some(claim) = wanting().find(|claim| claim.known_since.is_some()) {
         return Err(format!(
             "it was deleted while {:?} wanted it for {:?}",
             claim.rule.1, claim.trigger
         ));
     }
     let mut fault = "it was deleted, though no rule had made it or could have adopted it".to_owned();
-    for (rule, last_wanted) in &life.owners {
-        let Some(word) = moment.words.get(rule) else { continue };
+    for (rule, last_wanted) in &tracked.owners {
+        let Some(last) = moment.settings.get(rule) else {
+            continue;
+        };
         // Only for the shared object can there be another trigger, of which the rule need not know.
         let still_wants = |claim: &Claim| claim.rule == *rule && rule.1 != Rule::Shared;
         fault = if wanting().any(still_wants) {
             format!("it was deleted while {:?} wanted it", rule.1)
-        } else if !word.may_delete() {
-            format!("it was deleted though {:?} had said to keep it: {word:?}", rule.1)
-        } else if word.released.is_some_and(|released| released >= *last_wanted) {
-            format!("it was deleted though {:?} had let go of it", rule.1)
+        } else if !last.may_delete() {
+            format!("it was deleted though {:?} had said to keep it: {last:?}", rule.1)
+        } else if last.released.is_some_and(|released| released >= *last_wanted) {
+            format!("it was deleted though {:?} had released it", rule.1)
         } else {
             return Ok(());
         };

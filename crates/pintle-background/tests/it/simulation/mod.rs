@@ -1,11 +1,14 @@
 //! Histories of users' edits and of faults, each judged by a model that sees only the API server's writes.
 //!
-//! A history is a few rounds of [`steps`]. After each round the faults end and the work is left to settle. The [`audit`]
-//! judges each of Pintle's writes against what the policies wanted at that moment, and then the settled state. Histories
-//! are [`random`], or are the [`scenarios`] with every crash point and in every order.
+//! A history is a few rounds of [`steps`]. After each round the faults end and the work is left to settle. The
+//! [`audit`] judges each of Pintle's writes against what the policies wanted at that moment, and then the settled
+//! state. Histories are [`random`], or are the [`scenarios`] with every crash point and in every order.
 //!
 //! `PINTLE_HISTORIES=FROM..TO` chooses the seeds. A failure is cut down to the steps that it needs, and printed with
-//! every write.
+//! every write. The other seeds still run.
+//!
+//! Tokio wakes the receivers of a `watch` channel in a random order, so two runs of one seed may differ. They are the
+//! same if the tests are built with `RUSTFLAGS="--cfg tokio_unstable"`, which lets that order be seeded too.
 
 mod annotations;
 mod audit;
@@ -21,16 +24,26 @@ mod steps;
 use run::{History, Tally};
 
 const USUAL_SEEDS: &str = "0..150";
+/// The run ends after this many histories have failed.
+const MOST_FAILURES: usize = 50;
 
 #[test]
 fn random_histories() {
     let seeds = std::env::var("PINTLE_HISTORIES").unwrap_or_else(|_| USUAL_SEEDS.into());
     let (from, to) = seeds.split_once("..").unwrap();
     let mut tally = Tally::default();
+    let mut failed = Vec::new();
     for seed in from.parse::<u64>().unwrap()..to.parse().unwrap() {
-        tally += check(&random::history(seed), &format!("seed {seed}")).0;
+        match std::panic::catch_unwind(|| check(&random::history(seed), &format!("seed {seed}"))) {
+            Ok((judged, _)) => tally += judged,
+            Err(_) => failed.push(seed),
+        }
+        if failed.len() == MOST_FAILURES {
+            break;
+        }
     }
     println!("{tally:?}");
+    assert!(failed.is_empty(), "these seeds failed, each as told above: {failed:?}");
 }
 
 /// Gives what was judged, and whether the history's crash or stall came to pass.

@@ -19,17 +19,17 @@ pub(super) struct Claim {
     pub(super) policy_name: Str,
     pub(super) trigger: Trigger,
     pub(super) trigger_uid: Str,
-    pub(super) place: Id,
+    pub(super) copy: Id,
     pub(super) sync: bool,
     /// The Secret's `data`, less any password, and its `type`. Null while the source is missing.
     pub(super) content: Value,
     /// Since when Pintle is bound to know of it: the webhook recorded its trigger, or the rule runs on what exists.
-    pub(super) enrolled: Option<Instant>,
+    pub(super) known_since: Option<Instant>,
 }
 
 impl Claim {
-    pub(super) fn wants(&self, place: &Id) -> bool {
-        self.sync && self.place == *place && !self.content.is_null()
+    pub(super) fn wants(&self, copy: &Id) -> bool {
+        self.sync && self.copy == *copy && !self.content.is_null()
     }
 
     pub(super) fn is_met_by(&self, secret: &Value) -> bool {
@@ -39,18 +39,18 @@ impl Claim {
     }
 }
 
-/// What a rule said last.
+/// The last settings of a rule.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Word {
+pub(super) struct RuleSettings {
     /// False once the rule or its policy is deleted.
     pub(super) is_in_force: bool,
     pub(super) sync: bool,
     pub(super) orphan: bool,
-    /// When it last let go of its objects: by turning sync off, or by going away with orphans.
+    /// When it last released its objects: by turning sync off, or by going away with orphans.
     pub(super) released: Option<Instant>,
 }
 
-impl Word {
+impl RuleSettings {
     pub(super) fn may_delete(self) -> bool {
         self.sync && (self.is_in_force || !self.orphan)
     }
@@ -61,7 +61,7 @@ impl Word {
 pub(super) struct Moment {
     pub(super) began: Instant,
     pub(super) claims: Vec<Claim>,
-    pub(super) words: BTreeMap<RuleOf, Word>,
+    pub(super) settings: BTreeMap<RuleOf, RuleSettings>,
 }
 
 pub(super) struct Model {
@@ -72,9 +72,9 @@ pub(super) struct Model {
     pub(super) round_began: Instant,
     /// Whether the webhook has missed a write of a trigger in this round.
     pub(super) needs_resync: bool,
-    /// The rules, with whether they sync, and the selected triggers that a cache may have shown in this round.
-    recent_rules: BTreeSet<(Rule, bool)>,
-    recent_triggers: BTreeSet<Trigger>,
+    /// When each rule, with whether it syncs, was last in force in this round, and when each trigger was last selected.
+    recent_rules: BTreeMap<(Rule, bool), Instant>,
+    recent_triggers: BTreeMap<Trigger, Instant>,
     /// What a rule without sync has asked for. Its request may wait for hours.
     asked_once: BTreeSet<Id>,
     /// The stored policies, by name.
@@ -91,12 +91,12 @@ impl Model {
             moments: vec![Moment {
                 began,
                 claims: Vec::new(),
-                words: BTreeMap::new(),
+                settings: BTreeMap::new(),
             }],
             round_began: began,
             needs_resync: false,
-            recent_rules: BTreeSet::new(),
-            recent_triggers: BTreeSet::new(),
+            recent_rules: BTreeMap::new(),
+            recent_triggers: BTreeMap::new(),
             asked_once: BTreeSet::new(),
             policies: BTreeMap::new(),
             triggers: Default::default(),
@@ -109,35 +109,47 @@ impl Model {
     }
 
     pub(super) fn begin_round(&mut self) {
-        (self.moments, self.round_began, self.needs_resync) = (vec![self.now().clone()], Instant::now(), false);
+        self.moments = vec![self.now().clone()];
+        self.round_began = Instant::now();
+        self.needs_resync = false;
         self.recent_rules.clear();
         self.recent_triggers.clear();
-        self.note_recent();
+        self.note_recent(self.round_began);
     }
 
-    fn note_recent(&mut self) {
+    /// Notes that the present rules and triggers were still there at this time.
+    pub(super) fn note_recent(&mut self, at: Instant) {
         let specs: Vec<_> = self.policies().map(|policy| self.spec(policy).clone()).collect();
-        self.recent_rules.extend(
-            specs
-                .iter()
-                .flat_map(|spec| spec.rules.iter().map(|rule| (*rule, spec.sync))),
-        );
-        let is_selected = |trigger: &Trigger| self.triggers[*trigger as usize].labels()["active"] == "true";
-        self.recent_triggers
-            .extend([Trigger::A, Trigger::B, Trigger::Team].into_iter().filter(is_selected));
-        let asked_once = self.recently_asked(false);
+        for spec in specs {
+            self.recent_rules
+                .extend(spec.rules.iter().map(|rule| ((*rule, spec.sync), at)));
+        }
+        for trigger in [Trigger::A, Trigger::B, Trigger::Team] {
+            if self.triggers[trigger as usize].labels()["active"] == "true" {
+                self.recent_triggers.insert(trigger, at);
+            }
+        }
+        let asked_once = self.asked_since(self.round_began, false);
         self.asked_once.extend(asked_once);
     }
 
-    pub(super) fn recently_asked(&self, with_sync: bool) -> BTreeSet<Id> {
-        let rules = self.recent_rules.iter().filter(|(_, sync)| *sync == with_sync);
-        let products = rules.flat_map(|(rule, _)| self.recent_triggers.iter().flat_map(|it| rule.products(*it)));
-        products.map(|(path, _)| id("Secret", &path)).collect()
+    /// What any rule since `from` would make for any trigger since then. The two need not have been there at the same
+    /// time, since they come from different caches.
+    pub(super) fn asked_since(&self, from: Instant, with_sync: bool) -> BTreeSet<Id> {
+        let mut asked = BTreeSet::new();
+        for ((rule, sync), rule_seen) in &self.recent_rules {
+            for (trigger, trigger_seen) in &self.recent_triggers {
+                if *sync == with_sync && *rule_seen >= from && *trigger_seen >= from {
+                    asked.extend(rule.products(*trigger).iter().map(|(path, _)| id("Secret", path)));
+                }
+            }
+        }
+        asked
     }
 
-    /// Whether a rule may have asked for the object. Caches are enough to create one, and they may lag apart.
-    pub(super) fn may_create(&self, place: &Id) -> bool {
-        self.asked_once.contains(place) || self.recently_asked(true).contains(place)
+    /// Whether a rule may have asked for the object, going by caches that show nothing older than `from`.
+    pub(super) fn may_create(&self, copy: &Id, from: Instant) -> bool {
+        self.asked_once.contains(copy) || self.asked_since(from, true).contains(copy)
     }
 
     /// The moments that lasted until `from` or later.
@@ -164,13 +176,14 @@ impl Model {
             .any(|it| it.uid() == policy.uid() && it.generation() == policy.generation())
     }
 
-    /// Takes in a user's write, and says whether it was one of a policy, a trigger or a source.
+    /// Records a user's write, and says whether it was one of a policy, a trigger or a source.
     pub(super) fn observe(&mut self, write: &Written) -> bool {
         let Written { id, new, .. } = write;
         let trigger = Trigger::ALL.into_iter().find(|trigger| trigger.id() == id);
         let source = SOURCES
             .iter()
             .position(|name| id.namespace == "sources" && id.name == *name);
+        self.note_recent(write.stored);
         match (trigger, source) {
             (Some(trigger), _) => self.triggers[trigger as usize] = new.clone(),
             (_, Some(source)) => self.sources[source] = new.clone(),
@@ -181,7 +194,7 @@ impl Model {
         if trigger.is_some_and(|trigger| trigger != Trigger::Filtered) {
             self.needs_resync |= self.policies.values().any(|policy| !Self::was_recorded(write, policy));
         }
-        self.note_recent();
+        self.note_recent(write.stored);
         let mut claims = Vec::new();
         for policy in self.policies.values() {
             self.claim(policy, write, &mut claims);
@@ -189,7 +202,7 @@ impl Model {
         self.moments.push(Moment {
             began: write.stored,
             claims,
-            words: self.words(write.stored),
+            settings: self.settings(write.stored),
         });
         true
     }
@@ -207,8 +220,8 @@ impl Model {
                     .claims
                     .iter()
                     .find(|claim| claim.rule == rule && claim.trigger == trigger);
-                let before = before.and_then(|claim| claim.enrolled);
-                let enrolled = match write.id == *trigger.id() {
+                let before = before.and_then(|claim| claim.known_since);
+                let known_since = match write.id == *trigger.id() {
                     _ if !spec.sync => None,
                     true if Self::was_recorded(write, policy) => before.or(Some(write.stored)),
                     // A request that still waits may no longer be confirmed.
@@ -221,10 +234,10 @@ impl Model {
                     policy_name: policy.name().into(),
                     trigger,
                     trigger_uid: object.uid().into(),
-                    place: id("Secret", &path),
+                    copy: id("Secret", &path),
                     sync: spec.sync,
                     content: self.content(rule.1, spec, object, source),
-                    enrolled,
+                    known_since,
                 }));
             }
         }
@@ -244,18 +257,18 @@ impl Model {
         Value::object(["type", "data"].map(|key| (key, &source[key])))
     }
 
-    fn words(&self, at: Instant) -> BTreeMap<RuleOf, Word> {
-        let mut words = self.now().words.clone();
-        words.values_mut().for_each(|word| word.is_in_force = false);
+    fn settings(&self, at: Instant) -> BTreeMap<RuleOf, RuleSettings> {
+        let mut settings = self.now().settings.clone();
+        settings.values_mut().for_each(|last| last.is_in_force = false);
         for policy in self.policies.values() {
             let Spec {
                 rules, sync, orphan, ..
             } = self.spec(policy);
             for rule in rules.iter().map(|rule| (Str::new(policy.uid()), *rule)) {
-                let released = words.get(&rule).and_then(|word| word.released);
-                words.insert(
+                let released = settings.get(&rule).and_then(|last| last.released);
+                settings.insert(
                     rule,
-                    Word {
+                    RuleSettings {
                         is_in_force: true,
                         sync: *sync,
                         orphan: *orphan,
@@ -264,10 +277,10 @@ impl Model {
                 );
             }
         }
-        words
+        settings
             .values_mut()
-            .filter(|word| !word.may_delete())
-            .for_each(|word| word.released = Some(at));
-        words
+            .filter(|last| !last.may_delete())
+            .for_each(|last| last.released = Some(at));
+        settings
     }
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::policies::{Rule, Spec, Trigger};
 use super::run::History;
-use super::steps::{Change, Edit, Flavour, Meddling, Step};
+use super::steps::{Change, CopyEdit, Edit, SourceType, Step};
 use crate::cluster::Crash;
 
 const RIGHTS: [(&str, &str); 9] = [
@@ -30,7 +30,7 @@ const WATCHED: [&str; 7] = [
     "Deployment",
 ];
 
-struct Author {
+struct Generator {
     rng: Rng,
     policies: Vec<Spec>,
     triggers: Vec<Trigger>,
@@ -51,12 +51,12 @@ pub(super) fn history(seed: u64) -> History {
         triggers.extend([Trigger::Team; 4]);
     }
     let (one_process, may_watch) = (rng.bool(), rng.u8(..10) > 0);
-    let mut author = Author {
+    let mut generator = Generator {
         rng,
         policies: policies.clone(),
         triggers,
     };
-    let rounds = vec![author.opening(), author.round(), author.round()];
+    let rounds = vec![generator.opening(), generator.round(), generator.round()];
     History {
         seed,
         policies,
@@ -85,7 +85,7 @@ fn policies(rng: &mut Rng) -> Vec<Spec> {
     specs
 }
 
-impl Author {
+impl Generator {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
@@ -109,7 +109,7 @@ impl Author {
         if self.rng.u8(..4) == 0 {
             let clashes = self.rng.bool();
             steps.extend([
-                self.copy(Meddling::Own { clashes }),
+                self.copy(CopyEdit::Own { clashes }),
                 Step::Trigger(self.trigger(), Edit::Deselect),
             ]);
         }
@@ -121,19 +121,19 @@ impl Author {
     }
 
     fn round(&mut self) -> Vec<Step> {
-        let (is_rough, mut steps) = (self.rng.u8(..4) > 0, Vec::new());
-        if is_rough && self.rng.bool() {
+        let (has_faults, mut steps) = (self.rng.u8(..4) > 0, Vec::new());
+        if has_faults && self.rng.bool() {
             steps.push(Step::Network(self.pick(&[0, 3, 15]), self.pick(&[2, 10, 60])));
         }
         for _ in 0..self.rng.usize(1..12) {
-            steps.push(if is_rough && self.rng.u8(..3) == 0 {
+            steps.push(if has_faults && self.rng.u8(..3) == 0 {
                 self.fault()
             } else {
                 self.edit()
             });
             let pause = self.pick(&[0, 0, 0, 3, 10, 30, 300, 2000, 6000, 40_000]);
             steps.extend((pause > 0).then_some(Step::Wait(pause)));
-            if is_rough && self.rng.u8(..5) == 0 {
+            if has_faults && self.rng.u8(..5) == 0 {
                 steps.push(Step::Start);
             }
         }
@@ -183,14 +183,14 @@ impl Author {
             }
             14..=15 if self.has_sources() => Step::Remake(
                 self.rng.usize(..2),
-                self.pick(&[Flavour::Plain, Flavour::Immutable, Flavour::Typed]),
+                self.pick(&[SourceType::Plain, SourceType::Immutable, SourceType::Typed]),
             ),
             16..=25 if generates => {
-                use Meddling::*;
+                use CopyEdit::*;
                 let own = Own {
                     clashes: self.rng.bool(),
                 };
-                let meddling = self.pick(&[
+                let edit = self.pick(&[
                     Edit,
                     Freeze,
                     Strip,
@@ -204,7 +204,7 @@ impl Author {
                     own,
                     Forge,
                 ]);
-                self.copy(meddling)
+                self.copy(edit)
             }
             26 if self.triggers.contains(&Trigger::Team) => Step::FinishNamespace,
             27 if self.rng.u8(..4) == 0 => Step::DeleteKey,
@@ -231,9 +231,9 @@ impl Author {
         Step::Policy(position, self.pick(&changes))
     }
 
-    fn copy(&mut self, meddling: Meddling) -> Step {
+    fn copy(&mut self, edit: CopyEdit) -> Step {
         let rules: Vec<_> = self.policies.iter().flat_map(|spec| spec.rules.clone()).collect();
-        Step::Copy(self.pick(&rules), self.trigger(), meddling)
+        Step::Copy(self.pick(&rules), self.trigger(), edit)
     }
 
     fn has_sources(&self) -> bool {

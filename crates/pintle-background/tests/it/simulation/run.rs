@@ -79,11 +79,10 @@ impl History {
     }
 
     pub(super) fn run(&self) -> Run {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
-            .start_paused(true)
-            .build()
-            .unwrap();
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        #[cfg(tokio_unstable)]
+        builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&self.seed.to_be_bytes()));
+        let runtime = builder.enable_time().start_paused(true).build().unwrap();
         runtime.block_on(async {
             let mut run = Run::new(self);
             pass(1).await;

@@ -9,7 +9,7 @@ use super::policies::{Rule, Spec};
 use super::run::History;
 use super::steps::Edit::{AddFinalizer, Delete, Deselect, Select};
 use super::steps::Step::{Copy, Policy, Refused, Remake, Source, Start, Trigger, Wait};
-use super::steps::{Change, Flavour, Meddling, Step};
+use super::steps::{Change, CopyEdit, SourceType, Step};
 use crate::cluster::Crash;
 
 struct Scenario {
@@ -34,9 +34,9 @@ macro_rules! scenarios {
 scenarios! {
     a_trigger_comes_and_goes: [Rule::Data], [] => [Trigger(A, Select), Trigger(A, Delete), Trigger(A, Select)];
     a_backup_is_restored: [Rule::Data], [Trigger(A, Select)]
-        => [Trigger(A, Delete), Copy(Rule::Data, A, Meddling::Restore), Trigger(A, Select)];
+        => [Trigger(A, Delete), Copy(Rule::Data, A, CopyEdit::Restore), Trigger(A, Select)];
     a_copy_is_restored_without_its_trigger: [Rule::Data], [Trigger(A, Select)]
-        => [Trigger(A, Delete), Copy(Rule::Data, A, Meddling::Restore)];
+        => [Trigger(A, Delete), Copy(Rule::Data, A, CopyEdit::Restore)];
     a_policy_orphans_and_goes: [Rule::Data], [Trigger(A, Select)]
         => [Policy(0, Change::Orphan(true)), Policy(0, Change::Delete), Trigger(A, Delete)];
     a_policy_goes_and_returns: [Rule::Data], [Trigger(A, Select)]
@@ -47,8 +47,8 @@ scenarios! {
         => [Policy(0, Change::Orphan(true)), Policy(0, Change::Toggle(Rule::Data))];
     two_triggers_want_one_object: [Rule::Shared], [Trigger(A, Select)] => [Trigger(B, Select), Trigger(A, Delete)];
     a_source_is_replaced: [Rule::Clone], [Source(0, Select), Trigger(A, Select)]
-        => [Source(0, Delete), Remake(0, Flavour::Typed), Refused(A, Delete)];
-    a_user_was_there_first: [Rule::Data], [Copy(Rule::Data, A, Meddling::Own { clashes: true })]
+        => [Source(0, Delete), Remake(0, SourceType::Typed), Refused(A, Delete)];
+    a_user_was_there_first: [Rule::Data], [Copy(Rule::Data, A, CopyEdit::Own { clashes: true })]
         => [Trigger(A, Select), Trigger(A, Delete)];
     a_namespace_is_deleted: [Rule::Tenant], [] => [Trigger(Team, Select), Trigger(Team, Delete), Step::FinishNamespace];
     a_change_rolls_once_by_random: [Rule::RestartByRandom], [Trigger(A, Select)] => [Trigger(A, Select), Refused(A, Select)];

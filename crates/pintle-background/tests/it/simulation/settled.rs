@@ -1,11 +1,17 @@
 //! What must hold once the faults have ended and the work has settled.
 
+use std::time::Duration;
+
 use pintle_value::Value;
 
-use super::audit::{Audit, CLOCK_RESOLUTION, Life, may_delete};
+use super::audit::{Audit, CLOCK_RESOLUTION, TrackedSecret, may_delete};
 use super::model::Claim;
 use super::policies::Rule;
 use crate::cluster::{Cluster, Written};
+
+/// A deletion waits for unconfirmed requests, which take 35 s to fail. A policy that returns meanwhile keeps the
+/// objects.
+const LONGEST_WAIT_TO_DELETE: Duration = Duration::from_secs(60);
 
 impl Audit {
     pub(super) fn check_settled(&mut self, cluster: &Cluster) -> Result<(), String> {
@@ -21,10 +27,10 @@ impl Audit {
         }
     }
 
-    /// Pintle keeps what it cannot be sure of: when it may have missed what a policy said last.
+    /// Pintle keeps what it cannot be sure of: when it may have missed a version of a policy.
     fn note_doubts(&mut self) {
-        for life in self.lives.values_mut() {
-            let is_of_owner = |policy: &Value| life.owners.keys().any(|(uid, _)| uid == policy.uid());
+        for tracked in self.secrets.values_mut() {
+            let is_of_owner = |policy: &Value| tracked.owners.keys().any(|(uid, _)| uid == policy.uid());
             let writes: Vec<_> = self
                 .policy_writes
                 .iter()
@@ -32,14 +38,19 @@ impl Audit {
                 .collect();
             let edits = writes
                 .iter()
-                .filter(|write| !write.old.is_null() || life.born < write.stored)
+                .filter(|write| !write.old.is_null() || tracked.created < write.stored)
                 .count();
-            let may_be_unseen = !self.is_calm && writes.iter().any(|write| write.new.is_null());
+            let may_be_unseen = !self.has_no_faults && writes.iter().any(|write| write.new.is_null());
             let is_replaced = writes.iter().any(|deletion| {
-                let follows = |write: &Written| write.id == deletion.id && write.old.is_null();
+                let follows = |write: &Written| {
+                    write.id == deletion.id
+                        && write.old.is_null()
+                        && write.stored < deletion.stored + LONGEST_WAIT_TO_DELETE
+                };
                 deletion.new.is_null() && self.policy_writes.iter().any(follows)
             });
-            life.is_in_doubt |= edits > 1 || may_be_unseen || is_replaced || self.is_key_lost || life.owners.len() != 1;
+            tracked.is_in_doubt |=
+                edits > 1 || may_be_unseen || is_replaced || self.is_key_lost || tracked.owners.len() != 1;
         }
     }
 
@@ -47,30 +58,29 @@ impl Audit {
         let claims = &self.model.now().claims;
         for claim in claims
             .iter()
-            .filter(|claim| claim.wants(&claim.place) && claim.enrolled.is_some())
+            .filter(|claim| claim.wants(&claim.copy) && claim.known_since.is_some())
         {
             let Claim {
-                place,
+                copy,
                 rule: (_, rule),
                 trigger,
                 ..
             } = claim;
-            let (secret, Some(life)) = (cluster.get(place), self.lives.get(place)) else {
-                return Err(format!("{place} is missing, though {rule:?} wants it for {trigger:?}"));
+            let (secret, Some(tracked)) = (cluster.get(copy), self.secrets.get(copy)) else {
+                return Err(format!("{copy} is missing, though {rule:?} wants it for {trigger:?}"));
             };
             self.tally.required += 1;
-            let is_met = claims
-                .iter()
-                .any(|claim| claim.wants(place) && claim.is_met_by(&secret));
-            if !is_met && self.must_converge(claim, &secret, life) {
+            let is_met = claims.iter().any(|claim| claim.wants(copy) && claim.is_met_by(&secret));
+            if !is_met && self.must_converge(claim, &secret, tracked) {
                 return Err(format!(
-                    "{place} holds {}, where {rule:?} wants {}",
+                    "{copy} holds {}, where {rule:?} wants {}",
                     secret["data"], claim.content
                 ));
             }
-            if !is_met && life.own_data.is_some() && !is_merged(claim, &secret) && cluster.failures.lock().is_empty() {
+            if !is_met && tracked.own_data.is_some() && !is_merged(claim, &secret) && cluster.failures.lock().is_empty()
+            {
                 return Err(format!(
-                    "{place} is the user's and is not as {rule:?} wants it, and nobody was told"
+                    "{copy} is the user's and is not as {rule:?} wants it, and nobody was told"
                 ));
             }
         }
@@ -78,35 +88,38 @@ impl Audit {
     }
 
     /// Otherwise it may count as the user's own.
-    fn must_converge(&self, claim: &Claim, secret: &Value, life: &Life) -> bool {
+    fn must_converge(&self, claim: &Claim, secret: &Value, tracked: &TrackedSecret) -> bool {
         // The strongest claim may be any of them.
-        let rivals = || self.model.now().claims.iter().filter(|rival| rival.wants(&claim.place));
-        let since = rivals().filter_map(|rival| rival.enrolled).max().unwrap();
+        let rivals = || self.model.now().claims.iter().filter(|rival| rival.wants(&claim.copy));
+        let since = rivals().filter_map(|rival| rival.known_since).max().unwrap();
         let is_labelled =
             rivals().all(|rival| secret.labels()["generate.kyverno.io/policy-name"] == &*rival.policy_name);
-        let is_squatter =
-            life.is_born_wanted && life.born >= since + CLOCK_RESOLUTION && since < self.model.round_began;
-        life.own_data.is_none()
-            && (is_labelled || is_squatter || life.is_made_by_leader && life.born >= since && !life.is_in_doubt)
+        let is_squatter = tracked.was_wanted_at_creation
+            && tracked.created >= since + CLOCK_RESOLUTION
+            && since < self.model.round_began;
+        tracked.own_data.is_none()
+            && (is_labelled
+                || is_squatter
+                || tracked.is_made_by_leader && tracked.created >= since && !tracked.is_in_doubt)
     }
 
     fn check_unwanted(&mut self, cluster: &Cluster) -> Result<(), String> {
         let now = self.model.now();
-        for (place, life) in self
-            .lives
+        for (copy, tracked) in self
+            .secrets
             .iter_mut()
-            .filter(|(_, life)| life.is_made_by_leader && !life.is_in_doubt)
+            .filter(|(_, tracked)| tracked.is_made_by_leader && !tracked.is_in_doubt)
         {
             // A CEL rule whose source is missing fails, and so deletes nothing.
             let is_claimed =
-                |claim: &Claim| claim.place == *place && (!claim.content.is_null() || claim.rule.1 == Rule::Cel);
+                |claim: &Claim| claim.copy == *copy && (!claim.content.is_null() || claim.rule.1 == Rule::Cel);
             if !now.claims.iter().any(is_claimed) {
-                if may_delete(now, place, &cluster.get(place), life).is_ok() {
+                if may_delete(now, copy, &cluster.get(copy), tracked).is_ok() {
                     return Err(format!(
-                        "{place} is left, though its rule made it and no longer wants it"
+                        "{copy} is left, though its rule made it and no longer wants it"
                     ));
                 }
-                life.is_in_doubt = true;
+                tracked.is_in_doubt = true;
             }
         }
         Ok(())

@@ -20,11 +20,11 @@ pub(super) enum Step {
     DryRun(Trigger, Edit),
     Source(usize, Edit),
     /// Makes a source again with another type, or immutable.
-    Remake(usize, Flavour),
+    Remake(usize, SourceType),
     /// By its position among the history's policies.
     Policy(usize, Change),
     /// Acts on the first Secret that the rule would generate for the trigger.
-    Copy(Rule, Trigger, Meddling),
+    Copy(Rule, Trigger, CopyEdit),
     /// Empties the Namespace that is being deleted, and removes it.
     FinishNamespace,
     DeleteKey,
@@ -57,7 +57,7 @@ pub(super) enum Edit {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Flavour {
+pub(super) enum SourceType {
     Plain,
     Immutable,
     Typed,
@@ -76,7 +76,7 @@ pub(super) enum Change {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Meddling {
+pub(super) enum CopyEdit {
     Edit,
     /// Edits it and makes it immutable.
     Freeze,
@@ -115,11 +115,11 @@ impl Run {
                 let value = self.fresh();
                 self.edit(&source_id(source), "shared", edit, &value, false).await;
             }
-            Step::Remake(source, flavour) => self.remake(source, flavour).await,
+            Step::Remake(source, source_type) => self.remake(source, source_type).await,
             Step::Policy(position, change) => self.change_policy(position, change).await,
-            Step::Copy(rule, trigger, meddling) => {
+            Step::Copy(rule, trigger, edit) => {
                 if let Some((path, _)) = rule.products(trigger).first() {
-                    self.meddle(&id("Secret", path), meddling).await;
+                    self.edit_copy(&id("Secret", path), edit).await;
                 }
             }
             Step::FinishNamespace => self.finish_namespace().await,
@@ -193,17 +193,17 @@ impl Run {
         self.edit(id, "", Edit::RemoveFinalizer, "", false).await;
     }
 
-    async fn remake(&mut self, source: usize, flavour: Flavour) {
+    async fn remake(&mut self, source: usize, source_type: SourceType) {
         let (id, value) = (source_id(source), self.fresh());
         self.delete(&id).await;
         let mut source = document(
             &id,
             &json!({"metadata": {"labels": {"shared": "true"}}, "data": {"value": value}}),
         );
-        match flavour {
-            Flavour::Plain => {}
-            Flavour::Immutable => source.set(&["immutable"], true),
-            Flavour::Typed => source.set(&["type"], "example.com/token"),
+        match source_type {
+            SourceType::Plain => {}
+            SourceType::Immutable => source.set(&["immutable"], true),
+            SourceType::Typed => source.set(&["type"], "example.com/token"),
         }
         _ = self.user.create(api("Secret"), &source).await;
     }
@@ -231,15 +231,15 @@ impl Run {
             .insert((stored.uid().into(), stored.generation()), spec);
     }
 
-    async fn meddle(&mut self, id: &Id, meddling: Meddling) {
+    async fn edit_copy(&mut self, id: &Id, edit: CopyEdit) {
         let value = self.fresh();
-        let patch = match meddling {
-            Meddling::Edit => json!({"data": {"value": value}}),
-            Meddling::Freeze => json!({"data": {"value": value}, "immutable": true}),
-            Meddling::Strip => json!({"metadata": {"labels": null, "annotations": null}, "data": {"value": value}}),
-            Meddling::Delete => return self.delete(id).await,
-            Meddling::AddFinalizer => return self.edit(id, "", Edit::AddFinalizer, "", false).await,
-            Meddling::Own { clashes } => {
+        let patch = match edit {
+            CopyEdit::Edit => json!({"data": {"value": value}}),
+            CopyEdit::Freeze => json!({"data": {"value": value}, "immutable": true}),
+            CopyEdit::Strip => json!({"metadata": {"labels": null, "annotations": null}, "data": {"value": value}}),
+            CopyEdit::Delete => return self.delete(id).await,
+            CopyEdit::AddFinalizer => return self.edit(id, "", Edit::AddFinalizer, "", false).await,
+            CopyEdit::Own { clashes } => {
                 let data = if clashes {
                     json!({"value": value, "policy": value})
                 } else {
@@ -251,7 +251,7 @@ impl Run {
                     .await;
                 return;
             }
-            Meddling::Restore | Meddling::Forge => return self.restore(id, matches!(meddling, Meddling::Forge)).await,
+            CopyEdit::Restore | CopyEdit::Forge => return self.restore(id, matches!(edit, CopyEdit::Forge)).await,
         };
         _ = self.user.merge(api("Secret"), &id.namespace, &id.name, &patch).await;
     }
