@@ -1,14 +1,16 @@
 //! The role's client, for objects that are known by kind and not by resource. Its errors name the object, and the
 //! permission to add.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use pintle_cluster::client::Page;
-use pintle_cluster::watch::{Event, Polling, watch_or_poll};
+use pintle_cluster::watch::{Event, Polling, poll, watch_or_poll};
 use pintle_cluster::{Client, Cluster, Query};
+use pintle_engine::Secrecy;
 use pintle_engine::world::Names;
 use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, TypePattern};
@@ -18,7 +20,7 @@ use crate::error::FailedCall;
 use crate::id::slim;
 use crate::{Error, Id};
 
-/// Kyverno's, so that the fields which it applied stay ours.
+/// This is Kyverno's field manager, so that the fields which it applied stay ours.
 const FIELD_MANAGER: &str = "kyverno-generate";
 
 #[derive(Clone)]
@@ -36,7 +38,7 @@ pub(crate) struct Selection {
     pub(crate) name: Str,
     /// A `labelSelector` parameter.
     pub(crate) labels: Str,
-    /// Applied here, as objects arrive.
+    /// Patterns that the server cannot select by. They are applied as objects arrive.
     pub(crate) names: Names,
     pub(crate) metadata_only: bool,
 }
@@ -107,9 +109,8 @@ impl Api {
 
     /// Looks at the clock now and then, since it may be set or the machine suspended.
     pub(crate) async fn sleep_until(&self, time: Timestamp) {
-        while let Some(left) = Duration::try_from(time.duration_since(self.now()))
-            .ok()
-            .filter(|left| !left.is_zero())
+        while let Ok(left) = Duration::try_from(time.duration_since(self.now()))
+            && !left.is_zero()
         {
             tokio::time::sleep(left.min(Duration::from_secs(60))).await;
         }
@@ -176,7 +177,7 @@ impl Api {
             .await
     }
 
-    /// Fails if the object could not be created once its namesake has been deleted.
+    /// Fails if the object could not be created once the present one of its name has been deleted.
     pub(crate) async fn check_recreation(&self, object: &Value) -> Result<(), Error> {
         match self.dry_run(true).create(object).await {
             // The server checks all else before it finds that the name is taken.
@@ -265,7 +266,20 @@ impl Api {
         ))
     }
 
-    /// Admission also answers 403, so the server is asked whether a permission is really missing.
+    /// As [`Self::watch`], by lists alone.
+    pub(crate) async fn poll(&self, selection: &Selection, polling: Polling) -> Result<Events, Error> {
+        let api = self.type_of(&selection.id()).await?;
+        Ok(poll(
+            self.cluster.client(),
+            &api,
+            &selection.namespace,
+            selection.query(),
+            polling,
+        ))
+    }
+
+    /// Turns the client's error into ours. Admission also answers 403, so the server is asked whether a permission is
+    /// really missing.
     pub(crate) async fn explain<T>(
         &self,
         verb: &'static str,
@@ -290,14 +304,13 @@ impl Api {
         } else {
             id.to_string()
         };
-        let (answer, secrecy) = (cause.to_string(), Default::default());
         Err(Error::Call(Box::new(FailedCall {
             verb,
             subject,
-            answer,
+            answer: cause.to_string(),
             cause,
             remedy,
-            secrecy,
+            secrecy: Secrecy::default(),
         })))
     }
 
@@ -308,6 +321,14 @@ impl Api {
 
 pub(crate) type Pages<'a> = BoxStream<'a, Result<Vec<Value>, Error>>;
 pub(crate) type Events = BoxStream<'static, Event>;
+
+/// How to follow objects that the role may not watch.
+pub(crate) fn polling_every(interval: Duration) -> Polling {
+    Polling {
+        interval,
+        hurry: Arc::default(),
+    }
+}
 
 /// What a user must do to give a role a permission that it lacks.
 pub(crate) fn remedy(role: &str, verb: &str, api: &ApiType) -> String {

@@ -15,6 +15,15 @@ use crate::api::{Api, Selection};
 use crate::id::slim;
 use crate::retry::{log, persist};
 
+/// How a cache learns of changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Refresh {
+    /// It polls only if the role may not watch.
+    Watch,
+    /// It spares the API server a watch.
+    Poll,
+}
+
 /// Follows the server until it is dropped.
 pub(crate) struct Cache {
     state: Arc<Mutex<State>>,
@@ -33,61 +42,31 @@ struct State {
 
 impl Cache {
     /// `changed` is called after the first list, and after each change from then on.
-    pub(crate) fn watch(
+    pub(crate) fn start(
         api: &Api,
         selection: &Selection,
+        refresh: Refresh,
         polling: Polling,
         changed: impl Fn() + Send + 'static,
     ) -> Self {
-        let (api, selection) = (api.clone(), selection.clone());
-        Self::spawn(|state| async move {
-            let mut events = persist(|| api.watch(&selection, polling.clone()), log).await;
+        let api = api.clone();
+        let selection = selection.clone();
+        let state = Arc::new(Mutex::new(State::default()));
+        let shared = Arc::clone(&state);
+        let task = tokio::spawn(async move {
+            let mut events = match refresh {
+                Refresh::Watch => persist(|| api.watch(&selection, polling.clone()), log).await,
+                Refresh::Poll => persist(|| api.poll(&selection, polling.clone()), log).await,
+            };
             while let Some(event) = events.next().await {
-                if state.lock().apply(event, &selection.names) {
+                if shared.lock().apply(event, &selection.names) {
                     changed();
                 }
             }
-        })
-    }
-
-    /// As [`Cache::watch`], without the connection that a watch takes.
-    pub(crate) fn poll(
-        api: &Api,
-        selection: &Selection,
-        polling: Polling,
-        changed: impl Fn() + Send + 'static,
-    ) -> Self {
-        let (api, selection) = (api.clone(), selection.clone());
-        Self::spawn(|state| async move {
-            loop {
-                let _ = tokio::time::timeout(polling.interval, polling.hurry.notified()).await;
-                let objects = match selection.name.is_empty() {
-                    true => api.list(&selection).await,
-                    false => api
-                        .get(&selection.id())
-                        .await
-                        .map(|found| found.into_iter().map(slim).collect()),
-                };
-                if let Ok(objects) = objects.inspect_err(log) {
-                    let bytes = objects.iter().map(Value::footprint).sum();
-                    let objects = objects.into_iter().map(|object| (Id::of(&object), object)).collect();
-                    *state.lock() = State {
-                        objects,
-                        bytes,
-                        is_synced: true,
-                        current: None,
-                    };
-                    changed();
-                }
-            }
-        })
-    }
-
-    fn spawn<F: Future<Output = ()> + Send + 'static>(follow: impl FnOnce(Arc<Mutex<State>>) -> F) -> Self {
-        let state = Arc::default();
+        });
         Self {
-            _task: AbortOnDropHandle::new(tokio::spawn(follow(Arc::clone(&state)))),
             state,
+            _task: AbortOnDropHandle::new(task),
         }
     }
 
@@ -131,9 +110,8 @@ impl State {
     }
 
     fn remove(&mut self, object: &Value) {
-        self.bytes -= self
-            .objects
-            .remove(&Id::of(object))
-            .map_or(0, |removed| removed.footprint());
+        if let Some(removed) = self.objects.remove(&Id::of(object)) {
+            self.bytes -= removed.footprint();
+        }
     }
 }

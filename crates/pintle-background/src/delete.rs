@@ -1,9 +1,9 @@
 //! The one place that deletes.
 //!
-//! A user's object is deleted only with a [`Proof`]. A proof is made of [`Direct`] values, and only this module can make
-//! those: by reading from the API server, or by evaluating such reads where no cache can be reached. The deletion is
-//! conditional on the UID and the resourceVersion that were read, and is recorded with its reason. None
-//! is made during a pause.
+//! A user's object is deleted only with a [`Proof`]. A proof is made of [`Direct`] values, and only this module can
+//! make those: by reading from the API server, or by evaluating such reads where no cache can be reached. The deletion
+//! is conditional on the UID and the resourceVersion that were read, and is recorded with its reason. Nothing is
+//! deleted during a pause.
 
 use std::ops::Deref;
 
@@ -13,7 +13,7 @@ use pintle_cluster::client::Deletion;
 use pintle_value::{Str, Value};
 
 use crate::api::{Api, Selection};
-use crate::evaluate::{Evaluator, Reach};
+use crate::evaluate::{Evaluator, ReadFrom};
 use crate::history::{Attribution, Verb};
 use crate::plan::Plan;
 use crate::rehearsal::is_bookkeeping;
@@ -56,7 +56,7 @@ pub(crate) async fn read_pages<'a>(
         .map_ok(|page| page.into_iter().map(Direct).collect()))
 }
 
-/// What the current version of a policy makes of direct reads.
+/// The result of evaluating the current version of a policy on direct reads.
 pub(crate) struct Evaluation<T>(T);
 
 impl<T> Deref for Evaluation<T> {
@@ -80,28 +80,29 @@ impl CurrentPolicy {
         }
     }
 
-    /// Evaluates the policy, with every look-up made on the server. A policy that is gone needs no `subject`.
+    /// Evaluates the policy, with every look-up made on the server. `object` is the trigger, or the object to clean up.
+    /// A policy that is gone needs none.
     pub(crate) async fn evaluate<S: Send + 'static, T: Send + 'static>(
         &self,
         api: &Api,
-        subject: Option<Direct<S>>,
+        object: Option<Direct<S>>,
         evaluation: impl FnOnce(Option<S>, &Evaluator<'_>) -> T + Send + 'static,
     ) -> Result<Evaluation<T>, Error> {
-        let subject = subject.map(|subject| subject.0);
-        api.evaluate(Reach::Server, move |evaluator| evaluation(subject, evaluator))
+        let object = object.map(|object| object.0);
+        api.evaluate(ReadFrom::Server, move |evaluator| evaluation(object, evaluator))
             .await
             .map(Evaluation)
     }
 }
 
-/// The grounds for deleting one object in one state.
+/// Allows one object to be deleted, in the state in which it was read.
 pub(crate) struct Proof<'a> {
     object: &'a Value,
     attribution: Attribution,
 }
 
 impl<'a> Proof<'a> {
-    /// The evaluation is asked for only to show that there was one.
+    /// The evaluation is not used. Asking for it makes the compiler check that there was one.
     pub(crate) fn by_policy<T>(object: &'a Direct<Value>, _: &Evaluation<T>, attribution: Attribution) -> Self {
         Self { object, attribution }
     }

@@ -8,38 +8,31 @@ use tokio::time::{sleep, timeout};
 
 use crate::{Context, Error, Id, record};
 
-/// With the second that a candidate may take to notice, another replica still leads within two of a clean stop.
-const PATIENCE: Duration = Duration::from_millis(700);
-const PAUSE: Duration = Duration::from_millis(50);
-const HISTORY_PATIENCE: Duration = Duration::from_millis(250);
+/// Another replica may take a second to notice a free Lease. With this limit it still leads within two seconds of a
+/// stop.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(700);
+const POLL: Duration = Duration::from_millis(50);
+const HISTORY_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// Returns when the requests that are stored now are done or have failed, and the history is stored, or within a second.
-/// The background role must go on running meanwhile.
+/// Returns when the requests that are stored now are done or have failed, and the history is stored, or within a
+/// second. The background role must go on running meanwhile.
 pub async fn drained(cx: Context) {
     let is_pending = |request: &Value| request["status"]["state"] != "Failed";
     let drain = async {
-        let stored = cx
-            .api
-            .pages(&record::selection(&cx.options.namespace))
-            .await?
-            .try_next()
-            .await?;
-        for id in stored
-            .iter()
-            .flatten()
-            .filter(|request| is_pending(request))
-            .map(Id::of)
-        {
+        let mut pages = cx.api.pages(&record::selection(&cx.options.namespace)).await?;
+        let mut stored = pages.try_next().await?.unwrap_or_default();
+        stored.retain(is_pending);
+        for id in stored.iter().map(Id::of) {
             while cx.api.get(&id).await?.is_some_and(|request| is_pending(&request)) {
-                sleep(PAUSE).await;
+                sleep(POLL).await;
             }
         }
         Ok::<_, Error>(())
     };
-    if timeout(PATIENCE, drain).await != Ok(Ok(())) {
+    if timeout(DRAIN_TIMEOUT, drain).await != Ok(Ok(())) {
         tracing::info!("some UpdateRequests are left for the next leader");
     }
-    if timeout(HISTORY_PATIENCE, cx.store_history(true)).await != Ok(Ok(())) {
+    if timeout(HISTORY_TIMEOUT, cx.store_history(true)).await != Ok(Ok(())) {
         tracing::warn!("the last entries of the history are only in the log");
     }
 }

@@ -50,15 +50,17 @@ pub struct FailedCall {
     pub(crate) answer: String,
     /// Empty unless a permission is missing.
     pub(crate) remedy: String,
-    /// That of the rule which asked for the call.
+    /// Masks what the rule that asked for the call may have taken from a Secret.
     pub(crate) secrecy: Secrecy,
 }
 
-/// The same failure of two evaluations is equal.
+/// Leaves out the secrecy, so that the same failure of two evaluations is equal.
 impl PartialEq for FailedCall {
     fn eq(&self, other: &Self) -> bool {
-        (self.verb, &self.subject, &self.cause, &self.remedy)
-            == (other.verb, &other.subject, &other.cause, &other.remedy)
+        self.verb == other.verb
+            && self.subject == other.subject
+            && self.cause == other.cause
+            && self.remedy == other.remedy
     }
 }
 

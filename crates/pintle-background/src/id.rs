@@ -8,8 +8,8 @@ use pintle_engine::{Request, Secrecy};
 use pintle_value::{Gvk, Str, Value};
 use serde::{Deserialize, Serialize};
 
-/// Where an object is. The namespace of a cluster-scoped one is empty. Ids that differ only in the version of their
-/// API name the same object, and are equal.
+/// An object's type, namespace and name. The namespace of a cluster-scoped one is empty. Ids that differ only in the
+/// version of their API name the same object, and are equal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Id {
@@ -117,7 +117,7 @@ pub(crate) fn last_write_time(object: &Value) -> Option<Timestamp> {
         .max()
 }
 
-/// What tells one object from another, and one state of it from the next, without any of its content.
+/// The object's name, UID and resourceVersion, without any of its content.
 pub(crate) fn stub(object: &Value) -> Value {
     let mut stub = Id::of(object).object();
     for key in ["uid", "resourceVersion"] {

@@ -8,12 +8,12 @@ use aws_lc_rs::{constant_time, hmac, rand};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use parking_lot::Mutex;
-use pintle_cluster::watch::{Event, Polling};
+use pintle_cluster::watch::Event;
 use pintle_value::{Str, Value, json};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::{Api, Selection};
+use crate::api::{Api, Selection, polling_every};
 use crate::generated::provenance::Provenance;
 use crate::retry::{log, persist};
 use crate::{Error, Id};
@@ -28,7 +28,7 @@ pub(crate) struct Keyring {
     followed: OnceCell<(Arc<Mutex<Keys>>, AbortOnDropHandle<()>)>,
 }
 
-/// The key in use, and those that this process used before it. All of them verify and open.
+/// The key in use, and those that this process used before it. Any of them can verify a signature and decrypt.
 #[derive(Clone)]
 pub(crate) struct Keys {
     current: Arc<Key>,
@@ -94,19 +94,7 @@ async fn follow(api: Api, id: Id, keys: Arc<Mutex<Keys>>) {
         metadata_only: true,
         ..Selection::of(&id)
     };
-    let mut events = persist(
-        || {
-            api.watch(
-                &selection,
-                Polling {
-                    interval: POLL,
-                    hurry: Arc::default(),
-                },
-            )
-        },
-        log,
-    )
-    .await;
+    let mut events = persist(|| api.watch(&selection, polling_every(POLL)), log).await;
     while let Some(event) = events.next().await {
         if matches!(event, Event::Applied(_) | Event::Deleted(_) | Event::Synced) {
             let held = keys.lock().current.encoded.clone();

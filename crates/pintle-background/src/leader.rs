@@ -10,12 +10,12 @@ use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::delete::CurrentPolicy;
-use crate::events::{Chains, Intake, StoredRequest};
+use crate::events::{Chains, RequestWatch, StoredRequest};
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::restart::Scheduler;
 use crate::retry::{log, persist};
-use crate::sync::{self, Barrier, Peers};
+use crate::sync::{self, AllClaims, DeletionBarrier, LoadedLedger};
 use crate::worker::Worker;
 use crate::{Context, Error, Id, Notice, annotated};
 
@@ -26,11 +26,11 @@ const PHASES: [Phase; 2] = [Phase::MutateExisting, Phase::Generate];
 pub(crate) struct Shared {
     pub(crate) cx: Context,
     pub(crate) chains: Chains,
-    pub(crate) intake: Intake,
-    pub(crate) peers: Peers,
-    pub(crate) barrier: Barrier,
+    pub(crate) request_watch: RequestWatch,
+    pub(crate) claims: AllClaims,
+    pub(crate) barrier: DeletionBarrier,
     pub(crate) scheduler: Scheduler,
-    /// One for each turn that runs. Events wait for sync, so the two cannot share theirs.
+    /// Each trigger that is being processed takes one. Events wait for sync, so the two cannot share theirs.
     pub(crate) event_permits: Semaphore,
     pub(crate) sync_permits: Semaphore,
 }
@@ -51,13 +51,13 @@ struct State {
 pub struct Handover(Arc<RwLock<Weak<Leader>>>);
 
 impl Handover {
-    /// Says whether there was a leader.
+    /// Hands a record to the leader. Says whether there is one in this process.
     pub(crate) fn hint(&self, record: &Record) -> bool {
-        self.0
-            .read()
-            .upgrade()
-            .inspect(|leader| leader.submit(record.clone(), None))
-            .is_some()
+        let Some(leader) = self.0.read().upgrade() else {
+            return false;
+        };
+        leader.submit(record.clone(), None);
+        true
     }
 
     /// Tells of a write that is under way, in case the object is one that cannot be watched.
@@ -66,7 +66,9 @@ impl Handover {
         let state = leader.state.lock();
         if !state.workers.is_empty() {
             let id = id();
-            state.workers.values().for_each(|worker| worker.sync.expect(&id));
+            for worker in state.workers.values() {
+                worker.sync.expect_write(&id);
+            }
         }
     }
 }
@@ -81,9 +83,9 @@ pub async fn run_background(cx: Context, handover: Handover) {
     let shared = Arc::new(Shared {
         cx: cx.clone(),
         chains: Chains::default(),
-        intake: Intake::new(&cx),
-        peers: Peers::default(),
-        barrier: Barrier::default(),
+        request_watch: RequestWatch::new(&cx),
+        claims: AllClaims::default(),
+        barrier: DeletionBarrier::default(),
         scheduler: Scheduler::new(&cx),
         event_permits: permits(),
         sync_permits: permits(),
@@ -99,34 +101,37 @@ pub async fn run_background(cx: Context, handover: Handover) {
         shared: Arc::clone(&shared),
         state: Mutex::new(State { plans, workers }),
     });
-    leader.replan(&policies.borrow_and_update());
+    leader.update_workers(&policies.borrow_and_update());
     *handover.0.write() = Arc::downgrade(&leader);
-    let replan = async {
+    let update_workers = async {
         while policies.changed().await.is_ok() {
-            leader.replan(&policies.borrow_and_update());
+            leader.update_workers(&policies.borrow_and_update());
         }
     };
     let tick = async {
         loop {
             tokio::time::sleep(TICK).await;
             shared.chains.expire();
-            leader.state.lock().workers.retain(|_, worker| !worker.tidy());
-            cx.tell(Notice::Requests(shared.intake.len()));
+            leader.state.lock().workers.retain(|_, worker| !worker.prune());
+            cx.tell(Notice::Requests(shared.request_watch.len()));
         }
     };
-    let intake = shared.intake.run(|record, stored| leader.submit(record, Some(stored)));
+    let request_watch = shared
+        .request_watch
+        .run(|record, stored| leader.submit(record, Some(stored)));
     let _annotated = AbortOnDropHandle::new(tokio::spawn(annotated::run(Arc::clone(&shared))));
     futures::join!(
-        replan,
+        update_workers,
         tick,
-        intake,
+        request_watch,
         shared.scheduler.run(),
         cx.keep_status(),
         cx.keep_history()
     );
 }
 
-/// The last leader may have known later versions of the policies that have a ledger than our watch has brought.
+/// Fails while our watch is behind for a policy that has a ledger, since the last leader may have recorded a later
+/// version.
 async fn current_plans(
     cx: &Context,
     with_ledgers: impl Iterator<Item = &pintle_policy::Id>,
@@ -142,7 +147,7 @@ async fn current_plans(
 }
 
 impl Leader {
-    fn replan(&self, set: &PolicySet) {
+    fn update_workers(&self, set: &PolicySet) {
         let State { plans, workers } = &mut *self.state.lock();
         *plans = Plan::all(set, &PHASES);
         // Policies that are there come first, so that their holds are in place when the deleted ones start to delete.
@@ -152,7 +157,7 @@ impl Leader {
             } else if !plan.rules.is_empty() {
                 workers.insert(
                     id.clone(),
-                    Worker::new(&self.shared, plan.clone(), <_>::default()).start(),
+                    Worker::new(&self.shared, plan.clone(), LoadedLedger::default()).start(),
                 );
             }
         }
@@ -163,17 +168,11 @@ impl Leader {
 
     fn submit(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
         let State { plans, workers } = &mut *self.state.lock();
-        let plan = || {
-            plans
-                .get(&record.policy)
-                .cloned()
-                .unwrap_or_else(|| Plan::deleted(&record.policy))
-        };
-        let start = || Worker::new(&self.shared, plan(), <_>::default()).start();
-        workers
-            .entry(record.policy.clone())
-            .or_insert_with(start)
-            .events
-            .add_request(record, stored);
+        let policy = &record.policy;
+        let worker = workers.entry(policy.clone()).or_insert_with(|| {
+            let plan = plans.get(policy).cloned().unwrap_or_else(|| Plan::deleted(policy));
+            Worker::new(&self.shared, plan, LoadedLedger::default()).start()
+        });
+        worker.events.add_request(record, stored);
     }
 }

@@ -11,8 +11,8 @@
 //!    server shows the write, and deletes it only when its work is done. Work may be repeated; a receipt on the target
 //!    keeps it from having a second effect.
 //! 5. **Work on one trigger is serial**, and every write to an existing object is conditional on its resourceVersion.
-//! 6. **Every write of a user's object** comes after a check of the [`pause`], and is recorded in the [`history`]. Neither
-//!    that nor the [`status`] is ever read to decide about an object.
+//! 6. **Every write of a user's object** comes after a check of the [`pause`], and is recorded in the [`history`].
+//!    Neither that nor the [`status`] is ever read to decide about an object.
 //!
 //! It is assumed that at most one [`run_background`] and one [`run_cleanup`] run in a cluster, though the writes of a
 //! dead one may still land, and that the resourceVersions of one object are numbers that grow.
@@ -22,7 +22,7 @@
 //! 1. The webhook's [`Recorder`] stores the events that an admitted request calls for.
 //! 2. [`run_background`] gives each policy a worker, and hands it that policy's events.
 //! 3. For a confirmed event, mutate-existing rules and generate rules without sync run once. For a rule with sync, the
-//!    trigger is enrolled with the reconciler.
+//!    trigger is handed to the reconciler.
 //! 4. The reconciler also runs when a source or a generated object changes, and on every trigger now and then.
 //! 5. Beside the workers, `reload` and `reflect` follow annotations. They use the same decision function, and every
 //!    restart, theirs or a rule's, passes the scheduler in `restart`.

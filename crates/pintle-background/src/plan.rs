@@ -1,4 +1,4 @@
-//! A policy's background rules.
+//! One version of a policy, with only its background rules.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::Id;
 use crate::generated::labels;
 use crate::id::creation_time;
 
-/// One version of a policy. Without a `policy`, it has been deleted.
+/// What one version of a policy asks of background work. Without a `policy`, it has been deleted.
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
     pub(crate) id: pintle_policy::Id,
@@ -24,7 +24,8 @@ pub(crate) struct Rule {
     pub(crate) entry: Arc<Entry>,
     /// With `applyRules: One`, the rules before it, any of which keeps it from running.
     pub(crate) preceded_by: Vec<Arc<Entry>>,
-    /// A hash of [`Generation::definition`]; empty if that is null.
+    /// A hash of the fields that say which objects a classic rule makes: see [`Generation::definition`]. Otherwise
+    /// empty.
     pub(crate) definition: Str,
 }
 
@@ -169,8 +170,8 @@ impl Rule {
         }
     }
 
-    /// Whether an existing object is no trigger, since this policy generated it or another did since this one exists.
-    /// Its creation was none either, and two policies could otherwise feed each other for ever.
+    /// Whether a run on existing triggers leaves an object out. It does if this policy generated it, or another did
+    /// after this one was created. Two policies could otherwise trigger each other for ever.
     pub(crate) fn skips(&self, object: &Value) -> bool {
         let policy = &self.entry.policy;
         let is_later_copy = labels::is_generated(object) && creation_time(object) >= creation_time(&policy.source);
@@ -178,7 +179,7 @@ impl Rule {
             && (is_later_copy || labels::name_policy(object, &policy.id))
     }
 
-    /// Whether the periodic run takes in the rule. One that gives new values each time must ask for it.
+    /// Whether the periodic run includes the rule. One that gives new values each time must ask for that.
     pub(crate) fn runs_periodically(&self) -> bool {
         let Action::MutateExisting(retrofit) = &self.entry.rule.action else {
             return false;

@@ -12,7 +12,7 @@ use pintle_value::Value;
 
 use crate::history::{self, Verb};
 use crate::status::{Health, Problem, Summary};
-use crate::{Actor, Controller, Error, Id, Notice, Observer, Turn, ttl};
+use crate::{Actor, Controller, Error, Id, Notice, Observer, Turn};
 
 const CONTROLLER: &str = "background";
 
@@ -338,7 +338,10 @@ fn publish_deletion(
         ),
         (Some(error), None) => (
             Reason::PolicyError,
-            format!("{} has run out, but deletion failed: {error}", ttl::LABEL),
+            format!(
+                "{} has run out, but deletion failed: {error}",
+                pintle_policy::permissions::TTL_LABEL
+            ),
         ),
     };
     let regarding = Reference::of(policy.map_or(object, |policy| &policy.source));

@@ -1,7 +1,7 @@
 //! A work queue of triggers, as controllers have one.
 //!
-//! A trigger that is added while it waits is not queued twice. One that is added while it runs has another turn
-//! afterwards, and never two at once.
+//! A trigger that is added while it waits is not queued twice. One that is added while it runs is processed again
+//! afterwards, and never twice at once.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub(crate) struct Queue {
 #[derive(Default)]
 struct State {
     slots: BTreeMap<Key, Slot>,
-    /// These three may name a trigger that has since had its turn. Its slot is what counts.
+    /// These three may name a trigger that has since been processed. Only its slot says whether it still waits.
     urgent: VecDeque<Key>,
     bulk: VecDeque<Key>,
     timers: BTreeSet<(Instant, Key)>,
@@ -60,15 +60,17 @@ impl Queue {
         self.added.notify_one();
     }
 
-    /// Gives every trigger that has work a turn now.
+    /// Processes every trigger that has work now, without waiting for its timer.
     pub(crate) fn wake_all(&self) {
         let mut state = self.state.lock();
         let keys: Vec<_> = state.slots.keys().cloned().collect();
-        keys.iter().for_each(|key| state.add(key, Priority::Bulk));
+        for key in &keys {
+            state.add(key, Priority::Bulk);
+        }
         self.added.notify_one();
     }
 
-    /// Whether the trigger is running or waits for a turn.
+    /// Whether the trigger is being processed, or waits to be.
     pub(crate) fn contains(&self, id: &Id) -> bool {
         self.state.lock().slots.contains_key(id)
     }
@@ -80,27 +82,20 @@ impl Queue {
     /// The number of triggers that have work, and how long the oldest has had it.
     pub(crate) fn backlog(&self) -> (usize, Duration) {
         let state = self.state.lock();
-        (
-            state.slots.len(),
-            state
-                .slots
-                .values()
-                .map(|slot| slot.since.elapsed())
-                .max()
-                .unwrap_or_default(),
-        )
+        let oldest = state.slots.values().map(|slot| slot.since.elapsed()).max();
+        (state.slots.len(), oldest.unwrap_or_default())
     }
 
-    /// Gives turns to `workers` triggers at once, and to as many more that are urgent. Each turn takes one of the
-    /// `permits`, which policies share, and says when the trigger needs its next. Never returns.
+    /// Processes `workers` triggers at once, and as many more that are urgent. Each takes one of the `permits`, which
+    /// policies share. `process` says when the trigger is to be processed again. Never returns.
     pub(crate) async fn run<'a>(
         &self,
         workers: usize,
         permits: &Semaphore,
-        turn: impl Fn(Key) -> BoxFuture<'a, Option<Duration>>,
+        process: impl Fn(Key) -> BoxFuture<'a, Option<Duration>>,
     ) {
         let mut running = FuturesUnordered::new();
-        let turn = &turn;
+        let process = &process;
         loop {
             while running.len() < 2 * workers {
                 let Some(key) = self.state.lock().next(running.len() < workers) else {
@@ -108,14 +103,14 @@ impl Queue {
                 };
                 running.push(async move {
                     let _permit = permits.acquire().await;
-                    (turn(Arc::clone(&key)).await, key)
+                    (process(Arc::clone(&key)).await, key)
                 });
             }
             let timer = self.state.lock().timers.first().map(|(due, _)| *due);
             tokio::select! {
                 biased;
                 Some((again, key)) = running.next() => self.state.lock().finish(&key, again),
-                Some(()) = OptionFuture::from(timer.map(sleep_until)) => self.state.lock().ring(),
+                Some(()) = OptionFuture::from(timer.map(sleep_until)) => self.state.lock().fire_timers(),
                 () = self.added.notified() => {}
             }
         }
@@ -137,12 +132,12 @@ impl State {
         let slot = self.slot(key);
         if slot.ready < Some(priority) {
             slot.ready = Some(priority);
-            let line = if priority == Priority::Urgent {
+            let queue = if priority == Priority::Urgent {
                 &mut self.urgent
             } else {
                 &mut self.bulk
             };
-            line.push_back(Arc::clone(key));
+            queue.push_back(Arc::clone(key));
         }
     }
 
@@ -156,21 +151,18 @@ impl State {
 
     fn next(&mut self, takes_bulk: bool) -> Option<Key> {
         loop {
-            let key = self
-                .urgent
-                .pop_front()
-                .or_else(|| if takes_bulk { self.bulk.pop_front() } else { None })?;
-            if let Some(slot) = self
-                .slots
-                .get_mut(&key)
-                .filter(|slot| slot.ready.is_some() && !slot.is_running)
+            let key = match self.urgent.pop_front() {
+                Some(key) => key,
+                None if takes_bulk => self.bulk.pop_front()?,
+                None => return None,
+            };
+            if let Some(slot) = self.slots.get_mut(&key)
+                && slot.ready.is_some()
+                && !slot.is_running
             {
-                *slot = Slot {
-                    is_running: true,
-                    ready: None,
-                    due: None,
-                    since: slot.since,
-                };
+                slot.is_running = true;
+                slot.ready = None;
+                slot.due = None;
                 return Some(key);
             }
         }
@@ -188,7 +180,7 @@ impl State {
     }
 
     /// Queues the triggers whose time has come. One that is running is queued by `finish`.
-    fn ring(&mut self) {
+    fn fire_timers(&mut self) {
         while self.timers.first().is_some_and(|(due, _)| *due <= Instant::now()) {
             let Some((due, key)) = self.timers.pop_first() else {
                 break;

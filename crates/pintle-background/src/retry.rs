@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use pintle_cluster::backoff::Backoff;
+use tokio::time::Instant;
 
-use crate::Error;
+use crate::{Context, Error, Notice, Turn};
 
 /// How often work is tried whose failure is not expected to pass.
 const PERMANENT_ATTEMPTS: u32 = 5;
+/// How long an event is retried while its failure may pass. A pause or a held restart begins this time again.
+const EVENTS_RETRIED_FOR: Duration = Duration::from_secs(6 * 3600);
 /// Paused work is woken when the pause ends. It also looks now and then whether it is still called for.
 const WHILE_PAUSED: Duration = Duration::from_secs(600);
 /// Held restarts are woken by the scheduler. They also look now and then whether their annotations have changed.
@@ -18,6 +21,8 @@ pub(crate) struct Retry {
     backoff: Backoff,
     permanent_failures: u32,
     last: Option<Error>,
+    /// When the work is given up, if ever.
+    deadline: Option<Instant>,
 }
 
 impl Default for Retry {
@@ -26,11 +31,20 @@ impl Default for Retry {
             backoff: Backoff::RETRY,
             permanent_failures: 0,
             last: None,
+            deadline: None,
         }
     }
 }
 
 impl Retry {
+    /// For an event, which unlike a reconciliation is not retried for ever.
+    pub(crate) fn for_event() -> Self {
+        Self {
+            deadline: Some(Instant::now() + EVENTS_RETRIED_FOR),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn last(&self) -> Option<&Error> {
         self.last.as_ref()
     }
@@ -44,11 +58,25 @@ impl Retry {
         self.last.as_ref() != Some(error)
     }
 
-    /// The time until the next attempt; `None` if there is to be none.
-    pub(crate) fn after(&mut self, error: &Error) -> Option<Duration> {
+    /// Counts a failed attempt, and calls `report` if the failure is new. Gives the time until the next attempt, or
+    /// `None` if the work is to be given up.
+    pub(crate) fn fail(&mut self, cx: &Context, error: &Error, report: impl FnOnce()) -> Option<Duration> {
+        if self.is_new(error) {
+            report();
+        }
+        if self.deadline.is_some() && (error.is_waiting() || self.is_waiting()) {
+            self.deadline = Some(Instant::now() + EVENTS_RETRIED_FOR);
+        }
         self.permanent_failures += u32::from(error.is_permanent());
         let delay = self.delay(error);
-        (!error.is_permanent() || self.permanent_failures < PERMANENT_ATTEMPTS).then_some(delay)
+        let is_out_of_attempts = error.is_permanent() && self.permanent_failures >= PERMANENT_ATTEMPTS;
+        let is_out_of_time = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        if is_out_of_attempts || is_out_of_time {
+            cx.tell(Notice::Turn(Turn::Dropped));
+            return None;
+        }
+        cx.tell(Notice::Turn(Turn::Requeued));
+        Some(delay)
     }
 
     /// The time until the next attempt, for work that is never given up.
@@ -80,7 +108,7 @@ where
     }
 }
 
-/// For a failure that no user can act on.
+/// Logs a failure that no user can act on.
 pub(crate) fn log(error: &Error) {
     tracing::warn!(%error, "background work will be tried again");
 }

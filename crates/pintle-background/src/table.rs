@@ -1,7 +1,7 @@
 //! One row for each object, kept across failovers in ConfigMaps of our namespace.
 //!
-//! `pintle-table-NAME-XX` holds the rows whose names hash to `XX`. Rows are encrypted, since they may hold the hash of a
-//! Secret or a Job's manifest. Rows that cannot be decrypted are lost, so a missing row must mean "leave it alone".
+//! `pintle-table-NAME-XX` holds the rows whose names hash to `XX`. Rows are encrypted, since they may hold the hash of
+//! a Secret or a Job's manifest. Rows that cannot be decrypted are lost, so a missing row must mean "leave it alone".
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -44,16 +44,13 @@ struct State<T> {
 
 impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
     pub(crate) async fn load(cx: &Context, name: &'static str) -> Result<Self, Error> {
-        let all = Selection::new(Gvk::new("v1", "ConfigMap"), &cx.options.namespace);
-        let (mut rows, mut config_maps) = (BTreeMap::new(), BTreeMap::new());
-        for config_map in cx
-            .api
-            .list(&Selection {
-                labels: format_str!("{LABEL}={name}"),
-                ..all
-            })
-            .await?
-        {
+        let selection = Selection {
+            labels: format_str!("{LABEL}={name}"),
+            ..Selection::new(Gvk::new("v1", "ConfigMap"), &cx.options.namespace)
+        };
+        let mut rows = BTreeMap::new();
+        let mut config_maps = BTreeMap::new();
+        for config_map in cx.api.list(&selection).await? {
             let opened = cx.keyring.keys().await?.open(config_map["data"][ROWS].text());
             match opened.and_then(|opened| json::from_value::<Vec<(Id, T)>>(&opened).ok()) {
                 Some(read) => rows.extend(read.into_iter().map(|(id, row)| (id.clone(), (shard_of(&id), row)))),
@@ -135,7 +132,8 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
 
     /// The write is conditional, so that a dead leader's cannot land on top of it.
     async fn write(&self, shard: u8, config_maps: &mut BTreeMap<Str, Value>) -> Result<(), Error> {
-        let (api, name) = (&self.cx.api, format_str!("{PREFIX}{}-{shard:02}", self.name));
+        let api = &self.cx.api;
+        let name = format_str!("{PREFIX}{}-{shard:02}", self.name);
         let id = Id::new("v1", "ConfigMap", &self.cx.options.namespace, &name);
         let rows = {
             let mut state = self.state.lock();
@@ -160,17 +158,13 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
             return Ok(());
         }
         let sealed = self.cx.keyring.keys().await?.seal(&rows);
-        let mut object = known.clone().unwrap_or_else(|| id.object());
+        let mut object = known.unwrap_or_else(|| id.object());
         object.set(&["metadata", "labels", LABEL], self.name);
         object.set(
             &["data", ROWS],
             sealed.ok_or_else(|| Error::Unavailable(format!("cannot encrypt {id}")))?,
         );
-        let stored = if known.is_some() {
-            api.replace(&object).await?
-        } else {
-            api.create(&object).await?
-        };
+        let stored = api.put(&object).await?;
         config_maps.insert(name, stub(&stored));
         Ok(())
     }

@@ -1,4 +1,7 @@
 //! The cleanup role: deletes what cleanup and deleting policies select, and objects whose TTL has run out.
+//!
+//! An object is deleted only in the state in which it was selected, and never if the evaluation or one of its reads
+//! failed. It is assumed that one process at a time runs this role.
 
 mod schedule;
 pub mod ttl;
@@ -31,12 +34,11 @@ pub async fn run_cleanup(cx: Context) {
             for (id, plan) in plans {
                 let start = || {
                     let (sender, receiver) = watch::channel(plan.clone());
-                    (
-                        sender,
-                        AbortOnDropHandle::new(tokio::spawn(schedule::follow(cx.clone(), receiver))),
-                    )
+                    let task = tokio::spawn(schedule::follow(cx.clone(), receiver));
+                    (sender, AbortOnDropHandle::new(task))
                 };
-                running.entry(id).or_insert_with(start).0.send_replace(plan);
+                let (sender, _) = running.entry(id).or_insert_with(start);
+                sender.send_replace(plan);
             }
             if policies.changed().await.is_err() {
                 return;

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use crate::api::Selection;
 use crate::delete::{self, CurrentPolicy, Direct, Proof};
-use crate::evaluate::{Chance, may_apply};
+use crate::evaluate::{SeedAndClock, may_apply};
 use crate::generated::labels;
 use crate::history::Attribution;
 use crate::id::{Id, creation_time};
@@ -29,13 +29,15 @@ const ATTEMPTS: usize = 5;
 /// The most failures of one run that are shown.
 const MOST_PROBLEMS: usize = 10_000;
 
-/// However many times were missed since the last run, one run makes up for them.
+/// Runs the policy on its schedule. However many times were missed since the last run, one run makes up for them.
 pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
-    let (id, rule) = (plan.borrow().object(), plan.borrow().rules.first().cloned());
+    let id = plan.borrow().object();
+    let rule = plan.borrow().rules.first().cloned();
     let Some(deletion) = rule.as_ref().and_then(deletion) else {
         return;
     };
-    let (actor, key) = (Actor::from(&plan.borrow().id), Arc::new(id.clone()));
+    let actor = Actor::from(&plan.borrow().id);
+    let key = Arc::new(id.clone());
     let tracker = cx.track(actor.clone());
     tracker.begin(plan.borrow().version().unwrap_or_default().1, || false);
     let live = persist(|| cx.api.get(&id), log).await.unwrap_or_default();
@@ -51,7 +53,7 @@ pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
             .await
             .inspect_err(log);
     }
-    if let Some(summary) = left_failing(&live) {
+    if let Some(summary) = last_failure(&live) {
         tracker.set(
             &key,
             Vec::new(),
@@ -65,10 +67,10 @@ pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
         let problems = loop {
             cx.resumed(&actor).await;
             last = cx.api.now();
-            let tally = run(&cx, &plan).await;
-            deleted += tally.deleted;
-            if !tally.was_paused {
-                break tally.problems;
+            let outcome = run(&cx, &plan).await;
+            deleted += outcome.deleted;
+            if !outcome.was_paused {
+                break outcome.problems;
             }
         };
         tracker.set(&key, Vec::new(), problems);
@@ -80,16 +82,14 @@ pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
 }
 
 /// Why the last run failed, if another leader made it under this generation of the policy.
-fn left_failing(policy: &Value) -> Option<String> {
+fn last_failure(policy: &Value) -> Option<String> {
     let summary = &policy["status"]["sync"];
-    let (is_current, worst) = (
-        summary["observedGeneration"].as_i64() == Some(policy.generation()),
-        &summary["causes"][0],
-    );
+    let is_current = summary["observedGeneration"].as_i64() == Some(policy.generation());
+    let worst = &summary["causes"][0];
     (is_current && worst["state"] == "Failing").then(|| worst["cause"].text().into())
 }
 
-/// A time since when the policy has surely had its present schedule, under which no earlier run was ever due.
+/// A time since when the policy has surely had its present schedule. No run is made up for from before that.
 fn scheduled_since(policy: &Value) -> Option<Timestamp> {
     if policy.generation() == 1 {
         return creation_time(policy);
@@ -107,9 +107,8 @@ fn deletion(rule: &Rule) -> Option<&Deletion> {
     }
 }
 
-/// What came of a run.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct RunResult {
     deleted: usize,
     problems: Vec<Problem>,
     /// Whether a pause cut it short.
@@ -117,38 +116,36 @@ pub(super) struct Tally {
 }
 
 /// One run, whatever the schedule says.
-pub(super) async fn run(cx: &Context, plan: &watch::Receiver<Plan>) -> Tally {
-    let (mut retry, run) = (
-        Retry::default(),
-        Run {
-            cx,
-            plan,
-            tally: Mutex::default(),
-        },
-    );
+pub(super) async fn run(cx: &Context, plan: &watch::Receiver<Plan>) -> RunResult {
+    let mut retry = Retry::default();
+    let run = Run {
+        cx,
+        plan,
+        outcome: Mutex::default(),
+    };
     for attempt in 1..=ATTEMPTS {
-        run.tally.lock().problems.clear();
+        run.outcome.lock().problems.clear();
         let Err(error) = run.all().await else { break };
-        if run.tally.lock().was_paused {
+        if run.outcome.lock().was_paused {
             break;
         }
         if attempt == ATTEMPTS || !error.is_transient() {
             cx.report(&plan.borrow(), Phase::Delete, None, &error);
-            // The policy stands for the objects that could not be listed.
-            if run.tally.lock().problems.is_empty() {
+            // A failure to list is shown on the policy itself.
+            if run.outcome.lock().problems.is_empty() {
                 run.note_failure(plan.borrow().object(), &error);
             }
             break;
         }
         tokio::time::sleep(retry.delay(&error)).await;
     }
-    run.tally.into_inner()
+    run.outcome.into_inner()
 }
 
 struct Run<'a> {
     cx: &'a Context,
     plan: &'a watch::Receiver<Plan>,
-    tally: Mutex<Tally>,
+    outcome: Mutex<RunResult>,
 }
 
 impl Run<'_> {
@@ -162,14 +159,14 @@ impl Run<'_> {
     }
 
     fn note_failure(&self, object: Id, error: &Error) {
-        let mut tally = self.tally.lock();
-        tally.was_paused |= *error == Error::Paused;
-        if tally.problems.len() < MOST_PROBLEMS {
-            tally.problems.push(Problem::of(Arc::new(object), error));
+        let mut outcome = self.outcome.lock();
+        outcome.was_paused |= *error == Error::Paused;
+        if outcome.problems.len() < MOST_PROBLEMS {
+            outcome.problems.push(Problem::of(Arc::new(object), error));
         }
     }
 
-    /// With the exceptions as they are now.
+    /// The policy's one rule, with the exceptions as they are now.
     fn rule(&self) -> Option<Rule> {
         self.plan.borrow().rules.first().cloned()
     }
@@ -180,15 +177,15 @@ impl Run<'_> {
         let mut result = Ok(());
         while let Some(page) = pages.try_next().await? {
             let policy = CurrentPolicy::read(&self.cx.api, &plan).await?;
-            let considered = stream::iter(page).map(|object| async {
+            let deletions = stream::iter(page).map(|object| async {
                 let id = Id::of(&object);
-                self.consider(&policy, api, object)
+                self.delete_if_selected(&policy, api, object)
                     .await
                     .inspect_err(|error| self.note_failure(id, error))
             });
-            let results: Vec<_> = considered.buffer_unordered(CONCURRENT_DELETES).collect().await;
+            let results: Vec<_> = deletions.buffer_unordered(CONCURRENT_DELETES).collect().await;
             result = results.into_iter().fold(result, Error::worse);
-            if self.tally.lock().was_paused {
+            if self.outcome.lock().was_paused {
                 break;
             }
         }
@@ -196,31 +193,40 @@ impl Run<'_> {
     }
 
     /// Deletes an object only in the very state that the policy selected.
-    async fn consider(&self, policy: &CurrentPolicy, api: &ApiType, mut object: Direct<Value>) -> Result<(), Error> {
-        let (cx, id) = (self.cx, Id::of(&object));
+    async fn delete_if_selected(
+        &self,
+        policy: &CurrentPolicy,
+        api: &ApiType,
+        mut object: Direct<Value>,
+    ) -> Result<(), Error> {
+        let cx = self.cx;
+        let id = Id::of(&object);
         for _ in 0..ATTEMPTS {
             let is_spared = object.is_terminating()
                 || (cx.options.spare_managed && labels::is_managed(&object))
                 || cx.api.cluster.config().filters(api, &id.namespace, &id.name);
-            let Some(rule) = self.rule().filter(|_| !is_spared) else {
+            if is_spared {
                 break;
-            };
-            let (evaluated, served, now) = (rule.clone(), api.clone(), cx.api.now());
-            let chance = Chance {
+            }
+            let Some(rule) = self.rule() else { break };
+            let evaluated_rule = rule.clone();
+            let served = api.clone();
+            let now = cx.api.now();
+            let seed_and_clock = SeedAndClock {
                 seed: now.as_nanosecond().unsigned_abs(),
                 clock: now,
             };
             let evaluation = policy.evaluate(&cx.api, Some(object.clone()), move |object, evaluator| {
                 let request = Request::existing(served, object.unwrap_or_default());
                 // Most objects are ruled out without a call.
-                may_apply(&evaluated.entry, &request, evaluator.world)
-                    .then(|| evaluator.run(&evaluated, &request, chance))
+                may_apply(&evaluated_rule.entry, &request, evaluator.world)
+                    .then(|| evaluator.run(&evaluated_rule, &request, seed_and_clock))
             });
             let evaluation = evaluation.await?;
             let Some(evaluated) = &*evaluation else { break };
             let about = |cause: &dyn std::fmt::Display| format!("cannot judge {id}: {cause}");
-            if let Some(trouble) = &evaluated.trouble {
-                return Err(Error::Unavailable(about(trouble)));
+            if let Some(failed_read) = &evaluated.failed_read {
+                return Err(Error::Unavailable(about(failed_read)));
             }
             evaluated
                 .error(&[Status::Error])
@@ -242,7 +248,7 @@ impl Run<'_> {
                 object = changed;
                 continue;
             }
-            self.tally.lock().deleted += usize::from(deleted == Ok(true));
+            self.outcome.lock().deleted += usize::from(deleted == Ok(true));
             if !matches!(deleted, Ok(false) | Err(Error::Paused)) {
                 let policy = Some(&*rule.entry.policy);
                 cx.tell(Notice::Deleted {

@@ -9,13 +9,14 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use parking_lot::Mutex;
-use pintle_cluster::watch::{Event, Polling};
+use pintle_cluster::watch::Event;
 use pintle_policy::matcher::{ApiType, TypeName, TypePattern};
+use pintle_policy::permissions::TTL_LABEL;
 use pintle_value::{Value, Wildcard};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::Selection;
+use crate::api::{Selection, polling_every};
 use crate::delete::{self, Proof};
 use crate::history::Attribution;
 use crate::id::{Id, creation_time};
@@ -23,7 +24,6 @@ use crate::retry::{log, persist};
 use crate::status::Problem;
 use crate::{Actor, Context, Controller, Notice};
 
-pub const LABEL: &str = "cleanup.kyverno.io/ttl";
 const PROPAGATION: &str = "cleanup.kyverno.io/propagation-policy";
 const CONCURRENT_CALLS: usize = 8;
 const ACTOR: Actor = Actor::Controller(Controller::Ttl);
@@ -57,38 +57,36 @@ impl std::str::FromStr for Ttl {
 }
 
 fn expiry(object: &Value) -> Option<Timestamp> {
-    match object.labels()[LABEL]
-        .text()
-        .parse()
-        .ok()
-        .filter(|_| !object.is_terminating())?
-    {
+    if object.is_terminating() {
+        return None;
+    }
+    match object.labels()[TTL_LABEL].text().parse().ok()? {
         Ttl::After(lifetime) => creation_time(object)?.checked_add(lifetime).ok(),
         Ttl::At(time) => Some(time),
     }
 }
 
-/// Now and then finds out anew which resources the role may delete, and searches those.
+/// Now and then finds out anew which resources the role may delete, and watches those for the label.
 pub(super) async fn run(cx: &Context) {
     let everything = TypePattern::new("*", "*", TypeName::Kind(Wildcard::any()), "");
-    let mut searched: BTreeMap<ApiType, AbortOnDropHandle<()>> = BTreeMap::new();
+    let mut watched: BTreeMap<ApiType, AbortOnDropHandle<()>> = BTreeMap::new();
     loop {
         if let Ok(types) = cx.api.types(&everything).await.inspect_err(log) {
             let asked = stream::iter(types).map(|served| async { (may_expire(cx, &served).await, served) });
             let answers: Vec<_> = asked.buffer_unordered(CONCURRENT_CALLS).collect().await;
-            let mut before = std::mem::take(&mut searched);
+            let mut before = std::mem::take(&mut watched);
             for (allowed, served) in answers {
                 if allowed.unwrap_or_else(|_| before.contains_key(&served)) {
-                    let start = || AbortOnDropHandle::new(tokio::spawn(search(cx.clone(), served.clone())));
-                    searched.insert(served.clone(), before.remove(&served).unwrap_or_else(start));
+                    let start = || AbortOnDropHandle::new(tokio::spawn(expire_all(cx.clone(), served.clone())));
+                    watched.insert(served.clone(), before.remove(&served).unwrap_or_else(start));
                 }
             }
-            before.keys().for_each(|served| {
+            for served in before.keys() {
                 cx.tell(Notice::Expiring {
                     resource: &served.gvr(),
                     searched: false,
-                })
-            });
+                });
+            }
         }
         tokio::time::sleep(cx.options.ttl_interval).await;
     }
@@ -99,23 +97,21 @@ async fn may_expire(cx: &Context, served: &ApiType) -> Result<bool, pintle_clust
     Ok(client.can("delete", served, "", "").await? && client.can("list", served, "", "").await?)
 }
 
-async fn search(cx: Context, served: ApiType) {
+async fn expire_all(cx: Context, served: ApiType) {
     cx.tell(Notice::Expiring {
         resource: &served.gvr(),
         searched: true,
     });
-    let (expiries, changed) = (Mutex::new(BTreeMap::<Id, Timestamp>::new()), Notify::new());
+    let expiries = Mutex::new(BTreeMap::<Id, Timestamp>::new());
+    let changed = Notify::new();
     let tracker = cx.track(ACTOR);
     let follow = async {
         let selection = Selection {
-            labels: LABEL.into(),
+            labels: TTL_LABEL.into(),
             metadata_only: true,
             ..Selection::new(served.gvk(), "")
         };
-        let polling = Polling {
-            interval: cx.options.ttl_interval,
-            hurry: Arc::default(),
-        };
+        let polling = polling_every(cx.options.ttl_interval);
         let mut events = persist(|| cx.api.watch(&selection, polling.clone()), log).await;
         while let Some(event) = events.next().await {
             let (object, due) = match event {
@@ -149,7 +145,7 @@ async fn search(cx: Context, served: ApiType) {
             .entry(id)
             .or_insert(cx.api.now().checked_add(delay).unwrap_or(Timestamp::MAX));
     };
-    let reap = async {
+    let delete_expired = async {
         loop {
             let now = cx.api.now();
             let due: Vec<_> = expiries
@@ -171,33 +167,28 @@ async fn search(cx: Context, served: ApiType) {
             }
         }
     };
-    futures::join!(reap, follow);
+    futures::join!(delete_expired, follow);
 }
 
 /// An object that has been given more time, or changes meanwhile, is left for the watch to show again.
 async fn expire(cx: &Context, id: &Id) -> Result<(), crate::Error> {
-    let object = delete::read_by_list(
-        &cx.api,
-        &Selection {
-            metadata_only: true,
-            ..Selection::of(id)
-        },
-    )
-    .await?;
+    let selection = Selection {
+        metadata_only: true,
+        ..Selection::of(id)
+    };
+    let object = delete::read_by_list(&cx.api, &selection).await?;
     let Some(object) = object.filter(|object| expiry(object).is_some_and(|due| due <= cx.api.now())) else {
         return Ok(());
     };
     let propagation = object.annotations()[PROPAGATION]
         .as_str()
         .filter(|it| ["Foreground", "Background", "Orphan"].contains(it));
-    let reason = format!("{LABEL}={} has run out", object.labels()[LABEL].text()).into();
-    let proof = Proof::by_label(
-        &object,
-        Attribution {
-            reason,
-            ..Attribution::new(ACTOR)
-        },
-    );
+    let reason = format!("{TTL_LABEL}={} has run out", object.labels()[TTL_LABEL].text()).into();
+    let attribution = Attribution {
+        reason,
+        ..Attribution::new(ACTOR)
+    };
+    let proof = Proof::by_label(&object, attribution);
     let deleted = delete::delete(cx, proof, propagation).await;
     if deleted == Ok(false) || deleted.as_ref().is_err_and(crate::Error::is_race) {
         return Ok(());
@@ -222,7 +213,7 @@ mod tests {
     #[test]
     fn reads_durations_and_times() {
         let due = |ttl: &str| {
-            let object = json!({"metadata": {"creationTimestamp": "2026-03-01T10:00:00Z", "labels": {LABEL: ttl}}});
+            let object = json!({"metadata": {"creationTimestamp": "2026-03-01T10:00:00Z", "labels": {TTL_LABEL: ttl}}});
             expiry(&object).map(|due| due.to_string())
         };
         for (ttl, expected) in [

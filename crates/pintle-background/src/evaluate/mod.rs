@@ -1,4 +1,4 @@
-//! Runs the engine for background work, and tells on what grounds a rule came to its outcomes.
+//! Runs the engine for background work, and records what each evaluation read.
 
 mod world;
 
@@ -10,7 +10,7 @@ use pintle_engine::{Outcome, Request, Status, Verdict, World};
 use pintle_policy::Entry;
 use pintle_value::Value;
 use tokio::time::Instant;
-use world::Observed;
+use world::RecordingWorld;
 
 use crate::api::{Api, Selection};
 use crate::plan::Rule;
@@ -20,7 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Where objects are read from.
 #[derive(Clone)]
-pub(crate) enum Reach {
+pub(crate) enum ReadFrom {
     /// Nowhere: only what the process holds in memory anyway can be read.
     Memory,
     /// The server, even for Namespaces and cached ConfigMaps.
@@ -32,9 +32,9 @@ pub(crate) enum Reach {
 /// Gives a set of objects from memory, if it can.
 pub(crate) type Lookup = dyn Fn(&Selection) -> Option<Vec<Value>> + Send + Sync;
 
-/// What would otherwise differ between two evaluations. With the same, work that is done twice writes nothing new.
+/// What `random()` and the time functions see. With the same values, work that is done twice writes nothing new.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Chance {
+pub(crate) struct SeedAndClock {
     pub(crate) seed: u128,
     pub(crate) clock: Timestamp,
 }
@@ -47,7 +47,7 @@ pub(crate) struct Read {
     pub(crate) is_cached: bool,
 }
 
-/// What a rule came to, and on what grounds.
+/// A rule's outcomes, and what they depend on.
 #[derive(Debug, Default)]
 pub(crate) struct Evaluated {
     /// Empty if the rule does not match.
@@ -56,7 +56,7 @@ pub(crate) struct Evaluated {
     /// Whether it depended on anything but the request and the trigger's Namespace.
     pub(crate) read_outside: bool,
     /// A read that failed and may yet succeed. The rule may have carried on with a default.
-    pub(crate) trouble: Option<String>,
+    pub(crate) failed_read: Option<String>,
     pub(crate) read_clock: bool,
     /// How many random values it drew.
     pub(crate) draws: u64,
@@ -76,14 +76,14 @@ impl Evaluated {
             return Ok(());
         };
         let message = outcome.verdict.message.to_string();
-        Err(if self.trouble.is_some() {
+        Err(if self.failed_read.is_some() {
             Error::Unavailable(message)
         } else {
             Error::Invalid(message)
         })
     }
 
-    /// For a rule that changes things, `fail` also means that it could not.
+    /// For a rule that generates or mutates, both `error` and `fail` mean that it could not do its work.
     pub(crate) fn failure(&self) -> Result<(), Error> {
         self.error(&[Status::Error, Status::Fail])
     }
@@ -96,9 +96,9 @@ impl Evaluated {
         let mut outcomes = self.outcomes.clone();
         if let Err(error) = result {
             outcomes.truncate(1);
-            outcomes
-                .iter_mut()
-                .for_each(|outcome| outcome.verdict = Verdict::error(error));
+            if let Some(outcome) = outcomes.first_mut() {
+                outcome.verdict = Verdict::error(error);
+            }
         }
         if !outcomes.is_empty() {
             cx.tell(Notice::Ran {
@@ -113,51 +113,55 @@ impl Evaluated {
 /// Evaluates rules on the thread that it was made for.
 pub(crate) struct Evaluator<'a> {
     pub(crate) world: &'a dyn World,
-    reach: Reach,
+    read_from: ReadFrom,
     role: &'static str,
 }
 
 impl Api {
     pub(crate) async fn evaluate<T: Send + 'static>(
         &self,
-        reach: Reach,
+        read_from: ReadFrom,
         evaluation: impl FnOnce(&Evaluator<'_>) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let role = self.role;
         let evaluated = self
             .cluster
-            .evaluate(TIMEOUT, move |world| evaluation(&Evaluator { world, reach, role }));
+            .evaluate(TIMEOUT, move |world| evaluation(&Evaluator { world, read_from, role }));
         evaluated.await.map_err(|error| Error::Unavailable(error.to_string()))
     }
 
     pub(crate) async fn run(
         &self,
-        reach: Reach,
+        read_from: ReadFrom,
         rule: &Rule,
         request: &Request,
-        chance: Chance,
+        seed_and_clock: SeedAndClock,
     ) -> Result<Evaluated, Error> {
-        let (rule, request) = (rule.clone(), request.clone());
-        self.evaluate(reach, move |evaluator| evaluator.run(&rule, &request, chance))
-            .await
+        let rule = rule.clone();
+        let request = request.clone();
+        self.evaluate(read_from, move |evaluator| {
+            evaluator.run(&rule, &request, seed_and_clock)
+        })
+        .await
     }
 }
 
 impl Evaluator<'_> {
-    pub(crate) fn run(&self, rule: &Rule, request: &Request, chance: Chance) -> Evaluated {
+    pub(crate) fn run(&self, rule: &Rule, request: &Request, seed_and_clock: SeedAndClock) -> Evaluated {
         let started = Instant::now();
-        let world = Observed::new(self, chance);
+        let world = RecordingWorld::new(self, seed_and_clock);
         let earlier = pintle_engine::probe(rule.preceded_by.iter().map(Arc::as_ref), request, &world);
         let is_preempted = earlier.iter().any(|outcome| outcome.status() != Status::Skip);
-        let outcomes = match is_preempted {
-            true => Vec::new(),
-            false => pintle_engine::evaluate([&*rule.entry], request, &world).outcomes,
+        let outcomes = if is_preempted {
+            Vec::new()
+        } else {
+            pintle_engine::evaluate([&*rule.entry], request, &world).outcomes
         };
         Evaluated {
             outcomes,
             is_preempted,
             elapsed: started.elapsed(),
-            ..world.seen.into_inner()
+            ..world.recorded.into_inner()
         }
     }
 }
@@ -166,17 +170,15 @@ impl Evaluator<'_> {
 pub(crate) fn may_apply(entry: &Entry, request: &Request, world: &dyn World) -> bool {
     let evaluator = Evaluator {
         world,
-        reach: Reach::Memory,
+        read_from: ReadFrom::Memory,
         role: "",
     };
-    let world = Observed::new(
-        &evaluator,
-        Chance {
-            seed: 0,
-            clock: world.now(),
-        },
-    );
+    let seed_and_clock = SeedAndClock {
+        seed: 0,
+        clock: world.now(),
+    };
+    let world = RecordingWorld::new(&evaluator, seed_and_clock);
     let outcomes = pintle_engine::probe([entry], request, &world);
     let is_reported = |outcome: &Outcome| outcome.status() != Status::Skip || !outcome.verdict.exceptions.is_empty();
-    outcomes.iter().any(is_reported) || world.seen.borrow().read_outside
+    outcomes.iter().any(is_reported) || world.recorded.borrow().read_outside
 }

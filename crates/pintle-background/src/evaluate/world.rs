@@ -10,41 +10,41 @@ use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_value::{Gvk, Value};
 
-use super::{Chance, Evaluated, Evaluator, Reach, Read};
+use super::{Evaluated, Evaluator, Read, ReadFrom, SeedAndClock};
 use crate::api::{Selection, remedy};
 
 type Answer<T> = Result<T, world::Error>;
 
-pub(super) struct Observed<'a> {
+pub(super) struct RecordingWorld<'a> {
     evaluator: &'a Evaluator<'a>,
     world: &'a dyn World,
-    chance: Chance,
-    pub(super) seen: RefCell<Evaluated>,
+    seed_and_clock: SeedAndClock,
+    pub(super) recorded: RefCell<Evaluated>,
 }
 
-impl<'a> Observed<'a> {
-    pub(super) fn new(evaluator: &'a Evaluator<'a>, chance: Chance) -> Self {
+impl<'a> RecordingWorld<'a> {
+    pub(super) fn new(evaluator: &'a Evaluator<'a>, seed_and_clock: SeedAndClock) -> Self {
         Self {
             evaluator,
             world: evaluator.world,
-            chance,
-            seen: RefCell::default(),
+            seed_and_clock,
+            recorded: RefCell::default(),
         }
     }
 
-    fn note<T>(&self, answer: Answer<T>) -> Answer<T> {
+    fn record_failure<T>(&self, answer: Answer<T>) -> Answer<T> {
         use world::Error::{Confined, NotFound, Path};
         match &answer {
             Ok(_) | Err(NotFound(_) | Confined { .. } | Path { .. }) => {}
-            Err(error) => self.seen.borrow_mut().trouble = Some(error.to_string()),
+            Err(error) => self.recorded.borrow_mut().failed_read = Some(error.to_string()),
         }
         answer
     }
 
     fn remote<T>(&self, ask: impl FnOnce() -> Answer<T>) -> Answer<T> {
-        self.seen.borrow_mut().read_outside = true;
-        self.note(match self.evaluator.reach {
-            Reach::Memory => Err(world::Error::Unavailable("the network")),
+        self.recorded.borrow_mut().read_outside = true;
+        self.record_failure(match self.evaluator.read_from {
+            ReadFrom::Memory => Err(world::Error::Unavailable("the network")),
             _ => ask(),
         })
     }
@@ -55,10 +55,9 @@ impl<'a> Observed<'a> {
         selection: Selection,
         ask: impl FnOnce() -> Answer<Vec<Value>>,
     ) -> Answer<Vec<Value>> {
-        let cached = if let Reach::Cache { cache, .. } = &self.evaluator.reach {
-            cache(&selection)
-        } else {
-            None
+        let cached = match &self.evaluator.read_from {
+            ReadFrom::Cache { cache, .. } => cache(&selection),
+            _ => None,
         };
         let is_cached = cached.is_some();
         let verb = if selection.name.is_empty() { "list" } else { "get" };
@@ -71,7 +70,7 @@ impl<'a> Observed<'a> {
             error => error,
         };
         let objects = self.remote(|| cached.map_or_else(|| ask().map_err(explain), Ok))?;
-        self.seen.borrow_mut().reads.push(Read {
+        self.recorded.borrow_mut().reads.push(Read {
             selection,
             objects: objects.clone(),
             is_cached,
@@ -80,16 +79,20 @@ impl<'a> Observed<'a> {
     }
 }
 
-impl World for Observed<'_> {
+impl World for RecordingWorld<'_> {
     fn now(&self) -> Timestamp {
-        self.seen.borrow_mut().read_clock = true;
-        self.chance.clock
+        self.recorded.borrow_mut().read_clock = true;
+        self.seed_and_clock.clock
     }
 
     fn random_seed(&self) -> u64 {
-        let mut seen = self.seen.borrow_mut();
-        let input = [self.chance.seed.to_be_bytes().as_slice(), &seen.draws.to_be_bytes()].concat();
-        seen.draws += 1;
+        let mut recorded = self.recorded.borrow_mut();
+        let input = [
+            self.seed_and_clock.seed.to_be_bytes().as_slice(),
+            &recorded.draws.to_be_bytes(),
+        ]
+        .concat();
+        recorded.draws += 1;
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &input);
         digest
             .as_ref()
@@ -104,7 +107,7 @@ impl World for Observed<'_> {
     }
 
     fn check_deadline(&self) -> Answer<()> {
-        self.note(self.world.check_deadline())
+        self.record_failure(self.world.check_deadline())
     }
 
     fn attribute_to(&self, policy: &pintle_policy::Id) {
@@ -112,26 +115,26 @@ impl World for Observed<'_> {
     }
 
     fn types(&self, pattern: &TypePattern) -> Answer<Vec<ApiType>> {
-        let types = self.note(self.world.types(pattern))?;
+        let types = self.record_failure(self.world.types(pattern))?;
         if types.is_empty() {
-            self.seen.borrow_mut().trouble = Some(world::Error::UnknownType(pattern.to_string()).to_string());
+            self.recorded.borrow_mut().failed_read = Some(world::Error::UnknownType(pattern.to_string()).to_string());
         }
         Ok(types)
     }
 
     fn schema(&self, kind: &Gvk) -> Answer<Option<Value>> {
-        self.note(self.world.schema(kind))
+        self.record_failure(self.world.schema(kind))
     }
 
     fn namespace(&self, name: &str) -> Answer<Value> {
-        self.note(match self.evaluator.reach {
-            Reach::Memory | Reach::Cache { namespaces: true, .. } => self.world.namespace(name),
+        self.record_failure(match self.evaluator.read_from {
+            ReadFrom::Memory | ReadFrom::Cache { namespaces: true, .. } => self.world.namespace(name),
             _ => self.world.get(&types::namespaces(), "", name).map(Value::from),
         })
     }
 
     fn roles(&self, user: &Value) -> Answer<Roles> {
-        self.note(self.world.roles(user))
+        self.record_failure(self.world.roles(user))
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Answer<Option<Value>> {
@@ -142,16 +145,13 @@ impl World for Observed<'_> {
             name: name.into(),
             ..Selection::new(api.gvk(), namespace)
         };
-        Ok(self
-            .read(api, selection, || {
-                Ok(self.world.get(api, namespace, name)?.into_iter().collect())
-            })?
-            .pop())
+        let get = || Ok(self.world.get(api, namespace, name)?.into_iter().collect());
+        Ok(self.read(api, selection, get)?.pop())
     }
 
     fn config_map(&self, namespace: &str, name: &str) -> Answer<Option<Value>> {
-        self.remote(|| match self.evaluator.reach {
-            Reach::Server => self.world.get(&types::config_maps(), namespace, name),
+        self.remote(|| match self.evaluator.read_from {
+            ReadFrom::Server => self.world.get(&types::config_maps(), namespace, name),
             _ => self.world.config_map(namespace, name),
         })
     }
@@ -165,16 +165,12 @@ impl World for Observed<'_> {
         if !api.subresource.is_empty() {
             return self.remote(list);
         }
-        let (labels, names) = (selector.query().into(), names.clone());
-        let mut objects = self.read(
-            api,
-            Selection {
-                labels,
-                names,
-                ..Selection::new(api.gvk(), namespace)
-            },
-            list,
-        )?;
+        let selection = Selection {
+            labels: selector.query().into(),
+            names: names.clone(),
+            ..Selection::new(api.gvk(), namespace)
+        };
+        let mut objects = self.read(api, selection, list)?;
         objects.retain(|object| selector.matches(object.labels()));
         Ok(objects)
     }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::Id;
+use crate::{Error, Id};
 
 /// The most writes in a row that may each have been triggered by the one before.
 pub(super) const LONGEST: u8 = 10;
 
-/// Longer than a write takes to come back as a request.
-const MEMORY: Duration = Duration::from_secs(120);
+/// How long a write is remembered. This is longer than it takes to come back as a request.
+const REMEMBERED: Duration = Duration::from_secs(120);
 
 /// For each object that was written in answer to a write of ours, how many such writes led to it.
 #[derive(Default)]
@@ -28,17 +28,24 @@ impl Chains {
             .saturating_add(1)
     }
 
-    /// To be called before the write, whose request may be handled before it returns.
+    /// Must be called before the write, whose request may be handled before it returns.
     pub(crate) fn writing(&self, object: &Id, depth: u8) {
         let mut chains = self.0.lock();
         if depth == 0 {
-            chains.remove(object)
+            chains.remove(object);
         } else {
-            chains.insert(object.clone(), (depth, Instant::now()))
-        };
+            chains.insert(object.clone(), (depth, Instant::now()));
+        }
     }
 
     pub(crate) fn expire(&self) {
-        self.0.lock().retain(|_, (_, written)| written.elapsed() < MEMORY);
+        self.0.lock().retain(|_, (_, written)| written.elapsed() < REMEMBERED);
     }
+}
+
+pub(super) fn too_long(trigger: &Id) -> Error {
+    Error::Invalid(format!(
+        "stopped at {trigger} after {LONGEST} writes that each triggered the next; make the rule converge, or set \
+         skipBackgroundRequests"
+    ))
 }

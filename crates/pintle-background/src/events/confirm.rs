@@ -1,5 +1,5 @@
-//! Whether a recorded write was stored. Admission is not the last word: another webhook, a quota or a conflict may
-//! still refuse it.
+//! Finds out whether a recorded write was stored. After our webhook has admitted it, another webhook, a quota or a
+//! conflict may still refuse it.
 
 use std::time::Duration;
 
@@ -23,25 +23,30 @@ const HISTORY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The trigger, as far as the role can read it.
 #[derive(Clone, Debug)]
-pub(super) enum Live {
+pub(super) enum LiveTrigger {
     Present(Value),
     Absent,
     Forbidden,
 }
 
-impl Live {
-    /// The object that the record is about, and not another of its name.
-    pub(super) fn of(&self, record: &Record) -> Option<&Value> {
+impl LiveTrigger {
+    pub(super) fn object(&self) -> Option<&Value> {
         match self {
-            Self::Present(object) if record.uid.is_empty() || object.uid() == record.uid => Some(object),
+            Self::Present(object) => Some(object),
             _ => None,
         }
+    }
+
+    /// The object that the record is about, and not another of its name.
+    pub(super) fn of(&self, record: &Record) -> Option<&Value> {
+        self.object()
+            .filter(|object| record.uid.is_empty() || object.uid() == record.uid)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Confirmation {
-    /// Or it cannot be checked.
+    /// The write was stored, or that cannot be checked and it is trusted.
     Stored,
     NotYet,
     /// Another write took its place.
@@ -53,44 +58,42 @@ pub(super) enum Confirmation {
 }
 
 /// The trigger's other writes of the same phase that are known to have been stored.
-pub(super) struct Others<'a> {
+pub(super) struct StoredWrites<'a> {
     pub(super) waiting: Vec<&'a Record>,
     pub(super) finished: Vec<&'a Record>,
 }
 
-/// `reads` is what the rules read: by the user or by the old object, two writes may ask for different work.
+/// Judges a write by the stored object and by the trigger's other writes. `reads` is what the rules read: if that is
+/// the user or the old object, two writes may ask for different work.
 pub(super) fn confirm(
     record: &Record,
     request: Option<&Request>,
-    live: &Live,
-    others: &Others<'_>,
+    live: &LiveTrigger,
+    others: &StoredWrites<'_>,
     reads: Reads,
 ) -> Confirmation {
     let Some(request) = request else {
+        // Kyverno has asked for a run on an existing object.
         return if live.of(record).is_some() {
             Confirmation::Stored
         } else {
             Confirmation::Obsolete
         };
     };
-    let is_trusted = matches!(live, Live::Forbidden);
-    let all = || {
-        others
-            .waiting
-            .iter()
-            .chain(&others.finished)
-            .copied()
-            .filter(|other| other.uid == record.uid)
-    };
+    let is_trusted = matches!(live, LiveTrigger::Forbidden);
+    let all_writes = others.waiting.iter().chain(&others.finished).copied();
+    let mut of_object: Vec<_> = all_writes.collect();
+    of_object.retain(|other| other.uid == record.uid);
+
     // Only one write can replace a state. Where none can be checked, any may have been the one.
-    let is_rival = |other: &Record| match record.operation() {
+    let replaces_same_state = |other: &&Record| match record.operation() {
         Some(Operation::Delete) => other.operation() == Some(Operation::Delete),
         Some(Operation::Update) => {
             other.operation() == Some(Operation::Update) && other.replaces() == record.replaces()
         }
         _ => false,
     };
-    if record.occasion == Occasion::Trigger && !is_trusted && all().any(is_rival) {
+    if record.occasion == Occasion::Trigger && !is_trusted && of_object.iter().any(replaces_same_state) {
         return Confirmation::Refused;
     }
     let is_later = |other: &Record| {
@@ -98,33 +101,35 @@ pub(super) fn confirm(
             && other.subresource() == record.subresource()
             && other.replaces() > record.replaces()
     };
-    let replaces_it = |other: &Record| {
+    let supersedes = |other: &Record| {
         let is_same_user = other.username() == record.username();
         is_later(other) && other.rules == record.rules && (is_same_user || !reads.contains(Reads::USER))
     };
-    // It would run on an older state of the trigger than that one did.
-    if is_trusted && others.finished.iter().any(|other| replaces_it(other)) {
+    // This write would run on an older state of the trigger than a finished one did.
+    if is_trusted && others.finished.iter().any(|other| supersedes(other)) {
         return Confirmation::Obsolete;
     }
-    let shown = if is_trusted {
+    let by_object = if is_trusted {
         Confirmation::Stored
     } else {
-        shown(record, request, live.of(record))
+        confirm_by_object(record, request, live.of(record))
     };
-    let is_overwritten = shown == Confirmation::Overwritten
-        || all().any(|other| is_later(other) && other.changes.overwrite(&record.changes));
-    let does_its_work = |other: &Record| {
-        replaces_it(other) && (other.changes.overwrite(&record.changes) || !reads.contains(Reads::OLD_OBJECT))
-    };
-    match (is_overwritten, all().any(does_its_work)) {
-        (true, true) => Confirmation::Obsolete,
-        (true, false) if !is_trusted => Confirmation::Overwritten,
-        _ => shown,
+    let overwrites = |other: &Record| other.changes.overwrite(&record.changes);
+    let is_overwritten =
+        by_object == Confirmation::Overwritten || of_object.iter().any(|other| is_later(other) && overwrites(other));
+    let does_same_work =
+        |other: &&Record| supersedes(other) && (overwrites(other) || !reads.contains(Reads::OLD_OBJECT));
+    if is_overwritten && of_object.iter().any(does_same_work) {
+        Confirmation::Obsolete
+    } else if is_overwritten && !is_trusted {
+        Confirmation::Overwritten
+    } else {
+        by_object
     }
 }
 
-/// What the stored object says by itself.
-pub(super) fn shown(record: &Record, request: &Request, live: Option<&Value>) -> Confirmation {
+/// Judges a write by the stored object alone.
+pub(super) fn confirm_by_object(record: &Record, request: &Request, live: Option<&Value>) -> Confirmation {
     let stored_if = |holds: bool| {
         if holds {
             Confirmation::Stored
@@ -132,7 +137,8 @@ pub(super) fn shown(record: &Record, request: &Request, live: Option<&Value>) ->
             Confirmation::NotYet
         }
     };
-    let (sent, old) = (request.object(), request.old_object());
+    let sent = request.object();
+    let old = request.old_object();
     match (request.operation(), record.subresource(), live) {
         (Operation::Delete, ..) | (Operation::Create, "eviction", _) => {
             stored_if(live.is_none_or(Value::is_terminating))
@@ -161,9 +167,11 @@ pub(super) async fn confirm_by_history(
     record: &Record,
     request: &Request,
 ) -> Result<Option<Confirmation>, Error> {
-    let (id, served) = (&record.subject, api.type_of(&record.subject).await?);
+    let id = &record.subject;
+    let served = api.type_of(id).await?;
     let first = async {
-        let (query, version) = (Query::named(&id.name), request.old_object().resource_version());
+        let query = Query::named(&id.name);
+        let version = request.old_object().resource_version();
         let mut changes = api
             .cluster
             .client()

@@ -1,24 +1,29 @@
 //! Runs one policy's mutate-existing rules and its generate rules without sync, once for each event.
 //!
-//! An event is a recorded write of a trigger, or a visit by a run on existing triggers. Each turn of a trigger:
+//! An event is a write of a trigger that the webhook recorded, or a trigger that a run on existing triggers has listed.
+//! Each time a trigger is processed:
 //!
 //! 1. `confirm` compares its recorded writes with the stored object, the newest first.
-//! 2. The confirmed ones run, the oldest first. `mutate` and `generate` do the work; sync is only told of the write.
+//! 2. The confirmed ones run, the oldest first. `mutate` and `generate` do the work, and sync is told of the write.
 //! 3. What an earlier event failed to do is dropped from it if a later one does the same, so that few can pile up.
 //! 4. Finished requests are deleted, the oldest first, so that none is ever repeated without those after it.
+//!
+//! It guarantees that a recorded write is worked on until it succeeds or is given up, and that the events of one
+//! trigger never run at once. A crash may repeat an event; a `receipt` on the target keeps that from having a second
+//! effect. It assumes that the API server stores an admitted write within 35 s, or never.
 
 mod chain;
 mod confirm;
 mod generate;
-mod intake;
+mod listed;
 mod mutate;
 mod pending;
 mod receipt;
 mod request;
+mod request_watch;
 mod run;
-mod standing;
+mod status;
 mod targets;
-mod visit;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,121 +32,109 @@ use std::time::Duration;
 
 pub(crate) use chain::Chains;
 use futures::FutureExt;
-pub(crate) use intake::{Intake, StoredRequest};
+pub(crate) use listed::{ListedTrigger, RunReason};
 use parking_lot::Mutex;
-use pending::{Pending, State};
+use pending::PendingRequest;
 use pintle_policy::Phase;
 use pintle_policy::matcher::Operation;
 pub(crate) use receipt::RECEIPTS;
-use targets::Targets;
+pub(crate) use request_watch::{RequestWatch, StoredRequest};
+use status::EventStatus;
+use targets::TargetCaches;
 use tokio::sync::watch;
 use tokio::time::Instant;
-pub(crate) use visit::{Occasion, Visit};
 
 use crate::Id;
 use crate::leader::Shared;
 use crate::plan::Plan;
 use crate::queue::{Key, Priority, Queue};
-use crate::record::{self, Record};
-use crate::status::Tracker;
+use crate::record::{Occasion, Record};
 use crate::sync::Reconciler;
 
 /// How long a finished request is remembered, to judge an earlier one that is stored late.
 const REMEMBERED: Duration = Duration::from_secs(120);
 
-pub(crate) struct Events {
+pub(crate) struct EventRunner {
     shared: Arc<Shared>,
     plan: watch::Receiver<Arc<Plan>>,
     sync: Arc<Reconciler>,
     pub(crate) queue: Queue,
-    triggers: Mutex<BTreeMap<Key, Trigger>>,
-    targets: Arc<Targets>,
-    /// The work that waits, and the work that has failed for good.
-    tracker: Arc<Tracker>,
-    pub(crate) given_up: Arc<Tracker>,
-    /// Whether the user has been told that a trigger cannot be read.
+    /// While a trigger is being processed, this holds only the events that have arrived since.
+    triggers: Mutex<BTreeMap<Key, TriggerEvents>>,
+    targets: Arc<TargetCaches>,
+    pub(crate) status: EventStatus,
+    /// Whether the user has been told that the role may not read a trigger.
     has_warned: AtomicBool,
 }
 
 #[derive(Default)]
-struct Trigger {
-    requests: Vec<Pending>,
-    visits: Vec<Visit>,
+struct TriggerEvents {
+    requests: Vec<PendingRequest>,
+    listed: Vec<ListedTrigger>,
     /// The latest requests that were carried out, without their objects.
     finished: Vec<Record>,
-    /// When it last had a request.
-    requested: Option<Instant>,
+    last_request: Option<Instant>,
 }
 
-impl Events {
+impl EventRunner {
     pub(crate) fn new(shared: &Arc<Shared>, plan: watch::Receiver<Arc<Plan>>, sync: &Arc<Reconciler>) -> Self {
-        let [tracker, given_up] = [(); 2].map(|()| shared.cx.track((&plan.borrow().id).into()));
+        let status = EventStatus::new(&shared.cx, &plan.borrow().id);
         Self {
             shared: Arc::clone(shared),
             plan,
             sync: Arc::clone(sync),
             queue: Queue::default(),
             triggers: Mutex::default(),
-            targets: Arc::new(Targets::new(&shared.cx.api)),
-            tracker,
-            given_up,
+            targets: Arc::new(TargetCaches::new(&shared.cx.api)),
+            status,
             has_warned: AtomicBool::new(false),
         }
     }
 
     /// Never returns.
     pub(crate) async fn run(&self) {
-        let Shared {
-            cx,
-            event_permits,
-            intake,
-            scheduler,
-            ..
-        } = &*self.shared;
-        intake.listed().await;
-        let turns = self
+        let shared = &self.shared;
+        shared.request_watch.listed().await;
+        let process = |trigger| self.process(trigger).boxed();
+        let process_all = self
             .queue
-            .run(cx.options.workers, event_permits, |trigger| self.turn(trigger).boxed());
-        futures::join!(turns, scheduler.on_release(|| self.queue.wake_all()));
+            .run(shared.cx.options.workers, &shared.event_permits, process);
+        futures::join!(process_all, shared.scheduler.on_release(|| self.queue.wake_all()));
     }
 
-    /// Without `stored`, it is only a hint from a webhook in this process.
+    /// Without `stored`, the record is only a hint from a webhook in this process.
     pub(crate) fn add_request(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
-        if record.occasion == record::Occasion::Copy {
+        if record.occasion == Occasion::Copy {
             self.sync.note_editor(&record.subject, record.username());
+            if stored.is_none() && self.sync.is_watched(&record.subject) {
+                return;
+            }
         }
-        if record.occasion == record::Occasion::Copy && stored.is_none() && self.sync.is_watched(&record.subject) {
-            return;
-        }
-        let may_enroll = record.phase == Phase::Generate
+        let may_add_claims = record.phase == Phase::Generate
             && !record.rules.is_empty()
             && record.operation() != Some(Operation::Delete);
+        let hold = may_add_claims.then(|| self.sync.hold());
         let key = Arc::new(record.subject.clone());
-        let pending = Pending::new(
-            record,
-            stored,
-            may_enroll.then(|| self.sync.hold()),
-            &self.shared.intake,
-        );
+        let pending = PendingRequest::new(record, stored, hold, &self.shared.request_watch);
         let mut triggers = self.triggers.lock();
-        let trigger = triggers.entry(Arc::clone(&key)).or_default();
-        trigger.requested = Some(Instant::now());
-        trigger.requests.push(pending);
-        self.tracker.expect(&key);
+        let events = triggers.entry(Arc::clone(&key)).or_default();
+        events.last_request = Some(Instant::now());
+        events.requests.push(pending);
+        self.status.mark_pending(&key);
         self.queue.add(&key, Priority::Urgent);
     }
 
-    pub(crate) fn add_visit(&self, visit: Visit) {
-        let key = Arc::new(Id::of(&visit.object));
-        if visit.occasion == Occasion::PolicyChange {
-            self.tracker.expect(&key);
+    pub(crate) fn add_listed(&self, listed: ListedTrigger) {
+        let key = Arc::new(Id::of(&listed.object));
+        if listed.reason == RunReason::PolicyChange {
+            self.status.mark_pending(&key);
         }
         self.triggers
             .lock()
             .entry(Arc::clone(&key))
             .or_default()
-            .visits
-            .push(visit);
+            .listed
+            .push(listed);
         self.queue.add(&key, Priority::Bulk);
     }
 
@@ -150,25 +143,25 @@ impl Events {
         self.triggers
             .lock()
             .get(trigger)
-            .is_some_and(|trigger| trigger.requested.is_some())
+            .is_some_and(|events| events.last_request.is_some())
     }
 
-    /// Gives all waiting work a turn now, since the policy has changed.
-    pub(crate) fn hasten(&self) {
-        for (key, trigger) in self.triggers.lock().iter_mut() {
-            trigger.requests.iter_mut().for_each(Pending::hasten);
-            if !trigger.requests.is_empty() || !trigger.visits.is_empty() {
+    /// Tries all waiting work again now, since the policy has changed.
+    pub(crate) fn retry_now(&self) {
+        for (key, events) in self.triggers.lock().iter_mut() {
+            events.requests.iter_mut().for_each(PendingRequest::retry_now);
+            if !events.requests.is_empty() || !events.listed.is_empty() {
                 self.queue.add(key, Priority::Bulk);
             }
         }
     }
 
     /// Forgets what is old. Says whether nothing is left to do.
-    pub(crate) fn tidy(&self) -> bool {
-        let is_recent = |trigger: &Trigger| trigger.requested.is_some_and(|at| at.elapsed() < REMEMBERED);
+    pub(crate) fn prune(&self) -> bool {
+        let is_recent = |events: &TriggerEvents| events.last_request.is_some_and(|at| at.elapsed() < REMEMBERED);
         self.triggers
             .lock()
-            .retain(|key, trigger| is_recent(trigger) || self.queue.contains(key));
+            .retain(|key, events| is_recent(events) || self.queue.contains(key));
         self.targets.expire();
         self.queue.is_empty()
     }
@@ -177,53 +170,46 @@ impl Events {
         Arc::clone(&self.plan.borrow())
     }
 
-    async fn turn(&self, key: Key) -> Option<Duration> {
-        let mut trigger = self.triggers.lock().get_mut(&key).map(|known| {
-            let requested = known.requested;
-            std::mem::replace(
-                known,
-                Trigger {
-                    requested,
-                    ..Trigger::default()
-                },
-            )
-        })?;
+    /// Runs a trigger's events that are due. Gives the time until the next one is.
+    async fn process(&self, key: Key) -> Option<Duration> {
+        let mut events = self.take_events(&key)?;
+        // Work that was paused, or held by the scheduler, need not wait for its next retry.
         if !self.shared.cx.is_paused(&(&self.plan().id).into()) {
-            trigger
-                .requests
-                .iter_mut()
-                .filter(|it| it.retry.is_waiting())
-                .for_each(Pending::hasten);
-            trigger
-                .visits
-                .iter_mut()
-                .filter(|it| it.retry.is_waiting())
-                .for_each(|it| it.due = Instant::now());
+            for request in events.requests.iter_mut().filter(|it| it.retry.is_waiting()) {
+                request.retry_now();
+            }
+            for listed in events.listed.iter_mut().filter(|it| it.retry.is_waiting()) {
+                listed.due = Instant::now();
+            }
         }
-        if trigger
-            .requests
-            .iter()
-            .any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed))
-        {
-            self.tracker.expect(&key);
+        if events.requests.iter().any(PendingRequest::has_work_due) {
+            self.status.mark_pending(&key);
         }
-        self.run_requests(&key, &mut trigger).await;
-        self.run_visits(&key, &mut trigger).await;
-        self.track(&key, &trigger);
-        let due = trigger
-            .requests
-            .iter()
-            .map(|it| it.due)
-            .chain(trigger.visits.iter().map(|it| it.due))
-            .min();
+        request::process(self, &key, &mut events).await;
+        listed::process(self, &key, &mut events).await;
+        self.status.show_retries(&key, &events);
+        let requests_due = events.requests.iter().map(|it| it.due);
+        let due = requests_due.chain(events.listed.iter().map(|it| it.due)).min();
+        self.put_back_events(key, events);
+        due.map(|due| due.saturating_duration_since(Instant::now()))
+    }
+
+    fn take_events(&self, key: &Key) -> Option<TriggerEvents> {
+        let mut triggers = self.triggers.lock();
+        let entry = triggers.get_mut(key)?;
+        let events = std::mem::take(entry);
+        entry.last_request = events.last_request;
+        Some(events)
+    }
+
+    fn put_back_events(&self, key: Key, mut events: TriggerEvents) {
         let mut triggers = self.triggers.lock();
         let arrived = triggers.remove(&key).unwrap_or_default();
-        trigger.requests.extend(arrived.requests);
-        trigger.visits.extend(arrived.visits);
-        trigger.requested = arrived.requested;
-        if trigger.requested.is_some() || !trigger.visits.is_empty() {
-            triggers.insert(key, trigger);
+        events.requests.extend(arrived.requests);
+        events.listed.extend(arrived.listed);
+        events.last_request = arrived.last_request;
+        if events.last_request.is_some() || !events.listed.is_empty() {
+            triggers.insert(key, events);
         }
-        due.map(|due| due.saturating_duration_since(Instant::now()))
     }
 }

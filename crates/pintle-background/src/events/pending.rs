@@ -1,4 +1,7 @@
-//! A recorded write while it is in memory, and what its UpdateRequest shows of it.
+//! A recorded write while it is in memory, and the UpdateRequest that stores it.
+//!
+//! It goes through the [`RequestState`]s in order. One that was not stored, or is obsolete, is never confirmed and goes
+//! straight to finished.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,37 +12,43 @@ use pintle_value::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use super::run::Done;
-use super::{Events, Intake, StoredRequest};
+use super::run::EventProgress;
+use super::{EventRunner, RequestWatch, StoredRequest};
 use crate::delete::discard;
+use crate::leader::Shared;
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::retry::{Retry, log};
-use crate::sync::Hold;
-use crate::{Error, Id, Notice, Turn};
+use crate::sync::DeletionHold;
+use crate::{Context, Error, Id};
 
-/// How long a failed request stays to be seen.
-const LINGER: Duration = Duration::from_secs(60);
-/// How long work is retried while its failure may pass.
-pub(super) const PERSEVERANCE: Duration = Duration::from_secs(6 * 3600);
+/// How long a failed UpdateRequest stays, so that a user can see it.
+const KEEP_FAILED: Duration = Duration::from_secs(60);
+/// How often to look whether the write has been stored.
+const CONFIRMATION_POLLING: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_secs(2));
 
-pub(super) struct Pending {
+pub(super) struct PendingRequest {
     pub(super) record: Record,
+    /// `None` for a hint from a webhook in this process.
     stored: Option<Arc<StoredRequest>>,
-    pub(super) state: State,
+    pub(super) state: RequestState,
+    /// When to take the next step.
     pub(super) due: Instant,
-    pub(super) since: Instant,
-    /// How often to look whether the write has been stored.
-    pub(super) pace: Backoff,
+    pub(super) received: Instant,
+    pub(super) polling: Backoff,
     pub(super) retry: Retry,
-    pub(super) done: Done,
-    pub(super) hold: Option<Arc<Hold>>,
+    pub(super) progress: EventProgress,
+    /// Keeps sync from deleting an object that this write may claim.
+    pub(super) hold: Option<Arc<DeletionHold>>,
+    /// Whether the record has its objects.
     is_loaded: bool,
-    pub(super) room: Option<OwnedSemaphorePermit>,
+    /// Allows the record to keep its objects while it waits.
+    pub(super) memory_permit: Option<OwnedSemaphorePermit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum RequestState {
+    /// It is not known yet whether the API server stored the write.
     Unconfirmed,
     Confirmed,
     /// Its UpdateRequest is to be deleted when it is `due`.
@@ -48,34 +57,28 @@ pub(super) enum State {
     Deleting,
 }
 
-impl Pending {
+impl PendingRequest {
     pub(super) fn new(
         record: Record,
         stored: Option<Arc<StoredRequest>>,
-        hold: Option<Arc<Hold>>,
-        intake: &Intake,
+        hold: Option<Arc<DeletionHold>>,
+        watch: &RequestWatch,
     ) -> Self {
         let mut pending = Self {
             record,
             stored,
-            state: State::Unconfirmed,
+            state: RequestState::Unconfirmed,
             due: Instant::now(),
-            since: Instant::now(),
-            pace: Backoff::new(Duration::from_millis(1), Duration::from_secs(2)),
-            retry: Retry::default(),
-            done: Done::default(),
+            received: Instant::now(),
+            polling: CONFIRMATION_POLLING,
+            retry: Retry::for_event(),
+            progress: EventProgress::default(),
             hold,
             is_loaded: true,
-            room: intake.room(),
+            memory_permit: watch.memory_permit(),
         };
         pending.unload();
         pending
-    }
-
-    pub(super) fn hasten(&mut self) {
-        if self.state == State::Confirmed {
-            self.due = Instant::now();
-        }
     }
 
     /// A resourceVersion from when the write was admitted.
@@ -83,132 +86,144 @@ impl Pending {
         self.stored.as_ref().map_or(0, |stored| stored.object.revision())
     }
 
-    pub(super) fn is_due(&self, state: State) -> bool {
+    pub(super) fn has_work(&self) -> bool {
+        matches!(self.state, RequestState::Unconfirmed | RequestState::Confirmed)
+    }
+
+    pub(super) fn has_work_due(&self) -> bool {
+        self.has_work() && self.due <= Instant::now()
+    }
+
+    pub(super) fn is_due(&self, state: RequestState) -> bool {
         self.state == state && self.due <= Instant::now()
     }
 
+    pub(super) fn retry_now(&mut self) {
+        if self.state == RequestState::Confirmed {
+            self.due = Instant::now();
+        }
+    }
+
+    /// Drops the record's objects, unless it may keep them or they could not be read again.
     pub(super) fn unload(&mut self) {
-        if self.room.is_none() && self.stored.is_some() && self.record.operation().is_some() {
+        if self.memory_permit.is_none() && self.stored.is_some() && self.record.operation().is_some() {
             self.record.unload();
             self.is_loaded = false;
         }
     }
 
-    pub(super) fn finish(&mut self, after: Duration) {
-        (self.state, self.due) = (State::Finished, Instant::now() + after);
-        (self.hold, self.room) = (None, None);
+    /// Reads the record's objects again if they were dropped. False if its UpdateRequest has been deleted.
+    pub(super) async fn load(&mut self, shared: &Shared) -> Result<bool, Error> {
+        if !self.is_loaded
+            && let Some(stored) = &self.stored
+        {
+            let document = shared.cx.api.get(&Id::of(&stored.object)).await?.unwrap_or_default();
+            let mut records = Record::read(&document).into_iter();
+            let Some(record) = records.find(|it| it.subject == self.record.subject) else {
+                return Ok(false);
+            };
+            self.record = record;
+            self.is_loaded = true;
+            self.memory_permit = shared.request_watch.memory_permit();
+        }
+        Ok(true)
+    }
+
+    /// The admission request of a loaded record. `None` if Kyverno asked for a run on an existing object.
+    pub(super) async fn request(&self, cx: &Context) -> Result<Option<Request>, Error> {
+        Ok(self.record.request(&cx.keyring.keys().await?))
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.state = RequestState::Finished;
+        self.due = Instant::now();
+        self.hold = None;
+        self.memory_permit = None;
         self.record.unload();
     }
-}
 
-impl Events {
-    /// The request, which is itself `None` for a run on an existing object. `None` if its record has been deleted.
-    pub(super) async fn load(&self, pending: &mut Pending) -> Result<Option<Option<Request>>, Error> {
-        let cx = &self.shared.cx;
-        if let (Some(stored), false) = (&pending.stored, pending.is_loaded) {
-            let document = cx.api.get(&Id::of(&stored.object)).await?.unwrap_or_default();
-            let Some(record) = Record::read(&document)
-                .into_iter()
-                .find(|it| it.subject == pending.record.subject)
-            else {
-                return Ok(None);
-            };
-            (pending.record, pending.is_loaded) = (record, true);
-            pending.room = self.shared.intake.room();
-        }
-        Ok(Some(pending.record.request(&cx.keyring.keys().await?)))
-    }
-
-    pub(super) async fn fail(&self, plan: &Plan, pending: &mut Pending, error: &Error) {
-        let cx = &self.shared.cx;
-        let is_new = pending.retry.is_new(error);
-        if is_new && !pending.done.is_reported(error) {
-            cx.report(plan, pending.record.phase, Some(&pending.record.subject), error);
-        }
-        if error.is_waiting() || pending.retry.is_waiting() {
-            pending.since = Instant::now();
-        }
-        let again = pending
-            .retry
-            .after(error)
-            .filter(|_| pending.since.elapsed() < PERSEVERANCE);
-        cx.tell(Notice::Turn(if again.is_some() {
-            Turn::Requeued
-        } else {
-            Turn::Dropped
-        }));
-        pending.hold.take_if(|_| !error.is_transient());
-        let Some(delay) = again else {
-            self.track_end(&Arc::new(pending.record.subject.clone()), &pending.done, Some(error));
-            return self.give_up(pending, &error.to_string()).await;
+    /// Reports a failure, and either sets the time of the next attempt or gives up.
+    pub(super) async fn fail(&mut self, runner: &EventRunner, plan: &Plan, error: &Error) {
+        let cx = &runner.shared.cx;
+        let is_new = self.retry.is_new(error);
+        let report = || {
+            if !self.progress.is_reported_by_sync(error) {
+                cx.report(plan, self.record.phase, Some(&self.record.subject), error);
+            }
         };
-        pending.due = Instant::now() + delay;
+        let retry_after = self.retry.fail(cx, error, report);
+        if !error.is_transient() {
+            self.hold = None;
+        }
+        let Some(delay) = retry_after else {
+            runner
+                .status
+                .show_given_up(&Arc::new(self.record.subject.clone()), &self.progress, error);
+            return self.give_up(cx, &error.to_string()).await;
+        };
+        self.due = Instant::now() + delay;
         if is_new && !error.is_race() {
-            self.show(pending, "Pending", &error.to_string()).await;
+            self.set_status(cx, "Pending", &error.to_string()).await;
         }
     }
 
-    pub(super) async fn give_up(&self, pending: &mut Pending, message: &str) {
-        self.show(pending, "Failed", message).await;
-        pending.finish(if pending.stored.is_some() {
-            LINGER
-        } else {
-            Duration::ZERO
-        });
-    }
-
-    async fn show(&self, pending: &Pending, state: &str, message: &str) {
-        if let Some(stored) = &pending.stored {
-            let status = json!({"state": state, "message": message});
-            let _ = self
-                .shared
-                .cx
-                .api
-                .patch_status(&Id::of(&stored.object), status)
-                .await
-                .inspect_err(log);
+    pub(super) async fn give_up(&mut self, cx: &Context, message: &str) {
+        self.set_status(cx, "Failed", message).await;
+        self.finish();
+        if self.stored.is_some() {
+            self.due += KEEP_FAILED;
         }
     }
 
-    pub(super) async fn delete_finished(&self, requests: &mut Vec<Pending>) {
-        let mut blocked_until = None;
-        for mut pending in std::mem::take(requests) {
-            if pending.is_due(State::Finished) {
-                pending.stored.take_if(|stored| !stored.finish_one());
-                pending.state = State::Deleting;
-            }
-            if pending.state != State::Deleting {
-                requests.push(pending);
-                continue;
-            }
-            let Some(stored) = &pending.stored else { continue };
-            if blocked_until.is_none() && pending.due <= Instant::now() {
-                let Err(error) = discard(&self.shared.cx, &stored.object).await.inspect_err(log) else {
-                    continue;
-                };
-                pending.due = Instant::now() + pending.retry.after(&error).unwrap_or(LINGER);
-            }
-            pending.due = *blocked_until.get_or_insert(pending.due);
-            requests.push(pending);
+    async fn set_status(&self, cx: &Context, state: &str, message: &str) {
+        let Some(stored) = &self.stored else { return };
+        let status = json!({"state": state, "message": message});
+        if let Err(error) = cx.api.patch_status(&Id::of(&stored.object), status).await {
+            log(&error);
         }
     }
 }
 
-/// Into the order of the writes. A creation replaces no state, and goes by when its request was stored or last changed.
-pub(super) fn sort(requests: &mut [Pending]) {
-    let replaced = requests
-        .iter()
-        .filter(|it| it.record.replaces() > 0)
-        .map(|it| (it.record.uid.clone(), it.record.replaces()));
-    let replaced: Vec<_> = replaced.collect();
+/// Deletes the UpdateRequests that are finished, in order. One that cannot be deleted holds back those after it.
+pub(super) async fn delete_finished(cx: &Context, requests: &mut Vec<PendingRequest>) {
+    let mut blocked_until = None;
+    for mut pending in std::mem::take(requests) {
+        if pending.is_due(RequestState::Finished) {
+            // An UpdateRequest with several triggers is deleted by the last of them.
+            pending.stored.take_if(|stored| !stored.finish_one());
+            pending.state = RequestState::Deleting;
+        }
+        if pending.state != RequestState::Deleting {
+            requests.push(pending);
+            continue;
+        }
+        let Some(stored) = &pending.stored else { continue };
+        if blocked_until.is_none() && pending.due <= Instant::now() {
+            let Err(error) = discard(cx, &stored.object).await else {
+                continue;
+            };
+            log(&error);
+            pending.due = Instant::now() + pending.retry.delay(&error);
+        }
+        pending.due = *blocked_until.get_or_insert(pending.due);
+        requests.push(pending);
+    }
+}
+
+/// Sorts requests into the order of their writes, by the resourceVersion that each replaces.
+pub(super) fn sort(requests: &mut [PendingRequest]) {
+    let records = requests.iter().map(|pending| &pending.record);
+    let updates: Vec<_> = records
+        .filter(|it| it.replaces() > 0)
+        .map(|it| (it.uid.clone(), it.replaces()))
+        .collect();
     requests.sort_by_cached_key(|pending| match pending.record.replaces() {
+        // A creation replaces nothing. It goes by when its request was stored, and before any update of its object.
         0 => {
-            let first_update = replaced
-                .iter()
-                .filter(|(uid, _)| *uid == pending.record.uid)
-                .map(|(_, it)| it - 1)
-                .min();
-            first_update.unwrap_or(u64::MAX).min(pending.revision())
+            let of_object = updates.iter().filter(|(uid, _)| *uid == pending.record.uid);
+            of_object
+                .map(|(_, replaces)| replaces - 1)
+                .fold(pending.revision(), u64::min)
         }
         replaces => replaces,
     });

@@ -2,7 +2,7 @@
 //!
 //! It is written together with the change itself, so no crash can come between the two. It holds the latest receipts,
 //! each as `TRIGGER.EVENT.VERSION`: hashes of the rule with its trigger and of the event, and the resourceVersion of
-//! the trigger that the write took in.
+//! the trigger on which the rule ran. A later event that this version already includes is not run again.
 
 use pintle_policy::Reads;
 use pintle_policy::matcher::Operation;
@@ -13,13 +13,15 @@ use crate::plan::{Rule, short_hash};
 
 pub(crate) const RECEIPTS: &str = "mutate.kyverno.io/receipts";
 /// Only unfinished events need theirs, and a target seldom has more than a few triggers.
-const KEPT: usize = 16;
+const MOST_RECEIPTS: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct Receipt {
     trigger: Str,
     event: Str,
-    /// The state of the trigger that the event's write replaced. A write for any later state has taken it in.
+    /// The resourceVersion of the trigger that the event's write replaced. Work on any later state includes this event.
     replaces: u64,
+    /// The resourceVersion of the trigger on which the work is done.
     covers: u64,
 }
 
@@ -46,15 +48,21 @@ impl Receipt {
         }
     }
 
+    /// A receipt that keeps only this event from being repeated, and lets later ones run.
+    pub(super) fn for_this_event_only(&self) -> Self {
+        Self {
+            covers: 0,
+            ..self.clone()
+        }
+    }
+
     pub(super) fn is_on(&self, target: &Value) -> bool {
         receipts(target).any(|receipt| {
             let mut parts = receipt.split('.');
-            let (trigger, event, covers) = (
-                parts.next(),
-                parts.next(),
-                parts.next().and_then(|it| it.parse::<u64>().ok()),
-            );
-            trigger == Some(&self.trigger) && (event == Some(&self.event) || covers > Some(self.replaces))
+            let is_same_trigger = parts.next() == Some(&self.trigger);
+            let is_same_event = parts.next() == Some(&self.event);
+            let covers = parts.next().and_then(|it| it.parse::<u64>().ok());
+            is_same_trigger && (is_same_event || covers > Some(self.replaces))
         })
     }
 
@@ -62,7 +70,7 @@ impl Receipt {
         let own = format!("{}.{}.{}", self.trigger, self.event, self.covers);
         let all: Vec<_> = std::iter::once(own.as_str())
             .chain(receipts(target))
-            .take(KEPT)
+            .take(MOST_RECEIPTS)
             .collect();
         let text = all.join(",");
         target.set(&["metadata", "annotations", RECEIPTS], text);

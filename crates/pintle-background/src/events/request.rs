@@ -1,145 +1,178 @@
-//! One turn of a trigger's recorded writes.
+//! Processes the recorded writes of one trigger: reads the trigger, confirms the writes, and runs those that were
+//! stored.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Phase, Reads};
 use tokio::time::Instant;
 
-use super::confirm::{CONFIRM_WITHIN, Confirmation, Live, Others, confirm, confirm_by_history};
-use super::pending::{Pending, State, sort};
-use super::{Events, Trigger};
+use super::confirm::{CONFIRM_WITHIN, Confirmation, LiveTrigger, StoredWrites, confirm, confirm_by_history};
+use super::pending::{PendingRequest, RequestState, delete_finished, sort};
+use super::run::run_request;
+use super::{EventRunner, TriggerEvents};
+use crate::delete::CurrentPolicy;
 use crate::plan::Plan;
 use crate::queue::Key;
 use crate::record::{NOT_STORED, Occasion, Record};
-use crate::{Error, Notice, Turn};
+use crate::{Context, Error, Notice, Turn};
 
-impl Events {
-    pub(super) async fn run_requests(&self, key: &Key, trigger: &mut Trigger) {
-        let plan = self.plan();
-        sort(&mut trigger.requests);
-        if trigger
-            .requests
-            .iter()
-            .any(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed))
-        {
-            match self.read_trigger(&plan, key, trigger).await {
-                Ok(live) => {
-                    self.confirm_all(&plan, trigger, &live).await;
-                    self.run_all(&plan, trigger, &live).await;
-                }
-                Err(error) => {
-                    for pending in trigger
-                        .requests
-                        .iter_mut()
-                        .filter(|it| it.is_due(State::Unconfirmed) || it.is_due(State::Confirmed))
-                    {
-                        self.fail(&plan, pending, &error).await;
+const NO_HISTORY: &str = "the write is not in the object, and its history cannot be read";
+
+/// One pass over a trigger's requests, under one version of the policy.
+struct RequestPass<'a> {
+    runner: &'a EventRunner,
+    cx: &'a Context,
+    plan: Arc<Plan>,
+    trigger: &'a Key,
+}
+
+pub(super) async fn process(runner: &EventRunner, trigger: &Key, events: &mut TriggerEvents) {
+    let pass = RequestPass {
+        runner,
+        cx: &runner.shared.cx,
+        plan: runner.plan(),
+        trigger,
+    };
+    sort(&mut events.requests);
+    if events.requests.iter().any(PendingRequest::has_work_due) {
+        match pass.read_trigger(&mut events.requests).await {
+            Ok(live) => {
+                pass.confirm_all(events, &live).await;
+                pass.run_all(events, &live).await;
+            }
+            Err(error) => {
+                for pending in &mut events.requests {
+                    if pending.has_work_due() {
+                        pending.fail(runner, &pass.plan, &error).await;
                     }
                 }
             }
         }
-        self.delete_finished(&mut trigger.requests).await;
     }
+    delete_finished(pass.cx, &mut events.requests).await;
+}
 
-    async fn read_trigger(&self, plan: &Plan, key: &Key, trigger: &mut Trigger) -> Result<Live, Error> {
+impl RequestPass<'_> {
+    async fn read_trigger(&self, requests: &mut [PendingRequest]) -> Result<LiveTrigger, Error> {
         // A policy without rules has nothing to confirm a write for.
-        let read = if plan.rules.is_empty() {
-            Ok(None)
-        } else {
-            self.shared.cx.api.get(key).await
-        };
-        let live = match read {
-            Ok(object) => object.map_or(Live::Absent, Live::Present),
+        if self.plan.rules.is_empty() {
+            return Ok(LiveTrigger::Absent);
+        }
+        let live = match self.cx.api.get(self.trigger).await {
+            Ok(object) => object.map_or(LiveTrigger::Absent, LiveTrigger::Present),
             Err(error) if error.is_forbidden() => {
-                drop_overtaken(plan, &mut trigger.requests);
-                // Nothing is generated on trust, unless no read could show it anyway.
-                let needs_read = |it: &&mut Pending| it.state == State::Unconfirmed && !may_be_trusted(&it.record);
-                for pending in trigger
-                    .requests
-                    .iter_mut()
-                    .filter(needs_read)
-                    .filter(|it| it.due <= Instant::now())
-                {
-                    self.fail(plan, pending, &error).await;
-                }
-                self.warn_of_trust(plan, trigger, &error);
-                Live::Forbidden
+                self.handle_forbidden(requests, &error).await;
+                LiveTrigger::Forbidden
             }
             Err(error) => return Err(error),
         };
-        // If two users sent the same, it is the later one's that was stored. That request must be here to say so.
-        let by_user = |it: &&Pending| it.state == State::Unconfirmed && reads_user(plan, &it.record);
-        if let Some(pending) = trigger.requests.iter().find(by_user) {
-            self.shared.intake.catch_up(&plan.id, pending.record.phase).await?;
-            if self
-                .triggers
-                .lock()
-                .get(key)
+        // If two users sent the same change, it is the later one's that was stored. That request must be here to say
+        // so.
+        let is_by_user = |it: &&PendingRequest| it.state == RequestState::Unconfirmed && self.reads_user(&it.record);
+        if let Some(pending) = requests.iter().find(is_by_user) {
+            self.runner
+                .shared
+                .request_watch
+                .catch_up(&self.plan.id, pending.record.phase)
+                .await?;
+            let triggers = self.runner.triggers.lock();
+            if triggers
+                .get(self.trigger)
                 .is_some_and(|arrived| !arrived.requests.is_empty())
             {
-                return Err(Error::Stale(key.to_string()));
+                return Err(Error::Stale(self.trigger.to_string()));
             }
         }
         Ok(live)
     }
 
-    fn warn_of_trust(&self, plan: &Plan, trigger: &Trigger, error: &Error) {
-        let trusted = trigger
-            .requests
-            .iter()
-            .map(|it| &it.record)
-            .find(|it| may_be_trusted(it) && it.subresource().is_empty());
-        if let Some(record) = trusted.filter(|_| !self.has_warned.swap(true, Ordering::Relaxed)) {
+    /// The role may not read the trigger. Requests that need the read fail, and the others are taken on trust.
+    async fn handle_forbidden(&self, requests: &mut [PendingRequest], error: &Error) {
+        self.merge_unconfirmable(requests);
+        for pending in requests.iter_mut() {
+            if pending.is_due(RequestState::Unconfirmed) && !may_be_trusted(&pending.record) {
+                pending.fail(self.runner, &self.plan, error).await;
+            }
+        }
+        let mut records = requests.iter().map(|pending| &pending.record);
+        if let Some(record) = records.find(|it| may_be_trusted(it) && it.subresource().is_empty())
+            && !self.runner.has_warned.swap(true, Ordering::Relaxed)
+        {
             let warning = format!("a write that something other than Pintle refuses still sets the rule off: {error}");
-            self.shared
-                .cx
-                .report(plan, record.phase, Some(&record.subject), &Error::Unavailable(warning));
+            self.cx.report(
+                &self.plan,
+                record.phase,
+                Some(&record.subject),
+                &Error::Unavailable(warning),
+            );
         }
     }
 
-    async fn confirm_all(&self, plan: &Plan, trigger: &mut Trigger, live: &Live) {
-        for position in (0..trigger.requests.len()).rev() {
-            let Some((earlier, [pending, later @ ..])) = trigger.requests.split_at_mut_checked(position) else {
+    /// Keeps requests that cannot be confirmed from piling up. Two later writes that replaced different states show
+    /// that the trigger has moved on, and they do an earlier request's work.
+    fn merge_unconfirmable(&self, requests: &mut [PendingRequest]) {
+        let mut later: Vec<Record> = Vec::new();
+        for pending in requests
+            .iter_mut()
+            .rev()
+            .filter(|it| it.state == RequestState::Unconfirmed)
+        {
+            let record = &pending.record;
+            let does_same_work = |other: &&Record| {
+                other.uid == record.uid
+                    && other.phase == record.phase
+                    && other.rules == record.rules
+                    && (other.username() == record.username() || !self.reads_user(record))
+            };
+            let replaced: BTreeSet<_> = later.iter().filter(does_same_work).map(Record::replaces).collect();
+            if !may_be_trusted(record) && replaced.range(record.replaces() + 1..).count() >= 2 {
+                pending.finish();
+            } else {
+                later.push(record.clone());
+            }
+        }
+    }
+
+    /// Goes from the newest to the oldest, since a confirmed write may show that an earlier one was refused.
+    async fn confirm_all(&self, events: &mut TriggerEvents, live: &LiveTrigger) {
+        for position in (0..events.requests.len()).rev() {
+            let Some((earlier, [pending, later @ ..])) = events.requests.split_at_mut_checked(position) else {
                 continue;
             };
-            if pending.state != State::Unconfirmed
-                || (matches!(live, Live::Forbidden) && !may_be_trusted(&pending.record))
-            {
+            let is_unconfirmable = matches!(live, LiveTrigger::Forbidden) && !may_be_trusted(&pending.record);
+            if pending.state != RequestState::Unconfirmed || is_unconfirmable {
                 continue;
             }
-            let stored = earlier
+            let confirmed = earlier
                 .iter()
                 .chain(&*later)
-                .filter(|it| it.state == State::Confirmed)
-                .map(|it| &it.record);
-            let of_phase = |it: &&Record| it.phase == pending.record.phase && it.occasion == Occasion::Trigger;
-            let others = Others {
-                waiting: stored.filter(of_phase).collect(),
-                finished: trigger.finished.iter().filter(of_phase).collect(),
+                .filter(|it| it.state == RequestState::Confirmed);
+            let is_comparable = |it: &&Record| it.phase == pending.record.phase && it.occasion == Occasion::Trigger;
+            let others = StoredWrites {
+                waiting: confirmed.map(|it| &it.record).filter(is_comparable).collect(),
+                finished: events.finished.iter().filter(is_comparable).collect(),
             };
-            match self.confirm_one(plan, pending, live, &others).await {
-                Ok(Confirmation::Stored) => (pending.state, pending.due) = (State::Confirmed, Instant::now()),
-                Ok(Confirmation::NotYet) if pending.since.elapsed() < CONFIRM_WITHIN.unsigned_abs() => {
-                    pending.due = Instant::now() + pending.pace.delay()
+            match self.confirm_one(pending, live, &others).await {
+                Ok(Confirmation::Stored) => {
+                    pending.state = RequestState::Confirmed;
+                    pending.due = Instant::now();
                 }
-                Ok(Confirmation::NotYet | Confirmation::Refused) => self.give_up(pending, NOT_STORED).await,
-                Ok(Confirmation::Overwritten) => {
-                    self.give_up(
-                        pending,
-                        "the write is not in the object, and its history cannot be read",
-                    )
-                    .await
+                Ok(Confirmation::NotYet) if pending.received.elapsed() < CONFIRM_WITHIN.unsigned_abs() => {
+                    pending.due = Instant::now() + pending.polling.delay();
                 }
-                Ok(Confirmation::Obsolete) => pending.finish(Duration::ZERO),
-                Err(error) => self.fail(plan, pending, &error).await,
+                Ok(Confirmation::NotYet | Confirmation::Refused) => pending.give_up(self.cx, NOT_STORED).await,
+                Ok(Confirmation::Overwritten) => pending.give_up(self.cx, NO_HISTORY).await,
+                Ok(Confirmation::Obsolete) => pending.finish(),
+                Err(error) => pending.fail(self.runner, &self.plan, &error).await,
             }
             // Whatever became of this write, the trigger may have changed.
-            if pending.state == State::Finished && pending.record.phase == Phase::Generate {
-                self.sync.check(&Arc::new(pending.record.subject.clone()));
+            if pending.state == RequestState::Finished && pending.record.phase == Phase::Generate {
+                self.runner
+                    .sync
+                    .recheck_trigger(&Arc::new(pending.record.subject.clone()));
             }
             pending.unload();
         }
@@ -147,112 +180,103 @@ impl Events {
 
     async fn confirm_one(
         &self,
-        plan: &Plan,
-        pending: &mut Pending,
-        live: &Live,
-        others: &Others<'_>,
+        pending: &mut PendingRequest,
+        live: &LiveTrigger,
+        others: &StoredWrites<'_>,
     ) -> Result<Confirmation, Error> {
-        if !self.has_rules_for(plan, &pending.record).await? {
+        if !self.has_rules_for(&pending.record).await? || !pending.load(&self.runner.shared).await? {
             return Ok(Confirmation::Obsolete);
         }
-        let Some(request) = self.load(pending).await? else {
-            return Ok(Confirmation::Obsolete);
-        };
+        let request = pending.request(self.cx).await?;
         let record = &pending.record;
-        let (api, by_user) = (&self.shared.cx.api, reads_user(plan, record));
-        let confirmation = confirm(record, request.as_ref(), live, others, reads(plan, record));
+        let confirmation = confirm(record, request.as_ref(), live, others, self.reads(record));
         let Some(request) = request.filter(|request| request.operation() == Operation::Update) else {
             return Ok(confirmation);
         };
         // After so long, the same change may have been made by another user.
-        let is_late = by_user && api.now().duration_since(record.time) > CONFIRM_WITHIN && live.of(record).is_some();
-        match confirmation {
-            Confirmation::Overwritten => {}
-            Confirmation::Stored if is_late && record.occasion == Occasion::Trigger => {}
-            _ => return Ok(confirmation),
+        let may_be_anothers = self.reads_user(record)
+            && record.occasion == Occasion::Trigger
+            && self.cx.api.now().duration_since(record.time) > CONFIRM_WITHIN
+            && live.of(record).is_some();
+        if confirmation == Confirmation::Overwritten || (confirmation == Confirmation::Stored && may_be_anothers) {
+            return Ok(confirm_by_history(&self.cx.api, record, &request)
+                .await?
+                .unwrap_or(confirmation));
         }
-        Ok(confirm_by_history(api, record, &request).await?.unwrap_or(confirmation))
+        Ok(confirmation)
     }
 
-    async fn run_all(&self, plan: &Plan, trigger: &mut Trigger, live: &Live) {
-        for position in 0..trigger.requests.len() {
-            let Some((earlier, [pending, ..])) = trigger.requests.split_at_mut_checked(position) else {
+    /// Fails if the record names a rule that we lack, and the replica that recorded it knew a later version of the
+    /// policy.
+    async fn has_rules_for(&self, record: &Record) -> Result<bool, Error> {
+        let rules = || self.plan.rules.iter().filter(|rule| rule.phase() == record.phase);
+        let has_any = rules().next().is_some();
+        let has_all = record.rules.iter().all(|name| rules().any(|rule| rule.is_named(name)));
+        if !has_any || !has_all {
+            CurrentPolicy::read(&self.cx.api, &self.plan).await?;
+        }
+        Ok(has_any)
+    }
+
+    async fn run_all(&self, events: &mut TriggerEvents, live: &LiveTrigger) {
+        for position in 0..events.requests.len() {
+            let Some((earlier, [pending, ..])) = events.requests.split_at_mut_checked(position) else {
                 continue;
             };
-            if !pending.is_due(State::Confirmed) {
+            if !pending.is_due(RequestState::Confirmed) {
                 continue;
             }
-            let result = match self.load(pending).await {
-                Ok(Some(request)) => self.run_request(plan, pending, request, live).await,
-                loaded => loaded.map(drop),
-            };
-            let by_user = reads_user(plan, &pending.record);
-            let is_alike = |Pending { record, .. }: &&mut Pending| {
-                (!by_user || record.username() == pending.record.username())
-                    && record.rules.iter().all(|rule| pending.record.rules.contains(rule))
-            };
-            for stuck in earlier
-                .iter_mut()
-                .filter(|it| it.state == State::Confirmed)
-                .filter(is_alike)
-            {
-                if stuck.done.leave_to(&pending.done) {
-                    stuck.finish(Duration::ZERO);
-                }
-            }
+            let result = run_request(self.runner, &self.plan, pending, live).await;
+            self.merge_into(pending, earlier);
             if let Err(error) = result {
-                self.fail(plan, pending, &error).await;
-                pending.room = None;
+                pending.fail(self.runner, &self.plan, &error).await;
+                pending.memory_permit = None;
                 pending.unload();
                 continue;
             }
-            self.shared.cx.tell(Notice::Turn(Turn::Done));
-            self.track_end(&Arc::new(pending.record.subject.clone()), &pending.done, None);
-            pending.finish(Duration::ZERO);
+            self.cx.tell(Notice::Turn(Turn::Done));
+            self.runner.status.show_success(self.trigger, &pending.progress);
+            pending.finish();
             let record = &pending.record;
             if record.occasion == Occasion::Trigger {
-                trigger.finished.retain(|it| {
-                    (it.phase, &it.rules, it.operation()) != (record.phase, &record.rules, record.operation())
-                });
-                trigger.finished.push(record.clone());
+                let is_alike = |it: &Record| {
+                    it.phase == record.phase && it.rules == record.rules && it.operation() == record.operation()
+                };
+                events.finished.retain(|it| !is_alike(it));
+                events.finished.push(record.clone());
             }
         }
     }
+
+    /// Takes from the `earlier` requests, which have failed, the work that `later` has just done or tried.
+    fn merge_into(&self, later: &PendingRequest, earlier: &mut [PendingRequest]) {
+        let reads_user = self.reads_user(&later.record);
+        for failed in earlier.iter_mut().filter(|it| it.state == RequestState::Confirmed) {
+            let does_same_work = (!reads_user || failed.record.username() == later.record.username())
+                && failed.record.rules.iter().all(|rule| later.record.rules.contains(rule));
+            if does_same_work && failed.progress.leave_to(&later.progress) {
+                failed.finish();
+            }
+        }
+    }
+
+    /// What the rules that a record may set off read.
+    fn reads(&self, record: &Record) -> Reads {
+        let rules = self.plan.rules.iter().filter(|rule| rule.phase() == record.phase);
+        rules.fold(Reads::empty(), |reads, rule| reads | rule.all_reads())
+    }
+
+    fn reads_user(&self, record: &Record) -> bool {
+        self.reads(record).contains(Reads::USER)
+    }
 }
 
+/// Whether a write is acted on though its trigger cannot be read. Nothing is generated that way for a creation or an
+/// update, which a read could confirm.
 fn may_be_trusted(record: &Record) -> bool {
     match record.operation() {
         None => false,
         Some(Operation::Delete | Operation::Connect) => true,
         Some(_) => record.phase == Phase::MutateExisting || !record.subresource().is_empty(),
-    }
-}
-
-fn reads_user(plan: &Plan, record: &Record) -> bool {
-    reads(plan, record).contains(Reads::USER)
-}
-
-/// What the rules that a record may set off read.
-fn reads(plan: &Plan, record: &Record) -> Reads {
-    let rules = plan.rules.iter().filter(|rule| rule.phase() == record.phase);
-    rules.fold(Reads::empty(), |reads, rule| reads | rule.all_reads())
-}
-
-/// Merges requests that cannot be confirmed. Two later writes that replaced different states show that the trigger has
-/// moved on, and they do an earlier request's work.
-fn drop_overtaken(plan: &Plan, requests: &mut [Pending]) {
-    let mut later: Vec<Record> = Vec::new();
-    for pending in requests.iter_mut().rev().filter(|it| it.state == State::Unconfirmed) {
-        let record = &pending.record;
-        let is_alike = |other: &&Record| {
-            (&other.uid, other.phase, &other.rules) == (&record.uid, record.phase, &record.rules)
-                && (other.username() == record.username() || !reads_user(plan, record))
-        };
-        let states: BTreeSet<_> = later.iter().filter(is_alike).map(Record::replaces).collect();
-        if !may_be_trusted(record) && states.range(record.replaces() + 1..).count() >= 2 {
-            pending.finish(Duration::ZERO);
-        } else {
-            later.push(record.clone());
-        }
     }
 }

@@ -1,27 +1,32 @@
-//! Runs the rules that one event sets off.
+//! Runs the rules that one event sets off, and remembers how far they have come.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use pintle_engine::{Origin, Request};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Phase, Reads};
-use pintle_value::{Str, Value, format_str};
+use pintle_value::{Str, format_str};
 
-use super::confirm::{Confirmation, Live, shown};
-use super::pending::Pending;
-use super::{Events, chain};
-use crate::delete::CurrentPolicy;
+use super::confirm::{Confirmation, LiveTrigger, confirm_by_object};
+use super::pending::PendingRequest;
+use super::{EventRunner, chain, generate, mutate};
+use crate::api::Api;
 use crate::generated::Cause;
 use crate::history::Attribution;
+use crate::id::slim;
 use crate::plan::{Plan, Rule};
 use crate::record::{Occasion, Record, is_withheld};
-use crate::sync::Admitted;
+use crate::sync::TriggerWrite;
 use crate::{Error, Id};
+
+const WITHHELD: &str = "the trigger could not be recorded whole: it is too large, or its key has been lost";
 
 /// What a rule is run for.
 pub(super) struct Event<'a> {
-    /// With the trigger as it is now, if that still shows the write.
+    /// It has the trigger as it is now, if that still shows the write.
     pub(super) request: &'a Request,
     /// Tells this event from all others.
     pub(super) name: &'a str,
@@ -32,31 +37,33 @@ pub(super) struct Event<'a> {
     pub(super) time: Timestamp,
     /// A resourceVersion up to which every change of a target must be known.
     pub(super) revision: u64,
-    pub(super) limit: Limit,
+    pub(super) limit: WriteLimit,
     /// How many writes of ours led to it.
     pub(super) depth: u8,
 }
 
 impl Event<'_> {
+    /// What the history says about a write for this event.
     pub(super) fn attribution(&self, rule: &Rule) -> Attribution {
-        let is_visit = self.request.origin == Origin::Existing;
-        Attribution {
+        let mut attribution = Attribution {
             rule: rule.name().clone(),
             trigger: Some(Id::subject(self.request)),
             keys: self.keys.clone(),
-            user: if is_visit { "" } else { self.request.username() }.into(),
-            reason: match self.request.operation() {
-                _ if is_visit => "the rule was run on existing triggers".into(),
-                operation => format_str!("{operation} of its trigger"),
-            },
             ..Attribution::new(&rule.entry.policy.id)
+        };
+        if self.request.origin == Origin::Existing {
+            attribution.reason = "the rule was run on existing triggers".into();
+        } else {
+            attribution.user = self.request.username().into();
+            attribution.reason = format_str!("{} of its trigger", self.request.operation());
         }
+        attribution
     }
 }
 
 /// What an event may change in a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Limit {
+pub(super) enum WriteLimit {
     None,
     NoRestart,
     MetadataOnly,
@@ -64,37 +71,41 @@ pub(super) enum Limit {
 
 /// How far an event has come, so that a retry repeats none of it.
 #[derive(Default)]
-pub(super) struct Done {
-    /// By rule. Sync as a whole has the name of no rule.
+pub(super) struct EventProgress {
+    /// By the name of the rule. `None` is for all rules with sync together.
     rules: BTreeMap<Option<Str>, RuleProgress>,
-    /// The failure of sync, which reports its own.
     sync_error: Option<Error>,
 }
 
 #[derive(Default)]
 pub(super) struct RuleProgress {
     is_finished: bool,
-    /// Whether the last attempt failed other than for one target.
+    /// Whether the last attempt failed as a whole, and not only for some objects.
     pub(super) has_failed_whole: bool,
-    /// The targets that need no further write.
+    /// The objects that need no further write.
     pub(super) written: BTreeSet<Id>,
     pub(super) failed: BTreeSet<Id>,
+    /// The failed objects whose names may be derived from a Secret's data.
+    pub(super) secret_names: BTreeSet<Id>,
 }
 
-impl Done {
-    pub(super) fn failed(&self) -> impl Iterator<Item = &Id> {
-        self.rules.values().flat_map(|rule| &rule.failed)
+impl EventProgress {
+    /// The failed objects that the status may name.
+    pub(super) fn reportable_failures(&self) -> impl Iterator<Item = &Id> {
+        self.rules
+            .values()
+            .flat_map(|rule| rule.failed.difference(&rule.secret_names))
     }
 
     pub(super) fn has_written(&self) -> bool {
         self.rules.values().any(|rule| !rule.written.is_empty())
     }
 
-    pub(super) fn is_reported(&self, error: &Error) -> bool {
+    pub(super) fn is_reported_by_sync(&self, error: &Error) -> bool {
         self.sync_error.as_ref() == Some(error)
     }
 
-    /// Gives up what a `later` event has done or is itself stuck on. Says whether nothing is left.
+    /// Gives up what a `later` event has done or has itself failed at. Says whether nothing is left.
     pub(super) fn leave_to(&mut self, later: &Self) -> bool {
         for (name, ours) in &mut self.rules {
             let Some(theirs) = later.rules.get(name) else { continue };
@@ -108,152 +119,131 @@ impl Done {
     }
 }
 
-impl Events {
-    /// The replica that recorded the request may know a later version of the policy.
-    pub(super) async fn has_rules_for(&self, plan: &Plan, record: &Record) -> Result<bool, Error> {
-        let rules = || plan.rules.iter().filter(|rule| rule.phase() == record.phase);
-        let has_any = rules().next().is_some();
-        if !has_any || !record.rules.iter().all(|name| rules().any(|rule| rule.is_named(name))) {
-            CurrentPolicy::read(&self.shared.cx.api, plan).await?;
-        }
-        Ok(has_any)
+/// Tells sync of a confirmed write, and runs the other rules that it matched.
+pub(super) async fn run_request(
+    runner: &EventRunner,
+    plan: &Plan,
+    pending: &mut PendingRequest,
+    live: &LiveTrigger,
+) -> Result<(), Error> {
+    let cx = &runner.shared.cx;
+    if !pending.load(&runner.shared).await? {
+        return Ok(());
     }
+    if pending.record.occasion == Occasion::Copy {
+        runner.sync.recheck_object(&pending.record.subject, Duration::ZERO);
+        return Ok(());
+    }
+    let recorded = pending.request(cx).await?;
+    let revision = pending.revision();
+    let PendingRequest {
+        record, progress, hold, ..
+    } = pending;
+    let Some(request) = with_current_trigger(&cx.api, record, recorded, live).await? else {
+        return Ok(());
+    };
+    let is_own_write = request.username() == cx.options.username;
+    let depth = if is_own_write {
+        runner.shared.chains.after(&record.subject)
+    } else {
+        0
+    };
+    if depth > chain::LONGEST {
+        cx.report(
+            plan,
+            record.phase,
+            Some(&record.subject),
+            &chain::too_long(&record.subject),
+        );
+        return Ok(());
+    }
+    let is_matched = |rule: &&Rule| rule.phase() == record.phase && record.rules.iter().any(|name| rule.is_named(name));
+    let is_for_sync = |rule: &&Rule| rule.is_synchronized() && !Cause::of(&request, rule).is_event();
+    let (synchronized, others): (Vec<_>, Vec<_>) = plan.rules.iter().filter(is_matched).partition(is_for_sync);
 
-    pub(super) async fn run_request(
-        &self,
-        plan: &Plan,
-        pending: &mut Pending,
-        request: Option<Request>,
-        live: &Live,
-    ) -> Result<(), Error> {
-        let revision = pending.revision();
-        let Pending { record, done, hold, .. } = pending;
-        if record.occasion == Occasion::Copy {
-            self.sync.look_again(&record.subject, std::time::Duration::ZERO);
-            return Ok(());
-        }
-        let Some(request) = self.as_of_now(record, request, live).await? else {
-            return Ok(());
-        };
-        let is_own = request.username() == self.shared.cx.options.username;
-        let depth = if is_own {
-            self.shared.chains.after(&record.subject)
-        } else {
-            0
-        };
-        if depth > chain::LONGEST {
-            let message = format!(
-                "stopped at {} after {} writes that each triggered the next; make the rule converge, or set \
-                 skipBackgroundRequests",
-                record.subject,
-                chain::LONGEST
-            );
-            self.shared
-                .cx
-                .report(plan, record.phase, Some(&record.subject), &Error::Invalid(message));
-            return Ok(());
-        }
-        let is_named =
-            |rule: &&Rule| rule.phase() == record.phase && record.rules.iter().any(|name| rule.is_named(name));
-        let follows_trigger = |rule: &&Rule| rule.is_synchronized() && !Cause::of(&request, rule).is_event();
-        let (enrolls, once): (Vec<_>, Vec<_>) = plan.rules.iter().filter(is_named).partition(follows_trigger);
-        let mut result = Ok(());
-        let concerns_sync = record.phase == Phase::Generate && record.subresource().is_empty();
-        if concerns_sync && !done.rules.entry(None).or_default().is_finished {
-            let admitted = Admitted {
-                live: if let Live::Present(object) = live {
-                    Some(object)
-                } else {
-                    None
-                },
-                enrolls: enrolls.into_iter().map(|rule| (rule, &request)).collect(),
+    let mut result = Ok(());
+    if record.phase == Phase::Generate && record.subresource().is_empty() {
+        let of_sync = progress.rules.entry(None).or_default();
+        if !of_sync.is_finished {
+            let write = TriggerWrite {
+                live: live.object(),
+                request: &request,
+                rules: synchronized,
                 time: record.time,
-                depth,
                 user: record.username(),
+                depth,
                 hold: hold.take(),
             };
-            result = self
-                .sync
-                .admit(&std::sync::Arc::new(record.subject.clone()), admitted)
-                .await;
-            done.sync_error = result.clone().err();
-            let progress = RuleProgress {
-                is_finished: result.is_ok(),
-                has_failed_whole: result.is_err(),
-                ..<_>::default()
-            };
-            done.rules.insert(None, progress);
+            result = runner.sync.handle_write(&Arc::new(record.subject.clone()), write).await;
+            of_sync.is_finished = result.is_ok();
+            of_sync.has_failed_whole = result.is_err();
+            progress.sync_error = result.clone().err();
         }
-        let limit = if record.occasion == Occasion::Unchanged {
-            Limit::MetadataOnly
+    }
+    let event = Event {
+        request: &request,
+        name: &record.name,
+        keys: record.changes.keys(),
+        lacks_receipts: record.lacks_receipts,
+        time: record.time,
+        revision,
+        limit: if record.occasion == Occasion::Unchanged {
+            WriteLimit::MetadataOnly
         } else {
-            Limit::None
-        };
-        let event = Event {
-            request: &request,
-            name: &record.name,
-            keys: record.changes.keys(),
-            lacks_receipts: record.lacks_receipts,
-            time: record.time,
-            revision,
-            limit,
-            depth,
-        };
-        Error::worse(result, self.run_rules(once, &event, done).await)
+            WriteLimit::None
+        },
+        depth,
+    };
+    for rule in others {
+        result = Error::worse(result, run_rule(runner, rule, &event, progress).await);
     }
-
-    /// The request with the trigger as it is now, unless a later write has undone this one. `None` if it is gone.
-    async fn as_of_now(
-        &self,
-        record: &Record,
-        request: Option<Request>,
-        live: &Live,
-    ) -> Result<Option<Request>, Error> {
-        let Some(request) = request else {
-            let api = self.shared.cx.api.type_of(&record.subject).await?;
-            return Ok(live.of(record).map(|object| Request::existing(api, object.clone())));
-        };
-        let is_about_state =
-            record.subresource().is_empty() && matches!(request.operation(), Operation::Create | Operation::Update);
-        if !is_about_state || matches!(live, Live::Forbidden) {
-            return Ok(Some(request));
-        }
-        Ok(match (shown(record, &request, live.of(record)), live.of(record)) {
-            (Confirmation::Stored, Some(object)) => Some(request.with_object(crate::id::slim(object.clone()))),
-            (Confirmation::Stored | Confirmation::Overwritten, _) => Some(request),
-            _ => None,
-        })
-    }
-
-    pub(super) async fn run_rules(&self, rules: Vec<&Rule>, event: &Event<'_>, done: &mut Done) -> Result<(), Error> {
-        let mut result = Ok(());
-        for rule in rules {
-            let progress = done.rules.entry(Some(rule.name().clone())).or_default();
-            if !progress.is_finished {
-                progress.has_failed_whole = true;
-                let ran = match (lacks_content(rule, event.request), rule.phase()) {
-                    (true, _) => Err(Error::Invalid(WITHHELD.into())),
-                    (false, Phase::MutateExisting) => self.mutate(rule, event, progress).await,
-                    (false, _) => self.generate(rule, event, progress).await,
-                };
-                progress.is_finished = ran.is_ok();
-                result = Error::worse(result, ran);
-            }
-        }
-        result
-    }
+    result
 }
 
-const WITHHELD: &str = "the trigger could not be recorded whole: it is too large, or its key has been lost";
+/// The request with the trigger as it is now, unless a later write has undone this one. `None` if the trigger is gone.
+async fn with_current_trigger(
+    api: &Api,
+    record: &Record,
+    request: Option<Request>,
+    live: &LiveTrigger,
+) -> Result<Option<Request>, Error> {
+    let object = live.of(record);
+    let Some(request) = request else {
+        let served = api.type_of(&record.subject).await?;
+        return Ok(object.map(|object| Request::existing(served, object.clone())));
+    };
+    let writes_trigger =
+        record.subresource().is_empty() && matches!(request.operation(), Operation::Create | Operation::Update);
+    if !writes_trigger || matches!(live, LiveTrigger::Forbidden) {
+        return Ok(Some(request));
+    }
+    Ok(match (confirm_by_object(record, &request, object), object) {
+        (Confirmation::Stored, Some(object)) => Some(request.with_object(slim(object.clone()))),
+        (Confirmation::Stored | Confirmation::Overwritten, _) => Some(request),
+        _ => None,
+    })
+}
 
-fn lacks_content(rule: &Rule, request: &Request) -> bool {
-    let objects: [&Value; 2] = [
-        request.subject(),
-        if rule.reads(Reads::OLD_OBJECT) {
-            request.old_object()
-        } else {
-            Value::NULL
-        },
-    ];
-    objects.into_iter().any(is_withheld)
+/// Runs a mutate-existing rule or a generate rule once, unless an earlier attempt has finished it.
+pub(super) async fn run_rule(
+    runner: &EventRunner,
+    rule: &Rule,
+    event: &Event<'_>,
+    progress: &mut EventProgress,
+) -> Result<(), Error> {
+    let progress = progress.rules.entry(Some(rule.name().clone())).or_default();
+    if progress.is_finished {
+        return Ok(());
+    }
+    progress.has_failed_whole = true;
+    let request = event.request;
+    if is_withheld(request.subject()) || (rule.reads(Reads::OLD_OBJECT) && is_withheld(request.old_object())) {
+        return Err(Error::Invalid(WITHHELD.into()));
+    }
+    match rule.phase() {
+        Phase::MutateExisting => mutate::run(runner, rule, event, progress).await?,
+        _ => generate::run(&runner.shared, rule, event, progress).await?,
+    }
+    progress.is_finished = true;
+    Ok(())
 }

@@ -6,21 +6,20 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use pintle_cluster::budget::Reservation;
-use pintle_cluster::watch::Polling;
 use pintle_value::Value;
 use tokio::time::Instant;
 
 use super::mutate::target;
-use crate::api::{Api, Selection};
-use crate::cache::Cache;
-use crate::evaluate::{Evaluated, Reach};
+use crate::api::{Api, Selection, polling_every};
+use crate::cache::{Cache, Refresh};
+use crate::evaluate::{Evaluated, ReadFrom};
 
 /// The most lists that one policy keeps.
 const LISTS: usize = 64;
 /// How long a list is kept after its last use. One that cannot be watched is of no use, and is not polled meanwhile.
 const IDLE: Duration = Duration::from_secs(3600);
 
-pub(super) struct Targets {
+pub(super) struct TargetCaches {
     api: Api,
     lists: Mutex<BTreeMap<Selection, List>>,
 }
@@ -31,7 +30,7 @@ struct List {
     memory: Reservation,
 }
 
-impl Targets {
+impl TargetCaches {
     pub(super) fn new(api: &Api) -> Self {
         Self {
             api: api.clone(),
@@ -40,7 +39,7 @@ impl Targets {
     }
 
     /// Reads from memory the lists that hold every change up to this resourceVersion.
-    pub(super) fn reach(self: &Arc<Self>, revision: u64) -> Reach {
+    pub(super) fn up_to(self: &Arc<Self>, revision: u64) -> ReadFrom {
         let this = Arc::clone(self);
         let cache = move |selection: &Selection| {
             let mut lists = this.lists.lock();
@@ -50,7 +49,7 @@ impl Targets {
             list.used = Instant::now();
             list.cache.objects()
         };
-        Reach::Cache {
+        ReadFrom::Cache {
             cache: Arc::new(cache),
             namespaces: false,
         }
@@ -59,35 +58,22 @@ impl Targets {
     /// Starts to watch the lists that gave targets, if there is room.
     pub(super) fn keep(&self, evaluated: &Evaluated) {
         let mut lists = self.lists.lock();
-        for read in evaluated
-            .reads
-            .iter()
-            .filter(|read| read.selection.name.is_empty() && !read.is_cached)
-        {
-            let gave_targets = evaluated
-                .outcomes
-                .iter()
-                .filter_map(target)
-                .any(|it| it.api.gvk() == read.selection.kind);
-            if !gave_targets || lists.len() >= LISTS || lists.contains_key(&read.selection) {
+        for read in &evaluated.reads {
+            let is_new_list = read.selection.name.is_empty() && !read.is_cached && !lists.contains_key(&read.selection);
+            let mut targets = evaluated.outcomes.iter().filter_map(target);
+            if !is_new_list || lists.len() >= LISTS || !targets.any(|it| it.api.gvk() == read.selection.kind) {
                 continue;
             }
             let bytes = read.objects.iter().map(Value::footprint).sum();
-            if let Some(memory) = self.api.cluster.options().budget.caches.reserve(bytes) {
-                let polling = Polling {
-                    interval: IDLE,
-                    hurry: Arc::default(),
-                };
-                let cache = Cache::watch(&self.api, &read.selection, polling, || ());
-                lists.insert(
-                    read.selection.clone(),
-                    List {
-                        cache,
-                        used: Instant::now(),
-                        memory,
-                    },
-                );
-            }
+            let Some(memory) = self.api.cluster.options().budget.caches.reserve(bytes) else {
+                continue;
+            };
+            let list = List {
+                cache: Cache::start(&self.api, &read.selection, Refresh::Watch, polling_every(IDLE), || ()),
+                used: Instant::now(),
+                memory,
+            };
+            lists.insert(read.selection.clone(), list);
         }
     }
 

@@ -1,4 +1,4 @@
-//! One walk over a policy's existing triggers, which gives each of them one turn however often listing starts again.
+//! Lists a policy's existing triggers, and queues each of them once however often listing has to start again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,27 +9,28 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{Runs, is_excluded};
+use super::{ExistingTriggers, is_excluded};
 use crate::api::Selection;
-use crate::events::{Occasion, Visit};
+use crate::events::{ListedTrigger, RunReason};
 use crate::plan::Rule;
 use crate::progress::Progress;
 use crate::retry::Retry;
 use crate::status::Problem;
-use crate::sync::Hold;
+use crate::sync::DeletionHold;
 use crate::{Error, Id};
 
 /// The most listed triggers that wait in memory, and their most bytes.
 const WAITING: usize = 250;
 const WAITING_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Purpose {
     /// Whether the triggers are reconciled.
     pub(super) syncs: bool,
     /// Whether objects that are labelled as generated are looked for, to be adopted.
     pub(super) discovers: bool,
-    pub(super) events: Option<Occasion>,
+    /// Why rules without sync are run, if they are.
+    pub(super) events: Option<RunReason>,
 }
 
 impl Purpose {
@@ -38,44 +39,45 @@ impl Purpose {
     }
 
     fn is_for_events(self, rule: &Rule) -> bool {
-        self.events.is_some_and(|occasion| occasion.runs(rule))
+        self.events.is_some_and(|reason| reason.runs(rule))
     }
 }
 
 pub(super) struct Pass<'a> {
-    runs: &'a Runs,
+    runs: &'a ExistingTriggers,
     purpose: Purpose,
     pub(super) progress: Progress,
     listed: BTreeSet<ApiType>,
-    visited: BTreeSet<Id>,
+    queued: BTreeSet<Id>,
     is_catching_up: bool,
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(runs: &'a Runs, purpose: Purpose) -> Self {
-        let (listed, visited) = Default::default();
+    pub(super) fn new(runs: &'a ExistingTriggers, purpose: Purpose) -> Self {
         Self {
             runs,
             purpose,
             progress: Progress::default(),
-            listed,
-            visited,
+            listed: BTreeSet::new(),
+            queued: BTreeSet::new(),
             is_catching_up: false,
         }
     }
 
     /// Returns when every kind has been listed and every trigger is done or has failed for good.
-    pub(super) async fn run(&mut self, hold: Arc<Hold>) {
+    pub(super) async fn run(&mut self, hold: Arc<DeletionHold>) {
         let mut listed = self.list(&hold).await;
-        self.visit_rest();
+        self.enqueue_unlisted();
         let mut hold = Some(hold);
         let mut retry = Retry::default();
-        // The policy stands for the triggers that cannot be listed.
+        // A failure to list is shown on the policy itself.
         let policy = Arc::new(self.runs.plan.object());
         let tracker = self.runs.shared.cx.track((&self.runs.plan.id).into());
         while let Err(error) = listed {
             tracker.set(&policy, Vec::new(), vec![Problem::of(Arc::clone(&policy), &error)]);
-            hold.take_if(|_| !error.is_transient());
+            if !error.is_transient() {
+                hold = None;
+            }
             if retry.is_new(&error) {
                 self.report(&error);
             }
@@ -88,16 +90,18 @@ impl<'a> Pass<'a> {
     }
 
     /// What cannot be listed is left for the next time.
-    pub(super) async fn run_once(&mut self, hold: Arc<Hold>) {
+    pub(super) async fn run_once(&mut self, hold: Arc<DeletionHold>) {
         if let Err(error) = self.list(&hold).await {
             tracing::debug!(policy = %self.runs.plan.id, %error, "a periodic run leaves out some triggers");
         }
-        self.visit_rest();
+        self.enqueue_unlisted();
     }
 
-    /// Lists again, for the triggers that have had neither a turn nor a request.
-    pub(super) async fn catch_up(&mut self, hold: Arc<Hold>) {
-        (self.listed, self.purpose.discovers, self.is_catching_up) = (BTreeSet::new(), false, true);
+    /// Lists again, for the triggers that were neither in the first list nor seen by the webhook.
+    pub(super) async fn catch_up(&mut self, hold: Arc<DeletionHold>) {
+        self.listed.clear();
+        self.purpose.discovers = false;
+        self.is_catching_up = true;
         self.run(hold).await;
     }
 
@@ -112,14 +116,14 @@ impl<'a> Pass<'a> {
     }
 
     /// A trigger that has gone, or that the role may not list, is still known from the ledger.
-    fn visit_rest(&self) {
+    fn enqueue_unlisted(&self) {
         if self.purpose.syncs && !self.is_catching_up {
-            self.runs.sync.visit_rest(|trigger| self.visited.contains(trigger));
+            self.runs.sync.enqueue_unlisted(|trigger| self.queued.contains(trigger));
         }
     }
 
-    async fn list(&mut self, hold: &Arc<Hold>) -> Result<(), Error> {
-        let Runs { shared, plan, .. } = self.runs;
+    async fn list(&mut self, hold: &Arc<DeletionHold>) -> Result<(), Error> {
+        let ExistingTriggers { shared, plan, .. } = self.runs;
         let mut complete = Ok(());
         for rule in plan.rules.iter() {
             if !self.purpose.is_for_sync(rule) && !self.purpose.is_for_events(rule) {
@@ -140,8 +144,8 @@ impl<'a> Pass<'a> {
         complete
     }
 
-    async fn list_type(&mut self, api: Arc<ApiType>, hold: &Arc<Hold>) -> Result<(), Error> {
-        let Runs {
+    async fn list_type(&mut self, api: Arc<ApiType>, hold: &Arc<DeletionHold>) -> Result<(), Error> {
+        let ExistingTriggers {
             shared,
             plan,
             sync,
@@ -152,12 +156,8 @@ impl<'a> Pass<'a> {
                 .iter()
                 .filter(|rule| rule.entry.coverage.iter().any(|it| it.types.matches(&api)))
         };
-        let syncs =
-            rules().any(|rule| self.purpose.is_for_sync(rule) || (self.purpose.syncs && rule.is_synchronized()));
-        let occasion = self
-            .purpose
-            .events
-            .filter(|_| rules().any(|rule| self.purpose.is_for_events(rule)));
+        let syncs = self.purpose.syncs && rules().any(Rule::is_synchronized);
+        let has_events = rules().any(|rule| self.purpose.is_for_events(rule));
         // Every page shows the state at the time of the first.
         let listed = Instant::now();
         let mut pages = shared
@@ -168,7 +168,7 @@ impl<'a> Pass<'a> {
         while let Some(page) = pages.try_next().await? {
             for object in page {
                 let id = Id::of(&object);
-                if self.visited.contains(&id) || (self.is_catching_up && events.was_requested(&id)) {
+                if self.queued.contains(&id) || (self.is_catching_up && events.was_requested(&id)) {
                     continue;
                 }
                 self.progress
@@ -176,25 +176,26 @@ impl<'a> Pass<'a> {
                     .await;
                 let bytes = object.footprint();
                 let ticket = || self.progress.ticket_holding(bytes);
-                if let Some(occasion) = occasion
-                    && self.is_event(&api, &id, &object).await?
+                if has_events
+                    && let Some(reason) = self.purpose.events
+                    && self.is_trigger(&api, &id, &object).await?
                 {
-                    events.add_visit(Visit::new(plan, occasion, &api, object.clone(), listed, ticket()));
+                    events.add_listed(ListedTrigger::new(plan, reason, &api, object.clone(), listed, ticket()));
                 }
                 if syncs {
-                    sync.visit(object, listed, self.purpose.discovers, ticket(), hold);
+                    sync.enqueue_listed(object, listed, self.purpose.discovers, ticket(), hold);
                 } else if self.purpose.syncs {
                     // A rule that no longer synchronizes may have left claims.
-                    sync.check(&Arc::new(id.clone()));
+                    sync.recheck_trigger(&Arc::new(id.clone()));
                 }
-                self.visited.insert(id);
+                self.queued.insert(id);
             }
         }
         self.listed.insert(ApiType::clone(&api));
         Ok(())
     }
 
-    async fn is_event(&self, api: &ApiType, id: &Id, object: &Value) -> Result<bool, Error> {
+    async fn is_trigger(&self, api: &ApiType, id: &Id, object: &Value) -> Result<bool, Error> {
         Ok(!object.is_terminating() && !is_excluded(&self.runs.shared.cx.api, api, id, Some(object)).await?)
     }
 }

@@ -94,10 +94,9 @@ impl Labels<'_> {
             },
         );
         set(OLD_SYNCHRONIZE, if self.synchronize { "enable" } else { "disable" });
-        OLD_TRIGGER
-            .into_iter()
-            .zip(old_trigger(self.trigger))
-            .for_each(|(key, text)| set(key, text));
+        for (key, text) in OLD_TRIGGER.into_iter().zip(old_trigger(self.trigger)) {
+            set(key, text);
+        }
     }
 
     fn stamp_current(&self, object: &mut Value) {
@@ -106,7 +105,7 @@ impl Labels<'_> {
         set(MANAGED_BY, "kyverno");
         set(POLICY_NAME, &policy.name);
         set(TRIGGER_UID, self.trigger_uid);
-        let mut place = |role: &str, gvk: Gvk, namespace: &str| {
+        let mut set_type = |role: &str, gvk: Gvk, namespace: &str| {
             let Gvk { group, version, kind } = &gvk;
             for (part, text) in [
                 ("group", &**group),
@@ -117,20 +116,23 @@ impl Labels<'_> {
                 set(&format!("generate.kyverno.io/{role}-{part}"), text);
             }
         };
-        place(
+        set_type(
             "trigger",
             self.body.clone().unwrap_or_else(|| trigger.gvk()),
             &trigger.namespace,
         );
         if policy.kind.has_named_rules() {
-            self.source
-                .inspect(|source| place("source", source.gvk(), source.namespace()));
+            if let Some(source) = self.source {
+                set_type("source", source.gvk(), source.namespace());
+            }
             set(POLICY_NAMESPACE, &policy.namespace);
             set(RULE_NAME, self.rule);
         } else {
             set("generate.kyverno.io/trigger-name", &trigger.name);
         }
-        self.source.inspect(|source| set(SOURCE_UID, source.uid()));
+        if let Some(source) = self.source {
+            set(SOURCE_UID, source.uid());
+        }
     }
 }
 
@@ -151,8 +153,10 @@ pub(crate) fn is_generated(object: &Value) -> bool {
 
 /// Whether either set of labels says that this policy generated the object.
 pub(crate) fn name_policy(object: &Value, policy: &PolicyId) -> bool {
-    let (labels, name, classic) = (object.labels(), value(&policy.name), policy.kind.has_named_rules());
-    let within_reach = !policy.kind.namespaced || object.namespace() == policy.namespace;
+    let labels = object.labels();
+    let name = value(&policy.name);
+    let classic = policy.kind.has_named_rules();
+    let is_in_namespace = !policy.kind.namespaced || object.namespace() == policy.namespace;
     let scope = labels[OLD_POLICY_KIND]
         .as_str()
         .is_none_or(|scope| (scope == "Namespace") == policy.kind.namespaced);
@@ -163,18 +167,18 @@ pub(crate) fn name_policy(object: &Value, policy: &PolicyId) -> bool {
         Some(label) => *label == &*name && labels.get(RULE_NAME).is_none(),
         None => classic && labels[OLD_POLICY_NAME] == &*name,
     };
-    within_reach && scope && named
+    is_in_namespace && scope && named
 }
 
 /// Whether the labels allow that this rule generated the object. Kyverno 1.9 named none.
-pub(crate) fn allow_rule(object: &Value, rule: &str) -> bool {
+pub(crate) fn allows_rule(object: &Value, rule: &str) -> bool {
     object.labels()[RULE_NAME]
         .as_str()
         .is_none_or(|label| label == value(rule))
 }
 
 /// Whether the labels name this trigger, by its UID or else as Kyverno 1.9 did.
-pub(crate) fn name_trigger(object: &Value, trigger: &Id, uid: &str) -> bool {
+pub(crate) fn names_trigger(object: &Value, trigger: &Id, uid: &str) -> bool {
     let mut by_name = OLD_TRIGGER.into_iter().zip(old_trigger(trigger));
     (!uid.is_empty() && trigger_uid(object) == uid) || by_name.all(|(key, text)| object.labels()[key] == &*value(text))
 }
@@ -184,7 +188,7 @@ pub(crate) fn trigger_uid(object: &Value) -> &str {
 }
 
 /// Whether the object has the one label by which a user hands it over, and which [`selector`] finds.
-pub(crate) fn hand_over(object: &Value, policy: &PolicyId) -> bool {
+pub(crate) fn is_handed_over(object: &Value, policy: &PolicyId) -> bool {
     object.labels()[POLICY_NAME] == &*value(&policy.name)
 }
 

@@ -8,7 +8,7 @@ pub(crate) mod shape;
 
 pub(crate) use origin::{Cause, Origin};
 use pintle_engine::{Request, Secrecy, Status};
-use pintle_value::{Gvk, Value};
+use pintle_value::{Gvk, Str, Value};
 
 use crate::Id;
 use crate::evaluate::Evaluated;
@@ -19,9 +19,9 @@ use crate::plan::Rule;
 #[derive(Clone, Debug)]
 pub(crate) struct Manifest {
     pub(crate) id: Id,
-    /// Without the signs of ownership.
+    /// The object without the labels and the annotation that say who generated it.
     pub(crate) content: Value,
-    /// Says nothing yet about the stored object.
+    /// Its fields about the stored object, such as the UID, are still empty.
     pub(crate) origin: Origin,
     pub(crate) secrecy: Secrecy,
     pub(crate) source: Option<Value>,
@@ -74,9 +74,11 @@ impl Generator<'_> {
             .collect()
     }
 
-    /// The server would make up another name at each attempt.
+    /// Turns `generateName` into a fixed name, since the server would make up another at each attempt.
     fn named(&self, mut object: Value, position: usize) -> Value {
-        if let (Some(stem), "") = (object["metadata"]["generateName"].as_str(), object.name()) {
+        if object.name().is_empty()
+            && let Some(stem) = object["metadata"]["generateName"].as_str()
+        {
             let suffix = self.keys.sign(&["name", &self.seed.to_string(), &position.to_string()]);
             let name = format!("{stem:.55}{suffix:.8}");
             object.set(&["metadata", "name"], name);
@@ -86,6 +88,20 @@ impl Generator<'_> {
 }
 
 impl Manifest {
+    /// Whether the rule may have derived the object's name or namespace from a Secret's data.
+    pub(crate) fn has_secret_name(&self) -> bool {
+        // Masking indexes all that the rule read. That is spared for a copy which is named after its trigger or source.
+        let others = [Some(&self.origin.trigger), self.origin.source.as_ref()];
+        let is_borrowed = |part: &Str| {
+            others
+                .iter()
+                .flatten()
+                .any(|id| id.namespace == *part || id.name == *part)
+        };
+        let is_secret = |part: &Str| !is_borrowed(part) && self.secrecy.mask(part) != part.as_str();
+        is_secret(&self.id.namespace) || is_secret(&self.id.name)
+    }
+
     /// The object with its labels and its signed origin.
     pub(crate) fn stamped(&self, rule: &Rule, origin: &Origin, keys: &Keys) -> Value {
         let mut object = self.content.clone();
@@ -109,13 +125,13 @@ impl Manifest {
     }
 }
 
-/// The seed of `random()`, which is the same whenever a rule runs for one trigger on one occasion.
-pub(crate) fn seed(keys: &Keys, rule: &Rule, trigger_uid: &str, occasion: &str) -> u128 {
+/// The seed of `random()`, which is the same whenever a rule runs for one trigger with one `salt`.
+pub(crate) fn seed(keys: &Keys, rule: &Rule, trigger_uid: &str, salt: &str) -> u128 {
     keys.hash(&[
         "random",
         &rule.entry.policy.id.to_string(),
         rule.name(),
         trigger_uid,
-        occasion,
+        salt,
     ])
 }

@@ -19,11 +19,12 @@ const SIGNATURE: &str = "generate.kyverno.io/origin-signature";
 /// to the second, and we know its clock to a second.
 const CREATION_DELAY: RangeInclusive<i64> = -2_000..=1_000;
 
-/// It is signed, since whoever may edit the object could otherwise have its rule run in another user's name.
+/// Says which policy, rule and trigger generated an object. It is signed, since whoever may edit the object could
+/// otherwise have its rule run in another user's name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Origin {
-    /// The object itself, which tells it from a duplicate that someone made by hand.
+    /// The object's own name, which tells it from a duplicate that someone made by hand.
     pub(crate) copy: Str,
     pub(crate) policy: Str,
     pub(crate) rule: Str,
@@ -77,10 +78,8 @@ pub(crate) struct Cause {
 impl Origin {
     /// `None` unless the origin is signed, and is about an object of this name.
     pub(crate) fn read(object: &Value, keys: &Keys) -> Option<Self> {
-        let (text, signature) = (
-            object.annotations()[ORIGIN].text(),
-            object.annotations()[SIGNATURE].text(),
-        );
+        let text = object.annotations()[ORIGIN].text();
+        let signature = object.annotations()[SIGNATURE].text();
         let origin: Self = serde_json::from_str(text).ok()?;
         (origin.copy == Id::of(object).to_string() && keys.verify(&["origin", text], signature)).then_some(origin)
     }
@@ -99,21 +98,12 @@ impl Origin {
 
     /// Whether the two say the same about who generates the object, and from what.
     pub(crate) fn agrees(&self, other: &Self) -> bool {
-        (
-            &self.policy,
-            &self.rule,
-            &self.definition,
-            &self.trigger_uid,
-            &self.source,
-            self.keys(),
-        ) == (
-            &other.policy,
-            &other.rule,
-            &other.definition,
-            &other.trigger_uid,
-            &other.source,
-            other.keys(),
-        )
+        self.policy == other.policy
+            && self.rule == other.rule
+            && self.definition == other.definition
+            && self.trigger_uid == other.trigger_uid
+            && self.source == other.source
+            && self.keys() == other.keys()
     }
 
     pub(crate) fn keys(&self) -> [&[Str]; 2] {
@@ -131,7 +121,8 @@ impl Cause {
         } else {
             Value::Null
         };
-        let (subresource, sent) = (request.api().subresource.clone(), request.subject());
+        let subresource = request.api().subresource.clone();
+        let sent = request.subject();
         Self {
             operation: request.operation().as_str().into(),
             body: (!subresource.is_empty()).then(|| [sent.api_version().into(), sent.kind().into()]),
@@ -148,7 +139,18 @@ impl Cause {
         }
     }
 
-    /// What may have caused an object that does not say.
+    /// The same cause as a creation and as an update, leaving out the one that it is.
+    pub(crate) fn with_other_operations(&self) -> impl Iterator<Item = Self> {
+        let others = ["CREATE", "UPDATE"]
+            .into_iter()
+            .filter(|operation| self.operation != *operation);
+        others.map(|operation| Self {
+            operation: operation.into(),
+            ..self.clone()
+        })
+    }
+
+    /// What may have caused an object that has no origin.
     pub(crate) fn guesses() -> [Self; 3] {
         ["CREATE", "UPDATE", ""].map(|operation| Self {
             operation: operation.into(),

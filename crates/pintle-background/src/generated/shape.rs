@@ -3,19 +3,19 @@
 use std::hash::{DefaultHasher, Hasher};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pintle_policy::permissions::TTL_LABEL;
 use pintle_value::{Str, Value};
 
 use super::labels;
-use crate::cleanup::ttl;
 
 const MAPS: [&str; 2] = ["labels", "annotations"];
 const LISTS: [&str; 2] = ["ownerReferences", "finalizers"];
 
-/// The object without what the API server assigns, and without the signs of whoever generated its source.
+/// The object without what the API server assigns, and without the labels of whoever generated its source.
 pub(crate) fn clean(mut object: Value) -> Value {
     object.unset_server_metadata();
     for map in MAPS {
-        let kept: Vec<_> = foreign(&object["metadata"][map])
+        let kept: Vec<_> = unreserved(&object["metadata"][map])
             .map(|(key, value)| (key.clone(), value.clone()))
             .collect();
         object.set(&["metadata", map], Value::object(kept));
@@ -73,7 +73,7 @@ pub(crate) fn merge(desired: &Value, live: &Value, ours: [&[Str]; 2]) -> Value {
     let mut metadata = live["metadata"].clone();
     metadata.unset(&["managedFields"]);
     for (map, ours) in MAPS.into_iter().zip(ours) {
-        let others = foreign(&live["metadata"][map]).filter(|(key, _)| !ours.contains(key));
+        let others = unreserved(&live["metadata"][map]).filter(|(key, _)| !ours.contains(key));
         let entries = others.chain(desired["metadata"][map].entries());
         metadata.set(&[map], Value::object(entries.map(|(key, value)| (key.clone(), value))));
     }
@@ -143,12 +143,12 @@ fn same_owner(left: &Value, right: &Value) -> bool {
     !left["kind"].is_null() && left["kind"] == right["kind"] && left["name"] == right["name"]
 }
 
-/// Whether two objects differ at most in status, in what the server assigns and in the signs of ownership.
+/// Whether two objects differ at most in status, in what the server assigns and in who generated them.
 pub(crate) fn same(left: &Value, right: &Value) -> bool {
     let within = |inner: &Value, outer: &Value| {
         body(inner).all(|(key, value)| outer[key.as_str()] == *value)
             && MAPS.iter().all(|map| {
-                foreign(&inner["metadata"][*map]).all(|(key, value)| outer["metadata"][*map][key.as_str()] == *value)
+                unreserved(&inner["metadata"][*map]).all(|(key, value)| outer["metadata"][*map][key.as_str()] == *value)
             })
     };
     within(left, right)
@@ -166,7 +166,7 @@ pub(crate) fn only_adds(result: &Value, live: &Value) -> bool {
         (
             owners,
             finalizers,
-            object.labels()[ttl::LABEL].clone(),
+            object.labels()[TTL_LABEL].clone(),
             is_immutable(object),
         )
     };
@@ -199,7 +199,7 @@ pub(crate) fn is_pristine(live: &Value, desired: &Value) -> bool {
         && LISTS.iter().all(|list| live[*list].items() == desired[*list].items())
 }
 
-/// A hash of the parts of an object that we govern. It is good only within one process.
+/// A hash of the parts of an object that the rule sets. It is good only within one process.
 pub(crate) fn digest(object: &Value, ours: [&[Str]; 2]) -> u64 {
     let metadata = &object["metadata"];
     let governed = MAPS.into_iter().zip(ours).flat_map(|(map, ours)| {
@@ -223,7 +223,8 @@ fn body(object: &Value) -> impl Iterator<Item = (&Str, &Value)> {
         .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
 }
 
-fn foreign(map: &Value) -> impl Iterator<Item = (&Str, &Value)> {
+/// The labels or annotations that do not say who generated the object.
+fn unreserved(map: &Value) -> impl Iterator<Item = (&Str, &Value)> {
     map.entries().filter(|(key, _)| !labels::is_reserved(key))
 }
 

@@ -1,4 +1,7 @@
 //! Keeps an object from being deleted while a trigger that may want it has yet to be evaluated.
+//!
+//! Work that may add claims takes a [`DeletionHold`]. A reconciliation that wants to delete takes a [`Mark`], and waits
+//! until the holds that were taken before it have been dropped.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +15,7 @@ use tokio::time::Instant;
 const LONGEST_HOLD: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Default)]
-pub(crate) struct Barrier(Arc<Mutex<Holds>>);
+pub(crate) struct DeletionBarrier(Arc<Mutex<Holds>>);
 
 #[derive(Default)]
 struct Holds {
@@ -28,23 +31,23 @@ pub(super) enum Scope {
     Namespace(Str),
 }
 
-/// Stands for work that may add claims, until it is dropped.
-pub(crate) struct Hold {
-    barrier: Barrier,
+/// Keeps deletions waiting until it is dropped.
+pub(crate) struct DeletionHold {
+    barrier: DeletionBarrier,
     key: (Scope, u64),
 }
 
-/// The holds that were issued up to some time.
+/// Identifies the holds that were taken up to some time.
 #[derive(Clone, Copy)]
 pub(super) struct Mark(u64);
 
-impl Barrier {
-    pub(super) fn hold(&self, scope: Scope) -> Arc<Hold> {
+impl DeletionBarrier {
+    pub(super) fn hold(&self, scope: Scope) -> Arc<DeletionHold> {
         let mut holds = self.0.lock();
         holds.issued += 1;
         let key = (scope, holds.issued);
         holds.open.insert(key.clone(), Instant::now());
-        Arc::new(Hold {
+        Arc::new(DeletionHold {
             barrier: self.clone(),
             key,
         })
@@ -54,7 +57,7 @@ impl Barrier {
         Mark(self.0.lock().issued)
     }
 
-    /// Later holds do not count, or a busy policy could never delete.
+    /// Whether the policy need no longer wait. Later holds do not count, or a busy policy could never delete.
     pub(super) fn has_passed(&self, mark: Mark, policy: &pintle_policy::Id) -> bool {
         let holds = self.0.lock();
         let scopes = [
@@ -69,7 +72,7 @@ impl Barrier {
     }
 }
 
-impl Drop for Hold {
+impl Drop for DeletionHold {
     fn drop(&mut self) {
         self.barrier.0.lock().open.remove(&self.key);
     }

@@ -1,4 +1,4 @@
-//! What is to be done about one generated object, reflected copy or restarted workload.
+//! Decides what is to be done about one generated object, reflected copy or restarted workload.
 //!
 //! This is the only place that decides, and it is a pure function of what is true now. A test holds it to the table in
 //! `docs/sync.md`, for every combination of its inputs.
@@ -38,7 +38,7 @@ pub(crate) enum Evaluation {
     Wanted,
     Unwanted,
     SourceMissing,
-    /// It is not wanted only because the rule now makes other objects.
+    /// It is unwanted only because the rule was edited to make other objects.
     Redefined,
     /// An error, an exception, or a condition that is no reason to delete.
     Undecided,
@@ -142,19 +142,13 @@ pub(crate) fn decide(facts: Facts, live: Live) -> Action {
 
 /// The first part of [`decide`]: the answer, if it is the same whatever the live object is.
 pub(crate) fn decide_unread(facts: Facts) -> Option<Action> {
-    let Facts {
-        rule,
-        trigger,
-        evaluation,
-        claims,
-    } = facts;
-    Some(match (rule, trigger, evaluation) {
+    Some(match (facts.rule, facts.trigger, facts.evaluation) {
         (RuleState::Broken, ..) => Action::Keep(Keep::Untouched),
         (RuleState::Orphaning, ..) => Action::Release(Release::Orphaned),
         (_, TriggerState::Excluded, _) => Action::Release(Release::Excluded),
         (_, _, Evaluation::Undecided) => Action::Keep(Keep::Untouched),
         (_, _, Evaluation::Redefined) => Action::Release(Release::Redefined),
-        _ => match (facts.is_wanted(), claims) {
+        _ => match (facts.is_wanted(), facts.claims) {
             (true, Claims::Outranked) => Action::Keep(Keep::Untouched),
             (false, Claims::First | Claims::Outranked) => Action::Release(Release::Shared),
             _ => return None,
@@ -163,7 +157,7 @@ pub(crate) fn decide_unread(facts: Facts) -> Option<Action> {
 }
 
 impl Facts {
-    /// Of an object that one source of desired state wants, and nothing stands in the way of.
+    /// The facts about an object that is wanted, and that nothing else has a claim on.
     pub(crate) const WANTED: Self = Self {
         rule: RuleState::Synchronizing,
         trigger: TriggerState::Present,
@@ -172,11 +166,12 @@ impl Facts {
     };
 
     pub(crate) fn is_wanted(self) -> bool {
-        (self.rule, self.trigger, self.evaluation)
-            == (RuleState::Synchronizing, TriggerState::Present, Evaluation::Wanted)
+        self.rule == RuleState::Synchronizing
+            && self.trigger == TriggerState::Present
+            && self.evaluation == Evaluation::Wanted
     }
 
-    /// Why an object that is not wanted is not.
+    /// Why the object is not wanted.
     pub(crate) fn reason(self) -> &'static str {
         match (self.rule, self.trigger, self.evaluation) {
             (RuleState::Removed, ..) => "its rule or policy was deleted",

@@ -1,5 +1,5 @@
-//! Finds the objects that the ledger does not list: those of Kyverno or of an earlier policy of the same name, those
-//! restored from a backup, and those written just before a crash.
+//! Finds the generated objects that the ledger does not list: those of Kyverno or of an earlier policy of the same
+//! name, those restored from a backup, and those written just before a crash.
 
 use std::sync::Arc;
 
@@ -8,10 +8,10 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::Value;
 
 use super::Reconciler;
-use super::desired::{Basis, Candidate};
-use super::inventory::{Claim, Enrollment};
-use super::rules::Version;
-use crate::evaluate::Chance;
+use super::desired::{Candidate, Evidence, Inputs};
+use super::inventory::{Claim, RuleMatch};
+use super::rule_history::ObservedPolicy;
+use crate::evaluate::SeedAndClock;
 use crate::generated::{Cause, Generator, Manifest, Origin, labels, seed};
 use crate::keys::Keys;
 use crate::plan::Rule;
@@ -19,120 +19,129 @@ use crate::queue::Priority;
 use crate::retry::{log, persist};
 use crate::{Error, Id};
 
-impl Reconciler {
-    /// Takes note of an object that has turned up with the policy's label. Its origin names its trigger.
-    pub(super) async fn found(&self, object: &Value) {
-        let id = Arc::new(Id::of(object));
-        if self.inventory.lock().claimants(&id).next().is_some() {
-            return;
-        }
-        let keys = persist(|| self.shared.cx.keyring.keys(), log).await;
-        let version = self.version();
-        let is_kept_in_sync = |origin: &Origin| {
-            origin.policy == self.policy.to_string()
-                && version.rules.rules.contains_key(&origin.rule)
-                && !origin.cause.is_event()
-        };
-        let Some(origin) = Origin::read(object, &keys).filter(is_kept_in_sync) else {
-            return;
-        };
-        let is_proven = version.rules.has_epoch(&origin.epoch) && origin.was_signed_for(object);
-        let candidate = candidate(
-            &version,
-            &origin,
-            id,
-            if is_proven { Basis::Recorded } else { Basis::Labels },
-        );
-        self.add(&Arc::new(origin.trigger), Priority::Bulk, |work| {
-            work.found.push(candidate)
-        });
+/// Queues the trigger that is named in the origin of an object which has turned up with the policy's label.
+pub(super) async fn by_origin(reconciler: &Reconciler, object: &Value) {
+    let id = Id::of(object);
+    if reconciler.store.inventory().strongest_trigger(&id).is_some() {
+        return;
     }
-
-    /// Looks for the objects that the rules would generate for a trigger, and that are labelled as generated for it.
-    /// Kyverno's labels do not name the trigger, so there is no way back from the object.
-    pub(super) async fn discover(
-        &self,
-        version: &Version,
-        keys: &Keys,
-        api: &ApiType,
-        trigger: &Value,
-    ) -> Result<Vec<Candidate>, Error> {
-        let mut found = Vec::new();
-        for rule in version.plan.synchronized().filter(|rule| !rule.runs_on_existing()) {
-            if !self
-                .inventory
-                .lock()
-                .enrollments(&Id::of(trigger))
-                .iter()
-                .any(|it| it.rule == *rule.name())
-            {
-                for manifest in self.labelled(rule, keys, api, trigger).await? {
-                    found.push(candidate(
-                        version,
-                        &manifest.origin,
-                        Arc::new(manifest.id),
-                        Basis::Labels,
-                    ));
-                }
-            }
-        }
-        Ok(found)
+    let keys = persist(|| reconciler.shared.cx.keyring.keys(), log).await;
+    let policy = reconciler.store.policy();
+    let Some(origin) = Origin::read(object, &keys) else {
+        return;
+    };
+    let is_synchronized = policy.history.rules.contains_key(&origin.rule) && !origin.cause.is_event();
+    if origin.policy != reconciler.policy.to_string() || !is_synchronized {
+        return;
     }
-
-    async fn labelled(&self, rule: &Rule, keys: &Keys, api: &ApiType, trigger: &Value) -> Result<Vec<Manifest>, Error> {
-        let cx = &self.shared.cx;
-        let chance = Chance {
-            seed: seed(keys, rule, trigger.uid(), ""),
-            clock: cx.api.now(),
-        };
-        let mut labelled = Vec::new();
-        for cause in Cause::guesses() {
-            let Some(request) = cause.replay(rule, api, trigger) else {
-                continue;
-            };
-            let evaluated = cx.api.run(self.cached(), rule, &request, chance).await?;
-            if evaluated.trouble.is_some() {
-                evaluated.failure()?;
-            }
-            for manifest in (Generator {
-                rule,
-                request: &request,
-                cause: &cause,
-                keys,
-                seed: chance.seed,
-            })
-            .manifests(&evaluated)
-            {
-                let live = cx.api.get(&manifest.id).await?.unwrap_or_default();
-                if labels::name_policy(&live, &self.policy)
-                    && labels::allow_rule(&live, rule.name())
-                    && labels::name_trigger(&live, &manifest.origin.trigger, trigger.uid())
-                {
-                    labelled.push(manifest);
-                }
-            }
-            if evaluated.passed() || !rule.reads(Reads::OPERATION) {
-                break;
-            }
-        }
-        Ok(labelled)
-    }
+    let is_proven = policy.history.has_epoch(&origin.epoch) && origin.was_signed_for(object);
+    let evidence = if is_proven {
+        Evidence::Recorded
+    } else {
+        Evidence::Labels
+    };
+    let candidate = candidate(&policy, &origin, id, evidence);
+    reconciler.enqueue(&Arc::new(origin.trigger), Priority::Bulk, |work| {
+        work.found.push(candidate)
+    });
 }
 
-fn candidate(version: &Version, origin: &Origin, object: Arc<Id>, basis: Basis) -> Candidate {
-    let source = origin.source.clone().map(Arc::new);
-    let enrollment = Enrollment {
+/// Looks for the objects that the rules would generate for a trigger, and that are labelled as generated for it.
+/// Kyverno's labels hold only the trigger's UID, so the trigger cannot be found from the object.
+pub(super) async fn by_labels(
+    reconciler: &Reconciler,
+    inputs: &Inputs,
+    api: &ApiType,
+    trigger: &Value,
+) -> Result<Vec<Candidate>, Error> {
+    let id = Id::of(trigger);
+    let mut found = Vec::new();
+    for rule in inputs.policy.plan.synchronized() {
+        let is_known = reconciler
+            .store
+            .inventory()
+            .rule_matches(&id)
+            .iter()
+            .any(|it| it.rule == *rule.name());
+        // A rule with `generateExisting` is evaluated for the trigger anyway.
+        if is_known || rule.runs_on_existing() {
+            continue;
+        }
+        for manifest in labelled(reconciler, rule, &inputs.keys, api, trigger).await? {
+            found.push(candidate(
+                &inputs.policy,
+                &manifest.origin,
+                manifest.id,
+                Evidence::Labels,
+            ));
+        }
+    }
+    Ok(found)
+}
+
+async fn labelled(
+    reconciler: &Reconciler,
+    rule: &Rule,
+    keys: &Keys,
+    api: &ApiType,
+    trigger: &Value,
+) -> Result<Vec<Manifest>, Error> {
+    let cx = &reconciler.shared.cx;
+    let seed_and_clock = SeedAndClock {
+        seed: seed(keys, rule, trigger.uid(), ""),
+        clock: cx.api.now(),
+    };
+    let mut labelled = Vec::new();
+    for cause in Cause::guesses() {
+        let Some(request) = cause.replay(rule, api, trigger) else {
+            continue;
+        };
+        let evaluated = cx.api.run(reconciler.caches(), rule, &request, seed_and_clock).await?;
+        if evaluated.failed_read.is_some() {
+            evaluated.failure()?;
+        }
+        let generator = Generator {
+            rule,
+            request: &request,
+            cause: &cause,
+            keys,
+            seed: seed_and_clock.seed,
+        };
+        for manifest in generator.manifests(&evaluated) {
+            let live = cx.api.get(&manifest.id).await;
+            let live = live
+                .map_err(|error| error.masked(&manifest.id, &manifest.secrecy))?
+                .unwrap_or_default();
+            if labels::name_policy(&live, &reconciler.policy)
+                && labels::allows_rule(&live, rule.name())
+                && labels::names_trigger(&live, &manifest.origin.trigger, trigger.uid())
+            {
+                labelled.push(manifest);
+            }
+        }
+        if evaluated.passed() || !rule.reads(Reads::OPERATION) {
+            break;
+        }
+    }
+    Ok(labelled)
+}
+
+fn candidate(policy: &ObservedPolicy, origin: &Origin, object: Id, evidence: Evidence) -> Candidate {
+    let claim = Claim {
+        object: Arc::new(object),
+        source: origin.source.clone().map(Arc::new),
+        definition: origin.definition.clone(),
+        // Only an evaluation that wants the object can tell that it has not.
+        has_secret_name: true,
+        ..Claim::default()
+    };
+    let rule_match = RuleMatch {
         rule: origin.rule.clone(),
-        policy_uid: version.rules.policy_uid.clone(),
+        policy_uid: policy.history.policy_uid.clone(),
         trigger_uid: origin.trigger_uid.clone(),
         cause: origin.cause.clone(),
-        claims: vec![Claim {
-            object,
-            source,
-            definition: origin.definition.clone(),
-            ..Claim::default()
-        }],
-        ..Enrollment::default()
+        claims: vec![claim],
+        ..RuleMatch::default()
     };
-    Candidate { enrollment, basis }
+    Candidate { rule_match, evidence }
 }

@@ -1,171 +1,220 @@
-//! What a live object is to the policy: whose it is, and how it differs from what is desired.
-
-use std::sync::atomic::Ordering;
+//! Compares a live object with the desired one: who owns it, and what writing the desired one would change.
 
 use pintle_value::{Str, Value};
 
+use super::apply::Applier;
 use super::decide::{Difference, Live, Owner};
-use super::desired::Item;
-use super::inventory::Ownership;
-use super::step::Step;
-use super::watch::Settled;
-use crate::Error;
+use super::desired::{ClaimedObject, Variant};
+use super::inventory::{Ownership, Randomness};
+use super::object_states::SyncedState;
 use crate::generated::{Manifest, Origin, labels, shape};
 use crate::plan::Rule;
+use crate::{Error, Id};
 
-/// One object that is wanted, on its way to being written.
-pub(super) struct Wanted<'a> {
-    pub(super) step: &'a Step<'a>,
-    pub(super) rule: &'a Rule,
-    pub(super) item: &'a Item,
-    pub(super) manifest: Manifest,
-    /// Of what the rule asks for, with its trigger and source.
-    pub(super) digest: u64,
-    /// The name of the drawing from which its random values come.
-    pub(super) drawing: Str,
-    /// Whether the object was once as the rule wants it now, so that any difference is somebody else's doing.
-    pub(super) was_in_sync: bool,
+/// Whether the policy can prove that it made or adopted this very object, by its ledger or by the object's origin.
+pub(super) fn is_owned(applier: &Applier<'_>, live: &Value) -> bool {
+    let reconciler = applier.reconciler;
+    let ownership = reconciler.store.ownership(&Id::of(live));
+    if ownership.is_some_and(|ownership| ownership.uid == live.uid()) {
+        return true;
+    }
+    Origin::read(live, &applier.inputs.keys).is_some_and(|origin| {
+        origin.policy == reconciler.policy.to_string()
+            && reconciler.store.policy().history.has_epoch(&origin.epoch)
+            && origin.was_signed_for(live)
+    })
 }
 
-impl Step<'_> {
-    /// Whether the policy can prove that it made or adopted this very object.
-    pub(super) fn owns(&self, live: &Value) -> bool {
-        let reconciler = self.reconciler;
-        let is_signed = |origin: Origin| {
-            origin.policy == reconciler.policy.to_string()
-                && reconciler.version().rules.has_epoch(&origin.epoch)
-                && origin.was_signed_for(live)
-        };
-        reconciler
-            .ownership(&crate::Id::of(live))
-            .is_some_and(|ownership| ownership.uid == live.uid())
-            || Origin::read(live, &self.inputs.keys).is_some_and(is_signed)
+/// Says whether an object exists and is the policy's, which is all that matters if it is not wanted. For one that is
+/// wanted, [`DesiredObject::observe`] goes on to tell whether it may be adopted, and how it differs.
+pub(super) fn classify(applier: &Applier<'_>, live: Option<&Value>) -> Live {
+    match live {
+        None => Live::Absent,
+        Some(live) if live.is_terminating() => Live::Terminating,
+        Some(live) if is_owned(applier, live) => Live::Present(Owner::Policy, Difference::None),
+        Some(_) => Live::Present(Owner::User, Difference::None),
     }
 }
 
-impl<'a> Wanted<'a> {
-    pub(super) fn new(step: &'a Step<'a>, rule: &'a Rule, item: &'a Item, manifest: &Manifest) -> Self {
+/// An object that a rule wants.
+pub(super) struct DesiredObject<'a> {
+    pub(super) applier: &'a Applier<'a>,
+    pub(super) rule: &'a Rule,
+    pub(super) item: &'a ClaimedObject,
+    pub(super) manifest: Manifest,
+    /// A hash of what the rule asks for, with its trigger and source.
+    pub(super) digest: u64,
+    /// Where the random values in the manifest come from.
+    pub(super) randomness: Randomness,
+}
+
+impl<'a> DesiredObject<'a> {
+    pub(super) fn new(applier: &'a Applier<'a>, rule: &'a Rule, item: &'a ClaimedObject, manifest: &Manifest) -> Self {
         let origin = &manifest.origin;
-        let mut about = manifest.content.clone();
-        about.set(
+        let mut hashed = manifest.content.clone();
+        hashed.set(
             &["origin"],
             format!("{} {} {:?}", origin.rule, origin.trigger_uid, origin.source),
         );
-        about.set(&["definition"], &origin.definition);
-        let digest = shape::digest(&about, origin.keys());
-        let mut wanted = Self {
-            step,
+        hashed.set(&["definition"], &origin.definition);
+        let mut desired = Self {
+            applier,
             rule,
             item,
             manifest: manifest.clone(),
-            digest,
-            drawing: Str::default(),
-            was_in_sync: false,
+            digest: shape::digest(&hashed, origin.keys()),
+            randomness: Randomness {
+                seed: item.seed.clone(),
+                variant: Str::default(),
+            },
         };
-        if let Some(drawings) = &item.drawings {
-            let drawing = drawings.choose(&wanted.recorded().drawing);
-            (wanted.drawing, wanted.manifest.content) = (drawing.name, drawing.content);
+        if let Some(variants) = &item.variants {
+            let recorded = desired.recorded_ownership();
+            desired.use_variant(variants.choose(&recorded.randomness.variant));
         }
-        wanted
+        desired
     }
 
-    /// What the ledger says of the object, even if that no longer proves ownership.
-    fn recorded(&self) -> Ownership {
-        self.step
-            .reconciler
-            .inventory
-            .lock()
-            .ownership(&self.manifest.id)
-            .cloned()
-            .unwrap_or_default()
-    }
-
-    /// What can be assumed without a call. A write that rests on a wrong assumption is refused by the server.
-    pub(super) fn assume(&self, settled: Option<&Settled>) -> Option<(Live, Value)> {
-        let (reconciler, id) = (self.step.reconciler, &self.manifest.id);
+    /// Guesses the object's state without a call, and gives a stub of it. The server refuses a write that rests on a
+    /// wrong guess.
+    pub(super) fn guess(&self, synced: Option<&SyncedState>) -> Option<(Live, Value)> {
+        let reconciler = self.applier.reconciler;
         let is_conditional = !self.rule.uses_server_side_apply();
-        let Some(ownership) = reconciler.ownership(id) else {
-            let expects_absent = reconciler.watches.expects_absent.load(Ordering::Relaxed);
-            return (expects_absent && is_conditional && settled.is_none()).then_some((Live::Absent, Value::Null));
+        let Some(ownership) = reconciler.store.ownership(&self.manifest.id) else {
+            let is_new = is_conditional && synced.is_none() && reconciler.objects.expects_absent();
+            return is_new.then_some((Live::Absent, Value::Null));
         };
-        let settled = settled.filter(|settled| settled.is_current && settled.uid == ownership.uid)?;
-        let difference = match settled.desired == self.digest {
-            true => Difference::None,
-            false if settled.is_pristine && is_conditional && ownership.drawing == self.drawing => Difference::Changes,
-            false => return None,
+        let synced = synced.filter(|synced| synced.is_current && synced.uid == ownership.uid)?;
+        let difference = if synced.desired_digest == self.digest {
+            Difference::None
+        } else if synced.is_pristine && is_conditional && ownership.randomness.variant == self.randomness.variant {
+            Difference::Changes
+        } else {
+            return None;
         };
-        let mut stub = id.object();
-        stub.set(&["metadata", "uid"], &settled.uid);
-        stub.set(&["metadata", "resourceVersion"], settled.revision.to_string());
+        let mut stub = self.manifest.id.object();
+        stub.set(&["metadata", "uid"], &synced.uid);
+        stub.set(&["metadata", "resourceVersion"], synced.revision.to_string());
         Some((Live::Present(Owner::Policy, difference), stub))
     }
 
-    pub(super) async fn observe(&mut self, live: Option<&Value>, settled: Option<&Settled>) -> Result<Live, Error> {
-        let Some(live) = live else { return Ok(Live::Absent) };
-        if live.is_terminating() {
-            return Ok(Live::Terminating);
-        }
-        let (reconciler, id) = (self.step.reconciler, &self.manifest.id.clone());
-        let is_ours = self.step.owns(live);
+    /// Compares with the object as it was just read. The desired object takes over the random values of a generated
+    /// one.
+    pub(super) async fn observe(&mut self, live: Option<&Value>, synced: Option<&SyncedState>) -> Result<Live, Error> {
+        let state = classify(self.applier, live);
+        let (Some(live), Live::Present(owner, _)) = (live, state) else {
+            return Ok(state);
+        };
+        let reconciler = self.applier.reconciler;
+        let is_ours = owner == Owner::Policy;
         let is_generated = is_ours
-            || labels::hand_over(live, &reconciler.policy)
+            || labels::is_handed_over(live, &reconciler.policy)
             || labels::name_policy(live, &reconciler.policy)
-            || reconciler.shared.peers.owns(id, live.uid());
+            || reconciler.shared.claims.is_owned(&self.manifest.id, live.uid());
         if is_generated {
             self.keep_random_values(live);
         }
-        let is_users = !is_generated && self.item.since.follows_creation_of(live);
-        let settled = settled.filter(|settled| is_ours && settled.uid == live.uid());
-        let difference = self.difference(live, settled, is_ours, is_users).await?;
+        let was_there_first = !is_generated && self.item.since.follows_creation_of(live);
+        let synced = synced.filter(|synced| is_ours && synced.uid == live.uid());
+        let mut difference = self.difference(live, synced, is_ours, was_there_first).await?;
         // What another policy left behind can be adopted where that loses nothing.
-        let is_users = is_users && !(difference == Difference::None && labels::was_synchronized(live));
-        Ok(match (is_users, difference) {
-            (true, _) => Live::Present(Owner::User, difference),
-            (false, difference) => {
-                let is_unmarked = difference == Difference::None && !self.is_marked(live);
-                let owner = if is_ours { Owner::Policy } else { Owner::Adoptable };
-                Live::Present(owner, if is_unmarked { Difference::Adds } else { difference })
+        let is_correct_orphan = difference == Difference::None && labels::was_synchronized(live);
+        if was_there_first && !is_correct_orphan {
+            return Ok(Live::Present(Owner::User, difference));
+        }
+        if difference == Difference::None && !self.has_our_labels(live) {
+            difference = Difference::Adds;
+        }
+        let owner = if is_ours { Owner::Policy } else { Owner::Adoptable };
+        Ok(Live::Present(owner, difference))
+    }
+
+    /// The desired object with its labels, and an origin that is signed for `live`, or for a new object if that is
+    /// null.
+    pub(super) fn stamped(&self, live: &Value) -> Value {
+        let inputs = self.applier.inputs;
+        let origin = Origin {
+            epoch: inputs.policy.epoch(&self.item.rule),
+            uid: live.uid().into(),
+            created: live.is_null().then(|| self.applier.reconciler.shared.cx.api.now()),
+            content: self.content_hash(),
+            ..self.manifest.origin.clone()
+        };
+        self.manifest.stamped(self.rule, &origin, &inputs.keys)
+    }
+
+    /// Merges `object` into the stored one, on condition that this is still `live`.
+    pub(super) async fn update(&self, object: &Value, live: &Value, dry_run: bool) -> Result<Value, Error> {
+        let api = self.applier.reconciler.shared.cx.api.dry_run(dry_run);
+        if self.rule.uses_server_side_apply() {
+            let mut object = object.clone();
+            object.set(&["metadata", "resourceVersion"], live.resource_version());
+            return api.apply(&object).await;
+        }
+        let merged = merge(object, live, Origin::read(live, &self.applier.inputs.keys).as_ref());
+        let written = api.replace(&merged).await;
+        if written.as_ref().is_err_and(Error::is_permanent) && !shape::is_replaceable(live) {
+            // What was filled in after its creation may be immutable, such as the volume of a PersistentVolumeClaim.
+            let filled = shape::with_filled_in(&merged, live);
+            if filled != merged {
+                return api.replace(&filled).await;
             }
-        })
+        }
+        written
+    }
+
+    /// What the inventory says about the object, even if that no longer proves ownership.
+    fn recorded_ownership(&self) -> Ownership {
+        let inventory = self.applier.reconciler.store.inventory();
+        inventory.ownership(&self.manifest.id).cloned().unwrap_or_default()
+    }
+
+    fn use_variant(&mut self, variant: Variant) {
+        self.randomness.variant = variant.name;
+        self.manifest.content = variant.content;
     }
 
     /// A password that came from another seed, as after a restore or the loss of the key, cannot be made again.
     fn keep_random_values(&mut self, live: &Value) {
-        let Some(drawings) = &self.item.drawings else { return };
-        let recorded = self.recorded();
-        if recorded.drawing != self.drawing || recorded.uid != live.uid() {
-            let kept = drawings.keeping(live);
-            (self.drawing, self.manifest.content) = (kept.name, kept.content);
+        let Some(variants) = &self.item.variants else { return };
+        let recorded = self.recorded_ownership();
+        if recorded.randomness.variant != self.randomness.variant || recorded.uid != live.uid() {
+            self.use_variant(variants.with_values_of(live));
         }
     }
 
     async fn difference(
         &self,
         live: &Value,
-        settled: Option<&Settled>,
+        synced: Option<&SyncedState>,
         is_ours: bool,
         is_users: bool,
     ) -> Result<Difference, Error> {
-        let origin = Origin::read(live, &self.step.inputs.keys);
-        let merged = self.merged(&self.manifest.content, live, origin.as_ref());
-        let stored = shape::digest(live, self.manifest.origin.keys());
-        let is_as_settled = settled.is_some_and(|settled| (settled.desired, settled.stored) == (self.digest, stored));
-        if is_as_settled || shape::same(&merged, live) {
+        let is_unchanged = synced.is_some_and(|synced| {
+            synced.desired_digest == self.digest
+                && synced.stored_digest == shape::digest(live, self.manifest.origin.keys())
+        });
+        if is_unchanged {
+            return Ok(Difference::None);
+        }
+        let origin = Origin::read(live, &self.applier.inputs.keys);
+        let merged = merge(&self.manifest.content, live, origin.as_ref());
+        if shape::same(&merged, live) {
             return Ok(Difference::None);
         }
         if shape::needs_replacing(live, &merged) {
-            let is_as_made =
-                is_ours && origin.is_some_and(|it| !it.content.is_empty() && it.content == self.content_hash());
-            return Ok(if is_as_made {
+            // Admission may have changed an immutable object as we created it. Replacing it would give the same again.
+            let is_as_created = origin.is_some_and(|it| !it.content.is_empty() && it.content == self.content_hash());
+            return Ok(if is_ours && is_as_created {
                 Difference::None
             } else {
                 Difference::Immutable
             });
         }
-        if !is_users && (settled.is_some() || !self.is_marked(live)) {
+        if !is_users && (synced.is_some() || !self.has_our_labels(live)) {
             return Ok(Difference::Changes);
         }
-        // Defaults and other policies' mutations make a correct object differ. A dry run tells.
+        // Defaults and other policies' mutations make a correct object differ. A dry run shows whether that is all.
         let object = if is_users {
             self.manifest.content.clone()
         } else {
@@ -180,26 +229,28 @@ impl<'a> Wanted<'a> {
     }
 
     /// Whether its labels and its origin, if it has one, name this policy and trigger, and Kyverno would agree.
-    fn is_marked(&self, live: &Value) -> bool {
+    fn has_our_labels(&self, live: &Value) -> bool {
         let desired = &self.manifest.origin;
-        labels::name_policy(live, &self.step.reconciler.policy)
-            && labels::allow_rule(live, &desired.rule)
+        let keys = &self.applier.inputs.keys;
+        labels::name_policy(live, &self.applier.reconciler.policy)
+            && labels::allows_rule(live, &desired.rule)
             && ["", &desired.trigger_uid].contains(&labels::trigger_uid(live))
-            && Origin::read(live, &self.step.inputs.keys).is_none_or(|origin| origin.agrees(desired))
-            && self
-                .step
-                .inputs
-                .keys
-                .provenance
-                .is_signed(live, &self.rule.entry.policy)
+            && Origin::read(live, keys).is_none_or(|origin| origin.agrees(desired))
+            && keys.provenance.is_signed(live, &self.rule.entry.policy)
     }
 
     /// Empty unless the object is to be immutable.
-    pub(super) fn content_hash(&self) -> Str {
+    fn content_hash(&self) -> Str {
         let content = &self.manifest.content;
-        match shape::is_immutable(content) {
-            true => self.step.inputs.keys.sign(&["content", &content.to_string()]).into(),
-            false => Str::default(),
+        if shape::is_immutable(content) {
+            self.applier.inputs.keys.sign(&["content", &content.to_string()]).into()
+        } else {
+            Str::default()
         }
     }
+}
+
+/// The live object's `origin` says which of its labels and annotations the rule asked for last time.
+fn merge(object: &Value, live: &Value, origin: Option<&Origin>) -> Value {
+    shape::merge(object, live, origin.map_or([&[], &[]], Origin::keys))
 }

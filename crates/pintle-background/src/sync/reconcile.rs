@@ -1,114 +1,346 @@
-//! One turn of one trigger.
+//! One reconciliation of one trigger: first on caches, and then on direct reads if something is to be removed.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_cluster::backoff::Backoff;
+use pintle_cluster::types;
 use pintle_policy::Phase;
 use pintle_value::{Str, Value};
 use tokio::time::Instant;
 
-use super::barrier::{Hold, Mark};
-use super::desired::{Basis, Candidate, Desired, Inputs, Trigger, desired};
-use super::step::{Applied, Step};
-use super::{Reconciler, SNAPSHOT_LIFE};
+use super::apply::{Applier, DirectEvaluation};
+use super::barrier::{DeletionHold, Mark};
+use super::desired::{Candidate, DesiredState, Evidence, Inputs, ObservedTrigger, desired_state};
+use super::{Reconciler, SNAPSHOT_LIFE, discover};
 use crate::delete::{self, CurrentPolicy};
-use crate::evaluate::Reach;
 use crate::existing::is_excluded;
+use crate::plan::Plan;
 use crate::progress::Ticket;
 use crate::queue::{Key, Priority};
 use crate::retry::Retry;
-use crate::status::Problem;
+use crate::status::{Problem, State};
 use crate::{Error, Id, Notice, Turn};
 
-/// How often an object that is in conflict is looked at again: for at most ten triggers a second.
+/// How often an object that is in conflict is looked at again. With many triggers, it is ten of them a second.
 const CONFLICT_INTERVAL: Duration = Duration::from_secs(30);
 const CONFLICT_INTERVAL_FOR_EACH_TRIGGER: Duration = Duration::from_millis(100);
+/// How often a removal looks whether the deletion barrier has been passed.
+const BARRIER_POLLING: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
 
-/// What has been learnt about a trigger since its last turn, and who waits for the next.
+/// What has been learnt about a trigger since it was last reconciled, and who waits for the next time.
 #[derive(Default)]
-pub(super) struct Work {
-    /// The newest first.
+pub(super) struct PendingWork {
+    /// The matches that writes of the trigger brought, the newest first.
     pub(super) admitted: Vec<Candidate>,
+    /// The matches that `discover` found.
     pub(super) found: Vec<Candidate>,
+    /// Whether to look for objects that are labelled as generated for the trigger.
     pub(super) discover: bool,
-    /// The trigger as it was read at some time.
+    /// The trigger, and when it was read.
     pub(super) snapshot: Option<(Value, Instant)>,
-    /// Whether the cache of Namespaces may be behind.
+    /// Whether the snapshot and the cache of Namespaces may be behind.
     pub(super) needs_read: bool,
+    /// How many writes of ours led to the write of the trigger.
     pub(super) depth: u8,
-    /// Who wrote the trigger, if that is why it has a turn.
+    /// Who wrote the trigger, for the history.
     pub(super) user: Str,
-    /// What the turn found wrong with objects, and the sources that it missed.
-    pub(super) problems: Vec<Problem>,
-    pub(super) awaited: Vec<Id>,
     pub(super) tickets: Vec<Ticket>,
-    pub(super) holds: Vec<Arc<Hold>>,
+    pub(super) holds: Vec<Arc<DeletionHold>>,
     retry: Option<Box<Retry>>,
-    /// Since when something is to be given up, and how often to look whether it can be.
-    waiting: Option<(Mark, Backoff)>,
+    /// The holds that a removal is waiting for, and when to look at them again.
+    barrier: Option<(Mark, Backoff)>,
 }
 
-impl Reconciler {
-    /// Gives the time after which the trigger needs another.
-    pub(super) async fn turn(self: &Arc<Self>, trigger: Key) -> Option<Duration> {
-        let (cx, version) = (&self.shared.cx, self.version());
-        let mut work = self.work.lock().remove(&trigger).unwrap_or_default();
-        let result = self.reconcile(&trigger, &mut work).await;
-        self.track(&trigger, &mut work, result.as_ref().err());
-        if let Ok(Some(_)) = result {
-            self.tracker.expect(&trigger);
-        }
-        let again = match result {
-            Ok(again) => {
-                cx.tell(Notice::Turn(Turn::Done));
-                (work.retry, work.tickets) = Default::default();
-                again
-            }
-            Err(error) => {
-                let retry = work.retry.get_or_insert_default();
-                if retry.is_new(&error) {
-                    cx.report(&version.plan, Phase::Generate, Some(&trigger), &error);
-                }
-                let again = retry.after(&error);
-                cx.tell(Notice::Turn(if again.is_some() {
-                    Turn::Requeued
-                } else {
-                    Turn::Dropped
-                }));
-                work.tickets
-                    .iter_mut()
-                    .for_each(|ticket| ticket.fail(&error, again.is_none()));
-                work.holds.retain(|_| error.is_transient());
-                // Their events are tried again by themselves.
-                work.admitted.clear();
-                let later = self.unfinished_after(&error, &mut work);
-                again.or(later)
-            }
+struct Reconciliation<'a> {
+    reconciler: &'a Arc<Reconciler>,
+    trigger: &'a Key,
+    work: Box<PendingWork>,
+    /// For the status: what is wrong with objects, and the sources that do not exist.
+    problems: Vec<Problem>,
+    missing_sources: Vec<Id>,
+}
+
+/// Reconciles a trigger. Gives the time after which it must be reconciled again.
+pub(super) async fn process(reconciler: &Arc<Reconciler>, trigger: Key) -> Option<Duration> {
+    let plan = Arc::clone(&reconciler.store.policy().plan);
+    let work = reconciler.work.lock().remove(&trigger).unwrap_or_default();
+    let mut reconciliation = Reconciliation {
+        reconciler,
+        trigger: &trigger,
+        work,
+        problems: Vec::new(),
+        missing_sources: Vec::new(),
+    };
+    let result = reconciliation.run().await;
+    reconciliation.update_status(result.as_ref().err());
+    let requeue_after = match result {
+        Ok(requeue_after) => reconciliation.succeed(requeue_after),
+        Err(error) => reconciliation.fail(&plan, &error),
+    };
+    if requeue_after.is_some() {
+        reconciliation.keep_work_for_next_time();
+    }
+    if plan.version() != reconciler.store.policy().plan.version() {
+        reconciler.queue.add(&trigger, Priority::Bulk);
+    }
+    requeue_after
+}
+
+impl Reconciliation<'_> {
+    /// Gives a delay if a removal has to wait.
+    async fn run(&mut self) -> Result<Option<Duration>, Error> {
+        let reconciler = self.reconciler;
+        let cx = &reconciler.shared.cx;
+        let mut inputs = Inputs {
+            policy: reconciler.store.policy(),
+            keys: cx.keyring.keys().await?,
+            candidates: Vec::new(),
+            now: cx.api.now(),
         };
-        if again.is_some() {
-            self.carry_over(&trigger, *work);
+        let has_rules = inputs.policy.plan.synchronized().next().is_some();
+        let trigger = if has_rules {
+            let object = self.read_trigger().await?;
+            self.classify(object).await?
+        } else {
+            self.classify_unread().await?
+        };
+        if self.work.discover
+            && let ObservedTrigger::Present(api, object) = &trigger
+        {
+            let found = discover::by_labels(reconciler, &inputs, api, object).await?;
+            self.work.found.extend(found);
         }
-        if version.plan.version() != self.version().plan.version() {
-            self.queue.add(&trigger, Priority::Bulk);
+        self.work.discover = false;
+        inputs.candidates = self.candidates();
+
+        let revision = trigger.revision();
+        let given = inputs.clone();
+        let evaluation = cx
+            .api
+            .evaluate(reconciler.caches(), move |it| desired_state(&given, &trigger, it));
+        let desired = evaluation.await?;
+        let applied = self.applier(&inputs, revision, None).apply(&desired).await;
+        self.problems = applied.problems;
+        self.missing_sources.clone_from(&desired.missing_sources);
+        // The trigger's claims are in the inventory now. In any case its holds must not keep its own removals waiting.
+        if applied.needs_direct_reads || !desired.failure.as_ref().is_some_and(Error::is_transient) {
+            self.work.holds.clear();
         }
-        again
+        self.publish(&inputs.policy.plan, &desired, &applied.result);
+        if !applied.needs_direct_reads {
+            self.work.barrier = None;
+            return applied.result.map(|()| None);
+        }
+        if let Some(delay) = self.wait_for_other_claims(has_rules).await? {
+            return applied.result.map(|()| Some(delay));
+        }
+        let direct_result = self.run_on_direct_reads(inputs, has_rules).await;
+        Error::worse(applied.result, direct_result).map(|()| None)
     }
 
-    /// When a failed turn must be followed by another, whether or not the failure itself is worth a retry.
-    fn unfinished_after(&self, error: &Error, work: &mut Work) -> Option<Duration> {
-        if let Some((_, pace)) = &mut work.waiting {
-            return Some(pace.delay());
+    /// Another trigger may want the same object. Gives a delay while one that is stored by now has not been evaluated.
+    async fn wait_for_other_claims(&mut self, has_rules: bool) -> Result<Option<Duration>, Error> {
+        let Reconciler { shared, policy, .. } = &**self.reconciler;
+        if self.work.barrier.is_none() && has_rules {
+            shared.request_watch.catch_up(policy, Phase::Generate).await?;
         }
-        // An object in the way has none of our labels, so no watch shows that it has gone.
-        let triggers = self.inventory.lock().len().try_into().unwrap_or(u32::MAX);
+        let (mark, polling) = self
+            .work
+            .barrier
+            .get_or_insert((shared.barrier.mark(), BARRIER_POLLING));
+        if !shared.barrier.has_passed(*mark, policy) {
+            return Ok(Some(polling.delay()));
+        }
+        self.work.barrier = None;
+        Ok(None)
+    }
+
+    /// Reconciles again without any cache. Only this pass may delete objects.
+    async fn run_on_direct_reads(&mut self, mut inputs: Inputs, has_rules: bool) -> Result<(), Error> {
+        let reconciler = self.reconciler;
+        let api = &reconciler.shared.cx.api;
+        // An object whose source is missing must come back with the source, even after a crash.
+        reconciler.store.save().await?;
+        let policy = CurrentPolicy::read(api, &inputs.policy.plan).await?;
+        let (object, trigger) = if has_rules {
+            let object = delete::read(api, self.trigger).await?;
+            let trigger = self.classify(Option::clone(&object)).await?;
+            (Some(object), trigger)
+        } else {
+            (None, self.classify_unread().await?)
+        };
+        inputs.candidates = self.candidates();
+        let revision = trigger.revision();
+        let given = inputs.clone();
+        let evaluation = policy.evaluate(api, object, move |_, it| desired_state(&given, &trigger, it));
+        let desired = evaluation.await?;
+        let applied = self.applier(&inputs, revision, Some(&desired)).apply(&desired).await;
+        self.problems = applied.problems;
+        applied.result
+    }
+
+    fn applier<'a>(
+        &'a self,
+        inputs: &'a Inputs,
+        trigger_revision: u64,
+        direct: Option<&'a DirectEvaluation>,
+    ) -> Applier<'a> {
+        Applier {
+            reconciler: self.reconciler,
+            trigger: self.trigger,
+            trigger_revision,
+            inputs,
+            depth: self.work.depth,
+            user: &self.work.user,
+            direct,
+        }
+    }
+
+    fn candidates(&self) -> Vec<Candidate> {
+        let inventory = self.reconciler.store.inventory();
+        let recorded = inventory.rule_matches(self.trigger).iter().map(|rule_match| Candidate {
+            rule_match: rule_match.clone(),
+            evidence: Evidence::Recorded,
+        });
+        let mut candidates = self.work.admitted.clone();
+        candidates.extend(recorded);
+        candidates.extend_from_slice(&self.work.found);
+        candidates
+    }
+
+    async fn read_trigger(&mut self) -> Result<Option<Value>, Error> {
+        if let Some(object) = self.trigger_from_memory() {
+            return Ok(Some(object));
+        }
+        let reconciler = self.reconciler;
+        let object = reconciler.shared.cx.api.get(self.trigger).await?;
+        if object.as_ref().is_none_or(Value::is_terminating) {
+            reconciler
+                .changed
+                .lock()
+                .insert(Arc::clone(self.trigger), Instant::now());
+        }
+        Ok(object)
+    }
+
+    /// The trigger from its snapshot or from the cache of Namespaces, unless a later state has been evaluated.
+    fn trigger_from_memory(&mut self) -> Option<Value> {
+        let snapshot = self.work.snapshot.take();
+        if self.work.needs_read {
+            return None;
+        }
+        let inventory = self.reconciler.store.inventory();
+        let is_new = inventory.rule_matches(self.trigger).is_empty();
+        if let Some((object, read)) = snapshot
+            && read.elapsed() < SNAPSHOT_LIFE
+            && (is_new || inventory.is_up_to_date(&object))
+        {
+            return Some(object);
+        }
+        if self.trigger.gvk() != types::namespaces().gvk() {
+            return None;
+        }
+        let namespaces = self.reconciler.shared.cx.api.cluster.namespaces();
+        let namespace = namespaces.get("", &self.trigger.name)?.unpack();
+        inventory.is_up_to_date(&namespace).then_some(namespace)
+    }
+
+    async fn classify(&self, object: Option<Value>) -> Result<ObservedTrigger, Error> {
+        let api = &self.reconciler.shared.cx.api;
+        let served = api.type_of(self.trigger).await?;
+        let live = object.filter(|live| !live.is_terminating());
+        if is_excluded(api, &served, self.trigger, live.as_ref()).await? {
+            return Ok(ObservedTrigger::Excluded);
+        }
+        Ok(live.map_or(ObservedTrigger::Gone, |live| ObservedTrigger::Present(served, live)))
+    }
+
+    /// A policy without rules does not read its triggers, but the exclusions by name and namespace still hold.
+    async fn classify_unread(&self) -> Result<ObservedTrigger, Error> {
+        match self.classify(None).await {
+            Ok(ObservedTrigger::Excluded) => Ok(ObservedTrigger::Excluded),
+            Err(error) if !error.is_unserved() => Err(error),
+            _ => Ok(ObservedTrigger::Unread),
+        }
+    }
+
+    /// Passes the first evaluations of new matches on to reports and events.
+    fn publish(&self, plan: &Plan, desired: &DesiredState, result: &Result<(), Error>) {
+        let cx = &self.reconciler.shared.cx;
+        for (request, evaluated) in &desired.first_evaluations {
+            evaluated.publish(cx, request, &result.clone().and(evaluated.failure()));
+        }
+        for source in &desired.newly_missing_sources {
+            let error = Error::Unavailable(format!("{source} does not exist; it is copied as soon as it does"));
+            cx.report(plan, Phase::Generate, Some(self.trigger), &error);
+        }
+    }
+
+    /// `failure` is that of the reconciliation as a whole.
+    fn update_status(&mut self, failure: Option<&Error>) {
+        let objects = self.reconciler.store.inventory().reported_objects(self.trigger);
+        let mut problems = std::mem::take(&mut self.problems);
+        if let Some(error) = failure
+            && problems.is_empty()
+        {
+            let affected = if objects.is_empty() {
+                std::slice::from_ref(self.trigger)
+            } else {
+                &objects
+            };
+            problems.extend(affected.iter().map(|object| Problem::of(Arc::clone(object), error)));
+        }
+        // Without its source a copy has no name, so the problem is shown on the trigger.
+        for source in &self.missing_sources {
+            let cause = format!("the source {source} does not exist");
+            let remedy = "create it, or correct the rule";
+            problems.push(Problem::new(Arc::clone(self.trigger), State::Failing, &cause, remedy));
+        }
+        self.reconciler.tracker.set(self.trigger, objects, problems);
+    }
+
+    fn succeed(&mut self, requeue_after: Option<Duration>) -> Option<Duration> {
+        if requeue_after.is_some() {
+            self.reconciler.tracker.expect(self.trigger);
+        }
+        self.reconciler.shared.cx.tell(Notice::Turn(Turn::Done));
+        self.work.retry = None;
+        self.work.tickets.clear();
+        requeue_after
+    }
+
+    /// Gives the time until the next attempt, if there is to be one.
+    fn fail(&mut self, plan: &Plan, error: &Error) -> Option<Duration> {
+        let cx = &self.reconciler.shared.cx;
+        let work = &mut *self.work;
+        let report = || cx.report(plan, Phase::Generate, Some(self.trigger), error);
+        let retry_after = work.retry.get_or_insert_default().fail(cx, error, report);
+        for ticket in &mut work.tickets {
+            ticket.fail(error, retry_after.is_none());
+        }
+        if !error.is_transient() {
+            work.holds.clear();
+        }
+        // Their UpdateRequests are tried again by themselves.
+        work.admitted.clear();
+        if retry_after.is_some() {
+            return retry_after;
+        }
+        if let Some((_, polling)) = &mut work.barrier {
+            return Some(polling.delay());
+        }
+        // An object that is in the way has none of our labels, so no watch shows that it has gone.
+        let triggers = self.reconciler.store.inventory().len().try_into().unwrap_or(u32::MAX);
         let interval = CONFLICT_INTERVAL.max(CONFLICT_INTERVAL_FOR_EACH_TRIGGER.saturating_mul(triggers));
         matches!(error, Error::Conflict(_)).then_some(interval)
     }
 
-    fn carry_over(&self, trigger: &Key, left: Work) {
-        let mut all = self.work.lock();
-        let next = all.entry(Arc::clone(trigger)).or_default();
+    /// Merges what is left of the work with what has arrived meanwhile.
+    fn keep_work_for_next_time(self) {
+        let left = *self.work;
+        let mut all = self.reconciler.work.lock();
+        let next = all.entry(Arc::clone(self.trigger)).or_default();
         next.needs_read |= next.snapshot.is_none();
         next.discover |= left.discover;
         if next.user.is_empty() {
@@ -118,200 +350,7 @@ impl Reconciler {
         next.found.extend(left.found);
         next.tickets.extend(left.tickets.into_iter().filter(Ticket::is_awaited));
         next.holds.extend(left.holds);
-        (next.retry, next.waiting) = (left.retry, left.waiting);
-    }
-
-    async fn reconcile(self: &Arc<Self>, key: &Key, work: &mut Work) -> Result<Option<Duration>, Error> {
-        let (api, version) = (&self.shared.cx.api, self.version());
-        let keys = self.shared.cx.keyring.keys().await?;
-        let mut inputs = Inputs {
-            candidates: Vec::new(),
-            version,
-            keys,
-            now: api.now(),
-        };
-        let is_needed = inputs.version.plan.synchronized().next().is_some();
-        let object = if is_needed {
-            Some(self.read_trigger(key, work).await?)
-        } else {
-            None
-        };
-        let trigger = self.classify(key, object).await?;
-        if let (Trigger::Present(api, object), true) = (&trigger, work.discover) {
-            work.found
-                .extend(self.discover(&inputs.version, &inputs.keys, api, object).await?);
-        }
-        work.discover = false;
-        inputs.candidates = self.candidates(key, work);
-
-        let (given, seen) = (inputs.clone(), trigger.clone());
-        let cached = api
-            .evaluate(self.cached(), move |evaluator| desired(&given, &seen, evaluator))
-            .await?;
-        let revision = if let Trigger::Present(_, object) = &trigger {
-            object.revision()
-        } else {
-            0
-        };
-        let step = Step {
-            reconciler: self,
-            trigger: key,
-            revision,
-            inputs: &inputs,
-            depth: work.depth,
-            user: &work.user,
-            direct: None,
-        };
-        let Applied {
-            result,
-            is_deferred,
-            problems,
-        } = step.apply(&cached).await;
-        (work.problems, work.awaited) = (problems, cached.awaited.clone());
-        if !cached.failure.as_ref().is_some_and(Error::is_transient) {
-            work.holds.clear();
-        }
-        self.publish(key, &inputs, &cached, &result);
-        if !is_deferred {
-            work.waiting = None;
-            return result.map(|()| None);
-        }
-        // What has been admitted is in the inventory now, and its holds must not hold up its own deletions.
-        work.holds.clear();
-        if let Some(delay) = self.wait_for_claims(work, is_needed).await? {
-            return result.map(|()| Some(delay));
-        }
-        let given_up = self.give_up(key, work, inputs).await;
-        Error::worse(result, given_up).map(|()| None)
-    }
-
-    /// Another trigger may want the same object. Gives a delay while one that was stored by now has not been evaluated.
-    async fn wait_for_claims(&self, work: &mut Work, has_rules: bool) -> Result<Option<Duration>, Error> {
-        if work.waiting.is_none() && has_rules {
-            self.shared.intake.catch_up(&self.policy, Phase::Generate).await?;
-        }
-        let pace = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
-        let (mark, pace) = work.waiting.get_or_insert((self.shared.barrier.mark(), pace));
-        if !self.shared.barrier.has_passed(*mark, &self.policy) {
-            return Ok(Some(pace.delay()));
-        }
-        work.waiting = None;
-        Ok(None)
-    }
-
-    /// Does the turn again on direct reads, with which it may delete and forget.
-    async fn give_up(self: &Arc<Self>, key: &Key, work: &mut Work, mut inputs: Inputs) -> Result<(), Error> {
-        let api = &self.shared.cx.api;
-        let plan = &inputs.version.plan;
-        // An object whose source is missing is to come back, even after a crash.
-        self.save().await?;
-        let policy = CurrentPolicy::read(api, plan).await?;
-        let object = if plan.synchronized().next().is_some() {
-            Some(delete::read(api, key).await?)
-        } else {
-            None
-        };
-        let trigger = self.classify(key, object.as_deref().cloned()).await?;
-        let revision = if let Trigger::Present(_, object) = &trigger {
-            object.revision()
-        } else {
-            0
-        };
-        inputs.candidates = self.candidates(key, work);
-        let given = inputs.clone();
-        let direct = policy
-            .evaluate(api, object, move |_, evaluator| desired(&given, &trigger, evaluator))
-            .await?;
-        let step = Step {
-            reconciler: self,
-            trigger: key,
-            revision,
-            inputs: &inputs,
-            depth: work.depth,
-            user: &work.user,
-            direct: Some(&direct),
-        };
-        let Applied { result, problems, .. } = step.apply(&direct).await;
-        work.problems = problems;
-        result
-    }
-
-    fn candidates(&self, key: &Id, work: &Work) -> Vec<Candidate> {
-        let inventory = self.inventory.lock();
-        let recorded = inventory.enrollments(key).iter().map(|it| Candidate {
-            enrollment: it.clone(),
-            basis: Basis::Recorded,
-        });
-        work.admitted
-            .iter()
-            .cloned()
-            .chain(recorded)
-            .chain(work.found.iter().cloned())
-            .collect()
-    }
-
-    pub(super) fn cached(&self) -> Reach {
-        let sources = Arc::clone(&self.sources);
-        Reach::Cache {
-            cache: Arc::new(move |selection| sources.get(selection)),
-            namespaces: true,
-        }
-    }
-
-    /// The cheapest state of the trigger that is no older than the last one evaluated.
-    async fn read_trigger(&self, key: &Key, work: &mut Work) -> Result<Option<Value>, Error> {
-        let api = &self.shared.cx.api;
-        let snapshot = work
-            .snapshot
-            .take()
-            .filter(|(_, read)| read.elapsed() < SNAPSHOT_LIFE)
-            .map(|(object, _)| object);
-        let is_usable = |object: &Value| self.inventory.lock().is_up_to_date(object);
-        let is_new = || self.inventory.lock().enrollments(key).is_empty();
-        let namespace = || {
-            let cached = (key.gvk() == pintle_cluster::types::namespaces().gvk())
-                .then(|| api.cluster.namespaces().get("", &key.name));
-            Some(cached??.unpack()).filter(is_usable)
-        };
-        let known = snapshot
-            .filter(|object| is_new() || is_usable(object))
-            .or_else(namespace);
-        if let (Some(object), false) = (known, work.needs_read) {
-            return Ok(Some(object));
-        }
-        let object = api.get(key).await?;
-        if object.as_ref().is_none_or(Value::is_terminating) {
-            self.changed.lock().insert(Arc::clone(key), Instant::now());
-        }
-        Ok(object)
-    }
-
-    /// `object` is `None` if the trigger was not read.
-    async fn classify(&self, key: &Key, object: Option<Option<Value>>) -> Result<Trigger, Error> {
-        let api = &self.shared.cx.api;
-        let served = match api.type_of(key).await {
-            Err(error) if error.is_unserved() && object.is_none() => return Ok(Trigger::Unread),
-            served => served?,
-        };
-        let live = object.clone().flatten().filter(|live| !live.is_terminating());
-        Ok(
-            match (is_excluded(api, &served, key, live.as_ref()).await?, object, live) {
-                (true, ..) => Trigger::Excluded,
-                (_, None, _) => Trigger::Unread,
-                (_, _, None) => Trigger::Gone,
-                (_, _, Some(live)) => Trigger::Present(served, live),
-            },
-        )
-    }
-
-    fn publish(&self, key: &Id, inputs: &Inputs, desired: &Desired, result: &Result<(), Error>) {
-        let cx = &self.shared.cx;
-        for (request, evaluated) in &desired.runs {
-            evaluated.publish(cx, request, &result.clone().and(evaluated.failure()));
-        }
-        for source in &desired.missing {
-            let error = Error::Unavailable(format!("{source} does not exist; it is copied as soon as it does"));
-            cx.report(&inputs.version.plan, Phase::Generate, Some(key), &error);
-        }
+        next.retry = left.retry;
+        next.barrier = left.barrier;
     }
 }

@@ -1,18 +1,17 @@
-//! The objects that a policy clones, each followed for as long as a trigger has read it.
+//! Caches the objects that a policy clones, and queues the triggers that have read a source when it changes.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use pintle_cluster::watch::Polling;
 use pintle_value::{Str, Value};
 use tokio::sync::Notify;
 
 use crate::Id;
-use crate::api::{Api, Selection};
-use crate::cache::Cache;
+use crate::api::{Api, Selection, polling_every};
+use crate::cache::{Cache, Refresh};
 use crate::evaluate::Read;
 use crate::history::changed_keys;
 use crate::queue::Key;
@@ -24,7 +23,7 @@ const POLL_FOR_EACH_SOURCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Sources {
     api: Api,
-    /// Called for each trigger that has read something else than there is now.
+    /// Called for each trigger that read a source in another state than the present one.
     wake: Box<dyn Fn(&Key) + Send + Sync>,
     state: Mutex<State>,
 }
@@ -39,10 +38,11 @@ struct Source {
     cache: Cache,
     /// A fingerprint of what each trigger read.
     readers: BTreeMap<Key, u64>,
-    /// Whether the last direct read showed something else than the cache, which may therefore be behind.
-    is_suspect: bool,
+    /// Whether the last direct read differed from the cache.
+    may_be_stale: bool,
+    /// Makes a polled source be read again at once.
     hurry: Arc<Notify>,
-    /// Each object as it was last seen, with the fields that its last change was to.
+    /// Each object as it was last seen, with the keys in which it last changed.
     last: BTreeMap<Id, (Value, Vec<Str>)>,
 }
 
@@ -57,13 +57,13 @@ impl Sources {
 
     /// Whoever relies on the answer must [`follow`](Self::follow) it, to be woken if it was out of date.
     pub(super) fn get(&self, selection: &Selection) -> Option<Vec<Value>> {
-        self.state
-            .lock()
-            .sources
-            .get(selection)
-            .filter(|source| !source.is_suspect)?
-            .cache
-            .objects()
+        let state = self.state.lock();
+        let source = state.sources.get(selection)?;
+        if source.may_be_stale {
+            None
+        } else {
+            source.cache.objects()
+        }
     }
 
     /// From now on, wakes the trigger when any of these changes, and no longer for what it read before.
@@ -71,10 +71,11 @@ impl Sources {
         let State { sources, by_trigger } = &mut *self.state.lock();
         let mut followed = Vec::new();
         for read in reads {
-            let known = sources
-                .get_key_value(&read.selection)
-                .map(|(selection, _)| Arc::clone(selection));
-            let (selection, count) = (known.unwrap_or_else(|| Arc::new(read.selection.clone())), sources.len());
+            let selection = match sources.get_key_value(&read.selection) {
+                Some((shared, _)) => Arc::clone(shared),
+                None => Arc::new(read.selection.clone()),
+            };
+            let count = sources.len();
             let source = sources
                 .entry(Arc::clone(&selection))
                 .or_insert_with(|| self.start(&selection, count));
@@ -84,10 +85,12 @@ impl Sources {
                 .objects()
                 .is_some_and(|cached| fingerprint(&cached) != seen);
             if !read.is_cached {
-                source.is_suspect = differs;
+                source.may_be_stale = differs;
             }
-            if source.readers.insert(Arc::clone(trigger), seen) != Some(seen) || read.is_cached {
-                differs.then(|| (self.wake)(trigger));
+            let seen_before = source.readers.insert(Arc::clone(trigger), seen);
+            // If two direct reads agree, it is the cache that is behind, and a third would show nothing new.
+            if differs && (read.is_cached || seen_before != Some(seen)) {
+                (self.wake)(trigger);
             }
             followed.push(selection);
         }
@@ -118,32 +121,32 @@ impl Sources {
     }
 
     /// Polls sooner for an object that is about to change.
-    pub(super) fn expect(&self, id: &Id) {
-        let state = self.state.lock();
-        let polled = state
-            .sources
-            .iter()
-            .filter(|(selection, it)| selection.covers(id) && !it.cache.has_reached(0));
-        polled.for_each(|(_, source)| source.hurry.notify_one());
+    pub(super) fn expect_write(&self, id: &Id) {
+        for (selection, source) in &self.state.lock().sources {
+            let is_watched = source.cache.has_reached(0);
+            if selection.covers(id) && !is_watched {
+                source.hurry.notify_one();
+            }
+        }
     }
 
+    /// `count` is the number of sources that are followed already.
     fn start(self: &Arc<Self>, selection: &Arc<Selection>, count: usize) -> Source {
         let interval = POLL.max(POLL_FOR_EACH_SOURCE.saturating_mul(count.try_into().unwrap_or(u32::MAX)));
-        let polling = Polling {
-            interval,
-            hurry: Arc::default(),
-        };
+        let polling = polling_every(interval);
         let hurry = Arc::clone(&polling.hurry);
-        let (this, key) = (Arc::downgrade(self), Arc::clone(selection));
-        let changed = move || _ = Weak::upgrade(&this).inspect(|this| this.changed(&key));
-        let cache = match count < WATCHES {
-            true => Cache::watch(&self.api, selection, polling, changed),
-            false => Cache::poll(&self.api, selection, polling, changed),
+        let this = Arc::downgrade(self);
+        let key = Arc::clone(selection);
+        let changed = move || {
+            if let Some(this) = this.upgrade() {
+                this.changed(&key);
+            }
         };
+        let refresh = if count < WATCHES { Refresh::Watch } else { Refresh::Poll };
         Source {
-            cache,
+            cache: Cache::start(&self.api, selection, refresh, polling, changed),
             readers: BTreeMap::new(),
-            is_suspect: false,
+            may_be_stale: false,
             hurry,
             last: BTreeMap::new(),
         }
@@ -166,11 +169,11 @@ impl Sources {
             };
             source.last.insert(id, (object, keys));
         }
-        source
-            .readers
-            .iter()
-            .filter(|(_, seen)| **seen != now)
-            .for_each(|(trigger, _)| (self.wake)(trigger));
+        for (trigger, seen) in &source.readers {
+            if *seen != now {
+                (self.wake)(trigger);
+            }
+        }
     }
 }
 

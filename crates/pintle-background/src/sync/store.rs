@@ -1,87 +1,163 @@
-//! When the reconciler's memory is written to its ledger.
+//! What a reconciler must remember across restarts, and when that is written to its ledger.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
+use pintle_policy::Phase;
 use pintle_value::Gvk;
+use tokio::sync::Notify;
 
-use super::rules::{Rules, Version};
-use super::{Reconciler, ledger};
-use crate::Error;
+use super::inventory::{Inventory, Ownership};
+use super::ledger::{self, Ledger, LoadedLedger};
+use super::rule_history::{ObservedPolicy, RuleHistory};
+use crate::plan::Plan;
 use crate::retry::{log, persist};
+use crate::{Context, Error, Id};
 
 /// How long changes are gathered before they are written.
 const WRITE_BEHIND: Duration = Duration::from_secs(2);
 
-impl Reconciler {
-    /// Never returns.
-    pub(super) async fn write_behind(&self) {
+pub(super) struct Store {
+    cx: Context,
+    policy: Mutex<Arc<ObservedPolicy>>,
+    inventory: Mutex<Inventory>,
+    ledger: tokio::sync::Mutex<Ledger>,
+    changed: Notify,
+}
+
+impl Store {
+    pub(super) fn new(cx: &Context, plan: &Arc<Plan>, loaded: LoadedLedger) -> Self {
+        Self {
+            cx: cx.clone(),
+            ledger: Ledger::new(cx, plan, &loaded.history, loaded.config_maps).into(),
+            policy: ObservedPolicy::new(plan, loaded.history).into(),
+            inventory: loaded.inventory.into(),
+            changed: Notify::new(),
+        }
+    }
+
+    /// The latest version of the policy that has been observed.
+    pub(super) fn policy(&self) -> Arc<ObservedPolicy> {
+        Arc::clone(&self.policy.lock())
+    }
+
+    pub(super) fn inventory(&self) -> MutexGuard<'_, Inventory> {
+        self.inventory.lock()
+    }
+
+    /// What the inventory says about an object, if that still proves ownership.
+    pub(super) fn ownership(&self, object: &Id) -> Option<Ownership> {
+        let ownership = self.inventory().ownership(object).cloned();
+        ownership.filter(|ownership| self.policy().history.has_epoch(&ownership.epoch))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.policy().history.rules.is_empty()
+            && self.inventory().is_empty()
+            && self.ledger.try_lock().is_ok_and(|ledger| ledger.is_empty())
+    }
+
+    /// Records a version of the policy, or its deletion. Says whether a rule has begun a new epoch.
+    pub(super) fn observe_policy(&self, plan: &Arc<Plan>) -> bool {
+        let mut policy = self.policy.lock();
+        let mut history = policy.history.clone();
+        // The policy that was there has been deleted, though another may have its name already.
+        if !history.policy_uid.is_empty() && plan.version().is_none_or(|(uid, _)| uid != history.policy_uid) {
+            let deleted = self.cx.api.cluster.policies().deleted(&history.policy_uid);
+            let last_version = deleted.and_then(|set| Plan::all(&set, &[Phase::Generate]).into_values().next());
+            history.observe_deletion(last_version.as_ref());
+        }
+        match plan.policy {
+            Some(_) => history.observe(plan),
+            None => history.observe_deletion(None),
+        }
+        let has_new_epoch = history
+            .rules
+            .values()
+            .any(|rule| !policy.history.has_epoch(&rule.epoch));
+        *policy = ObservedPolicy::new(plan, history);
+        self.save_soon();
+        has_new_epoch
+    }
+
+    /// Notes that the policy generates objects of this kind, so that they are looked for after a restart.
+    pub(super) fn add_kind(&self, kind: &Gvk) {
+        if !self.policy().history.kinds.contains(kind) {
+            self.edit_history(|history| _ = history.kinds.insert(kind.clone()));
+        }
+    }
+
+    pub(super) fn save_soon(&self) {
+        self.changed.notify_one();
+    }
+
+    /// Saves a moment after each change. Never returns. `is_idle` says that no trigger is waiting to be reconciled.
+    pub(super) async fn write_behind(&self, is_idle: impl Fn() -> bool) {
         loop {
-            self.ledger_changed.notified().await;
+            self.changed.notified().await;
             tokio::time::sleep(WRITE_BEHIND).await;
-            self.forget_removed_rules();
+            if self.policy().history.rules.values().any(|rule| rule.removed) {
+                if is_idle() {
+                    self.forget_removed_rules();
+                }
+                self.save_soon();
+            }
             persist(|| self.save(), log).await;
-        }
-    }
-
-    fn edit_rules(&self, edit: impl FnOnce(&mut Rules)) {
-        let mut version = self.version.lock();
-        let mut rules = version.rules.clone();
-        edit(&mut rules);
-        *version = Arc::new(Version {
-            plan: Arc::clone(&version.plan),
-            rules,
-        });
-    }
-
-    /// Makes sure that objects of this kind are watched, and are looked for after a restart.
-    pub(super) async fn note_kind(self: &Arc<Self>, kind: Gvk) -> Result<(), Error> {
-        if !self.version().rules.kinds.contains(&kind) {
-            self.edit_rules(|rules| _ = rules.kinds.insert(kind.clone()));
-        }
-        self.watch(&kind);
-        self.save_rules().await
-    }
-
-    /// A removed rule is remembered until its objects have been dealt with.
-    fn forget_removed_rules(&self) {
-        if self.version().rules.rules.values().any(|word| word.removed) {
-            let barrier = &self.shared.barrier;
-            let is_quiet = self.queue.is_empty() && barrier.has_passed(barrier.mark(), &self.policy);
-            let inventory = self.inventory.lock();
-            self.edit_rules(|rules| {
-                rules
-                    .rules
-                    .retain(|name, word| !word.removed || !is_quiet || inventory.has_rule(name))
-            });
-            self.ledger_changed.notify_one();
         }
     }
 
     /// Brings the ledger up to date. Callers that overlap share their writes.
     pub(super) async fn save(&self) -> Result<(), Error> {
-        self.save_rules().await?;
         let mut ledger = self.ledger.lock().await;
-        let dirty = self.inventory.lock().dirty.clone();
+        self.write_history(&mut ledger).await?;
+        let dirty = self.inventory().dirty.clone();
         for page in dirty {
-            let parts = {
-                let mut inventory = self.inventory.lock();
-                inventory.dirty.remove(&page);
-                ledger::parts(&inventory, page)
-            };
-            ledger
-                .store_page(page, parts)
-                .await
-                .inspect_err(|_| _ = self.inventory.lock().dirty.insert(page))?;
+            self.inventory().dirty.remove(&page);
+            let rows = ledger::rows(&self.inventory(), page);
+            if let Err(error) = ledger.store_page(page, rows).await {
+                self.inventory().dirty.insert(page);
+                return Err(error);
+            }
         }
         Ok(())
     }
 
-    async fn save_rules(&self) -> Result<(), Error> {
-        let mut ledger = self.ledger.lock().await;
-        let rules = &self.version().rules;
-        let has_generated = !rules.kinds.is_empty() || !self.inventory.lock().is_empty();
-        let is_needed = has_generated && !rules.rules.is_empty();
-        ledger.store_rules(is_needed.then_some(rules)).await
+    /// Saves the rule history alone. If that is saved already, this does not wait for a page that is being written.
+    pub(super) async fn save_history(&self) -> Result<(), Error> {
+        if self.policy().is_saved.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        self.write_history(&mut *self.ledger.lock().await).await
+    }
+
+    async fn write_history(&self, ledger: &mut Ledger) -> Result<(), Error> {
+        let policy = self.policy();
+        let has_generated = !policy.history.kinds.is_empty() || !self.inventory().is_empty();
+        if has_generated && !policy.history.rules.is_empty() {
+            ledger.store_history(&policy.history).await?;
+        } else {
+            ledger.remove_history().await?;
+        }
+        policy.is_saved.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// A removed rule is remembered until all its objects have been deleted or released.
+    fn forget_removed_rules(&self) {
+        let inventory = self.inventory();
+        self.edit_history(|history| {
+            history
+                .rules
+                .retain(|name, rule| !rule.removed || inventory.has_rule(name))
+        });
+    }
+
+    fn edit_history(&self, edit: impl FnOnce(&mut RuleHistory)) {
+        let mut policy = self.policy.lock();
+        let mut history = policy.history.clone();
+        edit(&mut history);
+        *policy = ObservedPolicy::new(&policy.plan, history);
     }
 }

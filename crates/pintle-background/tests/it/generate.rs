@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pintle_value::{Value, json};
 
-use crate::cluster::{BACKGROUND, Cluster, id, object, pass, throttled};
+use crate::cluster::{BACKGROUND, Cluster, HOME, id, object, pass, throttled};
 
 fn policy(name: &str, trigger: &str, generate: &str) -> String {
     format!(
@@ -341,4 +341,87 @@ async fn a_missing_source_takes_only_its_clone_with_it() {
     assert_eq!(keys("b").await, json!([null, "one", "one"]));
     set(&cluster, "Secret", "default/source", "two").await;
     assert_eq!(keys("c").await, json!(["two", "two", "two"]));
+}
+
+/// A name that the rules below take from a Secret, and its value there.
+const SECRET_NAME: &str = "hunter2xyz";
+const ENCODED_NAME: &str = "aHVudGVyMnh5eg==";
+const NAME_FROM_SECRET: &str = "'{{ base64_decode(request.object.data.key) }}'";
+
+fn boards_for_secrets(generate: &str) -> String {
+    policy("named", "Secret", generate).replace(
+        "apiVersion: v1, kind: Secret",
+        "apiVersion: example.com/v1, kind: Board",
+    )
+}
+
+/// Whether any object of Pintle's own whose name begins like this has ever held the name in clear.
+fn was_stored(cluster: &Cluster, prefix: &str) -> bool {
+    let log = cluster.log.lock();
+    let mut own = log
+        .iter()
+        .filter(|write| write.id.namespace == HOME && write.id.name.starts_with(prefix));
+    own.any(|write| write.new.to_string().contains(SECRET_NAME))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_from_a_secret_is_encrypted_in_the_ledger_and_read_back() {
+    let cluster = Cluster::with(&boards_for_secrets(&format!("name: {NAME_FROM_SECRET}, data: {{}}"))).await;
+    set(&cluster, "Secret", "shop/trigger", ENCODED_NAME).await;
+    pass(10).await;
+    assert_eq!(cluster.all("Board")[0].name(), SECRET_NAME);
+    // Without a list of the copies, only the ledger can name this one.
+    cluster.kill_leader();
+    cluster.faults.lock().denied.push(("list", "Board"));
+    cluster.delete(&id("Secret", "shop/trigger")).await;
+    cluster.start_leader();
+    pass(30).await;
+    assert!(cluster.all("Board").is_empty());
+    assert!(!was_stored(&cluster, "pintle-ledger-"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_from_a_secret_that_no_object_has_is_neither_stored_nor_shown() {
+    let copy = format!("name: {NAME_FROM_SECRET}, data: {{}}");
+    let source = format!("name: copy, clone: {{namespace: default, name: {NAME_FROM_SECRET}}}");
+    for (generate, sync) in [(&copy, true), (&copy, false), (&source, true)] {
+        let policy = boards_for_secrets(generate).replace("synchronize: true", &format!("synchronize: {sync}"));
+        let cluster = Cluster::with(&policy).await;
+        cluster.faults.lock().denied.push(("create", "Board"));
+        set(&cluster, "Secret", "shop/trigger", ENCODED_NAME).await;
+        pass(30).await;
+        cluster.start_leader();
+        pass(30).await;
+        cluster
+            .load(&policy.replace("synchronize: true", "synchronize: false"))
+            .await;
+        pass(30).await;
+        let failures = cluster.failures.lock().join("\n");
+        assert!(!failures.is_empty() && !failures.contains(SECRET_NAME), "{failures}");
+        assert!(!was_stored(&cluster, ""), "{generate} {sync}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn sources_beyond_the_limit_of_watches_are_polled() {
+    const SOURCES: usize = 130;
+    let clone = "name: copy, clone: {namespace: '{{ request.namespace }}', name: source}";
+    let cluster = Cluster::with(&policy("copy", "Board", clone)).await;
+    for team in 0..SOURCES {
+        set(&cluster, "Secret", &format!("team-{team}/source"), "one").await;
+        set(&cluster, "Board", &format!("team-{team}/trigger"), "").await;
+    }
+    pass(5).await;
+    cluster.kill_webhook();
+    for team in 0..SOURCES {
+        set(&cluster, "Secret", &format!("team-{team}/source"), "two").await;
+    }
+    pass(20).await;
+    let secrets = cluster.all("Secret");
+    assert_eq!(
+        secrets.iter().filter(|it| it["data"]["key"] == "two").count(),
+        2 * SOURCES
+    );
+    // One more watch is for the copies.
+    assert_eq!(cluster.calls("watch", "Secret"), 128 + 1);
 }

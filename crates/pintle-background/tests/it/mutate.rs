@@ -116,3 +116,30 @@ async fn a_finished_run_on_existing_triggers_is_repeated_only_by_the_period() {
     pass(200).await;
     assert_eq!(marks(&cluster, "board"), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_mutation_that_appends_is_made_once_for_each_change_whatever_is_repeated() {
+    let cluster = Cluster::with(&tally("ConfigMap", "")).await;
+    add_board(&cluster, "board").await;
+    cluster.faults.lock().denied.push(("delete", "UpdateRequest"));
+    for time in 0..2 {
+        ring(&cluster, time).await;
+        pass(5).await;
+    }
+    for _ in 0..2 {
+        cluster.start_leader();
+        pass(10).await;
+    }
+    assert_eq!(marks(&cluster, "board"), 2);
+    assert_eq!(cluster.all("UpdateRequest").len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mutation_that_converges_leaves_no_receipt() {
+    let cluster = Cluster::with(&tally("ConfigMap", "").replace("{{ target.data.marks }}", "-")).await;
+    add_board(&cluster, "board").await;
+    ring(&cluster, 0).await;
+    pass(5).await;
+    assert_eq!(marks(&cluster, "board"), 1);
+    assert!(cluster.read("Board", "shop/board").annotations().is_null());
+}

@@ -129,7 +129,7 @@ async fn a_returning_policy_leaves_an_orphan_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deleted_policy_is_taken_at_its_last_word_or_not_at_all() {
+async fn a_deleted_policy_deletes_only_if_its_last_version_is_known_to_ask_for_it() {
     // The webhook's process sees every edit, and the leader that starts in it later asks it.
     for (is_seen, orphans, stays) in [
         (true, false, false),
@@ -545,4 +545,70 @@ async fn requests_merge_while_their_trigger_cannot_be_read() {
     cluster.faults.lock().denied.clear();
     pass(70).await;
     assert!(!copy(&cluster).is_null());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_that_orphans_while_a_deletion_is_being_prepared_keeps_the_copy() {
+    let (cluster, made) = with_copy(&format!("orphanDownstreamOnPolicyDelete: true, {DATA}")).await;
+    trigger(&cluster, "shop/second", "yes").await;
+    // While the copy is being read for one trigger, the other's claim is released, and the first looks like the last.
+    cluster.faults.lock().stalled_call = Some(("get", "Secret"));
+    cluster.delete(&id("Board", "shop/second")).await;
+    pass(2).await;
+    assert_eq!(cluster.faults.lock().stalled_call, None);
+    delete(&cluster, "ClusterPolicy", "make").await;
+    pass(30).await;
+    assert_eq!(copy(&cluster).uid(), made.uid());
+}
+
+#[tokio::test(start_paused = true)]
+async fn sync_that_is_turned_off_while_a_replacement_is_being_prepared_keeps_the_copy() {
+    let cluster = Cluster::with(&policy(CLONE)).await;
+    secret(
+        &cluster,
+        "default/source",
+        json!({"immutable": true, "data": {"key": "b25l"}}),
+    )
+    .await;
+    trigger(&cluster, "shop/trigger", "yes").await;
+    let made = copy(&cluster);
+    stop(&cluster);
+    delete(&cluster, "Secret", "default/source").await;
+    secret(
+        &cluster,
+        "default/source",
+        json!({"immutable": true, "data": {"key": "dHdv"}}),
+    )
+    .await;
+    // This is the dry run that comes before the deletion.
+    cluster.faults.lock().stalled_call = Some(("create", "Secret"));
+    cluster.start_leader();
+    pass(2).await;
+    assert_eq!(cluster.faults.lock().stalled_call, None);
+    cluster
+        .load(&policy(CLONE).replace("synchronize: true", "synchronize: false"))
+        .await;
+    pass(30).await;
+    assert_eq!(copy(&cluster), made);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_stays_in_sync_when_its_rule_is_edited_to_name_other_operations() {
+    for (is_updated, operation) in [(true, "CREATE"), (false, "UPDATE")] {
+        let (cluster, made) = with_copy(CLONE).await;
+        if is_updated {
+            cluster
+                .apply(&object("Board", "shop/trigger", json!({"spec": {"edited": true}})))
+                .await;
+            pass(5).await;
+        }
+        let narrowed = format!("kinds: [Board], operations: [{operation}]");
+        cluster.load(&policy(CLONE).replace("kinds: [Board]", &narrowed)).await;
+        secret(&cluster, "default/source", json!({"data": {"key": "dHdv"}})).await;
+        assert_eq!(copy(&cluster).uid(), made.uid(), "{operation}");
+        assert_eq!(copy(&cluster)["data"]["key"], "dHdv");
+
+        trigger(&cluster, "shop/trigger", "no").await;
+        assert_eq!(copy(&cluster), Value::Null);
+    }
 }

@@ -1,4 +1,7 @@
-//! What a policy's synchronizing rules want for one trigger, and what that makes of each object it has a claim on.
+//! Works out one trigger's desired state: the objects that the policy's rules want, and those that they wanted before.
+//!
+//! This writes nothing and reads only through the evaluator, so the same code serves the pass on caches and the pass on
+//! direct reads.
 
 mod random;
 mod run;
@@ -7,352 +10,365 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use pintle_engine::Request;
+use pintle_engine::{Request, Secrecy};
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
-pub(super) use random::Drawings;
-use run::{Finding, Run};
+pub(super) use random::{Variant, Variants};
+use run::{Conclusion, RuleRun};
 
 use super::decide::{Evaluation, RuleState, TriggerState};
-use super::inventory::{Claim, Enrollment, Moment};
-use super::rules::Version;
+use super::inventory::{Claim, RuleMatch, ServerTime};
+use super::rule_history::ObservedPolicy;
 use crate::evaluate::{Evaluated, Evaluator, Read};
 use crate::generated::Manifest;
 use crate::keys::Keys;
 use crate::plan::Rule;
 use crate::{Error, Id};
 
-/// An enrollment to evaluate.
+/// A rule that may match the trigger, and is to be evaluated.
 #[derive(Clone, Debug)]
 pub(super) struct Candidate {
-    pub(super) enrollment: Enrollment,
-    pub(super) basis: Basis,
+    pub(super) rule_match: RuleMatch,
+    pub(super) evidence: Evidence,
 }
 
-/// What speaks for an enrollment.
+/// Why a rule is thought to match.
 #[derive(Clone, Debug)]
-pub(super) enum Basis {
-    /// This write has just set the rule off, at this time.
+pub(super) enum Evidence {
+    /// This write of the trigger has just matched, at this time.
     Admitted(Box<Request>, Timestamp),
-    /// The ledger, or an origin that proves ownership.
+    /// The ledger says so, or an origin that proves ownership.
     Recorded,
-    /// Only an object's labels, so that it counts only if the rule wants that object.
+    /// Only an object's labels say so. That counts only if the rule wants that very object.
     Labels,
-    /// `generateExisting`.
+    /// The rule has `generateExisting`.
     Existing,
 }
 
-#[derive(Clone)]
-pub(super) enum Trigger {
-    /// No rule needs it.
+pub(super) enum ObservedTrigger {
+    /// The policy has no rule that needs it.
     Unread,
     Gone,
     Excluded,
     Present(ApiType, Value),
 }
 
+impl ObservedTrigger {
+    /// Its resourceVersion; 0 if there is none.
+    pub(super) fn revision(&self) -> u64 {
+        match self {
+            Self::Present(_, object) => object.revision(),
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Inputs {
-    pub(super) version: Arc<Version>,
+    pub(super) policy: Arc<ObservedPolicy>,
     pub(super) keys: Keys,
     /// The newest first, since an object belongs to the first that wants it.
     pub(super) candidates: Vec<Candidate>,
     pub(super) now: Timestamp,
 }
 
-/// One object that is wanted, or was.
-pub(super) struct Item {
+/// An object that a rule wants, or wanted before.
+pub(super) struct ClaimedObject {
     pub(super) rule: Str,
     pub(super) claim: Claim,
-    /// As the claim's, but exact when the claim is new: only then can the object not have been written since.
-    pub(super) since: Moment,
+    /// As the claim's, but exact when the claim is new. Only then can the object not have been written since.
+    pub(super) since: ServerTime,
     pub(super) rule_state: RuleState,
     pub(super) trigger: TriggerState,
     pub(super) evaluation: Evaluation,
-    /// For a rule that draws random values, a hash of its seed.
+    /// For a rule that draws random values or names, a hash of its seed.
     pub(super) seed: Str,
+    /// `None` unless the object is wanted.
     pub(super) manifest: Option<Manifest>,
-    /// For a rule that draws random values, these take the place of the manifest's content.
-    pub(super) drawings: Option<Drawings>,
+    /// For a rule that draws random values, one of these takes the place of the manifest's content.
+    pub(super) variants: Option<Variants>,
 }
 
-impl Item {
+impl ClaimedObject {
     /// Whether `wanted` may be this object under a new name.
-    pub(super) fn gives_way_to(&self, wanted: &Self) -> bool {
+    pub(super) fn is_replaced_by(&self, wanted: &Self) -> bool {
         self.evaluation == Evaluation::Unwanted
-            && (&self.rule, &self.claim.source) == (&wanted.rule, &wanted.claim.source)
+            && self.rule == wanted.rule
+            && self.claim.source == wanted.claim.source
             && self.claim.since < wanted.claim.since
     }
 }
 
 #[derive(Default)]
-pub(super) struct Desired {
-    /// With the claims of all items, wanted or not, and whether each is to stay when it has none left.
-    pub(super) enrollments: Vec<(Enrollment, bool)>,
-    pub(super) items: Vec<Item>,
+pub(super) struct DesiredState {
+    /// Each has the claims on its objects, wanted or not, and says whether it is to be kept when it has none left.
+    pub(super) rule_matches: Vec<(RuleMatch, bool)>,
+    /// The wanted ones come first.
+    pub(super) objects: Vec<ClaimedObject>,
     /// The reads that gave a source, or found none.
     pub(super) sources: Vec<Read>,
-    /// The sources that do not exist: all of them, and those that new enrollments miss.
-    pub(super) awaited: Vec<Id>,
-    pub(super) missing: Vec<Id>,
+    /// The sources that do not exist, by names that may be shown.
+    pub(super) missing_sources: Vec<Id>,
+    /// Those of them that a new match lacks. The user is told about these once.
+    pub(super) newly_missing_sources: Vec<Id>,
     pub(super) failure: Option<Error>,
     /// Whether a rule was found not to apply to a trigger that it was thought to apply to.
-    pub(super) withdraws: bool,
-    /// The first evaluations of new enrollments, for reports.
-    pub(super) runs: Vec<(Request, Evaluated)>,
+    pub(super) has_lost_match: bool,
+    /// The evaluations of new matches, for reports.
+    pub(super) first_evaluations: Vec<(Request, Evaluated)>,
 }
 
 struct Builder<'a> {
     inputs: &'a Inputs,
     evaluator: &'a Evaluator<'a>,
-    desired: Desired,
-    /// By rule.
-    claimed: BTreeMap<(Str, Arc<Id>), &'a Claim>,
-    wanted: BTreeSet<(Str, Arc<Id>)>,
+    desired: DesiredState,
+    /// The claims from before this evaluation, by rule and object.
+    earlier_claims: BTreeMap<(Str, Arc<Id>), &'a Claim>,
+    /// The rule and the name of each object in `desired`.
+    added: BTreeSet<(Str, Arc<Id>)>,
+    /// The rules that have been found to apply.
     applying: BTreeSet<Str>,
 }
 
-pub(super) fn desired(inputs: &Inputs, trigger: &Trigger, evaluator: &Evaluator<'_>) -> Desired {
-    let claims = inputs.candidates.iter().rev().flat_map(|Candidate { enrollment, .. }| {
-        enrollment
-            .claims
-            .iter()
-            .map(|claim| ((enrollment.rule.clone(), Arc::clone(&claim.object)), claim))
-    });
+pub(super) fn desired_state(inputs: &Inputs, trigger: &ObservedTrigger, evaluator: &Evaluator<'_>) -> DesiredState {
+    let mut earlier_claims = BTreeMap::new();
+    for Candidate { rule_match, .. } in &inputs.candidates {
+        for claim in &rule_match.claims {
+            earlier_claims
+                .entry((rule_match.rule.clone(), Arc::clone(&claim.object)))
+                .or_insert(claim);
+        }
+    }
     let mut builder = Builder {
         inputs,
         evaluator,
-        desired: Desired::default(),
-        claimed: claims.collect(),
-        wanted: BTreeSet::new(),
+        desired: DesiredState::default(),
+        earlier_claims,
+        added: BTreeSet::new(),
         applying: BTreeSet::new(),
     };
-    let existing = existing(&inputs.version, trigger);
-    let candidates = inputs.candidates.iter().chain(&existing);
-    let evaluated: Vec<_> = candidates
-        .map(|candidate| (candidate, builder.evaluate(candidate, trigger)))
-        .collect();
-    // A later enrollment may want what an earlier one does not, so nothing is unwanted until all have had their say.
-    for (candidate, (enrollment, finding)) in evaluated {
-        builder.finish(candidate, enrollment, &finding);
+    let existing = generate_existing(&inputs.policy, trigger);
+    let mut evaluated = Vec::new();
+    for candidate in inputs.candidates.iter().chain(&existing) {
+        let mut rule_match = candidate.rule_match.with_claims(Vec::new());
+        let conclusion = builder.add_wanted(candidate, trigger, &mut rule_match);
+        evaluated.push((candidate, rule_match, conclusion));
+    }
+    // A later candidate may want what an earlier one does not, so nothing is unwanted until all have been evaluated.
+    for (candidate, rule_match, conclusion) in evaluated {
+        builder.add_unwanted(candidate, rule_match, &conclusion);
     }
     builder.desired
 }
 
-fn existing(version: &Version, trigger: &Trigger) -> Vec<Candidate> {
-    let Trigger::Present(_, object) = trigger else {
+/// A candidate for each rule with `generateExisting`.
+fn generate_existing(policy: &ObservedPolicy, trigger: &ObservedTrigger) -> Vec<Candidate> {
+    let ObservedTrigger::Present(_, object) = trigger else {
         return Vec::new();
     };
-    let rules = version
+    let rules = policy
         .plan
         .synchronized()
         .filter(|rule| rule.runs_on_existing() && !rule.skips(object));
-    let enrollment = |rule: &Rule| Enrollment {
-        rule: rule.name().clone(),
-        policy_uid: version.rules.policy_uid.clone(),
-        trigger_uid: object.uid().into(),
-        ..Enrollment::default()
+    let candidate = |rule: &Rule| Candidate {
+        rule_match: RuleMatch {
+            rule: rule.name().clone(),
+            policy_uid: policy.history.policy_uid.clone(),
+            trigger_uid: object.uid().into(),
+            ..RuleMatch::default()
+        },
+        evidence: Evidence::Existing,
     };
-    rules
-        .map(|rule| Candidate {
-            enrollment: enrollment(rule),
-            basis: Basis::Existing,
-        })
-        .collect()
+    rules.map(candidate).collect()
 }
 
 impl Builder<'_> {
-    /// Gives the enrollment with the claims on what it wants.
-    fn evaluate(&mut self, candidate: &Candidate, trigger: &Trigger) -> (Enrollment, Finding) {
-        let before = &candidate.enrollment;
-        let mut enrollment = Enrollment {
-            claims: Vec::new(),
-            ..before.clone()
-        };
-        let finding = match (trigger, self.inputs.version.active(&before.rule)) {
-            (Trigger::Excluded, _) => Finding::without_evaluation(TriggerState::Excluded, true),
-            (Trigger::Gone, _) => Finding::without_evaluation(TriggerState::Gone, true),
-            (_, None) => Finding::without_evaluation(TriggerState::Present, true),
-            (Trigger::Present(api, object), Some(rule)) if !self.is_accounted_for(before) => {
-                let run = run::run(self.inputs, self.evaluator, candidate, rule, (api, object));
-                self.take_in(candidate, rule, object, run, &mut enrollment)
-            }
-            _ => Finding::without_evaluation(TriggerState::Present, false),
-        };
-        (enrollment, finding)
-    }
-
-    /// Whether newer enrollments of the rule apply, and want all that this one has a claim on.
-    fn is_accounted_for(&self, enrollment: &Enrollment) -> bool {
-        self.applying.contains(&enrollment.rule)
-            && enrollment.claims.iter().all(|it| self.is_wanted(&enrollment.rule, it))
-    }
-
-    fn is_wanted(&self, rule: &Str, claim: &Claim) -> bool {
-        self.wanted.contains(&(rule.clone(), Arc::clone(&claim.object)))
-    }
-
-    fn take_in(
+    /// Evaluates a candidate, adds the objects that it wants, and puts the claims on them into `rule_match`.
+    fn add_wanted(
         &mut self,
         candidate: &Candidate,
-        rule: &Rule,
-        trigger: &Value,
-        run: Option<Run>,
-        enrollment: &mut Enrollment,
-    ) -> Finding {
-        let Inputs { version, now, .. } = self.inputs;
-        let is_namesake = enrollment.trigger_uid != trigger.uid();
-        let state = if is_namesake {
-            TriggerState::Gone
-        } else {
-            TriggerState::Present
-        };
-        let Some(run) = run else {
-            return Finding::without_evaluation(state, is_namesake);
-        };
-        self.desired.failure = Error::worse(self.desired.failure.take().map_or(Ok(()), Err), run.failure.clone()).err();
-
-        // What was made for another trigger or policy of the same name enrolls this one only by being wanted again.
-        let is_tentative = matches!(candidate.basis, Basis::Labels)
-            || is_namesake
-            || enrollment.policy_uid != version.rules.policy_uid;
-        if is_tentative
-            && !run
-                .manifests
-                .iter()
-                .any(|(manifest, _)| candidate.enrollment.claims(&manifest.id))
-        {
-            let is_complete = run.finding.is_complete || (is_namesake && run.evaluated.trouble.is_none());
-            return Finding {
-                trigger: state,
-                is_complete,
-                applies: false,
-                ..run.finding
-            };
-        }
-
-        self.follow_sources(&run);
-        let Run {
-            request,
-            cause,
-            evaluated,
-            mut finding,
-            manifests,
-            ..
-        } = run;
-        let since = enrollment.awaiting.unwrap_or(match candidate.basis {
-            Basis::Admitted(_, time) => Moment::of(time, trigger),
-            _ => Moment::after(*now),
-        });
-        enrollment.policy_uid.clone_from(&version.rules.policy_uid);
-        enrollment.trigger_uid = trigger.uid().into();
-        enrollment.cause = cause;
-        enrollment.awaiting = (!finding.missing.is_empty()).then_some(since);
-        for (manifest, drawings) in manifests {
-            enrollment
-                .claims
-                .extend(self.want(rule, manifest, since, &finding.seed, drawings));
-        }
-
-        let is_existing = matches!(candidate.basis, Basis::Existing);
-        self.desired.withdraws |= finding.is_complete && !finding.applies && !is_existing;
-        // Only the newest enrollment that applies is worth keeping without a claim.
-        finding.applies = finding.applies && self.applying.insert(rule.name().clone());
-        if finding.applies {
-            self.desired.awaited.extend(finding.missing.iter().cloned());
-        }
-        if matches!(candidate.basis, Basis::Admitted(..)) || (is_existing && finding.applies) {
-            // A policy that passes has made do without what it did not find.
-            if !evaluated.passed() {
-                self.desired.missing.extend(finding.missing.iter().cloned());
+        trigger: &ObservedTrigger,
+        rule_match: &mut RuleMatch,
+    ) -> Conclusion {
+        let inputs = self.inputs;
+        let (api, object, rule) = match (trigger, inputs.policy.synchronized_rule(&rule_match.rule)) {
+            (ObservedTrigger::Excluded, _) => return Conclusion::nothing_wanted(TriggerState::Excluded),
+            (ObservedTrigger::Gone, _) => return Conclusion::nothing_wanted(TriggerState::Gone),
+            (_, None) => return Conclusion::nothing_wanted(TriggerState::Present),
+            (ObservedTrigger::Present(api, object), Some(rule)) if !self.is_superseded(&candidate.rule_match) => {
+                (api, object, rule)
             }
-            self.desired.runs.push((request, evaluated));
+            _ => return Conclusion::unknown(),
+        };
+        // The trigger that matched has been deleted, and another has its name.
+        let is_recreated = rule_match.trigger_uid != object.uid();
+        let Some(mut run) = run::run(inputs, self.evaluator, candidate, rule, api, object) else {
+            return if is_recreated {
+                Conclusion::nothing_wanted(TriggerState::Gone)
+            } else {
+                Conclusion::unknown()
+            };
+        };
+        let so_far = self.desired.failure.take().map_or(Ok(()), Err);
+        self.desired.failure = Error::worse(so_far, run.failure.clone()).err();
+
+        // What was made for another trigger or policy of the same name counts only if the rule wants it again.
+        let is_unproven = matches!(candidate.evidence, Evidence::Labels)
+            || is_recreated
+            || rule_match.policy_uid != inputs.policy.history.policy_uid;
+        if is_unproven && !run.manifests.iter().any(|it| candidate.rule_match.claims(&it.id)) {
+            run.conclusion.applies = false;
+            if is_recreated {
+                run.conclusion.trigger = TriggerState::Gone;
+                run.conclusion.is_complete |= run.evaluated.failed_read.is_none();
+            }
+            return run.conclusion;
         }
-        finding
+        rule_match.policy_uid.clone_from(&inputs.policy.history.policy_uid);
+        rule_match.trigger_uid = object.uid().into();
+        let since = rule_match.awaiting.unwrap_or(match candidate.evidence {
+            Evidence::Admitted(_, time) => ServerTime::of(time, object),
+            _ => ServerTime::after(inputs.now),
+        });
+        self.add_run(&candidate.evidence, rule, run, since, rule_match)
     }
 
-    fn follow_sources(&mut self, run: &Run) {
-        let sources: BTreeSet<_> = run
-            .manifests
-            .iter()
-            .filter_map(|(it, _)| it.origin.source.as_ref())
-            .collect();
-        let is_source =
-            |read: &&Read| read.objects.is_empty() || read.objects.iter().any(|it| sources.contains(&Id::of(it)));
-        if run.finding.applies {
+    /// Whether newer matches of the rule apply, and want all that this one has a claim on.
+    fn is_superseded(&self, rule_match: &RuleMatch) -> bool {
+        let is_wanted = |claim: &Claim| {
+            self.added
+                .contains(&(rule_match.rule.clone(), Arc::clone(&claim.object)))
+        };
+        self.applying.contains(&rule_match.rule) && rule_match.claims.iter().all(is_wanted)
+    }
+
+    /// `since` is when the rule came to want the objects that it had no claim on yet.
+    fn add_run(
+        &mut self,
+        evidence: &Evidence,
+        rule: &Rule,
+        mut run: RuleRun,
+        since: ServerTime,
+        rule_match: &mut RuleMatch,
+    ) -> Conclusion {
+        if run.conclusion.applies {
+            let sources: BTreeSet<_> = run
+                .manifests
+                .iter()
+                .filter_map(|it| it.origin.source.as_ref())
+                .collect();
+            let is_source =
+                |read: &&Read| read.objects.is_empty() || read.objects.iter().any(|it| sources.contains(&Id::of(it)));
             self.desired
                 .sources
                 .extend(run.evaluated.reads.iter().filter(is_source).cloned());
         }
+        let mut conclusion = run.conclusion;
+        rule_match.cause = run.cause;
+        rule_match.awaiting = (!conclusion.missing_sources.is_empty()).then_some(since);
+        for manifest in run.manifests {
+            let variants = run.variants.remove(&manifest.id);
+            rule_match
+                .claims
+                .extend(self.add_object(rule, manifest, since, &conclusion.seed, variants));
+        }
+
+        let is_existing = matches!(evidence, Evidence::Existing);
+        self.desired.has_lost_match |= conclusion.is_no_match() && !is_existing;
+        // Only the newest match that applies is worth keeping without a claim.
+        conclusion.applies = conclusion.applies && self.applying.insert(rule.name().clone());
+        // The rule may have taken the name of a source from a Secret.
+        let secrecy = Secrecy::of_outcomes(&run.evaluated.outcomes);
+        let missing_sources = || conclusion.missing_sources.iter().map(|id| id.clone().masked(&secrecy));
+        if conclusion.applies {
+            self.desired.missing_sources.extend(missing_sources());
+        }
+        if matches!(evidence, Evidence::Admitted(..)) || (is_existing && conclusion.applies) {
+            // A policy that passes has made do without what it did not find.
+            if !run.evaluated.passed() {
+                self.desired.newly_missing_sources.extend(missing_sources());
+            }
+            self.desired.first_evaluations.push((run.request, run.evaluated));
+        }
+        conclusion
     }
 
-    /// `None` if a newer enrollment already wants the object.
-    fn want(
+    /// Adds a wanted object and gives the claim on it, unless a newer match of the rule already wants it.
+    fn add_object(
         &mut self,
         rule: &Rule,
         manifest: Manifest,
-        since: Moment,
+        since: ServerTime,
         seed: &Str,
-        drawings: Option<Drawings>,
+        variants: Option<Variants>,
     ) -> Option<Claim> {
         let key = (rule.name().clone(), Arc::new(manifest.id.clone()));
-        let before = self.claimed.get(&key);
-        let since = before.map_or(since, |claim| claim.since);
+        let earlier = self.earlier_claims.get(&key);
+        let since = earlier.map_or(since, |claim| claim.since);
         let claim = Claim {
-            object: before.map_or_else(|| Arc::clone(&key.1), |claim| Arc::clone(&claim.object)),
+            object: Arc::clone(earlier.map_or(&key.1, |claim| &claim.object)),
             since: since.rounded_up(),
             source: manifest.origin.source.clone().map(Arc::new),
             definition: rule.definition.clone(),
+            // Finding this out is costly, and a name that is known to be public stays so.
+            has_secret_name: earlier.is_none_or(|claim| claim.has_secret_name) && manifest.has_secret_name(),
         };
-        self.wanted.insert(key).then(|| {
-            self.desired.items.push(Item {
-                rule: rule.name().clone(),
-                claim: claim.clone(),
-                since,
-                rule_state: RuleState::Synchronizing,
-                trigger: TriggerState::Present,
-                evaluation: Evaluation::Wanted,
-                seed: seed.clone(),
-                manifest: Some(manifest),
-                drawings,
-            });
-            claim
-        })
+        if !self.added.insert(key) {
+            return None;
+        }
+        self.desired.objects.push(ClaimedObject {
+            rule: rule.name().clone(),
+            claim: claim.clone(),
+            since,
+            rule_state: RuleState::Synchronizing,
+            trigger: TriggerState::Present,
+            evaluation: Evaluation::Wanted,
+            seed: seed.clone(),
+            manifest: Some(manifest),
+            variants,
+        });
+        Some(claim)
     }
 
-    /// Adds the items that the enrollment has a claim on and that none wants.
-    fn finish(&mut self, candidate: &Candidate, mut enrollment: Enrollment, finding: &Finding) {
-        let version = &self.inputs.version;
-        let definition = version.rules.rules.get(&enrollment.rule).map(|word| &word.definition);
-        for claim in &candidate.enrollment.claims {
-            // Each object is decided once, though two enrollments have a claim on it.
-            if !self.wanted.insert((enrollment.rule.clone(), Arc::clone(&claim.object))) {
+    /// Adds the objects that the candidate had a claim on, and that no match of its rule wants now.
+    fn add_unwanted(&mut self, candidate: &Candidate, mut rule_match: RuleMatch, conclusion: &Conclusion) {
+        let policy = &self.inputs.policy;
+        let record = policy.history.rules.get(&rule_match.rule);
+        for claim in &candidate.rule_match.claims {
+            // Each object is decided once, even if two matches have a claim on it.
+            if !self.added.insert((rule_match.rule.clone(), Arc::clone(&claim.object))) {
                 continue;
             }
-            let evaluation = match claim.source.as_deref() {
-                _ if definition.is_some_and(|definition| *definition != claim.definition) && finding.is_complete => {
-                    Evaluation::Redefined
-                }
-                Some(source) if finding.missing.contains(source) => Evaluation::SourceMissing,
-                _ if finding.is_complete => Evaluation::Unwanted,
-                _ => Evaluation::Undecided,
+            let is_redefined = record.is_some_and(|record| record.definition != claim.definition);
+            let lacks_source = claim
+                .source
+                .as_deref()
+                .is_some_and(|it| conclusion.missing_sources.contains(it));
+            let evaluation = if is_redefined && conclusion.is_complete {
+                Evaluation::Redefined
+            } else if lacks_source {
+                Evaluation::SourceMissing
+            } else if conclusion.is_complete {
+                Evaluation::Unwanted
+            } else {
+                Evaluation::Undecided
             };
-            self.desired.items.push(Item {
-                rule: enrollment.rule.clone(),
+            self.desired.objects.push(ClaimedObject {
+                rule: rule_match.rule.clone(),
                 claim: claim.clone(),
                 since: claim.since,
-                rule_state: version.state(&enrollment.rule, claim.source.is_some()),
-                trigger: finding.trigger,
+                rule_state: policy.rule_state(&rule_match.rule, claim.source.is_some()),
+                trigger: conclusion.trigger,
                 evaluation,
-                seed: finding.seed.clone(),
+                seed: conclusion.seed.clone(),
                 manifest: None,
-                drawings: None,
+                variants: None,
             });
-            if !matches!(candidate.basis, Basis::Labels) || finding.applies {
-                enrollment.claims.push(claim.clone());
+            if !matches!(candidate.evidence, Evidence::Labels) || conclusion.applies {
+                rule_match.claims.push(claim.clone());
             }
         }
-        let stays = finding.applies || version.state(&enrollment.rule, false) == RuleState::Broken;
-        self.desired.enrollments.push((enrollment, stays));
+        let still_applies = conclusion.applies || policy.rule_state(&rule_match.rule, false) == RuleState::Broken;
+        self.desired.rule_matches.push((rule_match, still_applies));
     }
 }

@@ -9,84 +9,83 @@ use std::collections::BTreeMap;
 use pintle_value::{Str, Value, format_str};
 
 use crate::Id;
-use crate::evaluate::Evaluated;
 use crate::generated::{Generator, Manifest, shape};
 
 /// One object's content under one seed.
 #[derive(Clone, Debug)]
-pub(in crate::sync) struct Drawing {
-    /// Stands for the seed and the order of the draws. Empty if the values cannot be drawn again.
+pub(in crate::sync) struct Variant {
+    /// Identifies the seed and the order of the draws. Empty if the values cannot be drawn again.
     pub(in crate::sync) name: Str,
     pub(in crate::sync) content: Value,
 }
 
 /// One object under two seeds. The fields in which the two differ are its random ones.
 #[derive(Clone, Debug)]
-pub(in crate::sync) struct Drawings {
+pub(in crate::sync) struct Variants {
     /// What a new object gets.
-    own: Drawing,
-    /// Under the seed of the rule and trigger alone, as copies of format version 1 have it.
-    plain: Drawing,
+    preferred: Variant,
+    /// Usually the content under the seed of the rule and trigger alone, as copies of format version 1 have it.
+    other: Variant,
 }
 
-impl Drawings {
-    /// The drawing of this name, or else that for a new object.
-    pub(in crate::sync) fn choose(&self, name: &str) -> Drawing {
-        if self.plain.name == name {
-            &self.plain
+impl Variants {
+    /// The variant of this name, or else the one for a new object.
+    pub(in crate::sync) fn choose(&self, name: &str) -> Variant {
+        if self.other.name == name {
+            self.other.clone()
         } else {
-            &self.own
+            self.preferred.clone()
         }
-        .clone()
     }
 
     /// The desired content with the random values that `live` has.
-    pub(in crate::sync) fn keeping(&self, live: &Value) -> Drawing {
-        let content = shape::with_random_values_of(live, &self.own.content, &self.plain.content);
-        let known = [&self.own, &self.plain]
+    pub(in crate::sync) fn with_values_of(&self, live: &Value) -> Variant {
+        let content = shape::with_random_values_of(live, &self.preferred.content, &self.other.content);
+        let known = [&self.preferred, &self.other]
             .into_iter()
-            .find(|drawing| drawing.content == content);
-        Drawing {
-            name: known.map(|drawing| drawing.name.clone()).unwrap_or_default(),
+            .find(|variant| variant.content == content);
+        Variant {
+            name: known.map(|variant| variant.name.clone()).unwrap_or_default(),
             content,
         }
     }
 }
 
-/// Evaluates once more, with `generate`. An object whose name is itself random has no drawings.
-pub(super) fn draw(
+/// Gives the variants of the `manifests` of an evaluation that drew so many values. `generate` evaluates the rule once
+/// more under another seed. An object whose name is itself random has no variants.
+pub(super) fn variants(
     generator: &Generator<'_>,
-    evaluated: &Evaluated,
+    manifests: &[Manifest],
+    draws: u64,
     generate: impl FnOnce(u128) -> Vec<Manifest>,
-) -> BTreeMap<Id, Drawings> {
-    let plain = generator.manifests(evaluated);
-    let names: Vec<_> = plain.iter().map(|manifest| manifest.id.to_string()).collect();
-    let seed = generator.keys.hash(&[
-        &generator.seed.to_string(),
-        &evaluated.draws.to_string(),
-        &names.join("\n"),
-    ]);
-    let own = generate(seed);
-    let has_same_names = own
-        .iter()
-        .map(|manifest| &manifest.id)
-        .eq(plain.iter().map(|manifest| &manifest.id));
+) -> BTreeMap<Id, Variants> {
+    let names: Vec<_> = manifests.iter().map(|manifest| manifest.id.to_string()).collect();
+    let seed = generator
+        .keys
+        .hash(&[&generator.seed.to_string(), &draws.to_string(), &names.join("\n")]);
+    let reseeded = generate(seed);
+    let has_same_names = reseeded.iter().map(|it| &it.id).eq(manifests.iter().map(|it| &it.id));
     let name = generator.keys.sign(&["drawing", &seed.to_string()]);
-    let drawing = |kind: char, manifest: &Manifest| Drawing {
-        name: format_str!("{kind}{name:.8}"),
+    let variant = |prefix: char, manifest: &Manifest| Variant {
+        name: format_str!("{prefix}{name:.8}"),
         content: manifest.content.clone(),
     };
-    let pairs = own.iter().zip(&plain).filter(|(own, plain)| own.id == plain.id);
-    let drawings = pairs.map(|(own, plain)| {
-        // Objects with random names come from the plain seed, and the others may refer to them.
-        let (own, plain) = if has_same_names { (own, plain) } else { (plain, own) };
-        (
-            own.id.clone(),
-            Drawings {
-                own: drawing('o', own),
-                plain: drawing('p', plain),
-            },
-        )
-    });
-    drawings.collect()
+    let mut all = BTreeMap::new();
+    for (reseeded, first) in reseeded.iter().zip(manifests) {
+        if reseeded.id != first.id {
+            continue;
+        }
+        // Objects with random names come from the first seed, and the others may refer to them.
+        let (preferred, other) = if has_same_names {
+            (reseeded, first)
+        } else {
+            (first, reseeded)
+        };
+        let variants = Variants {
+            preferred: variant('o', preferred),
+            other: variant('p', other),
+        };
+        all.insert(first.id.clone(), variants);
+    }
+    all
 }

@@ -28,6 +28,8 @@ pub(crate) struct Faults {
     pub(crate) crash: Option<Crash>,
     /// After how many more of the leader's calls one is held up on its way.
     pub(crate) stall: Option<usize>,
+    /// The leader's next call with this verb and kind is held up on its way.
+    pub(crate) stalled_call: Option<(&'static str, &'static str)>,
     /// When a call of the leader was held up or told to wait, and for how long.
     pub(crate) holdups: Vec<(Instant, Duration)>,
     pub(super) calls: BTreeMap<(&'static str, Str), usize>,
@@ -66,6 +68,7 @@ impl Faults {
             refusing: false,
             crash: None,
             stall: None,
+            stalled_call: None,
             holdups: Vec::new(),
             calls: BTreeMap::new(),
         }
@@ -92,7 +95,11 @@ impl Faults {
         }
         let mut there = self.latency();
         if request.user == BACKGROUND {
-            if self.stall == Some(0) {
+            let is_named = self
+                .stalled_call
+                .take_if(|(verb, kind)| (*verb, *kind) == asked)
+                .is_some();
+            if is_named || self.stall == Some(0) {
                 there = STALL;
                 self.holdups.push((Instant::now(), STALL));
             }

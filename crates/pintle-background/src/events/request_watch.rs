@@ -1,4 +1,4 @@
-//! Takes stored requests into memory, once each and in the order of their storing.
+//! Watches the stored UpdateRequests, and hands each one to the workers once.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use pintle_cluster::watch::{Event, Polling};
+use pintle_cluster::watch::Event;
 use pintle_policy::Phase;
 use pintle_value::{Str, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
+use crate::api::polling_every;
 use crate::delete::discard;
 use crate::id::stub;
 use crate::record::{self, Record};
@@ -24,11 +25,11 @@ const LOADED: usize = 32;
 const POLL: Duration = Duration::from_secs(1);
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(5);
 
-pub(crate) struct Intake {
+pub(crate) struct RequestWatch {
     cx: Context,
-    /// The UIDs of the requests that have been taken in and are still stored.
+    /// The UIDs of the requests that have been received and are still stored.
     known: Mutex<BTreeSet<Str>>,
-    /// Every request stored up to this resourceVersion has been taken in. `None` before the first list has ended.
+    /// Every request stored up to this resourceVersion has been received. `None` before the first list has ended.
     position: watch::Sender<Option<u64>>,
     loaded: Arc<Semaphore>,
 }
@@ -47,7 +48,7 @@ impl StoredRequest {
     }
 }
 
-impl Intake {
+impl RequestWatch {
     pub(crate) fn new(cx: &Context) -> Self {
         Self {
             cx: cx.clone(),
@@ -70,28 +71,27 @@ impl Intake {
 
     /// A request that has no work left goes to `finished`.
     async fn follow(&self, submit: impl Fn(Record, Arc<StoredRequest>), finished: mpsc::UnboundedSender<Value>) {
-        let (cx, polling) = (
-            &self.cx,
-            Polling {
-                interval: POLL,
-                hurry: Arc::default(),
-            },
-        );
+        let cx = &self.cx;
+        let polling = polling_every(POLL);
         let selection = record::selection(&cx.options.namespace);
         let mut events = persist(|| cx.api.watch(&selection, polling.clone()), log).await;
-        // A list comes in the order of names, so nothing counts as taken in until it ends.
-        let (mut latest, mut is_listing) = (0, true);
+        // A list comes in the order of names, so nothing counts as received until it ends.
+        let mut is_listing = true;
+        let mut latest = 0;
         while let Some(event) = events.next().await {
             match event {
                 Event::Applied(document) => {
                     latest = latest.max(document.revision());
-                    if !self.take(&document, &submit) {
+                    if !self.receive(&document, &submit) {
                         let _ = finished.send(stub(&document));
                     }
                 }
                 Event::Deleted(document) => drop(self.known.lock().remove(document.uid())),
                 Event::Synced => is_listing = false,
-                Event::Current(revision) => (latest, is_listing) = (latest.max(revision), false),
+                Event::Current(revision) => {
+                    latest = latest.max(revision);
+                    is_listing = false;
+                }
                 Event::Lagging | Event::Failed(_) => is_listing = true,
             }
             if !is_listing {
@@ -101,7 +101,7 @@ impl Intake {
     }
 
     /// False for a request that is new and has no work left.
-    fn take(&self, document: &Value, submit: impl Fn(Record, Arc<StoredRequest>)) -> bool {
+    fn receive(&self, document: &Value, submit: impl Fn(Record, Arc<StoredRequest>)) -> bool {
         if !self.known.lock().insert(document.uid().into()) {
             return true;
         }
@@ -111,9 +111,9 @@ impl Intake {
             object: stub(document),
             unfinished: records.len().into(),
         });
-        records
-            .into_iter()
-            .for_each(|record| submit(record, Arc::clone(&stored)));
+        for record in records {
+            submit(record, Arc::clone(&stored));
+        }
         has_work
     }
 
@@ -121,8 +121,8 @@ impl Intake {
         self.known.lock().len()
     }
 
-    /// Leave to keep a request's objects in memory.
-    pub(super) fn room(&self) -> Option<OwnedSemaphorePermit> {
+    /// Allows a request to keep its objects in memory, if not too many do.
+    pub(super) fn memory_permit(&self) -> Option<OwnedSemaphorePermit> {
         Arc::clone(&self.loaded).try_acquire_owned().ok()
     }
 
@@ -131,7 +131,7 @@ impl Intake {
         let _ = self.position.subscribe().wait_for(Option::is_some).await;
     }
 
-    /// Returns when every request that the server now has for this policy and phase has been taken in.
+    /// Returns when every request that the server now has for this policy and phase has been received.
     pub(crate) async fn catch_up(&self, policy: &pintle_policy::Id, phase: Phase) -> Result<(), Error> {
         let stored = self
             .cx
