@@ -40,7 +40,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn doubles_up_to_the_limit_and_heeds_the_server() {
+    fn doubles_up_to_the_limit_and_honours_retry_after() {
         let mut backoff = Backoff::new(Duration::from_secs(4), Duration::from_secs(20));
         for longest in [4, 8, 16, 20, 20].map(Duration::from_secs) {
             assert!((longest * 3 / 4..=longest).contains(&backoff.delay()));

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use pintle_engine::world::Roles;
 use pintle_value::{Str, Value, format_str};
 
-use crate::{Client, Mirror, Query, types};
+use crate::budget::Required;
+use crate::{Client, Mirror, types};
 
-/// Every RoleBinding and ClusterRoleBinding, cut down to who has what.
+/// Every RoleBinding and ClusterRoleBinding, reduced to its role and its subjects.
 #[derive(Clone)]
 pub(crate) struct Bindings([Mirror<Arc<Binding>>; 2]);
 
@@ -20,12 +21,9 @@ struct Binding {
 }
 
 impl Bindings {
-    pub(crate) fn start(client: &Client) -> Self {
-        let mirror = |api| {
-            Mirror::converting(client, &api, "", Query::default(), |object, _| {
-                Arc::new(Binding::read(&object))
-            })
-        };
+    pub(crate) fn start(client: &Client, required: &Required) -> Self {
+        let convert = |object: &Value| Arc::new(Binding::read(object));
+        let mirror = |api| Mirror::required(required, client, &api, convert, |binding| binding.bytes());
         Self([types::role_bindings(), types::cluster_role_bindings()].map(mirror))
     }
 
@@ -42,7 +40,7 @@ impl Bindings {
         let mut found = Roles::default();
         for mirror in &self.0 {
             mirror.for_each(|binding| {
-                if binding.names(user) {
+                if binding.applies_to(user) {
                     let list = if binding.is_cluster_role {
                         &mut found.cluster_roles
                     } else {
@@ -62,10 +60,8 @@ impl Bindings {
 
 impl Binding {
     fn read(object: &Value) -> Self {
-        let (name, is_cluster_role) = (
-            object["roleRef"]["name"].text(),
-            object["roleRef"]["kind"] == "ClusterRole",
-        );
+        let name = object["roleRef"]["name"].text();
+        let is_cluster_role = object["roleRef"]["kind"] == "ClusterRole";
         let role = if is_cluster_role {
             name.into()
         } else {
@@ -93,7 +89,12 @@ impl Binding {
         binding
     }
 
-    fn names(&self, user: &Value) -> bool {
+    fn bytes(&self) -> usize {
+        let names = self.users.iter().chain(&self.groups).chain([&self.role]);
+        size_of::<Self>() + names.map(|name| size_of::<Str>() + name.len()).sum::<usize>()
+    }
+
+    fn applies_to(&self, user: &Value) -> bool {
         self.users.iter().any(|name| name == user["username"].text())
             || user["groups"]
                 .items()
@@ -116,7 +117,7 @@ mod tests {
             "subjects": [{"kind": "ServiceAccount", "name": "ci"}],
         }));
         assert_eq!(binding.role, "shop:deployer");
-        assert!(binding.names(&json!({"username": "system:serviceaccount:shop:ci"})));
-        assert!(!binding.names(&json!({"username": "ci", "groups": ["ci"]})));
+        assert!(binding.applies_to(&json!({"username": "system:serviceaccount:shop:ci"})));
+        assert!(!binding.applies_to(&json!({"username": "ci", "groups": ["ci"]})));
     }
 }

@@ -1,3 +1,5 @@
+//! What a process knows of its cluster, and the task that keeps the policies and the configuration current.
+
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -44,7 +46,7 @@ pub struct Options {
     pub budget: Budget,
     pub engine: world::Options,
     pub outbound: Arc<Outbound>,
-    /// Without them, nothing is known of images.
+    /// Without them, every look-up of an image gives an error.
     pub registries: Option<Arc<dyn Registries>>,
     pub events: Events,
     pub metrics: Metrics,
@@ -225,7 +227,7 @@ impl Cluster {
         &self.shared.options.metrics
     }
 
-    /// Entries are filled, with the process's own rights, from the first call on.
+    /// Entries are filled, with the process's own permissions, from the first call on.
     pub fn global_context(&self) -> &GlobalContext {
         let shared = &self.shared;
         shared.lazily(&shared.global_context, |client| {
@@ -233,10 +235,10 @@ impl Cluster {
         })
     }
 
-    /// The world for one evaluation, which reads with this role's rights and runs out of time after `timeout`.
+    /// The world for one evaluation, which reads with this role's permissions and runs out of time after `timeout`.
     pub fn world(&self, timeout: Duration) -> Live {
         match self.client.immediate() {
-            // Such an evaluation cannot wait for another's look-up.
+            // This evaluation never blocks, so it must not share look-ups with others.
             Some(client) => Live::new(
                 Self {
                     client,
@@ -272,14 +274,15 @@ impl Cluster {
 impl Shared {
     pub(crate) fn namespaces(&self) -> &Mirror<Packed> {
         self.lazily(&self.namespaces, |client| {
-            Mirror::converting(client, &types::namespaces(), "", Query::default(), |object, _| {
-                Packed::new(&object)
-            })
+            let required = &self.options.budget.required;
+            Mirror::required(required, client, &types::namespaces(), Packed::new, Packed::bytes)
         })
     }
 
     pub(crate) fn bindings(&self) -> &Bindings {
-        self.lazily(&self.bindings, Bindings::start)
+        self.lazily(&self.bindings, |client| {
+            Bindings::start(client, &self.options.budget.required)
+        })
     }
 
     pub(crate) fn config_maps(&self) -> &Mirror<Option<Charged>> {
@@ -297,14 +300,15 @@ impl Shared {
     }
 
     /// Loads the roles ahead of the policies that read them, so that those need not wait on an async thread.
-    async fn prepare(&self, set: &PolicySet) {
+    async fn load_bindings_for(&self, set: &PolicySet) {
         if self.bindings.get().is_none() && set.entries().iter().any(|entry| entry.reads.contains(Reads::ROLES)) {
             let _ = tokio::time::timeout(BINDINGS_WAIT, self.bindings().synced()).await;
         }
     }
 
-    /// A process that starts without a ConfigMap that it can read must not widen the webhooks that the last one left.
-    async fn recall_config(&self, config_map: &Mirror) {
+    /// If the ConfigMap is missing or invalid at the start, takes the exclusions from the stored webhook configuration.
+    /// Without them the webhooks would match more than before, and could lock the cluster.
+    async fn restore_exclusions(&self, config_map: &Mirror) {
         let Options { namespace, engine, .. } = &self.options;
         let stored = config_map.get(namespace, &self.options.config_map);
         if stored
@@ -362,7 +366,7 @@ async fn follow(shared: Arc<Shared>) {
     let _ = shared.discovery.subscribe().wait_for(|served| !served.is_empty()).await;
     let mut loader = Loader::start(&shared.client, &shared.discovery, &shared.options, &shared.policies);
     tokio::join!(loader.synced(), config_map.synced(), namespaces.synced());
-    shared.recall_config(&config_map).await;
+    shared.restore_exclusions(&config_map).await;
     loop {
         shared.configure(&config_map);
         let mut load = || loader.load(&shared.policies.current());
@@ -371,7 +375,7 @@ async fn follow(shared: Arc<Shared>) {
             _ => tokio::task::block_in_place(load),
         };
         if let Some(set) = &update.set {
-            shared.prepare(set).await;
+            shared.load_bindings_for(set).await;
             shared.options.metrics.policies_changed(&shared.policies.current(), set);
         }
         shared.policies.publish(update);

@@ -15,10 +15,10 @@ use crate::{Client, Error, Query, Worlds, types};
 
 /// Aggregated APIs come and go without a CRD changing.
 const REFRESH_PERIOD: Duration = Duration::from_secs(30);
-/// Discovery lags a CRD by a moment, so a change is followed by a second look.
-const SETTLING_TIME: Duration = Duration::from_secs(1);
+/// Discovery lags a CRD by a moment, so a change is followed by a second refresh.
+const SECOND_REFRESH_DELAY: Duration = Duration::from_secs(1);
 /// Spaces refreshes out when many CRDs change, or many look-ups miss.
-const LEAST_GAP: Duration = Duration::from_millis(100);
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One resource or subresource, in one version.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub struct Discovery {
     refreshed: Arc<Mutex<Option<Instant>>>,
     /// The schemas that have been asked for since a CRD last changed.
     schemas: Arc<parking_lot::Mutex<HashMap<ApiType, Option<Value>>>>,
-    /// Who is asked about a type that is not known, in place of the server.
+    /// In a rehearsal, these are asked about an unknown type in place of the server.
     pub(crate) worlds: Option<Arc<dyn Worlds>>,
 }
 
@@ -78,7 +78,8 @@ impl Discovery {
 
     /// The types that match, each in the most preferred version that does.
     pub fn matching(&self, pattern: &TypePattern) -> Vec<Served> {
-        let (served, mut seen) = (self.served(), HashSet::new());
+        let served = self.served();
+        let mut seen = HashSet::new();
         let matching = served.iter().filter(|served| pattern.matches(&served.api));
         matching
             .filter(|Served { api, .. }| seen.insert((&api.group, &api.plural, &api.subresource)))
@@ -132,10 +133,12 @@ impl Discovery {
         let mut refreshed = self.refreshed.lock().await;
         match *refreshed {
             Some(began) if began > asked => return Ok(()),
-            Some(began) => tokio::time::sleep_until(began + LEAST_GAP).await,
+            Some(began) => tokio::time::sleep_until(began + MIN_INTERVAL).await,
             None => {}
         }
-        let (began, before, mut served) = (Instant::now(), self.served(), Vec::new());
+        let began = Instant::now();
+        let before = self.served();
+        let mut served = Vec::new();
         for root in ["/api", "/apis"] {
             read(&self.client.discover(root).await?, &before, &mut served)?;
         }
@@ -149,9 +152,9 @@ impl Discovery {
     /// Refreshes whenever a CRD changes, and now and then. Never returns.
     pub(crate) async fn follow(self) {
         let definitions = crate::watch::watch(&self.client, &types::definitions(), "", Query::default().metadata());
-        let is_news = |event: &Event| !matches!(event, Event::Current(_) | Event::Lagging);
+        let is_change = |event: &Event| !matches!(event, Event::Current(_) | Event::Lagging);
         let mut changes = definitions
-            .filter(|event| std::future::ready(is_news(event)))
+            .filter(|event| std::future::ready(is_change(event)))
             .ready_chunks(1024);
         let mut wait = Duration::ZERO;
         loop {
@@ -164,7 +167,7 @@ impl Discovery {
                 .await
                 .inspect_err(|error| tracing::warn!(%error, "cannot discover the API"));
             wait = if changed || refreshed.is_err() {
-                SETTLING_TIME
+                SECOND_REFRESH_DELAY
             } else {
                 REFRESH_PERIOD
             };
@@ -182,7 +185,8 @@ fn read(document: &Value, before: &[Served], served: &mut Vec<Served>) -> Result
     let mut verb_lists: HashSet<Arc<[Str]>> = HashSet::new();
     for group in document["items"].items() {
         for version in group["versions"].items() {
-            let (group, name) = (Str::from(group.name()), Str::from(version["version"].text()));
+            let group = Str::from(group.name());
+            let name = Str::from(version["version"].text());
             if version["freshness"] == "Stale" {
                 served.extend(
                     before
@@ -245,7 +249,8 @@ mod tests {
         let up = json!({"version": "v2", "resources": [
             {"resource": "carts", "responseKind": {"kind": "Cart"}, "verbs": ["list"], "subresources": [scale]},
         ]});
-        let (mut before, mut after) = (Vec::new(), Vec::new());
+        let mut before = Vec::new();
+        let mut after = Vec::new();
         read(&document(&up), &[], &mut before).unwrap();
         read(
             &document(&json!({"version": "v2", "freshness": "Stale"})),

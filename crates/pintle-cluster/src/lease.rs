@@ -33,13 +33,15 @@ pub async fn lead<F: Future<Output = ()>>(
     stop: &CancellationToken,
     mut work: impl FnMut(CancellationToken) -> F,
 ) {
-    let (namespace, name, identity) = (namespace.into(), name.into(), identity.into());
+    let namespace = namespace.into();
+    let name = name.into();
+    let identity = identity.into();
     let mut election = Election {
         client: client.unthrottled(),
         namespace,
         name,
         identity,
-        seen: None,
+        observed: None,
     };
     while let Some(acquired) = stop.run_until_cancelled(election.acquire()).await {
         tracing::info!(lease = %election.name, "leading");
@@ -47,7 +49,7 @@ pub async fn lead<F: Future<Output = ()>>(
         let mut working = std::pin::pin!(work(term.clone()));
         let finished = tokio::select! {
             () = &mut working => true,
-            _ = stop.run_until_cancelled(election.hold(acquired)) => false,
+            _ = stop.run_until_cancelled(election.keep_renewing(acquired)) => false,
         };
         term.cancel();
         if !finished && timeout(GRACE, working).await.is_err() {
@@ -69,7 +71,7 @@ struct Election {
     name: Str,
     identity: Str,
     /// The Lease's spec as last read, and since when it has been so. Only our own clock is trusted.
-    seen: Option<(Value, Instant)>,
+    observed: Option<(Value, Instant)>,
 }
 
 impl Election {
@@ -85,7 +87,7 @@ impl Election {
     }
 
     /// Returns when the Lease is another's, or can no longer be known to be ours.
-    async fn hold(&mut self, mut renewed: Instant) {
+    async fn keep_renewing(&mut self, mut renewed: Instant) {
         while Instant::now() + RENEWAL_PERIOD < renewed + RENEWAL_DEADLINE {
             sleep(RENEWAL_PERIOD).await;
             let began = Instant::now();
@@ -117,12 +119,12 @@ impl Election {
         };
         let spec = lease["spec"].clone();
         let since = self
-            .seen
+            .observed
             .take()
-            .filter(|(seen, _)| *seen == spec)
+            .filter(|(observed, _)| *observed == spec)
             .map_or_else(Instant::now, |(_, since)| since);
-        self.seen = Some((spec.clone(), since));
-        if !is_open(&spec, &self.identity, since.elapsed()) {
+        self.observed = Some((spec.clone(), since));
+        if !may_acquire(&spec, &self.identity, since.elapsed()) {
             return Ok(false);
         }
         lease.set(&["spec"], claimed(&spec, &self.identity, Timestamp::now()));
@@ -131,10 +133,10 @@ impl Election {
 
     async fn release(&self) {
         let release = async {
-            match self.vacate().await {
+            match self.clear_holder().await {
                 // A renewal that was abandoned has landed in between.
-                Err(error) if error.is_conflict() => self.vacate().await,
-                vacated => vacated,
+                Err(error) if error.is_conflict() => self.clear_holder().await,
+                cleared => cleared,
             }
         };
         match timeout(RELEASE_TIMEOUT, release).await {
@@ -144,7 +146,7 @@ impl Election {
         }
     }
 
-    async fn vacate(&self) -> Result<(), Error> {
+    async fn clear_holder(&self) -> Result<(), Error> {
         match self.client.get(&types::leases(), &self.namespace, &self.name).await? {
             Some(mut lease) if lease["spec"]["holderIdentity"] == self.identity.as_str() => {
                 lease.set(&["spec", "holderIdentity"], "");
@@ -156,7 +158,7 @@ impl Election {
 }
 
 /// Whether `identity` may take a Lease whose spec has not changed for `unchanged`.
-fn is_open(spec: &Value, identity: &str, unchanged: Duration) -> bool {
+fn may_acquire(spec: &Value, identity: &str, unchanged: Duration) -> bool {
     let holder = spec["holderIdentity"].text();
     holder.is_empty()
         || holder == identity
@@ -164,7 +166,8 @@ fn is_open(spec: &Value, identity: &str, unchanged: Duration) -> bool {
 }
 
 fn claimed(spec: &Value, identity: &str, now: Timestamp) -> Value {
-    let (mut spec, now) = (spec.clone(), format!("{now:.6}"));
+    let mut spec = spec.clone();
+    let now = format!("{now:.6}");
     if spec["holderIdentity"] != identity {
         spec.set(
             &["leaseTransitions"],
@@ -185,8 +188,8 @@ mod tests {
     #[test]
     fn anothers_lease_is_taken_only_after_its_own_duration() {
         let spec = json!({"holderIdentity": "old", "leaseDurationSeconds": 30, "leaseTransitions": 4});
-        assert!(!is_open(&spec, "new", Duration::from_secs(29)));
-        assert!(is_open(&spec, "new", Duration::from_secs(31)));
+        assert!(!may_acquire(&spec, "new", Duration::from_secs(29)));
+        assert!(may_acquire(&spec, "new", Duration::from_secs(31)));
         let taken = claimed(&spec, "new", Timestamp::UNIX_EPOCH);
         assert_eq!(
             (&taken["leaseTransitions"], taken["renewTime"].text()),

@@ -4,6 +4,14 @@
 //! [`ApiType`](pintle_policy::matcher::ApiType)s; `kube` supplies only the authenticated connection. Beneath the
 //! [`Client`] is a [`Transport`](client::Transport), so all of this crate also runs on an API server in memory.
 //!
+//! It guarantees that:
+//!
+//! - what it reads and holds is charged to one [`Budget`], in bytes;
+//! - a failed or refused call is an error, and never an empty answer;
+//! - a watch skips no change, and a connection that goes silent is replaced.
+//!
+//! It assumes an API server with aggregated discovery, whose lists honour `limit`.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 pub mod backoff;

@@ -1,3 +1,5 @@
+//! The world in which the engine evaluates policies on a real cluster.
+
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -59,7 +61,8 @@ impl Live {
         &self.config
     }
 
-    /// On an async thread, which a miss in a cache can bring here, its other tasks are first moved away.
+    /// Blocks until the call ends or the deadline passes. On a thread of the async runtime, the runtime first moves that
+    /// thread's other tasks to another one.
     pub(crate) fn wait<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
         let shared = &self.cluster.shared;
         if self.waiting == Waiting::Never {
@@ -69,7 +72,7 @@ impl Live {
                 .ok_or_else(|| Error::Failed("the answer to a look-up is not ready".into()))?
                 .map_err(Into::into);
         }
-        let _place = self.cluster.look_ups.places.take(self.policy.lock().as_ref())?;
+        let _slot = self.cluster.look_ups.slots.take(self.policy.lock().as_ref())?;
         let deadline = self.deadline.min(Instant::now() + shared.options.call_timeout);
         let call = async { tokio::time::timeout_at(deadline, call).await };
         tokio::task::block_in_place(|| shared.runtime.block_on(call))
@@ -77,17 +80,17 @@ impl Live {
             .map_err(Into::into)
     }
 
-    /// Reads from the API server, together with the evaluations that have the same question.
-    fn read<S>(&self, question: String, open: impl Fn() -> S) -> Result<Vec<Value>, Error>
+    /// Reads from the API server, together with the evaluations that have the same `key`.
+    fn read<S>(&self, key: String, open: impl Fn() -> S) -> Result<Vec<Value>, Error>
     where
         S: Stream<Item = Result<Value, crate::Error>>,
     {
-        let answer = self.wait(self.cluster.look_ups.read(question, open))?;
+        let answer = self.wait(self.cluster.look_ups.read(key, open))?;
         self.hold(answer.memory);
         Ok(Arc::unwrap_or_clone(answer.values))
     }
 
-    /// Charges an answer that is this evaluation's alone.
+    /// Charges an answer that no other evaluation shares.
     async fn charge(&self, answer: &Value) -> Result<(), Error> {
         self.hold(Arc::new(self.cluster.look_ups.charge(answer).await?));
         Ok(())
@@ -199,14 +202,12 @@ impl World for Live {
 
     fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let shared = &self.cluster.shared;
-        match shared
-            .options
-            .cache_config_maps
-            .then(|| shared.config_maps().get(namespace, name))
+        if shared.options.cache_config_maps
+            && let Some(cached) = shared.config_maps().get(namespace, name).flatten()
         {
-            Some(Some(Some(cached))) => Ok(Some(cached.object)),
-            _ => self.get(&types::config_maps(), namespace, name),
+            return Ok(Some(cached.object));
         }
+        self.get(&types::config_maps(), namespace, name)
     }
 
     fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {

@@ -1,3 +1,5 @@
+//! A collection kept in memory by a watch.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,11 +11,15 @@ use pintle_value::{Str, Value, json};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::budget::{Pool, Reservation};
+use crate::budget::{Charge, Pool, Required, Reservation};
 use crate::watch::Event;
 use crate::{Client, Query};
 
+/// The namespace and the name.
 type Key = (Str, Str);
+
+/// What the mirror and its watcher spend on the name and version of one object.
+const ENTRY_BYTES: usize = 200;
 
 /// A copy of a collection in memory, kept current until the last clone is dropped.
 ///
@@ -48,10 +54,14 @@ impl Packed {
     pub fn unpack(&self) -> Value {
         json::parse(&*self.0).unwrap_or_default()
     }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.len()
+    }
 }
 
 impl Mirror {
-    /// Keeps whole objects, less their `managedFields`.
+    /// Keeps whole objects, without their `managedFields`.
     pub fn start(client: &Client, api: &ApiType, namespace: &str, query: Query) -> Self {
         Self::converting(client, api, namespace, query, |object, _| object)
     }
@@ -96,13 +106,44 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
         Self::of_events(api, crate::watch::watch(client, api, namespace, query), convert)
     }
 
+    /// As [`Mirror::converting`], for a whole type that must be held however large it is.
+    pub(crate) fn required(
+        required: &Required,
+        client: &Client,
+        api: &ApiType,
+        convert: fn(&Value) -> T,
+        size: fn(&T) -> usize,
+    ) -> Self {
+        let events = crate::watch::watch(client, api, "", Query::default());
+        let meter = Meter {
+            charge: required.charge(),
+            size,
+        };
+        Self::spawn(api, events, move |object, _| convert(&object), Some(meter))
+    }
+
     pub(crate) fn of_events(
         api: &ApiType,
         events: BoxStream<'static, Event>,
         convert: impl Fn(Value, Option<T>) -> T + Send + 'static,
     ) -> Self {
-        let (objects, (sender, state)) = (Arc::default(), watch::channel(false));
-        let task = tokio::spawn(keep(api.clone(), events, Arc::clone(&objects), sender, convert));
+        Self::spawn(api, events, convert, None)
+    }
+
+    fn spawn(
+        api: &ApiType,
+        events: BoxStream<'static, Event>,
+        convert: impl Fn(Value, Option<T>) -> T + Send + 'static,
+        meter: Option<Meter<T>>,
+    ) -> Self {
+        let objects = Arc::default();
+        let (sender, state) = watch::channel(false);
+        let updater = Updater {
+            objects: Arc::clone(&objects),
+            convert,
+            meter,
+        };
+        let task = tokio::spawn(updater.run(api.clone(), events, sender));
         Self {
             objects,
             state,
@@ -151,40 +192,89 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
     }
 }
 
-async fn keep<T: Clone>(
-    api: ApiType,
-    mut events: BoxStream<'static, Event>,
+/// Charges a mirror's objects to the budget.
+struct Meter<T> {
+    charge: Charge,
+    size: fn(&T) -> usize,
+}
+
+/// Applies a watch's events to a mirror.
+struct Updater<T, F> {
     objects: Arc<RwLock<BTreeMap<Key, T>>>,
-    state: watch::Sender<bool>,
-    convert: impl Fn(Value, Option<T>) -> T,
-) {
-    let key = |object: &Value| -> Key { (object.namespace().into(), object.name().into()) };
-    let shared = Arc::clone(&objects);
-    let store = move |mut object: Value| {
-        object.unset(&["metadata", "managedFields"]);
-        let key = key(&object);
-        let before = shared.read().get(&key).cloned();
-        let converted = convert(object, before);
-        shared.write().insert(key, converted);
-    };
-    let mut synced = false;
-    while let Some(event) = events.next().await {
-        match event {
-            Event::Applied(object) => store(object),
-            Event::Deleted(object) => drop(objects.write().remove(&key(&object))),
-            Event::Synced => synced = true,
-            Event::Current(_) | Event::Lagging => continue,
-            // What we already hold stays: a server that is starting up may not serve a type for a moment.
-            Event::Failed(error) if error.is_not_found() && !synced => synced = true,
-            Event::Failed(error) => {
-                if !error.is_not_found() {
-                    tracing::warn!(%api, %error, "cannot watch; trying again");
+    convert: F,
+    meter: Option<Meter<T>>,
+}
+
+impl<T: Clone, F: Fn(Value, Option<T>) -> T> Updater<T, F> {
+    async fn run(mut self, api: ApiType, mut events: BoxStream<'static, Event>, state: watch::Sender<bool>) {
+        let mut synced = false;
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Applied(object) => self.store(object),
+                Event::Deleted(object) => self.remove(&object),
+                Event::Synced => synced = true,
+                Event::Current(_) | Event::Lagging => continue,
+                // What we already hold stays: a server that is starting up may not serve a type for a moment.
+                Event::Failed(error) if error.is_not_found() && !synced => synced = true,
+                Event::Failed(error) => {
+                    if !error.is_not_found() {
+                        tracing::warn!(%api, %error, "cannot watch; trying again");
+                    }
+                    continue;
                 }
-                continue;
+            }
+            if synced {
+                state.send_replace(true);
             }
         }
-        if synced {
-            state.send_replace(true);
+    }
+
+    fn store(&mut self, mut object: Value) {
+        object.unset(&["metadata", "managedFields"]);
+        let key = key(&object);
+        let before = self.objects.read().get(&key).cloned();
+        let converted = (self.convert)(object, before.clone());
+        self.charge(before.as_ref(), Some(&converted));
+        self.objects.write().insert(key, converted);
+    }
+
+    fn remove(&mut self, object: &Value) {
+        let before = self.objects.write().remove(&key(object));
+        self.charge(before.as_ref(), None);
+    }
+
+    fn charge(&mut self, before: Option<&T>, after: Option<&T>) {
+        if let Some(Meter { charge, size }) = &mut self.meter {
+            let bytes = |object: Option<&T>| object.map_or(0, |object| size(object) + ENTRY_BYTES);
+            charge.resize(charge.bytes() + bytes(after) - bytes(before));
         }
+    }
+}
+
+fn key(object: &Value) -> Key {
+    (object.namespace().into(), object.name().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_object_is_charged_once_for_as_long_as_it_is_held() {
+        let mut updater = Updater {
+            objects: Arc::default(),
+            convert: |object: Value, _| object["data"].text().len(),
+            meter: Some(Meter {
+                charge: Required::default().charge(),
+                size: |length: &usize| *length,
+            }),
+        };
+        let object = |name: &str, data: &str| json!({"metadata": {"name": name}, "data": data});
+        updater.store(object("a", "12345"));
+        updater.store(object("a", "123"));
+        updater.store(object("b", "1"));
+        updater.remove(&object("b", ""));
+        updater.remove(&object("never stored", ""));
+        assert_eq!(updater.meter.unwrap().charge.bytes(), 3 + ENTRY_BYTES);
     }
 }

@@ -11,7 +11,7 @@ use crate::Client;
 pub type Answer<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
 /// Answers the methods of [`World`](pintle_engine::World) that have the same names. Secrets are read with `client`,
-/// and so with the rights of the role that asks.
+/// and so with the permissions of the role that asks.
 pub trait Registries: Send + Sync + std::fmt::Debug {
     fn image<'a>(&'a self, reference: &'a str, access: &'a Access, client: &'a Client) -> Answer<'a, Value>;
 

@@ -26,7 +26,8 @@ impl Staleness {
 
     /// To be called with each event of one more watch.
     pub(crate) fn observer(&self) -> impl Fn(&Event) + Send + use<> {
-        let (metrics, watches) = (self.metrics.clone(), Arc::clone(&self.watches));
+        let metrics = self.metrics.clone();
+        let watches = Arc::clone(&self.watches);
         let index = {
             let mut watches = watches.lock();
             watches.push(false);

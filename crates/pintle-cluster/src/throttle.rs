@@ -1,3 +1,5 @@
+//! The client-side rate limit.
+
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -24,16 +26,6 @@ impl Throttle {
         })
     }
 
-    /// Takes a turn if one is free now.
-    pub(crate) fn allows(&self) -> bool {
-        let (now, mut due) = (Instant::now(), self.due.lock());
-        let ahead = due.saturating_duration_since(now);
-        if ahead <= self.burst {
-            *due = now + ahead + self.interval;
-        }
-        ahead <= self.burst
-    }
-
     pub(crate) async fn wait(&self) {
         let now = Instant::now();
         let ahead = {
@@ -54,7 +46,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn lets_a_burst_through_and_then_keeps_the_rate() {
-        let (throttle, start) = (Throttle::new(10.0, 3).unwrap(), Instant::now());
+        let throttle = Throttle::new(10.0, 3).unwrap();
+        let start = Instant::now();
         let mut times = Vec::new();
         for _ in 0..5 {
             throttle.wait().await;

@@ -50,7 +50,8 @@ pub fn cluster_role_bindings() -> ApiType {
 }
 
 pub fn validating_webhook_configurations() -> ApiType {
-    let (kind, plural) = ("ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+    let kind = "ValidatingWebhookConfiguration";
+    let plural = "validatingwebhookconfigurations";
     ApiType::new("admissionregistration.k8s.io/v1", kind, plural, false)
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use pintle_cluster::budget::Charge;
 use pintle_value::{Str, Value};
 use tokio::sync::Notify;
 
@@ -36,6 +37,7 @@ struct State {
 
 struct Source {
     cache: Cache,
+    memory: Charge,
     /// A fingerprint of what each trigger read.
     readers: BTreeMap<Key, u64>,
     /// Whether the last direct read differed from the cache.
@@ -145,6 +147,7 @@ impl Sources {
         let refresh = if count < WATCHES { Refresh::Watch } else { Refresh::Poll };
         Source {
             cache: Cache::start(&self.api, selection, refresh, polling, changed),
+            memory: self.api.cluster.options().budget.required.charge(),
             readers: BTreeMap::new(),
             may_be_stale: false,
             hurry,
@@ -157,6 +160,7 @@ impl Sources {
         let Some(source) = state.sources.get_mut(selection) else {
             return;
         };
+        source.memory.resize(source.cache.bytes());
         let objects = source.cache.objects().unwrap_or_default();
         let now = fingerprint(&objects);
         let mut before = std::mem::take(&mut source.last);

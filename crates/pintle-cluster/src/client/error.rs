@@ -6,7 +6,7 @@ use pintle_value::{Str, Value};
 const NAMESPACE_TERMINATING: &str = "NamespaceTerminating";
 /// Our own reason for a 404 that names no object.
 const NOT_SERVED: &str = "NotServed";
-/// The path of one of our webhooks begins with this, and so many hexadecimal digits.
+/// The path of one of our webhooks begins with this prefix, followed by a token of hexadecimal digits.
 pub const WEBHOOK_TOKEN_PREFIX: &str = "/token-";
 pub const WEBHOOK_TOKEN_DIGITS: usize = 32;
 
@@ -21,7 +21,7 @@ pub enum Error {
         message: String,
         retry_after: Option<Duration>,
     },
-    /// A list has outlasted its token. With this one it goes on from the same place, in a newer state.
+    /// A list's continue token has expired. With `token` the list goes on from the same place, at a newer version.
     #[error("{message}")]
     Expired { message: String, token: Str },
     #[error("cannot reach the API server: {0}")]
@@ -68,12 +68,8 @@ impl Error {
         }
     }
 
-    /// Keeps the causes, which say more than a transport error's own message.
     pub(crate) fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let root = std::iter::successors(Some(error), |error| error.source())
-            .last()
-            .unwrap_or(error);
-        Self::Transport(root.to_string())
+        Self::Transport(root_cause(error))
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -94,7 +90,7 @@ impl Error {
         matches!(self, Self::Refused { reason, .. } if reason == NOT_SERVED)
     }
 
-    /// A right is missing, or admission refused the write.
+    /// A permission is missing, or admission refused the write.
     pub fn is_forbidden(&self) -> bool {
         self.code() == Some(403)
     }
@@ -138,6 +134,12 @@ impl Error {
             None
         }
     }
+}
+
+/// The message of the innermost error. The outer errors of an HTTP client say little, and may quote a URL's query.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.last().unwrap_or(error).to_string()
 }
 
 /// The server quotes the URL of a webhook that it could not call, and errors go on to logs and events.

@@ -2,6 +2,7 @@
 //! lists.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,9 +11,13 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 
 use super::{Call, Changes, Client, Error, Form, Verb};
+use crate::backoff::Backoff;
 use crate::budget::Reservation;
 
 const BY_NAME: &str = "metadata.name=";
+/// The attempts at one page after the first. Their delays add up to about half a minute, which outlasts a failover.
+const PAGE_ATTEMPTS: usize = 8;
+const PAGE_RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(15));
 
 /// Which objects of a collection to read, and how much of each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -92,7 +97,7 @@ pub struct Page {
     pub(crate) memory: Option<Arc<Reservation>>,
 }
 
-/// What a watch tells.
+/// One event of a watch.
 #[derive(Clone, Debug)]
 pub enum Change {
     Applied(Value),
@@ -102,31 +107,62 @@ pub enum Change {
     Bookmark(Str),
 }
 
+/// The position in a paged list.
+struct Pager {
+    client: Client,
+    api: ApiType,
+    namespace: Str,
+    query: Query,
+    /// Empty before the first page, and `None` after the last.
+    token: Option<Str>,
+    /// For the page that the consumer is working on.
+    memory: Option<Arc<Reservation>>,
+}
+
+impl Pager {
+    async fn next(&mut self) -> Result<Option<Page>, Error> {
+        self.memory = None;
+        let Some(mut token) = self.token.take() else {
+            return Ok(None);
+        };
+        let mut backoff = PAGE_RETRY;
+        let mut attempts = 0;
+        let page = loop {
+            attempts += 1;
+            match self.client.page(&self.api, &self.namespace, &self.query, &token).await {
+                Ok(page) => break page,
+                Err(error) if token.is_empty() || attempts == PAGE_ATTEMPTS => return Err(error),
+                Err(Error::Expired { token: newer, .. }) => token = newer,
+                Err(error) if error.is_transient() => tokio::time::sleep(backoff.delay_after(&error)).await,
+                Err(error) => return Err(error),
+            }
+        };
+        if !page.next.is_empty() {
+            self.token = Some(page.next.clone());
+        }
+        self.memory.clone_from(&page.memory);
+        Ok(Some(page))
+    }
+}
+
 impl Client {
-    /// Every page, each fetched when it is asked for. The stream ends after an error. A list that outlasts its token
-    /// goes on from the same place, and its later pages are then newer than its earlier ones.
+    /// Every page, each fetched when it is asked for. The stream ends after an error.
+    ///
+    /// A long list is not started again. If its token expires it goes on from the same place, and its later pages are
+    /// then newer than its earlier ones. A later page that fails with a transient error is asked for again.
     pub fn pages(&self, api: &ApiType, namespace: &str, query: &Query) -> BoxStream<'static, Result<Page, Error>> {
-        let start = (
-            self.clone(),
-            api.clone(),
-            Str::from(namespace),
-            query.clone(),
-            Str::default(),
-        );
-        let pages = stream::try_unfold((Some(start), None), async |(state, last_page)| {
-            drop::<Option<Arc<Reservation>>>(last_page);
-            let Some((client, api, namespace, query, token)) = state else {
-                return Ok(None);
-            };
-            let page = match client.page(&api, &namespace, &query, &token).await {
-                Err(Error::Expired { token, .. }) => client.page(&api, &namespace, &query, &token).await?,
-                page => page?,
-            };
-            let next = (!page.next.is_empty()).then(|| (client, api, namespace, query, page.next.clone()));
-            let memory = page.memory.clone();
-            Ok(Some((page, (next, memory))))
-        });
-        pages.boxed()
+        let pager = Pager {
+            client: self.clone(),
+            api: api.clone(),
+            namespace: namespace.into(),
+            query: query.clone(),
+            token: Some(Str::default()),
+            memory: None,
+        };
+        stream::try_unfold(pager, async |mut pager| {
+            Ok(pager.next().await?.map(|page| (page, pager)))
+        })
+        .boxed()
     }
 
     /// Every object, holding one page in memory at a time.
@@ -160,7 +196,7 @@ impl Client {
             path.with("resourceVersion", resource_version),
             query.form(),
         );
-        let changes = self.unthrottled().patiently(|| self.transport.watch(&call)).await?;
+        let changes = self.unthrottled().with_retries(|| self.transport.watch(&call)).await?;
         let api = api.clone();
         let changes = changes.map_ok(move |change| match change {
             Change::Applied(object) => Change::Applied(typed(object, &api)),

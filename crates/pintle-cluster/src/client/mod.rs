@@ -10,6 +10,7 @@ mod transport;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use error::root_cause;
 pub use error::{Error, WEBHOOK_TOKEN_DIGITS, WEBHOOK_TOKEN_PREFIX};
 use futures::future::BoxFuture;
 pub use http::Connection;
@@ -145,11 +146,11 @@ impl Client {
         if self.dry_run && call.body.is_some() {
             call.path = call.path.with("dryRun", "All");
         }
-        self.patiently(|| self.transport.send(&call)).await
+        self.with_retries(|| self.transport.send(&call)).await
     }
 
     /// Keeps to the rate limit, and repeats a call that the server asks to have repeated soon.
-    async fn patiently<'a, T>(&self, attempt: impl Fn() -> BoxFuture<'a, Result<T, Error>>) -> Result<T, Error> {
+    async fn with_retries<'a, T>(&self, attempt: impl Fn() -> BoxFuture<'a, Result<T, Error>>) -> Result<T, Error> {
         let mut retries = 0;
         loop {
             if let Some(throttle) = &self.throttle {

@@ -100,7 +100,7 @@ impl Client {
         .is_some())
     }
 
-    /// Whether this client's own identity has a right. An empty namespace or name asks about all of them.
+    /// Whether this client's own identity has a permission. An empty namespace or name asks about all of them.
     pub async fn can(&self, verb: &str, api: &ApiType, namespace: &str, name: &str) -> Result<bool, Error> {
         let review = json!({"spec": {"resourceAttributes": {
             "verb": verb,

@@ -6,7 +6,7 @@
 //! 3. The answer is parsed as it arrives. If it outgrows its bytes it is abandoned, and as many objects as did fit are
 //!    asked for. Only an answer that has ended gives the token for the next page.
 //!
-//! A page so holds at most its bytes and one object more, unless the server ignores `limit`.
+//! A page therefore holds at most its bytes and one more object, unless the server ignores `limit`.
 
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ impl Client {
                 .with("limit", &limit.to_string())
                 .with("continue", token);
             let call = Call::read(Verb::List, path, query.form());
-            let listing = self.patiently(|| self.transport.list(&call)).await?;
+            let listing = self.with_retries(|| self.transport.list(&call)).await?;
             let Received { items, bytes, metadata } = receive(listing, api, limit, allowed).await?;
             if let Some(average) = bytes.checked_div(items.len()) {
                 // Large objects come in runs, so a few small ones only halve what is expected.
@@ -89,7 +89,7 @@ async fn receive(mut listing: Listing, api: &ApiType, limit: usize, allowed: usi
     let mut received = Received::default();
     while let Some(part) = listing.try_next().await? {
         match part {
-            // Past `limit`, the server does not page, and to ask again would not help.
+            // A server that sends more than `limit` objects ignores it, so asking for fewer would not help.
             Part::Item(_) if received.bytes > allowed && received.items.len() < limit => return Ok(received),
             Part::Item(item) => {
                 received.bytes += item.footprint();
@@ -129,7 +129,9 @@ mod tests {
                     .parameter(name)
                     .map_or(0, |text| text.parse::<usize>().unwrap())
             };
-            let (start, limit, count) = (number("continue"), number("limit"), self.items.len());
+            let start = number("continue");
+            let limit = number("limit");
+            let count = self.items.len();
             self.limits.lock().push(limit);
             let end = if self.pages { count.min(start + limit) } else { count };
             let metadata = json!({"continue": (end < count).then(|| end.to_string())});
@@ -160,7 +162,8 @@ mod tests {
         });
         let client = Client::over(server.clone()).paging_within(pool);
         let mut pages = client.pages(&types::config_maps(), "", &Query::default());
-        let (mut bytes, mut seen) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut seen = Vec::new();
         while let Some(page) = pages.try_next().await.unwrap() {
             bytes.push(page.items.iter().map(Value::footprint).sum());
             seen.extend(page.items.iter().map(|item| item["index"].as_i64().unwrap() as usize));

@@ -35,11 +35,11 @@ pub struct Config {
 }
 
 impl Config {
-    /// What stands for the earlier settings at a start: the exclusions that the `annotations` of a webhook
-    /// configuration record, or else the chart's defaults for an installation in `namespace`.
+    /// The settings to fall back on when the process starts: the exclusions that are recorded in the `annotations` of a
+    /// webhook configuration, or else the chart's defaults for an installation in `namespace`.
     pub fn before_start(namespace: &str, annotations: &Value, flags: &Options) -> Self {
         let recorded = json::parse(annotations[EXCLUSIONS].text())
-            .unwrap_or_else(|_| Value::object([("webhooks", webhooks::usual_selectors(namespace))]));
+            .unwrap_or_else(|_| Value::object([("webhooks", webhooks::default_selectors(namespace))]));
         let data = Value::object(recorded.entries().map(|(key, value)| (key.clone(), value.to_string())));
         Self {
             data: Value::Null,
@@ -48,7 +48,7 @@ impl Config {
     }
 
     /// Reads a ConfigMap's `data` over the options that flags gave. What cannot be read is named in the second
-    /// result and keeps the value that it had `before`, so that a slip of the hand drops no exclusion.
+    /// result and keeps the value that it had `before`, so that a typo drops no exclusion.
     pub fn parse(data: &Value, flags: &Options, before: &Self) -> (Self, Vec<String>) {
         let mut keys = Keys {
             data,
@@ -74,11 +74,11 @@ impl Config {
         let mut config = Self {
             data: data.clone(),
             options,
-            webhook_selectors: keys.in_parts("webhooks", &before.webhook_selectors, webhooks::selectors),
-            webhook_annotations: keys.in_parts("webhookAnnotations", &before.webhook_annotations, webhooks::strings),
-            webhook_labels: keys.in_parts("webhookLabels", &before.webhook_labels, webhooks::strings),
-            match_conditions: keys.in_parts("matchConditions", &before.match_conditions, webhooks::conditions),
-            filters: keys.in_parts("resourceFilters", &before.filters, |text, before| {
+            webhook_selectors: keys.read_parts("webhooks", &before.webhook_selectors, webhooks::selectors),
+            webhook_annotations: keys.read_parts("webhookAnnotations", &before.webhook_annotations, webhooks::strings),
+            webhook_labels: keys.read_parts("webhookLabels", &before.webhook_labels, webhooks::strings),
+            match_conditions: keys.read_parts("matchConditions", &before.match_conditions, webhooks::conditions),
+            filters: keys.read_parts("resourceFilters", &before.filters, |text, before| {
                 Filter::parse_all(text, before)
             }),
             usernames: Exclusion::parse(data["excludeUsernames"].text()),
@@ -96,7 +96,7 @@ impl Config {
         (config, keys.faults)
     }
 
-    /// Whether `resourceFilters` puts an object out of policies' reach. A filter's namespace also takes in the
+    /// Whether `resourceFilters` excludes an object from policies. A filter's namespace also matches the
     /// Namespace of that name.
     pub fn filters(&self, api: &ApiType, namespace: &str, name: &str) -> bool {
         let is_namespace = api.is_namespace();
@@ -152,7 +152,7 @@ impl Keys<'_> {
     }
 
     /// For a key whose parts can be read one by one. `parse` is given the earlier value.
-    fn in_parts<T: Default>(&mut self, key: &str, before: &T, parse: impl Fn(&str, &T) -> Read<T>) -> T {
+    fn read_parts<T: Default>(&mut self, key: &str, before: &T, parse: impl Fn(&str, &T) -> Read<T>) -> T {
         let text = self.data[key].text().trim();
         if text.is_empty() {
             return T::default();
@@ -187,7 +187,8 @@ struct Filter {
 impl Filter {
     /// Reads a run of `[kind,namespace,name]`. With a bad entry, the earlier filters stay as well.
     fn parse_all(text: &str, before: &[Self]) -> Read<Vec<Self>> {
-        let (mut filters, mut faults) = (Vec::new(), Vec::new());
+        let mut filters = Vec::new();
+        let mut faults = Vec::new();
         if !text.contains('[') {
             faults.push(format!("{text:?} is not [kind,namespace,name]"));
         }

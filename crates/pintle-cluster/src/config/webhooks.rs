@@ -11,7 +11,7 @@ use super::Read;
 const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
 
 /// What the chart leaves out by default.
-pub(super) fn usual_selectors(namespace: &str) -> Value {
+pub(super) fn default_selectors(namespace: &str) -> Value {
     let names =
         json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", namespace]});
     json!({"namespaceSelector": {"matchExpressions": [names]}})
@@ -20,10 +20,10 @@ pub(super) fn usual_selectors(namespace: &str) -> Value {
 /// Reads `{namespaceSelector, objectSelector}`, or the list of one such object that older releases of Kyverno had.
 pub(super) fn selectors(text: &str, before: &Value) -> Read<Value> {
     let given = match json::parse(text) {
-        Ok(Value::Array(list)) if list.len() == 1 => shaped(list.first().cloned().unwrap_or_default(), "object"),
+        Ok(Value::Array(list)) if list.len() == 1 => expect_type(list.first().cloned().unwrap_or_default(), "object"),
         parsed => parsed
             .map_err(|error| error.to_string())
-            .and_then(|value| shaped(value, "object")),
+            .and_then(|value| expect_type(value, "object")),
     };
     let given = match given {
         Ok(given) => given,
@@ -54,14 +54,10 @@ pub(super) fn selectors(text: &str, before: &Value) -> Read<Value> {
             read.push((name, selector));
         }
     }
-    (
-        if read.is_empty() {
-            Value::Null
-        } else {
-            Value::object(read)
-        },
-        faults,
-    )
+    if read.is_empty() {
+        return (Value::Null, faults);
+    }
+    (Value::object(read), faults)
 }
 
 fn selector(given: &Value) -> Result<Value, String> {
@@ -84,7 +80,8 @@ pub(super) fn conditions(text: &str, before: &Value) -> Read<Value> {
         Ok(given) => given,
         Err(fault) => return (before.clone(), vec![fault]),
     };
-    let (mut read, mut faults) = (Vec::<Value>::new(), Vec::new());
+    let mut read = Vec::<Value>::new();
+    let mut faults = Vec::new();
     for (index, entry) in given.items().iter().enumerate() {
         match (entry["name"].as_str(), entry["expression"].as_str()) {
             (Some(name), Some(expression)) => read.push(json!({"name": name, "expression": expression})),
@@ -105,7 +102,8 @@ pub(super) fn strings(text: &str, before: &Value) -> Read<Value> {
         Ok(given) => given,
         Err(fault) => return (before.clone(), vec![fault]),
     };
-    let (mut read, mut faults) = (Vec::new(), Vec::new());
+    let mut read = Vec::new();
+    let mut faults = Vec::new();
     for (name, value) in given.entries() {
         match value {
             Value::String(_) => read.push((name.clone(), value.clone())),
@@ -119,13 +117,16 @@ pub(super) fn strings(text: &str, before: &Value) -> Read<Value> {
     (Value::object(read), faults)
 }
 
-fn parse(text: &str, shape: &str) -> Result<Value, String> {
-    shaped(json::parse(text).map_err(|error| error.to_string())?, shape)
+fn parse(text: &str, json_type: &str) -> Result<Value, String> {
+    expect_type(json::parse(text).map_err(|error| error.to_string())?, json_type)
 }
 
-fn shaped(value: Value, shape: &str) -> Result<Value, String> {
-    if value.is_null() || value.type_name() == shape {
+fn expect_type(value: Value, json_type: &str) -> Result<Value, String> {
+    if value.is_null() || value.type_name() == json_type {
         return Ok(value);
     }
-    Err(format!("expected a JSON {shape}, found a JSON {}", value.type_name()))
+    Err(format!(
+        "expected a JSON {json_type}, found a JSON {}",
+        value.type_name()
+    ))
 }

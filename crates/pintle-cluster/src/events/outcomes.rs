@@ -9,50 +9,51 @@ use pintle_value::Value;
 use super::{Action, Event, Events, Reason, Reference, Source};
 
 impl Events {
-    /// Tells of failures, exceptions and successes on `resource`, which was `blocked` or not. If all passed and
+    /// Emits events for the failures, exceptions and successes on `resource`, which was `blocked` or not.
+    /// If all passed and
     /// successes are not wanted, this builds nothing.
     pub fn outcomes(&self, source: Source, resource: &Value, outcomes: &[Outcome], blocked: bool) {
-        let (filter, about) = (
-            self.filter.load(),
-            About {
-                events: self,
-                source,
-                resource,
-            },
-        );
-        for of_policy in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
+        let filter = self.filter.load();
+        let events = ResourceEvents {
+            events: self,
+            source,
+            resource,
+        };
+        for outcomes in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
             let mut failed = false;
-            for outcome in of_policy {
+            for outcome in outcomes {
                 match outcome.status() {
                     Status::Fail | Status::Warn | Status::Error => {
                         failed = true;
-                        about.failure(outcome, blocked);
+                        events.failure(outcome, blocked);
                     }
                     Status::Skip if !blocked && filter.wants(Reason::PolicySkipped, Action::Passed) => {
-                        about.exemption(outcome);
+                        events.exemption(outcome);
                     }
                     Status::Skip | Status::Pass => {}
                 }
             }
             if filter.successes
                 && !(failed || blocked)
-                && let Some(passed) = of_policy.iter().find(|outcome| outcome.status() == Status::Pass)
+                && let Some(passed) = outcomes.iter().find(|outcome| outcome.status() == Status::Pass)
             {
-                about.success(passed);
+                events.success(passed);
             }
         }
     }
 }
 
-struct About<'a> {
+/// Builds the events about one resource.
+struct ResourceEvents<'a> {
     events: &'a Events,
     source: Source,
     resource: &'a Value,
 }
 
-impl About<'_> {
+impl ResourceEvents<'_> {
     fn emit(&self, regarding: &Value, reason: Reason, action: Action, message: String) {
-        let (regarding, resource) = (Reference::of(regarding), Reference::of(self.resource));
+        let regarding = Reference::of(regarding);
+        let resource = Reference::of(self.resource);
         let related = (regarding != resource).then_some(resource);
         self.events.emit(Event {
             source: self.source,
@@ -75,19 +76,21 @@ impl About<'_> {
     }
 
     fn failure(&self, outcome: &Outcome, blocked: bool) {
-        let (rule, status, cause) = (outcome.rule_name(), outcome.status(), &outcome.verdict.message);
+        let rule = outcome.rule_name();
+        let status = outcome.status();
+        let cause = &outcome.verdict.message;
         let label = if rule.is_empty() {
             String::new()
         } else {
             format!("[{rule}] ")
         };
-        let (action, fate) = if blocked {
+        let (action, suffix) = if blocked {
             (Action::Blocked, " (blocked)")
         } else {
             (Action::Passed, "")
         };
         let separator = if cause.is_empty() { "" } else { "; " };
-        let message = format!("{}: {label}{status}{fate}{separator}{cause}", self.resource(' '));
+        let message = format!("{}: {label}{status}{suffix}{separator}{cause}", self.resource(' '));
         self.emit(&outcome.policy.source, Reason::PolicyViolation, action, message);
         if !blocked {
             let message = format!("policy {}/{rule} {status}: {cause}", outcome.policy.id.name);
@@ -96,7 +99,8 @@ impl About<'_> {
     }
 
     fn exemption(&self, outcome: &Outcome) {
-        let (exceptions, rule) = (&outcome.verdict.exceptions, outcome.rule_name());
+        let exceptions = &outcome.verdict.exceptions;
+        let rule = outcome.rule_name();
         if exceptions.is_empty() {
             return;
         }

@@ -1,3 +1,5 @@
+//! Checks and compiles a GlobalContextEntry.
+
 use std::time::Duration;
 
 use pintle_api::Problems;
@@ -70,25 +72,29 @@ impl Definition {
                     namespace: objects.namespace,
                 })
             }
-            (None, Some(call)) => calling(&call, &path.key("apiCall"), problems),
+            (None, Some(call)) => compile_call(&call, &path.key("apiCall"), problems),
             _ => refuse(
                 problems,
                 &path,
                 "exactly one of kubernetesResource and apiCall is required",
             ),
         };
-        origin
-            .filter(|_| !problems.has_errors())
-            .map(|origin| Self { origin, projections })
+        if problems.has_errors() {
+            return None;
+        }
+        Some(Self {
+            origin: origin?,
+            projections,
+        })
     }
 }
 
-fn calling(call: &ApiCall, path: &Path, problems: &mut Problems) -> Option<Origin> {
-    let posts = call.method() == Method::Post;
-    if !posts && !call.data.is_empty() {
+fn compile_call(call: &ApiCall, path: &Path, problems: &mut Problems) -> Option<Origin> {
+    let is_post = call.method() == Method::Post;
+    if !is_post && !call.data.is_empty() {
         problems.error(&path.key("method"), "the method must be POST when there is data");
     }
-    let body = posts.then(|| {
+    let body = is_post.then(|| {
         Value::object(
             call.data
                 .iter()

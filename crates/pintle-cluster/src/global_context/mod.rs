@@ -19,19 +19,19 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::budget::exceeded;
+use crate::budget::{Pool, Reservation, exceeded};
 use crate::{Client, Discovery, Mirror, Options, Query, types};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// The longest that an entry stays without data before its source is tried again.
 const FAILED_INTERVAL: Duration = Duration::from_secs(15);
 /// Watched objects are gathered and projected at most this often.
-const LEAST_GAP: Duration = Duration::from_millis(100);
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
 
 /// An entry's data under the empty name, and its projections.
 type Views = BTreeMap<Str, Result<Value, String>>;
 
-/// What the last attempt to fill an entry came to, and when; `None` before the first.
+/// The result and the time of the last attempt to fill an entry; `None` before the first.
 type Content = Option<(Result<Views, String>, Timestamp)>;
 
 struct Entry {
@@ -48,13 +48,14 @@ pub struct GlobalContext {
 impl GlobalContext {
     pub(crate) fn start(client: &Client, discovery: &Discovery, options: &Options) -> Self {
         let refreshed = watch::Sender::new(());
-        let places = Semaphore::new(options.max_context_entries.unwrap_or(Semaphore::MAX_PERMITS));
-        let (discovery, options) = (discovery.clone(), options.clone());
-        let filler = Arc::new(Filler {
+        let slots = Semaphore::new(options.max_context_entries.unwrap_or(Semaphore::MAX_PERMITS));
+        let discovery = discovery.clone();
+        let options = options.clone();
+        let refresher = Arc::new(Refresher {
             client: client.clone(),
             discovery,
             options,
-            places,
+            slots,
             refreshed: refreshed.clone(),
         });
         let convert = move |document: Value, before: Option<Arc<Entry>>| {
@@ -63,7 +64,7 @@ impl GlobalContext {
                 .filter(|before| version(&before.document) == version(&document))
                 .unwrap_or_else(|| {
                     let (sender, content) = watch::channel(None);
-                    let task = tokio::spawn(filler.clone().keep(document.clone(), sender));
+                    let task = tokio::spawn(refresher.clone().refresh(document.clone(), sender));
                     Arc::new(Entry {
                         document,
                         content,
@@ -118,31 +119,32 @@ impl GlobalContext {
     }
 }
 
-struct Filler {
+struct Refresher {
     client: Client,
     discovery: Discovery,
     options: Options,
-    places: Semaphore,
+    /// One for each entry that `--maxGlobalContextEntries` allows.
+    slots: Semaphore,
     refreshed: watch::Sender<()>,
 }
 
-impl Filler {
-    async fn keep(self: Arc<Self>, document: Value, content: watch::Sender<Content>) {
-        let announce = |views| {
+impl Refresher {
+    async fn refresh(self: Arc<Self>, document: Value, content: watch::Sender<Content>) {
+        let store = |views| {
             content.send_replace(Some((views, Timestamp::now())));
             self.refreshed.send_replace(());
         };
         let mut problems = Problems::default();
         let Some(Definition { origin, projections }) = Definition::compile(&document, &mut problems) else {
-            return announce(Err(problems.summary()));
+            return store(Err(problems.summary()));
         };
-        projections
-            .iter()
-            .for_each(|(_, projection)| self.options.metrics.projection_loaded(projection));
-        if self.places.available_permits() == 0 {
-            announce(Err("there are more entries than --maxGlobalContextEntries".into()));
+        for (_, projection) in &projections {
+            self.options.metrics.projection_loaded(projection);
         }
-        let _place = self.places.acquire().await;
+        if self.slots.available_permits() == 0 {
+            store(Err("there are more entries than --maxGlobalContextEntries".into()));
+        }
+        let _slot = self.slots.acquire().await;
         let publish = |data: Result<Value, Error>| {
             let environment = FixedEnvironment {
                 now: Timestamp::now(),
@@ -157,10 +159,11 @@ impl Filler {
                     .chain([(Str::default(), Ok(data.clone()))])
                     .collect()
             };
-            announce(data.map(views).map_err(|error| error.to_string()));
+            store(data.map(views).map_err(|error| error.to_string()));
         };
+        let mut memory = self.options.budget.global_context.empty();
         loop {
-            let (data, pause) = match &origin {
+            let (data, mut pause) = match &origin {
                 Origin::Objects { types, namespace } => {
                     (Err(self.follow(types, namespace, publish).await), FAILED_INTERVAL)
                 }
@@ -170,14 +173,11 @@ impl Filler {
                     attempts,
                 } => (self.fetch(target, *attempts).await, *interval),
             };
-            let failure = data.as_ref().err();
-            failure
-                .inspect(|error| tracing::warn!(entry = document.name(), %error, "cannot fill a global context entry"));
-            let pause = if failure.is_some() {
-                pause.min(FAILED_INTERVAL)
-            } else {
-                pause
-            };
+            let data = charge(data, &mut memory, &self.options.budget.global_context);
+            if let Err(error) = &data {
+                tracing::warn!(entry = document.name(), %error, "cannot fill a global context entry");
+                pause = pause.min(FAILED_INTERVAL);
+            }
             publish(data);
             sleep(pause).await;
         }
@@ -206,12 +206,12 @@ impl Filler {
         objects.synced().await;
         loop {
             changes.mark_unchanged();
-            let all: Option<Vec<_>> = objects.all().into_iter().map(|kept| Some(kept?.object)).collect();
+            let all: Option<Vec<_>> = objects.all().into_iter().map(|charged| Some(charged?.object)).collect();
             let Some(all) = all else {
                 return Error::Failed(exceeded("global context", pool));
             };
             publish(Ok(all.into()));
-            _ = tokio::join!(sleep(LEAST_GAP), changes.changed());
+            _ = tokio::join!(sleep(MIN_INTERVAL), changes.changed());
         }
     }
 
@@ -241,5 +241,32 @@ impl Filler {
                 ))),
             },
         }
+    }
+}
+
+/// Resizes an entry's reservation to its new data. Data that does not fit becomes an error.
+fn charge(data: Result<Value, Error>, memory: &mut Reservation, pool: &Pool) -> Result<Value, Error> {
+    if memory.resize(data.as_ref().map_or(0, Value::footprint)) {
+        return data;
+    }
+    memory.resize(0);
+    Err(Error::Failed(exceeded("global context", pool)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_answers_of_calls_share_the_pool() {
+        let pool = Pool::new(1500);
+        let answer = || Ok(Value::from("x".repeat(1000)));
+        let [mut first, mut second] = [pool.empty(), pool.empty()];
+        assert!(charge(answer(), &mut first, &pool).is_ok());
+        assert!(charge(answer(), &mut first, &pool).is_ok());
+        let refusal = charge(answer(), &mut second, &pool).unwrap_err();
+        assert!(refusal.to_string().contains("raise the container's memory limit"));
+        assert!(charge(Err(Error::Deadline), &mut first, &pool).is_err());
+        assert!(charge(answer(), &mut second, &pool).is_ok());
     }
 }

@@ -1,12 +1,11 @@
-//! What the evaluations of one role may ask of the network together: how many wait, and how much memory their answers
-//! take.
+//! Limits on the look-ups of one role: how many evaluations wait for the network, and how much memory the answers take.
 //!
 //! An answer is charged to the role's pool as it arrives, and until the last evaluation that got it has ended. A read
 //! that finds the pool full gives back all it has, and starts again when it is its turn. Only the read whose turn it
 //! is waits for memory, so two half-read lists never wait for each other. One that could not fit alone fails at once.
 
-mod places;
-mod sharing;
+mod single_flight;
+mod slots;
 #[cfg(test)]
 mod tests;
 
@@ -16,20 +15,20 @@ use std::time::Duration;
 use futures::{Stream, TryStreamExt};
 use pintle_engine::world::Error;
 use pintle_value::Value;
-use places::Places;
-use sharing::Sharing;
+use single_flight::SingleFlight;
+use slots::Slots;
 
 use crate::budget::{Pool, Reservation, exceeded};
 
-/// So much of an answer is not charged, so that small look-ups never wait behind large ones.
+/// This much of each answer is not charged, so that small look-ups never wait behind large ones.
 const FREE_BYTES: usize = 64 << 10;
 /// How long a look-up waits for other evaluations to end and give back their memory.
 const MEMORY_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct LookUps {
-    pub(crate) places: Places,
-    sharing: Sharing<Result<Answer, Error>>,
+    pub(crate) slots: Slots,
+    single_flight: SingleFlight<Result<Answer, Error>>,
     pool: Pool,
     turn: tokio::sync::Mutex<()>,
 }
@@ -49,8 +48,8 @@ impl LookUps {
         }
     }
 
-    /// Collects what `open` reads, or shares the answer of another evaluation with the same question.
-    pub(crate) async fn read<S>(&self, question: String, open: impl Fn() -> S) -> Result<Answer, Error>
+    /// Collects what `open` reads, or shares the answer of another evaluation with the same key.
+    pub(crate) async fn read<S>(&self, key: String, open: impl Fn() -> S) -> Result<Answer, Error>
     where
         S: Stream<Item = Result<Value, crate::Error>>,
     {
@@ -59,9 +58,9 @@ impl LookUps {
                 return Ok(answer);
             }
             let _turn = self.turn.lock().await;
-            self.collect(open(), true).await?.ok_or_else(crowded)
+            self.collect(open(), true).await?.ok_or_else(pool_in_use)
         };
-        self.sharing.ask(question, read).await
+        self.single_flight.call_once(key, read).await
     }
 
     /// Charges an answer that cannot be asked for again.
@@ -70,7 +69,7 @@ impl LookUps {
         if self.grow(&mut memory, answer.footprint(), true).await? {
             Ok(memory)
         } else {
-            Err(crowded())
+            Err(pool_in_use())
         }
     }
 
@@ -81,7 +80,9 @@ impl LookUps {
         may_wait: bool,
     ) -> Result<Option<Answer>, Error> {
         let mut stream = std::pin::pin!(stream);
-        let (mut values, mut bytes, mut memory) = (Vec::new(), 0, self.pool.empty());
+        let mut values = Vec::new();
+        let mut bytes = 0;
+        let mut memory = self.pool.empty();
         while let Some(value) = stream.try_next().await? {
             bytes += value.footprint();
             if !self.grow(&mut memory, bytes, may_wait).await? {
@@ -108,6 +109,6 @@ impl LookUps {
     }
 }
 
-fn crowded() -> Error {
+fn pool_in_use() -> Error {
     Error::Failed("the memory for look-ups is in use; try again, or raise the container's memory limit".into())
 }

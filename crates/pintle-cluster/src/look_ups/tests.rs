@@ -21,7 +21,8 @@ fn objects(count: usize) -> impl Stream<Item = Result<Value, crate::Error>> {
 
 #[tokio::test(start_paused = true)]
 async fn equal_questions_share_only_a_call_that_began_after_they_were_asked() {
-    let (look_ups, calls) = (LookUps::default(), AtomicUsize::new(0));
+    let look_ups = LookUps::default();
+    let calls = AtomicUsize::new(0);
     let call = || {
         let number = calls.fetch_add(1, Ordering::Relaxed) + 1;
         objects(1).map_ok(move |_| json!(number))
@@ -71,13 +72,13 @@ async fn a_read_without_room_says_what_to_do_and_small_ones_go_on() {
 }
 
 #[test]
-fn policies_that_hang_leave_places_for_the_others() {
-    let places = Places::default();
+fn policies_that_hang_leave_slots_for_the_others() {
+    let slots = Slots::default();
     let fill = |kind: &str, namespace: &str, name: &str| {
         let document =
             json!({"apiVersion": "kyverno.io/v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}});
         let policy = Id::of(&document).unwrap();
-        std::iter::from_fn(|| places.take(Some(&policy)).ok()).collect::<Vec<_>>()
+        std::iter::from_fn(|| slots.take(Some(&policy)).ok()).collect::<Vec<_>>()
     };
     let held = [
         fill("ClusterPolicy", "", "a"),

@@ -19,7 +19,7 @@ pub(super) struct Exposure {
     /// How often counters and histograms start again from nothing.
     pub(super) refresh: Option<Duration>,
     buckets: Option<Vec<f64>>,
-    metrics: BTreeMap<String, Choice>,
+    metrics: BTreeMap<String, Overrides>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -30,14 +30,14 @@ struct Namespaces {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Choice {
+struct Overrides {
     enabled: Option<bool>,
     disabled_label_dimensions: Option<Vec<Str>>,
     bucket_boundaries: Option<Vec<f64>>,
 }
 
 /// What the ConfigMap says about one metric.
-pub(super) struct View {
+pub(super) struct MetricSettings {
     pub(super) enabled: bool,
     pub(super) dropped_labels: Vec<Str>,
     pub(super) buckets: Arc<[f64]>,
@@ -65,21 +65,21 @@ impl Exposure {
         }
     }
 
-    pub(super) fn view(&self, metric: &Metric) -> View {
-        let choice = [metric.name, metric.otlp_name()]
+    pub(super) fn settings(&self, metric: &Metric) -> MetricSettings {
+        let overrides = [metric.name, metric.otlp_name()]
             .into_iter()
             .find_map(|name| self.metrics.get(name));
-        let choice = choice.cloned().unwrap_or_default();
-        let own_buckets = choice.bucket_boundaries.filter(|bounds| !bounds.is_empty());
+        let overrides = overrides.cloned().unwrap_or_default();
+        let own_buckets = overrides.bucket_boundaries.filter(|bounds| !bounds.is_empty());
         let mut buckets = own_buckets
             .or_else(|| self.buckets.clone())
             .unwrap_or_else(|| BUCKETS.into());
         buckets.retain(|bound| bound.is_finite());
         buckets.sort_by(f64::total_cmp);
         buckets.dedup();
-        View {
-            enabled: choice.enabled.unwrap_or(true),
-            dropped_labels: choice.disabled_label_dimensions.unwrap_or_default(),
+        MetricSettings {
+            enabled: overrides.enabled.unwrap_or(true),
+            dropped_labels: overrides.disabled_label_dimensions.unwrap_or_default(),
             buckets: buckets.into(),
         }
     }
@@ -89,14 +89,14 @@ impl Exposure {
         let own = self
             .metrics
             .values()
-            .filter_map(|choice| choice.bucket_boundaries.as_ref())
+            .filter_map(|overrides| overrides.bucket_boundaries.as_ref())
             .flatten();
         own.chain(self.buckets.as_deref().unwrap_or(&BUCKETS))
             .copied()
             .fold(f64::INFINITY, f64::min)
     }
 
-    /// Whether what happens in a namespace is counted. What has none always is.
+    /// Whether resources in this namespace are counted. Cluster-scoped ones always are.
     pub(super) fn covers(&self, namespace: &str) -> bool {
         let Namespaces { include, exclude } = &self.namespaces;
         let included = include

@@ -20,7 +20,7 @@ use pintle_value::Value;
 use registry::Registry;
 pub(crate) use registry::{Sample, Series};
 pub use results::Cause;
-use results::Tally;
+use results::PendingResults;
 
 /// Give a metric's labels in the same order at each call.
 pub type Labels<'a> = [(&'static str, &'a str)];
@@ -78,23 +78,23 @@ impl Metric {
     }
 
     pub(crate) fn otlp_name(&self) -> &'static str {
-        self.name
-            .strip_suffix("_total")
-            .filter(|_| self.kind == Kind::Counter)
-            .unwrap_or(self.name)
+        match self.name.strip_suffix("_total") {
+            Some(stem) if self.kind == Kind::Counter => stem,
+            _ => self.name,
+        }
     }
 }
 
 struct State {
     registry: Registry,
-    tally: Tally,
+    pending_results: PendingResults,
     /// When the counters last started from nothing.
     since: SystemTime,
 }
 
 impl State {
     fn restart(&mut self) {
-        self.tally = Tally::default();
+        self.pending_results = PendingResults::default();
         self.registry.clear(|metric| metric.kind != Kind::Gauge);
         self.since = SystemTime::now();
     }
@@ -114,7 +114,7 @@ impl Default for Metrics {
     fn default() -> Self {
         let state = State {
             registry: Registry::default(),
-            tally: Tally::default(),
+            pending_results: PendingResults::default(),
             since: SystemTime::now(),
         };
         Self(Some(Arc::new(Mutex::new(state))))
@@ -166,7 +166,7 @@ impl Metrics {
         if !outcomes.is_empty() {
             self.with(|state| {
                 state
-                    .tally
+                    .pending_results
                     .count(&mut state.registry, cause, request, outcomes, elapsed)
             });
         }
@@ -191,7 +191,7 @@ impl Metrics {
     /// A copy of every series, and the time since which they count.
     pub(crate) fn sample(&self) -> (SystemTime, Vec<Sample>) {
         let sample = |state: &mut State| {
-            state.tally.flush(&mut state.registry);
+            state.pending_results.flush(&mut state.registry);
             let sample = (state.since, state.registry.sample());
             let age = state.since.elapsed().unwrap_or_default();
             if state.registry.exposure().refresh.is_some_and(|refresh| age >= refresh) {

@@ -12,7 +12,8 @@ impl Metrics {
     /// Counts what changed between two snapshots, and describes the rules of the later one.
     pub fn policies_changed(&self, before: &PolicySet, after: &PolicySet) {
         self.count_classic_objects(after);
-        let (mut before, after) = (classic(before), classic(after));
+        let mut before = classic(before);
+        let after = classic(after);
         let count = |policy: &Policy, change| {
             self.add(
                 &names::POLICY_CHANGES,
@@ -77,7 +78,8 @@ impl Metrics {
             return self.add(&names::PROJECTION_LANGUAGE, &[("language", "cel")], 1);
         };
         self.add(&names::PROJECTION_LANGUAGE, &[("language", "jmespath")], 1);
-        let (mut functions, mut pending) = (BTreeSet::new(), vec![expression.ast()]);
+        let mut functions = BTreeSet::new();
+        let mut pending = vec![expression.ast()];
         while let Some(node) = pending.pop() {
             if let ast::Kind::Call(call) = &node.kind {
                 functions.insert(call.function.name);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use pintle_value::Str;
 
-use super::exposure::{Exposure, View};
+use super::exposure::{Exposure, MetricSettings};
 use super::{Kind, Labels, Metric};
 
 const OVERFLOW: &Labels = &[("otel_metric_overflow", "true")];
@@ -29,21 +29,21 @@ pub(crate) struct Sample {
 
 struct Family {
     metric: &'static Metric,
-    view: View,
+    settings: MetricSettings,
     series: HashMap<Box<[u8]>, Series>,
 }
 
 impl Family {
-    fn kept<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a (&'static str, &'a str)> {
+    fn exposed<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a (&'static str, &'a str)> {
         labels
             .iter()
-            .filter(|(name, _)| !self.view.dropped_labels.iter().any(|dropped| dropped == name))
+            .filter(|(name, _)| !self.settings.dropped_labels.iter().any(|dropped| dropped == name))
     }
 
     /// Allocates only for a new series.
     fn series(&mut self, labels: &Labels, key: &mut Vec<u8>) -> Option<&mut Series> {
         key.clear();
-        for text in self.kept(labels).flat_map(|(name, value)| [name, value]) {
+        for text in self.exposed(labels).flat_map(|(name, value)| [name, value]) {
             key.extend_from_slice(text.as_bytes());
             key.push(u8::MAX);
         }
@@ -52,11 +52,11 @@ impl Family {
                 return self.series(OVERFLOW, key);
             }
             let labels = self
-                .kept(labels)
+                .exposed(labels)
                 .map(|(name, value)| (*name, Str::new(value)))
                 .collect();
             let buckets = if self.metric.kind == Kind::Histogram {
-                self.view.buckets.len() + 1
+                self.settings.buckets.len() + 1
             } else {
                 0
             };
@@ -86,17 +86,17 @@ impl Registry {
         let exposure = &self.exposure;
         let new = || Family {
             metric,
-            view: exposure.view(metric),
+            settings: exposure.settings(metric),
             series: HashMap::default(),
         };
         let family = self.families.entry(metric.name).or_insert_with(new);
         let hidden = labels
             .iter()
             .any(|(name, value)| *name == "resource_namespace" && !exposure.covers(value));
-        if hidden || !family.view.enabled {
+        if hidden || !family.settings.enabled {
             return;
         }
-        let bucket = family.view.buckets.partition_point(|bound| *bound < value);
+        let bucket = family.settings.buckets.partition_point(|bound| *bound < value);
         let Some(series) = family.series(labels, &mut self.key) else {
             return;
         };
@@ -118,13 +118,13 @@ impl Registry {
         let Some(family) = self.families.get_mut(metric.name) else {
             return;
         };
-        let kept: Vec<_> = family
-            .kept(labels)
+        let exposed: Vec<_> = family
+            .exposed(labels)
             .map(|(name, value)| (*name, Str::new(value)))
             .collect();
         family
             .series
-            .retain(|_, series| !kept.iter().all(|label| series.labels.contains(label)));
+            .retain(|_, series| !exposed.iter().all(|label| series.labels.contains(label)));
     }
 
     pub(super) fn exposure(&self) -> &Exposure {
@@ -158,7 +158,7 @@ impl Registry {
             .collect();
         let sample = |family: &Family| Sample {
             metric: family.metric,
-            buckets: family.view.buckets.clone(),
+            buckets: family.settings.buckets.clone(),
             series: family.series.values().cloned().collect(),
         };
         families.into_values().map(sample).collect()

@@ -13,7 +13,7 @@ use super::names;
 use super::policies::{flag, identity, rule_type, validation_mode};
 use super::registry::Registry;
 
-const MAX_CELLS: usize = 4096;
+const MAX_COUNTS: usize = 4096;
 
 /// Why policies were evaluated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ pub enum Cause {
 
 /// What the results of one request have in common.
 #[derive(PartialEq, Eq, Hash)]
-struct Occasion {
+struct RequestLabels {
     cause: Cause,
     kind: Str,
     namespace: Str,
@@ -32,22 +32,22 @@ struct Occasion {
     dry_run: bool,
 }
 
-struct Cell {
+struct Count {
     policy: Arc<Policy>,
     rule: Arc<Rule>,
     count: u64,
     seconds: f64,
 }
 
-/// Results on their way to the registry, by the address of their rule, which the cell keeps alive. It holds only
-/// those that fall in every histogram's first bucket, so their count and sum say all there is to say.
+/// Results that are not in the registry yet, by the address of their rule, which the [`Count`] keeps alive. It holds
+/// only results that fall in every histogram's first bucket, so a count and a sum describe them exactly.
 #[derive(Default)]
-pub(super) struct Tally {
-    occasions: HashMap<Occasion, HashMap<(usize, Status), Cell>>,
-    cells: usize,
+pub(super) struct PendingResults {
+    by_request: HashMap<RequestLabels, HashMap<(usize, Status), Count>>,
+    counts: usize,
 }
 
-impl Tally {
+impl PendingResults {
     pub(super) fn count(
         &mut self,
         registry: &mut Registry,
@@ -56,8 +56,9 @@ impl Tally {
         outcomes: &[Outcome],
         elapsed: Duration,
     ) {
-        let (kind, namespace) = (request.api().kind.clone(), request.namespace().into());
-        let occasion = Occasion {
+        let kind = request.api().kind.clone();
+        let namespace = request.namespace().into();
+        let request_labels = RequestLabels {
             cause,
             kind,
             namespace,
@@ -65,7 +66,7 @@ impl Tally {
             dry_run: request.is_dry_run(),
         };
         let seconds = elapsed.as_secs_f64() / outcomes.len() as f64;
-        let empty = |it: &Outcome| Cell {
+        let empty = |it: &Outcome| Count {
             policy: it.policy.clone(),
             rule: it.rule.clone(),
             count: 0,
@@ -75,9 +76,9 @@ impl Tally {
             for outcome in outcomes {
                 record(
                     registry,
-                    &occasion,
+                    &request_labels,
                     outcome.status(),
-                    &Cell {
+                    &Count {
                         count: 1,
                         seconds,
                         ..empty(outcome)
@@ -86,36 +87,36 @@ impl Tally {
             }
             return;
         }
-        let cells = self.occasions.entry(occasion).or_default();
+        let counts = self.by_request.entry(request_labels).or_default();
         for outcome in outcomes {
-            let cell = cells
+            let pending = counts
                 .entry((Arc::as_ptr(&outcome.rule).addr(), outcome.status()))
                 .or_insert_with(|| empty(outcome));
-            self.cells += usize::from(cell.count == 0);
-            cell.count += 1;
-            cell.seconds += seconds;
+            self.counts += usize::from(pending.count == 0);
+            pending.count += 1;
+            pending.seconds += seconds;
         }
-        if self.cells > MAX_CELLS {
+        if self.counts > MAX_COUNTS {
             self.flush(registry);
         }
     }
 
     pub(super) fn flush(&mut self, registry: &mut Registry) {
-        for (occasion, cells) in std::mem::take(self).occasions {
-            cells
+        for (request_labels, counts) in std::mem::take(self).by_request {
+            counts
                 .iter()
-                .for_each(|((_, status), cell)| record(registry, &occasion, *status, cell));
+                .for_each(|((_, status), pending)| record(registry, &request_labels, *status, pending));
         }
     }
 }
 
-fn record(registry: &mut Registry, occasion: &Occasion, status: Status, cell: &Cell) {
-    let Cell {
+fn record(registry: &mut Registry, request_labels: &RequestLabels, status: Status, pending: &Count) {
+    let Count {
         policy,
         rule,
         count,
         seconds,
-    } = cell;
+    } = pending;
     let family = policy.id.kind.family;
     let (results, duration) = match family {
         Family::Classic => (&names::POLICY_RESULTS, &names::POLICY_DURATION),
@@ -125,20 +126,23 @@ fn record(registry: &mut Registry, occasion: &Occasion, status: Status, cell: &C
         Family::ImageValidating => (&names::IMAGE_VALIDATING_RESULTS, &names::IMAGE_VALIDATING_DURATION),
         _ => return,
     };
-    let cause = if occasion.cause == Cause::AdmissionRequest {
+    let cause = if request_labels.cause == Cause::AdmissionRequest {
         "admission_request"
     } else {
         "background_scan"
     };
-    let operation = occasion.operation.as_str().to_ascii_lowercase();
+    let operation = request_labels.operation.as_str().to_ascii_lowercase();
     let mut labels = vec![
-        ("resource_kind", occasion.kind.as_str()),
-        ("resource_namespace", &occasion.namespace),
+        ("resource_kind", request_labels.kind.as_str()),
+        ("resource_namespace", &request_labels.namespace),
         ("resource_request_operation", &operation),
     ];
     if family == Family::Classic {
         labels.extend(identity(policy));
-        labels.extend([("dry_run", flag(occasion.dry_run)), ("rule_execution_cause", cause)]);
+        labels.extend([
+            ("dry_run", flag(request_labels.dry_run)),
+            ("rule_execution_cause", cause),
+        ]);
         labels.extend([
             ("rule_name", &*rule.name),
             ("rule_result", status.as_str()),
@@ -150,14 +154,12 @@ fn record(registry: &mut Registry, occasion: &Occasion, status: Status, cell: &C
             ("policy_namespace", &policy.id.namespace),
         ]);
         labels.extend([("execution_cause", cause), ("result", status.as_str())]);
-        labels.extend(
-            (family != Family::Generating).then(|| ("policy_background_mode", flag(policy.settings.background))),
-        );
-        labels.extend(
-            rule.action
-                .enforcement()
-                .map(|_| ("policy_validation_mode", validation_mode(policy))),
-        );
+        if family != Family::Generating {
+            labels.push(("policy_background_mode", flag(policy.settings.background)));
+        }
+        if rule.action.enforcement().is_some() {
+            labels.push(("policy_validation_mode", validation_mode(policy)));
+        }
     }
     registry.record(results, &labels, 1.0, *count);
     registry.record(duration, &labels, seconds / *count as f64, *count);

@@ -76,7 +76,8 @@ fn convert(sample: &Sample, (start_time_unix_nano, time_unix_nano): (u64, u64)) 
             aggregation_temporality,
         }),
     };
-    let (name, description) = (sample.metric.otlp_name().into(), sample.metric.help.into());
+    let name = sample.metric.otlp_name().into();
+    let description = sample.metric.help.into();
     Metric {
         name,
         description,

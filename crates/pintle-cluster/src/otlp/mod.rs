@@ -21,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot reach the collector: {}", crate::outbound::causes(.0))]
+    #[error("cannot reach the collector: {}", crate::client::root_cause(.0))]
     Transport(#[from] reqwest::Error),
     #[error("the collector answered with gRPC status {0}")]
     Refused(String),

@@ -17,10 +17,8 @@ use crate::metrics::names;
 
 /// A gRPC server on loopback that answers with `status`, and passes on each call's path and message.
 async fn collector(status: &'static str) -> (Collector, mpsc::UnboundedReceiver<(String, Bytes)>) {
-    let (listener, (sender, calls)) = (
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        mpsc::unbounded_channel(),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (sender, calls) = mpsc::unbounded_channel();
     let collector = Collector::new(&listener.local_addr().unwrap().to_string(), None, "pod-1").unwrap();
     let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
         let sender = sender.clone();
@@ -47,7 +45,8 @@ async fn collector(status: &'static str) -> (Collector, mpsc::UnboundedReceiver<
 
 #[tokio::test]
 async fn a_counter_arrives_under_its_declared_name() {
-    let ((collector, mut calls), metrics) = (collector("0").await, Metrics::default());
+    let (collector, mut calls) = collector("0").await;
+    let metrics = Metrics::default();
     metrics.add(&names::HTTP_REQUESTS, &[("http_method", "POST")], 3);
     tokio::spawn(export_metrics(metrics, collector));
     let (path, message) = calls.recv().await.unwrap();

@@ -2,7 +2,6 @@
 
 mod guard;
 
-use std::error::Error as _;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,6 +15,8 @@ use pintle_tls::Roots;
 use pintle_value::{Str, Value, json};
 use reqwest::{Client, redirect};
 use url::Url;
+
+use crate::client::root_cause;
 
 const MAX_REDIRECTS: usize = 10;
 /// Each set of trusted certificates has a client, and so a pool of connections, of its own.
@@ -33,18 +34,12 @@ enum Error {
     Tls(#[from] pintle_tls::Error),
     #[error("cannot read the scoped token: {0}")]
     Token(#[source] std::io::Error),
-    #[error("{}", causes(.0))]
+    #[error("{}", root_cause(.0))]
     Transport(#[from] reqwest::Error),
     #[error("the answer is longer than {0} bytes (--maxAPICallResponseLength)")]
     TooLong(usize),
     #[error("the answer was cut short: {0}")]
     Truncated(#[source] Box<dyn std::error::Error + Send + Sync>),
-}
-
-/// What went wrong beneath an error of the HTTP client, whose own text only repeats the URL with its query.
-pub(crate) fn causes(error: &reqwest::Error) -> String {
-    let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    deepest.map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 #[derive(Debug)]
@@ -66,7 +61,7 @@ impl Default for Options {
 }
 
 /// Makes calls that pass the [`Guard`] at the first URL, at each redirect and at each address. No proxy is used, since
-/// it would resolve names out of the guard's sight.
+/// it would resolve names where the guard cannot check them.
 #[derive(Debug, Default)]
 pub struct Outbound {
     options: Options,
@@ -81,14 +76,15 @@ impl Outbound {
         }
     }
 
-    /// The caller sets the time limit. An answer with any status is a success. An error names the URL without its query or credentials.
+    /// The caller sets the time limit. An answer with any status is a success.
+    /// An error names the URL without its query or credentials.
     pub async fn call(&self, call: &HttpCall) -> Result<HttpAnswer, world::Error> {
         self.send(call).await.map_err(|error| {
-            let place =
+            let target =
                 Url::parse(&call.url).map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
             world::Error::Failed(format!(
                 "cannot call {}: {error}",
-                place.as_deref().unwrap_or("a service")
+                target.as_deref().unwrap_or("a service")
             ))
         })
     }
@@ -121,11 +117,9 @@ impl Outbound {
             request = request.bearer_auth(token.trim());
         }
         let answer = http::Response::from(request.send().await?);
-        let (status, limit) = (
-            answer.status().as_u16(),
-            self.options.max_answer_bytes.unwrap_or(usize::MAX),
-        );
-        let unread = |cause: Box<dyn std::error::Error + Send + Sync>| {
+        let status = answer.status().as_u16();
+        let limit = self.options.max_answer_bytes.unwrap_or(usize::MAX);
+        let read_error = |cause: Box<dyn std::error::Error + Send + Sync>| {
             if cause.is::<LengthLimitError>() {
                 Error::TooLong(limit)
             } else {
@@ -135,7 +129,7 @@ impl Outbound {
         let bytes = Limited::new(answer.into_body(), limit)
             .collect()
             .await
-            .map_err(unread)?
+            .map_err(read_error)?
             .to_bytes();
         let body = json::parse(&bytes).unwrap_or_else(|_| Value::from(&*String::from_utf8_lossy(&bytes)));
         Ok(HttpAnswer { status, body })

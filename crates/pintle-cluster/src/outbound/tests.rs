@@ -65,7 +65,8 @@ async fn a_name_is_checked_by_the_address_it_resolves_to() {
 
 #[tokio::test]
 async fn a_redirect_is_checked_like_the_first_url() {
-    let (first, second) = (echo().await, echo().await);
+    let first = echo().await;
+    let second = echo().await;
     let message = failure(&guarded("", &first), format!("{first}/to?{second}/")).await;
     assert_eq!(
         message,
@@ -81,7 +82,9 @@ async fn a_redirect_is_checked_like_the_first_url() {
 
 #[tokio::test]
 async fn the_token_goes_only_where_it_was_asked_for() {
-    let (first, second, token) = (echo().await, echo().await, tempfile::NamedTempFile::new().unwrap());
+    let first = echo().await;
+    let second = echo().await;
+    let token = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&token, "scoped\n").unwrap();
     let outbound = Outbound::new(Options {
         token: Some(token.path().into()),

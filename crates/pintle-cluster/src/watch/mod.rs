@@ -4,10 +4,10 @@
 //! It needs no pruning of its own: the watcher remembers what it has shown, and a later list shows only the difference.
 //! An object that came and went between two lists is never shown.
 
-mod follower;
-mod shown;
+mod known;
 #[cfg(test)]
 mod tests;
+mod watcher;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,8 @@ pub enum Event {
     /// The object is new or has changed.
     Applied(Value),
     /// The object is gone, or no longer matches the query. If a list found that out, it has only its `apiVersion`,
-    /// `kind`, namespace, name and UID. An object that a namesake has replaced is deleted before that is applied.
+    /// `kind`, namespace, name and UID. If an object was replaced by another of the same name, its `Deleted`
+    /// comes before the `Applied` of the new one.
     Deleted(Value),
     /// A list has ended.
     Synced,
@@ -62,7 +63,7 @@ pub fn watch(client: &Client, api: &ApiType, namespace: &str, query: Query) -> B
     )
 }
 
-/// Follows a collection. The stream never ends, and makes a call only when it is read and has nothing left to tell.
+/// Follows a collection. The stream never ends, and makes a call only when it is read and has no event left.
 ///
 /// It lists again whenever the server can no longer say what changed. Where the role may not watch it polls, and where
 /// the role may not list but the query names one object, it gets that.
@@ -73,7 +74,7 @@ pub fn watch_or_poll(
     query: Query,
     polling: Polling,
 ) -> BoxStream<'static, Event> {
-    events(follower::Follower::new(client, api, namespace, query, polling))
+    events(watcher::Watcher::new(client, api, namespace, query, polling))
 }
 
 /// As [`watch_or_poll`], but it never opens a watch.
@@ -84,15 +85,15 @@ pub fn poll(
     query: Query,
     polling: Polling,
 ) -> BoxStream<'static, Event> {
-    let mut follower = follower::Follower::new(client, api, namespace, query, polling);
-    follower.only_polls = true;
-    events(follower)
+    let mut watcher = watcher::Watcher::new(client, api, namespace, query, polling);
+    watcher.only_polls = true;
+    events(watcher)
 }
 
-fn events(follower: follower::Follower) -> BoxStream<'static, Event> {
-    let follower = Box::new(follower);
-    let batches = stream::unfold(follower, async |mut follower| {
-        Some((stream::iter(follower.next().await), follower))
+fn events(watcher: watcher::Watcher) -> BoxStream<'static, Event> {
+    let watcher = Box::new(watcher);
+    let batches = stream::unfold(watcher, async |mut watcher| {
+        Some((stream::iter(watcher.next().await), watcher))
     });
     batches.flatten().boxed()
 }

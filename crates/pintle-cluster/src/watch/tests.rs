@@ -80,7 +80,7 @@ fn expired(token: &str) -> Answer {
     Answer::Refusal(Error::from_status(410, &json!({"metadata": {"continue": token}}), None))
 }
 
-async fn assert_tells(events: &mut BoxStream<'static, Event>, expected: &str) {
+async fn assert_events(events: &mut BoxStream<'static, Event>, expected: &str) {
     let names = events
         .take(expected.split_whitespace().count())
         .map(|event| match event {
@@ -115,12 +115,12 @@ async fn resumes_after_a_broken_connection() {
         ("Watch 6", Answer::Watch(vec![Ok(Change::Bookmark("9".into()))])),
         ("Watch 9", Answer::Watch(vec![])),
     ]);
-    assert_tells(
+    assert_events(
         &mut events,
         "+a:1 Lagging Failed +b:2 Synced Current(5) +c:3 Lagging Failed",
     )
     .await;
-    assert_tells(&mut events, "Current(6) Current(9) Lagging Current(9)").await;
+    assert_events(&mut events, "Current(6) Current(9) Lagging Current(9)").await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,12 +136,12 @@ async fn a_second_list_shows_only_the_difference() {
         ),
         ("List", page("same:1:1 changed:2:7 replaced:8:8 new:9:9", "9", "")),
     ]);
-    assert_tells(
+    assert_events(
         &mut events,
         "+same:1 +changed:2 +replaced:3 +vanished:4 +deleted:5 Synced Current(5)",
     )
     .await;
-    assert_tells(
+    assert_events(
         &mut events,
         "-deleted:5 Lagging +changed:2 -replaced:3 +replaced:8 +new:9 -vanished:4 Synced",
     )
@@ -162,7 +162,24 @@ async fn a_list_that_outlasts_its_token_goes_on_and_is_not_watched_from() {
 
     let again = [("List", page("b:2:8", "9", "")), ("Watch 9", Answer::Watch(vec![]))];
     let mut events = pods(calls().into_iter().chain(again).collect());
-    assert_tells(&mut events, "+a:1 Lagging +b:2 Synced -a:1 Synced Current(9)").await;
+    assert_events(&mut events, "+a:1 Lagging +b:2 Synced -a:1 Synced Current(9)").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_does_not_start_again_after_a_page_fails() {
+    let list = async |calls| Script::client(calls).list(&types::pods(), "", &Query::default()).await;
+    let first = || ("List", page("a:1:1", "5", "old"));
+    let unavailable = |call| (call, Answer::Refusal(status(503)));
+    let recovering = vec![
+        first(),
+        unavailable("List old"),
+        ("List old", expired("new")),
+        unavailable("List new"),
+        ("List new", page("b:2:8", "9", "")),
+    ];
+    assert_eq!(list(recovering).await.unwrap().len(), 2);
+    let failing = std::iter::once(first()).chain((0..8).map(|_| unavailable("List old")));
+    assert_eq!(list(failing.collect()).await, Err(status(503)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,9 +201,9 @@ async fn polls_where_it_may_not_watch_and_gets_where_it_may_not_list() {
     };
     let mut events = watch_or_poll(&client, &types::pods(), "shop", Query::named("a"), polling.clone());
     let start = Instant::now();
-    assert_tells(&mut events, "+a:1 Synced Lagging Failed +a:1 Synced").await;
+    assert_events(&mut events, "+a:1 Synced Lagging Failed +a:1 Synced").await;
     assert_eq!(start.elapsed(), polling.interval);
     polling.hurry.notify_one();
-    assert_tells(&mut events, "-a:1 Synced").await;
+    assert_events(&mut events, "-a:1 Synced").await;
     assert_eq!(start.elapsed(), polling.interval);
 }

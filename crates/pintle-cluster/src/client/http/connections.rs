@@ -25,6 +25,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
 use super::proxy::Proxy;
+use crate::client::root_cause;
 
 /// For TCP, a proxy and TLS together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -136,9 +137,5 @@ fn dialer(tls: &ClientConfig, proxy: Option<Proxy>) -> Dialer {
 
 /// Only an error's last cause is shown, and that alone would blame the API server.
 fn proxy_failed(error: impl std::error::Error + 'static) -> BoxError {
-    let error: &dyn std::error::Error = &error;
-    let cause = std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .unwrap_or(error);
-    format!("the proxy failed: {cause}").into()
+    format!("the proxy failed: {}", root_cause(&error)).into()
 }

@@ -80,7 +80,8 @@ impl Connection {
         Ok((config, proxy))
     }
 
-    /// `Config` does not tell this one from that of the environment, to which alone `NO_PROXY` applies.
+    /// `Config` does not say whether its proxy came from the kubeconfig or from the environment, and `NO_PROXY` applies
+    /// only to the latter.
     fn proxy_url<'a>(&self, file: &'a Kubeconfig) -> Option<&'a str> {
         let context = self.context.as_ref().or(file.current_context.as_ref())?;
         let context = file.contexts.iter().find(|it| it.name == *context)?.context.as_ref()?;
@@ -97,7 +98,7 @@ impl Connection {
 fn tls(config: &Config) -> Result<ClientConfig, BoxError> {
     // This fails only if there is a provider already.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    // `kube` refuses a client certificate of X.509 version 1, so it is not shown any.
+    // `kube` refuses a client certificate of X.509 version 1, so we load the certificate ourselves.
     let mut anonymous = config.clone();
     let user = &mut anonymous.auth_info;
     let chain = pem(

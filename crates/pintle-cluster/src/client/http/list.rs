@@ -6,7 +6,7 @@ use bytes::{Buf, BytesMut};
 use tokio_util::codec::Decoder;
 
 /// Far above what etcd stores.
-const MAX_PIECE_BYTES: usize = 64 << 20;
+pub(super) const MAX_PIECE_BYTES: usize = 64 << 20;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Piece {
@@ -118,7 +118,9 @@ mod tests {
     use super::*;
 
     fn cut(text: &str, chunk_size: usize) -> Vec<String> {
-        let (mut decoder, mut buffer, mut pieces) = (ListDecoder::default(), BytesMut::new(), Vec::new());
+        let mut decoder = ListDecoder::default();
+        let mut buffer = BytesMut::new();
+        let mut pieces = Vec::new();
         for chunk in text.as_bytes().chunks(chunk_size) {
             buffer.extend_from_slice(chunk);
             while let Some(Piece::Item(text) | Piece::Envelope(text)) = decoder.decode(&mut buffer).unwrap() {

@@ -20,7 +20,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use jiff::Timestamp;
 use kube::client::Body;
 pub use kubeconfig::Connection;
-use list::{ListDecoder, Piece};
+use list::{ListDecoder, MAX_PIECE_BYTES, Piece};
 use pintle_engine::world::ApiPath;
 use pintle_value::{Value, json};
 use tokio::io::AsyncRead;
@@ -64,10 +64,10 @@ impl Http {
     /// Gives the response of a call that succeeded, with its body still to be read.
     async fn open(&self, call: &Call, path: &ApiPath) -> Result<Response<Body>, Error> {
         let sent = Timestamp::now();
-        let mut response = in_time(self.client.send(request(call, path)?)).await?;
+        let mut response = with_timeout(self.client.send(request(call, path)?)).await?;
         // The connection may have died in the pool, or the server may have been closing it.
         if response.is_err() && call.body.is_none() {
-            response = in_time(self.client.send(request(call, path)?)).await?;
+            response = with_timeout(self.client.send(request(call, path)?)).await?;
         }
         let response = response.map_err(|error| Error::transport(&error))?;
         self.has_pings
@@ -130,11 +130,11 @@ impl Transport for Http {
             let pieces = FramedRead::new(reader(self.open(call, &call.path).await?), ListDecoder::default());
             let parts = stream::try_unfold((pieces, call.path.clone()), async |(mut pieces, path)| {
                 loop {
-                    let part = match in_time(pieces.try_next())
+                    let part = match with_timeout(pieces.try_next())
                         .await?
                         .map_err(|error| Error::transport(&error))?
                     {
-                        Some(Piece::Item(text)) => readable(&text, &path).map(Part::Item),
+                        Some(Piece::Item(text)) => parse_or_skip(&text, &path).map(Part::Item),
                         Some(Piece::Envelope(text)) => Some(Part::End(decode(&text)?["metadata"].clone())),
                         None => return Ok(None),
                     };
@@ -158,10 +158,13 @@ impl Transport for Http {
             };
             let seconds = longest - fastrand::u64(..longest / 5);
             let path = call.path.clone().with("timeoutSeconds", &seconds.to_string());
-            let lines = FramedRead::new(reader(self.open(call, &path).await?), LinesCodec::new());
+            let lines = FramedRead::new(
+                reader(self.open(call, &path).await?),
+                LinesCodec::new_with_max_length(MAX_PIECE_BYTES),
+            );
             let changes = lines.filter_map(move |line| {
                 std::future::ready(match line {
-                    Ok(line) => readable(line.as_bytes(), &path).map(|event| change(&event)),
+                    Ok(line) => parse_or_skip(line.as_bytes(), &path).map(|event| change(&event)),
                     Err(error) => Some(Err(Error::transport(&error))),
                 })
             });
@@ -189,7 +192,7 @@ fn decode(text: &[u8]) -> Result<Value, Error> {
     json::parse(text).map_err(|error| Error::Decode(error.to_string()))
 }
 
-fn readable(text: &[u8], path: &ApiPath) -> Option<Value> {
+fn parse_or_skip(text: &[u8], path: &ApiPath) -> Option<Value> {
     json::parse(text)
         .inspect_err(|error| tracing::warn!(%path, %error, "skipping an object that cannot be read"))
         .ok()
@@ -210,14 +213,14 @@ fn change(event: &Value) -> Result<Change, Error> {
 
 async fn read(response: Response<Body>, limit: Option<usize>) -> Result<bytes::Bytes, Error> {
     let limit = limit.unwrap_or(usize::MAX);
-    match in_time(Limited::new(response.into_body(), limit).collect()).await? {
+    match with_timeout(Limited::new(response.into_body(), limit).collect()).await? {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(Error::TooLarge(limit)),
         Err(error) => Err(Error::transport(&*error)),
     }
 }
 
-async fn in_time<T>(step: impl Future<Output = T>) -> Result<T, Error> {
+async fn with_timeout<T>(step: impl Future<Output = T>) -> Result<T, Error> {
     tokio::time::timeout(CALL_TIMEOUT, step)
         .await
         .map_err(|elapsed| Error::transport(&elapsed))

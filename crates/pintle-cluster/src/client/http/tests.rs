@@ -39,10 +39,8 @@ async fn listen() -> (TcpListener, SocketAddr) {
 impl Server {
     /// Like the API server, it takes 100 calls at once on an HTTP/2 connection. Its watches stay open and quiet.
     async fn start(protocol: &str) -> Self {
-        let (key, mut params) = (
-            KeyPair::generate().unwrap(),
-            CertificateParams::new(["api.test".into()]).unwrap(),
-        );
+        let key = KeyPair::generate().unwrap();
+        let mut params = CertificateParams::new(["api.test".into()]).unwrap();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let certificate = params.self_signed(&key).unwrap();
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
@@ -50,7 +48,8 @@ impl Server {
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let mut tls = tls.with_single_cert(vec![certificate.der().clone()], key).unwrap();
         tls.alpn_protocols = vec![protocol.into()];
-        let (acceptor, (listener, address)) = (tokio_rustls::TlsAcceptor::from(Arc::new(tls)), listen().await);
+        let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
+        let (listener, address) = listen().await;
         let answer = async |request: Request<Incoming>| {
             let body = match request.uri().query().unwrap_or_default().contains("watch=true") {
                 true => stream::pending().boxed(),
@@ -113,7 +112,8 @@ struct Tunnels {
 
 impl Tunnels {
     async fn start(server: SocketAddr) -> (Arc<Self>, SocketAddr) {
-        let (tunnels, (listener, address)) = (Arc::<Self>::default(), listen().await);
+        let tunnels = Arc::<Self>::default();
+        let (listener, address) = listen().await;
         let shared = Arc::clone(&tunnels);
         tokio::spawn(async move {
             loop {
@@ -124,7 +124,8 @@ impl Tunnels {
     }
 
     async fn carry(self: Arc<Self>, client: TcpStream, server: SocketAddr) {
-        let (mut client, mut request) = (BufReader::new(client), String::new());
+        let mut client = BufReader::new(client);
+        let mut request = String::new();
         while !request.ends_with("\r\n\r\n") {
             assert!(client.read_line(&mut request).await.unwrap() > 0);
         }

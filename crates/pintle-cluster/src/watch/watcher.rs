@@ -1,4 +1,12 @@
-//! When to list, when to watch, and how long to wait after a failure.
+//! The state machine behind a watch: when to list, when to watch, and how long to wait after a failure.
+//!
+//! It guarantees that no change is skipped: a watch starts only from the version of one consistent list, or of the last
+//! event. It assumes that the consumer has handled one step's events before it asks for the next.
+//!
+//! 1. `Listing` reads the pages. If the continue token expires, it finishes the list and then lists again.
+//! 2. `Connecting` opens a watch from the last version, and `Watching` reads it. When it ends, step 2 repeats.
+//! 3. If the server no longer has that version, step 1 repeats.
+//! 4. If the role may not watch, `Polling` waits between lists, and a watch is tried again now and then.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +16,7 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::Str;
 use tokio::time::{Instant, sleep};
 
-use super::shown::Shown;
+use super::known::KnownObjects;
 use super::{Event, Polling};
 use crate::backoff::Backoff;
 use crate::budget::Reservation;
@@ -18,17 +26,18 @@ use crate::{Client, Error, Query};
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 /// While a type is not served or we may not read it, which is unlikely to change soon.
 const REFUSED_RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
-/// How long a refused watch is not tried again. Users often grant a right just after the policy that needs it.
+/// How long a refused watch is not tried again. Users often grant a permission just after the policy that needs it.
 const WATCH_RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
 /// A watch that ends sooner counts as a failure, so that a server which ends them all is not asked in a tight loop.
 const SHORTEST_WATCH: Duration = Duration::from_secs(5);
 const HURRIED_POLLING: Duration = Duration::from_millis(20);
 
-enum Stage {
-    /// `token` is empty for the first page. A list that outlasted a token is `torn`: it has no version to watch from.
+enum State {
+    /// `token` is empty for the first page. A list whose token has expired is inconsistent: its pages are from different
+    /// versions, so no watch can start from it.
     Listing {
         token: Str,
-        torn: bool,
+        is_inconsistent: bool,
     },
     /// Between two lists, since the role may not watch.
     Polling,
@@ -36,25 +45,25 @@ enum Stage {
     Watching(Changes, Instant),
 }
 
-impl Stage {
+impl State {
     fn first_page() -> Self {
         Self::Listing {
             token: Str::default(),
-            torn: false,
+            is_inconsistent: false,
         }
     }
 }
 
-pub(super) struct Follower {
+pub(super) struct Watcher {
     client: Client,
     api: ApiType,
     namespace: Str,
     query: Query,
     polling: Polling,
     pub(super) only_polls: bool,
-    shown: Shown,
-    stage: Stage,
-    /// How far we have seen.
+    known: KnownObjects,
+    state: State,
+    /// The resourceVersion from which the next watch starts.
     version: Str,
     /// The wait before the next call, which is zero while all is well.
     delay: Duration,
@@ -62,13 +71,13 @@ pub(super) struct Follower {
     refused_retry: Backoff,
     watch_retry: Backoff,
     no_watch_before: Instant,
-    /// The pace of polling since the consumer last asked for haste.
+    /// The shorter polling interval, which grows again after each notification of [`Polling::hurry`].
     hurried: Option<Backoff>,
     /// For the page whose events the consumer is working on.
     page_memory: Option<Arc<Reservation>>,
 }
 
-impl Follower {
+impl Watcher {
     pub(super) fn new(client: &Client, api: &ApiType, namespace: &str, query: Query, polling: Polling) -> Self {
         Self {
             client: client.clone(),
@@ -77,8 +86,8 @@ impl Follower {
             query,
             polling,
             only_polls: false,
-            shown: Shown::new(api),
-            stage: Stage::first_page(),
+            known: KnownObjects::new(api),
+            state: State::first_page(),
             version: Str::default(),
             delay: Duration::ZERO,
             retry: RETRY,
@@ -90,7 +99,7 @@ impl Follower {
         }
     }
 
-    /// Takes one step, which may have nothing to tell.
+    /// Takes one step, which may give no event.
     pub(super) async fn next(&mut self) -> Vec<Event> {
         self.page_memory = None;
         if !self.delay.is_zero() {
@@ -104,30 +113,31 @@ impl Follower {
     }
 
     async fn advance(&mut self, events: &mut Vec<Event>) -> Result<(), Error> {
-        match &mut self.stage {
-            Stage::Listing { token, torn } => {
-                let (token, torn) = (token.clone(), *torn);
-                self.list(&token, torn, events).await?;
+        match &mut self.state {
+            State::Listing { token, is_inconsistent } => {
+                let token = token.clone();
+                let is_inconsistent = *is_inconsistent;
+                self.list(&token, is_inconsistent, events).await?;
             }
-            Stage::Polling => {
+            State::Polling => {
                 self.wait_for_next_poll().await;
-                self.stage = Stage::first_page();
+                self.state = State::first_page();
             }
-            Stage::Connecting => {
+            State::Connecting => {
                 let changes = self
                     .client
                     .changes(&self.api, &self.namespace, &self.query, &self.version)
                     .await?;
-                self.stage = Stage::Watching(changes, Instant::now());
+                self.state = State::Watching(changes, Instant::now());
                 events.push(self.current());
             }
-            Stage::Watching(changes, since) => match changes.next().await {
-                Some(change) => self.follow(change?, events),
+            State::Watching(changes, since) => match changes.next().await {
+                Some(change) => self.apply_change(change?, events),
                 None => {
                     if since.elapsed() < SHORTEST_WATCH {
                         self.delay = self.retry.delay();
                     }
-                    self.stage = Stage::Connecting;
+                    self.state = State::Connecting;
                     events.push(Event::Lagging);
                 }
             },
@@ -135,29 +145,33 @@ impl Follower {
         Ok(())
     }
 
-    async fn list(&mut self, token: &str, torn: bool, events: &mut Vec<Event>) -> Result<(), Error> {
+    async fn list(&mut self, token: &str, is_inconsistent: bool, events: &mut Vec<Event>) -> Result<(), Error> {
         let page = self.page(token).await?;
         self.page_memory = page.memory;
-        (self.retry, self.refused_retry) = (RETRY, REFUSED_RETRY);
+        self.retry = RETRY;
+        self.refused_retry = REFUSED_RETRY;
         if token.is_empty() {
-            self.shown.begin_list();
+            self.known.begin_list();
         }
-        page.items
-            .into_iter()
-            .for_each(|object| self.shown.apply(object, events));
+        for object in page.items {
+            self.known.apply(object, events);
+        }
         if !page.next.is_empty() {
-            self.stage = Stage::Listing { token: page.next, torn };
+            self.state = State::Listing {
+                token: page.next,
+                is_inconsistent,
+            };
             return Ok(());
         }
-        self.shown.end_list(events);
+        self.known.end_list(events);
         self.version = page.resource_version;
-        self.stage = if self.only_polls || self.version.is_empty() || Instant::now() < self.no_watch_before {
-            Stage::Polling
-        } else if torn {
+        self.state = if self.only_polls || self.version.is_empty() || Instant::now() < self.no_watch_before {
+            State::Polling
+        } else if is_inconsistent {
             // The next list shows only what changed meanwhile, so even a slow consumer gets through it.
-            Stage::first_page()
+            State::first_page()
         } else {
-            Stage::Connecting
+            State::Connecting
         };
         Ok(())
     }
@@ -195,16 +209,16 @@ impl Follower {
         }
     }
 
-    fn follow(&mut self, change: Change, events: &mut Vec<Event>) {
+    fn apply_change(&mut self, change: Change, events: &mut Vec<Event>) {
         self.retry = RETRY;
         match change {
             Change::Applied(object) => {
                 self.version = object.resource_version().into();
-                self.shown.apply(object, events);
+                self.known.apply(object, events);
             }
             Change::Deleted(object) => {
                 self.version = object.resource_version().into();
-                self.shown.delete(object, events);
+                self.known.delete(object, events);
             }
             Change::Bookmark(version) => {
                 self.version = version;
@@ -219,29 +233,32 @@ impl Follower {
 
     fn recover(&mut self, error: Error, events: &mut Vec<Event>) {
         events.push(Event::Lagging);
-        let stage = std::mem::replace(&mut self.stage, Stage::first_page());
-        let was_listing = matches!(stage, Stage::Listing { .. });
+        let state = std::mem::replace(&mut self.state, State::first_page());
+        let was_listing = matches!(state, State::Listing { .. });
         if let (Error::Expired { token, .. }, true) = (&error, was_listing) {
-            self.stage = Stage::Listing {
+            self.state = State::Listing {
                 token: token.clone(),
-                torn: true,
+                is_inconsistent: true,
             };
             self.delay = self.retry.delay();
             return;
         }
         match error.code() {
             // The version is too old, which is routine.
-            Some(410) => return self.delay = self.retry.delay(),
+            Some(410) => {
+                self.delay = self.retry.delay();
+                return;
+            }
             Some(403..=405) if was_listing => self.delay = self.refused_retry.delay(),
             Some(403..=405) => {
                 self.no_watch_before = Instant::now() + self.watch_retry.delay();
-                self.stage = Stage::Polling;
+                self.state = State::Polling;
             }
-            // How the server says that our version is ahead of its own, as after a restore from backup.
+            // Our version is ahead of the server's, as after a restore from backup, so we list again.
             Some(504) => self.delay = self.retry.delay(),
             _ if error.is_transient() => {
                 self.delay = self.retry.delay_after(&error);
-                self.stage = if was_listing { stage } else { Stage::Connecting };
+                self.state = if was_listing { state } else { State::Connecting };
             }
             _ => self.delay = self.retry.delay(),
         }

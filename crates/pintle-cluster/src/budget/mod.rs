@@ -1,11 +1,15 @@
 //! The memory that the process may spend on what it reads from the cluster.
 //!
 //! The container's limit is divided into pools, so that one kind of work cannot starve another. Whoever holds objects
-//! holds a [`Reservation`] of their [`footprint`](pintle_value::Value::footprint). About a fifth of the limit is in no
-//! pool: it is for the program, the policies, the reviews in progress and the allocator.
+//! holds a [`Reservation`] of their [`footprint`](pintle_value::Value::footprint). What the process cannot work
+//! without, such as the Namespaces, is never refused: it is [`Required`], and makes every pool smaller. About a seventh
+//! of the limit is in no pool. It is for the program, the policies, the reviews in progress and the allocator.
+
+mod required;
 
 use std::sync::Arc;
 
+pub use required::{Charge, Required};
 use tokio::sync::Semaphore;
 
 /// The default has no limits, which suits a command. Clones share their pools.
@@ -20,6 +24,9 @@ pub struct Budget {
     pub caches: Pool,
     /// For requests that wait for work after their answer.
     pub queues: Pool,
+    /// For results that wait to be written to their reports.
+    pub reports: Pool,
+    pub required: Required,
 }
 
 /// The pools of one kind of work.
@@ -39,13 +46,31 @@ impl Budget {
             pages: part(32),
             look_ups: part(6),
         };
-        Self {
+        let mut budget = Self {
             admission: share(),
             background: share(),
-            global_context: part(4),
+            global_context: part(5),
             caches: part(16),
             queues: part(12),
-        }
+            reports: part(32),
+            required: Required::default(),
+        };
+        budget.required = Required::shrinking(&[
+            &budget.admission.pages,
+            &budget.admission.look_ups,
+            &budget.background.pages,
+            &budget.background.look_ups,
+            &budget.global_context,
+            &budget.caches,
+            &budget.queues,
+            &budget.reports,
+        ]);
+        budget
+    }
+
+    /// The bytes of such a limit that are for the caches of image data and verifications, which evict by themselves.
+    pub fn for_images(limit: usize) -> usize {
+        limit / 12
     }
 }
 
@@ -75,7 +100,7 @@ impl Pool {
         self.capacity
     }
 
-    /// A reservation of nothing yet.
+    /// A reservation of zero bytes, which can be resized.
     pub fn empty(&self) -> Reservation {
         Reservation {
             free: Arc::clone(&self.free),
@@ -102,7 +127,7 @@ impl Reservation {
         self.bytes
     }
 
-    /// Says whether there was room; if not, nothing changes. There is none while another waits for some.
+    /// Says whether there was room; if not, nothing changes. It cannot grow while another reservation waits to.
     pub fn resize(&mut self, bytes: usize) -> bool {
         if bytes <= self.bytes {
             self.free.add_permits(self.bytes - bytes);
@@ -117,6 +142,15 @@ impl Reservation {
         }
         self.bytes = bytes;
         true
+    }
+
+    /// As [`Reservation::resize`], but takes what is free if that is not enough.
+    fn resize_up_to(&mut self, bytes: usize) -> bool {
+        if self.resize(bytes) {
+            return true;
+        }
+        self.bytes += self.free.forget_permits(bytes - self.bytes);
+        self.bytes == bytes
     }
 
     /// Waits until there is room to hold this many bytes, which is for ever if the pool has fewer.

@@ -1,13 +1,14 @@
-//! What a watcher has shown, in about a hundred bytes an object.
+//! The name, UID and version of each object that a watcher has passed on, in about a hundred bytes an object.
 
 use std::collections::BTreeMap;
 
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value, format_str};
+use uuid::Uuid;
 
 use super::Event;
 
-pub(super) struct Shown {
+pub(super) struct KnownObjects {
     api: ApiType,
     /// By `namespace/name`.
     objects: BTreeMap<Box<str>, Version>,
@@ -21,7 +22,7 @@ struct Version {
     listed: bool,
 }
 
-impl Shown {
+impl KnownObjects {
     pub(super) fn new(api: &ApiType) -> Self {
         Self {
             api: api.clone(),
@@ -35,16 +36,15 @@ impl Shown {
 
     /// Adds the events that bring a consumer up to date with an object, from a list or a watch.
     pub(super) fn apply(&mut self, object: Value, events: &mut Vec<Event>) {
-        let (uid, revision) = (Uid::new(object.uid()), object.revision());
+        let uid = Uid::new(object.uid());
+        let revision = object.revision();
         let key = key(&object);
-        match self.objects.insert(
-            key.clone(),
-            Version {
-                uid: uid.clone(),
-                revision,
-                listed: true,
-            },
-        ) {
+        let version = Version {
+            uid: uid.clone(),
+            revision,
+            listed: true,
+        };
+        match self.objects.insert(key.clone(), version) {
             Some(before) if before.uid != uid => events.push(deleted(&self.api, &key, &before.uid)),
             Some(before) if before.revision == revision && revision > 0 => return,
             _ => {}
@@ -84,35 +84,22 @@ fn deleted(api: &ApiType, key: &str, uid: &Uid) -> Event {
 #[derive(Clone, PartialEq)]
 enum Uid {
     /// What the API server itself hands out, which needs no allocation.
-    Uuid([u8; 16]),
+    Uuid(Uuid),
     Other(Box<str>),
 }
 
 impl Uid {
     fn new(text: &str) -> Self {
-        let is_canonical = text.len() == 36
-            && text.bytes().enumerate().all(|(at, letter)| match at {
-                8 | 13 | 18 | 23 => letter == b'-',
-                _ => matches!(letter, b'0'..=b'9' | b'a'..=b'f'),
-            });
-        if !is_canonical {
-            return Self::Other(text.into());
+        match Uuid::try_parse(text) {
+            // Any other spelling would not come back as it was.
+            Ok(uuid) if uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == text => Self::Uuid(uuid),
+            _ => Self::Other(text.into()),
         }
-        let digits = text.chars().filter_map(|letter| letter.to_digit(16));
-        Self::Uuid(
-            digits
-                .fold(0, |number: u128, digit| number << 4 | u128::from(digit))
-                .to_be_bytes(),
-        )
     }
 
     fn text(&self) -> Str {
         match self {
-            Self::Uuid(bytes) => {
-                let groups = [0..4, 4..6, 6..8, 8..10, 10..16];
-                let [a, b, c, d, e] = groups.map(|group| hex::encode(bytes.get(group).unwrap_or_default()));
-                format_str!("{a}-{b}-{c}-{d}-{e}")
-            }
+            Self::Uuid(uuid) => format_str!("{uuid}"),
             Self::Other(text) => Str::new(text),
         }
     }

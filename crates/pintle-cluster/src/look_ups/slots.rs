@@ -1,7 +1,8 @@
 //! How many evaluations may wait for the network at once. Each holds a thread.
 //!
-//! A policy gets another place only while it holds fewer than are free. One whose service hangs so ends up with half of
-//! them, two with a third each, and some are always left for the rest. A namespace's policies count as one, so that a
+//! A policy gets another slot only while it holds fewer than are free. A policy whose service hangs therefore ends up with
+//! half of them, two such policies with a third each,
+//! and some are always left for the rest. A namespace's policies count as one, so that a
 //! tenant gains nothing by writing more.
 
 use foldhash::HashMap;
@@ -10,10 +11,10 @@ use pintle_engine::world::Error;
 use pintle_policy::Id;
 use pintle_value::Str;
 
-const PLACES: usize = 400;
+const SLOTS: usize = 400;
 
 #[derive(Default)]
-pub(crate) struct Places(Mutex<HashMap<Holder, usize>>);
+pub(crate) struct Slots(Mutex<HashMap<Holder, usize>>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Holder {
@@ -23,14 +24,14 @@ enum Holder {
     Namespace(Str),
 }
 
-/// Free again when it is dropped.
-pub(crate) struct Place<'a> {
-    places: &'a Places,
+/// The right to wait for one look-up, until it is dropped.
+pub(crate) struct Slot<'a> {
+    slots: &'a Slots,
     holder: Holder,
 }
 
-impl Places {
-    pub(crate) fn take(&self, policy: Option<&Id>) -> Result<Place<'_>, Error> {
+impl Slots {
+    pub(crate) fn take(&self, policy: Option<&Id>) -> Result<Slot<'_>, Error> {
         let holder = match policy {
             None => Holder::Engine,
             Some(policy) if policy.namespace.is_empty() => Holder::Policy(policy.clone()),
@@ -38,19 +39,19 @@ impl Places {
         };
         let mut taken = self.0.lock();
         let held = taken.get(&holder).copied().unwrap_or_default();
-        if held + taken.values().sum::<usize>() >= PLACES {
+        if held + taken.values().sum::<usize>() >= SLOTS {
             return Err(Error::Failed(format!(
                 "too many evaluations are waiting for look-ups, {held} for this policy"
             )));
         }
         taken.insert(holder.clone(), held + 1);
-        Ok(Place { places: self, holder })
+        Ok(Slot { slots: self, holder })
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        let mut taken = self.places.0.lock();
+        let mut taken = self.slots.0.lock();
         match taken.get_mut(&self.holder) {
             Some(held @ 2..) => *held -= 1,
             _ => _ = taken.remove(&self.holder),
