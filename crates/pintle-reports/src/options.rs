@@ -1,3 +1,5 @@
+//! What is reported, and in which API.
+
 use std::time::Duration;
 
 use pintle_engine::Status;
@@ -5,7 +7,7 @@ use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Entry, Phase, Policy, Rule};
 
 /// Ends a message about a type that the role may not list.
-pub(crate) const REMEDY: &str =
+pub(crate) const PERMISSION_HINT: &str =
     "; grant get, list and watch in a ClusterRole labelled rbac.kyverno.io/aggregate-to-reports-controller=true";
 
 /// What is reported, and how.
@@ -75,7 +77,7 @@ pub(crate) fn covers(entry: &Entry, api: &ApiType, operation: Operation) -> bool
     coverage.any(|it| it.operations.is_none_or(|operations| operations.has(operation)) && it.types.matches(api))
 }
 
-/// Reports about these would breed more of them, or outlive their use.
+/// Reports about reports would never end, and Events and UpdateRequests are too short-lived to have any.
 pub(crate) fn is_reportable(api: &ApiType) -> bool {
     api.subresource.is_empty()
         && !matches!(

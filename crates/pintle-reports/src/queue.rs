@@ -1,3 +1,5 @@
+//! A bounded queue of writes.
+
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
@@ -90,7 +92,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn keeps_each_keys_order_and_refuses_what_does_not_fit() {
-        let (queue, done) = (Queue::new(4), Arc::new(Mutex::new(Vec::new())));
+        let queue = Queue::new(4);
+        let done = Arc::new(Mutex::new(Vec::new()));
         let offer = |key, weight, seconds| {
             let done = Arc::clone(&done);
             queue.offer(

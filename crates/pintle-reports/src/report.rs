@@ -5,18 +5,18 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value, json};
 
 use crate::Format;
-use crate::result::{self, Results};
+use crate::result::{self, Content, Results};
 
 /// The label by which reports are known to be ours.
-pub(crate) const OURS: &str = "app.kubernetes.io/managed-by=kyverno";
+pub(crate) const MANAGED_BY_SELECTOR: &str = "app.kubernetes.io/managed-by=kyverno";
 /// The most bytes of results in one report. By default etcd stores no object over 1.5 MiB.
 const MAX_BYTES: usize = 1 << 20;
 /// The annotation that counts the results which did not fit.
 const OMITTED: &str = "reports.kyverno.io/omitted-results";
 
-/// The object that a report is about.
+/// The object that a report is about, as in the report's `scope`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Subject {
+pub(crate) struct Scope {
     pub(crate) api_version: Str,
     pub(crate) kind: Str,
     pub(crate) namespace: Str,
@@ -24,7 +24,7 @@ pub(crate) struct Subject {
     pub(crate) uid: Str,
 }
 
-impl Subject {
+impl Scope {
     pub(crate) fn of(api: &ApiType, object: &Value) -> Self {
         let [namespace, name, uid] = [object.namespace(), object.name(), object.uid()].map(Str::new);
         Self {
@@ -40,14 +40,14 @@ impl Subject {
     pub(crate) fn of_report(report: &Value) -> Option<Self> {
         let [api_version, kind, name, uid] =
             ["apiVersion", "kind", "name", "uid"].map(|key| report["scope"][key].text().into());
-        Some(Self {
+        let scope = Self {
             api_version,
             kind,
             namespace: report.namespace().into(),
             name,
             uid,
-        })
-        .filter(|it| it.uid == report.name())
+        };
+        (scope.uid == report.name()).then_some(scope)
     }
 
     pub(crate) fn is(&self, api: &ApiType) -> bool {
@@ -55,7 +55,7 @@ impl Subject {
     }
 
     /// A report with no results yet.
-    fn blank(&self, format: Format) -> Value {
+    fn empty_report(&self, format: Format) -> Value {
         let api = format.api(!self.namespace.is_empty());
         let owner = json!({"apiVersion": self.api_version, "kind": self.kind, "name": self.name, "uid": self.uid});
         let mut report = json!({
@@ -82,21 +82,15 @@ pub(crate) enum Write {
 }
 
 /// Kyverno's order of results.
-fn place(result: &Value) -> [&str; 3] {
+fn sort_key(result: &Value) -> [&str; 3] {
     ["policy", "rule", "source"].map(|field| result[field].text())
 }
 
 /// Puts `fresh` in place of the stored results with the same keys. A result that says what it said before keeps its
 /// timestamp, so time alone never causes a write.
-pub(crate) fn revise(
-    stored: Option<&Value>,
-    subject: &Subject,
-    fresh: &Results,
-    format: Format,
-    now: Timestamp,
-) -> Write {
+pub(crate) fn revise(stored: Option<&Value>, scope: &Scope, fresh: &Results, format: Format, now: Timestamp) -> Write {
     let mut merged = stored.map(result::stored).unwrap_or_default();
-    let is_whole = merged.keys().all(|key| fresh.contains_key(key));
+    let replaces_all = merged.keys().all(|key| fresh.contains_key(key));
     for (key, results) in fresh {
         let before = merged.remove(key).unwrap_or_default();
         merged.insert(
@@ -105,19 +99,19 @@ pub(crate) fn revise(
         );
     }
     let mut results: Vec<Value> = merged.into_values().flatten().collect();
-    results.sort_by(|left, right| place(left).cmp(&place(right)));
-    let omitted = fit(&mut results);
+    results.sort_by(|left, right| sort_key(left).cmp(&sort_key(right)));
+    let omitted = truncate(&mut results);
     let unchanged = |stored: &Value| stored["results"].items() == results;
     let mut report = match stored {
         None if results.is_empty() => return Write::Nothing,
         Some(_) if results.is_empty() => return Write::Delete,
         Some(stored) if unchanged(stored) => return Write::Nothing,
         Some(stored) => stored.clone(),
-        None => subject.blank(format),
+        None => scope.empty_report(format),
     };
     if omitted > 0 {
         report.set(&["metadata", "annotations", OMITTED], omitted.to_string());
-    } else if is_whole {
+    } else if replaces_all {
         report.unset(&["metadata", "annotations", OMITTED]);
     }
     report.set(&["summary"], result::summary(&results));
@@ -129,24 +123,21 @@ pub(crate) fn revise(
     }
 }
 
+/// The stored result that says the same, or else this one with the present time.
 fn stamped(result: &Value, before: &[Value], now: Timestamp) -> Value {
-    let content = (!before.is_empty()).then(|| result::content(result));
-    before
-        .iter()
-        .find(|old| Some(result::content(old)) == content)
-        .cloned()
-        .unwrap_or_else(|| {
-            let mut result = result.clone();
-            result.set(
-                &["timestamp"],
-                Value::object([("seconds", now.as_second()), ("nanos", 0)]),
-            );
-            result
-        })
+    if let Some(stored) = before.iter().find(|stored| Content::of(stored) == Content::of(result)) {
+        return stored.clone();
+    }
+    let mut result = result.clone();
+    result.set(
+        &["timestamp"],
+        Value::object([("seconds", now.as_second()), ("nanos", 0)]),
+    );
+    result
 }
 
 /// Leaves out results until the rest fit, passes and skips before the others. Gives how many it left out.
-fn fit(results: &mut Vec<Value>) -> usize {
+fn truncate(results: &mut Vec<Value>) -> usize {
     let count = results.len();
     let mut excess = results.iter().map(size).sum::<usize>().saturating_sub(MAX_BYTES);
     for harmless_only in [true, false] {
@@ -175,10 +166,10 @@ mod tests {
 
     fn revised(stored: Option<&Value>, fresh: &Results, second: i64) -> Write {
         let pod = json!({"metadata": {"namespace": "shop", "name": "web", "uid": "1"}});
-        let subject = Subject::of(&ApiType::new("v1", "Pod", "pods", true), &pod);
+        let scope = Scope::of(&ApiType::new("v1", "Pod", "pods", true), &pod);
         revise(
             stored,
-            &subject,
+            &scope,
             fresh,
             Format::WorkingGroup,
             Timestamp::from_second(second).unwrap(),
@@ -199,7 +190,7 @@ mod tests {
     #[test]
     fn time_alone_causes_no_write() {
         let report = created(vec![result("a", "pass", "fine")]);
-        assert_eq!(Subject::of_report(&report).unwrap().name, "web");
+        assert_eq!(Scope::of_report(&report).unwrap().name, "web");
         assert_eq!(
             revised(Some(&report), &keyed(vec![result("a", "pass", "fine")]), 2),
             Write::Nothing

@@ -51,14 +51,23 @@ pub(crate) fn stored(report: &Value) -> Results {
     results
 }
 
-/// A result without its timestamp, as text that is equal for equal results in whatever order their fields are.
-pub(crate) fn content(result: &Value) -> String {
-    let properties = result["properties"]
-        .entries()
-        .map(|(key, value)| (key, value.text()))
-        .collect::<BTreeMap<_, _>>();
-    let fields = ["rule", "result", "message", "category", "severity"].map(|field| result[field].text());
-    format!("{fields:?} {} {properties:?}", result["scored"] == Value::Bool(true))
+/// What a result says, apart from its timestamp and the order of its fields.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Content<'a> {
+    fields: [&'a str; 5],
+    is_scored: bool,
+    properties: BTreeMap<&'a str, &'a str>,
+}
+
+impl<'a> Content<'a> {
+    pub(crate) fn of(result: &'a Value) -> Self {
+        let properties = result["properties"].entries();
+        Self {
+            fields: ["rule", "result", "message", "category", "severity"].map(|field| result[field].text()),
+            is_scored: result["scored"] == Value::Bool(true),
+            properties: properties.map(|(key, value)| (key.as_str(), value.text())).collect(),
+        }
+    }
 }
 
 /// One entry of a report's `results`, without its timestamp.
@@ -75,7 +84,7 @@ pub fn render(outcome: &Outcome) -> Value {
         ("policy", policy.id.key()),
         ("rule", rule.into()),
         ("result", outcome.reported().as_str().into()),
-        ("message", cut(message(outcome))),
+        ("message", truncated(message(outcome))),
         ("category", annotation("policies.kyverno.io/category").into()),
         ("severity", severity.unwrap_or_default().into()),
     ];
@@ -107,22 +116,18 @@ fn properties(outcome: &Outcome) -> Object {
     let mut properties: Object = verdict
         .properties
         .iter()
-        .map(|(key, text)| (key.clone(), cut(text).into()))
+        .map(|(key, text)| (key.clone(), truncated(text).into()))
         .collect();
     let mut list = |key: &str, separator: &str, items: Vec<Str>| {
         if !items.is_empty() {
-            properties.insert(key, cut(&items.join(separator).into()));
+            properties.insert(key, truncated(&items.join(separator).into()));
         }
     };
-    list(
-        "exceptions",
-        ",",
-        verdict
-            .exceptions
-            .iter()
-            .map(|exception| exception.source.name().into())
-            .collect(),
-    );
+    let exceptions = verdict
+        .exceptions
+        .iter()
+        .map(|exception| exception.source.name().into());
+    list("exceptions", ",", exceptions.collect());
     // A name may be computed from a Secret, and is listed even if the object is refused.
     let masked = |object: &Value| {
         let mut named = object.clone();
@@ -134,15 +139,8 @@ fn properties(outcome: &Outcome) -> Object {
         }
         named
     };
-    list(
-        "generated-resources",
-        "; ",
-        outcome
-            .generated()
-            .iter()
-            .map(|it| describe(&masked(&it.object)))
-            .collect(),
-    );
+    let generated = outcome.generated().iter().map(|it| describe(&masked(&it.object)));
+    list("generated-resources", "; ", generated.collect());
     if let Effect::Target(target) = &verdict.effect {
         list("patched-target", "", vec![describe(&target.before)]);
     }
@@ -151,19 +149,18 @@ fn properties(outcome: &Outcome) -> Object {
     {
         properties.insert("cel.validationIndex", index.to_string());
     }
-    properties.insert(
-        "process",
-        if in_scans {
-            "background scan"
-        } else {
-            "admission review"
-        },
-    );
+    let process = if in_scans {
+        "background scan"
+    } else {
+        "admission review"
+    };
+    properties.insert("process", process);
     properties
 }
 
 fn describe(object: &Value) -> Str {
-    let (gvk, name) = (object.gvk(), object.name());
+    let gvk = object.gvk();
+    let name = object.name();
     let named = format_str!("{}/{}, Kind={} Name={name}", gvk.group, gvk.version, gvk.kind);
     if object.namespace().is_empty() {
         named
@@ -172,7 +169,7 @@ fn describe(object: &Value) -> Str {
     }
 }
 
-fn cut(text: &Str) -> Str {
+fn truncated(text: &Str) -> Str {
     match text.split_at_checked(text.floor_char_boundary(MAX_TEXT)) {
         Some((kept, rest)) if !rest.is_empty() => format_str!("{kept}... ({} more bytes)", rest.len()),
         _ => text.clone(),

@@ -12,14 +12,16 @@ use pintle_value::Value;
 use tokio::sync::Semaphore;
 
 use crate::Format;
-use crate::report::{self, Subject, Write};
-use crate::result::Results;
+use crate::report::{self, Scope, Write};
+use crate::result::{Key, Results};
 
 /// Calls in flight at once.
 const CONCURRENCY: usize = 16;
 /// How long results are kept while their report cannot be written.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
+pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(300);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(10));
+/// About the size of the task that writes one report.
+const JOB_BYTES: usize = 4 << 10;
 
 static WRITES: Metric = Metric::counter("kyverno_report_writes_total", "Reports created, replaced or deleted.");
 static DROPS: Metric = Metric::counter(
@@ -45,7 +47,7 @@ impl Writer {
         }
     }
 
-    /// Makes a call when its turn has come.
+    /// Makes a call as soon as few enough others are in flight.
     pub(crate) async fn paced<T>(&self, call: impl Future<Output = T>) -> T {
         let _slot = self.slots.acquire().await;
         call.await
@@ -55,16 +57,15 @@ impl Writer {
     /// `expect_none` saves a read when there is probably no report yet.
     pub(crate) async fn write(
         &self,
-        subject: &Subject,
+        scope: &Scope,
         results: &Results,
         mut expect_none: bool,
     ) -> Result<Option<Value>, Error> {
         let mut backoff = RETRY;
         loop {
-            match self
-                .paced(self.attempt(subject, results, std::mem::take(&mut expect_none)))
-                .await
-            {
+            let attempt = self.attempt(scope, results, expect_none);
+            expect_none = false;
+            match self.paced(attempt).await {
                 Err(error) if error.is_transient() || error.is_conflict() || error.is_already_exists() => {
                     tokio::time::sleep(backoff.delay_after(&error)).await;
                 }
@@ -73,8 +74,8 @@ impl Writer {
                     return Err(error);
                 }
                 Err(error) => {
-                    tracing::warn!(kind = %subject.kind, namespace = %subject.namespace, name = %subject.name, %error, "cannot write the report");
-                    self.dropped("refused", results);
+                    tracing::warn!(kind = %scope.kind, namespace = %scope.namespace, name = %scope.name, %error, "cannot write the report");
+                    self.dropped("refused", count(results));
                     return Err(error);
                 }
                 written => return written,
@@ -82,34 +83,28 @@ impl Writer {
         }
     }
 
-    pub(crate) fn dropped(&self, reason: &str, results: &Results) {
-        self.metrics.add(&DROPS, &[("reason", reason)], weight(results) as u64);
+    pub(crate) fn dropped(&self, reason: &str, count: usize) {
+        self.metrics.add(&DROPS, &[("reason", reason)], count as u64);
     }
 
-    async fn attempt(&self, subject: &Subject, results: &Results, expect_none: bool) -> Result<Option<Value>, Error> {
-        let (api, namespace) = (self.format.api(!subject.namespace.is_empty()), &subject.namespace);
+    async fn attempt(&self, scope: &Scope, results: &Results, expect_none: bool) -> Result<Option<Value>, Error> {
+        let api = self.format.api(!scope.namespace.is_empty());
+        let namespace = &scope.namespace;
         let stored = if expect_none {
             None
         } else {
-            self.client.get(&api, namespace, &subject.uid).await?
+            self.client.get(&api, namespace, &scope.uid).await?
         };
-        let (verb, written) = match report::revise(stored.as_ref(), subject, results, self.format, Timestamp::now()) {
+        let (verb, written) = match report::revise(stored.as_ref(), scope, results, self.format, Timestamp::now()) {
             Write::Nothing => return Ok(stored),
             Write::Create(report) => ("create", Some(self.client.create(&api, &report).await?)),
             Write::Replace(report) => ("update", Some(self.client.replace(&api, &report).await?)),
             Write::Delete => {
-                let resource_version = stored.map(|stored| stored.resource_version().into());
-                self.client
-                    .delete(
-                        &api,
-                        namespace,
-                        &subject.uid,
-                        &Deletion {
-                            resource_version,
-                            ..Deletion::default()
-                        },
-                    )
-                    .await?;
+                let deletion = Deletion {
+                    resource_version: stored.map(|stored| stored.resource_version().into()),
+                    ..Deletion::default()
+                };
+                self.client.delete(&api, namespace, &scope.uid, &deletion).await?;
                 ("delete", None)
             }
         };
@@ -118,7 +113,13 @@ impl Writer {
     }
 }
 
-/// What results count for in a queue.
-pub(crate) fn weight(results: &Results) -> usize {
+pub(crate) fn count(results: &Results) -> usize {
     results.values().map(Vec::len).sum()
+}
+
+/// The memory that results take while they wait to be written.
+pub(crate) fn queued_bytes(results: &Results) -> usize {
+    let keys = results.len() * size_of::<(Key, Vec<Value>)>();
+    let values: usize = results.values().flatten().map(Value::footprint).sum();
+    JOB_BYTES + keys + values
 }

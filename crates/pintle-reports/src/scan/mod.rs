@@ -1,17 +1,22 @@
 //! The leader's work: keeping reports true as objects, policies, exceptions and namespaces change.
+//!
+//! 1. The stored reports are listed and watched, into an [index](index::ReportIndex). Nothing is scanned before that
+//!    list has ended, so an unchanged report is never written again.
+//! 2. The policies give a [`Plan`]: which rules run on which types. Each type has a [`Worker`].
+//! 3. A worker evaluates objects, and the [`Scanner`] queues a write for each report that says something else.
+//! 4. After each new plan, and periodically, the results of rules that are gone are removed.
 
-mod kind;
-mod ledger;
+mod index;
 mod leftovers;
 mod plan;
 mod scanner;
+mod worker;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kind::Kind;
 use pintle_cluster::Packed;
 use pintle_cluster::watch::{Event, watch};
 use pintle_cluster::{Cluster, Query};
@@ -21,18 +26,19 @@ use pintle_value::{Str, Value};
 use plan::Plan;
 use scanner::Scanner;
 use tokio::sync::{Notify, mpsc};
-use tokio::time::{Instant, MissedTickBehavior, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, timeout};
 use tokio_util::sync::CancellationToken;
+use worker::Worker;
 
 use crate::Options;
-use crate::report::{self, Subject};
+use crate::report::{self, Scope};
 
-/// Changes to policies are taken together until none has come for this long,
-const QUIET: Duration = Duration::from_millis(300);
-/// or until the first has waited for this long.
+/// Changes are handled together, once none has come for this long.
+const QUIET_PERIOD: Duration = Duration::from_millis(300);
+/// The longest that a change waits for the changes that follow it.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// How often results whose rules are gone are looked for, besides after each change of policies.
-const SWEEP_PERIOD: Duration = Duration::from_secs(30);
+const STALE_CHECK_PERIOD: Duration = Duration::from_secs(30);
 
 /// Scans until `term` is cancelled. `cluster` is the reports role's.
 pub async fn run(cluster: Cluster, options: Options, term: CancellationToken) {
@@ -40,11 +46,11 @@ pub async fn run(cluster: Cluster, options: Options, term: CancellationToken) {
     let (notices, inbox) = mpsc::channel(256);
     let replanned = Notify::new();
     let work = async {
-        let ledgers = [true, false].map(|namespaced| keep_ledger(&scanner, namespaced, notices.clone()));
+        let report_watches = [true, false].map(|namespaced| watch_reports(&scanner, namespaced, notices.clone()));
         tokio::join!(
-            futures::future::join_all(ledgers),
-            direct(&scanner, inbox, &replanned),
-            sweep(&scanner, &replanned),
+            futures::future::join_all(report_watches),
+            coordinate(&scanner, inbox, &replanned),
+            remove_stale_results(&scanner, &replanned),
             leftovers::clear(scanner.cluster.client())
         )
     };
@@ -52,43 +58,48 @@ pub async fn run(cluster: Cluster, options: Options, term: CancellationToken) {
 }
 
 enum Notice {
-    /// The stored reports of one scope have been read.
+    /// The stored namespaced reports, or the cluster-scoped ones, have been listed.
     Listed {
         namespaced: bool,
     },
-    ReportDeleted(Subject),
+    ReportDeleted(Scope),
 }
 
-async fn keep_ledger(scanner: &Scanner, namespaced: bool, notices: mpsc::Sender<Notice>) {
+async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sender<Notice>) {
     let api = scanner.options.format.api(namespaced);
-    let mut events = watch(scanner.cluster.client(), &api, "", Query::labelled(report::OURS));
+    let mut events = watch(
+        scanner.cluster.client(),
+        &api,
+        "",
+        Query::labelled(report::MANAGED_BY_SELECTOR),
+    );
     let mut relisted = false;
     while let Some(event) = events.next().await {
         let mut gone = Vec::new();
         match event {
-            Event::Applied(report) => scanner.ledger.lock().note_watched(&report),
+            Event::Applied(report) => scanner.index.lock().insert_watched(&report),
             Event::Deleted(report) => gone.push(Str::from(report.name())),
             Event::Synced => {
                 relisted = true;
                 let _ = notices.send(Notice::Listed { namespaced }).await;
             }
             Event::Current(version) if std::mem::take(&mut relisted) => {
-                gone = scanner.ledger.lock().never_watched(namespaced, version);
+                gone = scanner.index.lock().never_watched(namespaced, version);
             }
             Event::Current(_) | Event::Lagging => {}
             Event::Failed(error) => tracing::warn!(%api, %error, "cannot watch reports; trying again"),
         }
         for uid in gone {
-            let subject = scanner.ledger.lock().forget(&uid);
-            if let Some(subject) = subject {
-                let _ = notices.send(Notice::ReportDeleted(subject)).await;
+            let scope = scanner.index.lock().remove(&uid);
+            if let Some(scope) = scope {
+                let _ = notices.send(Notice::ReportDeleted(scope)).await;
             }
         }
     }
 }
 
 /// Starts and stops the scan of each type, and tells each what to look at again.
-async fn direct(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<Notice>, replanned: &Notify) {
+async fn coordinate(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<Notice>, replanned: &Notify) {
     let mut listed = HashSet::new();
     while listed.len() < 2 {
         if let Some(Notice::Listed { namespaced }) = inbox.recv().await {
@@ -97,64 +108,70 @@ async fn direct(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<Notice>, repla
     }
     let cluster = &scanner.cluster;
     cluster.ready().await;
-    let (mut policies, mut served) = (cluster.policies().subscribe(), cluster.discovery().subscribe());
-    let (mut namespace_changes, mut config) = (cluster.namespaces().subscribe(), cluster.subscribe_config());
+    let mut policies = cluster.policies().subscribe();
+    let mut served = cluster.discovery().subscribe();
+    let mut namespace_changes = cluster.namespaces().subscribe();
+    let mut config = cluster.subscribe_config();
     let period = scanner.options.scan_interval.max(Duration::from_secs(1));
     let mut periodic = tokio::time::interval_at(Instant::now() + period, period);
     periodic.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut scans = Scans {
+    let mut coordinator = Coordinator {
         scanner,
         replanned,
-        kinds: BTreeMap::new(),
+        workers: BTreeMap::new(),
         namespaces: HashMap::new(),
     };
-    scans.replan();
+    coordinator.replan();
     loop {
         tokio::select! {
             Ok(()) = policies.changed() => {
-                settle(&mut policies).await;
-                scans.replan();
+                debounce(&mut policies).await;
+                coordinator.replan();
             }
             Ok(()) = served.changed() => {
-                settle(&mut policies).await;
-                scans.replan();
+                debounce(&mut policies).await;
+                coordinator.replan();
             }
             Ok(()) = namespace_changes.changed() => {
-                settle(&mut namespace_changes).await;
-                scans.follow_namespaces();
+                debounce(&mut namespace_changes).await;
+                coordinator.rescan_changed_namespaces();
             }
-            Ok(()) = config.changed(), if scanner.options.scan_filters => scans.rescan(),
-            _ = periodic.tick() => scans.rescan(),
-            Some(Notice::ReportDeleted(subject)) = inbox.recv() => scans.restore(&subject),
+            Ok(()) = config.changed(), if scanner.options.scan_filters => coordinator.rescan(),
+            _ = periodic.tick() => coordinator.rescan(),
+            Some(Notice::ReportDeleted(scope)) = inbox.recv() => coordinator.restore_report(&scope),
         }
     }
 }
 
 /// Waits for the end of a burst of changes.
-async fn settle<T>(changes: &mut tokio::sync::watch::Receiver<T>) {
+async fn debounce<T>(changes: &mut tokio::sync::watch::Receiver<T>) {
     let latest = Instant::now() + LONGEST_WAIT;
-    while Instant::now() < latest && matches!(timeout_at(Instant::now() + QUIET, changes.changed()).await, Ok(Ok(()))) {
+    while Instant::now() < latest {
+        let Ok(Ok(())) = timeout(QUIET_PERIOD, changes.changed()).await else {
+            return;
+        };
     }
 }
 
-async fn sweep(scanner: &Arc<Scanner>, replanned: &Notify) {
+async fn remove_stale_results(scanner: &Arc<Scanner>, replanned: &Notify) {
     // Before the first plan, every result would look stale.
     replanned.notified().await;
     loop {
-        scanner.sweep().await;
-        let _ = tokio::time::timeout(SWEEP_PERIOD, replanned.notified()).await;
+        scanner.remove_stale_results().await;
+        let _ = timeout(STALE_CHECK_PERIOD, replanned.notified()).await;
     }
 }
 
-struct Scans<'a> {
+/// Turns changes into requests to the workers.
+struct Coordinator<'a> {
     scanner: &'a Arc<Scanner>,
     replanned: &'a Notify,
-    kinds: BTreeMap<ApiType, Kind>,
+    workers: BTreeMap<ApiType, Worker>,
     /// Each namespace as last seen, kept only while some rule reads namespaces.
     namespaces: HashMap<Str, Packed>,
 }
 
-impl Scans<'_> {
+impl Coordinator<'_> {
     fn replan(&mut self) {
         let Scanner { cluster, options, .. } = &**self.scanner;
         let plan = Arc::new(Plan::new(
@@ -163,59 +180,51 @@ impl Scans<'_> {
             options,
         ));
         *self.scanner.plan.write() = Arc::clone(&plan);
-        self.follow_namespaces();
-        self.kinds.retain(|api, _| plan.types.contains_key(api));
+        self.rescan_changed_namespaces();
+        self.workers.retain(|api, _| plan.types.contains_key(api));
         for (api, rules) in &plan.types {
-            match self.kinds.get(api) {
-                Some(kind) => kind.ask(|wanted| wanted.rules = Some(Arc::clone(rules))),
-                None => drop(self.kinds.insert(api.clone(), Kind::start(self.scanner, api, rules))),
+            if let Some(worker) = self.workers.get(api) {
+                worker.request(|pending| pending.rules = Some(Arc::clone(rules)));
+            } else {
+                let worker = Worker::start(self.scanner, api, rules);
+                self.workers.insert(api.clone(), worker);
             }
         }
         self.replanned.notify_one();
     }
 
-    fn follow_namespaces(&mut self) {
+    fn rescan_changed_namespaces(&mut self) {
         let before = std::mem::take(&mut self.namespaces);
-        if self
-            .scanner
-            .plan
-            .read()
-            .types
-            .values()
-            .flat_map(|rules| rules.iter())
-            .any(|it| it.reads.contains(Reads::NAMESPACE))
-        {
+        let plan = Arc::clone(&self.scanner.plan.read());
+        let mut rules = plan.types.values().flat_map(|rules| rules.iter());
+        if rules.any(|entry| entry.reads.contains(Reads::NAMESPACE)) {
             self.namespaces.extend(self.scanner.cluster.namespaces().named());
         }
-        let marks = |packed: &Packed| {
+        let labels_and_annotations = |packed: &Packed| {
             let namespace = packed.unpack();
             [namespace.labels(), namespace.annotations()].map(Value::clone)
         };
         let changed = self.namespaces.iter().filter(|(name, now)| {
             before
                 .get(*name)
-                .is_some_and(|before| before != *now && marks(before) != marks(now))
+                .is_some_and(|before| before != *now && labels_and_annotations(before) != labels_and_annotations(now))
         });
         for (name, _) in changed {
-            self.kinds
-                .values()
-                .for_each(|kind| kind.ask(|wanted| wanted.namespaces.extend([name.clone()])));
+            for worker in self.workers.values() {
+                worker.request(|pending| pending.namespaces.extend([name.clone()]));
+            }
         }
     }
 
     fn rescan(&self) {
-        self.kinds
-            .values()
-            .for_each(|kind| kind.ask(|wanted| wanted.everything = true));
+        for worker in self.workers.values() {
+            worker.request(|pending| pending.full_pass = true);
+        }
     }
 
-    fn restore(&self, subject: &Subject) {
-        for (_, kind) in self.kinds.iter().filter(|(api, _)| subject.is(api)) {
-            kind.ask(|wanted| {
-                wanted
-                    .objects
-                    .extend([(subject.namespace.clone(), subject.name.clone())])
-            });
+    fn restore_report(&self, scope: &Scope) {
+        for (_, worker) in self.workers.iter().filter(|(api, _)| scope.is(api)) {
+            worker.request(|pending| pending.objects.extend([(scope.namespace.clone(), scope.name.clone())]));
         }
     }
 }

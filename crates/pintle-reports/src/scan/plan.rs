@@ -10,7 +10,7 @@ use pintle_value::Str;
 
 use crate::Options;
 use crate::options::{covers, is_reportable};
-use crate::report::Subject;
+use crate::report::Scope;
 use crate::result::Key;
 
 #[derive(Default)]
@@ -75,27 +75,27 @@ impl Plan {
         plan
     }
 
-    /// Whether a stored result's rule is gone, or no longer applies to the subject's type.
-    pub(super) fn is_stale(&self, key: &Key, subject: &Subject) -> bool {
+    /// Whether a stored result's rule is gone, or no longer applies to the object's type.
+    pub(super) fn is_stale(&self, key: &Key, scope: &Scope) -> bool {
         let in_scan = || {
             self.scanned_by_type
                 .iter()
-                .any(|(api, keys)| subject.is(api) && keys.contains(key))
+                .any(|(api, keys)| scope.is(api) && keys.contains(key))
         };
-        !(self.may_be_recorded(key, subject) || (self.scanned.contains(key) && in_scan()))
+        !(self.may_be_recorded(key, scope) || (self.scanned.contains(key) && in_scan()))
     }
 
-    /// No scan would restore such a result, so it stays while discovery does not show the subject's type.
-    fn may_be_recorded(&self, key: &Key, subject: &Subject) -> bool {
+    /// No scan would restore such a result, so it stays while discovery does not show the object's type.
+    fn may_be_recorded(&self, key: &Key, scope: &Scope) -> bool {
         let Some(entries) = self.recorded.get(key) else {
             return false;
         };
         let mut types = self
             .served
-            .get(&subject.kind)
+            .get(&scope.kind)
             .into_iter()
             .flatten()
-            .filter(|api| subject.is(api))
+            .filter(|api| scope.is(api))
             .peekable();
         types.peek().is_none() || types.any(|api| entries.iter().any(|entry| reports_on(entry, api)))
     }
@@ -113,7 +113,7 @@ fn reports_on(entry: &Entry, api: &ApiType) -> bool {
 }
 
 /// The rules of the policies that are new or changed, or whose exceptions have changed.
-pub(super) fn changed(before: &[Entry], after: &[Entry]) -> Vec<Entry> {
+fn changed(before: &[Entry], after: &[Entry]) -> Vec<Entry> {
     let identity = |entry: &Entry| {
         (
             Arc::as_ptr(&entry.rule),
@@ -124,6 +124,13 @@ pub(super) fn changed(before: &[Entry], after: &[Entry]) -> Vec<Entry> {
     whole_policies(after, |entry| !known.contains(&identity(entry)))
 }
 
+/// The rules that still need a pass after a type's rules have gone from `before` to `after`: those of `due` that remain,
+/// and those that are new or changed.
+pub(super) fn updated(due: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> {
+    let up_to_date = changed(due, before);
+    changed(&up_to_date, after)
+}
+
 /// All rules of the policies that have such a rule. They run together, since one may end the policy or share a key.
 pub(super) fn whole_policies(entries: &[Entry], wanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
     let policies = entries.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy));
@@ -132,4 +139,39 @@ pub(super) fn whole_policies(entries: &[Entry], wanted: impl Fn(&Entry) -> bool)
         .flatten()
         .cloned()
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_policy::Policy;
+    use pintle_value::json;
+
+    use super::*;
+
+    fn policy(name: &str) -> Arc<Policy> {
+        let rule =
+            json!({"name": "r", "match": {"any": [{"resources": {"kinds": ["Secret"]}}]}, "validate": {"deny": {}}});
+        let document = json!({
+            "apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": name}, "spec": {"rules": [rule]},
+        });
+        Arc::new(Policy::compile(&document).unwrap())
+    }
+
+    fn rules(policies: &[&Arc<Policy>]) -> Vec<Entry> {
+        PolicySet::new(policies.iter().copied().cloned().collect(), Vec::new())
+            .entries()
+            .to_vec()
+    }
+
+    #[test]
+    fn a_running_pass_takes_up_new_rules_and_drops_deleted_ones() {
+        let [added, deleted, running, untouched] = ["added", "deleted", "running", "untouched"].map(policy);
+        let rest = updated(
+            &rules(&[&deleted, &running]),
+            &rules(&[&deleted, &running, &untouched]),
+            &rules(&[&added, &running, &untouched]),
+        );
+        let names: Vec<_> = rest.iter().map(|entry| entry.policy.id.name.as_str()).collect();
+        assert_eq!(names, ["added", "running"]);
+    }
 }

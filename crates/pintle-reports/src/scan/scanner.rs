@@ -1,4 +1,4 @@
-//! Evaluating one object, and bringing its report into line.
+//! Evaluating one object, and updating its report.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,34 +14,34 @@ use pintle_policy::{Entry, Phase, Reads};
 use pintle_value::{Str, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::ledger::Ledger;
+use super::index::ReportIndex;
 use super::plan::Plan;
 use crate::Options;
 use crate::queue::Queue;
-use crate::report::Subject;
+use crate::report::Scope;
 use crate::result::{self, Key, Results};
-use crate::writer::{PATIENCE, Writer, weight};
+use crate::writer::{WRITE_TIMEOUT, Writer, count, queued_bytes};
 
 /// The longest that one object's evaluation may take.
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// The most results that wait to be written; the scan pauses while they do.
-const BACKLOG: usize = 2000;
+/// The most bytes of results that wait to be written; the scan pauses while they do.
+const BACKLOG_BYTES: usize = 4 << 20;
 
 /// What the tasks of one term as leader share.
 pub(super) struct Scanner {
     pub(super) cluster: Cluster,
     pub(super) options: Options,
     pub(super) plan: RwLock<Arc<Plan>>,
-    pub(super) ledger: Mutex<Ledger>,
+    pub(super) index: Mutex<ReportIndex>,
     writer: Writer,
-    /// By the subject's UID.
+    /// By the object's UID.
     queue: Arc<Queue<Str>>,
     term: CancellationToken,
 }
 
 /// What some rules said of an object.
 pub(super) struct Scanned {
-    subject: Subject,
+    scope: Scope,
     object: Value,
     outcomes: Vec<Outcome>,
     results: Results,
@@ -50,19 +50,19 @@ pub(super) struct Scanned {
 impl Scanner {
     pub(super) fn new(cluster: Cluster, options: Options, term: CancellationToken) -> Arc<Self> {
         let writer = Writer::new(cluster.client(), options.format, cluster.metrics());
-        let (plan, ledger) = Default::default();
+        let index = Mutex::new(ReportIndex::new(&cluster.options().budget.required));
         Arc::new(Self {
             cluster,
             options,
-            plan,
-            ledger,
+            plan: RwLock::default(),
+            index,
             writer,
-            queue: Queue::new(BACKLOG),
+            queue: Queue::new(BACKLOG_BYTES),
             term,
         })
     }
 
-    /// `None` if the evaluation was cut short by the end of the process.
+    /// `None` if the evaluation panicked, or the process is ending.
     pub(super) async fn evaluate(self: Arc<Self>, api: ApiType, rules: Arc<[Entry]>, object: Value) -> Option<Scanned> {
         let blocks = rules.iter().any(|entry| entry.reads.contains(Reads::OUTSIDE));
         let evaluate = move || self.evaluate_here(api, &rules, object);
@@ -75,13 +75,15 @@ impl Scanner {
     }
 
     fn evaluate_here(&self, api: ApiType, rules: &[Entry], object: Value) -> Scanned {
-        let (subject, world, began) = (Subject::of(&api, &object), self.cluster.world(TIMEOUT), Instant::now());
+        let scope = Scope::of(&api, &object);
+        let world = self.cluster.world(TIMEOUT);
+        let began = Instant::now();
         let mut results: Results = rules
             .iter()
             .map(|entry| (Key::of(&entry.policy, &entry.rule), Vec::new()))
             .collect();
         let mut outcomes = Vec::new();
-        if !(self.options.scan_filters && world.config().filters(&api, &subject.namespace, &subject.name)) {
+        if !(self.options.scan_filters && world.config().filters(&api, &scope.namespace, &scope.name)) {
             let request = Request::existing(api, object.clone());
             // Each policy that may change the object sees it as it is stored, and not as another would have it.
             let together =
@@ -109,68 +111,69 @@ impl Scanner {
                 .push(result::render(outcome));
         }
         Scanned {
-            subject,
+            scope,
             object,
             outcomes,
             results,
         }
     }
 
-    /// Queues a write if the report says something else, and tells of what is new. Waits while the backlog is full.
-    pub(super) async fn record(
-        self: &Arc<Self>,
-        Scanned {
-            subject,
+    /// Queues a write if the report says something else, and emits events for what is new.
+    /// Waits while the backlog is full.
+    pub(super) async fn record(self: &Arc<Self>, scanned: Scanned) {
+        let Scanned {
+            scope,
             object,
             mut outcomes,
             results,
-        }: Scanned,
-    ) {
-        // While a write is under way, the ledger is not the last word.
-        let is_busy = self.queue.is_busy(&subject.uid);
-        let differing = self.ledger.lock().differing(&subject.uid, &results);
+        } = scanned;
+        // While a write is under way, the index may be out of date.
+        let is_busy = self.queue.is_busy(&scope.uid);
+        let differing = self.index.lock().differing(&scope.uid, &results);
         outcomes.retain(|outcome| !is_busy && differing.contains(&Key::of(&outcome.policy, &outcome.rule)));
         self.cluster.events().outcomes(Source::Scan, &object, &outcomes, false);
         if is_busy || !differing.is_empty() {
-            self.write(subject, results).await;
+            self.write(scope, results).await;
         }
     }
 
     /// Removes the results of rules that are gone from every report.
-    pub(super) async fn sweep(self: &Arc<Self>) {
+    pub(super) async fn remove_stale_results(self: &Arc<Self>) {
         let plan = Arc::clone(&self.plan.read());
-        let stale = self.ledger.lock().stale(|key, subject| plan.is_stale(key, subject));
-        for subject in stale {
-            self.write(subject, Results::new()).await;
+        let stale = self.index.lock().stale(|key, scope| plan.is_stale(key, scope));
+        for scope in stale {
+            self.write(scope, Results::new()).await;
         }
     }
 
-    async fn write(self: &Arc<Self>, subject: Subject, fresh: Results) {
-        let (scanner, uid, weight) = (Arc::clone(self), subject.uid.clone(), weight(&fresh));
+    async fn write(self: &Arc<Self>, scope: Scope, fresh: Results) {
+        let scanner = Arc::clone(self);
+        let uid = scope.uid.clone();
+        let bytes = queued_bytes(&fresh);
         let job = self
             .term
             .clone()
-            .run_until_cancelled_owned(async move { scanner.write_now(subject, fresh).await });
-        self.queue.push(uid, weight, job.map(drop).boxed()).await;
+            .run_until_cancelled_owned(async move { scanner.write_now(scope, fresh).await });
+        self.queue.push(uid, bytes, job.map(drop).boxed()).await;
     }
 
-    /// Stale results go in the same write, as judged when it is made.
-    async fn write_now(&self, subject: Subject, mut results: Results) {
+    /// The same write removes the results of rules that are gone by the time that it is made.
+    async fn write_now(&self, scope: Scope, mut results: Results) {
         let plan = Arc::clone(&self.plan.read());
         let expect_none = {
-            let ledger = self.ledger.lock();
-            results.retain(|key, _| !plan.is_stale(key, &subject));
-            results.extend(ledger.removals(&subject.uid, |key, subject| plan.is_stale(key, subject)));
-            if ledger.differing(&subject.uid, &results).is_empty() {
+            let index = self.index.lock();
+            results.retain(|key, _| !plan.is_stale(key, &scope));
+            results.extend(index.removals(&scope.uid, |key, scope| plan.is_stale(key, scope)));
+            if index.differing(&scope.uid, &results).is_empty() {
                 return;
             }
-            !ledger.has(&subject.uid)
+            !index.has(&scope.uid)
         };
-        match tokio::time::timeout(PATIENCE, self.writer.write(&subject, &results, expect_none)).await {
-            Ok(Ok(Some(report))) => self.ledger.lock().note(&report),
-            Ok(Ok(None)) => drop(self.ledger.lock().forget(&subject.uid)),
+        match tokio::time::timeout(WRITE_TIMEOUT, self.writer.write(&scope, &results, expect_none)).await {
+            Ok(Ok(Some(report))) => self.index.lock().insert(&report),
+            Ok(Ok(None)) => drop(self.index.lock().remove(&scope.uid)),
             Ok(Err(_)) => {}
-            Err(_) => self.writer.dropped("timeout", &results),
+            Err(_) => self.writer.dropped("timeout", count(&results)),
         }
     }
 }

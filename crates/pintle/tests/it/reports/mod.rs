@@ -72,7 +72,7 @@ spec:
       applyConfiguration: {expression: \"Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}\"}
 ";
 
-/// Waits until the report of `shop/settings` has these results; none stands for no report.
+/// Waits until the one report in `shop` has these results; none stands for no report.
 fn expect(sandbox: &Sandbox, wanted: &[&str]) -> Value {
     let row = |result: &Value| format!("{} {}", result["policy"].text(), result["result"].text());
     let holds = |list: &Value| {
@@ -109,7 +109,8 @@ fn has_metric(sandbox: &Sandbox, replica: &Replica, part: &str) -> bool {
 fn reports_follow_every_change_and_nothing_else() {
     let sandbox = Sandbox::start().unwrap();
     let start = || sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &[]).unwrap();
-    let (replica, settings) = (start(), "/api/v1/namespaces/shop/configmaps/settings");
+    let replica = start();
+    let settings = "/api/v1/namespaces/shop/configmaps/settings";
     sandbox.load(OBJECTS).unwrap();
     sandbox.load(SCANNED).unwrap();
     let report = expect(&sandbox, &["scanned fail"]);
@@ -149,42 +150,28 @@ fn reports_follow_every_change_and_nothing_else() {
     sandbox.kubectl(&["delete", "clusterpolicy", "scanned"]).unwrap();
     expect(&sandbox, &[]);
 
-    objects_that_the_server_names_get_their_mutations(&sandbox);
+    only_an_object_with_a_name_gets_the_result_of_its_mutation(&sandbox);
     targets_have_results_until_the_policy_leaves_their_kind(&sandbox);
     replica.stop(&sandbox).unwrap();
     open_reports_stand_in_for_the_others(&sandbox);
     faults::are_counted_named_and_made_good(sandbox);
 }
 
-fn objects_that_the_server_names_get_their_mutations(sandbox: &Sandbox) {
+fn only_an_object_with_a_name_gets_the_result_of_its_mutation(sandbox: &Sandbox) {
     sandbox.load(MUTATING).unwrap();
-    let create = |query: &str, stem: &str| {
-        let object = json!({"metadata": {"generateName": stem, "labels": {"team": "none"}}});
+    let create = |query: &str, metadata: Value| {
+        let path = format!("/api/v1/namespaces/shop/configmaps{query}");
         sandbox
-            .call(
-                "POST",
-                &format!("/api/v1/namespaces/shop/configmaps{query}"),
-                Some(&object),
-            )
+            .call("POST", &path, Some(&json!({"metadata": metadata})))
             .unwrap()
     };
-    sandbox
-        .wait("the mutation", || {
-            Ok(create("?dryRun=All", "job-").labels()["team"] == "a")
-        })
-        .unwrap();
-    let other = create("", "other-");
-    for _ in 0..2 {
-        let object = create("", "job-");
-        let report = sandbox
-            .wait_for(&format!("{REPORTS}/{}", object.uid()), |_| true)
-            .unwrap();
-        assert_eq!(
-            [report["scope"]["name"].text(), report["results"][0]["result"].text()],
-            [object.name(), "pass"]
-        );
-    }
-    assert_eq!(sandbox.get(&format!("{REPORTS}/{}", other.uid())).unwrap(), None);
+    let is_mutated = |object: &Value| object.labels()["team"] == "a";
+    let probe = || Ok(is_mutated(&create("?dryRun=All", json!({"name": "job-probe"}))));
+    sandbox.wait("the mutation", probe).unwrap();
+    assert!(is_mutated(&create("", json!({"generateName": "job-"}))));
+    let named = create("", json!({"name": "job-named"}));
+    let report = expect(sandbox, &["mutating pass"]);
+    assert_eq!(report.name(), named.uid());
     sandbox.kubectl(&["delete", "clusterpolicy", "mutating"]).unwrap();
     expect(sandbox, &[]);
 }

@@ -1,4 +1,10 @@
 //! The scan of one type: a watch, and further passes over its objects when rules or namespaces change.
+//!
+//! One task does both, so the results for an object are recorded in order. Watch events wait during a pass and are
+//! handled after it, so the last result for an object is that of its newest version.
+//!
+//! A pass always runs to its end, however often rules change. If they change meanwhile, its remaining pages are
+//! evaluated with the new rules too, so the pass that follows finds those reports up to date and does not write them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,55 +22,59 @@ use pintle_value::{Str, Value};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::plan::{changed, whole_policies};
+use super::plan::{updated, whole_policies};
 use super::scanner::Scanner;
-use crate::options::REMEDY;
+use crate::options::PERMISSION_HINT;
 
 /// For a pass that failed, which is costly to repeat.
 const RETRY: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(60));
 /// Past this many single objects or namespaces, one pass over everything is cheaper.
-const MAX_WANTED: usize = 1000;
+const MAX_PENDING: usize = 1000;
 
-/// The scan of a type, which stops when this is dropped. What is asked of it while it is busy is merged.
-pub(super) struct Kind {
+/// The scan of a type, which stops when this is dropped. Requests that come while it is busy are merged.
+pub(super) struct Worker {
     inbox: Arc<Inbox>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
 struct Inbox {
-    wanted: Mutex<Wanted>,
-    bell: Notify,
+    pending: Mutex<Pending>,
+    changed: Notify,
 }
 
 impl Inbox {
-    fn ask_for_everything(&self) {
-        self.wanted.lock().everything = true;
-        self.bell.notify_one();
+    fn request_full_pass(&self) {
+        self.pending.lock().full_pass = true;
+        self.changed.notify_one();
     }
 }
 
 #[derive(Default)]
-pub(super) struct Wanted {
+pub(super) struct Pending {
     pub(super) rules: Option<Arc<[Entry]>>,
-    pub(super) everything: bool,
+    pub(super) full_pass: bool,
     /// Namespaces whose labels or annotations have changed.
     pub(super) namespaces: BTreeSet<Str>,
     /// By namespace and name.
     pub(super) objects: BTreeSet<(Str, Str)>,
 }
 
-impl Kind {
+impl Worker {
     pub(super) fn start(scanner: &Arc<Scanner>, api: &ApiType, rules: &Arc<[Entry]>) -> Self {
         let inbox = Arc::<Inbox>::default();
-        let (scanner, api, rules) = (Arc::clone(scanner), api.clone(), Arc::clone(rules));
+        let scanner = Arc::clone(scanner);
+        let api = api.clone();
+        let rules = Arc::clone(rules);
         let scan = Scan {
             scanner,
             api,
             local: local(&rules),
             rules,
+            unscanned: Vec::new(),
             contents: HashMap::new(),
-            failing: false,
+            is_listed: false,
+            is_failing: false,
             missed_pass: false,
             backoff: RETRY,
         };
@@ -74,17 +84,17 @@ impl Kind {
         }
     }
 
-    pub(super) fn ask(&self, add: impl FnOnce(&mut Wanted)) {
-        let mut wanted = self.inbox.wanted.lock();
-        add(&mut wanted);
-        if wanted.everything || wanted.namespaces.len() + wanted.objects.len() > MAX_WANTED {
-            *wanted = Wanted {
-                rules: wanted.rules.take(),
-                everything: true,
-                ..Wanted::default()
+    pub(super) fn request(&self, add: impl FnOnce(&mut Pending)) {
+        let mut pending = self.inbox.pending.lock();
+        add(&mut pending);
+        if pending.full_pass || pending.namespaces.len() + pending.objects.len() > MAX_PENDING {
+            *pending = Pending {
+                rules: pending.rules.take(),
+                full_pass: true,
+                ..Pending::default()
             };
         }
-        self.inbox.bell.notify_one();
+        self.inbox.changed.notify_one();
     }
 }
 
@@ -94,45 +104,49 @@ struct Scan {
     rules: Arc<[Entry]>,
     /// The rules that make no calls. Only these run when nothing but an object's status has changed.
     local: Arc<[Entry]>,
-    /// A digest of each object by its UID's, kept only if some rules make calls.
+    /// The rules that have changed since the last pass began, and so need another.
+    unscanned: Vec<Entry>,
+    /// The digest of each object's content by the digest of its UID, kept only if some rules make calls.
     contents: HashMap<u64, u64>,
-    /// Whether the present failure has been told.
-    failing: bool,
+    /// Whether the watch's first list has ended.
+    is_listed: bool,
+    /// Whether the present failure has been reported.
+    is_failing: bool,
     /// Whether a pass failed since the type could not be listed. The watch's next list shows only what changed.
     missed_pass: bool,
     backoff: Backoff,
 }
 
 impl Scan {
-    /// Watch events wait during a pass and are handled after it, so the last word on an object is the newest.
     async fn run(mut self, inbox: Arc<Inbox>) {
         let mut events = watch::watch(self.scanner.cluster.client(), &self.api, "", Query::default()).ready_chunks(64);
         loop {
             tokio::select! {
                 biased;
-                () = inbox.bell.notified() => {
-                    let wanted = std::mem::take(&mut *inbox.wanted.lock());
-                    self.serve(wanted, &inbox).await;
+                () = inbox.changed.notified() => {
+                    let pending = std::mem::take(&mut *inbox.pending.lock());
+                    self.handle_pending(pending, &inbox).await;
                 }
-                Some(events) = events.next() => self.follow(events, &inbox).await,
+                Some(events) = events.next() => self.handle_events(events, &inbox).await,
             }
         }
     }
 
-    async fn follow(&mut self, events: Vec<watch::Event>, inbox: &Inbox) {
+    async fn handle_events(&mut self, events: Vec<watch::Event>, inbox: &Inbox) {
         let mut work = Vec::new();
         for event in events {
             match event {
                 watch::Event::Applied(object) => work.push((self.rules_for(&object), object)),
                 watch::Event::Deleted(object) => drop(self.contents.remove(&digest(object.uid()))),
                 watch::Event::Synced => {
-                    self.failing = false;
+                    self.is_listed = true;
+                    self.is_failing = false;
                     if std::mem::take(&mut self.missed_pass) {
-                        inbox.ask_for_everything();
+                        inbox.request_full_pass();
                     }
                 }
                 watch::Event::Current(_) | watch::Event::Lagging => {}
-                watch::Event::Failed(error) => self.tell(&error),
+                watch::Event::Failed(error) => self.report_failure(&error),
             }
         }
         self.scan(work).await;
@@ -140,85 +154,91 @@ impl Scan {
 
     fn rules_for(&mut self, object: &Value) -> Arc<[Entry]> {
         let makes_calls = self.local.len() < self.rules.len();
-        let is_known = makes_calls && {
+        if makes_calls {
             let content = content(object);
-            self.contents.insert(digest(object.uid()), content) == Some(content)
-        };
-        Arc::clone(if is_known { &self.local } else { &self.rules })
+            if self.contents.insert(digest(object.uid()), content) == Some(content) {
+                return Arc::clone(&self.local);
+            }
+        }
+        Arc::clone(&self.rules)
     }
 
-    async fn serve(&mut self, wanted: Wanted, inbox: &Inbox) {
-        let mut fresh = Vec::new();
-        if let Some(rules) = wanted.rules {
-            fresh = changed(&self.rules, &rules);
-            (self.local, self.rules) = (local(&rules), rules);
+    fn set_rules(&mut self, rules: Arc<[Entry]>) {
+        self.unscanned = updated(&self.unscanned, &self.rules, &rules);
+        self.local = local(&rules);
+        self.rules = rules;
+    }
+
+    async fn handle_pending(&mut self, pending: Pending, inbox: &Inbox) {
+        if let Some(rules) = pending.rules {
+            self.set_rules(rules);
         }
-        let fresh = if wanted.everything {
+        let unscanned = std::mem::take(&mut self.unscanned);
+        // Before the first list has ended, some objects have no results at all. Evaluating only the changed rules would
+        // write their reports twice.
+        let fresh = if pending.full_pass || (!self.is_listed && !unscanned.is_empty()) {
             Arc::clone(&self.rules)
         } else {
-            fresh.into()
+            unscanned.into()
         };
-        if let Err(error) = self.revisit(&fresh, wanted.namespaces, wanted.objects).await {
-            self.tell(&error);
+        if let Err(error) = self.rescan(fresh, pending.namespaces, pending.objects, inbox).await {
+            self.report_failure(&error);
             if error.is_forbidden() || error.is_not_found() {
                 self.missed_pass = true;
             } else {
                 tokio::time::sleep(self.backoff.delay_after(&error)).await;
-                inbox.ask_for_everything();
+                inbox.request_full_pass();
             }
         } else {
             self.backoff = RETRY;
         }
     }
 
-    async fn revisit(
-        &self,
-        fresh: &Arc<[Entry]>,
+    async fn rescan(
+        &mut self,
+        fresh: Arc<[Entry]>,
         namespaces: BTreeSet<Str>,
         objects: BTreeSet<(Str, Str)>,
+        inbox: &Inbox,
     ) -> Result<(), Error> {
-        self.pass(fresh, "").await?;
+        self.pass(fresh, "", inbox).await?;
         if self.api.namespaced {
-            let affected = whole_policies(&self.rules, |entry| entry.reads.contains(Reads::NAMESPACE)).into();
             for namespace in namespaces {
-                self.pass(&affected, &namespace).await?;
+                let affected = whole_policies(&self.rules, |entry| entry.reads.contains(Reads::NAMESPACE));
+                self.pass(affected.into(), &namespace, inbox).await?;
             }
         }
         for (namespace, name) in objects {
-            let object = self.scanner.cluster.client().get(&self.api, &namespace, &name).await?;
-            self.scan(
-                object
-                    .into_iter()
-                    .map(|object| (Arc::clone(&self.rules), object))
-                    .collect(),
-            )
-            .await;
+            if let Some(object) = self.scanner.cluster.client().get(&self.api, &namespace, &name).await? {
+                self.scan(vec![(Arc::clone(&self.rules), object)]).await;
+            }
         }
         Ok(())
     }
 
-    async fn pass(&self, rules: &Arc<[Entry]>, namespace: &str) -> Result<(), Error> {
+    async fn pass(&mut self, mut rules: Arc<[Entry]>, namespace: &str, inbox: &Inbox) -> Result<(), Error> {
+        if rules.is_empty() {
+            return Ok(());
+        }
         let mut pages = self
             .scanner
             .cluster
             .client()
             .pages(&self.api, namespace, &Query::default());
-        while !rules.is_empty()
-            && let Some(page) = pages.next().await
-        {
-            self.scan(
-                page?
-                    .items
-                    .into_iter()
-                    .map(|object| (Arc::clone(rules), object))
-                    .collect(),
-            )
-            .await;
+        while let Some(page) = pages.next().await {
+            // The notification for these rules stays, and starts the pass that they need.
+            let newer = inbox.pending.lock().rules.take();
+            if let Some(newer) = newer {
+                rules = updated(&rules, &self.rules, &newer).into();
+                self.set_rules(newer);
+            }
+            let work = page?.items.into_iter().map(|object| (Arc::clone(&rules), object));
+            self.scan(work.collect()).await;
         }
         Ok(())
     }
 
-    /// An object on its way out is left alone: its report is being collected with it.
+    /// Skips an object that is being deleted, since the garbage collector deletes its report too.
     async fn scan(&self, mut work: Vec<(Arc<[Entry]>, Value)>) {
         work.retain(|(rules, object)| !rules.is_empty() && !object.is_terminating() && !object.uid().is_empty());
         let evaluations: Vec<_> = work
@@ -226,39 +246,39 @@ impl Scan {
             .map(|(rules, object)| Arc::clone(&self.scanner).evaluate(self.api.clone(), rules, object))
             .collect();
         let mut scanned = stream::iter(evaluations).buffered(self.scanner.options.scan_workers.max(1));
-        while let Some(Some(scanned)) = scanned.next().await {
-            self.scanner.record(scanned).await;
+        while let Some(scanned) = scanned.next().await {
+            if let Some(scanned) = scanned {
+                self.scanner.record(scanned).await;
+            }
         }
     }
 
-    fn tell(&mut self, error: &Error) {
+    fn report_failure(&mut self, error: &Error) {
         // A type that is not found has just lost its CRD, and is about to leave the plan.
-        if error.is_not_found() || std::mem::replace(&mut self.failing, true) {
+        if error.is_not_found() || std::mem::replace(&mut self.is_failing, true) {
             return;
         }
-        let remedy = if error.is_forbidden() { REMEDY } else { "" };
-        let message = format!("cannot scan {}: {error}{remedy}", self.api);
+        let hint = if error.is_forbidden() { PERMISSION_HINT } else { "" };
+        let message = format!("cannot scan {}: {error}{hint}", self.api);
         tracing::warn!("{message}");
         for rules in self
             .rules
             .chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy))
         {
-            let Some(regarding) = rules.first().map(|entry| Reference::of(&entry.policy.source)) else {
-                continue;
-            };
-            let (source, reason, action, message) = (Source::Scan, Reason::PolicyError, Action::None, message.clone());
+            let Some(first) = rules.first() else { continue };
             self.scanner.cluster.events().emit(Event {
-                source,
-                reason,
-                action,
-                regarding,
+                source: Source::Scan,
+                reason: Reason::PolicyError,
+                action: Action::None,
+                regarding: Reference::of(&first.policy.source),
                 related: None,
-                message,
+                message: message.clone(),
             });
         }
     }
 }
 
+/// The rules of the policies that make no calls.
 fn local(rules: &[Entry]) -> Arc<[Entry]> {
     let policies = rules.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy));
     policies
