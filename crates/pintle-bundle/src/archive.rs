@@ -36,7 +36,8 @@ pub(crate) fn pack(files: &Files) -> Result<Vec<u8>> {
 
 pub(crate) fn unpack(layer: &[u8]) -> Result<Files> {
     let mut archive = Archive::new(GzDecoder::new(layer).take(MAX_TOTAL_BYTES + MAX_OVERHEAD_BYTES));
-    let (mut files, mut size) = (Files::default(), Size::default());
+    let mut files = Files::default();
+    let mut size = Size::default();
     for entry in archive.entries()? {
         let mut entry = entry.context("the layer is not a compressed tar archive")?;
         let path = String::from_utf8(entry.path_bytes().into_owned()).context("a path is not UTF-8")?;

@@ -106,7 +106,8 @@ impl Bundle {
             .filter(|document| document.kind() == "PolicyException")
         {
             for reference in exception["spec"]["policyRefs"].items() {
-                let (kind, name) = (reference.kind(), reference["name"].text());
+                let kind = reference.kind();
+                let name = reference["name"].text();
                 let is_held = policies.contains(&(kind, name.rsplit('/').next().unwrap_or_default()));
                 ensure!(
                     is_held,

@@ -37,7 +37,8 @@ fn read(document: &str) -> Result<Value> {
         !value.is_null(),
         "a bundle cannot hold an empty document that starts with `---`"
     );
-    let (api_version, kind) = (value.api_version(), value.kind());
+    let api_version = value.api_version();
+    let kind = value.kind();
     let is_accepted = matches!(api_version, "policies.kyverno.io/v1" | "policies.kyverno.io/v1beta1")
         && (kind == "PolicyException" || Kind::of(&value).is_some());
     ensure!(
@@ -51,7 +52,8 @@ fn read(document: &str) -> Result<Value> {
 /// separator ends a document, unless that is still empty, in which case it is a part of it. A document of nothing but
 /// comments does not count.
 fn split(text: &str) -> Result<Vec<String>> {
-    let (mut documents, mut current) = (Vec::new(), String::new());
+    let mut documents = Vec::new();
+    let mut current = String::new();
     for line in text.lines() {
         match line.strip_prefix("---").map(str::trim) {
             Some(rest) if !rest.is_empty() && !rest.starts_with('#') => bail!("only a comment may follow `---`"),

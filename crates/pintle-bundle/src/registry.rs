@@ -61,10 +61,8 @@ impl Registry {
     }
 
     pub fn push_layers(&self, image: &Reference, policies: &[Value]) -> Result<()> {
-        let (config, layers) = (
-            blob(layers::CONFIG, b"{}".into()),
-            Vec::from_iter(policies.iter().map(layers::layer)),
-        );
+        let config = blob(layers::CONFIG, b"{}".into());
+        let layers = Vec::from_iter(policies.iter().map(layers::layer));
         self.runtime
             .block_on(self.session().push(image, &config, &layers, Value::NULL))?;
         Ok(())
@@ -73,14 +71,12 @@ impl Registry {
     /// Reads the manifest and the config, and refuses an artifact that is of neither format.
     pub fn artifact(&self, image: &Reference) -> Result<Artifact> {
         let found = self.runtime.block_on(self.session().manifest(image))?;
-        let (pinned, manifest) = (
-            Reference {
-                tag: None,
-                digest: Some(found.digest),
-                ..image.clone()
-            },
-            found.content,
-        );
+        let pinned = Reference {
+            tag: None,
+            digest: Some(found.digest),
+            ..image.clone()
+        };
+        let manifest = found.content;
         let types: Vec<_> = manifest["layers"]
             .items()
             .iter()

@@ -28,7 +28,8 @@ const CROWD: usize = 100;
 const LATENCY: Duration = Duration::from_millis(200);
 
 fn main() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let mut criterion = Criterion::default().configure_from_args();
     cached(&mut criterion, &server, &signer);
     criterion.final_summary();
@@ -38,7 +39,8 @@ fn main() {
 /// A verification adds the difference between `cached` and `unmatched`, whose policy is about other images.
 fn cached(criterion: &mut Criterion, server: &Server, signer: &Signer) {
     let (image, digest) = signer.publish(server, "1");
-    let (pinned, key) = (format!("{image}@{digest}"), signer.pem());
+    let pinned = format!("{image}@{digest}");
+    let key = signer.pem();
     for (case, pattern) in [("unmatched", "other/*"), ("cached", "*")] {
         let classic = rule("p", &format!("imageReferences: ['{pattern}'], {}", by_key(&key)));
         let fields = format!(
@@ -54,7 +56,8 @@ fn cached(criterion: &mut Criterion, server: &Server, signer: &Signer) {
                 Stage::Validating,
             ),
         ] {
-            let (cluster, mut request) = (Cluster::new(&[policy]), request(pod(&pinned)));
+            let cluster = Cluster::new(&[policy]);
+            let mut request = request(pod(&pinned));
             let (_, said) = cluster.review(request.clone());
             assert!(said.is_empty() || said.starts_with("pass"), "{said}");
             assert_eq!(
@@ -74,7 +77,8 @@ fn cached(criterion: &mut Criterion, server: &Server, signer: &Signer) {
 
 /// Whole reviews, through both webhooks, of an image that is new and is named by its tag.
 fn crowd(server: &Server, signer: &Signer) {
-    let ((image, _), start) = (signer.publish(server, "2"), Barrier::new(CROWD));
+    let (image, _) = signer.publish(server, "2");
+    let start = Barrier::new(CROWD);
     let cluster = Cluster::new(&[rule("p", &by_key(&signer.pem()))]);
     server.intercept(|_| {
         std::thread::sleep(LATENCY);

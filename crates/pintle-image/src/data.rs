@@ -12,10 +12,8 @@ use crate::{Error, Result, Session};
 pub(crate) async fn fetch(session: Session<'_>, written: &str) -> Result<Value> {
     let image = Reference::parse(written, DEFAULT_REGISTRY).map_err(Error::refused)?;
     let failed = |error: Error| error.during(format_args!("failed to fetch image descriptor for {written}"));
-    let (repository, digest) = (
-        Repository::new(session, &image),
-        session.digest(&image).await.map_err(failed)?,
-    );
+    let repository = Repository::new(session, &image);
+    let digest = session.digest(&image).await.map_err(failed)?;
     let key = (
         Reference {
             tag: None,

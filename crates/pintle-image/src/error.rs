@@ -1,3 +1,5 @@
+//! The two kinds of failure. A refusal makes a rule fail, and an outage gives `error`.
+
 use std::fmt::Display;
 
 use pintle_engine::world;
@@ -64,8 +66,8 @@ impl From<Error> for world::Error {
 pub(crate) struct Causes(Vec<String>);
 
 impl Causes {
-    /// Notes a refusal, and passes on an outage.
-    pub(crate) fn sift<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
+    /// Records a refusal and gives `None` for it. An outage stays an error.
+    pub(crate) fn record<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
         match result {
             Ok(accepted) => Ok(Some(accepted)),
             Err(Error::Refused(cause)) if self.0.contains(&cause) => Ok(None),
@@ -77,12 +79,12 @@ impl Causes {
         }
     }
 
-    /// `absent` is what to say if there was no candidate, and `opening` what to say before the reasons.
-    pub(crate) fn conclude(self, absent: impl Display, opening: &str) -> Error {
+    /// `absent` is what to say if there was no candidate, and `prefix` what to say before the reasons.
+    pub(crate) fn into_error(self, absent: impl Display, prefix: &str) -> Error {
         if self.0.is_empty() {
             Error::refused(absent)
         } else {
-            Error::Refused(format!("{opening}: {}", self.0.join("; ")))
+            Error::Refused(format!("{prefix}: {}", self.0.join("; ")))
         }
     }
 }

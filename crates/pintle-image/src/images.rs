@@ -1,12 +1,13 @@
-//! The crate's front: settings, caches, and the sharing of work between requests.
+//! The crate's entry point: settings, caches, and the sharing of work between requests.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use moka::future::Cache;
+use moka::future::{Cache, CacheBuilder};
 use moka::policy::EvictionPolicy;
 use pintle_api::classic::CredentialProvider;
 use pintle_engine::world::{self, Finding, Verification};
@@ -16,26 +17,28 @@ use pintle_value::{Str, Value};
 
 use crate::http::{Blocklist, Clients, Guarded};
 use crate::notary::{Issued, Status};
-use crate::registry::{Layer, Repository, Ticket};
+use crate::registry::{AuthHeader, Layer, Repository};
 use crate::{Error, Result, data, verify};
 
-/// A cached verification counts as one more entry for each so many bytes of the documents that it holds.
-const BYTES_PER_ENTRY: usize = 64 << 10;
+/// The most images whose manifests and configurations are cached.
+const MAX_IMAGES: u64 = 200;
 /// How long tokens, keys from a KMS, the status of a certificate and the scheme of a registry are remembered.
-const BRIEFLY: Duration = Duration::from_secs(5 * 60);
+const SHORT_LIFETIME: Duration = Duration::from_secs(5 * 60);
 const ROOT_LIFETIME: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Where a Secret is that is named without a namespace.
+    /// The namespace of Secrets that are named without one.
     pub namespace: Str,
-    /// What every policy has besides its own.
+    /// The credentials and settings that apply to every policy, besides its own.
     pub access: Access,
-    /// What [`Root::Installed`] stands for. If it is that itself, it is Sigstore's public root as it was built in.
+    /// The trusted root of policies that name none. [`Root::Installed`] here means Sigstore's built-in public root.
     pub root: Root,
     /// How many successes are kept, and for how long. Zero keeps none.
     pub cache_size: u64,
     pub cache_lifetime: Duration,
+    /// The most memory for cached attestations, manifests and configurations.
+    pub cache_bytes: usize,
     pub environment: Environment,
     /// What namespaced policies may not call.
     pub blocklist: Option<Arc<dyn Blocklist>>,
@@ -50,6 +53,7 @@ impl Default for Options {
             root: Root::Installed,
             cache_size: 1000,
             cache_lifetime: Duration::from_secs(60 * 60),
+            cache_bytes: 32 << 20,
             environment: Environment::default(),
             blocklist: None,
         }
@@ -74,7 +78,7 @@ impl Environment {
     pub(crate) fn in_home(&self, path: &str) -> Option<PathBuf> {
         self.get("HOME")
             .or(self.get("USERPROFILE"))
-            .map(|home| PathBuf::from(home).join(path))
+            .map(|repository| PathBuf::from(repository).join(path))
     }
 }
 
@@ -84,7 +88,7 @@ impl std::fmt::Debug for Environment {
     }
 }
 
-/// Reads Secrets, with the rights of whoever asks.
+/// Reads Secrets, with the permissions of whoever asks.
 pub trait Secrets: Sync {
     fn get<'a>(&'a self, namespace: &'a str, name: &'a str) -> BoxFuture<'a, Result<Option<Value>, world::Error>>;
 }
@@ -98,17 +102,17 @@ impl Secrets for NoSecrets {
     }
 }
 
-/// One for a process. Concurrent requests with the same question share one answer.
+/// One for a process. Concurrent requests for the same thing share one answer.
 pub struct Images {
     pub(crate) options: Options,
     pub(crate) clients: Clients,
-    /// Successes alone. A refusal is shared with those who wait for it, and then forgotten.
+    /// Holds only successes. A refusal is shared with those who wait for it, and then forgotten.
     verified: Cache<Verification, Value>,
     /// A tag can move at any time, so its digest is shared only while it is being fetched.
     resolving: Cache<(Reference, Access), String>,
     /// By digest.
     pub(crate) data: Cache<(Reference, Access), Value>,
-    pub(crate) tickets: Cache<(String, Access), Ticket>,
+    pub(crate) auth_headers: Cache<(String, Access), AuthHeader>,
     /// The registries that have turned out to speak plain HTTP.
     pub(crate) plain_hosts: Cache<String, ()>,
     /// Public keys in DER, by their URI.
@@ -120,30 +124,19 @@ pub struct Images {
 
 impl Images {
     pub fn new(options: Options) -> Self {
-        fn weight<K>(_: &K, documents: &Value) -> u32 {
-            u32::try_from(1 + documents.to_string().len() / BYTES_PER_ENTRY).unwrap_or(u32::MAX)
-        }
-        fn cache<K, V>(size: u64, lifetime: Duration) -> moka::future::CacheBuilder<K, V, Cache<K, V>>
-        where
-            K: std::hash::Hash + Eq + Send + Sync + 'static,
-            V: Clone + Send + Sync + 'static,
-        {
-            Cache::builder()
-                .eviction_policy(EvictionPolicy::lru())
-                .max_capacity(size)
-                .time_to_live(lifetime)
-        }
+        let data_bytes = options.cache_bytes as u64 / 4;
+        let verified_bytes = options.cache_bytes as u64 - data_bytes;
         // The cache takes lifetimes of up to a thousand years.
         let lifetime = options.cache_lifetime.min(Duration::from_secs(365 * 24 * 60 * 60));
         Self {
             clients: Clients::new(options.blocklist.clone()),
-            verified: cache(options.cache_size, lifetime).weigher(weight).build(),
-            resolving: cache(0, BRIEFLY).build(),
-            data: cache(200, BRIEFLY).weigher(weight).build(),
-            tickets: cache(1000, BRIEFLY).build(),
-            plain_hosts: cache(1000, BRIEFLY).build(),
-            keys: cache(1000, BRIEFLY).build(),
-            revocations: cache(1000, BRIEFLY).build(),
+            verified: document_cache(options.cache_size, verified_bytes, lifetime),
+            resolving: cache(0, SHORT_LIFETIME).build(),
+            data: document_cache(MAX_IMAGES, data_bytes, SHORT_LIFETIME),
+            auth_headers: cache(1000, SHORT_LIFETIME).build(),
+            plain_hosts: cache(1000, SHORT_LIFETIME).build(),
+            keys: cache(1000, SHORT_LIFETIME).build(),
+            revocations: cache(1000, SHORT_LIFETIME).build(),
             roots: cache(100, ROOT_LIFETIME).build(),
             options,
         }
@@ -174,6 +167,33 @@ impl Images {
             Err(outage) => Err(outage.into()),
         }
     }
+}
+
+fn cache<K, V>(capacity: u64, lifetime: Duration) -> CacheBuilder<K, V, Cache<K, V>>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    Cache::builder()
+        .eviction_policy(EvictionPolicy::lru())
+        .max_capacity(capacity)
+        .time_to_live(lifetime)
+}
+
+/// Holds at most `entries` values and `bytes` of memory. Each value weighs at least its even share of the bytes.
+fn document_cache<K: Hash + Eq + Send + Sync + 'static>(
+    entries: u64,
+    bytes: u64,
+    lifetime: Duration,
+) -> Cache<K, Value> {
+    let Some(share) = bytes.checked_div(entries) else {
+        return cache(0, lifetime).build();
+    };
+    let weight = move |_: &K, value: &Value| {
+        let bytes = share.max(value.footprint() as u64).max(1);
+        u32::try_from(bytes).unwrap_or(u32::MAX)
+    };
+    cache(bytes, lifetime).weigher(weight).build()
 }
 
 impl std::fmt::Debug for Images {
@@ -281,6 +301,23 @@ impl<'a> Session<'a> {
             Err(error) => Err(Error::Outage(format!(
                 "the Secret {namespace}/{name} could not be read: {error}"
             ))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_cache_is_bounded_in_entries_and_in_bytes() {
+        for (entries, size, expected) in [(10, 1, 10), (10, 30_000, 3), (10, 200_000, 0), (0, 1, 0)] {
+            let cache = document_cache(entries, 100_000, SHORT_LIFETIME);
+            for key in 0..50 {
+                cache.insert(key, Value::from("x".repeat(size))).await;
+                cache.run_pending_tasks().await;
+            }
+            assert_eq!(cache.entry_count(), expected, "{entries} of {size} bytes");
         }
     }
 }

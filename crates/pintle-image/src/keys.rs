@@ -11,8 +11,9 @@ use crate::{Error, Result, Session};
 
 /// `source` is PEM, or the URI of a Secret or of a key in a KMS.
 pub(crate) async fn load(session: Session<'_>, source: &Str) -> Result<Key> {
-    let Some((scheme, name)) = source.split_once("://").filter(|_| !source.contains("-----BEGIN")) else {
-        return Key::new(pki::first_block(source.as_bytes(), "public key")?);
+    let (scheme, name) = match source.split_once("://") {
+        Some(uri) if !source.contains("-----BEGIN") => uri,
+        _ => return Key::new(pki::first_block(source.as_bytes(), "public key")?),
     };
     let cloud = Cloud::new(session.images);
     let fetch = async {

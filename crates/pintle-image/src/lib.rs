@@ -3,6 +3,10 @@
 //! [`Images`] answers the engine's questions about images. It finds signatures and decides what they prove; all
 //! cryptography is that of other crates.
 //!
+//! It guarantees that content fetched by digest matches that digest, that only successes are cached, and that a server
+//! which could not answer gives [`Error::Outage`], which is neither a pass nor a failure of the rule. It trusts no
+//! registry. It assumes that the keys and roots in a policy, and the process's environment, are right.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod cloud;

@@ -32,7 +32,8 @@ pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &
     // The tool logs only keyless signatures.
     let mut signer = signer.clone();
     signer.trust.ignore_log |= !matches!(signer.proof, Proof::Keyless { .. });
-    let (verifier, mut causes) = (Verifier::new(session, &signer).await?, Causes::default());
+    let verifier = Verifier::new(session, &signer).await?;
+    let mut causes = Causes::default();
     let suffixes: Vec<_> = annotations
         .iter()
         .filter_map(|(key, _)| key.strip_prefix("signature"))
@@ -44,7 +45,8 @@ pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &
                     String::from_utf8_lossy(&unpacked(&format!("{name}{suffix}"))?.unwrap_or_default()).into_owned(),
                 )
             };
-            let (certificate, log_entry) = (text("certificate")?, text("bundle")?);
+            let certificate = text("certificate")?;
+            let log_entry = text("bundle")?;
             let evidence = Evidence {
                 certificate: &certificate,
                 log_entry: &log_entry,
@@ -59,11 +61,11 @@ pub(crate) async fn verify(session: Session<'_>, signer: &Signer, annotations: &
                 )
                 .await
         };
-        if causes.sift(check.await)?.is_some() {
+        if causes.record(check.await)?.is_some() {
             return objects(&message);
         }
     }
-    Err(causes.conclude("signature not found", "failed to verify signature"))
+    Err(causes.into_error("signature not found", "failed to verify signature"))
 }
 
 /// The objects in YAML, or in a gzipped archive of YAML files.
@@ -72,7 +74,8 @@ pub(crate) fn objects(content: &[u8]) -> Result<Vec<Value>> {
     if !content.starts_with(&GZIP) {
         return parse(content).map_err(Error::invalid("signed manifest"));
     }
-    let (archive, mut objects) = (gunzip(content)?, Vec::new());
+    let archive = gunzip(content)?;
+    let mut objects = Vec::new();
     for entry in tar::Archive::new(archive.as_slice())
         .entries()
         .map_err(Error::invalid("archive"))?

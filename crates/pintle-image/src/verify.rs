@@ -26,7 +26,7 @@ pub(crate) async fn run(session: Session<'_>, verification: &Verification) -> Re
             let verifier = Verifier::new(session, signer).await?;
             cosign::statements(
                 &verifier,
-                &signatures_home(session, signer, image)?,
+                &signature_repository(session, signer, image)?,
                 image.identifier(),
                 kind,
             )
@@ -49,7 +49,7 @@ pub(crate) async fn run(session: Session<'_>, verification: &Verification) -> Re
     Ok(documents.into())
 }
 
-fn signatures_home<'a>(session: Session<'a>, signer: &Signer, image: &Reference) -> Result<Repository<'a>> {
+fn signature_repository<'a>(session: Session<'a>, signer: &Signer, image: &Reference) -> Result<Repository<'a>> {
     if signer.repository.is_empty() {
         return Ok(Repository::new(session, image));
     }
@@ -59,36 +59,40 @@ fn signatures_home<'a>(session: Session<'a>, signer: &Signer, image: &Reference)
 
 /// Checks the signature of the manifest `digest`, which is the image's own or that of something attached to it.
 async fn signature(session: Session<'_>, signer: &Signer, image: &Reference, digest: &str) -> Result<()> {
-    let home = signatures_home(session, signer, image)?;
+    let repository = signature_repository(session, signer, image)?;
     match &signer.proof {
         Proof::Notary { roots, timestamp_roots } => {
             notary::signature(
                 &notary::Verifier::new(roots, timestamp_roots, &signer.annotations)?,
-                &home,
+                &repository,
                 digest,
             )
             .await
         }
-        _ => cosign::signature(&Verifier::new(session, signer).await?, &home, digest).await,
+        _ => cosign::signature(&Verifier::new(session, signer).await?, &repository, digest).await,
     }
 }
 
 /// The content of each signed referrer of a type, the newest last.
 async fn referrers(session: Session<'_>, signer: &Signer, image: &Reference, kind: &str) -> Result<Vec<Value>> {
-    let (home, mut causes, mut documents) = (signatures_home(session, signer, image)?, Causes::default(), Vec::new());
-    let mut referrers = home.referrers(image.identifier(), |found| found == kind).await?;
+    let repository = signature_repository(session, signer, image)?;
+    let mut causes = Causes::default();
+    let mut documents = Vec::new();
+    let mut referrers = repository.referrers(image.identifier(), |found| found == kind).await?;
     referrers.sort_by_key(Manifest::created);
     for referrer in referrers {
         if causes
-            .sift(signature(session, signer, image, &referrer.digest).await)?
+            .record(signature(session, signer, image, &referrer.digest).await)?
             .is_some()
         {
-            let content = home.blob(referrer.layers().first().unwrap_or(Value::NULL)).await?;
+            let content = repository
+                .blob(referrer.layers().first().unwrap_or(Value::NULL))
+                .await?;
             documents.push(json::parse(content).map_err(Error::invalid("attestation"))?);
         }
     }
     if documents.is_empty() {
-        return Err(causes.conclude(
+        return Err(causes.into_error(
             format_args!("attestations not found for predicate type {kind}"),
             "no matching attestations",
         ));

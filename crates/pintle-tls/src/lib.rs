@@ -143,7 +143,8 @@ mod tests {
             std::fs::write(home.path().join(name).join("company.crt"), certificate.pem()).unwrap();
             certificate.der().clone()
         });
-        let (file, default_folder) = (home.path().join("bundle/company.crt"), home.path().join("mounted"));
+        let file = home.path().join("bundle/company.crt");
+        let default_folder = home.path().join("mounted");
         let trusted = |folders: Option<PathBuf>| {
             let defaults = [default_folder.to_str().unwrap()];
             let roots = Roots::of_system(Some(file.clone().into()), folders.map(Into::into), &defaults);

@@ -21,10 +21,10 @@ const REGISTRIES: [&str; 3] = [".azurecr.io", ".azurecr.cn", ".azurecr.us"];
 impl Cloud<'_> {
     /// Reads `VAULT_HOST/KEY[/VERSION]`.
     pub(crate) async fn azure_key(self, name: &str) -> Result<Vec<u8>> {
-        let (host, key) = name
-            .split_once('/')
-            .filter(|_| name.split('/').all(is_plain))
-            .unwrap_or_default();
+        let (host, key) = match name.split_once('/') {
+            Some(parts) if name.split('/').all(is_plain) => parts,
+            _ => ("", ""),
+        };
         let domain = host
             .split_once('.')
             .map(|(_, domain)| domain)
@@ -65,7 +65,8 @@ impl Cloud<'_> {
 
     async fn azure_token(self, resource: &str) -> Result<String> {
         let variable = |name| self.environment.get(name);
-        let (client, scope) = (variable("AZURE_CLIENT_ID"), format!("{resource}/.default"));
+        let client = variable("AZURE_CLIENT_ID");
+        let scope = format!("{resource}/.default");
         let federated = self.file("AZURE_FEDERATED_TOKEN_FILE").await?;
         let mut form = match (&federated, variable("AZURE_CLIENT_SECRET")) {
             (_, Some(secret)) => vec![("client_secret", secret)],

@@ -20,10 +20,8 @@ impl Verifier<'_> {
             }
             _ => Value::Null,
         };
-        let (trust, certificate) = (
-            &self.signer.trust,
-            bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into())),
-        );
+        let trust = &self.signer.trust;
+        let certificate = bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into()));
         let timestamps = &bundle
             .verification_material
             .timestamp_verification_data
@@ -52,39 +50,25 @@ impl Verifier<'_> {
                 return Err(Error::refused(Key::MISMATCH));
             }
             (None, Some(key)) => {
-                let policy = PublicKeyVerificationPolicy::new(key.der.clone());
-                verifier.verify(
-                    artifact,
-                    &bundle,
-                    &if trust.ignore_log {
-                        policy.skip_tlog_unsafe()
-                    } else {
-                        policy
-                    },
-                )
+                let mut policy = PublicKeyVerificationPolicy::new(key.der.clone());
+                if trust.ignore_log {
+                    policy = policy.skip_tlog_unsafe();
+                }
+                verifier.verify(artifact, &bundle, &policy)
             }
             (Some(_), key) => {
                 let mut policy = VerificationPolicy::any_identity();
-                policy = if trust.ignore_log {
-                    policy.skip_tlog_unsafe()
-                } else {
-                    policy
-                };
+                if trust.ignore_log {
+                    policy = policy.skip_tlog_unsafe();
+                }
                 // A private Sigstore, such as GitHub's, has no certificate transparency log.
-                policy = if trust.ignore_sct || self.root.ctlogs.is_empty() {
-                    policy.skip_sct()
-                } else {
-                    policy
-                };
-                verifier.verify(
-                    artifact,
-                    &bundle,
-                    &if key.is_some() {
-                        policy.skip_certificate_chain()
-                    } else {
-                        policy
-                    },
-                )
+                if trust.ignore_sct || self.root.ctlogs.is_empty() {
+                    policy = policy.skip_sct();
+                }
+                if key.is_some() {
+                    policy = policy.skip_certificate_chain();
+                }
+                verifier.verify(artifact, &bundle, &policy)
             }
         };
         let result = result.map_err(refusal)?;
@@ -94,12 +78,12 @@ impl Verifier<'_> {
             .copied()
             .map(pki::convert)
             .collect::<Result<Vec<_>>>()?;
-        self.leaf
-            .iter()
-            .try_for_each(|leaf| self.check_certificate(leaf, "", &times))?;
-        certificate
-            .iter()
-            .try_for_each(|certificate| identity::check(certificate, &self.signer.proof))?;
+        if let Some(leaf) = &self.leaf {
+            self.check_certificate(leaf, "", &times)?;
+        }
+        if let Some(certificate) = &certificate {
+            identity::check(certificate, &self.signer.proof)?;
+        }
         Ok(statement)
     }
 }

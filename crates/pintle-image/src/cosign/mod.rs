@@ -21,8 +21,9 @@ const ENVELOPE: &str = "application/vnd.dsse.envelope.v1+json";
 /// The predicate type of a bundle that is a signature and says nothing else.
 const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
+/// Where cosign stores a signature or an attestation.
 #[derive(Clone, Copy)]
-enum Place {
+enum Location {
     Tag,
     Referrers,
 }
@@ -30,19 +31,20 @@ enum Place {
 /// The descriptors of the layers that may be signatures (`sig`) or attestations (`att`) of `digest`.
 async fn candidates(
     verifier: &Verifier<'_>,
-    home: &Repository<'_>,
+    repository: &Repository<'_>,
     digest: &str,
-    place: Place,
+    location: Location,
     kind: &str,
 ) -> Result<Vec<Value>> {
-    let mut manifests: Vec<_> = match place {
-        Place::Tag => {
+    let mut manifests: Vec<_> = match location {
+        Location::Tag => {
             let tag = format!("{}{}.{kind}", verifier.signer.tag_prefix, digest.replace(':', "-"));
-            home.manifest_if_any(&tag).await?.into_iter().collect()
+            repository.manifest_if_any(&tag).await?.into_iter().collect()
         }
-        Place::Referrers => {
+        Location::Referrers => {
             let classic = format!("application/vnd.dev.cosign.artifact.{kind}.v1+json");
-            home.referrers(digest, |found| found == classic || found.starts_with(BUNDLE))
+            repository
+                .referrers(digest, |found| found == classic || found.starts_with(BUNDLE))
                 .await?
         }
     };
@@ -56,59 +58,62 @@ async fn candidates(
 }
 
 /// One good signature is enough.
-pub(crate) async fn signature(verifier: &Verifier<'_>, home: &Repository<'_>, digest: &str) -> Result<()> {
+pub(crate) async fn signature(verifier: &Verifier<'_>, repository: &Repository<'_>, digest: &str) -> Result<()> {
     let mut causes = Causes::default();
-    for place in [Place::Tag, Place::Referrers] {
-        let mut layers = candidates(verifier, home, digest, place, "sig").await?;
-        // Those that may need the log to be asked come last.
+    for location in [Location::Tag, Location::Referrers] {
+        let mut layers = candidates(verifier, repository, digest, location, "sig").await?;
+        // Signatures without a log entry come last, since the log may have to be searched for them.
         layers.sort_by_key(|layer| Evidence::of(&layer["annotations"]).log_entry.is_empty());
         for layer in layers {
-            let checked = async { verifier.signature(&layer, &home.blob(&layer).await?, digest).await }.await;
-            if causes.sift(checked)? == Some(true) {
+            let checked = async {
+                verifier
+                    .signature(&layer, &repository.blob(&layer).await?, digest)
+                    .await
+            }
+            .await;
+            if causes.record(checked)? == Some(true) {
                 return Ok(());
             }
         }
     }
-    Err(causes.conclude("no signatures found", "no matching signatures"))
+    Err(causes.into_error("no signatures found", "no matching signatures"))
 }
 
 /// Every statement of a type that the signer has made about `digest`, the newest last. There is at least one.
 pub(crate) async fn statements(
     verifier: &Verifier<'_>,
-    home: &Repository<'_>,
+    repository: &Repository<'_>,
     digest: &str,
     kind: &str,
 ) -> Result<Vec<Value>> {
-    let (mut causes, mut found) = (Causes::default(), Vec::new());
-    for place in [Place::Tag, Place::Referrers] {
-        let layers = match candidates(verifier, home, digest, place, "att").await {
+    let mut causes = Causes::default();
+    let mut found = Vec::new();
+    for location in [Location::Tag, Location::Referrers] {
+        let layers = match candidates(verifier, repository, digest, location, "att").await {
             // A broken referrers endpoint takes nothing from the statements under the tag.
             Err(Error::Outage(_)) if !found.is_empty() => break,
             layers => layers?,
         };
         for layer in layers {
             // The hint spares fetching a large attestation of another type.
-            if layer["annotations"]["predicateType"]
-                .as_str()
-                .is_none_or(|hint| hint == kind || !hint.contains(':'))
+            let hint = layer["annotations"]["predicateType"].text();
+            if hint != kind && hint.contains(':') {
+                continue;
+            }
+            let checked = async {
+                let content = repository.blob(&layer).await?;
+                let statement = verifier.statement(&layer, &content, digest).await?;
+                Ok((logged_at(&layer, &content), statement))
+            };
+            if let Some((time, statement)) = causes.record(checked.await)?
+                && statement["predicateType"] == kind
             {
-                let checked = async {
-                    let content = home.blob(&layer).await?;
-                    Ok((
-                        logged_at(&layer, &content),
-                        verifier.statement(&layer, &content, digest).await?,
-                    ))
-                };
-                found.extend(
-                    causes
-                        .sift(checked.await)?
-                        .filter(|(_, statement)| statement["predicateType"] == kind),
-                );
+                found.push((time, statement));
             }
         }
     }
     if found.is_empty() {
-        return Err(causes.conclude(
+        return Err(causes.into_error(
             format_args!("attestations not found for predicate type {kind}"),
             "no matching attestations",
         ));
@@ -133,9 +138,10 @@ fn logged_at(layer: &Value, content: &[u8]) -> Option<i64> {
 }
 
 impl Verifier<'_> {
-    /// Whether a layer is a signature at all, as against an attestation.
+    /// Checks a signature. Gives `false` if the layer is something else, such as an attestation.
     async fn signature(&self, layer: &Value, content: &[u8], digest: &str) -> Result<bool> {
-        let (annotations, expected) = (&layer["annotations"], &self.signer.annotations);
+        let annotations = &layer["annotations"];
+        let expected = &self.signer.annotations;
         if layer["mediaType"] == SIMPLE_SIGNING {
             self.message(
                 content,

@@ -1,4 +1,5 @@
-//! A transparency log's promise to publish a classic signature. It comes with the signature, or from the log.
+//! Rekor's signed entry timestamp (SET) for a signature in the classic layout. It is attached to the signature, or is
+//! searched for in the log.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -16,10 +17,11 @@ use crate::{Error, Result};
 
 const ENTRY: &str = "transparency log entry";
 
-/// What a log says it has taken in, and its signed entry timestamp in base64.
+/// A log entry, and its signed entry timestamp in base64.
 pub(super) struct Entry {
     fields: Value,
-    promise: Value,
+    /// The signed entry timestamp.
+    set: Value,
 }
 
 /// The entry in a signature's annotation.
@@ -30,7 +32,7 @@ pub(super) fn attached(annotation: &str) -> Result<Vec<Entry>> {
     let bundle = json::parse(annotation).map_err(Error::invalid(ENTRY))?;
     Ok(vec![Entry {
         fields: bundle["Payload"].clone(),
-        promise: bundle["SignedEntryTimestamp"].clone(),
+        set: bundle["SignedEntryTimestamp"].clone(),
     }])
 }
 
@@ -52,7 +54,7 @@ pub(super) async fn search(guarded: &Guarded, url: &str, signed: Signed<'_>, sig
         .flat_map(Value::entries)
         .map(|(_uuid, fields)| Entry {
             fields: fields.clone(),
-            promise: fields["verification"]["signedEntryTimestamp"].clone(),
+            set: fields["verification"]["signedEntryTimestamp"].clone(),
         });
     Ok(entries.collect())
 }
@@ -81,7 +83,7 @@ fn proposals(signed: Signed<'_>, signer: &str) -> Vec<Value> {
     )]
 }
 
-/// When a trusted log took in this very signature. One good entry is enough.
+/// When a trusted log recorded this signature. One good entry is enough.
 pub(super) fn logged_at(entries: &[Entry], signed: Signed<'_>, key: &Key, root: &TrustedRoot) -> Result<Timestamp> {
     let attempts = entries.iter().map(|entry| check(entry, signed, key, root));
     attempts
@@ -89,20 +91,16 @@ pub(super) fn logged_at(entries: &[Entry], signed: Signed<'_>, key: &Key, root: 
         .unwrap_or_else(|| Err(Error::refused("signature not found in transparency log")))
 }
 
-fn check(
-    Entry { fields: entry, promise }: &Entry,
-    signed: Signed<'_>,
-    key: &Key,
-    root: &TrustedRoot,
-) -> Result<Timestamp> {
+fn check(Entry { fields: entry, set }: &Entry, signed: Signed<'_>, key: &Key, root: &TrustedRoot) -> Result<Timestamp> {
     let time =
         Timestamp::from_second(entry["integratedTime"].as_i64().unwrap_or_default()).map_err(Error::invalid(ENTRY))?;
     let log = hex::decode(entry["logID"].text()).map_err(Error::invalid(ENTRY))?;
     let log = Sha256Hash::try_from(log.as_slice()).map_err(Error::invalid(ENTRY))?;
-    let promised = Value::object(["body", "integratedTime", "logID", "logIndex"].map(|field| (field, &entry[field])));
-    let promise = SignatureBytes::new(decode(promise)?);
+    let signed_fields =
+        Value::object(["body", "integratedTime", "logID", "logIndex"].map(|field| (field, &entry[field])));
+    let set = SignatureBytes::new(decode(set)?);
     let logs = root.rekor_keys().map_err(Error::invalid("trusted root"))?;
-    logs.verify_with_key_id_at(&log, pki::convert(time)?, promised.to_string().as_bytes(), &promise)
+    logs.verify_with_key_id_at(&log, pki::convert(time)?, signed_fields.to_string().as_bytes(), &set)
         .map_err(|cause| Error::Refused(format!("the {ENTRY} is not from a trusted log: {cause}")))?;
     let body = json::parse(decode(&entry["body"])?).map_err(Error::invalid(ENTRY))?;
     if is_about(&body, signed, key)? {

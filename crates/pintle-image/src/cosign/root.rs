@@ -18,7 +18,8 @@ const PUBLIC: SigstoreInstance = SigstoreInstance::PublicGood;
 /// The signer's trusted root, with the keys and certificates that the policy gives in place of the root's own.
 pub(super) async fn of(session: Session<'_>, signer: &Signer) -> Result<TrustedRoot> {
     let images = session.images;
-    let (trust, installed) = (&signer.trust, &images.options.root);
+    let trust = &signer.trust;
+    let installed = &images.options.root;
     let source = match &trust.root {
         _ if trust.ignore_log && matches!(signer.proof, Proof::Key { .. }) => &Root::Installed,
         Root::Installed => installed,

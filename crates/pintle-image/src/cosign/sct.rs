@@ -53,10 +53,8 @@ fn check_one(
     } else {
         SigningScheme::EcdsaP256Sha256
     };
-    let (log, time) = (
-        Sha256Hash::try_from(sct.id.key_id.as_slice())?,
-        Timestamp::from_millisecond(sct.timestamp.try_into()?)?,
-    );
+    let log = Sha256Hash::try_from(sct.id.key_id.as_slice())?;
+    let time = Timestamp::from_millisecond(sct.timestamp.try_into()?)?;
     Ok(root.ctfe_keys(scheme)?.verify_with_key_id_at(
         &log,
         pki::convert(time)?,
@@ -69,7 +67,8 @@ fn check_one(
 fn signed_part(sct: &SignedCertificateTimestamp<'_>, issuer: &[u8], unstamped: &[u8]) -> Vec<u8> {
     let [.., high, middle, low] = unstamped.len().to_be_bytes();
     let [.., extensions_high, extensions_low] = sct.extensions.0.len().to_be_bytes();
-    let (version_and_type, precertificate) = ([sct.version.0, 0], [0, 1]);
+    let version_and_type = [sct.version.0, 0];
+    let precertificate = [0, 1];
     [
         &version_and_type[..],
         &sct.timestamp.to_be_bytes(),

@@ -105,10 +105,8 @@ impl<'a> Verifier<'a> {
     pub(super) async fn envelope(&self, content: &[u8], evidence: Evidence<'_>) -> Result<Value> {
         let envelope = json::parse(content).map_err(Error::invalid("envelope"))?;
         let decode = |field: &Value| BASE64_STANDARD.decode(field.text()).map_err(Error::invalid("envelope"));
-        let (payload, signature) = (
-            decode(&envelope["payload"])?,
-            &decode(&envelope["signatures"][0]["sig"])?,
-        );
+        let payload = decode(&envelope["payload"])?;
+        let signature = &decode(&envelope["signatures"][0]["sig"])?;
         let message = &sigstore_verify::types::pae("application/vnd.in-toto+json", &payload);
         self.check(
             Signed {
@@ -124,8 +122,8 @@ impl<'a> Verifier<'a> {
     }
 
     async fn check(&self, signed: Signed<'_>, evidence: Evidence<'_>) -> Result<()> {
-        let brought = Certificate::from_pem(evidence.certificate)?.into_iter().next();
-        let key = match (&self.key, &brought) {
+        let attached = Certificate::from_pem(evidence.certificate)?.into_iter().next();
+        let key = match (&self.key, &attached) {
             (Some(key), _) => key.clone(),
             (None, Some(certificate)) => certificate.key()?,
             (None, None) => return Err(Error::refused("no certificate found on signature")),
@@ -138,12 +136,12 @@ impl<'a> Verifier<'a> {
         key.verify(Scheme::Cosign(hash), signed.message, signed.signature)?;
         let mut times = Vec::from_iter(self.stamped_at(signed, evidence.timestamp)?);
         if !self.signer.trust.ignore_log {
-            let entries = self.log_entries(signed, evidence, &key, brought.as_ref()).await?;
+            let entries = self.log_entries(signed, evidence, &key, attached.as_ref()).await?;
             times.push(rekor::logged_at(&entries, signed, &key, &self.root)?);
         }
-        match (&self.leaf, brought) {
+        match (&self.leaf, attached) {
             (Some(leaf), _) => self.check_certificate(leaf, "", &times),
-            (None, Some(brought)) if self.key.is_none() => self.check_certificate(&brought, evidence.chain, &times),
+            (None, Some(attached)) if self.key.is_none() => self.check_certificate(&attached, evidence.chain, &times),
             _ => Ok(()),
         }
     }
@@ -155,16 +153,16 @@ impl<'a> Verifier<'a> {
         signed: Signed<'_>,
         evidence: Evidence<'_>,
         key: &Key,
-        brought: Option<&Certificate>,
+        attached: Option<&Certificate>,
     ) -> Result<Vec<rekor::Entry>> {
         let url = &self.signer.trust.log_url;
         if url.is_empty() || !evidence.log_entry.is_empty() {
             return rekor::attached(evidence.log_entry);
         }
-        if let (None, Some(certificate)) = (&self.key, brought) {
+        if let (None, Some(certificate)) = (&self.key, attached) {
             self.check_certificate(certificate, evidence.chain, &[certificate.valid_from()?])?;
         }
-        let signer = match brought {
+        let signer = match attached {
             Some(certificate) => pem::Pem::new("CERTIFICATE", certificate.0.as_slice()),
             None => pem::Pem::new("PUBLIC KEY", key.der.as_bytes()),
         };
@@ -192,7 +190,8 @@ impl<'a> Verifier<'a> {
             // A certificate without a chain only carries a key.
             return Ok(());
         }
-        let (intermediates, now) = (Certificate::from_pem(chain)?, [Timestamp::now()]);
+        let intermediates = Certificate::from_pem(chain)?;
+        let now = [Timestamp::now()];
         let mut path = Vec::new();
         for time in if times.is_empty() { &now } else { times } {
             path = certificate.check_chain(&intermediates, &root::authorities(&self.root, *time), *time)?;

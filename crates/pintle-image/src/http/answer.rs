@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::{Error, Result};
 
-const MAX_COMPLAINT: usize = 300;
+const MAX_ERROR_DETAILS: usize = 300;
 /// The waits before the second and the third attempt. They are short, since a webhook has ten seconds in all.
 const BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 /// No attempt starts later than this after the first.
@@ -51,7 +51,7 @@ impl Answer {
         if is_too_large && answer.status.is_success() {
             return Err(Error::Refused(format!(
                 "{} is larger than the limit of {limit} bytes",
-                answer.place()
+                answer.location()
             )));
         }
         Ok(answer)
@@ -73,9 +73,9 @@ impl Answer {
         };
         Err(kind(format!(
             "{} answered {}{}",
-            self.place(),
+            self.location(),
             self.status,
-            self.complaint()
+            self.error_details()
         )))
     }
 
@@ -104,12 +104,12 @@ impl Answer {
     }
 
     /// Without the query, which may hold a credential.
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         format!("{}{}", self.url.authority(), self.url.path())
     }
 
     /// What a registry's or a cloud's error says. Any other body is not repeated, since it may be a private service's.
-    fn complaint(&self) -> String {
+    fn error_details(&self) -> String {
         let body = json::parse(&self.body).unwrap_or_default();
         let first = &body["errors"][0];
         let parts = [
@@ -125,7 +125,7 @@ impl Answer {
             .into_iter()
             .filter_map(Value::as_str)
             .flat_map(|text| ": ".chars().chain(text.chars()));
-        said.take(MAX_COMPLAINT).collect()
+        said.take(MAX_ERROR_DETAILS).collect()
     }
 }
 

@@ -38,7 +38,7 @@ impl Guarded {
     /// The client, unless the URL is refused.
     pub(crate) fn to(&self, url: &Url) -> Result<&Client> {
         self.guard.check(url)?;
-        made(&self.client, |builder| {
+        get_or_build(&self.client, |builder| {
             let guard = self.guard.clone();
             let redirects = redirect::Policy::custom(move |attempt| match guard.check(attempt.url()) {
                 Ok(()) if attempt.previous().len() > MAX_REDIRECTS => attempt.error("too many redirects"),
@@ -79,18 +79,21 @@ impl Clients {
 
     /// For the services that the installation's environment names.
     pub(crate) fn plain(&self) -> Result<&Client> {
-        made(&self.plain, |builder| builder.redirect(redirect::Policy::none()))
+        get_or_build(&self.plain, |builder| builder.redirect(redirect::Policy::none()))
     }
 
     /// For a node's own services, which no proxy can reach, and which are not there at all on other machines.
     pub(crate) fn local(&self) -> Result<&Client> {
-        made(&self.local, |builder| {
+        get_or_build(&self.local, |builder| {
             builder.no_proxy().connect_timeout(Duration::from_secs(1))
         })
     }
 }
 
-fn made(slot: &OnceLock<Result<Client>>, finish: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<&Client> {
+fn get_or_build(
+    slot: &OnceLock<Result<Client>>,
+    finish: impl FnOnce(ClientBuilder) -> ClientBuilder,
+) -> Result<&Client> {
     slot.get_or_init(|| build(pintle_tls::system_client().map(finish)))
         .as_ref()
         .map_err(Error::clone)

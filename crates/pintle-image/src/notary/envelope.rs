@@ -61,7 +61,8 @@ impl Envelope {
     fn jws(envelope: &Value) -> Result<Self> {
         let part = |name: &str| BASE64_URL_SAFE_NO_PAD.decode(envelope[name].text()).map_err(malformed);
         let binary = |field: &Value| BASE64_STANDARD.decode(field.text()).map_err(malformed);
-        let (protected, header) = (json::parse(part("protected")?).map_err(malformed)?, &envelope["header"]);
+        let protected = json::parse(part("protected")?).map_err(malformed)?;
+        let header = &envelope["header"];
         check_headers(
             protected[SCHEME].text(),
             protected["cty"].text(),
@@ -93,7 +94,8 @@ impl Envelope {
                 .find(|(known, _)| *known == label)
                 .map(|(_, value)| value)
         }
-        let (protected, named) = (&envelope.protected.header, |name: &str| Label::Text(name.into()));
+        let protected = &envelope.protected.header;
+        let named = |name: &str| Label::Text(name.into());
         let content_type = if let Some(RegisteredLabel::Text(text)) = &protected.content_type {
             text
         } else {

@@ -18,22 +18,23 @@ use crate::{Error, Result};
 const ARTIFACT_TYPE: &str = "application/vnd.cncf.notary.signature";
 
 /// One good signature is enough.
-pub(crate) async fn signature(verifier: &Verifier<'_>, home: &Repository<'_>, digest: &str) -> Result<()> {
-    let (mut causes, mut undecided) = (Causes::default(), None);
-    for manifest in home.referrers(digest, |found| found == ARTIFACT_TYPE).await? {
+pub(crate) async fn signature(verifier: &Verifier<'_>, repository: &Repository<'_>, digest: &str) -> Result<()> {
+    let mut causes = Causes::default();
+    let mut undecided = None;
+    for manifest in repository.referrers(digest, |found| found == ARTIFACT_TYPE).await? {
         let layer = manifest.layers().first().unwrap_or(Value::NULL);
         let checked = async {
-            let certificates = verifier.check(layer["mediaType"].text(), &home.blob(layer).await?, digest)?;
-            revocation::check(home.session, &certificates).await
+            let certificates = verifier.check(layer["mediaType"].text(), &repository.blob(layer).await?, digest)?;
+            revocation::check(repository.session, &certificates).await
         };
-        match causes.sift(checked.await) {
+        match causes.record(checked.await) {
             Ok(Some(())) => return Ok(()),
             Ok(None) => {}
             Err(outage) => undecided = Some(outage),
         }
     }
     let absent = format!("no signature is associated with {digest}");
-    Err(undecided.unwrap_or_else(|| causes.conclude(absent, "signature verification failed")))
+    Err(undecided.unwrap_or_else(|| causes.into_error(absent, "signature verification failed")))
 }
 
 pub(crate) struct Verifier<'a> {

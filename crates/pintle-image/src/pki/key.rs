@@ -26,7 +26,8 @@ pub(crate) enum Scheme<'a> {
 impl Key {
     pub(crate) fn new(der: Vec<u8>) -> Result<Self> {
         let (_, info) = SubjectPublicKeyInfo::from_der(&der).map_err(Error::invalid("public key"))?;
-        let (raw, der) = (info.subject_public_key.data.to_vec(), DerPublicKey::from_bytes(&der));
+        let raw = info.subject_public_key.data.to_vec();
+        let der = DerPublicKey::from_bytes(&der);
         Ok(Self {
             algorithm: KeyAlgorithm::from_spki(&der).map_err(Error::invalid("public key"))?,
             der,

@@ -68,8 +68,12 @@ impl<'a> Token<'a> {
             outer
         };
         let data = token.at(&[1, 0])?.children();
-        let (wrapped, signer) = (*data.get(2)?, data.last()?.at(&[0])?);
-        let info = wrapped.at(&[1, 0, 0]).filter(|_| wrapped.is_named(TST_INFO))?;
+        let wrapped = *data.get(2)?;
+        let signer = data.last()?.at(&[0])?;
+        if !wrapped.is_named(TST_INFO) {
+            return None;
+        }
+        let info = wrapped.at(&[1, 0, 0])?;
         let (date, clock) = std::str::from_utf8(info.at(&[4])?.content).ok()?.split_at_checked(8)?;
         let attributes = signer
             .at(&[3])
@@ -175,7 +179,8 @@ struct Element<'a> {
 
 impl Element<'_> {
     fn children(self) -> Vec<Self> {
-        let (mut rest, mut found) = (self.content, Vec::new());
+        let mut rest = self.content;
+        let mut found = Vec::new();
         while let Ok((after, child)) = <Any<'_> as FromDer<'_>>::from_der(rest) {
             found.push(Self {
                 whole: rest.get(..rest.len() - after.len()).unwrap_or_default(),

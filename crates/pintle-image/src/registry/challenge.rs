@@ -5,7 +5,7 @@ use pintle_value::json;
 use reqwest::header::WWW_AUTHENTICATE;
 use url::Url;
 
-use super::{Login, Repository, Ticket};
+use super::{AuthHeader, Login, Repository};
 use crate::http::{self, Answer, MAX_DOCUMENT};
 use crate::{Error, Result};
 
@@ -43,7 +43,7 @@ impl Challenge {
 }
 
 impl Repository<'_> {
-    pub(super) async fn ticket(&self, challenge: Option<&Challenge>, login: Option<Login>) -> Result<Ticket> {
+    pub(super) async fn auth_header(&self, challenge: Option<&Challenge>, login: Option<Login>) -> Result<AuthHeader> {
         let header = match (challenge, login) {
             (_, Some(Login::Bearer(token))) => format!("Bearer {token}"),
             (Some(challenge), login) => format!("Bearer {}", self.token(challenge, login.as_ref()).await?),
@@ -57,9 +57,9 @@ impl Repository<'_> {
                 )));
             }
         };
-        let mut ticket = Ticket::from_str(&header).map_err(Error::invalid("token"))?;
-        ticket.set_sensitive(true);
-        Ok(ticket)
+        let mut auth_header = AuthHeader::from_str(&header).map_err(Error::invalid("token"))?;
+        auth_header.set_sensitive(true);
+        Ok(auth_header)
     }
 
     async fn token(&self, challenge: &Challenge, login: Option<&Login>) -> Result<String> {
@@ -70,7 +70,8 @@ impl Repository<'_> {
                 self.host
             )));
         }
-        let (client, service) = (self.session.http().to(&realm)?, ("service", challenge.service.as_str()));
+        let client = self.session.http().to(&realm)?;
+        let service = ("service", challenge.service.as_str());
         let scopes = challenge.scopes.iter().map(|scope| ("scope", scope.as_str()));
         let query: Vec<_> = std::iter::once(service).chain(scopes).collect();
         let request = || match login {

@@ -6,7 +6,7 @@ use pintle_value::{Value, json};
 
 use super::docker;
 use crate::cloud::Cloud;
-use crate::{Error, Result, Session};
+use crate::{Environment, Error, Result, Session};
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Login {
@@ -32,9 +32,9 @@ impl Login {
 }
 
 /// The policy's Secrets come first, then the installation's, then the providers. A source that fails is passed over,
-/// since the image may be public; what was wrong with it is given for when it is not.
+/// since the image may be public; the errors are returned too, to explain a later refusal.
 pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result<(Option<Login>, Vec<Error>)> {
-    let mut unread = Vec::new();
+    let mut source_errors = Vec::new();
     for name in session.pull_secrets() {
         match session
             .secret(name)
@@ -43,34 +43,39 @@ pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result
         {
             Ok(None) => {}
             Ok(login) => return Ok((login, Vec::new())),
-            Err(refusal @ Error::Refused(_)) => unread.push(refusal),
+            Err(refusal @ Error::Refused(_)) => source_errors.push(refusal),
             Err(outage) => return Err(outage),
         }
     }
-    let (cloud, environment) = (Cloud::new(session.images), session.environment());
+    let cloud = Cloud::new(session.images);
+    let environment = session.environment();
     for provider in session.providers() {
         let login = match provider {
             CredentialProvider::Default => docker::login(environment, host, path).await,
             CredentialProvider::Amazon => cloud.ecr_login(host).await,
             CredentialProvider::Azure => cloud.acr_login(host).await,
             CredentialProvider::Google => cloud.gcr_login(host).await,
-            CredentialProvider::Github => {
-                Ok(environment
-                    .get("GITHUB_TOKEN")
-                    .filter(|_| host == "ghcr.io")
-                    .map(|token| Login::Password {
-                        user: environment.get("GITHUB_ACTOR").unwrap_or("unset").into(),
-                        password: token.into(),
-                    }))
-            }
+            CredentialProvider::Github => Ok(github_login(environment, host)),
         };
         match login {
             Ok(None) => {}
             Ok(login) => return Ok((login, Vec::new())),
-            Err(error) => unread.push(error.during(format_args!("no credentials from the provider {provider:?}"))),
+            Err(error) => {
+                source_errors.push(error.during(format_args!("no credentials from the provider {provider:?}")))
+            }
         }
     }
-    Ok((None, unread))
+    Ok((None, source_errors))
+}
+
+fn github_login(environment: &Environment, host: &str) -> Option<Login> {
+    if host != "ghcr.io" {
+        return None;
+    }
+    Some(Login::Password {
+        user: environment.get("GITHUB_ACTOR").unwrap_or("unset").into(),
+        password: environment.get("GITHUB_TOKEN")?.into(),
+    })
 }
 
 /// A pull Secret's logins by registry. Any credential helper that it names is ignored.

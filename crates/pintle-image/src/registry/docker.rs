@@ -25,11 +25,13 @@ pub(super) fn stored_login(auths: &Value, host: &str, path: &str) -> Option<Logi
             .split_once("://")
             .map_or(key.as_str(), |(_, rest)| rest)
             .trim_end_matches('/');
-        let (pattern, prefix) = key
-            .split_once('/')
-            .filter(|_| !key.ends_with("/v1") && !key.ends_with("/v2"))
-            .unwrap_or((key.split('/').next()?, ""));
-        let (patterns, labels) = (canonical_host(pattern).split('.'), host.split('.'));
+        let (pattern, mut prefix) = key.split_once('/').unwrap_or((key, ""));
+        // Such a path is the registry's API, and not a repository.
+        if key.ends_with("/v1") || key.ends_with("/v2") {
+            prefix = "";
+        }
+        let patterns = canonical_host(pattern).split('.');
+        let labels = host.split('.');
         let fits = patterns.clone().count() == labels.clone().count()
             && patterns
                 .zip(labels)
@@ -38,10 +40,11 @@ pub(super) fn stored_login(auths: &Value, host: &str, path: &str) -> Option<Logi
                 || path
                     .strip_prefix(prefix)
                     .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')));
-        Some((
-            (prefix.len(), !pattern.contains('*')),
-            read_entry(entry).filter(|_| fits)?,
-        ))
+        if !fits {
+            return None;
+        }
+        let specificity = (prefix.len(), !pattern.contains('*'));
+        Some((specificity, read_entry(entry)?))
     });
     fitting
         .max_by_key(|(specificity, _)| *specificity)

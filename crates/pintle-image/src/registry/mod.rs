@@ -13,7 +13,7 @@ use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json};
 use reqwest::header::ACCEPT;
 use reqwest::{Method, StatusCode};
-pub(crate) use transport::Ticket;
+pub(crate) use transport::AuthHeader;
 
 use crate::http::{Answer, MAX_DOCUMENT};
 use crate::{Error, Result, Session};
@@ -76,15 +76,15 @@ pub(crate) fn digest_of(bytes: &[u8], like: &str) -> String {
     format!("{name}:{}", hex::encode(digest::digest(algorithm, bytes)))
 }
 
-/// A digest from a registry goes into URLs and objects only after this.
-fn well_formed(digest: &str) -> Result<&str> {
+/// Checks a digest from a registry, before it goes into a URL or an object.
+fn validate_digest(digest: &str) -> Result<&str> {
     let parsed = Reference::parse_exact(&format!("x@{digest}"))
         .ok()
         .and_then(|reference| reference.digest);
-    parsed
-        .filter(|parsed| parsed == digest)
-        .map(|_| digest)
-        .ok_or_else(|| Error::Refused(format!("{digest:?} is not a digest")))
+    if parsed.as_deref() != Some(digest) {
+        return Err(Error::Refused(format!("{digest:?} is not a digest")));
+    }
+    Ok(digest)
 }
 
 fn checked(bytes: Vec<u8>, expected: &str) -> Result<Vec<u8>> {
@@ -122,7 +122,7 @@ impl<'a> Repository<'a> {
     pub(crate) async fn digest(&self, tag: &str) -> Result<String> {
         let answer = self.ask(Method::HEAD, &format!("manifests/{tag}")).await?;
         match answer.header("docker-content-digest") {
-            Some(digest) if answer.status.is_success() => Ok(well_formed(digest)?.into()),
+            Some(digest) if answer.status.is_success() => Ok(validate_digest(digest)?.into()),
             _ => Ok(self.manifest(tag).await?.digest),
         }
     }
@@ -145,12 +145,16 @@ impl<'a> Repository<'a> {
         let is_tag = identifier
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
-        let identifier = if is_tag { identifier } else { well_formed(identifier)? };
+        let identifier = if is_tag {
+            identifier
+        } else {
+            validate_digest(identifier)?
+        };
         self.ask(Method::GET, &format!("manifests/{identifier}")).await
     }
 
     pub(crate) async fn blob(&self, descriptor: &Value) -> Result<Vec<u8>> {
-        let digest = well_formed(descriptor["digest"].text())?;
+        let digest = validate_digest(descriptor["digest"].text())?;
         let answer = self
             .send(Method::GET, &format!("blobs/{digest}"), MAX_BLOB, &|request| request)
             .await?;
@@ -158,7 +162,9 @@ impl<'a> Repository<'a> {
     }
 
     pub(crate) async fn layers(&self, identifier: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Layer>> {
-        let (manifest, mut layers, mut size) = (self.manifest(identifier).await?, Vec::new(), 0);
+        let manifest = self.manifest(identifier).await?;
+        let mut layers = Vec::new();
+        let mut size = 0;
         for descriptor in manifest.layers() {
             let media_type = Str::new(descriptor["mediaType"].text());
             if is_wanted(&media_type) {

@@ -55,8 +55,9 @@ impl Repository<'_> {
     }
 
     async fn put(&self, target: &str, media_type: &str, content: &[u8]) -> Result<()> {
-        let shape = |request: reqwest::RequestBuilder| request.header(CONTENT_TYPE, media_type).body(content.to_vec());
-        self.send(Method::PUT, target, MAX_DOCUMENT, &shape)
+        let customize =
+            |request: reqwest::RequestBuilder| request.header(CONTENT_TYPE, media_type).body(content.to_vec());
+        self.send(Method::PUT, target, MAX_DOCUMENT, &customize)
             .await?
             .success()
             .map(drop)

@@ -4,7 +4,7 @@ use pintle_value::{Value, json};
 use reqwest::header::LINK;
 use reqwest::{Method, StatusCode};
 
-use super::{Manifest, Repository, check_count, well_formed};
+use super::{Manifest, Repository, check_count, validate_digest};
 use crate::http::MAX_DOCUMENT;
 use crate::{Error, Result};
 
@@ -39,9 +39,12 @@ impl Repository<'_> {
                 || is_wanted(it["artifactType"].text())
         });
         check_count(listed.len())?;
-        let (mut found, mut size) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut size = 0;
         for descriptor in &listed {
-            let manifest = self.manifest_if_any(well_formed(descriptor["digest"].text())?).await?;
+            let manifest = self
+                .manifest_if_any(validate_digest(descriptor["digest"].text())?)
+                .await?;
             size += manifest.as_ref().map_or(0, |it| it.content.to_string().len());
             if size > MAX_DOCUMENT {
                 return Err(Error::Refused(format!(
@@ -57,7 +60,8 @@ impl Repository<'_> {
 
     /// `None` if the registry lacks the API. It says so in many ways: with any refusal, or with its home page.
     async fn list_by_api(&self, digest: &str) -> Result<Option<Vec<Value>>> {
-        let (mut listed, mut target) = (Vec::new(), format!("referrers/{}", well_formed(digest)?));
+        let mut listed = Vec::new();
+        let mut target = format!("referrers/{}", validate_digest(digest)?);
         for number in 0..MAX_PAGES {
             let answer = self.ask(Method::GET, &target).await?;
             let is_unsupported = answer.status == StatusCode::NOT_IMPLEMENTED || !answer.is_outage();

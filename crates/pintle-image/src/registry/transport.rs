@@ -10,23 +10,33 @@ use crate::http::{self, Answer};
 use crate::{Error, Result};
 
 /// An `Authorization` header that a repository has accepted.
-pub(crate) type Ticket = HeaderValue;
+pub(crate) type AuthHeader = HeaderValue;
 
 /// Adds headers and a body. It is called again for each attempt.
-pub(super) type Shape<'a> = dyn Fn(RequestBuilder) -> RequestBuilder + Sync + 'a;
+pub(super) type Customize<'a> = dyn Fn(RequestBuilder) -> RequestBuilder + Sync + 'a;
 
 /// What is the same in every attempt at a request.
 struct Call<'a> {
     method: Method,
     /// The most bytes in the answer.
     limit: usize,
-    shape: &'a Shape<'a>,
+    customize: &'a Customize<'a>,
 }
 
 impl Repository<'_> {
     /// `target` is a URL, relative to the repository's own. An answer with any status is a success here.
-    pub(super) async fn send(&self, method: Method, target: &str, limit: usize, shape: &Shape<'_>) -> Result<Answer> {
-        let call = Call { method, limit, shape };
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        target: &str,
+        limit: usize,
+        customize: &Customize<'_>,
+    ) -> Result<Answer> {
+        let call = Call {
+            method,
+            limit,
+            customize,
+        };
         let answer = self.send_to_registry(&call, target).await?;
         if answer.status == StatusCode::UNAUTHORIZED && !self.is_own(&answer.url) {
             return self.send_to_other_host(&call, answer).await;
@@ -35,7 +45,7 @@ impl Repository<'_> {
     }
 
     async fn send_to_registry(&self, call: &Call<'_>, target: &str) -> Result<Answer> {
-        let tickets = &self.session.images.tickets;
+        let auth_headers = &self.session.images.auth_headers;
         let actions = if matches!(call.method, Method::GET | Method::HEAD) {
             "pull"
         } else {
@@ -43,26 +53,27 @@ impl Repository<'_> {
         };
         let scope = format!("repository:{}:{actions}", self.path);
         let key = (format!("{} {scope}", self.host), self.session.access.clone());
-        let known = tickets.get(&key).await;
-        let refusal = http::retrying(|| self.deliver(call, target, known.as_ref())).await?;
+        let known = auth_headers.get(&key).await;
+        let refusal = http::retrying(|| self.send_with_any_scheme(call, target, known.as_ref())).await?;
         if refusal.status != StatusCode::UNAUTHORIZED || !self.is_own(&refusal.url) {
             return Ok(refusal);
         }
-        let (login, unread) = credentials::find(self.session, &self.host, &self.path).await?;
+        let (login, source_errors) = credentials::find(self.session, &self.host, &self.path).await?;
         let challenge = Challenge::read(&refusal, Some(&scope));
-        let ticket = self
-            .ticket(challenge.as_ref(), login)
+        let auth_header = self
+            .auth_header(challenge.as_ref(), login)
             .await
-            .map_err(|error| explain(error, &unread))?;
-        let answer = http::retrying(|| self.deliver(call, target, Some(&ticket))).await?;
-        // Some registries answer 403 or 404 to a ticket that a later login would better.
+            .map_err(|error| with_source_errors(error, &source_errors))?;
+        let answer = http::retrying(|| self.send_with_any_scheme(call, target, Some(&auth_header))).await?;
+        // Some registries answer 403 or 404 to a token that lacks access. Such a token is not cached if a source
+        // of credentials has failed, since that source may work next time.
         let is_denied = matches!(answer.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         let is_absent = answer.status == StatusCode::NOT_FOUND;
-        if answer.status.is_success() || !self.is_own(&answer.url) || (is_absent && unread.is_empty()) {
-            tickets.insert(key, ticket).await;
-        } else if is_denied && !unread.is_empty() {
+        if answer.status.is_success() || !self.is_own(&answer.url) || (is_absent && source_errors.is_empty()) {
+            auth_headers.insert(key, auth_header).await;
+        } else if is_denied && !source_errors.is_empty() {
             let denial = Error::Refused(format!("{} does not give access to {}", self.host, self.path));
-            return Err(explain(denial, &unread));
+            return Err(with_source_errors(denial, &source_errors));
         }
         Ok(answer)
     }
@@ -74,27 +85,27 @@ impl Repository<'_> {
         };
         let images = self.session.images;
         let url = &refusal.url;
-        let attempt = |ticket: Ticket| {
+        let attempt = |auth_header: AuthHeader| {
             http::retrying(move || {
-                let request = self.request(call, url.clone(), Some(&ticket));
+                let request = self.request(call, url.clone(), Some(&auth_header));
                 async move { Answer::read(request?.send().await?, call.limit).await }
             })
         };
-        let place = format!(
+        let origin_and_scopes = format!(
             "{} {}",
             refusal.url.origin().ascii_serialization(),
             challenge.scopes.join(" ")
         );
-        let key = (place, self.session.access.clone());
-        if let Some(ticket) = images.tickets.get(&key).await {
-            let answer = attempt(ticket).await?;
+        let key = (origin_and_scopes, self.session.access.clone());
+        if let Some(auth_header) = images.auth_headers.get(&key).await {
+            let answer = attempt(auth_header).await?;
             if answer.status != StatusCode::UNAUTHORIZED {
                 return Ok(answer);
             }
         }
-        let ticket = self.ticket(Some(&challenge), None).await?;
-        images.tickets.insert(key, ticket.clone()).await;
-        attempt(ticket).await
+        let auth_header = self.auth_header(Some(&challenge), None).await?;
+        images.auth_headers.insert(key, auth_header.clone()).await;
+        attempt(auth_header).await
     }
 
     fn base(&self, scheme: &str) -> Result<Url> {
@@ -114,12 +125,12 @@ impl Repository<'_> {
             || self.base("http").is_ok_and(is_local)
     }
 
-    fn request(&self, call: &Call<'_>, url: Url, ticket: Option<&Ticket>) -> Result<RequestBuilder> {
-        let headers = ticket
+    fn request(&self, call: &Call<'_>, url: Url, auth_header: Option<&AuthHeader>) -> Result<RequestBuilder> {
+        let headers = auth_header
             .into_iter()
-            .map(|ticket| (AUTHORIZATION, ticket.clone()))
+            .map(|auth_header| (AUTHORIZATION, auth_header.clone()))
             .collect();
-        Ok((call.shape)(
+        Ok((call.customize)(
             self.session
                 .http()
                 .to(&url)?
@@ -129,12 +140,17 @@ impl Repository<'_> {
     }
 
     /// Tries HTTPS, and then plain HTTP where that is allowed.
-    async fn deliver(&self, call: &Call<'_>, target: &str, ticket: Option<&Ticket>) -> Result<Answer> {
+    async fn send_with_any_scheme(
+        &self,
+        call: &Call<'_>,
+        target: &str,
+        auth_header: Option<&AuthHeader>,
+    ) -> Result<Answer> {
         let plain_hosts = &self.session.images.plain_hosts;
         let request = |scheme| {
             let url = self.base(scheme)?.join(target).map_err(Error::invalid("URL"))?;
-            let ticket = if self.is_own(&url) { ticket } else { None };
-            self.request(call, url, ticket)
+            let auth_header = if self.is_own(&url) { auth_header } else { None };
+            self.request(call, url, auth_header)
         };
         if !(self.may_be_plain() && plain_hosts.contains_key(&self.host)) {
             match request("https")?.send().await {
@@ -148,14 +164,16 @@ impl Repository<'_> {
     }
 }
 
-/// Adds why some credentials could not be had. If a provider was down, the refusal says nothing about the image.
-fn explain(error: Error, unread: &[Error]) -> Error {
-    if unread.is_empty() {
+/// Adds why some credentials could not be read. If a provider was down, the refusal says nothing about the image.
+fn with_source_errors(error: Error, source_errors: &[Error]) -> Error {
+    if source_errors.is_empty() {
         return error;
     }
-    let causes: Vec<_> = unread.iter().map(Error::to_string).collect();
+    let causes: Vec<_> = source_errors.iter().map(Error::to_string).collect();
     match error.during(causes.join(", ")) {
-        Error::Refused(text) if unread.iter().any(|cause| matches!(cause, Error::Outage(_))) => Error::Outage(text),
+        Error::Refused(text) if source_errors.iter().any(|cause| matches!(cause, Error::Outage(_))) => {
+            Error::Outage(text)
+        }
         error => error,
     }
 }
@@ -167,13 +185,14 @@ mod tests {
     #[test]
     fn a_denial_is_an_outage_if_a_provider_was_down() {
         let denial = || Error::refused("denied");
-        let (absent, down) = (Error::refused("no Secret"), Error::Outage("throttled".into()));
+        let absent = Error::refused("no Secret");
+        let down = Error::Outage("throttled".into());
         assert_eq!(
-            explain(denial(), std::slice::from_ref(&absent)),
+            with_source_errors(denial(), std::slice::from_ref(&absent)),
             Error::refused("no Secret: denied")
         );
         assert_eq!(
-            explain(denial(), &[absent, down]),
+            with_source_errors(denial(), &[absent, down]),
             Error::Outage("no Secret, throttled: denied".into())
         );
     }

@@ -39,7 +39,8 @@ fn stand_in(script: Vec<(Vec<&'static str>, Value)>) -> Server {
 
 /// In a variable's value, `URL` stands for the stand-in and `FILE` for a file with the given content.
 fn options(server: &Server, variables: &[(&str, &str)], content: &str, folder: &tempfile::TempDir) -> Options {
-    let (url, file) = (format!("http://{}", server.host), folder.path().join("file"));
+    let url = format!("http://{}", server.host);
+    let file = folder.path().join("file");
     std::fs::write(&file, content.replace("STAND_IN", &url)).unwrap();
     let endpoints = [
         "AWS_ENDPOINT_URL",
@@ -74,7 +75,8 @@ fn password(user: &str, password: &str) -> Option<Login> {
 
 #[test]
 fn aws_gives_keys_and_logins_to_each_kind_of_identity() {
-    let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
+    let signer = Signer::new();
+    let folder = tempfile::tempdir().unwrap();
     let credentials = json!({"AccessKeyId": "ID", "SecretAccessKey": "s", "SessionToken": "t", "Token": "t"});
     let signed = |parts: &[&'static str]| [&["Credential=ID/", "x-amz-security-token: t"], parts].concat();
     let server = stand_in(vec![
@@ -184,7 +186,8 @@ fn an_aws_profile_gives_keys_or_a_role() {
 
 #[test]
 fn a_cloud_that_throttles_gives_an_error_and_one_that_refuses_a_failure() {
-    let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let folder = tempfile::tempdir().unwrap();
     let image = Signer::new().publish(&Server::start(), "1").0;
     let variables = [
         ("AWS_ACCESS_KEY_ID", "ID"),
@@ -268,7 +271,8 @@ fn google_trades_an_external_identity() {
 
 #[test]
 fn google_gives_keys_and_logins_to_a_key_file_and_to_a_workload() {
-    let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
+    let signer = Signer::new();
+    let folder = tempfile::tempdir().unwrap();
     let server = stand_in(vec![
         (
             vec!["/service-accounts/default/token", "metadata-flavor: Google"],
@@ -311,7 +315,8 @@ fn google_gives_keys_and_logins_to_a_key_file_and_to_a_workload() {
 
 #[test]
 fn azure_gives_keys_and_logins_to_each_kind_of_identity() {
-    let (signer, folder) = (Signer::new(), tempfile::tempdir().unwrap());
+    let signer = Signer::new();
+    let folder = tempfile::tempdir().unwrap();
     let [x, y] = [1..33, 33..65].map(|half| BASE64_URL_SAFE_NO_PAD.encode(&signer.0.public_key_raw()[half]));
     let server = stand_in(vec![
         (
@@ -367,11 +372,9 @@ fn azure_gives_keys_and_logins_to_each_kind_of_identity() {
 
 #[test]
 fn a_trusted_root_comes_through_tuf() {
-    let (server, key, target) = (
-        Server::start(),
-        Signer::new(),
-        r#"{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}"#,
-    );
+    let server = Server::start();
+    let key = Signer::new();
+    let target = r#"{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}"#;
     // Members are written in order, so that only line breaks stand between this JSON and its canonical form.
     let canonical = |value: &Value| value.to_string().replace("\\n", "\n").replace("\\r", "\r").into_bytes();
     let public = json!({"keytype": "ecdsa", "keyval": {"public": key.pem()}, "scheme": "ecdsa-sha2-nistp256"});
@@ -402,14 +405,12 @@ fn a_trusted_root_comes_through_tuf() {
     publish("snapshot", json!({"meta": {"targets.json": {"version": 1}}}), &key);
     server.put("/targets/trusted_root.json", target);
     let targets = json!({"targets": {"trusted_root.json": {"hashes": {"sha256": hash(target.as_bytes())}, "length": target.len()}}});
-    let (image, root) = (
-        key.publish(&server, "1").0,
-        Root::Tuf {
-            mirror: format!("http://{}", server.host).into(),
-            path: "".into(),
-            data: first.into(),
-        },
-    );
+    let image = key.publish(&server, "1").0;
+    let root = Root::Tuf {
+        mirror: format!("http://{}", server.host).into(),
+        path: "".into(),
+        data: first.into(),
+    };
     let cluster = Cluster::with(
         &[rule("p", "attestors: [{entries: [{keyless: {}}]}]")],
         Options {

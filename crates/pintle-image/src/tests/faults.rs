@@ -26,7 +26,8 @@ fn signed() -> (Server, Signer, Cluster) {
 #[test]
 fn each_refusal_says_what_is_wrong() {
     let (server, signer, cluster) = signed();
-    let (image, digest) = (format!("{}/app:1", server.host), server.image("1"));
+    let image = format!("{}/app:1", server.host);
+    let digest = server.image("1");
     cluster.expect(
         &image,
         &[&format!(
@@ -70,9 +71,12 @@ fn a_certificate_must_be_trusted_current_and_for_the_identity() {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         (params.self_signed(&key.0).unwrap().pem(), Issuer::new(params, key.0))
     };
-    let (server, (root, issuer)) = (Server::start(), authority(Signer::new()));
+    let server = Server::start();
+    let (root, issuer) = authority(Signer::new());
     let publish = |tag: &str, last_year| {
-        let (key, digest, mut params) = (Signer::new(), server.image(tag), CertificateParams::default());
+        let key = Signer::new();
+        let digest = server.image(tag);
+        let mut params = CertificateParams::default();
         params.not_after = date_time_ymd(last_year, 1, 1);
         params.subject_alt_names = vec![SanType::Rfc822Name("ci@shop.example".try_into().unwrap())];
         let extension = |(number, text): (u64, &str)| {
@@ -87,7 +91,8 @@ fn a_certificate_must_be_trusted_current_and_for_the_identity() {
         server.attach(&digest, "sig", &[layer]);
         format!("{}/app:{tag}", server.host)
     };
-    let (current, expired) = (publish("1", 2999), publish("2", 2001));
+    let current = publish("1", 2999);
+    let expired = publish("2", 2001);
     let trusting = |kind: &str, fields: &str| {
         Cluster::new(&[rule(
             "p",
@@ -167,7 +172,8 @@ fn an_outage_is_an_error_and_is_not_remembered() {
 fn a_hundred_reviews_of_a_new_image_make_one_round_of_calls() {
     let (server, signer, cluster) = signed();
     let (image, digest) = signer.publish(&server, "1");
-    let (access, tagged) = (Access::default(), Reference::parse(&image, "").unwrap());
+    let access = Access::default();
+    let tagged = Reference::parse(&image, "").unwrap();
     // The registry answers only when every review has asked.
     let (release, held) = mpsc::channel::<()>();
     let held = Mutex::new(held);
@@ -184,7 +190,8 @@ fn a_hundred_reviews_of_a_new_image_make_one_round_of_calls() {
     assert!(resolved.iter().all(|found| found.as_ref() == Ok(&digest)));
     assert_eq!(server.take_log(), ["/v2/app/manifests/1"]);
 
-    let (pinned, start) = (format!("{image}@{digest}"), Arc::new(Barrier::new(100)));
+    let pinned = format!("{image}@{digest}");
+    let start = Arc::new(Barrier::new(100));
     std::thread::scope(|threads| {
         for _ in 0..100 {
             threads.spawn(|| {
@@ -296,7 +303,8 @@ impl crate::Blocklist for Loopback {
 
 #[test]
 fn a_namespaced_policy_obeys_the_blocklist_and_has_none_of_the_installations_credentials() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, _) = signer.publish(&server, "1");
     lock(&server);
     let config = format!(r#"{{"auths": {{"{}": {{"auth": "YW5uOnB3"}}}}}}"#, server.host);
@@ -324,7 +332,8 @@ fn a_namespaced_policy_obeys_the_blocklist_and_has_none_of_the_installations_cre
         cluster.secrets = vec![secret("kyverno", "pull", ".dockerconfigjson", &config)];
         cluster
     };
-    let (key, blocking) = (signer.pem(), || Some(std::sync::Arc::new(Loopback) as _));
+    let key = signer.pem();
+    let blocking = || Some(std::sync::Arc::new(Loopback) as _);
     installed("ClusterPolicy", &key, blocking()).expect(&image, &["pass"]);
     installed("Policy", &key, None).expect(&image, &["fail", "401 Unauthorized"]);
     installed("Policy", &key, blocking()).expect(&image, &["fail", "blocked for namespaced policies"]);
@@ -338,7 +347,9 @@ fn a_namespaced_policy_obeys_the_blocklist_and_has_none_of_the_installations_cre
 #[cfg(unix)]
 #[test]
 fn dockers_configuration_and_helpers_are_used() {
-    let (server, signer, folder) = (Server::start(), Signer::new(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let signer = Signer::new();
+    let folder = tempfile::tempdir().unwrap();
     let (image, _) = signer.publish(&server, "1");
     lock(&server);
     // Run as `docker-credential-test get`, the shell reads the script `get`, which it finds on PATH.
@@ -377,7 +388,9 @@ fn dockers_configuration_and_helpers_are_used() {
 
 #[test]
 fn image_data_comes_from_the_usual_platform_of_an_index() {
-    let (server, cluster, access) = (Server::start(), Cluster::new(&[]), Access::default());
+    let server = Server::start();
+    let cluster = Cluster::new(&[]);
+    let access = Access::default();
     let child = |architecture| json!({"digest": server.image(architecture), "platform": {"os": "linux", "architecture": architecture}});
     let index = json!({"manifests": [child("arm64"), child("amd64")]});
     server.manifest("all", &index);

@@ -26,10 +26,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_signed_manifest_must_be_unchanged() {
-    let (signer, text) = (
-        Signer::new(),
-        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}",
-    );
+    let signer = Signer::new();
+    let text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}";
     let mut object = yaml::parse(text).unwrap();
     let judge = |fields: &str, object: &Value| {
         let policy = manifests(&format!(
@@ -60,24 +58,25 @@ fn a_signed_manifest_must_be_unchanged() {
 
 #[test]
 fn a_signed_image_may_hold_the_manifest() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: v}}";
-    let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
     header.set_size(text.len() as u64);
     archive
         .append_data(&mut header, "shop/a.yaml", text.as_bytes())
         .unwrap();
     let layer = server.layer("application/gzip", &gzip(&archive.into_inner().unwrap()), Value::Null);
-    let (image, digest) = (
-        format!("{}/app:yaml", server.host),
-        server.manifest("yaml", &json!({"layers": [layer]})),
-    );
+    let image = format!("{}/app:yaml", server.host);
+    let digest = server.manifest("yaml", &json!({"layers": [layer]}));
     let judge = |fields: &str, object: &Value| {
         Cluster::new(&[manifests(&format!("{}, {fields}", by_key(&signer.pem())))])
             .review(request(object.clone()))
             .1
     };
-    let (stored, mut object) = (format!("repository: '{image}'"), yaml::parse(text).unwrap());
+    let stored = format!("repository: '{image}'");
+    let mut object = yaml::parse(text).unwrap();
     assert!(judge(&stored, &object).ends_with("no signatures found"));
     server.attach(&digest, "sig", &[signer.signature(&server, &digest)]);
     assert_eq!(judge(&stored, &object), "pass: verified manifest signatures");

@@ -8,8 +8,10 @@ use super::world::{Cluster, SIGNED, attestor, by_key, pod, request, rule, valida
 
 #[test]
 fn pinning_takes_no_image_out_of_an_image_validating_policy() {
-    let (server, signer) = (Server::start(), Signer::new());
-    let (app, digest) = (format!("{}/app", server.host), server.image("latest"));
+    let server = Server::start();
+    let signer = Signer::new();
+    let app = format!("{}/app", server.host);
+    let digest = server.image("latest");
     let tagged = format!("{app}:latest");
     for (filter, image) in [
         (format!("glob: '{tagged}'"), &tagged),
@@ -28,7 +30,8 @@ fn pinning_takes_no_image_out_of_an_image_validating_policy() {
 
 #[test]
 fn a_tag_beside_a_digest_brings_an_image_in_and_never_out() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let patterns = "imageReferences: ['*/app:*'], skipImageReferences: ['*:dev']";
     let cluster = Cluster::new(&[rule("p", &format!("{patterns}, {}", by_key(&signer.pem())))]);
     let admitted = cluster.expect(&signer.publish(&server, "1").0, &["pass"]);
@@ -45,7 +48,8 @@ fn a_tag_beside_a_digest_brings_an_image_in_and_never_out() {
 /// An error could be ignored, and the other containers would run.
 #[test]
 fn an_absent_or_malformed_image_is_a_failure_and_no_error() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let lax = "validationConfigurations: {mutateDigest: false, verifyDigest: false}";
     for policy in [
         rule("p", &by_key(&signer.pem())),
@@ -64,11 +68,10 @@ fn an_absent_or_malformed_image_is_a_failure_and_no_error() {
 
 #[test]
 fn every_kind_of_container_is_verified() {
-    let (server, signer) = (Server::start(), Signer::new());
-    let (signed, unsigned) = (
-        signer.publish(&server, "1").0,
-        format!("{}/app@{}", server.host, server.image("2")),
-    );
+    let server = Server::start();
+    let signer = Signer::new();
+    let signed = signer.publish(&server, "1").0;
+    let unsigned = format!("{}/app@{}", server.host, server.image("2"));
     let partial = validating("p", &format!("{}, validations: [{SIGNED}]", attestor(&signer.pem())));
     for policy in [rule("p", &by_key(&signer.pem())), partial] {
         for group in ["initContainers", "ephemeralContainers"] {
@@ -82,8 +85,10 @@ fn every_kind_of_container_is_verified() {
 
 #[test]
 fn extractors_find_the_images_of_a_custom_resource() {
-    let (server, signer) = (Server::start(), Signer::new());
-    let ((image, digest), unsigned) = (signer.publish(&server, "1"), format!("{}/app:2", server.host));
+    let server = Server::start();
+    let signer = Signer::new();
+    let (image, digest) = signer.publish(&server, "1");
+    let unsigned = format!("{}/app:2", server.host);
     server.image("2");
     let task = |images: &[&str]| {
         let steps: Vec<_> = images.iter().map(|image| json!({"uses": *image})).collect();

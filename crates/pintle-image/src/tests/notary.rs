@@ -70,8 +70,10 @@ impl Notary {
 
 #[test]
 fn a_rule_reads_signed_referrers_alone_and_together() {
-    let (server, notary) = (Server::start(), Notary::new());
-    let (image, digest) = (format!("{}/app:1", server.host), server.image("1"));
+    let server = Server::start();
+    let notary = Notary::new();
+    let image = format!("{}/app:1", server.host);
+    let digest = server.image("1");
     let attestors = "attestors: [{entries: [{certificates: {cert: '{{ trusted }}'}}]}]";
     let condition = "{key: '{{ flaws }}', operator: AllNotIn, value: [grave], message: too grave}";
     let scan = format!("{{name: scan, type: x/scan, conditions: [{{all: [{condition}]}}], {attestors}}}");
@@ -106,7 +108,8 @@ fn a_rule_reads_signed_referrers_alone_and_together() {
 
 #[test]
 fn an_image_validating_policy_reads_a_signed_referrer() {
-    let (server, notary) = (Server::start(), Notary::new());
+    let server = Server::start();
+    let notary = Notary::new();
     let attestors = format!(
         "attestors: [{{name: a, notary: {{certs: {{value: {:?}}}}}}}]",
         notary.certificate.pem()
@@ -121,7 +124,8 @@ fn an_image_validating_policy_reads_a_signed_referrer() {
         ("2", &notary, 1, "fail: unreadable"),
         ("3", &Notary::new(), 2, "fail: unattested"),
     ] {
-        let (image, digest) = (format!("{}/app:{tag}", server.host), server.image(tag));
+        let image = format!("{}/app:{tag}", server.host);
+        let digest = server.image(tag);
         cluster.expect(&image, &["fail: unsigned"]);
         notary.sign(&server, &digest);
         signer.attest(&server, &digest, "x/sbom", json!({"format": format}));

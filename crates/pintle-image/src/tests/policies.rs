@@ -13,12 +13,11 @@ const RECORD: &str = "kyverno.io/verify-images";
 
 #[test]
 fn a_verified_image_is_pinned_and_the_record_cannot_be_forged() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, digest) = signer.publish(&server, "1");
-    let (unsigned, signed) = (
-        format!("{}/app@{}", server.host, server.image("2")),
-        format!("{}/app@{digest}", server.host),
-    );
+    let unsigned = format!("{}/app@{}", server.host, server.image("2"));
+    let signed = format!("{}/app@{digest}", server.host);
     // The rule that only requires comes first, and in another webhook.
     let verifying = rule(
         "b",
@@ -70,7 +69,8 @@ fn a_verified_image_is_pinned_and_the_record_cannot_be_forged() {
 
 #[test]
 fn a_tenants_policy_vouches_for_nothing_outside_it() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let mut own = rule("b", &by_key(&signer.pem()));
     own.set(&["kind"], "Policy");
     own.set(&["metadata", "namespace"], "shop");
@@ -85,7 +85,8 @@ fn a_tenants_policy_vouches_for_nothing_outside_it() {
 
 #[test]
 fn attestors_are_counted_through_nested_sets() {
-    let (server, [a, b, c]) = (Server::start(), [(); 3].map(|()| Signer::new()));
+    let server = Server::start();
+    let [a, b, c] = [(); 3].map(|()| Signer::new());
     let (image, digest) = a.publish(&server, "1");
     server.attach(
         &digest,
@@ -119,7 +120,8 @@ fn attestors_are_counted_through_nested_sets() {
 
 #[test]
 fn an_image_validating_policy_pins_validates_and_requires() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, digest) = signer.publish(&server, "1");
     server.image("2");
     let attestors =
@@ -150,7 +152,8 @@ fn an_image_validating_policy_pins_validates_and_requires() {
 
 #[test]
 fn a_checks_own_annotations_hold_for_its_attestors() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, digest) = signer.publish(&server, "1");
     let envelope = signer.envelope(&digest, "scan", json!({}));
     server.attach(
@@ -168,7 +171,8 @@ fn a_checks_own_annotations_hold_for_its_attestors() {
 
 #[test]
 fn a_tag_stays_and_is_recorded_without_mutate_digest() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, _) = signer.publish(&server, "latest");
     let policy = rule(
         "p",
@@ -185,7 +189,8 @@ fn a_tag_stays_and_is_recorded_without_mutate_digest() {
 
 #[test]
 fn a_scan_passes_only_what_is_verified() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, _) = signer.publish(&server, "1");
     let scan = |policies: &[Value], image: &str| {
         let (object, said) =
@@ -193,10 +198,8 @@ fn a_scan_passes_only_what_is_verified() {
         assert_eq!(object, pod(image));
         said
     };
-    let (requiring, verifying) = (
-        rule("a", "mutateDigest: false, verifyDigest: false"),
-        rule("b", &by_key(&signer.pem())),
-    );
+    let requiring = rule("a", "mutateDigest: false, verifyDigest: false");
+    let verifying = rule("b", &by_key(&signer.pem()));
     assert_eq!(
         scan(std::slice::from_ref(&requiring), &image),
         format!("fail: unverified image {image}")
@@ -245,7 +248,8 @@ fn faults_in_a_policy_are_named() {
 
 #[test]
 fn each_template_of_a_custom_workload_is_pinned_and_verified() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, digest) = signer.publish(&server, "1");
     let unsigned = format!("{}/app@{}", server.host, server.image("2"));
     let autogen = "autogen: {podControllers: {controllers: [fleets.v1.ships.example]}}";

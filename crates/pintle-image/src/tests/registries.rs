@@ -11,7 +11,8 @@ use super::signers::Signer;
 use super::world::{Cluster, RUNTIME, by_key, rule};
 
 fn signed() -> (Server, String, Cluster) {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let image = signer.publish(&server, "1").0;
     (
         server,
@@ -47,10 +48,8 @@ fn a_call_is_made_again_after_an_outage_and_not_after_a_refusal() {
 fn lock(server: &Server) {
     let realm = format!("http://{}/token", server.host);
     let challenge = format!("www-authenticate: Bearer realm=\"{realm}\",service=\"s\",scope=\"mirror/app\"\r\n");
-    let (token, header) = (
-        json!({"token": server.host}),
-        format!("authorization: Bearer {}", server.host),
-    );
+    let token = json!({"token": server.host});
+    let header = format!("authorization: Bearer {}", server.host);
     server.intercept(move |asked| {
         if asked.path.starts_with("/token?service=s&scope=mirror%2Fapp") && !asked.head.contains("authorization") {
             return Some((200, String::new(), token.to_string().into()));
@@ -73,7 +72,8 @@ fn the_token_is_for_the_scope_of_the_challenge() {
 
 #[test]
 fn a_redirect_may_lead_to_a_host_with_a_challenge_of_its_own() {
-    let ((server, _, cluster), front) = (signed(), Server::start());
+    let (server, _, cluster) = signed();
+    let front = Server::start();
     lock(&server);
     let host = server.host.clone();
     front.intercept(move |asked| Some((307, format!("location: http://{host}{}\r\n", asked.path), Vec::new())));
@@ -103,7 +103,8 @@ fn the_tag_stands_in_for_a_broken_referrers_endpoint() {
         (405, "", "fail"),
     ] {
         let server = Server::start();
-        let (image, digest) = (format!("{}/app:1", server.host), server.image("1"));
+        let image = format!("{}/app:1", server.host);
+        let digest = server.image("1");
         let signature = notary.sign(&server, &digest);
         server.intercept(move |asked| {
             asked

@@ -14,7 +14,8 @@ fn hash(bytes: &[u8]) -> Value {
 
 /// What a log stores for a proposed entry.
 fn canonical(proposed: &Value) -> Value {
-    let (mut stored, content) = (proposed.clone(), &proposed["spec"]["proposedContent"]);
+    let mut stored = proposed.clone();
+    let content = &proposed["spec"]["proposedContent"];
     if proposed["kind"] == "dsse" {
         let signatures = json!([{"verifier": &content["verifiers"][0]}]);
         stored.set(
@@ -27,15 +28,14 @@ fn canonical(proposed: &Value) -> Value {
 
 /// Starts a log that answers a search with what `find` makes of its first entry. Gives it and its key.
 fn log(find: impl Fn(Value) -> Option<Value> + Send + Sync + 'static) -> (Server, String) {
-    let (server, key) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let key = Signer::new();
     let pem = key.pem();
     server.intercept(move |asked| {
         asked.head.strip_prefix("POST /api/v1/log/entries/retrieve ")?;
         let found = find(canonical(&json::parse(&asked.body).unwrap()["entries"][0])).map(|stored| {
-            let (body, id) = (
-                BASE64_STANDARD.encode(stored.to_string()),
-                hash(&key.0.subject_public_key_info()),
-            );
+            let body = BASE64_STANDARD.encode(stored.to_string());
+            let id = hash(&key.0.subject_public_key_info());
             let mut entry =
                 json!({"body": body, "integratedTime": 1_700_000_000, "logID": &id["value"], "logIndex": 7});
             entry.set(
@@ -63,7 +63,8 @@ fn attestors(signer: &Signer, (log, log_key): &(Server, String)) -> String {
 
 #[test]
 fn a_missing_entry_is_looked_up_and_checked() {
-    let (server, signer) = (Server::start(), Signer::new());
+    let server = Server::start();
+    let signer = Signer::new();
     let (image, _) = signer.publish(&server, "1");
     let asking = |log: &(Server, String)| Cluster::new(&[rule("p", &attestors(&signer, log))]);
     let honest = log(Some);
@@ -82,7 +83,9 @@ fn a_missing_entry_is_looked_up_and_checked() {
 
 #[test]
 fn attestations_and_image_validating_policies_ask_too() {
-    let (server, signer, log) = (Server::start(), Signer::new(), log(Some));
+    let server = Server::start();
+    let signer = Signer::new();
+    let log = log(Some);
     let (image, digest) = signer.publish(&server, "1");
     let envelope = signer.envelope(&digest, "scan", json!({}));
     server.attach(
@@ -110,7 +113,9 @@ fn attestations_and_image_validating_policies_ask_too() {
 
 #[test]
 fn a_namespaced_policy_asks_only_if_it_may_call_out() {
-    let (server, signer, log) = (Server::start(), Signer::new(), log(Some));
+    let server = Server::start();
+    let signer = Signer::new();
+    let log = log(Some);
     let (image, _) = signer.publish(&server, "1");
     let mut policy = rule("p", &attestors(&signer, &log));
     policy.set(&["kind"], "Policy");

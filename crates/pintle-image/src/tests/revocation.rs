@@ -359,7 +359,8 @@ fn an_intermediate_and_a_signer_that_the_policy_names_can_be_revoked() {
 
 #[test]
 fn a_good_signature_counts_beside_one_whose_status_is_unknown() {
-    let (pki, kind) = (Pki::new(), "application/vnd.cncf.notary.signature");
+    let pki = Pki::new();
+    let kind = "application/vnd.cncf.notary.signature";
     let digest = pki.server.image("1");
     let listed = [&["/absent"][..], &[]]
         .map(|services| json!({"digest": pki.sign(services).sign(&pki.server, &digest), "artifactType": kind}));

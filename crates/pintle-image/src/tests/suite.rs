@@ -199,21 +199,15 @@ fn private_suite_sigstore_bundles() {
             .unwrap(),
     )
     .unwrap();
-    let (package, image) = (
-        format!("sha512:{}", statement["subject"][0]["digest"]["sha512"].text()),
-        sha256(&suite.bytes("cosign-oci/image-manifest.json").unwrap()),
-    );
-    let (file, release) = (
-        "sha256:bc103b4a84971ef6459b294a2b98568a2bfb72cded09d4acd1e16366a401f95b",
-        "https://github.com/sigstore/sigstore-js/.github/workflows/release.yml@refs/heads/main",
-    );
-    let (other_name, attestation) = (
-        ["sigstore-go/othername.sigstore.json", "sigstore-go/scaffolding.json"],
-        [
-            "cosign-oci/oci-attestation.sigstore.json",
-            "cosign-oci/trusted_root_pgi.json",
-        ],
-    );
+    let package = format!("sha512:{}", statement["subject"][0]["digest"]["sha512"].text());
+    let image = sha256(&suite.bytes("cosign-oci/image-manifest.json").unwrap());
+    let file = "sha256:bc103b4a84971ef6459b294a2b98568a2bfb72cded09d4acd1e16366a401f95b";
+    let release = "https://github.com/sigstore/sigstore-js/.github/workflows/release.yml@refs/heads/main";
+    let other_name = ["sigstore-go/othername.sigstore.json", "sigstore-go/scaffolding.json"];
+    let attestation = [
+        "cosign-oci/oci-attestation.sigstore.json",
+        "cosign-oci/trusted_root_pgi.json",
+    ];
     for ([bundle, root], digest, proof, expected) in [
         (
             [provenance, "sigstore-go/public-good.json"],
@@ -273,14 +267,12 @@ fn private_suite_a_classic_signature_with_a_timestamp() {
         timestamp_chain: chain.into(),
         ..Trust::default()
     };
-    let (signer, access, material) = (
-        Signer {
-            trust,
-            ..Signer::default()
-        },
-        Access::default(),
-        &bundle["verificationMaterial"],
-    );
+    let signer = Signer {
+        trust,
+        ..Signer::default()
+    };
+    let access = Access::default();
+    let material = &bundle["verificationMaterial"];
     let verifier = RUNTIME
         .block_on(Verifier::new(suite.images.session(&access, &NoSecrets), &signer))
         .unwrap();
@@ -309,17 +301,15 @@ fn private_suite_a_classic_signature_with_a_timestamp() {
 fn private_suite_classic_signatures() {
     let suite = Suite::open("cosign-classic");
     let text = |file: &str| suite.text(&format!("containers-image/{file}")).unwrap();
-    let (unlogged, logged) = (
-        Trust {
-            ignore_log: true,
-            ignore_sct: true,
-            ..Trust::default()
-        },
-        Trust {
-            log_keys: text("rekor.pub"),
-            ..Trust::default()
-        },
-    );
+    let unlogged = Trust {
+        ignore_log: true,
+        ignore_sct: true,
+        ..Trust::default()
+    };
+    let logged = Trust {
+        log_keys: text("rekor.pub"),
+        ..Trust::default()
+    };
     let key = |file| Proof::Key {
         source: text(file),
         hash: Str::default(),
@@ -399,16 +389,22 @@ fn private_suite_classic_signatures() {
             expected,
         ));
     }
+    check(cases, 13);
+}
+
+#[test]
+#[ignore = "needs a private suite: see CONTRIBUTING.md"]
+fn private_suite_classic_attestations() {
+    let suite = Suite::open("cosign-classic");
+    let mut cases = Vec::new();
     for version in suite
         .names("slsa-attestations")
         .into_iter()
         .filter(|name| name.starts_with('v'))
     {
         let layout = format!("slsa-attestations/{version}");
-        let (index, digest) = (
-            suite.serve_layout(&layout),
-            suite.text(&format!("{layout}/digest")).unwrap(),
-        );
+        let index = suite.serve_layout(&layout);
+        let digest = suite.text(&format!("{layout}/digest")).unwrap();
         let attestations = index
             .items()
             .iter()
@@ -431,7 +427,7 @@ fn private_suite_classic_signatures() {
             "ok",
         ));
     }
-    check(cases, 22);
+    check(cases, 9);
 }
 
 #[test]
@@ -510,10 +506,8 @@ fn private_suite_notary_signatures() {
         .iter()
         .map(|name| suite.text(&format!("{store}/{name}")).unwrap())
         .collect();
-    let (trusted, other) = (
-        "test-timestamp/globalsignRoot.cer",
-        "test-mismatch/DigiCertTSARootSHA384.cer",
-    );
+    let trusted = "test-timestamp/globalsignRoot.cer";
+    let other = "test-mismatch/DigiCertTSARootSHA384.cer";
     for (file, authority, expected) in [
         ("envelopes/ca_valid_sig_env.json", "-", "ok"),
         ("envelopes/ca_invalid_sig_env.json", "-", "invalid"),

@@ -109,15 +109,11 @@ impl Workshop {
 
     /// Pushes an artifact, checks that it comes back, and gives its name by tag and by digest.
     fn push(&self, tag: &str) -> (String, String) {
-        let (cluster, access, name) = (
-            Cluster::new(&[]),
-            Access::default(),
-            format!("{}/app", self.ports[0].address()),
-        );
-        let (session, image) = (
-            cluster.images.session(&access, &cluster),
-            Reference::parse(&format!("{name}:{tag}"), "").unwrap(),
-        );
+        let cluster = Cluster::new(&[]);
+        let access = Access::default();
+        let name = format!("{}/app", self.ports[0].address());
+        let session = cluster.images.session(&access, &cluster);
+        let image = Reference::parse(&format!("{name}:{tag}"), "").unwrap();
         let layer = |media_type: &str, content: &str| Layer {
             media_type: media_type.into(),
             annotations: Value::Null,
@@ -137,8 +133,10 @@ impl Workshop {
 
 fn signs_and_attests(cosign: Program, offline: &str) {
     let appends = matches!(cosign, Program::Cosign2);
-    let (workshop, cosign) = (Workshop::open(), cosign.locate().unwrap());
-    let ((image, pinned), (unsigned, _)) = (workshop.push("1"), workshop.push("2"));
+    let workshop = Workshop::open();
+    let cosign = cosign.locate().unwrap();
+    let (image, pinned) = workshop.push("1");
+    let (unsigned, _) = workshop.push("2");
     std::fs::write(
         workshop.home.path().join("scan.json"),
         r#"{"critical": 0, "scanner": "s"}"#,
@@ -223,7 +221,8 @@ fn cosign_3_signs_with_bundles() {
 
 #[test]
 fn vault_holds_the_key_and_another_repository_the_signature() {
-    let (mut workshop, cosign) = (Workshop::open(), Program::Cosign2.locate().unwrap());
+    let mut workshop = Workshop::open();
+    let cosign = Program::Cosign2.locate().unwrap();
     workshop.serve(
         Program::Vault,
         "server -dev-tls -dev-tls-cert-dir=. -dev-root-token-id=root -dev-listen-address",
@@ -239,10 +238,8 @@ fn vault_holds_the_key_and_another_repository_the_signature() {
             .status
             .success()
     }));
-    let ((image, pinned), elsewhere) = (
-        workshop.push("1"),
-        format!("{}/signatures", workshop.ports[0].address()),
-    );
+    let (image, pinned) = workshop.push("1");
+    let elsewhere = format!("{}/signatures", workshop.ports[0].address());
     workshop.run(&cosign, "generate-key-pair --kms=hashivault://release");
     let mut sign = workshop.command(
         &cosign,

@@ -92,7 +92,8 @@ impl Cluster {
         compiled
             .iter()
             .for_each(|policy| assert!(!policy.problems.has_errors(), "{}", policy.problems.summary()));
-        let (images, policies) = (Images::new(options), PolicySet::new(compiled, Vec::new()));
+        let images = Images::new(options);
+        let policies = PolicySet::new(compiled, Vec::new());
         Self {
             images,
             policies,

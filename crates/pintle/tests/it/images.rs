@@ -105,7 +105,9 @@ impl Drop for Workshop {
 
 impl Workshop {
     fn open(sandbox: &Sandbox) -> Result<Self> {
-        let (port, home, cosign) = (Port::claim()?, tempfile::tempdir()?, Program::Cosign2.locate()?);
+        let port = Port::claim()?;
+        let home = tempfile::tempdir()?;
+        let cosign = Program::Cosign2.locate()?;
         let mut crane = Command::new(Program::Crane.locate()?);
         crane
             .args(["registry", "serve", "--address", &port.address().to_string()])
@@ -126,7 +128,8 @@ impl Workshop {
     /// Asserts that a program prints `part`. Its proxy is the registry, so that it cannot leave the machine.
     #[track_caller]
     fn expect(&self, program: impl AsRef<Path>, words: &str, part: &str) {
-        let (mut command, home) = (Command::new(program.as_ref()), self.home.path());
+        let mut command = Command::new(program.as_ref());
+        let home = self.home.path();
         command
             .args(words.split(' '))
             .current_dir(home)
@@ -183,7 +186,8 @@ fn deployment(image: &str) -> Value {
 fn only_a_signed_image_is_admitted() -> Result<()> {
     let sandbox = Sandbox::start()?;
     let workshop = Workshop::open(&sandbox)?;
-    let (policy, image) = (workshop.with_key(POLICY), format!("{}/app:1", workshop.port.address()));
+    let policy = workshop.with_key(POLICY);
+    let image = format!("{}/app:1", workshop.port.address());
     workshop.write("policy.yaml", &policy);
     workshop.write("web.json", &deployment(&image).to_string());
     workshop.expect(PINTLE, &format!("oci push policy.yaml -i {image}"), "Done.");

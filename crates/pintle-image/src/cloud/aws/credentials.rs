@@ -31,7 +31,8 @@ impl Cloud<'_> {
         if let Some(credentials) = self.aws_variables() {
             return Ok(credentials);
         }
-        let (variable, own_region) = (|name| self.environment.get(name), self.aws_region());
+        let variable = |name| self.environment.get(name);
+        let own_region = self.aws_region();
         let region = own_region.as_deref().unwrap_or(region);
         if let (Some(arn), Some(token)) = (
             variable("AWS_ROLE_ARN"),
@@ -52,7 +53,8 @@ impl Cloud<'_> {
 
     pub(super) fn aws_variables(self) -> Option<Credentials> {
         let variable = |name| self.environment.get(name).map(str::to_owned);
-        let (id, secret) = (variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?);
+        let id = variable("AWS_ACCESS_KEY_ID")?;
+        let secret = variable("AWS_SECRET_ACCESS_KEY")?;
         Some(Credentials {
             id,
             secret,
@@ -93,7 +95,8 @@ impl Cloud<'_> {
 
     /// Those of the container, or else of the node.
     pub(super) async fn aws_host_credentials(self) -> Result<Credentials> {
-        let (variable, local) = (|name| self.environment.get(name), self.clients.local()?);
+        let variable = |name| self.environment.get(name);
+        let local = self.clients.local()?;
         if let Some(url) = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI") {
             let token = self.file("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE").await?;
             let token = token

@@ -55,10 +55,8 @@ impl Cloud<'_> {
         else {
             return Ok(None);
         };
-        let (endpoint, target) = (
-            self.aws_endpoint("ECR", "api.ecr", region),
-            "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken",
-        );
+        let endpoint = self.aws_endpoint("ECR", "api.ecr", region);
+        let target = "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken";
         let answer = self.aws_call(&endpoint, (region, "ecr"), target, json!({})).await?;
         Ok(Login::decode(&required(
             &answer["authorizationData"][0],
@@ -122,8 +120,8 @@ impl Cloud<'_> {
         http::json(unsent.fold(request, |request, (name, value)| request.header(name, value))).await
     }
 
-    /// The headers of a POST to `url` by which AWS would tell whoever sends it who we are.
-    pub(super) async fn aws_proof(
+    /// The signed headers of a `GetCallerIdentity` call to `url`. Google sends that call to check our identity.
+    pub(super) async fn aws_identity_headers(
         self,
         url: &Url,
         region: &str,

@@ -50,7 +50,8 @@ impl<'a> Cloud<'a> {
 
     /// `None` if the profile says nothing of credentials.
     pub(super) async fn aws_profile_credentials(self, region: &str) -> Result<Option<Credentials>> {
-        let (profiles, name) = (self.aws_profiles(), self.aws_profile_name());
+        let profiles = self.aws_profiles();
+        let name = self.aws_profile_name();
         if name == "default" && !profiles.contains_key(name) {
             return Ok(None);
         }
@@ -133,7 +134,8 @@ impl<'a> Cloud<'a> {
 }
 
 fn parse(text: &str, profiles: &mut Profiles) {
-    let (mut name, mut is_nested) = ("", false);
+    let mut name = "";
+    let mut is_nested = false;
     for line in text.lines() {
         let is_indented = line.starts_with([' ', '\t']);
         let line = [" #", " ;", "\t#", "\t;"]

@@ -17,7 +17,8 @@ pub(super) struct Credentials {
 impl Credentials {
     /// `session` is the field that has the session's token.
     pub(super) fn read(answer: &Value, session: &str) -> Result<Self> {
-        let (id, secret) = (required(answer, "AccessKeyId")?, required(answer, "SecretAccessKey")?);
+        let id = required(answer, "AccessKeyId")?;
+        let secret = required(answer, "SecretAccessKey")?;
         Ok(Self {
             id,
             secret,
@@ -65,13 +66,12 @@ impl Credentials {
             .iter()
             .flat_map(|(name, value)| [*name, ":", *value, "\n"])
             .collect();
-        let (path, query) = (url.path(), url.query().unwrap_or_default());
+        let path = url.path();
+        let query = url.query().unwrap_or_default();
         let request = hash(&format!("POST\n{path}\n{query}\n{lines}\n{names}\n{}", hash(body)));
         let scope = [time.get(..8).unwrap_or_default(), region, service, "aws4_request"];
-        let (key, scope) = (
-            scope.into_iter().fold(format!("AWS4{}", self.secret).into_bytes(), mac),
-            scope.join("/"),
-        );
+        let key = scope.into_iter().fold(format!("AWS4{}", self.secret).into_bytes(), mac);
+        let scope = scope.join("/");
         let signature = hex::encode(mac(key, &format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{request}")));
         format!(
             "AWS4-HMAC-SHA256 Credential={}/{scope}, SignedHeaders={names}, Signature={signature}",

@@ -10,7 +10,8 @@ use crate::{Error, Result, http};
 
 impl Cloud<'_> {
     pub(super) async fn federated_token(self, account: &Value) -> Result<String> {
-        let (client, subject) = (self.clients.plain()?, self.subject_token(account).await?);
+        let client = self.clients.plain()?;
+        let subject = self.subject_token(account).await?;
         let mut form = vec![
             ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
             ("requested_token_type", "urn:ietf:params:oauth:token-type:access_token"),
@@ -34,7 +35,7 @@ impl Cloud<'_> {
         required(&http::json(request).await?, "accessToken")
     }
 
-    /// The other identity's own proof.
+    /// The token of the external identity provider.
     async fn subject_token(self, account: &Value) -> Result<String> {
         let source = &account["credential_source"];
         if source["environment_id"] == "aws1" {
@@ -72,7 +73,7 @@ impl Cloud<'_> {
             .replace("{region}", &region);
         let parsed = Url::parse(&url).map_err(Error::invalid("regional_cred_verification_url"))?;
         let target = ("x-goog-cloud-target-resource", account["audience"].text());
-        let headers = self.aws_proof(&parsed, &region, target).await?.into_iter().map(|(name, value)| {
+        let headers = self.aws_identity_headers(&parsed, &region, target).await?.into_iter().map(|(name, value)| {
             json!({"key": if name == "authorization" { "Authorization" } else { name.as_str() }, "value": value})
         });
         let mut call = json!({"url": url, "method": "POST"});

@@ -19,11 +19,9 @@ impl Cloud<'_> {
     /// Without a version, the latest that is enabled.
     pub(crate) async fn google_key(self, name: &str) -> Result<Vec<u8>> {
         let parts: Vec<_> = name.split('/').collect();
-        let (key, version) = parts
-            .split_at_checked(8)
-            .filter(|_| parts.iter().all(|it| is_plain(it)))
-            .unwrap_or_default();
-        if !matches!(key, ["projects", _, "locations", _, "keyRings", _, "cryptoKeys", _]) {
+        let (key, version) = parts.split_at_checked(8).unwrap_or_default();
+        let is_key = matches!(key, ["projects", _, "locations", _, "keyRings", _, "cryptoKeys", _]);
+        if !is_key || !parts.iter().all(|part| is_plain(part)) {
             return Err(Error::refused(KEY_FORM));
         }
         let endpoint = self
@@ -35,7 +33,8 @@ impl Cloud<'_> {
             endpoint.trim_end_matches('/'),
             key.join("/")
         );
-        let (client, token) = (self.clients.plain()?, self.google_token().await?);
+        let client = self.clients.plain()?;
+        let token = self.google_token().await?;
         let version = match version {
             ["versions" | "cryptoKeyVersions", version] => (*version).to_owned(),
             [] => {

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 const FRESHEST_CRL: &[u8] = &[0x55, 0x1d, 46];
 
 /// What one list says of a certificate.
-struct Reading {
+struct CrlEntry {
     /// `None` if it is not listed. A delta lists it as good when a hold has been lifted.
     status: Option<Status>,
     number: Option<BigUint>,
@@ -64,9 +64,10 @@ async fn fetch(http: &Guarded, urls: &[String]) -> Result<Vec<u8>> {
     Err(fault)
 }
 
-fn read(der: &[u8], urls: &[String], certificate: &Certificate, issuer: &Certificate) -> Result<Reading> {
+fn read(der: &[u8], urls: &[String], certificate: &Certificate, issuer: &Certificate) -> Result<CrlEntry> {
     let (_, list) = CertificateRevocationList::from_der(der).map_err(Error::invalid("list"))?;
-    let (certificate, authority) = (certificate.parse()?, issuer.parse()?);
+    let certificate = certificate.parse()?;
+    let authority = issuer.parse()?;
     let may_sign = authority
         .key_usage()
         .ok()
@@ -83,7 +84,7 @@ fn read(der: &[u8], urls: &[String], certificate: &Certificate, issuer: &Certifi
     check_current(list.last_update().timestamp(), next_update.timestamp())?;
 
     let status = entry(&list, &certificate);
-    let mut reading = Reading {
+    let mut crl_entry = CrlEntry {
         status,
         number: list.crl_number().cloned(),
         base: None,
@@ -94,12 +95,12 @@ fn read(der: &[u8], urls: &[String], certificate: &Certificate, issuer: &Certifi
             check_scope(extension.parsed_extension(), urls, &certificate)?;
         } else if extension.oid == OID_X509_EXT_DELTA_CRL_INDICATOR {
             let number = Integer::from_der(extension.value).map_err(Error::invalid("delta"))?.1;
-            reading.base = Some(BigUint::from_bytes_be(number.as_ref()));
+            crl_entry.base = Some(BigUint::from_bytes_be(number.as_ref()));
         } else if extension.oid.as_bytes() == FRESHEST_CRL {
             let points = CRLDistributionPoints::from_der(extension.value)
                 .map_err(Error::invalid("list"))?
                 .1;
-            reading
+            crl_entry
                 .delta_urls
                 .extend(points.iter().flat_map(|point| uris(point.distribution_point.as_ref())));
         } else if extension.critical {
@@ -109,7 +110,7 @@ fn read(der: &[u8], urls: &[String], certificate: &Certificate, issuer: &Certifi
             )));
         }
     }
-    Ok(reading)
+    Ok(crl_entry)
 }
 
 fn entry(list: &CertificateRevocationList<'_>, certificate: &X509Certificate<'_>) -> Option<Status> {

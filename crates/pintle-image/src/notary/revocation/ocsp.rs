@@ -40,7 +40,8 @@ pub(super) async fn status(
 }
 
 fn identify(certificate: &Certificate, issuer: &Certificate) -> Result<CertId> {
-    let (certificate, issuer) = (certificate.parse()?, issuer.parse()?);
+    let certificate = certificate.parse()?;
+    let issuer = issuer.parse()?;
     let hash = |bytes: &[u8]| OctetString::new(digest(&SHA1_FOR_LEGACY_USE_ONLY, bytes).as_ref());
     let id = || {
         Ok::<_, der::Error>(CertId {

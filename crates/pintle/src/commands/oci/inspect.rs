@@ -69,7 +69,8 @@ pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
 }
 
 fn write_text(report: &Value, config: &Config, out: &mut dyn Write) -> io::Result<()> {
-    let (compatibility, source) = (&report["compatibility"], &report["config"]["source"]);
+    let compatibility = &report["compatibility"];
+    let source = &report["config"]["source"];
     let kyverno = match compatibility["result"].text() {
         "undeclared" => String::new(),
         result => format!(

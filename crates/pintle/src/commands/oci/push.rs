@@ -38,7 +38,8 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
-    let (image, mut found) = (&args.image, Diagnostics::default());
+    let image = &args.image;
+    let mut found = Diagnostics::default();
     let policies = read(&args.paths, &mut found)?;
     let bundle = choose(args, &policies)?;
     for policy in &policies {

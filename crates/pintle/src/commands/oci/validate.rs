@@ -69,7 +69,8 @@ pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
 
 /// Whether the bundle is meant for a version. If not, that is an error for a `wanted` one and a warning for our own.
 pub(super) fn check_version(config: &Config, wanted: Option<&str>) -> anyhow::Result<bool> {
-    let (declared, version) = (&config.kyverno_version, parse_version(wanted.unwrap_or(KYVERNO))?);
+    let declared = &config.kyverno_version;
+    let version = parse_version(wanted.unwrap_or(KYVERNO))?;
     if declared.is_empty() || Constraint::parse(declared).context("kyvernoVersion")?.allows(&version) {
         return Ok(true);
     }

@@ -53,7 +53,7 @@ pub(super) struct Images {
 }
 
 impl Images {
-    pub(super) fn registries(&self, namespace: &str, guard: Arc<Guard>) -> impl Registries + use<> {
+    pub(super) fn registries(&self, namespace: &str, guard: Arc<Guard>, cache_bytes: usize) -> impl Registries + use<> {
         let default = Options::default();
         let [mirror, path, data] =
             [&self.tuf_mirror, &self.tuf_root, &self.tuf_root_raw].map(|flag| flag.clone().unwrap_or_default());
@@ -78,6 +78,7 @@ impl Images {
             cache_lifetime: Some(self.image_verify_cache_lifetime)
                 .filter(|it| !it.is_zero())
                 .unwrap_or(default.cache_lifetime),
+            cache_bytes,
             environment: Environment::of_process(),
             blocklist: Some(Arc::new(Blocked(guard))),
         }))

@@ -111,9 +111,11 @@ impl Flags {
             },
             max_context_entries: limit(engine.max_global_context_entries),
             outbound: outbound.into(),
-            registries: Some(std::sync::Arc::new(
-                self.images.registries(&self.install.namespace, guard),
-            )),
+            registries: Some(std::sync::Arc::new(self.images.registries(
+                &self.install.namespace,
+                guard,
+                pintle_cluster::Budget::for_images(self.memory_limit),
+            ))),
             events,
             metrics,
             ..Default::default()
