@@ -109,7 +109,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: kyverno.io
   names:
@@ -193,7 +195,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: kyverno.io
   names:
@@ -277,7 +281,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: reports.kyverno.io
   names:
@@ -345,7 +351,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: kyverno.io
   names:
@@ -492,7 +500,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: wgpolicyk8s.io
   names:
@@ -545,7 +555,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -658,7 +670,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: reports.kyverno.io
   names:
@@ -727,7 +741,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -840,7 +856,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: kyverno.io
   names:
@@ -917,7 +935,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -985,7 +1005,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -1113,7 +1135,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -1196,7 +1220,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -1279,7 +1305,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -1332,7 +1360,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -1425,7 +1455,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -1482,7 +1514,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: kyverno.io
   names:
@@ -1629,7 +1663,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: kyverno.io
   names:
@@ -1665,7 +1701,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:
@@ -1702,7 +1740,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: wgpolicyk8s.io
   names:
@@ -1755,7 +1795,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: kyverno.io
   names:
@@ -1839,7 +1881,9 @@ metadata:
     app.kubernetes.io/part-of: "kyverno"
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    argocd.argoproj.io/sync-options: "Prune=false,Delete=false"
     helm.sh/resource-policy: "keep"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
 spec:
   group: policies.kyverno.io
   names:

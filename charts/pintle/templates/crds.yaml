@@ -12,9 +12,30 @@
 {{- end }}
 
 {{- $crds := .Files.Get "files/crds.yaml" | fromYaml }}
-{{- /* Deleting a CRD deletes every policy of its kind, so Helm is never allowed to. */}}
-{{- $annotations := merge (dict "helm.sh/resource-policy" "keep") (.Values.crds.annotations | default dict) }}
-{{- range $name := include "pintle.crds" . | splitList " " | compact }}
+{{- $wanted := include "pintle.crds" . | splitList " " | compact }}
+
+{{- /*
+Helm deletes a CRD that leaves the release, and Kyverno's chart does not protect its own. This check is in the template
+since the preflight hook does not run in shadow mode, or with --no-hooks.
+*/}}
+{{- if .Release.IsUpgrade }}
+{{- range $name := keys $crds | sortAlpha }}
+{{- if not (has $name $wanted) }}
+{{- $stored := dig "metadata" "annotations" dict (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name) }}
+{{- $isInRelease := and (eq (get $stored "meta.helm.sh/release-name") $.Release.Name) (eq (get $stored "meta.helm.sh/release-namespace") $.Release.Namespace) }}
+{{- if and $isInRelease (ne (get $stored "helm.sh/resource-policy") "keep") }}
+{{- $remedy := ternary "install shadow mode as a release of its own" (printf "kubectl annotate crd %s helm.sh/resource-policy=keep" $name) (not (empty $.Values.pintle.shadow.enabled)) }}
+{{- fail (printf "the CRD %s and all its objects would be deleted (%s)" $name $remedy) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- /* Deleting a CRD deletes every policy of its kind, so neither Helm, Argo CD nor Flux is ever allowed to. */}}
+{{- $given := .Values.crds.annotations | default dict }}
+{{- $syncOptions := concat (get $given "argocd.argoproj.io/sync-options" | splitList ",") (list "Prune=false" "Delete=false") | compact | uniq | join "," }}
+{{- $annotations := merge (dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" $syncOptions "kustomize.toolkit.fluxcd.io/prune" "disabled") $given }}
+{{- range $name := $wanted }}
 {{- $crd := get $crds $name }}
 {{- /* Kubernetes 1.29 refuses the field. */}}
 {{- if semverCompare "<1.30.0-0" $.Capabilities.KubeVersion.Version }}{{ $_ := unset $crd.everyVersion "selectableFields" }}{{ end }}

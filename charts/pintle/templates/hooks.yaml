@@ -1,5 +1,5 @@
 {{- /*
-A Job with its rights, all of which Helm removes once it has succeeded. Given an `account`, it runs as that one and needs
+A Job with its permissions, all of which Helm removes once it has succeeded. Given an `account`, it runs as that one and needs
 no ClusterRole, which a policy could refuse while Pintle is down. Otherwise it has an account of its own.
 */}}
 {{- define "pintle.hook" }}

@@ -6,6 +6,18 @@ use pintle_value::{Value, yaml};
 
 use crate::{files_in, render, suite};
 
+const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+
+#[test]
+fn the_users_sync_options_are_kept_beside_ours() {
+    let given = r"--set=crds.annotations.argocd\.argoproj\.io/sync-options=Replace=true";
+    let crds = render(&["--show-only=templates/crds.yaml", given]);
+    assert_eq!(
+        crds[0].annotations()[SYNC_OPTIONS],
+        "Replace=true,Prune=false,Delete=false"
+    );
+}
+
 #[test]
 fn all_are_kept_when_the_release_goes() {
     let crds: Vec<_> = render(&[])
@@ -15,6 +27,8 @@ fn all_are_kept_when_the_release_goes() {
     assert_eq!(crds.len(), 22);
     for crd in crds {
         assert_eq!(crd.annotations()["helm.sh/resource-policy"], "keep", "{}", crd.name());
+        assert_eq!(crd.annotations()[SYNC_OPTIONS], "Prune=false,Delete=false");
+        assert_eq!(crd.annotations()["kustomize.toolkit.fluxcd.io/prune"], "disabled");
         // `kubectl apply` keeps a copy in an annotation, which may hold 256 KiB.
         assert!(crd.to_string().len() < 256 << 10, "{}", crd.name());
     }
@@ -30,7 +44,8 @@ fn private_suite_each_accepts_keeps_and_defaults_what_kyvernos_does() {
     assert_eq!(files.len(), 22);
     for file in files {
         let reference = yaml::parse(&fs::read_to_string(file).unwrap()).unwrap();
-        let (theirs, name) = (&reference["spec"], reference.name());
+        let theirs = &reference["spec"];
+        let name = reference.name();
         let ours = &ours.iter().find(|crd| crd.name() == name).unwrap()["spec"];
         for field in ["group", "scope", "names"] {
             assert_eq!(ours[field], theirs[field], "{name}");

@@ -28,10 +28,8 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 /// What helm prints, or why it failed.
 fn helm(program: Program, args: &[&str]) -> Result<String, String> {
     let output = Command::new(program.locate().unwrap()).args(args).output().unwrap();
-    let (stdout, stderr) = (
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    );
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
     if output.status.success() {
         Ok(stdout)
     } else {

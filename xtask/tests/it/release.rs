@@ -86,11 +86,10 @@ impl Drop for Container {
 #[ignore = "needs root, docker-registry, crane and runc, and makes a release build unless PINTLE_STATIC_BINARY names one"]
 fn the_image_serves_from_a_registry_unprivileged_and_read_only() -> Result<()> {
     let sandbox = Sandbox::start()?;
-    let (folder, port) = (sandbox.folder().to_str().unwrap(), Port::claim()?);
-    let (layout, given) = (
-        format!("{folder}/image"),
-        env::var("PINTLE_STATIC_BINARY").map(|it| format!("--binary={it}")),
-    );
+    let folder = sandbox.folder().to_str().unwrap();
+    let port = Port::claim()?;
+    let layout = format!("{folder}/image");
+    let given = env::var("PINTLE_STATIC_BINARY").map(|it| format!("--binary={it}"));
     run(
         XTASK,
         &["image", "--out", &layout]

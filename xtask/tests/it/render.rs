@@ -171,10 +171,8 @@ fn a_parent_chart_can_call_the_helpers_with_its_own_scope() {
     )
     .unwrap();
     let objects = yaml::parse_all(&text).unwrap();
-    let (own, ours) = (
-        find(&objects, "ConfigMap", "web-platform"),
-        find(&objects, "Deployment", "kyverno-admission-controller"),
-    );
+    let own = find(&objects, "ConfigMap", "web-platform");
+    let ours = find(&objects, "Deployment", "kyverno-admission-controller");
     assert_eq!(
         (own.namespace(), &own["data"]),
         ("ops", &ours["spec"]["selector"]["matchLabels"])

@@ -12,8 +12,8 @@ use pintle_value::json;
 use super::flags::Connection;
 use crate::output::{self, counted};
 
-const PATIENCE: Duration = Duration::from_secs(120);
-const PAUSE: Duration = Duration::from_millis(500);
+const STOP_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Stop Pintle's Deployments and delete its webhook configurations, so that no request waits for it
 #[derive(clap::Args)]
@@ -38,24 +38,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn retire(
-    client: &Client,
-    Args {
-        deployments,
-        namespace,
-        shadow,
-        ..
-    }: &Args,
-) -> anyhow::Result<()> {
+async fn retire(client: &Client, args: &Args) -> anyhow::Result<()> {
+    let namespace = &args.namespace;
+    let owner = if args.shadow { Owner::Shadow } else { Owner::Engine };
+    let scale_to_zero = json!({"spec": {"replicas": 0}});
     let mut selectors = Vec::new();
-    for name in deployments {
+    for name in &args.deployments {
         match client
-            .merge(
-                &types::deployments(),
-                namespace,
-                name,
-                &json!({"spec": {"replicas": 0}}),
-            )
+            .merge(&types::deployments(), namespace, name, &scale_to_zero)
             .await
         {
             Err(error) if error.is_not_found() => writeln!(output::stdout(), "There is no {namespace}/{name}.")?,
@@ -65,22 +55,23 @@ async fn retire(
             }
         }
     }
-    // Requests must not wait for Pods that are stopping, and such a Pod may register the webhooks once more.
+    // The webhooks are removed at once, so that requests do not wait for Pods that are stopping. Such a Pod may register
+    // them again, so this repeats until no Pod is left.
     let started = Instant::now();
     loop {
         let mut running = 0;
         for selector in &selectors {
             running += client.list(&types::pods(), namespace, selector).await?.len();
         }
-        remove_webhooks(client, if *shadow { Owner::Shadow } else { Owner::Engine }).await?;
+        remove_webhooks(client, owner).await?;
         if running == 0 {
             return Ok(());
         }
         ensure!(
-            started.elapsed() < PATIENCE,
+            started.elapsed() < STOP_TIMEOUT,
             "{} not stopped",
             counted(running, "Pod has", "Pods have")
         );
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -1,4 +1,4 @@
-//! What was found.
+//! The findings of a preflight, and the checks of policies and exceptions.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -37,13 +37,13 @@ pub(super) fn name(kind: &str, namespace: &str, name: &str) -> String {
     )
 }
 
-/// The file and line of a path, and a space.
+/// `FILE:LINE: ` for a path.
 pub(super) fn place(origin: &Origin, path: &Path) -> String {
     format!("{}:{}: ", origin.source.name, origin.position(path).line)
 }
 
-/// What comes of an error that spoils only one rule of a policy with sound ones. Kyverno has stored the policy and runs
-/// those, so such an error is no reason to stay with it.
+/// The consequence of an error that breaks one rule of a policy whose other rules are valid. Kyverno has accepted that
+/// policy and runs the other rules, as we will, so the error does not block the switch.
 fn consequence(policy: &Policy, problem: &Problem) -> Option<&'static str> {
     let is_broken = |rule: &Rule| matches!(rule.program, Program::Broken(_));
     if !problem.is_error() || policy.rules.iter().all(|rule| is_broken(rule)) {

@@ -16,7 +16,8 @@ pub(super) fn rehearse(ground: Ground, findings: &mut Findings) -> anyhow::Resul
         findings.add(section, format_args!("{} {id}", write.verb()));
     }
     for failure in &journal.failures {
-        let (policy, error) = (&failure.policy, &failure.message);
+        let policy = &failure.policy;
+        let error = &failure.message;
         findings.add(
             Section::Difference,
             format_args!("{policy}: its background work fails: {error}"),

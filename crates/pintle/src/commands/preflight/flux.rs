@@ -43,7 +43,7 @@ pub(super) async fn check_installed(client: &Client, deployment: &Value, next_ch
     if owner.is_empty() || chart == next_chart {
         return;
     }
-    // What cannot be read is taken to have Flux's defaults.
+    // A HelmRelease that cannot be read is taken to have Flux's defaults, which block the switch.
     let api = ApiType::new(&format!("{GROUP}/v2"), "HelmRelease", "helmreleases", true);
     let release = client
         .get(&api, namespace, owner)

@@ -51,10 +51,11 @@ pub(super) async fn check_definitions(
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
     for definition in list(client, &types::definitions(), "", &Query::default().metadata()).await? {
-        let (name, notes) = (definition.name(), definition.annotations());
+        let name = definition.name();
+        let annotations = definition.annotations();
         let [namespace, owner] =
-            ["meta.helm.sh/release-namespace", "meta.helm.sh/release-name"].map(|it| notes[it].text());
-        let stays = notes["helm.sh/resource-policy"] == "keep" || kept.split(',').any(|kept| kept == name);
+            ["meta.helm.sh/release-namespace", "meta.helm.sh/release-name"].map(|it| annotations[it].text());
+        let stays = annotations["helm.sh/resource-policy"] == "keep" || kept.split(',').any(|kept| kept == name);
         if release == format!("{namespace}/{owner}") && !stays {
             let remedy = format!("kubectl annotate crd {name} helm.sh/resource-policy=keep");
             findings.add(

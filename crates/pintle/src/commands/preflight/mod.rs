@@ -74,7 +74,8 @@ enum Format {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (finder, mut diagnostics) = (Finder::default(), Diagnostics::default());
+    let finder = Finder::default();
+    let mut diagnostics = Diagnostics::default();
     let files = finder.files(&args.values, &mut diagnostics);
     let values: Vec<_> = files.iter().flat_map(|file| file.values(&mut diagnostics)).collect();
     let manifests = finder.objects(&args.paths, &mut diagnostics);

@@ -1,4 +1,4 @@
-//! Shows the findings, the gravest first.
+//! Shows the findings, the most serious first.
 
 use std::io::{self, Write};
 
@@ -41,21 +41,16 @@ pub(super) fn text(findings: &Findings, out: &mut impl Write) -> io::Result<()> 
         );
         writeln!(out, "\n{deprecations}; see --output-format json, or `pintle lint`.")?;
     }
-    // Of a failed hook's log, only the end is shown.
-    match (
-        findings.lines(Section::Blocker).count(),
-        findings.lines(Section::Blocker).next(),
-    ) {
-        (count, Some(first)) => {
-            let blockers = counted(count, "thing stands", "things stand");
-            writeln!(
-                out,
-                "\n{BAD}{blockers} in the way of the switch.{BAD:#} The first: {}",
-                printable(first)
-            )
-        }
-        (_, None) => writeln!(out, "\n{GOOD}Nothing stands in the way of the switch.{GOOD:#}"),
-    }
+    // Only the end of a failed hook's log is shown, so the last line repeats the first blocker.
+    let Some(first) = findings.lines(Section::Blocker).next() else {
+        return writeln!(out, "\n{GOOD}Nothing stands in the way of the switch.{GOOD:#}");
+    };
+    let blockers = counted(findings.lines(Section::Blocker).count(), "thing stands", "things stand");
+    let first = printable(first);
+    writeln!(
+        out,
+        "\n{BAD}{blockers} in the way of the switch.{BAD:#} The first: {first}"
+    )
 }
 
 pub(super) fn json(findings: &Findings, out: &mut impl Write) -> io::Result<()> {

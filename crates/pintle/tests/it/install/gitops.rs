@@ -128,6 +128,15 @@ fn flux_keeps_the_policies_only_with_the_chart_that_preflight_asks_for() -> Resu
             .contains("would remove the reports server reports-server")
     );
 
+    // No hook runs here, as with Flux's `disableHooks`.
+    for values in ["--set=crds.install=false", "--set=pintle.shadow.enabled=true"] {
+        let refusal = helm(&plane, &["upgrade", "kyverno", CHART, "--namespace=kyverno", values]).unwrap_err();
+        assert!(
+            refusal.to_string().contains("and all its objects would be deleted"),
+            "{refusal}"
+        );
+    }
+
     let policy = plane.get(POLICY)?.unwrap();
     reconcile_as_flux(&plane, &renamed_chart(&plane)?)?;
     assert_eq!(plane.get(POLICY)?.unwrap().uid(), policy.uid());
@@ -141,7 +150,8 @@ fn flux_keeps_the_policies_only_with_the_chart_that_preflight_asks_for() -> Resu
 #[test]
 fn argo_cd_keeps_the_policies() -> Result<()> {
     let plane = ControlPlane::start()?;
-    let (before, after) = (install_kyverno(&plane)?, render(&plane, "--set=pintle.split=false")?);
+    let before = install_kyverno(&plane)?;
+    let after = render(&plane, "--set=pintle.split=false")?;
     let policy = plane.get(POLICY)?.unwrap();
     let key = |object: &Value| format!("{} {}/{}", object.kind(), object.namespace(), object.name());
     let kept: BTreeSet<_> = after.iter().map(key).collect();

@@ -44,7 +44,8 @@ fn idle_policies_stop_a_switch_from_1_20_until_the_user_agrees() {
 
 #[test]
 fn the_hook_stops_a_switch_from_1_20_too() -> Result<()> {
-    let (plane, release) = (ControlPlane::start()?, ["kyverno", CHART, "--namespace=kyverno"]);
+    let plane = ControlPlane::start()?;
+    let release = ["kyverno", CHART, "--namespace=kyverno"];
     plane.kubectl(&["create", "namespace", "kyverno"])?;
     plane.apply(&helm(
         &plane,

@@ -36,7 +36,8 @@ fn it_admits_everything_and_tells_where_the_verdicts_differ() -> Result<()> {
         )
     };
     let counted = |result: &str| -> Result<bool> {
-        let (metrics, label) = (shadow.metrics(&sandbox)?, format!("result=\"{result}\""));
+        let metrics = shadow.metrics(&sandbox)?;
+        let label = format!("result=\"{result}\"");
         Ok(metrics
             .lines()
             .any(|line| line.starts_with("kyverno_shadow_comparisons_total") && line.contains(&label)))

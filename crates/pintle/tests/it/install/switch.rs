@@ -11,12 +11,12 @@ use walkdir::WalkDir;
 
 use super::{CHART, FIXTURES, PINTLE, helm, hook, webhooks};
 
-const RIGHTS: &str = concat!(
+const PERMISSIONS: &str = concat!(
     "--values=",
     env!("CARGO_MANIFEST_DIR"),
     "/tests/fixtures/install/rights.yaml"
 );
-const RELEASE: [&str; 4] = ["kyverno", CHART, "--namespace=kyverno", RIGHTS];
+const RELEASE: [&str; 4] = ["kyverno", CHART, "--namespace=kyverno", PERMISSIONS];
 const REQUESTS: &str = "/apis/kyverno.io/v2/namespaces/kyverno/updaterequests";
 const SECRETS: &str = "/api/v1/namespaces/kyverno/secrets";
 /// Kinds that are Kyverno's own work in progress. Objects of all others must outlast the switch.
@@ -65,14 +65,12 @@ fn private_suite_from_kyvernos_recorded_release() -> Result<()> {
         .filter(|entry| entry.file_type().is_file());
     let mut release: Vec<_> = crds
         .flat_map(|file| read(file.path()))
-        .map(|crd| undescribed(&crd))
+        .map(|crd| without_descriptions(&crd))
         .collect();
     release.extend(read(&reference.join("recorded/release.yaml")));
     // One of the two pending requests is a restart.
-    let (objects, restarted) = (
-        read(&reference.join("recorded/objects.yaml")),
-        "Deployment refresh/uses-db",
-    );
+    let objects = read(&reference.join("recorded/objects.yaml"));
+    let restarted = "Deployment refresh/uses-db";
     switch(
         ControlPlane::start()?,
         &release,
@@ -86,9 +84,9 @@ fn private_suite_from_kyvernos_recorded_release() -> Result<()> {
 fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &[&str], rolled: &[&str]) -> Result<()> {
     install(&plane, release)?;
     let lasting = create(&plane, objects)?;
-    let certificates = certify(&plane)?;
+    let certificates = store_certificates(&plane)?;
     let before = states(&plane, &lasting)?;
-    rehearse(&plane, writes)?;
+    check_preflight(&plane, writes)?;
     assert_eq!(states(&plane, &lasting)?, before, "preflight wrote something");
 
     helm(&plane, &[&["upgrade"], &RELEASE[..]].concat())?;
@@ -135,9 +133,10 @@ fn switch(plane: ControlPlane, release: &[Value], objects: Vec<Value>, writes: &
 }
 
 /// Stores an authority and a serving certificate under the names and the label that Kyverno gives its own.
-fn certify(plane: &ControlPlane) -> Result<Vec<Value>> {
+fn store_certificates(plane: &ControlPlane) -> Result<Vec<Value>> {
     let [root_key, key] = [(); 2].map(|()| KeyPair::generate_for(&PKCS_RSA_SHA256).unwrap());
-    let (mut root, root_pem) = (CertificateParams::default(), root_key.serialize_pem());
+    let mut root = CertificateParams::default();
+    let root_pem = root_key.serialize_pem();
     root.distinguished_name.push(DnType::CommonName, "*.kyverno.svc");
     root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(root, root_key).unwrap();
@@ -170,7 +169,7 @@ fn certify(plane: &ControlPlane) -> Result<Vec<Value>> {
 }
 
 /// Runs preflight as a user would, and as the hook does with and without our CRDs.
-fn rehearse(plane: &ControlPlane, writes: &[&str]) -> Result<()> {
+fn check_preflight(plane: &ControlPlane, writes: &[&str]) -> Result<()> {
     let printed = plane.run(PINTLE, &["preflight"], "")?;
     for write in writes
         .iter()
@@ -183,13 +182,16 @@ fn rehearse(plane: &ControlPlane, writes: &[&str]) -> Result<()> {
 
     let (succeeded, printed) = hook(plane, "pre-upgrade", &RELEASE)?;
     assert!(succeeded, "{printed}");
-    let (succeeded, printed) = hook(
-        plane,
-        "pre-upgrade",
-        &[&RELEASE[..], &["--set=crds.install=false"]].concat(),
-    )?;
+    let without_crds = [
+        "preflight",
+        "--policies-only",
+        "--release=kyverno/kyverno",
+        "--chart-crds=",
+    ];
+    let output = plane.command(PINTLE).args(without_crds).output()?;
+    let printed = String::from_utf8_lossy(&output.stdout);
     assert!(
-        !succeeded && printed.contains("the CRD clusterpolicies.kyverno.io and all its objects"),
+        !output.status.success() && printed.contains("the CRD clusterpolicies.kyverno.io and all its objects"),
         "{printed}"
     );
     Ok(())
@@ -203,14 +205,14 @@ fn read(file: &Path) -> Vec<Value> {
         .collect()
 }
 
-fn undescribed(value: &Value) -> Value {
+fn without_descriptions(value: &Value) -> Value {
     match value {
-        Value::Array(items) => Value::array(items.iter().map(undescribed)),
+        Value::Array(items) => Value::array(items.iter().map(without_descriptions)),
         Value::Object(members) => {
             let kept = members
                 .iter()
                 .filter(|(key, member)| *key != "description" || member.as_str().is_none());
-            Value::object(kept.map(|(key, member)| (key.clone(), undescribed(member))))
+            Value::object(kept.map(|(key, member)| (key.clone(), without_descriptions(member))))
         }
         scalar => scalar.clone(),
     }
