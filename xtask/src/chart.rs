@@ -22,7 +22,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(root: &Path, Args { name, out }: &Args) -> Result<()> {
-    let (source, copy) = (root.join("charts/pintle"), tempfile::tempdir()?);
+    let source = root.join("charts/pintle");
+    let copy = tempfile::tempdir()?;
     for entry in WalkDir::new(&source).min_depth(1) {
         let path = entry?.into_path();
         let destination = copy.path().join(path.strip_prefix(&source)?);

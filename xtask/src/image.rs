@@ -134,7 +134,10 @@ fn architecture(binary: &[u8]) -> Result<&'static str> {
             .rev()
             .fold(0, |sum, byte| sum << 8 | usize::from(*byte))
     };
-    let (machine, table, stride, count) = (number(18, 2), number(32, 8), number(54, 2), number(56, 2));
+    let machine = number(18, 2);
+    let table = number(32, 8);
+    let stride = number(54, 2);
+    let count = number(56, 2);
     let mut segments = (0..count).map(|index| number(table.saturating_add(index * stride), 4));
     ensure!(!segments.any(|kind| kind == INTERPRETER), "it is dynamically linked");
     match machine {

@@ -113,9 +113,10 @@ fn referent(property: &Value) -> Option<&str> {
 /// How server-side apply and a strategic merge patch treat a property, as Rust source.
 fn merges(definitions: &Definitions, property: &Value) -> (String, String) {
     let extension = |of: &Value, name: &str| of.get(format!("x-kubernetes-{name}")).cloned().unwrap_or_default();
-    let own_type = referent(property)
-        .filter(|_| property.get("items").is_none())
-        .and_then(|name| definitions.get(name));
+    let own_type = match property.get("items") {
+        Some(_) => None,
+        None => referent(property).and_then(|name| definitions.get(name)),
+    };
     let apply = match extension(property, "list-type").as_str() {
         Some("map") => format!("Keyed(&{})", extension(property, "list-map-keys")),
         Some("set") => "Set".to_owned(),
@@ -149,7 +150,8 @@ fn kinds(definition: &Value) -> impl Iterator<Item = (String, String)> {
         .pointer("/properties/metadata")
         .and_then(referent)
         .is_some_and(|name| name.ends_with("ObjectMeta"));
-    listed.filter(|_| is_object).into_iter().flatten().filter_map(|entry| {
+    let listed = if is_object { listed } else { None };
+    listed.into_iter().flatten().filter_map(|entry| {
         let [group, version, kind] = ["group", "version", "kind"].map(|key| entry.get(key).and_then(Value::as_str));
         Some((
             format!("{}/{}", group?, version?).trim_start_matches('/').to_owned(),

@@ -79,7 +79,8 @@ pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
 impl Suite<'_> {
     /// Does nothing if the suite is there at its commit. A failure leaves the earlier copy as it was.
     fn install(&self, out: &Path) -> Result<()> {
-        let (destination, stamp) = (out.join(self.name), out.join(format!("{}.commit", self.name)));
+        let destination = out.join(self.name);
+        let stamp = out.join(format!("{}.commit", self.name));
         if destination.exists() && fs::read_to_string(&stamp).is_ok_and(|commit| commit == self.commit) {
             return Ok(());
         }

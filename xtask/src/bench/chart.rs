@@ -18,7 +18,8 @@ pub(super) fn draw(table: &Table) -> Result<String, fmt::Error> {
         .filter_map(|row| Some((row.name.as_str(), row.get(CPU)?)))
         .collect();
     bars.sort_by(|left, right| left.1.total_cmp(&right.1));
-    let (longest, height) = (bars.last().map_or(1.0, |(_, cpu)| *cpu), TOP + ROW * bars.len() + 12);
+    let longest = bars.last().map_or(1.0, |(_, cpu)| *cpu);
+    let height = TOP + ROW * bars.len() + 12;
     let title = "CPU time for one review of a Pod (less is better)";
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" role="img"
@@ -29,15 +30,14 @@ pub(super) fn draw(table: &Table) -> Result<String, fmt::Error> {
 "##
     );
     for (index, (name, cpu)) in bars.into_iter().enumerate() {
-        let (top, length) = (TOP + ROW * index, (cpu / longest * LONGEST_BAR).max(1.0));
-        let (colour, baseline) = (
-            if name.starts_with("Pintle") {
-                "#0969da"
-            } else {
-                "#8c959f"
-            },
-            top + 15,
-        );
+        let top = TOP + ROW * index;
+        let length = (cpu / longest * LONGEST_BAR).max(1.0);
+        let colour = if name.starts_with("Pintle") {
+            "#0969da"
+        } else {
+            "#8c959f"
+        };
+        let baseline = top + 15;
         writeln!(
             svg,
             r#"<text x="{}" y="{baseline}" text-anchor="end">{name}</text>"#,

@@ -131,6 +131,8 @@ fn flags(controller: &str, webhooks: &Port, [metrics, runtime_metrics, cleanup]:
         "cleanup" => flags.extend(server("kyverno-cleanup-controller", "cleanupServerPort", cleanup)),
         _ => flags.push("--backgroundScanWorkers=2".into()),
     }
-    flags.extend((controller != "cleanup").then(|| "--omitEvents=PolicyApplied,PolicySkipped".into()));
+    if controller != "cleanup" {
+        flags.push("--omitEvents=PolicyApplied,PolicySkipped".into());
+    }
     flags
 }

@@ -80,7 +80,8 @@ impl Requests {
 
     /// Fails if a request is lost or gets an HTTP error. `duration` counts in whole seconds.
     pub(super) fn send(&self, server: &Processes, clients: usize, duration: Duration) -> Result<Measured> {
-        let (script, requests) = (file(SCRIPT)?, file(&self.text)?);
+        let script = file(SCRIPT)?;
+        let requests = file(&self.text)?;
         let mut wrk = Command::new("wrk");
         wrk.args(["--threads=1", "--timeout=30s", &format!("--connections={clients}")]);
         wrk.arg(format!("--duration={}s", duration.as_secs()))
@@ -110,7 +111,8 @@ fn read(printed: &str, cpu: Duration) -> Result<Measured> {
         requests > 0.0 && lost == 0.0,
         "{requests} requests were answered, and {lost} failed:\n{printed}"
     );
-    let (per_second, cpu_us) = (requests / micros * 1e6, cpu.as_secs_f64() * 1e6 / requests);
+    let per_second = requests / micros * 1e6;
+    let cpu_us = cpu.as_secs_f64() * 1e6 / requests;
     Ok(Measured {
         requests: requests as usize,
         per_second,

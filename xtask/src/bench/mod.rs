@@ -67,14 +67,18 @@ pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
         write(&folder.join("peers.svg"), &chart::draw(&table)?)?;
         return targets::check(&table);
     };
-    growth.cases().try_for_each(|case| {
-        let table = case.run(&growth::Settings {
-            pintle: &pintle,
-            duration: duration(3),
-            scale: growth.scale,
-        })?;
-        publish(&table, &folder, &format!("growth-{case:?}").to_lowercase())
-    })
+    let settings = growth::Settings {
+        pintle: &pintle,
+        duration: duration(3),
+        scale: growth.scale,
+    };
+    let mut tables = Vec::new();
+    for case in growth.cases() {
+        let table = case.run(&settings)?;
+        publish(&table, &folder, &format!("growth-{case:?}").to_lowercase())?;
+        tables.push((case, table));
+    }
+    tables.iter().try_for_each(|(case, table)| case.check(table))
 }
 
 /// The program that was given, or else a release build of it.

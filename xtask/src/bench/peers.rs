@@ -48,7 +48,8 @@ pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> 
         .compliant
         .first()
         .map_or(0, |pod| review(pod).to_string().len());
-    let (checks, bytes) = (trial.workload.violations.len(), counted(bytes));
+    let checks = trial.workload.violations.len();
+    let bytes = counted(bytes);
     let mut table = Table::new(format!(
         "{checks} checks of a Pod with three containers, in reviews of {bytes} bytes"
     ));
@@ -87,7 +88,8 @@ pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> 
 
 impl Trial {
     fn floor(&self, plane: &ControlPlane, program: &Path) -> Result<Figures> {
-        let (port, [certificate, key]) = (Port::claim()?, issue(plane)?);
+        let port = Port::claim()?;
+        let [certificate, key] = issue(plane)?;
         let server = plane.host(
             "floor",
             Command::new(program)
@@ -102,7 +104,8 @@ impl Trial {
 
     /// OPA runs at its best: from an optimised bundle, and without its log of each request.
     fn opa(&self, plane: &ControlPlane, program: &Path) -> Result<Figures> {
-        let (port, [certificate, key]) = (Port::claim()?, issue(plane)?);
+        let port = Port::claim()?;
+        let [certificate, key] = issue(plane)?;
         fs::write(plane.folder().join("checks.rego"), REGO)?;
         let opa = |args: &[&str]| {
             let mut command = Command::new(program);
@@ -228,7 +231,8 @@ impl Trial {
 /// Writes a certificate and its key.
 fn issue(plane: &ControlPlane) -> Result<[PathBuf; 2]> {
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-    let (certificate, key) = (plane.folder().join("peer.crt"), plane.folder().join("peer.key"));
+    let certificate = plane.folder().join("peer.crt");
+    let key = plane.folder().join("peer.key");
     fs::write(&certificate, issued.cert.pem())?;
     fs::write(&key, issued.signing_key.serialize_pem())?;
     Ok([certificate, key])

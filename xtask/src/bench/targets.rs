@@ -24,10 +24,8 @@ pub(super) fn check(table: &Table) -> Result<()> {
     let mut missed = Vec::new();
     for own in ours {
         for other in &others {
-            let (ratio, most) = (
-                cpu(own)? / cpu(other)?,
-                if other.name == FLOOR { MAX_TIMES_FLOOR } else { 1.0 },
-            );
+            let ratio = cpu(own)? / cpu(other)?;
+            let most = if other.name == FLOOR { MAX_TIMES_FLOOR } else { 1.0 };
             if !(0.0..=most).contains(&ratio) {
                 missed.push(format!(
                     "{}: {} times the CPU of {:?}, and the target is {most}",

@@ -18,7 +18,9 @@ const SCALARS: [&str; 7] = [
 
 /// JSON, with one line for each kind and each type that a kind leads to.
 pub(super) fn render(definitions: &Definitions, version: &str) -> String {
-    let (mut served, mut pending, mut types) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
+    let mut served = BTreeMap::new();
+    let mut pending = Vec::new();
+    let mut types = BTreeMap::new();
     for (name, definition) in definitions {
         for (api_version, kind) in kinds(definition) {
             served.insert(format!("{api_version} {kind}"), Value::from(short_name(name)));

@@ -22,7 +22,8 @@ const FAILING: usize = 10;
 const NAME: &str = "pod-to-be-named";
 
 pub(super) fn run(settings: &Settings) -> Result<Table> {
-    let (folder, workload) = (tempfile::tempdir()?, Workload::written()?);
+    let folder = tempfile::tempdir()?;
+    let workload = Workload::written()?;
     fs::write(folder.path().join("policies.yaml"), Family::Classic.source())?;
     let mut table = Table::new("`pintle apply` of the ClusterPolicies to the Pods in one file");
     for count in settings.sizes(100_000) {
@@ -59,7 +60,8 @@ fn write_pods(path: &Path, workload: &Workload, count: usize) -> Result<()> {
         .iter()
         .map(|violation| template(&violation.pod))
         .collect();
-    let (mut passing, mut failing) = (passing.iter().cycle(), failing.iter().cycle());
+    let mut passing = passing.iter().cycle();
+    let mut failing = failing.iter().cycle();
     let mut file = BufWriter::new(File::create(path)?);
     for number in 0..count {
         let pod = if number % FAILING == 0 {
@@ -75,15 +77,18 @@ fn write_pods(path: &Path, workload: &Workload, count: usize) -> Result<()> {
 
 /// Runs a command whose output must end with the expected totals. Gives its seconds, CPU seconds and peak MiB.
 fn watch(command: &mut Command, expected: &str) -> Result<(f64, f64, f64)> {
-    let (mut printed, started) = (tempfile::NamedTempFile::new()?, Instant::now());
+    let mut printed = tempfile::NamedTempFile::new()?;
+    let started = Instant::now();
     let mut child = command.stdin(Stdio::null()).stdout(printed.reopen()?).spawn()?;
-    let (process, mut peak) = (Processes(vec![child.id()]), 0.0);
+    let process = Processes(vec![child.id()]);
+    let mut peak = 0.0;
     // The peak is gone once the process has exited, so this misses what it gains in its last moment.
     while let Ok(so_far) = process.peak() {
         peak = so_far;
         thread::sleep(Duration::from_millis(2));
     }
-    let (seconds, cpu) = (started.elapsed().as_secs_f64(), process.cpu()?.as_secs_f64());
+    let seconds = started.elapsed().as_secs_f64();
+    let cpu = process.cpu()?.as_secs_f64();
     let status = child.wait()?;
     let mut end = Vec::new();
     printed.seek(SeekFrom::Start(printed.as_file().metadata()?.len().saturating_sub(200)))?;

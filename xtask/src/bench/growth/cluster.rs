@@ -1,7 +1,7 @@
 //! Memory against the size of the cluster, from which to work out what a larger one needs.
 
 use anyhow::Result;
-use pintle_sandbox::Sandbox;
+use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::json;
 
 use super::Settings;
@@ -10,10 +10,11 @@ use crate::bench::table::{Table, counted};
 use crate::bench::workload::Model;
 
 /// Each wait has a time limit, so reports are waited for in steps of this many.
-const REPORTS_A_WAIT: usize = 500;
+const REPORTS_A_WAIT: usize = 250;
 
 pub(super) fn run(settings: &Settings) -> Result<Table> {
-    let (mut server, model) = (Server::start(settings, &[])?, Model::new()?);
+    let mut server = Server::start(settings, &[])?;
+    let model = Model::new()?;
     let mut table = Table::new("Namespaces, and then Pods in them with a report each");
     table.push("An empty cluster", server.memory()?);
     let namespace = |number: usize| format!("tenant-{number}");
@@ -42,14 +43,12 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     for count in settings.sizes(10_000) {
         let work = server.work(|| {
             server.create(pods..count, |number| {
-                let (mut pod, namespace) = (model.pod(number, 3), namespace(number % namespaces));
+                let mut pod = model.pod(number, 3);
+                let namespace = namespace(number % namespaces);
                 pod.set(&["metadata", "namespace"], namespace.as_str());
                 (format!("/api/v1/namespaces/{namespace}/pods"), pod)
             })?;
-            (pods..count)
-                .step_by(REPORTS_A_WAIT)
-                .chain([count])
-                .try_for_each(|it| wait_for_reports(&server.sandbox, it))
+            wait_for_reports(&server.sandbox, count)
         })?;
         table.push(
             format!("and {} Pods", counted(count)),
@@ -60,21 +59,26 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
 
     server.replica.stop(&server.sandbox)?;
     server.replica = server.sandbox.replica(settings.pintle, &[])?;
-    let lease = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases/kyverno-reports-controller";
-    server.sandbox.wait_for(lease, |lease| {
-        lease["spec"]["holderIdentity"]
-            .text()
-            .starts_with(server.replica.name())
-    })?;
+    wait_until_scanning(&server.sandbox, &server.replica)?;
     server.process().settle()?;
     table.push("after a restart", server.memory()?);
     Ok(table)
 }
 
-fn wait_for_reports(sandbox: &Sandbox, count: usize) -> Result<()> {
-    sandbox.wait_for("/apis/wgpolicyk8s.io/v1alpha2/policyreports?limit=1", |list| {
-        let rest = list["metadata"]["remainingItemCount"].as_i64().unwrap_or_default();
-        list["items"].items().len() + rest as usize >= count
+pub(super) fn wait_until_scanning(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases/kyverno-reports-controller";
+    sandbox.wait_for(lease, |lease| {
+        lease["spec"]["holderIdentity"].text().starts_with(replica.name())
     })?;
+    Ok(())
+}
+
+pub(super) fn wait_for_reports(sandbox: &Sandbox, count: usize) -> Result<()> {
+    for step in (0..count).step_by(REPORTS_A_WAIT).chain([count]) {
+        sandbox.wait_for("/apis/wgpolicyk8s.io/v1alpha2/policyreports?limit=1", |list| {
+            let rest = list["metadata"]["remainingItemCount"].as_i64().unwrap_or_default();
+            list["items"].items().len() + rest as usize >= step
+        })?;
+    }
     Ok(())
 }

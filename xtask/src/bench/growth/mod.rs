@@ -4,6 +4,7 @@ mod apply;
 mod cluster;
 mod copies;
 mod exceptions;
+mod memory;
 mod objects;
 mod policies;
 mod reload;
@@ -59,6 +60,12 @@ pub(super) enum Case {
     Copies,
     /// Restarts by annotation, with 2,000 Secrets of 50 KB and 100 Deployments
     Reload,
+    /// Peak memory of a scan of 2,500 ConfigMaps of 700 KB
+    Scan,
+    /// Peak memory of finding a target by a wildcard among 20,000 Helm Secrets
+    Targets,
+    /// Peak memory of 60 requests at once that each list 6,000 Pods
+    Lists,
 }
 
 pub(super) struct Settings<'a> {
@@ -76,6 +83,14 @@ impl Settings<'_> {
 }
 
 impl Case {
+    /// Fails if the case has a target, and its figures miss it.
+    pub(super) fn check(self, table: &Table) -> Result<()> {
+        match self {
+            Self::Scan | Self::Targets | Self::Lists => memory::check(table),
+            _ => Ok(()),
+        }
+    }
+
     /// Each case has a cluster of its own.
     pub(super) fn run(self, settings: &Settings) -> Result<Table> {
         match self {
@@ -88,6 +103,9 @@ impl Case {
             Self::Reload => reload::run(settings),
             Self::Cluster => cluster::run(settings),
             Self::Copies => copies::run(settings),
+            Self::Scan => memory::scan(settings),
+            Self::Targets => memory::targets(settings),
+            Self::Lists => memory::lists(settings),
         }
         .with_context(|| format!("cannot measure {self:?}"))
     }

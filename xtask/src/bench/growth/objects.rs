@@ -13,7 +13,8 @@ const SIZE: Column = Column("kib", "Size (KiB)");
 const CLIENTS: usize = 4;
 
 pub(super) fn run(settings: &Settings) -> Result<Table> {
-    let (server, model) = (Server::start(settings, &[])?, Model::new()?);
+    let server = Server::start(settings, &[])?;
+    let model = Model::new()?;
     let usual = server.workload.compliant.first().context("there are no Pods")?;
     let mut pods = vec![("The usual Pod".to_owned(), usual.clone())];
     for containers in settings.sizes(100).map(|count| count.max(2)) {

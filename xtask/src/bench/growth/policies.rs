@@ -34,7 +34,8 @@ pub(super) fn for_other_namespaces(settings: &Settings) -> Result<Table> {
 
 /// A policy that asks for a label of its own: as a ClusterPolicy of `resources`, and otherwise of ConfigMaps.
 pub(super) fn bystander(family: Family, number: usize, resources: &Value) -> Value {
-    let (metadata, label) = (json!({ "name": format!("other-{number}") }), format!("label-{number}"));
+    let metadata = json!({ "name": format!("other-{number}") });
+    let label = format!("label-{number}");
     if family == Family::Classic {
         let validate = json!({ "failureAction": "Enforce", "pattern": { "metadata": { "labels": { label: "?*" } } } });
         let rules =
@@ -52,7 +53,9 @@ pub(super) fn bystander(family: Family, number: usize, resources: &Value) -> Val
 }
 
 fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value) + Sync) -> Result<Table> {
-    let (server, mut table, mut present) = (Server::start(settings, &[])?, Table::new(title), 0);
+    let server = Server::start(settings, &[])?;
+    let mut table = Table::new(title);
+    let mut present = 0;
     for count in [0].into_iter().chain(settings.sizes(1000)) {
         let work = server.work(|| {
             server.create(present..count, |number| {
@@ -96,10 +99,12 @@ pub(super) fn reword(server: &Server, addition: &str) -> Result<()> {
 fn change(server: &Server, round: usize) -> Result<[(Column, f64); 2]> {
     let webhook = server.webhook(Family::Classic)?;
     let violation = server.workload.violations.first().context("there are no checks")?;
-    let (mut waits, mut cpu) = (Vec::new(), 0.0);
+    let mut waits = Vec::new();
+    let mut cpu = 0.0;
     for number in 0..CHANGES {
         let (_, seconds) = server.work(|| {
-            let (addition, started) = (format!("as of revision {round}-{number}"), Instant::now());
+            let addition = format!("as of revision {round}-{number}");
+            let started = Instant::now();
             reword(server, &addition)?;
             while !webhook
                 .refusal(&violation.pod)?

@@ -30,7 +30,8 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn start(settings: &Settings, flags: &[&str]) -> Result<Self> {
         let sandbox = Sandbox::start()?;
-        let (workload, replica) = (Workload::admitted(&sandbox)?, sandbox.replica(settings.pintle, flags)?);
+        let workload = Workload::admitted(&sandbox)?;
+        let replica = sandbox.replica(settings.pintle, flags)?;
         let server = Self {
             replica,
             sandbox,
@@ -88,15 +89,31 @@ impl Server {
 
     /// Creates an object for each number, on several connections. `make` gives the collection's path and the object.
     pub(super) fn create(&self, numbers: Range<usize>, make: impl Fn(usize) -> (String, Value) + Sync) -> Result<()> {
-        let write = |writer| {
-            let mut objects = numbers.clone().skip(writer).step_by(WRITERS).map(&make);
-            objects.try_for_each(|(path, object)| self.sandbox.call("POST", &path, Some(&object)).map(drop))
-        };
-        thread::scope(|scope| {
-            let writers: Vec<_> = (0..WRITERS).map(|writer| scope.spawn(move || write(writer))).collect();
-            writers
-                .into_iter()
-                .try_for_each(|writer| Ok(writer.join().map_err(|_| anyhow!("a writer panicked"))??))
-        })
+        create(&self.sandbox, numbers, make)
     }
+}
+
+/// As [`Server::create`], in any sandbox.
+pub(super) fn create(
+    sandbox: &Sandbox,
+    numbers: Range<usize>,
+    make: impl Fn(usize) -> (String, Value) + Sync,
+) -> Result<()> {
+    in_parallel(WRITERS, |writer| {
+        for (path, object) in numbers.clone().skip(writer).step_by(WRITERS).map(&make) {
+            sandbox.call("POST", &path, Some(&object))?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Runs `work` on that many threads, each with its number.
+pub(super) fn in_parallel<T: Send>(threads: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let work = &work;
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|number| scope.spawn(move || work(number))).collect();
+        let join = |thread: thread::ScopedJoinHandle<_>| thread.join().map_err(|_| anyhow!("a thread panicked"))?;
+        threads.into_iter().map(join).collect()
+    })
 }

@@ -20,12 +20,15 @@ const CHANGE_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) fn run(settings: &Settings) -> Result<Table> {
     let server = Server::start(settings, &[])?;
     let paths = [server.webhook(Family::Classic)?.path, server.webhook(Family::Cel)?.path];
-    let ([_, total], process) = (settings.sizes(1_000_000), server.process());
+    let [_, total] = settings.sizes(1_000_000);
+    let process = server.process();
     let mut table = Table::new("Mixed requests while policies change");
     table.push("0", server.memory()?);
-    let (mut sent, mut changes) = (0, 0);
+    let mut sent = 0;
+    let mut changes = 0;
     while sent < total {
-        let (requests, sampled) = (mixed(&server, &paths, sent), sent * SAMPLES / total);
+        let requests = mixed(&server, &paths, sent);
+        let sampled = sent * SAMPLES / total;
         sent += thread::scope(|scope| {
             let load = scope.spawn(|| requests.send(&process, MANY_CLIENTS, settings.duration));
             while !load.is_finished() {
