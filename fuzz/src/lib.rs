@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
-use pintle_engine::world::Options;
+use pintle_engine::world::{self, Options};
 use pintle_engine::{Evaluation, Request, Status, World, evaluate};
-use pintle_policy::matcher::{ApiType, Operation};
+use pintle_policy::matcher::{ApiType, Operation, Selector};
 use pintle_policy::{Policy, PolicySet};
 use pintle_value::patch::{self, Mode};
 use pintle_value::{Value, json, yaml};
@@ -30,6 +30,10 @@ impl World for Empty {
 
     fn namespace(&self, _: &str) -> Result<Value, pintle_engine::world::Error> {
         Ok(Value::Null)
+    }
+
+    fn list_named(&self, _: &ApiType, _: &str, _: &Selector, _: &world::Names) -> Result<Vec<Value>, world::Error> {
+        Err(world::Error::Unavailable("the Kubernetes API"))
     }
 
     fn verifiers(&self, _: &pintle_engine::Request) -> Vec<pintle_policy::Entry> {

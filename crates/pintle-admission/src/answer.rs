@@ -85,9 +85,10 @@ struct Response<'a> {
 impl Answer {
     /// The AdmissionReview that answers the request `uid`.
     pub(crate) fn encode(&self, uid: &str) -> Result<Vec<u8>, serde_json::Error> {
-        let patch = (self.denial.is_none() && !self.patch.is_empty())
-            .then(|| serde_json::to_vec(&self.patch))
-            .transpose()?;
+        let mut patch = None;
+        if self.denial.is_none() && !self.patch.is_empty() {
+            patch = Some(serde_json::to_vec(&self.patch)?);
+        }
         let response = Response {
             uid,
             allowed: self.denial.is_none(),
@@ -164,7 +165,8 @@ fn sentence(outcome: &Outcome) -> String {
 }
 
 fn denial(decision: &Decision<'_>, request: &Request) -> String {
-    let (mut sentences, mut checks) = (Vec::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+    let mut sentences = Vec::new();
+    let mut checks = BTreeMap::<_, BTreeMap<_, _>>::new();
     for outcome in decision.refusals() {
         let (policy, rule, cause) = (&outcome.policy.id.name, outcome.rule_name(), &outcome.verdict.message);
         match (outcome.policy.id.kind.has_named_rules(), outcome.rule.action.phase()) {

@@ -1,4 +1,8 @@
-//! Hands policies over to the API server, as its own admission policies, where they ask for that.
+//! Generates ValidatingAdmissionPolicies and MutatingAdmissionPolicies for the policies that ask for one.
+//!
+//! A policy is enforced throughout. Its webhook is removed only after the generated policy has been stored for
+//! [`HANDOVER`], and a generated policy is deleted only that long after the webhook was asked for again. This assumes that
+//! the API server loads both within that time. An object that Pintle did not generate is never changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -9,15 +13,16 @@ use pintle_cluster::client::Deletion;
 use pintle_cluster::{Client, Cluster, Mirror, Query};
 use pintle_policy::cel::native::{self, Obstacle};
 use pintle_policy::matcher::{ApiType, TypePattern};
-use pintle_policy::{Entry, Family, Id, Kind, Policy};
+use pintle_policy::{Entry, Id, Kind, Policy};
 use pintle_value::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::{Options, status};
+use crate::options::Options;
+use crate::status;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-/// How long both sides enforce a policy that changes hands. The API server loads its policies once a second.
+/// How long both sides enforce a policy that moves between them. The API server loads its policies once a second.
 const HANDOVER: Duration = Duration::from_secs(2);
 /// Spaces out the repairs, should another controller insist on its own change.
 const REPAIR_DELAY: Duration = Duration::from_millis(500);
@@ -48,14 +53,15 @@ struct Delegator<'a> {
     since: BTreeMap<Id, Instant>,
 }
 
-/// Keeps the translations, and tells through `delegated` which policies need no webhook. Never returns.
-pub(crate) async fn keep(cluster: &Cluster, options: &Options, delegated: watch::Sender<BTreeSet<Id>>) {
+/// Reconciles the translations, and tells through `delegated` which policies need no webhook. Never returns.
+pub(crate) async fn run(cluster: &Cluster, options: &Options, delegated: watch::Sender<BTreeSet<Id>>) {
     let mut delegator = Delegator::new(cluster, options);
-    let (mut policies, mut discovery) = (cluster.policies().subscribe(), cluster.discovery().subscribe());
+    let mut policies = cluster.policies().subscribe();
+    let mut discovery = cluster.discovery().subscribe();
     let mut stored: Vec<_> = delegator.stored.iter().map(|(_, mirror)| mirror.subscribe()).collect();
     loop {
-        let settled = delegator.reconcile(&delegated).await;
-        let tampered = select_all(
+        let is_done = delegator.reconcile(&delegated).await;
+        let stored_changed = select_all(
             stored
                 .iter_mut()
                 .map(|it| it.changed().map(drop).boxed())
@@ -64,8 +70,8 @@ pub(crate) async fn keep(cluster: &Cluster, options: &Options, delegated: watch:
         tokio::select! {
             _ = policies.changed() => {}
             _ = discovery.changed() => {}
-            () = tampered.then(|_| sleep(REPAIR_DELAY)) => {}
-            () = sleep(HANDOVER), if !settled => {}
+            () = stored_changed.then(|_| sleep(REPAIR_DELAY)) => {}
+            () = sleep(HANDOVER), if !is_done => {}
         }
     }
 }
@@ -107,7 +113,9 @@ impl<'a> Delegator<'a> {
     async fn reconcile(&mut self, delegated: &watch::Sender<BTreeSet<Id>>) -> bool {
         let set = self.cluster.policies().current();
         let before = std::mem::take(&mut self.since);
-        let (mut wanted, mut in_force, mut settled) = (BTreeSet::new(), BTreeSet::new(), true);
+        let mut wanted = BTreeSet::new();
+        let mut in_force = BTreeSet::new();
+        let mut is_done = true;
         for rules in set.entries().chunk_by(|left, right| left.policy.id == right.policy.id) {
             let Some(entry @ Entry { policy, .. }) = rules.first() else {
                 continue;
@@ -128,22 +136,24 @@ impl<'a> Delegator<'a> {
                 self.since.insert(policy.id.clone(), since);
                 let loaded = since.elapsed() >= HANDOVER;
                 // A classic policy's rules for Pod controllers are not translated, and still need the webhook.
-                in_force.extend((loaded && rules.len() == 1).then(|| policy.id.clone()));
-                settled &= loaded;
+                if loaded && rules.len() == 1 {
+                    in_force.insert(policy.id.clone());
+                }
+                is_done &= loaded;
             }
-            settled &= !matches!(&result, Err(Error::Write(error)) if error.code() != Some(422));
-            settled &= succeeded(self.report(policy, kind, &result).await);
+            is_done &= !matches!(&result, Err(Error::Write(error)) if error.code() != Some(422));
+            is_done &= succeeded(self.report(policy, kind, &result).await);
         }
         let previous = delegated.borrow().clone();
-        let returning = previous.difference(&in_force).any(|id| set.policy(id).is_some());
+        let needs_webhook_again = previous.difference(&in_force).any(|id| set.policy(id).is_some());
         if previous != in_force {
             delegated.send_replace(in_force);
         }
-        if returning {
+        if needs_webhook_again {
             sleep(HANDOVER).await;
         }
         self.written.retain(|key, _| wanted.contains(key));
-        succeeded(self.sweep(&wanted).await) && settled
+        succeeded(self.delete_unwanted(&wanted).await) && is_done
     }
 
     async fn delegate(&mut self, entry: &Entry) -> Result<(), Error> {
@@ -161,11 +171,11 @@ impl<'a> Delegator<'a> {
             .find(|(api, _)| api.kind == key.0)
             .ok_or(Error::Unavailable)?;
         wanted.set(&["apiVersion"], api.api_version());
-        let seen = mirror.get("", &key.1).unwrap_or_default();
+        let cached = mirror.get("", &key.1).unwrap_or_default();
         if self
             .written
             .get(&key)
-            .is_some_and(|(sent, stored)| *sent == wanted && stored["spec"] == seen["spec"])
+            .is_some_and(|(sent, stored)| *sent == wanted && stored["spec"] == cached["spec"])
         {
             return Ok(());
         }
@@ -183,7 +193,7 @@ impl<'a> Delegator<'a> {
     }
 
     /// Deletes the translations that are no longer wanted.
-    async fn sweep(&self, wanted: &BTreeSet<Key>) -> Result<(), pintle_cluster::Error> {
+    async fn delete_unwanted(&self, wanted: &BTreeSet<Key>) -> Result<(), pintle_cluster::Error> {
         for (api, mirror) in &self.stored {
             for object in mirror.all().iter().filter(|object| is_translation(object)) {
                 if !wanted.contains(&(api.kind.to_string(), object.name().to_owned())) {
@@ -206,16 +216,12 @@ impl<'a> Delegator<'a> {
             Ok(()) | Err(Error::Untranslatable(Obstacle::NotEnabled)) => String::new(),
             Err(error) => format!("skip generating {kind}: {error}"),
         };
-        let (generated_at, message_at): (&[&str], &[&str]) = match policy.id.kind.family {
-            Family::Classic => (
-                &["validatingadmissionpolicy", "generated"],
-                &["validatingadmissionpolicy", "message"],
-            ),
-            _ => (&["generated"], &["conditionStatus", "message"]),
+        let Some([generated_at, message_at]) = policy.id.kind.status_layout().admission_policy else {
+            return Ok(());
         };
-        let seen = self.cluster.policies().status(&policy.id);
-        let generated = seen.at(generated_at).and_then(Value::as_bool).unwrap_or_default();
-        if generated == result.is_ok() && seen.at(message_at).map_or("", Value::text) == message {
+        let cached = self.cluster.policies().status(&policy.id);
+        let generated = cached.at(generated_at).and_then(Value::as_bool).unwrap_or_default();
+        if generated == result.is_ok() && cached.at(message_at).map_or("", Value::text) == message {
             return Ok(());
         }
         let update = |stored: &Value| {

@@ -1,4 +1,8 @@
-//! What one replica does for all: certificates, webhook configurations and status.
+//! The leader's work: certificates, webhook configurations and status.
+//!
+//! Each pass compares the stored configurations with the desired ones, and writes those that differ. A new certificate
+//! authority is published before anything is signed with it, and a webhook that cannot be written does not hold up a
+//! renewal. This assumes that the caller holds the role's Lease.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,32 +16,15 @@ use pintle_policy::Id;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval, sleep};
 
-use crate::certificates::Trust;
-use crate::route::Stage;
-use crate::webhooks::{Keeper, Registered};
-use crate::{Certificates, Options, certificates, delegation, leftovers, status};
+use crate::callers::{Issuer, OutdatedPods};
+use crate::certificates::{self, Certificates, RENEWAL_CHECK_PERIOD, Trust};
+use crate::configurations::WebhookRole;
+use crate::options::Options;
+use crate::webhooks::{Reconciler, Registered};
+use crate::{delegation, leftovers, status};
 
-/// Nothing is left to chance for longer than this, such as a certificate growing old.
-pub(crate) const RESYNC_PERIOD: Duration = Duration::from_secs(60);
 /// Short, since no policy takes effect until its webhook is registered.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
-
-/// The two roles that have webhooks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duty {
-    Admission,
-    Cleanup,
-}
-
-impl Duty {
-    pub(crate) fn stages(self) -> &'static [Stage] {
-        if self == Self::Admission {
-            &Stage::ALL
-        } else {
-            &[Stage::Validate]
-        }
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -50,27 +37,54 @@ enum Error {
 /// Registers the webhooks of one role.
 #[derive(Clone)]
 pub struct Registrar {
-    /// With the role's own client.
-    pub cluster: Cluster,
-    pub options: Arc<Options>,
-    pub duty: Duty,
-    pub certificates: Arc<Certificates>,
-    /// False if the certificates are another role's.
-    pub renews: bool,
+    cluster: Cluster,
+    options: Arc<Options>,
+    role: WebhookRole,
+    certificates: Arc<Certificates>,
+    renews: bool,
+    /// `None` if paths have no token.
+    outdated_pods: Option<Arc<OutdatedPods>>,
 }
 
 impl Registrar {
+    /// `cluster` has the role's own client. `renews` is false if the certificates are another role's.
+    pub fn new(
+        cluster: Cluster,
+        options: Arc<Options>,
+        role: WebhookRole,
+        certificates: Arc<Certificates>,
+        renews: bool,
+    ) -> Self {
+        let mut outdated_pods = None;
+        if options.token_lifetime.is_some() {
+            let client = cluster.client().unthrottled();
+            outdated_pods = Some(Arc::new(OutdatedPods::watch(
+                &client,
+                &options.namespace,
+                &certificates.service.name,
+            )));
+        }
+        Self {
+            cluster,
+            options,
+            role,
+            certificates,
+            renews,
+            outdated_pods,
+        }
+    }
+
     /// Runs until it is dropped. Hold the role's Lease meanwhile.
     pub async fn lead(&self) {
         self.cluster.ready().await;
         let (sender, registered) = watch::channel(Registered::default());
         let (delegate, delegated) = watch::channel(BTreeSet::new());
         let admission = async {
-            if self.duty == Duty::Admission && !self.options.shadow {
+            if self.role == WebhookRole::Admission && !self.options.shadow {
                 tokio::join!(
-                    status::keep_policies(&self.cluster, &self.options, registered),
-                    status::keep_context_entries(&self.cluster),
-                    delegation::keep(&self.cluster, &self.options, delegate),
+                    status::reconcile_policies(&self.cluster, &self.options, registered),
+                    status::reconcile_context_entries(&self.cluster),
+                    delegation::run(&self.cluster, &self.options, delegate),
                     leftovers::clear(self.cluster.client()),
                 );
             }
@@ -79,16 +93,31 @@ impl Registrar {
     }
 
     async fn register(&self, registered: watch::Sender<Registered>, mut delegated: watch::Receiver<BTreeSet<Id>>) {
-        let mut keeper = Keeper::start(&self.cluster, &self.options, &self.certificates.service, self.duty).await;
-        let (mut policies, mut config) = (self.cluster.policies().subscribe(), self.cluster.subscribe_config());
-        let (mut discovery, mut secrets) = (self.cluster.discovery().subscribe(), self.certificates.subscribe());
-        let mut trust = Trust::new(keeper.published(), Instant::now());
-        let (mut resync, mut renew) = (interval(RESYNC_PERIOD), true);
+        let issuer = match (&self.outdated_pods, self.options.token_lifetime) {
+            (Some(pods), Some(lifetime)) => Some(Issuer::new(pods, lifetime)),
+            _ => None,
+        };
+        let mut reconciler = Reconciler::start(
+            &self.cluster,
+            &self.options,
+            &self.certificates.service,
+            self.role,
+            issuer,
+        )
+        .await;
+        let mut policies = self.cluster.policies().subscribe();
+        let mut config = self.cluster.subscribe_config();
+        let mut discovery = self.cluster.discovery().subscribe();
+        let mut secrets = self.certificates.subscribe();
+        let mut trust = Trust::new(reconciler.published(), Instant::now());
+        let mut resync = interval(RENEWAL_CHECK_PERIOD);
+        let mut renew = true;
         let mut backoff = RETRY;
         loop {
-            keeper.delegated.clone_from(&delegated.borrow_and_update());
+            let reconciled = Arc::clone(&policies.borrow_and_update());
+            reconciler.delegated.clone_from(&delegated.borrow_and_update());
             let result = self
-                .reconcile(&mut keeper, &mut trust, renew && self.renews, &registered)
+                .reconcile(&mut reconciler, &mut trust, renew && self.renews, &registered)
                 .await;
             self.cluster.metrics().reconciled("webhook-controller", result.is_ok());
             let failed = result
@@ -98,13 +127,16 @@ impl Registrar {
             if !failed {
                 backoff = RETRY;
             }
+            // Exceptions do not bear on webhooks, and policies do not bear on the cleanup role's.
+            let policies_changed =
+                policies.wait_for(|set| self.role == WebhookRole::Admission && !set.shares_policies_with(&reconciled));
             tokio::select! {
-                _ = policies.changed() => {}
+                () = policies_changed.map(drop) => {}
                 Ok(()) = delegated.changed() => {}
                 _ = config.changed() => {}
                 _ = discovery.changed() => {}
                 _ = select_all(secrets.iter_mut().map(|secret| secret.changed().boxed())) => renew = true,
-                () = keeper.changed() => {}
+                () = reconciler.changed() => {}
                 () = sleep(backoff.delay()), if failed => {}
                 _ = resync.tick() => renew = true,
             }
@@ -114,7 +146,7 @@ impl Registrar {
     /// With `renew` it also looks at the certificates. A new authority is published before anything is signed with it.
     async fn reconcile(
         &self,
-        keeper: &mut Keeper<'_>,
+        reconciler: &mut Reconciler<'_>,
         trust: &mut Trust,
         renew: bool,
         registered: &watch::Sender<Registered>,
@@ -134,11 +166,11 @@ impl Registrar {
         let written = if bundle.is_empty() {
             Ok(())
         } else {
-            keeper.reconcile(&bundle, renew, registered).await
+            reconciler.reconcile(&bundle, renew, registered).await
         };
         if let Err(error) = &written {
             // Whatever is wrong with the webhooks, their certificates must not run out.
-            keeper.publish(&bundle).await.map_err(|_| error.clone())?;
+            reconciler.publish(&bundle).await.map_err(|_| error.clone())?;
         }
         if renew && serving {
             self.certificates.renew_serving(&authority).await?;

@@ -3,32 +3,37 @@
 //! Every replica runs [`Webhooks`], which answers reviews from the policies in memory. The replica that holds a role's
 //! Lease also runs [`Registrar::lead`], which issues certificates, registers the webhooks and writes status.
 //!
+//! It guarantees that a call is authenticated before it is read, that a request which could not be checked is never
+//! answered as allowed, and that a policy is Ready only once its webhook is stored. It assumes that whoever may read
+//! webhook configurations may call the webhooks, and that whoever may write them is an administrator.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod answer;
 mod callers;
 mod certificates;
 mod checks;
+mod configurations;
 mod delegation;
 mod endpoints;
 mod leader;
 mod leftovers;
 mod options;
+mod permissions;
 pub mod preview;
 mod resources;
-mod rights;
 mod route;
 mod server;
 mod shadow;
 mod status;
 mod webhooks;
 
-pub use certificates::{Certificates, KeyAlgorithm};
+pub use certificates::Certificates;
 pub use checks::CheckTtl;
+pub use configurations::{Owner, WebhookRole};
 pub use endpoints::{Webhooks, serve_metrics};
-pub use leader::{Duty, Registrar};
+pub use leader::Registrar;
 pub use leftovers::{remove_webhooks, stored_webhooks};
-pub use options::{Accounts, Issuing, Options, Service};
+pub use options::{Accounts, Issuing, KeyAlgorithm, Options, Service};
 pub use resources::{Record, Report};
 pub use server::{ClientAuthorities, Shutdown};
-pub use webhooks::Owner;

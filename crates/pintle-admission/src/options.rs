@@ -1,9 +1,9 @@
+//! The settings of the webhooks, as the flags give them.
+
 use std::time::Duration;
 
 use pintle_engine::{Rules, Terms};
 use pintle_policy::{FailurePolicy, Policy};
-
-use crate::certificates::KeyAlgorithm;
 
 /// The settings that are fixed while the process runs.
 #[derive(Clone, Debug)]
@@ -39,7 +39,15 @@ pub struct Issuing {
     pub renew_before: Duration,
 }
 
-/// The user names of the other roles, whose rights policies are checked against. `None` for a role that is not run.
+/// The kind of key in the certificates that we issue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyAlgorithm {
+    Rsa,
+    Ecdsa,
+    Ed25519,
+}
+
+/// The user names of the other roles, whose permissions policies are checked against. `None` for a role that is not run.
 #[derive(Clone, Debug, Default)]
 pub struct Accounts {
     pub background: Option<String>,
@@ -71,6 +79,10 @@ impl Options {
             ignore_errors: self.force_failure_policy_ignore,
             manager_namespace: self.protect_managed_resources.then_some(&self.namespace),
         }
+    }
+
+    pub(crate) fn is_background_user(&self, username: &str) -> bool {
+        self.accounts.background.as_deref() == Some(username)
     }
 
     /// The name by which the API server knows a Service.

@@ -4,15 +4,14 @@ use pintle_api::Problems;
 use pintle_cluster::Config;
 use pintle_engine::{Outcome, Request, Rules, Secrecy, Stage, World, admit, world};
 use pintle_policy::matcher::{ApiType, Selector};
-use pintle_policy::{Policy, PolicySet};
+use pintle_policy::{Policy, PolicySet, check_kinds};
 use pintle_value::Value;
 
-use crate::Options;
-use crate::checks::kinds;
+use crate::options::Options;
+pub use crate::permissions::{Right, missing};
 use crate::resources::is_excluded;
-pub use crate::rights::{Right, missing};
 
-/// What both rounds of webhooks make of a request.
+/// What the mutating and the validating webhooks together make of a request.
 pub struct Decision {
     /// With its object as mutated.
     pub request: Request,
@@ -36,7 +35,8 @@ pub fn decide(
         return Ok(None);
     }
     request.secrecy = Secrecy::of_unseen_mutations(policies, &request, world);
-    let (terms, mut other_outcomes) = (options.terms(Rules::Admission), Vec::new());
+    let terms = options.terms(Rules::Admission);
+    let mut other_outcomes = Vec::new();
     // Mutating webhooks are registered for writes alone, unless a policy asks for more.
     let stages = if request.object().is_null() {
         &[Stage::Validating][..]
@@ -48,7 +48,8 @@ pub fn decide(
         let decision = admit(policies, &request, &terms, world);
         other_outcomes.extend(decision.others().cloned());
         if !decision.is_allowed() {
-            let (refusals, is_protected) = (decision.refusals().cloned().collect(), decision.is_protected);
+            let refusals = decision.refusals().cloned().collect();
+            let is_protected = decision.is_protected;
             return Ok(Some(Decision {
                 request,
                 refusals,
@@ -85,13 +86,12 @@ fn is_sent(request: &Request, config: &Config, world: &dyn World) -> Result<bool
             .any(|object| !object.is_null() && selects("objectSelector", object)))
 }
 
-/// What the webhook for policies would object to in one that compiles, and the rights without which it refuses it.
+/// What the webhook for policies would object to in one that compiles, and the permissions without which it refuses it.
 /// `old` is null for a new policy.
 pub fn examine(policy: &Policy, old: &Value, served: &[ApiType]) -> (Problems, Vec<Right>) {
-    let (mut problems, findings) = (
-        pintle_policy::check_write(old, &policy.source),
-        kinds::examine(policy, served),
-    );
+    // The engine refuses a namespaced policy's HTTP calls too, unless they are allowed.
+    let mut problems = policy.write_problems(old, true);
+    let findings = check_kinds(policy, served);
     problems.extend(findings.problems);
-    (problems, findings.rights.into_iter().map(|(_, right)| right).collect())
+    (problems, findings.calls.iter().map(Right::from).collect())
 }

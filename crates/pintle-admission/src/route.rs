@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use pintle_policy::{FailurePolicy, Family, Id, Kind, Phase, Policy};
+use pintle_policy::{FailurePolicy, Id, Kind, Phase, Policy, WebhookStem};
 use pintle_value::Str;
 
-use crate::Options;
+use crate::options::Options;
 
-/// The API server's two rounds of webhooks.
+/// Whether a webhook is mutating or validating. The API server calls all mutating ones first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
+pub(crate) enum WebhookType {
     Mutate,
     Validate,
 }
 
-impl Stage {
+impl WebhookType {
     pub(crate) const ALL: [Self; 2] = [Self::Mutate, Self::Validate];
 
-    /// Whether rules of a phase have work in this stage. Background work is recorded last, when the object is final.
+    /// Whether rules of a phase run in these webhooks. Background work is recorded last, when the object is final.
     pub(crate) fn runs(self, phase: Phase) -> bool {
         match phase {
             Phase::Mutate => self == Self::Mutate,
@@ -25,6 +25,11 @@ impl Stage {
             Phase::Validate | Phase::MutateExisting | Phase::Generate => self == Self::Validate,
             Phase::Delete => false,
         }
+    }
+
+    /// How the paths and names of a kind's webhooks of this type begin, if it has any.
+    pub(crate) fn stem(self, kind: Kind) -> Option<WebhookStem> {
+        kind.webhook_stem(self == Self::Mutate)
     }
 
     pub(crate) fn verb(self) -> &'static str {
@@ -42,11 +47,11 @@ impl Stage {
     }
 }
 
-impl From<Stage> for pintle_engine::Stage {
-    fn from(stage: Stage) -> Self {
-        match stage {
-            Stage::Mutate => Self::Mutating,
-            Stage::Validate => Self::Validating,
+impl From<WebhookType> for pintle_engine::Stage {
+    fn from(webhook_type: WebhookType) -> Self {
+        match webhook_type {
+            WebhookType::Mutate => Self::Mutating,
+            WebhookType::Validate => Self::Validating,
         }
     }
 }
@@ -91,35 +96,22 @@ impl Check {
         }
     }
 
-    pub(crate) fn stage(self) -> Stage {
+    pub(crate) fn webhook_type(self) -> WebhookType {
         if matches!(self, Self::PolicyDefaults | Self::Monitor) {
-            Stage::Mutate
+            WebhookType::Mutate
         } else {
-            Stage::Validate
+            WebhookType::Validate
         }
     }
 }
 
-/// The start of the path, and of the name, of the webhooks for a kind of policy.
-pub(crate) fn stem(kind: Kind, stage: Stage) -> Option<(String, String)> {
-    let (n, verb) = (if kind.namespaced { "n" } else { "" }, stage.verb());
-    Some(match (kind.family, stage) {
-        (Family::Classic, _) => (format!("/{verb}"), verb.into()),
-        (Family::Validating, Stage::Validate) => (format!("/{n}vpol"), format!("{n}vpol.validate")),
-        (Family::Generating, Stage::Validate) => (format!("/{n}gpol"), format!("{n}gpol.validate")),
-        (Family::Mutating, Stage::Mutate) => (format!("/{n}mpol"), format!("{n}mpol.validate")),
-        (Family::Mutating, Stage::Validate) => (format!("/existing/{n}mpol"), format!("{n}mpol.existing")),
-        (Family::ImageValidating, _) => (format!("/{n}ivpol/{verb}"), format!("ivpol.{verb}")),
-        _ => return None,
-    })
-}
-
 /// The start of the path of a webhook that stands in for those which the API server refuses.
-pub(crate) fn refused_stem(kind: Kind, stage: Stage) -> String {
-    format!("/refused/{}/{}", stage.verb(), kind.plural)
+pub(crate) fn refused_stem(kind: Kind, webhook_type: WebhookType) -> String {
+    format!("/refused/{}/{}", webhook_type.verb(), kind.plural)
 }
 
-pub(crate) fn spell(failure_policy: FailurePolicy) -> &'static str {
+/// A failure policy as it is written in the names and paths of webhooks.
+pub(crate) fn in_lower_case(failure_policy: FailurePolicy) -> &'static str {
     match failure_policy {
         FailurePolicy::Fail => "fail",
         FailurePolicy::Ignore => "ignore",
@@ -128,7 +120,7 @@ pub(crate) fn spell(failure_policy: FailurePolicy) -> &'static str {
 
 /// The policies that a resource webhook's path asks for.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Wanted {
+pub(crate) enum PolicyRoute {
     /// Those that share a webhook, with this failure policy or with either.
     Shared(Option<FailurePolicy>),
     /// Sorted.
@@ -137,20 +129,21 @@ pub(crate) enum Wanted {
     Refused(Vec<Id>),
 }
 
-impl Wanted {
+impl PolicyRoute {
     /// Reads a path. Namespaced CEL policies are named without their namespace, which is the request's.
-    pub(crate) fn parse(path: &str, namespace: &str) -> Option<(Stage, Self)> {
+    pub(crate) fn parse(path: &str, namespace: &str) -> Option<(WebhookType, Self)> {
         let is_refused = path.starts_with("/refused/");
-        let mut stems = Stage::ALL
+        let mut stems = WebhookType::ALL
             .into_iter()
-            .flat_map(|stage| Kind::ALL.map(|kind| (kind, stage)));
-        let (kind, stage, rest) = stems.find_map(|(kind, stage)| {
-            let rest = path.strip_prefix(&if is_refused {
-                refused_stem(kind, stage)
+            .flat_map(|webhook_type| Kind::ALL.map(|kind| (kind, webhook_type)));
+        let (kind, webhook_type, rest) = stems.find_map(|(kind, webhook_type)| {
+            let start = if is_refused {
+                refused_stem(kind, webhook_type)
             } else {
-                stem(kind, stage)?.0
-            })?;
-            (rest.is_empty() || rest.starts_with('/')).then_some((kind, stage, rest))
+                webhook_type.stem(kind)?.path
+            };
+            let rest = path.strip_prefix(&start)?;
+            (rest.is_empty() || rest.starts_with('/')).then_some((kind, webhook_type, rest))
         })?;
         let segments: Vec<_> = rest.split('/').skip(1).collect();
         let id = |kind: Kind, namespace: &str, name: &str| Id {
@@ -164,19 +157,17 @@ impl Wanted {
         };
         let mut ids: Vec<_> = segments.iter().map(|name| id(kind, namespace, name)).collect();
         ids.sort();
-        let wanted = match (kind.family, segments.as_slice()) {
+        let wanted = match (kind.shares_webhook_path(), segments.as_slice()) {
             _ if is_refused => Self::Refused(ids),
-            (Family::Classic, []) => Self::Shared(None),
-            (Family::Classic, ["fail"]) => Self::Shared(Some(FailurePolicy::Fail)),
-            (Family::Classic, ["ignore"]) => Self::Shared(Some(FailurePolicy::Ignore)),
-            (Family::Classic, [_, "finegrained", name]) => Self::Named(vec![id(kind, "", name)]),
-            (Family::Classic, [_, "finegrained", home, name]) => {
-                Self::Named(vec![id(Kind::named("Policy")?, home, name)])
-            }
-            (Family::Classic, _) | (_, []) => return None,
+            (true, []) => Self::Shared(None),
+            (true, ["fail"]) => Self::Shared(Some(FailurePolicy::Fail)),
+            (true, ["ignore"]) => Self::Shared(Some(FailurePolicy::Ignore)),
+            (true, [_, "finegrained", name]) => Self::Named(vec![id(kind, "", name)]),
+            (true, [_, "finegrained", home, name]) => Self::Named(vec![id(Kind::named("Policy")?, home, name)]),
+            (true, _) | (_, []) => return None,
             _ => Self::Named(ids),
         };
-        Some((stage, wanted))
+        Some((webhook_type, wanted))
     }
 
     pub(crate) fn ids(&self) -> &[Id] {
@@ -197,17 +188,17 @@ impl Wanted {
         }
     }
 
-    /// Whether the webhook runs a policy. Webhooks that are left to the user are shared by every policy.
+    /// Whether the webhook runs a policy. Under `--autoUpdateWebhooks=false`, every policy uses the shared webhooks.
     pub(crate) fn includes(&self, policy: &Policy, options: &Options) -> bool {
-        let wanted = match self {
+        let is_included = match self {
             Self::Named(ids) | Self::Refused(ids) => ids.binary_search(&policy.id).is_ok(),
             Self::Shared(failure_policy) => {
-                let shares = policy.id.kind.family == Family::Classic && policy.settings.webhook_conditions.is_empty();
+                let shares = policy.id.kind.shares_webhook_path() && policy.settings.webhook_conditions.is_empty();
                 (shares || !options.auto_update_webhooks && !policy.id.kind.is_native())
                     && failure_policy.is_none_or(|wanted| wanted == options.failure_policy(policy))
             }
         };
-        wanted && policy.settings.admission
+        is_included && policy.settings.admission
     }
 }
 
@@ -215,36 +206,45 @@ impl Wanted {
 mod tests {
     use super::*;
 
-    fn named(path: &str) -> Option<(Stage, Vec<String>)> {
-        Wanted::parse(path, "shop").map(|(stage, wanted)| (stage, wanted.ids().iter().map(Id::to_string).collect()))
+    fn named(path: &str) -> Option<(WebhookType, Vec<String>)> {
+        PolicyRoute::parse(path, "shop")
+            .map(|(webhook_type, wanted)| (webhook_type, wanted.ids().iter().map(Id::to_string).collect()))
     }
 
     #[test]
     fn paths_name_their_policies() {
-        for (path, stage, policies) in [
-            ("/validate/fail", Stage::Validate, &[][..]),
-            ("/mutate/ignore/finegrained/a", Stage::Mutate, &["ClusterPolicy a"]),
-            ("/validate/fail/finegrained/home/a", Stage::Validate, &["Policy home/a"]),
+        for (path, webhook_type, policies) in [
+            ("/validate/fail", WebhookType::Validate, &[][..]),
+            (
+                "/mutate/ignore/finegrained/a",
+                WebhookType::Mutate,
+                &["ClusterPolicy a"],
+            ),
+            (
+                "/validate/fail/finegrained/home/a",
+                WebhookType::Validate,
+                &["Policy home/a"],
+            ),
             (
                 "/vpol/b/a",
-                Stage::Validate,
+                WebhookType::Validate,
                 &["ValidatingPolicy a", "ValidatingPolicy b"],
             ),
             (
                 "/nivpol/mutate/a",
-                Stage::Mutate,
+                WebhookType::Mutate,
                 &["NamespacedImageValidatingPolicy shop/a"],
             ),
             (
                 "/refused/mutate/policies/b/a",
-                Stage::Mutate,
+                WebhookType::Mutate,
                 &["Policy shop/a", "Policy shop/b"],
             ),
-            ("/existing/mpol/a", Stage::Validate, &["MutatingPolicy a"]),
+            ("/existing/mpol/a", WebhookType::Validate, &["MutatingPolicy a"]),
         ] {
             assert_eq!(
                 named(path),
-                Some((stage, policies.iter().map(ToString::to_string).collect())),
+                Some((webhook_type, policies.iter().map(ToString::to_string).collect())),
                 "{path}"
             );
         }

@@ -154,7 +154,7 @@ impl Api {
     pub(crate) async fn types_matched_by(&self, entry: &Entry) -> (Vec<ApiType>, Result<(), Error>) {
         let mut types = Vec::new();
         let mut complete = Ok(());
-        for coverage in &entry.coverage {
+        for coverage in entry.coverage.iter() {
             complete = complete.and(self.types(&coverage.types).await.map(|served| types.extend(served)));
         }
         types.retain(|api| api.subresource.is_empty() && (api.namespaced || entry.policy.id.namespace.is_empty()));

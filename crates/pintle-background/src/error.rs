@@ -124,7 +124,7 @@ impl Error {
         match &mut self {
             Self::Call(call) => {
                 call.subject = mask_name(&call.subject);
-                call.answer = secrecy.mask(&call.answer).into_owned();
+                call.answer = secrecy.mask_refusal(&call.answer);
                 call.secrecy = secrecy.clone();
             }
             Self::Invalid(text) | Self::Stale(text) => *text = mask_name(text),

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use criterion::Criterion;
 use pintle_cel::{Activation, Arena, Env, Libraries, Offline, Program, Slot, Type, syntax};
-use pintle_engine::world::Options;
+use pintle_engine::world::{self, Options};
 use pintle_engine::{Request, Status, World};
-use pintle_policy::matcher::{ApiType, Operation};
+use pintle_policy::matcher::{ApiType, Operation, Selector};
 use pintle_policy::{Phase, Policy, PolicySet};
 use pintle_value::{Value, yaml};
 
@@ -54,6 +54,10 @@ impl World for Empty {
 
     fn namespace(&self, _: &str) -> Result<Value, pintle_engine::world::Error> {
         Ok(Value::Null)
+    }
+
+    fn list_named(&self, _: &ApiType, _: &str, _: &Selector, _: &world::Names) -> Result<Vec<Value>, world::Error> {
+        Err(world::Error::Unavailable("the Kubernetes API"))
     }
 
     fn verifiers(&self, _: &pintle_engine::Request) -> Vec<pintle_policy::Entry> {

@@ -210,10 +210,6 @@ impl World for Live {
         self.get(&types::config_maps(), namespace, name)
     }
 
-    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
-        self.list_named(api, namespace, selector, &Names::default())
-    }
-
     fn list_named(
         &self,
         api: &ApiType,

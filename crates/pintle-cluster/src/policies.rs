@@ -1,7 +1,8 @@
 //! The cluster's policies and exceptions, each compiled once, when it arrives.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
@@ -16,6 +17,8 @@ use crate::{Client, Discovery, Error, Mirror, Options, Query, types};
 
 /// The most deleted policies whose last version is kept.
 const REMEMBERED_DELETIONS: usize = 1_000;
+const PAUSE_FOR_100_POLICIES: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// The current policies. Readers get an immutable snapshot, which is swapped whole.
 #[derive(Clone)]
@@ -61,10 +64,7 @@ impl Policies {
     pub async fn look_up(&self, id: &Id) -> Result<PolicySet, Error> {
         let document = self.client.get(&id.kind.into(), &id.namespace, &id.name).await?;
         let policy = document.as_ref().and_then(Policy::compile).map(Arc::new);
-        Ok(PolicySet::new(
-            policy.into_iter().collect(),
-            self.current().exceptions().to_vec(),
-        ))
+        Ok(self.current().with_policies(policy.into_iter().collect()))
     }
 
     /// The very last version of a deleted policy that synchronized objects, as a set of its own. `None` unless a watch
@@ -80,8 +80,10 @@ impl Policies {
     }
 
     /// A deletion that a list found out has no `spec`.
-    fn note(&self, event: &Event) {
-        let Event::Deleted(document) = event else { return };
+    fn note_deletion(&self, document: &Value) {
+        if Kind::of(document).is_none() {
+            return;
+        }
         let set = self.current();
         let mut rules = set
             .policies()
@@ -98,9 +100,17 @@ impl Policies {
     }
 
     pub(crate) fn publish(&self, Update { set, statuses }: Update) {
-        if *self.statuses.borrow() != statuses {
-            self.statuses.send_replace(statuses);
-        }
+        self.statuses.send_if_modified(|known| {
+            let mut is_modified = false;
+            for (id, status) in statuses {
+                let before = match &status {
+                    Some(status) => known.insert(id, status.clone()),
+                    None => known.remove(&id),
+                };
+                is_modified |= before != status;
+            }
+            is_modified
+        });
         if let Some(set) = set {
             self.set.send_replace(Arc::new(set));
         }
@@ -111,17 +121,43 @@ impl Policies {
 pub(crate) struct Update {
     /// `None` if nothing but statuses changed.
     pub(crate) set: Option<PolicySet>,
-    statuses: HashMap<Id, Value>,
+    /// The status of each policy whose document has changed, or `None` if it is gone.
+    statuses: Vec<(Id, Option<Value>)>,
+}
+
+impl Update {
+    /// How long to let further changes gather. Controllers look at every policy in each new snapshot, so the pause
+    /// grows with their number, and a long run of changes takes the same small share of a core in any cluster.
+    pub(crate) fn pause(&self) -> Duration {
+        let hundreds = self.set.as_ref().map_or(0, |set| set.policies().len() / 100);
+        PAUSE_FOR_100_POLICIES
+            .saturating_mul(hundreds.try_into().unwrap_or(u32::MAX))
+            .min(LONGEST_PAUSE)
+    }
+}
+
+/// An object's API group, kind, namespace and name.
+type Key = [Str; 4];
+/// The latest version of each document that has changed since the last load, and whether it has been deleted.
+type Pending = BTreeMap<Key, (Value, bool)>;
+
+fn key(document: &Value) -> Key {
+    [
+        document.gvk().group,
+        document.kind().into(),
+        document.namespace().into(),
+        document.name().into(),
+    ]
 }
 
 /// Watches the documents, and compiles those that have changed.
 pub(crate) struct Loader {
-    policies: Vec<Mirror>,
+    /// The watches of policies and exceptions, which put what they see in `pending`.
+    documents: Vec<Mirror<()>>,
+    pending: Arc<Mutex<Pending>>,
     bindings: Vec<Mirror>,
-    exceptions: Vec<Mirror>,
     changes: Vec<watch::Receiver<bool>>,
-    /// The bindings that the current set was compiled with.
-    bound: Vec<Value>,
+    compiled: Compiled,
 }
 
 impl Loader {
@@ -147,43 +183,39 @@ impl Loader {
             .iter()
             .filter(|kind| kind.is_native())
             .flat_map(|kind| native(&format!("{kind}Binding")));
-        let follow = |api: ApiType| {
-            let known = known.clone();
-            let events = watch(&api, "").inspect(move |event| known.note(event));
-            Mirror::of_events(&api, events.boxed(), |document, _| document)
+        let pending = Arc::<Mutex<Pending>>::default();
+        let follow = |api: ApiType, namespace: &str| {
+            let (known, deletions, writes) = (known.clone(), Arc::clone(&pending), Arc::clone(&pending));
+            let events = watch(&api, namespace).inspect(move |event| {
+                if let Event::Deleted(document) = event {
+                    known.note_deletion(document);
+                    deletions.lock().insert(key(document), (document.clone(), true));
+                }
+            });
+            Mirror::of_events(&api, events.boxed(), move |document, _| {
+                writes.lock().insert(key(&document), (document, false));
+            })
         };
-        let policies: Vec<_> = options.kinds.iter().flat_map(api).map(follow).collect();
+        let mut documents: Vec<_> = options.kinds.iter().flat_map(api).map(|api| follow(api, "")).collect();
+        if let Some(namespace) = &options.exceptions {
+            documents.extend(types::exceptions().map(|api| follow(api, namespace)));
+        }
         let bindings: Vec<_> = binding_types.map(|api| mirror(&api, "")).collect();
-        let exceptions: Vec<_> = options
-            .exceptions
-            .iter()
-            .flat_map(|namespace| types::exceptions().map(|api| mirror(&api, namespace)))
-            .collect();
-        let changes = policies
-            .iter()
-            .chain(&bindings)
-            .chain(&exceptions)
-            .map(Mirror::subscribe)
-            .collect();
+        let changes = documents.iter().map(Mirror::subscribe);
+        let changes = changes.chain(bindings.iter().map(Mirror::subscribe)).collect();
         Self {
-            policies,
+            documents,
+            pending,
             bindings,
-            exceptions,
             changes,
-            bound: Vec::new(),
+            compiled: Compiled::default(),
         }
     }
 
     /// Waits until every kind has been listed.
     pub(crate) async fn synced(&self) {
-        futures::future::join_all(
-            self.policies
-                .iter()
-                .chain(&self.bindings)
-                .chain(&self.exceptions)
-                .map(Mirror::synced),
-        )
-        .await;
+        futures::future::join_all(self.documents.iter().map(Mirror::synced)).await;
+        futures::future::join_all(self.bindings.iter().map(Mirror::synced)).await;
     }
 
     /// Waits for a change since the last load.
@@ -192,64 +224,96 @@ impl Loader {
         futures::future::select_all(changes.chain([std::future::pending().boxed()])).await;
     }
 
+    /// `current` is the set of the last load.
     pub(crate) fn load(&mut self, current: &PolicySet) -> Update {
         self.changes.iter_mut().for_each(watch::Receiver::mark_unchanged);
-        let all = |mirrors: &[Mirror]| mirrors.iter().flat_map(Mirror::all).collect::<Vec<_>>();
-        let (documents, bindings) = (all(&self.policies), all(&self.bindings));
-        let rebound = bindings != self.bound;
-        let kept = current
-            .policies()
-            .iter()
-            .filter(|policy| !(rebound && policy.id.kind.is_native()));
-        let mut policies = refresh(
-            &documents,
-            kept,
-            |policy| &policy.source,
-            |it| Policy::compile_bound(it, &bindings),
-        );
-        policies.sort_by(|left, right| left.id.cmp(&right.id));
-        let exceptions = refresh(
-            &all(&self.exceptions),
-            current.exceptions(),
-            |exception| &exception.source,
-            Exception::compile,
-        );
-        self.bound = bindings;
-        let unchanged = same(&policies, current.policies()) && same(&exceptions, current.exceptions());
-        Update {
-            set: (!unchanged).then(|| PolicySet::new(policies, exceptions)),
-            statuses: documents
-                .iter()
-                .filter_map(|it| Some((Id::of(it)?, it["status"].clone())))
-                .collect(),
+        let pending = std::mem::take(&mut *self.pending.lock());
+        let bindings = self.bindings.iter().flat_map(Mirror::all).collect();
+        self.compiled.update(current, pending, bindings)
+    }
+}
+
+/// The members of the current set, by their names.
+#[derive(Default)]
+struct Compiled {
+    policies: BTreeMap<Id, Arc<Policy>>,
+    exceptions: HashMap<Key, Arc<Exception>>,
+    /// The bindings that Kubernetes' own policies were compiled with.
+    bindings: Vec<Value>,
+}
+
+impl Compiled {
+    fn update(&mut self, current: &PolicySet, pending: Pending, bindings: Vec<Value>) -> Update {
+        let mut have_policies_changed = self.rebind(bindings);
+        let mut statuses = Vec::new();
+        let mut set = None;
+        for (key, (document, is_deleted)) in pending {
+            let id = Id::of(&document);
+            let stored = if is_deleted { None } else { Some(&document) };
+            match id {
+                Some(id) => {
+                    have_policies_changed |= self.update_policy(&id, stored);
+                    statuses.push((id, stored.map(|stored| stored["status"].clone())));
+                }
+                None if is_equivalent(self.exceptions.get(&key).map(|it| &it.source), stored) => {}
+                None => self.update_exception(key, stored, set.get_or_insert_with(|| current.clone())),
+            }
+        }
+        if have_policies_changed {
+            let policies = self.policies.values().cloned().collect();
+            set = Some(set.as_ref().unwrap_or(current).with_policies(policies));
+        }
+        Update { set, statuses }
+    }
+
+    /// Gives whether any policy was compiled again.
+    fn rebind(&mut self, bindings: Vec<Value>) -> bool {
+        if bindings == self.bindings {
+            return false;
+        }
+        self.bindings = bindings;
+        let mut is_changed = false;
+        for policy in self.policies.values_mut().filter(|policy| policy.id.kind.is_native()) {
+            if let Some(rebound) = Policy::compile_bound(&policy.source, &self.bindings) {
+                *policy = Arc::new(rebound);
+                is_changed = true;
+            }
+        }
+        is_changed
+    }
+
+    /// Gives whether the policy has changed.
+    fn update_policy(&mut self, id: &Id, stored: Option<&Value>) -> bool {
+        if is_equivalent(self.policies.get(id).map(|policy| &policy.source), stored) {
+            return false;
+        }
+        match stored.and_then(|stored| Policy::compile_bound(stored, &self.bindings)) {
+            Some(policy) => self.policies.insert(id.clone(), Arc::new(policy)),
+            None => self.policies.remove(id),
+        };
+        true
+    }
+
+    fn update_exception(&mut self, key: Key, stored: Option<&Value>, set: &mut PolicySet) {
+        if let Some(old) = self.exceptions.remove(&key) {
+            set.remove_exception(old);
+        }
+        if let Some(new) = stored.and_then(Exception::compile).map(Arc::new) {
+            set.add_exception(Arc::clone(&new));
+            self.exceptions.insert(key, new);
         }
     }
 }
 
-/// Compiles the documents, reusing what was compiled from an equivalent one.
-fn refresh<'a, T: 'a>(
-    documents: &[Value],
-    compiled: impl IntoIterator<Item = &'a Arc<T>>,
-    source: impl Fn(&T) -> &Value,
-    compile: impl Fn(&Value) -> Option<T>,
-) -> Vec<Arc<T>> {
-    let by_uid: HashMap<Str, _> = compiled.into_iter().map(|it| (source(it).uid().into(), it)).collect();
-    let refreshed = documents
-        .iter()
-        .filter_map(|document| match by_uid.get(document.uid()) {
-            Some(old) if equivalent(source(old), document) => Some(Arc::clone(old)),
-            _ => compile(document).map(Arc::new),
-        });
-    refreshed.collect()
-}
-
-/// Labels and annotations bear on a policy, and do not move its generation.
-fn equivalent(old: &Value, new: &Value) -> bool {
-    old.generation() == new.generation() && old.labels() == new.labels() && old.annotations() == new.annotations()
-}
-
-fn same<T>(left: &[Arc<T>], right: &[Arc<T>]) -> bool {
-    left.iter().map(Arc::as_ptr).eq(right.iter().map(Arc::as_ptr))
+/// Labels and annotations bear on a policy, and do not move its generation. `None` stands for no document.
+fn is_equivalent(old: Option<&Value>, new: Option<&Value>) -> bool {
+    let (Some(old), Some(new)) = (old, new) else {
+        return old.is_none() && new.is_none();
+    };
+    old.uid() == new.uid()
+        && old.generation() == new.generation()
+        && old.labels() == new.labels()
+        && old.annotations() == new.annotations()
 }
 
 #[cfg(test)]
@@ -260,21 +324,35 @@ mod tests {
 
     #[test]
     fn only_a_changed_document_is_compiled_again() {
-        let document =
-            |uid, generation, status| json!({"metadata": {"uid": uid, "generation": generation}, "status": status});
-        let compile = |document: &Value| Some(document.clone());
-        let before = refresh(
-            &[document("a", 1, "new"), document("b", 1, "new")],
-            [],
-            |it| it,
-            compile,
+        let mut compiled = Compiled::default();
+        let mut load = |current: &PolicySet, kind: &str, (name, uid, generation), is_deleted| {
+            let metadata = json!({ "name": name, "uid": uid, "generation": generation });
+            let document = json!({ "apiVersion": "kyverno.io/v2", "kind": kind, "metadata": metadata });
+            compiled
+                .update(current, [(key(&document), (document, is_deleted))].into(), Vec::new())
+                .set
+        };
+        let one = load(&PolicySet::default(), "ClusterPolicy", ("a", "1", 1), false).unwrap();
+        assert!(load(&one, "ClusterPolicy", ("a", "1", 1), false).is_none());
+        let two = load(&one, "ClusterPolicy", ("b", "2", 1), false).unwrap();
+        let recreated = load(&two, "ClusterPolicy", ("b", "3", 1), false).unwrap();
+        assert_eq!(
+            [0, 1].map(|at| Arc::ptr_eq(&two.policies()[at], &recreated.policies()[at])),
+            [true, false]
         );
-        let after = refresh(
-            &[document("a", 1, "ready"), document("b", 2, "new")],
-            &before,
-            |it| it,
-            compile,
+
+        let added = load(&recreated, "PolicyException", ("a", "4", 1), false).unwrap();
+        let edited = load(&added, "PolicyException", ("a", "4", 2), false).unwrap();
+        assert!(edited.shares_policies_with(&recreated));
+        assert_eq!(
+            Vec::from_iter(edited.exceptions().iter().map(|it| it.source.generation())),
+            [2]
         );
-        assert_eq!([0, 1].map(|at| Arc::ptr_eq(&before[at], &after[at])), [true, false]);
+        let without_exception = load(&edited, "PolicyException", ("a", "4", 2), true).unwrap();
+        let without_policy = load(&without_exception, "ClusterPolicy", ("a", "1", 1), true).unwrap();
+        assert_eq!(
+            (without_policy.policies().len(), without_policy.exceptions().len()),
+            (1, 0)
+        );
     }
 }

@@ -65,7 +65,7 @@ fn types(old: &Side, new: &Side, options: Options<'_>) -> (Vec<ApiType>, Vec<Api
     let patterns = [old, new]
         .into_iter()
         .flat_map(|side| side.set.entries())
-        .flat_map(|entry| &entry.coverage);
+        .flat_map(|entry| entry.coverage.iter());
     let any_kind = ["v1/ConfigMap", "v1/Namespace", "v1/Pod"]
         .into_iter()
         .filter_map(TypePattern::parse);
@@ -257,7 +257,7 @@ impl<'a> Search<'a> {
                 .sides
                 .iter()
                 .flat_map(|side| side.set.entries())
-                .flat_map(|entry| &entry.coverage);
+                .flat_map(|entry| entry.coverage.iter());
             coverage.any(|it| it.types.matches(api))
         };
         let is_read = |api: &ApiType| {

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 
 use jiff::Timestamp;
 use pintle_engine::trace::Trace;
-use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Subject, Verification};
+use pintle_engine::world::{
+    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Subject, Verification,
+};
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::{Access, Proof, Signer};
@@ -137,16 +139,22 @@ impl World for CaseWorld<'_> {
         Ok(found)
     }
 
-    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
+    fn list_named(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> Result<Vec<Value>, Error> {
         if api.plural.ends_with("rolebindings") && self.has_roles {
-            return Ok(self.bindings(api));
+            return Ok(self.bindings(api).into_iter().filter(|it| names.matches(it)).collect());
         }
         if self.stored(api, "").next().is_none() {
             self.miss(api, namespace, USUAL, &selector.to_value()["matchLabels"]);
         }
         Ok(self
             .stored(api, namespace)
-            .filter(|object| selector.matches(object.labels()))
+            .filter(|object| names.matches(object) && selector.matches(object.labels()))
             .cloned()
             .collect())
     }

@@ -5,7 +5,17 @@ use std::sync::Arc;
 use pintle_policy::{Address, Exception, Guard};
 
 use crate::context::Context;
-use crate::{Origin, Reason, Status, Verdict, matching};
+use crate::{Origin, Reason, Status, Verdict, matching, world};
+
+/// Why it is not known whether an exception holds.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum ExceptionError {
+    /// Its `match` needs something that could not be read.
+    #[error(transparent)]
+    Match(#[from] world::Error),
+    #[error(transparent)]
+    Condition(#[from] pintle_cel::Error),
+}
 
 /// The exceptions that hold for a rule and a request, highest priority first.
 #[derive(Default)]
@@ -18,8 +28,8 @@ impl Exemption {
     pub(crate) fn find<'a>(
         cx: Context<'a>,
         address: impl FnOnce() -> Option<Address<'a>>,
-        mut holds: impl FnMut(&'a Arc<Exception>, &'a Guard) -> Result<bool, String>,
-    ) -> Result<Self, String> {
+        mut holds: impl FnMut(&'a Arc<Exception>, &'a Guard) -> Result<bool, ExceptionError>,
+    ) -> Result<Self, ExceptionError> {
         if cx.entry.exceptions.is_empty() {
             return Ok(Self::default());
         }
@@ -29,7 +39,7 @@ impl Exemption {
                 && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
             let Some(guard) = &exception.guard else { continue };
             let matches = || matching::matches(&exception.matcher, cx.request, cx.outside.world());
-            let applies = || Ok(in_force && matches().map_err(|error| error.to_string())? && holds(exception, guard)?);
+            let applies = || Ok(in_force && matches()? && holds(exception, guard)?);
             match cx.trace.exception((cx, exception), in_force, applies) {
                 Ok(true) => found.push(Arc::clone(exception)),
                 Ok(false) => {}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_policy::{Entry, Exception};
+use pintle_policy::{Entry, Exception, Guard};
 use pintle_value::Path;
 
 use crate::lines::{Line, LineKind};
@@ -12,9 +12,9 @@ use crate::locations::Documents;
 pub(crate) fn partial_note(exception: &Exception, entry: &Entry) -> Option<&'static str> {
     if !exception.partial {
         None
-    } else if entry.policy.id.kind.is_classic() {
+    } else if matches!(exception.guard, Some(Guard::Classic(_))) {
         Some("only to what its podSecurity lists")
-    } else if entry.policy.source["spec"].to_string().contains("exceptions.allowed") {
+    } else if entry.policy.reads_exception_allowances() {
         Some("it only fills exceptions.allowedImages and allowedValues, and the rule still runs")
     } else {
         Some("it only fills exceptions.allowedImages and allowedValues, which the policy never reads")
@@ -30,16 +30,11 @@ pub(crate) fn for_other_rules(entry: &Entry, documents: &Documents<'_>) -> Vec<L
         .iter()
         .filter(|it| !entry.exceptions.iter().any(|tried| Arc::ptr_eq(tried, it)));
     let line = |exception: &Arc<Exception>| {
-        let families: Vec<_> = exception
-            .exempted
-            .iter()
-            .filter(|it| it.policy == key)
-            .map(|it| it.family)
-            .collect();
-        if families.is_empty() {
+        let named: Vec<_> = exception.exempted.iter().filter(|it| it.policy == key).collect();
+        if named.is_empty() {
             return None;
         }
-        let note = if families.contains(&id.kind.family) {
+        let note = if named.iter().any(|it| it.is_for_kind_of(id)) {
             "it names other rules of this policy"
         } else {
             "it is for another kind of policy of this name"

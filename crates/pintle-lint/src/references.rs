@@ -34,19 +34,11 @@ pub(crate) fn check(policies: &Policies, documents: &[Manifest]) -> Vec<Lint> {
         let Some(document) = documents.iter().find(|document| document.value == exception.source) else {
             continue;
         };
-        let list = if exception.source["spec"].get("policyRefs").is_some() {
-            "policyRefs"
-        } else {
-            "exceptions"
-        };
-        for (index, exempted) in exception.exempted.iter().enumerate() {
+        for exempted in &exception.exempted {
             let Some((message, meant)) = dangling(exempted, policies) else {
                 continue;
             };
-            let warning = document
-                .origin
-                .error(&Path::root().key("spec").key(list).index(index), message)
-                .into_warning();
+            let warning = document.origin.error(&exempted.at, message).into_warning();
             lints.push((
                 "dangling-exception",
                 warning.hint(meant.map(|name| format!("did you mean {name:?}?"))),
@@ -63,7 +55,7 @@ fn dangling(exempted: &Exempted, policies: &Policies) -> Option<(String, Option<
             .set
             .policies()
             .iter()
-            .filter(|policy| policy.id.kind.family == exempted.family)
+            .filter(|policy| exempted.is_for_kind_of(&policy.id))
     };
     let Some(policy) = of_family().find(|policy: &&Arc<Policy>| policy.id.key() == exempted.policy) else {
         let names: Vec<_> = of_family().map(|policy| policy.id.key()).collect();

@@ -213,10 +213,6 @@ impl World for PolicyWorld<'_> {
         }
     }
 
-    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
-        self.list_named(api, namespace, selector, &Names::default())
-    }
-
     fn list_named(
         &self,
         api: &ApiType,

@@ -20,7 +20,7 @@ pub enum Action {
     Delete(Box<Deletion>),
 }
 
-/// The stages in which rules run, in order.
+/// The kinds of work that rules do, in the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Phase {
     Mutate,
@@ -82,7 +82,7 @@ pub struct Retrofit {
     pub targets: Vec<TypePattern>,
 }
 
-/// The making of objects, and their upkeep.
+/// How a rule generates resources, and whether it keeps them in sync.
 #[derive(Clone, Debug, Default)]
 pub struct Generation {
     pub synchronize: bool,

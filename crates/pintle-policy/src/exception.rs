@@ -1,10 +1,10 @@
 use jiff::Timestamp;
 use pintle_api::Problems;
-use pintle_value::{Str, Value, Wildcard, format_str};
+use pintle_value::{Path, Str, Value, Wildcard, format_str};
 
 use crate::matcher::Matcher;
 use crate::permissions::{self, Permission};
-use crate::{Detail, Family, Reads, cel, classic};
+use crate::{Detail, Family, Id, Reads, cel, classic};
 
 /// A compiled `PolicyException` of either API group.
 #[derive(Debug)]
@@ -33,10 +33,29 @@ pub struct Exception {
 /// The rules that an exception is for.
 #[derive(Clone, Debug)]
 pub struct Exempted {
+    /// Where the exception names them.
+    pub at: Path,
     pub family: Family,
     /// As [`Id::key`](crate::Id::key) gives it. The namespace `*` stands for any.
     pub policy: Str,
     pub rules: Vec<Wildcard>,
+}
+
+impl Exempted {
+    /// Whether a policy is of the kind that is named, whatever its name.
+    pub fn is_for_kind_of(&self, policy: &Id) -> bool {
+        self.family == policy.kind.family
+    }
+
+    pub(crate) fn names_rule(&self, policy: &Id, rule: &str) -> bool {
+        let names_policy = match self.policy.split_once('/') {
+            Some((namespace, name)) if policy.kind.namespaced => {
+                policy.name == name && (namespace == "*" || policy.namespace == namespace)
+            }
+            _ => !policy.kind.namespaced && policy.name == self.policy,
+        };
+        names_policy && self.is_for_kind_of(policy) && self.rules.iter().any(|name| name.matches(rule))
+    }
 }
 
 /// An exception's conditions, and what it relaxes, in the language of its front end.
@@ -75,6 +94,10 @@ impl Exception {
         };
         front_end(&mut exception, detail);
         Some(exception)
+    }
+
+    pub(crate) fn is_classic(&self) -> bool {
+        self.source.gvk().group == "kyverno.io"
     }
 
     /// `namespace/name`, or the name alone if the document has no namespace.

@@ -29,6 +29,25 @@ pub struct Kind {
     pub plural: &'static str,
 }
 
+/// How the paths and the names of a kind's webhooks begin. They are Kyverno's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WebhookStem {
+    pub path: String,
+    pub name: String,
+}
+
+/// Which members a kind's `status` has.
+#[derive(Clone, Copy, Debug)]
+pub struct StatusLayout {
+    /// Whether it has `conditions` and `rulecount` at the top, and not `conditionStatus`.
+    pub has_top_level_conditions: bool,
+    pub has_autogen: bool,
+    /// Whether it lists the permissions that scans lack.
+    pub has_scan_permissions: bool,
+    /// The paths of the flag and the message about a generated admission policy, if the kind can have one.
+    pub admission_policy: Option<[&'static [&'static str]; 2]>,
+}
+
 impl Kind {
     pub const ALL: [Self; 16] = [
         Self::cluster(Family::Classic, "ClusterPolicy", "clusterpolicies"),
@@ -170,9 +189,103 @@ impl Kind {
         matches!(self.family, Family::MutatingAdmission | Family::ValidatingAdmission)
     }
 
+    /// Whether the cleanup controller checks a policy when it is written. The admission controller checks the others.
+    pub fn is_checked_by_cleanup(self) -> bool {
+        self.family == Family::Cleanup
+    }
+
+    /// Whether a policy can generate, mutate or delete stored objects.
+    pub fn may_do_background_work(self) -> bool {
+        self.deletes() || matches!(self.family, Family::Classic | Family::Mutating | Family::Generating)
+    }
+
+    /// Whether a webhook's path stands for all policies with one failure policy. Otherwise it lists their names.
+    pub fn shares_webhook_path(self) -> bool {
+        self.family == Family::Classic
+    }
+
     /// Whether the engine evaluates a policy's webhook conditions too. Otherwise only the API server does.
     pub fn evaluates_webhook_conditions(self) -> bool {
         !self.is_classic()
+    }
+
+    /// Whether a policy has a mutating webhook even if it changes only other objects, as in Kyverno.
+    pub fn always_has_mutating_webhook(self) -> bool {
+        self.family == Family::Mutating
+    }
+
+    /// Whether its validating webhook only records background work, and so need not refuse anything while it is down.
+    pub fn only_records_when_validating(self) -> bool {
+        matches!(self.family, Family::Generating | Family::Mutating)
+    }
+
+    /// Whether its webhook is called for every operation, so that sync sees a trigger change or go.
+    pub fn observes_all_operations(self) -> bool {
+        self.family == Family::Generating
+    }
+
+    /// `None` if the kind has no mutating webhook, or no validating one.
+    pub fn webhook_stem(self, is_mutating: bool) -> Option<WebhookStem> {
+        let n = if self.namespaced { "n" } else { "" };
+        let verb = if is_mutating { "mutate" } else { "validate" };
+        let (path, name) = match (self.family, is_mutating) {
+            (Family::Classic, _) => (format!("/{verb}"), verb.into()),
+            (Family::Validating, false) => (format!("/{n}vpol"), format!("{n}vpol.validate")),
+            (Family::Generating, false) => (format!("/{n}gpol"), format!("{n}gpol.validate")),
+            (Family::Mutating, true) => (format!("/{n}mpol"), format!("{n}mpol.validate")),
+            (Family::Mutating, false) => (format!("/existing/{n}mpol"), format!("{n}mpol.existing")),
+            (Family::ImageValidating, _) => (format!("/{n}ivpol/{verb}"), format!("ivpol.{verb}")),
+            _ => return None,
+        };
+        Some(WebhookStem { path, name })
+    }
+
+    pub fn status_layout(self) -> StatusLayout {
+        let admission_policy: Option<[&[&str]; 2]> = match self.family {
+            Family::Classic => Some([
+                &["validatingadmissionpolicy", "generated"],
+                &["validatingadmissionpolicy", "message"],
+            ]),
+            Family::Validating | Family::Mutating => Some([&["generated"], &["conditionStatus", "message"]]),
+            _ => None,
+        };
+        StatusLayout {
+            has_top_level_conditions: self.family == Family::Classic,
+            has_autogen: self.family != Family::Generating,
+            has_scan_permissions: !matches!(self.family, Family::Classic | Family::Generating),
+            admission_policy,
+        }
+    }
+
+    /// What metrics call a policy that refuses violations, or one that only reports them.
+    pub fn validation_mode(self, is_enforced: bool) -> &'static str {
+        match (self.family, is_enforced) {
+            (Family::Classic, true) => "enforce",
+            (Family::Classic, false) => "audit",
+            (_, true) => "Deny",
+            (_, false) => "Audit",
+        }
+    }
+
+    /// Whether the images that it verifies are listed in an annotation of the object. Only policies that agree on this
+    /// accept each other's verifications.
+    pub fn annotates_verified_images(self) -> bool {
+        self.family == Family::Classic
+    }
+
+    /// Whether a test names a mutate-existing result after the trigger too, and not after the target alone.
+    pub fn tests_targets_under_trigger(self) -> bool {
+        self.is_classic()
+    }
+
+    /// Whether a test's `patchedResources` is the object after this policy, and not after all policies.
+    pub fn tests_own_mutation(self) -> bool {
+        self.is_classic()
+    }
+
+    /// Whether a result says which of the policy's validations failed.
+    pub fn reports_validation_index(self) -> bool {
+        self.family == Family::Validating
     }
 }
 

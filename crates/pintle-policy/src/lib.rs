@@ -3,6 +3,10 @@
 //! Two front ends, [`classic`] and [`cel`], turn documents into the same [`Policy`] and [`Exception`]. Only a rule's
 //! [`Program`] is particular to its front end: what it matches and what kind of work it does are not.
 //!
+//! Compiling does no I/O and never fails: a rule with an error still matches what it can, and gives `error` for that.
+//! It assumes nothing of a document, which may have been stored without any check. How kinds differ is a property of
+//! [`Kind`] or of [`Settings`], so that other crates need not know the families.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod action;
@@ -10,6 +14,7 @@ mod addresses;
 pub mod assert;
 pub mod cel;
 pub mod classic;
+mod document;
 mod exception;
 mod exceptions;
 pub mod glob;
@@ -20,6 +25,7 @@ mod place;
 pub mod pod_security;
 mod policy;
 mod projection;
+mod rule_index;
 mod schedule;
 pub mod schema;
 mod set;
@@ -27,10 +33,10 @@ pub mod signing;
 
 pub use action::{Action, Actions, Deletion, Enforcement, Generation, Phase, Retrofit, Source};
 pub use addresses::Address;
-pub use classic::check_write;
+pub use classic::{ControllerCall, KindFindings, check_kinds, check_write};
 pub use exception::{Exception, Exempted, Guard};
 pub use exceptions::Exceptions;
-pub use kind::{Family, Kind};
+pub use kind::{Family, Kind, StatusLayout, WebhookStem};
 pub use place::{Detail, Place};
 pub use policy::{FailurePolicy, Id, Policy, Program, Reads, Rule, Settings};
 pub use projection::Projection;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use pintle_api::Problems;
 use pintle_value::{Path, Str, Value, format_str};
 
-use crate::matcher::{Matcher, Payload};
+use crate::matcher::{Matcher, Payload, TypePattern};
 use crate::permissions::{self, Permission};
-use crate::{Action, Detail, Kind, Phase, cel, classic};
+use crate::{Action, Detail, Family, Kind, Phase, cel, classic, document};
 
 /// Names a policy. Policies run in the order of their ids.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -65,8 +65,10 @@ pub struct Policy {
     pub problems: Problems,
     /// What a namespaced policy's author is checked for, and all that it may do. Empty for a cluster-wide one.
     pub permissions: Vec<Permission>,
-    /// Whether its mutations of a request may hold what it has looked up in a Secret.
+    /// Whether the objects that it mutates or generates may hold what it has looked up in a Secret.
     pub may_copy_secrets: bool,
+    /// The types that its background work may write. A kind that is computed counts as every kind.
+    pub written_types: Vec<TypePattern>,
     pub(crate) detail: Detail,
 }
 
@@ -123,6 +125,54 @@ impl Policy {
         }
     }
 
+    /// Calls `visit` with the name, path and value of each field under `spec`. It does not enter the user's own
+    /// objects, such as patterns and generated data.
+    pub fn visit_fields<'a>(&'a self, visit: impl FnMut(&str, &Path, &'a Value)) {
+        document::visit_fields(&self.source, visit);
+    }
+
+    /// The path and text of each expression under `validate.cel.expressions` of the rule with this name.
+    pub fn embedded_expressions(&self, rule: &str) -> Vec<(Path, &str)> {
+        let mut rules = self.source["spec"]["rules"].items().iter().enumerate();
+        let Some((index, rule)) = rules.find(|(_, written)| written["name"] == rule) else {
+            return Vec::new();
+        };
+        let rule_path = Path::root().key("spec").key("rules").index(index);
+        let list_path = rule_path.key("validate").key("cel").key("expressions");
+        let mut expressions = Vec::new();
+        for (index, validation) in rule["validate"]["cel"]["expressions"].items().iter().enumerate() {
+            for key in ["expression", "messageExpression"] {
+                expressions.extend(
+                    validation[key]
+                        .as_str()
+                        .map(|text| (list_path.index(index).key(key), text)),
+                );
+            }
+        }
+        expressions
+    }
+
+    /// Whether an expression reads the images or values that exceptions allow.
+    pub fn reads_exception_allowances(&self) -> bool {
+        self.source["spec"].to_string().contains("exceptions.allowed")
+    }
+
+    /// Why a cluster refuses to store this policy over `old`, which is null for a new one. That includes what the CLI
+    /// would run, such as a DeletingPolicy for bare documents.
+    pub fn write_problems(&self, old: &Value, allows_http_in_namespaced_policies: bool) -> Problems {
+        let mut problems = crate::check_write(old, &self.source);
+        let spec = Path::root().key("spec");
+        if self.id.kind.namespaced && !allows_http_in_namespaced_policies && cel::calls_http(self) {
+            let cause = "http.* is not allowed in namespaced policies; set --allowHTTPInNamespacedPolicies to enable";
+            problems.error(&spec, format_args!("Forbidden: {cause}"));
+        }
+        if self.id.kind.family == Family::Deleting && self.settings.payload.is_some() {
+            let message = "Required value: a matchConstraints with at least one resource rule is required";
+            problems.error(&spec.key("matchConstraints"), message);
+        }
+        problems
+    }
+
     /// Checks and compiles a document, or gives `None` if it is not a policy.
     pub fn compile(document: &Value) -> Option<Self> {
         Self::compile_bound(document, &[])
@@ -144,6 +194,7 @@ impl Policy {
             problems: Problems::default(),
             permissions: Vec::new(),
             may_copy_secrets: false,
+            written_types: Vec::new(),
             detail,
         };
         if policy.id.kind.is_classic() {
@@ -153,6 +204,7 @@ impl Policy {
         }
         policy.permissions = permissions::of(&policy);
         policy.may_copy_secrets = permissions::may_copy_secrets(&policy);
+        policy.written_types = permissions::written_types(&policy);
         Some(policy)
     }
 }

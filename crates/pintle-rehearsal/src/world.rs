@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use pintle_admission::preview::Right;
 use pintle_cluster::{Config, Worlds};
-use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Options, Roles, Verification};
+use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
 use pintle_engine::{Request, World};
 use pintle_memory_server::{Scope, scale};
 use pintle_offline::{api, global_context};
@@ -108,7 +108,13 @@ impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
         })
     }
 
-    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
+    fn list_named(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> Result<Vec<Value>, Error> {
         let namespace = if api.namespaced { namespace } else { "" };
         self.require("list", api, namespace, "");
         let scope = Scope {
@@ -117,7 +123,7 @@ impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
             ..Scope::default()
         };
         let mut objects = self.overlay.server.list(api, scope)?;
-        objects.retain(|object| selector.matches(object.labels()));
+        objects.retain(|object| names.matches(object) && selector.matches(object.labels()));
         Ok(objects)
     }
 

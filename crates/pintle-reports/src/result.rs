@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pintle_engine::{Effect, Outcome, Status};
-use pintle_policy::{Family, Phase, Policy, Rule};
+use pintle_policy::{Phase, Policy, Rule};
 use pintle_value::{Object, Str, Value, format_str};
 
 /// The most bytes of a message or a property that a report keeps.
@@ -145,7 +145,7 @@ fn properties(outcome: &Outcome) -> Object {
         list("patched-target", "", vec![describe(&target.before)]);
     }
     if let Some(index) = verdict.validation_index
-        && policy.id.kind.family == Family::Validating
+        && policy.id.kind.reports_validation_index()
     {
         properties.insert("cel.validationIndex", index.to_string());
     }

@@ -209,7 +209,8 @@ impl Checker<'_> {
 
     fn input(&mut self, item: Item<'_>, judgement: &Judgement, may_be_unanswered: bool) {
         // The CEL kinds answer for a target under the target's name alone.
-        let for_trigger = |it: &&Response| it.phase != Phase::MutateExisting || it.policy.id.kind.is_classic();
+        let for_trigger =
+            |it: &&Response| it.phase != Phase::MutateExisting || it.policy.id.kind.tests_targets_under_trigger();
         let responses = judgement.responses.iter().filter(for_trigger);
         let outcomes = responses.flat_map(|response| response.outcomes.iter().map(move |outcome| (response, outcome)));
         let answers: Vec<_> = outcomes.filter(|(_, it)| self.is_about(&it.policy, &it.rule)).collect();
@@ -220,7 +221,7 @@ impl Checker<'_> {
             if response.phase == Phase::Generate {
                 self.generation(item, outcome);
             } else {
-                let object = if response.policy.id.kind.is_classic() {
+                let object = if response.policy.id.kind.tests_own_mutation() {
                     &response.object
                 } else {
                     &judgement.object

@@ -1,3 +1,5 @@
+//! The secret at the start of each webhook's path.
+
 use std::fmt;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;

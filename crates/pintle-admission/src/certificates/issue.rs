@@ -12,7 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
-use crate::Issuing;
+use crate::options::{Issuing, KeyAlgorithm};
 
 const DAY: i64 = 24 * 60 * 60;
 const AUTHORITY_LIFE: SignedDuration = SignedDuration::from_secs(365 * DAY);
@@ -20,22 +20,12 @@ const SERVING_LIFE: SignedDuration = SignedDuration::from_secs(150 * DAY);
 /// Certificates are valid from a little before now, for an API server whose clock is behind.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
 
-/// The kind of key in the certificates that we issue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KeyAlgorithm {
-    Rsa,
-    Ecdsa,
-    Ed25519,
-}
-
-impl KeyAlgorithm {
-    fn generate(self) -> Result<KeyPair, rcgen::Error> {
-        KeyPair::generate_for(match self {
-            Self::Rsa => &rcgen::PKCS_RSA_SHA256,
-            Self::Ecdsa => &rcgen::PKCS_ECDSA_P256_SHA256,
-            Self::Ed25519 => &rcgen::PKCS_ED25519,
-        })
-    }
+fn generate_key(algorithm: KeyAlgorithm) -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(match algorithm {
+        KeyAlgorithm::Rsa => &rcgen::PKCS_RSA_SHA256,
+        KeyAlgorithm::Ecdsa => &rcgen::PKCS_ECDSA_P256_SHA256,
+        KeyAlgorithm::Ed25519 => &rcgen::PKCS_ED25519,
+    })
 }
 
 /// The PEM content of a TLS Secret. An authority's holds every certificate that is still trusted, and the newest's key.
@@ -68,7 +58,7 @@ impl Pem {
     }
 
     /// The key, with the certificate that belongs to it.
-    fn owner(&self) -> Option<(CertificateDer<'static>, KeyPair)> {
+    fn key_pair(&self) -> Option<(CertificateDer<'static>, KeyPair)> {
         let key = KeyPair::try_from(&self.private_key()?).ok()?;
         let holds_key =
             |certificate: X509Certificate| *certificate.public_key().subject_public_key.data == *key.public_key_raw();
@@ -89,14 +79,14 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    /// Whether an authority has a key, and a certificate for it that lasts.
+    /// Whether an authority has a key, and a certificate for it that is not due for renewal.
     pub(super) fn can_sign(&self, authority: &Pem) -> bool {
         authority
-            .owner()
-            .is_some_and(|(der, _)| parse(&der).is_some_and(|it| self.lasts(&it, AUTHORITY_LIFE)))
+            .key_pair()
+            .is_some_and(|(der, _)| parse(&der).is_some_and(|it| self.is_fresh(&it, AUTHORITY_LIFE)))
     }
 
-    /// A new authority, if `current` has none that lasts. Unexpired certificates stay in it, since one of them signed
+    /// A new authority, if `current` has none or it is due. Unexpired certificates stay in it, since one of them signed
     /// what replicas serve now.
     pub(super) fn renew_authority(&self, current: &Pem) -> Result<Option<Pem>, rcgen::Error> {
         if self.can_sign(current) {
@@ -105,7 +95,7 @@ impl Profile {
         let mut params = self.params(Vec::new(), "*.kyverno.svc", AUTHORITY_LIFE)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        let key = self.issuing.algorithm.generate()?;
+        let key = generate_key(self.issuing.algorithm)?;
         let mut chain = current.chain();
         chain.retain(|der| parse(der).is_some_and(|certificate| expiry(&certificate) > self.now));
         chain.push(params.self_signed(&key)?.into());
@@ -116,12 +106,12 @@ impl Profile {
         }))
     }
 
-    /// A new serving certificate, unless `current` has our names, and both it and the authority that signed it last.
+    /// A new serving certificate, unless `current` has our names, and neither it nor its authority is due.
     pub(super) fn renew_serving(&self, authority: &Pem, current: &Pem) -> Result<Option<Pem>, rcgen::Error> {
-        if self.serves(authority, current) {
+        if self.is_usable(authority, current) {
             return Ok(None);
         }
-        let (certificate, key) = authority.owner().ok_or(rcgen::Error::CouldNotParseKeyPair)?;
+        let (certificate, key) = authority.key_pair().ok_or(rcgen::Error::CouldNotParseKeyPair)?;
         let issuer = Issuer::from_ca_cert_der(&certificate, key)?;
         let mut params = self.params(
             self.names.to_vec(),
@@ -131,26 +121,29 @@ impl Profile {
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = self.issuing.algorithm.generate()?;
+        let key = generate_key(self.issuing.algorithm)?;
         Ok(Some(Pem {
             certificates: params.signed_by(&key, &issuer)?.pem().into(),
             key: key.serialize_pem().into(),
         }))
     }
 
-    fn serves(&self, authority: &Pem, current: &Pem) -> bool {
-        let Some((der, _)) = current.owner() else { return false };
+    fn is_usable(&self, authority: &Pem, current: &Pem) -> bool {
+        let Some((der, _)) = current.key_pair() else {
+            return false;
+        };
         let Some(leaf) = parse(&der) else { return false };
         let signed = |root: X509Certificate| {
-            self.lasts(&root, AUTHORITY_LIFE) && leaf.verify_signature(Some(root.public_key())).is_ok()
+            self.is_fresh(&root, AUTHORITY_LIFE) && leaf.verify_signature(Some(root.public_key())).is_ok()
         };
-        self.lasts(&leaf, SERVING_LIFE)
+        self.is_fresh(&leaf, SERVING_LIFE)
             && self.names.iter().all(|name| has_name(&leaf, name))
             && authority.chain().iter().filter_map(parse).any(signed)
     }
 
-    /// The margin is at most half a life, or a long `renew_before` would renew without end.
-    fn lasts(&self, certificate: &X509Certificate, life: SignedDuration) -> bool {
+    /// Whether a certificate is not yet due for renewal. The margin is at most half its lifetime, or a long
+    /// `renew_before` would renew it without end.
+    fn is_fresh(&self, certificate: &X509Certificate, life: SignedDuration) -> bool {
         let margin = SignedDuration::try_from(self.issuing.renew_before)
             .unwrap_or(life)
             .min(life / 2);
@@ -197,7 +190,7 @@ fn has_name(certificate: &X509Certificate, wanted: &str) -> bool {
 }
 
 /// Whether one of the authorities signed a certificate of the chain.
-pub(super) fn vouches(authorities: &[CertificateDer], chain: &[CertificateDer]) -> bool {
+pub(super) fn has_signed(authorities: &[CertificateDer], chain: &[CertificateDer]) -> bool {
     let signed = |root: X509Certificate| {
         chain
             .iter()
@@ -257,7 +250,7 @@ mod tests {
         let (names, others) = (["svc".to_owned()], ["other".to_owned()]);
         let profile = |day, names| on_day(day, names, KeyAlgorithm::Ecdsa);
         let (authority, serving) = issue(&profile(0, &names));
-        let (stranger, _) = issue(&profile(0, &names));
+        let (other_authority, _) = issue(&profile(0, &names));
         assert!(
             profile(136, &names)
                 .renew_serving(&authority, &serving)
@@ -270,7 +263,12 @@ mod tests {
                 .unwrap()
                 .is_some()
         );
-        assert!(profile(1, &names).renew_serving(&stranger, &serving).unwrap().is_some());
+        assert!(
+            profile(1, &names)
+                .renew_serving(&other_authority, &serving)
+                .unwrap()
+                .is_some()
+        );
     }
 
     #[test]

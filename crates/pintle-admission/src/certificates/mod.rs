@@ -1,4 +1,7 @@
-//! A Service's certificates: following their Secrets, serving with them, and renewing those that are ours.
+//! A Service's certificates: watching their Secrets, serving with them, and renewing those that are ours.
+//!
+//! A Secret without our label is never written. Every write is conditional, so replicas cannot undo each other's
+//! renewals. If the Secret is deleted or unusable, the last good certificate stays in use.
 
 mod issue;
 mod trust;
@@ -10,7 +13,6 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-pub use issue::KeyAlgorithm;
 use issue::{Pem, Profile};
 use jiff::Timestamp;
 use pintle_cluster::metrics::names;
@@ -24,12 +26,15 @@ use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
 pub(crate) use trust::Trust;
 
-use crate::{Options, Service};
+use crate::options::{Options, Service};
 
 const MANAGED_BY: &str = "cert.kyverno.io/managed-by";
 /// A replica goes on with its certificate for this long after a new one arrives, while the API server learns of the
 /// authority behind it.
 const SWITCH_DELAY: Duration = Duration::from_secs(3);
+
+/// How often certificates are checked for renewal if nothing else happens.
+pub(crate) const RENEWAL_CHECK_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -56,11 +61,9 @@ impl Certificates {
     pub fn start(cluster: &Cluster, options: Arc<Options>, service: Service) -> Self {
         let client = cluster.client().unthrottled();
         let follow = |name: &str| Mirror::start(&client, &types::secrets(), &options.namespace, Query::named(name));
-        let (authority, serving, current) = (
-            follow(&service.authority_secret),
-            follow(&service.serving_secret),
-            Arc::default(),
-        );
+        let authority = follow(&service.authority_secret);
+        let serving = follow(&service.serving_secret);
+        let current = Arc::default();
         let task = tokio::spawn(load(serving.clone(), Arc::clone(&current), cluster.metrics().clone()));
         Self {
             client,
@@ -125,7 +128,7 @@ impl Certificates {
         }
     }
 
-    /// Renews certificates whose authority nobody has to be told of. Any number of replicas may do so at once.
+    /// Renews certificates whose authority is in no `caBundle`. Any number of replicas may do so at once.
     pub(crate) async fn keep_renewed(&self) -> Infallible {
         let [mut authority, mut serving] = self.subscribe();
         loop {
@@ -140,7 +143,7 @@ impl Certificates {
             tokio::select! {
                 _ = authority.changed() => {}
                 _ = serving.changed() => {}
-                () = tokio::time::sleep(crate::leader::RESYNC_PERIOD) => {}
+                () = tokio::time::sleep(RENEWAL_CHECK_PERIOD) => {}
             }
         }
     }
@@ -162,19 +165,18 @@ impl Certificates {
             .as_ref()
             .and_then(|address| address.parse::<http::uri::Authority>().ok());
         names.extend(address.map(|address| address.host().trim_matches(['[', ']']).to_owned()));
-        let ours = secrets
-            .iter()
-            .all(|secret| secret.is_null() || secret.labels()[MANAGED_BY] == "kyverno");
-        ours.then(|| {
-            (
-                secrets,
-                Profile {
-                    names,
-                    issuing,
-                    now: Timestamp::now(),
-                },
-            )
-        })
+        let is_ours = |secret: &Value| secret.is_null() || secret.labels()[MANAGED_BY] == "kyverno";
+        if !secrets.iter().all(is_ours) {
+            return None;
+        }
+        Some((
+            secrets,
+            Profile {
+                names,
+                issuing,
+                now: Timestamp::now(),
+            },
+        ))
     }
 
     /// The write is conditional on `before`, so a copy that is out of date cannot undo a renewal.
@@ -189,11 +191,12 @@ impl Certificates {
         secret.set(&["data", "tls.crt"], BASE64_STANDARD.encode(&pem.certificates));
         secret.set(&["data", "tls.key"], BASE64_STANDARD.encode(&pem.key));
         let (client, api) = (&self.client, types::secrets());
-        match if before.is_null() {
+        let written = if before.is_null() {
             client.create(&api, &secret).await
         } else {
             client.replace(&api, &secret).await
-        } {
+        };
+        match written {
             Ok(_) => tracing::info!(secret = name, "issued a certificate"),
             Err(error) if error.is_conflict() || error.is_already_exists() => {}
             Err(error) => return Err(error.into()),

@@ -1,18 +1,21 @@
-//! The authorities that the API server is told to trust while one takes over from another.
+//! The `caBundle` during a change of certificate authority.
+//!
+//! A replaced authority stays in the bundle until this replica serves a certificate from the new one, and for
+//! [`RETIREMENT`] after that. This assumes that the other replicas have switched by then.
 
 use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
 use tokio::time::Instant;
 
-use super::issue::{Pem, encode, vouches};
+use super::issue::{Pem, encode, has_signed};
 
 /// How long other replicas may take to follow once this one serves under the new authority.
 const RETIREMENT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Trust {
     published: Vec<CertificateDer<'static>>,
-    /// Until when those that have left the Secret stay.
+    /// When the authorities that are no longer in the Secret leave the bundle.
     until: Instant,
 }
 
@@ -42,7 +45,8 @@ impl Trust {
             .filter(|it| !current.contains(it))
             .cloned()
             .collect();
-        if current.iter().any(|it| !self.published.contains(it)) || !retired.is_empty() && !vouches(&current, served) {
+        if current.iter().any(|it| !self.published.contains(it)) || !retired.is_empty() && !has_signed(&current, served)
+        {
             self.until = now + RETIREMENT;
         }
         if now >= self.until {

@@ -9,7 +9,7 @@ use pintle_policy::matcher::{ApiType, TypeName, TypePattern};
 use pintle_policy::permissions::{Permission, TTL_LABEL};
 use pintle_value::{Str, Wildcard};
 
-use crate::rights::{Right, missing_for};
+use crate::permissions::{Right, missing_for};
 use crate::webhooks::usual_plural;
 
 /// An error for each resource on which the request's user lacks one of these permissions. An empty namespace stands
@@ -26,7 +26,7 @@ pub(super) async fn examine(
     if permissions.is_empty() || missing_for(client, request.user(), vec![everything]).await?.is_empty() {
         return Ok(problems);
     }
-    let mut places = BTreeMap::new();
+    let mut paths = BTreeMap::new();
     for Permission { at, verbs, types, name } in permissions {
         for api in resources(types, served) {
             let api = ApiType {
@@ -34,13 +34,13 @@ pub(super) async fn examine(
                 ..api
             };
             for verb in *verbs {
-                places.entry(Right::new(verb, &api, namespace, name)).or_insert(at);
+                paths.entry(Right::new(verb, &api, namespace, name)).or_insert(at);
             }
         }
     }
     let mut lacking: BTreeMap<_, (_, BTreeSet<_>)> = BTreeMap::new();
-    for right in missing_for(client, request.user(), places.keys().cloned().collect()).await? {
-        let Some(at) = places.get(&right) else { continue };
+    for right in missing_for(client, request.user(), paths.keys().cloned().collect()).await? {
+        let Some(at) = paths.get(&right) else { continue };
         let resource = (right.group.clone(), right.qualified_resource(), right.name.clone());
         lacking
             .entry(resource)
@@ -54,7 +54,8 @@ pub(super) async fn examine(
         format!("namespace {namespace:?}")
     };
     for ((group, resource, name), (at, verbs)) in lacking {
-        let (user, verbs) = (request.username(), Vec::from_iter(verbs).join(", "));
+        let user = request.username();
+        let verbs = Vec::from_iter(verbs).join(", ");
         let named = if name.is_empty() {
             String::new()
         } else {
@@ -106,11 +107,15 @@ pub(super) async fn ttl_objection(client: &Client, request: &Request) -> Result<
     if label.is_null() || *label == request.old_object().labels()[TTL_LABEL] {
         return Ok(None);
     }
-    let (api, name) = (request.api().with_subresource(""), request.object().name());
+    let api = request.api().with_subresource("");
+    let name = request.object().name();
     let delete = Right::new("delete", &api, request.review()["namespace"].text(), name);
-    let (user, resource) = (request.username(), &api.plural);
-    let is_missing = !missing_for(client, request.user(), vec![delete]).await?.is_empty();
-    Ok(is_missing.then(|| {
-        format!("the label {TTL_LABEL} deletes the object, and user {user:?} cannot delete {resource} {name:?}")
-    }))
+    if missing_for(client, request.user(), vec![delete]).await?.is_empty() {
+        return Ok(None);
+    }
+    let user = request.username();
+    let resource = &api.plural;
+    Ok(Some(format!(
+        "the label {TTL_LABEL} deletes the object, and user {user:?} cannot delete {resource} {name:?}"
+    )))
 }

@@ -6,20 +6,19 @@ use pintle_engine::world::ApiPath;
 use pintle_policy::Policy;
 use pintle_policy::cel::undefined_fields;
 use pintle_policy::matcher::ApiType;
-use pintle_value::{Path, Value};
+use pintle_value::Value;
 
 /// The largest OpenAPI document that is read.
 const MAX_DOCUMENT: usize = 16 << 20;
 
 /// Looks at the rules that match exactly one served type: with several, an expression may be meant for only some.
 pub(super) async fn examine(policy: &Policy, served: &[ApiType], cluster: &Cluster, problems: &mut Problems) {
-    for (index, source) in policy.source["spec"]["rules"].items().iter().enumerate() {
-        let expressions = source["validate"]["cel"]["expressions"].items();
-        let rules = policy
-            .rules
-            .iter()
-            .filter(|rule| !expressions.is_empty() && source["name"] == rule.name.as_str());
-        let coverage: Vec<_> = rules.flat_map(|rule| rule.matcher.coverage()).collect();
+    for rule in &policy.rules {
+        let expressions = policy.embedded_expressions(&rule.name);
+        if expressions.is_empty() {
+            continue;
+        }
+        let coverage = rule.matcher.coverage();
         let is_matched = |api: &&ApiType| api.subresource.is_empty() && coverage.iter().any(|it| it.types.matches(api));
         let [api] = served.iter().filter(is_matched).collect::<Vec<_>>()[..] else {
             continue;
@@ -28,21 +27,10 @@ pub(super) async fn examine(policy: &Policy, served: &[ApiType], cluster: &Clust
         let Some(openapi) = openapi(api, cluster).await else {
             continue;
         };
-        let path = Path::root()
-            .key("spec")
-            .key("rules")
-            .index(index)
-            .key("validate")
-            .key("cel")
-            .key("expressions");
-        for (index, validation) in expressions.iter().enumerate() {
-            for key in ["expression", "messageExpression"] {
-                for (field, span) in undefined_fields(validation[key].text(), &api.gvk(), &openapi) {
-                    let message = format!("undefined field '{field}'; the schema of {api} does not have it there");
-                    problems
-                        .warning(&path.index(index).key(key), message)
-                        .span(span.start..span.end);
-                }
+        for (path, expression) in expressions {
+            for (field, span) in undefined_fields(expression, &api.gvk(), &openapi) {
+                let message = format!("undefined field '{field}'; the schema of {api} does not have it there");
+                problems.warning(&path, message).span(span.start..span.end);
             }
         }
     }

@@ -1,13 +1,10 @@
 //! Admission of Pintle's own kinds: policies, exceptions and context entries, and of TTL labels.
 
 mod author;
+mod controllers;
 mod fields;
-pub(crate) mod kinds;
-mod triggers;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use pintle_api::Problems;
 use pintle_cluster::global_context::Definition;
@@ -15,17 +12,13 @@ use pintle_cluster::metrics::names;
 use pintle_cluster::{Cluster, Error};
 use pintle_engine::Request;
 use pintle_policy::permissions::{Permission, TTL_LABEL};
-use pintle_policy::{Exception, Family, Policy};
+use pintle_policy::{Exception, Policy, check_kinds};
 use pintle_value::{Gvk, Path, json};
 
 use crate::answer::{Answer, Denial};
-use crate::rights::{self, Right};
-use crate::route::{Check, Stage};
-use crate::{Options, webhooks};
-
-/// Milliseconds between further looks at a missing right: its role often comes just before the policy, in the same
-/// file, and takes a moment to be aggregated.
-const AGGREGATION_DELAYS: [u64; 3] = [100, 300, 600];
+use crate::options::Options;
+use crate::route::{Check, WebhookType};
+use crate::webhooks;
 
 /// Says what is wrong with the value of a TTL label, if anything is.
 pub type CheckTtl = fn(&str) -> Option<String>;
@@ -42,19 +35,7 @@ impl Checker<'_> {
         let mut problems = Problems::default();
         match check {
             Check::PolicyDefaults | Check::Monitor => {}
-            Check::TtlLabel => {
-                if !self.is_own(request)
-                    && let Some(objection) =
-                        author::ttl_objection(&self.cluster.client().unthrottled(), request).await?
-                {
-                    return Ok(Denial::new(objection).with_code(403).into());
-                }
-                let fault = document.labels()[TTL_LABEL].as_str().and_then(self.ttl);
-                return Ok(Answer {
-                    warnings: fault.into_iter().collect(),
-                    ..Answer::default()
-                });
-            }
+            Check::TtlLabel => return self.ttl_label(request).await,
             // A stored document that would now be refused can still lose its finalizers, and so be deleted.
             _ if document["spec"] == old["spec"] && document.annotations() == old.annotations() => {}
             Check::Policy | Check::CleanupPolicy => problems = self.policy(request).await?,
@@ -66,7 +47,7 @@ impl Checker<'_> {
             }
             Check::ContextEntry => _ = Definition::compile(document, &mut problems),
         }
-        if check.stage() == Stage::Validate {
+        if check.webhook_type() == WebhookType::Validate {
             self.count_deprecations(request, &problems);
         }
         // Kyverno repeats the errors of the CEL kinds as warnings.
@@ -89,6 +70,19 @@ impl Checker<'_> {
         })
     }
 
+    async fn ttl_label(&self, request: &Request) -> Result<Answer, Error> {
+        if !self.is_own(request)
+            && let Some(objection) = author::ttl_objection(&self.cluster.client().unthrottled(), request).await?
+        {
+            return Ok(Denial::new(objection).with_code(403).into());
+        }
+        let warning = request.object().labels()[TTL_LABEL].as_str().and_then(self.ttl);
+        Ok(Answer {
+            warnings: warning.into_iter().collect(),
+            ..Answer::default()
+        })
+    }
+
     /// A deprecated version is counted without a field.
     fn count_deprecations(&self, request: &Request, problems: &Problems) {
         let kind: Gvk = json::from_value(&request.review()["requestKind"]).unwrap_or_default();
@@ -96,11 +90,8 @@ impl Checker<'_> {
             .iter()
             .filter(|problem| problem.is_deprecation)
             .map(|problem| problem.path.to_string());
-        for field in pintle_api::successor_version(&kind)
-            .map(|_| String::new())
-            .into_iter()
-            .chain(fields)
-        {
+        let version = pintle_api::successor_version(&kind).map(|_| String::new());
+        for field in version.into_iter().chain(fields) {
             let labels = [
                 ("group", &*kind.group),
                 ("version", &kind.version),
@@ -113,14 +104,15 @@ impl Checker<'_> {
 
     /// What background work writes comes from a policy whose own author has been checked.
     fn is_own(&self, request: &Request) -> bool {
-        self.options.accounts.background.as_deref() == Some(request.username())
+        self.options.is_background_user(request.username())
     }
 
     async fn author(&self, request: &Request, namespace: &str, needed: &[Permission]) -> Result<Problems, Error> {
         if self.is_own(request) {
             return Ok(Problems::default());
         }
-        let (client, served) = (self.cluster.client().unthrottled(), webhooks::served(self.cluster));
+        let client = self.cluster.client().unthrottled();
+        let served = webhooks::served(self.cluster);
         author::examine(&client, request, namespace, needed, &served).await
     }
 
@@ -130,92 +122,50 @@ impl Checker<'_> {
             return Ok(Problems::default());
         };
         let mut problems = policy.problems.clone();
-        problems.extend(pintle_policy::check_write(old, document));
-        let may_call = !policy.id.kind.namespaced || self.cluster.options().engine.http_in_namespaced_policies;
-        if !may_call && pintle_policy::cel::calls_http(&policy) {
-            let cause = "http.* is not allowed in namespaced policies; set --allowHTTPInNamespacedPolicies to enable";
-            problems.error(&Path::root().key("spec"), format_args!("Forbidden: {cause}"));
-        }
-        if policy.id.kind.family == Family::Deleting && policy.settings.payload.is_some() {
-            let message = "Required value: a matchConstraints with at least one resource rule is required";
-            problems.error(&Path::root().key("spec").key("matchConstraints"), message);
-        }
+        problems.extend(policy.write_problems(old, self.cluster.options().engine.http_in_namespaced_policies));
         if problems.has_errors() {
             return Ok(problems);
         }
-        let mut findings = kinds::examine(&policy, &webhooks::served(self.cluster));
-        if findings.unknown {
+        let mut served = webhooks::served(self.cluster);
+        let mut findings = check_kinds(&policy, &served);
+        if findings.has_unknown_kind {
             self.cluster.discovery().refresh().await?;
-            findings = kinds::examine(&policy, &webhooks::served(self.cluster));
+            served = webhooks::served(self.cluster);
+            findings = check_kinds(&policy, &served);
         }
         problems.extend(findings.problems);
         if !problems.has_errors() {
             problems.extend(self.author(request, &policy.id.namespace, &policy.permissions).await?);
         }
         if !problems.has_errors() {
-            self.rights(&policy, &findings.rights, &mut problems).await?;
-            triggers::examine(&policy, self.cluster, self.options, &mut problems).await?;
-            fields::examine(&policy, &webhooks::served(self.cluster), self.cluster, &mut problems).await;
+            problems.extend(controllers::check_calls(&policy, &findings.calls, self.cluster, self.options).await?);
+            problems.extend(controllers::check_triggers(&policy, self.cluster, self.options).await?);
+            fields::examine(&policy, &served, self.cluster, &mut problems).await;
         }
-        if policy.id.kind.family == Family::Classic
+        // Conditions that only the API server evaluates are also compiled only there.
+        if !policy.id.kind.evaluates_webhook_conditions()
             && !policy.settings.webhook_conditions.is_empty()
             && let Some(objection) = webhooks::objection(self.cluster, self.options, &policy).await?
         {
-            problems.error(
-                &Path::root()
-                    .key("spec")
-                    .key("webhookConfiguration")
-                    .key("matchConditions"),
-                objection,
-            );
+            let path = Path::root()
+                .key("spec")
+                .key("webhookConfiguration")
+                .key("matchConditions");
+            problems.error(&path, objection);
         }
         Ok(problems)
     }
 
-    async fn rights(&self, policy: &Policy, needed: &[(Path, Right)], problems: &mut Problems) -> Result<(), Error> {
-        let (role, user) = match policy.id.kind.family {
-            Family::Cleanup => ("cleanup", &self.options.accounts.cleanup),
-            _ => ("background", &self.options.accounts.background),
-        };
-        let Some(user) = user else { return Ok(()) };
-        let distinct: BTreeSet<_> = needed.iter().map(|(_, right)| right.clone()).collect();
-        let mut by_resource: BTreeMap<_, (&Path, BTreeSet<_>)> = BTreeMap::new();
-        let client = self.cluster.client().unthrottled();
-        let mut missing = rights::missing(&client, user, distinct.into_iter().collect()).await?;
-        for delay in AGGREGATION_DELAYS.map(Duration::from_millis) {
-            if !missing.is_empty() {
-                tokio::time::sleep(delay).await;
-                missing = rights::missing(&client, user, missing).await?;
-            }
-        }
-        for (path, right) in needed.iter().filter(|(_, right)| missing.contains(right)) {
-            let resource = (&right.group, right.qualified_resource());
-            by_resource
-                .entry(resource)
-                .or_insert((path, BTreeSet::new()))
-                .1
-                .insert(right.verb);
-        }
-        for ((group, resource), (path, verbs)) in by_resource {
-            let verbs = Vec::from_iter(verbs).join(", ");
-            problems.error(path, format_args!("{user} requires permissions {verbs} for resource {resource}")).hint(format!(
-                "add a ClusterRole with the label rbac.kyverno.io/aggregate-to-{role}-controller: \"true\" and the rule \
-                 {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}}"
-            ));
-        }
-        Ok(())
-    }
-
     fn exception(&self, exception: &Exception) -> Problems {
         let mut problems = exception.problems.clone();
-        let idle = match self.cluster.options().exceptions.as_deref() {
+        let warning = match self.cluster.options().exceptions.as_deref() {
             None => "PolicyException resources would not be processed until it is enabled.",
             Some(namespace) if !namespace.is_empty() && namespace != exception.source.namespace() => {
                 "PolicyException resource namespace must match the defined namespace."
             }
             Some(_) => return problems,
         };
-        problems.warning(&Path::root(), idle);
+        problems.warning(&Path::root(), warning);
         problems
     }
 }

@@ -1,3 +1,5 @@
+//! The port that serves metrics.
+
 use std::sync::Arc;
 
 use http::StatusCode;
@@ -6,10 +8,10 @@ use pintle_cluster::Metrics;
 use tokio::net::TcpListener;
 use tokio::task::block_in_place;
 
-use super::reply;
+use crate::certificates::Certificates;
 use crate::certificates::Resolver;
-use crate::server::{self, Caller, Handler, Reply};
-use crate::{Certificates, Shutdown};
+use crate::server::Shutdown;
+use crate::server::{self, Caller, Handler, Reply, reply};
 
 /// The future serves `/metrics` for Prometheus until the shutdown is closing. With certificates it does so over TLS,
 /// and keeps them renewed.

@@ -1,5 +1,15 @@
 //! What the two ports serve: reviews and probes on one, metrics on the other.
+//!
+//! A review goes through these steps:
+//!
+//! 1. The caller is authenticated, before the body is read.
+//! 2. The path selects either a check of one of Pintle's own kinds, or the policies for a user's resource.
+//! 3. The answer is sent shortly before the API server would give up. A rule that has not finished by then gives `error`.
+//! 4. The review is counted, logged and traced.
+//!
+//! A call that cannot be decided gets an HTTP error and never an allowing answer, so the failure policy applies to it.
 
+mod error;
 mod metrics;
 mod observe;
 mod protection;
@@ -7,65 +17,39 @@ mod protection;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use error::CallError;
 use http::request::Parts;
-use http::{HeaderValue, Method, StatusCode, Uri, header};
+use http::{Method, StatusCode, Uri};
 use hyper::body::Incoming;
 pub use metrics::serve_metrics;
-use observe::Exchange;
+use observe::AnsweredCall;
 use pintle_cluster::Cluster;
 use pintle_cluster::metrics::names;
 use pintle_cluster::otlp::Tracer;
-use pintle_engine::{Request, ReviewError, Secrecy, world};
+use pintle_engine::{Request, world};
 use pintle_value::{Value, duration, json};
 use protection::LabelProtection;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 
 use crate::answer::{Answer, Denial};
-use crate::callers::{Gate, Token};
+use crate::callers::{Authenticator, Token};
+use crate::certificates::Certificates;
 use crate::certificates::Resolver;
 use crate::checks::{CheckTtl, Checker};
-use crate::resources::Resources;
-use crate::route::{Check, Stage};
-use crate::server::{self, Budget, Caller, CertifiedClient, Handler, ReadError, Reply};
+use crate::configurations::WebhookRole;
+use crate::options::Options;
+use crate::resources::{Record, Report};
+use crate::resources::{Resources, Reviewed, Selection};
+use crate::route::{Check, WebhookType};
+use crate::server::{self, Budget, Caller, CertifiedClient, Handler, ReadError, Reply, reply};
+use crate::server::{ClientAuthorities, Shutdown};
 use crate::shadow::Shadow;
-use crate::{Certificates, ClientAuthorities, Duty, Options, Record, Report, Shutdown};
 
 /// The longest that the API server can be made to wait.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Why a request got no verdict. The API server applies the webhook's failure policy.
-#[derive(Debug, thiserror::Error)]
-enum Fault {
-    /// With what the caller lacks.
-    #[error("only the API server may call this webhook, and the call has no valid {0}")]
-    Stranger(&'static str),
-    #[error(transparent)]
-    Read(#[from] ReadError),
-    #[error("the body is not JSON that Pintle can read: {0}")]
-    Json(#[from] json::Error),
-    #[error("the body is not an AdmissionReview: {0}")]
-    Review(#[from] ReviewError),
-    #[error("no webhook has this path")]
-    Path,
-    #[error("this replica has not read its policies yet")]
-    Unready,
-    #[error("the request cannot be decided: {0}")]
-    Cluster(#[from] world::Error),
-}
-
-impl Fault {
-    fn status(&self) -> StatusCode {
-        match self {
-            Self::Stranger(_) => StatusCode::FORBIDDEN,
-            Self::Read(error) => error.status(),
-            Self::Json(_) | Self::Review(_) => StatusCode::BAD_REQUEST,
-            Self::Path => StatusCode::NOT_FOUND,
-            Self::Unready | Self::Cluster(_) => StatusCode::SERVICE_UNAVAILABLE,
-        }
-    }
-}
+/// The most time that is set aside for sending the answer.
+const LONGEST_MARGIN: Duration = Duration::from_secs(1);
 
 /// The webhooks and probes of one replica.
 pub struct Webhooks {
@@ -73,8 +57,8 @@ pub struct Webhooks {
     pub options: Arc<Options>,
     /// Of each Service that leads here. A client that names none of them gets the first.
     pub certificates: Vec<Arc<Certificates>>,
-    /// Admission if this process has both.
-    pub duty: Duty,
+    /// `Admission` if this process has both roles.
+    pub role: WebhookRole,
     /// With these, only a client that has a certificate from them is answered.
     pub client_authorities: Option<ClientAuthorities>,
     pub record: Option<Record>,
@@ -103,11 +87,19 @@ impl Webhooks {
             .map(|certificates| certificates.service.name.clone())
             .collect();
         let protection = LabelProtection::start(cluster.client(), options.clone(), services.clone());
-        let gate = || Gate::start(cluster.client(), options.clone(), services, self.duty.stages().into());
+        let mut authenticator = None;
+        if options.token_lifetime.is_some() {
+            authenticator = Some(Authenticator::start(
+                cluster.client(),
+                options.clone(),
+                services,
+                self.role.webhook_types().into(),
+            ));
+        }
         let resolver = Arc::new(Resolver(certificates));
         let resources = Arc::new(Resources::new(cluster.clone(), options.clone(), record, report));
         let endpoints = Endpoints {
-            gate: options.token_lifetime.is_some().then(gate),
+            authenticator,
             requires_certificate: self.client_authorities.is_some(),
             shadow: options
                 .shadow
@@ -131,11 +123,18 @@ impl Webhooks {
     }
 }
 
+/// What a path leads to.
+enum Target {
+    Check(Check),
+    Policies(Arc<Selection>),
+    LabelProtection,
+}
+
 struct Endpoints {
     cluster: Cluster,
     options: Arc<Options>,
     resolver: Arc<Resolver>,
-    gate: Option<Gate>,
+    authenticator: Option<Authenticator>,
     requires_certificate: bool,
     resources: Arc<Resources>,
     protection: Arc<LabelProtection>,
@@ -152,11 +151,11 @@ impl Handler for Endpoints {
             (&Method::POST, _) => self
                 .review(request, caller)
                 .await
-                .unwrap_or_else(|fault| self.refuse(&fault)),
+                .unwrap_or_else(|error| self.refuse(&error)),
             (_, "/health/liveness") => reply(StatusCode::OK, "text/plain", "ok"),
             (_, "/health/readiness") if self.is_ready() => reply(StatusCode::OK, "text/plain", "ok"),
             (_, "/health/readiness") => reply(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "not ready"),
-            _ => self.refuse(&Fault::Path),
+            _ => self.refuse(&CallError::Path),
         }
     }
 }
@@ -165,37 +164,41 @@ impl Endpoints {
     fn is_ready(&self) -> bool {
         self.cluster.is_ready()
             && self.resolver.0.iter().all(|certificates| certificates.is_loaded())
-            && self.gate.as_ref().is_none_or(Gate::is_ready)
+            && self.authenticator.as_ref().is_none_or(Authenticator::is_ready)
             && !self.shutdown.announced.is_cancelled()
     }
 
-    async fn authenticate(&self, head: &Parts) -> Result<(), Fault> {
+    async fn authenticate(&self, head: &Parts) -> Result<(), CallError> {
         if self.requires_certificate && head.extensions.get::<CertifiedClient>().is_none() {
-            return Err(Fault::Stranger("certificate"));
+            return Err(CallError::Unauthenticated("certificate"));
         }
-        match &self.gate {
-            Some(gate) if !gate.admits(head.uri.path()).await => Err(Fault::Stranger("token")),
+        match &self.authenticator {
+            Some(authenticator) if !authenticator.accepts(head.uri.path()).await => {
+                Err(CallError::Unauthenticated("token"))
+            }
             _ => Ok(()),
         }
     }
 
-    async fn review(&self, request: http::Request<Incoming>, caller: &Caller) -> Result<Reply, Fault> {
-        let (arrived, (head, body)) = (Instant::now(), request.into_parts());
+    async fn review(&self, call: http::Request<Incoming>, caller: &Caller) -> Result<Reply, CallError> {
+        let arrived = Instant::now();
+        let (head, body) = call.into_parts();
         self.authenticate(&head).await?;
         caller.mark_authenticated();
         let (_, path) = Token::split(head.uri.path());
-        let patience = patience(&head.uri).unwrap_or(self.options.timeout);
+        let timeout = requested_timeout(&head.uri).unwrap_or(self.options.timeout);
         // Rules are stopped a little early, so that their errors reach the API server while it still listens.
-        let [rules_end, answer_due] =
-            [5, 20].map(|part| arrived + patience - (patience / part).min(Duration::from_secs(1)));
+        let rules_deadline = arrived + timeout - (timeout / 5).min(LONGEST_MARGIN);
+        let answer_deadline = arrived + timeout - (timeout / 20).min(LONGEST_MARGIN);
         let (bytes, _share) = self.budget.read(body).await?;
         let review = json::parse(&bytes)?.unset(&["request"]).unwrap_or(Value::Null);
         drop(bytes);
-        let (mut request, started) = (Request::from_review(review)?, Instant::now());
+        let request = Request::from_review(review)?;
+        let started = Instant::now();
         if !self.cluster.is_ready() {
-            timeout_at(rules_end, self.cluster.ready())
+            timeout_at(rules_deadline, self.cluster.ready())
                 .await
-                .map_err(|_| Fault::Unready)?;
+                .map_err(|_| CallError::Unready)?;
         }
         if let Some(shadow) = &self.shadow {
             shadow.observe(path, &request);
@@ -205,71 +208,69 @@ impl Endpoints {
                 Answer::default().encode(request.uid())?,
             ));
         }
-        let selection = &mut None;
-        let deciding = async {
-            if let Some(check) = Check::ALL.into_iter().find(|check| check.path() == path) {
-                let checker = Checker {
-                    cluster: &self.cluster,
-                    options: &self.options,
-                    ttl: self.check_ttl,
-                };
-                let answer = Box::pin(checker.answer(check, &request))
-                    .await
-                    .map_err(world::Error::from)?;
-                return Ok::<_, Fault>((check.stage(), path, answer, Vec::new()));
-            }
-            let Some(selected) = self.resources.select(path, &request).await? else {
-                let is_known = Box::pin(self.protection.is_called(path, &request)).await;
-                return if is_known {
-                    Ok((Stage::Validate, path, Answer::default(), Vec::new()))
-                } else {
-                    Err(Fault::Path)
-                };
-            };
-            let selection = &**selection.insert(selected);
-            let left = rules_end.saturating_duration_since(Instant::now());
-            let (answer, outcomes) = self.resources.answer(selection, request.clone(), left).await?;
-            Ok((selection.stage, selection.label.as_str(), answer, outcomes))
+        let deciding = timeout_at(answer_deadline, self.decide(path, &request, rules_deadline));
+        let (target, reviewed) = deciding.await.map_err(|_| world::Error::Deadline)??;
+        let encoded = reviewed.answer.encode(request.uid())?;
+        let (webhook_type, label) = match &target {
+            Target::Check(check) => (check.webhook_type(), path),
+            Target::Policies(selection) => (selection.webhook_type, selection.label.as_str()),
+            Target::LabelProtection => (WebhookType::Validate, path),
         };
-        let (stage, label, answer, outcomes) = timeout_at(answer_due, deciding)
-            .await
-            .map_err(|_| world::Error::Deadline)??;
-        let encoded = answer.encode(request.uid())?;
-        if self.options.dump_payload {
-            request.secrecy = Secrecy::of_unseen_mutations(
-                &self.cluster.policies().current(),
-                &request,
-                &self.cluster.world(patience),
-            );
-        }
-        let exchange = Exchange {
+        let answered = AnsweredCall {
             head: &head,
             label,
-            stage,
+            webhook_type,
             request: &request,
-            answer: &answer,
-            outcomes: &outcomes,
+            answer: &reviewed.answer,
+            outcomes: &reviewed.outcomes,
+            secrecy: &reviewed.secrecy,
         };
-        exchange.count(self.cluster.metrics(), arrived, started);
-        exchange.log(&self.options);
+        answered.count(self.cluster.metrics(), arrived, started);
+        answered.log(&self.options);
         if let Some(tracer) = &self.tracer {
-            tracer.record(exchange.span(arrived));
+            tracer.record(answered.span(arrived));
         }
         Ok(reply(StatusCode::OK, "application/json", encoded))
     }
 
-    fn refuse(&self, fault: &Fault) -> Reply {
+    async fn decide(&self, path: &str, request: &Request, deadline: Instant) -> Result<(Target, Reviewed), CallError> {
+        if let Some(check) = Check::ALL.into_iter().find(|check| check.path() == path) {
+            let checker = Checker {
+                cluster: &self.cluster,
+                options: &self.options,
+                ttl: self.check_ttl,
+            };
+            let answer = Box::pin(checker.answer(check, request))
+                .await
+                .map_err(world::Error::from)?;
+            return Ok((Target::Check(check), self.resources.without_rules(answer, request)));
+        }
+        if let Some(selection) = self.resources.select(path, request).await? {
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let reviewed = self.resources.answer(&selection, request.clone(), time_left).await?;
+            return Ok((Target::Policies(selection), reviewed));
+        }
+        if Box::pin(self.protection.is_called(path, request)).await {
+            return Ok((
+                Target::LabelProtection,
+                self.resources.without_rules(Answer::default(), request),
+            ));
+        }
+        Err(CallError::Path)
+    }
+
+    fn refuse(&self, error: &CallError) -> Reply {
         let metrics = self.cluster.metrics();
-        match fault {
-            Fault::Stranger(lacking) => metrics.add(&names::STRANGERS, &[("lacking", lacking)], 1),
-            Fault::Read(ReadError::Overloaded) => {
+        match error {
+            CallError::Unauthenticated(lacking) => metrics.add(&names::STRANGERS, &[("lacking", lacking)], 1),
+            CallError::Read(ReadError::Overloaded) => {
                 metrics.add(&names::BREAKER_DROPS, &[("circuit_name", "admission requests")], 1);
             }
-            _ => tracing::info!("refusing a request: {fault}"),
+            _ => tracing::info!("refusing a request: {error}"),
         }
-        let answer = Answer::from(Denial::new(fault.to_string()).with_code(fault.status().as_u16()));
+        let answer = Answer::from(Denial::new(error.to_string()).with_code(error.status().as_u16()));
         reply(
-            fault.status(),
+            error.status(),
             "application/json",
             answer.encode("").unwrap_or_default(),
         )
@@ -277,19 +278,10 @@ impl Endpoints {
 }
 
 /// How long the API server says that it will wait.
-fn patience(uri: &Uri) -> Option<Duration> {
+fn requested_timeout(uri: &Uri) -> Option<Duration> {
     let text = uri
         .query()?
         .split('&')
         .find_map(|parameter| parameter.strip_prefix("timeout="))?;
     Some(text.parse::<duration::Duration>().ok()?.to_std()?.min(LONGEST_TIMEOUT))
-}
-
-fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
-    let mut reply = Reply::new(body.into().into());
-    *reply.status_mut() = status;
-    reply
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    reply
 }

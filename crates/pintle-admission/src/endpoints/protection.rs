@@ -10,8 +10,9 @@ use pintle_cluster::Client;
 use pintle_engine::Request;
 
 use crate::callers::{Token, path_to};
-use crate::route::Stage;
-use crate::{Options, webhooks};
+use crate::configurations;
+use crate::options::Options;
+use crate::route::WebhookType;
 
 const WEBHOOK: &str = "protect-generation-labels.kyverno.svc";
 const SELECTED_LABEL: &str = "generate.kyverno.io/policy-name";
@@ -50,8 +51,12 @@ impl LabelProtection {
     }
 
     async fn find(&self) {
-        let name = webhooks::resource_configuration(Stage::Validate);
-        let configuration = match self.client.get(&webhooks::api(Stage::Validate), "", &name).await {
+        let name = configurations::resource_configuration(WebhookType::Validate);
+        let configuration = match self
+            .client
+            .get(&configurations::api(WebhookType::Validate), "", &name)
+            .await
+        {
             Ok(found) => found.unwrap_or_default(),
             Err(error) => return tracing::debug!(%error, "cannot look for the webhook {WEBHOOK}"),
         };

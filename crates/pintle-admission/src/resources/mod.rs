@@ -21,8 +21,8 @@ use selection::Selections;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::Options;
 use crate::answer::Answer;
+use crate::options::Options;
 
 /// Requests whose audit rules are waiting or running after the answer, and how many of them run at once.
 const MAX_QUEUED_AUDITS: usize = 256;
@@ -36,6 +36,15 @@ pub type Record = Box<dyn for<'a> Fn(&'a PolicySet, &'a Request) -> BoxFuture<'a
 /// block.
 pub type Report = Box<dyn Fn(&Request, &[&Entry], &[Outcome]) + Send + Sync>;
 
+/// An answer, with what is needed to log it.
+#[derive(Default)]
+pub(crate) struct Reviewed {
+    pub(crate) answer: Answer,
+    pub(crate) outcomes: Vec<Outcome>,
+    /// Masks what mutations or background work may have copied into the request from a Secret.
+    pub(crate) secrecy: Secrecy,
+}
+
 pub(crate) struct Resources {
     cluster: Cluster,
     options: Arc<Options>,
@@ -48,16 +57,14 @@ pub(crate) struct Resources {
 
 impl Resources {
     pub(crate) fn new(cluster: Cluster, options: Arc<Options>, record: Option<Record>, report: Option<Report>) -> Self {
-        let (queued_audits, running_audits) =
-            (Semaphore::new(MAX_QUEUED_AUDITS).into(), Semaphore::new(AUDITS_AT_ONCE));
         Self {
             cluster,
             options,
             selections: Selections::default(),
             record,
             report,
-            queued_audits,
-            running_audits,
+            queued_audits: Semaphore::new(MAX_QUEUED_AUDITS).into(),
+            running_audits: Semaphore::new(AUDITS_AT_ONCE),
         }
     }
 
@@ -75,14 +82,15 @@ impl Resources {
         selection: &Selection,
         request: Request,
         timeout: Duration,
-    ) -> Result<(Answer, Vec<Outcome>), world::Error> {
+    ) -> Result<Reviewed, world::Error> {
         let world = self.cluster.world(timeout);
         let mut request = with_parent_kind(request, &world)?;
-        request.stage = selection.stage.into();
+        request.stage = selection.webhook_type.into();
         if is_excluded(&request, world.config(), &world)? {
-            return Ok(Default::default());
+            return Ok(self.without_rules(Answer::default(), &request));
         }
-        request.secrecy = Secrecy::of_unseen_mutations(&self.cluster.policies().current(), &request, &world);
+        request.secrecy = self.secrecy(&request, &world);
+        let secrecy = request.secrecy.clone();
         let started = Instant::now();
         let mut decision = admit(
             &selection.policies,
@@ -96,14 +104,44 @@ impl Resources {
         let mut answer = Answer::of(&decision, &request);
         self.publish(&request, &mut decision);
         if decision.is_allowed() {
-            if let Some(record) = self.record.as_ref().filter(|_| selection.records) {
+            if selection.has_background_rules
+                && let Some(record) = &self.record
+            {
                 answer.warnings.extend(record(&selection.policies, &request).await);
             }
             if !decision.deferred.is_empty() && !request.is_dry_run() {
                 self.audit(decision.deferred.into_iter().cloned().collect(), request);
             }
         }
-        Ok((answer, decision.outcomes))
+        Ok(Reviewed {
+            answer,
+            outcomes: decision.outcomes,
+            secrecy,
+        })
+    }
+
+    /// For an answer that no policy's rules had a part in.
+    pub(crate) fn without_rules(&self, answer: Answer, request: &Request) -> Reviewed {
+        let mut reviewed = Reviewed {
+            answer,
+            ..Reviewed::default()
+        };
+        // Otherwise only the name is logged, which is public.
+        if self.options.dump_payload || self.options.is_background_user(request.username()) {
+            reviewed.secrecy = self.secrecy(request, &self.cluster.world(self.options.timeout));
+        }
+        reviewed
+    }
+
+    fn secrecy(&self, request: &Request, world: &dyn World) -> Secrecy {
+        let policies = self.cluster.policies().current();
+        if self.options.is_background_user(request.username()) {
+            let secrecy = Secrecy::of_unseen_background_work(&policies, request);
+            if secrecy.is_active() {
+                return secrecy;
+            }
+        }
+        Secrecy::of_unseen_mutations(&policies, request, world)
     }
 
     /// Hands results on to events and reports. Of a refused request, only the reasons for that are published.
@@ -111,11 +149,18 @@ impl Resources {
         if request.is_dry_run() {
             return;
         }
+        // Background work may have made the name from a Secret. It becomes public only if the object is stored.
+        let shown_name = request.secrecy.mask(request.subject().name());
+        let is_name_masked = shown_name != request.subject().name();
         if !decision.is_allowed() {
             let refusals: Vec<_> = decision.refusals().cloned().collect();
+            let mut resource = request.subject().clone();
+            if is_name_masked {
+                resource.set(&["metadata", "name"], &*shown_name);
+            }
             self.cluster
                 .events()
-                .outcomes(Source::Admission, request.subject(), &refusals, true);
+                .outcomes(Source::Admission, &resource, &refusals, true);
         } else if request.stage == Stage::Mutating {
             // Images are verified in both stages, and published in the last.
             let mutations = decision
@@ -124,7 +169,12 @@ impl Resources {
             decision
                 .rules
                 .retain(|entry| entry.rule.action.phase() == Phase::Mutate);
-            self.publish_admitted(request, &decision.rules, decision.outcomes.split_at(mutations).0);
+            let (outcomes, _) = decision.outcomes.split_at(mutations);
+            if is_name_masked {
+                self.report(request, &decision.rules, outcomes);
+            } else {
+                self.publish_admitted(request, &decision.rules, outcomes);
+            }
         } else {
             self.publish_admitted(request, &decision.rules, &decision.outcomes);
         }
@@ -134,13 +184,19 @@ impl Resources {
         self.cluster
             .events()
             .outcomes(Source::Admission, request.subject(), outcomes, false);
+        self.report(request, rules, outcomes);
+    }
+
+    fn report(&self, request: &Request, rules: &[&Entry], outcomes: &[Outcome]) {
         if let Some(report) = &self.report {
             report(request, rules, outcomes);
         }
     }
 
+    /// Runs audit rules that make calls after the answer has been sent. They are dropped and counted under overload.
     fn audit(self: &Arc<Self>, rules: Vec<Entry>, request: Request) {
-        let (this, circuit) = (Arc::clone(self), [("circuit_name", "admission audits")]);
+        let this = Arc::clone(self);
+        let circuit = [("circuit_name", "admission audits")];
         self.cluster.metrics().add(&names::BREAKER_TOTAL, &circuit, 1);
         let memory = self
             .cluster
@@ -152,7 +208,7 @@ impl Resources {
             return self.cluster.metrics().add(&names::BREAKER_DROPS, &circuit, 1);
         };
         tokio::spawn(async move {
-            let _places = (queued, memory, this.running_audits.acquire().await);
+            let _permits = (queued, memory, this.running_audits.acquire().await);
             let started = Instant::now();
             let outcomes = evaluate(&rules, &request, &this.cluster.world(AUDIT_TIMEOUT)).outcomes;
             this.cluster

@@ -7,35 +7,34 @@ use parking_lot::RwLock;
 use pintle_cluster::{Cluster, Error};
 use pintle_policy::{Phase, PolicySet, Reads};
 
-use crate::Options;
-use crate::route::{Stage, Wanted};
+use crate::options::Options;
+use crate::route::{PolicyRoute, WebhookType};
 
-/// Callers choose the paths, so there is a bound on those that are remembered.
-const MAX_REMEMBERED_BYTES: usize = 1 << 20;
+/// Callers choose the paths, so there is a bound on those that are cached.
+const MAX_CACHE_BYTES: usize = 1 << 20;
 const BYTES_FOR_EACH_PATH: usize = 256;
 
 pub(crate) struct Selection {
-    pub(crate) stage: Stage,
+    pub(crate) webhook_type: WebhookType,
     /// The path as metrics name it: without the names of policies, which come and go.
     pub(crate) label: String,
     /// Indexed by themselves, so that other webhooks' policies cost a request nothing.
     pub(super) policies: PolicySet,
-    /// Whether there are rules for background work.
-    pub(super) records: bool,
+    pub(super) has_background_rules: bool,
 }
 
 /// A selection, with the one namespace that it holds for if its policies are namespaced.
 type ForNamespace = (Option<String>, Arc<Selection>);
 
 #[derive(Default)]
-struct Remembered {
+struct Cache {
     snapshot: Arc<PolicySet>,
     selections: HashMap<String, Vec<ForNamespace>>,
     bytes: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Selections(RwLock<Remembered>);
+pub(super) struct Selections(RwLock<Cache>);
 
 impl Selections {
     pub(super) async fn get(
@@ -46,19 +45,20 @@ impl Selections {
         namespace: &str,
     ) -> Result<Option<Arc<Selection>>, Error> {
         let snapshot = cluster.policies().current();
-        if let Some(known) = self.recall(&snapshot, path, namespace) {
+        if let Some(known) = self.cached(&snapshot, path, namespace) {
             return Ok(Some(known));
         }
-        let Some((stage, wanted)) = Wanted::parse(path, namespace) else {
+        let Some((webhook_type, route)) = PolicyRoute::parse(path, namespace) else {
             return Ok(None);
         };
         let mut policies: Vec<_> = snapshot
             .policies()
             .iter()
-            .filter(|it| wanted.includes(it, options))
+            .filter(|it| route.includes(it, options))
             .cloned()
             .collect();
-        let (ids, mut complete) = (wanted.ids(), true);
+        let ids = route.ids();
+        let mut is_from_snapshot_alone = true;
         // The leader may have registered a policy that this replica's watch has yet to bring.
         let known: HashSet<_> = snapshot.policies().iter().map(|policy| &policy.id).collect();
         for id in ids
@@ -70,59 +70,59 @@ impl Selections {
                 found
                     .policies()
                     .iter()
-                    .filter(|policy| wanted.includes(policy, options))
+                    .filter(|policy| route.includes(policy, options))
                     .cloned(),
             );
-            complete = false;
+            is_from_snapshot_alone = false;
         }
-        let mut policies: Vec<_> = policies.iter().map(|policy| wanted.prepare(policy)).collect();
+        let mut policies: Vec<_> = policies.iter().map(|policy| route.prepare(policy)).collect();
         policies.sort_by(|left, right| left.id.cmp(&right.id));
-        if stage == Stage::Validate {
+        if webhook_type == WebhookType::Validate {
             // A look-up that uses up the request's time must not keep the policies that need none from their verdict.
             policies.sort_by_key(|policy| policy.rules.iter().any(|rule| rule.reads.contains(Reads::OUTSIDE)));
         }
-        let policies = PolicySet::new(policies, snapshot.exceptions().to_vec());
-        let has = |phase| stage.runs(phase) && policies.has_rules_in(phase);
-        let records = has(Phase::MutateExisting) || has(Phase::Generate);
+        let policies = snapshot.with_policies(policies);
+        let has = |phase| webhook_type.runs(phase) && policies.has_rules_in(phase);
+        let has_background_rules = has(Phase::MutateExisting) || has(Phase::Generate);
         let label = ids
             .first()
-            .and_then(|id| crate::route::stem(id.kind, stage))
-            .map_or(path.into(), |(stem, _)| stem);
+            .and_then(|id| webhook_type.stem(id.kind))
+            .map_or(path.into(), |stem| stem.path);
         let selection = Arc::new(Selection {
-            stage,
+            webhook_type,
             label,
             policies,
-            records,
+            has_background_rules,
         });
-        if complete {
+        if is_from_snapshot_alone {
             let namespace = ids.iter().any(|id| id.kind.namespaced).then(|| namespace.into());
-            self.remember(snapshot, path, namespace, selection.clone());
+            self.store(snapshot, path, namespace, selection.clone());
         }
         Ok(Some(selection))
     }
 
-    fn recall(&self, snapshot: &Arc<PolicySet>, path: &str, namespace: &str) -> Option<Arc<Selection>> {
-        let remembered = self.0.read();
-        let known = remembered
+    fn cached(&self, snapshot: &Arc<PolicySet>, path: &str, namespace: &str) -> Option<Arc<Selection>> {
+        let cache = self.0.read();
+        let known = cache
             .selections
             .get(path)
-            .filter(|_| Arc::ptr_eq(&remembered.snapshot, snapshot))?;
+            .filter(|_| Arc::ptr_eq(&cache.snapshot, snapshot))?;
         known
             .iter()
             .find(|(only, _)| only.as_ref().is_none_or(|only| only == namespace))
             .map(|(_, it)| it.clone())
     }
 
-    fn remember(&self, snapshot: Arc<PolicySet>, path: &str, namespace: Option<String>, selection: Arc<Selection>) {
-        let mut remembered = self.0.write();
-        if !Arc::ptr_eq(&remembered.snapshot, &snapshot) || remembered.bytes > MAX_REMEMBERED_BYTES {
-            *remembered = Remembered {
+    fn store(&self, snapshot: Arc<PolicySet>, path: &str, namespace: Option<String>, selection: Arc<Selection>) {
+        let mut cache = self.0.write();
+        if !Arc::ptr_eq(&cache.snapshot, &snapshot) || cache.bytes > MAX_CACHE_BYTES {
+            *cache = Cache {
                 snapshot,
-                ..Remembered::default()
+                ..Cache::default()
             };
         }
-        remembered.bytes += path.len() + BYTES_FOR_EACH_PATH;
-        remembered
+        cache.bytes += path.len() + BYTES_FOR_EACH_PATH;
+        cache
             .selections
             .entry(path.into())
             .or_default()

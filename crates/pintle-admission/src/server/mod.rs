@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, header};
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -30,9 +30,9 @@ pub use tls::ClientAuthorities;
 pub(crate) use tls::{CertifiedClient, tls};
 
 const MAX_CONNECTIONS: usize = 2048;
-/// Connections whose caller has not been authenticated. The oldest makes way for a new one, so that strangers cannot
-/// keep the API server out, whatever they send.
-const MAX_STRANGERS: usize = 256;
+/// Connections whose caller has not been authenticated. The oldest is closed when a new one arrives, so that other
+/// clients cannot keep the API server out, whatever they send.
+const MAX_UNAUTHENTICATED: usize = 256;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server's own 90 s: it does not repeat a call that met a connection as we closed it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -43,6 +43,15 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub(crate) type Reply = Response<Full<Bytes>>;
 
+pub(crate) fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Reply::new(body.into().into());
+    *reply.status_mut() = status;
+    reply
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}
+
 pub(crate) trait Handler: Send + Sync + 'static {
     fn handle(&self, request: Request<Incoming>, caller: &Caller) -> impl Future<Output = Reply> + Send;
 }
@@ -50,12 +59,12 @@ pub(crate) trait Handler: Send + Sync + 'static {
 /// The other end of one connection.
 #[derive(Default)]
 pub(crate) struct Caller {
-    has_spoken: AtomicBool,
+    has_sent_request: AtomicBool,
     is_authenticated: AtomicBool,
 }
 
 impl Caller {
-    /// From now on the connection does not make way for others.
+    /// From now on the connection is not closed to make room for others.
     pub(crate) fn mark_authenticated(&self) {
         self.is_authenticated.store(true, Ordering::Relaxed);
     }
@@ -78,7 +87,7 @@ pub(crate) async fn run(
     shutdown: Shutdown,
 ) {
     let mut connections = JoinSet::new();
-    let mut strangers = Strangers::default();
+    let mut unauthenticated = UnauthenticatedConnections::default();
     loop {
         tokio::select! {
             () = shutdown.closing.cancelled() => break,
@@ -87,7 +96,7 @@ pub(crate) async fn run(
                 Ok((stream, _)) => {
                     let caller = Arc::new(Caller::default());
                     let serving = serve(stream, acceptor.clone(), handler.clone(), shutdown.clone(), caller.clone());
-                    strangers.admit(caller, connections.spawn(serving));
+                    unauthenticated.add(caller, connections.spawn(serving));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -97,25 +106,21 @@ pub(crate) async fn run(
         }
     }
     drop(listener);
-    if timeout(DRAIN_TIMEOUT, async {
-        while connections.join_next().await.is_some() {}
-    })
-    .await
-    .is_err()
-    {
+    let drained = async { while connections.join_next().await.is_some() {} };
+    if timeout(DRAIN_TIMEOUT, drained).await.is_err() {
         tracing::warn!(connections = connections.len(), "stopping with requests unanswered");
     }
 }
 
 #[derive(Default)]
-struct Strangers(VecDeque<(Arc<Caller>, AbortHandle)>);
+struct UnauthenticatedConnections(VecDeque<(Arc<Caller>, AbortHandle)>);
 
-impl Strangers {
-    fn admit(&mut self, caller: Arc<Caller>, connection: AbortHandle) {
+impl UnauthenticatedConnections {
+    fn add(&mut self, caller: Arc<Caller>, connection: AbortHandle) {
         self.0.retain(|(caller, connection)| {
             !caller.is_authenticated.load(Ordering::Relaxed) && !connection.is_finished()
         });
-        if self.0.len() >= MAX_STRANGERS
+        if self.0.len() >= MAX_UNAUTHENTICATED
             && let Some((_, oldest)) = self.0.pop_front()
         {
             oldest.abort();
@@ -132,7 +137,7 @@ async fn serve(
     caller: Arc<Caller>,
 ) {
     let (announced, closing) = (shutdown.announced.child_token(), shutdown.closing.child_token());
-    let conversation = async {
+    let serving = async {
         stream.set_nodelay(true)?;
         let stream = match acceptor {
             Some(acceptor) => Either::Left(acceptor.accept(stream).await?),
@@ -143,7 +148,7 @@ async fn serve(
             if is_certified {
                 request.extensions_mut().insert(CertifiedClient);
             }
-            caller.has_spoken.store(true, Ordering::Relaxed);
+            caller.has_sent_request.store(true, Ordering::Relaxed);
             let mut reply = handler.handle(request, &caller).await;
             if announced.is_cancelled() {
                 reply
@@ -166,10 +171,10 @@ async fn serve(
         }
         connection.await.map_err(std::io::Error::other)
     };
-    tokio::pin!(conversation);
-    let ended = match timeout(FIRST_REQUEST_TIMEOUT, conversation.as_mut()).await {
+    tokio::pin!(serving);
+    let ended = match timeout(FIRST_REQUEST_TIMEOUT, serving.as_mut()).await {
         Ok(ended) => ended,
-        Err(_) if caller.has_spoken.load(Ordering::Relaxed) => conversation.await,
+        Err(_) if caller.has_sent_request.load(Ordering::Relaxed) => serving.await,
         Err(stalled) => Err(stalled.into()),
     };
     if let Err(error) = ended {
@@ -183,9 +188,9 @@ mod tests {
 
     use super::*;
 
-    struct BelievesPosts;
+    struct AuthenticatesPosts;
 
-    impl Handler for BelievesPosts {
+    impl Handler for AuthenticatesPosts {
         async fn handle(&self, request: Request<Incoming>, caller: &Caller) -> Reply {
             if request.method() == http::Method::POST {
                 caller.mark_authenticated();
@@ -203,12 +208,12 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_request_does_not_save_a_strangers_connection() {
+    async fn only_authentication_keeps_a_connection_from_being_closed() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(run(listener, None, Arc::new(BelievesPosts), Shutdown::default()));
+        tokio::spawn(run(listener, None, Arc::new(AuthenticatesPosts), Shutdown::default()));
         let mut streams = Vec::new();
-        for method in std::iter::once("POST").chain(["GET"; MAX_STRANGERS + 1]) {
+        for method in std::iter::once("POST").chain(["GET"; MAX_UNAUTHENTICATED + 1]) {
             let mut stream = TcpStream::connect(address).await.unwrap();
             assert!(ask(&mut stream, method).await);
             streams.push(stream);

@@ -7,63 +7,31 @@ mod peer;
 mod verdict;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use peer::Peer;
+use peer::{Peer, TIMEOUT};
 use pintle_cluster::Cluster;
 use pintle_cluster::metrics::names;
 use pintle_engine::{Request, ReviewError, Secrecy, world};
-use pintle_value::{Value, json};
 use tokio::sync::Semaphore;
 use verdict::Verdict;
 
-use crate::resources::Resources;
-use crate::route::Stage;
-use crate::webhooks::{MANAGED_BY, Owner};
+use crate::resources::{Resources, Reviewed};
 
 /// Reviews that arrive while this many are being compared are counted as skipped.
 const MAX_COMPARING: usize = 64;
-const TIMEOUT: Duration = Duration::from_secs(10);
-/// The longest that the API server waits for a shadow that is down or stuck.
-const WEBHOOK_TIMEOUT_SECONDS: i64 = 1;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    #[error("Kyverno has no webhook with this path")]
+    #[error("Pintle has no webhook with this path")]
     Path,
-    #[error("cannot ask Kyverno: {0}")]
-    Call(#[from] reqwest::Error),
+    #[error(transparent)]
+    Peer(#[from] peer::Error),
     #[error("cannot read an answer: {0}")]
     Answer(Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]
     Review(#[from] ReviewError),
     #[error(transparent)]
     Cluster(#[from] world::Error),
-}
-
-/// Mutating configurations run in the order of their names, and ours must see an object before Kyverno changes it.
-pub(crate) fn configuration_name(stage: Stage) -> String {
-    format!("a-pintle-shadow-{}", stage.verb())
-}
-
-/// Our copy of one of Kyverno's resource configurations, which may be null. Its webhooks lead to `client(path)`.
-pub(crate) fn configuration(stage: Stage, original: &Value, client: impl Fn(&str) -> Value) -> Value {
-    let webhooks = original["webhooks"].items().iter().map(|original| {
-        let mut webhook = original.clone();
-        webhook.set(&["name"], format!("shadow.{}", original["name"].text()));
-        webhook.set(&["clientConfig"], client(&peer::path(original)));
-        webhook.set(&["failurePolicy"], "Ignore");
-        webhook.set(&["timeoutSeconds"], WEBHOOK_TIMEOUT_SECONDS);
-        if stage == Stage::Mutate {
-            webhook.set(&["reinvocationPolicy"], "Never");
-        }
-        webhook
-    });
-    let metadata = json!({"name": configuration_name(stage)});
-    let mut copy = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": stage.configuration_kind(), "metadata": metadata});
-    copy.set(&["metadata", "labels", MANAGED_BY], Owner::Shadow.label());
-    copy.set(&["webhooks"], Value::array(webhooks));
-    copy
 }
 
 pub(crate) struct Shadow {
@@ -75,7 +43,8 @@ pub(crate) struct Shadow {
 
 impl Shadow {
     pub(crate) fn start(cluster: Cluster, resources: Arc<Resources>) -> Arc<Self> {
-        let (peer, comparing) = (Peer::start(cluster.client()), Semaphore::new(MAX_COMPARING).into());
+        let peer = Peer::start(cluster.client());
+        let comparing = Semaphore::new(MAX_COMPARING).into();
         Arc::new(Self {
             cluster,
             resources,
@@ -86,12 +55,12 @@ impl Shadow {
 
     /// Returns at once.
     pub(crate) fn observe(self: &Arc<Self>, path: &str, request: &Request) {
-        let Ok(place) = self.comparing.clone().try_acquire_owned() else {
+        let Ok(permit) = self.comparing.clone().try_acquire_owned() else {
             return self.count("skipped");
         };
         let (this, path, request) = (Arc::clone(self), path.to_owned(), request.clone());
         tokio::spawn(async move {
-            let _place = place;
+            let _permit = permit;
             let (kind, namespace, name) = (&request.api().kind, request.namespace(), request.name());
             let object = format!("{kind}/{namespace}/{name}");
             match this.verdicts(&path, &request).await {
@@ -117,17 +86,19 @@ impl Shadow {
         });
     }
 
-    /// Ours and Kyverno's, whose rules have read what ours have.
+    /// Our verdict and Kyverno's, and how to mask both: Kyverno's rules have read the same Secrets as ours.
     async fn verdicts(&self, path: &str, request: &Request) -> Result<([Verdict; 2], Secrecy), Error> {
         let mut review = request.review().clone();
         review.set(&["dryRun"], true);
-        let rehearsal = Request::from_review(review.clone())?;
-        let selection = self.resources.select(path, &rehearsal).await?.ok_or(Error::Path)?;
-        let (ours, outcomes) = self.resources.answer(&selection, rehearsal, TIMEOUT).await?;
+        let dry_run = Request::from_review(review.clone())?;
+        let selection = self.resources.select(path, &dry_run).await?.ok_or(Error::Path)?;
+        let Reviewed {
+            answer: ours, outcomes, ..
+        } = self.resources.answer(&selection, dry_run, TIMEOUT).await?;
         let ours = ours
             .encode(request.uid())
             .map_err(|error| Error::Answer(error.into()))?;
-        let theirs = self.peer.ask(selection.stage, path, review).await?;
+        let theirs = self.peer.ask(selection.webhook_type, path, review).await?;
         let read = |answer: &[u8]| Verdict::read(answer, request.object()).map_err(Error::Answer);
         let secrecy = Secrecy::of_outcomes(&outcomes).union(&Secrecy::of_object(request.review()));
         Ok(([read(&ours)?, read(&theirs)?], secrecy))

@@ -1,4 +1,7 @@
 //! Writing the status of policies and of global context entries.
+//!
+//! A policy becomes Ready only after its webhook is stored. A status is written only to the generation that it describes,
+//! and the members that other controllers own are kept.
 
 mod shape;
 
@@ -10,51 +13,60 @@ use jiff::Timestamp;
 use pintle_cluster::backoff::Backoff;
 use pintle_cluster::{Client, Cluster, Error, types};
 use pintle_policy::matcher::ApiType;
-use pintle_policy::{Family, Id, Policy};
+use pintle_policy::{Id, Policy};
 use pintle_value::{Gvr, Str, Value};
-use shape::Standing;
+use shape::Readiness;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::Options;
-use crate::rights::{self, Right};
+use crate::options::Options;
+use crate::permissions::{self, Right};
 use crate::webhooks::{Registered, resource_rules};
 
-/// After a failed write or a missing right the next look comes this soon, and then ever later.
+/// The delays before a failed write or a missing permission is tried again.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// Spaces out the writes for an entry whose data changes all the time.
 const ENTRY_GAP: Duration = Duration::from_secs(1);
 
 /// Marks each policy Ready once its webhook is registered. Never returns.
-pub(crate) async fn keep_policies(cluster: &Cluster, options: &Options, mut registered: watch::Receiver<Registered>) {
+pub(crate) async fn reconcile_policies(
+    cluster: &Cluster,
+    options: &Options,
+    mut registered: watch::Receiver<Registered>,
+) {
     let client = cluster.client().unthrottled();
     let mut settled: HashMap<Id, (Arc<Policy>, Option<String>)> = HashMap::new();
     let mut backoff = RETRY;
     loop {
         let Registered { set, refused } = registered.borrow_and_update().clone();
-        let (before, mut reviewed, mut pending) = (std::mem::take(&mut settled), BTreeMap::new(), false);
+        let before = std::mem::take(&mut settled);
+        let mut reviewed = BTreeMap::new();
+        let mut pending = false;
         for policy in set.policies().iter().filter(|policy| has_status(policy)) {
-            let fault = policy.problems.has_errors().then(|| policy.problems.summary());
-            let fault = fault.or_else(|| refused.get(&policy.id).cloned());
-            let unchanged = before
+            let fault = if policy.problems.has_errors() {
+                Some(policy.problems.summary())
+            } else {
+                refused.get(&policy.id).cloned()
+            };
+            let is_unchanged = before
                 .get(&policy.id)
                 .is_some_and(|(old, why)| Arc::ptr_eq(old, policy) && *why == fault);
             let update = async {
-                let missing_rights = unreadable(&client, options, policy, &mut reviewed).await?;
-                let standing = Standing {
+                let missing_permissions = unreadable(&client, options, policy, &mut reviewed).await?;
+                let readiness = Readiness {
                     fault: fault.clone(),
-                    missing_rights,
+                    missing_permissions,
                 };
-                let status = |stored: &Value| shape::status(policy, &standing, stored, Timestamp::now());
-                let seen = cluster.policies().status(&policy.id);
-                if status(&seen) != seen {
+                let status = |stored: &Value| shape::status(policy, &readiness, stored, Timestamp::now());
+                let cached = cluster.policies().status(&policy.id);
+                if status(&cached) != cached {
                     write(&client, &policy.id.kind.into(), &policy.source, status).await?;
                 }
-                Ok(standing.missing_rights.is_empty())
+                Ok(readiness.missing_permissions.is_empty())
             };
             let warn =
                 |error: &Error| tracing::warn!(policy = %policy.id, %error, "cannot write a status; trying again");
-            if unchanged || update.await.inspect_err(warn) == Ok(true) {
+            if is_unchanged || update.await.inspect_err(warn) == Ok(true) {
                 settled.insert(policy.id.clone(), (policy.clone(), fault.clone()));
             } else {
                 pending = true;
@@ -74,17 +86,19 @@ fn has_status(policy: &Policy) -> bool {
     !policy.id.kind.is_native() && !policy.id.kind.deletes()
 }
 
-/// What scans lack to read the resources that a CEL policy matches. `reviewed` remembers the answers.
+/// The permissions that scans lack to read the resources that a CEL policy matches. `reviewed` remembers the answers.
 async fn unreadable(
     client: &Client,
     options: &Options,
     policy: &Policy,
     reviewed: &mut BTreeMap<Gvr, Vec<String>>,
 ) -> Result<Vec<String>, Error> {
-    let scanned = !matches!(policy.id.kind.family, Family::Classic | Family::Generating);
-    let Some(user) = options.accounts.reports.as_ref().filter(|_| scanned) else {
+    let Some(user) = &options.accounts.reports else {
         return Ok(Vec::new());
     };
+    if !policy.id.kind.status_layout().has_scan_permissions {
+        return Ok(Vec::new());
+    }
     let mut missing = Vec::new();
     for resource in resources(policy) {
         if !reviewed.contains_key(&resource) {
@@ -92,7 +106,7 @@ async fn unreadable(
             let needed = ["get", "list", "watch"]
                 .map(|verb| Right::new(verb, &api, "", ""))
                 .into();
-            let lacking = rights::missing(client, user, needed).await?;
+            let lacking = permissions::missing(client, user, needed).await?;
             reviewed.insert(resource.clone(), lacking.iter().map(Right::to_string).collect());
         }
         missing.extend(reviewed.get(&resource).into_iter().flatten().cloned());
@@ -120,12 +134,15 @@ fn resources(policy: &Policy) -> Vec<Gvr> {
 }
 
 /// Says of each entry whether it has data, and when a call last refreshed it. Never returns.
-pub(crate) async fn keep_context_entries(cluster: &Cluster) {
-    let (client, context) = (cluster.client().unthrottled(), cluster.global_context());
-    let (mut changes, mut written) = (context.subscribe(), Vec::new());
+pub(crate) async fn reconcile_context_entries(cluster: &Cluster) {
+    let client = cluster.client().unthrottled();
+    let context = cluster.global_context();
+    let mut changes = context.subscribe();
+    let mut written = Vec::new();
     let mut backoff = RETRY;
     loop {
-        let (before, mut pending) = (std::mem::take(&mut written), false);
+        let before = std::mem::take(&mut written);
+        let mut pending = false;
         for (entry, state) in context.states() {
             let state = state.map(|refreshed| entry["spec"].get("apiCall").map(|_| refreshed));
             let summary = (Str::new(entry.uid()), entry.generation(), state.clone());

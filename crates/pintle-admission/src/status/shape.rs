@@ -1,7 +1,7 @@
 //! A policy's status, in Kyverno's shapes.
 
 use jiff::Timestamp;
-use pintle_policy::{Family, Phase, Policy};
+use pintle_policy::{Phase, Policy};
 use pintle_value::{Value, json};
 
 /// A condition's message may have 32 KiB.
@@ -9,38 +9,35 @@ const MAX_MESSAGE_CHARS: usize = 8000;
 
 /// All that a status depends on besides the policy.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Standing {
+pub(super) struct Readiness {
     /// Why the policy is not enforced.
     pub(super) fault: Option<String>,
     /// What scans may not do with the resources that it matches.
-    pub(super) missing_rights: Vec<String>,
+    pub(super) missing_permissions: Vec<String>,
 }
 
 /// `stored` with the members that admission owns brought up to date. Those of other controllers stay as they are.
-pub(super) fn status(policy: &Policy, standing: &Standing, stored: &Value, now: Timestamp) -> Value {
+pub(super) fn status(policy: &Policy, readiness: &Readiness, stored: &Value, now: Timestamp) -> Value {
     let mut status = stored.clone();
-    let mut keep_or = |key, default| status.set(&[key], stored.get(key).cloned().unwrap_or(default));
-    match policy.id.kind.family {
-        Family::Classic => keep_or(
-            "validatingadmissionpolicy",
-            json!({ "generated": false, "message": "" }),
-        ),
-        Family::Validating | Family::Mutating => keep_or("generated", false.into()),
-        _ => {}
+    let layout = policy.id.kind.status_layout();
+    if let Some([generated_at, message_at]) = layout.admission_policy {
+        for (path, default) in [(generated_at, Value::from(false)), (message_at, Value::from(""))] {
+            if stored.at(path).is_none() {
+                status.set(path, default);
+            }
+        }
     }
-    if policy.id.kind.family != Family::Generating {
-        status.set(
-            &["autogen"],
-            if policy.autogen.is_null() {
-                json!({})
-            } else {
-                policy.autogen.clone()
-            },
-        );
+    if layout.has_autogen {
+        let autogen = if policy.autogen.is_null() {
+            json!({})
+        } else {
+            policy.autogen.clone()
+        };
+        status.set(&["autogen"], autogen);
     }
     let condition = |before, kind, verdict| condition(&policy.source, before, kind, verdict, now);
-    let enforced = |message| standing.fault.as_deref().map_or(Ok(message), Err);
-    if policy.id.kind.family == Family::Classic {
+    let enforced = |message| readiness.fault.as_deref().map_or(Ok(message), Err);
+    if layout.has_top_level_conditions {
         let synced = stored["conditions"]
             .items()
             .iter()
@@ -54,21 +51,21 @@ pub(super) fn status(policy: &Policy, standing: &Standing, stored: &Value, now: 
     let before = &stored["conditionStatus"];
     let missing = format!(
         "Policy is not ready for reporting, missing permissions: {}.",
-        standing.missing_rights.join("; ")
+        readiness.missing_permissions.join("; ")
     );
-    let reported = if standing.missing_rights.is_empty() {
+    let reported = if readiness.missing_permissions.is_empty() {
         Ok("Policy is ready for reporting.")
     } else {
         Err(&*missing)
     };
-    let webhook = (policy.settings.admission || standing.fault.is_some())
-        .then(|| condition(before, "WebhookConfigured", enforced("Webhook configured.")));
-    let conditions = webhook
-        .into_iter()
-        .chain([condition(before, "RBACPermissionsGranted", reported)]);
+    let mut conditions = Vec::new();
+    if policy.settings.admission || readiness.fault.is_some() {
+        conditions.push(condition(before, "WebhookConfigured", enforced("Webhook configured.")));
+    }
+    conditions.push(condition(before, "RBACPermissionsGranted", reported));
     status.set(&["conditionStatus", "conditions"], Value::array(conditions));
     let scans_work = reported.is_ok() || !policy.settings.background;
-    status.set(&["conditionStatus", "ready"], standing.fault.is_none() && scans_work);
+    status.set(&["conditionStatus", "ready"], readiness.fault.is_none() && scans_work);
     status.set(&["conditionStatus", "message"], before["message"].text());
     status
 }
@@ -80,7 +77,8 @@ pub(super) fn entry_status(
     stored: &Value,
     now: Timestamp,
 ) -> Value {
-    let (mut status, verdict) = (stored.clone(), state.as_ref().map(|_| "Ready").map_err(String::as_str));
+    let mut status = stored.clone();
+    let verdict = state.as_ref().map(|_| "Ready").map_err(String::as_str);
     status.set(&["conditions"], vec![condition(entry, stored, "Ready", verdict, now)]);
     if let Ok(Some(refreshed)) = state {
         status.set(&["lastRefreshTime"], format!("{refreshed:.0}"));

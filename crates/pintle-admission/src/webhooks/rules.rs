@@ -3,42 +3,46 @@
 use std::collections::BTreeMap;
 
 use pintle_policy::matcher::{ApiType, Matcher, Operation, Operations, TypeName, TypePattern};
-use pintle_policy::{Action, Family, Policy};
+use pintle_policy::{Action, Policy};
 use pintle_value::{Str, Value, Wildcard, format_str};
 
-use super::hook::Rule;
-use crate::route::Stage;
+use super::webhook::Rule;
+use crate::route::WebhookType;
 
 const WRITES: Operations = Operations::CREATE.union(Operations::UPDATE);
 const CHANGES: Operations = Operations::UPDATE.union(Operations::DELETE);
 
-/// The rules for policies of one family. `served` is every type of the cluster, subresources included.
-pub(super) fn covering(policies: &[&Policy], stage: Stage, served: &[ApiType]) -> Vec<Rule> {
+/// The rules for the policies of one webhook. `served` is every type of the cluster, subresources included.
+pub(super) fn covering(policies: &[&Policy], webhook_type: WebhookType, served: &[ApiType]) -> Vec<Rule> {
     let (written, named): (Vec<_>, Vec<_>) = policies
         .iter()
         .partition(|policy| policy.settings.constraints.is_some());
     written
         .into_iter()
         .flat_map(as_written)
-        .chain(Demand::of(&named, stage).rules(served))
+        .chain(NeededOperations::of(&named, webhook_type).rules(served))
         .collect()
 }
 
 /// The operations that policies must see, by type and by whether the policy is namespaced.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Demand(BTreeMap<(TypePattern, bool), Operations>);
+pub(super) struct NeededOperations(BTreeMap<(TypePattern, bool), Operations>);
 
-impl Demand {
-    pub(super) fn of(policies: &[&Policy], stage: Stage) -> Self {
-        let mut demand = Self::default();
+impl NeededOperations {
+    pub(super) fn of(policies: &[&Policy], webhook_type: WebhookType) -> Self {
+        let mut needed = Self::default();
         for policy in policies {
-            for rule in policy.rules.iter().filter(|rule| stage.runs(rule.action.phase())) {
+            for rule in policy
+                .rules
+                .iter()
+                .filter(|rule| webhook_type.runs(rule.action.phase()))
+            {
                 for (types, operations) in needs(rule) {
-                    *demand.0.entry((types, policy.id.kind.namespaced)).or_default() |= operations;
+                    *needed.0.entry((types, policy.id.kind.namespaced)).or_default() |= operations;
                 }
             }
         }
-        demand
+        needed
     }
 
     /// With each pattern replaced by the served types that it matches, so that no text of a policy's is left.
@@ -76,7 +80,7 @@ fn as_written(policy: &Policy) -> impl Iterator<Item = Rule> {
     resource_rules(policy).map(|rule| {
         let [groups, versions, resources, mut operations] = ["apiGroups", "apiVersions", "resources", "operations"]
             .map(|key| rule[key].items().iter().map(Value::text).collect::<Vec<_>>());
-        if policy.id.kind.family == Family::Generating {
+        if policy.id.kind.observes_all_operations() {
             operations = Operation::ALL.map(Operation::as_str).into();
         }
         // A namespace selector does not keep cluster-scoped objects from a webhook.
@@ -91,7 +95,9 @@ fn as_written(policy: &Policy) -> impl Iterator<Item = Rule> {
 
 /// What a rule must see: its triggers, and to keep copies in sync, changes to the kinds that it makes.
 fn needs(rule: &pintle_policy::Rule) -> Vec<(TypePattern, Operations)> {
-    let (mut by_default, mut always, mut needs) = (Operations::all(), Operations::empty(), Vec::new());
+    let mut by_default = Operations::all();
+    let mut always = Operations::empty();
+    let mut needs = Vec::new();
     match &rule.action {
         Action::Mutate { .. } | Action::VerifyImages(_) => by_default = WRITES,
         Action::Generate(generation) if generation.synchronize => {
@@ -141,10 +147,11 @@ impl ByKind {
             };
             // An ephemeral container is added to a Pod through a subresource alone.
             let holds_pods = matches!((group, own.as_str()), ("", "pods") | ("*", "*"));
-            for resource in [own]
-                .into_iter()
-                .chain(holds_pods.then(|| "pods/ephemeralcontainers".into()))
-            {
+            let mut resources = vec![own];
+            if holds_pods {
+                resources.push("pods/ephemeralcontainers".into());
+            }
+            for resource in resources {
                 *self
                     .0
                     .entry((group.into(), version.into(), resource, scope))
@@ -173,11 +180,10 @@ impl ByKind {
     fn rules(&self) -> Vec<Rule> {
         let mut resources: BTreeMap<_, Vec<&str>> = BTreeMap::new();
         for ((group, version, resource, scope), operations) in &self.0 {
-            let wider = self
-                .0
-                .get(&(group.clone(), version.clone(), resource.clone(), "*"))
-                .filter(|_| *scope != "*");
-            if !wider.copied().unwrap_or_default().contains(*operations) {
+            let in_any_scope = self.0.get(&(group.clone(), version.clone(), resource.clone(), "*"));
+            let is_covered = operations.is_empty()
+                || (*scope != "*" && in_any_scope.is_some_and(|wider| wider.contains(*operations)));
+            if !is_covered {
                 // The API server refuses a list in which one entry takes in another, so a wildcard shares a rule only
                 // with those of its own shape.
                 let shape = (resource.starts_with("*/") || resource.ends_with("/*")).then_some(resource.as_str());

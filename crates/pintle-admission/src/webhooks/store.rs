@@ -6,27 +6,32 @@ use pintle_cluster::{Client, Error, Mirror};
 use pintle_value::Value;
 use tokio::sync::watch;
 
-use super::hook::Endpoint;
-use super::{Owner, api};
-use crate::route::Stage;
+use super::webhook::Endpoint;
+use crate::configurations::{Owner, api};
+use crate::route::WebhookType;
 
 pub(super) struct Store {
     client: Client,
-    stored: BTreeMap<Stage, Mirror>,
-    /// What was last wanted under each name, which tells our labels and annotations from others'.
-    wanted: BTreeMap<String, Value>,
+    stored: BTreeMap<WebhookType, Mirror>,
+    /// What was last desired under each name, which tells our labels and annotations from others'.
+    desired: BTreeMap<String, Value>,
 }
 
 impl Store {
     /// Waits until the stored configurations have been read.
-    pub(super) async fn open(client: Client, stages: &[Stage]) -> Self {
-        let mirror = |stage: &Stage| (*stage, Mirror::start(&client, &api(*stage), "", Owner::Engine.query()));
-        let stored: BTreeMap<_, _> = stages.iter().map(mirror).collect();
+    pub(super) async fn open(client: Client, webhook_types: &[WebhookType]) -> Self {
+        let mirror = |webhook_type: &WebhookType| {
+            (
+                *webhook_type,
+                Mirror::start(&client, &api(*webhook_type), "", Owner::Engine.query()),
+            )
+        };
+        let stored: BTreeMap<_, _> = webhook_types.iter().map(mirror).collect();
         futures::future::join_all(stored.values().map(Mirror::synced)).await;
         Self {
             client,
             stored,
-            wanted: BTreeMap::new(),
+            desired: BTreeMap::new(),
         }
     }
 
@@ -35,84 +40,99 @@ impl Store {
     }
 
     /// As last seen, which may be before our own last write.
-    pub(super) fn get(&self, stage: Stage, name: &str) -> Option<Value> {
-        self.stored.get(&stage)?.get("", name)
+    pub(super) fn get(&self, webhook_type: WebhookType, name: &str) -> Option<Value> {
+        self.stored.get(&webhook_type)?.get("", name)
     }
 
-    /// Makes the stored configuration have the wanted webhooks, labels and annotations.
-    pub(super) async fn apply(&mut self, stage: Stage, wanted: Value) -> Result<(), Error> {
-        let earlier = self.wanted.get(wanted.name()).cloned().unwrap_or_default();
-        self.create_or_update(stage, &wanted, |stored| updated(stored, &wanted, &earlier))
-            .await
+    /// Makes the stored configuration have the desired webhooks, labels and annotations.
+    pub(super) async fn apply(&mut self, webhook_type: WebhookType, desired: Value) -> Result<(), Error> {
+        let last_desired = self.desired.get(desired.name()).cloned().unwrap_or_default();
+        self.create_or_update(webhook_type, &desired, |stored| {
+            updated(stored, &desired, &last_desired)
+        })
+        .await
     }
 
     /// For a configuration that is the user's once it exists: from then on it gets only certificates and the token.
-    pub(super) async fn offer(&mut self, stage: Stage, wanted: Value, endpoint: &Endpoint<'_>) -> Result<(), Error> {
-        self.create_or_update(stage, &wanted, |stored| endpoint.with_credentials(stored))
+    pub(super) async fn create_or_renew(
+        &mut self,
+        webhook_type: WebhookType,
+        desired: Value,
+        endpoint: &Endpoint<'_>,
+    ) -> Result<(), Error> {
+        self.create_or_update(webhook_type, &desired, |stored| endpoint.with_credentials(stored))
             .await
     }
 
     /// Gives a configuration the certificates and the token, if it exists, and changes nothing else.
-    pub(super) async fn renew(&self, stage: Stage, name: &str, endpoint: &Endpoint<'_>) -> Result<(), Error> {
-        let Some(stored) = self.client.get(&api(stage), "", name).await? else {
+    pub(super) async fn renew(
+        &self,
+        webhook_type: WebhookType,
+        name: &str,
+        endpoint: &Endpoint<'_>,
+    ) -> Result<(), Error> {
+        let Some(stored) = self.client.get(&api(webhook_type), "", name).await? else {
             return Ok(());
         };
         let renewed = endpoint.with_credentials(&stored);
         if renewed == stored {
             Ok(())
         } else {
-            self.write(stage, &renewed).await
+            self.write(webhook_type, &renewed).await
         }
     }
 
     async fn create_or_update(
         &mut self,
-        stage: Stage,
-        wanted: &Value,
+        webhook_type: WebhookType,
+        desired: &Value,
         update: impl Fn(&Value) -> Value,
     ) -> Result<(), Error> {
-        let name = wanted.name();
-        let change = |stored: &Value| Some(update(stored)).filter(|updated| updated != stored);
+        let name = desired.name();
+        let change = |stored: &Value| {
+            let updated = update(stored);
+            if updated == *stored { None } else { Some(updated) }
+        };
         // The copy in memory saves a call, but it may not show our own last write yet.
-        let settled = match self.get(stage, name).as_ref().map(change) {
-            Some(Some(updated)) => match self.write(stage, &updated).await {
+        let is_up_to_date = match self.get(webhook_type, name).as_ref().map(change) {
+            Some(Some(updated)) => match self.write(webhook_type, &updated).await {
                 Err(error) if error.is_conflict() || error.is_not_found() => false,
                 written => written.map(|()| true)?,
             },
-            Some(None) => self.wanted.get(name) == Some(wanted),
+            Some(None) => self.desired.get(name) == Some(desired),
             None => false,
         };
-        if !settled {
-            let stored = self.client.get(&api(stage), "", name).await?;
-            if let Some(due) = stored.as_ref().map_or(Some(wanted.clone()), change) {
-                self.write(stage, &due).await?;
+        if !is_up_to_date {
+            let stored = self.client.get(&api(webhook_type), "", name).await?;
+            if let Some(due) = stored.as_ref().map_or(Some(desired.clone()), change) {
+                self.write(webhook_type, &due).await?;
             }
         }
-        self.wanted.insert(name.into(), wanted.clone());
+        self.desired.insert(name.into(), desired.clone());
         Ok(())
     }
 
-    async fn write(&self, stage: Stage, configuration: &Value) -> Result<(), Error> {
+    async fn write(&self, webhook_type: WebhookType, configuration: &Value) -> Result<(), Error> {
         match configuration.resource_version() {
-            "" => self.client.create(&api(stage), configuration).await?,
-            _ => self.client.replace(&api(stage), configuration).await?,
+            "" => self.client.create(&api(webhook_type), configuration).await?,
+            _ => self.client.replace(&api(webhook_type), configuration).await?,
         };
         tracing::info!(name = configuration.name(), "wrote a webhook configuration");
         Ok(())
     }
 }
 
-/// `stored` with the webhooks that are wanted. Labels and annotations that were never ours stay.
-fn updated(stored: &Value, wanted: &Value, earlier: &Value) -> Value {
+/// `stored` with the webhooks that are desired. Labels and annotations that were never ours stay.
+fn updated(stored: &Value, desired: &Value, last_desired: &Value) -> Value {
     let mut updated = stored.clone();
-    if stored["webhooks"].items() != wanted["webhooks"].items() {
-        updated.set(&["webhooks"], &wanted["webhooks"]);
+    if stored["webhooks"].items() != desired["webhooks"].items() {
+        updated.set(&["webhooks"], &desired["webhooks"]);
     }
     for map in ["labels", "annotations"] {
-        for (key, _) in earlier["metadata"][map].entries() {
+        for (key, _) in last_desired["metadata"][map].entries() {
             updated.unset(&["metadata", map, key]);
         }
-        for (key, value) in wanted["metadata"][map].entries() {
+        for (key, value) in desired["metadata"][map].entries() {
             updated.set(&["metadata", map, key], value);
         }
     }

@@ -10,31 +10,31 @@ use pintle_policy::Policy;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value, json};
 
-use super::hook::Rule;
-use super::rules::Demand;
-use crate::route::Stage;
+use super::rules::NeededOperations;
+use super::webhook::Rule;
+use crate::route::WebhookType;
 
 /// An expression may have 100,000 characters, so the namespaces are shared out among several.
 const MAX_CONDITION_BYTES: usize = 40_000;
 const SUBRESOURCE: &str = "(has(request.subResource) ? request.subResource : '')";
 
-/// None if the cluster-wide policies among these need all that the namespaced ones do.
-pub(super) fn conditions(policies: &[&Policy], stage: Stage, served: &[ApiType]) -> Vec<Value> {
+/// The match conditions. There are none if the cluster-wide policies already cover all that the namespaced ones match.
+pub(super) fn conditions(policies: &[&Policy], webhook_type: WebhookType, served: &[ApiType]) -> Vec<Value> {
     let mut by_namespace: BTreeMap<&Str, Vec<&Policy>> = BTreeMap::new();
     for policy in policies {
         by_namespace.entry(&policy.id.namespace).or_default().push(policy);
     }
     let cluster_wide = by_namespace.remove(&Str::default()).unwrap_or_default();
-    let everywhere = Demand::of(&cluster_wide, stage).rules(served);
-    if by_namespace.is_empty() || everywhere == Demand::of(policies, stage).rules(served) {
+    let everywhere = NeededOperations::of(&cluster_wide, webhook_type).rules(served);
+    if by_namespace.is_empty() || everywhere == NeededOperations::of(policies, webhook_type).rules(served) {
         return Vec::new();
     }
     let mut expressions = BTreeMap::new();
     let mut ranges = vec![Range::default()];
     for (namespace, policies) in by_namespace {
         let expression: &Str = expressions
-            .entry(Demand::of(&policies, stage))
-            .or_insert_with_key(|demand| matches_any(&demand.rules(served)).into());
+            .entry(NeededOperations::of(&policies, webhook_type))
+            .or_insert_with_key(|needed| matches_any(&needed.rules(served)).into());
         if ranges.last().is_some_and(|range| range.bytes > MAX_CONDITION_BYTES) {
             ranges.push(Range {
                 first: namespace,
@@ -64,28 +64,25 @@ struct Range<'a> {
 impl<'a> Range<'a> {
     fn add(&mut self, namespace: &'a str, expression: &Str) {
         let namespaces = self.namespaces.entry(expression.clone()).or_default();
-        self.bytes += namespace.len()
-            + 3
-            + if namespaces.is_empty() {
-                expression.len() + 32
-            } else {
-                0
-            };
+        if namespaces.is_empty() {
+            self.bytes += expression.len() + " || request.namespace in [] && ()".len();
+        }
+        self.bytes += namespace.len() + "\"\",".len();
         namespaces.push(namespace);
     }
 
     /// Holds for a request outside the range, since a webhook is called only if all of its conditions hold.
     fn expression(&self, end: Option<&str>, everywhere: &str) -> String {
-        let mut terms = vec!["!has(request.namespace)".to_owned()];
+        let mut settings = vec!["!has(request.namespace)".to_owned()];
         if !self.first.is_empty() {
-            terms.push(format!("request.namespace < {}", json!(self.first)));
+            settings.push(format!("request.namespace < {}", json!(self.first)));
         }
-        terms.extend(end.map(|end| format!("request.namespace >= {}", json!(end))));
-        terms.push(everywhere.to_owned());
+        settings.extend(end.map(|end| format!("request.namespace >= {}", json!(end))));
+        settings.push(everywhere.to_owned());
         for (expression, namespaces) in &self.namespaces {
-            terms.push(format!("request.namespace in {} && ({expression})", json!(namespaces)));
+            settings.push(format!("request.namespace in {} && ({expression})", json!(namespaces)));
         }
-        terms.join(" || ")
+        settings.join(" || ")
     }
 }
 

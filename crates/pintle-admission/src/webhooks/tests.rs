@@ -1,8 +1,20 @@
+use std::sync::Arc;
+
+use pintle_api::meta::StrMap;
 use pintle_cel::{Activation, Arena, Env, Libraries, Offline, Type};
+use pintle_policy::Policy;
+use pintle_policy::matcher::ApiType;
 use pintle_value::{json, yaml};
 
-use super::refusals::{Refusals, Remedy};
-use super::*;
+use super::dry_run::DryRun;
+use super::exclusions::Exclusions;
+use super::planner::Planner;
+use super::refusals::{Fallback, Refusals};
+use super::tenants;
+use super::webhook::{Endpoint, Webhook};
+use crate::configurations::api;
+use crate::options::Options;
+use crate::route::WebhookType;
 
 fn served() -> Vec<ApiType> {
     let pods = ApiType::new("v1", "Pod", "pods", true);
@@ -32,12 +44,12 @@ fn compile(documents: &str) -> Vec<Arc<Policy>> {
         .collect()
 }
 
-/// With a remedy for every policy.
-fn plan_with(documents: &str, options: &Options, remedy: Option<Remedy>) -> String {
+/// With a fallback for every policy.
+fn plan_with(documents: &str, options: &Options, fallback: Option<Fallback>) -> String {
     let (policies, mut refusals) = (compile(documents), Refusals::default());
-    remedy
+    fallback
         .into_iter()
-        .for_each(|remedy| policies.iter().for_each(|policy| refusals.insert(policy, remedy, "")));
+        .for_each(|fallback| policies.iter().for_each(|policy| refusals.insert(policy, fallback, "")));
     let (exclusions, served, none) = (Exclusions::default(), served(), StrMap::new());
     let planner = Planner {
         options,
@@ -53,9 +65,9 @@ fn plan_with(documents: &str, options: &Options, remedy: Option<Remedy>) -> Stri
         annotations: &none,
     };
     let mut lines = Vec::new();
-    for stage in Stage::ALL {
-        let hooks = planner.hooks(&policies, &refusals, stage);
-        for hook in endpoint.configuration("", stage, &hooks)["webhooks"].items() {
+    for webhook_type in WebhookType::ALL {
+        let hooks = planner.hooks(&policies, &refusals, webhook_type);
+        for hook in endpoint.configuration("", webhook_type, &hooks)["webhooks"].items() {
             let (path, selector) = (
                 hook["clientConfig"]["service"]["path"].text(),
                 &hook["namespaceSelector"],
@@ -124,7 +136,7 @@ fn flags_can_keep_webhooks_from_locking_the_cluster() {
 #[test]
 fn refused_policies_get_webhooks_with_nothing_but_served_kinds() {
     let documents = [include_str!("fixtures/classic.yaml"), include_str!("fixtures/cel.yaml")].join("\n---\n");
-    insta::assert_snapshot!(plan_with(&documents, &Options::example(), Some(Remedy::FailClosed)));
+    insta::assert_snapshot!(plan_with(&documents, &Options::example(), Some(Fallback::FailClosed)));
 }
 
 #[test]
@@ -143,7 +155,7 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
     let policies = compile(&documents);
     let conditions = tenants::conditions(
         &Vec::from_iter(policies.iter().map(Arc::as_ref)),
-        Stage::Validate,
+        WebhookType::Validate,
         &served(),
     );
     assert_eq!(conditions.len(), 3);
@@ -185,9 +197,9 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
 }
 
 /// Refuses the configurations that cover Secrets, as a cluster's own admission webhook might.
-struct Warden(pintle_memory_server::Server, u16);
+struct RefusesSecrets(pintle_memory_server::Server, u16);
 
-impl pintle_memory_server::ControlPlane for Warden {
+impl pintle_memory_server::ControlPlane for RefusesSecrets {
     fn server(&self) -> &pintle_memory_server::Server {
         &self.0
     }
@@ -243,22 +255,17 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
             source: None,
             implies_namespaces: true,
         });
-        Stage::ALL.into_iter().for_each(|stage| server.serve(api(stage), true));
-        let client = Connection::new(Arc::new(Warden(server, code)), "").client();
+        WebhookType::ALL
+            .into_iter()
+            .for_each(|webhook_type| server.serve(api(webhook_type), true));
+        let client = Connection::new(Arc::new(RefusesSecrets(server, code)), "").client();
         let mut refusals = Refusals::default();
-        assert_eq!(
-            refusals
-                .search(
-                    &policies,
-                    &Trial {
-                        client,
-                        planner: &planner,
-                        endpoint: &endpoint
-                    }
-                )
-                .await,
-            Ok(true)
-        );
+        let dry_run = DryRun {
+            client,
+            planner: &planner,
+            endpoint: &endpoint,
+        };
+        assert_eq!(dry_run.find_refused(&policies, &mut refusals).await, Ok(true));
         let faults: Vec<_> = refusals
             .faults()
             .into_iter()
@@ -274,9 +281,9 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
                 ),
             ]
         );
-        let hooks = planner.hooks(&policies, &refusals, Stage::Validate);
+        let hooks = planner.hooks(&policies, &refusals, WebhookType::Validate);
         let covered =
-            |hook: &hook::Hook| Vec::from_iter(hook.rules.iter().flat_map(|rule| rule.resources.clone())).join(" ");
+            |hook: &Webhook| Vec::from_iter(hook.rules.iter().flat_map(|rule| rule.resources.clone())).join(" ");
         assert_eq!(
             Vec::from_iter(hooks.iter().map(covered)),
             ["deployments", "namespaces"],

@@ -156,10 +156,6 @@ impl World for RecordingWorld<'_> {
         })
     }
 
-    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Answer<Vec<Value>> {
-        self.list_named(api, namespace, selector, &Names::default())
-    }
-
     fn list_named(&self, api: &ApiType, namespace: &str, selector: &Selector, names: &Names) -> Answer<Vec<Value>> {
         let list = || self.world.list_named(api, namespace, selector, names);
         if !api.subresource.is_empty() {

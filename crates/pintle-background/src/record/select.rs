@@ -125,7 +125,7 @@ pub(super) fn is_refused(
     if policies.is_empty() {
         return false;
     }
-    let others = PolicySet::new(policies, all.exceptions().to_vec());
+    let others = all.with_policies(policies);
     let mut request = request.clone();
     request.stage = Stage::Validating;
     // A look-up that fails here may succeed in the other webhook, so such an error is no certain refusal.

@@ -17,7 +17,7 @@ use crate::history::{Attribution, Verb};
 use crate::id::slim;
 use crate::status::{Problem, State};
 use crate::sync::decide::{Action, Write};
-use crate::{Error, Id, mask_refusal};
+use crate::{Error, Id};
 
 /// A source with its data, or `None` if it does not exist.
 type SourceRead = OnceCell<Option<(Value, HashedObject)>>;
@@ -183,7 +183,7 @@ pub(super) async fn delete(reflector: &Reflector<'_>, cached: CopyState<'_>) -> 
 /// is not given the [`Secrecy`] itself, which holds the data.
 fn without_data(mut error: Error, written: &Value) -> Error {
     if let Error::Call(call) = &mut error {
-        call.answer = mask_refusal(&call.answer, &Secrecy::of_object(written));
+        call.answer = Secrecy::of_object(written).mask_refusal(&call.answer);
     }
     error
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pintle_jmespath::ast;
-use pintle_policy::{Actions, Family, Id, Phase, Policy, PolicySet, Projection, Rule};
+use pintle_policy::{Actions, Id, Kind, Phase, Policy, PolicySet, Projection, Rule};
 
 use super::{Metrics, names};
 
@@ -12,8 +12,13 @@ impl Metrics {
     /// Counts what changed between two snapshots, and describes the rules of the later one.
     pub fn policies_changed(&self, before: &PolicySet, after: &PolicySet) {
         self.count_classic_objects(after);
-        let mut before = classic(before);
-        let after = classic(after);
+        if after.shares_policies_with(before) {
+            return;
+        }
+        let mut removed = only_in(before, after);
+        let added = only_in(after, before);
+        // A series cannot be removed by itself, since several policies share it if their names are not exposed.
+        let is_described_anew = !removed.is_empty();
         let count = |policy: &Policy, change| {
             self.add(
                 &names::POLICY_CHANGES,
@@ -21,19 +26,26 @@ impl Metrics {
                 1,
             );
         };
-        for (id, policy) in &after {
-            match before.remove(id) {
+        for (id, policy) in &added {
+            match removed.remove(id) {
                 None => count(policy, "created"),
                 Some(old) if old.source.generation() != policy.source.generation() => count(policy, "updated"),
                 Some(_) => {}
             }
         }
-        before.values().for_each(|policy| count(policy, "deleted"));
+        removed.values().for_each(|policy| count(policy, "deleted"));
+        let described = if is_described_anew {
+            only_in(after, &PolicySet::default())
+        } else {
+            added
+        };
         self.with(|state| {
-            state
-                .registry
-                .clear(|metric| metric.name == names::POLICY_RULE_INFO.name);
-            for policy in after.values() {
+            if is_described_anew {
+                state
+                    .registry
+                    .clear(|metric| metric.name == names::POLICY_RULE_INFO.name);
+            }
+            for policy in described.values() {
                 let ready = ("status_ready", flag(!policy.problems.has_errors()));
                 for rule in &policy.rules {
                     let about_rule = [("rule_name", rule.name.as_str()), ("rule_type", rule_type(rule)), ready];
@@ -49,22 +61,10 @@ impl Metrics {
     }
 
     fn count_classic_objects(&self, set: &PolicySet) {
-        let documents = || {
-            set.policies()
-                .iter()
-                .map(|it| &it.source)
-                .chain(set.exceptions().iter().map(|it| &it.source))
-        };
-        for kind in [
-            "ClusterPolicy",
-            "Policy",
-            "ClusterCleanupPolicy",
-            "CleanupPolicy",
-            "PolicyException",
-        ] {
-            let count = documents()
-                .filter(|it| it.kind() == kind && it.api_version().starts_with("kyverno.io/"))
-                .count();
+        let classic_kinds = Kind::ALL.into_iter().filter(|kind| kind.is_classic());
+        let count = |kind: Kind| set.policies().iter().filter(|policy| policy.id.kind == kind).count();
+        let policies = classic_kinds.map(|kind| (kind.name, count(kind)));
+        for (kind, count) in policies.chain([("PolicyException", set.classic_exception_count())]) {
             self.set(
                 &names::CLASSIC_OBJECTS,
                 &[("group", "kyverno.io"), ("kind", kind)],
@@ -92,11 +92,13 @@ impl Metrics {
     }
 }
 
-fn classic(set: &PolicySet) -> BTreeMap<&Id, &Arc<Policy>> {
-    set.policies()
-        .iter()
-        .filter(|policy| policy.id.kind.family == Family::Classic)
-        .map(|it| (&it.id, it))
+/// The ClusterPolicies and Policies of `set` that `other` lacks, or has in another version.
+fn only_in<'a>(set: &'a PolicySet, other: &PolicySet) -> BTreeMap<&'a Id, &'a Arc<Policy>> {
+    let others: foldhash::HashSet<_> = other.policies().iter().map(Arc::as_ptr).collect();
+    let policies = set.policies().iter().filter(|policy| policy.id.kind.has_named_rules());
+    policies
+        .filter(|policy| !others.contains(&Arc::as_ptr(policy)))
+        .map(|policy| (&policy.id, policy))
         .collect()
 }
 
@@ -118,15 +120,10 @@ pub(super) fn identity(policy: &Policy) -> [(&'static str, &str); 5] {
 
 pub(super) fn validation_mode(policy: &Policy) -> &'static str {
     let mut checks = policy.rules.iter().filter_map(|rule| rule.action.enforcement());
-    match (
-        policy.id.kind.family,
-        checks.any(|check| check.actions.contains(Actions::DENY)),
-    ) {
-        (Family::Classic, true) => "enforce",
-        (Family::Classic, false) => "audit",
-        (_, true) => "Deny",
-        (_, false) => "Audit",
-    }
+    policy
+        .id
+        .kind
+        .validation_mode(checks.any(|check| check.actions.contains(Actions::DENY)))
 }
 
 pub(super) fn rule_type(rule: &Rule) -> &'static str {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use pintle_engine::{Outcome, Request, Status};
 use pintle_policy::matcher::Operation;
-use pintle_policy::{Family, Policy, Rule};
+use pintle_policy::{Family, Phase, Policy, Rule};
 use pintle_value::Str;
 
 use super::names;
@@ -110,6 +110,27 @@ impl PendingResults {
     }
 }
 
+/// The counter and the histogram of each kind's results. Kyverno has none for the other kinds.
+static RESULT_METRICS: [(Family, &super::Metric, &super::Metric); 5] = [
+    (Family::Classic, &names::POLICY_RESULTS, &names::POLICY_DURATION),
+    (
+        Family::Validating,
+        &names::VALIDATING_RESULTS,
+        &names::VALIDATING_DURATION,
+    ),
+    (Family::Mutating, &names::MUTATING_RESULTS, &names::MUTATING_DURATION),
+    (
+        Family::Generating,
+        &names::GENERATING_RESULTS,
+        &names::GENERATING_DURATION,
+    ),
+    (
+        Family::ImageValidating,
+        &names::IMAGE_VALIDATING_RESULTS,
+        &names::IMAGE_VALIDATING_DURATION,
+    ),
+];
+
 fn record(registry: &mut Registry, request_labels: &RequestLabels, status: Status, pending: &Count) {
     let Count {
         policy,
@@ -117,14 +138,11 @@ fn record(registry: &mut Registry, request_labels: &RequestLabels, status: Statu
         count,
         seconds,
     } = pending;
-    let family = policy.id.kind.family;
-    let (results, duration) = match family {
-        Family::Classic => (&names::POLICY_RESULTS, &names::POLICY_DURATION),
-        Family::Validating => (&names::VALIDATING_RESULTS, &names::VALIDATING_DURATION),
-        Family::Mutating => (&names::MUTATING_RESULTS, &names::MUTATING_DURATION),
-        Family::Generating => (&names::GENERATING_RESULTS, &names::GENERATING_DURATION),
-        Family::ImageValidating => (&names::IMAGE_VALIDATING_RESULTS, &names::IMAGE_VALIDATING_DURATION),
-        _ => return,
+    let Some((_, results, duration)) = RESULT_METRICS
+        .iter()
+        .find(|(family, ..)| *family == policy.id.kind.family)
+    else {
+        return;
     };
     let cause = if request_labels.cause == Cause::AdmissionRequest {
         "admission_request"
@@ -137,7 +155,7 @@ fn record(registry: &mut Registry, request_labels: &RequestLabels, status: Statu
         ("resource_namespace", &request_labels.namespace),
         ("resource_request_operation", &operation),
     ];
-    if family == Family::Classic {
+    if policy.id.kind.has_named_rules() {
         labels.extend(identity(policy));
         labels.extend([
             ("dry_run", flag(request_labels.dry_run)),
@@ -154,7 +172,7 @@ fn record(registry: &mut Registry, request_labels: &RequestLabels, status: Statu
             ("policy_namespace", &policy.id.namespace),
         ]);
         labels.extend([("execution_cause", cause), ("result", status.as_str())]);
-        if family != Family::Generating {
+        if rule.action.phase() != Phase::Generate {
             labels.push(("policy_background_mode", flag(policy.settings.background)));
         }
         if rule.action.enforcement().is_some() {

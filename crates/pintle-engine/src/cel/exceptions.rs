@@ -67,7 +67,7 @@ fn find(scope: &Scope<'_>, withheld: &mut Vec<Withheld>) -> Result<Exemption, Bo
     };
     let found = Exemption::find(host.cx, address, |exception, guard| {
         let Guard::Cel(guard) = guard else { return Ok(false) };
-        if !scope.all(&guard.conditions).map_err(|fault| fault.error.to_string())? {
+        if !scope.all(&guard.conditions).map_err(|fault| fault.error)? {
             return Ok(false);
         }
         if heeds_validations && let Some(objection) = objection(exception, &guard.validations, scope) {

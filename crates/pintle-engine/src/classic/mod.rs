@@ -33,7 +33,7 @@ use self::error::Error;
 use self::run::Run;
 use self::scope::Scope;
 use crate::context::{Context, Verdicts};
-use crate::exemption::Exemption;
+use crate::exemption::{ExceptionError, Exemption};
 use crate::{Reason, Status, Verdict};
 
 const UNMET: &str = "preconditions not met";
@@ -122,5 +122,8 @@ fn exemption(scope: Scope<'_>) -> Result<Exemption, Error> {
         Guard::Classic(guard) => Ok(scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
         Guard::Cel(_) => Ok(false),
     };
-    Exemption::find(cx, || Some(cx.request.address()), |_, guard| holds(guard)).map_err(Error::Invalid)
+    Exemption::find(cx, || Some(cx.request.address()), |_, guard| holds(guard)).map_err(|error| match error {
+        ExceptionError::Match(cause) => Error::World(cause),
+        ExceptionError::Condition(cause) => Error::invalid(cause),
+    })
 }

@@ -1,6 +1,6 @@
 //! Which images an evaluation has verified.
 //!
-//! Only this record is evidence. The annotation that Kyverno keeps on an object is written from it and decides nothing.
+//! Only this record shows that an image is verified. The annotation that Kyverno keeps on an object is written from it and decides nothing.
 
 use std::cell::{Cell, RefCell};
 
@@ -26,18 +26,18 @@ pub(crate) enum Mark {
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    lines: RefCell<Vec<Line>>,
+    records: RefCell<Vec<Record>>,
     /// Whether a `verifyImages` rule has matched.
     in_use: Cell<bool>,
     /// Whether rules are being run only to fill the ledger.
-    consulting: Cell<bool>,
+    is_running_verifiers: Cell<bool>,
 }
 
-struct Line {
+struct Record {
     image: String,
     mark: Mark,
-    /// Whether a `verifyImages` rule made it, and not an ImageValidatingPolicy.
-    classic: bool,
+    /// Whether it goes into the annotation, as those of `verifyImages` rules do.
+    is_annotated: bool,
     namespaced: bool,
 }
 
@@ -48,36 +48,40 @@ impl Ledger {
 
     pub(crate) fn record(&self, policy: &Policy, image: &Reference, mark: Mark) {
         let kind = policy.id.kind;
-        let line = Line {
+        let record = Record {
             image: image.to_string(),
             mark,
-            classic: kind.is_classic(),
+            is_annotated: kind.annotates_verified_images(),
             namespaced: kind.namespaced,
         };
-        self.lines.borrow_mut().push(line);
+        self.records.borrow_mut().push(record);
     }
 
-    /// The marks that count for a policy: those of its own family, and for a cluster-wide one only of its like.
+    /// The marks that count for a policy: those from the same kind of rule. A cluster-wide policy does not trust a
+    /// namespaced one's.
     fn marks(&self, policy: &Policy, image: &str) -> Vec<Mark> {
-        let (kind, lines) = (policy.id.kind, self.lines.borrow());
-        let counts = |line: &&Line| line.classic == kind.is_classic() && (kind.namespaced || !line.namespaced);
-        lines
+        let (kind, records) = (policy.id.kind, self.records.borrow());
+        let counts = |record: &&Record| {
+            record.is_annotated == kind.annotates_verified_images() && (kind.namespaced || !record.namespaced)
+        };
+        records
             .iter()
-            .filter(|line| line.image == image)
+            .filter(|record| record.image == image)
             .filter(counts)
-            .map(|line| line.mark)
+            .map(|record| record.mark)
             .collect()
     }
 
-    /// Runs every rule of a family that verifies images, whichever webhook it belongs to, for its marks alone.
-    fn consult(&self, classic: bool, request: &Request, world: &dyn World, memory: &Memory) {
+    /// Runs every rule that verifies images and annotates them, or every one that does not, whichever webhook it
+    /// belongs to. Only their marks are kept.
+    fn run_verifiers(&self, is_annotated: bool, request: &Request, world: &dyn World, memory: &Memory) {
         let mut request = request.clone();
         request.stage = Stage::Validating;
-        self.consulting.set(true);
+        self.is_running_verifiers.set(true);
         for entry in world
             .verifiers(&request)
             .iter()
-            .filter(|entry| entry.policy.id.kind.is_classic() == classic)
+            .filter(|entry| entry.policy.id.kind.annotates_verified_images() == is_annotated)
         {
             let outside = Outside::new(world, memory, entry);
             pipeline::run_rule(Context {
@@ -88,24 +92,24 @@ impl Ledger {
                 trace: Default::default(),
             });
         }
-        self.consulting.set(false);
+        self.is_running_verifiers.set(false);
     }
 
     fn summary(&self, namespaced: bool) -> Value {
-        let lines = self.lines.borrow();
-        let mut chosen: Vec<_> = lines
+        let records = self.records.borrow();
+        let mut chosen: Vec<_> = records
             .iter()
-            .filter(|line| line.classic && line.namespaced == namespaced)
+            .filter(|record| record.is_annotated && record.namespaced == namespaced)
             .collect();
-        chosen.sort_by_key(|line| (&line.image, std::cmp::Reverse(line.mark)));
-        chosen.dedup_by_key(|line| &line.image);
-        Value::object(chosen.into_iter().map(|line| {
-            let word = match line.mark {
+        chosen.sort_by_key(|record| (&record.image, std::cmp::Reverse(record.mark)));
+        chosen.dedup_by_key(|record| &record.image);
+        Value::object(chosen.into_iter().map(|record| {
+            let word = match record.mark {
                 Mark::Skip => "skip",
                 Mark::Fail => "fail",
                 Mark::Pass => "pass",
             };
-            (line.image.as_str(), word)
+            (record.image.as_str(), word)
         }))
     }
 }
@@ -113,18 +117,21 @@ impl Ledger {
 /// Whether some rule has verified or knowingly skipped an image of `object`. If not, whether one has tried.
 pub(crate) fn is_vouched_for(cx: Context<'_>, object: &Value, image: &Reference) -> Result<(), Option<Mark>> {
     let (memory, policy, image) = (cx.outside.memory(), &cx.entry.policy, image.to_string());
-    let judge = || match memory.ledger.marks(policy, &image) {
+    let verdict = || match memory.ledger.marks(policy, &image) {
         marks if marks.iter().any(|mark| *mark != Mark::Fail) => Ok(()),
         marks => Err(marks.first().copied()),
     };
-    if memory.ledger.consulting.get() || judge().is_ok() {
+    if memory.ledger.is_running_verifiers.get() || verdict().is_ok() {
         return Ok(());
     }
     let request = cx.request.clone().with_object(object.clone());
-    memory
-        .ledger
-        .consult(policy.id.kind.is_classic(), &request, cx.outside.world(), memory);
-    judge()
+    memory.ledger.run_verifiers(
+        policy.id.kind.annotates_verified_images(),
+        &request,
+        cx.outside.world(),
+        memory,
+    );
+    verdict()
 }
 
 /// The mark of an image that an update leaves as it is: what was recorded when it was admitted.
@@ -154,7 +161,7 @@ pub(crate) fn annotate(request: &Request, world: &dyn World, memory: &Memory) ->
             // What is claimed beyond our own findings may be another webhook's, or a forgery.
             let claimed = json::parse(text).unwrap_or_default();
             if claimed.entries().any(|(image, mark)| known[image.as_str()] != *mark) {
-                ledger.consult(true, request, world, memory);
+                ledger.run_verifiers(true, request, world, memory);
                 known = ledger.summary(namespaced);
             }
         }

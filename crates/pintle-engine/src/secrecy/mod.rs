@@ -1,4 +1,4 @@
-//! Keeps Secrets' data out of everything that Pintle says.
+//! Keeps Secrets' data out of all of Pintle's messages, logs and other output.
 //!
 //! A rule can cut, join, hash or re-encode a value, and an error or the API server can quote any part of the result, so
 //! no search for the value finds every form of it. This module works the other way round:
@@ -21,11 +21,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use pintle_policy::PolicySet;
 use pintle_value::{Str, Value};
 use sources::Sources;
 pub(crate) use tracker::{RuleReads, Tracker, note_expression};
 
-use crate::{Effect, Outcome, Verdict};
+use crate::{Effect, Outcome, Request, Verdict, World};
 
 /// What stands for text that may come from a Secret.
 pub const MASK: &str = "**REDACTED**";
@@ -61,6 +62,36 @@ impl Secrecy {
         )
     }
 
+    /// For a request that other webhooks may have mutated under these policies. If one of their rules could have copied
+    /// a Secret's data, only the object's keys and its identity are public.
+    pub fn of_unseen_mutations(policies: &PolicySet, request: &Request, world: &dyn World) -> Self {
+        let documents = unseen::copying_mutations(policies, request, world);
+        if documents.is_empty() {
+            return Self::default();
+        }
+        Self::of_outline(request, documents)
+    }
+
+    /// For a request that background work has made under these policies. If one of their rules could have copied a
+    /// Secret's data, this is [`Secrecy::of_background_write`].
+    pub fn of_unseen_background_work(policies: &PolicySet, request: &Request) -> Self {
+        let documents = unseen::copying_background_work(policies, request.api());
+        if documents.is_empty() {
+            return Self::default();
+        }
+        Self::of_background_write(request, documents)
+    }
+
+    /// For a request in which any value may derive from a Secret, other than those that these policies spell out.
+    pub fn of_outline(request: &Request, policies: Vec<Value>) -> Self {
+        Sources::spelled_by(policies, unseen::outline_of_review(request)).into()
+    }
+
+    /// Like [`Secrecy::of_outline`], and the name of a new object may derive from a Secret too.
+    pub fn of_background_write(request: &Request, policies: Vec<Value>) -> Self {
+        Sources::spelled_by(policies, unseen::outline_of_background_write(request)).into()
+    }
+
     /// Whether a Secret was read at all.
     pub fn is_active(&self) -> bool {
         self.0.is_some()
@@ -83,6 +114,14 @@ impl Secrecy {
         match &self.0 {
             Some(sources) => text::mask(text, |word| sources::origin(sources, word)).into(),
             None => text.into(),
+        }
+    }
+
+    /// Masks the API server's refusal of a write, but for the name of the quota, webhook or policy that refused it.
+    pub fn mask_refusal(&self, text: &str) -> String {
+        match text::split_at_refuser(text) {
+            Some([before, refuser, after]) => format!("{}{refuser}{}", self.mask(before), self.mask(after)),
+            None => self.mask(text).into_owned(),
         }
     }
 

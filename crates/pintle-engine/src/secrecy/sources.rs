@@ -56,6 +56,13 @@ impl Sources {
         }
     }
 
+    pub(super) fn spelled_by(policies: Vec<Value>, review: Value) -> Self {
+        Self {
+            policy: policies.into(),
+            ..Self::read(vec![review])
+        }
+    }
+
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
             let mut index = Index::default();

@@ -10,6 +10,25 @@ use super::sources::Origin;
 /// Up to this long, a token can be public by chance: an index, an operator, or a piece of a value that was cut up.
 const SHORT: usize = 2;
 
+/// The API server's words before the name of whatever refused a write, and the character after that name.
+const REFUSERS: [(&str, char); 4] = [
+    (" is forbidden: exceeded quota: ", ','),
+    (" is forbidden: failed quota: ", ':'),
+    (" is forbidden: ValidatingAdmissionPolicy '", '\''),
+    ("admission webhook \"", '"'),
+];
+
+/// Splits a refusal around the words that name what refused it. They count only before the first cause, since a cause
+/// can quote any value.
+pub(super) fn split_at_refuser(text: &str) -> Option<[&str; 3]> {
+    REFUSERS.iter().find_map(|(lead, end)| {
+        let (before, rest) = text.split_at(text.find(lead)?);
+        let name_length = rest.get(lead.len()..)?.find(*end)?;
+        let (refuser, after) = rest.split_at(lead.len() + name_length);
+        (!before.contains(": ")).then_some([before, refuser, after])
+    })
+}
+
 /// The runs of letters and digits, in lower case.
 pub(super) fn words(text: &str) -> impl Iterator<Item = Str> {
     let runs = text
@@ -70,6 +89,27 @@ fn is_small_number(word: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_keeps_the_name_of_what_refused_it() {
+        let secrecy = crate::Secrecy::of_object(&pintle_value::json!({ "kind": "Secret" }));
+        for (text, expected) in [
+            (
+                "secrets \"hunter2\" is forbidden: exceeded quota: tight-1, requested: hunter2",
+                "secrets \"#\" is forbidden: exceeded quota: tight-1, requested: #",
+            ),
+            (
+                "admission webhook \"gate.example.com\" denied the request: hunter2",
+                "admission webhook \"gate.example.com\" denied the request: #",
+            ),
+            (
+                "is invalid: admission webhook \"hunter2\"",
+                "is invalid: admission webhook \"#\"",
+            ),
+        ] {
+            assert_eq!(secrecy.mask_refusal(text), expected.replace('#', MASK));
+        }
+    }
 
     #[test]
     fn only_tokens_of_public_words_are_kept() {

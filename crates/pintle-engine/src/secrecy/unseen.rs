@@ -1,45 +1,78 @@
-//! Mutations that an evaluation has not seen. The API server calls each webhook by itself, perhaps at another replica,
-//! so a rule can meet a Secret's data in the object without knowing who put it there.
+//! Writes that an evaluation has not seen. The API server calls each webhook by itself, perhaps at another replica, and
+//! background work writes through it like any client. So a rule can meet a Secret's data in the object without knowing
+//! who put it there.
 
+use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Entry, Phase, PolicySet, Reads};
 use pintle_value::Value;
 
-use super::Secrecy;
-use super::sources::Sources;
 use crate::{Request, World, matches};
 
-impl Secrecy {
-    /// For a request that other webhooks may have mutated under these policies. If one of their rules could have copied
-    /// a Secret's data, only the object's keys and its identity are public.
-    pub fn of_unseen_mutations(policies: &PolicySet, request: &Request, world: &dyn World) -> Self {
-        if !policies.has_rules_in(Phase::Mutate) || request.object().is_null() {
-            return Self::default();
-        }
-        let reads_secrets = |entry: &&Entry| {
-            let looks_up = entry.policy.may_copy_secrets && entry.reads.intersects(Reads::OUTSIDE | Reads::CACHES);
-            entry.policy.settings.admission && (looks_up || request.api().kind == "Secret")
-        };
-        let rules = request.candidates(policies, Phase::Mutate).filter(reads_secrets);
-        let rules = rules.filter(|entry| may_have_matched(entry, request, world));
-        let mut documents: Vec<_> = rules.map(|entry| entry.policy.source.clone()).collect();
-        if documents.is_empty() {
-            return Self::default();
-        }
-        documents.dedup();
-        Self::of_outline(request, documents)
+/// The policies whose mutations of this request could have copied a Secret's data.
+pub(super) fn copying_mutations(policies: &PolicySet, request: &Request, world: &dyn World) -> Vec<Value> {
+    if !policies.has_rules_in(Phase::Mutate) || request.object().is_null() {
+        return Vec::new();
     }
+    let reads_secrets =
+        |entry: &&Entry| entry.policy.settings.admission && (looks_secrets_up(entry) || request.api().kind == "Secret");
+    let rules = request.candidates(policies, Phase::Mutate).filter(reads_secrets);
+    documents(rules.filter(|entry| may_have_matched(entry, request, world)))
+}
 
-    /// For a request in which any value may derive from a Secret, other than those that these policies spell out.
-    pub fn of_outline(request: &Request, policies: Vec<Value>) -> Self {
-        let mut review = request.review().clone();
-        review.set(&["object"], outline(request.object()));
-        review.set(&["oldObject"], outline(request.old_object()));
-        Sources {
-            policy: policies.into(),
-            ..Sources::read(vec![review])
+/// The policies whose background work could have written a Secret's data to an object of this type.
+pub(super) fn copying_background_work(policies: &PolicySet, api: &ApiType) -> Vec<Value> {
+    let secrets = ApiType::new("v1", "Secret", "secrets", true);
+    let has_mutated_triggers = || {
+        let mut entries = policies.entries().iter();
+        entries.any(|entry| entry.rule.action.phase() == Phase::Mutate && looks_secrets_up(entry))
+    };
+    let mut writers = policies
+        .entries()
+        .iter()
+        .filter(|entry| may_write(entry, api))
+        .peekable();
+    let may_inherit = writers.peek().is_some() && has_mutated_triggers();
+    documents(writers.filter(|entry| {
+        let has_secret_trigger = entry.coverage.iter().any(|coverage| coverage.types.matches(&secrets));
+        may_inherit || has_secret_trigger || looks_secrets_up(entry) || api.kind == "Secret"
+    }))
+}
+
+fn may_write(entry: &Entry, api: &ApiType) -> bool {
+    matches!(entry.rule.action.phase(), Phase::Generate | Phase::MutateExisting)
+        && entry.policy.written_types.iter().any(|types| types.matches(api))
+}
+
+fn looks_secrets_up(entry: &Entry) -> bool {
+    entry.policy.may_copy_secrets && entry.reads.intersects(Reads::OUTSIDE | Reads::CACHES)
+}
+
+fn documents<'a>(rules: impl Iterator<Item = &'a Entry>) -> Vec<Value> {
+    let mut documents: Vec<_> = rules.map(|entry| entry.policy.source.clone()).collect();
+    documents.dedup();
+    documents
+}
+
+/// The review with only the keys and the identity of its objects.
+pub(super) fn outline_of_review(request: &Request) -> Value {
+    let mut review = request.review().clone();
+    review.set(&["object"], outline(request.object()));
+    review.set(&["oldObject"], outline(request.old_object()));
+    review
+}
+
+/// The same without the name of a new object, which a rule may have computed and the API server may yet refuse.
+pub(super) fn outline_of_background_write(request: &Request) -> Value {
+    let mut review = outline_of_review(request);
+    if request.operation() == Operation::Create {
+        review.set(&["name"], Value::Null);
+        review.unset(&["object", "metadata", "name"]);
+        review.unset(&["object", "metadata", "generateName"]);
+        if request.api().is_namespace() {
+            review.set(&["namespace"], Value::Null);
         }
-        .into()
     }
+    review
 }
 
 /// A rule may mark what it has mutated with a label or an annotation that it excludes.

@@ -8,6 +8,7 @@ use pintle_value::{Path, Value, Wildcard};
 
 use super::{Kind, Step, Trace, Tracer, label};
 use crate::context::Context;
+use crate::exemption::ExceptionError;
 use crate::matches;
 
 pub(super) fn rule(trace: &Trace, cx: Context<'_>) {
@@ -31,8 +32,8 @@ impl Tracer<'_> {
         self,
         (cx, exception): (Context<'_>, &Arc<Exception>),
         in_force: bool,
-        applies: impl FnOnce() -> Result<bool, String>,
-    ) -> Result<bool, String> {
+        applies: impl FnOnce() -> Result<bool, ExceptionError>,
+    ) -> Result<bool, ExceptionError> {
         let step = || Step {
             at: Some(Path::root().key("metadata").key("name")),
             note: (!in_force).then_some("it has expired, or is not for scans"),

@@ -80,8 +80,10 @@ pub trait World {
     }
 
     /// The stored objects that match, each with its `apiVersion` and `kind`. An empty namespace stands for all.
-    fn list(&self, _api: &ApiType, _namespace: &str, _selector: &Selector) -> Result<Vec<Value>, Error> {
-        Err(Error::Unavailable("the Kubernetes API"))
+    ///
+    /// Implement [`World::list_named`], and not this.
+    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
+        self.list_named(api, namespace, selector, &Names::default())
     }
 
     /// As [`World::list`], for the objects with these names. A world that reads a cluster holds none of the others.
@@ -91,11 +93,7 @@ pub trait World {
         namespace: &str,
         selector: &Selector,
         names: &Names,
-    ) -> Result<Vec<Value>, Error> {
-        let mut objects = self.list(api, namespace, selector)?;
-        objects.retain(|object| names.matches(object));
-        Ok(objects)
-    }
+    ) -> Result<Vec<Value>, Error>;
 
     /// A GET of any path of the API server, or with a body a POST.
     fn call(&self, _path: &ApiPath, _body: Option<&Value>) -> Result<Value, Error> {

@@ -1,3 +1,8 @@
+//! The handle through which a policy reads the world.
+//!
+//! It guarantees that a namespaced policy reads only in its own namespace, and only what its author was checked for.
+//! It assumes that front ends do not use the [`World`] behind it for anything that a policy names.
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -5,6 +10,7 @@ use std::sync::Arc;
 
 use pintle_policy::Entry;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::permissions::Permission;
 use pintle_policy::signing::{Access, Proof, Root};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value};
@@ -12,6 +18,8 @@ use pintle_value::{Str, Value};
 use super::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Verification, World};
 use crate::images::Ledger;
 use crate::secrecy::RuleReads;
+
+const ACCESS_REVIEWS: &str = "localsubjectaccessreviews";
 
 /// The answers that one evaluation has had, by their question.
 #[derive(Default)]
@@ -33,7 +41,7 @@ pub(crate) struct Outside<'a> {
     world: &'a dyn World,
     memory: &'a Memory,
     entry: &'a Entry,
-    /// Empty for a cluster-wide policy.
+    /// The policy's own namespace; empty for a cluster-wide policy.
     home: &'a str,
 }
 
@@ -80,15 +88,20 @@ impl<'a> Outside<'a> {
         }
     }
 
-    /// Refuses what a namespaced policy's author was not checked for. Its exceptions' conditions run with this handle too.
+    /// Refuses what a namespaced policy's author was not checked for.
     pub(crate) fn permit(self, verb: &str, api: &ApiType, name: &str) -> Result<(), Error> {
-        let of_exceptions = self
+        let covers = |permission: &Permission| permission.covers(verb, api, name);
+        if self.home.is_empty() || self.entry.policy.permissions.iter().any(covers) {
+            return Ok(());
+        }
+        // Exceptions' conditions run with this handle too. They only read, so their authors' permissions allow no write.
+        let is_read = matches!(verb, "get" | "list") || api.plural == ACCESS_REVIEWS;
+        let mut of_exceptions = self
             .entry
             .exceptions
             .iter()
             .flat_map(|exception| &exception.permissions);
-        let mut permissions = self.entry.policy.permissions.iter().chain(of_exceptions);
-        if self.home.is_empty() || permissions.any(|permission| permission.covers(verb, api, name)) {
+        if is_read && of_exceptions.any(covers) {
             return Ok(());
         }
         let resource = if api.kind.is_empty() { &api.plural } else { &api.kind };
@@ -111,7 +124,7 @@ impl<'a> Outside<'a> {
         }
     }
 
-    /// Only files give a type without a kind, and they have no objects of it.
+    /// Offline, an unknown resource has no kind. It has no objects either, so there is nothing to protect.
     fn permit_look_up(self, api: &ApiType, name: &str) -> Result<(), Error> {
         if api.kind.is_empty() {
             Ok(())
@@ -123,7 +136,7 @@ impl<'a> Outside<'a> {
     fn permit_review(self) -> Result<(), Error> {
         self.permit(
             "create",
-            &ApiType::new("authorization.k8s.io/v1", "", "localsubjectaccessreviews", true),
+            &ApiType::new("authorization.k8s.io/v1", "", ACCESS_REVIEWS, true),
             "",
         )
     }
@@ -131,7 +144,7 @@ impl<'a> Outside<'a> {
     pub(crate) fn get(self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         let namespace = self.confine(api, namespace)?;
         self.permit_look_up(api, name)?;
-        self.recall_object(format!("get {api} {namespace:?} {name:?}"), || {
+        self.read_object(format!("get {api} {namespace:?} {name:?}"), || {
             self.world.get(api, namespace, name)
         })
     }
@@ -140,12 +153,12 @@ impl<'a> Outside<'a> {
         let api = super::config_maps();
         let namespace = self.confine(&api, namespace)?;
         self.permit_read(&api, name)?;
-        self.recall_object(format!("configMap {namespace:?} {name:?}"), || {
+        self.read_object(format!("configMap {namespace:?} {name:?}"), || {
             self.world.config_map(namespace, name)
         })
     }
 
-    fn recall_object(
+    fn read_object(
         self,
         question: String,
         ask: impl FnOnce() -> Result<Option<Value>, Error>,
@@ -156,10 +169,7 @@ impl<'a> Outside<'a> {
 
     /// Gives an array.
     pub(crate) fn list(self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Value, Error> {
-        let namespace = self.confine(api, namespace)?;
-        self.permit_look_up(api, "")?;
-        let question = format!("list {api} {namespace:?} {selector:?}");
-        self.read(question, || self.world.list(api, namespace, selector).map(Value::from))
+        self.list_named(api, namespace, selector, &Names::default())
     }
 
     /// As [`Outside::list`], for the objects with these names.
@@ -187,7 +197,7 @@ impl<'a> Outside<'a> {
         if body.is_none() {
             return self.read(question, || self.world.call(path, None));
         }
-        self.recall(&self.memory.values, question, || self.world.call(path, body))
+        self.cached(&self.memory.values, question, || self.world.call(path, body))
     }
 
     fn check_path(self, path: &ApiPath, is_post: bool) -> Result<(), Error> {
@@ -196,7 +206,7 @@ impl<'a> Outside<'a> {
             return Err(self.refuse(path));
         };
         match (group, within) {
-            ("authorization.k8s.io", [reviews]) if reviews == "localsubjectaccessreviews" => self.permit_review(),
+            ("authorization.k8s.io", [reviews]) if reviews == ACCESS_REVIEWS => self.permit_review(),
             _ if is_post => Err(self.refuse(format_args!("{path} with POST, which is only for access reviews"))),
             // A variable in a name can lead on to a Pod's logs or to a proxy, which its author was not asked about.
             ("", [_, _, subresource, ..]) if subresource != "status" && subresource != "scale" => {
@@ -229,14 +239,14 @@ impl<'a> Outside<'a> {
             return Err(self.refuse("the authorizer about anything outside it"));
         }
         self.permit_review()?;
-        self.recall(&self.memory.values, format!("authorize {spec}"), || {
+        self.cached(&self.memory.values, format!("authorize {spec}"), || {
             self.world.authorize(spec)
         })
     }
 
     pub(crate) fn http(self, call: &HttpCall) -> Result<HttpAnswer, Error> {
         self.check_http()?;
-        self.recall(&self.memory.http, format!("{call:?}"), || self.world.http(call))
+        self.cached(&self.memory.http, format!("{call:?}"), || self.world.http(call))
     }
 
     pub(crate) fn global_context(self, name: &str, projection: &str) -> Result<Value, Error> {
@@ -256,19 +266,19 @@ impl<'a> Outside<'a> {
         if projection.is_empty() {
             self.read(question, ask)
         } else {
-            self.recall(&self.memory.values, question, ask)
+            self.cached(&self.memory.values, question, ask)
         }
     }
 
     pub(crate) fn image(self, reference: &str, access: &Access) -> Result<Value, Error> {
         let access = self.access(access.clone())?;
         let question = format!("image {reference:?} {access:?}");
-        self.recall(&self.memory.values, question, || self.world.image(reference, &access))
+        self.cached(&self.memory.values, question, || self.world.image(reference, &access))
     }
 
     pub(crate) fn digest(self, image: &Reference, access: &Access) -> Result<String, Error> {
         let access = self.access(access.clone())?;
-        self.recall(&self.memory.digests, format!("{image} {access:?}"), || {
+        self.cached(&self.memory.digests, format!("{image} {access:?}"), || {
             self.world.digest(image, &access)
         })
     }
@@ -345,14 +355,14 @@ impl<'a> Outside<'a> {
         }
     }
 
-    /// For a question whose answer is stored objects, and so never repeats what was asked.
+    /// For a look-up of stored objects. They are noted as the rule's inputs, which decide what is masked.
     fn read(self, question: String, ask: impl FnOnce() -> Result<Value, Error>) -> Result<Value, Error> {
-        let answer = self.recall(&self.memory.values, question, ask)?;
+        let answer = self.cached(&self.memory.values, question, ask)?;
         self.memory.reads.borrow_mut().objects.push(answer.clone());
         Ok(answer)
     }
 
-    fn recall<T: Clone>(
+    fn cached<T: Clone>(
         self,
         answers: &Answers<T>,
         question: String,

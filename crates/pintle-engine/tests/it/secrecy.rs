@@ -302,3 +302,27 @@ fn a_refusal_keeps_its_cause() {
     assert_eq!(secrecy.mask(invalid), invalid.replace("unter", MASK));
     assert!(!Secrecy::of_object(&deployment()).is_active());
 }
+
+#[test]
+fn a_background_write_is_masked_if_a_policy_may_have_copied_a_secret_to_it() {
+    let shown = |trigger: &str, context: Value, generated: &str| {
+        let generate = json!({"apiVersion": "v1", "kind": generated, "namespace": "shop", "name": "a", "data": {}});
+        let matching = json!({"any": [{"resources": {"kinds": [trigger]}}]});
+        let rule = json!({"name": "r", "match": matching, "context": context, "generate": generate});
+        let document = json!({
+            "apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}, "spec": {"rules": [rule]},
+        });
+        let set = PolicySet::new(vec![Arc::new(Policy::compile(&document).unwrap())], Vec::new());
+        let metadata = json!({"namespace": "shop", "name": "hunter1"});
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"key": "hunter2"}});
+        let secrecy = Secrecy::of_unseen_background_work(&set, &request(&json!({ "object": object })));
+        secrecy.mask("hunter1 in shop has hunter2").replace(MASK, "#")
+    };
+    let look_up = || json!([{"name": "db", "apiCall": {"urlPath": format!("{PATH}/db")}}]);
+    let (masked, plain) = ("# in shop has #", "hunter1 in shop has hunter2");
+    assert_eq!(shown("Secret", json!([]), "ConfigMap"), masked);
+    assert_eq!(shown("Pod", look_up(), "ConfigMap"), masked);
+    assert_eq!(shown("Pod", look_up(), "{{ db.kind }}"), masked);
+    assert_eq!(shown("Pod", look_up(), "Service"), plain);
+    assert_eq!(shown("Pod", json!([]), "ConfigMap"), plain);
+}

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use pintle_engine::trace::{Step, Trace};
-use pintle_engine::world::{ApiPath, Error, HttpAnswer, HttpCall, Options, Roles};
+use pintle_engine::world::{ApiPath, Error, HttpAnswer, HttpCall, Names, Options, Roles};
 use pintle_engine::{Effect, Outcome, Request, Status, World, evaluate};
 use pintle_policy::matcher::{ApiType, Operation, Payload, Selector, TypePattern};
 use pintle_policy::{Detail, Exception, Phase, Policy, PolicySet, check_write};
@@ -275,10 +275,16 @@ impl World for Cluster {
             .cloned())
     }
 
-    fn list(&self, api: &ApiType, namespace: &str, selector: &Selector) -> Result<Vec<Value>, Error> {
+    fn list_named(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> Result<Vec<Value>, Error> {
         Ok(self
             .stored(api, namespace)
-            .filter(|object| selector.matches(object.labels()))
+            .filter(|object| names.matches(object) && selector.matches(object.labels()))
             .cloned()
             .collect())
     }

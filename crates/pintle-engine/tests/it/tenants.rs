@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_engine::{Effect, Status, Verdict, evaluate};
-use pintle_policy::{Policy, PolicySet};
+use pintle_policy::{Exception, Policy, PolicySet};
 use pintle_value::{Value, json, yaml};
 
 use crate::story::{Cluster, request};
@@ -35,10 +35,14 @@ fn cel(kind: &str, field: &str, expression: &str) -> Policy {
 }
 
 fn verdict(policy: Policy) -> Verdict {
+    verdict_with(policy, Vec::new())
+}
+
+fn verdict_with(policy: Policy, exceptions: Vec<Arc<Exception>>) -> Verdict {
     let stored = [object("v1", "Secret"), object("v1", "ConfigMap")];
     let cluster =
         Cluster::with(json!({"stored": stored, "answers": {"/api/v1/namespaces/shop/secrets/a": {"kind": "Pod"}}}));
-    let set = PolicySet::new(vec![Arc::new(policy)], Vec::new());
+    let set = PolicySet::new(vec![Arc::new(policy)], exceptions);
     evaluate(
         set.entries(),
         &request(&json!({"object": object("v1", "Pod")})),
@@ -137,4 +141,32 @@ fn the_ttl_label_needs_delete_however_its_key_is_made() {
     for body in bodies("cleanup.kyverno.io/{{ to_lower('TTL') }}") {
         assert_refused(&verdict(classic(&body)));
     }
+}
+
+#[test]
+fn an_exceptions_permissions_let_the_policy_write_nothing() {
+    let labels = "dyn({'cleanup.kyverno.io/' + 'ttl': '1s'})";
+    let metadata = format!("dyn({{'name': dyn('b'), 'labels': {labels}}})");
+    let made = format!("{{'apiVersion': dyn('v1'), 'kind': dyn('ConfigMap'), 'metadata': {metadata}}}");
+    let policy = cel(
+        "NamespacedGeneratingPolicy",
+        "generate",
+        &format!("generator.Apply([{made}])"),
+    );
+    // Its author needed every permission, and it names a policy of this name in any namespace.
+    let condition =
+        "object.metadata.namespace == 'other' && resource.Post('v1', 'pods', 'other', {'a': dyn('b')}) != null";
+    let mut document = object("policies.kyverno.io/v1", "PolicyException");
+    document.set(
+        &["spec", "policyRefs"],
+        json!([{"kind": "NamespacedGeneratingPolicy", "name": "a"}]),
+    );
+    document.set(
+        &["spec", "matchConditions"],
+        json!([{"name": "c", "expression": condition}]),
+    );
+    let exception = Exception::compile(&document).unwrap();
+    assert!(exception.guard.is_some(), "{}", exception.problems.summary());
+    assert!(exception.permissions.iter().any(|it| it.verbs == ["*"]));
+    assert_refused(&verdict_with(policy, vec![Arc::new(exception)]));
 }

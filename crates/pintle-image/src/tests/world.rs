@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use pintle_engine::world::{self, Error, Finding, Verification};
 use pintle_engine::{Request, Stage, World, evaluate};
 use pintle_image::{Images, Options, Secrets};
-use pintle_policy::matcher::{ApiType, Operation};
+use pintle_policy::matcher::{ApiType, Operation, Selector};
 use pintle_policy::signing::Access;
 use pintle_policy::{Entry, Phase, Policy, PolicySet};
 use pintle_value::image::Reference;
@@ -187,6 +187,10 @@ impl World for Cluster {
 
     fn verify(&self, verification: &Verification) -> Result<Finding, Error> {
         self.wait(self.images.verify(verification, self))
+    }
+
+    fn list_named(&self, _: &ApiType, _: &str, _: &Selector, _: &world::Names) -> Result<Vec<Value>, world::Error> {
+        Err(world::Error::Unavailable("the Kubernetes API"))
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {

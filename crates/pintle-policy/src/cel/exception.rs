@@ -12,7 +12,7 @@ use crate::{Detail, Exception, Exempted, Family, Kind};
 #[derive(Debug)]
 pub struct Guard {
     pub conditions: Vec<Expression>,
-    /// What a request that meets the conditions must also meet. Only validating policies heed them.
+    /// What a request that meets the conditions must also meet. Only validating policies evaluate them.
     pub validations: Vec<Validation>,
     pub images: Vec<Str>,
     pub values: Vec<Str>,
@@ -90,6 +90,7 @@ fn exempted(compiler: &mut Compiler<'_>, path: &Path, reference: &PolicyRef) -> 
         name.clone()
     };
     Some(Exempted {
+        at: path.clone(),
         family: kind.family,
         policy,
         rules: vec![Wildcard::any()],

@@ -34,6 +34,7 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
         }
         let rules = named.rule_names.iter().cloned().map(Wildcard::new).collect();
         exception.exempted.push(Exempted {
+            at: path.key("exceptions").index(index),
             family: Family::Classic,
             policy: named.policy_name.clone(),
             rules,

@@ -23,6 +23,7 @@ mod policy;
 mod reference;
 mod rule;
 pub mod scalar;
+mod served_kinds;
 pub mod template;
 
 mod triggers;
@@ -34,6 +35,7 @@ pub use admission::check_write;
 pub use exception::Guard;
 pub(crate) use exception::compile as compile_exception;
 pub use rule::{Body, Program};
+pub use served_kinds::{ControllerCall, KindFindings, check_kinds};
 
 use crate::{Family, Policy};
 

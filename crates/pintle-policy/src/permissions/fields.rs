@@ -4,41 +4,17 @@ use pintle_value::{Path, Value, Wildcard};
 
 use super::{GET, Needs, READ, UPDATE, api_path};
 use crate::classic::generate::listed_type;
+use crate::document::{OPAQUE, visit_fields};
 use crate::matcher::{ApiType, TypePattern};
 use crate::{Phase, Policy};
 
-/// Fields that hold the user's own objects, in which a name means something else.
-const OPAQUE: [&str; 7] = [
-    "data",
-    "pattern",
-    "anyPattern",
-    "patchStrategicMerge",
-    "value",
-    "default",
-    "assert",
-];
-
-/// Calls `visit` with each field under `spec`, its place and its value.
+/// Calls `visit` with each field under `spec` that is not one of the user's own objects.
 pub(super) fn walk<'a>(document: &'a Value, mut visit: impl FnMut(&str, &Path, &'a Value)) {
-    let mut pending = vec![(Path::root().key("spec"), &document["spec"])];
-    while let Some((path, value)) = pending.pop() {
-        pending.extend(
-            value
-                .items()
-                .iter()
-                .enumerate()
-                .rev()
-                .map(|(index, item)| (path.index(index), item)),
-        );
-        for (key, member) in value
-            .entries()
-            .filter(|(key, member)| !member.is_null() && !OPAQUE.contains(&key.as_str()))
-        {
-            let path = path.key(key.clone());
-            visit(key, &path, member);
-            pending.push((path, member));
+    visit_fields(document, |key, path, value| {
+        if !OPAQUE.contains(&key) {
+            visit(key, path, value);
         }
-    }
+    });
 }
 
 pub(super) fn collect(policy: &Policy, needs: &mut Needs) {

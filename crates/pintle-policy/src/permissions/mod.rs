@@ -80,6 +80,27 @@ pub(crate) fn of(policy: &Policy) -> Vec<Permission> {
     needs.permissions
 }
 
+/// The types that the policy's background work may write, in any version.
+pub(crate) fn written_types(policy: &Policy) -> Vec<TypePattern> {
+    let mut phases = policy.rules.iter().map(|rule| rule.action.phase());
+    if !phases.any(|phase| matches!(phase, Phase::MutateExisting | Phase::Generate)) {
+        return Vec::new();
+    }
+    let mut needs = Needs::default();
+    fields::collect(policy, &mut needs);
+    expressions::collect(policy, &mut needs);
+    let writes = needs
+        .permissions
+        .into_iter()
+        .filter(|it| it.verbs == EVERY_VERB || it.verbs.contains(&"update"));
+    writes
+        .map(|it| TypePattern {
+            version: Wildcard::any(),
+            ..it.types
+        })
+        .collect()
+}
+
 /// An exception's conditions run with the reach of the policy that it names, so these hold in every namespace.
 pub(crate) fn of_exception(document: &Value) -> Vec<Permission> {
     let mut needs = Needs::default();
@@ -87,10 +108,11 @@ pub(crate) fn of_exception(document: &Value) -> Vec<Permission> {
     needs.permissions
 }
 
-/// Whether the policy, of either scope, mutates requests and may look a Secret up.
+/// Whether the policy, of either scope, changes or makes objects and may look a Secret up.
 pub(crate) fn may_copy_secrets(policy: &Policy) -> bool {
     let secrets = ApiType::new("v1", "Secret", "secrets", true);
-    policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate)
+    let mut phases = policy.rules.iter().map(|rule| rule.action.phase());
+    phases.any(|phase| matches!(phase, Phase::Mutate | Phase::MutateExisting | Phase::Generate))
         && (fields::may_read_secrets(&policy.source, &secrets)
             || expressions::may_read_secrets(&policy.source, &secrets))
 }

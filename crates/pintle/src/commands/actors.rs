@@ -3,7 +3,7 @@
 use anyhow::Context;
 use pintle_background::{Actor, Controller};
 use pintle_cluster::{Client, Query, types};
-use pintle_policy::{Family, Kind, Phase, Policy};
+use pintle_policy::{Kind, Phase, Policy};
 use pintle_value::Value;
 
 use super::flags::Connection;
@@ -37,16 +37,15 @@ impl Installation {
 
 /// The policies that do background work, or did until they were last edited.
 pub(super) async fn policies(client: &Client) -> anyhow::Result<Vec<Policy>> {
-    let may_work = |kind: &Kind| {
-        use Family::{Classic, Cleanup, Deleting, Generating, Mutating};
-        matches!(kind.family, Classic | Cleanup | Mutating | Generating | Deleting)
-    };
-    let lists = Kind::ALL.into_iter().filter(may_work).map(async |kind| {
-        match client.list(&kind.into(), "", &Query::default()).await {
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            listed => listed.with_context(|| format!("cannot list {}", kind.plural)),
-        }
-    });
+    let lists = Kind::ALL
+        .into_iter()
+        .filter(|kind| kind.may_do_background_work())
+        .map(
+            async |kind| match client.list(&kind.into(), "", &Query::default()).await {
+                Err(error) if error.is_not_found() => Ok(Vec::new()),
+                listed => listed.with_context(|| format!("cannot list {}", kind.plural)),
+            },
+        );
     let documents = futures::future::try_join_all(lists).await?;
     let works = |policy: &Policy| {
         policy

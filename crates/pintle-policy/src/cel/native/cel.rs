@@ -8,7 +8,7 @@ use pintle_value::{Value, json};
 use super::{Obstacle, Specs, add_condition, list_literal, pick, refuse};
 use crate::cel::autogen::edit;
 use crate::cel::webhook::parenthesized;
-use crate::{Exception, Family, Policy};
+use crate::{Exception, Exceptions, Family, Policy};
 
 /// The members of `exceptions`, with the fields of an exception that fill them.
 const ALLOWANCES: [(&str, &str); 2] = [("allowedImages", "images"), ("allowedValues", "allowedValues")];
@@ -22,7 +22,7 @@ const EXPRESSIONS: [&[&str]; 6] = [
     &["mutations", "jsonPatch", "expression"],
 ];
 
-pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>]) -> Result<Specs, Obstacle> {
+pub(super) fn specs(policy: &Policy, exceptions: &Exceptions) -> Result<Specs, Obstacle> {
     let source = &policy.source["spec"];
     let mutating = policy.id.kind.family == Family::Mutating;
     let switch = if mutating {

@@ -1,14 +1,12 @@
 //! From a ClusterPolicy whose one rule is `validate.cel`. The work is in turning `match` into resource rules.
 
-use std::sync::Arc;
-
 use pintle_value::{Str, Value, json};
 
 use super::{Discovery, Obstacle, Specs, add_condition, list_literal, pick, refuse};
 use crate::matcher::{ApiType, TypePattern};
-use crate::{Actions, Exception, Policy};
+use crate::{Actions, Exceptions, Policy};
 
-pub(super) fn specs(policy: &Policy, exceptions: &[Arc<Exception>], types: Discovery<'_>) -> Result<Specs, Obstacle> {
+pub(super) fn specs(policy: &Policy, exceptions: &Exceptions, types: Discovery<'_>) -> Result<Specs, Obstacle> {
     let rules = policy.source["spec"]["rules"].items();
     if !rules
         .iter()

@@ -5,12 +5,10 @@
 mod cel;
 mod classic;
 
-use std::sync::Arc;
-
 use pintle_value::{Value, json};
 
 use crate::matcher::{ApiType, TypePattern};
-use crate::{Exception, Family, Id, Policy};
+use crate::{Exceptions, Family, Id, Policy};
 
 /// A ValidatingAdmissionPolicy or MutatingAdmissionPolicy with its binding. Both are owned by the original, and are
 /// written as `admissionregistration.k8s.io/v1`: older versions of the API take the same fields.
@@ -60,11 +58,7 @@ pub fn identity(id: &Id) -> Option<(&'static str, String)> {
 }
 
 /// `exceptions` are those that name the policy's own rule.
-pub fn translate(
-    policy: &Policy,
-    exceptions: &[Arc<Exception>],
-    types: Discovery<'_>,
-) -> Result<Translation, Obstacle> {
+pub fn translate(policy: &Policy, exceptions: &Exceptions, types: Discovery<'_>) -> Result<Translation, Obstacle> {
     let (kind, name) = identity(&policy.id).ok_or(Obstacle::NotEnabled)?;
     let mut specs = match policy.id.kind.family {
         Family::Classic => classic::specs(policy, exceptions, types)?,

@@ -32,7 +32,7 @@ impl Connected {
         args: &'a args::Cluster,
         names: &'a [String],
     ) -> impl Iterator<Item = Pending> + use<'a> {
-        let patterns = policies.entries().iter().flat_map(|entry| &entry.coverage);
+        let patterns = policies.entries().iter().flat_map(|entry| entry.coverage.iter());
         let served = patterns.flat_map(|coverage| self.cluster.discovery().matching(&coverage.types));
         let listable = served.filter(|served| served.api.subresource.is_empty() && served.supports("list"));
         // Every version of a type holds the same objects.

@@ -147,7 +147,7 @@ impl Comparison<'_> {
         let entries =
             entries.filter(|it| self.affected.contains(&it.policy.id) && it.rule.action.phase() <= Phase::Validate);
         let mut requests = BTreeMap::new();
-        for coverage in entries.flat_map(|entry| &entry.coverage) {
+        for coverage in entries.flat_map(|entry| entry.coverage.iter()) {
             let names = |operation: &Operation| {
                 coverage
                     .operations

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use pintle_background::Id;
 use pintle_background::rehearsal::generator;
-use pintle_background::{Id, mask_refusal};
 use pintle_engine::Secrecy;
 use pintle_rehearsal::{Answer, Failure, Overlay, Rehearsal, Write, dry_run, is_policy_or_exception};
 use pintle_value::Value;
@@ -214,7 +214,7 @@ fn refusal(overlay: &Overlay, id: &Id, write: &Write, message: String) -> Violat
         by: write.causes.first().cloned(),
         message: secrecies
             .iter()
-            .fold(message, |message, secrecy| mask_refusal(&message, secrecy)),
+            .fold(message, |message, secrecy| secrecy.mask_refusal(&message)),
     }
 }
 

@@ -88,9 +88,6 @@ const WILDCARD_KEY: &str = "a wildcard key covers every label or annotation that
 const EXISTING_VIOLATIONS: &str =
     "an update may keep the violations that it had, and add none; Kyverno admits any update of an object that fails";
 
-/// Fields that hold the user's own objects, in which a name means something else.
-const OPAQUE: [&str; 5] = ["data", "pattern", "anyPattern", "patchStrategicMerge", "value"];
-
 fn has_any(object: &Value, fields: &[&str]) -> bool {
     fields.iter().any(|field| !object[*field].is_null())
 }
@@ -141,24 +138,11 @@ pub(super) fn of(policy: &Policy) -> Vec<(Path, &'static str)> {
     // Once for a policy, since this is the default and concerns most enforced rules.
     let excusing = policy.rules.iter().find(|rule| excuses_some_violations(policy, rule));
     let mut found = Vec::from_iter(excusing.map(|rule| (policy.path_of(rule), EXISTING_VIOLATIONS)));
-    let mut pending = vec![(Path::root().key("spec"), &policy.source["spec"])];
-    while let Some((path, value)) = pending.pop() {
-        pending.extend(
-            value
-                .items()
-                .iter()
-                .enumerate()
-                .map(|(index, item)| (path.index(index), item)),
-        );
-        for (key, member) in value.entries() {
-            let applying = DIFFERENCES
-                .iter()
-                .filter(|(field, applies, _)| key == field && applies(member));
-            found.extend(applying.map(|(_, _, difference)| (path.key(key.clone()), *difference)));
-            if !OPAQUE.contains(&key.as_str()) {
-                pending.push((path.key(key.clone()), member));
-            }
-        }
-    }
+    policy.visit_fields(|key, path, value| {
+        let applying = DIFFERENCES
+            .iter()
+            .filter(|(field, applies, _)| key == *field && applies(value));
+        found.extend(applying.map(|(_, _, difference)| (path.clone(), *difference)));
+    });
     found
 }

@@ -67,10 +67,8 @@ pub(super) fn record(cluster: &Cluster, options: Options, handover: Handover) ->
         handover,
     );
     Box::new(move |policies, request| {
-        let (work, recorder) = (
-            recorder.select(policies, request, &cluster.world(SELECTION_TIMEOUT)),
-            recorder.clone(),
-        );
+        let work = recorder.select(policies, request, &cluster.world(SELECTION_TIMEOUT));
+        let recorder = recorder.clone();
         // A task, so that the record is stored even if the answer can wait no longer.
         let recording = work.map(|work| tokio::spawn(async move { recorder.record(work).await }));
         Box::pin(async move { recording?.await.ok()? })

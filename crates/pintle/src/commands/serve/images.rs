@@ -1,4 +1,4 @@
-//! The flags about images, and the link between the cluster and registries.
+//! The flags about images, and the adapters that give the registry client the cluster's Secrets and blocklist.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -57,7 +57,7 @@ impl Images {
         let default = Options::default();
         let [mirror, path, data] =
             [&self.tuf_mirror, &self.tuf_root, &self.tuf_root_raw].map(|flag| flag.clone().unwrap_or_default());
-        Link(pintle_image::Images::new(Options {
+        RegistryClient(pintle_image::Images::new(Options {
             namespace: namespace.into(),
             access: Access {
                 secrets: self.image_pull_secrets.to_vec(),
@@ -80,7 +80,7 @@ impl Images {
                 .unwrap_or(default.cache_lifetime),
             cache_bytes,
             environment: Environment::of_process(),
-            blocklist: Some(Arc::new(Blocked(guard))),
+            blocklist: Some(Arc::new(GuardBlocklist(guard))),
         }))
     }
 }
@@ -94,9 +94,9 @@ fn providers(list: &str) -> Result<Box<[CredentialProvider]>, String> {
 }
 
 #[derive(Debug)]
-struct Blocked(Arc<Guard>);
+struct GuardBlocklist(Arc<Guard>);
 
-impl Blocklist for Blocked {
+impl Blocklist for GuardBlocklist {
     fn blocks_host(&self, url: &Url) -> bool {
         self.0.blocks_host(url)
     }
@@ -107,25 +107,25 @@ impl Blocklist for Blocked {
 }
 
 #[derive(Debug)]
-struct Link(pintle_image::Images);
+struct RegistryClient(pintle_image::Images);
 
-impl Registries for Link {
+impl Registries for RegistryClient {
     fn image<'a>(&'a self, reference: &'a str, access: &'a Access, client: &'a Client) -> Answer<'a, Value> {
-        Box::pin(async move { Ok(self.0.session(access, &Stored(client)).data(reference).await?) })
+        Box::pin(async move { Ok(self.0.session(access, &ClusterSecrets(client)).data(reference).await?) })
     }
 
     fn digest<'a>(&'a self, image: &'a Reference, access: &'a Access, client: &'a Client) -> Answer<'a, String> {
-        Box::pin(async move { Ok(self.0.session(access, &Stored(client)).digest(image).await?) })
+        Box::pin(async move { Ok(self.0.session(access, &ClusterSecrets(client)).digest(image).await?) })
     }
 
     fn verify<'a>(&'a self, verification: &'a Verification, client: &'a Client) -> Answer<'a, Finding> {
-        Box::pin(async move { self.0.verify(verification, &Stored(client)).await })
+        Box::pin(async move { self.0.verify(verification, &ClusterSecrets(client)).await })
     }
 }
 
-struct Stored<'a>(&'a Client);
+struct ClusterSecrets<'a>(&'a Client);
 
-impl Secrets for Stored<'_> {
+impl Secrets for ClusterSecrets<'_> {
     fn get<'a>(&'a self, namespace: &'a str, name: &'a str) -> Answer<'a, Option<Value>> {
         Box::pin(async move { Ok(self.0.get(&types::secrets(), namespace, name).await?) })
     }

@@ -1,3 +1,5 @@
+//! The format and verbosity of logs.
+
 use std::io::{IsTerminal, stderr};
 
 use tracing::level_filters::LevelFilter;

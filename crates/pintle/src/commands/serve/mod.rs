@@ -112,7 +112,8 @@ async fn serve(flags: Flags) -> anyhow::Result<()> {
     );
     cluster.global_context();
 
-    let (shutdown, finished) = (Shutdown::default(), CancellationToken::new());
+    let shutdown = Shutdown::default();
+    let finished = CancellationToken::new();
     let events_client = Client::connect(&flags.events_connection()).await?.counted(&metrics);
     let events = tokio::spawn(queue.write(events_client, flags.install.pod_name.clone(), finished.clone()));
     let (_telemetry, tracer) = telemetry::start(&flags, &cluster, &shutdown).await?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pintle_engine::Status;
-use pintle_policy::{Family, Kind, Phase};
+use pintle_policy::{Kind, Phase};
 use pintle_reports::{Format, Options};
 
 use crate::commands::flags::duration;
@@ -74,11 +74,14 @@ impl Reporting {
 
     /// Kubernetes' own kinds of policy that are reported on.
     pub(super) fn native_kinds(&self) -> impl Iterator<Item = Kind> {
-        Kind::ALL.into_iter().filter(|kind| match kind.family {
-            Family::ValidatingAdmission => self.validating_admission_policy_reports,
-            Family::MutatingAdmission => self.mutating_admission_policy_reports,
-            _ => false,
-        })
+        let switches = [
+            ("MutatingAdmissionPolicy", self.mutating_admission_policy_reports),
+            ("ValidatingAdmissionPolicy", self.validating_admission_policy_reports),
+        ];
+        switches
+            .into_iter()
+            .filter(|(_, is_on)| *is_on)
+            .filter_map(|(name, _)| Kind::named(name))
     }
 }
 

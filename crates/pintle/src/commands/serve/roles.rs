@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use futures::future::OptionFuture;
-use pintle_admission::{Certificates, ClientAuthorities, Duty, Registrar, Report, Shutdown, Webhooks};
+use pintle_admission::{Certificates, ClientAuthorities, Registrar, Report, Shutdown, WebhookRole, Webhooks};
 use pintle_background::{Context, Handover, publisher, run_background, run_cleanup};
 use pintle_cluster::otlp::Tracer;
 use pintle_cluster::{Client, Cluster, lease};
@@ -42,22 +42,23 @@ pub(super) async fn start(
     let client_authorities = client_authorities.transpose()?;
     let reporter = roles.start_reports().await?;
     let mut certificates: Vec<Arc<Certificates>> = Vec::new();
-    for (role, duty) in [(Role::Admission, Duty::Admission), (Role::Cleanup, Duty::Cleanup)] {
-        let Some(cluster) = roles.view(role).await? else {
+    for (role, webhook_role) in [
+        (Role::Admission, WebhookRole::Admission),
+        (Role::Cleanup, WebhookRole::Cleanup),
+    ] {
+        let Some(cluster) = roles.cluster_for(role).await? else {
             continue;
         };
         // A client that calls an address names no Service, so one certificate must do for both.
-        let shared = certificates.first().filter(|_| options.address.is_some()).cloned();
+        let shared = if options.address.is_some() {
+            certificates.first().cloned()
+        } else {
+            None
+        };
         let renews = shared.is_none();
         let own = shared.unwrap_or_else(|| Certificates::start(&cluster, options.clone(), flags.service(role)).into());
         certificates.push(own.clone());
-        let registrar = Registrar {
-            cluster: cluster.clone(),
-            options: options.clone(),
-            duty,
-            certificates: own,
-            renews,
-        };
+        let registrar = Registrar::new(cluster.clone(), options.clone(), webhook_role, own, renews);
         let context = Context::new(cluster.clone(), flags.background(), publisher(cluster.clone(), None));
         roles.lead(role, &cluster, move |term| {
             let registrar = registrar.clone();
@@ -69,18 +70,19 @@ pub(super) async fn start(
     let handover = Handover::default();
     roles.background(&handover, reporter.clone()).await?;
     if !certificates.is_empty() {
-        let record = (flags.runs(Role::Admission) && !flags.shadow)
-            .then(|| background::record(cluster, flags.background(), handover));
+        let mut record = None;
+        if flags.runs(Role::Admission) && !flags.shadow {
+            record = Some(background::record(cluster, flags.background(), handover));
+        }
         let listener = super::listen(flags.bind_address, flags.admission.webhook_server_port).await?;
-        let (cluster, shutdown) = (cluster.clone(), shutdown.clone());
         let webhooks = Webhooks {
-            cluster,
+            cluster: cluster.clone(),
             options,
             certificates,
-            duty: if flags.runs(Role::Admission) {
-                Duty::Admission
+            role: if flags.runs(Role::Admission) {
+                WebhookRole::Admission
             } else {
-                Duty::Cleanup
+                WebhookRole::Cleanup
             },
             client_authorities,
             report: reporter.map(|reporter| -> Report {
@@ -89,7 +91,7 @@ pub(super) async fn start(
             record,
             check_ttl: background::check_ttl,
             tracer,
-            shutdown,
+            shutdown: shutdown.clone(),
         };
         roles.tasks.spawn(webhooks.serve(listener)?);
     }
@@ -107,10 +109,13 @@ pub(super) async fn finish(mut tasks: JoinSet<()>) -> anyhow::Result<()> {
 impl Roles<'_> {
     /// Gives the reporter for the other roles' results, unless reports are off.
     async fn start_reports(&mut self) -> anyhow::Result<Option<Reporter>> {
-        let Some(options) = self.flags.reporting.options().filter(|_| !self.flags.shadow) else {
+        let Some(options) = self.flags.reporting.options() else {
             return Ok(None);
         };
-        let view = self.view(Role::Reports).await?;
+        if self.flags.shadow {
+            return Ok(None);
+        }
+        let view = self.cluster_for(Role::Reports).await?;
         let reporter = Reporter::new(view.as_ref().unwrap_or(self.cluster), options.clone());
         if let Some(cluster) = view {
             self.lead(Role::Reports, &cluster.clone(), move |term| {
@@ -125,8 +130,8 @@ impl Roles<'_> {
         Ok(Some(reporter))
     }
 
-    /// The cluster as a role sees it, if the role runs in this process.
-    async fn view(&self, role: Role) -> anyhow::Result<Option<Cluster>> {
+    /// The cluster with a role's own client, if the role runs in this process.
+    async fn cluster_for(&self, role: Role) -> anyhow::Result<Option<Cluster>> {
         if !self.flags.runs(role) {
             return Ok(None);
         }
@@ -135,7 +140,7 @@ impl Roles<'_> {
     }
 
     async fn background(&mut self, handover: &Handover, reporter: Option<Reporter>) -> anyhow::Result<()> {
-        let Some(cluster) = self.view(Role::Background).await? else {
+        let Some(cluster) = self.cluster_for(Role::Background).await? else {
             return Ok(());
         };
         let report = reporter.map(|reporter| -> pintle_background::Report {
@@ -153,12 +158,14 @@ impl Roles<'_> {
             async move {
                 let end = async {
                     term.cancelled().await;
-                    // A Lease that was lost may be another's already.
-                    OptionFuture::from(stopping.is_cancelled().then(|| pintle_background::drained(context))).await
+                    // Work is finished only at a shutdown. If the Lease was lost, another replica may already hold it.
+                    if stopping.is_cancelled() {
+                        pintle_background::drained(context).await;
+                    }
                 };
                 tokio::select! {
                     () = work => {}
-                    _ = end => {}
+                    () = end => {}
                 }
             }
         });
@@ -170,11 +177,9 @@ impl Roles<'_> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let (cluster, identity, stop) = (
-            cluster.clone(),
-            self.flags.install.pod_name.clone(),
-            self.shutdown.announced.clone(),
-        );
+        let cluster = cluster.clone();
+        let identity = self.flags.install.pod_name.clone();
+        let stop = self.shutdown.announced.clone();
         let name = self.flags.lease(role);
         self.tasks.spawn(async move {
             stop.run_until_cancelled(cluster.ready()).await;

@@ -50,10 +50,11 @@ impl Flags {
             Role::Reports => &self.install.reports_service_account_name,
             Role::Cleanup => &self.install.cleanup_service_account_name,
         };
-        given
-            .clone()
-            .filter(|user| !user.is_empty())
-            .or_else(|| self.runs(role).then(|| self.user(role.lease())))
+        match given {
+            Some(user) if !user.is_empty() => Some(user.clone()),
+            _ if self.runs(role) => Some(self.user(role.lease())),
+            _ => None,
+        }
     }
 
     /// The connection of a role, or of the process itself.
@@ -69,13 +70,9 @@ impl Flags {
     }
 
     pub(super) fn events_connection(&self) -> Connection {
-        let (qps, burst) = (
-            self.monitoring.events_rate_limit_qps,
-            self.monitoring.events_rate_limit_burst,
-        );
         Connection {
-            qps,
-            burst,
+            qps: self.monitoring.events_rate_limit_qps,
+            burst: self.monitoring.events_rate_limit_burst,
             ..self.connection(None)
         }
     }
@@ -125,7 +122,7 @@ impl Flags {
             http_in_namespaced_policies: engine.allow_http_in_namespaced_policies,
             ..options.engine
         };
-        options.kinds.retain(|kind| self.reads(kind.family));
+        options.kinds.retain(|kind| self.reads(*kind));
         if self.runs(Role::Reports) {
             options.kinds.extend(self.reporting.native_kinds());
         }
@@ -133,9 +130,8 @@ impl Flags {
     }
 
     /// Cleanup alone needs the kinds that delete, and it needs no others.
-    fn reads(&self, family: pintle_policy::Family) -> bool {
-        let deletes = matches!(family, pintle_policy::Family::Cleanup | pintle_policy::Family::Deleting);
-        self.roles.iter().any(|role| (*role == Role::Cleanup) == deletes)
+    fn reads(&self, kind: pintle_policy::Kind) -> bool {
+        self.roles.iter().any(|role| (*role == Role::Cleanup) == kind.deletes())
     }
 
     pub(super) fn admission(&self) -> pintle_admission::Options {
@@ -192,9 +188,9 @@ impl Flags {
             &self.install.cleanup_service_name
         };
         let first = role == Role::Admission || !self.runs(Role::Admission);
-        let secret = |given: &Option<String>, suffix| {
-            let default = || format!("{name}.{}.svc.kyverno-tls-{suffix}", self.install.namespace);
-            given.clone().filter(|_| first).unwrap_or_else(default)
+        let secret = |given: &Option<String>, suffix| match given {
+            Some(given) if first => given.clone(),
+            _ => format!("{name}.{}.svc.kyverno-tls-{suffix}", self.install.namespace),
         };
         Service {
             name: name.clone(),

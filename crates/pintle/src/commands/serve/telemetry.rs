@@ -16,7 +16,9 @@ pub(super) async fn start(
     cluster: &Cluster,
     shutdown: &Shutdown,
 ) -> anyhow::Result<(JoinSet<()>, Option<Tracer>)> {
-    let (monitoring, metrics, mut tasks) = (&flags.monitoring, cluster.metrics().clone(), JoinSet::new());
+    let monitoring = &flags.monitoring;
+    let metrics = cluster.metrics().clone();
+    let mut tasks = JoinSet::new();
     if !monitoring.disable_metrics {
         metrics.set(
             &names::INFO,

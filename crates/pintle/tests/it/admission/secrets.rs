@@ -57,15 +57,12 @@ fn no_output_of_a_role_has_a_part_of_the_marker() -> Result<()> {
     for path in [EVENTS, REQUESTS, REPORTS, POLICIES, STATUS] {
         marker.assert_absent(&format!("{:#}", sandbox.call("GET", path, None)?), path);
     }
+    let is_own_write = |line: &str| {
+        line.contains("request=") && line.contains("user=\"system:serviceaccount:kyverno:kyverno-background-controller")
+    };
+    assert!((admission.log() + &background.log()).lines().any(is_own_write));
     for replica in [admission, background] {
-        // The review of what background work writes is a later request, which docs/security.md does not promise to mask.
-        let is_later =
-            |line: &&str| line.contains("endpoints::observe") && line.contains("kyverno-background-controller");
-        let log = replica.log();
-        marker.assert_absent(
-            &Vec::from_iter(log.lines().filter(|line| !is_later(line))).join("\n"),
-            "the log",
-        );
+        marker.assert_absent(&replica.log(), "the log");
         marker.assert_absent(&replica.metrics(&sandbox)?, "the metrics");
     }
     Ok(())

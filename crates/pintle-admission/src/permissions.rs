@@ -4,6 +4,7 @@ use std::fmt;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use pintle_cluster::{Client, Error, types};
+use pintle_policy::ControllerCall;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value, json};
 use serde::Serialize;
@@ -49,6 +50,12 @@ impl Right {
     }
 }
 
+impl From<&ControllerCall> for Right {
+    fn from(call: &ControllerCall) -> Self {
+        Self::new(call.verb, &call.api, &call.namespace, &call.name)
+    }
+}
+
 /// In Kyverno's wording, which ends with the authorizer's reason: RBAC gives none.
 impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -60,7 +67,7 @@ impl fmt::Display for Right {
     }
 }
 
-/// Those of the rights that `user` does not have, in order.
+/// Those of the permissions that `user` does not have, in order.
 pub async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
     let mut groups = vec!["system:authenticated".to_owned()];
     if let Some((namespace, _)) = user
@@ -83,7 +90,8 @@ pub(crate) async fn missing_for(client: &Client, user: &Value, rights: Vec<Right
             "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
             "resourceAttributes": right,
         } });
-        Ok((client.create(api, &review).await?["status"]["allowed"] != Value::Bool(true)).then_some(right))
+        let is_allowed = client.create(api, &review).await?["status"]["allowed"] == Value::Bool(true);
+        Ok(if is_allowed { None } else { Some(right) })
     });
     reviews
         .buffered(REVIEWS_AT_ONCE)

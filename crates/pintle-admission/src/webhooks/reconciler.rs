@@ -1,6 +1,9 @@
-//! Keeps the webhook configurations of one role.
+//! Reconciles the webhook configurations of one role.
+//!
+//! A policy counts as [`Registered`] only once both resource configurations are stored. A configuration that cannot be
+//! written holds up no other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base64::Engine;
@@ -14,23 +17,34 @@ use pintle_value::json;
 use tokio::sync::watch;
 use tokio::time::{Duration, sleep};
 
-use super::hook::Endpoint;
-use super::refusals::{Refusals, Trial};
-use super::resources::{Exclusions, Planner};
+use super::dry_run::DryRun;
+use super::exclusions::Exclusions;
+use super::planner::{Planner, served};
+use super::refusals::Refusals;
 use super::store::Store;
-use super::{Registered, checks, configuration_name, resource_configuration, served};
+use super::webhook::Endpoint;
+use super::{checks, shadow};
 use crate::callers::{Issuer, Token, path_to};
-use crate::route::{Check, Stage};
-use crate::{Duty, Options, Service, shadow};
+use crate::configurations::{WebhookRole, check_configuration, resource_configuration, shadow_configuration};
+use crate::options::{Options, Service};
+use crate::route::WebhookType;
 
 /// Spaces out the repairs, should another controller insist on its own change.
 const REPAIR_DELAY: Duration = Duration::from_millis(500);
 
-pub(crate) struct Keeper<'a> {
+/// The policies that the API server now sends us requests for.
+#[derive(Clone, Default)]
+pub(crate) struct Registered {
+    pub(crate) set: Arc<PolicySet>,
+    /// Those among them whose own webhooks it refuses, with the message for their status.
+    pub(crate) refused: BTreeMap<Id, String>,
+}
+
+pub(crate) struct Reconciler<'a> {
     cluster: &'a Cluster,
     options: &'a Options,
     service: &'a Service,
-    duty: Duty,
+    role: WebhookRole,
     store: Store,
     stored_changes: Vec<watch::Receiver<bool>>,
     issuer: Option<Issuer>,
@@ -41,18 +55,20 @@ pub(crate) struct Keeper<'a> {
     pub(crate) delegated: BTreeSet<Id>,
 }
 
-impl<'a> Keeper<'a> {
-    pub(crate) async fn start(cluster: &'a Cluster, options: &'a Options, service: &'a Service, duty: Duty) -> Self {
-        let client = cluster.client().unthrottled();
-        let issuer = options
-            .token_lifetime
-            .map(|lifetime| Issuer::start(&client, options, &service.name, lifetime));
-        let store = Store::open(client, duty.stages()).await;
+impl<'a> Reconciler<'a> {
+    pub(crate) async fn start(
+        cluster: &'a Cluster,
+        options: &'a Options,
+        service: &'a Service,
+        role: WebhookRole,
+        issuer: Option<Issuer>,
+    ) -> Self {
+        let store = Store::open(cluster.client().unthrottled(), role.webhook_types()).await;
         Self {
             cluster,
             options,
             service,
-            duty,
+            role,
             stored_changes: store.subscribe(),
             store,
             issuer,
@@ -80,67 +96,57 @@ impl<'a> Keeper<'a> {
 
     /// A webhook of the configuration that is written last.
     fn last_written(&self) -> pintle_value::Value {
-        let last = if self.duty == Duty::Admission {
-            Check::Policy
-        } else {
-            Check::TtlLabel
-        };
-        let stored = self.store.get(
-            Stage::Validate,
-            &configuration_name(checks::subject(last), Stage::Validate),
-        );
+        let last = self.role.checks().last();
+        let stored = last.and_then(|check| self.store.get(check.webhook_type(), &check_configuration(check)));
         stored.unwrap_or_default()["webhooks"][0].clone()
     }
 
     fn token(&mut self) -> Option<Token> {
-        let (webhook, services) = (self.last_written(), std::slice::from_ref(&self.service.name));
-        let is_plain = path_to(&webhook, self.options, services).is_some_and(|path| Token::split(path).0.is_none());
+        let webhook = self.last_written();
+        let path = path_to(&webhook, self.options, std::slice::from_ref(&self.service.name));
+        let is_plain = path.is_some_and(|path| Token::split(path).0.is_none());
         self.issuer.as_mut()?.current(is_plain)
     }
 
-    fn checks(&self) -> impl Iterator<Item = Check> + use<> {
-        let is_cleanup = self.duty == Duty::Cleanup;
-        Check::ALL
-            .into_iter()
-            .filter(move |check| matches!(check, Check::CleanupPolicy | Check::TtlLabel) == is_cleanup)
-    }
-
     /// Brings every configuration in line with the policies, the ConfigMap and the certificates in `authority`. One
-    /// that cannot be written holds up no other. With `review`, refused policies are tried again.
+    /// that cannot be written holds up no other. With `retry_refused`, refused policies are tried again.
     pub(crate) async fn reconcile(
         &mut self,
         authority: &[u8],
-        review: bool,
+        retry_refused: bool,
         registered: &watch::Sender<Registered>,
     ) -> Result<(), Error> {
-        let (config, set, token) = (self.cluster.config(), self.cluster.policies().current(), self.token());
+        let config = self.cluster.config();
+        let set = self.cluster.policies().current();
+        let token = self.token();
         let [labels, annotations] =
             [&config.webhook_labels, &config.webhook_annotations].map(|map| json::from_value(map).unwrap_or_default());
-        let (options, service, token) = (self.options, self.service, token.as_ref());
+        let Self { options, service, .. } = *self;
         let endpoint = Endpoint {
             options,
             service: &service.name,
             authority,
-            token,
+            token: token.as_ref(),
             labels: &labels,
             annotations: &annotations,
         };
         if options.shadow {
-            return self.shadow(&endpoint).await;
+            return self.reconcile_shadow(&endpoint).await;
         }
         if !Arc::ptr_eq(&self.config, &config) {
-            (self.config, self.refusals) = (config, Refusals::default());
+            self.config = config;
+            self.refusals = Refusals::default();
         }
-        let covered = if self.duty == Duty::Admission {
-            self.cover(&set, &endpoint, review).await
+        let covered = if self.role == WebhookRole::Admission {
+            self.reconcile_resources(&set, &endpoint, retry_refused).await
         } else {
             Ok(())
         };
         let mut checked = Ok(());
-        for check in self.checks() {
-            let name = configuration_name(checks::subject(check), check.stage());
-            let wanted = endpoint.configuration(&name, check.stage(), &checks::hooks(check, options, service));
-            checked = checked.and(self.store.apply(check.stage(), wanted).await);
+        for check in self.role.checks() {
+            let name = check_configuration(check);
+            let desired = endpoint.configuration(&name, check.webhook_type(), &checks::hooks(check, options, service));
+            checked = checked.and(self.store.apply(check.webhook_type(), desired).await);
         }
         covered?;
         registered.send_replace(Registered {
@@ -152,63 +158,75 @@ impl<'a> Keeper<'a> {
 
     /// Gives the configurations the certificates and the token alone, for when the rest cannot be written.
     pub(crate) async fn publish(&mut self, authority: &[u8]) -> Result<(), Error> {
-        let (token, none) = (self.token(), StrMap::new());
-        let (options, service, token) = (self.options, &self.service.name, token.as_ref());
+        let token = self.token();
+        let none = StrMap::new();
+        let options = self.options;
         let endpoint = Endpoint {
             options,
-            service,
+            service: &self.service.name,
             authority,
-            token,
+            token: token.as_ref(),
             labels: &none,
             annotations: &none,
         };
         let mut names = Vec::new();
         if options.shadow {
-            names.extend(Stage::ALL.map(|stage| (stage, shadow::configuration_name(stage))));
+            names.extend(WebhookType::ALL.map(|webhook_type| (webhook_type, shadow_configuration(webhook_type))));
         } else {
-            if self.duty == Duty::Admission {
-                names.extend(Stage::ALL.map(|stage| (stage, resource_configuration(stage))));
+            if self.role == WebhookRole::Admission {
+                names.extend(WebhookType::ALL.map(|webhook_type| (webhook_type, resource_configuration(webhook_type))));
             }
             names.extend(
-                self.checks()
-                    .map(|it| (it.stage(), configuration_name(checks::subject(it), it.stage()))),
+                self.role
+                    .checks()
+                    .map(|check| (check.webhook_type(), check_configuration(check))),
             );
         }
-        for (stage, name) in names {
-            self.store.renew(stage, &name, &endpoint).await?;
+        for (webhook_type, name) in names {
+            self.store.renew(webhook_type, &name, &endpoint).await?;
         }
         Ok(())
     }
 
-    /// The stored configurations are Kyverno's then, and ours are copies.
-    async fn shadow(&mut self, endpoint: &Endpoint<'_>) -> Result<(), Error> {
-        for stage in Stage::ALL {
+    /// In shadow mode the resource configurations are Kyverno's, and this writes copies of them.
+    async fn reconcile_shadow(&mut self, endpoint: &Endpoint<'_>) -> Result<(), Error> {
+        for webhook_type in WebhookType::ALL {
             let original = self
                 .store
-                .get(stage, &resource_configuration(stage))
+                .get(webhook_type, &resource_configuration(webhook_type))
                 .unwrap_or_default();
-            let mut copy = shadow::configuration(stage, &original, |path| endpoint.client(path));
-            // One of them keeps AKS from rewriting the webhooks' selectors.
+            let mut copy = shadow::configuration(webhook_type, &original, |path| endpoint.client(path));
+            // One of these annotations keeps AKS from rewriting the webhooks' selectors.
             for (key, value) in endpoint.annotations {
                 copy.set(&["metadata", "annotations", key], value);
             }
-            self.store.apply(stage, copy).await?;
+            self.store.apply(webhook_type, copy).await?;
         }
         Ok(())
     }
 
     /// Writes the resource webhooks. If the API server refuses them, it finds the policies at fault and tries again.
-    async fn cover(&mut self, set: &PolicySet, endpoint: &Endpoint<'_>, review: bool) -> Result<(), Error> {
-        let (exclusions, served) = (Exclusions::of(&self.config), served(self.cluster));
+    async fn reconcile_resources(
+        &mut self,
+        set: &PolicySet,
+        endpoint: &Endpoint<'_>,
+        retry_refused: bool,
+    ) -> Result<(), Error> {
+        let exclusions = Exclusions::of(&self.config);
+        let served = served(self.cluster);
         let planner = Planner {
             options: self.options,
             exclusions: &exclusions,
             served: &served,
         };
         if !self.options.auto_update_webhooks {
-            for stage in Stage::ALL {
-                let wanted = endpoint.configuration(&resource_configuration(stage), stage, &planner.catch_all(stage));
-                self.store.offer(stage, wanted, endpoint).await?;
+            for webhook_type in WebhookType::ALL {
+                let desired = endpoint.configuration(
+                    &resource_configuration(webhook_type),
+                    webhook_type,
+                    &planner.catch_all(webhook_type),
+                );
+                self.store.create_or_renew(webhook_type, desired, endpoint).await?;
             }
             return Ok(());
         }
@@ -218,17 +236,17 @@ impl<'a> Keeper<'a> {
             .filter(|it| !self.delegated.contains(&it.id))
             .cloned()
             .collect();
-        let trial = Trial {
+        let dry_run = DryRun {
             client: self.cluster.client().unthrottled(),
             planner: &planner,
             endpoint,
         };
         self.refusals.retain(&policies);
-        if review {
-            self.refusals.review(&trial).await;
+        if retry_refused {
+            dry_run.retry(&mut self.refusals).await;
         }
         match self.write_resources(&policies, &planner, endpoint).await {
-            Err(error) if !error.is_conflict() && self.refusals.search(&policies, &trial).await? => {
+            Err(error) if !error.is_conflict() && dry_run.find_refused(&policies, &mut self.refusals).await? => {
                 self.write_resources(&policies, &planner, endpoint).await
             }
             written => written,
@@ -242,10 +260,10 @@ impl<'a> Keeper<'a> {
         endpoint: &Endpoint<'_>,
     ) -> Result<(), Error> {
         let mut written = Ok(());
-        for stage in Stage::ALL {
-            let hooks = planner.hooks(policies, &self.refusals, stage);
-            let wanted = endpoint.configuration(&resource_configuration(stage), stage, &hooks);
-            written = written.and(self.store.apply(stage, wanted).await);
+        for webhook_type in WebhookType::ALL {
+            let hooks = planner.hooks(policies, &self.refusals, webhook_type);
+            let desired = endpoint.configuration(&resource_configuration(webhook_type), webhook_type, &hooks);
+            written = written.and(self.store.apply(webhook_type, desired).await);
         }
         written
     }

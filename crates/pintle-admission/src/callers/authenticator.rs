@@ -1,4 +1,4 @@
-//! Which paths a replica answers.
+//! Accepts a call only if a stored webhook configuration sends the API server to its path, or has done so lately.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,9 +13,11 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Token, path_to};
-use crate::route::Stage;
-use crate::{Options, webhooks};
+use super::client_config::path_to;
+use super::token::Token;
+use crate::configurations;
+use crate::options::Options;
+use crate::route::WebhookType;
 
 /// How long a path is still answered after it has left the configurations.
 pub(super) const GRACE: Duration = Duration::from_secs(30);
@@ -24,23 +26,23 @@ const EXPIRY_PERIOD: Duration = Duration::from_secs(2);
 const LIST_GAP: Duration = Duration::from_secs(1);
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What is answered, and until when.
+/// The tokens and paths that are accepted, each with the time at which it expires.
 #[derive(Clone, Default)]
-struct Open {
-    /// A token opens every path, so that a new policy's webhook is answered from its first call.
+struct AcceptedPaths {
+    /// A token is accepted on every path, so that a new policy's webhook is answered from its first call.
     tokens: Vec<(Token, Instant)>,
     plain_paths: HashMap<Str, Instant>,
 }
 
-impl Open {
-    fn admits(&self, path: &str) -> bool {
+impl AcceptedPaths {
+    fn accepts(&self, path: &str) -> bool {
         match Token::split(path) {
             (Some(presented), _) => self.tokens.iter().any(|(token, _)| token.matches(presented)),
             (None, path) => self.plain_paths.contains_key(path),
         }
     }
 
-    /// Renews what is stored now, and drops what has not been for the length of the grace.
+    /// Extends the life of the paths that are stored now, and drops those that have been gone for [`GRACE`].
     fn renewed(mut self, stored: &[Str], now: Instant) -> Self {
         for path in stored {
             match Token::split(path).0.map(Token::new) {
@@ -61,28 +63,33 @@ struct Shared {
     client: Client,
     options: Arc<Options>,
     services: Vec<String>,
-    stages: Vec<Stage>,
+    webhook_types: Vec<WebhookType>,
     /// `None` until the configurations have been read.
-    open: ArcSwapOption<Open>,
+    accepted: ArcSwapOption<AcceptedPaths>,
 }
 
 /// Follows the cluster's webhook configurations until it is dropped.
-pub(crate) struct Gate {
+pub(crate) struct Authenticator {
     shared: Arc<Shared>,
     /// When the last direct read began.
     listed: Mutex<Option<Instant>>,
     _task: AbortOnDropHandle<()>,
 }
 
-impl Gate {
-    /// `stages` are those in which `services` have webhooks.
-    pub(crate) fn start(client: &Client, options: Arc<Options>, services: Vec<String>, stages: Vec<Stage>) -> Self {
+impl Authenticator {
+    /// `webhook_types` are those in which `services` have webhooks.
+    pub(crate) fn start(
+        client: &Client,
+        options: Arc<Options>,
+        services: Vec<String>,
+        webhook_types: Vec<WebhookType>,
+    ) -> Self {
         let shared = Arc::new(Shared {
             client: client.unthrottled(),
             options,
             services,
-            stages,
-            open: None.into(),
+            webhook_types,
+            accepted: None.into(),
         });
         let task = tokio::spawn(Arc::clone(&shared).follow());
         Self {
@@ -93,19 +100,19 @@ impl Gate {
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        self.shared.open.load().is_some()
+        self.shared.accepted.load().is_some()
     }
 
     /// Whether the API server has been told to call this path. Only an unknown path waits.
-    pub(crate) async fn admits(&self, path: &str) -> bool {
-        self.shared.admits(path) || Box::pin(self.admits_after_listing(path)).await
+    pub(crate) async fn accepts(&self, path: &str) -> bool {
+        self.shared.accepts(path) || Box::pin(self.accepts_after_listing(path)).await
     }
 
     /// The API server may have seen a change before our watch has.
-    async fn admits_after_listing(&self, path: &str) -> bool {
+    async fn accepts_after_listing(&self, path: &str) -> bool {
         let arrived = Instant::now();
         let mut listed = self.listed.lock().await;
-        if listed.is_none_or(|listed| listed < arrived) && !self.shared.admits(path) {
+        if listed.is_none_or(|listed| listed < arrived) && !self.shared.accepts(path) {
             sleep_until(listed.map_or(arrived, |listed| listed + LIST_GAP)).await;
             *listed = Some(Instant::now());
             match timeout(LIST_TIMEOUT, self.shared.list()).await {
@@ -114,24 +121,22 @@ impl Gate {
                 Err(_) => tracing::warn!("cannot read the webhook configurations in time"),
             }
         }
-        self.shared.admits(path)
+        self.shared.accepts(path)
     }
 }
 
 impl Shared {
-    fn admits(&self, path: &str) -> bool {
-        self.open.load().as_ref().is_some_and(|open| open.admits(path))
+    fn accepts(&self, path: &str) -> bool {
+        self.accepted
+            .load()
+            .as_ref()
+            .is_some_and(|accepted| accepted.accepts(path))
     }
 
     fn renew(&self, stored: &[Str]) {
-        self.open.rcu(|open| {
-            Some(
-                open.as_deref()
-                    .cloned()
-                    .unwrap_or_default()
-                    .renewed(stored, Instant::now())
-                    .into(),
-            )
+        self.accepted.rcu(|accepted| {
+            let known = accepted.as_deref().cloned().unwrap_or_default();
+            Some(Arc::new(known.renewed(stored, Instant::now())))
         });
     }
 
@@ -145,25 +150,28 @@ impl Shared {
 
     async fn list(&self) -> Result<Vec<Str>, Error> {
         let mut paths = Vec::new();
-        for stage in &self.stages {
-            let stored = self.client.list(&webhooks::api(*stage), "", &Query::default()).await?;
+        for webhook_type in &self.webhook_types {
+            let stored = self
+                .client
+                .list(&configurations::api(*webhook_type), "", &Query::default())
+                .await?;
             paths.extend(stored.iter().flat_map(|configuration| self.paths(configuration)));
         }
         Ok(paths)
     }
 
     async fn follow(self: Arc<Self>) {
-        let mirror = |stage: &Stage| {
+        let mirror = |webhook_type: &WebhookType| {
             let this = Arc::clone(&self);
             Mirror::converting(
                 &self.client,
-                &webhooks::api(*stage),
+                &configurations::api(*webhook_type),
                 "",
                 Query::default(),
                 move |it, _| this.paths(&it),
             )
         };
-        let mirrors: Vec<_> = self.stages.iter().map(mirror).collect();
+        let mirrors: Vec<_> = self.webhook_types.iter().map(mirror).collect();
         let mut changes: Vec<_> = mirrors.iter().map(Mirror::subscribe).collect();
         join_all(mirrors.iter().map(Mirror::synced)).await;
         loop {
@@ -184,12 +192,14 @@ mod tests {
     fn a_path_is_answered_while_it_is_stored_and_for_the_grace_after() {
         let [first, second] = [Token::generate(), Token::generate()];
         let path = |token, path| Str::from(Token::put(token, path));
-        let answered = |open: &Open| [None, Some(&first), Some(&second)].map(|token| open.admits(&path(token, "/a")));
+        let answered = |accepted: &AcceptedPaths| {
+            [None, Some(&first), Some(&second)].map(|token| accepted.accepts(&path(token, "/a")))
+        };
         let start = Instant::now();
 
-        let upgrading = Open::default().renewed(&[path(None, "/a")], start);
+        let upgrading = AcceptedPaths::default().renewed(&[path(None, "/a")], start);
         assert_eq!(answered(&upgrading), [true, false, false]);
-        assert!(!upgrading.admits("/b"), "a plain path opens only itself");
+        assert!(!upgrading.accepts("/b"), "a plain path does not stand for others");
         let upgraded = upgrading.renewed(&[path(Some(&first), "/b")], start + GRACE / 2);
         assert_eq!(answered(&upgraded), [true, true, false]);
         let rotating = upgraded.renewed(&[path(Some(&second), "/b")], start + GRACE);

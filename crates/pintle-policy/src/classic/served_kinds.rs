@@ -1,48 +1,59 @@
-//! What only the cluster knows about the kinds in a `kyverno.io` policy: whether they exist, their scope, and the
-//! rights that acting on them takes.
+//! Checks the kinds in a `kyverno.io` policy against those that a cluster serves: whether they exist, their scope, and
+//! the permissions that background work on them takes.
 
 use pintle_api::Problems;
-use pintle_policy::matcher::{ApiType, TypePattern};
-use pintle_policy::{Family, Policy};
-use pintle_value::{Path, Value};
+use pintle_value::{Path, Str, Value};
 
-use crate::rights::Right;
+use crate::matcher::{ApiType, TypePattern};
+use crate::{Family, Policy};
 
-#[derive(Default)]
-pub(crate) struct Findings {
-    pub(crate) problems: Problems,
-    /// What the role that carries the policy out must be allowed, with the place that calls for it.
-    pub(crate) rights: Vec<(Path, Right)>,
+#[derive(Debug, Default)]
+pub struct KindFindings {
+    pub problems: Problems,
+    /// What the controller that carries the policy out must be allowed to do.
+    pub calls: Vec<ControllerCall>,
     /// Whether a kind was not found, which fresher discovery might change.
-    pub(crate) unknown: bool,
+    pub has_unknown_kind: bool,
 }
 
-pub(crate) fn examine(policy: &Policy, served: &[ApiType]) -> Findings {
-    let mut examiner = Examiner {
+/// A call that a policy will have a controller make. An empty namespace or name stands for all.
+#[derive(Debug)]
+pub struct ControllerCall {
+    /// The part of the policy that calls for it.
+    pub at: Path,
+    pub verb: &'static str,
+    pub api: ApiType,
+    pub namespace: Str,
+    pub name: Str,
+}
+
+/// Finds nothing in a policy of the CEL kinds, which name resources as webhooks do.
+pub fn check_kinds(policy: &Policy, served: &[ApiType]) -> KindFindings {
+    let mut checker = Checker {
         policy,
         served,
-        findings: Findings::default(),
+        findings: KindFindings::default(),
     };
-    let spec = Place {
+    let spec = Field {
         value: &policy.source["spec"],
         path: Path::root().key("spec"),
     };
     match policy.id.kind.family {
-        Family::Classic => spec.key("rules").items().for_each(|rule| examiner.rule(&rule)),
-        Family::Cleanup => examiner.cleanup(&spec),
+        Family::Classic => spec.key("rules").items().for_each(|rule| checker.rule(&rule)),
+        Family::Cleanup => checker.cleanup(&spec),
         _ => {}
     }
-    examiner.findings
+    checker.findings
 }
 
-/// A part of the policy's document.
+/// A value in the policy's document, with its path.
 #[derive(Clone)]
-struct Place<'a> {
+struct Field<'a> {
     value: &'a Value,
     path: Path,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Field<'a> {
     fn key(&self, key: &str) -> Self {
         Self {
             value: &self.value[key],
@@ -71,14 +82,14 @@ impl<'a> Place<'a> {
     }
 }
 
-struct Examiner<'a> {
+struct Checker<'a> {
     policy: &'a Policy,
     served: &'a [ApiType],
-    findings: Findings,
+    findings: KindFindings,
 }
 
-impl<'a> Examiner<'a> {
-    fn rule(&mut self, rule: &Place) {
+impl<'a> Checker<'a> {
+    fn rule(&mut self, rule: &Field) {
         let scans = self.policy.settings.background && rule.value["validate"].entries().any(|(_, it)| !it.is_null());
         for (kind, _, api) in self.matched(&rule.key("match")) {
             if scans && !api.subresource.is_empty() {
@@ -107,7 +118,7 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    fn cleanup(&mut self, spec: &Place) {
+    fn cleanup(&mut self, spec: &Field) {
         for (kind, filter, api) in self.matched(&spec.key("match")) {
             let names: Vec<_> = filter.key("names").items().map(|name| name.literal()).collect();
             for name in if names.is_empty() { vec![""] } else { names } {
@@ -118,9 +129,9 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    /// The served types that a `match` names, each with its kind's place and `resources` block. An unknown kind is
+    /// The served types that a `match` names, each with its entry in `kinds` and its `resources` block. An unknown kind is
     /// only a warning, since its CRD may come later, as it does when a cluster is bootstrapped from Git.
-    fn matched<'p>(&mut self, matching: &Place<'p>) -> Vec<(Place<'p>, Place<'p>, &'a ApiType)> {
+    fn matched<'p>(&mut self, matching: &Field<'p>) -> Vec<(Field<'p>, Field<'p>, &'a ApiType)> {
         let mut found = Vec::new();
         for filter in matching.filters() {
             for kind in filter.key("kinds").items() {
@@ -140,7 +151,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// The type of an `{apiVersion, kind}`, if it is known before evaluation.
-    fn target(&mut self, target: &Place) -> Option<&'a ApiType> {
+    fn target(&mut self, target: &Field) -> Option<&'a ApiType> {
         let kind = target.key("kind");
         if kind.literal().is_empty() || target.value["apiVersion"].text().contains('{') {
             return None;
@@ -151,7 +162,7 @@ impl<'a> Examiner<'a> {
         )
     }
 
-    fn resolve(&mut self, kind: &Place, pattern: &TypePattern) -> Option<&'a ApiType> {
+    fn resolve(&mut self, kind: &Field, pattern: &TypePattern) -> Option<&'a ApiType> {
         let Some(api) = self.served.iter().find(|api| pattern.matches(api)) else {
             self.report_unknown(kind);
             return None;
@@ -162,7 +173,7 @@ impl<'a> Examiner<'a> {
         Some(api)
     }
 
-    fn output(&mut self, output: &Place, verbs: &[&'static str]) {
+    fn output(&mut self, output: &Field, verbs: &[&'static str]) {
         let list = output.key("cloneList");
         for kind in list.key("kinds").items() {
             let pattern = TypePattern::parse(kind.literal());
@@ -177,7 +188,7 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    fn check_scope(&mut self, namespace: &Place, api: &ApiType) {
+    fn check_scope(&mut self, namespace: &Field, api: &ApiType) {
         let fault = match (api.namespaced, namespace.value.text().is_empty()) {
             (true, true) => "is namespaced, so a namespace is required",
             (false, false) => "is cluster-scoped, so it cannot have a namespace",
@@ -188,19 +199,24 @@ impl<'a> Examiner<'a> {
             .error(&namespace.path, format_args!("{} {fault}", api.kind));
     }
 
-    /// Notes rights in the policy's own namespace, the one that `place` names, or else in all of them.
-    fn needs(&mut self, place: &Place, verbs: &[&'static str], api: &ApiType, name: &str) {
+    /// Notes calls in the policy's own namespace, the one that `field` names, or else in all of them.
+    fn needs(&mut self, field: &Field, verbs: &[&'static str], api: &ApiType, name: &str) {
         let namespace = if self.policy.id.kind.namespaced {
             &self.policy.id.namespace
         } else {
-            place.key("namespace").literal()
+            field.key("namespace").literal()
         };
         let namespace = if api.namespaced { namespace } else { "" };
-        let right = |verb| (place.path.clone(), Right::new(verb, api, namespace, name));
-        self.findings.rights.extend(verbs.iter().copied().map(right));
+        self.findings.calls.extend(verbs.iter().map(|verb| ControllerCall {
+            at: field.path.clone(),
+            verb,
+            api: api.clone(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }));
     }
 
-    fn refuse_cluster_scope(&mut self, kind: &Place) {
+    fn refuse_cluster_scope(&mut self, kind: &Field) {
         let message = format!(
             "{} is cluster-scoped, and a {} cannot reach it",
             kind.value, self.policy.id.kind
@@ -208,8 +224,8 @@ impl<'a> Examiner<'a> {
         self.findings.problems.error(&kind.path, message);
     }
 
-    fn report_unknown(&mut self, kind: &Place) {
-        self.findings.unknown = true;
+    fn report_unknown(&mut self, kind: &Field) {
+        self.findings.has_unknown_kind = true;
         let message = format!(
             "the cluster does not serve the kind {}, so the rule waits for it",
             kind.value

@@ -4,37 +4,14 @@ use std::time::Duration;
 
 use base64::Engine;
 use pintle_api::meta::{LabelSelector, StrMap};
-use pintle_cluster::Query;
 use pintle_policy::FailurePolicy;
 use pintle_value::{Str, Value, json};
 use serde::Serialize;
 
-use crate::Options;
 use crate::callers::{Token, path_to};
-use crate::route::Stage;
-
-pub(crate) const MANAGED_BY: &str = "webhook.kyverno.io/managed-by";
-
-/// Whose webhook configurations they are.
-#[derive(Clone, Copy, Debug)]
-pub enum Owner {
-    /// Pintle, or the Kyverno that it replaces.
-    Engine,
-    Shadow,
-}
-
-impl Owner {
-    pub(crate) fn label(self) -> &'static str {
-        match self {
-            Self::Engine => "kyverno",
-            Self::Shadow => "pintle-shadow",
-        }
-    }
-
-    pub(crate) fn query(self) -> Query {
-        Query::labelled(format!("{MANAGED_BY}={}", self.label()))
-    }
-}
+use crate::configurations::{MANAGED_BY, Owner};
+use crate::options::Options;
+use crate::route::WebhookType;
 
 /// Kubernetes' `RuleWithOperations`, with every list sorted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -90,7 +67,7 @@ impl Rule {
 
 /// All that a webhook says besides its name, its path and its rules. Policies can share one if they agree on this.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Terms {
+pub(super) struct WebhookSettings {
     pub(super) failure_policy: FailurePolicy,
     pub(super) timeout: Duration,
     pub(super) namespace_selector: LabelSelector,
@@ -102,7 +79,7 @@ pub(super) struct Terms {
     pub(super) side_effects: bool,
 }
 
-impl Terms {
+impl WebhookSettings {
     pub(super) fn new(failure_policy: FailurePolicy, timeout: Duration) -> Self {
         Self {
             failure_policy,
@@ -118,14 +95,14 @@ impl Terms {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Hook {
+pub(super) struct Webhook {
     pub(super) name: String,
     pub(super) path: String,
     pub(super) rules: Vec<Rule>,
-    pub(super) terms: Terms,
+    pub(super) settings: WebhookSettings,
 }
 
-impl Hook {
+impl Webhook {
     /// Whether policies can join it without making the configuration much larger.
     pub(super) fn is_shared(&self) -> bool {
         !self.name.contains("-finegrained-")
@@ -145,16 +122,16 @@ pub(super) struct Endpoint<'a> {
 
 impl Endpoint<'_> {
     /// A configuration with every default filled in, so that it equals the stored one if nothing differs.
-    pub(super) fn configuration(&self, name: &str, stage: Stage, hooks: &[Hook]) -> Value {
+    pub(super) fn configuration(&self, name: &str, webhook_type: WebhookType, hooks: &[Webhook]) -> Value {
         let mut configuration = json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": stage.configuration_kind(),
+            "kind": webhook_type.configuration_kind(),
             "metadata": { "name": name, "labels": self.labels, "annotations": self.annotations },
         });
         configuration.set(&["metadata", "labels", MANAGED_BY], Owner::Engine.label());
         configuration.set(
             &["webhooks"],
-            Value::array(hooks.iter().map(|hook| self.webhook(stage, hook))),
+            Value::array(hooks.iter().map(|hook| self.webhook(webhook_type, hook))),
         );
         configuration
     }
@@ -207,16 +184,13 @@ impl Endpoint<'_> {
         client
     }
 
-    fn webhook(
-        &self,
-        stage: Stage,
-        Hook {
+    fn webhook(&self, webhook_type: WebhookType, hook: &Webhook) -> Value {
+        let Webhook {
             name,
             path,
             rules,
-            terms,
-        }: &Hook,
-    ) -> Value {
+            settings,
+        } = hook;
         let mut rules: Vec<_> = rules.iter().collect();
         rules.sort_by(|left, right| left.order().cmp(&right.order()));
         rules.dedup();
@@ -225,20 +199,20 @@ impl Endpoint<'_> {
             "admissionReviewVersions": ["v1"],
             "clientConfig": self.client(path),
             "rules": rules,
-            "failurePolicy": if terms.failure_policy == FailurePolicy::Fail { "Fail" } else { "Ignore" },
-            "matchPolicy": if terms.exact { "Exact" } else { "Equivalent" },
-            "namespaceSelector": terms.namespace_selector,
-            "objectSelector": terms.object_selector,
-            "sideEffects": if terms.side_effects { "NoneOnDryRun" } else { "None" },
-            "timeoutSeconds": terms.timeout.as_secs().clamp(1, 30),
+            "failurePolicy": if settings.failure_policy == FailurePolicy::Fail { "Fail" } else { "Ignore" },
+            "matchPolicy": if settings.exact { "Exact" } else { "Equivalent" },
+            "namespaceSelector": settings.namespace_selector,
+            "objectSelector": settings.object_selector,
+            "sideEffects": if settings.side_effects { "NoneOnDryRun" } else { "None" },
+            "timeoutSeconds": settings.timeout.as_secs().clamp(1, 30),
         });
-        if !terms.conditions.is_empty() {
-            webhook.set(&["matchConditions"], terms.conditions.clone());
+        if !settings.conditions.is_empty() {
+            webhook.set(&["matchConditions"], settings.conditions.clone());
         }
-        if stage == Stage::Mutate {
+        if webhook_type == WebhookType::Mutate {
             webhook.set(
                 &["reinvocationPolicy"],
-                if terms.reinvoke { "IfNeeded" } else { "Never" },
+                if settings.reinvoke { "IfNeeded" } else { "Never" },
             );
         }
         webhook
