@@ -24,6 +24,8 @@ pub(super) struct Host<'a> {
     relaxed: OnceCell<Exemption>,
     generated: RefCell<Vec<Generated>>,
     missing: RefCell<Vec<Value>>,
+    /// The objects that `resource.Get` has found.
+    fetched: RefCell<Vec<Value>>,
     /// The last look-up that failed. CEL's own errors keep only its text.
     failed_look_up: RefCell<Option<Reason>>,
 }
@@ -38,6 +40,7 @@ impl<'a> Host<'a> {
             relaxed: OnceCell::new(),
             generated: RefCell::default(),
             missing: RefCell::default(),
+            fetched: RefCell::default(),
             failed_look_up: RefCell::default(),
         }
     }
@@ -49,7 +52,14 @@ impl<'a> Host<'a> {
 
     pub(super) fn generate(&self, namespace: &str, resources: &Value) -> Result<(), generate::Error> {
         for object in generate::objects(resources) {
-            let placed = generate::place(object, namespace, self.cx.outside)?;
+            let mut placed = generate::place(object, namespace, self.cx.outside)?;
+            // A clone may have been given another name. As in Kyverno, its source is the object that has its UID.
+            if let Some(source) = &mut placed.source
+                && !source.uid().is_empty()
+                && let Some(original) = self.fetched.borrow().iter().find(|it| it.uid() == source.uid())
+            {
+                *source = original.clone();
+            }
             self.generated.borrow_mut().push(placed);
         }
         let is_given_null = resources.is_null() || resources.items().iter().any(Value::is_null);
@@ -124,6 +134,7 @@ impl<'a> Host<'a> {
                         name,
                     ));
                 }
+                self.fetched.borrow_mut().extend(found.clone());
                 Ok(found.unwrap_or_default())
             }
             Call::ListResources {
