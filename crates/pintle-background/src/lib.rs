@@ -68,6 +68,7 @@ pub use cleanup::{clean_up_now, run_cleanup, ttl};
 pub use context::{Context, Options};
 pub use drain::drained;
 pub use error::Error;
+pub use generated::gitops::is_tracking;
 pub use generated::labels::labelled_objects;
 pub use id::Id;
 pub use leader::{Handover, run_background};

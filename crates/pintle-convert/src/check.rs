@@ -14,7 +14,8 @@ fn documents(policy: &Value, exceptions: &[Value], conversions: &[&Conversion]) 
         .flat_map(|it| &it.result)
         .flat_map(|it| it.documents.clone())
         .collect();
-    // What is checked is what the user is given: the text.
+    // The text is checked, since that is what the user gets. If it does not parse, no new rule runs and the check
+    // fails.
     let reread = pintle_value::yaml::parse_all(&to_yaml(&converted)).unwrap_or_default();
     [[policy].into_iter().chain(own).cloned().collect(), reread]
 }
@@ -26,8 +27,8 @@ fn is_among(conversions: &[&Conversion], policy: &Policy, rule: &Rule) -> bool {
             .any(|it| it.result.is_ok() && it.path == policy.path_of(rule))
 }
 
-/// Compares some rules of a policy with their conversions. One rule's failure can hide another's, so give one at a time,
-/// and then those together that mutate.
+/// Compares some rules of a policy with their conversions. Give one rule at a time, since the failure of one can hide
+/// that of another. Then give all mutations together, since each sees the changes of those before it.
 pub fn check(policy: &Value, exceptions: &[Value], conversions: &[&Conversion], options: Options<'_>) -> Report {
     let [old, new] = documents(policy, exceptions, conversions);
     compare(

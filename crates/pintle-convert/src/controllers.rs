@@ -1,8 +1,8 @@
 //! One policy for Pods and their controllers.
 //!
-//! Autogen for the CEL kinds covers less than the classic one: not ReplicationControllers, ephemeral containers, patches
-//! or native policies. So each rule that classic autogen derives is compiled by itself. If all then differ only in where
-//! the Pod is, they become one policy with a variable for that. Otherwise they stay apart.
+//! Autogen for the CEL kinds covers less than the classic one: not ReplicationControllers, ephemeral containers,
+//! patches or native policies. So each rule that classic autogen derives is compiled by itself. If all then differ only
+//! in where the Pod is, they become one policy with a variable for that. Otherwise they stay apart.
 
 use pintle_cel::syntax;
 use pintle_policy::matcher::ApiType;
@@ -15,13 +15,13 @@ use crate::draft::Draft;
 const TEMPLATE: &[&str] = &["spec", "template"];
 const CRON_JOB: &[&str] = &["spec", "jobTemplate", "spec", "template"];
 
-fn place_in(draft: &Draft) -> Option<&'static [&'static str]> {
-    place(draft.resources.iter().map(|(api, ..)| api))
+fn pod_path_of(draft: &Draft) -> Option<&'static [&'static str]> {
+    pod_path(draft.resources.iter().map(|(api, ..)| api))
 }
 
 /// Where these types keep their Pod, if that is one place.
-pub(crate) fn place<'a>(types: impl Iterator<Item = &'a ApiType>) -> Option<&'static [&'static str]> {
-    let mut places = types.map(|api| match (api.group.as_str(), api.kind.as_str()) {
+pub(crate) fn pod_path<'a>(types: impl Iterator<Item = &'a ApiType>) -> Option<&'static [&'static str]> {
+    let mut paths = types.map(|api| match (api.group.as_str(), api.kind.as_str()) {
         ("", "Pod") => Some(&[][..]),
         ("batch", "CronJob") => Some(CRON_JOB),
         ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet")
@@ -29,7 +29,7 @@ pub(crate) fn place<'a>(types: impl Iterator<Item = &'a ApiType>) -> Option<&'st
         | ("", "ReplicationController") => Some(TEMPLATE),
         _ => None,
     });
-    places.next()?.filter(|first| places.all(|other| other == Some(*first)))
+    paths.next()?.filter(|first| paths.all(|other| other == Some(*first)))
 }
 
 /// `variants` has the drafts of the written rule, and then those of each derived one.
@@ -39,14 +39,13 @@ pub(crate) fn merge(variants: Vec<Vec<Draft>>) -> Vec<Draft> {
     };
     let merged =
         (0..own.len()).map(|index| merge_one(&variants.iter().map(|it| it.get(index)).collect::<Option<Vec<_>>>()?));
-    if let Some(merged) = merged
-        .collect::<Option<Vec<_>>>()
-        .filter(|_| derived.iter().all(|it| it.len() == own.len()))
+    if derived.iter().all(|it| it.len() == own.len())
+        && let Some(merged) = merged.collect()
     {
         return merged;
     }
     let apart = derived.iter().flatten().map(|draft| {
-        let group = if place_in(draft) == Some(CRON_JOB) {
+        let group = if pod_path_of(draft) == Some(CRON_JOB) {
             "cronjobs"
         } else {
             "controllers"
@@ -60,11 +59,14 @@ pub(crate) fn merge(variants: Vec<Vec<Draft>>) -> Vec<Draft> {
 }
 
 fn merge_one(drafts: &[&Draft]) -> Option<Draft> {
-    let places = drafts.iter().map(|draft| place_in(draft)).collect::<Option<Vec<_>>>()?;
+    let paths = drafts
+        .iter()
+        .map(|draft| pod_path_of(draft))
+        .collect::<Option<Vec<_>>>()?;
     let mut moved = drafts
         .iter()
-        .zip(&places)
-        .map(|(draft, own)| draft.map(&|expr| Relocation { own, places: &places }.all(expr)));
+        .zip(&paths)
+        .map(|(draft, own)| draft.map(&|expr| Relocation { own, paths: &paths }.rewrite(expr)));
     let mut merged = moved.next()?;
     let text = |draft: &Draft| {
         document::spec(&Draft {
@@ -82,24 +84,22 @@ fn merge_one(drafts: &[&Draft]) -> Option<Draft> {
     Some(merged)
 }
 
+/// Rewrites the paths into a Pod or a Pod template to start from `variables.pod`.
 #[derive(Clone, Copy)]
 struct Relocation<'a> {
     /// Where the Pod is in the draft that is being rewritten.
     own: &'a [&'a str],
-    places: &'a [&'a [&'a str]],
+    paths: &'a [&'a [&'a str]],
 }
 
 impl Relocation<'_> {
     /// What `at` gives for the place that the kind of `root` has.
     fn by_kind(self, root: &Expr, at: impl Fn(&[&str]) -> Expr) -> Expr {
-        let places = [("Pod", &[][..]), ("CronJob", CRON_JOB), ("", TEMPLATE)];
-        let mut used = places
-            .into_iter()
-            .filter(|(_, place)| self.places.contains(place))
-            .rev();
-        let last = used.next().map_or_else(Expr::null, |(_, place)| at(place));
-        used.fold(last, |otherwise, (kind, place)| {
-            root.get("kind").equals(kind).choose(&at(place), &otherwise)
+        let paths = [("Pod", &[][..]), ("CronJob", CRON_JOB), ("", TEMPLATE)];
+        let mut used = paths.into_iter().filter(|(_, path)| self.paths.contains(path)).rev();
+        let last = used.next().map_or_else(Expr::null, |(_, path)| at(path));
+        used.fold(last, |otherwise, (kind, path)| {
+            root.get("kind").equals(kind).choose(&at(path), &otherwise)
         })
     }
 
@@ -113,14 +113,12 @@ impl Relocation<'_> {
             _ => return None,
         };
         Some(
-            self.by_kind(root, |place| {
-                place.iter().fold(root.clone(), |value, key| value.get(key))
-            })
-            .named(name),
+            self.by_kind(root, |path| path.iter().fold(root.clone(), |value, key| value.get(key)))
+                .named(name),
         )
     }
 
-    fn all(self, expr: &Expr) -> Expr {
+    fn rewrite(self, expr: &Expr) -> Expr {
         expr.replace(&|node| match node.parts() {
             (Op::Source(_), _) => node.rewrite_source(&|node| self.in_source(node)),
             (op @ (Op::Select(_) | Op::Has), [holder, key]) if matches!(key.as_str(), Some("spec" | "metadata")) => {
@@ -135,9 +133,9 @@ impl Relocation<'_> {
                 Some(Expr::new(op.clone(), vec![self.pod(root)?, key.clone()]))
             }
             (Op::Patch(fields), [op, path, rest @ ..]) => {
-                let args = [op.clone(), self.pointer(&self.all(path))]
+                let args = [op.clone(), self.pointer(&self.rewrite(path))]
                     .into_iter()
-                    .chain(rest.iter().map(|it| self.all(it)));
+                    .chain(rest.iter().map(|it| self.rewrite(it)));
                 Some(Expr::new(Op::Patch(fields), args.collect()))
             }
             _ => None,
@@ -145,7 +143,7 @@ impl Relocation<'_> {
     }
 
     fn pointer(self, path: &Expr) -> Expr {
-        let pointer = |place: &[&str]| place.iter().flat_map(|key| ["/", key]).collect::<String>();
+        let pointer = |path: &[&str]| path.iter().flat_map(|key| ["/", key]).collect::<String>();
         let parts = if let (Op::Concat, parts) = path.parts() {
             parts
         } else {
@@ -157,7 +155,7 @@ impl Relocation<'_> {
             .and_then(|first| first.strip_prefix(&pointer(self.own)));
         let Some(within) = within else { return path.clone() };
         let start = self
-            .by_kind(&Expr::ident("object"), |place| Expr::literal(pointer(place)))
+            .by_kind(&Expr::ident("object"), |path| Expr::literal(pointer(path)))
             .named("podPath");
         Expr::concat(
             [start, Expr::literal(within)]

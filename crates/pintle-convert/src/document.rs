@@ -5,8 +5,7 @@ use pintle_policy::{FailurePolicy, Family, Kind, Policy};
 use pintle_value::{LAST_APPLIED, Object, Str, Value, json};
 
 use crate::cel::{Expr, Op, Printer};
-use crate::draft::{Draft, Tree};
-use crate::findings::{Result, unsupported};
+use crate::draft::{Draft, DraftValue};
 
 pub(crate) const API_VERSION: &str = "policies.kyverno.io/v1";
 
@@ -20,17 +19,17 @@ const DROPPED: [&str; 6] = [
     "meta.helm.sh/release-namespace",
 ];
 
-/// Leaves out empty lists.
-pub(crate) fn print(tree: &Tree, printer: &mut Printer) -> Value {
+/// Prints the expressions in a part of a document, and leaves out its empty lists.
+pub(crate) fn print(tree: &DraftValue, printer: &mut Printer) -> Value {
     match tree {
-        Tree::Fixed(value) => value.clone(),
-        Tree::Cel(expr) => printer.print(expr).into(),
-        Tree::Test(expr) => printer.print(&typed(expr)).into(),
-        Tree::List(items) => items.iter().map(|item| print(item, printer)).collect::<Vec<_>>().into(),
-        Tree::Map(fields) => {
+        DraftValue::Fixed(value) => value.clone(),
+        DraftValue::Cel(expr) => printer.print(expr).into(),
+        DraftValue::Test(expr) => printer.print(&typed(expr)).into(),
+        DraftValue::List(items) => items.iter().map(|item| print(item, printer)).collect::<Vec<_>>().into(),
+        DraftValue::Map(fields) => {
             let filled = fields
                 .iter()
-                .filter(|(_, field)| !matches!(field, Tree::List(items) if items.is_empty()));
+                .filter(|(_, field)| !matches!(field, DraftValue::List(items) if items.is_empty()));
             Value::object(
                 filled
                     .map(|(name, field)| (*name, print(field, printer)))
@@ -83,6 +82,7 @@ fn resource_rules(draft: &Draft) -> Value {
 pub(crate) fn spec(draft: &Draft) -> Value {
     let mut spec = Value::Object(draft.settings.as_object().cloned().unwrap_or_default());
     let rules = resource_rules(draft);
+    // Autogen would extend a policy for Pods alone to their controllers.
     let is_extended = rules.items().len() == 1 && rules[0]["resources"] == json!(["pods"]);
     if is_extended
         && matches!(
@@ -98,24 +98,24 @@ pub(crate) fn spec(draft: &Draft) -> Value {
     }
 
     let mut printer = Printer::default();
-
     printer.reserved = draft.variables.iter().map(|(name, _)| name.clone()).collect();
-    let mut conditions = Tree::conditions(&[&draft.selection[..], &draft.conditions].concat());
+    let mut conditions = DraftValue::conditions(&[&draft.selection[..], &draft.conditions].concat());
     // Only a MutatingPolicy lets its match conditions read its variables.
     if draft.family != Family::Mutating {
         conditions = conditions.map(&Expr::inlined);
     }
-    let conditions = print(&Tree::Map(vec![("matchConditions", conditions)]), &mut printer);
+    let conditions = print(&DraftValue::Map(vec![("matchConditions", conditions)]), &mut printer);
     for (name, value) in &draft.variables {
         let text = printer.print(value);
         printer.variables.push((name.clone(), text));
     }
-    let body = print(&Tree::Map(draft.body.clone()), &mut printer);
+    let body = print(&DraftValue::Map(draft.body.clone()), &mut printer);
     let variables = printer
         .variables
         .iter()
         .map(|(name, text)| json!({"name": name, "expression": text}));
-    let variables = Value::object((!printer.variables.is_empty()).then(|| ("variables", Value::array(variables))));
+    let variables = DraftValue::List(variables.map(DraftValue::Fixed).collect());
+    let variables = print(&DraftValue::Map(vec![("variables", variables)]), &mut printer);
     for (field, value) in [conditions, variables, body].iter().flat_map(Value::entries) {
         spec.set(&[field], value);
     }
@@ -151,7 +151,8 @@ pub(crate) fn document(api_version: &str, kind: &str, metadata: Value, spec: Val
 
 /// A policy of `policies.kyverno.io`.
 pub(crate) fn kyverno(draft: &Draft, name: &str, original: &Policy) -> Value {
-    let (mut draft, settings) = (draft.clone(), &original.settings);
+    let mut draft = draft.clone();
+    let settings = &original.settings;
     if matches!(
         draft.family,
         Family::Validating | Family::Mutating | Family::ImageValidating
@@ -159,11 +160,11 @@ pub(crate) fn kyverno(draft: &Draft, name: &str, original: &Policy) -> Value {
         if settings.failure_policy == FailurePolicy::Ignore {
             draft.settings.set(&["failurePolicy"], "Ignore");
         }
-        for (stage, _) in [("admission", settings.admission), ("background", settings.background)]
-            .iter()
-            .filter(|it| !it.1)
-        {
-            draft.settings.set(&["evaluation", stage, "enabled"], false);
+        if !settings.admission {
+            draft.settings.set(&["evaluation", "admission", "enabled"], false);
+        }
+        if !settings.background {
+            draft.settings.set(&["evaluation", "background", "enabled"], false);
         }
     }
     if let Some(timeout) = settings.timeout {
@@ -181,58 +182,4 @@ pub(crate) fn kyverno(draft: &Draft, name: &str, original: &Policy) -> Value {
         metadata(&original.source, name, namespace),
         spec(&draft),
     )
-}
-
-/// A ValidatingAdmissionPolicy and its binding.
-pub(crate) fn native(draft: &Draft, name: &str, original: &Policy) -> Result<[Value; 2]> {
-    const API_VERSION: &str = "admissionregistration.k8s.io/v1";
-    if !original.settings.admission {
-        return unsupported("the API server runs a policy only at admission");
-    }
-    let (mut draft, namespace) = (draft.clone(), &original.id.namespace);
-    let name = if namespace.is_empty() {
-        name.to_owned()
-    } else {
-        format!("{namespace}-{name}")
-    };
-    let mut binding = json!({"policyName": name});
-    for field in ["validationActions", "paramRef"] {
-        draft
-            .settings
-            .unset(&[field])
-            .into_iter()
-            .for_each(|value| binding.set(&[field], value));
-    }
-    if !namespace.is_empty() {
-        let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"], "scope": "Namespaced"});
-        binding.set(&["matchResources", "resourceRules"], Value::array([rule]));
-        binding.set(
-            &[
-                "matchResources",
-                "namespaceSelector",
-                "matchLabels",
-                "kubernetes.io/metadata.name",
-            ],
-            namespace,
-        );
-    }
-    draft
-        .settings
-        .set(&["failurePolicy"], format!("{:?}", original.settings.failure_policy));
-    let mut spec = spec(&draft);
-    spec.unset(&["autogen"]);
-    Ok([
-        document(
-            API_VERSION,
-            "ValidatingAdmissionPolicy",
-            metadata(&original.source, &name, ""),
-            spec,
-        ),
-        document(
-            API_VERSION,
-            "ValidatingAdmissionPolicyBinding",
-            json!({"name": name}),
-            binding,
-        ),
-    ])
 }

@@ -6,13 +6,14 @@ use pintle_value::{Str, Value, format_str, json};
 
 use crate::cel::{Access, Expr, Op, Printer};
 use crate::document::{self, API_VERSION};
-use crate::draft::{Draft, Tree};
+use crate::draft::{Draft, DraftValue};
 use crate::findings::{Result, Unsupported, unsupported};
+use crate::invocation::Invocation;
 use crate::matching::Matching;
-use crate::occasions::Occasion;
-use crate::rule::{Triggers, Unit};
+use crate::rule::RuleCompiler;
 use crate::scope::Scope;
 use crate::term::Term;
+use crate::triggers::Triggers;
 
 /// Whether a document is a classic exception that names the policy.
 pub fn names_policy(exception: &Value, policy: &Value) -> bool {
@@ -32,7 +33,7 @@ fn is_name_of(name: &str, id: &Id) -> bool {
 pub(crate) fn conditions<'e>(
     exceptions: &'e [Exception],
     draft: &Draft,
-    unit: &Unit<'_>,
+    compiler: &RuleCompiler<'_>,
 ) -> Result<Vec<(&'e Exception, Expr)>> {
     let mut found = Vec::new();
     for exception in exceptions {
@@ -40,17 +41,19 @@ pub(crate) fn conditions<'e>(
             path: None,
             reason: format!("its exception {}: {}", exception.key(), error.reason),
         };
-        let holds = condition(exception, draft, unit).map_err(name_it)?;
-        found.extend((!holds.is(false)).then_some((exception, holds)));
+        let holds = condition(exception, draft, compiler).map_err(name_it)?;
+        if !holds.is(false) {
+            found.push((exception, holds));
+        }
     }
     Ok(found)
 }
 
-fn condition(exception: &Exception, draft: &Draft, unit: &Unit<'_>) -> Result<Expr> {
+fn condition(exception: &Exception, draft: &Draft, compiler: &RuleCompiler<'_>) -> Result<Expr> {
     let names = exception
         .exempted
         .iter()
-        .filter(|it| is_name_of(&it.policy, &unit.policy.id))
+        .filter(|it| is_name_of(&it.policy, &compiler.policy.id))
         .flat_map(|it| &it.rules);
     let is_named = |rule: &str| names.clone().any(|name| name.matches(rule));
     if !draft.resources.iter().any(|(.., rule)| is_named(rule)) {
@@ -73,14 +76,14 @@ fn condition(exception: &Exception, draft: &Draft, unit: &Unit<'_>) -> Result<Ex
             .flat_map(|(api, operations, rule)| operations.members().map(move |it| (api, it, rule)))
     };
     let triggers: Triggers = each()
-        .map(|(api, operation, _)| (api.clone(), Occasion::Request(operation)))
+        .map(|(api, operation, _)| (api.clone(), Invocation::Request(operation)))
         .collect();
-    let setting = Unit {
+    let info = RuleCompiler {
         has_controllers: false,
-        ..*unit
+        ..*compiler
     }
-    .setting(&triggers);
-    let scope = Scope::new(&setting);
+    .info(&triggers);
+    let scope = Scope::new(&info);
     let matching = Matching {
         scope: &scope,
         assumed: None,
@@ -88,23 +91,25 @@ fn condition(exception: &Exception, draft: &Draft, unit: &Unit<'_>) -> Result<Ex
     let cases = each().map(|(api, operation, rule)| {
         let holds = Expr::and([
             Expr::literal(is_named(rule)),
-            matching.residue(&exception.matcher, api, operation)?,
+            matching.remaining_condition(&exception.matcher, api, operation)?,
         ]);
         Ok((api, operation, holds))
     });
     let mut clauses = vec![Matching::combine(&cases.collect::<Result<Vec<_>>>()?)];
     if !exception.background
-        && unit.policy.settings.background
+        && compiler.policy.settings.background
         && (exception.reads | exception.matcher.reads()).contains(Reads::USER)
     {
         // A scan has no user, and must not take that for a match.
-        clauses.push(crate::request::user().field("username").present());
+        clauses.push(crate::scope::user().field("username").present());
     }
     clauses.push(false_on_error(
-        &scope.with_context(&unit.program.gate.context).conditions(conditions)?,
+        &scope
+            .with_context(&compiler.program.gate.context)
+            .conditions(conditions)?,
     )?);
     let holds = Expr::and(clauses);
-    if holds.any(&|node| *node == Expr::ident("namespaceObject")) && unit.options.target == crate::Target::Native {
+    if holds.reads("namespaceObject") && compiler.options.target == crate::Target::Native {
         return unsupported("the API server gives match conditions no Namespace");
     }
     Ok(holds)
@@ -126,17 +131,25 @@ fn false_on_error(test: &Expr) -> Result<Expr> {
         }
         _ => (test, None),
     };
-    let faults = first.faults();
-    let are_there = faults
+    let error_sources = first.error_sources();
+    let are_there = error_sources
         .iter()
-        .map(|fault| Term::new(unchecked(fault), pintle_schema::Type::Unknown).present());
-    let first = first.replace(&|node| faults.contains(node).then(|| unchecked(node).with_access(Access::Sure)));
+        .map(|error_source| Term::new(unchecked(error_source), pintle_schema::Type::Unknown).present());
+    let first = first.replace(&|node| {
+        if error_sources.contains(node) {
+            Some(unchecked(node).with_access(Access::Present))
+        } else {
+            None
+        }
+    });
     if first.can_fail() {
         return unsupported("CEL cannot catch an error, as its conditions do");
     }
-    Ok(Expr::and(are_there.chain([
-        branches.map_or(first.clone(), |(then, otherwise)| first.choose(&then, &otherwise)),
-    ])))
+    let test = match branches {
+        Some((then, otherwise)) => first.choose(&then, &otherwise),
+        None => first,
+    };
+    Ok(Expr::and(are_there.chain([test])))
 }
 
 fn unchecked(chain: &Expr) -> Expr {
@@ -148,24 +161,24 @@ fn unchecked(chain: &Expr) -> Expr {
 }
 
 pub(crate) fn condition_name(exception: &Exception) -> Str {
-    crate::policy::joined("except", &exception.key().replace('/', "-")).into()
+    crate::names::join("except", &exception.key().replace('/', "-")).into()
 }
 
 pub(crate) fn document(exception: &Exception, holds: &Expr, policy: &Value) -> Value {
     let source = &exception.source;
-    let name = crate::policy::joined(source.name(), policy.name());
+    let name = crate::names::join(source.name(), policy.name());
     let reference = match policy.namespace() {
         "" => policy.name().into(),
         namespace => format_str!("{namespace}/{}", policy.name()),
     };
-    let spec = Tree::Map(vec![
+    let spec = DraftValue::Map(vec![
         (
             "policyRefs",
-            Tree::Fixed(json!([{"name": reference, "kind": policy.kind()}])),
+            DraftValue::Fixed(json!([{"name": reference, "kind": policy.kind()}])),
         ),
         (
             "matchConditions",
-            Tree::conditions(&[("match".into(), holds.inlined())]),
+            DraftValue::conditions(&[("match".into(), holds.inlined())]),
         ),
     ]);
     let spec = document::print(&spec, &mut Printer::default());

@@ -43,6 +43,11 @@ pub enum Caveat {
     PeriodicRuns,
     SignatureBundles,
     ListsBindings,
+    /// A native policy calls a function that older API servers refuse.
+    NeedsKubernetes {
+        minor: u32,
+        function: Str,
+    },
 }
 
 impl fmt::Display for Caveat {
@@ -53,6 +58,9 @@ impl fmt::Display for Caveat {
                     f,
                     "{kind} has no definition here, so its plural is assumed; give it with --crd-paths"
                 );
+            }
+            Self::NeedsKubernetes { minor, function } => {
+                return write!(f, "the policy needs Kubernetes 1.{minor} or later, for `{function}`");
             }
             Self::ExistingViolations => "an update of an object that already violates the rule is now refused",
             Self::ComparedAsText => {

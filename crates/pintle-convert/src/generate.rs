@@ -4,16 +4,16 @@ use pintle_policy::Family;
 use pintle_policy::classic::generate::{Generation, Product};
 use pintle_policy::classic::mutate::Address;
 use pintle_policy::classic::template::{Document, Template};
-use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_policy::matcher::Selector;
 use pintle_value::{Value, json};
 
-use crate::cel::{Expr, Loop, LoopKind, Var};
-use crate::draft::{Draft, Tree};
-use crate::findings::{Caveat, Result, at, unsupported};
-use crate::holes::Holes;
-use crate::matching::selects;
-use crate::occasions::Occasions;
-use crate::request::is_same_resource;
+use crate::cel::{Access, Expr, Loop, LoopKind, Op, Var};
+use crate::draft::{Draft, DraftValue};
+use crate::findings::{Result, at, unsupported};
+use crate::invocation::Invocations;
+use crate::placeholders::Placeholders;
+use crate::selector::selects;
+
 use crate::scope::Scope;
 use crate::term::Term;
 
@@ -24,44 +24,42 @@ pub(crate) fn draft(
     preconditions: &[Expr],
     scope: &Scope<'_>,
 ) -> Result<Draft> {
-    let occasions = scope.rule.occasions;
-    let switches = [
-        ("synchronize", Some(true).filter(|_| generation.synchronize)),
-        ("generateExisting", Some(true).filter(|_| occasions.existing)),
-        (
-            "orphanDownstreamOnPolicyDelete",
-            generation.orphan.or(renames_a_clone(rule).then_some(true)),
-        ),
-    ];
-    for (name, enabled) in switches
-        .into_iter()
-        .filter_map(|(name, enabled)| Some((name, enabled?)))
-    {
-        draft.settings.set(&["evaluation", name, "enabled"], enabled);
+    let invocations = scope.rule.invocations;
+    let mut switch = |name, enabled: bool| draft.settings.set(&["evaluation", name, "enabled"], enabled);
+    if generation.synchronize {
+        switch("synchronize", true);
+    }
+    if invocations.existing {
+        switch("generateExisting", true);
+    }
+    if generation.orphan.is_some() || renames_a_clone(rule) {
+        switch("orphanDownstreamOnPolicyDelete", generation.orphan.unwrap_or(true));
     }
     if !generation.skip_own_requests {
         draft.settings.set(&["evaluation", "skipBackgroundRequests"], false);
     }
-    if generation.server_side_apply {
+    // Without sync, a classic rule only creates. A GeneratingPolicy with this field would apply again at each trigger,
+    // and undo what users have changed.
+    if generation.server_side_apply && generation.synchronize {
         draft.settings.set(&["useServerSideApply"], true);
     }
-    let reached = Occasions {
-        requests: occasions.operations(),
-        ..occasions
+    let reached = Invocations {
+        requests: invocations.operations(),
+        ..invocations
     };
-    draft.selection.push((
-        "occasion".into(),
-        reached.test(|occasion| occasions.iter().any(|own| own == occasion)),
-    ));
+    draft.selection.push(invocations.match_condition(reached));
 
     let yes = Expr::literal(true);
-    let guard = draft.gate(preconditions, false);
+    let guard = draft.add_preconditions(preconditions, false);
     let calls = match rule {
-        Generation::Once(product) => vec![scope.checked(|| make(product, scope))?],
+        Generation::Once(product) => vec![scope.checked(|| generate_call(product, scope))?],
         Generation::ForEach(loops) => {
             let calls = loops.iter().map(|each| {
                 let (inner, element, preconditions) = scope.enter(each, &scope.list(each, Term::strict)?)?;
-                let call = preconditions.choose(&at(&each.at, inner.checked(|| make(&each.body, &inner)))?, &yes);
+                let call = preconditions.choose(
+                    &at(&each.at, inner.checked(|| generate_call(&each.body, &inner)))?,
+                    &yes,
+                );
                 Ok(element.iterate(LoopKind::All, &element.list.items(), yes.clone(), call))
             });
             calls.collect::<Result<_>>()?
@@ -69,65 +67,39 @@ pub(crate) fn draft(
     };
     let entries = calls
         .iter()
-        .map(|call| Tree::Map(vec![("expression", Tree::Test(guard.choose(call, &yes)))]));
-    Ok(Draft {
-        family: Family::Generating,
-        body: vec![("generate", Tree::List(entries.collect()))],
-        ..draft
-    })
+        .map(|call| DraftValue::Map(vec![("expression", DraftValue::Test(guard.choose(call, &yes)))]));
+    draft.family = Family::Generating;
+    draft.body = vec![("generate", DraftValue::List(entries.collect()))];
+    Ok(draft.map(&without_indexed_loops))
 }
 
-/// Such a copy is made from its source's fields, and must be told to stay when its policy goes, as clones do.
+/// Whether a clone gets another name than its source. Such a copy is built from the source's fields, and is told to
+/// stay when its policy is deleted, as clones do.
 fn renames_a_clone(rule: &Generation) -> bool {
-    let renames = |product: &Product| matches!(product, Product::Clone { address, name, .. } if name.literal().is_none() || address.name.literal() != name.literal());
+    let renames = |product: &Product| match product {
+        Product::Clone { address, name, .. } => name.literal().is_none() || address.name.literal() != name.literal(),
+        _ => false,
+    };
     match rule {
         Generation::Once(product) => renames(product),
         Generation::ForEach(loops) => loops.iter().any(|each| renames(&each.body)),
     }
 }
 
-impl Scope<'_> {
-    /// The one type that an `apiVersion`, which may be empty, and a kind name.
-    pub(crate) fn resolve_kind(&self, api_version: &str, kind: &str) -> Result<ApiType> {
-        let mut found = pintle_schema::resolve(&TypePattern::kind(api_version, kind), self.rule.known_types);
-        let known = |api: &ApiType| self.rule.known_types.iter().find(|known| is_same_resource(known, api));
-        let Some(mut api) = found
-            .pop()
-            .filter(|api| found.is_empty() && api.group != "*" && !kind.contains(['*', '?']))
-        else {
-            return unsupported(format_args!(
-                "{kind} needs an apiVersion, since it names no one known type"
-            ));
-        };
-        match known(&api) {
-            Some(known) if api_version.is_empty() => api.version = known.version.clone(),
-            Some(_) => {}
-            None => self.note(Caveat::UnknownKind(api.kind.clone())),
-        }
-        Ok(api)
-    }
-
-    pub(crate) fn resolve_address(&self, address: &Address) -> Result<ApiType> {
-        match (address.api_version.literal(), address.kind.literal()) {
-            (Some(api_version), Some(kind)) => self.resolve_kind(api_version, kind),
-            _ => unsupported("the kind or its apiVersion has a variable"),
-        }
-    }
-}
-
 fn apply(namespace: &Expr, objects: Expr, scope: &Scope<'_>) -> Result<Expr> {
-    match scope.rule.home {
+    match scope.rule.policy_namespace {
         "" => Ok(Expr::fallible("generator.Apply", [namespace.clone(), objects])),
-        _ if scope.is_home(namespace) => Ok(Expr::fallible("generator.Apply", [objects])),
+        _ if scope.is_policy_namespace(namespace) => Ok(Expr::fallible("generator.Apply", [objects])),
         _ => unsupported("a namespaced CEL policy generates only in its own namespace"),
     }
 }
 
-fn make(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
+/// The call that generates the objects.
+fn generate_call(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
     let text = |template: &Template| scope.text(template).map(|text| text.value);
     match product {
         Product::Data { address, data } => {
-            let object = described(address, data, scope)?.named("downstream");
+            let object = data_object(address, data, scope)?.named("downstream");
             apply(&text(&address.namespace)?, Expr::list([object]), scope)
         }
         Product::Clone {
@@ -136,12 +108,10 @@ fn make(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
             name: original,
         } => {
             let api = scope.resolve_address(address)?;
-            let (namespace, name, from, original) = (
-                text(&address.namespace)?,
-                text(&address.name)?,
-                text(from)?,
-                text(original)?,
-            );
+            let namespace = text(&address.namespace)?;
+            let name = text(&address.name)?;
+            let from = text(from)?;
+            let original = text(original)?;
             let source = scope
                 .get(&api.api_version(), &api.plural, &from, &original)?
                 .value
@@ -160,7 +130,8 @@ fn make(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
             kinds,
             selector,
         } => {
-            let (into, from) = (text(into)?, text(from)?);
+            let into = text(into)?;
+            let from = text(from)?;
             let Some(Ok(selector)) = selector.fixed().map(Selector::parse) else {
                 return unsupported("the selector has a variable");
             };
@@ -186,25 +157,28 @@ fn make(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
 }
 
 /// The object that a rule's `data` describes.
-fn described(address: &Address, data: &Document, scope: &Scope<'_>) -> Result<Expr> {
+fn data_object(address: &Address, data: &Document, scope: &Scope<'_>) -> Result<Expr> {
     let api = scope.resolve_address(address)?;
-    let mut holes = Holes::new(scope);
-    let content = holes.mark_document(data)?;
+    let mut placeholders = Placeholders::new(scope);
+    let content = placeholders.mark_document(data)?;
     if content.as_str().is_some() || content["metadata"].as_str().is_some() {
         return unsupported("a variable gives the whole object, or all of its metadata");
     }
-    let name = holes.mark(&address.name)?;
+    let name = placeholders.mark(&address.name)?;
     let mut object =
-        json!({"apiVersion": api.api_version(), "kind": api.kind, "metadata": {"name": holes.as_text(&name)?}});
+        json!({"apiVersion": api.api_version(), "kind": api.kind, "metadata": {"name": placeholders.as_text(&name)?}});
     for (key, member) in content["metadata"]
         .entries()
         .filter(|(key, _)| !["name", "namespace"].contains(&key.as_str()))
     {
         object.set(&["metadata", key], member);
+        if key != "labels" && key != "annotations" {
+            continue;
+        }
         // A variable that stands alone keeps its type, and the API server takes only text here.
-        for (name, value) in member.entries().filter(|_| key == "labels" || key == "annotations") {
+        for (name, value) in member.entries() {
             let text = match value {
-                Value::String(marked) => holes.as_text(marked)?.into(),
+                Value::String(marked) => placeholders.as_text(marked)?.into(),
                 Value::Null => Value::Null,
                 other => other.to_string().into(),
             };
@@ -217,24 +191,53 @@ fn described(address: &Address, data: &Document, scope: &Scope<'_>) -> Result<Ex
     {
         object.set(&[key], member);
     }
-    Ok(holes.fill(&object)?.term()?.value)
+    Ok(placeholders.fill(&object)?.term()?.value)
 }
 
-/// A stored object under another name, without what the API server has added to it.
+/// A stored object under another name. It keeps the UID and the resourceVersion, by which an engine knows a clone and
+/// finds its source.
 fn renamed(source: &Expr, name: &Expr) -> Expr {
     let own = Term::new(source.clone(), pintle_schema::Type::Resource).field("metadata");
-    let copied = ["labels", "annotations"].map(|map| (Expr::literal(map), own.field(map).or_value(&Expr::map([]))));
-    let metadata = Expr::map([(Expr::literal("name"), name.clone())].into_iter().chain(copied));
-    let (key, value) = (Var::new("key"), Var::new("value"));
-    let member = key.expr().equals("metadata").choose(&metadata.as_dyn(), &value.expr());
-    let entry = Expr::map([(key.expr(), member)]);
-    source.iterate(
-        Loop {
-            kind: LoopKind::Entries,
-            index: Some(key),
-            item: value,
-        },
-        Expr::literal(true),
-        entry,
-    )
+    let mut metadata = vec![(Expr::literal("name"), name.clone())];
+    for field in ["uid", "resourceVersion"] {
+        metadata.push((Expr::literal(field), own.field(field).or_value(&Expr::literal(""))));
+    }
+    for field in ["labels", "annotations"] {
+        metadata.push((Expr::literal(field), own.field(field).or_value(&Expr::map([]))));
+    }
+    let key = Var::new("key");
+    let member = source.select(key.expr(), Access::Present);
+    let member = key
+        .expr()
+        .equals("metadata")
+        .choose(&Expr::map(metadata).as_dyn(), &member);
+    map_from(&source.keys(), &key, key.expr(), member)
+}
+
+/// A map with one entry for each item of a list.
+fn map_from(list: &Expr, item: &Var, key: Expr, value: Expr) -> Expr {
+    let fields = ["key", "value"].map(Expr::literal);
+    let entry = Expr::map(fields.clone().into_iter().zip([key, value]));
+    let entries = list.project(item, Expr::literal(true), entry).named("entries");
+    Expr::call("listObjToMap", [entries.clone(), entries].into_iter().chain(fields))
+}
+
+/// Rewrites the loops that have an index, which Kyverno's GeneratingPolicy lacks.
+fn without_indexed_loops(expr: &Expr) -> Expr {
+    let expr = expr.map_args(&without_indexed_loops);
+    let (Op::Loop(each), [list, filter, body]) = expr.parts() else {
+        return expr;
+    };
+    let Some(index) = &each.index else { return expr };
+    if let (LoopKind::Entries, (Op::Map, [key, value])) = (each.kind, body.parts()) {
+        return map_from(list, &each.item, key.clone(), value.clone());
+    }
+    let item = list.select(index.expr(), Access::Present);
+    let [filter, body] = [filter, body].map(|part| part.substitute(&each.item, &item));
+    let over_indexes = Loop {
+        kind: each.kind,
+        item: index.clone(),
+        index: None,
+    };
+    Expr::call("lists.range", [list.len()]).iterate(over_indexes, filter, body)
 }

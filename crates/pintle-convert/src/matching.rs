@@ -1,13 +1,14 @@
 //! `match` and `exclude`. Kinds and operations become resource rules, and what is left becomes a condition.
 
-use pintle_policy::matcher::{ApiType, Identity, Matcher, Operation, Selector, TypePattern};
+use pintle_policy::matcher::{ApiType, Identity, Matcher, Operation, TypePattern};
 use pintle_schema::Type;
 use pintle_value::{Value, Wildcard};
 
-use crate::cel::Expr;
+use crate::cel::{Expr, Printer};
 use crate::findings::{Result, Unsupported, unsupported};
-use crate::request::{is_same_resource, user};
 use crate::scope::Scope;
+use crate::scope::{is_same_resource, user};
+use crate::selector::{has_entry, selects};
 use crate::term::Term;
 
 pub(crate) struct Matching<'a> {
@@ -24,68 +25,65 @@ pub(crate) fn common_selector(matcher: &Matcher, types: &[ApiType], known: &[Api
         Matcher::All(clauses) => clauses.iter().find_map(|clause| common_selector(clause, types, known)),
         Matcher::At(placed) => common_selector(&placed.1, types, known),
         Matcher::NamespaceLabels { selector, .. } if types.iter().all(has_namespace) => {
-            Some(selector.to_value()).filter(|_| !selector.is_empty() && !selector.to_string().contains(['*', '?']))
+            let has_wildcards = selector.to_string().contains(['*', '?']);
+            if selector.is_empty() || has_wildcards {
+                None
+            } else {
+                Some(selector.to_value())
+            }
         }
         _ => None,
     }
 }
 
 impl Matching<'_> {
-    /// One condition for requests of several types and operations, from what is asked of each.
+    /// Joins the conditions for each type and operation into one, which tests the request's type only where it must.
     pub(crate) fn combine(cases: &[(&ApiType, Operation, Expr)]) -> Expr {
-        let request = Expr::ident("request");
+        // Each distinct condition, with the tests that pick the requests to which it applies.
         let mut alternatives: Vec<(&Expr, Vec<Expr>)> = Vec::new();
         for (api, operation, condition) in cases {
-            let differs = |is_alike: &dyn Fn(&ApiType, Operation) -> bool| {
-                cases
-                    .iter()
-                    .any(|(other, own, asked)| asked != condition && is_alike(other, *own))
-            };
-            let mut tests = Vec::new();
-            if api.plural != "*" && differs(&|other, _| other.plural != api.plural) {
-                tests.push(request.get("resource").get("resource").equals(&api.plural));
-            }
-            if api.group != "*" && differs(&|other, _| other.plural == api.plural && other.group != api.group) {
-                tests.push(request.get("resource").get("group").equals(&api.group));
-            }
-            if differs(&|other, _| other.plural == api.plural && other.subresource != api.subresource) {
-                let subresource = Term::new(request.clone(), Type::map(Type::Name)).field("subResource");
-                tests.push(subresource.or_value(&Expr::literal("")).equals(&api.subresource));
-            }
-            if differs(&|other, _| other == *api) {
-                tests.push(request.get("operation").equals(operation.as_str()));
-            }
-            match alternatives.iter_mut().find(|(known, _)| *known == condition) {
-                Some((_, those)) => those.push(Expr::and(tests)),
-                None => alternatives.push((condition, vec![Expr::and(tests)])),
+            let others = cases.iter().filter(|(.., other)| !is_same(other, condition));
+            let others: Vec<_> = others.map(|(api, ..)| *api).collect();
+            let is_this_case = tell_apart(api, *operation, &others);
+            match alternatives.iter_mut().find(|(known, _)| is_same(known, condition)) {
+                Some((_, tests)) => tests.push(is_this_case),
+                None => alternatives.push((condition, vec![is_this_case])),
             }
         }
-        Expr::or(
-            alternatives
-                .into_iter()
-                .map(|(condition, those)| Expr::and([Expr::or(those), condition.clone()])),
-        )
+        alternatives.retain(|(condition, _)| !condition.is(false));
+        // What all alternatives ask for is written once.
+        let mut common = alternatives
+            .first()
+            .map_or(Vec::new(), |(first, _)| first.conjuncts().to_vec());
+
+        let has = |tests: &[Expr], wanted: &Expr| tests.iter().any(|test| is_same(test, wanted));
+        common.retain(|test| alternatives.iter().all(|(other, _)| has(other.conjuncts(), test)));
+        let specific = alternatives.into_iter().map(|(condition, tests)| {
+            let rest = condition.conjuncts().iter().filter(|test| !has(&common, test));
+            Expr::and([Expr::or(tests), Expr::and(rest.cloned())])
+        });
+        Expr::and([Expr::or(specific), Expr::and(common)])
     }
 
     /// What a matcher asks of a request of this type and operation.
-    pub(crate) fn residue(&self, matcher: &Matcher, api: &ApiType, operation: Operation) -> Result<Expr> {
+    pub(crate) fn remaining_condition(&self, matcher: &Matcher, api: &ApiType, operation: Operation) -> Result<Expr> {
         let each = |clauses: &[Matcher]| {
             clauses
                 .iter()
-                .map(|it| self.residue(it, api, operation))
+                .map(|it| self.remaining_condition(it, api, operation))
                 .collect::<Result<Vec<_>>>()
         };
-        let metadata = || self.scope.subject().field("metadata");
+        let metadata = || self.scope.object_or_old().field("metadata");
         Ok(match matcher {
             Matcher::All(clauses) => Expr::and(each(clauses)?),
             Matcher::Any(clauses) => Expr::or(each(clauses)?),
-            Matcher::Not(clause) => self.residue(clause, api, operation)?.not(),
+            Matcher::Not(clause) => self.remaining_condition(clause, api, operation)?.not(),
             Matcher::At(placed) => {
                 let locate = |error: Unsupported| Unsupported {
                     path: error.path.or(Some(placed.0.clone())),
                     ..error
                 };
-                self.residue(&placed.1, api, operation).map_err(locate)?
+                self.remaining_condition(&placed.1, api, operation).map_err(locate)?
             }
             Matcher::Types(types) => Expr::or(types.iter().map(|pattern| is_of_type(api, pattern))),
             Matcher::Operations(operations) => Expr::literal(operations.has(operation)),
@@ -131,7 +129,7 @@ impl Matching<'_> {
                     Expr::literal(*namespace_itself),
                     selects(selector, &metadata().field("labels"))?,
                 ]);
-                is_namespace.choose(&own, &self.residue(matcher, &in_namespace, operation)?)
+                is_namespace.choose(&own, &self.remaining_condition(matcher, &in_namespace, operation)?)
             }
             Matcher::NamespaceLabels { selector, .. } => {
                 let namespace = Expr::ident("namespaceObject");
@@ -173,11 +171,41 @@ impl Matching<'_> {
                 .field("name")
                 .or_value(&nothing);
         }
-        let metadata = self.scope.subject().field("metadata");
+        let metadata = self.scope.object_or_old().field("metadata");
         metadata
             .field("name")
             .or_value(&metadata.field("generateName").or_value(&nothing))
     }
+}
+
+/// Two loops that were compiled apart have distinct variables, and can be compared only as text.
+fn is_same(left: &Expr, right: &Expr) -> bool {
+    let mut printer = Printer::default();
+    left == right || (left.size() == right.size() && printer.print(left) == printer.print(right))
+}
+
+/// A test that holds for requests of this type and operation, and not for those of the other cases.
+fn tell_apart(api: &ApiType, operation: Operation, others: &[&ApiType]) -> Expr {
+    let request = Expr::ident("request");
+    let same_plural = || others.iter().filter(|other| other.plural == api.plural);
+    let mut tests = Vec::new();
+    if api.plural != "*" && others.iter().any(|other| other.plural != api.plural) {
+        tests.push(request.get("resource").get("resource").equals(&api.plural));
+    }
+    if api.group != "*" && same_plural().any(|other| other.group != api.group) {
+        tests.push(request.get("resource").get("group").equals(&api.group));
+    }
+    if same_plural().any(|other| other.version != api.version) && api.version != "*" {
+        tests.push(request.get("resource").get("version").equals(&api.version));
+    }
+    if same_plural().any(|other| other.subresource != api.subresource) {
+        let subresource = Term::new(request.clone(), Type::map(Type::Name)).field("subResource");
+        tests.push(subresource.or_value(&Expr::literal("")).equals(&api.subresource));
+    }
+    if others.contains(&api) {
+        tests.push(request.get("operation").equals(operation.as_str()));
+    }
+    Expr::and(tests)
 }
 
 fn is_of_type(api: &ApiType, pattern: &TypePattern) -> Expr {
@@ -205,40 +233,4 @@ fn is_any(text: &Expr, patterns: &[Wildcard]) -> Expr {
             .chain(wild)
             .map(|pattern| text.is_like_constant(pattern.as_str())),
     )
-}
-
-fn has_entry(map: &Term, key: &str, value: &str) -> Result<Expr> {
-    if !key.contains(['*', '?']) {
-        return map
-            .field(key)
-            .test(&Expr::literal(false), &|found| Ok(found.is_like_constant(value)));
-    }
-    Ok(map.or_value(&Expr::map([])).keys().some(|own| {
-        let is_covered = Term::new(own.clone(), Type::Name).is_like_constant(key);
-        Expr::and([is_covered, map.member(own).sure().is_like_constant(value)])
-    }))
-}
-
-pub(crate) fn selects(selector: &Selector, labels: &Term) -> Result<Expr> {
-    let written = selector.to_value();
-    let entries = written["matchLabels"]
-        .entries()
-        .map(|(key, value)| has_entry(labels, key, value.text()));
-    let expressions = written["matchExpressions"].items().iter().map(|expression| {
-        let (label, values) = (labels.field(expression["key"].text()), &expression["values"]);
-        let is_listed = |label: &Term| {
-            Ok(if values.is_null() {
-                Expr::literal(true)
-            } else {
-                label.value.is_in(&Expr::literal(values))
-            })
-        };
-        let found = label.test(&Expr::literal(false), &is_listed)?;
-        Ok(if matches!(expression["operator"].text(), "In" | "Exists") {
-            found
-        } else {
-            found.not()
-        })
-    });
-    Ok(Expr::and(entries.chain(expressions).collect::<Result<Vec<_>>>()?))
 }

@@ -1,16 +1,15 @@
 //! The operators of conditions. Sides of types that an operator cannot compare make it false, never an error.
 
 use pintle_policy::classic::condition::Operator;
-use pintle_policy::classic::scalar::{Range, Relation};
+use pintle_policy::classic::scalar::Relation;
 use pintle_schema::Type;
-use pintle_value::{Value, json};
 
-use crate::cel::Expr;
+use crate::cel::{Expr, LoopKind};
 use crate::findings::{Caveat, Result};
-use crate::scalar;
 use crate::scope::Scope;
+use crate::set_operator::{self, Membership};
 use crate::term::Term;
-use crate::text::{compared, ordered};
+use crate::term::text::{compared, ordered};
 
 pub(crate) fn holds(key: &Term, operator: Operator, value: &Term, scope: &Scope<'_>) -> Result<Expr> {
     let no = Expr::literal(false);
@@ -19,10 +18,10 @@ pub(crate) fn holds(key: &Term, operator: Operator, value: &Term, scope: &Scope<
             Ok(match operator {
                 Operator::Equals => equal(key, value, scope),
                 Operator::NotEquals => equal(key, value, scope).not(),
-                Operator::AnyIn => quantify(key, value, false, true),
-                Operator::AllIn => quantify(key, value, true, true),
-                Operator::AnyNotIn => quantify(key, value, false, false),
-                Operator::AllNotIn => quantify(key, value, true, false),
+                Operator::AnyIn => set_operator::holds(key, LoopKind::Exists, Membership::In, value),
+                Operator::AllIn => set_operator::holds(key, LoopKind::All, Membership::In, value),
+                Operator::AnyNotIn => set_operator::holds(key, LoopKind::Exists, Membership::NotIn, value),
+                Operator::AllNotIn => set_operator::holds(key, LoopKind::All, Membership::NotIn, value),
                 Operator::Order(relation) => order(key, relation, value),
                 Operator::Duration(relation) => {
                     seconds(key)
@@ -79,7 +78,7 @@ pub(crate) fn equal(key: &Term, value: &Term, scope: &Scope<'_>) -> Expr {
         scope.note(Caveat::ComparedAsText);
         let is_text = |term: &Term| {
             if term.ty.is_text() {
-                no.not()
+                Expr::literal(true)
             } else {
                 term.value.has_type("string")
             }
@@ -116,127 +115,34 @@ fn order(key: &Term, relation: Relation, value: &Term) -> Expr {
     if is_numeric(key) && is_numeric(value) && (key.ty.is_number() || value.ty.is_number()) {
         return ordered(relation)(&key.value, &value.value);
     }
+    // The expression is built from the last resort to the first choice.
     let mut result = Expr::literal(false);
-    let is_version = |term: &Term| term.value.as_str().is_some_and(|text| text.split('.').count() >= 3);
-    if (is_version(key) || is_version(value)) && key.is_textual() && value.is_textual() {
+    if may_be_version(key) && may_be_version(value) {
         let applies = Expr::and([key, value].map(|side| Expr::call("isSemver", [side.text()])));
         let [left, right] = [key, value].map(|side| Expr::call("semver", [side.text()]));
         result = applies.choose(&compared(relation)(&left, &right), &result);
     }
-    // Text that is a number is a quantity too.
-    result = if key.is_textual() && value.is_textual() {
-        key.as_quantity().or(&value.as_quantity(), compared(relation), &result)
+    let may_be_duration = [key, value].iter().all(|side| side.ty != Type::IntOrString);
+    let is_amount = value.as_quantity().applies.is(true);
+    if key.is_textual() && value.is_textual() {
+        // Beside a duration, a bare number is so many seconds.
+        if may_be_duration && !is_amount && value.ty != Type::Quantity {
+            result = key.as_seconds().or(&value.as_duration(), ordered(relation), &result);
+        }
+        // Text that is a number is a quantity too.
+        result = key.as_quantity().or(&value.as_quantity(), compared(relation), &result);
     } else {
-        key.as_number().or(&value.as_number(), ordered(relation), &result)
-    };
-    let has_no_unit = |term: &Term| term.ty == Type::IntOrString;
-    if has_no_unit(key) || has_no_unit(value) || (key.ty == Type::Quantity && value.as_quantity().applies.is(true)) {
+        result = key.as_number().or(&value.as_number(), ordered(relation), &result);
+    }
+    if !may_be_duration || (key.ty == Type::Quantity && is_amount) {
         return result;
     }
     key.as_duration().or(&value.as_duration(), ordered(relation), &result)
 }
 
-/// A side of a set operator, as a list.
-fn members(term: &Term) -> Term {
-    match &term.ty {
-        Type::List(_) => term.clone(),
-        Type::Unknown if term.value.constant().is_none() => {
-            let list = term
-                .value
-                .has_type("list")
-                .choose(&term.value, &Expr::list([term.value.clone()]));
-            Term::new(list, Type::list(Type::Unknown))
-        }
-        _ if term
-            .value
-            .constant()
-            .is_some_and(|constant| constant.as_array().is_some()) =>
-        {
-            Term::new(term.value.clone(), Type::list(Type::Unknown))
-        }
-        ty => Term::new(Expr::list([term.value.clone()]), Type::list(ty.clone())),
-    }
-}
-
-/// Whether all, or any, of the keys are in the set, or are not.
-fn quantify(keys: &Term, set: &Term, all: bool, is_in: bool) -> Expr {
-    if keys.ty.is_object() || set.ty.is_object() {
-        return Expr::literal(false);
-    }
-    let test = |key: &Term| {
-        if is_in {
-            contains(set, key)
-        } else {
-            contains(set, key).not()
-        }
-    };
-    let keys = members(keys);
-    match keys.value.constant() {
-        Some(constants) => {
-            let tests = constants.items().iter().map(|key| test(&Term::constant(key)));
-            if all { Expr::and(tests) } else { Expr::or(tests) }
-        }
-        None if all => keys.value.every(|key| test(&Term::new(key, keys.ty.item()))),
-        None => keys.value.some(|key| test(&Term::new(key, keys.ty.item()))),
-    }
-}
-
-fn contains(set: &Term, key: &Term) -> Expr {
-    let Some(constant) = set.value.constant() else {
-        let items = match set.ty {
-            // A string may hold a JSON list, as a ConfigMap's value does.
-            Type::String => {
-                let bracket = |test, sign| set.value.method("trim", []).method(test, [Expr::literal(sign)]);
-                let is_list = Expr::and([bracket("startsWith", "["), bracket("endsWith", "]")]);
-                let decoded = Expr::call("json.unmarshal", [set.value.clone()]);
-                Term::new(
-                    is_list.choose(&decoded, &members(set).value).named("members"),
-                    Type::list(Type::Unknown),
-                )
-            }
-            _ => members(set),
-        };
-        return items.value.some(|item| alike(key, &Term::new(item, items.ty.item())));
-    };
-    let decoded = json::parse(constant.text())
-        .ok()
-        .filter(|decoded| decoded.as_array().is_some());
-    let items = match (decoded.as_ref().unwrap_or(constant), Range::parse(constant.text())) {
-        (Value::Array(items), _) => items.to_vec(),
-        (_, Some(range)) if !range.outside => return scalar::is_in(&range, key),
-        (single, _) => vec![single.clone()],
-    };
-    let texts = items.iter().filter_map(|item| match item {
-        Value::Null | Value::Array(_) | Value::Object(_) => None,
-        scalar => Some(scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned)),
-    });
-    let mut texts: Vec<_> = texts.collect();
-    if key.ty.is_list() || key.ty.is_object() {
-        return key.value.is_in(&Expr::literal(items));
-    }
-    let is_pattern = key.may_be_pattern() || key.value.as_str().is_some_and(|key| key.contains(['*', '?']));
-    let mut tests = Vec::new();
-    if is_pattern {
-        let words = Expr::literal(Value::array(&texts));
-        tests.push(match key.value.constant() {
-            Some(_) => Expr::or(texts.iter().map(|text| Term::constant(text).is_like(key))),
-            None => words.some(|word| Term::new(word, Type::Name).is_like(key)),
-        });
-        texts.retain(|text| text.contains(['*', '?']));
-    }
-    Expr::or(texts.iter().map(|text| key.is_like_constant(text)).chain(tests))
-}
-
-/// Either side may hold the wildcards.
-fn alike(key: &Term, item: &Term) -> Expr {
-    if [key, item].iter().any(|side| side.ty.is_list() || side.ty.is_object()) {
-        return same(key, item);
-    }
-    let is_wild = |term: &Term| term.may_be_pattern() || term.value.as_str().is_some_and(|it| it.contains(['*', '?']));
-    match (is_wild(key), is_wild(item), key.value.constant()) {
-        (true, true, _) => Expr::or([key.is_like(item), item.is_like(key)]),
-        (false, true, _) => key.is_like(item),
-        (false, false, Some(_)) => item.is_like(&Term::new(key.text(), Type::Name)),
-        (_, false, _) => item.is_like(key),
+fn may_be_version(term: &Term) -> bool {
+    match term.value.as_str() {
+        Some(text) => text.split('.').count() >= 3,
+        None => matches!(term.ty, Type::String | Type::Name | Type::Unknown),
     }
 }

@@ -7,16 +7,16 @@ use pintle_value::{Value, Wildcard};
 
 use crate::cel::Expr;
 use crate::findings::{Caveat, Result, unsupported};
-use crate::holes::Holes;
+use crate::placeholders::Placeholders;
 use crate::scalar;
 use crate::term::Term;
 
-/// A value passes a pattern, fails it, or is waived by one of its anchors.
+/// A value passes a pattern, fails it, or is skipped because the condition of an anchor does not hold.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Outcome {
-    /// It does not fail.
+    /// True unless the value fails.
     pub(crate) ok: Expr,
-    /// If it does not fail, it is not waived.
+    /// For a value that does not fail, true unless it is skipped.
     applies: Expr,
 }
 
@@ -32,7 +32,7 @@ impl Outcome {
         Self::of(Expr::literal(ok))
     }
 
-    /// Waived unless the condition holds.
+    /// Skipped unless the condition holds.
     fn only_if(applies: Expr) -> Self {
         Self {
             ok: Expr::literal(true),
@@ -44,7 +44,7 @@ impl Outcome {
         Expr::and([self.ok.clone(), self.applies.clone()])
     }
 
-    pub(crate) fn is_waived(&self) -> Expr {
+    pub(crate) fn is_skipped(&self) -> Expr {
         Expr::and([self.ok.clone(), self.applies.not()])
     }
 
@@ -56,7 +56,7 @@ impl Outcome {
         }
     }
 
-    /// Waived only if all are.
+    /// Skipped only if all are.
     fn together(outcomes: &[Self]) -> Self {
         let applies = outcomes
             .iter()
@@ -70,9 +70,14 @@ impl Outcome {
 }
 
 /// Checks a value. `absent` is the outcome if there is none, by default that of null.
-pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes: &Holes<'_>) -> Result<Outcome> {
+pub(crate) fn check(
+    pattern: &Pattern,
+    term: &Term,
+    absent: Option<bool>,
+    placeholders: &Placeholders<'_>,
+) -> Result<Outcome> {
     let absent = Outcome::constant(match pattern {
-        Pattern::Scalar(leaf) if absent.is_none() && holes.fill_text(leaf.source.text())?.is_none() => {
+        Pattern::Scalar(leaf) if absent.is_none() && placeholders.fill_text(leaf.source.text())?.is_none() => {
             scalar::matches_null(leaf)
         }
         _ => absent.unwrap_or(false),
@@ -83,15 +88,16 @@ pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes:
     let is_list = term.ty.is_list() || term.ty == Type::Unknown;
     match pattern {
         Pattern::Scalar(leaf) => term
-            .test(&absent.ok, &|term| check_leaf(leaf, term, holes))
+            .test(&absent.ok, &|term| check_leaf(leaf, term, placeholders))
             .map(Outcome::of),
         Pattern::Map(members) if term.ty.is_object() || term.ty == Type::Unknown => {
             // If an absent map is as good as an empty one, the members' own guards are enough.
-            let of_nothing = check_map(members, &term.absent(), holes)?;
+            let of_nothing = check_map(members, &term.absent(), placeholders)?;
             if of_nothing == absent || (of_nothing.ok.is(false) && absent.ok.is(false)) {
-                return check_map(members, term, holes);
+                return check_map(members, term, placeholders);
             }
-            let (present, inner) = (term.present(), check_map(members, &term.sure(), holes)?);
+            let present = term.present();
+            let inner = check_map(members, &term.assume_present(), placeholders)?;
             let applies = if absent.ok.is(true) {
                 present.choose(&inner.applies, &absent.applies)
             } else {
@@ -102,7 +108,7 @@ pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes:
                 applies,
             })
         }
-        Pattern::Each(entry) if is_list => check_each(entry, term, &absent, holes),
+        Pattern::Each(entry) if is_list => check_each(entry, term, &absent, placeholders),
         Pattern::Positional(entries) if is_list && !entries.is_empty() => {
             unsupported("a pattern for a list of lists is not converted")
         }
@@ -110,14 +116,15 @@ pub(crate) fn check(pattern: &Pattern, term: &Term, absent: Option<bool>, holes:
     }
 }
 
-fn check_leaf(leaf: &Scalar, term: &Term, holes: &Holes<'_>) -> Result<Expr> {
+fn check_leaf(leaf: &Scalar, term: &Term, placeholders: &Placeholders<'_>) -> Result<Expr> {
     if term.ty.is_list() {
         let item = term.value.item_var();
-        return Ok(term
-            .value
-            .all(&item, check_leaf(leaf, &Term::new(item.expr(), term.ty.item()), holes)?));
+        return Ok(term.value.all(
+            &item,
+            check_leaf(leaf, &Term::new(item.expr(), term.ty.item()), placeholders)?,
+        ));
     }
-    let Some(filled) = holes.fill_text(leaf.source.text())? else {
+    let Some(filled) = placeholders.fill_text(leaf.source.text())? else {
         return Ok(scalar::matches(leaf, term));
     };
     filled.decide(&|wanted| {
@@ -135,10 +142,10 @@ fn check_leaf(leaf: &Scalar, term: &Term, holes: &Holes<'_>) -> Result<Expr> {
         }
         wanted.test(&scalar::matches(&Scalar::new(Value::NULL), term), &|wanted| {
             Ok(match (&term.ty, &wanted.ty) {
-                (Type::Quantity, Type::Quantity) => crate::operator::equal(term, wanted, holes.scope),
+                (Type::Quantity, Type::Quantity) => crate::operator::equal(term, wanted, placeholders.scope),
                 _ => {
                     if wanted.is_textual() {
-                        holes.scope.note(Caveat::ComparedAsText);
+                        placeholders.scope.note(Caveat::ComparedAsText);
                     }
                     term.is_like(wanted)
                 }
@@ -147,9 +154,9 @@ fn check_leaf(leaf: &Scalar, term: &Term, holes: &Holes<'_>) -> Result<Expr> {
     })
 }
 
-fn check_each(entry: &Pattern, list: &Term, absent: &Outcome, holes: &Holes<'_>) -> Result<Outcome> {
+fn check_each(entry: &Pattern, list: &Term, absent: &Outcome, placeholders: &Placeholders<'_>) -> Result<Outcome> {
     let item = list.value.item_var();
-    let each = check(entry, &Term::new(item.expr(), list.ty.item()), None, holes)?;
+    let each = check(entry, &Term::new(item.expr(), list.ty.item()), None, placeholders)?;
     let ok = list.test(&absent.ok, &|list| Ok(list.value.all(&item, each.ok.clone())))?;
     if each.applies.is(true) {
         return Ok(Outcome::of(ok));
@@ -162,7 +169,7 @@ fn check_each(entry: &Pattern, list: &Term, absent: &Outcome, holes: &Holes<'_>)
 }
 
 /// Conditions come first, then the other anchors as one group, then the rest in turn.
-fn check_map(members: &[Member], map: &Term, holes: &Holes<'_>) -> Result<Outcome> {
+fn check_map(members: &[Member], map: &Term, placeholders: &Placeholders<'_>) -> Result<Outcome> {
     let conditions = members
         .iter()
         .take_while(|member| matches!(member.check, Check::Conditional(_)))
@@ -172,34 +179,37 @@ fn check_map(members: &[Member], map: &Term, holes: &Holes<'_>) -> Result<Outcom
     let anchors = members.iter().skip(conditions).take_while(is_anchor).count();
     let mut outcomes = members
         .iter()
-        .map(|member| check_member(member, map, holes))
+        .map(|member| check_member(member, map, placeholders))
         .collect::<Result<Vec<_>>>()?;
     let rest = outcomes.split_off(conditions + anchors);
     let mut group = outcomes.split_off(conditions);
-    group.extend((conditions > 0).then(|| Outcome::constant(true)));
+    // A condition that holds counts as a pass in the group, so the group cannot be skipped as a whole.
+    if conditions > 0 {
+        group.push(Outcome::constant(true));
+    }
     let in_order = outcomes.into_iter().chain([Outcome::together(&group)]).chain(rest);
     Ok(in_order.rfold(Outcome::constant(true), |later, outcome| outcome.then(later)))
 }
 
-fn check_member(member: &Member, map: &Term, holes: &Holes<'_>) -> Result<Outcome> {
+fn check_member(member: &Member, map: &Term, placeholders: &Placeholders<'_>) -> Result<Outcome> {
     match &member.key {
-        Key::Exact(key) => check_field(&member.check, &holes.member(map, key)?, holes),
-        Key::Like(wildcard) => check_keys(&member.check, wildcard, map, holes),
+        Key::Exact(key) => check_field(&member.check, &placeholders.member(map, key)?, placeholders),
+        Key::Like(wildcard) => check_keys(&member.check, wildcard, map, placeholders),
     }
 }
 
-fn check_field(wanted: &Check, term: &Term, holes: &Holes<'_>) -> Result<Outcome> {
+fn check_field(wanted: &Check, term: &Term, placeholders: &Placeholders<'_>) -> Result<Outcome> {
     Ok(match wanted {
-        Check::Matches(pattern) => check(pattern, term, None, holes)?,
+        Check::Matches(pattern) => check(pattern, term, None, placeholders)?,
         Check::Present => Outcome::of(term.present()),
         Check::Negation => Outcome::of(term.present().not()),
-        Check::Equality(pattern) => check(pattern, term, Some(true), holes)?,
-        Check::Conditional(pattern) => Outcome::only_if(check(pattern, term, Some(false), holes)?.passes()),
-        Check::Global(pattern) => Outcome::only_if(check(pattern, term, Some(true), holes)?.passes()),
+        Check::Equality(pattern) => check(pattern, term, Some(true), placeholders)?,
+        Check::Conditional(pattern) => Outcome::only_if(check(pattern, term, Some(false), placeholders)?.passes()),
+        Check::Global(pattern) => Outcome::only_if(check(pattern, term, Some(true), placeholders)?.passes()),
         Check::Existence(patterns) => Outcome::of(term.test(&Expr::literal(true), &|list| {
             let met = patterns.iter().map(|pattern| {
                 let item = list.value.item_var();
-                let passes = check(pattern, &Term::new(item.expr(), list.ty.item()), None, holes)?.passes();
+                let passes = check(pattern, &Term::new(item.expr(), list.ty.item()), None, placeholders)?.passes();
                 Ok(list.value.exists(&item, passes))
             });
             Ok(Expr::and(met.collect::<Result<Vec<_>>>()?))
@@ -207,19 +217,19 @@ fn check_field(wanted: &Check, term: &Term, holes: &Holes<'_>) -> Result<Outcome
     })
 }
 
-/// What forbids must hold for every key that the wildcard covers, and what requires for one of them.
-fn check_keys(wanted: &Check, wildcard: &Wildcard, map: &Term, holes: &Holes<'_>) -> Result<Outcome> {
-    if holes.fill_text(wildcard.as_str())?.is_some() {
+/// For a key with wildcards, `=()` must hold for every key that matches, and any other check for one of them.
+fn check_keys(wanted: &Check, wildcard: &Wildcard, map: &Term, placeholders: &Placeholders<'_>) -> Result<Outcome> {
+    if placeholders.fill_text(wildcard.as_str())?.is_some() {
         return unsupported("a key has both a wildcard and a variable");
     }
-    let of_none = check_field(wanted, &Term::missing(), holes)?;
+    let of_none = check_field(wanted, &Term::missing(), placeholders)?;
     if map.present().is(false) {
         return Ok(of_none);
     }
     let keys = map.or_value(&Expr::map([])).keys();
     let key = keys.item_var();
     let is_covered = Term::new(key.expr(), Type::Name).is_like_constant(wildcard.as_str());
-    let each = check_field(wanted, &map.member(key.expr()).sure(), holes)?;
+    let each = check_field(wanted, &map.member(key.expr()).assume_present(), placeholders)?;
     let none = keys.exists(&key, is_covered.clone()).not();
     let some_passes = keys.exists(&key, Expr::and([is_covered.clone(), each.passes()]));
     let passes = Expr::or([some_passes, Expr::and([none, of_none.passes()])]);

@@ -1,4 +1,4 @@
-//! A whole policy: each of its rules becomes policies of its own, so that results and exceptions stay apart.
+//! Converts a whole policy. Each rule becomes policies of its own, so that results and exceptions stay apart.
 
 use std::cell::RefCell;
 
@@ -7,11 +7,8 @@ use pintle_value::Value;
 
 use crate::draft::Draft;
 use crate::findings::{Result, Unsupported, unsupported};
-use crate::rule::Unit;
-use crate::{Conversion, Converted, Options, Target, controllers, document, exception};
-
-/// Names end up in labels.
-const MAX_NAME: usize = 63;
+use crate::rule::RuleCompiler;
+use crate::{Conversion, Converted, Options, Target, controllers, document, exception, names, native};
 
 /// Converts each rule of a ClusterPolicy, Policy or cleanup policy. Any other document gives nothing.
 pub fn convert(source: &Value, options: Options<'_>) -> Vec<Conversion> {
@@ -32,7 +29,7 @@ pub fn convert(source: &Value, options: Options<'_>) -> Vec<Conversion> {
         .map(AsRef::as_ref)
         .collect();
     let conversions = written.iter().map(|rule| {
-        let name = name_of(rule, &written, &policy);
+        let name = names::policy_name(rule, &written, &policy);
         let result = if policy.settings.first_rule_only && written.len() > 1 {
             unsupported("with `applyRules: One` a rule depends on the results of those before it")
         } else {
@@ -45,61 +42,6 @@ pub fn convert(source: &Value, options: Options<'_>) -> Vec<Conversion> {
         }
     });
     conversions.collect()
-}
-
-fn name_of(rule: &Rule, written: &[&Rule], policy: &Policy) -> String {
-    let name = &policy.id.name;
-    if written.len() == 1 {
-        return name.to_string();
-    }
-    // Mutating policies run in the order of their names.
-    let mutations: Vec<_> = written
-        .iter()
-        .filter(|it| it.action.phase() == Phase::Mutate)
-        .map(|it| slug(&it.name))
-        .collect();
-    let own = slug(&rule.name);
-    let is_ambiguous = written.iter().filter(|other| slug(&other.name) == own).count() > 1;
-    let is_out_of_order =
-        rule.action.phase() == Phase::Mutate && (!mutations.is_sorted() || name.len() + own.len() >= MAX_NAME);
-    let needs_number = is_ambiguous || (is_out_of_order && mutations.len() > 1);
-    if !needs_number {
-        return format!("{name}-{own}");
-    }
-    let position = written
-        .iter()
-        .position(|other| other.name == rule.name)
-        .unwrap_or_default()
-        + 1;
-    let width = written.len().to_string().len();
-    format!("{}-{position:0width$}-{own}", start_of(name, MAX_NAME - 16))
-}
-
-fn slug(name: &str) -> String {
-    let words = name
-        .split(|letter: char| !letter.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
-}
-
-fn start_of(name: &str, length: usize) -> &str {
-    name.get(..length).unwrap_or(name).trim_end_matches(['-', '.'])
-}
-
-/// Joins the parts of a name. One that is too long ends in a hash of the whole.
-pub(crate) fn joined(stem: &str, suffix: &str) -> String {
-    let name = if suffix.is_empty() {
-        stem.to_owned()
-    } else {
-        format!("{stem}-{suffix}")
-    };
-    if name.len() <= MAX_NAME {
-        return name;
-    }
-    let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
-        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-    });
-    format!("{}-{hash:08x}", start_of(&name, MAX_NAME - 9))
 }
 
 fn convert_rule(
@@ -126,8 +68,8 @@ fn convert_rule(
         .into_iter()
         .chain(derived)
         .collect();
-    let units = variants.iter().map(|(rule, source)| match &rule.program {
-        Program::Classic(program) => Ok(Unit {
+    let compilers = variants.iter().map(|(rule, source)| match &rule.program {
+        Program::Classic(program) => Ok(RuleCompiler {
             policy,
             rule,
             program,
@@ -139,60 +81,57 @@ fn convert_rule(
         Program::Broken(cause) => unsupported(format_args!("the rule has an error: {cause}")),
         Program::Cel(_) => unsupported("the rule is not a classic one"),
     });
-    let units = units.collect::<Result<Vec<_>>>()?;
-    let drafts = controllers::merge(units.iter().map(Unit::drafts).collect::<Result<_>>()?);
-    let Some(unit) = units.first().filter(|_| !drafts.is_empty()) else {
+    let compilers = compilers.collect::<Result<Vec<_>>>()?;
+    let drafts = controllers::merge(compilers.iter().map(RuleCompiler::drafts).collect::<Result<_>>()?);
+    let ([compiler, ..], [_, ..]) = (compilers.as_slice(), drafts.as_slice()) else {
         return unsupported("the rule matches no request that the API server sends");
     };
 
-    let (mut documents, mut companions) = (Vec::new(), Vec::new());
+    let mut documents = Vec::new();
+    let mut new_exceptions = Vec::new();
     for mut draft in drafts {
-        let name = joined(name, &draft.suffix);
-        let exemptions = exception::conditions(exceptions, &draft, unit)?;
-        // These have no exceptions, or ask them about the target and not about the trigger.
+        let name = names::join(name, &draft.suffix);
+        let mut exemptions = exception::conditions(exceptions, &draft, compiler)?;
+        // A native policy has no exceptions, and an exception to a mutation of stored objects is asked about the
+        // target and not about the trigger. Both get match conditions in their place.
         if options.target == Target::Native || rule.action.phase() == Phase::MutateExisting {
-            draft.selection.extend(
-                exemptions
-                    .iter()
-                    .map(|(exception, holds)| (exception::condition_name(exception), holds.not())),
-            );
-            documents.extend(finish(&draft, &name, policy, options.target)?);
-            continue;
+            for (exception, holds) in exemptions.drain(..) {
+                draft
+                    .selection
+                    .push((exception::condition_name(exception), holds.not()));
+            }
         }
         let converted = finish(&draft, &name, policy, options.target)?;
-        let own = converted.first().unwrap_or(Value::NULL);
-        companions.extend(
-            exemptions
-                .iter()
-                .map(|(exception, holds)| exception::document(exception, holds, own)),
-        );
+        let new_policy = converted.first().unwrap_or(Value::NULL);
+        if options.target == Target::Native {
+            caveats.borrow_mut().extend(native::check_dialect(new_policy)?);
+        }
+        for (exception, holds) in &exemptions {
+            new_exceptions.push(exception::document(exception, holds, new_policy));
+        }
         documents.extend(converted);
     }
-    documents.extend(companions);
+    documents.extend(new_exceptions);
     let caveats = caveats.borrow().iter().cloned().collect();
     Ok(Converted { documents, caveats })
 }
 
-/// Autogen shortens a name that its prefix makes too long.
+/// Compares where the two are written, since autogen shortens a name that its prefix makes too long.
 fn is_derived_from(derived: &Rule, rule: &Rule, policy: &Policy) -> bool {
-    let place = |rule: &Rule| {
-        if let Program::Classic(program) = &rule.program {
-            program.at.path().cloned()
-        } else {
-            None
+    match (&derived.program, &rule.program) {
+        (Program::Classic(derived), Program::Classic(written)) if derived.at.path().is_some() => {
+            derived.at.path() == written.at.path()
         }
-    };
-    place(derived).map_or_else(
-        || policy.path_of(derived) == policy.path_of(rule),
-        |own| Some(own) == place(rule),
-    )
+        _ => policy.path_of(derived) == policy.path_of(rule),
+    }
 }
 
 /// The documents of a draft, if they compile.
 fn finish(draft: &Draft, name: &str, original: &Policy, target: Target) -> Result<Vec<Value>> {
+    let draft = draft.with_repeats_named();
     let documents = match target {
-        Target::Cel => vec![document::kyverno(draft, name, original)],
-        Target::Native => document::native(draft, name, original)?.into(),
+        Target::Cel => vec![document::kyverno(&draft, name, original)],
+        Target::Native => native::documents(&draft, name, original)?,
     };
     let (policy, bindings) = documents.split_first().unwrap_or((Value::NULL, &[]));
     let problems = Policy::compile_bound(policy, bindings)

@@ -6,13 +6,13 @@ use pintle_value::Value;
 
 use crate::cel::{Expr, Var};
 use crate::findings::{Caveat, Result, unsupported};
-use crate::request::user;
 use crate::scope::Scope;
+use crate::scope::user;
 use crate::term::Term;
 
 /// Whether one of the roles is bound to the user, who must be known.
 pub(crate) fn is_bound(identity: &Identity, scope: &Scope<'_>) -> Result<Expr> {
-    if !scope.rule.home.is_empty() {
+    if !scope.rule.policy_namespace.is_empty() {
         return unsupported("CEL is not told the user's roles, and a namespaced policy cannot list all bindings");
     }
     scope.note(Caveat::ListsBindings);
@@ -29,7 +29,8 @@ pub(crate) fn is_bound(identity: &Identity, scope: &Scope<'_>) -> Result<Expr> {
         .project(&var, names_user(&var.expr()), var.expr())
         .named("bindingsOfUser");
     Ok(bindings.some(|binding| {
-        let (kind, name) = (binding.get("roleRef").get("kind"), binding.get("roleRef").get("name"));
+        let kind = binding.get("roleRef").get("kind");
+        let name = binding.get("roleRef").get("name");
         match identity {
             Identity::ClusterRoles(names) => Expr::and([
                 kind.equals("ClusterRole"),
@@ -49,14 +50,18 @@ pub(crate) fn is_bound(identity: &Identity, scope: &Scope<'_>) -> Result<Expr> {
 
 fn names_user(binding: &Expr) -> Expr {
     let binding = Term::new(binding.clone(), Type::Resource);
-    let (username, groups) = (user().field("username").sure().value, user().field("groups").items());
+    let username = user().field("username").assume_present().value;
+    let groups = user().field("groups").items();
     binding.field("subjects").items().some(|subject| {
-        let (kind, name) = (subject.get("kind"), subject.get("name"));
-        let home = binding
+        let kind = subject.get("kind");
+        let name = subject.get("name");
+        let binding_namespace = binding
             .field("metadata")
             .field("namespace")
             .or_value(&Expr::literal(""));
-        let namespace = Term::new(subject, Type::Unknown).field("namespace").or_value(&home);
+        let namespace = Term::new(subject, Type::Unknown)
+            .field("namespace")
+            .or_value(&binding_namespace);
         let account = Expr::concat([
             Expr::literal("system:serviceaccount:"),
             namespace,

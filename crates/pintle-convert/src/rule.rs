@@ -1,25 +1,27 @@
-//! One compiled rule, written or derived: where it applies, and the draft that its kind of work becomes.
+//! Compiles what all rules have (`match`, `exclude`, preconditions), and hands the body to the module for its kind.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use pintle_policy::classic::{Body, Program};
-use pintle_policy::matcher::{ApiType, Matcher, Operation, Operations};
-use pintle_policy::{Action, Family, Policy, Rule};
-use pintle_schema::{Type, operations_of, resolve};
+use pintle_policy::matcher::{ApiType, Matcher};
+use pintle_policy::{Action, Actions, Enforcement, Family, Policy, Rule};
+use pintle_schema::Type;
 use pintle_value::{Str, Value};
 
-use crate::cel::{Expr, Op};
-use crate::draft::{Draft, Tree};
+use crate::cel::Expr;
+use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, at, unsupported};
+use crate::invocation::Invocations;
 use crate::matching::{Matching, common_selector};
-use crate::occasions::{Occasion, Occasions};
-use crate::request::is_same_resource;
-use crate::scope::{Scope, Setting, in_turn};
+use crate::scope::is_same_resource;
+use crate::scope::{RuleInfo, Scope, all_in_order};
+use crate::triggers::{self, Triggers};
 use crate::{Options, generate, mutate, validate, verify_images};
 
+/// One rule, as it is written or as autogen has derived it, with all that compiling it needs.
 #[derive(Clone, Copy)]
-pub(crate) struct Unit<'a> {
+pub(crate) struct RuleCompiler<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) rule: &'a Rule,
     pub(crate) program: &'a Program,
@@ -31,158 +33,67 @@ pub(crate) struct Unit<'a> {
     pub(crate) has_controllers: bool,
 }
 
-/// A guard of up to so many nodes is clearer without a name.
-const SHORT: usize = 12;
-
-/// The types and occasions on which a rule can do something.
-pub(crate) type Triggers = Vec<(ApiType, Occasion)>;
-
-impl<'a> Unit<'a> {
-    pub(crate) fn setting(&self, triggers: &Triggers) -> Setting<'a> {
+impl<'a> RuleCompiler<'a> {
+    pub(crate) fn info(&self, triggers: &Triggers) -> RuleInfo<'a> {
         let mut types: Vec<ApiType> = triggers.iter().map(|(api, _)| api.clone()).collect();
         types.dedup();
-        let template =
-            (self.has_controllers && !self.rule.derived).then(|| Type::Struct(vec!["core.v1.PodTemplateSpec"]));
-        Setting {
+        let mut object_type = types.iter().map(Type::of).reduce(Type::union).unwrap_or(Type::Unknown);
+        // The same expressions will read a Pod template, in which fewer fields are required.
+        if self.has_controllers && !self.rule.derived {
+            object_type = object_type.union(Type::Struct(vec!["core.v1.PodTemplateSpec"]));
+        }
+        RuleInfo {
             known_types: self.options.types,
-            home: &self.policy.id.namespace,
-            object_type: types
-                .iter()
-                .map(Type::of)
-                .chain(template)
-                .reduce(Type::union)
-                .unwrap_or(Type::Unknown),
+            policy_namespace: &self.policy.id.namespace,
+            object_type,
             types,
-            occasions: triggers.iter().map(|(_, occasion)| *occasion).collect(),
+            invocations: triggers.iter().map(|(_, invocation)| *invocation).collect(),
             has_targets: matches!(self.program.body, Body::MutateExisting(..)),
             has_extractors: !self.program.extractors.is_empty(),
             is_cleanup: matches!(self.program.body, Body::Delete),
             caveats: self.caveats,
-            faults: RefCell::default(),
+            error_sources: RefCell::default(),
         }
     }
 
     /// The scope of the rule's preconditions and body.
-    fn scope<'s>(&self, setting: &'s Setting<'s>) -> Scope<'s> {
-        let scope = Scope::new(setting);
-        let scope = if setting.is_cleanup {
-            scope.with("target", scope.subject())
+    pub(crate) fn scope<'s>(&self, info: &'s RuleInfo<'s>) -> Scope<'s> {
+        let scope = Scope::new(info);
+        let scope = if info.is_cleanup {
+            scope.with("target", scope.object_or_old())
         } else {
             scope
         };
         scope.with_context(&self.program.gate.context)
     }
 
-    /// What the rule's webhook, or its background work, would be given.
-    fn candidates(&self) -> Result<Triggers> {
-        let writes = Operations::CREATE | Operations::UPDATE;
-        let (by_default, at_most, runs_on_existing) = match &self.rule.action {
-            Action::Validate(_) => (Operations::all(), Operations::all(), false),
-            Action::Mutate { .. } | Action::VerifyImages(_) => (writes, writes, false),
-            Action::MutateExisting(retrofit) => (!Operations::DELETE, Operations::all(), retrofit.on_policy_update),
-            Action::Generate(generation) => (!Operations::DELETE, Operations::all(), generation.existing),
-            Action::Delete(_) => (Operations::CREATE, Operations::CREATE, false),
-        };
-        let mut candidates = Triggers::new();
-        for coverage in self.rule.matcher.coverage() {
-            for api in resolve(&coverage.types, self.options.types) {
-                let parts = [&api.group, &api.version, &api.plural, &api.subresource];
-                if parts.iter().any(|part| *part != "*" && part.contains(['*', '?'])) {
-                    return unsupported(format_args!(
-                        "a resource rule cannot have the wildcard in {}",
-                        coverage.types
-                    ));
-                }
-                let operations = coverage.operations.unwrap_or(by_default) & at_most & operations_of(&api);
-                let existing = (runs_on_existing && operations.has(Operation::Create)).then_some(Occasion::Existing);
-                for occasion in operations.members().map(Occasion::Request).chain(existing) {
-                    if !candidates.contains(&(api.clone(), occasion)) {
-                        candidates.push((api.clone(), occasion));
-                    }
-                }
-            }
-        }
-        Ok(candidates)
-    }
-
-    /// Whether the rule surely does nothing on one occasion, whatever the object.
-    fn is_inert(&self, triggers: &Triggers, occasion: Occasion) -> bool {
-        let unheard = RefCell::default();
-        let setting = Setting {
-            occasions: [occasion].into_iter().collect(),
-            caveats: &unheard,
-            ..self.setting(triggers)
-        };
-        let scope = self.scope(&setting);
-        let Ok(preconditions) = scope.conditions(&self.program.gate.preconditions) else {
-            return false;
-        };
-        match &self.program.body {
-            _ if preconditions.is(false) => true,
-            // A pass is worth a result if there is an object to report on.
-            Body::Validate(rule) if occasion.operation() == Operation::Delete && !preconditions.can_fail() => {
-                validate::holds(&rule.check, &scope.object(), &scope).is_ok_and(|holds| holds.is(true))
-            }
-            _ => false,
-        }
-    }
-
-    fn triggers(&self) -> Result<Triggers> {
-        let candidates = self.candidates()?;
-        let setting = self.setting(&candidates);
-        let matching = Matching {
-            scope: &Scope::new(&setting),
-            assumed: None,
-        };
-        let mut matched = Triggers::new();
-        for (api, occasion) in candidates {
-            if !matching
-                .residue(&self.rule.matcher, &api, occasion.operation())?
-                .is(false)
-            {
-                matched.push((api, occasion));
-            }
-        }
-        let inert: Vec<_> = setting
-            .occasions
-            .iter()
-            .filter(|occasion| self.is_inert(&matched, *occasion))
-            .collect();
-        if !matched.iter().all(|(_, occasion)| inert.contains(occasion)) {
-            matched.retain(|(_, occasion)| !inert.contains(occasion));
-        }
-        Ok(matched)
-    }
-
     /// What a matcher asks of the triggers, besides their type and operation.
     pub(crate) fn condition(&self, matcher: &Matcher, triggers: &Triggers, matching: &Matching<'_>) -> Result<Expr> {
-        let cases = triggers.iter().map(|(api, occasion)| {
+        let cases = triggers.iter().map(|(api, invocation)| {
             Ok((
                 api,
-                occasion.operation(),
-                matching.residue(matcher, api, occasion.operation())?,
+                invocation.operation(),
+                matching.remaining_condition(matcher, api, invocation.operation())?,
             ))
         });
         Ok(Matching::combine(&cases.collect::<Result<Vec<_>>>()?))
     }
 
-    /// No draft if the rule matches nothing.
+    /// The policies that the rule becomes. There are none if it matches nothing.
     pub(crate) fn drafts(&self) -> Result<Vec<Draft>> {
-        let triggers = self.triggers()?;
+        let triggers = triggers::of(self)?;
         if triggers.is_empty() {
             return Ok(Vec::new());
         }
-        let setting = self.setting(&triggers);
-        let scope = self.scope(&setting);
+        let info = self.info(&triggers);
+        let scope = self.scope(&info);
         let is_known =
             |api: &ApiType| api.plural == "*" || self.options.types.iter().any(|it| is_same_resource(it, api));
-        setting
-            .types
-            .iter()
-            .filter(|api| !is_known(api))
-            .for_each(|api| scope.note(Caveat::UnknownKind(api.kind.clone())));
+        for api in info.types.iter().filter(|api| !is_known(api)) {
+            scope.note(Caveat::UnknownKind(api.kind.clone()));
+        }
 
-        let namespace_selector = common_selector(&self.rule.matcher, &setting.types, self.options.types);
+        let namespace_selector = common_selector(&self.rule.matcher, &info.types, self.options.types);
         let matching = Matching {
             scope: &scope,
             assumed: namespace_selector.as_ref(),
@@ -197,15 +108,15 @@ impl<'a> Unit<'a> {
             triggers
                 .iter()
                 .filter(|(own, _)| own == api)
-                .map(|(_, occasion)| *occasion)
-                .collect::<Occasions>()
+                .map(|(_, invocation)| *invocation)
+                .collect::<Invocations>()
                 .operations()
         };
         let draft = Draft {
             family: Family::Validating,
             suffix: Str::default(),
             settings: Value::Null,
-            resources: setting
+            resources: info
                 .types
                 .iter()
                 .map(|api| (api.clone(), operations(api), self.rule.name.clone()))
@@ -232,11 +143,11 @@ impl<'a> Unit<'a> {
             (Body::Mutate(mutation), _) => {
                 mutate::draft(mutation, draft, &preconditions, self, &scope).map(|it| vec![it])
             }
-            (Body::MutateExisting(targets, mutation), Action::MutateExisting(retrofit)) => mutate::targets::drafts(
+            (Body::MutateExisting(targets, mutation), Action::MutateExisting(settings)) => mutate::targets::drafts(
                 targets,
                 mutation,
-                retrofit,
-                &mutate::gated(draft, &preconditions),
+                settings,
+                &mutate::with_preconditions(draft, &preconditions),
                 &scope,
             ),
             (Body::Generate(rule), Action::Generate(generation)) => {
@@ -251,12 +162,11 @@ impl<'a> Unit<'a> {
     /// One draft for each action that the rule has somewhere, with the condition under which it does.
     fn by_action(
         &self,
-        enforcement: &pintle_policy::Enforcement,
+        enforcement: &Enforcement,
         draft: Draft,
         triggers: &Triggers,
         matching: &Matching<'_>,
     ) -> Result<Vec<Draft>> {
-        use pintle_policy::Actions;
         let overrides = enforcement
             .overrides
             .iter()
@@ -291,38 +201,6 @@ impl<'a> Unit<'a> {
     }
 }
 
-impl Draft {
-    /// Makes match conditions of the preconditions that can be, and gives the rest as a guard for the body.
-    ///
-    /// The API server evaluates match conditions before it calls the webhook. It has no Namespace to give them, and
-    /// refuses the request if one gives an error, which is right only if the rule would refuse it too.
-    pub(crate) fn gate(&mut self, preconditions: &[Expr], errors_refuse: bool) -> Expr {
-        let reads_namespace = |test: &Expr| test.any(&|node| *node == Expr::ident("namespaceObject"));
-        let looks_up =
-            |test: &Expr| test.any(&|node| matches!(node.parts(), (Op::Call(call), _) if call.name.contains('.')));
-        let (kept, selection): (Vec<_>, Vec<_>) = self
-            .selection
-            .drain(..)
-            .partition(|(_, test)| reads_namespace(test) || looks_up(test));
-        self.selection = selection;
-        let is_movable = |test: &&Expr| !test.can_fail() || (errors_refuse && kept.is_empty() && !looks_up(test));
-        let (moved, rest) = preconditions.split_at(preconditions.iter().take_while(is_movable).count());
-        self.conditions.push(("preconditions".into(), in_turn(moved)));
-        let guard = in_turn(
-            &kept
-                .into_iter()
-                .map(|(_, test)| test)
-                .chain(rest.iter().cloned())
-                .collect::<Vec<_>>(),
-        );
-        if guard.size() > SHORT {
-            guard.named("applies")
-        } else {
-            guard
-        }
-    }
-}
-
 fn cleanup(mut draft: Draft, conditions: &[Expr], spec: &Value) -> Draft {
     for field in ["schedule", "deletionPropagationPolicy"]
         .into_iter()
@@ -331,10 +209,10 @@ fn cleanup(mut draft: Draft, conditions: &[Expr], spec: &Value) -> Draft {
         draft.settings.set(&[field], &spec[field]);
     }
     let mut all = std::mem::take(&mut draft.selection);
-    all.push(("conditions".into(), in_turn(conditions)));
+    all.push(("conditions".into(), all_in_order(conditions)));
     Draft {
         family: Family::Deleting,
-        body: vec![("conditions", Tree::conditions(&all).map(&Expr::inlined))],
+        body: vec![("conditions", DraftValue::conditions(&all).map(&Expr::inlined))],
         ..draft
     }
 }

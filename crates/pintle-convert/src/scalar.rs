@@ -8,7 +8,7 @@ use pintle_value::quantity::Quantity;
 
 use crate::cel::Expr;
 use crate::term::Term;
-use crate::text::{compared, number, ordered};
+use crate::term::text::{compared, number, ordered};
 
 /// Whether a missing value matches. It counts as zero, and as no text at all.
 pub(crate) fn matches_null(pattern: &Scalar) -> bool {

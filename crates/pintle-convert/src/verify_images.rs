@@ -9,7 +9,7 @@ use pintle_policy::signing::{Identity, Proof, Signer};
 use pintle_value::{Value, format_str, json};
 
 use crate::cel::{Expr, Var};
-use crate::draft::{Draft, Tree};
+use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, unsupported};
 use crate::scope::Scope;
 
@@ -21,13 +21,13 @@ pub(crate) fn drafts(
 ) -> Result<Vec<Draft>> {
     scope.pod_path()?;
     scope.note(Caveat::SignatureBundles);
-    if scope.rule.occasions.requests.contains(Operations::UPDATE) {
+    if scope.rule.invocations.requests.contains(Operations::UPDATE) {
         scope.note(Caveat::ExistingViolations);
     }
     let mut drafts = Vec::new();
     for mut draft in enforced {
         // Images are pinned whatever the validations say, so no guard can stand in for a condition.
-        if !draft.gate(preconditions, true).is(true) {
+        if !draft.add_preconditions(preconditions, true).is(true) {
             return unsupported("the rule's conditions need a look-up, which an ImageValidatingPolicy's do not have");
         }
         for (index, check) in checks.iter().enumerate() {
@@ -48,7 +48,7 @@ pub(crate) fn drafts(
     Ok(drafts)
 }
 
-fn body(check: &ImageCheck) -> Result<Vec<(&'static str, Tree)>> {
+fn body(check: &ImageCheck) -> Result<Vec<(&'static str, DraftValue)>> {
     let Prepared::Ready(Ok(demands)) = &check.demands else {
         return unsupported("the attestors have a variable");
     };
@@ -58,7 +58,9 @@ fn body(check: &ImageCheck) -> Result<Vec<(&'static str, Tree)>> {
     if !check.skipped.is_empty() || demands.is_empty() {
         return unsupported("an ImageValidatingPolicy needs an attestor, and cannot skip images that it matches");
     }
-    let (image, mut attestors, mut attestations) = (Var::new("reference"), Vec::new(), Vec::new());
+    let image = Var::new("reference");
+    let mut attestors = Vec::new();
+    let mut attestations = Vec::new();
     let mut tests = Vec::new();
     for quorum in &demands.signatures {
         tests.push(is_met(quorum, &[image.expr()], &mut attestors)?);
@@ -83,29 +85,32 @@ fn body(check: &ImageCheck) -> Result<Vec<(&'static str, Tree)>> {
     let validation = vec![
         (
             "expression",
-            Tree::Test(Expr::concat(lists).all(&image, Expr::and(tests))),
+            DraftValue::Test(Expr::concat(lists).all(&image, Expr::and(tests))),
         ),
-        ("message", Tree::fixed("An image is not signed as the policy requires.")),
+        (
+            "message",
+            DraftValue::fixed("An image is not signed as the policy requires."),
+        ),
     ];
     let requirements =
         json!({"mutateDigest": check.mutate_digest, "verifyDigest": check.verify_digest, "required": check.required});
     let access = &demands.access;
-    let credentials = filled(
+    let credentials = without_empty(
         &json!({"secrets": access.secrets, "providers": access.providers, "allowInsecureRegistry": access.insecure}),
     );
     let mut body = vec![(
         "matchImageReferences",
-        Tree::fixed(Value::array(check.images.iter().map(|it| json!({"glob": it.as_str()})))),
+        DraftValue::fixed(Value::array(check.images.iter().map(|it| json!({"glob": it.as_str()})))),
     )];
-    body.extend(credentials.map(|credentials| ("credentials", Tree::Fixed(credentials))));
+    body.extend(credentials.map(|credentials| ("credentials", DraftValue::Fixed(credentials))));
     body.extend([
-        ("validationConfigurations", Tree::Fixed(requirements)),
-        ("attestors", Tree::fixed(attestors)),
+        ("validationConfigurations", DraftValue::Fixed(requirements)),
+        ("attestors", DraftValue::fixed(attestors)),
         (
             "attestations",
-            Tree::List(attestations.into_iter().map(Tree::Fixed).collect()),
+            DraftValue::List(attestations.into_iter().map(DraftValue::Fixed).collect()),
         ),
-        ("validations", Tree::List(vec![Tree::Map(validation)])),
+        ("validations", DraftValue::List(vec![DraftValue::Map(validation)])),
     ]);
     Ok(body)
 }
@@ -143,7 +148,7 @@ fn attestor(
     let mut cosign = match proof {
         Proof::Notary { roots, timestamp_roots } => {
             let notary = json!({"certs": {"value": roots.trim()}, "tsaCerts": {"value": timestamp_roots}});
-            return Ok(json!({"name": name, "notary": filled(&notary)}));
+            return Ok(json!({"name": name, "notary": without_empty(&notary)}));
         }
         Proof::Key { source, hash } => {
             let field = if source.contains("-----BEGIN") { "data" } else { "kms" };
@@ -175,7 +180,7 @@ fn attestor(
         "insecureIgnoreSCT": trust.ignore_sct,
     });
     cosign.set(&["ctlog"], logs);
-    Ok(json!({"name": name, "cosign": filled(&cosign)}))
+    Ok(json!({"name": name, "cosign": without_empty(&cosign)}))
 }
 
 /// Only a classic rule takes wildcards in a subject or an issuer.
@@ -184,7 +189,7 @@ fn identity(identity: &Identity) -> Value {
     for (field, text) in [("subject", &identity.subject), ("issuer", &identity.issuer)] {
         let regex_field = format!("{field}RegExp");
         if text.contains(['*', '?']) && written[regex_field.as_str()] == "" {
-            written.set(&[&regex_field], crate::text::regex(text, false));
+            written.set(&[&regex_field], crate::term::text::regex(text, false));
         } else {
             written.set(&[field], text);
         }
@@ -193,17 +198,17 @@ fn identity(identity: &Identity) -> Value {
 }
 
 /// The value without what is empty or false, if anything is left.
-fn filled(value: &Value) -> Option<Value> {
+fn without_empty(value: &Value) -> Option<Value> {
     let kept = match value {
-        Value::Array(items) => Value::array(items.iter().filter_map(filled)),
+        Value::Array(items) => Value::array(items.iter().filter_map(without_empty)),
         Value::Object(members) => Value::object(
             members
                 .iter()
-                .filter_map(|(key, member)| Some((key.clone(), filled(member)?))),
+                .filter_map(|(key, member)| Some((key.clone(), without_empty(member)?))),
         ),
         other => other.clone(),
     };
     let is_filled =
         !kept.text().is_empty() || kept.as_bool() == Some(true) || kept.items().len() + kept.entries().len() > 0;
-    is_filled.then_some(kept)
+    if is_filled { Some(kept) } else { None }
 }

@@ -38,7 +38,12 @@ fn block(value: &Value, indent: &str) -> String {
     let entries = value.entries().map(|(key, member)| {
         let is_word =
             key.chars().all(|letter| letter.is_ascii_alphabetic()) && yaml::to_string(&key.into()).trim_end() == key;
-        match flow(member).filter(|_| INLINE.contains(&key.as_str())) {
+        let inline = if INLINE.contains(&key.as_str()) {
+            flow(member)
+        } else {
+            None
+        };
+        match inline {
             Some(list) => format!("{indent}{key}: {list}\n"),
             None if is_word && member.entries().len() > 0 => format!("{indent}{key}:\n{}", block(member, &deeper)),
             None if is_word && has_maps(member) => {
@@ -68,13 +73,15 @@ fn for_reading(key: &str, member: &Value) -> Value {
     }
 }
 
+/// The list on one line, if it holds only simple words.
 fn flow(list: &Value) -> Option<String> {
-    let words = list.as_array()?.iter().map(|item| {
-        let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "./-_*".contains(letter);
-        item.as_str()?
-            .chars()
-            .all(is_safe)
-            .then(|| yaml::to_string(item).trim_end().to_owned())
-    });
-    Some(format!("[{}]", words.collect::<Option<Vec<_>>>()?.join(", ")))
+    let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "./-_*".contains(letter);
+    let mut words = Vec::new();
+    for item in list.as_array()?.iter() {
+        if !item.as_str()?.chars().all(is_safe) {
+            return None;
+        }
+        words.push(yaml::to_string(item).trim_end().to_owned());
+    }
+    Some(format!("[{}]", words.join(", ")))
 }

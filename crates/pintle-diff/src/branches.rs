@@ -15,17 +15,18 @@ pub struct Branch {
     /// For a part of an expression, its text.
     pub text: String,
     /// Whether it has been false, and whether true.
-    pub seen: [bool; 2],
+    pub outcomes: [bool; 2],
 }
 
 /// The branches that some case has reached.
 #[derive(Default)]
 pub struct Branches {
     positions: HashMap<u64, usize>,
+    /// Each branch, and whether it is a part of matching.
     all: Vec<(Branch, bool)>,
 }
 
-/// What one case has done.
+/// Which branches one case has taken.
 #[derive(Default)]
 pub(crate) struct Novelty {
     pub(crate) has_new_branch: bool,
@@ -36,7 +37,7 @@ pub(crate) struct Novelty {
 }
 
 impl Branches {
-    /// Those that are not part of matching, whose other way is mostly a kind that the policies never see.
+    /// The branches outside `match` and `exclude`. The other way of those is mostly a kind that is never sent.
     pub fn iter(&self) -> impl Iterator<Item = &Branch> {
         self.all
             .iter()
@@ -47,7 +48,10 @@ impl Branches {
     /// How many ways they have gone, and how many they could go.
     pub fn coverage(&self) -> (usize, usize) {
         (
-            self.iter().flat_map(|branch| branch.seen).filter(|seen| *seen).count(),
+            self.iter()
+                .flat_map(|branch| branch.outcomes)
+                .filter(|seen| *seen)
+                .count(),
             2 * self.iter().count(),
         )
     }
@@ -97,7 +101,7 @@ impl Branches {
                     policy: policy.clone(),
                     path: path.clone(),
                     text: text.into(),
-                    seen: [false; 2],
+                    outcomes: [false; 2],
                 };
                 self.all
                     .push((branch, matches!(step.kind, Kind::Match | Kind::Clause | Kind::Finding)));
@@ -106,7 +110,7 @@ impl Branches {
         if let Some(seen) = self
             .all
             .get_mut(position)
-            .and_then(|(branch, _)| branch.seen.get_mut(usize::from(holds)))
+            .and_then(|(branch, _)| branch.outcomes.get_mut(usize::from(holds)))
         {
             novelty.has_new_branch |= !std::mem::replace(seen, true);
         }

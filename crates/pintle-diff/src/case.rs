@@ -9,7 +9,7 @@ use pintle_value::{LAST_APPLIED, Value, json};
 pub(crate) const EXISTING: &str = "EXISTING";
 
 /// The string that every field has until it is changed, so that fields which are compared start out equal.
-pub(crate) const USUAL: &str = "alpha";
+pub(crate) const DEFAULT_TEXT: &str = "alpha";
 
 #[derive(Clone)]
 pub struct Case {
@@ -26,7 +26,7 @@ impl Case {
             .members()
             .next()
             .unwrap_or(Operation::Create);
-        let user = json!({"username": USUAL, "groups": ["system:authenticated"]});
+        let user = json!({"username": DEFAULT_TEXT, "groups": ["system:authenticated"]});
         let members = [
             ("operation", operation.as_str().into()),
             ("object", object),
@@ -40,9 +40,10 @@ impl Case {
 
     /// The type of `object`. Where the request's body has no metadata, the case still keeps its name there.
     pub(crate) fn object_type(&self) -> Type {
-        Some(Type::of(&self.api))
-            .filter(|ty| *ty != Type::Unknown)
-            .unwrap_or(Type::Resource)
+        match Type::of(&self.api) {
+            Type::Unknown => Type::Resource,
+            known => known,
+        }
     }
 
     /// The type of a member of the document, and of the one within that if it is `stored`.
@@ -70,7 +71,7 @@ impl Case {
         case
     }
 
-    /// As an update of another object, which is given the same name.
+    /// The case as an update of `old`, which is given the same name.
     pub(crate) fn updating(&self, old: &Value) -> Self {
         let mut case = self.with_operation("UPDATE");
         case.document.set(&["oldObject"], old);
@@ -83,7 +84,7 @@ impl Case {
         case
     }
 
-    /// As the API server sends it.
+    /// The request that the API server would send.
     pub(crate) fn request(&self) -> Option<Request> {
         let object = &self.document["object"];
         let Some(operation) = Operation::named(self.operation()) else {
@@ -129,7 +130,8 @@ impl Case {
             .into_iter()
             .filter(|root| self.document.get(root).is_some())
         {
-            let (pod, mut controller) = (&self.document[root], minimal(api));
+            let pod = &self.document[root];
+            let mut controller = minimal_object(api);
             let mut template = Value::object([("spec", &pod["spec"])]);
             for (key, member) in pod["metadata"].entries() {
                 let holder = if key == "labels" || key == "annotations" {
@@ -158,8 +160,8 @@ impl Case {
     }
 }
 
-/// The least object of a type.
-pub(crate) fn minimal(api: &ApiType) -> Value {
+/// The smallest valid object of a type.
+pub(crate) fn minimal_object(api: &ApiType) -> Value {
     let (api_version, kind) = match api.subresource.as_str() {
         "binding" => ("v1".into(), "Binding"),
         "eviction" => ("policy/v1".into(), "Eviction"),
@@ -167,11 +169,11 @@ pub(crate) fn minimal(api: &ApiType) -> Value {
         "exec" => ("v1".into(), "PodExecOptions"),
         _ => (api.api_version(), api.kind.as_str()),
     };
-    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": USUAL}});
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": DEFAULT_TEXT}});
     if api.namespaced {
-        object.set(&["metadata", "namespace"], USUAL);
+        object.set(&["metadata", "namespace"], DEFAULT_TEXT);
     }
-    for (key, member) in least(&Type::of(api), "")
+    for (key, member) in minimal_value(&Type::of(api), "")
         .entries()
         .filter(|(key, _)| *key != "metadata")
     {
@@ -180,31 +182,34 @@ pub(crate) fn minimal(api: &ApiType) -> Value {
     object
 }
 
-/// The least value of a field, with all that its type requires.
-pub(crate) fn least(ty: &Type, field: &str) -> Value {
+/// The smallest valid value of a field.
+pub(crate) fn minimal_value(ty: &Type, field: &str) -> Value {
     match ty {
         Type::Bool => false.into(),
         Type::Int | Type::Number | Type::IntOrString => 1.into(),
         Type::Quantity => "1".into(),
-        Type::String | Type::Name => USUAL.into(),
-        Type::List(item) if field == "containers" => Value::array([least(item, field)]),
+        Type::String | Type::Name => DEFAULT_TEXT.into(),
+        Type::List(item) if field == "containers" => Value::array([minimal_value(item, field)]),
         Type::List(_) => json!([]),
         _ => {
             let required = ty
                 .required_fields()
                 .into_iter()
                 .filter_map(|name| Some((name, ty.field(name)?.ty)));
-            let mut value = Value::object(required.map(|(name, ty)| (name, least(&ty, name))));
+            let mut value = Value::object(required.map(|(name, ty)| (name, minimal_value(&ty, name))));
             // Names are unique across a Pod's lists of containers.
-            if let Some(kind) = field.strip_suffix("Containers").filter(|_| value.get("name").is_some()) {
-                value.set(&["name"], format!("{kind}-{USUAL}"));
+            if let Some(kind) = field.strip_suffix("Containers")
+                && value.get("name").is_some()
+            {
+                value.set(&["name"], format!("{kind}-{DEFAULT_TEXT}"));
             }
             value
         }
     }
 }
 
-/// Whether a list has two entries of one name or mount path, a Pod has no container, or two of its containers have one name.
+/// Whether a list has two entries of one name or mount path, a Pod has no container, or two of its containers have one
+/// name.
 pub(crate) fn is_malformed(value: &Value) -> bool {
     let repeats = |items: &mut dyn Iterator<Item = &Value>| {
         let mut names: Vec<_> = items

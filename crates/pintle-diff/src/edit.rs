@@ -4,7 +4,7 @@ use pintle_policy::matcher::ApiType;
 use pintle_schema::Type;
 use pintle_value::{Str, Value, json};
 
-use crate::case::{Case, is_malformed, least};
+use crate::case::{Case, is_malformed, minimal_value};
 use crate::hints::{Field, Hints};
 use crate::values;
 
@@ -14,6 +14,8 @@ struct Step {
     /// The type of the field, or of its items.
     ty: Type,
     is_list: bool,
+    is_required: bool,
+    is_nullable: bool,
 }
 
 #[derive(Clone)]
@@ -47,7 +49,7 @@ pub(crate) enum Position {
 pub(crate) fn all(case: &Case, hints: &Hints, known: &[ApiType]) -> Vec<Edit> {
     let mut edits = Vec::new();
     for (field, constants) in &hints.fields {
-        let Some((steps, is_required, is_nullable)) = resolve(field, case, hints, known) else {
+        let Some(steps) = resolve(field, case, hints, known) else {
             continue;
         };
         let Some(last) = steps.last() else { continue };
@@ -57,14 +59,20 @@ pub(crate) fn all(case: &Case, hints: &Hints, known: &[ApiType]) -> Vec<Edit> {
             .any(|(other, _)| other.len() > field.len() && other.starts_with(field));
         let is_map = last.ty.is_object() || (last.ty == Type::Unknown && has_members);
         let values = if is_map {
-            vec![least(&last.ty, &last.key)]
+            vec![minimal_value(&last.ty, &last.key)]
         } else {
             values::candidates(&last.ty, &last.key, constants)
         };
         let mut changes: Vec<_> = values.into_iter().map(Change::Set).collect();
-        changes.extend(last.is_list.then(|| Change::Replace(json!([]))));
-        changes.extend(is_nullable.then_some(Change::Replace(Value::Null)));
-        changes.extend((!is_required).then_some(Change::Remove));
+        if last.is_list {
+            changes.push(Change::Replace(json!([])));
+        }
+        if last.is_nullable {
+            changes.push(Change::Replace(Value::Null));
+        }
+        if !last.is_required {
+            changes.push(Change::Remove);
+        }
         let edit = |(index, change)| Edit {
             steps: steps.clone(),
             change,
@@ -77,6 +85,8 @@ pub(crate) fn all(case: &Case, hints: &Hints, known: &[ApiType]) -> Vec<Edit> {
             key: "signatures".into(),
             ty: Type::Unknown,
             is_list: false,
+            is_required: false,
+            is_nullable: false,
         }];
         let signatures = Value::array(hints.signatures.iter().take(count));
         edits.push(Edit {
@@ -88,8 +98,8 @@ pub(crate) fn all(case: &Case, hints: &Hints, known: &[ApiType]) -> Vec<Edit> {
     edits
 }
 
-/// The steps to a field, and whether it is required and whether it can be null. `None` if it is not to be changed.
-fn resolve(field: &Field, case: &Case, hints: &Hints, known: &[ApiType]) -> Option<(Vec<Step>, bool, bool)> {
+/// The steps from the case's document to a field. `None` if the field is not to be changed.
+fn resolve(field: &Field, case: &Case, hints: &Hints, known: &[ApiType]) -> Option<Vec<Step>> {
     let keys: Vec<_> = field.iter().map(Str::as_str).collect();
     let within = match keys.as_slice() {
         ["object" | "oldObject", within @ ..] | ["stored", _, within @ ..] => within,
@@ -101,15 +111,19 @@ fn resolve(field: &Field, case: &Case, hints: &Hints, known: &[ApiType]) -> Opti
     if matches!(within, [] | ["apiVersion" | "kind" | "metadata"]) || lacks_namespace {
         return None;
     }
-    let (mut steps, mut flags) = (Vec::<Step>::new(), (false, false));
+    let mut steps = Vec::<Step>::new();
+
     for (depth, key) in field.iter().enumerate() {
+        let mut is_required = false;
+        let mut is_nullable = false;
         let ty = match (steps.last(), keys.as_slice()) {
             (None, ["stored", ..]) => Type::map(Type::Unknown),
             (None, _) => case.root_type(key, "", known),
             (Some(_), ["stored", ..]) if depth == 1 => case.root_type("stored", key, known),
             (Some(parent), _) => {
                 let described = parent.ty.field(key)?;
-                flags = (described.is_required, described.is_nullable);
+                is_required = described.is_required;
+                is_nullable = described.is_nullable;
                 described.ty
             }
         };
@@ -119,10 +133,13 @@ fn resolve(field: &Field, case: &Case, hints: &Hints, known: &[ApiType]) -> Opti
             key: key.clone(),
             ty: if is_list { ty.item() } else { ty },
             is_list,
+            is_required,
+            is_nullable,
         });
     }
     let is_identity = matches!(within, ["metadata", "name" | "namespace"]) || keys == ["userInfo", "username"];
-    Some((steps, flags.0 || is_identity, flags.1))
+    steps.last_mut()?.is_required |= is_identity;
+    Some(steps)
 }
 
 impl Edit {
@@ -139,12 +156,11 @@ impl Edit {
             [root, ..] if root.key == "oldObject" => {
                 let can_be_updated =
                     pintle_schema::operations_of(&case.api).has(pintle_policy::matcher::Operation::Update);
-                if !can_be_updated
-                    || self
-                        .steps
-                        .get(2)
-                        .is_some_and(|step| ["name", "namespace"].contains(&step.key.as_str()))
-                {
+                let renames = self
+                    .steps
+                    .get(2)
+                    .is_some_and(|step| step.key == "name" || step.key == "namespace");
+                if !can_be_updated || renames {
                     return None;
                 }
                 changed.document.set(
@@ -162,17 +178,23 @@ impl Edit {
             _ => {}
         }
         changed.document = self.change_in(&changed.document, 0, position)?;
-        let is_valid = !is_malformed(&changed.document) && !has_twins(&changed.document["stored"]);
-        (is_valid && changed.document != case.document).then_some(changed)
+        let is_valid = !is_malformed(&changed.document) && !has_duplicates(&changed.document["stored"]);
+        if is_valid && changed.document != case.document {
+            Some(changed)
+        } else {
+            None
+        }
     }
 
     fn change_in(&self, parent: &Value, depth: usize, position: Position) -> Option<Value> {
-        let (step, is_last) = (self.steps.get(depth)?, depth + 1 == self.steps.len());
-        let (mut parent, current) = (parent.clone(), &parent[step.key.as_str()]);
+        let step = self.steps.get(depth)?;
+        let is_last = depth + 1 == self.steps.len();
+        let current = &parent[step.key.as_str()];
+        let mut parent = parent.clone();
         let change = |current: &Value| match &self.change {
             Change::Set(value) if is_last => Some(value.clone()),
             Change::Remove if current.is_null() => None,
-            _ if current.is_null() => self.change_in(&least(&step.ty, &step.key), depth + 1, position),
+            _ if current.is_null() => self.change_in(&minimal_value(&step.ty, &step.key), depth + 1, position),
             _ => self.change_in(current, depth + 1, position),
         };
         let changed = match &self.change {
@@ -181,9 +203,12 @@ impl Edit {
             _ if step.is_list => {
                 let mut items = current.items().to_vec();
                 match position {
-                    Position::NewFirst(own) if own == depth => items.insert(0, change(&another(&items)?)?),
-                    Position::NewLast(own) if own == depth => items.push(change(&another(&items)?)?),
-                    _ => drop(items.splice(..items.len().min(1), [change(&current[0])?])),
+                    Position::NewFirst(own) if own == depth => items.insert(0, change(&copy_of_first(&items)?)?),
+                    Position::NewLast(own) if own == depth => items.push(change(&copy_of_first(&items)?)?),
+                    _ => match items.first_mut() {
+                        Some(first) => *first = change(first)?,
+                        None => items.push(change(Value::NULL)?),
+                    },
                 }
                 items.into()
             }
@@ -195,7 +220,7 @@ impl Edit {
 }
 
 /// A copy of a list's first item, under another name if it has one.
-fn another(items: &[Value]) -> Option<Value> {
+fn copy_of_first(items: &[Value]) -> Option<Value> {
     let mut copy = items.first()?.clone();
     for place in [&["name"][..], &["mountPath"], &["metadata", "name"]] {
         if let Some(name) = copy.at(place).and_then(Value::as_str) {
@@ -205,8 +230,8 @@ fn another(items: &[Value]) -> Option<Value> {
     Some(copy)
 }
 
-/// Whether two stored objects are in the same place.
-fn has_twins(stored: &Value) -> bool {
+/// Whether two stored objects have the same kind, namespace and name.
+fn has_duplicates(stored: &Value) -> bool {
     stored.entries().any(|(_, objects)| {
         let places: std::collections::BTreeSet<_> =
             objects.items().iter().map(|it| (it.namespace(), it.name())).collect();

@@ -1,23 +1,30 @@
 //! Finds the requests on which two sets of policies decide differently.
 //!
-//! 1. Both sets are read for the fields that they look at and the constants that they compare them with ([`hints`]).
-//! 2. Requests are made from those and from the user's objects, and changed one field at a time ([`edit`]). A request
-//!    that takes a new branch of a policy is changed further ([`search`]).
-//! 3. Each is run through both sets, with the same clock, randomness and stored objects ([`observe`]).
-//! 4. The smallest request for each kind of difference is made smaller still, and reported.
+//! 1. Both sets are read for the fields that they look at and the constants that they compare them with (`hints`).
+//! 2. Requests are made from those and from the user's objects, and changed one field at a time (`edit`). A request
+//!    that takes a new branch of a policy is changed further (`search`).
+//! 3. Each is run through both sets, with the same clock, randomness and stored objects (`observe`).
+//! 4. The smallest request for each kind of difference is made smaller still, and reported (`shrink`).
 //!
-//! This is a search and no proof: it can miss a difference, and every one that it reports is real. It gives the same
-//! result on every run. It knows nothing of how a policy was converted.
+//! **Guarantees.** The result is the same on every run, and each difference that it reports is real. It is a search and
+//! no proof, so it can miss one. It never calls two sets equal unless each of their rules has decided some request
+//! (`unchecked`). It knows nothing of how a policy was converted.
+//!
+//! **Assumes** that objects are as the API server sends them, and that all calls to a service, to a registry or to the
+//! global context get the same answer, whatever they ask for.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod branches;
 mod case;
+mod difference;
 mod edit;
 mod hints;
 mod observe;
 mod search;
 mod shrink;
+mod types;
+mod unchecked;
 mod values;
 mod world;
 
@@ -30,10 +37,12 @@ use pintle_value::Value;
 
 pub use branches::{Branch, Branches};
 pub use case::Case;
-pub use observe::{Kind, Observation, Tolerated};
+pub use difference::{Difference, DifferenceKind, Tolerated};
+pub use observe::Observation;
 pub use search::compare;
+pub use unchecked::{Gap, UncheckedRule};
 
-/// One of the two sets.
+/// One of the two sets of policies that are compared.
 pub struct Side {
     set: PolicySet,
 }
@@ -56,14 +65,13 @@ impl Side {
             .filter_map(|it| Policy::compile_with(it, &bindings, Detail::Traced))
             .collect();
         policies.sort_by(|left, right| left.id.cmp(&right.id));
-        let policies = policies.into_iter().map(|policy| {
+        let policies = policies.into_iter().map(|mut policy| {
             let rules = policy
                 .rules
                 .iter()
                 .filter(|rule| is_kept(&policy, rule))
                 .cloned()
                 .collect();
-            let mut policy = policy;
             policy.rules = rules;
             Arc::new(policy)
         });
@@ -105,11 +113,26 @@ pub struct Report {
     pub tolerated: BTreeMap<Tolerated, usize>,
     /// The smallest first.
     pub differences: Vec<Difference>,
+    /// The rules about which the requests have shown too little.
+    pub unchecked: Vec<UncheckedRule>,
 }
 
-pub struct Difference {
-    pub kind: Kind,
-    pub case: Case,
-    pub old: Observation,
-    pub new: Observation,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conclusion {
+    NoDifference,
+    /// No difference was found, but one in an unchecked rule could not have been.
+    Incomplete,
+    Different,
+}
+
+impl Report {
+    pub fn conclusion(&self) -> Conclusion {
+        if !self.differences.is_empty() {
+            Conclusion::Different
+        } else if !self.unchecked.is_empty() {
+            Conclusion::Incomplete
+        } else {
+            Conclusion::NoDifference
+        }
+    }
 }

@@ -1,16 +1,15 @@
-//! What a set of policies does with a case, and how two such observations differ.
+//! Runs a set of policies on a case, and records what it does.
 
-use std::fmt;
+use std::collections::BTreeSet;
 
 use pintle_engine::trace::Course;
-use pintle_engine::{Effect, Outcome, Reason, Request, Status, Terms, admit, evaluate};
+use pintle_engine::{Effect, Outcome, Reason, Request, Stage, Status, Terms, admit, evaluate};
 use pintle_policy::matcher::{ApiType, Operation};
-use pintle_policy::schema::{Merge, Schema};
 use pintle_policy::{Action, Entry, Phase};
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, format_str};
 
 use crate::Side;
-use crate::case::{Case, EXISTING, USUAL};
+use crate::case::{Case, DEFAULT_TEXT, EXISTING};
 use crate::world::CaseWorld;
 
 #[derive(Clone, Default)]
@@ -19,139 +18,135 @@ pub struct Observation {
     pub is_warned: bool,
     /// The failures and errors of rules that check or mutate the object, with their messages.
     pub problems: Vec<(Status, Str)>,
-    /// After all mutations.
+    /// The object after all mutations.
     pub object: Value,
     pub generated: Vec<Value>,
     /// The stored objects that were changed.
     pub targets: Vec<Value>,
     pub is_deleted: bool,
+    /// The settings that one request cannot show at work: which objects are synchronized, and when and how it deletes.
+    pub settings: BTreeSet<Str>,
+    pub(crate) has_classic_policy: bool,
     /// Whether an update was let through because the old object had the same failure.
-    is_excused: bool,
-    /// Whether a classic rule has met an image in an update that it does not verify or pin again.
-    keeps_image: bool,
-}
-
-/// How two sets differ on a case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Admits,
-    Refuses,
-    Misses,
-    Reports,
-    Warns,
-    Mutates,
-    Generates,
-    MutatesExisting,
-    Deletes,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Admits => "the new policies admit what the old ones refuse",
-            Self::Refuses => "the new policies refuse what the old ones admit",
-            Self::Misses => "the new policies pass what the old ones report",
-            Self::Reports => "the new policies report what the old ones pass",
-            Self::Warns => "only one side warns the client",
-            Self::Mutates => "the mutated objects differ",
-            Self::Generates => "the generated objects differ",
-            Self::MutatesExisting => "the changes to stored objects differ",
-            Self::Deletes => "only one side deletes the object",
-        })
-    }
-}
-
-/// A difference that is counted, and is no reason to fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tolerated {
-    ExistingViolation,
-    FailureOrError,
-    Order,
-}
-
-impl fmt::Display for Tolerated {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::ExistingViolation => {
-                "only the classic rule lets an update through that keeps an old violation or image"
-            }
-            Self::FailureOrError => "one side gives `fail` where the other gives `error`, with the same decision",
-            Self::Order => "the entries of a merged list are in another order",
-        })
-    }
+    pub(crate) allows_existing_violation: bool,
+    /// Whether an update keeps an image, which a classic rule then does not verify or pin again.
+    pub(crate) keeps_image: bool,
 }
 
 pub(crate) struct Run {
     pub(crate) observation: Observation,
+    /// The trace of each rule that was evaluated.
     pub(crate) courses: Vec<Course>,
+    /// For each look-up that found nothing, the plural and an object that it would have found.
     pub(crate) missed: Vec<(Str, Value)>,
 }
 
-impl Side {
-    pub(crate) fn run(&self, case: &Case, request: &Request, known: &[ApiType], has_roles: bool) -> Run {
-        let (trace, missed, options) = Default::default();
-        let world = CaseWorld {
-            case,
-            policies: &self.set,
-            known,
-            has_roles,
-            options,
-            trace,
-            missed,
-        };
-        let rules = |phase, request: &Request| {
-            request
-                .candidates(&self.set, phase)
-                .filter(|it| runs(it, case))
-                .collect::<Vec<_>>()
-        };
-        let mut seen = Observation {
-            object: request.object().clone(),
-            ..Observation::default()
-        };
-        let outcomes = match request.operation() {
-            _ if case.operation() == EXISTING => evaluate(rules(Phase::Validate, request), request, &world).outcomes,
-            operation => {
-                let mut request = request.clone();
-                // The mutating webhook is called only for writes.
-                if matches!(operation, Operation::Delete | Operation::Connect) {
-                    request.stage = pintle_engine::Stage::Validating;
-                }
-                let decision = admit(&self.set, &request, &Terms::default(), &world);
-                (seen.is_refused, seen.is_warned) = (!decision.is_allowed(), decision.warnings().next().is_some());
-                seen.object = without_bookkeeping(decision.object);
-                decision.outcomes
-            }
-        };
-        seen.is_excused = outcomes
-            .iter()
-            .any(|it| it.verdict.reason == Some(Reason::ExistingViolation));
-        let verifies = |it: &Outcome| it.rule.action.phase() == Phase::VerifyImages && it.policy.id.kind.is_classic();
-        let kept = images(request.old_object());
-        seen.keeps_image = outcomes.iter().any(verifies) && images(request.object()).iter().any(|it| kept.contains(it));
-        let problems = outcomes
-            .iter()
-            .filter(|it| matches!(it.status(), Status::Fail | Status::Error));
-        seen.problems = problems.map(|it| (it.status(), it.verdict.message.clone())).collect();
+pub(crate) fn run(side: &Side, case: &Case, request: &Request, known: &[ApiType], has_roles: bool) -> Run {
+    let world = CaseWorld {
+        case,
+        policies: &side.set,
+        known,
+        has_roles,
+        options: Default::default(),
+        trace: Default::default(),
+        missed: Default::default(),
+    };
+    let outcomes_of = |phase, request: &Request| {
+        let rules: Vec<_> = request
+            .candidates(&side.set, phase)
+            .filter(|it| runs_in_background(it, case))
+            .collect();
+        if rules.is_empty() {
+            Vec::new()
+        } else {
+            evaluate(rules, request, &world).outcomes
+        }
+    };
+    let mut observation = Observation {
+        object: request.object().clone(),
+        has_classic_policy: side.set.policies().iter().any(|policy| policy.id.kind.is_classic()),
+        ..Observation::default()
+    };
+    let outcomes = if case.operation() == EXISTING {
+        outcomes_of(Phase::Validate, request)
+    } else {
+        let mut request = request.clone();
+        // The mutating webhook is called only for writes.
+        if matches!(request.operation(), Operation::Delete | Operation::Connect) {
+            request.stage = Stage::Validating;
+        }
+        let decision = admit(&side.set, &request, &Terms::default(), &world);
+        observation.is_refused = !decision.is_allowed();
+        observation.is_warned = decision.warnings().next().is_some();
+        observation.object = without_verification_annotation(decision.object);
+        decision.outcomes
+    };
+    observation.add_checks(&outcomes, request);
 
-        let admitted = request.clone().with_object(seen.object.clone());
-        let is_admitted = !seen.is_refused;
-        for phase in [Phase::MutateExisting, Phase::Generate, Phase::Delete]
-            .into_iter()
-            .filter(|_| is_admitted)
+    if !observation.is_refused {
+        let admitted = request.clone().with_object(observation.object.clone());
+        for phase in [Phase::MutateExisting, Phase::Generate, Phase::Delete] {
+            for outcome in outcomes_of(phase, &admitted) {
+                observation.add_effect(&outcome);
+            }
+        }
+    }
+    for objects in [&mut observation.generated, &mut observation.targets] {
+        objects.sort_by_cached_key(|it| [it.kind(), it.namespace(), it.name()].map(Str::new));
+    }
+    Run {
+        observation,
+        courses: world.trace.take(),
+        missed: world.missed.take(),
+    }
+}
+
+impl Observation {
+    fn add_checks(&mut self, outcomes: &[Outcome], request: &Request) {
+        for outcome in outcomes {
+            self.allows_existing_violation |= outcome.verdict.reason == Some(Reason::ExistingViolation);
+            if outcome.rule.action.phase() == Phase::VerifyImages && outcome.policy.id.kind.is_classic() {
+                let old_images = images(request.old_object());
+                self.keeps_image = images(request.object()).iter().any(|image| old_images.contains(image));
+            }
+            if matches!(outcome.status(), Status::Fail | Status::Error) {
+                self.problems.push((outcome.status(), outcome.verdict.message.clone()));
+            }
+        }
+    }
+
+    fn add_effect(&mut self, outcome: &Outcome) {
+        if let Action::Delete(deletion) = &outcome.rule.action
+            && outcome.status() == Status::Pass
         {
-            evaluate(rules(phase, &admitted), &admitted, &world)
-                .outcomes
-                .iter()
-                .for_each(|it| seen.add_effect(it));
+            self.is_deleted = true;
+            self.settings.insert(format_str!(
+                "schedule: {}",
+                outcome.policy.source["spec"]["schedule"].text()
+            ));
+            if let Some(propagation) = &deletion.propagation {
+                self.settings
+                    .insert(format_str!("deletionPropagationPolicy: {propagation}"));
+            }
         }
-        for objects in [&mut seen.generated, &mut seen.targets] {
-            objects.sort_by_cached_key(|it| [it.kind(), it.namespace(), it.name()].map(Str::new));
+        for generated in outcome.verdict.effect.generated() {
+            let mut object = generated.object.clone();
+            // The API server does not store empty labels or annotations.
+            for map in ["labels", "annotations"] {
+                if object["metadata"][map].entries().len() == 0 {
+                    object.unset(&["metadata", map]);
+                }
+            }
+            if matches!(&outcome.rule.action, Action::Generate(generation) if generation.synchronize) {
+                self.settings
+                    .insert(format_str!("{} {} is synchronized", object.kind(), object.name()));
+            }
+            self.generated.push(object);
         }
-        Run {
-            observation: seen,
-            courses: world.trace.take(),
-            missed: world.missed.take(),
+        if let Effect::Target(target) = &outcome.verdict.effect
+            && target.after != target.before
+        {
+            self.targets.push(target.after.clone());
         }
     }
 }
@@ -164,12 +159,12 @@ fn images(value: &Value) -> Vec<&str> {
         .chain(value.entries().map(|(_, member)| member))
         .flat_map(images);
     inner
-        .chain(value["image"].as_str().filter(|image| *image != USUAL))
+        .chain(value["image"].as_str().filter(|image| *image != DEFAULT_TEXT))
         .collect()
 }
 
 /// Only a classic rule notes on an object which of its images it has verified.
-fn without_bookkeeping(mut object: Value) -> Value {
+fn without_verification_annotation(mut object: Value) -> Value {
     if object
         .unset(&["metadata", "annotations", "kyverno.io/verify-images"])
         .is_some()
@@ -181,7 +176,7 @@ fn without_bookkeeping(mut object: Value) -> Value {
 }
 
 /// Whether scans and background work would run a rule for the case.
-fn runs(entry: &Entry, case: &Case) -> bool {
+fn runs_in_background(entry: &Entry, case: &Case) -> bool {
     let names_deletes = || {
         entry
             .coverage
@@ -195,111 +190,5 @@ fn runs(entry: &Entry, case: &Case) -> bool {
         (Action::Delete(_), operation) => operation == EXISTING,
         (_, "DELETE") => names_deletes(),
         _ => entry.policy.settings.admission,
-    }
-}
-
-impl Observation {
-    fn add_effect(&mut self, outcome: &Outcome) {
-        self.is_deleted |= outcome.rule.action.phase() == Phase::Delete && outcome.status() == Status::Pass;
-        for generated in outcome.verdict.effect.generated() {
-            let mut object = generated.object.clone();
-            // The API server stores neither.
-            for map in ["labels", "annotations"]
-                .into_iter()
-                .filter(|map| generated.object["metadata"][*map].entries().len() == 0)
-            {
-                object.unset(&["metadata", map]);
-            }
-            self.generated.push(object);
-        }
-        if let Effect::Target(target) = &outcome.verdict.effect {
-            self.targets
-                .extend((target.after != target.before).then(|| target.after.clone()));
-        }
-    }
-
-    /// `Err` for a difference that matters.
-    pub(crate) fn compare(&self, new: &Self) -> Result<Option<Tolerated>, Kind> {
-        let (excusing, other) = if self.is_excused { (self, new) } else { (new, self) };
-        let is_excused = excusing.is_excused && excusing.problems.is_empty() && !other.problems.is_empty();
-        let are_alike = self.problems.is_empty() == new.problems.is_empty() && self.object == new.object;
-        if is_excused || (self.keeps_image != new.keeps_image && !are_alike) {
-            return Ok(Some(Tolerated::ExistingViolation));
-        }
-        let either = |old: bool, new: bool, lost, gained| {
-            if old == new {
-                Ok(())
-            } else {
-                Err(if old { lost } else { gained })
-            }
-        };
-        either(self.is_refused, new.is_refused, Kind::Admits, Kind::Refuses)?;
-        either(
-            !self.problems.is_empty(),
-            !new.problems.is_empty(),
-            Kind::Misses,
-            Kind::Reports,
-        )?;
-        either(self.is_deleted, new.is_deleted, Kind::Deletes, Kind::Deletes)?;
-        let has_failure = |side: &Self| side.problems.iter().any(|(status, _)| *status == Status::Fail);
-        let mut tolerated = (has_failure(self) != has_failure(new)).then_some(Tolerated::FailureOrError);
-        if self.is_refused {
-            return Ok(tolerated);
-        }
-        // A classic policy can also warn of a mutation, which no other kind does.
-        either(
-            self.is_warned && !self.problems.is_empty(),
-            new.is_warned && !new.problems.is_empty(),
-            Kind::Warns,
-            Kind::Warns,
-        )?;
-        either(true, self.generated == new.generated, Kind::Generates, Kind::Generates)?;
-        let objects = [
-            (
-                std::slice::from_ref(&self.object),
-                std::slice::from_ref(&new.object),
-                Kind::Mutates,
-            ),
-            (&self.targets, &new.targets, Kind::MutatesExisting),
-        ];
-        for (old, new, kind) in objects.into_iter().filter(|(old, new, _)| old != new) {
-            let sorted = |objects: &[Value]| {
-                objects
-                    .iter()
-                    .map(|it| by_key(it, Schema::of(it.api_version(), it.kind())))
-                    .collect::<Vec<_>>()
-            };
-            either(true, sorted(old) == sorted(new), kind, kind)?;
-            tolerated = Some(Tolerated::Order);
-        }
-        Ok(tolerated)
-    }
-}
-
-/// The value with each list that is merged by key in the order of its keys. Init containers run in theirs.
-fn by_key(value: &Value, schema: &Schema) -> Value {
-    let members = value.entries().map(|(name, member)| {
-        let field = schema.field(name);
-        let mut items: Vec<_> = member.items().iter().map(|item| by_key(item, field.schema)).collect();
-        match field.patch {
-            Merge::Keyed([key, ..]) if name != "initContainers" => {
-                items.sort_by_cached_key(|item| item[*key].to_string())
-            }
-            Merge::Set => items.sort_by_cached_key(Value::to_string),
-            _ => {}
-        }
-        (
-            name.clone(),
-            if member.as_array().is_some() {
-                items.into()
-            } else {
-                by_key(member, field.schema)
-            },
-        )
-    });
-    if value.as_object().is_some() {
-        Value::object(members)
-    } else {
-        value.clone()
     }
 }

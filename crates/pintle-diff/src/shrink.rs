@@ -5,7 +5,7 @@ use pintle_value::{Path, Step, Value};
 use crate::case::{Case, is_malformed};
 
 /// What a request always has.
-const KEPT: [&str; 6] = ["operation", "userInfo", "username", "apiVersion", "kind", "metadata"];
+const ALWAYS_PRESENT: [&str; 6] = ["operation", "userInfo", "username", "apiVersion", "kind", "metadata"];
 
 /// Takes away each member and item without which the case is still valid and still differs.
 pub(crate) fn shrink(mut case: Case, differs: &dyn Fn(&Case) -> bool) -> Case {
@@ -19,7 +19,7 @@ pub(crate) fn shrink(mut case: Case, differs: &dyn Fn(&Case) -> bool) -> Case {
         };
         let members = value
             .entries()
-            .filter(|(key, _)| !KEPT.contains(&key.as_str()) && !is_identity(key));
+            .filter(|(key, _)| !ALWAYS_PRESENT.contains(&key.as_str()) && !is_identity(key));
         let items = (0..value.items().len()).rev().map(|index| path.index(index));
         for part in members.map(|(key, _)| path.key(key.clone())).chain(items) {
             let smaller = Case {

@@ -1,10 +1,11 @@
 //! The values to try in a field: those that a policy's constants stand for, their neighbours, and a few of each type.
 
 use pintle_schema::Type;
+use pintle_value::duration::Duration;
 use pintle_value::image::Reference;
 use pintle_value::{Value, json};
 
-use crate::case::USUAL;
+use crate::case::DEFAULT_TEXT;
 use crate::world::DIGEST;
 
 /// Some strings that a regular expression matches.
@@ -42,7 +43,16 @@ pub(crate) fn instances(pattern: &str) -> Vec<String> {
 fn neighbours(text: &str) -> Vec<String> {
     let (digits, unit) = text.split_at(text.find(|next: char| !next.is_ascii_digit()).unwrap_or(text.len()));
     match digits.parse::<i32>().map(i64::from) {
-        Ok(number) => [number + 1, number - 1].map(|next| format!("{next}{unit}")).into(),
+        Ok(number) => {
+            let mut next: Vec<_> = [number + 1, number - 1].map(|next| format!("{next}{unit}")).into();
+            // Beside a duration, a bare number is so many seconds.
+            if !unit.is_empty()
+                && let Ok(duration) = text.parse::<Duration>()
+            {
+                next.push((duration.as_secs_f64() + 1.0).to_string());
+            }
+            next
+        }
         Err(_) if text.is_empty() => Vec::new(),
         Err(_) => vec![format!("{text}x"), format!("x{text}"), text.chars().skip(1).collect()],
     }
@@ -71,14 +81,15 @@ pub(crate) fn candidates(ty: &Type, name: &str, constants: &[Value]) -> Vec<Valu
         Type::Quantity => json!(["1", "0", "500m", "1Gi"]),
         _ if name == "image" => {
             json!([
-                USUAL,
+                DEFAULT_TEXT,
                 "nginx:1.25",
                 "ghcr.io/org/app:1.0",
                 format!("localhost:5000/app@{DIGEST}")
             ])
         }
-        Type::Name => json!([USUAL, "beta", ""]),
-        _ => json!([USUAL, "beta", "", "*"]),
+        Type::Name => json!([DEFAULT_TEXT, "beta", ""]),
+        // A set operator reads text in brackets as a list.
+        _ => json!([DEFAULT_TEXT, "beta", "", "*", r#"["alpha", "b*"]"#]),
     };
     let typed = |text: String| match ty {
         Type::Bool | Type::Int | Type::Number => pintle_value::json::parse(&text).ok(),

@@ -15,7 +15,7 @@ use pintle_value::image::Reference;
 use pintle_value::regex::Regex;
 use pintle_value::{Gvk, Gvr, Str, Value, Wildcard, json};
 
-use crate::case::{Case, USUAL, minimal};
+use crate::case::{Case, DEFAULT_TEXT, minimal_object};
 
 /// What every tag stands for.
 pub(crate) const DIGEST: &str = "sha256:1111111111111111111111111111111111111111111111111111111111111111";
@@ -40,7 +40,7 @@ impl CaseWorld<'_> {
     }
 
     fn miss(&self, api: &ApiType, namespace: &str, name: &str, labels: &Value) {
-        let mut object = minimal(&api.with_subresource(""));
+        let mut object = minimal_object(&api.with_subresource(""));
         object.set(&["metadata", "name"], name);
         object.set(&["metadata", "resourceVersion"], "1");
         if api.namespaced && !namespace.is_empty() {
@@ -59,10 +59,12 @@ impl CaseWorld<'_> {
             Some(group) if !api.namespaced => json!([{"kind": "Group", "name": group}]),
             _ => json!([{"kind": "User", "name": document["userInfo"]["username"]}]),
         };
-        let roles = document[if api.namespaced { "roles" } else { "clusterRoles" }].items().iter().map(|role| {
-            let (kind, (namespace, name)) = match role.text().split_once(':').filter(|_| api.namespaced) {
-                Some(parts) => ("Role", parts),
-                None => (if api.namespaced { "Role" } else { "ClusterRole" }, ("", role.text())),
+        let kind = if api.namespaced { "Role" } else { "ClusterRole" };
+        let roles = &document[if api.namespaced { "roles" } else { "clusterRoles" }];
+        let roles = roles.items().iter().map(|role| {
+            let (namespace, name) = match role.text().split_once(':') {
+                Some(qualified) if api.namespaced => qualified,
+                _ => ("", role.text()),
             };
             json!({"metadata": {"namespace": namespace}, "roleRef": {"kind": kind, "name": name}, "subjects": subjects})
         });
@@ -150,7 +152,7 @@ impl World for CaseWorld<'_> {
             return Ok(self.bindings(api).into_iter().filter(|it| names.matches(it)).collect());
         }
         if self.stored(api, "").next().is_none() {
-            self.miss(api, namespace, USUAL, &selector.to_value()["matchLabels"]);
+            self.miss(api, namespace, DEFAULT_TEXT, &selector.to_value()["matchLabels"]);
         }
         Ok(self
             .stored(api, namespace)
@@ -285,11 +287,11 @@ pub(crate) fn signature_by(signer: &Signer) -> Value {
                     ("issuer", &identity.issuer, &identity.issuer_regex),
                 ];
                 for (field, wildcard, regex) in parts {
-                    let example = crate::values::matching(regex).pop().filter(|_| wildcard.is_empty());
-                    signature.set(
-                        &[field],
-                        example.unwrap_or_else(|| wildcard.replace(['*', '?'], "x").into()),
-                    );
+                    let example = match crate::values::matching(regex).pop() {
+                        Some(example) if wildcard.is_empty() => example,
+                        _ => wildcard.replace(['*', '?'], "x").into(),
+                    };
+                    signature.set(&[field], example);
                 }
             }
             format!("{roots} {extensions:?}")

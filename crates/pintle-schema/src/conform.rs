@@ -10,7 +10,8 @@ impl Type {
     pub fn conform(&self, value: &Value) -> Option<Value> {
         let fits = match (self, value) {
             (Self::List(_) | Self::Unknown, Value::Array(items)) => {
-                let (ty, items) = (self.item(), items.iter().filter(|item| !item.is_null()));
+                let ty = self.item();
+                let items = items.iter().filter(|item| !item.is_null());
                 return items
                     .map(|item| ty.conform(item))
                     .collect::<Option<Vec<_>>>()
@@ -29,7 +30,7 @@ impl Type {
             | (Self::String, Value::String(_)) => true,
             _ => false,
         };
-        fits.then(|| value.clone())
+        if fits { Some(value.clone()) } else { None }
     }
 
     fn conform_members(&self, members: &Object) -> Option<Value> {
@@ -43,7 +44,7 @@ impl Type {
             conformed.insert(key.clone(), member);
         }
         let is_whole = self.required_fields().iter().all(|name| conformed.contains_key(name));
-        is_whole.then(|| conformed.into())
+        if is_whole { Some(conformed.into()) } else { None }
     }
 }
 

@@ -1,5 +1,10 @@
 //! What is known about Kubernetes' built-in kinds without a cluster: their names, their fields and those fields' types.
 //!
+//! **Guarantees** that a field which it calls required is in every object that the API server accepts.
+//!
+//! **Assumes** that the cluster's built-in kinds are those of the version that `kubernetes.json` was written from. Of
+//! any other kind it knows only `apiVersion`, `kind` and `metadata`.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod built_in;

@@ -21,8 +21,8 @@ pub fn resolve(pattern: &TypePattern, known: &[ApiType]) -> Vec<ApiType> {
         }
     };
     let mut found: Vec<ApiType> = Vec::new();
-    for api in known.iter().filter(|_| name != "*").map(as_asked) {
-        if pattern.matches(&api) && !found.contains(&api) {
+    for api in known.iter().map(as_asked) {
+        if name != "*" && pattern.matches(&api) && !found.contains(&api) {
             found.push(api);
         }
     }

@@ -19,7 +19,7 @@ pub enum Type {
     Quantity,
     IntOrString,
     List(Arc<Type>),
-    /// Its keys are names.
+    /// A map with values of this type. Its keys have no `*` or `?`.
     Map(Arc<Type>),
     /// One of these types of the [`table`].
     Struct(Vec<&'static str>),
@@ -36,7 +36,7 @@ pub struct Field {
 }
 
 /// The subresources whose requests carry the whole object.
-const WHOLE: [&str; 6] = ["", "approval", "ephemeralcontainers", "finalize", "resize", "status"];
+const WHOLE_OBJECT_SUBRESOURCES: [&str; 6] = ["", "approval", "ephemeralcontainers", "finalize", "resize", "status"];
 
 /// Fields that validation requires, though the OpenAPI document does not say so.
 const ALSO_REQUIRED: [(&str, &str); 17] = [
@@ -60,7 +60,7 @@ const ALSO_REQUIRED: [(&str, &str); 17] = [
 ];
 
 /// Fields whose strings, or whose items or values, are names.
-const NAMES: [&str; 21] = [
+const NAME_FIELDS: [&str; 21] = [
     "accessModes",
     "add",
     "apiVersion",
@@ -88,7 +88,9 @@ impl Type {
     /// The type of the object in a request.
     pub fn of(api: &ApiType) -> Self {
         let body = match api.subresource.as_str() {
-            whole if WHOLE.contains(&whole) => return Self::of_kind(&api.group, &api.version, &api.kind),
+            whole if WHOLE_OBJECT_SUBRESOURCES.contains(&whole) => {
+                return Self::of_kind(&api.group, &api.version, &api.kind);
+            }
             "binding" => "core.v1.Binding",
             "eviction" => "policy.v1.Eviction",
             "scale" => "autoscaling.v1.Scale",
@@ -264,5 +266,5 @@ fn is_required(owner: &str, name: &str) -> bool {
 
 fn is_name(owner: &str, name: &str) -> bool {
     let is_free_text = name == "name" && (owner.starts_with("rbac.") || owner == "core.v1.EnvVar");
-    (NAMES.contains(&name) || name.ends_with("Name")) && !is_free_text
+    (NAME_FIELDS.contains(&name) || name.ends_with("Name")) && !is_free_text
 }

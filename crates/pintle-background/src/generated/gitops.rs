@@ -33,7 +33,8 @@ const PREFIXES: [&str; 4] = [
     "configsync.gke.io/",
 ];
 
-pub(crate) fn is_tracking(key: &str) -> bool {
+/// Whether a label or an annotation is one of these marks.
+pub fn is_tracking(key: &str) -> bool {
     KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 

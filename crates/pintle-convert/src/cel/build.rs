@@ -23,7 +23,7 @@ impl Expr {
 
     /// Makes it one of the policy's `variables`, unless it is a constant or depends on a loop.
     pub(crate) fn named(&self, name: impl Into<Str>) -> Self {
-        if self.size() == 1 || self.is_open() {
+        if self.size() == 1 || self.uses_outer_variable() {
             self.clone()
         } else {
             Self::raw(Op::Named(name.into()), vec![self.clone()])
@@ -36,7 +36,7 @@ impl Expr {
 
     /// A field that is known to be there.
     pub(crate) fn get(&self, name: &str) -> Self {
-        self.select(Self::literal(name), Access::Sure)
+        self.select(Self::literal(name), Access::Present)
     }
 
     pub(crate) fn has(&self, key: Self) -> Self {
@@ -154,7 +154,7 @@ impl Expr {
 
     /// A new variable for the items of this list, named after it.
     pub(crate) fn item_var(&self) -> Var {
-        Var::new(super::loops::item_name(self))
+        Var::new(super::naming::item_name(self))
     }
 
     pub(crate) fn all(&self, item: &Var, body: Self) -> Self {

@@ -3,7 +3,7 @@
 use super::{Access, Call, Expr, Op};
 
 impl Expr {
-    fn is_fault(&self) -> bool {
+    fn is_error_source(&self) -> bool {
         match self.parts() {
             (Op::Select(access), _) => matches!(access, Access::Strict | Access::Unchecked),
             (Op::Call(Call { can_fail, .. }), _) => *can_fail,
@@ -12,7 +12,7 @@ impl Expr {
     }
 
     pub(crate) fn can_fail(&self) -> bool {
-        self.any(&Self::is_fault)
+        self.any(&Self::is_error_source)
     }
 
     /// The arguments that are always evaluated, and whose errors are the node's own.
@@ -25,16 +25,16 @@ impl Expr {
     }
 
     /// The parts that are always evaluated and can fail.
-    pub(crate) fn faults(&self) -> Vec<Self> {
-        if self.is_fault() || (matches!(self.parts(), (Op::Named(_), _)) && self.can_fail()) {
+    pub(crate) fn error_sources(&self) -> Vec<Self> {
+        if self.is_error_source() || (matches!(self.parts(), (Op::Named(_), _)) && self.can_fail()) {
             return vec![self.clone()];
         }
-        self.strict_args().iter().flat_map(Self::faults).collect()
+        self.strict_args().iter().flat_map(Self::error_sources).collect()
     }
 
-    /// Whether it gives an error whenever `fault` does.
-    pub(crate) fn fails_with(&self, fault: &Self) -> bool {
-        let follows = |arg: &Self| arg.fails_with(fault);
+    /// Whether it gives an error whenever `error_source` does.
+    pub(crate) fn fails_with(&self, error_source: &Self) -> bool {
+        let follows = |arg: &Self| arg.fails_with(error_source);
         let in_every_branch = match self.parts() {
             (Op::And | Op::Or, args) | (Op::If, [_, args @ ..]) => args.iter().all(follows),
             (Op::Loop(_), [list, filter, body]) => {
@@ -44,22 +44,28 @@ impl Expr {
             _ => false,
         };
         let is_same_place = matches!(self.parts().0, Op::Select(access) if *access != Access::Optional)
-            && self.without_errors() == fault.without_errors();
-        self == fault || is_same_place || in_every_branch || self.strict_args().iter().any(follows)
+            && self.without_errors() == error_source.without_errors();
+        self == error_source || is_same_place || in_every_branch || self.strict_args().iter().any(follows)
     }
 
-    /// The same value, but an error if one of `faults` is. `otherwise` has the same type, and is never the result.
-    pub(crate) fn after(&self, faults: &[Self], otherwise: &Self) -> Self {
+    /// The same value, but it gives an error if one of `error_sources` does.
+    ///
+    /// `otherwise` is any value of the same type. It is never the result.
+    pub(crate) fn failing_with(&self, error_sources: &[Self], otherwise: &Self) -> Self {
         let mut lost: Vec<&Self> = Vec::new();
-        for fault in faults {
-            if !self.fails_with(fault) && !lost.iter().any(|known| known.fails_with(fault)) {
-                lost.push(fault);
+        for error_source in error_sources {
+            if !self.fails_with(error_source) && !lost.iter().any(|known| known.fails_with(error_source)) {
+                lost.push(error_source);
             }
         }
-        Self::and(lost.iter().map(|fault| fault.as_dyn().binary("!=", &Self::null()))).choose(self, otherwise)
+        Self::and(
+            lost.iter()
+                .map(|error_source| error_source.as_dyn().binary("!=", &Self::null())),
+        )
+        .choose(self, otherwise)
     }
 
-    /// Decides what it means that the fields in it may be missing.
+    /// Gives this access to each selection in it that is still unchecked.
     pub(crate) fn with_access(&self, access: Access) -> Self {
         self.replace(&|node| match node.parts() {
             (Op::Select(Access::Unchecked), [operand, key]) => {
@@ -74,7 +80,7 @@ impl Expr {
     pub(crate) fn without_errors(&self) -> Self {
         match self.parts() {
             (Op::Select(access), [operand, key]) if *access != Access::Optional => {
-                operand.without_errors().select(key.clone(), Access::Sure)
+                operand.without_errors().select(key.clone(), Access::Present)
             }
             _ => self.clone(),
         }
@@ -93,7 +99,24 @@ impl Expr {
         }
     }
 
-    /// For where the type checker must not mind the type.
+    /// The argument of `dyn()`, or else the expression itself.
+    pub(crate) fn without_dyn(&self) -> &Self {
+        match self.parts() {
+            (Op::Call(Call { name: "dyn", .. }), [inner]) => inner,
+            _ => self,
+        }
+    }
+
+    /// Like [`Expr::as_dyn`], but leaves a constant to be folded.
+    pub(crate) fn as_dyn_unless_constant(&self) -> Self {
+        if self.constant().is_some() {
+            self.clone()
+        } else {
+            self.as_dyn()
+        }
+    }
+
+    /// Wraps it in `dyn()`, for a place where the type checker would refuse its type.
     pub(crate) fn as_dyn(&self) -> Self {
         if self.is_dyn() {
             self.clone()

@@ -2,7 +2,7 @@
 
 use pintle_value::Value;
 
-use super::{Expr, Loop, LoopKind, Op, Var};
+use super::{Call, Expr, Loop, LoopKind, Op, Var};
 
 /// How a list is made from another.
 enum Derivation<'a> {
@@ -45,16 +45,30 @@ pub(super) fn simplify(each: &Loop, list: &Expr, filter: &Expr, body: &Expr) -> 
     }
     if let Some(index) = index {
         let is_used = filter.uses(index) || body.uses(index);
-        return (!is_used).then(|| {
-            list.iterate(
-                Loop {
-                    index: None,
-                    ..each.clone()
-                },
-                filter.clone(),
-                body.clone(),
-            )
-        });
+        if is_used {
+            return None;
+        }
+        let without_index = Loop {
+            index: None,
+            ..each.clone()
+        };
+        return Some(list.iterate(without_index, filter.clone(), body.clone()));
+    }
+    // The order of the items does not matter to `all` and `exists`.
+    if let (
+        Op::Call(Call {
+            name: "sort" | "reverse",
+            ..
+        }),
+        [unordered],
+    ) = list.parts()
+        && *kind != LoopKind::Map
+    {
+        return Some(
+            unordered
+                .without_dyn()
+                .iterate(each.clone(), filter.clone(), body.clone()),
+        );
     }
     if *kind == LoopKind::Map && filter.is(true) && *body == item.expr() {
         return Some(list.clone());
@@ -134,34 +148,4 @@ pub(super) fn flatten(lists: &Expr) -> Option<Expr> {
         (Op::If, [condition, lists, empty]) if empty.is_empty_list() => Some(condition.choose(&lists.flatten(), empty)),
         _ => None,
     }
-}
-
-/// What to call an item of a list: `port` for `container.ports`.
-pub(super) fn item_name(list: &Expr) -> String {
-    let plural = match list.parts() {
-        (Op::Select(_), [_, key]) => key.as_str().unwrap_or_default(),
-        (Op::Named(name), _) => name
-            .split("Of")
-            .next()
-            .unwrap_or_default()
-            .split("After")
-            .next()
-            .unwrap_or_default(),
-        (Op::Keys, _) => return "key".into(),
-        (Op::Var(var), _) => &var.hint,
-        (Op::Loop(each), [_, _, body]) if *body == each.item.expr() => return each.item.hint.to_string(),
-        (Op::Call(call), [inner, ..]) if call.is_method => return item_name(inner),
-        (Op::Loop(_) | Op::Concat, [.., inner]) | (Op::If, [_, inner, _]) => return item_name(inner),
-        _ => "",
-    };
-    let start = plural.rfind(|letter: char| letter.is_ascii_uppercase()).unwrap_or(0);
-    let word = plural.get(start..).unwrap_or_default().to_ascii_lowercase();
-    let singular = match (word.strip_suffix("ies"), word.strip_suffix("sses")) {
-        _ if word == "add" || word == "drop" => "capability".into(),
-        (Some(stem), _) => format!("{stem}y"),
-        (_, Some(stem)) => format!("{stem}ss"),
-        _ => word.strip_suffix('s').unwrap_or(&word).to_owned(),
-    };
-    let is_word = singular.len() > 1 && singular.chars().all(|letter| letter.is_ascii_lowercase());
-    if is_word { singular } else { "item".into() }
 }

@@ -2,13 +2,16 @@
 //!
 //! Every node is made by [`Expr::new`], which simplifies it. A simplification keeps the value, and keeps an error
 //! wherever CEL's own rules would, except that it may drop an operand that the result does not depend on. A caller that
-//! needs such an operand's error asks for it with [`Expr::after`].
+//! needs such an operand's error asks for it with [`Expr::failing_with`].
 
 mod build;
 mod errors;
+mod layout;
 mod logic;
 mod loops;
+mod naming;
 mod print;
+mod repeats;
 mod simplify;
 mod source;
 
@@ -18,6 +21,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use pintle_value::{Str, Value};
 
 pub(crate) use print::Printer;
+pub(crate) use repeats::Repeats;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Expr(Rc<Node>);
@@ -68,7 +72,7 @@ pub(crate) enum Op {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Access {
     /// The schema or a guard says that it is.
-    Sure,
+    Present,
     /// It need not be, and the error is meant.
     Strict,
     /// It need not be, and whoever uses the value has yet to say what that means.
@@ -166,6 +170,15 @@ impl Expr {
         self.as_bool() == Some(truth)
     }
 
+    /// The operands of `&&`, or else the expression itself.
+    pub(crate) fn conjuncts(&self) -> &[Self] {
+        if self.0.op == Op::And {
+            &self.0.args
+        } else {
+            std::slice::from_ref(self)
+        }
+    }
+
     pub(crate) fn is_empty_list(&self) -> bool {
         self.constant()
             .and_then(Value::as_array)
@@ -177,43 +190,69 @@ impl Expr {
         test(self) || self.0.args.iter().any(|arg| arg.any(test))
     }
 
+    /// Whether it reads from the API server, a registry or the global context.
+    pub(crate) fn has_look_up(&self) -> bool {
+        let is_look_up = |call: &Call| {
+            ["resource.", "image.", "globalContext."]
+                .iter()
+                .any(|it| call.name.starts_with(it))
+        };
+        self.any(&|node| matches!(&node.0.op, Op::Call(call) if is_look_up(call)))
+    }
+
+    /// Whether it calls a function such as `resource.Get` or `json.marshal`, which only a policy engine has.
+    pub(crate) fn needs_engine(&self) -> bool {
+        self.any(&|node| matches!(&node.0.op, Op::Call(call) if call.name.contains('.')))
+    }
+
+    /// Whether it reads a variable such as `oldObject`.
+    pub(crate) fn reads(&self, name: &str) -> bool {
+        self.any(&|node| matches!(node.0.op, Op::Ident(own) if own == name))
+    }
+
     pub(crate) fn uses(&self, var: &Var) -> bool {
         self.any(&|node| matches!(&node.0.op, Op::Var(other) if other == var))
     }
 
     /// Whether it reads the variable of a loop around it.
-    pub(crate) fn is_open(&self) -> bool {
-        fn is_open(node: &Expr, bound: &[&Var]) -> bool {
+    pub(crate) fn uses_outer_variable(&self) -> bool {
+        fn uses_outer_variable(node: &Expr, bound: &[&Var]) -> bool {
             match node.parts() {
                 (Op::Var(var), _) => !bound.contains(&var),
                 (Op::Loop(Loop { item, index, .. }), args) => {
                     let bound: Vec<_> = bound.iter().copied().chain([item]).chain(index).collect();
-                    args.iter().any(|arg| is_open(arg, &bound))
+                    args.iter().any(|arg| uses_outer_variable(arg, &bound))
                 }
-                (_, args) => args.iter().any(|arg| is_open(arg, bound)),
+                (_, args) => args.iter().any(|arg| uses_outer_variable(arg, bound)),
             }
         }
-        is_open(self, &[])
+        uses_outer_variable(self, &[])
     }
 
     /// Replaces each outermost node for which `replacement` gives another.
     pub(crate) fn replace(&self, replacement: &dyn Fn(&Self) -> Option<Self>) -> Self {
-        replacement(self).unwrap_or_else(|| {
-            let args: Vec<_> = self.0.args.iter().map(|arg| arg.replace(replacement)).collect();
-            let is_same = args
-                .iter()
-                .zip(&self.0.args)
-                .all(|(new, old)| Rc::ptr_eq(&new.0, &old.0));
-            if is_same {
-                self.clone()
-            } else {
-                Self::new(self.0.op.clone(), args)
-            }
-        })
+        replacement(self).unwrap_or_else(|| self.map_args(&|arg| arg.replace(replacement)))
+    }
+
+    /// The same operation on other arguments.
+    pub(crate) fn map_args(&self, change: &dyn Fn(&Self) -> Self) -> Self {
+        let args: Vec<_> = self.0.args.iter().map(change).collect();
+        let is_same = args
+            .iter()
+            .zip(&self.0.args)
+            .all(|(new, old)| Rc::ptr_eq(&new.0, &old.0));
+        if is_same {
+            self.clone()
+        } else {
+            Self::new(self.0.op.clone(), args)
+        }
     }
 
     pub(crate) fn substitute(&self, var: &Var, value: &Self) -> Self {
-        self.replace(&|node| matches!(&node.0.op, Op::Var(other) if other == var).then(|| value.clone()))
+        self.replace(&|node| match &node.0.op {
+            Op::Var(other) if other == var => Some(value.clone()),
+            _ => None,
+        })
     }
 
     /// With the values of `variables` in their places, for where a policy cannot read them.

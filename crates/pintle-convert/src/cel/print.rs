@@ -2,14 +2,14 @@
 
 use pintle_value::{Str, Value, format_str};
 
+use super::layout::{enclose, fit, hang, quote};
 use super::{Access, Expr, Loop, LoopKind, Op, Var};
 
-/// With a policy's indentation, lines then stay within 120 columns.
-const WIDTH: usize = 106;
+const KEYWORDS: &str = "as break const continue else false for function if import in let loop namespace null package \
+    return true var void while";
 
-/// Words that a loop's variable must not be or hide.
-const RESERVED: &str = "as break const continue else false for function if import in let loop namespace null package \
-    return true var void while object request variables resource image images http json yaml time list map string type \
+/// The variables, libraries and types that a loop's variable must not hide.
+const RESERVED: &str = "object request variables resource image images http json yaml time list map string type \
     params generator exceptions math sets lists regex format user random hash base optional ip int bool bytes double";
 
 /// Prints the expressions of one policy, and collects the `variables` that they read.
@@ -64,10 +64,8 @@ impl Printer {
                 .to_string(),
             (Op::Named(name), [value]) => format!("variables.{}", self.declare(name, value)),
             (Op::Select(access), [operand, key]) => {
-                let (operand, mark) = (
-                    self.operand(operand, 7),
-                    if *access == Access::Optional { "?" } else { "" },
-                );
+                let operand = self.operand(operand, 7);
+                let mark = if *access == Access::Optional { "?" } else { "" };
                 match field_name(key) {
                     Some(name) => format!("{operand}.{mark}{name}"),
                     None => format!("{operand}[{mark}{}]", self.print(key)),
@@ -98,8 +96,9 @@ impl Printer {
                 self.print(&condition.not().choose(otherwise, then))
             }
             (Op::If, [condition, then, otherwise]) => {
-                let (condition, then, otherwise) =
-                    (self.operand(condition, 1), self.operand(then, 1), self.print(otherwise));
+                let condition = self.operand(condition, 1);
+                let then = self.operand(then, 1);
+                let otherwise = self.print(otherwise);
                 let lines = || match then.as_str() {
                     "[]" | "true" => format!("{condition} ? {then} :\n  {}", hang(&otherwise, 2)),
                     _ => format!("{condition}\n  ? {}\n  : {}", hang(&then, 4), hang(&otherwise, 4)),
@@ -221,7 +220,7 @@ impl Printer {
     }
 
     fn bind(&mut self, var: &Var) -> Str {
-        let is_reserved = RESERVED.split_whitespace().any(|word| word == var.hint);
+        let is_reserved = is_listed(&var.hint, KEYWORDS) || is_listed(&var.hint, RESERVED);
         let stem = if is_reserved { "item" } else { var.hint.as_str() };
         let name = unused(stem, |name| self.bound.iter().any(|(_, taken)| taken == name));
         self.bound.push((var.clone(), name.clone()));
@@ -230,8 +229,11 @@ impl Printer {
 
     fn declare(&mut self, wanted: &str, value: &Expr) -> Str {
         let mut stem = wanted.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        if !stem.starts_with(char::is_alphabetic) || RESERVED.split_whitespace().take(21).any(|word| word == stem) {
+        if !stem.starts_with(char::is_alphabetic) {
             stem.insert(0, '_');
+        }
+        if is_listed(&stem, KEYWORDS) {
+            stem += "Value";
         }
         let outer = std::mem::take(&mut self.bound);
         let text = self.print(value);
@@ -254,6 +256,10 @@ impl Printer {
         self.variables.push((name.clone(), text));
         name
     }
+}
+
+fn is_listed(word: &str, list: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == word)
 }
 
 fn scalar_type(value: &Value) -> Option<&'static str> {
@@ -279,56 +285,6 @@ fn field_name(key: &Expr) -> Option<&str> {
         && name
             .chars()
             .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    (is_identifier && !name.contains("__") && !matches!(name, "in" | "true" | "false" | "null")).then_some(name)
-}
-
-fn quote(text: &str) -> String {
-    if text.contains('\\') && !text.contains(|letter: char| letter == '\'' || letter.is_control()) {
-        return format!("r'{text}'");
-    }
-    let escaped = text.chars().map(|letter| match letter {
-        '\'' | '\\' => format!("\\{letter}"),
-        '\n' => "\\n".into(),
-        _ if letter.is_control() => format!("\\u{:04x}", u32::from(letter)),
-        _ => letter.into(),
-    });
-    format!("'{}'", escaped.collect::<String>())
-}
-
-fn fit(line: String, lines: impl FnOnce() -> String) -> String {
-    if line.len() <= WIDTH && !line.contains('\n') {
-        line
-    } else {
-        lines()
-    }
-}
-
-/// Indents every line but the first. A string of several lines in an author's CEL must stay as it is.
-fn hang(text: &str, indent: usize) -> String {
-    if text.contains("'''") || text.contains("\"\"\"") {
-        return text.to_owned();
-    }
-    text.replace('\n', &format!("\n{}", " ".repeat(indent)))
-}
-
-fn enclose(opening: &str, items: &[String], closing: &str) -> String {
-    let line = format!("{opening}{}{closing}", items.join(", "));
-    let last_line = opening.rsplit('\n').next().unwrap_or_default();
-    let width = last_line.len() + line.len() - opening.len();
-    if items.len() <= 1 || (width <= WIDTH && !items.iter().any(|item| item.contains('\n'))) {
-        return line;
-    }
-    // Short items share a line.
-    let are_short = items.iter().all(|item| item.len() <= 32 && !item.contains(": "));
-    let mut lines: Vec<String> = Vec::new();
-    for item in items {
-        match lines
-            .last_mut()
-            .filter(|last| are_short && last.len() + item.len() + 4 <= WIDTH)
-        {
-            Some(last) => *last += &format!(", {item}"),
-            None => lines.push(item.clone()),
-        }
-    }
-    format!("{opening}\n  {}\n{closing}", hang(&lines.join(",\n"), 2))
+    let needs_quotes = !is_identifier || name.contains("__") || matches!(name, "in" | "true" | "false" | "null");
+    if needs_quotes { None } else { Some(name) }
 }

@@ -107,6 +107,11 @@ fn membership(item: &Expr, list: &Expr) -> Option<Expr> {
         },
         (_, (Op::List, [only])) => Some(only.binary("==", item)),
         (_, (Op::Keys, [map])) => Some(map.has(item.clone())),
+        (_, (Op::If, [condition, then, otherwise]))
+            if otherwise.without_dyn().constant().is_some() && !otherwise.is_empty_list() =>
+        {
+            Some(condition.choose(&item.is_in(then), &item.is_in(otherwise.without_dyn())))
+        }
         _ if loops::is_derived(list) => Some(list.some(|other| other.binary("==", item))),
         _ => None,
     }

@@ -1,4 +1,5 @@
-//! `patchesJson6902`, in which `add` creates missing parents, `remove` of nothing does nothing, and `-1` is the last item.
+//! `patchesJson6902`, in which `add` creates missing parents, `remove` of nothing does nothing, and `-1` is the last
+//! item.
 
 use pintle_policy::classic::template::Prepared;
 use pintle_schema::Type;
@@ -8,20 +9,20 @@ use pintle_value::patch::{self, Operation};
 use super::patches::{Location, Patches};
 use crate::cel::{Expr, Op};
 use crate::findings::{Result, unsupported};
-use crate::holes::{Holes, MARK};
+use crate::placeholders::{MARK, Placeholders};
 use crate::scope::Scope;
 use crate::term::Term;
 
 pub(super) fn patches(patch: &Prepared<Vec<Operation>>, root: &Location, scope: &Scope<'_>) -> Result<Patches> {
-    let mut holes = Holes::new(scope);
+    let mut placeholders = Placeholders::new(scope);
     let Some(operations) = (match patch {
         Prepared::Ready(operations) => Some(operations.clone()),
-        Prepared::Pending(document) => json::from_value(&holes.mark_document(document)?).ok(),
+        Prepared::Pending(document) => json::from_value(&placeholders.mark_document(document)?).ok(),
     }) else {
         return unsupported("a variable gives an operation of the patch, and not just a path or a value");
     };
     let mut patcher = Patcher {
-        holes,
+        placeholders,
         root,
         ensured: Vec::new(),
         written: Vec::new(),
@@ -32,7 +33,7 @@ pub(super) fn patches(patch: &Prepared<Vec<Operation>>, root: &Location, scope: 
 }
 
 struct Patcher<'a> {
-    holes: Holes<'a>,
+    placeholders: Placeholders<'a>,
     root: &'a Location,
     /// The pointers that earlier operations have created if they were missing.
     ensured: Vec<Expr>,
@@ -54,38 +55,43 @@ impl Patcher<'_> {
             return unsupported("the patch replaces the whole object");
         };
         let parent = self.descend(&tokens, matches!(operation, Operation::Add { .. }))?;
-        let value = |marked| Ok(self.holes.fill(marked)?.term()?.or_value(&Expr::null()));
-        let plain = |token: &str| Ok(parent.child(self.holes.string(token)?.value, Term::missing()).pointer);
+        let value = |marked| Ok(self.placeholders.fill(marked)?.term()?.or_value(&Expr::null()));
+        let plain = |token: &str| {
+            Ok(parent
+                .child(self.placeholders.string(token)?.value, Term::missing())
+                .pointer)
+        };
         let (path, patches) = match operation {
             Operation::Add { value: marked, .. } => {
                 let path = plain(if *last == "-1" { "-" } else { last })?;
                 (path.clone(), Patches::add(&path, value(marked)?))
             }
             Operation::Remove { .. } => {
-                let place = self.child(&parent, last)?;
-                let index = self.holes.fill_text(last)?.map(|index| index.term()).transpose()?;
+                let location = self.child(&parent, last)?;
+                let index = self
+                    .placeholders
+                    .fill_text(last)?
+                    .map(|index| index.term())
+                    .transpose()?;
                 let mut ascending = self
-                    .holes
+                    .placeholders
                     .scope
                     .elements
                     .iter()
                     .filter(|element| !element.is_descending);
                 let moves_the_next = index.is_some_and(|index| ascending.any(|it| index.value.uses(&it.index)));
-                if self.written.contains(&place.pointer) || moves_the_next {
+                if self.written.contains(&location.pointer) || moves_the_next {
                     return unsupported("what there is to remove depends on the operations before this one");
                 }
-                (place.pointer.clone(), Patches::remove(&place))
+                (location.pointer.clone(), Patches::remove(&location))
             }
             Operation::Replace { value: marked, .. } => {
                 let Location { pointer: path, term } = self.child(&parent, last)?;
                 // In CEL, to replace a key that is not there adds it.
                 if !self.written.contains(&path) && !self.ensured.contains(&path) {
-                    self.holes
+                    self.placeholders
                         .scope
-                        .rule
-                        .faults
-                        .borrow_mut()
-                        .extend(term.required()?.value.faults());
+                        .fail_with(term.required()?.value.error_sources());
                 }
                 (
                     path.clone(),
@@ -98,7 +104,8 @@ impl Patcher<'_> {
                 } else {
                     "copy"
                 };
-                let (path, from) = (plain(last)?, self.holes.string(from)?.value);
+                let path = plain(last)?;
+                let from = self.placeholders.string(from)?.value;
                 self.written.push(from.clone());
                 (
                     path.clone(),
@@ -121,31 +128,31 @@ impl Patcher<'_> {
 
     /// The place of the container of the last token.
     fn descend(&mut self, tokens: &[&str], creates: bool) -> Result<Location> {
-        let mut place = self.root.clone();
+        let mut location = self.root.clone();
         for (position, (token, next)) in tokens.iter().zip(tokens.iter().skip(1)).enumerate() {
             let has_moved = self
                 .written
-                .contains(&place.child(Expr::literal("*"), Term::missing()).pointer);
-            place = self.child(&place, token)?;
-            let was_written = self.written.contains(&place.pointer);
+                .contains(&location.child(Expr::literal("*"), Term::missing()).pointer);
+            location = self.child(&location, token)?;
+            let was_written = self.written.contains(&location.pointer);
             if has_moved || (was_written && !(creates && position + 2 == tokens.len())) {
                 return unsupported("an operation works on what an earlier one has written");
             }
-            if creates && !was_written && !self.ensured.contains(&place.pointer) {
+            if creates && !was_written && !self.ensured.contains(&location.pointer) {
                 let empty = if self.is_index(next)? {
                     Expr::list([])
                 } else {
                     Expr::map([])
                 };
-                self.patches.push(Patches::ensure(&place, empty));
-                self.ensured.push(place.pointer.clone());
+                self.patches.push(Patches::ensure(&location, empty));
+                self.ensured.push(location.pointer.clone());
             }
         }
-        Ok(place)
+        Ok(location)
     }
 
     fn is_index(&self, token: &str) -> Result<bool> {
-        match self.holes.fill_text(token)? {
+        match self.placeholders.fill_text(token)? {
             Some(value) => Ok(value.term()?.ty == Type::Int),
             None => Ok(token == "-" || token.parse::<i64>().is_ok()),
         }
@@ -159,7 +166,7 @@ impl Patcher<'_> {
             }
             return Ok(parent.child(Expr::literal(token), list.field(&patch::unescape(token))));
         }
-        let index = match (self.holes.fill_text(token)?, token.parse::<i64>()) {
+        let index = match (self.placeholders.fill_text(token)?, token.parse::<i64>()) {
             (Some(index), _) => index.term()?.value,
             (None, Ok(index @ 0..)) => Expr::literal(index),
             (None, Ok(-1)) => {
@@ -170,7 +177,7 @@ impl Patcher<'_> {
             }
             _ => return unsupported(format_args!("the index {token} is not converted in this place")),
         };
-        let mut elements = self.holes.scope.elements.iter();
+        let mut elements = self.placeholders.scope.elements.iter();
         let own = elements
             .find(|it| it.index.expr() == index && it.list.value.without_errors() == list.value.without_errors());
         let term = match own {

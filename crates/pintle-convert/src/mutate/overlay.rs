@@ -7,11 +7,12 @@ use pintle_policy::schema::{Merge, Schema};
 use pintle_schema::Type;
 use pintle_value::Value;
 
+use super::anchors;
 use super::patches::{Location, Patches};
 use crate::cel::{Expr, Var};
 use crate::findings::{Result, unsupported};
-use crate::holes::Holes;
-use crate::pattern;
+use crate::placeholders::Placeholders;
+
 use crate::scope::{Element, Scope};
 use crate::term::Term;
 
@@ -23,39 +24,13 @@ pub(super) fn patches(
     schemas: Schemas<'_>,
     scope: &Scope<'_>,
 ) -> Result<Patches> {
-    let mut holes = Holes::new(scope);
-    let Overlay::Map(overlay) = holes.prepare(overlay, Overlay::new)? else {
+    let mut placeholders = Placeholders::new(scope);
+    let Overlay::Map(overlay) = placeholders.prepare(overlay, Overlay::new)? else {
         return unsupported("the overlay is no map");
     };
-    let merger = Merger { holes };
-    Ok(merger
-        .map(&overlay, root, schemas, &[])?
-        .when(&merger.guards(&overlay, &root.term)?.hold)
-        .idempotent())
-}
-
-/// What the anchors in a part of an overlay say.
-struct Guards {
-    hold: Expr,
-    /// The first that does not hold is an ordinary condition, and not a global one.
-    miss_softly: Expr,
-}
-
-impl Guards {
-    fn of(hold: Expr, is_global: bool) -> Self {
-        Self {
-            miss_softly: if is_global { Expr::literal(false) } else { hold.not() },
-            hold,
-        }
-    }
-
-    fn then(self, next: Self) -> Self {
-        let miss_softly = Expr::or([self.miss_softly, Expr::and([self.hold.clone(), next.miss_softly])]);
-        Self {
-            hold: Expr::and([self.hold, next.hold]),
-            miss_softly,
-        }
-    }
+    let applies = anchors::of_map(&overlay, &root.term, &placeholders)?.hold;
+    let merger = Merger { placeholders };
+    Ok(merger.map(&overlay, root, schemas, &[])?.when(&applies).idempotent())
 }
 
 /// Whether an overlay writes anything where there is nothing yet.
@@ -68,64 +43,13 @@ fn creates(overlay: &Overlay) -> bool {
 }
 
 struct Merger<'a> {
-    holes: Holes<'a>,
+    placeholders: Placeholders<'a>,
 }
 
 impl Merger<'_> {
-    fn guards(&self, overlay: &MapOverlay, current: &Term) -> Result<Guards> {
-        let mut all = Guards::of(Expr::literal(true), true);
-        for guard in &overlay.guards {
-            let member = self.holes.member(current, &guard.key)?;
-            let holds = match &guard.pattern {
-                Some(pattern) => pattern::check(pattern, &member, Some(false), &self.holes)?.passes(),
-                None => member.present(),
-            };
-            all = all.then(Guards::of(holds, guard.is_global));
-        }
-        for field in &overlay.fields {
-            let member = self.holes.member(current, &field.key)?;
-            let inner = match &field.value {
-                Overlay::Map(map) => self.guards(map, &member)?,
-                Overlay::List(list) => Guards::of(self.requirements(list, &member)?, true),
-                Overlay::Remove | Overlay::Scalar(_) => continue,
-            };
-            let is_skipped = if field.only_if_absent {
-                member.present()
-            } else {
-                Expr::literal(false)
-            };
-            let miss_softly = Expr::and([is_skipped.not(), inner.miss_softly]);
-            all = all.then(Guards {
-                hold: Expr::or([is_skipped, inner.hold]),
-                miss_softly,
-            });
-        }
-        Ok(all)
-    }
-
-    /// Some entry must meet each global anchor. Entries that fail only an ordinary condition do not count either way.
-    fn requirements(&self, overlay: &ListOverlay, list: &Term) -> Result<Expr> {
-        let items = list.items();
-        let met = overlay.required.iter().map(|required| {
-            let var = items.item_var();
-            let item = Term::new(var.expr(), list.ty.item());
-            let (each, of_nothing) = (self.guards(required, &item)?, self.guards(required, &item.absent())?);
-            let none_counts = if each.miss_softly.is(false) {
-                each.miss_softly
-            } else {
-                items.all(&var, each.miss_softly)
-            };
-            let otherwise = items
-                .len()
-                .equals(0)
-                .choose(&Expr::or([of_nothing.hold, of_nothing.miss_softly]), &none_counts);
-            Ok(Expr::or([items.exists(&var, each.hold), otherwise]))
-        });
-        Ok(Expr::and(met.collect::<Result<Vec<_>>>()?))
-    }
-
-    /// The changes to a map that exists by then, but for the fields that identify it.
-    fn map(&self, overlay: &MapOverlay, place: &Location, schemas: Schemas<'_>, keys: &[&str]) -> Result<Patches> {
+    /// The changes to a map, which earlier operations have created if it was missing. Its merge `keys` stay as they
+    /// are.
+    fn map(&self, overlay: &MapOverlay, location: &Location, schemas: Schemas<'_>, keys: &[&str]) -> Result<Patches> {
         let mut patches = Patches::default();
         let writes = overlay.fields.iter().any(|field| creates(&field.value));
         for field in overlay
@@ -133,10 +57,10 @@ impl Merger<'_> {
             .iter()
             .filter(|field| !keys.contains(&field.key.as_str()))
         {
-            let token = Expr::call("jsonpatch.escapeKey", [self.holes.string(&field.key)?.value]);
-            let child = place.child(token, self.holes.member(&place.term, &field.key)?);
+            let token = Expr::call("jsonpatch.escapeKey", [self.placeholders.string(&field.key)?.value]);
+            let child = location.child(token, self.placeholders.member(&location.term, &field.key)?);
             patches.push(match &field.value {
-                // An empty map is no change by itself, but goes along with one.
+                // An empty map is created only if the overlay writes something else beside it.
                 Overlay::Map(map) if map.is_empty() && writes => Patches::ensure(&child, Expr::map([])),
                 _ if field.only_if_absent => self.if_absent(field, &child)?,
                 _ => self.field(field, &child, schemas)?,
@@ -145,24 +69,24 @@ impl Merger<'_> {
         Ok(patches)
     }
 
-    fn if_absent(&self, field: &FieldOverlay, place: &Location) -> Result<Patches> {
+    fn if_absent(&self, field: &FieldOverlay, location: &Location) -> Result<Patches> {
         let (value, is_set) = match &field.value {
             Overlay::Scalar(marked) => {
-                let value = self.holes.fill(marked)?.term()?;
-                (Some(value.sure().value), value.present())
+                let value = self.placeholders.fill(marked)?.term()?;
+                (Some(value.assume_present().value), value.present())
             }
             other => (self.create(other)?, Expr::literal(true)),
         };
         let Some(value) = value else {
             return Ok(Patches::default());
         };
-        if value.is_open() && !place.pointer.is_open() {
+        if value.uses_outer_variable() && !location.pointer.uses_outer_variable() {
             return unsupported("the first element to come would decide what `+()` adds");
         }
-        Ok(Patches::add(&place.pointer, value).when(&Expr::and([place.term.present().not(), is_set])))
+        Ok(Patches::add(&location.pointer, value).when(&Expr::and([location.term.present().not(), is_set])))
     }
 
-    fn field(&self, field: &FieldOverlay, place: &Location, schemas: Schemas<'_>) -> Result<Patches> {
+    fn field(&self, field: &FieldOverlay, location: &Location, schemas: Schemas<'_>) -> Result<Patches> {
         let described: Vec<_> = schemas.iter().map(|schema| schema.field(&field.key)).collect();
         let inner: Vec<_> = described.iter().map(|field| field.schema).collect();
         let merge = described
@@ -172,7 +96,7 @@ impl Merger<'_> {
         let whole = || {
             Ok(self
                 .create(&field.value)?
-                .map(|value| Patches::add(&place.pointer, value))
+                .map(|value| Patches::add(&location.pointer, value))
                 .unwrap_or_default())
         };
         match &field.value {
@@ -184,53 +108,58 @@ impl Merger<'_> {
             | Overlay::List(ListOverlay {
                 directive: Directive::Delete,
                 ..
-            }) => Ok(Patches::remove(place)),
-            Overlay::Scalar(marked) => self.scalar(marked, place),
+            }) => Ok(Patches::remove(location)),
+            Overlay::Scalar(marked) => self.scalar(marked, location),
             Overlay::Map(map) if map.directive == Directive::Replace => whole(),
             Overlay::Map(map) => {
                 let mut patches = if creates(&field.value) {
-                    Patches::ensure(place, Expr::map([]))
+                    Patches::ensure(location, Expr::map([]))
                 } else {
                     Patches::default()
                 };
-                patches.push(self.map(map, place, &inner, &[])?);
+                patches.push(self.map(map, location, &inner, &[])?);
                 Ok(patches)
             }
-            Overlay::List(list) => match merge.filter(|_| list.directive == Directive::Merge) {
-                None if list.anchored.is_empty() => whole(),
-                merge => self.list(list, place, merge.unwrap_or(Merge::Plain), &inner),
-            },
+            Overlay::List(list) => {
+                let merge = match (merge, list.directive) {
+                    (Some(merge), Directive::Merge) => merge,
+                    _ => Merge::Plain,
+                };
+                if merge == Merge::Plain && list.anchored.is_empty() {
+                    whole()
+                } else {
+                    self.list(list, location, merge, &inner)
+                }
+            }
         }
     }
 
     /// A variable that gives null removes the field, and one that gives a map of strings is merged key by key.
-    fn scalar(&self, marked: &Value, place: &Location) -> Result<Patches> {
-        let value = self.holes.fill(marked)?.term()?;
+    fn scalar(&self, marked: &Value, location: &Location) -> Result<Patches> {
+        let value = self.placeholders.fill(marked)?.term()?;
         let is_scalar = |ty: &Type| !ty.is_list() && !ty.is_object() && *ty != Type::Unknown;
-        let sure = value.sure().value;
-        let mut patches = if is_scalar(&value.ty) || is_scalar(&place.term.ty) || value.present().is(false) {
-            Patches::add(
-                &place.pointer,
-                if value.present().is(true) {
-                    value.value.clone()
-                } else {
-                    sure
-                },
-            )
-        } else if matches!(&place.term.ty, Type::Map(item) if is_scalar(item)) && value.present().is(true) {
+
+        let mut patches = if is_scalar(&value.ty) || is_scalar(&location.term.ty) || value.present().is(false) {
+            let new = if value.present().is(true) {
+                value.value.clone()
+            } else {
+                value.assume_present().value
+            };
+            Patches::add(&location.pointer, new)
+        } else if matches!(&location.term.ty, Type::Map(item) if is_scalar(item)) && value.present().is(true) {
             let keys = Term::new(value.value.keys(), Type::list(Type::Name));
             let key = Element::of(keys);
-            let member = place.child(
+            let member = location.child(
                 Expr::call("jsonpatch.escapeKey", [key.item.expr()]),
-                place.term.member(key.item.expr()),
+                location.term.member(key.item.expr()),
             );
-            let new = value.member(key.item.expr()).sure().value;
+            let new = value.member(key.item.expr()).assume_present().value;
             let is_set = if is_scalar(&value.ty.item()) {
                 Expr::literal(true)
             } else {
                 new.binary("!=", &Expr::null())
             };
-            let mut each = Patches::ensure(place, Expr::map([]));
+            let mut each = Patches::ensure(location, Expr::map([]));
             each.push(Patches::add(&member.pointer, new).when(&is_set));
             each.push(Patches::remove(&member).when(&is_set.not()));
             each.for_each(&key, false)
@@ -238,7 +167,7 @@ impl Merger<'_> {
             return unsupported("a variable gives a part of the overlay that may be no scalar");
         }
         .when(&value.present());
-        patches.push(Patches::remove(place).when(&value.present().not()));
+        patches.push(Patches::remove(location).when(&value.present().not()));
         Ok(patches)
     }
 
@@ -251,7 +180,7 @@ impl Merger<'_> {
                 directive: Directive::Delete,
                 ..
             }) => None,
-            Overlay::Scalar(marked) => match self.holes.fill(marked)?.term()? {
+            Overlay::Scalar(marked) => match self.placeholders.fill(marked)?.term()? {
                 value if value.present().is(true) => Some(value.value),
                 _ => return unsupported("a variable in a new part of the object may be null"),
             },
@@ -264,7 +193,7 @@ impl Merger<'_> {
                     } else {
                         self.create(&field.value)?
                     };
-                    let key = self.holes.string(&field.key)?.value;
+                    let key = self.placeholders.string(&field.key)?.value;
                     entries.extend(value.map(|value| (key, value)));
                 }
                 Some(Expr::map(entries))
@@ -282,12 +211,12 @@ impl Merger<'_> {
 
     /// The element of a loop over this very list, if the marked text is that element's name.
     fn own_element(&self, name: &Value, list: &Term) -> Result<Option<Element>> {
-        let name = self.holes.fill(name)?.term()?.value.without_errors();
+        let name = self.placeholders.fill(name)?.term()?.value.without_errors();
         let is_own = |element: &&Element| {
             element.list.value.without_errors() == list.value.without_errors()
                 && element.item.expr().get("name") == name
         };
-        Ok(self.holes.scope.elements.iter().find(is_own).cloned())
+        Ok(self.placeholders.scope.elements.iter().find(is_own).cloned())
     }
 
     /// Changes the entries for which `is_wanted` holds. `own` is the only such entry, if that is known.
@@ -300,9 +229,9 @@ impl Merger<'_> {
     ) -> Result<Patches> {
         let element = own.clone().unwrap_or_else(|| Element::of(list.term.clone()));
         let item = Term::new(element.item.expr(), list.term.ty.item());
-        let place = list.child(Expr::call("string", [element.index.expr()]), item.clone());
+        let location = list.child(Expr::call("string", [element.index.expr()]), item.clone());
         let patches = self
-            .map(overlay, &place, schemas, keys)?
+            .map(overlay, &location, schemas, keys)?
             .when(&is_wanted(&item)?)
             .idempotent();
         Ok(if own.is_some() {
@@ -312,8 +241,9 @@ impl Merger<'_> {
         })
     }
 
-    fn list(&self, overlay: &ListOverlay, place: &Location, merge: Merge, schemas: Schemas<'_>) -> Result<Patches> {
-        let (mut patches, mut new) = (Patches::default(), Vec::new());
+    fn list(&self, overlay: &ListOverlay, location: &Location, merge: Merge, schemas: Schemas<'_>) -> Result<Patches> {
+        let mut patches = Patches::default();
+        let mut new = Vec::new();
         let keys = if let Merge::Keyed(keys) = merge {
             keys.get(..1).unwrap_or_default()
         } else {
@@ -322,7 +252,7 @@ impl Merger<'_> {
         for (source, entry) in &overlay.plain {
             let is_same = |item: &Term| self.is_same_entry(source, item, merge);
             let own = if keys == ["name"] {
-                self.own_element(&source["name"], &place.term)?
+                self.own_element(&source["name"], &location.term)?
             } else {
                 None
             };
@@ -331,20 +261,21 @@ impl Merger<'_> {
                     return unsupported("`$patch` in an entry of a list is not converted");
                 }
                 Overlay::Map(map) => {
-                    patches.push(self.each_entry(map, (place, schemas, keys), own.clone(), &is_same)?)
+                    patches.push(self.each_entry(map, (location, schemas, keys), own.clone(), &is_same)?)
                 }
                 _ => {}
             }
             if let (None, Some(value)) = (own, self.create(entry).transpose()) {
-                let (value, item) = (value?, Var::new("existing"));
-                if value.is_open() && !place.pointer.is_open() {
+                let value = value?;
+                let item = Var::new("existing");
+                if value.uses_outer_variable() && !location.pointer.uses_outer_variable() {
                     return unsupported("each element would add to one list, and see what the others have added");
                 }
-                let is_there = place
+                let is_there = location
                     .term
                     .items()
-                    .exists(&item, is_same(&Term::new(item.expr(), place.term.ty.item()))?);
-                let first = place.child(Expr::literal("0"), place.term.clone());
+                    .exists(&item, is_same(&Term::new(item.expr(), location.term.ty.item()))?);
+                let first = location.child(Expr::literal("0"), location.term.clone());
                 new.push(Patches::add(&first.pointer, value).when(&is_there.not()));
             }
         }
@@ -354,17 +285,22 @@ impl Merger<'_> {
                 _ => None,
             });
             let own = named
-                .map(|name| self.own_element(name, &place.term))
+                .map(|name| self.own_element(name, &location.term))
                 .transpose()?
                 .flatten();
             // Without a condition, only an entry that has a name is meant.
             let is_candidate =
                 |item: &Term| Expr::or([Expr::literal(entry.is_conditional()), item.field("name").present()]);
-            let is_wanted = |item: &Term| Ok(Expr::and([is_candidate(item), self.guards(entry, item)?.hold]));
-            patches.push(self.each_entry(entry, (place, schemas, &["name"]), own, &is_wanted)?);
+            let is_wanted = |item: &Term| {
+                Ok(Expr::and([
+                    is_candidate(item),
+                    anchors::of_map(entry, item, &self.placeholders)?.hold,
+                ]))
+            };
+            patches.push(self.each_entry(entry, (location, schemas, &["name"]), own, &is_wanted)?);
         }
         if !new.is_empty() || (patches.is_empty() && overlay.anchored.is_empty() && overlay.required.is_empty()) {
-            patches.push(Patches::ensure(place, Expr::list([])));
+            patches.push(Patches::ensure(location, Expr::list([])));
         }
         new.into_iter().rev().for_each(|entry| patches.push(entry));
         Ok(patches)
@@ -373,7 +309,7 @@ impl Merger<'_> {
     /// Keys past the first, such as a port's `protocol`, count only if both entries have them.
     fn is_same_entry(&self, source: &Value, item: &Term, merge: Merge) -> Result<Expr> {
         let equals = |own: &Term, wanted: &Value, absent: bool| {
-            let wanted = self.holes.fill(wanted)?.term()?;
+            let wanted = self.placeholders.fill(wanted)?.term()?;
             own.test(&Expr::literal(absent), &|own| Ok(own.value.binary("==", &wanted.value)))
         };
         match merge {

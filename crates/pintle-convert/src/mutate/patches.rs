@@ -1,7 +1,7 @@
-//! A JSON patch in the making: operations, each under some conditions.
+//! A JSON patch that is being compiled: a list of operations, each under some conditions.
 
 use crate::cel::{Expr, LoopKind, Op};
-use crate::scope::{Element, in_turn};
+use crate::scope::{Element, all_in_order};
 use crate::term::Term;
 
 /// A place in the object.
@@ -23,7 +23,7 @@ impl Location {
 }
 
 #[derive(Clone)]
-struct Piece {
+struct ConditionalOperations {
     /// The outermost first.
     conditions: Vec<Expr>,
     /// A list of `JSONPatch`.
@@ -35,7 +35,7 @@ struct Piece {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Patches(Vec<Piece>);
+pub(super) struct Patches(Vec<ConditionalOperations>);
 
 impl Patches {
     pub(super) fn operation(op: &str, path: &Expr, operand: Option<(&'static [&'static str], Expr)>) -> Self {
@@ -45,7 +45,7 @@ impl Patches {
             Op::Patch(fields),
             [Expr::literal(op), path.clone()].into_iter().chain(operand).collect(),
         );
-        Self(vec![Piece {
+        Self(vec![ConditionalOperations {
             conditions: Vec::new(),
             operations: Expr::list([patch]),
             is_idempotent: false,
@@ -58,20 +58,20 @@ impl Patches {
     }
 
     /// Removes what is there, if anything is.
-    pub(super) fn remove(place: &Location) -> Self {
-        Self::operation("remove", &place.pointer, None).when(&place.term.present())
+    pub(super) fn remove(location: &Location) -> Self {
+        Self::operation("remove", &location.pointer, None).when(&location.term.present())
     }
 
     /// Creates an empty map or list, unless there is one.
-    pub(super) fn ensure(place: &Location, empty: Expr) -> Self {
-        Self::add(&place.pointer, empty)
-            .when(&place.term.present().not())
+    pub(super) fn ensure(location: &Location, empty: Expr) -> Self {
+        Self::add(&location.pointer, empty)
+            .when(&location.term.present().not())
             .idempotent()
     }
 
     pub(super) fn idempotent(mut self) -> Self {
         for piece in &mut self.0 {
-            let is_shared = |path: &Expr| !path.is_open();
+            let is_shared = |path: &Expr| !path.uses_outer_variable();
             let writes_shared = piece
                 .operations
                 .any(&|node| matches!(node.parts(), (Op::Patch(_), [_, path, ..]) if is_shared(path)));
@@ -100,21 +100,24 @@ impl Patches {
         self
     }
 
-    /// Gives an error if one of `faults` does.
-    pub(super) fn after(self, faults: &[Expr]) -> Self {
+    /// Gives an error if one of `error_sources` does.
+    pub(super) fn failing_with(self, error_sources: &[Expr]) -> Self {
         let whole = self.expression();
-        let lost = faults.iter().filter(|fault| !whole.fails_with(fault));
-        let check = Expr::literal(true).after(&lost.cloned().collect::<Vec<_>>(), &Expr::literal(false));
+        let lost = error_sources
+            .iter()
+            .filter(|error_source| !whole.fails_with(error_source));
+        let check = Expr::literal(true).failing_with(&lost.cloned().collect::<Vec<_>>(), &Expr::literal(false));
         self.when(&check)
     }
 
-    /// What does not depend on the element is done once, before the rest.
+    /// Repeats the patch for each element of a loop. Operations that do not depend on the element run once, first.
     pub(super) fn for_each(self, element: &Element, is_descending: bool) -> Self {
-        let is_shared = |piece: &Piece| {
+        let is_shared = |piece: &ConditionalOperations| {
             piece.is_idempotent && !piece.operations.uses(&element.item) && !piece.operations.uses(&element.index)
         };
         let (shared, own): (Vec<_>, Vec<_>) = self.0.into_iter().partition(is_shared);
-        let (items, yes) = (element.list.items(), Expr::literal(true));
+        let items = element.list.items();
+        let yes = Expr::literal(true);
         let once = shared.into_iter().map(|piece| {
             let is_own = |test: &&Expr| test.can_fail() || test.uses(&element.item) || test.uses(&element.index);
             let (inner, outer) = piece.conditions.split_at(
@@ -124,30 +127,28 @@ impl Patches {
                     .rposition(|it| is_own(&it))
                     .map_or(0, |last| last + 1),
             );
-            let holds = in_turn(inner);
+            let holds = all_in_order(inner);
             // `exists` would ignore an error for one element if another holds.
             let some = match holds.can_fail() {
                 true => Expr::literal(true).is_in(&element.iterate(LoopKind::Map, &items, yes.clone(), holds)),
                 false => element.iterate(LoopKind::Exists, &items, yes.clone(), holds),
             };
-            Piece {
+            ConditionalOperations {
                 conditions: [&[some], outer].concat(),
                 ..piece.clone()
             }
         });
         let mut pieces: Vec<_> = once.collect();
         if !own.is_empty() {
-            let (is_idempotent, is_ordered) = (
-                own.iter().all(|it| it.is_idempotent),
-                own.iter().any(|it| it.is_ordered),
-            );
+            let is_idempotent = own.iter().all(|it| it.is_idempotent);
+            let is_ordered = own.iter().any(|it| it.is_ordered);
             let each = element.iterate(LoopKind::Map, &items, yes, Self(own).expression());
             let each = if is_descending && is_ordered {
                 each.method("reverse", [])
             } else {
                 each
             };
-            pieces.push(Piece {
+            pieces.push(ConditionalOperations {
                 conditions: Vec::new(),
                 operations: each.flatten(),
                 is_idempotent,
@@ -166,7 +167,7 @@ impl Patches {
             groups.flat_map(|group| match group.first().and_then(|piece| piece.conditions.first()) {
                 None => group.iter().map(|piece| piece.operations.clone()).collect(),
                 Some(condition) => {
-                    let inner = group.iter().map(|it| Piece {
+                    let inner = group.iter().map(|it| ConditionalOperations {
                         conditions: it.conditions.iter().skip(1).cloned().collect(),
                         ..it.clone()
                     });

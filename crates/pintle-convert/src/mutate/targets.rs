@@ -6,19 +6,19 @@ use pintle_policy::matcher::{Operation, Selector};
 use pintle_schema::Type;
 use pintle_value::{format_str, json};
 
-use super::{Subject, mutations};
+use super::{MutatedObject, mutations};
 use crate::cel::Expr;
-use crate::draft::{Draft, Tree};
+use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, unsupported};
-use crate::matching::selects;
-use crate::occasions::Occasions;
+use crate::invocation::Invocations;
 use crate::scope::Scope;
+use crate::selector::selects;
 use crate::term::Term;
 
 pub(crate) fn drafts(
     targets: &[Target],
     mutation: &Mutation,
-    retrofit: &Retrofit,
+    settings: &Retrofit,
     draft: &Draft,
     scope: &Scope<'_>,
 ) -> Result<Vec<Draft>> {
@@ -27,19 +27,16 @@ pub(crate) fn drafts(
     }
     let mut draft = draft.clone();
     draft.settings.set(&["evaluation", "mutateExisting", "enabled"], true);
-    if !retrofit.skip_own_requests {
+    if !settings.skip_own_requests {
         draft.settings.set(&["evaluation", "skipBackgroundRequests"], false);
     }
     // A MutatingPolicy always runs on the triggers that exist, which would restart workloads when it is installed.
-    let occasions = scope.rule.occasions;
-    let reached = Occasions {
-        requests: occasions.operations(),
-        existing: occasions.operations().has(Operation::Create),
+    let invocations = scope.rule.invocations;
+    let reached = Invocations {
+        requests: invocations.operations(),
+        existing: invocations.operations().has(Operation::Create),
     };
-    draft.selection.push((
-        "occasion".into(),
-        reached.test(|occasion| occasions.iter().any(|own| own == occasion)),
-    ));
+    draft.selection.push(invocations.match_condition(reached));
     if reached.existing {
         scope.note(Caveat::PeriodicRuns);
     }
@@ -67,7 +64,7 @@ pub(crate) fn drafts(
     drafts.collect()
 }
 
-fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(&'static str, Tree)>> {
+fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(&'static str, DraftValue)>> {
     let api = scope.resolve_address(&target.address)?;
     if !api.subresource.is_empty() && Type::of(&api) != Type::of(&api.with_subresource("")) {
         return unsupported("a CEL policy patches the object itself, and not what the subresource shows of it");
@@ -77,46 +74,41 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
     };
     let object = Term::new(Expr::ident("object"), Type::of(&api));
     let metadata = object.field("metadata");
-    let (namespace, name) = (
-        scope.text(&target.address.namespace)?,
-        scope.text(&target.address.name)?,
-    );
-    let is_one = |text: &Term| text.ty == Type::Name && text.value.as_str() != Some("");
+    let namespace = scope.text(&target.address.namespace)?;
+    let name = scope.text(&target.address.name)?;
+    let is_exact = |text: &Term| text.ty == Type::Name && text.value.as_str() != Some("");
     let is_like = |field: &str, pattern: &Term| match pattern.value.as_str() {
         Some("") => Expr::literal(true),
-        _ => metadata.field(field).sure().is_like(pattern),
+        _ => metadata.field(field).assume_present().is_like(pattern),
     };
 
-    let (api_version, nowhere) = (api.api_version(), Expr::literal(""));
-    let place = if api.namespaced {
-        Some(&namespace.value).filter(|_| is_one(&namespace))
+    // The targets are fetched by name or listed in one namespace where possible. Otherwise all of the kind are tried.
+    let api_version = api.api_version();
+    let in_namespace = if api.namespaced {
+        namespace.value.clone()
     } else {
-        Some(&nowhere)
+        Expr::literal("")
     };
     let mut is_wanted = vec![selects(&selector, &metadata.field("labels"))?];
-    let found = match place {
-        Some(place) if is_one(&name) => Some(scope.get(&api_version, &api.plural, place, &name.value)?),
-        Some(place) if api.namespaced => {
-            is_wanted.push(is_like("name", &name));
-            Some(scope.list_of(&api_version, &api.plural, place, None)?)
+    let mut found = None;
+    if api.namespaced && !is_exact(&namespace) {
+        is_wanted.extend([is_like("name", &name), is_like("namespace", &namespace)]);
+    } else if is_exact(&name) {
+        found = Some(scope.get(&api_version, &api.plural, &in_namespace, &name.value)?);
+    } else {
+        is_wanted.push(is_like("name", &name));
+        if api.namespaced {
+            found = Some(scope.list_of(&api_version, &api.plural, &in_namespace, None)?);
         }
-        _ => {
-            is_wanted.extend(
-                [is_like("name", &name)]
-                    .into_iter()
-                    .chain(api.namespaced.then(|| is_like("namespace", &namespace))),
-            );
-            None
-        }
-    };
+    }
     let resource = if api.subresource.is_empty() {
         api.plural.clone()
     } else {
         format_str!("{}/{}", api.plural, api.subresource)
     };
     let rule = json!({"apiGroups": [api.group], "apiVersions": [api.version], "resources": [resource]});
-    let mut constraints = vec![("resourceRules", Tree::Fixed(json!([rule])))];
-    constraints.extend(found.map(|found| ("expression", Tree::Cel(found.value))));
+    let mut constraints = vec![("resourceRules", DraftValue::Fixed(json!([rule])))];
+    constraints.extend(found.map(|found| ("expression", DraftValue::Cel(found.value))));
 
     let inner = scope.with("target", object.clone()).with_context(&target.gate.context);
     let conditions = [
@@ -124,11 +116,11 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
         ("preconditions".into(), inner.conditions(&target.gate.preconditions)?),
     ];
     Ok(vec![
-        ("targetMatchConstraints", Tree::Map(constraints)),
-        ("targetMatchConditions", Tree::conditions(&conditions)),
+        ("targetMatchConstraints", DraftValue::Map(constraints)),
+        ("targetMatchConditions", DraftValue::conditions(&conditions)),
         (
             "mutations",
-            mutations(mutation, &Subject::new(object, &[api], scope), &inner)?,
+            mutations(mutation, &MutatedObject::new(object, &[api], scope), &inner)?,
         ),
     ])
 }

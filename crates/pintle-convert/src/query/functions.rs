@@ -1,29 +1,22 @@
 //! JMESPath's functions. One that is not here has no exact form in CEL.
 
-use pintle_jmespath::ast::{Call, Kind, Node};
+use pintle_jmespath::ast::{Call, Kind};
 use pintle_schema::Type;
 use pintle_value::Value;
 
-use super::{Compiler, projection};
+use super::{Compiler, projection, text_functions};
 use crate::cel::{Access, Expr, Loop, LoopKind, Op, Var};
 use crate::findings::{Caveat, Result, unsupported};
 use crate::operator::same;
+use crate::query_value::QueryValue;
 use crate::term::Term;
-use crate::val::Val;
 
 impl Compiler<'_> {
-    pub(super) fn call(&self, call: &Call, current: Option<&Val>) -> Result<Val> {
+    pub(super) fn call(&self, call: &Call, current: Option<&QueryValue>) -> Result<QueryValue> {
         let name = call.function.name;
-        if let (
-            "map",
-            [
-                Node {
-                    kind: Kind::Reference(each),
-                    ..
-                },
-                list,
-            ],
-        ) = (name, call.arguments.as_slice())
+        if name == "map"
+            && let [function, list] = call.arguments.as_slice()
+            && let Kind::Reference(each) = &function.kind
         {
             let list = self.term(list, current)?;
             let var = list.value.item_var();
@@ -31,43 +24,46 @@ impl Compiler<'_> {
             let value = list
                 .value
                 .project(&var, Expr::literal(true), each.or_value(&Expr::null()));
-            return Term::call(value, Type::list(each.ty), &[&list]).map(Val::from);
+            return Term::call(value, Type::list(each.ty), &[&list]).map(QueryValue::from);
         }
         let values = call
             .arguments
             .iter()
-            .map(|node| Ok(self.node(node, current)?.forgiven()));
+            .map(|node| Ok(self.node(node, current)?.missing_as_null()));
         let values = values.collect::<Result<Vec<_>>>()?;
         // These are often given a list or else a string.
         match (name, values.as_slice()) {
-            ("length", [value @ Val::Or(..)]) if value.term()?.present().is(true) => {
+            ("length", [value @ QueryValue::Or(..)]) if value.term()?.present().is(true) => {
                 let size = value.decide(&|term| Ok(term.value.len()))?;
                 return Ok(Term::new(size, Type::Int).into());
             }
-            ("contains", [value @ Val::Or(..), item]) if value.term()?.present().is(true) => {
+            ("contains", [value @ QueryValue::Or(..), item]) if value.term()?.present().is(true) => {
                 let item = item.term()?;
                 return Ok(Term::boolean(value.decide(&|term| contains(term, &item))?).into());
             }
             ("not_null", _) => return first_present(&values),
             _ => {}
         }
-        let terms = values.iter().map(Val::term).collect::<Result<Vec<_>>>()?;
+        let terms = values.iter().map(QueryValue::term).collect::<Result<Vec<_>>>()?;
         Ok(self.apply(name, &terms)?.into())
     }
 
     fn apply(&self, name: &str, terms: &[Term]) -> Result<Term> {
-        // These take null.
+        // These functions accept null. All others give an error for it.
         match (name, terms) {
             ("to_string", [term]) => {
-                let text = term.present().choose(&term.sure().to_text(), &Expr::literal("null"));
+                let text = term
+                    .present()
+                    .choose(&term.assume_present().to_text(), &Expr::literal("null"));
                 let is_name =
                     !matches!(term.ty, Type::String | Type::Unknown) && !term.ty.is_object() && !term.ty.is_list();
                 return Ok(Term::new(text, if is_name { Type::Name } else { Type::String }));
             }
             ("to_array", [term]) => {
-                let list = term
-                    .present()
-                    .choose(&projection::spread(&term.sure()), &Expr::list([Expr::null()]).as_dyn());
+                let list = term.present().choose(
+                    &projection::spread(&term.assume_present()),
+                    &Expr::list([Expr::null()]).as_dyn(),
+                );
                 return Ok(Term::new(
                     list,
                     if term.ty.is_list() {
@@ -79,7 +75,8 @@ impl Compiler<'_> {
             }
             ("to_number", [term]) if term.ty.is_number() => return Ok(term.clone()),
             ("to_number", [term]) => {
-                let (ty, number) = (Type::Number, term.sure().as_number());
+                let ty = Type::Number;
+                let number = term.assume_present().as_number();
                 let ty = number.value.constant().map_or(ty, Type::of_value);
                 return Ok(Term::nullable(
                     number.value,
@@ -91,33 +88,40 @@ impl Compiler<'_> {
             ("lookup", [whole, key]) if key.present().is(true) && key.ty.is_text() => {
                 return Ok(Term::new(whole.required()?.value, whole.ty.clone())
                     .member(key.value.clone())
-                    .forgiven());
+                    .missing_as_null());
             }
             _ => {}
         }
-        let compiled = of_text(name, terms)
-            .or_else(|| of_collections(name, terms))
-            .or_else(|| of_amounts(name, terms));
+        let compiled = text_functions::call(name, terms)
+            .or_else(|| collection_call(name, terms))
+            .or_else(|| number_call(name, terms));
         let Some((value, ty)) = compiled else {
             return unsupported(format_args!("CEL has no exact form for this call of `{name}`"));
         };
         if name == "image_normalize" {
-            self.holes.scope.note(Caveat::DefaultRegistry);
+            self.placeholders.scope.note(Caveat::DefaultRegistry);
         }
         Term::call(value, ty, &terms.iter().collect::<Vec<_>>())
     }
 }
 
-fn first_present(values: &[Val]) -> Result<Val> {
+fn first_present(values: &[QueryValue]) -> Result<QueryValue> {
     let Some((first, rest)) = values.split_first() else {
         return Ok(Term::missing().into());
     };
-    let (first, rest) = (first.term()?, first_present(rest)?);
+    let first = first.term()?;
+    let rest = first_present(rest)?;
     Ok(match &rest {
-        Val::Term(default) if default.is_true()?.is(false) && default.present().is(true) && first.ty.is_object() => {
+        QueryValue::Term(default)
+            if default.is_true()?.is(false) && default.present().is(true) && first.ty.is_object() =>
+        {
             Term::new(first.or_value(&default.value), first.ty).into()
         }
-        _ => Val::If(first.present(), Val::from(first.sure()).into(), rest.into()),
+        _ => QueryValue::If(
+            first.present(),
+            QueryValue::from(first.assume_present()).into(),
+            rest.into(),
+        ),
     })
 }
 
@@ -138,121 +142,8 @@ fn contains(whole: &Term, item: &Term) -> Result<Expr> {
     })
 }
 
-fn of_text(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
-    let is_text = |term: &Term| term.is_textual() || (name.starts_with("regex_") && term.ty.is_number());
-    if !terms.iter().all(is_text) {
-        return None;
-    }
-    let values: Vec<_> = terms
-        .iter()
-        .map(|it| {
-            if it.ty == Type::Unknown {
-                it.value.clone()
-            } else {
-                it.text()
-            }
-        })
-        .collect();
-    let ty = if terms.iter().all(|term| term.ty == Type::Name) {
-        Type::Name
-    } else {
-        Type::String
-    };
-    let method = |name, receiver: &Expr, args: &[&Expr]| receiver.method(name, args.iter().copied().cloned());
-    Some(match (name, values.as_slice()) {
-        ("starts_with", [text, start]) => (method("startsWith", text, &[start]), Type::Bool),
-        ("ends_with", [text, end]) => (method("endsWith", text, &[end]), Type::Bool),
-        ("regex_match", [regex, text]) if regex.constant().is_some() => (method("matches", text, &[regex]), Type::Bool),
-        ("regex_match", [regex, text]) => (Expr::fallible("matches", [text.clone(), regex.clone()]), Type::Bool),
-        ("pattern_match", _) => (terms.get(1)?.is_like(terms.first()?), Type::Bool),
-        ("equal_fold", [left, right]) if ty == Type::Name => (
-            method("lowerAscii", left, &[]).binary("==", &method("lowerAscii", right, &[])),
-            Type::Bool,
-        ),
-        ("to_upper", [text]) if ty == Type::Name => (method("upperAscii", text, &[]), ty),
-        ("to_lower", [text]) if ty == Type::Name => (method("lowerAscii", text, &[]), ty),
-        ("split", [text, separator]) => (method("split", text, &[separator]), Type::list(ty)),
-        ("replace_all", [text, old, new]) => (method("replace", text, &[old, new]), ty),
-        ("trim_prefix", [text, start]) => (
-            method("startsWith", text, &[start]).choose(&method("substring", text, &[&start.len()]), text),
-            ty,
-        ),
-        ("regex_replace_all" | "regex_replace_all_literal", [regex, text, new]) => {
-            let new = replacement(new.as_str()?, name.ends_with("literal"))?;
-            regex.constant()?;
-            let is_name = terms.iter().skip(1).all(|term| term.ty == Type::Name);
-            let value = Expr::call("regex.replace", [text.clone(), regex.clone(), Expr::literal(new)]);
-            (value, if is_name { Type::Name } else { Type::String })
-        }
-        ("to_boolean", [text]) => {
-            let words = Expr::literal(pintle_value::json!({"true": true, "false": false}));
-            (
-                words.select(method("lowerAscii", text, &[]), Access::Strict),
-                Type::Bool,
-            )
-        }
-        ("base64_encode", [text]) => (
-            Expr::call("base64.encode", [Expr::call("bytes", [text.clone()])]),
-            Type::Name,
-        ),
-        ("base64_decode", [text]) => (
-            Expr::call("string", [Expr::fallible("base64.decode", [text.clone()])]),
-            Type::String,
-        ),
-        ("parse_json", [text]) => (Expr::fallible("json.unmarshal", [text.clone()]), Type::Unknown),
-        ("parse_yaml", [text]) => (Expr::fallible("yaml.parse", [text.clone()]), Type::Unknown),
-        ("md5", _) => (Expr::call("md5", values), Type::Name),
-        ("sha1", _) => (Expr::call("sha1", values), Type::Name),
-        ("sha256", _) => (Expr::call("sha256", values), Type::Name),
-        ("random", _) => (Expr::call("random", values), Type::String),
-        ("image_normalize", [image]) => (normalized(image), Type::Name),
-        ("time_now" | "time_now_utc", []) => {
-            let seconds = Expr::call("int", [Expr::call("time.now", [])]);
-            (Expr::call("string", [Expr::call("timestamp", [seconds])]), Type::Name)
-        }
-        ("time_before" | "time_after", [left, right]) => {
-            let [left, right] = [left, right].map(|text| Expr::fallible("timestamp", [text.clone()]));
-            (
-                left.binary(if name == "time_before" { "<" } else { ">" }, &right),
-                Type::Bool,
-            )
-        }
-        _ => return None,
-    })
-}
-
-/// Go's `$1` and `${1}` are `\1` in CEL.
-fn replacement(written: &str, is_literal: bool) -> Option<String> {
-    let escaped = written.replace('\\', r"\\");
-    if is_literal {
-        return Some(escaped);
-    }
-    let mut runs = escaped.split('$');
-    let first = runs.next()?.to_owned();
-    runs.try_fold(first, |done, run| {
-        let (group, rest) = match run.strip_prefix('{') {
-            Some(braced) => braced.split_once('}')?,
-            None => run.split_at(
-                run.find(|next: char| !next.is_alphanumeric() && next != '_')
-                    .unwrap_or(run.len()),
-            ),
-        };
-        let is_digit = group.len() == 1 && group.parse::<u8>().is_ok();
-        is_digit.then(|| format!("{done}\\{group}{rest}"))
-    })
-}
-
-fn normalized(image: &Expr) -> Expr {
-    let registry = image
-        .matches("^(localhost|[^/]*[.:A-Z][^/]*)/")
-        .choose(&Expr::literal(""), &Expr::literal("docker.io/"));
-    let tag = image
-        .matches("[:@][^/]*$")
-        .choose(&Expr::literal(""), &Expr::literal(":latest"));
-    Expr::concat([registry, image.clone(), tag])
-}
-
-fn of_collections(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
+/// The functions on lists and maps.
+fn collection_call(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
     let is_map = |term: &Term| term.ty.is_object() || term.ty == Type::Unknown;
     let is_list = |term: &Term| term.ty.is_list() || term.ty == Type::Unknown;
     Some(match (name, terms) {
@@ -280,15 +171,15 @@ fn of_collections(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
         ("reverse", [list]) if list.ty.is_list() => (list.value.method("reverse", []), list.ty.clone()),
         ("label_match", [wanted, labels]) if is_map(wanted) && is_map(labels) => {
             let has_all = wanted.value.keys().every(|key| {
-                let [own, other] = [wanted, labels].map(|map| map.value.select(key.clone(), Access::Sure));
+                let [own, other] = [wanted, labels].map(|map| map.value.select(key.clone(), Access::Present));
                 Expr::and([labels.value.has(key), other.binary("==", &own)])
             });
             let is_read = if labels.present().is(true) {
                 Vec::new()
             } else {
-                labels.value.faults()
+                labels.value.error_sources()
             };
-            (has_all.after(&is_read, &Expr::literal(false)), Type::Bool)
+            (has_all.failing_with(&is_read, &Expr::literal(false)), Type::Bool)
         }
         ("merge", [first, rest @ ..]) if terms.iter().all(is_map) => {
             let merged = rest
@@ -303,9 +194,14 @@ fn of_collections(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
 
 /// The entries of both maps. The later value of a key wins.
 fn merge(earlier: &Expr, later: &Expr) -> Expr {
-    let keys = Expr::concat([earlier.keys(), later.keys()]).method("distinct", []);
-    let (index, key) = (Var::new("i"), Var::new("key"));
-    let [old, new] = [earlier, later].map(|map| map.as_dyn().select(key.expr(), Access::Sure));
+    let added = Var::new("key");
+    let added = later
+        .keys()
+        .project(&added, earlier.has(added.expr()).not(), added.expr());
+    let keys = Expr::concat([earlier.keys(), added]);
+    let index = Var::new("i");
+    let key = Var::new("key");
+    let [old, new] = [earlier, later].map(|map| map.as_dyn().select(key.expr(), Access::Present));
     let entry = Expr::map([(key.expr(), later.has(key.expr()).choose(&new, &old))]);
     let each = Loop {
         kind: LoopKind::Entries,
@@ -315,7 +211,8 @@ fn merge(earlier: &Expr, later: &Expr) -> Expr {
     keys.iterate(each, Expr::literal(true), entry)
 }
 
-fn of_amounts(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
+/// The functions on numbers.
+fn number_call(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
     let are_numbers = terms.iter().all(|term| term.ty.is_number());
     let ty = terms.iter().map(|term| term.ty.clone()).reduce(Type::union)?;
     let double = |term: &Term| Expr::call("double", [term.value.clone()]);
@@ -328,7 +225,7 @@ fn of_amounts(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
         ("abs", [number], _) if are_numbers => (Expr::call("math.abs", [number.value.clone()]), ty),
         ("sum", [list], _) if list.ty.item().is_number() || list.ty == Type::list(Type::Unknown) => {
             let var = list.value.item_var();
-            let is_whole = list.ty.item() != Type::Number;
+            let is_whole = list.ty.item() == Type::Int;
             let typed = Expr::call(if is_whole { "int" } else { "double" }, [var.expr()]);
             let sum = list.value.project(&var, Expr::literal(true), typed).method("sum", []);
             (sum, if is_whole { Type::Int } else { Type::Number })
@@ -340,7 +237,11 @@ fn of_amounts(name: &str, terms: &[Term]) -> Option<(Expr, Type)> {
                 _ => 0,
             };
             let function = if name == "max" { "math.greatest" } else { "math.least" };
-            (items > 0).then(|| (Expr::fallible(function, [list.value.clone()]), list.ty.item()))?
+            // JMESPath gives null for an empty list, and CEL an error.
+            if items == 0 {
+                return None;
+            }
+            (Expr::fallible(function, [list.value.clone()]), list.ty.item())
         }
         _ => return None,
     })

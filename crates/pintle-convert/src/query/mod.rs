@@ -2,6 +2,7 @@
 
 mod functions;
 mod projection;
+mod text_functions;
 
 use std::rc::Rc;
 
@@ -13,11 +14,11 @@ use pintle_value::{Step, Value};
 
 use crate::cel::{Expr, Var};
 use crate::findings::{Result, unsupported};
-use crate::holes::{Holes, MARK};
 use crate::operator::same;
+use crate::placeholders::{MARK, Placeholders};
+use crate::query_value::QueryValue;
 use crate::scope::Scope;
 use crate::term::Term;
-use crate::val::Val;
 
 /// The most nodes that one expression may become. Each `||` can double them.
 const MAX_SIZE: usize = 20_000;
@@ -25,19 +26,19 @@ const MAX_SIZE: usize = 20_000;
 /// Starts a string that stands for a JSON literal with a variable in it.
 const JSON: char = '\u{E001}';
 
-pub(crate) fn compile(query: &Query, document: Option<&Val>, scope: &Scope<'_>) -> Result<Val> {
-    let mut holes = Holes::new(scope);
+pub(crate) fn compile(query: &Query, document: Option<&QueryValue>, scope: &Scope<'_>) -> Result<QueryValue> {
+    let mut placeholders = Placeholders::new(scope);
     let assembled;
     let expression = match query {
         Query::Fixed(expression) => expression,
         Query::Assembled(template) => {
-            assembled = assemble(&holes.mark(template)?)?;
+            assembled = assemble(&placeholders.mark(template)?)?;
             &assembled
         }
         Query::Field(path) => {
             let root = scope
                 .look_up("target")
-                .or_else(|_| Ok(scope.subject().into()))?
+                .or_else(|_| Ok(scope.object_or_old().into()))?
                 .term()?;
             let field = path.steps().iter().fold(root, |term, step| match step {
                 Step::Key(key) => term.field(key),
@@ -46,7 +47,7 @@ pub(crate) fn compile(query: &Query, document: Option<&Val>, scope: &Scope<'_>) 
             return Ok(field.into());
         }
     };
-    Compiler { holes }.node(expression.ast(), document)
+    Compiler { placeholders }.node(expression.ast(), document)
 }
 
 /// Parses an expression whose variables are marked. They can stand in strings and quoted keys, or be a whole literal.
@@ -61,15 +62,15 @@ fn assemble(marked: &str) -> Result<Expression> {
 }
 
 struct Compiler<'a> {
-    holes: Holes<'a>,
+    placeholders: Placeholders<'a>,
 }
 
 impl Compiler<'_> {
     /// `current` is `None` for the rule's variables.
-    fn node(&self, node: &Node, current: Option<&Val>) -> Result<Val> {
+    fn node(&self, node: &Node, current: Option<&QueryValue>) -> Result<QueryValue> {
         let value = self.evaluate(&node.kind, current)?;
         let size = match &value {
-            Val::Term(term) | Val::Or(term, _) => term.value.size().saturating_add(term.present().size()),
+            QueryValue::Term(term) | QueryValue::Or(term, _) => term.value.size().saturating_add(term.present().size()),
             _ => 0,
         };
         if size > MAX_SIZE {
@@ -80,16 +81,16 @@ impl Compiler<'_> {
     }
 
     /// Reads a missing key as null.
-    fn term(&self, node: &Node, current: Option<&Val>) -> Result<Term> {
-        self.node(node, current)?.forgiven().term()
+    fn term(&self, node: &Node, current: Option<&QueryValue>) -> Result<Term> {
+        self.node(node, current)?.missing_as_null().term()
     }
 
-    fn evaluate(&self, kind: &Kind, current: Option<&Val>) -> Result<Val> {
+    fn evaluate(&self, kind: &Kind, current: Option<&QueryValue>) -> Result<QueryValue> {
         let here = || current.map_or_else(|| unsupported("CEL has no value for all of a rule's variables"), Ok);
         Ok(match kind {
             Kind::Field(key) => match current {
                 Some(current) => self.field(current, key)?,
-                None => self.holes.scope.look_up(key)?,
+                None => self.placeholders.scope.look_up(key)?,
             },
             Kind::Current | Kind::Identity => here()?.clone(),
             Kind::Literal(value) => self.literal(value)?,
@@ -100,14 +101,14 @@ impl Compiler<'_> {
             }
             Kind::Child(pair) => self.child(&self.node(pair.left(), current)?, pair.right())?,
             Kind::Pipe(pair) => self
-                .node(pair.right(), Some(&self.node(pair.left(), current)?.forgiven()))?
-                .forgiven(),
+                .node(pair.right(), Some(&self.node(pair.left(), current)?.missing_as_null()))?
+                .missing_as_null(),
             Kind::Or(pair) => or(
-                self.node(pair.left(), current)?.forgiven(),
-                self.node(pair.right(), current)?.forgiven(),
+                self.node(pair.left(), current)?.missing_as_null(),
+                self.node(pair.right(), current)?.missing_as_null(),
             )?,
             Kind::And(pair) => and(
-                self.node(pair.left(), current)?.forgiven(),
+                self.node(pair.left(), current)?.missing_as_null(),
                 self.node(pair.right(), current)?,
             )?,
             Kind::Not(operand) => Term::boolean(self.truth(operand, current)?.not()).into(),
@@ -121,7 +122,7 @@ impl Compiler<'_> {
                 .into(),
             Kind::Filter(nodes) => {
                 let [list, each, condition] = &**nodes;
-                self.project(&self.node(list, current)?.term()?.or_nothing(), Some(condition), each)?
+                self.project(&self.node(list, current)?.term()?.as_projected(), Some(condition), each)?
                     .into()
             }
             Kind::List(nodes) => self
@@ -137,7 +138,7 @@ impl Compiler<'_> {
     }
 
     /// Whether a node is true, where nothing else about its value matters.
-    fn truth(&self, node: &Node, current: Option<&Val>) -> Result<Expr> {
+    fn truth(&self, node: &Node, current: Option<&QueryValue>) -> Result<Expr> {
         match &node.kind {
             Kind::And(pair) => Ok(self
                 .truth(pair.left(), current)?
@@ -145,54 +146,56 @@ impl Compiler<'_> {
             Kind::Or(pair) => Ok(self
                 .truth(pair.left(), current)?
                 .or_else(&self.truth(pair.right(), current)?)),
-            _ => self.node(node, current)?.forgiven().is_true(),
+            _ => self.node(node, current)?.missing_as_null().is_true(),
         }
     }
 
-    fn literal(&self, value: &Value) -> Result<Val> {
+    fn literal(&self, value: &Value) -> Result<QueryValue> {
         let Some(text) = value.as_str().filter(|text| text.contains(MARK)) else {
-            return self.holes.fill(value);
+            return self.placeholders.fill(value);
         };
         match text
             .strip_prefix(JSON)
-            .map(|marked| self.holes.fill_text(marked))
+            .map(|marked| self.placeholders.fill_text(marked))
             .transpose()?
             .flatten()
         {
             Some(whole) if whole.term()?.ty.is_text() => unsupported("a string is read as JSON at run time"),
             Some(whole) => Ok(whole),
-            None => Ok(self.holes.string(text)?.into()),
+            None => Ok(self.placeholders.string(text)?.into()),
         }
     }
 
-    fn field(&self, current: &Val, key: &str) -> Result<Val> {
+    fn field(&self, current: &QueryValue, key: &str) -> Result<QueryValue> {
         match current {
-            Val::Record(name, members) => match members.iter().find(|(own, _)| *own == key) {
+            QueryValue::Record(name, members) => match members.iter().find(|(own, _)| *own == key) {
                 Some((_, member)) => Ok(member.clone()),
                 None if key.is_empty() => Ok(Term::missing().into()),
                 None => unsupported(format_args!("CEL has no `{key}` of {name}")),
             },
-            Val::Images(containers) => {
-                let wanted = self.holes.string(key)?.value;
-                let own = self.holes.scope.elements.iter().find(|element| {
+            QueryValue::Images(containers) => {
+                let wanted = self.placeholders.string(key)?.value;
+                let own = self.placeholders.scope.elements.iter().find(|element| {
                     let is_same_list = element.list.value.without_errors() == containers.value.without_errors();
                     is_same_list && element.item.expr().get("name") == wanted
                 });
                 match own {
-                    Some(element) => Ok(crate::request::image(&element.item.expr().get("image"))),
+                    Some(element) => Ok(crate::scope::image_parts(&element.item.expr().get("image"))),
                     None => unsupported("an image is converted only by the name of a loop's own container"),
                 }
             }
             // Policies write these for null.
             _ if ["", "null", "true", "false"].contains(&key) => Ok(Term::missing().into()),
-            _ => Ok(self.holes.member(&current.term()?, key)?.into()),
+            _ => Ok(self.placeholders.member(&current.term()?, key)?.into()),
         }
     }
 
     /// A missing key on the left ends the expression, so the right is compiled for a value that is there.
-    fn child(&self, left: &Val, right: &Node) -> Result<Val> {
+    fn child(&self, left: &QueryValue, right: &Node) -> Result<QueryValue> {
         let base = match left {
-            Val::Term(base) if !base.present().is(true) && !matches!(right.kind, Kind::Field(_) | Kind::Index(_)) => {
+            QueryValue::Term(base)
+                if !base.present().is(true) && !matches!(right.kind, Kind::Field(_) | Kind::Index(_)) =>
+            {
                 base
             }
             _ => return self.node(right, Some(left)),
@@ -202,11 +205,9 @@ impl Compiler<'_> {
         Ok(inner.term()?.rebased(&stand_in, base).into())
     }
 
-    fn compare(&self, comparator: Comparator, pair: &Pair, current: Option<&Val>) -> Result<Term> {
-        let (left, right) = (
-            self.node(pair.left(), current)?.forgiven(),
-            self.node(pair.right(), current)?.forgiven(),
-        );
+    fn compare(&self, comparator: Comparator, pair: &Pair, current: Option<&QueryValue>) -> Result<Term> {
+        let left = self.node(pair.left(), current)?.missing_as_null();
+        let right = self.node(pair.right(), current)?.missing_as_null();
         let symbol = match comparator {
             Comparator::Equal => return Ok(Term::boolean(are_equal(&left, &right)?)),
             Comparator::NotEqual => return Ok(Term::boolean(are_equal(&left, &right)?.not())),
@@ -215,7 +216,8 @@ impl Compiler<'_> {
             Comparator::Greater => ">",
             Comparator::GreaterOrEqual => ">=",
         };
-        let (left, right) = (left.term()?, right.term()?);
+        let left = left.term()?;
+        let right = right.term()?;
         if [&left, &right]
             .iter()
             .any(|side| !side.ty.is_number() && side.ty != Type::Unknown)
@@ -234,7 +236,7 @@ impl Compiler<'_> {
     fn collect(
         &self,
         nodes: &[Node],
-        current: Option<&Val>,
+        current: Option<&QueryValue>,
         build: impl Fn(Vec<Expr>) -> Result<Expr>,
         ty: fn(Type) -> Type,
     ) -> Result<Term> {
@@ -248,7 +250,7 @@ impl Compiler<'_> {
             .reduce(Type::union)
             .unwrap_or(Type::Unknown);
         let value = build(members.iter().map(|member| member.or_value(&Expr::null())).collect())?;
-        let guard = if let Some(Val::Term(current)) = current {
+        let guard = if let Some(QueryValue::Term(current)) = current {
             current.present()
         } else {
             Expr::literal(true)
@@ -257,7 +259,7 @@ impl Compiler<'_> {
     }
 }
 
-fn are_equal(left: &Val, right: &Val) -> Result<Expr> {
+fn are_equal(left: &QueryValue, right: &QueryValue) -> Result<Expr> {
     left.decide(&|left| {
         right.decide(&|right| {
             if [left, right].iter().all(|side| side.present().constant().is_none()) {
@@ -272,41 +274,45 @@ fn are_equal(left: &Val, right: &Val) -> Result<Expr> {
     })
 }
 
-fn or(left: Val, right: Val) -> Result<Val> {
+fn or(left: QueryValue, right: QueryValue) -> Result<QueryValue> {
     Ok(match (left, right) {
-        (Val::Operation(occasions, existing), Val::Term(ref default)) if let Some(name) = default.value.as_str() => {
-            Val::Operation(occasions, if existing.is_empty() { name.into() } else { existing })
+        (QueryValue::Operation(invocations, existing), QueryValue::Term(ref default))
+            if let Some(name) = default.value.as_str() =>
+        {
+            QueryValue::Operation(invocations, if existing.is_empty() { name.into() } else { existing })
         }
-        (Val::Term(left), Val::Term(right))
+        (QueryValue::Term(left), QueryValue::Term(right))
             if [&left, &right]
                 .iter()
                 .all(|it| it.ty == Type::Bool && it.present().is(true)) =>
         {
             Term::boolean(left.value.or_else(&right.value)).into()
         }
-        (Val::Term(left), right) if left.present().is(false) => right,
-        (Val::Term(left), right) => Val::Or(left, right.into()),
-        (Val::Or(first, second), right) => Val::Or(first, or(Rc::unwrap_or_clone(second), right)?.into()),
-        (Val::If(condition, then, otherwise), right) => {
-            let (then, otherwise) = (Rc::unwrap_or_clone(then), Rc::unwrap_or_clone(otherwise));
-            Val::If(condition, or(then, right.clone())?.into(), or(otherwise, right)?.into())
+        (QueryValue::Term(left), right) if left.present().is(false) => right,
+        (QueryValue::Term(left), right) => QueryValue::Or(left, right.into()),
+        (QueryValue::Or(first, second), right) => QueryValue::Or(first, or(Rc::unwrap_or_clone(second), right)?.into()),
+        (QueryValue::If(condition, then, otherwise), right) => {
+            let then = Rc::unwrap_or_clone(then);
+            let otherwise = Rc::unwrap_or_clone(otherwise);
+            QueryValue::If(condition, or(then, right.clone())?.into(), or(otherwise, right)?.into())
         }
         (left, _) => left,
     })
 }
 
-fn and(left: Val, right: Val) -> Result<Val> {
-    let (condition, right) = (left.is_true()?, right.map(Term::strict));
+fn and(left: QueryValue, right: QueryValue) -> Result<QueryValue> {
+    let condition = left.is_true()?;
+    let right = right.map(Term::strict);
     Ok(match (&left, &right) {
-        (Val::Term(own), Val::Term(other)) if own.ty == Type::Bool && own.present().is(true) => {
+        (QueryValue::Term(own), QueryValue::Term(other)) if own.ty == Type::Bool && own.present().is(true) => {
             if other.ty == Type::Bool && other.present().is(true) {
                 Term::boolean(condition.and_then(&other.value)).into()
             } else {
-                Val::If(condition, right.into(), Rc::new(Term::constant(false).into()))
+                QueryValue::If(condition, right.into(), Rc::new(Term::constant(false).into()))
             }
         }
         _ if condition.is(true) => right,
-        _ => Val::If(condition, right.into(), left.into()),
+        _ => QueryValue::If(condition, right.into(), left.into()),
     })
 }
 

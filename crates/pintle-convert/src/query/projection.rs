@@ -6,8 +6,8 @@ use pintle_schema::Type;
 use super::Compiler;
 use crate::cel::{Expr, Op};
 use crate::findings::{Result, unsupported};
+use crate::query_value::QueryValue;
 use crate::term::Term;
-use crate::val::Val;
 
 /// Something made from a list, which is null if that is.
 fn derived(list: &Term, value: Expr, item: Type) -> Term {
@@ -38,7 +38,7 @@ impl Compiler<'_> {
         list: &Term,
         condition: Option<&Node>,
         each: &Node,
-        view: impl Fn(Expr) -> Val,
+        view: impl Fn(Expr) -> QueryValue,
     ) -> Result<Term> {
         let var = list.value.item_var();
         let item = view(var.expr());
@@ -46,35 +46,35 @@ impl Compiler<'_> {
         let result = self.term(each, Some(&item))?;
         let value = list
             .value
-            .project(&var, passes.and_then(&result.present()), result.sure().value);
+            .project(&var, passes.and_then(&result.present()), result.assume_present().value);
         Ok(derived(list, value, result.ty))
     }
 
-    pub(super) fn project_values(&self, map: &Val, each: &Node) -> Result<Term> {
-        if let Val::Images(containers) = map {
+    pub(super) fn project_values(&self, map: &QueryValue, each: &Node) -> Result<Term> {
+        if let QueryValue::Images(containers) = map {
             // An empty group is left out of `images`.
             let containers = Term::nullable(containers.value.clone(), containers.ty.clone(), containers.is_true()?);
             return self.project_as(&containers, None, each, |container| {
-                crate::request::image(&container.get("image"))
+                crate::scope::image_parts(&container.get("image"))
             });
         }
-        let map = map.term()?.or_nothing();
+        let map = map.term()?.as_projected();
         if !map.ty.is_object() && map.ty != Type::Unknown {
             return Ok(Term::missing());
         }
         self.project(&derived(&map, values(&map), map.ty.item()), None, each)
     }
 
-    pub(super) fn flatten(&self, node: &Node, current: Option<&Val>) -> Result<Term> {
+    pub(super) fn flatten(&self, node: &Node, current: Option<&QueryValue>) -> Result<Term> {
         match &node.kind {
             Kind::List(members) => return self.join_members(members, current),
             Kind::Child(pair) if let Kind::List(members) = &pair.right().kind => {
-                let parent = self.node(pair.left(), current)?.term()?.or_nothing();
+                let parent = self.node(pair.left(), current)?.term()?.as_projected();
                 return self.join_members(members, Some(&parent.into()));
             }
             _ => {}
         }
-        let list = self.node(node, current)?.term()?.or_nothing();
+        let list = self.node(node, current)?.term()?.as_projected();
         Ok(match (&list.ty, list.ty.item()) {
             (Type::List(_), item @ Type::List(_)) => derived(&list, list.value.flatten(), item.item()),
             (Type::List(_), Type::Unknown)
@@ -95,14 +95,16 @@ impl Compiler<'_> {
     }
 
     /// `[a, b][]`, less the nulls that the projection after it would drop.
-    fn join_members(&self, nodes: &[Node], current: Option<&Val>) -> Result<Term> {
+    fn join_members(&self, nodes: &[Node], current: Option<&QueryValue>) -> Result<Term> {
         let members = nodes
             .iter()
             .map(|node| self.term(node, current))
             .collect::<Result<Vec<_>>>()?;
         let items = |member: &Term| match member.ty {
             Type::List(_) => member.items(),
-            _ => member.present().choose(&spread(&member.sure()), &Expr::list([])),
+            _ => member
+                .present()
+                .choose(&spread(&member.assume_present()), &Expr::list([])),
         };
         let item_type = |member: &Term| {
             if member.ty.is_list() {
@@ -124,7 +126,7 @@ impl Compiler<'_> {
                 String::new()
             }
         };
-        let guard = if let Some(Val::Term(current)) = current {
+        let guard = if let Some(QueryValue::Term(current)) = current {
             current.present()
         } else {
             Expr::literal(true)
@@ -141,7 +143,7 @@ pub(super) fn spread(term: &Term) -> Expr {
     let alone = Expr::list([term.value.clone()]);
     match term.ty {
         Type::List(_) => term.value.clone(),
-        Type::Unknown => term.value.has_type("list").choose(&term.value, &alone),
+        Type::Unknown => term.value.has_type("list").choose(&term.value, &alone.as_dyn()),
         _ => alone,
     }
 }
@@ -149,7 +151,7 @@ pub(super) fn spread(term: &Term) -> Expr {
 pub(super) fn values(map: &Term) -> Expr {
     let keys = map.value.keys();
     let key = keys.item_var();
-    keys.project(&key, Expr::literal(true), map.member(key.expr()).sure().value)
+    keys.project(&key, Expr::literal(true), map.member(key.expr()).assume_present().value)
 }
 
 pub(super) fn slice(list: &Term, Slice { start, stop, step }: Slice) -> Result<Term> {

@@ -4,10 +4,10 @@ use pintle_convert::{Target, check, to_yaml};
 use pintle_diff::Options;
 use pintle_value::yaml;
 
-use crate::{conversions, fixture, trials};
+use crate::{conversions, fixture, search};
 
 /// A fixture, one of its policies, and a change to that policy's conversion.
-const FAULTS: [(&str, &str, &str, &str); 18] = [
+const FAULTS: [(&str, &str, &str, &str); 19] = [
     ("patterns", "images", ".all(", ".exists("),
     ("patterns", "images", ".?initContainers.orValue([])", ".containers"),
     ("patterns", "images", ".?initContainers.orValue([])", ".initContainers"),
@@ -20,6 +20,7 @@ const FAULTS: [(&str, &str, &str, &str); 18] = [
     ("conditions", "owner", ", DELETE", ""),
     ("conditions", "owner", "oldObject.metadata", "object.metadata"),
     ("conditions", "quota", "request.namespace", "''"),
+    ("operators", "text-set", " in ['a', 'b*']", ".matches('^(a|b.*)$')"),
     ("matching", "teams", "'kube-'", "'kube'"),
     ("mutations", "defaults", "string(i)", "'0'"),
     ("mutations", "tolerate", "tolerations/-", "tolerations/0"),
@@ -45,7 +46,7 @@ fn the_check_catches_each_planted_fault() {
         converted.documents = yaml::parse_all(&text.replace(right, wrong)).unwrap();
         // Most are found early.
         [50, Options::DEFAULT_LIMIT].iter().all(|limit| {
-            check(policy, &[], &[&conversion], trials(*limit))
+            check(policy, &[], &[&conversion], search(*limit))
                 .differences
                 .is_empty()
         })

@@ -16,7 +16,7 @@ fn fixture(name: &str) -> Vec<Value> {
     yaml::parse_all(&std::fs::read_to_string(path).unwrap()).unwrap()
 }
 
-fn trials(limit: usize) -> pintle_diff::Options<'static> {
+fn search(limit: usize) -> pintle_diff::Options<'static> {
     pintle_diff::Options {
         types: &KNOWN,
         resources: &[],
@@ -37,22 +37,25 @@ fn conversions(policy: &Value, exceptions: &[Value], target: Target) -> Vec<Conv
 
 /// What becomes of each rule of a fixture. Fails if a conversion differs from its rule.
 fn converted(name: &str, target: Target) -> String {
-    let (documents, mut text) = (fixture(name), String::new());
+    let documents = fixture(name);
+    let mut text = String::new();
     for policy in &documents {
         for conversion in conversions(policy, &documents, target) {
             writeln!(text, "# {} {}", policy.name(), conversion.rule).unwrap();
             match &conversion.result {
                 Ok(converted) => {
-                    let report = check(policy, &documents, &[&conversion], trials(150));
+                    let report = check(policy, &documents, &[&conversion], search(150));
                     let found = report
                         .differences
                         .first()
                         .map(|it| format!("{}: {}", it.kind, it.case.document));
                     assert_eq!(found, None, "{}", to_yaml(&converted.documents));
-                    converted
-                        .caveats
-                        .iter()
-                        .for_each(|caveat| writeln!(text, "# note: {caveat}").unwrap());
+                    for caveat in &converted.caveats {
+                        writeln!(text, "# note: {caveat}").unwrap();
+                    }
+                    for rule in &report.unchecked {
+                        writeln!(text, "# unchecked: {:?}", rule.gap).unwrap();
+                    }
                     text += &to_yaml(&converted.documents);
                 }
                 Err(left) => {
@@ -81,6 +84,8 @@ snapshots! {
     conditions_loops_and_look_ups: "conditions" to Cel;
     matching_overrides_and_exceptions: "matching" to Cel;
     native_policies_and_bindings: "matching" to Native;
+    operators_and_repeated_values: "operators" to Cel;
+    native_policies_use_only_what_the_api_server_has: "dialect" to Native;
     overlays_and_patches: "mutations" to Cel;
     background_work_and_images: "background" to Cel;
     rules_with_no_exact_form_are_left_out: "left-out" to Cel;
@@ -95,7 +100,7 @@ fn only_a_mutation_that_adds_each_time_is_unsafe_beside_its_original() {
             policy,
             &[],
             &conversions(policy, &[], Target::Cel).iter().collect::<Vec<_>>(),
-            trials(30),
+            search(30),
         )
     };
     assert!(is_safe("defaults"));

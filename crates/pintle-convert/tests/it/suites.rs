@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use pintle_convert::{Target, check, to_yaml};
-use pintle_diff::{Difference, Kind, Side, compare};
+use pintle_diff::{Difference, DifferenceKind, Side, compare};
 use pintle_value::{Value, yaml};
 
-use crate::{conversions, trials};
+use crate::{conversions, search};
 
 fn suite(name: &str) -> PathBuf {
     Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join(name)
@@ -47,7 +47,7 @@ fn has_cel(policy: &Value) -> bool {
 fn converts(policy: &Value, target: Target, limit: usize) -> bool {
     let all = conversions(policy, &[], target);
     all.iter()
-        .all(|it| it.result.is_ok() && (limit == 0 || check(policy, &[], &[it], trials(limit)).differences.is_empty()))
+        .all(|it| it.result.is_ok() && (limit == 0 || check(policy, &[], &[it], search(limit)).differences.is_empty()))
 }
 
 #[test]
@@ -56,7 +56,8 @@ fn public_suite_the_library_converts() {
     let (embedded, classic): (Vec<_>, Vec<_>) = library().into_iter().map(|(_, policy)| policy).partition(has_cel);
     let count = |policies: &[Value], target, limit| policies.iter().filter(|it| converts(it, target, limit)).count();
     assert_eq!((count(&embedded, Target::Cel, 30), embedded.len()), (109, 109));
-    let (converted, native) = (count(&classic, Target::Cel, 60), count(&classic, Target::Native, 0));
+    let converted = count(&classic, Target::Cel, 60);
+    let native = count(&classic, Target::Native, 0);
     println!(
         "of {} classic policies, {converted} convert, and {native} to native ones",
         classic.len()
@@ -101,8 +102,8 @@ fn public_suite_the_holes_in_two_hand_conversions_are_found() {
     ];
     for (folder, name, kind) in holes {
         let [old, new] = ["", "-vpol"].map(|kind| read(&suite(&format!("policies/{folder}{kind}/{name}/{name}.yaml"))));
-        let report = compare(&Side::new(&old), &Side::new(&new), trials(400));
-        let is_hole = |it: &Difference| it.kind == Kind::Misses && it.case.api.kind.as_str() == kind;
+        let report = compare(&Side::new(&old), &Side::new(&new), search(400));
+        let is_hole = |it: &Difference| it.kind == DifferenceKind::Misses && it.case.api.kind.as_str() == kind;
         assert!(report.differences.iter().any(is_hole), "{name}");
     }
 }

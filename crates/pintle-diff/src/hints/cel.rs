@@ -4,7 +4,7 @@ use pintle_cel::syntax::{self, Expr, Kind, Literal, Operator};
 use pintle_value::{Str, Value};
 
 use super::{Hints, Origins};
-use crate::case::USUAL;
+use crate::case::DEFAULT_TEXT;
 
 /// The macros whose first argument, or first two, are variables.
 const MACROS: &str = "all exists exists_one existsOne filter map sortBy transformList transformMap transformMapEntry \
@@ -83,11 +83,12 @@ impl Reader<'_> {
                 self.hints.member(&operand, field)
             }
             Kind::Index { operand, index, .. } => {
-                let (operand, _) = (self.node(operand), self.node(index));
+                let operand = self.node(operand);
+                let _ = self.node(index);
                 match &index.kind {
                     Kind::Literal(Literal::String(key)) => self.hints.member(&operand, key),
                     Kind::Literal(_) => self.hints.items(operand),
-                    _ => self.hints.member(&operand, USUAL),
+                    _ => self.hints.member(&operand, DEFAULT_TEXT),
                 }
             }
             Kind::Call { target, name, args } => self.call(target.as_deref(), name, args),
@@ -97,7 +98,8 @@ impl Reader<'_> {
             }
             Kind::Binary(Operator::In, item, whole) => {
                 // The right side is a list or a map, and the schema will say which.
-                let (item, whole) = (self.node(item), self.node(whole));
+                let item = self.node(item);
+                let whole = self.node(whole);
 
                 let keys_of = whole.fields.iter().filter(|field| is_map(field)).cloned().collect();
                 self.hints.link([
@@ -142,9 +144,9 @@ impl Reader<'_> {
             (["image"], "GetMetadata" | "getMetadata") => Origins::at(&["image"]),
             (_, "orValue" | "dyn") => Origins::join(arguments.into_iter().chain([receiver])),
             (_, "size") => Origins::default(),
-            (_, "int") => {
+            (_, "int" | "sum") => {
                 self.hints
-                    .link(arguments.into_iter().chain([Origins::constant(&1.into())]));
+                    .link(arguments.into_iter().chain([receiver, Origins::constant(&1.into())]));
                 Origins::default()
             }
             (_, "matches") => {

@@ -5,7 +5,7 @@ use pintle_policy::classic::written;
 use pintle_value::{Str, Value, json, patch, yaml};
 
 use super::{Hints, Origins};
-use crate::case::USUAL;
+use crate::case::DEFAULT_TEXT;
 
 /// The Pod's fields that the Pod Security Standards are about, with values that some level allows.
 const POD_SECURITY: &str = "hostNetwork hostPID hostIPC hostUsers os.name=windows volumes.hostPath volumes.nfs \
@@ -60,10 +60,7 @@ impl Reader<'_> {
             .iter()
             .chain(source.get("pattern"))
             .for_each(|pattern| self.shape(pattern, checked));
-        source
-            .get("patchStrategicMerge")
-            .into_iter()
-            .for_each(|overlay| self.shape(overlay, patched));
+        self.shape(&source["patchStrategicMerge"], patched);
         self.json_patch(source["patchesJson6902"].text(), patched);
         for field in ["name", "namespace", "data", "clone", "cloneList"] {
             self.document(&source[field]);
@@ -73,20 +70,14 @@ impl Reader<'_> {
         }
         for each in source["foreach"].items() {
             let list = self.query(each["list"].text(), None);
-            let (element, outer) = (self.hints.items(list), self.names.len());
+            let element = self.hints.items(list);
+            let outer = self.names.len();
             self.names.extend(
                 ["element".into(), format!("element{}", self.depth).into()].map(|name| (name, element.clone())),
             );
             self.depth += 1;
-            self.body(
-                each,
-                if each["elementScope"].as_bool() == Some(false) {
-                    checked
-                } else {
-                    &element
-                },
-                patched,
-            );
+            let is_element_scope = each["elementScope"].as_bool() != Some(false);
+            self.body(each, if is_element_scope { &element } else { checked }, patched);
             self.depth -= 1;
             self.names.truncate(outer);
         }
@@ -97,8 +88,9 @@ impl Reader<'_> {
             for target in inner["targets"].items() {
                 let stored = Origins::at(&["stored", &pintle_schema::plural(target.kind())]);
                 self.names.push(("target".into(), stored.clone()));
-                let address = json!({"metadata": {"name": target["name"], "namespace": target["namespace"], "labels": target["selector"]["matchLabels"]}});
-                self.shape(&address, &stored);
+                let labels = &target["selector"]["matchLabels"];
+                let metadata = json!({"name": target["name"], "namespace": target["namespace"], "labels": labels});
+                self.shape(&json!({"metadata": metadata}), &stored);
                 self.body(target, checked, &stored);
                 self.body(inner, checked, &stored);
             }
@@ -113,9 +105,9 @@ impl Reader<'_> {
             return;
         };
         let own = self.document(&source["value"]);
-        ["urlPath", "name", "namespace", "reference", "data"]
-            .iter()
-            .for_each(|field| drop(self.document(&source[*field])));
+        for field in ["urlPath", "name", "namespace", "reference", "data"] {
+            self.document(&source[field]);
+        }
         let loaded = match kind.as_str() {
             "configMap" => Some(Origins::at(&["stored", "configmaps"])),
             "imageRegistry" => Some(Origins::at(&["image"])),
@@ -135,27 +127,27 @@ impl Reader<'_> {
     }
 
     /// A pattern or an overlay for some fields.
-    fn shape(&mut self, shape: &Value, place: &Origins) {
+    fn shape(&mut self, shape: &Value, fields: &Origins) {
         match shape {
             Value::Null => {}
             Value::Array(items) => {
-                let place = self.hints.items(place.clone());
-                items.iter().for_each(|item| self.shape(item, &place));
+                let fields = self.hints.items(fields.clone());
+                items.iter().for_each(|item| self.shape(item, &fields));
             }
             Value::Object(members) => {
                 for (key, member) in members.iter().filter(|(key, _)| *key != "$patch") {
                     let key = if key.contains("{{") {
-                        USUAL.into()
+                        DEFAULT_TEXT.into()
                     } else {
                         written::field(key).replace(['*', '?'], "x")
                     };
-                    let place = self.hints.member(place, &key);
-                    self.shape(member, &place);
+                    let fields = self.hints.member(fields, &key);
+                    self.shape(member, &fields);
                 }
             }
             leaf => {
                 let wanted = self.document(leaf);
-                self.hints.link([place.clone(), wanted]);
+                self.hints.link([fields.clone(), wanted]);
             }
         }
     }
@@ -163,13 +155,13 @@ impl Reader<'_> {
     fn json_patch(&mut self, text: &str, patched: &Origins) {
         self.document(&text.into());
         for operation in yaml::parse(&written::mask(text)).unwrap_or_default().items() {
-            let mut place = patched.clone();
+            let mut fields = patched.clone();
             for token in operation["path"].text().split('/').skip(1) {
                 let is_index = token == "-" || token.parse::<i64>().is_ok() || token.bytes().all(|it| it == b'_');
-                place = if is_index {
-                    self.hints.items(place)
+                fields = if is_index {
+                    self.hints.items(fields)
                 } else {
-                    self.hints.member(&place, &patch::unescape(token))
+                    self.hints.member(&fields, &patch::unescape(token))
                 };
             }
         }
@@ -235,11 +227,11 @@ impl Reader<'_> {
             Kind::Field(name) if ["", "null", "true", "false"].contains(&name.as_str()) => Origins::default(),
             Kind::Field(name) if current.is_some() => self
                 .hints
-                .member(&here(), if written::is_masked(name) { USUAL } else { name }),
+                .member(&here(), if written::is_masked(name) { DEFAULT_TEXT } else { name }),
             Kind::Field(name) if name.starts_with("serviceAccountName") => {
                 self.hints.note(
                     &super::field(&["userInfo", "username"]),
-                    &[format!("system:serviceaccount:{USUAL}:{USUAL}").into()],
+                    &[format!("system:serviceaccount:{DEFAULT_TEXT}:{DEFAULT_TEXT}").into()],
                 );
                 Origins::default()
             }
@@ -263,7 +255,7 @@ impl Reader<'_> {
             }
             Kind::ValueProjection(pair) => {
                 let map = self.node(pair.left(), current);
-                let value = self.hints.member(&map, USUAL);
+                let value = self.hints.member(&map, DEFAULT_TEXT);
                 self.node(pair.right(), Some(&value)).collected(true)
             }
             Kind::Projection(_) | Kind::Filter(_) => {
@@ -272,9 +264,9 @@ impl Reader<'_> {
                 };
                 let list = self.node(list, current);
                 let item = self.hints.items(list);
-                condition
-                    .iter()
-                    .for_each(|condition| drop(self.node(condition, Some(&item))));
+                for condition in condition {
+                    self.node(condition, Some(&item));
+                }
                 self.node(each, Some(&item)).collected(true)
             }
             kind => {
@@ -296,7 +288,7 @@ impl Reader<'_> {
         let joined = Origins::join(arguments);
         match name {
             "keys" => self.hints.link([joined.keys()]),
-            "values" | "label_match" | "merge" => self.hints.member(&joined, USUAL).collected(true),
+            "values" | "label_match" | "merge" => self.hints.member(&joined, DEFAULT_TEXT).collected(true),
             "length" => Origins::default(),
             "sum" => {
                 self.hints.link([joined, Origins::constant(&1.into())]);

@@ -13,7 +13,7 @@ use pintle_policy::matcher::{Identity, Matcher, Selector};
 use pintle_policy::{Guard, PolicySet, Program, Reads};
 use pintle_value::{Str, Value};
 
-use crate::case::USUAL;
+use crate::case::DEFAULT_TEXT;
 use crate::{values, world};
 
 pub(crate) type Field = Vec<Str>;
@@ -24,14 +24,14 @@ pub(crate) fn field(keys: &[&str]) -> Field {
 
 #[derive(Default)]
 pub(crate) struct Hints {
-    /// Each after the fields that lead to it, with its constants.
+    /// Each field with the constants that it is compared with. A field comes after its parents.
     pub(crate) fields: Vec<(Field, Vec<Value>)>,
     pub(crate) lists: Vec<Field>,
     pub(crate) signatures: Vec<Value>,
     pub(crate) has_roles: bool,
 }
 
-/// What an expression may give.
+/// The fields and constants from which the value of an expression may come.
 #[derive(Clone, Default)]
 struct Origins {
     fields: Vec<Field>,
@@ -44,6 +44,9 @@ struct Origins {
 
 /// Past this many, the further origins of one expression are not followed.
 const MAX_ORIGINS: usize = 64;
+
+/// Fields that lie deeper than this are not changed.
+const MAX_DEPTH: usize = 32;
 
 impl Origins {
     fn at(keys: &[&str]) -> Self {
@@ -125,14 +128,13 @@ impl Hints {
     }
 
     fn note(&mut self, field: &[Str], constants: &[Value]) {
-        if field.len() > 32 || field.first().is_none_or(|root| root == "request") {
+        if field.len() > MAX_DEPTH || field.first().is_none_or(|root| root == "request") {
             return;
         }
         if !self.fields.iter().any(|(known, _)| known == field) {
-            field
-                .split_last()
-                .into_iter()
-                .for_each(|(_, parent)| self.note(parent, &[]));
+            if let Some((_, parent)) = field.split_last() {
+                self.note(parent, &[]);
+            }
             self.fields.push((field.to_vec(), Vec::new()));
         }
         for (_, known) in self.fields.iter_mut().filter(|(known, _)| known == field) {
@@ -167,10 +169,11 @@ impl Hints {
 
     /// The items of a list.
     fn items(&mut self, list: Origins) -> Origins {
-        list.fields
-            .iter()
-            .filter(|_| !list.is_collected)
-            .for_each(|field| add(&mut self.lists, field.clone()));
+        if !list.is_collected {
+            for field in &list.fields {
+                add(&mut self.lists, field.clone());
+            }
+        }
         list.collected(false)
     }
 
@@ -187,7 +190,8 @@ impl Hints {
                 .iter()
                 .filter_map(Value::as_str)
                 .flat_map(values::instances);
-            keys.chain([USUAL.into()]).for_each(|key| self.entry(map, &key, &[]));
+            keys.chain([DEFAULT_TEXT.into()])
+                .for_each(|key| self.entry(map, &key, &[]));
         }
         joined
     }

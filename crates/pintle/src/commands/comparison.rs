@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use futures::StreamExt;
 use pintle_cluster::{Cluster, Query};
-use pintle_diff::{Difference, Kind, Observation, Report};
+use pintle_diff::{Conclusion, Difference, DifferenceKind, Gap, Observation, Report, UncheckedRule};
 use pintle_files::{Diagnostics, Finder};
 use pintle_offline::Scene;
 use pintle_policy::Policy;
@@ -18,11 +18,11 @@ use super::flags::Connection;
 use crate::output::{self, counted, indented, printable};
 
 /// More differences than these are mostly the first ones again, for other kinds.
-const SHOWN: usize = 3;
+const MAX_DIFFERENCES_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Comparison")]
-pub(super) struct Trials {
+pub(super) struct ComparisonFlags {
     /// Resources to try, besides those that are made up
     #[arg(short, long, value_delimiter = ',', value_name = "PATH")]
     resource: Vec<String>,
@@ -49,7 +49,7 @@ pub(super) struct Inputs {
     cluster: Option<(Cluster, Runtime)>,
 }
 
-impl Trials {
+impl ComparisonFlags {
     pub(super) fn load(&self, finder: &Finder, found: &mut Diagnostics) -> anyhow::Result<Inputs> {
         let mut scene = Scene::default();
         scene.types.define(
@@ -58,10 +58,11 @@ impl Trials {
                 .iter()
                 .map(|definition| &definition.value),
         );
-        let cluster = self
-            .cluster
-            .then(|| context::connect(&self.connection, &mut scene))
-            .transpose()?;
+        let cluster = if self.cluster {
+            Some(context::connect(&self.connection, &mut scene)?)
+        } else {
+            None
+        };
         Ok(Inputs {
             resources: scene.read(&self.resource, finder, found),
             scene,
@@ -72,19 +73,20 @@ impl Trials {
     /// The summary of a comparison, and its differences.
     pub(super) fn print(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let (covered, all) = report.branches.coverage();
-        let verdict = if report.differences.is_empty() {
-            "no difference"
-        } else {
-            "DIFFERENT"
+        let verdict = match report.conclusion() {
+            Conclusion::NoDifference => "no difference",
+            Conclusion::Incomplete => "NOT FULLY CHECKED",
+            Conclusion::Different => "DIFFERENT",
         };
-        let (cases, given) = (
-            counted(report.cases, "request", "requests"),
-            counted(report.given, "object", "objects"),
-        );
+        let cases = counted(report.cases, "request", "requests");
+        let given = counted(report.given, "object", "objects");
         writeln!(
             out,
             "  {verdict} in {cases}, with {given} of yours; {covered} of {all} branches taken"
         )?;
+        if report.conclusion() == Conclusion::Incomplete {
+            print_unchecked(&report.unchecked, out)?;
+        }
         if report.invalid > 0 {
             let invalid = counted(report.invalid, "object", "objects");
             writeln!(out, "  note: left out {invalid} that the API server would refuse")?;
@@ -92,28 +94,18 @@ impl Trials {
         for (tolerated, count) in &report.tolerated {
             writeln!(out, "  note: {tolerated} ({})", counted(*count, "request", "requests"))?;
         }
-        for branch in report.branches.iter().filter(|_| self.show_branches) {
-            let ways = match branch.seen {
-                [true, true] => "both ways ",
-                [true, false] => "only false",
-                [false, _] => "only true ",
-            };
-            let text = branch.text.split_whitespace().collect::<Vec<_>>().join(" ");
-            writeln!(
-                out,
-                "    {ways}  {}",
-                printable(format!("{} {text}", branch.path).trim_end())
-            )?;
+        if self.show_branches {
+            print_branches(report, out)?;
         }
         report
             .differences
             .iter()
-            .take(SHOWN)
+            .take(MAX_DIFFERENCES_SHOWN)
             .try_for_each(|difference| print_difference(difference, out))?;
         let others = report
             .differences
             .iter()
-            .skip(SHOWN)
+            .skip(MAX_DIFFERENCES_SHOWN)
             .map(|it| format!("{} {}", it.case.operation(), it.case.api));
         let others: Vec<_> = others.collect();
         if others.is_empty() {
@@ -154,10 +146,10 @@ impl Inputs {
 
     /// Adds the cluster's objects of each kind that one of these policies names.
     pub(super) fn add_matched<'a>(&mut self, documents: impl IntoIterator<Item = &'a Value>) -> anyhow::Result<()> {
-        let policies = documents
-            .into_iter()
-            .filter(|_| self.cluster.is_some())
-            .filter_map(Policy::compile);
+        if self.cluster.is_none() {
+            return Ok(());
+        }
+        let policies = documents.into_iter().filter_map(Policy::compile);
         let coverage = policies
             .flat_map(|policy| policy.rules)
             .flat_map(|rule| rule.matcher.coverage());
@@ -168,6 +160,41 @@ impl Inputs {
         self.resources.extend(objects);
         Ok(())
     }
+}
+
+fn print_unchecked(rules: &[UncheckedRule], out: &mut dyn Write) -> io::Result<()> {
+    for UncheckedRule { policy, rule, gap } in rules {
+        let what = match gap {
+            Gap::NeverFailed => "fail",
+            Gap::NeverFailedAlone => "fail while the other rules passed",
+            Gap::NeverPassed => "pass",
+            Gap::NeverActed => "change, generate or delete anything",
+        };
+        let name = if rule.is_empty() {
+            policy.to_string()
+        } else {
+            format!("the rule {rule} of {policy}")
+        };
+        writeln!(out, "  no request made {} {what}", printable(&name))?;
+    }
+    writeln!(
+        out,
+        "  help: give an object that does with --resource, or raise --cases"
+    )
+}
+
+fn print_branches(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    for branch in report.branches.iter() {
+        let ways = match branch.outcomes {
+            [true, true] => "both ways ",
+            [true, false] => "only false",
+            [false, _] => "only true ",
+        };
+        let text = branch.text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = format!("{} {text}", branch.path);
+        writeln!(out, "    {ways}  {}", printable(line.trim_end()))?;
+    }
+    Ok(())
 }
 
 fn print_difference(Difference { kind, case, old, new }: &Difference, out: &mut dyn Write) -> io::Result<()> {
@@ -181,9 +208,10 @@ fn print_difference(Difference { kind, case, old, new }: &Difference, out: &mut 
     document.unset(&["operation"]);
     writeln!(out, "    {}\n", indented(&yaml::to_string(&document)))?;
     let changed = |side: &Observation| match kind {
-        Kind::Mutates => Some(output::sorted_yaml(&side.object)),
-        Kind::Generates => Some(output::sorted_yaml(&Value::array(&side.generated))),
-        Kind::MutatesExisting => Some(output::sorted_yaml(&Value::array(&side.targets))),
+        DifferenceKind::Mutates => Some(output::sorted_yaml(&side.object)),
+        DifferenceKind::Generates => Some(output::sorted_yaml(&Value::array(&side.generated))),
+        DifferenceKind::Settings => Some(output::sorted_yaml(&Value::array(&side.settings))),
+        DifferenceKind::MutatesExisting => Some(output::sorted_yaml(&Value::array(&side.targets))),
         _ => None,
     };
     for (name, side) in [("old", old), ("new", new)] {
@@ -195,10 +223,10 @@ fn print_difference(Difference { kind, case, old, new }: &Difference, out: &mut 
     Ok(())
 }
 
-fn verdict(side: &Observation, kind: Kind) -> String {
+fn verdict(side: &Observation, kind: DifferenceKind) -> String {
     let decision = match kind {
-        Kind::Deletes if side.is_deleted => "deleted",
-        Kind::Deletes => "kept",
+        DifferenceKind::Deletes if side.is_deleted => "deleted",
+        DifferenceKind::Deletes => "kept",
         _ if side.is_refused => "refused",
         _ if side.is_warned => "admitted with a warning",
         _ => "admitted",

@@ -1,15 +1,16 @@
 //! `pintle diff`
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::ExitCode;
 
-use pintle_diff::{Options, Side, compare};
+use pintle_diff::{Conclusion, Options, Side, compare};
 use pintle_files::{Diagnostics, Finder, Policies};
 use pintle_policy::Kind;
 use pintle_value::Value;
 use rayon::prelude::*;
 
-use super::comparison::Trials;
+use super::comparison::ComparisonFlags;
 use super::flags::Git;
 use crate::output::{self, counted, diagnostics, printable};
 
@@ -20,7 +21,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Find requests on which two sets of policies decide differently
 ///
-/// The policies may be of any kinds. Exits with 1 if there is a difference.
+/// The policies may be of any kinds. Exits with 1 if there is a difference, or a rule that no request has checked.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -32,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long)]
     together: bool,
     #[command(flatten)]
-    trials: Trials,
+    comparison: ComparisonFlags,
     #[command(flatten)]
     git: Git,
 }
@@ -44,8 +45,9 @@ struct Pair {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let (finder, mut found) = (Finder::new(args.git.options(), None), Diagnostics::default());
-    let mut inputs = args.trials.load(&finder, &mut found)?;
+    let finder = Finder::new(args.git.options(), None);
+    let mut found = Diagnostics::default();
+    let mut inputs = args.comparison.load(&finder, &mut found)?;
     let [old, new] = [&args.old, &args.new].map(|path| {
         let documents = inputs
             .scene
@@ -71,22 +73,28 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let options = Options {
         types: &inputs.types(),
         resources: &inputs.resources,
-        limit: args.trials.cases,
+        limit: args.comparison.cases,
     };
     let run = |Pair { sides: [old, new], .. }: &Pair| compare(&Side::new(old), &Side::new(new), options);
     let reports: Vec<_> = pairs.par_iter().map(run).collect();
     let mut out = output::stdout();
     for (pair, report) in pairs.iter().zip(&reports) {
         writeln!(out, "{}", printable(&pair.title))?;
-        args.trials.print(report, &mut out)?;
+        args.comparison.print(report, &mut out)?;
     }
-    let different = reports.iter().filter(|report| !report.differences.is_empty()).count();
-    writeln!(
-        out,
-        "\n{}: {different} different",
-        counted(pairs.len(), "comparison", "comparisons")
-    )?;
-    Ok(if different == 0 {
+    let count = |conclusion| {
+        reports
+            .iter()
+            .filter(|report| report.conclusion() == conclusion)
+            .count()
+    };
+    let comparisons = counted(pairs.len(), "comparison", "comparisons");
+    write!(out, "\n{comparisons}: {} different", count(Conclusion::Different))?;
+    match count(Conclusion::Incomplete) {
+        0 => writeln!(out)?,
+        incomplete => writeln!(out, ", {incomplete} not fully checked")?,
+    }
+    Ok(if count(Conclusion::NoDifference) == reports.len() {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
@@ -99,9 +107,8 @@ fn is_policy(document: &Value) -> bool {
 
 /// Pairs each old name with the new policies that have it, or have it and a suffix. The rest are one more pair.
 fn pair(old: &[Value], new: &[Value]) -> Vec<Pair> {
-    let mut names: Vec<&str> = old.iter().filter(|it| is_policy(it)).map(Value::name).collect();
-    names.sort_unstable();
-    names.dedup();
+    let old_names: BTreeSet<&str> = old.iter().filter(|it| is_policy(it)).map(Value::name).collect();
+    // The longest old name that a new policy's name starts with.
     let origin = |policy: &Value| {
         let fits = |name: &&str| {
             policy
@@ -109,41 +116,34 @@ fn pair(old: &[Value], new: &[Value]) -> Vec<Pair> {
                 .strip_prefix(*name)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
         };
-        names.iter().copied().filter(fits).max_by_key(|name| name.len())
+        old_names.iter().copied().filter(fits).max_by_key(|name| name.len())
     };
-    let paired: Vec<_> = names
-        .iter()
-        .copied()
-        .filter(|name| new.iter().any(|it| is_policy(it) && origin(it) == Some(name)))
-        .collect();
-    let group = |wanted: Option<&str>| {
-        let own_old = old
+    let paired: BTreeSet<&str> = new.iter().filter(|it| is_policy(it)).filter_map(origin).collect();
+    let mut pairs = Vec::new();
+    for name in paired.iter().copied().map(Some).chain([None]) {
+        // Exceptions and bindings go with every pair.
+        let old = old
             .iter()
-            .filter(|it| !is_policy(it) || paired.iter().copied().find(|name| *name == it.name()) == wanted);
-        let own_new = new.iter().filter(|it| !is_policy(it) || origin(it) == wanted);
-        let sides: [Vec<_>; 2] = [own_old.cloned().collect(), own_new.cloned().collect()];
-        let [from, to] = sides.each_ref().map(|side| {
-            let names: Vec<_> = side
-                .iter()
-                .filter(|it| is_policy(it))
-                .map(|it| format!("{} {}", it.kind(), it.name()))
-                .collect();
-            if names.is_empty() {
-                "nothing".into()
-            } else {
-                names.join(", ")
-            }
-        });
-        sides.iter().flatten().any(is_policy).then(|| Pair {
-            title: format!("{from} -> {to}"),
-            sides,
-        })
-    };
-    paired
-        .iter()
-        .copied()
-        .map(Some)
-        .chain([None])
-        .filter_map(group)
-        .collect()
+            .filter(|it| !is_policy(it) || paired.get(it.name()).copied() == name);
+        let new = new.iter().filter(|it| !is_policy(it) || origin(it) == name);
+        let sides: [Vec<_>; 2] = [old.cloned().collect(), new.cloned().collect()];
+        if sides.iter().flatten().any(is_policy) {
+            let [from, to] = sides.each_ref().map(|side| policy_names(side));
+            pairs.push(Pair {
+                title: format!("{from} -> {to}"),
+                sides,
+            });
+        }
+    }
+    pairs
+}
+
+fn policy_names(documents: &[Value]) -> String {
+    let policies = documents.iter().filter(|it| is_policy(it));
+    let names: Vec<_> = policies.map(|it| format!("{} {}", it.kind(), it.name())).collect();
+    if names.is_empty() {
+        "nothing".into()
+    } else {
+        names.join(", ")
+    }
 }

@@ -11,12 +11,13 @@ use pintle_files::{Finder, Source};
 use pintle_value::Value;
 
 use super::job::Job;
-use super::tests;
+use super::test_files;
 use crate::output::{self, counted, printable};
 
 /// Where the conversion of a file goes in the output folder. With several arguments, each folder keeps its name.
-pub(super) fn place(argument: &str, source: &Source, has_several: bool) -> PathBuf {
-    let (name, root) = (Path::new(&*source.name), Path::new(argument.trim_start_matches("./")));
+pub(super) fn output_path(argument: &str, source: &Source, has_several: bool) -> PathBuf {
+    let name = Path::new(&*source.name);
+    let root = Path::new(argument.trim_start_matches("./"));
     let within = match name.strip_prefix(root) {
         _ if argument == "-" => PathBuf::from("policies.yaml"),
         _ if !source.found_in_folder => name.file_name().unwrap_or_default().into(),
@@ -32,29 +33,29 @@ pub(super) fn place(argument: &str, source: &Source, has_several: bool) -> PathB
 }
 
 #[derive(Default)]
-pub(super) struct Folder {
+pub(super) struct OutputFolder {
     pub(super) files: BTreeMap<PathBuf, String>,
     /// What could not be carried over from the tests.
     pub(super) notes: Vec<String>,
 }
 
-impl Folder {
+impl OutputFolder {
     pub(super) fn plan(jobs: &[Job], finder: &Finder) -> Self {
         let mut documents = BTreeMap::<&PathBuf, Vec<Value>>::new();
         for job in jobs.iter().filter(|job| job.converted() > 0) {
             documents
-                .entry(&job.place)
+                .entry(&job.output_path)
                 .or_default()
                 .extend(job.documents().cloned());
         }
         let files = documents
             .into_iter()
-            .map(|(place, documents)| (place.clone(), to_yaml(&documents)));
+            .map(|(output_path, documents)| (output_path.clone(), to_yaml(&documents)));
         let mut folder = Self {
             files: files.collect(),
             notes: Vec::new(),
         };
-        tests::convert_all(jobs, finder, &mut folder);
+        test_files::convert_all(jobs, finder, &mut folder);
         folder
     }
 
@@ -66,8 +67,8 @@ impl Folder {
         let inputs: Vec<_> = origins
             .filter_map(|origin| origin.source.path.canonicalize().ok())
             .collect();
-        for (place, text) in &self.files {
-            let path = root.join(place);
+        for (output_path, text) in &self.files {
+            let path = root.join(output_path);
             let Ok(existing) = path.canonicalize() else { continue };
             ensure!(
                 !inputs.contains(&existing),
@@ -81,8 +82,8 @@ impl Folder {
                 path.display()
             );
         }
-        for (place, text) in &self.files {
-            let path = root.join(place);
+        for (output_path, text) in &self.files {
+            let path = root.join(output_path);
             let write = || {
                 path.parent()
                     .map_or(Ok(()), fs::create_dir_all)

@@ -2,13 +2,14 @@
 
 mod folder;
 mod job;
-mod tests;
+mod test_files;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pintle_api::Severity;
+use pintle_background::is_tracking;
 use pintle_convert::{Target, names_policy, to_yaml};
 use pintle_files::{Diagnostics, Finder, Manifest, Policies};
 use pintle_policy::Kind;
@@ -16,9 +17,9 @@ use pintle_policy::matcher::TypePattern;
 use pintle_value::{Path, Value};
 use rayon::prelude::*;
 
-use self::folder::Folder;
+use self::folder::OutputFolder;
 use self::job::Job;
-use super::comparison::{Inputs, Trials};
+use super::comparison::{ComparisonFlags, Inputs};
 use super::flags::Git;
 use crate::output::{self, counted, diagnostics};
 
@@ -28,10 +29,13 @@ const EXAMPLES: &str = "Examples:
   pintle convert policies/ --to native
   pintle convert --cluster --output converted/";
 
+const NATIVE_WARNING: &str = "warning: the API server knows nothing of resourceFilters and the webhooks' selectors, so \
+    these policies also judge kube-system and the nodes";
+
 /// Convert ClusterPolicies, Policies, cleanup policies and their exceptions to the kinds that are written in CEL
 ///
-/// Each rule is run beside its conversion. One that has no exact form, or that then differs, is left out, and the exit
-/// code is 1.
+/// Each rule is run beside its conversion. One that has no exact form, or that then differs, is left out. The exit code
+/// is 1 if a rule is left out, or if no request could check it.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -48,7 +52,7 @@ pub(crate) struct Args {
     #[arg(long, requires = "output")]
     force: bool,
     #[command(flatten)]
-    trials: Trials,
+    comparison: ComparisonFlags,
     #[command(flatten)]
     git: Git,
 }
@@ -61,7 +65,7 @@ enum To {
     Native,
 }
 
-/// What is said of deprecated fields, and of other files in a folder, is beside the point here.
+/// Drops the warnings, which are about deprecated fields and about other files in a folder.
 pub(super) fn errors_in(found: Diagnostics) -> Diagnostics {
     found
         .into_iter()
@@ -78,8 +82,9 @@ fn is_exception(document: &Value) -> bool {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let (finder, mut found) = (Finder::new(args.git.options(), None), Diagnostics::default());
-    let mut inputs = args.trials.load(&finder, &mut found)?;
+    let finder = Finder::new(args.git.options(), None);
+    let mut found = Diagnostics::default();
+    let mut inputs = args.comparison.load(&finder, &mut found)?;
     let (mut jobs, exceptions) = match args.paths.as_slice() {
         [] => from_cluster(&inputs)?,
         paths => from_files(paths, &finder, &mut inputs, &mut found),
@@ -105,36 +110,65 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let progress = output::progress("policies");
     jobs.par_iter_mut().for_each(|job| {
-        job.run(options, &inputs.resources, args.trials.cases, &finder);
+        job.run(options, &inputs.resources, args.comparison.cases, &finder);
         progress.advance(1);
     });
     drop(progress);
     job::leave_out_clashes(&mut jobs);
 
     let mut notes = output::stderr();
-    jobs.iter().try_for_each(|job| job.print(&args.trials, &mut notes))?;
+    jobs.iter()
+        .try_for_each(|job| job.print(&args.comparison, &mut notes))?;
     match &args.output {
-        Some(path) => Folder::plan(&jobs, &finder).write(path, args.force, &jobs)?,
+        Some(path) => OutputFolder::plan(&jobs, &finder).write(path, args.force, &jobs)?,
         None => {
             let documents: Vec<_> = jobs.iter().flat_map(Job::documents).cloned().collect();
             output::stdout().write_all(to_yaml(&documents).as_bytes())?;
         }
     }
-    let (converted, all) = (
-        jobs.iter().map(Job::converted).sum::<usize>(),
-        jobs.iter().map(Job::rules).sum(),
-    );
-    let whole = jobs.iter().filter(|job| job.converted() == job.rules()).count();
-    let (rules, policies) = (counted(all, "rule", "rules"), counted(jobs.len(), "policy", "policies"));
-    writeln!(
-        notes,
-        "\nConverted {converted} of {rules}, and {whole} of {policies} whole"
-    )?;
-    Ok(if converted == all && found.errors() == 0 {
+    let is_complete = print_summary(&jobs, target, &mut notes)?;
+    Ok(if is_complete && found.errors() == 0 {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
     })
+}
+
+/// Gives whether every rule was converted and checked.
+fn print_summary(jobs: &[Job], target: Target, out: &mut dyn Write) -> io::Result<bool> {
+    let all = jobs.iter().map(Job::rules).sum();
+    let converted: usize = jobs.iter().map(Job::converted).sum();
+    let unchecked: usize = jobs.iter().map(Job::unchecked).sum();
+    let whole = jobs.iter().filter(|job| job.converted() == job.rules()).count();
+    if target == Target::Native && converted > 0 {
+        writeln!(out, "\n{NATIVE_WARNING}")?;
+    }
+    let rules = counted(all, "rule", "rules");
+    let policies = counted(jobs.len(), "policy", "policies");
+    writeln!(
+        out,
+        "\nConverted {converted} of {rules}, and {whole} of {policies} whole"
+    )?;
+    if unchecked > 0 {
+        writeln!(
+            out,
+            "{} not fully checked",
+            counted(unchecked, "converted rule was", "converted rules were")
+        )?;
+    }
+    Ok(converted == all && unchecked == 0)
+}
+
+/// A policy from the cluster without the marks of the tool that deployed it. That tool would take a new policy with
+/// those marks for one that has left Git, and prune it.
+fn without_tracking_marks(mut policy: Value) -> Value {
+    let metadata = policy["metadata"].clone();
+    for map in ["labels", "annotations"] {
+        for (key, _) in metadata[map].entries().filter(|(key, _)| is_tracking(key)) {
+            policy.unset(&["metadata", map, key]);
+        }
+    }
+    policy
 }
 
 fn from_cluster(inputs: &Inputs) -> anyhow::Result<(Vec<Job>, Vec<Value>)> {
@@ -143,8 +177,8 @@ fn from_cluster(inputs: &Inputs) -> anyhow::Result<(Vec<Job>, Vec<Value>)> {
         .filter(|kind| kind.is_classic())
         .map(|kind| TypePattern::kind(kind.api_version(), kind.name));
     let jobs = inputs.list(kinds)?.into_iter().map(|policy| {
-        let place = PathBuf::from(policy.namespace()).join(format!("{}.yaml", policy.name()));
-        Job::new(policy, None, place)
+        let output_path = PathBuf::from(policy.namespace()).join(format!("{}.yaml", policy.name()));
+        Job::new(without_tracking_marks(policy), None, output_path)
     });
     Ok((
         jobs.collect(),
@@ -158,7 +192,8 @@ fn from_files(
     inputs: &mut Inputs,
     found: &mut Diagnostics,
 ) -> (Vec<Job>, Vec<Value>) {
-    let (mut policies, mut exceptions) = (Vec::<(Manifest, PathBuf)>::new(), Vec::new());
+    let mut policies = Vec::<(Manifest, PathBuf)>::new();
+    let mut exceptions = Vec::new();
     for path in paths {
         let documents = inputs.scene.read_policies(std::slice::from_ref(path), finder, found);
         inputs
@@ -172,12 +207,10 @@ fn from_files(
                 .cloned(),
         );
         let classic = documents.into_iter().filter(|document| is_classic(&document.value));
-        policies.extend(classic.map(|document| {
-            (
-                document.clone(),
-                folder::place(path, &document.origin.source, paths.len() > 1),
-            )
-        }));
+        for document in classic {
+            let output_path = folder::output_path(path, &document.origin.source, paths.len() > 1);
+            policies.push((document, output_path));
+        }
     }
     let documents: Vec<_> = policies.iter().map(|(document, _)| document.clone()).collect();
     let compiled = Policies::compile(&documents, &exceptions, found);
@@ -198,7 +231,7 @@ fn from_files(
             .any(|policy| policy.source == document.value)
     };
     let valid = policies.into_iter().filter(|(document, _)| is_valid(document));
-    let jobs = valid.map(|(Manifest { value, origin }, place)| Job::new(value, Some(origin), place));
+    let jobs = valid.map(|(Manifest { value, origin }, output_path)| Job::new(value, Some(origin), output_path));
     (
         jobs.collect(),
         exceptions.into_iter().map(|exception| exception.value).collect(),

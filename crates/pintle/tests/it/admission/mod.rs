@@ -5,6 +5,7 @@ mod callers;
 mod clients;
 mod faults;
 mod memory;
+mod native;
 mod refused;
 mod secrets;
 mod supplied;

@@ -131,3 +131,47 @@ fn policies_are_replaced_with_no_gap_no_second_mutation_and_no_new_copy() {
     assert_eq!(restored.uid(), copy.uid());
     assert_eq!(restored.labels()["generate.kyverno.io/policy-name"], "shop-settings");
 }
+
+const RENAMED_CLONE: &str = "
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: renamed}
+spec:
+  rules:
+  - name: clone
+    match: {any: [{resources: {kinds: [Namespace], names: ['shop-*']}}]}
+    generate:
+      apiVersion: v1
+      kind: ConfigMap
+      name: settings
+      namespace: '{{ request.object.metadata.name }}'
+      synchronize: true
+      clone: {namespace: default, name: original}
+";
+
+#[test]
+fn a_converted_clone_under_another_name_follows_its_source() {
+    let sandbox = Sandbox::start().unwrap();
+    let _replica = start(&sandbox);
+    let sources = "/api/v1/namespaces/default/configmaps";
+    create(
+        &sandbox,
+        sources,
+        json!({"metadata": {"name": "original"}, "data": {"tier": "gold"}}),
+    );
+    let converted = sandbox.run(
+        env!("CARGO_BIN_EXE_pintle"),
+        &["convert", "-", "--cases", "40"],
+        RENAMED_CLONE,
+    );
+    sandbox.load(&converted.unwrap()).unwrap();
+    create(&sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "shop-1"}}));
+    sandbox.wait_for(COPY, |copy| copy["data"]["tier"] == "gold").unwrap();
+
+    patch(
+        &sandbox,
+        &format!("{sources}/original"),
+        json!({"data": {"tier": "silver"}}),
+    );
+    sandbox.wait_for(COPY, |copy| copy["data"]["tier"] == "silver").unwrap();
+}

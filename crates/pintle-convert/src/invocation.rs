@@ -1,18 +1,21 @@
-//! What can set a rule off: a request with some operation, or an object that already exists.
+//! The ways in which a rule is invoked: by a request with some operation, or for an object that already exists.
 
 use pintle_policy::matcher::{Operation, Operations};
-use pintle_value::Value;
+use pintle_value::{Str, Value};
 
 use crate::cel::Expr;
 
+/// The name of the match condition that tells requests from existing objects, by whether there is a user.
+pub const WHEN_TO_RUN: &str = "when-to-run";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Occasion {
+pub(crate) enum Invocation {
     Request(Operation),
     /// Background work on a stored trigger, which a CEL policy sees as a `CREATE` by nobody.
     Existing,
 }
 
-impl Occasion {
+impl Invocation {
     pub(crate) fn operation(self) -> Operation {
         match self {
             Self::Request(operation) => operation,
@@ -22,45 +25,53 @@ impl Occasion {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Occasions {
+pub(crate) struct Invocations {
     pub(crate) requests: Operations,
     pub(crate) existing: bool,
 }
 
-impl FromIterator<Occasion> for Occasions {
-    fn from_iter<I: IntoIterator<Item = Occasion>>(occasions: I) -> Self {
+impl FromIterator<Invocation> for Invocations {
+    fn from_iter<I: IntoIterator<Item = Invocation>>(invocations: I) -> Self {
         let mut all = Self {
             requests: Operations::empty(),
             existing: false,
         };
-        for occasion in occasions {
-            match occasion {
-                Occasion::Request(operation) => all.requests |= operation.into(),
-                Occasion::Existing => all.existing = true,
+        for invocation in invocations {
+            match invocation {
+                Invocation::Request(operation) => all.requests |= operation.into(),
+                Invocation::Existing => all.existing = true,
             }
         }
         all
     }
 }
 
-impl Occasions {
-    pub(crate) fn iter(self) -> impl Iterator<Item = Occasion> {
-        self.requests
-            .members()
-            .map(Occasion::Request)
-            .chain(self.existing.then_some(Occasion::Existing))
+impl Invocations {
+    pub(crate) fn iter(self) -> impl Iterator<Item = Invocation> {
+        let existing = if self.existing {
+            Some(Invocation::Existing)
+        } else {
+            None
+        };
+        self.requests.members().map(Invocation::Request).chain(existing)
     }
 
     /// The operations that a CEL policy sees.
     pub(crate) fn operations(self) -> Operations {
         self.iter()
-            .map(|occasion| Operations::from(occasion.operation()))
+            .map(|invocation| Operations::from(invocation.operation()))
             .collect()
     }
 
-    /// An expression that is true on the wanted occasions, and false on the others of these.
-    pub(crate) fn test(self, is_wanted: impl Fn(Occasion) -> bool) -> Expr {
-        let wanted: Self = self.iter().filter(|occasion| is_wanted(*occasion)).collect();
+    /// The match condition for a policy that is invoked in all the ways of `reached`, and must act only on these.
+    pub(crate) fn match_condition(self, reached: Self) -> (Str, Expr) {
+        let is_wanted = |invocation| self.iter().any(|own| own == invocation);
+        (WHEN_TO_RUN.into(), reached.test(is_wanted))
+    }
+
+    /// An expression that is true for the wanted ones among these, and false for the others.
+    pub(crate) fn test(self, is_wanted: impl Fn(Invocation) -> bool) -> Expr {
+        let wanted: Self = self.iter().filter(|invocation| is_wanted(*invocation)).collect();
         let request = Expr::ident("request");
         let is_in = |operations: Operations| {
             let names = Value::array(operations.members().map(Operation::as_str));

@@ -1,137 +1,47 @@
-//! The `kyverno-test.yaml` beside a policy: its resources take part in the check, and it is converted too.
+//! Rewrites one test for the new policies' names, and copies the files that it names.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use pintle_convert::WHEN_TO_RUN;
 use pintle_engine::Status;
-use pintle_files::{Diagnostics, Finder, Manifest, Source};
+use pintle_files::{Diagnostics, Finder, Manifest};
 use pintle_offline::{Judgement, Variables};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Exception, Family, Kind, Phase, Policy, PolicySet};
 use pintle_value::{Value, json, yaml};
 
-use super::folder::Folder;
-use super::job::Job;
+use super::is_in_test_folder;
+use crate::commands::convert::folder::OutputFolder;
+use crate::commands::convert::job::Job;
 use crate::commands::test::{self, Case};
-
-const NAME: &str = "kyverno-test.yaml";
 
 /// The fields of a test, and of its results, that name files other than policies.
 const FILES: &str = "resources targetResources paramResources clusterResources userinfo context";
 const RESULT_FILES: &str = "patchedResources patchedResource generatedResource generatedResources cloneSourceResource";
 
-fn files_of(test: &Manifest, field: &str, finder: &Finder) -> Vec<Source> {
-    let paths: Vec<_> = test.value[field].items().iter().map(Value::text).collect();
-    finder
-        .beside(&test.origin.source)
-        .files(&paths, &mut Diagnostics::default())
-}
-
-fn is_same_file(one: &Source, other: &Source) -> bool {
-    one.path
-        .canonicalize()
-        .is_ok_and(|path| other.path.canonicalize().is_ok_and(|other| path == other))
-}
-
-/// The tests in a policy's folder, or in its `.kyverno-test`, that name its file.
-pub(super) fn beside(policy: &Source, finder: &Finder) -> Vec<Manifest> {
-    let ignored = &mut Diagnostics::default();
-    let files = finder
-        .beside(policy)
-        .files(&[NAME.to_owned(), format!(".kyverno-test/{NAME}")], ignored);
-    let tests = files.iter().flat_map(|file| file.values(&mut Diagnostics::default()));
-    tests
-        .filter(|test| {
-            files_of(test, "policies", finder)
-                .iter()
-                .any(|file| is_same_file(file, policy))
-        })
-        .collect()
-}
-
-pub(super) fn resources(test: &Manifest, finder: &Finder) -> Vec<Value> {
-    let case = test::load(test, finder);
-    case.iter()
-        .flat_map(|case| case.objects().chain(case.scene.stored.iter()))
-        .cloned()
-        .collect()
-}
-
-pub(super) fn convert_all(jobs: &[Job], finder: &Finder, folder: &mut Folder) {
-    let mut by_place = BTreeMap::<PathBuf, Vec<(&Manifest, Vec<&Job>)>>::new();
-    for (job, test) in jobs
-        .iter()
-        .filter(|job| job.converted() > 0)
-        .flat_map(|job| job.tests.iter().map(move |it| (job, it)))
-    {
-        let is_nested = test
-            .origin
-            .source
-            .path
-            .parent()
-            .is_some_and(|parent| parent.ends_with(".kyverno-test"));
-        let place = job
-            .place
-            .with_file_name(if is_nested { ".kyverno-test" } else { "" })
-            .join(NAME);
-        let tests = by_place.entry(place).or_default();
-        match tests
-            .iter_mut()
-            .find(|(known, _)| known.value == test.value && is_same_file(&known.origin.source, &test.origin.source))
-        {
-            Some((_, sharers)) => sharers.push(job),
-            None => tests.push((test, vec![job])),
-        }
-    }
-    for (place, tests) in by_place {
-        let converted = tests.iter().filter_map(|(test, jobs)| {
-            Converter {
-                test,
-                jobs,
-                finder,
-                place: &place,
-                folder,
-            }
-            .convert()
-        });
-        let text = converted
-            .map(|test| yaml::to_string(&test))
-            .collect::<Vec<_>>()
-            .join("---\n");
-        folder.files.extend((!text.is_empty()).then_some((place, text)));
-    }
-}
-
-struct Converter<'a> {
-    test: &'a Manifest,
+pub(super) struct Converter<'a> {
+    pub(super) test: &'a Manifest,
     /// Those of its policies that were converted.
-    jobs: &'a [&'a Job],
-    finder: &'a Finder,
+    pub(super) jobs: &'a [&'a Job],
+    pub(super) finder: &'a Finder,
     /// Where the converted test goes.
-    place: &'a Path,
-    folder: &'a mut Folder,
+    pub(super) output_path: &'a Path,
+    pub(super) folder: &'a mut OutputFolder,
 }
 
 impl Converter<'_> {
-    fn convert(&mut self) -> Option<Value> {
+    pub(super) fn convert(&mut self) -> Option<Value> {
         let Some(mut case) = test::load(self.test, self.finder) else {
             self.note("it has errors, or expects nothing");
             return None;
         };
         let mut test = self.test.value.clone();
-        let up = if self
-            .place
-            .parent()
-            .is_some_and(|parent| parent.ends_with(".kyverno-test"))
-        {
-            "../"
-        } else {
-            ""
-        };
+        let up = if is_in_test_folder(self.output_path) { "../" } else { "" };
         let mut files: Vec<_> = self
             .jobs
             .iter()
-            .filter_map(|job| Some(format!("{up}{}", job.place.file_name()?.to_str()?)))
+            .filter_map(|job| Some(format!("{up}{}", job.output_path.file_name()?.to_str()?)))
             .collect();
         files.dedup();
         test.set(&["policies"], Value::array(&files));
@@ -148,16 +58,11 @@ impl Converter<'_> {
         let old_judgements = self.judge(&case, &case.policies.set);
         let values = self.values(&mut test);
         case.scene.variables = Variables::new(&json::from_value(&values).unwrap_or_default());
-        if test["userinfo"].is_null()
-            && documents.iter().any(|it| {
-                it["spec"]["matchConditions"]
-                    .items()
-                    .iter()
-                    .any(|it| it["name"] == "occasion")
-            })
-        {
-            let user = json!({"apiVersion": "cli.kyverno.io/v1alpha1", "kind": "UserInfo", "userInfo": {"username": "tester"}});
-            case.scene.user.user_info = user["userInfo"].clone();
+        let mut conditions = documents.iter().flat_map(|it| it["spec"]["matchConditions"].items());
+        if test["userinfo"].is_null() && conditions.any(|condition| condition["name"] == WHEN_TO_RUN) {
+            let user_info = json!({"username": "tester"});
+            let user = json!({"apiVersion": "cli.kyverno.io/v1alpha1", "kind": "UserInfo", "userInfo": user_info});
+            case.scene.user.user_info = user_info;
             test.set(&["userinfo"], self.add("userinfo.yaml", yaml::to_string(&user)));
         }
         let policies = documents
@@ -218,11 +123,11 @@ impl Converter<'_> {
         let is_free = |name: &String| {
             self.folder
                 .files
-                .get(&self.place.with_file_name(name))
+                .get(&self.output_path.with_file_name(name))
                 .is_none_or(|known| *known == text)
         };
         let name = names.find(is_free).unwrap_or_default();
-        self.folder.files.insert(self.place.with_file_name(&name), text);
+        self.folder.files.insert(self.output_path.with_file_name(&name), text);
         name
     }
 
@@ -273,10 +178,8 @@ impl Converter<'_> {
 
     /// One result for each new policy and status among the objects that an old result is about.
     fn results(&mut self, result: &Value, case: &Case, old: &[Judgement], new: &[Judgement]) -> Vec<Value> {
-        let (name, rule) = (
-            result["policy"].text().rsplit('/').next().unwrap_or_default(),
-            result["rule"].text(),
-        );
+        let name = result["policy"].text().rsplit('/').next().unwrap_or_default();
+        let rule = result["rule"].text();
         let rule = rule
             .trim_start_matches("autogen-cronjob-")
             .trim_start_matches("autogen-");
@@ -313,7 +216,11 @@ impl Converter<'_> {
             );
         }
         let mut groups: Vec<((&Value, &str), Vec<&str>)> = Vec::new();
-        for wanted in names.iter().copied().chain(names.is_empty().then_some("")) {
+        // A result that names its objects in another way is carried over as a whole.
+        if names.is_empty() {
+            names.push("");
+        }
+        for wanted in names {
             let is_named = |object: &Value| {
                 wanted == object.name() || wanted == format!("{}/{}", object.namespace(), object.name())
             };
@@ -340,21 +247,12 @@ impl Converter<'_> {
                 ))
             });
             let (policy, is) = answers.min_by_key(|(_, status)| *status == Status::Skip).unzip();
-            let is_quiet = |status: Option<Status>| matches!(status, None | Some(Status::Pass | Status::Skip));
-            let status = match was.map(|it| it.reported()) {
-                was if was == is => written,
-                Some(Status::Fail) if is == Some(Status::Error) && written == "fail" => "error",
-                was if is_quiet(was)
-                    && is_quiet(is)
-                    && ["pass", "skip"].contains(&written)
-                    && !(was == Some(Status::Pass) && is != was && changes(first)) =>
-                {
-                    is.unwrap_or(Status::Skip).as_str()
-                }
-                _ => {
-                    self.note(&format!("the result of {name} {rule} for {wanted} is left out: it depends on variables or roles that the test sets"));
-                    continue;
-                }
+            let Some(status) = expected_status(written, was.map(|it| it.reported()), is, first) else {
+                let reason = "it depends on variables or roles that the test sets";
+                self.note(&format!(
+                    "the result of {name} {rule} for {wanted} is left out: {reason}"
+                ));
+                continue;
             };
             let key = (policy.unwrap_or(first), status);
             match groups.iter_mut().find(|(known, _)| *known == key) {
@@ -395,7 +293,25 @@ impl Converter<'_> {
     }
 }
 
+/// What the converted test expects, from what the old test did and from the statuses of the old rule and the new
+/// policy.
+/// `None` if those differ by more than the manual allows.
+fn expected_status<'a>(written: &'a str, old: Option<Status>, new: Option<Status>, policy: &Value) -> Option<&'a str> {
+    if old == new {
+        return Some(written);
+    }
+    if (old, new, written) == (Some(Status::Fail), Some(Status::Error), "fail") {
+        return Some("error");
+    }
+    let is_quiet = |status| matches!(status, None | Some(Status::Pass | Status::Skip));
+    let loses_effect = old == Some(Status::Pass) && pass_has_effect(policy);
+    if is_quiet(old) && is_quiet(new) && ["pass", "skip"].contains(&written) && !loses_effect {
+        return Some(new.unwrap_or(Status::Skip).as_str());
+    }
+    None
+}
+
 /// Whether a pass of the policy means that it has done something, so that a skip in its place is a difference.
-fn changes(policy: &Value) -> bool {
+fn pass_has_effect(policy: &Value) -> bool {
     Kind::of(policy).is_some_and(|kind| matches!(kind.family, Family::Mutating | Family::Generating | Family::Deleting))
 }

@@ -1,22 +1,22 @@
 //! The variables that every rule has.
 
-use pintle_policy::matcher::{ApiType, Operation};
+use pintle_policy::matcher::Operation;
 use pintle_schema::Type;
 
+use super::{Scope, is_same_resource};
 use crate::cel::{Access, Expr};
 use crate::findings::{Caveat, Result, unsupported};
-use crate::occasions::Occasion;
-use crate::scope::Scope;
+use crate::invocation::Invocation;
+use crate::query_value::QueryValue;
 use crate::term::Term;
-use crate::val::Val;
 
 impl Scope<'_> {
-    pub(crate) fn predefined(&self, name: &str) -> Result<Val> {
+    pub(crate) fn predefined(&self, name: &str) -> Result<QueryValue> {
         match name {
             "request" => Ok(self.request()),
             "images" => self.images(),
-            "serviceAccountNamespace" => account(2),
-            "serviceAccountName" => account(3),
+            "serviceAccountNamespace" => service_account_part(2),
+            "serviceAccountName" => service_account_part(3),
             // Policies write these for null.
             "" | "null" | "true" | "false" => Ok(Term::missing().into()),
             _ => unsupported(format_args!("the variable `{name}` is not defined")),
@@ -31,8 +31,8 @@ impl Scope<'_> {
         };
         let is_sent = self
             .rule
-            .occasions
-            .test(|occasion: Occasion| is_sent(occasion.operation()));
+            .invocations
+            .test(|invocation: Invocation| is_sent(invocation.operation()));
         let guard = if is_sent.constant().is_some() {
             is_sent
         } else {
@@ -53,7 +53,7 @@ impl Scope<'_> {
     }
 
     /// The object, or the old one if it is being deleted.
-    pub(crate) fn subject(&self) -> Term {
+    pub(crate) fn object_or_old(&self) -> Term {
         let object = self.object();
         let value = object.present().choose(&object.value, &self.old_object().value);
         let is_either = object.present().constant().is_none();
@@ -66,21 +66,25 @@ impl Scope<'_> {
         let is_known = |api| self.rule.known_types.iter().any(|known| is_same_resource(known, api));
         let is_sent = self.rule.types.iter().all(|api| api.namespaced && is_known(api));
         if is_sent {
-            request.field("namespace").sure()
+            request.field("namespace").assume_present()
         } else {
             request.field("namespace")
         }
     }
 
-    fn request(&self) -> Val {
+    fn request(&self) -> QueryValue {
         let request = Expr::ident("request");
         let optional = |name, ty: Type| Term::new(request.clone(), Type::map(ty)).field(name).into();
         let names = |name| Term::new(request.get(name).as_dyn(), Type::map(Type::Name)).into();
-        let object = if self.in_braces { self.subject() } else { self.object() };
+        let object = if self.in_braces {
+            self.object_or_old()
+        } else {
+            self.object()
+        };
         let members = [
             ("object", object.into()),
             ("oldObject", self.old_object().into()),
-            ("operation", Val::Operation(self.rule.occasions, "".into())),
+            ("operation", QueryValue::Operation(self.rule.invocations, "".into())),
             ("namespace", self.namespace().into()),
             ("name", optional("name", Type::Name)),
             ("subResource", optional("subResource", Type::Name)),
@@ -92,35 +96,32 @@ impl Scope<'_> {
             ("requestKind", names("requestKind")),
             ("requestResource", names("requestResource")),
         ];
-        Val::Record("`request`", members.into())
+        QueryValue::Record("`request`", members.into())
     }
 
     /// The keys from the rule's object to its Pod or Pod template.
     pub(crate) fn pod_path(&self) -> Result<&'static [&'static str]> {
-        let path = crate::controllers::place(self.rule.types.iter()).filter(|_| !self.rule.has_extractors);
-        path.map_or_else(
-            || unsupported("the rule's kinds do not all keep their containers in one known place"),
-            Ok,
-        )
+        match crate::controllers::pod_path(self.rule.types.iter()) {
+            Some(path) if !self.rule.has_extractors => Ok(path),
+            _ => unsupported("the rule's kinds do not all keep their containers in one known place"),
+        }
     }
 
-    fn images(&self) -> Result<Val> {
+    fn images(&self) -> Result<QueryValue> {
         self.note(Caveat::DefaultRegistry);
         let spec = self
             .pod_path()?
             .iter()
-            .fold(self.subject(), |term, key| term.field(key))
+            .fold(self.object_or_old(), |term, key| term.field(key))
             .field("spec");
         let groups = ["containers", "initContainers", "ephemeralContainers"];
-        Ok(Val::Record(
+        Ok(QueryValue::Record(
             "`images`",
-            groups.map(|group| (group, Val::Images(spec.field(group)))).into(),
+            groups
+                .map(|group| (group, QueryValue::Images(spec.field(group))))
+                .into(),
         ))
     }
-}
-
-pub(crate) fn is_same_resource(left: &ApiType, right: &ApiType) -> bool {
-    left.group == right.group && left.plural == right.plural
 }
 
 pub(crate) fn user() -> Term {
@@ -128,23 +129,23 @@ pub(crate) fn user() -> Term {
 }
 
 /// A part of the name of the ServiceAccount that makes the request, or nothing if it is some other user.
-fn account(position: i64) -> Result<Val> {
+fn service_account_part(position: i64) -> Result<QueryValue> {
     let name = user().field("username");
     let is_account = name.value.matches("^system:serviceaccount:.*:");
     let part = name
         .value
         .method("split", [Expr::literal(":")])
-        .select(Expr::literal(position), Access::Sure);
+        .select(Expr::literal(position), Access::Present);
     let term = Term::nullable(is_account.choose(&part, &Expr::literal("")), Type::Name, name.present());
     Ok(term.missing_if_null().into())
 }
 
 /// The parts of an image's reference, as the `images` variable has them.
-pub(crate) fn image(written: &Expr) -> Val {
+pub(crate) fn image_parts(written: &Expr) -> QueryValue {
     const HOST: &str = "^(localhost|[^/]*[.:A-Z][^/]*)/";
     let part = |text: &Expr, separator: &str, index: i64| {
         text.method("split", [Expr::literal(separator)])
-            .select(Expr::literal(index), Access::Sure)
+            .select(Expr::literal(index), Access::Present)
     };
     let without = |regex: &str| {
         Expr::call(
@@ -159,8 +160,8 @@ pub(crate) fn image(written: &Expr) -> Val {
     let path = without(&format!("{HOST}|[:@].*$"));
     let has_tag = written.matches("^[^@]*:[^/@]*(@|$)");
     let tag = has_tag.choose(&without("^[^@]*:|@.*$"), &Expr::literal("latest"));
-    let name = |value: Expr| Val::Term(Term::new(value, Type::Name));
-    let optional = |value: Expr, guard: Expr| Val::Term(Term::guarded(value, Type::Name, &guard));
+    let name = |value: Expr| QueryValue::Term(Term::new(value, Type::Name));
+    let optional = |value: Expr, guard: Expr| QueryValue::Term(Term::guarded(value, Type::Name, &guard));
     let members = [
         ("registry", name(registry)),
         ("name", name(without("^[^@]*/|[:@][^/]*$"))),
@@ -168,5 +169,5 @@ pub(crate) fn image(written: &Expr) -> Val {
         ("tag", optional(tag, Expr::or([has_tag, has("@").not()]))),
         ("digest", optional(part(written, "@", 1), has("@"))),
     ];
-    Val::Record("an image", members.into())
+    QueryValue::Record("an image", members.into())
 }

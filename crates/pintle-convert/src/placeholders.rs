@@ -1,5 +1,7 @@
-//! Patterns, overlays, paths and expressions are parsed only once their variables are filled in. To parse them now, each
-//! variable is replaced by a numbered mark, which is turned into an expression where the parsed form is compiled.
+//! Stands in for `{{ variables }}` while a pattern, an overlay, a path or an expression is parsed.
+//!
+//! The engine parses these only after it has filled in their variables. To parse them ahead of time, each variable is
+//! replaced by a numbered placeholder, which becomes an expression when the parsed form is compiled.
 
 use pintle_policy::classic::template::{Document, Part, Prepared, Template};
 use pintle_schema::Type;
@@ -7,20 +9,20 @@ use pintle_value::Value;
 
 use crate::cel::Expr;
 use crate::findings::{Result, unsupported};
+use crate::query_value::QueryValue;
 use crate::scope::Scope;
 use crate::term::Term;
-use crate::val::Val;
 
 /// A character for private use, which stands on both sides of a variable's number.
 pub(crate) const MARK: char = '\u{E000}';
 
 #[derive(Clone)]
-pub(crate) struct Holes<'a> {
+pub(crate) struct Placeholders<'a> {
     pub(crate) scope: &'a Scope<'a>,
-    values: Vec<Val>,
+    values: Vec<QueryValue>,
 }
 
-impl<'a> Holes<'a> {
+impl<'a> Placeholders<'a> {
     pub(crate) fn new(scope: &'a Scope<'a>) -> Self {
         Self {
             scope,
@@ -36,7 +38,7 @@ impl<'a> Holes<'a> {
                 Part::Text(text) if text.contains(MARK) => return unsupported("the text has the character U+E000"),
                 Part::Text(text) => marked += text,
                 Part::Variable(query) => match self.scope.variable(query)? {
-                    Val::Term(ref term) if let Some(text) = term.value.as_str() => marked += text,
+                    QueryValue::Term(ref term) if let Some(text) = term.value.as_str() => marked += text,
                     value => {
                         marked += &format!("{MARK}{}{MARK}", self.values.len());
                         self.values.push(value);
@@ -92,13 +94,13 @@ impl<'a> Holes<'a> {
         }
     }
 
-    fn value(&self, number: &str) -> Result<&Val> {
+    fn value(&self, number: &str) -> Result<&QueryValue> {
         let found = number.parse().ok().and_then(|number: usize| self.values.get(number));
         found.map_or_else(|| unsupported("the text has the character U+E000"), Ok)
     }
 
     /// What marked text stands for, if it has a mark. A mark alone keeps the type of its value.
-    pub(crate) fn fill_text(&self, marked: &str) -> Result<Option<Val>> {
+    pub(crate) fn fill_text(&self, marked: &str) -> Result<Option<QueryValue>> {
         match marked.split(MARK).collect::<Vec<_>>().as_slice() {
             [_] => Ok(None),
             ["", number, ""] => self.value(number).cloned().map(Some),
@@ -108,7 +110,8 @@ impl<'a> Holes<'a> {
 
     /// Marked text as a string, in which a value that is not one is written as JSON.
     pub(crate) fn string(&self, marked: &str) -> Result<Term> {
-        let (mut parts, mut is_name) = (Vec::new(), true);
+        let mut parts = Vec::new();
+        let mut is_name = true;
         for (position, run) in marked.split(MARK).enumerate() {
             let term = if position % 2 == 0 {
                 Term::constant(run)
@@ -116,7 +119,10 @@ impl<'a> Holes<'a> {
                 self.value(run)?.term()?
             };
             is_name &= !matches!(term.ty, Type::String | Type::Unknown);
-            parts.push(term.present().choose(&term.sure().to_text(), &Expr::literal("null")));
+            parts.push(
+                term.present()
+                    .choose(&term.assume_present().to_text(), &Expr::literal("null")),
+            );
         }
         Ok(Term::new(
             Expr::concat(parts),
@@ -133,24 +139,18 @@ impl<'a> Holes<'a> {
         })
     }
 
-    pub(crate) fn fill(&self, marked: &Value) -> Result<Val> {
+    pub(crate) fn fill(&self, marked: &Value) -> Result<QueryValue> {
         let members = |values: &mut dyn Iterator<Item = &Value>| {
             let terms = values
                 .map(|value| self.fill(value)?.term())
                 .collect::<Result<Vec<_>>>()?;
             let are_set = terms.iter().all(|term| term.present().is(true));
-            let ty = terms
-                .iter()
-                .map(|term| term.ty.clone())
-                .reduce(Type::union)
-                .filter(|_| are_set);
-            Ok((
-                terms
-                    .iter()
-                    .map(|term| term.or_value(&Expr::null()))
-                    .collect::<Vec<_>>(),
-                ty.unwrap_or(Type::Unknown),
-            ))
+            let ty = match terms.iter().map(|term| term.ty.clone()).reduce(Type::union) {
+                Some(common) if are_set => common,
+                _ => Type::Unknown,
+            };
+            let values: Vec<_> = terms.iter().map(|term| term.or_value(&Expr::null())).collect();
+            Ok((values, ty))
         };
         Ok(match marked {
             Value::String(text) if let Some(filled) = self.fill_text(text)? => filled,
@@ -168,16 +168,5 @@ impl<'a> Holes<'a> {
             }
             scalar => Term::constant(scalar).into(),
         })
-    }
-}
-
-impl Term {
-    /// What JMESPath's `to_string` gives.
-    pub(crate) fn to_text(&self) -> Expr {
-        match self.value.constant() {
-            Some(constant) if constant.as_str().is_none() => Expr::literal(constant.to_string()),
-            _ if self.ty.is_list() || self.ty.is_object() => Expr::call("json.marshal", [self.value.clone()]),
-            _ => self.text(),
-        }
     }
 }

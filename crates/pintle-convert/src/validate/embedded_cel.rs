@@ -4,33 +4,34 @@ use pintle_cel::syntax::{self, Kind};
 use pintle_policy::FailurePolicy;
 use pintle_value::Value;
 
+use super::one_line;
 use crate::Target;
 use crate::cel::Expr;
-use crate::draft::{Draft, Tree};
+use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, unsupported};
-use crate::rule::Unit;
+use crate::rule::RuleCompiler;
 use crate::scope::Scope;
-use crate::validate::one_line;
 
 pub(crate) fn draft(
     mut draft: Draft,
     preconditions: &[Expr],
     errors_refuse: bool,
-    unit: &Unit<'_>,
+    compiler: &RuleCompiler<'_>,
     scope: &Scope<'_>,
 ) -> Result<Draft> {
-    let (validate, cel) = (&unit.source["validate"], &unit.source["validate"]["cel"]);
+    let validate = &compiler.source["validate"];
+    let cel = &compiler.source["validate"]["cel"];
     let source = |entry: &Value, field: &str| Expr::source(entry[field].text());
-    if unit.policy.settings.failure_policy == FailurePolicy::Ignore {
+    if compiler.policy.settings.failure_policy == FailurePolicy::Ignore {
         scope.note(Caveat::ErrorsIgnored);
     }
-    if unit.options.target == Target::Cel && mentions(cel, "authorizer") {
+    if compiler.options.target == Target::Cel && mentions(cel, "authorizer") {
         return unsupported("Kyverno gives a ValidatingPolicy no `authorizer`");
     }
     if !cel["paramKind"].is_null() {
-        parameters(cel, &mut draft, unit.options.target, scope)?;
+        parameters(cel, &mut draft, compiler.options.target, scope)?;
     }
-    let written = unit.source["celPreconditions"]
+    let written = compiler.source["celPreconditions"]
         .items()
         .iter()
         .map(|condition| source(condition, "expression"));
@@ -38,8 +39,8 @@ pub(crate) fn draft(
     let can_move = errors_refuse
         && !["variables", "params", "namespaceObject"]
             .iter()
-            .any(|name| mentions(&unit.source["celPreconditions"], name));
-    let guard = draft.gate(&preconditions.iter().cloned().chain(own).collect::<Vec<_>>(), can_move);
+            .any(|name| mentions(&compiler.source["celPreconditions"], name));
+    let guard = draft.add_preconditions(&preconditions.iter().cloned().chain(own).collect::<Vec<_>>(), can_move);
     draft.variables.extend(
         cel["variables"]
             .items()
@@ -50,32 +51,32 @@ pub(crate) fn draft(
     let validations = cel["expressions"].items().iter().map(|entry| {
         let mut fields = vec![(
             "expression",
-            Tree::Test(guard.choose(&source(entry, "expression"), &Expr::literal(true))),
+            DraftValue::Test(guard.choose(&source(entry, "expression"), &Expr::literal(true))),
         )];
         let message = [entry, validate].map(|holder| one_line(holder["message"].text()));
         fields.extend(
             message
                 .into_iter()
                 .find(|text| !text.is_empty())
-                .map(|text| ("message", Tree::fixed(text))),
+                .map(|text| ("message", DraftValue::fixed(text))),
         );
         if !entry["messageExpression"].is_null() {
-            fields.push(("messageExpression", Tree::Cel(source(entry, "messageExpression"))));
+            fields.push(("messageExpression", DraftValue::Cel(source(entry, "messageExpression"))));
         }
-        fields.extend(entry.get("reason").map(|reason| ("reason", Tree::fixed(reason))));
-        Tree::Map(fields)
+        fields.extend(entry.get("reason").map(|reason| ("reason", DraftValue::fixed(reason))));
+        DraftValue::Map(fields)
     });
     let annotations = cel["auditAnnotations"].items().iter().map(|entry| {
-        Tree::Map(vec![
-            ("key", Tree::fixed(&entry["key"])),
-            ("valueExpression", Tree::Cel(source(entry, "valueExpression"))),
+        DraftValue::Map(vec![
+            ("key", DraftValue::fixed(&entry["key"])),
+            ("valueExpression", DraftValue::Cel(source(entry, "valueExpression"))),
         ])
     });
     draft.body = vec![
-        ("validations", Tree::List(validations.collect())),
-        ("auditAnnotations", Tree::List(annotations.collect())),
+        ("validations", DraftValue::List(validations.collect())),
+        ("auditAnnotations", DraftValue::List(annotations.collect())),
     ];
-    if unit.options.target == Target::Cel && !cel["paramKind"].is_null() {
+    if compiler.options.target == Target::Cel && !cel["paramKind"].is_null() {
         draft = draft.map(&|expr| expr.replace(&|node| node.rewrite_source(&read_params_from_variable)));
     }
     Ok(draft)
@@ -97,7 +98,8 @@ fn mentions(value: &Value, name: &str) -> bool {
 
 /// A native policy keeps its parameters. A ValidatingPolicy has none, and looks the object up.
 fn parameters(cel: &Value, draft: &mut Draft, target: Target, scope: &Scope<'_>) -> Result<()> {
-    let (kind, reference) = (&cel["paramKind"], &cel["paramRef"]);
+    let kind = &cel["paramKind"];
+    let reference = &cel["paramRef"];
     if target == Target::Native {
         draft.settings.set(&["paramKind"], kind);
         draft.settings.set(&["paramRef"], reference);
@@ -125,5 +127,9 @@ fn parameters(cel: &Value, draft: &mut Draft, target: Target, scope: &Scope<'_>)
 
 fn read_params_from_variable(node: &syntax::Expr) -> Option<(syntax::Span, Expr)> {
     let is_params = matches!(&node.kind, Kind::Ident(name) if name == "params");
-    is_params.then(|| (node.span, Expr::ident("variables.params")))
+    if is_params {
+        Some((node.span, Expr::ident("variables.params")))
+    } else {
+        None
+    }
 }

@@ -2,54 +2,53 @@
 
 use pintle_policy::classic::context::{Entry, Source};
 use pintle_policy::classic::template::{Document, Template};
-use pintle_policy::matcher::TypePattern;
+
 use pintle_policy::signing::Access as Credentials;
 use pintle_schema::Type;
 use pintle_value::{Str, format_str};
 
+use super::{Binding, Scope};
 use crate::cel::{Access, Expr, Op};
 use crate::findings::{Result, at, unsupported};
-use crate::holes::{Holes, MARK};
-use crate::scope::{Binding, Scope};
+use crate::placeholders::{MARK, Placeholders};
+use crate::query_value::QueryValue;
 use crate::term::Term;
-use crate::val::Val;
 
 impl Scope<'_> {
     pub(crate) fn with_context(&self, entries: &[Entry]) -> Self {
         let mut scope = self.clone();
         for entry in entries {
-            let (value, faults) = match at(&entry.at, scope.with_faults(|| scope.entry(entry))) {
-                Ok((value, faults)) => (Ok(value), faults),
+            let (value, error_sources) = match at(&entry.at, scope.with_error_sources(|| scope.entry(entry))) {
+                Ok((value, error_sources)) => (Ok(value), error_sources),
                 Err(error) => (Err(error), Vec::new()),
             };
             scope.bindings.push(Binding {
                 name: entry.name.clone(),
                 value,
-                faults,
+                error_sources,
             });
         }
         scope
     }
 
-    fn entry(&self, entry: &Entry) -> Result<Val> {
-        let (name, is_variable) = (&entry.name, matches!(entry.source, Source::Value(_) | Source::Query(_)));
-        let (mut value, faults) = self.with_faults(|| {
-            let source = self.source(
-                &entry.source,
-                &if entry.projection.is_some() {
-                    format_str!("{name}Source")
-                } else {
-                    name.clone()
-                },
-            )?;
+    fn entry(&self, entry: &Entry) -> Result<QueryValue> {
+        let name = &entry.name;
+        let is_variable = matches!(entry.source, Source::Value(_) | Source::Query(_));
+        let (mut value, error_sources) = self.with_error_sources(|| {
+            let source_name = if entry.projection.is_some() {
+                format_str!("{name}Source")
+            } else {
+                name.clone()
+            };
+            let source = self.source(&entry.source, &source_name)?;
             entry
                 .projection
                 .iter()
                 .try_fold(source, |source, query| self.query(query, Some(&source)))
         })?;
         if let Some(default) = &entry.default {
-            let term = value.term()?.or_nothing();
-            if !is_variable || !faults.is_empty() || term.sure().value.can_fail() {
+            let term = value.term()?.failed_call_as_null();
+            if !is_variable || !error_sources.is_empty() || term.assume_present().value.can_fail() {
                 return unsupported("CEL cannot catch an error, as this `default` does");
             }
             let default = self.document(default)?.term()?;
@@ -66,31 +65,34 @@ impl Scope<'_> {
             };
             return Ok(Term::new(term.or_value(&value), ty).named(name.clone()).into());
         }
-        self.rule.faults.borrow_mut().extend(faults);
+        self.fail_with(error_sources);
         if is_variable {
             value = value.term()?.required()?.into();
         }
         Ok(match value.map(Term::strict) {
-            merged @ (Val::Or(..) | Val::If(..)) => merged.term()?.named(name.clone()).into(),
-            Val::Term(term) if matches!(term.value.parts().0, Op::Named(_)) => term.into(),
+            merged @ (QueryValue::Or(..) | QueryValue::If(..)) => merged.term()?.named(name.clone()).into(),
+            QueryValue::Term(term) if matches!(term.value.parts().0, Op::Named(_)) => term.into(),
             other => other.map(|term| term.named(name.clone())),
         })
     }
 
-    fn source(&self, source: &Source, name: &Str) -> Result<Val> {
+    fn source(&self, source: &Source, name: &Str) -> Result<QueryValue> {
         match source {
             Source::Value(document) => self.document(document),
             Source::Query(query) => self.query(query, None),
             Source::ConfigMap { namespace, name: own } => {
-                let (namespace, own) = (self.text(namespace)?.value, self.text(own)?.value);
-                let map = self.found(self.get("v1", "configmaps", &namespace, &own)?, name);
-                let members = ["data", "metadata"].map(|key| (key, map.field(key).forgiven().into()));
-                Ok(Val::Record("a ConfigMap", members.into()))
+                let namespace = self.text(namespace)?.value;
+                let own = self.text(own)?.value;
+                let map = self.name_look_up(self.get("v1", "configmaps", &namespace, &own)?, name);
+                let members = ["data", "metadata"].map(|key| (key, map.field(key).missing_as_null().into()));
+                Ok(QueryValue::Record("a ConfigMap", members.into()))
             }
             Source::Api { path, body } => self.api_call(path, body.as_ref(), name),
             Source::Image { reference, credentials } if *credentials == Credentials::default() => {
                 let data = Expr::fallible("image.GetMetadata", [self.text(reference)?.value]);
-                Ok(image_data(&self.found(Term::new(data, Type::Unknown), name).value))
+                Ok(image_data(
+                    &self.name_look_up(Term::new(data, Type::Unknown), name).value,
+                ))
             }
             Source::Image { .. } => unsupported("`image.GetMetadata` takes no credentials"),
             Source::Global(reference) => {
@@ -99,7 +101,7 @@ impl Scope<'_> {
                 };
                 let (entry, projection) = reference.split_once('.').unwrap_or((reference, ""));
                 let data = Expr::fallible("globalContext.Get", [entry, projection].map(Expr::literal));
-                Ok(self.found(Term::new(data, Type::Unknown), name).into())
+                Ok(self.name_look_up(Term::new(data, Type::Unknown), name).into())
             }
             Source::Service { .. } => {
                 unsupported("CEL's `http` does not send the ServiceAccount's token, as a service call does")
@@ -108,76 +110,24 @@ impl Scope<'_> {
     }
 
     /// Names what a look-up gives, and notes that the rule fails if the look-up does.
-    fn found(&self, mut term: Term, name: &Str) -> Term {
+    fn name_look_up(&self, mut term: Term, name: &Str) -> Term {
         // Kyverno types the fields of what it reads as `any`, over which no macro can range.
         term.value = term.value.as_dyn();
         let term = term.named(name.clone());
         // `resource.Get` gives null for an object that does not exist.
         let is_object = term.ty.is_object();
-        let fault = if is_object {
+        let error_source = if is_object {
             term.value.select(Expr::literal("metadata"), Access::Strict)
         } else {
             term.value.clone()
         };
-        self.rule.faults.borrow_mut().push(fault);
+        self.fail_with([error_source]);
         term
     }
 
-    fn resource_type(&self, api_version: &str, plural: &str) -> Type {
-        let found = pintle_schema::resolve(&TypePattern::plural(api_version, plural), self.rule.known_types);
-        found.first().map_or(Type::Resource, Type::of)
-    }
-
-    /// The arguments that say where to look. A namespaced policy names no namespace, and sees only its own.
-    fn place(&self, api_version: &str, plural: &str, namespace: &Expr) -> Result<Vec<Expr>> {
-        let mut arguments = vec![Expr::literal(api_version), Expr::literal(plural)];
-        if self.rule.home.is_empty() {
-            arguments.push(namespace.clone());
-        } else if !self.is_home(namespace) {
-            return unsupported("a namespaced CEL policy can read only its own namespace");
-        }
-        Ok(arguments)
-    }
-
-    /// Whether the expression surely gives the namespace of the policy, which is also that of its triggers.
-    pub(crate) fn is_home(&self, namespace: &Expr) -> bool {
-        let own = [self.namespace(), self.subject().field("metadata").field("namespace")];
-        let is_own = own.iter().any(|own| own.sure().value == namespace.without_errors());
-        is_own
-            || namespace
-                .as_str()
-                .is_some_and(|text| text.is_empty() || text == self.rule.home)
-    }
-
-    pub(crate) fn get(&self, api_version: &str, plural: &str, namespace: &Expr, name: &Expr) -> Result<Term> {
-        let arguments = self
-            .place(api_version, plural, namespace)?
-            .into_iter()
-            .chain([name.clone()]);
-        Ok(Term::new(
-            Expr::fallible("resource.Get", arguments),
-            self.resource_type(api_version, plural),
-        ))
-    }
-
-    /// The list object, with the type of its items.
-    pub(crate) fn list_of(
-        &self,
-        api_version: &str,
-        plural: &str,
-        namespace: &Expr,
-        labels: Option<Expr>,
-    ) -> Result<Term> {
-        let arguments = self.place(api_version, plural, namespace)?.into_iter().chain(labels);
-        Ok(Term::new(
-            Expr::fallible("resource.List", arguments),
-            Type::list(self.resource_type(api_version, plural)),
-        ))
-    }
-
-    fn api_call(&self, path: &Template, body: Option<&Document>, name: &Str) -> Result<Val> {
-        let mut holes = Holes::new(self);
-        let marked = holes.mark(path)?;
+    fn api_call(&self, path: &Template, body: Option<&Document>, name: &Str) -> Result<QueryValue> {
+        let mut placeholders = Placeholders::new(self);
+        let marked = placeholders.mark(path)?;
         let (path, parameters) = marked.split_once('?').unwrap_or((&marked, ""));
         let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
         let (api_version, rest) = match segments.as_slice() {
@@ -195,7 +145,7 @@ impl Scope<'_> {
         if api_version.contains(MARK) || plural.contains(MARK) {
             return unsupported("the type that an API call reads has a variable");
         }
-        let mut namespace = holes.string(namespace)?.value;
+        let mut namespace = placeholders.string(namespace)?.value;
         // A path with an empty namespace is not found, and CEL would read all namespaces.
         if namespace.constant().is_none()
             && !matches!(namespace.inlined().parts(), (Op::Select(_), [_, key]) if key.as_str().is_some())
@@ -204,21 +154,21 @@ impl Scope<'_> {
         }
         match (body, own) {
             (None, Some(own)) if parameters.is_empty() => {
-                let own = holes.string(own)?.value;
+                let own = placeholders.string(own)?.value;
                 let mut found = self.get(&api_version, plural, &namespace, &own)?;
                 // Without a name the path is that of the list, which has none of an object's fields.
-                if own.any(&|node| node.as_str() == Some("")) {
+                if may_be_empty(&own) {
                     let list = Expr::literal(pintle_value::json!({"metadata": {}})).as_dyn();
                     found.value = own.equals("").choose(&list, &found.value);
                 }
-                Ok(self.found(found, name).into())
+                Ok(self.name_look_up(found, name).into())
             }
             (None, None) => {
-                let list = self.list_of(&api_version, plural, &namespace, labels(parameters, &holes)?)?;
+                let list = self.list_of(&api_version, plural, &namespace, labels(parameters, &placeholders)?)?;
                 let items = Term::new(list.value.get("items"), list.ty);
-                Ok(Val::Record(
+                Ok(QueryValue::Record(
                     "a list of resources",
-                    [("items", self.found(items, &plural.into()).into())].into(),
+                    [("items", self.name_look_up(items, &plural.into()).into())].into(),
                 ))
             }
             (Some(body), None) if parameters.is_empty() && namespace.as_str() == Some("") => {
@@ -228,7 +178,7 @@ impl Scope<'_> {
                     self.document(body)?.term()?.value,
                 ];
                 Ok(self
-                    .found(
+                    .name_look_up(
                         Term::new(Expr::fallible("resource.Post", arguments), Type::Unknown),
                         name,
                     )
@@ -239,8 +189,18 @@ impl Scope<'_> {
     }
 }
 
+/// Whether the name in a path may be empty. The name and the namespace of an object never are.
+fn may_be_empty(name: &Expr) -> bool {
+    match name.parts() {
+        (Op::Literal(_), _) => false,
+        (Op::Named(_) | Op::Concat, parts) => parts.iter().all(may_be_empty),
+        (Op::Select(_), [_, key]) => !matches!(key.as_str(), Some("name" | "namespace")),
+        _ => true,
+    }
+}
+
 /// The labels that a query string asks for.
-fn labels(parameters: &str, holes: &Holes<'_>) -> Result<Option<Expr>> {
+fn labels(parameters: &str, placeholders: &Placeholders<'_>) -> Result<Option<Expr>> {
     if parameters.is_empty() {
         return Ok(None);
     }
@@ -262,13 +222,13 @@ fn labels(parameters: &str, holes: &Holes<'_>) -> Result<Option<Expr>> {
     };
     let entries = pairs
         .into_iter()
-        .map(|(key, value)| Ok((holes.string(key)?.value, holes.string(value)?.value)));
+        .map(|(key, value)| Ok((placeholders.string(key)?.value, placeholders.string(value)?.value)));
     Ok(Some(Expr::map(entries.collect::<Result<Vec<_>>>()?)))
 }
 
 /// What an `imageRegistry` entry has of an image's metadata.
-fn image_data(data: &Expr) -> Val {
-    let member = |key: &str, ty: Type| Val::Term(Term::new(data.get(key), ty));
+fn image_data(data: &Expr) -> QueryValue {
+    let member = |key: &str, ty: Type| QueryValue::Term(Term::new(data.get(key), ty));
     let tag = Expr::concat([
         Expr::literal(":"),
         Term::new(data.clone(), Type::Unknown)
@@ -286,5 +246,5 @@ fn image_data(data: &Expr) -> Val {
         ("identifier", member("identifier", Type::Name)),
         ("resolvedImage", Term::new(untagged, Type::Name).into()),
     ];
-    Val::Record("an image's metadata", members.into())
+    QueryValue::Record("an image's metadata", members.into())
 }

@@ -1,8 +1,10 @@
 //! A JMESPath value as CEL: an expression, its type, and the conditions under which it is null or missing.
 //!
-//! JMESPath has three ways for a value to be absent, and CEL has only errors. A value may be null. A key may be missing,
-//! which is an error unless something such as `||` forgives it. And a function may be given null, which only a
+//! JMESPath has three ways for a value to be absent, and CEL has only errors. A value may be null. A key may be
+//! missing, which is an error unless something such as `||` forgives it. And a function may be given null, which only a
 //! projection forgives. A term tracks each as a condition, so that its user writes only the guards that it needs.
+
+pub(crate) mod text;
 
 use pintle_schema::Type;
 use pintle_value::{Str, Value};
@@ -15,9 +17,9 @@ pub(crate) struct Term {
     /// Gives an error where there is no value.
     pub(crate) value: Expr,
     pub(crate) ty: Type,
-    /// With the presence of the fields that `value` ends in, says that there is a value.
+    /// There is a value if this holds, and the fields that `value` selects last are present.
     guard: Expr,
-    /// The same, but also true where a function is given null.
+    /// Like `guard`, but also true where a function is given null, so that the error of that call is kept.
     lenient: Expr,
     /// True unless the value is null.
     defined: Expr,
@@ -87,8 +89,8 @@ impl Term {
     }
 
     /// The value, for use where [`Term::present`] holds.
-    pub(crate) fn sure(&self) -> Self {
-        Self::new(self.value.with_access(Access::Sure), self.ty.clone())
+    pub(crate) fn assume_present(&self) -> Self {
+        Self::new(self.value.with_access(Access::Present), self.ty.clone())
     }
 
     /// The same place in an object that lacks it.
@@ -97,17 +99,18 @@ impl Term {
     }
 
     pub(crate) fn field(&self, name: &str) -> Self {
-        let Some(field) = self
-            .ty
-            .field(name)
-            .or_else(|| Type::Resource.field(name).filter(|_| self.ty.is_object()))
-        else {
+        let field = match self.ty.field(name) {
+            // The cluster may be newer than our schema, and have fields that it lacks.
+            None if self.ty.is_object() => Type::Resource.field(name),
+            known => known,
+        };
+        let Some(field) = field else {
             return Self::missing();
         };
-        // A required field of something that is null must still count as a fault.
+        // Even a required field can give an error if its parent may be null.
         let is_covered = self.guard.is(true) || self.value.can_fail();
         let access = if field.is_required && is_covered {
-            Access::Sure
+            Access::Present
         } else {
             Access::Unchecked
         };
@@ -115,7 +118,7 @@ impl Term {
         if !field.is_nullable {
             return term;
         }
-        let is_set = Expr::and([term.present(), term.sure().value.binary("!=", &Expr::null())]);
+        let is_set = Expr::and([term.present(), term.assume_present().value.binary("!=", &Expr::null())]);
         Self::nullable(term.value, term.ty, is_set)
     }
 
@@ -138,7 +141,7 @@ impl Term {
 
     /// An item of a list, which is null past its end.
     pub(crate) fn item(&self, index: Expr) -> Self {
-        let is_within = self.sure().value.len().binary(">", &index);
+        let is_within = self.assume_present().value.len().binary(">", &index);
         let defined = Expr::and([self.defined.clone(), Expr::or([self.present().not(), is_within])]);
         Self {
             defined,
@@ -147,7 +150,7 @@ impl Term {
     }
 
     /// Reads a missing key as null.
-    pub(crate) fn forgiven(&self) -> Self {
+    pub(crate) fn missing_as_null(&self) -> Self {
         let mut term = self.clone();
         if self.lenient != self.guard {
             term.value = with_strict_base(&self.value);
@@ -158,11 +161,20 @@ impl Term {
     }
 
     /// Also reads a call on null as null.
-    pub(crate) fn or_nothing(&self) -> Self {
+    pub(crate) fn failed_call_as_null(&self) -> Self {
         Self {
             lenient: self.guard.clone(),
             defined: self.present(),
             ..self.clone()
+        }
+    }
+
+    /// The left side of a projection. A call on null counts as null there, unless the null came from a look-up.
+    pub(crate) fn as_projected(&self) -> Self {
+        if self.value.has_look_up() {
+            self.missing_as_null()
+        } else {
+            self.failed_call_as_null()
         }
     }
 
@@ -186,15 +198,15 @@ impl Term {
         Ok(Self::new(self.value.with_access(Access::Strict), self.ty.clone()))
     }
 
-    /// This term, which was worked out for `stand_in`, for `base` in its place.
+    /// Puts `base` in the place of `stand_in`, the variable for which this term was compiled.
     pub(crate) fn rebased(&self, stand_in: &Var, base: &Self) -> Self {
-        let known = |condition: &Expr| condition.substitute(stand_in, &base.sure().value);
-        let forgiven = base.forgiven();
+        let known = |condition: &Expr| condition.substitute(stand_in, &base.assume_present().value);
+        let missing_as_null = base.missing_as_null();
         Self {
             value: self.value.substitute(stand_in, &base.value),
             ty: self.ty.clone(),
             guard: Expr::and([base.present(), known(&self.guard)]),
-            lenient: Expr::and([forgiven.present(), known(&self.lenient)]),
+            lenient: Expr::and([missing_as_null.present(), known(&self.lenient)]),
             defined: Expr::and([
                 base.defined.clone(),
                 Expr::or([base.present().not(), known(&self.defined)]),
@@ -212,7 +224,7 @@ impl Term {
     }
 
     pub(crate) fn or_value(&self, default: &Expr) -> Expr {
-        let sure = self.sure().value;
+        let sure = self.assume_present().value;
         match optional(&self.value) {
             Some(optional) if self.present() != self.guard => {
                 // The type checker wants null to be of the optional's type.
@@ -242,14 +254,14 @@ impl Term {
         self.or_value(&Expr::list([]))
     }
 
-    /// What `test` says of the value, or `absent` if there is none. If the test says the same of some constant, that
-    /// stands in for an absent value, which needs no guard.
+    /// Applies `test` to the value, and gives `absent` if there is none. If the test gives `absent` for some constant
+    /// too, the result uses `orValue` with that constant and needs no guard.
     pub(crate) fn test(&self, absent: &Expr, test: &dyn Fn(&Self) -> Result<Expr>) -> Result<Expr> {
         let present = self.present();
         if present.is(false) {
             return Ok(absent.clone());
         }
-        let guarded = test(&self.sure())?;
+        let guarded = test(&self.assume_present())?;
         if guarded.constant().is_none() && self.guard.is(true) && !present.is(true) && absent.constant().is_some() {
             for default in defaults(&self.ty).into_iter().map(Expr::literal) {
                 if test(&Self::new(default.clone(), self.ty.clone())).is_ok_and(|result| result == *absent) {
@@ -284,19 +296,10 @@ impl Term {
     }
 }
 
-impl Expr {
-    fn as_dyn_unless_constant(&self) -> Self {
-        if self.constant().is_some() {
-            self.clone()
-        } else {
-            self.as_dyn()
-        }
-    }
-}
-
 /// Constants of a type, the emptiest first.
 pub(crate) fn defaults(ty: &Type) -> Vec<Value> {
-    let (list, map) = (Value::array::<Value>([]), Value::Object(Default::default()));
+    let list = Value::array::<Value>([]);
+    let map = Value::Object(Default::default());
     match ty {
         Type::Bool => vec![false.into(), true.into()],
         Type::Int => vec![0.into(), 1.into()],
@@ -313,11 +316,11 @@ fn optional(value: &Expr) -> Option<Expr> {
     let (Op::Select(access), [operand, key]) = value.parts() else {
         return None;
     };
-    let key = key.with_access(Access::Sure);
+    let key = key.with_access(Access::Present);
     match (optional(operand), access) {
         (Some(operand), Access::Unchecked) => Some(operand.select(key, Access::Optional)),
         (Some(operand), _) => Some(operand.select(key, *access)),
-        (None, Access::Unchecked) => Some(operand.with_access(Access::Sure).select(key, Access::Optional)),
+        (None, Access::Unchecked) => Some(operand.with_access(Access::Present).select(key, Access::Optional)),
         (None, _) => None,
     }
 }
@@ -330,7 +333,7 @@ fn presence(value: &Expr) -> Expr {
     if *access != Access::Unchecked {
         return presence(operand);
     }
-    let [operand_if_there, key] = [operand, key].map(|part| part.with_access(Access::Sure));
+    let [operand_if_there, key] = [operand, key].map(|part| part.with_access(Access::Present));
     match optional(operand) {
         Some(operand) => operand.select(key, Access::Optional).method("hasValue", []),
         None if is_index(&key) => operand_if_there.len().binary(">", &key),

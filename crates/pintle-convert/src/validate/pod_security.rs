@@ -4,7 +4,7 @@ use pintle_policy::pod_security::{Control, Level, PodSecurity};
 use pintle_value::Value;
 
 use crate::cel::Expr;
-use crate::draft::Tree;
+use crate::draft::DraftValue;
 use crate::findings::{Result, unsupported};
 use crate::scope::Scope;
 use crate::term::Term;
@@ -32,7 +32,7 @@ const SE_LINUX: [(u32, &str); 2] = [
 ];
 const CONFINED: &str = "RuntimeDefault Localhost";
 
-type Validation = (Expr, Vec<(&'static str, Tree)>);
+type Validation = (Expr, Vec<(&'static str, DraftValue)>);
 
 pub(crate) fn checks(rule: &PodSecurity, scope: &Scope<'_>) -> Result<Vec<Validation>> {
     if rule.minor < 19 {
@@ -45,7 +45,7 @@ pub(crate) fn checks(rule: &PodSecurity, scope: &Scope<'_>) -> Result<Vec<Valida
     let pod = scope
         .pod_path()?
         .iter()
-        .fold(object.sure(), |term, key| term.field(key));
+        .fold(object.assume_present(), |term, key| term.field(key));
     let spec = pod.field("spec");
     let lists = ["containers", "initContainers", "ephemeralContainers"].map(|list| spec.field(list).items());
     let containers = Term::new(Expr::concat(lists).named("containers"), spec.field("containers").ty);
@@ -71,7 +71,7 @@ pub(crate) fn checks(rule: &PodSecurity, scope: &Scope<'_>) -> Result<Vec<Valida
         );
         (
             Expr::or([object.present().not(), holds]),
-            vec![("message", Tree::fixed(message))],
+            vec![("message", DraftValue::fixed(message))],
         )
     };
     Ok(controls
@@ -171,7 +171,7 @@ impl Standard<'_> {
         };
         let annotations = at(&self.pod, "metadata.annotations");
         let annotations_hold = annotations.or_value(&Expr::map([])).keys().every(|key| {
-            let profile = annotations.member(key.clone()).sure();
+            let profile = annotations.member(key.clone()).assume_present();
             let is_other = key
                 .method(
                     "startsWith",
@@ -216,7 +216,7 @@ impl Standard<'_> {
         let proc_mount = self.in_containers(Control::PROC_MOUNT, |it| {
             unset_or(it, "securityContext.procMount", |mount| mount.equals("Default"))
         });
-        let is_waived = Expr::and([
+        let is_skipped = Expr::and([
             Expr::literal(self.rule.level == Level::Baseline),
             self.has_user_namespace(),
         ]);
@@ -244,7 +244,7 @@ impl Standard<'_> {
             self.in_containers(Control::PRIVILEGED, |it| {
                 unset_or(it, "securityContext.privileged", Expr::not)
             }),
-            (Control::PROC_MOUNT, Expr::or([is_waived, proc_mount.1])),
+            (Control::PROC_MOUNT, Expr::or([is_skipped, proc_mount.1])),
             self.in_both(Control::SE_LINUX, se_linux),
             self.in_both(Control::SECCOMP, |part| is_confined(part, "seccompProfile")),
             self.in_pod(

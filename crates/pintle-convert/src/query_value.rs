@@ -7,31 +7,31 @@ use pintle_value::Str;
 
 use crate::cel::Expr;
 use crate::findings::{Result, unsupported};
-use crate::occasions::{Occasion, Occasions};
+use crate::invocation::{Invocation, Invocations};
 use crate::term::{Term, defaults};
 
 #[derive(Clone, Debug)]
-pub(crate) enum Val {
+pub(crate) enum QueryValue {
     Term(Term),
     /// `first || second`. The two often differ in type, so each is tested by itself.
-    Or(Term, Rc<Val>),
+    Or(Term, Rc<QueryValue>),
     /// The second if the condition holds, and else the third.
-    If(Expr, Rc<Val>, Rc<Val>),
+    If(Expr, Rc<QueryValue>, Rc<QueryValue>),
     /// `request.operation`, with what it is for an existing object.
-    Operation(Occasions, Str),
+    Operation(Invocations, Str),
     /// Something that has no CEL value as a whole, such as `request`, with its members.
-    Record(&'static str, Rc<[(&'static str, Val)]>),
+    Record(&'static str, Rc<[(&'static str, QueryValue)]>),
     /// The images of a list of containers, by the containers' names.
     Images(Term),
 }
 
-impl From<Term> for Val {
+impl From<Term> for QueryValue {
     fn from(term: Term) -> Self {
         Self::Term(term)
     }
 }
 
-impl Val {
+impl QueryValue {
     pub(crate) fn map(&self, change: impl Fn(&Term) -> Term) -> Self {
         if let Self::Term(term) = self {
             change(term).into()
@@ -40,8 +40,8 @@ impl Val {
         }
     }
 
-    pub(crate) fn forgiven(&self) -> Self {
-        self.map(Term::forgiven)
+    pub(crate) fn missing_as_null(&self) -> Self {
+        self.map(Term::missing_as_null)
     }
 
     /// One term for all its alternatives.
@@ -65,12 +65,12 @@ impl Val {
                 if first.ty.is_number() && second.ty == first.ty && second.present().is(true) {
                     return Ok(Term::new(first.or_value(&second.value), second.ty));
                 }
-                Ok(either(&first.is_true()?, &first.sure(), &second))
+                Ok(either(&first.is_true()?, &first.assume_present(), &second))
             }
             Self::If(condition, then, otherwise) => Ok(either(condition, &then.term()?, &otherwise.term()?)),
-            Self::Operation(occasions, existing) => {
+            Self::Operation(invocations, existing) => {
                 let sent = Expr::ident("request").get("operation");
-                let is_existing = occasions.test(|occasion| occasion == Occasion::Existing);
+                let is_existing = invocations.test(|invocation| invocation == Invocation::Existing);
                 Ok(Term::new(
                     is_existing.choose(&Expr::literal(existing), &sent),
                     Type::Name,
@@ -81,35 +81,41 @@ impl Val {
         }
     }
 
-    /// What `test` says of whichever alternative it is.
+    /// Applies `test` to each alternative, and picks the result of the one that holds at run time.
     pub(crate) fn decide(&self, test: &dyn Fn(&Term) -> Result<Expr>) -> Result<Expr> {
         match self {
             Self::Or(first, second) => {
                 let otherwise = second.decide(test)?;
                 // If the test says the same of an empty value, only an absent one needs the alternative.
-                let empty = defaults(&first.ty).into_iter().next().filter(|_| !first.ty.is_number());
+                let empty = if first.ty.is_number() {
+                    None
+                } else {
+                    defaults(&first.ty).into_iter().next()
+                };
                 let of_empty = empty.and_then(|empty| test(&Term::new(Expr::literal(empty), first.ty.clone())).ok());
-                if otherwise.constant().is_none() && of_empty.as_ref() == Some(&otherwise) {
+                let defaults_to_empty =
+                    first.ty.is_text() && matches!(&**second, Self::Term(term) if term.value.as_str() == Some(""));
+                if otherwise.constant().is_none() && (defaults_to_empty || of_empty.as_ref() == Some(&otherwise)) {
                     return test(&self.term()?);
                 }
                 let is_alike = of_empty.is_some_and(|it| it.constant().is_some() && it == otherwise);
-                if is_alike || first.sure().is_true()?.is(true) {
+                if is_alike || first.assume_present().is_true()?.is(true) {
                     return first.test(&otherwise, test);
                 }
-                Ok(first.is_true()?.choose(&test(&first.sure())?, &otherwise))
+                Ok(first.is_true()?.choose(&test(&first.assume_present())?, &otherwise))
             }
             Self::If(condition, then, otherwise) => Ok(condition.choose(&then.decide(test)?, &otherwise.decide(test)?)),
-            Self::Operation(occasions, existing) => {
-                let answer = |occasion: Occasion| {
-                    let name = if occasion == Occasion::Existing {
+            Self::Operation(invocations, existing) => {
+                let answer = |invocation: Invocation| {
+                    let name = if invocation == Invocation::Existing {
                         existing
                     } else {
-                        occasion.operation().as_str()
+                        invocation.operation().as_str()
                     };
                     test(&Term::constant(name)).ok().and_then(|answer| answer.as_bool())
                 };
-                if occasions.iter().all(|occasion| answer(occasion).is_some()) {
-                    return Ok(occasions.test(|occasion| answer(occasion) == Some(true)));
+                if invocations.iter().all(|invocation| answer(invocation).is_some()) {
+                    return Ok(invocations.test(|invocation| answer(invocation) == Some(true)));
                 }
                 test(&self.term()?)
             }

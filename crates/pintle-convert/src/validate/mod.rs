@@ -1,5 +1,8 @@
 //! `validate` rules.
 
+mod embedded_cel;
+mod pod_security;
+
 use pintle_policy::FailurePolicy;
 use pintle_policy::classic::context::ForEach;
 use pintle_policy::classic::pattern::Pattern;
@@ -9,48 +12,53 @@ use pintle_policy::matcher::Operations;
 use pintle_schema::Type;
 
 use crate::cel::{Access, Expr, LoopKind, Op};
-use crate::draft::{Draft, Tree};
+use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, at, unsupported};
-use crate::holes::Holes;
-use crate::rule::Unit;
-use crate::scope::Scope;
+use crate::placeholders::Placeholders;
+use crate::rule::RuleCompiler;
+use crate::scope::{Element, Scope};
 use crate::term::Term;
-use crate::{Target, embedded, pattern, pod_security};
+use crate::{Target, pattern};
 
 pub(crate) fn draft(
     rule: &Validation,
     mut draft: Draft,
     preconditions: &[Expr],
-    unit: &Unit<'_>,
+    compiler: &RuleCompiler<'_>,
     scope: &Scope<'_>,
 ) -> Result<Draft> {
     let denies = draft.settings["validationActions"][0] == "Deny";
-    let errors_refuse = denies && unit.policy.settings.failure_policy == FailurePolicy::Fail;
-    if denies && rule.allows_existing && scope.rule.occasions.requests.contains(Operations::UPDATE) {
+    let errors_refuse = denies && compiler.policy.settings.failure_policy == FailurePolicy::Fail;
+    if denies && rule.allows_existing && scope.rule.invocations.requests.contains(Operations::UPDATE) {
         scope.note(Caveat::ExistingViolations);
     }
     if let Check::Cel(_) = rule.check {
-        return embedded::draft(draft, preconditions, errors_refuse, unit, scope);
+        return embedded_cel::draft(draft, preconditions, errors_refuse, compiler, scope);
     }
-    let guard = draft.gate(preconditions, errors_refuse);
+    let guard = draft.add_preconditions(preconditions, errors_refuse);
     let checks = match &rule.check {
         Check::PodSecurity(standard) => pod_security::checks(standard, scope)?,
-        check => vec![(holds(check, &scope.object(), scope)?, message(rule, unit, scope))],
+        check => vec![(holds(check, &scope.object(), scope)?, message(rule, compiler, scope))],
     };
     let validations = checks.into_iter().map(|(holds, message)| {
-        let expression = ("expression", Tree::Test(guard.choose(&holds, &Expr::literal(true))));
-        Tree::Map([expression].into_iter().chain(message).collect())
+        let expression = (
+            "expression",
+            DraftValue::Test(guard.choose(&holds, &Expr::literal(true))),
+        );
+        DraftValue::Map([expression].into_iter().chain(message).collect())
     });
-    draft.body.push(("validations", Tree::List(validations.collect())));
-    let properties = unit.program.properties.iter().map(|(key, text)| {
-        Ok(Tree::Map(vec![
-            ("key", Tree::fixed(key)),
-            ("valueExpression", Tree::Cel(lenient_text(text, scope)?)),
+    draft
+        .body
+        .push(("validations", DraftValue::List(validations.collect())));
+    let properties = compiler.program.properties.iter().map(|(key, text)| {
+        Ok(DraftValue::Map(vec![
+            ("key", DraftValue::fixed(key)),
+            ("valueExpression", DraftValue::Cel(lenient_text(text, scope)?)),
         ]))
     });
     draft
         .body
-        .push(("auditAnnotations", Tree::List(properties.collect::<Result<_>>()?)));
+        .push(("auditAnnotations", DraftValue::List(properties.collect::<Result<_>>()?)));
     Ok(draft)
 }
 
@@ -59,9 +67,9 @@ pub(crate) fn holds(check: &Check, subject: &Term, scope: &Scope<'_>) -> Result<
     let yes = Expr::literal(true);
     let outcomes = |patterns: &mut dyn Iterator<Item = _>| {
         let outcome = |prepared| {
-            let mut holes = Holes::new(scope);
-            let pattern: Pattern = holes.prepare(prepared, Pattern::new)?;
-            pattern::check(&pattern, &subject.sure(), None, &holes)
+            let mut placeholders = Placeholders::new(scope);
+            let pattern: Pattern = placeholders.prepare(prepared, Pattern::new)?;
+            pattern::check(&pattern, &subject.assume_present(), None, &placeholders)
         };
         patterns.map(outcome).collect::<Result<Vec<_>>>()
     };
@@ -77,9 +85,9 @@ pub(crate) fn holds(check: &Check, subject: &Term, scope: &Scope<'_>) -> Result<
         }),
         Check::AnyPattern(patterns) => of_subject(&|| {
             let outcomes = outcomes(&mut patterns.iter().map(|(pattern, _)| pattern))?;
-            let all_waived = Expr::and(outcomes.iter().map(pattern::Outcome::is_waived));
+            let all_skipped = Expr::and(outcomes.iter().map(pattern::Outcome::is_skipped));
             Ok(Expr::or(
-                outcomes.iter().map(pattern::Outcome::passes).chain([all_waived]),
+                outcomes.iter().map(pattern::Outcome::passes).chain([all_skipped]),
             ))
         }),
         Check::Deny(conditions) => Ok(scope.conditions(conditions)?.not()),
@@ -103,7 +111,7 @@ fn element_holds<'a>(
     list: &Term,
     subject: &Term,
     scope: &Scope<'a>,
-) -> Result<(Scope<'a>, crate::scope::Element, Expr)> {
+) -> Result<(Scope<'a>, Element, Expr)> {
     let (inner, element, preconditions) = scope.enter(each, list)?;
     let item = Term::new(element.item.expr(), element.list.ty.item());
     let is_map = item.ty.is_object() || item.ty == Type::Unknown;
@@ -116,9 +124,19 @@ fn element_holds<'a>(
     Ok((inner, element, holds))
 }
 
+/// A list that the request lacks is empty. One that a look-up lacks is an error, or removing a deny list from its
+/// ConfigMap would admit everything.
+fn list_to_check(list: &Term) -> Term {
+    if list.value.has_look_up() {
+        list.strict()
+    } else {
+        list.missing_as_null()
+    }
+}
+
 fn holds_for_each(each: &ForEach<ElementCheck>, subject: &Term, scope: &Scope<'_>) -> Result<Expr> {
     scope.checked(|| {
-        let list = scope.list(each, Term::forgiven)?;
+        let list = scope.list(each, list_to_check)?;
         if list.present().is(false) {
             return Ok(Expr::literal(true));
         }
@@ -128,7 +146,7 @@ fn holds_for_each(each: &ForEach<ElementCheck>, subject: &Term, scope: &Scope<'_
 }
 
 /// The fields of a validation that hold its message.
-fn message(rule: &Validation, unit: &Unit<'_>, scope: &Scope<'_>) -> Vec<(&'static str, Tree)> {
+fn message(rule: &Validation, compiler: &RuleCompiler<'_>, scope: &Scope<'_>) -> Vec<(&'static str, DraftValue)> {
     let template = match &rule.check {
         Check::Deny(conditions) if rule.message.is_empty() => conditions
             .any
@@ -139,37 +157,42 @@ fn message(rule: &Validation, unit: &Unit<'_>, scope: &Scope<'_>) -> Vec<(&'stat
         _ => None,
     };
     let template = template.unwrap_or(&rule.message);
-    let fixed = |text: &str| vec![("message", Tree::fixed(one_line(text)))];
+    let fixed = |text: &str| vec![("message", DraftValue::fixed(one_line(text)))];
     match template.literal() {
-        Some("") => return fixed(&format!("validation error: rule {} failed", unit.rule.written_name())),
+        Some("") => {
+            return fixed(&format!(
+                "validation error: rule {} failed",
+                compiler.rule.written_name()
+            ));
+        }
         Some(text) => return fixed(text),
         None => {}
     }
-    let computed = scope.with_faults(|| lenient_text(template, scope).or_else(|_| of_first_failure(rule, scope)));
-    let is_portable =
-        |text: &Expr| !text.any(&|node| matches!(node.parts(), (Op::Call(call), _) if call.name.contains('.')));
+    let computed =
+        scope.with_error_sources(|| lenient_text(template, scope).or_else(|_| message_for_first_failure(rule, scope)));
+
     match computed {
-        Ok((text, _)) if unit.options.target == Target::Cel || is_portable(&text) => {
-            vec![("messageExpression", Tree::Cel(text))]
+        Ok((text, _)) if compiler.options.target == Target::Cel || !text.needs_engine() => {
+            vec![("messageExpression", DraftValue::Cel(text))]
         }
         _ => {
             scope.note(Caveat::MessageKept);
-            let written = &unit.policy.source["spec"]["rules"]
+            let written = &compiler.policy.source["spec"]["rules"]
                 .items()
                 .iter()
-                .find(|it| it["name"] == unit.rule.written_name());
+                .find(|it| it["name"] == compiler.rule.written_name());
             fixed(written.map_or(&rule.raw_message, |it| it["validate"]["message"].text()))
         }
     }
 }
 
 /// A message about an element, for the first that fails.
-fn of_first_failure(rule: &Validation, scope: &Scope<'_>) -> Result<Expr> {
+fn message_for_first_failure(rule: &Validation, scope: &Scope<'_>) -> Result<Expr> {
     let Check::ForEach(loops) = &rule.check else {
         return unsupported("the message has no CEL form");
     };
     let messages = loops.iter().map(|each| {
-        let (inner, element, holds) = element_holds(each, &scope.list(each, Term::forgiven)?, &scope.object(), scope)?;
+        let (inner, element, holds) = element_holds(each, &scope.list(each, list_to_check)?, &scope.object(), scope)?;
         Ok(element.iterate(
             LoopKind::Map,
             &element.list.items(),
@@ -177,7 +200,7 @@ fn of_first_failure(rule: &Validation, scope: &Scope<'_>) -> Result<Expr> {
             lenient_text(&rule.message, &inner)?,
         ))
     });
-    let first = Expr::concat(messages.collect::<Result<Vec<_>>>()?).select(Expr::literal(0), Access::Sure);
+    let first = Expr::concat(messages.collect::<Result<Vec<_>>>()?).select(Expr::literal(0), Access::Present);
     Ok(Expr::call("string", [first]))
 }
 
@@ -190,11 +213,12 @@ fn lenient_text(template: &Template, scope: &Scope<'_>) -> Result<Expr> {
     let part = |part: &Part| match part {
         Part::Text(text) => Ok(Expr::literal(text.replace('\n', " "))),
         Part::Variable(query) => {
-            let (term, empty) = (scope.query(query, None)?.term()?.or_nothing(), Expr::literal(""));
+            let term = scope.query(query, None)?.term()?.failed_call_as_null();
+            let empty = Expr::literal("");
             Ok(match &term.ty {
                 Type::List(item) if item.is_text() => term.items().method("join", [Expr::literal(", ")]),
                 Type::Name | Type::String => term.or_value(&empty),
-                _ => term.present().choose(&term.sure().to_text(), &empty),
+                _ => term.present().choose(&term.assume_present().to_text(), &empty),
             })
         }
     };

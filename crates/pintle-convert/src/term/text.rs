@@ -5,20 +5,20 @@ use pintle_schema::Type;
 use pintle_value::Value;
 use pintle_value::duration::Duration;
 
+use super::Term;
 use crate::cel::Expr;
-use crate::term::Term;
 
 /// What Go's `ParseDuration` reads, less the bare `0`.
 const DURATION: &str = "^[-+]?([0-9]*[.]?[0-9]+(ns|us|ms|s|m|h))+$";
 const NUMBER: &str = "^[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]{1,2})?$";
 
 /// One way of reading a scalar: whether it can be so read, and what it then is.
-pub(crate) struct Reading {
+pub(crate) struct Coercion {
     pub(crate) applies: Expr,
     pub(crate) value: Expr,
 }
 
-impl Reading {
+impl Coercion {
     fn always(value: Expr) -> Self {
         Self {
             applies: Expr::literal(true),
@@ -81,43 +81,61 @@ impl Term {
         }
     }
 
-    pub(crate) fn as_number(&self) -> Reading {
-        match self.value.as_str().map(str::parse::<f64>) {
-            Some(Ok(parsed)) if parsed.is_finite() => Reading::always(number(parsed)),
-            Some(_) => Reading::never(),
-            None if self.ty.is_number() => Reading::always(self.value.clone()),
-            None if self.is_textual() => Reading {
-                applies: self.text().matches(NUMBER),
-                value: Expr::call("double", [self.value.clone()]),
-            },
-            None => Reading::never(),
+    /// What JMESPath's `to_string` gives: a scalar as a string, and anything else as JSON.
+    pub(crate) fn to_text(&self) -> Expr {
+        match self.value.constant() {
+            Some(constant) if constant.as_str().is_none() => Expr::literal(constant.to_string()),
+            _ if self.ty.is_list() || self.ty.is_object() => Expr::call("json.marshal", [self.value.clone()]),
+            _ => self.text(),
         }
     }
 
-    pub(crate) fn as_quantity(&self) -> Reading {
+    pub(crate) fn as_number(&self) -> Coercion {
+        match self.value.as_str().map(str::parse::<f64>) {
+            Some(Ok(parsed)) if parsed.is_finite() => Coercion::always(number(parsed)),
+            Some(_) => Coercion::never(),
+            None if self.ty.is_number() => Coercion::always(self.value.clone()),
+            None if self.is_textual() => Coercion {
+                applies: self.text().matches(NUMBER),
+                value: Expr::call("double", [self.value.clone()]),
+            },
+            None => Coercion::never(),
+        }
+    }
+
+    pub(crate) fn as_quantity(&self) -> Coercion {
         let value = Expr::call("quantity", [self.text()]);
         match self.ty {
-            Type::Quantity if self.value.constant().is_none() => Reading::always(value),
-            _ if self.is_textual() => Reading {
+            Type::Quantity if self.value.constant().is_none() => Coercion::always(value),
+            _ if self.is_textual() => Coercion {
                 applies: Expr::call("isQuantity", [self.text()]),
                 value,
             },
-            _ => Reading::never(),
+            _ => Coercion::never(),
         }
     }
 
     /// Text with a unit, or a number of seconds.
-    pub(crate) fn as_duration(&self) -> Reading {
+    pub(crate) fn as_duration(&self) -> Coercion {
         let of = |text| Expr::call("duration", [text]);
         match self.value.as_str() {
-            Some(text) if text != "0" && text.parse::<Duration>().is_ok() => Reading::always(of(self.value.clone())),
-            Some(_) => Reading::never(),
-            None if self.ty.is_number() => Reading::always(of(Expr::concat([self.text(), Expr::literal("s")]))),
-            None if self.is_textual() => Reading {
+            Some(text) if text != "0" && text.parse::<Duration>().is_ok() => Coercion::always(of(self.value.clone())),
+            Some(_) => Coercion::never(),
+            None if self.ty.is_number() => Coercion::always(of(Expr::concat([self.text(), Expr::literal("s")]))),
+            None if self.is_textual() => Coercion {
                 applies: self.text().matches(DURATION),
                 value: of(self.text()),
             },
-            None => Reading::never(),
+            None => Coercion::never(),
+        }
+    }
+
+    /// Text that is a bare number, as a duration of so many seconds.
+    pub(crate) fn as_seconds(&self) -> Coercion {
+        let with_unit = Expr::concat([self.text(), Expr::literal("s")]);
+        Coercion {
+            applies: self.as_number().applies,
+            value: Expr::call("duration", [with_unit]),
         }
     }
 
@@ -196,9 +214,7 @@ pub(crate) fn regex(pattern: &str, may_have_lines: bool) -> String {
         _ => letter.to_string(),
     });
     let flags = if may_have_lines { "(?s)" } else { "" };
-    let (start, end) = (
-        if pattern.starts_with('*') { "" } else { "^" },
-        if pattern.ends_with('*') { "" } else { "$" },
-    );
+    let start = if pattern.starts_with('*') { "" } else { "^" };
+    let end = if pattern.ends_with('*') { "" } else { "$" };
     format!("{flags}{start}{}{end}", parts.collect::<String>())
 }
