@@ -26,6 +26,16 @@ impl Throttle {
         })
     }
 
+    /// Takes a turn if one is free now.
+    pub(crate) fn allows(&self) -> bool {
+        let (now, mut due) = (Instant::now(), self.due.lock());
+        let ahead = due.saturating_duration_since(now);
+        if ahead <= self.burst {
+            *due = now + ahead + self.interval;
+        }
+        ahead <= self.burst
+    }
+
     pub(crate) async fn wait(&self) {
         let now = Instant::now();
         let ahead = {
@@ -46,8 +56,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn lets_a_burst_through_and_then_keeps_the_rate() {
-        let throttle = Throttle::new(10.0, 3).unwrap();
-        let start = Instant::now();
+        let (throttle, start) = (Throttle::new(10.0, 3).unwrap(), Instant::now());
         let mut times = Vec::new();
         for _ in 0..5 {
             throttle.wait().await;

@@ -1,7 +1,6 @@
-//! Kubernetes events in Kyverno's wording, through bounded queues.
+//! Kubernetes events in Kyverno's wording, through one bounded queue.
 
 mod outcomes;
-mod scan_violations;
 
 use std::sync::Arc;
 
@@ -9,15 +8,18 @@ use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use pintle_api::meta::ResourceRef;
 use pintle_value::{Str, Value, json};
-use scan_violations::ScanViolations;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::{Metrics, names};
+use crate::throttle::Throttle;
 use crate::{Client, types};
 
 /// The API server's limit on an event's message.
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// A scan can find a violation in every object of a cluster. Reports hold them all, so the events are a sample.
+const SCAN_VIOLATIONS_AT_ONCE: u32 = 100;
+const SCAN_VIOLATIONS_A_SECOND: f64 = 2.0;
 
 macro_rules! string_enums {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)* })*) => {$(
@@ -186,32 +188,27 @@ fn list(text: &str) -> Vec<Str> {
 pub struct Events {
     queue: mpsc::Sender<Event>,
     filter: Arc<ArcSwap<Filter>>,
-    scan_violations: Arc<ScanViolations>,
+    scan_violations: Arc<Option<Throttle>>,
     metrics: Metrics,
 }
 
 /// The events that are yet to be written.
 pub struct Queue {
     receiver: mpsc::Receiver<Event>,
-    scan_violations: Arc<ScanViolations>,
     metrics: Metrics,
 }
 
 impl Events {
     pub fn new(capacity: usize, metrics: Metrics) -> (Self, Queue) {
         let (queue, receiver) = mpsc::channel(capacity.max(1));
+        let scan_violations = Throttle::new(SCAN_VIOLATIONS_A_SECOND, SCAN_VIOLATIONS_AT_ONCE).into();
         let events = Self {
             queue,
             filter: Arc::default(),
-            scan_violations: Arc::default(),
+            scan_violations,
             metrics: metrics.clone(),
         };
-        let queue = Queue {
-            receiver,
-            scan_violations: Arc::clone(&events.scan_violations),
-            metrics,
-        };
-        (events, queue)
+        (events, Queue { receiver, metrics })
     }
 
     /// Leaves out the events with these comma-separated reasons.
@@ -242,32 +239,20 @@ impl Events {
             event.message.push_str("...");
             event.message.shrink_to_fit();
         }
-        let is_queued = if (event.source, event.reason) == (Source::Scan, Reason::PolicyViolation) {
-            self.scan_violations.push(event)
-        } else {
-            self.queue.try_send(event).is_ok()
-        };
-        if !is_queued {
+        let is_over_rate = (event.source, event.reason) == (Source::Scan, Reason::PolicyViolation)
+            && self.scan_violations.iter().any(|throttle| !throttle.allows());
+        if is_over_rate || self.queue.try_send(event).is_err() {
             self.metrics.add(&names::EVENTS_DROPPED, &[], 1);
         }
     }
 }
 
 impl Queue {
-    /// `None` once every sender is gone.
-    async fn next(&mut self) -> Option<Event> {
-        tokio::select! {
-            biased;
-            event = self.receiver.recv() => event,
-            event = self.scan_violations.next() => Some(event),
-        }
-    }
-
     /// Writes events in the name of the replica `instance`, at the pace of the client's rate limit. After `stop` it
-    /// writes what is queued, except for scans' violations, and returns.
+    /// takes no more, and returns when the queue is empty.
     pub async fn write(mut self, client: Client, instance: String, stop: CancellationToken) {
         loop {
-            let next = stop.run_until_cancelled(self.next()).await;
+            let next = stop.run_until_cancelled(self.receiver.recv()).await;
             let Some(event) = next.unwrap_or_else(|| self.receiver.try_recv().ok()) else {
                 return;
             };
@@ -319,27 +304,20 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_scans_violations_are_bounded_and_paced_and_crowd_out_nothing() {
-        let metrics = Metrics::default();
-        let (events, mut queue) = Events::new(10, metrics.clone());
-        let found = |reason, message: &str| Event {
+    async fn a_scan_tells_of_a_bounded_number_of_violations_and_crowds_out_nothing() {
+        let (events, queue) = Events::new(1000, Metrics::DISABLED);
+        let found = |reason| Event {
             source: Source::Scan,
-            ..event(reason, Action::Passed, message)
+            ..event(reason, Action::Passed, "")
         };
-        for number in 0..5000 {
-            events.emit(found(Reason::PolicyViolation, &number.to_string()));
-        }
-        events.emit(found(Reason::PolicyError, "error"));
-        events.emit(event(Reason::PolicyViolation, Action::Blocked, "blocked"));
-        assert!(metrics.render().ends_with("} 4900\n"));
-
-        let start = tokio::time::Instant::now();
-        let mut written = Vec::new();
-        for _ in 0..4 {
-            let message = queue.next().await.unwrap().message;
-            written.push(format!("{message} at {}", start.elapsed().as_millis()));
-        }
-        assert_eq!(written, ["error at 0", "blocked at 0", "4999 at 0", "4998 at 500"]);
+        let flood = || (0..5000).for_each(|_| events.emit(found(Reason::PolicyViolation)));
+        flood();
+        assert_eq!(queue.receiver.len(), 100);
+        tokio::time::advance(std::time::Duration::from_secs(10)).await;
+        flood();
+        events.emit(found(Reason::PolicyError));
+        events.emit(event(Reason::PolicyViolation, Action::Blocked, ""));
+        assert_eq!(queue.receiver.len(), 122);
     }
 
     #[test]
