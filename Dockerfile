@@ -5,7 +5,7 @@ COPY . .
 # For `pintle version`: --build-arg PINTLE_BUILD_COMMIT="$(git rev-parse HEAD)"
 ARG PINTLE_BUILD_COMMIT
 ARG PINTLE_BUILD_TIME
-RUN cargo rustc --release --locked --package=pintle --bin=pintle --no-default-features -- -Ctarget-feature=+crt-static
+RUN cargo rustc --release --locked --package=pintle --bin=pintle -- -Ctarget-feature=+crt-static
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt

@@ -22,7 +22,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(root: &Path, Args { binary, target, out }: Args) -> Result<()> {
-    let binary = binary.map_or_else(|| dist::build(root, &[]), Ok)?;
+    let binary = binary.map_or_else(|| dist::build(root), Ok)?;
     let target = target.map_or_else(dist::host, Ok)?;
     let name = format!("pintle-{VERSION}-{target}");
     let program = if target.contains("windows") {

@@ -20,12 +20,12 @@ pub(crate) fn host() -> Result<String> {
 }
 
 /// Builds the binary for this machine, in a folder of its own. On Linux it needs no shared library.
-pub(crate) fn build(root: &Path, options: &[&str]) -> Result<PathBuf> {
+pub(crate) fn build(root: &Path) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .current_dir(root)
         .args(["rustc", "--release", "--locked", "--package=pintle", "--bin=pintle"]);
-    cargo.arg("--target-dir=target/dist/build").args(options);
+    cargo.arg("--target-dir=target/dist/build");
     if cfg!(target_os = "linux") {
         cargo.args(["--", "-Ctarget-feature=+crt-static"]);
     }

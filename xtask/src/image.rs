@@ -48,7 +48,7 @@ pub(crate) fn run(
     let mut entries = folders.map(|path| (path.to_owned(), 0o755, Vec::new())).to_vec();
     entries.push((ROOTS.to_owned(), 0o644, read(&roots)?));
     entries.extend(time_zones(&zones).with_context(|| format!("cannot read the time zones in {}", zones.display()))?);
-    let path = binary.map_or_else(|| dist::build(root, &["--no-default-features"]), Ok)?;
+    let path = binary.map_or_else(|| dist::build(root), Ok)?;
     let binary = read(&path)?;
     let architecture = architecture(&binary).with_context(|| format!("{} cannot run in the image", path.display()))?;
     entries.push(("pintle".to_owned(), 0o755, binary));
