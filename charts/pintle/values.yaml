@@ -151,6 +151,9 @@ config:
   successEventActions: ""
   maxContextSize: ~
   updateRequestThreshold: 1000
+  # Deletes UpdateRequests after this time, even if their work is not done. Finished ones are always deleted.
+  enableUpdateRequestCleanup: false
+  updateRequestCleanupTTL: ""
   # Objects that are not evaluated, as [kind,namespace,name]. Entries are templates.
   resourceFilters:
     - "[Event,*,*]"

@@ -98,6 +98,8 @@ config:
   successEventActions: true
   maxContextSize: true
   updateRequestThreshold: true
+  enableUpdateRequestCleanup: true
+  updateRequestCleanupTTL: true
   resourceFilters: true
   resourceFiltersInclude: true
   resourceFiltersIncludeNamespaces: true

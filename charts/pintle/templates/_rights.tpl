@@ -107,6 +107,11 @@
 - apiGroups: [policies.kyverno.io]
   resources: [deletingpolicies/status, namespaceddeletingpolicies/status]
   verbs: [get, update, patch]
+{{- if (first .).Values.config.enableUpdateRequestCleanup }}
+- apiGroups: [kyverno.io]
+  resources: [updaterequests]
+  verbs: [delete]
+{{- end }}
 {{- end }}
 
 {{- define "pintle.reportsWrites" -}}

@@ -27,6 +27,10 @@ data:
   {{ $key }}: {{ quote . }}
   {{- end }}
   {{- end }}
+  {{- if .enableUpdateRequestCleanup }}
+  enableUpdateRequestCleanup: "true"
+  updateRequestCleanupTTL: {{ include "pintle.text" .updateRequestCleanupTTL | quote }}
+  {{- end }}
   {{- range $key, $value := set (pick . "webhookAnnotations" "webhookLabels" "matchConditions") "webhooks" $webhooks }}
   {{- with $value }}
   {{ $key }}: {{ toJson . | quote }}

@@ -28,6 +28,8 @@ pub struct Options {
     pub shadow: bool,
     pub dump_payload: bool,
     pub dump_patches: bool,
+    /// Whether to log the steps of each rule that matches a request.
+    pub decision_traces: bool,
     /// How to issue certificates; `None` if they are always supplied.
     pub issuing: Option<Issuing>,
     pub accounts: Accounts,
@@ -107,6 +109,7 @@ impl Options {
             shadow: false,
             dump_payload: false,
             dump_patches: false,
+            decision_traces: false,
             issuing: None,
             accounts: Accounts::default(),
         }

@@ -15,7 +15,7 @@ pub trait Host {
 
     fn now(&self) -> jiff::Timestamp;
 
-    /// Who is told of the parts of the programs that are watched.
+    /// Receives the value of each part of a program that was compiled for watching.
     fn watcher(&self) -> Option<&dyn Watcher> {
         None
     }

@@ -4,6 +4,10 @@
 //! checked, folded, with every name resolved. An [`Activation`] runs programs against borrowed values. Selecting a
 //! field copies nothing; whatever an expression builds goes into an [`Arena`] that is freed at once.
 //!
+//! No expression can panic, hang or exhaust the stack: compiling and running stay within the [`limits`], and passing one
+//! is an error that `&&` and `||` cannot absorb. An expression reaches only its variables and its [`Host`]. The crate
+//! assumes that the host decides what a policy may read, and bounds the time that its own calls take.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod compile;
@@ -28,4 +32,4 @@ pub use library::{examples, reference};
 pub use program::Program;
 pub use syntax::Span;
 pub use types::Type;
-pub use watch::{Role, Sight, Watcher};
+pub use watch::{Observation, Role, Watcher};

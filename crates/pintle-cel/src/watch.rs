@@ -17,11 +17,11 @@ pub trait Watcher {
     /// A part begins. [`Watcher::leave`] follows only if this gives true.
     fn enter(&self) -> bool;
 
-    fn leave(&self, sight: Sight<'_>);
+    fn leave(&self, observation: Observation<'_>);
 }
 
-/// What one part of an expression came to.
-pub struct Sight<'a> {
+/// The result of one part of an expression.
+pub struct Observation<'a> {
     /// What [`Env::watch`](crate::Env::watch) was given.
     pub place: &'a Path,
     /// The whole expression.
@@ -100,20 +100,20 @@ impl<'a> Activation<'a> {
         let watcher = self.host.watcher().filter(|watcher| watcher.enter());
         let outcome = self.value(&watch.node, scope);
         if let Some(watcher) = watcher {
-            watcher.leave(self.on_the_side(|| self.sight(watch, outcome, scope)));
+            watcher.leave(self.unbilled(|| self.observation(watch, outcome, scope)));
         }
         outcome
     }
 
     #[inline(never)]
-    fn sight(&self, watch: &'a Watch, outcome: Outcome<'a>, scope: &Scope<'_, 'a>) -> Sight<'a> {
+    fn observation(&self, watch: &'a Watch, outcome: Outcome<'a>, scope: &Scope<'_, 'a>) -> Observation<'a> {
         let Watch { node, site, span, role } = watch;
         let selection = match role {
-            Role::Turn => scope.get(0).ok().map(|element| (self.shown(element), Path::root())),
+            Role::Turn => scope.get(0).ok().map(|element| (self.displayed(element), Path::root())),
             _ => self.selection(node, scope),
         };
-        let result = outcome.map(|value| self.shown(value));
-        Sight {
+        let result = outcome.map(|value| self.displayed(value));
+        Observation {
             place: &site.place,
             source: &site.source,
             span: *span,
@@ -141,15 +141,15 @@ impl<'a> Activation<'a> {
             },
         });
         let variable = root.is_selection().then(|| self.value(root, scope))?.ok()?;
-        Some((self.shown(variable), keys.collect()))
+        Some((self.displayed(variable), keys.collect()))
     }
 
-    fn shown(&self, value: Val<'a>) -> Value {
+    fn displayed(&self, value: Val<'a>) -> Value {
         match value {
             Val::Bool(verdict) => Value::Bool(verdict),
             Val::Array(items) => Value::Array(items.clone()),
             Val::Object(entries) => Value::Object(entries.clone()),
-            Val::Optional(Some(inner)) => self.shown(*inner),
+            Val::Optional(Some(inner)) => self.displayed(*inner),
             _ => value
                 .to_value(self)
                 .unwrap_or_else(|_| format!("<{}>", value.type_name()).into()),

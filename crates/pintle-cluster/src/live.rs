@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::{FutureExt, Stream, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use pintle_engine::trace::Trace;
 use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
@@ -31,6 +32,7 @@ pub struct Live {
     policy: Mutex<Option<Id>>,
     /// For the answers so far, which the engine remembers until the evaluation ends.
     memory: Mutex<Vec<Arc<Reservation>>>,
+    trace: Option<Trace>,
 }
 
 /// How an evaluation waits for a look-up.
@@ -53,7 +55,13 @@ impl Live {
             waiting,
             policy,
             memory,
+            trace: None,
         }
+    }
+
+    /// From now on, records the steps of the rules that are evaluated.
+    pub fn start_trace(&mut self) {
+        self.trace = Some(Trace::default());
     }
 
     /// The configuration as it was when the evaluation began.
@@ -125,6 +133,10 @@ impl World for Live {
 
     fn options(&self) -> &Options {
         &self.config.options
+    }
+
+    fn trace(&self) -> Option<&Trace> {
+        self.trace.as_ref()
     }
 
     fn check_deadline(&self) -> Result<(), Error> {

@@ -208,7 +208,10 @@ impl Loader {
             pending,
             bindings,
             changes,
-            compiled: Compiled::default(),
+            compiled: Compiled {
+                has_one_exception_namespace: options.exceptions.as_ref().is_some_and(|it| !it.is_empty()),
+                ..Compiled::default()
+            },
         }
     }
 
@@ -240,6 +243,7 @@ struct Compiled {
     exceptions: HashMap<Key, Arc<Exception>>,
     /// The bindings that Kubernetes' own policies were compiled with.
     bindings: Vec<Value>,
+    has_one_exception_namespace: bool,
 }
 
 impl Compiled {
@@ -298,7 +302,9 @@ impl Compiled {
         if let Some(old) = self.exceptions.remove(&key) {
             set.remove_exception(old);
         }
-        if let Some(new) = stored.and_then(Exception::compile).map(Arc::new) {
+        if let Some(mut new) = stored.and_then(Exception::compile) {
+            new.covers_all_namespaces |= self.has_one_exception_namespace;
+            let new = Arc::new(new);
             set.add_exception(Arc::clone(&new));
             self.exceptions.insert(key, new);
         }

@@ -11,12 +11,12 @@ use pintle_value::Value;
 use crate::{Evaluation, Outcome, Request, Stage, Status, World, evaluate};
 
 /// Kubernetes' own controllers, which must be able to delete what Pintle made.
-const COLLECTORS: [&str; 2] = [
+const GARBAGE_COLLECTORS: [&str; 2] = [
     "system:serviceaccount:kube-system:namespace-controller",
     "system:serviceaccount:kube-system:generic-garbage-collector",
 ];
 
-/// What bears on a decision besides the policies.
+/// The settings of the installation that affect a decision.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Terms<'a> {
     pub rules: Rules,
@@ -134,12 +134,12 @@ pub fn admit<'a>(
         deferred.extend(audits);
         object = mutated.object().clone();
     }
-    let (mut refusals, mut warnings) = (Vec::new(), Vec::new());
-    for (position, outcome) in outcomes
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| it.policy.settings.admission)
-    {
+    let mut refusals = Vec::new();
+    let mut warnings = Vec::new();
+    for (position, outcome) in outcomes.iter().enumerate() {
+        if !outcome.policy.settings.admission {
+            continue;
+        }
         if terms.refuses(outcome, request.stage) {
             refusals.push(position);
         } else if warns(outcome, request.stage) {
@@ -165,12 +165,13 @@ impl Terms<'_> {
         request: &Request,
         phases: &[Phase],
     ) -> (Vec<&'a Entry>, Vec<&'a Entry>) {
-        let (mut now, mut deferred) = (Vec::new(), Vec::new());
+        let mut now = Vec::new();
+        let mut deferred = Vec::new();
         let is_background = self.background_user == Some(request.username());
         let mut take = |entry: &'a Entry| match (self.rules, &entry.policy.settings) {
             (_, settings) if is_background && settings.skip_background_requests => {}
             (Rules::Urgent | Rules::Admission, settings) if !settings.admission => {}
-            (Rules::Urgent, _) if request.stage == Stage::Validating && can_wait(entry) => deferred.push(entry),
+            (Rules::Urgent, _) if request.stage == Stage::Validating && can_be_deferred(entry) => deferred.push(entry),
             _ => now.push(entry),
         };
         for phase in phases.iter().copied().filter(|phase| policies.has_rules_in(*phase)) {
@@ -200,11 +201,11 @@ impl Terms<'_> {
             .iter()
             .any(|object| object.labels()["app.kubernetes.io/managed-by"] == "kyverno")
             && account.is_none_or(|(namespace, _)| namespace != manager)
-            && !(request.operation() == Operation::Delete && COLLECTORS.contains(&request.username()))
+            && !(request.operation() == Operation::Delete && GARBAGE_COLLECTORS.contains(&request.username()))
     }
 
     fn refuses(&self, outcome: &Outcome, stage: Stage) -> bool {
-        let is_enforced = outcome.actions.contains(Actions::DENY) && decides(outcome, stage);
+        let is_enforced = outcome.actions.contains(Actions::DENY) && counts_in_stage(outcome, stage);
         let fails_closed = !self.ignore_errors && outcome.policy.settings.failure_policy == FailurePolicy::Fail;
         match outcome.status() {
             Status::Fail => is_enforced,
@@ -214,22 +215,24 @@ impl Terms<'_> {
     }
 }
 
-fn decides(outcome: &Outcome, stage: Stage) -> bool {
+/// Whether a failure counts in this stage. Some policies are judged only on the final object.
+fn counts_in_stage(outcome: &Outcome, stage: Stage) -> bool {
     stage != Stage::Mutating || !outcome.policy.settings.decides_on_final_object
 }
 
 fn warns(outcome: &Outcome, stage: Stage) -> bool {
     let has_failed = matches!(outcome.status(), Status::Fail | Status::Error);
     let has_mutated = outcome.status() == Status::Pass && outcome.rule.action.phase() == Phase::Mutate;
-    (has_failed && outcome.actions.contains(Actions::WARN) && decides(outcome, stage))
+    (has_failed && outcome.actions.contains(Actions::WARN) && counts_in_stage(outcome, stage))
         || (outcome.policy.settings.emit_warning && (has_failed || has_mutated))
 }
 
-/// Whether a rule may wait for the network and yet has no bearing on the answer, which therefore need not wait for it.
-fn can_wait(entry: &Entry) -> bool {
-    let (settings, Some(enforcement)) = (&entry.policy.settings, entry.rule.action.enforcement()) else {
+/// Whether a rule can run after the answer is sent: it may wait for the network, and it can neither deny nor warn.
+fn can_be_deferred(entry: &Entry) -> bool {
+    let Some(enforcement) = entry.rule.action.enforcement() else {
         return false;
     };
+    let settings = &entry.policy.settings;
     let is_quiet = |actions: Actions| !actions.intersects(Actions::DENY | Actions::WARN);
     entry.reads.contains(Reads::OUTSIDE)
         && !(settings.emit_warning || settings.first_rule_only)

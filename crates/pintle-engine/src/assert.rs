@@ -55,8 +55,8 @@ pub(crate) fn failures(tree: &Tree, value: &Value, scope: &dyn Scope) -> Result<
     Ok(checker.failures)
 }
 
-/// Spells the path of a value, when a message needs it.
-type Place<'a> = &'a dyn Fn() -> String;
+/// Builds the path of a value. It is called only if a message needs it.
+type LazyPath<'a> = &'a dyn Fn() -> String;
 
 struct Checker<'a> {
     scope: &'a dyn Scope,
@@ -67,7 +67,7 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn check(&mut self, tree: &Tree, value: &Value, place: Place) -> Result<(), Error> {
+    fn check(&mut self, tree: &Tree, value: &Value, path: LazyPath) -> Result<(), Error> {
         self.visits += 1;
         if self.visits > MAX_VISITS {
             return Err(Error::Limit);
@@ -75,43 +75,43 @@ impl Checker<'_> {
         match (tree, value) {
             (Tree::List(trees), Value::Array(items)) if trees.len() == items.len() => {
                 for (index, (tree, item)) in trees.iter().zip(items).enumerate() {
-                    self.check(tree, item, &|| format!("{}[{index}]", place()))?;
+                    self.check(tree, item, &|| format!("{}[{index}]", path()))?;
                 }
             }
             (Tree::List(_), Value::Array(_)) => self.fail(
-                place,
+                path,
                 format_args!("Invalid value: {value}: lengths of slices don't match"),
             ),
-            (Tree::List(_), Value::Null) => self.fail(place, format_args!("Invalid value: null: value is null")),
+            (Tree::List(_), Value::Null) => self.fail(path, format_args!("Invalid value: null: value is null")),
             (Tree::List(_), _) => {
                 return Err(Error::Type {
-                    path: place(),
+                    path: path(),
                     expected: "a list",
                     found: value.type_name(),
                 });
             }
             (Tree::Map(branches), Value::Null) if branches.is_empty() => {
                 self.fail(
-                    place,
+                    path,
                     format_args!("Invalid value: null: invalid value, must not be null"),
                 );
             }
             (Tree::Map(branches), _) => branches
                 .iter()
-                .try_for_each(|branch| self.branch(branch, value, place))?,
-            (Tree::Constant(expected), _) => self.compare(expected, value, place),
-            (Tree::Computed(expression), _) => self.compare(&self.search(expression, value, place)?, value, place),
+                .try_for_each(|branch| self.branch(branch, value, path))?,
+            (Tree::Constant(expected), _) => self.compare(expected, value, path),
+            (Tree::Computed(expression), _) => self.compare(&self.search(expression, value, path)?, value, path),
         }
         Ok(())
     }
 
-    fn branch(&mut self, branch: &Branch, value: &Value, parent: Place) -> Result<(), Error> {
-        let place = &|| match parent() {
-            path if path.is_empty() => branch.key.to_string(),
-            path => format!("{path}.{}", branch.key),
+    fn branch(&mut self, branch: &Branch, value: &Value, parent: LazyPath) -> Result<(), Error> {
+        let path = &|| match parent() {
+            outer if outer.is_empty() => branch.key.to_string(),
+            outer => format!("{outer}.{}", branch.key),
         };
         let selected = match (&branch.selector, value) {
-            (Selector::Expression(expression), _) => Some(self.search(expression, value, place)?),
+            (Selector::Expression(expression), _) => Some(self.search(expression, value, path)?),
             (Selector::Field(key), Value::Object(_) | Value::Null) => value.get(key).cloned(),
             _ => {
                 return Err(Error::Type {
@@ -123,7 +123,7 @@ impl Checker<'_> {
         };
         let Some(selected) = selected else {
             self.fail(
-                place,
+                path,
                 format_args!("Required value: field not found in the input object"),
             );
             return Ok(());
@@ -132,17 +132,17 @@ impl Checker<'_> {
         self.bindings
             .extend(branch.binding.iter().map(|name| (name.clone(), selected.clone())));
         match &branch.each {
-            Some(index_name) => self.each(&branch.tree, index_name, &selected, place)?,
-            None => self.check(&branch.tree, &selected, place)?,
+            Some(index_name) => self.each(&branch.tree, index_name, &selected, path)?,
+            None => self.check(&branch.tree, &selected, path)?,
         }
         self.bindings.truncate(outer);
         Ok(())
     }
 
-    fn each(&mut self, tree: &Tree, index_name: &Str, collection: &Value, place: Place) -> Result<(), Error> {
+    fn each(&mut self, tree: &Tree, index_name: &Str, collection: &Value, path: LazyPath) -> Result<(), Error> {
         if !matches!(collection, Value::Array(_) | Value::Object(_)) {
             return Err(Error::Type {
-                path: place(),
+                path: path(),
                 expected: "a list or a map",
                 found: collection.type_name(),
             });
@@ -155,31 +155,31 @@ impl Checker<'_> {
         for (index, item) in items.chain(collection.entries().map(|(key, item)| (key.into(), item))) {
             self.bindings.push((index_name.clone(), index.clone()));
             self.check(tree, item, &|| {
-                format!("{}[{}]", place(), index.to_string().trim_matches('"'))
+                format!("{}[{}]", path(), index.to_string().trim_matches('"'))
             })?;
             self.bindings.pop();
         }
         Ok(())
     }
 
-    fn search(&self, expression: &Expression, value: &Value, place: Place) -> Result<Value, Error> {
+    fn search(&self, expression: &Expression, value: &Value, path: LazyPath) -> Result<Value, Error> {
         expression
             .search_with(value, self)
-            .map_err(|error| Error::Expression(place(), error))
+            .map_err(|error| Error::Expression(path(), error))
     }
 
-    fn compare(&mut self, expected: &Value, actual: &Value, place: Place) {
+    fn compare(&mut self, expected: &Value, actual: &Value, path: LazyPath) {
         if !matches(expected, actual) {
             self.fail(
-                place,
+                path,
                 format_args!("Invalid value: {actual}: Expected value: {expected}"),
             );
         }
     }
 
-    fn fail(&mut self, place: Place, why: std::fmt::Arguments) {
+    fn fail(&mut self, path: LazyPath, why: std::fmt::Arguments) {
         if self.failures.len() < MAX_FAILURES {
-            self.failures.push(format!("{}: {why}", place()));
+            self.failures.push(format!("{}: {why}", path()));
         }
     }
 }

@@ -1,4 +1,6 @@
-use pintle_policy::Entry;
+//! What the pipeline hands to the classic and CEL front ends.
+
+use pintle_policy::{Entry, FailurePolicy};
 use smallvec::SmallVec;
 
 use crate::trace::Tracer;
@@ -17,5 +19,12 @@ pub(crate) struct Context<'a> {
     pub(crate) trace: Tracer<'a>,
 }
 
-/// Usually one. None if the rule turns out not to apply; one for each target of a rule that has targets.
+impl Context<'_> {
+    /// Whether an `error` of this rule lets the request in. An error must then never take the place of a failure.
+    pub(crate) fn ignores_errors(self) -> bool {
+        self.entry.policy.settings.failure_policy == FailurePolicy::Ignore
+    }
+}
+
+/// A rule usually gives one verdict. It gives none if it had nothing to check, and one for each target if it has targets.
 pub(crate) type Verdicts = SmallVec<[Verdict; 1]>;

@@ -1,4 +1,4 @@
-//! The one gate through which exceptions take effect.
+//! Finds the PolicyExceptions that apply to a rule and a request. Both front ends go through here.
 
 use std::sync::Arc;
 
@@ -22,9 +22,9 @@ pub(crate) enum ExceptionError {
 pub(crate) struct Exemption(pub(crate) Vec<Arc<Exception>>);
 
 impl Exemption {
-    /// A front end calls this at the point where its language looks at exceptions. `holds` evaluates a guard in the
-    /// rule's own scope. With an `address`, exceptions for other names are not tried. An exception that cannot be
-    /// judged exempts nothing, and its error is the rule's verdict unless another exempts the request in full.
+    /// `holds` evaluates an exception's conditions with the rule's own variables. With an `address`, exceptions for
+    /// other names and namespaces are not tried. An exception that cannot be evaluated exempts nothing, and its error
+    /// is returned unless another exception exempts the request in full.
     pub(crate) fn find<'a>(
         cx: Context<'a>,
         address: impl FnOnce() -> Option<Address<'a>>,
@@ -33,7 +33,8 @@ impl Exemption {
         if cx.entry.exceptions.is_empty() {
             return Ok(Self::default());
         }
-        let (mut found, mut fault) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut fault = None;
         for exception in cx.entry.exceptions.candidates(address()) {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)
                 && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);

@@ -1,3 +1,5 @@
+//! Decides whether a rule or an exception is for a request. The answer is yes, no or an error.
+
 use pintle_policy::matcher::{Identity, Matcher, Selector};
 use pintle_value::{Value, Wildcard};
 
@@ -36,7 +38,7 @@ pub fn matches(matcher: &Matcher, request: &Request, world: &dyn World) -> Resul
             "" => *cluster_scoped || selector.matches(Value::NULL),
             namespace => selector.matches(world.namespace(namespace)?.labels()),
         },
-        Matcher::User { identity, otherwise } => is(identity, request.user(), world)?.unwrap_or(*otherwise),
+        Matcher::User { identity, otherwise } => has_identity(identity, request.user(), world)?.unwrap_or(*otherwise),
         Matcher::Payload(form) => request.origin == Origin::Payload(*form),
     })
 }
@@ -58,9 +60,10 @@ fn any_matches(patterns: &[Wildcard], text: &str) -> bool {
     patterns.iter().any(|pattern| pattern.matches(text))
 }
 
-/// `None` if nothing at all is known about the user.
-fn is(identity: &Identity, user: &Value, world: &dyn World) -> Result<Option<bool>, Error> {
-    let (name, member_of) = (user["username"].text(), user["groups"].items());
+/// Whether the user is one of these subjects, or has one of these roles. `None` if nothing is known about the user.
+fn has_identity(identity: &Identity, user: &Value, world: &dyn World) -> Result<Option<bool>, Error> {
+    let name = user["username"].text();
+    let member_of = user["groups"].items();
     if name.is_empty() && member_of.is_empty() && world.roles(user)?.is_empty() {
         return Ok(None);
     }

@@ -1,3 +1,5 @@
+//! The results of rules, and the changes that they ask for.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -97,7 +99,7 @@ pub struct Verdict {
     pub reason: Option<Reason>,
     /// In Kyverno's wording. Messages of passes are built when the policy is compiled.
     pub message: Str,
-    /// Stands in for the rule's name in kinds that have none, such as `exception`.
+    /// What reports show as the rule, such as `exception`, for the kinds whose rules have no names.
     pub label: Option<&'static str>,
     pub violation: Option<Box<Violation>>,
     /// The position of the CEL validation that failed, or could not be evaluated.
@@ -148,9 +150,9 @@ impl Verdict {
         }
     }
 
-    /// A mutation of a stored object that changes what or where it is would be a write to another object, which nothing
-    /// has matched or confined.
-    pub(crate) fn keep_target_in_place(&mut self) {
+    /// Gives `error` if a mutation changes its target's type, namespace or name. That would be a write to another
+    /// object, which the rule has not matched and may have no permission for.
+    pub(crate) fn refuse_renamed_target(&mut self) {
         let Effect::Target(target) = &mut self.effect else {
             return;
         };
@@ -158,6 +160,7 @@ impl Verdict {
         if identity(&target.before) != identity(&target.after) {
             target.after = target.before.clone();
             self.status = Status::Error;
+            self.reason = Some(Reason::Evaluation);
             self.message =
                 Str::new_static("a mutation cannot change the apiVersion, kind, namespace or name of its target");
         }
@@ -217,7 +220,7 @@ pub struct PartlyGenerated {
     pub missing_sources: Vec<Value>,
     /// Whether every failure was that of a missing source.
     pub lacks_only_sources: bool,
-    /// Whether the copies of the missing sources are all that is wanted besides `generated`.
+    /// Whether `generated` and the copies of the missing sources together are all that the rule wants.
     pub is_otherwise_whole: bool,
 }
 

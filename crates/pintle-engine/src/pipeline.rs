@@ -1,3 +1,5 @@
+//! Runs rules in order: matches each, hands it to its front end, and masks its results.
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -58,7 +60,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);
         trace.with(|trace| trace.set_secrecy(&secrecy));
         for mut verdict in verdicts {
-            verdict.keep_target_in_place();
+            verdict.refuse_renamed_target();
             secrecy.mask_verdict(&mut verdict);
             if entry.policy.settings.first_rule_only && matches!(verdict.status, Status::Pass | Status::Fail) {
                 finished = Some(&entry.policy);
@@ -107,11 +109,12 @@ pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
     }
 }
 
-/// If the rule matches, what its failure would lead to.
+/// The rule's failure actions for this request, after overrides. `None` if the rule does not match.
 pub(crate) fn select(cx: Context<'_>, declared: Actions) -> Result<Option<Actions>, Error> {
-    let (Entry { policy, rule, .. }, world) = (cx.entry, cx.outside.world());
-    let at_home = policy.id.namespace.is_empty() || policy.id.namespace == cx.request.namespace();
-    if !at_home || !matches(&rule.matcher, cx.request, world)? {
+    let Entry { policy, rule, .. } = cx.entry;
+    let world = cx.outside.world();
+    let is_in_scope = policy.id.namespace.is_empty() || policy.id.namespace == cx.request.namespace();
+    if !is_in_scope || !matches(&rule.matcher, cx.request, world)? {
         return Ok(None);
     }
     world.check_deadline()?;

@@ -1,3 +1,5 @@
+//! The typed reasons for `skip` and `error`.
+
 use crate::world;
 
 /// Why a rule neither passed nor failed.

@@ -1,3 +1,5 @@
+//! The request that policies are evaluated against, whether it comes from admission, a scan or a file.
+
 use pintle_policy::matcher::{ApiType, Operation, Payload};
 use pintle_policy::{Address, Entry, Phase, PolicySet};
 use pintle_value::{Gvk, Str, Value};
@@ -31,7 +33,7 @@ pub enum Stage {
 pub struct Request {
     pub origin: Origin,
     pub stage: Stage,
-    /// Active if a mutation may have put a Secret's data into the object. It then stands for the request's public parts.
+    /// Masks messages if an earlier mutation may have put a Secret's data into the object.
     pub secrecy: Secrecy,
     api: ApiType,
     operation: Operation,
@@ -78,7 +80,7 @@ impl Request {
         })
     }
 
-    /// A write by nobody in particular. For a delete, `object` becomes the old object.
+    /// A write without a user. For a delete, `object` becomes the old object.
     pub fn new(operation: Operation, api: ApiType, object: Value) -> Self {
         let group_version = [("group", &api.group), ("version", &api.version)];
         let resource = Value::object(group_version.into_iter().chain([("resource", &api.plural)]));
@@ -88,7 +90,8 @@ impl Request {
             object.gvk()
         };
         let kind = Value::object([("group", group), ("version", version), ("kind", kind)]);
-        let (name, namespace) = (Value::from(object.name()), Value::from(object.namespace()));
+        let name = Value::from(object.name());
+        let namespace = Value::from(object.namespace());
         let (object, old) = if operation == Operation::Delete {
             (Value::Null, object)
         } else {
@@ -257,9 +260,10 @@ impl Request {
 
     /// Empty while the API server has yet to generate it.
     pub fn name(&self) -> &str {
-        Some(self.review["name"].text())
-            .filter(|name| !name.is_empty())
-            .unwrap_or_else(|| self.subject().name())
+        match self.review["name"].text() {
+            "" => self.subject().name(),
+            name => name,
+        }
     }
 
     /// The namespace that the object is in; empty for a Namespace and other cluster-scoped objects.

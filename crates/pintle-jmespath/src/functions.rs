@@ -120,12 +120,12 @@ impl fmt::Debug for Function {
 
 /// Resolves a call at compile time.
 pub(crate) fn bind(name: &Str, arguments: Vec<Node>, dialect: Dialect) -> Result<Call, SyntaxErrorKind> {
-    let known = || {
+    let extra = if dialect == Dialect::Assertion {
         ASSERTION_FUNCTIONS
-            .iter()
-            .filter(|_| dialect == Dialect::Assertion)
-            .chain(functions())
+    } else {
+        &[]
     };
+    let known = || extra.iter().chain(functions());
     let Some(function) = known().find(|function| function.name == name) else {
         let scored = known().map(|function| {
             (

@@ -58,7 +58,7 @@ impl<'s> Interpreter<'s> {
                 self.evaluate(pair.right(), input)
             }
             Kind::Child(pair) => self.then(self.evaluate(pair.left(), input)?, pair.right()),
-            Kind::Pipe(pair) => forgive(self.then(self.or_null(pair.left(), input)?, pair.right())),
+            Kind::Pipe(pair) => missing_as_null(self.then(self.or_null(pair.left(), input)?, pair.right())),
             Kind::Current | Kind::Identity => self.whole(input),
             Kind::Literal(value) => self.repeated(Cow::Borrowed(value)),
             Kind::Index(index) => {
@@ -164,7 +164,7 @@ impl<'s> Interpreter<'s> {
 
     /// Evaluates `node`, reading a missing key as null.
     pub(crate) fn or_null<'a>(&'a self, node: &'a Node, input: Input<'a>) -> Output<'a> {
-        forgive(self.evaluate(node, input))
+        missing_as_null(self.evaluate(node, input))
     }
 
     /// For the left of `[]`, `[?..]` and `.*`: also reads a call on something optional as null, as in `keys(labels)[]`.
@@ -286,7 +286,7 @@ impl<'s> Interpreter<'s> {
     }
 }
 
-fn forgive(output: Output) -> Output {
+fn missing_as_null(output: Output) -> Output {
     if let Err(Error::UnknownKey(_)) = output {
         Ok(NULL)
     } else {

@@ -1,5 +1,9 @@
 //! JMESPath as Kyverno's policies use it: the standard language, more functions, and an error for a missing key.
 //!
+//! An [`Expression`] is compiled once, which also checks its functions' names and numbers of arguments. No expression can
+//! panic or hang: each evaluation draws on a [`Budget`] of steps and memory. The clock, randomness and DNS come only
+//! from the caller's [`Environment`], so the same inputs give the same result.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 pub mod ast;
@@ -29,7 +33,7 @@ pub type Span = std::ops::Range<usize>;
 /// The two variants of the language that policies are written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Dialect {
-    /// In `{{ }}` and `jmesPath` fields. A missing key is an error unless something around it forgives it.
+    /// In `{{ }}` and `jmesPath` fields. A missing key is an error, except where null is expected, as before `||`.
     Variable,
     /// In assertion trees. A missing key is null, and there are `$names`, `let`, arithmetic and a few more functions.
     Assertion,

@@ -12,6 +12,9 @@ pub struct Exception {
     /// The document that it was compiled from.
     pub source: Value,
     pub exempted: Vec<Exempted>,
+    /// Whether the namespace `*` in [`Exempted::policy`] also covers other namespaces than the exception's own. Set it
+    /// where an installation keeps all of its exceptions in one namespace.
+    pub covers_all_namespaces: bool,
     pub matcher: Matcher,
     /// `None` if it did not compile, in which case it exempts nothing.
     pub guard: Option<Guard>,
@@ -36,7 +39,7 @@ pub struct Exempted {
     /// Where the exception names them.
     pub at: Path,
     pub family: Family,
-    /// As [`Id::key`](crate::Id::key) gives it. The namespace `*` stands for any.
+    /// As [`Id::key`](crate::Id::key) gives it. The namespace is `*` if the exception names none.
     pub policy: Str,
     pub rules: Vec<Wildcard>,
 }
@@ -47,10 +50,11 @@ impl Exempted {
         self.family == policy.kind.family
     }
 
-    pub(crate) fn names_rule(&self, policy: &Id, rule: &str) -> bool {
+    /// `covers_namespace` says whether the namespace `*` covers the policy's.
+    fn names_rule(&self, policy: &Id, rule: &str, covers_namespace: bool) -> bool {
         let names_policy = match self.policy.split_once('/') {
             Some((namespace, name)) if policy.kind.namespaced => {
-                policy.name == name && (namespace == "*" || policy.namespace == namespace)
+                policy.name == name && ((namespace == "*" && covers_namespace) || policy.namespace == namespace)
             }
             _ => !policy.kind.namespaced && policy.name == self.policy,
         };
@@ -81,6 +85,7 @@ impl Exception {
         let mut exception = Self {
             source: document.clone(),
             exempted: Vec::new(),
+            covers_all_namespaces: gvk.group == "kyverno.io" || document.namespace().is_empty(),
             matcher: Matcher::EVERYTHING,
             guard: None,
             reads: Reads::empty(),
@@ -98,6 +103,13 @@ impl Exception {
 
     pub(crate) fn is_classic(&self) -> bool {
         self.source.gvk().group == "kyverno.io"
+    }
+
+    pub(crate) fn names_rule(&self, policy: &Id, rule: &str) -> bool {
+        let covers_namespace = self.covers_all_namespaces || policy.namespace == self.source.namespace();
+        self.exempted
+            .iter()
+            .any(|it| it.names_rule(policy, rule, covers_namespace))
     }
 
     /// `namespace/name`, or the name alone if the document has no namespace.

@@ -1,3 +1,5 @@
+//! JSON arrays.
+
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;

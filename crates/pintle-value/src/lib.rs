@@ -1,5 +1,9 @@
 //! The value type, JSON and YAML, patches, and Kubernetes' scalar formats.
 //!
+//! A [`Value`] is cloned in constant time, and a write copies only the path that it changes. The parsers take untrusted
+//! input: they do not panic, and they refuse what is nested too deeply. Code that walks a value by recursion relies on
+//! that, so whoever builds values in another way must bound their depth too.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 mod array;

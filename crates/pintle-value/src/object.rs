@@ -1,3 +1,5 @@
+//! JSON objects.
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;

@@ -1,3 +1,5 @@
+//! Paths to the fields of a document.
+
 use std::fmt;
 
 use crate::{Str, Value};

@@ -1,3 +1,5 @@
+//! The value type that every parser and evaluator shares.
+
 use std::ops::Index;
 
 use crate::{Array, Object, Str};

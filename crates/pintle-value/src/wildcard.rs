@@ -1,3 +1,5 @@
+//! Kyverno's wildcard patterns.
+
 use std::fmt;
 
 use crate::Str;

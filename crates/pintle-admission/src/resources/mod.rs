@@ -83,7 +83,7 @@ impl Resources {
         request: Request,
         timeout: Duration,
     ) -> Result<Reviewed, world::Error> {
-        let world = self.cluster.world(timeout);
+        let mut world = self.cluster.world(timeout);
         let mut request = with_parent_kind(request, &world)?;
         request.stage = selection.webhook_type.into();
         if is_excluded(&request, world.config(), &world)? {
@@ -91,6 +91,9 @@ impl Resources {
         }
         request.secrecy = self.secrecy(&request, &world);
         let secrecy = request.secrecy.clone();
+        if self.options.decision_traces {
+            world.start_trace();
+        }
         let started = Instant::now();
         let mut decision = admit(
             &selection.policies,
@@ -101,6 +104,7 @@ impl Resources {
         self.cluster
             .metrics()
             .outcomes(Cause::AdmissionRequest, &request, &decision.outcomes, started.elapsed());
+        log_trace(&world, &request);
         let mut answer = Answer::of(&decision, &request);
         self.publish(&request, &mut decision);
         if decision.is_allowed() {
@@ -216,6 +220,23 @@ impl Resources {
                 .outcomes(Cause::AdmissionRequest, &request, &outcomes, started.elapsed());
             this.publish_admitted(&request, &Vec::from_iter(&rules), &outcomes);
         });
+    }
+}
+
+/// Logs one line for each rule that matched, if the evaluation was traced.
+fn log_trace(world: &Live, request: &Request) {
+    let Some(trace) = world.trace() else { return };
+    for course in trace.take().iter().filter(|course| course.matched) {
+        tracing::info!(
+                    uid = request.uid(),
+                    kind = %request.api().kind,
+                    namespace = request.namespace(),
+                    name = request.name(),
+                    policy = %course.entry.policy.id.key(),
+                    rule = %course.entry.rule.name,
+                    trace = %course.log_entry(),
+                    "decision trace"
+        );
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 use pintle_cluster::{Cluster, Error};
-use pintle_policy::{Phase, PolicySet, Reads};
+use pintle_policy::{Detail, Phase, Policy, PolicySet, Reads};
 
 use crate::options::Options;
 use crate::route::{PolicyRoute, WebhookType};
@@ -75,6 +75,9 @@ impl Selections {
             );
             is_from_snapshot_alone = false;
         }
+        if options.decision_traces {
+            policies = policies.into_iter().map(traced).collect();
+        }
         let mut policies: Vec<_> = policies.iter().map(|policy| route.prepare(policy)).collect();
         policies.sort_by(|left, right| left.id.cmp(&right.id));
         if webhook_type == WebhookType::Validate {
@@ -128,4 +131,9 @@ impl Selections {
             .or_default()
             .push((namespace, selection));
     }
+}
+
+/// The same policy, compiled so that it reports its steps.
+fn traced(policy: Arc<Policy>) -> Arc<Policy> {
+    Policy::compile_with(&policy.source, &[], Detail::Traced).map_or(policy, Arc::new)
 }

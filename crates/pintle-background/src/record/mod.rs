@@ -23,6 +23,7 @@ use futures::future::join_all;
 use jiff::SignedDuration;
 use pintle_engine::{Request, Rules, Terms, World};
 use pintle_policy::PolicySet;
+use pintle_policy::permissions::TTL_LABEL;
 use select::Draft;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -158,6 +159,9 @@ impl Recorder {
             return Ok(());
         }
         let mut document = record.document(&options.namespace);
+        if let Some(ttl) = &api.cluster.config().update_request_ttl {
+            document.set(&["metadata", "labels", TTL_LABEL], ttl);
+        }
         let mut created = api.create(&document).await;
         if created.as_ref().is_err_and(Error::is_race) {
             let stored = api.get(&Id::of(&document)).await?.unwrap_or_default();

@@ -199,7 +199,10 @@ impl Reader<'_> {
                 .count(),
         );
         self.rest = after;
-        digits.parse().ok().filter(|_| digits.len() >= min_digits)
+        if digits.len() < min_digits {
+            return None;
+        }
+        digits.parse().ok()
     }
 
     /// The position, from 1, of the name whose first `length` letters come next, in any case.

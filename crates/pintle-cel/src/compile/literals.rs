@@ -95,9 +95,10 @@ impl Compiler<'_> {
 
     /// At run time such an object is a map.
     pub(super) fn message(&mut self, expr: &Expr, name: &Str, fields: &[Field]) -> Checked {
-        let ty = match name.split('.').next().filter(|_| self.has(Libraries::PATCH)) {
-            Some("Object") => Type::Object(name.clone(), None),
-            Some(_) if name == "JSONPatch" => Type::json_patch(),
+        let has_patches = self.has(Libraries::PATCH);
+        let ty = match name.split('.').next() {
+            Some("Object") if has_patches => Type::Object(name.clone(), None),
+            _ if has_patches && name == "JSONPatch" => Type::json_patch(),
             _ => {
                 return Err(self
                     .undeclared(expr, name)

@@ -151,7 +151,10 @@ impl Compiler<'_> {
             .ok()
             .and_then(|value| value.to_constant(&activation));
         self.folding = activation.budget();
-        folded.filter(|_| self.folding >= 0).map_or(node, Node::Constant)
+        match folded {
+            Some(constant) if self.folding >= 0 => Node::Constant(constant),
+            _ => node,
+        }
     }
 }
 

@@ -127,6 +127,9 @@ impl<'a> Activation<'a> {
         if let Some(list) = operand.as_list() {
             return self.checked(item(list, key, optional));
         }
+        if key.as_list().is_some() || key.as_map().is_some() {
+            return Err(self.fail(Error::Invalid(format!("invalid qualifier type: {}", key.type_name()))));
+        }
         let Some(map) = operand.as_map() else {
             return if optional && !strict {
                 Ok(None)

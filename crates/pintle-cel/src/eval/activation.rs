@@ -134,7 +134,7 @@ impl<'a> Activation<'a> {
     }
 
     /// Does work for a watcher, at no cost to the programs themselves.
-    pub(crate) fn on_the_side<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn unbilled<T>(&self, work: impl FnOnce() -> T) -> T {
         let Some(spare) = self.spare.take() else { return work() };
         let own = self.budget.replace(spare);
         let result = work();

@@ -62,7 +62,7 @@ impl<'a> Activation<'a> {
     #[cold]
     fn every(&self, verdicts: &mut dyn Iterator<Item = Outcome<'a, bool>>) -> Outcome<'a> {
         let verdict = decide(false, &mut *verdicts);
-        self.on_the_side(|| verdicts.take_while(|_| self.budget() >= 0).for_each(drop));
+        self.unbilled(|| verdicts.take_while(|_| self.budget() >= 0).for_each(drop));
         verdict.map(Val::Bool)
     }
 

@@ -88,7 +88,7 @@ library! {
     }
 }
 
-/// A review in the making. The checker keeps its stages apart.
+/// An access review that is being built. The type checker allows only the calls that fit what it has so far.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Check<'a> {
     service_account: Option<(&'a str, &'a str)>,

@@ -29,7 +29,10 @@ library! {
         [Uint(number)] => Uint(number),
         [Int(number)] => uint(number.try_into().ok())?,
         [Double(number)] => uint((0.0..UINT_END).contains(&number).then_some(number as u64))?,
-        [Str(text)] => Uint(text.parse().ok().filter(|_| !text.starts_with('+')).ok_or(unreadable("uint"))?),
+        [Str(text)] => match text.parse() {
+            Ok(number) if !text.starts_with('+') => Uint(number),
+            _ => Err(unreadable("uint"))?,
+        },
     }
 
     /// A double.

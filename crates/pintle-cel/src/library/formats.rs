@@ -19,8 +19,8 @@ library! {
     #[example = "!format.dns1123Label().validate('web-1').hasValue()"]
     "<kubernetes.NamedFormat>.validate(string) -> optional(list(string))" {
         [Own(Opaque::Format(format)), Str(text)] => {
-            let complaints = format.complaints(text).iter().map(|complaint| cx.string(complaint)).collect::<Result<Vec<_>, _>>()?;
-            cx.optional(if complaints.is_empty() { None } else { Some(cx.list(complaints)?) })
+            let violations = format.violations(text).iter().map(|violation| cx.string(violation)).collect::<Result<Vec<_>, _>>()?;
+            cx.optional(if violations.is_empty() { None } else { Some(cx.list(violations)?) })
         },
     }
 
@@ -116,18 +116,18 @@ impl Format {
         cx.own(Opaque::Format(self))
     }
 
-    fn complaints(self, text: &str) -> Vec<String> {
+    fn violations(self, text: &str) -> Vec<String> {
         static UUID: Pattern = LazyLock::new(|| whole("(?i-u)[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"));
-        let unless = |valid: bool, complaint: &str| if valid { Vec::new() } else { vec![complaint.to_owned()] };
+        let unless = |valid: bool, violation: &str| if valid { Vec::new() } else { vec![violation.to_owned()] };
         match self {
-            Self::Name(name) => name.complaints(text),
+            Self::Name(name) => name.violations(text),
             Self::Prefix(name) => match text.strip_suffix('-') {
                 // The API server takes the last two characters for one letter.
-                Some(start) if !start.is_empty() => name.complaints(&format!(
+                Some(start) if !start.is_empty() => name.violations(&format!(
                     "{}a",
                     start.split_at(start.floor_char_boundary(start.len() - 1)).0
                 )),
-                _ => name.complaints(text),
+                _ => name.violations(text),
             },
             Self::QualifiedName => qualified_name(text),
             Self::Uri => Url::parse(text).err().into_iter().collect(),
@@ -229,7 +229,7 @@ impl Name {
         )
     }
 
-    fn complaints(self, text: &str) -> Vec<String> {
+    fn violations(self, text: &str) -> Vec<String> {
         let longest = if self == Self::Subdomain { 253 } else { 63 };
         let unit = if matches!(self, Self::LabelValue | Self::Part) {
             "bytes"
@@ -258,19 +258,19 @@ fn qualified_name(text: &str) -> Vec<String> {
         if prefix.is_empty() {
             vec![empty()]
         } else {
-            Name::Subdomain.complaints(prefix)
+            Name::Subdomain.violations(prefix)
         }
     });
     let of_name = name
         .is_empty()
         .then(empty)
         .into_iter()
-        .chain(Name::Part.complaints(name));
+        .chain(Name::Part.violations(name));
     let of_prefix = of_prefix
         .into_iter()
         .flatten()
-        .map(|complaint| format!("prefix part {complaint}"));
+        .map(|violation| format!("prefix part {violation}"));
     of_prefix
-        .chain(of_name.map(|complaint| format!("name part {complaint}")))
+        .chain(of_name.map(|violation| format!("name part {violation}")))
         .collect()
 }

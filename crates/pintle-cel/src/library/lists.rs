@@ -169,7 +169,7 @@ fn order<'a>(cx: &Activation<'a>, a: Val<'a>, b: Val<'a>) -> Result<Ordering, Er
     Ok(a.order(b)?)
 }
 
-/// The first item that no other is further than, in the direction `wanted`.
+/// The least or the greatest item, as `wanted` says. Of equal items it gives the first.
 pub(super) fn extreme<'a>(cx: &Activation<'a>, list: Val<'a>, wanted: Ordering) -> Result<Option<Val<'a>>, Error> {
     cx.items(list)?.iter().try_fold(None, |best, item| {
         Ok(if order(cx, item, best.unwrap_or(item))? == wanted {

@@ -31,7 +31,7 @@ pub enum Type {
     Opaque(&'static str),
     /// A placeholder in a function's signature.
     Parameter(char),
-    /// What an empty literal holds: it gives way to any other type.
+    /// The type of an empty literal's items. Merged with any other type, it gives that type.
     Unknown,
 }
 

@@ -46,8 +46,14 @@ impl<'a> Val<'a> {
             Val::Own(&Opaque::Quantity(quantity)) => Constant::Own(Opaque::Quantity(quantity).into()),
             Val::Own(&Opaque::Ip(ip)) => Constant::Own(Opaque::Ip(ip).into()),
             Val::Own(&Opaque::Cidr(cidr)) => Constant::Own(Opaque::Cidr(cidr).into()),
-            // Converting first bounds the size and depth that `is_json` walks.
-            _ => Constant::Document(self.to_value(cx).ok().filter(|_| self.is_json())?),
+            _ => {
+                // Converting first bounds the size and depth that `is_json` walks.
+                let document = self.to_value(cx).ok()?;
+                if !self.is_json() {
+                    return None;
+                }
+                Constant::Document(document)
+            }
         })
     }
 
@@ -81,14 +87,14 @@ impl<'a> Val<'a> {
             Val::Items(items) => items.iter().map(convert).collect::<Result<_, _>>().map(Value::Array),
             Val::Pairs(pairs) => pairs.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
             Val::Optional(Some(value)) => convert(value),
-            _ => self.weigh(cx, depth).and_then(|()| self.leaf_value()),
+            _ => self.charge_size(cx, depth).and_then(|()| self.leaf_value()),
         }
     }
 
-    fn weigh(self, cx: &Activation<'a>, depth: usize) -> Result<(), Error> {
+    fn charge_size(self, cx: &Activation<'a>, depth: usize) -> Result<(), Error> {
         let part = |key: &str, value: &'a Value| {
             cx.reserve(8 + key.len() + value.text().len())?;
-            Val::from(value).weigh(cx, depth.checked_sub(1).ok_or(Error::DepthLimit)?)
+            Val::from(value).charge_size(cx, depth.checked_sub(1).ok_or(Error::DepthLimit)?)
         };
         match self {
             Val::Array(items) => items.iter().try_for_each(|item| part("", item)),

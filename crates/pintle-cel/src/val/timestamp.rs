@@ -45,7 +45,10 @@ impl Timestamp {
                 text.as_bytes().get(4..18)?,
                 [b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', ..b'6']
             ) && matches!(text.as_bytes(), [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
-            let pieces = Pieces::parse(text).ok().filter(|_| shaped)?;
+            if !shaped {
+                return None;
+            }
+            let pieces = Pieces::parse(text).ok()?;
             let local = pieces.date().to_datetime(pieces.time()?).duration_since(EPOCH);
             Some((local.as_nanos(), pieces.to_numeric_offset()?.seconds()))
         };

@@ -6,6 +6,7 @@ mod webhooks;
 
 use pintle_engine::world::{Options, Roles};
 use pintle_policy::matcher::{ApiType, TypePattern};
+use pintle_value::duration::Duration;
 use pintle_value::quantity::Quantity;
 use pintle_value::{Str, Value, Wildcard, json};
 
@@ -27,6 +28,8 @@ pub struct Config {
     pub webhook_labels: Value,
     /// A list of `{name, expression}` for the resource webhooks.
     pub match_conditions: Value,
+    /// The value of the TTL label that new UpdateRequests get, if they get one.
+    pub update_request_ttl: Option<Str>,
     filters: Vec<Filter>,
     usernames: Exclusion,
     groups: Exclusion,
@@ -71,6 +74,9 @@ impl Config {
             max_context_size: keys.read("maxContextSize", &flags.max_context_size, &old.max_context_size, size),
             ..flags.clone()
         };
+        let had_ttl = before.update_request_ttl.is_some();
+        let wants_ttl = keys.read("enableUpdateRequestCleanup", &false, &had_ttl, boolean);
+        let ttl = keys.read("updateRequestCleanupTTL", &None, &before.update_request_ttl, ttl);
         let mut config = Self {
             data: data.clone(),
             options,
@@ -78,6 +84,7 @@ impl Config {
             webhook_annotations: keys.read_parts("webhookAnnotations", &before.webhook_annotations, webhooks::strings),
             webhook_labels: keys.read_parts("webhookLabels", &before.webhook_labels, webhooks::strings),
             match_conditions: keys.read_parts("matchConditions", &before.match_conditions, webhooks::conditions),
+            update_request_ttl: if wants_ttl { ttl } else { None },
             filters: keys.read_parts("resourceFilters", &before.filters, |text, before| {
                 Filter::parse_all(text, before)
             }),
@@ -167,6 +174,17 @@ fn boolean(text: &str) -> Result<bool, String> {
     text.to_lowercase()
         .parse()
         .map_err(|_| format!("{text:?} is neither true nor false"))
+}
+
+/// A duration that is also a valid label value, or the API server would refuse every UpdateRequest.
+fn ttl(text: &str) -> Result<Option<Str>, String> {
+    let is_positive = text.parse::<Duration>().is_ok_and(|ttl| ttl.nanos() > 0);
+    let is_label = text.len() <= 63 && text.is_ascii() && text.starts_with(|first: char| first.is_ascii_digit());
+    if is_positive && is_label {
+        Ok(Some(text.into()))
+    } else {
+        Err(format!("{text:?} is not a duration such as 1h"))
+    }
 }
 
 fn size(text: &str) -> Result<usize, String> {

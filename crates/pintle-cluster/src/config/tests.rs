@@ -18,6 +18,21 @@ fn filters_objects_and_their_namespaces() {
 }
 
 #[test]
+fn update_requests_get_a_ttl_only_if_it_is_enabled_and_valid() {
+    let read = |enabled: &str, ttl: &str| {
+        let data = json!({"enableUpdateRequestCleanup": enabled, "updateRequestCleanupTTL": ttl});
+        let (config, faults) = Config::parse(&data, &Options::default(), &Config::default());
+        (config.update_request_ttl, faults.len())
+    };
+    assert_eq!(read("true", "1h30m"), (Some("1h30m".into()), 0));
+    assert_eq!(read("false", "1h"), (None, 0));
+    assert_eq!(read("true", ""), (None, 0));
+    for invalid in ["soon", "0s", "+1h"] {
+        assert_eq!(read("true", invalid), (None, 1), "{invalid}");
+    }
+}
+
+#[test]
 fn an_inclusion_wins() {
     let config = parse(&json!({"excludeGroups": "system:*", "excludeUsernames": "!ada"}));
     let excludes = |name, group| config.excludes(&json!({"username": name, "groups": [group]}), &Roles::default());

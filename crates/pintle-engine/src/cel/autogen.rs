@@ -2,9 +2,10 @@
 
 use pintle_policy::cel::{Body, Mutation, Program};
 use pintle_policy::matcher::TypePattern;
-use pintle_value::{Path, Step, Str, Value, format_str};
+use pintle_value::{Path, Step, Value, format_str};
 
-use super::once;
+use super::run_once;
+use super::runs::Runs;
 use super::wording::Wording;
 use crate::context::Context;
 use crate::{Effect, Reason, Request, Status, Verdict, trace};
@@ -30,7 +31,7 @@ pub(super) fn with_pod_spec(request: &Request, template: &[&str]) -> Request {
 /// A JSON patch is not rewritten. Applied to the template, one that appends to a list would append again in the
 /// ReplicaSet and in the Pod. So a patch that does not fit the controller is left for the Pods.
 pub(super) fn on_controller(program: &Program, cx: Context<'_>) -> Verdict {
-    let verdict = once(program, cx, None);
+    let verdict = run_once(program, cx, None);
     let is_patch = |step: &Mutation| matches!(step, Mutation::Patch(_));
     let has_json_patch = matches!(&program.body, Body::Mutate(mutations) if mutations.steps.iter().any(is_patch));
     if has_json_patch && verdict.reason == Some(Reason::Evaluation) {
@@ -43,19 +44,18 @@ pub(super) fn on_controller(program: &Program, cx: Context<'_>) -> Verdict {
     verdict
 }
 
-/// Runs a program on each Pod template of a custom workload. The first failure or error decides.
+/// Runs a program on each Pod template of a custom workload.
 pub(super) fn on_workload(program: &Program, cx: Context<'_>) -> Verdict {
     let mut workload = cx.request.object().clone();
-    let mut decided: Option<Verdict> = None;
+    let mut runs = Runs::new(cx);
     for path in templates(cx.request.subject()) {
         if let Err(error) = cx.outside.world().check_deadline() {
             return Verdict::error(&error).because(Reason::from(&error));
         }
         let request = &pod_request(cx.request, &path);
         let step = || trace::Step::new(trace::Kind::Object, format!("pod template at {path}"));
-        let mut verdict = cx
-            .trace
-            .step(step, || once(program, Context { request, ..cx }, None), |_, _, _| {});
+        let work = || run_once(program, Context { request, ..cx }, None);
+        let mut verdict = cx.trace.step(step, work, |_, _, _| {});
         if let Effect::Patched(pod) = std::mem::take(&mut verdict.effect)
             && let Some(template) = find_mut(&mut workload, &path)
         {
@@ -63,27 +63,21 @@ pub(super) fn on_workload(program: &Program, cx: Context<'_>) -> Verdict {
         }
         if matches!(verdict.status, Status::Fail | Status::Error) {
             verdict.message = format_str!("{} (pod template at {path})", verdict.message);
-            decided = Some(verdict);
+        }
+        runs.add(verdict);
+        if runs.is_decided() {
             break;
         }
-        // One template that was checked makes a pass, whatever others were skipped.
-        if decided
-            .as_ref()
-            .is_none_or(|it| it.status == Status::Skip && verdict.status == Status::Pass)
-        {
-            decided = Some(verdict);
-        }
     }
-    let effect = if workload == *cx.request.object() {
-        Effect::None
-    } else {
-        Effect::Patched(workload)
-    };
-    decided.unwrap_or_else(|| without_templates(cx)).with_effect(effect)
+    let verdict = runs.finish().unwrap_or_else(|| without_templates(cx));
+    if workload == *cx.request.object() {
+        return verdict;
+    }
+    verdict.with_effect(Effect::Patched(workload))
 }
 
-/// Nothing was checked, which is an error. But where the policy gives only a plural name and several groups serve it,
-/// this object is taken for a namesake of the workload.
+/// Nothing was checked, which is an error. But if the policy gives only a plural name and several groups serve it, this
+/// object is taken to be of an unrelated kind with the same name.
 fn without_templates(cx: Context<'_>) -> Verdict {
     let api = cx.request.api();
     let is_named_in_full = cx
@@ -102,14 +96,14 @@ fn without_templates(cx: Context<'_>) -> Verdict {
     Wording::of(cx).not_evaluated(message)
 }
 
-/// The places of the Pod templates in a workload's `spec`, by key and position. A template is not searched further.
+/// The paths of the Pod templates in a workload's `spec`, by key and position. A template is not searched further. One
+/// complete container is enough, or adding an incomplete one would hide the template.
 fn templates(workload: &Value) -> Vec<Path> {
     let is_container = |it: &Value| it["name"].as_str().is_some() && it["image"].as_str().is_some();
     let is_scalar = |value: &Value| !matches!(value, Value::Array(_) | Value::Object(_));
     let (mut found, mut pending) = (Vec::new(), vec![(Path::root().key("spec"), &workload["spec"])]);
     while let Some((path, value)) = pending.pop() {
-        let containers = value["spec"]["containers"].items();
-        if !containers.is_empty() && containers.iter().all(is_container) {
+        if value["spec"]["containers"].items().iter().any(is_container) {
             found.push(path);
             continue;
         }
@@ -127,7 +121,8 @@ fn templates(workload: &Value) -> Vec<Path> {
     found
 }
 
-/// The request for the Pod that the template at `path` describes. Its old object is the old template at that place.
+/// The request for the Pod that the template at `path` describes. Its old object is the old template at that path.
+/// The Pod is in the workload's namespace whatever the template says, since conditions and exceptions go by that.
 fn pod_request(request: &Request, path: &Path) -> Request {
     let pod = |workload: &Value| {
         let template = path.find(workload)?;
@@ -136,10 +131,11 @@ fn pod_request(request: &Request, path: &Path) -> Request {
             &["metadata"],
             Value::object(template["metadata"].entries().map(|(key, value)| (key.clone(), value))),
         );
-        for (field, inherited) in [("name", request.name()), ("namespace", request.namespace())] {
-            if template["metadata"][field].text().is_empty() {
-                pod.set(&["metadata", field], Str::new(inherited));
-            }
+        if template.name().is_empty() {
+            pod.set(&["metadata", "name"], request.name());
+        }
+        if request.api().namespaced || template.namespace().is_empty() {
+            pod.set(&["metadata", "namespace"], request.namespace());
         }
         pod.set(&["spec"], &template["spec"]);
         Some(pod)

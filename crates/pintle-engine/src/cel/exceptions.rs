@@ -1,4 +1,4 @@
-//! Asks a rule's exceptions whether a request is exempt.
+//! Evaluates the PolicyExceptions of a CEL policy, with their conditions and validations.
 
 use std::sync::Arc;
 
@@ -7,32 +7,33 @@ use pintle_policy::{Address, Exception, Family, Guard};
 use pintle_value::{Str, format_str};
 
 use super::host::Host;
-use super::scope::{Fault, Scope};
+use super::scope::{ExpressionError, Scope};
 use super::{autogen, validate};
 use crate::context::Context;
 use crate::exemption::Exemption;
 use crate::{Status, Verdict};
 
 /// What the exceptions mean for a rule.
-pub(super) enum Answer {
+pub(super) enum ExceptionResult {
     /// The rule does not run, and this is its verdict.
     Decided(Verdict),
-    /// The rule runs. If it fails, the failure is put down to the exception that was withheld.
+    /// The rule runs. If it fails, its message comes from the exception that was withheld.
     Run(Option<Withheld>),
 }
 
 /// An exception whose conditions hold, and whose validations do not.
 pub(super) struct Withheld {
     exception: Arc<Exception>,
-    /// A failure or an error.
-    objection: Verdict,
+    /// The `fail` or `error` of the exception's first validation that is not true.
+    failure: Verdict,
 }
 
 /// Exceptions that only relax the rule go into the scope's `exceptions`.
-pub(super) fn consult(scope: &Scope<'_>, templates: Option<Templates>) -> Answer {
-    let (cx, wording) = (scope.host.cx, scope.wording());
+pub(super) fn check(scope: &Scope<'_>, templates: Option<Templates>) -> ExceptionResult {
+    let cx = scope.host.cx;
+    let wording = scope.wording();
     if cx.entry.exceptions.is_empty() || wording.dialect.is_embedded {
-        return Answer::Run(None);
+        return ExceptionResult::Run(None);
     }
     let mut withheld = Vec::new();
     let found = if let Some(Templates::At(template)) = templates {
@@ -44,19 +45,19 @@ pub(super) fn consult(scope: &Scope<'_>, templates: Option<Templates>) -> Answer
     };
     let exemption = match found {
         Ok(exemption) => exemption,
-        Err(error) => return Answer::Decided(*error),
+        Err(error) => return ExceptionResult::Decided(*error),
     };
     if let Some(exempted) = wording.exempted(&exemption) {
-        return Answer::Decided(exempted);
+        return ExceptionResult::Decided(exempted);
     }
-    scope.host.relax(exemption);
+    scope.host.set_partial_exceptions(exemption);
     let address = |it: &Withheld| [it.exception.source.namespace(), it.exception.source.name()].map(Str::new);
-    Answer::Run(withheld.into_iter().min_by_key(address))
+    ExceptionResult::Run(withheld.into_iter().min_by_key(address))
 }
 
 fn find(scope: &Scope<'_>, withheld: &mut Vec<Withheld>) -> Result<Exemption, Box<Verdict>> {
     let host = scope.host;
-    let heeds_validations = host.cx.entry.policy.id.kind.family == Family::Validating;
+    let checks_validations = host.cx.entry.policy.id.kind.family == Family::Validating;
     // Conditions give an error if the object lacks what they read, so without a name or a namespace all must run.
     let metadata = &host.subject.object()["metadata"];
     let address = || {
@@ -67,23 +68,23 @@ fn find(scope: &Scope<'_>, withheld: &mut Vec<Withheld>) -> Result<Exemption, Bo
     };
     let found = Exemption::find(host.cx, address, |exception, guard| {
         let Guard::Cel(guard) = guard else { return Ok(false) };
-        if !scope.all(&guard.conditions).map_err(|fault| fault.error)? {
+        if !scope.all(&guard.conditions).map_err(|failed| failed.error)? {
             return Ok(false);
         }
-        if heeds_validations && let Some(objection) = objection(exception, &guard.validations, scope) {
+        if checks_validations && let Some(failure) = first_failure(exception, &guard.validations, scope) {
             withheld.push(Withheld {
                 exception: Arc::clone(exception),
-                objection: host.attribute(objection),
+                failure: host.with_look_up_reason(failure),
             });
             return Ok(false);
         }
         Ok(true)
     });
-    found.map_err(|cause| Box::new(host.attribute(scope.wording().not_evaluated(cause))))
+    found.map_err(|cause| Box::new(host.with_look_up_reason(scope.wording().not_evaluated(cause))))
 }
 
 /// The first validation that is not true decides.
-fn objection<'a>(exception: &Exception, validations: &'a [Validation], scope: &Scope<'a>) -> Option<Verdict> {
+fn first_failure<'a>(exception: &Exception, validations: &'a [Validation], scope: &Scope<'a>) -> Option<Verdict> {
     validations.iter().enumerate().find_map(|(index, validation)| {
         let expression = &validation.expression;
         let fallback = || {
@@ -95,27 +96,27 @@ fn objection<'a>(exception: &Exception, validations: &'a [Validation], scope: &S
         match scope.activation.eval_bool(expression) {
             Ok(true) => None,
             Ok(false) => Some(validate::kyverno_failure(validation, fallback, scope)),
-            Err(error) => Some(scope.wording().validation_fault(&Fault { expression, error })),
+            Err(error) => Some(scope.wording().validation_error(&ExpressionError { expression, error })),
         }
     })
 }
 
 impl Withheld {
-    /// The user meant the exception to apply, and so is told why it does not.
-    pub(super) fn explain(self, verdict: Verdict) -> Verdict {
+    /// If the rule has failed, says why the exception does not apply, since the user meant it to. An error in the
+    /// exception never replaces the failure where errors are ignored: that would grant the exception after all.
+    pub(super) fn explain(self, verdict: Verdict, cx: Context<'_>) -> Verdict {
         if verdict.status != Status::Fail {
             return verdict;
         }
-        let Verdict {
-            properties,
-            validation_index,
-            ..
-        } = verdict;
+        let exceptions = vec![self.exception];
+        if self.failure.status == Status::Error && cx.ignores_errors() {
+            return Verdict { exceptions, ..verdict };
+        }
         Verdict {
-            exceptions: vec![self.exception],
-            properties,
-            validation_index,
-            ..self.objection
+            exceptions,
+            properties: verdict.properties,
+            validation_index: verdict.validation_index,
+            ..self.failure
         }
     }
 }

@@ -26,9 +26,9 @@ pub(super) enum Error {
 
 /// An entry or a document that fails does not keep the others from being made.
 ///
-/// `resource.Get` gives null for an object that does not exist. A failure after that is put down to the missing source.
-/// A policy that copes with the null passes, but its objects are not taken for all that it wants: the source may be
-/// away only for a moment.
+/// `resource.Get` gives null for an object that does not exist. A later failure is blamed on the missing source.
+/// A policy that handles the null passes, but its list of objects counts as incomplete: the source may be missing
+/// only for a moment, and its copies must not be deleted for that.
 pub(super) fn run<'a>(generators: &'a [Generator], scope: &Scope<'a>) -> Verdict {
     let mut made = PartlyGenerated {
         lacks_only_sources: true,
@@ -52,7 +52,8 @@ pub(super) fn run<'a>(generators: &'a [Generator], scope: &Scope<'a>) -> Verdict
             }
         }
     }
-    (made.generated, made.missing_sources) = (scope.host.take_generated(), scope.host.missing());
+    made.generated = scope.host.take_generated();
+    made.missing_sources = scope.host.missing();
     let wording = scope.wording();
     match (first_failure, made.missing_sources.first()) {
         (None, None) => wording.passed().with_effect(Effect::Generated(made.generated)),
@@ -77,7 +78,7 @@ pub(super) fn objects(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Places an object in a namespace. One that was read from the cluster is a clone, and keeps its source.
-pub(super) fn place(given: &Value, namespace: &str, outside: Outside<'_>) -> Result<Generated, Error> {
+pub(super) fn in_namespace(given: &Value, namespace: &str, outside: Outside<'_>) -> Result<Generated, Error> {
     let name = [given.name(), given["metadata"]["generateName"].text()].concat();
     let parts = [
         ("an apiVersion", given.api_version()),

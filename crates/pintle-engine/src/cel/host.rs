@@ -1,4 +1,5 @@
-//! Answers what expressions ask of the outside, through the policy's confined handle on the world.
+//! Answers the CEL functions that reach beyond the request, such as `resource.Get` and `http.Get`. Every call goes
+//! through `Outside`, which keeps a namespaced policy within its namespace and permissions.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -16,18 +17,18 @@ use crate::{Generated, PartlyGenerated, Reason, Request, Status, Verdict};
 
 pub(super) struct Host<'a> {
     pub(super) cx: Context<'a>,
-    /// Whose objects and Namespace the expressions see. Only for a stored target is it not the request of `cx`.
+    /// The source of `object`, `oldObject` and `namespaceObject`. It is `cx.request`, except when a target is mutated.
     pub(super) subject: &'a Request,
     pub(super) arena: Arena,
     /// Set once an ImageValidatingPolicy has come to its images.
     pub(super) images: OnceCell<Session>,
-    relaxed: OnceCell<Exemption>,
+    partial_exceptions: OnceCell<Exemption>,
     generated: RefCell<Vec<Generated>>,
     missing: RefCell<Vec<Value>>,
     /// The objects that `resource.Get` has found.
     fetched: RefCell<Vec<Value>>,
     /// The last look-up that failed. CEL's own errors keep only its text.
-    failed_look_up: RefCell<Option<Reason>>,
+    last_look_up_error: RefCell<Option<Reason>>,
 }
 
 impl<'a> Host<'a> {
@@ -37,22 +38,22 @@ impl<'a> Host<'a> {
             subject,
             arena: Arena::new(),
             images: OnceCell::new(),
-            relaxed: OnceCell::new(),
+            partial_exceptions: OnceCell::new(),
             generated: RefCell::default(),
             missing: RefCell::default(),
             fetched: RefCell::default(),
-            failed_look_up: RefCell::default(),
+            last_look_up_error: RefCell::default(),
         }
     }
 
     /// Sets what `exceptions` holds. It must not have been read yet.
-    pub(super) fn relax(&self, exemption: Exemption) {
-        self.relaxed.get_or_init(|| exemption);
+    pub(super) fn set_partial_exceptions(&self, exemption: Exemption) {
+        self.partial_exceptions.get_or_init(|| exemption);
     }
 
     pub(super) fn generate(&self, namespace: &str, resources: &Value) -> Result<(), generate::Error> {
         for object in generate::objects(resources) {
-            let mut placed = generate::place(object, namespace, self.cx.outside)?;
+            let mut placed = generate::in_namespace(object, namespace, self.cx.outside)?;
             // A clone may have been given another name. As in Kyverno, its source is the object that has its UID.
             if let Some(source) = &mut placed.source
                 && !source.uid().is_empty()
@@ -73,16 +74,16 @@ impl<'a> Host<'a> {
         self.generated.take()
     }
 
-    /// Puts an error down to the look-up that failed, if one did.
-    pub(super) fn attribute(&self, verdict: Verdict) -> Verdict {
-        match self.failed_look_up.take() {
+    /// If the verdict is an error and a look-up has failed, gives that as its reason.
+    pub(super) fn with_look_up_reason(&self, verdict: Verdict) -> Verdict {
+        match self.last_look_up_error.take() {
             Some(reason) if verdict.status == Status::Error => verdict.because(reason),
             _ => verdict,
         }
     }
 
     fn note_failure(&self, error: &Error) -> String {
-        self.failed_look_up.replace(Some(Reason::from(error)));
+        self.last_look_up_error.replace(Some(Reason::from(error)));
         error.to_string()
     }
 
@@ -91,9 +92,9 @@ impl<'a> Host<'a> {
         self.missing.borrow().clone()
     }
 
-    fn allowances(&self) -> Value {
+    fn exceptions_variable(&self) -> Value {
         let (mut images, mut values) = (Vec::new(), Vec::new());
-        for guard in self.relaxed.get().into_iter().flat_map(Exemption::guards) {
+        for guard in self.partial_exceptions.get().into_iter().flat_map(Exemption::guards) {
             if let Guard::Cel(guard) = guard {
                 images.extend(&guard.images);
                 values.extend(&guard.values);
@@ -237,7 +238,7 @@ impl<'a> Host<'a> {
 }
 
 /// The API server leaves an empty name or namespace out, so scans and the CLI must too for their results to agree.
-fn as_sent(review: &Value) -> Value {
+fn without_empty_names(review: &Value) -> Value {
     let mut sent = review.clone();
     for field in ["name", "namespace"].into_iter().filter(|field| review[*field] == "") {
         sent.unset(&[field]);
@@ -271,8 +272,8 @@ impl pintle_cel::Host for Host<'_> {
         match (name, self.subject.namespace()) {
             ("oldObject", _) => Ok(self.subject.old_object().clone()),
             ("images" | "attestors" | "attestations", _) => Ok(self.images.get().map(|it| it.variable(name)).into()),
-            ("request", _) => Ok(as_sent(self.cx.request.review())),
-            ("exceptions", _) => Ok(self.allowances()),
+            ("request", _) => Ok(without_empty_names(self.cx.request.review())),
+            ("exceptions", _) => Ok(self.exceptions_variable()),
             ("namespaceObject", namespace) if !namespace.is_empty() => self
                 .cx
                 .outside

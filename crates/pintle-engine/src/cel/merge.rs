@@ -156,26 +156,28 @@ impl Merger {
                 return Err(Error::Duplicate(self.path(), identity));
             }
         }
-        let partner = |entry| {
+        let counterpart = |entry| {
             identity(entry, keys, shape)
                 .ok()
                 .and_then(|identity| wanted.get(&identity).copied())
         };
-        let old: Vec<_> = old.iter().map(|entry| (partner(entry), entry)).collect();
+        let old: Vec<_> = old.iter().map(|entry| (counterpart(entry), entry)).collect();
         let shared: HashMap<_, _> = old
             .iter()
             .rev()
             .filter_map(|(index, entry)| Some(((*index)?, *entry)))
             .collect();
-        let mut awaited = (0..new.len()).filter(|index| shared.contains_key(index)).peekable();
+        let mut next_shared = (0..new.len()).filter(|index| shared.contains_key(index)).peekable();
         let mut remaining = old.iter().peekable();
         let mut merged = Vec::with_capacity(old.len() + new.len());
         for (index, entry) in new.iter().enumerate() {
-            let stop = awaited.peek().copied();
-            while let Some((partner, kept)) = remaining.next_if(|(partner, _)| stop.is_none() || *partner != stop) {
-                merged.extend(partner.is_none().then(|| Value::clone(kept)));
+            let stop = next_shared.peek().copied();
+            while let Some((counterpart, kept)) =
+                remaining.next_if(|(counterpart, _)| stop.is_none() || *counterpart != stop)
+            {
+                merged.extend(counterpart.is_none().then(|| Value::clone(kept)));
             }
-            awaited.next_if_eq(&index);
+            next_shared.next_if_eq(&index);
             let before = shared.get(&index).copied().unwrap_or(Value::NULL);
             merged.push(match keys {
                 [] => entry.clone(),
@@ -184,7 +186,7 @@ impl Merger {
         }
         merged.extend(
             remaining
-                .filter(|(partner, _)| partner.is_none())
+                .filter(|(counterpart, _)| counterpart.is_none())
                 .map(|(_, kept)| Value::clone(kept)),
         );
         Ok(merged.into())

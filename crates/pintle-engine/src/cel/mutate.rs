@@ -27,14 +27,18 @@ enum Error {
 
 /// Applies all the mutations or none. The effect is there only if the object has changed.
 pub(super) fn run<'a>(mutations: &'a Mutations, scope: &mut Scope<'a>) -> Verdict {
-    let (host, original) = (scope.host, scope.host.subject.object());
+    let host = scope.host;
+    let original = host.subject.object();
     let is_document = matches!(host.subject.origin, Origin::Payload(_));
     let mut object = original.clone();
-    // A delete has no object to change.
-    for step in mutations.steps.iter().filter(|_| !original.is_null()) {
+    if original.is_null() {
+        // A delete has no object to change.
+        return scope.wording().passed();
+    }
+    for step in &mutations.steps {
         match apply(step, mutations.replace_atomic, &object, scope) {
             Ok(changed) => object = changed,
-            // A failed `test` is how a patch says that it does not apply. For a document, none of the policy does.
+            // A failed `test` is how a patch says that it does not apply. In JSON mode, that skips the whole policy.
             Err(Error::Patch(patch::Error::Test(_))) if is_document => {
                 return Verdict::skip(Reason::ConditionsNotMet, Str::new_static("JSON Patch test failed"));
             }

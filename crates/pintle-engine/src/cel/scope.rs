@@ -1,7 +1,7 @@
 //! One run of a program: its inputs, its cached variables and its cost budget.
 
 use pintle_cel::{Activation, Error, Program as Expression};
-use pintle_policy::FailurePolicy;
+
 use pintle_policy::cel::{Program, SLOTS};
 use pintle_value::{Str, Value};
 
@@ -15,7 +15,7 @@ pub(super) struct Scope<'a> {
 }
 
 /// An expression that gave no value.
-pub(super) struct Fault<'a> {
+pub(super) struct ExpressionError<'a> {
     pub(super) expression: &'a Expression,
     pub(super) error: Error,
 }
@@ -35,34 +35,37 @@ impl<'a> Scope<'a> {
         self.activation.eval(expression)
     }
 
-    /// Whether all conditions hold. One that is false settles it, even if another gave an error.
-    pub(super) fn all(&self, conditions: &'a [Expression]) -> Result<bool, Fault<'a>> {
-        let mut fault = None;
+    /// Whether all conditions hold. One that is false settles it, even if another gave an error. For most kinds, an
+    /// error also counts as false under `failurePolicy: Ignore`.
+    pub(super) fn all(&self, conditions: &'a [Expression]) -> Result<bool, ExpressionError<'a>> {
+        let mut first_error = None;
         for expression in conditions {
             match self.activation.eval_bool(expression) {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
-                Err(error) => fault = fault.or(Some(Fault { expression, error })),
+                Err(error) => first_error = first_error.or(Some(ExpressionError { expression, error })),
             }
         }
-        fault.map_or(Ok(true), Err)
+        match first_error {
+            None => Ok(true),
+            Some(_) if self.host.cx.ignores_errors() && self.wording().dialect.skips_ignored_conditions => Ok(false),
+            Some(error) => Err(error),
+        }
     }
 
     /// The verdict, if conditions keep the body from running.
     pub(super) fn unmet(&self, conditions: &'a [Expression]) -> Option<Verdict> {
         let wording = self.wording();
-        let ignored = self.host.cx.entry.policy.settings.failure_policy == FailurePolicy::Ignore;
+
         match self.all(conditions) {
             Ok(true) => None,
-            Err(fault) if !(ignored && wording.dialect.skips_ignored_conditions) => {
-                Some(wording.condition_fault(&fault))
-            }
-            _ => Some(wording.unmet()),
+            Ok(false) => Some(wording.unmet()),
+            Err(error) => Some(wording.condition_error(&error)),
         }
     }
 
-    /// Adds audit annotations. An error in one spoils a pass, but never hides a failure.
-    pub(super) fn annotate(&self, program: &'a Program, mut verdict: Verdict) -> Verdict {
+    /// Adds audit annotations. An error in one turns a pass into `error`, but never hides a failure.
+    pub(super) fn add_audit_annotations(&self, program: &'a Program, mut verdict: Verdict) -> Verdict {
         if !matches!(verdict.status, Status::Pass | Status::Fail) {
             return verdict;
         }

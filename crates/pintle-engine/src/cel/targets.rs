@@ -5,7 +5,7 @@ use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::{Value, Wildcard};
 use smallvec::smallvec;
 
-use super::exceptions::{self, Answer};
+use super::exceptions::{self, ExceptionResult};
 use super::host::Host;
 use super::mutate;
 use super::scope::Scope;
@@ -44,21 +44,21 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
                 let host = Host::new(cx, target);
                 let mut scope = Scope::new(&host);
                 let work = || {
-                    if let Answer::Decided(verdict) = exceptions::consult(&scope, None) {
+                    if let ExceptionResult::Decided(verdict) = exceptions::check(&scope, None) {
                         return verdict;
                     }
                     scope.unmet(&targets.conditions).unwrap_or_else(|| {
                         let verdict = mutate::run(mutations, &mut scope);
-                        scope.annotate(program, verdict)
+                        scope.add_audit_annotations(program, verdict)
                     })
                 };
-                host.attribute(
+                host.with_look_up_reason(
                     cx.trace
                         .step(|| Step::about("target", target.object()), work, |_, _, _| {}),
                 )
             }
         };
-        Some(about(target, subresource, verdict))
+        Some(for_target(target, subresource, verdict))
     };
     match candidates(targets, cx) {
         Ok(candidates) => candidates.iter().filter_map(change).collect(),
@@ -77,7 +77,7 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
     }
 }
 
-fn about(target: &Request, subresource: &str, verdict: Verdict) -> Verdict {
+fn for_target(target: &Request, subresource: &str, verdict: Verdict) -> Verdict {
     let before = target.object().clone();
     let after = if let Effect::Patched(after) = &verdict.effect {
         after.clone()
@@ -92,7 +92,7 @@ fn about(target: &Request, subresource: &str, verdict: Verdict) -> Verdict {
 }
 
 fn candidates<'a>(targets: &'a Targets, cx: Context<'_>) -> Result<Vec<Candidate<'a>>, Error> {
-    // Whatever goes through the existing triggers reaches each of these targets in its turn.
+    // A run on existing objects visits each of them as a trigger, so each needs to mutate only itself.
     if targets.implicit && cx.request.origin == Origin::Existing {
         return Ok(vec![(cx.request.clone(), "")]);
     }
@@ -118,19 +118,24 @@ fn candidates<'a>(targets: &'a Targets, cx: Context<'_>) -> Result<Vec<Candidate
         }
         return Ok(found);
     }
-    let mut seen = std::collections::HashSet::new();
+    let mut known = std::collections::HashSet::new();
     for rule in &targets.rules {
         for api in cx.outside.world().types(&rule.types)? {
-            let objects = stored(rule, &api, targets, cx)?.into_iter();
-            let new = objects.filter(|it| seen.insert((api.gvr(), it.namespace().to_owned(), it.name().to_owned())));
+            let objects = read_objects(rule, &api, targets, cx)?.into_iter();
+            let new = objects.filter(|it| known.insert((api.gvr(), it.namespace().to_owned(), it.name().to_owned())));
             found.extend(new.map(|object| (Request::existing(api.clone(), object), rule.subresource.as_str())));
         }
     }
     Ok(found)
 }
 
-/// Reads objects by name where their place is known, which needs fewer rights than to list them.
-fn stored(rule: &TargetRule, api: &ApiType, targets: &Targets, cx: Context<'_>) -> Result<Vec<Value>, world::Error> {
+/// Reads objects by name if their namespace is known, since a role often grants `get` without `list`.
+fn read_objects(
+    rule: &TargetRule,
+    api: &ApiType,
+    targets: &Targets,
+    cx: Context<'_>,
+) -> Result<Vec<Value>, world::Error> {
     let namespace = cx.outside.confine(api, "")?;
     if rule.names.is_empty() || (api.namespaced && namespace.is_empty()) {
         let names = world::Names {

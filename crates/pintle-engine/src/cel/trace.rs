@@ -1,6 +1,6 @@
 //! Turns what CEL reports of its expressions into steps.
 
-use pintle_cel::{Role, Sight, Watcher};
+use pintle_cel::{Observation, Role, Watcher};
 use pintle_value::Value;
 
 use crate::trace::{Kind, Step, Trace};
@@ -15,14 +15,14 @@ impl Watcher for Trace {
 
     fn leave(
         &self,
-        Sight {
+        Observation {
             place,
             source,
             span,
             role,
             result,
             selection,
-        }: Sight<'_>,
+        }: Observation<'_>,
     ) {
         self.end(|step| {
             let text = span.text(source);
@@ -39,7 +39,7 @@ impl Watcher for Trace {
                 .and_then(|(variable, keys)| self.field(variable, keys));
             match result {
                 Ok(Value::Bool(holds)) => step.holds = Some(holds),
-                other => step.give(other.as_ref()),
+                other => step.set_result(other.as_ref()),
             }
             if role == Role::Turn {
                 step.value = selection.map(|(element, _)| element);
@@ -49,25 +49,25 @@ impl Watcher for Trace {
 }
 
 /// Marks the parts of the validation that has just been found false that make it so.
-pub(super) fn blame(trace: &Trace) {
+pub(super) fn mark_violation(trace: &Trace) {
     trace.amend(|parent| {
         let validation = parent.steps.last_mut();
         validation
             .filter(|step| is_false(step) && !step.walk().any(|step| step.violates))
-            .map(blame_parts);
+            .map(mark_parts);
     });
 }
 
-fn blame_parts(step: &mut Step) {
+fn mark_parts(step: &mut Step) {
     let is_plain = matches!(step.kind, Kind::Expression);
     // In `!has(x) || x.all(...)`, the turns of the loop say more than the whole does.
     let leads_on = |last: &Step| !is_plain || (!matches!(last.kind, Kind::Element) && last.walk().any(is_conjunction));
     match step.steps.as_mut_slice() {
         parts if matches!(step.kind, Kind::Conjunction) && parts.iter().any(is_false) => {
-            parts.iter_mut().filter(|part| is_false(part)).for_each(blame_parts);
+            parts.iter_mut().filter(|part| is_false(part)).for_each(mark_parts);
         }
-        [.., last] if is_false(last) && leads_on(last) => blame_parts(last),
-        _ => step.blame(),
+        [.., last] if is_false(last) && leads_on(last) => mark_parts(last),
+        _ => step.mark_violation(),
     }
 }
 

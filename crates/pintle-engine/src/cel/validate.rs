@@ -4,40 +4,48 @@ use pintle_cel::Program as Expression;
 use pintle_policy::cel::Validation;
 use pintle_value::{Str, Value, format_str};
 
-use super::scope::{Fault, Scope};
-use crate::{Verdict, Violation};
+use super::scope::{ExpressionError, Scope};
+use crate::{Status, Verdict, Violation};
 
 /// The most bytes that the API server takes from a `messageExpression`.
 const MAX_MESSAGE: usize = 5 * 1024;
 
-/// The first validation that is not true decides.
+/// The first validation that is not true decides. If its error would be ignored, a later one that is false still
+/// refuses the request, as in the API server's own policies.
 pub(super) fn check<'a>(validations: &'a [Validation], scope: &Scope<'a>) -> Verdict {
-    let mut objections = validations.iter().enumerate().filter_map(|(index, validation)| {
+    let cx = scope.host.cx;
+    let mut unmet = validations.iter().enumerate().filter_map(|(index, validation)| {
         Some(Verdict {
             validation_index: Some(index),
-            ..objection(validation, index, scope)?
+            ..check_one(validation, index, scope)?
         })
     });
-    let first = objections.next();
-    scope.host.cx.trace.with(|_| objections.for_each(drop));
-    first.unwrap_or_else(|| scope.wording().passed())
+    let Some(mut verdict) = unmet.next() else {
+        return scope.wording().passed();
+    };
+    if verdict.status == Status::Error && cx.ignores_errors() {
+        verdict = unmet.find(|later| later.status == Status::Fail).unwrap_or(verdict);
+    }
+    cx.trace.with(|_| unmet.for_each(drop));
+    verdict
 }
 
-fn objection<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) -> Option<Verdict> {
-    let (expression, cx) = (&validation.expression, scope.host.cx);
+fn check_one<'a>(validation: &'a Validation, index: usize, scope: &Scope<'a>) -> Option<Verdict> {
+    let expression = &validation.expression;
+    let cx = scope.host.cx;
     match scope.activation.eval_bool(expression) {
         Ok(true) => None,
         Ok(false) => {
-            cx.trace.with(super::trace::blame);
+            cx.trace.with(super::trace::mark_violation);
             let fallback = || format_str!("CEL expression validation failed at index {index}");
             let verdict = match scope.wording().dialect.is_kubernetes {
                 true => failure(validation, kubernetes_message(validation, scope), false),
                 false => kyverno_failure(validation, fallback, scope),
             };
-            cx.trace.tell(&verdict.message);
+            cx.trace.set_message(&verdict.message);
             Some(verdict)
         }
-        Err(error) => Some(scope.wording().validation_fault(&Fault { expression, error })),
+        Err(error) => Some(scope.wording().validation_error(&ExpressionError { expression, error })),
     }
 }
 
@@ -96,14 +104,14 @@ pub(super) fn respond<'a>(expressions: &'a [Expression], scope: &Scope<'a>) -> V
     for expression in expressions {
         match scope.value(expression) {
             Ok(Value::Null) => {}
-            Ok(response) => return decision(&response),
-            Err(error) => return scope.wording().validation_fault(&Fault { expression, error }),
+            Ok(response) => return response_verdict(&response),
+            Err(error) => return scope.wording().validation_error(&ExpressionError { expression, error }),
         }
     }
     scope.wording().unmet()
 }
 
-fn decision(response: &Value) -> Verdict {
+fn response_verdict(response: &Value) -> Verdict {
     let (denied, status) = (&response["denied"], &response["status"]);
     let reasons = [
         &denied["reason"],

@@ -29,7 +29,8 @@ pub(super) struct Session {
 }
 
 pub(super) fn run<'a>(policy: &'a Arc<Images>, scope: &Scope<'a>) -> Verdict {
-    let (host, request) = (scope.host, scope.host.cx.request);
+    let host = scope.host;
+    let request = host.cx.request;
     if request.object().is_null() {
         return scope.wording().passed();
     }
@@ -42,7 +43,7 @@ pub(super) fn run<'a>(policy: &'a Arc<Images>, scope: &Scope<'a>) -> Verdict {
     });
     let mut object = request.object().clone();
     let verdict = session
-        .judge(policy, scope, &mut object)
+        .verify(policy, scope, &mut object)
         .unwrap_or_else(|error| scope.wording().not_evaluated(error).because(Reason::Verification));
     let is_pinned = request.may_be_patched() && object != *request.object();
     verdict.with_effect(if is_pinned {
@@ -56,15 +57,16 @@ fn failed(cause: impl ToString) -> Error {
     Error::Failed(cause.to_string())
 }
 
-/// No registry has an image whose name is malformed.
+/// A malformed name counts as an image that the registry does not have, so that it gives `fail` and not `error`.
 fn parse(image: &str, host: &Host<'_>) -> Result<Reference, Error> {
     let registry = &host.cx.outside.world().options().default_registry;
     Reference::parse(image, registry).map_err(|error| Error::NotFound(error.to_string()))
 }
 
 impl Session {
-    fn judge<'a>(&self, policy: &'a Images, scope: &Scope<'a>, object: &mut Value) -> Result<Verdict, Error> {
-        let (host, cx) = (scope.host, scope.host.cx);
+    fn verify<'a>(&self, policy: &'a Images, scope: &Scope<'a>, object: &mut Value) -> Result<Verdict, Error> {
+        let host = scope.host;
+        let cx = host.cx;
         let (mut groups, unresolved) = self.pod_images(host, object)?;
         if cx.request.stage == Stage::Mutating {
             return unresolved.map_or(
@@ -106,10 +108,10 @@ impl Session {
         let signers = policy.attestors.iter().map(|attestor| attestor.signer(text)).collect();
         self.signers.replace(signers);
         let verdict = validate::check(&policy.validations, scope);
-        for image in matched
-            .iter()
-            .filter(|_| policy.required && verdict.status == Status::Pass)
-        {
+        if !policy.required || verdict.status != Status::Pass {
+            return Ok(verdict);
+        }
+        for image in matched {
             if let Err(mark) = parse(image, host).map_or(Err(None), |it| images::is_vouched_for(cx, object, &it)) {
                 return Ok(Verdict::fail(match mark {
                     Some(_) => format!("image {image} failed signature or attestation verification"),
@@ -124,7 +126,9 @@ impl Session {
 
     /// The matching images of a Pod or its controller, pinned if they may be, and why one could not be resolved.
     fn pod_images(&self, host: &Host<'_>, object: &mut Value) -> Result<(Value, Option<Error>), Error> {
-        let (cx, mut groups, mut unresolved) = (host.cx, Value::Object(Default::default()), None);
+        let cx = host.cx;
+        let mut groups = Value::Object(Default::default());
+        let mut unresolved = None;
         let Some(path) = images::pod_spec(cx.request.object().kind()) else {
             return Ok((groups, None));
         };
@@ -155,7 +159,7 @@ impl Session {
         Ok((groups, unresolved))
     }
 
-    /// The image in full, unless the policy would no longer match that, and so never validate it.
+    /// The image with its digest. It is written in full, unless the policy would then no longer match and validate it.
     fn pinned(&self, written: &str, resolved: &Reference, host: &Host<'_>) -> Result<Str, Error> {
         let full = images::pinned(resolved);
         Ok(if self.matches(&full, host)? {
@@ -184,7 +188,7 @@ impl Session {
             }
             Ok::<_, Error>(self.policy.filters.is_empty())
         };
-        // An expression may be a negation, for which a second spelling would match what the first was meant to spare.
+        // An expression may be a negation, such as `ref != "nginx"`, which any second spelling of the image would satisfy.
         let only_globs = self
             .policy
             .filters

@@ -1,4 +1,4 @@
-//! Builds verdicts in the dialect of a policy's kind.
+//! Builds verdicts with the messages that Kyverno gives for each kind of policy.
 
 use std::fmt::Display;
 
@@ -6,7 +6,7 @@ use pintle_policy::cel::Dialect;
 use pintle_policy::{Phase, Rule};
 use pintle_value::{Str, format_str};
 
-use super::scope::Fault;
+use super::scope::ExpressionError;
 use crate::context::Context;
 use crate::exemption::Exemption;
 use crate::{Reason, Status, Verdict};
@@ -50,15 +50,15 @@ impl<'a> Wording<'a> {
         Some(self.labelled("exception", verdict))
     }
 
-    pub(super) fn condition_fault(self, fault: &Fault<'_>) -> Verdict {
+    pub(super) fn condition_error(self, failed: &ExpressionError<'_>) -> Verdict {
         if self.dialect.is_kubernetes {
-            self.validation_fault(fault)
+            self.validation_error(failed)
         } else {
-            self.not_evaluated(&fault.error)
+            self.not_evaluated(&failed.error)
         }
     }
 
-    pub(super) fn validation_fault(self, Fault { expression, error }: &Fault<'_>) -> Verdict {
+    pub(super) fn validation_error(self, ExpressionError { expression, error }: &ExpressionError<'_>) -> Verdict {
         if !self.dialect.is_kubernetes {
             return Verdict::error(format_args!("error: {error}"));
         }

@@ -1,3 +1,5 @@
+//! The errors of classic rules.
+
 use pintle_jmespath::SyntaxError;
 use pintle_value::{Str, patch};
 
@@ -93,18 +95,18 @@ impl Error {
     }
 
     /// Whether the rule has no steps or time left for anything else.
-    pub(super) fn is_exhaustion(&self) -> bool {
+    pub(super) fn is_over_limit(&self) -> bool {
         matches!(
             self.root(),
             Self::Limit(..) | Self::Budget(_) | Self::World(world::Error::Deadline)
         )
     }
 
-    /// Whether the fault is not in the data but in getting at it. No default stands in for such a variable.
+    /// Whether the data could not be reached, as opposed to being absent or wrong. A variable's `default` does not hide this.
     pub(super) fn is_outage(&self) -> bool {
         match self.root() {
             Self::World(error) => !matches!(error, world::Error::NotFound(_)),
-            _ => self.is_exhaustion(),
+            _ => self.is_over_limit(),
         }
     }
 

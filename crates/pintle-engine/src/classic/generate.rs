@@ -12,9 +12,10 @@ use crate::{Effect, Generated, PartlyGenerated, Verdict};
 
 /// An element that fails does not keep the others from being made.
 pub(super) fn run(generation: &Generation, scope: Scope<'_>) -> Result<Verdict, Error> {
-    let (mut made, mut failures) = (PartlyGenerated::default(), Vec::new());
+    let mut result = PartlyGenerated::default();
+    let mut failures = Vec::new();
     match generation {
-        Generation::Once(product) => failures.extend(make(product, scope, &mut made).err()),
+        Generation::Once(product) => failures.extend(generate(product, scope, &mut result).err()),
         Generation::ForEach(loops) => {
             for each in loops {
                 let elements = scope
@@ -22,23 +23,23 @@ pub(super) fn run(generation: &Generation, scope: Scope<'_>) -> Result<Verdict, 
                     .map_err(|error| failures.push(error))
                     .unwrap_or_default();
                 for element in elements.iter().enumerate() {
-                    match scope.visit(each, element, |scope| make(&each.body, scope, &mut made)) {
-                        Err(error) if error.is_exhaustion() => return Err(error),
+                    match scope.visit(each, element, |scope| generate(&each.body, scope, &mut result)) {
+                        Err(error) if error.is_over_limit() => return Err(error),
                         visited => failures.extend(visited.err()),
                     }
                 }
             }
         }
     }
-    made.lacks_only_sources = failures.len() == made.missing_sources.len();
-    made.is_otherwise_whole = made.lacks_only_sources;
+    result.lacks_only_sources = failures.len() == result.missing_sources.len();
+    result.is_otherwise_whole = result.lacks_only_sources;
     Ok(match failures.into_iter().next() {
-        None => Verdict::pass("").with_effect(Effect::Generated(made.generated)),
-        Some(first) => made.explain(first.verdict()),
+        None => Verdict::pass("").with_effect(Effect::Generated(result.generated)),
+        Some(first) => result.explain(first.verdict()),
     })
 }
 
-fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Result<(), Error> {
+fn generate(product: &Product, scope: Scope<'_>, result: &mut PartlyGenerated) -> Result<(), Error> {
     let outside = scope.run.cx.outside;
     match product {
         Product::Data { address, data } => {
@@ -52,8 +53,8 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Resu
                     });
                 }
             };
-            made.generated.push(Generated {
-                object: placed(with_text_labels(data), &api, &namespace, &name),
+            result.generated.push(Generated {
+                object: with_identity(with_text_labels(data), &api, &namespace, &name),
                 source: None,
             });
         }
@@ -65,12 +66,13 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Resu
             let (api, namespace, name) = locate(address, scope)?;
             let (from, original) = (scope.text(from)?, scope.text(original)?);
             let Some(source) = outside.get(&api, &from, &original)? else {
-                made.missing_sources
+                result
+                    .missing_sources
                     .push(PartlyGenerated::name(&api, outside.confine(&api, &from)?, &original));
                 let cause = format!("source resource {} {from}/{original} not found", api.kind);
                 return Err(world::Error::NotFound(cause).into());
             };
-            made.generated.extend(copy(source, &api, &namespace, &name));
+            result.generated.extend(copy(source, &api, &namespace, &name));
         }
         Product::CloneList {
             into,
@@ -86,7 +88,7 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Resu
                     outside.resolve(&listed_type(&kind).ok_or_else(|| world::Error::UnknownType(kind.into()))?)?;
                 let into = outside.confine(&api, &into)?;
                 let sources = outside.list(&api, &from, &selector)?;
-                made.generated.extend(
+                result.generated.extend(
                     sources
                         .items()
                         .iter()
@@ -100,10 +102,11 @@ fn make(product: &Product, scope: Scope<'_>, made: &mut PartlyGenerated) -> Resu
 
 /// The type, namespace and name of what is to be made, confined to what the policy may write.
 fn locate(address: &Address, scope: Scope<'_>) -> Result<(ApiType, Str, Str), Error> {
-    let (outside, namespace) = (scope.run.cx.outside, scope.text(&address.namespace)?);
+    let outside = scope.run.cx.outside;
+    let namespace = scope.text(&address.namespace)?;
     let (api_version, kind) = (scope.text(&address.api_version)?, scope.text(&address.kind)?);
     let api = match outside.resolve(&TypePattern::kind(&api_version, &kind)) {
-        // An object can be described before its kind is served, and offline. Whoever writes it looks again.
+        // The kind may not be served yet, or there may be no cluster. The writer resolves it again.
         Err(world::Error::UnknownType(_) | world::Error::Unavailable(_)) => {
             ApiType::new(&api_version, &kind, "", !namespace.is_empty())
         }
@@ -115,18 +118,18 @@ fn locate(address: &Address, scope: Scope<'_>) -> Result<(ApiType, Str, Str), Er
 
 /// `None` if the copy would be the source itself.
 fn copy(source: Value, api: &ApiType, namespace: &str, name: &str) -> Option<Generated> {
-    let is_beside = source.namespace() == namespace;
-    if is_beside && source.name() == name {
+    let is_same_namespace = source.namespace() == namespace;
+    if is_same_namespace && source.name() == name {
         return None;
     }
     let mut object = source.clone();
     object.unset_server_metadata();
     // An owner in another namespace counts as gone, and the garbage collector would delete the copy.
-    if !is_beside {
+    if !is_same_namespace {
         object.unset(&["metadata", "ownerReferences"]);
     }
     Some(Generated {
-        object: placed(object, api, namespace, name),
+        object: with_identity(object, api, namespace, name),
         source: Some(source),
     })
 }
@@ -143,7 +146,7 @@ fn with_text_labels(mut data: Value) -> Value {
     data
 }
 
-fn placed(content: Value, api: &ApiType, namespace: &str, name: &str) -> Value {
+fn with_identity(content: Value, api: &ApiType, namespace: &str, name: &str) -> Value {
     let mut object = Value::object([("apiVersion", api.api_version()), ("kind", api.kind.clone())]);
     object.set(&["metadata"], &content["metadata"]);
     object.set(&["metadata", "name"], name);

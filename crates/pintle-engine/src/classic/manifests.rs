@@ -7,8 +7,8 @@ use pintle_policy::signing::{Access, Signer};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, Wildcard};
 
-use super::drift::Comparison;
-use super::quorum::{self, Objection};
+use super::attestors::{self, Unverified};
+use super::manifest_diff::Comparison;
 use crate::context::Context;
 use crate::world::{self, ApiPath, Subject, Verification};
 use crate::{Verdict, images};
@@ -17,21 +17,21 @@ pub(super) fn run(rule: &Manifests, cx: Context<'_>) -> Verdict {
     if cx.request.is_dry_run() {
         return Verdict::pass("allowed because of DryRun request");
     }
-    let Err(short) = quorum::all(&rule.signatures, &String::new, &mut |signer| check(rule, signer, cx)) else {
+    let Err(shortfall) = attestors::all(&rule.signatures, &String::new, &mut |signer| check(rule, signer, cx)) else {
         return Verdict::pass("verified manifest signatures");
     };
-    match short.objection {
-        Objection::Refused(cause) => Verdict::fail(format!(
+    match shortfall.unverified {
+        Unverified::Refused(cause) => Verdict::fail(format!(
             "manifest verification failed; verifiedCount {}; requiredCount {}; message {cause}",
-            short.verified, short.needed
+            shortfall.verified, shortfall.needed
         )),
         undecided => undecided
-            .worded(|cause| format!("error occurred during manifest verification: {cause}"))
+            .map_message(|cause| format!("error occurred during manifest verification: {cause}"))
             .verdict(),
     }
 }
 
-fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), Objection> {
+fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), Unverified> {
     let object = cx.request.object();
     let annotations = object.annotations();
     if let Some((key, value)) = signer
@@ -39,7 +39,7 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
         .iter()
         .find(|(key, value)| annotations[key.as_str()] != value.as_str())
     {
-        return Err(Objection::Refused(format!(
+        return Err(Unverified::Refused(format!(
             "annotations mismatch: {key} is not {value}"
         )));
     }
@@ -56,7 +56,7 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
         None => Subject::ManifestAnnotations(own),
         Some(image) => {
             let image = Reference::parse(image, &cx.outside.world().options().default_registry);
-            let image = image.map_err(|error| Objection::Refused(error.to_string()))?;
+            let image = image.map_err(|error| Unverified::Refused(error.to_string()))?;
             Subject::ManifestImage(images::resolve(&image, &access, cx.outside)?)
         }
     };
@@ -67,7 +67,7 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
     });
     // Annotations would be their own key, at a size that the object's author chooses.
     let use_cache = matches!(subject, Subject::ManifestImage(_));
-    let documents = quorum::signed(cx.outside.verify(Verification {
+    let documents = attestors::signed(cx.outside.verify(Verification {
         subject,
         signer,
         access,
@@ -85,7 +85,7 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
         .collect();
     candidates.sort_by_key(|signed| signed.name() != object.name());
     let Some(closest) = candidates.first() else {
-        return Err(Objection::Refused(format!(
+        return Err(Unverified::Refused(format!(
             "the signed message holds no {}",
             object.kind()
         )));
@@ -110,7 +110,7 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
         return Ok(());
     }
     let found = Value::object([("items", Value::from(differences))]);
-    Err(Objection::Refused(format!(
+    Err(Unverified::Refused(format!(
         "failed to verify signature. diff found; {found}{aside}"
     )))
 }

@@ -97,7 +97,7 @@ pub(super) fn holds(guard: &Guard, object: &Object) -> bool {
 }
 
 /// An entry of the merged list, with its position in the resource's list if it was there.
-type Entry = (Option<usize>, Value);
+type MergedEntry = (Option<usize>, Value);
 
 fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field) -> Result<Edit, Unmet> {
     for required in &overlay.required {
@@ -118,8 +118,8 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
         list.untouched.clear();
     }
     for (source, entry) in &overlay.plain {
-        let place = list.find(|existing| is_keyed && same_entry(source, existing, field.patch));
-        let existing = place.and_then(|place| list.get(place));
+        let position = list.find(|existing| is_keyed && same_entry(source, existing, field.patch));
+        let existing = position.and_then(|position| list.get(position));
         let edited = edit(
             entry,
             existing,
@@ -129,23 +129,26 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
                 ..field
             },
         )?;
-        list.record(place, edited);
+        list.record(position, edited);
     }
     for entry in &overlay.anchored {
         // With only `+()`, an entry such as a toleration is meant as a new one, and must not be mixed into all the others.
         let is_conditional = entry.is_conditional();
         let is_candidate = |item: &Value| !item["name"].is_null() || (is_conditional && item.as_object().is_some());
         for index in (0..current.len()).filter(|index| current.get(*index).is_some_and(is_candidate)) {
-            let Some((place, existing)) = list.locate(index).and_then(|place| Some((place, list.get(place)?))) else {
+            let Some((position, existing)) = list
+                .locate(index)
+                .and_then(|position| Some((position, list.get(position)?)))
+            else {
                 continue;
             };
             let name = existing["name"].clone();
             match edit_map(entry, Some(existing), field.schema) {
                 Ok(Edit::Write(mut merged)) if !name.is_null() => {
                     merged.set(&["name"], name);
-                    list.record(Some(place), Edit::Write(merged));
+                    list.record(Some(position), Edit::Write(merged));
                 }
-                edited => list.record(Some(place), edited.unwrap_or(Edit::Keep)),
+                edited => list.record(Some(position), edited.unwrap_or(Edit::Keep)),
             }
         }
     }
@@ -182,22 +185,22 @@ fn same_entry(wanted: &Value, existing: &Value, merge: Merge) -> bool {
         })
 }
 
-/// A list in the making. Entries that the overlay touches come first, in the order in which it touches them.
+/// A list that is being merged. Entries that the overlay touches come first, in the order in which it touches them.
 struct List {
-    touched: Vec<Entry>,
+    touched: Vec<MergedEntry>,
     /// The resource's entries, by their position. `None` once touched or removed.
     untouched: Vec<Option<Value>>,
     is_edited: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum Position {
     Touched(usize),
     Untouched(usize),
 }
 
 impl List {
-    fn find(&self, wanted: impl Fn(&Value) -> bool) -> Option<Place> {
+    fn find(&self, wanted: impl Fn(&Value) -> bool) -> Option<Position> {
         let untouched = || {
             self.untouched
                 .iter()
@@ -205,44 +208,44 @@ impl List {
         };
         let touched = self.touched.iter().position(|(_, entry)| wanted(entry));
         touched
-            .map(Place::Touched)
-            .or_else(|| untouched().map(Place::Untouched))
+            .map(Position::Touched)
+            .or_else(|| untouched().map(Position::Untouched))
     }
 
     /// Where the resource's entry of this position is now.
-    fn locate(&self, index: usize) -> Option<Place> {
+    fn locate(&self, index: usize) -> Option<Position> {
         match self.untouched.get(index)? {
-            Some(_) => Some(Place::Untouched(index)),
+            Some(_) => Some(Position::Untouched(index)),
             None => self
                 .touched
                 .iter()
                 .position(|(origin, _)| *origin == Some(index))
-                .map(Place::Touched),
+                .map(Position::Touched),
         }
     }
 
-    fn get(&self, place: Place) -> Option<&Value> {
-        match place {
-            Place::Touched(index) => self.touched.get(index).map(|(_, entry)| entry),
-            Place::Untouched(index) => self.untouched.get(index)?.as_ref(),
+    fn get(&self, position: Position) -> Option<&Value> {
+        match position {
+            Position::Touched(index) => self.touched.get(index).map(|(_, entry)| entry),
+            Position::Untouched(index) => self.untouched.get(index)?.as_ref(),
         }
     }
 
-    fn record(&mut self, place: Option<Place>, edit: Edit) {
+    fn record(&mut self, position: Option<Position>, edit: Edit) {
         let value = match edit {
             Edit::Keep => return,
             Edit::Write(value) => Some(value),
             Edit::Remove => None,
         };
         self.is_edited = true;
-        match (place, value) {
-            (Some(Place::Touched(index)), None) => drop(self.touched.remove(index)),
-            (Some(Place::Touched(index)), Some(value)) => self
+        match (position, value) {
+            (Some(Position::Touched(index)), None) => drop(self.touched.remove(index)),
+            (Some(Position::Touched(index)), Some(value)) => self
                 .touched
                 .get_mut(index)
                 .into_iter()
                 .for_each(|entry| entry.1 = value.clone()),
-            (Some(Place::Untouched(index)), value) => {
+            (Some(Position::Untouched(index)), value) => {
                 self.untouched.get_mut(index).and_then(Option::take);
                 self.touched.extend(value.map(|value| (Some(index), value)));
             }
@@ -260,7 +263,7 @@ impl List {
             .into_iter()
             .enumerate()
             .filter_map(|(index, entry)| Some((Some(index), entry?)));
-        let mut entries: Vec<Entry> = self.touched.into_iter().chain(rest).collect();
+        let mut entries: Vec<MergedEntry> = self.touched.into_iter().chain(rest).collect();
         if keep_order {
             let mut existing: Vec<_> = entries.iter().filter(|(origin, _)| origin.is_some()).cloned().collect();
             existing.sort_by_key(|(origin, _)| *origin);

@@ -15,7 +15,9 @@ pub(super) struct Mismatch<'a> {
     pub(super) actual: &'a Value,
     cause: Cause<'a>,
     /// The conditional and global anchors that it is under, from the innermost outwards.
-    waivers: SmallVec<[Waiver; 2]>,
+    skip_anchors: SmallVec<[SkipAnchor; 2]>,
+    /// Whether only plain keys lie between here and the anchor that does not hold. It then skips the anchors beside it too.
+    pub(super) is_direct: bool,
     /// From the innermost step outwards.
     trail: SmallVec<[Segment<'a>; 8]>,
     /// Further reasons why the pattern does not apply. They have no `others` themselves.
@@ -40,7 +42,7 @@ pub(super) enum Cause<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Waiver {
+pub(super) enum SkipAnchor {
     Conditional,
     Global,
 }
@@ -56,19 +58,21 @@ impl<'a> Mismatch<'a> {
         Box::new(Self {
             actual,
             cause,
-            waivers: SmallVec::new(),
+            skip_anchors: SmallVec::new(),
+            is_direct: false,
             trail: SmallVec::new(),
             others: Vec::new(),
         })
     }
 
     /// Whether it is under a conditional or global anchor, so that the pattern does not apply.
-    pub(super) fn is_waived(&self) -> bool {
-        !self.waivers.is_empty()
+    pub(super) fn is_skip(&self) -> bool {
+        !self.skip_anchors.is_empty()
     }
 
-    pub(super) fn waive(&mut self, waiver: Waiver) {
-        self.waivers.push(waiver);
+    pub(super) fn skip_under(&mut self, anchor: SkipAnchor) {
+        self.skip_anchors.push(anchor);
+        self.is_direct = true;
     }
 
     /// Adds a mismatch that was found in the same map or list.
@@ -115,10 +119,10 @@ impl<'a> Mismatch<'a> {
 /// Says why a pattern did not apply. It quotes the resource, so it must go through the rule's [`crate::Secrecy`].
 impl fmt::Display for Mismatch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for waiver in self.waivers.iter().rev() {
-            f.write_str(match waiver {
-                Waiver::Conditional => "conditional anchor mismatch: ",
-                Waiver::Global => "global anchor mismatch: ",
+        for anchor in self.skip_anchors.iter().rev() {
+            f.write_str(match anchor {
+                SkipAnchor::Conditional => "conditional anchor mismatch: ",
+                SkipAnchor::Global => "global anchor mismatch: ",
             })?;
         }
         let (path, actual) = (self.path(), self.actual);

@@ -1,21 +1,28 @@
-//! Runs the programs of the classic front end.
+//! Runs the rules of ClusterPolicy, Policy and the cleanup policies.
+//!
+//! A rule that has matched goes through these steps:
+//!
+//! 1. Its `context` is declared. An entry is loaded when it is first read, unless deferred loading is off.
+//! 2. Its `preconditions` are evaluated, and give `skip` if they do not hold.
+//! 3. Its exceptions are evaluated, and give `skip` if one applies.
+//! 4. Its body runs: `validate`, `mutate`, `generate` or `verifyImages`.
+//! 5. A failed update becomes a `skip` if `allowExistingViolations` covers all of its violations.
 
-mod drift;
+mod attestors;
 mod error;
 mod existing;
-mod gate;
+mod manifest_diff;
+
 mod generate;
 mod images;
-mod inputs;
-mod load;
+
 mod manifests;
 mod merge;
 mod mismatch;
 mod mutate;
 mod operator;
 mod pattern;
-mod quorum;
-mod render;
+
 mod run;
 mod scalar;
 mod scope;
@@ -43,7 +50,7 @@ pub(crate) fn run(program: &Program, cx: Context<'_>) -> Verdicts {
     if let (Body::Validate(rule), [verdict]) = (&program.body, &mut *verdicts)
         && verdict.status == Status::Fail
         && rule.allows_existing
-        && existing::is_excused(program, rule, cx)
+        && existing::has_only_existing_violations(program, rule, cx)
     {
         let message = "skipping the rule evaluation as pre-existing violations are allowed";
         let is_the_rules = |(key, _): &(Str, Str)| program.properties.iter().any(|(own, _)| own == key);
@@ -86,7 +93,7 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
         Body::VerifyImages(checks) => match verify_images::select(checks, scope) {
             Ok(none) if none.is_empty() => return Ok(Verdicts::new()),
             Ok(found) => found,
-            Err(objection) => return Ok(smallvec![objection.verdict()]),
+            Err(unverified) => return Ok(smallvec![unverified.verdict()]),
         },
         _ => Vec::new(),
     };

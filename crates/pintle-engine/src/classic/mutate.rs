@@ -9,16 +9,17 @@ use pintle_value::patch::{self, Mode};
 use pintle_value::{Value, Wildcard, json};
 
 use super::error::Error;
-use super::gate::Passage;
+use super::merge;
+use super::scope::Gated;
 use super::scope::Scope;
+use super::scope::render;
 use super::trace::shapes;
-use super::{merge, render};
 use crate::context::Verdicts;
 use crate::trace::Step;
 use crate::world;
 use crate::{Effect, Reason, Verdict};
 
-/// A rule that has taken fewer steps has added too little to an object for it to be worth measuring.
+/// A rule that has taken fewer steps cannot have made an object too large, so the object's size is not measured.
 const FEW_STEPS: usize = 10_000;
 
 /// `None` for a delete, which has no object.
@@ -27,7 +28,7 @@ pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdic
     if before.is_null() {
         return Ok(None);
     }
-    let after = bounded(mutation, before, scope)?;
+    let after = apply_within_limits(mutation, before, scope)?;
     Ok(Some(if after == *before {
         unchanged(mutation)
     } else {
@@ -39,12 +40,12 @@ pub(super) fn run(mutation: &Mutation, scope: Scope<'_>) -> Result<Option<Verdic
 pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Scope<'_>) -> Verdicts {
     let mut verdicts = Verdicts::new();
     for target in targets {
-        scope.run.renew();
-        match find(target, scope) {
+        scope.run.reset_limits();
+        match find_targets(target, scope) {
             Ok(found) => verdicts.extend(
                 found
                     .into_iter()
-                    .map(|(api, before)| retrofit(target, mutation, api, before, scope)),
+                    .map(|(api, before)| mutate_target(target, mutation, api, before, scope)),
             ),
             Err(error) => verdicts.push(Error::during("failed to load targets")(error).verdict()),
         }
@@ -52,20 +53,20 @@ pub(super) fn run_on_targets(targets: &[Target], mutation: &Mutation, scope: Sco
     verdicts
 }
 
-fn retrofit(target: &Target, mutation: &Mutation, api: ApiType, before: Value, scope: Scope<'_>) -> Verdict {
-    scope.run.renew();
+fn mutate_target(target: &Target, mutation: &Mutation, api: ApiType, before: Value, scope: Scope<'_>) -> Verdict {
+    scope.run.reset_limits();
     let work = || {
         scope.with("target", &before, |scope| {
-            scope.enter(&target.gate, |scope| bounded(mutation, &before, scope))
+            scope.enter(&target.gate, |scope| apply_within_limits(mutation, &before, scope))
         })
     };
-    let passage = scope
+    let gated = scope
         .tracer()
         .step(|| Step::about("target", &before), work, |_, _, _| {});
-    let (verdict, after) = match passage {
-        Ok(Passage::Through(after)) if after != before => (mutated(&after), after),
-        Ok(Passage::Through(_)) => (unchanged(mutation), before.clone()),
-        Ok(Passage::Stopped(decision)) => (
+    let (verdict, after) = match gated {
+        Ok(Gated::Ran(after)) if after != before => (mutated(&after), after),
+        Ok(Gated::Ran(_)) => (unchanged(mutation), before.clone()),
+        Ok(Gated::Skipped(decision)) => (
             Verdict::skip(Reason::ConditionsNotMet, scope.explain(super::UNMET, &decision)),
             before.clone(),
         ),
@@ -95,7 +96,7 @@ fn mutated(object: &Value) -> Verdict {
 }
 
 /// Values are shared, so a loop or a run of rules could otherwise build an object too large to write out.
-fn bounded(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value, Error> {
+fn apply_within_limits(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value, Error> {
     let after = apply(mutation, object, scope)?;
     if scope.run.budget.steps() > FEW_STEPS {
         render::size(&after)?;
@@ -136,14 +137,14 @@ fn apply(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value,
                 if position == 0 {
                     apply_loop(each, object, scope)
                 } else {
-                    seeing(&object, scope, |scope| apply_loop(each, object.clone(), scope))
+                    with_current_object(&object, scope, |scope| apply_loop(each, object.clone(), scope))
                 }
             }),
     }
 }
 
 /// Each loop of a list sees what the loops before it have done.
-fn seeing(
+fn with_current_object(
     object: &Value,
     scope: Scope<'_>,
     body: impl FnOnce(Scope<'_>) -> Result<Value, Error>,
@@ -172,8 +173,9 @@ fn apply_loop(each: &ForEach<ElementMutation>, object: Value, scope: Scope<'_>) 
 }
 
 /// Reads a named object by itself, since a role often grants `get` without `list`.
-fn find(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Error> {
-    let (outside, address) = (scope.run.cx.outside, &target.address);
+fn find_targets(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Error> {
+    let outside = scope.run.cx.outside;
+    let address = &target.address;
     let types = TypePattern::kind(&scope.text(&address.api_version)?, &scope.text(&address.kind)?);
     let selector = Selector::parse(&*scope.document(&target.selector)?).map_err(Error::invalid)?;
     let pattern = |template| {
@@ -198,9 +200,10 @@ fn find(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Erro
             let missing = || world::Error::NotFound(format!("{} {name:?} not found", api.plural));
             outside.get(api, namespace, name)?.ok_or_else(missing)
         };
-        if let Some(name) = names
-            .literal()
-            .filter(|_| !(api.namespaced && namespace.is_empty()) && selector.is_empty())
+        let is_namespace_known = !api.namespaced || !namespace.is_empty();
+        if let Some(name) = names.literal()
+            && is_namespace_known
+            && selector.is_empty()
         {
             found.push((api.clone(), get(&api, namespace, name)?));
             continue;

@@ -17,7 +17,7 @@ pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
         Value::Object(_) => None,
         scalar => Some(std::slice::from_ref(scalar)),
     };
-    let sides = || keys.zip(Set::of(value, key.as_array().is_some()));
+    let sides = || keys.zip(Set::of(value, key));
     match operator {
         _ if key.is_null() => false,
         Operator::Equals => equal(key, value),
@@ -113,11 +113,13 @@ enum Wildcards {
 
 impl<'a> Set<'a> {
     /// Kyverno takes wildcards on either side if one of them is a list, and is stricter if a lone key meets text.
-    fn of(value: &'a Value, key_is_list: bool) -> Option<Self> {
+    fn of(value: &'a Value, key: &Value) -> Option<Self> {
+        let key_is_list = key.as_array().is_some();
         let unless_list = |wildcards| if key_is_list { Wildcards::Either } else { wildcards };
         let text = value.text();
-        // A string may hold a JSON list, as a ConfigMap's value does.
+        // A string may hold a JSON list, as a ConfigMap's value does. The same text as a key is still in it.
         if text.trim_start().starts_with('[')
+            && key != value
             && let Ok(Value::Array(items)) = json::parse(text)
         {
             return Some(Self::Items(items.to_vec().into(), unless_list(Wildcards::Neither)));

@@ -4,7 +4,7 @@ use pintle_policy::classic::pattern::{Check, Key, Member, Pattern};
 use pintle_value::{Object, Value};
 use smallvec::SmallVec;
 
-use super::mismatch::{Cause, Mismatch, Segment, Waiver};
+use super::mismatch::{Cause, Mismatch, Segment, SkipAnchor};
 use super::scalar;
 
 pub(super) type Checked<'a> = Result<(), Box<Mismatch<'a>>>;
@@ -32,52 +32,65 @@ pub(super) fn check<'a>(pattern: &'a Pattern, value: &'a Value) -> Checked<'a> {
 }
 
 fn check_entries<'a>(patterns: impl Iterator<Item = &'a Pattern>, items: &'a [Value]) -> Checked<'a> {
-    let checks = patterns.zip(items).enumerate();
-    unless_all_waived(checks.map(|(index, (pattern, item))| under(Segment::Index(index), check(pattern, item))))
-}
-
-fn check_map<'a>(members: &'a [Member], object: &'a Object) -> Checked<'a> {
-    let leading = |members: &'a [Member], is: fn(&Check) -> bool| {
-        members.split_at(members.iter().take_while(|member| is(&member.check)).count())
-    };
-    let (conditions, members) = leading(members, |check| matches!(check, Check::Conditional(_)));
-    let (anchors, rest) = leading(members, |check| {
-        matches!(check, Check::Equality(_) | Check::Negation | Check::Existence(_))
-    });
-    let check = |member| check_member(member, object);
-    let mut unmet = conditions.iter().filter_map(|member| check(member).err());
-    if let Some(mut first) = unmet.next() {
-        let others = unmet.chain(anchors.iter().filter_map(|member| check(member).err()));
-        others
-            .filter(|other| other.is_waived())
-            .for_each(|other| first.join(*other));
-        return Err(first);
-    }
-    // A condition further down waives its own anchor, and not the anchors beside it.
-    unless_all_waived(
-        conditions
-            .first()
-            .map(|_| Ok(()))
-            .into_iter()
-            .chain(anchors.iter().map(check)),
-    )?;
-    rest.iter().try_for_each(check)
-}
-
-/// Gives the first real mismatch. A waived one counts only if no check passes.
-fn unless_all_waived<'a>(checks: impl Iterator<Item = Checked<'a>>) -> Checked<'a> {
-    let (mut passed, mut waived) = (false, None::<Box<Mismatch<'a>>>);
-    for checked in checks {
-        match checked {
-            Ok(()) => passed = true,
-            Err(mismatch) if mismatch.is_waived() => match &mut waived {
-                Some(first) => first.join(*mismatch),
-                None => waived = Some(mismatch),
-            },
+    let mut skips = Skips::default();
+    for (index, (pattern, item)) in patterns.zip(items).enumerate() {
+        match under(Segment::Index(index), check(pattern, item)) {
+            Ok(()) => skips.has_pass = true,
+            Err(mismatch) if mismatch.is_skip() => skips.add(mismatch),
             failed => return failed,
         }
     }
-    waived.filter(|_| !passed).map_or(Ok(()), Err)
+    skips.finish()
+}
+
+/// Anchors are checked first. A conditional anchor that does not hold skips the whole map, and so does a global anchor
+/// directly under `=()`. A condition further down skips only the anchor that it is under.
+fn check_map<'a>(members: &'a [Member], object: &'a Object) -> Checked<'a> {
+    let is_anchor = |member: &&Member| !matches!(member.check, Check::Matches(_) | Check::Present | Check::Global(_));
+    let (anchors, rest) = members.split_at(members.iter().take_while(is_anchor).count());
+    let mut skips = Skips::default();
+    for member in anchors {
+        match check_member(member, object) {
+            Ok(()) => skips.has_pass = true,
+            Err(mismatch) if mismatch.is_skip() => {
+                skips.covers_all |= mismatch.is_direct;
+                skips.add(mismatch);
+            }
+            Err(_) if skips.covers_all => {}
+            failed => return failed,
+        }
+    }
+    skips.finish()?;
+    rest.iter().try_for_each(|member| check_member(member, object))
+}
+
+/// The entries of a list, or the anchors of a map, that a condition has skipped.
+#[derive(Default)]
+struct Skips<'a> {
+    joined: Option<Box<Mismatch<'a>>>,
+    has_pass: bool,
+    /// Whether one of them skips its neighbours too.
+    covers_all: bool,
+}
+
+impl<'a> Skips<'a> {
+    fn add(&mut self, mismatch: Box<Mismatch<'a>>) {
+        match &mut self.joined {
+            Some(first) => first.join(*mismatch),
+            None => self.joined = Some(mismatch),
+        }
+    }
+
+    /// The list or map is skipped unless some part of it was checked and passed.
+    fn finish(self) -> Checked<'a> {
+        match self.joined {
+            Some(mut mismatch) if self.covers_all || !self.has_pass => {
+                mismatch.is_direct = false;
+                Err(mismatch)
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 pub(super) fn check_member<'a>(member: &'a Member, object: &'a Object) -> Checked<'a> {
@@ -100,9 +113,9 @@ pub(super) fn check_member<'a>(member: &'a Member, object: &'a Object) -> Checke
 }
 
 pub(super) fn check_field<'a>(wanted: &'a Check, key: &'a str, value: Option<&'a Value>) -> Checked<'a> {
-    let waive = |waiver, checked: Checked<'a>| {
+    let skip_under = |anchor, checked: Checked<'a>| {
         checked.map_err(|mut mismatch| {
-            mismatch.waive(waiver);
+            mismatch.skip_under(anchor);
             mismatch
         })
     };
@@ -110,13 +123,13 @@ pub(super) fn check_field<'a>(wanted: &'a Check, key: &'a str, value: Option<&'a
         (Check::Matches(pattern), value) => check(pattern, value.unwrap_or(Value::NULL)),
         // Kyverno names the map that lacks the member.
         (Check::Present, None | Some(Value::Null)) => return Err(Mismatch::new(Cause::Absent(key), Value::NULL)),
-        (Check::Conditional(_), None) => waive(
-            Waiver::Conditional,
+        (Check::Conditional(_), None) => skip_under(
+            SkipAnchor::Conditional,
             Err(Mismatch::new(Cause::AnchorAbsent, Value::NULL)),
         ),
         (Check::Present, Some(_)) | (_, None) => return Ok(()),
-        (Check::Conditional(pattern), Some(value)) => waive(Waiver::Conditional, check(pattern, value)),
-        (Check::Global(pattern), Some(value)) => waive(Waiver::Global, check(pattern, value)),
+        (Check::Conditional(pattern), Some(value)) => skip_under(SkipAnchor::Conditional, check(pattern, value)),
+        (Check::Global(pattern), Some(value)) => skip_under(SkipAnchor::Global, check(pattern, value)),
         (Check::Equality(pattern), Some(value)) => check(pattern, value),
         (Check::Existence(patterns), Some(value))
             if patterns

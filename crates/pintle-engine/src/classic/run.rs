@@ -17,7 +17,7 @@ use crate::context::Context;
 pub(super) struct Run<'a> {
     pub(super) cx: Context<'a>,
     pub(super) program: &'a Program,
-    /// What the user has fixed; null in a cluster.
+    /// The variables from the CLI's values file and `--set`. Null in a cluster.
     preset: Value,
     request: OnceCell<Result<Value, Error>>,
     images: OnceCell<Result<Option<Value>, Error>>,
@@ -54,8 +54,8 @@ impl<'a> Run<'a> {
         self.budget.step(steps).map_err(Error::spent)
     }
 
-    /// Gives the next stored object as much to spend as the first had.
-    pub(super) fn renew(&self) {
+    /// Resets the limits, so that each target of a rule has the same.
+    pub(super) fn reset_limits(&self) {
         self.budget.reset();
         self.elements.set(0);
         self.loaded_bytes.set(0);

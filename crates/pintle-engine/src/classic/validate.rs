@@ -73,11 +73,11 @@ impl Checker<'_> {
                     }
                     message => Verdict::fail(message),
                 };
-                self.scope.tracer().tell(&verdict.message);
+                self.scope.tracer().set_message(&verdict.message);
                 Some(verdict)
             }
             Check::PodSecurity(rule) => Some(standards::pod_security(rule, self.exemption, self.scope)?),
-            Check::Cel(program) => Some(cel::judge(program, self.scope.run.cx)),
+            Check::Cel(program) => Some(cel::run_on_object(program, self.scope.run.cx)),
             Check::Assert(tree) => Some(standards::assert(tree, self.scope)?),
             Check::Manifests(rule) => {
                 let rule = self.scope.prepare(rule, |source| Ok(Manifests::read(source)))?;
@@ -97,7 +97,7 @@ impl Checker<'_> {
             .with(|trace| shapes::patterns(trace, self.scope, &[&pattern], false, self.subject));
         Ok(match pattern::check(&pattern, self.subject) {
             Ok(()) => Verdict::pass(self.rule.passed.clone()),
-            Err(mismatch) if mismatch.is_waived() => Verdict::skip(Reason::NotApplicable, mismatch.to_string()),
+            Err(mismatch) if mismatch.is_skip() => Verdict::skip(Reason::NotApplicable, mismatch.to_string()),
             Err(mismatch) => self.failure(
                 &format!("rule {} failed at path {}", self.name(), mismatch.path()),
                 &mismatch,
@@ -121,11 +121,11 @@ impl Checker<'_> {
                 Err(mismatch) => mismatches.push(mismatch),
             }
         }
-        let failed = mismatches.iter().find(|mismatch| !mismatch.is_waived());
-        let told = mismatches
+        let failed = mismatches.iter().find(|mismatch| !mismatch.is_skip());
+        let details = mismatches
             .iter()
             .enumerate()
-            .filter_map(|(index, mismatch)| match mismatch.is_waived() {
+            .filter_map(|(index, mismatch)| match mismatch.is_skip() {
                 false => Some(format!(
                     "rule {}[{index}] failed at path {}",
                     self.name(),
@@ -135,17 +135,19 @@ impl Checker<'_> {
                     .is_none()
                     .then(|| format!("rule {}[{index}] skipped: {mismatch}", self.name())),
             });
-        let told = told.collect::<Vec<_>>().join(" ");
+        let details = details.collect::<Vec<_>>().join(" ");
         Ok(failed.map_or_else(
-            || Verdict::skip(Reason::NotApplicable, &told),
-            |mismatch| self.failure(&told, mismatch),
+            || Verdict::skip(Reason::NotApplicable, &details),
+            |mismatch| self.failure(&details, mismatch),
         ))
     }
 
-    /// The status does not depend on the order of the elements. A failure outranks an error, or under
-    /// `failurePolicy: Ignore` an element that cannot be evaluated would take the others past the rule.
+    /// The status does not depend on the order of the elements. A failure outranks an error. Otherwise, under
+    /// `failurePolicy: Ignore`, one element that cannot be evaluated would let the others in unchecked.
     fn loops(self, loops: &[ForEach<ElementCheck>]) -> Result<Option<Verdict>, Error> {
-        let (mut any_passed, mut failure, mut first_error) = (false, None, None);
+        let mut any_passed = false;
+        let mut failure = None;
+        let mut first_error = None;
         'loops: for each in loops {
             let elements = match self.scope.elements_to_check(each) {
                 Ok(elements) => elements,
@@ -167,7 +169,7 @@ impl Checker<'_> {
                         }
                     }
                     Ok(verdict) => any_passed |= verdict.is_some_and(|verdict| verdict.status == Status::Pass),
-                    Err(error) if error.is_exhaustion() => {
+                    Err(error) if error.is_over_limit() => {
                         first_error = Some(Error::during("validation failure")(error));
                         break 'loops;
                     }
@@ -206,7 +208,7 @@ impl Checker<'_> {
 
     fn failure(self, detail: &str, mismatch: &Mismatch<'_>) -> Verdict {
         let message = self.message();
-        let stop = if message.is_empty() {
+        let separator = if message.is_empty() {
             ""
         } else if message.ends_with('.') {
             " "
@@ -221,7 +223,7 @@ impl Checker<'_> {
         };
         Verdict {
             violation: Some(Box::new(violation)),
-            ..Verdict::fail(format!("validation error: {message}{stop}{detail}"))
+            ..Verdict::fail(format!("validation error: {message}{separator}{detail}"))
         }
     }
 }

@@ -9,9 +9,9 @@ use pintle_policy::signing::{Access, Proof, Signer};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, Wildcard, json, patch};
 
+use super::attestors::{self, Unverified};
 use super::error::Error;
 use super::images::Image;
-use super::quorum::{self, Objection};
 use super::scope::Scope;
 use super::trace::findings;
 use crate::images::{self, Mark};
@@ -20,9 +20,9 @@ use crate::{Effect, Origin, Reason, Stage, Status, Verdict};
 
 const CUSTOM_PREDICATE: &str = "https://cosign.sigstore.dev/attestation/v1";
 
-/// The object's images that the rule is about. One that cannot be read is a refusal: as an error, it would take the
-/// others past a rule whose errors are ignored.
-pub(super) fn select(checks: &[ImageCheck], scope: Scope<'_>) -> Result<Vec<Image>, Objection> {
+/// The object's images that the rule is about. An image that cannot be parsed gives `fail`. With `error`, it would let
+/// the object's other images in unchecked under `failurePolicy: Ignore`.
+pub(super) fn select(checks: &[ImageCheck], scope: Scope<'_>) -> Result<Vec<Image>, Unverified> {
     if scope.run.cx.request.object().is_null() {
         return Ok(Vec::new());
     }
@@ -32,13 +32,13 @@ pub(super) fn select(checks: &[ImageCheck], scope: Scope<'_>) -> Result<Vec<Imag
     Ok(found)
 }
 
-/// A tag beside a digest brings an image under a check, or `app:*` would lose every image that has been pinned.
+/// An image with both a tag and a digest is also matched by its tag. Otherwise `app:*` would miss every pinned image.
 fn covers(check: &ImageCheck, image: &Reference) -> bool {
     names(&check.images, &image.to_string())
         || (image.tag.is_some() && image.digest.is_some() && names(&check.images, &image.with_tag()))
 }
 
-/// A tag beside a digest exempts nothing, since it is the digest that is pulled.
+/// An image with a digest is never skipped for its tag, since it is the digest that is pulled.
 fn skips(check: &ImageCheck, image: &Reference) -> bool {
     !check.skipped.is_empty() && names(&check.skipped, &image.to_string())
 }
@@ -53,7 +53,7 @@ pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> V
     let mut object = request.object().clone();
     let mut verdicts = Vec::new();
     for image in found {
-        let mut case = Case {
+        let mut run = ImageRun {
             scope,
             image,
             reference: image.reference.clone(),
@@ -64,7 +64,7 @@ pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> V
             .enumerate()
             .filter(|(_, check)| covers(check, &image.reference))
         {
-            let verdict = case.judge(check).unwrap_or_else(Objection::verdict);
+            let verdict = run.check(check).unwrap_or_else(Unverified::verdict);
             scope
                 .tracer()
                 .with(|trace| findings::image(trace, scope, index, image, &verdict));
@@ -98,8 +98,8 @@ pub(super) fn run(checks: &[ImageCheck], found: &[Image], scope: Scope<'_>) -> V
     })
 }
 
-/// One image on its way through a rule's checks.
-struct Case<'a> {
+/// The run of a rule's checks on one image.
+struct ImageRun<'a> {
     scope: Scope<'a>,
     image: &'a Image,
     /// As `object` has it now.
@@ -107,9 +107,10 @@ struct Case<'a> {
     object: &'a mut Value,
 }
 
-impl Case<'_> {
-    fn judge(&mut self, check: &ImageCheck) -> Result<Verdict, Objection> {
-        let (cx, written) = (self.scope.run.cx, &self.image.reference);
+impl ImageRun<'_> {
+    fn check(&mut self, check: &ImageCheck) -> Result<Verdict, Unverified> {
+        let cx = self.scope.run.cx;
+        let written = &self.image.reference;
         let record = |image: &Reference, mark| cx.outside.memory().ledger.record(&cx.entry.policy, image, mark);
         if skips(check, written) {
             record(&self.reference, Mark::Skip);
@@ -119,20 +120,20 @@ impl Case<'_> {
                 format!("skipping image reference image {written}, policy {policy} ruleName {rule}"),
             ));
         }
-        let kept = self.is_already_admitted().then(|| images::stored_mark(cx, written));
-        let has_verified = kept.is_none()
+        let stored_mark = self.is_already_admitted().then(|| images::stored_mark(cx, written));
+        let has_verified = stored_mark.is_none()
             && self
                 .verify_and_pin(check)
                 .inspect_err(|_| record(&self.reference, Mark::Fail))?;
-        if let Some(mark) = kept.or(has_verified.then_some(Mark::Pass)) {
+        if let Some(mark) = stored_mark.or(has_verified.then_some(Mark::Pass)) {
             record(&self.reference, mark);
         }
-        // A scan is content with a good signature.
+        // A scan does not demand a digest of an image whose signature it has verified.
         let is_final = cx.request.stage != Stage::Mutating && !(cx.request.origin == Origin::Existing && has_verified);
         if is_final && check.verify_digest && self.reference.digest.is_none() {
-            return Err(Objection::Refused(format!("missing digest for {written}")));
+            return Err(Unverified::Refused(format!("missing digest for {written}")));
         }
-        if check.required && kept == Some(Mark::Skip) {
+        if check.required && stored_mark == Some(Mark::Skip) {
             return Ok(Verdict::skip(
                 Reason::Unchanged,
                 format!("image {written} is unchanged, and is not verified again"),
@@ -143,7 +144,7 @@ impl Case<'_> {
             && !has_verified
             && images::is_vouched_for(cx, self.object, &self.reference).is_err()
         {
-            return Err(Objection::Refused(format!("unverified image {written}")));
+            return Err(Unverified::Refused(format!("unverified image {written}")));
         }
         Ok(Verdict::pass(match cx.request.stage {
             Stage::Validating if is_final => Str::new_static("image verified"),
@@ -152,11 +153,10 @@ impl Case<'_> {
         }))
     }
 
-    /// An enforced rule lets an update keep an image, or a signature's loss would leave no way to change the object.
+    /// An enforced rule lets an update keep its image. Otherwise, if a signature were lost, nobody could change the object.
     fn is_already_admitted(&self) -> bool {
-        let (cx, steps) = (self.scope.run.cx, || {
-            self.image.pointer.split('/').skip(1).map(patch::unescape)
-        });
+        let cx = self.scope.run.cx;
+        let steps = || self.image.pointer.split('/').skip(1).map(patch::unescape);
         let find = |object: &Value| {
             steps().try_fold(object.clone(), |value, step| match &value {
                 Value::Array(items) => items.get(step.parse::<usize>().ok()?).cloned(),
@@ -174,8 +174,9 @@ impl Case<'_> {
     }
 
     /// Whether there was anything to verify.
-    fn verify_and_pin(&mut self, check: &ImageCheck) -> Result<bool, Objection> {
-        let (scope, written) = (self.scope, &self.image.reference);
+    fn verify_and_pin(&mut self, check: &ImageCheck) -> Result<bool, Unverified> {
+        let scope = self.scope;
+        let written = &self.image.reference;
         let describe = || super::images::describe(self.image);
         let variable = if check.reads_variables() {
             describe()
@@ -186,28 +187,30 @@ impl Case<'_> {
             scope.prepare(&check.demands, |it| Ok(Demands::read(it)))
         });
         let demands =
-            demands.map_err(|error| Objection::Undecided(format!("failed to substitute variables: {error}")))?;
+            demands.map_err(|error| Unverified::Undecided(format!("failed to substitute variables: {error}")))?;
         let demands = (*demands)
             .as_ref()
-            .map_err(|cause| Objection::Undecided(cause.clone()))?;
+            .map_err(|cause| Unverified::Undecided(cause.clone()))?;
         let pins = check.mutate_digest && self.reference.digest.is_none() && scope.run.cx.request.may_be_patched();
         if demands.is_empty() && !pins {
             return Ok(false);
         }
-        let failed =
-            |objection: Objection| objection.worded(|cause| format!("failed to verify image {written}: {cause}"));
+        let failed = |unverified: Unverified| {
+            unverified.map_message(|cause| format!("failed to verify image {written}: {cause}"))
+        };
         let access = images::access(&demands.access, scope.run.cx.request);
         let resolved = images::resolve(written, &access, scope.run.cx.outside).map_err(|error| failed(error.into()))?;
         scope.with("image", &variable, |scope| {
-            let inquiry = Inquiry {
+            let verifier = Verifier {
                 scope,
                 check,
                 image: &resolved,
                 access: &access,
             };
-            let ask = &mut |signer: &_| inquiry.ask(Subject::Image(resolved.clone()), signer).map(drop);
-            quorum::all(&demands.signatures, &String::new, ask).map_err(|short| failed(short.objection))?;
-            inquiry.attestations(demands)
+            let verify = &mut |signer: &_| verifier.verify(Subject::Image(resolved.clone()), signer).map(drop);
+            attestors::all(&demands.signatures, &String::new, verify)
+                .map_err(|shortfall| failed(shortfall.unverified))?;
+            verifier.attestations(demands)
         })?;
         if pins {
             images::replace(self.object, &self.image.pointer, images::pinned(&resolved)).map_err(Error::from)?;
@@ -217,18 +220,18 @@ impl Case<'_> {
     }
 }
 
-/// The questions that one check asks about one image.
-struct Inquiry<'a> {
+/// Verifies the signatures and attestations that one check demands of one image.
+struct Verifier<'a> {
     scope: Scope<'a>,
     check: &'a ImageCheck,
     image: &'a Reference,
     access: &'a Access,
 }
 
-impl Inquiry<'_> {
-    fn ask(&self, subject: Subject, signer: &Arc<Signer>) -> Result<Value, Objection> {
+impl Verifier<'_> {
+    fn verify(&self, subject: Subject, signer: &Arc<Signer>) -> Result<Value, Unverified> {
         let (signer, access, use_cache) = (Arc::clone(signer), self.access.clone(), self.check.use_cache);
-        quorum::signed(self.scope.run.cx.outside.verify(Verification {
+        attestors::signed(self.scope.run.cx.outside.verify(Verification {
             subject,
             signer,
             access,
@@ -236,24 +239,27 @@ impl Inquiry<'_> {
         }))
     }
 
-    fn attestations(&self, demands: &Demands) -> Result<(), Objection> {
+    fn attestations(&self, demands: &Demands) -> Result<(), Unverified> {
         let mut named = Value::Null;
         for (index, ((kind, quorums), (name, conditions))) in
             demands.attestations.iter().zip(&self.check.predicates).enumerate()
         {
-            let ask = &mut |signer: &_| {
+            let verify = &mut |signer: &_| {
                 let predicates = self.predicates(kind, signer)?;
                 predicates
                     .iter()
-                    .try_for_each(|predicate| self.meets(predicate, conditions, kind))?;
+                    .try_for_each(|predicate| self.check_predicate(predicate, conditions, kind))?;
                 named.set(&[name], predicates.into_iter().next());
                 Ok(())
             };
-            quorum::all(quorums, &|| format!(".attestations[{index}]"), ask).map_err(|short| {
-                let counts = format!("verifiedCount: {}, requiredCount: {}", short.verified, short.needed);
-                short
-                    .objection
-                    .worded(|cause| format!("image attestations verification failed, {counts}, error: {cause}"))
+            attestors::all(quorums, &|| format!(".attestations[{index}]"), verify).map_err(|shortfall| {
+                let counts = format!(
+                    "verifiedCount: {}, requiredCount: {}",
+                    shortfall.verified, shortfall.needed
+                );
+                shortfall
+                    .unverified
+                    .map_message(|cause| format!("image attestations verification failed, {counts}, error: {cause}"))
             })?;
         }
         let Some((conditions, message)) = &self.check.denial else {
@@ -263,7 +269,7 @@ impl Inquiry<'_> {
             .with_members(&named, |scope| match scope.decide(conditions)? {
                 decision if decision.holds => {
                     let message = scope.explain(&scope.text(message).unwrap_or_default(), &decision);
-                    Err(Objection::Refused(format!(
+                    Err(Unverified::Refused(format!(
                         "validation in verifyImages failed: {message}"
                     )))
                 }
@@ -271,14 +277,14 @@ impl Inquiry<'_> {
             })
     }
 
-    fn predicates(&self, kind: &Str, signer: &Arc<Signer>) -> Result<Vec<Value>, Objection> {
+    fn predicates(&self, kind: &Str, signer: &Arc<Signer>) -> Result<Vec<Value>, Unverified> {
         if matches!(signer.proof, Proof::Notary { .. }) {
             return Ok(self
-                .ask(Subject::Referrers(self.image.clone(), kind.clone()), signer)?
+                .verify(Subject::Referrers(self.image.clone(), kind.clone()), signer)?
                 .items()
                 .to_vec());
         }
-        let statements = self.ask(Subject::Statements(self.image.clone(), kind.clone()), signer)?;
+        let statements = self.verify(Subject::Statements(self.image.clone(), kind.clone()), signer)?;
         let predicates = statements.items().iter().map(|statement| {
             let mut predicate = statement["predicate"].clone();
             // Cosign wraps a predicate of no known type in a string.
@@ -292,13 +298,13 @@ impl Inquiry<'_> {
         Ok(predicates.collect())
     }
 
-    fn meets(&self, predicate: &Value, conditions: &[Conditions], kind: &str) -> Result<(), Objection> {
+    fn check_predicate(&self, predicate: &Value, conditions: &[Conditions], kind: &str) -> Result<(), Unverified> {
         self.scope.with_members(predicate, |scope| {
             conditions.iter().try_for_each(|block| match scope.decide(block)? {
                 decision if decision.holds => Ok(()),
                 decision => {
                     let (image, reasons) = (self.image, scope.explain("", &decision));
-                    Err(Objection::Refused(format!(
+                    Err(Unverified::Refused(format!(
                         "attestation checks failed for {image} and predicate {kind}: {reasons}"
                     )))
                 }

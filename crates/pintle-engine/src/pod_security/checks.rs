@@ -5,7 +5,7 @@
 use pintle_policy::pod_security::{Control, Level, Place};
 use pintle_value::Value;
 
-use super::pod::{Fault, Finding, Part, Pod};
+use super::pod::{Cause, Finding, Part, Pod};
 
 type Findings<'a> = Vec<Finding<'a>>;
 
@@ -204,8 +204,8 @@ const HANDLERS: [&[&str]; 5] = [
 ];
 const SECCOMP: &[&str] = &["seccompProfile", "type"];
 
-fn unless<'a>(is_waived: bool, check: impl FnOnce() -> Findings<'a>) -> Findings<'a> {
-    if is_waived { Vec::new() } else { check() }
+fn unless<'a>(is_exempt: bool, check: impl FnOnce() -> Findings<'a>) -> Findings<'a> {
+    if is_exempt { Vec::new() } else { check() }
 }
 
 fn is_false(value: &Value) -> bool {
@@ -232,7 +232,7 @@ fn inherited<'a>(pod: Pod<'a>, keys: &[&str], is_allowed: fn(&Value) -> bool) ->
         .filter(|container| container.setting(keys).is_null());
     wrong
         .into_iter()
-        .chain(lacking.map(|container| container.bad_setting(keys, Fault::Required)))
+        .chain(lacking.map(|container| container.bad_setting(keys, Cause::Required)))
         .collect()
 }
 
@@ -246,7 +246,7 @@ fn annotations<'a>(pod: Pod<'a>, prefix: &str, allowed: &[&str]) -> Findings<'a>
         .map(|(key, profile)| Finding {
             field: field(key),
             container: None,
-            fault: Fault::Value(profile.clone()),
+            cause: Cause::Value(profile.clone()),
         })
         .collect()
 }
@@ -257,9 +257,9 @@ fn escalation(pod: Pod) -> Findings {
         .parts(Place::Containers)
         .filter_map(|container| match container.setting(KEYS) {
             Value::Bool(false) => None,
-            Value::Null if container.setting(&[]).is_null() => Some(container.bad_setting(KEYS, Fault::Required)),
-            Value::Null => Some(container.bad_setting(KEYS, Fault::Value("nil".into()))),
-            value => Some(container.bad_setting(KEYS, Fault::Value(value.clone()))),
+            Value::Null if container.setting(&[]).is_null() => Some(container.bad_setting(KEYS, Cause::Required)),
+            Value::Null => Some(container.bad_setting(KEYS, Cause::Value("nil".into()))),
+            value => Some(container.bad_setting(KEYS, Cause::Value(value.clone()))),
         });
     unless(pod.is_windows(), || faults.collect())
 }
@@ -275,7 +275,7 @@ fn app_armor(pod: Pod) -> Findings {
 }
 
 /// Finds a container's capabilities under `list` that are not in `allowed`.
-fn beyond<'a>(container: Part<'a>, list: &str, allowed: &[&str]) -> Option<Finding<'a>> {
+fn disallowed_capabilities<'a>(container: Part<'a>, list: &str, allowed: &[&str]) -> Option<Finding<'a>> {
     let keys = ["capabilities", list];
     let mut names: Vec<_> = container
         .setting(&keys)
@@ -286,12 +286,12 @@ fn beyond<'a>(container: Part<'a>, list: &str, allowed: &[&str]) -> Option<Findi
         .collect();
     names.sort_unstable();
     names.dedup();
-    (!names.is_empty()).then(|| container.bad_setting(&keys, Fault::Value(Value::array(names))))
+    (!names.is_empty()).then(|| container.bad_setting(&keys, Cause::Value(Value::array(names))))
 }
 
 fn added<'a>(pod: Pod<'a>, allowed: &[&str]) -> Findings<'a> {
     pod.parts(Place::Containers)
-        .filter_map(|container| beyond(container, "add", allowed))
+        .filter_map(|container| disallowed_capabilities(container, "add", allowed))
         .collect()
 }
 
@@ -301,7 +301,7 @@ fn capabilities(pod: Pod) -> Findings {
         .parts(Place::Containers)
         .filter(|container| !container.setting(DROP).items().iter().any(|name| *name == "ALL"));
     let kept = keeping.map(|container| {
-        beyond(container, "drop", &[]).unwrap_or_else(|| container.bad_setting(DROP, Fault::Required))
+        disallowed_capabilities(container, "drop", &[]).unwrap_or_else(|| container.bad_setting(DROP, Cause::Required))
     });
     unless(pod.is_windows(), || {
         kept.chain(added(pod, &["NET_BIND_SERVICE"])).collect()
@@ -314,7 +314,7 @@ fn host_namespaces(pod: Pod) -> Findings {
         .into_iter()
         .filter(|key| !is_false(&spec.value[*key]));
     shared
-        .map(|key| spec.finding(key, Fault::Value(spec.value[key].clone())))
+        .map(|key| spec.finding(key, Cause::Value(spec.value[key].clone())))
         .collect()
 }
 
@@ -327,7 +327,7 @@ fn host_paths(pod: Pod) -> Findings {
     let finding = |(index, source): (usize, &Value)| {
         pod.spec().finding(
             format_args!("volumes[{index}].hostPath"),
-            Fault::Value(source["path"].text().into()),
+            Cause::Value(source["path"].text().into()),
         )
     };
     volumes.filter(|(_, source)| !source.is_null()).map(finding).collect()
@@ -343,7 +343,7 @@ fn host_ports(pod: Pod) -> Findings {
             .enumerate()
         {
             if !port.is_null() && *port != Value::Int(0) {
-                found.push(container.finding(format_args!("ports[{index}].hostPort"), Fault::Value(port.clone())));
+                found.push(container.finding(format_args!("ports[{index}].hostPort"), Cause::Value(port.clone())));
             }
         }
     }
@@ -361,7 +361,7 @@ fn host_probes(pod: Pod) -> Findings {
                 if !host.is_null() && *host != "" {
                     found.push(container.finding(
                         format_args!("{}.{action}.host", keys.join(".")),
-                        Fault::Value(host.clone()),
+                        Cause::Value(host.clone()),
                     ));
                 }
             }
@@ -388,7 +388,7 @@ fn volume_types(pod: Pod) -> Findings {
             let source = sources.find(|source| !SAFE_VOLUMES.contains(source))?;
             Some(
                 pod.spec()
-                    .finding(format_args!("volumes[{index}].{source}"), Fault::Forbidden),
+                    .finding(format_args!("volumes[{index}].{source}"), Cause::Forbidden),
             )
         });
     faults.collect()
@@ -447,7 +447,7 @@ fn sysctls(pod: Pod) -> Findings {
     let finding = |(index, name): (usize, &Value)| {
         pod.spec().finding(
             format_args!("securityContext.sysctls[{index}].name"),
-            Fault::Value(name.clone()),
+            Cause::Value(name.clone()),
         )
     };
     names

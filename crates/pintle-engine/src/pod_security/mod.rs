@@ -125,11 +125,16 @@ impl<'a> Violations<'a> {
             .iter_mut()
             .filter(|failure| failure.check.control == exclusion.control)
         {
-            let mut spare = exclusion.images.is_empty() && leaves_to_containers(self.pod, failure.check);
+            let mut covers_one_container = exclusion.images.is_empty() && leaves_to_containers(self.pod, failure.check);
             failure.findings.retain(|finding| {
                 let is_covered = finding.fits(exclusion)
                     && match finding.container {
-                        Some(_) if finding.field.starts_with("spec.containers") && std::mem::take(&mut spare) => true,
+                        Some(_)
+                            if finding.field.starts_with("spec.containers")
+                                && std::mem::take(&mut covers_one_container) =>
+                        {
+                            true
+                        }
                         Some(container) => any_matches(&exclusion.images, container["image"].text()),
                         None => exclusion.images.is_empty(),
                     };
@@ -141,14 +146,12 @@ impl<'a> Violations<'a> {
 
     /// The failure of the rule named `name`, with Kyverno's message and report properties.
     pub(crate) fn verdict(&self, name: &str, default_registry: &str) -> Verdict {
-        let (level, version) = (
-            if self.rule.level == Level::Baseline {
-                "baseline"
-            } else {
-                "restricted"
-            },
-            &self.rule.version,
-        );
+        let level = if self.rule.level == Level::Baseline {
+            "baseline"
+        } else {
+            "restricted"
+        };
+        let version = &self.rule.version;
         let prefix: String = self.keys.iter().flat_map(|key| [key, "."]).collect();
         let reasons: String = self.failures.iter().map(|failure| failure.describe(&prefix)).collect();
         let ids: Vec<_> = self.failures.iter().map(|failure| failure.check.id).collect();
@@ -196,9 +199,9 @@ impl<'a> Failure<'a> {
         let containers = findings
             .iter()
             .filter_map(|finding| Some((finding.field.rsplit('.').next(), finding.container?)));
-        let first = containers.clone().next().filter(|_| names_images).map(|(key, _)| key);
+        let first = containers.clone().next().map(|(key, _)| key);
         let images = containers
-            .filter(|(key, _)| Some(*key) == first)
+            .filter(|(key, _)| names_images && Some(*key) == first)
             .map(|(_, container)| container["image"].text())
             .collect();
         (!findings.is_empty()).then_some(Self {

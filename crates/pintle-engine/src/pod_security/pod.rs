@@ -26,10 +26,10 @@ pub(super) struct Finding<'a> {
     /// The path from the Pod.
     pub(super) field: String,
     pub(super) container: Option<&'a Value>,
-    pub(super) fault: Fault,
+    pub(super) cause: Cause,
 }
 
-pub(super) enum Fault {
+pub(super) enum Cause {
     Required,
     Forbidden,
     /// A value, or a list of values, that is not allowed.
@@ -67,7 +67,7 @@ impl<'a> Pod<'a> {
         let is_bad = |part: &Part| !part.setting(keys).is_null() && !is_allowed(part.setting(keys));
         self.parts(place)
             .filter(is_bad)
-            .map(|part| part.bad_setting(keys, Fault::Value(part.setting(keys).clone())))
+            .map(|part| part.bad_setting(keys, Cause::Value(part.setting(keys).clone())))
             .collect()
     }
 
@@ -88,28 +88,28 @@ impl<'a> Part<'a> {
         self.value["securityContext"].at(keys).unwrap_or(Value::NULL)
     }
 
-    pub(super) fn bad_setting(self, keys: &[&str], fault: Fault) -> Finding<'a> {
-        self.finding(format_args!("securityContext.{}", keys.join(".")), fault)
+    pub(super) fn bad_setting(self, keys: &[&str], cause: Cause) -> Finding<'a> {
+        self.finding(format_args!("securityContext.{}", keys.join(".")), cause)
     }
 
-    pub(super) fn finding(self, field: impl fmt::Display, fault: Fault) -> Finding<'a> {
+    pub(super) fn finding(self, field: impl fmt::Display, cause: Cause) -> Finding<'a> {
         match self.position {
             Some((list, index)) => Finding {
                 field: format!("spec.{list}[{index}].{field}"),
                 container: Some(self.value),
-                fault,
+                cause,
             },
             None => Finding {
                 field: format!("spec.{field}"),
                 container: None,
-                fault,
+                cause,
             },
         }
     }
 }
 
 impl Finding<'_> {
-    /// Whether the exclusion's field and values take this in. Whose field it is, is not looked at.
+    /// Whether the exclusion's `restrictedField` and `values` match. Its `images` are not looked at here.
     pub(super) fn fits(&self, exclusion: &Exclusion) -> bool {
         let is_named = exclusion.field.is_empty() || exclusion.field == self.field || exclusion.field == self.pattern();
         is_named && (exclusion.values.is_empty() || self.values().all(|value| any_matches(&exclusion.values, &value)))
@@ -122,10 +122,10 @@ impl Finding<'_> {
             self.container.map_or(Value::NULL, |container| &container["name"]),
             self.pattern()
         );
-        match self.fault {
-            Fault::Required => vec![format!("{place} absent")],
-            Fault::Forbidden => vec![place],
-            Fault::Value(_) => self.values().map(|value| format!("{place} = {value}")).collect(),
+        match self.cause {
+            Cause::Required => vec![format!("{place} absent")],
+            Cause::Forbidden => vec![place],
+            Cause::Value(_) => self.values().map(|value| format!("{place} = {value}")).collect(),
         }
     }
 
@@ -139,10 +139,10 @@ impl Finding<'_> {
     }
 
     fn values(&self) -> impl Iterator<Item = String> {
-        let values = match &self.fault {
-            Fault::Value(Value::Array(list)) => list,
-            Fault::Value(value) => std::slice::from_ref(value),
-            Fault::Required | Fault::Forbidden => &[],
+        let values = match &self.cause {
+            Cause::Value(Value::Array(list)) => list,
+            Cause::Value(value) => std::slice::from_ref(value),
+            Cause::Required | Cause::Forbidden => &[],
         };
         values
             .iter()
@@ -153,13 +153,13 @@ impl Finding<'_> {
 impl fmt::Display for Finding<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (field, values) = (&self.field, self.values().collect::<Vec<_>>().join(" "));
-        match self.fault {
-            Fault::Required => write!(f, "{field}: Required value"),
-            Fault::Value(Value::Array(_)) => write!(f, "{field} is forbidden, forbidden values found: [{values}]"),
-            Fault::Value(_) if !values.is_empty() => {
+        match self.cause {
+            Cause::Required => write!(f, "{field}: Required value"),
+            Cause::Value(Value::Array(_)) => write!(f, "{field} is forbidden, forbidden values found: [{values}]"),
+            Cause::Value(_) if !values.is_empty() => {
                 write!(f, "{field} is forbidden, forbidden values found: {values}")
             }
-            Fault::Value(_) | Fault::Forbidden => write!(f, "{field}: Forbidden"),
+            Cause::Value(_) | Cause::Forbidden => write!(f, "{field}: Forbidden"),
         }
     }
 }

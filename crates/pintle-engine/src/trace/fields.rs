@@ -1,5 +1,5 @@
-//! Finds where in the object a value came from. Evaluators share its lists and maps and never copy them, so their
-//! addresses tell.
+//! Finds where in the object a value came from. Evaluators never copy the object's lists and maps, so each is
+//! identified by its address in memory.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ pub(super) struct Fields {
 
 impl Fields {
     /// Takes time linear in the object's size, unless it is the same as before.
-    pub(super) fn turn_to(&mut self, object: &Value) {
+    pub(super) fn index(&mut self, object: &Value) {
         if address(object) == address(&self.object) {
             return;
         }

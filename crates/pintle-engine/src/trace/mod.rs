@@ -5,18 +5,20 @@
 //! trace each report costs one branch, since steps are built only inside closures.
 
 mod fields;
+mod log;
 mod selection;
 mod step;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pintle_policy::{Actions, Entry};
+use pintle_policy::{Actions, Entry, Exception};
 use pintle_value::{Path, Str, Value};
 
 use self::fields::Fields;
 pub(crate) use self::step::label;
 pub use self::step::{Kind, Step};
 use crate::context::{Context, Verdicts};
+use crate::exemption::ExceptionError;
 use crate::{Request, Secrecy, Verdict, pipeline};
 
 /// How many steps of one rule are recorded.
@@ -32,8 +34,8 @@ struct State {
     finished: Vec<Course>,
     /// The steps that have begun and not ended, outermost first. The first stands for the rule.
     open: Vec<Step>,
-    /// How many steps of this rule have been offered.
-    offered: usize,
+    /// How many steps this rule has taken, recorded or not.
+    step_count: usize,
     fields: Fields,
 }
 
@@ -68,8 +70,8 @@ impl Trace {
     #[cold]
     pub(crate) fn begin(&self, step: Step) -> bool {
         let mut state = self.state();
-        state.offered += 1;
-        let has_room = state.offered <= MAX_STEPS;
+        state.step_count += 1;
+        let has_room = state.step_count <= MAX_STEPS;
         state.open.extend(has_room.then_some(step));
         has_room
     }
@@ -119,8 +121,8 @@ impl Trace {
 
     fn start_rule(&self, object: &Value) {
         let mut state = self.state();
-        (state.open, state.offered) = (vec![Step::new(Kind::Match, "")], 0);
-        state.fields.turn_to(object);
+        (state.open, state.step_count) = (vec![Step::new(Kind::Match, "")], 0);
+        state.fields.index(object);
     }
 
     fn finish_rule(&self, cx: Context<'_>, (actions, verdicts): &(Actions, Verdicts)) {
@@ -131,7 +133,7 @@ impl Trace {
             request: cx.request.clone(),
             matched,
             steps: state.open.pop().map(|rule| rule.steps).unwrap_or_default(),
-            is_cut: state.offered > MAX_STEPS,
+            is_cut: state.step_count > MAX_STEPS,
             actions: *actions,
             verdicts: verdicts.to_vec(),
             secrecy: Secrecy::default(),
@@ -154,7 +156,7 @@ impl Tracer<'_> {
     #[inline]
     pub(crate) fn with(self, report: impl FnOnce(&Trace)) {
         if let Some(trace) = self.0 {
-            aside(|| report(trace));
+            out_of_line(|| report(trace));
         }
     }
 
@@ -166,7 +168,7 @@ impl Tracer<'_> {
         work: impl FnOnce() -> T,
         complete: impl FnOnce(&T, &mut Step, &Trace),
     ) -> T {
-        let open = self.0.filter(|trace| aside(|| trace.begin(step())));
+        let open = self.0.filter(|trace| out_of_line(|| trace.begin(step())));
         let result = work();
         if let Some(trace) = open {
             trace.end(|step| complete(&result, step, trace));
@@ -186,16 +188,36 @@ impl Tracer<'_> {
         result
     }
 
+    /// Runs the test of whether an exception applies.
+    #[inline]
+    pub(crate) fn exception(
+        self,
+        (cx, exception): (Context<'_>, &Arc<Exception>),
+        in_force: bool,
+        applies: impl FnOnce() -> Result<bool, ExceptionError>,
+    ) -> Result<bool, ExceptionError> {
+        let step = || Step {
+            at: Some(Path::root().key("metadata").key("name")),
+            note: (!in_force).then_some("it has expired, or is not for scans"),
+            ..Step::new(Kind::Exception(Arc::clone(exception)), exception.key())
+        };
+        let work = || {
+            self.with(|trace| selection::clauses(trace, &exception.matcher, None, cx));
+            applies()
+        };
+        self.step(step, work, |applies, step, _| step.answer(applies.clone()))
+    }
+
     /// Gives the policy's message to the violations of the check that has just ended.
     #[inline]
-    pub(crate) fn tell(self, message: &Str) {
-        self.with(|trace| trace.amend(|parent| parent.tell(message)));
+    pub(crate) fn set_message(self, message: &Str) {
+        self.with(|trace| trace.amend(|parent| parent.set_message(message)));
     }
 }
 
 /// Keeps the code of a report out of the function that makes it.
 #[cold]
 #[inline(never)]
-fn aside<T>(work: impl FnOnce() -> T) -> T {
+fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
     work()
 }

@@ -1,14 +1,11 @@
 //! The steps that say whether a rule or an exception is for a request. [`matches`] gives every answer.
 
-use std::sync::Arc;
-
-use pintle_policy::Exception;
 use pintle_policy::matcher::{Identity, Matcher, TypeName};
 use pintle_value::{Path, Value, Wildcard};
 
-use super::{Kind, Step, Trace, Tracer, label};
+use super::{Kind, Step, Trace, label};
 use crate::context::Context;
-use crate::exemption::ExceptionError;
+
 use crate::matches;
 
 pub(super) fn rule(trace: &Trace, cx: Context<'_>) {
@@ -25,30 +22,8 @@ pub(super) fn rule(trace: &Trace, cx: Context<'_>) {
     clauses(trace, &cx.entry.rule.matcher, None, cx);
 }
 
-impl Tracer<'_> {
-    /// Runs the test of whether an exception applies.
-    #[inline]
-    pub(crate) fn exception(
-        self,
-        (cx, exception): (Context<'_>, &Arc<Exception>),
-        in_force: bool,
-        applies: impl FnOnce() -> Result<bool, ExceptionError>,
-    ) -> Result<bool, ExceptionError> {
-        let step = || Step {
-            at: Some(Path::root().key("metadata").key("name")),
-            note: (!in_force).then_some("it has expired, or is not for scans"),
-            ..Step::new(Kind::Exception(Arc::clone(exception)), exception.key())
-        };
-        let work = || {
-            self.with(|trace| clauses(trace, &exception.matcher, None, cx));
-            applies()
-        };
-        self.step(step, work, |applies, step, _| step.answer(applies.clone()))
-    }
-}
-
 /// `within` is the place of the nearest part that has one.
-fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, cx: Context<'_>) {
+pub(super) fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, cx: Context<'_>) {
     let answer = || matches(matcher, cx.request, cx.outside.world());
     match matcher {
         Matcher::All(all) | Matcher::Any(all) => all.iter().for_each(|clause| clauses(trace, clause, within, cx)),

@@ -1,3 +1,5 @@
+//! The steps that a trace is made of.
+
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -120,7 +122,7 @@ impl Step {
         }
     }
 
-    pub(crate) fn give(&mut self, result: Result<&Value, impl Display>) {
+    pub(crate) fn set_result(&mut self, result: Result<&Value, impl Display>) {
         match result {
             Ok(value) => self.value = Some(value.clone()),
             Err(error) => self.error = Some(error.to_string()),
@@ -134,7 +136,7 @@ impl Step {
     }
 
     /// Makes it a violation, of the innermost field that it has read.
-    pub(crate) fn blame(&mut self) {
+    pub(crate) fn mark_violation(&mut self) {
         self.violates = true;
         let fields = self.walk().filter_map(|step| step.field.as_ref());
         self.field = fields
@@ -142,11 +144,11 @@ impl Step {
             .cloned();
     }
 
-    pub(super) fn tell(&mut self, message: &Str) {
+    pub(super) fn set_message(&mut self, message: &Str) {
         if self.violates {
             self.message.get_or_insert_with(|| message.clone());
         }
-        self.steps.iter_mut().for_each(|step| step.tell(message));
+        self.steps.iter_mut().for_each(|step| step.set_message(message));
     }
 }
 

@@ -210,6 +210,13 @@ impl Cluster {
         }
     }
 
+    pub(super) fn traced() -> Self {
+        Self {
+            trace: Some(Trace::default()),
+            ..Self::default()
+        }
+    }
+
     fn stored(&self, wanted: &ApiType, namespace: &str) -> impl Iterator<Item = &Value> {
         let is_wanted =
             move |object: &&Value| object.kind() == wanted.kind && ["", object.namespace()].contains(&namespace);

@@ -23,14 +23,12 @@ pub(super) struct Arguments<'a> {
 /// Accounts for the top level of the arguments and of the result. A function that reads deeper, or whose result can
 /// be many times the size of its arguments, accounts for that itself, beforehand.
 pub(crate) fn invoke(call: &Call, values: &[Cow<Value>], interpreter: &Interpreter) -> Result<Value, Error> {
-    let (arguments, budget) = (
-        Arguments {
-            call,
-            interpreter,
-            values,
-        },
-        interpreter.budget,
-    );
+    let arguments = Arguments {
+        call,
+        interpreter,
+        values,
+    };
+    let budget = interpreter.budget;
     budget.step(CALL_STEPS)?;
     for (position, (node, value)) in call.arguments.iter().zip(values).enumerate() {
         let expected = call.function.parameter(position);

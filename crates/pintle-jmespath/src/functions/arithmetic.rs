@@ -43,7 +43,7 @@ enum Operand {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum ArithmeticError {
     #[error("invalid operands")]
     Operand,
     #[error(transparent)]
@@ -59,11 +59,15 @@ enum Fault {
 }
 
 impl Operand {
-    fn read(value: &Value) -> Result<Self, Fault> {
+    fn read(value: &Value) -> Result<Self, ArithmeticError> {
         let written = || match value.text().parse() {
             Ok(quantity) => Ok(Self::Quantity(quantity)),
-            Err(error @ quantity::Error::Range) => Err(Fault::Quantity(error)),
-            Err(_) => value.text().parse().map(Self::Duration).map_err(|_| Fault::Operand),
+            Err(error @ quantity::Error::Range) => Err(ArithmeticError::Quantity(error)),
+            Err(_) => value
+                .text()
+                .parse()
+                .map(Self::Duration)
+                .map_err(|_| ArithmeticError::Operand),
         };
         value.as_f64().map(Self::Number).map_or_else(written, Ok)
     }
@@ -76,13 +80,13 @@ impl Operand {
         }
     }
 
-    fn apply(self, operator: Operator, other: Self) -> Result<Self, Fault> {
+    fn apply(self, operator: Operator, other: Self) -> Result<Self, ArithmeticError> {
         let (left, right) = (self.amount(), other.amount());
         if matches!(operator, Divide | FloorDivide | Modulo) && right == 0.0 {
-            return Err(Fault::ZeroDivisor);
+            return Err(ArithmeticError::ZeroDivisor);
         }
         if operator == Modulo && (left.fract() != 0.0 || right.fract() != 0.0) {
-            return Err(Fault::Fraction);
+            return Err(ArithmeticError::Fraction);
         }
         let number = |number: f64| number.is_finite().then_some(Self::Number(number));
         let duration = |nanos: Option<i64>| nanos.map(Duration::from_nanos).map(Self::Duration);
@@ -109,9 +113,9 @@ impl Operand {
             (Self::Duration(a), Modulo, Self::Duration(b)) => duration(a.nanos().checked_rem(b.nanos())),
             (Self::Duration(_), Multiply, Self::Number(_)) => scaled(left * right),
             (Self::Duration(_), Divide, Self::Number(_)) => scaled(left / right),
-            _ => return Err(Fault::Mismatch),
+            _ => return Err(ArithmeticError::Mismatch),
         };
-        result.ok_or(Fault::Range)
+        result.ok_or(ArithmeticError::Range)
     }
 }
 
@@ -134,9 +138,9 @@ pub(crate) fn calculate(operator: Operator, left: &Value, right: &Value) -> Resu
         Modulo => "modulo",
     };
     let result = Operand::read(left).and_then(|left| left.apply(operator, Operand::read(right)?));
-    result.map(Value::from).map_err(|fault| Error::Function {
+    result.map(Value::from).map_err(|error| Error::Function {
         name,
-        cause: fault.into(),
+        cause: error.into(),
     })
 }
 

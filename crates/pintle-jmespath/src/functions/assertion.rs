@@ -100,8 +100,10 @@ fn find(args: &Arguments, find: fn(&str, &str) -> Option<usize>) -> Value {
         .value(3)
         .as_f64()
         .map_or(text.len(), |end| text.len().min(end as usize));
+    if part.is_empty() {
+        return Value::Null;
+    }
     text.get(start..end)
-        .filter(|_| !part.is_empty())
         .and_then(|text| find(text, part))
         .map(|at| start + at)
         .into()

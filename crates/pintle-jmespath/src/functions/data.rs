@@ -46,9 +46,8 @@ pub(super) fn lookup(args: &Arguments) -> Result<Value, Error> {
     match (args.value(0), args.value(1).as_str(), args.number(1)) {
         (Value::Object(entries), Some(key), _) => Ok(entries.get(key).into()),
         (Value::Object(_), None, _) => Err(args.fail("the key of an object must be a string")),
-        (array, None, index) if index.fract() == 0.0 => {
-            Ok(array.items().get(index as usize).filter(|_| index >= 0.0).into())
-        }
+        (_, None, index) if index.fract() == 0.0 && index < 0.0 => Ok(Value::Null),
+        (array, None, index) if index.fract() == 0.0 => Ok(array.items().get(index as usize).into()),
         _ => Err(args.fail("the index of an array must be a whole number")),
     }
 }

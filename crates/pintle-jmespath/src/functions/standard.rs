@@ -111,11 +111,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn avg(args: &Arguments) -> Result<Value, Error> {
-    let (sum, count) = (
-        args.items(0).iter().filter_map(Value::as_f64).sum::<f64>(),
-        args.items(0).len(),
-    );
-    Ok((count > 0).then(|| number(sum / count as f64)).into())
+    let items = args.items(0);
+    if items.is_empty() {
+        return Ok(Value::Null);
+    }
+    let sum: f64 = items.iter().filter_map(Value::as_f64).sum();
+    Ok(number(sum / items.len() as f64))
 }
 
 fn contains(args: &Arguments) -> Result<Value, Error> {
@@ -160,8 +161,11 @@ fn reverse(args: &Arguments) -> Result<Value, Error> {
     })
 }
 
-/// The second argument applied to each item of the first: all numbers, or all strings.
+/// The second argument applied to each item of the first: all numbers, or all strings. A single item needs no key.
 fn sort_keys(args: &Arguments) -> Result<Vec<Value>, Error> {
+    if args.items(0).len() == 1 {
+        return Ok(vec![Value::Null]);
+    }
     let keys = Value::from(args.apply(1, args.items(0))?);
     match keys {
         Value::Array(list) if SORTABLE.admits(&keys) => Ok(list.into_vec()),

@@ -63,6 +63,15 @@ fn edge_cases() {
         ),
         ("sum(['1h', '30s'])", r#""1h0m30s""#),
         ("split('añb', '')", r#"["a","ñ","b"]"#),
+        ("[sum(`[]`), avg(`[]`)]", "[0,null]"),
+        (
+            "sum(`[null]`)",
+            "JMESPath function 'sum': invalid type for argument #1: expected array[number]|array[string], found array",
+        ),
+        (
+            "[sort_by(['a'], &size), max_by(['a'], &size), min_by(['a'], &size)]",
+            r#"[["a"],"a","a"]"#,
+        ),
         ("split('', ',')", r#"[""]"#),
         ("replace('aaa', 'a', 'b', `-1`)", r#""bbb""#),
         ("truncate('abc', `-1`)", r#""""#),

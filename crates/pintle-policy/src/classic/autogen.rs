@@ -5,7 +5,7 @@ use pintle_value::{Object, Path, Step, Value};
 use super::braces::{self, Piece};
 use super::{admission, reference};
 use crate::cel;
-use crate::matcher::TypePattern;
+use crate::matcher::{Matcher, TypePattern};
 
 /// Starts the name of every derived rule.
 pub(super) const PREFIX: &str = "autogen-";
@@ -31,8 +31,16 @@ struct Group<'a> {
     kinds: Vec<&'a str>,
 }
 
-/// The derived rules of a policy, each with the position of the rule that it comes from.
-pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<(usize, Value)> {
+/// A rule for Pod controllers.
+pub(super) struct Derived {
+    /// The position of the rule that it comes from.
+    pub(super) index: usize,
+    pub(super) written: Value,
+    /// Set if its `match` also names other kinds than its controllers. Those have no Pod template to check or change.
+    pub(super) only_for: Option<Matcher>,
+}
+
+pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<Derived> {
     let is_controller_or_pod = |kind: &Value| *kind == "Pod" || CONTROLLERS.iter().any(|(name, _)| kind == name);
     let all_kinds = rules
         .iter()
@@ -72,7 +80,16 @@ pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<(usize, Value)> {
     let for_pods = rules.iter().enumerate().filter(|(_, rule)| is_for_pods(rule));
     let groups = groups.iter().filter(|group| !group.kinds.is_empty());
     for_pods
-        .flat_map(|(index, rule)| groups.clone().map(move |group| (index, group.derive(rule))))
+        .flat_map(|(index, rule)| {
+            groups.clone().map(move |group| {
+                let written = group.derive(rule);
+                Derived {
+                    index,
+                    only_for: group.limit(&written),
+                    written,
+                }
+            })
+        })
         .collect()
 }
 
@@ -164,6 +181,14 @@ impl Group<'_> {
             }
         }
         derived
+    }
+
+    fn limit(&self, derived: &Value) -> Option<Matcher> {
+        if kinds(&derived["match"]).all(|kind| self.kinds.contains(&kind.text())) {
+            return None;
+        }
+        let controllers = self.kinds.iter().filter_map(|kind| TypePattern::parse(kind));
+        Some(Matcher::Types(controllers.collect()))
     }
 
     /// Makes a `match` or an `exclude` name the controllers where it named Pods.

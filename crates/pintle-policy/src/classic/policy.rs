@@ -10,6 +10,7 @@ use pintle_value::{Path, Value, json};
 use super::compiler::Compiler;
 use super::rule::{self, Surroundings};
 use super::{autogen, reference};
+use crate::matcher::Matcher;
 use crate::{Action, FailurePolicy, Policy, Rule, Settings};
 
 /// Names end up in labels.
@@ -67,17 +68,16 @@ pub(super) fn compile(policy: &mut Policy) {
         // Kyverno once stored the rules that it derived among the author's.
         policy.rules.retain(|rule| !rule.name.starts_with(autogen::PREFIX));
     }
-    for (index, written) in &derived {
+    for derived in &derived {
+        let path = path.key("rules").index(derived.index);
         // Its faults are those of the rule that it comes from, and have been reported.
-        let rule = rule::compile(
-            written,
-            &path.key("rules").index(*index),
-            &surroundings,
-            &mut Problems::default(),
-        );
+        let mut rule = rule::compile(&derived.written, &path, &surroundings, &mut Problems::default());
+        if let Some(controllers) = &derived.only_for {
+            rule.matcher = Matcher::All(vec![rule.matcher, controllers.clone()]);
+        }
         policy.rules.push(Arc::new(Rule { derived: true, ..rule }));
     }
-    let shown = (!derived.is_empty()).then(|| ("rules", Value::array(derived.into_iter().map(|(_, rule)| rule))));
+    let shown = (!derived.is_empty()).then(|| ("rules", Value::array(derived.into_iter().map(|it| it.written))));
     policy.autogen = Value::object(shown);
 }
 

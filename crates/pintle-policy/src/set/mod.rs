@@ -42,8 +42,7 @@ impl Entry {
     /// Makes `change` to the rule's exceptions, if this exception names the rule.
     fn change_exceptions(&mut self, member: &Arc<Ordered>, change: fn(&mut Exceptions, &Arc<Ordered>)) {
         let exception = &member.exception;
-        let mut exempted = exception.exempted.iter();
-        if exception.guard.is_some() && exempted.any(|it| it.names_rule(&self.policy.id, &self.rule.name)) {
+        if exception.guard.is_some() && exception.names_rule(&self.policy.id, &self.rule.name) {
             change(&mut self.exceptions, member);
             self.update_reads();
         }

@@ -35,7 +35,7 @@ impl Unread {
 
     #[cold]
     pub(crate) fn read(&self) -> &Object {
-        // Whatever `jiter` could pass over, it can read.
+        // The syntax was checked when `jiter` skipped this text, so reading it cannot fail.
         self.read
             .get_or_init(|| match Parser::run(self.text.as_bytes(), MAX_UNREAD_DEPTH, false) {
                 Ok(Value::Object(object)) => object,

@@ -1,3 +1,5 @@
+//! Applies a JSON Patch.
+
 use super::{Operation, unescape};
 use crate::{Array, Object, Value};
 

@@ -1,3 +1,5 @@
+//! Computes a JSON Patch.
+
 use super::{Operation, escape};
 use crate::{Object, Value};
 

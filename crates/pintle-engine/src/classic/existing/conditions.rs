@@ -7,25 +7,31 @@ use pintle_value::Value;
 
 use super::violations::Violations;
 use crate::classic::error::Error;
+use crate::classic::operator;
 use crate::classic::scope::Scope;
-use crate::classic::{operator, render};
+use crate::classic::scope::render;
 
-pub(super) fn list(condition: &Condition, scope: Scope<'_>, place: &str, found: &mut Violations) -> Result<(), Error> {
+pub(super) fn list(
+    condition: &Condition,
+    scope: Scope<'_>,
+    location: &str,
+    found: &mut Violations,
+) -> Result<(), Error> {
     let (key, value) = (scope.document(&condition.key)?, scope.document(&condition.value)?);
     scope.run.spend(operator::cost(&key, condition.operator, &value))?;
     let holds = |key: &Value, value: &Value| operator::holds(key, condition.operator, value);
     let describe = |document, result| describe(document, result, condition.operator, scope);
     match (condition.operator, &*key) {
         _ if !holds(&key, &value) => {}
-        (Operator::Order(_) | Operator::Duration(_), _) => found.add_amount(place, &key, condition.operator),
+        (Operator::Order(_) | Operator::Duration(_), _) => found.add_amount(location, &key, condition.operator),
         (operator, Value::Array(items)) if operator != Operator::Equals => {
             let offending = items
                 .iter()
                 .filter(|item| operator == Operator::NotEquals || holds(item, &value));
-            offending.for_each(|item| found.add(format!("{place} = {item}")));
+            offending.for_each(|item| found.add(format!("{location} = {item}")));
         }
         (Operator::AnyIn | Operator::AllIn, forbidden) => {
-            let identity = format!("{place} = {forbidden}{}", describe(&condition.key, &key)?);
+            let identity = format!("{location} = {forbidden}{}", describe(&condition.key, &key)?);
             // The key may be the fixed side, as in `true AnyIn containers[].privileged`.
             let count = value
                 .items()
@@ -40,10 +46,10 @@ pub(super) fn list(condition: &Condition, scope: Scope<'_>, place: &str, found: 
         {
             let is_above = operator::holds(&key, Operator::Order(Relation::Greater), &value);
             let relation = if is_above { Relation::Greater } else { Relation::Less };
-            found.add_amount(&format!("{place} {relation:?}"), &key, Operator::Order(relation));
+            found.add_amount(&format!("{location} {relation:?}"), &key, Operator::Order(relation));
         }
         _ => found.add(format!(
-            "{place}{} /{}",
+            "{location}{} /{}",
             describe(&condition.key, &key)?,
             describe(&condition.value, &value)?
         )),

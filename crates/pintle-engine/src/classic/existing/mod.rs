@@ -31,7 +31,7 @@ use crate::context::Context;
 use crate::exemption::Exemption;
 use crate::{Request, Status, assert, matching, pod_security};
 
-pub(super) fn is_excused(program: &Program, rule: &Validation, cx: Context<'_>) -> bool {
+pub(super) fn has_only_existing_violations(program: &Program, rule: &Validation, cx: Context<'_>) -> bool {
     let cx = Context {
         trace: Default::default(),
         ..cx
@@ -71,11 +71,11 @@ fn denies(check: &Check) -> bool {
 /// Whether the rule would not have let the old object be created.
 fn would_refuse_creation(program: &Program, cx: Context<'_>) -> bool {
     let (api, old) = (cx.request.api(), cx.request.old_object());
-    // The object was not created through a subresource, nor need this user have created it. A rule that is only about
-    // those therefore never met it.
+    // The old object was not created through a subresource, and perhaps not by this user. A rule that matches only a
+    // subresource or certain users may never have seen it.
     let own_api = ApiType::new(old.api_version(), old.kind(), &api.plural, api.namespaced);
-    let stranger = Value::object([("username", "system:anonymous")]);
-    let creation = Request::new(Operation::Create, own_api, old.clone()).with_user(stranger);
+    let anonymous = Value::object([("username", "system:anonymous")]);
+    let creation = Request::new(Operation::Create, own_api, old.clone()).with_user(anonymous);
     if matching::matches(&cx.entry.rule.matcher, &creation, cx.outside.world()) != Ok(true) {
         return false;
     }
@@ -90,7 +90,8 @@ fn would_refuse_creation(program: &Program, cx: Context<'_>) -> bool {
 
 /// Every violation of a request, where the rule itself stops at the first.
 fn list(program: &Program, rule: &Validation, cx: Context<'_>) -> Result<Violations, Error> {
-    let (run, mut found) = (Run::new(program, cx), Violations::default());
+    let run = Run::new(program, cx);
+    let mut found = Violations::default();
     run.scope().enter(&program.gate, |scope| {
         let exemption = &super::exemption(scope)?;
         if exemption.0.iter().any(|exception| !exception.partial) {
@@ -100,7 +101,7 @@ fn list(program: &Program, rule: &Validation, cx: Context<'_>) -> Result<Violati
             scope,
             exemption,
             subject: cx.request.object(),
-            place: "",
+            location: "",
         }
         .check(&rule.check, &mut found)
     })?;
@@ -114,7 +115,7 @@ struct Lister<'a> {
     /// What patterns apply to.
     subject: &'a Value,
     /// The loops and elements around the check.
-    place: &'a str,
+    location: &'a str,
 }
 
 impl Lister<'_> {
@@ -161,7 +162,7 @@ impl Lister<'_> {
             .all(|pattern| super::pattern::check(pattern, self.subject).is_err())
         {
             for (index, pattern) in prepared.iter().enumerate() {
-                patterns::list(pattern, self.subject, &format!("{}/{index}", self.place), found);
+                patterns::list(pattern, self.subject, &format!("{}/{index}", self.location), found);
             }
         }
         Ok(())
@@ -171,33 +172,34 @@ impl Lister<'_> {
         if !self.scope.decide(conditions)?.holds {
             return Ok(());
         }
-        found.add(self.place.to_owned());
+        found.add(self.location.to_owned());
         for (index, condition) in conditions.any.iter().chain(&conditions.all).enumerate() {
-            let place = format!("{}/{index}", self.place);
-            conditions::list(condition, self.scope, &place, found).or_else(|error| found.add_error(&place, error))?;
+            let location = format!("{}/{index}", self.location);
+            conditions::list(condition, self.scope, &location, found)
+                .or_else(|error| found.add_error(&location, error))?;
         }
         Ok(())
     }
 
     fn elements(self, index: usize, each: &ForEach<ElementCheck>, found: &mut Violations) -> Result<(), Error> {
-        let place = format!("{}/{index}", self.place);
+        let location = format!("{}/{index}", self.location);
         let elements = match self.scope.elements_to_check(each) {
             Ok(elements) => elements,
-            Err(error) => return found.add_error(&place, error),
+            Err(error) => return found.add_error(&location, error),
         };
         for (index, element) in elements.iter().enumerate() {
-            let place = &format!("{place}[{}]", entry_name(element));
+            let location = &format!("{location}[{}]", entry_name(element));
             let listed = self.scope.visit(each, (index, element), |scope| {
                 let subject = validate::subject_of(&each.body, element, self.subject)?;
                 Lister {
                     scope,
                     exemption: self.exemption,
                     subject,
-                    place,
+                    location,
                 }
                 .check(&each.body.check, found)
             });
-            listed.map(drop).or_else(|error| found.add_error(place, error))?;
+            listed.map(drop).or_else(|error| found.add_error(location, error))?;
         }
         Ok(())
     }

@@ -7,10 +7,10 @@ use super::violations::{Violations, entry_name};
 use crate::classic::pattern::{self, Checked};
 
 fn fails(checked: Checked<'_>) -> bool {
-    checked.is_err_and(|mismatch| !mismatch.is_waived())
+    checked.is_err_and(|mismatch| !mismatch.is_skip())
 }
 
-pub(super) fn list(pattern: &Pattern, value: &Value, place: &str, found: &mut Violations) {
+pub(super) fn list(pattern: &Pattern, value: &Value, location: &str, found: &mut Violations) {
     if !fails(pattern::check(pattern, value)) {
         return;
     }
@@ -18,32 +18,32 @@ pub(super) fn list(pattern: &Pattern, value: &Value, place: &str, found: &mut Vi
         (Pattern::Map(members), Value::Object(object)) => {
             members
                 .iter()
-                .for_each(|member| list_member(member, object, place, found));
+                .for_each(|member| list_member(member, object, location, found));
         }
         // A map that is absent lacks each of its fields, so that adding some of them is no new violation.
         (Pattern::Map(members), Value::Null) => {
-            found.add(format!("{place} absent"));
+            found.add(format!("{location} absent"));
             members
                 .iter()
-                .for_each(|member| list_member(member, &Object::new(), place, found));
+                .for_each(|member| list_member(member, &Object::new(), location, found));
         }
         (Pattern::Each(entry), Value::Array(items)) => {
             items
                 .iter()
-                .for_each(|item| list(entry, item, &format!("{place}[{}]", entry_name(item)), found));
+                .for_each(|item| list(entry, item, &format!("{location}[{}]", entry_name(item)), found));
         }
         (Pattern::Scalar(_), Value::Array(items)) => {
             items
                 .iter()
-                .for_each(|item| list(pattern, item, &format!("{place}[{item}]"), found));
+                .for_each(|item| list(pattern, item, &format!("{location}[{item}]"), found));
         }
-        (Pattern::Positional(_), Value::Array(_)) => found.add(format!("{place} = {value}")),
-        (_, Value::Null) => found.add(format!("{place} absent")),
-        _ => found.add(place.to_owned()),
+        (Pattern::Positional(_), Value::Array(_)) => found.add(format!("{location} = {value}")),
+        (_, Value::Null) => found.add(format!("{location} absent")),
+        _ => found.add(location.to_owned()),
     }
 }
 
-fn list_member(member: &Member, object: &Object, place: &str, found: &mut Violations) {
+fn list_member(member: &Member, object: &Object, location: &str, found: &mut Violations) {
     if !fails(pattern::check_member(member, object)) {
         return;
     }
@@ -64,13 +64,13 @@ fn list_member(member: &Member, object: &Object, place: &str, found: &mut Violat
         fields.push((written, None));
     }
     for (key, value) in fields {
-        let place = format!("{place}/{key:?}");
+        let location = format!("{location}/{key:?}");
         match (&member.check, value.unwrap_or(Value::NULL)) {
             _ if !fails(pattern::check_field(&member.check, key, value)) => {}
-            (Check::Matches(inner) | Check::Equality(inner), value) => list(inner, value, &place, found),
+            (Check::Matches(inner) | Check::Equality(inner), value) => list(inner, value, &location, found),
             // What a forbidden field holds says how much it gives, as with the path of a `hostPath`.
-            (Check::Negation, value) => found.add(format!("{place} = {value}")),
-            _ => found.add(place),
+            (Check::Negation, value) => found.add(format!("{location} = {value}")),
+            _ => found.add(location),
         }
     }
 }

@@ -28,11 +28,11 @@ impl Violations {
     }
 
     /// A place that cannot be evaluated is a violation of its own. An outage hides an unknown number, and is given back.
-    pub(super) fn add_error(&mut self, place: &str, error: Error) -> Result<(), Error> {
+    pub(super) fn add_error(&mut self, location: &str, error: Error) -> Result<(), Error> {
         if error.is_outage() {
             return Err(error);
         }
-        self.add(format!("{place} error"));
+        self.add(format!("{location} error"));
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The leaves and anchors of patterns and overlays. This only finds the way to each: the evaluators give every answer.
+//! The leaves and anchors of patterns and overlays. This only walks them: `pattern` and `merge` decide what matches.
 
 use pintle_policy::Phase;
 use pintle_policy::classic::overlay::{ListOverlay, MapOverlay, Overlay};
@@ -11,20 +11,20 @@ use crate::trace::{Kind, Step, Trace, label};
 
 /// Reports on `pattern`, or with `listed` on the entries of `anyPattern`.
 pub(in crate::classic) fn patterns(trace: &Trace, scope: Scope<'_>, all: &[&Pattern], listed: bool, subject: &Value) {
-    let counts = all.iter().all(|pattern| pattern::check(pattern, subject).is_err());
+    let is_violation = all.iter().all(|pattern| pattern::check(pattern, subject).is_err());
     let is_whole = std::ptr::eq(subject, scope.run.cx.request.object());
     let key = if listed { "anyPattern" } else { "pattern" };
-    let root = Spot::new(trace, scope, key, is_whole, trace.field(subject, &Path::root()));
+    let root = Cursor::new(trace, scope, key, is_whole, trace.field(subject, &Path::root()));
     for (index, pattern) in all.iter().enumerate() {
-        let spot = if listed {
+        let cursor = if listed {
             root.written_entry(index)
         } else {
             root.clone()
         };
-        if trace.begin(spot.heading()) {
-            spot.value(pattern, subject, counts);
+        if trace.begin(cursor.heading()) {
+            cursor.value(pattern, subject, is_violation);
             trace.end(|step| match pattern::check(pattern, subject) {
-                Err(mismatch) if mismatch.is_waived() => step.note = Some("does not apply"),
+                Err(mismatch) if mismatch.is_skip() => step.note = Some("does not apply"),
                 checked => step.holds = Some(checked.is_ok()),
             });
         }
@@ -33,19 +33,19 @@ pub(in crate::classic) fn patterns(trace: &Trace, scope: Scope<'_>, all: &[&Patt
 
 pub(in crate::classic) fn overlay(trace: &Trace, scope: Scope<'_>, overlay: &Overlay, object: &Value) {
     let base = (scope.run.cx.entry.rule.action.phase() == Phase::Mutate).then(Path::root);
-    let spot = Spot::new(trace, scope, "patchStrategicMerge", true, base);
-    if trace.begin(spot.heading()) {
-        spot.overlay(overlay, object);
+    let cursor = Cursor::new(trace, scope, "patchStrategicMerge", true, base);
+    if trace.begin(cursor.heading()) {
+        cursor.overlay(overlay, object);
         trace.end(|_| {});
     }
 }
 
 /// A place in a pattern or an overlay, together with the place in the value that it applies to.
 #[derive(Clone)]
-struct Spot<'a> {
+struct Cursor<'a> {
     trace: &'a Trace,
     at: Option<Path>,
-    /// What is at `at`. Null once the way has been lost, as it is at a key with a variable in it.
+    /// What is at `at`. It is null below a key that is not in the policy as written, such as one with a variable.
     written: &'a Value,
     /// How many levels that autogen has added are still to be passed.
     added: usize,
@@ -54,7 +54,7 @@ struct Spot<'a> {
     base: Option<Path>,
 }
 
-impl<'a> Spot<'a> {
+impl<'a> Cursor<'a> {
     fn new(trace: &'a Trace, scope: Scope<'a>, key: &str, is_whole: bool, base: Option<Path>) -> Self {
         let cx = scope.run.cx;
         let at = trace
@@ -157,34 +157,34 @@ impl<'a> Spot<'a> {
         }
     }
 
-    /// With `counts`, everything around this has failed, so that a mismatch here is a violation.
-    fn value(&self, pattern: &Pattern, value: &Value, counts: bool) {
+    /// `is_violation` says that everything around this has failed, so that a mismatch here is a reason for that.
+    fn value(&self, pattern: &Pattern, value: &Value, is_violation: bool) {
         let checked = pattern::check(pattern, value);
-        let counts = counts && fails(&checked);
+        let is_violation = is_violation && fails(&checked);
         match (pattern, value) {
             (Pattern::Map(members), Value::Object(object)) => {
-                _ = members.iter().all(|member| self.fields(member, object, counts));
+                _ = members.iter().all(|member| self.fields(member, object, is_violation));
             }
             (Pattern::Each(entry), Value::Array(items)) => {
                 items
                     .iter()
                     .enumerate()
-                    .for_each(|(index, item)| self.entry(0, index).value(entry, item, counts));
+                    .for_each(|(index, item)| self.entry(0, index).value(entry, item, is_violation));
             }
             (Pattern::Positional(entries), Value::Array(items)) if (1..=items.len()).contains(&entries.len()) => {
                 for (index, (entry, item)) in entries.iter().zip(items).enumerate() {
-                    self.entry(index, index).value(entry, item, counts);
+                    self.entry(index, index).value(entry, item, is_violation);
                 }
             }
             _ => self.trace.note(Step {
-                violates: counts,
+                violates: is_violation,
                 ..filled(self.step(None, checked.is_ok(), value), pattern)
             }),
         }
     }
 
-    /// Gives false if the member waives those after it.
-    fn fields(&self, member: &Member, object: &Object, counts: bool) -> bool {
+    /// Gives false if the member skips those after it.
+    fn fields(&self, member: &Member, object: &Object, is_violation: bool) -> bool {
         let checked = pattern::check_member(member, object);
         let (name, mut found): (&str, Vec<(&str, _)>) = match &member.key {
             Key::Exact(key) => (
@@ -205,37 +205,37 @@ impl<'a> Spot<'a> {
         };
         found.extend(found.is_empty().then_some((name, None)));
         for (key, value) in found {
-            let spot = self.member(&spell(mark(&member.check), name), key);
-            spot.field(&member.check, key, value, counts && fails(&checked));
+            let cursor = self.member(&spell(mark(&member.check), name), key);
+            cursor.field(&member.check, key, value, is_violation && fails(&checked));
         }
         checked.is_ok() || fails(&checked) || matches!(member.check, Check::Equality(_))
     }
 
-    fn field(&self, wanted: &Check, key: &str, value: Option<&Value>, counts: bool) {
+    fn field(&self, wanted: &Check, key: &str, value: Option<&Value>, is_violation: bool) {
         let checked = pattern::check_field(wanted, key, value);
-        let counts = counts && fails(&checked);
+        let is_violation = is_violation && fails(&checked);
         let step = self.step(mark(wanted), checked.is_ok(), value.unwrap_or(Value::NULL));
         match (wanted, value) {
-            (Check::Matches(pattern), _) => self.value(pattern, value.unwrap_or(Value::NULL), counts),
+            (Check::Matches(pattern), _) => self.value(pattern, value.unwrap_or(Value::NULL), is_violation),
             (Check::Conditional(pattern) | Check::Global(pattern) | Check::Equality(pattern), Some(value)) => {
-                self.anchor(step, pattern, value, counts);
+                self.anchor(step, pattern, value, is_violation);
             }
             (Check::Negation, _) => self.trace.note(Step {
                 expected: Some(Value::Null),
-                violates: counts,
+                violates: is_violation,
                 ..step
             }),
             _ => self.trace.note(Step {
-                violates: counts,
+                violates: is_violation,
                 ..step
             }),
         }
     }
 
-    fn anchor(&self, step: Step, pattern: &Pattern, value: &Value, counts: bool) {
+    fn anchor(&self, step: Step, pattern: &Pattern, value: &Value, is_violation: bool) {
         if matches!(pattern, Pattern::Scalar(_)) {
             self.trace.note(Step {
-                violates: counts,
+                violates: is_violation,
                 ..filled(step, pattern)
             });
         } else if self.trace.begin(Step {
@@ -243,7 +243,7 @@ impl<'a> Spot<'a> {
             value: None,
             ..step
         }) {
-            self.value(pattern, value, counts);
+            self.value(pattern, value, is_violation);
             self.trace.end(|_| {});
         }
     }
@@ -285,9 +285,9 @@ impl<'a> Spot<'a> {
         for guard in &map.guards {
             let (mark, found) = (Some(if guard.is_global { "<" } else { "" }), &value[guard.key.as_str()]);
             let holds = merge::holds(guard, value.as_object().unwrap_or(Object::EMPTY));
-            let spot = self.member(&spell(mark, &guard.key), &guard.key);
-            match (&guard.pattern, spot.step(mark, holds, found)) {
-                (Some(pattern), step) if !found.is_null() => spot.anchor(step, pattern, found, false),
+            let cursor = self.member(&spell(mark, &guard.key), &guard.key);
+            match (&guard.pattern, cursor.step(mark, holds, found)) {
+                (Some(pattern), step) if !found.is_null() => cursor.anchor(step, pattern, found, false),
                 (_, step) => self.trace.note(step),
             }
             if !holds {
@@ -296,16 +296,16 @@ impl<'a> Spot<'a> {
         }
         for field in &map.fields {
             let (mark, found) = (field.only_if_absent.then_some("+"), value.get(&field.key));
-            let spot = self.member(&spell(mark, &field.key), &field.key);
+            let cursor = self.member(&spell(mark, &field.key), &field.key);
             if field.only_if_absent {
-                let step = spot.step(mark, found.is_none(), found.unwrap_or(Value::NULL));
+                let step = cursor.step(mark, found.is_none(), found.unwrap_or(Value::NULL));
                 self.trace.note(Step {
                     expected: Some(Value::Null),
                     ..step
                 });
             }
             if !(field.only_if_absent && found.is_some()) {
-                spot.overlay(&field.value, found.unwrap_or(Value::NULL));
+                cursor.overlay(&field.value, found.unwrap_or(Value::NULL));
             }
         }
     }
@@ -323,7 +323,7 @@ fn filled(step: Step, pattern: &Pattern) -> Step {
 }
 
 fn fails(checked: &Checked<'_>) -> bool {
-    checked.as_ref().is_err_and(|mismatch| !mismatch.is_waived())
+    checked.as_ref().is_err_and(|mismatch| !mismatch.is_skip())
 }
 
 fn mark(check: &Check) -> Option<&'static str> {

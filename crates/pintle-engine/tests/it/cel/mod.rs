@@ -39,3 +39,34 @@ fn rules_that_name_too_many_types_are_refused() {
         "{problems}"
     );
 }
+
+#[test]
+fn a_logged_trace_has_the_steps_and_none_of_the_values() {
+    use pintle_engine::{World, evaluate};
+    use pintle_policy::{Detail, Policy, PolicySet};
+    use pintle_value::json;
+
+    let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["pods"]});
+    let spec = json!({
+        "matchConstraints": {"resourceRules": [pods]},
+        "variables": [{"name": "node", "expression": "object.spec.nodeName"}],
+        "validations": [{"expression": "variables.node == ''", "messageExpression": "variables.node"}],
+    });
+    let document = json!({"apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "spec": spec});
+    let policy = Policy::compile_with(&document, &[], Detail::Traced).unwrap();
+    let policies = PolicySet::new(vec![policy.into()], Vec::new());
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"nodeName": "rack-7"}});
+    let cluster = crate::story::Cluster::traced();
+    evaluate(
+        policies.entries(),
+        &crate::story::request(&json!({"object": pod})),
+        &cluster,
+    );
+
+    let courses = cluster.trace().unwrap().take();
+    let entry = courses.iter().find(|course| course.matched).unwrap().log_entry();
+    let failed = json!({"step": "variables.node == ''", "at": "spec.validations[0].expression", "result": false});
+    assert!(entry["steps"].items().contains(&failed), "{entry}");
+    assert_eq!(entry["results"], json!([{"result": "fail"}]));
+    assert!(!entry.to_string().contains("rack-7"), "{entry}");
+}

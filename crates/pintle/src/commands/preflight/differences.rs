@@ -1,7 +1,7 @@
 //! The entries of `docs/compatibility.md` that can be told from a policy's text. They include all of its first table.
 
 use pintle_policy::classic::Body;
-use pintle_policy::{Action, Policy, Program, Rule};
+use pintle_policy::{Action, Exception, FailurePolicy, Policy, Program, Rule};
 use pintle_value::{Path, Value};
 
 use super::shapes;
@@ -88,6 +88,14 @@ const WILDCARD_KEY: &str = "a wildcard key covers every label or annotation that
 const EXISTING_VIOLATIONS: &str =
     "an update may keep the violations that it had, and add none; Kyverno admits any update of an object that fails";
 
+const IGNORED_ERRORS: &str =
+    "a validation that is false refuses the request even after an earlier one's error; Kyverno stops at the error";
+const NULL_OBJECT: &str =
+    "oldObject of a create and object of a delete are null, as documented; in Kyverno 1.19 they are empty maps";
+const EXEMPT_OPERATIONS: &str = "only the operations that it lists are exempt; Kyverno exempts all of them";
+const OWN_NAMESPACE: &str = "unless --exceptionNamespace names one namespace, this exempts only from the policy in the \
+    exception's own namespace, as in Kyverno 1.20; write NAMESPACE/NAME for another";
+
 fn has_any(object: &Value, fields: &[&str]) -> bool {
     fields.iter().any(|field| !object[*field].is_null())
 }
@@ -134,6 +142,28 @@ fn excuses_some_violations(policy: &Policy, rule: &Rule) -> bool {
         && !written.find(&policy.source).is_some_and(is_unconditional)
 }
 
+/// Whether a CEL expression tells a null `object` or `oldObject` from an empty map.
+fn tests_for_absent_object(expression: &str) -> bool {
+    let text: String = expression.split_whitespace().collect();
+    let text = text.replace("request.object", "").replace("request.oldObject", "");
+    let tests = ["#==null", "#!=null", "#=={}", "#!={}", "size(#)", "#.size()"];
+    ["object", "oldObject"]
+        .iter()
+        .any(|name| tests.iter().any(|test| text.contains(&test.replace('#', name))))
+}
+
+pub(super) fn of_exception(exception: &Exception) -> Vec<(Path, &'static str)> {
+    let spec = Path::root().key("spec");
+    let mut found = Vec::new();
+    if !exception.covers_all_namespaces && exception.exempted.iter().any(|it| it.policy.starts_with("*/")) {
+        found.push((spec.key("policyRefs"), OWN_NAMESPACE));
+    }
+    if shapes::has_member(&exception.source["spec"]["match"], &|key, _| key == "operations") {
+        found.push((spec.key("match"), EXEMPT_OPERATIONS));
+    }
+    found
+}
+
 pub(super) fn of(policy: &Policy) -> Vec<(Path, &'static str)> {
     // Once for a policy, since this is the default and concerns most enforced rules.
     let excusing = policy.rules.iter().find(|rule| excuses_some_violations(policy, rule));
@@ -143,6 +173,16 @@ pub(super) fn of(policy: &Policy) -> Vec<(Path, &'static str)> {
             .iter()
             .filter(|(field, applies, _)| key == *field && applies(value));
         found.extend(applying.map(|(_, _, difference)| (path.clone(), *difference)));
+        if policy.id.kind.is_classic() {
+            return;
+        }
+        if key == "expression" && tests_for_absent_object(value.text()) {
+            found.push((path.clone(), NULL_OBJECT));
+        }
+        let ignores_errors = policy.settings.failure_policy == FailurePolicy::Ignore;
+        if key == "validations" && ignores_errors && value.items().len() > 1 {
+            found.push((path.clone(), IGNORED_ERRORS));
+        }
     });
     found
 }

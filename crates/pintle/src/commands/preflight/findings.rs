@@ -106,6 +106,12 @@ impl Findings {
         } else if let Some(exception) = Exception::compile(document) {
             self.exceptions += 1;
             self.add_problems(&exception.problems, subject);
+            for (path, difference) in differences::of_exception(&exception) {
+                self.add(
+                    Section::Difference,
+                    format_args!("{}: {path}: {difference}", subject(&path)),
+                );
+            }
         } else if installation::is_controller(document) {
             settings::check_flags(&subject(&Path::root()), installation::flags(document), self);
         }

@@ -15,7 +15,7 @@ const NAMED: [&str; 7] = [
 ];
 
 /// Whether some member, at any depth, passes a test of its key and its value.
-fn has_member(shape: &Value, test: &impl Fn(&str, &Value) -> bool) -> bool {
+pub(super) fn has_member(shape: &Value, test: &impl Fn(&str, &Value) -> bool) -> bool {
     shape.items().iter().any(|item| has_member(item, test))
         || shape
             .entries()

@@ -222,6 +222,9 @@ pub(super) struct Admission {
     /// Log every patch, other than those to Secrets
     #[arg(long, env = "FLAG_DUMP_PATCHES")]
     pub(super) dump_patches: bool,
+    /// Log the steps of each rule that matches a review, without the values that it read
+    #[arg(long)]
+    pub(super) enable_decision_traces: bool,
     /// The Secret that holds the certificate authority [default: SERVICE.NAMESPACE.svc.kyverno-tls-ca]
     #[arg(long)]
     pub(super) ca_secret_name: Option<String>,

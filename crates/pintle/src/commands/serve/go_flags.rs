@@ -14,7 +14,7 @@ const INERT: &str = "\
     crdWatcher leaderElectionRetryPeriod autogenV2 enableGlobalContext autoDeleteWebhooks \
     webhookRegistrationTimeout maxAuditWorkers maxAuditCapacity maxBackgroundReports \
     aggregationWorkers reportsChunkSize reportsCRDsSanityChecks \
-    metricsTLSKeyAlgorithm metricsRenewBefore protectGenerationLabels enableDecisionTraces \
+    metricsTLSKeyAlgorithm metricsRenewBefore protectGenerationLabels \
     alsologtostderrthreshold legacy_stderr_threshold_behavior";
 
 /// The flags, and the names of those given that have no effect. A name in [`INERT`] that [`Flags`] has is not inert.

@@ -162,6 +162,7 @@ impl Flags {
             shadow: self.shadow,
             dump_payload: admission.dump_payload,
             dump_patches: admission.dump_patches,
+            decision_traces: admission.enable_decision_traces,
             issuing: (!admission.disable_cert_manager_controller).then_some(issuing),
             accounts: Accounts {
                 background,

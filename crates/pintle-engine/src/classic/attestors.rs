@@ -10,14 +10,14 @@ use crate::world::{self, Finding};
 use crate::{Reason, Verdict};
 
 /// Why something does not count as signed.
-pub(super) enum Objection {
+pub(super) enum Unverified {
     Refused(String),
-    /// It could not be found out.
+    /// An outage kept it from being verified.
     Undecided(String),
 }
 
-impl Objection {
-    pub(super) fn worded(self, word: impl FnOnce(String) -> String) -> Self {
+impl Unverified {
+    pub(super) fn map_message(self, word: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Refused(cause) => Self::Refused(word(cause)),
             Self::Undecided(cause) => Self::Undecided(word(cause)),
@@ -32,8 +32,8 @@ impl Objection {
     }
 }
 
-impl From<world::Error> for Objection {
-    /// A registry that says no has answered.
+impl From<world::Error> for Unverified {
+    /// An image or a signature that the registry does not have is a definite answer, and not an outage.
     fn from(error: world::Error) -> Self {
         match error {
             world::Error::NotFound(cause) => Self::Refused(cause),
@@ -42,7 +42,7 @@ impl From<world::Error> for Objection {
     }
 }
 
-impl From<Error> for Objection {
+impl From<Error> for Unverified {
     fn from(error: Error) -> Self {
         if error.is_outage() {
             Self::Undecided(error.to_string())
@@ -53,44 +53,51 @@ impl From<Error> for Objection {
 }
 
 /// The documents that were signed.
-pub(super) fn signed(finding: Result<Finding, world::Error>) -> Result<pintle_value::Value, Objection> {
+pub(super) fn signed(finding: Result<Finding, world::Error>) -> Result<pintle_value::Value, Unverified> {
     match finding? {
         Finding::Verified(documents) => Ok(documents),
-        Finding::Refused(cause) => Err(Objection::Refused(cause.into())),
+        Finding::Refused(cause) => Err(Unverified::Refused(cause.into())),
     }
 }
 
-/// A quorum that was not reached. The objection names each member by its path.
-pub(super) struct Shortfall {
+/// A quorum that was not reached. Its message names each member by its path.
+pub(super) struct TooFewSignatures {
     pub(super) verified: usize,
     pub(super) needed: usize,
-    pub(super) objection: Objection,
+    pub(super) unverified: Unverified,
 }
 
-pub(super) type Ask<'a> = dyn FnMut(&Arc<Signer>) -> Result<(), Objection> + 'a;
+pub(super) type Verify<'a> = dyn FnMut(&Arc<Signer>) -> Result<(), Unverified> + 'a;
 
 /// Every quorum must be reached. `path` leads to the field that holds `attestors`.
-pub(super) fn all(quorums: &[Quorum], path: &dyn Fn() -> String, ask: &mut Ask<'_>) -> Result<(), Shortfall> {
+pub(super) fn all(
+    quorums: &[Quorum],
+    path: &dyn Fn() -> String,
+    verify: &mut Verify<'_>,
+) -> Result<(), TooFewSignatures> {
     let mut numbered = quorums.iter().enumerate();
-    numbered.try_for_each(|(index, quorum)| poll(quorum, &|| format!("{}.attestors[{index}]", path()), ask))
+    numbered.try_for_each(|(index, quorum)| check_quorum(quorum, &|| format!("{}.attestors[{index}]", path()), verify))
 }
 
-/// Asks no more members than it must. The result is undecided only if those who could not be asked might have settled it.
-fn poll(quorum: &Quorum, path: &dyn Fn() -> String, ask: &mut Ask<'_>) -> Result<(), Shortfall> {
-    let (mut verified, mut undecided, mut causes) = (0, 0, Vec::new());
+/// Stops once enough attestors have signed. It is undecided only if those that could not be checked might have sufficed.
+fn check_quorum(quorum: &Quorum, path: &dyn Fn() -> String, verify: &mut Verify<'_>) -> Result<(), TooFewSignatures> {
+    let mut verified = 0;
+    let mut undecided = 0;
+    let mut causes = Vec::new();
     for (index, member) in quorum.members.iter().enumerate() {
         let place = |field: &str| format!("{}.entries[{index}]{field}", path());
         let answer = match member {
-            Member::Signer(field, signer) => {
-                ask(signer).map_err(|objection| objection.worded(|cause| format!("{}: {cause}", place(field))))
+            Member::Signer(field, signer) => verify(signer)
+                .map_err(|unverified| unverified.map_message(|cause| format!("{}: {cause}", place(field)))),
+            Member::Nested(inner) => {
+                check_quorum(inner, &|| place(".attestor"), verify).map_err(|shortfall| shortfall.unverified)
             }
-            Member::Nested(inner) => poll(inner, &|| place(".attestor"), ask).map_err(|short| short.objection),
         };
         match answer {
             Ok(()) if verified + 1 >= quorum.needed => return Ok(()),
             Ok(()) => verified += 1,
-            Err(Objection::Refused(cause)) => causes.push(cause),
-            Err(Objection::Undecided(cause)) => {
+            Err(Unverified::Refused(cause)) => causes.push(cause),
+            Err(Unverified::Undecided(cause)) => {
                 undecided += 1;
                 causes.push(cause);
             }
@@ -104,13 +111,13 @@ fn poll(quorum: &Quorum, path: &dyn Fn() -> String, ask: &mut Ask<'_>) -> Result
         ));
     }
     let kind = if verified + undecided >= quorum.needed {
-        Objection::Undecided
+        Unverified::Undecided
     } else {
-        Objection::Refused
+        Unverified::Refused
     };
-    Err(Shortfall {
+    Err(TooFewSignatures {
         verified,
         needed: quorum.needed,
-        objection: kind(causes.join("; ")),
+        unverified: kind(causes.join("; ")),
     })
 }

@@ -4,11 +4,11 @@ use pintle_value::{Value, Wildcard};
 
 use crate::images;
 
-/// The most differences that are told.
+/// The most differences that a message lists.
 const MAX_DIFFERENCES: usize = 20;
 
-/// Fields that the server, kubectl and deployment tools keep, whatever the manifest says.
-const KEPT: [&str; 15] = [
+/// Fields that the API server, kubectl and deployment tools set, whatever the manifest says.
+const NEVER_COMPARED: [&str; 15] = [
     "status",
     "metadata.namespace",
     "metadata.uid",
@@ -110,26 +110,26 @@ pub(super) struct Comparison<'a> {
 
 /// One path, and what each version has there.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Field<'a> {
     path: &'a str,
     /// False under a key with a dot in it, which is a user's own and could spell the path of a default.
     is_field: bool,
     before: &'a Value,
-    filled: Option<&'a Value>,
+    defaulted: Option<&'a Value>,
     after: &'a Value,
 }
 
 impl Comparison<'_> {
-    /// Each as `{key, values: {before, after}}`. `filled` is what the API server makes of `signed`: the object may agree
+    /// Each as `{key, values: {before, after}}`. `defaulted` is what the API server makes of `signed`: the object may agree
     /// with either, field by field, since some values are new each time.
-    pub(super) fn differences(&self, signed: &Value, filled: Option<&Value>) -> Vec<Value> {
+    pub(super) fn differences(&self, signed: &Value, defaulted: Option<&Value>) -> Vec<Value> {
         let mut found = Vec::new();
         self.compare(
-            Place {
+            Field {
                 path: "",
                 is_field: true,
                 before: signed,
-                filled,
+                defaulted,
                 after: self.object,
             },
             &mut found,
@@ -139,20 +139,20 @@ impl Comparison<'_> {
 
     fn compare(
         &self,
-        Place {
+        Field {
             path,
             is_field,
             before,
-            filled,
+            defaulted,
             after,
-        }: Place<'_>,
+        }: Field<'_>,
         found: &mut Vec<Value>,
     ) {
-        let is_ignored = || KEPT.contains(&path) || self.ignored.iter().any(|pattern| pattern.matches(path));
-        if before == after || filled == Some(after) || found.len() >= MAX_DIFFERENCES || is_ignored() {
+        let is_ignored = || NEVER_COMPARED.contains(&path) || self.ignored.iter().any(|pattern| pattern.matches(path));
+        if before == after || defaulted == Some(after) || found.len() >= MAX_DIFFERENCES || is_ignored() {
             return;
         }
-        if is_field && before.is_null() && self.is_given_to_pods(path, after) {
+        if is_field && before.is_null() && self.is_pod_default(path, after) {
             return;
         }
         let size = |value: &Value| value.entries().len() + value.items().len();
@@ -164,13 +164,13 @@ impl Comparison<'_> {
                 } else {
                     format!("{path}.{step}")
                 };
-                let (is_field, filled) = (is_field && !step.contains('.'), filled.map(child));
+                let (is_field, defaulted) = (is_field && !step.contains('.'), defaulted.map(child));
                 self.compare(
-                    Place {
+                    Field {
                         path,
                         is_field,
                         before: child(before),
-                        filled,
+                        defaulted,
                         after: child(after),
                     },
                     found,
@@ -191,8 +191,9 @@ impl Comparison<'_> {
         }
     }
 
-    /// The defaults that patterns cannot tell from a privilege: two tolerations, and the older name of a field.
-    fn is_given_to_pods(&self, path: &str, value: &Value) -> bool {
+    /// The Pod defaults that need more than a pattern: the two default tolerations, and `serviceAccount`, which must equal
+    /// `serviceAccountName`.
+    fn is_pod_default(&self, path: &str, value: &Value) -> bool {
         let Some(spec) = images::pod_spec(self.object.kind()) else {
             return false;
         };

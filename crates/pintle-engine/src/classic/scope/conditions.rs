@@ -6,26 +6,26 @@ use pintle_policy::classic::template::Template;
 use pintle_value::{Array, Value};
 use smallvec::SmallVec;
 
-use super::error::Error;
+use super::Scope;
 use super::inputs::Inputs;
-use super::operator;
-use super::scope::Scope;
+use crate::classic::error::Error;
+use crate::classic::operator;
 
-pub(super) struct Decision<'c> {
-    pub(super) holds: bool,
+pub(in crate::classic) struct Decision<'c> {
+    pub(in crate::classic) holds: bool,
     /// The messages of the conditions that made it so.
-    pub(super) reasons: SmallVec<[&'c Template; 2]>,
+    pub(in crate::classic) reasons: SmallVec<[&'c Template; 2]>,
 }
 
-/// What came of a body that stands behind a gate.
-pub(super) enum Passage<'c, T> {
-    Through(T),
-    Stopped(Decision<'c>),
+/// The result of a body that runs only if its preconditions hold.
+pub(in crate::classic) enum Gated<'c, T> {
+    Ran(T),
+    Skipped(Decision<'c>),
 }
 
-impl<T> Passage<'_, T> {
-    pub(super) fn through(self) -> Option<T> {
-        if let Self::Through(result) = self {
+impl<T> Gated<'_, T> {
+    pub(in crate::classic) fn result(self) -> Option<T> {
+        if let Self::Ran(result) = self {
             Some(result)
         } else {
             None
@@ -34,7 +34,7 @@ impl<T> Passage<'_, T> {
 }
 
 impl Scope<'_> {
-    pub(super) fn test(self, condition: &Condition) -> Result<bool, Error> {
+    pub(in crate::classic) fn test(self, condition: &Condition) -> Result<bool, Error> {
         self.trace_condition(condition, || {
             let key = self
                 .document(&condition.key)
@@ -49,18 +49,19 @@ impl Scope<'_> {
     }
 
     /// Stops at the first condition of `any` that holds, and at the first of `all` that does not.
-    pub(super) fn decide(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
-        self.trace_decision(conditions, || self.weigh(conditions))
+    pub(in crate::classic) fn decide(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
+        self.trace_decision(conditions, || self.evaluate_conditions(conditions))
     }
 
-    fn weigh(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
-        let mut reasons = [SmallVec::new(), SmallVec::new()];
+    fn evaluate_conditions(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
+        let mut met = SmallVec::new();
+        let mut unmet = SmallVec::new();
         let mut some_gives = |list, wanted| -> Result<bool, Error> {
             for condition in <&[Condition]>::into_iter(list) {
                 let holds = self.test(condition)?;
-                let [against, in_favour] = &mut reasons;
                 if !condition.message.is_empty() {
-                    if holds { in_favour } else { against }.push(&condition.message);
+                    let messages = if holds { &mut met } else { &mut unmet };
+                    messages.push(&condition.message);
                 }
                 if holds == wanted {
                     return Ok(true);
@@ -68,17 +69,17 @@ impl Scope<'_> {
             }
             Ok(false)
         };
-        let any = some_gives(&conditions.any, true)? || !conditions.needs_any;
-        let holds = !some_gives(&conditions.all, false)? && any;
-        let [against, in_favour] = reasons;
+        let any_holds = some_gives(&conditions.any, true)? || !conditions.needs_any;
+        let all_hold = !some_gives(&conditions.all, false)?;
+        let holds = any_holds && all_hold;
         Ok(Decision {
             holds,
-            reasons: if holds { in_favour } else { against },
+            reasons: if holds { met } else { unmet },
         })
     }
 
     /// Joins a message and a decision's reasons. A part whose variables cannot be resolved is left out.
-    pub(super) fn explain(self, opening: &str, decision: &Decision<'_>) -> String {
+    pub(in crate::classic) fn explain(self, opening: &str, decision: &Decision<'_>) -> String {
         let reasons = decision.reasons.iter().filter_map(|reason| self.text(reason).ok());
         reasons.fold(opening.to_owned(), |joined, reason| {
             if joined.is_empty() {
@@ -90,25 +91,25 @@ impl Scope<'_> {
     }
 
     /// Defines a gate's variables, and runs the body with them if its preconditions hold.
-    pub(super) fn enter<T>(
+    pub(in crate::classic) fn enter<T>(
         self,
         gate: &Gate,
         body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
-    ) -> Result<Passage<'_, T>, Error> {
+    ) -> Result<Gated<'_, T>, Error> {
         self.with_context(&gate.context, |scope| {
             let decision = scope
                 .decide(&gate.preconditions)
                 .map_err(Error::during("failed to evaluate preconditions"))?;
             Ok(if decision.holds {
-                Passage::Through(body(scope)?)
+                Gated::Ran(body(scope)?)
             } else {
-                Passage::Stopped(decision)
+                Gated::Skipped(decision)
             })
         })
     }
 
     /// The elements of a loop. A value that is not a list is its only element.
-    pub(super) fn elements<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
+    pub(in crate::classic) fn elements<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
         self.trace_list(each, || {
             Ok(
                 match self
@@ -125,7 +126,7 @@ impl Scope<'_> {
 
     /// As [`Scope::elements`], for a check. A list that the request or an element lacks is empty. One that is missing
     /// from what was looked up is an error, or removing a deny list would admit everything.
-    pub(super) fn elements_to_check<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
+    pub(in crate::classic) fn elements_to_check<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
         self.elements(each).or_else(|error| {
             let is_in_request = |inputs: Inputs| !inputs.has_look_up && !inputs.has_unknown_name;
             if error.is_absent_field() && self.inputs_of_query(&each.list).is_ok_and(is_in_request) {
@@ -136,7 +137,7 @@ impl Scope<'_> {
     }
 
     /// Runs a loop's body for one element, unless that is null or fails the loop's preconditions.
-    pub(super) fn visit<T, R>(
+    pub(in crate::classic) fn visit<T, R>(
         self,
         each: &ForEach<T>,
         (index, element): (usize, &Value),
@@ -146,7 +147,7 @@ impl Scope<'_> {
             return Ok(None);
         }
         self.trace_element(each, (index, element), || {
-            self.with_element(element, index, |scope| Ok(scope.enter(&each.gate, body)?.through()))
+            self.with_element(element, index, |scope| Ok(scope.enter(&each.gate, body)?.result()))
         })
     }
 }

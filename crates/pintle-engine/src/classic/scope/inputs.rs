@@ -6,35 +6,35 @@ use pintle_policy::classic::context::{Entry, Source};
 use pintle_policy::classic::template::{Document, Part, Query, Template};
 use pintle_value::Value;
 
-use super::error::Error;
-use super::scope::{MAX_LOADING, Scope};
+use super::{MAX_LOADING, Scope};
+use crate::classic::error::Error;
 
 #[derive(Default)]
-pub(super) struct Inputs {
+pub(in crate::classic) struct Inputs {
     /// What stands at each path that is read. Null for one that leads nowhere.
-    pub(super) values: Vec<Value>,
+    pub(in crate::classic) values: Vec<Value>,
     /// Whether anything is done besides following paths and giving defaults.
-    pub(super) is_computed: bool,
+    pub(in crate::classic) is_computed: bool,
     /// Whether a path begins with a context entry that reads from outside.
-    pub(super) has_look_up: bool,
+    pub(in crate::classic) has_look_up: bool,
     /// Whether a path begins with a name that nothing defines.
-    pub(super) has_unknown_name: bool,
+    pub(in crate::classic) has_unknown_name: bool,
     /// How many variables deep the search is.
     depth: usize,
 }
 
 impl Scope<'_> {
-    pub(super) fn inputs_of_document(self, document: &Document) -> Result<Inputs, Error> {
+    pub(in crate::classic) fn inputs_of_document(self, document: &Document) -> Result<Inputs, Error> {
         let mut inputs = Inputs::default();
         inputs.add_document(document, self).map(|()| inputs)
     }
 
-    pub(super) fn inputs_of_query(self, query: &Query) -> Result<Inputs, Error> {
+    pub(in crate::classic) fn inputs_of_query(self, query: &Query) -> Result<Inputs, Error> {
         let mut inputs = Inputs::default();
         inputs.add_query(query, self).map(|()| inputs)
     }
 
-    pub(super) fn inputs_of_name(self, name: &str) -> Result<Inputs, Error> {
+    pub(in crate::classic) fn inputs_of_name(self, name: &str) -> Result<Inputs, Error> {
         let mut inputs = Inputs::default();
         inputs.add_path(name, &[], self).map(|()| inputs)
     }

@@ -7,8 +7,8 @@ use pintle_jmespath::Expression;
 use pintle_policy::classic::template::{Document, Part, Prepared, Query, Template};
 use pintle_value::{Str, Value, json, yaml};
 
-use super::error::Error;
-use super::scope::Scope;
+use super::Scope;
+use crate::classic::error::Error;
 use crate::secrecy;
 
 /// The longest string that variables may be filled into.
@@ -19,7 +19,7 @@ const MAX_DOCUMENT: usize = 32 << 20;
 const MAX_DEPTH: usize = 256;
 
 impl Scope<'_> {
-    pub(super) fn query(self, query: &Query) -> Result<Value, Error> {
+    pub(in crate::classic) fn query(self, query: &Query) -> Result<Value, Error> {
         self.with_expression(query, |expression| {
             self.trace_query(expression, None, || {
                 self.load_ahead(expression);
@@ -30,7 +30,7 @@ impl Scope<'_> {
     }
 
     /// Evaluates a query on a document, and not on the variables.
-    pub(super) fn project(self, query: &Query, document: &Value) -> Result<Value, Error> {
+    pub(in crate::classic) fn project(self, query: &Query, document: &Value) -> Result<Value, Error> {
         self.with_expression(query, |expression| {
             self.trace_query(expression, Some(document), || expression.search(document, &self))
         })
@@ -61,7 +61,7 @@ impl Scope<'_> {
         }
     }
 
-    pub(super) fn assemble(self, template: &Template) -> Result<Expression, Error> {
+    pub(in crate::classic) fn assemble(self, template: &Template) -> Result<Expression, Error> {
         let filled = self.value(template)?;
         let not_text = Error::Type {
             expected: "a string for a JMESPath expression",
@@ -72,7 +72,7 @@ impl Scope<'_> {
     }
 
     /// Fills in a template as a string, in which a value that is not one is written as JSON.
-    pub(super) fn text(self, template: &Template) -> Result<Str, Error> {
+    pub(in crate::classic) fn text(self, template: &Template) -> Result<Str, Error> {
         if let [Part::Text(text)] = &*template.parts {
             return Ok(text.clone());
         }
@@ -99,7 +99,7 @@ impl Scope<'_> {
         }
     }
 
-    pub(super) fn document<'d>(self, document: &'d Document) -> Result<Cow<'d, Value>, Error> {
+    pub(in crate::classic) fn document<'d>(self, document: &'d Document) -> Result<Cow<'d, Value>, Error> {
         let value = self.fill(document)?;
         // Only a list or a map around variables can be larger than what they give.
         if matches!(document, Document::List(_) | Document::Map(_)) {
@@ -131,7 +131,7 @@ impl Scope<'_> {
         }))
     }
 
-    pub(super) fn prepare<'p, T: Clone>(
+    pub(in crate::classic) fn prepare<'p, T: Clone>(
         self,
         prepared: &'p Prepared<T>,
         build: impl FnOnce(&Value) -> Result<T, Error>,
@@ -149,7 +149,7 @@ impl Scope<'_> {
 }
 
 /// About the length of the value as JSON, if that and its depth are within the limits.
-pub(super) fn size(value: &Value) -> Result<usize, Error> {
+pub(in crate::classic) fn size(value: &Value) -> Result<usize, Error> {
     let mut bytes = 0;
     measure(value, MAX_DEPTH, &mut bytes).map(|()| bytes)
 }

@@ -4,13 +4,13 @@ use pintle_policy::classic::context::{Entry, Source};
 use pintle_policy::classic::template::Document;
 use pintle_value::Value;
 
-use super::error::Error;
+use super::Scope;
 use super::render;
-use super::scope::Scope;
+use crate::classic::error::Error;
 use crate::world::{self, ApiPath, HttpCall};
 
 /// The entry's value, or `None` if its source is not available and the user has given a value in its place.
-pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Error> {
+pub(in crate::classic) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Error> {
     let is_variable = matches!(entry.source, Source::Value(_) | Source::Query(_));
     let loaded = fetch(&entry.source, scope).and_then(|value| {
         let picking = if is_variable { scope } else { scope.on_look_up() };
@@ -28,7 +28,7 @@ pub(super) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Option<Value>, Er
     match loaded {
         Ok(value) => Ok(Some(value)),
         Err(Error::World(world::Error::Unavailable(_))) if scope.run.has_preset(&entry.name) => Ok(None),
-        Err(error) if error.is_exhaustion() || (is_variable && error.is_outage()) => Err(error),
+        Err(error) if error.is_over_limit() || (is_variable && error.is_outage()) => Err(error),
         // The default is for a call that fails, and these were never made.
         Err(error @ Error::World(world::Error::Confined { .. } | world::Error::Unavailable(_))) => Err(error),
         Err(error) => match &entry.default {

@@ -1,4 +1,13 @@
-//! The variables that a rule sees. Each `context`, element and target adds a layer on the stack, and takes it away.
+//! The variables that a rule sees, and everything that is evaluated with them.
+//!
+//! Each `context`, `foreach` element and target adds a layer to a [`Scope`] for as long as its body runs. A layer lives
+//! on the call stack, so no variable can leak into the next element or rule.
+
+mod conditions;
+mod inputs;
+mod load;
+pub(super) mod render;
+mod trace;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -9,26 +18,27 @@ use pintle_policy::classic::context::Entry;
 use pintle_policy::matcher::Operation;
 use pintle_value::{Object, Str, Value};
 
-use super::error::Error;
-use super::load;
-use super::run::Run;
+pub(super) use self::conditions::Gated;
+use crate::classic::error::Error;
+
+use crate::classic::run::Run;
 
 /// How many context entries may wait for one another.
-pub(super) const MAX_LOADING: usize = 50;
+pub(in crate::classic) const MAX_LOADING: usize = 50;
 /// How many elements the loops of one rule may visit together.
 const MAX_ELEMENTS: usize = 1_000_000;
 
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
-    pub(super) run: &'a Run<'a>,
+pub(in crate::classic) struct Scope<'a> {
+    pub(in crate::classic) run: &'a Run<'a>,
     layer: Option<&'a Layer<'a>>,
-    /// Whether the expression stands in braces, where the object of a delete is its old object.
+    /// Whether the expression is within `{{ }}`. There, `request.object` of a delete is the object being deleted.
     in_braces: bool,
-    /// Whether a projection is picking from the answer to a look-up.
+    /// Whether the expression is the `jmesPath` of a look-up, and so reads that look-up's answer.
     on_look_up: bool,
 }
 
-pub(super) struct Layer<'a> {
+pub(in crate::classic) struct Layer<'a> {
     outer: Scope<'a>,
     names: Names<'a>,
 }
@@ -50,7 +60,7 @@ enum Names<'a> {
 type Slot = OnceCell<Result<Option<Value>, Error>>;
 
 impl<'a> Scope<'a> {
-    pub(super) fn new(run: &'a Run<'a>) -> Self {
+    pub(in crate::classic) fn new(run: &'a Run<'a>) -> Self {
         Self {
             run,
             layer: None,
@@ -59,14 +69,14 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub(super) fn in_braces(self) -> Self {
+    pub(in crate::classic) fn in_braces(self) -> Self {
         Self {
             in_braces: true,
             ..self
         }
     }
 
-    pub(super) fn on_look_up(self) -> Self {
+    pub(in crate::classic) fn on_look_up(self) -> Self {
         Self {
             on_look_up: true,
             ..self
@@ -80,15 +90,15 @@ impl<'a> Scope<'a> {
         })
     }
 
-    pub(super) fn with<T>(self, name: &'static str, value: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
+    pub(in crate::classic) fn with<T>(self, name: &'static str, value: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
         self.within(Names::One(name, value), body)
     }
 
-    pub(super) fn with_members<T>(self, object: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
+    pub(in crate::classic) fn with_members<T>(self, object: &Value, body: impl FnOnce(Scope<'_>) -> T) -> T {
         self.within(Names::Members(object), body)
     }
 
-    pub(super) fn with_element<T>(
+    pub(in crate::classic) fn with_element<T>(
         self,
         value: &Value,
         index: usize,
@@ -108,7 +118,7 @@ impl<'a> Scope<'a> {
         self.within(Names::Element { value, index, depth }, body)
     }
 
-    pub(super) fn with_context<T>(
+    pub(in crate::classic) fn with_context<T>(
         self,
         entries: &[Entry],
         body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
@@ -127,7 +137,7 @@ impl<'a> Scope<'a> {
         std::iter::successors(self.layer, |layer| layer.outer.layer)
     }
 
-    /// Loads an entry of a context that stands on this scope. It sees only the entries before it.
+    /// Loads an entry of a context that is declared directly within this scope. It sees only the entries before it.
     fn entry<'s>(self, entries: &[Entry], slots: &'s [Slot], index: usize) -> Result<Option<&'s Value>, Error> {
         let (Some((entry, earlier)), Some(slot)) =
             (entries.get(..=index).and_then(<[_]>::split_last), slots.get(index))
@@ -149,7 +159,11 @@ impl<'a> Scope<'a> {
     }
 
     /// If a context entry has this name, runs `body` on it in the scope that it is loaded in.
-    pub(super) fn with_definition<T>(self, name: &str, body: impl FnOnce(&Entry, Scope<'_>) -> T) -> Option<T> {
+    pub(in crate::classic) fn with_definition<T>(
+        self,
+        name: &str,
+        body: impl FnOnce(&Entry, Scope<'_>) -> T,
+    ) -> Option<T> {
         let (outer, (entry, earlier), slots) = self.layers().find_map(|layer| {
             let Names::Context(entries, slots) = layer.names else {
                 return None;
@@ -162,7 +176,7 @@ impl<'a> Scope<'a> {
 
     /// While an entry is loading, loads the entries that its expression names before the expression runs. A chain of
     /// entries then needs stack for one expression, and not for all of them at once.
-    pub(super) fn load_ahead(self, expression: &Expression) {
+    pub(in crate::classic) fn load_ahead(self, expression: &Expression) {
         if self.run.loading.get() == 0 {
             return;
         }
@@ -175,7 +189,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub(super) fn variable(self, name: &str) -> Result<Option<Cow<'a, Value>>, Error> {
+    pub(in crate::classic) fn variable(self, name: &str) -> Result<Option<Cow<'a, Value>>, Error> {
         let found = self.look_up(name)?;
         let request = self.run.cx.request;
         if self.in_braces && request.operation() == Operation::Delete && name == "request" {
@@ -235,7 +249,7 @@ impl Environment for Scope<'_> {
         Ok(self.run.cx.outside.world().addresses(host)?)
     }
 
-    /// A deny list whose key has gone from its ConfigMap is not an empty list.
+    /// Only the request may lack a list. If a key is missing from a ConfigMap, a deny list must not count as empty.
     fn is_optional(&self, name: &str) -> bool {
         if name.is_empty() {
             !self.on_look_up
