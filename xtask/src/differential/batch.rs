@@ -1,5 +1,7 @@
 //! Many policies and resources in one run, since a peer may take far longer to start than to evaluate.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use pintle_value::{Value, json};
 
@@ -80,7 +82,10 @@ impl Case {
 
 impl Pair {
     pub(super) fn compare(&self, batch: &[(Case, Vec<Value>)]) -> Result<Comparison> {
-        let (mut cases, mut resources, mut pairs) = (Vec::new(), Vec::<Value>::new(), Vec::new());
+        let mut cases = Vec::new();
+        let mut resources = Vec::new();
+        let mut identities = HashSet::new();
+        let mut pairs = Vec::new();
         for (index, (case, subjects)) in batch.iter().enumerate() {
             let name = format!("p{index}");
             cases.push(case.named(&name));
@@ -89,16 +94,15 @@ impl Pair {
                 if case.mutates() {
                     placed.set(&["metadata", "namespace"], name.as_str());
                 }
-                pairs.push((case, subject, name.clone(), super::cli::identity(&placed)));
-                if !resources.contains(&placed) {
+                let identity = super::cli::identity(&placed);
+                if identities.insert(identity.clone()) {
                     resources.push(placed);
                 }
+                pairs.push((case, subject, name.clone(), identity));
             }
         }
-        let (ours, peer) = (
-            self.ours.apply(&cases, &resources)?,
-            self.peer.apply(&cases, &resources)?,
-        );
+        let ours = self.ours.apply(&cases, &resources)?;
+        let peer = self.peer.apply(&cases, &resources)?;
         // One policy can make a CLI crash, or give up on all of them.
         if (ours.is_none() || peer.is_none()) && batch.len() > 1 {
             let (left, right) = batch.split_at(batch.len() / 2);

@@ -24,6 +24,27 @@ const KNOWN: &[(&str, Test)] = &[
     ),
     ("in set operators, lists and maps match no wildcard", is_nested_in_set),
     (
+        "text that is not a number is outside every range",
+        is_text_against_range,
+    ),
+    ("sum and avg of an empty list, and sum of one odd item", is_odd_sum),
+    ("a default is used if a jmesPath gives null", is_default_for_null),
+    (
+        "an exception exempts only its operations",
+        is_exempt_for_other_operation,
+    ),
+    ("an exception judges a Namespace by its own labels", is_exempt_namespace),
+    ("whole numbers are int in CEL", reads_whole_number),
+    ("autogen keeps an empty any", has_empty_any_under_autogen),
+    (
+        "an error in an audit annotation does not replace a fail",
+        is_error_in_annotation,
+    ),
+    (
+        "under Ignore, a later validation still fails",
+        is_failure_after_ignored_error,
+    ),
+    (
         "reportProperties are filled in even if preconditions do not hold",
         has_unfilled_property,
     ),
@@ -104,8 +125,17 @@ fn is_about_numbers(
 ) -> bool {
     let number = |side: &Value| side.as_f64().or_else(|| side.text().parse().ok());
     let is_awkward = |side: &Value| number(side).is_some_and(|it| it.fract() != 0.0 || it >= 1e6);
-    if let Some((key, _, value)) = comparison(difference) {
-        return is_awkward(key) || is_awkward(value);
+    if let Some((key, operator, value)) = comparison(difference) {
+        let has_number = |side: &Value| {
+            side.items()
+                .iter()
+                .chain(side.entries().map(|(_, it)| it))
+                .any(|it| it.as_f64().is_some())
+        };
+        let is_nested = operator.ends_with("Equals")
+            && key == value
+            && (has_number(key) || has_member(key, &|_, it| has_number(it)));
+        return is_awkward(key) || is_awkward(value) || is_nested;
     }
     let field = &resource["spec"]["a"];
     let has_pattern = !case.policy["spec"]["rules"][0]["validate"]["pattern"].is_null();
@@ -121,12 +151,19 @@ fn is_about_numbers(
                 .any(|it| it.text().len() > 1 && it.text().ends_with('*') && *it != "?*")
     };
     (has_pattern && field.items().iter().chain([field]).any(is_respelt))
+        || (ours.statuses() == peer.statuses() && says(peer, "1e+06"))
         || (says(ours, "found int64") && says(peer, "found float64"))
         || has_member(&case.policy, &is_text_for_number)
 }
 
 fn is_quantity_and_text(difference: &Difference) -> bool {
-    comparison(difference).is_some_and(|(key, operator, value)| {
+    let is_wildcard_for_quantity = |condition: &Value| {
+        let fields = [".memory }}", ".cpu }}", ".tier }}", ".value }}", "/size\" }}"];
+        condition["value"].text().contains('*') && fields.iter().any(|field| condition["key"].text().ends_with(field))
+    };
+    has_member(&difference.case.policy, &|_, list| {
+        list.items().iter().any(is_wildcard_for_quantity)
+    }) || comparison(difference).is_some_and(|(key, operator, value)| {
         let is_quantity = key.text().parse::<pintle_value::quantity::Quantity>().is_ok();
         operator.ends_with("Equals") && is_quantity && value.text().contains(['*', '?'])
     })
@@ -144,6 +181,78 @@ fn is_lone_value(difference: &Difference) -> bool {
 fn is_nested_in_set(difference: &Difference) -> bool {
     let is_nested = |side: &Value| side[0].as_array().is_some() || side[0].as_object().is_some();
     comparison(difference).is_some_and(|(key, it, value)| it.ends_with("In") && (is_nested(key) || is_nested(value)))
+}
+
+fn is_text_against_range(difference: &Difference) -> bool {
+    comparison(difference).is_some_and(|(key, operator, value)| {
+        let is_text = |item: &Value| item.as_f64().is_none() && item.text().parse::<f64>().is_err();
+        operator == "AnyNotIn" && *value == "1-5" && key.items().iter().any(is_text)
+    })
+}
+
+fn is_odd_sum(Difference { case, ours, peer, .. }: &Difference) -> bool {
+    let policy = case.policy.to_string();
+    (policy.contains("sum(") && (says(peer, "at least one element") || says(ours, "function 'sum': invalid type")))
+        || (policy.contains("avg(") && says(peer, "NaN"))
+}
+
+fn has_empty_any_under_autogen(Difference { case, resource, .. }: &Difference) -> bool {
+    resource.kind() != "Pod" && has_member(&case.policy, &|key, list| key == "any" && list.items().is_empty())
+}
+
+fn is_default_for_null(Difference { case, peer, .. }: &Difference) -> bool {
+    let variable = &case.policy["spec"]["rules"][0]["context"][0]["variable"];
+    variable.get("value").is_some() && variable.get("default").is_some() && says(peer, "since it evaluated to nil")
+}
+
+fn is_exempt_for_other_operation(Difference { case, peer, .. }: &Difference) -> bool {
+    says(peer, "due to policy exceptions")
+        && has_member(&case.exception, &|key, list| {
+            key == "operations" && *list == json!(["UPDATE"])
+        })
+}
+
+fn is_exempt_namespace(
+    Difference {
+        case, resource, peer, ..
+    }: &Difference,
+) -> bool {
+    resource.kind() == "Namespace"
+        && says(peer, "due to policy exceptions")
+        && has_member(&case.exception, &|key, _| key == "namespaceSelector")
+}
+
+/// Kyverno's CLI reads every number of a resource as a double.
+fn reads_whole_number(Difference { case, resource, .. }: &Difference) -> bool {
+    let expression = case.policy["spec"]["variables"][0]["expression"].text();
+    let is_whole = |value: &Value| {
+        value
+            .items()
+            .iter()
+            .chain([value])
+            .any(|it| matches!(it, Value::Int(_)))
+    };
+    let is_read = |field: &str| expression.contains(&format!("object.spec.{field}"));
+    resource.kind() == "Widget"
+        && resource["spec"]
+            .entries()
+            .any(|(field, value)| is_read(field) && (is_whole(value) || has_member(value, &|_, it| is_whole(it))))
+}
+
+fn is_error_in_annotation(Difference { ours, peer, .. }: &Difference) -> bool {
+    ours.statuses() == ["fail"] && says(peer, "failed to evaluate auditAnnotation")
+}
+
+fn is_failure_after_ignored_error(Difference { case, ours, peer, .. }: &Difference) -> bool {
+    let is_at = |answer: &Answer, index: &str| {
+        answer
+            .results
+            .iter()
+            .any(|it| it["properties"]["cel.validationIndex"] == index)
+    };
+    case.policy["spec"]["failurePolicy"] == "Ignore"
+        && (peer.statuses() == ["error"] && is_at(peer, "0"))
+        && (ours.statuses() == ["fail"] && is_at(ours, "1"))
 }
 
 fn has_unfilled_property(Difference { ours, peer, .. }: &Difference) -> bool {

@@ -6,7 +6,7 @@ mod generate;
 mod known;
 mod shrink;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     seed: u64,
     /// How many batches of each topic to run
     #[arg(long, default_value_t = 1)]
-    batches: u64,
+    batches: usize,
     /// How many differing policies of each topic to print
     #[arg(long, default_value_t = 3)]
     show: usize,
@@ -49,43 +49,66 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     } else {
         &args.topics
     };
-    let (mut total, mut unexplained) = (0, 0);
+    let mut evaluations = 0;
+    let mut unexplained = 0;
     for topic in topics {
-        let (mut evaluations, mut documented, mut others) = (0, BTreeMap::<_, usize>::new(), Vec::new());
-        for seed in (args.seed..).take(usize::try_from(args.batches)?) {
+        let tally = Tally::of(*topic, &pair, args)?;
+        println!(
+            "# {topic:?}: {} evaluations, {} unexplained differences",
+            tally.evaluations,
+            tally.unexplained.len()
+        );
+        for (reason, count) in &tally.documented {
+            println!("#   {count} documented: {reason}");
+        }
+        ensure!(tally.evaluations > 0, "neither CLI gave a result for {topic:?}");
+        evaluations += tally.evaluations;
+        unexplained += tally.unexplained.len();
+        print_examples(tally.unexplained, &pair, args)?;
+    }
+    println!("# {evaluations} evaluations, {unexplained} unexplained differences");
+    ensure!(unexplained == 0, "the CLIs differ");
+    Ok(())
+}
+
+/// What the batches of one topic came to.
+#[derive(Default)]
+struct Tally {
+    evaluations: usize,
+    /// How many differences each row of `docs/compatibility.md` accounts for.
+    documented: BTreeMap<&'static str, usize>,
+    /// Each with the seed of its batch.
+    unexplained: Vec<(u64, Difference)>,
+}
+
+impl Tally {
+    fn of(topic: Topic, pair: &Pair, args: &Args) -> Result<Self> {
+        let mut tally = Self::default();
+        for seed in (args.seed..).take(args.batches) {
             let Comparison { answered, differences } = pair.compare(&topic.batch(seed))?;
-            evaluations += answered;
+            tally.evaluations += answered;
             for difference in differences {
                 match known::explain(&difference) {
-                    Some(reason) => *documented.entry(reason).or_default() += 1,
-                    None => others.push((seed, difference)),
+                    Some(reason) => *tally.documented.entry(reason).or_default() += 1,
+                    None => tally.unexplained.push((seed, difference)),
                 }
             }
         }
-        println!(
-            "# {topic:?}: {evaluations} evaluations, {} unexplained differences",
-            others.len()
-        );
-        documented
-            .iter()
-            .for_each(|(reason, count)| println!("#   {count} documented: {reason}"));
-        ensure!(evaluations > 0, "neither CLI gave a result for {topic:?}");
-        total += evaluations;
-        unexplained += others.len();
-        others.dedup_by(|(_, left), (_, right)| left.case.policy == right.case.policy);
-        for (seed, difference) in others.into_iter().take(args.show) {
-            print(
-                seed,
-                &if args.no_shrink {
-                    difference
-                } else {
-                    shrink::shrink(difference, &pair)?
-                },
-            );
-        }
+        Ok(tally)
     }
-    println!("# {total} evaluations, {unexplained} unexplained differences");
-    ensure!(unexplained == 0, "the CLIs differ");
+}
+
+/// Prints one difference for each policy. Shrinking is slow, so only the first with each pair of statuses is shrunk.
+fn print_examples(mut differences: Vec<(u64, Difference)>, pair: &Pair, args: &Args) -> Result<()> {
+    differences.dedup_by(|(_, left), (_, right)| left.case.policy == right.case.policy);
+    let mut shrunk = HashSet::new();
+    for (seed, mut difference) in differences.into_iter().take(args.show) {
+        let statuses = [&difference.ours, &difference.peer].map(|answer| answer.statuses().join(" "));
+        if !args.no_shrink && shrunk.insert(statuses) {
+            difference = shrink::shrink(difference, pair)?;
+        }
+        print(seed, &difference);
+    }
     Ok(())
 }
 

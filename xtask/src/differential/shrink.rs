@@ -1,6 +1,6 @@
 //! Makes a difference small, by taking out whatever it does not depend on.
 //!
-//! A run of the peer is dear and a larger batch is not, so each round takes two runs: one tries every removal by itself,
+//! Starting the peer is slow and a larger batch is not, so each round takes two runs: one tries every removal by itself,
 //! and one tries ever more of those that were harmless together.
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use super::batch::{Batch, Case, Difference, Pair};
 use super::known;
 
 /// Without these a document would be of another kind, or could not be told from the others in its batch.
-const KEPT: [&str; 7] = [
+const REQUIRED_KEYS: [&str; 7] = [
     "apiVersion",
     "kind",
     "name",
@@ -99,7 +99,9 @@ fn smallest(mut document: Value, still_differ: impl Fn(&[Value]) -> Result<Vec<b
 
 /// Lists the JSON Pointers of the parts of a value, in the order in which they are written.
 fn removable(value: &Value, at: &str, pointers: &mut Vec<String>) {
-    let members = value.entries().filter(|(key, _)| !KEPT.contains(&key.as_str()));
+    let members = value
+        .entries()
+        .filter(|(key, _)| !REQUIRED_KEYS.contains(&key.as_str()));
     let members = members.map(|(key, member)| (patch::escape(key), member));
     for (token, part) in members.chain(
         value

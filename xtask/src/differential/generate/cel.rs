@@ -7,16 +7,17 @@ use super::resources::pod_shape;
 use super::{Case, mutations};
 
 const CHECKS: &str = r"
-    object.spec.hostNetwork
+    bool(object.spec.hostNetwork)
     has(object.spec.hostNetwork) && object.spec.hostNetwork
     object.spec.?priority.orValue(0) > 0
     object.spec.securityContext.runAsUser != 0
-    object.spec.?securityContext.?runAsNonRoot.orValue(false)
+    bool(object.spec.?securityContext.?runAsNonRoot.orValue(false))
     'app' in object.metadata.labels
     object.metadata.?labels.?app.orValue('') in ['web', 'db']
     int(object.metadata.labels.tier) < 2
     object.metadata.namespace.startsWith('shop')
-    request.operation == 'CREATE' && oldObject == null
+    request.operation == 'CREATE' && !has(oldObject.spec)
+    request.name.startsWith('web') || request.oldObject != null
     size(object.spec.containers) > 1
     object.spec.containers.all(c, c.image.contains(':'))
     object.spec.containers.exists(c, c.securityContext.privileged)
@@ -25,6 +26,7 @@ const CHECKS: &str = r"
     object.spec.containers.all(c, quantity(c.resources.limits.memory).isLessThan(quantity('1Gi')))
     object.spec.containers.all(c, image(c.image).registry() == 'ghcr.io')
     object.spec.containers.map(c, c.name).isSorted()
+    object.spec.containers.all(c, c.image in exceptions.allowedImages || c.name in exceptions.allowedValues)
     sets.intersects(object.spec.containers.map(c, c.name), ['proxy'])
     variables.all.all(c, 'ALL' in c.?securityContext.?capabilities.?drop.orValue([]))
     variables.all.filter(c, has(c.env)).size() == 1
@@ -62,9 +64,11 @@ const CONFIGURATIONS: &str = r"
     has(object.spec.priority) ? Object{} : Object{spec: Object.spec{priority: 1}}
 ";
 
-fn policy(kind: &str, mut spec: Value) -> Value {
+pub(super) fn policy(kind: &str, mut spec: Value) -> Value {
     let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
-    spec.set(&["matchConstraints", "resourceRules"], Value::array([pods]));
+    if spec["matchConstraints"]["resourceRules"].is_null() {
+        spec.set(&["matchConstraints", "resourceRules"], Value::array([pods]));
+    }
     json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": {"name": "p"}, "spec": spec})
 }
 
@@ -81,13 +85,65 @@ fn check(dice: &Dice) -> String {
     }
 }
 
-/// Kyverno has no variables in the conditions of these kinds.
+/// Kyverno has neither `variables` nor `exceptions` in all conditions.
 fn conditions(dice: &Dice) -> Value {
-    let expression = std::iter::repeat_with(|| check(dice)).find(|check| !check.contains("variables"));
+    let expression = std::iter::repeat_with(|| check(dice))
+        .find(|check| !check.contains("variables") && !check.contains("exceptions"));
     json!([{"name": "c", "expression": expression}])
 }
 
 pub(super) fn validating(dice: &Dice) -> Case {
+    let mut spec = validating_spec(dice);
+    spec.set(&["autogen", "podControllers", "controllers"], json!([]));
+    let mut exception = Value::Null;
+    if dice.percent(40) {
+        exception = self::exception(dice, "ValidatingPolicy", conditions(dice));
+    }
+    Case {
+        policy: policy("ValidatingPolicy", spec),
+        exception,
+    }
+}
+
+/// Its exceptions read no `spec`, which is the controller's alone in Kyverno 1.19.
+pub(super) fn with_autogen(dice: &Dice) -> Case {
+    let mut spec = validating_spec(dice);
+    if dice.percent(30) {
+        let controllers = dice.value("[[deployments], [cronjobs], [statefulsets, cronjobs]]");
+        spec.set(&["autogen", "podControllers", "controllers"], controllers);
+    }
+    let mut exception = Value::Null;
+    if dice.percent(25) {
+        let expression = dice.line(
+            "object.metadata.namespace == 'lab'
+            object.metadata.name.startsWith('web')
+            object.metadata.labels.app == 'db'",
+        );
+        exception = self::exception(
+            dice,
+            "ValidatingPolicy",
+            json!([{"name": "c", "expression": expression}]),
+        );
+    }
+    Case {
+        policy: policy("ValidatingPolicy", spec),
+        exception,
+    }
+}
+
+fn exception(dice: &Dice, kind: &str, conditions: Value) -> Value {
+    let mut spec = json!({"policyRefs": [{"kind": kind, "name": "p"}], "matchConditions": conditions});
+    match dice.roll(0..=5) {
+        0 => spec.set(&["images"], json!(["nginx", "nginx:latest"])),
+        1 => spec.set(&["allowedValues"], json!(["app", "logs"])),
+        2 => spec.set(&["reportResult"], "pass"),
+        _ => {}
+    }
+    let metadata = json!({"name": "p", "namespace": "shop"});
+    json!({"apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException", "metadata": metadata, "spec": spec})
+}
+
+fn validating_spec(dice: &Dice) -> Value {
     let validation = || match dice.roll(0..=2) {
         0 => json!({"expression": check(dice)}),
         1 => json!({"expression": check(dice), "message": "No"}),
@@ -111,29 +167,15 @@ pub(super) fn validating(dice: &Dice) -> Case {
             json!({"matchLabels": {"app": "web"}}),
         );
     }
-    if dice.percent(50) {
-        spec.set(
-            &["autogen", "podControllers", "controllers"],
-            dice.value("[[deployments], [cronjobs]]"),
-        );
+    if dice.percent(10) {
+        let selector =
+            dice.value("[{matchLabels: {app: web}}, {matchExpressions: [{key: tier, operator: DoesNotExist}]}]");
+        spec.set(&["matchConstraints", "namespaceSelector"], selector);
     }
-    if dice.percent(20) {
+    if dice.percent(25) {
         spec.set(&["failurePolicy"], "Ignore");
     }
-    let mut exception = Value::Null;
-    if dice.percent(25) {
-        let expression = dice.pick(&["object.metadata.namespace == 'lab'", "request.name.startsWith('web')"]);
-        let spec = json!({
-            "policyRefs": [{"kind": "ValidatingPolicy", "name": "p"}],
-            "matchConditions": [{"name": "c", "expression": expression}],
-        });
-        let metadata = json!({"name": "p", "namespace": "shop"});
-        exception = json!({"apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException", "metadata": metadata, "spec": spec});
-    }
-    Case {
-        policy: policy("ValidatingPolicy", spec),
-        exception,
-    }
+    spec
 }
 
 pub(super) fn mutating(dice: &Dice) -> Case {
@@ -156,10 +198,17 @@ pub(super) fn mutating(dice: &Dice) -> Case {
         json!({"patchType": "JSONPatch", "jsonPatch": {"expression": format!("[{}]", steps.join(", "))}})
     };
     let autogen = json!({"podControllers": {"controllers": []}});
-    let spec = json!({"autogen": autogen, "mutations": dice.list(1..=2, mutation)});
+    let mut spec = json!({"autogen": autogen, "mutations": dice.list(1..=3, mutation)});
+    if dice.percent(15) {
+        spec.set(&["matchConditions"], conditions(dice));
+    }
+    let mut exception = Value::Null;
+    if dice.percent(15) {
+        exception = self::exception(dice, "MutatingPolicy", conditions(dice));
+    }
     Case {
         policy: policy("MutatingPolicy", spec),
-        exception: Value::Null,
+        exception,
     }
 }
 

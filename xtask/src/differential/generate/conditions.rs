@@ -41,7 +41,7 @@ const EXPRESSIONS: &str = r"
     max(A)
     min(A)
     sum(A)
-    merge(A, B)
+    merge({a: A})
     not_null(A, B)
     reverse(A)
     sort(A)

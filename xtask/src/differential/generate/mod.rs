@@ -3,6 +3,7 @@
 //! Values come from small pools that policies and resources share, so that a policy often has something to say.
 
 mod cel;
+mod cel_expressions;
 mod conditions;
 mod dice;
 mod matching;
@@ -33,9 +34,13 @@ pub(super) enum Topic {
     Merges,
     /// `patchesJson6902`
     Patches,
-    /// ValidatingPolicy, with autogen and exceptions
+    /// CEL's operators and functions, against odd values
+    CelExpressions,
+    /// ValidatingPolicy, with conditions, selectors and exceptions
     CelValidation,
-    /// MutatingPolicy
+    /// ValidatingPolicy through autogen
+    CelAutogen,
+    /// MutatingPolicy, with conditions and exceptions
     CelMutation,
 }
 
@@ -44,16 +49,18 @@ impl Topic {
         type Draw<T> = fn(&Dice) -> T;
         // Kyverno's time for a batch grows with the square of its mutations, and it compiles CEL for each resource.
         let (policies, case, subjects, resource): (_, Draw<Case>, _, Draw<Value>) = match self {
-            Self::Patterns => (100, patterns::anchored, 40, resources::workload),
-            Self::Leaves => (100, patterns::leaf, 50, resources::widget),
-            Self::Operators => (100, conditions::operators, 50, resources::widget),
-            Self::Expressions => (100, conditions::expressions, 30, resources::widget),
-            Self::Loops => (60, conditions::loops, 30, resources::workload),
-            Self::Matching => (80, matching::case, 50, resources::any),
-            Self::Merges => (6, mutations::merge, 8, resources::workload),
-            Self::Patches => (8, mutations::patch, 8, resources::pod),
-            Self::CelValidation => (20, cel::validating, 4, resources::workload),
-            Self::CelMutation => (6, cel::mutating, 5, resources::pod),
+            Self::Patterns => (200, patterns::anchored, 20, resources::workload),
+            Self::Leaves => (200, patterns::leaf, 40, resources::widget),
+            Self::Operators => (200, conditions::operators, 40, resources::widget),
+            Self::Expressions => (250, conditions::expressions, 30, resources::widget),
+            Self::Loops => (150, conditions::loops, 20, resources::workload),
+            Self::Matching => (200, matching::case, 40, resources::any),
+            Self::Merges => (12, mutations::merge, 10, resources::workload),
+            Self::Patches => (12, mutations::patch, 10, resources::pod),
+            Self::CelExpressions => (150, cel_expressions::case, 12, resources::widget),
+            Self::CelValidation => (150, cel::validating, 8, resources::pod),
+            Self::CelAutogen => (60, cel::with_autogen, 8, resources::workload),
+            Self::CelMutation => (8, cel::mutating, 4, resources::pod),
         };
         let dice = Dice::new(seed);
         let named = |index| {

@@ -62,7 +62,7 @@ pub(super) fn pattern(dice: &Dice, shape: &Value) -> Value {
         let marks = match key.as_str() {
             "metadata" | "spec" => "- - - - - =",
             _ if entry_shape(&field).is_some() => "- - - = = ^ ^ ( X",
-            _ => "- - - - = = = ( ( < X",
+            _ => "- - - - = = = = ( ( < < X",
         };
         match dice.word(marks) {
             "-" => (key, pattern(dice, &field)),
