@@ -61,6 +61,8 @@ library! {
     "-_(int) -> int", "-_(double) -> double" {
         [Int(number)] => int(number.checked_neg())?,
         [Double(number)] => Double(-number),
+        // Kubernetes' type checker refuses this too, so only a `dyn` value gets here.
+        [Duration(nanos)] => duration(nanos.checked_neg())?,
     }
 
     /// Less than. Numbers of different types may be compared.
