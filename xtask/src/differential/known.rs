@@ -71,6 +71,9 @@ const KNOWN: &[(&str, Test)] = &[
     ("+() is decided for each list entry", |it| {
         has_list_entry_with(it, "+(", &[])
     }),
+    ("an anchor within a container is decided for that container", |it| {
+        has_list_entry_with(it, "(", &["env"])
+    }),
     ("anchors also pick list entries without a name", |it| {
         has_list_entry_with(it, "(", &["ports", "tolerations"])
     }),

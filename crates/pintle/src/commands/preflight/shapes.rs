@@ -33,10 +33,15 @@ pub(super) fn picks_nameless_entries(overlay: &Value) -> bool {
     })
 }
 
-/// Whether a list has an entry with `+()`, or an anchored entry beside others.
+/// Whether a list has an entry with `+()`, an anchored entry beside others, or one within another list.
 pub(super) fn decides_for_each_entry(overlay: &Value) -> bool {
     has_member(overlay, &|_, list| {
-        let is_affected = |entry| has_anchor(entry, "+(") || (list.items().len() > 1 && has_anchor(entry, "("));
+        let is_anchored_list = |_: &str, inner: &Value| inner.items().iter().any(|entry| has_anchor(entry, "("));
+        let is_affected = |entry| {
+            has_anchor(entry, "+(")
+                || (list.items().len() > 1 && has_anchor(entry, "("))
+                || has_member(entry, &is_anchored_list)
+        };
         list.items().iter().any(is_affected)
     })
 }
