@@ -28,6 +28,11 @@ const KNOWN: &[(&str, Test)] = &[
         is_text_against_range,
     ),
     ("sum and avg of an empty list, and sum of one odd item", is_odd_sum),
+    ("items gives an array like any other", |it| {
+        it.case.policy.to_string().contains("(items(")
+    }),
+    ("a function that fails before [] is an error", is_error_before_flatten),
+    ("sort_by leaves the resource as it is", follows_sort_in_place),
     ("a default is used if a jmesPath gives null", is_default_for_null),
     (
         "an exception exempts only its operations",
@@ -154,7 +159,7 @@ fn is_about_numbers(
                 .any(|it| it.text().len() > 1 && it.text().ends_with('*') && *it != "?*")
     };
     (has_pattern && field.items().iter().chain([field]).any(is_respelt))
-        || (ours.statuses() == peer.statuses() && says(peer, "1e+06"))
+        || (ours.statuses() == peer.statuses() && (says(peer, "1e+06") || says(peer, "=-0")))
         || (says(ours, "found int64") && says(peer, "found float64"))
         || has_member(&case.policy, &is_text_for_number)
 }
@@ -201,6 +206,20 @@ fn is_odd_sum(Difference { case, ours, peer, .. }: &Difference) -> bool {
 
 fn has_empty_any_under_autogen(Difference { case, resource, .. }: &Difference) -> bool {
     resource.kind() != "Pod" && has_member(&case.policy, &|key, list| key == "any" && list.items().is_empty())
+}
+
+fn is_error_before_flatten(Difference { case, ours, .. }: &Difference) -> bool {
+    case.policy.to_string().contains("][]") && ours.statuses() == ["error"] && says(ours, "JMESPath function")
+}
+
+/// One of the odd values is a list that `sort_by` reverses. Kyverno's other policies then see it reversed.
+fn follows_sort_in_place(
+    Difference {
+        resource, ours, peer, ..
+    }: &Difference,
+) -> bool {
+    let is_unsorted = |(_, list): (_, &Value)| list[0]["v"] == Value::Int(2);
+    ours.statuses() == peer.statuses() && resource["spec"].entries().any(is_unsorted)
 }
 
 fn is_default_for_null(Difference { case, peer, .. }: &Difference) -> bool {
