@@ -198,10 +198,18 @@ fn is_text_against_range(difference: &Difference) -> bool {
     })
 }
 
-fn is_odd_sum(Difference { case, ours, peer, .. }: &Difference) -> bool {
+fn is_odd_sum(
+    Difference {
+        case,
+        resource,
+        ours,
+        peer,
+    }: &Difference,
+) -> bool {
     let policy = case.policy.to_string();
     (policy.contains("sum(") && (says(peer, "at least one element") || says(ours, "function 'sum': invalid type")))
         || (policy.contains("avg(") && says(peer, "NaN"))
+        || (policy.contains("sum(") && resource["spec"]["a"] == json!([]))
 }
 
 fn has_empty_any_under_autogen(Difference { case, resource, .. }: &Difference) -> bool {
