@@ -151,8 +151,12 @@ impl<R: BufRead> Documents<R> {
 
 impl Content {
     fn of(line: &[u8]) -> Self {
-        match line.trim_ascii_start().first() {
-            None | Some(b'#') => Self::None,
+        // A lone carriage return ends a comment too.
+        let mut starts = line
+            .split(|byte| *byte == b'\r')
+            .filter_map(|part| part.trim_ascii_start().first());
+        match starts.find(|start| **start != b'#') {
+            None => Self::None,
             Some(b'%') if line.starts_with(b"%") => Self::Directives,
             Some(b'{') => Self::Json,
             Some(_) => Self::Yaml,

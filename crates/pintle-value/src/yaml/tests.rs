@@ -78,6 +78,11 @@ fn streams_split_at_markers_and_between_json_objects() {
 }
 
 #[test]
+fn a_comment_that_ends_in_a_carriage_return_does_not_hide_the_file() {
+    assert_eq!(json("# one\r# two\ra: 1\r"), r#"[{"a":1}]"#);
+}
+
+#[test]
 fn a_bad_document_does_not_hide_the_others() {
     let stream = b"a: 1\n---\nb: 'open\n---\nc: caf\xe9\n---\nd: 4\n";
     let read = documents(&stream[..]).map(|document| document?.parse());
