@@ -74,7 +74,7 @@ objects! {
         /// The version of the standards.
         #[schemars(extend("enum" = [
             "v1.19", "v1.20", "v1.21", "v1.22", "v1.23", "v1.24", "v1.25", "v1.26", "v1.27", "v1.28", "v1.29", "v1.30",
-            "v1.31", "v1.32", "latest"
+            "v1.31", "v1.32", "v1.33", "v1.34", "v1.35", "latest"
         ]))]
         version: Str,
         exclude: Vec<PodSecurityExclusion>,
