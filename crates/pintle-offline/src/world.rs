@@ -180,14 +180,16 @@ impl World for PolicyWorld<'_> {
         let stored = sources.chain(self.scene.stored.select("Namespace", "", name));
         let from_values = self.scene.variables.namespaces.get(name);
         let from_files = from_values.into_iter().chain(stored).find(|it| it.name() == name);
-        let mut namespace = match (from_files, self.cluster()) {
-            (Some(namespace), _) => namespace.clone(),
-            (None, Some(cluster)) => return cluster.namespace(name),
-            (None, None) => json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } }),
-        };
-        // The API server gives every Namespace this label, and selectors rely on it to choose namespaces by name.
-        namespace.set(&["metadata", "labels", "kubernetes.io/metadata.name"], name);
-        Ok(namespace)
+        match (from_files, self.cluster()) {
+            (Some(namespace), _) => {
+                // The API server would add this label, and selectors rely on it to choose namespaces by name.
+                let mut namespace = namespace.clone();
+                namespace.set(&["metadata", "labels", "kubernetes.io/metadata.name"], name);
+                Ok(namespace)
+            }
+            (None, Some(cluster)) => cluster.namespace(name),
+            (None, None) => Ok(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })),
+        }
     }
 
     fn roles(&self, _user: &Value) -> Result<Roles, Error> {

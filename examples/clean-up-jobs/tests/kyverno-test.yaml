@@ -5,6 +5,9 @@ metadata:
   name: clean-up-jobs
 policies: [../policy.yaml]
 resources: [resources.yaml]
+values:
+  namespaceSelector:
+    - {name: kube-system, labels: {kubernetes.io/metadata.name: kube-system}}
 results:
   - policy: clean-up-jobs
     resources: [completed-long-ago, failed-long-ago]

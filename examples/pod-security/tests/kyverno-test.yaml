@@ -6,6 +6,7 @@ policies: [../policy.yaml]
 resources: [resources.yaml]
 values:
   namespaceSelector:
+    - {name: kube-system, labels: {kubernetes.io/metadata.name: kube-system}}
     - {name: storage, labels: {example.com/pod-security: exempt}}
 results:
   - policy: pod-security

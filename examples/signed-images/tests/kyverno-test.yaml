@@ -5,6 +5,9 @@ metadata:
   name: signed-images
 policies: [../policy.yaml]
 resources: [resources.yaml]
+values:
+  namespaceSelector:
+    - {name: kube-system, labels: {kubernetes.io/metadata.name: kube-system}}
 results:
   - policy: own-registry
     resources: [docker-hub, longer-host, in-the-path, deployment, cron-job]
