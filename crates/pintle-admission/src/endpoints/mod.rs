@@ -97,7 +97,13 @@ impl Webhooks {
             ));
         }
         let resolver = Arc::new(Resolver(certificates));
-        let resources = Arc::new(Resources::new(cluster.clone(), options.clone(), record, report));
+        let resources = Arc::new(Resources::new(
+            cluster.clone(),
+            options.clone(),
+            self.role,
+            record,
+            report,
+        ));
         let endpoints = Endpoints {
             authenticator,
             requires_certificate: self.client_authorities.is_some(),
@@ -163,6 +169,7 @@ impl Handler for Endpoints {
 impl Endpoints {
     fn is_ready(&self) -> bool {
         self.cluster.is_ready()
+            && self.resources.is_ready()
             && self.resolver.0.iter().all(|certificates| certificates.is_loaded())
             && self.authenticator.as_ref().is_none_or(Authenticator::is_ready)
             && !self.shutdown.announced.is_cancelled()

@@ -4,6 +4,8 @@
 //! first, so a request that reads only memory never changes threads.
 
 mod selection;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,17 +13,19 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use pintle_cluster::events::Source;
 use pintle_cluster::metrics::{Cause, names};
-use pintle_cluster::{Cluster, Config, Live};
+use pintle_cluster::{Cluster, Config, Live, Mirror};
 use pintle_engine::world::{self, Roles};
 use pintle_engine::{Decision, Outcome, Request, Rules, Secrecy, Stage, World, admit, evaluate};
 use pintle_policy::matcher::TypePattern;
 use pintle_policy::{Entry, Phase, PolicySet};
+use pintle_value::Value;
 pub(crate) use selection::Selection;
 use selection::Selections;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::answer::Answer;
+use crate::configurations::WebhookRole;
 use crate::options::Options;
 
 /// Requests whose audit rules are waiting or running after the answer, and how many of them run at once.
@@ -56,16 +60,32 @@ pub(crate) struct Resources {
 }
 
 impl Resources {
-    pub(crate) fn new(cluster: Cluster, options: Arc<Options>, record: Option<Record>, report: Option<Report>) -> Self {
+    pub(crate) fn new(
+        cluster: Cluster,
+        options: Arc<Options>,
+        role: WebhookRole,
+        record: Option<Record>,
+        report: Option<Report>,
+    ) -> Self {
+        // Otherwise the resource webhooks are the user's or Kyverno's, and no leader of ours will change their paths.
+        let selections = if role == WebhookRole::Admission && options.auto_update_webhooks && !options.shadow {
+            Selections::watching(&cluster.client().unthrottled())
+        } else {
+            Selections::default()
+        };
         Self {
             cluster,
             options,
-            selections: Selections::default(),
+            selections,
             record,
             report,
             queued_audits: Semaphore::new(MAX_QUEUED_AUDITS).into(),
             running_audits: Semaphore::new(AUDITS_AT_ONCE),
         }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.selections.watches.iter().all(Mirror::is_synced)
     }
 
     /// The policies that a path stands for; `None` if it is no webhook's.
@@ -89,6 +109,8 @@ impl Resources {
         if is_excluded(&request, world.config(), &world)? {
             return Ok(self.without_rules(Answer::default(), &request));
         }
+        let with_displaced = selection.with_displaced(&request, &world);
+        let selection = with_displaced.as_ref().unwrap_or(selection);
         request.secrecy = self.secrecy(&request, &world);
         let secrecy = request.secrecy.clone();
         if self.options.decision_traces {
@@ -153,15 +175,9 @@ impl Resources {
         if request.is_dry_run() {
             return;
         }
-        // Background work may have made the name from a Secret. It becomes public only if the object is stored.
-        let shown_name = request.secrecy.mask(request.subject().name());
-        let is_name_masked = shown_name != request.subject().name();
         if !decision.is_allowed() {
             let refusals: Vec<_> = decision.refusals().cloned().collect();
-            let mut resource = request.subject().clone();
-            if is_name_masked {
-                resource.set(&["metadata", "name"], &*shown_name);
-            }
+            let resource = with_masked_name(request).unwrap_or_else(|| request.subject().clone());
             self.cluster
                 .events()
                 .outcomes(Source::Admission, &resource, &refusals, true);
@@ -174,24 +190,18 @@ impl Resources {
                 .rules
                 .retain(|entry| entry.rule.action.phase() == Phase::Mutate);
             let (outcomes, _) = decision.outcomes.split_at(mutations);
-            if is_name_masked {
-                self.report(request, &decision.rules, outcomes);
-            } else {
-                self.publish_admitted(request, &decision.rules, outcomes);
-            }
+            self.publish_admitted(request, &decision.rules, outcomes);
         } else {
             self.publish_admitted(request, &decision.rules, &decision.outcomes);
         }
     }
 
     fn publish_admitted(&self, request: &Request, rules: &[&Entry], outcomes: &[Outcome]) {
-        self.cluster
-            .events()
-            .outcomes(Source::Admission, request.subject(), outcomes, false);
-        self.report(request, rules, outcomes);
-    }
-
-    fn report(&self, request: &Request, rules: &[&Entry], outcomes: &[Outcome]) {
+        if with_masked_name(request).is_none() {
+            self.cluster
+                .events()
+                .outcomes(Source::Admission, request.subject(), outcomes, false);
+        }
         if let Some(report) = &self.report {
             report(request, rules, outcomes);
         }
@@ -223,6 +233,24 @@ impl Resources {
     }
 }
 
+/// The object with its name masked, if background work may have made that from a Secret. The name becomes public only
+/// if the object is stored, which a later step of admission can still prevent.
+fn with_masked_name(request: &Request) -> Option<Value> {
+    if !request.secrecy.is_active() {
+        return None;
+    }
+    let mut masked = None;
+    for field in ["name", "generateName"] {
+        let name = request.subject()["metadata"][field].text();
+        let shown = request.secrecy.mask(name);
+        if shown != name {
+            let object = masked.get_or_insert_with(|| request.subject().clone());
+            object.set(&["metadata", field], &*shown);
+        }
+    }
+    masked
+}
+
 /// Logs one line for each rule that matched, if the evaluation was traced.
 fn log_trace(world: &Live, request: &Request) {
     let Some(trace) = world.trace() else { return };
@@ -230,8 +258,8 @@ fn log_trace(world: &Live, request: &Request) {
         tracing::info!(
                     uid = request.uid(),
                     kind = %request.api().kind,
-                    namespace = request.namespace(),
-                    name = request.name(),
+                    namespace = &*request.secrecy.mask(request.namespace()),
+                    name = &*request.secrecy.mask(request.name()),
                     policy = %course.entry.policy.id.key(),
                     rule = %course.entry.rule.name,
                     trace = %course.log_entry(),

@@ -4,6 +4,7 @@
 //! refuses them, a [`dry_run`] finds the policies at fault.
 
 mod checks;
+mod displaced;
 mod dry_run;
 mod exclusions;
 mod planner;
@@ -17,6 +18,7 @@ mod tenants;
 mod tests;
 mod webhook;
 
+pub(crate) use displaced::{Displaced, StoredWebhooks};
 pub(crate) use dry_run::objection;
 pub(crate) use planner::served;
 pub(crate) use reconciler::{Reconciler, Registered};

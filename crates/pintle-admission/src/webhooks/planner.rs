@@ -17,7 +17,7 @@ use super::webhook::{Rule, Webhook, WebhookSettings};
 use crate::options::Options;
 use crate::route::{WebhookType, in_lower_case, refused_stem};
 
-const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub(super) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 const MAX_NAME_BYTES: usize = 253;
 
 /// Every type that the cluster serves, subresources included.
@@ -246,7 +246,7 @@ fn confine(settings: &mut WebhookSettings, policy: &Policy) {
     }
 }
 
-fn has_webhook(policy: &Policy, webhook_type: WebhookType) -> bool {
+pub(super) fn has_webhook(policy: &Policy, webhook_type: WebhookType) -> bool {
     let listed = webhook_type == WebhookType::Mutate && policy.id.kind.always_has_mutating_webhook();
     policy.settings.admission && (listed || policy.rules.iter().any(|rule| webhook_type.runs(rule.action.phase())))
 }
