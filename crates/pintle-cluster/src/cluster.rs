@@ -378,9 +378,9 @@ async fn follow(shared: Arc<Shared>) {
             shared.load_bindings_for(set).await;
             shared.options.metrics.policies_changed(&shared.policies.current(), set);
         }
-        let pause = update.pause();
         shared.policies.publish(update);
         shared.ready.send_replace(true);
+        let pause = loader.pause();
         if !pause.is_zero() {
             tokio::time::sleep(pause).await;
         }

@@ -125,17 +125,6 @@ pub(crate) struct Update {
     statuses: Vec<(Id, Option<Value>)>,
 }
 
-impl Update {
-    /// How long to let further changes gather. Controllers look at every policy in each new snapshot, so the pause
-    /// grows with their number, and a long run of changes takes the same small share of a core in any cluster.
-    pub(crate) fn pause(&self) -> Duration {
-        let hundreds = self.set.as_ref().map_or(0, |set| set.policies().len() / 100);
-        PAUSE_FOR_100_POLICIES
-            .saturating_mul(hundreds.try_into().unwrap_or(u32::MAX))
-            .min(LONGEST_PAUSE)
-    }
-}
-
 /// An object's API group, kind, namespace and name.
 type Key = [Str; 4];
 /// The latest version of each document that has changed since the last load, and whether it has been deleted.
@@ -234,6 +223,11 @@ impl Loader {
         let bindings = self.bindings.iter().flat_map(Mirror::all).collect();
         self.compiled.update(current, pending, bindings)
     }
+
+    /// How long to let further changes gather after a load.
+    pub(crate) fn pause(&self) -> Duration {
+        self.compiled.pause(&self.pending.lock())
+    }
 }
 
 /// The members of the current set, by their names.
@@ -268,6 +262,25 @@ impl Compiled {
             set = Some(set.as_ref().unwrap_or(current).with_policies(policies));
         }
         Update { set, statuses }
+    }
+
+    /// Controllers look at every policy in each new snapshot, so the pause in a run of changes grows with their number.
+    /// There is none unless another change is waiting, or the leader could mark a policy Ready that is not in force here.
+    fn pause(&self, pending: &Pending) -> Duration {
+        let is_change = |(key, (document, is_deleted)): (&Key, &(Value, bool))| {
+            let known = match Id::of(document) {
+                Some(id) => self.policies.get(&id).map(|it| &it.source),
+                None => self.exceptions.get(key).map(|it| &it.source),
+            };
+            *is_deleted || !is_equivalent(known, Some(document))
+        };
+        if !pending.iter().any(is_change) {
+            return Duration::ZERO;
+        }
+        let hundreds = self.policies.len() / 100;
+        PAUSE_FOR_100_POLICIES
+            .saturating_mul(hundreds.try_into().unwrap_or(u32::MAX))
+            .min(LONGEST_PAUSE)
     }
 
     /// Gives whether any policy was compiled again.
@@ -360,5 +373,22 @@ mod tests {
             (without_policy.policies().len(), without_policy.exceptions().len()),
             (1, 0)
         );
+    }
+
+    #[test]
+    fn there_is_a_pause_only_while_another_change_is_waiting() {
+        let pending = |numbers: std::ops::Range<usize>| -> Pending {
+            let documents = numbers.map(|number| {
+                let metadata = json!({ "name": number.to_string() });
+                json!({ "apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": metadata })
+            });
+            documents.map(|it| (key(&it), (it, false))).collect()
+        };
+        let mut compiled = Compiled::default();
+        compiled.update(&PolicySet::default(), pending(0..100), Vec::new());
+        assert_eq!(compiled.pause(&Pending::new()), Duration::ZERO);
+        // A write of the status brings a policy that is known already.
+        assert_eq!(compiled.pause(&pending(99..100)), Duration::ZERO);
+        assert_eq!(compiled.pause(&pending(99..101)), PAUSE_FOR_100_POLICIES);
     }
 }
