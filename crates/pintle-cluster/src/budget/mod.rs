@@ -8,6 +8,7 @@
 mod required;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use required::{Charge, Required};
 use tokio::sync::Semaphore;
@@ -78,7 +79,7 @@ impl Budget {
 #[derive(Clone, Debug)]
 pub struct Pool {
     free: Arc<Semaphore>,
-    capacity: usize,
+    capacity: Arc<AtomicUsize>,
 }
 
 impl Default for Pool {
@@ -92,12 +93,13 @@ impl Pool {
         let capacity = capacity.min(Semaphore::MAX_PERMITS);
         Self {
             free: Arc::new(Semaphore::new(capacity)),
-            capacity,
+            capacity: Arc::new(capacity.into()),
         }
     }
 
+    /// The most that can be reserved: the pool's size, less what [`Required`] memory has taken from it.
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.capacity.load(Ordering::Relaxed)
     }
 
     /// A reservation of zero bytes, which can be resized.

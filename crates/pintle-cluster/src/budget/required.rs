@@ -5,6 +5,7 @@
 //! the cluster, and a warning says so.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
@@ -20,8 +21,8 @@ pub struct Required(Arc<Mutex<Account>>);
 #[derive(Debug, Default)]
 struct Account {
     bytes: usize,
-    /// Each pool's capacity, and what has been taken from it.
-    pools: Vec<(usize, Reservation)>,
+    /// Each pool, its full size, and what has been taken from it.
+    pools: Vec<(Pool, usize, Reservation)>,
     /// The bytes that the pools have given up. `None` if one of them was too full to give its part.
     taken: Option<usize>,
     has_warned: bool,
@@ -37,7 +38,10 @@ pub struct Charge {
 impl Required {
     pub(super) fn shrinking(pools: &[&Pool]) -> Self {
         let account = Account {
-            pools: pools.iter().map(|pool| (pool.capacity(), pool.empty())).collect(),
+            pools: pools
+                .iter()
+                .map(|&pool| (pool.clone(), pool.capacity(), pool.empty()))
+                .collect(),
             ..Account::default()
         };
         Self(Arc::new(Mutex::new(account)))
@@ -58,7 +62,7 @@ impl Account {
         if self.pools.is_empty() || self.taken == Some(wanted) {
             return;
         }
-        let total: usize = self.pools.iter().map(|(capacity, _)| capacity).sum();
+        let total: usize = self.pools.iter().map(|(_, size, _)| size).sum();
         let most = total / 4 * 3;
         if wanted > most && !self.has_warned {
             self.has_warned = true;
@@ -70,10 +74,11 @@ impl Account {
         }
         let fraction = wanted.min(most) as f64 / total as f64;
         self.taken = Some(wanted);
-        for (capacity, taken) in &mut self.pools {
-            if !taken.resize_up_to((*capacity as f64 * fraction) as usize) {
+        for (pool, size, taken) in &mut self.pools {
+            if !taken.resize_up_to((*size as f64 * fraction) as usize) {
                 self.taken = None;
             }
+            pool.capacity.store(*size - taken.bytes(), Ordering::Relaxed);
         }
     }
 }

@@ -90,3 +90,15 @@ fn policies_that_hang_leave_slots_for_the_others() {
     drop(held);
     assert_eq!(fill("Policy", "team", "b").len(), 200);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_read_is_measured_against_what_required_memory_has_left() {
+    let budget = crate::Budget::of(96 * MEBIBYTE);
+    let look_ups = LookUps::new(&budget.admission.look_ups);
+    let mut charge = budget.required.charge();
+    charge.resize(96 * MEBIBYTE);
+    let refusal = look_ups.read("all".into(), || objects(8)).await.err().unwrap();
+    assert!(refusal.to_string().contains("more than the 4 MiB"), "{refusal}");
+    drop(charge);
+    assert!(look_ups.read("all".into(), || objects(8)).await.is_ok());
+}
