@@ -34,7 +34,10 @@ pub(crate) fn for_other_rules(entry: &Entry, documents: &Documents<'_>) -> Vec<L
         if named.is_empty() {
             return None;
         }
-        let note = if named.iter().any(|it| it.is_for_kind_of(id)) {
+        let is_elsewhere = id.kind.namespaced && id.namespace != exception.source.namespace();
+        let note = if is_elsewhere && !exception.covers_all_namespaces {
+            "it is not in this policy's namespace"
+        } else if named.iter().any(|it| it.is_for_kind_of(id)) {
             "it names other rules of this policy"
         } else {
             "it is for another kind of policy of this name"

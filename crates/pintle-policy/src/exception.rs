@@ -12,7 +12,7 @@ pub struct Exception {
     /// The document that it was compiled from.
     pub source: Value,
     pub exempted: Vec<Exempted>,
-    /// Whether the namespace `*` in [`Exempted::policy`] also covers other namespaces than the exception's own. Set it
+    /// Whether it can exempt from namespaced policies outside its own namespace, however it names them. Set it
     /// where an installation keeps all of its exceptions in one namespace.
     pub covers_all_namespaces: bool,
     pub matcher: Matcher,
@@ -50,11 +50,11 @@ impl Exempted {
         self.family == policy.kind.family
     }
 
-    /// `covers_namespace` says whether the namespace `*` covers the policy's.
+    /// `covers_namespace` says whether the exception may reach into the policy's namespace.
     fn names_rule(&self, policy: &Id, rule: &str, covers_namespace: bool) -> bool {
         let names_policy = match self.policy.split_once('/') {
             Some((namespace, name)) if policy.kind.namespaced => {
-                policy.name == name && ((namespace == "*" && covers_namespace) || policy.namespace == namespace)
+                covers_namespace && policy.name == name && (namespace == "*" || policy.namespace == namespace)
             }
             _ => !policy.kind.namespaced && policy.name == self.policy,
         };
@@ -117,6 +117,33 @@ impl Exception {
         match self.source.namespace() {
             "" => self.source.name().into(),
             namespace => format_str!("{namespace}/{}", self.source.name()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_value::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cel_exception_reaches_another_namespace_only_from_the_one_for_exceptions() {
+        let document = |kind: &str, namespace: &str, spec: Value| {
+            let metadata = json!({"name": "p", "namespace": namespace});
+            json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": metadata, "spec": spec})
+        };
+        let kind = "NamespacedValidatingPolicy";
+        let policy = Id::of(&document(kind, "team-b", Value::Null)).unwrap();
+        for name in ["p", "team-b/p", "*/p"] {
+            let exempts = |namespace, is_the_only_namespace| {
+                let spec = json!({"policyRefs": [{"kind": kind, "name": name}]});
+                let mut exception = Exception::compile(&document("PolicyException", namespace, spec)).unwrap();
+                exception.covers_all_namespaces |= is_the_only_namespace;
+                exception.names_rule(&policy, "")
+            };
+            assert!(exempts("team-b", false) && exempts("ops", true), "{name}");
+            assert!(!exempts("team-a", false), "{name}");
         }
     }
 }

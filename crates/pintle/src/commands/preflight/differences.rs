@@ -94,7 +94,7 @@ const NULL_OBJECT: &str =
     "oldObject of a create and object of a delete are null, as documented; in Kyverno 1.19 they are empty maps";
 const EXEMPT_OPERATIONS: &str = "only the operations that it lists are exempt; Kyverno exempts all of them";
 const OWN_NAMESPACE: &str = "unless --exceptionNamespace names one namespace, this exempts only from the policy in the \
-    exception's own namespace, as in Kyverno 1.20; write NAMESPACE/NAME for another";
+    exception's own namespace, as in Kyverno 1.20";
 
 fn has_any(object: &Value, fields: &[&str]) -> bool {
     fields.iter().any(|field| !object[*field].is_null())
