@@ -164,9 +164,22 @@ pub(crate) fn condition_name(exception: &Exception) -> Str {
     crate::names::join("except", &exception.key().replace('/', "-")).into()
 }
 
+/// A CEL exception for a namespaced policy must be in that policy's namespace.
+pub(crate) fn namespace<'a>(exception: &'a Exception, policy: &'a Value) -> &'a str {
+    match policy.namespace() {
+        "" => exception.source.namespace(),
+        namespace => namespace,
+    }
+}
+
 pub(crate) fn document(exception: &Exception, holds: &Expr, policy: &Value) -> Value {
     let source = &exception.source;
-    let name = crate::names::join(source.name(), policy.name());
+    let namespace = namespace(exception, policy);
+    let mut name = crate::names::join(source.name(), policy.name());
+    if namespace != source.namespace() && !source.namespace().is_empty() {
+        // Exceptions of one name may come from several namespaces.
+        name = crate::names::join(source.namespace(), &name);
+    }
     let reference = match policy.namespace() {
         "" => policy.name().into(),
         namespace => format_str!("{namespace}/{}", policy.name()),
@@ -185,7 +198,7 @@ pub(crate) fn document(exception: &Exception, holds: &Expr, policy: &Value) -> V
     document::document(
         API_VERSION,
         "PolicyException",
-        document::metadata(source, &name, source.namespace()),
+        document::metadata(source, &name, namespace),
         spec,
     )
 }

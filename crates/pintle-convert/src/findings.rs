@@ -43,6 +43,7 @@ pub enum Caveat {
     PeriodicRuns,
     SignatureBundles,
     ListsBindings,
+    ExceptionMoved,
     /// A native policy calls a function that older API servers refuse.
     NeedsKubernetes {
         minor: u32,
@@ -72,6 +73,9 @@ impl fmt::Display for Caveat {
             Self::PeriodicRuns => "the hourly run on existing triggers now follows mutateExistingOnPolicyUpdate",
             Self::ListsBindings => {
                 "CEL is not told the user's roles, so the policy lists all role bindings for each request"
+            }
+            Self::ExceptionMoved => {
+                "an exception moves to its policy's namespace; move it back if --exceptionNamespace names one namespace"
             }
             Self::SignatureBundles => "the same signer's Sigstore bundles are now accepted too",
         })

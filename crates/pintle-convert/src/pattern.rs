@@ -177,6 +177,12 @@ fn check_map(members: &[Member], map: &Term, placeholders: &Placeholders<'_>) ->
     let is_anchor =
         |member: &&Member| matches!(member.check, Check::Equality(_) | Check::Negation | Check::Existence(_));
     let anchors = members.iter().skip(conditions).take_while(is_anchor).count();
+    let skips_neighbours = |member: &Member| matches!(&member.check, Check::Equality(it) if has_global_anchor(it));
+    if conditions + anchors > 1 && members.iter().any(skips_neighbours) {
+        return unsupported(
+            "a global anchor under `=()` also skips the anchors beside that one, which is not converted",
+        );
+    }
     let mut outcomes = members
         .iter()
         .map(|member| check_member(member, map, placeholders))
@@ -189,6 +195,17 @@ fn check_map(members: &[Member], map: &Term, placeholders: &Placeholders<'_>) ->
     }
     let in_order = outcomes.into_iter().chain([Outcome::together(&group)]).chain(rest);
     Ok(in_order.rfold(Outcome::constant(true), |later, outcome| outcome.then(later)))
+}
+
+/// Whether only plain keys lead to a global anchor.
+fn has_global_anchor(pattern: &Pattern) -> bool {
+    let Pattern::Map(members) = pattern else {
+        return false;
+    };
+    members.iter().any(|member| match &member.check {
+        Check::Matches(inner) => has_global_anchor(inner),
+        check => matches!(check, Check::Global(_)),
+    })
 }
 
 fn check_member(member: &Member, map: &Term, placeholders: &Placeholders<'_>) -> Result<Outcome> {

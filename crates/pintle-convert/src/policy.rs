@@ -6,7 +6,7 @@ use pintle_policy::{Detail, Exception, Family, Phase, Policy, Program, Rule};
 use pintle_value::Value;
 
 use crate::draft::Draft;
-use crate::findings::{Result, Unsupported, unsupported};
+use crate::findings::{Caveat, Result, Unsupported, unsupported};
 use crate::rule::RuleCompiler;
 use crate::{Conversion, Converted, Options, Target, controllers, document, exception, names, native};
 
@@ -107,6 +107,9 @@ fn convert_rule(
             caveats.borrow_mut().extend(native::check_dialect(new_policy)?);
         }
         for (exception, holds) in &exemptions {
+            if exception::namespace(exception, new_policy) != exception.source.namespace() {
+                caveats.borrow_mut().insert(Caveat::ExceptionMoved);
+            }
             new_exceptions.push(exception::document(exception, holds, new_policy));
         }
         documents.extend(converted);

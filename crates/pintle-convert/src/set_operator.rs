@@ -89,7 +89,10 @@ fn contains(set: &Term, key: &Term, is_from_list: bool) -> Expr {
     if let Some(constant) = set.value.constant() {
         return match (constant, json::parse(constant.text()), Range::parse(constant.text())) {
             (Value::Array(items), ..) => is_among_constants(key, items, Wildcards::Either),
-            (_, Ok(Value::Array(items)), _) => is_among_constants(key, &items, in_json),
+            (_, Ok(Value::Array(items)), _) if is_from_list => is_among_constants(key, &items, in_json),
+            (_, Ok(Value::Array(items)), _) => {
+                Expr::or([is_among_constants(key, &items, in_json), is_same_json(key, set)])
+            }
             (.., Some(range)) if !range.outside => scalar::is_in(&range, key),
             _ => is_among_constants(key, std::slice::from_ref(constant), in_single),
         };
@@ -112,7 +115,16 @@ fn contains(set: &Term, key: &Term, is_from_list: bool) -> Expr {
         let members = is_json.choose(&decoded, &as_list(set).value).named("members");
         return is_among(&of_unknowns(members), Wildcards::Either);
     }
-    is_json.choose(&is_among(&of_unknowns(decoded), in_json), &matches(key, set, in_single))
+    let is_decoded = Expr::and([is_json, is_same_json(key, set).not()]);
+    is_decoded.choose(&is_among(&of_unknowns(decoded), in_json), &matches(key, set, in_single))
+}
+
+/// Whether a single key is the very text of a JSON list. It then counts as a member.
+fn is_same_json(key: &Term, set: &Term) -> Expr {
+    match key.value.constant() {
+        Some(constant) if !constant.text().trim_start().starts_with('[') => Expr::literal(false),
+        _ => same(key, set),
+    }
 }
 
 /// Whether it is text that may hold a JSON list, as a ConfigMap's value does.

@@ -20,7 +20,12 @@ const FAULTS: [(&str, &str, &str, &str); 19] = [
     ("conditions", "owner", ", DELETE", ""),
     ("conditions", "owner", "oldObject.metadata", "object.metadata"),
     ("conditions", "quota", "request.namespace", "''"),
-    ("operators", "text-set", " in ['a', 'b*']", ".matches('^(a|b.*)$')"),
+    (
+        "operators",
+        "text-set",
+        r#" in ['a', 'b*', '["a", "b*"]']"#,
+        r#".matches(r'^(a|b.*|\["a", "b\*"\])$')"#,
+    ),
     ("matching", "teams", "'kube-'", "'kube'"),
     ("mutations", "defaults", "string(i)", "'0'"),
     ("mutations", "tolerate", "tolerations/-", "tolerations/0"),

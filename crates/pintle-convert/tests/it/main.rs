@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 use pintle_convert::{Conversion, Options, Target, check, convert, overlaps_safely, to_yaml};
 use pintle_schema::KNOWN;
-use pintle_value::{Value, yaml};
+use pintle_value::{Value, json, yaml};
 
 fn fixture(name: &str) -> Vec<Value> {
     let path = format!("{}/tests/it/fixtures/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
@@ -105,4 +105,68 @@ fn only_a_mutation_that_adds_each_time_is_unsafe_beside_its_original() {
     };
     assert!(is_safe("defaults"));
     assert!(!is_safe("tolerate"));
+}
+
+/// A Policy in `shop` with one enforced rule, and what becomes of that rule.
+fn convert_rule(kind: &str, mut validate: Value, exceptions: &[Value]) -> (Value, Conversion) {
+    validate.set(&["failureAction"], "Enforce");
+    let rule = json!({"name": "r", "match": {"any": [{"resources": {"kinds": [kind]}}]}, "validate": validate});
+    let metadata = json!({"name": "p", "namespace": "shop"});
+    let policy =
+        json!({"apiVersion": "kyverno.io/v1", "kind": "Policy", "metadata": metadata, "spec": {"rules": [rule]}});
+    let conversion = conversions(&policy, exceptions, Target::Cel).remove(0);
+    (policy, conversion)
+}
+
+#[test]
+fn a_global_anchor_that_skips_other_anchors_is_left_out() {
+    let reason = |spec: Value| {
+        let (_, conversion) = convert_rule("Pod", json!({"pattern": {"spec": spec}}), &[]);
+        conversion.result.err().map(|it| it.reason).unwrap_or_default()
+    };
+    for global in [json!({"<(runAsUser)": 0}), json!({"seLinuxOptions": {"<(user)": "a"}})] {
+        let beside = reason(json!({"=(securityContext)": global, "=(shareProcessNamespace)": false}));
+        assert!(beside.contains("a global anchor under `=()`"), "{beside}");
+        assert_eq!(reason(json!({"=(securityContext)": global, "hostname": "?*"})), "");
+    }
+}
+
+#[test]
+fn the_text_of_a_json_list_is_in_that_list() {
+    let list = r#"["x"]"#;
+    let metadata = json!({"name": "c", "namespace": "shop"});
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": list, "b": list}});
+    for set in ["{{ request.object.data.b }}", list] {
+        let condition = json!({"key": "{{ request.object.data.a }}", "operator": "AnyIn", "value": set});
+        let (policy, conversion) =
+            convert_rule("ConfigMap", json!({"deny": {"conditions": {"all": [condition]}}}), &[]);
+        let options = pintle_diff::Options {
+            resources: std::slice::from_ref(&object),
+            ..search(0)
+        };
+        let report = check(&policy, &[], &[&conversion], options);
+        assert!(conversion.result.is_ok() && report.given > 0);
+        assert!(report.differences.is_empty(), "{set}");
+    }
+}
+
+#[test]
+fn an_exception_moves_to_the_namespace_of_its_policy() {
+    let exceptions = [json!({
+        "apiVersion": "kyverno.io/v2", "kind": "PolicyException", "metadata": {"name": "e", "namespace": "ops"},
+        "spec": {
+            "exceptions": [{"policyName": "shop/p", "ruleNames": ["r"]}],
+            "match": {"any": [{"resources": {"kinds": ["ConfigMap"], "names": ["c"]}}]},
+        },
+    })];
+    let (policy, conversion) = convert_rule("ConfigMap", json!({"pattern": {"data": {"a": "?*"}}}), &exceptions);
+    assert!(
+        check(&policy, &exceptions, &[&conversion], search(50))
+            .differences
+            .is_empty()
+    );
+    let converted = conversion.result.ok().unwrap();
+    let moved = converted.documents.last().unwrap();
+    assert_eq!((moved.namespace(), moved.name()), ("shop", "ops-e-p"));
+    assert!(converted.caveats.contains(&pintle_convert::Caveat::ExceptionMoved));
 }
