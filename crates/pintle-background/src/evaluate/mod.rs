@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pintle_engine::{Outcome, Request, Status, Verdict, World};
+use pintle_engine::{Outcome, Request, Secrecy, Status, Verdict, World};
 use pintle_policy::Entry;
 use pintle_value::Value;
 use tokio::time::Instant;
@@ -27,6 +27,8 @@ pub(crate) enum ReadFrom {
     Server,
     /// This cache, and the server for what it lacks. With `namespaces`, those come from the process's own cache.
     Cache { cache: Arc<Lookup>, namespaces: bool },
+    /// What an earlier evaluation read. Any other read or call fails without being sent.
+    Replay(Arc<Lookup>),
 }
 
 /// Gives a set of objects from memory, if it can.
@@ -55,7 +57,7 @@ pub(crate) struct Evaluated {
     pub(crate) reads: Vec<Read>,
     /// Whether it depended on anything but the request and the trigger's Namespace.
     pub(crate) read_outside: bool,
-    /// A read that failed and may yet succeed. The rule may have carried on with a default.
+    /// A read that failed and may yet succeed. The rule may have carried on with a default. The text is masked.
     pub(crate) failed_read: Option<String>,
     pub(crate) read_clock: bool,
     /// How many random values it drew.
@@ -157,11 +159,22 @@ impl Evaluator<'_> {
         } else {
             pintle_engine::evaluate([&*rule.entry], request, &world).outcomes
         };
+        let mut recorded = world.recorded.into_inner();
+        // The failure may quote a path or a name that the rule built from a Secret's data.
+        if let Some(failed_read) = &mut recorded.failed_read {
+            let secrecy = if outcomes.is_empty() && recorded.read_outside {
+                // No outcome says whether a Secret was read, so it is taken that one was.
+                Secrecy::of_outline(request, vec![rule.entry.policy.source.clone()])
+            } else {
+                Secrecy::of_outcomes(earlier.iter().chain(&outcomes))
+            };
+            *failed_read = secrecy.mask(failed_read).into_owned();
+        }
         Evaluated {
             outcomes,
             is_preempted,
             elapsed: started.elapsed(),
-            ..world.recorded.into_inner()
+            ..recorded
         }
     }
 }

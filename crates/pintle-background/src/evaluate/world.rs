@@ -44,7 +44,7 @@ impl<'a> RecordingWorld<'a> {
     fn remote<T>(&self, ask: impl FnOnce() -> Answer<T>) -> Answer<T> {
         self.recorded.borrow_mut().read_outside = true;
         self.record_failure(match self.evaluator.read_from {
-            ReadFrom::Memory => Err(world::Error::Unavailable("the network")),
+            ReadFrom::Memory | ReadFrom::Replay(_) => Err(world::Error::Unavailable("the network")),
             _ => ask(),
         })
     }
@@ -56,7 +56,7 @@ impl<'a> RecordingWorld<'a> {
         ask: impl FnOnce() -> Answer<Vec<Value>>,
     ) -> Answer<Vec<Value>> {
         let cached = match &self.evaluator.read_from {
-            ReadFrom::Cache { cache, .. } => cache(&selection),
+            ReadFrom::Cache { cache, .. } | ReadFrom::Replay(cache) => cache(&selection),
             _ => None,
         };
         let is_cached = cached.is_some();
@@ -69,8 +69,13 @@ impl<'a> RecordingWorld<'a> {
             world::Error::NotFound(cause) => world::Error::Failed(cause),
             error => error,
         };
-        let objects = self.remote(|| cached.map_or_else(|| ask().map_err(explain), Ok))?;
-        self.recorded.borrow_mut().reads.push(Read {
+        let objects = match cached {
+            Some(objects) => objects,
+            None => self.remote(|| ask().map_err(explain))?,
+        };
+        let mut recorded = self.recorded.borrow_mut();
+        recorded.read_outside = true;
+        recorded.reads.push(Read {
             selection,
             objects: objects.clone(),
             is_cached,
@@ -128,7 +133,9 @@ impl World for RecordingWorld<'_> {
 
     fn namespace(&self, name: &str) -> Answer<Value> {
         self.record_failure(match self.evaluator.read_from {
-            ReadFrom::Memory | ReadFrom::Cache { namespaces: true, .. } => self.world.namespace(name),
+            ReadFrom::Memory | ReadFrom::Replay(_) | ReadFrom::Cache { namespaces: true, .. } => {
+                self.world.namespace(name)
+            }
             _ => self.world.get(&types::namespaces(), "", name).map(Value::from),
         })
     }

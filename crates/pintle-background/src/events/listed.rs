@@ -118,6 +118,7 @@ impl ListedTrigger {
                 name,
                 keys: Vec::new(),
                 lacks_receipts: false,
+                is_for_policy_change: self.reason == RunReason::PolicyChange,
                 time: api.now(),
                 revision: 0,
                 limit: if rule.runs_on_existing() {

@@ -65,6 +65,8 @@ pub(crate) struct EventRunner {
     pub(crate) status: EventStatus,
     /// Whether the user has been told that the role may not read a trigger.
     has_warned: AtomicBool,
+    /// The last version of the policy whose run on existing triggers no leader will repeat.
+    finished_run: Mutex<Option<Arc<Plan>>>,
 }
 
 #[derive(Default)]
@@ -88,6 +90,7 @@ impl EventRunner {
             targets: Arc::new(TargetCaches::new(&shared.cx.api)),
             status,
             has_warned: AtomicBool::new(false),
+            finished_run: Mutex::default(),
         }
     }
 
@@ -136,6 +139,19 @@ impl EventRunner {
             .listed
             .push(listed);
         self.queue.add(&key, Priority::Bulk);
+    }
+
+    /// Notes that the run for this version of the policy is stored as finished, or that none is due.
+    pub(crate) fn finish_run(&self, plan: &Arc<Plan>) {
+        *self.finished_run.lock() = Some(Arc::clone(plan));
+    }
+
+    fn has_finished_run(&self) -> bool {
+        let current = self.plan();
+        let finished = self.finished_run.lock();
+        finished
+            .as_ref()
+            .is_some_and(|plan| plan.version() == current.version())
     }
 
     /// Whether the webhook has lately recorded a write of the trigger.

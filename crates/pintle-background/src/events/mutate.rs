@@ -14,7 +14,7 @@ use pintle_policy::Reads;
 use pintle_value::Value;
 
 use super::EventRunner;
-use super::receipt::Receipt;
+use super::receipt::{Receipt, carry_over};
 use super::run::{Event, RuleProgress, WriteLimit};
 use crate::api::Selection;
 use crate::evaluate::{Evaluated, ReadFrom, SeedAndClock};
@@ -50,7 +50,7 @@ pub(super) async fn run(
         runner,
         rule,
         event,
-        receipt: Receipt::new(rule, event),
+        receipt: Receipt::new(rule, event, runner.has_finished_run()),
         progress,
     };
     let admitted = if rule.reads(Reads::RESOURCE_VERSION) {
@@ -146,7 +146,7 @@ impl Mutation<'_> {
             match outcome.status() {
                 Status::Error | Status::Fail => failures.extend(evaluated.failure().err().map(|error| (id, error))),
                 Status::Pass if self.receipt.is_on(&target.before) => _ = self.progress.written.insert(id),
-                Status::Pass if target.after != target.before && is_within(self.event.limit, target) => {
+                Status::Pass if result_of(target) != target.before && is_within(self.event.limit, target) => {
                     writes.push((target, &outcome.secrecy));
                 }
                 _ => {}
@@ -174,7 +174,8 @@ impl Mutation<'_> {
     }
 
     /// Finds the targets that the rule would change again once they are written, as one that appends to a list does. It
-    /// evaluates the rule on what it read before, with the results in place of the targets.
+    /// evaluates the rule on what it read before, with the results in place of the targets. A call cannot be replayed
+    /// and may have read a target, so a rule that needs one is taken to change them all again.
     async fn unconverged(
         &self,
         request: &Request,
@@ -187,7 +188,7 @@ impl Mutation<'_> {
         {
             return Ok(BTreeSet::new());
         }
-        let results: BTreeMap<_, _> = targets.iter().map(|it| (id_of(it), it.after.clone())).collect();
+        let results: BTreeMap<_, _> = targets.iter().map(|it| (id_of(it), result_of(it))).collect();
         let reads = evaluated.reads.clone();
         let lookup = move |selection: &Selection| {
             let read = reads.iter().find(|read| read.selection == *selection)?;
@@ -197,16 +198,15 @@ impl Mutation<'_> {
                 .map(|object| results.get(&Id::of(object)).unwrap_or(object));
             Some(objects.cloned().collect())
         };
-        let read_from = ReadFrom::Cache {
-            cache: Arc::new(lookup),
-            namespaces: true,
-        };
-        let again = self.evaluate(request, read_from).await?;
+        let again = self.evaluate(request, ReadFrom::Replay(Arc::new(lookup))).await?;
+        if again.failed_read.is_some() {
+            return Ok(targets.iter().copied().map(id_of).collect());
+        }
         let changed = again
             .outcomes
             .iter()
             .filter_map(target)
-            .filter(|it| it.after != it.before);
+            .filter(|it| result_of(it) != it.before);
         Ok(changed.map(id_of).collect())
     }
 
@@ -217,7 +217,7 @@ impl Mutation<'_> {
         let attribution = self.event.attribution(self.rule);
         cx.check_pause(&attribution.actor)?;
         shared.chains.writing(&id, self.event.depth);
-        let mut object = target.after.clone();
+        let mut object = result_of(target);
         for key in ["namespace", "name", "resourceVersion"] {
             object.set(&["metadata", key], &target.before["metadata"][key]);
         }
@@ -292,6 +292,14 @@ pub(super) fn target(outcome: &Outcome) -> Option<&Target> {
         Effect::Target(target) => Some(target),
         _ => None,
     }
+}
+
+/// The mutated target with the receipts that it had. A rule that sets all annotations would otherwise drop them, and
+/// would find something to change after each write.
+fn result_of(target: &Target) -> Value {
+    let mut result = target.after.clone();
+    carry_over(&target.before, &mut result);
+    result
 }
 
 fn id_of(Target { api, before, .. }: &Target) -> Id {

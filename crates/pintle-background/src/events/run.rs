@@ -34,6 +34,8 @@ pub(super) struct Event<'a> {
     pub(super) keys: Vec<Str>,
     /// See [`Record::lacks_receipts`].
     pub(super) lacks_receipts: bool,
+    /// Whether it is part of the run on existing triggers that follows a change of the policy.
+    pub(super) is_for_policy_change: bool,
     pub(super) time: Timestamp,
     /// A resourceVersion up to which every change of a target must be known.
     pub(super) revision: u64,
@@ -185,6 +187,7 @@ pub(super) async fn run_request(
         name: &record.name,
         keys: record.changes.keys(),
         lacks_receipts: record.lacks_receipts,
+        is_for_policy_change: false,
         time: record.time,
         revision,
         limit: if record.occasion == Occasion::Unchanged {

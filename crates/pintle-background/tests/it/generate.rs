@@ -425,3 +425,33 @@ async fn sources_beyond_the_limit_of_watches_are_polled() {
     // One more watch is for the copies.
     assert_eq!(cluster.calls("watch", "Secret"), 128 + 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_read_does_not_show_a_name_that_came_from_a_secret() {
+    let context = "context: [
+        {name: pointer, apiCall: {urlPath: /api/v1/namespaces/default/secrets/pointer}},
+        {name: found, apiCall: {default: bm9uZQ==,
+          urlPath: '/apis/apps/v1/namespaces/default/deployments/{{ base64_decode(pointer.data.key) }}'}}]";
+    let sync = policy("sync", "Board", "name: copy, data: {data: {key: '{{ found }}'}}")
+        .replace("generate:", &format!("{context}, generate:"));
+    let cleanup = format!(
+        "{{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {{name: clean}}, spec: {{
+          schedule: '* * * * *', match: {{any: [{{resources: {{kinds: [Board]}}}}]}}, {context},
+          conditions: {{all: [{{key: '{{{{ found }}}}', operator: Equals, value: stale}}]}}}}}}"
+    );
+    for document in [sync, cleanup] {
+        let cluster = Cluster::with(&document).await;
+        let _cleanup = cluster.start_cleanup();
+        let refusal = pintle_memory_server::status::plain(403, r#"deployments.apps "swordfish" is forbidden"#);
+        cluster.faults.lock().scripted = vec![("get", "Deployment", refusal); 100];
+        set(&cluster, "Secret", "default/pointer", "c3dvcmRmaXNo").await;
+        set(&cluster, "Board", "shop/trigger", "yes").await;
+        pass(90).await;
+        let stored = Value::array(cluster.log.lock().iter().map(|write| write.new.clone()));
+        let shown = format!("{:?} {stored}", cluster.failures.lock());
+        assert!(
+            shown.contains("**REDACTED**") && !shown.contains("swordfish"),
+            "{shown}"
+        );
+    }
+}

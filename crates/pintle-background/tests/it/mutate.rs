@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pintle_value::json;
+use pintle_value::{json, yaml};
 
 use crate::cluster::{Cluster, object, pass};
 
@@ -142,4 +142,65 @@ async fn a_mutation_that_converges_leaves_no_receipt() {
     pass(5).await;
     assert_eq!(marks(&cluster, "board"), 1);
     assert!(cluster.read("Board", "shop/board").annotations().is_null());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_a_new_leader_begins_again_appends_once_for_each_trigger() {
+    let cluster = Cluster::with("").await;
+    add_board(&cluster, "board").await;
+    for number in 0..100 {
+        cluster.insert(object("ConfigMap", &format!("shop/bell-{number}"), json!({})));
+    }
+    let policy = tally("ConfigMap", "")
+        .replace("kinds: [ConfigMap]", "kinds: [ConfigMap], namespaces: [shop]")
+        .replace("\nspec:", "\nspec:\n  mutateExistingOnPolicyUpdate: true");
+    cluster.apply(&yaml::parse(&policy).unwrap()).await;
+    let half_done = async {
+        while marks(&cluster, "board") < 50 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), half_done).await.unwrap();
+    assert!(marks(&cluster, "board") < 100);
+    cluster.start_leader();
+    pass(600).await;
+    assert_eq!(marks(&cluster, "board"), 100);
+
+    ring(&cluster, 0).await;
+    pass(5).await;
+    let board = cluster.read("Board", "shop/board");
+    let receipts = board.annotations()["mutate.kyverno.io/receipts"].text();
+    assert_eq!(receipts.split(',').count(), 16, "the run has finished");
+}
+
+const READ_BOARD: &str =
+    "context: [{name: board, apiCall: {urlPath: /apis/example.com/v1/namespaces/shop/boards/board}}]";
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_reads_its_target_by_a_call_makes_the_call_once_and_appends_once() {
+    let cluster = Cluster::with(&tally("ConfigMap", READ_BOARD).replace("target.data", "board.data")).await;
+    add_board(&cluster, "board").await;
+    cluster.faults.lock().denied.push(("delete", "UpdateRequest"));
+    ring(&cluster, 0).await;
+    pass(5).await;
+    assert_eq!(cluster.calls("get", "Board"), 1);
+    cluster.start_leader();
+    pass(10).await;
+    assert_eq!(marks(&cluster, "board"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_receipt_gives_a_rule_that_sets_all_annotations_nothing_to_change() {
+    let policy = tally("ConfigMap", READ_BOARD).replace(
+        r#"patchStrategicMerge: {data: {marks: "{{ target.data.marks }}x"}}"#,
+        r#"patchesJson6902: '[{"op": "add", "path": "/metadata/annotations", "value": {"a": "{{ board.kind }}"}}]'"#,
+    );
+    let cluster = Cluster::with(&policy).await;
+    add_board(&cluster, "board").await;
+    for time in 0..3 {
+        ring(&cluster, time).await;
+        pass(5).await;
+    }
+    assert_eq!(cluster.read("Board", "shop/board").annotations()["a"], "Board");
+    assert_eq!(cluster.calls("update", "Board"), 1);
 }
