@@ -30,6 +30,9 @@ struct Entry {
     /// A mark of other data that the workload had while it was up to date, as after `kubectl rollout undo`.
     #[serde(default, skip_serializing_if = "Str::is_empty")]
     stale_mark: Str,
+    /// The time in the workload's `last-reloaded-from` annotation when it had that mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reloaded_at: Option<i64>,
 }
 
 /// What the comparison needs to know about the workload.
@@ -37,6 +40,10 @@ pub(super) struct Observed<'a> {
     /// The resourceVersion at which its spec or annotations last changed. The watches of sources and of workloads do
     /// not keep in step, so this is what tells whether a source changed before or after.
     pub(super) revision: u64,
+    /// The resourceVersion at which its Pod template last changed. Scaling does not move it.
+    pub(super) template_revision: u64,
+    /// The time in its `last-reloaded-from` annotation.
+    pub(super) reloaded_at: Option<i64>,
     /// When it was last written, if it appeared during an outage.
     pub(super) written_during_outage: Option<Timestamp>,
     pub(super) marks: &'a Marks,
@@ -95,7 +102,7 @@ impl Baseline {
                 }
                 entry.followed = source.is_followed;
                 if entry.hash == hash {
-                    entry.stale_mark = stale_mark(&source, workload.marks);
+                    entry.record_stale_mark(&source, workload);
                 } else {
                     changed.push(source);
                 }
@@ -108,22 +115,26 @@ impl Baseline {
     /// Whether the workload had the mark of the source's present data before the source went back to that data. Such a
     /// mark is no sign of a restart.
     pub(super) fn mark_predates_change(&self, source: &Source, workload: &Observed<'_>) -> bool {
-        let was_there = self
-            .0
-            .get(&key(&source.id))
-            .is_some_and(|entry| entry.stale_mark == source.hash());
-        // Reloader's mark can reach us before the change that it is for.
-        was_there && source.change().is_none_or(|change| change.revision > workload.revision)
+        let entry = self.0.get(&key(&source.id));
+        let Some(entry) = entry.filter(|entry| entry.stale_mark == source.hash()) else {
+            return false;
+        };
+        match source.change() {
+            // Reloader's mark can reach us before the change that it is for.
+            Some(change) => change.revision > workload.template_revision,
+            // An earlier leader may have restarted the workload, and died before it stored the baseline.
+            None => workload.reloaded_at <= entry.reloaded_at,
+        }
     }
 
-    /// Records that the workload has been restarted for a source. `marks` are those that the cache shows.
-    pub(super) fn accept(&mut self, source: &Source, marks: &Marks) {
-        let entry = Entry {
+    /// Records that the workload has been restarted for a source. `workload` is what the cache shows.
+    pub(super) fn accept(&mut self, source: &Source, workload: &Observed<'_>) {
+        let mut entry = Entry {
             hash: source.hash(),
-            since: 0,
             followed: true,
-            stale_mark: stale_mark(source, marks),
+            ..Entry::default()
         };
+        entry.record_stale_mark(source, workload);
         self.0.insert(key(&source.id), entry);
     }
 }
@@ -146,6 +157,15 @@ impl Entry {
             since: workload.revision,
             ..Self::default()
         }
+    }
+
+    fn record_stale_mark(&mut self, source: &Source, workload: &Observed<'_>) {
+        self.stale_mark = stale_mark(source, workload.marks);
+        self.reloaded_at = if self.stale_mark.is_empty() {
+            None
+        } else {
+            workload.reloaded_at
+        };
     }
 }
 

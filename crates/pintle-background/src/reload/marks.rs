@@ -73,6 +73,15 @@ impl Method {
         }
     }
 
+    /// When the annotation was last written, in seconds. Every restart that finds its mark in place writes it.
+    pub(super) fn reloaded_at(self, workload: &Value) -> Option<i64> {
+        let holder = match self {
+            Self::Variables | Self::Annotation => template::of(workload),
+            Self::RestartAt => workload,
+        };
+        last_reloaded(holder)["observedAt"].as_i64()
+    }
+
     /// The workload as restarted for a source that now has this hash.
     pub(super) fn write(self, mut workload: Value, source: &Id, hash: &Str, now: Timestamp) -> Value {
         let mut template = template::of(&workload).clone();

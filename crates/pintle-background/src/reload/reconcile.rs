@@ -113,6 +113,8 @@ async fn converge(
     };
     let observed = Observed {
         revision: workload.spec_revision,
+        template_revision: workload.template_revision,
+        reloaded_at: Method::of(object, reloader.options).reloaded_at(object),
         written_during_outage,
         marks: &marks,
     };
@@ -122,7 +124,7 @@ async fn converge(
         if needs_restart(reloader, object, &observed, &row, &source) {
             changed.push(source);
         } else {
-            row.baseline.accept(&source, &marks);
+            row.baseline.accept(&source, &observed);
         }
     }
     reloader.rows.set(key, Some(row.clone()));
@@ -140,7 +142,7 @@ async fn converge(
         key,
         workload: object,
         changed: &changed,
-        marks: &marks,
+        observed: &observed,
     };
     let Err(error) = restart.run(write, row).await else {
         return Ok(None);

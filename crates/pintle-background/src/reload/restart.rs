@@ -2,8 +2,9 @@
 
 use pintle_value::Value;
 
+use super::baseline::Observed;
 use super::jobs::Jobs;
-use super::marks::{Marks, Method};
+use super::marks::Method;
 use super::options::CSI;
 use super::sources::Source;
 use super::{Reloader, Row, pause_period};
@@ -21,8 +22,8 @@ pub(super) struct DueRestart<'a> {
     pub(super) workload: &'a Value,
     /// The sources that call for it.
     pub(super) changed: &'a [Source],
-    /// The workload's marks before the restart.
-    pub(super) marks: &'a Marks,
+    /// The workload's marks and revisions before the restart.
+    pub(super) observed: &'a Observed<'a>,
 }
 
 impl DueRestart<'_> {
@@ -33,7 +34,7 @@ impl DueRestart<'_> {
             key,
             workload,
             changed,
-            marks,
+            observed,
         } = *self;
         let cx = reloader.cx;
         if workload["spec"]["concurrencyPolicy"] == "Forbid" && !workload["status"]["active"].items().is_empty() {
@@ -56,7 +57,7 @@ impl DueRestart<'_> {
             // A mark that is neither the old nor the new hash may be for data that our watch has not shown yet.
             let is_unexpected =
                 |(name, hash): &(_, _)| *name == source.variable() && Some(hash) != row.baseline.hash(source);
-            if write != Write::Update || marks.iter().any(is_unexpected) {
+            if write != Write::Update || observed.marks.iter().any(is_unexpected) {
                 self.check_current(source).await?;
             }
         }
@@ -73,7 +74,7 @@ impl DueRestart<'_> {
             return jobs.replace(workload, &marked, self.attribution()).await;
         }
         for source in changed {
-            row.baseline.accept(source, marks);
+            row.baseline.accept(source, observed);
         }
         if write == Write::Create {
             return jobs.run_cron_job(&marked, row, self.attribution()).await;

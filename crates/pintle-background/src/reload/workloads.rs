@@ -30,6 +30,8 @@ pub(super) struct Workload {
     pub(super) followed: Followed,
     /// The resourceVersion at which its spec and annotations were first seen as they are now.
     pub(super) spec_revision: u64,
+    /// The same for its Pod template and a Rollout's `restartAt`, which are what replaces Pods.
+    pub(super) template_revision: u64,
     /// When a client last wrote it, if the initial list had it as it is now and its `managedFields` show the time.
     pub(super) written_before_start: Option<Timestamp>,
     generation: i64,
@@ -92,11 +94,18 @@ impl Workloads {
             _ if is_initial => (object.revision(), last_written(&object)),
             _ => (object.revision(), None),
         };
+        let template_revision = match self.cached.get(&id) {
+            Some(before) if before.generation == generation || has_same_pods(&before.object.unpack(), &object) => {
+                before.template_revision
+            }
+            _ => object.revision(),
+        };
         let object = Packed::new(&slim(object));
         let workload = Workload {
             object,
             followed,
             spec_revision,
+            template_revision,
             written_before_start,
             generation,
             annotations,
@@ -127,6 +136,10 @@ impl Workloads {
 /// Whether two states of a workload have the same UID, spec and annotations, which is all that a restart depends on.
 pub(super) fn differs_only_in_status(left: &Value, right: &Value) -> bool {
     left.uid() == right.uid() && left.generation() == right.generation() && left.annotations() == right.annotations()
+}
+
+fn has_same_pods(left: &Value, right: &Value) -> bool {
+    template::of(left) == template::of(right) && left["spec"]["restartAt"] == right["spec"]["restartAt"]
 }
 
 /// The time of the last write, apart from writes to the `status` and `scale` subresources.

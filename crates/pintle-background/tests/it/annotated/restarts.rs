@@ -1,5 +1,6 @@
 //! What restarts a workload, and what does not.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_background::{ReloadOptions, Strategy, history};
@@ -8,7 +9,7 @@ use pintle_value::{Value, json};
 use super::{
     AUTO, PAUSE_PERIOD, change, hash, mark, refuse, secret, started, status, stopped, with, workload, writes, written,
 };
-use crate::cluster::{HOME, id, object, pass};
+use crate::cluster::{Cluster, HOME, id, object, pass};
 
 const NAMED: &str = "secret.reloader.stakater.com/reload";
 
@@ -383,23 +384,65 @@ async fn a_workload_from_an_outage_restarts_only_if_its_source_provably_changed_
     }
 }
 
+/// `web` has been restarted for good data and for bad, and has then been rolled back.
+async fn rolled_back(strategy: Strategy) -> Arc<Cluster> {
+    let cluster = started(
+        ReloadOptions {
+            strategy,
+            ..<_>::default()
+        },
+        shop(&[AUTO]),
+    )
+    .await;
+    change(&cluster, secret("shop/db", "good")).await;
+    let earlier = cluster.read("Deployment", "shop/web")["spec"].clone();
+    change(&cluster, secret("shop/db", "bad")).await;
+    // The Pods that this starts still read the bad data.
+    change(&cluster, object("Deployment", "shop/web", json!({"spec": earlier}))).await;
+    assert_eq!(written(&cluster), "web web");
+    cluster
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_after_a_rollback_is_not_forgotten_while_it_is_held_and_the_workload_is_scaled() {
+    let pause = |what: &str| object("ConfigMap", "kyverno/kyverno", json!({"data": {"paused": what}}));
+    for strategy in [Strategy::Variables, Strategy::Annotation] {
+        for fails_over in [false, true] {
+            let cluster = rolled_back(strategy).await;
+            change(&cluster, pause("reload")).await;
+            change(&cluster, secret("shop/db", "good")).await;
+            change(
+                &cluster,
+                object("Deployment", "shop/web", json!({"spec": {"replicas": 3}})),
+            )
+            .await;
+            if fails_over {
+                cluster.start_leader();
+            }
+            change(&cluster, pause("")).await;
+            pass(60).await;
+            assert_eq!(written(&cluster), "web web web", "{strategy:?} {fails_over}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_after_a_rollback_is_not_repeated_if_the_baseline_was_not_stored() {
+    for strategy in [Strategy::Variables, Strategy::Annotation] {
+        let cluster = rolled_back(strategy).await;
+        cluster.faults.lock().denied.push(("update", "ConfigMap"));
+        change(&cluster, secret("shop/db", "good")).await;
+        cluster.start_leader();
+        pass(10).await;
+        assert_eq!(written(&cluster), "web web web", "{strategy:?}");
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn going_back_to_earlier_data_restarts_after_a_rollback_has_brought_back_its_mark() {
     for strategy in [Strategy::Variables, Strategy::Annotation] {
-        let cluster = started(
-            ReloadOptions {
-                strategy,
-                ..<_>::default()
-            },
-            shop(&[AUTO]),
-        )
-        .await;
-        change(&cluster, secret("shop/db", "good")).await;
+        let cluster = rolled_back(strategy).await;
         let earlier = cluster.read("Deployment", "shop/web")["spec"].clone();
-        change(&cluster, secret("shop/db", "bad")).await;
-        // The Pods that this starts still read the bad data.
-        change(&cluster, object("Deployment", "shop/web", json!({"spec": earlier}))).await;
-        assert_eq!(written(&cluster), "web web");
         change(&cluster, secret("shop/db", "good")).await;
         cluster.start_leader();
         pass(10).await;
