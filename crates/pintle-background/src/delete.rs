@@ -4,6 +4,22 @@
 //! make those: by reading from the API server, or by evaluating such reads where no cache can be reached. The deletion
 //! is conditional on the UID and the resourceVersion that were read, and is recorded with its reason. Nothing is
 //! deleted during a pause.
+//!
+//! These are all the callers of [`delete`], and when each deletes:
+//!
+//! - `sync::apply`: a generated object that the policy provably owns and that nothing else claims, once its trigger or
+//!   source is gone, its rule no longer wants it, or its rule was removed without asking to orphan it.
+//! - `sync::write`: a synchronized Secret or ConfigMap that cannot be updated in place, to create it again.
+//! - `reflect::write`: a reflected copy whose source is gone or no longer asks for it, or that cannot be updated in
+//!   place and is created again.
+//! - `cleanup::schedule`: an object that a cleanup policy selects when its schedule is due.
+//! - `cleanup::ttl`: an object whose TTL label has run out.
+//! - `reload::jobs`: a Job that follows a changed source, once the Job that replaces it has been stored as a plan.
+//!
+//! [`discard`] needs no proof and ignores a pause, because it deletes only Pintle's own records:
+//!
+//! - `events::pending` and `events::request_watch`: an UpdateRequest that has no work left.
+//! - `sync::ledger` and `table`: a ConfigMap of theirs that is no longer needed.
 
 use std::ops::Deref;
 
@@ -114,6 +130,11 @@ impl<'a> Proof<'a> {
 
     /// For an object that itself says when it is to go.
     pub(crate) fn by_label(object: &'a Direct<Value>, attribution: Attribution) -> Self {
+        Self { object, attribution }
+    }
+
+    /// For a Job that is run again under its name. The caller must have stored the plan of the Job that replaces it.
+    pub(crate) fn by_planned_job(object: &'a Direct<Value>, attribution: Attribution) -> Self {
         Self { object, attribution }
     }
 }

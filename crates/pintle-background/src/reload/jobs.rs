@@ -20,7 +20,7 @@ use crate::history::{Attribution, Verb};
 use crate::plan::short_hash;
 use crate::queue::Key;
 use crate::restart::later;
-use crate::{Error, Id};
+use crate::{Actor, Controller, Error, Id};
 
 /// The labels that the API server adds to a Job and to its Pod template, which are valid only for that Job.
 const GENERATED_LABELS: [&str; 4] = [
@@ -36,15 +36,19 @@ const DELETION_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
 
 /// A Job that is still to be created.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub(super) struct PlannedJob {
     manifest: Value,
     /// The UID of the Job that it replaces, if any.
     replaces: Str,
+    #[serde(rename = "planned")]
     planned_at: Timestamp,
     /// For how many seconds the Job stays once it has ended, if it is cleaned up automatically.
+    #[serde(rename = "kept")]
     ttl_seconds: Option<i64>,
-    attribution: Attribution,
+    trigger: Option<Id>,
+    keys: Vec<Str>,
+    user: Str,
+    reason: Str,
     /// Whether it is certain that no attempt has created it. A new leader cannot know, so this is not stored.
     #[serde(skip)]
     is_unsent: bool,
@@ -58,8 +62,21 @@ impl PlannedJob {
             replaces: replaces.into(),
             planned_at,
             ttl_seconds,
-            attribution,
+            trigger: attribution.trigger,
+            keys: attribution.keys,
+            user: attribution.user,
+            reason: attribution.reason,
             is_unsent: true,
+        }
+    }
+
+    fn attribution(&self) -> Attribution {
+        Attribution {
+            trigger: self.trigger.clone(),
+            keys: self.keys.clone(),
+            user: self.user.clone(),
+            reason: self.reason.clone(),
+            ..Attribution::new(Actor::Controller(Controller::Reload))
         }
     }
 
@@ -126,7 +143,7 @@ impl<'a> Jobs<'a> {
             .save()
             .await
             .inspect_err(|_| self.set_planned(None))?;
-        match delete::delete(cx, Proof::by_label(&live, attribution), Some("Background")).await {
+        match delete::delete(cx, Proof::by_planned_job(&live, attribution), Some("Background")).await {
             Ok(true) => self.finish().await,
             // The API server may have deleted the Job all the same, so the plan stays.
             Err(error) if error.is(pintle_cluster::Error::is_transient) => Err(error),
@@ -163,7 +180,7 @@ impl<'a> Jobs<'a> {
                     &id.object(),
                     Attribution {
                         reason,
-                        ..planned.attribution
+                        ..planned.attribution()
                     },
                 );
             }
@@ -201,13 +218,13 @@ impl<'a> Jobs<'a> {
         match cx.api.create(&planned.manifest).await {
             Ok(job) if self.key.kind == "Job" => {
                 self.carry_over_baseline(&planned, &job);
-                cx.record(Verb::Restarted, &job, planned.attribution);
+                cx.record(Verb::Restarted, &job, planned.attribution());
             }
             Ok(job) => {
                 workloads.lock().record_job(self.key, &job, options);
                 let mut cron_job = self.key.object();
                 cron_job.set(&["metadata", "uid"], &job["metadata"]["ownerReferences"][0]["uid"]);
-                cx.record(Verb::Restarted, &cron_job, planned.attribution);
+                cx.record(Verb::Restarted, &cron_job, planned.attribution());
             }
             Err(error) if error.is(is_namespace_gone) => {}
             Err(error) => {
@@ -276,4 +293,19 @@ fn without_last_run(mut job: Value) -> Value {
         }
     }
     job
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_planned_job_keeps_its_stored_names() {
+        let stored = json!({
+            "manifest": {"kind": "Job"}, "replaces": "1", "planned": "2026-03-01T10:00:00Z", "kept": 30,
+            "trigger": Value::Null, "keys": ["data.key"], "user": "kubectl", "reason": "it changed",
+        });
+        let planned: PlannedJob = json::from_value(&stored).unwrap();
+        assert_eq!(json::to_value(&planned).unwrap(), stored);
+    }
 }

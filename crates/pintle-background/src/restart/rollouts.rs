@@ -53,6 +53,7 @@ struct Rollout {
     began: Timestamp,
     deadline: Timestamp,
     /// Whether its controller was replacing no Pods even before the restart, so that there is nothing to wait for.
+    #[serde(rename = "isPaused")]
     was_paused: bool,
     has_failed: bool,
     /// The user's last `resume` before the failure. A later one ends the rollout.
@@ -91,7 +92,8 @@ impl Rollouts {
             }
             // A Job waits like any workload. It never becomes available, so nothing waits for it.
             if !matches!(id.kind.as_str(), "Job" | "CronJob") {
-                table.set(&id, Some(Rollout::new(restart, self.cx.api.now())));
+                let rollout = Rollout::new(restart, table.get(&id), self.cx.api.now());
+                table.set(&id, Some(rollout));
             }
         }
         table.save().await?;
@@ -208,8 +210,9 @@ fn hold(rollouts: &[(Id, Rollout)], workload: &Id, limits: &[(Id, usize)]) -> Op
 }
 
 impl Rollout {
-    fn new(restart: &Restart<'_>, now: Timestamp) -> Self {
-        Self {
+    /// `unfinished` is the workload's earlier rollout, which this one replaces.
+    fn new(restart: &Restart<'_>, unfinished: Option<Self>, now: Timestamp) -> Self {
+        let mut rollout = Self {
             actor: restart.actor.clone(),
             groups: restart.pace.limits.iter().map(|(group, _)| group.clone()).collect(),
             generation: restart.workload.generation(),
@@ -219,7 +222,16 @@ impl Rollout {
             was_paused: health(restart.workload) == Health::Paused && restart.pause.is_zero(),
             has_failed: false,
             resumed: None,
+        };
+        // A paused workload does not try the new data, so it goes on holding whatever it held.
+        if let Some(unfinished) = unfinished
+            && rollout.was_paused
+        {
+            rollout.was_paused = unfinished.was_paused;
+            rollout.has_failed = unfinished.has_failed;
+            rollout.resumed = unfinished.resumed;
         }
+        rollout
     }
 
     fn transition(
@@ -254,5 +266,23 @@ impl Rollout {
             _ if now >= self.deadline => Transition::Failed,
             _ => Transition::None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_value::json;
+
+    use super::*;
+
+    #[test]
+    fn a_rollout_keeps_its_stored_names() {
+        let stored = json!({
+            "actor": String::from(Actor::Controller(crate::Controller::Reload)), "groups": [], "generation": 1,
+            "began": "2026-03-01T10:00:00Z", "deadline": "2026-03-01T10:10:00Z",
+            "isPaused": true, "hasFailed": true, "resumed": "2026-03-01T09:00:00Z",
+        });
+        let rollout: Rollout = json::from_value(&stored).unwrap();
+        assert_eq!(json::to_value(&rollout).unwrap(), stored);
     }
 }

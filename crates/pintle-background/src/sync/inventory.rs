@@ -113,7 +113,7 @@ pub(super) struct Randomness {
     #[serde(skip_serializing_if = "Str::is_empty")]
     pub(super) seed: Str,
     /// The name of the variant that holds the object's values, if they can be drawn again.
-    #[serde(skip_serializing_if = "Str::is_empty")]
+    #[serde(rename = "drawing", skip_serializing_if = "Str::is_empty")]
     pub(super) variant: Str,
 }
 
@@ -335,4 +335,18 @@ fn index_entries(trigger: &Key, rule_matches: &[RuleMatch]) -> Vec<(Arc<Id>, Cla
         );
     }
     entries
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_value::json;
+
+    use super::*;
+
+    #[test]
+    fn an_ownership_keeps_its_stored_names() {
+        let stored = json!({"uid": "1", "epoch": "2", "seed": "3", "drawing": "o4"});
+        let ownership: Ownership = json::from_value(&stored).unwrap();
+        assert_eq!(json::to_value(&ownership).unwrap(), stored);
+    }
 }

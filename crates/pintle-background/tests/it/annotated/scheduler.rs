@@ -219,3 +219,28 @@ async fn pausing_a_workload_during_its_rollout_holds_the_rest_but_one_that_was_p
     pass(900).await;
     assert_eq!(written(&cluster), "a b");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_workload_that_is_paused_holds_the_rest_through_a_further_change() {
+    for way in [WAYS[0], WAYS[2]] {
+        let cluster = shop(way, &[ONE_AT_A_TIME, ("restart.kyverno.io/timeout", "30s")]).await;
+        let _pods = run_pods(&cluster);
+        change(&cluster, secret("shop/db", "bad")).await;
+        pass(100).await;
+        let first = written(&cluster);
+        let paused = |is_paused: bool| {
+            object(
+                "Deployment",
+                &format!("shop/{first}"),
+                json!({"spec": {"paused": is_paused}}),
+            )
+        };
+        change(&cluster, paused(true)).await;
+        change(&cluster, secret("shop/db", "untried")).await;
+        pass(100).await;
+        assert_eq!(written(&cluster), format!("{first} {first}"), "{way:?}");
+        change(&cluster, paused(false)).await;
+        pass(120).await;
+        assert_eq!(writes(&cluster).len(), 6, "{way:?}");
+    }
+}
